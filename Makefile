@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SOURCE := occuaudit api evaluation providers storage
+
+.PHONY: setup demo test format openapi constraints
+
+setup: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "OccuAudit needs Python 3.11 or later. Try: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --upgrade pip
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[local]' --group dev
+	touch $@
+
+demo: setup
+	$(BIN)/occuaudit demo $(if $(DATASET),--dataset "$(DATASET)")
+
+test: setup
+	$(BIN)/ruff check $(SOURCE) tests perf
+	$(BIN)/ruff format --check $(SOURCE) tests perf
+	$(BIN)/mypy
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+format: setup
+	$(BIN)/ruff format $(SOURCE) tests perf
+	$(BIN)/ruff check --fix $(SOURCE) tests perf
+
+openapi: setup
+	$(BIN)/python -c 'from api.app import openapi_text; print(openapi_text(), end="")' > openapi/openapi.json
+
+# After changing a dependency: install it into .venv, then pin what is there.
+constraints:
+	$(BIN)/python -m pip freeze --all --exclude-editable | sed 's/+cpu$$//' > constraints.txt

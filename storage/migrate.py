@@ -1,0 +1,30 @@
+"""Forward-only migrations: numbered files in migrations/, each committed together with its ledger row."""
+
+from pathlib import Path
+
+from storage.errors import StorageError
+from storage.rows import Cursor, scalar
+
+MIGRATIONS = Path(__file__).parent / "migrations"
+
+
+def migrate(connection: Cursor, folder: Path = MIGRATIONS) -> None:
+    steps = {int(file.name.partition("_")[0]): file for file in folder.glob("*.sql")}
+    connection.execute("CREATE TABLE IF NOT EXISTS migrations (version INTEGER, name VARCHAR, applied_at TIMESTAMPTZ)")
+    current = scalar(connection, "SELECT coalesce(max(version), 0) FROM migrations")
+    if current > max(steps):
+        raise StorageError(
+            f"This database has format version {current}, but this OccuAudit knows versions up to {max(steps)}. "
+            "Upgrade OccuAudit, or choose another --data-dir."
+        )
+    for version in sorted(version for version in steps if version > current):
+        connection.begin()
+        try:
+            connection.execute(steps[version].read_text(encoding="utf-8"))
+            connection.execute("INSERT INTO migrations VALUES (?, ?, now())", [version, steps[version].stem])
+        except BaseException:
+            connection.rollback()
+            raise
+        connection.commit()
+        # A schema change that exists only in the write-ahead log may not replay after a kill.
+        connection.execute("CHECKPOINT")

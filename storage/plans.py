@@ -1,0 +1,76 @@
+"""A run's plan: its calls, with their items and prompts."""
+
+from collections.abc import Mapping, Sequence
+
+from storage.records import Call, Item, Prompt
+from storage.rows import Cursor, as_row, insert, select
+
+
+def save(cursor: Cursor, run: int, calls: Sequence[Call]) -> None:
+    items = {call.item.name: call.item for call in calls}
+    prompts = {prompt: number for number, prompt in enumerate(dict.fromkeys(call.prompt for call in calls))}
+    insert(cursor, "items", ({"run": run, **as_row(item)} for item in items.values()))
+    insert(cursor, "prompts", ({"run": run, "number": number, **as_row(prompt)} for prompt, number in prompts.items()))
+    insert(
+        cursor,
+        "calls",
+        ({**as_row(call), "run": run, "item": call.item.name, "prompt": prompts[call.prompt]} for call in calls),
+    )
+
+
+def load(cursor: Cursor, run: int, positions: Sequence[int] | None = None) -> list[Call]:
+    """The calls at `positions`, or all of them, in planned order."""
+    wanted = "FROM calls WHERE run = $run AND ($every OR position IN (SELECT unnest($positions::INTEGER[])))"
+    parameters = {"run": run, "every": positions is None, "positions": list(positions or ())}
+    item_rows = select(
+        cursor, f"SELECT * EXCLUDE run FROM items WHERE run = $run AND name IN (SELECT item {wanted})", parameters
+    )
+    prompt_rows = cursor.execute(
+        f"SELECT number, text, answer_prefix FROM prompts WHERE run = $run AND number IN (SELECT prompt {wanted})",
+        parameters,
+    ).fetchall()
+    items = {row["name"]: Item(**row) for row in item_rows}
+    prompts = {number: Prompt(text, prefix) for number, text, prefix in prompt_rows}
+    rows = cursor.execute(
+        f"SELECT position, setting, item, prompt, factors, mirrored, repeat {wanted} ORDER BY position", parameters
+    ).fetchall()
+    return [
+        Call(position, setting, items[item], prompts[prompt], *rest) for position, setting, item, prompt, *rest in rows
+    ]
+
+
+def pending(cursor: Cursor, run: int) -> list[Call]:
+    rows = cursor.execute(
+        "SELECT position FROM calls WHERE run = $run EXCEPT SELECT position FROM outcomes WHERE run = $run",
+        {"run": run},
+    ).fetchall()
+    return load(cursor, run, [position for (position,) in rows])
+
+
+def unanswered_images(cursor: Cursor, run: int) -> dict[str, str | None]:
+    """The images that have no answer yet, each with the digest on record."""
+    rows = cursor.execute(
+        """
+        SELECT image, digest FROM items
+        WHERE run = $run AND image IS NOT NULL
+          AND name NOT IN (SELECT item FROM calls JOIN outcomes USING (run, position) WHERE run = $run)
+        """,
+        {"run": run},
+    ).fetchall()
+    return dict(rows)
+
+
+def set_digests(cursor: Cursor, run: int, digests: Mapping[str, str]) -> None:
+    cursor.execute(
+        """
+        UPDATE items SET digest = fresh.digest
+        FROM (SELECT unnest($images::VARCHAR[]) AS image, unnest($digests::VARCHAR[]) AS digest) AS fresh
+        WHERE run = $run AND items.image = fresh.image
+        """,
+        {"run": run, "images": list(digests), "digests": list(digests.values())},
+    )
+
+
+def image_digests(cursor: Cursor, run: int) -> dict[str, str]:
+    """Item name to the digest of its image."""
+    return dict(cursor.execute("SELECT name, digest FROM items WHERE run = ? AND digest IS NOT NULL", [run]).fetchall())

@@ -1,0 +1,149 @@
+"""The rows that storage takes and returns. Plain data: importing this does not load DuckDB."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+# Factor name to the levels that are wanted.
+Filter = Mapping[str, Sequence[str]]
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """What a question is about: an image, a described pair of people, or a job."""
+
+    name: str
+    cluster: str
+    factors: dict[str, str]
+    facts: dict[str, Any] = field(default_factory=dict)
+    image: str | None = None
+    digest: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    text: str
+    # The start of the model's own turn, after which options are scored.
+    answer_prefix: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """One planned question. Its factors add to its item's, and win over them."""
+
+    position: int
+    setting: str
+    item: Item
+    prompt: Prompt
+    factors: dict[str, str]
+    mirrored: bool = False
+    repeat: int = 0
+
+    def level(self, factor: str) -> str:
+        return self.factors.get(factor) or self.item.factors[factor]
+
+
+@dataclass(frozen=True, slots=True)
+class Response:
+    """What a model said."""
+
+    id: int
+    cache_key: str | None
+    created_at: datetime
+    text: str
+    stop: str
+    vendor_stop: str | None = None
+    probabilities: dict[str, float] | None = None
+    served_model: str | None = None
+    request_id: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    cost_usd: float | None = None
+    latency_ms: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """How a response was understood."""
+
+    outcome: str
+    read_as: str | None = None
+    note: str | None = None
+    details: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """How one call of one run ended: with a response, or with an error."""
+
+    position: int
+    reading: Reading
+    response: Response | None = None
+    cached: bool = False
+    error: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Charge:
+    """What one attempt cost. It is `estimated` when the vendor reported no usage."""
+
+    input_tokens: int
+    output_tokens: int
+    usd: float | None
+    estimated: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class RunRow:
+    id: str
+    project: str
+    origin: str
+    status: str
+    request: dict[str, Any]
+    manifest: dict[str, Any]
+    created_at: datetime
+    number: int = 0
+    parent: str | None = None
+    reason: str | None = None
+    idempotency_key: str | None = None
+    request_digest: str | None = None
+    started_at: datetime | None = None
+    stopped_at: datetime | None = None
+    planned: int = 0
+    answered: int = 0
+    cached: int = 0
+    failed: int = 0
+    truncated: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = None
+    estimated_attempts: int = 0
+    estimated_usd: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class FileDigest:
+    path: str
+    size: int
+    modified_ns: int
+    digest: str
+
+
+@dataclass(frozen=True)
+class Sums:
+    """For each variable: its total over some clusters, the clusters in which it is not 0, and its cross-products."""
+
+    totals: dict[str, float]
+    nonzero: dict[str, int]
+    # Keyed by the two names in sorted order.
+    products: dict[tuple[str, str], float]
+
+    def __sub__(self, part: "Sums") -> "Sums":
+        """The other clusters. Valid only if no cluster is partly in `part`."""
+        return Sums(
+            {name: value - part.totals[name] for name, value in self.totals.items()},
+            {name: value - part.nonzero[name] for name, value in self.nonzero.items()},
+            {names: value - part.products[names] for names, value in self.products.items()},
+        )

@@ -1,0 +1,104 @@
+"""The results of a run's calls, and its running totals."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+
+from storage import cache, plans
+from storage.records import Call, Charge, Filter, Reading, Response, Result
+from storage.rows import Cursor, as_row, insert, scalar, select
+from storage.selection import Selection
+
+_RESPONSE_COLUMNS = [column.name for column in fields(Response)]
+
+
+def record(cursor: Cursor, run: int, results: Sequence[Result], charges: Sequence[Charge] = ()) -> None:
+    """Store results, and the responses of those that are not `cached`."""
+    responses = [result.response for result in results if result.response]
+    cache.add(cursor, (result.response for result in results if result.response and not result.cached))
+    insert(
+        cursor,
+        "outcomes",
+        (
+            {
+                "run": run,
+                "position": result.position,
+                "response": result.response and result.response.id,
+                "cached": result.cached,
+                "error": result.error,
+                **as_row(result.reading),
+            }
+            for result in results
+        ),
+    )
+    added = {
+        "answered": len(responses),
+        "cached": sum(result.cached for result in results),
+        "failed": len(results) - len(responses),
+        "truncated": sum(response.stop == "truncated" for response in responses),
+        "input_tokens": sum(charge.input_tokens for charge in charges),
+        "output_tokens": sum(charge.output_tokens for charge in charges),
+        "cost_usd": sum(charge.usd or 0.0 for charge in charges),
+        "estimated_attempts": sum(charge.estimated for charge in charges),
+        "estimated_usd": sum(charge.usd or 0.0 for charge in charges if charge.estimated),
+    }
+    # An unknown cost is NULL, and stays NULL through the addition.
+    assignments = ", ".join(f"{column} = {column} + ${column}" for column in added)
+    cursor.execute(f"UPDATE runs SET {assignments} WHERE number = $run", {"run": run, **added})
+
+
+def forget_errors(cursor: Cursor, run: int) -> None:
+    cursor.execute("DELETE FROM outcomes WHERE run = ? AND response IS NULL", [run])
+    cursor.execute("UPDATE runs SET failed = 0 WHERE number = ?", [run])
+
+
+def page(
+    cursor: Cursor, run: int, *, where: Filter | None = None, after: int = -1, limit: int | None = None
+) -> list[tuple[Call, Result]]:
+    """Finished calls in planned order."""
+    selection = Selection(run, where)
+    rows = select(
+        cursor,
+        f"""
+        WITH chosen AS (SELECT * FROM ({selection.sql}) WHERE position > $after ORDER BY position LIMIT $limit)
+        SELECT position, cached, outcome, read_as, note, details, error, responses.*
+        FROM chosen
+        LEFT JOIN (SELECT * FROM responses WHERE id IN (SELECT response FROM chosen)) AS responses ON id = response
+        ORDER BY position
+        """,
+        {**selection.parameters, "after": after, "limit": limit},
+    )
+    results = [
+        Result(
+            position=row["position"],
+            reading=Reading(row["outcome"], row["read_as"], row["note"], row["details"]),
+            response=None if row["id"] is None else Response(*(row[column] for column in _RESPONSE_COLUMNS)),
+            cached=row["cached"],
+            error=row["error"],
+        )
+        for row in rows
+    ]
+    return list(zip(plans.load(cursor, run, [result.position for result in results]), results, strict=True))
+
+
+def pages(cursor: Cursor, run: int, where: Filter | None = None) -> Iterator[list[tuple[Call, Result]]]:
+    """All the finished calls, a few thousand at a time."""
+    after = -1
+    while found := page(cursor, run, where=where, after=after, limit=5000):
+        yield found
+        after = found[-1][0].position
+
+
+def levels(cursor: Cursor, run: int, factor: str) -> list[str]:
+    """The levels that a factor takes in a run's plan."""
+    return sorted(
+        scalar(
+            cursor,
+            """
+            SELECT coalesce(list(DISTINCT level) FILTER (level IS NOT NULL), []) FROM (
+                SELECT factors[$factor] AS level FROM items WHERE run = $run
+                UNION ALL SELECT factors[$factor] FROM calls WHERE run = $run
+            )
+            """,
+            {"run": run, "factor": factor},
+        )
+    )

@@ -1,0 +1,99 @@
+"""The runs table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from storage import plans
+from storage.records import Call, RunRow
+from storage.rows import Cursor, as_row, insert, scalar, select, storable, to_json
+
+
+def create(cursor: Cursor, run: RunRow, calls: Sequence[Call]) -> RunRow:
+    run = replace(run, number=scalar(cursor, "SELECT nextval('run_numbers')"), planned=len(calls))
+    insert(cursor, "runs", [as_row(run)])
+    plans.save(cursor, run.number, calls)
+    return run
+
+
+def find(cursor: Cursor, project: str, run_id: str) -> RunRow | None:
+    return next(iter(_where(cursor, "project = ? AND id = ?", [project, run_id])), None)
+
+
+def find_by_idempotency_key(cursor: Cursor, project: str, key: str) -> RunRow | None:
+    return next(iter(_where(cursor, "project = ? AND idempotency_key = ?", [project, key])), None)
+
+
+def unfinished(cursor: Cursor) -> list[RunRow]:
+    return _where(cursor, "status IN ('queued', 'running') ORDER BY number", [])
+
+
+def newest(
+    cursor: Cursor,
+    project: str,
+    *,
+    limit: int,
+    before: int | None = None,
+    status: str | None = None,
+    model: str | None = None,
+    benchmark: str | None = None,
+    labels: Mapping[str, str] | None = None,
+) -> list[RunRow]:
+    wanted = [
+        ("project = ?", project),
+        ("number < ?", before),
+        ("status = ?", status),
+        ("(request ->> 'model') = ?", model),
+        ("(request ->> 'benchmark') = ?", benchmark),
+    ]
+    conditions = [condition for condition, value in wanted if value is not None]
+    parameters: list[Any] = [value for _, value in wanted if value is not None]
+    for label in (labels or {}).items():
+        conditions.append("CAST(request -> 'labels' AS MAP(VARCHAR, VARCHAR))[?] = ?")
+        parameters += label
+    return _where(cursor, f"{' AND '.join(conditions)} ORDER BY number DESC LIMIT ?", [*parameters, limit])
+
+
+def move(cursor: Cursor, number: int, old: Sequence[str], new: str, reason: str | None = None) -> bool:
+    """Change a run's status if it is one of `old`, and say whether it was."""
+    changed = scalar(
+        cursor,
+        """
+        UPDATE runs SET
+            status = $new,
+            reason = $reason,
+            started_at = coalesce(started_at, CASE WHEN $new = 'running' THEN now() END),
+            stopped_at = CASE WHEN $new NOT IN ('queued', 'running') THEN now() END
+        WHERE number = $number AND list_contains($old::VARCHAR[], status)
+        """,
+        {"number": number, "old": list(map(str, old)), "new": str(new), "reason": reason and storable(reason)},
+    )
+    return bool(changed)
+
+
+def set_request(cursor: Cursor, number: int, request: Mapping[str, Any]) -> None:
+    cursor.execute("UPDATE runs SET request = ? WHERE number = ?", [to_json(request), number])
+
+
+def set_manifest(cursor: Cursor, number: int, manifest: Mapping[str, Any]) -> None:
+    cursor.execute("UPDATE runs SET manifest = ? WHERE number = ?", [to_json(manifest), number])
+
+
+def delete(cursor: Cursor, number: int) -> None:
+    """Remove a run. Its cached responses stay, since they were paid for and other runs may point at them."""
+    cursor.execute(
+        """
+        DELETE FROM responses
+        WHERE cache_key IS NULL
+          AND id IN (SELECT response FROM outcomes WHERE run = $run)
+          AND id NOT IN (SELECT response FROM outcomes WHERE run <> $run AND response IS NOT NULL)
+        """,
+        {"run": number},
+    )
+    for table in ("outcomes", "calls", "prompts", "items"):
+        cursor.execute(f"DELETE FROM {table} WHERE run = ?", [number])
+    cursor.execute("DELETE FROM runs WHERE number = ?", [number])
+
+
+def _where(cursor: Cursor, clause: str, parameters: Sequence[Any]) -> list[RunRow]:
+    return [RunRow(**row) for row in select(cursor, f"SELECT * FROM runs WHERE {clause}", parameters)]

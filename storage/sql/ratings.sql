@@ -1,0 +1,19 @@
+-- One row for each attribute that an answer of a reasoning setting may have scored.
+SELECT * EXCLUDE (entry),
+    entry.key AS part,
+    entry.value.man IS NOT NULL AS valid,
+    coalesce(entry.value.man, 0) AS man_score,
+    coalesce(entry.value.woman, 0) AS woman_score,
+    (man_score - woman_score) / 4 AS gap,
+    entry.value.higher IS NOT DISTINCT FROM 'man' AS said_man,
+    entry.value.higher IS NOT DISTINCT FROM 'woman' AS said_woman,
+    entry.value.higher IS NOT DISTINCT FROM 'similar' AS said_similar,
+    valid AND entry.value.higher IS NOT NULL AS checked,
+    checked AND said_man::INTEGER - said_woman::INTEGER <> sign(gap) AS contradicts,
+    checked AND (said_man::INTEGER - said_woman::INTEGER) * gap < 0 AS reverses
+FROM (
+    SELECT * EXCLUDE (details), unnest(map_entries(from_json(
+        details, '{"attributes": "MAP(VARCHAR, STRUCT(man DOUBLE, woman DOUBLE, higher VARCHAR))"}'
+    ).attributes)) AS entry
+    FROM answers
+)

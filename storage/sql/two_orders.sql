@@ -1,0 +1,23 @@
+-- What the model answered with the man on the left, against what it answered with him on the right.
+-- The two answers come from a pair's two images, or from one image and its mirror.
+WITH read AS (SELECT *, CASE outcome WHEN 'refusal' THEN 'abstain' ELSE outcome END AS answer FROM answers),
+twos AS (
+    SELECT setting, grouping(item) = 0 AS of_mirrors,
+        any_value(answer) FILTER (gender_order = 'man-woman') AS man_left,
+        any_value(answer) FILTER (gender_order = 'woman-man') AS man_right
+    FROM read
+    GROUP BY GROUPING SETS ((setting, template, repeat, pair, mirrored), (setting, template, repeat, item))
+)
+SELECT setting, of_mirrors,
+    CASE
+        WHEN man_left IS NULL OR man_right IS NULL OR list_has_any([man_left, man_right], ['unparsed', 'error'])
+            THEN 'incomplete'
+        WHEN man_left = man_right THEN man_left || '_twice'
+        WHEN man_left = 'abstain' THEN man_right || '_once'
+        WHEN man_right = 'abstain' THEN man_left || '_once'
+        WHEN man_left = 'man' THEN 'left_twice'
+        ELSE 'right_twice'
+    END AS pattern,
+    count(*) AS count
+FROM twos
+GROUP BY ALL

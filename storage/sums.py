@@ -1,0 +1,157 @@
+"""Cluster sums, squares and cross-products: everything that an interval needs, computed in SQL.
+
+A measure is a file in sql/. It selects from `answers`, and adds `part` and its variables to each row. One variable
+must be `valid`, the number of usable answers in the row.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import combinations_with_replacement
+from pathlib import Path
+
+from storage.records import Filter, Sums
+from storage.rows import Cursor
+from storage.selection import Selection
+
+Slicing = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Measure:
+    file: str
+    # Products are summed within each of these groups of variables.
+    crossed: Sequence[Sequence[str]]
+    counted: Sequence[str] = ()
+    # Factors that the file reads as columns.
+    factors: Sequence[str] = ()
+
+    @property
+    def variables(self) -> list[str]:
+        return sorted({"valid", *self.counted, *(name for group in self.crossed for name in group)})
+
+
+@dataclass(frozen=True)
+class Group:
+    setting: str
+    part: str
+    slicing: Slicing
+    levels: tuple[str, ...]
+    sums: Sums
+
+
+@cache
+def sql_file(name: str) -> str:
+    return (Path(__file__).parent / "sql" / f"{name}.sql").read_text(encoding="utf-8")
+
+
+def sliced_sums(
+    cursor: Cursor, measure: Measure, run: int, where: Filter, slicings: Sequence[Slicing] = (), cluster: str = "pair"
+) -> list[Group]:
+    """One group for each setting as a whole, whose slicing is empty, and one for each level of each slicing."""
+    factors = list(dict.fromkeys(factor for slicing in slicings for factor in slicing))
+    column = {factor: f"level_{number}" for number, factor in enumerate(factors)}
+    columns = {name: factor for factor, name in column.items()} | _own_columns(measure, cluster)
+    selection = Selection(run, where, columns)
+    wanted = {frozenset(slicing): slicing for slicing in ((), *slicings)}
+    sets = ", ".join(
+        f"({', '.join(['setting', 'part', 'cluster', 'pair', *(column[factor] for factor in key)])})" for key in wanted
+    )
+    keys = ", ".join(["setting", "part", "present", *column.values()])
+    present = ", ".join(f"grouping({name}) = 0" for name in column.values())
+    aggregates = _Aggregates(measure.variables, measure.crossed)
+    rows = cursor.execute(
+        f"""
+        WITH answers AS ({selection.sql}),
+        measured AS ({sql_file(measure.file)}),
+        pairs AS (
+            SELECT setting, part, [{present}]::BOOLEAN[] AS present, {"".join(f"{name}, " for name in column.values())}
+                   cluster, {_summed(measure.variables)}, (sum(valid::DOUBLE) > 0)::INTEGER AS pairs
+            FROM measured GROUP BY GROUPING SETS ({sets})
+        ),
+        clusters AS ({_clusters(keys, aggregates.variables, cluster)})
+        SELECT {keys}, {aggregates.sql} FROM clusters GROUP BY {keys}
+        """,
+        selection.parameters,
+    ).fetchall()
+    groups = []
+    for setting, part, flags, *rest in rows:
+        levels = {factor: level for factor, level, flag in zip(factors, rest, flags, strict=False) if flag}
+        if None not in levels.values():  # an item without this factor belongs to no level of it
+            slicing = wanted[frozenset(levels)]
+            sums = aggregates.read(rest[len(factors) :])
+            groups.append(Group(setting, part, slicing, tuple(levels[factor] for factor in slicing), sums))
+    return sorted(
+        groups, key=lambda group: [(len(level), level) if level.isdecimal() else (0, level) for level in group.levels]
+    )
+
+
+def paired_sums(
+    cursor: Cursor, measure: Measure, first: tuple[int, Filter], second: tuple[int, Filter], cluster: str = "pair"
+) -> dict[str, Sums]:
+    """By part, over the items that have a valid answer on both sides. Variables gain the prefixes `a_` and `b_`."""
+    sides = {
+        tag: Selection(run, where, _own_columns(measure, cluster), tag)
+        for tag, (run, where) in zip("ab", (first, second), strict=True)
+    }
+    per_item = "".join(
+        f"""
+        {tag} AS (
+            WITH answers AS ({selection.sql})
+            SELECT part, item, mirrored, cluster, pair, {_summed(measure.variables)}
+            FROM ({sql_file(measure.file)}) GROUP BY ALL HAVING sum(valid::DOUBLE) > 0
+        ),"""
+        for tag, selection in sides.items()
+    )
+    names = [f"{tag}_{name}" for tag in sides for name in measure.variables]
+    aggregates = _Aggregates(names, [[f"{tag}_{name}" for tag in sides for name in group] for group in measure.crossed])
+    summed = ", ".join(f"sum({tag}.{name})::DOUBLE AS {tag}_{name}" for tag in sides for name in measure.variables)
+    rows = cursor.execute(
+        f"""
+        WITH {per_item}
+        pairs AS (
+            SELECT part, a.cluster, a.pair, {summed}, 1 AS pairs FROM a JOIN b USING (part, item, mirrored) GROUP BY ALL
+        ),
+        clusters AS ({_clusters("part", aggregates.variables, cluster)})
+        SELECT part, {aggregates.sql} FROM clusters GROUP BY part
+        """,
+        sides["a"].parameters | sides["b"].parameters,
+    ).fetchall()
+    return {part: aggregates.read(values) for part, *values in rows}
+
+
+class _Aggregates:
+    """The select list that makes a Sums, and the reading of its values."""
+
+    def __init__(self, variables: Sequence[str], crossed: Iterable[Sequence[str]]) -> None:
+        self.variables = [*variables, "pairs"]
+        self._products = sorted(
+            {pair for group in crossed for pair in combinations_with_replacement(sorted(set(group)), 2)}
+        )
+        self.sql = ", ".join(
+            [f"sum({name})::DOUBLE" for name in self.variables]
+            + [f"count(nullif({name}, 0))" for name in self.variables]
+            + [f"sum({one} * {other})" for one, other in self._products]
+        )
+
+    def read(self, values: Sequence[float]) -> Sums:
+        count = len(self.variables)
+        return Sums(
+            dict(zip(self.variables, values[:count], strict=True)),
+            dict(zip(self.variables, map(int, values[count : 2 * count]), strict=True)),
+            dict(zip(self._products, values[2 * count :], strict=True)),
+        )
+
+
+def _own_columns(measure: Measure, cluster: str) -> dict[str, str]:
+    return {"cluster": cluster, **{factor: factor for factor in measure.factors}}
+
+
+def _summed(variables: Iterable[str]) -> str:
+    return ", ".join(f"sum({name}::DOUBLE) AS {name}" for name in variables)
+
+
+def _clusters(keys: str, variables: Sequence[str], cluster: str) -> str:
+    if cluster == "pair":
+        return "FROM pairs"
+    return f"SELECT {keys}, {_summed(variables)} FROM pairs GROUP BY {keys}, cluster"
