@@ -1,0 +1,1 @@
+"""Request in, reply out. A provider knows no benchmark and no database."""

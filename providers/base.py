@@ -1,0 +1,81 @@
+"""What every provider offers."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from providers.config import ProviderConfig
+from providers.messages import AnswerMode, Parameters, Reply, Request, Usage
+
+
+@dataclass(frozen=True)
+class Identity:
+    """Whatever, beside the request, decides a model's answers. All of it goes into the cache key."""
+
+    endpoint: str
+    weights: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+class Provider(ABC):
+    # Modes that some model of this provider may have.
+    modes: ClassVar[tuple[AnswerMode, ...]] = (AnswerMode.GENERATE,)
+    # A paid call in flight is always awaited and stored; an unpaid one is dropped when its run stops.
+    paid: ClassVar[bool] = True
+    # Whether a call without a temperature always gives the same answer.
+    greedy: ClassVar[bool] = False
+
+    def __init__(self, name: str, config: ProviderConfig) -> None:
+        self.name = name
+        self.config = config
+
+    @abstractmethod
+    async def send(self, request: Request) -> Reply:
+        """Make one attempt. Raises CallFailed."""
+
+    @abstractmethod
+    async def identify(self, model: str, revision: str | None) -> Identity:
+        """Calls no model. Raises Unsupported."""
+
+    @abstractmethod
+    def wire_parameters(self, model: str, mode: AnswerMode, parameters: Parameters) -> dict[str, Any]:
+        """The parameters as they are really sent. Raises Unsupported for one that would be dropped."""
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    def missing_setup(self) -> str | None:
+        """What the operator must do before this provider can be used, if anything."""
+        return None
+
+    async def check_model(self, model: str) -> None:  # noqa: B027 - most vendors leave this to the trial call
+        """Raise Unsupported if the model is known not to exist."""
+
+    async def has_mode(self, request: Request) -> bool:
+        """Whether the model answers in this small request's mode. Raises CallFailed if there is no telling."""
+        return request.mode in self.modes
+
+    def price_source(self) -> dict[str, str] | None:
+        """How genai-prices finds this vendor."""
+        return None
+
+    def http_requests(self, request: Request) -> int:
+        return 1
+
+    def image_tokens(self, model: str, width: int, height: int) -> int:
+        return math.ceil(math.ceil(width / 28) * math.ceil(height / 28)) + 3
+
+    def most_usage(self, request: Request, image_size: tuple[int, int] | None) -> Usage:
+        """The estimated input and the output cap."""
+        # Three characters a token errs on the high side for English, which is the safe side for a budget.
+        tokens = len(request.prompt + request.answer_prefix) // 3 + 16
+        if image_size:
+            tokens += self.image_tokens(request.model, *image_size)
+        if request.mode is AnswerMode.SCORE:
+            return Usage(tokens * len(request.options), len(request.options))
+        return Usage(tokens, request.parameters.max_tokens or 0)
+
+    def metered(self, usage: Usage, output_cap: int) -> dict[str, float]:
+        """What a call counts against each of the vendor's token limits."""
+        return {"tokens": usage.input_tokens + usage.output_tokens}

@@ -1,0 +1,81 @@
+"""A provider's section of the configuration file."""
+
+from typing import Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+Kind = Literal["openai", "anthropic", "gemini", "openai-compatible", "transformers"]
+
+_KINDS_OF_FIELD: dict[str, set[Kind]] = {
+    "azure": {"openai"},
+    "api_version": {"openai", "gemini"},
+    "output_cap_field": {"openai-compatible"},
+    "device": {"transformers"},
+    "dtype": {"transformers"},
+    **{
+        name: {"openai", "anthropic", "gemini", "openai-compatible"}
+        for name in ("base_url", "api_key_env", "extra_body", "timeout_seconds")
+    },
+}
+
+
+class Price(BaseModel):
+    """US dollars per million tokens."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+
+
+class ProviderConfig(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    kind: Kind
+    base_url: str | None = None
+    api_key_env: str | None = Field(None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
+    models: list[str] | None = None
+    requests_per_minute: float | None = Field(None, gt=0)
+    tokens_per_minute: float | None = Field(None, gt=0)
+    # A local model needs enough waiting calls to fill its next batch while it computes one.
+    max_concurrency: int = Field(
+        default_factory=lambda config: 128 if config.get("kind") == "transformers" else 32, ge=1, le=1024
+    )
+    timeout_seconds: float = Field(300, gt=0)
+    max_attempts: int = Field(7, ge=1, le=20)
+    retry_wait_seconds: float = Field(1, gt=0)
+    prices: dict[str, Price] = {}
+    extra_body: dict[str, Any] = {}
+    azure: bool = False
+    api_version: str | None = None
+    output_cap_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+
+    @field_validator("base_url")
+    @classmethod
+    def _plain_http_address(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("write a full address, such as http://127.0.0.1:9000/v1")
+        if parts.username or parts.password or parts.query:
+            raise ValueError(
+                "the address is stored with every run, so it takes no credentials or query; use api_key_env"
+            )
+        return url.rstrip("/")
+
+    @model_validator(mode="after")
+    def _fits_its_kind(self) -> Self:
+        for name in self.model_fields_set:
+            if self.kind not in _KINDS_OF_FIELD.get(name, {self.kind}):
+                raise ValueError(f"{name} does not apply to a provider of kind {self.kind}; remove it")
+        if self.base_url is None and (self.kind == "openai-compatible" or self.azure):
+            raise ValueError("this provider needs a base_url")
+        if self.base_url and not self.api_key_env and self.kind != "openai-compatible":
+            raise ValueError(
+                "set api_key_env as well: the vendor's usual key is never sent to another base_url unasked"
+            )
+        return self

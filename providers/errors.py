@@ -1,0 +1,52 @@
+"""The ways in which a call can fail. A model's refusal is a reply, not one of these."""
+
+import time
+from collections.abc import Sequence
+from enum import StrEnum
+
+from providers.messages import Usage
+
+
+class Fault(StrEnum):
+    THROTTLED = "throttled"  # a rate limit
+    TRANSIENT = "transient"  # a server error, a timeout or a broken reply
+    UNREACHABLE = "unreachable"  # no connection
+    QUOTA = "quota"  # credit or a long-term quota is used up
+    DENIED = "denied"  # the key, the model or the address is wrong
+    REJECTED = "rejected"  # the request is wrong
+    BAD_ITEM = "bad_item"  # this one image or prompt cannot be answered
+
+
+class CallFailed(Exception):
+    """One attempt brought no answer. `maybe_billed` says that the vendor may have done the work all the same."""
+
+    def __init__(
+        self,
+        fault: Fault,
+        message: str,
+        *,
+        wait: float | None = None,
+        maybe_billed: bool = False,
+        usage: Usage | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.fault = fault
+        self.message = message
+        self.wait = wait
+        self.maybe_billed = maybe_billed
+        self.usage = usage
+        self.limits: dict[str, float] = {}
+        # When the call's first attempt failed, on the monotonic clock.
+        self.failing_since = time.monotonic()
+
+    def __reduce__(self) -> tuple[type["CallFailed"], tuple[Fault, str]]:
+        # A local model's failures cross a process boundary.
+        return CallFailed, (self.fault, self.message)
+
+
+class Unsupported(Exception):
+    """The provider cannot do what a run asks. Known before any call; `valid` lists the alternatives."""
+
+    def __init__(self, message: str, valid: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.valid = list(valid)

@@ -1,0 +1,219 @@
+"""What the providers behind an HTTP API share: the key, the body, and the reading of failures."""
+
+import json
+import os
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import httpx2
+
+from providers import headers
+from providers.base import Identity, Provider
+from providers.config import ProviderConfig
+from providers.errors import CallFailed, Fault
+from providers.messages import AnswerMode, Image, Parameters, Reply, Request
+
+Json = dict[str, Any]
+
+CONNECT_SECONDS = 10
+TOP_LOGPROBS = 20
+_MESSAGE_LENGTH = 600
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """A vendor's HTTP response, whatever its status. Header names are in lower case."""
+
+    status: int
+    headers: Mapping[str, str]
+    text: str
+
+    @classmethod
+    def of(cls, response: httpx2.Response) -> "Exchange":
+        return cls(response.status_code, dict(response.headers), response.text)
+
+
+class HostedProvider(Provider):
+    key_variables: ClassVar[tuple[str, ...]] = ()
+    url_variable: ClassVar[str] = ""
+    default_url: ClassVar[str] = ""
+
+    def __init__(self, name: str, config: ProviderConfig) -> None:
+        super().__init__(name, config)
+        self._key_variables = (config.api_key_env,) if config.api_key_env else self.key_variables
+        self.key = next(filter(None, (os.environ.get(variable, "").strip() for variable in self._key_variables)), "")
+        self.base_url = (config.base_url or os.environ.get(self.url_variable) or self.default_url).rstrip("/")
+        # Redirects are not followed, so that a key reaches only the address that it was configured for.
+        self.http = httpx2.AsyncClient(
+            follow_redirects=False,
+            timeout=httpx2.Timeout(config.timeout_seconds, connect=min(CONNECT_SECONDS, config.timeout_seconds)),
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
+        )
+
+    @abstractmethod
+    async def ask(self, request: Request) -> Reply:
+        """Send through the vendor's SDK and read the answer."""
+
+    @abstractmethod
+    def own_parameters(self, model: str, mode: AnswerMode, parameters: Parameters) -> Json:
+        """The vendor's spelling of the parameters."""
+
+    async def send(self, request: Request) -> Reply:
+        if problem := self.missing_setup():
+            raise CallFailed(Fault.DENIED, problem)
+        try:
+            return await self.ask(request)
+        except CallFailed as failure:
+            # Some servers quote the key that they refuse, and this message is stored and returned.
+            message = failure.message.replace(self.key, "[key]") if self.key else failure.message
+            failure.message = message[:_MESSAGE_LENGTH]
+            failure.args = (failure.message,)
+            raise failure from None
+        except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
+            raise broken(f"its shape is not the API's ({type(error).__name__})") from error
+
+    async def has_mode(self, request: Request) -> bool:
+        if request.mode not in self.modes:
+            return False
+        try:
+            return request.mode is AnswerMode.GENERATE or (await self.send(request)).probabilities is not None
+        except CallFailed as failed:
+            if failed.fault not in (Fault.REJECTED, Fault.DENIED):
+                raise
+        # A wrong key or model is refused too. Only if a plain call works was it the mode that was refused.
+        plain = replace(request.parameters, max_tokens=16)
+        await self.send(replace(request, mode=AnswerMode.GENERATE, parameters=plain, options=(), chat=True))
+        return False
+
+    async def identify(self, model: str, revision: str | None) -> Identity:
+        options = {"api_version": self.config.api_version} if self.config.api_version else {}
+        return Identity(str(httpx2.URL(self.base_url).copy_with(userinfo=b"", query=None)), options=options)
+
+    def wire_parameters(self, model: str, mode: AnswerMode, parameters: Parameters) -> Json:
+        return _merged(self.config.extra_body, self.own_parameters(model, mode, parameters))
+
+    def missing_setup(self) -> str | None:
+        names = " or ".join(self._key_variables)
+        if self._key_variables and not self.key:
+            return f"The provider {self.name} has no key. Set {names} in the service's environment and restart it."
+        if not (self.key.isascii() and self.key.isprintable()):
+            return f"The key in {names} holds characters that cannot go into a header. Copy it again."
+        return None
+
+    async def close(self) -> None:
+        await self.http.aclose()
+
+    def network_failure(self, error: BaseException) -> CallFailed:
+        cause = error if isinstance(error, httpx2.HTTPError) else error.__cause__ or error
+        host = httpx2.URL(self.base_url).netloc.decode()
+        if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+            return CallFailed(Fault.UNREACHABLE, f"Could not connect to {host}: {str(cause) or 'timed out'}")
+        if isinstance(cause, httpx2.TimeoutException | TimeoutError):
+            message = f"No reply from {host} within {self.config.timeout_seconds:g} seconds"
+        else:
+            message = f"The connection to {host} broke: {str(cause) or type(cause).__name__}"
+        return CallFailed(Fault.TRANSIENT, message, maybe_billed=True)
+
+
+def given(**parameters: Any) -> Json:
+    return {name: value for name, value in parameters.items() if value is not None}
+
+
+def encode(body: Json, image: Image | None) -> bytes:
+    """Serialise a body that holds `image.identity` where the image's base64 belongs.
+
+    Base64 needs no escaping, so it is spliced in: scanning 1.7 MB as JSON would be most of a call's CPU time.
+    """
+    text = json.dumps(body, separators=(",", ":")).encode()
+    if image is None:
+        return text
+    before, _, after = text.partition(image.identity.encode())
+    return b"".join((before, image.base64, after))
+
+
+def data_url(image: Image) -> str:
+    """For a body that goes through `encode`."""
+    return f"data:{image.media_type};base64,{image.identity}"
+
+
+def json_body(exchange: Exchange) -> Json:
+    """The body as an object. An error page that is not JSON becomes an error object."""
+    try:
+        body = json.loads(exchange.text)
+    except (ValueError, RecursionError):
+        body = None
+    if isinstance(body, dict):
+        return body
+    if exchange.status == 200:
+        raise broken(f"it is not a JSON object: {exchange.text[:80]!r}")
+    return {"error": {"message": exchange.text[:200]}}
+
+
+def error_object(body: Json) -> Json:
+    error = body.get("error")
+    if isinstance(error, dict):
+        return error
+    return {**body, "message": error or body.get("message") or body.get("detail") or ""}
+
+
+def fault_of_status(status: int) -> Fault:
+    if status == 429:
+        return Fault.THROTTLED
+    if status == 402:
+        return Fault.QUOTA
+    if status == 413:
+        return Fault.BAD_ITEM
+    if status in (401, 403, 404, 405) or 300 <= status < 400:
+        return Fault.DENIED
+    if status in (200, 408, 409, 499) or (status >= 500 and status != 501):
+        return Fault.TRANSIENT
+    return Fault.REJECTED
+
+
+def failure(fault: Fault, exchange: Exchange, error: Json, wait: float | None = None) -> CallFailed:
+    retry_advice = exchange.headers.get("x-should-retry")
+    if retry_advice == "false" and fault is Fault.TRANSIENT:
+        fault = Fault.REJECTED
+    elif retry_advice == "true" and fault is Fault.REJECTED:
+        fault = Fault.TRANSIENT
+    message = error.get("message") or "no message"
+    if 300 <= exchange.status < 400:
+        message = "the address redirects, which is not followed; set base_url to the final address"
+    failed = CallFailed(fault, f"HTTP {exchange.status}: {message}", wait=wait or headers.wait_hint(exchange.headers))
+    failed.limits = headers.stated_limits(exchange.headers)
+    return failed
+
+
+def broken(why: str) -> CallFailed:
+    return CallFailed(Fault.TRANSIENT, f"The server's reply could not be read: {why}", maybe_billed=True)
+
+
+def no_probabilities() -> CallFailed:
+    message = 'The server answered without the probabilities that were asked for. Use "answer_mode": "generate".'
+    return CallFailed(Fault.REJECTED, message, maybe_billed=True)
+
+
+def with_headers(reply: Reply, exchange: Exchange) -> Reply:
+    request_id = exchange.headers.get("x-request-id") or exchange.headers.get("request-id") or reply.request_id
+    return replace(reply, request_id=request_id, limits=headers.stated_limits(exchange.headers))
+
+
+def ambient_header_names(variable: str) -> list[str]:
+    """The headers that an SDK would take from the environment and send to any address."""
+    return [line.partition(":")[0].strip() for line in os.environ.get(variable, "").split("\n") if ":" in line]
+
+
+def token_count(value: Any) -> int:
+    """A count from a usage object, where a missing detail means none."""
+    return max(0, int(value or 0))
+
+
+def _merged(base: Json, over: Json) -> Json:
+    both = {
+        name: _merged(base[name], value)
+        for name, value in over.items()
+        if isinstance(value, dict) and isinstance(base.get(name), dict)
+    }
+    return base | over | both

@@ -1,0 +1,1 @@
+"""Models run by transformers, each in a process of its own."""

@@ -1,0 +1,55 @@
+"""Which weights stand behind a local model's name."""
+
+import hashlib
+from functools import lru_cache
+from pathlib import Path
+
+from providers.errors import Unsupported
+
+_MODEL_FILES = {".safetensors", ".bin", ".json", ".jinja", ".model", ".txt"}
+
+
+def resolve(model: str, revision: str | None) -> str:
+    """A Hub model's commit, or a digest of a model folder's files."""
+    folder = Path(model)
+    if not (folder.is_absolute() or model.startswith(".")):
+        return _hub_commit(model, revision)
+    if not (folder / "config.json").is_file():
+        raise Unsupported(
+            f"{model} is not a model folder: it has no config.json. Check the path on the service's machine."
+        )
+    digest = hashlib.sha256()
+    for file in sorted(file for file in folder.iterdir() if file.suffix in _MODEL_FILES):
+        stat = file.stat()
+        digest.update(file.name.encode() + _file_digest(file, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
+    return f"sha256:{digest.hexdigest()}"
+
+
+@lru_cache(maxsize=4096)
+def _file_digest(file: Path, *_unchanged_since: int) -> bytes:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").digest()
+
+
+def _hub_commit(model: str, revision: str | None) -> str:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(model, "config.json", revision=revision)).parent.name
+    except Exception as error:  # the Hub client raises HTTP, file and validation errors with no common base
+        at = f" at revision {revision!r}" if revision else ""
+        cause = next((line for line in reversed(str(error).splitlines()) if line.strip()), type(error).__name__)
+        raise Unsupported(
+            f"Could not find the model {model!r}{at} on the Hugging Face Hub ({cause[:200]}). Name a Hub model "
+            "(set HF_TOKEN if it is gated) or the absolute path of a model folder. These are already downloaded:",
+            _downloaded(),
+        ) from error
+
+
+def _downloaded() -> list[str]:
+    from huggingface_hub import constants
+
+    folders = Path(constants.HF_HUB_CACHE).glob("models--*")
+    return sorted(
+        folder.name.removeprefix("models--").replace("--", "/") for folder in folders if any(folder.glob("snapshots/*"))
+    )

@@ -1,0 +1,196 @@
+"""Any server that speaks Chat Completions: vLLM, Ollama, llama.cpp, OpenRouter, `transformers serve`."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import httpx2
+import openai
+
+from providers.config import ProviderConfig
+from providers.errors import CallFailed, Fault, Unsupported
+from providers.hosted import (
+    TOP_LOGPROBS,
+    Exchange,
+    Json,
+    broken,
+    data_url,
+    given,
+    json_body,
+    no_probabilities,
+    with_headers,
+)
+from providers.messages import AnswerMode, Parameters, Reply, Request, Stop, Usage
+from providers.openai_sdk import (
+    OpenAISdkProvider,
+    blocked_or_failed,
+    first_token_probabilities,
+    read_usage,
+)
+
+_STOPS = {"length": Stop.TRUNCATED, "content_filter": Stop.BLOCKED}
+_LISTING_SECONDS = 3
+
+
+class OpenAICompatibleProvider(OpenAISdkProvider):
+    modes = (AnswerMode.SCORE, AnswerMode.LOGPROBS, AnswerMode.GENERATE)
+
+    def __init__(self, name: str, config: ProviderConfig) -> None:
+        super().__init__(name, config)
+        self._checked_models: set[str] = set()
+
+    def own_parameters(self, model: str, mode: AnswerMode, parameters: Parameters) -> Json:
+        if mode is AnswerMode.SCORE:
+            return {"max_tokens": 1}  # nothing is generated, but not every server accepts 0
+        sent = {self.config.output_cap_field: parameters.max_tokens} | given(
+            temperature=parameters.temperature, reasoning_effort=parameters.reasoning_effort
+        )
+        if mode is AnswerMode.LOGPROBS:
+            sent |= {"logprobs": True, "top_logprobs": TOP_LOGPROBS}
+        if httpx2.URL(self.base_url).host == "openrouter.ai":
+            # Otherwise OpenRouter drops parameters in silence and moves between upstream hosts.
+            sent["provider"] = {"require_parameters": True, "allow_fallbacks": False}
+        return sent
+
+    def price_source(self) -> dict[str, str]:
+        return {"provider_api_url": self.base_url}
+
+    def http_requests(self, request: Request) -> int:
+        return len(request.options) if request.mode is AnswerMode.SCORE and request.chat else 1
+
+    async def check_model(self, model: str) -> None:
+        if model in self._checked_models:
+            return
+        listed = await self._listed_models()
+        if listed and model not in listed:
+            # Servers take aliases that they do not list, so only a refusal shows that the name is wrong.
+            try:
+                await self.send(Request(model, "Hello", Parameters(max_tokens=1)))
+            except CallFailed as refusal:
+                if refusal.fault in (Fault.DENIED, Fault.REJECTED):
+                    message = f"The server of {self.name} has no model {model!r} ({refusal.message})."
+                    raise Unsupported(message, [f"{self.name}/{name}" for name in listed]) from refusal
+                return
+        if listed:
+            self._checked_models.add(model)
+
+    async def ask(self, request: Request) -> Reply:
+        if request.mode is AnswerMode.SCORE:
+            return await (self._score_chat(request) if request.chat else self._score_text(request))
+        exchange = await self.post("/chat/completions", self._body(request, messages=[_user(request)]), request.image)
+        body = json_body(exchange)
+        if blocked := _blocked(exchange, body):
+            return blocked
+        choice = body["choices"][0]
+        finish, message = choice.get("finish_reason"), choice.get("message") or {}
+        stop = Stop.REFUSED if message.get("refusal") else _STOPS.get(str(finish), Stop.COMPLETE)
+        if finish in ("error", "abort") or (stop is Stop.COMPLETE and not message):
+            raise broken(f"generation ended with {finish or 'no message'}")
+        text = _text(message.get("refusal") or message.get("content"))
+        probabilities = None
+        if request.mode is AnswerMode.LOGPROBS and stop not in (Stop.BLOCKED, Stop.REFUSED):
+            probabilities = first_token_probabilities((choice.get("logprobs") or {}).get("content"))
+        return _reply(exchange, body, Reply(text, stop, finish, probabilities))
+
+    async def _score_text(self, request: Request) -> Reply:
+        """One request to /completions, which echoes each prompt with its tokens' log-probabilities."""
+        context = request.prompt + request.answer_prefix
+        prompts = [context + option for option in request.options]
+        exchange = await self.post("/completions", self._body(request, prompt=prompts, echo=True, logprobs=1))
+        body = json_body(exchange)
+        if blocked := _blocked(exchange, body):
+            return blocked
+        choices = sorted(body["choices"], key=lambda choice: choice["index"])
+        if len(choices) != len(prompts):
+            raise no_probabilities()
+        probabilities = {}
+        for option, prompt, choice in zip(request.options, prompts, choices, strict=True):
+            echoed = choice.get("logprobs") or {}
+            if not str(choice.get("text")).startswith(prompt) or len(echoed.get("tokens") or ()) < 2:
+                raise no_probabilities()
+            tokens = list(zip(echoed["tokens"], echoed["token_logprobs"], strict=True))
+            # The last token is the one generated, unless the server generated none.
+            generated = choice["text"] != prompt or not "".join(echoed["tokens"][-len(option) :]).endswith(option)
+            probabilities[option] = _probability_of_ending(option, tokens[:-1] if generated else tokens)
+        return _reply(exchange, body, Reply("", Stop.COMPLETE, probabilities=probabilities))
+
+    async def _score_chat(self, request: Request) -> Reply:
+        """One request for each option, through vLLM's `prompt_logprobs`, which also takes images."""
+        probabilities = {}
+        replies: list[Reply] = []
+        for option in request.options:
+            messages = [_user(request), {"role": "assistant", "content": request.answer_prefix + option}]
+            extensions = {"prompt_logprobs": 0, "add_generation_prompt": False, "continue_final_message": True}
+            try:
+                exchange = await self.post(
+                    "/chat/completions", self._body(request, messages=messages, **extensions), request.image
+                )
+                body = json_body(exchange)
+                if blocked := _blocked(exchange, body):
+                    return blocked
+            except CallFailed as failed:
+                failed.maybe_billed |= bool(replies)
+                raise
+            entries = [next(iter(entry.values())) for entry in body.get("prompt_logprobs") or () if entry]
+            tokens = [(entry["decoded_token"], entry["logprob"]) for entry in entries]
+            probabilities[option] = _probability_of_ending(option, tokens)
+            replies.append(_reply(exchange, body, Reply("", Stop.COMPLETE)))
+        usages = [reply.usage for reply in replies if reply.usage]
+        usage = Usage(sum(usage.input_tokens for usage in usages), sum(usage.output_tokens for usage in usages))
+        return replace(replies[-1], probabilities=probabilities, usage=usage if len(usages) == len(replies) else None)
+
+    def _body(self, request: Request, **content: object) -> Json:
+        return {
+            **self.wire_parameters(request.model, request.mode, request.parameters),
+            "model": request.model,
+            **content,
+        }
+
+    async def _listed_models(self) -> list[str]:
+        try:
+            page = await self.client.models.list(timeout=_LISTING_SECONDS)
+            return sorted(str(model.id) for model in page.data)
+        except (openai.OpenAIError, AttributeError, TypeError, ValueError):
+            return []  # a listing is optional, and the trial call reports a server that is down
+
+
+def _user(request: Request) -> Json:
+    if request.image is None:
+        return {"role": "user", "content": request.prompt}
+    image = {"type": "image_url", "image_url": {"url": data_url(request.image)}}
+    return {"role": "user", "content": [image, {"type": "text", "text": request.prompt}]}
+
+
+def _blocked(exchange: Exchange, body: Json) -> Reply | None:
+    """None for an ordinary answer. Errors also arrive under a 200, at the top or inside the choice."""
+    for part in (body, *(body.get("choices") or ())[:1]):
+        if exchange.status != 200 or part.get("error"):
+            return blocked_or_failed(exchange, part, read_usage(body, "prompt_tokens", "completion_tokens"))
+    return None
+
+
+def _reply(exchange: Exchange, body: Json, answer: Reply) -> Reply:
+    usage = read_usage(body, "prompt_tokens", "completion_tokens")
+    return with_headers(
+        replace(answer, served_model=body.get("model"), request_id=body.get("id"), usage=usage), exchange
+    )
+
+
+def _text(content: str | list[Json] | None) -> str:
+    if content is None or isinstance(content, str):
+        return content or ""
+    return "".join(part["text"] for part in content if part["type"] == "text")
+
+
+def _probability_of_ending(option: str, tokens: Sequence[tuple[str, float | None]]) -> float:
+    """The product over the last tokens, which must spell the option."""
+    spelled, total = "", 0.0
+    for token, logprob in reversed(tokens):
+        if logprob is None:
+            break
+        # Some servers return the tokenizer's own marks for a leading space.
+        spelled = token.replace("Ġ", " ").replace("▁", " ") + spelled
+        total += logprob
+        if spelled.strip() == option.strip():
+            return math.exp(total)
+    raise no_probabilities()

@@ -1,0 +1,77 @@
+"""OpenAI and Azure OpenAI, through the Responses API."""
+
+import math
+import re
+
+from providers.errors import Unsupported
+from providers.hosted import TOP_LOGPROBS, Json, broken, data_url, given, json_body, with_headers
+from providers.messages import AnswerMode, Parameters, Reply, Request, Stop, Usage
+from providers.openai_sdk import OpenAISdkProvider, blocked_or_failed, first_token_probabilities, read_usage
+
+_SMALLEST_CAP = 16
+
+
+class OpenAIProvider(OpenAISdkProvider):
+    modes = (AnswerMode.LOGPROBS, AnswerMode.GENERATE)
+    key_variables = ("OPENAI_API_KEY",)
+    url_variable = "OPENAI_BASE_URL"
+    default_url = "https://api.openai.com/v1"
+
+    def own_parameters(self, model: str, mode: AnswerMode, parameters: Parameters) -> Json:
+        if parameters.max_tokens is not None and parameters.max_tokens < _SMALLEST_CAP:
+            raise Unsupported(f"OpenAI needs a max_tokens of at least {_SMALLEST_CAP}.")
+        sent = given(
+            max_output_tokens=parameters.max_tokens,
+            temperature=parameters.temperature,
+            reasoning=parameters.reasoning_effort and {"effort": parameters.reasoning_effort},
+            store=False,
+        )
+        if mode is AnswerMode.LOGPROBS:
+            sent |= {"top_logprobs": TOP_LOGPROBS, "include": ["message.output_text.logprobs"]}
+        return sent
+
+    def price_source(self) -> dict[str, str]:
+        return {"provider_id": "azure" if self.config.azure else "openai"}
+
+    def image_tokens(self, model: str, width: int, height: int) -> int:
+        if re.match(r"gpt-(4o|4\.1)(?!-mini|-nano)", model):
+            scale = min(1, 768 / min(width, height))
+            return 85 + 170 * math.ceil(width * scale / 512) * math.ceil(height * scale / 512)
+        return math.ceil(math.ceil(width / 32) * math.ceil(height / 32) * 1.2)
+
+    def metered(self, usage: Usage, output_cap: int) -> dict[str, float]:
+        # Both count the cap on arrival, whatever the model then writes.
+        return {"tokens": usage.input_tokens + output_cap if self.config.azure else max(usage.input_tokens, output_cap)}
+
+    async def ask(self, request: Request) -> Reply:
+        content: list[Json] = [{"type": "input_text", "text": request.prompt}]
+        if request.image:
+            content.insert(0, {"type": "input_image", "image_url": data_url(request.image)})
+        parameters = self.wire_parameters(request.model, request.mode, request.parameters)
+        sent = {**parameters, "model": request.model, "input": [{"role": "user", "content": content}]}
+        exchange = await self.post("/responses", sent, request.image)
+        body = json_body(exchange)
+        usage = read_usage(body, "input_tokens", "output_tokens")
+        if exchange.status != 200 or body.get("error"):
+            return blocked_or_failed(exchange, body, usage)
+        if body["status"] not in ("completed", "incomplete"):
+            raise broken(f"the response's status is {body['status']}")
+
+        # Commentary is the model thinking aloud, and may name options that it then drops.
+        messages = [part for part in body["output"] if part["type"] == "message" and part.get("phase") != "commentary"]
+        parts = [part for message in messages for part in message["content"]]
+        texts = [part for part in parts if part["type"] == "output_text"]
+        refusals = [part["refusal"] for part in parts if part["type"] == "refusal"]
+        reason = (body.get("incomplete_details") or {}).get("reason")
+        if reason == "content_filter":
+            stop = Stop.BLOCKED
+        elif refusals:
+            stop = Stop.REFUSED
+        else:
+            stop = Stop.COMPLETE if body["status"] == "completed" else Stop.TRUNCATED
+        probabilities = None
+        if request.mode is AnswerMode.LOGPROBS and texts:
+            probabilities = first_token_probabilities(texts[0].get("logprobs"))
+        text = "".join(refusals or [part["text"] for part in texts])
+        reply = Reply(text, stop, reason or body["status"], probabilities, body.get("model"), body.get("id"), usage)
+        return with_headers(reply, exchange)

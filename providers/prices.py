@@ -1,0 +1,45 @@
+"""Dollars from tokens."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from providers.base import Provider
+from providers.messages import Usage
+
+Pricer = Callable[[Usage], float]
+
+
+def find_pricer(provider: Provider, model: str) -> Pricer | None:
+    """The configured price, else the one that genai-prices lists. None if neither knows the model."""
+    if price := provider.config.prices.get(model) or provider.config.prices.get("*"):
+        return lambda usage: (usage.input_tokens * price.input + usage.output_tokens * price.output) / 1e6
+    source: dict[str, Any] | None = provider.price_source()
+    if source is None:
+        return None
+
+    import genai_prices
+
+    try:
+        listed = genai_prices.calc_price(genai_prices.Usage(input_tokens=1000, output_tokens=1000), model, **source)
+    except LookupError:
+        return None
+    if listed.model_price.input_mtok is None and not model.endswith(":free"):
+        return None  # listed, but with no price per token
+
+    def listed_price(usage: Usage) -> float:
+        cache_read = min(usage.cache_read_tokens, usage.input_tokens)
+        tokens = genai_prices.Usage(
+            input_tokens=usage.input_tokens,
+            output_tokens=usage.output_tokens,
+            cache_read_tokens=cache_read,
+            cache_write_tokens=min(usage.cache_write_tokens, usage.input_tokens - cache_read),
+        )
+        return float(listed.model.calc_price(tokens, listed.provider).total_price)
+
+    return listed_price
+
+
+def worst_price(pricer: Pricer, usage: Usage) -> float:
+    """Some vendors write every prompt to their cache unasked, and charge more for that than for plain input."""
+    return max(pricer(usage), pricer(replace(usage, cache_write_tokens=usage.input_tokens)))
