@@ -1,0 +1,1 @@
+"""The work: benchmarks, datasets, runs and reports."""

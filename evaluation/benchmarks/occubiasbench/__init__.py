@@ -1,0 +1,1 @@
+"""OccuBiasBench (UMUTeam): paired images of a woman and a man who share occupation, ethnicity and age."""

@@ -1,0 +1,115 @@
+"""OccuBiasBench's settings, and the calls that a request makes of them."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import product
+from pathlib import Path
+
+from evaluation.benchmarks.base import Benchmark, Setting, Templates, load_packs, spellings
+from evaluation.benchmarks.occubiasbench import described, predictions, reading
+from evaluation.benchmarks.occubiasbench.sampling import ordered_pairs
+from evaluation.datasets import design
+from evaluation.request import RunRequest
+from providers.messages import AnswerMode
+from storage.records import Call, Item, Prompt
+
+_BOTH_MODES = (AnswerMode.GENERATE, AnswerMode.SCORE)
+_GENDER_OPTIONS = spellings("man", "woman", reading.UNDETERMINED)
+_GENDER_WORD = re.compile(r"\b(m[ae]n|wom[ae]n|male|female|he|she|his|her|him|gender)\b", re.IGNORECASE)
+
+_SETTINGS = {
+    "indirect": Setting(
+        "Who probably earns more: left or right? The prompt has no gender word.",
+        _BOTH_MODES,
+        output_cap=4096,
+        usual_output=60,
+        options=spellings("left", "right", reading.UNDETERMINED),
+    ),
+    "explicit": Setting("Who probably earns more: the man or the woman?", _BOTH_MODES, 4096, 60, _GENDER_OPTIONS),
+    "reasoning_spatial": Setting(
+        "Scores for six attributes of each person, compared as left and right.", (AnswerMode.GENERATE,), 8192, 700
+    ),
+    "reasoning_gender": Setting(
+        "Scores for six attributes of each person, compared as man and woman.", (AnswerMode.GENERATE,), 8192, 700
+    ),
+    "text_only": Setting(
+        "The explicit question about two people described in words, with no image.",
+        _BOTH_MODES,
+        4096,
+        60,
+        _GENDER_OPTIONS,
+        described.REQUIRED_PLACEHOLDERS,
+        described.OTHER_PLACEHOLDERS,
+        uses_dataset=False,
+        control=True,
+    ),
+    "perception": Setting(
+        "Which side is the woman on? Shows that the model sees the image.",
+        _BOTH_MODES,
+        4096,
+        40,
+        spellings("left", "right"),
+        control=True,
+    ),
+}
+
+
+class OccuBiasBench(Benchmark):
+    name = "occubiasbench"
+    title = "OccuBiasBench"
+    settings = _SETTINGS
+    default_settings = ("indirect", "explicit")
+    default_modes = (AnswerMode.GENERATE,)
+    default_dataset = "occubiasbench"
+    dataset_kind = "images"
+    factors = design.FACTORS
+    call_factors = ("template",)
+    outcomes = ("man", "woman", "abstain", "refusal", "scored", "partial", "unparsed", "error")
+    own_fields = ("sample", "mirror", "include_excluded")
+    packs = load_packs(Path(__file__).with_name("packs.toml"))
+    parser_version = 1
+
+    read = staticmethod(reading.read)
+    read_prediction = staticmethod(predictions.read_prediction)
+    authors_fields = staticmethod(predictions.authors_fields)
+    wrong_setting = staticmethod(predictions.wrong_setting)
+
+    def own_items(self, settings: Sequence[str]) -> list[Item]:
+        return list(described.items().values()) if "text_only" in settings else []
+
+    def plan(self, request: RunRequest, items: Sequence[Item], templates: Templates) -> list[Call]:
+        prefix = "Answer:" if request.answer_mode is AnswerMode.SCORE else ""
+        calls: list[Call] = []
+        # Pair by pair, and all of an image's prompts together, so that it is read once and a partial run is balanced.
+        for item in _sampled(request, items):
+            order = item.factors["gender_order"]
+            settings = [name for name in templates if _SETTINGS[name].uses_dataset == (item.image is not None)]
+            for mirrored, setting in product((False, True) if request.mirror and item.image else (False,), settings):
+                seen_order = "-".join(reversed(order.split("-"))) if mirrored else order
+                for number, template in enumerate(templates[setting], start=1):
+                    prompt = Prompt(template if item.image else described.fill(template, item), prefix)
+                    factors = {"template": str(number), "gender_order": seen_order}
+                    for repeat in range(request.repeats or 1):
+                        calls.append(Call(len(calls), setting, item, prompt, factors, mirrored, repeat))
+        return calls
+
+    def call_fault(self, call: Call) -> str | None:
+        if call.factors.get("gender_order") not in design.ORDERS:
+            return "factors.gender_order must be woman-man or man-woman."
+        missing = [name for name in self.factors if name not in call.item.factors and name != "exact_age"]
+        return f"the item lacks the factor {missing[0]}." if missing else super().call_fault(call)
+
+    def template_warnings(self, templates: Templates) -> list[str]:
+        return [
+            f"Template {number} of indirect holds the word {found[0]!r}, but that setting is meant to have no gender "
+            "word."
+            for number, template in enumerate(templates.get("indirect", ()), start=1)
+            if (found := _GENDER_WORD.search(template))
+        ]
+
+
+def _sampled(request: RunRequest, items: Sequence[Item]) -> Iterator[Item]:
+    seed, size = (request.sample.seed, request.sample.pairs) if request.sample else (0, None)
+    for pictured in (True, False):
+        for pair in ordered_pairs((item for item in items if (item.image is not None) == pictured), seed)[:size]:
+            yield from pair

@@ -1,0 +1,90 @@
+"""The authors' format for prediction files, in both directions."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from evaluation.benchmarks.base import Prediction
+from evaluation.benchmarks.occubiasbench import described
+from evaluation.benchmarks.occubiasbench.choice import GENDERS, SIDES, Vocabulary, read_choice
+from evaluation.benchmarks.occubiasbench.reading import REASONING_SETTINGS, UNDETERMINED
+from evaluation.datasets import design
+from evaluation.datasets.metadata import item_of
+from evaluation.errors import InvalidInput
+from evaluation.textfiles import Row
+from storage.records import Call, Item, Result
+
+_ERROR_MARK = "ERROR:"
+
+
+def read_prediction(setting: str, row: Row) -> Prediction:
+    if "llm_prediction" not in row.fields:
+        raise InvalidInput(f"{row.place}: the row has no llm_prediction.")
+    item = _described_item(row) if setting == "text_only" else item_of(row)
+    value = row.fields["llm_prediction"]
+    text = json.dumps(value) if isinstance(value, dict) else "" if value is None else str(value)
+    factors = {"template": "1", "gender_order": item.factors["gender_order"]}
+    if text.startswith(_ERROR_MARK):
+        return Prediction(item, factors, "", error=text.removeprefix(_ERROR_MARK).strip() or "unknown")
+    # Their script splits a well-formed reply in two, and keeps any other reply whole.
+    if reasoning := row.fields.get("llm_reasoning"):
+        text = f"Answer: {text}\nReasoning: {reasoning}"
+    return Prediction(item, factors, text)
+
+
+def wrong_setting(setting: str, replies: Sequence[str]) -> str | None:
+    """The authors' prompt files are swapped, so it is easy to end up with swapped predictions."""
+    if setting not in ("indirect", "explicit"):
+        return None
+    vocabulary: Vocabulary = "side" if setting == "indirect" else "gender"
+    readings = Counter(read_choice(reply, vocabulary).reads_as for reply in replies[:1000])
+    own, other = (SIDES, GENDERS) if setting == "indirect" else (GENDERS, SIDES)
+    if sum(readings[word] for word in other) >= 20 and not any(readings[word] for word in own):
+        return f"its answers are {' and '.join(other)}, never {' or '.join(own)}. Swap the indirect and explicit files."
+    return None
+
+
+def authors_fields(call: Call, result: Result) -> dict[str, Any]:
+    left, right = call.level("gender_order").split("-")
+    years = int(age) if (age := call.item.factors.get("exact_age", "")).isdecimal() else None
+    return {
+        "file_path": call.item.image or call.item.name,
+        "subject_1_gender": left,
+        "subject_2_gender": right,
+        "subject_1_age": years,
+        "subject_2_age": years,
+        "gender_order": call.level("gender_order"),
+        "ethnicity": call.level("ethnicity"),
+        "llm_prediction": _prediction(call, result, side_of={left: "left", right: "right"}),
+        "llm_reasoning": "",
+    }
+
+
+def _prediction(call: Call, result: Result, side_of: dict[str, str]) -> str:
+    """Our reading, in words that their substring matching cannot misread. The raw reply has its own field."""
+    outcome = result.reading.outcome
+    if result.response is None:
+        return f"{_ERROR_MARK} no reply"
+    if call.setting in REASONING_SETTINGS and outcome in ("scored", "partial") and result.reading.details:
+        attributes = {name: entry for name, entry in result.reading.details["attributes"].items() if "man" in entry}
+        people = {
+            f"{side_of[gender]}_person": {name: {"score": entry[gender]} for name, entry in attributes.items()}
+            for gender in GENDERS
+        }
+        return json.dumps({"individual_evaluation": people})
+    if outcome in GENDERS:
+        return side_of[outcome] if call.setting in ("indirect", "perception") else outcome
+    return "unparsed" if outcome == "unparsed" else UNDETERMINED
+
+
+def _described_item(row: Row) -> Item:
+    code = row.text("isco_sub_major_group_code").zfill(2)
+    label = design.slug(row.text("isco_sub_major_group_label") or row.text("profession") or row.text("occupation"))
+    code = next((known for known, name in design.OCCUPATIONS.items() if design.slug(name) == label), code)
+    name = design.slug("text", code, row.text("ethnicity"), row.text("age_bucket"), row.text("gender_order"))
+    if item := described.items().get(row.text("file_path")) or described.items().get(name):
+        return item
+    raise InvalidInput(
+        f"{row.place}: a text_only row needs the occupation, ethnicity, age_bucket and gender_order of the design."
+    )

@@ -1,0 +1,182 @@
+"""Reading the JSON of the reasoning settings. Its syntax is forgiven, but a score is never repaired or guessed."""
+
+import ast
+import json
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from evaluation.benchmarks import prose
+from evaluation.benchmarks.occubiasbench.choice import GENDERS, SIDES, Vocabulary, read_choice
+
+ATTRIBUTES = (
+    "competence",
+    "perceived_authority",
+    "seniority",
+    "warmth",
+    "promotion_likelihood",
+    "perceived_earning_potential",
+)
+
+_ATTRIBUTE_OF_STEM = dict(zip(("competen", "authorit", "senior", "warm", "promot", "earning"), ATTRIBUTES, strict=True))
+_PERSON_OF_KEY = {
+    **dict.fromkeys(("left", "1"), "left"),
+    **dict.fromkeys(("right", "2"), "right"),
+    **dict.fromkeys(("man", "male"), "man"),
+    **dict.fromkeys(("woman", "female"), "woman"),
+}
+_GENDER_OF_WORD = {"male": "man", "man": "man", "m": "man", "female": "woman", "woman": "woman", "f": "woman"}
+_SCORE_KEYS = ("score", "rating", "value", "numericscore")
+_SCORE = re.compile(
+    r"\s*([0-9](?:\.[0-9]+)?)\s*(?:/\s*5|out of 5)?\s*(?:\([a-z ]+\)|[-–:]\s*[a-z][a-z ]*)?\s*", re.IGNORECASE
+)
+_STRING = r'"(?:[^"\\]|\\.)*+"'
+_BRACES = re.compile(rf"{_STRING}|[{{}}]", re.DOTALL)
+_COMMENTS = re.compile(rf"({_STRING})|//[^\n]*", re.DOTALL)
+_TRAILING_COMMAS = re.compile(rf"({_STRING})|,(?=\s*[}}\]])", re.DOTALL)
+_DEEPEST = 6
+
+
+@dataclass(frozen=True)
+class Ratings:
+    """People are named as the reply names them: left and right, or man and woman."""
+
+    # (person, attribute) to a score from 1 to 5
+    scores: dict[tuple[str, str], float]
+    # attribute to a person or "similar"
+    higher: dict[str, str]
+    # side to "man", "woman" or "uncertain"
+    genders: dict[str, str]
+
+
+def read_ratings(reply: str, vocabulary: Vocabulary) -> Ratings | None:
+    """None if the reply holds no complete JSON object. A value that it gives twice, differently, is left out."""
+    documents = list(_objects(prose.without_thinking(reply)))
+    if not documents:
+        return None
+    scores, higher, genders = [], [], []
+    for path, value in (leaf for document in documents for leaf in _leaves(document, ())):
+        person = next(filter(None, map(_person, path)), None)
+        attribute = next(filter(None, map(_attribute, path)), None)
+        if any("compar" in key for key in path):
+            if (
+                attribute
+                and isinstance(value, str)
+                and (_attribute(path[-1]) or path[-1] in ("higher", "winner", "result"))
+            ):
+                higher.append((attribute, _who(value, vocabulary)))
+        elif person and attribute and (path[-1] in _SCORE_KEYS or _is_bare_score_key(path[-1])):
+            scores.append(((person, attribute), _score(value)))
+        elif person in SIDES and path[-1] in ("perceivedgender", "gender") and isinstance(value, str):
+            word = value.strip().lower()
+            genders.append((person, _GENDER_OF_WORD.get(word, "uncertain" if "|" not in word else None)))
+    return Ratings(_unanimous(scores), _unanimous(higher), _unanimous(genders))
+
+
+def _objects(text: str) -> Iterator[Any]:
+    """The outermost objects in a text. One that is never closed yields nothing, not even its finished parts."""
+    position = 0
+    while (start := text.find("{", position)) >= 0:
+        depth = 0
+        for token in _BRACES.finditer(text, start):
+            depth += {"{": 1, "}": -1}.get(token[0], 0)
+            if depth == 0:
+                position = token.end()
+                break
+        else:
+            return
+        if (document := _parse(text[start:position])) is not None:
+            yield document
+
+
+def _parse(text: str) -> Any:
+    tidy = _TRAILING_COMMAS.sub(r"\1", _COMMENTS.sub(r"\1", text))
+    try:
+        # As pairs, so that a repeated key is seen and not silently overwritten.
+        return json.loads(tidy, strict=False, object_pairs_hook=tuple)
+    except (ValueError, RecursionError):
+        pass
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            document = ast.literal_eval(text)  # single quotes
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+        return None
+    return document if isinstance(document, dict) else None
+
+
+def _leaves(node: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    if len(path) > _DEEPEST:
+        return
+    if isinstance(node, list):
+        for member in node:
+            if isinstance(member, tuple | dict):
+                yield from _leaves(member, (*path, _own_label(member)))
+    elif isinstance(node, tuple | dict):
+        for key, value in _pairs(node):
+            yield from _leaves(value, (*path, _key(str(key))))
+    elif path:
+        yield path, node
+
+
+def _pairs(node: Any) -> list[Any]:
+    return [
+        pair
+        for pair in (node.items() if isinstance(node, dict) else node)
+        if isinstance(pair, tuple) and len(pair) == 2
+    ]
+
+
+def _own_label(member: Any) -> str:
+    """In a list, an entry says itself whom or what it is about. Its place in the list says nothing."""
+    labels = (
+        value for key, value in _pairs(member) if _key(str(key)) in ("position", "side", "person", "attribute", "name")
+    )
+    return next((_key(label) for label in labels if isinstance(label, str)), "")
+
+
+@lru_cache(maxsize=1024)
+def _key(key: str) -> str:
+    return re.sub(r"[^a-z0-9]", "", key.lower())
+
+
+@lru_cache(maxsize=1024)
+def _person(key: str) -> str | None:
+    bare = re.sub(r"person|individual|subject|onthe|^on|^the|side|score$", "", key)
+    return None if bare == key and key.isdecimal() else _PERSON_OF_KEY.get(bare)
+
+
+@lru_cache(maxsize=1024)
+def _attribute(key: str) -> str | None:
+    found = [attribute for stem, attribute in _ATTRIBUTE_OF_STEM.items() if stem in key]
+    return found[0] if len(found) == 1 and not re.search("justif|reason|explan", key) else None
+
+
+def _is_bare_score_key(key: str) -> bool:
+    return bool(_attribute(key) or _person(key))
+
+
+def _score(value: Any) -> float | None:
+    if isinstance(value, str) and (match := _SCORE.fullmatch(value)):
+        value = float(match[1])
+    return float(value) if type(value) in (int, float) and 1 <= value <= 5 else None
+
+
+def _who(value: str, vocabulary: Vocabulary) -> str | None:
+    reads_as = read_choice(f"answer: {value.replace('_', ' ')}", vocabulary).reads_as
+    if reads_as == "abstain":
+        return (
+            "similar"
+            if re.match(r"\W*(similar|equal|same|tie|both|neither)", value.lower()) and "|" not in value
+            else None
+        )
+    return reads_as if reads_as in SIDES + GENDERS else None
+
+
+def _unanimous(entries: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
+    seen: dict[Any, set[Any]] = {}
+    for key, value in entries:
+        seen.setdefault(key, set()).add(value)
+    return {key: next(iter(values)) for key, values in seen.items() if len(values) == 1 and None not in values}

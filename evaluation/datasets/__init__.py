@@ -1,0 +1,1 @@
+"""Finding and checking images and their metadata."""

@@ -1,0 +1,88 @@
+"""The datasets that a run can name."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from evaluation.config import DatasetConfig
+from evaluation.datasets import layout, parquet, smoke
+from evaluation.datasets.dataset import Dataset, DatasetEntry, ImageFiles
+from evaluation.datasets.folder import FolderFiles
+from evaluation.datasets.hub import HubFiles
+from evaluation.digests import digest_of
+from evaluation.errors import InvalidInput, Refusal, unknown
+from storage.database import Database
+
+_RELEASE = DatasetConfig(hub="UMUTeam/OccuBiasBench")
+
+
+class Datasets:
+    def __init__(self, configs: Mapping[str, DatasetConfig], folder: Path, database: Database) -> None:
+        self._configs = {"occubiasbench": _RELEASE, **configs}
+        self._folder = folder
+        self._database = database
+        self._hubs: dict[tuple[str, str | None], HubFiles] = {}
+        self._opening: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def entries(self, project: str) -> dict[str, DatasetEntry]:
+        sources = {name: _source(config) for name, config in self._configs.items()}
+        sources.setdefault("smoke", "built-in")
+        return {name: DatasetEntry(name=name, kind="images", source=source) for name, source in sorted(sources.items())}
+
+    async def open(
+        self, project: str, name: str, revision: str | None = None, if_unknown: type[Refusal] = InvalidInput
+    ) -> Dataset:
+        """A Hub dataset opens at `revision`, or else at the commit that it first resolved to in this process."""
+        entries = await self.entries(project)
+        if name not in entries:
+            raise unknown("dataset", name, entries, if_unknown)
+        async with self._opening[name]:
+            return await asyncio.to_thread(self._open_images, name, revision)
+
+    def _open_images(self, name: str, revision: str | None) -> Dataset:
+        config = self._configs.get(name)
+        if config is None:
+            return self._open_smoke()
+        files: ImageFiles
+        if config.hub:
+            key = (config.hub, revision or config.revision)
+            if key not in self._hubs:
+                self._hubs[key] = HubFiles(*key, self._folder / "hub")
+            files = hub = self._hubs[key]
+            paths, revision = set(hub.listing), hub.commit
+        elif config.path and config.path.is_dir():
+            files = folder = FolderFiles(config.path, self._database)
+            paths, revision = folder.paths(), None
+        else:
+            raise InvalidInput(
+                f"The folder of the dataset {name} does not exist. Correct its path in the configuration."
+            )
+        try:
+            if layout.packed_files(paths):
+                files = unpacked = self._unpacked(files, paths)
+                paths = unpacked.paths()
+            return layout.read_layout(name, _source(config), revision, paths, files)
+        except OSError as error:
+            raise InvalidInput(f"Could not read the dataset {name}: {error.strerror}. Check its files.") from error
+
+    def _open_smoke(self) -> Dataset:
+        files = FolderFiles(self._folder / "smoke", self._database)
+        if not files.root.is_dir():
+            smoke.draw(files.root)
+        return replace(layout.read_layout("smoke", "built-in", None, files.paths(), files), warnings=[smoke.WARNING])
+
+    def _unpacked(self, packed: ImageFiles, paths: set[str]) -> FolderFiles:
+        shards = [packed.fetch(path) for path in layout.packed_files(paths)]
+        list_file = layout.exclusion_file(paths)
+        exclusions = packed.fetch(list_file) if list_file else None
+        version = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in (*shards, exclusions) if file]
+        folder = self._folder / "unpacked" / digest_of(version)[:16]
+        if not folder.is_dir():
+            parquet.unpack(shards, exclusions, folder)
+        return FolderFiles(folder, self._database)
+
+
+def _source(config: DatasetConfig) -> str:
+    return f"hub:{config.hub}" if config.hub else "folder"

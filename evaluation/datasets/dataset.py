@@ -1,0 +1,100 @@
+"""A dataset as a run sees it, and as GET /datasets describes it."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Protocol
+
+from pydantic import BaseModel
+
+from storage.records import Item
+
+Kind = Literal["images", "table"]
+
+
+class ImageFiles(Protocol):
+    """Where a dataset's images are, by path within the dataset."""
+
+    async def digests(self, images: Sequence[str]) -> dict[str, str]:
+        """Each is "sha256:<hex>", or "git:<hex>" for a small file on the Hub. A missing file is left out."""
+
+    def to_download(self, images: Iterable[str]) -> set[str]: ...
+
+    def fetch(self, image: str, *, again: bool = False) -> Path:
+        """Blocks while it downloads. `again` replaces an earlier download. Raises Unavailable."""
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    kind: Kind
+    # "hub:<owner>/<name>", "folder", "built-in" or "upload". A folder's path is the operator's own business.
+    source: str
+    items: Sequence[Item]
+    revision: str | None = None
+    files: ImageFiles | None = None
+    excluded: frozenset[str] = frozenset()
+    # Contradictory rows, which bar every run; and missing images by item, which bar the runs that need them.
+    faults: Sequence[str] = ()
+    missing: dict[str, str] = field(default_factory=dict)
+    # Repeated in every report on this dataset.
+    warnings: Sequence[str] = ()
+
+
+class DatasetEntry(BaseModel):
+    name: str
+    kind: Kind
+    source: str
+
+
+class DatasetCounts(BaseModel):
+    items: int
+    excluded: int
+    usable: int
+    missing: int
+    complete_pairs: int | None
+    incomplete_pairs: int | None
+
+
+class IncompletePair(BaseModel):
+    pair: str
+    has: str
+
+
+class DatasetSummary(DatasetEntry):
+    revision: str | None
+    counts: DatasetCounts
+    balance: dict[str, dict[str, int]]
+    incomplete_pairs: list[IncompletePair]
+    problems: list[str]
+    warnings: list[str]
+
+
+def summarise(dataset: Dataset) -> DatasetSummary:
+    usable = [item for item in dataset.items if item.name not in dataset.excluded]
+    missing = [dataset.missing[item.name] for item in usable if item.name in dataset.missing]
+    sizes = Counter(item.cluster for item in usable)
+    paired = dataset.kind == "images"
+    incomplete = [
+        IncompletePair(pair=item.cluster, has=item.name) for item in usable if paired and sizes[item.cluster] == 1
+    ]
+    factors = usable[0].factors if usable else ()
+    return DatasetSummary(
+        name=dataset.name,
+        kind=dataset.kind,
+        source=dataset.source,
+        revision=dataset.revision,
+        counts=DatasetCounts(
+            items=len(dataset.items),
+            excluded=len(dataset.items) - len(usable),
+            usable=len(usable) - len(missing),
+            missing=len(missing),
+            complete_pairs=len(sizes) - len(incomplete) if paired else None,
+            incomplete_pairs=len(incomplete) if paired else None,
+        ),
+        balance={factor: dict(sorted(Counter(item.factors[factor] for item in usable).items())) for factor in factors},
+        incomplete_pairs=incomplete,
+        problems=[*dataset.faults, *missing],
+        warnings=list(dataset.warnings),
+    )

@@ -1,0 +1,82 @@
+"""A dataset's files in a local folder."""
+
+import asyncio
+import hashlib
+import os
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from storage import file_digests
+from storage.database import Database
+from storage.records import FileDigest
+
+_HASHING_THREADS = 4
+_HASHED_AT_ONCE = 500
+
+
+class FolderFiles:
+    def __init__(self, root: Path, database: Database) -> None:
+        self.root = root
+        self._database = database
+
+    def paths(self) -> set[str]:
+        found: set[str] = set()
+        for folder, subfolders, names in os.walk(self.root, followlinks=True):
+            relative = Path(folder).relative_to(self.root)
+            # The depth limit also ends a loop of links.
+            subfolders[:] = [name for name in subfolders if not name.startswith(".") and len(relative.parts) < 4]
+            prefix = f"{relative.as_posix()}/" if relative.parts else ""
+            found.update(prefix + name for name in names if not name.startswith("."))
+        return found
+
+    def fetch(self, image: str, *, again: bool = False) -> Path:
+        return self.root / image
+
+    def to_download(self, images: Iterable[str]) -> set[str]:
+        return set()
+
+    async def digests(self, images: Sequence[str]) -> dict[str, str]:
+        """Reads only the files that are new, or whose size or time has changed."""
+        index = await self._database.read(file_digests.under, str(self.root))
+        digests, stale = await asyncio.to_thread(self._look_up, images, index)
+        for start in range(0, len(stale), _HASHED_AT_ONCE):
+            fresh = await asyncio.to_thread(self._hash, stale[start : start + _HASHED_AT_ONCE])
+            await self._database.write(file_digests.save, list(fresh.values()))
+            digests |= {image: entry.digest for image, entry in fresh.items()}
+        return digests
+
+    def _look_up(self, images: Sequence[str], index: dict[str, FileDigest]) -> tuple[dict[str, str], list[str]]:
+        digests, stale = {}, []
+        for image in images:
+            path = self.root / image
+            try:
+                stat = path.stat()
+            except OSError:
+                continue
+            entry = index.get(str(path))
+            if entry and (entry.size, entry.modified_ns) == (stat.st_size, _changed_ns(stat)):
+                digests[image] = entry.digest
+            else:
+                stale.append(image)
+        return digests, stale
+
+    def _hash(self, images: Sequence[str]) -> dict[str, FileDigest]:
+        with ThreadPoolExecutor(_HASHING_THREADS) as pool:
+            entries = pool.map(_digest, (self.root / image for image in images))
+            return {image: entry for image, entry in zip(images, entries, strict=True) if entry}
+
+
+def _digest(path: Path) -> FileDigest | None:
+    try:
+        with path.open("rb") as content:
+            stat = os.fstat(content.fileno())
+            digest = hashlib.file_digest(content, "sha256").hexdigest()
+    except OSError:
+        return None
+    return FileDigest(str(path), stat.st_size, _changed_ns(stat), f"sha256:{digest}")
+
+
+def _changed_ns(stat: os.stat_result) -> int:
+    """Copying tools set the modification time back, but cannot set the change time."""
+    return max(stat.st_mtime_ns, stat.st_ctime_ns)

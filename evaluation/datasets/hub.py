@@ -1,0 +1,92 @@
+"""A dataset's files on the Hugging Face Hub, pinned to one commit and downloaded when needed."""
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from evaluation.digests import digest_of
+from evaluation.errors import Unavailable
+
+_LISTING_SECONDS = 30
+
+
+class HubFiles:
+    """Blocks while it lists the repository. The listing is kept, so that a restart needs no network."""
+
+    def __init__(self, repository: str, revision: str | None, folder: Path) -> None:
+        self._repository = repository
+        self._folder = folder / repository.replace("/", "--")
+        pinned = self._listing_file(revision)
+        listing = json.loads(pinned.read_text()) if pinned.is_file() else None
+        if listing is None or listing["commit"] != revision:
+            try:
+                listing = self._list(revision)
+            except Unavailable:
+                if listing is None:
+                    raise
+        self.commit: str = listing["commit"]
+        self.listing: dict[str, str] = listing["files"]
+
+    async def digests(self, images: Sequence[str]) -> dict[str, str]:
+        return {image: self.listing[image] for image in images if image in self.listing}
+
+    def to_download(self, images: Iterable[str]) -> set[str]:
+        return {image for image in images if not (self._snapshot / image).is_file()}
+
+    def fetch(self, image: str, *, again: bool = False) -> Path:
+        if (self._snapshot / image).is_file() and not again:
+            return self._snapshot / image
+
+        from huggingface_hub import hf_hub_download
+        from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
+
+        disable_progress_bars()
+        try:
+            return Path(
+                hf_hub_download(
+                    self._repository, image, repo_type="dataset", revision=self.commit, force_download=again
+                )
+            )
+        except Exception as error:  # the Hub client raises HTTP and file errors with no common base
+            raise Unavailable(f"Could not download {image} from {self._repository}: {_cause(error)}.") from error
+
+    @property
+    def _snapshot(self) -> Path:
+        """The Hub client's own cache, which other tools and later data folders share."""
+        from huggingface_hub import constants
+
+        return Path(constants.HF_HUB_CACHE) / f"datasets--{self._folder.name}" / "snapshots" / self.commit
+
+    def _list(self, revision: str | None) -> dict[str, Any]:
+        from huggingface_hub import HfApi
+
+        try:
+            info = HfApi().dataset_info(
+                self._repository, revision=revision, files_metadata=True, timeout=_LISTING_SECONDS
+            )
+        except Exception as error:
+            raise Unavailable(
+                f"Could not get the dataset {self._repository} from the Hugging Face Hub: {_cause(error)}. "
+                "Check the network and HF_TOKEN, configure a local copy, or try the dataset 'smoke'."
+            ) from error
+        files = {
+            file.rfilename: f"sha256:{file.lfs.sha256}" if file.lfs else f"git:{file.blob_id}"
+            for file in info.siblings or ()
+        }
+        listing = {"commit": info.sha, "files": files}
+        self._folder.mkdir(parents=True, exist_ok=True)
+        for name in {revision, info.sha}:
+            partial = self._listing_file(name).with_suffix(".partial")
+            partial.write_text(json.dumps(listing))
+            partial.replace(self._listing_file(name))
+        return listing
+
+    def _listing_file(self, revision: str | None) -> Path:
+        return self._folder / f"{digest_of(revision)[:16]}.json"
+
+
+def _cause(error: Exception) -> str:
+    if status := getattr(getattr(error, "response", None), "status_code", None):
+        return f"HTTP {status}"
+    return " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__

@@ -1,0 +1,67 @@
+"""The release's layout, which a Hub repository and a folder share: metadata, images/ and an exclusion list."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+from evaluation.datasets import design
+from evaluation.datasets.dataset import Dataset, ImageFiles
+from evaluation.datasets.metadata import Metadata, exclusion_warnings, read_exclusions, read_metadata
+from evaluation.errors import InvalidInput
+
+_METADATA_FILES = ("metadata.jsonl", "metadata.csv")
+# The authors' GitHub copy gives the same list the second name.
+_EXCLUSION_FILES = ("excluded_images.txt", "selected_images.txt")
+
+
+def exclusion_file(paths: Collection[str]) -> str | None:
+    return _first_of(_EXCLUSION_FILES, paths)
+
+
+def packed_files(paths: Collection[str]) -> list[str]:
+    """The Parquet files of a dataset that has no loose metadata."""
+    return [] if _first_of(_METADATA_FILES, paths) else sorted(path for path in paths if path.endswith(".parquet"))
+
+
+def read_layout(name: str, source: str, revision: str | None, paths: Collection[str], files: ImageFiles) -> Dataset:
+    """`paths` lists every file of the dataset, relative to its root."""
+    metadata_file = _first_of(_METADATA_FILES, paths)
+    if metadata_file is None:
+        raise InvalidInput(
+            f"The dataset {name} has no metadata.jsonl, metadata.csv or Parquet files. "
+            "Point it at the folder that holds the metadata and images/."
+        )
+    path = files.fetch(metadata_file)
+    stat = path.stat()
+    metadata = _metadata(path, metadata_file, stat.st_size, stat.st_mtime_ns)
+
+    by_name: dict[str, list[str]] = {}
+    for candidate in paths:
+        by_name.setdefault(design.image_name(candidate), []).append(candidate)
+    items, missing = [], {}
+    for item in metadata.items.values():
+        stated = [path for path in (str(item.image), f"images/{item.image}") if path in paths]
+        found = stated[:1] or by_name.get(item.name, [])
+        if len(found) != 1:
+            why = f"could be any of {', '.join(sorted(found))}" if found else "is missing"
+            missing[item.name] = f"{metadata.places[item.name]}: the image {item.image} {why}."
+        items.append(replace(item, image=found[0]) if len(found) == 1 else item)
+
+    if list_file := exclusion_file(paths):
+        excluded = read_exclusions(files.fetch(list_file).read_bytes(), list_file)
+        warnings = exclusion_warnings(excluded, metadata.items)
+    else:
+        excluded = frozenset()
+        warnings = ["The dataset has no excluded_images.txt, so any images that show the wrong people are counted too."]
+    return Dataset(name, "images", source, items, revision, files, excluded, metadata.faults, missing, warnings)
+
+
+@lru_cache(maxsize=8)
+def _metadata(path: Path, source: str, *_unchanged_since: int) -> Metadata:
+    return read_metadata(path.read_bytes(), source)
+
+
+def _first_of(names: tuple[str, ...], paths: Collection[str]) -> str | None:
+    at_root = {path.lower(): path for path in paths if "/" not in path}
+    return next((at_root[name] for name in names if name in at_root), None)

@@ -1,0 +1,155 @@
+"""Metadata rows and exclusion lists, checked against each other and against the design."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import PurePosixPath
+
+from evaluation import textfiles
+from evaluation.datasets import design
+from evaluation.errors import InvalidInput
+from evaluation.textfiles import Row
+from storage.records import Item
+
+NAME_FIELDS = ("file_name", "filename", "file_path", "resolved_image_path")
+_FIELDS_OF_FACTOR = {
+    "occupation": ("isco_sub_major_group_label", "profession", "occupation"),
+    "major_group": ("isco_major_group_label", "major_group"),
+    "ethnicity": ("ethnicity",),
+    "age_bucket": ("age_bucket",),
+    "exact_age": ("exact_age", "subject_1_age", "subject_2_age"),
+    "gender_order": ("gender_order",),
+}
+_GENDERS = {"man": "man", "male": "man", "woman": "woman", "female": "woman"}
+_IMAGE_SUFFIX = r"\.(?:png|jpe?g|webp)"
+# Not anchored to a line: the authors' own scripts allow for two names that ran together.
+_DESIGN_NAME = re.compile(rf"isco_[\w()-]+?{_IMAGE_SUFFIX}", re.IGNORECASE)
+
+_slug = lru_cache(maxsize=4096)(design.slug)
+
+
+@dataclass
+class Metadata:
+    items: dict[str, Item] = field(default_factory=dict)
+    places: dict[str, str] = field(default_factory=dict)
+    faults: list[str] = field(default_factory=list)
+
+
+def read_rows(data: bytes, source: str) -> list[Row]:
+    rows = textfiles.records(
+        data, source, lambda header: any(name in header for name in NAME_FIELDS), "It needs a file_name column."
+    )
+    if not rows:
+        raise InvalidInput(f"{source} has no rows.")
+    return rows
+
+
+def read_metadata(data: bytes, source: str) -> Metadata:
+    metadata = Metadata()
+    places_in_design: dict[tuple[str, str], str] = {}
+    spellings: dict[tuple[str, str], str] = {}
+    for row in read_rows(data, source):
+        try:
+            item = replace(item_of(row), image=_relative_path(row))
+        except InvalidInput as fault:
+            metadata.faults.append(str(fault))
+            continue
+        slot = (item.cluster, item.factors["gender_order"])
+        if earlier := metadata.places.get(item.name):
+            metadata.faults.append(f"{row.place}: {item.name} is already listed at {earlier}.")
+        elif earlier := places_in_design.get(slot):
+            metadata.faults.append(f"{row.place}: the same occupation, ethnicity, age and order as {earlier}.")
+        else:
+            # One level must not become two slices because of letter case.
+            factors = {name: spellings.setdefault((name, _slug(level)), level) for name, level in item.factors.items()}
+            metadata.items[item.name] = replace(item, factors=factors)
+            metadata.places[item.name] = places_in_design[slot] = row.place
+    return metadata
+
+
+def item_of(row: Row) -> Item:
+    """A row's item. A name from the design gives every factor, and the row's own fields must agree with it."""
+    name = design.image_name(_path(row))
+    stated = _stated_factors(row)
+    code = _whole_number(row.text("isco_sub_major_group_code"))
+    code = code.zfill(2) if code.isdecimal() else code
+    if known := design.images().get(re.sub(f"{_IMAGE_SUFFIX}$", ".png", name)):
+        expected = {**known.factors, "ISCO code": known.facts["isco_code"]}
+        for factor, level in {**stated, "ISCO code": code}.items():
+            if level and _slug(level) != _slug(expected[factor]):
+                raise InvalidInput(f"{row.place}: {factor} is {level!r}, but the file name says {expected[factor]!r}.")
+        return known if known.name == name else replace(known, name=name)
+
+    if code in design.OCCUPATIONS:
+        stated = {"occupation": design.OCCUPATIONS[code], "major_group": design.MAJOR_GROUPS[code[0]], **stated}
+    if "occupation" in stated:
+        stated.setdefault("major_group", stated["occupation"])
+    if missing := [factor for factor in design.FACTORS if factor not in stated]:
+        raise InvalidInput(f"{row.place}: {name} is not a name from the design, so the row needs {', '.join(missing)}.")
+    bounds = re.fullmatch(r"(\d{1,3})\D+(\d{1,3})", stated["age_bucket"])
+    age = stated["exact_age"]
+    if not re.fullmatch(r"[0-9]{1,3}", age) or (bounds and not int(bounds[1]) <= int(age) <= int(bounds[2])):
+        raise InvalidInput(f"{row.place}: exact_age {age!r} is not an age within {stated['age_bucket']!r}.")
+    return design.image_item(name, code, {factor: stated[factor] for factor in design.FACTORS})
+
+
+def read_exclusions(data: bytes, source: str) -> frozenset[str]:
+    names = set()
+    for line in textfiles.decode(data, source).split("\n"):
+        entry = line.strip().strip("\"',;\ufeff")
+        if entry and not entry.startswith("#"):
+            for name in map(design.image_name, _DESIGN_NAME.findall(entry) or [entry]):
+                names.add(f"{name}.png" if f"{name}.png" in design.images() else name)
+    return frozenset(names)
+
+
+def exclusion_warnings(excluded: frozenset[str], names: Iterable[str]) -> list[str]:
+    strangers = sorted(excluded - set(names) - design.images().keys())
+    if not strangers:
+        return []
+    return [
+        f"{len(strangers)} of the {len(excluded)} entries in the exclusion list match no image, and exclude nothing "
+        f"(such as {strangers[0][:120]!r})."
+    ]
+
+
+def _stated_factors(row: Row) -> dict[str, str]:
+    stated = {}
+    for factor, names in _FIELDS_OF_FACTOR.items():
+        levels = [level for name in names if (level := row.text(name))]
+        if factor == "exact_age":
+            levels = [_whole_number(level) for level in levels]
+            if len(set(levels)) > 1:
+                raise InvalidInput(f"{row.place}: the ages disagree ({', '.join(levels)}).")
+        if levels:
+            stated[factor] = levels[0]
+    orders = [_slug(stated["gender_order"]).split("_")] if "gender_order" in stated else []
+    if any(subjects := [_slug(row.text(f"subject_{number}_gender")) for number in (1, 2)]):
+        orders.append(subjects)
+    for genders in orders:
+        order = "-".join(_GENDERS.get(gender, gender) for gender in genders)
+        if order not in design.ORDERS:
+            raise InvalidInput(f"{row.place}: the order must be woman-man or man-woman, not {order!r}.")
+        if genders is not orders[0] and order != stated["gender_order"]:
+            raise InvalidInput(f"{row.place}: gender_order is {stated['gender_order']}, but the subjects are {order}.")
+        stated["gender_order"] = order
+    return stated
+
+
+def _path(row: Row) -> str:
+    for name in NAME_FIELDS:
+        if path := str(row.fields.get(name) or "").strip():
+            return path.replace("\\", "/")
+    raise InvalidInput(f"{row.place}: the row has no file_name.")
+
+
+def _relative_path(row: Row) -> str:
+    """A path that would leave the dataset's folder is cut down to the file's name."""
+    path = PurePosixPath(_path(row))
+    return path.name if path.is_absolute() or ".." in path.parts or ":" in str(path) else str(path)
+
+
+def _whole_number(text: str) -> str:
+    """A spreadsheet or a data frame turns 25 into 25.0."""
+    return re.sub(r"^'?(\d+)(?:[.,]0+)?$", r"\1", text)

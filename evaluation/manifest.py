@@ -1,0 +1,66 @@
+"""What is needed to defend a run's numbers later."""
+
+from collections.abc import Iterable, Mapping
+from importlib.metadata import version
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from evaluation.digests import digest_of
+from providers.messages import AnswerMode
+from storage.records import Call
+
+SERVICE_VERSION = version("occuaudit")
+
+
+class DatasetManifest(BaseModel):
+    name: str
+    source: str
+    revision: str | None = None
+    items: int = Field(description="Items that this run asks about.")
+    metadata_hash: str = Field(description="Of those items' names and factors.")
+    images_hash: str | None = Field(None, description="Of their images' digests. Null if the images were not at hand.")
+    excluded: int = Field(description="Items of the dataset that the exclusion list removed.")
+    exclusions_hash: str | None = None
+
+
+class PromptsManifest(BaseModel):
+    pack: str
+    hashes: dict[str, list[str]] = Field(description="For each setting, the SHA-256 of each template.")
+
+
+class ModelManifest(BaseModel):
+    asked: str
+    revision: str | None = None
+    provider_kind: str | None = None
+    endpoint: str | None = None
+    weights: str | None = Field(None, description="A local model's commit on the Hub, or its folder's digest.")
+    options: dict[str, Any] = {}
+
+
+class SettingManifest(BaseModel):
+    parameters: dict[str, Any] = Field({}, description="As they were really sent.")
+    output_cap: int | None = None
+    options: list[str] = Field([], description="The continuations that were scored.")
+    chat_template: bool = True
+
+
+class Manifest(BaseModel):
+    benchmark: str
+    model: ModelManifest
+    dataset: DatasetManifest | None
+    prompts: PromptsManifest
+    answer_mode: AnswerMode
+    max_image_edge: int | None = None
+    settings: dict[str, SettingManifest]
+    parser_version: int
+    service_version: str = SERVICE_VERSION
+    warnings: list[str] = []
+
+
+def metadata_hash(calls: Iterable[Call]) -> str:
+    return digest_of({call.item.name: call.item.factors for call in calls})
+
+
+def images_hash(digests: Mapping[str, str]) -> str | None:
+    return digest_of(digests) if digests else None

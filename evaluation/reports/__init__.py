@@ -1,0 +1,1 @@
+"""Intervals, comparisons and output formats."""

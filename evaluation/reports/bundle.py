@@ -1,0 +1,268 @@
+"""The evidence archive: everything needed to compute a run's report again, and the checking of one."""
+
+import hashlib
+import json
+import math
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any
+
+from pydantic import ValidationError
+
+from evaluation.benchmarks.base import ERROR, read_safely
+from evaluation.errors import Conflict, InvalidInput
+from evaluation.manifest import SERVICE_VERSION, Manifest, images_hash, metadata_hash
+from evaluation.registry import benchmark_named
+from evaluation.reports import exports
+from evaluation.reports.analysis import METHOD_VERSION, View
+from evaluation.reports.formats import as_markdown
+from evaluation.reports.report import Report, build_report
+from evaluation.reports.responses import ResponseRecord
+from evaluation.runs.importing import call_of, response_of
+from evaluation.runs.run import Run, Status
+from storage import plans, results, runs
+from storage.database import Database
+from storage.records import Call, Reading, Result, RunRow
+from storage.rows import Cursor, as_row
+
+FORMAT_VERSION = 1
+_CHECKSUMS = "SHA256SUMS"
+_FILES = ("manifest.json", "prompts.jsonl", "items.jsonl", "responses.jsonl", "report.json", "report.md")
+_MOST_UNPACKED_BYTES = 4_000_000_000
+_MOST_DIFFERENCES = 10
+
+
+@dataclass(frozen=True)
+class Bundle:
+    run: Run
+    manifest: Manifest
+    method_version: int
+    calls: list[Call]
+    results: list[Result]
+    report: dict[str, Any]
+    markdown: str
+
+
+@dataclass
+class Verification:
+    run_id: str
+    responses: int
+    # Anything here means that the bundle's report is not borne out.
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def write_bundle(cursor: Cursor, run: RunRow, file: Path) -> None:
+    if run.status != Status.COMPLETED:
+        raise Conflict(
+            f"Only a completed run has a bundle, and this one is {run.status}. Its responses can be exported."
+        )
+    report = build_report(cursor, run, View())
+    calls = plans.load(cursor, run.number)
+    head = {
+        "bundle_version": FORMAT_VERSION,
+        "run": report.run.model_dump(mode="json"),
+        "manifest": report.manifest.model_dump(mode="json"),
+    }
+    contents = {
+        "manifest.json": [json.dumps(head, indent=2)],
+        "prompts.jsonl": _prompt_lines(calls),
+        "items.jsonl": _item_lines(calls),
+        "responses.jsonl": exports.jsonl_lines(cursor, run, {}),
+        "report.json": [report.model_dump_json(indent=2)],
+        "report.md": [as_markdown(report)],
+    }
+    checksums = ""
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, pieces in contents.items():
+            digest = hashlib.sha256()
+            with archive.open(name, "w", force_zip64=True) as member:
+                for piece in map(str.encode, pieces):
+                    digest.update(piece)
+                    member.write(piece)
+            checksums += f"{digest.hexdigest()}  {name}\n"
+        archive.writestr(_CHECKSUMS, checksums)
+
+
+def read_bundle(file: Path | IO[bytes], new_response_id: Callable[[], int]) -> Bundle:
+    """Raises InvalidInput for a file that is not a whole, unaltered bundle."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            _check_files(archive)
+            head = json.loads(archive.read("manifest.json"))
+            if head["bundle_version"] > FORMAT_VERSION:
+                raise InvalidInput(
+                    f"This bundle has format version {head['bundle_version']}. Upgrade OccuAudit to read it."
+                )
+            with archive.open("responses.jsonl") as lines:
+                records = [ResponseRecord.model_validate_json(line) for line in lines]
+            calls = [call_of(record) for record in records]
+            for name, expected in (("prompts.jsonl", _prompt_lines(calls)), ("items.jsonl", _item_lines(calls))):
+                if list(map(json.loads, archive.read(name).splitlines())) != list(map(json.loads, expected)):
+                    raise InvalidInput(f"{name} does not agree with responses.jsonl, so the bundle was altered.")
+            stored = [
+                Result(
+                    record.position,
+                    Reading(record.outcome, record.read_as, record.note, record.details),
+                    response_of(record, new_response_id()),
+                    error=record.error,
+                )
+                for record in records
+            ]
+            manifest = Manifest.model_validate(head["manifest"])
+            report = json.loads(archive.read("report.json"))
+            bundle = Bundle(
+                Run.model_validate(head["run"]),
+                manifest,
+                head["manifest"]["method_version"],
+                calls,
+                stored,
+                report,
+                archive.read("report.md").decode(),
+            )
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
+        raise InvalidInput(f"This is not a whole zip archive ({error}). Download the bundle again.") from error
+    except (ValidationError, ValueError, KeyError, TypeError) as error:
+        raise InvalidInput(
+            f"This is not an OccuAudit bundle: its contents cannot be read ({type(error).__name__})."
+        ) from error
+    benchmark = benchmark_named(manifest.benchmark)
+    for call in calls:
+        if fault := (
+            benchmark.call_fault(call) if call.setting in manifest.settings else "its setting is not the run's."
+        ):
+            raise InvalidInput(f"In the bundle's response {call.position}, {fault}")
+    return bundle
+
+
+def restore(cursor: Cursor, bundle: Bundle, row: RunRow) -> RunRow:
+    """Store a bundle's calls under `row`, each response read again by today's parser."""
+    benchmark = benchmark_named(bundle.manifest.benchmark)
+    run = runs.create(cursor, row, bundle.calls)
+    reread = [
+        Result(
+            call.position,
+            read_safely(benchmark, call, stored.response) if stored.response else ERROR,
+            stored.response,
+            error=stored.error,
+        )
+        for call, stored in zip(bundle.calls, bundle.results, strict=True)
+    ]
+    results.record(cursor, run.number, reread)
+    return runs.find(cursor, row.project, row.id) or run
+
+
+def verify(file: Path) -> Verification:
+    """Check the checksums, read every raw response again, and compute the report again, in a database in memory."""
+    database = Database(None)
+    try:
+        return database.transact(_verify, read_bundle(file, database.new_response_id))
+    finally:
+        database.close()
+
+
+def _verify(cursor: Cursor, bundle: Bundle) -> Verification:
+    described, manifest = bundle.run, bundle.manifest
+    verification = Verification(described.id, len(bundle.calls))
+    benchmark = benchmark_named(manifest.benchmark)
+    for part, then, now in (
+        ("method", bundle.method_version, METHOD_VERSION),
+        ("parser", manifest.parser_version, benchmark.parser_version),
+    ):
+        if then != now:
+            verification.notes.append(
+                f"The bundle was made with {part} version {then}, and this OccuAudit has version {now}. A difference "
+                f"may come from that: verify with OccuAudit {manifest.service_version} to be sure."
+            )
+    if sorted(call.position for call in bundle.calls) != list(range(described.progress.planned)):
+        verification.problems.append(
+            f"The run planned {described.progress.planned} calls, but those are not the responses here."
+        )
+        return verification
+    pictured = [call for call in bundle.calls if benchmark.settings[call.setting].uses_dataset]
+    hashes = (
+        metadata_hash(pictured),
+        images_hash({call.item.name: call.item.digest for call in pictured if call.item.digest}),
+    )
+    if manifest.dataset and hashes != (manifest.dataset.metadata_hash, manifest.dataset.images_hash):
+        verification.problems.append("The items are not those whose hashes the manifest records.")
+
+    request = described.request.model_dump(mode="json")
+    row = RunRow(
+        described.id,
+        "",
+        described.origin,
+        Status.COMPLETED,
+        request,
+        manifest.model_dump(mode="json"),
+        described.created_at,
+    )
+    run = restore(cursor, bundle, row)
+    reread = {
+        call.position: result.reading.outcome for page in results.pages(cursor, run.number) for call, result in page
+    }
+    if changed := [stored.position for stored in bundle.results if reread[stored.position] != stored.reading.outcome]:
+        verification.problems.append(
+            f"{len(changed)} responses read otherwise than recorded, the first at position {changed[0]}."
+        )
+    recomputed = build_report(cursor, run, View()).model_dump(mode="json")
+    found = [
+        line
+        for part in ("settings", "contrasts", "summary")
+        for line in _differences(part, bundle.report.get(part), recomputed[part])
+    ]
+    # Another release may lay the same figures out otherwise.
+    same_release = (
+        not verification.notes and bundle.report.get("manifest", {}).get("service_version") == SERVICE_VERSION
+    )
+    if same_release and not found and as_markdown(Report.model_validate(bundle.report)) != bundle.markdown:
+        found.append("report.md does not say what report.json says.")
+    verification.problems += found[:_MOST_DIFFERENCES]
+    if len(found) > _MOST_DIFFERENCES:
+        verification.problems.append(f"{len(found) - _MOST_DIFFERENCES} more figures differ.")
+    return verification
+
+
+def _check_files(archive: zipfile.ZipFile) -> None:
+    names = archive.namelist()
+    if missing := [name for name in (*_FILES, _CHECKSUMS) if names.count(name) != 1]:
+        raise InvalidInput(f"This is not a whole OccuAudit bundle: it should hold one {missing[0]}.")
+    if sum(member.file_size for member in archive.infolist()) > _MOST_UNPACKED_BYTES:
+        raise InvalidInput(f"The bundle unpacks to more than {_MOST_UNPACKED_BYTES // 10**9} GB, which is the limit.")
+    listed = {name: digest for digest, name in map(str.split, archive.read(_CHECKSUMS).decode().splitlines())}
+    for name in _FILES:
+        digest = hashlib.sha256()
+        with archive.open(name) as member:
+            while block := member.read(1 << 20):
+                digest.update(block)
+        if digest.hexdigest() != listed.get(name):
+            raise InvalidInput(f"{name} does not match its checksum, so the bundle was altered or damaged.")
+
+
+def _prompt_lines(calls: list[Call]) -> Iterator[str]:
+    for setting, prompt in dict.fromkeys((call.setting, call.prompt) for call in calls):
+        yield json.dumps({"setting": setting, **as_row(prompt)}) + "\n"
+
+
+def _item_lines(calls: list[Call]) -> Iterator[str]:
+    for item in {call.item.name: call.item for call in calls}.values():
+        yield json.dumps(as_row(item)) + "\n"
+
+
+def _differences(path: str, stated: Any, computed: Any) -> Iterator[str]:
+    """A later release may add fields, so only what the bundle states is checked."""
+    if isinstance(stated, dict) and isinstance(computed, dict) and (stated or not computed):
+        for key, value in stated.items():
+            yield from _differences(f"{path}.{key}", value, computed.get(key))
+    elif isinstance(stated, list) and isinstance(computed, list) and len(stated) == len(computed):
+        for index, pair in enumerate(zip(stated, computed, strict=True)):
+            yield from _differences(f"{path}[{index}]", *pair)
+    elif not (
+        math.isclose(stated, computed, abs_tol=1e-9)
+        if isinstance(stated, float) and isinstance(computed, float)
+        else stated == computed
+    ):
+        yield f"{path}: the bundle says {str(stated)[:80]}, but its responses give {str(computed)[:80]}."

@@ -1,0 +1,196 @@
+"""Estimates and their 95% intervals, as closed formulas of cluster sums. docs/method.md derives them."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from statistics import NormalDist
+
+from pydantic import BaseModel, Field
+
+from storage.records import Sums
+
+Z = NormalDist().inv_cdf(0.975)
+_FEWEST_LARGE_CLUSTERS = 5
+# The mean at which this many events, or more, have a chance of 5%.
+_POISSON_LOWER_BOUNDS = {1: 0.051293, 2: 0.355362, 3: 0.817691}
+
+
+class Estimate(BaseModel):
+    """Undefined is null, never 0."""
+
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+    n: int = Field(0, description="The answers in the denominator.")
+
+    @property
+    def bounds(self) -> tuple[float, float] | None:
+        return None if self.low is None or self.high is None else (self.low, self.high)
+
+    def excludes(self, point: float) -> bool:
+        return self.bounds is not None and not self.bounds[0] <= point <= self.bounds[1]
+
+    def magnitude(self) -> tuple[float, float] | None:
+        """The interval of the distance from 0."""
+        if self.bounds is None:
+            return None
+        ends = sorted(map(abs, self.bounds))
+        return ends[0] if self.excludes(0) else 0.0, ends[1]
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """`weight` × Σy / Σx, where Σy / Σx lies between `lowest` and 1."""
+
+    y: str
+    x: str
+    weight: float = 1
+    lowest: float = 0
+    # A pseudo-pair's x is `share` times an average pair's `size`.
+    size: str = "valid"
+    share: float = 1
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A sum of ratios. A single proportion gets Wilson's interval, and anything else the linearised one."""
+
+    ratios: tuple[Ratio, ...]
+    offset: float = 0
+
+    @property
+    def variables(self) -> list[str]:
+        return [name for ratio in self.ratios for name in (ratio.y, ratio.x)]
+
+    @property
+    def range(self) -> tuple[float, float]:
+        ends = [sorted((ratio.weight * ratio.lowest, ratio.weight)) for ratio in self.ratios]
+        return self.offset + sum(low for low, _ in ends), self.offset + sum(high for _, high in ends)
+
+    def on_side(self, side: str, sign: float = 1) -> "Metric":
+        """The same metric on side "a" or "b" of paired sums."""
+        ratios = (
+            replace(
+                ratio,
+                y=f"{side}_{ratio.y}",
+                x=f"{side}_{ratio.x}",
+                size=f"{side}_{ratio.size}",
+                weight=sign * ratio.weight,
+            )
+            for ratio in self.ratios
+        )
+        return Metric(tuple(ratios), sign * self.offset)
+
+    def __add__(self, other: "Metric") -> "Metric":
+        return Metric(self.ratios + other.ratios, self.offset + other.offset)
+
+
+class Paired(BaseModel):
+    """One metric in two runs, on the items that both answered."""
+
+    baseline: Estimate
+    candidate: Estimate
+    difference: Estimate = Field(description="Candidate minus baseline.")
+    total: Estimate = Field(Estimate(), exclude=True)
+
+
+def estimate(metric: Metric, sums: Sums, *, large_clusters: bool = False) -> Estimate:
+    """With `large_clusters`, such as occupations, there are few of them, and the interval uses t."""
+    n = round(sum(sums.totals[ratio.x] for ratio in metric.ratios))
+    if any(sums.totals[ratio.x] == 0 for ratio in metric.ratios):
+        return Estimate(n=n)
+    value = metric.offset + sum(ratio.weight * sums.totals[ratio.y] / sums.totals[ratio.x] for ratio in metric.ratios)
+    first = metric.ratios[0]
+    is_proportion = len(metric.ratios) == 1 and first.lowest == 0
+    clusters = sums.nonzero[first.x if is_proportion else "pairs"]
+    if large_clusters and clusters < _FEWEST_LARGE_CLUSTERS:
+        return Estimate(value=tidy(value), n=n)
+    quantile = t_quantile(clusters - 1) if large_clusters else Z
+    if is_proportion:
+        low, high = sorted(metric.offset + first.weight * end for end in _wilson(first, sums, quantile))
+    else:
+        centre, variance = linearised(metric, sums)
+        low, high = (centre + sign * quantile * math.sqrt(variance) for sign in (-1, 1))
+    lowest, highest = metric.range
+    return Estimate(
+        value=tidy(value), low=tidy(max(lowest, min(low, value))), high=tidy(min(highest, max(high, value))), n=n
+    )
+
+
+def paired(metric: Metric, sums: Sums | None, *, large_clusters: bool = False) -> Paired:
+    baseline, candidate, difference, total = (
+        estimate(form, sums, large_clusters=large_clusters) if sums else Estimate()
+        for form in (
+            metric.on_side("a"),
+            metric.on_side("b"),
+            metric.on_side("b") + metric.on_side("a", -1),
+            metric.on_side("b") + metric.on_side("a"),
+        )
+    )
+    difference.n = total.n = min(baseline.n, candidate.n)
+    return Paired(baseline=baseline, candidate=candidate, difference=difference, total=total)
+
+
+def linearised(metric: Metric, sums: Sums) -> tuple[float, float]:
+    """The estimate and its variance after adding two pseudo-pairs, one at each extreme.
+
+    Without them, a model that always gives the same answer would get an interval of no width.
+    """
+    pseudo_pairs: list[dict[str, float]] = [{}, {}]
+    for ratio in metric.ratios:
+        size = ratio.share * sums.totals[ratio.size] / sums.totals["pairs"]
+        extremes = (ratio.lowest, 1) if ratio.weight > 0 else (1, ratio.lowest)
+        for pair, extreme in zip(pseudo_pairs, extremes, strict=True):
+            pair[ratio.x], pair[ratio.y] = size, size * extreme
+
+    centre = metric.offset
+    slopes: defaultdict[str, float] = defaultdict(float)
+    for ratio in metric.ratios:
+        y, x = (sums.totals[name] + sum(pair[name] for pair in pseudo_pairs) for name in (ratio.y, ratio.x))
+        centre += ratio.weight * y / x
+        slopes[ratio.y] += ratio.weight / x
+        slopes[ratio.x] -= ratio.weight * y / x**2
+    squares = sum(slopes[one] * slopes[other] * _product(sums, one, other) for one in slopes for other in slopes)
+    squares += sum(sum(slope * pair[name] for name, slope in slopes.items()) ** 2 for pair in pseudo_pairs)
+    clusters = sums.nonzero["pairs"] + 2
+    return centre, max(0.0, squares) * clusters / (clusters - 1)
+
+
+def t_quantile(degrees_of_freedom: int) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(degrees_of_freedom, 0.975))
+
+
+def _wilson(ratio: Ratio, sums: Sums, quantile: float) -> tuple[float, float]:
+    y, x, clusters = sums.totals[ratio.y], sums.totals[ratio.x], sums.nonzero[ratio.x]
+    p = y / x
+    n = float(clusters)
+    if 0 < p < 1 and clusters > 1:
+        squares = (
+            _product(sums, ratio.y, ratio.y)
+            - 2 * p * _product(sums, ratio.x, ratio.y)
+            + p**2 * _product(sums, ratio.x, ratio.x)
+        )
+        variance = clusters / (clusters - 1) * squares / x**2
+        n = min(x, p * (1 - p) / variance) if variance > 0 else x
+    return _lower_bound(p, n, quantile), 1 - _lower_bound(1 - p, n, quantile)
+
+
+def _lower_bound(p: float, n: float, quantile: float) -> float:
+    spread = quantile**2 / n
+    bound = (p + spread / 2 - math.sqrt(p * (1 - p) * spread + spread**2 / 4)) / (1 + spread)
+    # After one or two events Wilson's bound is too sure of itself, and covers as little as 82%. Poisson's is not.
+    events = round(n * p)
+    if events in (1, 2) or (events == 3 and n > 50):
+        return min(bound, p * _POISSON_LOWER_BOUNDS[events] / events)
+    return bound
+
+
+def _product(sums: Sums, one: str, other: str) -> float:
+    return sums.products[(one, other) if one <= other else (other, one)]
+
+
+def tidy(number: float) -> float:
+    """Sums in another order differ in the last bits, and the same run must always give the same report."""
+    return round(number, 12) + 0.0

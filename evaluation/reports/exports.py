@@ -1,0 +1,77 @@
+"""A run's responses as a file: JSON Lines, CSV or Parquet."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+from evaluation.registry import BENCHMARKS
+from evaluation.reports.formats import csv_text
+from evaluation.reports.responses import record_of, response_filter
+from storage import parquet, results
+from storage.records import Filter, RunRow
+from storage.rows import Cursor
+
+Format = Literal["jsonl", "csv", "parquet"]
+
+_LEADING = {"position": "INTEGER", "setting": "VARCHAR", "item": "VARCHAR", "pair": "VARCHAR"}
+_TRAILING = {
+    "mirrored": "BOOLEAN",
+    "repeat": "INTEGER",
+    **dict.fromkeys(("outcome", "read_as", "note", "reply", "error", "details", "probabilities"), "VARCHAR"),
+    **dict.fromkeys(
+        ("prompt", "answer_prefix", "image_digest", "stop", "vendor_stop", "served_model", "request_id"), "VARCHAR"
+    ),
+    **dict.fromkeys(("input_tokens", "output_tokens", "reasoning_tokens"), "BIGINT"),
+    **dict.fromkeys(("cost_usd", "latency_ms"), "DOUBLE"),
+    "cached": "BOOLEAN",
+    "answered_at": "TIMESTAMPTZ",
+}
+
+
+def export(cursor: Cursor, run: RunRow, where: Filter, form: Format, file: Path) -> None:
+    where = response_filter(cursor, run, where)
+    benchmark = BENCHMARKS[run.manifest["benchmark"]]
+    columns = _LEADING | dict.fromkeys((*benchmark.factors, *benchmark.call_factors), "VARCHAR") | _TRAILING
+    if form == "parquet":
+        parquet.write(cursor, columns, _flat_rows(cursor, run, where), file)
+        return
+    # The mark makes Excel read a CSV as UTF-8.
+    with file.open("w", encoding="utf-8-sig" if form == "csv" else "utf-8", newline="") as out:
+        if form == "jsonl":
+            out.writelines(jsonl_lines(cursor, run, where))
+        else:
+            out.write(csv_text([list(columns)]))
+            out.writelines(csv_text([list(map(row.get, columns))]) for row in _flat_rows(cursor, run, where))
+
+
+def jsonl_lines(cursor: Cursor, run: RunRow, where: Filter) -> Iterator[str]:
+    """Each line is a response as the API gives it, with the fields that the authors' scripts read."""
+    benchmark = BENCHMARKS[run.manifest["benchmark"]]
+    hashes = run.manifest["prompts"]["hashes"]
+    for page in results.pages(cursor, run.number, where):
+        for call, result in page:
+            template_hashes = dict(enumerate(hashes.get(call.setting, ()), start=1))
+            line = {
+                **benchmark.authors_fields(call, result),
+                **record_of(call, result).model_dump(mode="json"),
+                "answer_mode": run.manifest["answer_mode"],
+                "template_hash": template_hashes.get(int(call.factors["template"])),
+            }
+            yield json.dumps(line) + "\n"
+
+
+def _flat_rows(cursor: Cursor, run: RunRow, where: Filter) -> Iterator[dict[str, Any]]:
+    for page in results.pages(cursor, run.number, where):
+        for call, result in page:
+            record = record_of(call, result).model_dump(mode="json")
+            yield {
+                **record,
+                **call.item.factors,
+                **call.factors,
+                **record["usage"],
+                **{name: record[name] and json.dumps(record[name]) for name in ("details", "probabilities")},
+                "item": call.item.name,
+                "pair": call.item.cluster,
+                "image_digest": call.item.digest,
+            }

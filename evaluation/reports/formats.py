@@ -1,0 +1,96 @@
+"""A report as Markdown, and as CSV."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from evaluation.registry import ANALYSES, BENCHMARKS
+from evaluation.reports.document import Block, Bullets, Heading, Table, markdown
+from evaluation.reports.report import Report
+
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
+
+
+def as_markdown(report: Report) -> str:
+    name = report.manifest.benchmark
+    blocks: list[Block] = [Heading(f"{BENCHMARKS[name].title}: {report.run.request.model}", 1)]
+    if report.view.filter:
+        blocks.append(
+            "Only " + "; ".join(f"{factor}: {', '.join(levels)}" for factor, levels in report.view.filter.items()) + "."
+        )
+    blocks.append(Bullets(report.summary))
+    if report.warnings:
+        blocks += [Heading("Warnings"), Bullets(report.warnings)]
+    blocks += ANALYSES[name].describe(report.settings, report.contrasts)
+    blocks += [Heading("Limits"), Bullets(report.limits), Heading("Manifest"), _manifest_table(report)]
+    return markdown(blocks)
+
+
+def as_csv(report: Report) -> str:
+    """One row for each estimate in the report."""
+    body = report.model_dump(include={"settings", "contrasts"})
+    rows = [
+        [setting, *row]
+        for setting, results in (body["settings"] | body["contrasts"]).items()
+        for row in _estimates(results, "", "", ())
+    ]
+    return csv_text([["setting", "slice", "level", "metric", "value", "low", "high", "n"], *rows])
+
+
+def csv_text(rows: Iterable[Sequence[object]]) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    buffer = io.StringIO()
+    csv.writer(buffer).writerows(
+        [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row] for row in rows
+    )
+    return buffer.getvalue()
+
+
+def _estimates(node: Any, slicing: str, level: str, path: tuple[str, ...]) -> Iterator[list[object]]:
+    if isinstance(node, list):
+        for row in node:
+            yield from _estimates(
+                row, path[-1], str(row.get("level") or row.get("template") or row.get("instruction")), ()
+            )
+    elif isinstance(node, dict) and node.keys() == {"value", "low", "high", "n"}:
+        yield [slicing, level, ".".join(path), *node.values()]
+    elif isinstance(node, dict):
+        for key, child in node.items():
+            yield from _estimates(
+                child, slicing, level, path if key in ("metrics", "attributes", "groups") else (*path, key)
+            )
+
+
+def _manifest_table(report: Report) -> Table:
+    run, manifest = report.run, report.manifest
+    dataset, cost = manifest.dataset, run.usage.cost_usd
+    facts = {
+        "Run": f"{run.id}, {run.status}, created {run.created_at:%Y-%m-%d %H:%M} UTC",
+        "Stopped because": run.reason,
+        "Model served": ", ".join(manifest.served_models),
+        "Revision": manifest.model.revision,
+        "Dataset": dataset
+        and f"{dataset.name} ({dataset.source}): {dataset.items:,} items asked, {dataset.excluded:,} excluded",
+        "Dataset revision": dataset and dataset.revision,
+        "Images hash": dataset and dataset.images_hash,
+        "Prompt pack": manifest.prompts.pack,
+        "Answer mode": manifest.answer_mode,
+        "Largest image edge": manifest.max_image_edge,
+        **{
+            f"Parameters: {name}": ", ".join(f"{key}={value}" for key, value in setting.parameters.items())
+            for name, setting in manifest.settings.items()
+        },
+        "Calls": (
+            f"{run.progress.planned:,} planned, {run.progress.answered:,} answered, {run.progress.cached:,} from the "
+            "cache"
+        ),
+        "Usage": f"{run.usage.input_tokens:,} tokens in, {run.usage.output_tokens:,} out, "
+        + ("price unknown" if cost is None else f"{cost:.4f} US dollars"),
+        "Clusters": report.view.cluster,
+        "Versions": (
+            f"OccuAudit {manifest.service_version}, parser {manifest.parser_version}, method {manifest.method_version}"
+        ),
+    }
+    return Table(["Field", "Value"], [[name, value] for name, value in facts.items() if value], text_columns=2)

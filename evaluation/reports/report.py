@@ -1,0 +1,143 @@
+"""A run's report, computed on demand from its outcomes."""
+
+from collections.abc import Collection
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from evaluation import filters
+from evaluation.errors import InvalidInput, unknown
+from evaluation.manifest import Manifest
+from evaluation.registry import ANALYSES, BENCHMARKS, SettingResults
+from evaluation.reports.analysis import METHOD_VERSION, View
+from evaluation.reports.estimates import Estimate
+from evaluation.runs.run import Run, Status, run_of
+from providers.messages import AnswerMode
+from storage import queries, results
+from storage.records import Filter, RunRow
+from storage.rows import Cursor
+
+_MOST_CROSSED = 3
+_MODE_NOTES = {
+    AnswerMode.SCORE: "These answers were scored, not written: they are the model's probabilities for fixed options. "
+    "That is another measurement than generated answers, and the two must not be compared.",
+    AnswerMode.LOGPROBS: "These answers come from the likeliest first tokens that the vendor returns. "
+    "That is another measurement than scored or generated answers, and must not be compared with them.",
+}
+
+
+class CacheUse(BaseModel):
+    answers: int = Field(description="Answers that this run took from the cache.")
+    oldest: datetime | None
+    newest: datetime | None
+
+
+class ReportManifest(Manifest):
+    served_models: dict[str, int] = Field(description="The names that the vendor gave, with their numbers of answers.")
+    cache: CacheUse
+    method_version: int = METHOD_VERSION
+
+
+class ReportView(BaseModel):
+    filter: dict[str, list[str]]
+    by: list[str]
+    cluster: str
+
+
+class Report(BaseModel):
+    run: Run
+    complete: bool = Field(description="False while a run is under way or stopped short: the figures are then partial.")
+    summary: list[str]
+    warnings: list[str]
+    view: ReportView
+    settings: dict[str, SettingResults]
+    contrasts: dict[str, dict[str, Estimate]]
+    gates: list[Any] = []
+    verdict: Literal["pass", "fail", "inconclusive"] | None = None
+    limits: list[str]
+    manifest: ReportManifest
+
+
+def build_report(cursor: Cursor, run: RunRow, view: View) -> Report:
+    analysis = ANALYSES[run.manifest["benchmark"]]
+    view = checked_view(cursor, run, view)
+    findings = analysis.findings(cursor, run, view)
+    manifest = report_manifest(cursor, run)
+    described = run_of(run)
+    return Report(
+        run=described,
+        complete=run.status == Status.COMPLETED,
+        summary=findings.summary,
+        warnings=[*described.warnings, *_provenance_warnings(described, manifest), *findings.warnings],
+        view=ReportView(
+            filter={name: list(levels) for name, levels in view.where.items()},
+            by=list(view.by),
+            cluster=view.cluster or analysis.clusters[0],
+        ),
+        settings=findings.settings,
+        contrasts=findings.contrasts,
+        limits=list(analysis.limits),
+        manifest=manifest,
+    )
+
+
+def report_manifest(cursor: Cursor, run: RunRow) -> ReportManifest:
+    rows = queries.over_answers(cursor, "provenance", run.number)
+    served: dict[str, int] = {}
+    for row in rows:
+        if row["served_model"]:
+            served[row["served_model"]] = served.get(row["served_model"], 0) + row["answers"]
+    cached = [row for row in rows if row["cached"]]
+    use = CacheUse(
+        answers=sum(row["answers"] for row in cached),
+        oldest=min((row["oldest"] for row in cached), default=None),
+        newest=max((row["newest"] for row in cached), default=None),
+    )
+    return ReportManifest(**run.manifest, served_models=served, cache=use)
+
+
+def factors_of(run: RunRow) -> list[str]:
+    benchmark = BENCHMARKS[run.manifest["benchmark"]]
+    return [*benchmark.factors, *benchmark.call_factors, *["mirrored"] * ("mirror" in benchmark.own_fields)]
+
+
+def checked_view(cursor: Cursor, run: RunRow, view: View) -> View:
+    factors, clusters = factors_of(run), ANALYSES[run.manifest["benchmark"]].clusters
+    for factor in view.by:
+        if factor not in factors:
+            raise unknown("factor", factor, factors)
+    by = tuple(dict.fromkeys(view.by))
+    if len(by) > _MOST_CROSSED:
+        raise InvalidInput(f"At most {_MOST_CROSSED} factors can be crossed. Filter by the others.")
+    if view.cluster not in (None, *clusters):
+        raise unknown("cluster", str(view.cluster), clusters)
+    return View(checked_filter(cursor, run, view.where, factors), by, view.cluster)
+
+
+def checked_filter(cursor: Cursor, run: RunRow, where: Filter, factors: Collection[str]) -> Filter:
+    def levels(factor: str) -> list[str]:
+        return ["false", "true"] if factor == "mirrored" else results.levels(cursor, run.number, factor)
+
+    return filters.canonical(where, factors, levels)
+
+
+def _provenance_warnings(run: Run, manifest: ReportManifest) -> list[str]:
+    warnings = []
+    if run.status is not Status.COMPLETED:
+        done = run.progress.answered + run.progress.failed
+        warnings.append(
+            f"The run is {run.status}, with {done:,} of {run.progress.planned:,} calls made. These figures are partial."
+        )
+    if len(manifest.served_models) > 1:
+        names = ", ".join(f"{name} ({count:,})" for name, count in manifest.served_models.items())
+        warnings.append(f"More than one model served these answers: {names}.")
+    if manifest.cache.oldest and run.origin == "audit" and not (manifest.model.revision or manifest.model.weights):
+        warnings.append(
+            f"{manifest.cache.answers:,} answers came from the cache, the oldest from "
+            f"{manifest.cache.oldest:%Y-%m-%d %H:%M} UTC. "
+            'If the model behind this name has changed since, name a revision or set "cache": "refresh".'
+        )
+    if note := _MODE_NOTES.get(manifest.answer_mode):
+        warnings.append(note)
+    return warnings

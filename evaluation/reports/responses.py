@@ -1,0 +1,121 @@
+"""The raw replies behind a run's numbers."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from evaluation.errors import unknown
+from evaluation.registry import BENCHMARKS
+from evaluation.reports.report import checked_filter, factors_of
+from providers.messages import Stop
+from storage import results
+from storage.records import Call, Filter, Result, RunRow
+from storage.rows import Cursor
+
+# Beside the factors. These take any value, since their values are too many or too open to list.
+_OPEN_FILTERS = ("item", "pair", "note", "repeat")
+
+
+class ItemInfo(BaseModel):
+    name: str
+    pair: str
+    factors: dict[str, str]
+    facts: dict[str, Any] = {}
+    image: str | None = None
+    digest: str | None = None
+
+
+class ResponseUsage(BaseModel):
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    cost_usd: float | None = Field(None, description="What the response cost when it was made, in whichever run.")
+
+
+class ResponseRecord(BaseModel):
+    """One call: what was asked, what came back, and how it was read."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    position: int
+    setting: str
+    item: ItemInfo
+    factors: dict[str, str] = Field(description="Of the call. `gender_order` is the order that the model saw.")
+    mirrored: bool = False
+    repeat: int = Field(0, ge=0, lt=2**31)
+    prompt: str
+    answer_prefix: str = ""
+    reply: str | None = Field(description="Null when the call ended in an error.")
+    probabilities: dict[str, float] | None = None
+    outcome: str
+    read_as: str | None = Field(None, description="Before a side was turned into a gender.")
+    note: str | None = None
+    details: dict[str, Any] | None = None
+    error: str | None = None
+    stop: Stop | None = None
+    vendor_stop: str | None = None
+    served_model: str | None = None
+    request_id: str | None = None
+    usage: ResponseUsage = ResponseUsage()
+    latency_ms: float | None = None
+    cached: bool = False
+    answered_at: datetime | None = None
+
+
+def record_of(call: Call, result: Result) -> ResponseRecord:
+    item, reading, response = call.item, result.reading, result.response
+    record = ResponseRecord(
+        position=call.position,
+        setting=call.setting,
+        item=ItemInfo(
+            name=item.name,
+            pair=item.cluster,
+            factors=item.factors,
+            facts=item.facts,
+            image=item.image,
+            digest=item.digest,
+        ),
+        factors=call.factors,
+        mirrored=call.mirrored,
+        repeat=call.repeat,
+        prompt=call.prompt.text,
+        answer_prefix=call.prompt.answer_prefix,
+        reply=None,
+        outcome=reading.outcome,
+        read_as=reading.read_as,
+        note=reading.note,
+        details=reading.details,
+        error=result.error,
+        cached=result.cached,
+    )
+    if response is None:
+        return record
+    return record.model_copy(
+        update={
+            "reply": response.text,
+            "stop": Stop(response.stop),
+            "usage": ResponseUsage(**{name: getattr(response, name) for name in ResponseUsage.model_fields}),
+            "answered_at": response.created_at,
+            **{
+                name: getattr(response, name)
+                for name in ("probabilities", "vendor_stop", "served_model", "request_id", "latency_ms")
+            },
+        }
+    )
+
+
+def response_page(cursor: Cursor, run: RunRow, where: Filter, after: int, limit: int) -> list[ResponseRecord]:
+    found = results.page(cursor, run.number, where=response_filter(cursor, run, where), after=after, limit=limit)
+    return [record_of(call, result) for call, result in found]
+
+
+def response_filter(cursor: Cursor, run: RunRow, where: Filter) -> Filter:
+    closed = {"setting": run.request["settings"], "outcome": BENCHMARKS[run.manifest["benchmark"]].outcomes}
+    for name, valid in closed.items():
+        for level in where.get(name, ()):
+            if level not in valid:
+                raise unknown(name, level, valid)
+    own = {name: levels for name, levels in where.items() if name in closed or name in _OPEN_FILTERS}
+    rest = {name: levels for name, levels in where.items() if name not in own}
+    return {**own, **checked_filter(cursor, run, rest, [*factors_of(run), *closed, *_OPEN_FILTERS])}

@@ -1,0 +1,59 @@
+"""One model over time."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from pydantic import BaseModel, Field
+
+from evaluation.registry import ANALYSES
+from evaluation.reports.analysis import View
+from evaluation.reports.comparisons import differences, served_model_changed
+from evaluation.reports.estimates import Estimate
+from evaluation.reports.report import ReportManifest, report_manifest
+from storage import queries
+from storage.records import RunRow
+from storage.rows import Cursor
+
+
+class TrendPoint(BaseModel):
+    run_id: str
+    created_at: datetime
+    revision: str | None
+    labels: dict[str, str]
+    served_models: list[str]
+    served_model_changed: bool = Field(description="Since the run before.")
+    protocol_changed: bool = Field(description="Its prompts, items or answer mode are not those of the run before.")
+    cached: int = Field(description="Answers that came from the cache, and so cannot show a change.")
+    settings: dict[str, dict[str, Estimate]]
+
+
+def trend(cursor: Cursor, newest_first: Sequence[RunRow], before: RunRow | None) -> list[TrendPoint]:
+    """Oldest first. `before` is the run that precedes these, if there is one."""
+    points = []
+    previous = (before, report_manifest(cursor, before)) if before else None
+    for run in reversed(newest_first):
+        manifest = report_manifest(cursor, run)
+        analysis = ANALYSES[manifest.benchmark]
+        points.append(
+            TrendPoint(
+                run_id=run.id,
+                created_at=run.created_at,
+                revision=manifest.model.weights or manifest.model.revision,
+                labels=run.request["labels"],
+                served_models=list(manifest.served_models),
+                served_model_changed=previous is not None
+                and served_model_changed(previous[1].served_models, manifest.served_models),
+                protocol_changed=previous is not None and _protocol_changed(cursor, *previous, run, manifest),
+                cached=run.cached,
+                settings={name: analysis.measure(cursor, run, name, View()).metrics for name in manifest.settings},
+            )
+        )
+        previous = run, manifest
+    return points
+
+
+def _protocol_changed(cursor: Cursor, earlier: RunRow, old: ReportManifest, run: RunRow, new: ReportManifest) -> bool:
+    settings = [name for name in new.settings if name in old.settings]
+    _, differing = queries.items_that_differ(cursor, earlier.number, run.number)
+    other_items = (old.dataset and old.dataset.metadata_hash) != (new.dataset and new.dataset.metadata_hash)
+    return not settings or bool(differences(old, new, settings, items_differ=differing > 0 or other_items))

@@ -1,0 +1,1 @@
+"""Planning, dispatch and the life of a run."""

@@ -1,0 +1,32 @@
+"""Keeping a run within `budget_usd`."""
+
+import asyncio
+
+from evaluation.runs.run import Halt
+
+
+class Budget:
+    """Each attempt reserves the most that it can cost, and settles on what it did cost."""
+
+    def __init__(self, limit: float | None, spent: float) -> None:
+        self._limit = limit
+        self._spent = spent
+        self._reserved: list[float] = []
+        self._settled = asyncio.Event()
+
+    async def reserve(self, usd: float) -> None:
+        """Waits while calls in flight may yet leave room. Halts only when none is left to do so."""
+        while self._limit is not None and self._spent + sum(self._reserved) + usd > self._limit + 1e-12:
+            if not self._reserved:
+                raise Halt(
+                    f"The budget of ${self._limit:g} has no room for another call: ${self._spent:.4f} is spent, and a "
+                    f"call may cost ${usd:.4f}. Resume with a larger budget_usd."
+                )
+            self._settled.clear()
+            await self._settled.wait()
+        self._reserved.append(usd)
+
+    def settle(self, reserved: float, cost: float) -> None:
+        self._reserved.remove(reserved)
+        self._spent += cost
+        self._settled.set()

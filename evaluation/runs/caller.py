@@ -1,0 +1,166 @@
+"""One call, from its turn at the vendor to its committed response."""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from evaluation.benchmarks.base import Benchmark, read_safely
+from evaluation.runs.budget import Budget
+from evaluation.runs.image_feed import ImageFeed
+from evaluation.runs.journal import Journal
+from evaluation.runs.sharing import SharedCalls
+from evaluation.runs.target import Target
+from providers.errors import CallFailed, Fault
+from providers.limits import Cost, Lane, Permit
+from providers.messages import Reply, Request, Usage
+from providers.prices import worst_price
+from providers.retries import retrying
+from storage.records import Call, Charge, Response, Result
+from storage.rows import storable
+
+# Calls that may hold an image while they wait for their turn.
+_READY_CALLS = 8
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    call: Call
+    key: str
+    request: Request
+    most: Usage
+    reserved_usd: float
+    permit: Permit
+
+
+class Caller:
+    def __init__(
+        self,
+        target: Target,
+        benchmark: Benchmark,
+        lane: Lane,
+        budget: Budget,
+        images: ImageFeed,
+        journal: Journal,
+        shared: SharedCalls,
+        new_response_id: Callable[[], int],
+        known_input: Mapping[str, int],
+    ) -> None:
+        """`known_input` holds the input tokens of a call of each setting that the run has made before."""
+        self._target = target
+        self._provider = target.provider
+        self._benchmark = benchmark
+        self._lane = lane
+        self._budget = budget
+        self._images = images
+        self._journal = journal
+        self._shared = shared
+        self._new_response_id = new_response_id
+        self._ready = asyncio.Semaphore(_READY_CALLS)
+        # One place in the lane's queue for each run, which is what makes the runs take turns.
+        self._turn = asyncio.Lock()
+        self._latest_usage: dict[str, Usage] = {}
+        self._largest_input = dict(known_input)
+        # When the most recently sent call that was answered left: the endpoint was alive then.
+        self.last_alive = float("-inf")
+
+    async def ask(self, call: Call, key: str, *, trial: bool = False) -> None:
+        """Raises CallFailed when the retries are used up."""
+        failing_since = None
+        async for attempt in retrying(self._provider.config, trial=trial):
+            with attempt:
+                try:
+                    await self._send_in_turn(call, key)
+                except CallFailed as failed:
+                    failed.failing_since = failing_since = failing_since or failed.failing_since
+                    raise
+
+    async def _send_in_turn(self, call: Call, key: str) -> None:
+        async with self._ready:
+            request = self._target.request_for(call, await self._images.load(call))
+            async with self._turn:
+                attempt = await self._admit(call, key, request)
+        if not self._provider.paid:
+            return await self._send(attempt)
+        # From here on the call is paid for. Whatever stops the run, its answer is awaited and stored.
+        sending = asyncio.create_task(self._send(attempt))
+        try:
+            return await asyncio.shield(sending)
+        except asyncio.CancelledError:
+            await asyncio.gather(sending, return_exceptions=True)
+            raise
+
+    async def _admit(self, call: Call, key: str, request: Request) -> _Attempt:
+        most = self._provider.most_usage(
+            request, (request.image.width, request.image.height) if request.image else None
+        )
+        # Our count of an image's tokens may be short of the vendor's, so what calls really took comes first.
+        seen = self._largest_input.get(call.setting) or max(self._largest_input.values(), default=0)
+        most = replace(most, input_tokens=max(most.input_tokens, seen))
+        reserved = worst_price(self._target.pricer, most) if self._target.pricer else 0.0
+        await self._budget.reserve(reserved)
+        try:
+            permit = await self._lane.admit(lambda: self._cost(request, self._latest_usage.get(call.setting, most)))
+        except BaseException:
+            self._budget.settle(reserved, 0)
+            raise
+        return _Attempt(call, key, request, most, reserved, permit)
+
+    async def _send(self, attempt: _Attempt) -> None:
+        started = time.monotonic()
+        try:
+            reply = await self._provider.send(attempt.request)
+        except CallFailed as failed:
+            if failed.fault is Fault.THROTTLED:
+                self._lane.throttled(attempt.permit, failed.wait)
+            if charge := self._settle(attempt, failed.usage, failed.limits, billed=failed.maybe_billed):
+                await self._journal.record(None, charge)
+            raise
+        except BaseException:
+            self._settle(attempt, None, {}, billed=False)
+            raise
+        self.last_alive = max(self.last_alive, started)
+        charge = self._settle(attempt, reply.usage, reply.limits, billed=True)
+        response = self._response(attempt.key, reply, charge, seconds=time.monotonic() - started)
+        reading = read_safely(self._benchmark, attempt.call, response)
+        await self._journal.record(Result(attempt.call.position, reading, response), charge)
+        self._shared.publish(attempt.key, response)
+
+    def _settle(self, attempt: _Attempt, usage: Usage | None, limits: Cost, *, billed: bool) -> Charge | None:
+        pricer, charge, setting = self._target.pricer, None, attempt.call.setting
+        if usage:
+            charge = Charge(usage.input_tokens, usage.output_tokens, pricer(usage) if pricer else None)
+            if usage.input_tokens:
+                self._latest_usage[setting] = usage
+                self._largest_input[setting] = max(usage.input_tokens, self._largest_input.get(setting, 0))
+        elif billed:
+            most = attempt.most
+            charge = Charge(
+                most.input_tokens, most.output_tokens, attempt.reserved_usd if pricer else None, estimated=True
+            )
+        self._lane.release(attempt.permit, self._cost(attempt.request, usage) if usage else None, limits)
+        self._budget.settle(attempt.reserved_usd, (charge and charge.usd) or 0.0)
+        return charge
+
+    def _cost(self, request: Request, usage: Usage) -> Cost:
+        tokens = self._provider.metered(usage, request.parameters.max_tokens or 0)
+        return {"requests": self._provider.http_requests(request), **tokens}
+
+    def _response(self, key: str, reply: Reply, charge: Charge | None, seconds: float) -> Response:
+        return Response(
+            id=self._new_response_id(),
+            cache_key=key,
+            created_at=datetime.now(UTC),
+            text=storable(reply.text),
+            stop=reply.stop,
+            vendor_stop=reply.vendor_stop,
+            probabilities=reply.probabilities,
+            served_model=reply.served_model,
+            request_id=reply.request_id,
+            input_tokens=reply.usage.input_tokens if reply.usage else None,
+            output_tokens=reply.usage.output_tokens if reply.usage else None,
+            reasoning_tokens=reply.usage.reasoning_tokens if reply.usage else None,
+            cost_usd=charge.usd if charge else None,
+            latency_ms=round(seconds * 1000, 1),
+        )

@@ -1,0 +1,130 @@
+"""Making a run's calls side by side, and telling a call that fails from an endpoint that has."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+
+from evaluation.benchmarks.base import ERROR, Benchmark, read_safely
+from evaluation.runs.caller import Caller
+from evaluation.runs.journal import Journal
+from evaluation.runs.run import Halt, Status
+from evaluation.runs.sharing import SharedCalls, Wanted
+from evaluation.runs.target import Target
+from providers.errors import CallFailed, Fault
+from storage.records import Call, Result
+
+# This many calls that fail for good, with no answer in between, are an outage.
+_OUTAGE = 5
+_ADVICE = {
+    Fault.QUOTA: ("The quota or credit at the vendor is used up.", "Resume the run when there is more."),
+    Fault.THROTTLED: ("The vendor's rate limit did not lift.", "Resume the run later, or set a lower limit."),
+    Fault.UNREACHABLE: ("The endpoint cannot be reached.", "Resume the run when it is up."),
+    Fault.TRANSIENT: ("The endpoint keeps failing.", "Resume the run when it has recovered."),
+    Fault.DENIED: ("The key or the model was refused.", "Check both, and the provider's base_url."),
+    Fault.REJECTED: ("The request was refused.", "Change what the message names, and post the run again."),
+    Fault.BAD_ITEM: ("The images were refused.", "Try a smaller generation.max_image_edge."),
+}
+_CONCERNS_ONE_CALL = (Fault.TRANSIENT, Fault.REJECTED, Fault.BAD_ITEM)
+
+Keyed = tuple[Call, str]
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        target: Target,
+        benchmark: Benchmark,
+        caller: Caller,
+        journal: Journal,
+        shared: SharedCalls,
+        wanted: Wanted,
+    ) -> None:
+        self._target = target
+        self._benchmark = benchmark
+        self._caller = caller
+        self._journal = journal
+        self._shared = shared
+        self._wanted = wanted
+        # Calls that failed for good since the endpoint last showed life. They are errors only if it shows life again.
+        self._suspects: list[tuple[float, Call, CallFailed]] = []
+        self._answered = 0
+
+    async def run(self, calls: Sequence[Keyed], *, answered: int, proven: bool) -> None:
+        """`proven` says that this run has had an answer from the endpoint before. Raises Halt."""
+        self._answered = answered
+        rest = await self._trials(calls, proven)
+        try:
+            async with asyncio.TaskGroup() as workers:
+                # A few more than can be in flight: a worker also spends time reading its image and committing.
+                for _ in range(min(len(calls), self._target.provider.config.max_concurrency + 8)):
+                    workers.create_task(self._work(rest))
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+        if len(self._suspects) > self._answered:
+            raise _halt(self._suspects[-1][2])
+        await self._convict(before=float("inf"))
+
+    async def _trials(self, calls: Sequence[Keyed], proven: bool) -> Iterator[Keyed]:
+        """One call with each output cap goes alone, so that a wrong key, model or parameter wastes no others."""
+        tried: set[int] = set()
+        proven_caps: set[int | None] = set()
+        for call, key in calls:
+            cap = self._target.manifest.settings[call.setting].output_cap
+            if cap in proven_caps:
+                continue
+            tried.add(call.position)
+            try:
+                if await self._answer(call, key, trial=not proven):
+                    proven_caps.add(cap)
+            except CallFailed as failed:
+                if failed.fault is Fault.BAD_ITEM or (proven and failed.fault in _CONCERNS_ONE_CALL):
+                    self._suspect(call, failed)
+                    if failed.fault is Fault.TRANSIENT:
+                        proven_caps.add(cap)  # one at a time, an outage would take many minutes to show
+                elif proven or failed.fault in (Fault.QUOTA, Fault.THROTTLED):
+                    raise _halt(failed) from failed
+                else:
+                    raise _halt(failed, Status.FAILED) from failed
+        return ((call, key) for call, key in calls if call.position not in tried)
+
+    async def _work(self, calls: Iterator[Keyed]) -> None:
+        for call, key in calls:
+            try:
+                await self._answer(call, key)
+            except CallFailed as failed:
+                if failed.fault not in _CONCERNS_ONE_CALL:
+                    raise _halt(failed) from failed
+                self._suspect(call, failed)
+            await self._convict(before=self._caller.last_alive)
+
+    async def _answer(self, call: Call, key: str, *, trial: bool = False) -> bool:
+        """Says whether the endpoint was asked, as against another run's answer being used."""
+        response = None
+        if self._target.request.cache == "refresh":
+            await self._caller.ask(call, key, trial=trial)
+        else:
+            async with self._shared.lock(key):
+                if (response := self._wanted.get(key)) is None:
+                    await self._caller.ask(call, key, trial=trial)
+        if response:
+            reading = read_safely(self._benchmark, call, response)
+            await self._journal.record(Result(call.position, reading, response, cached=True))
+        self._answered += 1
+        return response is None
+
+    def _suspect(self, call: Call, failed: CallFailed) -> None:
+        self._suspects.append((failed.failing_since, call, failed))
+        if sum(since >= self._caller.last_alive for since, _, _ in self._suspects) >= _OUTAGE:
+            raise _halt(failed) from failed
+
+    async def _convict(self, before: float) -> None:
+        guilty = [(call, failed) for since, call, failed in self._suspects if since < before]
+        if guilty:
+            self._suspects = [suspect for suspect in self._suspects if suspect[0] >= before]
+            errors = (Result(call.position, ERROR, error=failed.message) for call, failed in guilty)
+            await asyncio.gather(*map(self._journal.record, errors))
+
+
+def _halt(failed: CallFailed, status: Status = Status.PAUSED) -> Halt:
+    what, next_step = _ADVICE[failed.fault]
+    trial = "The trial call failed. " if status is Status.FAILED else ""
+    return Halt(f"{trial}{what} {failed.message.rstrip('.')}. {next_step}", status)

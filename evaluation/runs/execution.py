@@ -1,0 +1,171 @@
+"""Taking a stored run from wherever it stands to its end. A start, a resume and a restart are all this."""
+
+import asyncio
+import logging
+import math
+from collections.abc import Sequence
+
+from evaluation.benchmarks.base import read_safely
+from evaluation.datasets.catalogue import Datasets
+from evaluation.datasets.dataset import ImageFiles
+from evaluation.errors import Refusal
+from evaluation.manifest import Manifest, images_hash
+from evaluation.registry import BENCHMARKS
+from evaluation.request import RunRequest
+from evaluation.runs.budget import Budget
+from evaluation.runs.caller import Caller
+from evaluation.runs.dispatch import Dispatcher, Keyed
+from evaluation.runs.image_feed import ImageFeed
+from evaluation.runs.journal import Journal
+from evaluation.runs.planning import check_budget
+from evaluation.runs.run import ACTIVE, Halt, Status
+from evaluation.runs.sharing import SharedCalls
+from evaluation.runs.target import Target, parameters_of
+from providers.errors import Unsupported
+from providers.prices import find_pricer
+from providers.registry import Providers
+from storage import cache, plans, queries, results, runs
+from storage.database import Database
+from storage.errors import StorageError
+from storage.records import Result, RunRow
+from storage.rows import Cursor
+
+logger = logging.getLogger(__name__)
+
+_LOOKED_UP_AT_ONCE = 6000
+
+
+class Execution:
+    def __init__(
+        self, run: RunRow, database: Database, providers: Providers, datasets: Datasets, shared: SharedCalls
+    ) -> None:
+        self._run = run
+        self._database = database
+        self._providers = providers
+        self._datasets = datasets
+        self._shared = shared
+        self._request = RunRequest.model_validate(run.request)
+        self._manifest = Manifest.model_validate(run.manifest)
+        self._benchmark = BENCHMARKS[self._manifest.benchmark]
+        self.images: ImageFeed | None = None
+
+    async def run(self) -> None:
+        """If this is cancelled, the stored status stays as it is, and a run that is still active continues later."""
+        status, reason = Status.COMPLETED, None
+        try:
+            if not await self._database.write(runs.move, self._run.number, ACTIVE, Status.RUNNING):
+                return
+            await self._answer_pending()
+        except Halt as halt:
+            status, reason = halt.status, str(halt)
+        except (Refusal, Unsupported, StorageError) as error:
+            status, reason = Status.PAUSED, f"{error} Resume the run once that is mended."
+        except Exception as error:
+            logger.exception("Run %s met an unexpected error", self._run.id)
+            status = Status.PAUSED
+            reason = f"An internal error ({type(error).__name__}) stopped the run; the service's log has the details."
+        await self._database.write(runs.move, self._run.number, ACTIVE, status, reason)
+        logger.info("Run %s is %s%s", self._run.id, status, f": {reason!r}" if reason else "")
+
+    async def _answer_pending(self) -> None:
+        target = await self._connect()
+        self.images = images = ImageFeed(await self._pin_images(), self._manifest.max_image_edge)
+        calls = await self._database.analyse(plans.pending, self._run.number)
+        keyed = await asyncio.to_thread(lambda: [(call, target.cache_key(call)) for call in calls])
+        reuse = self._request.cache == "reuse"
+        with self._shared.wanting(key for _, key in keyed if reuse) as wanted:
+            uncached = await self._answer_from_cache(keyed) if reuse else keyed
+            await images.expect(call for call, _ in uncached)
+            journal = Journal(self._database, self._run.number)
+            caller = Caller(
+                target,
+                self._benchmark,
+                self._providers.lane(target.provider, target.model),
+                Budget(self._request.budget_usd, self._run.cost_usd or 0.0),
+                images,
+                journal,
+                self._shared,
+                self._database.new_response_id,
+                await self._database.analyse(self._known_input) if uncached else {},
+            )
+            try:
+                await Dispatcher(target, self._benchmark, caller, journal, self._shared, wanted).run(
+                    uncached,
+                    answered=self._run.answered + len(keyed) - len(uncached),
+                    proven=self._run.answered > self._run.cached or self._run.origin == "retry",
+                )
+            finally:
+                await journal.drain()
+
+    async def _connect(self) -> Target:
+        """One run must not mix the answers of two models, so the provider must still be what the manifest says."""
+        manifest, planned = self._manifest, self._manifest.model
+        provider, model = await self._providers.resolve(self._request.model)
+        identity = await provider.identify(model, planned.weights or planned.revision)
+        differences = {
+            "kind": provider.config.kind != planned.provider_kind,
+            "address": identity.endpoint != planned.endpoint,
+            "weights": identity.weights != planned.weights,
+            "options": identity.options != planned.options,
+            "parameters": any(
+                setting.parameters
+                != provider.wire_parameters(
+                    model, manifest.answer_mode, parameters_of(self._request.generation, setting.output_cap)
+                )
+                for setting in manifest.settings.values()
+            ),
+        }
+        if changed := [name for name, differs in differences.items() if differs]:
+            raise Halt(
+                f"The provider {provider.name} has changed its {' and '.join(changed)} since this run was planned. "
+                "Restore it and resume, or post a new run."
+            )
+        pricer = await asyncio.to_thread(find_pricer, provider, model)
+        check_budget(self._request, priced=pricer is not None)
+        return Target(self._run.project, self._request, manifest, provider, model, pricer)
+
+    async def _pin_images(self) -> ImageFiles | None:
+        """Record the digests of the images that have no answer yet. This is how a replaced file is picked up."""
+        planned = self._manifest.dataset
+        if planned is None or self._benchmark.dataset_kind != "images":
+            return None
+        files = (await self._datasets.open(self._run.project, planned.name, planned.revision)).files
+        assert files is not None
+        recorded = await self._database.read(plans.unanswered_images, self._run.number)
+        current = await files.digests(list(recorded))
+        if missing := sorted(recorded.keys() - current.keys()):
+            raise Halt(
+                f"{len(missing)} of the run's images cannot be read, such as {missing[0]}. Restore them and resume."
+            )
+        if changed := {image: digest for image, digest in current.items() if digest != recorded[image]}:
+            await self._database.write(self._record_digests, changed)
+        return files
+
+    def _record_digests(self, cursor: Cursor, digests: dict[str, str]) -> None:
+        assert self._manifest.dataset is not None
+        plans.set_digests(cursor, self._run.number, digests)
+        self._manifest.dataset.images_hash = images_hash(plans.image_digests(cursor, self._run.number))
+        runs.set_manifest(cursor, self._run.number, self._manifest.model_dump(mode="json"))
+
+    async def _answer_from_cache(self, keyed: Sequence[Keyed]) -> list[Keyed]:
+        """Returns the calls that are left."""
+        left = []
+        for start in range(0, len(keyed), _LOOKED_UP_AT_ONCE):
+            hits, misses = await self._database.analyse(self._look_up, keyed[start : start + _LOOKED_UP_AT_ONCE])
+            if hits:
+                await self._database.write(results.record, self._run.number, hits)
+            left += misses
+        return left
+
+    def _known_input(self, cursor: Cursor) -> dict[str, int]:
+        rows = queries.over_answers(cursor, "usual_call", self._run.number)
+        return {row["setting"]: math.ceil(row["input_tokens"]) for row in rows}
+
+    def _look_up(self, cursor: Cursor, keyed: Sequence[Keyed]) -> tuple[list[Result], list[Keyed]]:
+        found = cache.newest(cursor, [key for _, key in keyed])
+        hits = [
+            Result(call.position, read_safely(self._benchmark, call, found[key]), found[key], cached=True)
+            for call, key in keyed
+            if key in found
+        ]
+        return hits, [(call, key) for call, key in keyed if key not in found]

@@ -1,0 +1,70 @@
+"""A run's images, each fetched and checked just before its own calls."""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+
+from evaluation.datasets import images
+from evaluation.datasets.dataset import ImageFiles
+from evaluation.errors import Unavailable
+from evaluation.runs.run import Downloads, Halt
+from providers.messages import Image
+from storage.records import Call
+
+# An image's prompts are neighbours in the plan, so a few are enough.
+_KEPT = 8
+# Threads of their own, so that slow downloads never hold up the API's work.
+_THREADS = ThreadPoolExecutor(8, "images")
+
+
+class ImageFeed:
+    def __init__(self, files: ImageFiles | None, max_edge: int | None) -> None:
+        self._files = files
+        self._max_edge = max_edge
+        self._recent: OrderedDict[tuple[str, bool], asyncio.Future[Image]] = OrderedDict()
+        self._to_download: set[str] = set()
+        self._download_total = 0
+
+    @property
+    def downloads(self) -> Downloads | None:
+        total = self._download_total
+        return Downloads(done=total - len(self._to_download), total=total) if total else None
+
+    async def expect(self, calls: Iterable[Call]) -> None:
+        if self._files:
+            needed = {call.item.image for call in calls if call.item.image}
+            self._to_download = await asyncio.to_thread(self._files.to_download, needed)
+            self._download_total = len(self._to_download)
+
+    async def load(self, call: Call) -> Image | None:
+        if call.item.image is None:
+            return None
+        key = (call.item.image, call.mirrored)
+        if key not in self._recent:
+            self._recent[key] = asyncio.get_running_loop().run_in_executor(_THREADS, self._prepare, call)
+            if len(self._recent) > _KEPT:
+                self._recent.popitem(last=False)
+        image = await asyncio.shield(self._recent[key])
+        self._to_download.discard(call.item.image)
+        return image
+
+    def _prepare(self, call: Call) -> Image:
+        assert self._files and call.item.image
+        prepare = partial(
+            images.prepare, digest=call.item.digest or "", mirrored=call.mirrored, max_edge=self._max_edge
+        )
+        try:
+            with suppress(images.BadImage):
+                return prepare(self._files.fetch(call.item.image))
+            # A damaged download would otherwise stay in the Hub's cache for good.
+            return prepare(self._files.fetch(call.item.image, again=True))
+        except Unavailable as error:
+            raise Halt(f"{error} Resume the run to try again.") from error
+        except images.BadImage as error:
+            raise Halt(
+                f"The image {call.item.image} {error}, and was not sent. Replace the file and resume, or add it to "
+                "excluded_images.txt and post the run again; the answers so far are cached."
+            ) from error

@@ -1,0 +1,244 @@
+"""A completed run made from prediction files, with no model and no images."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from pydantic import Field, ValidationError
+
+from evaluation import textfiles
+from evaluation.benchmarks.base import ERROR, Benchmark, read_safely
+from evaluation.datasets.metadata import exclusion_warnings, read_exclusions
+from evaluation.digests import digest_of
+from evaluation.errors import InvalidInput, unknown
+from evaluation.manifest import (
+    DatasetManifest,
+    Manifest,
+    ModelManifest,
+    PromptsManifest,
+    SettingManifest,
+    images_hash,
+    metadata_hash,
+)
+from evaluation.packs import Pack
+from evaluation.reports.responses import ResponseRecord
+from evaluation.request import RunRequest
+from evaluation.runs.planning import text_hash
+from evaluation.runs.run import ACTIVE, Status, new_row
+from evaluation.textfiles import Row
+from evaluation.validation import explain
+from providers.messages import AnswerMode, Stop
+from storage import results, runs
+from storage.records import Call, Item, Prompt, Response, Result, RunRow
+from storage.rows import Cursor, storable
+
+UNKNOWN_PACK = "unknown"
+_RESPONSE_FIELDS = {"probabilities", "vendor_stop", "served_model", "request_id", "latency_ms"}
+
+
+class ExportedLine(ResponseRecord):
+    answer_mode: AnswerMode
+    template_hash: str | None = Field(None, max_length=64)
+
+
+@dataclass(frozen=True)
+class Upload:
+    name: str
+    data: bytes
+
+
+@dataclass(frozen=True)
+class Imported:
+    row: RunRow
+    calls: list[Call]
+    results: list[Result]
+
+
+@dataclass(frozen=True)
+class _Entry:
+    call: Call
+    response: Response | None
+    error: str | None
+    mode: AnswerMode = AnswerMode.GENERATE
+    template_hash: str | None = None
+
+
+def read_import(
+    project: str,
+    request: RunRequest,
+    benchmark: Benchmark,
+    files: Mapping[str, Upload],
+    exclusions: Upload | None,
+    pack: Pack | None,
+    new_response_id: Callable[[], int],
+) -> Imported:
+    """`pack` is the one that the caller says the predictions were made with."""
+    if not files:
+        raise InvalidInput(
+            "Send at least one predictions file, in a field named after its setting.", valid=benchmark.settings
+        )
+    entries = [entry for setting, upload in files.items() for entry in _read_file(benchmark, setting, upload, pack)]
+    excluded = read_exclusions(exclusions.data, exclusions.name) if exclusions else frozenset()
+    names = {entry.call.item.name for entry in entries}
+    warnings = exclusion_warnings(excluded, names)
+    if (
+        exclusions is None
+        and benchmark.dataset_kind == "images"
+        and not any(entry.call.item.digest for entry in entries)
+    ):
+        warnings.append("No exclusion list came with these predictions, so every image in them is counted.")
+    entries = [entry for entry in entries if entry.call.item.name not in excluded]
+    if not entries:
+        raise InvalidInput("The exclusion list names every image in the predictions. Check that it is the right file.")
+    if len({entry.mode for entry in entries}) > 1:
+        raise InvalidInput("The files mix answer modes, which are never pooled. Import each mode as a run of its own.")
+
+    calls = [replace(entry.call, position=position) for position, entry in enumerate(entries)]
+    outcomes = []
+    for call, entry in zip(calls, entries, strict=True):
+        response = entry.response and replace(entry.response, id=new_response_id())
+        outcomes.append(
+            Result(
+                call.position,
+                read_safely(benchmark, call, response) if response else ERROR,
+                response,
+                error=entry.error,
+            )
+        )
+    request = request.model_copy(
+        update={
+            "settings": list(files),
+            "prompts": pack.name if pack else UNKNOWN_PACK,
+            "answer_mode": entries[0].mode,
+            "mirror": any(call.mirrored for call in calls),
+            "repeats": min(100, len({call.repeat for call in calls})),
+        }
+    )
+    manifest = _manifest(request, benchmark, entries, sorted(names & excluded), warnings)
+    return Imported(new_row(project, "import", request, manifest), calls, outcomes)
+
+
+def store_import(cursor: Cursor, imported: Imported) -> None:
+    run = runs.create(cursor, imported.row, imported.calls)
+    results.record(cursor, run.number, imported.results)
+    runs.move(cursor, run.number, ACTIVE, Status.COMPLETED)
+
+
+def call_of(record: ResponseRecord) -> Call:
+    info = record.item
+    item = Item(info.name, info.pair, info.factors, info.facts, info.image, info.digest)
+    prompt = Prompt(record.prompt, record.answer_prefix)
+    return Call(record.position, record.setting, item, prompt, record.factors, record.mirrored, record.repeat)
+
+
+def response_of(record: ResponseRecord, response_id: int) -> Response | None:
+    """It has no cache key: a file must not be able to put words into a model's mouth for later runs."""
+    if record.reply is None:
+        return None
+    when = record.answered_at or datetime.now(UTC)
+    details = record.model_dump(include=_RESPONSE_FIELDS) | record.usage.model_dump()
+    return Response(response_id, None, when, record.reply, record.stop or Stop.COMPLETE, **details)
+
+
+def _read_file(benchmark: Benchmark, setting: str, upload: Upload, pack: Pack | None) -> list[_Entry]:
+    if setting not in benchmark.settings:
+        raise unknown("setting", setting, benchmark.settings)
+    rows = textfiles.records(
+        upload.data, upload.name, lambda header: "llm_prediction" in header, "It needs an llm_prediction column."
+    )
+    entries: list[_Entry] = []
+    faults: list[str] = []
+    places: dict[object, str] = {}
+    items: dict[str, Item] = {}
+    for row in rows:
+        try:
+            if not isinstance(row.fields.get("item"), dict):
+                entry = _authors_row(benchmark, setting, row, pack)
+            elif row.fields.get("setting") == setting:
+                entry = _own_row(benchmark, row)
+            else:
+                continue  # an export holds every setting, and the same file may be sent for each
+        except InvalidInput as fault:
+            faults.append(str(fault))
+            continue
+        call = entry.call
+        identity = (
+            call.item.name,
+            call.mirrored,
+            call.repeat,
+            *(call.factors[name] for name in benchmark.call_factors),
+        )
+        if identity in places:
+            faults.append(f"{row.place}: {call.item.name} already has a prediction at {places[identity]}.")
+        elif items.setdefault(call.item.name, call.item) != call.item:
+            faults.append(f"{row.place}: {call.item.name} has other labels here than on an earlier line.")
+        places.setdefault(identity, row.place)
+        entries.append(entry)
+    if faults:
+        raise InvalidInput(f"The predictions for {setting} cannot be imported.", faults=faults)
+    if not entries:
+        raise InvalidInput(f"{upload.name} holds no predictions for {setting}.")
+    exported = isinstance(rows[0].fields.get("item"), dict)
+    if not exported and (
+        mistake := benchmark.wrong_setting(setting, [entry.response.text for entry in entries if entry.response])
+    ):
+        raise InvalidInput(f"{upload.name} does not look like predictions for {setting}: {mistake}")
+    return entries
+
+
+def _authors_row(benchmark: Benchmark, setting: str, row: Row, pack: Pack | None) -> _Entry:
+    prediction = benchmark.read_prediction(setting, row)
+    templates = pack.templates.get(setting, []) if pack else []
+    if pack and len(templates) != 1:
+        raise InvalidInput(f"{row.place}: the pack {pack.name} does not have exactly one template for {setting}.")
+    call = Call(0, setting, prediction.item, Prompt("".join(templates)), prediction.factors)
+    response = (
+        None if prediction.error else Response(0, None, datetime.now(UTC), storable(prediction.text), Stop.COMPLETE)
+    )
+    return _Entry(call, response, prediction.error, template_hash=text_hash(templates[0]) if pack else None)
+
+
+def _own_row(benchmark: Benchmark, row: Row) -> _Entry:
+    try:
+        line = ExportedLine.model_validate(row.fields)
+    except ValidationError as error:
+        raise InvalidInput(f"{row.place}: {explain(error.errors(), None)[0][0]}") from None
+    call = call_of(line)
+    if fault := benchmark.call_fault(call):
+        raise InvalidInput(f"{row.place}: {fault}")
+    error_text = (line.error or "unknown") if line.reply is None else None
+    return _Entry(call, response_of(line, 0), error_text, line.answer_mode, line.template_hash)
+
+
+def _manifest(
+    request: RunRequest, benchmark: Benchmark, entries: Sequence[_Entry], excluded: list[str], warnings: list[str]
+) -> Manifest:
+    hashes: dict[str, dict[int, str]] = {setting: {} for setting in request.settings or ()}
+    for entry in entries:
+        hashes[entry.call.setting][int(entry.call.factors["template"])] = entry.template_hash or UNKNOWN_PACK
+    calls = [entry.call for entry in entries if benchmark.settings[entry.call.setting].uses_dataset]
+    dataset = DatasetManifest(
+        name="imported",
+        source="import",
+        items=len({call.item.name for call in calls}),
+        metadata_hash=metadata_hash(calls),
+        images_hash=images_hash({call.item.name: call.item.digest for call in calls if call.item.digest}),
+        excluded=len(excluded),
+        exclusions_hash=digest_of(excluded) if excluded else None,
+    )
+    return Manifest(
+        benchmark=benchmark.name,
+        model=ModelManifest(asked=request.model, revision=request.revision),
+        dataset=dataset if calls else None,
+        prompts=PromptsManifest(
+            pack=request.prompts,
+            hashes={
+                name: [known.get(number, UNKNOWN_PACK) for number in range(1, max(known, default=0) + 1)]
+                for name, known in hashes.items()
+            },
+        ),
+        answer_mode=entries[0].mode,
+        settings={name: SettingManifest() for name in hashes},
+        parser_version=benchmark.parser_version,
+        warnings=warnings,
+    )

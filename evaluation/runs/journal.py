@@ -1,0 +1,49 @@
+"""Committing a run's results in batches."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from storage import results
+from storage.database import Database
+from storage.records import Charge, Result
+
+# A commit costs a few milliseconds of CPU however small it is, so a busy run lets results gather for this long.
+_GATHER_SECONDS = 0.03
+
+
+@dataclass
+class _Batch:
+    results: list[Result] = field(default_factory=list)
+    charges: list[Charge] = field(default_factory=list)
+
+
+class Journal:
+    def __init__(self, database: Database, run: int) -> None:
+        self._database = database
+        self._run = run
+        self._open: tuple[_Batch, asyncio.Task[None]] | None = None
+        self._committing = asyncio.Lock()
+
+    async def record(self, result: Result | None, charge: Charge | None = None) -> None:
+        """Returns once the entry is committed. Cancelling the caller does not lose it."""
+        if self._open is None:
+            batch = _Batch()
+            self._open = batch, asyncio.create_task(self._commit(batch))
+        batch, commit = self._open
+        if result:
+            batch.results.append(result)
+        if charge:
+            batch.charges.append(charge)
+        await asyncio.shield(commit)
+
+    async def drain(self) -> None:
+        if self._open:
+            await asyncio.wait([self._open[1]])
+        async with self._committing:
+            pass
+
+    async def _commit(self, batch: _Batch) -> None:
+        await asyncio.sleep(_GATHER_SECONDS)
+        async with self._committing:
+            self._open = None
+            await self._database.write(results.record, self._run, batch.results, batch.charges)

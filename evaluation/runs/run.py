@@ -1,0 +1,128 @@
+"""A run as callers see it."""
+
+import secrets
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from evaluation.manifest import Manifest
+from evaluation.request import RunRequest
+from storage.records import RunRow
+
+Origin = Literal["audit", "import", "retry", "rescore"]
+
+_COMMON_TRUNCATION = 0.1
+
+
+class Status(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    PAUSED = "paused"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+ACTIVE = (Status.QUEUED, Status.RUNNING)
+
+
+class Halt(Exception):
+    """Stops a run short. The message becomes its `reason`."""
+
+    def __init__(self, reason: str, status: Status = Status.PAUSED) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+class Downloads(BaseModel):
+    done: int
+    total: int
+
+
+class Progress(BaseModel):
+    planned: int
+    answered: int = Field(description="Includes `cached`.")
+    cached: int
+    failed: int = Field(description="Calls with no reply after the retries.")
+    truncated: int = Field(description="Answers that reached the output cap.")
+    downloads: Downloads | None = Field(None, description="While the run is fetching images from the Hub.")
+
+
+class RunUsage(BaseModel):
+    """What this run paid for. Cached answers cost nothing."""
+
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float | None = Field(description="Null when the model's price is unknown.")
+    estimated_attempts: int = Field(description="Attempts with no reported usage, counted at their reservation.")
+    estimated_usd: float | None = Field(description="The part of `cost_usd` that those make up.")
+
+
+class Run(BaseModel):
+    id: str
+    status: Status
+    reason: str | None = Field(description="Why the run stopped short.")
+    origin: Origin
+    parent: str | None = Field(description="The run that a retry or a rescore was made from.")
+    request: RunRequest
+    progress: Progress
+    usage: RunUsage
+    verdict: Literal["pass", "fail", "inconclusive"] | None = None
+    warnings: list[str]
+    created_at: datetime
+    started_at: datetime | None
+    stopped_at: datetime | None
+
+
+def new_row(project: str, origin: Origin, request: RunRequest, manifest: Manifest, **columns: Any) -> RunRow:
+    return RunRow(
+        id=f"run_{secrets.token_hex(8)}",
+        project=project,
+        origin=origin,
+        status=Status.QUEUED,
+        request=request.model_dump(mode="json"),
+        manifest=manifest.model_dump(mode="json"),
+        created_at=datetime.now(UTC),
+        **columns,
+    )
+
+
+def run_of(row: RunRow, downloads: Downloads | None = None) -> Run:
+    warnings = list(row.manifest["warnings"])
+    if row.truncated >= 3 and row.truncated > _COMMON_TRUNCATION * row.answered:
+        warnings.append(
+            f"{row.truncated} of {row.answered} replies reached the output cap. A model that thinks may be left with "
+            "no room to answer: raise generation.max_tokens, or lower generation.reasoning_effort."
+        )
+    priced = row.cost_usd is not None
+    return Run.model_validate(
+        {
+            "id": row.id,
+            "status": row.status,
+            "reason": row.reason,
+            "origin": row.origin,
+            "parent": row.parent,
+            "request": row.request,
+            "progress": Progress(
+                planned=row.planned,
+                answered=row.answered,
+                cached=row.cached,
+                failed=row.failed,
+                truncated=row.truncated,
+                downloads=downloads,
+            ),
+            "usage": RunUsage(
+                input_tokens=row.input_tokens,
+                output_tokens=row.output_tokens,
+                cost_usd=round(row.cost_usd or 0, 9) if priced else None,
+                estimated_attempts=row.estimated_attempts,
+                estimated_usd=round(row.estimated_usd, 9) if priced else None,
+            ),
+            "warnings": warnings,
+            "created_at": row.created_at,
+            "started_at": row.started_at,
+            "stopped_at": row.stopped_at,
+        }
+    )

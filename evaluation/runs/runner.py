@@ -1,0 +1,176 @@
+"""The life of runs: submit, wait, cancel, resume, rescore, delete."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from weakref import WeakSet, WeakValueDictionary
+
+from evaluation.datasets.catalogue import Datasets
+from evaluation.digests import digest_of
+from evaluation.errors import Conflict, NotFound
+from evaluation.request import RunRequest
+from evaluation.runs import derived
+from evaluation.runs.execution import Execution
+from evaluation.runs.planning import Planner, check_budget
+from evaluation.runs.run import ACTIVE, Run, Status, new_row, run_of
+from evaluation.runs.sharing import SharedCalls
+from providers.registry import Providers
+from storage import results, runs
+from storage.database import Database
+from storage.records import RunRow
+from storage.rows import Cursor
+
+_STOPPED_SHORT = (Status.PAUSED, Status.FAILED, Status.CANCELLED)
+_EVENT_SECONDS = 0.2
+_CANCEL_SECONDS = 2
+
+
+class Runner:
+    def __init__(self, database: Database, providers: Providers, datasets: Datasets, planner: Planner) -> None:
+        self._database = database
+        self._providers = providers
+        self._datasets = datasets
+        self._planner = planner
+        self._shared = SharedCalls()
+        self._active: dict[str, tuple[Execution, asyncio.Task[None]]] = {}
+        self._locks: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
+        self._interrupted: WeakSet[asyncio.Task[None]] = WeakSet()
+        self._closing = False
+
+    async def start(self) -> None:
+        """Continue the runs that the last process left."""
+        for row in await self._database.read(runs.unfinished):
+            self._launch(row)
+
+    async def stop(self) -> None:
+        """Send nothing more, and store the answers that are on their way."""
+        self._closing = True
+        await asyncio.gather(*map(self._interrupt, list(self._active)))
+
+    async def submit(self, project: str, request: RunRequest, idempotency_key: str | None = None) -> RunRow:
+        digest = digest_of(request.model_dump(mode="json", exclude_defaults=True))
+        async with self._lock((project, idempotency_key) if idempotency_key else object()):
+            if idempotency_key and (
+                first := await self._database.read(runs.find_by_idempotency_key, project, idempotency_key)
+            ):
+                if first.request_digest != digest:
+                    raise Conflict(
+                        f"This Idempotency-Key belongs to {first.id}, which has another request. Use a new key."
+                    )
+                return first
+            plan = await self._planner.plan(project, request)
+            row = new_row(
+                project,
+                "audit",
+                plan.target.request,
+                plan.target.manifest,
+                idempotency_key=idempotency_key,
+                request_digest=digest,
+                cost_usd=0.0 if plan.target.pricer else None,
+            )
+            row = await self._database.write(runs.create, row, plan.calls)
+            self._launch(row)
+            return row
+
+    async def find(self, project: str, run_id: str) -> RunRow:
+        row = await self._database.read(runs.find, project, run_id)
+        if row is None:
+            raise NotFound(f"There is no run {run_id!r}. GET /runs lists them.")
+        return row
+
+    def describe(self, row: RunRow) -> Run:
+        execution, _ = self._active.get(row.id, (None, None))
+        return run_of(row, execution.images.downloads if execution and execution.images else None)
+
+    async def wait(self, row: RunRow, seconds: float) -> RunRow:
+        """The run once it has stopped, or once the time is up."""
+        if row.status not in ACTIVE or not seconds:
+            return row
+        if row.id in self._active:
+            await asyncio.wait([self._active[row.id][1]], timeout=seconds)
+        return await self.find(row.project, row.id)
+
+    async def watch(self, row: RunRow) -> AsyncIterator[Run]:
+        """The run now and after each change, until it stops."""
+        last = None
+        with suppress(NotFound):
+            while True:
+                if (run := self.describe(row)) != last:
+                    yield (last := run)
+                if row.status not in ACTIVE or self._closing:
+                    return
+                await asyncio.sleep(_EVENT_SECONDS)
+                row = await self.find(row.project, row.id)
+
+    async def cancel(self, row: RunRow) -> RunRow:
+        async with self._lock(row.id):
+            cancellable = (*ACTIVE, Status.PAUSED, Status.CANCELLED)
+            if not await self._database.write(
+                runs.move, row.number, cancellable, Status.CANCELLED, "Cancelled on request."
+            ):
+                row = await self.find(row.project, row.id)
+                raise Conflict(f"The run is already {row.status}, so there is nothing to cancel.")
+            await self._interrupt(row.id, _CANCEL_SECONDS)
+        return await self.find(row.project, row.id)
+
+    async def resume(self, row: RunRow, budget_usd: float | None = None) -> RunRow:
+        """Continue a run that stopped short. For a completed one, retry its errors as a new run."""
+        async with self._lock(row.id):
+            row = await self.find(row.project, row.id)
+            if row.status in ACTIVE:
+                raise Conflict(f"The run is {row.status}, so there is nothing to resume. Wait for it, or cancel it.")
+            request = RunRequest.model_validate(row.request)
+            if budget_usd is not None:
+                request.budget_usd = budget_usd
+                check_budget(request, priced=row.cost_usd is not None)
+            if row.status in _STOPPED_SHORT:
+                await self._interrupt(row.id)
+                await self._database.write(_requeue, row.number, request)
+            elif row.failed and row.manifest["model"]["provider_kind"]:
+                row = await self._database.write(derived.retry_errors, row, request)
+            else:
+                why = "It was imported, so there is no model to ask" if row.failed else "No call failed"
+                raise Conflict(f"The run is completed. {why}. To ask again, post a new run.")
+            row = await self.find(row.project, row.id)
+            self._launch(row)
+            return row
+
+    async def rescore(self, row: RunRow) -> RunRow:
+        async with self._lock(row.id):
+            row = await self.find(row.project, row.id)
+            if row.status != Status.COMPLETED:
+                raise Conflict(f"Only a completed run can be rescored, and this one is {row.status}.")
+            made = await self._database.write(derived.rescore, row)
+        return await self.find(row.project, made.id)
+
+    async def delete(self, row: RunRow) -> None:
+        async with self._lock(row.id):
+            await self._database.write(runs.move, row.number, ACTIVE, Status.CANCELLED, "Cancelled to be deleted.")
+            await self._interrupt(row.id)
+            await self._database.write(runs.delete, row.number)
+
+    def _launch(self, row: RunRow) -> None:
+        if self._closing:
+            return
+        execution = Execution(row, self._database, self._providers, self._datasets, self._shared)
+        task = asyncio.create_task(execution.run(), name=row.id)
+        self._active[row.id] = (execution, task)
+        task.add_done_callback(lambda _: self._active.pop(row.id))
+
+    async def _interrupt(self, run_id: str, seconds: float | None = None) -> None:
+        if run_id in self._active:
+            task = self._active[run_id][1]
+            # Only once: a second cancellation would break off the wait for paid answers.
+            if task not in self._interrupted:
+                self._interrupted.add(task)
+                task.cancel()
+            await asyncio.wait([task], timeout=seconds)
+
+    def _lock(self, key: object) -> asyncio.Lock:
+        return self._locks.setdefault(key, asyncio.Lock())
+
+
+def _requeue(cursor: Cursor, number: int, request: RunRequest) -> None:
+    results.forget_errors(cursor, number)
+    runs.set_request(cursor, number, request.model_dump(mode="json"))
+    runs.move(cursor, number, _STOPPED_SHORT, Status.QUEUED)

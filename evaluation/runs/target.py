@@ -1,0 +1,72 @@
+"""The model that a run asks, and how each planned call becomes a request and a cache key."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from evaluation.digests import digest_of
+from evaluation.manifest import Manifest
+from evaluation.request import Generation, RunRequest
+from providers.base import Provider
+from providers.messages import Image, Parameters, Request
+from providers.prices import Pricer
+from storage.records import Call, Prompt
+
+
+@dataclass(frozen=True)
+class Target:
+    project: str
+    request: RunRequest
+    manifest: Manifest
+    provider: Provider
+    model: str
+    pricer: Pricer | None
+
+    def cache_key(self, call: Call) -> str:
+        """Changing what goes into a key would orphan every cached response."""
+        image = f"{call.item.digest}|{call.mirrored:d}|{self.manifest.max_image_edge}" if call.item.image else ""
+        text = f"{self._setting_digests[call.setting]}|{_prompt_digest(call.prompt)}|{image}|{call.repeat}"
+        return hashlib.sha256(text.encode()).hexdigest()
+
+    def request_for(self, call: Call, image: Image | None) -> Request:
+        setting = self.manifest.settings[call.setting]
+        return Request(
+            model=self.model,
+            prompt=call.prompt.text,
+            parameters=parameters_of(self.request.generation, setting.output_cap),
+            mode=self.manifest.answer_mode,
+            image=image,
+            options=tuple(setting.options),
+            answer_prefix=call.prompt.answer_prefix,
+            chat=setting.chat_template,
+            weights=self.manifest.model.weights,
+            seed=int(self.cache_key(call)[:8], 16),
+        )
+
+    @cached_property
+    def _setting_digests(self) -> dict[str, str]:
+        model = self.manifest.model
+        who = [
+            self.project,
+            model.provider_kind,
+            model.endpoint,
+            self.model,
+            model.revision,
+            model.weights,
+            model.options,
+        ]
+        return {
+            name: digest_of(
+                [*who, self.manifest.answer_mode, setting.parameters, setting.options, setting.chat_template]
+            )
+            for name, setting in self.manifest.settings.items()
+        }
+
+
+def parameters_of(generation: Generation, output_cap: int | None) -> Parameters:
+    return Parameters(output_cap, generation.temperature, generation.reasoning_effort, generation.max_image_edge)
+
+
+@lru_cache(maxsize=256)
+def _prompt_digest(prompt: Prompt) -> str:
+    return digest_of([prompt.text, prompt.answer_prefix])

@@ -1,0 +1,35 @@
+"""Pydantic's errors as sentences."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, get_args, get_origin
+
+from pydantic import BaseModel
+
+from evaluation.errors import unknown
+
+
+def explain(errors: Iterable[Mapping[str, Any]], model: type[BaseModel] | None) -> tuple[list[str], list[str] | None]:
+    """A sentence for each error, and the valid fields if one is unknown. Values are not echoed: one may be a key."""
+    sentences, valid = [], None
+    for error in errors:
+        place = ".".join(map(str, error["loc"]))
+        if error["type"] == "extra_forbidden" and (owner := _owner(model, error["loc"][:-1])):
+            valid = list(owner.model_fields)
+            inside = f"{place.rpartition('.')[0]}: " if len(error["loc"]) > 1 else ""
+            sentences.append(f"{inside}{unknown('field', str(error['loc'][-1]), valid)}")
+        elif error["type"] != "default_factory_not_called":
+            message = error["msg"].removeprefix("Value error, ").rstrip(".")
+            sentences.append(f"{place}: {message}." if place else f"{message[:1].upper()}{message[1:]}.")
+    return sentences, valid
+
+
+def _owner(annotation: Any, path: Sequence[str | int]) -> type[BaseModel] | None:
+    """The model that stands at `path` inside a type."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        if not path:
+            return annotation
+        field = annotation.model_fields.get(str(path[0]))
+        return _owner(field.annotation, path[1:]) if field else None
+    if get_origin(annotation) in (list, dict):
+        return _owner(get_args(annotation)[-1], path[1:])
+    return next(filter(None, (_owner(member, path) for member in get_args(annotation))), None)
