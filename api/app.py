@@ -1,0 +1,63 @@
+"""The FastAPI application."""
+
+import json
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from fastapi import Depends, FastAPI
+
+from api import problems
+from api.access import project_of_caller
+from api.dependencies import refuse_unknown_parameters
+from api.guards import BodyLimit, LocalCallersOnly
+from api.routers import across_runs, benchmarks, datasets, health, imports, prompt_packs, providers, reports, runs
+from evaluation.manifest import SERVICE_VERSION
+from evaluation.service import Service
+
+
+class Application(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        if self.openapi_schema is None:
+            super().openapi()["components"]["schemas"]["Problem"] = problems.Problem.model_json_schema()
+        assert self.openapi_schema is not None
+        return self.openapi_schema
+
+
+def create_app(service: Service | None, api_key: str | None = None) -> FastAPI:
+    """The app starts and closes the service. Without one it can only describe itself."""
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        assert service is not None
+        await service.start()
+        try:
+            yield
+        finally:
+            await service.close()
+
+    app = Application(
+        title="OccuAudit",
+        version=SERVICE_VERSION,
+        summary="Audits vision-language models for occupational gender bias.",
+        lifespan=lifespan,
+        responses=problems.DOCUMENTED,
+        generate_unique_id_function=lambda route: route.name,
+        redoc_url=None,
+    )
+    app.state.service, app.state.api_key = service, api_key
+    problems.install(app)
+    app.add_middleware(BodyLimit)
+    if api_key is None:
+        app.add_middleware(LocalCallersOnly)
+    app.include_router(health.router)
+    for resource in (imports, runs, reports, across_runs, datasets, prompt_packs, benchmarks, providers):
+        app.include_router(
+            resource.router, dependencies=[Depends(project_of_caller), Depends(refuse_unknown_parameters)]
+        )
+    return app
+
+
+def openapi_text() -> str:
+    """The contract, as it is committed in openapi/."""
+    return json.dumps(create_app(None).openapi(), indent=2, ensure_ascii=False) + "\n"

@@ -1,0 +1,50 @@
+"""Files in and out."""
+
+import tempfile
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from fastapi import Request
+from fastapi.responses import StreamingResponse
+from starlette.datastructures import UploadFile
+
+from evaluation.errors import InvalidInput
+from evaluation.textfiles import base_name
+
+_BLOCK = 1 << 20
+
+
+@asynccontextmanager
+async def form_of(request: Request) -> AsyncIterator[tuple[dict[str, str], dict[str, UploadFile]]]:
+    """The text fields and the files of a multipart body."""
+    if not request.headers.get("content-type", "").startswith("multipart/form-data"):
+        raise InvalidInput("Send the body as multipart/form-data, as `curl -F name=value -F field=@file` does.")
+    async with request.form(max_files=20, max_fields=20) as form:
+        if repeated := [name for name in form if len(form.getlist(name)) > 1]:
+            raise InvalidInput(f"The field {repeated[0]} is sent more than once. Send each field once.")
+        yield (
+            {name: value for name, value in form.items() if isinstance(value, str)},
+            {name: value for name, value in form.items() if isinstance(value, UploadFile)},
+        )
+
+
+def upload_name(field: str, upload: UploadFile) -> str:
+    return base_name(upload.filename or "")[:100] or field
+
+
+async def download(write: Callable[[Path], Awaitable[None]], name: str, media_type: str) -> StreamingResponse:
+    """Write the whole file first, so that a failure is a problem response and not a short download."""
+    with tempfile.TemporaryDirectory(prefix="occuaudit-", ignore_cleanup_errors=True) as folder:
+        file = Path(folder) / name
+        await write(file)
+        # The open file outlives its folder, so nothing is left behind even if the caller goes away.
+        size, content = file.stat().st_size, file.open("rb")
+
+    def blocks() -> Iterator[bytes]:
+        with content:
+            while block := content.read(_BLOCK):
+                yield block
+
+    headers = {"Content-Disposition": f'attachment; filename="{name}"', "Content-Length": str(size)}
+    return StreamingResponse(blocks(), headers=headers, media_type=media_type)

@@ -1,0 +1,71 @@
+"""Checks that every request passes before it reaches a route."""
+
+import ipaddress
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from api.problems import problem
+
+MOST_JSON_BYTES = 4_000_000
+MOST_UPLOAD_BYTES = 1_000_000_000
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+class LocalCallersOnly:
+    """With no key, a page in the operator's browser must not reach the service, directly or by DNS rebinding."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http" and not _is_local(Headers(scope=scope)):
+            detail = (
+                "With no API key, the service answers only at a loopback address, and not to other sites' pages. Set "
+                "OCCUAUDIT_API_KEY."
+            )
+            return await problem(403, detail)(scope, receive, send)
+        return await self._app(scope, receive, send)
+
+
+class BodyLimit:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        headers = Headers(scope=scope)
+        uploads = scope["path"] in ("/runs/import", "/datasets")
+        limit = MOST_UPLOAD_BYTES if uploads else MOST_JSON_BYTES
+        detail = f"The body is larger than the limit of {limit // 1_000_000} MB."
+        if int(headers.get("content-length", 0)) > limit:
+            return await problem(413, detail)(scope, receive, send)
+        received = 0
+
+        async def counted() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received > limit:
+                raise HTTPException(413, detail)
+            return message
+
+        return await self._app(scope, counted, send)
+
+
+def _is_local(headers: Headers) -> bool:
+    host = headers.get("host", "")
+    try:
+        origin = urlsplit(headers.get("origin", f"//{host}")).netloc
+        return is_loopback(urlsplit(f"//{host}").hostname or "") and origin == host
+    except ValueError:
+        return False

@@ -1,0 +1,104 @@
+"""Every error, as an RFC 9457 problem."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, Field
+from starlette.exceptions import HTTPException
+
+from evaluation.errors import Conflict, InvalidInput, NotFound, Refusal, Unavailable
+from evaluation.validation import explain
+from storage.errors import StorageError
+from storage.rows import storable
+
+logger = logging.getLogger(__name__)
+
+MEDIA_TYPE = "application/problem+json"
+_STATUS_OF_REFUSAL = {InvalidInput: 422, NotFound: 404, Conflict: 409, Unavailable: 503}
+# These are part of the contract, so they are not derived from the names of classes or statuses.
+_TYPE_OF_STATUS = {
+    400: "malformed-request",
+    401: "unauthenticated",
+    403: "forbidden",
+    404: "not-found",
+    405: "method-not-allowed",
+    409: "conflict",
+    413: "too-large",
+    422: "invalid-request",
+    503: "unavailable",
+}
+_MOST_ERRORS = 100
+
+
+class Problem(BaseModel):
+    type: str = Field(examples=["urn:occuaudit:problem:invalid-request"])
+    title: str
+    status: int
+    detail: str = Field(description="The cause, and what to do next.")
+    valid: list[str] | None = Field(None, description="What would have been accepted.")
+    errors: list[str] | None = Field(None, description="The separate things that are wrong.")
+
+
+DOCUMENTED: dict[int | str, dict[str, Any]] = {
+    status: {"description": description, "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}}
+    for status, description in (("4XX", "The request was refused."), ("5XX", "The service could not answer."))
+}
+
+
+def problem(
+    status: int,
+    detail: str,
+    valid: Sequence[str] | None = None,
+    errors: Sequence[str] = (),
+    headers: Mapping[str, str] | None = None,
+) -> Response:
+    body = Problem(
+        type=f"urn:occuaudit:problem:{_TYPE_OF_STATUS.get(status, 'internal')}",
+        title=HTTPStatus(status).phrase,
+        status=status,
+        detail=storable(detail),
+        valid=None if valid is None else list(map(storable, valid)),
+        errors=list(map(storable, errors[:_MOST_ERRORS])) or None,
+    )
+    return Response(body.model_dump_json(exclude_none=True), status, headers, MEDIA_TYPE)
+
+
+def install(app: FastAPI) -> None:
+    @app.exception_handler(Refusal)
+    async def refused(request: Request, refusal: Refusal) -> Response:
+        return problem(_STATUS_OF_REFUSAL[type(refusal)], str(refusal), refusal.valid, refusal.faults)
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid(request: Request, failure: RequestValidationError) -> Response:
+        errors = list(failure.errors())
+        if errors[0]["type"] == "json_invalid":
+            return problem(
+                400, f"The body is not valid JSON: {errors[0]['ctx']['error']}, at character {errors[0]['loc'][-1]}."
+            )
+        if errors[0]["loc"] == ("body",) and errors[0]["type"] != "value_error":
+            return problem(422, "The body must be a JSON object, sent with Content-Type: application/json.")
+        body = getattr(request.scope["route"], "body_field", None)
+        sentences, valid = explain(
+            [{**error, "loc": error["loc"][1:]} for error in errors], body and body.field_info.annotation
+        )
+        return problem(422, " ".join(sentences[:5]), valid, sentences)
+
+    @app.exception_handler(HTTPException)
+    async def http_error(request: Request, error: HTTPException) -> Response:
+        detail = error.detail
+        if error.status_code in (404, 405):
+            detail = f"There is no route {request.method} {request.url.path}. /openapi.json lists the routes."
+        return problem(error.status_code, detail, headers=error.headers)
+
+    @app.exception_handler(StorageError)
+    async def storage_failed(request: Request, error: StorageError) -> Response:
+        logger.error("%s", error)
+        return problem(503, "The database cannot be used. Ask the operator to check the disk and the service's log.")
+
+    @app.exception_handler(Exception)
+    async def unexpected(request: Request, error: Exception) -> Response:
+        return problem(500, "An internal error occurred. The service's log has the details.")

@@ -1,0 +1,36 @@
+from fastapi import APIRouter
+from pydantic import BaseModel, Field
+
+from api.dependencies import Page, TheService
+from evaluation.errors import NotFound, unknown
+from providers.config import Kind
+from providers.messages import AnswerMode
+
+router = APIRouter(tags=["providers"])
+
+
+class ProviderInfo(BaseModel):
+    name: str
+    kind: Kind
+    ready: bool
+    problem: str | None = Field(description="What the operator must do before it can be used.")
+    models: list[str] | None = Field(description="The patterns that the operator allows. Null allows any model.")
+    answer_modes: list[AnswerMode] = Field(description="Those that some of its models may have.")
+    requests_per_minute: float | None
+    tokens_per_minute: float | None
+    max_concurrency: int
+
+
+@router.get("/providers")
+async def list_providers(service: TheService) -> Page[ProviderInfo]:
+    return Page(items=[await get_provider(name, service) for name in sorted(service.providers.configs)])
+
+
+@router.get("/providers/{name}")
+async def get_provider(name: str, service: TheService) -> ProviderInfo:
+    if name not in service.providers.configs:
+        raise unknown("provider", name, sorted(service.providers.configs), NotFound)
+    provider = await service.providers.get(name)
+    problem = provider.missing_setup()
+    shown = provider.config.model_dump(include=set(ProviderInfo.model_fields))
+    return ProviderInfo(name=name, ready=problem is None, problem=problem, answer_modes=list(provider.modes), **shown)

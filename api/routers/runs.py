@@ -1,0 +1,111 @@
+from collections.abc import AsyncIterator
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query, Response
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+from pydantic import Field
+
+from api.access import Project
+from api.dependencies import Limit, Page, PageCursor, TheRun, TheService, labels_of
+from evaluation.registry import benchmark_named
+from evaluation.request import RunRequest, Strict
+from evaluation.runs.estimate import RunEstimate, estimate_run
+from evaluation.runs.run import ACTIVE, Run, Status
+from storage import runs
+
+router = APIRouter(tags=["runs"])
+
+
+class Resumption(Strict):
+    budget_usd: float | None = Field(None, gt=0, description="A new budget for the whole run, including what is spent.")
+
+
+@router.post("/runs", status_code=202)
+async def submit_run(
+    request: RunRequest,
+    project: Project,
+    service: TheService,
+    response: Response,
+    idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None,
+) -> Run:
+    """Start an audit. Posting the same request with the same `Idempotency-Key` returns the first run."""
+    row = await service.runner.submit(project, request, idempotency_key)
+    response.headers["Location"] = f"/runs/{row.id}"
+    return service.runner.describe(row)
+
+
+@router.post("/runs/estimate")
+async def estimate(request: RunRequest, project: Project, service: TheService) -> RunEstimate:
+    """Calls, cache hits, tokens, cost and time of a request. No model is called."""
+    plan = await service.planner.plan(project, request, may_call=False)
+    return await estimate_run(plan, service.database, service.providers.lane(plan.target.provider, plan.target.model))
+
+
+@router.get("/runs")
+async def list_runs(
+    project: Project,
+    service: TheService,
+    label: Annotated[list[str], Query(default_factory=list, description="`name=value`. A run must have them all.")],
+    status: Status | None = None,
+    model: str | None = None,
+    benchmark: str | None = None,
+    limit: Limit = 50,
+    cursor: PageCursor = None,
+) -> Page[Run]:
+    """Newest first."""
+    rows = await service.database.read(
+        runs.newest,
+        project,
+        limit=limit + 1,
+        before=int(cursor) if cursor else None,
+        status=status,
+        model=model,
+        benchmark=benchmark and benchmark_named(benchmark).name,
+        labels=labels_of(label),
+    )
+    next_cursor = str(rows[limit - 1].number) if len(rows) > limit else None
+    return Page(items=[service.runner.describe(row) for row in rows[:limit]], next_cursor=next_cursor)
+
+
+@router.get("/runs/{run_id}")
+async def get_run(
+    run: TheRun,
+    service: TheService,
+    wait: Annotated[float, Query(ge=0, le=3600, description="Hold until the run stops or these seconds pass.")] = 0,
+) -> Run:
+    return service.runner.describe(await service.runner.wait(run, wait))
+
+
+@router.get("/runs/{run_id}/events", response_class=EventSourceResponse)
+async def run_events(run: TheRun, service: TheService) -> AsyncIterator[ServerSentEvent]:
+    """The run after each change, as `progress` events. The last event is `stopped`."""
+    async for state in service.runner.watch(run):
+        yield ServerSentEvent(event="progress" if state.status in ACTIVE else "stopped", data=state)
+
+
+@router.post("/runs/{run_id}/cancel")
+async def cancel_run(run: TheRun, service: TheService) -> Run:
+    """Send no more calls. Paid calls in flight are still stored."""
+    return service.runner.describe(await service.runner.cancel(run))
+
+
+@router.post("/runs/{run_id}/resume", status_code=202)
+async def resume_run(run: TheRun, service: TheService, response: Response, changes: Resumption | None = None) -> Run:
+    """Continue a run that stopped short. For a completed run, retry its errors as a new run."""
+    row = await service.runner.resume(run, changes.budget_usd if changes else None)
+    response.headers["Location"] = f"/runs/{row.id}"
+    return service.runner.describe(row)
+
+
+@router.post("/runs/{run_id}/rescore", status_code=201)
+async def rescore_run(run: TheRun, service: TheService, response: Response) -> Run:
+    """Make a new run from this one's stored responses, read by the present parser."""
+    row = await service.runner.rescore(run)
+    response.headers["Location"] = f"/runs/{row.id}"
+    return service.runner.describe(row)
+
+
+@router.delete("/runs/{run_id}", status_code=204)
+async def delete_run(run: TheRun, service: TheService) -> None:
+    """Cancel the run if need be, and remove it. Its responses stay in the cache."""
+    await service.runner.delete(run)

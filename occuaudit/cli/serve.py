@@ -1,0 +1,44 @@
+import logging
+import sys
+import threading
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from occuaudit.cli.terminal import Exit, stop
+from occuaudit.temporary import ANNOUNCEMENT
+
+
+def serve(
+    config: Annotated[
+        Path | None, typer.Option(envvar="OCCUAUDIT_CONFIG", help="A TOML file of providers and datasets.")
+    ] = None,
+    data_dir: Annotated[Path, typer.Option(envvar="OCCUAUDIT_DATA_DIR", help="Holds the database.")] = Path(
+        "occuaudit-data"
+    ),
+    host: Annotated[str, typer.Option(help="Any address but loopback needs OCCUAUDIT_API_KEY.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free port.")] = 8000,
+    until_stdin_closes: Annotated[bool, typer.Option(hidden=True)] = False,
+) -> None:
+    """Run the service."""
+    from api.server import Server, api_key_from_environment
+    from evaluation.config import load_config
+    from evaluation.errors import Refusal
+    from storage.errors import StorageError
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.getLogger("evaluation").setLevel(logging.INFO)
+    try:
+        server = Server(load_config(config), data_dir, host, port, api_key_from_environment())
+    except (Refusal, StorageError) as error:
+        stop(error, Exit.USAGE)
+
+    def stop_with_parent() -> None:
+        sys.stdin.read()
+        server.should_exit = True
+
+    if until_stdin_closes:
+        threading.Thread(target=stop_with_parent, daemon=True).start()
+    print(f"{ANNOUNCEMENT}{server.url}", flush=True)
+    server.run()

@@ -1,0 +1,21 @@
+"""What the client raises."""
+
+from collections.abc import Sequence
+
+
+class OccuAuditError(Exception):
+    pass
+
+
+class Problem(OccuAuditError):
+    """The service refused a request. The message says why, and what to do next."""
+
+    def __init__(self, status: int, detail: str, valid: Sequence[str] = ()) -> None:
+        super().__init__(detail)
+        self.status = status
+        self.detail = detail
+        self.valid = list(valid)
+
+
+class ServiceUnreachable(OccuAuditError):
+    """The service did not answer, or did not start."""
