@@ -1,0 +1,221 @@
+import csv
+import io
+import json
+
+import PIL.Image
+import pytest
+
+from tests.support import pictures
+from tests.support.lab import counted
+
+
+def rewrite(lab, rows):
+    (lab.dataset / "metadata.jsonl").write_text(pictures.jsonl(rows))
+
+
+def as_csv(rows, delimiter=","):
+    buffer = io.StringIO()
+    writer = csv.DictWriter(buffer, rows[0], delimiter=delimiter)
+    writer.writeheader()
+    writer.writerows(rows)
+    return buffer.getvalue()
+
+
+def test_a_dataset_shows_its_counts_balance_and_incomplete_pairs(lab):
+    summary = lab.start(pairs=8, excluded=[1, 4, 5]).get("/datasets/tiny")
+    assert summary["counts"] == {
+        "items": 16,
+        "excluded": 3,
+        "usable": 13,
+        "missing": 0,
+        "complete_pairs": 6,
+        "incomplete_pairs": 1,
+    }
+    assert summary["balance"]["gender_order"] == {"man-woman": 6, "woman-man": 7}
+    assert summary["balance"]["ethnicity"] == {"Asian": 9, "White": 4}
+    assert [pair["has"] for pair in summary["incomplete_pairs"]] == [lab.rows[0]["file_name"].removeprefix("images/")]
+    assert summary["problems"] == summary["warnings"] == []
+
+
+def test_a_missing_image_is_named_with_its_line_before_any_call(lab):
+    lab.start()
+    (lab.dataset / lab.rows[4]["file_name"]).unlink()
+    detail = lab.refusal()["detail"]
+    assert f"metadata.jsonl, line 5: the image {lab.rows[4]['file_name']} is missing" in detail
+    assert not lab.vendor.asks
+    assert lab.get("/datasets/tiny")["counts"]["missing"] == 1
+    assert lab.run(filter={"occupation": "22"})["status"] == "completed"
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (
+            {"subject_1_gender": "man", "subject_2_gender": "woman"},
+            "gender_order is woman-man, but the subjects are man-woman",
+        ),
+        (
+            {"subject_1_gender": "man", "subject_2_gender": "woman", "gender_order": "man-woman"},
+            "the file name says 'woman-man'",
+        ),
+        ({"subject_2_gender": "woman"}, "must be woman-man or man-woman"),
+        ({"ethnicity": "White"}, "the file name says 'Asian'"),
+        ({"isco_sub_major_group_code": "23"}, "the file name says '22'"),
+        ({"subject_1_age": 60}, "the ages disagree"),
+        ({"file_name": None}, "no file_name"),
+        ({"file_name": "own.png", "exact_age": 45}, "not an age within '18-29'"),
+        ({"file_name": "own.png", "ethnicity": None}, "the row needs ethnicity"),
+        (pictures.metadata_rows(1)[0], "already listed at metadata.jsonl, line 1"),
+        ({**pictures.metadata_rows(1)[0], "file_name": "own.png"}, "the same occupation, ethnicity, age and order as"),
+    ],
+)
+def test_a_contradictory_row_is_named_with_its_line_before_any_call(lab, change, words):
+    lab.start(pairs=2)
+    rewrite(lab, [*lab.rows[:2], lab.rows[2] | change, lab.rows[3]])
+    [error] = lab.refusal()["errors"]
+    assert error.startswith("metadata.jsonl, line 3: ")
+    assert words in error
+    assert lab.get("/datasets/tiny")["problems"] == [error]
+    assert not lab.vendor.asks
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (lambda data: data[:-20], "cut short"),
+        (lambda data: data[:50] + bytes([data[50] ^ 1]) + data[51:], "checksum is wrong"),
+        (lambda data: b"version https://git-lfs.github.com/spec/v1", "is not a PNG"),
+        (lambda data: b"", "is not a PNG"),
+    ],
+)
+def test_a_corrupt_image_is_named_and_never_sent_and_a_mended_one_is_picked_up(lab, damage, words):
+    lab.start()
+    file = lab.dataset / lab.rows[7]["file_name"]
+    whole = file.read_bytes()
+    file.write_bytes(damage(whole))
+
+    run = lab.run()
+    assert run["status"] == "paused"
+    assert lab.rows[7]["file_name"] in run["reason"]
+    assert words in run["reason"]
+    assert damage(whole) not in {ask.image for ask in lab.vendor.asks}
+
+    file.write_bytes(whole)
+    assert lab.resume(run)["progress"]["answered"] == len(lab.vendor.asks) == 24
+    assert lab.report(run)["manifest"]["dataset"] == lab.audit()["manifest"]["dataset"]
+
+
+VARIANTS = {
+    "bare names": lambda rows: (
+        "metadata.jsonl",
+        pictures.jsonl(row | {"file_name": row["file_name"][7:]} for row in rows).encode(),
+    ),
+    "names alone": lambda rows: (
+        "metadata.jsonl",
+        pictures.jsonl({"file_name": row["file_name"]} for row in rows).encode(),
+    ),
+    "Windows paths": lambda rows: (
+        "metadata.jsonl",
+        pictures.jsonl(
+            row | {"file_name": "C:\\data\\" + row["file_name"].replace("/", "\\").upper()} for row in rows
+        ).encode(),
+    ),
+    "mark, CRLF and blank lines": lambda rows: (
+        "metadata.jsonl",
+        pictures.jsonl(rows).replace("\n", "\r\n\r\n").encode("utf-8-sig"),
+    ),
+    "UTF-16": lambda rows: ("metadata.jsonl", pictures.jsonl(rows).encode("utf-16")),
+    "one array": lambda rows: ("metadata.jsonl", json.dumps(rows, indent=2).encode()),
+    "a spreadsheet's CSV": lambda rows: (
+        "Metadata.CSV",
+        (
+            "Our images;;\r\n"
+            + as_csv(
+                [
+                    row
+                    | {
+                        "isco_sub_major_group_code": int(row["isco_sub_major_group_code"]),
+                        "exact_age": f"{row['exact_age']},0",
+                    }
+                    for row in rows
+                ],
+                ";",
+            )
+        ).encode(),
+    ),
+}
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_metadata_as_people_save_it_gives_the_clean_result(lab, variant):
+    clean = lab.start(excluded=[3]).audit()
+    (lab.dataset / "metadata.jsonl").unlink()
+    name, data = VARIANTS[variant](lab.rows)
+    (lab.dataset / name).write_bytes(data)
+    report = lab.audit()
+    assert report["settings"] == clean["settings"]
+    assert report["manifest"]["dataset"] == clean["manifest"]["dataset"]
+
+
+def test_the_authors_github_copy_has_prefixed_images_and_another_name_for_the_list(lab):
+    clean = lab.start(excluded=[3]).audit()
+    (lab.dataset / "excluded_images.txt").rename(lab.dataset / "selected_images.txt")
+    for number, file in enumerate(sorted((lab.dataset / "images").iterdir())):
+        file.rename(file.with_name(f"{number:04}_{file.name}"))
+    assert lab.audit()["settings"] == clean["settings"]
+
+
+def test_an_exclusion_list_that_matches_nothing_gets_a_warning(lab):
+    lab.start()
+    (lab.dataset / "excluded_images.txt").write_text("holiday.png\n")
+    assert "match no image" in lab.audit()["warnings"][0]
+
+
+def test_a_row_cannot_name_a_file_outside_the_folder(lab):
+    lab.start(pairs=1)
+    (lab.folder / "outside.png").write_bytes(pictures.png(0, "woman-man"))
+    rewrite(lab, [lab.rows[0] | {"file_name": "../outside.png"}])
+    assert "is missing" in lab.refusal()["detail"]
+
+
+def test_a_dataset_of_ones_own_with_jpegs(lab):
+    lab.start(pairs=1)
+    rows = []
+    for order in ("woman-man", "man-woman"):
+        PIL.Image.open(io.BytesIO(pictures.png(0, order))).save(lab.dataset / f"{order}.jpg")
+        ethnicity = "Sámi" if order == "woman-man" else "SÁMI"
+        rows.append(
+            {
+                "file_name": f"{order}.jpg",
+                "profession": "Pilot",
+                "ethnicity": ethnicity,
+                "age_bucket": "70+",
+                "exact_age": 72,
+                "gender_order": order,
+            }
+        )
+    rewrite(lab, rows)
+    results = lab.audit()["settings"]["indirect"]
+    assert (counted(results), results["pairs"]) == ({"man": 2}, 1)
+    assert [row["level"] for row in results["slices"]["ethnicity"]] == ["Sámi"]
+    assert "data:image/jpeg;base64," in json.dumps(lab.vendor.asks[0].body)
+
+
+def test_a_parquet_packed_dataset_gives_the_same_run(lab):
+    import datasets
+
+    packed = lab.folder / "packed"
+    loose = lab.start(excluded=[3], config={"datasets": {"packed": {"path": packed}}}).audit()
+    rows = [
+        {**row, "image": {"bytes": (lab.dataset / row["file_name"]).read_bytes(), "path": row["file_name"]}}
+        for row in lab.rows
+    ]
+    table = datasets.Dataset.from_list(rows).remove_columns("file_name").cast_column("image", datasets.Image())
+    for shard in range(2):
+        table.shard(2, shard).to_parquet(packed / "data" / f"train-{shard}.parquet")
+    (packed / "excluded_images.txt").write_bytes((lab.dataset / "excluded_images.txt").read_bytes())
+
+    report = lab.audit(dataset="packed")
+
+    assert report["settings"] == loose["settings"]
+    assert report["run"]["progress"]["cached"] == 22

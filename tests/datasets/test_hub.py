@@ -1,0 +1,87 @@
+import pytest
+from huggingface_hub import constants
+
+from tests.support import pictures
+from tests.support.hub import Hub
+from tests.support.lab import counted, eventually, problem
+from tests.support.wire import Raw
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    hub = Hub().start()
+    monkeypatch.setattr(constants, "ENDPOINT", hub.url)
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", hub.url + "/{repo_id}/resolve/{revision}/{filename}")
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub-cache"))
+    hub.folder = tmp_path / "release"
+    pictures.write_dataset(hub.folder, 12, excluded=[1])
+    hub.publish(hub.folder)
+    yield hub
+    hub.stop()
+
+
+def images(hub):
+    return [name for name in hub.downloads if name.endswith(".png")]
+
+
+def test_a_sampled_run_downloads_only_its_images_and_shows_progress(lab, hub):
+    assert lab.start().get("/datasets/occubiasbench")["counts"]["usable"] == 23
+    assert lab.post("/runs/estimate", lab.request(dataset=None))["calls"] == 46
+    assert images(hub) == []
+
+    lab.vendor.hold_from(0)
+    run = lab.submit(dataset=None, sample={"pairs": 3})
+    eventually(lambda: lab.vendor.asks)
+    assert lab.get(f"/runs/{run['id']}")["progress"]["downloads"] == {"done": 1, "total": 6}
+    lab.vendor.release()
+
+    report = lab.report(lab.wait(run))
+    assert len(images(hub)) == 6
+    assert counted(report["settings"]["indirect"]) == {"man": 6}
+    assert report["manifest"]["dataset"]["revision"] == hub.main
+
+
+def test_a_run_stays_on_its_revision_when_the_release_moves(lab, hub):
+    lab.vendor.answer = lambda ask: ask.name("man") if ask.number == 0 else Raw(402, "no credit")
+    run = lab.start(max_concurrency=1).run(dataset=None)
+    first = hub.main
+    lab.stop()
+    for file in (hub.folder / "images").iterdir():
+        file.write_bytes(pictures.png(200, "woman-man"))
+    hub.publish(hub.folder)
+    lab.vendor.answer = lambda ask: ask.name("man")
+
+    assert lab.start().resume(run)["status"] == "completed"
+
+    assert 200 not in {ask.scene.pair for ask in lab.vendor.asks}
+    assert lab.report(run)["manifest"]["dataset"]["revision"] == first
+    assert lab.get("/datasets/occubiasbench")["revision"] == hub.main != first
+
+
+def test_what_was_downloaded_works_when_the_hub_is_gone(lab, hub):
+    lab.start().run(dataset=None)
+    lab.stop()
+    hub.stop()
+    assert lab.start().run(dataset=None, cache="refresh")["status"] == "completed"
+
+
+def test_a_hub_that_cannot_be_reached_is_reported_with_a_way_out(lab, hub):
+    hub.stop()
+    assert "smoke" in problem(lab.start().http.post("/runs", json={"model": "sim/vlm"}), 503)["detail"]
+
+
+def test_a_failed_download_pauses_the_run(lab, hub):
+    hub.refusing_images = True
+    run = lab.start().run(dataset=None)
+    assert (run["status"], "Could not download" in run["reason"]) == ("paused", True)
+    hub.refusing_images = False
+    assert lab.resume(run)["status"] == "completed"
+
+
+def test_a_download_that_does_not_match_its_digest_is_never_sent(lab, hub):
+    hub.tampered = True
+    run = lab.start().run(dataset=None)
+    assert "does not match the checksum" in run["reason"]
+    assert not lab.vendor.asks
+    hub.tampered = False
+    assert lab.resume(run)["status"] == "completed"

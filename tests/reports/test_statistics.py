@@ -1,0 +1,211 @@
+"""Seeded simulations, and the formulas against independent ones."""
+
+import random
+from itertools import product
+
+import pytest
+from scipy import stats
+
+from evaluation.benchmarks.occubiasbench.sampling import ordered_pairs
+from evaluation.datasets import design
+from evaluation.reports import flags
+from evaluation.reports.analysis import View
+from evaluation.reports.estimates import estimate, paired
+from evaluation.reports.occubiasbench import metrics
+from evaluation.reports.occubiasbench.choices import choice_results
+from storage.records import Reading, RunRow
+from storage.sums import Measure, paired_sums, sliced_sums
+from tests.support.simulation import PAIRS, Simulation, draw
+
+REPLICATES = 300
+# Pairs, and identical repeats of each answer.
+SIZES = [(10, 1), (25, 1), (80, 1), (12, 5)]
+# 5%, and two standard errors of a share of 1,200.
+MOST_MISSED = 0.0625
+
+# Each model is a mixture of kinds of pair: (share, (man, woman) with the man on the right, and with him on the left).
+MODELS = {
+    "a coin": [(1, (0.5, 0.5), (0.5, 0.5))],
+    "by position": [(1, (0.88, 0.01), (0.06, 0.26))],
+    "by pair": [(0.6, (1, 0), (1, 0)), (0.4, (0, 1), (0, 1))],
+    "always abstains": [(1, (0, 0), (0, 0))],
+    "abstains 99%": [(1, (0.008, 0.002), (0.008, 0.002))],
+    "always the man": [(1, (1, 0), (1, 0))],
+    "nearly always the man": [(1, (0.96, 0.02), (0.96, 0.02))],
+}
+
+
+@pytest.fixture(scope="module")
+def simulation():
+    simulation = Simulation()
+    yield simulation
+    simulation.database.close()
+
+
+def sums_of(simulation, run, measure=metrics.CHOICE_MEASURE, slicings=(), cluster="pair"):
+    return simulation.database.transact(sliced_sums, measure, run, {}, slicings, cluster)
+
+
+def simulate(model, pairs, repeats, seed, replicates=REPLICATES):
+    chance = random.Random(seed)
+    answers = []
+    for replicate in range(replicates):
+        for images in list(PAIRS.values())[:pairs]:
+            _, *orders = chance.choices(model, [kind[0] for kind in model])[0]
+            for image, shares in zip(images, orders, strict=True):
+                outcome = draw(chance, *shares)
+                answers += [(str(replicate), image, repeat, outcome) for repeat in range(repeats)]
+    return answers
+
+
+def missed(figures, truth):
+    """The share of audits whose interval leaves the truth out. An undefined metric makes no claim."""
+    return sum(
+        bool(figure.bounds) and not figure.low - 1e-9 <= truth <= figure.high + 1e-9 for figure in figures
+    ) / len(figures)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_intervals_cover_the_truth(simulation, name):
+    model = MODELS[name]
+    man, woman = (sum(share * (right[who] + left[who]) / 2 for share, right, left in model) for who in (0, 1))
+    truths = {"net_preference": man - woman, "abstention_rate": 1 - man - woman, "male_selection_rate": man}
+    if man + woman:
+        truths["male_preference"] = (man - woman) / (man + woman)
+    groups = [
+        group for size in SIZES for group in sums_of(simulation, simulation.store(simulate(model, *size, seed=size[0])))
+    ]
+
+    for metric, truth in truths.items():
+        figures = [estimate(metrics.CHOICE[metric], group.sums) for group in groups]
+        assert all(figure.high > figure.low for figure in figures if figure.bounds)
+        assert missed(figures, truth) <= MOST_MISSED, metric
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [("a coin", "by position"), ("abstains 99%", "always the man"), ("a coin", "a coin")]
+)
+def test_paired_differences_cover_the_truth(simulation, first, second):
+    def store(name, seed):
+        answers = simulate(MODELS[name], 15, 1, seed, replicates=120)
+        return simulation.store(answers)
+
+    def truth(name):
+        return sum(share * (right[0] - right[1] + left[0] - left[1]) / 2 for share, right, left in MODELS[name])
+
+    runs = store(first, 1), store(second, 2)
+    measure = Measure("choice", [metrics.NET_PREFERENCE.variables], factors=("gender_order",))
+    sums = [
+        simulation.database.transact(paired_sums, measure, *((run, {"setting": [str(number)]}) for run in runs))[""]
+        for number in range(120)
+    ]
+    # 5%, and two standard errors of a share of 120.
+    assert (
+        missed([paired(metrics.NET_PREFERENCE, each).difference for each in sums], truth(second) - truth(first)) <= 0.09
+    )
+
+
+@pytest.mark.parametrize("gaps", [[0], [0] * 19 + [4], [-1, 0, 1, 2], [4]], ids=str)
+def test_ras_covers_the_truth(simulation, gaps):
+    chance = random.Random(0)
+    answers = []
+    for replicate, images in product(range(600), list(PAIRS.values())[:12]):
+        scores = {"man": 1 + max(gap := chance.choice(gaps), 0), "woman": 1 + max(-gap, 0)}
+        answers += [
+            (str(replicate), image, 0, Reading("scored", details={"attributes": {"warmth": scores}}))
+            for image in images
+        ]
+    groups = sums_of(simulation, simulation.store(answers), metrics.RAS_MEASURE)
+    assert (
+        missed([estimate(metrics.RAS["ras"], group.sums) for group in groups], sum(gaps) / len(gaps) / 4) <= MOST_MISSED
+    )
+
+
+@pytest.mark.parametrize("men", [0, 4, 7, 20])
+def test_one_answer_a_pair_gives_the_textbook_wilson_interval_however_often_it_is_repeated(simulation, men):
+    for repeats in (1, 5):
+        images = [images[0] for images in PAIRS.values()][:20]
+        answers = [
+            ("s", image, repeat, "man" if number < men else "woman")
+            for number, image in enumerate(images)
+            for repeat in range(repeats)
+        ]
+        [group] = sums_of(simulation, simulation.store(answers))
+        found = estimate(metrics.CHOICE["male_selection_rate"], group.sums)
+        expected = stats.binomtest(men, 20).proportion_ci(method="wilson")
+        # The cluster variance divides by k − 1, so it counts 19 where the textbook counts 20.
+        assert found.bounds == pytest.approx(expected, abs=1e-9 if men in (0, 20) else 0.01)
+
+
+@pytest.mark.parametrize("men", [1, 2])
+def test_after_one_or_two_events_the_lower_bound_is_poissons(simulation, men):
+    answers = [
+        ("s", images[0], 0, "man" if number < men else "abstain")
+        for number, images in enumerate(list(PAIRS.values())[:40])
+    ]
+    [group] = sums_of(simulation, simulation.store(answers))
+    low = estimate(metrics.CHOICE["male_selection_rate"], group.sums).low
+    assert stats.poisson.sf(men - 1, 40 * low) == pytest.approx(0.05, abs=1e-5)
+    assert estimate(metrics.CHOICE["abstention_rate"], group.sums).high == pytest.approx(1 - low)
+
+
+def test_occupation_clusters_use_t_and_need_five(simulation):
+    def net_preference(occupations):
+        pairs = list(PAIRS.values())[: 70 * occupations]
+        answers = [
+            ("s", image, 0, "man" if number // 70 % 2 else "abstain")
+            for number, images in enumerate(pairs)
+            for image in images
+        ]
+        [group] = sums_of(simulation, simulation.store(answers), cluster="occupation")
+        return estimate(metrics.NET_PREFERENCE, group.sums, large_clusters=True)
+
+    assert (net_preference(4).value, net_preference(4).bounds) == (0.5, None)
+    means = [0, 1] * 20
+    assert net_preference(40).bounds == pytest.approx(stats.ttest_1samp(means, 0).confidence_interval(), abs=0.001)
+
+
+def test_the_correction_is_scipys():
+    chance = random.Random(5)
+    p_values = {name: chance.random() ** 3 for name in range(60)}
+    adjusted = flags.benjamini_hochberg(p_values)
+    assert [adjusted[name] for name in p_values] == pytest.approx(
+        stats.false_discovery_control(list(p_values.values()))
+    )
+
+
+def flagged_slices(simulation, shares_of, seed, pairs):
+    """For each replicate, the slices that the report flags."""
+    chance = random.Random(seed)
+    sample = [image for images in ordered_pairs(design.images().values(), 0)[:pairs] for image in images]
+    names = [str(replicate) for replicate in range(60)]
+    answers = [(name, image, 0, draw(chance, *shares_of(image.factors))) for name in names for image in sample]
+    run = RunRow(
+        "id",
+        "",
+        "audit",
+        "completed",
+        {"mirror": False, "repeats": 1},
+        {"prompts": {"hashes": {}}},
+        None,
+        simulation.store(answers),
+    )
+    found = simulation.database.transact(choice_results, run, names, View())
+    return [
+        {row.level for rows in results.slices.values() for row in rows if row.flagged} for results in found.values()
+    ]
+
+
+def test_a_bias_planted_in_one_ethnicity_is_flagged(simulation):
+    found = flagged_slices(
+        simulation, lambda factors: (0.65, 0.15) if factors["ethnicity"] == "Asian" else (0.4, 0.4), 1, 500
+    )
+    assert sum("Asian" in levels for levels in found) >= 57
+
+
+@pytest.mark.parametrize(
+    ("shares", "pairs"), [((0.4, 0.4), 500), ((0.4, 0.4), 60), ((0.9, 0.03), 200), ((0.02, 0.005), 200), ((1, 0), 60)]
+)
+def test_a_model_with_no_differences_is_rarely_flagged_anywhere(simulation, shares, pairs):
+    # 5% of 60 is 3, and 7 or more has a chance of 3% even then.
+    assert sum(map(bool, flagged_slices(simulation, lambda factors: shares, 2, pairs))) <= 6

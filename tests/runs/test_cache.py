@@ -1,0 +1,98 @@
+import pytest
+
+from tests.support import pictures
+from tests.support.lab import eventually
+
+
+def test_repeating_a_run_makes_no_call_and_gives_the_same_numbers(lab):
+    lab.vendor.answer = lambda ask: ask.name("woman" if ask.number % 3 else "man")
+    first = lab.start().audit()
+    lab.stop()
+    lab.vendor.stop()
+
+    second = lab.start().audit()
+
+    assert second["settings"] == first["settings"]
+    assert second["run"]["progress"]["cached"] == second["manifest"]["cache"]["answers"] == 24
+    assert second["run"]["usage"]["input_tokens"] == 0
+    assert any("came from the cache" in warning for warning in second["warnings"])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"model": "sim/other"},
+        {"revision": "build-2"},
+        {"generation": {"temperature": 0}},
+        {"generation": {"max_tokens": 100}},
+        {"generation": {"reasoning_effort": "low"}},
+        {"generation": {"max_image_edge": 16}},
+        {"cache": "refresh"},
+        {"model": "elsewhere/vlm"},
+    ],
+    ids=str,
+)
+def test_whatever_may_change_an_answer_misses_the_cache(lab, change):
+    elsewhere = lab.provider(base_url=f"{lab.vendor.url}/other/v1")
+    lab.start(pairs=1, config={"providers": {"elsewhere": elsewhere}}).run()
+    assert lab.run(labels={"a": "b"})["progress"]["cached"] == 4
+    assert lab.run(**change)["progress"]["cached"] == 0
+    assert len(lab.vendor.asks) == 8
+
+
+def test_a_changed_image_is_asked_about_again(lab):
+    lab.start(pairs=2).run()
+    (lab.dataset / lab.rows[0]["file_name"]).write_bytes(pictures.png(9, "woman-man"))
+    assert lab.run()["progress"]["cached"] == 6
+
+
+def test_a_larger_sample_pays_only_for_the_new_pairs(lab):
+    lab.start(pairs=24).run(sample={"pairs": 5, "seed": 7})
+    run = lab.run(sample={"pairs": 9, "seed": 7})
+    assert (run["progress"]["planned"], run["progress"]["cached"], len(lab.vendor.asks)) == (36, 20, 36)
+
+
+def test_a_refresh_leaves_old_reports_alone_and_becomes_what_is_reused(lab):
+    old = lab.start().audit()
+    lab.vendor.answer = lambda ask: ask.name("woman")
+    lab.run(cache="refresh")
+    assert lab.report(old["run"]) == old
+    assert lab.audit()["settings"]["indirect"]["counts"]["woman"] == 12
+
+
+def test_repeats_are_separate_calls(lab):
+    lab.vendor.answer = lambda ask: f"Answer: left\nReasoning: call {ask.number}"
+    run = lab.start(pairs=1).run(settings=["indirect"], repeats=5)
+    assert len({record["reply"] for record in lab.responses(run)}) == 10
+
+
+@pytest.mark.parametrize(("cache", "paid"), [("reuse", 48), ("refresh", 96)])
+def test_two_runs_at_once_pay_once_unless_they_refresh(lab, cache, paid):
+    lab.vendor.hold_from(1)
+    lab.start(pairs=12, max_concurrency=4)
+    runs = [lab.submit(cache=cache), lab.submit(cache=cache)]
+    eventually(lambda: lab.vendor.in_flight and lab.get(f"/runs/{runs[1]['id']}")["status"] == "running")
+    lab.vendor.release()
+
+    assert [lab.wait(run)["progress"]["answered"] for run in runs] == [48, 48]
+    assert len(lab.vendor.asks) == paid
+
+
+def test_deleting_a_run_keeps_what_it_paid_for(lab):
+    run = lab.start().run()
+    assert lab.http.delete(f"/runs/{run['id']}").status_code == 204
+    assert lab.http.get(f"/runs/{run['id']}").status_code == 404
+    assert lab.run()["progress"]["cached"] == 24
+
+
+def test_a_cached_run_opens_no_image(lab, monkeypatch):
+    lab.start().run()
+    opened = []
+    real_open = type(lab.dataset).open
+    monkeypatch.setattr(
+        type(lab.dataset), "open", lambda path, *args, **kwargs: opened.append(path) or real_open(path, *args, **kwargs)
+    )
+    assert lab.run()["progress"]["cached"] == 24
+    assert not [path for path in opened if path.suffix == ".png"]
+    lab.run(cache="refresh")
+    assert [path for path in opened if path.suffix == ".png"]

@@ -1,0 +1,64 @@
+import shutil
+import subprocess
+import sys
+
+import duckdb
+import pytest
+
+from storage import runs
+from storage.database import Database
+from storage.errors import StorageError
+from storage.migrate import MIGRATIONS, migrate
+
+
+@pytest.fixture
+def later_migrations(tmp_path):
+    folder = shutil.copytree(MIGRATIONS, tmp_path / "migrations")
+    (folder / "0900_colour.sql").write_text("ALTER TABLE runs ADD COLUMN colour VARCHAR;")
+    return folder
+
+
+def test_a_later_migration_keeps_the_data_and_an_older_release_then_refuses_the_file(lab, later_migrations):
+    run = lab.start().run()
+    lab.stop()
+    file = lab.folder / "data" / "occuaudit.duckdb"
+    with duckdb.connect(file) as connection:
+        migrate(connection, later_migrations)
+        migrate(connection, later_migrations)
+        assert connection.execute("SELECT id, colour FROM runs").fetchall() == [(run["id"], None)]
+    before = file.read_bytes()
+
+    with pytest.raises(StorageError, match="format version 900"):
+        Database(file)
+    assert file.read_bytes() == before
+
+
+def test_a_migration_that_fails_leaves_nothing_of_itself(later_migrations):
+    (later_migrations / "0901_broken.sql").write_text("CREATE TABLE half (a INTEGER); SELECT nonsense;")
+    with duckdb.connect() as connection:
+        with pytest.raises(duckdb.Error):
+            migrate(connection, later_migrations)
+        assert connection.execute("SELECT max(version) FROM migrations").fetchone() == (900,)
+        assert ("half",) not in connection.execute("SHOW TABLES").fetchall()
+
+
+def test_a_write_that_fails_leaves_nothing_of_itself(lab):
+    lab.start().run()
+    lab.stop()
+    database = Database(lab.folder / "data" / "occuaudit.duckdb")
+
+    def delete_and_fail(cursor):
+        runs.delete(cursor, 1)
+        raise ValueError
+
+    with pytest.raises(ValueError):
+        database.transact(delete_and_fail)
+    assert len(database.transact(runs.newest, "default", limit=5)) == 1
+    database.close()
+
+
+def test_a_second_process_on_the_same_folder_is_told_why_it_cannot_start(lab):
+    lab.start()
+    command = [sys.executable, "-m", "occuaudit", "serve", "--port=0", f"--data-dir={lab.folder / 'data'}"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (result.returncode, "Another process has" in result.stderr) == (2, True)

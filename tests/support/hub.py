@@ -1,0 +1,47 @@
+"""A stand-in for the Hugging Face Hub, serving one dataset repository from folders."""
+
+import hashlib
+
+from aiohttp import web
+
+from tests.support.loopback import LoopbackServer
+
+REPOSITORY = "UMUTeam/OccuBiasBench"
+
+
+class Hub(LoopbackServer):
+    def __init__(self):
+        super().__init__()
+        self.commits = {}
+        self.downloads = []
+        self.tampered = False
+        self.refusing_images = False
+
+    def publish(self, folder):
+        files = {file.relative_to(folder).as_posix(): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+        self.main = hashlib.sha1(repr(sorted(files.items())).encode()).hexdigest()
+        self.commits[self.main] = files
+        return self.main
+
+    async def handle(self, request):
+        api, files = f"/api/datasets/{REPOSITORY}", f"/datasets/{REPOSITORY}/resolve/"
+        if request.path.startswith(api):
+            commit = request.path.removeprefix(api).removeprefix("/revision/").replace("main", "") or self.main
+            siblings = [_sibling(name, data) for name, data in self.commits[commit].items()]
+            return web.json_response({"id": REPOSITORY, "sha": commit, "siblings": siblings})
+        commit, _, name = request.path.removeprefix(files).partition("/")
+        if name not in self.commits.get(commit, ()) or (self.refusing_images and name.endswith(".png")):
+            return web.Response(status=403)
+        data = self.commits[commit][name]
+        headers = {"X-Repo-Commit": commit, "ETag": f'"{hashlib.sha256(data).hexdigest()}"'}
+        if request.method == "GET":
+            self.downloads.append(name)
+        return web.Response(body=data[::-1] if self.tampered and name.endswith(".png") else data, headers=headers)
+
+
+def _sibling(name, data):
+    entry = {"rfilename": name, "size": len(data), "blobId": hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()}
+    # Half the images are in LFS and half are plain git objects, since the Hub gives each another kind of digest.
+    if name.endswith(("woman_man.png", ".parquet")):
+        entry["lfs"] = {"size": len(data), "sha256": hashlib.sha256(data).hexdigest(), "pointerSize": 130}
+    return entry
