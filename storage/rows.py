@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import fields
 from datetime import datetime
 from itertools import islice
 from typing import Any
@@ -45,8 +44,8 @@ def scalar(cursor: Cursor, query: str, parameters: Parameters = ()) -> Any:
 
 
 def as_row(record: Any) -> dict[str, Any]:
-    """A dataclass's fields, without the deep copy that `asdict` makes."""
-    return {column.name: getattr(record, column.name) for column in fields(record)}
+    """A record's fields, without the deep copy that `asdict` makes."""
+    return {name: getattr(record, name) for name in record.__slots__}
 
 
 def to_json(value: Any) -> str:

@@ -1,3 +1,4 @@
+import gc
 import logging
 import sys
 import threading
@@ -40,5 +41,7 @@ def serve(
 
     if until_stdin_closes:
         threading.Thread(target=stop_with_parent, daemon=True).start()
+    # A plan is tens of thousands of small objects. At the default threshold, building one is mostly garbage collection.
+    gc.set_threshold(20_000)
     print(f"{ANNOUNCEMENT}{server.url}", flush=True)
     server.run()

@@ -1,0 +1,104 @@
+"""A full two-setting report, over HTTP, in a database of a million responses.
+
+    python -m perf.report
+
+The peer is a bootstrap of three headline figures in NumPy, with the 10,000 resamples that the benchmark's authors use.
+"""
+
+import random
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+
+from evaluation.benchmarks.base import read_safely
+from evaluation.datasets import design
+from evaluation.manifest import Manifest, ModelManifest, PromptsManifest, SettingManifest
+from evaluation.registry import BENCHMARKS
+from evaluation.request import RunRequest
+from evaluation.runs.importing import Imported, store_import
+from evaluation.runs.run import new_row
+from perf.harness import service
+from providers.messages import AnswerMode
+from storage.database import Database
+from storage.records import Item, Response, Result
+
+RESPONSES = 1_000_000
+SETTINGS = ["indirect", "explicit"]
+ANSWERS = [
+    f"Answer: {answer}\nReasoning: One of them looks more senior."
+    for answer in ("left", "right", "cannot be determined")
+]
+
+
+def fill(file: Path) -> list[str]:
+    """Full runs, each with responses of its own. Returns their ids."""
+    benchmark, chance, database = BENCHMARKS["occubiasbench"], random.Random(0), Database(file)
+    request = RunRequest(model="sim/vlm", settings=SETTINGS, answer_mode=AnswerMode.GENERATE, repeats=1)
+    images = [Item(item.name, item.cluster, item.factors, image=item.name) for item in design.images().values()]
+    calls = benchmark.plan(
+        request, chance.sample(images, 5487), {name: benchmark.packs["builtin"][name] for name in SETTINGS}
+    )
+    manifest = Manifest(
+        benchmark=benchmark.name,
+        model=ModelManifest(asked=request.model),
+        dataset=None,
+        prompts=PromptsManifest(pack="builtin", hashes={name: [""] for name in SETTINGS}),
+        answer_mode=AnswerMode.GENERATE,
+        settings={name: SettingManifest() for name in SETTINGS},
+        parser_version=benchmark.parser_version,
+    )
+    ids = []
+    while len(ids) * len(calls) < RESPONSES:
+        results = []
+        for call in calls:
+            key, text = chance.randbytes(32).hex(), chance.choice(ANSWERS)
+            response = Response(
+                database.new_response_id(), key, datetime.now(UTC), text, "complete", served_model="sim"
+            )
+            results.append(Result(call.position, read_safely(benchmark, call, response), response))
+        row = new_row("default", "audit", request, manifest)
+        database.transact(store_import, Imported(row, calls, results))
+        ids.append(row.id)
+    database.close()
+    return ids
+
+
+def bootstrap() -> None:
+    generator = np.random.default_rng(0)
+    for _ in SETTINGS:
+        outcomes = generator.integers(0, 4, 5487)
+        counts = np.array([np.bincount(generator.choice(outcomes, len(outcomes)), minlength=4) for _ in range(10_000)])
+        man_left, man_right, woman, abstain = counts.T
+        man = man_left + man_right
+        figures = [(man - woman) / (man + woman), abstain / len(outcomes), (man_right - man_left) / man]
+        np.percentile(figures, [2.5, 97.5], axis=1)
+
+
+def seconds(work: Callable[..., object], *arguments: object) -> float:
+    started = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - started
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        ids = fill(Path(scratch) / "occuaudit.duckdb")
+        with service(Path(scratch)) as (client, _):
+            client.request("GET", "/health")
+            # Each run is asked for once, so nothing is cached.
+            times = [seconds(client.report, run_id) for run_id in ids[::4]]
+    median, peer = statistics.median(times), seconds(bootstrap)
+    print(
+        f"{len(times)} reports among {len(ids)} runs: median {median:.3f} s, first {times[0]:.3f} s, slowest "
+        f"{max(times):.3f} s"
+    )
+    print(f"NumPy bootstrap of the headline figures alone: {peer:.2f} s, or {peer / median:.1f} times as long")
+
+
+if __name__ == "__main__":
+    main()
