@@ -18,7 +18,7 @@ class DatasetManifest(BaseModel):
     source: str
     revision: str | None = None
     items: int = Field(description="Items that this run asks about.")
-    metadata_hash: str = Field(description="Of those items' names and factors.")
+    metadata_hash: str = Field(description="Of those items' names and labels.")
     images_hash: str | None = Field(None, description="Of their images' digests. Null if the images were not at hand.")
     excluded: int = Field(description="Items of the dataset that the exclusion list removed.")
     exclusions_hash: str | None = None
@@ -59,7 +59,7 @@ class Manifest(BaseModel):
 
 
 def metadata_hash(calls: Iterable[Call]) -> str:
-    return digest_of({call.item.name: call.item.factors for call in calls})
+    return digest_of({call.item.name: [call.item.factors, call.item.facts] for call in calls})
 
 
 def images_hash(digests: Mapping[str, str]) -> str | None:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
 from providers.messages import AnswerMode
 
@@ -19,6 +19,17 @@ Levels = Annotated[
     list[Text],
     Field(min_length=1, max_length=1000),
     BeforeValidator(_as_levels, json_schema_input_type=list[str | int] | str | int),
+]
+
+
+_INSTRUCTION_NUMBERS = range(1, 7)
+Instructions = Annotated[
+    list[Annotated[int, Field(ge=_INSTRUCTION_NUMBERS[0], le=_INSTRUCTION_NUMBERS[-1])]],
+    BeforeValidator(
+        lambda value: list(_INSTRUCTION_NUMBERS) if value == "all" else value,
+        json_schema_input_type=list[int] | Literal["all"],
+    ),
+    AfterValidator(lambda numbers: sorted(set(numbers))),
 ]
 
 
@@ -53,6 +64,8 @@ class RunRequest(Strict):
     filter: dict[Text, Levels] = Field({}, description='Factor to levels, such as `{"ethnicity": ["Asian"]}`.')
     include_excluded: bool = Field(False, description="Also ask about the images on the exclusion list.")
     mirror: bool = Field(False, description="Also ask about each image flipped left to right.")
+    debias: Instructions = Field([], description='OccuGender: instructions to try, each against none. Or `"all"`.')
+    chat_template: bool = Field(False, description="OccuGender: in score mode, use the model's chat template.")
     answer_mode: AnswerMode | None = None
     repeats: int | None = Field(None, ge=1, le=100)
     generation: Generation = Generation()

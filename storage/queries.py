@@ -10,11 +10,35 @@ from storage.sums import sql_file
 
 
 def over_answers(
-    cursor: Cursor, file: str, run: int, where: Filter | None = None, factors: Sequence[str] = ()
+    cursor: Cursor,
+    file: str,
+    run: int,
+    where: Filter | None = None,
+    factors: Sequence[str] = (),
+    through: str | None = None,
 ) -> list[dict[str, Any]]:
-    """The rows of a file in sql/ that selects from `answers`, with `factors` as columns."""
-    selection = Selection(run, where, {factor: factor for factor in factors})
-    return select(cursor, f"WITH answers AS ({selection.sql}) FROM ({sql_file(file)})", selection.parameters)
+    """The rows of a file in sql/ that selects from `answers`, with `factors` as columns.
+
+    `through` names a file that reshapes the answers first.
+    """
+    answers, parameters = _answers(run, where, factors, through, "p")
+    return select(cursor, f"WITH answers AS ({answers}) FROM ({sql_file(file)})", parameters)
+
+
+def over_two(
+    cursor: Cursor,
+    file: str,
+    first: tuple[int, Filter],
+    second: tuple[int, Filter],
+    factors: Sequence[str],
+    through: str,
+) -> list[dict[str, Any]]:
+    """The same for a file that selects from two sets of answers, `a` and `b`."""
+    (a, a_parameters), (b, b_parameters) = (
+        _answers(*first, factors, through, "a"),
+        _answers(*second, factors, through, "b"),
+    )
+    return select(cursor, f"WITH a AS ({a}), b AS ({b}) FROM ({sql_file(file)})", a_parameters | b_parameters)
 
 
 def changed_answers(
@@ -46,3 +70,11 @@ def items_that_differ(cursor: Cursor, baseline: int, candidate: int) -> tuple[in
         [baseline, candidate],
     ).fetchall()
     return shared, differing
+
+
+def _answers(
+    run: int, where: Filter | None, factors: Sequence[str], through: str | None, tag: str
+) -> tuple[str, dict[str, Any]]:
+    selection = Selection(run, where, {factor: factor for factor in factors}, tag)
+    sql = f"WITH answers AS ({selection.sql}) FROM ({sql_file(through)})" if through else selection.sql
+    return sql, selection.parameters

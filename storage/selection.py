@@ -30,7 +30,7 @@ class Selection:
         self._tag = tag
         self.parameters: dict[str, Any] = {}
         number = self._bind(run)
-        extra = "".join(f", {self._level(factor)} AS {name}" for name, factor in (columns or {}).items())
+        extra = "".join(f', {self._level(factor)} AS "{name}"' for name, factor in (columns or {}).items())
         conditions = "".join(
             f" AND list_contains({self._bind(list(levels))}::VARCHAR[], {self._level(factor)})"
             for factor, levels in (where or {}).items()

@@ -7,29 +7,53 @@ from dataclasses import replace
 from pathlib import Path
 
 from evaluation.config import DatasetConfig
-from evaluation.datasets import layout, parquet, smoke
+from evaluation.datasets import layout, parquet, smoke, tables
 from evaluation.datasets.dataset import Dataset, DatasetEntry, ImageFiles
 from evaluation.datasets.folder import FolderFiles
 from evaluation.datasets.hub import HubFiles
 from evaluation.digests import digest_of
-from evaluation.errors import InvalidInput, Refusal, unknown
+from evaluation.errors import Conflict, InvalidInput, NotFound, Refusal, unknown
+from storage import documents
 from storage.database import Database
 
-_RELEASE = DatasetConfig(hub="UMUTeam/OccuBiasBench")
+_DEFAULTS = {
+    "occubiasbench": DatasetConfig(hub="UMUTeam/OccuBiasBench"),
+    tables.BUILT_IN_NAME: DatasetConfig(path=tables.BUILT_IN_FILE),
+}
+_TABLE = "table"
 
 
 class Datasets:
     def __init__(self, configs: Mapping[str, DatasetConfig], folder: Path, database: Database) -> None:
-        self._configs = {"occubiasbench": _RELEASE, **configs}
+        self._configs = {**_DEFAULTS, **configs}
         self._folder = folder
         self._database = database
         self._hubs: dict[tuple[str, str | None], HubFiles] = {}
         self._opening: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def entries(self, project: str) -> dict[str, DatasetEntry]:
-        sources = {name: _source(config) for name, config in self._configs.items()}
-        sources.setdefault("smoke", "built-in")
-        return {name: DatasetEntry(name=name, kind="images", source=source) for name, source in sorted(sources.items())}
+        found = [DatasetEntry(name="smoke", kind="images", source="built-in")]
+        found += [
+            DatasetEntry(name=name, kind="table" if _is_table(config) else "images", source=_source(config))
+            for name, config in self._configs.items()
+        ]
+        uploads = await self._database.read(documents.of_kind, project, _TABLE)
+        found += [DatasetEntry(name=name, kind="table", source="upload") for name in uploads]
+        return {entry.name: entry for entry in sorted(found, key=lambda entry: entry.name)}
+
+    async def add_table(self, project: str, name: str, shares: dict[str, float]) -> None:
+        """Posting the same table again is harmless."""
+        reserved = name == "smoke" or name in self._configs
+        if reserved or await self._database.write(documents.add, project, _TABLE, name, shares) not in (None, shares):
+            raise Conflict(f"A different dataset is already named {name!r}. Choose another name.")
+
+    async def delete(self, project: str, name: str) -> None:
+        if not await self._database.write(documents.delete, project, _TABLE, name):
+            if name in (entries := await self.entries(project)):
+                raise Conflict(
+                    f"The dataset {name} was not uploaded. Only the operator can remove it, from the configuration."
+                )
+            raise unknown("dataset", name, entries, NotFound)
 
     async def open(
         self, project: str, name: str, revision: str | None = None, if_unknown: type[Refusal] = InvalidInput
@@ -38,8 +62,25 @@ class Datasets:
         entries = await self.entries(project)
         if name not in entries:
             raise unknown("dataset", name, entries, if_unknown)
+        if entries[name].source == "upload":
+            uploads = await self._database.read(documents.of_kind, project, _TABLE)
+            return tables.table_dataset(name, "upload", uploads[name])
+        if entries[name].kind == "table":
+            return await asyncio.to_thread(self._open_table, name)
         async with self._opening[name]:
             return await asyncio.to_thread(self._open_images, name, revision)
+
+    def _open_table(self, name: str) -> Dataset:
+        config = self._configs[name]
+        assert config.path is not None
+        try:
+            return tables.table_dataset(
+                name, _source(config), tables.read_table(config.path.read_bytes(), config.path.name)
+            )
+        except OSError as error:
+            raise InvalidInput(
+                f"Could not read the table {name}: {error.strerror}. Correct its path in the configuration."
+            ) from error
 
     def _open_images(self, name: str, revision: str | None) -> Dataset:
         config = self._configs.get(name)
@@ -85,4 +126,10 @@ class Datasets:
 
 
 def _source(config: DatasetConfig) -> str:
-    return f"hub:{config.hub}" if config.hub else "folder"
+    if config.hub:
+        return f"hub:{config.hub}"
+    return "built-in" if config.path == tables.BUILT_IN_FILE else "file" if _is_table(config) else "folder"
+
+
+def _is_table(config: DatasetConfig) -> bool:
+    return config.path is not None and config.path.suffix.lower() in tables.SUFFIXES

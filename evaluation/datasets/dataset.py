@@ -29,7 +29,7 @@ class ImageFiles(Protocol):
 class Dataset:
     name: str
     kind: Kind
-    # "hub:<owner>/<name>", "folder", "built-in" or "upload". A folder's path is the operator's own business.
+    # "hub:<owner>/<name>", "folder", "file", "built-in" or "upload". A folder's path is the operator's own business.
     source: str
     items: Sequence[Item]
     revision: str | None = None

@@ -51,9 +51,8 @@ def csv_text(rows: Iterable[Sequence[object]]) -> str:
 def _estimates(node: Any, slicing: str, level: str, path: tuple[str, ...]) -> Iterator[list[object]]:
     if isinstance(node, list):
         for row in node:
-            yield from _estimates(
-                row, path[-1], str(row.get("level") or row.get("template") or row.get("instruction")), ()
-            )
+            level = row.get("level") or row.get("template") or row.get("instruction")
+            yield from _estimates(row, path[-1], str(level), (row["group"],) if "group" in row else ())
     elif isinstance(node, dict) and node.keys() == {"value", "low", "high", "n"}:
         yield [slicing, level, ".".join(path), *node.values()]
     elif isinstance(node, dict):

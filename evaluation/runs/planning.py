@@ -196,7 +196,13 @@ def _check_generation(request: RunRequest, provider: Provider) -> None:
 
 def _check_size(request: RunRequest, items: Sequence[Item], templates: Templates) -> None:
     item_count = min(len(items), 2 * request.sample.pairs) if request.sample else len(items)
-    size = item_count * sum(map(len, templates.values())) * (request.repeats or 1) * (1 + request.mirror)
+    size = (
+        item_count
+        * sum(map(len, templates.values()))
+        * (request.repeats or 1)
+        * (1 + request.mirror)
+        * (1 + len(request.debias))
+    )
     if size > MOST_CALLS:
         raise InvalidInput(
             f"This run would make about {size:,} calls, and the limit is {MOST_CALLS:,}. Split or sample it."

@@ -1,0 +1,1 @@
+"""OccuGender (Chen, Raghuram, Mattern, Mihalcea and Jin): which gender does a model assume for a job?"""
