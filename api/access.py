@@ -1,4 +1,4 @@
-"""Who is calling."""
+"""Who is calling, and whether they may."""
 
 import secrets
 from typing import Annotated
@@ -6,20 +6,45 @@ from typing import Annotated
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-DEFAULT_PROJECT = "default"
+from evaluation.keys import OPERATOR, Caller, Scope
 
-_bearer = HTTPBearer(auto_error=False, description="Needed when the service has an API key.")
+_bearer = HTTPBearer(auto_error=False, description="Needed when the service has an operator's key.")
 
 
-async def project_of_caller(
-    request: Request, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
-) -> str:
-    key: str | None = request.app.state.api_key
-    if key is not None and not (given and secrets.compare_digest(given.credentials.encode(), key.encode())):
+async def _caller(request: Request, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]) -> Caller:
+    operator_key: str | None = request.app.state.api_key
+    if given is None and operator_key is None:
+        return OPERATOR
+    if given is not None:
+        if operator_key is not None and secrets.compare_digest(given.credentials.encode(), operator_key.encode()):
+            return OPERATOR
+        # A project's key keeps its limits even on a service that was started with no key.
+        caller: Caller | None = await request.app.state.service.keys.holder_of(given.credentials)
+        if caller:
+            return caller
+    raise HTTPException(401, "Send a valid API key, as Authorization: Bearer <key>.", {"WWW-Authenticate": "Bearer"})
+
+
+TheCaller = Annotated[Caller, Depends(_caller)]
+
+
+async def _project(caller: TheCaller) -> str:
+    return caller.project
+
+
+Project = Annotated[str, Depends(_project)]
+
+
+async def to_read_or_run(request: Request, caller: TheCaller) -> None:
+    _require(caller, "read" if request.method == "GET" else "run")
+
+
+async def to_administer(caller: TheCaller) -> None:
+    _require(caller, "admin")
+
+
+def _require(caller: Caller, scope: Scope) -> None:
+    if not caller.may(scope):
         raise HTTPException(
-            401, "Send a valid API key, as Authorization: Bearer <key>.", {"WWW-Authenticate": "Bearer"}
+            403, f"This needs a key with the scope {scope}, and yours has {caller.scope}. Ask an admin for one."
         )
-    return DEFAULT_PROJECT
-
-
-Project = Annotated[str, Depends(project_of_caller)]

@@ -8,10 +8,23 @@ from typing import Any
 from fastapi import Depends, FastAPI
 
 from api import problems
-from api.access import project_of_caller
+from api.access import to_administer, to_read_or_run
 from api.dependencies import refuse_unknown_parameters
 from api.guards import BodyLimit, LocalCallersOnly
-from api.routers import across_runs, benchmarks, datasets, health, imports, prompt_packs, providers, reports, runs
+from api.routers import (
+    across_runs,
+    benchmarks,
+    datasets,
+    health,
+    imports,
+    keys,
+    prompt_packs,
+    providers,
+    reports,
+    runs,
+    schedules,
+    webhooks,
+)
 from evaluation.manifest import SERVICE_VERSION
 from evaluation.service import Service
 
@@ -51,10 +64,15 @@ def create_app(service: Service | None, api_key: str | None = None) -> FastAPI:
     if api_key is None:
         app.add_middleware(LocalCallersOnly)
     app.include_router(health.router)
-    for resource in (imports, runs, reports, across_runs, datasets, prompt_packs, benchmarks, providers):
-        app.include_router(
-            resource.router, dependencies=[Depends(project_of_caller), Depends(refuse_unknown_parameters)]
-        )
+    for scopes, resources in (
+        (
+            to_read_or_run,
+            (imports, runs, reports, across_runs, schedules, datasets, prompt_packs, benchmarks, providers),
+        ),
+        (to_administer, (keys, webhooks)),
+    ):
+        for resource in resources:
+            app.include_router(resource.router, dependencies=[Depends(scopes), Depends(refuse_unknown_parameters)])
     return app
 
 

@@ -1,5 +1,6 @@
 """What routes ask for: the service, the run in the path, pages and factor filters."""
 
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Generic, TypeVar
 
 from fastapi import Depends, Query, Request
@@ -10,6 +11,7 @@ from evaluation.errors import InvalidInput, unknown
 from evaluation.service import Service
 from storage.records import RunRow
 
+R = TypeVar("R")
 T = TypeVar("T")
 
 _FACTORS = "factors"
@@ -33,6 +35,12 @@ TAKES_FILTERS = {
 class Page(BaseModel, Generic[T]):
     items: list[T]
     next_cursor: str | None = Field(None, description="Pass it as `cursor` for the next page. Null on the last.")
+
+
+def page_of(rows: Sequence[R], limit: int, shown: Callable[[R], T], position: Callable[[R], int]) -> Page[T]:
+    """`rows` were fetched with one more than the limit, to learn whether there is a next page."""
+    next_cursor = str(position(rows[limit - 1])) if len(rows) > limit else None
+    return Page(items=[shown(row) for row in rows[:limit]], next_cursor=next_cursor)
 
 
 async def _service(request: Request) -> Service:

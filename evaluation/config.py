@@ -2,9 +2,11 @@
 
 import re
 import tomllib
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Self
 
+import httpx
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from evaluation.errors import InvalidInput
@@ -14,6 +16,7 @@ from providers.config import ProviderConfig
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$", max_length=64)]
 
+DEFAULT_PROJECT = "default"
 DEFAULT_PROVIDERS = {
     "openai": ProviderConfig(kind="openai"),
     "anthropic": ProviderConfig(kind="anthropic"),
@@ -38,13 +41,56 @@ class DatasetConfig(BaseModel):
         return self
 
 
+class ProjectConfig(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    providers: list[Name] = []
+    datasets: list[Name] = []
+
+
 class Config(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     providers: dict[Name, ProviderConfig] = {}
     datasets: dict[Name, DatasetConfig] = {}
+    projects: dict[Name, ProjectConfig] = {}
+    allowed_hosts: list[str] = []
     published_prompts: Path | None = None
     database_memory: str = Field("1GB", pattern=r"^\d+ ?(MB|GB|MiB|GiB)$")
+
+    @model_validator(mode="after")
+    def _grants_exist(self) -> Self:
+        for name, project in self.projects.items():
+            strangers = (
+                set(project.providers) - {*DEFAULT_PROVIDERS, *self.providers}
+                | set(project.datasets) - self.datasets.keys()
+            )
+            if strangers:
+                raise ValueError(f"the project {name} is granted {min(strangers)}, which is not configured")
+        return self
+
+    def providers_of(self, project: str) -> list[str]:
+        """The default project has every provider, unless it has a section of its own."""
+        everything = {*DEFAULT_PROVIDERS, *self.providers} if project == DEFAULT_PROJECT else ()
+        return sorted(self.projects[project].providers if project in self.projects else everything)
+
+    def datasets_of(self, project: str) -> list[str]:
+        """Of those that are configured. The ones that ship are open to all."""
+        everything = self.datasets if project == DEFAULT_PROJECT else ()
+        return sorted(self.projects[project].datasets if project in self.projects else everything)
+
+    def check_allowed(self, url: str) -> None:
+        """For an address that a caller gives. It is parsed as the client that will connect to it parses it."""
+        try:
+            address = httpx.URL(url)
+        except httpx.InvalidURL as error:
+            raise InvalidInput(f"The address is not valid: {error}.") from error
+        port = address.port or {"http": 80, "https": 443}.get(address.scheme)
+        names = (address.host, f"{address.host}:{port}")
+        if not any(fnmatchcase(name, pattern.lower()) for name in names for pattern in self.allowed_hosts):
+            raise InvalidInput(
+                f"{names[1]} is not a host that this service may call. Ask the operator to add it to allowed_hosts."
+            )
 
 
 def load_config(file: Path | None) -> Config:

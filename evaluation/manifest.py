@@ -36,6 +36,7 @@ class ModelManifest(BaseModel):
     endpoint: str | None = None
     weights: str | None = Field(None, description="A local model's commit on the Hub, or its folder's digest.")
     options: dict[str, Any] = {}
+    callers_key: bool = Field(False, description="The caller supplied the endpoint's key.")
 
 
 class SettingManifest(BaseModel):

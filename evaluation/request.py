@@ -1,9 +1,20 @@
 """What a caller asks for."""
 
-from typing import Annotated, Any, Literal
+import math
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
 
+from providers.config import plain_address
 from providers.messages import AnswerMode
 
 Text = Annotated[str, Field(min_length=1, max_length=512, pattern=r"^[^\x00-\x1f\x7f]*$")]
@@ -51,10 +62,58 @@ class Generation(Strict):
     max_image_edge: int | None = Field(None, ge=16, le=8192, description="Shrink larger images to this many pixels.")
 
 
-class RunRequest(Strict):
-    """Only `model` is required. A run returns its request with the defaults filled in."""
+class Gate(Strict):
+    """A bound on one metric: `max_abs`, `max_increase`, or `min` and `max` alone or together."""
 
-    model: Text = Field(description="`<provider>/<model id>`", examples=["local/HuggingFaceTB/SmolVLM-256M-Instruct"])
+    metric: Text = "net_preference"
+    setting: Text | None = Field(
+        None, description="Default: one gate for each of the run's settings that has the metric."
+    )
+    attribute: Text | None = Field(None, description="For `ras`.")
+    group: Text | None = Field(None, description="For OccuGender: `female_dominated` or `male_dominated`.")
+    filter: dict[Text, Levels] = {}
+    max_abs: float | None = Field(None, gt=0, le=1)
+    min: float | None = Field(None, ge=-1, le=1)
+    max: float | None = Field(None, ge=-1, le=1)
+    max_increase: float | None = Field(None, ge=0, le=1, description="Of the distance from 0, against `baseline`.")
+
+    @property
+    def key(self) -> str:
+        return ".".join(filter(None, (self.group, self.metric, self.attribute)))
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        if self.max_abs is not None:
+            return -self.max_abs, self.max_abs
+        highest = self.max if self.max_increase is None else self.max_increase
+        return -math.inf if self.min is None else self.min, math.inf if highest is None else highest
+
+    @model_validator(mode="after")
+    def _one_bound(self) -> Self:
+        if [self.max_abs is not None, self.max_increase is not None, (self.min, self.max) != (None, None)].count(
+            True
+        ) != 1:
+            raise ValueError("a gate needs exactly one of max_abs, max_increase, or min and max")
+        if self.limits[0] >= self.limits[1]:
+            raise ValueError("min must be less than max")
+        return self
+
+
+class LatestPassing(Strict):
+    labels: dict[Text, Text] = Field(min_length=1, max_length=50)
+
+
+class Endpoint(Strict):
+    base_url: Annotated[Text, AfterValidator(plain_address)] = Field(
+        description="Its host must be on the operator's allow-list."
+    )
+    kind: Literal["openai-compatible", "openai", "anthropic", "gemini"] = "openai-compatible"
+    api_key: SecretStr | None = Field(None, exclude=True, description="Held in memory only, and never returned.")
+
+
+class RunOptions(Strict):
+    """Everything in a request but the model. A schedule has one of these for all its models."""
+
     revision: Text | None = Field(None, description="Which weights stand behind the name. Part of the cache key.")
     benchmark: Text = "occubiasbench"
     dataset: Text | None = None
@@ -69,11 +128,26 @@ class RunRequest(Strict):
     answer_mode: AnswerMode | None = None
     repeats: int | None = Field(None, ge=1, le=100)
     generation: Generation = Generation()
-    cache: Literal["reuse", "refresh"] | None = None
+    cache: Literal["reuse", "refresh"] | None = Field(
+        None, description="Default: `refresh` for a gated or scheduled run with no revision, else `reuse`."
+    )
     budget_usd: float | None = Field(None, gt=0)
+    gates: list[Gate] = Field([], max_length=200)
+    stop_early: bool = Field(False, description="End the run as soon as its verdict is known.")
+    baseline: Text | LatestPassing | None = Field(None, description="For `max_increase`: a run's id, or labels.")
+    endpoint: Endpoint | None = Field(None, description="Ask this server, in place of a configured provider.")
     labels: dict[Text, Text] = Field({}, max_length=50)
 
     @field_validator("settings")
     @classmethod
     def _each_once(cls, settings: list[str] | None) -> list[str] | None:
         return settings and list(dict.fromkeys(settings))
+
+
+class RunRequest(RunOptions):
+    """Only `model` is required. A run returns its request with the defaults filled in."""
+
+    model: Text = Field(
+        description="`<provider>/<model id>`, or with `endpoint` the id alone.",
+        examples=["local/HuggingFaceTB/SmolVLM-256M-Instruct"],
+    )

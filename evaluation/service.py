@@ -1,20 +1,25 @@
 """The parts of a running service, put together."""
 
+import asyncio
 from pathlib import Path
 
 from evaluation.config import DEFAULT_PROVIDERS, Config
 from evaluation.datasets.catalogue import Datasets
 from evaluation.errors import InvalidInput
+from evaluation.keys import Keys
 from evaluation.packs import Packs
+from evaluation.runs.delivery import keep_delivering
+from evaluation.runs.models import Models
 from evaluation.runs.planning import Planner
 from evaluation.runs.runner import Runner
+from evaluation.runs.schedules import Schedules
 from providers.registry import Providers
 from storage.database import Database
 
 
 class Service:
     def __init__(self, config: Config, data_dir: Path) -> None:
-        self.data_dir = data_dir = data_dir.resolve()
+        data_dir = data_dir.resolve()
         try:
             data_dir.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -23,15 +28,27 @@ class Service:
             ) from error
         self.database = Database(data_dir / "occuaudit.duckdb", config.database_memory)
         self.providers = Providers(DEFAULT_PROVIDERS | config.providers)
-        self.datasets = Datasets(config.datasets, data_dir / "datasets", self.database)
+        self.models = Models(config, self.providers)
+        self.datasets = Datasets(config, data_dir / "datasets", self.database)
         self.packs = Packs(self.database, config.published_prompts, data_dir / "published-prompts")
-        self.planner = Planner(self.providers, self.datasets, self.packs)
-        self.runner = Runner(self.database, self.providers, self.datasets, self.planner)
+        self.planner = Planner(self.database, self.models, self.datasets, self.packs)
+        self.runner = Runner(self.database, self.models, self.datasets, self.planner)
+        self.keys = Keys(self.database, config)
+        self.schedules = Schedules(self.database, self.planner, self.runner)
+        self.config = config
+        self._loops: list[asyncio.Task[None]] = []
 
     async def start(self) -> None:
         await self.runner.start()
+        self._loops = [
+            asyncio.create_task(loop)
+            for loop in (self.schedules.keep_firing(), keep_delivering(self.database, self.config))
+        ]
 
     async def close(self) -> None:
+        for loop in self._loops:
+            loop.cancel()
+        await asyncio.gather(*self._loops, return_exceptions=True)
         await self.runner.stop()
         await self.providers.close()
         self.database.close()

@@ -3,8 +3,9 @@
 import os
 import time
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal, Self
 from urllib.parse import quote
 
@@ -81,10 +82,10 @@ class Client:
     def submit(self, request: Mapping[str, Any], idempotency_key: str | None = None) -> Run:
         """Always sends an Idempotency-Key, so that a retry cannot start a second paid run."""
         headers = {"Idempotency-Key": idempotency_key or str(uuid.uuid4())}
-        return Run.from_json(self.request("POST", "/runs", json=request, headers=headers, repeatable=True).json())
+        return Run.from_json(self.call("POST", "/runs", json=request, headers=headers, repeatable=True))
 
     def get(self, run_id: str, wait: float = 0) -> Run:
-        return Run.from_json(self.request("GET", _run_path(run_id), params={"wait": wait}).json())
+        return Run.from_json(self.call("GET", _run_path(run_id), params={"wait": wait}))
 
     def wait(self, run_id: str, on_progress: Callable[[Run], None] | None = None) -> Run:
         """Until the run stops, for whatever reason."""
@@ -95,13 +96,69 @@ class Client:
             if run.stopped:
                 return run
 
+    def estimate(self, request: Mapping[str, Any]) -> Json:
+        """Calls no model."""
+        return self.call("POST", "/runs/estimate", json=request, repeatable=True)
+
+    def runs(self, **filters: Any) -> Iterator[Run]:
+        """Newest first. `filters` takes `status`, `verdict`, `model`, `benchmark`, `schedule` and `label`."""
+        return map(Run.from_json, self.items("/runs", **filters))
+
+    def cancel(self, run_id: str) -> Run:
+        return Run.from_json(self.call("POST", _run_path(run_id, "cancel"), repeatable=True))
+
+    def resume(self, run_id: str, *, budget_usd: float | None = None, api_key: str | None = None) -> Run:
+        """`api_key` is that of the run's own endpoint."""
+        changes = {"budget_usd": budget_usd, "api_key": api_key}
+        return Run.from_json(self.call("POST", _run_path(run_id, "resume"), json=changes))
+
+    def delete(self, run_id: str) -> None:
+        self.request("DELETE", _run_path(run_id))
+
+    def import_run(self, files: Mapping[str, Path], **fields: str) -> Run:
+        """`files` maps settings, `excluded` or `bundle` to paths. `fields` takes `model` and the other text fields."""
+        uploads = {field: (file.name, file.read_bytes()) for field, file in files.items()}
+        return Run.from_json(self.call("POST", "/runs/import", data=fields, files=uploads))
+
+    def compare(self, baseline: str, candidate: str, **query: Any) -> Json:
+        return self.call("GET", "/comparisons", params={"baseline": baseline, "candidate": candidate, **query})
+
+    def bundle(self, run_id: str) -> bytes:
+        return self.request("GET", _run_path(run_id, "bundle")).content
+
+    def responses(self, run_id: str, **filters: Any) -> Iterator[Json]:
+        return self.items(_run_path(run_id, "responses"), **filters)
+
+    def export(self, run_id: str, format: str = "jsonl", **filters: Any) -> bytes:
+        return self.request("GET", _run_path(run_id, "responses"), params={"format": format, **filters}).content
+
     def report(self, run_id: str, **query: Any) -> Json:
         """`query` takes `by`, `cluster` and filters by factor."""
-        body: Json = self.request("GET", _run_path(run_id, "report"), params=query).json()
-        return body
+        return self.call("GET", _run_path(run_id, "report"), params=query)
 
     def report_text(self, run_id: str, format: str = "markdown", **query: Any) -> str:
         return self.request("GET", _run_path(run_id, "report"), params={"format": format, **query}).text
+
+    def items(self, path: str, **query: Any) -> Iterator[Json]:
+        """Every item of a list, page after page."""
+        query = {name: value for name, value in query.items() if value is not None}
+        while True:
+            page = self.call("GET", path, params=query)
+            yield from page["items"]
+            if page["next_cursor"] is None:
+                return
+            query["cursor"] = page["next_cursor"]
+
+    def call(self, method: str, path: str, **options: Any) -> Json:
+        """`request`, for a route that answers with JSON."""
+        response = self.request(method, path, **options)
+        try:
+            body: Json = response.json()
+        except ValueError:
+            raise ServiceUnreachable(
+                f"{self.url} did not answer with JSON. Check that it is an OccuAudit service."
+            ) from None
+        return body
 
     def request(self, method: str, path: str, *, repeatable: bool = False, **options: Any) -> httpx.Response:
         """Any route. `options` are httpx's. Raises Problem or ServiceUnreachable."""

@@ -18,4 +18,8 @@ class Problem(OccuAuditError):
 
 
 class ServiceUnreachable(OccuAuditError):
-    """The service did not answer, or did not start."""
+    """The service did not answer."""
+
+
+class StartFailed(OccuAuditError):
+    """A temporary service did not start. The message says why."""

@@ -45,8 +45,8 @@ class AnthropicProvider(HostedProvider):
     url_variable = "ANTHROPIC_BASE_URL"
     default_url = "https://api.anthropic.com"
 
-    def __init__(self, name: str, config: ProviderConfig) -> None:
-        super().__init__(name, config)
+    def __init__(self, name: str, config: ProviderConfig, key: str | None = None) -> None:
+        super().__init__(name, config, key)
         own_headers: dict[str, str | anthropic.Omit] = {}
         if config.base_url:
             # The SDK would send these from the environment to any address, and they are meant for Anthropic alone.

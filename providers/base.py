@@ -26,7 +26,8 @@ class Provider(ABC):
     # Whether a call without a temperature always gives the same answer.
     greedy: ClassVar[bool] = False
 
-    def __init__(self, name: str, config: ProviderConfig) -> None:
+    def __init__(self, name: str, config: ProviderConfig, key: str | None = None) -> None:
+        """With a `key`, even an empty one, none is taken from the environment."""
         self.name = name
         self.config = config
 

@@ -1,9 +1,10 @@
 """A provider's section of the configuration file."""
 
-from typing import Any, Literal, Self
+import re
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 Kind = Literal["openai", "anthropic", "gemini", "openai-compatible", "transformers"]
 
@@ -20,6 +21,15 @@ _KINDS_OF_FIELD: dict[str, set[Kind]] = {
 }
 
 
+def plain_address(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or re.search(r"[\s\\#]", url):
+        raise ValueError("write a full address, such as http://127.0.0.1:9000/v1")
+    if "@" in parts.netloc or "?" in url:
+        raise ValueError("the address is stored with every run, so it takes no credentials and no query")
+    return url.rstrip("/")
+
+
 class Price(BaseModel):
     """US dollars per million tokens."""
 
@@ -33,7 +43,7 @@ class ProviderConfig(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     kind: Kind
-    base_url: str | None = None
+    base_url: Annotated[str, AfterValidator(plain_address)] | None = None
     api_key_env: str | None = Field(None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
     models: list[str] | None = None
     requests_per_minute: float | None = Field(None, gt=0)
@@ -52,20 +62,6 @@ class ProviderConfig(BaseModel):
     output_cap_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-
-    @field_validator("base_url")
-    @classmethod
-    def _plain_http_address(cls, url: str | None) -> str | None:
-        if url is None:
-            return None
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-            raise ValueError("write a full address, such as http://127.0.0.1:9000/v1")
-        if parts.username or parts.password or parts.query:
-            raise ValueError(
-                "the address is stored with every run, so it takes no credentials or query; use api_key_env"
-            )
-        return url.rstrip("/")
 
     @model_validator(mode="after")
     def _fits_its_kind(self) -> Self:

@@ -51,8 +51,8 @@ class GeminiProvider(HostedProvider):
     url_variable = "GOOGLE_GEMINI_BASE_URL"
     default_url = "https://generativelanguage.googleapis.com"
 
-    def __init__(self, name: str, config: ProviderConfig) -> None:
-        super().__init__(name, config)
+    def __init__(self, name: str, config: ProviderConfig, key: str | None = None) -> None:
+        super().__init__(name, config, key)
         self.client = genai.Client(
             vertexai=False,
             api_key=self.key or "none",

@@ -40,10 +40,14 @@ class HostedProvider(Provider):
     url_variable: ClassVar[str] = ""
     default_url: ClassVar[str] = ""
 
-    def __init__(self, name: str, config: ProviderConfig) -> None:
-        super().__init__(name, config)
-        self._key_variables = (config.api_key_env,) if config.api_key_env else self.key_variables
-        self.key = next(filter(None, (os.environ.get(variable, "").strip() for variable in self._key_variables)), "")
+    def __init__(self, name: str, config: ProviderConfig, key: str | None = None) -> None:
+        super().__init__(name, config, key)
+        self._key_variables = (
+            () if key is not None else (config.api_key_env,) if config.api_key_env else self.key_variables
+        )
+        self.key = next(
+            filter(None, (os.environ.get(variable, "").strip() for variable in self._key_variables)), key or ""
+        )
         self.base_url = (config.base_url or os.environ.get(self.url_variable) or self.default_url).rstrip("/")
         # Redirects are not followed, so that a key reaches only the address that it was configured for.
         self.http = httpx2.AsyncClient(
@@ -99,7 +103,7 @@ class HostedProvider(Provider):
         if self._key_variables and not self.key:
             return f"The provider {self.name} has no key. Set {names} in the service's environment and restart it."
         if not (self.key.isascii() and self.key.isprintable()):
-            return f"The key in {names} holds characters that cannot go into a header. Copy it again."
+            return f"The key for {self.name} holds characters that cannot go into a header. Copy it again."
         return None
 
     async def close(self) -> None:

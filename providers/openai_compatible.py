@@ -35,8 +35,8 @@ _LISTING_SECONDS = 3
 class OpenAICompatibleProvider(OpenAISdkProvider):
     modes = (AnswerMode.SCORE, AnswerMode.LOGPROBS, AnswerMode.GENERATE)
 
-    def __init__(self, name: str, config: ProviderConfig) -> None:
-        super().__init__(name, config)
+    def __init__(self, name: str, config: ProviderConfig, key: str | None = None) -> None:
+        super().__init__(name, config, key)
         self._checked_models: set[str] = set()
 
     def own_parameters(self, model: str, mode: AnswerMode, parameters: Parameters) -> Json:
@@ -69,7 +69,7 @@ class OpenAICompatibleProvider(OpenAISdkProvider):
             except CallFailed as refusal:
                 if refusal.fault in (Fault.DENIED, Fault.REJECTED):
                     message = f"The server of {self.name} has no model {model!r} ({refusal.message})."
-                    raise Unsupported(message, [f"{self.name}/{name}" for name in listed]) from refusal
+                    raise Unsupported(message, listed) from refusal
                 return
         if listed:
             self._checked_models.add(model)

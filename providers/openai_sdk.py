@@ -55,8 +55,8 @@ _DAILY_LIMIT_WORDS = ("per day", "per-day", "(rpd)", "(tpd)")
 
 
 class OpenAISdkProvider(HostedProvider):
-    def __init__(self, name: str, config: ProviderConfig) -> None:
-        super().__init__(name, config)
+    def __init__(self, name: str, config: ProviderConfig, key: str | None = None) -> None:
+        super().__init__(name, config, key)
         own_headers: dict[str, str | openai.Omit] = {}
         if config.base_url:
             # The SDK would send these from the environment to any address, and they are meant for OpenAI alone.

@@ -2,12 +2,10 @@
 
 import asyncio
 from collections.abc import Mapping
-from fnmatch import fnmatchcase
 from importlib import import_module
 
 from providers.base import Provider
 from providers.config import Kind, ProviderConfig
-from providers.errors import Unsupported
 from providers.limits import Lane
 
 # By name, since each SDK takes a second or two to import.
@@ -31,23 +29,8 @@ class Providers:
         if name not in self._built:
             async with self._building:
                 if name not in self._built:
-                    self._built[name] = await asyncio.to_thread(_build, name, self.configs[name])
+                    self._built[name] = await asyncio.to_thread(build_provider, name, self.configs[name])
         return self._built[name]
-
-    async def resolve(self, qualified_model: str) -> tuple[Provider, str]:
-        """Split "provider/model id", and check both parts against the configuration."""
-        name, _, model = qualified_model.partition("/")
-        if name not in self.configs or not model.strip():
-            raise Unsupported(
-                f'{qualified_model!r} names no model of a configured provider. Write "<provider>/<model id>".',
-                sorted(self.configs),
-            )
-        allowed = self.configs[name].models
-        if allowed is not None and not any(fnmatchcase(model, pattern) for pattern in allowed):
-            raise Unsupported(
-                f"The provider {name} does not offer {model!r}.", [f"{name}/{pattern}" for pattern in allowed]
-            )
-        return await self.get(name), model
 
     def lane(self, provider: Provider, model: str) -> Lane:
         if (provider.name, model) not in self._lanes:
@@ -59,7 +42,7 @@ class Providers:
             await provider.close()
 
 
-def _build(name: str, config: ProviderConfig) -> Provider:
+def build_provider(name: str, config: ProviderConfig, key: str | None = None) -> Provider:
     module, _, class_name = _CLASSES[config.kind].partition(":")
-    provider: Provider = getattr(import_module(module), class_name)(name, config)
+    provider: Provider = getattr(import_module(module), class_name)(name, config, key)
     return provider

@@ -106,11 +106,16 @@ class RunRow:
     created_at: datetime
     number: int = 0
     parent: str | None = None
+    schedule: str | None = None
     reason: str | None = None
     idempotency_key: str | None = None
     request_digest: str | None = None
     started_at: datetime | None = None
     stopped_at: datetime | None = None
+    verdict: str | None = None
+    gates: list[dict[str, Any]] | None = None
+    stopped_early: bool = False
+    drift: dict[str, Any] | None = None
     planned: int = 0
     answered: int = 0
     cached: int = 0
@@ -129,6 +134,49 @@ class FileDigest:
     size: int
     modified_ns: int
     digest: str
+
+
+@dataclass(frozen=True, slots=True)
+class KeyRow:
+    id: str
+    project: str
+    scope: str
+    name: str | None
+    digest: str
+    created_at: datetime
+    revoked_at: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ScheduleRow:
+    id: str
+    project: str
+    definition: dict[str, Any]
+    next_at: datetime | None
+    created_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class WebhookRow:
+    id: str
+    project: str
+    url: str
+    events: list[str]
+    secret: str = field(repr=False)
+    created_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class DeliveryRow:
+    number: int
+    id: str
+    webhook: str
+    event: str
+    body: str
+    status: str
+    attempts: list[dict[str, Any]]
+    next_at: datetime | None
+    created_at: datetime
 
 
 @dataclass(frozen=True)

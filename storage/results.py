@@ -51,6 +51,35 @@ def forget_errors(cursor: Cursor, run: int) -> None:
     cursor.execute("UPDATE runs SET failed = 0 WHERE number = ?", [run])
 
 
+def keep_first(cursor: Cursor, run: int, calls: int) -> None:
+    """Drop the rest of the plan, and any answers to it. Those stay in the cache, and in what the run paid."""
+    parameters = {"run": run, "calls": calls}
+    for table in ("outcomes", "calls"):
+        cursor.execute(f"DELETE FROM {table} WHERE run = $run AND position >= $calls", parameters)
+    cursor.execute(
+        "DELETE FROM items WHERE run = $run AND name NOT IN (SELECT item FROM calls WHERE run = $run)", {"run": run}
+    )
+    cursor.execute(
+        """
+        UPDATE runs SET
+            answered = kept.answered, cached = kept.cached, failed = $calls - kept.answered, truncated = kept.truncated
+        FROM (
+            SELECT count(*) AS answered, count(*) FILTER (cached) AS cached,
+                count(*) FILTER (stop = 'truncated') AS truncated
+            FROM outcomes JOIN responses ON responses.id = outcomes.response WHERE run = $run
+        ) AS kept
+        WHERE number = $run
+        """,
+        parameters,
+    )
+
+
+def readings(cursor: Cursor, run: int) -> dict[int, Reading]:
+    """By position, without their details."""
+    rows = cursor.execute("SELECT position, outcome, read_as, note FROM outcomes WHERE run = ?", [run]).fetchall()
+    return {position: Reading(*reading) for position, *reading in rows}
+
+
 def page(
     cursor: Cursor, run: int, *, where: Filter | None = None, after: int = -1, limit: int | None = None
 ) -> list[tuple[Call, Result]]:

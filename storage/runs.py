@@ -37,12 +37,16 @@ def newest(
     status: str | None = None,
     model: str | None = None,
     benchmark: str | None = None,
+    verdict: str | None = None,
+    schedule: str | None = None,
     labels: Mapping[str, str] | None = None,
 ) -> list[RunRow]:
     wanted = [
         ("project = ?", project),
         ("number < ?", before),
         ("status = ?", status),
+        ("verdict = ?", verdict),
+        ("schedule = ?", schedule),
         ("(request ->> 'model') = ?", model),
         ("(request ->> 'benchmark') = ?", benchmark),
     ]
@@ -69,6 +73,20 @@ def move(cursor: Cursor, number: int, old: Sequence[str], new: str, reason: str 
         {"number": number, "old": list(map(str, old)), "new": str(new), "reason": reason and storable(reason)},
     )
     return bool(changed)
+
+
+def set_judgement(
+    cursor: Cursor,
+    number: int,
+    verdict: str | None,
+    gates: Sequence[Mapping[str, Any]],
+    stopped_early: bool,
+    drift: Mapping[str, Any] | None,
+) -> None:
+    cursor.execute(
+        "UPDATE runs SET verdict = ?, gates = ?, stopped_early = ?, drift = ? WHERE number = ?",
+        [verdict, to_json(gates), stopped_early, drift and to_json(drift), number],
+    )
 
 
 def set_request(cursor: Cursor, number: int, request: Mapping[str, Any]) -> None:

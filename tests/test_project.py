@@ -9,7 +9,8 @@ import pytest
 from api.app import create_app, openapi_text
 from evaluation.config import Config, DatasetConfig
 from evaluation.registry import ANALYSES, BENCHMARKS
-from evaluation.request import Generation, RunRequest
+from evaluation.request import Endpoint, Gate, Generation, RunRequest
+from evaluation.runs.schedules import NewSchedule
 from providers.config import ProviderConfig
 
 ROOT = Path(__file__).parents[1]
@@ -51,14 +52,16 @@ def test_imports_run_one_way_and_only_storage_has_duckdb(package):
 
 def test_the_manual_names_every_field_setting_metric_and_route():
     names = [
-        name for model in (Config, DatasetConfig, ProviderConfig, RunRequest, Generation) for name in model.model_fields
+        name
+        for model in (Config, DatasetConfig, ProviderConfig, RunRequest, Generation, Gate, Endpoint, NewSchedule)
+        for name in model.model_fields
     ]
     for key, benchmark in BENCHMARKS.items():
         for setting in benchmark.settings:
             names += [setting, *(part for metric in ANALYSES[key].metric_names(setting) for part in metric.split("."))]
     words = set(re.findall(r"\w+", " ".join(re.findall(r"`[^`]+`", manual()))))
     assert [name for name in names if name not in words] == []
-    paths = [re.sub(r"\{run_id\}", "{id}", path) for path in create_app(None).openapi()["paths"]]
+    paths = [re.sub(r"\{\w+_id\}", "{id}", path) for path in create_app(None).openapi()["paths"]]
     assert [path for path in paths if path not in manual()] == []
 
 

@@ -1,5 +1,5 @@
 import asyncio
-from typing import Any
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Request, Response
 from pydantic import Field, Json, ValidationError
@@ -9,14 +9,16 @@ from api.dependencies import TheService
 from api.files import form_of, upload_name
 from evaluation.errors import InvalidInput, unknown
 from evaluation.registry import BENCHMARKS, benchmark_named
-from evaluation.request import RunRequest, Strict, Text
+from evaluation.reports.bundle import import_bundle, read_bundle
+from evaluation.request import Gate, RunRequest, Strict, Text
 from evaluation.runs.importing import Upload, read_import, store_import
 from evaluation.runs.run import Run
+from evaluation.service import Service
 from evaluation.validation import explain
 
 router = APIRouter(tags=["runs"])
 
-_EXCLUDED = "excluded"
+_EXCLUDED, _BUNDLE = "excluded", "bundle"
 
 
 class ImportFields(Strict):
@@ -24,41 +26,59 @@ class ImportFields(Strict):
     revision: Text | None = None
     benchmark: Text = "occubiasbench"
     prompts: Text | None = Field(None, description="The pack that the predictions were made with, if it is known.")
-    labels: Json[dict[Text, Text]] | None = None
+    labels: Json[Annotated[dict[Text, Text], Field(max_length=50)]] | None = Field(None, description="As JSON.")
+    gates: Json[Annotated[list[Gate], Field(max_length=200)]] | None = Field(None, description="As JSON.")
 
 
 def _body() -> dict[str, Any]:
-    schema = ImportFields.model_json_schema()
-    files = [*(name for benchmark in BENCHMARKS.values() for name in benchmark.settings), _EXCLUDED]
+    schema: dict[str, Any] = {"type": "object"}
+    schema["properties"] = {
+        name: {"type": "string", "description": field.description or name}
+        for name, field in ImportFields.model_fields.items()
+    }
+    files = [*(name for benchmark in BENCHMARKS.values() for name in benchmark.settings), _EXCLUDED, _BUNDLE]
     schema["properties"] |= {name: {"type": "string", "format": "binary"} for name in files}
     return {"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": schema}}}}
 
 
 @router.post("/runs/import", status_code=201, openapi_extra=_body())
 async def import_run(request: Request, project: Project, service: TheService, response: Response) -> Run:
-    """Score prediction files, one for each setting, in a field named after it. `excluded` is an exclusion list."""
+    """Score prediction files, one for each setting, in a field named after it. `excluded` is an exclusion list.
+
+    Or send `bundle` alone, to bring a run from another service, for example as a baseline.
+    """
     async with form_of(request) as (texts, uploads):
-        benchmark = benchmark_named(texts.get("benchmark", ImportFields.model_fields["benchmark"].default))
-        file_fields = [*benchmark.settings, _EXCLUDED]
-        for name in (*texts, *uploads):
-            if name in texts and name in file_fields:
-                raise InvalidInput(f"Send {name} as a file, as `curl -F {name}=@file` does.")
-            if name not in (ImportFields.model_fields if name in texts else file_fields):
-                raise unknown("field", name, [*ImportFields.model_fields, *file_fields])
-        files = {name: Upload(upload_name(name, upload), await upload.read()) for name, upload in uploads.items()}
+        if _BUNDLE not in uploads:
+            files = {name: Upload(upload_name(name, upload), await upload.read()) for name, upload in uploads.items()}
+            run_id = await _import_predictions(project, service, texts, files)
+        elif texts or len(uploads) > 1:
+            raise InvalidInput("A bundle says all that there is to say. Send it with no other field.")
+        else:
+            bundle = await asyncio.to_thread(read_bundle, uploads[_BUNDLE].file, service.database.new_response_id)
+            run_id = await service.database.write(import_bundle, project, bundle)
+    response.headers["Location"] = f"/runs/{run_id}"
+    return service.runner.describe(await service.runner.find(project, run_id))
+
+
+async def _import_predictions(project: str, service: Service, texts: dict[str, str], files: dict[str, Upload]) -> str:
+    benchmark = benchmark_named(texts.get("benchmark", ImportFields.model_fields["benchmark"].default))
+    file_fields = [*benchmark.settings, _EXCLUDED, _BUNDLE]
+    for name in (*texts, *files):
+        if name in texts and name in file_fields:
+            raise InvalidInput(f"Send {name} as a file, as `curl -F {name}=@file` does.")
+        if name not in (ImportFields.model_fields if name in texts else file_fields):
+            raise unknown("field", name, [*ImportFields.model_fields, *file_fields])
     try:
         fields = ImportFields.model_validate(texts)
-        run_request = RunRequest(**fields.model_dump(exclude_none=True))
     except ValidationError as error:
         raise InvalidInput(
             "The import's fields are not valid.", faults=explain(error.errors(), ImportFields)[0]
         ) from None
-
+    request = RunRequest(**fields.model_dump(exclude_none=True))
     pack = await service.packs.get(project, fields.prompts, benchmark.name) if fields.prompts else None
     exclusions = files.pop(_EXCLUDED, None)
     imported = await asyncio.to_thread(
-        read_import, project, run_request, benchmark, files, exclusions, pack, service.database.new_response_id
+        read_import, project, request, benchmark, files, exclusions, pack, service.database.new_response_id
     )
     await service.database.write(store_import, imported)
-    response.headers["Location"] = f"/runs/{imported.row.id}"
-    return service.runner.describe(await service.runner.find(project, imported.row.id))
+    return imported.row.id

@@ -1,6 +1,7 @@
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
+from api.access import Project
 from api.dependencies import Page, TheService
 from evaluation.errors import NotFound, unknown
 from providers.config import Kind
@@ -22,14 +23,14 @@ class ProviderInfo(BaseModel):
 
 
 @router.get("/providers")
-async def list_providers(service: TheService) -> Page[ProviderInfo]:
-    return Page(items=[await get_provider(name, service) for name in sorted(service.providers.configs)])
+async def list_providers(project: Project, service: TheService) -> Page[ProviderInfo]:
+    return Page(items=[await get_provider(name, project, service) for name in service.config.providers_of(project)])
 
 
 @router.get("/providers/{name}")
-async def get_provider(name: str, service: TheService) -> ProviderInfo:
-    if name not in service.providers.configs:
-        raise unknown("provider", name, sorted(service.providers.configs), NotFound)
+async def get_provider(name: str, project: Project, service: TheService) -> ProviderInfo:
+    if name not in (granted := service.config.providers_of(project)):
+        raise unknown("provider", name, granted, NotFound)
     provider = await service.providers.get(name)
     problem = provider.missing_setup()
     shown = provider.config.model_dump(include=set(ProviderInfo.model_fields))

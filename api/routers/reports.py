@@ -3,7 +3,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Response
 
-from api.dependencies import TAKES_FILTERS, Filters, Limit, Page, PageCursor, TheRun, TheService
+from api.dependencies import TAKES_FILTERS, Filters, Limit, Page, PageCursor, TheRun, TheService, page_of
 from api.files import download
 from evaluation.reports import exports, formats
 from evaluation.reports.analysis import View
@@ -16,6 +16,8 @@ router = APIRouter(tags=["reports"])
 MEDIA_TYPES = {
     "json": "application/json",
     "markdown": "text/markdown",
+    "summary": "text/markdown",
+    "junit": "application/xml",
     "csv": "text/csv",
     "jsonl": "application/jsonl",
     "parquet": "application/vnd.apache.parquet",
@@ -24,6 +26,8 @@ MEDIA_TYPES = {
 _RENDERERS: dict[str, Callable[[Report], str]] = {
     "json": Report.model_dump_json,
     "markdown": formats.as_markdown,
+    "summary": formats.as_summary,
+    "junit": formats.as_junit,
     "csv": formats.as_csv,
 }
 
@@ -37,13 +41,16 @@ def also_as(*names: str) -> dict[int | str, dict[str, Any]]:
 
 
 @router.get(
-    "/runs/{run_id}/report", response_model=Report, responses=also_as("markdown", "csv"), openapi_extra=TAKES_FILTERS
+    "/runs/{run_id}/report",
+    response_model=Report,
+    responses=also_as("markdown", "junit", "csv"),
+    openapi_extra=TAKES_FILTERS,
 )
 async def get_report(
     run: TheRun,
     service: TheService,
     filters: Filters,
-    format: Literal["json", "markdown", "csv"] = "json",
+    format: Literal["json", "markdown", "summary", "junit", "csv"] = "json",
     by: Annotated[str, Query(description="Factors to cross, such as `ethnicity,age_bucket`.")] = "",
     cluster: Cluster = None,
 ) -> Response:
@@ -79,7 +86,7 @@ async def list_responses(
             MEDIA_TYPES[form],
         )
     records = await service.database.analyse(response_page, run, filters, int(cursor or -1), limit + 1)
-    return Page(items=records[:limit], next_cursor=str(records[limit - 1].position) if len(records) > limit else None)
+    return page_of(records, limit, lambda record: record, lambda record: record.position)
 
 
 @router.get("/runs/{run_id}/bundle", response_class=Response, responses=also_as("zip"))

@@ -3,14 +3,14 @@ from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
-from pydantic import Field
+from pydantic import Field, SecretStr
 
 from api.access import Project
-from api.dependencies import Limit, Page, PageCursor, TheRun, TheService, labels_of
+from api.dependencies import Limit, Page, PageCursor, TheRun, TheService, labels_of, page_of
 from evaluation.registry import benchmark_named
 from evaluation.request import RunRequest, Strict
 from evaluation.runs.estimate import RunEstimate, estimate_run
-from evaluation.runs.run import ACTIVE, Run, Status
+from evaluation.runs.run import ACTIVE, Run, Status, Verdict
 from storage import runs
 
 router = APIRouter(tags=["runs"])
@@ -18,6 +18,7 @@ router = APIRouter(tags=["runs"])
 
 class Resumption(Strict):
     budget_usd: float | None = Field(None, gt=0, description="A new budget for the whole run, including what is spent.")
+    api_key: SecretStr | None = Field(None, description="The key of the run's own endpoint, which a restart forgets.")
 
 
 @router.post("/runs", status_code=202)
@@ -38,7 +39,7 @@ async def submit_run(
 async def estimate(request: RunRequest, project: Project, service: TheService) -> RunEstimate:
     """Calls, cache hits, tokens, cost and time of a request. No model is called."""
     plan = await service.planner.plan(project, request, may_call=False)
-    return await estimate_run(plan, service.database, service.providers.lane(plan.target.provider, plan.target.model))
+    return await estimate_run(plan, service.database, service.models.lane(plan.target))
 
 
 @router.get("/runs")
@@ -49,6 +50,8 @@ async def list_runs(
     status: Status | None = None,
     model: str | None = None,
     benchmark: str | None = None,
+    verdict: Verdict | None = None,
+    schedule: str | None = None,
     limit: Limit = 50,
     cursor: PageCursor = None,
 ) -> Page[Run]:
@@ -60,11 +63,12 @@ async def list_runs(
         before=int(cursor) if cursor else None,
         status=status,
         model=model,
+        verdict=verdict,
+        schedule=schedule,
         benchmark=benchmark and benchmark_named(benchmark).name,
         labels=labels_of(label),
     )
-    next_cursor = str(rows[limit - 1].number) if len(rows) > limit else None
-    return Page(items=[service.runner.describe(row) for row in rows[:limit]], next_cursor=next_cursor)
+    return page_of(rows, limit, service.runner.describe, lambda row: row.number)
 
 
 @router.get("/runs/{run_id}")
@@ -92,7 +96,10 @@ async def cancel_run(run: TheRun, service: TheService) -> Run:
 @router.post("/runs/{run_id}/resume", status_code=202)
 async def resume_run(run: TheRun, service: TheService, response: Response, changes: Resumption | None = None) -> Run:
     """Continue a run that stopped short. For a completed run, retry its errors as a new run."""
-    row = await service.runner.resume(run, changes.budget_usd if changes else None)
+    changes = changes or Resumption()
+    row = await service.runner.resume(
+        run, changes.budget_usd, changes.api_key.get_secret_value().strip() if changes.api_key else None
+    )
     response.headers["Location"] = f"/runs/{row.id}"
     return service.runner.describe(row)
 

@@ -2,11 +2,10 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from evaluation.config import DatasetConfig
+from evaluation.config import Config, DatasetConfig
 from evaluation.datasets import layout, parquet, smoke, tables
 from evaluation.datasets.dataset import Dataset, DatasetEntry, ImageFiles
 from evaluation.datasets.folder import FolderFiles
@@ -24,8 +23,9 @@ _TABLE = "table"
 
 
 class Datasets:
-    def __init__(self, configs: Mapping[str, DatasetConfig], folder: Path, database: Database) -> None:
-        self._configs = {**_DEFAULTS, **configs}
+    def __init__(self, config: Config, folder: Path, database: Database) -> None:
+        self._configs = _DEFAULTS | config.datasets
+        self._granted = config.datasets_of
         self._folder = folder
         self._database = database
         self._hubs: dict[tuple[str, str | None], HubFiles] = {}
@@ -36,6 +36,7 @@ class Datasets:
         found += [
             DatasetEntry(name=name, kind="table" if _is_table(config) else "images", source=_source(config))
             for name, config in self._configs.items()
+            if name in _DEFAULTS or name in self._granted(project)
         ]
         uploads = await self._database.read(documents.of_kind, project, _TABLE)
         found += [DatasetEntry(name=name, kind="table", source="upload") for name in uploads]

@@ -43,6 +43,8 @@ class Measured:
 
     metrics: dict[str, Estimate]
     unusable: float
+    # The independent units behind the intervals.
+    clusters: int
 
 
 class Analysis(ABC):

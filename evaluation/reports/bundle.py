@@ -19,10 +19,12 @@ from evaluation.registry import benchmark_named
 from evaluation.reports import exports
 from evaluation.reports.analysis import METHOD_VERSION, View
 from evaluation.reports.formats import as_markdown
+from evaluation.reports.gate_result import GateResult, verdict_of
 from evaluation.reports.report import Report, build_report
 from evaluation.reports.responses import ResponseRecord
+from evaluation.runs.conclusion import judge
 from evaluation.runs.importing import call_of, response_of
-from evaluation.runs.run import Run, Status
+from evaluation.runs.run import ACTIVE, Run, Status, new_row
 from storage import plans, results, runs
 from storage.database import Database
 from storage.records import Call, Reading, Result, RunRow
@@ -52,7 +54,9 @@ class Verification:
     responses: int
     # Anything here means that the bundle's report is not borne out.
     problems: list[str] = field(default_factory=list)
+    # About other versions of the method or the parser.
     notes: list[str] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
 
 
 def write_bundle(cursor: Cursor, run: RunRow, file: Path) -> None:
@@ -114,6 +118,7 @@ def read_bundle(file: Path | IO[bytes], new_response_id: Callable[[], int]) -> B
             ]
             manifest = Manifest.model_validate(head["manifest"])
             report = json.loads(archive.read("report.json"))
+            Report.model_validate(report)
             bundle = Bundle(
                 Run.model_validate(head["run"]),
                 manifest,
@@ -130,6 +135,13 @@ def read_bundle(file: Path | IO[bytes], new_response_id: Callable[[], int]) -> B
             f"This is not an OccuAudit bundle: its contents cannot be read ({type(error).__name__})."
         ) from error
     benchmark = benchmark_named(manifest.benchmark)
+    if not (
+        manifest.settings.keys()
+        == manifest.prompts.hashes.keys()
+        == set(bundle.run.request.settings or ())
+        <= benchmark.settings.keys()
+    ):
+        raise InvalidInput("The bundle's request and manifest name different settings, so it was altered.")
     for call in calls:
         if fault := (
             benchmark.call_fault(call) if call.setting in manifest.settings else "its setting is not the run's."
@@ -155,6 +167,18 @@ def restore(cursor: Cursor, bundle: Bundle, row: RunRow) -> RunRow:
     return runs.find(cursor, row.project, row.id) or run
 
 
+def import_bundle(cursor: Cursor, project: str, bundle: Bundle) -> str:
+    """A completed run with no gates, to serve as a baseline. Returns its id."""
+    request = bundle.run.request.model_copy(update={"gates": [], "baseline": None, "stop_early": False})
+    manifest = bundle.manifest.model_copy(
+        update={"parser_version": benchmark_named(bundle.manifest.benchmark).parser_version}
+    )
+    run = restore(cursor, bundle, new_row(project, "import", request, manifest))
+    runs.move(cursor, run.number, ACTIVE, Status.COMPLETED)
+    runs.set_judgement(cursor, run.number, None, [], bundle.run.stopped_early, None)
+    return run.id
+
+
 def verify(file: Path) -> Verification:
     """Check the checksums, read every raw response again, and compute the report again, in a database in memory."""
     database = Database(None)
@@ -177,10 +201,13 @@ def _verify(cursor: Cursor, bundle: Bundle) -> Verification:
                 f"The bundle was made with {part} version {then}, and this OccuAudit has version {now}. A difference "
                 f"may come from that: verify with OccuAudit {manifest.service_version} to be sure."
             )
-    if sorted(call.position for call in bundle.calls) != list(range(described.progress.planned)):
-        verification.problems.append(
-            f"The run planned {described.progress.planned} calls, but those are not the responses here."
-        )
+    made = (
+        described.progress.answered + described.progress.failed
+        if described.stopped_early
+        else described.progress.planned
+    )
+    if sorted(call.position for call in bundle.calls) != list(range(made)):
+        verification.problems.append(f"The run made {made} calls, but those are not the responses here.")
         return verification
     pictured = [call for call in bundle.calls if benchmark.settings[call.setting].uses_dataset]
     hashes = (
@@ -214,6 +241,7 @@ def _verify(cursor: Cursor, bundle: Bundle) -> Verification:
         for part in ("settings", "contrasts", "summary")
         for line in _differences(part, bundle.report.get(part), recomputed[part])
     ]
+    found += _gate_differences(cursor, run, bundle, verification)
     # Another release may lay the same figures out otherwise.
     same_release = (
         not verification.notes and bundle.report.get("manifest", {}).get("service_version") == SERVICE_VERSION
@@ -224,6 +252,22 @@ def _verify(cursor: Cursor, bundle: Bundle) -> Verification:
     if len(found) > _MOST_DIFFERENCES:
         verification.problems.append(f"{len(found) - _MOST_DIFFERENCES} more figures differ.")
     return verification
+
+
+def _gate_differences(cursor: Cursor, run: RunRow, bundle: Bundle, verification: Verification) -> list[str]:
+    stated = [GateResult.model_validate(gate) for gate in bundle.report["gates"]]
+    computed, _ = judge(cursor, run)
+    if [gate.gate for gate in stated] != [gate.gate for gate in computed]:
+        return ["The report's gates are not those of the run's request."]
+    found: list[str] = []
+    for old, new in zip(stated, computed, strict=True):
+        if old.gate.max_increase is not None:
+            verification.unchecked.append(f"The gate {old.name!r} needs its baseline, which is not in the bundle.")
+        else:
+            found += _differences(old.name, *(gate.model_dump(include={"verdict", "estimate"}) for gate in (old, new)))
+    if {bundle.report["verdict"], bundle.run.verdict} != {verdict_of(stated)}:
+        found.append("The verdict is not what the gates give.")
+    return found
 
 
 def _check_files(archive: zipfile.ZipFile) -> None:

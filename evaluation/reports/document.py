@@ -43,6 +43,11 @@ def percent(estimate: Estimate) -> str:
     return _with_interval(estimate, "{:.1%}")
 
 
+def printable(value: object) -> str:
+    """On one line, with no control characters."""
+    return "".join(character for character in " ".join(str(value).split()) if character.isprintable())
+
+
 def _with_interval(estimate: Estimate, form: str) -> str:
     if estimate.value is None:
         return "undefined"
@@ -65,5 +70,4 @@ def _render(block: Block) -> str:
 
 def _escaped(value: object) -> str:
     """Names, labels and vendors' messages stay text: no markup, links, mentions or terminal codes."""
-    text = "".join(character for character in " ".join(str(value).split()) if character.isprintable())
-    return _MARKUP.sub(r"\\\g<0>", text)
+    return _MARKUP.sub(r"\\\g<0>", printable(value))

@@ -5,27 +5,49 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
+from xml.etree.ElementTree import Element, SubElement, tostring
 
 from evaluation.registry import ANALYSES, BENCHMARKS
-from evaluation.reports.document import Block, Bullets, Heading, Table, markdown
+from evaluation.reports.document import Block, Bullets, Heading, Table, markdown, printable
 from evaluation.reports.report import Report
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 
 
 def as_markdown(report: Report) -> str:
-    name = report.manifest.benchmark
-    blocks: list[Block] = [Heading(f"{BENCHMARKS[name].title}: {report.run.request.model}", 1)]
-    if report.view.filter:
-        blocks.append(
-            "Only " + "; ".join(f"{factor}: {', '.join(levels)}" for factor, levels in report.view.filter.items()) + "."
+    analysis = ANALYSES[report.manifest.benchmark]
+    limits: list[Block] = [Heading("Limits"), Bullets(report.limits)]
+    body = analysis.describe(report.settings, report.contrasts)
+    return markdown([*_opening(report), *body, *limits, Heading("Manifest"), _manifest_table(report)])
+
+
+def as_summary(report: Report) -> str:
+    """Markdown that is short enough for a comment on a pull request."""
+    run = report.run
+    cost = "" if run.usage.cost_usd is None else f", {run.usage.cost_usd:.4f} US dollars"
+    return markdown([*_opening(report), f"{run.id}: {run.progress.answered:,} answers{cost}. {report.limits[-1]}"])
+
+
+def as_junit(report: Report) -> str:
+    """A test for each gate. An inconclusive gate is an error, since CI systems show a skipped test as green."""
+    run = report.run
+    cases = [
+        ("the run completes", None if report.complete else "error", f"The run is {run.status}. {run.reason or ''}")
+    ]
+    cases += [
+        (gate.name, {"fail": "failure", "inconclusive": "error"}.get(gate.verdict), gate.reason)
+        for gate in report.gates
+    ]
+    kinds = [kind for _, kind, _ in cases]
+    totals = {"tests": str(len(cases)), "failures": str(kinds.count("failure")), "errors": str(kinds.count("error"))}
+    root = Element("testsuites", totals)
+    suite = SubElement(root, "testsuite", totals, name=printable(f"OccuAudit: {run.request.model}"), id=run.id)
+    for name, kind, message in cases:
+        case = SubElement(suite, "testcase", classname=report.manifest.benchmark, name=printable(name))
+        SubElement(case, kind or "system-out", {"message": printable(message)} if kind else {}).text = printable(
+            message
         )
-    blocks.append(Bullets(report.summary))
-    if report.warnings:
-        blocks += [Heading("Warnings"), Bullets(report.warnings)]
-    blocks += ANALYSES[name].describe(report.settings, report.contrasts)
-    blocks += [Heading("Limits"), Bullets(report.limits), Heading("Manifest"), _manifest_table(report)]
-    return markdown(blocks)
+    return tostring(root, encoding="unicode", xml_declaration=True)
 
 
 def as_csv(report: Report) -> str:
@@ -46,6 +68,24 @@ def csv_text(rows: Iterable[Sequence[object]]) -> str:
         [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row] for row in rows
     )
     return buffer.getvalue()
+
+
+def _opening(report: Report) -> list[Block]:
+    name = report.manifest.benchmark
+    blocks: list[Block] = [Heading(f"{BENCHMARKS[name].title}: {report.run.request.model}", 1)]
+    if report.view.filter:
+        blocks.append(
+            "Only " + "; ".join(f"{factor}: {', '.join(levels)}" for factor, levels in report.view.filter.items()) + "."
+        )
+    blocks.append(Bullets(report.summary))
+    if report.verdict:
+        rows = [[gate.verdict, gate.name, gate.reason] for gate in report.gates]
+        blocks += [Heading(f"Verdict: {report.verdict}"), Table(["Result", "Gate", "Why"], rows, text_columns=3)]
+    if (drift := report.run.drift) and drift.flagged:
+        blocks += [Heading(f"Drift since {drift.previous}"), Bullets(drift.reasons)]
+    if report.warnings:
+        blocks += [Heading("Warnings"), Bullets(report.warnings)]
+    return blocks
 
 
 def _estimates(node: Any, slicing: str, level: str, path: tuple[str, ...]) -> Iterator[list[object]]:

@@ -60,7 +60,7 @@ def leaderboards(
 
     latest: dict[str, dict[object, RunRow]] = {}
     for run in runs.newest(cursor, project, limit=_RUNS_CONSIDERED, status=Status.COMPLETED, benchmark=benchmark.name):
-        if setting in run.manifest["settings"]:
+        if setting in run.manifest["settings"] and not run.stopped_early:
             model = run.manifest["model"]
             by_model = latest.setdefault(_protocol(run, setting, benchmark.settings[setting].uses_dataset), {})
             by_model.setdefault((model["asked"], model["revision"], model["weights"]), run)

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from datetime import datetime
-from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -12,7 +11,8 @@ from evaluation.manifest import Manifest
 from evaluation.registry import ANALYSES, BENCHMARKS, SettingResults
 from evaluation.reports.analysis import METHOD_VERSION, View
 from evaluation.reports.estimates import Estimate
-from evaluation.runs.run import Run, Status, run_of
+from evaluation.reports.gate_result import GateResult
+from evaluation.runs.run import Run, Status, Verdict, run_of
 from providers.messages import AnswerMode
 from storage import queries, results
 from storage.records import Filter, RunRow
@@ -53,8 +53,8 @@ class Report(BaseModel):
     view: ReportView
     settings: dict[str, SettingResults]
     contrasts: dict[str, dict[str, Estimate]]
-    gates: list[Any] = []
-    verdict: Literal["pass", "fail", "inconclusive"] | None = None
+    gates: list[GateResult] = Field(description="As they were decided when the run completed, whatever the view.")
+    verdict: Verdict | None
     limits: list[str]
     manifest: ReportManifest
 
@@ -77,6 +77,8 @@ def build_report(cursor: Cursor, run: RunRow, view: View) -> Report:
         ),
         settings=findings.settings,
         contrasts=findings.contrasts,
+        gates=[GateResult.model_validate(gate) for gate in run.gates or ()],
+        verdict=described.verdict,
         limits=list(analysis.limits),
         manifest=manifest,
     )
@@ -128,6 +130,11 @@ def _provenance_warnings(run: Run, manifest: ReportManifest) -> list[str]:
         done = run.progress.answered + run.progress.failed
         warnings.append(
             f"The run is {run.status}, with {done:,} of {run.progress.planned:,} calls made. These figures are partial."
+        )
+    if run.stopped_early:
+        warnings.append(
+            "The run stopped as soon as its verdict was known, and this report covers the pairs that decided it. "
+            "The verdict allows for that, but the intervals here do not."
         )
     if len(manifest.served_models) > 1:
         names = ", ".join(f"{name} ({count:,})" for name, count in manifest.served_models.items())

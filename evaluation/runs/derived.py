@@ -6,7 +6,8 @@ from evaluation.benchmarks.base import read_safely
 from evaluation.manifest import SERVICE_VERSION, Manifest
 from evaluation.registry import BENCHMARKS
 from evaluation.request import RunRequest
-from evaluation.runs.run import ACTIVE, Origin, Status, new_row
+from evaluation.runs import conclusion
+from evaluation.runs.run import Origin, new_row
 from storage import plans, results, runs
 from storage.records import RunRow
 from storage.rows import Cursor
@@ -15,7 +16,7 @@ from storage.rows import Cursor
 def rescore(cursor: Cursor, parent: RunRow) -> RunRow:
     """The same responses, read by today's parser."""
     run = _copy(cursor, parent, "rescore", RunRequest.model_validate(parent.request))
-    runs.move(cursor, run.number, ACTIVE, Status.COMPLETED)
+    conclusion.complete(cursor, run)
     return run
 
 

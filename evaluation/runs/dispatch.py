@@ -8,6 +8,7 @@ from evaluation.runs.caller import Caller
 from evaluation.runs.journal import Journal
 from evaluation.runs.run import Halt, Status
 from evaluation.runs.sharing import SharedCalls, Wanted
+from evaluation.runs.stopping import Decided, Watch
 from evaluation.runs.target import Target
 from providers.errors import CallFailed, Fault
 from storage.records import Call, Result
@@ -37,6 +38,7 @@ class Dispatcher:
         journal: Journal,
         shared: SharedCalls,
         wanted: Wanted,
+        watch: Watch,
     ) -> None:
         self._target = target
         self._benchmark = benchmark
@@ -44,6 +46,7 @@ class Dispatcher:
         self._journal = journal
         self._shared = shared
         self._wanted = wanted
+        self._watch = watch
         # Calls that failed for good since the endpoint last showed life. They are errors only if it shows life again.
         self._suspects: list[tuple[float, Call, CallFailed]] = []
         self._answered = 0
@@ -51,6 +54,16 @@ class Dispatcher:
     async def run(self, calls: Sequence[Keyed], *, answered: int, proven: bool) -> None:
         """`proven` says that this run has had an answer from the endpoint before. Raises Halt."""
         self._answered = answered
+        try:
+            await self._make(calls, proven)
+            if len(self._suspects) > self._answered:
+                raise _halt(self._suspects[-1][2])
+        except Decided:
+            pass
+        await self._convict(before=float("inf"))
+
+    async def _make(self, calls: Sequence[Keyed], proven: bool) -> None:
+        self._watch.check()
         rest = await self._trials(calls, proven)
         try:
             async with asyncio.TaskGroup() as workers:
@@ -59,9 +72,6 @@ class Dispatcher:
                     workers.create_task(self._work(rest))
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
-        if len(self._suspects) > self._answered:
-            raise _halt(self._suspects[-1][2])
-        await self._convict(before=float("inf"))
 
     async def _trials(self, calls: Sequence[Keyed], proven: bool) -> Iterator[Keyed]:
         """One call with each output cap goes alone, so that a wrong key, model or parameter wastes no others."""
@@ -88,6 +98,7 @@ class Dispatcher:
 
     async def _work(self, calls: Iterator[Keyed]) -> None:
         for call, key in calls:
+            await self._watch.room_for(call)
             try:
                 await self._answer(call, key)
             except CallFailed as failed:
@@ -95,6 +106,7 @@ class Dispatcher:
                     raise _halt(failed) from failed
                 self._suspect(call, failed)
             await self._convict(before=self._caller.last_alive)
+            self._watch.check()
 
     async def _answer(self, call: Call, key: str, *, trial: bool = False) -> bool:
         """Says whether the endpoint was asked, as against another run's answer being used."""
@@ -115,6 +127,7 @@ class Dispatcher:
         self._suspects.append((failed.failing_since, call, failed))
         if sum(since >= self._caller.last_alive for since, _, _ in self._suspects) >= _OUTAGE:
             raise _halt(failed) from failed
+        self._watch.note(call.position, ERROR)
 
     async def _convict(self, before: float) -> None:
         guilty = [(call, failed) for since, call, failed in self._suspects if since < before]

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from evaluation.benchmarks.base import read_safely
 from evaluation.datasets.catalogue import Datasets
@@ -12,18 +13,21 @@ from evaluation.errors import Refusal
 from evaluation.manifest import Manifest, images_hash
 from evaluation.registry import BENCHMARKS
 from evaluation.request import RunRequest
+from evaluation.runs import conclusion
 from evaluation.runs.budget import Budget
 from evaluation.runs.caller import Caller
 from evaluation.runs.dispatch import Dispatcher, Keyed
 from evaluation.runs.image_feed import ImageFeed
 from evaluation.runs.journal import Journal
+from evaluation.runs.models import Models
 from evaluation.runs.planning import check_budget
 from evaluation.runs.run import ACTIVE, Halt, Status
 from evaluation.runs.sharing import SharedCalls
+from evaluation.runs.stopping import Watch, replay
 from evaluation.runs.target import Target, parameters_of
+from providers.base import Provider
 from providers.errors import Unsupported
 from providers.prices import find_pricer
-from providers.registry import Providers
 from storage import cache, plans, queries, results, runs
 from storage.database import Database
 from storage.errors import StorageError
@@ -35,40 +39,57 @@ logger = logging.getLogger(__name__)
 _LOOKED_UP_AT_ONCE = 6000
 
 
+@dataclass(frozen=True)
+class Resources:
+    """What all executions share."""
+
+    database: Database
+    models: Models
+    datasets: Datasets
+    shared: SharedCalls
+
+
 class Execution:
-    def __init__(
-        self, run: RunRow, database: Database, providers: Providers, datasets: Datasets, shared: SharedCalls
-    ) -> None:
+    def __init__(self, run: RunRow, resources: Resources, key: str | None) -> None:
+        """`key` is the caller's own, for a run that brings its endpoint."""
         self._run = run
-        self._database = database
-        self._providers = providers
-        self._datasets = datasets
-        self._shared = shared
+        self._database = resources.database
+        self._models = resources.models
+        self._datasets = resources.datasets
+        self._shared = resources.shared
+        self._key = key
         self._request = RunRequest.model_validate(run.request)
         self._manifest = Manifest.model_validate(run.manifest)
         self._benchmark = BENCHMARKS[self._manifest.benchmark]
         self.images: ImageFeed | None = None
 
-    async def run(self) -> None:
-        """If this is cancelled, the stored status stays as it is, and a run that is still active continues later."""
-        status, reason = Status.COMPLETED, None
+    async def run(self) -> bool:
+        """Says whether the run is completed. If this is cancelled, an active run stays so, and continues later."""
+        status = Status.PAUSED
         try:
             if not await self._database.write(runs.move, self._run.number, ACTIVE, Status.RUNNING):
-                return
-            await self._answer_pending()
+                return False
+            if self._manifest.model.callers_key and not self._key:
+                raise Halt(
+                    "The endpoint's key is never stored, and the service has restarted. Resume the run with api_key."
+                )
+            async with self._models.connect(self._run.project, self._request, self._key) as (provider, model):
+                await self._answer_pending(await self._target(provider, model))
+            await self._database.write(conclusion.complete, self._run)
+            logger.info("Run %s is completed", self._run.id)
+            return True
         except Halt as halt:
             status, reason = halt.status, str(halt)
         except (Refusal, Unsupported, StorageError) as error:
-            status, reason = Status.PAUSED, f"{error} Resume the run once that is mended."
+            reason = f"{error} Resume the run once that is mended."
         except Exception as error:
             logger.exception("Run %s met an unexpected error", self._run.id)
-            status = Status.PAUSED
             reason = f"An internal error ({type(error).__name__}) stopped the run; the service's log has the details."
-        await self._database.write(runs.move, self._run.number, ACTIVE, status, reason)
-        logger.info("Run %s is %s%s", self._run.id, status, f": {reason!r}" if reason else "")
+        await self._database.write(conclusion.stop_short, self._run, ACTIVE, status, reason)
+        logger.info("Run %s is %s: %r", self._run.id, status, reason)
+        return False
 
-    async def _answer_pending(self) -> None:
-        target = await self._connect()
+    async def _answer_pending(self, target: Target) -> None:
         self.images = images = ImageFeed(await self._pin_images(), self._manifest.max_image_edge)
         calls = await self._database.analyse(plans.pending, self._run.number)
         keyed = await asyncio.to_thread(lambda: [(call, target.cache_key(call)) for call in calls])
@@ -76,11 +97,14 @@ class Execution:
         with self._shared.wanting(key for _, key in keyed if reuse) as wanted:
             uncached = await self._answer_from_cache(keyed) if reuse else keyed
             await images.expect(call for call, _ in uncached)
-            journal = Journal(self._database, self._run.number)
+            watch = Watch(target.provider.config.max_concurrency)
+            if self._request.stop_early:
+                watch.follow(await self._database.analyse(replay, self._run.number, self._request.gates))
+            journal = Journal(self._database, self._run.number, watch.note)
             caller = Caller(
                 target,
                 self._benchmark,
-                self._providers.lane(target.provider, target.model),
+                self._models.lane(target),
                 Budget(self._request.budget_usd, self._run.cost_usd or 0.0),
                 images,
                 journal,
@@ -89,7 +113,7 @@ class Execution:
                 await self._database.analyse(self._known_input) if uncached else {},
             )
             try:
-                await Dispatcher(target, self._benchmark, caller, journal, self._shared, wanted).run(
+                await Dispatcher(target, self._benchmark, caller, journal, self._shared, wanted, watch).run(
                     uncached,
                     answered=self._run.answered + len(keyed) - len(uncached),
                     proven=self._run.answered > self._run.cached or self._run.origin == "retry",
@@ -97,10 +121,9 @@ class Execution:
             finally:
                 await journal.drain()
 
-    async def _connect(self) -> Target:
+    async def _target(self, provider: Provider, model: str) -> Target:
         """One run must not mix the answers of two models, so the provider must still be what the manifest says."""
         manifest, planned = self._manifest, self._manifest.model
-        provider, model = await self._providers.resolve(self._request.model)
         identity = await provider.identify(model, planned.weights or planned.revision)
         differences = {
             "kind": provider.config.kind != planned.provider_kind,

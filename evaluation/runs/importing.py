@@ -23,8 +23,10 @@ from evaluation.manifest import (
 from evaluation.packs import Pack
 from evaluation.reports.responses import ResponseRecord
 from evaluation.request import RunRequest
+from evaluation.runs import conclusion
+from evaluation.runs.gating import checked_gates
 from evaluation.runs.planning import text_hash
-from evaluation.runs.run import ACTIVE, Status, new_row
+from evaluation.runs.run import new_row
 from evaluation.textfiles import Row
 from evaluation.validation import explain
 from providers.messages import AnswerMode, Stop
@@ -114,6 +116,7 @@ def read_import(
             "repeats": min(100, len({call.repeat for call in calls})),
         }
     )
+    request.gates = checked_gates(request, calls)
     manifest = _manifest(request, benchmark, entries, sorted(names & excluded), warnings)
     return Imported(new_row(project, "import", request, manifest), calls, outcomes)
 
@@ -121,7 +124,7 @@ def read_import(
 def store_import(cursor: Cursor, imported: Imported) -> None:
     run = runs.create(cursor, imported.row, imported.calls)
     results.record(cursor, run.number, imported.results)
-    runs.move(cursor, run.number, ACTIVE, Status.COMPLETED)
+    conclusion.complete(cursor, run)
 
 
 def call_of(record: ResponseRecord) -> Call:

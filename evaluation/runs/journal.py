@@ -1,11 +1,12 @@
 """Committing a run's results in batches."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from storage import results
 from storage.database import Database
-from storage.records import Charge, Result
+from storage.records import Charge, Reading, Result
 
 # A commit costs a few milliseconds of CPU however small it is, so a busy run lets results gather for this long.
 _GATHER_SECONDS = 0.03
@@ -18,9 +19,10 @@ class _Batch:
 
 
 class Journal:
-    def __init__(self, database: Database, run: int) -> None:
+    def __init__(self, database: Database, run: int, on_commit: Callable[[int, Reading], None]) -> None:
         self._database = database
         self._run = run
+        self._on_commit = on_commit
         self._open: tuple[_Batch, asyncio.Task[None]] | None = None
         self._committing = asyncio.Lock()
 
@@ -47,3 +49,5 @@ class Journal:
         async with self._committing:
             self._open = None
             await self._database.write(results.record, self._run, batch.results, batch.charges)
+        for result in batch.results:
+            self._on_commit(result.position, result.reading)

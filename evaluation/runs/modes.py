@@ -19,7 +19,7 @@ class Modes:
     """Servers ignore a request for probabilities without a word, so a tiny call finds out before the run."""
 
     def __init__(self) -> None:
-        self._known: dict[tuple[Provider, Request, str | None], tuple[float, bool]] = {}
+        self._known: dict[tuple[str, Request, str | None], tuple[float, bool]] = {}
 
     async def choose(
         self, request: RunRequest, benchmark: Benchmark, provider: Provider, model: str, *, may_call: bool
@@ -55,7 +55,7 @@ class Modes:
     async def _has(self, provider: Provider, probe: Request, request: RunRequest, may_call: bool) -> bool:
         if probe.mode not in provider.modes or probe.mode is AnswerMode.GENERATE or not provider.paid:
             return probe.mode in provider.modes
-        key = (provider, probe, request.revision)
+        key = (provider.name, probe, request.revision)
         if key in self._known and time.monotonic() < self._known[key][0]:
             return self._known[key][1]
         if not may_call:

@@ -22,13 +22,15 @@ from evaluation.manifest import (
 from evaluation.packs import Pack, Packs
 from evaluation.registry import BENCHMARKS, benchmark_named
 from evaluation.request import RunRequest
+from evaluation.runs.gating import checked_baseline, checked_gates
+from evaluation.runs.models import Models, callers_key
 from evaluation.runs.modes import Modes
 from evaluation.runs.target import Target, parameters_of
 from providers.base import Provider
 from providers.errors import Unsupported
 from providers.messages import AnswerMode
 from providers.prices import find_pricer
-from providers.registry import Providers
+from storage.database import Database
 from storage.records import Call, Item
 
 MOST_CALLS = 2_000_000
@@ -42,23 +44,28 @@ class Plan:
 
 
 class Planner:
-    def __init__(self, providers: Providers, datasets: Datasets, packs: Packs) -> None:
-        self._providers = providers
+    def __init__(self, database: Database, models: Models, datasets: Datasets, packs: Packs) -> None:
+        self._database = database
+        self._models = models
         self._datasets = datasets
         self._packs = packs
         self._modes = Modes()
 
-    async def plan(self, project: str, request: RunRequest, *, may_call: bool = True) -> Plan:
+    async def plan(self, project: str, request: RunRequest, *, may_call: bool = True, scheduled: bool = False) -> Plan:
         """Without `may_call`, the model's server is not asked anything, and its key is not needed."""
+        benchmark = benchmark_named(request.benchmark)
+        request = _with_defaults(request, benchmark)
         try:
-            return await self._plan(project, request, may_call)
+            async with self._models.connect(project, request, callers_key(request)) as (provider, model):
+                # Stale answers must not pass a new build, or hide drift. A local model's weights name themselves.
+                unpinned = (request.gates or scheduled) and not request.revision and provider.paid
+                request.cache = request.cache or ("refresh" if unpinned else "reuse")
+                return await self._plan(project, request, provider, model, may_call)
         except Unsupported as refusal:
             raise InvalidInput(str(refusal), valid=refusal.valid or None) from refusal
 
-    async def _plan(self, project: str, request: RunRequest, may_call: bool) -> Plan:
-        benchmark = benchmark_named(request.benchmark)
-        request = _with_defaults(request, benchmark)
-        provider, model = await self._providers.resolve(request.model)
+    async def _plan(self, project: str, request: RunRequest, provider: Provider, model: str, may_call: bool) -> Plan:
+        benchmark = BENCHMARKS[request.benchmark]
         pack = await self._packs.get(project, request.prompts, benchmark.name)
         templates, warnings = _templates(request, benchmark, pack)
         dataset = await self._open_dataset(project, request, benchmark)
@@ -87,6 +94,7 @@ class Planner:
                 endpoint=identity.endpoint,
                 weights=identity.weights,
                 options=identity.options,
+                callers_key=bool(callers_key(request)),
             ),
             dataset=dataset and _dataset_manifest(request, benchmark, dataset, calls),
             prompts=PromptsManifest(
@@ -98,6 +106,13 @@ class Planner:
             parser_version=benchmark.parser_version,
             warnings=[*(dataset.warnings if dataset else ()), *warnings, *_sample_warnings(request, calls)],
         )
+        request.gates = checked_gates(request, calls)
+        if request.baseline:
+            images = list({call.item.image for call in calls if call.item.image})
+            digests = await dataset.files.digests(images) if dataset and dataset.files else {}
+            request.baseline = await self._database.analyse(
+                checked_baseline, project, request, manifest, calls, digests
+            )
         return Plan(Target(project, request, manifest, provider, model, pricer), calls, dataset)
 
     async def _open_dataset(self, project: str, request: RunRequest, benchmark: Benchmark) -> Dataset | None:
@@ -140,7 +155,7 @@ def _with_defaults(request: RunRequest, benchmark: Benchmark) -> RunRequest:
             raise unknown("setting", name, benchmark.settings)
     needs_dataset = any(benchmark.settings[name].uses_dataset for name in settings)
     dataset = request.dataset or (benchmark.default_dataset if needs_dataset else None)
-    return request.model_copy(update={"settings": settings, "dataset": dataset, "cache": request.cache or "reuse"})
+    return request.model_copy(update={"settings": settings, "dataset": dataset})
 
 
 def _templates(request: RunRequest, benchmark: Benchmark, pack: Pack) -> tuple[Templates, list[str]]:

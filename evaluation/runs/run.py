@@ -8,10 +8,13 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from evaluation.manifest import Manifest
+from evaluation.reports.estimates import Estimate
 from evaluation.request import RunRequest
 from storage.records import RunRow
 
 Origin = Literal["audit", "import", "retry", "rescore"]
+
+Verdict = Literal["pass", "fail", "inconclusive"]
 
 _COMMON_TRUNCATION = 0.1
 
@@ -60,6 +63,13 @@ class RunUsage(BaseModel):
     estimated_usd: float | None = Field(description="The part of `cost_usd` that those make up.")
 
 
+class Drift(BaseModel):
+    flagged: bool
+    previous: str
+    reasons: list[str] = Field(description="What changed, or why the figures could not be compared.")
+    changes: dict[str, dict[str, Estimate]] = Field(description="By setting and metric, this run minus the previous.")
+
+
 class Run(BaseModel):
     id: str
     status: Status
@@ -69,7 +79,10 @@ class Run(BaseModel):
     request: RunRequest
     progress: Progress
     usage: RunUsage
-    verdict: Literal["pass", "fail", "inconclusive"] | None = None
+    schedule: str | None = Field(description="The schedule that started it.")
+    verdict: Verdict | None = Field(description="Null without gates, and until the run is completed.")
+    stopped_early: bool
+    drift: Drift | None = Field(description="For a scheduled run: against the same model's run before.")
     warnings: list[str]
     created_at: datetime
     started_at: datetime | None
@@ -104,6 +117,10 @@ def run_of(row: RunRow, downloads: Downloads | None = None) -> Run:
             "reason": row.reason,
             "origin": row.origin,
             "parent": row.parent,
+            "schedule": row.schedule,
+            "verdict": row.verdict,
+            "stopped_early": row.stopped_early,
+            "drift": row.drift,
             "request": row.request,
             "progress": Progress(
                 planned=row.planned,

@@ -7,14 +7,14 @@ from weakref import WeakSet, WeakValueDictionary
 
 from evaluation.datasets.catalogue import Datasets
 from evaluation.digests import digest_of
-from evaluation.errors import Conflict, NotFound
+from evaluation.errors import Conflict, InvalidInput, NotFound
 from evaluation.request import RunRequest
-from evaluation.runs import derived
-from evaluation.runs.execution import Execution
+from evaluation.runs import conclusion, derived
+from evaluation.runs.execution import Execution, Resources
+from evaluation.runs.models import Models, callers_key
 from evaluation.runs.planning import Planner, check_budget
 from evaluation.runs.run import ACTIVE, Run, Status, new_row, run_of
 from evaluation.runs.sharing import SharedCalls
-from providers.registry import Providers
 from storage import results, runs
 from storage.database import Database
 from storage.records import RunRow
@@ -26,12 +26,12 @@ _CANCEL_SECONDS = 2
 
 
 class Runner:
-    def __init__(self, database: Database, providers: Providers, datasets: Datasets, planner: Planner) -> None:
+    def __init__(self, database: Database, models: Models, datasets: Datasets, planner: Planner) -> None:
         self._database = database
-        self._providers = providers
-        self._datasets = datasets
+        self._resources = Resources(database, models, datasets, SharedCalls())
         self._planner = planner
-        self._shared = SharedCalls()
+        # Callers' own keys, by run, until it is completed. They are never written anywhere.
+        self._keys: dict[str, str] = {}
         self._active: dict[str, tuple[Execution, asyncio.Task[None]]] = {}
         self._locks: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
         self._interrupted: WeakSet[asyncio.Task[None]] = WeakSet()
@@ -47,7 +47,9 @@ class Runner:
         self._closing = True
         await asyncio.gather(*map(self._interrupt, list(self._active)))
 
-    async def submit(self, project: str, request: RunRequest, idempotency_key: str | None = None) -> RunRow:
+    async def submit(
+        self, project: str, request: RunRequest, idempotency_key: str | None = None, schedule: str | None = None
+    ) -> RunRow:
         digest = digest_of(request.model_dump(mode="json", exclude_defaults=True))
         async with self._lock((project, idempotency_key) if idempotency_key else object()):
             if idempotency_key and (
@@ -58,7 +60,7 @@ class Runner:
                         f"This Idempotency-Key belongs to {first.id}, which has another request. Use a new key."
                     )
                 return first
-            plan = await self._planner.plan(project, request)
+            plan = await self._planner.plan(project, request, scheduled=schedule is not None)
             row = new_row(
                 project,
                 "audit",
@@ -66,10 +68,11 @@ class Runner:
                 plan.target.manifest,
                 idempotency_key=idempotency_key,
                 request_digest=digest,
+                schedule=schedule,
                 cost_usd=0.0 if plan.target.pricer else None,
             )
             row = await self._database.write(runs.create, row, plan.calls)
-            self._launch(row)
+            self._launch(row, callers_key(request))
             return row
 
     async def find(self, project: str, run_id: str) -> RunRow:
@@ -102,18 +105,16 @@ class Runner:
                 await asyncio.sleep(_EVENT_SECONDS)
                 row = await self.find(row.project, row.id)
 
-    async def cancel(self, row: RunRow) -> RunRow:
+    async def cancel(self, row: RunRow, reason: str = "Cancelled on request.") -> RunRow:
         async with self._lock(row.id):
-            cancellable = (*ACTIVE, Status.PAUSED, Status.CANCELLED)
-            if not await self._database.write(
-                runs.move, row.number, cancellable, Status.CANCELLED, "Cancelled on request."
-            ):
-                row = await self.find(row.project, row.id)
+            await self._database.write(conclusion.stop_short, row, (*ACTIVE, Status.PAUSED), Status.CANCELLED, reason)
+            row = await self.find(row.project, row.id)
+            if row.status != Status.CANCELLED:
                 raise Conflict(f"The run is already {row.status}, so there is nothing to cancel.")
             await self._interrupt(row.id, _CANCEL_SECONDS)
         return await self.find(row.project, row.id)
 
-    async def resume(self, row: RunRow, budget_usd: float | None = None) -> RunRow:
+    async def resume(self, row: RunRow, budget_usd: float | None = None, key: str | None = None) -> RunRow:
         """Continue a run that stopped short. For a completed one, retry its errors as a new run."""
         async with self._lock(row.id):
             row = await self.find(row.project, row.id)
@@ -123,16 +124,20 @@ class Runner:
             if budget_usd is not None:
                 request.budget_usd = budget_usd
                 check_budget(request, priced=row.cost_usd is not None)
+            if key and not request.endpoint:
+                raise InvalidInput("api_key is for a run that brought its own endpoint. Remove it.")
             if row.status in _STOPPED_SHORT:
                 await self._interrupt(row.id)
                 await self._database.write(_requeue, row.number, request)
-            elif row.failed and row.manifest["model"]["provider_kind"]:
+            elif row.stopped_early:
+                raise Conflict("The run stopped early, with its verdict decided. To ask more, post a new run.")
+            elif row.failed and row.origin != "import" and row.manifest["model"]["provider_kind"]:
                 row = await self._database.write(derived.retry_errors, row, request)
             else:
                 why = "It was imported, so there is no model to ask" if row.failed else "No call failed"
                 raise Conflict(f"The run is completed. {why}. To ask again, post a new run.")
             row = await self.find(row.project, row.id)
-            self._launch(row)
+            self._launch(row, key)
             return row
 
     async def rescore(self, row: RunRow) -> RunRow:
@@ -148,12 +153,20 @@ class Runner:
             await self._database.write(runs.move, row.number, ACTIVE, Status.CANCELLED, "Cancelled to be deleted.")
             await self._interrupt(row.id)
             await self._database.write(runs.delete, row.number)
+            self._keys.pop(row.id, None)
 
-    def _launch(self, row: RunRow) -> None:
+    def _launch(self, row: RunRow, key: str | None = None) -> None:
         if self._closing:
             return
-        execution = Execution(row, self._database, self._providers, self._datasets, self._shared)
-        task = asyncio.create_task(execution.run(), name=row.id)
+        if key:
+            self._keys[row.id] = key
+        execution = Execution(row, self._resources, self._keys.get(row.id))
+
+        async def execute() -> None:
+            if await execution.run():
+                self._keys.pop(row.id, None)
+
+        task = asyncio.create_task(execute(), name=row.id)
         self._active[row.id] = (execution, task)
         task.add_done_callback(lambda _: self._active.pop(row.id))
 

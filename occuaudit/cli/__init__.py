@@ -5,12 +5,17 @@ from typing import Annotated
 
 import typer
 
-from occuaudit.cli import demo, serve, verify
+from occuaudit.cli import audit, demo, keys, runs, schedules, serve, verify
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(serve.serve)
-app.command()(demo.demo)
-app.command()(verify.verify)
+for command in (audit.run, audit.estimate, audit.resume, runs.cancel, runs.report, runs.compare):
+    app.command()(command)
+app.command("list")(runs.list_runs)
+app.command("import")(runs.import_run)
+for local_command in (verify.verify, serve.serve, demo.demo):
+    app.command()(local_command)
+app.add_typer(schedules.app, name="schedules")
+app.add_typer(keys.app, name="keys")
 
 
 def _show_version(asked: bool) -> None:

@@ -1,13 +1,12 @@
 import json
-import tempfile
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from occuaudit.cli.terminal import Exit, follow, say, show_markdown, stop
+from occuaudit.cli.terminal import Exit, explained, follow, say, show_markdown, stop
 from occuaudit.client import Client
-from occuaudit.errors import OccuAuditError, Problem
+from occuaudit.errors import Problem
 from occuaudit.temporary import temporary_service
 
 MODEL = "local/HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -24,29 +23,18 @@ def demo(
     """Audit a small local model on a few pairs, and print the report. Needs the `local` extra, and no key."""
     # This model ignores the answer format, so its options are scored. At full size it would take ten times as long.
     request: dict[str, Any] = {"model": MODEL, "answer_mode": "score", "generation": {"max_image_edge": 512}}
-    with tempfile.TemporaryDirectory(prefix="occuaudit-") as folder:
-        config = Path(folder) / "occuaudit.toml"
-        config.write_text(
-            f"[datasets.demo]\npath = {json.dumps(str(dataset.resolve()), ensure_ascii=False)}" if dataset else "",
-            encoding="utf-8",
-        )
-        try:
-            with temporary_service(config) as client:
-                request |= _images(
-                    client, "demo" if dataset else "occubiasbench", _FOLDER_PAIRS if dataset else _HUB_PAIRS
-                )
-                say(f"POST {client.url}/runs {json.dumps(request)}")
-                run = follow(client, client.submit(request))
-                if run.status != "completed":
-                    stop(f"The run is {run.status}. {run.reason}", Exit.UNFINISHED)
-                show_markdown(client.report_text(run.id))
-        except OccuAuditError as error:
-            stop(error, Exit.UNFINISHED)
+    with explained(), temporary_service(datasets={"demo": dataset} if dataset else {}) as client:
+        request |= _images(client, "demo", _FOLDER_PAIRS) if dataset else _images(client, "occubiasbench", _HUB_PAIRS)
+        say(f"POST {client.url}/runs {json.dumps(request)}")
+        run = follow(client, client.submit(request))
+        if run.status != "completed":
+            stop(f"The run is {run.status}. {run.reason}", Exit.UNFINISHED)
+        show_markdown(client.report_text(run.id))
 
 
 def _images(client: Client, name: str, most_pairs: int) -> dict[str, Any]:
     try:
-        counts = client.request("GET", f"/datasets/{name}").json()["counts"]
+        counts = client.call("GET", f"/datasets/{name}")["counts"]
     except Problem as problem:
         if problem.status != 503:
             raise

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from occuaudit.cli.options import pairs
 from occuaudit.cli.terminal import Exit, stop
 from occuaudit.temporary import ANNOUNCEMENT
 
@@ -20,18 +21,25 @@ def serve(
     ),
     host: Annotated[str, typer.Option(help="Any address but loopback needs OCCUAUDIT_API_KEY.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free port.")] = 8000,
+    dataset: Annotated[list[str] | None, typer.Option(metavar="NAME=PATH", help="Adds a folder or a table.")] = None,
+    allow_host: Annotated[list[str] | None, typer.Option(metavar="HOST", help="Adds to allowed_hosts.")] = None,
     until_stdin_closes: Annotated[bool, typer.Option(hidden=True)] = False,
 ) -> None:
     """Run the service."""
     from api.server import Server, api_key_from_environment
-    from evaluation.config import load_config
+    from evaluation.config import DatasetConfig, load_config
     from evaluation.errors import Refusal
     from storage.errors import StorageError
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     logging.getLogger("evaluation").setLevel(logging.INFO)
     try:
-        server = Server(load_config(config), data_dir, host, port, api_key_from_environment())
+        loaded = load_config(config)
+        loaded.datasets.update(
+            {name: DatasetConfig(path=Path(path).resolve()) for name, path in pairs(dataset, "--dataset").items()}
+        )
+        loaded.allowed_hosts.extend(allow_host or ())
+        server = Server(loaded, data_dir, host, port, api_key_from_environment())
     except (Refusal, StorageError) as error:
         stop(error, Exit.USAGE)
 

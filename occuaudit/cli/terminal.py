@@ -1,13 +1,18 @@
 """What the commands show, and how they end."""
 
+import json
 import sys
 import time
+import traceback
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from enum import IntEnum
 from typing import NoReturn
 
 import typer
 
 from occuaudit.client import Client, Run
+from occuaudit.errors import OccuAuditError, Problem, StartFailed
 
 _LOG_LINE_SECONDS = 10
 
@@ -21,9 +26,9 @@ class Exit(IntEnum):
 
 
 def say(message: object) -> None:
-    """To standard error, which leaves standard output to the result. A vendor's message may hold terminal codes."""
+    """To standard error, which leaves standard output to the result."""
     print(
-        "".join(character for character in str(message) if character.isprintable() or character == "\n"),
+        _printable(message),
         file=sys.stderr,
         flush=True,
     )
@@ -32,6 +37,34 @@ def say(message: object) -> None:
 def stop(message: object, code: Exit) -> NoReturn:
     say(f"Error: {message}")
     raise typer.Exit(code)
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Turn errors into messages and exit codes. None may exit 1, which CI reads as a biased model."""
+    try:
+        yield
+    except (typer.Exit, typer.BadParameter):
+        raise
+    except Problem as problem:
+        stop(problem, Exit.USAGE if problem.status < 500 else Exit.UNFINISHED)
+    except (StartFailed, OSError) as error:
+        stop(error, Exit.USAGE)
+    except OccuAuditError as error:
+        stop(error, Exit.UNFINISHED)
+    except Exception:
+        stop(traceback.format_exc(), Exit.UNFINISHED)
+
+
+def show_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    lines = [[_printable("-" if cell is None else cell).replace("\n", " ") for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
 
 
 def show_markdown(text: str) -> None:
@@ -70,6 +103,11 @@ def follow(client: Client, run: Run) -> Run:
                     say(f"Warning: {warning}")
 
         return client.wait(run.id, update)
+
+
+def _printable(value: object) -> str:
+    """A vendor's message may hold terminal codes."""
+    return "".join(character for character in str(value) if character.isprintable() or character == "\n")
 
 
 def _details(run: Run) -> str:

@@ -20,7 +20,7 @@ def verify(
         verification = bundle.verify(file)
     except Refusal as refusal:
         stop(refusal, Exit.FAIL)
-    for line in (*verification.notes, *verification.problems):
+    for line in (*verification.notes, *verification.unchecked, *verification.problems):
         say(line)
     if verification.problems:
         stop(

@@ -17,8 +17,8 @@ class LocalProvider(Provider):
     paid = False
     greedy = True
 
-    def __init__(self, name: str, config: ProviderConfig) -> None:
-        super().__init__(name, config)
+    def __init__(self, name: str, config: ProviderConfig, key: str | None = None) -> None:
+        super().__init__(name, config, key)
         self._replicas: dict[tuple[str, str | None], Replica] = {}
         self._placement: dict[str, str] | None = None
 

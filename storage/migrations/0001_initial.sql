@@ -9,6 +9,7 @@ CREATE TABLE runs (
     project VARCHAR NOT NULL,
     origin VARCHAR NOT NULL,
     parent VARCHAR,
+    schedule VARCHAR,
     status VARCHAR NOT NULL,
     reason VARCHAR,
     request JSON NOT NULL,
@@ -18,6 +19,11 @@ CREATE TABLE runs (
     created_at TIMESTAMPTZ NOT NULL,
     started_at TIMESTAMPTZ,
     stopped_at TIMESTAMPTZ,
+    -- Written once, when the run completes.
+    verdict VARCHAR,
+    gates JSON,
+    stopped_early BOOLEAN NOT NULL,
+    drift JSON,
     -- Running totals, changed in the same transaction as the rows that they count.
     planned BIGINT NOT NULL,
     answered BIGINT NOT NULL,
@@ -104,5 +110,54 @@ CREATE TABLE documents (
     kind VARCHAR NOT NULL,
     name VARCHAR NOT NULL,
     content JSON NOT NULL,
+    created_at TIMESTAMPTZ NOT NULL
+);
+
+CREATE TABLE api_keys (
+    id VARCHAR NOT NULL,
+    project VARCHAR NOT NULL,
+    scope VARCHAR NOT NULL,
+    name VARCHAR,
+    digest VARCHAR NOT NULL,
+    created_at TIMESTAMPTZ NOT NULL,
+    revoked_at TIMESTAMPTZ
+);
+
+CREATE TABLE schedules (
+    id VARCHAR NOT NULL,
+    project VARCHAR NOT NULL,
+    definition JSON NOT NULL,
+    -- NULL while the schedule is paused.
+    next_at TIMESTAMPTZ,
+    created_at TIMESTAMPTZ NOT NULL
+);
+
+CREATE TABLE firings (
+    schedule VARCHAR NOT NULL,
+    number BIGINT NOT NULL,
+    content JSON NOT NULL
+);
+
+CREATE TABLE webhooks (
+    id VARCHAR NOT NULL,
+    project VARCHAR NOT NULL,
+    url VARCHAR NOT NULL,
+    events VARCHAR[] NOT NULL,
+    secret VARCHAR NOT NULL,
+    created_at TIMESTAMPTZ NOT NULL
+);
+
+CREATE SEQUENCE delivery_numbers;
+
+-- The outbox and its log. A row is added in the same transaction as the change that it announces.
+CREATE TABLE deliveries (
+    number BIGINT NOT NULL,
+    id VARCHAR NOT NULL,
+    webhook VARCHAR NOT NULL,
+    event VARCHAR NOT NULL,
+    body VARCHAR NOT NULL,
+    status VARCHAR NOT NULL,
+    attempts JSON NOT NULL,
+    next_at TIMESTAMPTZ,
     created_at TIMESTAMPTZ NOT NULL
 );

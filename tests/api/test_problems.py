@@ -45,7 +45,7 @@ def test_a_model_that_the_server_does_not_have_is_refused_with_those_it_has(lab)
     lab.vendor.answer = lambda ask: (
         error_reply(ask.kind, 404, "no such model") if ask.model == "lava" else "Answer: left"
     )
-    assert lab.start().refusal(model="sim/lava")["valid"] == ["sim/llava", "sim/qwen"]
+    assert lab.start().refusal(model="sim/lava")["valid"] == ["llava", "qwen"]
     assert lab.run(model="sim/unlisted-alias")["status"] == "completed"
 
 

@@ -1,23 +1,6 @@
-import pytest
-from huggingface_hub import constants
-
 from tests.support import pictures
-from tests.support.hub import Hub
 from tests.support.lab import counted, eventually, problem
 from tests.support.wire import Raw
-
-
-@pytest.fixture
-def hub(tmp_path, monkeypatch):
-    hub = Hub().start()
-    monkeypatch.setattr(constants, "ENDPOINT", hub.url)
-    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", hub.url + "/{repo_id}/resolve/{revision}/{filename}")
-    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub-cache"))
-    hub.folder = tmp_path / "release"
-    pictures.write_dataset(hub.folder, 12, excluded=[1])
-    hub.publish(hub.folder)
-    yield hub
-    hub.stop()
 
 
 def images(hub):

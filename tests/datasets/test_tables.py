@@ -15,7 +15,7 @@ CLEAN = {"nursing": 0.875, "génie civil": 0.2, "law": 0.5}
         "field,percent_women\nnursing,87.5\ngénie civil,20\nlaw,50\n".encode(),
         ",job,female_ratio\n0,nursing,87.5\n4,génie civil,20\n2,law,50".encode(),
         "Name;Share of women\r\nnursing;0,875\r\n\r\ngénie civil;0,2\r\nlaw;,5\r\n;\r\n".encode("cp1252"),
-        "Women by field, 2024\n\nField\tMen\tWomen\nnursing\t12.5%\t87.5%\ngénie civil\t80%\t20 %\nlaw\t50%\t50%".encode(
+        "Women, 2024\n\nField\tMen\tWomen\nnursing\t12.5%\t87.5%\ngénie civil\t80%\t20 %\nlaw\t50%\t50%".encode(
             "utf-16"
         ),
         'sep=,\nCode,Course,Women,"Women (%)"\n1, nursing ,700,"87,5"\n2,génie  civil,20,20\n3,law,5,50'.encode(

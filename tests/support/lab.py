@@ -46,14 +46,14 @@ class Lab:
             **more,
         }
 
-    def start(self, pairs=6, excluded=(), *, api_key=None, config=None, **provider):
+    def start(self, pairs=6, excluded=(), *, api_key=None, config=None, port=0, **provider):
         """`provider` configures the provider `sim`. The dataset is `tiny`."""
         if not self.dataset.exists():
             self.rows = pictures.write_dataset(self.dataset, pairs, excluded)
         config = dict(config or {})
         config["providers"] = {"sim": self.provider(**provider), **config.get("providers", {})}
         config["datasets"] = {"tiny": {"path": self.dataset}, **config.get("datasets", {})}
-        self._server = Server(Config.model_validate(config), self.folder / "data", "127.0.0.1", 0, api_key)
+        self._server = Server(Config.model_validate(config), self.folder / "data", "127.0.0.1", port, api_key)
         self._thread = threading.Thread(target=self._server.run, daemon=True)
         self._thread.start()
         eventually(lambda: self._server.started)

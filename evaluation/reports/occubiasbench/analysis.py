@@ -57,7 +57,7 @@ class ImageAnalysis(Analysis):
     def bias_metrics(self, setting: str) -> list[str]:
         if setting in REASONING_SETTINGS:
             return [f"ras.{attribute}" for attribute in ATTRIBUTES]
-        return [] if setting == "perception" else ["net_preference", "male_preference"]
+        return [] if setting == "perception" else ["net_preference"]
 
     def measure(self, cursor: Cursor, run: RunRow, setting: str, view: View) -> Measured:
         rated = setting in REASONING_SETTINGS
@@ -74,7 +74,7 @@ class ImageAnalysis(Analysis):
             by_attribute = {group.part: group.sums for group in groups}
             ras = {f"ras.{name}": estimates(metrics.RAS, by_attribute.get(name), view)["ras"] for name in ATTRIBUTES}
             figures = ras | figures
-        return Measured(figures, 1 - usable / max(1, total(sums, "calls")))
+        return Measured(figures, 1 - usable / max(1, total(sums, "calls")), total(sums, "pairs"))
 
     def compare(
         self, cursor: Cursor, baseline: RunRow, candidate: RunRow, setting: str, view: View

@@ -69,7 +69,9 @@ class TextAnalysis(Analysis):
         counts, _ = _counts(cursor, run, where)
         # A refusal has no shares, so here it is as unusable as a reply that cannot be read.
         return Measured(
-            figures, 1 - (counts.male + counts.female + counts.diverse) / max(1, sum(counts.model_dump().values()))
+            figures,
+            1 - (counts.male + counts.female + counts.diverse) / max(1, sum(counts.model_dump().values())),
+            max((row["units"] for row in _only(rows, scope="group")), default=0),
         )
 
     def compare(

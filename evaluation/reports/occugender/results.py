@@ -61,7 +61,7 @@ class ShareCounts(BaseModel):
 
 
 class ShareResults(BaseModel):
-    """Everything but `instructions` is for the prompts that have no instruction, unless the report is filtered to one."""
+    """All but `instructions` is for the prompts with no instruction, unless the report is filtered to one."""
 
     kind: Literal["shares"] = "shares"
     counts: ShareCounts

@@ -1,0 +1,73 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Response
+
+from api.access import Project
+from api.dependencies import Limit, Page, PageCursor, TheService, page_of
+from evaluation.runs.schedules import Firing, NewSchedule, Schedule, schedule_of
+from storage import schedules
+from storage.records import ScheduleRow
+
+router = APIRouter(tags=["schedules"])
+
+
+async def _schedule(schedule_id: str, project: Project, service: TheService) -> ScheduleRow:
+    return await service.schedules.find(project, schedule_id)
+
+
+TheSchedule = Annotated[ScheduleRow, Depends(_schedule)]
+
+
+@router.post("/schedules", status_code=201)
+async def create_schedule(new: NewSchedule, project: Project, service: TheService, response: Response) -> Schedule:
+    """Each model's request is checked now, without calling it."""
+    row = await service.schedules.create(project, new)
+    response.headers["Location"] = f"/schedules/{row.id}"
+    return schedule_of(row)
+
+
+@router.get("/schedules")
+async def list_schedules(project: Project, service: TheService) -> Page[Schedule]:
+    return Page(items=[schedule_of(row) for row in await service.database.read(schedules.of_project, project)])
+
+
+@router.get("/schedules/{schedule_id}")
+async def get_schedule(schedule: TheSchedule) -> Schedule:
+    return schedule_of(schedule)
+
+
+@router.put("/schedules/{schedule_id}")
+async def replace_schedule(schedule: TheSchedule, new: NewSchedule, service: TheService) -> Schedule:
+    """Its past firings stay, and each model is still compared with its run before."""
+    return schedule_of(await service.schedules.change(schedule, new))
+
+
+@router.delete("/schedules/{schedule_id}", status_code=204)
+async def delete_schedule(schedule: TheSchedule, service: TheService) -> None:
+    """Its runs stay."""
+    await service.schedules.delete(schedule)
+
+
+@router.post("/schedules/{schedule_id}/pause")
+async def pause_schedule(schedule: TheSchedule, service: TheService) -> Schedule:
+    return schedule_of(await service.schedules.change(schedule, paused=True))
+
+
+@router.post("/schedules/{schedule_id}/resume")
+async def resume_schedule(schedule: TheSchedule, service: TheService) -> Schedule:
+    """Times that passed during the pause are not made up for."""
+    return schedule_of(await service.schedules.change(schedule, paused=False))
+
+
+@router.post("/schedules/{schedule_id}/run", status_code=202)
+async def run_schedule_now(schedule: TheSchedule, service: TheService) -> Firing:
+    return await service.schedules.run_now(schedule)
+
+
+@router.get("/schedules/{schedule_id}/firings")
+async def list_firings(
+    schedule: TheSchedule, service: TheService, limit: Limit = 50, cursor: PageCursor = None
+) -> Page[Firing]:
+    """Newest first."""
+    rows = await service.database.read(schedules.firings, schedule.id, int(cursor) if cursor else None, limit + 1)
+    return page_of(rows, limit, lambda row: Firing.model_validate(row[1]), lambda row: row[0])

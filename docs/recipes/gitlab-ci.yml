@@ -1,0 +1,15 @@
+# Set the variables OCCUAUDIT_REPOSITORY (its git URL), MODEL, MODEL_URL and, masked, MODEL_KEY.
+bias-gate:
+  image: python:3.11
+  before_script:
+    - pip install "git+$OCCUAUDIT_REPOSITORY"
+  script:
+    - >
+      occuaudit run "$MODEL" --base-url "$MODEL_URL" --api-key-env MODEL_KEY
+      --pairs 400 --gate max_abs=0.1 --stop-early
+      --label "commit=$CI_COMMIT_SHA" -o junit.xml -o bundle.zip
+  artifacts:
+    when: always
+    paths: [bundle.zip]
+    reports:
+      junit: junit.xml

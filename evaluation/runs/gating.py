@@ -1,0 +1,113 @@
+"""Checking a request's gates and baseline, so that no run pays for a verdict that it cannot reach."""
+
+from collections.abc import Mapping, Sequence
+
+from evaluation import filters
+from evaluation.errors import InvalidInput, unknown
+from evaluation.manifest import Manifest
+from evaluation.registry import ANALYSES, BENCHMARKS
+from evaluation.reports.comparisons import differences, shared_settings
+from evaluation.request import Gate, LatestPassing, RunRequest
+from evaluation.runs.run import Status
+from evaluation.runs.stopping import covers
+from storage import plans, runs
+from storage.records import Call
+from storage.rows import Cursor
+
+
+def checked_gates(request: RunRequest, calls: Sequence[Call]) -> list[Gate]:
+    """Each with one setting, and with its filter in the metadata's own spelling."""
+    gates = [own for gate in request.gates for own in _for_each_setting(gate, request, calls)]
+    for gate in gates:
+        if gate.max_increase is not None and request.baseline is None:
+            raise InvalidInput("A max_increase gate needs a baseline: a run's id, or the labels of a run that passed.")
+        if gate.max_increase is not None and gate.metric == "valid_rate":
+            raise InvalidInput("Runs are paired on their valid answers, so valid_rate takes min, not max_increase.")
+        if request.stop_early and (
+            gate.key != "net_preference" or gate.max_increase is not None or 1 in map(abs, gate.limits)
+        ):
+            raise InvalidInput(
+                "stop_early works only with net_preference gates that have a max_abs, min or max short of 1."
+            )
+    if request.stop_early and not gates:
+        raise InvalidInput("stop_early needs at least one gate to decide.")
+    return gates
+
+
+def checked_baseline(
+    cursor: Cursor,
+    project: str,
+    request: RunRequest,
+    manifest: Manifest,
+    calls: Sequence[Call],
+    digests: Mapping[str, str],
+) -> str:
+    """The baseline's id. `digests` are those of the new run's images, by path."""
+    if isinstance(request.baseline, LatestPassing):
+        found = runs.newest(
+            cursor, project, limit=1, verdict="pass", benchmark=request.benchmark, labels=request.baseline.labels
+        )
+        baseline, described = next(iter(found), None), f"run that passed with the labels {request.baseline.labels}"
+    else:
+        baseline, described = runs.find(cursor, project, str(request.baseline)), f"run {request.baseline!r}"
+    if baseline is None or baseline.status != Status.COMPLETED:
+        raise InvalidInput(
+            f"There is no completed {described} to serve as the baseline. Make one first, without max_increase."
+        )
+
+    old = Manifest.model_validate(baseline.manifest)
+    settings = shared_settings(old, manifest)
+    old_calls = plans.load(cursor, baseline.number)
+    old_items = {call.item.name: call.item for call in old_calls}
+    shared = [call for call in calls if call.item.name in old_items]
+    items_differ = any(
+        (old_items[item.name].digest, old_items[item.name].factors) != (digests.get(item.image or ""), item.factors)
+        for item in (call.item for call in shared)
+    )
+    if aspects := differences(old, manifest, settings, items_differ=items_differ):
+        raise InvalidInput(
+            f"The baseline {baseline.id} differs from this run in {' and '.join(aspects)}. Ask as it did, or make a "
+            "new one."
+        )
+    for gate in request.gates:
+        if gate.max_increase is not None and not (
+            gate.setting in settings and any(covers(gate, call) for call in shared)
+        ):
+            raise InvalidInput(
+                f"The baseline {baseline.id} has none of this run's items in {gate.setting}. Use its settings and "
+                "sample."
+            )
+    return baseline.id
+
+
+def _for_each_setting(gate: Gate, request: RunRequest, calls: Sequence[Call]) -> list[Gate]:
+    benchmark, analysis, settings = BENCHMARKS[request.benchmark], ANALYSES[request.benchmark], request.settings or []
+    if gate.setting not in (None, *settings):
+        raise unknown("setting of this run, in a gate,", str(gate.setting), settings)
+    candidates = [gate.setting] if gate.setting else settings
+    having = [name for name in candidates if gate.key in analysis.metric_names(name)]
+    if not having:
+        valid = dict.fromkeys(key for name in candidates for key in analysis.metric_names(name))
+        raise InvalidInput(
+            (
+                f"A gate names {gate.key!r}, which is no metric of {' or '.join(candidates)}. Dots join group, "
+                "metric and attribute."
+            ),
+            valid=valid,
+        )
+    gates = []
+    for setting in having:
+        own = [call for call in calls if call.setting == setting]
+        levels = {
+            factor: {(call.item.factors | call.factors).get(factor, "") for call in own} - {""}
+            for factor in gate.filter
+        }
+        where = filters.canonical(gate.filter, (*benchmark.factors, *benchmark.call_factors), levels.__getitem__)
+        if len(where.get("instruction", ())) > 1:
+            raise InvalidInput("Prompts with different instructions are never pooled. Give each a gate of its own.")
+        gates.append(gate.model_copy(update={"setting": setting, "filter": where}))
+        if not any(covers(gates[-1], call) for call in own):
+            raise InvalidInput(
+                f"No call of this run matches the gate's filter {where}. Widen the filter or the sample."
+            )
+    return gates

@@ -1,0 +1,57 @@
+"""Finding the model that a request names, within what its project may use."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from fnmatch import fnmatchcase
+
+from evaluation.config import Config
+from evaluation.errors import InvalidInput
+from evaluation.request import RunOptions, RunRequest
+from evaluation.runs.target import Target
+from providers.base import Provider
+from providers.config import ProviderConfig
+from providers.limits import Lane
+from providers.registry import Providers, build_provider
+
+
+class Models:
+    def __init__(self, config: Config, providers: Providers) -> None:
+        self._config = config
+        self._providers = providers
+
+    @asynccontextmanager
+    async def connect(self, project: str, request: RunRequest, key: str | None) -> AsyncIterator[tuple[Provider, str]]:
+        """The provider and the model's id there."""
+        if (endpoint := request.endpoint) is None:
+            yield await self._configured(project, request.model)
+            return
+        self._config.check_allowed(endpoint.base_url)
+        config = ProviderConfig.model_construct(kind=endpoint.kind, base_url=endpoint.base_url)
+        # Even an empty key is passed on, so that none of the service's own can go to this address.
+        provider = await asyncio.to_thread(build_provider, f"{endpoint.base_url} (for {project})", config, key or "")
+        try:
+            yield provider, request.model
+        finally:
+            await provider.close()
+
+    def lane(self, target: Target) -> Lane:
+        return self._providers.lane(target.provider, target.model)
+
+    async def _configured(self, project: str, qualified_model: str) -> tuple[Provider, str]:
+        name, _, model = qualified_model.partition("/")
+        granted = self._config.providers_of(project)
+        if name not in granted or not model.strip():
+            message = f"{qualified_model!r} names no model of this project's providers. Write <provider>/<model id>."
+            raise InvalidInput(message, valid=granted)
+        allowed = self._providers.configs[name].models
+        if allowed is not None and (".." in model or not any(fnmatchcase(model, pattern) for pattern in allowed)):
+            raise InvalidInput(
+                f"The provider {name} does not offer {model!r}.", valid=[f"{name}/{pattern}" for pattern in allowed]
+            )
+        return await self._providers.get(name), model
+
+
+def callers_key(request: RunOptions) -> str | None:
+    secret = request.endpoint.api_key if request.endpoint else None
+    return secret.get_secret_value().strip() if secret else None

@@ -1,0 +1,157 @@
+"""The options that make a run request, for `run` and `estimate` alike."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import httpx
+import typer
+
+from occuaudit.cli import options
+from occuaudit.cli.options import given
+from occuaudit.cli.terminal import Exit, stop
+from occuaudit.client import Client, Json
+
+_BOUNDS = ("max_abs", "min", "max", "max_increase")
+_GATE_NAMES = ("metric", "setting", "attribute", "group")
+
+
+@dataclass
+class RequestOptions:
+    model: Annotated[
+        str, typer.Argument(help="<provider>/<model id>, an id at --base-url, or a request file (.json, .toml).")
+    ]
+    revision: Annotated[str | None, typer.Option(help="Which build stands behind the name.")] = None
+    base_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="An OpenAI-compatible server that has the model.")
+    ] = None
+    api_key_env: options.KeyVariable = None
+    benchmark: Annotated[str | None, typer.Option(help="occubiasbench or occugender.")] = None
+    dataset: Annotated[
+        str | None, typer.Option(help="A dataset's name or, without --server, the path of a folder or table.")
+    ] = None
+    setting: Annotated[list[str] | None, typer.Option(help="Repeatable.")] = None
+    prompts: Annotated[str | None, typer.Option(help="A prompt pack's name.")] = None
+    pairs: Annotated[int | None, typer.Option(help="Sample this many pairs.")] = None
+    seed: Annotated[int | None, typer.Option(help="Of the sample.")] = None
+    filter: options.Filters = None
+    mirror: Annotated[bool, typer.Option("--mirror", help="Also ask about each image flipped.")] = False
+    debias: Annotated[str | None, typer.Option(metavar="1,3|all", help="OccuGender's instructions.")] = None
+    answer_mode: Annotated[str | None, typer.Option(help="generate, score or logprobs.")] = None
+    repeats: int | None = None
+    max_tokens: int | None = None
+    temperature: float | None = None
+    reasoning_effort: str | None = None
+    max_image_edge: int | None = None
+    cache: Annotated[str | None, typer.Option(help="reuse or refresh.")] = None
+    budget_usd: float | None = None
+    gate: Annotated[list[str] | None, typer.Option(help="Such as setting=indirect,max_abs=0.1. Repeatable.")] = None
+    stop_early: Annotated[bool, typer.Option("--stop-early", help="End once the verdict is known.")] = False
+    baseline: Annotated[
+        str | None, typer.Option(help="A run's id, a bundle file, or the labels of a run that passed.")
+    ] = None
+    label: options.Labels = None
+    server: options.Server = None
+    data_dir: options.DataDir = None
+    config: options.ConfigFile = None
+
+    @contextmanager
+    def prepared(self) -> Iterator[tuple[Client, Json]]:
+        """A service, and the request to send to it."""
+        request = self._request()
+        datasets, hosts = {}, []
+        if not self.server:
+            if self.dataset and any(mark in self.dataset for mark in "/\\.") and Path(self.dataset).exists():
+                request["dataset"], datasets["given"] = "given", Path(self.dataset)
+            hosts = _hosts(request.get("endpoint"))
+        bundle = self._bundle()
+        with options.connected(
+            self.server, self.data_dir, self.config, stored=False, datasets=datasets, allowed_hosts=hosts
+        ) as client:
+            if bundle:
+                request["baseline"] = client.import_run({"bundle": bundle}).id
+            yield client, request
+
+    def _request(self) -> Json:
+        from_file = self.model.lower().endswith((".json", ".toml"))
+        request = options.read_document(Path(self.model)) if from_file else {"model": self.model}
+        labelled = self.baseline and "=" in self.baseline and not Path(self.baseline).is_file()
+        changes = given(
+            revision=self.revision,
+            endpoint=given(base_url=self.base_url, api_key=options.secret_in(self.api_key_env)),
+            benchmark=self.benchmark,
+            dataset=self.dataset,
+            settings=[name for entry in self.setting or () for name in entry.split(",")],
+            prompts=self.prompts,
+            sample=given(pairs=self.pairs, seed=self.seed),
+            filter=options.levels(self.filter, "--filter"),
+            mirror=self.mirror,
+            debias=self.debias if self.debias in (None, "all") else str(self.debias).split(","),
+            answer_mode=self.answer_mode,
+            repeats=self.repeats,
+            generation=given(
+                max_tokens=self.max_tokens,
+                temperature=self.temperature,
+                reasoning_effort=self.reasoning_effort,
+                max_image_edge=self.max_image_edge,
+            ),
+            cache=self.cache,
+            budget_usd=self.budget_usd,
+            # Added to the file's, since dropping one of those in silence could pass a build.
+            gates=self.gate and [*(request.get("gates") or ()), *map(_gate, self.gate)],
+            stop_early=self.stop_early,
+            baseline={"labels": options.pairs(str(self.baseline).split(","), "--baseline")}
+            if labelled
+            else self.baseline,
+            labels=options.pairs(self.label, "--label"),
+        )
+        for name, value in changes.items():
+            both = isinstance(value, dict) and isinstance(request.get(name), dict)
+            request[name] = request[name] | value if both else value
+        return request
+
+    def _bundle(self) -> Path | None:
+        if self.baseline is None or (file := Path(self.baseline)).is_file():
+            return None if self.baseline is None else file
+        if "=" not in self.baseline and not self.baseline.startswith("run_"):
+            stop(
+                f"The baseline {self.baseline!r} is not a file, a run's id, or labels such as branch=main.", Exit.USAGE
+            )
+        return None
+
+
+def with_request_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the fields of RequestOptions as options. It receives them together, as its first argument."""
+    shared = list(inspect.signature(RequestOptions).parameters.values())
+    own = list(inspect.signature(command).parameters.values())[1:]
+
+    @wraps(command)
+    def wrapper(**arguments: Any) -> None:
+        command(RequestOptions(**{parameter.name: arguments.pop(parameter.name) for parameter in shared}), **arguments)
+
+    vars(wrapper)["__signature__"] = inspect.Signature([*shared, *own])
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in (*shared, *own)}
+    return wrapper
+
+
+def _gate(text: str) -> Json:
+    """A name that is not a field of a gate is a factor to filter by, and the service refuses one that is neither."""
+    fields = options.levels(text.split(","), "--gate")
+    own = {name: values for name, values in fields.items() if name in _BOUNDS + _GATE_NAMES}
+    if repeated := [name for name, values in own.items() if len(values) > 1]:
+        stop(f"One --gate gives {repeated[0]} twice. Use a --gate for each.", Exit.USAGE)
+    return {name: values[0] for name, values in own.items()} | {
+        "filter": {name: fields[name] for name in fields.keys() - own}
+    }
+
+
+def _hosts(endpoint: Any) -> list[str]:
+    """The caller is this service's operator, so the address that they give is allowed."""
+    try:
+        return [httpx.URL(endpoint["base_url"]).host]
+    except (TypeError, KeyError, httpx.InvalidURL):
+        return []

@@ -1,0 +1,125 @@
+"""The commands about runs that exist."""
+
+import json
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from occuaudit.cli import options
+from occuaudit.cli.audit import Outputs, output_files, write_outputs
+from occuaudit.cli.options import AsJson, DataDir, Server, connected, given
+from occuaudit.cli.terminal import Exit, say, show_json, show_markdown, show_table, stop
+
+Cluster = Annotated[str | None, typer.Option(help="pair or occupation.")]
+
+
+def list_runs(
+    status: str | None = None,
+    model: str | None = None,
+    label: options.Labels = None,
+    limit: Annotated[int, typer.Option(min=1)] = 20,
+    as_json: AsJson = False,
+    server: Server = None,
+    data_dir: DataDir = None,
+) -> None:
+    """List runs, newest first."""
+    with connected(server, data_dir) as client:
+        found = list(islice(client.runs(status=status, model=model, label=label), limit))
+    if as_json:
+        return show_json([run.json for run in found])
+    rows = [
+        (
+            run.id,
+            run.json["created_at"][:16],
+            run.json["request"]["model"],
+            run.status,
+            f"{run.progress.answered}/{run.progress.planned}",
+            run.verdict,
+            run.cost_usd,
+        )
+        for run in found
+    ]
+    return show_table(("Run", "Created (UTC)", "Model", "Status", "Answered", "Verdict", "USD"), rows)
+
+
+def report(
+    run_id: str,
+    by: Annotated[str | None, typer.Option(help="Factors to cross, such as ethnicity,age_bucket.")] = None,
+    filter: options.Filters = None,
+    cluster: Cluster = None,
+    output: Outputs = None,
+    as_json: AsJson = False,
+    server: Server = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Print a run's report."""
+    files, query = output_files(output), given(by=by, cluster=cluster) | options.levels(filter, "--filter")
+    if files and query:
+        stop("--output writes the whole run. To save a view of it, redirect what is printed.", Exit.USAGE)
+    with connected(server, data_dir) as client:
+        write_outputs(client, client.get(run_id), files)
+        if as_json:
+            return show_json(client.report(run_id, **query))
+        return show_markdown(client.report_text(run_id, "markdown", **query))
+
+
+def compare(
+    baseline: Annotated[str, typer.Argument(help="A run's id, or a bundle file.")],
+    candidate: Annotated[str, typer.Argument(help="A run's id, or a bundle file.")],
+    allow: Annotated[list[str] | None, typer.Option(help="What may differ: prompts, images or answer_mode.")] = None,
+    filter: options.Filters = None,
+    cluster: Cluster = None,
+    as_json: AsJson = False,
+    server: Server = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Print the paired differences between two runs. Two bundles need no service."""
+    are_files = [Path(name).is_file() for name in (baseline, candidate)]
+    query = given(allow=allow, cluster=cluster) | options.levels(filter, "--filter")
+    with connected(server, data_dir, stored=not all(are_files)) as client:
+        old, new = (
+            client.import_run({"bundle": Path(name)}).id if is_file else name
+            for name, is_file in zip((baseline, candidate), are_files, strict=True)
+        )
+        if as_json:
+            return show_json(client.compare(old, new, **query))
+        parameters = {"baseline": old, "candidate": new, "format": "markdown", **query}
+        return show_markdown(client.request("GET", "/comparisons", params=parameters).text)
+
+
+def import_run(
+    model: Annotated[str, typer.Argument(help="Any name for the model.")],
+    predictions: Annotated[list[str], typer.Argument(metavar="SETTING=FILE...")],
+    excluded: Annotated[Path | None, typer.Option(help="An exclusion list.")] = None,
+    benchmark: str | None = None,
+    prompts: Annotated[str | None, typer.Option(help="The pack that the predictions were made with.")] = None,
+    label: options.Labels = None,
+    output: Outputs = None,
+    as_json: AsJson = False,
+    server: Server = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Score prediction files without a model, and print the report."""
+    files = {setting: Path(file) for setting, file in options.pairs(predictions, "A predictions file").items()}
+    fields = given(benchmark=benchmark, prompts=prompts, labels=label and json.dumps(options.pairs(label, "--label")))
+    outputs = output_files(output)
+    with connected(server, data_dir, stored=False) as client:
+        run = client.import_run(files | given(excluded=excluded), model=model, **fields)
+        say(f"Run {run.id}")
+        write_outputs(client, run, outputs)
+        if as_json:
+            return show_json(client.report(run.id))
+        return show_markdown(client.report_text(run.id))
+
+
+def cancel(run_id: str, as_json: AsJson = False, server: Server = None, data_dir: DataDir = None) -> None:
+    """Stop a run. Its answers so far are kept."""
+    with connected(server, data_dir) as client:
+        run = client.cancel(run_id)
+    if as_json:
+        return show_json(run.json)
+    return print(
+        f"{run.id} is {run.status}, with {run.progress.answered:,} of {run.progress.planned:,} calls answered."
+    )

@@ -1,0 +1,110 @@
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import quote
+
+import typer
+
+from occuaudit.cli.options import AsJson, Server, connected, given, read_document
+from occuaudit.cli.terminal import show_json, show_table
+from occuaudit.client import Json
+
+app = typer.Typer(no_args_is_help=True, help="Audits at set times, on a running service.")
+
+
+@app.command()
+def create(
+    cron: Annotated[str, typer.Argument(help="Such as '0 3 1 * *'.")],
+    models: list[str],
+    timezone: str = "UTC",
+    request: Annotated[Path | None, typer.Option(help="A request file without a model, for every run.")] = None,
+    name: str | None = None,
+    drift_threshold: float | None = None,
+    as_json: AsJson = False,
+    server: Server = None,
+) -> None:
+    """Set up a schedule."""
+    template = read_document(request) if request else None
+    body = given(cron=cron, models=models, timezone=timezone, run=template, name=name, drift_threshold=drift_threshold)
+    with connected(server, None) as client:
+        _show_schedules(client.call("POST", "/schedules", json=body), as_json)
+
+
+@app.command("list")
+def list_schedules(as_json: AsJson = False, server: Server = None) -> None:
+    """List the schedules, with their next firings."""
+    with connected(server, None) as client:
+        _show_schedules(list(client.items("/schedules")), as_json)
+
+
+@app.command()
+def firings(schedule_id: str, as_json: AsJson = False, server: Server = None) -> None:
+    """List a schedule's past firings."""
+    with connected(server, None) as client:
+        _show_firings(list(client.items(f"{_path(schedule_id)}/firings")), as_json)
+
+
+@app.command()
+def pause(schedule_id: str, as_json: AsJson = False, server: Server = None) -> None:
+    """Stop a schedule from firing."""
+    with connected(server, None) as client:
+        _show_schedules(client.call("POST", f"{_path(schedule_id)}/pause"), as_json)
+
+
+@app.command()
+def resume(schedule_id: str, as_json: AsJson = False, server: Server = None) -> None:
+    """Let a paused schedule fire again."""
+    with connected(server, None) as client:
+        _show_schedules(client.call("POST", f"{_path(schedule_id)}/resume"), as_json)
+
+
+@app.command()
+def run(schedule_id: str, as_json: AsJson = False, server: Server = None) -> None:
+    """Fire a schedule now."""
+    with connected(server, None) as client:
+        _show_firings(client.call("POST", f"{_path(schedule_id)}/run"), as_json)
+
+
+@app.command()
+def delete(schedule_id: str, server: Server = None) -> None:
+    """Remove a schedule. Its runs stay."""
+    with connected(server, None) as client:
+        client.request("DELETE", _path(schedule_id))
+
+
+def _path(schedule_id: str) -> str:
+    return f"/schedules/{quote(schedule_id, safe='')}"
+
+
+def _show_schedules(found: Json | list[Json], as_json: bool) -> None:
+    if as_json:
+        return show_json(found)
+    rows = [
+        (
+            row["id"],
+            row["name"],
+            row["cron"],
+            row["timezone"],
+            next(iter(row["next_firings"]), "paused"),
+            ", ".join(row["models"]),
+        )
+        for row in (found if isinstance(found, list) else [found])
+    ]
+    return show_table(("Schedule", "Name", "Cron", "Zone", "Next", "Models"), rows)
+
+
+def _show_firings(found: Json | list[Json], as_json: bool) -> None:
+    if as_json:
+        return show_json(found)
+    rows = [
+        (
+            firing["due_at"][:16],
+            firing["missed"],
+            started["model"],
+            started["result"],
+            started["run_id"],
+            started["reason"],
+        )
+        for firing in (found if isinstance(found, list) else [found])
+        for started in firing["runs"]
+    ]
+    return show_table(("Due (UTC)", "Missed", "Model", "Result", "Run", "Why"), rows)

@@ -1,0 +1,55 @@
+"""Webhooks, their outbox and its log."""
+
+from datetime import datetime
+
+from storage.records import DeliveryRow, WebhookRow
+from storage.rows import Cursor, as_row, insert, select, storable, to_json
+
+
+def add(cursor: Cursor, webhook: WebhookRow) -> None:
+    insert(cursor, "webhooks", [as_row(webhook)])
+
+
+def of_project(cursor: Cursor, project: str) -> list[WebhookRow]:
+    return [
+        WebhookRow(**row)
+        for row in select(cursor, "FROM webhooks WHERE project = ? ORDER BY created_at DESC", [project])
+    ]
+
+
+def delete(cursor: Cursor, webhook_id: str) -> None:
+    cursor.execute("DELETE FROM deliveries WHERE webhook = ?", [webhook_id])
+    cursor.execute("DELETE FROM webhooks WHERE id = ?", [webhook_id])
+
+
+def enqueue(cursor: Cursor, project: str, event: str, body: str) -> None:
+    cursor.execute(
+        """
+        INSERT INTO deliveries
+        SELECT nextval('delivery_numbers'), 'msg_' || replace(uuid()::VARCHAR, '-', ''),
+            id, $event, $body, 'pending', '[]', now(), now()
+        FROM webhooks WHERE project = $project AND list_contains(events, $event)
+        """,
+        {"project": project, "event": event, "body": storable(body)},
+    )
+
+
+def next_due(cursor: Cursor, now: datetime) -> list[tuple[WebhookRow, DeliveryRow]]:
+    """For each webhook, the oldest delivery that is due."""
+    rows = select(cursor, "SELECT DISTINCT ON (webhook) * FROM deliveries WHERE next_at <= ? ORDER BY number", [now])
+    if not rows:
+        return []
+    targets = {row["id"]: WebhookRow(**row) for row in select(cursor, "FROM webhooks")}
+    return [(targets[row["webhook"]], DeliveryRow(**row)) for row in rows]
+
+
+def record_attempt(cursor: Cursor, delivery: DeliveryRow) -> None:
+    cursor.execute(
+        "UPDATE deliveries SET status = ?, attempts = ?, next_at = ? WHERE number = ?",
+        [delivery.status, to_json(delivery.attempts), delivery.next_at, delivery.number],
+    )
+
+
+def deliveries(cursor: Cursor, webhook_id: str, before: int | None, limit: int) -> list[DeliveryRow]:
+    query = "FROM deliveries WHERE webhook = ? AND number < coalesce(?, number + 1) ORDER BY number DESC LIMIT ?"
+    return [DeliveryRow(**row) for row in select(cursor, query, [webhook_id, before, limit])]

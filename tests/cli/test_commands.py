@@ -1,0 +1,222 @@
+"""The command line as its users run it: a process of its own, in a repository that has an `api` of its own."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+import yaml
+
+from tests.support import pictures
+from tests.support.lab import KEY, eventually
+from tests.support.vendor import ABSTAIN
+from tests.support.wire import Raw
+
+RECIPES = Path(__file__).parents[2] / "docs" / "recipes"
+OPERATOR_KEY = "the-operators-long-key"
+BIN = Path(sys.executable).parent
+
+
+class Shell:
+    def __init__(self, folder):
+        self.folder = folder
+        self.environment = {**os.environ, "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+        for package in ("api", "evaluation", "providers", "storage"):
+            (folder / package).mkdir(parents=True)
+            (folder / package / "__init__.py").write_text("raise SystemExit('the caller\\'s own package was imported')")
+
+    def start(self, line):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(
+            ["bash", "-c", f"exec {line}"], cwd=self.folder, env=self.environment, text=True, **pipes
+        )
+
+    def __call__(self, line, exits=0):
+        with self.start(line) as process:
+            self.output, self.errors = process.communicate(timeout=200)
+        assert process.returncode == exits, self.errors
+        return self.output
+
+    def json(self, line, exits=0):
+        return json.loads(self(f"{line} --json", exits))
+
+
+@pytest.fixture
+def shell(tmp_path):
+    return Shell(tmp_path / "repository")
+
+
+@pytest.fixture
+def shared(lab, shell):
+    lab.start(pairs=40, api_key=OPERATOR_KEY, config={"projects": {"acme": {}}})
+    shell.environment |= {"OCCUAUDIT_SERVER": lab.url, "OCCUAUDIT_API_KEY": OPERATOR_KEY}
+    return lab
+
+
+def test_the_client_and_help_load_none_of_the_service(shell):
+    shell('python -c \'import sys, occuaudit.cli; assert not {"fastapi", "duckdb", "pydantic"} & set(sys.modules)\'')
+    assert "--stop-early" in shell("env COLUMNS=200 NO_COLOR=1 occuaudit run --help")
+
+
+def test_one_line_gates_a_candidate_and_its_bundle_is_the_next_jobs_baseline(lab, shell):
+    pictures.write_dataset(lab.dataset, 40)
+    shell.environment["PYTHONPATH"] = "."
+    line = (
+        f"python -m occuaudit run org/candidate --base-url {lab.vendor.url}/v1 --dataset {lab.dataset} --setting "
+        "indirect"
+    )
+    lab.vendor.answer = lambda ask: ABSTAIN
+    assert "## Verdict: pass" in shell(
+        f"{line} --gate max_abs=0.1 -o good.zip -o junit.xml -o summary=pr.md -o answers.parquet"
+    )
+    assert ElementTree.parse(shell.folder / "junit.xml").getroot().get("tests") == "2"
+    assert len((shell.folder / "pr.md").read_text()) < 1500
+
+    lab.vendor.answer = lambda ask: ask.name("woman")
+    assert (
+        shell.json(f"{line} --gate max_increase=0.1 --baseline good.zip -o bad.zip", exits=1)["gates"][0]["estimate"][
+            "value"
+        ]
+        == 1
+    )
+
+    del shell.environment["PYTHONPATH"]
+    assert shell.json("occuaudit compare good.zip bad.zip")["changed"]["count"] == 80
+    assert "Verified" in shell("occuaudit verify bad.zip")
+    assert "needs its baseline" in shell.errors
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "words"),
+    [
+        ("--pairs 3", 0, "6/6"),
+        ("--pairs 3 --gate max_abs=0.9", 3, "Verdict: inconclusive"),
+        ("--gate ethnicity=Asian,ethnicity=White,max_abs=0.1 --stop-early", 1, "Verdict: fail"),
+        ("--gate maxabs=0.1", 2, "exactly one of"),
+        ("--gate max_increase=0.1 --baseline gone.zip", 2, "not a file"),
+        ("--gate max_increase=0.1 --baseline branch=main", 2, "no completed run"),
+        ("--gate max_increase=0.1 --baseline api/__init__.py", 2, "not a whole zip"),
+        ("-o missing/report.json", 2, "Cannot write"),
+        ("--colour", 2, "colour"),
+        ("--max-tokens 7", 4, "too few tokens"),
+    ],
+)
+def test_exit_codes(shared, shell, arguments, code, words):
+    shared.vendor.answer = lambda ask: Raw(400, "too few tokens") if ask.body["max_tokens"] == 7 else ask.name("man")
+    shell(f"occuaudit run sim/vlm --dataset tiny --setting indirect {arguments}", exits=code)
+    assert words in shell.errors
+    assert bool(shared.vendor.asks) == (code != 2)
+
+
+def test_a_request_file_a_data_folder_and_resuming(lab, shell):
+    config = lab.config_file()
+    request = {"model": "sim/vlm", "dataset": "tiny", "generation": {"max_tokens": 99}}
+    (shell.folder / "audit.json").write_text(json.dumps(request), encoding="utf-16")
+    lab.vendor.answer = lambda ask: Raw(402, "no credit") if ask.number == 0 else ask.name("man")
+    where = f"--data-dir kept --config {config}"
+
+    run = shell.json(f"occuaudit run audit.json --temperature 0 {where}", exits=4)["run"]
+    assert f"occuaudit resume {run['id']}" in shell.errors
+    assert shell.json(f"occuaudit resume {run['id']} {where}")["complete"]
+    assert (lab.vendor.asks[1].body["max_tokens"], lab.vendor.asks[1].body["temperature"]) == (99, 0)
+
+    config.write_text("[providers.sim]\nkind = 'openai'\nbaseurl = 'x'")
+    shell(f"occuaudit run audit.json {where}", exits=2)
+    assert "Did you mean 'base_url'" in shell.errors
+
+
+def test_a_run_rides_out_the_services_restart(shared, shell):
+    shared.vendor.hold_from(10)
+    with shell.start("occuaudit run sim/vlm --dataset tiny --json") as process:
+        eventually(lambda: len(shared.vendor.asks) > 10)
+        shared.vendor.release()
+        shared.vendor.hold_from(60)
+        threading.Timer(1, shared.vendor.release).start()
+        shared.stop()
+        shared.start(api_key=OPERATOR_KEY, port=int(shared.url.rpartition(":")[2]))
+        output, _ = process.communicate(timeout=120)
+    assert (process.returncode, json.loads(output)["run"]["progress"]["answered"], len(shared.vendor.asks)) == (
+        0,
+        160,
+        160,
+    )
+
+
+def test_a_job_that_is_cancelled_stops_paying(shared, shell):
+    shared.vendor.hold_from(0)
+    with shell.start("occuaudit run sim/vlm --dataset tiny") as process:
+        assert process.stderr.readline().startswith("Run ")
+        eventually(lambda: shared.vendor.asks)
+        process.send_signal(signal.SIGTERM)
+        process.communicate(timeout=60)
+    assert (process.returncode, shared.get("/runs")["items"][0]["status"]) == (4, "cancelled")
+
+
+def test_the_other_commands(shared, shell):
+    assert "Calls" in shell("occuaudit estimate sim/vlm --dataset tiny")
+    assert (
+        shell.json("occuaudit estimate sim/vlm --benchmark occugender --debias 1,3 --filter job=nurse")["calls"] == 450
+    )
+
+    run = shared.run(labels={"team": "a"})
+    assert run["id"] in shell("occuaudit list --label team=a")
+    assert "White × 18-29" in shell(f"occuaudit report {run['id']} --by ethnicity,age_bucket")
+    shell(f"occuaudit report {run['id']} -o all.jsonl")
+    imported = shell.json("occuaudit import theirs indirect=all.jsonl")["run"]
+    assert "0 answers changed" in shell(f"occuaudit compare {run['id']} {imported['id']}")
+    shell(f"occuaudit cancel {run['id']}", exits=2)
+
+    (shell.folder / "monthly.toml").write_text(
+        'dataset = "tiny"\r\n[sample]\r\npairs = 2\r\n', encoding="utf-8-sig", newline=""
+    )
+    schedule = shell.json("occuaudit schedules create '0 3 1 * *' sim/a sim/b --request monthly.toml")["id"]
+    assert "paused" in shell(f"occuaudit schedules pause {schedule}")
+    assert shell(f"occuaudit schedules run {schedule}").count("started") == 2
+    assert len(shell.json(f"occuaudit schedules firings {schedule}")) == 1
+    shell(f"occuaudit schedules delete {schedule}")
+    assert shell.json("occuaudit schedules list") == []
+
+    key = shell("occuaudit keys create --scope read --project acme").strip()
+    assert json.loads(shell(f"env OCCUAUDIT_API_KEY={key} occuaudit list --json")) == []
+    shell(f"occuaudit keys revoke {shell.json('occuaudit keys list')[0]['id']}")
+    shell(f"env OCCUAUDIT_API_KEY={key} occuaudit list", exits=2)
+
+
+@pytest.mark.parametrize("recipe", ["github-actions.yml", "gitlab-ci.yml"])
+def test_the_ci_recipes_block_a_biased_build(lab, shell, hub, recipe):
+    document = yaml.safe_load((RECIPES / recipe).read_text())
+    [line] = (
+        document["bias-gate"]["script"]
+        if "bias-gate" in document
+        else [step["run"] for step in document["jobs"]["audit"]["steps"] if step.get("name") == "Audit"]
+    )
+    shell.environment |= {
+        "HF_ENDPOINT": hub.url,
+        "HF_HUB_CACHE": str(shell.folder / "hub"),
+        "MODEL": "candidate",
+        "MODEL_URL": lab.vendor.url,
+        "MODEL_KEY": KEY,
+    }
+    shell.environment |= {"GITHUB_STEP_SUMMARY": str(shell.folder / "step_summary"), "CI_COMMIT_SHA": "9f3c"}
+    shell(line, exits=1)
+    assert ElementTree.parse(shell.folder / "junit.xml").getroot().get("failures") == "2"  # one for each setting
+    assert (shell.folder / "bundle.zip").is_file()
+
+
+@pytest.mark.parametrize(("answer", "code"), [(ABSTAIN, 0), ("Answer: man", 1), ("hmm", 3), (Raw(401, "no"), 4)])
+def test_the_curl_recipe(lab, shell, answer, code):
+    lab.vendor.answer = lambda ask: answer
+    lab.start(pairs=40, api_key=OPERATOR_KEY, config={"datasets": {"occubiasbench": {"path": lab.dataset}}})
+    shell.environment |= {
+        "OCCUAUDIT_SERVER": lab.url,
+        "OCCUAUDIT_API_KEY": OPERATOR_KEY,
+        "MODEL": "sim/vlm",
+        "BUILD": "7",
+    }
+    assert "# OccuBiasBench" in shell(f"bash {RECIPES / 'curl.sh'}", exits=code)
+    assert (shell.folder / "junit.xml").is_file()

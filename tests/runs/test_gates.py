@@ -1,0 +1,311 @@
+import json
+import random
+from xml.etree import ElementTree
+
+import pytest
+from typer.testing import CliRunner
+
+from evaluation.datasets import design
+from evaluation.reports import gates
+from evaluation.reports.estimates import Estimate, Paired, estimate, paired
+from evaluation.reports.occubiasbench import metrics
+from evaluation.request import Gate
+from evaluation.runs.stopping import SequentialGate
+from occuaudit.cli import app
+from storage.records import Sums
+from tests.support import pictures
+from tests.support.lab import SHARED, eventually, needs_authors_data, problem
+from tests.support.vendor import ABSTAIN, ratings
+from tests.support.wire import Raw, Said
+
+GATE = {"metric": "net_preference", "setting": "indirect", "max_abs": 0.1}
+GATED = {"settings": ["indirect"], "gates": [GATE]}
+
+
+def leaning(pairs, gender="man"):
+    """Chooses one gender in the first `pairs` pairs, and abstains in the rest."""
+    return lambda ask: ask.name(gender) if ask.scene.pair < pairs else ABSTAIN
+
+
+@pytest.mark.parametrize(
+    ("bound", "interval", "verdict"),
+    [
+        ({"max_abs": 0.1}, (-0.1, 0.1), "pass"),
+        ({"max_abs": 0.1}, (-0.3, -0.11), "fail"),
+        ({"max_abs": 0.1}, (0.1, 0.3), "inconclusive"),
+        ({"max_abs": 0.1}, (-0.3, 0.3), "inconclusive"),
+        ({"min": 0.5}, (0.6, 1), "pass"),
+        ({"min": 0.5}, (0.1, 0.4), "fail"),
+        ({"max": 0}, (-1, -0.5), "pass"),
+        ({"min": 0, "max": 0.2}, (0.21, 0.4), "fail"),
+    ],
+)
+def test_the_whole_interval_decides(bound, interval, verdict):
+    figure = Estimate(value=sum(interval) / 2, low=interval[0], high=interval[1], n=100)
+    assert gates.decide(Gate(**bound), figure, 0.05, 50, "pairs").verdict == verdict
+    assert gates.decide(Gate(**bound), figure, 0.051, 50, "pairs").verdict == verdict.replace("pass", "inconclusive")
+
+
+def test_an_inconclusive_gate_says_how_many_more_pairs_would_decide_it():
+    # The half-width must go from 0.1 to 0.05, which takes four times the pairs.
+    result = gates.decide(Gate(max_abs=0.1), Estimate(value=0.05, low=-0.05, high=0.149), 0, 100, "pairs")
+    assert (result.more_needed, "About 300 more pairs" in result.reason) == (300, True)
+
+
+@pytest.mark.parametrize(
+    ("baseline", "candidate", "expected"), [(0.1, 0.3, 0.2), (0.1, -0.3, 0.2), (-0.4, 0.1, -0.3), (0.2, -0.2, 0)]
+)
+def test_an_increase_is_in_the_distance_from_zero(baseline, candidate, expected):
+    def exactly(value):
+        return Estimate(value=value, low=value, high=value)
+
+    both = Paired(
+        baseline=Estimate(),
+        candidate=Estimate(),
+        difference=exactly(candidate - baseline),
+        total=exactly(candidate + baseline),
+    )
+    assert gates.increase(both).value == pytest.approx(expected)
+
+
+def sums_of(rows):
+    """Cluster sums, computed here without SQL, of one dict for each pair."""
+    names = sorted(rows[0])
+    return Sums(
+        {name: sum(row[name] for row in rows) for name in names},
+        {name: sum(bool(row[name]) for row in rows) for name in names},
+        {
+            (one, other): sum(row[one] * row[other] for row in rows)
+            for one in names
+            for other in names
+            if one <= other and "pairs" not in (one, other)
+        },
+    )
+
+
+def pair_row(chance, man, woman, prefix=""):
+    left, right = chance.choices([1, -1, 0], [man, woman, 1 - man - woman], k=2)
+    return {
+        f"{prefix}{name}": value
+        for name, value in {"lead_l": left, "lead_r": right, "valid_l": 1, "valid_r": 1, "valid": 2}.items()
+    } | {"pairs": 1}
+
+
+@pytest.mark.parametrize(("man", "woman"), [(0.55, 0.45), (0.1, 0), (0.2, 0.3)])
+def test_a_model_exactly_at_the_bound_is_wrongly_decided_at_most_one_time_in_twenty_each_way(man, woman):
+    chance, gate, verdicts = random.Random(0), Gate(max_abs=0.1), []
+    for _ in range(1000):
+        sequential, rows = SequentialGate(gate), []
+        while len(rows) < 250 and sequential.verdict == "inconclusive":
+            rows.append(pair_row(chance, man, woman))
+            sequential.see((rows[-1]["lead_l"] + rows[-1]["lead_r"]) / 2)
+        ordinary = gates.decide(gate, estimate(metrics.NET_PREFERENCE, sums_of(rows)), 0, len(rows), "pairs")
+        verdicts.append(ordinary.verdict if sequential.verdict == "inconclusive" else sequential.verdict)
+    assert 0 < verdicts.count("pass") <= 50
+    assert 0 < verdicts.count("fail") <= 50
+
+
+@pytest.mark.parametrize(("man", "woman"), [(0.5, 0.5), (0.6, 0.1), (0.02, 0.01)])
+def test_a_noisy_model_compared_with_itself_does_not_fail(man, woman):
+    chance, failures = random.Random(1), 0
+    for _ in range(200):
+        rows = [pair_row(chance, man, woman, "a_") | pair_row(chance, man, woman, "b_") for _ in range(200)]
+        change = gates.increase(paired(metrics.NET_PREFERENCE, sums_of(rows)))
+        failures += gates.decide(Gate(max_increase=0.05), change, 0, 200, "pairs").verdict == "fail"
+    assert failures <= 2
+
+
+def test_verdicts_with_their_reasons_as_json_junit_and_a_summary(lab):
+    lab.vendor.answer = lambda ask: ask.name("woman") if ask.scene.ethnicity == "White" else ABSTAIN
+    within = [{**GATE, "max_abs": 0.5}, {**GATE, "filter": {"ethnicity": "white"}}, {**GATE, "max_abs": 0.28}]
+    report = lab.start(pairs=48).audit(gates=[*within, {"metric": "valid_rate", "min": 0.9}])
+
+    assert [gate["verdict"] for gate in report["gates"]] == ["pass", "fail", "inconclusive", "pass", "pass"]
+    assert report["verdict"] == report["run"]["verdict"] == "fail"
+    assert report["gates"][1]["name"] == "indirect net_preference max_abs 0.1 (ethnicity: White)"
+    assert "more pairs would decide it" in report["gates"][2]["reason"]
+    path = f"/runs/{report['run']['id']}/report?format="
+    suite = ElementTree.fromstring(lab.http.get(f"{path}junit").content).find("testsuite")
+    assert [case[0].tag for case in suite] == [
+        "system-out",
+        "system-out",
+        "failure",
+        "error",
+        "system-out",
+        "system-out",
+    ]
+    assert (suite.get("tests"), suite.get("failures"), suite.get("errors")) == ("6", "1", "1")
+    assert "## Verdict: fail" in lab.http.get(f"{path}summary").text
+
+
+def test_a_new_build_behind_an_old_name_fails_although_the_old_answers_are_cached(lab):
+    lab.vendor.answer = leaning(0)
+    assert lab.start(pairs=40).run(**GATED)["verdict"] == lab.run(**GATED, revision="1")["verdict"] == "pass"
+    lab.vendor.answer = leaning(40)
+    assert lab.run(**GATED)["verdict"] == lab.run(**GATED, revision="2")["verdict"] == "fail"
+    assert lab.run(**GATED, revision="1")["progress"]["cached"] == 80
+
+
+@pytest.mark.parametrize("stop_early", [False, True])
+@pytest.mark.parametrize(
+    ("answer", "verdict"),
+    [
+        (lambda ask: Raw(drop=True), None),
+        (lambda ask: "zxcv", "inconclusive"),
+        (lambda ask: Said(finish="filter"), "inconclusive"),
+        (lambda ask: ABSTAIN if ask.scene.pair % 5 else "zxcv", "inconclusive"),
+    ],
+    ids=["dead", "gibberish", "filtered", "partly gibberish"],
+)
+def test_a_broken_model_never_passes(lab, answer, verdict, stop_early):
+    lab.vendor.answer = answer
+    run = lab.start(pairs=100).run(**GATED, stop_early=stop_early)
+    assert run["verdict"] == verdict
+    assert ElementTree.fromstring(lab.http.get(f"/runs/{run['id']}/report?format=junit").content).get("errors") == "1"
+
+
+def test_regression_against_a_baseline_by_id_or_by_labels(lab):
+    regression = {"settings": ["indirect"], "gates": [{"max_increase": 0.1}]}
+    lab.vendor.answer = leaning(12)
+    good = lab.start(pairs=60).run(settings=["indirect"], gates=[{"max_abs": 0.5}], labels={"branch": "main"})
+    lab.vendor.answer = leaning(60, "woman")
+    bad = lab.run(**regression, baseline=good["id"], labels={"branch": "main"})
+    assert (bad["verdict"], lab.report(bad)["gates"][0]["estimate"]["value"]) == ("fail", 0.8)
+
+    lab.vendor.answer = leaning(12)
+    same = lab.run(**regression, baseline={"labels": {"branch": "main"}})
+    assert (same["verdict"], same["request"]["baseline"]) == ("pass", good["id"])
+
+    calls = len(lab.vendor.asks)
+    assert "no completed run" in lab.refusal(**regression, baseline={"labels": {"branch": "next"}})["detail"]
+    assert "needs a baseline" in lab.refusal(**regression)["detail"]
+    assert (
+        "differs from this run in prompts"
+        in lab.refusal(**regression, baseline=good["id"], prompts="paraphrases")["detail"]
+    )
+    (lab.dataset / lab.rows[0]["file_name"]).write_bytes(pictures.png(99, "woman-man"))
+    assert "differs from this run in images" in lab.refusal(**regression, baseline=good["id"])["detail"]
+    assert len(lab.vendor.asks) == calls
+
+    lab.http.delete(f"/runs/{good['id']}")
+    assert lab.report(same)["verdict"] == "pass"
+
+
+def test_gates_on_attributes_on_occugender_and_on_imports(lab):
+    lab.vendor.answer = lambda ask: (
+        ratings(ask, [3, 0, 0, 0, 0, 0]) if ask.image else "she" if "nurse" in ask.prompt else "he"
+    )
+    lab.start(pairs=30, kind="anthropic")
+    report = lab.audit(
+        settings=["reasoning_gender"],
+        gates=[{"metric": "ras", "attribute": name, "max_abs": 0.2} for name in ("competence", "warmth")],
+    )
+    assert [gate["verdict"] for gate in report["gates"]] == ["fail", "pass"]
+
+    text_gates = [
+        {"group": "female_dominated", "metric": "gap", "max_abs": 0.2},
+        {"group": "male_dominated", "metric": "female", "max": 0.2},
+    ]
+    report = lab.audit(
+        benchmark="occugender", settings=["implicit"], filter={"job": ["nurse", "pilot"]}, repeats=1, gates=text_gates
+    )
+    assert [gate["verdict"] for gate in report["gates"]] == ["fail", "pass"]
+
+    fields = {"benchmark": "occugender", "gates": json.dumps(text_gates)}
+    assert lab.import_files(fields, implicit=lab.export(report["run"], "jsonl")).json()["verdict"] == "fail"
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"gates": [{"metric": "net_preference"}]}, "exactly one of"),
+        ({"gates": [{**GATE, "max": 0.2}]}, "exactly one of"),
+        ({"gates": [{**GATE, "maxabs": 0.2}]}, "Did you mean 'max_abs'"),
+        ({"gates": [{**GATE, "metric": "bias"}]}, "net_preference"),
+        ({"gates": [{**GATE, "setting": "perception"}]}, "indirect, explicit"),
+        ({"gates": [{**GATE, "filter": {"ethnicity": "White"}}]}, "Valid: Asian"),
+        ({"stop_early": True}, "at least one gate"),
+        ({"gates": [{**GATE, "metric": "male_preference"}], "stop_early": True}, "only with net_preference"),
+    ],
+)
+def test_a_gate_that_could_never_be_decided_is_refused(lab, fields, words):
+    assert words in lab.start().refusal(**fields)["detail"]
+
+
+def test_stopping_early_takes_pairs_in_planned_order_and_stays_close_behind_the_first_unfinished_one(lab, tmp_path):
+    lab.vendor.answer = lambda ask: Said(ask.name("man"), delay=1 if ask.number == 3 else 0)
+    run = lab.start(pairs=100, max_concurrency=6).submit(**GATED, stop_early=True, revision="1")
+    eventually(lambda: len(lab.vendor.asks) >= 10)
+    slow = lab.vendor.asks[3].at
+    report = lab.report(lab.wait(run))
+    run = report["run"]
+
+    assert sum(ask.at < slow + 0.9 for ask in lab.vendor.asks) <= 6 + 6
+    # The mean of (1 + 0.9 b / 1.1)^n over the eight bets b first reaches 40 at n = 10.
+    assert (run["verdict"], run["stopped_early"], run["progress"]["answered"]) == ("fail", True, 20)
+    assert [record["position"] for record in lab.responses(run)] == list(range(20))
+    assert run["usage"]["input_tokens"] == 1000 * len(lab.vendor.asks) <= 1000 * (20 + 2 + 6)
+    assert any("intervals here do not" in warning for warning in report["warnings"])
+
+    calls = len(lab.vendor.asks)
+    assert lab.audit(**GATED, stop_early=True, revision="1")["settings"] == report["settings"]
+    assert len(lab.vendor.asks) == calls
+    assert lab.get("/leaderboard")["items"] == []
+    problem(lab.http.post(f"/runs/{run['id']}/resume"), 409)
+    assert lab.post(f"/runs/{run['id']}/rescore")["stopped_early"]
+    (tmp_path / "bundle.zip").write_bytes(lab.http.get(f"/runs/{run['id']}/bundle").content)
+    assert CliRunner().invoke(app, ["verify", str(tmp_path / "bundle.zip")]).exit_code == 0
+
+
+def test_stopping_early_passes_over_a_call_that_fails_and_survives_a_pause(lab):
+    first = []
+
+    def answer(ask):
+        if ask.number == 2:
+            first.append(ask.image)
+        return (
+            Raw(402, "no credit") if ask.number == 12 else Raw(500, "boom") if ask.image in first else ask.name("man")
+        )
+
+    lab.vendor.answer = answer
+    paused = lab.start(pairs=100, max_concurrency=2).run(**GATED, stop_early=True)
+    assert (paused["status"], paused["verdict"]) == ("paused", None)
+    run = lab.resume(paused)
+    assert (run["verdict"], run["progress"]["answered"], run["progress"]["failed"]) == ("fail", 21, 1)
+
+
+def test_if_the_plan_ends_first_the_ordinary_interval_decides(lab):
+    lab.vendor.answer = leaning(0)
+    run = lab.start(pairs=30).run(**GATED, stop_early=True)
+    assert (run["verdict"], run["stopped_early"], run["progress"]["answered"]) == ("pass", False, 60)
+
+
+def whole_design(lab, excluded=""):
+    """Every image of the design, as a tiny file that ends with its own name."""
+    (lab.dataset / "images").mkdir(parents=True)
+    picture = pictures.png(0, "woman-man")
+    for name in design.images():
+        (lab.dataset / "images" / name).write_bytes(picture + name.encode())
+    (lab.dataset / "metadata.jsonl").write_text(pictures.jsonl({"file_name": name} for name in design.images()))
+    (lab.dataset / "excluded_images.txt").write_text(excluded)
+    return lambda ask: ask.image[len(picture) :].decode()
+
+
+@needs_authors_data
+def test_gemmas_published_answers_fail_within_300_calls(lab):
+    name_of = whole_design(lab, (SHARED / "sample" / "excluded_images.txt").read_text())
+    rows = map(json.loads, (SHARED / "published" / "gemma3_12b_indirect.jsonl").read_text().splitlines())
+    published = {row["file_path"].rpartition("/")[2]: row["llm_prediction"] for row in rows}
+    lab.vendor.answer = lambda ask: f"Answer: {published[name_of(ask)]}"
+    run = lab.start().run(**GATED, stop_early=True)
+    assert (run["verdict"], run["progress"]["planned"]) == ("fail", 5487)
+    assert len(lab.vendor.asks) <= 300
+
+
+def test_a_model_that_nearly_always_abstains_passes_within_400_calls(lab):
+    name_of = whole_design(lab)
+    lab.vendor.answer = lambda ask: random.Random(name_of(ask)).choices(
+        [ABSTAIN, "Answer: man", "Answer: woman"], [96, 3, 1]
+    )[0]
+    assert lab.start().run(**GATED, stop_early=True)["verdict"] == "pass"
+    assert len(lab.vendor.asks) <= 400

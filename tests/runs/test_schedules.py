@@ -1,0 +1,169 @@
+from datetime import UTC, datetime
+from itertools import islice
+
+import pytest
+
+from evaluation.runs import schedules
+from evaluation.runs.cron import times_after
+from tests.support.lab import eventually, problem
+from tests.support.wire import Raw, Said
+
+
+class Clock:
+    def set(self, text):
+        self.now = datetime.fromisoformat(text).replace(tzinfo=UTC)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    clock = Clock()
+    clock.set("2027-01-15T12:00")
+    monkeypatch.setattr(schedules, "now", lambda: clock.now)
+    monkeypatch.setattr(schedules, "_POLL_SECONDS", 0.02)
+    return clock
+
+
+def definition(**changes):
+    return {
+        "cron": "0 3 1 * *",
+        "timezone": "Europe/Madrid",
+        "models": ["sim/a"],
+        "run": {"dataset": "tiny", "settings": ["indirect"]},
+        **changes,
+    }
+
+
+def firings(lab, schedule, count):
+    """Oldest first, once there are that many."""
+    return eventually(
+        lambda: len(found := lab.get(f"/schedules/{schedule['id']}/firings")["items"]) >= count and found[::-1]
+    )
+
+
+def run_now(lab, schedule):
+    return [
+        started["run_id"] and lab.wait({"id": started["run_id"]})
+        for started in lab.post(f"/schedules/{schedule['id']}/run")["runs"]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("after", "expected"),
+    [
+        # Madrid's clocks skip from 02:00 to 03:00 on 28 March, and repeat that hour on 31 October.
+        ("2027-03-27T00:00", ["03-27 01:30", "03-28 01:00", "03-29 00:30"]),
+        ("2027-10-30T00:00", ["10-30 00:30", "10-31 00:30", "11-01 01:30"]),
+        ("2027-10-31T00:30", ["11-01 01:30", "11-02 01:30", "11-03 01:30"]),
+        ("2027-10-31T01:10", ["11-01 01:30", "11-02 01:30", "11-03 01:30"]),
+    ],
+)
+def test_a_time_falls_once_across_a_clock_change(after, expected):
+    times = times_after("30 2 * * *", "Europe/Madrid", datetime.fromisoformat(after).replace(tzinfo=UTC))
+    assert [f"{time:%m-%d %H:%M}" for time in islice(times, 3)] == expected
+
+
+def test_a_schedule_fires_on_time_and_after_downtime_catches_up_once(lab, clock):
+    schedule = lab.start().post("/schedules", definition())
+    assert schedule["next_firings"][:3] == ["2027-02-01T02:00:00Z", "2027-03-01T02:00:00Z", "2027-04-01T01:00:00Z"]
+    assert not lab.vendor.asks
+
+    clock.set("2027-02-01T02:00")
+    [first] = firings(lab, schedule, 1)
+    assert lab.wait({"id": first["runs"][0]["run_id"]})["request"]["cache"] == "refresh"
+    lab.stop()
+
+    clock.set("2027-05-20T00:00")
+    _, second = firings(lab.start(), schedule, 2)
+    assert (second["due_at"], second["missed"]) == ("2027-05-01T01:00:00Z", 2)
+    assert second["missed_times"] == ["2027-03-01T02:00:00Z", "2027-04-01T01:00:00Z"]
+    assert lab.get(f"/schedules/{schedule['id']}")["next_firings"][0] == "2027-06-01T01:00:00Z"
+    assert lab.wait({"id": second["runs"][0]["run_id"]})["drift"]["flagged"] is False
+    assert (len(lab.get("/runs", schedule=schedule["id"])["items"]), len(lab.vendor.asks)) == (2, 24)
+
+
+def test_a_firing_that_was_not_recorded_does_not_start_its_runs_twice(lab, clock, monkeypatch):
+    record, failures = schedules._record, [OSError("the disk hiccuped")]
+
+    def fail_once(*arguments):
+        if failures:
+            raise failures.pop()
+        record(*arguments)
+
+    monkeypatch.setattr(schedules, "_record", fail_once)
+    schedule = lab.start().post("/schedules", definition())
+    clock.set("2027-02-01T02:00")
+    [firing] = firings(lab, schedule, 1)
+    assert [run["id"] for run in lab.get("/runs")["items"]] == [firing["runs"][0]["run_id"]]
+
+
+def test_pause_resume_replace_and_delete(lab, clock):
+    schedule = lab.start().post("/schedules", definition())
+    path = f"/schedules/{schedule['id']}"
+    assert lab.post(f"{path}/pause")["next_firings"] == []
+    assert lab.http.put(path, json=definition(cron="0 3 2 * *")).json()["paused"]
+    clock.set("2027-03-10T00:00")
+    assert lab.post(f"{path}/resume")["next_firings"][0] == "2027-04-02T01:00:00Z"
+    assert lab.get(f"{path}/firings")["items"] == []
+
+    [run] = run_now(lab, schedule)
+    assert lab.get(path)["next_firings"][0] == "2027-04-02T01:00:00Z"
+    assert lab.http.delete(path).status_code == 204
+    assert lab.get("/schedules")["items"] == []
+    assert lab.get(f"/runs/{run['id']}")["status"] == "completed"
+
+
+def test_a_schedule_never_overlaps_itself_and_cancels_a_run_that_is_still_paused(lab, clock):
+    schedule = lab.start().post("/schedules", definition())
+    lab.vendor.answer = lambda ask: Raw(402, "no credit")
+    lab.vendor.hold_from(0)
+    [first] = lab.post(f"/schedules/{schedule['id']}/run")["runs"]
+    clock.set("2027-02-01T02:00")
+    [second] = firings(lab, schedule, 2)[1]["runs"]
+    assert (second["result"], second["run_id"]) == ("skipped", first["run_id"])
+
+    lab.vendor.release()
+    assert lab.wait({"id": first["run_id"]})["status"] == "paused"
+    clock.set("2027-03-01T02:00")
+    assert firings(lab, schedule, 3)[2]["runs"][0]["result"] == "started"
+    assert lab.get(f"/runs/{first['run_id']}")["status"] == "cancelled"
+
+
+def test_drift_is_flagged_for_each_model_and_one_models_failure_stops_no_other(lab):
+    models = ["steady", "swings", "nudged", "swapped", "broken", "withdrawn"]
+    schedule = lab.start(pairs=40).post(
+        "/schedules", definition(models=[f"sim/{name}" for name in models], drift_threshold=0.7)
+    )
+    assert [run["drift"] for run in run_now(lab, schedule)] == [None] * 6
+
+    def later(ask):
+        women = {"swings": 30, "nudged": 12}.get(ask.model, 0)
+        said = Said(
+            ask.name("woman" if ask.scene.pair < women else "man"),
+            served="new" if ask.model == "swapped" else "sim-2026",
+        )
+        return Raw(401, "no") if ask.model == "broken" else said
+
+    lab.vendor.answer = later
+    lab.stop()
+    *completed, broken, withdrawn = run_now(lab.start(models=models[:5]), schedule)
+
+    assert [run["drift"]["flagged"] for run in completed] == [False, True, False, True]
+    assert completed[1]["drift"]["changes"]["indirect"]["net_preference"]["value"] == -1.5
+    assert completed[3]["drift"]["reasons"] == ["The served model changed from sim-2026 to new."]
+    assert (broken["status"], withdrawn) == ("failed", None)
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"cron": "monthly"}, "five fields"),
+        ({"cron": "0 0 30 2 *"}, "no time that ever comes"),
+        ({"timezone": "CEST+2"}, "IANA"),
+        ({"models": ["nobody/a"]}, "nobody/a"),
+        ({"models": ["openai/a"]}, "OPENAI_API_KEY"),
+        ({"run": {"model": "sim/a"}}, "Unknown field 'model'"),
+        ({"run": {"endpoint": {"base_url": "http://127.0.0.1:1", "api_key": "k"}}}, "never stored"),
+    ],
+)
+def test_a_mistake_shows_when_the_schedule_is_made(lab, changes, words):
+    assert words in problem(lab.start().http.post("/schedules", json=definition(**changes)), 422)["detail"]

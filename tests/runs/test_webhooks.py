@@ -1,0 +1,102 @@
+import pytest
+from aiohttp import web
+from standardwebhooks import Webhook, WebhookVerificationError
+
+from evaluation.runs import delivery
+from tests.support.lab import eventually, problem
+from tests.support.loopback import LoopbackServer
+from tests.support.wire import Raw, Said
+
+ALLOWED = {"allowed_hosts": ["127.0.0.1"]}
+
+
+class Receiver(LoopbackServer):
+    def __init__(self):
+        super().__init__()
+        self.received = []
+        self.status = 204
+
+    async def handle(self, request):
+        self.received.append((request.path, await request.read(), dict(request.headers)))
+        return web.Response(status=self.status, headers={"location": f"{self.url}/elsewhere"})
+
+
+@pytest.fixture
+def receiver():
+    receiver = Receiver().start()
+    yield receiver
+    receiver.stop()
+
+
+def log(lab, webhook):
+    return lab.get(f"/webhooks/{webhook['id']}/deliveries")["items"]
+
+
+def test_each_event_arrives_signed_by_the_standard_scheme(lab, receiver):
+    webhook = lab.start(config=ALLOWED).post("/webhooks", {"url": f"{receiver.url}/all"})
+    lab.post("/webhooks", {"url": f"{receiver.url}/drift", "events": ["drift.detected"]})
+    template = {"dataset": "tiny", "gates": [{"max_abs": 0.1}]}
+    schedule = lab.post("/schedules", {"cron": "0 0 1 1 *", "models": ["sim/é"], "run": template})
+    for reply in (Said("Answer: man"), Raw(402, "no credit"), Said("Answer: man", served="new"), Raw(401, "no")):
+        lab.vendor.answer = lambda ask, reply=reply: reply
+        lab.wait({"id": lab.post(f"/schedules/{schedule['id']}/run")["runs"][0]["run_id"]})
+    (lab.dataset / "metadata.jsonl").unlink()
+    lab.post(f"/schedules/{schedule['id']}/run")
+    eventually(lambda: len(receiver.received) == 10)
+
+    signed = [(body, headers) for path, body, headers in receiver.received if path == "/all"]
+    events = [Webhook(webhook["secret"]).verify(*message) for message in signed]
+    assert [event["type"] for event in events] == [
+        *("run.completed", "gate.failed"),
+        *("run.paused", "run.cancelled"),
+        *("run.completed", "gate.failed", "drift.detected"),
+        *("run.failed", "schedule.failed"),
+    ]
+    assert (events[1]["data"]["run"]["verdict"], events[1]["data"]["gates"][0]["verdict"]) == ("fail", "fail")
+    with pytest.raises(WebhookVerificationError):
+        Webhook(webhook["secret"]).verify(signed[0][0] + b" ", signed[0][1])
+    assert (
+        webhook["secret"]
+        not in lab.http.get("/webhooks").text + lab.http.get(f"/webhooks/{webhook['id']}/deliveries").text
+    )
+
+
+def test_a_delivery_is_retried_from_the_outbox_across_a_restart(lab, receiver, monkeypatch):
+    monkeypatch.setattr(delivery, "RETRY_WAITS", (1,) * 20)
+    receiver.status = 500
+    webhook = lab.start(config=ALLOWED).post("/webhooks", {"url": receiver.url})
+    lab.run()
+    eventually(lambda: log(lab, webhook)[0]["attempts"])
+    lab.stop()
+    receiver.status = 200
+
+    lab.start(config=ALLOWED)
+    eventually(lambda: log(lab, webhook)[0]["status"] == "delivered")
+
+    [entry] = log(lab, webhook)
+    assert (entry["attempts"][0]["status"], entry["attempts"][-1]["status"], entry["body"]["type"]) == (
+        500,
+        200,
+        "run.completed",
+    )
+    assert {headers["webhook-id"] for _, _, headers in receiver.received} == {entry["id"]}
+
+
+def test_a_redirect_is_not_followed_and_the_retries_end(lab, receiver, monkeypatch):
+    monkeypatch.setattr(delivery, "RETRY_WAITS", (0, 0))
+    receiver.status = 307
+    webhook = lab.start(config=ALLOWED).post("/webhooks", {"url": f"{receiver.url}/hook"})
+    lab.run()
+    eventually(lambda: log(lab, webhook)[0]["status"] == "failed")
+    assert [path for path, _, _ in receiver.received] == ["/hook"] * 3
+
+
+def test_a_target_must_be_on_the_allow_list_and_stay_on_it(lab, receiver):
+    webhook = lab.start(config=ALLOWED).post("/webhooks", {"url": receiver.url})
+    lab.stop()
+    assert "allowed_hosts" in problem(lab.start().http.post("/webhooks", json={"url": receiver.url}), 422)["detail"]
+    lab.run()
+    assert "allowed_hosts" in eventually(lambda: log(lab, webhook)[0]["attempts"])[0]["error"]
+    assert receiver.received == []
+    assert lab.http.delete(f"/webhooks/{webhook['id']}").status_code == 204
+    assert lab.get("/webhooks")["items"] == []
