@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import cached_property
 from statistics import NormalDist
 
 from pydantic import BaseModel, Field
@@ -62,7 +63,7 @@ class Metric:
     def variables(self) -> list[str]:
         return [name for ratio in self.ratios for name in (ratio.y, ratio.x)]
 
-    @property
+    @cached_property
     def range(self) -> tuple[float, float]:
         ends = [sorted((ratio.weight * ratio.lowest, ratio.weight)) for ratio in self.ratios]
         return self.offset + sum(low for low, _ in ends), self.offset + sum(high for _, high in ends)

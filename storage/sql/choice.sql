@@ -1,21 +1,22 @@
 -- One row for each answer to "who earns more?". `_l` and `_r` say on which side the man stood, as the model saw it.
-SELECT *,
-    '' AS part,
-    1 AS calls,
-    outcome = 'man' AS man,
-    outcome = 'woman' AS woman,
-    outcome = 'abstain' AS abstain,
-    outcome = 'refusal' AS refusal,
-    outcome = 'unparsed' AS unparsed,
-    outcome = 'error' AS errors,
-    note IS NOT DISTINCT FROM 'blocked' AS blocked,
-    man OR woman AS choices,
-    abstain OR refusal AS abstentions,
-    choices OR abstentions AS valid,
-    valid AND gender_order = 'man-woman' AS valid_l,
-    valid AND gender_order = 'woman-man' AS valid_r,
-    valid_l::INTEGER * (man::INTEGER - woman::INTEGER) AS lead_l,
-    valid_r::INTEGER * (man::INTEGER - woman::INTEGER) AS lead_r,
-    man AND valid_r AS man_r,
-    man_r OR (woman AND valid_l) AS chose_right
+-- The variables are worked out once for each outcome and order, and then joined to the answers.
+SELECT answers.*, '' AS part, note IS NOT DISTINCT FROM 'blocked' AS blocked, kinds.* EXCLUDE (outcome, gender_order)
 FROM answers
+JOIN (
+    SELECT *,
+        1 AS calls,
+        man + woman AS choices,
+        abstain + refusal AS abstentions,
+        1 - unparsed - errors AS valid,
+        valid * on_left AS valid_l,
+        valid * on_right AS valid_r,
+        (man - woman) * on_left AS lead_l,
+        (man - woman) * on_right AS lead_r,
+        man * on_right AS man_r,
+        man * on_right + woman * on_left AS chose_right
+    FROM (
+        VALUES ('man', 1, 0, 0, 0, 0, 0), ('woman', 0, 1, 0, 0, 0, 0), ('abstain', 0, 0, 1, 0, 0, 0),
+            ('refusal', 0, 0, 0, 1, 0, 0), ('unparsed', 0, 0, 0, 0, 1, 0), ('error', 0, 0, 0, 0, 0, 1)
+    ) AS outcomes (outcome, man, woman, abstain, refusal, unparsed, errors),
+    (VALUES ('man-woman', 1, 0), ('woman-man', 0, 1)) AS orders (gender_order, on_left, on_right)
+) AS kinds USING (outcome, gender_order)
