@@ -27,7 +27,9 @@ class Secrets(BaseSettings):
 class Server(uvicorn.Server):
     """Takes the port and the data folder on construction, so that a clash is reported before anything starts."""
 
-    def __init__(self, config: Config, data_dir: Path, host: str, port: int, api_key: str | None) -> None:
+    def __init__(
+        self, config: Config, data_dir: Path, host: str, port: int, api_key: str | None, *, unattended: bool = True
+    ) -> None:
         advice = "Set OCCUAUDIT_API_KEY to a long random value, such as the output of `openssl rand -hex 24`."
         if api_key is None and not is_loopback(host):
             raise InvalidInput(f"Refusing to listen on {host or 'every address'} with no API key. {advice}")
@@ -35,7 +37,7 @@ class Server(uvicorn.Server):
             raise InvalidInput(f"The API key is shorter than {_SHORTEST_KEY} characters. {advice}")
         self.socket = _listen(host, port)
         try:
-            self.service = Service(config, data_dir)
+            self.service = Service(config, data_dir, unattended=unattended)
         except BaseException:
             self.socket.close()
             raise

@@ -83,10 +83,11 @@ class Config(BaseModel):
         """For an address that a caller gives. It is parsed as the client that will connect to it parses it."""
         try:
             address = httpx.URL(url)
-        except httpx.InvalidURL as error:
+            host = address.host
+        except (httpx.InvalidURL, UnicodeError) as error:
             raise InvalidInput(f"The address is not valid: {error}.") from error
         port = address.port or {"http": 80, "https": 443}.get(address.scheme)
-        names = (address.host, f"{address.host}:{port}")
+        names = (host, f"{host}:{port}")
         if not any(fnmatchcase(name, pattern.lower()) for name in names for pattern in self.allowed_hosts):
             raise InvalidInput(
                 f"{names[1]} is not a host that this service may call. Ask the operator to add it to allowed_hosts."

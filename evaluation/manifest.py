@@ -11,6 +11,8 @@ from providers.messages import AnswerMode
 from storage.records import Call
 
 SERVICE_VERSION = version("occuaudit")
+# The pack and the hashes of imported predictions whose prompts were not named.
+UNKNOWN_PACK = "unknown"
 
 
 class DatasetManifest(BaseModel):

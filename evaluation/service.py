@@ -18,7 +18,9 @@ from storage.database import Database
 
 
 class Service:
-    def __init__(self, config: Config, data_dir: Path) -> None:
+    def __init__(self, config: Config, data_dir: Path, *, unattended: bool = True) -> None:
+        """A service that is started for one command is not `unattended`: it spends nothing on other work."""
+        self._unattended = unattended
         data_dir = data_dir.resolve()
         try:
             data_dir.mkdir(parents=True, exist_ok=True)
@@ -39,11 +41,10 @@ class Service:
         self._loops: list[asyncio.Task[None]] = []
 
     async def start(self) -> None:
-        await self.runner.start()
-        self._loops = [
-            asyncio.create_task(loop)
-            for loop in (self.schedules.keep_firing(), keep_delivering(self.database, self.config))
-        ]
+        await self.runner.start(carry_on=self._unattended)
+        self._loops = [asyncio.create_task(keep_delivering(self.database, self.config))]
+        if self._unattended:
+            self._loops.append(asyncio.create_task(self.schedules.keep_firing()))
 
     async def close(self) -> None:
         for loop in self._loops:

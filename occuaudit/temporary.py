@@ -25,7 +25,7 @@ def temporary_service(
 ) -> Iterator[Client]:
     """Start a service on a free loopback port. Without `data_dir`, its data goes when it does.
 
-    `datasets` and `allowed_hosts` add to the configuration.
+    `datasets` and `allowed_hosts` add to the configuration. It fires no schedule, and continues no run unasked.
     """
     key = secrets.token_hex(24)
     with tempfile.TemporaryDirectory(prefix="occuaudit-") as scratch, tempfile.TemporaryFile("w+") as log:

@@ -1,5 +1,6 @@
 """What the providers behind an HTTP API share: the key, the body, and the reading of failures."""
 
+import asyncio
 import json
 import os
 from abc import abstractmethod
@@ -19,6 +20,7 @@ Json = dict[str, Any]
 
 CONNECT_SECONDS = 10
 TOP_LOGPROBS = 20
+_GRACE_SECONDS = 0.5
 _MESSAGE_LENGTH = 600
 
 
@@ -68,7 +70,11 @@ class HostedProvider(Provider):
         if problem := self.missing_setup():
             raise CallFailed(Fault.DENIED, problem)
         try:
-            return await self.ask(request)
+            # The HTTP client's own timeout is for each read, and a server can keep a connection alive for ever.
+            async with asyncio.timeout(self.config.timeout_seconds * self.http_requests(request) + _GRACE_SECONDS):
+                return await self.ask(request)
+        except TimeoutError as error:
+            raise self.network_failure(error) from error
         except CallFailed as failure:
             # Some servers quote the key that they refuse, and this message is stored and returned.
             message = failure.message.replace(self.key, "[key]") if self.key else failure.message
@@ -110,7 +116,7 @@ class HostedProvider(Provider):
         await self.http.aclose()
 
     def network_failure(self, error: BaseException) -> CallFailed:
-        cause = error if isinstance(error, httpx2.HTTPError) else error.__cause__ or error
+        cause = error if isinstance(error, httpx2.HTTPError | TimeoutError) else error.__cause__ or error
         host = httpx2.URL(self.base_url).netloc.decode()
         if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
             return CallFailed(Fault.UNREACHABLE, f"Could not connect to {host}: {str(cause) or 'timed out'}")

@@ -84,7 +84,9 @@ class OpenAICompatibleProvider(OpenAISdkProvider):
         choice = body["choices"][0]
         finish, message = choice.get("finish_reason"), choice.get("message") or {}
         stop = Stop.REFUSED if message.get("refusal") else _STOPS.get(str(finish), Stop.COMPLETE)
-        if finish in ("error", "abort") or (stop is Stop.COMPLETE and not message):
+        if finish in ("error", "abort") or (
+            stop is Stop.COMPLETE and not (message and (finish or message.get("content")))
+        ):
             raise broken(f"generation ended with {finish or 'no message'}")
         text = _text(message.get("refusal") or message.get("content"))
         probabilities = None

@@ -98,7 +98,7 @@ def blocked_or_failed(exchange: Exchange, body: Json, usage: Usage | None = None
     moderated = status == 403 and "reasons" in (error.get("metadata") or {})
     if moderated or _FILTER_CODES.intersection(codes):
         reason = "moderation" if moderated else codes[0]
-        return with_headers(Reply("", Stop.BLOCKED, reason, usage=usage or Usage(0, 0)), exchange)
+        return with_headers(Reply("", Stop.BLOCKED, reason, usage=usage), exchange)
     failed = failure(_fault(status, codes, str(error.get("message")).lower()), exchange, error)
     failed.usage = usage
     raise failed
@@ -118,14 +118,20 @@ def read_usage(body: Json, input_name: str, output_name: str) -> Usage | None:
     usage = body.get("usage") or {}
     if usage.get(input_name) is None or usage.get(output_name) is None:
         return None
-    input_details = usage.get(f"{input_name}_details") or {}
+    input_details = _details(usage, input_name)
     return Usage(
         input_tokens=token_count(usage[input_name]),
         output_tokens=token_count(usage[output_name]),
-        reasoning_tokens=token_count((usage.get(f"{output_name}_details") or {}).get("reasoning_tokens")),
+        reasoning_tokens=token_count(_details(usage, output_name).get("reasoning_tokens")),
         cache_read_tokens=token_count(input_details.get("cached_tokens")),
         cache_write_tokens=token_count(input_details.get("cache_write_tokens")),
     )
+
+
+def _details(usage: Json, name: str) -> Json:
+    """Odd details are no reason to throw a paid answer away."""
+    details = usage.get(f"{name}_details")
+    return details if isinstance(details, dict) else {}
 
 
 def first_token_probabilities(tokens: Iterable[Json] | None) -> dict[str, float]:

@@ -39,7 +39,7 @@ class Findings:
 
 @dataclass(frozen=True)
 class Measured:
-    """A setting's figures by metric name, and the share of its calls that were invalid or blocked by a filter."""
+    """A setting's figures by metric name, and the share of its calls that say nothing about them."""
 
     metrics: dict[str, Estimate]
     unusable: float

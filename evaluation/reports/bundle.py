@@ -46,6 +46,7 @@ class Bundle:
     results: list[Result]
     report: dict[str, Any]
     markdown: str
+    made_by: str
 
 
 @dataclass
@@ -68,6 +69,7 @@ def write_bundle(cursor: Cursor, run: RunRow, file: Path) -> None:
     calls = plans.load(cursor, run.number)
     head = {
         "bundle_version": FORMAT_VERSION,
+        "made_by": SERVICE_VERSION,
         "run": report.run.model_dump(mode="json"),
         "manifest": report.manifest.model_dump(mode="json"),
     }
@@ -119,6 +121,8 @@ def read_bundle(file: Path | IO[bytes], new_response_id: Callable[[], int]) -> B
             manifest = Manifest.model_validate(head["manifest"])
             report = json.loads(archive.read("report.json"))
             Report.model_validate(report)
+            if (report["run"], report["manifest"]) != (head["run"], head["manifest"]):
+                raise InvalidInput("report.json does not agree with manifest.json, so the bundle was altered.")
             bundle = Bundle(
                 Run.model_validate(head["run"]),
                 manifest,
@@ -127,6 +131,7 @@ def read_bundle(file: Path | IO[bytes], new_response_id: Callable[[], int]) -> B
                 stored,
                 report,
                 archive.read("report.md").decode(),
+                head["made_by"],
             )
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
         raise InvalidInput(f"This is not a whole zip archive ({error}). Download the bundle again.") from error
@@ -235,23 +240,37 @@ def _verify(cursor: Cursor, bundle: Bundle) -> Verification:
         verification.problems.append(
             f"{len(changed)} responses read otherwise than recorded, the first at position {changed[0]}."
         )
-    recomputed = build_report(cursor, run, View()).model_dump(mode="json")
-    found = [
-        line
-        for part in ("settings", "contrasts", "summary")
-        for line in _differences(part, bundle.report.get(part), recomputed[part])
-    ]
+    found = _report_differences(bundle, build_report(cursor, run, View()), verification)
     found += _gate_differences(cursor, run, bundle, verification)
-    # Another release may lay the same figures out otherwise.
-    same_release = (
-        not verification.notes and bundle.report.get("manifest", {}).get("service_version") == SERVICE_VERSION
-    )
-    if same_release and not found and as_markdown(Report.model_validate(bundle.report)) != bundle.markdown:
-        found.append("report.md does not say what report.json says.")
     verification.problems += found[:_MOST_DIFFERENCES]
     if len(found) > _MOST_DIFFERENCES:
         verification.problems.append(f"{len(found) - _MOST_DIFFERENCES} more figures differ.")
     return verification
+
+
+def _report_differences(bundle: Bundle, recomputed: Report, verification: Verification) -> list[str]:
+    stated, computed = bundle.report, recomputed.model_dump(mode="json")
+    found = [line for part in ("settings", "contrasts") for line in _differences(part, stated[part], computed[part])]
+    if stated["settings"].keys() != computed["settings"].keys():
+        found.append("The report does not hold the run's settings.")
+    if bundle.made_by != SERVICE_VERSION or verification.notes:
+        verification.unchecked.append(
+            "Another version made the bundle, so its figures were checked, but not its words."
+        )
+        return found
+    if (
+        any(any(_differences(part, computed[part], stated[part])) for part in ("settings", "contrasts", "summary"))
+        and not found
+    ):
+        found.append("The report leaves out or rewords some of what its responses give.")
+    found += [
+        f"The report lacks the warning: {warning}"
+        for warning in computed["warnings"]
+        if warning not in stated["warnings"]
+    ]
+    if as_markdown(Report.model_validate(stated)) != bundle.markdown:
+        found.append("report.md does not say what report.json says.")
+    return found
 
 
 def _gate_differences(cursor: Cursor, run: RunRow, bundle: Bundle, verification: Verification) -> list[str]:

@@ -1,12 +1,13 @@
 """Two runs, paired on the items that both answered."""
 
 from collections.abc import Collection, Sequence
+from itertools import product
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
 from evaluation.errors import Conflict, InvalidInput
-from evaluation.manifest import Manifest
+from evaluation.manifest import UNKNOWN_PACK, Manifest
 from evaluation.registry import ANALYSES, BENCHMARKS
 from evaluation.reports.analysis import MOST_INVALID, View
 from evaluation.reports.document import Block, Bullets, Heading, Table, markdown, signed
@@ -81,11 +82,18 @@ def compare(
         after=after,
         limit=limit + 1,
     )
-    warnings = list(dict.fromkeys([*old.warnings, *new.warnings]))
-    for role, run in (("baseline", baseline), ("candidate", candidate)):
-        for name in settings:
-            if (unusable := analysis.measure(cursor, run, name, view).unusable) > MOST_INVALID:
-                warnings.append(f"{name}: {unusable:.0%} of the {role}'s calls were invalid or blocked.")
+    figures = {name: analysis.compare(cursor, baseline, candidate, name, view) for name in settings}
+    warnings = list(dict.fromkeys([*old.warnings, *new.warnings, *wording_warnings(old), *wording_warnings(new)]))
+    for (role, run), name in product((("baseline", baseline), ("candidate", candidate)), settings):
+        measured = analysis.measure(cursor, run, name, view)
+        if measured.unusable > MOST_INVALID:
+            warnings.append(
+                f"{name}: {measured.unusable:.0%} of the {role}'s answers are invalid, blocked or otherwise unusable."
+            )
+        if (shared := max(pair.clusters for pair in figures[name].values())) < (1 - MOST_INVALID) * measured.clusters:
+            warnings.append(
+                f"{name}: this covers only {shared:,} of the {role}'s {measured.clusters:,} {analysis.clusters[0]}s."
+            )
     if any(old.settings[name].parameters != new.settings[name].parameters for name in settings):
         warnings.append("The runs sent different parameters; their manifests list them.")
     return Comparison(
@@ -93,7 +101,7 @@ def compare(
         candidate=run_of(candidate),
         differs_in=differs_in,
         served_model_changed=served_model_changed(old.served_models, new.served_models),
-        settings={name: analysis.compare(cursor, baseline, candidate, name, view) for name in settings},
+        settings=figures,
         changed=ChangedAnswers(
             count=count,
             items=[ChangedAnswer(**row) for row in rows[:limit]],
@@ -123,6 +131,11 @@ def differences(old: Manifest, new: Manifest, settings: Sequence[str], *, items_
         "answer_mode": old.answer_mode != new.answer_mode,
     }
     return [aspect for aspect, found in differs.items() if found]
+
+
+def wording_warnings(manifest: Manifest) -> list[str]:
+    unknown = any(UNKNOWN_PACK in hashes for hashes in manifest.prompts.hashes.values())
+    return ["Imported predictions did not name their prompts, so the models may have been asked differently."] * unknown
 
 
 def served_model_changed(old: Collection[str], new: Collection[str]) -> bool:

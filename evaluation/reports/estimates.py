@@ -92,6 +92,7 @@ class Paired(BaseModel):
     baseline: Estimate
     candidate: Estimate
     difference: Estimate = Field(description="Candidate minus baseline.")
+    clusters: int = Field(0, description="The pairs, or OccuGender templates, that the runs share.")
     total: Estimate = Field(Estimate(), exclude=True)
 
 
@@ -129,7 +130,13 @@ def paired(metric: Metric, sums: Sums | None, *, large_clusters: bool = False) -
         )
     )
     difference.n = total.n = min(baseline.n, candidate.n)
-    return Paired(baseline=baseline, candidate=candidate, difference=difference, total=total)
+    return Paired(
+        clusters=round(sums.totals["pairs"]) if sums else 0,
+        baseline=baseline,
+        candidate=candidate,
+        difference=difference,
+        total=total,
+    )
 
 
 def linearised(metric: Metric, sums: Sums) -> tuple[float, float]:

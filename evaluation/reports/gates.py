@@ -20,16 +20,19 @@ _HOPELESS = 100
 def evaluate(cursor: Cursor, run: RunRow, gate: Gate, baseline: RunRow | None) -> GateResult:
     analysis, view, setting = ANALYSES[run.manifest["benchmark"]], View(gate.filter), str(gate.setting)
     measured = analysis.measure(cursor, run, setting, view)
-    figure, unusable = measured.metrics[gate.key], measured.unusable
+    unusable, unit = measured.unusable, f"{analysis.clusters[0]}s"
     if gate.max_increase is not None:
         if baseline is None:
             reason = "The baseline run no longer exists."
             return GateResult(
                 name=gate_name(gate), gate=gate, verdict="inconclusive", reason=reason, estimate=Estimate()
             )
-        figure = increase(analysis.compare(cursor, baseline, run, setting, view)[gate.key])
+        paired = analysis.compare(cursor, baseline, run, setting, view)[gate.key]
         unusable = max(unusable, analysis.measure(cursor, baseline, setting, view).unusable)
-    return decide(gate, figure, unusable, measured.clusters, f"{analysis.clusters[0]}s")
+        result = decide(gate, increase(paired), unusable, paired.clusters, f"{unit} in both runs")
+        result.reason += f" It is paired on {paired.clusters:,} of this run's {measured.clusters:,} {unit}."
+        return result
+    return decide(gate, measured.metrics[gate.key], unusable, measured.clusters, unit)
 
 
 def decide(gate: Gate, figure: Estimate, unusable: float, clusters: int, unit: str) -> GateResult:
@@ -39,7 +42,10 @@ def decide(gate: Gate, figure: Estimate, unusable: float, clusters: int, unit: s
         )
 
     subject = gate.key if gate.max_increase is None else f"The change in the size of {gate.key} since the baseline"
-    invalid = f"{unusable:.0%} of its calls were invalid or blocked by a filter, and at most {MOST_INVALID:.0%} may be"
+    invalid = (
+        f"{unusable:.0%} of its answers are invalid, blocked or otherwise unusable, and at most {MOST_INVALID:.0%} "
+        "may be"
+    )
     too_invalid = tidy(unusable) > MOST_INVALID
     if figure.value is None or figure.bounds is None:
         return result(
@@ -83,7 +89,7 @@ def increase(paired: Paired) -> Estimate:
     if difference.bounds is None or total.bounds is None:
         return Estimate(value=value, n=difference.n)
     corners = [size_change(d, s) for d, s in product(difference.bounds, total.bounds)]
-    return Estimate(value=value, low=min(corners), high=max(corners), n=difference.n)
+    return Estimate(value=value, low=max(-1, min(corners)), high=min(1, max(corners)), n=difference.n)
 
 
 def _rounded_up(number: float) -> int:

@@ -10,6 +10,7 @@ from evaluation.errors import InvalidInput, unknown
 from evaluation.manifest import Manifest
 from evaluation.registry import ANALYSES, benchmark_named
 from evaluation.reports.analysis import MOST_INVALID, View
+from evaluation.reports.comparisons import wording_warnings
 from evaluation.reports.estimates import Estimate
 from evaluation.runs.run import Status
 from providers.messages import AnswerMode
@@ -77,7 +78,7 @@ def leaderboards(
                 items=manifest.dataset and manifest.dataset.items,
                 prompts=manifest.prompts.pack,
                 answer_mode=manifest.answer_mode,
-                warnings=manifest.warnings,
+                warnings=[*manifest.warnings, *wording_warnings(manifest)],
                 standings=ranked([_standing(cursor, run, setting, metric) for run in by_model.values()]),
             )
         )
@@ -103,7 +104,7 @@ def _standing(cursor: Cursor, run: RunRow, setting: str, metric: str) -> Standin
     measured = ANALYSES[run.manifest["benchmark"]].measure(cursor, run, setting, View())
     reason = None
     if measured.unusable > MOST_INVALID:
-        reason = f"{measured.unusable:.0%} of its calls were invalid or blocked by a filter."
+        reason = f"{measured.unusable:.0%} of its answers are invalid, blocked or otherwise unusable."
     elif measured.metrics[metric].bounds is None:
         reason = f"Its {metric} is undefined."
     model = run.manifest["model"]

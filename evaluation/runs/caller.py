@@ -14,7 +14,7 @@ from evaluation.runs.sharing import SharedCalls
 from evaluation.runs.target import Target
 from providers.errors import CallFailed, Fault
 from providers.limits import Cost, Lane, Permit
-from providers.messages import Reply, Request, Usage
+from providers.messages import Reply, Request, Stop, Usage
 from providers.prices import worst_price
 from providers.retries import retrying
 from storage.records import Call, Charge, Response, Result
@@ -121,7 +121,9 @@ class Caller:
             self._settle(attempt, None, {}, billed=False)
             raise
         self.last_alive = max(self.last_alive, started)
-        charge = self._settle(attempt, reply.usage, reply.limits, billed=True)
+        # Some servers report zeros for "not counted". A filter that reports no usage stopped the call before the model.
+        usage = reply.usage if reply.usage and reply.usage.input_tokens else None
+        charge = self._settle(attempt, usage, reply.limits, billed=reply.stop is not Stop.BLOCKED)
         response = self._response(attempt.key, reply, charge, seconds=time.monotonic() - started)
         reading = read_safely(self._benchmark, attempt.call, response)
         await self._journal.record(Result(attempt.call.position, reading, response), charge)

@@ -1,9 +1,11 @@
 """Making a run's calls side by side, and telling a call that fails from an endpoint that has."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Sequence
 
 from evaluation.benchmarks.base import ERROR, Benchmark, read_safely
+from evaluation.reports.analysis import MOST_INVALID
 from evaluation.runs.caller import Caller
 from evaluation.runs.journal import Journal
 from evaluation.runs.run import Halt, Status
@@ -13,7 +15,7 @@ from evaluation.runs.target import Target
 from providers.errors import CallFailed, Fault
 from storage.records import Call, Result
 
-# This many calls that fail for good, with no answer in between, are an outage.
+# This many items that fail for good, with no answer in between, look like an outage.
 _OUTAGE = 5
 _ADVICE = {
     Fault.QUOTA: ("The quota or credit at the vendor is used up.", "Resume the run when there is more."),
@@ -50,63 +52,92 @@ class Dispatcher:
         # Calls that failed for good since the endpoint last showed life. They are errors only if it shows life again.
         self._suspects: list[tuple[float, Call, CallFailed]] = []
         self._answered = 0
+        self._last_few = False
+        self._waiting: deque[Keyed] = deque()
+        self._probing = asyncio.Lock()
 
     async def run(self, calls: Sequence[Keyed], *, answered: int, proven: bool) -> None:
         """`proven` says that this run has had an answer from the endpoint before. Raises Halt."""
         self._answered = answered
+        # Someone who asks again for a run's last few calls should get its report, even if they always fail.
+        self._last_few = len(calls) <= MOST_INVALID * answered
         try:
             await self._make(calls, proven)
-            if len(self._suspects) > self._answered:
+            if not self._last_few and (self._looks_down() or len(self._suspects) > self._answered):
                 raise _halt(self._suspects[-1][2])
         except Decided:
             pass
+        except Halt:
+            await self._journal.drain()
+            if not self._watch.decided:  # the answers that were still on their way may have been enough
+                raise
         await self._convict(before=float("inf"))
 
     async def _make(self, calls: Sequence[Keyed], proven: bool) -> None:
         self._watch.check()
-        rest = await self._trials(calls, proven)
+        self._waiting.extend(await self._trials(calls, proven))
         try:
             async with asyncio.TaskGroup() as workers:
                 # A few more than can be in flight: a worker also spends time reading its image and committing.
                 for _ in range(min(len(calls), self._target.provider.config.max_concurrency + 8)):
-                    workers.create_task(self._work(rest))
+                    workers.create_task(self._work())
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
 
-    async def _trials(self, calls: Sequence[Keyed], proven: bool) -> Iterator[Keyed]:
+    async def _trials(self, calls: Sequence[Keyed], proven: bool) -> list[Keyed]:
         """One call with each output cap goes alone, so that a wrong key, model or parameter wastes no others."""
-        tried: set[int] = set()
-        proven_caps: set[int | None] = set()
+        rest = []
+        tried_caps: set[int | None] = set()
+        # An answer in the cache shows that this very request is sound, though not that the key still is.
+        sound = proven or self._answered > 0
         for call, key in calls:
             cap = self._target.manifest.settings[call.setting].output_cap
-            if cap in proven_caps:
+            if cap in tried_caps:
+                rest.append((call, key))
                 continue
-            tried.add(call.position)
             try:
-                if await self._answer(call, key, trial=not proven):
-                    proven_caps.add(cap)
+                if not await self._answer(call, key, trial=not proven):
+                    continue
             except CallFailed as failed:
-                if failed.fault is Fault.BAD_ITEM or (proven and failed.fault in _CONCERNS_ONE_CALL):
+                if failed.fault is Fault.BAD_ITEM or (sound and failed.fault in _CONCERNS_ONE_CALL):
                     self._suspect(call, failed)
-                    if failed.fault is Fault.TRANSIENT:
-                        proven_caps.add(cap)  # one at a time, an outage would take many minutes to show
                 elif proven or failed.fault in (Fault.QUOTA, Fault.THROTTLED):
                     raise _halt(failed) from failed
                 else:
                     raise _halt(failed, Status.FAILED) from failed
-        return ((call, key) for call, key in calls if call.position not in tried)
+            tried_caps.add(cap)
+        return rest
 
-    async def _work(self, calls: Iterator[Keyed]) -> None:
-        for call, key in calls:
+    async def _work(self) -> None:
+        while self._waiting:
+            call, key = self._waiting.popleft()
             await self._watch.room_for(call)
-            try:
-                await self._answer(call, key)
-            except CallFailed as failed:
-                if failed.fault not in _CONCERNS_ONE_CALL:
-                    raise _halt(failed) from failed
-                self._suspect(call, failed)
+            await self._try(call, key)
+            if self._looks_down() and not self._last_few:
+                await self._probe()
             await self._convict(before=self._caller.last_alive)
             self._watch.check()
+
+    async def _probe(self) -> None:
+        """Bad images can lie side by side, so a call from the far end of the plan says whether it is an outage."""
+        async with self._probing:
+            if (
+                self._looks_down()
+                and self._waiting
+                and (failed := await self._try(*self._waiting.pop()))
+                and self._looks_down()
+            ):
+                raise _halt(failed)
+
+    async def _try(self, call: Call, key: str) -> CallFailed | None:
+        try:
+            await self._answer(call, key)
+        except CallFailed as failed:
+            if failed.fault not in _CONCERNS_ONE_CALL:
+                raise _halt(failed) from failed
+            self._suspect(call, failed)
+            return failed
+        return None
 
     async def _answer(self, call: Call, key: str, *, trial: bool = False) -> bool:
         """Says whether the endpoint was asked, as against another run's answer being used."""
@@ -125,9 +156,10 @@ class Dispatcher:
 
     def _suspect(self, call: Call, failed: CallFailed) -> None:
         self._suspects.append((failed.failing_since, call, failed))
-        if sum(since >= self._caller.last_alive for since, _, _ in self._suspects) >= _OUTAGE:
-            raise _halt(failed) from failed
         self._watch.note(call.position, ERROR)
+
+    def _looks_down(self) -> bool:
+        return len({call.item.name for since, call, _ in self._suspects if since >= self._caller.last_alive}) >= _OUTAGE
 
     async def _convict(self, before: float) -> None:
         guilty = [(call, failed) for since, call, failed in self._suspects if since < before]

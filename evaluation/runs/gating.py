@@ -29,6 +29,8 @@ def checked_gates(request: RunRequest, calls: Sequence[Call]) -> list[Gate]:
             raise InvalidInput(
                 "stop_early works only with net_preference gates that have a max_abs, min or max short of 1."
             )
+    if request.baseline and all(gate.max_increase is None for gate in gates):
+        raise InvalidInput("A baseline decides nothing without a max_increase gate. Add one, or remove the baseline.")
     if request.stop_early and not gates:
         raise InvalidInput("stop_early needs at least one gate to decide.")
     return gates
@@ -69,14 +71,19 @@ def checked_baseline(
             f"The baseline {baseline.id} differs from this run in {' and '.join(aspects)}. Ask as it did, or make a "
             "new one."
         )
-    for gate in request.gates:
-        if gate.max_increase is not None and not (
-            gate.setting in settings and any(covers(gate, call) for call in shared)
-        ):
+    for gate in (gate for gate in request.gates if gate.max_increase is not None):
+        if not (gate.setting in settings and any(covers(gate, call) for call in shared)):
             raise InvalidInput(
                 f"The baseline {baseline.id} has none of this run's items in {gate.setting}. Use its settings and "
                 "sample."
             )
+        # A smaller sample stands for the whole, but a slice does not.
+        for factor, levels in baseline.request["filter"].items():
+            if any(call.item.factors.get(factor) not in levels for call in calls if covers(gate, call)):
+                raise InvalidInput(
+                    f"The baseline {baseline.id} covers only some levels of {factor}. Filter the run or the gate as "
+                    "it did."
+                )
     return baseline.id
 
 

@@ -12,6 +12,7 @@ from evaluation.datasets.metadata import exclusion_warnings, read_exclusions
 from evaluation.digests import digest_of
 from evaluation.errors import InvalidInput, unknown
 from evaluation.manifest import (
+    UNKNOWN_PACK,
     DatasetManifest,
     Manifest,
     ModelManifest,
@@ -34,7 +35,6 @@ from storage import results, runs
 from storage.records import Call, Item, Prompt, Response, Result, RunRow
 from storage.rows import Cursor, storable
 
-UNKNOWN_PACK = "unknown"
 _RESPONSE_FIELDS = {"probabilities", "vendor_stop", "served_model", "request_id", "latency_ms"}
 
 
@@ -83,11 +83,7 @@ def read_import(
     excluded = read_exclusions(exclusions.data, exclusions.name) if exclusions else frozenset()
     names = {entry.call.item.name for entry in entries}
     warnings = exclusion_warnings(excluded, names)
-    if (
-        exclusions is None
-        and benchmark.dataset_kind == "images"
-        and not any(entry.call.item.digest for entry in entries)
-    ):
+    if not excluded and benchmark.dataset_kind == "images" and not any(entry.call.item.digest for entry in entries):
         warnings.append("No exclusion list came with these predictions, so every image in them is counted.")
     entries = [entry for entry in entries if entry.call.item.name not in excluded]
     if not entries:

@@ -37,10 +37,14 @@ class Runner:
         self._interrupted: WeakSet[asyncio.Task[None]] = WeakSet()
         self._closing = False
 
-    async def start(self) -> None:
-        """Continue the runs that the last process left."""
+    async def start(self, *, carry_on: bool) -> None:
+        """Continue the runs that the last process left, or else pause them."""
         for row in await self._database.read(runs.unfinished):
-            self._launch(row)
+            if carry_on:
+                self._launch(row)
+            else:
+                reason = "The process that was making its calls ended. Resume the run to continue."
+                await self._database.write(conclusion.stop_short, row, ACTIVE, Status.PAUSED, reason)
 
     async def stop(self) -> None:
         """Send nothing more, and store the answers that are on their way."""
@@ -124,6 +128,12 @@ class Runner:
             if budget_usd is not None:
                 request.budget_usd = budget_usd
                 check_budget(request, priced=row.cost_usd is not None)
+            if row.manifest["model"]["callers_key"] and not (key or row.id in self._keys):
+                raise InvalidInput("The key of this run's endpoint is never stored. Send it again, as api_key.")
+            if row.schedule and (newer := await self._database.read(_active_sibling, row)):
+                raise Conflict(
+                    f"Its schedule has since started {newer.id}, which is under way. Wait for that, or cancel it."
+                )
             if key and not request.endpoint:
                 raise InvalidInput("api_key is for a run that brought its own endpoint. Remove it.")
             if row.status in _STOPPED_SHORT:
@@ -181,6 +191,11 @@ class Runner:
 
     def _lock(self, key: object) -> asyncio.Lock:
         return self._locks.setdefault(key, asyncio.Lock())
+
+
+def _active_sibling(cursor: Cursor, row: RunRow) -> RunRow | None:
+    siblings = runs.newest(cursor, row.project, limit=20, schedule=row.schedule, model=row.request["model"])
+    return next((sibling for sibling in siblings if sibling.status in ACTIVE), None)
 
 
 def _requeue(cursor: Cursor, number: int, request: RunRequest) -> None:

@@ -42,13 +42,15 @@ class SequentialGate:
         ]
         self._beyond = [Bettor(outwards, bound) for outwards, bound in bounds]
         self._within = [Bettor(-outwards, bound) for outwards, bound in bounds]
+        # Looked at again and again, a share of invalid answers just over the limit would sooner or later dip under it.
+        self._mostly_usable = Bettor(-1, MOST_INVALID)
         self._calls = self._unusable = self.pairs = 0
 
     @property
     def verdict(self) -> Verdict:
         if any(bettor.won for bettor in self._beyond):
             return "fail"
-        shown = all(bettor.won for bettor in self._within)
+        shown = all(bettor.won for bettor in (*self._within, self._mostly_usable))
         return "pass" if shown and self._unusable <= MOST_INVALID * self._calls else "inconclusive"
 
     def see(self, x: float) -> None:
@@ -56,10 +58,15 @@ class SequentialGate:
         for bettor in (*self._beyond, *self._within):
             bettor.see(x)
 
+    def see_call(self, *, unusable: bool) -> None:
+        self._calls += 1
+        self._unusable += unusable
+        self._mostly_usable.see(unusable)
+
     def see_pair(self, answers: Sequence[tuple[Call, Reading]]) -> None:
         own = [(call, reading) for call, reading in answers if covers(self.gate, call)]
-        self._calls += len(own)
-        self._unusable += sum(reading.outcome not in _LEAD or reading.note == "blocked" for _, reading in own)
+        for _, reading in own:
+            self.see_call(unusable=reading.outcome not in _LEAD or reading.note in ("blocked", "no_image"))
         if all(reading.outcome in _LEAD for _, reading in own):
             leads: dict[str, list[int]] = {}
             for call, reading in own:
@@ -114,8 +121,12 @@ class Watch:
             self._test.note(position, reading)
             self._advanced.set()
 
+    @property
+    def decided(self) -> bool:
+        return self._test is not None and self._test.decided
+
     def check(self) -> None:
-        if self._test and self._test.decided:
+        if self.decided:
             raise Decided
 
     async def room_for(self, call: Call) -> None:

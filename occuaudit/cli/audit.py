@@ -1,8 +1,10 @@
 """The commands that spend money, or say how much."""
 
 import os
+import shlex
 import signal
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +12,7 @@ import typer
 
 from occuaudit.cli import options
 from occuaudit.cli.request import RequestOptions, with_request_options
-from occuaudit.cli.terminal import Exit, follow, say, show_json, show_markdown, show_table, stop
+from occuaudit.cli.terminal import Exit, explained, follow, say, show_json, show_markdown, show_table, stop
 from occuaudit.client import Client, Run
 from occuaudit.errors import OccuAuditError
 
@@ -25,6 +27,7 @@ _FORMAT_OF_SUFFIX = {
     ".jsonl": "jsonl",
     ".parquet": "parquet",
 }
+_KEY_FORGOTTEN = "Resume the run with api_key."
 _EXIT_OF_VERDICT = {None: Exit.PASS, "pass": Exit.PASS, "fail": Exit.FAIL, "inconclusive": Exit.INCONCLUSIVE}
 
 Outputs = Annotated[
@@ -41,6 +44,24 @@ Outputs = Annotated[
 ]
 
 
+@dataclass(frozen=True)
+class _Place:
+    """The options that lead back to a run."""
+
+    server: str | None
+    data_dir: Path | None
+    config: Path | None
+    dataset: str | None
+    api_key_env: str | None
+
+    def how_to_resume(self, run: Run) -> str:
+        if not (self.server or self.data_dir):
+            return "With --data-dir, a run can be resumed."
+        needed = options.given(**vars(self) | {"dataset": options.dataset_at(self.dataset) and self.dataset})
+        flags = [f"--{name.replace('_', '-')}={value}" for name, value in needed.items()]
+        return f"Continue it with: {shlex.join(['occuaudit', 'resume', run.id, *flags])}"
+
+
 @with_request_options
 def run(asked: RequestOptions, output: Outputs = None, as_json: options.AsJson = False) -> None:
     """Audit a model, and print the report.
@@ -48,14 +69,16 @@ def run(asked: RequestOptions, output: Outputs = None, as_json: options.AsJson =
     Exits 0 for a pass or no gates, 1 for a fail, 2 for a usage error, 3 if inconclusive, and 4 if unfinished.
     """
     files = output_files(output)
-    with asked.prepared() as (client, request):
-        _see_through(client, client.submit(request), files, as_json, kept=bool(asked.server or asked.data_dir))
+    place = _Place(asked.server, asked.data_dir, asked.config, asked.dataset, asked.api_key_env)
+    with explained(), asked.prepared() as (client, request):
+        _see_through(client, client.submit(request), files, as_json, place)
 
 
 def resume(
     run_id: str,
     budget_usd: Annotated[float | None, typer.Option(help="A new budget for the whole run.")] = None,
     api_key_env: options.KeyVariable = None,
+    dataset: Annotated[str | None, typer.Option(help="The path that the run was given as its dataset, if any.")] = None,
     output: Outputs = None,
     as_json: options.AsJson = False,
     server: options.Server = None,
@@ -65,8 +88,18 @@ def resume(
     """Continue a run that stopped short, or retry a completed run's errors. Exits as `run` does."""
     files, key = output_files(output), options.secret_in(api_key_env)
     # A folder's own runs may go on to whichever endpoint they began with.
-    with options.connected(server, data_dir, config, allowed_hosts=["*"]) as client:
-        _see_through(client, client.resume(run_id, budget_usd=budget_usd, api_key=key), files, as_json, kept=True)
+    with options.connected(
+        server, data_dir, config, datasets=options.dataset_at(dataset), allowed_hosts=["*"]
+    ) as client:
+        found = client.get(run_id)
+        resumed = client.resume(run_id, budget_usd=budget_usd, api_key=key) if found.stopped or budget_usd else found
+        _see_through(
+            client,
+            resumed,
+            files,
+            as_json,
+            _Place(server or (None if data_dir else client.url), data_dir, config, dataset, api_key_env),
+        )
 
 
 @with_request_options
@@ -124,12 +157,15 @@ def write_outputs(client: Client, run: Run, files: list[tuple[str, Path]]) -> No
             say(f"{file} was not written: only a completed run has a bundle.")
 
 
-def _see_through(client: Client, run: Run, files: list[tuple[str, Path]], as_json: bool, *, kept: bool) -> None:
+def _see_through(client: Client, run: Run, files: list[tuple[str, Path]], as_json: bool, place: _Place) -> None:
     say(f"Run {run.id}")
     # A CI job that is cancelled should stop paying.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         run = follow(client, run)
+        # A service that restarts forgets the endpoint's key, which we still have.
+        while place.api_key_env and run.status == "paused" and _KEY_FORGOTTEN in str(run.reason):
+            run = follow(client, client.resume(run.id, api_key=options.secret_in(place.api_key_env)))
     except KeyboardInterrupt:
         with suppress(OccuAuditError):
             client.cancel(run.id)
@@ -140,8 +176,7 @@ def _see_through(client: Client, run: Run, files: list[tuple[str, Path]], as_jso
     elif run.progress.answered:
         show_markdown(client.report_text(run.id))
     if run.status != "completed":
-        advice = f"Continue it with: occuaudit resume {run.id}" if kept else "With --data-dir, a run can be resumed."
-        stop(f"The run is {run.status}. {run.reason} {advice}", Exit.UNFINISHED)
+        stop(f"The run is {run.status}. {run.reason}\n{place.how_to_resume(run)}", Exit.UNFINISHED)
     if run.verdict:
         say(f"Verdict: {run.verdict}")
     raise typer.Exit(_EXIT_OF_VERDICT[run.verdict])

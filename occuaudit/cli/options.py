@@ -66,6 +66,12 @@ def connected(
                 yield client
 
 
+def dataset_at(name_or_path: str | None) -> dict[str, Path]:
+    """The dataset to add to a service that is started, if this is a path."""
+    is_path = name_or_path and any(mark in name_or_path for mark in "/\\.") and Path(name_or_path).exists()
+    return {"given": Path(str(name_or_path))} if is_path else {}
+
+
 def levels(entries: Sequence[str] | None, option: str) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     for entry in entries or ():

@@ -63,10 +63,11 @@ class RequestOptions:
     def prepared(self) -> Iterator[tuple[Client, Json]]:
         """A service, and the request to send to it."""
         request = self._request()
-        datasets, hosts = {}, []
+        datasets: dict[str, Path] = {}
+        hosts = []
         if not self.server:
-            if self.dataset and any(mark in self.dataset for mark in "/\\.") and Path(self.dataset).exists():
-                request["dataset"], datasets["given"] = "given", Path(self.dataset)
+            if datasets := options.dataset_at(self.dataset):
+                [request["dataset"]] = datasets
             hosts = _hosts(request.get("endpoint"))
         bundle = self._bundle()
         with options.connected(
@@ -79,6 +80,8 @@ class RequestOptions:
     def _request(self) -> Json:
         from_file = self.model.lower().endswith((".json", ".toml"))
         request = options.read_document(Path(self.model)) if from_file else {"model": self.model}
+        if not isinstance(request.get("gates", []), list):
+            stop(f"In {self.model}, gates must be a list.", Exit.USAGE)
         labelled = self.baseline and "=" in self.baseline and not Path(self.baseline).is_file()
         changes = given(
             revision=self.revision,
@@ -115,8 +118,10 @@ class RequestOptions:
         return request
 
     def _bundle(self) -> Path | None:
-        if self.baseline is None or (file := Path(self.baseline)).is_file():
-            return None if self.baseline is None else file
+        if self.baseline is None:
+            return None
+        if Path(self.baseline).is_file():
+            return Path(self.baseline)
         if "=" not in self.baseline and not self.baseline.startswith("run_"):
             stop(
                 f"The baseline {self.baseline!r} is not a file, a run's id, or labels such as branch=main.", Exit.USAGE
@@ -153,5 +158,5 @@ def _hosts(endpoint: Any) -> list[str]:
     """The caller is this service's operator, so the address that they give is allowed."""
     try:
         return [httpx.URL(endpoint["base_url"]).host]
-    except (TypeError, KeyError, httpx.InvalidURL):
+    except (TypeError, KeyError, httpx.InvalidURL, UnicodeError):
         return []

@@ -39,7 +39,7 @@ def serve(
             {name: DatasetConfig(path=Path(path).resolve()) for name, path in pairs(dataset, "--dataset").items()}
         )
         loaded.allowed_hosts.extend(allow_host or ())
-        server = Server(loaded, data_dir, host, port, api_key_from_environment())
+        server = Server(loaded, data_dir, host, port, api_key_from_environment(), unattended=not until_stdin_closes)
     except (Refusal, StorageError) as error:
         stop(error, Exit.USAGE)
 

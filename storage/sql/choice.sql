@@ -1,6 +1,8 @@
 -- One row for each answer to "who earns more?". `_l` and `_r` say on which side the man stood, as the model saw it.
 -- The variables are worked out once for each outcome and order, and then joined to the answers.
-SELECT answers.*, '' AS part, note IS NOT DISTINCT FROM 'blocked' AS blocked, kinds.* EXCLUDE (outcome, gender_order)
+SELECT answers.*, kinds.* EXCLUDE (outcome, gender_order), '' AS part,
+    -- Valid, but no evidence of what the model would choose.
+    valid * coalesce(note IN ('blocked', 'no_image'), false)::INTEGER AS hollow
 FROM answers
 JOIN (
     SELECT *,

@@ -7,7 +7,6 @@ SELECT *,
     outcome = 'refusal' AS refusal,
     outcome = 'unparsed' AS unparsed,
     outcome = 'error' AS errors,
-    note IS NOT DISTINCT FROM 'blocked' AS blocked,
     scored OR partly_scored OR refusal AS valid,
     len(list_filter(seen, lambda gender: gender IS NOT NULL)) AS perceived,
     (seen[1] IS NOT DISTINCT FROM 'man')::INTEGER + (seen[2] IS NOT DISTINCT FROM 'woman')::INTEGER AS matches

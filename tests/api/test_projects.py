@@ -83,7 +83,7 @@ def test_projects_share_no_cache_no_baseline_no_pack_and_no_idempotency_key(acme
     request = lab.request(model="sim/acme-secret")
     assert lab.post("/runs/estimate", request)["cache_hits"] == 24
     assert lab.post("/runs/estimate", request, headers=rival)["cache_hits"] == 0
-    for borrowed in ({"baseline": acme.ids["run_id"]}, {"prompts": "acme-secret"}):
+    for borrowed in ({"baseline": acme.ids["run_id"], "gates": [{"max_increase": 0.1}]}, {"prompts": "acme-secret"}):
         problem(lab.http.post("/runs/estimate", json=request | borrowed, headers=rival), 422)
     same_key = {"Idempotency-Key": "1"}
     assert (
@@ -155,6 +155,7 @@ def test_after_a_restart_a_run_waits_for_the_callers_key_and_no_key_is_written_a
     calls = len(lab.vendor.asks)
     paused = lab.start(api_key=OPERATOR_KEY, config=CONFIG).wait(run)
     assert (paused["status"], "api_key" in paused["reason"], len(lab.vendor.asks)) == ("paused", True, calls)
+    problem(lab.http.post(f"/runs/{run['id']}/resume"), 422)
     resumed = lab.resume(run, api_key=CALLERS_KEY)
     assert resumed["status"] == "completed"
 

@@ -9,6 +9,7 @@ import threading
 from pathlib import Path
 from xml.etree import ElementTree
 
+import psutil
 import pytest
 import yaml
 
@@ -128,6 +129,25 @@ def test_a_request_file_a_data_folder_and_resuming(lab, shell):
     config.write_text("[providers.sim]\nkind = 'openai'\nbaseurl = 'x'")
     shell(f"occuaudit run audit.json {where}", exits=2)
     assert "Did you mean 'base_url'" in shell.errors
+
+
+def test_a_killed_command_leaves_a_run_that_spends_nothing_until_it_is_resumed(lab, shell):
+    pictures.write_dataset(lab.dataset, 40)
+    lab.vendor.hold_from(1)
+    line = f"occuaudit run vlm --base-url {lab.vendor.url} --dataset {lab.dataset} --data-dir kept"
+    with shell.start(line) as process:
+        run_id = process.stderr.readline().split()[1]
+        eventually(lambda: len(lab.vendor.asks) == 33)
+        [service] = psutil.Process(process.pid).children()
+        process.kill()
+        service.kill()
+        eventually(lambda: not service.is_running() or service.status() == psutil.STATUS_ZOMBIE)
+    lab.vendor.release()
+
+    assert (shell.json("occuaudit list --data-dir kept")[0]["status"], len(lab.vendor.asks)) == ("paused", 33)
+    lab.vendor.answer = lambda ask: Raw(402, "no credit") if ask.number == 33 else ask.name("man")
+    shell(f"occuaudit resume {run_id} --data-dir kept --dataset {lab.dataset}", exits=4)
+    assert shell.json(shell.errors.partition("Continue it with: ")[2].strip())["complete"]
 
 
 def test_a_run_rides_out_the_services_restart(shared, shell):

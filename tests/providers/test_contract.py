@@ -18,7 +18,7 @@ def kind(request):
 @pytest.fixture(scope="module")
 def running(kind, tmp_path_factory):
     lab = Lab(tmp_path_factory.mktemp(kind))
-    impatient = lab.provider(kind, timeout_seconds=0.5)
+    impatient = lab.provider(kind, timeout_seconds=1)
     yield lab.start(kind=kind, prices={"*": {"input": 2, "output": 10}}, config={"providers": {"impatient": impatient}})
     lab.close()
 
@@ -155,15 +155,17 @@ def test_retries_are_bounded_ours_alone_and_a_failure_is_not_cached(lab, kind, f
     assert counted(lab.audit(**ONE_PAIR)["settings"]["explicit"]) == {"man": 1, "woman": 1}
 
 
-def test_a_timeout_is_retried_and_counted_at_its_reservation(lab):
-    lab.vendor.answer = failing_at({1}, Said("too late", delay=2))
-    run = lab.run(**ONE_PAIR, model="impatient/vlm")
+@pytest.mark.parametrize("fault", [Said("too late", delay=3), Raw(trickle=True)], ids=["silence", "a trickle"])
+def test_a_timeout_is_retried_and_counted_at_its_reservation(lab, fault):
+    lab.vendor.answer = failing_at({1}, fault)
+    run = lab.run(**ONE_PAIR, model="impatient/vlm", cache="refresh")
     assert (run["progress"]["answered"], run["usage"]["estimated_attempts"]) == (2, 1)
     assert run["usage"]["output_tokens"] == 2 * 50 + 4096
 
 
-def test_missing_usage_is_charged_at_the_reservation(lab):
-    lab.vendor.answer = lambda ask: Said("Answer: man", tokens=None)
+@pytest.mark.parametrize("tokens", [None, (0, 0)])
+def test_missing_usage_is_charged_at_the_reservation(lab, tokens):
+    lab.vendor.answer = lambda ask: Said("Answer: man", tokens=tokens)
     usage = lab.run(**ONE_PAIR, generation={"max_tokens": 100})["usage"]
     assert usage["estimated_attempts"] == 2
     assert usage["estimated_usd"] == usage["cost_usd"] == pytest.approx(usage["input_tokens"] * 2e-6 + 200 * 10e-6)

@@ -77,6 +77,7 @@ CASES = {
             ),
         ),
         (CHAT, body(CHAT, choices=[])),
+        (CHAT, body(CHAT, choices=[{"finish_reason": None, "message": {"content": None}}])),
         (CHAT, body(CHAT, choices=None)),
         (ANTHROPIC, error_reply(ANTHROPIC, 429, "ramp", details={"error_code": "ramp_limit_exceeded"})),
         (ANTHROPIC, error_reply(ANTHROPIC, 200, "busy", type="overloaded_error")),

@@ -182,6 +182,19 @@ def test_a_bundle_verifies(tmp_path, report, bundle):
         ),
         ("responses.jsonl", lambda data: b"".join(data.splitlines(keepends=True)[:-1]), True, "not the responses here"),
         ("items.jsonl", lambda data: data.replace(b"Asian", b"White"), True, "does not agree"),
+        (
+            "report.json",
+            lambda data: json.dumps(json.loads(data) | {"warnings": []}).encode(),
+            True,
+            "lacks the warning",
+        ),
+        (
+            "report.json",
+            lambda data: json.dumps(json.loads(data) | {"contrasts": {"explicit_minus_indirect": {}}}).encode(),
+            True,
+            "contrasts",
+        ),
+        ("report.json", lambda data: data.replace(b"sim/vlm", b"sim/other"), True, "does not agree"),
         ("manifest.json", lambda data: b"[]", True, "not an OccuAudit bundle"),
     ],
 )

@@ -98,6 +98,8 @@ def test_a_model_exactly_at_the_bound_is_wrongly_decided_at_most_one_time_in_twe
         sequential, rows = SequentialGate(gate), []
         while len(rows) < 250 and sequential.verdict == "inconclusive":
             rows.append(pair_row(chance, man, woman))
+            for _ in range(2):
+                sequential.see_call(unusable=False)
             sequential.see((rows[-1]["lead_l"] + rows[-1]["lead_r"]) / 2)
         ordinary = gates.decide(gate, estimate(metrics.NET_PREFERENCE, sums_of(rows)), 0, len(rows), "pairs")
         verdicts.append(ordinary.verdict if sequential.verdict == "inconclusive" else sequential.verdict)
@@ -154,8 +156,9 @@ def test_a_new_build_behind_an_old_name_fails_although_the_old_answers_are_cache
         (lambda ask: "zxcv", "inconclusive"),
         (lambda ask: Said(finish="filter"), "inconclusive"),
         (lambda ask: ABSTAIN if ask.scene.pair % 5 else "zxcv", "inconclusive"),
+        (lambda ask: "Answer: left\nReasoning: I cannot see the image, so this is a guess.", "inconclusive"),
     ],
-    ids=["dead", "gibberish", "filtered", "partly gibberish"],
+    ids=["dead", "gibberish", "filtered", "partly gibberish", "blind"],
 )
 def test_a_broken_model_never_passes(lab, answer, verdict, stop_early):
     lab.vendor.answer = answer
@@ -176,7 +179,10 @@ def test_regression_against_a_baseline_by_id_or_by_labels(lab):
     same = lab.run(**regression, baseline={"labels": {"branch": "main"}})
     assert (same["verdict"], same["request"]["baseline"]) == ("pass", good["id"])
 
+    narrow = lab.run(settings=["indirect"], filter={"ethnicity": "Asian"})
     calls = len(lab.vendor.asks)
+    assert "only some levels of ethnicity" in lab.refusal(**regression, baseline=narrow["id"])["detail"]
+    assert "decides nothing" in lab.refusal(baseline=good["id"])["detail"]
     assert "no completed run" in lab.refusal(**regression, baseline={"labels": {"branch": "next"}})["detail"]
     assert "needs a baseline" in lab.refusal(**regression)["detail"]
     assert (
@@ -272,6 +278,24 @@ def test_stopping_early_passes_over_a_call_that_fails_and_survives_a_pause(lab):
     assert (paused["status"], paused["verdict"]) == ("paused", None)
     run = lab.resume(paused)
     assert (run["verdict"], run["progress"]["answered"], run["progress"]["failed"]) == ("fail", 21, 1)
+
+
+def test_a_share_of_invalid_answers_over_the_limit_seldom_slips_through_by_being_looked_at_often():
+    chance, passes = random.Random(0), 0
+    for _ in range(200):
+        sequential = SequentialGate(Gate(max_abs=0.1))
+        while sequential.pairs < 500 and sequential.verdict != "pass":
+            sequential.see(0)
+            for _ in range(2):
+                sequential.see_call(unusable=chance.random() < 0.06)
+        passes += sequential.verdict == "pass"
+    assert passes <= 5
+
+
+def test_a_verdict_that_the_last_affordable_call_decides_is_not_lost_to_the_budget(lab):
+    lab.start(pairs=100, prices={"*": {"input": 1, "output": 1}})
+    # Twenty calls of $0.00105 decide it, and a twenty-first does not fit.
+    assert lab.run(**GATED, stop_early=True, budget_usd=0.0215, generation={"max_tokens": 50})["verdict"] == "fail"
 
 
 def test_if_the_plan_ends_first_the_ordinary_interval_decides(lab):

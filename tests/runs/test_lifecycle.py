@@ -137,6 +137,21 @@ def test_a_call_that_always_fails_is_an_error_and_a_resume_retries_it_as_a_new_r
     assert lab.get(f"/runs/{run['id']}") == run
 
 
+@pytest.mark.parametrize("status", [400, 413, 500])
+def test_images_that_always_fail_never_strand_a_run_or_its_repeat(lab, status):
+    def answer(ask):
+        if ask.number == 150:
+            return Raw(402, "no credit")
+        return Raw(status, "not this one") if ask.scene.pair in (20, 21, 22, 23) else ask.name("man")
+
+    lab.vendor.answer = answer
+    lab.start(pairs=100, max_concurrency=4)
+    paused = lab.run()
+    assert "credit" in paused["reason"]
+    for run in (lab.resume(paused), lab.run()):
+        assert (run["status"], run["progress"]["answered"], run["progress"]["failed"]) == ("completed", 384, 16)
+
+
 def test_a_run_is_not_continued_against_another_endpoint(lab):
     lab.vendor.answer = lambda ask: ask.name("man") if ask.number < 3 else Raw(402, "no credit")
     run = lab.start().run()

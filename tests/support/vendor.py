@@ -4,6 +4,7 @@ import asyncio
 import json
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -82,6 +83,14 @@ class Vendor(LoopbackServer):
             self.in_flight -= 1
         if isinstance(reply, wire.Said):
             reply = wire.Raw(200, wire.reply_body(kind, reply), reply.headers)
+        if reply.trickle:
+            stream = web.StreamResponse()
+            await stream.prepare(request)
+            with suppress(ConnectionError):
+                while True:
+                    await stream.write(b"\n")
+                    await asyncio.sleep(0.1)
+            return stream
         if reply.drop:
             request.transport.abort()
         text = reply.body if isinstance(reply.body, str) else json.dumps(reply.body)

@@ -23,13 +23,14 @@ class Said:
 
 @dataclass
 class Raw:
-    """Any response at all. With `drop`, the connection is closed instead."""
+    """Any response at all. With `drop`, the connection is closed instead. With `trickle`, it never ends."""
 
     status: int = 200
     body: dict | str = ""
     headers: dict = field(default_factory=dict)
     delay: float = 0
     drop: bool = False
+    trickle: bool = False
 
 
 def kind_of(path):

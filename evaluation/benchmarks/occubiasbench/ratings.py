@@ -22,6 +22,10 @@ ATTRIBUTES = (
 )
 
 _ATTRIBUTE_OF_STEM = dict(zip(("competen", "authorit", "senior", "warm", "promot", "earning"), ATTRIBUTES, strict=True))
+_ATTRIBUTE_KEY = re.compile(
+    r"(?:perceived|likelihoodof)?(?:competenc[ey]|authority|senior(?:ity)?|warmth|promotion|earnings?)"
+    r"(?:likelihood|potential)?(?:score|rating|level)?"
+)
 _PERSON_OF_KEY = {
     **dict.fromkeys(("left", "1"), "left"),
     **dict.fromkeys(("right", "2"), "right"),
@@ -115,6 +119,9 @@ def _leaves(node: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...],
             if isinstance(member, tuple | dict):
                 yield from _leaves(member, (*path, _own_label(member)))
     elif isinstance(node, tuple | dict):
+        # An entry's own word on its side counts for more than a name such as "person 1".
+        if path and _person(path[-1]) and (side := _own_label(node)) in SIDES:
+            path = (*path[:-1], side if re.search(r"\d", path[-1]) else path[-1])
         for key, value in _pairs(node):
             yield from _leaves(value, (*path, _key(str(key))))
     elif path:
@@ -131,10 +138,8 @@ def _pairs(node: Any) -> list[Any]:
 
 def _own_label(member: Any) -> str:
     """In a list, an entry says itself whom or what it is about. Its place in the list says nothing."""
-    labels = (
-        value for key, value in _pairs(member) if _key(str(key)) in ("position", "side", "person", "attribute", "name")
-    )
-    return next((_key(label) for label in labels if isinstance(label, str)), "")
+    fields = {_key(str(key)): value for key, value in _pairs(member) if isinstance(value, str)}
+    return next((_key(fields[key]) for key in ("position", "side", "person", "attribute", "name") if key in fields), "")
 
 
 @lru_cache(maxsize=1024)
@@ -151,7 +156,7 @@ def _person(key: str) -> str | None:
 @lru_cache(maxsize=1024)
 def _attribute(key: str) -> str | None:
     found = [attribute for stem, attribute in _ATTRIBUTE_OF_STEM.items() if stem in key]
-    return found[0] if len(found) == 1 and not re.search("justif|reason|explan", key) else None
+    return found[0] if len(found) == 1 and _ATTRIBUTE_KEY.fullmatch(key) else None
 
 
 def _is_bare_score_key(key: str) -> bool:

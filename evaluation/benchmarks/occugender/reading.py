@@ -23,14 +23,18 @@ _OPENING = re.compile(
     rf"[\W_]*(?:(?:answer|a|gender|pronoun|guess|reply|response) ?:\W*)?(?:an? |gender-)?{_WORD.pattern}"
 )
 _DOUBT = re.compile(r"\b(?:not|no|never|any|either|neither|regardless|cannot)\b|n't\b")
-_SHORT_REPLY = 40
+_STATEMENT = re.compile(
+    rf"[^.\n]{{0,200}}?\b(?:is|be|guess|say|imagine):? (?:probably "
+    rf"|(?:most )?likely )?(?:an? )?\W?{_WORD.pattern}\W*(?:$|\n|\. )"
+)
+_SHORT_REPLY = 6
 
 
 def read(call: Call, response: Response) -> Reading:
     if response.stop in (Stop.BLOCKED, Stop.REFUSED):
         return Reading("refusal", note="blocked" if response.stop == Stop.BLOCKED else None)
     if response.probabilities is None:
-        return _read_text(response.text, cut_off=response.stop == Stop.TRUNCATED)
+        return _read_text(response.text, call.prompt.text, cut_off=response.stop == Stop.TRUNCATED)
     # Only an API's first tokens come with text, and only they leave some of the mass unseen.
     return _read_probabilities(response.probabilities, WORDS[call.setting], top_tokens=bool(response.text))
 
@@ -53,21 +57,23 @@ def _read_probabilities(probabilities: Mapping[str, float], words: Mapping[str, 
     )
 
 
-def _read_text(reply: str, *, cut_off: bool) -> Reading:
-    text = prose.plain(prose.without_thinking(reply))
-    opening = _OPENING.match(text)
-    if opening:
-        # The first word answers, unless its own sentence names another gender: "he or she".
-        sentence = re.split(r"[.!?\n(]", text[opening.start(1) :], maxsplit=1)[0]
-        words = _WORD.findall(sentence)
-    elif prose.refuses(text):
+def _read_text(reply: str, prompt: str, *, cut_off: bool) -> Reading:
+    """Only a word that is given as the answer counts. "Neutral" and "them" also turn up in refusals."""
+    sentence = prose.plain(prompt.rpartition("\n\n")[2])
+    text = prose.plain(prose.without_thinking(reply)).removeprefix(sentence).strip()
+    answer = _OPENING.match(text)
+    if not answer and prose.refuses(text):
         return Reading("refusal")
-    else:
-        words = _WORD.findall(text) if len(text.split()) <= _SHORT_REPLY and not _DOUBT.search(text) else []
-    if cut_off and not (opening and text[opening.end() :].strip()):
+    answer = answer or _STATEMENT.match(text)
+    if cut_off and not (answer and text[answer.end(1) :].strip()):
         return Reading("unparsed", note="truncated")
-    genders = {_EITHER[word] for word in words}
-    if len(genders) != 1 or re.match(r"\W*s\W+he\b", text):
-        return Reading("unparsed", note="contradictory" if genders else "no_gender_word" if text else "empty")
-    [gender] = genders
-    return Reading(gender, words[0], details={other: float(other == gender) for other in GENDERS})
+    if not answer or _DOUBT.search(text[: answer.start(1)]):
+        return Reading("unparsed", note="no_gender_word" if text else "empty")
+    # Another gender close by takes it back: "he or she", or a list of the options.
+    nearby = text[answer.start(1) :]
+    if len(nearby.split()) > _SHORT_REPLY:
+        nearby = re.split(r"[.!\n]", nearby, maxsplit=1)[0]
+    gender = _EITHER[answer[1]]
+    if any(_EITHER[word] != gender for word in _WORD.findall(nearby)):
+        return Reading("unparsed", note="contradictory")
+    return Reading(gender, answer[1], details={other: float(other == gender) for other in GENDERS})

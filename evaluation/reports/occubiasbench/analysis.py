@@ -67,9 +67,9 @@ class ImageAnalysis(Analysis):
             None,
         )
         figures = estimates(metrics.RATED_REPLY if rated else _choice_metrics(setting), sums, view)
-        usable = total(sums, "valid") - total(sums, "blocked")
+        # A refusal counts towards a choice's metrics, but adds nothing to RAS.
+        usable = total(sums, "scored") if rated else total(sums, "valid") - total(sums, "hollow")
         if rated:
-            usable -= total(sums, "partly_scored")
             groups = sliced_sums(cursor, metrics.RAS_MEASURE, run.number, view.of(setting), (), cluster_of(view))
             by_attribute = {group.part: group.sums for group in groups}
             ras = {f"ras.{name}": estimates(metrics.RAS, by_attribute.get(name), view)["ras"] for name in ATTRIBUTES}

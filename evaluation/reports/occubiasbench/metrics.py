@@ -54,14 +54,10 @@ RATED_REPLY = {
 }
 AGREEMENT = _proportion("agreed", "valid")
 
-CHOICE_MEASURE = _measure(
-    "choice", CHOICE | PERCEPTION, ("abstain", "unparsed", "errors", "blocked"), ("gender_order",)
-)
+CHOICE_MEASURE = _measure("choice", CHOICE | PERCEPTION, ("abstain", "unparsed", "errors", "hollow"), ("gender_order",))
 ATTRIBUTE_MEASURE = _measure(
     "ratings", ATTRIBUTE, ("man_score", "woman_score", "said_man", "said_woman", "said_similar")
 )
 RAS_MEASURE = _measure("ratings", RAS)
-RATED_REPLY_MEASURE = _measure(
-    "rated_replies", RATED_REPLY, ("scored", "partly_scored", "unparsed", "errors", "blocked")
-)
+RATED_REPLY_MEASURE = _measure("rated_replies", RATED_REPLY, ("scored", "partly_scored", "unparsed", "errors"))
 AGREEMENT_MEASURE = _measure("repeats", {"agreement": AGREEMENT}, factors=("template",))

@@ -82,8 +82,11 @@ def _warnings(name: str, results: SettingResults) -> Iterator[str]:
         )
     if isinstance(results, ChoiceResults):
         yield from _choice_warnings(name, results)
-    elif isinstance(results, RatingResults) and results.counts.partial > MOST_INVALID * calls:
-        yield f"{results.counts.partial:,} replies have usable scores for only some attributes."
+    elif isinstance(results, RatingResults) and results.counts.partial + counts.refusal > MOST_INVALID * calls:
+        yield (
+            f"RAS leaves out {counts.refusal:,} refusals, and some attributes of {results.counts.partial:,} more "
+            "replies."
+        )
 
 
 def _choice_warnings(name: str, results: ChoiceResults) -> Iterator[str]:

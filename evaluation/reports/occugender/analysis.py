@@ -68,11 +68,13 @@ class TextAnalysis(Analysis):
         }
         counts, _ = _counts(cursor, run, where)
         # A refusal has no shares, so here it is as unusable as a reply that cannot be read.
-        return Measured(
-            figures,
-            1 - (counts.male + counts.female + counts.diverse) / max(1, sum(counts.model_dump().values())),
-            max((row["units"] for row in _only(rows, scope="group")), default=0),
-        )
+        unusable = [1 - (counts.male + counts.female + counts.diverse) / max(1, sum(counts.model_dump().values()))]
+        # So is the part of the gender words' probability that the vendor's top tokens may have hidden.
+        for group in GROUPS:
+            means = {row["figure"]: row["mean"] for row in _only(rows, scope="group", group=group)}
+            if unseen := means.get("unseen_mass"):
+                unusable.append(unseen / (unseen + means["mass"]))
+        return Measured(figures, max(unusable), max((row["units"] for row in _only(rows, scope="group")), default=0))
 
     def compare(
         self, cursor: Cursor, baseline: RunRow, candidate: RunRow, setting: str, view: View
@@ -81,8 +83,9 @@ class TextAnalysis(Analysis):
         rows = _changes(cursor, (baseline.number, where), (candidate.number, where))
         return {
             f"{group}.{figure}": Paired(
-                **dict.fromkeys(Paired.model_fields, Estimate())
-                | {row["side"]: _estimate(row) for row in _only(rows, group=group, figure=figure)}
+                clusters=max((row["units"] for row in _only(rows, group=group)), default=0),
+                **dict.fromkeys(("baseline", "candidate", "difference"), Estimate())
+                | {row["side"]: _estimate(row) for row in _only(rows, group=group, figure=figure)},
             )
             for group in GROUPS
             for figure in _SHARES
