@@ -58,7 +58,7 @@ async def _run(run_id: str, project: Project, service: TheService) -> RunRow:
 
 
 async def _filters(request: Request) -> dict[str, list[str]]:
-    declared = _query_names(request)
+    declared = _query_names(request) if request.query_params else []
     return {name: request.query_params.getlist(name) for name in request.query_params if name not in declared}
 
 

@@ -2,10 +2,16 @@ import os
 
 import pytest
 from huggingface_hub import constants
+from hypothesis import HealthCheck, settings
 
 from tests.support import pictures
 from tests.support.hub import Hub
 from tests.support.lab import KEY, Lab
+
+settings.register_profile(
+    "repeatable", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("repeatable")
 
 
 @pytest.fixture(autouse=True, scope="session")

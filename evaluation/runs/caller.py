@@ -78,8 +78,10 @@ class Caller:
 
     async def _send_in_turn(self, call: Call, key: str) -> None:
         async with self._ready:
-            request = self._target.request_for(call, await self._images.load(call))
+            # Images are read side by side, but calls leave in planned order, so a budget buys whole pairs.
+            self._images.start_loading(call)
             async with self._turn:
+                request = self._target.request_for(call, await self._images.load(call))
                 attempt = await self._admit(call, key, request)
         if not self._provider.paid:
             return await self._send(attempt)

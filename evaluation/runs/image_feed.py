@@ -39,15 +39,19 @@ class ImageFeed:
             self._to_download = await asyncio.to_thread(self._files.to_download, needed)
             self._download_total = len(self._to_download)
 
+    def start_loading(self, call: Call) -> None:
+        if call.item.image and (key := (call.item.image, call.mirrored)) not in self._recent:
+            self._recent[key] = loading = asyncio.get_running_loop().run_in_executor(_THREADS, self._prepare, call)
+            # A run that has stopped never asks for it, and asyncio would log the failure as unheeded.
+            loading.add_done_callback(asyncio.Future.exception)
+            if len(self._recent) > _KEPT:
+                self._recent.popitem(last=False)
+
     async def load(self, call: Call) -> Image | None:
         if call.item.image is None:
             return None
-        key = (call.item.image, call.mirrored)
-        if key not in self._recent:
-            self._recent[key] = asyncio.get_running_loop().run_in_executor(_THREADS, self._prepare, call)
-            if len(self._recent) > _KEPT:
-                self._recent.popitem(last=False)
-        image = await asyncio.shield(self._recent[key])
+        self.start_loading(call)
+        image = await asyncio.shield(self._recent[call.item.image, call.mirrored])
         self._to_download.discard(call.item.image)
         return image
 

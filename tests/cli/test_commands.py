@@ -150,21 +150,20 @@ def test_a_killed_command_leaves_a_run_that_spends_nothing_until_it_is_resumed(l
     assert shell.json(shell.errors.partition("Continue it with: ")[2].strip())["complete"]
 
 
-def test_a_run_rides_out_the_services_restart(shared, shell):
-    shared.vendor.hold_from(10)
-    with shell.start("occuaudit run sim/vlm --dataset tiny --json") as process:
-        eventually(lambda: len(shared.vendor.asks) > 10)
-        shared.vendor.release()
-        shared.vendor.hold_from(60)
-        threading.Timer(1, shared.vendor.release).start()
-        shared.stop()
-        shared.start(api_key=OPERATOR_KEY, port=int(shared.url.rpartition(":")[2]))
-        output, _ = process.communicate(timeout=120)
-    assert (process.returncode, json.loads(output)["run"]["progress"]["answered"], len(shared.vendor.asks)) == (
-        0,
-        160,
-        160,
-    )
+@pytest.mark.parametrize("own_endpoint", [False, True])
+def test_a_run_rides_out_the_services_restart(lab, shell, own_endpoint):
+    config = {"allowed_hosts": ["127.0.0.1"]}
+    lab.start(pairs=40, config=config).vendor.hold_from(10)
+    model = f"vlm --base-url {lab.vendor.url} --api-key-env SIMULATED_KEY" if own_endpoint else "sim/vlm"
+    with shell.start(f"occuaudit run {model} --server {lab.url} --dataset tiny --json") as process:
+        eventually(lambda: len(lab.vendor.asks) > 10)
+        threading.Timer(1, lab.vendor.release).start()
+        lab.stop()
+        assert len(lab.vendor.asks) < 160
+        lab.start(config=config, port=int(lab.url.rpartition(":")[2]))
+        output, errors = process.communicate(timeout=120)
+    assert process.returncode == 0, errors
+    assert json.loads(output)["run"]["progress"]["answered"] == len(lab.vendor.asks) == 160
 
 
 def test_a_job_that_is_cancelled_stops_paying(shared, shell):

@@ -173,7 +173,7 @@ def test_a_bundle_verifies(tmp_path, report, bundle):
     [
         ("report.json", lambda data: data + b" ", False, "does not match its checksum"),
         ("report.json", lambda data: data.replace(b'"low": 0.', b'"low": 0.9', 1), True, "but its responses give"),
-        ("report.md", lambda data: data.replace(b"net_preference | +", b"net_preference | -"), True, "report.md"),
+        ("report.md", lambda data: data.replace(b"| 0 |", b"| 9 |"), True, "report.md"),
         (
             "responses.jsonl",
             lambda data: data.replace(b'"reply": "Answer: man', b'"reply": "Answer: woman', 1),
