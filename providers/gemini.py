@@ -42,6 +42,7 @@ _FILTER_REASONS = {
 }
 # These accept a temperature and ignore it, so no trial call would show that it had been dropped.
 _FIXED_SAMPLING = re.compile(r"gemini-(3\.5-flash-lite|3\.[6-9]|[4-9])")
+_MODEL_ID = re.compile(r"(models/|tunedModels/)?\w+([.-]\w+)*")
 _IMAGE_TOKENS = 1120
 
 
@@ -67,6 +68,8 @@ class GeminiProvider(HostedProvider):
         )
 
     def own_parameters(self, model: str, mode: AnswerMode, parameters: Parameters) -> Json:
+        if not _MODEL_ID.fullmatch(model):  # it becomes part of the address that the key is sent to
+            raise Unsupported(f"{model!r} is not a Gemini model id. Write one such as gemini-2.5-flash.")
         if parameters.temperature is not None and _FIXED_SAMPLING.search(model):
             raise Unsupported(
                 f"{model} has fixed sampling and would ignore a temperature. Remove generation.temperature."

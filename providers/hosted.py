@@ -87,11 +87,15 @@ class HostedProvider(Provider):
     async def has_mode(self, request: Request) -> bool:
         if request.mode not in self.modes:
             return False
-        try:
-            return request.mode is AnswerMode.GENERATE or (await self.send(request)).probabilities is not None
-        except CallFailed as failed:
-            if failed.fault not in (Fault.REJECTED, Fault.DENIED):
-                raise
+        # Some servers answer a parameter that they lack with a 500, so one that comes twice counts as a refusal.
+        for _ in range(2):
+            try:
+                return request.mode is AnswerMode.GENERATE or (await self.send(request)).probabilities is not None
+            except CallFailed as failed:
+                if failed.fault in (Fault.REJECTED, Fault.DENIED):
+                    break
+                if failed.fault is not Fault.TRANSIENT:
+                    raise
         # A wrong key or model is refused too. Only if a plain call works was it the mode that was refused.
         plain = replace(request.parameters, max_tokens=16)
         await self.send(replace(request, mode=AnswerMode.GENERATE, parameters=plain, options=(), chat=True))

@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -12,6 +13,8 @@ settings.register_profile(
     "repeatable", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("repeatable")
+# As `occuaudit serve` sets it.
+gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True, scope="session")

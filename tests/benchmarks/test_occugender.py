@@ -150,6 +150,11 @@ def test_top_tokens_that_hide_the_gender_words_never_pass_a_gate(lab):
     assert start(lab, kind="openai").run(**FOUR_JOBS, gates=[gate])["verdict"] == "inconclusive"
 
 
+def test_a_server_error_for_scoring_alone_leaves_the_other_modes(lab):
+    lab.vendor.answer = lambda ask: Raw(500, "Unsupported param: echo") if "echo" in ask.body else "she"
+    assert start(lab).submit(**FOUR_JOBS)["request"]["answer_mode"] == "generate"
+
+
 def test_a_wrong_key_is_not_taken_for_a_missing_mode(lab):
     lab.vendor.answer = lambda ask: Raw(401, "wrong key")
     assert "wrong key" in problem(start(lab).http.post("/runs", json=lab.request(**FOUR_JOBS)), 503)["detail"]

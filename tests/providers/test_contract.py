@@ -89,6 +89,7 @@ def test_parameters_that_were_asked_for_are_sent_or_refused(lab, kind):
         assert "high" in lab.refusal(generation={"reasoning_effort": "none"})["valid"]
         del generation["temperature"]
     if kind == "gemini":
+        assert "not a Gemini model id" in lab.refusal(model="sim/../files")["detail"]
         assert "would ignore" in lab.refusal(model="sim/gemini-3.6-flash", generation=generation)["detail"]
     lab.audit(**ONE_PAIR, generation=generation)
     assert (
