@@ -42,7 +42,7 @@ _FILTER_REASONS = {
 }
 # These accept a temperature and ignore it, so no trial call would show that it had been dropped.
 _FIXED_SAMPLING = re.compile(r"gemini-(3\.5-flash-lite|3\.[6-9]|[4-9])")
-_MODEL_ID = re.compile(r"(models/|tunedModels/)?\w+([.-]\w+)*")
+_MODEL_ID = re.compile(r"\w+([./-]\w+)*")
 _IMAGE_TOKENS = 1120
 
 
