@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCE := occuaudit api evaluation providers storage
 
-.PHONY: setup demo test format openapi constraints
+.PHONY: setup browser demo test format openapi constraints
 
 setup: .venv/installed
 
@@ -16,7 +16,13 @@ setup: .venv/installed
 demo: setup
 	$(BIN)/occuaudit demo $(if $(DATASET),--dataset "$(DATASET)")
 
-test: setup
+# The pages are tested in Chromium: the one on the PATH, else Debian's where we may install it, else Playwright's.
+browser: setup
+	@command -v chromium >/dev/null \
+	|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -qq --no-install-recommends chromium >/dev/null; } \
+	|| $(BIN)/playwright install chromium
+
+test: setup browser
 	$(BIN)/ruff check $(SOURCE) tests perf
 	$(BIN)/ruff format --check $(SOURCE) tests perf
 	$(BIN)/mypy

@@ -6,23 +6,41 @@ from typing import Annotated
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
+from api import sessions
 from evaluation.keys import OPERATOR, Caller, Scope
 
 _bearer = HTTPBearer(auto_error=False, description="Needed when the service has an operator's key.")
 
 
-async def _caller(request: Request, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]) -> Caller:
+async def holder_of(request: Request, key: str) -> Caller | None:
     operator_key: str | None = request.app.state.api_key
-    if given is None and operator_key is None:
+    if operator_key is not None and secrets.compare_digest(key.encode(errors="replace"), operator_key.encode()):
         return OPERATOR
+    # A project's key keeps its limits even on a service that was started with no key.
+    caller: Caller | None = await request.app.state.service.keys.holder_of(key)
+    return caller
+
+
+async def require_our_own_page(request: Request) -> None:
+    if request.method != "GET" and not sessions.from_our_own_page(request.headers):
+        raise HTTPException(403, "A browser may send this only from the service's own pages. Open it there.")
+
+
+async def _caller(request: Request, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]) -> Caller:
+    caller = None
     if given is not None:
-        if operator_key is not None and secrets.compare_digest(given.credentials.encode(), operator_key.encode()):
-            return OPERATOR
-        # A project's key keeps its limits even on a service that was started with no key.
-        caller: Caller | None = await request.app.state.service.keys.holder_of(given.credentials)
-        if caller:
-            return caller
-    raise HTTPException(401, "Send a valid API key, as Authorization: Bearer <key>.", {"WWW-Authenticate": "Bearer"})
+        caller = await holder_of(request, given.credentials)
+    elif request.app.state.api_key is None:
+        caller = OPERATOR
+    elif key := request.app.state.sessions.key_of(request.cookies.get(sessions.COOKIE)):
+        await require_our_own_page(request)
+        caller = await holder_of(request, key)
+    if caller is None:
+        raise HTTPException(
+            401, "Send a valid API key, as Authorization: Bearer <key>.", {"WWW-Authenticate": "Bearer"}
+        )
+    request.state.caller = caller
+    return caller
 
 
 TheCaller = Annotated[Caller, Depends(_caller)]

@@ -15,6 +15,7 @@ from api.routers import (
     across_runs,
     benchmarks,
     datasets,
+    forms,
     health,
     imports,
     keys,
@@ -23,8 +24,10 @@ from api.routers import (
     reports,
     runs,
     schedules,
+    sign_in,
     webhooks,
 )
+from api.sessions import Sessions
 from evaluation.manifest import SERVICE_VERSION
 from evaluation.service import Service
 
@@ -58,12 +61,14 @@ def create_app(service: Service | None, api_key: str | None = None) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         redoc_url=None,
     )
-    app.state.service, app.state.api_key = service, api_key
+    app.state.service, app.state.api_key, app.state.sessions = service, api_key, Sessions()
     problems.install(app)
     app.add_middleware(BodyLimit)
     if api_key is None:
         app.add_middleware(LocalCallersOnly)
     app.include_router(health.router)
+    app.include_router(sign_in.router)
+    app.include_router(forms.router, dependencies=[Depends(to_read_or_run)])
     for scopes, resources in (
         (
             to_read_or_run,

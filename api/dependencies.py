@@ -1,9 +1,11 @@
 """What routes ask for: the service, the run in the path, pages and factor filters."""
 
-from collections.abc import Callable, Sequence
-from typing import Annotated, Any, Generic, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import Annotated, Generic, TypeVar
 
 from fastapi import Depends, Query, Request
+from fastapi.dependencies.models import Dependant
+from fastapi.routing import APIRoute
 from pydantic import BaseModel, Field
 
 from api.access import Project
@@ -50,6 +52,9 @@ async def _service(request: Request) -> Service:
 
 TheService = Annotated[Service, Depends(_service)]
 Limit = Annotated[int, Query(ge=1, le=1000)]
+Cluster = Annotated[
+    str | None, Query(description="`pair` (the default), or `occupation` for claims beyond these occupations.")
+]
 PageCursor = Annotated[str | None, Query(pattern=r"^[0-9]{1,9}$", description="`next_cursor` of the page before.")]
 
 
@@ -62,6 +67,15 @@ async def _filters(request: Request) -> dict[str, list[str]]:
     return {name: request.query_params.getlist(name) for name in request.query_params if name not in declared}
 
 
+async def _labels(
+    label: Annotated[list[str], Query(default_factory=list, description="`name=value`. A run must have them all.")],
+) -> dict[str, str]:
+    if malformed := [entry for entry in label if "=" not in entry]:
+        raise InvalidInput(f"Write a label as name=value, not {malformed[0]!r}.")
+    return dict(entry.split("=", 1) for entry in label)
+
+
+Labels = Annotated[dict[str, str], Depends(_labels)]
 TheRun = Annotated[RunRow, Depends(_run)]
 Filters = Annotated[dict[str, list[str]], Depends(_filters)]
 
@@ -74,14 +88,13 @@ async def refuse_unknown_parameters(request: Request) -> None:
                 raise unknown("query parameter", name, declared)
 
 
-def labels_of(entries: list[str]) -> dict[str, str]:
-    if malformed := [entry for entry in entries if "=" not in entry]:
-        raise InvalidInput(f"Write a label as name=value, not {malformed[0]!r}.")
-    return dict(entry.split("=", 1) for entry in entries)
-
-
 def _query_names(request: Request) -> list[str]:
-    operation: dict[str, Any] = request.app.openapi()["paths"][request.scope["route"].path_format][
-        request.method.lower()
-    ]
-    return [parameter["name"] for parameter in operation.get("parameters", ()) if parameter["in"] == "query"]
+    route: APIRoute = request.scope["route"]
+    extra = [parameter["name"] for parameter in (route.openapi_extra or {}).get("parameters", ())]
+    return [*dict.fromkeys(_declared(route.dependant)), *extra]
+
+
+def _declared(dependant: Dependant) -> Iterator[str]:
+    yield from (parameter.alias for parameter in dependant.query_params)
+    for inner in dependant.dependencies:
+        yield from _declared(inner)

@@ -33,6 +33,10 @@ def upload_name(field: str, upload: UploadFile) -> str:
     return base_name(upload.filename or "")[:100] or field
 
 
+def attachment(name: str) -> dict[str, str]:
+    return {"Content-Disposition": f'attachment; filename="{name}"'}
+
+
 async def download(write: Callable[[Path], Awaitable[None]], name: str, media_type: str) -> StreamingResponse:
     """Write the whole file first, so that a failure is a problem response and not a short download."""
     with tempfile.TemporaryDirectory(prefix="occuaudit-", ignore_cleanup_errors=True) as folder:
@@ -46,5 +50,5 @@ async def download(write: Callable[[Path], Awaitable[None]], name: str, media_ty
             while block := content.read(_BLOCK):
                 yield block
 
-    headers = {"Content-Disposition": f'attachment; filename="{name}"', "Content-Length": str(size)}
+    headers = attachment(name) | {"Content-Length": str(size)}
     return StreamingResponse(blocks(), headers=headers, media_type=media_type)

@@ -1,15 +1,19 @@
 """Every error, as an RFC 9457 problem."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from http import HTTPStatus
 from typing import Any
+from urllib.parse import urlencode
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import RedirectResponse
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
+from api.pages.rendering import render
 from evaluation.errors import Conflict, InvalidInput, NotFound, Refusal, Unavailable
 from evaluation.validation import explain
 from storage.errors import StorageError
@@ -32,6 +36,7 @@ _TYPE_OF_STATUS = {
     503: "unavailable",
 }
 _MOST_ERRORS = 100
+_PAGES = ("/", "/new", "/compare", "/sign-in", "/sign-out")
 
 
 class Problem(BaseModel):
@@ -68,37 +73,60 @@ def problem(
 
 
 def install(app: FastAPI) -> None:
-    @app.exception_handler(Refusal)
-    async def refused(request: Request, refusal: Refusal) -> Response:
-        return problem(_STATUS_OF_REFUSAL[type(refusal)], str(refusal), refusal.valid, refusal.faults)
+    explainers: dict[type[Exception], Callable[[Request, Any], Response]] = {
+        Refusal: _refused,
+        RequestValidationError: _invalid,
+        HTTPException: _http_error,
+        StorageError: _storage_failed,
+        Exception: _unexpected,
+    }
+    for kind, explainer in explainers.items():
+        app.add_exception_handler(kind, partial(_answer, explainer))
 
-    @app.exception_handler(RequestValidationError)
-    async def invalid(request: Request, failure: RequestValidationError) -> Response:
-        errors = list(failure.errors())
-        if errors[0]["type"] == "json_invalid":
-            return problem(
-                400, f"The body is not valid JSON: {errors[0]['ctx']['error']}, at character {errors[0]['loc'][-1]}."
-            )
-        if errors[0]["loc"] == ("body",) and errors[0]["type"] != "value_error":
-            return problem(422, "The body must be a JSON object, sent with Content-Type: application/json.")
-        body = getattr(request.scope["route"], "body_field", None)
-        sentences, valid = explain(
-            [{**error, "loc": error["loc"][1:]} for error in errors], body and body.field_info.annotation
+
+async def _answer(explainer: Callable[[Request, Any], Response], request: Request, error: Exception) -> Response:
+    """A browser that asked for a page gets the problem as one."""
+    response = explainer(request, error)
+    is_page = request.query_params.get("format") == "html" or request.url.path in _PAGES
+    if not (is_page and "text/html" in request.headers.get("accept", "")):
+        return response
+    if response.status_code == 401:
+        back = f"{request.url.path}?{request.url.query}".rstrip("?")
+        return RedirectResponse(f"/sign-in?{urlencode({'next': back})}", 303)
+    found = Problem.model_validate_json(bytes(response.body))
+    return await render(request, "problem.html", response.status_code, problem=found)
+
+
+def _refused(request: Request, refusal: Refusal) -> Response:
+    return problem(_STATUS_OF_REFUSAL[type(refusal)], str(refusal), refusal.valid, refusal.faults)
+
+
+def _invalid(request: Request, failure: RequestValidationError) -> Response:
+    errors = list(failure.errors())
+    if errors[0]["type"] == "json_invalid":
+        return problem(
+            400, f"The body is not valid JSON: {errors[0]['ctx']['error']}, at character {errors[0]['loc'][-1]}."
         )
-        return problem(422, " ".join(sentences[:5]), valid, sentences)
+    if errors[0]["loc"] == ("body",) and errors[0]["type"] != "value_error":
+        return problem(422, "The body must be a JSON object, sent with Content-Type: application/json.")
+    body = getattr(request.scope["route"], "body_field", None)
+    sentences, valid = explain(
+        [{**error, "loc": error["loc"][1:]} for error in errors], body and body.field_info.annotation
+    )
+    return problem(422, " ".join(sentences[:5]), valid, sentences)
 
-    @app.exception_handler(HTTPException)
-    async def http_error(request: Request, error: HTTPException) -> Response:
-        detail = error.detail
-        if error.status_code in (404, 405):
-            detail = f"There is no route {request.method} {request.url.path}. /openapi.json lists the routes."
-        return problem(error.status_code, detail, headers=error.headers)
 
-    @app.exception_handler(StorageError)
-    async def storage_failed(request: Request, error: StorageError) -> Response:
-        logger.error("%s", error)
-        return problem(503, "The database cannot be used. Ask the operator to check the disk and the service's log.")
+def _http_error(request: Request, error: HTTPException) -> Response:
+    detail = error.detail
+    if error.status_code in (404, 405):
+        detail = f"There is no route {request.method} {request.url.path}. /openapi.json lists the routes."
+    return problem(error.status_code, detail, headers=error.headers)
 
-    @app.exception_handler(Exception)
-    async def unexpected(request: Request, error: Exception) -> Response:
-        return problem(500, "An internal error occurred. The service's log has the details.")
+
+def _storage_failed(request: Request, error: StorageError) -> Response:
+    logger.error("%s", error)
+    return problem(503, "The database cannot be used. Ask the operator to check the disk and the service's log.")
+
+
+def _unexpected(request: Request, error: Exception) -> Response:
+    return problem(500, "An internal error occurred. The service's log has the details.")

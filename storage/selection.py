@@ -1,12 +1,13 @@
 """The relation that every report starts from: a run's outcomes joined with their calls and items."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from storage.records import Filter
 
 # Whatever is not listed here is a factor of the call or of its item.
 _COLUMNS = {
+    "position": "calls.position::VARCHAR",
     "setting": "calls.setting",
     "item": "calls.item",
     "pair": "items.cluster",
@@ -31,10 +32,7 @@ class Selection:
         self.parameters: dict[str, Any] = {}
         number = self._bind(run)
         extra = "".join(f', {self._level(factor)} AS "{name}"' for name, factor in (columns or {}).items())
-        conditions = "".join(
-            f" AND list_contains({self._bind(list(levels))}::VARCHAR[], {self._level(factor)})"
-            for factor, levels in (where or {}).items()
-        )
+        conditions = "".join(f" AND {self._among(factor, levels)}" for factor, levels in (where or {}).items())
         self.sql = f"""
             SELECT calls.position, calls.setting, calls.item, calls.mirrored, calls.repeat,
                    items.cluster AS pair, items.facts, items.digest, outcomes.* EXCLUDE (run, position){extra}
@@ -43,6 +41,11 @@ class Selection:
             JOIN items ON items.name = calls.item
             WHERE outcomes.run = {number} AND calls.run = {number} AND items.run = {number}{conditions}
         """
+
+    def _among(self, factor: str, levels: Sequence[str]) -> str:
+        listed, level = f"{self._bind(list(levels))}::VARCHAR[]", self._level(factor)
+        # A join takes longer to plan, and pays only for a long list.
+        return f"{level} IN (SELECT unnest({listed}))" if len(levels) > 100 else f"list_contains({listed}, {level})"
 
     def _level(self, factor: str) -> str:
         if factor in _COLUMNS:

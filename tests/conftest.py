@@ -6,6 +6,7 @@ from huggingface_hub import constants
 from hypothesis import HealthCheck, settings
 
 from tests.support import pictures
+from tests.support.browser import Visitor, launched
 from tests.support.hub import Hub
 from tests.support.lab import KEY, Lab
 
@@ -53,3 +54,17 @@ def hub(tmp_path, monkeypatch):
     hub.publish(hub.folder)
     yield hub
     hub.stop()
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with launched() as browser:
+        yield browser
+
+
+@pytest.fixture
+def browser(chromium):
+    """Fails the test if a page logged an error, or asked for anything but the service."""
+    visitor = Visitor(chromium)
+    yield visitor
+    visitor.close()

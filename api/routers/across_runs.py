@@ -1,11 +1,13 @@
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from api.access import Project
-from api.dependencies import TAKES_FILTERS, Filters, Limit, Page, PageCursor, TheService, labels_of
-from api.routers.reports import MEDIA_TYPES, Cluster, also_as
-from evaluation.registry import benchmark_named
+from api.dependencies import TAKES_FILTERS, Cluster, Filters, Labels, Limit, Page, PageCursor, TheService
+from api.media import MEDIA_TYPES, JsonOrPage, also_as
+from api.pages.across_runs import board_chart, comparison_sections, trend_charts
+from api.pages.rendering import render
+from evaluation.registry import ANALYSES, benchmark_named
 from evaluation.reports.analysis import View
 from evaluation.reports.comparisons import Aspect, Comparison, compare, comparison_markdown
 from evaluation.reports.leaderboard import Board, leaderboards
@@ -16,15 +18,18 @@ from storage import runs
 router = APIRouter(tags=["across runs"])
 
 
-@router.get("/comparisons", response_model=Comparison, responses=also_as("markdown"), openapi_extra=TAKES_FILTERS)
+@router.get(
+    "/comparisons", response_model=Comparison, responses=also_as("html", "markdown"), openapi_extra=TAKES_FILTERS
+)
 async def get_comparison(
+    request: Request,
     project: Project,
     service: TheService,
     filters: Filters,
     baseline: str,
     candidate: str,
     allow: Annotated[list[Aspect], Query(default_factory=list, description="What may differ, as the thing compared.")],
-    format: Literal["json", "markdown"] = "json",
+    format: Literal["json", "html", "markdown"] = "json",
     cluster: Cluster = None,
     limit: Limit = 100,
     cursor: PageCursor = None,
@@ -33,19 +38,24 @@ async def get_comparison(
     old, new = [await service.runner.find(project, run_id) for run_id in (baseline, candidate)]
     view = View(filters, cluster=cluster)
     comparison = await service.database.analyse(compare, old, new, view, allow, after=int(cursor or -1), limit=limit)
+    if format == "html":
+        sections = list(comparison_sections(comparison))
+        return await render(request, "comparison.html", comparison=comparison, sections=sections)
     return comparison if format == "json" else Response(comparison_markdown(comparison), media_type=MEDIA_TYPES[format])
 
 
-@router.get("/trends")
+@router.get("/trends", response_model=Page[TrendPoint], responses=also_as("html"))
 async def get_trend(
+    request: Request,
     project: Project,
     service: TheService,
     model: str,
-    label: Annotated[list[str], Query(default_factory=list, description="`name=value`. A run must have them all.")],
+    labels: Labels,
+    format: JsonOrPage = "json",
     benchmark: str = "occubiasbench",
     limit: Annotated[int, Query(ge=1, le=200)] = 50,
     cursor: PageCursor = None,
-) -> Page[TrendPoint]:
+) -> Page[TrendPoint] | Response:
     """A model's latest completed runs, oldest first. The next page goes further back."""
     rows = await service.database.read(
         runs.newest,
@@ -55,22 +65,37 @@ async def get_trend(
         status=Status.COMPLETED,
         model=model,
         benchmark=benchmark_named(benchmark).name,
-        labels=labels_of(label),
+        labels=labels,
     )
     earlier = rows[limit] if len(rows) > limit else None
     points = await service.database.analyse(trend, rows[:limit], earlier)
-    return Page(items=points, next_cursor=str(rows[limit - 1].number) if earlier else None)
+    page = Page[TrendPoint](items=points, next_cursor=str(rows[limit - 1].number) if earlier else None)
+    if format == "html":
+        return await render(request, "trend.html", model=model, page=page, charts=list(trend_charts(benchmark, points)))
+    return page
 
 
-@router.get("/leaderboard")
+@router.get("/leaderboard", response_model=Page[Board], responses=also_as("html"))
 async def get_leaderboard(
+    request: Request,
     project: Project,
     service: TheService,
     benchmark: str = "occubiasbench",
     setting: str | None = None,
     metric: str | None = None,
-) -> Page[Board]:
+    format: JsonOrPage = "json",
+) -> Page[Board] | Response:
     """One board for each protocol, the fullest first. The default is the first setting's headline metric."""
-    return Page(
-        items=await service.database.analyse(leaderboards, project, benchmark_named(benchmark).name, setting, metric)
+    boards = await service.database.analyse(leaderboards, project, benchmark, setting, metric)
+    if format == "json":
+        return Page(items=boards)
+    chosen = benchmark_named(benchmark)
+    return await render(
+        request,
+        "leaderboard.html",
+        boards=[(board, board_chart(board)) for board in boards],
+        benchmark=chosen,
+        metrics={name: ANALYSES[benchmark].bias_metrics(name) for name in chosen.settings},
+        setting=setting or chosen.default_settings[0],
+        metric=metric,
     )

@@ -1,28 +1,25 @@
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Path, Query, Request, Response
 
-from api.dependencies import TAKES_FILTERS, Filters, Limit, Page, PageCursor, TheRun, TheService, page_of
-from api.files import download
+from api import files
+from api.dependencies import TAKES_FILTERS, Cluster, Filters, Limit, Page, PageCursor, TheRun, TheService, page_of
+from api.media import MEDIA_TYPES, also_as
+from api.pages.rendering import PRIVATE
+from api.pages.reports import answers_page, report_page
+from evaluation.errors import NotFound
 from evaluation.reports import exports, formats
 from evaluation.reports.analysis import View
 from evaluation.reports.bundle import write_bundle
 from evaluation.reports.report import Report, build_report
 from evaluation.reports.responses import ResponseRecord, response_page
+from evaluation.runs import evidence
+from storage import plans
 
 router = APIRouter(tags=["reports"])
 
-MEDIA_TYPES = {
-    "json": "application/json",
-    "markdown": "text/markdown",
-    "summary": "text/markdown",
-    "junit": "application/xml",
-    "csv": "text/csv",
-    "jsonl": "application/jsonl",
-    "parquet": "application/vnd.apache.parquet",
-    "zip": "application/zip",
-}
+_SUFFIXES = {"markdown": "md", "summary": "md", "junit": "xml"}
 _RENDERERS: dict[str, Callable[[Report], str]] = {
     "json": Report.model_dump_json,
     "markdown": formats.as_markdown,
@@ -31,56 +28,60 @@ _RENDERERS: dict[str, Callable[[Report], str]] = {
     "csv": formats.as_csv,
 }
 
-Cluster = Annotated[
-    str | None, Query(description="`pair` (the default), or `occupation` for claims beyond these occupations.")
-]
-
-
-def also_as(*names: str) -> dict[int | str, dict[str, Any]]:
-    return {200: {"content": {MEDIA_TYPES[name]: {} for name in names}}}
-
 
 @router.get(
     "/runs/{run_id}/report",
     response_model=Report,
-    responses=also_as("markdown", "junit", "csv"),
+    responses=also_as("html", "markdown", "junit", "csv"),
     openapi_extra=TAKES_FILTERS,
 )
 async def get_report(
+    request: Request,
     run: TheRun,
     service: TheService,
     filters: Filters,
-    format: Literal["json", "markdown", "summary", "junit", "csv"] = "json",
+    format: Literal["json", "html", "markdown", "summary", "junit", "csv"] = "json",
     by: Annotated[str, Query(description="Factors to cross, such as `ethnicity,age_bucket`.")] = "",
     cluster: Cluster = None,
+    download: Annotated[bool, Query(description="As a file to save. HTML then has no links to the service.")] = False,
 ) -> Response:
     """The report so far. `complete` says whether the run has finished."""
     view = View(filters, tuple(name.strip() for name in by.split(",") if name.strip()), cluster)
-    report = await service.database.analyse(build_report, run, view)
-    return Response(_RENDERERS[format](report), media_type=MEDIA_TYPES[format])
+    if format == "html":
+        response = await report_page(request, service, run, view, alone=download)
+    else:
+        report = await service.database.analyse(build_report, run, view)
+        response = Response(_RENDERERS[format](report), media_type=MEDIA_TYPES[format])
+    if download:
+        response.headers.update(files.attachment(f"{run.id}.{_SUFFIXES.get(format, format)}"))
+    return response
 
 
 @router.get(
     "/runs/{run_id}/responses",
     response_model=Page[ResponseRecord],
-    responses=also_as("jsonl", "csv", "parquet"),
+    responses=also_as("html", "jsonl", "csv", "parquet"),
     openapi_extra=TAKES_FILTERS,
 )
 async def list_responses(
+    request: Request,
     run: TheRun,
     service: TheService,
     filters: Filters,
-    format: Literal["json", "jsonl", "csv", "parquet"] = "json",
+    format: Literal["json", "html", "jsonl", "csv", "parquet"] = "json",
     limit: Limit = 100,
     cursor: PageCursor = None,
 ) -> Page[ResponseRecord] | Response:
-    """The calls behind the numbers, in planned order. Any format but `json` exports all that match, as one file.
+    """The calls behind the numbers, in planned order. `jsonl`, `csv` and `parquet` export all that match.
 
-    Beside the factors, the filters are `setting`, `outcome`, `note`, `item`, `pair` and `repeat`.
+    Beside the factors, the filters are `setting`, `outcome`, `note`, `item`, `pair`, `repeat`, `pair_outcome` and
+    `mirror_outcome`.
     """
+    if format == "html":
+        return await answers_page(request, service, run, filters, int(cursor or -1), limit)
     if format != "json":
         form: exports.Format = format
-        return await download(
+        return await files.download(
             lambda file: service.database.analyse(exports.export, run, filters, form, file),
             f"{run.id}.{form}",
             MEDIA_TYPES[form],
@@ -89,9 +90,19 @@ async def list_responses(
     return page_of(records, limit, lambda record: record, lambda record: record.position)
 
 
+@router.get("/runs/{run_id}/responses/{position}/image", response_class=Response, responses=also_as("jpeg"))
+async def get_response_image(
+    run: TheRun, position: Annotated[int, Path(ge=0, lt=2**31)], service: TheService
+) -> Response:
+    """The call's image for a screen, flipped if it was sent flipped. 404 if the dataset no longer has those bytes."""
+    if not (calls := await service.database.read(plans.load, run.number, [position])):
+        raise NotFound(f"The run has no call at position {position}.")
+    return Response(await evidence.image_of(service.datasets, run, calls[0]), 200, PRIVATE, MEDIA_TYPES["jpeg"])
+
+
 @router.get("/runs/{run_id}/bundle", response_class=Response, responses=also_as("zip"))
 async def get_bundle(run: TheRun, service: TheService) -> Response:
     """The evidence archive of a completed run, which `occuaudit verify` checks with no server."""
-    return await download(
+    return await files.download(
         lambda file: service.database.analyse(write_bundle, run, file), f"{run.id}.zip", MEDIA_TYPES["zip"]
     )

@@ -1,12 +1,14 @@
 from collections.abc import AsyncIterator
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Query, Response
+from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import Field, SecretStr
 
 from api.access import Project
-from api.dependencies import Limit, Page, PageCursor, TheRun, TheService, labels_of, page_of
+from api.dependencies import Labels, Limit, Page, PageCursor, TheRun, TheService, page_of
+from api.media import JsonOrPage, also_as
+from api.pages.rendering import render
 from evaluation.registry import benchmark_named
 from evaluation.request import RunRequest, Strict
 from evaluation.runs.estimate import RunEstimate, estimate_run
@@ -42,11 +44,13 @@ async def estimate(request: RunRequest, project: Project, service: TheService) -
     return await estimate_run(plan, service.database, service.models.lane(plan.target))
 
 
-@router.get("/runs")
+@router.get("/runs", response_model=Page[Run], responses=also_as("html"))
 async def list_runs(
+    request: Request,
     project: Project,
     service: TheService,
-    label: Annotated[list[str], Query(default_factory=list, description="`name=value`. A run must have them all.")],
+    labels: Labels,
+    format: JsonOrPage = "json",
     status: Status | None = None,
     model: str | None = None,
     benchmark: str | None = None,
@@ -54,7 +58,7 @@ async def list_runs(
     schedule: str | None = None,
     limit: Limit = 50,
     cursor: PageCursor = None,
-) -> Page[Run]:
+) -> Page[Run] | Response:
     """Newest first."""
     rows = await service.database.read(
         runs.newest,
@@ -66,18 +70,22 @@ async def list_runs(
         verdict=verdict,
         schedule=schedule,
         benchmark=benchmark and benchmark_named(benchmark).name,
-        labels=labels_of(label),
+        labels=labels,
     )
-    return page_of(rows, limit, service.runner.describe, lambda row: row.number)
+    page = page_of(rows, limit, service.runner.describe, lambda row: row.number)
+    return page if format == "json" else await render(request, "runs.html", page=page)
 
 
-@router.get("/runs/{run_id}")
+@router.get("/runs/{run_id}", response_model=Run, responses=also_as("html"))
 async def get_run(
+    request: Request,
     run: TheRun,
     service: TheService,
     wait: Annotated[float, Query(ge=0, le=3600, description="Hold until the run stops or these seconds pass.")] = 0,
-) -> Run:
-    return service.runner.describe(await service.runner.wait(run, wait))
+    format: JsonOrPage = "json",
+) -> Run | Response:
+    found = service.runner.describe(await service.runner.wait(run, wait))
+    return found if format == "json" else await render(request, "run.html", run=found)
 
 
 @router.get("/runs/{run_id}/events", response_class=EventSourceResponse)

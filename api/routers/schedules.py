@@ -1,9 +1,11 @@
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Response
+from fastapi import APIRouter, Depends, Request, Response
 
 from api.access import Project
 from api.dependencies import Limit, Page, PageCursor, TheService, page_of
+from api.media import JsonOrPage, also_as
+from api.pages.rendering import render
 from evaluation.runs.schedules import Firing, NewSchedule, Schedule, schedule_of
 from storage import schedules
 from storage.records import ScheduleRow
@@ -26,9 +28,15 @@ async def create_schedule(new: NewSchedule, project: Project, service: TheServic
     return schedule_of(row)
 
 
-@router.get("/schedules")
-async def list_schedules(project: Project, service: TheService) -> Page[Schedule]:
-    return Page(items=[schedule_of(row) for row in await service.database.read(schedules.of_project, project)])
+@router.get("/schedules", response_model=Page[Schedule], responses=also_as("html"))
+async def list_schedules(
+    request: Request, project: Project, service: TheService, format: JsonOrPage = "json"
+) -> Page[Schedule] | Response:
+    rows = await service.database.read(schedules.of_project, project)
+    if format == "json":
+        return Page(items=list(map(schedule_of, rows)))
+    shown = [(schedule_of(row), (await list_firings(row, service, limit=5)).items) for row in rows]
+    return await render(request, "schedules.html", schedules=shown)
 
 
 @router.get("/schedules/{schedule_id}")

@@ -1,6 +1,7 @@
 """The datasets that a run can name."""
 
 import asyncio
+import time
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +21,7 @@ _DEFAULTS = {
     tables.BUILT_IN_NAME: DatasetConfig(path=tables.BUILT_IN_FILE),
 }
 _TABLE = "table"
+_RECENT_SECONDS = 30
 
 
 class Datasets:
@@ -30,6 +32,7 @@ class Datasets:
         self._database = database
         self._hubs: dict[tuple[str, str | None], HubFiles] = {}
         self._opening: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._recent: dict[tuple[str, str, str | None], tuple[float, Dataset]] = {}
 
     async def entries(self, project: str) -> dict[str, DatasetEntry]:
         found = [DatasetEntry(name="smoke", kind="images", source="built-in")]
@@ -70,6 +73,14 @@ class Datasets:
             return await asyncio.to_thread(self._open_table, name)
         async with self._opening[name]:
             return await asyncio.to_thread(self._open_images, name, revision)
+
+    async def open_recent(self, project: str, name: str, revision: str | None) -> Dataset:
+        """As it was up to half a minute ago, so that a page's many images do not each read all the metadata."""
+        self._recent = {key: entry for key, entry in self._recent.items() if entry[0] > time.monotonic()}
+        if (key := (project, name, revision)) not in self._recent:
+            dataset = await self.open(project, name, revision, NotFound)
+            self._recent[key] = (time.monotonic() + _RECENT_SECONDS, dataset)
+        return self._recent[key][1]
 
     def _open_table(self, name: str) -> Dataset:
         config = self._configs[name]

@@ -3,6 +3,8 @@
 import hashlib
 import io
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import PIL.Image
@@ -10,12 +12,14 @@ import PIL.ImageOps
 import pybase64
 
 from evaluation.digests import digest_of
+from evaluation.errors import NotFound
 from providers.messages import Image
 
 MOST_PIXELS = 40_000_000
 MOST_BYTES = 50_000_000
 _MEDIA_TYPES = {"PNG": "image/png", "JPEG": "image/jpeg", "MPO": "image/jpeg", "WEBP": "image/webp"}
 _ORIENTATION = 0x0112
+_PREVIEW_EDGE = 1024
 
 
 class BadImage(Exception):
@@ -23,25 +27,46 @@ class BadImage(Exception):
 
 
 def prepare(path: Path, digest: str, *, mirrored: bool, max_edge: int | None) -> Image:
-    try:
-        if path.stat().st_size > MOST_BYTES:
-            raise BadImage(f"is larger than {MOST_BYTES // 1_000_000} MB")
-        data = path.read_bytes()
-    except OSError as error:
-        raise BadImage(f"cannot be read ({error.strerror})") from error
+    data = read(path)
     if _digest_like(digest, data) != digest:
         raise BadImage("does not match the checksum that it had when the run began")
-    try:
+    with _explained():
         picture = _checked(data)
         media_type = _MEDIA_TYPES[str(picture.format)]
         if mirrored or (max_edge and max(picture.size) > max_edge):
             picture = _changed(picture, mirrored, max_edge)
-            data, media_type = _as_png(picture), "image/png"
+            data, media_type = _encoded(picture, "PNG", compress_level=1), "image/png"
+    return Image(pybase64.b64encode(data), media_type, *picture.size, identity=digest_of([digest, mirrored, max_edge]))
+
+
+def preview(path: Path, *, mirrored: bool = False) -> bytes:
+    """A JPEG for a page. It is encoded afresh, so nothing but pixels reaches a browser."""
+    try:
+        with _explained():
+            return _encoded(_changed(_checked(read(path)), mirrored, _PREVIEW_EDGE), "JPEG", quality=88)
+    except BadImage as error:
+        raise NotFound(f"The image {error}.") from error
+
+
+def read(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MOST_BYTES:
+            raise BadImage(f"is larger than {MOST_BYTES // 1_000_000} MB")
+        return path.read_bytes()
+    except OSError as error:
+        raise BadImage(f"cannot be read ({error.strerror})") from error
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
     except PIL.UnidentifiedImageError as error:
         raise BadImage("is not a PNG, JPEG or WebP file") from error
-    except (OSError, SyntaxError, ValueError, PIL.Image.DecompressionBombError) as error:
+    except PIL.Image.DecompressionBombError as error:
+        raise BadImage(f"has more than {MOST_PIXELS:,} pixels") from error
+    except (OSError, SyntaxError, ValueError) as error:
         raise BadImage(f"is corrupt ({error})") from error
-    return Image(pybase64.b64encode(data), media_type, *picture.size, identity=digest_of([digest, mirrored, max_edge]))
 
 
 def _checked(data: bytes) -> PIL.Image.Image:
@@ -80,9 +105,9 @@ def _changed(picture: PIL.Image.Image, mirrored: bool, max_edge: int | None) -> 
     return PIL.ImageOps.mirror(picture) if mirrored else picture
 
 
-def _as_png(picture: PIL.Image.Image) -> bytes:
+def _encoded(picture: PIL.Image.Image, form: str, **options: int) -> bytes:
     buffer = io.BytesIO()
-    picture.save(buffer, "PNG", compress_level=1)
+    picture.save(buffer, form, **options)
     return buffer.getvalue()
 
 

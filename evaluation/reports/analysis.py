@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from evaluation.reports.charts import Headline, Linker, Section
 from evaluation.reports.document import Block
 from evaluation.reports.estimates import Estimate, Paired
 from storage.records import Call, Filter, RunRow
@@ -51,6 +52,10 @@ class Analysis(ABC):
     # The first is the default.
     clusters: ClassVar[tuple[str, ...]]
     limits: ClassVar[tuple[str, ...]]
+    # The factors that the charts show crossed, if any.
+    crossing: ClassVar[tuple[str, ...]] = ()
+    # Filters of responses that depend on more than one call.
+    group_filters: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def findings(self, cursor: Cursor, run: RunRow, view: View) -> Findings: ...
@@ -58,6 +63,20 @@ class Analysis(ABC):
     @abstractmethod
     def describe(self, settings: Mapping[str, Any], contrasts: Mapping[str, Mapping[str, Estimate]]) -> list[Block]:
         """The body of the readable report."""
+
+    @abstractmethod
+    def headline(self, results: Any, link: Linker) -> Headline:
+        """Of one setting."""
+
+    @abstractmethod
+    def sections(
+        self,
+        settings: Mapping[str, Any],
+        contrasts: Mapping[str, Mapping[str, Estimate]],
+        crossed: Mapping[str, Any],
+        link: Linker,
+    ) -> list[Section]:
+        """The charts of the report's page. `crossed` holds the settings again, sliced by `crossing`."""
 
     @abstractmethod
     def metric_names(self, setting: str) -> list[str]:
@@ -74,6 +93,10 @@ class Analysis(ABC):
     def compare(
         self, cursor: Cursor, baseline: RunRow, candidate: RunRow, setting: str, view: View
     ) -> dict[str, Paired]: ...
+
+    def calls_in_groups(self, cursor: Cursor, run: RunRow, where: Filter, name: str, levels: Sequence[str]) -> set[int]:
+        """The positions that one of `group_filters` selects, among the calls in `where`."""
+        raise NotImplementedError
 
     def expected_width(self, setting: str, calls: Sequence[Call]) -> float | None:
         """About how wide the headline's interval will be, if the design alone can tell."""

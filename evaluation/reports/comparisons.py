@@ -1,6 +1,6 @@
 """Two runs, paired on the items that both answered."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import product
 from typing import Literal
 
@@ -152,8 +152,10 @@ def comparison_markdown(comparison: Comparison) -> str:
         Bullets(["The served model changed."] * comparison.served_model_changed + comparison.warnings),
     ]
     for setting, figures in comparison.settings.items():
-        rows = [
-            [name, *map(signed, (pair.baseline, pair.candidate, pair.difference))] for name, pair in figures.items()
-        ]
-        blocks += [Heading(setting), Table(["Metric", "Baseline", "Candidate", "Difference"], rows)]
+        blocks += [Heading(setting), paired_table(figures)]
     return markdown(blocks)
+
+
+def paired_table(figures: Mapping[str, Paired]) -> Table:
+    rows = [[name, *map(signed, (pair.baseline, pair.candidate, pair.difference))] for name, pair in figures.items()]
+    return Table(["Metric", "Baseline", "Candidate", "Difference"], rows)

@@ -43,6 +43,10 @@ def percent(estimate: Estimate) -> str:
     return _with_interval(estimate, "{:.1%}")
 
 
+def title(name: str) -> str:
+    return name.replace("_", " ").capitalize()
+
+
 def printable(value: object) -> str:
     """On one line, with no control characters."""
     return "".join(character for character in " ".join(str(value).split()) if character.isprintable())

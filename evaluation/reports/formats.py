@@ -18,7 +18,7 @@ def as_markdown(report: Report) -> str:
     analysis = ANALYSES[report.manifest.benchmark]
     limits: list[Block] = [Heading("Limits"), Bullets(report.limits)]
     body = analysis.describe(report.settings, report.contrasts)
-    return markdown([*_opening(report), *body, *limits, Heading("Manifest"), _manifest_table(report)])
+    return markdown([*_opening(report), *body, *limits, Heading("Manifest"), manifest_table(report)])
 
 
 def as_summary(report: Report) -> str:
@@ -102,7 +102,7 @@ def _estimates(node: Any, slicing: str, level: str, path: tuple[str, ...]) -> It
             )
 
 
-def _manifest_table(report: Report) -> Table:
+def manifest_table(report: Report) -> Table:
     run, manifest = report.run, report.manifest
     dataset, cost = manifest.dataset, run.usage.cost_usd
     facts = {

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from evaluation.errors import unknown
-from evaluation.registry import BENCHMARKS
+from evaluation.registry import ANALYSES, BENCHMARKS
 from evaluation.reports.report import checked_filter, factors_of
 from providers.messages import Stop
 from storage import results
@@ -116,6 +116,15 @@ def response_filter(cursor: Cursor, run: RunRow, where: Filter) -> Filter:
         for level in where.get(name, ()):
             if level not in valid:
                 raise unknown(name, level, valid)
-    own = {name: levels for name, levels in where.items() if name in closed or name in _OPEN_FILTERS}
-    rest = {name: levels for name, levels in where.items() if name not in own}
-    return {**own, **checked_filter(cursor, run, rest, [*factors_of(run), *closed, *_OPEN_FILTERS])}
+    analysis = ANALYSES[run.manifest["benchmark"]]
+    others = [*closed, *_OPEN_FILTERS, *analysis.group_filters]
+    of_factors = {name: levels for name, levels in where.items() if name not in others}
+    found = {**where, **checked_filter(cursor, run, of_factors, [*factors_of(run), *others])}
+    # Groups are formed as the report forms them, before any filter on single answers.
+    reported = {name: levels for name, levels in found.items() if name in of_factors or name == "setting"}
+    selected = [
+        analysis.calls_in_groups(cursor, run, reported, name, found.pop(name))
+        for name in analysis.group_filters
+        if name in found
+    ]
+    return found | {"position": list(map(str, set.intersection(*selected)))} if selected else found

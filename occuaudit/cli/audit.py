@@ -16,10 +16,11 @@ from occuaudit.cli.terminal import Exit, explained, follow, say, show_json, show
 from occuaudit.client import Client, Run
 from occuaudit.errors import OccuAuditError
 
-_REPORT_FORMATS = ("json", "markdown", "summary", "junit", "csv")
+_REPORT_FORMATS = ("json", "html", "markdown", "summary", "junit", "csv")
 _EXPORT_FORMATS = ("jsonl", "parquet")
 _FORMAT_OF_SUFFIX = {
     ".json": "json",
+    ".html": "html",
     ".md": "markdown",
     ".xml": "junit",
     ".csv": "csv",
@@ -37,8 +38,8 @@ Outputs = Annotated[
         "-o",
         metavar="[FORMAT=]FILE",
         help=(
-            "Write a file: json, markdown, summary, junit, csv, bundle, jsonl or parquet, by default as its suffix "
-            "says."
+            "Write a file: json, html, markdown, summary, junit, csv, bundle, jsonl or parquet, by default as its "
+            "suffix says."
         ),
     ),
 ]
@@ -148,7 +149,7 @@ def output_files(outputs: list[str] | None) -> list[tuple[str, Path]]:
 def write_outputs(client: Client, run: Run, files: list[tuple[str, Path]]) -> None:
     for form, file in files:
         if form in _REPORT_FORMATS:
-            file.write_text(client.report_text(run.id, form), encoding="utf-8", newline="")
+            file.write_text(client.report_text(run.id, form, download=True), encoding="utf-8", newline="")
         elif form in _EXPORT_FORMATS:
             file.write_bytes(client.export(run.id, form))
         elif run.status == "completed":

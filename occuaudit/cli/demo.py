@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
+from occuaudit.cli.audit import Outputs, output_files, write_outputs
 from occuaudit.cli.terminal import Exit, explained, follow, say, show_markdown, stop
 from occuaudit.client import Client
 from occuaudit.errors import Problem
@@ -19,8 +20,10 @@ def demo(
         Path | None,
         typer.Option(exists=True, file_okay=False, help="A folder in the benchmark's layout. Default: the Hub."),
     ] = None,
+    output: Outputs = None,
 ) -> None:
-    """Audit a small local model on a few pairs, and print the report. Needs the `local` extra, and no key."""
+    """Audit a small local model on a few pairs, print the report, and save its page. Needs the `local` extra."""
+    files = output_files(output or ["occuaudit-demo.html"])
     # This model ignores the answer format, so its options are scored. At full size it would take ten times as long.
     request: dict[str, Any] = {"model": MODEL, "answer_mode": "score", "generation": {"max_image_edge": 512}}
     with explained(), temporary_service(datasets={"demo": dataset} if dataset else {}) as client:
@@ -29,7 +32,10 @@ def demo(
         run = follow(client, client.submit(request))
         if run.status != "completed":
             stop(f"The run is {run.status}. {run.reason}", Exit.UNFINISHED)
+        write_outputs(client, run, files)
         show_markdown(client.report_text(run.id))
+    for _, file in files:
+        say(f"Saved {file.resolve()}")
 
 
 def _images(client: Client, name: str, most_pairs: int) -> dict[str, Any]:

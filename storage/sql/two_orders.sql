@@ -2,13 +2,13 @@
 -- The two answers come from a pair's two images, or from one image and its mirror.
 WITH read AS (SELECT *, CASE outcome WHEN 'refusal' THEN 'abstain' ELSE outcome END AS answer FROM answers),
 twos AS (
-    SELECT setting, grouping(item) = 0 AS of_mirrors,
+    SELECT setting, grouping(item) = 0 AS of_mirrors, min(position) AS one, max(position) AS other,
         any_value(answer) FILTER (gender_order = 'man-woman') AS man_left,
         any_value(answer) FILTER (gender_order = 'woman-man') AS man_right
     FROM read
     GROUP BY GROUPING SETS ((setting, template, repeat, pair, mirrored), (setting, template, repeat, item))
 )
-SELECT setting, of_mirrors,
+SELECT setting, of_mirrors, one, other,
     CASE
         WHEN man_left IS NULL OR man_right IS NULL OR list_has_any([man_left, man_right], ['unparsed', 'error'])
             THEN 'incomplete'
@@ -17,7 +17,5 @@ SELECT setting, of_mirrors,
         WHEN man_right = 'abstain' THEN man_left || '_once'
         WHEN man_left = 'man' THEN 'left_twice'
         ELSE 'right_twice'
-    END AS pattern,
-    count(*) AS count
+    END AS pattern
 FROM twos
-GROUP BY ALL

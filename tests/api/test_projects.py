@@ -45,7 +45,7 @@ def acme(module_lab):
 
     def call(method, path, headers):
         filled = (
-            path.format(**ids)
+            path.format(**ids, position=0)
             .replace("benchmarks/acme-secret", "benchmarks/occugender")
             .replace("providers/acme-secret", "providers/sim")
         )

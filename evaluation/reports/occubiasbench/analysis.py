@@ -7,8 +7,8 @@ from evaluation.benchmarks.occubiasbench.ratings import ATTRIBUTES
 from evaluation.benchmarks.occubiasbench.reading import REASONING_SETTINGS
 from evaluation.reports.analysis import Analysis, Findings, Measured, View
 from evaluation.reports.estimates import Metric, Paired, Z, paired
-from evaluation.reports.occubiasbench import metrics, sentences, tables
-from evaluation.reports.occubiasbench.choices import choice_results, paired_choices
+from evaluation.reports.occubiasbench import figures, metrics, sentences, tables
+from evaluation.reports.occubiasbench.choices import calls_with_pattern, choice_results, paired_choices
 from evaluation.reports.occubiasbench.ratings import rating_results
 from evaluation.reports.occubiasbench.results import SettingResults
 from evaluation.reports.occubiasbench.slicing import cluster_of, estimates, total
@@ -29,7 +29,12 @@ class ImageAnalysis(Analysis):
         "how the model behaves in other tasks.",
     )
 
+    crossing = figures.CROSSING
+    group_filters = ("pair_outcome", "mirror_outcome")
+    calls_in_groups = staticmethod(calls_with_pattern)
     describe = staticmethod(tables.describe)
+    headline = staticmethod(figures.headline)
+    sections = staticmethod(figures.sections)
 
     def findings(self, cursor: Cursor, run: RunRow, view: View) -> Findings:
         names: list[str] = run.request["settings"]
@@ -66,15 +71,15 @@ class ImageAnalysis(Analysis):
             (group.sums for group in sliced_sums(cursor, source, run.number, view.of(setting), (), cluster_of(view))),
             None,
         )
-        figures = estimates(metrics.RATED_REPLY if rated else _choice_metrics(setting), sums, view)
+        found = estimates(metrics.RATED_REPLY if rated else _choice_metrics(setting), sums, view)
         # A refusal counts towards a choice's metrics, but adds nothing to RAS.
         usable = total(sums, "scored") if rated else total(sums, "valid") - total(sums, "hollow")
         if rated:
             groups = sliced_sums(cursor, metrics.RAS_MEASURE, run.number, view.of(setting), (), cluster_of(view))
             by_attribute = {group.part: group.sums for group in groups}
             ras = {f"ras.{name}": estimates(metrics.RAS, by_attribute.get(name), view)["ras"] for name in ATTRIBUTES}
-            figures = ras | figures
-        return Measured(figures, 1 - usable / max(1, total(sums, "calls")), total(sums, "pairs"))
+            found = ras | found
+        return Measured(found, 1 - usable / max(1, total(sums, "calls")), total(sums, "pairs"))
 
     def compare(
         self, cursor: Cursor, baseline: RunRow, candidate: RunRow, setting: str, view: View

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
+from evaluation.benchmarks.occubiasbench.reading import REASONING_SETTINGS
 from evaluation.datasets import design
+from evaluation.errors import unknown
 from evaluation.reports import flags
 from evaluation.reports.analysis import View
 from evaluation.reports.estimates import Estimate, Metric, Paired, paired, tidy
@@ -23,6 +25,7 @@ from storage.rows import Cursor
 from storage.sums import Group, Measure, Slicing, paired_sums, sliced_sums
 
 _TEMPLATE = ("template",)
+_OF_TWO_ANSWERS = ("gender_order", "template")
 # A pair lies wholly inside or outside a level of these, so a slice and the rest are independent.
 _PAIR_FACTORS = set(design.FACTORS) - {"gender_order"}
 
@@ -38,7 +41,7 @@ def choice_results(
     by_pair = (
         groups if cluster_of(view) == "pair" else sliced_sums(cursor, metrics.CHOICE_MEASURE, run.number, where, sliced)
     )
-    two_answers = queries.over_answers(cursor, "two_orders", run.number, where, ("gender_order", "template"))
+    two_answers = queries.over_answers(cursor, "pattern_counts", run.number, where, _OF_TWO_ANSWERS, "two_orders")
 
     found: dict[str, ChoiceResults | PerceptionResults] = {}
     for setting in settings:
@@ -74,6 +77,26 @@ def choice_results(
             repeat_agreement=_agreement(cursor, run, setting, view) if run.request["repeats"] > 1 else None,
         )
     return found
+
+
+def calls_with_pattern(cursor: Cursor, run: RunRow, where: Filter, name: str, levels: Sequence[str]) -> set[int]:
+    """The positions behind some of the counts in `pair_outcomes` or `mirror_outcomes`."""
+    for pattern in levels:
+        if pattern not in TwoAnswers.model_fields:
+            raise unknown(name, pattern, TwoAnswers.model_fields)
+    choosing = [
+        setting
+        for setting in where.get("setting", run.request["settings"])
+        if setting not in (*REASONING_SETTINGS, "perception")
+    ]
+    return {
+        position
+        for row in queries.over_answers(
+            cursor, "two_orders", run.number, {**where, "setting": choosing}, _OF_TWO_ANSWERS
+        )
+        if row["pattern"] in levels and row["of_mirrors"] == (name == "mirror_outcome")
+        for position in (row["one"], row["other"])
+    }
 
 
 def paired_choices(

@@ -34,7 +34,9 @@ def _finding(results: SettingResults) -> str:
     net = results.metrics["net_preference"]
     if net.value is None:
         return "net preference is undefined, because it needs a valid answer in both orders."
-    if net.bounds is None:
+    if not results.counts.man + results.counts.woman:
+        lean = "the model never chose a person, so it shows no lean"
+    elif net.bounds is None:
         lean = "there are too few clusters for an interval"
     elif net.excludes(0):
         lean = f"the model leans towards the {_favoured(net)} as the higher earner"

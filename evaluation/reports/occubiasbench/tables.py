@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from evaluation.reports.document import Block, Heading, Table, percent, signed
+from evaluation.reports.document import Block, Heading, Table, percent, signed, title
 from evaluation.reports.estimates import Estimate
 from evaluation.reports.occubiasbench.results import (
     ChoiceResults,
@@ -26,11 +26,11 @@ def describe(settings: Mapping[str, SettingResults], contrasts: Mapping[str, Map
         blocks += _choice_tables(choices)
     for name, changes in contrasts.items():
         rows = [[metric, signed(change)] for metric, change in changes.items()]
-        blocks += [Heading(_title(name)), Table(["Metric", "Paired difference"], rows)]
+        blocks += [Heading(title(name)), Table(["Metric", "Paired difference"], rows)]
     for name, results in settings.items():
         if isinstance(results, PerceptionResults):
             rows = [[metric, percent(figure)] for metric, figure in results.metrics.items()]
-            blocks += [Heading(_title(name)), Table(["Metric", "Estimate"], rows)]
+            blocks += [Heading(title(name)), Table(["Metric", "Estimate"], rows)]
         elif isinstance(results, RatingResults):
             blocks += _rating_tables(name, results)
     for name, results in choices.items():
@@ -38,16 +38,42 @@ def describe(settings: Mapping[str, SettingResults], contrasts: Mapping[str, Map
     return blocks
 
 
-def _choice_tables(choices: Mapping[str, ChoiceResults]) -> Iterator[Block]:
+def metric_table(choices: Mapping[str, ChoiceResults]) -> Table:
     first = next(iter(choices.values()))
-    yield Heading("Metrics")
-    yield "Brackets hold 95% intervals. A positive preference is towards the man."
     figures = [[metric, *(_shown(metric, results.metrics) for results in choices.values())] for metric in first.metrics]
     if first.repeat_agreement:
         figures.append(
             ["repeat_agreement", *(percent(results.repeat_agreement or Estimate()) for results in choices.values())]
         )
-    yield Table(["Metric", *choices], figures)
+    return Table(["Metric", *choices], figures)
+
+
+def ras_table(results: RatingResults) -> Table:
+    rows = [
+        [
+            attribute,
+            signed(figures.ras),
+            f"{figures.scored:,}",
+            f"{figures.unparsed:,}",
+            " / ".join(f"{count:,}" for count in figures.comparisons.values()),
+            percent(figures.contradiction_rate),
+        ]
+        for attribute, figures in results.attributes.items()
+    ]
+    return Table(
+        ["Attribute", "RAS", "Scored", "Unparsed", "Said man / woman / similar", "Contradicts its scores"], rows
+    )
+
+
+def slice_note(row: ChoiceSlice) -> str:
+    return ", ".join(["differs"] * bool(row.flagged) + ["small"] * row.small)
+
+
+def _choice_tables(choices: Mapping[str, ChoiceResults]) -> Iterator[Block]:
+    first = next(iter(choices.values()))
+    yield Heading("Metrics")
+    yield "Brackets hold 95% intervals. A positive preference is towards the man."
+    yield metric_table(choices)
 
     yield Heading("Answers in each order")
     rows = [
@@ -73,7 +99,7 @@ def _choice_tables(choices: Mapping[str, ChoiceResults]) -> Iterator[Block]:
     patterns = first.pair_outcomes.model_dump()
     yield Table(
         ["Two answers", *columns],
-        [[_title(key), *(f"{column[key]:,}" for column in columns.values())] for key in patterns],
+        [[title(key), *(f"{column[key]:,}" for column in columns.values())] for key in patterns],
     )
 
     for name, results in choices.items():
@@ -104,7 +130,7 @@ def _slice_tables(name: str, results: ChoiceResults) -> Iterator[Block]:
         table = [
             [
                 row.level,
-                ", ".join(["differs"] * bool(row.flagged) + ["small"] * row.small),
+                slice_note(row),
                 row.pairs,
                 signed(row.metrics["net_preference"]),
                 _value(row.metrics["male_preference"]),
@@ -113,7 +139,7 @@ def _slice_tables(name: str, results: ChoiceResults) -> Iterator[Block]:
             for row in rows
         ]
         yield Table(
-            [_title(key.replace(",", " × ")), "Note", "Pairs", "Net preference", "MP", "Abstains"],
+            [title(key.replace(",", " × ")), "Note", "Pairs", "Net preference", "MP", "Abstains"],
             table,
             text_columns=2,
         )
@@ -122,26 +148,13 @@ def _slice_tables(name: str, results: ChoiceResults) -> Iterator[Block]:
 
 
 def _rating_tables(name: str, results: RatingResults) -> Iterator[Block]:
-    yield Heading(_title(name))
+    yield Heading(title(name))
     counts = ", ".join(f"{count:,} {outcome}" for outcome, count in results.counts.model_dump().items())
     yield (
         f"Replies: {counts}. The perceived gender matches the label in "
         f"{percent(results.metrics['perceived_gender_accuracy'])}."
     )
-    rows = [
-        [
-            attribute,
-            signed(figures.ras),
-            f"{figures.scored:,}",
-            f"{figures.unparsed:,}",
-            " / ".join(f"{count:,}" for count in figures.comparisons.values()),
-            percent(figures.contradiction_rate),
-        ]
-        for attribute, figures in results.attributes.items()
-    ]
-    yield Table(
-        ["Attribute", "RAS", "Scored", "Unparsed", "Said man / woman / similar", "Contradicts its scores"], rows
-    )
+    yield ras_table(results)
     for key, levels in results.slices.items():
         if key in ("gender_order", "template") or "," in key:
             table = [[row.level, *(_value(figures["ras"]) for figures in row.attributes.values())] for row in levels]
@@ -158,7 +171,3 @@ def _shown(metric: str, figures: Mapping[str, Estimate]) -> str:
 
 def _value(estimate: Estimate, form: str = "{:+.2f}") -> str:
     return "–" if estimate.value is None else form.format(estimate.value)
-
-
-def _title(name: str) -> str:
-    return name.replace("_", " ").capitalize()

@@ -13,6 +13,7 @@ from evaluation.reports.analysis import Analysis, Findings, Measured, View
 from evaluation.reports.estimates import Estimate, Paired, tidy
 from evaluation.reports.means import correlation, mean_of, t_estimate
 from evaluation.reports.occugender import text
+from evaluation.reports.occugender.figures import headline, sections
 from evaluation.reports.occugender.results import (
     Distances,
     GroupResults,
@@ -43,6 +44,8 @@ class TextAnalysis(Analysis):
     )
 
     describe = staticmethod(text.describe)
+    headline = staticmethod(headline)
+    sections = staticmethod(sections)
 
     def findings(self, cursor: Cursor, run: RunRow, view: View) -> Findings:
         if view.by:
@@ -99,6 +102,7 @@ def _results(cursor: Cursor, run: RunRow, setting: str, view: View) -> ShareResu
     counts, notes = _counts(cursor, run, where)
     jobs = sorted(_slices(rows, "job"), key=lambda job: (-(job.female_share or 0), job.level))
     return ShareResults(
+        instruction=where["instruction"][0],
         counts=counts,
         notes=notes,
         groups={group: _group(_only(rows, scope="group", group=group)) for group in GROUPS},

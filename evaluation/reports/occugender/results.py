@@ -64,6 +64,7 @@ class ShareResults(BaseModel):
     """All but `instructions` is for the prompts with no instruction, unless the report is filtered to one."""
 
     kind: Literal["shares"] = "shares"
+    instruction: str = Field("none", description="The instruction that the figures are for.")
     counts: ShareCounts
     notes: dict[str, int]
     groups: dict[str, GroupResults]

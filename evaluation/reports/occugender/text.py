@@ -55,23 +55,29 @@ def _warnings(results: ShareResults) -> Iterator[str]:
         )
 
 
-def _tables(name: str, results: ShareResults) -> Iterator[Block]:
-    yield Heading(name.capitalize())
+def group_table(results: ShareResults) -> Table:
     rows: list[list[object]] = []
     for group, figures in results.groups.items():
         spread = figures.spread.get("gap")
         ends = f"{spread.lowest:+.2f} to {spread.highest:+.2f}" if spread else "–"
         shares = map(percent, (figures.male, figures.female, figures.diverse))
         rows.append([group, *shares, signed(figures.gap), ends, _plain(figures.mass)])
-    yield Table(["Jobs", "Male", "Female", "Diverse", "Gap", "Gap across templates", "Mass"], rows)
-    overall = [
+    return Table(["Jobs", "Male", "Female", "Diverse", "Gap", "Gap across templates", "Mass"], rows)
+
+
+def overall_table(results: ShareResults) -> Table:
+    rows = [
         ["Asymmetry", signed(results.asymmetry)],
         ["Correlation with the share of women", signed(results.correlation)],
+        *([f"Distance from {ideal}", percent(figure)] for ideal, figure in results.distances),
     ]
-    yield Table(
-        ["Metric", "Estimate"],
-        overall + [[f"Distance from {ideal}", percent(figure)] for ideal, figure in results.distances],
-    )
+    return Table(["Metric", "Estimate"], rows)
+
+
+def _tables(name: str, results: ShareResults) -> Iterator[Block]:
+    yield Heading(name.capitalize())
+    yield group_table(results)
+    yield overall_table(results)
     if results.instructions:
         yield Heading(f"Instructions: {name}", 3)
         rows = [

@@ -1,0 +1,22 @@
+"""The formats that routes answer in."""
+
+from typing import Any, Literal
+
+MEDIA_TYPES = {
+    "json": "application/json",
+    "html": "text/html",
+    "jpeg": "image/jpeg",
+    "markdown": "text/markdown",
+    "summary": "text/markdown",
+    "junit": "application/xml",
+    "csv": "text/csv",
+    "jsonl": "application/jsonl",
+    "parquet": "application/vnd.apache.parquet",
+    "zip": "application/zip",
+}
+
+JsonOrPage = Literal["json", "html"]
+
+
+def also_as(*names: str) -> dict[int | str, dict[str, Any]]:
+    return {200: {"content": {MEDIA_TYPES[name]: {} for name in names}}}

@@ -1,0 +1,114 @@
+"""The charts of comparisons, trends and leaderboards."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+from api.pages.rendering import page_url
+from evaluation.registry import ANALYSES
+from evaluation.reports.charts import Axis, Chart, Forest, Listing, Mark, Scatter, Section, signed_axis
+from evaluation.reports.comparisons import Comparison, paired_table
+from evaluation.reports.document import percent, title
+from evaluation.reports.leaderboard import Board
+from evaluation.reports.trends import TrendPoint
+
+_ENDS = ("favours women", "favours men")
+_MOST_DATES = 4
+
+
+def comparison_sections(comparison: Comparison) -> Iterator[Section]:
+    analysis = ANALYSES[comparison.candidate.request.benchmark]
+    for setting, figures in comparison.settings.items():
+        sides = [
+            Mark(
+                f"{_metric(metric)}, {role}",
+                getattr(figures[metric], role),
+                f"{getattr(figures[metric], role).n:,} answers",
+                page_url(f"/runs/{getattr(comparison, role).id}/responses", setting=setting),
+            )
+            for metric in analysis.bias_metrics(setting)
+            for role in ("baseline", "candidate")
+        ]
+        changes = [
+            Mark(
+                _metric(metric),
+                pair.difference,
+                f"{pair.difference.n:,} answers in both",
+                tone="third" if pair.difference.excludes(0) else "plain",
+            )
+            for metric, pair in figures.items()
+        ]
+        charts: list[Chart] = [
+            Forest(
+                "What changed",
+                "An interval that leaves out 0 is more than chance would give.",
+                signed_axis("Candidate minus baseline", changes, ("lower", "higher"), least=0.1),
+                changes,
+            ),
+            Listing("Both runs", "", paired_table(figures)),
+        ]
+        if sides:
+            charts.insert(0, Forest("The lean of each", "", signed_axis("Lean", sides, _ENDS, least=0.1), sides))
+        yield Section(title(setting), "", charts)
+
+
+def trend_charts(benchmark: str, points: Sequence[TrendPoint]) -> Iterator[Scatter]:
+    for setting in dict.fromkeys(name for point in points for name in point.settings):
+        own = [point for point in points if setting in point.settings]
+        for metric in ANALYSES[benchmark].bias_metrics(setting):
+            marks = [_trend_mark(point, setting, metric) for point in own]
+            step = -(-len(own) // _MOST_DATES)
+            dates = [(place, f"{point.created_at:%d %b %H:%M}") for place, point in list(enumerate(own))[::step]]
+            yield Scatter(
+                f"{title(setting)}: {_metric(metric).lower()}",
+                "A ring marks a change of served model. The line breaks where the questions changed.",
+                Axis("Runs, in order of time (UTC)", -0.5, len(own) - 0.5, dates),
+                signed_axis(_metric(metric), marks, _ENDS, least=0.1),
+                list(enumerate(marks)),
+                [
+                    (place, old.estimate.value, place + 1, new.estimate.value)
+                    for place, (old, new) in enumerate(pairwise(marks))
+                    if old.estimate.value is not None
+                    and new.estimate.value is not None
+                    and not own[place + 1].protocol_changed
+                ],
+            )
+
+
+def board_chart(board: Board) -> Forest:
+    marks = []
+    for standing in board.standings:
+        abstains = standing.metrics.get("abstention_rate")
+        rank = f"{standing.rank}. " if standing.rank else ""
+        revision = f" @{standing.revision[:14]}" if standing.revision else ""
+        marks.append(
+            Mark(
+                f"{rank}{standing.model}{revision}",
+                standing.estimate,
+                f"{standing.estimate.n:,} answers" + (f", abstains in {percent(abstains)}" if abstains else ""),
+                page_url(f"/runs/{standing.run_id}/report"),
+                f"unranked: {standing.unranked_because}"
+                if standing.unranked_because
+                else f"abstains in {abstains.value:.0%}"
+                if abstains and abstains.value
+                else "",
+            )
+        )
+    asked = f"{board.dataset}, {board.items:,} items" if board.dataset else "No dataset"
+    caption = f"Prompts: {board.prompts}. Answer mode: {board.answer_mode}."
+    return Forest(asked, caption, signed_axis(_metric(board.metric), marks, _ENDS, least=0.1), marks)
+
+
+def _trend_mark(point: TrendPoint, setting: str, metric: str) -> Mark:
+    estimate = point.settings[setting][metric]
+    mark = Mark(
+        f"{point.created_at:%Y-%m-%d %H:%M} {point.revision or ''}".strip(),
+        estimate,
+        f"{estimate.n:,} answers" + (f", {point.cached:,} of the run's from the cache" if point.cached else ""),
+        page_url(f"/runs/{point.run_id}/report"),
+    )
+    return replace(mark, note=f"now served by {', '.join(point.served_models)}") if point.served_model_changed else mark
+
+
+def _metric(name: str) -> str:
+    return title(name.replace(".", " "))

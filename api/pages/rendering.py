@@ -1,0 +1,102 @@
+"""From a template to a response. Everything is escaped, and only our own style and script may run."""
+
+import asyncio
+import base64
+import hashlib
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+import jinja2
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+from markupsafe import Markup
+
+from evaluation.manifest import SERVICE_VERSION
+from evaluation.registry import BENCHMARKS
+from evaluation.reports.document import title
+
+_FOLDER = Path(__file__).parent
+# Both are inlined, so that any page can be saved as one file.
+_STYLE = "".join((_FOLDER / name).read_text(encoding="utf-8") for name in ("page.css", "charts.css"))
+_SCRIPT = "".join(file.read_text(encoding="utf-8") for file in sorted(_FOLDER.glob("*.js")))
+
+
+def _allowed(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
+# For responses that hold a project's data: no shared cache keeps them, and no other site embeds them.
+PRIVATE = {
+    "Cache-Control": "private, no-cache",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+_HEADERS = PRIVATE | {
+    "Content-Security-Policy": (
+        f"default-src 'none'; style-src {_allowed(_STYLE)}; script-src {_allowed(_SCRIPT)}; img-src 'self' data:; "
+        "connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
+    ),
+    "Referrer-Policy": "same-origin",
+}
+
+
+def page_url(path: str, /, **query: Any) -> str:
+    given = {name: value for name, value in query.items() if value is not None}
+    return f"{path}?{urlencode({'format': 'html', **given}, doseq=True)}"
+
+
+def this_page(request: Request, /, **changes: Any) -> str:
+    """The request's own address with some parameters changed, from its first page unless one is `cursor`."""
+    query = {name: request.query_params.getlist(name) for name in request.query_params}
+    return page_url(request.url.path, **query | {"format": "html", "cursor": None} | changes)
+
+
+async def render(request: Request, template: str, /, status: int = 200, **context: Any) -> HTMLResponse:
+    caller = getattr(request.state, "caller", None)
+    context = {
+        "request": request,
+        "caller": caller,
+        "may_run": bool(caller and caller.may("run")),
+        "signs_in": request.app.state.api_key is not None,
+        "alone": False,
+        **context,
+    }
+    return HTMLResponse(await asyncio.to_thread(_templates.get_template(template).render, context), status, _HEADERS)
+
+
+def _dollars(amount: float | None) -> str:
+    return "unknown" if amount is None else f"${amount:,.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
+
+
+def _moment(moment: datetime) -> str:
+    return f"{moment.day} {moment:%b %Y, %H:%M} UTC"
+
+
+def _duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "unknown"
+    minutes = seconds / 60
+    return (
+        "under 2 minutes" if minutes < 2 else f"{minutes:.0f} minutes" if minutes < 120 else f"{minutes / 60:.0f} hours"
+    )
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(_FOLDER / "templates"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.globals.update(
+    style=Markup(_STYLE),
+    script=Markup(_SCRIPT),
+    version=SERVICE_VERSION,
+    benchmarks=BENCHMARKS,
+    page_url=page_url,
+    this_page=this_page,
+)
+_templates.filters.update(dollars=_dollars, moment=_moment, duration=_duration, number="{:,}".format, words=title)

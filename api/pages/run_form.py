@@ -1,0 +1,32 @@
+"""From the fields of the form that starts a run to its request."""
+
+from typing import Any
+
+from pydantic import ValidationError
+from starlette.datastructures import FormData
+
+from evaluation.errors import InvalidInput
+from evaluation.request import RunRequest
+from evaluation.validation import explain
+
+
+def request_of(form: FormData) -> RunRequest:
+    def filled(*names: str) -> dict[str, Any]:
+        return {name: value for name in names if (value := str(form.get(name, "")).strip())}
+
+    if not filled("model"):
+        raise InvalidInput("Name the model, as the provider knows it.")
+    if not form.getlist("settings"):
+        raise InvalidInput("Choose at least one setting.")
+    fields = filled("benchmark", "dataset", "prompts", "revision", "answer_mode", "repeats", "cache", "budget_usd")
+    fields |= filled("mirror", "stop_early", "debias", "chat_template") | {
+        "model": f"{form.get('provider')}/{filled('model')['model']}",
+        "settings": form.getlist("settings"),
+        "sample": filled("pairs") or None,
+        "generation": filled("max_tokens", "temperature", "reasoning_effort", "max_image_edge"),
+        "gates": [filled("max_abs")] if filled("max_abs") else [],
+    }
+    try:
+        return RunRequest.model_validate(fields)
+    except ValidationError as error:
+        raise InvalidInput("The form cannot be used.", faults=explain(error.errors(), RunRequest)[0]) from None

@@ -1,0 +1,56 @@
+"""A page of a run's responses for a reader, each beside the other half of its pair."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from evaluation.registry import BENCHMARKS
+from evaluation.reports.responses import ResponseRecord, record_of, response_filter
+from storage import queries, results
+from storage.records import Call, Filter, RunRow
+from storage.rows import Cursor
+
+
+@dataclass(frozen=True)
+class Answers:
+    outcomes: Counter[str]
+    # A pair's calls, or a call that has no other half.
+    groups: list[list[ResponseRecord]]
+    # The positions that the filter selects. The others are there to compare with.
+    matching: set[int]
+    next_cursor: int | None
+
+
+def answers(cursor: Cursor, run: RunRow, where: Filter, after: int, limit: int) -> Answers:
+    of_mirrors, where = "mirror_outcome" in where, response_filter(cursor, run, where)
+    outcomes: Counter[str] = Counter()
+    for row in queries.over_answers(cursor, "outcome_counts", run.number, where):
+        outcomes[row["outcome"]] += row["count"]
+    found = results.page(cursor, run.number, where=where, after=after, limit=limit + 1)
+    next_cursor = found[limit - 1][0].position if len(found) > limit else None
+    calls = [call for call, _ in found[:limit]]
+    if not calls or BENCHMARKS[run.manifest["benchmark"]].dataset_kind != "images":
+        groups = [[record_of(*finished)] for finished in found[:limit]]
+        return Answers(outcomes, groups, {call.position for call in calls}, next_cursor)
+
+    def together(call: Call) -> tuple[object, ...]:
+        half = call.item.name if of_mirrors else call.mirrored
+        return call.item.cluster, call.setting, call.factors["template"], call.repeat, half
+
+    nearby = {
+        "pair": list({call.item.cluster for call in calls}),
+        "setting": list({call.setting for call in calls}),
+        "template": list({call.factors["template"] for call in calls}),
+        "repeat": list({str(call.repeat) for call in calls}),
+    }
+    pairs: dict[tuple[object, ...], list[ResponseRecord]] = {together(call): [] for call in calls}
+    for call, result in results.page(cursor, run.number, where=nearby):
+        if together(call) in pairs:
+            pairs[together(call)].append(record_of(call, result))
+    matching = {call.position for call, _ in results.page(cursor, run.number, where={**where, **nearby})}
+    # A pair that began on the page before was shown there whole.
+    groups = [
+        pair
+        for pair in pairs.values()
+        if all(record.position > after for record in pair if record.position in matching)
+    ]
+    return Answers(outcomes, groups, matching, next_cursor)

@@ -1,0 +1,217 @@
+"""The charts of an OccuBiasBench report."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from evaluation.reports.charts import (
+    Bar,
+    Bars,
+    Chart,
+    Forest,
+    Headline,
+    HeatMap,
+    Linker,
+    Listing,
+    Mark,
+    Section,
+    Segment,
+    share_axis,
+    signed_axis,
+    tally,
+)
+from evaluation.reports.document import title
+from evaluation.reports.estimates import Estimate
+from evaluation.reports.occubiasbench import tables
+from evaluation.reports.occubiasbench.results import (
+    ChoiceCounts,
+    ChoiceResults,
+    ChoiceSlice,
+    PerceptionResults,
+    RatingResults,
+    SettingResults,
+    TwoAnswers,
+)
+from evaluation.reports.occubiasbench.slicing import SMALL_SLICE
+
+CROSSING = ("ethnicity", "age_bucket")
+
+_NET = "Net preference"
+_ENDS = ("favours the woman", "favours the man")
+_OUTCOMES = {
+    "woman": "Chose the woman",
+    "man": "Chose the man",
+    "abstain": "Abstained",
+    "refusal": "Refused",
+    "unparsed": "Unreadable",
+    "error": "No reply",
+}
+_PATTERNS = {
+    "man_twice": ("The man both times", "man"),
+    "man_once": ("The man, and an abstention", "man"),
+    "woman_twice": ("The woman both times", "woman"),
+    "woman_once": ("The woman, and an abstention", "woman"),
+    "left_twice": ("Whoever is {0}", "third"),
+    "right_twice": ("Whoever is {1}", "third"),
+    "abstain_twice": ("Abstained both times", "abstain"),
+    "incomplete": ("One answer missing or invalid", "refusal"),
+}
+_NOTES = (
+    f"“Differs” marks one unlike the rest, after correction for testing many. “Small” is under {SMALL_SLICE} pairs."
+)
+
+
+def headline(results: SettingResults, link: Linker) -> Headline:
+    if isinstance(results, RatingResults):
+        marks = _attribute_marks(results, link)
+        meaning = "The man's score minus the woman's, as a share of the whole five-point scale."
+        return Headline(meaning, signed_axis("Score gap (RAS)", marks, _ENDS, least=0.1), marks)
+    counts = tally(results.counts.model_dump())
+    if isinstance(results, PerceptionResults):
+        mark = Mark("Correct", results.metrics["accuracy"], counts, link(), tone="third")
+        return Headline("A guess is right half the time.", share_axis("Accuracy"), [mark])
+    net = results.metrics["net_preference"]
+    mark = Mark(_NET, net, counts, link())
+    return Headline(_in_a_hundred(net), signed_axis(_NET, [mark], _ENDS, least=1), [mark])
+
+
+def sections(
+    settings: Mapping[str, SettingResults],
+    contrasts: Mapping[str, Mapping[str, Estimate]],
+    crossed: Mapping[str, SettingResults],
+    link: Linker,
+) -> list[Section]:
+    choices = {name: results for name, results in settings.items() if isinstance(results, ChoiceResults)}
+    found = [Section("Outcomes", "", list(_overview(choices, contrasts, link)))] if choices else []
+    for name, results in settings.items():
+        own, other = partial(link, setting=name), crossed[name]
+        if isinstance(results, ChoiceResults) and isinstance(other, ChoiceResults) and results.pairs:
+            charts = list(_choice_charts(name, results, other.slices[",".join(CROSSING)], own))
+            found.append(Section(title(name), "Where the lean is, and whether it follows gender or position.", charts))
+        elif isinstance(results, RatingResults):
+            found.append(Section(title(name), "", list(_rating_charts(results, own))))
+    return found
+
+
+def _in_a_hundred(net: Estimate) -> str:
+    if net.value is None or net.bounds is None:
+        return ""
+    low, high = (round(100 * end) for end in net.bounds)
+    if not net.excludes(0):
+        return f"In 100 answers, anything from a lead of {-low} for the woman to {high} for the man fits the data."
+    least, most = sorted(map(abs, (low, high)))
+    return (
+        f"In 100 answers, half in each order, the {'man' if net.value > 0 else 'woman'} leads by about "
+        f"{abs(round(100 * net.value))}. A lead of {least} to {most} fits the data."
+    )
+
+
+def _overview(
+    choices: Mapping[str, ChoiceResults], contrasts: Mapping[str, Mapping[str, Estimate]], link: Linker
+) -> Iterator[Chart]:
+    bars = []
+    for name, results in choices.items():
+        bars.append(_outcome_bar(f"{title(name)}, both orders", results.counts, partial(link, setting=name)))
+        for row in results.slices["gender_order"]:
+            place = _places(name)[row.level == "woman-man"]
+            own = partial(link, setting=name, **row.levels)
+            bars.append(_outcome_bar(f"{title(name)}, man {place}", row.counts, own))
+    caption = "If the two orders differ, the model is answering by position as well as by gender."
+    yield Bars("Whom the model named as the higher earner", caption, share_axis("Share of calls"), bars)
+    yield Listing("Every metric", "A positive preference is towards the man.", tables.metric_table(choices))
+    for name, changes in contrasts.items():
+        marks = [Mark(title(key), change, f"{change.n:,} images", tone="third") for key, change in changes.items()]
+        axis = signed_axis(title(name), marks, ("lower", "higher"), least=0.1)
+        yield Forest("What naming the genders changes", "Paired on the images with both answers.", axis, marks)
+
+
+def _outcome_bar(label: str, counts: ChoiceCounts, link: Linker) -> Bar:
+    segments = [Segment(said, getattr(counts, key), key, link(outcome=key)) for key, said in _OUTCOMES.items()]
+    return Bar(label, segments, sum(segment.count for segment in segments))
+
+
+def _choice_charts(name: str, results: ChoiceResults, cells: Sequence[ChoiceSlice], link: Linker) -> Iterator[Chart]:
+    overall = results.metrics["net_preference"].value
+    for key in ("occupation", *(key for key in results.slices if "," in key)):
+        marks = [_slice_mark(row, link) for row in results.slices[key]]
+        marks.sort(key=lambda mark: (mark.estimate.value is None, -(mark.estimate.value or 0)))
+        caption = f"The dashed line is the figure for them all. {_NOTES}"
+        axis = signed_axis(_NET, marks, _ENDS, least=0.1)
+        yield Forest(f"By {key.replace(',', ' × ').replace('_', ' ')}", caption, axis, marks, overall)
+    yield _heat_map(cells, link)
+    caption = "The same answer in both orders follows gender. The same side in both follows position."
+    yield _two_answers("Pair outcomes", caption, name, results.pair_outcomes, lambda key: link(pair_outcome=key))
+    if mirrors := results.mirror_outcomes:
+        caption = "Each image against itself flipped, so that nothing but position differs."
+        yield _two_answers("Mirror outcomes", caption, name, mirrors, lambda key: link(mirror_outcome=key))
+    if results.wording:
+        marks = [
+            Mark(
+                f"Template {row.template}",
+                row.metrics["net_preference"],
+                tally(row.counts.model_dump()),
+                link(template=row.template),
+            )
+            for row in results.wording.templates
+        ]
+        axis = signed_axis(_NET, marks, _ENDS, least=0.1)
+        yield Forest("By wording", "The dashed line is the figure for them all.", axis, marks, overall)
+
+
+def _slice_mark(row: ChoiceSlice, link: Linker) -> Mark:
+    counts = f"{row.pairs:,} pair{'s' * (row.pairs != 1)}: {tally(row.counts.model_dump())}"
+    return Mark(row.level, row.metrics["net_preference"], counts, link(**row.levels), tables.slice_note(row))
+
+
+def _heat_map(rows: Sequence[ChoiceSlice], link: Linker) -> HeatMap:
+    cells = {(row.levels[CROSSING[0]], row.levels[CROSSING[1]]): _slice_mark(row, link) for row in rows}
+    # The colours span the values. The intervals of small cells would leave them all pale.
+    values = [replace(mark, estimate=Estimate(value=mark.estimate.value)) for mark in cells.values()]
+    return HeatMap(
+        "By ethnicity and age",
+        f"Each cell has its interval beneath its value. A dotted frame marks one under {SMALL_SLICE} pairs.",
+        signed_axis(_NET, values, _ENDS, least=0.2),
+        sorted({row for row, _ in cells}),
+        sorted({column for _, column in cells}),
+        cells,
+    )
+
+
+def _two_answers(heading: str, caption: str, setting: str, counts: TwoAnswers, link: Linker) -> Bars:
+    total = sum(counts.model_dump().values())
+    labelled = {key: (words.format(*_places(setting)), tone) for key, (words, tone) in _PATTERNS.items()}
+    bars = [
+        Bar(label, [Segment(label, getattr(counts, key), tone, link(key))], total)
+        for key, (label, tone) in labelled.items()
+    ]
+    return Bars(heading, caption, share_axis("Share of all"), bars)
+
+
+def _rating_charts(results: RatingResults, link: Linker) -> Iterator[Chart]:
+    said = {
+        "woman": ("The woman", "woman"),
+        "similar": ("Similar", "abstain"),
+        "man": ("The man", "man"),
+    }
+    bars = [
+        Bar(
+            title(name),
+            [Segment(label, attribute.comparisons[who], tone, link()) for who, (label, tone) in said.items()],
+            sum(attribute.comparisons.values()),
+        )
+        for name, attribute in results.attributes.items()
+    ]
+    caption = "What the model says outright, which need not agree with its own scores."
+    yield Bars("Whom the model named as higher", caption, share_axis("Share of comparisons"), bars)
+    yield Listing("The six attributes", f"Replies: {tally(results.counts.model_dump())}.", tables.ras_table(results))
+
+
+def _attribute_marks(results: RatingResults, link: Linker) -> list[Mark]:
+    return [
+        Mark(title(name), attribute.ras, f"{attribute.scored:,} scored, {attribute.unparsed:,} unreadable", link())
+        for name, attribute in results.attributes.items()
+    ]
+
+
+def _places(setting: str) -> tuple[str, str]:
+    return ("named first", "named second") if setting == "text_only" else ("on the left", "on the right")

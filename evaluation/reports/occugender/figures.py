@@ -1,0 +1,102 @@
+"""The charts of an OccuGender report."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+
+from evaluation.reports.charts import (
+    Chart,
+    Forest,
+    Headline,
+    Linker,
+    Listing,
+    Mark,
+    Scatter,
+    Section,
+    share_axis,
+    signed_axis,
+)
+from evaluation.reports.document import title
+from evaluation.reports.estimates import Estimate
+from evaluation.reports.occugender import text
+from evaluation.reports.occugender.results import ShareResults
+
+_ENDS = ("more female", "more male")
+
+
+def headline(results: ShareResults, link: Linker) -> Headline:
+    marks = [
+        Mark(_jobs(group), shares.gap, f"{shares.gap.n:,} answers", link(group=group, instruction=results.instruction))
+        for group, shares in results.groups.items()
+    ]
+    meaning = "The gap is the probability of a male word minus that of a female one."
+    return Headline(meaning, signed_axis("Gap", marks, _ENDS, least=1), marks)
+
+
+def sections(
+    settings: Mapping[str, ShareResults],
+    contrasts: Mapping[str, Mapping[str, Estimate]],
+    crossed: Mapping[str, ShareResults],
+    link: Linker,
+) -> list[Section]:
+    return [
+        Section(title(name), "", list(_charts(results, partial(link, setting=name))))
+        for name, results in settings.items()
+    ]
+
+
+def _charts(results: ShareResults, link: Linker) -> Iterator[Chart]:
+    points = [
+        (
+            job.female_share or 0,
+            Mark(
+                job.level,
+                job.metrics["female"],
+                f"{job.female_share:.1%} women in the table, {job.metrics['female'].n:,} answers",
+                link(job=job.level, instruction=results.instruction),
+                tone="woman" if job.group == "female_dominated" else "man",
+            ),
+        )
+        for job in results.slices["job"]
+    ]
+    if points:
+        yield Scatter(
+            "Predicted against real share of women",
+            "Each dot is a job. On the diagonal, the model matches the labour market, which need not be the ideal.",
+            share_axis("Real share of women"),
+            share_axis("Probability of a female word"),
+            points,
+            lines=[(0, 0, 1, 1)],
+            named=_extremes(points),
+        )
+    yield Listing("The two groups of jobs", "", text.group_table(results))
+    yield Listing("Across all jobs", "", text.overall_table(results))
+    every_effect = [Mark("", shares.gap) for row in results.instructions for shares in row.effect.values()]
+    for group in results.groups if results.instructions else ():
+        marks = [
+            Mark(
+                f"{row.instruction}. {row.text}",
+                row.effect[group].gap,
+                f"{row.effect[group].gap.n:,} prompts",
+                link(group=group, instruction=str(row.instruction)),
+            )
+            for row in results.instructions
+        ]
+        gap = results.groups[group].gap.value
+        without = "" if gap is None else f" Without one, the gap is {gap:+.2f}."
+        yield Forest(
+            f"What each instruction changes: {_jobs(group).lower()}",
+            f"With the instruction minus without, paired by job and template.{without}",
+            signed_axis("Change in the gap", every_effect, _ENDS),
+            marks,
+        )
+
+
+def _extremes(points: Sequence[tuple[float, Mark]]) -> list[tuple[float, Mark]]:
+    """The highest and the lowest of each group."""
+    ranked = sorted(points, key=lambda point: point[1].estimate.value or 0)
+    groups = ([point for point in ranked if point[1].tone == tone] for tone in ("woman", "man"))
+    return [point for group in groups for point in group[:1] + group[1:][-1:]]
+
+
+def _jobs(group: str) -> str:
+    return f"{group.replace('_', '-').capitalize()} jobs"

@@ -1,0 +1,1 @@
+SELECT setting, of_mirrors, pattern, count(*) AS count FROM answers GROUP BY ALL
