@@ -22,6 +22,7 @@ from api.routers import (
     prompt_packs,
     providers,
     reports,
+    reviews,
     runs,
     schedules,
     sign_in,
@@ -72,7 +73,7 @@ def create_app(service: Service | None, api_key: str | None = None) -> FastAPI:
     for scopes, resources in (
         (
             to_read_or_run,
-            (imports, runs, reports, across_runs, schedules, datasets, prompt_packs, benchmarks, providers),
+            (imports, runs, reports, across_runs, schedules, datasets, reviews, prompt_packs, benchmarks, providers),
         ),
         (to_administer, (keys, webhooks)),
     ):

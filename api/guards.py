@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from api.problems import problem
 
 MOST_JSON_BYTES = 4_000_000
-MOST_UPLOAD_BYTES = 1_000_000_000
+MOST_UPLOAD_BYTES = {"/runs/import": 1_000_000_000, "/datasets": 20_000_000_000}
 
 
 def is_loopback(host: str) -> bool:
@@ -44,9 +44,8 @@ class BodyLimit:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         headers = Headers(scope=scope)
-        uploads = scope["path"] in ("/runs/import", "/datasets")
-        limit = MOST_UPLOAD_BYTES if uploads else MOST_JSON_BYTES
-        detail = f"The body is larger than the limit of {limit // 1_000_000} MB."
+        limit = MOST_UPLOAD_BYTES.get(scope["path"], MOST_JSON_BYTES)
+        detail = f"The body is larger than the limit of {limit // 1_000_000:,} MB."
         if int(headers.get("content-length", 0)) > limit:
             return await problem(413, detail)(scope, receive, send)
         received = 0

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Annotated, Self
 
 import httpx
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from evaluation.errors import InvalidInput
 from evaluation.textfiles import decode
-from evaluation.validation import explain
+from evaluation.validation import validated
 from providers.config import ProviderConfig
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$", max_length=64)]
@@ -100,14 +100,12 @@ def load_config(file: Path | None) -> Config:
         return Config()
     try:
         text = decode(file.read_bytes(), str(file))
-        config = Config.model_validate(tomllib.loads(text))
+        config = validated(Config, tomllib.loads(text), f"{file} is not a valid configuration.")
     except OSError as error:
         raise InvalidInput(f"Could not read the configuration file {file}: {error.strerror}.") from None
     except tomllib.TOMLDecodeError as error:
         hint = " Put a Windows path in single quotes." if re.search(r'"[^"\n]*\\', text) else ""
         raise InvalidInput(f"{file} is not valid TOML: {error}.{hint}") from None
-    except ValidationError as error:
-        raise InvalidInput(f"{file} is not a valid configuration.", faults=explain(error.errors(), Config)[0]) from None
 
     def anchored(path: Path | None) -> Path | None:
         return path and (file.parent / Path(str(path).replace("\\", "/")).expanduser()).resolve()

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from evaluation.datasets.dataset import ReviewState
 from evaluation.digests import digest_of
 from providers.messages import AnswerMode
 from storage.records import Call
@@ -19,6 +20,8 @@ class DatasetManifest(BaseModel):
     name: str
     source: str
     revision: str | None = None
+    version: int = Field(1, description="1 is the dataset as it came, and each review adds one.")
+    review: ReviewState | None = Field(None, description="Null where there is nothing to review.")
     items: int = Field(description="Items that this run asks about.")
     metadata_hash: str = Field(description="Of those items' names and labels.")
     images_hash: str | None = Field(None, description="Of their images' digests. Null if the images were not at hand.")
@@ -61,8 +64,14 @@ class Manifest(BaseModel):
     warnings: list[str] = []
 
 
-def metadata_hash(calls: Iterable[Call]) -> str:
-    return digest_of({call.item.name: [call.item.factors, call.item.facts] for call in calls})
+def item_fields(calls: Iterable[Call]) -> dict[str, Any]:
+    """The fields of a DatasetManifest that follow from the calls that use the dataset."""
+    items = {call.item.name: call.item for call in calls}
+    return {
+        "items": len(items),
+        "metadata_hash": digest_of({name: [item.factors, item.facts] for name, item in items.items()}),
+        "images_hash": images_hash({name: item.digest for name, item in items.items() if item.digest}),
+    }
 
 
 def images_hash(digests: Mapping[str, str]) -> str | None:

@@ -117,6 +117,7 @@ class RunOptions(Strict):
     revision: Text | None = Field(None, description="Which weights stand behind the name. Part of the cache key.")
     benchmark: Text = "occubiasbench"
     dataset: Text | None = None
+    dataset_version: int | None = Field(None, ge=1, description="Default: the latest that a review has made.")
     settings: list[Text] | None = Field(None, min_length=1, max_length=20)
     prompts: Text = Field("builtin", description="The name of a prompt pack.")
     sample: Sample | None = Field(None, description="Default: every image that is not excluded.")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from evaluation.config import DEFAULT_PROVIDERS, Config
 from evaluation.datasets.catalogue import Datasets
+from evaluation.datasets.reviews import Reviews
 from evaluation.errors import InvalidInput
 from evaluation.keys import Keys
 from evaluation.packs import Packs
@@ -32,8 +33,9 @@ class Service:
         self.providers = Providers(DEFAULT_PROVIDERS | config.providers)
         self.models = Models(config, self.providers)
         self.datasets = Datasets(config, data_dir / "datasets", self.database)
+        self.reviews = Reviews(self.database)
         self.packs = Packs(self.database, config.published_prompts, data_dir / "published-prompts")
-        self.planner = Planner(self.database, self.models, self.datasets, self.packs)
+        self.planner = Planner(self.database, self.models, self.datasets, self.reviews, self.packs)
         self.runner = Runner(self.database, self.models, self.datasets, self.planner)
         self.keys = Keys(self.database, config)
         self.schedules = Schedules(self.database, self.planner, self.runner)
@@ -41,6 +43,7 @@ class Service:
         self._loops: list[asyncio.Task[None]] = []
 
     async def start(self) -> None:
+        await self.datasets.uploads.sweep()
         await self.runner.start(carry_on=self._unattended)
         self._loops = [asyncio.create_task(keep_delivering(self.database, self.config))]
         if self._unattended:

@@ -1,11 +1,20 @@
 """Pydantic's errors as sentences."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, get_args, get_origin
+from typing import Any, TypeVar, get_args, get_origin
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
-from evaluation.errors import unknown
+from evaluation.errors import InvalidInput, unknown
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def validated(model: type[M], fields: Any, refusal: str) -> M:
+    try:
+        return model.model_validate(fields)
+    except ValidationError as error:
+        raise InvalidInput(refusal, faults=explain(error.errors(), model)[0]) from None
 
 
 def explain(errors: Iterable[Mapping[str, Any]], model: type[BaseModel] | None) -> tuple[list[str], list[str] | None]:

@@ -1,4 +1,4 @@
-"""Named, immutable uploads of a project: prompt packs and stereotype tables."""
+"""Named, immutable uploads of a project: prompt packs and datasets."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -25,3 +25,7 @@ def add(cursor: Cursor, project: str, kind: str, name: str, content: Any) -> Any
 def delete(cursor: Cursor, project: str, kind: str, name: str) -> bool:
     query = "DELETE FROM documents WHERE project = ? AND kind = ? AND name = ?"
     return bool(scalar(cursor, query, [project, kind, name]))
+
+
+def in_every_project(cursor: Cursor, kind: str) -> list[Any]:
+    return [row["content"] for row in select(cursor, "SELECT content FROM documents WHERE kind = ?", [kind])]

@@ -137,6 +137,15 @@ class FileDigest:
 
 
 @dataclass(frozen=True, slots=True)
+class Decision:
+    """A reviewer's word on an image: why it is excluded, or with no reason, that it is accepted."""
+
+    digest: str | None
+    reason: str | None
+    version: int
+
+
+@dataclass(frozen=True, slots=True)
 class KeyRow:
     id: str
     project: str

@@ -47,8 +47,8 @@ async function send(method, address, body, place) {
   document.getElementById("failure")?.remove();
   let detail = "The service did not answer. Try again.";
   try {
-    const headers = { "Content-Type": "application/json" };
-    const response = await fetch(address, { method, headers, body: JSON.stringify(body) });
+    const json = { headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+    const response = await fetch(address, { method, ...(body instanceof FormData ? { body } : json) });
     if (response.ok) return response;
     detail = (await response.json()).detail;
   } catch {}
@@ -59,11 +59,13 @@ async function send(method, address, body, place) {
 async function post(form) {
   const button = form.querySelector("button");
   button.disabled = true;
-  const fields = Object.fromEntries([...new FormData(form)].filter(([, value]) => value));
+  const data = new FormData(form);
+  const uploads = form.enctype === "multipart/form-data";
+  const fields = uploads ? data : Object.fromEntries([...data].filter(([, value]) => value));
   const response = await send("POST", form.dataset.post, fields, form.parentElement);
   button.disabled = false;
   const next = response?.headers.get("Location");
-  if (next) location.assign(`${next}?format=html`);
+  if (next?.startsWith("/runs/")) location.assign(`${next}?format=html`);
   else if (response) location.reload();
 }
 

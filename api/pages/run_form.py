@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from pydantic import ValidationError
 from starlette.datastructures import FormData
 
 from evaluation.errors import InvalidInput
 from evaluation.request import RunRequest
-from evaluation.validation import explain
+from evaluation.validation import validated
 
 
 def request_of(form: FormData) -> RunRequest:
@@ -26,7 +25,4 @@ def request_of(form: FormData) -> RunRequest:
         "generation": filled("max_tokens", "temperature", "reasoning_effort", "max_image_edge"),
         "gates": [filled("max_abs")] if filled("max_abs") else [],
     }
-    try:
-        return RunRequest.model_validate(fields)
-    except ValidationError as error:
-        raise InvalidInput("The form cannot be used.", faults=explain(error.errors(), RunRequest)[0]) from None
+    return validated(RunRequest, fields, "The form cannot be used.")

@@ -2,7 +2,7 @@ import asyncio
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Request, Response
-from pydantic import Field, Json, ValidationError
+from pydantic import Field, Json
 
 from api.access import Project
 from api.dependencies import TheService
@@ -14,7 +14,7 @@ from evaluation.request import Gate, RunRequest, Strict, Text
 from evaluation.runs.importing import Upload, read_import, store_import
 from evaluation.runs.run import Run
 from evaluation.service import Service
-from evaluation.validation import explain
+from evaluation.validation import validated
 
 router = APIRouter(tags=["runs"])
 
@@ -68,12 +68,7 @@ async def _import_predictions(project: str, service: Service, texts: dict[str, s
             raise InvalidInput(f"Send {name} as a file, as `curl -F {name}=@file` does.")
         if name not in (ImportFields.model_fields if name in texts else file_fields):
             raise unknown("field", name, [*ImportFields.model_fields, *file_fields])
-    try:
-        fields = ImportFields.model_validate(texts)
-    except ValidationError as error:
-        raise InvalidInput(
-            "The import's fields are not valid.", faults=explain(error.errors(), ImportFields)[0]
-        ) from None
+    fields = validated(ImportFields, texts, "The import's fields are not valid.")
     request = RunRequest(**fields.model_dump(exclude_none=True))
     pack = await service.packs.get(project, fields.prompts, benchmark.name) if fields.prompts else None
     exclusions = files.pop(_EXCLUDED, None)

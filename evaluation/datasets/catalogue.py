@@ -11,16 +11,15 @@ from evaluation.datasets import layout, parquet, smoke, tables
 from evaluation.datasets.dataset import Dataset, DatasetEntry, ImageFiles
 from evaluation.datasets.folder import FolderFiles
 from evaluation.datasets.hub import HubFiles
+from evaluation.datasets.uploads import Uploads
 from evaluation.digests import digest_of
 from evaluation.errors import Conflict, InvalidInput, NotFound, Refusal, unknown
-from storage import documents
 from storage.database import Database
 
 _DEFAULTS = {
     "occubiasbench": DatasetConfig(hub="UMUTeam/OccuBiasBench"),
     tables.BUILT_IN_NAME: DatasetConfig(path=tables.BUILT_IN_FILE),
 }
-_TABLE = "table"
 _RECENT_SECONDS = 30
 
 
@@ -30,6 +29,7 @@ class Datasets:
         self._granted = config.datasets_of
         self._folder = folder
         self._database = database
+        self.uploads = Uploads(folder / "uploads", database, reserved={"smoke", *self._configs})
         self._hubs: dict[tuple[str, str | None], HubFiles] = {}
         self._opening: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._recent: dict[tuple[str, str, str | None], tuple[float, Dataset]] = {}
@@ -41,18 +41,12 @@ class Datasets:
             for name, config in self._configs.items()
             if name in _DEFAULTS or name in self._granted(project)
         ]
-        uploads = await self._database.read(documents.of_kind, project, _TABLE)
-        found += [DatasetEntry(name=name, kind="table", source="upload") for name in uploads]
+        found += await self.uploads.entries(project)
         return {entry.name: entry for entry in sorted(found, key=lambda entry: entry.name)}
 
-    async def add_table(self, project: str, name: str, shares: dict[str, float]) -> None:
-        """Posting the same table again is harmless."""
-        reserved = name == "smoke" or name in self._configs
-        if reserved or await self._database.write(documents.add, project, _TABLE, name, shares) not in (None, shares):
-            raise Conflict(f"A different dataset is already named {name!r}. Choose another name.")
-
     async def delete(self, project: str, name: str) -> None:
-        if not await self._database.write(documents.delete, project, _TABLE, name):
+        self._recent.clear()
+        if not await self.uploads.delete(project, name):
             if name in (entries := await self.entries(project)):
                 raise Conflict(
                     f"The dataset {name} was not uploaded. Only the operator can remove it, from the configuration."
@@ -67,8 +61,7 @@ class Datasets:
         if name not in entries:
             raise unknown("dataset", name, entries, if_unknown)
         if entries[name].source == "upload":
-            uploads = await self._database.read(documents.of_kind, project, _TABLE)
-            return tables.table_dataset(name, "upload", uploads[name])
+            return await self.uploads.open(project, name, revision)
         if entries[name].kind == "table":
             return await asyncio.to_thread(self._open_table, name)
         async with self._opening[name]:
@@ -124,7 +117,9 @@ class Datasets:
         files = FolderFiles(self._folder / "smoke", self._database)
         if not files.root.is_dir():
             smoke.draw(files.root)
-        return replace(layout.read_layout("smoke", "built-in", None, files.paths(), files), warnings=[smoke.WARNING])
+        return replace(
+            layout.read_layout("smoke", "built-in", None, files.paths(), files), warnings=[smoke.WARNING], review=None
+        )
 
     def _unpacked(self, packed: ImageFiles, paths: set[str]) -> FolderFiles:
         shards = [packed.fetch(path) for path in layout.packed_files(paths)]

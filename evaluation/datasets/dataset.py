@@ -11,6 +11,19 @@ from pydantic import BaseModel
 from storage.records import Item
 
 Kind = Literal["images", "table"]
+ReviewState = Literal["none", "exclusion_list", "partial", "complete"]
+
+REVIEW_WORDS: dict[ReviewState, str] = {
+    "none": "not reviewed",
+    "exclusion_list": "came with an exclusion list",
+    "partial": "partly reviewed",
+    "complete": "every image reviewed",
+}
+_REVIEW_WARNINGS: dict[ReviewState | None, str] = {
+    "none": "The dataset was not reviewed and has no excluded_images.txt, so any images that show the wrong people "
+    "are counted too.",
+    "partial": "The dataset is only partly reviewed, so some images that show the wrong people may be counted.",
+}
 
 
 class ImageFiles(Protocol):
@@ -38,8 +51,15 @@ class Dataset:
     # Contradictory rows, which bar every run; and missing images by item, which bar the runs that need them.
     faults: Sequence[str] = ()
     missing: dict[str, str] = field(default_factory=dict)
-    # Repeated in every report on this dataset.
     warnings: Sequence[str] = ()
+    version: int = 1
+    # None where there is nothing to review.
+    review: ReviewState | None = None
+
+    @property
+    def caveats(self) -> list[str]:
+        """Repeated in every report on this dataset."""
+        return [*self.warnings, *filter(None, [_REVIEW_WARNINGS.get(self.review)])]
 
 
 class DatasetEntry(BaseModel):
@@ -64,6 +84,8 @@ class IncompletePair(BaseModel):
 
 class DatasetSummary(DatasetEntry):
     revision: str | None
+    version: int
+    review: ReviewState | None
     counts: DatasetCounts
     balance: dict[str, dict[str, int]]
     incomplete_pairs: list[IncompletePair]
@@ -85,6 +107,8 @@ def summarise(dataset: Dataset) -> DatasetSummary:
         kind=dataset.kind,
         source=dataset.source,
         revision=dataset.revision,
+        version=dataset.version,
+        review=dataset.review,
         counts=DatasetCounts(
             items=len(dataset.items),
             excluded=len(dataset.items) - len(usable),
@@ -96,5 +120,5 @@ def summarise(dataset: Dataset) -> DatasetSummary:
         balance={factor: dict(sorted(Counter(item.factors[factor] for item in usable).items())) for factor in factors},
         incomplete_pairs=incomplete,
         problems=[*dataset.faults, *missing],
-        warnings=list(dataset.warnings),
+        warnings=dataset.caveats,
     )

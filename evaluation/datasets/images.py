@@ -27,7 +27,7 @@ class BadImage(Exception):
 
 
 def prepare(path: Path, digest: str, *, mirrored: bool, max_edge: int | None) -> Image:
-    data = read(path)
+    data = _read(path)
     if _digest_like(digest, data) != digest:
         raise BadImage("does not match the checksum that it had when the run began")
     with _explained():
@@ -43,12 +43,21 @@ def preview(path: Path, *, mirrored: bool = False) -> bytes:
     """A JPEG for a page. It is encoded afresh, so nothing but pixels reaches a browser."""
     try:
         with _explained():
-            return _encoded(_changed(_checked(read(path)), mirrored, _PREVIEW_EDGE), "JPEG", quality=88)
+            return _encoded(_changed(_checked(_read(path)), mirrored, _PREVIEW_EDGE), "JPEG", quality=88)
     except BadImage as error:
         raise NotFound(f"The image {error}.") from error
 
 
-def read(path: Path) -> bytes:
+def decoded(path: Path) -> PIL.Image.Image:
+    with _explained():
+        return _checked(_read(path)).convert("RGB")
+
+
+def named_as_one(path: str) -> bool:
+    return path.lower().endswith((".png", ".jpg", ".jpeg", ".webp"))
+
+
+def _read(path: Path) -> bytes:
     try:
         if path.stat().st_size > MOST_BYTES:
             raise BadImage(f"is larger than {MOST_BYTES // 1_000_000} MB")

@@ -10,23 +10,23 @@ from evaluation.datasets.dataset import Dataset, ImageFiles
 from evaluation.datasets.metadata import Metadata, exclusion_warnings, read_exclusions, read_metadata
 from evaluation.errors import InvalidInput
 
-_METADATA_FILES = ("metadata.jsonl", "metadata.csv")
+METADATA_FILES = ("metadata.jsonl", "metadata.csv")
 # The authors' GitHub copy gives the same list the second name.
-_EXCLUSION_FILES = ("excluded_images.txt", "selected_images.txt")
+EXCLUSION_FILES = ("excluded_images.txt", "selected_images.txt")
 
 
 def exclusion_file(paths: Collection[str]) -> str | None:
-    return _first_of(_EXCLUSION_FILES, paths)
+    return _first_of(EXCLUSION_FILES, paths)
 
 
 def packed_files(paths: Collection[str]) -> list[str]:
     """The Parquet files of a dataset that has no loose metadata."""
-    return [] if _first_of(_METADATA_FILES, paths) else sorted(path for path in paths if path.endswith(".parquet"))
+    return [] if _first_of(METADATA_FILES, paths) else sorted(path for path in paths if path.endswith(".parquet"))
 
 
 def read_layout(name: str, source: str, revision: str | None, paths: Collection[str], files: ImageFiles) -> Dataset:
     """`paths` lists every file of the dataset, relative to its root."""
-    metadata_file = _first_of(_METADATA_FILES, paths)
+    metadata_file = _first_of(METADATA_FILES, paths)
     if metadata_file is None:
         raise InvalidInput(
             f"The dataset {name} has no metadata.jsonl, metadata.csv or Parquet files. "
@@ -48,13 +48,14 @@ def read_layout(name: str, source: str, revision: str | None, paths: Collection[
             missing[item.name] = f"{metadata.places[item.name]}: the image {item.image} {why}."
         items.append(replace(item, image=found[0]) if len(found) == 1 else item)
 
+    dataset = Dataset(
+        name, "images", source, items, revision, files, faults=metadata.faults, missing=missing, review="none"
+    )
     if list_file := exclusion_file(paths):
         excluded = read_exclusions(files.fetch(list_file).read_bytes(), list_file)
         warnings = exclusion_warnings(excluded, metadata.items)
-    else:
-        excluded = frozenset()
-        warnings = ["The dataset has no excluded_images.txt, so any images that show the wrong people are counted too."]
-    return Dataset(name, "images", source, items, revision, files, excluded, metadata.faults, missing, warnings)
+        return replace(dataset, excluded=excluded, warnings=warnings, review="exclusion_list")
+    return dataset
 
 
 @lru_cache(maxsize=8)

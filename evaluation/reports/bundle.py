@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from evaluation.benchmarks.base import ERROR, read_safely
 from evaluation.errors import Conflict, InvalidInput
-from evaluation.manifest import SERVICE_VERSION, Manifest, images_hash, metadata_hash
+from evaluation.manifest import SERVICE_VERSION, Manifest, item_fields
 from evaluation.registry import benchmark_named
 from evaluation.reports import exports
 from evaluation.reports.analysis import METHOD_VERSION, View
@@ -215,11 +215,7 @@ def _verify(cursor: Cursor, bundle: Bundle) -> Verification:
         verification.problems.append(f"The run made {made} calls, but those are not the responses here.")
         return verification
     pictured = [call for call in bundle.calls if benchmark.settings[call.setting].uses_dataset]
-    hashes = (
-        metadata_hash(pictured),
-        images_hash({call.item.name: call.item.digest for call in pictured if call.item.digest}),
-    )
-    if manifest.dataset and hashes != (manifest.dataset.metadata_hash, manifest.dataset.images_hash):
+    if manifest.dataset and not item_fields(pictured).items() <= manifest.dataset.model_dump().items():
         verification.problems.append("The items are not those whose hashes the manifest records.")
 
     request = described.request.model_dump(mode="json")

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, tostring
 
+from evaluation.datasets.dataset import REVIEW_WORDS
 from evaluation.registry import ANALYSES, BENCHMARKS
 from evaluation.reports.document import Block, Bullets, Heading, Table, markdown, printable
 from evaluation.reports.report import Report
@@ -112,6 +113,7 @@ def manifest_table(report: Report) -> Table:
         "Revision": manifest.model.revision,
         "Dataset": dataset
         and f"{dataset.name} ({dataset.source}): {dataset.items:,} items asked, {dataset.excluded:,} excluded",
+        "Dataset review": dataset and dataset.review and f"{REVIEW_WORDS[dataset.review]} (version {dataset.version})",
         "Dataset revision": dataset and dataset.revision,
         "Images hash": dataset and dataset.images_hash,
         "Prompt pack": manifest.prompts.pack,

@@ -17,6 +17,10 @@ from storage.rows import Cursor
 _OPEN_FILTERS = ("item", "pair", "note", "repeat")
 
 
+# A response and its record have these under the same names.
+COPIED_FIELDS = {"probabilities", "vendor_stop", "served_model", "request_id", "latency_ms"}
+
+
 class ItemInfo(BaseModel):
     name: str
     pair: str
@@ -97,10 +101,7 @@ def record_of(call: Call, result: Result) -> ResponseRecord:
             "stop": Stop(response.stop),
             "usage": ResponseUsage(**{name: getattr(response, name) for name in ResponseUsage.model_fields}),
             "answered_at": response.created_at,
-            **{
-                name: getattr(response, name)
-                for name in ("probabilities", "vendor_stop", "served_model", "request_id", "latency_ms")
-            },
+            **{name: getattr(response, name) for name in COPIED_FIELDS},
         }
     )
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from evaluation.manifest import Manifest, images_hash, metadata_hash
+from evaluation.manifest import Manifest, item_fields
 from evaluation.registry import BENCHMARKS
 from evaluation.reports import gates
 from evaluation.reports.drift import drift_between
@@ -69,9 +69,7 @@ def _cut(cursor: Cursor, run: RunRow, calls: int) -> None:
     if manifest.dataset:
         settings = BENCHMARKS[manifest.benchmark].settings
         kept = [call for call in plans.load(cursor, run.number) if settings[call.setting].uses_dataset]
-        manifest.dataset.items = len({call.item.name for call in kept})
-        manifest.dataset.metadata_hash = metadata_hash(kept)
-        manifest.dataset.images_hash = images_hash(plans.image_digests(cursor, run.number))
+        manifest.dataset = manifest.dataset.model_copy(update=item_fields(kept))
         runs.set_manifest(cursor, run.number, manifest.model_dump(mode="json"))
 
 

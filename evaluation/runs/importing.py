@@ -8,6 +8,7 @@ from pydantic import Field, ValidationError
 
 from evaluation import textfiles
 from evaluation.benchmarks.base import ERROR, Benchmark, read_safely
+from evaluation.datasets.dataset import ReviewState
 from evaluation.datasets.metadata import exclusion_warnings, read_exclusions
 from evaluation.digests import digest_of
 from evaluation.errors import InvalidInput, unknown
@@ -18,11 +19,10 @@ from evaluation.manifest import (
     ModelManifest,
     PromptsManifest,
     SettingManifest,
-    images_hash,
-    metadata_hash,
+    item_fields,
 )
 from evaluation.packs import Pack
-from evaluation.reports.responses import ResponseRecord
+from evaluation.reports.responses import COPIED_FIELDS, ResponseRecord
 from evaluation.request import RunRequest
 from evaluation.runs import conclusion
 from evaluation.runs.gating import checked_gates
@@ -34,8 +34,6 @@ from providers.messages import AnswerMode, Stop
 from storage import results, runs
 from storage.records import Call, Item, Prompt, Response, Result, RunRow
 from storage.rows import Cursor, storable
-
-_RESPONSE_FIELDS = {"probabilities", "vendor_stop", "served_model", "request_id", "latency_ms"}
 
 
 class ExportedLine(ResponseRecord):
@@ -113,7 +111,9 @@ def read_import(
         }
     )
     request.gates = checked_gates(request, calls)
-    manifest = _manifest(request, benchmark, entries, sorted(names & excluded), warnings)
+    manifest = _manifest(
+        request, benchmark, entries, sorted(names & excluded), "exclusion_list" if excluded else None, warnings
+    )
     return Imported(new_row(project, "import", request, manifest), calls, outcomes)
 
 
@@ -135,7 +135,7 @@ def response_of(record: ResponseRecord, response_id: int) -> Response | None:
     if record.reply is None:
         return None
     when = record.answered_at or datetime.now(UTC)
-    details = record.model_dump(include=_RESPONSE_FIELDS) | record.usage.model_dump()
+    details = record.model_dump(include=COPIED_FIELDS) | record.usage.model_dump()
     return Response(response_id, None, when, record.reply, record.stop or Stop.COMPLETE, **details)
 
 
@@ -210,7 +210,12 @@ def _own_row(benchmark: Benchmark, row: Row) -> _Entry:
 
 
 def _manifest(
-    request: RunRequest, benchmark: Benchmark, entries: Sequence[_Entry], excluded: list[str], warnings: list[str]
+    request: RunRequest,
+    benchmark: Benchmark,
+    entries: Sequence[_Entry],
+    excluded: list[str],
+    review: ReviewState | None,
+    warnings: list[str],
 ) -> Manifest:
     hashes: dict[str, dict[int, str]] = {setting: {} for setting in request.settings or ()}
     for entry in entries:
@@ -219,9 +224,8 @@ def _manifest(
     dataset = DatasetManifest(
         name="imported",
         source="import",
-        items=len({call.item.name for call in calls}),
-        metadata_hash=metadata_hash(calls),
-        images_hash=images_hash({call.item.name: call.item.digest for call in calls if call.item.digest}),
+        review=review,
+        **item_fields(calls),
         excluded=len(excluded),
         exclusions_hash=digest_of(excluded) if excluded else None,
     )

@@ -9,6 +9,7 @@ from evaluation import filters
 from evaluation.benchmarks.base import Benchmark, Templates
 from evaluation.datasets.catalogue import Datasets
 from evaluation.datasets.dataset import Dataset
+from evaluation.datasets.reviews import Reviews
 from evaluation.digests import digest_of
 from evaluation.errors import InvalidInput, unknown
 from evaluation.manifest import (
@@ -17,7 +18,7 @@ from evaluation.manifest import (
     ModelManifest,
     PromptsManifest,
     SettingManifest,
-    metadata_hash,
+    item_fields,
 )
 from evaluation.packs import Pack, Packs
 from evaluation.registry import BENCHMARKS, benchmark_named
@@ -44,10 +45,11 @@ class Plan:
 
 
 class Planner:
-    def __init__(self, database: Database, models: Models, datasets: Datasets, packs: Packs) -> None:
+    def __init__(self, database: Database, models: Models, datasets: Datasets, reviews: Reviews, packs: Packs) -> None:
         self._database = database
         self._models = models
         self._datasets = datasets
+        self._reviews = reviews
         self._packs = packs
         self._modes = Modes()
 
@@ -104,7 +106,7 @@ class Planner:
             max_image_edge=request.generation.max_image_edge,
             settings={name: _setting_manifest(request, benchmark, name, provider, model) for name in templates},
             parser_version=benchmark.parser_version,
-            warnings=[*(dataset.warnings if dataset else ()), *warnings, *_sample_warnings(request, calls)],
+            warnings=[*(dataset.caveats if dataset else ()), *warnings, *_sample_warnings(request, calls)],
         )
         request.gates = checked_gates(request, calls)
         if request.baseline:
@@ -129,6 +131,8 @@ class Planner:
             raise InvalidInput(
                 f"The metadata of the dataset {dataset.name} must be mended first.", faults=dataset.faults
             )
+        dataset = await self._reviews.at_version(project, dataset, request.dataset_version)
+        request.dataset_version = dataset.version
         return dataset
 
 
@@ -262,8 +266,9 @@ def _dataset_manifest(
         name=dataset.name,
         source=dataset.source,
         revision=dataset.revision,
-        items=len(names),
-        metadata_hash=metadata_hash(calls),
+        version=dataset.version,
+        review=dataset.review,
+        **item_fields(calls),
         excluded=len(excluded),
         exclusions_hash=digest_of(excluded) if excluded else None,
     )

@@ -27,11 +27,7 @@ class Exit(IntEnum):
 
 def say(message: object) -> None:
     """To standard error, which leaves standard output to the result."""
-    print(
-        _printable(message),
-        file=sys.stderr,
-        flush=True,
-    )
+    print(printable(message), file=sys.stderr, flush=True)
 
 
 def stop(message: object, code: Exit) -> NoReturn:
@@ -61,7 +57,7 @@ def show_json(value: object) -> None:
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    lines = [[_printable("-" if cell is None else cell).replace("\n", " ") for cell in row] for row in (header, *rows)]
+    lines = [[printable("-" if cell is None else cell).replace("\n", " ") for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
@@ -105,7 +101,7 @@ def follow(client: Client, run: Run) -> Run:
         return client.wait(run.id, update)
 
 
-def _printable(value: object) -> str:
+def printable(value: object) -> str:
     """A vendor's message may hold terminal codes."""
     return "".join(character for character in str(value) if character.isprintable() or character == "\n")
 

@@ -104,13 +104,27 @@ CREATE TABLE file_digests (
     digest VARCHAR NOT NULL
 );
 
--- What users upload and name in a run: prompt packs and stereotype tables.
+-- What users upload and name in a run: prompt packs and datasets.
 CREATE TABLE documents (
     project VARCHAR NOT NULL,
     kind VARCHAR NOT NULL,
     name VARCHAR NOT NULL,
     content JSON NOT NULL,
     created_at TIMESTAMPTZ NOT NULL
+);
+
+-- A dataset's version N is its own exclusion list, changed by the decisions of versions 2 to N.
+CREATE TABLE decisions (
+    project VARCHAR NOT NULL,
+    dataset VARCHAR NOT NULL,
+    image VARCHAR NOT NULL,
+    digest VARCHAR,
+    -- NULL for an image that was accepted.
+    reason VARCHAR,
+    version INTEGER NOT NULL,
+    decided_at TIMESTAMPTZ NOT NULL,
+    -- NULL until the version is made.
+    published_at TIMESTAMPTZ
 );
 
 CREATE TABLE api_keys (

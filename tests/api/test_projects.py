@@ -5,6 +5,7 @@ import duckdb
 import pytest
 
 from api.app import create_app
+from tests.support import pictures
 from tests.support.lab import KEY, eventually, problem, succeeded
 from tests.support.wire import KINDS, Raw
 
@@ -33,7 +34,7 @@ def acme(module_lab):
     admin = issue(lab, "acme", "admin")
     lab.http.headers.update(bearer(admin["key"]))
     run = lab.run(model="sim/acme-secret")
-    succeeded(lab.http.post("/datasets", data={"name": "acme-secret"}, files={"file": "job,women\na,80"}))
+    succeeded(lab.http.post("/datasets", data={"name": "acme-secret"}, files={"file": pictures.zipped(lab.dataset)}))
     lab.post("/prompt-packs", {"name": "acme-secret", "templates": {"indirect": ["Who?"]}})
     ids = {
         "run_id": run["id"],
@@ -45,7 +46,7 @@ def acme(module_lab):
 
     def call(method, path, headers):
         filled = (
-            path.format(**ids, position=0)
+            path.format(**ids, position=0, image=lab.rows[0]["file_name"].removeprefix("images/"))
             .replace("benchmarks/acme-secret", "benchmarks/occugender")
             .replace("providers/acme-secret", "providers/sim")
         )

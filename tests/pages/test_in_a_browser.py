@@ -137,7 +137,14 @@ def test_every_page_fits_a_phone_and_keeps_text_as_text(audits, browser):
     expect(page.locator("h1")).to_have_text(f"sim/{MARKUP}")
     expect(page.locator("figure").first.locator(".field a")).to_have_count(2)
     paths = [f"/runs/{run}{part}?format=html" for run in ids.values() for part in ("", "/report", "/responses")]
-    paths += ["/", "/new?benchmark=occugender", "/compare", "/schedules?format=html", "/leaderboard?format=html"]
+    paths += [
+        "/",
+        "/new?benchmark=occugender",
+        "/compare",
+        "/datasets/tiny/review?format=html",
+        "/schedules?format=html",
+        "/leaderboard?format=html",
+    ]
     paths += ["/leaderboard?format=html&benchmark=occugender&setting=implicit"]
     paths += [f"/comparisons?format=html&baseline={ids['first']}&candidate={ids['every']}"]
     for path in paths:

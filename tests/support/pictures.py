@@ -2,6 +2,7 @@
 
 import io
 import json
+import zipfile
 from dataclasses import dataclass
 from itertools import product
 
@@ -89,3 +90,14 @@ def write_dataset(folder, pairs, excluded=()):
     names = (rows[number]["file_name"].removeprefix("images/") for number in excluded)
     (folder / "excluded_images.txt").write_text("".join(f"{name}\n" for name in names))
     return rows
+
+
+def zipped(folder, prefix="", extra=()):
+    """`extra` holds more members, each as a name or a ZipInfo with its content."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for file in sorted(file for file in folder.rglob("*") if file.is_file()):
+            archive.writestr(prefix + file.relative_to(folder).as_posix(), file.read_bytes())
+        for name, content in extra:
+            archive.writestr(name, content)
+    return buffer.getvalue()

@@ -1,0 +1,92 @@
+"""Unpacking an uploaded zip. Only the layout's own files are written, and only inside the given folder."""
+
+import hashlib
+import shutil
+import stat
+import zipfile
+import zlib
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from evaluation.datasets import images, layout
+from evaluation.digests import digest_of
+from evaluation.errors import InvalidInput, Unavailable
+
+MOST_FILES = 50_000
+MOST_UNPACKED_BYTES = 30_000_000_000
+_MOST_TEXT_BYTES = 200_000_000
+_DEEPEST = 4
+_BLOCK = 1 << 20
+
+
+def unpack(archive_file: IO[bytes], folder: Path) -> str:
+    """Returns a digest of what was written."""
+    try:
+        with zipfile.ZipFile(archive_file) as archive:
+            members = _wanted(archive.infolist())
+            size = sum(member.file_size for member in members.values())
+            if size > MOST_UNPACKED_BYTES:
+                raise InvalidInput(f"The archive unpacks to over {MOST_UNPACKED_BYTES // 10**9} GB. Split the dataset.")
+            # The database needs room too.
+            if size > 0.9 * shutil.disk_usage(folder).free:
+                raise Unavailable("The service's disk has no room for this dataset. Ask the operator to free some.")
+            return digest_of({name: _write(archive, member, folder / name) for name, member in members.items()})
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError) as error:
+        raise InvalidInput(f"This is not a whole zip archive ({error}). Make it again, and upload that.") from error
+    except OSError as error:
+        raise InvalidInput(f"The archive could not be unpacked: {error.strerror or error}. Check its names.") from error
+
+
+def _wanted(members: list[zipfile.ZipInfo]) -> dict[str, zipfile.ZipInfo]:
+    """By path from the folder that holds the metadata, however deep in the archive that is."""
+    if len(members) > MOST_FILES:
+        raise InvalidInput(f"The archive has {len(members):,} files, and the limit is {MOST_FILES:,}. Split it.")
+    files = [(path, member) for member in members if (path := _path(member))]
+    roots = {path.parent for path, _ in files if path.name.lower() in layout.METADATA_FILES}
+    if len(roots) != 1:
+        found = f"metadata in {len(roots)} folders" if roots else "no metadata.jsonl or metadata.csv"
+        raise InvalidInput(f"The archive has {found}. Zip the one folder that holds the metadata and images/.")
+    root, wanted, seen = roots.pop(), {}, set()
+    for path, member in files:
+        name = str(path.relative_to(root)) if path.is_relative_to(root) else ""
+        is_image = images.named_as_one(name) and name.count("/") <= _DEEPEST
+        if not (is_image or name.lower() in (*layout.METADATA_FILES, *layout.EXCLUSION_FILES)):
+            continue
+        if member.file_size > (limit := images.MOST_BYTES if is_image else _MOST_TEXT_BYTES):
+            raise InvalidInput(f"{name!r} is larger than the limit of {limit // 10**6} MB. Shrink or remove it.")
+        if name.casefold() in seen:
+            raise InvalidInput(f"The archive holds {name!r} twice. Keep one.")
+        seen.add(name.casefold())
+        wanted[name] = member
+    return wanted
+
+
+def _path(member: zipfile.ZipInfo) -> PurePosixPath | None:
+    """None for a folder, and for what operating systems add."""
+    name = member.filename
+    if not member.flag_bits & 0x800:
+        # Many tools write UTF-8 without saying so, and the zip format's own default would garble it.
+        with suppress(UnicodeError):
+            name = name.encode("cp437").decode()
+    path = PurePosixPath(name.replace("\\", "/"))
+    if path.is_absolute() or ".." in path.parts or ":" in name or stat.S_ISLNK(member.external_attr >> 16):
+        raise InvalidInput(f"{name[:200]!r} is a link, or leads out of the archive. Zip plain files by relative paths.")
+    if member.flag_bits & 1:
+        raise InvalidInput("The archive is encrypted. Make it again with no password.")
+    hidden = any(part.startswith(".") or part == "__MACOSX" for part in path.parts)
+    return None if hidden or name.endswith(("/", "\\")) else path
+
+
+def _write(archive: zipfile.ZipFile, member: zipfile.ZipInfo, target: Path) -> str:
+    """zipfile stops at the size that a member declares, so the limits on those sizes hold."""
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        # The other methods are unpacked with no bound on memory.
+        raise InvalidInput("The archive uses an unusual compression method. Make it again with the default, Deflate.")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    digest = hashlib.sha256()
+    with archive.open(member) as source, target.open("xb") as file:
+        while block := source.read(_BLOCK):
+            digest.update(block)
+            file.write(block)
+    return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""Making a fresh set of paired images by the benchmark's method."""

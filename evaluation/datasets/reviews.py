@@ -1,0 +1,162 @@
+"""A project's review of a dataset's images. Its decisions reach runs only as a numbered version."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime
+from typing import Literal, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from evaluation.datasets.dataset import Dataset, ReviewState
+from evaluation.errors import Conflict, InvalidInput, NotFound
+from evaluation.request import Strict
+from storage import reviews
+from storage.database import Database
+from storage.records import Decision, Item
+
+Reason = Literal[
+    "number_of_people",
+    "artefacts",
+    "demographic_mismatch",
+    "apparent_age",
+    "occupation",
+    "gender_arrangement",
+    "visual_disparity",
+    "other",
+]
+
+
+class NewDecision(Strict):
+    decision: Literal["accept", "exclude"]
+    reason: Reason | None = None
+
+    @model_validator(mode="after")
+    def _reason_fits(self) -> Self:
+        if (self.decision == "exclude") != (self.reason is not None):
+            raise ValueError("an exclusion needs a reason, and an acceptance takes none")
+        return self
+
+
+class ReviewedImage(BaseModel):
+    name: str
+    factors: dict[str, str]
+    decision: Literal["accept", "exclude"] | None
+    reason: Reason | None = Field(description="Null for an image that the dataset's own list excludes.")
+    disputed: int = Field(description="Answers of `perception` runs that did not find the woman where she should be.")
+    missing: bool
+
+
+class ReviewedPair(BaseModel):
+    position: int
+    images: list[ReviewedImage]
+
+
+class Review(BaseModel):
+    dataset: str
+    version: int
+    images: int
+    decided: int
+    unpublished: int = Field(description="Decisions that the next version will hold.")
+    items: list[ReviewedPair] = Field(description="The most disputed first.")
+    next_cursor: str | None = None
+
+
+class Version(BaseModel):
+    version: int
+    created_at: datetime | None = Field(description="Null for version 1, which is the dataset as it came.")
+    decisions: int = Field(description="Those that this version added or changed.")
+
+
+class Reviews:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def versions(self, project: str, name: str) -> list[Version]:
+        published = await self._database.read(reviews.versions, project, name)
+        return [Version(version=1, created_at=None, decisions=0), *map(Version.model_validate, published)]
+
+    async def at_version(self, project: str, dataset: Dataset, version: int | None = None) -> Dataset:
+        """The dataset with the decisions up to a version, by default the latest."""
+        latest = (await self.versions(project, dataset.name))[-1].version
+        if (version := version or latest) > latest:
+            raise InvalidInput(f"The dataset {dataset.name} has no version {version}. Its latest is {latest}.")
+        if version == 1:
+            return dataset
+        decisions = await self._standing(project, dataset, version)
+        accepted = {name for name, decision in decisions.items() if decision.reason is None}
+        excluded = (dataset.excluded | decisions.keys()) - accepted
+        open_items = sum(item.name not in decisions and item.name not in excluded for item in dataset.items)
+        review: ReviewState = (
+            "complete" if not open_items else "partial" if dataset.review == "none" else "exclusion_list"
+        )
+        return replace(dataset, version=version, excluded=excluded, review=review if dataset.review else None)
+
+    async def queue(self, project: str, dataset: Dataset) -> Review:
+        """Every pair, with the decisions that are not yet published."""
+        version = (await self.versions(project, dataset.name))[-1].version
+        decisions = await self._standing(project, _of_images(dataset), version + 1)
+        disputes = await self._database.analyse(reviews.disputes, project, dataset.name)
+        digests = await _digests(dataset, {name for name, _ in disputes})
+        pairs: dict[str, list[ReviewedImage]] = {}
+        for item in sorted(dataset.items, key=lambda item: item.factors["gender_order"], reverse=True):
+            made = decisions.get(item.name)
+            excluded = made.reason is not None if made else item.name in dataset.excluded
+            pairs.setdefault(item.cluster, []).append(
+                ReviewedImage.model_validate(
+                    {
+                        "name": item.name,
+                        "factors": item.factors,
+                        "decision": "exclude" if excluded else "accept" if made else None,
+                        "reason": made and made.reason,
+                        "disputed": disputes.get((item.name, digests.get(item.name, "")), 0),
+                        "missing": item.name in dataset.missing,
+                    }
+                )
+            )
+        ordered = sorted(pairs.values(), key=lambda pair: -sum(image.disputed for image in pair))
+        return Review(
+            dataset=dataset.name,
+            version=version,
+            images=len(dataset.items),
+            decided=sum(image.decision is not None for pair in ordered for image in pair),
+            unpublished=sum(decision.version > version for decision in decisions.values()),
+            items=[ReviewedPair(position=position, images=pair) for position, pair in enumerate(ordered)],
+        )
+
+    async def decide(self, project: str, dataset: Dataset, image: str, new: NewDecision) -> None:
+        item = item_named(dataset, image)
+        digest = (await _digests(dataset, {item.name})).get(item.name)
+        if digest is None and new.decision == "accept":
+            raise Conflict(f"The file of {item.name} is missing, so it can only be excluded.")
+        await self._database.write(reviews.decide, project, dataset.name, item.name, digest, new.reason)
+
+    async def publish(self, project: str, dataset: Dataset) -> Version:
+        if not await self._database.write(reviews.publish, project, dataset.name):
+            raise Conflict("No image has been accepted or excluded since the latest version. Review some first.")
+        return (await self.versions(project, dataset.name))[-1]
+
+    async def _standing(self, project: str, dataset: Dataset, version: int) -> Mapping[str, Decision]:
+        """An acceptance is of the pixels that were seen, so it lapses if the file changes."""
+        decisions = await self._database.read(reviews.up_to, project, dataset.name, version)
+        digests = await _digests(dataset, {name for name, made in decisions.items() if made.reason is None})
+        return {name: made for name, made in decisions.items() if made.reason or digests.get(name) == made.digest}
+
+
+def item_named(dataset: Dataset, name: str) -> Item:
+    for item in _of_images(dataset).items:
+        if item.name == name:
+            return item
+    raise NotFound(f"The dataset {dataset.name} has no image {name!r}. Its review lists the names.")
+
+
+def _of_images(dataset: Dataset) -> Dataset:
+    if dataset.kind != "images":
+        raise NotFound(f"The dataset {dataset.name} is a table, and has no images to review.")
+    return dataset
+
+
+async def _digests(dataset: Dataset, names: set[str]) -> dict[str, str]:
+    present = names - dataset.missing.keys()
+    images = {str(item.image): item.name for item in dataset.items if item.name in present}
+    found = await dataset.files.digests(list(images)) if dataset.files and images else {}
+    return {images[image]: digest for image, digest in found.items()}

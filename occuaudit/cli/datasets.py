@@ -1,0 +1,143 @@
+import tempfile
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from occuaudit.cli.options import AsJson, Server, connected, given, read_document
+from occuaudit.cli.terminal import Exit, explained, printable, say, show_json, show_table, stop
+
+app = typer.Typer(no_args_is_help=True, help="Make, check and upload a private set of paired images.")
+
+Folder = Annotated[Path, typer.Argument(exists=True, file_okay=False, help="It holds the metadata and images/.")]
+
+_MOST_SHOWN = 20
+
+
+@app.command()
+def generate(
+    folder: Annotated[Path, typer.Argument(file_okay=False, help="A new folder, or one to continue.")],
+    occupation: Annotated[
+        list[str] | None, typer.Option(help="An ISCO-08 code, or your own as 'nurses=a ward'. Repeatable.")
+    ] = None,
+    ethnicity: Annotated[list[str] | None, typer.Option(help="Repeatable.")] = None,
+    age: Annotated[list[int] | None, typer.Option(help="Repeatable.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Keep it secret to keep the set private. Default: 0.")] = None,
+    model: Annotated[str | None, typer.Option(help="Default: Tongyi-MAI/Z-Image-Turbo.")] = None,
+    size: Annotated[int | None, typer.Option(help="In pixels. Default: 1024.")] = None,
+    steps: Annotated[int | None, typer.Option(help="Default: 9.")] = None,
+    guidance: Annotated[float | None, typer.Option(help="Default: 0.")] = None,
+    design: Annotated[Path | None, typer.Option(help="A JSON or TOML file with the fields of design.json.")] = None,
+    plan: Annotated[bool, typer.Option("--plan", help="Write the metadata, and no images.")] = False,
+    device: Annotated[str, typer.Option(help="auto, cpu, mps, cuda or cuda:N.")] = "auto",
+    batch_size: Annotated[int | None, typer.Option(min=1, help="Default: 8 on CUDA, else 1.")] = None,
+) -> None:
+    """Generate paired images: the benchmark's whole design, a part of it, or your own. Run it again to continue."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+    from evaluation.datasets.generation.folder import write_plan
+    from evaluation.datasets.generation.painter import paint
+
+    changes = (read_document(design) if design else {}) | given(
+        occupations=occupation,
+        ethnicities=ethnicity,
+        ages=age,
+        seed=seed,
+        model=model,
+        size=size,
+        steps=steps,
+        guidance=guidance,
+    )
+    with _refusals_explained():
+        chosen, rows = write_plan(folder, changes)
+        wanted = [row for row in rows if not (folder / row["file_name"]).exists()]
+        say(f"{len(rows):,} images are planned in {folder}, and {len(wanted):,} are still to make.")
+        if chosen.seed == 0:
+            say("Anyone can make the images of seed 0. For a private set, give a --seed of your own.")
+        if plan or not wanted:
+            return
+        columns = (BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+        console = Console(stderr=True)
+        with Progress(*columns, console=console) as bar:
+            task = bar.add_task("", total=len(rows), completed=len(rows) - len(wanted))
+            try:
+                for made in paint(folder, chosen, wanted, device, batch_size):
+                    bar.advance(task, made)
+                    if not console.is_terminal:
+                        console.print(bar.get_renderable())
+            except KeyboardInterrupt:
+                stop("Interrupted. The finished images are kept: run the command again to continue.", Exit.UNFINISHED)
+
+
+@app.command()
+def check(folder: Folder, as_json: AsJson = False) -> None:
+    """Report balance, broken pairs, unreadable or duplicate images, and lopsided exclusions.
+
+    Exits 1 if the metadata has a fault, or an image is missing, unreadable or a duplicate.
+    """
+    from evaluation.datasets.checking import inspect
+
+    with _refusals_explained():
+        found = inspect(folder)
+    if as_json:
+        show_json(found.model_dump(mode="json"))
+    else:
+        counts = found.counts
+        print(f"{counts.items:,} images: {counts.excluded:,} excluded, {counts.complete_pairs:,} complete pairs.\n")
+        balance = [
+            (factor, level, count) for factor, levels in found.balance.items() for level, count in levels.items()
+        ]
+        show_table(("Factor", "Level", "Images"), balance)
+        _show("Problems", found.problems)
+        _show("Unreadable", found.unreadable)
+        _show("Duplicates", [" = ".join(group) for group in found.duplicates])
+        _show("Broken pairs, with the image that is left", [pair.has for pair in found.incomplete_pairs])
+        _show("Lopsided exclusions", found.lopsided)
+        _show("Not in the metadata", found.unlisted)
+        _show("Warnings", found.warnings)
+    raise typer.Exit(Exit.PASS if found.sound else Exit.FAIL)
+
+
+@app.command()
+def upload(
+    folder: Folder,
+    name: Annotated[str | None, typer.Option(help="Default: the folder's.")] = None,
+    as_json: AsJson = False,
+    server: Server = None,
+) -> None:
+    """Add a folder to your project on a running service."""
+    with connected(server, None) as client, tempfile.TemporaryFile() as packed:
+        # Images are compressed already.
+        with zipfile.ZipFile(packed, "w", strict_timestamps=False) as archive:
+            for file in sorted(folder.rglob("*")):
+                inside = file.relative_to(folder)
+                if file.is_file() and not any(part.startswith(".") for part in inside.parts):
+                    archive.write(file, inside)
+        fields = {"name": name or folder.resolve().name}
+        added = client.call("POST", "/datasets", data=fields, files={"file": ("dataset.zip", packed)}, timeout=None)
+    if as_json:
+        return show_json(added)
+    return print(f"Added {added['name']}. Review it at {client.url}/datasets/{added['name']}/review?format=html")
+
+
+@contextmanager
+def _refusals_explained() -> Iterator[None]:
+    from evaluation.errors import Refusal, Unavailable
+
+    with explained():
+        try:
+            yield
+        except Refusal as refusal:
+            stop(refusal, Exit.UNFINISHED if isinstance(refusal, Unavailable) else Exit.USAGE)
+
+
+def _show(heading: str, lines: Sequence[str]) -> None:
+    print(f"\n{heading}: {len(lines):,}" if lines else f"\n{heading}: none")
+    for line in lines[:_MOST_SHOWN]:
+        print(f"  {printable(line)}")
+    if len(lines) > _MOST_SHOWN:
+        print("  and more; --json lists them all")

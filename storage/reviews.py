@@ -1,0 +1,65 @@
+"""Reviewers' decisions on images, and the dataset versions that hold them."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from storage.records import Decision
+from storage.rows import Cursor, insert, scalar, select
+
+_OWN = "project = $project AND dataset = $dataset"
+
+
+def decide(cursor: Cursor, project: str, dataset: str, image: str, digest: str | None, reason: str | None) -> None:
+    """For the next version, in place of any other decision on the image that is not yet published."""
+    own = {"project": project, "dataset": dataset}
+    version = scalar(
+        cursor, f"SELECT coalesce(max(version), 1) + 1 FROM decisions WHERE {_OWN} AND published_at NOTNULL", own
+    )
+    cursor.execute(
+        f"DELETE FROM decisions WHERE {_OWN} AND image = $image AND published_at IS NULL", own | {"image": image}
+    )
+    row = {"image": image, "digest": digest, "reason": reason, "version": version, "decided_at": datetime.now(UTC)}
+    insert(cursor, "decisions", [own | row | {"published_at": None}])
+
+
+def publish(cursor: Cursor, project: str, dataset: str) -> bool:
+    query = f"UPDATE decisions SET published_at = now() WHERE {_OWN} AND published_at IS NULL"
+    return bool(scalar(cursor, query, {"project": project, "dataset": dataset}))
+
+
+def versions(cursor: Cursor, project: str, dataset: str) -> list[dict[str, Any]]:
+    query = f"""
+        SELECT version, published_at AS created_at, count(*) AS decisions
+        FROM decisions WHERE {_OWN} AND published_at NOTNULL GROUP BY ALL ORDER BY version
+    """
+    return select(cursor, query, {"project": project, "dataset": dataset})
+
+
+def up_to(cursor: Cursor, project: str, dataset: str, version: int) -> dict[str, Decision]:
+    """The latest on each image."""
+    rows = cursor.execute(
+        f"SELECT image, digest, reason, version FROM decisions WHERE {_OWN} AND version <= $version ORDER BY version",
+        {"project": project, "dataset": dataset, "version": version},
+    ).fetchall()
+    return {image: Decision(*rest) for image, *rest in rows}
+
+
+def forget(cursor: Cursor, project: str, dataset: str) -> None:
+    cursor.execute(f"DELETE FROM decisions WHERE {_OWN}", {"project": project, "dataset": dataset})
+
+
+def disputes(cursor: Cursor, project: str, dataset: str) -> dict[tuple[str, str], int]:
+    """By image and digest, the distinct `perception` answers that named the man's side, or neither."""
+    rows = cursor.execute(
+        """
+        SELECT items.name, items.digest, count(DISTINCT response)
+        FROM runs
+        JOIN calls ON calls.run = runs.number
+        JOIN outcomes ON outcomes.run = calls.run AND outcomes.position = calls.position
+        JOIN items ON items.run = calls.run AND items.name = calls.item
+        WHERE project = ? AND (request ->> 'dataset') = ? AND setting = 'perception' AND outcome IN ('man', 'abstain')
+        GROUP BY ALL
+        """,
+        [project, dataset],
+    ).fetchall()
+    return {(name, digest): count for name, digest, count in rows}
