@@ -61,6 +61,11 @@ async def to_administer(caller: TheCaller) -> None:
     _require(caller, "admin")
 
 
+async def to_operate(caller: TheCaller) -> None:
+    if not caller.is_operator:
+        raise HTTPException(403, "This concerns every project, so it needs the operator's key, OCCUAUDIT_API_KEY.")
+
+
 def _require(caller: Caller, scope: Scope) -> None:
     if not caller.may(scope):
         raise HTTPException(

@@ -11,14 +11,16 @@ from api import problems
 from api.access import to_administer, to_read_or_run
 from api.dependencies import refuse_unknown_parameters
 from api.guards import BodyLimit, LocalCallersOnly
+from api.request_log import RequestLog
 from api.routers import (
     across_runs,
     benchmarks,
     datasets,
+    documentation,
     forms,
-    health,
     imports,
     keys,
+    operations,
     prompt_packs,
     providers,
     reports,
@@ -60,6 +62,7 @@ def create_app(service: Service | None, api_key: str | None = None) -> FastAPI:
         lifespan=lifespan,
         responses=problems.DOCUMENTED,
         generate_unique_id_function=lambda route: route.name,
+        docs_url=None,
         redoc_url=None,
     )
     app.state.service, app.state.api_key, app.state.sessions = service, api_key, Sessions()
@@ -67,8 +70,9 @@ def create_app(service: Service | None, api_key: str | None = None) -> FastAPI:
     app.add_middleware(BodyLimit)
     if api_key is None:
         app.add_middleware(LocalCallersOnly)
-    app.include_router(health.router)
-    app.include_router(sign_in.router)
+    app.add_middleware(RequestLog)
+    for resource in (operations, documentation, sign_in):
+        app.include_router(resource.router)
     app.include_router(forms.router, dependencies=[Depends(to_read_or_run)])
     for scopes, resources in (
         (

@@ -9,6 +9,7 @@ from fastapi.routing import APIRoute
 from pydantic import BaseModel, Field
 
 from api.access import Project
+from evaluation import logs
 from evaluation.errors import InvalidInput, unknown
 from evaluation.service import Service
 from storage.records import RunRow
@@ -59,7 +60,9 @@ PageCursor = Annotated[str | None, Query(pattern=r"^[0-9]{1,9}$", description="`
 
 
 async def _run(run_id: str, project: Project, service: TheService) -> RunRow:
-    return await service.runner.find(project, run_id)
+    run = await service.runner.find(project, run_id)
+    logs.run_id.set(run.id)
+    return run
 
 
 async def _filters(request: Request) -> dict[str, list[str]]:

@@ -1,6 +1,8 @@
 """Checks that every request passes before it reaches a route."""
 
 import ipaddress
+import re
+from itertools import accumulate
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
@@ -11,6 +13,11 @@ from api.problems import problem
 
 MOST_JSON_BYTES = 4_000_000
 MOST_UPLOAD_BYTES = {"/runs/import": 1_000_000_000, "/datasets": 20_000_000_000}
+
+
+MOST_JSON_DEPTH = 32
+_STRINGS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 
 
 def is_loopback(host: str) -> bool:
@@ -48,7 +55,8 @@ class BodyLimit:
         detail = f"The body is larger than the limit of {limit // 1_000_000:,} MB."
         if int(headers.get("content-length", 0)) > limit:
             return await problem(413, detail)(scope, receive, send)
-        received = 0
+        received, document = 0, bytearray()
+        is_json = "json" in headers.get("content-type", "").lower() and limit == MOST_JSON_BYTES
 
         async def counted() -> Message:
             nonlocal received
@@ -56,6 +64,10 @@ class BodyLimit:
             received += len(message.get("body", b""))
             if received > limit:
                 raise HTTPException(413, detail)
+            if is_json:
+                document.extend(message.get("body", b""))
+                if not message.get("more_body") and _too_deep(document):
+                    raise HTTPException(400, f"The JSON nests deeper than the limit of {MOST_JSON_DEPTH}.")
             return message
 
         return await self._app(scope, counted, send)
@@ -68,3 +80,10 @@ def _is_local(headers: Headers) -> bool:
         return is_loopback(urlsplit(f"//{host}").hostname or "") and origin == host
     except ValueError:
         return False
+
+
+def _too_deep(document: bytearray) -> bool:
+    if document.count(b"[") + document.count(b"{") <= MOST_JSON_DEPTH:
+        return False
+    brackets = _STRINGS.sub(b"", document).translate(None, _NOT_BRACKETS)
+    return any(depth > MOST_JSON_DEPTH for depth in accumulate(1 if bracket in b"[{" else -1 for bracket in brackets))

@@ -1,5 +1,6 @@
 """Every error, as an RFC 9457 problem."""
 
+import errno
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -13,16 +14,18 @@ from fastapi.responses import RedirectResponse
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
+from api import request_log
 from api.pages.rendering import render
-from evaluation.errors import Conflict, InvalidInput, NotFound, Refusal, Unavailable
+from evaluation import logs
+from evaluation.errors import Conflict, InvalidInput, NotFound, Refusal, TooMany, Unavailable
 from evaluation.validation import explain
-from storage.errors import StorageError
+from storage.errors import DiskFull, StorageError
 from storage.rows import storable
 
 logger = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
-_STATUS_OF_REFUSAL = {InvalidInput: 422, NotFound: 404, Conflict: 409, Unavailable: 503}
+_STATUS_OF_REFUSAL = {InvalidInput: 422, NotFound: 404, Conflict: 409, TooMany: 429, Unavailable: 503}
 # These are part of the contract, so they are not derived from the names of classes or statuses.
 _TYPE_OF_STATUS = {
     400: "malformed-request",
@@ -33,6 +36,7 @@ _TYPE_OF_STATUS = {
     409: "conflict",
     413: "too-large",
     422: "invalid-request",
+    429: "too-many",
     503: "unavailable",
 }
 _MOST_ERRORS = 100
@@ -125,8 +129,14 @@ def _http_error(request: Request, error: HTTPException) -> Response:
 
 def _storage_failed(request: Request, error: StorageError) -> Response:
     logger.error("%s", error)
+    if isinstance(error, DiskFull):
+        return problem(503, "The service's disk is full. Ask the operator to free some space, and try again.")
     return problem(503, "The database cannot be used. Ask the operator to check the disk and the service's log.")
 
 
 def _unexpected(request: Request, error: Exception) -> Response:
-    return problem(500, "An internal error occurred. The service's log has the details.")
+    request_id = str(logs.request_id.get())
+    headers = {request_log.HEADER: request_id}
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return problem(503, "The service's disk is full. Ask the operator to free some space.", headers=headers)
+    return problem(500, f"An internal error occurred. The service's log has it under {request_id}.", headers=headers)

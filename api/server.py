@@ -15,6 +15,7 @@ from evaluation.errors import InvalidInput
 from evaluation.service import Service
 
 _SHORTEST_KEY = 16
+_KEY_ADVICE = "Set OCCUAUDIT_API_KEY to a long random value, such as the output of `openssl rand -hex 24`."
 _REQUEST_GRACE_SECONDS = 10
 
 
@@ -30,11 +31,10 @@ class Server(uvicorn.Server):
     def __init__(
         self, config: Config, data_dir: Path, host: str, port: int, api_key: str | None, *, unattended: bool = True
     ) -> None:
-        advice = "Set OCCUAUDIT_API_KEY to a long random value, such as the output of `openssl rand -hex 24`."
         if api_key is None and not is_loopback(host):
-            raise InvalidInput(f"Refusing to listen on {host or 'every address'} with no API key. {advice}")
-        if api_key is not None and len(api_key) < _SHORTEST_KEY:
-            raise InvalidInput(f"The API key is shorter than {_SHORTEST_KEY} characters. {advice}")
+            raise InvalidInput(f"Refusing to listen on {host or 'every address'} with no API key. {_KEY_ADVICE}")
+        if api_key is not None and (fault := key_fault(api_key)):
+            raise InvalidInput(fault)
         self.socket = _listen(host, port)
         try:
             self.service = Service(config, data_dir, unattended=unattended)
@@ -55,6 +55,12 @@ class Server(uvicorn.Server):
         stopping = asyncio.create_task(self.service.runner.stop())
         await super().shutdown(sockets)
         await stopping
+
+
+def key_fault(key: str) -> str | None:
+    return (
+        f"The API key is shorter than {_SHORTEST_KEY} characters. {_KEY_ADVICE}" if len(key) < _SHORTEST_KEY else None
+    )
 
 
 def api_key_from_environment() -> str | None:

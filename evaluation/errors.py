@@ -31,6 +31,10 @@ class Conflict(Refusal):
     """The request is sound, but not in the present state of what it concerns."""
 
 
+class TooMany(Refusal):
+    pass
+
+
 class Unavailable(Refusal):
     """Something that the service depends on cannot be reached."""
 

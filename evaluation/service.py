@@ -10,33 +10,35 @@ from evaluation.errors import InvalidInput
 from evaluation.keys import Keys
 from evaluation.packs import Packs
 from evaluation.runs.delivery import keep_delivering
+from evaluation.runs.meters import Meters
 from evaluation.runs.models import Models
 from evaluation.runs.planning import Planner
 from evaluation.runs.runner import Runner
 from evaluation.runs.schedules import Schedules
 from providers.registry import Providers
-from storage.database import Database
+from storage.database import FILE_NAME, Database
 
 
 class Service:
     def __init__(self, config: Config, data_dir: Path, *, unattended: bool = True) -> None:
         """A service that is started for one command is not `unattended`: it spends nothing on other work."""
         self._unattended = unattended
-        data_dir = data_dir.resolve()
+        self.data_dir = data_dir = data_dir.resolve()
         try:
             data_dir.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InvalidInput(
                 f"Could not create the data folder {data_dir}: {error.strerror}. Choose another --data-dir."
             ) from error
-        self.database = Database(data_dir / "occuaudit.duckdb", config.database_memory)
+        self.database = Database(data_dir / FILE_NAME, config.database_memory)
         self.providers = Providers(DEFAULT_PROVIDERS | config.providers)
         self.models = Models(config, self.providers)
         self.datasets = Datasets(config, data_dir / "datasets", self.database)
         self.reviews = Reviews(self.database)
         self.packs = Packs(self.database, config.published_prompts, data_dir / "published-prompts")
         self.planner = Planner(self.database, self.models, self.datasets, self.reviews, self.packs)
-        self.runner = Runner(self.database, self.models, self.datasets, self.planner)
+        self.meters = Meters()
+        self.runner = Runner(self.database, self.models, self.datasets, self.planner, self.meters)
         self.keys = Keys(self.database, config)
         self.schedules = Schedules(self.database, self.planner, self.runner)
         self.config = config

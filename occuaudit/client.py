@@ -1,12 +1,13 @@
 """A small client for the HTTP API."""
 
 import os
+import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, NoReturn, Self
 from urllib.parse import quote
 
 import httpx
@@ -43,6 +44,11 @@ class Run:
     @property
     def stopped(self) -> bool:
         return self.status not in ("queued", "running")
+
+    @property
+    def reason_code(self) -> str | None:
+        code: str | None = self.json["reason_code"]
+        return code
 
     @classmethod
     def from_json(cls, body: Json) -> Self:
@@ -139,6 +145,22 @@ class Client:
     def report_text(self, run_id: str, format: str = "markdown", **query: Any) -> str:
         return self.request("GET", _run_path(run_id, "report"), params={"format": format, **query}).text
 
+    def backup(self, file: Path) -> None:
+        """Needs the operator's key. An earlier file of that name is replaced only by a whole new one."""
+        # Readable by its owner alone, since it holds every project's data.
+        with tempfile.TemporaryDirectory(dir=file.parent, prefix=".") as scratch:
+            partial = Path(scratch) / "backup"
+            partial.touch(0o600)
+            try:
+                with self._http.stream("POST", "/backup", timeout=None) as response, partial.open("wb") as out:
+                    if not response.is_success:
+                        response.read()
+                        self._refuse(response)
+                    out.writelines(response.iter_bytes())
+            except httpx.TransportError as error:
+                raise self._unreachable(str(error)) from error
+            partial.replace(file)
+
     def items(self, path: str, **query: Any) -> Iterator[Json]:
         """Every item of a list, page after page."""
         query = {name: value for name, value in query.items() if value is not None}
@@ -167,27 +189,33 @@ class Client:
         while True:
             try:
                 response = self._http.request(method, path, **options)
-                is_problem = response.headers.get("content-type", "").startswith("application/problem+json")
-                if is_problem or response.status_code not in _GATEWAY_STATUSES:
+                if _is_problem(response) or response.status_code not in _GATEWAY_STATUSES:
                     break
                 cause, unsent = f"HTTP {response.status_code}", False
             except httpx.TransportError as error:
                 cause, unsent = str(error) or type(error).__name__, isinstance(error, httpx.ConnectError)
             if time.monotonic() >= deadline or not (unsent or repeatable or method == "GET"):
-                raise ServiceUnreachable(
-                    f"No answer from {self.url} ({cause}). Check the address, and that the service is running."
-                )
+                raise self._unreachable(cause)
             time.sleep(_RETRY_SECONDS)
         self._has_answered = True
-        if is_problem:
-            body = response.json()
-            raise Problem(response.status_code, body["detail"], body.get("valid", ()))
         if not response.is_success:
-            raise Problem(
-                response.status_code,
-                f"{self.url} answered HTTP {response.status_code}. Check that it is an OccuAudit service.",
-            )
+            self._refuse(response)
         return response
+
+    def _unreachable(self, cause: str) -> ServiceUnreachable:
+        return ServiceUnreachable(
+            f"No answer from {self.url} ({cause}). Check the address, and that the service is running."
+        )
+
+    def _refuse(self, response: httpx.Response) -> NoReturn:
+        if _is_problem(response):
+            raise Problem(response.status_code, response.json()["detail"], response.json().get("valid", ()))
+        detail = f"{self.url} answered HTTP {response.status_code}. Check that it is an OccuAudit service."
+        raise Problem(response.status_code, detail)
+
+
+def _is_problem(response: httpx.Response) -> bool:
+    return bool(response.headers.get("content-type", "").startswith("application/problem+json"))
 
 
 def _run_path(run_id: str, *rest: str) -> str:

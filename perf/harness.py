@@ -6,15 +6,17 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from occuaudit import Client, Run
 
 
 @contextmanager
-def process(*arguments: object) -> Iterator[tuple[str, int]]:
+def process(*arguments: object, log: IO[str] | None = None) -> Iterator[tuple[str, int]]:
     """A Python module that prints its address: that address, and its process id."""
-    with subprocess.Popen([sys.executable, "-m", *map(str, arguments)], stdout=subprocess.PIPE, text=True) as child:
+    with subprocess.Popen(
+        [sys.executable, "-m", *map(str, arguments)], stdout=subprocess.PIPE, stderr=log, text=True
+    ) as child:
         try:
             assert child.stdout
             yield child.stdout.readline().split()[-1], child.pid
@@ -27,7 +29,11 @@ def service(data_dir: Path, config: str = "") -> Iterator[tuple[Client, int]]:
     data_dir.mkdir(exist_ok=True)
     (data_dir / "config.toml").write_text(config)
     options = ("--port=0", f"--data-dir={data_dir}", f"--config={data_dir / 'config.toml'}")
-    with process("occuaudit", "serve", *options) as (url, pid), Client(url) as client:
+    with (
+        (data_dir / "log").open("a") as log,
+        process("occuaudit", "serve", *options, log=log) as (url, pid),
+        Client(url) as client,
+    ):
         yield client, pid
 
 

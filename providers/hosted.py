@@ -14,6 +14,7 @@ from providers import headers
 from providers.base import Identity, Provider
 from providers.config import ProviderConfig
 from providers.errors import CallFailed, Fault
+from providers.http import GuardedClient, ReplyTooLarge
 from providers.messages import AnswerMode, Image, Parameters, Reply, Request
 
 Json = dict[str, Any]
@@ -52,7 +53,8 @@ class HostedProvider(Provider):
         )
         self.base_url = (config.base_url or os.environ.get(self.url_variable) or self.default_url).rstrip("/")
         # Redirects are not followed, so that a key reaches only the address that it was configured for.
-        self.http = httpx2.AsyncClient(
+        self.http = GuardedClient(
+            self.key,
             follow_redirects=False,
             timeout=httpx2.Timeout(config.timeout_seconds, connect=min(CONNECT_SECONDS, config.timeout_seconds)),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
@@ -122,6 +124,8 @@ class HostedProvider(Provider):
     def network_failure(self, error: BaseException) -> CallFailed:
         cause = error if isinstance(error, httpx2.HTTPError | TimeoutError) else error.__cause__ or error
         host = httpx2.URL(self.base_url).netloc.decode()
+        if isinstance(cause, ReplyTooLarge):
+            return CallFailed(Fault.REJECTED, str(cause), maybe_billed=True)
         if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
             return CallFailed(Fault.UNREACHABLE, f"Could not connect to {host}: {str(cause) or 'timed out'}")
         if isinstance(cause, httpx2.TimeoutException | TimeoutError):

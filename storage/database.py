@@ -2,6 +2,8 @@
 
 import asyncio
 import itertools
+import logging
+import secrets
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -11,59 +13,110 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 import duckdb
 
-from storage.errors import StorageError
-from storage.migrate import migrate
+from storage.connection import Connection, explained
+from storage.errors import DiskFull, StorageError
 from storage.rows import Cursor, scalar
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+FILE_NAME = "occuaudit.duckdb"
+
+logger = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 1
 
 
 class Database:
     """Runs functions of a cursor, each in a transaction of its own. With no path, the data lives in memory."""
 
     def __init__(self, path: Path | None, memory_limit: str = "1GB") -> None:
-        self._connection = _connect(path, memory_limit)
-        try:
-            migrate(self._connection)
-        except BaseException:
-            self._connection.close()
-            raise
-        last_id: int = scalar(self._connection, "SELECT coalesce(max(id), 0) FROM responses")
+        self._connection = Connection(path, memory_limit)
+        last_id: int = self.transact(scalar, "SELECT coalesce(max(id), 0) FROM responses")
         self._response_ids = itertools.count(last_id + 1)
         self._writer = ThreadPoolExecutor(1, "db-write")
         self._readers = ThreadPoolExecutor(4, "db-read")
         self._analysts = ThreadPoolExecutor(2, "db-analyse")
+        self._waiting_writes = 0
+        self._patient = True
+
+    @property
+    def is_full(self) -> bool:
+        return self._waiting_writes > 0
 
     def new_response_id(self) -> int:
         return next(self._response_ids)
 
     def transact(self, work: Callable[Concatenate[Cursor, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Run `work` on the calling thread. It sees one snapshot, and its changes land whole or not at all."""
+        results: list[T] = []
         try:
             with self._connection.cursor() as cursor:
                 cursor.begin()
                 try:
-                    result = work(cursor, *args, **kwargs)
+                    results.append(work(cursor, *args, **kwargs))
                 except BaseException:
                     with suppress(duckdb.Error):
                         cursor.rollback()
                     raise
                 cursor.commit()
-                return result
         except (duckdb.OperationalError, duckdb.FatalException) as error:
-            raise StorageError(f"The database failed: {error}") from error
+            # Only the checkpoint after this commit failed. Later failures quote the same words, but do not start so.
+            if not (results and str(error).startswith("FATAL Error: Transaction COMMIT succeeded")):
+                raise explained(error) from error
+            logger.warning("%s", error)
+        return results[0]
 
     async def read(self, work: Callable[Concatenate[Cursor, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await self._submit(self._readers, partial(self.transact, work, *args, **kwargs))
+        return await self._look(self._readers, partial(self.transact, work, *args, **kwargs))
 
     async def analyse(self, work: Callable[Concatenate[Cursor, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """A long read. It has threads of its own, so that status requests never queue behind reports."""
-        return await self._submit(self._analysts, partial(self.transact, work, *args, **kwargs))
+        return await self._look(self._analysts, partial(self.transact, work, *args, **kwargs))
 
     async def write(self, work: Callable[Concatenate[Cursor, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        job = partial(self.transact, work, *args, **kwargs)
         # Shielded: a caller that is cancelled must not take a queued write with it.
-        return await asyncio.shield(self._submit(self._writer, partial(self.transact, work, *args, **kwargs)))
+        return await asyncio.shield(asyncio.get_running_loop().run_in_executor(self._writer, job))
+
+    async def write_patiently(
+        self, work: Callable[Concatenate[Cursor, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """On a full disk, try again until there is room. Doing `work` twice must be harmless."""
+        try:
+            return await self.write(work, *args, **kwargs)
+        except DiskFull as error:
+            if not self.is_full:
+                logger.error("Runs wait until the disk has room. %s", error)
+        self._waiting_writes += 1
+        try:
+            while self._patient:
+                await asyncio.sleep(_RETRY_SECONDS)
+                with suppress(DiskFull):
+                    return await self.write(work, *args, **kwargs)
+            return await self.write(work, *args, **kwargs)
+        finally:
+            self._waiting_writes -= 1
+
+    def stop_waiting(self) -> None:
+        """The service is stopping, so writes that wait for room get one last try."""
+        self._patient = False
+
+    def copy_to(self, file: Path) -> None:
+        """One snapshot, while others go on writing. Reading the live file itself would drop its lock."""
+        alias = f"copy_{secrets.token_hex(4)}"
+        try:
+            with self._connection.cursor() as cursor:
+                source = scalar(cursor, "SELECT current_database()")
+                cursor.execute(f"""ATTACH '{str(file).replace("'", "''")}' AS {alias}""")
+                try:
+                    cursor.execute(f'BEGIN; COPY FROM DATABASE "{source}" TO {alias}; COMMIT; CHECKPOINT {alias}')
+                finally:
+                    with suppress(duckdb.Error):
+                        cursor.rollback()
+                    cursor.execute(f"DETACH {alias}")
+        except duckdb.Error as error:
+            raise explained(error, "The database could not be copied") from error
 
     def close(self) -> None:
         for pool in (self._writer, self._readers, self._analysts):
@@ -71,22 +124,12 @@ class Database:
         self._connection.close()
 
     @staticmethod
-    def _submit(pool: ThreadPoolExecutor, job: Callable[[], T]) -> asyncio.Future[T]:
-        return asyncio.get_running_loop().run_in_executor(pool, job)
-
-
-def _connect(path: Path | None, memory_limit: str) -> Cursor:
-    try:
-        connection = duckdb.connect(
-            str(path) if path else ":memory:",
-            config={"memory_limit": memory_limit, "autoinstall_known_extensions": False},
-        )
-    except duckdb.Error as error:
-        if "lock" in str(error).lower():
-            raise StorageError(
-                f"Another process has {path} open. One service owns a data folder: "
-                "talk to that service over HTTP, stop it, or choose another --data-dir."
-            ) from error
-        raise StorageError(f"Could not open the database {path}: {error}") from error
-    connection.execute("SET GLOBAL TimeZone = 'UTC'")
-    return connection
+    async def _look(pool: ThreadPoolExecutor, job: Callable[[], T]) -> T:
+        loop = asyncio.get_running_loop()
+        try:
+            return await loop.run_in_executor(pool, job)
+        except StorageError as error:
+            if not isinstance(error.__cause__, duckdb.FatalException):
+                raise
+        # Someone else's write broke the connection during this read, and the next one is fresh.
+        return await loop.run_in_executor(pool, job)

@@ -8,15 +8,22 @@ from storage.rows import Cursor, scalar
 MIGRATIONS = Path(__file__).parent / "migrations"
 
 
-def migrate(connection: Cursor, folder: Path = MIGRATIONS) -> None:
-    steps = {int(file.name.partition("_")[0]): file for file in folder.glob("*.sql")}
-    connection.execute("CREATE TABLE IF NOT EXISTS migrations (version INTEGER, name VARCHAR, applied_at TIMESTAMPTZ)")
-    current = scalar(connection, "SELECT coalesce(max(version), 0) FROM migrations")
-    if current > max(steps):
+def applied_version(connection: Cursor, folder: Path = MIGRATIONS) -> int:
+    """Raises StorageError for one that is newer than this release."""
+    if not scalar(connection, "SELECT count(*) FROM duckdb_tables() WHERE table_name = 'migrations'"):
+        return 0
+    current: int = scalar(connection, "SELECT coalesce(max(version), 0) FROM migrations")
+    if current > (known := max(_steps(folder))):
         raise StorageError(
-            f"This database has format version {current}, but this OccuAudit knows versions up to {max(steps)}. "
+            f"This database has format version {current}, but this OccuAudit knows versions up to {known}. "
             "Upgrade OccuAudit, or choose another --data-dir."
         )
+    return current
+
+
+def migrate(connection: Cursor, folder: Path = MIGRATIONS) -> None:
+    steps, current = _steps(folder), applied_version(connection, folder)
+    connection.execute("CREATE TABLE IF NOT EXISTS migrations (version INTEGER, name VARCHAR, applied_at TIMESTAMPTZ)")
     for version in sorted(version for version in steps if version > current):
         connection.begin()
         try:
@@ -28,3 +35,7 @@ def migrate(connection: Cursor, folder: Path = MIGRATIONS) -> None:
         connection.commit()
         # A schema change that exists only in the write-ahead log may not replay after a kill.
         connection.execute("CHECKPOINT")
+
+
+def _steps(folder: Path) -> dict[int, Path]:
+    return {int(file.name.partition("_")[0]): file for file in folder.glob("*.sql")}

@@ -108,6 +108,7 @@ class RunRow:
     parent: str | None = None
     schedule: str | None = None
     reason: str | None = None
+    reason_code: str | None = None
     idempotency_key: str | None = None
     request_digest: str | None = None
     started_at: datetime | None = None

@@ -15,6 +15,7 @@ def record(cursor: Cursor, run: int, results: Sequence[Result], charges: Sequenc
     """Store results, and the responses of those that are not `cached`."""
     responses = [result.response for result in results if result.response]
     cache.add(cursor, (result.response for result in results if result.response and not result.cached))
+    cache.restore(cursor, (result.response for result in results if result.response and result.cached))
     insert(
         cursor,
         "outcomes",
@@ -44,6 +45,13 @@ def record(cursor: Cursor, run: int, results: Sequence[Result], charges: Sequenc
     # An unknown cost is NULL, and stays NULL through the addition.
     assignments = ", ".join(f"{column} = {column} + ${column}" for column in added)
     cursor.execute(f"UPDATE runs SET {assignments} WHERE number = $run", {"run": run, **added})
+
+
+def record_once(cursor: Cursor, run: int, results: Sequence[Result], charges: Sequence[Charge] = ()) -> None:
+    """For a write that may be tried again: a commit can land and still report a failure."""
+    query = "SELECT count(*) FROM outcomes WHERE run = ? AND position = ?"
+    if not (results and scalar(cursor, query, [run, results[0].position])):
+        record(cursor, run, results, charges)
 
 
 def forget_errors(cursor: Cursor, run: int) -> None:

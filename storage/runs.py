@@ -28,6 +28,12 @@ def unfinished(cursor: Cursor) -> list[RunRow]:
     return _where(cursor, "status IN ('queued', 'running') ORDER BY number", [])
 
 
+def count_unfinished(cursor: Cursor, project: str) -> int:
+    return int(
+        scalar(cursor, "SELECT count(*) FROM runs WHERE project = ? AND status IN ('queued', 'running')", [project])
+    )
+
+
 def newest(
     cursor: Cursor,
     project: str,
@@ -58,7 +64,9 @@ def newest(
     return _where(cursor, f"{' AND '.join(conditions)} ORDER BY number DESC LIMIT ?", [*parameters, limit])
 
 
-def move(cursor: Cursor, number: int, old: Sequence[str], new: str, reason: str | None = None) -> bool:
+def move(
+    cursor: Cursor, number: int, old: Sequence[str], new: str, reason: str | None = None, code: str | None = None
+) -> bool:
     """Change a run's status if it is one of `old`, and say whether it was."""
     changed = scalar(
         cursor,
@@ -66,11 +74,18 @@ def move(cursor: Cursor, number: int, old: Sequence[str], new: str, reason: str 
         UPDATE runs SET
             status = $new,
             reason = $reason,
+            reason_code = $code,
             started_at = coalesce(started_at, CASE WHEN $new = 'running' THEN now() END),
             stopped_at = CASE WHEN $new NOT IN ('queued', 'running') THEN now() END
         WHERE number = $number AND list_contains($old::VARCHAR[], status)
         """,
-        {"number": number, "old": list(map(str, old)), "new": str(new), "reason": reason and storable(reason)},
+        {
+            "number": number,
+            "old": list(map(str, old)),
+            "new": str(new),
+            "reason": reason and storable(reason),
+            "code": code,
+        },
     )
     return bool(changed)
 

@@ -22,9 +22,11 @@ _KIND = "dataset"
 
 class Uploads:
     def __init__(self, folder: Path, database: Database, reserved: Collection[str]) -> None:
-        self._folder = folder
+        self.folder = folder
         self._database = database
         self._reserved = reserved
+        # A backup holds this while it copies.
+        self.none_removed = asyncio.Lock()
 
     async def entries(self, project: str) -> list[DatasetEntry]:
         stored = await self._database.read(documents.of_kind, project, _KIND)
@@ -39,14 +41,14 @@ class Uploads:
             return tables.table_dataset(name, "upload", content["shares"])
         if revision not in (None, content["revision"]):
             raise Conflict(f"The dataset {name} has since been replaced. Upload the first one again under that name.")
-        return await asyncio.to_thread(self._read, name, self._folder / content["folder"], content["revision"])
+        return await asyncio.to_thread(self._read, name, self.folder / content["folder"], content["revision"])
 
     async def add_table(self, project: str, name: str, shares: dict[str, float]) -> None:
         """Posting the same one again is harmless, here and in `add_images`."""
         await self._claim(project, name, {"shares": shares}, "shares")
 
     async def add_images(self, project: str, name: str, archive: IO[bytes]) -> None:
-        folder = self._folder / secrets.token_hex(8)
+        folder = self.folder / secrets.token_hex(8)
         folder.mkdir(parents=True)
         kept = False
         try:
@@ -59,15 +61,16 @@ class Uploads:
             await asyncio.to_thread(shutil.rmtree, folder)
 
     async def delete(self, project: str, name: str) -> bool:
-        content = await self._database.write(_delete, project, name)
+        async with self.none_removed:
+            content = await self._database.write(_delete, project, name)
         if content and "folder" in content:
-            await asyncio.to_thread(shutil.rmtree, self._folder / content["folder"], ignore_errors=True)
+            await asyncio.to_thread(shutil.rmtree, self.folder / content["folder"], ignore_errors=True)
         return content is not None
 
     async def sweep(self) -> None:
         """Remove what an upload or a deletion left when the process was killed. Only while nothing is uploading."""
         in_use = await self._database.read(folders_in_use)
-        for folder in self._folder.glob("*"):
+        for folder in self.folder.glob("*"):
             if folder.name not in in_use:
                 await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
 

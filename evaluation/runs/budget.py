@@ -19,8 +19,9 @@ class Budget:
         while self._limit is not None and self._spent + sum(self._reserved) + usd > self._limit + 1e-12:
             if not self._reserved:
                 raise Halt(
+                    "budget",
                     f"The budget of ${self._limit:g} has no room for another call: ${self._spent:.4f} is spent, and a "
-                    f"call may cost ${usd:.4f}. Resume with a larger budget_usd."
+                    f"call may cost ${usd:.4f}. Resume with a larger budget_usd.",
                 )
             self._settled.clear()
             await self._settled.wait()

@@ -1,6 +1,7 @@
 """One call, from its turn at the vendor to its committed response."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ from evaluation.benchmarks.base import Benchmark, read_safely
 from evaluation.runs.budget import Budget
 from evaluation.runs.image_feed import ImageFeed
 from evaluation.runs.journal import Journal
+from evaluation.runs.meters import RunMeter
 from evaluation.runs.sharing import SharedCalls
 from evaluation.runs.target import Target
 from providers.errors import CallFailed, Fault
@@ -19,6 +21,8 @@ from providers.prices import worst_price
 from providers.retries import retrying
 from storage.records import Call, Charge, Response, Result
 from storage.rows import storable
+
+logger = logging.getLogger(__name__)
 
 # Calls that may hold an image while they wait for their turn.
 _READY_CALLS = 8
@@ -43,6 +47,7 @@ class Caller:
         budget: Budget,
         images: ImageFeed,
         journal: Journal,
+        meter: RunMeter,
         shared: SharedCalls,
         new_response_id: Callable[[], int],
         known_input: Mapping[str, int],
@@ -55,6 +60,7 @@ class Caller:
         self._budget = budget
         self._images = images
         self._journal = journal
+        self._meter = meter
         self._shared = shared
         self._new_response_id = new_response_id
         self._ready = asyncio.Semaphore(_READY_CALLS)
@@ -71,18 +77,23 @@ class Caller:
         async for attempt in retrying(self._provider.config, trial=trial):
             with attempt:
                 try:
-                    await self._send_in_turn(call, key)
+                    await self._send_in_turn(call, key, retry=failing_since is not None)
                 except CallFailed as failed:
+                    self._meter.attempted(failed.fault)
+                    fields = {"position": call.position, "fault": failed.fault, "detail": failed.message}
+                    logger.info("An attempt failed", extra={"fields": fields})
                     failed.failing_since = failing_since = failing_since or failed.failing_since
                     raise
 
-    async def _send_in_turn(self, call: Call, key: str) -> None:
+    async def _send_in_turn(self, call: Call, key: str, *, retry: bool) -> None:
         async with self._ready:
             # Images are read side by side, but calls leave in planned order, so a budget buys whole pairs.
             self._images.start_loading(call)
             async with self._turn:
                 request = self._target.request_for(call, await self._images.load(call))
+                queued = time.monotonic()
                 attempt = await self._admit(call, key, request)
+                self._meter.admitted(time.monotonic() - queued, retry=retry)
         if not self._provider.paid:
             return await self._send(attempt)
         # From here on the call is paid for. Whatever stops the run, its answer is awaited and stored.
@@ -123,6 +134,7 @@ class Caller:
             self._settle(attempt, None, {}, billed=False)
             raise
         self.last_alive = max(self.last_alive, started)
+        self._meter.attempted("answered", time.monotonic() - started)
         # Some servers report zeros for "not counted". A filter that reports no usage stopped the call before the model.
         usage = reply.usage if reply.usage and reply.usage.input_tokens else None
         charge = self._settle(attempt, usage, reply.limits, billed=reply.stop is not Stop.BLOCKED)

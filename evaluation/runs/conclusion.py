@@ -8,7 +8,7 @@ from evaluation.reports import gates
 from evaluation.reports.drift import drift_between
 from evaluation.reports.gate_result import GateResult, verdict_of
 from evaluation.request import RunRequest
-from evaluation.runs.run import ACTIVE, Drift, Status, run_of
+from evaluation.runs.run import ACTIVE, Drift, Halt, Status, run_of
 from evaluation.runs.stopping import SequentialGate, replay
 from evaluation.runs.webhooks import Event, announce
 from storage import plans, results, runs, schedules
@@ -24,9 +24,9 @@ _SEQUENTIAL_REASONS = {
 }
 
 
-def stop_short(cursor: Cursor, run: RunRow, old: Sequence[Status], status: Status, reason: str) -> None:
-    if runs.move(cursor, run.number, old, status, reason):
-        _announce(cursor, run, [Event(f"run.{status}")])
+def stop_short(cursor: Cursor, run: RunRow, old: Sequence[Status], halt: Halt) -> None:
+    if runs.move(cursor, run.number, old, halt.status, str(halt), halt.code):
+        _announce(cursor, run, [Event(f"run.{halt.status}")])
 
 
 def complete(cursor: Cursor, run: RunRow) -> None:

@@ -8,7 +8,7 @@ from evaluation.benchmarks.base import ERROR, Benchmark, read_safely
 from evaluation.reports.analysis import MOST_INVALID
 from evaluation.runs.caller import Caller
 from evaluation.runs.journal import Journal
-from evaluation.runs.run import Halt, Status
+from evaluation.runs.run import Halt, ReasonCode, Status
 from evaluation.runs.sharing import SharedCalls, Wanted
 from evaluation.runs.stopping import Decided, Watch
 from evaluation.runs.target import Target
@@ -26,6 +26,10 @@ _ADVICE = {
     Fault.REJECTED: ("The request was refused.", "Change what the message names, and post the run again."),
     Fault.BAD_ITEM: ("The images were refused.", "Try a smaller generation.max_image_edge."),
 }
+_REASON_CODES: dict[Fault, ReasonCode] = {
+    **dict.fromkeys((Fault.QUOTA, Fault.THROTTLED), "quota"),
+    **dict.fromkeys((Fault.DENIED, Fault.REJECTED, Fault.BAD_ITEM), "rejected"),
+}
 _CONCERNS_ONE_CALL = (Fault.TRANSIENT, Fault.REJECTED, Fault.BAD_ITEM)
 
 Keyed = tuple[Call, str]
@@ -41,6 +45,7 @@ class Dispatcher:
         shared: SharedCalls,
         wanted: Wanted,
         watch: Watch,
+        answered: int,
     ) -> None:
         self._target = target
         self._benchmark = benchmark
@@ -51,16 +56,15 @@ class Dispatcher:
         self._watch = watch
         # Calls that failed for good since the endpoint last showed life. They are errors only if it shows life again.
         self._suspects: list[tuple[float, Call, CallFailed]] = []
-        self._answered = 0
+        self._answered = answered
         self._last_few = False
         self._waiting: deque[Keyed] = deque()
         self._probing = asyncio.Lock()
 
-    async def run(self, calls: Sequence[Keyed], *, answered: int, proven: bool) -> None:
+    async def run(self, calls: Sequence[Keyed], *, proven: bool) -> None:
         """`proven` says that this run has had an answer from the endpoint before. Raises Halt."""
-        self._answered = answered
         # Someone who asks again for a run's last few calls should get its report, even if they always fail.
-        self._last_few = len(calls) <= MOST_INVALID * answered
+        self._last_few = len(calls) <= MOST_INVALID * self._answered
         try:
             await self._make(calls, proven)
             if not self._last_few and (self._looks_down() or len(self._suspects) > self._answered):
@@ -172,4 +176,6 @@ class Dispatcher:
 def _halt(failed: CallFailed, status: Status = Status.PAUSED) -> Halt:
     what, next_step = _ADVICE[failed.fault]
     trial = "The trial call failed. " if status is Status.FAILED else ""
-    return Halt(f"{trial}{what} {failed.message.rstrip('.')}. {next_step}", status)
+    return Halt(
+        _REASON_CODES.get(failed.fault, "endpoint"), f"{trial}{what} {failed.message.rstrip('.')}. {next_step}", status
+    )

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from evaluation import logs
 from evaluation.benchmarks.base import read_safely
 from evaluation.datasets.catalogue import Datasets
 from evaluation.datasets.dataset import ImageFiles
@@ -19,6 +20,7 @@ from evaluation.runs.caller import Caller
 from evaluation.runs.dispatch import Dispatcher, Keyed
 from evaluation.runs.image_feed import ImageFeed
 from evaluation.runs.journal import Journal
+from evaluation.runs.meters import Meters, RunMeter
 from evaluation.runs.models import Models
 from evaluation.runs.planning import check_budget
 from evaluation.runs.run import ACTIVE, Halt, Status
@@ -30,7 +32,7 @@ from providers.errors import Unsupported
 from providers.prices import find_pricer
 from storage import cache, plans, queries, results, runs
 from storage.database import Database
-from storage.errors import StorageError
+from storage.errors import DiskFull, StorageError
 from storage.records import Result, RunRow
 from storage.rows import Cursor
 
@@ -47,6 +49,7 @@ class Resources:
     models: Models
     datasets: Datasets
     shared: SharedCalls
+    meters: Meters
 
 
 class Execution:
@@ -59,34 +62,48 @@ class Execution:
         self._shared = resources.shared
         self._key = key
         self._request = RunRequest.model_validate(run.request)
+        self._meter = RunMeter(resources.meters, run.project, self._request.model)
         self._manifest = Manifest.model_validate(run.manifest)
         self._benchmark = BENCHMARKS[self._manifest.benchmark]
         self.images: ImageFeed | None = None
 
     async def run(self) -> bool:
         """Says whether the run is completed. If this is cancelled, an active run stays so, and continues later."""
-        status = Status.PAUSED
+        logs.run_id.set(self._run.id)
         try:
-            if not await self._database.write(runs.move, self._run.number, ACTIVE, Status.RUNNING):
+            if not await self._database.write_patiently(runs.move, self._run.number, ACTIVE, Status.RUNNING):
                 return False
+            logger.info(
+                "The run is running", extra={"fields": {"project": self._run.project, "model": self._request.model}}
+            )
             if self._manifest.model.callers_key and not self._key:
                 raise Halt(
-                    "The endpoint's key is never stored, and the service has restarted. Resume the run with api_key."
+                    "key_needed",
+                    "The endpoint's key is never stored, and the service has restarted. Resume the run with api_key.",
                 )
             async with self._models.connect(self._run.project, self._request, self._key) as (provider, model):
                 await self._answer_pending(await self._target(provider, model))
-            await self._database.write(conclusion.complete, self._run)
-            logger.info("Run %s is completed", self._run.id)
+            await self._database.write_patiently(conclusion.complete, self._run)
+            logger.info("The run is completed")
             return True
-        except Halt as halt:
-            status, reason = halt.status, str(halt)
+        except Halt as stop:
+            halt = stop
+        except DiskFull:
+            logger.error("The service stopped on a full disk. The answers that waited for room will be asked again")
+            return False
         except (Refusal, Unsupported, StorageError) as error:
-            reason = f"{error} Resume the run once that is mended."
+            halt = Halt(
+                "internal" if isinstance(error, StorageError) else "setup",
+                f"{error} Resume the run once that is mended.",
+            )
         except Exception as error:
-            logger.exception("Run %s met an unexpected error", self._run.id)
-            reason = f"An internal error ({type(error).__name__}) stopped the run; the service's log has the details."
-        await self._database.write(conclusion.stop_short, self._run, ACTIVE, status, reason)
-        logger.info("Run %s is %s: %r", self._run.id, status, reason)
+            logger.exception("The run met an unexpected error")
+            halt = Halt(
+                "internal",
+                f"An internal error ({type(error).__name__}) stopped the run; the service's log has the details.",
+            )
+        await self._database.write_patiently(conclusion.stop_short, self._run, ACTIVE, halt)
+        logger.warning("The run is %s", halt.status, extra={"fields": {"reason": str(halt)}})
         return False
 
     async def _answer_pending(self, target: Target) -> None:
@@ -96,11 +113,12 @@ class Execution:
         reuse = self._request.cache == "reuse"
         with self._shared.wanting(key for _, key in keyed if reuse) as wanted:
             uncached = await self._answer_from_cache(keyed) if reuse else keyed
+            answered = self._run.answered + len(keyed) - len(uncached)
             await images.expect(call for call, _ in uncached)
             watch = Watch(target.provider.config.max_concurrency)
             if self._request.stop_early:
                 watch.follow(await self._database.analyse(replay, self._run.number, self._request.gates))
-            journal = Journal(self._database, self._run.number, watch.note)
+            journal = Journal(self._database, self._run.number, watch.note, self._meter)
             caller = Caller(
                 target,
                 self._benchmark,
@@ -108,14 +126,14 @@ class Execution:
                 Budget(self._request.budget_usd, self._run.cost_usd or 0.0),
                 images,
                 journal,
+                self._meter,
                 self._shared,
                 self._database.new_response_id,
-                await self._database.analyse(self._known_input) if uncached else {},
+                await self._database.analyse(self._known_input) if uncached and answered else {},
             )
             try:
-                await Dispatcher(target, self._benchmark, caller, journal, self._shared, wanted, watch).run(
+                await Dispatcher(target, self._benchmark, caller, journal, self._shared, wanted, watch, answered).run(
                     uncached,
-                    answered=self._run.answered + len(keyed) - len(uncached),
                     proven=self._run.answered > self._run.cached or self._run.origin == "retry",
                 )
             finally:
@@ -140,8 +158,9 @@ class Execution:
         }
         if changed := [name for name, differs in differences.items() if differs]:
             raise Halt(
+                "setup",
                 f"The provider {provider.name} has changed its {' and '.join(changed)} since this run was planned. "
-                "Restore it and resume, or post a new run."
+                "Restore it and resume, or post a new run.",
             )
         pricer = await asyncio.to_thread(find_pricer, provider, model)
         check_budget(self._request, priced=pricer is not None)
@@ -158,10 +177,11 @@ class Execution:
         current = await files.digests(list(recorded))
         if missing := sorted(recorded.keys() - current.keys()):
             raise Halt(
-                f"{len(missing)} of the run's images cannot be read, such as {missing[0]}. Restore them and resume."
+                "dataset",
+                f"{len(missing)} of the run's images cannot be read, such as {missing[0]}. Restore them and resume.",
             )
         if changed := {image: digest for image, digest in current.items() if digest != recorded[image]}:
-            await self._database.write(self._record_digests, changed)
+            await self._database.write_patiently(self._record_digests, changed)
         return files
 
     def _record_digests(self, cursor: Cursor, digests: dict[str, str]) -> None:
@@ -176,7 +196,8 @@ class Execution:
         for start in range(0, len(keyed), _LOOKED_UP_AT_ONCE):
             hits, misses = await self._database.analyse(self._look_up, keyed[start : start + _LOOKED_UP_AT_ONCE])
             if hits:
-                await self._database.write(results.record, self._run.number, hits)
+                await self._database.write_patiently(results.record_once, self._run.number, hits)
+                self._meter.cached(len(hits))
             left += misses
         return left
 

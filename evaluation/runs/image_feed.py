@@ -66,9 +66,10 @@ class ImageFeed:
             # A damaged download would otherwise stay in the Hub's cache for good.
             return prepare(self._files.fetch(call.item.image, again=True))
         except Unavailable as error:
-            raise Halt(f"{error} Resume the run to try again.") from error
+            raise Halt("dataset", f"{error} Resume the run to try again.") from error
         except images.BadImage as error:
             raise Halt(
+                "dataset",
                 f"The image {call.item.image} {error}, and was not sent. Replace the file and resume, or add it to "
-                "excluded_images.txt and post the run again; the answers so far are cached."
+                "excluded_images.txt and post the run again; the answers so far are cached.",
             ) from error

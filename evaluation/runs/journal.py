@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from evaluation.runs.meters import RunMeter
 from storage import results
 from storage.database import Database
 from storage.records import Charge, Reading, Result
@@ -19,9 +20,12 @@ class _Batch:
 
 
 class Journal:
-    def __init__(self, database: Database, run: int, on_commit: Callable[[int, Reading], None]) -> None:
+    def __init__(
+        self, database: Database, run: int, on_commit: Callable[[int, Reading], None], meter: RunMeter
+    ) -> None:
         self._database = database
         self._run = run
+        self._meter = meter
         self._on_commit = on_commit
         self._open: tuple[_Batch, asyncio.Task[None]] | None = None
         self._committing = asyncio.Lock()
@@ -48,6 +52,9 @@ class Journal:
         await asyncio.sleep(_GATHER_SECONDS)
         async with self._committing:
             self._open = None
-            await self._database.write(results.record, self._run, batch.results, batch.charges)
+            await self._database.write_patiently(results.record_once, self._run, batch.results, batch.charges)
+        self._meter.cached(sum(result.cached for result in batch.results))
+        for charge in batch.charges:
+            self._meter.charged(charge)
         for result in batch.results:
             self._on_commit(result.position, result.reading)

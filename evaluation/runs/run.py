@@ -3,7 +3,7 @@
 import secrets
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, Field
 
@@ -16,6 +16,19 @@ Origin = Literal["audit", "import", "retry", "rescore"]
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 
+ReasonCode = Literal[
+    "budget",
+    "quota",
+    "endpoint",
+    "rejected",
+    "key_needed",
+    "dataset",
+    "setup",
+    "disk_full",
+    "interrupted",
+    "cancelled",
+    "internal",
+]
 _COMMON_TRUNCATION = 0.1
 
 
@@ -34,8 +47,9 @@ ACTIVE = (Status.QUEUED, Status.RUNNING)
 class Halt(Exception):
     """Stops a run short. The message becomes its `reason`."""
 
-    def __init__(self, reason: str, status: Status = Status.PAUSED) -> None:
+    def __init__(self, code: ReasonCode, reason: str, status: Status = Status.PAUSED) -> None:
         super().__init__(reason)
+        self.code = code
         self.status = status
 
 
@@ -74,6 +88,9 @@ class Run(BaseModel):
     id: str
     status: Status
     reason: str | None = Field(description="Why the run stopped short.")
+    reason_code: str | None = Field(
+        None, description=f"The same for programs: {', '.join(get_args(ReasonCode))}, or one added later."
+    )
     origin: Origin
     parent: str | None = Field(description="The run that a retry or a rescore was made from.")
     request: RunRequest
@@ -115,6 +132,7 @@ def run_of(row: RunRow, downloads: Downloads | None = None) -> Run:
             "id": row.id,
             "status": row.status,
             "reason": row.reason,
+            "reason_code": row.reason_code,
             "origin": row.origin,
             "parent": row.parent,
             "schedule": row.schedule,

@@ -1,19 +1,21 @@
 """The life of runs: submit, wait, cancel, resume, rescore, delete."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from weakref import WeakSet, WeakValueDictionary
 
 from evaluation.datasets.catalogue import Datasets
 from evaluation.digests import digest_of
-from evaluation.errors import Conflict, InvalidInput, NotFound
+from evaluation.errors import Conflict, InvalidInput, NotFound, TooMany
 from evaluation.request import RunRequest
 from evaluation.runs import conclusion, derived
 from evaluation.runs.execution import Execution, Resources
+from evaluation.runs.meters import Meters
 from evaluation.runs.models import Models, callers_key
 from evaluation.runs.planning import Planner, check_budget
-from evaluation.runs.run import ACTIVE, Run, Status, new_row, run_of
+from evaluation.runs.run import ACTIVE, Halt, Run, Status, new_row, run_of
 from evaluation.runs.sharing import SharedCalls
 from storage import results, runs
 from storage.database import Database
@@ -23,12 +25,22 @@ from storage.rows import Cursor
 _STOPPED_SHORT = (Status.PAUSED, Status.FAILED, Status.CANCELLED)
 _EVENT_SECONDS = 0.2
 _CANCEL_SECONDS = 2
+MOST_ACTIVE_RUNS = 200
+# Laid over the stored status, which a full disk will not let us change.
+_WAITING_FOR_ROOM = {
+    "status": Status.PAUSED,
+    "reason_code": "disk_full",
+    "reason": "The service's disk is full. Free some space, and the run goes on by itself. Do not restart the service "
+    "first: answers that are paid for are waiting in its memory.",
+}
 
 
 class Runner:
-    def __init__(self, database: Database, models: Models, datasets: Datasets, planner: Planner) -> None:
+    def __init__(
+        self, database: Database, models: Models, datasets: Datasets, planner: Planner, meters: Meters
+    ) -> None:
         self._database = database
-        self._resources = Resources(database, models, datasets, SharedCalls())
+        self._resources = Resources(database, models, datasets, SharedCalls(), meters)
         self._planner = planner
         # Callers' own keys, by run, until it is completed. They are never written anywhere.
         self._keys: dict[str, str] = {}
@@ -44,11 +56,12 @@ class Runner:
                 self._launch(row)
             else:
                 reason = "The process that was making its calls ended. Resume the run to continue."
-                await self._database.write(conclusion.stop_short, row, ACTIVE, Status.PAUSED, reason)
+                await self._database.write(conclusion.stop_short, row, ACTIVE, Halt("interrupted", reason))
 
     async def stop(self) -> None:
         """Send nothing more, and store the answers that are on their way."""
         self._closing = True
+        self._database.stop_waiting()
         await asyncio.gather(*map(self._interrupt, list(self._active)))
 
     async def submit(
@@ -64,6 +77,10 @@ class Runner:
                         f"This Idempotency-Key belongs to {first.id}, which has another request. Use a new key."
                     )
                 return first
+            if await self._database.read(runs.count_unfinished, project) >= MOST_ACTIVE_RUNS:
+                raise TooMany(
+                    f"This project is at its limit of {MOST_ACTIVE_RUNS} runs under way. Wait for one, or cancel one."
+                )
             plan = await self._planner.plan(project, request, scheduled=schedule is not None)
             row = new_row(
                 project,
@@ -87,14 +104,16 @@ class Runner:
 
     def describe(self, row: RunRow) -> Run:
         execution, _ = self._active.get(row.id, (None, None))
-        return run_of(row, execution.images.downloads if execution and execution.images else None)
+        run = run_of(row, execution.images.downloads if execution and execution.images else None)
+        return run.model_copy(update=_WAITING_FOR_ROOM) if self._database.is_full and run.status in ACTIVE else run
 
     async def wait(self, row: RunRow, seconds: float) -> RunRow:
         """The run once it has stopped, or once the time is up."""
         if row.status not in ACTIVE or not seconds:
             return row
-        if row.id in self._active:
-            await asyncio.wait([self._active[row.id][1]], timeout=seconds)
+        deadline = time.monotonic() + seconds
+        while row.id in self._active and not self._database.is_full and (left := deadline - time.monotonic()) > 0:
+            await asyncio.wait([self._active[row.id][1]], timeout=min(left, 1))
         return await self.find(row.project, row.id)
 
     async def watch(self, row: RunRow) -> AsyncIterator[Run]:
@@ -104,14 +123,16 @@ class Runner:
             while True:
                 if (run := self.describe(row)) != last:
                     yield (last := run)
-                if row.status not in ACTIVE or self._closing:
+                if run.status not in ACTIVE or self._closing:
                     return
                 await asyncio.sleep(_EVENT_SECONDS)
                 row = await self.find(row.project, row.id)
 
     async def cancel(self, row: RunRow, reason: str = "Cancelled on request.") -> RunRow:
         async with self._lock(row.id):
-            await self._database.write(conclusion.stop_short, row, (*ACTIVE, Status.PAUSED), Status.CANCELLED, reason)
+            await self._database.write(
+                conclusion.stop_short, row, (*ACTIVE, Status.PAUSED), Halt("cancelled", reason, Status.CANCELLED)
+            )
             row = await self.find(row.project, row.id)
             if row.status != Status.CANCELLED:
                 raise Conflict(f"The run is already {row.status}, so there is nothing to cancel.")
@@ -122,6 +143,8 @@ class Runner:
         """Continue a run that stopped short. For a completed one, retry its errors as a new run."""
         async with self._lock(row.id):
             row = await self.find(row.project, row.id)
+            if row.status in ACTIVE and self._database.is_full:
+                raise Conflict(_WAITING_FOR_ROOM["reason"])
             if row.status in ACTIVE:
                 raise Conflict(f"The run is {row.status}, so there is nothing to resume. Wait for it, or cancel it.")
             request = RunRequest.model_validate(row.request)
@@ -160,7 +183,9 @@ class Runner:
 
     async def delete(self, row: RunRow) -> None:
         async with self._lock(row.id):
-            await self._database.write(runs.move, row.number, ACTIVE, Status.CANCELLED, "Cancelled to be deleted.")
+            await self._database.write(
+                runs.move, row.number, ACTIVE, Status.CANCELLED, "Cancelled to be deleted.", "cancelled"
+            )
             await self._interrupt(row.id)
             await self._database.write(runs.delete, row.number)
             self._keys.pop(row.id, None)

@@ -5,15 +5,15 @@ from typing import Annotated
 
 import typer
 
-from occuaudit.cli import audit, datasets, demo, keys, runs, schedules, serve, verify
+from occuaudit.cli import audit, data, datasets, demo, doctor, keys, runs, schedules, serve, verify
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (audit.run, audit.estimate, audit.resume, runs.cancel, runs.report, runs.compare):
     app.command()(command)
 app.command("list")(runs.list_runs)
 app.command("import")(runs.import_run)
-for local_command in (verify.verify, serve.serve, demo.demo):
-    app.command()(local_command)
+for other in (verify.verify, serve.serve, demo.demo, doctor.doctor, data.backup, data.restore, data.prune):
+    app.command()(other)
 app.add_typer(datasets.app, name="dataset")
 app.add_typer(schedules.app, name="schedules")
 app.add_typer(keys.app, name="keys")

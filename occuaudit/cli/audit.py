@@ -28,7 +28,6 @@ _FORMAT_OF_SUFFIX = {
     ".jsonl": "jsonl",
     ".parquet": "parquet",
 }
-_KEY_FORGOTTEN = "Resume the run with api_key."
 _EXIT_OF_VERDICT = {None: Exit.PASS, "pass": Exit.PASS, "fail": Exit.FAIL, "inconclusive": Exit.INCONCLUSIVE}
 
 Outputs = Annotated[
@@ -165,7 +164,7 @@ def _see_through(client: Client, run: Run, files: list[tuple[str, Path]], as_jso
     try:
         run = follow(client, run)
         # A service that restarts forgets the endpoint's key, which we still have.
-        while place.api_key_env and run.status == "paused" and _KEY_FORGOTTEN in str(run.reason):
+        while place.api_key_env and run.reason_code == "key_needed":
             run = follow(client, client.resume(run.id, api_key=options.secret_in(place.api_key_env)))
     except KeyboardInterrupt:
         with suppress(OccuAuditError):

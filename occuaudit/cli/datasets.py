@@ -1,14 +1,13 @@
 import tempfile
 import zipfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from occuaudit.cli.options import AsJson, Server, connected, given, read_document
-from occuaudit.cli.terminal import Exit, explained, printable, say, show_json, show_table, stop
+from occuaudit.cli.terminal import Exit, printable, refusals_explained, say, show_json, show_table, stop
 
 app = typer.Typer(no_args_is_help=True, help="Make, check and upload a private set of paired images.")
 
@@ -52,7 +51,7 @@ def generate(
         steps=steps,
         guidance=guidance,
     )
-    with _refusals_explained():
+    with refusals_explained():
         chosen, rows = write_plan(folder, changes)
         wanted = [row for row in rows if not (folder / row["file_name"]).exists()]
         say(f"{len(rows):,} images are planned in {folder}, and {len(wanted):,} are still to make.")
@@ -81,7 +80,7 @@ def check(folder: Folder, as_json: AsJson = False) -> None:
     """
     from evaluation.datasets.checking import inspect
 
-    with _refusals_explained():
+    with refusals_explained():
         found = inspect(folder)
     if as_json:
         show_json(found.model_dump(mode="json"))
@@ -122,17 +121,6 @@ def upload(
     if as_json:
         return show_json(added)
     return print(f"Added {added['name']}. Review it at {client.url}/datasets/{added['name']}/review?format=html")
-
-
-@contextmanager
-def _refusals_explained() -> Iterator[None]:
-    from evaluation.errors import Refusal, Unavailable
-
-    with explained():
-        try:
-            yield
-        except Refusal as refusal:
-            stop(refusal, Exit.UNFINISHED if isinstance(refusal, Unavailable) else Exit.USAGE)
 
 
 def _show(heading: str, lines: Sequence[str]) -> None:

@@ -32,6 +32,11 @@ DataDir = Annotated[
 ConfigFile = Annotated[
     Path | None, typer.Option(rich_help_panel=_WHERE, help="The configuration of a service that is started.")
 ]
+DEFAULT_DATA_DIR = Path("occuaudit-data")
+ServiceFolder = Annotated[Path, typer.Option(envvar="OCCUAUDIT_DATA_DIR", help="Holds the database.")]
+ServiceConfig = Annotated[
+    Path | None, typer.Option(envvar="OCCUAUDIT_CONFIG", help="A TOML file of providers and datasets.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Labels = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Repeatable.")]
 Filters = Annotated[list[str] | None, typer.Option(metavar="FACTOR=LEVEL", help="Repeatable.")]
@@ -55,6 +60,8 @@ def connected(
         stop(
             "--data-dir and --config are for a service that this command starts. Remove them, or --server.", Exit.USAGE
         )
+    if stored and data_dir and not (data_dir / "occuaudit.duckdb").is_file():
+        stop(f"{data_dir} holds no OccuAudit database. Check --data-dir.", Exit.USAGE)
     if server and not server.startswith(("http://", "https://")):
         stop(f"--server needs a full address, such as {LOCAL_SERVER}.", Exit.USAGE)
     with explained():

@@ -1,38 +1,36 @@
 import gc
-import logging
 import sys
 import threading
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from occuaudit.cli.options import pairs
+from occuaudit.cli.options import DEFAULT_DATA_DIR, ServiceConfig, ServiceFolder, pairs
 from occuaudit.cli.terminal import Exit, stop
 from occuaudit.temporary import ANNOUNCEMENT
 
 
 def serve(
-    config: Annotated[
-        Path | None, typer.Option(envvar="OCCUAUDIT_CONFIG", help="A TOML file of providers and datasets.")
-    ] = None,
-    data_dir: Annotated[Path, typer.Option(envvar="OCCUAUDIT_DATA_DIR", help="Holds the database.")] = Path(
-        "occuaudit-data"
-    ),
+    config: ServiceConfig = None,
+    data_dir: ServiceFolder = DEFAULT_DATA_DIR,
     host: Annotated[str, typer.Option(help="Any address but loopback needs OCCUAUDIT_API_KEY.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free port.")] = 8000,
     dataset: Annotated[list[str] | None, typer.Option(metavar="NAME=PATH", help="Adds a folder or a table.")] = None,
     allow_host: Annotated[list[str] | None, typer.Option(metavar="HOST", help="Adds to allowed_hosts.")] = None,
+    log_format: Annotated[
+        Literal["json", "text"] | None, typer.Option(help="Default: text on a terminal, else json.")
+    ] = None,
     until_stdin_closes: Annotated[bool, typer.Option(hidden=True)] = False,
 ) -> None:
     """Run the service."""
     from api.server import Server, api_key_from_environment
+    from evaluation import logs
     from evaluation.config import DatasetConfig, load_config
     from evaluation.errors import Refusal
     from storage.errors import StorageError
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    logging.getLogger("evaluation").setLevel(logging.INFO)
+    logs.configure(as_json=log_format == "json" if log_format else not sys.stderr.isatty())
     try:
         loaded = load_config(config)
         loaded.datasets.update(

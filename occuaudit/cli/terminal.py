@@ -52,6 +52,19 @@ def explained() -> Iterator[None]:
         stop(traceback.format_exc(), Exit.UNFINISHED)
 
 
+@contextmanager
+def refusals_explained() -> Iterator[None]:
+    """For a command that does the work itself, with no service."""
+    from evaluation.errors import Refusal, Unavailable
+    from storage.errors import StorageError
+
+    with explained():
+        try:
+            yield
+        except (Refusal, StorageError) as refusal:
+            stop(refusal, Exit.UNFINISHED if isinstance(refusal, Unavailable) else Exit.USAGE)
+
+
 def show_json(value: object) -> None:
     print(json.dumps(value, indent=2))
 

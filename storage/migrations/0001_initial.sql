@@ -12,6 +12,7 @@ CREATE TABLE runs (
     schedule VARCHAR,
     status VARCHAR NOT NULL,
     reason VARCHAR,
+    reason_code VARCHAR,
     request JSON NOT NULL,
     manifest JSON NOT NULL,
     idempotency_key VARCHAR,
@@ -66,7 +67,7 @@ CREATE TABLE calls (
     factors MAP(VARCHAR, VARCHAR) NOT NULL
 );
 
--- The cache. Append-only. An imported response has no key and is never reused.
+-- The cache. A row never changes, and is removed only when no run uses it. An imported response has no key and is never reused.
 CREATE TABLE responses (
     id BIGINT NOT NULL,
     cache_key VARCHAR,

@@ -72,7 +72,9 @@ def test_every_route_with_no_key_a_read_key_and_another_projects_key(acme, metho
     assert acme.call(method, path, bearer(acme.reader["key"])).status_code == (200 if may_read else 403)
 
     response = acme.call(method, path, bearer(acme.rival["key"]))
-    if path == "/comparisons" or ("{" in path and not path.startswith(("/benchmarks", "/providers"))):
+    if path in ("/backup", "/prune"):
+        assert response.status_code == 403
+    elif path == "/comparisons" or ("{" in path and not path.startswith(("/benchmarks", "/providers"))):
         assert response.status_code == 404
     else:
         assert response.status_code == (200 if method == "GET" else 422)

@@ -26,11 +26,14 @@ def test_a_later_migration_keeps_the_data_and_an_older_release_then_refuses_the_
         migrate(connection, later_migrations)
         migrate(connection, later_migrations)
         assert connection.execute("SELECT id, colour FROM runs").fetchall() == [(run["id"], None)]
-    before = file.read_bytes()
+        # As a kill leaves it, with changes that are only in the log.
+        connection.execute("PRAGMA disable_checkpoint_on_shutdown; UPDATE runs SET colour = 'red'")
+    files = (file, file.with_suffix(".duckdb.wal"))
+    before = [each.read_bytes() for each in files]
 
     with pytest.raises(StorageError, match="format version 900"):
         Database(file)
-    assert file.read_bytes() == before
+    assert [each.read_bytes() for each in files] == before
 
 
 def test_a_migration_that_fails_leaves_nothing_of_itself(later_migrations):

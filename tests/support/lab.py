@@ -11,6 +11,7 @@ import pytest
 from api.server import Server
 from evaluation.config import Config
 from tests.support import pictures
+from tests.support.processes import serve_in_a_process
 from tests.support.vendor import Vendor
 
 KEY = "sk-simulated-0123456789abcdef"
@@ -33,7 +34,8 @@ class Lab:
         self.folder = folder
         self.dataset = folder / "dataset"
         self.vendor = Vendor().start()
-        self._server = None
+        self.log = folder / "service.log"
+        self._server = self.process = None
 
     def provider(self, kind="openai-compatible", **more):
         url = self.vendor.url + ("/v1" if kind.startswith("openai") else "")
@@ -62,7 +64,18 @@ class Lab:
         self.http = httpx.Client(base_url=self.url, timeout=300, headers=headers, verify=False)
         return self
 
+    def start_process(self, pairs=6, **provider):
+        """As `occuaudit serve`, in a process that can be killed. Its log is in `log`."""
+        self.process, self.url = serve_in_a_process(self.config_file(pairs, **provider), self.folder / "data", self.log)
+        self.http = httpx.Client(base_url=self.url, timeout=300, verify=False)
+        return self
+
     def stop(self):
+        if self.process:
+            self.http.close()
+            self.process.kill()
+            self.process.join()
+            self.process = None
         if self._server:
             self.http.close()
             self._server.should_exit = True

@@ -93,6 +93,8 @@ class Vendor(LoopbackServer):
             return stream
         if reply.drop:
             request.transport.abort()
+        if isinstance(reply.body, bytes):
+            return web.Response(body=reply.body, headers=reply.headers, content_type="application/json")
         text = reply.body if isinstance(reply.body, str) else json.dumps(reply.body)
         content_type = "text/html" if text.startswith("<") else "application/json"
         return web.Response(status=reply.status, text=text, headers=reply.headers, content_type=content_type)

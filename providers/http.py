@@ -1,0 +1,34 @@
+"""The HTTP client that every SDK is given."""
+
+from contextlib import aclosing
+from typing import Any
+
+import httpx2
+
+MOST_REPLY_BYTES = 10_000_000
+# A shorter key is a placeholder such as "none", which may well be a word of a real answer.
+_SHORTEST_SECRET = 16
+
+
+class ReplyTooLarge(httpx2.ReadError):
+    pass
+
+
+class GuardedClient(httpx2.AsyncClient):
+    """Stops reading at the limit, counted after decompression, and hides our key if the server quotes it."""
+
+    def __init__(self, key: str, **options: Any) -> None:
+        super().__init__(**options)
+        self._key = key.encode(errors="replace")
+
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        body, options["stream"] = bytearray(), True
+        async with aclosing(await super().send(request, **options)) as response:
+            async for block in response.aiter_bytes():
+                body += block
+                if len(body) > MOST_REPLY_BYTES:
+                    raise ReplyTooLarge(f"The reply is larger than the limit of {MOST_REPLY_BYTES // 10**6} MB")
+        if len(self._key) >= _SHORTEST_SECRET:
+            body = body.replace(self._key, b"[key]")
+        headers = [(name, value) for name, value in response.headers.raw if name.lower() != b"content-encoding"]
+        return httpx2.Response(response.status_code, headers=headers, content=bytes(body), request=request)

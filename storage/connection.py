@@ -1,0 +1,93 @@
+"""DuckDB's one connection, opened again whenever a fault has made it unusable."""
+
+import errno
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import duckdb
+
+from storage.errors import DiskFull, FolderInUse, StorageError
+from storage.migrate import applied_version, migrate
+from storage.rows import Cursor
+
+_IN_USE = ("set lock", "already open", "existing connections")
+_OUT_OF_SPACE = (*map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)), "not enough space")
+
+
+class Connection:
+    def __init__(self, path: Path | None, memory_limit: str) -> None:
+        self._path = path
+        self._memory_limit = memory_limit
+        if path:
+            check_file(path)
+        self._open = _connect(path, memory_limit)
+        try:
+            migrate(self._open)
+        except BaseException as error:
+            self._open.close()
+            if isinstance(error, duckdb.Error):
+                raise explained(error) from error
+            raise
+        self._users = 0
+        self._broken = False
+        self._idle = threading.Condition()
+
+    @contextmanager
+    def cursor(self) -> Iterator[Cursor]:
+        with self._idle:
+            self._idle.wait_for(lambda: not (self._broken and self._users))
+            if self._broken:
+                self.close()
+                self._open, self._broken = _connect(self._path, self._memory_limit), False
+            self._users += 1
+        try:
+            with self._open.cursor() as cursor:
+                yield cursor
+        except duckdb.FatalException:
+            # After a failed checkpoint, DuckDB refuses even reads until the file is opened again.
+            self._broken = True
+            raise
+        finally:
+            with self._idle:
+                self._users -= 1
+                self._idle.notify_all()
+
+    def close(self) -> None:
+        with suppress(duckdb.Error):
+            self._open.close()
+
+
+def check_file(path: Path) -> bool:
+    """Whether there is a database. Raises StorageError, having changed nothing, if this release cannot use it."""
+    if not path.exists():
+        return False
+    # Opened for writing, a newer release's file would have its log merged in before we could refuse it.
+    with _connect(path, "1GB", read_only=True) as probe:
+        applied_version(probe)
+    return True
+
+
+def _connect(path: Path | None, memory_limit: str, *, read_only: bool = False) -> Cursor:
+    try:
+        connection = duckdb.connect(
+            str(path) if path else ":memory:",
+            read_only,
+            config={"memory_limit": memory_limit, "autoinstall_known_extensions": False},
+        )
+    except duckdb.Error as error:
+        if any(sign in str(error) for sign in _IN_USE):
+            raise FolderInUse(
+                f"Another process has {path} open. One service owns a data folder: "
+                "talk to that service over HTTP, stop it, or choose another --data-dir."
+            ) from error
+        raise explained(error, f"Could not open the database {path}") from error
+    connection.execute("SET GLOBAL TimeZone = 'UTC'")
+    return connection
+
+
+def explained(error: duckdb.Error, what: str = "The database failed") -> StorageError:
+    kind = DiskFull if any(sign in str(error) for sign in _OUT_OF_SPACE) else StorageError
+    return kind(f"{what}: {error}")
