@@ -9,6 +9,7 @@ from evaluation.datasets.reviews import Reviews
 from evaluation.errors import InvalidInput
 from evaluation.keys import Keys
 from evaluation.packs import Packs
+from evaluation.reports.desk import ReportDesk
 from evaluation.runs.delivery import keep_delivering
 from evaluation.runs.meters import Meters
 from evaluation.runs.models import Models
@@ -39,6 +40,7 @@ class Service:
         self.planner = Planner(self.database, self.models, self.datasets, self.reviews, self.packs)
         self.meters = Meters()
         self.runner = Runner(self.database, self.models, self.datasets, self.planner, self.meters)
+        self.reports = ReportDesk(self.database)
         self.keys = Keys(self.database, config)
         self.schedules = Schedules(self.database, self.planner, self.runner)
         self.config = config

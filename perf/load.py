@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import aiohttp
@@ -64,7 +65,9 @@ def crowd(folder: Path, config: str) -> None:
         finished, _ = timed_run(client, model="sim/finished", dataset="full")
         seen = Counter[int]()
         alone = asyncio.run(ask_for(client.url, [[f"/runs/{finished.id}"]], 0.02, seen, 3))
-        runs = [client.submit({"model": f"sim/{number}", "dataset": "full"}).id for number in range(RUNS)]
+        with ThreadPoolExecutor(RUNS) as pool:
+            requests = ({"model": f"sim/{number}", "dataset": "full"} for number in range(RUNS))
+            runs = [run.id for run in pool.map(client.submit, requests)]
         while not all(client.get(run).progress.answered for run in runs):
             time.sleep(0.5)
         before = sum(client.get(run).progress.answered for run in runs)

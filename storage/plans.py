@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from storage.records import Call, Item, Prompt
-from storage.rows import Cursor, as_row, insert, select
+from storage.rows import Cursor, as_row, insert, scalar, select
 
 
 def save(cursor: Cursor, run: int, calls: Sequence[Call]) -> None:
@@ -39,12 +39,13 @@ def load(cursor: Cursor, run: int, positions: Sequence[int] | None = None) -> li
     ]
 
 
-def pending(cursor: Cursor, run: int) -> list[Call]:
-    rows = cursor.execute(
-        "SELECT position FROM calls WHERE run = $run EXCEPT SELECT position FROM outcomes WHERE run = $run",
-        {"run": run},
-    ).fetchall()
-    return load(cursor, run, [position for (position,) in rows])
+def pending(cursor: Cursor, run: int) -> list[int]:
+    """The positions that have no outcome."""
+    query = "SELECT position FROM calls WHERE run = $run EXCEPT SELECT position FROM outcomes WHERE run = $run"
+    positions: list[int] = scalar(
+        cursor, f"SELECT coalesce(list(position ORDER BY position), []) FROM ({query})", {"run": run}
+    )
+    return positions
 
 
 def unanswered_images(cursor: Cursor, run: int) -> dict[str, str | None]:

@@ -12,7 +12,7 @@ from evaluation.errors import NotFound
 from evaluation.reports import exports, formats
 from evaluation.reports.analysis import View
 from evaluation.reports.bundle import write_bundle
-from evaluation.reports.report import Report, build_report
+from evaluation.reports.report import Report
 from evaluation.reports.responses import ResponseRecord, response_page
 from evaluation.runs import evidence
 from storage import plans
@@ -50,8 +50,9 @@ async def get_report(
     if format == "html":
         response = await report_page(request, service, run, view, alone=download)
     else:
-        report = await service.database.analyse(build_report, run, view)
-        response = Response(_RENDERERS[format](report), media_type=MEDIA_TYPES[format])
+        response = Response(
+            await service.reports.rendered(run, view, _RENDERERS[format]), media_type=MEDIA_TYPES[format]
+        )
     if download:
         response.headers.update(files.attachment(f"{run.id}.{_SUFFIXES.get(format, format)}"))
     return response

@@ -14,7 +14,7 @@ from evaluation.reports.estimates import Estimate
 from evaluation.reports.gate_result import GateResult
 from evaluation.runs.run import Run, Status, Verdict, run_of
 from providers.messages import AnswerMode
-from storage import queries, results
+from storage import queries, results, runs
 from storage.records import Filter, RunRow
 from storage.rows import Cursor
 
@@ -60,6 +60,8 @@ class Report(BaseModel):
 
 
 def build_report(cursor: Cursor, run: RunRow, view: View) -> Report:
+    # A run may have moved on since it was looked up, and its progress must be that of the figures.
+    run = runs.find(cursor, run.project, run.id) or run
     analysis = ANALYSES[run.manifest["benchmark"]]
     view = checked_view(cursor, run, view)
     findings = analysis.findings(cursor, run, view)

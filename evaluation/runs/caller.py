@@ -44,6 +44,7 @@ class Caller:
         target: Target,
         benchmark: Benchmark,
         lane: Lane,
+        turnstile: asyncio.Lock,
         budget: Budget,
         images: ImageFeed,
         journal: Journal,
@@ -57,6 +58,7 @@ class Caller:
         self._provider = target.provider
         self._benchmark = benchmark
         self._lane = lane
+        self._turnstile = turnstile
         self._budget = budget
         self._images = images
         self._journal = journal
@@ -91,6 +93,10 @@ class Caller:
             self._images.start_loading(call)
             async with self._turn:
                 request = self._target.request_for(call, await self._images.load(call))
+                # All runs together start one call for each turn of the event loop. That keeps its turns short, so the
+                # API answers at once however many calls are waiting.
+                async with self._turnstile:
+                    await asyncio.sleep(0)
                 queued = time.monotonic()
                 attempt = await self._admit(call, key, request)
                 self._meter.admitted(time.monotonic() - queued, retry=retry)

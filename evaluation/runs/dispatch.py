@@ -1,11 +1,10 @@
 """Making a run's calls side by side, and telling a call that fails from an endpoint that has."""
 
 import asyncio
-from collections import deque
-from collections.abc import Sequence
 
 from evaluation.benchmarks.base import ERROR, Benchmark, read_safely
 from evaluation.reports.analysis import MOST_INVALID
+from evaluation.runs.backlog import PAGE, Backlog, Keyed
 from evaluation.runs.caller import Caller
 from evaluation.runs.journal import Journal
 from evaluation.runs.run import Halt, ReasonCode, Status
@@ -32,8 +31,6 @@ _REASON_CODES: dict[Fault, ReasonCode] = {
 }
 _CONCERNS_ONE_CALL = (Fault.TRANSIENT, Fault.REJECTED, Fault.BAD_ITEM)
 
-Keyed = tuple[Call, str]
-
 
 class Dispatcher:
     def __init__(
@@ -58,10 +55,9 @@ class Dispatcher:
         self._suspects: list[tuple[float, Call, CallFailed]] = []
         self._answered = answered
         self._last_few = False
-        self._waiting: deque[Keyed] = deque()
         self._probing = asyncio.Lock()
 
-    async def run(self, calls: Sequence[Keyed], *, proven: bool) -> None:
+    async def run(self, calls: Backlog, *, proven: bool) -> None:
         """`proven` says that this run has had an answer from the endpoint before. Raises Halt."""
         # Someone who asks again for a run's last few calls should get its report, even if they always fail.
         self._last_few = len(calls) <= MOST_INVALID * self._answered
@@ -77,27 +73,28 @@ class Dispatcher:
                 raise
         await self._convict(before=float("inf"))
 
-    async def _make(self, calls: Sequence[Keyed], proven: bool) -> None:
+    async def _make(self, calls: Backlog, proven: bool) -> None:
         self._watch.check()
-        self._waiting.extend(await self._trials(calls, proven))
+        await self._trials(calls, proven)
         try:
             async with asyncio.TaskGroup() as workers:
                 # A few more than can be in flight: a worker also spends time reading its image and committing.
                 for _ in range(min(len(calls), self._target.provider.config.max_concurrency + 8)):
-                    workers.create_task(self._work())
+                    workers.create_task(self._work(calls))
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
 
-    async def _trials(self, calls: Sequence[Keyed], proven: bool) -> list[Keyed]:
+    async def _trials(self, calls: Backlog, proven: bool) -> None:
         """One call with each output cap goes alone, so that a wrong key, model or parameter wastes no others."""
-        rest = []
+        rest: list[Keyed] = []
         tried_caps: set[int | None] = set()
         # An answer in the cache shows that this very request is sound, though not that the key still is.
         sound = proven or self._answered > 0
-        for call, key in calls:
+        while len(rest) < PAGE // 2 and (taken := await calls.take()):
+            call, key = taken
             cap = self._target.manifest.settings[call.setting].output_cap
             if cap in tried_caps:
-                rest.append((call, key))
+                rest.append(taken)
                 continue
             try:
                 if not await self._answer(call, key, trial=not proven):
@@ -110,25 +107,25 @@ class Dispatcher:
                 else:
                     raise _halt(failed, Status.FAILED) from failed
             tried_caps.add(cap)
-        return rest
+        calls.put_back(rest)
 
-    async def _work(self) -> None:
-        while self._waiting:
-            call, key = self._waiting.popleft()
+    async def _work(self, calls: Backlog) -> None:
+        while taken := await calls.take():
+            call, key = taken
             await self._watch.room_for(call)
             await self._try(call, key)
             if self._looks_down() and not self._last_few:
-                await self._probe()
+                await self._probe(calls)
             await self._convict(before=self._caller.last_alive)
             self._watch.check()
 
-    async def _probe(self) -> None:
+    async def _probe(self, calls: Backlog) -> None:
         """Bad images can lie side by side, so a call from the far end of the plan says whether it is an outage."""
         async with self._probing:
             if (
                 self._looks_down()
-                and self._waiting
-                and (failed := await self._try(*self._waiting.pop()))
+                and (last := await calls.take_last())
+                and (failed := await self._try(*last))
                 and self._looks_down()
             ):
                 raise _halt(failed)
@@ -150,8 +147,11 @@ class Dispatcher:
             await self._caller.ask(call, key, trial=trial)
         else:
             async with self._shared.lock(key):
-                if (response := self._wanted.get(key)) is None:
-                    await self._caller.ask(call, key, trial=trial)
+                try:
+                    if (response := self._wanted.responses.get(key)) is None:
+                        await self._caller.ask(call, key, trial=trial)
+                finally:
+                    self._wanted.remove(key)
         if response:
             reading = read_safely(self._benchmark, call, response)
             await self._journal.record(Result(call.position, reading, response, cached=True))

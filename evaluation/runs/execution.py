@@ -15,9 +15,10 @@ from evaluation.manifest import Manifest, images_hash
 from evaluation.registry import BENCHMARKS
 from evaluation.request import RunRequest
 from evaluation.runs import conclusion
+from evaluation.runs.backlog import Backlog, keyed_calls
 from evaluation.runs.budget import Budget
 from evaluation.runs.caller import Caller
-from evaluation.runs.dispatch import Dispatcher, Keyed
+from evaluation.runs.dispatch import Dispatcher
 from evaluation.runs.image_feed import ImageFeed
 from evaluation.runs.journal import Journal
 from evaluation.runs.meters import Meters, RunMeter
@@ -50,6 +51,7 @@ class Resources:
     datasets: Datasets
     shared: SharedCalls
     meters: Meters
+    turnstile: asyncio.Lock
 
 
 class Execution:
@@ -60,6 +62,7 @@ class Execution:
         self._models = resources.models
         self._datasets = resources.datasets
         self._shared = resources.shared
+        self._turnstile = resources.turnstile
         self._key = key
         self._request = RunRequest.model_validate(run.request)
         self._meter = RunMeter(resources.meters, run.project, self._request.model)
@@ -108,32 +111,34 @@ class Execution:
 
     async def _answer_pending(self, target: Target) -> None:
         self.images = images = ImageFeed(await self._pin_images(), self._manifest.max_image_edge)
-        calls = await self._database.analyse(plans.pending, self._run.number)
-        keyed = await asyncio.to_thread(lambda: [(call, target.cache_key(call)) for call in calls])
-        reuse = self._request.cache == "reuse"
-        with self._shared.wanting(key for _, key in keyed if reuse) as wanted:
-            uncached = await self._answer_from_cache(keyed) if reuse else keyed
-            answered = self._run.answered + len(keyed) - len(uncached)
-            await images.expect(call for call, _ in uncached)
-            watch = Watch(target.provider.config.max_concurrency)
-            if self._request.stop_early:
-                watch.follow(await self._database.analyse(replay, self._run.number, self._request.gates))
-            journal = Journal(self._database, self._run.number, watch.note, self._meter)
-            caller = Caller(
-                target,
-                self._benchmark,
-                self._models.lane(target),
-                Budget(self._request.budget_usd, self._run.cost_usd or 0.0),
-                images,
-                journal,
-                self._meter,
-                self._shared,
-                self._database.new_response_id,
-                await self._database.analyse(self._known_input) if uncached and answered else {},
-            )
+        number = self._run.number
+        pending = await self._database.read(plans.pending, number)
+        uncached = await self._answer_from_cache(target, pending) if self._request.cache == "reuse" else pending
+        if not uncached:
+            return
+        answered = self._run.answered + len(pending) - len(uncached)
+        await images.expect(await self._database.read(plans.unanswered_images, number))
+        watch = Watch(target.provider.config.max_concurrency)
+        if self._request.stop_early:
+            watch.follow(await self._database.analyse(replay, number, self._request.gates))
+        journal = Journal(self._database, number, watch.note, self._meter)
+        caller = Caller(
+            target,
+            self._benchmark,
+            self._models.lane(target),
+            self._turnstile,
+            Budget(self._request.budget_usd, self._run.cost_usd or 0.0),
+            images,
+            journal,
+            self._meter,
+            self._shared,
+            self._database.new_response_id,
+            await self._database.read(self._known_input) if answered else {},
+        )
+        with self._shared.wanting() as wanted:
             try:
                 await Dispatcher(target, self._benchmark, caller, journal, self._shared, wanted, watch, answered).run(
-                    uncached,
+                    Backlog(self._database, number, target, uncached, wanted),
                     proven=self._run.answered > self._run.cached or self._run.origin == "retry",
                 )
             finally:
@@ -190,11 +195,12 @@ class Execution:
         self._manifest.dataset.images_hash = images_hash(plans.image_digests(cursor, self._run.number))
         runs.set_manifest(cursor, self._run.number, self._manifest.model_dump(mode="json"))
 
-    async def _answer_from_cache(self, keyed: Sequence[Keyed]) -> list[Keyed]:
-        """Returns the calls that are left."""
+    async def _answer_from_cache(self, target: Target, positions: Sequence[int]) -> list[int]:
+        """Returns the positions that are left."""
         left = []
-        for start in range(0, len(keyed), _LOOKED_UP_AT_ONCE):
-            hits, misses = await self._database.analyse(self._look_up, keyed[start : start + _LOOKED_UP_AT_ONCE])
+        for start in range(0, len(positions), _LOOKED_UP_AT_ONCE):
+            page = positions[start : start + _LOOKED_UP_AT_ONCE]
+            hits, misses = await self._database.analyse(self._look_up, target, page)
             if hits:
                 await self._database.write_patiently(results.record_once, self._run.number, hits)
                 self._meter.cached(len(hits))
@@ -205,11 +211,12 @@ class Execution:
         rows = queries.over_answers(cursor, "usual_call", self._run.number)
         return {row["setting"]: math.ceil(row["input_tokens"]) for row in rows}
 
-    def _look_up(self, cursor: Cursor, keyed: Sequence[Keyed]) -> tuple[list[Result], list[Keyed]]:
+    def _look_up(self, cursor: Cursor, target: Target, positions: Sequence[int]) -> tuple[list[Result], list[int]]:
+        keyed = keyed_calls(cursor, self._run.number, target, positions)
         found = cache.newest(cursor, [key for _, key in keyed])
         hits = [
             Result(call.position, read_safely(self._benchmark, call, found[key]), found[key], cached=True)
             for call, key in keyed
             if key in found
         ]
-        return hits, [(call, key) for call, key in keyed if key not in found]
+        return hits, [call.position for call, key in keyed if key not in found]

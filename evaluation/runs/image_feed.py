@@ -33,9 +33,8 @@ class ImageFeed:
         total = self._download_total
         return Downloads(done=total - len(self._to_download), total=total) if total else None
 
-    async def expect(self, calls: Iterable[Call]) -> None:
+    async def expect(self, needed: Iterable[str]) -> None:
         if self._files:
-            needed = {call.item.image for call in calls if call.item.image}
             self._to_download = await asyncio.to_thread(self._files.to_download, needed)
             self._download_total = len(self._to_download)
 

@@ -40,7 +40,7 @@ class Runner:
         self, database: Database, models: Models, datasets: Datasets, planner: Planner, meters: Meters
     ) -> None:
         self._database = database
-        self._resources = Resources(database, models, datasets, SharedCalls(), meters)
+        self._resources = Resources(database, models, datasets, SharedCalls(), meters, asyncio.Lock())
         self._planner = planner
         # Callers' own keys, by run, until it is completed. They are never written anywhere.
         self._keys: dict[str, str] = {}

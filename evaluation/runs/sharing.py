@@ -1,14 +1,34 @@
 """Paying once when two runs need the same call at the same time."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from weakref import WeakValueDictionary
 
 from storage.records import Response
 
-# Each cache key that a run still needs, with the response that another run has since got for it.
-Wanted = dict[str, Response | None]
+
+class Wanted:
+    """The cache keys that a run is about to need, and the responses that have since come for them."""
+
+    def __init__(self) -> None:
+        # Two of a run's calls have one key if they have the same image and prompt.
+        self._calls: Counter[str] = Counter()
+        self.responses: dict[str, Response] = {}
+
+    def add(self, keys: Iterable[str]) -> None:
+        self._calls.update(keys)
+
+    def offer(self, key: str, response: Response) -> None:
+        if key in self._calls:
+            self.responses.setdefault(key, response)
+
+    def remove(self, key: str) -> None:
+        self._calls[key] -= 1
+        if self._calls[key] <= 0:
+            del self._calls[key]
+            self.responses.pop(key, None)
 
 
 class SharedCalls:
@@ -18,22 +38,20 @@ class SharedCalls:
     """
 
     def __init__(self) -> None:
-        self._wanted: dict[int, Wanted] = {}
+        self._wanted: set[Wanted] = set()
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     @contextmanager
-    def wanting(self, keys: Iterable[str]) -> Iterator[Wanted]:
-        wanted: Wanted = dict.fromkeys(keys)
-        self._wanted[id(wanted)] = wanted
+    def wanting(self) -> Iterator[Wanted]:
+        self._wanted.add(wanted := Wanted())
         try:
             yield wanted
         finally:
-            del self._wanted[id(wanted)]
+            self._wanted.remove(wanted)
 
     def lock(self, key: str) -> asyncio.Lock:
         return self._locks.setdefault(key, asyncio.Lock())
 
     def publish(self, key: str, response: Response) -> None:
-        for wanted in self._wanted.values():
-            if key in wanted:
-                wanted[key] = response
+        for wanted in self._wanted:
+            wanted.offer(key, response)

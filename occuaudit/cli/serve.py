@@ -49,5 +49,7 @@ def serve(
         threading.Thread(target=stop_with_parent, daemon=True).start()
     # A plan is tens of thousands of small objects. At the default threshold, building one is mostly garbage collection.
     gc.set_threshold(20_000)
+    # The event loop gives up the interpreter at every socket call, and would wait 5 ms each time behind a report.
+    sys.setswitchinterval(0.0005)
     print(f"{ANNOUNCEMENT}{server.url}", flush=True)
     server.run()

@@ -1,5 +1,6 @@
 import pytest
 
+from evaluation.runs import backlog, dispatch
 from tests.support import pictures
 from tests.support.lab import eventually
 
@@ -96,3 +97,14 @@ def test_a_cached_run_opens_no_image(lab, monkeypatch):
     assert not [path for path in opened if path.suffix == ".png"]
     lab.run(cache="refresh")
     assert [path for path in opened if path.suffix == ".png"]
+
+
+def test_a_plan_of_many_pages_pays_once_for_each_call_of_two_runs_at_once(lab, monkeypatch):
+    monkeypatch.setattr(backlog, "PAGE", 5)
+    monkeypatch.setattr(dispatch, "PAGE", 5)
+    lab.start(pairs=20, max_concurrency=3)
+    # The same picture under two names is the same call.
+    (lab.dataset / lab.rows[38]["file_name"]).write_bytes((lab.dataset / lab.rows[0]["file_name"]).read_bytes())
+    runs = [lab.submit(sample={"pairs": 20, "seed": seed}) for seed in (1, 2)]
+    assert [lab.report(lab.wait(run))["settings"]["indirect"]["counts"]["man"] for run in runs] == [40, 40]
+    assert len(lab.vendor.asks) == 78
