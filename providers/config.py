@@ -12,8 +12,20 @@ _KINDS_OF_FIELD: dict[str, set[Kind]] = {
     "azure": {"openai"},
     "api_version": {"openai", "gemini"},
     "output_cap_field": {"openai-compatible"},
-    "device": {"transformers"},
-    "dtype": {"transformers"},
+    **{
+        name: {"transformers"}
+        for name in (
+            "device",
+            "dtype",
+            "device_map",
+            "quantization",
+            "trust_remote_code",
+            "max_batch_size",
+            "replicas_per_machine",
+            "unload_after_seconds",
+            "ray_address",
+        )
+    },
     **{
         name: {"openai", "anthropic", "gemini", "openai-compatible"}
         for name in ("base_url", "api_key_env", "extra_body", "timeout_seconds")
@@ -28,6 +40,20 @@ def plain_address(url: str) -> str:
     if "@" in parts.netloc or "?" in url:
         raise ValueError("the address is stored with every run, so it takes no credentials and no query")
     return url.rstrip("/")
+
+
+def _host_and_port(address: str) -> str:
+    found = re.fullmatch(r"(?:[\w.-]+|\[[0-9A-Fa-f:]+\]):(\d{1,5})", address)
+    if not found or not 0 < int(found[1]) < 65536:
+        raise ValueError("write the head's host and port as `ray start` prints them, such as 10.0.0.1:6379")
+    return address
+
+
+def _usual_concurrency(config: dict[str, Any]) -> int:
+    """A local model needs enough waiting calls to fill each replica's next batch while it computes one."""
+    if config.get("kind") != "transformers":
+        return 32
+    return 512 if config.get("ray_address") else 128
 
 
 class Price(BaseModel):
@@ -48,10 +74,8 @@ class ProviderConfig(BaseModel):
     models: list[str] | None = None
     requests_per_minute: float | None = Field(None, gt=0)
     tokens_per_minute: float | None = Field(None, gt=0)
-    # A local model needs enough waiting calls to fill its next batch while it computes one.
-    max_concurrency: int = Field(
-        default_factory=lambda config: 128 if config.get("kind") == "transformers" else 32, ge=1, le=1024
-    )
+    ray_address: Annotated[str, AfterValidator(_host_and_port)] | None = None
+    max_concurrency: int = Field(default_factory=_usual_concurrency, ge=1, le=1024)
     timeout_seconds: float = Field(300, gt=0)
     max_attempts: int = Field(7, ge=1, le=20)
     retry_wait_seconds: float = Field(1, gt=0)
@@ -62,6 +86,12 @@ class ProviderConfig(BaseModel):
     output_cap_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    device_map: Literal["auto", "balanced", "sequential"] | None = None
+    quantization: Literal["bnb-4bit", "bnb-8bit"] | None = None
+    trust_remote_code: bool = False
+    max_batch_size: int = Field(64, ge=1, le=1024)
+    replicas_per_machine: int | None = Field(None, ge=1, le=64)
+    unload_after_seconds: float = Field(300, gt=0)
 
     @model_validator(mode="after")
     def _fits_its_kind(self) -> Self:
@@ -74,4 +104,19 @@ class ProviderConfig(BaseModel):
             raise ValueError(
                 "set api_key_env as well: the vendor's usual key is never sent to another base_url unasked"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _places_a_model_one_way(self) -> Self:
+        one_gpu = self.device.startswith("cuda:")
+        if self.device_map and (self.device not in ("auto", "cuda") or self.replicas_per_machine):
+            raise ValueError(
+                "device_map spreads one replica over all of a machine's GPUs; remove device and replicas_per_machine"
+            )
+        if one_gpu and (self.ray_address or self.replicas_per_machine):
+            raise ValueError(
+                f'{self.device} is one GPU of this machine; with ray_address or replicas_per_machine write "cuda"'
+            )
+        if self.trust_remote_code and self.models is None:
+            raise ValueError("trust_remote_code runs a model's own Python, so list the models that you trust in models")
         return self

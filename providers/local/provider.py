@@ -1,6 +1,7 @@
 """The `transformers` provider, as the service sees it. Nothing here imports torch."""
 
 import asyncio
+from fnmatch import fnmatchcase
 from importlib.util import find_spec
 from typing import Any
 
@@ -8,7 +9,9 @@ from providers.base import Identity, Provider
 from providers.config import ProviderConfig
 from providers.errors import CallFailed, Unsupported
 from providers.local import weights
-from providers.local.replica import Replica
+from providers.local.machines import Cluster, Machines, ThisMachine
+from providers.local.pool import Pool
+from providers.local.worker import Placement
 from providers.messages import AnswerMode, Parameters, Reply, Request
 
 
@@ -19,22 +22,34 @@ class LocalProvider(Provider):
 
     def __init__(self, name: str, config: ProviderConfig, key: str | None = None) -> None:
         super().__init__(name, config, key)
-        self._replicas: dict[tuple[str, str | None], Replica] = {}
-        self._placement: dict[str, str] | None = None
+        self._machines: Machines = Cluster(config) if config.ray_address else ThisMachine(config)
+        self._pools: dict[tuple[str, str], Pool] = {}
+        self._placement: Placement | None = None
+        self._placing = asyncio.Lock()
 
     def missing_setup(self) -> str | None:
-        if find_spec("torch") and find_spec("transformers"):
+        if self.config.ray_address:  # the models' packages are needed on the nodes, not here
+            needs = {"ray": "ray"}
+        else:
+            needs = dict.fromkeys(("torch", "transformers", "accelerate"), "local")
+            needs |= {"bitsandbytes": "quantization"} if self.config.quantization else {}
+        missing = {package: extra for package, extra in needs.items() if not find_spec(package)}
+        if not missing:
             return None
-        return "Local models need torch and transformers. In OccuAudit's source folder, run: pip install '.[local]'"
+        return (
+            f"The provider {self.name} needs {' and '.join(missing)}. In OccuAudit's source folder, run: "
+            f"pip install '.[{','.join(sorted(set(missing.values())))}]'"
+        )
 
     async def identify(self, model: str, revision: str | None) -> Identity:
-        resolved = await asyncio.to_thread(weights.resolve, model, revision)
-        if self._placement is None:
-            try:
-                self._placement = await self._replica(model, resolved).placement()
-            except CallFailed as failed:
-                raise Unsupported(failed.message) from failed
-        return Identity("transformers", resolved, self._placement)
+        try:
+            resolved = await asyncio.to_thread(weights.resolve, model, revision)
+            placement = await self._placed(self._pool(model, resolved))
+        except Unsupported as refusal:
+            raise Unsupported(str(refusal), list(filter(self._offers, refusal.valid))) from refusal
+        except CallFailed as failed:
+            raise Unsupported(failed.message) from failed
+        return Identity("transformers", resolved, placement.options)
 
     def wire_parameters(self, model: str, mode: AnswerMode, parameters: Parameters) -> dict[str, Any]:
         if parameters.reasoning_effort is not None:
@@ -45,13 +60,28 @@ class LocalProvider(Provider):
         return {"max_new_tokens": parameters.max_tokens, "do_sample": bool(sampling), **sampling}
 
     async def send(self, request: Request) -> Reply:
-        return await self._replica(request.model, request.weights).ask(request)
+        assert request.weights
+        pool = self._pool(request.model, request.weights)
+        return await pool.ask(request, await self._placed(pool))
 
     async def close(self) -> None:
-        for replica in self._replicas.values():
-            await replica.close()
+        for pool in self._pools.values():
+            await pool.close()
+        await self._machines.close()
 
-    def _replica(self, model: str, resolved: str | None) -> Replica:
-        if (model, resolved) not in self._replicas:
-            self._replicas[model, resolved] = Replica(self.config)
-        return self._replicas[model, resolved]
+    async def _placed(self, pool: Pool) -> Placement:
+        """Found once, and then required of every replica."""
+        async with self._placing:
+            self._placement = self._placement or await pool.find_placement()
+            return self._placement
+
+    def _pool(self, model: str, resolved: str) -> Pool:
+        if (model, resolved) not in self._pools:
+            self._pools[model, resolved] = Pool(self.config, self._machines, model, resolved, self._some_model_waits)
+        return self._pools[model, resolved]
+
+    def _some_model_waits(self) -> bool:
+        return any(pool.loading for pool in self._pools.values())
+
+    def _offers(self, model: str) -> bool:
+        return self.config.models is None or any(fnmatchcase(model, pattern) for pattern in self.config.models)

@@ -4,25 +4,43 @@ import hashlib
 from functools import lru_cache
 from pathlib import Path
 
-from providers.errors import Unsupported
+from providers.errors import CallFailed, Fault, Unsupported
 
-_MODEL_FILES = {".safetensors", ".bin", ".json", ".jinja", ".model", ".txt"}
+_MODEL_FILES = {".safetensors", ".bin", ".json", ".jinja", ".model", ".txt", ".py"}
+_DIGEST = "sha256:"
 
 
 def resolve(model: str, revision: str | None) -> str:
     """A Hub model's commit, or a digest of a model folder's files."""
-    folder = Path(model)
-    if not (folder.is_absolute() or model.startswith(".")):
+    if not (Path(model).is_absolute() or model.startswith(".")):
         return _hub_commit(model, revision)
-    if not (folder / "config.json").is_file():
+    if not Path(model, "config.json").is_file():
         raise Unsupported(
             f"{model} is not a model folder: it has no config.json. Check the path on the service's machine."
         )
+    return _folder_digest(Path(model))
+
+
+def revision_to_load(model: str, weights: str) -> str | None:
+    """Raises CallFailed unless this machine, at this moment, would load the weights that the run was planned with."""
+    folder = Path(model)
+    if not weights.startswith(_DIGEST):
+        if folder.exists():
+            message = f"The folder {folder.resolve()} would be loaded in place of the Hub's {model}. Rename the folder."
+            raise CallFailed(Fault.DENIED, message)
+        return weights
+    if not folder.is_dir() or _folder_digest(folder) != weights:
+        message = f"{model} does not hold the weights that the run was planned with. Restore them, or post a new run."
+        raise CallFailed(Fault.DENIED, message)
+    return None
+
+
+def _folder_digest(folder: Path) -> str:
     digest = hashlib.sha256()
     for file in sorted(file for file in folder.iterdir() if file.suffix in _MODEL_FILES):
         stat = file.stat()
         digest.update(file.name.encode() + _file_digest(file, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
-    return f"sha256:{digest.hexdigest()}"
+    return _DIGEST + digest.hexdigest()
 
 
 @lru_cache(maxsize=4096)

@@ -1,74 +1,87 @@
-"""What a replica's process runs. Torch is imported inside the functions, so the service can name them."""
+"""A replica, in a child process or a Ray actor. Torch is imported inside the methods, so the service can name them.
 
-import multiprocessing
+Failures are returned, not raised: an exception that crosses to the service means that the replica is lost.
+"""
+
 import os
-import signal
-import threading
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass
+from typing import Any
 
 from providers.config import ProviderConfig
 from providers.errors import CallFailed, Fault
-from providers.messages import AnswerMode, Reply, Request
+from providers.local.child import summary
+from providers.messages import Reply, Request
 
-if TYPE_CHECKING:
-    from providers.local.model import LocalModel
-
-_loaded: "LocalModel | None" = None
-
-
-def start() -> None:
-    # Ctrl-C reaches the whole process group, and the service decides when this process ends.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    threading.Thread(target=_exit_with_the_service, daemon=True).start()
+# The longest that a new call or a cancellation waits to be passed on.
+_EXCHANGE_SECONDS = 0.1
 
 
-def placement(config: ProviderConfig) -> dict[str, str]:
-    try:
-        from providers.local.model import choose_placement
-    except Exception as error:
-        raise CallFailed(Fault.DENIED, f"Could not import torch and transformers: {_summary(error)}") from None
-    device, dtype = choose_placement(config)
-    return {"device": device.partition(":")[0], "dtype": dtype}
+@dataclass(frozen=True)
+class Placement:
+    # All that decides a model's answers on a machine, beside its weights.
+    options: dict[str, Any]
+    gpus: int
 
 
-def answer(config: ProviderConfig, requests: Sequence[Request]) -> list[Reply]:
-    import torch
-
-    from providers.local.scoring import score
-
-    model = _load(config, requests[0])
-    try:
-        with torch.inference_mode():
-            if requests[0].mode is AnswerMode.SCORE:
-                return score(model, requests)
-            return [model.generate(request) for request in requests]
-    except CallFailed:
-        raise
-    except Exception as error:
-        fault = Fault.TRANSIENT if isinstance(error, torch.OutOfMemoryError) else Fault.REJECTED
-        raise CallFailed(fault, f"The model failed: {_summary(error)}") from None
+@dataclass(frozen=True)
+class Progress:
+    finished: dict[int, Reply | CallFailed]
+    # How many calls the replica can work on together.
+    batch_size: int
 
 
-def _load(config: ProviderConfig, request: Request) -> "LocalModel":
-    from providers.local.model import LocalModel
+class Worker:
+    def __init__(self) -> None:
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+        # Without huge pages, Linux takes longer to hand torch a large tensor than torch takes to fill it.
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+        self._calls: dict[int, Future[Reply]] = {}
 
-    global _loaded
-    if _loaded is None:
+    def placement(self, config: ProviderConfig) -> Placement | CallFailed:
         try:
-            _loaded = LocalModel(request.model, request.weights, config)
+            from providers.local import loading
         except Exception as error:
-            raise CallFailed(Fault.DENIED, f"Could not load {request.model}: {_summary(error)}") from None
-    return _loaded
+            message = f"Could not import torch and transformers ({summary(error)}). Run: pip install '.[local]'"
+            return CallFailed(Fault.DENIED, message)
+        try:
+            return Placement(loading.choose_options(config), loading.gpu_count())
+        except CallFailed as failed:
+            return failed
+
+    def load(
+        self, config: ProviderConfig, name: str, weights: str, options: Mapping[str, Any], replica: int
+    ) -> CallFailed | None:
+        """`options` are those in the runs' manifests, and `replica` counts from 0 on each machine."""
+        if isinstance(own := self.placement(config), CallFailed):
+            return own
+        if own.options != options:
+            message = f"This machine would run the model with {own.options}, and the run needs {options}."
+            return CallFailed(Fault.DENIED, f"{message} Install the same packages on every node, and set dtype.")
+
+        from providers.local import engine, loading
+
+        try:
+            self._engine = engine.Engine(loading.load(name, weights, config, replica), config.max_batch_size)
+        except CallFailed as failed:
+            return failed
+        return None
+
+    def exchange(self, new: Mapping[int, Request], cancelled: Sequence[int]) -> Progress:
+        """Take calls, and hand back those that are finished. The engine works on meanwhile."""
+        for number in cancelled:
+            self._calls.pop(number).cancel()
+        self._calls.update(zip(new, self._engine.submit(list(new.values())), strict=True))
+        wait(self._calls.values(), _EXCHANGE_SECONDS, FIRST_COMPLETED)
+        done = [number for number, call in self._calls.items() if call.done()]
+        if not done:
+            self._engine.check_alive()
+        return Progress({number: _outcome(self._calls.pop(number)) for number in done}, self._engine.batch_size)
 
 
-def _summary(error: Exception) -> str:
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:500]}"
-
-
-def _exit_with_the_service() -> None:
-    service = multiprocessing.parent_process()
-    assert service is not None
-    service.join()
-    os._exit(1)
+def _outcome(call: Future[Reply]) -> Reply | CallFailed:
+    try:
+        return call.result()
+    except CallFailed as failed:
+        return failed

@@ -1,0 +1,72 @@
+"""Reading prompts in a batch, with each image encoded and read once for all its prompts."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+
+import torch
+from transformers.cache_utils import DynamicCache
+
+from providers.errors import CallFailed, Fault
+from providers.local.model import LocalModel
+from providers.local.prompts import Prompt
+from providers.local.sequences import Sequences, tensors_of
+
+# Beyond those of the group in hand: an image's prompts may fall into two groups, and runs take turns.
+_KEPT_OPENINGS = 4
+
+
+class Prefill:
+    """A prompt's opening is its tokens up to the end of the image. All that is special to a family happens there."""
+
+    def __init__(self, model: LocalModel) -> None:
+        self._model = model
+        self._openings: dict[Hashable, Sequences] = {}
+
+    def read(self, prompts: Sequence[Prompt]) -> Sequences:
+        """All but the last token of each prompt, which the caller goes on from. Either all have an image, or none."""
+        start = self._read_openings(prompts) if prompts[0].request.image else Sequences.empty(len(prompts))
+        rests = [prompt.tokens[length:-1] for prompt, length in zip(prompts, start.lengths, strict=True)]
+        return start.extended(self._model.network, rests)[0]
+
+    def forget(self) -> None:
+        self._openings.clear()
+
+    def _read_openings(self, prompts: Sequence[Prompt]) -> Sequences:
+        keys = [self._key(prompt) for prompt in prompts]
+        # Openings of one shape need no padding, and a dataset's images tend to be of one size.
+        by_shape: dict[Hashable, dict[Hashable, Prompt]] = defaultdict(dict)
+        for key, prompt in zip(keys, prompts, strict=True):
+            if key not in self._openings:
+                shapes = tuple(tensor.shape for tensor in prompt.pixels.values())
+                by_shape[self._opening_length(prompt), shapes][key] = prompt
+        for alike in by_shape.values():
+            read = self._read_alike(list(alike.values()))
+            self._openings.update((key, read.select([row])) for row, key in enumerate(alike))
+        openings = [self._openings[key] for key in keys]
+        for key in keys:
+            self._openings[key] = self._openings.pop(key)
+        self._openings = dict(list(self._openings.items())[-_KEPT_OPENINGS:])
+        return Sequences.joined(openings)
+
+    def _read_alike(self, prompts: Sequence[Prompt]) -> Sequences:
+        network, length = self._model.network, self._opening_length(prompts[0])
+        text = {name: torch.cat([prompt.text[name][:, :length] for prompt in prompts]) for name in prompts[0].text}
+        pixels = {name: torch.cat([prompt.pixels[name] for prompt in prompts]) for name in prompts[0].pixels}
+        inputs = self._model.on_device(text | pixels)
+        output = network(**inputs, cache=DynamicCache(), use_cache=True, logits_to_keep=1)
+        # Qwen-VL numbers an image's tokens by row and column, and notes how far that sets the text after it back.
+        setbacks = getattr(network.base_model, "rope_deltas", None)
+        positions = [length] * len(prompts) if setbacks is None else (length + setbacks).flatten().tolist()
+        return Sequences(tensors_of(output.cache), [length] * len(prompts), positions)
+
+    def _key(self, prompt: Prompt) -> Hashable:
+        image = prompt.request.image
+        assert image
+        return image.identity, prompt.request.parameters.max_image_edge, prompt.tokens[: self._opening_length(prompt)]
+
+    def _opening_length(self, prompt: Prompt) -> int:
+        image_token = self._model.network.config.image_token_id
+        if image_token not in prompt.tokens or prompt.tokens[-1] == image_token:
+            message = f"The chat template of {self._model.name} does not put the image before the answer. Mend it."
+            raise CallFailed(Fault.REJECTED, message)
+        return len(prompt.tokens) - prompt.tokens[::-1].index(image_token)

@@ -1,0 +1,147 @@
+"""Turning a request into a model's inputs. This runs on a thread of its own while the model computes."""
+
+import io
+from collections import OrderedDict
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, TypeVar
+
+import PIL.Image
+import PIL.ImageOps
+import pybase64
+import torch
+
+from providers.errors import CallFailed, Fault
+from providers.local.model import LocalModel, Tokens
+from providers.messages import AnswerMode, Request
+
+Inputs = dict[str, Any]
+T = TypeVar("T")
+
+_PER_TOKEN = ("input_ids", "attention_mask", "token_type_ids", "mm_token_type_ids")
+# An image's prompts arrive together, so a few are enough.
+_KEPT_IMAGES = 4
+_KEPT_TEXTS = 1024
+
+
+@dataclass(frozen=True)
+class Prompt:
+    request: Request
+    tokens: Tokens
+    # The processor's output, in the part that has a value for each token and the part that describes the image.
+    text: Inputs
+    pixels: Inputs
+    options: dict[str, Tokens]
+    # The most tokens that may follow: the longest option, or the reply.
+    cap: int
+
+
+class Prompter:
+    def __init__(self, model: LocalModel) -> None:
+        self._model = model
+        self._context: int | None = getattr(model.network.config.get_text_config(), "max_position_embeddings", None)
+        self._texts: OrderedDict[Hashable, Inputs] = OrderedDict()
+        self._images: OrderedDict[Hashable, tuple[tuple[int, int], Inputs]] = OrderedDict()
+
+    def prepare(self, request: Request) -> Prompt:
+        text, pixels = self._with_image(request) if request.image else (self._without_image(request), {})
+        tokens = tuple(text["input_ids"][0].tolist())
+        if not tokens:
+            raise CallFailed(Fault.REJECTED, "The prompt has no tokens. Give it some text.")
+        scoring = request.mode is AnswerMode.SCORE
+        options = _option_tokens(self._model.tokenizer, _last_word(request), request.options) if scoring else {}
+        cap = max(map(len, options.values())) if scoring else request.parameters.max_tokens or 1
+        room = self._context - len(tokens) if self._context else cap
+        if room < (cap if scoring else 1):
+            message = f"The prompt takes {len(tokens)} tokens, and {self._model.name} reads at most {self._context}"
+            raise CallFailed(
+                Fault.REJECTED, f"{message}, its answer included. Shorten the prompt, or shrink the image."
+            )
+        return Prompt(request, tokens, text, pixels, options, min(cap, room))
+
+    def _without_image(self, request: Request) -> Inputs:
+        if request.chat and self._model.processor.chat_template:
+            ids = self._chat_inputs(request)["input_ids"]
+        else:
+            separator = "\n" if request.chat and request.answer_prefix else ""
+            ids = torch.tensor([self._model.tokenizer(request.prompt + separator + request.answer_prefix)["input_ids"]])
+        return {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
+
+    def _with_image(self, request: Request) -> tuple[Inputs, Inputs]:
+        """On the fast path the tokens depend on an image's size alone, so its later prompts need no processing."""
+        assert request.image
+        if not self._model.sees_images:
+            message = f"{self._model.name} is a text model and cannot see images. Choose a vision-language model."
+            raise CallFailed(Fault.DENIED, message)
+        edge = request.parameters.max_image_edge
+        image_key, words = (request.image.identity, edge), (request.prompt, request.answer_prefix, edge)
+        size, _ = self._images.get(image_key, (None, None))
+        if not (self._model.fast and (words, size) in self._texts):
+            picture = _decoded(request.image.base64)
+            size, inputs = picture.size, self._chat_inputs(request, picture)
+            self._texts[words, size] = {name: value for name, value in inputs.items() if name in _PER_TOKEN}
+            self._images[image_key] = size, {name: value for name, value in inputs.items() if name not in _PER_TOKEN}
+        return _use(self._texts, (words, size), _KEPT_TEXTS), _use(self._images, image_key, _KEPT_IMAGES)[1]
+
+    def _chat_inputs(self, request: Request, picture: PIL.Image.Image | None = None) -> Any:
+        def content(text: str) -> Any:
+            return [{"type": "text", "text": text}] if self._model.sees_images else text
+
+        messages = [{"role": "user", "content": content(request.prompt)}]
+        extra: dict[str, Any] = {}
+        if picture:
+            messages[0]["content"].insert(0, {"type": "image", "image": picture})
+            extra["processor_kwargs"] = self._size_limit(request.parameters.max_image_edge)
+        if request.answer_prefix:
+            messages.append({"role": "assistant", "content": content(request.answer_prefix)})
+        return self._model.processor.apply_chat_template(
+            messages,
+            add_generation_prompt=not request.answer_prefix,
+            continue_final_message=bool(request.answer_prefix),
+            tokenize=True,
+            return_dict=True,
+            return_tensors="pt",
+            **extra,
+        )
+
+    def _size_limit(self, edge: int | None) -> dict[str, Any]:
+        """A tiling processor would enlarge a shrunken image again, and undo the saving."""
+        size = getattr(self._model.processor.image_processor, "size", None)
+        longest = getattr(size, "longest_edge", None)
+        if edge and longest and not getattr(size, "shortest_edge", None):
+            return {"size": {"longest_edge": min(edge, longest)}}
+        return {}
+
+
+def _use(kept: OrderedDict[Hashable, T], key: Hashable, most: int) -> T:
+    kept.move_to_end(key)
+    if len(kept) > most:
+        kept.popitem(last=False)
+    return kept[key]
+
+
+def _decoded(base64: bytes) -> PIL.Image.Image:
+    try:
+        return PIL.ImageOps.exif_transpose(PIL.Image.open(io.BytesIO(pybase64.b64decode(base64)))).convert("RGB")
+    except (OSError, SyntaxError, ValueError) as error:
+        raise CallFailed(Fault.BAD_ITEM, f"The image cannot be decoded ({error}). Replace the file.") from error
+
+
+def _last_word(request: Request) -> str:
+    return (request.answer_prefix or request.prompt).rpartition(" ")[2]
+
+
+@lru_cache(maxsize=1024)
+def _option_tokens(tokenizer: Any, before: str, options: tuple[str, ...]) -> dict[str, Tokens]:
+    """Each option as it is tokenised after `before`. Alone, SentencePiece would give it a second leading space."""
+
+    def encode(text: str) -> Tokens:
+        return tuple(tokenizer(text, add_special_tokens=False)["input_ids"])
+
+    start = encode(before)
+    joined = {option: encode(before + option) for option in options}
+    return {
+        option: tokens[len(start) :] if tokens[: len(start)] == start else encode(option)
+        for option, tokens in joined.items()
+    }

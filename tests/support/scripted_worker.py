@@ -1,0 +1,47 @@
+"""A replica with no model, which starts in a moment and does as the script in its model's folder says."""
+
+import json
+import os
+import signal
+import time
+from pathlib import Path
+
+from providers.errors import CallFailed, Fault
+from providers.local.worker import Placement, Progress
+from providers.messages import Reply, Stop, Usage
+
+
+class ScriptedWorker:
+    def __init__(self):
+        self._held = {}
+
+    def placement(self, config):
+        return Placement({"device": "cuda", "dtype": "bfloat16"}, gpus=3)
+
+    def load(self, config, name, weights, options, replica):
+        self._folder, self._replica = Path(name), replica
+        self._script = json.loads((self._folder / "config.json").read_text())
+        self._note("load")
+        if self._script.get("dies_loading"):
+            os.kill(os.getpid(), signal.SIGKILL)
+        return CallFailed(Fault.DENIED, "Not on this GPU.") if replica in self._script.get("refusing", ()) else None
+
+    def exchange(self, new, cancelled):
+        self._held |= new
+        for number in cancelled:
+            del self._held[number]
+        for event, calls in (("take", new), ("cancel", cancelled)):
+            for _ in calls:
+                self._note(event)
+        poisoned = any(request.image.base64.decode() == self._script.get("poison") for request in self._held.values())
+        if poisoned or len(self._held) > self._script.get("memory_for", 1000):
+            os.kill(os.getpid(), signal.SIGKILL)
+        time.sleep(0.02)
+        finished = [] if (self._folder / "stalled").exists() else list(self._held)[:4]
+        for number in finished:
+            del self._held[number]
+        return Progress(dict.fromkeys(finished, Reply("Answer: left", Stop.COMPLETE, usage=Usage(10, 5))), 8)
+
+    def _note(self, event):
+        with (self._folder / "events").open("a") as log:
+            print(event, self._replica, os.getpid(), file=log)
