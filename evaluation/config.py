@@ -67,6 +67,13 @@ class Config(BaseModel):
             )
             if strangers:
                 raise ValueError(f"the project {name} is granted {min(strangers)}, which is not configured")
+            for granted in project.providers if name != DEFAULT_PROJECT else ():
+                provider = (DEFAULT_PROVIDERS | self.providers)[granted]
+                if provider.kind == "transformers" and provider.models is None:
+                    raise ValueError(
+                        f"the project {name} is granted {granted}, and could load any folder or Hub model with it; "
+                        f"list those it may load in providers.{granted}.models"
+                    )
         return self
 
     def providers_of(self, project: str) -> list[str]:

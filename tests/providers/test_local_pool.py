@@ -8,6 +8,7 @@ import psutil
 import pytest
 from pydantic import ValidationError
 
+from evaluation.config import Config
 from providers.config import ProviderConfig
 from providers.local import machines, pool, provider
 from tests.support import pictures
@@ -115,6 +116,15 @@ def test_a_missing_package_is_named_with_its_extra(lab, monkeypatch):
     lab.start(config={"providers": {"cluster": cluster, "small": {"kind": "transformers", "quantization": "bnb-4bit"}}})
     assert lab.get("/providers/cluster")["problem"].endswith("pip install '.[ray]'")
     assert lab.refusal(model="small/any")["detail"].endswith("pip install '.[local,quantization]'")
+
+
+def test_another_project_gets_a_local_provider_only_with_a_list_of_models(lab):
+    projects = {"acme": {"providers": ["local"]}}
+    with pytest.raises(ValidationError, match=r"providers\.local\.models"):
+        Config(projects=projects)
+    listed = {"kind": "transformers", "models": ["ours/*"]}
+    lab.start(config={"projects": projects, "providers": {"local": listed}})
+    assert lab.refusal(model=model(lab))["valid"] == ["local/ours/*"]
 
 
 @pytest.mark.parametrize(
