@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCE := occuaudit api evaluation providers storage
 
-.PHONY: setup browser demo test format openapi constraints
+.PHONY: setup browser demo test test-torchvision format openapi constraints
 
 setup: .venv/installed
 
@@ -10,7 +10,7 @@ setup: .venv/installed
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "OccuAudit needs Python 3.11 or later. Try: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --upgrade pip
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[local,generate]' --group dev
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[generate,local,quantization,ray]' --group dev
 	touch $@
 
 demo: setup
@@ -27,6 +27,18 @@ test: setup browser
 	$(BIN)/ruff format --check $(SOURCE) tests perf
 	$(BIN)/mypy
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# Qwen3-VL and InternVL need torchvision, which needs another torch than the pinned one. Several gigabytes.
+test-torchvision: .venv-torchvision/installed
+	.venv-torchvision/bin/python -c 'import torchvision'
+	.venv-torchvision/bin/pytest tests/providers/test_local_families.py
+
+.venv-torchvision/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv-torchvision
+	grep -v '^torch==' constraints.txt > .venv-torchvision/constraints.txt
+	.venv-torchvision/bin/python -m pip install --quiet --constraint .venv-torchvision/constraints.txt \
+		--editable '.[local]' torch==2.14.1 torchvision==0.29.1 hypothesis pytest aiohttp playwright
+	touch $@
 
 format: setup
 	$(BIN)/ruff format $(SOURCE) tests perf
