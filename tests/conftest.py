@@ -5,6 +5,7 @@ import pytest
 from huggingface_hub import constants
 from hypothesis import HealthCheck, settings
 
+from providers.local.weights import forbid_hub_kernels
 from tests.support import pictures
 from tests.support.browser import Visitor, launched
 from tests.support.hub import Hub
@@ -16,6 +17,10 @@ settings.register_profile(
 settings.load_profile("repeatable")
 # As `occuaudit serve` sets it.
 gc.set_threshold(20_000)
+# As a replica does. Some tests load models in this process.
+forbid_hub_kernels()
+# The tests run side by side, and torch's idle threads would spin on the cores that the others need.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -1,6 +1,7 @@
 """Which weights stand behind a local model's name."""
 
 import hashlib
+import sys
 from functools import lru_cache
 from pathlib import Path
 
@@ -8,6 +9,11 @@ from providers.errors import CallFailed, Fault, Unsupported
 
 _MODEL_FILES = {".safetensors", ".bin", ".json", ".jinja", ".model", ".txt", ".py"}
 _DIGEST = "sha256:"
+
+
+def forbid_hub_kernels() -> None:
+    """Where the package `kernels` is installed, bitsandbytes and transformers use it to fetch code from the Hub."""
+    sys.modules.setdefault("kernels", None)  # type: ignore[arg-type]
 
 
 def resolve(model: str, revision: str | None) -> str:

@@ -12,6 +12,7 @@ from typing import Any
 from providers.config import ProviderConfig
 from providers.errors import CallFailed, Fault
 from providers.local.child import summary
+from providers.local.weights import forbid_hub_kernels
 from providers.messages import Reply, Request
 
 # The longest that a new call or a cancellation waits to be passed on.
@@ -40,6 +41,8 @@ class Worker:
         self._calls: dict[int, Future[Reply]] = {}
 
     def placement(self, config: ProviderConfig) -> Placement | CallFailed:
+        if not config.trust_remote_code:
+            forbid_hub_kernels()
         try:
             from providers.local import loading
         except Exception as error:

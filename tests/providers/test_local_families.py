@@ -263,8 +263,7 @@ def test_a_checkpoints_own_decoding_defaults_shape_no_answer(tmp_path):
 
 
 @pytest.mark.skipif(not find_spec("bitsandbytes"), reason="it needs the quantization extra")
-def test_quantised_answers_differ_from_full_ones_and_not_with_their_batch_mates(tmp_path, monkeypatch):
-    monkeypatch.delattr("kernels.get_kernel")  # bitsandbytes would fetch code from the Hub with it
+def test_quantised_answers_differ_from_full_ones_and_not_with_their_batch_mates(tmp_path):
     folder, requests = tiny_models.build("llama", tmp_path), [scoring(prompt) for prompt in PROMPTS]
     full = answers(Engine(load(folder), 8), requests)
     for scheme, batch_size in (("bnb-4bit", 8), ("bnb-8bit", 1)):

@@ -9,6 +9,7 @@ from typing import Any
 from evaluation.datasets.generation.folder import whole_file
 from evaluation.datasets.generation.plan import Design, Row
 from evaluation.errors import InvalidInput, Unavailable
+from providers.local.weights import forbid_hub_kernels
 
 _GPU_BATCH = 8
 
@@ -17,6 +18,7 @@ def paint(folder: Path, plan: Design, rows: Sequence[Row], device: str, batch_si
     """Yields the number of images that each batch added."""
     if not all(map(find_spec, ("torch", "transformers", "diffusers"))):
         raise InvalidInput("Generating needs diffusers. In OccuAudit's source folder, run: pip install '.[generate]'")
+    forbid_hub_kernels()
     import torch
 
     if device == "auto":
