@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import fields
 
 from storage import cache, plans
-from storage.records import Call, Charge, Filter, Reading, Response, Result
+from storage.records import Call, Charge, Filter, Reading, Response, Result, RunRow
 from storage.rows import Cursor, as_row, insert, scalar, select
 from storage.selection import Selection
 
 _RESPONSE_COLUMNS = [column.name for column in fields(Response)]
 
 
-def record(cursor: Cursor, run: int, results: Sequence[Result], charges: Sequence[Charge] = ()) -> None:
-    """Store results, and the responses of those that are not `cached`."""
+def record(cursor: Cursor, run: int, results: Sequence[Result], charges: Sequence[Charge] = ()) -> RunRow | None:
+    """Store results, and the responses of those that are not `cached`. Returns the run with its new totals."""
     responses = [result.response for result in results if result.response]
     cache.add(cursor, (result.response for result in results if result.response and not result.cached))
     cache.restore(cursor, (result.response for result in results if result.response and result.cached))
@@ -45,13 +45,14 @@ def record(cursor: Cursor, run: int, results: Sequence[Result], charges: Sequenc
     # An unknown cost is NULL, and stays NULL through the addition.
     assignments = ", ".join(f"{column} = {column} + ${column}" for column in added)
     cursor.execute(f"UPDATE runs SET {assignments} WHERE number = $run", {"run": run, **added})
+    return next((RunRow(**row) for row in select(cursor, "FROM runs WHERE number = ?", [run])), None)
 
 
-def record_once(cursor: Cursor, run: int, results: Sequence[Result], charges: Sequence[Charge] = ()) -> None:
+def record_once(cursor: Cursor, run: int, results: Sequence[Result], charges: Sequence[Charge] = ()) -> RunRow | None:
     """For a write that may be tried again: a commit can land and still report a failure."""
     query = "SELECT count(*) FROM outcomes WHERE run = ? AND position = ?"
-    if not (results and scalar(cursor, query, [run, results[0].position])):
-        record(cursor, run, results, charges)
+    landed = results and scalar(cursor, query, [run, results[0].position])
+    return None if landed else record(cursor, run, results, charges)
 
 
 def forget_errors(cursor: Cursor, run: int) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 from collections import OrderedDict
 from collections.abc import Callable
+from contextlib import nullcontext
 
 from evaluation.digests import digest_of
 from evaluation.reports.analysis import View
@@ -22,25 +23,31 @@ class ReportDesk:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._reports: OrderedDict[tuple[object, ...], asyncio.Task[str]] = OrderedDict()
+        self._reports: OrderedDict[tuple[object, ...], asyncio.Task[bytes]] = OrderedDict()
+        # Readers who poll running runs would otherwise take all the processor from the runs themselves.
+        self._one_partial = asyncio.Lock()
 
-    async def rendered(self, run: RunRow, view: View, render: Renderer) -> str:
+    async def rendered(self, run: RunRow, view: View, render: Renderer) -> bytes:
         if run.status not in (*ACTIVE, Status.COMPLETED):
             return await self._database.analyse(_render, run, view, render)
         key = (run.id, run.status, digest_of([list(view.where.items()), view.by, view.cluster]), render)
 
-        def forget_unless_final(task: asyncio.Task[str]) -> None:
+        def forget_unless_final(task: asyncio.Task[bytes]) -> None:
             if task.cancelled() or task.exception() or run.status != Status.COMPLETED:
                 self._reports.pop(key, None)
 
         if key not in self._reports:
-            self._reports[key] = asyncio.create_task(self._database.analyse(_render, run, view, render))
+            self._reports[key] = asyncio.create_task(self._make(run, view, render))
             self._reports[key].add_done_callback(forget_unless_final)
         self._reports.move_to_end(key)
         if len(self._reports) > _KEPT:
             self._reports.popitem(last=False)
         return await asyncio.shield(self._reports[key])
 
+    async def _make(self, run: RunRow, view: View, render: Renderer) -> bytes:
+        async with self._one_partial if run.status in ACTIVE else nullcontext():
+            return await self._database.analyse(_render, run, view, render)
 
-def _render(cursor: Cursor, run: RunRow, view: View, render: Renderer) -> str:
-    return render(build_report(cursor, run, view))
+
+def _render(cursor: Cursor, run: RunRow, view: View, render: Renderer) -> bytes:
+    return render(build_report(cursor, run, view)).encode()

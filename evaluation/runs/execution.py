@@ -69,6 +69,12 @@ class Execution:
         self._manifest = Manifest.model_validate(run.manifest)
         self._benchmark = BENCHMARKS[self._manifest.benchmark]
         self.images: ImageFeed | None = None
+        self._journal: Journal | None = None
+
+    @property
+    def latest(self) -> RunRow | None:
+        """The stored run, while only this execution's commits are changing it."""
+        return self._journal.latest if self._journal else None
 
     async def run(self) -> bool:
         """Says whether the run is completed. If this is cancelled, an active run stays so, and continues later."""
@@ -121,7 +127,7 @@ class Execution:
         watch = Watch(target.provider.config.max_concurrency)
         if self._request.stop_early:
             watch.follow(await self._database.analyse(replay, number, self._request.gates))
-        journal = Journal(self._database, number, watch.note, self._meter)
+        self._journal = journal = Journal(self._database, number, watch.note, self._meter)
         caller = Caller(
             target,
             self._benchmark,
@@ -142,6 +148,7 @@ class Execution:
                     proven=self._run.answered > self._run.cached or self._run.origin == "retry",
                 )
             finally:
+                self._journal = None
                 await journal.drain()
 
     async def _target(self, provider: Provider, model: str) -> Target:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from evaluation.runs.meters import RunMeter
 from storage import results
 from storage.database import Database
-from storage.records import Charge, Reading, Result
+from storage.records import Charge, Reading, Result, RunRow
 
 # A commit costs a few milliseconds of CPU however small it is, so a busy run lets results gather for this long.
 _GATHER_SECONDS = 0.03
@@ -29,6 +29,8 @@ class Journal:
         self._on_commit = on_commit
         self._open: tuple[_Batch, asyncio.Task[None]] | None = None
         self._committing = asyncio.Lock()
+        # The run as of the last commit.
+        self.latest: RunRow | None = None
 
     async def record(self, result: Result | None, charge: Charge | None = None) -> None:
         """Returns once the entry is committed. Cancelling the caller does not lose it."""
@@ -52,7 +54,9 @@ class Journal:
         await asyncio.sleep(_GATHER_SECONDS)
         async with self._committing:
             self._open = None
-            await self._database.write_patiently(results.record_once, self._run, batch.results, batch.charges)
+            self.latest = await self._database.write_patiently(
+                results.record_once, self._run, batch.results, batch.charges
+            )
         self._meter.cached(sum(result.cached for result in batch.results))
         for charge in batch.charges:
             self._meter.charged(charge)

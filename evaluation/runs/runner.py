@@ -25,6 +25,7 @@ from storage.rows import Cursor
 _STOPPED_SHORT = (Status.PAUSED, Status.FAILED, Status.CANCELLED)
 _EVENT_SECONDS = 0.2
 _CANCEL_SECONDS = 2
+_COMPLETED_KEPT = 256
 MOST_ACTIVE_RUNS = 200
 # Laid over the stored status, which a full disk will not let us change.
 _WAITING_FOR_ROOM = {
@@ -47,6 +48,8 @@ class Runner:
         self._active: dict[str, tuple[Execution, asyncio.Task[None]]] = {}
         self._locks: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
         self._interrupted: WeakSet[asyncio.Task[None]] = WeakSet()
+        self._completed: dict[str, RunRow] = {}
+        self._deletions = 0
         self._closing = False
 
     async def start(self, *, carry_on: bool) -> None:
@@ -97,9 +100,15 @@ class Runner:
             return row
 
     async def find(self, project: str, run_id: str) -> RunRow:
-        row = await self._database.read(runs.find, project, run_id)
-        if row is None:
+        """From memory where that is sure to be right: under load, a turn at the database takes far longer."""
+        deletions, row = self._deletions, self._completed.get(run_id) or self._under_way(run_id)
+        row = row or await self._database.read(runs.find, project, run_id)
+        if row is None or row.project != project:
             raise NotFound(f"There is no run {run_id!r}. GET /runs lists them.")
+        if row.status == Status.COMPLETED and deletions == self._deletions:
+            self._completed[run_id] = row
+            if len(self._completed) > _COMPLETED_KEPT:
+                del self._completed[next(iter(self._completed))]
         return row
 
     def describe(self, row: RunRow) -> Run:
@@ -188,7 +197,14 @@ class Runner:
             )
             await self._interrupt(row.id)
             await self._database.write(runs.delete, row.number)
+            self._deletions += 1
+            self._completed.pop(row.id, None)
             self._keys.pop(row.id, None)
+
+    def _under_way(self, run_id: str) -> RunRow | None:
+        execution, task = self._active.get(run_id, (None, None))
+        # Whoever cancels or deletes a run holds its lock, and then interrupts it.
+        return execution.latest if execution and run_id not in self._locks and task not in self._interrupted else None
 
     def _launch(self, row: RunRow, key: str | None = None) -> None:
         if self._closing:
