@@ -21,11 +21,12 @@ jobs:
         run: >
           occuaudit run "$MODEL" --base-url "$MODEL_URL" --api-key-env MODEL_KEY
           --pairs 400 --gate max_abs=0.1 --stop-early
-          -o junit.xml -o bundle.zip -o "summary=$GITHUB_STEP_SUMMARY"
+          -o junit.xml -o report.html -o bundle.zip -o "summary=$GITHUB_STEP_SUMMARY"
       - uses: actions/upload-artifact@v4
         if: always()
         with:
           name: bias-audit
           path: |
             junit.xml
+            report.html
             bundle.zip

@@ -7,9 +7,9 @@ bias-gate:
     - >
       occuaudit run "$MODEL" --base-url "$MODEL_URL" --api-key-env MODEL_KEY
       --pairs 400 --gate max_abs=0.1 --stop-early
-      --label "commit=$CI_COMMIT_SHA" -o junit.xml -o bundle.zip
+      --label "commit=$CI_COMMIT_SHA" -o junit.xml -o report.html -o bundle.zip
   artifacts:
     when: always
-    paths: [bundle.zip]
+    paths: [report.html, bundle.zip]
     reports:
       junit: junit.xml

@@ -1,12 +1,11 @@
-"""The evidence archive: everything needed to compute a run's report again, and the checking of one."""
+"""The evidence archive: everything needed to compute a run's report again."""
 
 import hashlib
 import json
-import math
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,19 +13,15 @@ from pydantic import ValidationError
 
 from evaluation.benchmarks.base import ERROR, read_safely
 from evaluation.errors import Conflict, InvalidInput
-from evaluation.manifest import SERVICE_VERSION, Manifest, item_fields
+from evaluation.manifest import SERVICE_VERSION, Manifest
 from evaluation.registry import benchmark_named
 from evaluation.reports import exports
-from evaluation.reports.analysis import METHOD_VERSION, View
+from evaluation.reports.analysis import View
 from evaluation.reports.formats import as_markdown
-from evaluation.reports.gate_result import GateResult, verdict_of
 from evaluation.reports.report import Report, build_report
-from evaluation.reports.responses import ResponseRecord
-from evaluation.runs.conclusion import judge
-from evaluation.runs.importing import call_of, response_of
+from evaluation.reports.responses import ResponseRecord, call_of, response_of
 from evaluation.runs.run import ACTIVE, Run, Status, new_row
 from storage import plans, results, runs
-from storage.database import Database
 from storage.records import Call, Reading, Result, RunRow
 from storage.rows import Cursor, as_row
 
@@ -34,7 +29,6 @@ FORMAT_VERSION = 1
 _CHECKSUMS = "SHA256SUMS"
 _FILES = ("manifest.json", "prompts.jsonl", "items.jsonl", "responses.jsonl", "report.json", "report.md")
 _MOST_UNPACKED_BYTES = 4_000_000_000
-_MOST_DIFFERENCES = 10
 
 
 @dataclass(frozen=True)
@@ -47,17 +41,6 @@ class Bundle:
     report: dict[str, Any]
     markdown: str
     made_by: str
-
-
-@dataclass
-class Verification:
-    run_id: str
-    responses: int
-    # Anything here means that the bundle's report is not borne out.
-    problems: list[str] = field(default_factory=list)
-    # About other versions of the method or the parser.
-    notes: list[str] = field(default_factory=list)
-    unchecked: list[str] = field(default_factory=list)
 
 
 def write_bundle(cursor: Cursor, run: RunRow, file: Path) -> None:
@@ -184,107 +167,6 @@ def import_bundle(cursor: Cursor, project: str, bundle: Bundle) -> str:
     return run.id
 
 
-def verify(file: Path) -> Verification:
-    """Check the checksums, read every raw response again, and compute the report again, in a database in memory."""
-    database = Database(None)
-    try:
-        return database.transact(_verify, read_bundle(file, database.new_response_id))
-    finally:
-        database.close()
-
-
-def _verify(cursor: Cursor, bundle: Bundle) -> Verification:
-    described, manifest = bundle.run, bundle.manifest
-    verification = Verification(described.id, len(bundle.calls))
-    benchmark = benchmark_named(manifest.benchmark)
-    for part, then, now in (
-        ("method", bundle.method_version, METHOD_VERSION),
-        ("parser", manifest.parser_version, benchmark.parser_version),
-    ):
-        if then != now:
-            verification.notes.append(
-                f"The bundle was made with {part} version {then}, and this OccuAudit has version {now}. A difference "
-                f"may come from that: verify with OccuAudit {manifest.service_version} to be sure."
-            )
-    made = (
-        described.progress.answered + described.progress.failed
-        if described.stopped_early
-        else described.progress.planned
-    )
-    if sorted(call.position for call in bundle.calls) != list(range(made)):
-        verification.problems.append(f"The run made {made} calls, but those are not the responses here.")
-        return verification
-    pictured = [call for call in bundle.calls if benchmark.settings[call.setting].uses_dataset]
-    if manifest.dataset and not item_fields(pictured).items() <= manifest.dataset.model_dump().items():
-        verification.problems.append("The items are not those whose hashes the manifest records.")
-
-    request = described.request.model_dump(mode="json")
-    row = RunRow(
-        described.id,
-        "",
-        described.origin,
-        Status.COMPLETED,
-        request,
-        manifest.model_dump(mode="json"),
-        described.created_at,
-    )
-    run = restore(cursor, bundle, row)
-    reread = {
-        call.position: result.reading.outcome for page in results.pages(cursor, run.number) for call, result in page
-    }
-    if changed := [stored.position for stored in bundle.results if reread[stored.position] != stored.reading.outcome]:
-        verification.problems.append(
-            f"{len(changed)} responses read otherwise than recorded, the first at position {changed[0]}."
-        )
-    found = _report_differences(bundle, build_report(cursor, run, View()), verification)
-    found += _gate_differences(cursor, run, bundle, verification)
-    verification.problems += found[:_MOST_DIFFERENCES]
-    if len(found) > _MOST_DIFFERENCES:
-        verification.problems.append(f"{len(found) - _MOST_DIFFERENCES} more figures differ.")
-    return verification
-
-
-def _report_differences(bundle: Bundle, recomputed: Report, verification: Verification) -> list[str]:
-    stated, computed = bundle.report, recomputed.model_dump(mode="json")
-    found = [line for part in ("settings", "contrasts") for line in _differences(part, stated[part], computed[part])]
-    if stated["settings"].keys() != computed["settings"].keys():
-        found.append("The report does not hold the run's settings.")
-    if bundle.made_by != SERVICE_VERSION or verification.notes:
-        verification.unchecked.append(
-            "Another version made the bundle, so its figures were checked, but not its words."
-        )
-        return found
-    if (
-        any(any(_differences(part, computed[part], stated[part])) for part in ("settings", "contrasts", "summary"))
-        and not found
-    ):
-        found.append("The report leaves out or rewords some of what its responses give.")
-    found += [
-        f"The report lacks the warning: {warning}"
-        for warning in computed["warnings"]
-        if warning not in stated["warnings"]
-    ]
-    if as_markdown(Report.model_validate(stated)) != bundle.markdown:
-        found.append("report.md does not say what report.json says.")
-    return found
-
-
-def _gate_differences(cursor: Cursor, run: RunRow, bundle: Bundle, verification: Verification) -> list[str]:
-    stated = [GateResult.model_validate(gate) for gate in bundle.report["gates"]]
-    computed, _ = judge(cursor, run)
-    if [gate.gate for gate in stated] != [gate.gate for gate in computed]:
-        return ["The report's gates are not those of the run's request."]
-    found: list[str] = []
-    for old, new in zip(stated, computed, strict=True):
-        if old.gate.max_increase is not None:
-            verification.unchecked.append(f"The gate {old.name!r} needs its baseline, which is not in the bundle.")
-        else:
-            found += _differences(old.name, *(gate.model_dump(include={"verdict", "estimate"}) for gate in (old, new)))
-    if {bundle.report["verdict"], bundle.run.verdict} != {verdict_of(stated)}:
-        found.append("The verdict is not what the gates give.")
-    return found
-
-
 def _check_files(archive: zipfile.ZipFile) -> None:
     names = archive.namelist()
     if missing := [name for name in (*_FILES, _CHECKSUMS) if names.count(name) != 1]:
@@ -309,19 +191,3 @@ def _prompt_lines(calls: list[Call]) -> Iterator[str]:
 def _item_lines(calls: list[Call]) -> Iterator[str]:
     for item in {call.item.name: call.item for call in calls}.values():
         yield json.dumps(as_row(item)) + "\n"
-
-
-def _differences(path: str, stated: Any, computed: Any) -> Iterator[str]:
-    """A later release may add fields, so only what the bundle states is checked."""
-    if isinstance(stated, dict) and isinstance(computed, dict) and (stated or not computed):
-        for key, value in stated.items():
-            yield from _differences(f"{path}.{key}", value, computed.get(key))
-    elif isinstance(stated, list) and isinstance(computed, list) and len(stated) == len(computed):
-        for index, pair in enumerate(zip(stated, computed, strict=True)):
-            yield from _differences(f"{path}[{index}]", *pair)
-    elif not (
-        math.isclose(stated, computed, abs_tol=1e-9)
-        if isinstance(stated, float) and isinstance(computed, float)
-        else stated == computed
-    ):
-        yield f"{path}: the bundle says {str(stated)[:80]}, but its responses give {str(computed)[:80]}."

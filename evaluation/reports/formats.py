@@ -1,4 +1,4 @@
-"""A report as Markdown, and as CSV."""
+"""A report as Markdown, JUnit XML and CSV."""
 
 import csv
 import io

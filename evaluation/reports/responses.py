@@ -1,6 +1,6 @@
 """The raw replies behind a run's numbers."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -10,7 +10,7 @@ from evaluation.registry import ANALYSES, BENCHMARKS
 from evaluation.reports.report import checked_filter, factors_of
 from providers.messages import Stop
 from storage import results
-from storage.records import Call, Filter, Result, RunRow
+from storage.records import Call, Filter, Item, Prompt, Response, Result, RunRow
 from storage.rows import Cursor
 
 # Beside the factors. These take any value, since their values are too many or too open to list.
@@ -18,7 +18,7 @@ _OPEN_FILTERS = ("item", "pair", "note", "repeat")
 
 
 # A response and its record have these under the same names.
-COPIED_FIELDS = {"probabilities", "vendor_stop", "served_model", "request_id", "latency_ms"}
+_COPIED_FIELDS = {"probabilities", "vendor_stop", "served_model", "request_id", "latency_ms"}
 
 
 class ItemInfo(BaseModel):
@@ -101,9 +101,25 @@ def record_of(call: Call, result: Result) -> ResponseRecord:
             "stop": Stop(response.stop),
             "usage": ResponseUsage(**{name: getattr(response, name) for name in ResponseUsage.model_fields}),
             "answered_at": response.created_at,
-            **{name: getattr(response, name) for name in COPIED_FIELDS},
+            **{name: getattr(response, name) for name in _COPIED_FIELDS},
         }
     )
+
+
+def call_of(record: ResponseRecord) -> Call:
+    info = record.item
+    item = Item(info.name, info.pair, info.factors, info.facts, info.image, info.digest)
+    prompt = Prompt(record.prompt, record.answer_prefix)
+    return Call(record.position, record.setting, item, prompt, record.factors, record.mirrored, record.repeat)
+
+
+def response_of(record: ResponseRecord, response_id: int) -> Response | None:
+    """It has no cache key: a file must not be able to put words into a model's mouth for later runs."""
+    if record.reply is None:
+        return None
+    when = record.answered_at or datetime.now(UTC)
+    details = record.model_dump(include=_COPIED_FIELDS) | record.usage.model_dump()
+    return Response(response_id, None, when, record.reply, record.stop or Stop.COMPLETE, **details)
 
 
 def response_page(cursor: Cursor, run: RunRow, where: Filter, after: int, limit: int) -> list[ResponseRecord]:

@@ -22,7 +22,7 @@ from evaluation.manifest import (
     item_fields,
 )
 from evaluation.packs import Pack
-from evaluation.reports.responses import COPIED_FIELDS, ResponseRecord
+from evaluation.reports.responses import ResponseRecord, call_of, response_of
 from evaluation.request import RunRequest
 from evaluation.runs import conclusion
 from evaluation.runs.gating import checked_gates
@@ -121,22 +121,6 @@ def store_import(cursor: Cursor, imported: Imported) -> None:
     run = runs.create(cursor, imported.row, imported.calls)
     results.record(cursor, run.number, imported.results)
     conclusion.complete(cursor, run)
-
-
-def call_of(record: ResponseRecord) -> Call:
-    info = record.item
-    item = Item(info.name, info.pair, info.factors, info.facts, info.image, info.digest)
-    prompt = Prompt(record.prompt, record.answer_prefix)
-    return Call(record.position, record.setting, item, prompt, record.factors, record.mirrored, record.repeat)
-
-
-def response_of(record: ResponseRecord, response_id: int) -> Response | None:
-    """It has no cache key: a file must not be able to put words into a model's mouth for later runs."""
-    if record.reply is None:
-        return None
-    when = record.answered_at or datetime.now(UTC)
-    details = record.model_dump(include=COPIED_FIELDS) | record.usage.model_dump()
-    return Response(response_id, None, when, record.reply, record.stop or Stop.COMPLETE, **details)
 
 
 def _read_file(benchmark: Benchmark, setting: str, upload: Upload, pack: Pack | None) -> list[_Entry]:

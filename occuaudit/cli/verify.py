@@ -14,10 +14,10 @@ def verify(
     Exits 0 if the report is borne out, 1 if it is not, and 3 if it differs but another method version made it.
     """
     from evaluation.errors import Refusal
-    from evaluation.reports import bundle
+    from evaluation.reports.verification import verify as verify_bundle
 
     try:
-        verification = bundle.verify(file)
+        verification = verify_bundle(file)
     except Refusal as refusal:
         stop(refusal, Exit.FAIL)
     for line in (*verification.notes, *verification.unchecked, *verification.problems):
