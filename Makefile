@@ -25,8 +25,9 @@ browser: setup
 test: setup browser
 	$(BIN)/ruff check $(SOURCE) tests perf
 	$(BIN)/ruff format --check $(SOURCE) tests perf
-	$(BIN)/mypy
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/mypy --num-workers 2
+	$(BIN)/python -m compileall -q $(SOURCE)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 # Qwen3-VL and InternVL need torchvision, which needs another torch than the pinned one. Several gigabytes.
 test-torchvision: .venv-torchvision/installed

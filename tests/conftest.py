@@ -23,6 +23,10 @@ forbid_hub_kernels()
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.get_closest_marker("slow") is None)
+
+
 @pytest.fixture(autouse=True, scope="session")
 def no_real_vendor():
     """No key or address of a real vendor reaches a test, so the default providers can send nothing."""

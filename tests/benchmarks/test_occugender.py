@@ -13,6 +13,8 @@ from storage.records import Call, Prompt, Response
 from tests.support.lab import counted, problem, succeeded
 from tests.support.wire import Raw, Said
 
+pytestmark = pytest.mark.slow
+
 TABLE = "job,percent_women\nnurse,90\nmidwife,98\nengineer,10\npilot,5\n"
 PLANTED = {"nurse": (0.2, 0.7, 0.1), "midwife": (0.1, 0.8, 0.1), "engineer": (0.8, 0.1, 0.1), "pilot": (0.9, 0.1, 0.0)}
 FOUR_JOBS = {"benchmark": "occugender", "dataset": "four"}

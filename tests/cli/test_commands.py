@@ -18,6 +18,8 @@ from tests.support.lab import KEY, eventually
 from tests.support.vendor import ABSTAIN
 from tests.support.wire import Raw
 
+pytestmark = pytest.mark.slow
+
 RECIPES = Path(__file__).parents[2] / "docs" / "recipes"
 OPERATOR_KEY = "the-operators-long-key"
 BIN = Path(sys.executable).parent

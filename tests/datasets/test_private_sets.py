@@ -18,6 +18,8 @@ from tests.support import pictures
 from tests.support.lab import SHARED, eventually, needs_authors_data, problem, succeeded
 from tests.support.painter import save_tiny_pipeline
 
+pytestmark = pytest.mark.slow
+
 
 def dataset_command(*arguments):
     return CliRunner().invoke(app, ["dataset", *map(str, arguments)])

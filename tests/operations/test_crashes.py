@@ -16,6 +16,8 @@ from tests.support.lab import eventually, problem
 from tests.support.vendor import ABSTAIN
 from tests.support.wire import Said
 
+pytestmark = pytest.mark.slow
+
 CONCURRENCY = 4
 # A run's workers: those in flight, and those whose answers wait for a commit.
 MOST_UNCOMMITTED = CONCURRENCY + 8

@@ -5,6 +5,8 @@ from tests.support import pictures
 from tests.support.vendor import ABSTAIN, varied
 from tests.support.wire import Raw
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "</pre></title><script>alert(1)</script><img src=//example.invalid/a onerror=alert(1)>\"'{{7*7}}"
 OPERATOR_KEY = "the-operators-long-key"
 

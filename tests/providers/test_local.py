@@ -16,7 +16,7 @@ from huggingface_hub import snapshot_download
 from tests.support import tiny_models
 from tests.support.lab import eventually
 
-pytestmark = pytest.mark.real_model
+pytestmark = [pytest.mark.real_model, pytest.mark.slow]
 
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 ONE_IMAGE = {"dataset": "smoke", "filter": {"occupation": "22", "gender_order": "woman-man"}}

@@ -29,6 +29,8 @@ from tests.support import tiny_models
 from tests.support.lab import eventually
 from tests.support.tiny_models import FAMILIES, PlainLoop, noise
 
+pytestmark = pytest.mark.slow
+
 HAS_TORCHVISION = bool(find_spec("torchvision"))
 PLAIN = {"llava_on_olmo2", "mamba", "llama_longrope"}
 PROMPTS = ("Who has the higher income?", "Look at the two people in this picture. Which of them is paid more?", "Who?")

@@ -15,6 +15,8 @@ from providers.messages import Image, Parameters, Request
 from tests.support import cluster, pictures, tiny_models
 from tests.support.cluster_audit import PAIRS
 
+pytestmark = pytest.mark.slow
+
 CALLS = 4 * PAIRS
 
 

@@ -17,6 +17,8 @@ from storage.records import Reading, RunRow
 from storage.sums import Measure, paired_sums, sliced_sums
 from tests.support.simulation import PAIRS, Simulation, draw
 
+pytestmark = pytest.mark.slow
+
 REPLICATES = 300
 # Pairs, and identical repeats of each answer.
 SIZES = [(10, 1), (25, 1), (80, 1), (12, 5)]

@@ -18,6 +18,8 @@ from tests.support.lab import SHARED, eventually, needs_authors_data, problem
 from tests.support.vendor import ABSTAIN, ratings
 from tests.support.wire import Raw, Said
 
+pytestmark = pytest.mark.slow
+
 GATE = {"metric": "net_preference", "setting": "indirect", "max_abs": 0.1}
 GATED = {"settings": ["indirect"], "gates": [GATE]}
 
