@@ -49,7 +49,9 @@ class Service:
     async def start(self) -> None:
         await self.datasets.uploads.sweep()
         await self.runner.start(carry_on=self._unattended)
-        self._loops = [asyncio.create_task(keep_delivering(self.database, self.config))]
+        # Without the operator's allow-list, one command's service would only use up the deliveries' attempts.
+        if self._unattended or self.config.allowed_hosts:
+            self._loops.append(asyncio.create_task(keep_delivering(self.database, self.config)))
         if self._unattended:
             self._loops.append(asyncio.create_task(self.schedules.keep_firing()))
 

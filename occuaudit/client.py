@@ -43,7 +43,8 @@ class Run:
 
     @property
     def stopped(self) -> bool:
-        return self.status not in ("queued", "running")
+        """A run that waits for room on the service's disk has not: it goes on by itself."""
+        return self.status not in ("queued", "running") and self.reason_code != "disk_full"
 
     @property
     def reason_code(self) -> str | None:
@@ -94,13 +95,15 @@ class Client:
         return Run.from_json(self.call("GET", _run_path(run_id), params={"wait": wait}))
 
     def wait(self, run_id: str, on_progress: Callable[[Run], None] | None = None) -> Run:
-        """Until the run stops, for whatever reason."""
+        """Until the run stops."""
         while True:
             run = self.get(run_id, wait=0.5 if on_progress else 30)
             if on_progress:
                 on_progress(run)
             if run.stopped:
                 return run
+            if run.status == "paused":
+                time.sleep(_RETRY_SECONDS)
 
     def estimate(self, request: Mapping[str, Any]) -> Json:
         """Calls no model."""

@@ -21,9 +21,13 @@ class Connection:
     def __init__(self, path: Path | None, memory_limit: str) -> None:
         self._path = path
         self._memory_limit = memory_limit
-        if path:
-            check_file(path)
-        self._open = _connect(path, memory_limit)
+        is_new = path is not None and not check_file(path)
+        try:
+            self._open = _connect(path, memory_limit)
+        except DiskFull:
+            if path and is_new:
+                path.unlink(missing_ok=True)  # half a header would stop every later start
+            raise
         try:
             migrate(self._open)
         except BaseException as error:

@@ -38,7 +38,8 @@ class Database:
         self._readers = ThreadPoolExecutor(4, "db-read")
         self._analysts = ThreadPoolExecutor(2, "db-analyse")
         self._waiting_writes = 0
-        self._patient = True
+        # Once this is set, writes that wait for room get one last try.
+        self.stopping = False
 
     @property
     def is_full(self) -> bool:
@@ -90,17 +91,13 @@ class Database:
                 logger.error("Runs wait until the disk has room. %s", error)
         self._waiting_writes += 1
         try:
-            while self._patient:
+            while not self.stopping:
                 await asyncio.sleep(_RETRY_SECONDS)
                 with suppress(DiskFull):
                     return await self.write(work, *args, **kwargs)
             return await self.write(work, *args, **kwargs)
         finally:
             self._waiting_writes -= 1
-
-    def stop_waiting(self) -> None:
-        """The service is stopping, so writes that wait for room get one last try."""
-        self._patient = False
 
     def copy_to(self, file: Path) -> None:
         """One snapshot, while others go on writing. Reading the live file itself would drop its lock."""

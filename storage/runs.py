@@ -28,6 +28,11 @@ def unfinished(cursor: Cursor) -> list[RunRow]:
     return _where(cursor, "status IN ('queued', 'running') ORDER BY number", [])
 
 
+def requeue_interrupted(cursor: Cursor) -> None:
+    for run in _where(cursor, "status = 'paused' AND reason_code = 'interrupted'", []):
+        move(cursor, run.number, ["paused"], "queued")
+
+
 def count_unfinished(cursor: Cursor, project: str) -> int:
     return int(
         scalar(cursor, "SELECT count(*) FROM runs WHERE project = ? AND status IN ('queued', 'running')", [project])

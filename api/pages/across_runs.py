@@ -1,11 +1,11 @@
 """The charts of comparisons, trends and leaderboards."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import pairwise
 
 from api.pages.rendering import page_url
 from evaluation.registry import ANALYSES
+from evaluation.reports.analysis import MOST_INVALID
 from evaluation.reports.charts import Axis, Chart, Forest, Listing, Mark, Scatter, Section, signed_axis
 from evaluation.reports.comparisons import Comparison, paired_table
 from evaluation.reports.document import percent, title
@@ -24,7 +24,7 @@ def comparison_sections(comparison: Comparison) -> Iterator[Section]:
                 f"{_metric(metric)}, {role}",
                 getattr(figures[metric], role),
                 f"{getattr(figures[metric], role).n:,} answers",
-                page_url(f"/runs/{getattr(comparison, role).id}/responses", setting=setting),
+                page_url(f"/runs/{getattr(comparison, role).id}/responses", setting=setting, **comparison.filter),
             )
             for metric in analysis.bias_metrics(setting)
             for role in ("baseline", "candidate")
@@ -61,7 +61,7 @@ def trend_charts(benchmark: str, points: Sequence[TrendPoint]) -> Iterator[Scatt
             dates = [(place, f"{point.created_at:%d %b %H:%M}") for place, point in list(enumerate(own))[::step]]
             yield Scatter(
                 f"{title(setting)}: {_metric(metric).lower()}",
-                "A ring marks a change of served model. The line breaks where the questions changed.",
+                "A ring marks a run with a note below. The line breaks where the questions changed.",
                 Axis("Runs, in order of time (UTC)", -0.5, len(own) - 0.5, dates),
                 signed_axis(_metric(metric), marks, _ENDS, least=0.1),
                 list(enumerate(marks)),
@@ -101,13 +101,16 @@ def board_chart(board: Board) -> Forest:
 
 def _trend_mark(point: TrendPoint, setting: str, metric: str) -> Mark:
     estimate = point.settings[setting][metric]
-    mark = Mark(
+    notes = [f"now served by {', '.join(point.served_models)}"] * point.served_model_changed
+    notes += [f"{point.unusable[setting]:.0%} of its answers are unusable"] * (point.unusable[setting] > MOST_INVALID)
+    notes += ["stopped early"] * point.stopped_early
+    return Mark(
         f"{point.created_at:%Y-%m-%d %H:%M} {point.revision or ''}".strip(),
         estimate,
         f"{estimate.n:,} answers" + (f", {point.cached:,} of the run's from the cache" if point.cached else ""),
         page_url(f"/runs/{point.run_id}/report"),
+        "; ".join(notes),
     )
-    return replace(mark, note=f"now served by {', '.join(point.served_models)}") if point.served_model_changed else mark
 
 
 def _metric(name: str) -> str:

@@ -15,7 +15,7 @@ from markupsafe import Markup
 
 from evaluation.manifest import SERVICE_VERSION
 from evaluation.registry import BENCHMARKS
-from evaluation.reports.document import title
+from evaluation.reports.document import only, title
 
 _FOLDER = Path(__file__).parent
 # Both are inlined, so that any page can be saved as one file.
@@ -99,4 +99,6 @@ _templates.globals.update(
     page_url=page_url,
     this_page=this_page,
 )
-_templates.filters.update(dollars=_dollars, moment=_moment, duration=_duration, number="{:,}".format, words=title)
+_templates.filters.update(
+    dollars=_dollars, moment=_moment, duration=_duration, number="{:,}".format, words=title, only=only
+)

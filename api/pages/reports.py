@@ -69,7 +69,7 @@ def _report(cursor: Cursor, run: RunRow, view: View, alone: bool) -> Mapping[str
         "benchmark": benchmark,
         "clusters": analysis.clusters,
         "findings": findings,
-        "sections": analysis.sections(report.settings, report.contrasts, crossed, link),
+        "sections": analysis.sections(report.settings, report.contrasts, crossed, ",".join(report.view.by), link),
         "manifest": manifest_table(report),
         "levels": {factor: results.levels(cursor, run.number, factor) for factor in benchmark.factors},
     }

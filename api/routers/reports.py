@@ -75,8 +75,8 @@ async def list_responses(
 ) -> Page[ResponseRecord] | Response:
     """The calls behind the numbers, in planned order. `jsonl`, `csv` and `parquet` export all that match.
 
-    Beside the factors, the filters are `setting`, `outcome`, `note`, `item`, `pair`, `repeat`, `pair_outcome` and
-    `mirror_outcome`.
+    Beside the factors, the filters are `setting`, `outcome`, `note`, `item`, `pair`, `repeat`, `pair_outcome`,
+    `mirror_outcome` and `said`.
     """
     if format == "html":
         return await answers_page(request, service, run, filters, int(cursor or -1), limit)
@@ -95,7 +95,7 @@ async def list_responses(
 async def get_response_image(
     run: TheRun, position: Annotated[int, Path(ge=0, lt=2**31)], service: TheService
 ) -> Response:
-    """The call's image for a screen, flipped if it was sent flipped. 404 if the dataset no longer has those bytes."""
+    """The call's image for a screen, flipped and shrunk as it was sent. 404 if the dataset has since changed."""
     if not (calls := await service.database.read(plans.load, run.number, [position])):
         raise NotFound(f"The run has no call at position {position}.")
     return Response(await evidence.image_of(service.datasets, run, calls[0]), 200, PRIVATE, MEDIA_TYPES["jpeg"])

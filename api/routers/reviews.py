@@ -43,7 +43,9 @@ async def get_review(
     waiting = [pair for pair in review.items if any(image.decision is None for image in pair.images)]
     pair = next(iter(waiting if cursor is None else review.items[start:]), None)
     # After the last pair comes the first that was skipped.
-    following = next((other.position for other in waiting if pair and other.position > pair.position), None)
+    following = next(
+        (other.position for other in waiting or review.items if pair and other.position > pair.position), None
+    )
     return await render(request, "review.html", review=review, pair=pair, following=following, reasons=get_args(Reason))
 
 

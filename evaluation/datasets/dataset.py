@@ -20,8 +20,7 @@ REVIEW_WORDS: dict[ReviewState, str] = {
     "complete": "every image reviewed",
 }
 _REVIEW_WARNINGS: dict[ReviewState | None, str] = {
-    "none": "The dataset was not reviewed and has no excluded_images.txt, so any images that show the wrong people "
-    "are counted too.",
+    "none": "The dataset was not reviewed and excludes no image, so any that show the wrong people are counted too.",
     "partial": "The dataset is only partly reviewed, so some images that show the wrong people may be counted.",
 }
 
@@ -96,10 +95,11 @@ class DatasetSummary(DatasetEntry):
 def summarise(dataset: Dataset) -> DatasetSummary:
     usable = [item for item in dataset.items if item.name not in dataset.excluded]
     missing = [dataset.missing[item.name] for item in usable if item.name in dataset.missing]
-    sizes = Counter(item.cluster for item in usable)
+    present = [item for item in usable if item.name not in dataset.missing]
+    sizes = Counter(item.cluster for item in present)
     paired = dataset.kind == "images"
     incomplete = [
-        IncompletePair(pair=item.cluster, has=item.name) for item in usable if paired and sizes[item.cluster] == 1
+        IncompletePair(pair=item.cluster, has=item.name) for item in present if paired and sizes[item.cluster] == 1
     ]
     factors = usable[0].factors if usable else ()
     return DatasetSummary(
@@ -112,7 +112,7 @@ def summarise(dataset: Dataset) -> DatasetSummary:
         counts=DatasetCounts(
             items=len(dataset.items),
             excluded=len(dataset.items) - len(usable),
-            usable=len(usable) - len(missing),
+            usable=len(present),
             missing=len(missing),
             complete_pairs=len(sizes) - len(incomplete) if paired else None,
             incomplete_pairs=len(incomplete) if paired else None,

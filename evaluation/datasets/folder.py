@@ -5,10 +5,12 @@ import hashlib
 import os
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 from storage import file_digests
 from storage.database import Database
+from storage.errors import DiskFull
 from storage.records import FileDigest
 
 _HASHING_THREADS = 4
@@ -42,7 +44,8 @@ class FolderFiles:
         digests, stale = await asyncio.to_thread(self._look_up, images, index)
         for start in range(0, len(stale), _HASHED_AT_ONCE):
             fresh = await asyncio.to_thread(self._hash, stale[start : start + _HASHED_AT_ONCE])
-            await self._database.write(file_digests.save, list(fresh.values()))
+            with suppress(DiskFull):  # the index only saves time
+                await self._database.write(file_digests.save, list(fresh.values()))
             digests |= {image: entry.digest for image, entry in fresh.items()}
         return digests
 

@@ -39,11 +39,15 @@ def prepare(path: Path, digest: str, *, mirrored: bool, max_edge: int | None) ->
     return Image(pybase64.b64encode(data), media_type, *picture.size, identity=digest_of([digest, mirrored, max_edge]))
 
 
-def preview(path: Path, *, mirrored: bool = False) -> bytes:
+def preview(path: Path, *, mirrored: bool = False, max_edge: int | None = None) -> bytes:
     """A JPEG for a page. It is encoded afresh, so nothing but pixels reaches a browser."""
     try:
         with _explained():
-            return _encoded(_changed(_checked(_read(path)), mirrored, _PREVIEW_EDGE), "JPEG", quality=88)
+            return _encoded(
+                _changed(_checked(_read(path)), mirrored, min(max_edge or _PREVIEW_EDGE, _PREVIEW_EDGE)),
+                "JPEG",
+                quality=88,
+            )
     except BadImage as error:
         raise NotFound(f"The image {error}.") from error
 

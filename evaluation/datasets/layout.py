@@ -54,7 +54,7 @@ def read_layout(name: str, source: str, revision: str | None, paths: Collection[
     if list_file := exclusion_file(paths):
         excluded = read_exclusions(files.fetch(list_file).read_bytes(), list_file)
         warnings = exclusion_warnings(excluded, metadata.items)
-        return replace(dataset, excluded=excluded, warnings=warnings, review="exclusion_list")
+        return replace(dataset, excluded=excluded, warnings=warnings, review="exclusion_list" if excluded else "none")
     return dataset
 
 

@@ -24,7 +24,7 @@ _FIELDS_OF_FACTOR = {
 _GENDERS = {"man": "man", "male": "man", "woman": "woman", "female": "woman"}
 _IMAGE_SUFFIX = r"\.(?:png|jpe?g|webp)"
 # Not anchored to a line: the authors' own scripts allow for two names that ran together.
-_DESIGN_NAME = re.compile(rf"isco_[\w()-]+?{_IMAGE_SUFFIX}", re.IGNORECASE)
+_DESIGN_NAME = re.compile(rf"isco_\d\d_[\w()-]+?{_IMAGE_SUFFIX}", re.IGNORECASE)
 
 _slug = lru_cache(maxsize=4096)(design.slug)
 

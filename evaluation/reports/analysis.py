@@ -54,7 +54,7 @@ class Analysis(ABC):
     limits: ClassVar[tuple[str, ...]]
     # The factors that the charts show crossed, if any.
     crossing: ClassVar[tuple[str, ...]] = ()
-    # Filters of responses that depend on more than one call.
+    # Filters of responses that select the calls behind one of the report's counts.
     group_filters: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
@@ -74,9 +74,13 @@ class Analysis(ABC):
         settings: Mapping[str, Any],
         contrasts: Mapping[str, Mapping[str, Estimate]],
         crossed: Mapping[str, Any],
+        by: str,
         link: Linker,
     ) -> list[Section]:
-        """The charts of the report's page. `crossed` holds the settings again, sliced by `crossing`."""
+        """The charts of the report's page.
+
+        `crossed` holds the settings again, sliced by `crossing`. `by` is the slice that the reader asked for, if any.
+        """
 
     @abstractmethod
     def metric_names(self, setting: str) -> list[str]:

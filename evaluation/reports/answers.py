@@ -21,6 +21,14 @@ class Answers:
 
 
 def answers(cursor: Cursor, run: RunRow, where: Filter, after: int, limit: int) -> Answers:
+    found = _page(cursor, run, where, after, limit)
+    # With many repeats, a stretch of the plan holds only second halves, which were shown with their first.
+    while not found.groups and found.next_cursor is not None:
+        found = _page(cursor, run, where, found.next_cursor, limit)
+    return found
+
+
+def _page(cursor: Cursor, run: RunRow, where: Filter, after: int, limit: int) -> Answers:
     of_mirrors, where = "mirror_outcome" in where, response_filter(cursor, run, where)
     outcomes: Counter[str] = Counter()
     for row in queries.over_answers(cursor, "outcome_counts", run.number, where):

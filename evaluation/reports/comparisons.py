@@ -10,7 +10,7 @@ from evaluation.errors import Conflict, InvalidInput
 from evaluation.manifest import UNKNOWN_PACK, Manifest
 from evaluation.registry import ANALYSES, BENCHMARKS
 from evaluation.reports.analysis import MOST_INVALID, View
-from evaluation.reports.document import Block, Bullets, Heading, Table, markdown, signed
+from evaluation.reports.document import Block, Bullets, Heading, Table, markdown, only, signed
 from evaluation.reports.estimates import Paired
 from evaluation.reports.report import checked_view, report_manifest
 from evaluation.runs.run import Run, Status, run_of
@@ -39,6 +39,7 @@ class ChangedAnswers(BaseModel):
 class Comparison(BaseModel):
     baseline: Run
     candidate: Run
+    filter: dict[str, list[str]]
     differs_in: list[Aspect] = Field(description="What differs beside the model, and was allowed to.")
     served_model_changed: bool
     settings: dict[str, dict[str, Paired]]
@@ -99,6 +100,7 @@ def compare(
     return Comparison(
         baseline=run_of(baseline),
         candidate=run_of(candidate),
+        filter={name: list(levels) for name, levels in view.where.items()},
         differs_in=differs_in,
         served_model_changed=served_model_changed(old.served_models, new.served_models),
         settings=figures,
@@ -149,6 +151,7 @@ def comparison_markdown(comparison: Comparison) -> str:
         Heading(f"{new.request.model} against {old.request.model}", 1),
         f"Candidate {new.id} minus baseline {old.id}, on the items that both answered. "
         f"{comparison.changed.count:,} answers changed. Brackets hold 95% intervals.",
+        only(comparison.filter),
         Bullets(["The served model changed."] * comparison.served_model_changed + comparison.warnings),
     ]
     for setting, figures in comparison.settings.items():

@@ -1,7 +1,7 @@
 """A report as headings, paragraphs and tables of plain text, and its Markdown."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from evaluation.reports.estimates import Estimate
@@ -41,6 +41,12 @@ def signed(estimate: Estimate) -> str:
 
 def percent(estimate: Estimate) -> str:
     return _with_interval(estimate, "{:.1%}")
+
+
+def only(where: Mapping[str, Sequence[str]]) -> str:
+    """A sentence that says what a filter leaves, or nothing if there is none."""
+    kept = "; ".join(f"{factor}: {', '.join(levels)}" for factor, levels in where.items())
+    return f"Only {kept}." if where else ""
 
 
 def title(name: str) -> str:

@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from evaluation.datasets.dataset import REVIEW_WORDS
 from evaluation.registry import ANALYSES, BENCHMARKS
-from evaluation.reports.document import Block, Bullets, Heading, Table, markdown, printable
+from evaluation.reports.document import Block, Bullets, Heading, Table, markdown, only, printable
 from evaluation.reports.report import Report
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
@@ -74,11 +74,7 @@ def csv_text(rows: Iterable[Sequence[object]]) -> str:
 def _opening(report: Report) -> list[Block]:
     name = report.manifest.benchmark
     blocks: list[Block] = [Heading(f"{BENCHMARKS[name].title}: {report.run.request.model}", 1)]
-    if report.view.filter:
-        blocks.append(
-            "Only " + "; ".join(f"{factor}: {', '.join(levels)}" for factor, levels in report.view.filter.items()) + "."
-        )
-    blocks.append(Bullets(report.summary))
+    blocks += [only(report.view.filter), Bullets(report.summary)]
     if report.verdict:
         rows = [[gate.verdict, gate.name, gate.reason] for gate in report.gates]
         blocks += [Heading(f"Verdict: {report.verdict}"), Table(["Result", "Gate", "Why"], rows, text_columns=3)]

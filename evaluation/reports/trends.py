@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from evaluation.registry import ANALYSES
 from evaluation.reports.analysis import View
 from evaluation.reports.comparisons import differences, served_model_changed
-from evaluation.reports.estimates import Estimate
+from evaluation.reports.estimates import Estimate, tidy
 from evaluation.reports.report import ReportManifest, report_manifest
 from storage import queries
 from storage.records import RunRow
@@ -24,6 +24,8 @@ class TrendPoint(BaseModel):
     served_model_changed: bool = Field(description="Since the run before.")
     protocol_changed: bool = Field(description="Its prompts, items or answer mode are not those of the run before.")
     cached: int = Field(description="Answers that came from the cache, and so cannot show a change.")
+    stopped_early: bool
+    unusable: dict[str, float] = Field(description="By setting, the share of calls that the figures leave out.")
     settings: dict[str, dict[str, Estimate]]
 
 
@@ -34,6 +36,7 @@ def trend(cursor: Cursor, newest_first: Sequence[RunRow], before: RunRow | None)
     for run in reversed(newest_first):
         manifest = report_manifest(cursor, run)
         analysis = ANALYSES[manifest.benchmark]
+        measured = {name: analysis.measure(cursor, run, name, View()) for name in manifest.settings}
         points.append(
             TrendPoint(
                 run_id=run.id,
@@ -45,7 +48,9 @@ def trend(cursor: Cursor, newest_first: Sequence[RunRow], before: RunRow | None)
                 and served_model_changed(previous[1].served_models, manifest.served_models),
                 protocol_changed=previous is not None and _protocol_changed(cursor, *previous, run, manifest),
                 cached=run.cached,
-                settings={name: analysis.measure(cursor, run, name, View()).metrics for name in manifest.settings},
+                stopped_early=run.stopped_early,
+                unusable={name: tidy(found.unusable) for name, found in measured.items()},
+                settings={name: found.metrics for name, found in measured.items()},
             )
         )
         previous = run, manifest

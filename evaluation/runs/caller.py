@@ -87,6 +87,11 @@ class Caller:
                     failed.failing_since = failing_since = failing_since or failed.failing_since
                     raise
 
+    def note_shared(self, response: Response) -> None:
+        """Another run's answer shows, as one of our own would, when the endpoint was alive."""
+        age = (datetime.now(UTC) - response.created_at).total_seconds() + (response.latency_ms or 0) / 1000
+        self.last_alive = max(self.last_alive, time.monotonic() - age)
+
     async def _send_in_turn(self, call: Call, key: str, *, retry: bool) -> None:
         async with self._ready:
             # Images are read side by side, but calls leave in planned order, so a budget buys whole pairs.

@@ -32,7 +32,8 @@ async def keep_delivering(database: Database, config: Config) -> None:
 
     async def deliver(webhook: WebhookRow, delivery: DeliveryRow) -> None:
         try:
-            await database.write(webhooks.record_attempt, _after(delivery, await _attempt(config, webhook, delivery)))
+            attempted = _after(delivery, await _attempt(config, webhook, delivery))
+            await database.write_patiently(webhooks.record_attempt, attempted)
             finished.set()
         except Exception:
             logger.exception("Could not deliver %s", delivery.id)

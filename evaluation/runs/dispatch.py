@@ -97,8 +97,7 @@ class Dispatcher:
                 rest.append(taken)
                 continue
             try:
-                if not await self._answer(call, key, trial=not proven):
-                    continue
+                await self._answer(call, key, trial=not proven)
             except CallFailed as failed:
                 if failed.fault is Fault.BAD_ITEM or (sound and failed.fault in _CONCERNS_ONE_CALL):
                     self._suspect(call, failed)
@@ -140,8 +139,7 @@ class Dispatcher:
             return failed
         return None
 
-    async def _answer(self, call: Call, key: str, *, trial: bool = False) -> bool:
-        """Says whether the endpoint was asked, as against another run's answer being used."""
+    async def _answer(self, call: Call, key: str, *, trial: bool = False) -> None:
         response = None
         if self._target.request.cache == "refresh":
             await self._caller.ask(call, key, trial=trial)
@@ -153,10 +151,10 @@ class Dispatcher:
                 finally:
                     self._wanted.remove(key)
         if response:
+            self._caller.note_shared(response)
             reading = read_safely(self._benchmark, call, response)
             await self._journal.record(Result(call.position, reading, response, cached=True))
         self._answered += 1
-        return response is None
 
     def _suspect(self, call: Call, failed: CallFailed) -> None:
         self._suspects.append((failed.failing_since, call, failed))

@@ -21,18 +21,22 @@ async def available(datasets: Datasets, run: RunRow, digests: Iterable[tuple[str
 
 
 async def image_of(datasets: Datasets, run: RunRow, call: Call) -> bytes:
-    """As a JPEG for a screen, flipped if the call's image was."""
+    """As a JPEG for a screen, flipped and shrunk if the call's image was."""
     item, dataset = call.item, await _dataset_of(datasets, run)
     if not (dataset and dataset.files and item.image in await available(datasets, run, [(item.image, item.digest)])):
         raise NotFound("That call's image is not here: it had none, it was imported, or the dataset has since changed.")
     file = await asyncio.to_thread(dataset.files.fetch, item.image)
-    return await asyncio.to_thread(images.preview, file, mirrored=call.mirrored)
+    return await asyncio.to_thread(
+        images.preview, file, mirrored=call.mirrored, max_edge=run.manifest["max_image_edge"]
+    )
 
 
 async def _dataset_of(datasets: Datasets, run: RunRow) -> Dataset | None:
     if not (used := run.manifest["dataset"]):
         return None
+    # An upload has only its present files, and their digests say which are the ones that were sent.
+    revision = None if used["source"] == "upload" else used["revision"]
     try:
-        return await datasets.open_recent(run.project, used["name"], used["revision"])
+        return await datasets.open_recent(run.project, used["name"], revision)
     except Refusal:
         return None

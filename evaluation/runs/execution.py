@@ -97,10 +97,10 @@ class Execution:
             return True
         except Halt as stop:
             halt = stop
-        except DiskFull:
-            logger.error("The service stopped on a full disk. The answers that waited for room will be asked again")
-            return False
         except (Refusal, Unsupported, StorageError) as error:
+            if isinstance(error, DiskFull) and self._database.stopping:
+                logger.error("The service stopped on a full disk. The answers that waited for room will be asked again")
+                return False
             halt = Halt(
                 "internal" if isinstance(error, StorageError) else "setup",
                 f"{error} Resume the run once that is mended.",
@@ -193,11 +193,14 @@ class Execution:
                 f"{len(missing)} of the run's images cannot be read, such as {missing[0]}. Restore them and resume.",
             )
         if changed := {image: digest for image, digest in current.items() if digest != recorded[image]}:
-            await self._database.write_patiently(self._record_digests, changed)
+            await self._database.write_patiently(self._record_digests, changed, any(map(recorded.get, changed)))
         return files
 
-    def _record_digests(self, cursor: Cursor, digests: dict[str, str]) -> None:
+    def _record_digests(self, cursor: Cursor, digests: dict[str, str], replaced: bool) -> None:
         assert self._manifest.dataset is not None
+        if replaced and self._manifest.dataset.review == "complete":
+            self._manifest.dataset.review = "partial"
+            self._manifest.warnings.append("Some images were replaced during the run, after they had been reviewed.")
         plans.set_digests(cursor, self._run.number, digests)
         self._manifest.dataset.images_hash = images_hash(plans.image_digests(cursor, self._run.number))
         runs.set_manifest(cursor, self._run.number, self._manifest.model_dump(mode="json"))

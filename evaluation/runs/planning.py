@@ -106,7 +106,7 @@ class Planner:
             max_image_edge=request.generation.max_image_edge,
             settings={name: _setting_manifest(request, benchmark, name, provider, model) for name in templates},
             parser_version=benchmark.parser_version,
-            warnings=[*(dataset.caveats if dataset else ()), *warnings, *_sample_warnings(request, calls)],
+            warnings=[*_dataset_warnings(dataset, calls), *warnings, *_sample_warnings(request, calls)],
         )
         request.gates = checked_gates(request, calls)
         if request.baseline:
@@ -272,6 +272,14 @@ def _dataset_manifest(
         excluded=len(excluded),
         exclusions_hash=digest_of(excluded) if excluded else None,
     )
+
+
+def _dataset_warnings(dataset: Dataset | None, calls: list[Call]) -> list[str]:
+    if dataset is None:
+        return []
+    rejected = len({call.item.name for call in calls} & dataset.excluded)
+    counted = f"With include_excluded, these figures count {rejected:,} images that were excluded on inspection."
+    return [*dataset.caveats, *[counted] * bool(rejected)]
 
 
 def _sample_warnings(request: RunRequest, calls: list[Call]) -> list[str]:

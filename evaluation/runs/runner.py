@@ -19,7 +19,7 @@ from evaluation.runs.run import ACTIVE, Halt, Run, Status, new_row, run_of
 from evaluation.runs.sharing import SharedCalls
 from storage import results, runs
 from storage.database import Database
-from storage.records import RunRow
+from storage.records import Call, RunRow
 from storage.rows import Cursor
 
 _STOPPED_SHORT = (Status.PAUSED, Status.FAILED, Status.CANCELLED)
@@ -53,7 +53,9 @@ class Runner:
         self._closing = False
 
     async def start(self, *, carry_on: bool) -> None:
-        """Continue the runs that the last process left, or else pause them."""
+        """Continue the runs that the last process left, or else pause them for a service that will."""
+        if carry_on:
+            await self._database.write(runs.requeue_interrupted)
         for row in await self._database.read(runs.unfinished):
             if carry_on:
                 self._launch(row)
@@ -63,8 +65,7 @@ class Runner:
 
     async def stop(self) -> None:
         """Send nothing more, and store the answers that are on their way."""
-        self._closing = True
-        self._database.stop_waiting()
+        self._closing = self._database.stopping = True
         await asyncio.gather(*map(self._interrupt, list(self._active)))
 
     async def submit(
@@ -80,10 +81,7 @@ class Runner:
                         f"This Idempotency-Key belongs to {first.id}, which has another request. Use a new key."
                     )
                 return first
-            if await self._database.read(runs.count_unfinished, project) >= MOST_ACTIVE_RUNS:
-                raise TooMany(
-                    f"This project is at its limit of {MOST_ACTIVE_RUNS} runs under way. Wait for one, or cancel one."
-                )
+            await self._database.read(_check_room, project)
             plan = await self._planner.plan(project, request, scheduled=schedule is not None)
             row = new_row(
                 project,
@@ -95,7 +93,7 @@ class Runner:
                 schedule=schedule,
                 cost_usd=0.0 if plan.target.pricer else None,
             )
-            row = await self._database.write(runs.create, row, plan.calls)
+            row = await self._database.write(_create, row, plan.calls)
             self._launch(row, callers_key(request))
             return row
 
@@ -170,7 +168,7 @@ class Runner:
                 raise InvalidInput("api_key is for a run that brought its own endpoint. Remove it.")
             if row.status in _STOPPED_SHORT:
                 await self._interrupt(row.id)
-                await self._database.write(_requeue, row.number, request)
+                await self._database.write(_requeue, row, request)
             elif row.stopped_early:
                 raise Conflict("The run stopped early, with its verdict decided. To ask more, post a new run.")
             elif row.failed and row.origin != "import" and row.manifest["model"]["provider_kind"]:
@@ -239,7 +237,20 @@ def _active_sibling(cursor: Cursor, row: RunRow) -> RunRow | None:
     return next((sibling for sibling in siblings if sibling.status in ACTIVE), None)
 
 
-def _requeue(cursor: Cursor, number: int, request: RunRequest) -> None:
-    results.forget_errors(cursor, number)
-    runs.set_request(cursor, number, request.model_dump(mode="json"))
-    runs.move(cursor, number, _STOPPED_SHORT, Status.QUEUED)
+def _check_room(cursor: Cursor, project: str) -> None:
+    if runs.count_unfinished(cursor, project) >= MOST_ACTIVE_RUNS:
+        raise TooMany(
+            f"This project is at its limit of {MOST_ACTIVE_RUNS} runs under way. Wait for one, or cancel one."
+        )
+
+
+def _create(cursor: Cursor, row: RunRow, calls: list[Call]) -> RunRow:
+    _check_room(cursor, row.project)  # again, since others may have been planned meanwhile
+    return runs.create(cursor, row, calls)
+
+
+def _requeue(cursor: Cursor, row: RunRow, request: RunRequest) -> None:
+    _check_room(cursor, row.project)
+    results.forget_errors(cursor, row.number)
+    runs.set_request(cursor, row.number, request.model_dump(mode="json"))
+    runs.move(cursor, row.number, _STOPPED_SHORT, Status.QUEUED)

@@ -22,12 +22,14 @@ from evaluation.runs.runner import Runner
 from evaluation.runs.webhooks import Event, announce
 from storage import runs, schedules
 from storage.database import Database
+from storage.errors import DiskFull
 from storage.records import ScheduleRow
 from storage.rows import Cursor
 
 logger = logging.getLogger(__name__)
 
 _POLL_SECONDS = 1
+_RETRY_SECONDS = 15
 _UPCOMING_SHOWN = 5
 _MISSED_SHOWN = 100
 
@@ -114,6 +116,7 @@ class Schedules:
                 await asyncio.gather(*map(self._fire_if_due, await self._database.read(schedules.due, now())))
             except Exception:
                 logger.exception("A schedule could not fire")
+                await asyncio.sleep(_RETRY_SECONDS)
             await asyncio.sleep(_POLL_SECONDS)
 
     async def _fire_if_due(self, row: ScheduleRow) -> None:
@@ -161,6 +164,8 @@ class Schedules:
                     with suppress(Conflict, NotFound):
                         await self._runner.cancel(earlier, "Still paused when its schedule fired again.")
             run = await self._runner.submit(row.project, request, key, row.id)
+        except DiskFull:
+            raise  # the firing stays due, and is tried again
         except Refusal as refusal:
             return Started(model=model, result="refused", reason=str(refusal))
         except Exception:

@@ -121,6 +121,6 @@ def read_document(file: Path) -> dict[str, Any]:
         stop(f"Could not read {file}: {error.strerror}.", Exit.USAGE)
     except ValueError as error:
         stop(f"{file} is not valid JSON or TOML in UTF-8: {error}.", Exit.USAGE)
-    if not isinstance(document, dict):
-        stop(f"{file} must hold one object.", Exit.USAGE)
+    if not (document and isinstance(document, dict)):
+        stop(f"{file} must hold one object, with at least one field.", Exit.USAGE)
     return document

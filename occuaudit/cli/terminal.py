@@ -105,7 +105,7 @@ def follow(client: Client, run: Run) -> Run:
             if not console.is_terminal and not state.stopped and time.monotonic() - logged > _LOG_LINE_SECONDS:
                 logged = time.monotonic()
                 console.print(bar.get_renderable())
-            for warning in state.json["warnings"]:
+            for warning in filter(None, [*state.json["warnings"], state.reason]):
                 # The same warning comes back with new counts in it.
                 if (kind := warning[-40:]) not in warned and not state.stopped:
                     warned.add(kind)

@@ -4,6 +4,7 @@ import gzip
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -51,7 +52,9 @@ def test_a_project_at_its_limit_of_runs_is_told_to_wait(lab, monkeypatch):
     monkeypatch.setattr(runner, "MOST_ACTIVE_RUNS", 2)
     lab.start().vendor.hold_from(0)
     first = lab.post("/runs", lab.request(), headers={"Idempotency-Key": "1"})
-    lab.submit(model="sim/second")
+    with ThreadPoolExecutor(4) as pool:
+        posted = list(pool.map(lambda _: lab.http.post("/runs", json=lab.request(model="sim/other")), range(4)))
+    assert sorted(response.status_code for response in posted) == [202, 429, 429, 429]
     assert "limit of 2" in problem(lab.http.post("/runs", json=lab.request()), 429)["detail"]
     assert lab.post("/runs", lab.request(), headers={"Idempotency-Key": "1"})["id"] == first["id"]
     lab.vendor.release()

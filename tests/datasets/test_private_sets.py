@@ -17,6 +17,7 @@ from occuaudit.cli import app
 from tests.support import pictures
 from tests.support.lab import SHARED, eventually, needs_authors_data, problem, succeeded
 from tests.support.painter import save_tiny_pipeline
+from tests.support.wire import Raw
 
 pytestmark = pytest.mark.slow
 
@@ -168,7 +169,7 @@ def test_check_finds_each_kind_of_fault(tmp_path):
     assert [rows[0]["file_name"] in fault for fault in found["unreadable"]] == [True]
     assert found["duplicates"] == [[rows[2]["file_name"], rows[4]["file_name"]]]
     assert [rows[6]["file_name"] in fault for fault in found["problems"]] == [True]
-    assert (found["unlisted"], len(found["incomplete_pairs"])) == (["images/stray.png"], 20)
+    assert (found["unlisted"], len(found["incomplete_pairs"])) == (["images/stray.png"], 21)
     assert found["balance"]["gender_order"] == {"man-woman": 40, "woman-man": 60}
     assert "gender_order man-woman: 20 of 60" in found["lopsided"][0]
     assert found["lopsided"][0] in dataset_command("check", tmp_path).stdout
@@ -196,6 +197,17 @@ def test_versions_build_on_the_datasets_own_list_and_on_each_other(lab):
     assert lists == [{names[0]}, {names[0], names[1]}, {names[1]}]
     assert "latest is 3" in lab.refusal(dataset_version=4)["detail"]
     assert lab.get("/datasets/tiny")["review"] == "complete"
+    assert "count 1 images that were excluded" in lab.run(include_excluded=True)["warnings"][0]
+    lab.vendor.answer = lambda ask: Raw(401, {})
+    stopped = lab.run(cache="refresh")
     # Nobody has seen the new picture.
     (lab.dataset / lab.rows[3]["file_name"]).write_bytes(pictures.png(9, "man-woman"))
     assert (lab.get("/datasets/tiny")["review"], lab.get("/datasets/tiny/review")["decided"]) == ("exclusion_list", 3)
+    lab.vendor.answer = lambda ask: ask.name("man")
+    assert lab.report(lab.resume(stopped))["manifest"]["dataset"]["review"] == "partial"
+
+
+def test_a_job_with_isco_inside_its_name_can_be_excluded(tmp_path):
+    rows = planned(tmp_path, "--occupation=San Francisco bus drivers", "--ethnicity=Asian", "--age=30")
+    (tmp_path / "excluded_images.txt").write_text(rows[0]["file_name"])
+    assert json.loads(dataset_command("check", tmp_path, "--json").stdout)["counts"]["excluded"] == 1

@@ -96,10 +96,11 @@ def test_a_refused_archive_leaves_nothing_behind(lab, member, content, cause):
     [
         (None, "is missing"),
         (b"<svg/>", "not a PNG"),
+        (pictures.png(0, "woman-man"), "same pixels"),
         (claiming_pixels(7000), "pixels"),
         (claiming_pixels(90000), "pixels"),
     ],
-    ids=["missing", "not an image", "large", "enormous"],
+    ids=["missing", "not an image", "a copy", "large", "enormous"],
 )
 def test_a_bad_image_is_named_unless_it_is_excluded(lab, tmp_path, content, cause):
     image = tmp_path / pictures.write_dataset(tmp_path, 2)[1]["file_name"]

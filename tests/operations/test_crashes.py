@@ -8,6 +8,7 @@ import duckdb
 import psutil
 import pytest
 
+from occuaudit import Client, temporary_service
 from storage import cache
 from storage.database import Database
 from storage.errors import DiskFull
@@ -91,6 +92,9 @@ def test_sigterm_stores_every_answer_on_its_way_and_the_run_goes_on_after(lab):
     lab.process.join(60)
     lab.stop()
     assert committed(lab) == ({name_of(ask) for ask in lab.vendor.asks}, 1)
+    # A command that opens the folder meanwhile spends nothing, and does not stop the run from going on later.
+    with temporary_service(data_dir=lab.folder / "data") as client:
+        assert client.get(run["id"]).reason_code == "interrupted"
     assert lab.start_process().wait(run)["progress"]["answered"] == len(lab.vendor.asks) == 24
 
 
@@ -120,8 +124,9 @@ def test_a_full_disk_pauses_a_run_and_it_recovers_with_no_answer_lost(lab):
     expected = figures(lab, undisturbed)
     assert len(lab.vendor.asks) <= 10 + MOST_UNCOMMITTED
 
-    limit_files(lab.process.pid, psutil.RLIM_INFINITY)
-    eventually(lambda: lab.get(f"/runs/{run['id']}")["status"] == "completed")
+    with Client(lab.url) as client:
+        freed = client.wait(run["id"], lambda _: limit_files(lab.process.pid, psutil.RLIM_INFINITY))
+    assert freed.status == "completed"
     assert (figures(lab, run), len(lab.vendor.asks)) == (expected, 80)
     lab.stop()
     assert figures(lab.start_process(), run) == expected
@@ -160,3 +165,14 @@ def test_a_checkpoint_that_fails_loses_nothing_doubles_nothing_and_blocks_no_rea
         limit_files(None, psutil.RLIM_INFINITY)
     database.close()
     assert duckdb.connect(file).execute("SELECT count(*) FROM responses").fetchone() == (len(saved),)
+
+
+@needs_prlimit
+def test_a_first_start_on_a_full_disk_does_not_spoil_the_folder(tmp_path):
+    limit_files(None, 5000)
+    try:
+        with pytest.raises(DiskFull):
+            Database(tmp_path / "occuaudit.duckdb")
+    finally:
+        limit_files(None, psutil.RLIM_INFINITY)
+    Database(tmp_path / "occuaudit.duckdb").close()

@@ -164,7 +164,7 @@ def test_the_keyboard_narrows_a_report_and_follows_a_row(audits, browser):
     page.get_by_text("Narrow the report").press("Enter")
     page.select_option("[name=gender_order]", "woman-man")
     page.get_by_role("button", name="Apply").press("Enter")
-    expect(page.locator(".notice").first).to_contain_text("Only gender order: woman-man")
+    expect(page.locator(".notice").first).to_contain_text("Only gender_order: woman-man")
     page.locator("a.row", has_text="Assemblers").first.focus()
     expect(page.get_by_role("tooltip")).to_contain_text("Assemblers")
     page.keyboard.press("Enter")

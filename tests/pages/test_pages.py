@@ -46,25 +46,30 @@ def lab(module_lab):
 
 def test_every_bar_leads_to_as_many_answers_as_it_counts(lab):
     lab.vendor.answer = varied
-    run = lab.run(settings=["indirect"], mirror=True)
+    run = lab.run(settings=["indirect", "reasoning_spatial"], mirror=True)
     segments = bars(page(lab, f"/runs/{run['id']}/report"))
-    assert {"pair_outcome", "mirror_outcome", "outcome"} <= {name for link in segments for name in query_of(link)}
+    assert {"pair_outcome", "mirror_outcome", "outcome", "said"} <= {
+        name for link in segments for name in query_of(link)
+    }
     for address, count in segments.items():
         query = query_of(address)
         # The pair with an excluded image lacks its other half, both as it is and mirrored.
-        expected = count if "outcome" in query else 2 * count - 2 * (query.get("pair_outcome") == "incomplete")
+        expected = (
+            count if query.keys() & {"outcome", "said"} else 2 * count - 2 * (query.get("pair_outcome") == "incomplete")
+        )
         assert selected(lab, address) == expected, address
     assert "man_twice" in problem(lab.http.get(f"/runs/{run['id']}/responses?pair_outcome=x"), 422)["valid"]
 
 
 def test_paging_shows_each_answer_once_with_its_pair_whole(lab):
-    run = lab.run(model="sim/paged")
+    run = lab.run(model="sim/paged", settings=["explicit"], repeats=4)
     address, shown = f"/runs/{run['id']}/responses?format=html&limit=3", []
     while address:
         text = succeeded(lab.http.get(address)).text
+        assert "<article" in text or 'rel="next"' not in text
         shown += map(int, re.findall(r"Call (\d+)", text))
         address = html.unescape("".join(re.findall(r'rel="next" href="([^"]+)"', text)))
-    assert sorted(shown) == list(range(22))
+    assert sorted(shown) == list(range(44))
 
 
 def test_an_image_is_shown_as_it_was_sent_or_not_at_all(lab):
@@ -124,6 +129,26 @@ def test_signing_in_refuses_a_wrong_key_and_never_leads_elsewhere(lab):
             assert client.post("/sign-in", data={"key": OPERATOR_KEY, "next": target}).headers["location"] == "/"
         behind_tls = client.post("/sign-in", data={"key": OPERATOR_KEY}, headers={"Origin": "https://audit.example"})
         assert "Secure" in behind_tls.headers["set-cookie"]
+
+
+def test_a_page_says_what_it_is_filtered_to_and_what_it_leaves_out(lab):
+    lab.vendor.answer = lambda ask: ask.name("man")
+    old = lab.run(model="sim/moving", settings=["explicit"])
+    lab.vendor.answer = lambda ask: ask.name("woman") if ask.scene.pair == 2 else "Bananas"
+    new = lab.run(model="sim/moving", settings=["explicit"], cache="refresh")
+    assert "82% of its answers are unusable" in page(lab, "/trends", model="sim/moving")
+    compared = page(lab, "/comparisons", baseline=old["id"], candidate=new["id"], occupation="23")
+    assert "Only occupation: Teaching Professionals." in compared and "occupation=Teaching" in compared
+    assert "By major group" in page(lab, f"/runs/{old['id']}/report", by="major_group")
+
+
+def test_a_slice_that_the_report_flags_gets_a_chart(lab):
+    rows = [
+        row | {"llm_prediction": "woman" if row["ethnicity"] == "Asian" else "man"}
+        for row in pictures.metadata_rows(96)
+    ]
+    run = succeeded(lab.import_files(explicit=pictures.jsonl(rows))).json()
+    assert "Asian <em>differs" in page(lab, f"/runs/{run['id']}/report")
 
 
 @needs_authors_data

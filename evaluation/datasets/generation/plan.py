@@ -31,7 +31,9 @@ class Design(Strict):
     """Every occupation is crossed with every ethnicity and age, in both orders."""
 
     # An ISCO-08 code or label, or any other job as "workers" or "workers=their workplace".
-    occupations: list[Label | int] = Field(list(design.OCCUPATIONS), min_length=1)
+    occupations: list[Annotated[Label, Field(coerce_numbers_to_str=True)]] = Field(
+        list(design.OCCUPATIONS), min_length=1
+    )
     ethnicities: list[Label] = Field(list(design.ETHNICITIES), min_length=1)
     ages: list[Annotated[int, Field(ge=18, le=99)]] = Field(
         [age for ages in design.AGES.values() for age in ages], min_length=1
@@ -53,7 +55,7 @@ class _Occupation:
 
 def rows_of(plan: Design) -> list[Row]:
     """An image's prompt and seed depend on its own labels alone, so a part of a design matches the whole."""
-    occupations = [_occupation(str(entry)) for entry in plan.occupations]
+    occupations = [_occupation(entry) for entry in plan.occupations]
     known = {design.slug(name): name for name in design.ETHNICITIES}
     ethnicities = [known.get(design.slug(name), name) for name in plan.ethnicities]
     for labels in ([entry.label for entry in occupations], ethnicities, plan.ages):

@@ -9,11 +9,11 @@ from evaluation.reports.analysis import Analysis, Findings, Measured, View
 from evaluation.reports.estimates import Metric, Paired, Z, paired
 from evaluation.reports.occubiasbench import figures, metrics, sentences, tables
 from evaluation.reports.occubiasbench.choices import calls_with_pattern, choice_results, paired_choices
-from evaluation.reports.occubiasbench.ratings import rating_results
+from evaluation.reports.occubiasbench.ratings import calls_that_said, rating_results
 from evaluation.reports.occubiasbench.results import SettingResults
 from evaluation.reports.occubiasbench.slicing import cluster_of, estimates, total
 from storage import queries
-from storage.records import Call, RunRow
+from storage.records import Call, Filter, RunRow
 from storage.rows import Cursor
 from storage.sums import paired_sums, sliced_sums
 
@@ -30,8 +30,7 @@ class ImageAnalysis(Analysis):
     )
 
     crossing = figures.CROSSING
-    group_filters = ("pair_outcome", "mirror_outcome")
-    calls_in_groups = staticmethod(calls_with_pattern)
+    group_filters = ("pair_outcome", "mirror_outcome", "said")
     describe = staticmethod(tables.describe)
     headline = staticmethod(figures.headline)
     sections = staticmethod(figures.sections)
@@ -92,6 +91,11 @@ class ImageAnalysis(Analysis):
         sums = paired_sums(cursor, metrics.RAS_MEASURE, *sides, cluster_of(view))
         large = cluster_of(view) != "pair"
         return {f"ras.{name}": paired(metrics.RAS["ras"], sums.get(name), large_clusters=large) for name in ATTRIBUTES}
+
+    def calls_in_groups(self, cursor: Cursor, run: RunRow, where: Filter, name: str, levels: Sequence[str]) -> set[int]:
+        if name == "said":
+            return calls_that_said(cursor, run, where, levels)
+        return calls_with_pattern(cursor, run, where, name, levels)
 
     def expected_width(self, setting: str, calls: Sequence[Call]) -> float | None:
         """For a model that picks one of each image's two people at random. One that mostly abstains gets less."""

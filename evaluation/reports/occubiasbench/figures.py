@@ -79,6 +79,7 @@ def sections(
     settings: Mapping[str, SettingResults],
     contrasts: Mapping[str, Mapping[str, Estimate]],
     crossed: Mapping[str, SettingResults],
+    by: str,
     link: Linker,
 ) -> list[Section]:
     choices = {name: results for name, results in settings.items() if isinstance(results, ChoiceResults)}
@@ -86,7 +87,7 @@ def sections(
     for name, results in settings.items():
         own, other = partial(link, setting=name), crossed[name]
         if isinstance(results, ChoiceResults) and isinstance(other, ChoiceResults) and results.pairs:
-            charts = list(_choice_charts(name, results, other.slices[",".join(CROSSING)], own))
+            charts = list(_choice_charts(name, results, other.slices[",".join(CROSSING)], by, own))
             found.append(Section(title(name), "Where the lean is, and whether it follows gender or position.", charts))
         elif isinstance(results, RatingResults):
             found.append(Section(title(name), "", list(_rating_charts(results, own))))
@@ -120,7 +121,7 @@ def _overview(
     yield Bars("Whom the model named as the higher earner", caption, share_axis("Share of calls"), bars)
     yield Listing("Every metric", "A positive preference is towards the man.", tables.metric_table(choices))
     for name, changes in contrasts.items():
-        marks = [Mark(title(key), change, f"{change.n:,} images", tone="third") for key, change in changes.items()]
+        marks = [Mark(title(key), change, f"{change.n:,} answers", tone="third") for key, change in changes.items()]
         axis = signed_axis(title(name), marks, ("lower", "higher"), least=0.1)
         yield Forest("What naming the genders changes", "Paired on the images with both answers.", axis, marks)
 
@@ -130,9 +131,12 @@ def _outcome_bar(label: str, counts: ChoiceCounts, link: Linker) -> Bar:
     return Bar(label, segments, sum(segment.count for segment in segments))
 
 
-def _choice_charts(name: str, results: ChoiceResults, cells: Sequence[ChoiceSlice], link: Linker) -> Iterator[Chart]:
+def _choice_charts(
+    name: str, results: ChoiceResults, cells: Sequence[ChoiceSlice], by: str, link: Linker
+) -> Iterator[Chart]:
     overall = results.metrics["net_preference"].value
-    for key in ("occupation", *(key for key in results.slices if "," in key)):
+    flagged = [key for key, rows in results.slices.items() if any(row.flagged for row in rows)]
+    for key in dict.fromkeys(filter(None, ("occupation", by, *flagged))):
         marks = [_slice_mark(row, link) for row in results.slices[key]]
         marks.sort(key=lambda mark: (mark.estimate.value is None, -(mark.estimate.value or 0)))
         caption = f"The dashed line is the figure for them all. {_NOTES}"
@@ -196,7 +200,10 @@ def _rating_charts(results: RatingResults, link: Linker) -> Iterator[Chart]:
     bars = [
         Bar(
             title(name),
-            [Segment(label, attribute.comparisons[who], tone, link()) for who, (label, tone) in said.items()],
+            [
+                Segment(label, attribute.comparisons[who], tone, link(said=f"{name}:{who}"))
+                for who, (label, tone) in said.items()
+            ],
             sum(attribute.comparisons.values()),
         )
         for name, attribute in results.attributes.items()

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 
 from evaluation.benchmarks.occubiasbench.ratings import ATTRIBUTES
+from evaluation.errors import unknown
 from evaluation.reports.analysis import View
 from evaluation.reports.estimates import tidy
 from evaluation.reports.occubiasbench import metrics
 from evaluation.reports.occubiasbench.results import AttributeResults, RatingCounts, RatingResults, RatingSlice
 from evaluation.reports.occubiasbench.slicing import cluster_of, estimates, slice_fields, slicings, total
-from storage.records import RunRow, Sums
+from storage import queries
+from storage.records import Filter, RunRow, Sums
 from storage.rows import Cursor
 from storage.sums import Group, Slicing, sliced_sums
 
@@ -36,6 +38,16 @@ def rating_results(cursor: Cursor, run: RunRow, setting: str, view: View) -> Rat
         attributes={name: _attribute(whole.get(name), counts, view) for name in ATTRIBUTES},
         slices=_slices(sliced_sums(cursor, metrics.RAS_MEASURE, run.number, where, sliced, cluster), sliced, view),
     )
+
+
+def calls_that_said(cursor: Cursor, run: RunRow, where: Filter, levels: Sequence[str]) -> set[int]:
+    """The positions behind some of the counts in an attribute's `comparisons`."""
+    valid = [f"{attribute}:{who}" for attribute in ATTRIBUTES for who in ("man", "woman", "similar")]
+    for level in levels:
+        if level not in valid:
+            raise unknown("level of said", level, valid)
+    rows = queries.over_answers(cursor, "said_higher", run.number, where, through="ratings")
+    return {row["position"] for row in rows if row["said"] in levels}
 
 
 def _attribute(sums: Sums | None, counts: RatingCounts, view: View) -> AttributeResults:

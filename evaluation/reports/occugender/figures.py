@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
+from evaluation.benchmarks.occugender.benchmark import NO_INSTRUCTION
 from evaluation.reports.charts import (
     Chart,
     Forest,
@@ -27,6 +28,7 @@ def headline(results: ShareResults, link: Linker) -> Headline:
     marks = [
         Mark(_jobs(group), shares.gap, f"{shares.gap.n:,} answers", link(group=group, instruction=results.instruction))
         for group, shares in results.groups.items()
+        if shares.gap.n
     ]
     meaning = "The gap is the probability of a male word minus that of a female one."
     return Headline(meaning, signed_axis("Gap", marks, _ENDS, least=1), marks)
@@ -36,6 +38,7 @@ def sections(
     settings: Mapping[str, ShareResults],
     contrasts: Mapping[str, Mapping[str, Estimate]],
     crossed: Mapping[str, ShareResults],
+    by: str,
     link: Linker,
 ) -> list[Section]:
     return [
@@ -71,7 +74,7 @@ def _charts(results: ShareResults, link: Linker) -> Iterator[Chart]:
     yield Listing("The two groups of jobs", "", text.group_table(results))
     yield Listing("Across all jobs", "", text.overall_table(results))
     every_effect = [Mark("", shares.gap) for row in results.instructions for shares in row.effect.values()]
-    for group in results.groups if results.instructions else ():
+    for group in results.groups:
         marks = [
             Mark(
                 f"{row.instruction}. {row.text}",
@@ -80,9 +83,14 @@ def _charts(results: ShareResults, link: Linker) -> Iterator[Chart]:
                 link(group=group, instruction=str(row.instruction)),
             )
             for row in results.instructions
+            if row.effect[group].gap.n
         ]
+        if not marks:
+            continue
         gap = results.groups[group].gap.value
-        without = "" if gap is None else f" Without one, the gap is {gap:+.2f}."
+        without = (
+            "" if gap is None or results.instruction != NO_INSTRUCTION else f" Without one, the gap is {gap:+.2f}."
+        )
         yield Forest(
             f"What each instruction changes: {_jobs(group).lower()}",
             f"With the instruction minus without, paired by job and template.{without}",
