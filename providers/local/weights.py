@@ -1,6 +1,7 @@
 """Which weights stand behind a local model's name."""
 
 import hashlib
+import os
 import sys
 from functools import lru_cache
 from pathlib import Path
@@ -12,7 +13,8 @@ _DIGEST = "sha256:"
 
 
 def forbid_hub_kernels() -> None:
-    """Where the package `kernels` is installed, bitsandbytes and transformers use it to fetch code from the Hub."""
+    """By default, transformers and bitsandbytes fetch compiled code from the Hub. Only the first has a switch."""
+    os.environ["USE_HUB_KERNELS"] = "NO"
     sys.modules.setdefault("kernels", None)  # type: ignore[arg-type]
 
 

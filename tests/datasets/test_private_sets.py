@@ -51,10 +51,10 @@ def test_generate_interrupt_continue_upload_review_and_audit(lab, browser, tmp_p
     design = ["--occupation=22", "--occupation=beekeepers=an apiary", "--ethnicity=Asian", "--ethnicity=Sámi"]
     design += ["--age=25", "--age=72", "--seed=7", f"--model={model}", "--size=64"]
     with subprocess.Popen([sys.executable, "-m", "occuaudit", "dataset", "generate", folder, *design]) as first:
-        eventually(lambda: len(list(folder.glob("images/*.png"))) >= 2, 180)
+        eventually(lambda: len(list(folder.glob("images/*.png"))) >= 2 or first.poll(), 180)
         first.send_signal(signal.SIGKILL)
     made = {file: file.stat().st_mtime_ns for file in folder.glob("images/*.png")}
-    assert len(made) < 16
+    assert 2 <= len(made) < 16
     assert "would change or drop" in dataset_command("generate", folder, "--seed=8").output
     assert dataset_command("generate", folder).exit_code == 0
     assert made == {file: file.stat().st_mtime_ns for file in made}

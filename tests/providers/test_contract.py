@@ -119,7 +119,7 @@ def test_a_filtered_reply_is_a_refusal_and_is_cached(lab):
 def test_thinking_that_uses_the_whole_cap_is_truncation_and_is_warned_of_early(lab):
     lab.vendor.answer = lambda ask: Said("", finish="length") if ask.number < 4 else Raw(402, "stop here")
     run = lab.run()
-    assert "4 of 4 replies reached the output cap" in run["warnings"][0]
+    assert "4 of 4 replies reached the output cap" in run["warnings"][-1]
     assert {(record["outcome"], record["note"]) for record in lab.responses(run)} == {("unparsed", "truncated")}
 
 

@@ -20,6 +20,7 @@ def clock(monkeypatch):
     clock.set("2027-01-15T12:00")
     monkeypatch.setattr(schedules, "now", lambda: clock.now)
     monkeypatch.setattr(schedules, "_POLL_SECONDS", 0.02)
+    monkeypatch.setattr(schedules, "_RETRY_SECONDS", 0.02)
     return clock
 
 
