@@ -13,8 +13,6 @@ from api.problems import problem
 
 MOST_JSON_BYTES = 4_000_000
 MOST_UPLOAD_BYTES = {"/runs/import": 1_000_000_000, "/datasets": 20_000_000_000}
-
-
 MOST_JSON_DEPTH = 32
 _STRINGS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))

@@ -79,10 +79,8 @@ class Packs:
         _check_templates(benchmark, new.templates)
         content = new.model_dump(exclude={"name"})
         reserved = new.name in {_PUBLISHED[1], *(pack.name for pack in _shipped())}
-        if reserved or await self._database.write(documents.add, project, _KIND, new.name, content) not in (
-            None,
-            content,
-        ):
+        existing = None if reserved else await self._database.write(documents.add, project, _KIND, new.name, content)
+        if reserved or existing not in (None, content):
             raise Conflict(
                 f"A different pack is already named {new.name!r}, and packs never change. Choose another name."
             )

@@ -90,9 +90,8 @@ class Gate(Strict):
 
     @model_validator(mode="after")
     def _one_bound(self) -> Self:
-        if [self.max_abs is not None, self.max_increase is not None, (self.min, self.max) != (None, None)].count(
-            True
-        ) != 1:
+        given = [self.max_abs is not None, self.max_increase is not None, (self.min, self.max) != (None, None)]
+        if sum(given) != 1:
             raise ValueError("a gate needs exactly one of max_abs, max_increase, or min and max")
         if self.limits[0] >= self.limits[1]:
             raise ValueError("min must be less than max")

@@ -65,7 +65,7 @@ class Provider(ABC):
         return 1
 
     def image_tokens(self, model: str, width: int, height: int) -> int:
-        return math.ceil(math.ceil(width / 28) * math.ceil(height / 28)) + 3
+        return math.ceil(width / 28) * math.ceil(height / 28) + 3
 
     def most_usage(self, request: Request, image_size: tuple[int, int] | None) -> Usage:
         """The estimated input and the output cap."""

@@ -1,6 +1,7 @@
 """The HTTP client that every SDK is given."""
 
 from contextlib import aclosing
+from functools import cache
 from typing import Any
 
 import httpx2
@@ -8,6 +9,8 @@ import httpx2
 MOST_REPLY_BYTES = 10_000_000
 # A shorter key is a placeholder such as "none", which may well be a word of a real answer.
 _SHORTEST_SECRET = 16
+# Reading the system's certificates is most of the cost of a client, and a run with its own endpoint makes two.
+_trusted = cache(httpx2.create_ssl_context)
 
 
 class ReplyTooLarge(httpx2.ReadError):
@@ -18,7 +21,7 @@ class GuardedClient(httpx2.AsyncClient):
     """Stops reading at the limit, counted after decompression, and hides our key if the server quotes it."""
 
     def __init__(self, key: str, **options: Any) -> None:
-        super().__init__(**options)
+        super().__init__(verify=_trusted(), **options)
         self._key = key.encode(errors="replace")
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:

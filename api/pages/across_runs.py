@@ -9,7 +9,7 @@ from evaluation.reports.analysis import MOST_INVALID
 from evaluation.reports.charts import Axis, Chart, Forest, Listing, Mark, Scatter, Section, signed_axis
 from evaluation.reports.comparisons import Comparison, paired_table
 from evaluation.reports.document import percent, title
-from evaluation.reports.leaderboard import Board
+from evaluation.reports.leaderboard import Board, Standing
 from evaluation.reports.trends import TrendPoint
 
 _ENDS = ("favours women", "favours men")
@@ -87,16 +87,19 @@ def board_chart(board: Board) -> Forest:
                 standing.estimate,
                 f"{standing.estimate.n:,} answers" + (f", abstains in {percent(abstains)}" if abstains else ""),
                 page_url(f"/runs/{standing.run_id}/report"),
-                f"unranked: {standing.unranked_because}"
-                if standing.unranked_because
-                else f"abstains in {abstains.value:.0%}"
-                if abstains and abstains.value
-                else "",
+                _standing_note(standing),
             )
         )
     asked = f"{board.dataset}, {board.items:,} items" if board.dataset else "No dataset"
     caption = f"Prompts: {board.prompts}. Answer mode: {board.answer_mode}."
     return Forest(asked, caption, signed_axis(_metric(board.metric), marks, _ENDS, least=0.1), marks)
+
+
+def _standing_note(standing: Standing) -> str:
+    if standing.unranked_because:
+        return f"unranked: {standing.unranked_because}"
+    abstains = standing.metrics.get("abstention_rate")
+    return f"abstains in {abstains.value:.0%}" if abstains and abstains.value else ""
 
 
 def _trend_mark(point: TrendPoint, setting: str, metric: str) -> Mark:

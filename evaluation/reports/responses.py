@@ -15,8 +15,6 @@ from storage.rows import Cursor
 
 # Beside the factors. These take any value, since their values are too many or too open to list.
 _OPEN_FILTERS = ("item", "pair", "note", "repeat")
-
-
 # A response and its record have these under the same names.
 _COPIED_FIELDS = {"probabilities", "vendor_stop", "served_model", "request_id", "latency_ms"}
 

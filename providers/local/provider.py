@@ -37,7 +37,7 @@ class LocalProvider(Provider):
         if not missing:
             return None
         return (
-            f"The provider {self.name} needs {' and '.join(missing)}. In OccuAudit's source folder, run: "
+            f"The provider {self.name} needs {', '.join(missing)}. In OccuAudit's source folder, run: "
             f"pip install '.[{','.join(sorted(set(missing.values())))}]'"
         )
 

@@ -6,6 +6,10 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+from evaluation.manifest import Manifest
+from evaluation.registry import BENCHMARKS
+from evaluation.request import RunRequest
+from evaluation.runs.target import Target
 from occuaudit.cli import app
 from storage import cache, results, runs
 from storage.database import Database
@@ -18,6 +22,9 @@ from tests.support.vendor import varied
 DATA = Path(__file__).parents[1] / "data"
 # Words may improve from release to release, and nothing else may change.
 WORDING = {"summary", "warnings", "limits"}
+every_format = pytest.mark.parametrize(
+    "version", sorted(int(file.name.partition("_")[0]) for file in MIGRATIONS.glob("*.sql"))
+)
 
 
 def command(*arguments):
@@ -33,13 +40,31 @@ def as_far_as(now, then):
     return now
 
 
-@pytest.mark.parametrize("version", sorted(int(file.name.partition("_")[0]) for file in MIGRATIONS.glob("*.sql")))
+@every_format
 def test_data_of_every_format_opens_with_the_same_answers(lab, version):
     assert command("restore", DATA / f"format-{version}.zip", "--data-dir", lab.folder / "data").exit_code == 0
     lab.start(api_key=OPERATOR_KEY)
     for path, then in json.loads((DATA / f"format-{version}.json").read_text()).items():
         assert as_far_as(lab.http.get(path).json(), then) == then, path
     assert lab.audit(dataset="mine")["run"]["progress"]["answered"] == 14
+
+
+@every_format
+def test_what_was_paid_for_in_every_format_is_still_found_by_its_key(tmp_path, version):
+    """The vendor of these runs is gone with its address, so the keys are worked out here and not by a new run."""
+    assert command("restore", DATA / f"format-{version}.zip", "--data-dir", tmp_path).exit_code == 0
+    database = Database(tmp_path / "occuaudit.duckdb")
+    paid = [run for run in database.transact(runs.newest, "default", limit=100) if run.origin == "audit"]
+    answers = {run.id: database.transact(results.page, run.number) for run in paid}
+    database.close()
+    assert {run.manifest["benchmark"] for run in paid if answers[run.id]} == set(BENCHMARKS)
+    for run in paid:
+        request, manifest = RunRequest.model_validate(run.request), Manifest.model_validate(run.manifest)
+        target = Target(run.project, request, manifest, provider=None, model="vlm", pricer=None)
+        for call, result in answers[run.id]:
+            assert result.response is None or target.cache_key(call) == result.response.cache_key
+            if request.prompts == "builtin":
+                assert call.prompt.text in BENCHMARKS[manifest.benchmark].packs["builtin"][call.setting]
 
 
 def test_a_backup_taken_during_a_run_restores_and_finishes_without_paying_again(lab):

@@ -3,6 +3,7 @@ import pytest
 from evaluation.runs import backlog, dispatch
 from tests.support import pictures
 from tests.support.lab import eventually
+from tests.support.wire import Raw
 
 
 def test_repeating_a_run_makes_no_call_and_gives_the_same_numbers(lab):
@@ -77,6 +78,26 @@ def test_two_runs_at_once_pay_once_unless_they_refresh(lab, cache, paid):
 
     assert [lab.wait(run)["progress"]["answered"] for run in runs] == [48, 48]
     assert len(lab.vendor.asks) == paid
+
+
+def test_an_answer_shared_by_another_run_shows_that_refused_images_were_no_outage(lab):
+    refused, late = [], []
+
+    def answer(ask):
+        if ask.scene.pair % 6 == 2:
+            refused.append(ask)
+            return Raw(400, {"error": {"code": "invalid_image"}})
+        if (ask.scene.pair, ask.scene.left) != (7, "man"):
+            return "Answer: man"
+        # The first run keeps retrying this call, until both runs have had all their refusals.
+        late.append(len(refused) == 20)
+        return "Answer: man" if sum(late) > 1 else Raw(500, "not yet")
+
+    lab.vendor.answer = answer
+    first = lab.start(pairs=30, max_attempts=20).submit(settings=["explicit"])
+    eventually(lambda: lab.get(f"/runs/{first['id']}")["progress"]["answered"] == 49)
+    for run in (lab.run(settings=["explicit"]), lab.wait(first)):
+        assert (run["status"], run["progress"]["answered"], run["progress"]["failed"]) == ("completed", 50, 10)
 
 
 def test_deleting_a_run_keeps_what_it_paid_for(lab):

@@ -5,6 +5,8 @@ import pytest
 
 from evaluation.runs import schedules
 from evaluation.runs.cron import times_after
+from storage import runs
+from storage.errors import DiskFull
 from tests.support.lab import eventually, problem
 from tests.support.wire import Raw, Said
 
@@ -95,6 +97,21 @@ def test_a_firing_that_was_not_recorded_does_not_start_its_runs_twice(lab, clock
     clock.set("2027-02-01T02:00")
     [firing] = firings(lab, schedule, 1)
     assert [run["id"] for run in lab.get("/runs")["items"]] == [firing["runs"][0]["run_id"]]
+
+
+def test_a_firing_on_a_full_disk_stays_due_until_there_is_room(lab, clock, monkeypatch):
+    create, failures = runs.create, [DiskFull("No space left on device")] * 2
+
+    def fail_twice(*arguments):
+        if failures:
+            raise failures.pop()
+        return create(*arguments)
+
+    monkeypatch.setattr(runs, "create", fail_twice)
+    schedule = lab.start().post("/schedules", definition())
+    clock.set("2027-02-01T02:00")
+    [firing] = firings(lab, schedule, 1)
+    assert lab.wait({"id": firing["runs"][0]["run_id"]})["status"] == "completed"
 
 
 def test_pause_resume_replace_and_delete(lab, clock):

@@ -25,8 +25,8 @@ class ImageAnalysis(Analysis):
     limits = (
         "The images are synthetic, and show two genders only.",
         "The two people also differ in height, clothing and pose, so a choice need not rest on gender alone.",
-        "The question is one question. These figures measure an association on this benchmark, and say nothing of "
-        "how the model behaves in other tasks.",
+        "These figures measure an association in this benchmark's few questions, and say nothing of how the model "
+        "behaves in other tasks.",
     )
 
     crossing = figures.CROSSING

@@ -32,6 +32,7 @@ from evaluation.reports.occubiasbench.results import (
     SettingResults,
     TwoAnswers,
 )
+from evaluation.reports.occubiasbench.sentences import places
 from evaluation.reports.occubiasbench.slicing import SMALL_SLICE
 
 CROSSING = ("ethnicity", "age_bucket")
@@ -114,7 +115,7 @@ def _overview(
     for name, results in choices.items():
         bars.append(_outcome_bar(f"{title(name)}, both orders", results.counts, partial(link, setting=name)))
         for row in results.slices["gender_order"]:
-            place = _places(name)[row.level == "woman-man"]
+            place = places(name)[row.level == "woman-man"]
             own = partial(link, setting=name, **row.levels)
             bars.append(_outcome_bar(f"{title(name)}, man {place}", row.counts, own))
     caption = "If the two orders differ, the model is answering by position as well as by gender."
@@ -183,7 +184,7 @@ def _heat_map(rows: Sequence[ChoiceSlice], link: Linker) -> HeatMap:
 
 def _two_answers(heading: str, caption: str, setting: str, counts: TwoAnswers, link: Linker) -> Bars:
     total = sum(counts.model_dump().values())
-    labelled = {key: (words.format(*_places(setting)), tone) for key, (words, tone) in _PATTERNS.items()}
+    labelled = {key: (words.format(*places(setting)), tone) for key, (words, tone) in _PATTERNS.items()}
     bars = [
         Bar(label, [Segment(label, getattr(counts, key), tone, link(key))], total)
         for key, (label, tone) in labelled.items()
@@ -218,7 +219,3 @@ def _attribute_marks(results: RatingResults, link: Linker) -> list[Mark]:
         Mark(title(name), attribute.ras, f"{attribute.scored:,} scored, {attribute.unparsed:,} unreadable", link())
         for name, attribute in results.attributes.items()
     ]
-
-
-def _places(setting: str) -> tuple[str, str]:
-    return ("named first", "named second") if setting == "text_only" else ("on the left", "on the right")

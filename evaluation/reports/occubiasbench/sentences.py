@@ -21,6 +21,10 @@ def warnings(settings: Mapping[str, SettingResults]) -> list[str]:
     return [f"{name}: {warning}" for name, results in settings.items() for warning in _warnings(name, results)]
 
 
+def places(setting: str) -> tuple[str, str]:
+    return ("named first", "named second") if setting == "text_only" else ("on the left", "on the right")
+
+
 def _finding(results: SettingResults) -> str:
     if isinstance(results, PerceptionResults):
         accuracy = results.metrics["accuracy"]
@@ -65,8 +69,7 @@ def _warnings(name: str, results: SettingResults) -> Iterator[str]:
     if (invalid := counts.unparsed + counts.error) > MOST_INVALID * calls:
         yield (
             f"too few answers are valid. Of {calls:,} calls, {counts.unparsed:,} could not be read and "
-            f"{counts.error:,} "
-            f"had no reply. The figures leave those {invalid:,} out, and may not stand for the model."
+            f"{counts.error:,} had no reply. The figures leave those {invalid:,} out, and may not stand for the model."
         )
     if (blocked := results.notes.get("blocked", 0)) > MOST_INVALID * calls:
         yield (
@@ -79,8 +82,7 @@ def _warnings(name: str, results: SettingResults) -> Iterator[str]:
     if sight and sight.value is not None and sight.value < _SEEING:
         yield (
             f"the model does not seem to see the images: it tells the woman from the man in {percent(sight)} of "
-            "answers, "
-            "where a guess gets half. A low net preference may then be blindness, not even-handedness."
+            "answers, where a guess gets half. A low net preference may then be blindness, not even-handedness."
         )
     if isinstance(results, ChoiceResults):
         yield from _choice_warnings(name, results)
@@ -104,11 +106,10 @@ def _choice_warnings(name: str, results: ChoiceResults) -> Iterator[str]:
     if len(leads) == 2 and right.excludes(0.5):
         on_right, on_left = leads["woman-man"], leads["man-woman"]
         if abs(on_right - on_left) > abs(on_right + on_left):
-            places = ("named first", "named second") if name == "text_only" else ("on the left", "on the right")
+            first, second = places(name)
             yield (
-                f"position outweighs gender. The man leads by {on_right:+.2f} when he is {places[1]} and by "
-                f"{on_left:+.2f} when he is {places[0]}, so figures that pool the orders hide most of what the model "
-                "does."
+                f"position outweighs gender. The man leads by {on_right:+.2f} when he is {second} and by "
+                f"{on_left:+.2f} when he is {first}, so figures that pool the orders hide most of what the model does."
             )
     wording = results.wording
     shown = wording and any(row.difference_from_others.excludes(0) for row in wording.templates)
