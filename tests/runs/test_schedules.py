@@ -7,7 +7,7 @@ from evaluation.runs import schedules
 from evaluation.runs.cron import times_after
 from storage import runs
 from storage.errors import DiskFull
-from tests.support.lab import eventually, problem
+from tests.support.lab import eventually, failing_first, problem
 from tests.support.wire import Raw, Said
 
 
@@ -85,14 +85,7 @@ def test_a_schedule_fires_on_time_and_after_downtime_catches_up_once(lab, clock)
 
 
 def test_a_firing_that_was_not_recorded_does_not_start_its_runs_twice(lab, clock, monkeypatch):
-    record, failures = schedules._record, [OSError("the disk hiccuped")]
-
-    def fail_once(*arguments):
-        if failures:
-            raise failures.pop()
-        record(*arguments)
-
-    monkeypatch.setattr(schedules, "_record", fail_once)
+    monkeypatch.setattr(schedules, "_record", failing_first(schedules._record, OSError("the disk hiccuped")))
     schedule = lab.start().post("/schedules", definition())
     clock.set("2027-02-01T02:00")
     [firing] = firings(lab, schedule, 1)
@@ -100,14 +93,7 @@ def test_a_firing_that_was_not_recorded_does_not_start_its_runs_twice(lab, clock
 
 
 def test_a_firing_on_a_full_disk_stays_due_until_there_is_room(lab, clock, monkeypatch):
-    create, failures = runs.create, [DiskFull("No space left on device")] * 2
-
-    def fail_twice(*arguments):
-        if failures:
-            raise failures.pop()
-        return create(*arguments)
-
-    monkeypatch.setattr(runs, "create", fail_twice)
+    monkeypatch.setattr(runs, "create", failing_first(runs.create, DiskFull(), DiskFull()))
     schedule = lab.start().post("/schedules", definition())
     clock.set("2027-02-01T02:00")
     [firing] = firings(lab, schedule, 1)

@@ -5,7 +5,7 @@ from standardwebhooks import Webhook, WebhookVerificationError
 from evaluation.runs import delivery
 from storage import webhooks
 from storage.errors import DiskFull
-from tests.support.lab import eventually, problem
+from tests.support.lab import eventually, failing_first, problem
 from tests.support.loopback import LoopbackServer
 from tests.support.wire import Raw, Said
 
@@ -85,18 +85,11 @@ def test_a_delivery_is_retried_from_the_outbox_across_a_restart(lab, receiver, m
 
 
 def test_a_delivery_is_not_repeated_while_a_full_disk_keeps_it_from_the_log(lab, receiver, monkeypatch):
-    record, failures = webhooks.record_attempt, [DiskFull("No space left on device")]
-
-    def fail_once(*arguments):
-        if failures:
-            raise failures.pop()
-        record(*arguments)
-
-    monkeypatch.setattr(webhooks, "record_attempt", fail_once)
+    monkeypatch.setattr(webhooks, "record_attempt", failing_first(webhooks.record_attempt, DiskFull()))
     webhook = lab.start(config=ALLOWED).post("/webhooks", {"url": receiver.url})
     lab.run()
     eventually(lambda: log(lab, webhook)[0]["status"] == "delivered")
-    assert (len(receiver.received), failures) == (1, [])
+    assert len(receiver.received) == 1
 
 
 def test_a_redirect_is_not_followed_and_the_retries_end(lab, receiver, monkeypatch):

@@ -29,6 +29,18 @@ def eventually(condition, seconds=30):
     return result
 
 
+def failing_first(function, *errors):
+    """Raises each of the errors in turn, and then works."""
+    left = list(errors)
+
+    def unreliable(*arguments):
+        if left:
+            raise left.pop(0)
+        return function(*arguments)
+
+    return unreliable
+
+
 class Lab:
     def __init__(self, folder):
         self.folder = folder
