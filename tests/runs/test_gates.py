@@ -14,7 +14,7 @@ from evaluation.runs.stopping import SequentialGate
 from occuaudit.cli import app
 from storage.records import Sums
 from tests.support import pictures
-from tests.support.lab import SHARED, eventually, needs_authors_data, problem
+from tests.support.lab import SHARED, needs_authors_data, problem
 from tests.support.vendor import ABSTAIN, ratings
 from tests.support.wire import Raw, Said
 
@@ -241,14 +241,16 @@ def test_a_gate_that_could_never_be_decided_is_refused(lab, fields, words):
 
 
 def test_stopping_early_takes_pairs_in_planned_order_and_stays_close_behind_the_first_unfinished_one(lab, tmp_path):
-    lab.vendor.answer = lambda ask: Said(ask.name("man"), delay=1 if ask.number == 3 else 0)
-    run = lab.start(pairs=100, max_concurrency=6).submit(**GATED, stop_early=True, revision="1")
-    eventually(lambda: len(lab.vendor.asks) >= 10)
-    slow = lab.vendor.asks[3].at
-    report = lab.report(lab.wait(run))
+    def is_slow(ask):
+        """The other half of the trial call's pair. Later calls may overtake each other, so a number would not do."""
+        return ask.number > 0 and ask.scene.pair == lab.vendor.asks[0].scene.pair
+
+    lab.vendor.answer = lambda ask: Said(ask.name("man"), delay=int(is_slow(ask)))
+    report = lab.start(pairs=100, max_concurrency=6).audit(**GATED, stop_early=True, revision="1")
     run = report["run"]
 
-    assert sum(ask.at < slow + 0.9 for ask in lab.vendor.asks) <= 6 + 6
+    [slow] = filter(is_slow, lab.vendor.asks)
+    assert sum(ask.at < slow.at + 0.9 for ask in lab.vendor.asks) <= 2 + 6
     # The mean of (1 + 0.9 b / 1.1)^n over the eight bets b first reaches 40 at n = 10.
     assert (run["verdict"], run["stopped_early"], run["progress"]["answered"]) == ("fail", True, 20)
     assert [record["position"] for record in lab.responses(run)] == list(range(20))
