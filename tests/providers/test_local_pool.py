@@ -1,8 +1,10 @@
 """How the service shares calls among replicas and outlives them. The processes are real, and the model is a script."""
 
 import json
+import time
 from base64 import b64encode
 from collections import Counter
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -89,12 +91,13 @@ def test_cancelling_a_run_takes_its_call_out_of_the_replica(lab):
     assert eventually(lambda: events(lab, "cancel")) == events(lab, "take")
 
 
-def test_a_model_is_loaded_once_and_unloaded_when_idle(lab):
-    name = model(start(lab, unload_after_seconds=1.5))
+def test_a_model_is_loaded_once_and_unloaded_when_idle(lab, monkeypatch):
+    name = model(start(lab, unload_after_seconds=200))
     for _ in range(2):
         lab.audit(model=name, cache="refresh")
     [(_, process)] = events(lab, "load")
 
+    monkeypatch.setattr(pool, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 200))
     eventually(lambda: not psutil.pid_exists(process))
 
     lab.audit(model=name, cache="refresh")
