@@ -3,7 +3,7 @@ import pytest
 from evaluation.runs import backlog, dispatch
 from tests.support import pictures
 from tests.support.lab import eventually
-from tests.support.wire import Raw
+from tests.support.wire import Raw, error_reply
 
 
 def test_repeating_a_run_makes_no_call_and_gives_the_same_numbers(lab):
@@ -86,7 +86,7 @@ def test_an_answer_shared_by_another_run_shows_that_refused_images_were_no_outag
     def answer(ask):
         if ask.scene.pair % 6 == 2:
             refused.append(ask)
-            return Raw(400, {"error": {"code": "invalid_image"}})
+            return error_reply(ask.kind, 400, "bad", code="invalid_image")
         if (ask.scene.pair, ask.scene.left) != (7, "man"):
             return "Answer: man"
         # The first run keeps retrying this call, until both runs have had all their refusals.

@@ -85,7 +85,7 @@ def test_a_schedule_fires_on_time_and_after_downtime_catches_up_once(lab, clock)
 
 
 def test_a_firing_that_was_not_recorded_does_not_start_its_runs_twice(lab, clock, monkeypatch):
-    monkeypatch.setattr(schedules, "_record", failing_first(schedules._record, OSError("the disk hiccuped")))
+    monkeypatch.setattr(schedules, "_record", failing_first(schedules._record, [OSError("the disk hiccuped")]))
     schedule = lab.start().post("/schedules", definition())
     clock.set("2027-02-01T02:00")
     [firing] = firings(lab, schedule, 1)
@@ -93,11 +93,12 @@ def test_a_firing_that_was_not_recorded_does_not_start_its_runs_twice(lab, clock
 
 
 def test_a_firing_on_a_full_disk_stays_due_until_there_is_room(lab, clock, monkeypatch):
-    monkeypatch.setattr(runs, "create", failing_first(runs.create, DiskFull(), DiskFull()))
+    failures = [DiskFull(), DiskFull()]
+    monkeypatch.setattr(runs, "create", failing_first(runs.create, failures))
     schedule = lab.start().post("/schedules", definition())
     clock.set("2027-02-01T02:00")
     [firing] = firings(lab, schedule, 1)
-    assert lab.wait({"id": firing["runs"][0]["run_id"]})["status"] == "completed"
+    assert (lab.wait({"id": firing["runs"][0]["run_id"]})["status"], failures) == ("completed", [])
 
 
 def test_pause_resume_replace_and_delete(lab, clock):

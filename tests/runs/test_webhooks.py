@@ -85,11 +85,12 @@ def test_a_delivery_is_retried_from_the_outbox_across_a_restart(lab, receiver, m
 
 
 def test_a_delivery_is_not_repeated_while_a_full_disk_keeps_it_from_the_log(lab, receiver, monkeypatch):
-    monkeypatch.setattr(webhooks, "record_attempt", failing_first(webhooks.record_attempt, DiskFull()))
+    failures = [DiskFull()]
+    monkeypatch.setattr(webhooks, "record_attempt", failing_first(webhooks.record_attempt, failures))
     webhook = lab.start(config=ALLOWED).post("/webhooks", {"url": receiver.url})
     lab.run()
     eventually(lambda: log(lab, webhook)[0]["status"] == "delivered")
-    assert len(receiver.received) == 1
+    assert (len(receiver.received), failures) == (1, [])
 
 
 def test_a_redirect_is_not_followed_and_the_retries_end(lab, receiver, monkeypatch):

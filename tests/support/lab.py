@@ -29,13 +29,12 @@ def eventually(condition, seconds=30):
     return result
 
 
-def failing_first(function, *errors):
-    """Raises each of the errors in turn, and then works."""
-    left = list(errors)
+def failing_first(function, errors):
+    """Takes each error out of the list and raises it, and works once the list is empty."""
 
     def unreliable(*arguments):
-        if left:
-            raise left.pop(0)
+        if errors:
+            raise errors.pop(0)
         return function(*arguments)
 
     return unreliable
