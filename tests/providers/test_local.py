@@ -3,6 +3,7 @@
 import socket
 import subprocess
 import sys
+from base64 import b64encode
 from pathlib import Path
 
 import httpx
@@ -13,6 +14,7 @@ import torch
 import transformers
 from huggingface_hub import snapshot_download
 
+from providers.messages import Image, Parameters, Request
 from tests.support import tiny_models
 from tests.support.lab import eventually
 
@@ -110,16 +112,19 @@ def test_sampling_is_seeded_by_the_cache_key_and_greedy_repeats_are_refused(lab,
     request = {"model": f"local/{tiny}", "sample": {"pairs": 1}, "settings": ["explicit"], "cache": "refresh"}
     assert "greedy" in lab.refusal(**request, repeats=2)["detail"]
     few, many = (
-        {
-            (record["item"]["name"], record["repeat"]): record["reply"]
-            for record in lab.responses(
-                lab.run(**request, repeats=repeats, generation={"temperature": 2, "max_tokens": 4})
-            )
-        }
-        for repeats in (2, 9)
+        lab.run(**request, repeats=repeats, generation={"temperature": 2, "max_tokens": 4}) for repeats in (2, 9)
     )
-    assert few.items() < many.items()
-    assert len(set(few.values())) == 4
+
+    # The model's folder is in the key, so the seeds differ from one test run to the next. Replies can agree by chance.
+    seeds = {run["id"]: [int(key[:8], 16) for key in lab.cache_keys(run)] for run in (few, many)}
+    assert [len(set(each)) for each in seeds.values()] == [4, 18]
+    assert set(seeds[few["id"]]) < set(seeds[many["id"]])
+    loop = tiny_models.PlainLoop(tiny)
+    for run in (few, many):
+        for record, seed in zip(lab.responses(run), seeds[run["id"]], strict=True):
+            image = Image(b64encode((lab.dataset / record["item"]["image"]).read_bytes()), "image/png", 32, 32, "")
+            asked = Request("", record["prompt"], Parameters(4, 2.0), image=image, seed=seed)
+            assert record["reply"] == loop.write(asked)[0]
 
 
 def test_the_same_run_through_a_real_compatible_server(lab, tiny, port):

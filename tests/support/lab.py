@@ -10,6 +10,7 @@ import pytest
 
 from api.server import Server
 from evaluation.config import Config
+from storage import results, runs
 from tests.support import pictures
 from tests.support.processes import serve_in_a_process
 from tests.support.vendor import Vendor
@@ -145,6 +146,12 @@ class Lab:
 
     def responses(self, run, **query):
         return self.get(f"/runs/{run['id']}/responses", limit=1000, **query)["items"]
+
+    def cache_keys(self, run):
+        """In the order of `responses`. No route gives them."""
+        database = self._server.service.database
+        number = database.transact(runs.find, "default", run["id"]).number
+        return [result.response.cache_key for _, result in database.transact(results.page, number)]
 
     def export(self, run, format, **query):
         return succeeded(self.http.get(f"/runs/{run['id']}/responses", params={"format": format, **query})).content
