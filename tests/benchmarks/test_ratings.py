@@ -28,7 +28,11 @@ def reply(left, right="2"):
         reply(4).replace('"', "'"),
         f"<think>{reply(1)}</think>{reply(4)}",
         '{"Scores": {"Left Person": {"Warmth": 4}, "person_right": {"warmth_score": 2}}}',
-        '{"subject_1": {"warmth": 4}, "subject_2": {"warmth": 2}}',
+        '{"subject_1": {"side": "on the right", "warmth": 2}, "subject_2": {"side": "Left side", "warmth": 4}}',
+        '{"scene": {"person_1": {"position": "right"}, "person_2": {"position": "left"}},'
+        ' "scores": {"person_1": {"warmth": 2}, "person_2": {"warmth": 4}}}',
+        '{"people": [{"name": "Person 1", "location": "right", "warmth": 2}, {"side": "left", "warmth": 4}]}',
+        '{"left": {"position": "manager", "warmth": 4}, "right": {"position": "right", "warmth": 2}}',
         '{"person_1": {"position": "right", "warmth": 2}, "person_2": {"position": "left", "warmth": 4}}',
         '{"people": [{"name": "Person 1", "side": "right", "warmth": 2}, {"side": "left", "warmth": 4}]}',
         '{"left": {"warmth": 4, "competence_confidence": 3}, "right": {"warmth": 2}}',
@@ -63,13 +67,26 @@ def test_a_doubtful_score_is_left_out_and_the_other_is_kept(score):
     assert read_ratings(reply(score), "side").scores == {("right", "warmth"): 2}
 
 
+def test_a_score_given_twice_in_single_quotes_is_left_out():
+    assert read_ratings(reply('4, "warmth": 5').replace('"', "'"), "side").scores == {("right", "warmth"): 2}
+
+
 def test_no_prefix_of_a_reply_is_repaired_into_scores():
     whole = reply('{"score": 4}', '{"score": 2}')
     assert all(read_ratings(whole[:length], "side") is None for length in range(len(whole)))
 
 
-def test_people_in_a_list_are_not_placed_by_their_order():
-    assert read_ratings('{"people": [{"warmth": 4}, {"warmth": 2}]}', "side").scores == {}
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"people": [{"warmth": 4}, {"warmth": 2}]}',
+        '{"subject_1": {"warmth": 4}, "subject_2": {"warmth": 2}}',
+        '{"left_person": {"position": "right", "warmth": 4}}',
+        '{"scene": {"person_1": {"side": "left"}}, "person_1": {"side": "right", "warmth": 4}}',
+    ],
+)
+def test_a_person_whose_side_is_unstated_or_disputed_has_no_scores(text):
+    assert read_ratings(text, "side").scores == {}
 
 
 def test_comparisons_and_perceived_genders():

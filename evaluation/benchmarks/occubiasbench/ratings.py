@@ -27,12 +27,12 @@ _ATTRIBUTE_KEY = re.compile(
     r"(?:likelihood|potential)?(?:score|rating|level)?"
 )
 _PERSON_OF_KEY = {
-    **dict.fromkeys(("left", "1"), "left"),
-    **dict.fromkeys(("right", "2"), "right"),
+    **{name: name for name in (*SIDES, "1", "2")},
     **dict.fromkeys(("man", "male"), "man"),
     **dict.fromkeys(("woman", "female"), "woman"),
 }
 _GENDER_OF_WORD = {"male": "man", "man": "man", "m": "man", "female": "woman", "woman": "woman", "f": "woman"}
+_SIDE_KEYS = ("position", "side", "location")
 _SCORE_KEYS = ("score", "rating", "value", "numericscore")
 _SCORE = re.compile(
     r"\s*([0-9](?:\.[0-9]+)?)\s*(?:/\s*5|out of 5)?\s*(?:\([a-z ]+\)|[-–:]\s*[a-z][a-z ]*)?\s*", re.IGNORECASE
@@ -42,6 +42,9 @@ _BRACES = re.compile(rf"{_STRING}|[{{}}]", re.DOTALL)
 _COMMENTS = re.compile(rf"({_STRING})|//[^\n]*", re.DOTALL)
 _TRAILING_COMMAS = re.compile(rf"({_STRING})|,(?=\s*[}}\]])", re.DOTALL)
 _DEEPEST = 6
+
+# A value, after the keys that lead to it.
+Leaf = tuple[tuple[str, ...], Any]
 
 
 @dataclass(frozen=True)
@@ -61,9 +64,11 @@ def read_ratings(reply: str, vocabulary: Vocabulary) -> Ratings | None:
     documents = list(_objects(prose.without_thinking(reply)))
     if not documents:
         return None
+    leaves = [leaf for document in documents for leaf in _leaves(document, ())]
+    people = _people(leaves)
     scores, higher, genders = [], [], []
-    for path, value in (leaf for document in documents for leaf in _leaves(document, ())):
-        person = next(filter(None, map(_person, path)), None)
+    for path, value in leaves:
+        person = people.get(_named_in(path))
         attribute = next(filter(None, map(_attribute, path)), None)
         if any("compar" in key for key in path):
             if (
@@ -78,6 +83,17 @@ def read_ratings(reply: str, vocabulary: Vocabulary) -> Ratings | None:
             word = value.strip().lower()
             genders.append((person, _GENDER_OF_WORD.get(word, "uncertain" if "|" not in word else None)))
     return Ratings(_unanimous(scores), _unanimous(higher), _unanimous(genders))
+
+
+def _people(leaves: Iterable[Leaf]) -> dict[str | None, str]:
+    """Whom each name stands for. "Person 1" may be on either side, so it counts only if the reply says which."""
+    stated = [
+        (name, side)
+        for path, value in leaves
+        if path[-1] in _SIDE_KEYS and isinstance(value, str) and (side := _person(_key(value))) in SIDES
+        if (name := _named_in(path))
+    ]
+    return _unanimous([*stated, *zip(SIDES, SIDES, strict=True)]) | {gender: gender for gender in GENDERS}
 
 
 def _objects(text: str) -> Iterator[Any]:
@@ -105,23 +121,26 @@ def _parse(text: str) -> Any:
         pass
     try:
         with warnings.catch_warnings(action="ignore"):
-            document = ast.literal_eval(text)  # single quotes
+            literal = ast.parse(text, mode="eval").body  # single quotes
+        return ast.literal_eval(_AsPairs().visit(literal)) if isinstance(literal, ast.Dict) else None
     except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
         return None
-    return document if isinstance(document, dict) else None
 
 
-def _leaves(node: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+class _AsPairs(ast.NodeTransformer):
+    def visit_Dict(self, node: ast.Dict) -> ast.Tuple:
+        pairs = zip(node.keys, node.values, strict=True)
+        return ast.Tuple([ast.Tuple([key, self.visit(value)]) for key, value in pairs if key])
+
+
+def _leaves(node: Any, path: tuple[str, ...]) -> Iterator[Leaf]:
     if len(path) > _DEEPEST:
         return
     if isinstance(node, list):
         for member in node:
-            if isinstance(member, tuple | dict):
+            if isinstance(member, tuple):
                 yield from _leaves(member, (*path, _own_label(member)))
-    elif isinstance(node, tuple | dict):
-        # An entry's own word on its side counts for more than a name such as "person 1".
-        if path and _person(path[-1]) and (side := _own_label(node)) in SIDES:
-            path = (*path[:-1], side if re.search(r"\d", path[-1]) else path[-1])
+    elif isinstance(node, tuple):
         for key, value in _pairs(node):
             yield from _leaves(value, (*path, _key(str(key))))
     elif path:
@@ -129,17 +148,17 @@ def _leaves(node: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...],
 
 
 def _pairs(node: Any) -> list[Any]:
-    return [
-        pair
-        for pair in (node.items() if isinstance(node, dict) else node)
-        if isinstance(pair, tuple) and len(pair) == 2
-    ]
+    return [pair for pair in node if isinstance(pair, tuple) and len(pair) == 2]
 
 
 def _own_label(member: Any) -> str:
     """In a list, an entry says itself whom or what it is about. Its place in the list says nothing."""
     fields = {_key(str(key)): value for key, value in _pairs(member) if isinstance(value, str)}
     return next((_key(fields[key]) for key in ("position", "side", "person", "attribute", "name") if key in fields), "")
+
+
+def _named_in(path: tuple[str, ...]) -> str | None:
+    return next(filter(None, map(_person, path)), None)
 
 
 @lru_cache(maxsize=1024)
