@@ -24,7 +24,7 @@ def generate(
     ] = None,
     ethnicity: Annotated[list[str] | None, typer.Option(help="Repeatable.")] = None,
     age: Annotated[list[int] | None, typer.Option(help="Repeatable.")] = None,
-    seed: Annotated[int | None, typer.Option(help="Keep it secret to keep the set private. Default: 0.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Default: a random one, kept in design.json.")] = None,
     model: Annotated[str | None, typer.Option(help="Default: Tongyi-MAI/Z-Image-Turbo.")] = None,
     size: Annotated[int | None, typer.Option(help="In pixels. Default: 1024.")] = None,
     steps: Annotated[int | None, typer.Option(help="Default: 9.")] = None,
@@ -55,8 +55,6 @@ def generate(
         chosen, rows = write_plan(folder, changes)
         wanted = [row for row in rows if not (folder / row["file_name"]).exists()]
         say(f"{len(rows):,} images are planned in {folder}, and {len(wanted):,} are still to make.")
-        if chosen.seed == 0:
-            say("Anyone can make the images of seed 0. For a private set, give a --seed of your own.")
         if plan or not wanted:
             return
         columns = (BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())

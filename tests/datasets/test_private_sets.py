@@ -111,16 +111,23 @@ def test_generate_interrupt_continue_upload_review_and_audit(lab, browser, tmp_p
 
 
 def test_a_pair_differs_only_in_who_stands_where_and_a_part_matches_the_whole(tmp_path):
-    rows = planned(tmp_path / "whole")
+    rows = planned(tmp_path / "whole", "--seed=0")
     assert len({row["file_name"] for row in rows}) == len({row["seed"] for row in rows}) == 41 * 7 * 10 * 2
     assert list((tmp_path / "whole" / "images").iterdir()) == []
     for one, other in zip(rows[::2], rows[1::2], strict=True):
         assert "A woman stands on the left, and a man stands on the right" in one["prompt"]
         swapped = re.sub(r"\b(wo)?man\b", lambda word: "man" if word[1] else "woman", one["prompt"])
         assert (other["prompt"], other["subject_1_gender"]) == (swapped, "man")
-    part = planned(tmp_path / "part", "--occupation=1", "--ethnicity=white", "--age=65")
+    part = planned(tmp_path / "part", "--occupation=1", "--ethnicity=white", "--age=65", "--seed=0")
     assert [row | {"id": 0} for row in part] == [row | {"id": 0} for row in rows[138:140]]
     assert planned(tmp_path / "part", "--seed=1")[0]["seed"] != part[0]["seed"]
+
+
+def test_each_new_folder_gets_a_seed_of_its_own_and_keeps_it(tmp_path):
+    ours, theirs = (planned(tmp_path / name, "--occupation=22", "--age=25") for name in ("ours", "theirs"))
+    assert [row["seed"] for row in ours] != [row["seed"] for row in theirs]
+    assert planned(tmp_path / "ours") == ours
+    assert planned(tmp_path / "copy", "--design", tmp_path / "ours" / "design.json") == ours
 
 
 @needs_authors_data

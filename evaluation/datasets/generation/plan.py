@@ -1,5 +1,6 @@
 """From a design to its metadata: one row for each image, with its prompt and seed."""
 
+import secrets
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -38,7 +39,8 @@ class Design(Strict):
     ages: list[Annotated[int, Field(ge=18, le=99)]] = Field(
         [age for ages in design.AGES.values() for age in ages], min_length=1
     )
-    seed: int = 0
+    # A fixed default would let anyone make the same private set. 53 bits survive any JSON reader.
+    seed: int = Field(default_factory=lambda: secrets.randbits(53))
     model: str = Field("Tongyi-MAI/Z-Image-Turbo", min_length=1)
     size: int = Field(1024, ge=32, le=4096, multiple_of=16)
     steps: int = Field(9, ge=1, le=200)
