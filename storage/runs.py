@@ -45,7 +45,7 @@ def newest(
     *,
     limit: int,
     before: int | None = None,
-    status: str | None = None,
+    statuses: Sequence[str] | None = None,
     model: str | None = None,
     benchmark: str | None = None,
     verdict: str | None = None,
@@ -55,7 +55,7 @@ def newest(
     wanted = [
         ("project = ?", project),
         ("number < ?", before),
-        ("status = ?", status),
+        ("list_contains(?::VARCHAR[], status)", None if statuses is None else list(map(str, statuses))),
         ("verdict = ?", verdict),
         ("schedule = ?", schedule),
         ("(request ->> 'model') = ?", model),

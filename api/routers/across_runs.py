@@ -62,7 +62,7 @@ async def get_trend(
         project,
         limit=limit + 1,
         before=int(cursor) if cursor else None,
-        status=Status.COMPLETED,
+        statuses=[Status.COMPLETED],
         model=model,
         benchmark=benchmark_named(benchmark).name,
         labels=labels,

@@ -59,7 +59,7 @@ async def estimate_or_start(request: Request, project: Project, service: TheServ
 
 @router.get("/compare")
 async def choose_runs(request: Request, project: Project, service: TheService, candidate: str = "") -> Response:
-    rows = await service.database.read(runs.newest, project, limit=_RUNS_OFFERED, status=Status.COMPLETED)
+    rows = await service.database.read(runs.newest, project, limit=_RUNS_OFFERED, statuses=[Status.COMPLETED])
     return await render(request, "compare.html", runs=list(map(run_of, rows)), candidate=candidate)
 
 

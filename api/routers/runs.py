@@ -65,7 +65,7 @@ async def list_runs(
         project,
         limit=limit + 1,
         before=int(cursor) if cursor else None,
-        status=status,
+        statuses=service.runner.stored_as(status) if status else None,
         model=model,
         verdict=verdict,
         schedule=schedule,

@@ -60,7 +60,9 @@ def leaderboards(
         raise InvalidInput(f"Models cannot be ranked by {metric!r} in {setting}.", valid=analysis.bias_metrics(setting))
 
     latest: dict[str, dict[object, RunRow]] = {}
-    for run in runs.newest(cursor, project, limit=_RUNS_CONSIDERED, status=Status.COMPLETED, benchmark=benchmark.name):
+    for run in runs.newest(
+        cursor, project, limit=_RUNS_CONSIDERED, statuses=[Status.COMPLETED], benchmark=benchmark.name
+    ):
         if setting in run.manifest["settings"] and not run.stopped_early:
             model = run.manifest["model"]
             by_model = latest.setdefault(_protocol(run, setting, benchmark.settings[setting].uses_dataset), {})

@@ -81,7 +81,7 @@ def _drift(cursor: Cursor, run: RunRow) -> Drift | None:
         run.project,
         limit=1,
         before=run.number,
-        status=Status.COMPLETED,
+        statuses=[Status.COMPLETED],
         schedule=run.schedule,
         model=run.request["model"],
     )

@@ -122,7 +122,7 @@ def _history(cursor: Cursor, plan: Plan) -> dict[str, dict[str, Any]]:
         cursor,
         plan.target.project,
         limit=_RUNS_CONSULTED,
-        status=Status.COMPLETED,
+        statuses=[Status.COMPLETED],
         model=request.model,
         benchmark=request.benchmark,
     ):

@@ -114,6 +114,12 @@ class Runner:
         run = run_of(row, execution.images.downloads if execution and execution.images else None)
         return run.model_copy(update=_WAITING_FOR_ROOM) if self._database.is_full and run.status in ACTIVE else run
 
+    def stored_as(self, status: Status) -> list[Status]:
+        """The stored statuses of the runs that `describe` now gives this one."""
+        if not self._database.is_full:
+            return [status]
+        return [stored for stored in Status if status == (Status.PAUSED if stored in ACTIVE else stored)]
+
     async def wait(self, row: RunRow, seconds: float) -> RunRow:
         """The run once it has stopped, or once the time is up."""
         if row.status not in ACTIVE or not seconds:

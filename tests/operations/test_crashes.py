@@ -120,6 +120,8 @@ def test_a_full_disk_pauses_a_run_and_it_recovers_with_no_answer_lost(lab):
     paused = lab.wait(run)
     assert (paused["status"], paused["reason_code"], paused["progress"]["answered"]) == ("paused", "disk_full", 10)
     assert lab.get("/health")["status"] == "disk_full"
+    for status, listed in {"paused": [run], "running": [], "completed": [undisturbed]}.items():
+        assert [each["id"] for each in lab.get("/runs", status=status)["items"]] == [each["id"] for each in listed]
     assert "disk is full" in problem(lab.http.post("/runs", json=lab.request()), 503)["detail"]
     expected = figures(lab, undisturbed)
     assert len(lab.vendor.asks) <= 10 + MOST_UNCOMMITTED
