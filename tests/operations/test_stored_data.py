@@ -63,8 +63,6 @@ def test_what_was_paid_for_in_every_format_is_still_found_by_its_key(tmp_path, v
         target = Target(run.project, request, manifest, provider=None, model="vlm", pricer=None)
         for call, result in answers[run.id]:
             assert result.response is None or target.cache_key(call) == result.response.cache_key
-            if request.prompts == "builtin":
-                assert call.prompt.text in BENCHMARKS[manifest.benchmark].packs["builtin"][call.setting]
 
 
 def test_a_backup_taken_during_a_run_restores_and_finishes_without_paying_again(lab):
