@@ -56,6 +56,8 @@ class Cluster:
             RAY_AUTH_TOKEN=secrets.token_hex(32),
             RAY_USAGE_STATS_ENABLED="0",
             RAY_enable_worker_prestart="0",
+            # At Ray's usual 15, a replica gets so little time beside the other tests that it takes minutes to start.
+            RAY_worker_niceness="0",
         )
         self._port = free_port()
         self.address = f"127.0.0.2:{self._port}"
