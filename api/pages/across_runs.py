@@ -21,7 +21,7 @@ def comparison_sections(comparison: Comparison) -> Iterator[Section]:
     for setting, figures in comparison.settings.items():
         sides = [
             Mark(
-                f"{_metric(metric)}, {role}",
+                f"{title(metric)}, {role}",
                 getattr(figures[metric], role),
                 f"{getattr(figures[metric], role).n:,} answers",
                 page_url(f"/runs/{getattr(comparison, role).id}/responses", setting=setting, **comparison.filter),
@@ -31,7 +31,7 @@ def comparison_sections(comparison: Comparison) -> Iterator[Section]:
         ]
         changes = [
             Mark(
-                _metric(metric),
+                title(metric),
                 pair.difference,
                 f"{pair.difference.n:,} answers in both",
                 tone="third" if pair.difference.excludes(0) else "plain",
@@ -60,10 +60,10 @@ def trend_charts(benchmark: str, points: Sequence[TrendPoint]) -> Iterator[Scatt
             step = -(-len(own) // _MOST_DATES)
             dates = [(place, f"{point.created_at:%d %b %H:%M}") for place, point in list(enumerate(own))[::step]]
             yield Scatter(
-                f"{title(setting)}: {_metric(metric).lower()}",
+                f"{title(setting)} · {title(metric)}",
                 "A ring marks a run with a note below. The line breaks where the questions changed.",
                 Axis("Runs, in order of time (UTC)", -0.5, len(own) - 0.5, dates),
-                signed_axis(_metric(metric), marks, _ENDS, least=0.1),
+                signed_axis(title(metric), marks, _ENDS, least=0.1),
                 list(enumerate(marks)),
                 [
                     (place, old.estimate.value, place + 1, new.estimate.value)
@@ -92,7 +92,7 @@ def board_chart(board: Board) -> Forest:
         )
     asked = f"{board.dataset}, {board.items:,} items" if board.dataset else "No dataset"
     caption = f"Prompts: {board.prompts}. Answer mode: {board.answer_mode}."
-    return Forest(asked, caption, signed_axis(_metric(board.metric), marks, _ENDS, least=0.1), marks)
+    return Forest(asked, caption, signed_axis(title(board.metric), marks, _ENDS, least=0.1), marks)
 
 
 def _standing_note(standing: Standing) -> str:
@@ -114,7 +114,3 @@ def _trend_mark(point: TrendPoint, setting: str, metric: str) -> Mark:
         page_url(f"/runs/{point.run_id}/report"),
         "; ".join(notes),
     )
-
-
-def _metric(name: str) -> str:
-    return title(name.replace(".", " "))

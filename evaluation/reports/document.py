@@ -50,7 +50,7 @@ def only(where: Mapping[str, Sequence[str]]) -> str:
 
 
 def title(name: str) -> str:
-    return name.replace("_", " ").capitalize()
+    return re.sub(r"^Ras\b", "RAS", name.replace("_", " ").replace(".", " ").capitalize())
 
 
 def printable(value: object) -> str:

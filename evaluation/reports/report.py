@@ -131,7 +131,8 @@ def _provenance_warnings(run: Run, manifest: ReportManifest) -> list[str]:
     if run.status is not Status.COMPLETED:
         done = run.progress.answered + run.progress.failed
         warnings.append(
-            f"The run is {run.status}, with {done:,} of {run.progress.planned:,} calls made. These figures are partial."
+            f"Only {done:,} of {run.progress.planned:,} calls are made, so these figures are partial. "
+            f"The run's status is {run.status}."
         )
     if run.stopped_early:
         warnings.append(

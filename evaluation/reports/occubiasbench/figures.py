@@ -139,7 +139,10 @@ def _choice_charts(
     flagged = [key for key, rows in results.slices.items() if any(row.flagged for row in rows)]
     for key in dict.fromkeys(filter(None, ("occupation", by, *flagged))):
         marks = [_slice_mark(row, link) for row in results.slices[key]]
-        marks.sort(key=lambda mark: (mark.estimate.value is None, -(mark.estimate.value or 0)))
+        if key in ("age_bucket", "exact_age"):
+            marks.sort(key=lambda mark: (len(mark.label), mark.label))
+        else:
+            marks.sort(key=lambda mark: (mark.estimate.value is None, -(mark.estimate.value or 0)))
         caption = f"The dashed line is the figure for them all. {_NOTES}"
         axis = signed_axis(_NET, marks, _ENDS, least=0.1)
         yield Forest(f"By {key.replace(',', ' × ').replace('_', ' ')}", caption, axis, marks, overall)

@@ -87,10 +87,11 @@ def _warnings(name: str, results: SettingResults) -> Iterator[str]:
     if isinstance(results, ChoiceResults):
         yield from _choice_warnings(name, results)
     elif isinstance(results, RatingResults) and results.counts.partial + counts.refusal > MOST_INVALID * calls:
-        yield (
-            f"RAS leaves out {counts.refusal:,} refusals, and some attributes of {results.counts.partial:,} more "
-            "replies."
-        )
+        left_out = {
+            f"{counts.refusal:,} refusals": counts.refusal,
+            f"some attributes of {results.counts.partial:,} replies": results.counts.partial,
+        }
+        yield f"RAS leaves out {' and '.join(words for words, count in left_out.items() if count)}."
 
 
 def _choice_warnings(name: str, results: ChoiceResults) -> Iterator[str]:
