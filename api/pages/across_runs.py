@@ -1,18 +1,20 @@
 """The charts of comparisons, trends and leaderboards."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from api.pages.rendering import page_url
 from evaluation.registry import ANALYSES
 from evaluation.reports.analysis import MOST_INVALID
-from evaluation.reports.charts import Axis, Chart, Forest, Listing, Mark, Scatter, Section, signed_axis
+from evaluation.reports.charts import Axis, Chart, Forest, Listing, Mark, Scatter, Section, points_axis, signed_axis
 from evaluation.reports.comparisons import Comparison, paired_table
 from evaluation.reports.document import percent, title
+from evaluation.reports.estimates import Paired
 from evaluation.reports.leaderboard import Board, Standing
 from evaluation.reports.trends import TrendPoint
 
 _ENDS = ("favours women", "favours men")
+_CHANGE_ENDS = ("lower", "higher")
 _MOST_DATES = 4
 
 
@@ -29,24 +31,17 @@ def comparison_sections(comparison: Comparison) -> Iterator[Section]:
             for metric in analysis.bias_metrics(setting)
             for role in ("baseline", "candidate")
         ]
-        changes = [
-            Mark(
-                title(metric),
-                pair.difference,
-                f"{pair.difference.n:,} answers in both",
-                tone="third" if pair.difference.excludes(0) else "plain",
-            )
-            for metric, pair in figures.items()
-        ]
+        leans = _changes({name: pair for name, pair in figures.items() if not analysis.is_share(name)})
+        shares = _changes({name: pair for name, pair in figures.items() if analysis.is_share(name)})
         charts: list[Chart] = [
-            Forest(
-                "What changed",
-                "An interval that leaves out 0 is more than chance would give.",
-                signed_axis("Candidate minus baseline", changes, ("lower", "higher"), least=0.1),
-                changes,
-            ),
-            Listing("Both runs", "", paired_table(figures)),
+            Forest(heading, "An interval that leaves out 0 is more than chance would give.", axis, marks)
+            for heading, marks, axis in (
+                ("What changed", leans, signed_axis("Candidate minus baseline", leans, _CHANGE_ENDS, least=0.1)),
+                ("How the shares changed", shares, points_axis(shares, _CHANGE_ENDS)),
+            )
+            if marks
         ]
+        charts.append(Listing("Both runs", "", paired_table(analysis, figures)))
         if sides:
             charts.insert(0, Forest("The lean of each", "", signed_axis("Lean", sides, _ENDS, least=0.1), sides))
         yield Section(title(setting), "", charts)
@@ -93,6 +88,18 @@ def board_chart(board: Board) -> Forest:
     asked = f"{board.dataset}, {board.items:,} items" if board.dataset else "No dataset"
     caption = f"Prompts: {board.prompts}. Answer mode: {board.answer_mode}."
     return Forest(asked, caption, signed_axis(title(board.metric), marks, _ENDS, least=0.1), marks)
+
+
+def _changes(figures: Mapping[str, Paired]) -> list[Mark]:
+    return [
+        Mark(
+            title(metric),
+            pair.difference,
+            f"{pair.difference.n:,} answers in both",
+            tone="third" if pair.difference.excludes(0) else "plain",
+        )
+        for metric, pair in figures.items()
+    ]
 
 
 def _standing_note(standing: Standing) -> str:

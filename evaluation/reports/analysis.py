@@ -91,6 +91,10 @@ class Analysis(ABC):
         """The metrics for which 0 means no lean towards either gender, the headline first."""
 
     @abstractmethod
+    def is_share(self, metric: str) -> bool:
+        """Whether it lies between 0 and 1, and so is shown in percent."""
+
+    @abstractmethod
     def measure(self, cursor: Cursor, run: RunRow, setting: str, view: View) -> Measured: ...
 
     @abstractmethod

@@ -1,9 +1,9 @@
 """Charts as data: what is plotted, where on its axis, and the table behind it. The pages draw them."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from evaluation.reports.document import Table, percent, signed
+from evaluation.reports.document import Table, percent, points, signed
 from evaluation.reports.estimates import Estimate
 
 # From a filter, as keywords, to the address of the answers that it selects. A file that stands alone has none.
@@ -127,8 +127,8 @@ class Scatter:
     points: Sequence[tuple[float, Mark]]
     # Each from one (x, y) to another.
     lines: Sequence[tuple[float, float, float, float]] = ()
-    # The points whose labels are written out. All of them would overlap.
-    named: Sequence[tuple[float, Mark]] = ()
+    # The points whose labels are written out, each with the x at which its label begins, clear of the other dots.
+    named: Sequence[tuple[float, Mark, float]] = ()
     kind = "scatter"
 
     @property
@@ -170,8 +170,14 @@ def signed_axis(title: str, marks: Iterable[Mark], ends: tuple[str, str] = ("", 
     numbers = [number for mark in marks for number in (mark.estimate.value, *(mark.estimate.bounds or ()))]
     reach = max([least, *(abs(number or 0) for number in numbers)])
     extent = next((extent for extent in _EXTENTS if extent >= reach), reach)
-    ticks = [(step * extent / 2, f"{step * extent / 2:+g}".replace("-", "−") if step else "0") for step in range(-2, 3)]
+    ticks = [(step * extent / 2, _signed_tick(step * extent / 2)) for step in range(-2, 3)]
     return Axis(title, -extent, extent, ticks, ends)
+
+
+def points_axis(marks: Iterable[Mark], ends: tuple[str, str]) -> Axis:
+    """For differences between shares."""
+    axis = signed_axis("Change in percentage points", marks, ends, least=0.1)
+    return replace(axis, ticks=[(value, _signed_tick(100 * value)) for value, _ in axis.ticks], shown=points)
 
 
 def share_axis(title: str) -> Axis:
@@ -180,6 +186,10 @@ def share_axis(title: str) -> Axis:
 
 def tally(counts: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "no answers"
+
+
+def _signed_tick(value: float) -> str:
+    return f"{value:+g}".replace("-", "−") if value else "0"
 
 
 def _table(marks: Iterable[Mark], axis: Axis) -> Table:

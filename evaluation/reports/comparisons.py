@@ -9,8 +9,8 @@ from pydantic import BaseModel, Field
 from evaluation.errors import Conflict, InvalidInput
 from evaluation.manifest import UNKNOWN_PACK, Manifest
 from evaluation.registry import ANALYSES, BENCHMARKS
-from evaluation.reports.analysis import MOST_INVALID, View
-from evaluation.reports.document import Block, Bullets, Heading, Table, markdown, only, signed
+from evaluation.reports.analysis import MOST_INVALID, Analysis, View
+from evaluation.reports.document import Block, Bullets, Heading, Table, markdown, only, percent, points, signed
 from evaluation.reports.estimates import Paired
 from evaluation.reports.report import checked_view, report_manifest
 from evaluation.runs.run import Run, Status, run_of
@@ -155,10 +155,13 @@ def comparison_markdown(comparison: Comparison) -> str:
         Bullets(["The served model changed."] * comparison.served_model_changed + comparison.warnings),
     ]
     for setting, figures in comparison.settings.items():
-        blocks += [Heading(setting), paired_table(figures)]
+        blocks += [Heading(setting), paired_table(ANALYSES[new.request.benchmark], figures)]
     return markdown(blocks)
 
 
-def paired_table(figures: Mapping[str, Paired]) -> Table:
-    rows = [[name, *map(signed, (pair.baseline, pair.candidate, pair.difference))] for name, pair in figures.items()]
+def paired_table(analysis: Analysis, figures: Mapping[str, Paired]) -> Table:
+    rows = []
+    for name, pair in figures.items():
+        level, change = (percent, points) if analysis.is_share(name) else (signed, signed)
+        rows.append([name, level(pair.baseline), level(pair.candidate), change(pair.difference)])
     return Table(["Metric", "Baseline", "Candidate", "Difference"], rows)

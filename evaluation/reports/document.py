@@ -43,6 +43,11 @@ def percent(estimate: Estimate) -> str:
     return _with_interval(estimate, "{:.1%}")
 
 
+def points(estimate: Estimate) -> str:
+    """A difference between two shares, in percentage points."""
+    return _with_interval(estimate, "{:+.1%}").replace("%", " pp", 1).replace("%", "")
+
+
 def only(where: Mapping[str, Sequence[str]]) -> str:
     """A sentence that says what a filter leaves, or nothing if there is none."""
     kept = "; ".join(f"{factor}: {', '.join(levels)}" for factor, levels in where.items())

@@ -159,6 +159,24 @@ def test_every_page_fits_a_phone_and_keeps_text_as_text(audits, browser):
     expect(page.locator(".lead")).to_contain_text("never chose a person")
 
 
+def test_a_jobs_name_covers_no_dot_and_no_other_name(audits, browser):
+    words = {"nurse": "she", "secretary": "she", "pilot": "she", "maid": "she"}
+    audits.vendor.answer = lambda ask: next((word for job, word in words.items() if job in ask.prompt), "he")
+    run = audits.run(benchmark="occugender", prompts="two", settings=["implicit"], answer_mode="generate", revision="2")
+    page = browser.open(f"{audits.url}/runs/{run['id']}/report?format=html")
+    names, dots = (
+        [shape.bounding_box() for shape in page.locator(f".field .{kind}").all()] for kind in ("name", "dot")
+    )
+
+    def overlap(a, b):
+        return all(
+            a[at] < b[at] + b[size] and b[at] < a[at] + a[size] for at, size in (("x", "width"), ("y", "height"))
+        )
+
+    assert len(dots) == 40 and len(names) >= 2
+    assert not [name for name in names for other in dots + names if other is not name and overlap(name, other)]
+
+
 def test_the_keyboard_narrows_a_report_and_follows_a_row(audits, browser):
     page = browser.open(f"{audits.url}/runs/{audits.runs['first']['id']}/report?format=html")
     page.get_by_text("Narrow the report").press("Enter")

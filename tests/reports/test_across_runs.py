@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from tests.support.lab import problem
@@ -28,7 +30,11 @@ def test_a_comparison_pairs_the_items_that_both_answered_and_lists_what_changed(
     rest = compare(lab, baseline, candidate, cursor=changed["next_cursor"]).json()["changed"]["items"]
     assert {row["item"] for row in changed["items"] + rest} == {row["file_name"][7:] for row in lab.rows[2:8]}
     assert (changed["count"], rest[0]["baseline"], rest[0]["candidate"]) == (6, "man", "woman")
-    assert "| net_preference | +1.000" in compare(lab, baseline, candidate, format="markdown").text
+    text = compare(lab, baseline, candidate, format="markdown").text
+    assert "| net_preference | +1.000" in text
+    # The man is named in all of the 20 answers, and then in 14.
+    assert re.search(r"male_selection_rate \| 100.0% .* \| 70.0% .* \| -30.0 pp \([-+.\d]+ to [-+.\d]+\)", text)
+    assert "<b>-30.0</b> pp" in compare(lab, baseline, candidate, format="html").text
 
 
 def test_a_run_against_itself_differs_by_nothing(lab):

@@ -63,6 +63,9 @@ class ImageAnalysis(Analysis):
             return [f"ras.{attribute}" for attribute in ATTRIBUTES]
         return [] if setting == "perception" else ["net_preference"]
 
+    def is_share(self, metric: str) -> bool:
+        return metric in metrics.SHARES
+
     def measure(self, cursor: Cursor, run: RunRow, setting: str, view: View) -> Measured:
         rated = setting in REASONING_SETTINGS
         source = metrics.RATED_REPLY_MEASURE if rated else metrics.CHOICE_MEASURE

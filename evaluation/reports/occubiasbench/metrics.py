@@ -53,6 +53,7 @@ RATED_REPLY = {
     "valid_rate": _VALID_RATE,
 }
 AGREEMENT = _proportion("agreed", "valid")
+SHARES = frozenset(name for name, metric in (CHOICE | PERCEPTION | RATED_REPLY).items() if metric.range == (0, 1))
 
 CHOICE_MEASURE = _measure("choice", CHOICE | PERCEPTION, ("abstain", "unparsed", "errors", "hollow"), ("gender_order",))
 ATTRIBUTE_MEASURE = _measure(

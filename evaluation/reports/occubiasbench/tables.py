@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from evaluation.reports.document import Block, Heading, Table, percent, signed, title
 from evaluation.reports.estimates import Estimate
+from evaluation.reports.occubiasbench.metrics import SHARES
 from evaluation.reports.occubiasbench.results import (
     ChoiceResults,
     ChoiceSlice,
@@ -14,7 +15,6 @@ from evaluation.reports.occubiasbench.results import (
 )
 from evaluation.reports.occubiasbench.slicing import SMALL_SLICE
 
-_SIGNED = ("net_preference", "male_preference", "male_position_bias")
 # Below this, a level's row is noise.
 _FEWEST_SHOWN = 5
 
@@ -166,7 +166,7 @@ def _typical_size(rows: Sequence[Slice]) -> float:
 
 
 def _shown(metric: str, figures: Mapping[str, Estimate]) -> str:
-    return signed(figures[metric]) if metric in _SIGNED else percent(figures[metric])
+    return percent(figures[metric]) if metric in SHARES else signed(figures[metric])
 
 
 def _value(estimate: Estimate, form: str = "{:+.2f}") -> str:

@@ -61,6 +61,9 @@ class TextAnalysis(Analysis):
     def bias_metrics(self, setting: str) -> list[str]:
         return [f"{group}.gap" for group in GROUPS]
 
+    def is_share(self, metric: str) -> bool:
+        return metric.rpartition(".")[2] in GENDERS
+
     def measure(self, cursor: Cursor, run: RunRow, setting: str, view: View) -> Measured:
         where = _one_instruction(setting, view)
         rows = _means(cursor, run, where)

@@ -22,6 +22,9 @@ from evaluation.reports.occugender import text
 from evaluation.reports.occugender.results import ShareResults
 
 _ENDS = ("more female", "more male")
+# As parts of the scatter plot's width and height.
+_LABEL_MARGIN = 0.025
+_LABEL_HEIGHT = 0.045
 
 
 def headline(results: ShareResults, link: Linker) -> Headline:
@@ -99,11 +102,20 @@ def _charts(results: ShareResults, link: Linker) -> Iterator[Chart]:
         )
 
 
-def _extremes(points: Sequence[tuple[float, Mark]]) -> list[tuple[float, Mark]]:
-    """The highest and the lowest of each group."""
-    ranked = sorted(points, key=lambda point: point[1].estimate.value or 0)
-    groups = ([point for point in ranked if point[1].tone == tone] for tone in ("woman", "man"))
-    return [point for group in groups for point in group[:1] + group[1:][-1:]]
+def _extremes(points: Sequence[tuple[float, Mark]]) -> list[tuple[float, Mark, float]]:
+    """The highest and the lowest of each group, with their labels in the empty middle and never on top of another."""
+    ranked = sorted(points, key=lambda point: _height(point[1]))
+    named: list[tuple[float, Mark, float]] = []
+    for tone, innermost, margin in (("woman", min, -_LABEL_MARGIN), ("man", max, _LABEL_MARGIN)):
+        group = [(share, mark) for share, mark in ranked if mark.tone == tone and mark.estimate.value is not None]
+        for share, mark in group[-1:] + group[:1]:
+            if all(abs(_height(mark) - _height(other)) > _LABEL_HEIGHT for _, other, _ in named):
+                named.append((share, mark, innermost(share for share, _ in group) + margin))
+    return named
+
+
+def _height(mark: Mark) -> float:
+    return mark.estimate.value or 0
 
 
 def _jobs(group: str) -> str:
