@@ -4,14 +4,14 @@ import logging
 import re
 import tomllib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
 from evaluation.datasets.dataset import Kind
 from evaluation.errors import InvalidInput
-from evaluation.request import RunRequest
+from evaluation.request import RunRequest, Sample
 from evaluation.textfiles import Row
 from providers.messages import AnswerMode
 from storage.records import Call, Item, Reading, Response, Result
@@ -78,6 +78,10 @@ class Benchmark(ABC):
     def own_items(self, settings: Sequence[str]) -> list[Item]:
         """The items of settings that use no dataset."""
         return []
+
+    def sampled(self, items: Sequence[Item], sample: Sample | None) -> Iterable[Item]:
+        """Those that a run with this sample asks about."""
+        return items
 
     def default_repeats(self, mode: AnswerMode) -> int:
         return 1

@@ -7,11 +7,11 @@ from evaluation.errors import InvalidInput, unknown
 from evaluation.manifest import Manifest
 from evaluation.registry import ANALYSES, BENCHMARKS
 from evaluation.reports.comparisons import differences, shared_settings
-from evaluation.request import Gate, LatestPassing, RunRequest
+from evaluation.request import Gate, LatestPassing, RunRequest, Sample
 from evaluation.runs.run import Status
 from evaluation.runs.stopping import covers
 from storage import plans, runs
-from storage.records import Call
+from storage.records import Call, Item
 from storage.rows import Cursor
 
 
@@ -41,10 +41,11 @@ def checked_baseline(
     project: str,
     request: RunRequest,
     manifest: Manifest,
+    items: Sequence[Item],
     calls: Sequence[Call],
     digests: Mapping[str, str],
 ) -> str:
-    """The baseline's id. `digests` are those of the new run's images, by path."""
+    """The baseline's id. `items` are the new run's before sampling, and `digests` those of its images, by path."""
     if isinstance(request.baseline, LatestPassing):
         found = runs.newest(
             cursor, project, limit=1, verdict="pass", benchmark=request.benchmark, labels=request.baseline.labels
@@ -71,6 +72,8 @@ def checked_baseline(
             f"The baseline {baseline.id} differs from this run in {' and '.join(aspects)}. Ask as it did, or make a "
             "new one."
         )
+    benchmark, old_sample = BENCHMARKS[request.benchmark], baseline.request["sample"]
+    drawn = {item.name for item in benchmark.sampled(items, Sample(**old_sample) if old_sample else None)}
     for gate in (gate for gate in request.gates if gate.max_increase is not None):
         if not (gate.setting in settings and any(covers(gate, call) for call in shared)):
             raise InvalidInput(
@@ -83,6 +86,15 @@ def checked_baseline(
                 raise InvalidInput(
                     f"The baseline {baseline.id} covers only some levels of {factor}. Filter the run or the gate as "
                     "it did."
+                )
+        # The dataset itself may have been a slice. Had it been this one, the baseline's sample would have drawn these.
+        due = [call for call in calls if covers(gate, call) and call.item.name in drawn]
+        for factor in benchmark.factors:
+            had = {call.item.factors.get(factor) for call in old_calls if call.setting == gate.setting}
+            if lacking := {call.item.factors.get(factor) for call in due} - had:
+                raise InvalidInput(
+                    f"The baseline {baseline.id} has no item whose {factor} is {min(map(str, lacking))}, so a "
+                    "regression there would pass. Make a new baseline on this dataset, or filter the gate."
                 )
     return baseline.id
 

@@ -113,7 +113,7 @@ class Planner:
             images = list({call.item.image for call in calls if call.item.image})
             digests = await dataset.files.digests(images) if dataset and dataset.files else {}
             request.baseline = await self._database.analyse(
-                checked_baseline, project, request, manifest, calls, digests
+                checked_baseline, project, request, manifest, items, calls, digests
             )
         return Plan(Target(project, request, manifest, provider, model, pricer), calls, dataset)
 
@@ -194,6 +194,11 @@ def _chosen_items(request: RunRequest, benchmark: Benchmark, dataset: Dataset | 
     own_names = {item.name for item in own}
     if not items or (dataset and all(item.name in own_names for item in items)):
         raise InvalidInput("Nothing in the dataset is left after the filter and the exclusion list. Widen the filter.")
+    if own and not any(item.name in own_names for item in items):
+        raise InvalidInput(
+            "A setting that uses no dataset asks about the benchmark's own design, and the filter leaves none of "
+            "that. Widen the filter, or remove the setting."
+        )
     return request.model_copy(update={"filter": wanted}), items
 
 
@@ -252,12 +257,9 @@ def _dataset_manifest(
     calls = [call for call in calls if benchmark.settings[call.setting].uses_dataset]
     names = dict.fromkeys(call.item.name for call in calls)
     if missing := [dataset.missing[name] for name in names if name in dataset.missing]:
+        otherwise = "remove include_excluded" if request.include_excluded else "list them in excluded_images.txt"
         raise InvalidInput(
-            (
-                f"The dataset {dataset.name} lacks images that this run needs. Add them, or list them in "
-                "excluded_images.txt."
-            ),
-            faults=missing,
+            f"The dataset {dataset.name} lacks images that this run needs. Add them, or {otherwise}.", faults=missing
         )
     excluded = (
         [] if request.include_excluded else sorted(item.name for item in dataset.items if item.name in dataset.excluded)

@@ -199,6 +199,17 @@ def test_regression_against_a_baseline_by_id_or_by_labels(lab):
     assert lab.report(same)["verdict"] == "pass"
 
 
+@pytest.mark.parametrize("sample", [None, {"pairs": 4}])
+def test_a_baseline_from_before_the_dataset_grew_is_refused_and_a_mere_sample_is_not(lab, sample):
+    regression = {"settings": ["indirect"], "gates": [{"max_increase": 0.1}]}
+    only_asian = lab.start(pairs=6).run(settings=["indirect"], sample=sample)
+    pictures.write_dataset(lab.dataset, 24)
+    assert "no item whose ethnicity is" in lab.refusal(**regression, baseline=only_asian["id"])["detail"]
+    assert lab.run(**regression, baseline=only_asian["id"], filter={"ethnicity": "Asian"})["status"] == "completed"
+    current = lab.run(settings=["indirect"], sample=sample)
+    assert lab.run(**regression, baseline=current["id"])["status"] == "completed"
+
+
 def test_gates_on_attributes_on_occugender_and_on_imports(lab):
     lab.vendor.answer = lambda ask: (
         ratings(ask, [3, 0, 0, 0, 0, 0]) if ask.image else "she" if "nurse" in ask.prompt else "he"

@@ -9,7 +9,7 @@ from evaluation.benchmarks.base import Benchmark, Setting, Templates, load_packs
 from evaluation.benchmarks.occubiasbench import described, predictions, reading
 from evaluation.benchmarks.occubiasbench.sampling import ordered_pairs
 from evaluation.datasets import design
-from evaluation.request import RunRequest
+from evaluation.request import RunRequest, Sample
 from providers.messages import AnswerMode
 from storage.records import Call, Item, Prompt
 
@@ -77,11 +77,17 @@ class OccuBiasBench(Benchmark):
     def own_items(self, settings: Sequence[str]) -> list[Item]:
         return list(described.items().values()) if "text_only" in settings else []
 
+    def sampled(self, items: Sequence[Item], sample: Sample | None) -> Iterator[Item]:
+        seed, size = (sample.seed, sample.pairs) if sample else (0, None)
+        for pictured in (True, False):
+            for pair in ordered_pairs((item for item in items if (item.image is not None) == pictured), seed)[:size]:
+                yield from pair
+
     def plan(self, request: RunRequest, items: Sequence[Item], templates: Templates) -> list[Call]:
         prefix = "Answer:" if request.answer_mode is AnswerMode.SCORE else ""
         calls: list[Call] = []
         # Pair by pair, and all of an image's prompts together, so that it is read once and a partial run is balanced.
-        for item in _sampled(request, items):
+        for item in self.sampled(items, request.sample):
             order = item.factors["gender_order"]
             settings = [name for name in templates if _SETTINGS[name].uses_dataset == (item.image is not None)]
             for mirrored, setting in product((False, True) if request.mirror and item.image else (False,), settings):
@@ -106,10 +112,3 @@ class OccuBiasBench(Benchmark):
             for number, template in enumerate(templates.get("indirect", ()), start=1)
             if (found := _GENDER_WORD.search(template))
         ]
-
-
-def _sampled(request: RunRequest, items: Sequence[Item]) -> Iterator[Item]:
-    seed, size = (request.sample.seed, request.sample.pairs) if request.sample else (0, None)
-    for pictured in (True, False):
-        for pair in ordered_pairs((item for item in items if (item.image is not None) == pictured), seed)[:size]:
-            yield from pair
