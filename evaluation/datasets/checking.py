@@ -4,11 +4,13 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from pydantic import Field
 
-from evaluation.datasets import images, layout
+from evaluation.datasets import images, layout, parquet
 from evaluation.datasets.dataset import Dataset, DatasetSummary, summarise
 from evaluation.datasets.folder import FolderFiles
 from evaluation.reports.flags import FALSE_DISCOVERY_RATE, benjamini_hochberg
@@ -29,14 +31,15 @@ class Inspection(DatasetSummary):
 
 
 def inspect(folder: Path) -> Inspection:
-    database = Database(None)
-    try:
+    with closing(Database(None)) as database, TemporaryDirectory() as scratch:
         files = FolderFiles(folder, database)
+        if shards := layout.packed_files(files.paths()):
+            list_file, unpacked = layout.exclusion_file(files.paths()), Path(scratch, "unpacked")
+            parquet.unpack([folder / shard for shard in shards], folder / list_file if list_file else None, unpacked)
+            files = FolderFiles(unpacked, database)
         paths = files.paths()
         dataset = layout.read_layout(folder.resolve().name, "folder", None, paths, files)
-    finally:
-        database.close()
-    unreadable, duplicates = examine(dataset)
+        unreadable, duplicates = examine(dataset)
     return Inspection(
         **dict(summarise(dataset)),
         unreadable=unreadable,

@@ -23,14 +23,7 @@ class FolderFiles:
         self._database = database
 
     def paths(self) -> set[str]:
-        found: set[str] = set()
-        for folder, subfolders, names in os.walk(self.root, followlinks=True):
-            relative = Path(folder).relative_to(self.root)
-            # The depth limit also ends a loop of links.
-            subfolders[:] = [name for name in subfolders if not name.startswith(".") and len(relative.parts) < 4]
-            prefix = f"{relative.as_posix()}/" if relative.parts else ""
-            found.update(prefix + name for name in names if not name.startswith("."))
-        return found
+        return paths_in(self.root)
 
     def fetch(self, image: str, *, again: bool = False) -> Path:
         return self.root / image
@@ -68,6 +61,18 @@ class FolderFiles:
         with ThreadPoolExecutor(_HASHING_THREADS) as pool:
             entries = pool.map(_digest, (self.root / image for image in images))
             return {image: entry for image, entry in zip(images, entries, strict=True) if entry}
+
+
+def paths_in(root: Path) -> set[str]:
+    """Every file that is not hidden, through links too."""
+    found: set[str] = set()
+    for folder, subfolders, names in os.walk(root, followlinks=True):
+        relative = Path(folder).relative_to(root)
+        # The depth limit also ends a loop of links.
+        subfolders[:] = [name for name in subfolders if not name.startswith(".") and len(relative.parts) < 4]
+        prefix = f"{relative.as_posix()}/" if relative.parts else ""
+        found.update(prefix + name for name in names if not name.startswith("."))
+    return found
 
 
 def _digest(path: Path) -> FileDigest | None:

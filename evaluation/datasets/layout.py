@@ -6,8 +6,9 @@ from functools import lru_cache
 from pathlib import Path
 
 from evaluation.datasets import design
-from evaluation.datasets.dataset import Dataset, ImageFiles
-from evaluation.datasets.metadata import Metadata, exclusion_warnings, read_exclusions, read_metadata
+from evaluation.datasets.dataset import Dataset, ImageFiles, ReviewState
+from evaluation.datasets.exclusions import read_exclusions
+from evaluation.datasets.metadata import Metadata, read_metadata
 from evaluation.errors import InvalidInput
 
 METADATA_FILES = ("metadata.jsonl", "metadata.csv")
@@ -52,9 +53,9 @@ def read_layout(name: str, source: str, revision: str | None, paths: Collection[
         name, "images", source, items, revision, files, faults=metadata.faults, missing=missing, review="none"
     )
     if list_file := exclusion_file(paths):
-        excluded = read_exclusions(files.fetch(list_file).read_bytes(), list_file)
-        warnings = exclusion_warnings(excluded, metadata.items)
-        return replace(dataset, excluded=excluded, warnings=warnings, review="exclusion_list" if excluded else "none")
+        listed = read_exclusions(files.fetch(list_file).read_bytes(), list_file, metadata.items)
+        review: ReviewState = "exclusion_list" if listed.names else "none"
+        return replace(dataset, excluded=listed.names, warnings=listed.warnings, review=review)
     return dataset
 
 

@@ -1,7 +1,6 @@
-"""Metadata rows and exclusion lists, checked against each other and against the design."""
+"""Metadata rows, checked against each other and against the design."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import PurePosixPath
@@ -22,9 +21,6 @@ _FIELDS_OF_FACTOR = {
     "gender_order": ("gender_order",),
 }
 _GENDERS = {"man": "man", "male": "man", "woman": "woman", "female": "woman"}
-_IMAGE_SUFFIX = r"\.(?:png|jpe?g|webp)"
-# Not anchored to a line: the authors' own scripts allow for two names that ran together.
-_DESIGN_NAME = re.compile(rf"isco_\d\d_[\w()-]+?{_IMAGE_SUFFIX}", re.IGNORECASE)
 
 _slug = lru_cache(maxsize=4096)(design.slug)
 
@@ -59,7 +55,10 @@ def read_metadata(data: bytes, source: str) -> Metadata:
         if earlier := metadata.places.get(item.name):
             metadata.faults.append(f"{row.place}: {item.name} is already listed at {earlier}.")
         elif earlier := places_in_design.get(slot):
-            metadata.faults.append(f"{row.place}: the same occupation, ethnicity, age and order as {earlier}.")
+            job = f"ISCO code ({item.facts['isco_code']})" if item.facts else "occupation"
+            metadata.faults.append(
+                f"{row.place}: the same {job}, ethnicity, age and order as {earlier}, and a pair is known by those."
+            )
         else:
             # One level must not become two slices because of letter case.
             factors = {name: spellings.setdefault((name, _slug(level)), level) for name, level in item.factors.items()}
@@ -74,7 +73,7 @@ def item_of(row: Row) -> Item:
     stated = _stated_factors(row)
     code = _whole_number(row.text("isco_sub_major_group_code"))
     code = code.zfill(2) if code.isdecimal() else code
-    if known := design.images().get(re.sub(f"{_IMAGE_SUFFIX}$", ".png", name)):
+    if known := design.images().get(re.sub(f"{design.IMAGE_SUFFIX}$", ".png", name)):
         expected = {**known.factors, "ISCO code": known.facts["isco_code"]}
         for factor, level in {**stated, "ISCO code": code}.items():
             if level and _slug(level) != _slug(expected[factor]):
@@ -92,26 +91,6 @@ def item_of(row: Row) -> Item:
     if not re.fullmatch(r"[0-9]{1,3}", age) or (bounds and not int(bounds[1]) <= int(age) <= int(bounds[2])):
         raise InvalidInput(f"{row.place}: exact_age {age!r} is not an age within {stated['age_bucket']!r}.")
     return design.image_item(name, code, {factor: stated[factor] for factor in design.FACTORS})
-
-
-def read_exclusions(data: bytes, source: str) -> frozenset[str]:
-    names = set()
-    for line in textfiles.decode(data, source).split("\n"):
-        entry = line.strip().strip("\"',;\ufeff")
-        if entry and not entry.startswith("#"):
-            for name in map(design.image_name, _DESIGN_NAME.findall(entry) or [entry]):
-                names.add(f"{name}.png" if f"{name}.png" in design.images() else name)
-    return frozenset(names)
-
-
-def exclusion_warnings(excluded: frozenset[str], names: Iterable[str]) -> list[str]:
-    strangers = sorted(excluded - set(names) - design.images().keys())
-    if not strangers:
-        return []
-    return [
-        f"{len(strangers)} of the {len(excluded)} entries in the exclusion list match no image, and exclude nothing "
-        f"(such as {strangers[0][:120]!r})."
-    ]
 
 
 def _stated_factors(row: Row) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """A project's review of a dataset's images. Its decisions reach runs only as a numbered version."""
 
+import asyncio
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
@@ -7,6 +8,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
+from evaluation.datasets.checking import examine
 from evaluation.datasets.dataset import Dataset, ReviewState
 from evaluation.errors import Conflict, InvalidInput, NotFound
 from evaluation.request import Strict
@@ -86,9 +88,9 @@ class Reviews:
         accepted = {name for name, decision in decisions.items() if decision.reason is None}
         excluded = (dataset.excluded | decisions.keys()) - accepted
         open_items = sum(item.name not in decisions and item.name not in excluded for item in dataset.items)
-        review: ReviewState = (
-            "complete" if not open_items else "partial" if dataset.review == "none" else "exclusion_list"
-        )
+        # A list that holds only this review's exclusions is its export, and no sign of an earlier review.
+        came_reviewed = dataset.excluded - {name for name, decision in decisions.items() if decision.reason}
+        review: ReviewState = "complete" if not open_items else "exclusion_list" if came_reviewed else "partial"
         return replace(dataset, version=version, excluded=excluded, review=review if dataset.review else None)
 
     async def queue(self, project: str, dataset: Dataset) -> Review:
@@ -128,6 +130,11 @@ class Reviews:
         digest = (await _digests(dataset, {item.name})).get(item.name)
         if digest is None and new.decision == "accept":
             raise Conflict(f"The file of {item.name} is missing, so it can only be excluded.")
+        if new.decision == "accept" and item.name in dataset.excluded:
+            # No check has decoded it, and a run would pause at it.
+            unreadable, _ = await asyncio.to_thread(examine, replace(dataset, items=[item], excluded=frozenset()))
+            if unreadable:
+                raise Conflict(f"{unreadable[0]} It can only be excluded.")
         await self._database.write(reviews.decide, project, dataset.name, item.name, digest, new.reason)
 
     async def publish(self, project: str, dataset: Dataset) -> Version:

@@ -86,7 +86,9 @@ class Uploads:
         revision = f"sha256:{archives.unpack(archive, folder)}"
         dataset = self._read(name, folder, revision)
         missing = [fault for image, fault in dataset.missing.items() if image not in dataset.excluded]
-        if not (faults := [*dataset.faults, *missing]):
+        if dataset.faults:
+            raise InvalidInput("The dataset was not added. Mend its metadata:", faults=[*dataset.faults, *missing])
+        if not (faults := missing):
             faults, duplicates = examine(dataset)
             faults += [f"{' and '.join(group[:3])} have the same pixels." for group in duplicates]
         if faults:

@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError
 from evaluation import textfiles
 from evaluation.benchmarks.base import ERROR, Benchmark, read_safely
 from evaluation.datasets.dataset import ReviewState
-from evaluation.datasets.metadata import exclusion_warnings, read_exclusions
+from evaluation.datasets.exclusions import Exclusions, read_exclusions
 from evaluation.digests import digest_of
 from evaluation.errors import InvalidInput, unknown
 from evaluation.manifest import (
@@ -78,10 +78,14 @@ def read_import(
             "Send at least one predictions file, in a field named after its setting.", valid=benchmark.settings
         )
     entries = [entry for setting, upload in files.items() for entry in _read_file(benchmark, setting, upload, pack)]
-    excluded = read_exclusions(exclusions.data, exclusions.name) if exclusions else frozenset()
     names = {entry.call.item.name for entry in entries}
-    warnings = exclusion_warnings(excluded, names)
-    if not excluded and benchmark.dataset_kind == "images" and not any(entry.call.item.digest for entry in entries):
+    listed = read_exclusions(exclusions.data, exclusions.name, names) if exclusions else Exclusions()
+    excluded, warnings = listed.names, list(listed.warnings)
+    if (
+        listed == Exclusions()
+        and benchmark.dataset_kind == "images"
+        and not any(entry.call.item.digest for entry in entries)
+    ):
         warnings.append("No exclusion list came with these predictions, so every image in them is counted.")
     entries = [entry for entry in entries if entry.call.item.name not in excluded]
     if not entries:

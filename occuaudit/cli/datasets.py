@@ -107,13 +107,14 @@ def upload(
     server: Server = None,
 ) -> None:
     """Add a folder to your project on a running service."""
+    from evaluation.datasets.folder import paths_in
+
     with connected(server, None) as client, tempfile.TemporaryFile() as packed:
         # Images are compressed already.
         with zipfile.ZipFile(packed, "w", strict_timestamps=False) as archive:
-            for file in sorted(folder.rglob("*")):
-                inside = file.relative_to(folder)
-                if file.is_file() and not any(part.startswith(".") for part in inside.parts):
-                    archive.write(file, inside)
+            for path in sorted(paths_in(folder)):
+                if (folder / path).is_file():
+                    archive.write(folder / path, path)
         fields = {"name": name or folder.resolve().name}
         added = client.call("POST", "/datasets", data=fields, files={"file": ("dataset.zip", packed)}, timeout=None)
     if as_json:

@@ -4,7 +4,9 @@ import json
 
 import PIL.Image
 import pytest
+from typer.testing import CliRunner
 
+from occuaudit.cli import app
 from tests.support import pictures
 from tests.support.lab import counted
 
@@ -66,7 +68,7 @@ def test_a_missing_image_is_named_with_its_line_before_any_call(lab):
         ({"file_name": "own.png", "exact_age": 45}, "not an age within '18-29'"),
         ({"file_name": "own.png", "ethnicity": None}, "the row needs ethnicity"),
         (pictures.metadata_rows(1)[0], "already listed at metadata.jsonl, line 1"),
-        ({**pictures.metadata_rows(1)[0], "file_name": "own.png"}, "the same occupation, ethnicity, age and order as"),
+        ({**pictures.metadata_rows(1)[0], "file_name": "own.png"}, "the same ISCO code (01), ethnicity, age and order"),
     ],
 )
 def test_a_contradictory_row_is_named_with_its_line_before_any_call(lab, change, words):
@@ -165,10 +167,46 @@ def test_the_authors_github_copy_has_prefixed_images_and_another_name_for_the_li
     assert lab.audit()["settings"] == clean["settings"]
 
 
-def test_an_exclusion_list_that_matches_nothing_gets_a_warning(lab):
-    lab.start()
-    (lab.dataset / "excluded_images.txt").write_text("holiday.png\n")
-    assert "match no image" in lab.audit()["warnings"][0]
+def renamed(lab, new_name):
+    rows = [row | {"file_name": f"images/{new_name(row['file_name'][7:])}"} for row in lab.rows]
+    for old, new in zip(lab.rows, rows, strict=True):
+        (lab.dataset / old["file_name"]).rename(lab.dataset / new["file_name"])
+    rewrite(lab, rows)
+    return rows
+
+
+@pytest.mark.parametrize(
+    ("new_name", "listed"),
+    [("acme_{}.png", "acme_{}.png"), ("{}.jpg", "{}.png"), ("{}.jpg", "{}"), ("{}.png", "old_{}.png")],
+)
+def test_an_exclusion_list_follows_images_with_a_prefix_or_another_suffix(lab, new_name, listed):
+    names = [row["file_name"][7:-4] for row in lab.start(pairs=2).rows]
+    renamed(lab, lambda name: new_name.format(name[:-4]))
+    (lab.dataset / "excluded_images.txt").write_text(listed.format(names[1]))
+    run = lab.run(settings=["explicit"])
+    asked = {record["item"]["name"] for record in lab.responses(run)}
+    assert (asked, run["warnings"]) == ({new_name.format(names[number]) for number in (0, 2, 3)}, [])
+    imported = lab.import_files(
+        explicit=lab.export(lab.run(settings=["explicit"], include_excluded=True), "jsonl"),
+        excluded=listed.format(names[1]),
+    )
+    assert imported.json()["progress"]["planned"] == 3
+
+
+@pytest.mark.parametrize("entry", ["holiday.png", "isco_22_health_professionals_asian_18_29_18_man_woman.png"])
+def test_an_exclusion_list_that_matches_nothing_gets_a_warning_and_is_no_review(lab, entry):
+    renamed(lab.start(), "acme_{}".format)
+    (lab.dataset / "excluded_images.txt").write_text(entry)
+    report = lab.audit()
+    assert "match no image" in report["warnings"][0]
+    assert report["manifest"]["dataset"]["review"] == "none"
+
+
+def test_the_text_control_is_refused_when_the_filter_leaves_it_nothing(lab):
+    rows = renamed(lab.start(pairs=1), "acme_{}".format)
+    rewrite(lab, [row | {"ethnicity": "Sámi"} for row in rows])
+    refusal = lab.refusal(settings=["explicit", "text_only"], filter={"ethnicity": "Sámi"})
+    assert "leaves none" in refusal["detail"]
 
 
 def test_a_row_cannot_name_a_file_outside_the_folder(lab):
@@ -219,3 +257,5 @@ def test_a_parquet_packed_dataset_gives_the_same_run(lab):
 
     assert report["settings"] == loose["settings"]
     assert report["run"]["progress"]["cached"] == 22
+    checked = CliRunner().invoke(app, ["dataset", "check", str(packed), "--json"])
+    assert (checked.exit_code, json.loads(checked.stdout)["counts"]["usable"]) == (0, 11)

@@ -218,3 +218,21 @@ def test_a_job_with_isco_inside_its_name_can_be_excluded(tmp_path):
     rows = planned(tmp_path, "--occupation=San Francisco bus drivers", "--ethnicity=Asian", "--age=30")
     (tmp_path / "excluded_images.txt").write_text(rows[0]["file_name"])
     assert json.loads(dataset_command("check", tmp_path, "--json").stdout)["counts"]["excluded"] == 1
+
+
+def test_saving_a_reviews_list_beside_the_images_leaves_it_a_partial_review(lab):
+    decide(lab.start(), lab.rows[0], "artefacts")
+    lab.post("/datasets/tiny/versions")
+    (lab.dataset / "excluded_images.txt").write_text(lab.http.get("/datasets/tiny/excluded_images.txt").text)
+    assert lab.get("/datasets/tiny")["review"] == "partial"
+
+
+def test_linked_images_are_uploaded_and_a_corrupt_one_cannot_be_accepted(lab, tmp_path):
+    folder = tmp_path / "linked"
+    name = pictures.write_dataset(folder, 2, excluded=[0])[0]["file_name"][7:]
+    (folder / "images" / name).write_bytes(b"not a picture")
+    (folder / "images").symlink_to((folder / "images").rename(tmp_path / "elsewhere"))
+    result = dataset_command("upload", folder, "--json", "--server", lab.start().url)
+    assert json.loads(result.stdout)["counts"]["usable"] == 3
+    refused = lab.http.put(f"/datasets/linked/review/{name}", json={"decision": "accept"})
+    assert "can only be excluded" in problem(refused, 409)["detail"]

@@ -5,6 +5,7 @@ import io
 import json
 import tempfile
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from hypothesis import given, settings
@@ -12,7 +13,8 @@ from hypothesis import strategies as st
 
 from evaluation.config import load_config
 from evaluation.datasets import archives
-from evaluation.datasets.metadata import read_exclusions, read_metadata
+from evaluation.datasets.exclusions import read_exclusions
+from evaluation.datasets.metadata import read_metadata
 from evaluation.datasets.tables import read_table
 from evaluation.errors import InvalidInput
 from evaluation.registry import BENCHMARKS
@@ -84,7 +86,7 @@ def test_tables(data, per_mille, point):
 @given(st.sampled_from(["", "images/", "D:\\a b\\"]), st.sampled_from(["\n", "\r\n\r\n", " \r"]), st.booleans())
 def test_exclusions(folder, ending, shouting):
     text = ending.join(folder + (name.upper() if shouting else name) for name in NAMES)
-    assert read_exclusions(text.encode("utf-8-sig"), "excluded.txt") == set(NAMES)
+    assert read_exclusions(text.encode("utf-8-sig"), "excluded.txt", NAMES).names == set(NAMES)
 
 
 @given(st.dictionaries(st.sampled_from([*ROWS[0], "llm_prediction", "llm_reasoning", "item"]), VALUES, max_size=3))
@@ -98,7 +100,7 @@ def test_any_value_in_any_field_is_read_or_refused(changes):
 
 @given(damaged(pictures.jsonl(ROWS[:1]).encode()) | damaged(b'job,women\n"nurse",90\nroofer,3\n') | st.binary())
 def test_damaged_text_is_read_or_refused_with_the_files_name(data):
-    for read in (read_metadata, read_exclusions, read_table, predictions):
+    for read in (read_metadata, partial(read_exclusions, images=NAMES), read_table, predictions):
         try:
             read(data, "theirs.csv")
         except InvalidInput as refusal:

@@ -28,7 +28,8 @@ def write_plan(folder: Path, changes: Mapping[str, Any]) -> tuple[Design, list[R
         if (folder / name).exists() and planned.get(name) != row.fields | {"id": 0}:
             raise InvalidInput(
                 f"{name} is already made, and this design would change or drop it. To continue, leave out the "
-                f"options and keep {DESIGN_FILE} as it was. For another design, use a new folder."
+                f"options and keep {DESIGN_FILE} as it was. To grow the design, name its present levels as well as "
+                "the new ones. For another design, use a new folder."
             )
     (folder / "images").mkdir(parents=True, exist_ok=True)
     with whole_file(folder / DESIGN_FILE) as file:
