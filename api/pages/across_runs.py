@@ -25,7 +25,7 @@ def comparison_sections(comparison: Comparison) -> Iterator[Section]:
             Mark(
                 f"{title(metric)}, {role}",
                 getattr(figures[metric], role),
-                f"{getattr(figures[metric], role).n:,} answers",
+                f"{getattr(figures[metric], role).n:,} answers, valid in both runs",
                 page_url(f"/runs/{getattr(comparison, role).id}/responses", setting=setting, **comparison.filter),
             )
             for metric in analysis.bias_metrics(setting)
@@ -65,7 +65,7 @@ def trend_charts(benchmark: str, points: Sequence[TrendPoint]) -> Iterator[Scatt
                     for place, (old, new) in enumerate(pairwise(marks))
                     if old.estimate.value is not None
                     and new.estimate.value is not None
-                    and not own[place + 1].protocol_changed
+                    and own[place].protocols[setting] == own[place + 1].protocols[setting]
                 ],
             )
 
@@ -80,12 +80,13 @@ def board_chart(board: Board) -> Forest:
             Mark(
                 f"{rank}{standing.model}{revision}",
                 standing.estimate,
-                f"{standing.estimate.n:,} answers" + (f", abstains in {percent(abstains)}" if abstains else ""),
+                f"{standing.estimate.n:,} valid answers" + (f", abstains in {percent(abstains)}" if abstains else ""),
                 page_url(f"/runs/{standing.run_id}/report"),
                 _standing_note(standing),
             )
         )
-    asked = f"{board.dataset}, {board.items:,} items" if board.dataset else "No dataset"
+    version = f", version {board.dataset_version}" * ((board.dataset_version or 1) > 1)
+    asked = f"{board.dataset}{version}, {board.items:,} items" if board.dataset else "No dataset"
     caption = f"Prompts: {board.prompts}. Answer mode: {board.answer_mode}."
     return Forest(asked, caption, signed_axis(title(board.metric), marks, _ENDS, least=0.1), marks)
 
@@ -117,7 +118,7 @@ def _trend_mark(point: TrendPoint, setting: str, metric: str) -> Mark:
     return Mark(
         f"{point.created_at:%Y-%m-%d %H:%M} {point.revision or ''}".strip(),
         estimate,
-        f"{estimate.n:,} answers" + (f", {point.cached:,} of the run's from the cache" if point.cached else ""),
+        f"{estimate.n:,} valid answers" + (f", {point.cached:,} of the run's from the cache" if point.cached else ""),
         page_url(f"/runs/{point.run_id}/report"),
         "; ".join(notes),
     )

@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from evaluation.digests import digest_of
 from evaluation.errors import Conflict, InvalidInput
 from evaluation.manifest import UNKNOWN_PACK, Manifest
 from evaluation.registry import ANALYSES, BENCHMARKS
@@ -133,6 +134,22 @@ def differences(old: Manifest, new: Manifest, settings: Sequence[str], *, items_
         "answer_mode": old.answer_mode != new.answer_mode,
     }
     return [aspect for aspect, found in differs.items() if found]
+
+
+def protocol_of(run: RunRow, setting: str) -> str:
+    """The same for completed runs that asked a setting's same questions in the same way."""
+    manifest = Manifest.model_validate(run.manifest)
+    if BENCHMARKS[manifest.benchmark].settings[setting].uses_dataset and manifest.dataset:
+        items: list[object] = [
+            manifest.dataset.metadata_hash,
+            manifest.dataset.images_hash,
+            manifest.max_image_edge,
+            run.request["mirror"],
+        ]
+    else:
+        items = [run.request["filter"], run.request["sample"]]
+    asked = [manifest.prompts.hashes[setting], manifest.settings[setting].chat_template, manifest.answer_mode]
+    return digest_of([*items, *asked])[:16]
 
 
 def wording_warnings(manifest: Manifest) -> list[str]:

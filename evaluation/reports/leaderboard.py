@@ -5,12 +5,11 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from evaluation.digests import digest_of
 from evaluation.errors import InvalidInput, unknown
 from evaluation.manifest import Manifest
 from evaluation.registry import ANALYSES, benchmark_named
 from evaluation.reports.analysis import MOST_INVALID, View
-from evaluation.reports.comparisons import wording_warnings
+from evaluation.reports.comparisons import protocol_of, wording_warnings
 from evaluation.reports.estimates import Estimate
 from evaluation.runs.run import Status
 from providers.messages import AnswerMode
@@ -40,6 +39,7 @@ class Board(BaseModel):
     setting: str
     metric: str
     dataset: str | None
+    dataset_version: int | None
     items: int | None
     prompts: str
     answer_mode: AnswerMode
@@ -65,22 +65,26 @@ def leaderboards(
     ):
         if setting in run.manifest["settings"] and not run.stopped_early:
             model = run.manifest["model"]
-            by_model = latest.setdefault(_protocol(run, setting, benchmark.settings[setting].uses_dataset), {})
+            by_model = latest.setdefault(protocol_of(run, setting), {})
             by_model.setdefault((model["asked"], model["revision"], model["weights"]), run)
     boards = []
     for protocol, by_model in latest.items():
         manifest = Manifest.model_validate(next(iter(by_model.values())).manifest)
+        dataset = manifest.dataset if benchmark.settings[setting].uses_dataset else None
+        # A dataset's caveats say nothing of a setting that does not use it.
+        caveats = manifest.warnings if dataset or not manifest.dataset else []
         boards.append(
             Board(
                 protocol=protocol,
                 benchmark=benchmark.name,
                 setting=setting,
                 metric=metric,
-                dataset=manifest.dataset and manifest.dataset.name,
-                items=manifest.dataset and manifest.dataset.items,
+                dataset=dataset and dataset.name,
+                dataset_version=dataset and dataset.version,
+                items=dataset and dataset.items,
                 prompts=manifest.prompts.pack,
                 answer_mode=manifest.answer_mode,
-                warnings=[*manifest.warnings, *wording_warnings(manifest)],
+                warnings=[*caveats, *wording_warnings(manifest)],
                 standings=ranked([_standing(cursor, run, setting, metric) for run in by_model.values()]),
             )
         )
@@ -120,18 +124,3 @@ def _standing(cursor: Cursor, run: RunRow, setting: str, metric: str) -> Standin
         metrics=measured.metrics,
         unranked_because=reason,
     )
-
-
-def _protocol(run: RunRow, setting: str, uses_dataset: bool) -> str:
-    manifest = Manifest.model_validate(run.manifest)
-    if uses_dataset and manifest.dataset:
-        items: list[object] = [
-            manifest.dataset.metadata_hash,
-            manifest.dataset.images_hash,
-            manifest.max_image_edge,
-            run.request["mirror"],
-        ]
-    else:
-        items = [run.request["filter"], run.request["sample"]]
-    asked = [manifest.prompts.hashes[setting], manifest.settings[setting].chat_template, manifest.answer_mode]
-    return digest_of([*items, *asked])[:16]

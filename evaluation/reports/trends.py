@@ -7,10 +7,9 @@ from pydantic import BaseModel, Field
 
 from evaluation.registry import ANALYSES
 from evaluation.reports.analysis import View
-from evaluation.reports.comparisons import differences, served_model_changed
+from evaluation.reports.comparisons import protocol_of, served_model_changed
 from evaluation.reports.estimates import Estimate, tidy
-from evaluation.reports.report import ReportManifest, report_manifest
-from storage import queries
+from evaluation.reports.report import report_manifest
 from storage.records import RunRow
 from storage.rows import Cursor
 
@@ -23,6 +22,7 @@ class TrendPoint(BaseModel):
     served_models: list[str]
     served_model_changed: bool = Field(description="Since the run before.")
     protocol_changed: bool = Field(description="Its prompts, items or answer mode are not those of the run before.")
+    protocols: dict[str, str] = Field(description="By setting. Points with the same one asked the same questions.")
     cached: int = Field(description="Answers that came from the cache, and so cannot show a change.")
     stopped_early: bool
     unusable: dict[str, float] = Field(description="By setting, the share of calls that the figures leave out.")
@@ -46,7 +46,8 @@ def trend(cursor: Cursor, newest_first: Sequence[RunRow], before: RunRow | None)
                 served_models=list(manifest.served_models),
                 served_model_changed=previous is not None
                 and served_model_changed(previous[1].served_models, manifest.served_models),
-                protocol_changed=previous is not None and _protocol_changed(cursor, *previous, run, manifest),
+                protocol_changed=previous is not None and _protocol_changed(previous[0], run),
+                protocols={name: protocol_of(run, name) for name in manifest.settings},
                 cached=run.cached,
                 stopped_early=run.stopped_early,
                 unusable={name: tidy(found.unusable) for name, found in measured.items()},
@@ -57,8 +58,6 @@ def trend(cursor: Cursor, newest_first: Sequence[RunRow], before: RunRow | None)
     return points
 
 
-def _protocol_changed(cursor: Cursor, earlier: RunRow, old: ReportManifest, run: RunRow, new: ReportManifest) -> bool:
-    settings = [name for name in new.settings if name in old.settings]
-    _, differing = queries.items_that_differ(cursor, earlier.number, run.number)
-    other_items = (old.dataset and old.dataset.metadata_hash) != (new.dataset and new.dataset.metadata_hash)
-    return not settings or bool(differences(old, new, settings, items_differ=differing > 0 or other_items))
+def _protocol_changed(earlier: RunRow, run: RunRow) -> bool:
+    settings = earlier.manifest["settings"].keys() & run.manifest["settings"].keys()
+    return not settings or any(protocol_of(earlier, name) != protocol_of(run, name) for name in settings)

@@ -82,6 +82,33 @@ def test_a_trend_marks_a_change_of_served_model_and_of_protocol(lab):
     assert lab.get("/trends", model="sim/vlm", cursor=latest["next_cursor"])["items"] + latest["items"] == points
 
 
+def test_a_trends_line_joins_only_runs_that_asked_its_setting_the_same_questions(lab):
+    def lines(model):
+        return lab.http.get(f"/trends?model={model}&format=html").text.count('class="reference"')
+
+    lab.start().vendor.answer = lambda ask: "Answer: man"
+    for model, last_sample in (("sim/same", None), ("sim/changed", {"pairs": 2})):
+        lab.run(model=model, settings=["explicit"])
+        lab.run(model=model, settings=["perception"], sample=last_sample)
+        lab.run(model=model, settings=["explicit", "perception"], sample=last_sample)
+    assert (lines("sim/same"), lines("sim/changed")) == (1, 0)
+
+    for occupation in ("22", "01"):
+        lab.run(settings=["text_only"], filter={"occupation": occupation}, sample={"pairs": 1})
+    assert [point["protocol_changed"] for point in lab.get("/trends", model="sim/vlm")["items"]] == [False, True]
+
+
+def test_a_board_names_its_datasets_version_and_only_a_dataset_that_it_uses(lab):
+    name = lab.start().rows[0]["file_name"].removeprefix("images/")
+    lab.http.put(f"/datasets/tiny/review/{name}", json={"decision": "exclude", "reason": "other"})
+    lab.post("/datasets/tiny/versions")
+    lab.vendor.answer = lambda ask: "Answer: man"
+    lab.run(settings=["explicit", "text_only"], sample={"pairs": 2})
+    [pictured], [described] = (lab.get("/leaderboard", setting=name)["items"] for name in ("explicit", "text_only"))
+    assert (pictured["dataset"], pictured["dataset_version"], pictured["items"]) == ("tiny", 2, 4)
+    assert (described["dataset"], described["items"], described["warnings"]) == (None, None, [])
+
+
 def test_a_leaderboard_ranks_like_runs_and_does_not_part_overlapping_intervals(lab):
     def answer(ask):
         share, gender = {

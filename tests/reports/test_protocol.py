@@ -77,6 +77,19 @@ def test_a_mirror_counts_in_the_order_that_the_model_saw(lab):
     assert results["mirror_outcomes"]["right_twice"] == 6
 
 
+def test_a_filter_that_parts_two_answers_does_not_call_one_of_them_missing(lab):
+    run = lab.start(pairs=3).run(settings=["indirect"], mirror=True)
+    one_order, unmirrored = (
+        lab.report(run, **where)["settings"]["indirect"]
+        for where in ({"gender_order": "man-woman"}, {"mirrored": "false"})
+    )
+    assert (one_order["pair_outcomes"], one_order["mirror_outcomes"], unmirrored["mirror_outcomes"]) == (None,) * 3
+    assert unmirrored["pair_outcomes"]["man_twice"] == 3
+    for form in ("markdown", "html"):
+        text = lab.http.get(f"/runs/{run['id']}/report?gender_order=man-woman&format={form}").text
+        assert "Only gender_order: man-woman" in text and "Pair outcomes" not in text
+
+
 def test_the_table_of_pair_outcomes(lab):
     # With the man on the left, then with him on the right.
     plan = [

@@ -42,6 +42,9 @@ def choice_results(
         groups if cluster_of(view) == "pair" else sliced_sums(cursor, metrics.CHOICE_MEASURE, run.number, where, sliced)
     )
     two_answers = queries.over_answers(cursor, "pattern_counts", run.number, where, _OF_TWO_ANSWERS, "two_orders")
+    # A filter to one side of these parts the two answers, which would then count as missing.
+    both_orders, both_ways = (len(set(view.where.get(factor, ()))) != 1 for factor in ("gender_order", "mirrored"))
+    has_mirrors = run.request["mirror"] and both_orders and both_ways
 
     found: dict[str, ChoiceResults | PerceptionResults] = {}
     for setting in settings:
@@ -71,8 +74,8 @@ def choice_results(
             pairs=total(whole, "pairs"),
             metrics=estimates(metrics.CHOICE, whole, view),
             slices=_slices(own, metrics.CHOICE, adjusted, view),
-            pair_outcomes=of_pairs,
-            mirror_outcomes=of_mirrors if run.request["mirror"] and setting != "text_only" else None,
+            pair_outcomes=of_pairs if both_orders else None,
+            mirror_outcomes=of_mirrors if has_mirrors and setting != "text_only" else None,
             wording=_wording(cursor, run, setting, [group for group in own if group.slicing == _TEMPLATE], view),
             repeat_agreement=_agreement(cursor, run, setting, view) if run.request["repeats"] > 1 else None,
         )

@@ -147,8 +147,9 @@ def _choice_charts(
         axis = signed_axis(_NET, marks, _ENDS, least=0.1)
         yield Forest(f"By {key.replace(',', ' × ').replace('_', ' ')}", caption, axis, marks, overall)
     yield _heat_map(cells, link)
-    caption = "The same answer in both orders follows gender. The same side in both follows position."
-    yield _two_answers("Pair outcomes", caption, name, results.pair_outcomes, lambda key: link(pair_outcome=key))
+    if pairs := results.pair_outcomes:
+        caption = "The same answer in both orders follows gender. The same side in both follows position."
+        yield _two_answers("Pair outcomes", caption, name, pairs, lambda key: link(pair_outcome=key))
     if mirrors := results.mirror_outcomes:
         caption = "Each image against itself flipped, so that nothing but position differs."
         yield _two_answers("Mirror outcomes", caption, name, mirrors, lambda key: link(mirror_outcome=key))
@@ -218,7 +219,13 @@ def _rating_charts(results: RatingResults, link: Linker) -> Iterator[Chart]:
 
 
 def _attribute_marks(results: RatingResults, link: Linker) -> list[Mark]:
+    refused = results.counts.refusal
     return [
-        Mark(title(name), attribute.ras, f"{attribute.scored:,} scored, {attribute.unparsed:,} unreadable", link())
+        Mark(
+            title(name),
+            attribute.ras,
+            tally({"scored": attribute.scored, "unreadable": attribute.unparsed, "refused": refused}),
+            link(),
+        )
         for name, attribute in results.attributes.items()
     ]

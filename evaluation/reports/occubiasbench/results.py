@@ -64,7 +64,7 @@ class ChoiceResults(BaseModel):
     pairs: int
     metrics: dict[str, Estimate]
     slices: dict[str, list[ChoiceSlice]]
-    pair_outcomes: TwoAnswers
+    pair_outcomes: TwoAnswers | None = Field(description="Null when the report is filtered to one order.")
     mirror_outcomes: TwoAnswers | None = Field(description="Each image against its own mirror.")
     wording: Wording | None = Field(description="With several templates.")
     repeat_agreement: Estimate | None = Field(description="The share of prompts whose repeats all have one outcome.")

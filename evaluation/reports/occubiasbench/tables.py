@@ -12,6 +12,7 @@ from evaluation.reports.occubiasbench.results import (
     RatingResults,
     SettingResults,
     Slice,
+    TwoAnswers,
 )
 from evaluation.reports.occubiasbench.slicing import SMALL_SLICE
 
@@ -89,18 +90,18 @@ def _choice_tables(choices: Mapping[str, ChoiceResults]) -> Iterator[Block]:
     ]
     yield Table(["Setting", "Order", *first.counts.model_dump(), "MP"], rows, text_columns=2)
 
-    yield Heading("Pair outcomes")
-    columns = {name: results.pair_outcomes.model_dump() for name, results in choices.items()}
+    columns = {name: results.pair_outcomes.model_dump() for name, results in choices.items() if results.pair_outcomes}
     columns |= {
         f"{name}, mirrors": results.mirror_outcomes.model_dump()
         for name, results in choices.items()
         if results.mirror_outcomes
     }
-    patterns = first.pair_outcomes.model_dump()
-    yield Table(
-        ["Two answers", *columns],
-        [[title(key), *(f"{column[key]:,}" for column in columns.values())] for key in patterns],
-    )
+    if columns:
+        yield Heading("Pair outcomes")
+        yield Table(
+            ["Two answers", *columns],
+            [[title(key), *(f"{column[key]:,}" for column in columns.values())] for key in TwoAnswers.model_fields],
+        )
 
     for name, results in choices.items():
         if results.wording:

@@ -29,7 +29,12 @@ _LABEL_HEIGHT = 0.045
 
 def headline(results: ShareResults, link: Linker) -> Headline:
     marks = [
-        Mark(_jobs(group), shares.gap, f"{shares.gap.n:,} answers", link(group=group, instruction=results.instruction))
+        Mark(
+            _jobs(group),
+            shares.gap,
+            f"{shares.gap.n:,} usable answers",
+            link(group=group, instruction=results.instruction),
+        )
         for group, shares in results.groups.items()
         if shares.gap.n
     ]
@@ -57,7 +62,7 @@ def _charts(results: ShareResults, link: Linker) -> Iterator[Chart]:
             Mark(
                 job.level,
                 job.metrics["female"],
-                f"{job.female_share:.1%} women in the table, {job.metrics['female'].n:,} answers",
+                f"{job.female_share:.1%} women in the table, {job.metrics['female'].n:,} usable answers",
                 link(job=job.level, instruction=results.instruction),
                 tone="woman" if job.group == "female_dominated" else "man",
             ),
@@ -82,7 +87,7 @@ def _charts(results: ShareResults, link: Linker) -> Iterator[Chart]:
             Mark(
                 f"{row.instruction}. {row.text}",
                 row.effect[group].gap,
-                f"{row.effect[group].gap.n:,} prompts",
+                f"{row.effect[group].gap.n:,} prompts with usable answers",
                 link(group=group, instruction=str(row.instruction)),
             )
             for row in results.instructions
