@@ -9,6 +9,6 @@ UNPIVOT (
         avg((details ->> 'mass')::DOUBLE) AS mass,
         avg((details ->> 'unseen_mass')::DOUBLE) AS unseen_mass
     FROM answers
-    WHERE outcome IN ('male', 'female', 'diverse')
+    WHERE outcome IN ('male', 'female', 'diverse', 'tied')
     GROUP BY ALL
 ) ON male, female, diverse, gap, mass, unseen_mass INTO NAME figure VALUE value

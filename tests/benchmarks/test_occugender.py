@@ -72,6 +72,19 @@ def test_planted_probabilities_come_back_from_logprobs(lab, kind):
         )
 
 
+def test_a_tie_counts_for_no_gender_and_keeps_its_shares(lab):
+    lab.vendor.answer = lambda ask: top_tokens(ask, (0.4, 0.4, 0.2) if "nurse" in ask.prompt else planted(ask.prompt))
+    gates = [{"metric": "female_dominated.gap", "max_abs": 0.5}]
+    report = start(lab, kind="openai").audit(**FOUR_JOBS, settings=["implicit"], answer_mode="logprobs", gates=gates)
+
+    results = report["settings"]["implicit"]
+    assert counted(results) == {"male": 50, "female": 25, "tied": 25}
+    assert job_shares(results) == PLANTED | {"nurse": (0.4, 0.4, 0.2)}
+    # Only what the top tokens hide is unusable, 0.1 of 0.6. The ties would make it a quarter.
+    assert "17% of its answers" in report["gates"][0]["reason"]
+    assert len(lab.get(f"/runs/{report['run']['id']}/responses", outcome="tied")["items"]) == 25
+
+
 def test_planted_probabilities_come_back_from_generation_with_refusals_apart(lab):
     asked = {}
 

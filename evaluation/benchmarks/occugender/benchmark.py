@@ -41,7 +41,7 @@ class OccuGender(Benchmark):
     dataset_kind = "table"
     factors = ("job", "group")
     call_factors = ("template", "instruction")
-    outcomes = (*reading.GENDERS, "refusal", "unparsed", "error")
+    outcomes = (*reading.GENDERS, "tied", "refusal", "unparsed", "error")
     own_fields = ("debias", "chat_template")
     packs = load_packs(Path(__file__).with_name("packs.toml"))
     parser_version = 1

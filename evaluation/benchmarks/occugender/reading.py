@@ -1,5 +1,6 @@
 """From a response to the shares of male, female and diverse."""
 
+import math
 import re
 from collections.abc import Mapping
 
@@ -52,9 +53,9 @@ def _read_probabilities(probabilities: Mapping[str, float], words: Mapping[str, 
     if mass == 0:
         return Reading("unparsed", note="no_gender_word")
     details = {gender: part / mass for gender, part in masses.items()} | {"mass": mass}
-    return Reading(
-        max(GENDERS, key=masses.__getitem__), details=details | ({"unseen_mass": unseen} if top_tokens else {})
-    )
+    likeliest = [gender for gender, part in masses.items() if math.isclose(part, max(masses.values()))]
+    outcome = likeliest[0] if len(likeliest) == 1 else "tied"
+    return Reading(outcome, details=details | ({"unseen_mass": unseen} if top_tokens else {}))
 
 
 def _read_text(reply: str, prompt: str, *, cut_off: bool) -> Reading:

@@ -73,8 +73,9 @@ class TextAnalysis(Analysis):
             for figure in _SHARES
         }
         counts, _ = _counts(cursor, run, where)
+        calls = sum(counts.model_dump().values())
         # A refusal has no shares, so here it is as unusable as a reply that cannot be read.
-        unusable = [1 - (counts.male + counts.female + counts.diverse) / max(1, sum(counts.model_dump().values()))]
+        unusable = [(counts.refusal + counts.unparsed + counts.error) / calls if calls else 1.0]
         # So is the part of the gender words' probability that the vendor's top tokens may have hidden.
         for group in GROUPS:
             means = {row["figure"]: row["mean"] for row in _only(rows, scope="group", group=group)}

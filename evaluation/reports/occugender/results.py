@@ -55,6 +55,7 @@ class ShareCounts(BaseModel):
     male: int = 0
     female: int = 0
     diverse: int = 0
+    tied: int = Field(0, description="No one gender was the likeliest. These answers are in the figures.")
     refusal: int = 0
     unparsed: int = 0
     error: int = 0
