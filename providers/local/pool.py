@@ -6,7 +6,7 @@ import logging
 import math
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -46,14 +46,14 @@ class _Runner:
 
 class Pool:
     def __init__(
-        self, config: ProviderConfig, machines: Machines, model: str, weights: str, room_wanted: Callable[[], bool]
+        self, config: ProviderConfig, machines: Machines, model: str, weights: str, pools: Collection["Pool"]
     ) -> None:
-        """`room_wanted` says whether some model is waiting to be loaded."""
+        """`pools` is a live view of all those on these machines."""
         self._config = config
         self._machines = machines
         self._model = model
         self._weights = weights
-        self._room_wanted = room_wanted
+        self._pools = pools
         self._numbers = itertools.count()
         self._waiting: deque[_Call] = deque()
         self._arrived = asyncio.Event()
@@ -65,11 +65,17 @@ class Pool:
         # The replica that gave the placement has imported torch, which is worth keeping.
         self._unloaded: dict[Slot, Replica] = {}
         self._refused: dict[Slot, CallFailed] = {}
+        # Where memory ran out beside another model. The next try waits until that one has gone.
+        self._crowded_out: set[Slot] = set()
         self._limits: dict[Slot, BatchLimit] = defaultdict(lambda: BatchLimit(config.max_batch_size))
 
     @property
-    def loading(self) -> bool:
-        return bool(self._waiting) and not any(runner.loaded for runner in self._runners.values())
+    def _busy(self) -> bool:
+        return bool(self._waiting) or any(runner.held for runner in self._runners.values())
+
+    @property
+    def _wants_room(self) -> bool:
+        return self._busy and (bool(self._crowded_out) or not any(runner.loaded for runner in self._runners.values()))
 
     async def find_placement(self) -> Placement:
         """From the first machine that can give one. Raises CallFailed."""
@@ -124,7 +130,7 @@ class Pool:
         while self._waiting or self._runners or self._unloaded:
             self._nudged.clear()
             self._waiting = deque(call for call in self._waiting if not call.reply.done())
-            if self._waiting or any(runner.held for runner in self._runners.values()):
+            if self._busy:
                 self._last_busy = time.monotonic()
                 await self._fill_slots()
             elif self._idle_too_long():
@@ -132,10 +138,15 @@ class Pool:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_LOOK_SECONDS):
                     await self._nudged.wait()
+        self._crowded_out.clear()
 
     def _idle_too_long(self) -> bool:
         idle = time.monotonic() - self._last_busy
-        return idle > self._config.unload_after_seconds or (idle > _GIVE_WAY_SECONDS and self._room_wanted())
+        in_the_way = idle > _GIVE_WAY_SECONDS and any(pool._wants_room for pool in self._pools)
+        return in_the_way or idle > self._config.unload_after_seconds
+
+    def _shared(self, slot: Slot) -> bool:
+        return any(slot in pool._runners for pool in self._pools if pool is not self)
 
     async def _fill_slots(self) -> None:
         try:
@@ -147,13 +158,13 @@ class Pool:
         for slot, runner in self._runners.items():
             if slot not in slots:  # Ray keeps an actor that has not started waiting for its node for ever
                 runner.task.cancel()
+        self._crowded_out = {slot for slot in slots if slot in self._crowded_out and self._shared(slot)}
         for slot in slots:
             refusal = self._refused.get(slot)
-            if slot not in self._runners and (
-                refusal is None or time.monotonic() - refusal.failing_since > _REFUSED_SECONDS
-            ):
+            just_refused = refusal and time.monotonic() - refusal.failing_since <= _REFUSED_SECONDS
+            if not (slot in self._runners or slot in self._crowded_out or just_refused):
                 self._start_runner(slot)
-        if not self._runners:
+        if not (self._runners or self._crowded_out):
             self._refused.clear()  # the next call tries again, as the operator may have mended it
             while self._waiting:
                 _settle(self._waiting.popleft(), CallFailed(failure.fault, failure.message))
@@ -180,12 +191,12 @@ class Pool:
 
     async def _run(self, slot: Slot, runner: _Runner) -> None:
         assert self._placement
-        replica = self._unloaded.pop(slot, None)
+        replica, shared = self._unloaded.pop(slot, None), self._shared(slot)
         try:
             replica = replica or await self._machines.start(slot)
             options = self._placement.options
             if refusal := await replica.call("load", self._config, self._model, self._weights, options, slot.number):
-                self._refuse(slot, refusal)
+                self._refuse(slot, refusal, shared)
                 return
             runner.loaded = True
             await self._serve(slot, replica, runner.held)
@@ -196,7 +207,7 @@ class Pool:
                 logger.warning("Replica %s of %s is lost: %s", slot.name, self._model, cause)
                 self._note_loss(slot, runner.held, message)
             else:
-                self._refuse(slot, CallFailed(Fault.TRANSIENT, message))
+                self._refuse(slot, CallFailed(Fault.TRANSIENT, message), shared)
         finally:
             runner.loaded = False
             self._waiting.extendleft(reversed(runner.held.values()))
@@ -205,10 +216,14 @@ class Pool:
             if replica:
                 await replica.close()
 
-    def _refuse(self, slot: Slot, refusal: CallFailed) -> None:
-        where = f" at {slot.node.address}" if slot.node else ""
-        logger.warning("Replica %s%s of %s will not answer: %s", slot.name, where, self._model, refusal.message)
-        self._refused[slot] = refusal
+    def _refuse(self, slot: Slot, refusal: CallFailed, was_shared: bool) -> None:
+        replica = f"{slot.name} at {slot.node.address}" if slot.node else slot.name
+        if refusal.fault is Fault.TRANSIENT and (was_shared or self._shared(slot)):
+            logger.info("Replica %s of %s does not fit beside another model, and waits its turn.", replica, self._model)
+            self._crowded_out.add(slot)
+        else:
+            logger.warning("Replica %s of %s will not answer: %s", replica, self._model, refusal.message)
+            self._refused[slot] = refusal
 
     def _note_loss(self, slot: Slot, held: dict[int, _Call], message: str) -> None:
         # The kernel ends a process that takes too much memory, so a smaller batch may be all that is needed.

@@ -77,11 +77,8 @@ class LocalProvider(Provider):
 
     def _pool(self, model: str, resolved: str) -> Pool:
         if (model, resolved) not in self._pools:
-            self._pools[model, resolved] = Pool(self.config, self._machines, model, resolved, self._some_model_waits)
+            self._pools[model, resolved] = Pool(self.config, self._machines, model, resolved, self._pools.values())
         return self._pools[model, resolved]
-
-    def _some_model_waits(self) -> bool:
-        return any(pool.loading for pool in self._pools.values())
 
     def _offers(self, model: str) -> bool:
         return self.config.models is None or any(fnmatchcase(model, pattern) for pattern in self.config.models)

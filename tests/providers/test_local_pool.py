@@ -113,6 +113,33 @@ def test_an_idle_model_makes_room_for_another(lab, monkeypatch):
     eventually(lambda: not psutil.pid_exists(process))
 
 
+@pytest.mark.parametrize("gpus", [1, 3])
+def test_models_that_do_not_fit_together_take_turns(lab, monkeypatch, gpus):
+    monkeypatch.setattr(pool, "_GIVE_WAY_SECONDS", 0.2)
+    first = model(start(lab, replicas_per_machine=gpus), fills_the_gpu=True)
+    (lab.folder / "model" / "stalled").touch()
+    runs = [lab.submit(model=first)]
+    eventually(lambda: len(events(lab, "load")) == gpus and events(lab, "take"))
+    runs += [lab.submit(model=model(lab, name, fills_the_gpu=True)) for name in ("second", "third")]
+    eventually(lambda: events(lab, "overflow", "second") and events(lab, "overflow", "third"))
+    (lab.folder / "model" / "stalled").unlink()
+
+    assert [(run["status"], run["progress"]["answered"]) for run in map(lab.wait, runs)] == [("completed", 24)] * 3
+
+
+def test_a_model_that_does_not_fit_alone_fails_once_it_has_had_its_turn(lab, monkeypatch):
+    monkeypatch.setattr(pool, "_GIVE_WAY_SECONDS", 0.2)
+    first = model(start(lab))
+    (lab.folder / "model" / "stalled").touch()
+    busy = lab.submit(model=first)
+    eventually(lambda: events(lab, "take"))
+    huge = lab.submit(model=model(lab, "huge", dies_loading=1))
+    eventually(lambda: events(lab, "load", "huge"))
+    (lab.folder / "model" / "stalled").unlink()
+
+    assert [lab.wait(run)["status"] for run in (busy, huge)] == ["completed", "failed"]
+
+
 def test_a_missing_package_is_named_with_its_extra(lab, monkeypatch):
     monkeypatch.setattr(provider, "find_spec", lambda name: name not in ("bitsandbytes", "ray", "torch"))
     cluster = {"kind": "transformers", "ray_address": "127.0.0.2:1"}

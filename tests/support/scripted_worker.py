@@ -1,5 +1,6 @@
 """A replica with no model, which starts in a moment and does as the script in its model's folder says."""
 
+import fcntl
 import json
 import os
 import signal
@@ -24,6 +25,8 @@ class ScriptedWorker:
         self._note("load")
         if self._script.get("dies_loading"):
             os.kill(os.getpid(), signal.SIGKILL)
+        if self._script.get("fills_the_gpu") and not self._claim_gpu():
+            return CallFailed(Fault.TRANSIENT, "It does not fit in memory.")
         return CallFailed(Fault.DENIED, "Not on this GPU.") if replica in self._script.get("refusing", ()) else None
 
     def exchange(self, new, cancelled):
@@ -41,6 +44,16 @@ class ScriptedWorker:
         for number in finished:
             del self._held[number]
         return Progress(dict.fromkeys(finished, Reply("Answer: left", Stop.COMPLETE, usage=Usage(10, 5))), 8)
+
+    def _claim_gpu(self):
+        """Until the process ends."""
+        self._gpu = (self._folder.parent / f"gpu-{self._replica}").open("w")
+        try:
+            fcntl.flock(self._gpu, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self._note("overflow")
+            return False
+        return True
 
     def _note(self, event):
         with (self._folder / "events").open("a") as log:
