@@ -25,6 +25,9 @@ from storage.rows import storable
 logger = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
+_DISK_FULL = (
+    "The service's disk is full. Ask the operator to free some space in its data folder or TMPDIR, and try again."
+)
 _STATUS_OF_REFUSAL = {InvalidInput: 422, NotFound: 404, Conflict: 409, TooMany: 429, Unavailable: 503}
 # These are part of the contract, so they are not derived from the names of classes or statuses.
 _TYPE_OF_STATUS = {
@@ -130,7 +133,7 @@ def _http_error(request: Request, error: HTTPException) -> Response:
 def _storage_failed(request: Request, error: StorageError) -> Response:
     logger.error("%s", error)
     if isinstance(error, DiskFull):
-        return problem(503, "The service's disk is full. Ask the operator to free some space, and try again.")
+        return problem(503, _DISK_FULL)
     return problem(503, "The database cannot be used. Ask the operator to check the disk and the service's log.")
 
 
@@ -138,5 +141,5 @@ def _unexpected(request: Request, error: Exception) -> Response:
     request_id = str(logs.request_id.get())
     headers = {request_log.HEADER: request_id}
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return problem(503, "The service's disk is full. Ask the operator to free some space.", headers=headers)
+        return problem(503, _DISK_FULL, headers=headers)
     return problem(500, f"An internal error occurred. The service's log has it under {request_id}.", headers=headers)

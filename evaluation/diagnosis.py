@@ -103,5 +103,5 @@ def _devices(config: Config) -> Iterator[Finding]:
     listed = ", ".join(f"{name} ({gpus[name]})" if name in gpus else name for name in present)
     yield Finding("ok", "devices", f"torch {torch.__version__} has {listed}.")
     for name, section in config.providers.items():
-        if section.device not in ("auto", *present, *["cuda"] * bool(gpus)):
+        if not section.ray_address and section.device not in ("auto", *present, *["cuda"] * bool(gpus)):
             yield Finding("problem", f"provider {name}", f"Its device {section.device} is not here. Choose another.")

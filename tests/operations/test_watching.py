@@ -123,6 +123,9 @@ def test_the_doctor_passes_a_sound_set_up_and_names_each_fault(lab, monkeypatch)
     (lab.folder / "data").mkdir()
     (lab.folder / "data" / "occuaudit.duckdb").write_text("not a database")
     config.write_text(config.read_text() + '\n[providers.gpu]\nkind = "transformers"\ndevice = "cuda:99"')
+    config.write_text(
+        config.read_text() + '\n[providers.ray]\nkind = "transformers"\ndevice = "cuda"\nray_address = "a:1"'
+    )
     code, found, _ = doctor(*options)
     problems = {subject for subject, entry in found.items() if entry["level"] == "problem"}
     assert (code, problems) == (1, {"provider sim", "operator's key", "dataset tiny", "database", "provider gpu"})
