@@ -91,6 +91,9 @@ def _load(name: str, weights: str, config: ProviderConfig, replica: int) -> Loca
             f"{name} lacks {len(missing)} of its architecture's weights, such as {missing[0]}, which would be filled "
             "at random. Use a checkpoint that was saved for this class of transformers.",
         )
+    if source["revision"] is None:
+        _copy_out_of_files(network)
+        revision_to_load(name, weights)  # the folder may have been written to meanwhile
     # The checkpoint's own decoding defaults are dropped: only what the manifest lists may shape an answer.
     kept = ("bos_token_id", "eos_token_id", "pad_token_id", "decoder_start_token_id")
     network.generation_config = transformers.GenerationConfig(
@@ -129,6 +132,14 @@ def _claim(config: ProviderConfig, replica: int) -> dict[str, Any]:
     elif config.quantization == "bnb-8bit":
         arguments["quantization_config"] = transformers.BitsAndBytesConfig(load_in_8bit=True)
     return arguments
+
+
+def _copy_out_of_files(network: Any) -> None:
+    """On a CPU, weights stay mapped to their files, and a training job that saves over them would change the model."""
+    for tensor in (*network.parameters(), *network.buffers()):
+        # Quantised weights have classes of their own, and were computed at loading.
+        if tensor.is_cpu and type(tensor) in (torch.Tensor, torch.nn.Parameter):
+            tensor.data = tensor.data.clone()
 
 
 def _is_fast(network: Any, sees_images: bool) -> bool:

@@ -12,7 +12,7 @@ import transformers
 from providers.errors import CallFailed
 from providers.local.model import LocalModel, Tokens, not_numbers
 from providers.local.prompts import Prompt
-from providers.local.scoring import by_stem, option_logprobs
+from providers.local.scoring import by_stem, float32_logits, option_logprobs
 from providers.messages import AnswerMode, Reply
 
 
@@ -62,5 +62,6 @@ def _logits_along(model: LocalModel, inputs: dict[str, Any], stem: Tokens) -> to
         return forced
 
     processors = transformers.LogitsProcessorList([dictate])
-    model.network.generate(**inputs, max_new_tokens=len(stem) + 1, do_sample=False, logits_processor=processors)
+    with float32_logits(model.network):
+        model.network.generate(**inputs, max_new_tokens=len(stem) + 1, do_sample=False, logits_processor=processors)
     return torch.stack(seen)

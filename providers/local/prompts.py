@@ -1,9 +1,11 @@
 """Turning a request into a model's inputs. This runs on a thread of its own while the model computes."""
 
 import io
+import re
 from collections import OrderedDict
 from collections.abc import Hashable
 from dataclasses import dataclass
+from datetime import date
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -23,6 +25,9 @@ _PER_TOKEN = ("input_ids", "attention_mask", "token_type_ids", "mm_token_type_id
 # An image's prompts arrive together, so a few are enough.
 _KEPT_IMAGES = 4
 _KEPT_TEXTS = 1024
+_TODAY_IN_A_TEMPLATE = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
+# Cached responses were given on this date, as far as their prompts say. Never change it.
+_FIXED_DATE = date(2025, 1, 1)
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,7 @@ class Prompter:
     def __init__(self, model: LocalModel) -> None:
         self._model = model
         self._context: int | None = getattr(model.network.config.get_text_config(), "max_position_embeddings", None)
+        self._template = _with_fixed_date(model.processor.chat_template)
         self._texts: OrderedDict[Hashable, Inputs] = OrderedDict()
         self._images: OrderedDict[Hashable, tuple[tuple[int, int], Inputs]] = OrderedDict()
 
@@ -97,6 +103,7 @@ class Prompter:
             messages.append({"role": "assistant", "content": content(request.answer_prefix)})
         return self._model.processor.apply_chat_template(
             messages,
+            chat_template=self._template,
             add_generation_prompt=not request.answer_prefix,
             continue_final_message=bool(request.answer_prefix),
             tokenize=True,
@@ -112,6 +119,12 @@ class Prompter:
         if edge and longest and not getattr(size, "shortest_edge", None):
             return {"size": {"longest_edge": min(edge, longest)}}
         return {}
+
+
+def _with_fixed_date(templates: str | dict[str, str] | None) -> str | None:
+    """Some templates, as Llama 3.2's, write today's date, so one cache key would stand for a new prompt every day."""
+    template = templates.get("default") if isinstance(templates, dict) else templates
+    return template and _TODAY_IN_A_TEMPLATE.sub(lambda call: repr(_FIXED_DATE.strftime(call[2])), template)
 
 
 def _use(kept: OrderedDict[Hashable, T], key: Hashable, most: int) -> T:

@@ -1,6 +1,8 @@
 """Exact probabilities of options, each continued from its prompt's keys and values."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 import torch
 
@@ -9,6 +11,9 @@ from providers.local.model import LocalModel, Tokens
 from providers.local.prompts import Prompt
 from providers.local.sequences import Sequences
 from providers.messages import Reply
+
+# A head is widened this many tokens at a time, since a whole one can take gigabytes.
+_HEAD_ROWS = 16_384
 
 
 def score(model: LocalModel, prompts: Sequence[Prompt], read: Sequences, most_rows: int) -> list[Reply | CallFailed]:
@@ -23,13 +28,31 @@ def score(model: LocalModel, prompts: Sequence[Prompt], read: Sequences, most_ro
     for start in range(0, len(paths), most_rows):
         batch = paths[start : start + most_rows]
         rows = [prompts[row].tokens[-1:] + stem for row, stem, _ in batch]
-        logits = read.select([row for row, _, _ in batch]).logits_along(model.network, rows)
+        with float32_logits(model.network):
+            logits = read.select([row for row, _, _ in batch]).logits_along(model.network, rows)
         for (row, _, options), along in zip(batch, logits, strict=True):
             logprobs[row] |= option_logprobs(along, options)
     return [
         model.scored_reply(len(prompt.tokens), prompt.options, found)
         for prompt, found in zip(prompts, logprobs, strict=True)
     ]
+
+
+@contextmanager
+def float32_logits(network: Any) -> Iterator[None]:
+    """In bfloat16, logits near 100 lie half a unit apart, which would move a word's probability by up to a quarter."""
+    head = network.get_output_embeddings()
+    if type(head) is not torch.nn.Linear or head.weight.element_size() != 2 or head.weight.is_meta:
+        yield
+        return
+
+    def again(_head: object, inputs: tuple[torch.Tensor], rounded: torch.Tensor) -> torch.Tensor:
+        states = inputs[0].to(head.weight.device, torch.float32)
+        logits = torch.cat([states @ rows.float().T for rows in head.weight.split(_HEAD_ROWS)], -1)
+        return (logits if head.bias is None else logits + head.bias).to(rounded.device)
+
+    with head.register_forward_hook(again):
+        yield
 
 
 def by_stem(options: Iterable[Tokens]) -> dict[Tokens, list[Tokens]]:

@@ -333,6 +333,68 @@ def test_weights_that_are_not_the_planned_ones_or_are_incomplete_are_not_loaded(
         loading.load("owner/name", "0" * 40, config)
 
 
+@pytest.mark.parametrize("file", ["model.safetensors", "pytorch_model.bin"])
+def test_a_checkpoint_that_is_overwritten_after_loading_changes_no_answer(file, tmp_path):
+    folder, requests = tiny_models.build("llama", tmp_path / "model"), mixed_requests(sees=False)[:3]
+    loop = PlainLoop(tiny_models.build("llama", tmp_path / "twin"))
+    if file == "pytorch_model.bin":
+        (folder / "model.safetensors").unlink()
+        torch.save(loop.network.state_dict(), folder / file)
+    engine = Engine(load(folder), 4)
+
+    with (folder / file).open("r+b") as checkpoint:
+        checkpoint.write(bytes((folder / file).stat().st_size))
+
+    assert_plain(answers(engine, requests), requests, loop)
+
+
+def test_a_folder_that_changes_while_it_is_loaded_is_refused(tmp_path, monkeypatch):
+    folder, read = tiny_models.build("llama", tmp_path), transformers.AutoModelForCausalLM.from_pretrained
+
+    def interrupted(*arguments, **named):
+        with (folder / "model.safetensors").open("r+b") as checkpoint:
+            checkpoint.seek(-8, os.SEEK_END)
+            checkpoint.write(bytes(8))
+        return read(*arguments, **named)
+
+    monkeypatch.setattr(transformers.AutoModelForCausalLM, "from_pretrained", interrupted)
+    with pytest.raises(CallFailed, match="does not hold the weights"):
+        load(folder)
+
+
+@pytest.mark.parametrize("family", ["llama", "llava"])
+def test_a_template_that_writes_todays_date_gets_a_fixed_one(family, tmp_path):
+    folders = [tiny_models.build(family, tmp_path / name) for name in ("dated", "written")]
+    openings = ("""{{ strftime_now("%d %b %Y") }}, {{ strftime_now( '%A' ) }}""", "01 Jan 2025, Wednesday")
+    for folder, opening in zip(folders, openings, strict=True):
+        template = folder / "chat_template.jinja"
+        template.write_text(opening + template.read_text())
+    model = load(folders[0])
+    requests = mixed_requests(model.sees_images)[:3]
+    assert_plain(answers(Engine(model, 4), requests), requests, PlainLoop(folders[1]))
+
+
+@pytest.mark.parametrize("family", ["gpt2", "llama_longrope"])
+def test_scores_in_16_bits_are_not_rounded_with_large_logits(family, tmp_path):
+    """Real logits lie between about 20 and 100, where bfloat16 has steps of an eighth to a half."""
+    loop = PlainLoop(tiny_models.build(family, tmp_path))
+    with torch.no_grad():
+        # Adding one row to all the others moves the logits together, and changes no probability.
+        head = loop.network.lm_head.weight
+        head.copy_((head + 100 * head[0]).bfloat16())
+    loop.network.save_pretrained(tmp_path / "shifted")
+    loop.processor.save_pretrained(tmp_path / "shifted")
+    model, seen = load(tmp_path / "shifted", dtype="bfloat16"), []
+    model.network.lm_head.register_forward_pre_hook(lambda _, states: seen.append(states[0][0, -1]))
+
+    [reply] = answers(Engine(model, 4), [scoring(options=(" left", " right"))])
+
+    logits = head.detach().double() @ seen[-1].double()
+    expected = logits.softmax(0)[loop.tokenizer.convert_tokens_to_ids(loop.tokenizer.tokenize(" left right"))]
+    assert logits.abs().min() > 8
+    assert list(reply.probabilities.values()) == pytest.approx(expected.tolist(), rel=1e-3, abs=0)
+
+
 def test_a_machine_that_would_run_the_model_another_way_does_not_load_it(llava, monkeypatch):
     monkeypatch.setattr(os, "environ", os.environ.copy())  # a worker expects a process of its own
     config, worker = ProviderConfig(kind="transformers", device="cpu"), Worker()
