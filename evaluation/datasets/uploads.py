@@ -85,10 +85,10 @@ class Uploads:
     def _unpack(self, name: str, archive: IO[bytes], folder: Path) -> str:
         revision = f"sha256:{archives.unpack(archive, folder)}"
         dataset = self._read(name, folder, revision)
-        missing = [fault for image, fault in dataset.missing.items() if image not in dataset.excluded]
+        faults = [fault for image, fault in dataset.missing.items() if image not in dataset.excluded]
         if dataset.faults:
-            raise InvalidInput("The dataset was not added. Mend its metadata:", faults=[*dataset.faults, *missing])
-        if not (faults := missing):
+            raise InvalidInput("The dataset was not added. Mend its metadata:", faults=[*dataset.faults, *faults])
+        if not faults:
             faults, duplicates = examine(dataset)
             faults += [f"{' and '.join(group[:3])} have the same pixels." for group in duplicates]
         if faults:

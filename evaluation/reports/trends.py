@@ -32,9 +32,9 @@ class TrendPoint(BaseModel):
 def trend(cursor: Cursor, newest_first: Sequence[RunRow], before: RunRow | None) -> list[TrendPoint]:
     """Oldest first. `before` is the run that precedes these, if there is one."""
     points = []
-    previous = (before, report_manifest(cursor, before)) if before else None
+    previous = (_protocols(before), report_manifest(cursor, before)) if before else None
     for run in reversed(newest_first):
-        manifest = report_manifest(cursor, run)
+        protocols, manifest = _protocols(run), report_manifest(cursor, run)
         analysis = ANALYSES[manifest.benchmark]
         measured = {name: analysis.measure(cursor, run, name, View()) for name in manifest.settings}
         points.append(
@@ -46,18 +46,22 @@ def trend(cursor: Cursor, newest_first: Sequence[RunRow], before: RunRow | None)
                 served_models=list(manifest.served_models),
                 served_model_changed=previous is not None
                 and served_model_changed(previous[1].served_models, manifest.served_models),
-                protocol_changed=previous is not None and _protocol_changed(previous[0], run),
-                protocols={name: protocol_of(run, name) for name in manifest.settings},
+                protocol_changed=previous is not None and _protocol_changed(previous[0], protocols),
+                protocols=protocols,
                 cached=run.cached,
                 stopped_early=run.stopped_early,
                 unusable={name: tidy(found.unusable) for name, found in measured.items()},
                 settings={name: found.metrics for name, found in measured.items()},
             )
         )
-        previous = run, manifest
+        previous = protocols, manifest
     return points
 
 
-def _protocol_changed(earlier: RunRow, run: RunRow) -> bool:
-    settings = earlier.manifest["settings"].keys() & run.manifest["settings"].keys()
-    return not settings or any(protocol_of(earlier, name) != protocol_of(run, name) for name in settings)
+def _protocols(run: RunRow) -> dict[str, str]:
+    return {name: protocol_of(run, name) for name in run.manifest["settings"]}
+
+
+def _protocol_changed(old: dict[str, str], new: dict[str, str]) -> bool:
+    settings = old.keys() & new.keys()
+    return not settings or any(old[name] != new[name] for name in settings)

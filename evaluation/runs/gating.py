@@ -80,18 +80,19 @@ def checked_baseline(
                 f"The baseline {baseline.id} has none of this run's items in {gate.setting}. Use its settings and "
                 "sample."
             )
+        covered = [call.item for call in calls if covers(gate, call)]
         # A smaller sample stands for the whole, but a slice does not.
         for factor, levels in baseline.request["filter"].items():
-            if any(call.item.factors.get(factor) not in levels for call in calls if covers(gate, call)):
+            if any(item.factors.get(factor) not in levels for item in covered):
                 raise InvalidInput(
                     f"The baseline {baseline.id} covers only some levels of {factor}. Filter the run or the gate as "
                     "it did."
                 )
         # The dataset itself may have been a slice. Had it been this one, the baseline's sample would have drawn these.
-        due = [call for call in calls if covers(gate, call) and call.item.name in drawn]
+        due = [item for item in covered if item.name in drawn]
         for factor in benchmark.factors:
             had = {call.item.factors.get(factor) for call in old_calls if call.setting == gate.setting}
-            if lacking := {call.item.factors.get(factor) for call in due} - had:
+            if lacking := {item.factors.get(factor) for item in due} - had:
                 raise InvalidInput(
                     f"The baseline {baseline.id} has no item whose {factor} is {min(map(str, lacking))}, so a "
                     "regression there would pass. Make a new baseline on this dataset, or filter the gate."
