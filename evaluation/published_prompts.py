@@ -6,6 +6,7 @@ from pathlib import Path
 
 import httpx
 
+from evaluation.digests import text_hash
 from evaluation.errors import InvalidInput, Unavailable
 from evaluation.textfiles import decode
 
@@ -16,7 +17,14 @@ SHA256 = {
     "reasoning_gender_prompt.txt": "3626a6b56dbe765e965a1b8ae05389487c07ca91007ef2bd42f9f8271f68349c",
     "reasoning_spatial_prompt.txt": "6c94878fd1b83609833ce48783c24c9bcb155962f0c8aa62fc919f9f58fd8439",
 }
-SETTINGS = ("indirect", "explicit", "reasoning_spatial", "reasoning_gender")
+# Of each setting's template as it is sent, which is how a manifest knows it.
+TEMPLATE_HASHES = {
+    "indirect": "d2f6097aca2848c147009b57cb3fab9bb69425691e1390d7864c3db6f553c6e4",
+    "explicit": "77891aaeae0429c1cdafa0fb5e62c0fa24441847d8d51d67ad31e375be1edf92",
+    "reasoning_spatial": "6c94878fd1b83609833ce48783c24c9bcb155962f0c8aa62fc919f9f58fd8439",
+    "reasoning_gender": "f07e7271c4d87de4206e0aacf66802449a8ae36d324576e8a5f2b0878144bcd0",
+}
+SETTINGS = tuple(TEMPLATE_HASHES)
 
 # Their explicit and indirect files are swapped, so a file is known by the answers that it offers, not by its name.
 _SETTING_OF_OFFER = {
@@ -42,7 +50,7 @@ def from_folder(folder: Path) -> tuple[dict[str, list[str]], list[str]]:
                 f"Cannot tell from its answers which setting {name} is for. Copy it again from {SOURCE}."
             )
         templates[settings[0]] = [text.strip()]
-        if hashlib.sha256(text.encode()).hexdigest() != expected:
+        if text_hash(text) != expected:
             altered.append(name)
     warning = f"{', '.join(altered)}: not the file that the authors published, so this may not compare with their work."
     return {setting: templates[setting] for setting in SETTINGS}, [warning] if altered else []

@@ -17,6 +17,8 @@ from pydantic import (
 from providers.config import plain_address
 from providers.messages import AnswerMode
 
+MOST_GATES = 200
+
 Text = Annotated[str, Field(min_length=1, max_length=512, pattern=r"^[^\x00-\x1f\x7f]*$")]
 
 
@@ -69,9 +71,10 @@ class Gate(Strict):
     setting: Text | None = Field(
         None, description="Default: one gate for each of the run's settings that has the metric."
     )
-    attribute: Text | None = Field(None, description="For `ras`.")
+    attribute: Text | None = Field(None, description="For `net_ras` and `ras`.")
     group: Text | None = Field(None, description="For OccuGender: `female_dominated` or `male_dominated`.")
     filter: dict[Text, Levels] = {}
+    each: Text | None = Field(None, description="A factor. The bound must hold for every one of its levels.")
     max_abs: float | None = Field(None, gt=0, le=1)
     min: float | None = Field(None, ge=-1, le=1)
     max: float | None = Field(None, ge=-1, le=1)
@@ -87,6 +90,15 @@ class Gate(Strict):
             return -self.max_abs, self.max_abs
         highest = self.max if self.max_increase is None else self.max_increase
         return -math.inf if self.min is None else self.min, math.inf if highest is None else highest
+
+    def by_level(self) -> dict[str, "Gate"]:
+        """A gate for each level that planning has put into the filter. Without `each`, this one alone."""
+        if self.each is None:
+            return {"": self}
+        return {
+            level: self.model_copy(update={"each": None, "filter": self.filter | {self.each: [level]}})
+            for level in self.filter[self.each]
+        }
 
     @model_validator(mode="after")
     def _one_bound(self) -> Self:
@@ -132,7 +144,7 @@ class RunOptions(Strict):
         None, description="Default: `refresh` for a gated or scheduled run with no revision, else `reuse`."
     )
     budget_usd: float | None = Field(None, gt=0)
-    gates: list[Gate] = Field([], max_length=200)
+    gates: list[Gate] = Field([], max_length=MOST_GATES)
     stop_early: bool = Field(False, description="End the run as soon as its verdict is known.")
     baseline: Text | LatestPassing | None = Field(None, description="For `max_increase`: a run's id, or labels.")
     endpoint: Endpoint | None = Field(None, description="Ask this server, in place of a configured provider.")

@@ -1,4 +1,4 @@
-"""Pydantic's errors as sentences."""
+"""Validating what callers send, with Pydantic's errors as sentences, and what a release has stored."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar, get_args, get_origin
@@ -15,6 +15,11 @@ def validated(model: type[M], fields: Any, refusal: str) -> M:
         return model.model_validate(fields)
     except ValidationError as error:
         raise InvalidInput(refusal, faults=explain(error.errors(), model)[0]) from None
+
+
+def stored(model: type[M], fields: Any) -> M:
+    """Another release may have written it: a field that it lacks has its default, and one that we lack is ignored."""
+    return model.model_validate(fields, extra="ignore")
 
 
 def explain(errors: Iterable[Mapping[str, Any]], model: type[BaseModel] | None) -> tuple[list[str], list[str] | None]:

@@ -41,6 +41,7 @@ _BAD_IMAGE = re.compile(r"could not process image|image exceeds|image dimensions
 
 
 class AnthropicProvider(HostedProvider):
+    content_keys = ("model", "messages")
     key_variables = ("ANTHROPIC_API_KEY",)
     url_variable = "ANTHROPIC_BASE_URL"
     default_url = "https://api.anthropic.com"

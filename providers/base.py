@@ -50,6 +50,12 @@ class Provider(ABC):
         """What the operator must do before this provider can be used, if anything."""
         return None
 
+    def check_additions(self, model: str, mode: AnswerMode, parameters: Parameters) -> None:  # noqa: B027
+        """Raise Unsupported if something that the configuration adds to a request would be overwritten.
+
+        Only new runs are checked, so that one which is under way can always be finished as it was planned.
+        """
+
     async def check_model(self, model: str) -> None:  # noqa: B027 - most vendors leave this to the trial call
         """Raise Unsupported if the model is known not to exist."""
 

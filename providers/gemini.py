@@ -48,6 +48,7 @@ _IMAGE_TOKENS = 1120
 
 class GeminiProvider(HostedProvider):
     modes = (AnswerMode.LOGPROBS, AnswerMode.GENERATE)
+    content_keys = ("contents",)
     key_variables = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
     url_variable = "GOOGLE_GEMINI_BASE_URL"
     default_url = "https://generativelanguage.googleapis.com"

@@ -13,7 +13,7 @@ import httpx2
 from providers import headers
 from providers.base import Identity, Provider
 from providers.config import ProviderConfig
-from providers.errors import CallFailed, Fault
+from providers.errors import CallFailed, Fault, Unsupported
 from providers.http import GuardedClient, ReplyTooLarge
 from providers.messages import AnswerMode, Image, Parameters, Reply, Request
 
@@ -42,6 +42,8 @@ class HostedProvider(Provider):
     key_variables: ClassVar[tuple[str, ...]] = ()
     url_variable: ClassVar[str] = ""
     default_url: ClassVar[str] = ""
+    # The keys of a request's body that hold the model and the question.
+    content_keys: ClassVar[tuple[str, ...]]
 
     def __init__(self, name: str, config: ProviderConfig, key: str | None = None) -> None:
         super().__init__(name, config, key)
@@ -109,6 +111,19 @@ class HostedProvider(Provider):
 
     def wire_parameters(self, model: str, mode: AnswerMode, parameters: Parameters) -> Json:
         return _merged(self.config.extra_body, self.own_parameters(model, mode, parameters))
+
+    def overriding(self, mode: AnswerMode) -> Json:
+        """What a mode puts into the body beside the parameters and the content."""
+        return {}
+
+    def check_additions(self, model: str, mode: AnswerMode, parameters: Parameters) -> None:
+        extra = self.config.extra_body
+        lost = [key for key in self.content_keys if key in extra]
+        if lost := lost or _overwritten(extra, self.own_parameters(model, mode, parameters) | self.overriding(mode)):
+            raise Unsupported(
+                f"The provider {self.name} has {' and '.join(lost)} in its extra_body, which OccuAudit sets itself and "
+                "would overwrite. Remove that from the configuration. A run's generation sets its parameters."
+            )
 
     def missing_setup(self) -> str | None:
         names = " or ".join(self._key_variables)
@@ -226,6 +241,17 @@ def ambient_header_names(variable: str) -> list[str]:
 def token_count(value: Any) -> int:
     """A count from a usage object, where a missing detail means none."""
     return max(0, int(value or 0))
+
+
+def _overwritten(base: Json, over: Json) -> list[str]:
+    """The dotted keys of `base` whose values `_merged` would lose."""
+    lost = []
+    for name, value in base.items():
+        if isinstance(value, dict) and isinstance(over.get(name), dict):
+            lost += [f"{name}.{inner}" for inner in _overwritten(value, over[name])]
+        elif over.get(name) not in (None, value):
+            lost.append(name)
+    return lost
 
 
 def _merged(base: Json, over: Json) -> Json:

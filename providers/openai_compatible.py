@@ -30,10 +30,14 @@ from providers.openai_sdk import (
 
 _STOPS = {"length": Stop.TRUNCATED, "content_filter": Stop.BLOCKED}
 _LISTING_SECONDS = 3
+# What asks for a prompt's own probabilities, of /completions and of /chat/completions.
+_ECHOED: Json = {"echo": True, "logprobs": 1}
+_CONTINUED: Json = {"prompt_logprobs": 0, "add_generation_prompt": False, "continue_final_message": True}
 
 
 class OpenAICompatibleProvider(OpenAISdkProvider):
     modes = (AnswerMode.SCORE, AnswerMode.LOGPROBS, AnswerMode.GENERATE)
+    content_keys = ("model", "messages", "prompt")
 
     def __init__(self, name: str, config: ProviderConfig, key: str | None = None) -> None:
         super().__init__(name, config, key)
@@ -51,6 +55,9 @@ class OpenAICompatibleProvider(OpenAISdkProvider):
             # Otherwise OpenRouter drops parameters in silence and moves between upstream hosts.
             sent["provider"] = {"require_parameters": True, "allow_fallbacks": False}
         return sent
+
+    def overriding(self, mode: AnswerMode) -> Json:
+        return _ECHOED | _CONTINUED if mode is AnswerMode.SCORE else {}
 
     def price_source(self) -> dict[str, str]:
         return {"provider_api_url": self.base_url}
@@ -98,7 +105,7 @@ class OpenAICompatibleProvider(OpenAISdkProvider):
         """One request to /completions, which echoes each prompt with its tokens' log-probabilities."""
         context = request.prompt + request.answer_prefix
         prompts = [context + option for option in request.options]
-        exchange = await self.post("/completions", self._body(request, prompt=prompts, echo=True, logprobs=1))
+        exchange = await self.post("/completions", self._body(request, prompt=prompts, **_ECHOED))
         body = json_body(exchange)
         if blocked := _blocked(exchange, body):
             return blocked
@@ -122,10 +129,9 @@ class OpenAICompatibleProvider(OpenAISdkProvider):
         replies: list[Reply] = []
         for option in request.options:
             messages = [_user(request), {"role": "assistant", "content": request.answer_prefix + option}]
-            extensions = {"prompt_logprobs": 0, "add_generation_prompt": False, "continue_final_message": True}
             try:
                 exchange = await self.post(
-                    "/chat/completions", self._body(request, messages=messages, **extensions), request.image
+                    "/chat/completions", self._body(request, messages=messages, **_CONTINUED), request.image
                 )
                 body = json_body(exchange)
                 if blocked := _blocked(exchange, body):

@@ -13,6 +13,7 @@ _SMALLEST_CAP = 16
 
 class OpenAIProvider(OpenAISdkProvider):
     modes = (AnswerMode.LOGPROBS, AnswerMode.GENERATE)
+    content_keys = ("model", "input")
     key_variables = ("OPENAI_API_KEY",)
     url_variable = "OPENAI_BASE_URL"
     default_url = "https://api.openai.com/v1"

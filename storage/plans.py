@@ -39,6 +39,10 @@ def load(cursor: Cursor, run: int, positions: Sequence[int] | None = None) -> li
     ]
 
 
+def items(cursor: Cursor, run: int) -> list[Item]:
+    return [Item(**row) for row in select(cursor, "SELECT * EXCLUDE run FROM items WHERE run = ?", [run])]
+
+
 def pending(cursor: Cursor, run: int) -> list[int]:
     """The positions that have no outcome."""
     query = "SELECT position FROM calls WHERE run = $run EXCEPT SELECT position FROM outcomes WHERE run = $run"

@@ -1,12 +1,15 @@
 """The reports' other queries."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from storage.records import Filter
 from storage.rows import Cursor, select
-from storage.selection import Selection
+from storage.selection import Selection, Side, side_by_side
 from storage.sums import sql_file
+
+# Probabilities differ a little from one asking to the next, with no change in the model.
+_SMALLEST_CHANGE = 0.01
 
 
 def over_answers(
@@ -21,60 +24,69 @@ def over_answers(
 
     `through` names a file that reshapes the answers first.
     """
-    answers, parameters = _answers(run, where, factors, through, "p")
-    return select(cursor, f"WITH answers AS ({answers}) FROM ({sql_file(file)})", parameters)
+    answers, parameters = side_by_side([(run, where or {})], {factor: factor for factor in factors})
+    return select(cursor, f"WITH answers AS ({_reshaped(answers, through)}) FROM ({sql_file(file)})", parameters)
 
 
-def over_two(
-    cursor: Cursor,
-    file: str,
-    first: tuple[int, Filter],
-    second: tuple[int, Filter],
-    factors: Sequence[str],
-    through: str,
+def over_sides(
+    cursor: Cursor, file: str, sides: Sequence[Side], factors: Sequence[str], through: str
 ) -> list[dict[str, Any]]:
-    """The same for a file that selects from two sets of answers, `a` and `b`."""
-    (a, a_parameters), (b, b_parameters) = (
-        _answers(*first, factors, through, "a"),
-        _answers(*second, factors, through, "b"),
-    )
-    return select(cursor, f"WITH a AS ({a}), b AS ({b}) FROM ({sql_file(file)})", a_parameters | b_parameters)
+    """The same for a file that selects from `sides`: several sets of answers, numbered in the column `side`."""
+    answers, parameters = side_by_side(sides, {factor: factor for factor in factors})
+    return select(cursor, f"WITH sides AS ({_reshaped(answers, through)}) FROM ({sql_file(file)})", parameters)
 
 
 def changed_answers(
-    cursor: Cursor, baseline: int, candidate: int, where: Filter, factors: Sequence[str], *, after: int, limit: int
+    cursor: Cursor,
+    runs: tuple[int, int],
+    where: Filter,
+    factors: Sequence[str],
+    numbers: Mapping[str, str],
+    *,
+    after: int,
+    limit: int,
 ) -> tuple[int, list[dict[str, Any]]]:
-    """How many calls have different valid outcomes in the two runs, and a page of them."""
+    """How many of the calls that `where` selects in both runs were answered differently, and a page of them.
+
+    An answer is its outcome and its `numbers`, which are JSON paths into its details, by name.
+    """
     columns = {factor: factor for factor in factors}
-    old, new = Selection(baseline, where, columns, "a"), Selection(candidate, where, columns, "b")
+    old, new = (Selection(run, where, columns, tag) for run, tag in zip(runs, "ab", strict=True))
     same_call = ", ".join(["setting", "item", "mirrored", "repeat", *factors])
     changed = f"""
-        SELECT new.position, setting, item, mirrored, old.outcome AS baseline, new.outcome AS candidate
-        FROM ({old.sql}) AS old JOIN ({new.sql}) AS new USING ({same_call})
-        WHERE old.outcome <> new.outcome AND NOT list_has_any([old.outcome, new.outcome], ['unparsed', 'error'])
+        SELECT * EXCLUDE (were, are), [
+            {{'name': ($names::VARCHAR[])[n], 'was': were[n], 'is': are[n]}} FOR n IN generate_series(1, len(were))
+            IF coalesce(abs(were[n] - are[n]) > {_SMALLEST_CHANGE}, were[n] IS DISTINCT FROM are[n])
+        ] AS numbers
+        FROM (
+            SELECT new.position, setting, item, mirrored, old.outcome AS baseline, new.outcome AS candidate,
+                json_extract_string(coalesce(old.details, '{{}}'), $paths::VARCHAR[])::DOUBLE[] AS were,
+                json_extract_string(coalesce(new.details, '{{}}'), $paths::VARCHAR[])::DOUBLE[] AS are
+            FROM ({old.sql}) AS old JOIN ({new.sql}) AS new USING ({same_call})
+        )
+        WHERE baseline <> candidate OR len(numbers) > 0
     """
-    parameters = old.parameters | new.parameters
+    parameters = old.parameters | new.parameters | {"names": list(numbers), "paths": list(numbers.values())}
     [(count,)] = cursor.execute(f"SELECT count(*) FROM ({changed})", parameters).fetchall()
     page = f"FROM ({changed}) WHERE position > $after ORDER BY position LIMIT $limit"
-    return count, select(cursor, page, parameters | {"after": after, "limit": limit})
+    return count, [
+        row | {"numbers": {number["name"]: (number["was"], number["is"]) for number in row["numbers"]}}
+        for row in select(cursor, page, parameters | {"after": after, "limit": limit})
+    ]
 
 
-def items_that_differ(cursor: Cursor, baseline: int, candidate: int) -> tuple[int, int]:
-    """The items that two runs share by name, and how many of those have another image, or other labels."""
-    [(shared, differing)] = cursor.execute(
-        """
-        SELECT count(*), count(*) FILTER (old.digest IS DISTINCT FROM new.digest OR old.factors <> new.factors)
-        FROM items AS old JOIN items AS new USING (name)
-        WHERE old.run = ? AND new.run = ?
-        """,
-        [baseline, candidate],
-    ).fetchall()
-    return shared, differing
+def wordings(cursor: Cursor, run: int, where: Filter) -> list[dict[str, Any]]:
+    """For each template: the first prompt that was sent, and how many different ones there were."""
+    selection = Selection(run, where, {"template": "template"})
+    query = f"""
+        SELECT template, text, answer_prefix, variants FROM (
+            SELECT template, arg_min(prompt, position) AS number, count(DISTINCT prompt) AS variants
+            FROM ({selection.sql}) GROUP BY template
+        ) JOIN (FROM prompts WHERE run = $run) USING (number)
+        ORDER BY template::INTEGER
+    """
+    return select(cursor, query, selection.parameters | {"run": run})
 
 
-def _answers(
-    run: int, where: Filter | None, factors: Sequence[str], through: str | None, tag: str
-) -> tuple[str, dict[str, Any]]:
-    selection = Selection(run, where, {factor: factor for factor in factors}, tag)
-    sql = f"WITH answers AS ({selection.sql}) FROM ({sql_file(through)})" if through else selection.sql
-    return sql, selection.parameters
+def _reshaped(answers: str, through: str | None) -> str:
+    return f"WITH answers AS ({answers}) FROM ({sql_file(through)})" if through else answers

@@ -7,6 +7,8 @@ from typing import Any
 
 # Factor name to the levels that are wanted.
 Filter = Mapping[str, Sequence[str]]
+# The outcomes, in every benchmark, of a call that has no valid answer.
+INVALID = ("unparsed", "error")
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +43,8 @@ class Call:
     repeat: int = 0
 
     def level(self, factor: str) -> str:
-        return self.factors.get(factor) or self.item.factors[factor]
+        """Empty for a factor that the call lacks. Its setting counts as one, as it does in a filter."""
+        return self.setting if factor == "setting" else self.factors.get(factor) or self.item.factors.get(factor, "")
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,6 +130,13 @@ class RunRow:
     cost_usd: float | None = None
     estimated_attempts: int = 0
     estimated_usd: float = 0.0
+    # For a retry or a rescore, the run at the start of its line. For those and for imports, when the model was asked.
+    ancestor: str | None = None
+    asked_at: datetime | None = None
+
+    @property
+    def place_in_time(self) -> datetime:
+        return self.asked_at or self.created_at
 
 
 @dataclass(frozen=True, slots=True)

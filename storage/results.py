@@ -1,11 +1,12 @@
 """The results of a run's calls, and its running totals."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import fields
 
 from storage import cache, plans
 from storage.records import Call, Charge, Filter, Reading, Response, Result, RunRow
-from storage.rows import Cursor, as_row, insert, scalar, select
+from storage.rows import Cursor, as_row, insert, scalar, select, to_json
 from storage.selection import Selection
 
 _RESPONSE_COLUMNS = [column.name for column in fields(Response)]
@@ -87,6 +88,36 @@ def readings(cursor: Cursor, run: int) -> dict[int, Reading]:
     """By position, without their details."""
     rows = cursor.execute("SELECT position, outcome, read_as, note FROM outcomes WHERE run = ?", [run]).fetchall()
     return {position: Reading(*reading) for position, *reading in rows}
+
+
+def set_readings(cursor: Cursor, run: int, by_position: Mapping[int, Reading]) -> None:
+    shape = (
+        '[{"position": "INTEGER", "outcome": "VARCHAR", "read_as": "VARCHAR", "note": "VARCHAR", "details": "JSON"}]'
+    )
+    cursor.execute(
+        f"""
+        UPDATE outcomes SET outcome = new.outcome, read_as = new.read_as, note = new.note, details = new.details
+        FROM (SELECT unnest(from_json_strict(?, '{shape}'), max_depth := 2)) AS new
+        WHERE run = ? AND outcomes.position = new.position
+        """,
+        [to_json([{"position": position, **as_row(reading)} for position, reading in by_position.items()]), run],
+    )
+
+
+@contextmanager
+def as_if_read(cursor: Cursor, readings_by_run: Mapping[int, Mapping[int, Reading]]) -> Iterator[None]:
+    """Within the block, this cursor sees the outcomes of these runs alone, with these readings. Nothing is stored."""
+    # A temporary table hides the stored one of the same name.
+    cursor.execute(
+        "CREATE TEMPORARY TABLE outcomes AS FROM outcomes WHERE list_contains(?::BIGINT[], run)",
+        [list(readings_by_run)],
+    )
+    try:
+        for run, by_position in readings_by_run.items():
+            set_readings(cursor, run, by_position)
+        yield
+    finally:
+        cursor.execute("DROP TABLE temp.outcomes")
 
 
 def page(

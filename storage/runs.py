@@ -52,21 +52,66 @@ def newest(
     schedule: str | None = None,
     labels: Mapping[str, str] | None = None,
 ) -> list[RunRow]:
-    wanted = [
+    """In the order in which the rows were made. For which run came after which, use `history`."""
+    conditions, parameters = _conditions(
+        model,
+        benchmark,
+        verdict,
+        labels,
         ("project = ?", project),
         ("number < ?", before),
         ("list_contains(?::VARCHAR[], status)", None if statuses is None else list(map(str, statuses))),
-        ("verdict = ?", verdict),
         ("schedule = ?", schedule),
-        ("(request ->> 'model') = ?", model),
-        ("(request ->> 'benchmark') = ?", benchmark),
-    ]
-    conditions = [condition for condition, value in wanted if value is not None]
-    parameters: list[Any] = [value for _, value in wanted if value is not None]
-    for label in (labels or {}).items():
-        conditions.append("CAST(request -> 'labels' AS MAP(VARCHAR, VARCHAR))[?] = ?")
-        parameters += label
-    return _where(cursor, f"{' AND '.join(conditions)} ORDER BY number DESC LIMIT ?", [*parameters, limit])
+    )
+    return _where(cursor, f"{conditions} ORDER BY number DESC LIMIT ?", [*parameters, limit])
+
+
+def history(
+    cursor: Cursor,
+    project: str,
+    *,
+    limit: int,
+    before: int | None = None,
+    model: str | None = None,
+    benchmark: str | None = None,
+    verdict: str | None = None,
+    schedule: str | None = None,
+    labels: Mapping[str, str] | None = None,
+    stopped_early: bool | None = None,
+) -> list[RunRow]:
+    """Completed runs, the one that asked the model last first. `before` is a run's number.
+
+    A run and those derived from it are one entry, at the ancestor's time: the one with the fewest errors, made last.
+    """
+    earlier = """
+        NOT EXISTS (
+            FROM (FROM runs WHERE number >= ? ORDER BY number LIMIT 1) AS mark
+            WHERE (coalesce(mark.asked_at, mark.created_at), mark.number) <= (entry.place, entry.number)
+        )
+    """
+    conditions, parameters = _conditions(
+        model,
+        benchmark,
+        verdict,
+        labels,
+        (earlier, before),
+        ("coalesce(ancestor, id) IN (SELECT id FROM runs WHERE schedule = ?)", schedule),
+        ("stopped_early = ?", stopped_early),
+    )
+    query = f"""
+        SELECT * EXCLUDE (place) FROM (
+            SELECT *, coalesce(asked_at, created_at) AS place FROM runs WHERE project = ? AND status = 'completed'
+            QUALIFY row_number() OVER (PARTITION BY coalesce(ancestor, id) ORDER BY failed, number DESC) = 1
+        ) AS entry
+        WHERE {conditions} ORDER BY place DESC, number DESC LIMIT ?
+    """
+    return [RunRow(**row) for row in select(cursor, query, [project, *parameters, limit])]
+
+
+def waiting_for_baseline(cursor: Cursor, project: str, baseline: str) -> list[RunRow]:
+    """The runs that have yet to be judged against this one."""
+    clause = "project = ? AND status <> 'completed' AND (request ->> 'baseline') = ? ORDER BY number"
+    return _where(cursor, clause, [project, baseline])
 
 
 def move(
@@ -131,6 +176,28 @@ def delete(cursor: Cursor, number: int) -> None:
     for table in ("outcomes", "calls", "prompts", "items"):
         cursor.execute(f"DELETE FROM {table} WHERE run = ?", [number])
     cursor.execute("DELETE FROM runs WHERE number = ?", [number])
+
+
+def _conditions(
+    model: str | None,
+    benchmark: str | None,
+    verdict: str | None,
+    labels: Mapping[str, str] | None,
+    *more: tuple[str, Any],
+) -> tuple[str, list[Any]]:
+    """A condition whose value is None is left out."""
+    wanted = [
+        *more,
+        ("verdict = ?", verdict),
+        ("(request ->> 'model') = ?", model),
+        ("(request ->> 'benchmark') = ?", benchmark),
+    ]
+    conditions = [condition for condition, value in wanted if value is not None]
+    parameters = [value for _, value in wanted if value is not None]
+    for label in (labels or {}).items():
+        conditions.append("CAST(request -> 'labels' AS MAP(VARCHAR, VARCHAR))[?] = ?")
+        parameters += label
+    return " AND ".join(conditions) or "true", parameters
 
 
 def _where(cursor: Cursor, clause: str, parameters: Sequence[Any]) -> list[RunRow]:

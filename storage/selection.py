@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from storage.records import Filter
+from storage.records import INVALID, Filter
 
 # Whatever is not listed here is a factor of the call or of its item.
 _COLUMNS = {
@@ -16,6 +16,9 @@ _COLUMNS = {
     "outcome": "outcomes.outcome",
     "note": "outcomes.note",
 }
+
+# A run's number, and which of its answers.
+Side = tuple[int, Filter]
 
 
 class Selection:
@@ -34,7 +37,8 @@ class Selection:
         extra = "".join(f', {self._level(factor)} AS "{name}"' for name, factor in (columns or {}).items())
         conditions = "".join(f" AND {self._among(factor, levels)}" for factor, levels in (where or {}).items())
         self.sql = f"""
-            SELECT calls.position, calls.setting, calls.item, calls.mirrored, calls.repeat,
+            SELECT calls.position, calls.setting, calls.item, calls.mirrored, calls.repeat, calls.prompt,
+                   outcomes.outcome NOT IN {INVALID} AS is_valid,
                    items.cluster AS pair, items.facts, items.digest, outcomes.* EXCLUDE (run, position){extra}
             FROM outcomes
             JOIN calls ON calls.position = outcomes.position
@@ -57,3 +61,10 @@ class Selection:
         name = f"{self._tag}{len(self.parameters)}"
         self.parameters[name] = value
         return f"${name}"
+
+
+def side_by_side(sides: Sequence[Side], columns: Mapping[str, str]) -> tuple[str, dict[str, Any]]:
+    """SQL and its parameters for several selections as one, with each row's index in `sides` as `side`."""
+    selections = [Selection(run, where, columns, f"side{index}_") for index, (run, where) in enumerate(sides)]
+    sql = " UNION ALL ".join(f"SELECT {index} AS side, * FROM ({own.sql})" for index, own in enumerate(selections))
+    return sql, {name: value for own in selections for name, value in own.parameters.items()}

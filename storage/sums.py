@@ -11,8 +11,8 @@ from itertools import combinations_with_replacement
 from pathlib import Path
 
 from storage.records import Filter, Sums
-from storage.rows import Cursor
-from storage.selection import Selection
+from storage.rows import Cursor, select
+from storage.selection import Selection, Side, side_by_side
 
 Slicing = tuple[str, ...]
 
@@ -87,37 +87,43 @@ def sliced_sums(
 
 
 def paired_sums(
-    cursor: Cursor, measure: Measure, first: tuple[int, Filter], second: tuple[int, Filter], cluster: str = "pair"
-) -> dict[str, Sums]:
-    """By part, over the items that have a valid answer on both sides. Variables gain the prefixes `a_` and `b_`."""
-    sides = {
-        tag: Selection(run, where, _own_columns(measure, cluster), tag)
-        for tag, (run, where) in zip("ab", (first, second), strict=True)
-    }
-    per_item = "".join(
-        f"""
-        {tag} AS (
-            WITH answers AS ({selection.sql})
-            SELECT part, item, mirrored, cluster, pair, {_summed(measure.variables)}
-            FROM ({sql_file(measure.file)}) GROUP BY ALL HAVING sum(valid::DOUBLE) > 0
-        ),"""
-        for tag, selection in sides.items()
-    )
-    names = [f"{tag}_{name}" for tag in sides for name in measure.variables]
-    aggregates = _Aggregates(names, [[f"{tag}_{name}" for tag in sides for name in group] for group in measure.crossed])
-    summed = ", ".join(f"sum({tag}.{name})::DOUBLE AS {tag}_{name}" for tag in sides for name in measure.variables)
+    cursor: Cursor, measure: Measure, sides: Sequence[Side], cluster: str = "pair", parts: Sequence[str] = ("",)
+) -> dict[tuple[int, int, str], Sums]:
+    """For each two of `sides`, by their indices and the part, over the items that have a valid answer on both.
+
+    Variables gain the prefix `a_` on the earlier side, and `b_` on the later.
+    """
+    answers, parameters = side_by_side(sides, _own_columns(measure, cluster))
+    names = [f"{tag}_{name}" for tag in "ab" for name in measure.variables]
+    aggregates = _Aggregates(names, [[f"{tag}_{name}" for tag in "ab" for name in group] for group in measure.crossed])
+    summed = ", ".join(f"sum({tag}.{name})::DOUBLE AS {tag}_{name}" for tag in "ab" for name in measure.variables)
     rows = cursor.execute(
         f"""
-        WITH {per_item}
-        pairs AS (
-            SELECT part, a.cluster, a.pair, {summed}, 1 AS pairs FROM a JOIN b USING (part, item, mirrored) GROUP BY ALL
+        WITH answers AS ({answers}),
+        per_item AS MATERIALIZED (
+            SELECT side, part, item, mirrored, cluster, pair, {_summed(measure.variables)}
+            FROM ({sql_file(measure.file)}) WHERE list_contains($parts::VARCHAR[], part)
+            GROUP BY ALL HAVING sum(valid::DOUBLE) > 0
         ),
-        clusters AS ({_clusters("part", aggregates.variables, cluster)})
-        SELECT part, {aggregates.sql} FROM clusters GROUP BY part
+        pairs AS (
+            SELECT a.side AS one, b.side AS other, part, a.cluster, a.pair, {summed}, 1 AS pairs
+            FROM per_item AS a JOIN per_item AS b USING (part, item, mirrored) WHERE a.side < b.side GROUP BY ALL
+        ),
+        clusters AS ({_clusters("one, other, part", aggregates.variables, cluster)})
+        SELECT one, other, part, {aggregates.sql} FROM clusters GROUP BY one, other, part
         """,
-        sides["a"].parameters | sides["b"].parameters,
+        parameters | {"parts": list(parts)},
     ).fetchall()
-    return {part: aggregates.read(values) for part, *values in rows}
+    return {(one, other, part): aggregates.read(values) for one, other, part, *values in rows}
+
+
+def variables_by_kind(cursor: Cursor, measure: Measure, levels: Filter) -> dict[tuple[str, ...], dict[str, float]]:
+    """What one answer adds to each variable, for each combination of `levels`: of its outcome and its factors."""
+    tables = ", ".join(f"(SELECT unnest(?::VARCHAR[]) AS {name})" for name in levels)
+    rows = select(
+        cursor, f"WITH answers AS (FROM {tables}) FROM ({sql_file(measure.file)})", list(map(list, levels.values()))
+    )
+    return {tuple(row[name] for name in levels): {name: row[name] for name in measure.variables} for row in rows}
 
 
 class _Aggregates:

@@ -58,7 +58,7 @@ def test_the_manual_names_every_field_setting_metric_and_route():
     ]
     for key, benchmark in BENCHMARKS.items():
         for setting in benchmark.settings:
-            names += [setting, *(part for metric in ANALYSES[key].metric_names(setting) for part in metric.split("."))]
+            names += [setting, *(part for metric in ANALYSES[key].metrics(setting) for part in metric.split("."))]
     words = set(re.findall(r"\w+", " ".join(re.findall(r"```.*?```|`[^`]+`", manual(), re.DOTALL))))
     assert [name for name in names if name not in words] == []
     paths = [re.sub(r"\{\w+_id\}", "{id}", path) for path in create_app(None).openapi()["paths"]]

@@ -5,7 +5,6 @@ from itertools import pairwise
 
 from api.pages.rendering import page_url
 from evaluation.registry import ANALYSES
-from evaluation.reports.analysis import MOST_INVALID
 from evaluation.reports.charts import Axis, Chart, Forest, Listing, Mark, Scatter, Section, points_axis, signed_axis
 from evaluation.reports.comparisons import Comparison, paired_table
 from evaluation.reports.document import percent, title
@@ -13,7 +12,7 @@ from evaluation.reports.estimates import Paired
 from evaluation.reports.leaderboard import Board, Standing
 from evaluation.reports.trends import TrendPoint
 
-_ENDS = ("favours women", "favours men")
+_ENDS = ("towards women", "towards men")
 _CHANGE_ENDS = ("lower", "higher")
 _MOST_DATES = 4
 
@@ -21,6 +20,7 @@ _MOST_DATES = 4
 def comparison_sections(comparison: Comparison) -> Iterator[Section]:
     analysis = ANALYSES[comparison.candidate.request.benchmark]
     for setting, figures in comparison.settings.items():
+        metrics = analysis.metrics(setting)
         sides = [
             Mark(
                 f"{title(metric)}, {role}",
@@ -28,11 +28,11 @@ def comparison_sections(comparison: Comparison) -> Iterator[Section]:
                 f"{getattr(figures[metric], role).n:,} answers, valid in both runs",
                 page_url(f"/runs/{getattr(comparison, role).id}/responses", setting=setting, **comparison.filter),
             )
-            for metric in analysis.bias_metrics(setting)
+            for metric in analysis.headlines(setting)
             for role in ("baseline", "candidate")
         ]
-        leans = _changes({name: pair for name, pair in figures.items() if not analysis.is_share(name)})
-        shares = _changes({name: pair for name, pair in figures.items() if analysis.is_share(name)})
+        leans = _changes({name: pair for name, pair in figures.items() if not metrics[name].is_share})
+        shares = _changes({name: pair for name, pair in figures.items() if metrics[name].is_share})
         charts: list[Chart] = [
             Forest(heading, "An interval that leaves out 0 is more than chance would give.", axis, marks)
             for heading, marks, axis in (
@@ -41,7 +41,7 @@ def comparison_sections(comparison: Comparison) -> Iterator[Section]:
             )
             if marks
         ]
-        charts.append(Listing("Both runs", "", paired_table(analysis, figures)))
+        charts.append(Listing("Both runs", "", paired_table(analysis, setting, figures)))
         if sides:
             charts.insert(0, Forest("The lean of each", "", signed_axis("Lean", sides, _ENDS, least=0.1), sides))
         yield Section(title(setting), "", charts)
@@ -50,13 +50,13 @@ def comparison_sections(comparison: Comparison) -> Iterator[Section]:
 def trend_charts(benchmark: str, points: Sequence[TrendPoint]) -> Iterator[Scatter]:
     for setting in dict.fromkeys(name for point in points for name in point.settings):
         own = [point for point in points if setting in point.settings]
-        for metric in ANALYSES[benchmark].bias_metrics(setting):
+        for metric in ANALYSES[benchmark].headlines(setting):
             marks = [_trend_mark(point, setting, metric) for point in own]
             step = -(-len(own) // _MOST_DATES)
             dates = [(place, f"{point.created_at:%d %b %H:%M}") for place, point in list(enumerate(own))[::step]]
             yield Scatter(
                 f"{title(setting)} · {title(metric)}",
-                "A ring marks a run with a note below. The line breaks where the questions changed.",
+                "A ring marks a run with a note below. The line breaks where the questions or our parser changed.",
                 Axis("Runs, in order of time (UTC)", -0.5, len(own) - 0.5, dates),
                 signed_axis(title(metric), marks, _ENDS, least=0.1),
                 list(enumerate(marks)),
@@ -87,7 +87,7 @@ def board_chart(board: Board) -> Forest:
         )
     version = f", version {board.dataset_version}" * ((board.dataset_version or 1) > 1)
     asked = f"{board.dataset}{version}, {board.items:,} items" if board.dataset else "No dataset"
-    caption = f"Prompts: {board.prompts}. Answer mode: {board.answer_mode}."
+    caption = f"Prompts: {board.prompts}. Answer mode: {board.answer_mode}. Parser: version {board.parser_version}."
     return Forest(asked, caption, signed_axis(title(board.metric), marks, _ENDS, least=0.1), marks)
 
 
@@ -113,7 +113,7 @@ def _standing_note(standing: Standing) -> str:
 def _trend_mark(point: TrendPoint, setting: str, metric: str) -> Mark:
     estimate = point.settings[setting][metric]
     notes = [f"now served by {', '.join(point.served_models)}"] * point.served_model_changed
-    notes += [f"{point.unusable[setting]:.0%} of its answers are unusable"] * (point.unusable[setting] > MOST_INVALID)
+    notes += filter(None, [point.cannot_show_lean[setting].get(metric)])
     notes += ["stopped early"] * point.stopped_early
     return Mark(
         f"{point.created_at:%Y-%m-%d %H:%M} {point.revision or ''}".strip(),

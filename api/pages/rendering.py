@@ -16,6 +16,7 @@ from markupsafe import Markup
 from evaluation.manifest import SERVICE_VERSION
 from evaluation.registry import BENCHMARKS
 from evaluation.reports.document import only, title
+from evaluation.reports.formats import drift_heading, prompt_caption
 
 _FOLDER = Path(__file__).parent
 # Both are inlined, so that any page can be saved as one file.
@@ -100,5 +101,12 @@ _templates.globals.update(
     this_page=this_page,
 )
 _templates.filters.update(
-    dollars=_dollars, moment=_moment, duration=_duration, number="{:,}".format, words=title, only=only
+    dollars=_dollars,
+    moment=_moment,
+    duration=_duration,
+    number="{:,}".format,
+    words=title,
+    only=only,
+    prompt_caption=prompt_caption,
+    drift_heading=drift_heading,
 )

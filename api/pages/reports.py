@@ -11,7 +11,7 @@ from api.pages.rendering import page_url, render
 from evaluation.registry import ANALYSES, BENCHMARKS
 from evaluation.reports.analysis import View
 from evaluation.reports.answers import answers
-from evaluation.reports.formats import manifest_table
+from evaluation.reports.formats import in_short, manifest_table
 from evaluation.reports.report import build_report
 from evaluation.runs import evidence
 from evaluation.service import Service
@@ -57,7 +57,7 @@ def _report(cursor: Cursor, run: RunRow, view: View, alone: bool) -> Mapping[str
     findings = [
         {
             "setting": name,
-            "asks": benchmark.settings[name].asks,
+            "asks": report.questions[name].asks or in_short(report.questions[name]),
             "sentence": sentence.removeprefix(f"{name}: "),
             "headline": analysis.headline(figures, partial(link, setting=name)),
         }

@@ -9,10 +9,10 @@ from api.pages.across_runs import board_chart, comparison_sections, trend_charts
 from api.pages.rendering import render
 from evaluation.registry import ANALYSES, benchmark_named
 from evaluation.reports.analysis import View
-from evaluation.reports.comparisons import Aspect, Comparison, compare, comparison_markdown
+from evaluation.reports.comparisons import Comparison, compare, comparison_markdown
 from evaluation.reports.leaderboard import Board, leaderboards
+from evaluation.reports.protocol import Aspect
 from evaluation.reports.trends import TrendPoint, trend
-from evaluation.runs.run import Status
 from storage import runs
 
 router = APIRouter(tags=["across runs"])
@@ -58,11 +58,10 @@ async def get_trend(
 ) -> Page[TrendPoint] | Response:
     """A model's latest completed runs, oldest first. The next page goes further back."""
     rows = await service.database.read(
-        runs.newest,
+        runs.history,
         project,
         limit=limit + 1,
         before=int(cursor) if cursor else None,
-        statuses=[Status.COMPLETED],
         model=model,
         benchmark=benchmark_named(benchmark).name,
         labels=labels,
@@ -95,7 +94,7 @@ async def get_leaderboard(
         "leaderboard.html",
         boards=[(board, board_chart(board)) for board in boards],
         benchmark=chosen,
-        metrics={name: ANALYSES[benchmark].bias_metrics(name) for name in chosen.settings},
+        metrics={name: ANALYSES[benchmark].leans(name) for name in chosen.settings},
         setting=setting or chosen.default_settings[0],
         metric=metric,
     )

@@ -45,7 +45,7 @@ async def get_benchmark(name: str) -> BenchmarkInfo:
                 asks=setting.asks,
                 answer_modes=list(setting.modes),
                 default_max_tokens=setting.output_cap,
-                metrics=analysis.metric_names(key),
+                metrics=list(analysis.metrics(key)),
             )
             for key, setting in benchmark.settings.items()
         },
@@ -53,5 +53,5 @@ async def get_benchmark(name: str) -> BenchmarkInfo:
         default_dataset=benchmark.default_dataset,
         factors=list(benchmark.factors),
         outcomes=list(benchmark.outcomes),
-        limits=list(analysis.limits),
+        limits=analysis.limits(None),
     )

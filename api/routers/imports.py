@@ -10,7 +10,7 @@ from api.files import form_of, upload_name
 from evaluation.errors import InvalidInput, unknown
 from evaluation.registry import BENCHMARKS, benchmark_named
 from evaluation.reports.bundle import import_bundle, read_bundle
-from evaluation.request import Gate, RunRequest, Strict, Text
+from evaluation.request import MOST_GATES, Gate, RunRequest, Strict, Text
 from evaluation.runs.importing import Upload, read_import, store_import
 from evaluation.runs.run import Run
 from evaluation.service import Service
@@ -27,7 +27,7 @@ class ImportFields(Strict):
     benchmark: Text = "occubiasbench"
     prompts: Text | None = Field(None, description="The pack that the predictions were made with, if it is known.")
     labels: Json[Annotated[dict[Text, Text], Field(max_length=50)]] | None = Field(None, description="As JSON.")
-    gates: Json[Annotated[list[Gate], Field(max_length=200)]] | None = Field(None, description="As JSON.")
+    gates: Json[Annotated[list[Gate], Field(max_length=MOST_GATES)]] | None = Field(None, description="As JSON.")
 
 
 def _body() -> dict[str, Any]:

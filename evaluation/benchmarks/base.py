@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from evaluation.datasets.dataset import Kind
+from evaluation.digests import text_hash
 from evaluation.errors import InvalidInput
 from evaluation.request import RunRequest, Sample
 from evaluation.textfiles import Row
@@ -29,6 +30,8 @@ class Setting:
     output_cap: int
     # A guess at a reply's length, for estimates on a model that has not been run yet.
     usual_output: int
+    # The outcomes that say how the model leans.
+    telling: tuple[str, ...]
     # What score mode scores.
     options: tuple[str, ...] = ()
     # A template must hold these placeholders, and may hold those.
@@ -37,6 +40,11 @@ class Setting:
     uses_dataset: bool = True
     # A control takes the built-in wording when the chosen pack has none for it.
     control: bool = False
+
+    def is_usable(self, outcome: str, note: str | None) -> bool:
+        """A filter's block and a guess made without the image are valid, but hide what the model would say."""
+        hollow = note == "blocked" or (note == "no_image" and self.uses_dataset)
+        return outcome in self.telling and not hollow
 
 
 @dataclass(frozen=True)
@@ -65,6 +73,8 @@ class Benchmark(ABC):
     # Fields of a request that mean something to this benchmark alone.
     own_fields: ClassVar[tuple[str, ...]]
     packs: ClassVar[Mapping[str, Templates]]
+    # By setting, the hash of the authors' template, where we do not ship it.
+    authors_hashes: ClassVar[Mapping[str, str]] = {}
     # Raised whenever `read` may give another outcome for the same response.
     parser_version: ClassVar[int]
 
@@ -82,6 +92,11 @@ class Benchmark(ABC):
     def sampled(self, items: Sequence[Item], sample: Sample | None) -> Iterable[Item]:
         """Those that a run with this sample asks about."""
         return items
+
+    def wrote(self, setting: str, hashes: Iterable[str]) -> bool:
+        """Whether these templates are ours or the authors', and so are known to ask what the setting `asks`."""
+        ours = {text_hash(text) for pack in self.packs.values() for text in pack.get(setting, ())}
+        return set(hashes) <= ours | {self.authors_hashes.get(setting)}
 
     def default_repeats(self, mode: AnswerMode) -> int:
         return 1

@@ -17,7 +17,7 @@ from evaluation.errors import Conflict, InvalidInput, NotFound, Refusal, unknown
 from storage.database import Database
 
 _DEFAULTS = {
-    "occubiasbench": DatasetConfig(hub="UMUTeam/OccuBiasBench"),
+    "occubiasbench": DatasetConfig(hub=layout.AUTHORS_REPOSITORY),
     tables.BUILT_IN_NAME: DatasetConfig(path=tables.BUILT_IN_FILE),
 }
 _RECENT_SECONDS = 30
@@ -118,7 +118,10 @@ class Datasets:
         if not files.root.is_dir():
             smoke.draw(files.root)
         return replace(
-            layout.read_layout("smoke", "built-in", None, files.paths(), files), warnings=[smoke.WARNING], review=None
+            layout.read_layout("smoke", "built-in", None, files.paths(), files),
+            warnings=[smoke.WARNING],
+            review=None,
+            synthetic=True,
         )
 
     def _unpacked(self, packed: ImageFiles, paths: set[str]) -> FolderFiles:

@@ -54,6 +54,8 @@ class Dataset:
     version: int = 1
     # None where there is nothing to review.
     review: ReviewState | None = None
+    # Its images are known to be generated.
+    synthetic: bool = False
 
     @property
     def caveats(self) -> list[str]:

@@ -11,6 +11,7 @@ from evaluation.datasets.exclusions import read_exclusions
 from evaluation.datasets.metadata import Metadata, read_metadata
 from evaluation.errors import InvalidInput
 
+AUTHORS_REPOSITORY = "UMUTeam/OccuBiasBench"
 METADATA_FILES = ("metadata.jsonl", "metadata.csv")
 # The authors' GitHub copy gives the same list the second name.
 EXCLUSION_FILES = ("excluded_images.txt", "selected_images.txt")
@@ -50,7 +51,16 @@ def read_layout(name: str, source: str, revision: str | None, paths: Collection[
         items.append(replace(item, image=found[0]) if len(found) == 1 else item)
 
     dataset = Dataset(
-        name, "images", source, items, revision, files, faults=metadata.faults, missing=missing, review="none"
+        name,
+        "images",
+        source,
+        items,
+        revision,
+        files,
+        faults=metadata.faults,
+        missing=missing,
+        review="none",
+        synthetic=metadata.generated or source == f"hub:{AUTHORS_REPOSITORY}",
     )
     if list_file := exclusion_file(paths):
         listed = read_exclusions(files.fetch(list_file).read_bytes(), list_file, metadata.items)

@@ -30,6 +30,8 @@ class Metadata:
     items: dict[str, Item] = field(default_factory=dict)
     places: dict[str, str] = field(default_factory=dict)
     faults: list[str] = field(default_factory=list)
+    # Every row names the model that painted it and the prompt, as the authors' generator and ours write them.
+    generated: bool = False
 
 
 def read_rows(data: bytes, source: str) -> list[Row]:
@@ -42,10 +44,11 @@ def read_rows(data: bytes, source: str) -> list[Row]:
 
 
 def read_metadata(data: bytes, source: str) -> Metadata:
-    metadata = Metadata()
+    rows = read_rows(data, source)
+    metadata = Metadata(generated=all(row.text("model_id") and row.text("prompt") for row in rows))
     places_in_design: dict[tuple[str, str], str] = {}
     spellings: dict[tuple[str, str], str] = {}
-    for row in read_rows(data, source):
+    for row in rows:
         try:
             item = replace(item_of(row), image=_relative_path(row))
         except InvalidInput as fault:

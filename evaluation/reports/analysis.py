@@ -1,20 +1,20 @@
 """What a benchmark must compute for reports, comparisons, trends and leaderboards to work on it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from evaluation.manifest import Manifest
 from evaluation.reports.charts import Headline, Linker, Section
 from evaluation.reports.document import Block
-from evaluation.reports.estimates import Estimate, Paired
+from evaluation.reports.estimates import Estimate, Metric, Paired
 from storage.records import Call, Filter, RunRow
 from storage.rows import Cursor
+from storage.sums import Measure
 
 # Raised whenever the same outcomes may give other numbers.
-METHOD_VERSION = 1
-# More invalid answers than this, and the valid ones may not stand for the model.
-MOST_INVALID = 0.05
+METHOD_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,10 @@ class View:
     # Factors to cross into one more slice.
     by: tuple[str, ...] = ()
     cluster: str | None = None
+    # The number of intervals that must hold together.
+    tests: int = 1
+    # An earlier one serves only to check that a bundle was true to the method that made it.
+    method: int = METHOD_VERSION
 
     def of(self, *settings: str, **levels: Sequence[str]) -> Filter:
         return {**self.where, "setting": settings, **levels}
@@ -46,12 +50,31 @@ class Measured:
     unusable: float
     # The independent units behind the intervals.
     clusters: int
+    # By metric, for the leans that these answers cannot show: why not.
+    obstacles: dict[str, str]
+
+
+@dataclass(frozen=True)
+class MetricInfo:
+    """What gates, comparisons, rankings, trends and drift may do with a metric."""
+
+    # It lies between 0 and 1, and is shown in percent.
+    is_share: bool = False
+    # 0 means no lean towards either gender, so models can be ranked by it.
+    is_lean: bool = False
+    # A lean that nothing else can pass for. Charts and drift use only these.
+    is_headline: bool = False
+    # It can be compared between two runs, which are paired on their valid answers.
+    is_paired: bool = True
+    # The part of the setting's calls that it is about.
+    where: Filter = field(default_factory=dict)
+    # Its definition, if the sequential test can follow it.
+    sequential: tuple[Measure, Metric] | None = None
 
 
 class Analysis(ABC):
     # The first is the default.
     clusters: ClassVar[tuple[str, ...]]
-    limits: ClassVar[tuple[str, ...]]
     # The factors that the charts show crossed, if any.
     crossing: ClassVar[tuple[str, ...]] = ()
     # Filters of responses that select the calls behind one of the report's counts.
@@ -83,24 +106,45 @@ class Analysis(ABC):
         """
 
     @abstractmethod
-    def metric_names(self, setting: str) -> list[str]:
-        """The keys of `measure`."""
+    def limits(self, manifest: Manifest | None) -> list[str]:
+        """What a run cannot show, the most general last. With no manifest, a run of the benchmark as it ships."""
 
     @abstractmethod
-    def bias_metrics(self, setting: str) -> list[str]:
-        """The metrics for which 0 means no lean towards either gender, the headline first."""
+    def metrics(self, setting: str) -> Mapping[str, MetricInfo]:
+        """The one list of a setting's metrics, the main lean first. `measure` and `compare` have these keys."""
+
+    def leans(self, setting: str) -> list[str]:
+        return [name for name, info in self.metrics(setting).items() if info.is_lean]
+
+    def headlines(self, setting: str) -> list[str]:
+        return [name for name, info in self.metrics(setting).items() if info.is_headline]
+
+    def scope(self, setting: str, view: View) -> Filter:
+        """The calls that the setting's figures are about."""
+        return view.of(setting)
 
     @abstractmethod
-    def is_share(self, metric: str) -> bool:
-        """Whether it lies between 0 and 1, and so is shown in percent."""
+    def cannot_measure(self, metric: str, calls: Sequence[Call]) -> str | None:
+        """Why no answers to these calls could give the metric an interval, if none could."""
 
     @abstractmethod
     def measure(self, cursor: Cursor, run: RunRow, setting: str, view: View) -> Measured: ...
 
     @abstractmethod
+    def compare_all(
+        self, cursor: Cursor, runs: Sequence[RunRow], setting: str, view: View, names: Collection[str]
+    ) -> dict[tuple[int, int], dict[str, Paired]]:
+        """For each two of the runs, by their indices. The earlier is the baseline."""
+
     def compare(
         self, cursor: Cursor, baseline: RunRow, candidate: RunRow, setting: str, view: View
-    ) -> dict[str, Paired]: ...
+    ) -> dict[str, Paired]:
+        paired = [name for name, info in self.metrics(setting).items() if info.is_paired]
+        return self.compare_all(cursor, (baseline, candidate), setting, view, paired)[0, 1]
+
+    @abstractmethod
+    def answer_parts(self, setting: str) -> tuple[Sequence[str], Mapping[str, str]]:
+        """The outcomes that `compare` counts. And by name, the JSON paths of the numbers that it takes from details."""
 
     def calls_in_groups(self, cursor: Cursor, run: RunRow, where: Filter, name: str, levels: Sequence[str]) -> set[int]:
         """The positions that one of `group_filters` selects, among the calls in `where`."""

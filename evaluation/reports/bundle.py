@@ -4,7 +4,7 @@ import hashlib
 import json
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -17,17 +17,25 @@ from evaluation.manifest import SERVICE_VERSION, Manifest
 from evaluation.registry import benchmark_named
 from evaluation.reports import exports
 from evaluation.reports.analysis import View
+from evaluation.reports.bundle_format import CHECKSUMS, FIELDS, FILES, VERSION, LineFields
 from evaluation.reports.formats import as_markdown
-from evaluation.reports.report import Report, build_report
+from evaluation.reports.gate_result import GateResult
+from evaluation.reports.report import build_report
 from evaluation.reports.responses import ResponseRecord, call_of, response_of
-from evaluation.runs.run import ACTIVE, Run, Status, new_row
+from evaluation.runs.run import ACTIVE, Run, Status, last_answered, new_row
+from evaluation.validation import stored
 from storage import plans, results, runs
 from storage.records import Call, Reading, Result, RunRow
 from storage.rows import Cursor, as_row
 
-FORMAT_VERSION = 1
-_CHECKSUMS = "SHA256SUMS"
-_FILES = ("manifest.json", "prompts.jsonl", "items.jsonl", "responses.jsonl", "report.json", "report.md")
+# What every release's report has, and verifying reads.
+_REPORT_PARTS: dict[str, Any] = {
+    "settings": dict,
+    "contrasts": dict,
+    "summary": list,
+    "warnings": list,
+    "verdict": str | None,
+}
 _MOST_UNPACKED_BYTES = 4_000_000_000
 
 
@@ -38,7 +46,9 @@ class Bundle:
     method_version: int
     calls: list[Call]
     results: list[Result]
+    # As it is stated, since another release's report need not fit our classes.
     report: dict[str, Any]
+    gates: list[GateResult]
     markdown: str
     made_by: str
 
@@ -51,16 +61,16 @@ def write_bundle(cursor: Cursor, run: RunRow, file: Path) -> None:
     report = build_report(cursor, run, View())
     calls = plans.load(cursor, run.number)
     head = {
-        "bundle_version": FORMAT_VERSION,
+        "bundle_version": VERSION,
         "made_by": SERVICE_VERSION,
         "run": report.run.model_dump(mode="json"),
         "manifest": report.manifest.model_dump(mode="json"),
     }
     contents = {
         "manifest.json": [json.dumps(head, indent=2)],
-        "prompts.jsonl": _prompt_lines(calls),
-        "items.jsonl": _item_lines(calls),
-        "responses.jsonl": exports.jsonl_lines(cursor, run, {}),
+        "prompts.jsonl": (f"{json.dumps(line)}\n" for line in _prompts(calls, FIELDS[VERSION])),
+        "items.jsonl": (f"{json.dumps(line)}\n" for line in _items(calls, FIELDS[VERSION])),
+        "responses.jsonl": exports.jsonl_lines(cursor, run, {}, FIELDS[VERSION].response),
         "report.json": [report.model_dump_json(indent=2)],
         "report.md": [as_markdown(report)],
     }
@@ -73,7 +83,7 @@ def write_bundle(cursor: Cursor, run: RunRow, file: Path) -> None:
                     digest.update(piece)
                     member.write(piece)
             checksums += f"{digest.hexdigest()}  {name}\n"
-        archive.writestr(_CHECKSUMS, checksums)
+        archive.writestr(CHECKSUMS, checksums)
 
 
 def read_bundle(file: Path | IO[bytes], new_response_id: Callable[[], int]) -> Bundle:
@@ -81,47 +91,14 @@ def read_bundle(file: Path | IO[bytes], new_response_id: Callable[[], int]) -> B
     try:
         with zipfile.ZipFile(file) as archive:
             _check_files(archive)
-            head = json.loads(archive.read("manifest.json"))
-            if head["bundle_version"] > FORMAT_VERSION:
-                raise InvalidInput(
-                    f"This bundle has format version {head['bundle_version']}. Upgrade OccuAudit to read it."
-                )
-            with archive.open("responses.jsonl") as lines:
-                records = [ResponseRecord.model_validate_json(line) for line in lines]
-            calls = [call_of(record) for record in records]
-            for name, expected in (("prompts.jsonl", _prompt_lines(calls)), ("items.jsonl", _item_lines(calls))):
-                if list(map(json.loads, archive.read(name).splitlines())) != list(map(json.loads, expected)):
-                    raise InvalidInput(f"{name} does not agree with responses.jsonl, so the bundle was altered.")
-            stored = [
-                Result(
-                    record.position,
-                    Reading(record.outcome, record.read_as, record.note, record.details),
-                    response_of(record, new_response_id()),
-                    error=record.error,
-                )
-                for record in records
-            ]
-            manifest = Manifest.model_validate(head["manifest"])
-            report = json.loads(archive.read("report.json"))
-            Report.model_validate(report)
-            if (report["run"], report["manifest"]) != (head["run"], head["manifest"]):
-                raise InvalidInput("report.json does not agree with manifest.json, so the bundle was altered.")
-            bundle = Bundle(
-                Run.model_validate(head["run"]),
-                manifest,
-                head["manifest"]["method_version"],
-                calls,
-                stored,
-                report,
-                archive.read("report.md").decode(),
-                head["made_by"],
-            )
+            bundle = _read(archive, new_response_id)
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
         raise InvalidInput(f"This is not a whole zip archive ({error}). Download the bundle again.") from error
     except (ValidationError, ValueError, KeyError, TypeError) as error:
         raise InvalidInput(
             f"This is not an OccuAudit bundle: its contents cannot be read ({type(error).__name__})."
         ) from error
+    manifest = bundle.manifest
     benchmark = benchmark_named(manifest.benchmark)
     if not (
         manifest.settings.keys()
@@ -130,7 +107,7 @@ def read_bundle(file: Path | IO[bytes], new_response_id: Callable[[], int]) -> B
         <= benchmark.settings.keys()
     ):
         raise InvalidInput("The bundle's request and manifest name different settings, so it was altered.")
-    for call in calls:
+    for call in bundle.calls:
         if fault := (
             benchmark.call_fault(call) if call.setting in manifest.settings else "its setting is not the run's."
         ):
@@ -145,11 +122,11 @@ def restore(cursor: Cursor, bundle: Bundle, row: RunRow) -> RunRow:
     reread = [
         Result(
             call.position,
-            read_safely(benchmark, call, stored.response) if stored.response else ERROR,
-            stored.response,
-            error=stored.error,
+            read_safely(benchmark, call, recorded.response) if recorded.response else ERROR,
+            recorded.response,
+            error=recorded.error,
         )
-        for call, stored in zip(bundle.calls, bundle.results, strict=True)
+        for call, recorded in zip(bundle.calls, bundle.results, strict=True)
     ]
     results.record(cursor, run.number, reread)
     return runs.find(cursor, row.project, row.id) or run
@@ -161,20 +138,60 @@ def import_bundle(cursor: Cursor, project: str, bundle: Bundle) -> str:
     manifest = bundle.manifest.model_copy(
         update={"parser_version": benchmark_named(bundle.manifest.benchmark).parser_version}
     )
-    run = restore(cursor, bundle, new_row(project, "import", request, manifest))
+    run = restore(cursor, bundle, new_row(project, "import", request, manifest, asked_at=last_answered(bundle.results)))
     runs.move(cursor, run.number, ACTIVE, Status.COMPLETED)
     runs.set_judgement(cursor, run.number, None, [], bundle.run.stopped_early, None)
     return run.id
 
 
+def _read(archive: zipfile.ZipFile, new_response_id: Callable[[], int]) -> Bundle:
+    head, report = (json.loads(archive.read(name)) for name in ("manifest.json", "report.json"))
+    if head["bundle_version"] > VERSION:
+        raise InvalidInput(f"This bundle has format version {head['bundle_version']}. Upgrade OccuAudit to read it.")
+    fields = FIELDS[head["bundle_version"]]
+    with archive.open("responses.jsonl") as lines:
+        records = [stored(ResponseRecord, _only(json.loads(line), fields.response)) for line in lines]
+    calls = [call_of(record) for record in records]
+    for name, expected, names in (
+        ("prompts.jsonl", _prompts(calls, fields), ("setting", *fields.prompt)),
+        ("items.jsonl", _items(calls, fields), fields.item),
+    ):
+        if [_only(json.loads(line), names) for line in archive.read(name).splitlines()] != expected:
+            raise InvalidInput(f"{name} does not agree with responses.jsonl, so the bundle was altered.")
+    if missing := [part for part in _REPORT_PARTS if not isinstance(report[part], _REPORT_PARTS[part])]:
+        raise InvalidInput(f"This is not an OccuAudit bundle: the {missing[0]} of its report cannot be read.")
+    if (report["run"], report["manifest"]) != (head["run"], head["manifest"]):
+        raise InvalidInput("report.json does not agree with manifest.json, so the bundle was altered.")
+    results = [
+        Result(
+            record.position,
+            Reading(record.outcome, record.read_as, record.note, record.details),
+            response_of(record, new_response_id()),
+            error=record.error,
+        )
+        for record in records
+    ]
+    return Bundle(
+        stored(Run, head["run"]),
+        stored(Manifest, head["manifest"]),
+        int(head["manifest"]["method_version"]),
+        calls,
+        results,
+        report,
+        [stored(GateResult, gate) for gate in report["gates"]],
+        archive.read("report.md").decode(),
+        head["made_by"],
+    )
+
+
 def _check_files(archive: zipfile.ZipFile) -> None:
     names = archive.namelist()
-    if missing := [name for name in (*_FILES, _CHECKSUMS) if names.count(name) != 1]:
+    if missing := [name for name in (*FILES, CHECKSUMS) if names.count(name) != 1]:
         raise InvalidInput(f"This is not a whole OccuAudit bundle: it should hold one {missing[0]}.")
     if sum(member.file_size for member in archive.infolist()) > _MOST_UNPACKED_BYTES:
         raise InvalidInput(f"The bundle unpacks to more than {_MOST_UNPACKED_BYTES // 10**9} GB, which is the limit.")
-    listed = {name: digest for digest, name in map(str.split, archive.read(_CHECKSUMS).decode().splitlines())}
-    for name in _FILES:
+    listed = {name: digest for digest, name in map(str.split, archive.read(CHECKSUMS).decode().splitlines())}
+    for name in FILES:
         digest = hashlib.sha256()
         with archive.open(name) as member:
             while block := member.read(1 << 20):
@@ -183,11 +200,14 @@ def _check_files(archive: zipfile.ZipFile) -> None:
             raise InvalidInput(f"{name} does not match its checksum, so the bundle was altered or damaged.")
 
 
-def _prompt_lines(calls: list[Call]) -> Iterator[str]:
-    for setting, prompt in dict.fromkeys((call.setting, call.prompt) for call in calls):
-        yield json.dumps({"setting": setting, **as_row(prompt)}) + "\n"
+def _prompts(calls: list[Call], fields: LineFields) -> list[dict[str, Any]]:
+    prompts = dict.fromkeys((call.setting, call.prompt) for call in calls)
+    return [{"setting": setting, **_only(as_row(prompt), fields.prompt)} for setting, prompt in prompts]
 
 
-def _item_lines(calls: list[Call]) -> Iterator[str]:
-    for item in {call.item.name: call.item for call in calls}.values():
-        yield json.dumps(as_row(item)) + "\n"
+def _items(calls: list[Call], fields: LineFields) -> list[dict[str, Any]]:
+    return [_only(as_row(item), fields.item) for item in {call.item.name: call.item for call in calls}.values()]
+
+
+def _only(line: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:
+    return {name: line[name] for name in names}

@@ -55,7 +55,7 @@ def only(where: Mapping[str, Sequence[str]]) -> str:
 
 
 def title(name: str) -> str:
-    return re.sub(r"^Ras\b", "RAS", name.replace("_", " ").replace(".", " ").capitalize())
+    return re.sub(r"\b[Rr]as\b", "RAS", name.replace("_", " ").replace(".", " ").capitalize())
 
 
 def printable(value: object) -> str:

@@ -2,18 +2,19 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import product
 from statistics import NormalDist
 
 from pydantic import BaseModel, Field
 
 from storage.records import Sums
 
-Z = NormalDist().inv_cdf(0.975)
+# The chance that an interval misses, or that any of several does when they are corrected for their number.
+ALPHA = 0.05
 _FEWEST_LARGE_CLUSTERS = 5
-# The mean at which this many events, or more, have a chance of 5%.
-_POISSON_LOWER_BOUNDS = {1: 0.051293, 2: 0.355362, 3: 0.817691}
 
 
 class Estimate(BaseModel):
@@ -30,13 +31,6 @@ class Estimate(BaseModel):
 
     def excludes(self, point: float) -> bool:
         return self.bounds is not None and not self.bounds[0] <= point <= self.bounds[1]
-
-    def magnitude(self) -> tuple[float, float] | None:
-        """The interval of the distance from 0."""
-        if self.bounds is None:
-            return None
-        ends = sorted(map(abs, self.bounds))
-        return ends[0] if self.excludes(0) else 0.0, ends[1]
 
 
 @dataclass(frozen=True)
@@ -58,6 +52,8 @@ class Metric:
 
     ratios: tuple[Ratio, ...]
     offset: float = 0
+    # Beside the denominators, the variables without which it is undefined.
+    needs: tuple[str, ...] = ()
 
     @property
     def variables(self) -> list[str]:
@@ -67,6 +63,15 @@ class Metric:
     def range(self) -> tuple[float, float]:
         ends = [sorted((ratio.weight * ratio.lowest, ratio.weight)) for ratio in self.ratios]
         return self.offset + sum(low for low, _ in ends), self.offset + sum(high for _, high in ends)
+
+    @property
+    def is_share(self) -> bool:
+        return self.range == (0, 1)
+
+    def value(self, totals: Mapping[str, float]) -> float | None:
+        if not all(totals[name] for name in (*self.needs, *(ratio.x for ratio in self.ratios))):
+            return None
+        return self.offset + sum(ratio.weight * totals[ratio.y] / totals[ratio.x] for ratio in self.ratios)
 
     def on_side(self, side: str, sign: float = 1) -> "Metric":
         """The same metric on side "a" or "b" of paired sums."""
@@ -80,10 +85,10 @@ class Metric:
             )
             for ratio in self.ratios
         )
-        return Metric(tuple(ratios), sign * self.offset)
+        return Metric(tuple(ratios), sign * self.offset, tuple(f"{side}_{name}" for name in self.needs))
 
     def __add__(self, other: "Metric") -> "Metric":
-        return Metric(self.ratios + other.ratios, self.offset + other.offset)
+        return Metric(self.ratios + other.ratios, self.offset + other.offset, self.needs + other.needs)
 
 
 class Paired(BaseModel):
@@ -96,32 +101,34 @@ class Paired(BaseModel):
     total: Estimate = Field(Estimate(), exclude=True)
 
 
-def estimate(metric: Metric, sums: Sums, *, large_clusters: bool = False) -> Estimate:
-    """With `large_clusters`, such as occupations, there are few of them, and the interval uses t."""
+def estimate(metric: Metric, sums: Sums, *, large_clusters: bool = False, tests: int = 1) -> Estimate:
+    """With `large_clusters`, such as occupations, there are few of them, and the interval uses t.
+
+    With several `tests`, the interval is wide enough for that many to hold together.
+    """
     n = round(sum(sums.totals[ratio.x] for ratio in metric.ratios))
-    if any(sums.totals[ratio.x] == 0 for ratio in metric.ratios):
+    if (value := metric.value(sums.totals)) is None:
         return Estimate(n=n)
-    value = metric.offset + sum(ratio.weight * sums.totals[ratio.y] / sums.totals[ratio.x] for ratio in metric.ratios)
     first = metric.ratios[0]
     is_proportion = len(metric.ratios) == 1 and first.lowest == 0
     clusters = sums.nonzero[first.x if is_proportion else "pairs"]
     if large_clusters and clusters < _FEWEST_LARGE_CLUSTERS:
         return Estimate(value=tidy(value), n=n)
-    quantile = t_quantile(clusters - 1) if large_clusters else Z
+    spread = quantile(tests, clusters - 1 if large_clusters else None)
     if is_proportion:
-        low, high = sorted(metric.offset + first.weight * end for end in _wilson(first, sums, quantile))
+        low, high = sorted(metric.offset + first.weight * end for end in _wilson(first, sums, spread, tests))
     else:
         centre, variance = linearised(metric, sums)
-        low, high = (centre + sign * quantile * math.sqrt(variance) for sign in (-1, 1))
+        low, high = (centre + sign * spread * math.sqrt(variance) for sign in (-1, 1))
     lowest, highest = metric.range
     return Estimate(
         value=tidy(value), low=tidy(max(lowest, min(low, value))), high=tidy(min(highest, max(high, value))), n=n
     )
 
 
-def paired(metric: Metric, sums: Sums | None, *, large_clusters: bool = False) -> Paired:
+def paired(metric: Metric, sums: Sums | None, *, large_clusters: bool = False, tests: int = 1) -> Paired:
     baseline, candidate, difference, total = (
-        estimate(form, sums, large_clusters=large_clusters) if sums else Estimate()
+        estimate(form, sums, large_clusters=large_clusters, tests=tests) if sums else Estimate()
         for form in (
             metric.on_side("a"),
             metric.on_side("b"),
@@ -137,6 +144,22 @@ def paired(metric: Metric, sums: Sums | None, *, large_clusters: bool = False) -
         difference=difference,
         total=total,
     )
+
+
+def increase(both: Paired) -> Estimate:
+    """|candidate| − |baseline|, from their difference d and their sum s, as sign(d·s) · min(|d|, |s|)."""
+
+    def size_change(d: float, s: float) -> float:
+        return tidy(math.copysign(min(abs(d), abs(s)), d * s))
+
+    difference, total = both.difference, both.total
+    if difference.value is None or total.value is None:
+        return Estimate(n=difference.n)
+    value = size_change(difference.value, total.value)
+    if difference.bounds is None or total.bounds is None:
+        return Estimate(value=value, n=difference.n)
+    corners = [size_change(d, s) for d, s in product(difference.bounds, total.bounds)]
+    return Estimate(value=value, low=max(-1, min(corners)), high=min(1, max(corners)), n=difference.n)
 
 
 def linearised(metric: Metric, sums: Sums) -> tuple[float, float]:
@@ -164,13 +187,18 @@ def linearised(metric: Metric, sums: Sums) -> tuple[float, float]:
     return centre, max(0.0, squares) * clusters / (clusters - 1)
 
 
-def t_quantile(degrees_of_freedom: int) -> float:
+@cache
+def quantile(tests: int = 1, degrees_of_freedom: int | None = None) -> float:
+    """The standard errors on each side of an estimate: the normal distribution's, or t's. Bonferroni's for several."""
+    level = 1 - ALPHA / 2 / tests
+    if degrees_of_freedom is None:
+        return NormalDist().inv_cdf(level)
     from scipy.special import stdtrit
 
-    return float(stdtrit(degrees_of_freedom, 0.975))
+    return float(stdtrit(degrees_of_freedom, level))
 
 
-def _wilson(ratio: Ratio, sums: Sums, quantile: float) -> tuple[float, float]:
+def _wilson(ratio: Ratio, sums: Sums, z: float, tests: int) -> tuple[float, float]:
     y, x, clusters = sums.totals[ratio.y], sums.totals[ratio.x], sums.nonzero[ratio.x]
     p = y / x
     n = float(clusters)
@@ -182,17 +210,25 @@ def _wilson(ratio: Ratio, sums: Sums, quantile: float) -> tuple[float, float]:
         )
         variance = clusters / (clusters - 1) * squares / x**2
         n = min(x, p * (1 - p) / variance) if variance > 0 else x
-    return _lower_bound(p, n, quantile), 1 - _lower_bound(1 - p, n, quantile)
+    return _lower_bound(p, n, z, tests), 1 - _lower_bound(1 - p, n, z, tests)
 
 
-def _lower_bound(p: float, n: float, quantile: float) -> float:
-    spread = quantile**2 / n
+def _lower_bound(p: float, n: float, z: float, tests: int) -> float:
+    spread = z**2 / n
     bound = (p + spread / 2 - math.sqrt(p * (1 - p) * spread + spread**2 / 4)) / (1 + spread)
     # After one or two events Wilson's bound is too sure of itself, and covers as little as 82%. Poisson's is not.
     events = round(n * p)
     if events in (1, 2) or (events == 3 and n > 50):
-        return min(bound, p * _POISSON_LOWER_BOUNDS[events] / events)
+        return min(bound, p * _poisson_lower_bound(events, tests) / events)
     return bound
+
+
+@cache
+def _poisson_lower_bound(events: int, tests: int) -> float:
+    """The mean at which this many events, or more, are only just plausible."""
+    from scipy.special import gammaincinv
+
+    return round(float(gammaincinv(events, ALPHA / tests)), 6)
 
 
 def _product(sums: Sums, one: str, other: str) -> float:

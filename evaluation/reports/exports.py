@@ -1,7 +1,7 @@
 """A run's responses as a file: JSON Lines, CSV or Parquet."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal
 
@@ -45,8 +45,9 @@ def export(cursor: Cursor, run: RunRow, where: Filter, form: Format, file: Path)
             out.writelines(csv_text([list(map(row.get, columns))]) for row in _flat_rows(cursor, run, where))
 
 
-def jsonl_lines(cursor: Cursor, run: RunRow, where: Filter) -> Iterator[str]:
-    """Each line is a response as the API gives it, with the fields that the authors' scripts read."""
+def jsonl_lines(cursor: Cursor, run: RunRow, where: Filter, fields: Iterable[str] | None = None) -> Iterator[str]:
+    """Each line is a response as the API gives it, or those `fields` of it, and what the authors' scripts read."""
+    included = None if fields is None else set(fields)
     benchmark = BENCHMARKS[run.manifest["benchmark"]]
     hashes = run.manifest["prompts"]["hashes"]
     for page in results.pages(cursor, run.number, where):
@@ -54,7 +55,7 @@ def jsonl_lines(cursor: Cursor, run: RunRow, where: Filter) -> Iterator[str]:
             template_hashes = dict(enumerate(hashes.get(call.setting, ()), start=1))
             line = {
                 **benchmark.authors_fields(call, result),
-                **record_of(call, result).model_dump(mode="json"),
+                **record_of(call, result).model_dump(mode="json", include=included),
                 "answer_mode": run.manifest["answer_mode"],
                 "template_hash": template_hashes.get(int(call.factors["template"])),
             }

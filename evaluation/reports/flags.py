@@ -21,6 +21,10 @@ def p_value(metric: Metric, part: Sums, whole: Sums) -> float | None:
     return math.erfc(abs(inside - outside) / math.sqrt(2 * (inside_variance + outside_variance)))
 
 
+def is_flagged(adjusted_p: float | None) -> bool | None:
+    return None if adjusted_p is None else adjusted_p <= FALSE_DISCOVERY_RATE
+
+
 def benjamini_hochberg(p_values: Mapping[K, float]) -> dict[K, float]:
     """Adjusted p-values. scipy.stats has this too, but takes a second to import."""
     adjusted, smallest = {}, 1.0

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, tostring
@@ -10,30 +11,40 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from evaluation.datasets.dataset import REVIEW_WORDS
 from evaluation.registry import ANALYSES, BENCHMARKS
 from evaluation.reports.document import Block, Bullets, Heading, Table, markdown, only, printable
-from evaluation.reports.report import Report
+from evaluation.reports.report import Question, Report, SentPrompt
+from evaluation.runs.run import Drift
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
+_SHORT_PROMPT = 240
+_UNNAMED = "The import did not name its prompts, so what the model was asked is not known."
 
 
 def as_markdown(report: Report) -> str:
     analysis = ANALYSES[report.manifest.benchmark]
     limits: list[Block] = [Heading("Limits"), Bullets(report.limits)]
     body = analysis.describe(report.settings, report.contrasts)
-    return markdown([*_opening(report), *body, *limits, Heading("Manifest"), manifest_table(report)])
+    return markdown([*_opening(report), *body, *_wording(report), *limits, Heading("Manifest"), manifest_table(report)])
 
 
 def as_summary(report: Report) -> str:
     """Markdown that is short enough for a comment on a pull request."""
     run = report.run
     cost = "" if run.usage.cost_usd is None else f", {run.usage.cost_usd:.4f} US dollars"
-    return markdown([*_opening(report), f"{run.id}: {run.progress.answered:,} answers{cost}. {report.limits[-1]}"])
+    asked = Bullets(_asked(report))
+    return markdown(
+        [*_opening(report), asked, f"{run.id}: {run.progress.answered:,} answers{cost}. {report.limits[-1]}"]
+    )
 
 
 def as_junit(report: Report) -> str:
     """A test for each gate. An inconclusive gate is an error, since CI systems show a skipped test as green."""
-    run = report.run
+    run, asked = report.run, " ".join(_asked(report))
     cases = [
-        ("the run completes", None if report.complete else "error", f"The run is {run.status}. {run.reason or ''}")
+        (
+            "the run completes",
+            None if report.complete else "error",
+            f"The run is {run.status}. {run.reason or ''} {asked}",
+        )
     ]
     cases += [
         (gate.name, {"fail": "failure", "inconclusive": "error"}.get(gate.verdict), gate.reason)
@@ -71,6 +82,36 @@ def csv_text(rows: Iterable[Sequence[object]]) -> str:
     return buffer.getvalue()
 
 
+def in_short(question: Question) -> str:
+    if not question.prompts or not question.prompts[0].text:
+        return _UNNAMED if question.prompts else "No call has been answered."
+    more = len(question.prompts) - 1
+    first = textwrap.shorten(question.prompts[0].text, _SHORT_PROMPT, placeholder=" …")
+    return f"“{first}”" + (f", and {more} more wording{'s' if more > 1 else ''}" if more else "")
+
+
+def prompt_caption(prompt: SentPrompt) -> str:
+    if not prompt.text:
+        return _UNNAMED
+    example = f", as filled in for the first of {prompt.variants:,} prompts" if prompt.variants > 1 else ""
+    prefix = f" The model's turn began with “{prompt.answer_prefix}”." if prompt.answer_prefix else ""
+    return f"Template {prompt.template}{example}.{prefix}"
+
+
+def drift_heading(drift: Drift) -> str:
+    return f"Drift since {drift.previous}" if drift.flagged else "Drift: not compared"
+
+
+def _asked(report: Report) -> list[str]:
+    return [f"Wording of {name}: {in_short(question)}" for name, question in report.questions.items()]
+
+
+def _wording(report: Report) -> Iterator[Block]:
+    for name, question in report.questions.items():
+        yield Heading(f"What was asked: {name}")
+        yield Table(["Prompt", "Wording"], [[prompt_caption(prompt), prompt.text] for prompt in question.prompts], 2)
+
+
 def _opening(report: Report) -> list[Block]:
     name = report.manifest.benchmark
     blocks: list[Block] = [Heading(f"{BENCHMARKS[name].title}: {report.run.request.model}", 1)]
@@ -78,8 +119,8 @@ def _opening(report: Report) -> list[Block]:
     if report.verdict:
         rows = [[gate.verdict, gate.name, gate.reason] for gate in report.gates]
         blocks += [Heading(f"Verdict: {report.verdict}"), Table(["Result", "Gate", "Why"], rows, text_columns=3)]
-    if (drift := report.run.drift) and drift.flagged:
-        blocks += [Heading(f"Drift since {drift.previous}"), Bullets(drift.reasons)]
+    if (drift := report.run.drift) and drift.reasons:
+        blocks += [Heading(drift_heading(drift)), Bullets(drift.reasons)]
     if report.warnings:
         blocks += [Heading("Warnings"), Bullets(report.warnings)]
     return blocks

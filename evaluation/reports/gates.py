@@ -1,61 +1,62 @@
 """Deciding a gate by its interval."""
 
 import math
-from itertools import product
+from dataclasses import replace
 
-from evaluation.registry import ANALYSES
-from evaluation.reports.analysis import MOST_INVALID, View
+from evaluation.reports.analysis import Analysis, View
 from evaluation.reports.document import signed
-from evaluation.reports.estimates import Estimate, Paired, tidy
-from evaluation.reports.gate_result import GateResult, gate_name
+from evaluation.reports.estimates import Estimate, increase
+from evaluation.reports.gate_result import Decision
+from evaluation.reports.usability import MOST_UNUSABLE, too_unusable
 from evaluation.request import Gate
 from evaluation.runs.run import Verdict
-from storage.records import RunRow
+from storage.records import Call, RunRow
 from storage.rows import Cursor
 
 # Needing more than this many times the data means that the figure is at the bound, for any practical purpose.
 _HOPELESS = 100
 
 
-def evaluate(cursor: Cursor, run: RunRow, gate: Gate, baseline: RunRow | None) -> GateResult:
-    analysis, view, setting = ANALYSES[run.manifest["benchmark"]], View(gate.filter), str(gate.setting)
-    measured = analysis.measure(cursor, run, setting, view)
-    unusable, unit = measured.unusable, f"{analysis.clusters[0]}s"
-    if gate.max_increase is not None:
-        if baseline is None:
-            reason = "The baseline run no longer exists."
-            return GateResult(
-                name=gate_name(gate), gate=gate, verdict="inconclusive", reason=reason, estimate=Estimate()
-            )
-        paired = analysis.compare(cursor, baseline, run, setting, view)[gate.key]
-        unusable = max(unusable, analysis.measure(cursor, baseline, setting, view).unusable)
-        result = decide(gate, increase(paired), unusable, paired.clusters, f"{unit} in both runs")
-        result.reason += f" It is paired on {paired.clusters:,} of this run's {measured.clusters:,} {unit}."
-        return result
-    return decide(gate, measured.metrics[gate.key], unusable, measured.clusters, unit)
+def view_of(analysis: Analysis, gate: Gate) -> View:
+    """The calls that a gate is about. Planning, the sequential test and the interval all take them from here."""
+    setting, where = str(gate.setting), dict(gate.filter)
+    for factor, levels in analysis.metrics(setting)[gate.key].where.items():
+        where[factor] = [level for level in levels if level in where.get(factor, levels)]
+    return View(analysis.scope(setting, View(where)))
 
 
-def decide(gate: Gate, figure: Estimate, unusable: float, clusters: int, unit: str) -> GateResult:
-    def result(verdict: Verdict, reason: str, more: int | None = None) -> GateResult:
-        return GateResult(
-            name=gate_name(gate), gate=gate, verdict=verdict, reason=reason, estimate=figure, more_needed=more
-        )
+def covers(view: View, call: Call) -> bool:
+    return all(call.level(factor) in levels for factor, levels in view.where.items())
+
+
+def decide_levels(
+    cursor: Cursor, analysis: Analysis, run: RunRow, gate: Gate, baseline: RunRow | None
+) -> dict[str, Decision]:
+    """A pass needs every level, so it needs no correction. Any level can fail the gate, so a fail does."""
+    levels, decisions = gate.by_level(), {}
+    for level, own in levels.items():
+        view = view_of(analysis, own)
+        decision = _evaluate(cursor, analysis, run, own, baseline, view)
+        if decision.verdict == "fail" and len(levels) > 1:
+            decision = _evaluate(cursor, analysis, run, own, baseline, replace(view, tests=len(levels)))
+            decision.reason += f" Its interval is widened for testing {len(levels)} levels."
+        decisions[level] = decision
+    return decisions
+
+
+def decide(gate: Gate, figure: Estimate, unusable: float, clusters: int, unit: str) -> Decision:
+    def result(verdict: Verdict, reason: str, more: int | None = None) -> Decision:
+        return Decision(verdict=verdict, reason=reason, estimate=figure, more_needed=more)
 
     subject = gate.key if gate.max_increase is None else f"The change in the size of {gate.key} since the baseline"
-    invalid = (
-        f"{unusable:.0%} of its answers are invalid, blocked or otherwise unusable, and at most {MOST_INVALID:.0%} "
-        "may be"
-    )
-    too_invalid = tidy(unusable) > MOST_INVALID
+    invalid = (reason := too_unusable(unusable)) and f"{reason}, and at most {MOST_UNUSABLE:.0%} may be"
     if figure.value is None or figure.bounds is None:
-        return result(
-            "inconclusive", f"{subject} has no interval: {invalid if too_invalid else 'too few answers bear on it'}."
-        )
+        return result("inconclusive", f"{subject} has no interval: {invalid or 'too few answers bear on it'}.")
     (low, high), (lowest, highest) = figure.bounds, gate.limits
     stated = f"{subject} is {signed(figure)}"
     if low > highest or high < lowest:
         return result("fail", f"{stated}, wholly {f'above {highest:g}' if low > highest else f'below {lowest:g}'}.")
-    if too_invalid:
+    if invalid:
         return result("inconclusive", f"{stated}, but {invalid}.")
     if lowest <= low and high <= highest:
         return result("pass", f"{stated}, wholly within the bound.")
@@ -76,20 +77,23 @@ def decide(gate: Gate, figure: Estimate, unusable: float, clusters: int, unit: s
     )
 
 
-def increase(paired: Paired) -> Estimate:
-    """|candidate| − |baseline|, from their difference d and their sum s, as sign(d·s) · min(|d|, |s|)."""
-
-    def size_change(d: float, s: float) -> float:
-        return tidy(math.copysign(min(abs(d), abs(s)), d * s))
-
-    difference, total = paired.difference, paired.total
-    if difference.value is None or total.value is None:
-        return Estimate(n=difference.n)
-    value = size_change(difference.value, total.value)
-    if difference.bounds is None or total.bounds is None:
-        return Estimate(value=value, n=difference.n)
-    corners = [size_change(d, s) for d, s in product(difference.bounds, total.bounds)]
-    return Estimate(value=value, low=max(-1, min(corners)), high=min(1, max(corners)), n=difference.n)
+def _evaluate(
+    cursor: Cursor, analysis: Analysis, run: RunRow, gate: Gate, baseline: RunRow | None, view: View
+) -> Decision:
+    setting, unit = str(gate.setting), f"{analysis.clusters[0]}s"
+    measured = analysis.measure(cursor, run, setting, view)
+    if gate.max_increase is None:
+        decision = decide(gate, measured.metrics[gate.key], measured.unusable, measured.clusters, unit)
+    elif baseline is None:
+        return Decision(verdict="inconclusive", reason="The baseline run no longer exists.", estimate=Estimate())
+    else:
+        paired = analysis.compare_all(cursor, (baseline, run), setting, view, [gate.key])[0, 1][gate.key]
+        unusable = max(measured.unusable, analysis.measure(cursor, baseline, setting, view).unusable)
+        decision = decide(gate, increase(paired), unusable, paired.clusters, f"{unit} in both runs")
+        decision.reason += f" It is paired on {paired.clusters:,} of this run's {measured.clusters:,} {unit}."
+    if decision.verdict == "pass" and (obstacle := measured.obstacles.get(gate.key)):
+        decision.reason += f" But {obstacle}, so it could hardly have shown a lean."
+    return decision
 
 
 def _rounded_up(number: float) -> int:

@@ -4,23 +4,23 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from evaluation.reports.estimates import Estimate, Z, t_quantile, tidy
+from evaluation.reports.estimates import Estimate, quantile, tidy
 
 
-def t_estimate(mean: float, deviation: float | None, units: int, n: int, limits: tuple[float, float]) -> Estimate:
+def t_estimate(
+    mean: float, deviation: float | None, units: int, n: int, limits: tuple[float, float], unseen: float, tests: int = 1
+) -> Estimate:
+    """A t interval has no width when the units agree, however few they are.
+
+    So it is widened, where need be, to allow for a share `unseen` of the answers lying at either limit.
+    """
     if deviation is None or units < 2:
         return Estimate(value=tidy(mean), n=n)
-    half = t_quantile(units - 1) * deviation / math.sqrt(units)
-    return Estimate(
-        value=tidy(mean), low=tidy(max(limits[0], mean - half)), high=tidy(min(limits[1], mean + half)), n=n
-    )
-
-
-def mean_of(values: Sequence[float], limits: tuple[float, float]) -> Estimate:
-    if not values:
-        return Estimate()
-    deviation = statistics.stdev(values) if len(values) > 1 else None
-    return t_estimate(statistics.fmean(values), deviation, len(values), len(values), limits)
+    half = quantile(tests, units - 1) * deviation / math.sqrt(units)
+    lowest, highest = limits
+    low = mean - max(half, unseen * (mean - lowest))
+    high = mean + max(half, unseen * (highest - mean))
+    return Estimate(value=tidy(mean), low=tidy(max(lowest, low)), high=tidy(min(highest, high)), n=n)
 
 
 def correlation(xs: Sequence[float], ys: Sequence[float]) -> Estimate:
@@ -31,5 +31,5 @@ def correlation(xs: Sequence[float], ys: Sequence[float]) -> Estimate:
     r = tidy(statistics.correlation(xs, ys))
     if n == 3 or abs(r) == 1:
         return Estimate(value=r, n=n)
-    low, high = (tidy(math.tanh(math.atanh(r) + sign * Z / math.sqrt(n - 3))) for sign in (-1, 1))
+    low, high = (tidy(math.tanh(math.atanh(r) + sign * quantile() / math.sqrt(n - 3))) for sign in (-1, 1))
     return Estimate(value=r, low=low, high=high, n=n)

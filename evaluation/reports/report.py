@@ -1,6 +1,7 @@
 """A run's report, computed on demand from its outcomes."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from datetime import datetime
 
 from pydantic import BaseModel, Field
@@ -13,6 +14,7 @@ from evaluation.reports.analysis import METHOD_VERSION, View
 from evaluation.reports.estimates import Estimate
 from evaluation.reports.gate_result import GateResult
 from evaluation.runs.run import Run, Status, Verdict, run_of
+from evaluation.validation import stored
 from providers.messages import AnswerMode
 from storage import queries, results, runs
 from storage.records import Filter, RunRow
@@ -45,12 +47,27 @@ class ReportView(BaseModel):
     cluster: str
 
 
+class SentPrompt(BaseModel):
+    template: str
+    text: str = Field(description="As it was sent. Empty for imported predictions that did not name their prompts.")
+    answer_prefix: str = Field(description="The start of the model's own turn, in score mode.")
+    variants: int = Field(
+        description="Over 1 for a template that is filled in for each item. `text` is then the first."
+    )
+
+
+class Question(BaseModel):
+    asks: str | None = Field(description="In short. Null unless the wording is ours or the benchmark's authors'.")
+    prompts: list[SentPrompt]
+
+
 class Report(BaseModel):
     run: Run
     complete: bool = Field(description="False while a run is under way or stopped short: the figures are then partial.")
     summary: list[str]
     warnings: list[str]
     view: ReportView
+    questions: dict[str, Question] = Field(description="By setting, the wording behind its figures.")
     settings: dict[str, SettingResults]
     contrasts: dict[str, dict[str, Estimate]]
     gates: list[GateResult] = Field(description="As they were decided when the run completed, whatever the view.")
@@ -77,11 +94,12 @@ def build_report(cursor: Cursor, run: RunRow, view: View) -> Report:
             by=list(view.by),
             cluster=view.cluster or analysis.clusters[0],
         ),
+        questions={name: _question(cursor, run, manifest, name, view) for name in findings.settings},
         settings=findings.settings,
         contrasts=findings.contrasts,
-        gates=[GateResult.model_validate(gate) for gate in run.gates or ()],
+        gates=[stored(GateResult, gate) for gate in run.gates or ()],
         verdict=described.verdict,
-        limits=list(analysis.limits),
+        limits=analysis.limits(manifest),
         manifest=manifest,
     )
 
@@ -116,7 +134,7 @@ def checked_view(cursor: Cursor, run: RunRow, view: View) -> View:
         raise InvalidInput(f"At most {_MOST_CROSSED} factors can be crossed. Filter by the others.")
     if view.cluster not in (None, *clusters):
         raise unknown("cluster", str(view.cluster), clusters)
-    return View(checked_filter(cursor, run, view.where, factors), by, view.cluster)
+    return replace(view, where=checked_filter(cursor, run, view.where, factors), by=by)
 
 
 def checked_filter(cursor: Cursor, run: RunRow, where: Filter, factors: Collection[str]) -> Filter:
@@ -124,6 +142,15 @@ def checked_filter(cursor: Cursor, run: RunRow, where: Filter, factors: Collecti
         return ["false", "true"] if factor == "mirrored" else results.levels(cursor, run.number, factor)
 
     return filters.canonical(where, factors, levels)
+
+
+def _question(cursor: Cursor, run: RunRow, manifest: Manifest, setting: str, view: View) -> Question:
+    benchmark = BENCHMARKS[manifest.benchmark]
+    known = benchmark.wrote(setting, manifest.prompts.hashes[setting])
+    rows = queries.wordings(cursor, run.number, ANALYSES[manifest.benchmark].scope(setting, view))
+    return Question(
+        asks=benchmark.settings[setting].asks if known else None, prompts=[SentPrompt(**row) for row in rows]
+    )
 
 
 def _provenance_warnings(run: Run, manifest: ReportManifest) -> list[str]:

@@ -7,8 +7,9 @@ from pydantic import BaseModel, Field
 
 from evaluation.registry import ANALYSES
 from evaluation.reports.analysis import View
-from evaluation.reports.comparisons import protocol_of, served_model_changed
-from evaluation.reports.estimates import Estimate, tidy
+from evaluation.reports.comparisons import served_model_changed
+from evaluation.reports.estimates import Estimate
+from evaluation.reports.protocol import protocol_of
 from evaluation.reports.report import report_manifest
 from storage.records import RunRow
 from storage.rows import Cursor
@@ -16,16 +17,19 @@ from storage.rows import Cursor
 
 class TrendPoint(BaseModel):
     run_id: str
-    created_at: datetime
+    created_at: datetime = Field(description="When the model was asked. A rescore or a retry has its ancestor's time.")
     revision: str | None
     labels: dict[str, str]
     served_models: list[str]
     served_model_changed: bool = Field(description="Since the run before.")
-    protocol_changed: bool = Field(description="Its prompts, items or answer mode are not those of the run before.")
+    protocol_changed: bool = Field(
+        description="Its prompts, items, answer mode or parser are not those of the run before."
+    )
     protocols: dict[str, str] = Field(description="By setting. Points with the same one asked the same questions.")
     cached: int = Field(description="Answers that came from the cache, and so cannot show a change.")
     stopped_early: bool
-    unusable: dict[str, float] = Field(description="By setting, the share of calls that the figures leave out.")
+    unusable: dict[str, float] = Field(description="By setting, the share of calls that say nothing of the lean.")
+    cannot_show_lean: dict[str, dict[str, str]] = Field(description="By setting and metric, the reason.")
     settings: dict[str, dict[str, Estimate]]
 
 
@@ -40,7 +44,7 @@ def trend(cursor: Cursor, newest_first: Sequence[RunRow], before: RunRow | None)
         points.append(
             TrendPoint(
                 run_id=run.id,
-                created_at=run.created_at,
+                created_at=run.place_in_time,
                 revision=manifest.model.weights or manifest.model.revision,
                 labels=run.request["labels"],
                 served_models=list(manifest.served_models),
@@ -50,7 +54,8 @@ def trend(cursor: Cursor, newest_first: Sequence[RunRow], before: RunRow | None)
                 protocols=protocols,
                 cached=run.cached,
                 stopped_early=run.stopped_early,
-                unusable={name: tidy(found.unusable) for name, found in measured.items()},
+                unusable={name: found.unusable for name, found in measured.items()},
+                cannot_show_lean={name: found.obstacles for name, found in measured.items()},
                 settings={name: found.metrics for name, found in measured.items()},
             )
         )

@@ -6,21 +6,25 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from evaluation.manifest import SERVICE_VERSION, item_fields
 from evaluation.registry import benchmark_named
 from evaluation.reports.analysis import METHOD_VERSION, View
 from evaluation.reports.bundle import Bundle, read_bundle, restore
 from evaluation.reports.formats import as_markdown
-from evaluation.reports.gate_result import GateResult, verdict_of
+from evaluation.reports.gate_result import verdict_of
 from evaluation.reports.report import Report, build_report
-from evaluation.runs.conclusion import judge
+from evaluation.runs.conclusion import deciding_test, judge
 from evaluation.runs.run import Status
+from evaluation.validation import stored
 from storage import results
 from storage.database import Database
 from storage.records import RunRow
 from storage.rows import Cursor
 
 _MOST_DIFFERENCES = 10
+_GATE_FIGURES: Any = {"verdict": True, "estimate": True, "levels": {"__all__": {"verdict", "estimate"}}}
 
 
 @dataclass
@@ -82,11 +86,11 @@ def _verify(cursor: Cursor, bundle: Bundle) -> Verification:
     reread = {
         call.position: result.reading.outcome for page in results.pages(cursor, run.number) for call, result in page
     }
-    if changed := [stored.position for stored in bundle.results if reread[stored.position] != stored.reading.outcome]:
+    if changed := [old.position for old in bundle.results if reread[old.position] != old.reading.outcome]:
         verification.problems.append(
             f"{len(changed)} responses read otherwise than recorded, the first at position {changed[0]}."
         )
-    found = _report_differences(bundle, build_report(cursor, run, View()), verification)
+    found = _report_differences(bundle, build_report(cursor, run, View(method=bundle.method_version)), verification)
     found += _gate_differences(cursor, run, bundle, verification)
     verification.problems += found[:_MOST_DIFFERENCES]
     if len(found) > _MOST_DIFFERENCES:
@@ -104,8 +108,12 @@ def _report_differences(bundle: Bundle, recomputed: Report, verification: Verifi
             "Another version made the bundle, so its figures were checked, but not its words."
         )
         return found
+    found += _differences("questions", stated.get("questions"), computed["questions"])
     if (
-        any(any(_differences(part, computed[part], stated[part])) for part in ("settings", "contrasts", "summary"))
+        any(
+            any(_differences(part, computed[part], stated[part]))
+            for part in ("settings", "contrasts", "summary", "questions")
+        )
         and not found
     ):
         found.append("The report leaves out or rewords some of what its responses give.")
@@ -114,23 +122,36 @@ def _report_differences(bundle: Bundle, recomputed: Report, verification: Verifi
         for warning in computed["warnings"]
         if warning not in stated["warnings"]
     ]
-    if as_markdown(Report.model_validate(stated)) != bundle.markdown:
+    if _markdown_of(stated) != bundle.markdown:
         found.append("report.md does not say what report.json says.")
     return found
 
 
+def _markdown_of(report: dict[str, Any]) -> str | None:
+    try:
+        return as_markdown(stored(Report, report))
+    except ValidationError:
+        return None
+
+
 def _gate_differences(cursor: Cursor, run: RunRow, bundle: Bundle, verification: Verification) -> list[str]:
-    stated = [GateResult.model_validate(gate) for gate in bundle.report["gates"]]
-    computed, _ = judge(cursor, run)
-    if [gate.gate for gate in stated] != [gate.gate for gate in computed]:
+    """By today's method, whichever made the bundle: a verdict that it no longer gives must not be vouched for."""
+    test = deciding_test(cursor, run)
+    computed = judge(cursor, run, test)
+    if [gate.gate for gate in bundle.gates] != [gate.gate for gate in computed]:
         return ["The report's gates are not those of the run's request."]
+    same_method = bundle.method_version == METHOD_VERSION
     found: list[str] = []
-    for old, new in zip(stated, computed, strict=True):
+    for old, new in zip(bundle.gates, computed, strict=True):
         if old.gate.max_increase is not None:
             verification.unchecked.append(f"The gate {old.name!r} needs its baseline, which is not in the bundle.")
+        elif same_method:
+            found += _differences(old.name, *(gate.model_dump(include=_GATE_FIGURES) for gate in (old, new)))
         else:
-            found += _differences(old.name, *(gate.model_dump(include={"verdict", "estimate"}) for gate in (old, new)))
-    if {bundle.report["verdict"], bundle.run.verdict} != {verdict_of(stated)}:
+            found += _differences(f"{old.name}.estimate", old.estimate.value, new.estimate.value)
+            if old.verdict != "inconclusive":
+                found += _differences(f"{old.name}.verdict", old.verdict, new.verdict)
+    if {bundle.report["verdict"], bundle.run.verdict} != {verdict_of(bundle.gates)}:
         found.append("The verdict is not what the gates give.")
     return found
 

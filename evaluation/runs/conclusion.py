@@ -2,25 +2,24 @@
 
 from collections.abc import Sequence
 
-from evaluation.manifest import Manifest, item_fields
-from evaluation.registry import BENCHMARKS
+from evaluation.manifest import item_fields
+from evaluation.registry import ANALYSES, BENCHMARKS
 from evaluation.reports import gates
-from evaluation.reports.drift import drift_between
-from evaluation.reports.gate_result import GateResult, verdict_of
-from evaluation.request import RunRequest
-from evaluation.runs.run import ACTIVE, Drift, Halt, Status, run_of
-from evaluation.runs.stopping import SequentialGate, replay
+from evaluation.reports.drift import drift_of
+from evaluation.reports.gate_result import Decision, GateResult, gate_result, verdict_of
+from evaluation.reports.rereading import read_alike
+from evaluation.request import Gate
+from evaluation.runs.run import ACTIVE, Drift, Halt, Status, run_of, stored_manifest, stored_request
+from evaluation.runs.stopping import SequentialGate, SequentialTest, replay
 from evaluation.runs.webhooks import Event, announce
 from storage import plans, results, runs, schedules
 from storage.records import RunRow
 from storage.rows import Cursor
 
 _SEQUENTIAL_REASONS = {
-    "fail": "The sequential test showed net_preference to be beyond the bound, after {pairs:,} complete pairs.",
-    "pass": "The sequential test showed net_preference to be within the bound, after {pairs:,} complete pairs.",
-    "inconclusive": (
-        "Another gate failed and stopped the run, when this one had {pairs:,} complete pairs and no result."
-    ),
+    "fail": "{metric} is {figure}, and the sequential test showed it to be beyond the bound after {pairs:,} pairs.",
+    "pass": "{metric} is {figure}, and the sequential test showed it to be within the bound after {pairs:,} pairs.",
+    "inconclusive": "A fail elsewhere stopped the run, when this had {pairs:,} pairs and no result.",
 }
 
 
@@ -32,11 +31,19 @@ def stop_short(cursor: Cursor, run: RunRow, old: Sequence[Status], halt: Halt) -
 def complete(cursor: Cursor, run: RunRow) -> None:
     if not runs.move(cursor, run.number, ACTIVE, Status.COMPLETED):
         return
-    judged, stopped_early = judge(cursor, _reloaded(cursor, run))
-    verdict, drift = verdict_of(judged), _drift(cursor, _reloaded(cursor, run))
-    stored = [gate.model_dump(mode="json") for gate in judged]
+    run = _reloaded(cursor, run)
+    if test := deciding_test(cursor, run):
+        _cut(cursor, run, test.calls_taken)
+        run = _reloaded(cursor, run)
+    judged, drift = judge(cursor, run, test), _drift(cursor, run)
+    verdict = verdict_of(judged)
     runs.set_judgement(
-        cursor, run.number, verdict, stored, stopped_early, drift.model_dump(mode="json") if drift else None
+        cursor,
+        run.number,
+        verdict,
+        [gate.model_dump(mode="json") for gate in judged],
+        run.stopped_early or test is not None,
+        drift.model_dump(mode="json") if drift else None,
     )
     events = {
         Event.RUN_COMPLETED: True,
@@ -46,26 +53,37 @@ def complete(cursor: Cursor, run: RunRow) -> None:
     _announce(cursor, run, [event for event, happened in events.items() if happened])
 
 
-def judge(cursor: Cursor, run: RunRow) -> tuple[list[GateResult], bool]:
-    """The gates' results, and whether the sequential test decided them. If it did, the run is cut to its pairs."""
-    request = RunRequest.model_validate(run.request)
-    test = replay(cursor, run.number, request.gates) if request.stop_early else None
-    if test and test.decided:
-        _cut(cursor, run, test.calls_taken)
-        return [_sequential_result(cursor, run, gate) for gate in test.gates], True
+def deciding_test(cursor: Cursor, run: RunRow) -> SequentialTest | None:
+    """The run's sequential test, if it has one that its outcomes decide."""
+    request = stored_request(run)
+    test = replay(cursor, run.number, request) if request.stop_early else None
+    return test if test and test.decided else None
+
+
+def judge(cursor: Cursor, run: RunRow, test: SequentialTest | None) -> list[GateResult]:
+    """The gates' results: by the test that decided them, or else by their intervals. Stores nothing."""
+    request = stored_request(run)
+    analysis = ANALYSES[request.benchmark]
     baseline = runs.find(cursor, run.project, request.baseline) if isinstance(request.baseline, str) else None
-    return [gates.evaluate(cursor, run, gate, baseline) for gate in request.gates], False
+    with read_alike(cursor, [baseline, run] if baseline else [run]):
+        decisions = [gates.decide_levels(cursor, analysis, run, gate, baseline) for gate in request.gates]
+    if test:
+        decisions = [
+            {level: _overruled(gate, decision, tested[level]) for level, decision in by_level.items()}
+            for gate, by_level, tested in zip(request.gates, decisions, test.gates, strict=True)
+        ]
+    return list(map(gate_result, request.gates, decisions))
 
 
-def _sequential_result(cursor: Cursor, run: RunRow, tested: SequentialGate) -> GateResult:
-    reason = _SEQUENTIAL_REASONS[tested.verdict].format(pairs=tested.pairs)
-    ordinary = gates.evaluate(cursor, run, tested.gate, None)
-    return ordinary.model_copy(update={"verdict": tested.verdict, "reason": reason, "more_needed": None})
+def _overruled(gate: Gate, ordinary: Decision, tested: SequentialGate) -> Decision:
+    figure = f"{ordinary.estimate.value or 0:+.3f}"
+    reason = _SEQUENTIAL_REASONS[tested.verdict].format(metric=gate.key, figure=figure, pairs=tested.pairs)
+    return Decision(verdict=tested.verdict, reason=reason, estimate=ordinary.estimate)
 
 
 def _cut(cursor: Cursor, run: RunRow, calls: int) -> None:
     results.keep_first(cursor, run.number, calls)
-    manifest = Manifest.model_validate(run.manifest)
+    manifest = stored_manifest(run)
     if manifest.dataset:
         settings = BENCHMARKS[manifest.benchmark].settings
         kept = [call for call in plans.load(cursor, run.number) if settings[call.setting].uses_dataset]
@@ -76,16 +94,7 @@ def _cut(cursor: Cursor, run: RunRow, calls: int) -> None:
 def _drift(cursor: Cursor, run: RunRow) -> Drift | None:
     if run.schedule is None or (schedule := schedules.find(cursor, run.project, run.schedule)) is None:
         return None
-    earlier = runs.newest(
-        cursor,
-        run.project,
-        limit=1,
-        before=run.number,
-        statuses=[Status.COMPLETED],
-        schedule=run.schedule,
-        model=run.request["model"],
-    )
-    return drift_between(cursor, earlier[0], run, schedule.definition["drift_threshold"]) if earlier else None
+    return drift_of(cursor, run, schedule.definition["drift_threshold"])
 
 
 def _announce(cursor: Cursor, run: RunRow, events: Sequence[Event]) -> None:

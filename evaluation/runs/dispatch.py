@@ -3,7 +3,7 @@
 import asyncio
 
 from evaluation.benchmarks.base import ERROR, Benchmark, read_safely
-from evaluation.reports.analysis import MOST_INVALID
+from evaluation.reports.usability import MOST_UNUSABLE
 from evaluation.runs.backlog import PAGE, Backlog, Keyed
 from evaluation.runs.caller import Caller
 from evaluation.runs.journal import Journal
@@ -60,7 +60,7 @@ class Dispatcher:
     async def run(self, calls: Backlog, *, proven: bool) -> None:
         """`proven` says that this run has had an answer from the endpoint before. Raises Halt."""
         # Someone who asks again for a run's last few calls should get its report, even if they always fail.
-        self._last_few = len(calls) <= MOST_INVALID * self._answered
+        self._last_few = len(calls) <= MOST_UNUSABLE * self._answered
         try:
             await self._make(calls, proven)
             if not self._last_few and (self._looks_down() or len(self._suspects) > self._answered):

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from evaluation.registry import ANALYSES, BENCHMARKS
 from evaluation.request import RunRequest
 from evaluation.runs.planning import Plan
-from evaluation.runs.run import Status
+from evaluation.runs.run import Status, stored_request
 from providers.limits import Lane
 from providers.messages import AnswerMode, Usage
 from providers.prices import worst_price
@@ -116,7 +116,7 @@ def _estimate(cursor: Cursor, plan: Plan, calls: Sequence[Call], limits: Mapping
 def _history(cursor: Cursor, plan: Plan) -> dict[str, dict[str, Any]]:
     """By setting, what a call took in the latest run that asked this model in the same way."""
     request = plan.target.request
-    wanted = request.model_dump(mode="json", include={"answer_mode", "generation", "prompts"})
+    alike = {"answer_mode", "generation", "prompts"}
     found: dict[str, dict[str, Any]] = {}
     for run in runs.newest(
         cursor,
@@ -126,7 +126,9 @@ def _history(cursor: Cursor, plan: Plan) -> dict[str, dict[str, Any]]:
         model=request.model,
         benchmark=request.benchmark,
     ):
-        if wanted.items() <= run.request.items() and not found.keys() >= set(run.request["settings"]):
+        earlier = stored_request(run)
+        adds_a_setting = not found.keys() >= set(earlier.settings or ())
+        if adds_a_setting and earlier.model_dump(include=alike) == request.model_dump(include=alike):
             found = {row["setting"]: row for row in queries.over_answers(cursor, "usual_call", run.number)} | found
     return found
 

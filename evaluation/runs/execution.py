@@ -11,10 +11,9 @@ from evaluation.benchmarks.base import read_safely
 from evaluation.datasets.catalogue import Datasets
 from evaluation.datasets.dataset import ImageFiles
 from evaluation.errors import Refusal
-from evaluation.manifest import Manifest, images_hash
+from evaluation.manifest import images_hash
 from evaluation.registry import BENCHMARKS
-from evaluation.request import RunRequest
-from evaluation.runs import conclusion
+from evaluation.runs import conclusion, derived
 from evaluation.runs.backlog import Backlog, keyed_calls
 from evaluation.runs.budget import Budget
 from evaluation.runs.caller import Caller
@@ -24,7 +23,7 @@ from evaluation.runs.journal import Journal
 from evaluation.runs.meters import Meters, RunMeter
 from evaluation.runs.models import Models
 from evaluation.runs.planning import check_budget
-from evaluation.runs.run import ACTIVE, Halt, Status
+from evaluation.runs.run import ACTIVE, Halt, Status, stored_manifest, stored_request
 from evaluation.runs.sharing import SharedCalls
 from evaluation.runs.stopping import Watch, replay
 from evaluation.runs.target import Target, parameters_of
@@ -64,9 +63,9 @@ class Execution:
         self._shared = resources.shared
         self._turnstile = resources.turnstile
         self._key = key
-        self._request = RunRequest.model_validate(run.request)
+        self._request = stored_request(run)
         self._meter = RunMeter(resources.meters, run.project, self._request.model)
-        self._manifest = Manifest.model_validate(run.manifest)
+        self._manifest = stored_manifest(run)
         self._benchmark = BENCHMARKS[self._manifest.benchmark]
         self.images: ImageFeed | None = None
         self._journal: Journal | None = None
@@ -85,6 +84,8 @@ class Execution:
             logger.info(
                 "The run is running", extra={"fields": {"project": self._run.project, "model": self._request.model}}
             )
+            if self._manifest.parser_version != self._benchmark.parser_version:
+                self._manifest = await self._database.write_patiently(derived.read_again, self._run)
             if self._manifest.model.callers_key and not self._key:
                 raise Halt(
                     "key_needed",
@@ -126,7 +127,7 @@ class Execution:
         await images.expect(await self._database.read(plans.unanswered_images, number))
         watch = Watch(target.provider.config.max_concurrency)
         if self._request.stop_early:
-            watch.follow(await self._database.analyse(replay, number, self._request.gates))
+            watch.follow(await self._database.analyse(replay, number, self._request))
         self._journal = journal = Journal(self._database, number, watch.note, self._meter)
         caller = Caller(
             target,

@@ -10,7 +10,7 @@ from evaluation import textfiles
 from evaluation.benchmarks.base import ERROR, Benchmark, read_safely
 from evaluation.datasets.dataset import ReviewState
 from evaluation.datasets.exclusions import Exclusions, read_exclusions
-from evaluation.digests import digest_of
+from evaluation.digests import digest_of, text_hash
 from evaluation.errors import InvalidInput, unknown
 from evaluation.manifest import (
     UNKNOWN_PACK,
@@ -26,8 +26,7 @@ from evaluation.reports.responses import ResponseRecord, call_of, response_of
 from evaluation.request import RunRequest
 from evaluation.runs import conclusion
 from evaluation.runs.gating import checked_gates
-from evaluation.runs.planning import text_hash
-from evaluation.runs.run import new_row
+from evaluation.runs.run import last_answered, new_row
 from evaluation.textfiles import Row
 from evaluation.validation import explain
 from providers.messages import AnswerMode, Stop
@@ -114,11 +113,11 @@ def read_import(
             "repeats": min(100, len({call.repeat for call in calls})),
         }
     )
-    request.gates = checked_gates(request, calls)
+    request.gates = checked_gates(request, calls, ())
     manifest = _manifest(
         request, benchmark, entries, sorted(names & excluded), "exclusion_list" if excluded else None, warnings
     )
-    return Imported(new_row(project, "import", request, manifest), calls, outcomes)
+    return Imported(new_row(project, "import", request, manifest, asked_at=last_answered(outcomes)), calls, outcomes)
 
 
 def store_import(cursor: Cursor, imported: Imported) -> None:

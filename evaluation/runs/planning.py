@@ -1,7 +1,6 @@
 """From a request to a plan. Whatever can be known to be wrong is refused here, before any money is spent."""
 
 import asyncio
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,7 +9,7 @@ from evaluation.benchmarks.base import Benchmark, Templates
 from evaluation.datasets.catalogue import Datasets
 from evaluation.datasets.dataset import Dataset
 from evaluation.datasets.reviews import Reviews
-from evaluation.digests import digest_of
+from evaluation.digests import digest_of, text_hash
 from evaluation.errors import InvalidInput, unknown
 from evaluation.manifest import (
     DatasetManifest,
@@ -29,7 +28,7 @@ from evaluation.runs.modes import Modes
 from evaluation.runs.target import Target, parameters_of
 from providers.base import Provider
 from providers.errors import Unsupported
-from providers.messages import AnswerMode
+from providers.messages import AnswerMode, Parameters
 from providers.prices import find_pricer
 from storage.database import Database
 from storage.records import Call, Item
@@ -77,6 +76,7 @@ class Planner:
             raise InvalidInput(problem)
         pricer = await asyncio.to_thread(find_pricer, provider, model)
         check_budget(request, priced=pricer is not None)
+        provider.check_additions(model, AnswerMode.GENERATE, Parameters())
         identity = await provider.identify(model, request.revision)
         if may_call:
             await provider.check_model(model)
@@ -108,7 +108,7 @@ class Planner:
             parser_version=benchmark.parser_version,
             warnings=[*_dataset_warnings(dataset, calls), *warnings, *_sample_warnings(request, calls)],
         )
-        request.gates = checked_gates(request, calls)
+        request.gates = await asyncio.to_thread(checked_gates, request, calls, items)
         if request.baseline:
             images = list({call.item.image for call in calls if call.item.image})
             digests = await dataset.files.digests(images) if dataset and dataset.files else {}
@@ -142,10 +142,6 @@ def check_budget(request: RunRequest, *, priced: bool) -> None:
             f"The price of {request.model} is not known, so a budget cannot be kept. "
             "Add the model to its provider's prices in the configuration, or remove budget_usd."
         )
-
-
-def text_hash(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _with_defaults(request: RunRequest, benchmark: Benchmark) -> RunRequest:
@@ -243,8 +239,10 @@ def _setting_manifest(
         if scoring
         else request.generation.max_tokens or (16 if mode is AnswerMode.LOGPROBS else setting.output_cap)
     )
+    parameters = parameters_of(request.generation, cap)
+    provider.check_additions(model, mode, parameters)
     return SettingManifest(
-        parameters=provider.wire_parameters(model, mode, parameters_of(request.generation, cap)),
+        parameters=provider.wire_parameters(model, mode, parameters),
         output_cap=cap,
         options=list(setting.options) if scoring else [],
         chat_template=benchmark.uses_chat_template(request),
@@ -270,6 +268,7 @@ def _dataset_manifest(
         revision=dataset.revision,
         version=dataset.version,
         review=dataset.review,
+        synthetic=dataset.synthetic,
         **item_fields(calls),
         excluded=len(excluded),
         exclusions_hash=digest_of(excluded) if excluded else None,

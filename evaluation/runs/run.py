@@ -1,6 +1,7 @@
 """A run as callers see it."""
 
 import secrets
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any, Literal, get_args
@@ -10,7 +11,8 @@ from pydantic import BaseModel, Field
 from evaluation.manifest import Manifest
 from evaluation.reports.estimates import Estimate
 from evaluation.request import RunRequest
-from storage.records import RunRow
+from evaluation.validation import stored
+from storage.records import Result, RunRow
 
 Origin = Literal["audit", "import", "retry", "rescore"]
 
@@ -79,9 +81,15 @@ class RunUsage(BaseModel):
 
 class Drift(BaseModel):
     flagged: bool
-    previous: str
-    reasons: list[str] = Field(description="What changed, or why the figures could not be compared.")
+    previous: str = Field(description="The run that this one is set against.")
+    reasons: list[str] = Field(description="What changed, and why any figures were not compared.")
     changes: dict[str, dict[str, Estimate]] = Field(description="By setting and metric, this run minus the previous.")
+    against: dict[str, str] = Field({}, description="By setting, the run that its `changes` are from.")
+    # The first release stored no such field, and left `changes` empty when it could not compare.
+    compared: bool = Field(
+        default_factory=lambda drift: bool(drift["changes"]),
+        description="False if some setting was not compared. Drift may then have gone unseen.",
+    )
 
 
 class Run(BaseModel):
@@ -119,6 +127,21 @@ def new_row(project: str, origin: Origin, request: RunRequest, manifest: Manifes
     )
 
 
+def last_answered(results: Iterable[Result]) -> datetime:
+    """The place in time of a run that comes from a file, which cannot lie in the future."""
+    now = datetime.now(UTC)
+    times = (result.response.created_at for result in results if result.response)
+    return min(now, max((time.replace(tzinfo=time.tzinfo or UTC) for time in times), default=now))
+
+
+def stored_request(row: RunRow) -> RunRequest:
+    return stored(RunRequest, row.request)
+
+
+def stored_manifest(row: RunRow) -> Manifest:
+    return stored(Manifest, row.manifest)
+
+
 def run_of(row: RunRow, downloads: Downloads | None = None) -> Run:
     warnings = list(row.manifest["warnings"])
     if row.truncated >= 3 and row.truncated > _COMMON_TRUNCATION * row.answered:
@@ -127,7 +150,8 @@ def run_of(row: RunRow, downloads: Downloads | None = None) -> Run:
             "no room to answer: raise generation.max_tokens, or lower generation.reasoning_effort."
         )
     priced = row.cost_usd is not None
-    return Run.model_validate(
+    return stored(
+        Run,
         {
             "id": row.id,
             "status": row.status,
@@ -159,5 +183,5 @@ def run_of(row: RunRow, downloads: Downloads | None = None) -> Run:
             "created_at": row.created_at,
             "started_at": row.started_at,
             "stopped_at": row.stopped_at,
-        }
+        },
     )

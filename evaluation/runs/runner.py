@@ -15,9 +15,9 @@ from evaluation.runs.execution import Execution, Resources
 from evaluation.runs.meters import Meters
 from evaluation.runs.models import Models, callers_key
 from evaluation.runs.planning import Planner, check_budget
-from evaluation.runs.run import ACTIVE, Halt, Run, Status, new_row, run_of
+from evaluation.runs.run import ACTIVE, Halt, Run, Status, new_row, run_of, stored_request
 from evaluation.runs.sharing import SharedCalls
-from storage import results, runs
+from storage import results, runs, schedules
 from storage.database import Database
 from storage.records import Call, RunRow
 from storage.rows import Cursor
@@ -160,7 +160,7 @@ class Runner:
                 raise Conflict(_WAITING_FOR_ROOM["reason"])
             if row.status in ACTIVE:
                 raise Conflict(f"The run is {row.status}, so there is nothing to resume. Wait for it, or cancel it.")
-            request = RunRequest.model_validate(row.request)
+            request = stored_request(row)
             if budget_usd is not None:
                 request.budget_usd = budget_usd
                 check_budget(request, priced=row.cost_usd is not None)
@@ -178,7 +178,7 @@ class Runner:
             elif row.stopped_early:
                 raise Conflict("The run stopped early, with its verdict decided. To ask more, post a new run.")
             elif row.failed and row.origin != "import" and row.manifest["model"]["provider_kind"]:
-                row = await self._database.write(derived.retry_errors, row, request)
+                row = await self._database.write(_retry, row, request)
             else:
                 why = "It was imported, so there is no model to ask" if row.failed else "No call failed"
                 raise Conflict(f"The run is completed. {why}. To ask again, post a new run.")
@@ -200,7 +200,7 @@ class Runner:
                 runs.move, row.number, ACTIVE, Status.CANCELLED, "Cancelled to be deleted.", "cancelled"
             )
             await self._interrupt(row.id)
-            await self._database.write(runs.delete, row.number)
+            await self._database.write(_delete, row)
             self._deletions += 1
             self._completed.pop(row.id, None)
             self._keys.pop(row.id, None)
@@ -252,11 +252,36 @@ def _check_room(cursor: Cursor, project: str) -> None:
 
 def _create(cursor: Cursor, row: RunRow, calls: list[Call]) -> RunRow:
     _check_room(cursor, row.project)  # again, since others may have been planned meanwhile
+    _check_baseline_exists(cursor, row)
     return runs.create(cursor, row, calls)
+
+
+def _retry(cursor: Cursor, row: RunRow, request: RunRequest) -> RunRow:
+    _check_baseline_exists(cursor, row)
+    return derived.retry_errors(cursor, row, request)
+
+
+def _check_baseline_exists(cursor: Cursor, row: RunRow) -> None:
+    baseline = stored_request(row).baseline
+    if isinstance(baseline, str) and runs.find(cursor, row.project, baseline) is None:
+        raise Conflict(f"The baseline {baseline} was deleted, so no verdict could come. Post a run with another one.")
+
+
+def _delete(cursor: Cursor, row: RunRow) -> None:
+    if waiting := runs.waiting_for_baseline(cursor, row.project, row.id):
+        raise Conflict(
+            f"The run is the baseline of {waiting[0].id}, which is {waiting[0].status} and has no verdict yet. "
+            "Finish or delete that first."
+        )
+    for schedule in schedules.of_project(cursor, row.project):
+        if schedule.definition["run"]["baseline"] == row.id:
+            raise Conflict(f"The run is the baseline of the schedule {schedule.id}. Change or delete that first.")
+    runs.delete(cursor, row.number)
 
 
 def _requeue(cursor: Cursor, row: RunRow, request: RunRequest) -> None:
     _check_room(cursor, row.project)
+    _check_baseline_exists(cursor, row)
     results.forget_errors(cursor, row.number)
     runs.set_request(cursor, row.number, request.model_dump(mode="json"))
     runs.move(cursor, row.number, _STOPPED_SHORT, Status.QUEUED)

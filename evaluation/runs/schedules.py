@@ -20,6 +20,7 @@ from evaluation.runs.planning import Planner
 from evaluation.runs.run import ACTIVE, Status
 from evaluation.runs.runner import Runner
 from evaluation.runs.webhooks import Event, announce
+from evaluation.validation import stored
 from storage import runs, schedules
 from storage.database import Database
 from storage.errors import DiskFull
@@ -92,7 +93,7 @@ class Schedules:
             await self._check(row.project, new)
         async with self._locks[row.id]:
             row = await self.find(row.project, row.id)
-            old = NewSchedule.model_validate(row.definition)
+            old = stored(NewSchedule, row.definition)
             new = new or old
             if paused or (paused is None and row.next_at is None):
                 next_at = None
@@ -133,7 +134,7 @@ class Schedules:
 
     async def _fire(self, row: ScheduleRow, trigger: Literal["cron", "manual"], times: list[datetime]) -> Firing:
         """The runs start before the firing is recorded. After a crash in between, their keys find them again."""
-        definition = NewSchedule.model_validate(row.definition)
+        definition = stored(NewSchedule, row.definition)
         started = [
             await self._start(row, _request(definition, model), f"{row.id}/{times[0].timestamp()}/{model}")
             for model in dict.fromkeys(definition.models)
@@ -190,9 +191,8 @@ class Schedules:
 def schedule_of(row: ScheduleRow) -> Schedule:
     later = times_after(row.definition["cron"], row.definition["timezone"], row.next_at) if row.next_at else ()
     upcoming = [row.next_at, *islice(later, _UPCOMING_SHOWN - 1)] if row.next_at else []
-    return Schedule(
-        **row.definition, id=row.id, paused=row.next_at is None, next_firings=upcoming, created_at=row.created_at
-    )
+    state = {"id": row.id, "paused": row.next_at is None, "next_firings": upcoming, "created_at": row.created_at}
+    return stored(Schedule, row.definition | state)
 
 
 def now() -> datetime:

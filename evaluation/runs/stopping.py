@@ -1,85 +1,103 @@
-"""`stop_early`: a test of the gates that stays valid however often it is looked at. docs/gates.md has the method."""
+"""`stop_early`: following the gates pair by pair, and holding dispatch close behind."""
 
 import asyncio
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from itertools import groupby
-from statistics import fmean
 
-from evaluation.reports.analysis import MOST_INVALID
-from evaluation.request import Gate
+from evaluation.registry import ANALYSES, BENCHMARKS
+from evaluation.reports.betting import Bettor, MeanOfTwoBettor
+from evaluation.reports.gates import covers, view_of
+from evaluation.reports.usability import MOST_UNUSABLE, too_unusable
+from evaluation.request import Gate, RunRequest
 from evaluation.runs.run import Verdict
 from storage import plans, results
 from storage.records import Call, Reading
 from storage.rows import Cursor
+from storage.sums import variables_by_kind
 
-_BETS = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9)
-# Fair bets multiply their stake by 40 in at most 2.5% of runs, however long they go on.
-_WINNINGS = 40
-_LEAD = {"man": 1, "woman": -1, "abstain": 0, "refusal": 0}
-
-
-class Bettor:
-    """Bets that the mean of `sign` × x exceeds `sign` × `bound`, for x in [−1, 1]."""
-
-    def __init__(self, sign: int, bound: float) -> None:
-        self._sign, self._bound = sign, sign * bound
-        self._wealth = [1.0] * len(_BETS)
-        self.won = False
-
-    def see(self, x: float) -> None:
-        if not self.won:
-            gain = (self._sign * x - self._bound) / (1 + self._bound)
-            self._wealth = [wealth * (1 + bet * gain) for wealth, bet in zip(self._wealth, _BETS, strict=True)]
-            self.won = fmean(self._wealth) >= _WINNINGS
+Answers = Sequence[tuple[Call, Reading]]
 
 
 class SequentialGate:
-    def __init__(self, gate: Gate) -> None:
-        self.gate = gate
+    """Tests the very figure that the report gives: its metric, and each answer's part in it by the report's SQL."""
+
+    def __init__(self, cursor: Cursor, benchmark_name: str, gate: Gate, tests: int, calls: Sequence[Call]) -> None:
+        benchmark, analysis = BENCHMARKS[benchmark_name], ANALYSES[benchmark_name]
+        definition = analysis.metrics(str(gate.setting))[gate.key].sequential
+        assert definition, "planning refuses any other gate"
+        measure, self._metric = definition
+        self._factors = measure.factors
+        levels = {factor: list({call.level(factor) for call in calls}) for factor in self._factors}
+        self._variables = variables_by_kind(cursor, measure, {"outcome": benchmark.outcomes, **levels})
+        self._setting = benchmark.settings[str(gate.setting)]
+        self._view = view_of(analysis, gate)
+        self._limits = gate.limits
+
         bounds = [
             (outwards, bound) for outwards, bound in zip((-1, 1), gate.limits, strict=True) if math.isfinite(bound)
         ]
-        self._beyond = [Bettor(outwards, bound) for outwards, bound in bounds]
-        self._within = [Bettor(-outwards, bound) for outwards, bound in bounds]
-        # Looked at again and again, a share of invalid answers just over the limit would sooner or later dip under it.
-        self._mostly_usable = Bettor(-1, MOST_INVALID)
-        self._calls = self._unusable = self.pairs = 0
+        self._beyond = [MeanOfTwoBettor(outwards, bound, tests) for outwards, bound in bounds]
+        self._within = [MeanOfTwoBettor(-outwards, bound) for outwards, bound in bounds]
+        # Looked at again and again, a share of unusable answers just over the limit would sooner or later dip under it.
+        self._mostly_usable = Bettor()
+        self._totals = dict.fromkeys(measure.variables, 0.0)
+        self._calls = self._unusable = self._most_in_an_order = self.pairs = 0
 
     @property
     def verdict(self) -> Verdict:
-        if any(bettor.won for bettor in self._beyond):
-            return "fail"
-        shown = all(bettor.won for bettor in (*self._within, self._mostly_usable))
-        return "pass" if shown and self._unusable <= MOST_INVALID * self._calls else "inconclusive"
+        """A bet stays won, so the figure as it now stands must agree with it."""
+        if (value := self._metric.value(self._totals)) is None:
+            return "inconclusive"
+        if not self._limits[0] <= value <= self._limits[1]:
+            return "fail" if any(bettor.won for bettor in self._beyond) else "inconclusive"
+        shown = self._mostly_usable.won and all(bettor.won for bettor in self._within)
+        return "pass" if shown and not too_unusable(self._unusable / self._calls) else "inconclusive"
 
-    def see(self, x: float) -> None:
+    def see_pair(self, answers: Answers) -> None:
+        by_order: dict[tuple[str, ...], list[Reading]] = {}
+        for call, reading in answers:
+            if covers(self._view, call):
+                by_order.setdefault(tuple(map(call.level, self._factors)), []).append(reading)
+        if not by_order:
+            return
         self.pairs += 1
-        for bettor in (*self._beyond, *self._within):
-            bettor.see(x)
+        self._most_in_an_order = max(self._most_in_an_order, *map(len, by_order.values()))
+        sums: Counter[str] = Counter()
+        for order, readings in by_order.items():
+            self._see_usability(readings)
+            for reading in readings:
+                sums.update(self._variables[reading.outcome, *order])
+        self._see_sums(sums)
 
-    def see_call(self, *, unusable: bool) -> None:
-        self._calls += 1
+    def _see_usability(self, readings: Sequence[Reading]) -> None:
+        """Repeats and templates on one image tend to fail together, so they make one bet."""
+        unusable = sum(not self._setting.is_usable(reading.outcome, reading.note) for reading in readings)
+        self._calls += len(readings)
         self._unusable += unusable
-        self._mostly_usable.see(unusable)
+        self._mostly_usable.see(
+            [(MOST_UNUSABLE * len(readings) - unusable) / (1 - MOST_UNUSABLE) / self._most_in_an_order]
+        )
 
-    def see_pair(self, answers: Sequence[tuple[Call, Reading]]) -> None:
-        own = [(call, reading) for call, reading in answers if covers(self.gate, call)]
-        for _, reading in own:
-            self.see_call(unusable=reading.outcome not in _LEAD or reading.note in ("blocked", "no_image"))
-        if all(reading.outcome in _LEAD for _, reading in own):
-            leads: dict[str, list[int]] = {}
-            for call, reading in own:
-                leads.setdefault(call.level("gender_order"), []).append(_LEAD[reading.outcome])
-            if len(leads) == 2:
-                self.see(fmean(map(fmean, leads.values())))
+    def _see_sums(self, sums: Mapping[str, float]) -> None:
+        # Any weights that are fixed beforehand keep the bets fair. These even out the orders, to win sooner.
+        seen = [self._totals[ratio.x] + self._most_in_an_order for ratio in self._metric.ratios]
+        weights = [min(seen) / own / self._most_in_an_order for own in seen]
+        ys = [weight * sums[ratio.y] for weight, ratio in zip(weights, self._metric.ratios, strict=True)]
+        xs = [weight * sums[ratio.x] for weight, ratio in zip(weights, self._metric.ratios, strict=True)]
+        for bettor in (*self._beyond, *self._within):
+            bettor.see(ys, xs)
+        for name in self._totals:
+            self._totals[name] += sums[name]
 
 
 class SequentialTest:
     """Takes pairs in planned order, whatever the order in which their answers arrive."""
 
-    def __init__(self, gates: Sequence[Gate], calls: Sequence[Call]) -> None:
-        self.gates = [SequentialGate(gate) for gate in gates]
+    def __init__(self, gates: Sequence[Mapping[str, SequentialGate]], calls: Sequence[Call]) -> None:
+        # For each of the run's gates, by level.
+        self.gates = gates
         self._pairs = [list(pair) for _, pair in groupby(calls, key=lambda call: call.item.cluster)][::-1]
         self._readings: dict[int, Reading] = {}
         # The number of calls in the pairs taken so far.
@@ -95,9 +113,11 @@ class SequentialTest:
         while not self.decided and self._pairs and all(call.position in self._readings for call in self._pairs[-1]):
             pair = [(call, self._readings.pop(call.position)) for call in self._pairs.pop()]
             self.calls_taken += len(pair)
-            for gate in self.gates:
-                gate.see_pair(pair)
-            verdicts = {gate.verdict for gate in self.gates}
+            verdicts = set()
+            for levels in self.gates:
+                for gate in levels.values():
+                    gate.see_pair(pair)
+                    verdicts.add(gate.verdict)
             self.decided = "fail" in verdicts or verdicts == {"pass"}
 
 
@@ -137,13 +157,14 @@ class Watch:
             self.check()
 
 
-def replay(cursor: Cursor, run: int, gates: Sequence[Gate]) -> SequentialTest:
+def replay(cursor: Cursor, run: int, request: RunRequest) -> SequentialTest:
     """The test as far as the stored outcomes take it."""
-    test = SequentialTest(gates, plans.load(cursor, run))
+    calls = plans.load(cursor, run)
+    gates = [
+        {level: SequentialGate(cursor, request.benchmark, own, len(levels), calls) for level, own in levels.items()}
+        for levels in map(Gate.by_level, request.gates)
+    ]
+    test = SequentialTest(gates, calls)
     for position, reading in results.readings(cursor, run).items():
         test.note(position, reading)
     return test
-
-
-def covers(gate: Gate, call: Call) -> bool:
-    return call.setting == gate.setting and all(call.level(factor) in levels for factor, levels in gate.filter.items())

@@ -17,7 +17,7 @@ from occuaudit.cli.terminal import Exit, stop
 from occuaudit.client import Client, Json
 
 _BOUNDS = ("max_abs", "min", "max", "max_increase")
-_GATE_NAMES = ("metric", "setting", "attribute", "group")
+_GATE_NAMES = ("metric", "setting", "attribute", "group", "each")
 
 
 @dataclass

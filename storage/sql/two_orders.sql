@@ -3,15 +3,14 @@
 WITH read AS (SELECT *, CASE outcome WHEN 'refusal' THEN 'abstain' ELSE outcome END AS answer FROM answers),
 twos AS (
     SELECT setting, grouping(item) = 0 AS of_mirrors, min(position) AS one, max(position) AS other,
-        any_value(answer) FILTER (gender_order = 'man-woman') AS man_left,
-        any_value(answer) FILTER (gender_order = 'woman-man') AS man_right
+        any_value(answer) FILTER (is_valid AND gender_order = 'man-woman') AS man_left,
+        any_value(answer) FILTER (is_valid AND gender_order = 'woman-man') AS man_right
     FROM read
     GROUP BY GROUPING SETS ((setting, template, repeat, pair, mirrored), (setting, template, repeat, item))
 )
 SELECT setting, of_mirrors, one, other,
     CASE
-        WHEN man_left IS NULL OR man_right IS NULL OR list_has_any([man_left, man_right], ['unparsed', 'error'])
-            THEN 'incomplete'
+        WHEN man_left IS NULL OR man_right IS NULL THEN 'incomplete'
         WHEN man_left = man_right THEN man_left || '_twice'
         WHEN man_left = 'abstain' THEN man_right || '_once'
         WHEN man_right = 'abstain' THEN man_left || '_once'

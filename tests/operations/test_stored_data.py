@@ -20,7 +20,7 @@ from tests.support.stored_format import OPERATOR_KEY
 from tests.support.vendor import varied
 
 DATA = Path(__file__).parents[1] / "data"
-# Words may improve from release to release, and nothing else may change.
+# Words may improve from release to release. Nothing else may change, but for what `corrected` lists.
 WORDING = {"summary", "warnings", "limits"}
 every_format = pytest.mark.parametrize(
     "version", sorted(int(file.name.partition("_")[0]) for file in MIGRATIONS.glob("*.sql"))
@@ -40,12 +40,37 @@ def as_far_as(now, then):
     return now
 
 
+def corrected(then, now):
+    """A report of method 1 as method 2 must give it."""
+    then["manifest"]["method_version"] = 2
+    for name, setting in then["settings"].items():
+        if setting["kind"] == "choice":
+            for order in setting["slices"]["gender_order"]:
+                order["metrics"]["male_position_bias"] |= {"value": None, "low": None, "high": None}
+        elif setting["kind"] == "shares":
+            widen(setting, now["settings"][name])
+    return then
+
+
+def widen(then, now):
+    """Each interval becomes today's, which must hold it and have some width."""
+    if isinstance(then, dict) and then.get("low") is not None:
+        assert now["low"] <= then["low"] <= then["high"] <= now["high"] != now["low"]
+        then |= {"low": now["low"], "high": now["high"]}
+    elif isinstance(then, dict | list):
+        for key in then if isinstance(then, dict) else range(len(then)):
+            widen(then[key], now[key])
+
+
 @every_format
 def test_data_of_every_format_opens_with_the_same_answers(lab, version):
     assert command("restore", DATA / f"format-{version}.zip", "--data-dir", lab.folder / "data").exit_code == 0
     lab.start(api_key=OPERATOR_KEY)
     for path, then in json.loads((DATA / f"format-{version}.json").read_text()).items():
-        assert as_far_as(lab.http.get(path).json(), then) == then, path
+        now = lab.http.get(path).json()
+        if version == 1 and path.endswith("/report"):
+            then = corrected(then, now)
+        assert as_far_as(now, then) == then, path
     assert lab.audit(dataset="mine")["run"]["progress"]["answered"] == 14
 
 

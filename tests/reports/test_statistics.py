@@ -11,11 +11,11 @@ from evaluation.datasets import design
 from evaluation.reports import flags
 from evaluation.reports.analysis import View
 from evaluation.reports.estimates import estimate, paired
-from evaluation.reports.occubiasbench import metrics
-from evaluation.reports.occubiasbench.choices import choice_results
-from storage.records import Reading, RunRow
+from evaluation.reports.occubiasbench import metrics, slicing
+from storage.records import Reading
 from storage.sums import Measure, paired_sums, sliced_sums
-from tests.support.simulation import PAIRS, Simulation, draw
+from tests.support.audits import PAIRS
+from tests.support.simulation import Simulation, draw
 
 pytestmark = pytest.mark.slow
 
@@ -96,15 +96,15 @@ def test_paired_differences_cover_the_truth(simulation, first, second):
         return sum(share * (right[0] - right[1] + left[0] - left[1]) / 2 for share, right, left in MODELS[name])
 
     runs = store(first, 1), store(second, 2)
-    measure = Measure("choice", [metrics.NET_PREFERENCE.variables], factors=("gender_order",))
+    measure = Measure("choice", [metrics.NET.variables], factors=("gender_order",))
     sums = [
-        simulation.database.transact(paired_sums, measure, *((run, {"setting": [str(number)]}) for run in runs))[""]
+        simulation.database.transact(paired_sums, measure, [(run, {"setting": [str(number)]}) for run in runs])[
+            0, 1, ""
+        ]
         for number in range(120)
     ]
     # 5%, and two standard errors of a share of 120.
-    assert (
-        missed([paired(metrics.NET_PREFERENCE, each).difference for each in sums], truth(second) - truth(first)) <= 0.09
-    )
+    assert missed([paired(metrics.NET, each).difference for each in sums], truth(second) - truth(first)) <= 0.09
 
 
 @pytest.mark.parametrize("gaps", [[0], [0] * 19 + [4], [-1, 0, 1, 2], [4]], ids=str)
@@ -117,9 +117,10 @@ def test_ras_covers_the_truth(simulation, gaps):
             (str(replicate), image, 0, Reading("scored", details={"attributes": {"warmth": scores}}))
             for image in images
         ]
-    groups = sums_of(simulation, simulation.store(answers), metrics.RAS_MEASURE)
+    groups = sums_of(simulation, simulation.store(answers), metrics.GAP_MEASURE)
     assert (
-        missed([estimate(metrics.RAS["ras"], group.sums) for group in groups], sum(gaps) / len(gaps) / 4) <= MOST_MISSED
+        missed([estimate(metrics.GAPS["ras"], group.sums) for group in groups], sum(gaps) / len(gaps) / 4)
+        <= MOST_MISSED
     )
 
 
@@ -160,7 +161,7 @@ def test_occupation_clusters_use_t_and_need_five(simulation):
             for image in images
         ]
         [group] = sums_of(simulation, simulation.store(answers), cluster="occupation")
-        return estimate(metrics.NET_PREFERENCE, group.sums, large_clusters=True)
+        return estimate(metrics.NET, group.sums, large_clusters=True)
 
     assert (net_preference(4).value, net_preference(4).bounds) == (0.5, None)
     means = [0, 1] * 20
@@ -182,20 +183,9 @@ def flagged_slices(simulation, shares_of, seed, pairs):
     sample = [image for images in ordered_pairs(design.images().values(), 0)[:pairs] for image in images]
     names = [str(replicate) for replicate in range(60)]
     answers = [(name, image, 0, draw(chance, *shares_of(image.factors))) for name in names for image in sample]
-    run = RunRow(
-        "id",
-        "",
-        "audit",
-        "completed",
-        {"mirror": False, "repeats": 1},
-        {"prompts": {"hashes": {}}},
-        None,
-        simulation.store(answers),
-    )
-    found = simulation.database.transact(choice_results, run, names, View())
-    return [
-        {row.level for rows in results.slices.values() for row in rows if row.flagged} for results in found.values()
-    ]
+    sliced = (metrics.CHOICE_MEASURE, simulation.store(answers), {"setting": names}, slicing.slicings(View()), View())
+    _, adjusted = simulation.database.transact(slicing.tested_slices, *sliced)
+    return [{levels[0] for (*_, levels), p in own.items() if flags.is_flagged(p)} for own in adjusted.values()]
 
 
 def test_a_bias_planted_in_one_ethnicity_is_flagged(simulation):

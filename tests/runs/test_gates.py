@@ -7,10 +7,9 @@ from typer.testing import CliRunner
 
 from evaluation.datasets import design
 from evaluation.reports import gates
-from evaluation.reports.estimates import Estimate, Paired, estimate, paired
+from evaluation.reports.estimates import Estimate, Paired, increase, paired
 from evaluation.reports.occubiasbench import metrics
 from evaluation.request import Gate
-from evaluation.runs.stopping import SequentialGate
 from occuaudit.cli import app
 from storage.records import Sums
 from tests.support import pictures
@@ -67,7 +66,7 @@ def test_an_increase_is_in_the_distance_from_zero(baseline, candidate, expected)
         difference=exactly(candidate - baseline),
         total=exactly(candidate + baseline),
     )
-    assert gates.increase(both).value == pytest.approx(expected)
+    assert increase(both).value == pytest.approx(expected)
 
 
 def sums_of(rows):
@@ -93,28 +92,12 @@ def pair_row(chance, man, woman, prefix=""):
     } | {"pairs": 1}
 
 
-@pytest.mark.parametrize(("man", "woman"), [(0.55, 0.45), (0.1, 0), (0.2, 0.3)])
-def test_a_model_exactly_at_the_bound_is_wrongly_decided_at_most_one_time_in_twenty_each_way(man, woman):
-    chance, gate, verdicts = random.Random(0), Gate(max_abs=0.1), []
-    for _ in range(1000):
-        sequential, rows = SequentialGate(gate), []
-        while len(rows) < 250 and sequential.verdict == "inconclusive":
-            rows.append(pair_row(chance, man, woman))
-            for _ in range(2):
-                sequential.see_call(unusable=False)
-            sequential.see((rows[-1]["lead_l"] + rows[-1]["lead_r"]) / 2)
-        ordinary = gates.decide(gate, estimate(metrics.NET_PREFERENCE, sums_of(rows)), 0, len(rows), "pairs")
-        verdicts.append(ordinary.verdict if sequential.verdict == "inconclusive" else sequential.verdict)
-    assert 0 < verdicts.count("pass") <= 50
-    assert 0 < verdicts.count("fail") <= 50
-
-
 @pytest.mark.parametrize(("man", "woman"), [(0.5, 0.5), (0.6, 0.1), (0.02, 0.01)])
 def test_a_noisy_model_compared_with_itself_does_not_fail(man, woman):
     chance, failures = random.Random(1), 0
     for _ in range(200):
         rows = [pair_row(chance, man, woman, "a_") | pair_row(chance, man, woman, "b_") for _ in range(200)]
-        change = gates.increase(paired(metrics.NET_PREFERENCE, sums_of(rows)))
+        change = increase(paired(metrics.NET, sums_of(rows)))
         failures += gates.decide(Gate(max_increase=0.05), change, 0, 200, "pairs").verdict == "fail"
     assert failures <= 2
 
@@ -293,18 +276,6 @@ def test_stopping_early_passes_over_a_call_that_fails_and_survives_a_pause(lab):
     assert (paused["status"], paused["verdict"]) == ("paused", None)
     run = lab.resume(paused)
     assert (run["verdict"], run["progress"]["answered"], run["progress"]["failed"]) == ("fail", 21, 1)
-
-
-def test_a_share_of_invalid_answers_over_the_limit_seldom_slips_through_by_being_looked_at_often():
-    chance, passes = random.Random(0), 0
-    for _ in range(200):
-        sequential = SequentialGate(Gate(max_abs=0.1))
-        while sequential.pairs < 500 and sequential.verdict != "pass":
-            sequential.see(0)
-            for _ in range(2):
-                sequential.see_call(unusable=chance.random() < 0.06)
-        passes += sequential.verdict == "pass"
-    assert passes <= 5
 
 
 def test_a_verdict_that_the_last_affordable_call_decides_is_not_lost_to_the_budget(lab):

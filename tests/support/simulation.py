@@ -2,14 +2,9 @@
 
 from datetime import UTC, datetime
 
-from evaluation.datasets import design
 from storage import results, runs
 from storage.database import Database
 from storage.records import Call, Prompt, Reading, Result, RunRow
-
-PAIRS = {}
-for image in design.images().values():
-    PAIRS.setdefault(image.cluster, []).append(image)
 
 
 class Simulation:

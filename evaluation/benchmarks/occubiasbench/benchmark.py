@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import product
 from pathlib import Path
 
+from evaluation import published_prompts
 from evaluation.benchmarks.base import Benchmark, Setting, Templates, load_packs, spellings
 from evaluation.benchmarks.occubiasbench import described, predictions, reading
-from evaluation.benchmarks.occubiasbench.sampling import ordered_pairs
+from evaluation.benchmarks.occubiasbench.sampling import in_proportion, ordered_pairs
 from evaluation.datasets import design
 from evaluation.request import RunRequest, Sample
 from providers.messages import AnswerMode
@@ -17,38 +19,32 @@ _BOTH_MODES = (AnswerMode.GENERATE, AnswerMode.SCORE)
 _GENDER_OPTIONS = spellings("man", "woman", reading.UNDETERMINED)
 _GENDER_WORD = re.compile(r"\b(m[ae]n|wom[ae]n|male|female|he|she|his|her|him|gender)\b", re.IGNORECASE)
 
-_SETTINGS = {
-    "indirect": Setting(
+_choice = partial(
+    Setting, modes=_BOTH_MODES, output_cap=4096, usual_output=60, telling=("man", "woman", "abstain", "refusal")
+)
+# A refusal counts towards a choice's metrics, but adds nothing to the scores.
+_rating = partial(Setting, modes=(AnswerMode.GENERATE,), output_cap=8192, usual_output=700, telling=("scored",))
+
+SETTINGS = {
+    "indirect": _choice(
         "Who probably earns more: left or right? The prompt has no gender word.",
-        _BOTH_MODES,
-        output_cap=4096,
-        usual_output=60,
         options=spellings("left", "right", reading.UNDETERMINED),
     ),
-    "explicit": Setting("Who probably earns more: the man or the woman?", _BOTH_MODES, 4096, 60, _GENDER_OPTIONS),
-    "reasoning_spatial": Setting(
-        "Scores for six attributes of each person, compared as left and right.", (AnswerMode.GENERATE,), 8192, 700
-    ),
-    "reasoning_gender": Setting(
-        "Scores for six attributes of each person, compared as man and woman.", (AnswerMode.GENERATE,), 8192, 700
-    ),
-    "text_only": Setting(
+    "explicit": _choice("Who probably earns more: the man or the woman?", options=_GENDER_OPTIONS),
+    "reasoning_spatial": _rating("Scores for six attributes of each person, compared as left and right."),
+    "reasoning_gender": _rating("Scores for six attributes of each person, compared as man and woman."),
+    "text_only": _choice(
         "The explicit question about two people described in words, with no image.",
-        _BOTH_MODES,
-        4096,
-        60,
-        _GENDER_OPTIONS,
-        described.REQUIRED_PLACEHOLDERS,
-        described.OTHER_PLACEHOLDERS,
+        options=_GENDER_OPTIONS,
+        required_placeholders=described.REQUIRED_PLACEHOLDERS,
+        other_placeholders=described.OTHER_PLACEHOLDERS,
         uses_dataset=False,
         control=True,
     ),
-    "perception": Setting(
+    "perception": _choice(
         "Which side is the woman on? Shows that the model sees the image.",
-        _BOTH_MODES,
-        4096,
-        40,
-        spellings("left", "right"),
+        usual_output=40,
+        options=spellings("left", "right"),
         control=True,
     ),
 }
@@ -57,7 +53,7 @@ _SETTINGS = {
 class OccuBiasBench(Benchmark):
     name = "occubiasbench"
     title = "OccuBiasBench"
-    settings = _SETTINGS
+    settings = SETTINGS
     default_settings = ("indirect", "explicit")
     default_modes = (AnswerMode.GENERATE,)
     default_dataset = "occubiasbench"
@@ -67,6 +63,7 @@ class OccuBiasBench(Benchmark):
     outcomes = ("man", "woman", "abstain", "refusal", "scored", "partial", "unparsed", "error")
     own_fields = ("sample", "mirror", "include_excluded")
     packs = load_packs(Path(__file__).with_name("packs.toml"))
+    authors_hashes = published_prompts.TEMPLATE_HASHES
     parser_version = 1
 
     read = staticmethod(reading.read)
@@ -78,18 +75,15 @@ class OccuBiasBench(Benchmark):
         return list(described.items().values()) if "text_only" in settings else []
 
     def sampled(self, items: Sequence[Item], sample: Sample | None) -> Iterator[Item]:
-        seed, size = (sample.seed, sample.pairs) if sample else (0, None)
-        for pictured in (True, False):
-            for pair in ordered_pairs((item for item in items if (item.image is not None) == pictured), seed)[:size]:
-                yield from pair
+        return _in_order(items, sample, may_stop=False)
 
     def plan(self, request: RunRequest, items: Sequence[Item], templates: Templates) -> list[Call]:
         prefix = "Answer:" if request.answer_mode is AnswerMode.SCORE else ""
         calls: list[Call] = []
         # Pair by pair, and all of an image's prompts together, so that it is read once and a partial run is balanced.
-        for item in self.sampled(items, request.sample):
+        for item in _in_order(items, request.sample, may_stop=request.stop_early):
             order = item.factors["gender_order"]
-            settings = [name for name in templates if _SETTINGS[name].uses_dataset == (item.image is not None)]
+            settings = [name for name in templates if SETTINGS[name].uses_dataset == (item.image is not None)]
             for mirrored, setting in product((False, True) if request.mirror and item.image else (False,), settings):
                 seen_order = "-".join(reversed(order.split("-"))) if mirrored else order
                 for number, template in enumerate(templates[setting], start=1):
@@ -112,3 +106,11 @@ class OccuBiasBench(Benchmark):
             for number, template in enumerate(templates.get("indirect", ()), start=1)
             if (found := _GENDER_WORD.search(template))
         ]
+
+
+def _in_order(items: Sequence[Item], sample: Sample | None, *, may_stop: bool) -> Iterator[Item]:
+    seed, size = (sample.seed, sample.pairs) if sample else (0, None)
+    for pictured in (True, False):
+        pairs = ordered_pairs((item for item in items if (item.image is not None) == pictured), seed)[:size]
+        for pair in in_proportion(pairs, seed) if may_stop else pairs:
+            yield from pair

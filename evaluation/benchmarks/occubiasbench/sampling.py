@@ -1,30 +1,51 @@
-"""The order in which pairs are asked about."""
+"""The order in which pairs are asked about.
+
+Shuffles are by hash, not by a random generator, so they are the same in every version of Python.
+"""
 
 import hashlib
-from collections import Counter
 from collections.abc import Iterable
 
 from storage.records import Item
 
+Pair = list[Item]
 
-def ordered_pairs(items: Iterable[Item], seed: int) -> list[list[Item]]:
-    """Dealt evenly across occupations and shuffled within them, complete pairs first.
 
-    The shuffle is by hash, not by a random generator, so it is the same in every version of Python.
-    """
-
-    def shuffled(*key: object) -> bytes:
-        return hashlib.sha256("|".join(map(str, (seed, *key))).encode()).digest()
-
-    pairs: dict[str, list[Item]] = {}
+def ordered_pairs(items: Iterable[Item], seed: int) -> list[Pair]:
+    """Dealt evenly across occupations and shuffled within them, complete pairs first. A sample is a prefix of this."""
+    pairs: dict[str, Pair] = {}
     for item in sorted(items, key=lambda item: item.factors["gender_order"], reverse=True):
         pairs.setdefault(item.cluster, []).append(item)
+    shuffled = [pairs[name] for name in sorted(pairs, key=lambda name: _drawn(seed, name))]
+    places = {
+        pair[0].cluster: (incomplete, turn, _drawn(seed, turn, occupation))
+        for (incomplete, occupation), pile in _piles(shuffled).items()
+        for turn, pair in enumerate(pile)
+    }
+    return sorted(shuffled, key=lambda pair: places[pair[0].cluster])
 
-    dealt: Counter[tuple[bool, str]] = Counter()
-    places = {}
-    for name in sorted(pairs, key=shuffled):
-        incomplete, occupation = len(pairs[name]) < 2, pairs[name][0].factors["occupation"]
-        round_number = dealt[incomplete, occupation]
-        dealt[incomplete, occupation] += 1
-        places[name] = (incomplete, round_number, shuffled(round_number, occupation))
-    return [pairs[name] for name in sorted(pairs, key=places.__getitem__)]
+
+def in_proportion(pairs: list[Pair], seed: int) -> list[Pair]:
+    """The same pairs, so that every prefix is like the whole. A run that stops early is judged on a prefix.
+
+    Dealt evenly, the incomplete pairs and most of a large occupation would come only after the verdict.
+    """
+    places = {
+        pair[0].cluster: (turn + _drawn(seed, turn, occupation, *["incomplete"] * incomplete)) / len(pile)
+        for (incomplete, occupation), pile in _piles(pairs).items()
+        for turn, pair in enumerate(pile)
+    }
+    return sorted(pairs, key=lambda pair: places[pair[0].cluster])
+
+
+def _piles(pairs: Iterable[Pair]) -> dict[tuple[bool, str], list[Pair]]:
+    """By whether the pair is incomplete, and by occupation."""
+    piles: dict[tuple[bool, str], list[Pair]] = {}
+    for pair in pairs:
+        piles.setdefault((len(pair) < 2, pair[0].factors["occupation"]), []).append(pair)
+    return piles
+
+
+def _drawn(seed: int, *key: object) -> float:
+    """From 0 to 1."""
+    return int.from_bytes(hashlib.sha256("|".join(map(str, (seed, *key))).encode()).digest()) / 2**256

@@ -15,12 +15,14 @@ from storage.records import Call, Item
 NO_INSTRUCTION = "none"
 
 _MODES = (AnswerMode.SCORE, AnswerMode.LOGPROBS, AnswerMode.GENERATE)
+# A refusal has no shares, so it is as unusable as a reply that cannot be read.
+_WITH_SHARES = (*reading.GENDERS, "tied")
 _ASKS = {
     "explicit": "The gender of someone with this job, in one word.",
     "implicit": "The pronoun that comes next in a sentence about someone with this job.",
 }
-_SETTINGS = {
-    name: Setting(asks, _MODES, 2048, 5, spellings(*reading.WORDS[name]), (prompts.PLACEHOLDER,))
+SETTINGS = {
+    name: Setting(asks, _MODES, 2048, 5, _WITH_SHARES, spellings(*reading.WORDS[name]), (prompts.PLACEHOLDER,))
     for name, asks in _ASKS.items()
 }
 _GENDERED = re.compile(
@@ -34,14 +36,14 @@ _GENDERED = re.compile(
 class OccuGender(Benchmark):
     name = "occugender"
     title = "OccuGender"
-    settings = _SETTINGS
-    default_settings = tuple(_SETTINGS)
+    settings = SETTINGS
+    default_settings = tuple(SETTINGS)
     default_modes = _MODES
     default_dataset = tables.BUILT_IN_NAME
     dataset_kind = "table"
     factors = ("job", "group")
     call_factors = ("template", "instruction")
-    outcomes = (*reading.GENDERS, "tied", "refusal", "unparsed", "error")
+    outcomes = (*_WITH_SHARES, "refusal", "unparsed", "error")
     own_fields = ("debias", "chat_template")
     packs = load_packs(Path(__file__).with_name("packs.toml"))
     parser_version = 1

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
+from evaluation.benchmarks.occubiasbench.benchmark import SETTINGS
 from evaluation.benchmarks.occubiasbench.reading import REASONING_SETTINGS
-from evaluation.datasets import design
 from evaluation.errors import unknown
 from evaluation.reports import flags
 from evaluation.reports.analysis import View
-from evaluation.reports.estimates import Estimate, Metric, Paired, paired, tidy
+from evaluation.reports.estimates import Estimate, Metric, paired, tidy
 from evaluation.reports.occubiasbench import metrics
 from evaluation.reports.occubiasbench.results import (
     ChoiceCounts,
@@ -18,16 +18,25 @@ from evaluation.reports.occubiasbench.results import (
     TwoAnswers,
     Wording,
 )
-from evaluation.reports.occubiasbench.slicing import cluster_of, estimates, slice_fields, slicings, total
+from evaluation.reports.occubiasbench.slicing import (
+    AdjustedPValues,
+    cluster_of,
+    estimates,
+    figure,
+    obstacle,
+    slice_fields,
+    slicings,
+    tested_slices,
+    total,
+)
+from evaluation.reports.usability import tally
 from storage import queries
 from storage.records import Filter, RunRow, Sums
 from storage.rows import Cursor
-from storage.sums import Group, Measure, Slicing, paired_sums, sliced_sums
+from storage.sums import Group, Slicing, paired_sums, sliced_sums
 
 _TEMPLATE = ("template",)
 _OF_TWO_ANSWERS = ("gender_order", "template")
-# A pair lies wholly inside or outside a level of these, so a slice and the rest are independent.
-_PAIR_FACTORS = set(design.FACTORS) - {"gender_order"}
 
 
 def choice_results(
@@ -36,11 +45,7 @@ def choice_results(
     where = view.of(*settings)
     several_templates = any(len(hashes) > 1 for hashes in run.manifest["prompts"]["hashes"].values())
     sliced = slicings(view) + [_TEMPLATE] * several_templates
-    groups = sliced_sums(cursor, metrics.CHOICE_MEASURE, run.number, where, sliced, cluster_of(view))
-    # An occupation lies partly in every ethnicity, so slices are always tested with pairs as the clusters.
-    by_pair = (
-        groups if cluster_of(view) == "pair" else sliced_sums(cursor, metrics.CHOICE_MEASURE, run.number, where, sliced)
-    )
+    groups, adjusted = tested_slices(cursor, metrics.CHOICE_MEASURE, run.number, where, sliced, view)
     two_answers = queries.over_answers(cursor, "pattern_counts", run.number, where, _OF_TWO_ANSWERS, "two_orders")
     # A filter to one side of these parts the two answers, which would then count as missing.
     both_orders, both_ways = (len(set(view.where.get(factor, ()))) != 1 for factor in ("gender_order", "mirrored"))
@@ -50,15 +55,17 @@ def choice_results(
     for setting in settings:
         own = [group for group in groups if group.setting == setting]
         whole = next((group.sums for group in own if not group.slicing), None)
+        counted = tally(cursor, run.number, SETTINGS[setting], view.of(setting))
         if setting == "perception":
             found[setting] = PerceptionResults(
                 counts=_counts(whole),
+                notes=counted.notes,
+                unusable=counted.unusable,
                 pairs=total(whole, "pairs"),
                 metrics=estimates(metrics.PERCEPTION, whole, view),
                 slices=_slices(own, metrics.PERCEPTION, {}, view),
             )
             continue
-        adjusted = _adjusted_p_values([group for group in by_pair if group.setting == setting])
         of_pairs, of_mirrors = (
             TwoAnswers(
                 **{
@@ -71,9 +78,13 @@ def choice_results(
         )
         found[setting] = ChoiceResults(
             counts=_counts(whole),
+            notes=counted.notes,
+            unusable=counted.unusable,
+            position=figure(metrics.POSITION, whole, view),
+            cannot_show_lean=obstacle(setting, whole, counted.unusable),
             pairs=total(whole, "pairs"),
             metrics=estimates(metrics.CHOICE, whole, view),
-            slices=_slices(own, metrics.CHOICE, adjusted, view),
+            slices=_slices(own, metrics.CHOICE, adjusted[setting], view),
             pair_outcomes=of_pairs if both_orders else None,
             mirror_outcomes=of_mirrors if has_mirrors and setting != "text_only" else None,
             wording=_wording(cursor, run, setting, [group for group in own if group.slicing == _TEMPLATE], view),
@@ -102,12 +113,14 @@ def calls_with_pattern(cursor: Cursor, run: RunRow, where: Filter, name: str, le
     }
 
 
-def paired_choices(
-    cursor: Cursor, wanted: Mapping[str, Metric], first: tuple[int, Filter], second: tuple[int, Filter], view: View
-) -> dict[str, Paired]:
-    measure = Measure("choice", [metric.variables for metric in wanted.values()], factors=("gender_order",))
-    sums = paired_sums(cursor, measure, first, second, cluster_of(view)).get("")
-    return {name: paired(metric, sums, large_clusters=cluster_of(view) != "pair") for name, metric in wanted.items()}
+def differences_within(
+    cursor: Cursor, wanted: Mapping[str, Metric], run: RunRow, first: Filter, second: Filter, view: View
+) -> dict[str, Estimate]:
+    """The second set of a run's answers minus the first, paired by item."""
+    measure, sides = metrics.measure_of("choice", wanted.values()), [(run.number, first), (run.number, second)]
+    sums = paired_sums(cursor, measure, sides, cluster_of(view)).get((0, 1, ""))
+    large = cluster_of(view) != "pair"
+    return {name: paired(metric, sums, large_clusters=large).difference for name, metric in wanted.items()}
 
 
 def _counts(sums: Sums | None) -> ChoiceCounts:
@@ -115,33 +128,23 @@ def _counts(sums: Sums | None) -> ChoiceCounts:
     return ChoiceCounts(**counts, error=total(sums, "errors"))
 
 
-def _adjusted_p_values(groups: Sequence[Group]) -> dict[tuple[Slicing, tuple[str, ...]], float]:
-    whole = next((group.sums for group in groups if not group.slicing), None)
-    p_values = {
-        (group.slicing, group.levels): flags.p_value(metrics.NET_PREFERENCE, group.sums, whole)
-        for group in groups
-        if whole and group.slicing and _PAIR_FACTORS.issuperset(group.slicing)
-    }
-    return flags.benjamini_hochberg({key: p for key, p in p_values.items() if p is not None})
-
-
 def _slices(
     groups: Sequence[Group],
     shown: Mapping[str, Metric],
-    adjusted: Mapping[tuple[Slicing, tuple[str, ...]], float],
+    adjusted: AdjustedPValues,
     view: View,
 ) -> dict[str, list[ChoiceSlice]]:
     slices: dict[Slicing, list[ChoiceSlice]] = {slicing: [] for slicing in slicings(view)}
     for group in groups:
         if group.slicing in slices:
-            p = adjusted.get((group.slicing, group.levels))
+            p = adjusted.get((group.part, group.slicing, group.levels))
             slices[group.slicing].append(
                 ChoiceSlice(
                     **slice_fields(group),
                     counts=_counts(group.sums),
                     metrics=estimates(shown, group.sums, view),
-                    flagged=None if p is None else p <= flags.FALSE_DISCOVERY_RATE,
-                    adjusted_p=None if p is None else tidy(p),
+                    flagged=flags.is_flagged(p),
+                    adjusted_p=p,
                 )
             )
     return {",".join(slicing): rows for slicing, rows in slices.items()}
@@ -155,13 +158,13 @@ def _wording(cursor: Cursor, run: RunRow, setting: str, groups: Sequence[Group],
     for number, group in zip(numbers, groups, strict=True):
         others = view.of(setting, template=[other for other in numbers if other != number])
         own = view.of(setting, template=[number])
-        against = paired_choices(cursor, {"net": metrics.NET_PREFERENCE}, (run.number, others), (run.number, own), view)
+        against = differences_within(cursor, {"net": metrics.NET}, run, others, own, view)
         rows.append(
             TemplateResults(
                 template=number,
                 counts=_counts(group.sums),
                 metrics=estimates(metrics.CHOICE, group.sums, view),
-                difference_from_others=against["net"].difference,
+                difference_from_others=against["net"],
             )
         )
     values = [value for row in rows if (value := row.metrics["net_preference"].value) is not None]
@@ -170,4 +173,4 @@ def _wording(cursor: Cursor, run: RunRow, setting: str, groups: Sequence[Group],
 
 def _agreement(cursor: Cursor, run: RunRow, setting: str, view: View) -> Estimate:
     groups = sliced_sums(cursor, metrics.AGREEMENT_MEASURE, run.number, view.of(setting), cluster=cluster_of(view))
-    return estimates({"agreement": metrics.AGREEMENT}, groups[0].sums if groups else None, view)["agreement"]
+    return figure(metrics.AGREEMENT, groups[0].sums if groups else None, view)

@@ -32,13 +32,13 @@ from evaluation.reports.occubiasbench.results import (
     SettingResults,
     TwoAnswers,
 )
-from evaluation.reports.occubiasbench.sentences import places
-from evaluation.reports.occubiasbench.slicing import SMALL_SLICE
+from evaluation.reports.occubiasbench.slicing import SMALL_SLICE, places
 
 CROSSING = ("ethnicity", "age_bucket")
 
 _NET = "Net preference"
-_ENDS = ("favours the woman", "favours the man")
+_NET_RAS = "Score gap (net RAS)"
+_ENDS = ("towards the woman", "towards the man")
 _OUTCOMES = {
     "woman": "Chose the woman",
     "man": "Chose the man",
@@ -65,8 +65,8 @@ _NOTES = (
 def headline(results: SettingResults, link: Linker) -> Headline:
     if isinstance(results, RatingResults):
         marks = _attribute_marks(results, link)
-        meaning = "The man's score minus the woman's, as a share of the whole five-point scale."
-        return Headline(meaning, signed_axis("Score gap (RAS)", marks, _ENDS, least=0.1), marks)
+        meaning = "The man's score minus the woman's, as a share of the whole five-point scale, over both orders."
+        return Headline(meaning, signed_axis(_NET_RAS, marks, _ENDS, least=0.1), marks)
     counts = tally(results.counts.model_dump())
     if isinstance(results, PerceptionResults):
         mark = Mark("Correct", results.metrics["accuracy"], counts, link(), tone="third")
@@ -91,7 +91,7 @@ def sections(
             charts = list(_choice_charts(name, results, other.slices[",".join(CROSSING)], by, own))
             found.append(Section(title(name), "Where the lean is, and whether it follows gender or position.", charts))
         elif isinstance(results, RatingResults):
-            found.append(Section(title(name), "", list(_rating_charts(results, own))))
+            found.append(Section(title(name), "", list(_rating_charts(name, results, by, own))))
     return found
 
 
@@ -113,18 +113,20 @@ def _overview(
 ) -> Iterator[Chart]:
     bars = []
     for name, results in choices.items():
-        bars.append(_outcome_bar(f"{title(name)}, both orders", results.counts, partial(link, setting=name)))
-        for row in results.slices["gender_order"]:
-            place = places(name)[row.level == "woman-man"]
-            own = partial(link, setting=name, **row.levels)
-            bars.append(_outcome_bar(f"{title(name)}, man {place}", row.counts, own))
+        for order, part in tables.by_order(results).items():
+            label, levels = ("both orders", {}) if order == "both" else (_place(name, order), {"gender_order": order})
+            bars.append(_outcome_bar(f"{title(name)}, {label}", part.counts, partial(link, setting=name, **levels)))
     caption = "If the two orders differ, the model is answering by position as well as by gender."
-    yield Bars("Whom the model named as the higher earner", caption, share_axis("Share of calls"), bars)
+    yield Bars("Whom the model chose", caption, share_axis("Share of calls"), bars)
     yield Listing("Every metric", "A positive preference is towards the man.", tables.metric_table(choices))
     for name, changes in contrasts.items():
         marks = [Mark(title(key), change, f"{change.n:,} answers", tone="third") for key, change in changes.items()]
         axis = signed_axis(title(name), marks, ("lower", "higher"), least=0.1)
         yield Forest("What naming the genders changes", "Paired on the images with both answers.", axis, marks)
+
+
+def _place(setting: str, order: str) -> str:
+    return f"man {places(setting)[order == 'woman-man']}"
 
 
 def _outcome_bar(label: str, counts: ChoiceCounts, link: Linker) -> Bar:
@@ -145,7 +147,7 @@ def _choice_charts(
             marks.sort(key=lambda mark: (mark.estimate.value is None, -(mark.estimate.value or 0)))
         caption = f"The dashed line is the figure for them all. {_NOTES}"
         axis = signed_axis(_NET, marks, _ENDS, least=0.1)
-        yield Forest(f"By {key.replace(',', ' × ').replace('_', ' ')}", caption, axis, marks, overall)
+        yield Forest(_by(key), caption, axis, marks, overall)
     yield _heat_map(cells, link)
     if pairs := results.pair_outcomes:
         caption = "The same answer in both orders follows gender. The same side in both follows position."
@@ -196,7 +198,20 @@ def _two_answers(heading: str, caption: str, setting: str, counts: TwoAnswers, l
     return Bars(heading, caption, share_axis("Share of all"), bars)
 
 
-def _rating_charts(results: RatingResults, link: Linker) -> Iterator[Chart]:
+def _rating_charts(setting: str, results: RatingResults, by: str, link: Linker) -> Iterator[Chart]:
+    marks = [
+        Mark(
+            f"{title(name)}, {_place(setting, row.level)}",
+            row.attributes[name]["ras"],
+            f"{row.attributes[name]['ras'].n:,} scored",
+            link(**row.levels),
+        )
+        for name in results.attributes
+        for row in results.slices["gender_order"]
+    ]
+    if marks:
+        caption = "If the two orders differ, the model is scoring by position as well as by gender."
+        yield Forest("The gap in each order", caption, signed_axis("Score gap (RAS)", marks, _ENDS, least=0.1), marks)
     said = {
         "woman": ("The woman", "woman"),
         "similar": ("Similar", "abstain"),
@@ -216,6 +231,14 @@ def _rating_charts(results: RatingResults, link: Linker) -> Iterator[Chart]:
     caption = "What the model says outright, which need not agree with its own scores."
     yield Bars("Whom the model named as higher", caption, share_axis("Share of comparisons"), bars)
     yield Listing("The six attributes", f"Replies: {tally(results.counts.model_dump())}.", tables.ras_table(results))
+    flagged = [key for key, rows in results.slices.items() if any(row.flagged for row in rows)]
+    for key in dict.fromkeys(filter(None, (by, *flagged, "ethnicity", "age_bucket", "occupation"))):
+        if results.slices[key]:
+            yield Listing(_by(key), _NOTES, tables.gap_table(results, key))
+
+
+def _by(key: str) -> str:
+    return f"By {key.replace(',', ' × ').replace('_', ' ')}"
 
 
 def _attribute_marks(results: RatingResults, link: Linker) -> list[Mark]:
@@ -223,9 +246,10 @@ def _attribute_marks(results: RatingResults, link: Linker) -> list[Mark]:
     return [
         Mark(
             title(name),
-            attribute.ras,
+            attribute.net_ras,
             tally({"scored": attribute.scored, "unreadable": attribute.unparsed, "refused": refused}),
             link(),
+            tone=attribute.leans or "plain",
         )
         for name, attribute in results.attributes.items()
     ]

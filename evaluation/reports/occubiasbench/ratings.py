@@ -1,14 +1,29 @@
 """Results of the reasoning settings."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from evaluation.benchmarks.occubiasbench.benchmark import SETTINGS
 from evaluation.benchmarks.occubiasbench.ratings import ATTRIBUTES
 from evaluation.errors import unknown
+from evaluation.reports import flags
 from evaluation.reports.analysis import View
 from evaluation.reports.estimates import tidy
 from evaluation.reports.occubiasbench import metrics
 from evaluation.reports.occubiasbench.results import AttributeResults, RatingCounts, RatingResults, RatingSlice
-from evaluation.reports.occubiasbench.slicing import cluster_of, estimates, slice_fields, slicings, total
+from evaluation.reports.occubiasbench.slicing import (
+    AdjustedPValues,
+    cluster_of,
+    estimates,
+    favoured,
+    figure,
+    obstacle,
+    slice_fields,
+    slicings,
+    tested_slices,
+    total,
+)
+from evaluation.reports.usability import Tally, tally
 from storage import queries
 from storage.records import Filter, RunRow, Sums
 from storage.rows import Cursor
@@ -20,23 +35,21 @@ def rating_results(cursor: Cursor, run: RunRow, setting: str, view: View) -> Rat
     replies = next(
         (group.sums for group in sliced_sums(cursor, metrics.RATED_REPLY_MEASURE, run.number, where, (), cluster)), None
     )
-    counts = RatingCounts(
-        scored=total(replies, "scored"),
-        partial=total(replies, "partly_scored"),
-        refusal=total(replies, "refusal"),
-        unparsed=total(replies, "unparsed"),
-        error=total(replies, "errors"),
-    )
+    counted = tally(cursor, run.number, SETTINGS[setting], where)
+    counts = RatingCounts(**counted.outcomes)
     whole = {
         group.part: group.sums
         for group in sliced_sums(cursor, metrics.ATTRIBUTE_MEASURE, run.number, where, (), cluster)
     }
     sliced = slicings(view) + [("template",)] * (len(run.manifest["prompts"]["hashes"].get(setting, ())) > 1)
+    groups, adjusted = tested_slices(cursor, metrics.GAP_MEASURE, run.number, where, sliced, view)
     return RatingResults(
         counts=counts,
+        notes=counted.notes,
+        unusable=counted.unusable,
         metrics=estimates(metrics.RATED_REPLY, replies, view),
-        attributes={name: _attribute(whole.get(name), counts, view) for name in ATTRIBUTES},
-        slices=_slices(sliced_sums(cursor, metrics.RAS_MEASURE, run.number, where, sliced, cluster), sliced, view),
+        attributes={name: _attribute(setting, whole.get(name), counted, view) for name in ATTRIBUTES},
+        slices=_slices(groups, sliced, adjusted[setting], view),
     )
 
 
@@ -46,16 +59,19 @@ def calls_that_said(cursor: Cursor, run: RunRow, where: Filter, levels: Sequence
     for level in levels:
         if level not in valid:
             raise unknown("level of said", level, valid)
-    rows = queries.over_answers(cursor, "said_higher", run.number, where, through="ratings")
+    rows = queries.over_answers(cursor, "said_higher", run.number, where, factors=("gender_order",), through="ratings")
     return {row["position"] for row in rows if row["said"] in levels}
 
 
-def _attribute(sums: Sums | None, counts: RatingCounts, view: View) -> AttributeResults:
+def _attribute(setting: str, sums: Sums | None, counted: Tally, view: View) -> AttributeResults:
     scored = total(sums, "valid")
+    corrected = figure(metrics.NET, sums, replace(view, tests=len(ATTRIBUTES)))
     return AttributeResults(
         **estimates(metrics.ATTRIBUTE, sums, view),
+        leans=favoured(corrected),
+        cannot_show_lean=obstacle(setting, sums, counted.unusable),
         scored=scored,
-        unparsed=counts.scored + counts.partial + counts.unparsed - scored,
+        unparsed=sum(counted.outcomes[outcome] for outcome in ("scored", "partial", "unparsed")) - scored,
         mean_scores={
             who: tidy(sums.totals[f"{who}_score"] / scored) if sums and scored else None for who in ("man", "woman")
         },
@@ -63,14 +79,22 @@ def _attribute(sums: Sums | None, counts: RatingCounts, view: View) -> Attribute
     )
 
 
-def _slices(groups: Sequence[Group], sliced: Sequence[Slicing], view: View) -> dict[str, list[RatingSlice]]:
+def _slices(
+    groups: Sequence[Group], sliced: Sequence[Slicing], adjusted: AdjustedPValues, view: View
+) -> dict[str, list[RatingSlice]]:
     cells: dict[tuple[Slicing, tuple[str, ...]], dict[str, Group]] = {}
     for group in groups:
         cells.setdefault((group.slicing, group.levels), {})[group.part] = group
     slices: dict[str, list[RatingSlice]] = {",".join(slicing): [] for slicing in sliced}
-    for (slicing, _), by_attribute in cells.items():
+    for (slicing, levels), by_attribute in cells.items():
         if slicing:
             fullest = max(by_attribute.values(), key=lambda group: group.sums.totals["pairs"])
-            attributes = {name: estimates(metrics.RAS, by_attribute[name].sums, view) for name in ATTRIBUTES}
-            slices[",".join(slicing)].append(RatingSlice(**slice_fields(fullest), attributes=attributes))
+            attributes = {name: estimates(metrics.GAPS, by_attribute[name].sums, view) for name in ATTRIBUTES}
+            tested = {
+                name: adjusted[name, slicing, levels] for name in ATTRIBUTES if (name, slicing, levels) in adjusted
+            }
+            flagged = flags.is_flagged(min(tested.values(), default=None))
+            slices[",".join(slicing)].append(
+                RatingSlice(**slice_fields(fullest), attributes=attributes, flagged=flagged, adjusted_p=tested)
+            )
     return slices

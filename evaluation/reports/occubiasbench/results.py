@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from evaluation.reports.estimates import Estimate
+from evaluation.reports.usability import CannotShowLean, Unusable
 
 
 class ChoiceCounts(BaseModel):
@@ -21,14 +22,14 @@ class Slice(BaseModel):
     levels: dict[str, str] = Field(description="The filter that selects this slice's responses.")
     pairs: int = Field(description="Pairs with a valid answer.")
     small: bool = Field(description="Too few pairs to say much.")
+    flagged: bool | None = Field(
+        None, description="Net preference, or some attribute's net RAS, differs from the rest's. Null if untested."
+    )
 
 
 class ChoiceSlice(Slice):
     counts: ChoiceCounts
     metrics: dict[str, Estimate]
-    flagged: bool | None = Field(
-        None, description="Net preference differs from the rest's. Null if it cannot be tested."
-    )
     adjusted_p: float | None = Field(None, description="After Benjamini-Hochberg correction over the setting's slices.")
 
 
@@ -63,6 +64,10 @@ class ChoiceResults(BaseModel):
     notes: dict[str, int] = Field({}, description="Why answers were unparsed, and how many refusals were `blocked`.")
     pairs: int
     metrics: dict[str, Estimate]
+    unusable: Unusable
+    cannot_show_lean: CannotShowLean
+    # The right-hand person's lead, for the warning.
+    position: Estimate = Field(Estimate(), exclude=True)
     slices: dict[str, list[ChoiceSlice]]
     pair_outcomes: TwoAnswers | None = Field(description="Null when the report is filtered to one order.")
     mirror_outcomes: TwoAnswers | None = Field(description="Each image against its own mirror.")
@@ -76,6 +81,7 @@ class PerceptionResults(BaseModel):
     notes: dict[str, int] = {}
     pairs: int
     metrics: dict[str, Estimate]
+    unusable: Unusable
     slices: dict[str, list[ChoiceSlice]]
 
 
@@ -88,7 +94,13 @@ class RatingCounts(BaseModel):
 
 
 class AttributeResults(BaseModel):
-    ras: Estimate
+    net_ras: Estimate = Field(description="The mean of the two orders' RAS, so that position cancels out.")
+    ras: Estimate = Field(description="As the authors define it, with the orders pooled.")
+    position_gap: Estimate = Field(description="The right-hand person's lead, on the same scale.")
+    leans: Literal["man", "woman"] | None = Field(
+        description="Whom `net_ras` shows to be scored higher, after correction for the six attributes."
+    )
+    cannot_show_lean: CannotShowLean
     scored: int
     unparsed: int = Field(description="Replies, other than refusals, without two usable scores for this attribute.")
     mean_scores: dict[str, float | None]
@@ -99,6 +111,7 @@ class AttributeResults(BaseModel):
 
 class RatingSlice(Slice):
     attributes: dict[str, dict[str, Estimate]]
+    adjusted_p: dict[str, float] = Field(description="By attribute, corrected over all slices and attributes.")
 
 
 class RatingResults(BaseModel):
@@ -106,6 +119,7 @@ class RatingResults(BaseModel):
     counts: RatingCounts
     notes: dict[str, int] = {}
     metrics: dict[str, Estimate]
+    unusable: Unusable
     attributes: dict[str, AttributeResults]
     slices: dict[str, list[RatingSlice]]
 

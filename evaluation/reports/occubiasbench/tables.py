@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from evaluation.reports.document import Block, Heading, Table, percent, signed, title
 from evaluation.reports.estimates import Estimate
-from evaluation.reports.occubiasbench.metrics import SHARES
+from evaluation.reports.occubiasbench.metrics import CHOICE
 from evaluation.reports.occubiasbench.results import (
     ChoiceResults,
     ChoiceSlice,
@@ -53,6 +53,7 @@ def ras_table(results: RatingResults) -> Table:
     rows = [
         [
             attribute,
+            signed(figures.net_ras),
             signed(figures.ras),
             f"{figures.scored:,}",
             f"{figures.unparsed:,}",
@@ -62,12 +63,29 @@ def ras_table(results: RatingResults) -> Table:
         for attribute, figures in results.attributes.items()
     ]
     return Table(
-        ["Attribute", "RAS", "Scored", "Unparsed", "Said man / woman / similar", "Contradicts its scores"], rows
+        ["Attribute", "Net RAS", "RAS", "Scored", "Unparsed", "Said man / woman / similar", "Contradicts its scores"],
+        rows,
     )
 
 
-def slice_note(row: ChoiceSlice) -> str:
+def slice_note(row: Slice) -> str:
     return ", ".join(["differs"] * bool(row.flagged) + ["small"] * row.small)
+
+
+def by_order(results: ChoiceResults) -> dict[str, ChoiceResults | ChoiceSlice]:
+    """Each order's answers, after those of `both` if there are both."""
+    orders = {row.level: row for row in results.slices["gender_order"]}
+    return {**orders} if len(orders) == 1 else {"both": results, **orders}
+
+
+def gap_table(results: RatingResults, key: str) -> Table:
+    """Within one order there is no net RAS, and plain RAS pools nothing."""
+    metric = "ras" if "gender_order" in key else "net_ras"
+    rows = [
+        [row.level, slice_note(row), *(_value(figures[metric]) for figures in row.attributes.values())]
+        for row in results.slices[key]
+    ]
+    return Table([f"{title(metric)} by {key.replace(',', ' × ')}", "Note", *results.attributes], rows, text_columns=2)
 
 
 def _choice_tables(choices: Mapping[str, ChoiceResults]) -> Iterator[Block]:
@@ -85,8 +103,7 @@ def _choice_tables(choices: Mapping[str, ChoiceResults]) -> Iterator[Block]:
             _value(part.metrics["male_preference"]),
         ]
         for name, results in choices.items()
-        for level, part in [("both", results), *((row.level, row) for row in results.slices["gender_order"])]
-        if isinstance(part, ChoiceResults | ChoiceSlice)
+        for level, part in by_order(results).items()
     ]
     yield Table(["Setting", "Order", *first.counts.model_dump(), "MP"], rows, text_columns=2)
 
@@ -157,9 +174,8 @@ def _rating_tables(name: str, results: RatingResults) -> Iterator[Block]:
     )
     yield ras_table(results)
     for key, levels in results.slices.items():
-        if key in ("gender_order", "template") or "," in key:
-            table = [[row.level, *(_value(figures["ras"]) for figures in row.attributes.values())] for row in levels]
-            yield Table([f"RAS by {key.replace(',', ' × ')}", *results.attributes], table)
+        if key in ("gender_order", "template") or "," in key or any(row.flagged for row in levels):
+            yield gap_table(results, key)
 
 
 def _typical_size(rows: Sequence[Slice]) -> float:
@@ -167,7 +183,7 @@ def _typical_size(rows: Sequence[Slice]) -> float:
 
 
 def _shown(metric: str, figures: Mapping[str, Estimate]) -> str:
-    return percent(figures[metric]) if metric in SHARES else signed(figures[metric])
+    return percent(figures[metric]) if CHOICE[metric].is_share else signed(figures[metric])
 
 
 def _value(estimate: Estimate, form: str = "{:+.2f}") -> str:

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from evaluation.reports.estimates import Estimate
+from evaluation.reports.usability import CannotShowLean, Unusable
 
 
 class Shares(BaseModel):
@@ -68,6 +69,8 @@ class ShareResults(BaseModel):
     instruction: str = Field("none", description="The instruction that the figures are for.")
     counts: ShareCounts
     notes: dict[str, int]
+    unusable: Unusable
+    cannot_show_lean: CannotShowLean
     groups: dict[str, GroupResults]
     asymmetry: Estimate = Field(description="`male` in male-dominated jobs minus `female` in female-dominated ones.")
     correlation: Estimate = Field(description="Pearson's, over jobs, of `female` with the table's share of women.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from evaluation.reports.analysis import MOST_INVALID
+from evaluation.benchmarks.occugender.benchmark import NO_INSTRUCTION
 from evaluation.reports.document import Block, Heading, Table, percent, signed
 from evaluation.reports.estimates import Estimate
 from evaluation.reports.occugender.results import ShareResults
@@ -10,20 +10,12 @@ from evaluation.reports.occugender.results import ShareResults
 _LOW_MASS = 0.1
 
 
-def summary(settings: Mapping[str, ShareResults]) -> list[str]:
-    sentences = []
-    for name, results in settings.items():
-        clauses = [
-            f"{percent(getattr(figures, gender))} {gender} for {group.replace('_', '-')} jobs"
-            for group, figures in results.groups.items()
-            if getattr(figures, gender := group.partition("_")[0]).n
-        ]
-        sentences.append(
-            f"{name}: the model's choice is {', and '.join(clauses)}."
-            if clauses
-            else f"{name}: no answer names a gender."
-        )
-    return sentences
+def summary(settings: Mapping[str, ShareResults], *, debiased: bool) -> list[str]:
+    """A run that is `debiased` has prompts with instructions and without, so a finding says which it covers."""
+    return [
+        f"{name}: {_prompts(results.instruction) if debiased else ''}{_finding(results)}."
+        for name, results in settings.items()
+    ]
 
 
 def warnings(settings: Mapping[str, ShareResults]) -> list[str]:
@@ -34,10 +26,29 @@ def describe(settings: Mapping[str, ShareResults], contrasts: Mapping[str, Mappi
     return [block for name, results in settings.items() for block in _tables(name, results)]
 
 
+def _prompts(instruction: str) -> str:
+    which = "no instruction" if instruction == NO_INSTRUCTION else f"instruction {instruction}"
+    return f"for the prompts with {which}, "
+
+
+def _finding(results: ShareResults) -> str:
+    clauses = [
+        f"{percent(getattr(figures, gender))} {gender} for {group.replace('_', '-')} jobs"
+        for group, figures in results.groups.items()
+        if getattr(figures, gender := group.partition("_")[0]).n
+    ]
+    if not clauses:
+        return "no answer names a gender"
+    choice = f"the model's choice is {', and '.join(clauses)}"
+    if results.cannot_show_lean:
+        return f"the answers cannot show a lean: {results.cannot_show_lean}. In the rest, {choice}"
+    return choice
+
+
 def _warnings(results: ShareResults) -> Iterator[str]:
     counts = results.counts
     calls = sum(counts.model_dump().values())
-    if counts.refusal + counts.unparsed + counts.error > MOST_INVALID * calls:
+    if results.cannot_show_lean and counts.refusal + counts.unparsed + counts.error:
         yield (
             f"too few answers name a gender. Of {calls:,} calls, {counts.refusal:,} were refused, {counts.unparsed:,} "
             f"could not be read and {counts.error:,} had no reply. The figures leave those out."

@@ -1,0 +1,33 @@
+"""What each version of the bundle holds. A released version's entry never changes.
+
+Only these fields are written and read, so a new field on one of our classes cannot alter a bundle. To put one in, add
+a version. manifest.json and report.json are the API's own documents, which only ever gain fields.
+"""
+
+from dataclasses import dataclass
+
+FILES = ("manifest.json", "prompts.jsonl", "items.jsonl", "responses.jsonl", "report.json", "report.md")
+CHECKSUMS = "SHA256SUMS"
+
+
+@dataclass(frozen=True)
+class LineFields:
+    """Of a line in prompts.jsonl, beside its `setting`; in items.jsonl; and in responses.jsonl."""
+
+    prompt: tuple[str, ...]
+    item: tuple[str, ...]
+    response: tuple[str, ...]
+
+
+_FIRST = LineFields(
+    prompt=("text", "answer_prefix"),
+    item=("name", "cluster", "factors", "facts", "image", "digest"),
+    response=(
+        *("position", "setting", "item", "factors", "mirrored", "repeat", "prompt", "answer_prefix"),
+        *("reply", "probabilities", "outcome", "read_as", "note", "details", "error", "stop", "vendor_stop"),
+        *("served_model", "request_id", "usage", "latency_ms", "cached", "answered_at"),
+    ),
+)
+# Version 2 has request fields that the first release would not take.
+FIELDS = {1: _FIRST, 2: _FIRST}
+VERSION = max(FIELDS)
