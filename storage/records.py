@@ -65,6 +65,7 @@ class Response:
     reasoning_tokens: int | None = None
     cost_usd: float | None = None
     latency_ms: float | None = None
+    thinking: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

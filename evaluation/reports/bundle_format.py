@@ -4,7 +4,7 @@ Only these fields are written and read, so a new field on one of our classes can
 a version. manifest.json and report.json are the API's own documents, which only ever gain fields.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 FILES = ("manifest.json", "prompts.jsonl", "items.jsonl", "responses.jsonl", "report.json", "report.md")
 CHECKSUMS = "SHA256SUMS"
@@ -28,6 +28,5 @@ _FIRST = LineFields(
         *("served_model", "request_id", "usage", "latency_ms", "cached", "answered_at"),
     ),
 )
-# Version 2 has request fields that the first release would not take.
-FIELDS = {1: _FIRST, 2: _FIRST}
+FIELDS = {1: _FIRST, 2: replace(_FIRST, response=(*_FIRST.response, "thinking"))}
 VERSION = max(FIELDS)

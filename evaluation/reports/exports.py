@@ -26,6 +26,7 @@ _TRAILING = {
     **dict.fromkeys(("cost_usd", "latency_ms"), "DOUBLE"),
     "cached": "BOOLEAN",
     "answered_at": "TIMESTAMPTZ",
+    "thinking": "VARCHAR",
 }
 
 

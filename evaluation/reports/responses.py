@@ -16,7 +16,7 @@ from storage.rows import Cursor
 # Beside the factors. These take any value, since their values are too many or too open to list.
 _OPEN_FILTERS = ("item", "pair", "note", "repeat")
 # A response and its record have these under the same names.
-_COPIED_FIELDS = {"probabilities", "vendor_stop", "served_model", "request_id", "latency_ms"}
+_COPIED_FIELDS = {"thinking", "probabilities", "vendor_stop", "served_model", "request_id", "latency_ms"}
 
 
 class ItemInfo(BaseModel):
@@ -49,6 +49,7 @@ class ResponseRecord(BaseModel):
     prompt: str
     answer_prefix: str = ""
     reply: str | None = Field(description="Null when the call ended in an error.")
+    thinking: str | None = Field(None, description="Where the vendor returned it apart from the reply.")
     probabilities: dict[str, float] | None = None
     outcome: str
     read_as: str | None = Field(None, description="Before a side was turned into a gender.")

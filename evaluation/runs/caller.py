@@ -190,4 +190,5 @@ class Caller:
             reasoning_tokens=reply.usage.reasoning_tokens if reply.usage else None,
             cost_usd=charge.usd if charge else None,
             latency_ms=round(seconds * 1000, 1),
+            thinking=storable(reply.thinking) if reply.thinking else None,
         )

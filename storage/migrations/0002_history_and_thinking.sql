@@ -21,3 +21,6 @@ FROM (
     FROM line
 ) AS placed
 WHERE runs.id = placed.id AND origin <> 'audit';
+
+-- What the model thought before it answered, where the vendor returns that apart from the text.
+ALTER TABLE responses ADD COLUMN thinking VARCHAR;
