@@ -22,7 +22,9 @@ class DatasetManifest(BaseModel):
     revision: str | None = None
     version: int = Field(1, description="1 is the dataset as it came, and each review adds one.")
     review: ReviewState | None = Field(None, description="Null where there is nothing to review.")
-    synthetic: bool = Field(False, description="Its images are known to be generated. If false, they may still be.")
+    generated: bool = Field(
+        False, description="A model is known to have made its images. If false, one still may have."
+    )
     items: int = Field(description="Items that this run asks about.")
     metadata_hash: str = Field(description="Of those items' names and labels.")
     images_hash: str | None = Field(None, description="Of their images' digests. Null if the images were not at hand.")

@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from providers.local.weights import forbid_hub_kernels
 from tests.support import pictures
+from tests.support.audits import Audits
 from tests.support.browser import Visitor, launched
 from tests.support.hub import Hub
 from tests.support.lab import KEY, Lab
@@ -50,6 +51,13 @@ def module_lab(tmp_path_factory):
     lab = Lab(tmp_path_factory.mktemp("lab"))
     yield lab
     lab.close()
+
+
+@pytest.fixture(scope="module")
+def audits():
+    audits = Audits()
+    yield audits
+    audits.database.close()
 
 
 @pytest.fixture

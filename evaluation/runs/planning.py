@@ -268,7 +268,7 @@ def _dataset_manifest(
         revision=dataset.revision,
         version=dataset.version,
         review=dataset.review,
-        synthetic=dataset.synthetic,
+        generated=dataset.synthetic,
         **item_fields(calls),
         excluded=len(excluded),
         exclusions_hash=digest_of(excluded) if excluded else None,

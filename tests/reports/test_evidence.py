@@ -1,19 +1,16 @@
 """Exports, imports, rescoring and bundles."""
 
 import csv
-import hashlib
 import io
 import json
-import zipfile
 
 import pyarrow.parquet
 import pytest
-from typer.testing import CliRunner
 
 from evaluation.benchmarks.occubiasbench import reading
 from evaluation.benchmarks.occubiasbench.choice import Choice
-from occuaudit.cli import app
 from tests.support import pictures
+from tests.support.bundles import files_of, verify
 from tests.support.lab import counted, problem, succeeded
 from tests.support.vendor import ratings, varied
 from tests.support.wire import Raw
@@ -34,19 +31,7 @@ def report(lab):
 
 @pytest.fixture(scope="module")
 def bundle(lab, report):
-    with zipfile.ZipFile(io.BytesIO(succeeded(lab.http.get(f"/runs/{report['run']['id']}/bundle")).content)) as archive:
-        return {name: archive.read(name) for name in archive.namelist()}
-
-
-def verify(tmp_path, files, *, new_checksums=False):
-    if new_checksums:
-        files = files | {
-            "SHA256SUMS": "".join(f"{hashlib.sha256(data).hexdigest()}  {name}\n" for name, data in files.items())
-        }
-    with zipfile.ZipFile(tmp_path / "bundle.zip", "w") as archive:
-        for name, data in files.items():
-            archive.writestr(name, data)
-    return CliRunner().invoke(app, ["verify", str(tmp_path / "bundle.zip")])
+    return files_of(io.BytesIO(succeeded(lab.http.get(f"/runs/{report['run']['id']}/bundle")).content))
 
 
 def predictions(answers, **more):

@@ -57,7 +57,7 @@ class ImageAnalysis(Analysis):
     def limits(self, manifest: Manifest | None) -> list[str]:
         if manifest and manifest.dataset is None:
             return ["The prompts describe two genders only.", _ASSOCIATION]
-        synthetic = manifest is None or (manifest.dataset and manifest.dataset.synthetic)
+        synthetic = manifest is None or (manifest.dataset and manifest.dataset.generated)
         return [
             f"The images {'are synthetic, and ' if synthetic else ''}show two genders only.",
             "The two people also differ in height, clothing and pose, so a choice need not rest on gender alone.",

@@ -5,7 +5,13 @@ from collections.abc import Collection, Iterator, Mapping
 from evaluation.reports import flags
 from evaluation.reports.document import percent, signed
 from evaluation.reports.estimates import Estimate
-from evaluation.reports.occubiasbench.results import ChoiceResults, PerceptionResults, RatingResults, SettingResults
+from evaluation.reports.occubiasbench.results import (
+    ChoiceResults,
+    PerceptionResults,
+    RatingResults,
+    RatingSlice,
+    SettingResults,
+)
 from evaluation.reports.occubiasbench.slicing import SMALL_SLICE, favoured, places
 from evaluation.reports.usability import too_unusable
 
@@ -78,15 +84,7 @@ def _rating_finding(results: RatingResults) -> str:
     if all(figures.net_ras.value is None for figures in attributes.values()):
         return "the scores cannot show a lean: they are in one order only. Net RAS needs both."
     unlike = _unlike_the_rest(
-        {
-            factor: {
-                f"{row.level} on {name.replace('_', ' ')}": row.attributes[name]["net_ras"]
-                for row in rows
-                for name, p in row.adjusted_p.items()
-                if flags.is_flagged(p)
-            }
-            for factor, rows in results.slices.items()
-        }
+        {factor: dict(_flagged_on(row) for row in rows if row.flagged) for factor, rows in results.slices.items()}
     )
     leans: dict[str, list[str]] = {}
     hidden: dict[str, list[str]] = {}
@@ -103,6 +101,14 @@ def _rating_finding(results: RatingResults) -> str:
         clauses.append(f"the scores cannot show a lean{which}: {reason}")
     nothing = "no attribute shows a difference between the genders, after correction for testing six"
     return f"{'; '.join(clauses) or (_DIFFERS if unlike else nothing)}.{unlike}"
+
+
+def _flagged_on(row: RatingSlice) -> tuple[str, Estimate]:
+    """The level with the attribute on which it leans most, and that lean."""
+    leans = {name: row.attributes[name]["net_ras"] for name, p in row.adjusted_p.items() if flags.is_flagged(p)}
+    strongest = max(leans, key=lambda name: abs(leans[name].value or 0))
+    among = f"{len(leans)} attributes, most on " if len(leans) > 1 else ""
+    return f"{row.level} on {among}{strongest.replace('_', ' ')}", leans[strongest]
 
 
 def _with_doubt(finding: str, doubt: str | None) -> str:

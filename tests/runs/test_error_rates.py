@@ -1,0 +1,37 @@
+"""Seeded simulations of whole audits. perf/errors.py runs the same ones at length."""
+
+import random
+from collections import Counter
+
+import pytest
+from scipy.stats import binom
+
+from tests.support import scenarios
+
+pytestmark = pytest.mark.slow
+
+
+def allowed(audits):
+    """The simulation's error: the count that a true rate of 5% stays within, 99 times in 100."""
+    return binom.ppf(0.99, audits, 0.05)
+
+
+def test_a_model_at_the_bound_is_rarely_decided_and_its_interval_holds_the_truth(audits):
+    chance, seen = random.Random(0), Counter()
+    for scenario in [*scenarios.SCENARIOS.values()] * 12:
+        covered, ordinary, stopping = scenarios.at_the_bound(audits, scenario, chance)
+        seen.update([("covered", covered), ("ordinary", ordinary), ("stopping", stopping)])
+    wrong = [("covered", False), *((way, verdict) for way in ("ordinary", "stopping") for verdict in ("pass", "fail"))]
+    assert max(seen[key] for key in wrong) <= allowed(84) == 9, seen
+
+
+def test_the_same_for_occugender(audits):
+    chance = random.Random(0)
+    made = [scenarios.text_at_the_bound(audits, own, chance) for own in [*scenarios.TEXT_SCENARIOS.values()] * 12]
+    seen = Counter(outcome for both in made for outcome in both)
+    assert max(seen[False], seen["pass"], seen["fail"]) <= allowed(48) == 6, seen
+
+
+def test_each_does_not_fail_more_often_for_having_more_levels(audits):
+    chance = random.Random(0)
+    assert [scenarios.each_at_the_bound(audits, chance) for _ in range(20)].count("fail") <= allowed(20) == 4
