@@ -43,7 +43,7 @@ async def list_datasets(
 
 @router.post("/datasets", status_code=201, openapi_extra={"requestBody": _BODY})
 async def add_dataset(request: Request, project: Project, service: TheService, response: Response) -> DatasetSummary:
-    """Add a zip of an image folder, or a stereotype table: a CSV with a name and a share of women in each row."""
+    """Add a zip of an image folder, or a stereotype table: a CSV with a job and its labour share in each row."""
     async with form_of(request) as (texts, uploads):
         if list(uploads) != ["file"]:
             raise InvalidInput("Send one file, in the field `file`, as `curl -F name=mine -F file=@mine.zip` does.")

@@ -43,7 +43,7 @@ class ResponseRecord(BaseModel):
     position: int
     setting: str
     item: ItemInfo
-    factors: dict[str, str] = Field(description="Of the call. `gender_order` is the order that the model saw.")
+    factors: dict[str, str] = Field(description="Of the call, as the model saw it. They win over the item's.")
     mirrored: bool = False
     repeat: int = Field(0, ge=0, lt=2**31)
     prompt: str
