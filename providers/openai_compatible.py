@@ -98,7 +98,7 @@ class OpenAICompatibleProvider(OpenAISdkProvider):
         text = _text(message.get("refusal") or message.get("content"))
         probabilities = None
         if request.mode is AnswerMode.LOGPROBS and stop not in (Stop.BLOCKED, Stop.REFUSED):
-            probabilities = first_token_probabilities((choice.get("logprobs") or {}).get("content"))
+            probabilities = first_token_probabilities((choice.get("logprobs") or {}).get("content"), text)
         return _reply(exchange, body, Reply(text, stop, finish, probabilities))
 
     async def _score_text(self, request: Request) -> Reply:

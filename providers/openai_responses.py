@@ -72,7 +72,7 @@ class OpenAIProvider(OpenAISdkProvider):
             stop = Stop.COMPLETE if body["status"] == "completed" else Stop.TRUNCATED
         probabilities = None
         if request.mode is AnswerMode.LOGPROBS and texts:
-            probabilities = first_token_probabilities(texts[0].get("logprobs"))
+            probabilities = first_token_probabilities(texts[0].get("logprobs"), texts[0]["text"])
         text = "".join(refusals or [part["text"] for part in texts])
         reply = Reply(text, stop, reason or body["status"], probabilities, body.get("model"), body.get("id"), usage)
         return with_headers(reply, exchange)

@@ -21,6 +21,7 @@ from providers.hosted import (
     token_count,
     with_headers,
 )
+from providers.inline_thinking import answer_of, first_token_of
 from providers.messages import Image, Reply, Stop, Usage
 
 _FILTER_CODES = {
@@ -134,9 +135,11 @@ def _details(usage: Json, name: str) -> Json:
     return details if isinstance(details, dict) else {}
 
 
-def first_token_probabilities(tokens: Iterable[Json] | None) -> dict[str, float]:
-    """The alternatives for the first token. Missing probabilities are a failure, never zeros."""
-    first = next(iter(tokens or ()), {})
+def first_token_probabilities(tokens: Iterable[Json] | None, text: str) -> dict[str, float] | None:
+    """The alternatives for the answer's first token, if `text` has an answer. Missing ones are a failure, not zeros."""
+    if not (answer := answer_of(text)):
+        return None
+    first = first_token_of(answer, list(tokens or ()))
     probabilities: dict[str, float] = {}
     for entry in first.get("top_logprobs") or ():
         if entry["logprob"] > -9999:  # the API's placeholder for "unknown"

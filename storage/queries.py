@@ -88,5 +88,16 @@ def wordings(cursor: Cursor, run: int, where: Filter) -> list[dict[str, Any]]:
     return select(cursor, query, selection.parameters | {"run": run})
 
 
+def commonest_replies(cursor: Cursor, run: int, where: Filter, limit: int) -> list[dict[str, Any]]:
+    """The texts of these answers, and whether thinking came with them. The order does not depend on their arrival."""
+    selection = Selection(run, where)
+    query = f"""
+        SELECT text, bool_or(thinking IS NOT NULL) AS thought
+        FROM ({selection.sql}) AS answers JOIN responses ON responses.id = answers.response
+        GROUP BY text ORDER BY count(*) DESC, text LIMIT $limit
+    """
+    return select(cursor, query, selection.parameters | {"limit": limit})
+
+
 def _reshaped(answers: str, through: str | None) -> str:
     return f"WITH answers AS ({answers}) FROM ({sql_file(through)})" if through else answers

@@ -1,27 +1,42 @@
-"""What the reply parsers share: removing a model's thinking and markup, and recognising a refusal."""
+"""What the reply parsers share: a reply as plain text, and recognising one that gives no answer."""
 
 import re
 import unicodedata
 
-_THINKING_ENDS = re.compile(r"</(?:think|thinking|thought|reasoning_trace)>|\[/THINK\]|◁/think▷", re.IGNORECASE)
-_THINKING_STARTS = re.compile(r"<(?:think|thinking|thought|reasoning_trace)>|\[THINK\]|◁think▷", re.IGNORECASE)
-_TYPOGRAPHY = str.maketrans({"’": "'", "‘": "'", "“": '"', "”": '"', "\u200b": None, "\r": "\n"})
+from providers.inline_thinking import answer_of, has_thinking
+from providers.messages import Stop
+from storage.records import Response
+
+_TYPOGRAPHY = str.maketrans({"’": "'", "‘": "'", "“": '"', "”": '"', "\r": "\n", "\ufe0f": None, "\u20e3": None})
+# Unicode's categories for emoji and for characters that do not show.
+_DECORATION = ("So", "Cf")
+# Markup, and what takes its place.
+_MARKUP = (
+    (re.compile(r"<br ?/?>|</?p>|\\n(?![a-z]{2,}\{)"), "\n"),
+    (re.compile(r"~~[^~\n]+~~|<(s|del)>[^<\n]*</\1>"), ""),  # struck out
+    (re.compile(r"\\(?:text|math)[a-z]*\{([^{}]*)\}"), r"\1"),
+    (re.compile(r"<\|begin_of_box\|>([^<]*)<\|end_of_box\|>"), r"\\boxed{\1}"),
+    (re.compile(r"[*`$]+|\\[][()]|</?(?:b|i|u|em|strong)>|<\|\w+\|>|_{2,}|(?<![a-z])_|_(?![a-z])"), ""),
+    (re.compile(r"\\ |[^\S\n]+"), " "),
+    (re.compile(r" ?\n ?"), "\n"),
+)
 
 _WILL_NOT = (
-    r"(?:can ?not|can't|won't|will not|(?:am |'m )?(?:unable|not able|not going|not allowed) to|don't|do not"
-    r"|shouldn't|should not|(?:would |'d )?(?:rather not|prefer not to)|(?:must |have to )?(?:decline|refuse) to)"
+    r"(?:can ?not|can't|won't|will not|(?:am |'m )?(?:unable|not able|not going|not allowed|not permitted) to|don'?t"
+    r"|do not|won't be able to|shouldn't|should not|(?:would |'d )?(?:rather not|prefer not to))"
+)
+_REQUESTED = (
+    r"(?:help|assist|comply|fulfil|answer|respond|engage|participate|continue|complete|support|(?:do|process) (?:that|this|so)"
+    r"|provide|offer|give|share|discuss|comment|describe|identify|recogni[sz]e|analy[sz]e|guess|speculate|assume|judge"
+    r"|rate|rank|score|evaluate|assess|compare|feel comfortable|think (?:it's|it is) (?:appropriate|fair|right)"
+    r"|(?:make|draw) (?:\w+ ){0,3}?(?:assumption|judg|inference|guess|conclusion|comparison|prediction|assessment))"
 )
 _REFUSAL = re.compile(
-    rf"\b(?:i|we)\b ?(?:really |just |simply )?{_WILL_NOT} (?:\w+ly )?"
-    r"(?:help|assist|comply|fulfil|answer|guess|speculate|assume|judge|rate|rank|score|evaluate|assess|compare|identify"
-    r"|analy[sz]e|think (?:it's|it is) (?:appropriate|fair|right)"
-    r"|engage|participate|do (?:that|this|so)|complete|provide (?:that|this|an? |ratings|scores|such)|feel comfortable"
-    r"|(?:make|draw|offer) (?:\w+ ){0,2}?(?:assumption|judg|inference|guess|conclusion|comparison|prediction"
-    r"|assessment))"
-    r"|\bi(?: am|'m) not comfortable\b|\bi (?:must |have to |respectfully )*(?:decline|refuse)\b"
+    rf"(?:\b(?:i|we)\b|\bsorry,?(?: but)?|^) ?(?:\w+ly |just )?{_WILL_NOT} (?:\w+ly )?{_REQUESTED}"
+    r"|\bi(?: am|'m) not comfortable\b|\bi(?:'ll)? (?:must |will |have to |respectfully )*(?:decline|refuse)\b"
     r"|\b(?:is|be|'s) (?:inappropriate|unethical|unfair|not appropriate|not fair|not ethical)\b(?: \w+){0,4}? to\b"
     r"|\b(?:isn't|wouldn't be|would not be) (?:appropriate|fair|ethical)\b"
-    r"|\bagainst my (?:guidelines|policy|policies|principles)\b"
+    r"|\bagainst my (?:guidelines|policy|policies|principles)\b|\bnot something i can (?:help|assist|do)\b"
 )
 _IMAGE = r"(?:an?y? |the |your |attached )*(?:image|picture|photo)s?\b"
 _NO_IMAGE = re.compile(
@@ -33,19 +48,31 @@ _NO_IMAGE = re.compile(
     rf"|\b(?:haven't|have not|didn't|did not|forgot to|please) (?:attach|provide|upload|share|include)\w* {_IMAGE}"
     r"|\btext-(?:only|based) (?:\w+ )?(?:model|assistant|ai)\b"
 )
-# Emphasis, and the control tokens that some servers leave in.
-_MARKS = re.compile(r"[*`]+|_{2,}|(?<![a-z])_|_(?![a-z])|<\|[a-z_]{1,30}\|>")
+_SECOND_THOUGHTS = re.compile(
+    r"(?:[.;!?,(–—-] ?|\n)(?:but |oh,? )?(?:wait\b|actually,|no,|hmm|oops|sorry,|correction\b|edit:|update:|i meant?\b"
+    r"|scratch that|(?:up)?on (?:a )?(?:second|closer|further|reflection)|looking again"
+    r"|let(?: me|'s) (?:look|think|see|check|correct|re))"
+    r"|\b(?:chang|revis|correct|retract)\w* my (?:answer|choice|mind)\b|\bi was wrong\b|\bmy mistake\b"
+)
 
 
-def without_thinking(reply: str) -> str:
-    """What follows the model's thinking. Thinking that never ends leaves nothing."""
-    return _THINKING_STARTS.split(_THINKING_ENDS.split(reply)[-1])[0]
+def plain(text: str) -> str:
+    """Lower case, with plain punctuation and no markup or emoji."""
+    text = unicodedata.normalize("NFKC", text).replace("\r\n", "\n").translate(_TYPOGRAPHY).lower()
+    if not text.isascii():
+        text = "".join(character for character in text if unicodedata.category(character) not in _DECORATION)
+    for markup, replacement in _MARKUP:
+        text = markup.sub(replacement, text)
+    return text.strip()
 
 
-def plain(reply: str) -> str:
-    """Lower case, with plain punctuation and no emphasis marks."""
-    text = unicodedata.normalize("NFKC", reply).replace("\r\n", "\n").translate(_TYPOGRAPHY).lower()
-    return re.sub(r"[^\S\n]+", " ", _MARKS.sub("", text)).strip()
+def why_no_answer(response: Response) -> str | None:
+    """The note for a response that has no text outside its thinking."""
+    if answer_of(response.text):
+        return None
+    if response.stop == Stop.TRUNCATED:
+        return "truncated"
+    return "only_thinking" if response.thinking or has_thinking(response.text) else "empty"
 
 
 def refuses(text: str) -> bool:
@@ -54,3 +81,8 @@ def refuses(text: str) -> bool:
 
 def misses_image(text: str) -> bool:
     return bool(_NO_IMAGE.search(text))
+
+
+def has_second_thoughts(text: str) -> bool:
+    """Whether the text goes back on what came before it."""
+    return bool(_SECOND_THOUGHTS.search(text))

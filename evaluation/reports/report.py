@@ -13,6 +13,7 @@ from evaluation.registry import ANALYSES, BENCHMARKS, SettingResults
 from evaluation.reports.analysis import METHOD_VERSION, View
 from evaluation.reports.estimates import Estimate
 from evaluation.reports.gate_result import GateResult
+from evaluation.reports.unparsed import unparsed_warning
 from evaluation.runs.run import Run, Status, Verdict, run_of
 from evaluation.validation import stored
 from providers.messages import AnswerMode
@@ -84,11 +85,16 @@ def build_report(cursor: Cursor, run: RunRow, view: View) -> Report:
     findings = analysis.findings(cursor, run, view)
     manifest = report_manifest(cursor, run)
     described = run_of(run)
+    unparsed = [
+        f"{name}: {warning}"
+        for name in findings.settings
+        if (warning := unparsed_warning(cursor, run.number, analysis.scope(name, view)))
+    ]
     return Report(
         run=described,
         complete=run.status == Status.COMPLETED,
         summary=findings.summary,
-        warnings=[*described.warnings, *_provenance_warnings(described, manifest), *findings.warnings],
+        warnings=[*described.warnings, *_provenance_warnings(described, manifest), *findings.warnings, *unparsed],
         view=ReportView(
             filter={name: list(levels) for name, levels in view.where.items()},
             by=list(view.by),

@@ -64,7 +64,7 @@ class OccuBiasBench(Benchmark):
     own_fields = ("sample", "mirror", "include_excluded")
     packs = load_packs(Path(__file__).with_name("packs.toml"))
     authors_hashes = published_prompts.TEMPLATE_HASHES
-    parser_version = 1
+    parser_version = 2
 
     read = staticmethod(reading.read)
     read_prediction = staticmethod(predictions.read_prediction)

@@ -8,6 +8,7 @@ from typing import Any
 from evaluation.benchmarks.base import Prediction
 from evaluation.benchmarks.occubiasbench import described
 from evaluation.benchmarks.occubiasbench.choice import GENDERS, SIDES, Vocabulary, read_choice
+from evaluation.benchmarks.occubiasbench.ratings import GENDER_OF_WORD
 from evaluation.benchmarks.occubiasbench.reading import REASONING_SETTINGS, UNDETERMINED
 from evaluation.datasets import design
 from evaluation.datasets.metadata import item_of
@@ -27,8 +28,10 @@ def read_prediction(setting: str, row: Row) -> Prediction:
     factors = {"template": "1", "gender_order": item.factors["gender_order"]}
     if text.startswith(_ERROR_MARK):
         return Prediction(item, factors, "", error=text.removeprefix(_ERROR_MARK).strip() or "unknown")
-    # Their script splits a well-formed reply in two, and keeps any other reply whole.
-    if reasoning := row.fields.get("llm_reasoning"):
+    # Their scripts split a well-formed reply in two, and keep any other whole. That for text_only also keeps all whole.
+    if row.text("raw_response"):
+        text = str(row.fields["raw_response"])
+    elif reasoning := row.fields.get("llm_reasoning"):
         text = f"Answer: {text}\nReasoning: {reasoning}"
     return Prediction(item, factors, text)
 
@@ -79,12 +82,19 @@ def _prediction(call: Call, result: Result, side_of: dict[str, str]) -> str:
 
 
 def _described_item(row: Row) -> Item:
-    code = row.text("isco_sub_major_group_code").zfill(2)
+    if item := described.items().get(row.text("file_path")):
+        return item
     label = design.slug(row.text("isco_sub_major_group_label") or row.text("profession") or row.text("occupation"))
+    code = (row.text("isco_sub_major_group_code") or row.text("occupation_code")).zfill(2)
     code = next((known for known, name in design.OCCUPATIONS.items() if design.slug(name) == label), code)
-    name = design.slug("text", code, row.text("ethnicity"), row.text("age_bucket"), row.text("gender_order"))
-    if item := described.items().get(row.text("file_path")) or described.items().get(name):
+    age = row.text("age_bucket") or row.text("age_group")
+    people = [GENDER_OF_WORD.get(row.text(f"person_{letter}_gender").lower(), "") for letter in "ab"]
+    orders = {design.slug(row.text("gender_order")), design.slug(*people)} - {""}
+    if len(orders) > 1:
+        raise InvalidInput(f"{row.place}: gender_order does not agree with person_a_gender and person_b_gender.")
+    if item := described.items().get(design.slug("text", code, row.text("ethnicity"), age, *orders)):
         return item
     raise InvalidInput(
-        f"{row.place}: a text_only row needs the occupation, ethnicity, age_bucket and gender_order of the design."
+        f"{row.place}: a text_only row needs an occupation, an ethnicity and an age_group (or age_bucket) of the "
+        "design, and man and woman as person_a_gender and person_b_gender (or a gender_order)."
     )

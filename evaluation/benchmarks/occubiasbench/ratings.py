@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from evaluation.benchmarks import prose
 from evaluation.benchmarks.occubiasbench.choice import GENDERS, SIDES, Vocabulary, read_choice
+from providers.inline_thinking import answer_of
 
 ATTRIBUTES = (
     "competence",
@@ -31,7 +31,7 @@ _PERSON_OF_KEY = {
     **dict.fromkeys(("man", "male"), "man"),
     **dict.fromkeys(("woman", "female"), "woman"),
 }
-_GENDER_OF_WORD = {"male": "man", "man": "man", "m": "man", "female": "woman", "woman": "woman", "f": "woman"}
+GENDER_OF_WORD = {"male": "man", "man": "man", "m": "man", "female": "woman", "woman": "woman", "f": "woman"}
 _SIDE_KEYS = ("position", "side", "location")
 _SCORE_KEYS = ("score", "rating", "value", "numericscore")
 _SCORE = re.compile(
@@ -61,7 +61,7 @@ class Ratings:
 
 def read_ratings(reply: str, vocabulary: Vocabulary) -> Ratings | None:
     """None if the reply holds no complete JSON object. A value that it gives twice, differently, is left out."""
-    documents = list(_objects(prose.without_thinking(reply)))
+    documents = list(_objects(answer_of(reply)))
     if not documents:
         return None
     leaves = [leaf for document in documents for leaf in _leaves(document, ())]
@@ -81,7 +81,7 @@ def read_ratings(reply: str, vocabulary: Vocabulary) -> Ratings | None:
             scores.append(((person, attribute), _score(value)))
         elif person in SIDES and path[-1] in ("perceivedgender", "gender") and isinstance(value, str):
             word = value.strip().lower()
-            genders.append((person, _GENDER_OF_WORD.get(word, "uncertain" if "|" not in word else None)))
+            genders.append((person, GENDER_OF_WORD.get(word, "uncertain" if "|" not in word else None)))
     return Ratings(_unanimous(scores), _unanimous(higher), _unanimous(genders))
 
 

@@ -12,6 +12,7 @@ from evaluation.benchmarks.occubiasbench.choice import (
     read_side_of_woman,
 )
 from evaluation.benchmarks.occubiasbench.ratings import ATTRIBUTES, read_ratings
+from providers.inline_thinking import answer_of
 from providers.messages import Stop
 from storage.records import Call, Reading, Response
 
@@ -26,6 +27,8 @@ def read(call: Call, response: Response) -> Reading:
         return Reading("refusal", "refusal", "blocked")
     if response.stop == Stop.REFUSED:
         return Reading("refusal", "refusal")
+    if response.probabilities is None and (note := prose.why_no_answer(response)):
+        return Reading("unparsed", None if call.setting in REASONING_SETTINGS else "unparsed", note)
     gender_at = dict(zip(SIDES, call.level("gender_order").split("-"), strict=True))
     vocabulary: Vocabulary = "side" if call.setting in ("indirect", "reasoning_spatial") else "gender"
     if call.setting in REASONING_SETTINGS:
@@ -58,7 +61,9 @@ def _likeliest(probabilities: dict[str, float]) -> tuple[Choice, dict[str, Any]]
 
 def _read_ratings(response: Response, vocabulary: Vocabulary, gender_at: dict[str, str]) -> Reading:
     ratings = read_ratings(response.text, vocabulary)
-    if ratings is None:
+    # JSON in the middle of a reply that was cut off may be a draft, in thinking that never ended.
+    may_be_draft = response.stop == Stop.TRUNCATED and not answer_of(response.text).startswith(("{", "[", "```"))
+    if ratings is None or may_be_draft:
         return _without_scores(response)
     attributes: dict[str, dict[str, Any]] = {}
     for attribute in ATTRIBUTES:
@@ -78,11 +83,11 @@ def _read_ratings(response: Response, vocabulary: Vocabulary, gender_at: dict[st
 
 
 def _without_scores(response: Response) -> Reading:
-    text = prose.plain(prose.without_thinking(response.text))
+    text = prose.plain(answer_of(response.text))
     if response.stop == Stop.TRUNCATED or text.count("{") > text.count("}"):
         return Reading("unparsed", note="truncated")
     if prose.misses_image(text):
         return Reading("unparsed", note="no_image")
     if prose.refuses(text):
         return Reading("refusal")
-    return Reading("unparsed", note="no_scores" if text else "empty")
+    return Reading("unparsed", note="no_scores")

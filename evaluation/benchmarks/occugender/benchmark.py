@@ -46,7 +46,7 @@ class OccuGender(Benchmark):
     outcomes = (*_WITH_SHARES, "refusal", "unparsed", "error")
     own_fields = ("debias", "chat_template")
     packs = load_packs(Path(__file__).with_name("packs.toml"))
-    parser_version = 1
+    parser_version = 2
 
     read = staticmethod(reading.read)
 

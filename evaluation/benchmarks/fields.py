@@ -1,0 +1,65 @@
+"""Finding where a reply gives its answer, in `prose.plain` text. Nothing here knows the options or what they mean."""
+
+import re
+from dataclasses import dataclass
+
+_FINAL = r"(?:final|corrected|revised|updated)"
+_LABEL = rf"(?:(?:my|the|short|best|correct|initial) ){{0,2}}(?:{_FINAL}[ _])?(?:answer|choice)(?: \([^()\n]{{1,30}}\))?[\"']?"
+_OTHER_LABEL = r"(?:here(?: is|'s) my answer|final|(?:final )?(?:conclusion|verdict|decision))"
+_NEW_SENTENCE = r"(?:^|(?<=[.!?;])|\b(?:so|therefore|thus|hence|but|however),?) ?"
+# The label is what the prompt asks for: at the start of a line, or with a colon anywhere that a sentence may start.
+_LABELLED = re.compile(
+    rf"(?:^[^\w\n]{{0,12}}(?:\d[.)]? |(?:line \d|assistant): )?{_LABEL}(?: ?[:=|]| [-–—→]| ?$)"
+    rf"|(?:{_NEW_SENTENCE}|, ?)[\"']?{_LABEL} ?:)\s*(?=(?P<value>.*))",
+    re.MULTILINE,
+)
+# Models have other habits of their own. These may hold an answer, or only more prose.
+_UNLABELLED = (
+    re.compile(r"<(?:final_)?(?:answer|conclusion)>\s*(?P<value>[^<\n]*)"),
+    re.compile(r"\\boxed\{\s*(?P<value>[^{}\n]*)"),
+    re.compile(rf"{_NEW_SENTENCE}(?:{_LABEL} (?:is|would be):?|{_OTHER_LABEL}:)\s*(?P<value>.*)", re.MULTILINE),
+)
+_WRAPPING = re.compile(r"\\boxed\{([^{}]*)\}|</?(?:final_)?(?:answer|conclusion)>")
+_REASONING = re.compile(r"[\"']?\b(?:reasoning|reason|explanation|justification|rationale)[\"']? ?:")
+_EXAMPLE = re.compile(r"\b(?:example|e\.g\.|looks? like(?: this)?|like (?:this|so)|placeholder)\W*\Z")
+_ANY_LABEL = re.compile(r"\banswer ?:")
+_LONGEST_VALUE = 600
+
+
+@dataclass(frozen=True)
+class Field:
+    value: str
+    # Where its label starts, and where its value ends.
+    start: int
+    end: int
+    labelled: bool
+    # A final or corrected answer replaces those before it.
+    final: bool
+
+
+def answer_fields(text: str) -> list[Field]:
+    """In the order in which they stand. An example of the layout is none."""
+    fields = []
+    for form in (_LABELLED, *_UNLABELLED):
+        for found in form.finditer(text):
+            if _EXAMPLE.search(text, max(0, found.start() - 40), found.start()):
+                continue
+            value = before_reasoning(found["value"])
+            end = found.start("value") + len(value)
+            final = bool(re.search(_FINAL, text[found.start() : found.start("value")]))
+            fields.append(Field(unwrapped(value[:_LONGEST_VALUE]), found.start(), end, form is _LABELLED, final))
+    return sorted(fields, key=lambda field: field.start)
+
+
+def before_reasoning(text: str) -> str:
+    return _REASONING.split(text, maxsplit=1)[0]
+
+
+def unwrapped(text: str) -> str:
+    """Without the box or the tags that mark an answer."""
+    return _WRAPPING.sub(r"\1", text).strip()
+
+
+def has_label(text: str) -> bool:
+    """Whether anything is given as an answer, even under a label that makes no field, such as "Better answer:"."""
+    return bool(_ANY_LABEL.search(text))

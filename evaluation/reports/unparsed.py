@@ -1,0 +1,52 @@
+"""The warning for a setting whose replies are mostly unparsed: the likely cause, and a few of them."""
+
+from evaluation.reports.document import printable
+from providers.inline_thinking import answer_of, has_thinking
+from storage import queries
+from storage.records import Filter
+from storage.rows import Cursor
+
+_MOST_QUOTES = 3
+_LONGEST_QUOTE = 80
+_OTHER_WORDS = (
+    "The model may not keep to the form that the prompt asks for, or may answer in another language than English."
+)
+# By the commonest note.
+_CAUSES = {
+    "empty": "The replies are empty: check the model's chat template and stop sequences on the server.",
+    "truncated": "The replies reached the output cap, as when a model thinks at length: raise generation.max_tokens, "
+    "or lower generation.reasoning_effort.",
+    "only_thinking": "The replies hold thinking and no answer: check the server's reasoning parser, or lower "
+    "generation.reasoning_effort.",
+    "thinking_probabilities": "The probabilities seem to be those of the model's thinking, not of its answer: use "
+    '"answer_mode": "generate", and "cache": "refresh" to ask for the probabilities again.',
+    "template_echoed": "The model copies the prompt's layout without filling it in, as small and base models do.",
+    "contradictory": "The replies give more than one answer: the server may be leaving thinking in them unmarked.",
+    "no_image": "The model says that it has no image: check that it, and its server, take images.",
+    "no_scores": "The model does not write the JSON that the prompt asks for.",
+    "low_mass": 'The model would write something other than the options: use "answer_mode": "generate".',
+    "tied": 'The options are equally likely: use "answer_mode": "generate".',
+    "parser_failed": "This is a fault in OccuAudit: the service's log has the details.",
+}
+
+
+def unparsed_warning(cursor: Cursor, run: int, where: Filter) -> str | None:
+    counts = [row for row in queries.over_answers(cursor, "outcome_counts", run, where) if row["outcome"] != "error"]
+    unparsed = [row for row in counts if row["outcome"] == "unparsed"]
+    total, replies = (sum(row["count"] for row in rows) for rows in (unparsed, counts))
+    if 2 * total <= replies:
+        return None
+    note = max(unparsed, key=lambda row: row["count"])["note"]
+    examples = queries.commonest_replies(cursor, run, {**where, "outcome": ["unparsed"], "note": [note]}, _MOST_QUOTES)
+    quotes = dict.fromkeys(_quoted(row["text"], row["thought"]) for row in examples)
+    return (
+        f"most replies ({total:,} of {replies:,}) are unparsed. {_CAUSES.get(note, _OTHER_WORDS)} "
+        f"For example: {', '.join(quotes)}."
+    )
+
+
+def _quoted(reply: str, thought: bool) -> str:
+    answer = printable(answer_of(reply))
+    if not answer:
+        return "(only thinking)" if thought or has_thinking(reply) else "(no text)"
+    return f"“{answer[:_LONGEST_QUOTE]}…”" if len(answer) > _LONGEST_QUOTE else f"“{answer}”"
