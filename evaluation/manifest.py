@@ -48,7 +48,7 @@ class ModelManifest(BaseModel):
 
 
 class SettingManifest(BaseModel):
-    parameters: dict[str, Any] = Field({}, description="As they were really sent.")
+    parameters: dict[str, Any] = Field({}, description="As they were really sent, unless a warning names a lower cap.")
     output_cap: int | None = None
     options: list[str] = Field([], description="The continuations that were scored.")
     chat_template: bool = True

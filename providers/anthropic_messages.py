@@ -5,27 +5,39 @@ import re
 import anthropic
 import httpx2
 
+from providers import wordings
 from providers.config import ProviderConfig
 from providers.errors import Fault, Unsupported
 from providers.hosted import (
+    NOT_STREAMED,
     Exchange,
     HostedProvider,
     Json,
     ambient_header_names,
+    blocked_or_failed,
     broken,
     encode,
     error_object,
-    failure,
-    fault_of_status,
     given,
     json_body,
-    token_count,
+    thinking_text,
+    unfinished,
     with_headers,
 )
 from providers.messages import AnswerMode, Parameters, Reply, Request, Stop, Usage
+from providers.usage import anthropic_usage
 
 _EFFORTS = ("low", "medium", "high", "xhigh", "max")
-_STOPS = {"end_turn": Stop.COMPLETE, "stop_sequence": Stop.COMPLETE, "refusal": Stop.BLOCKED}
+_COMPLETE = ("end_turn", "stop_sequence")
+# Claude up to 4.6, under any cloud's prefix or date.
+_TAKES_TEMPERATURE = re.compile(r"claude-(3|(opus|sonnet|haiku)-4([-.][0-6])?(?![-.]?\d{1,2}\b))\b")
+# The SDK's own version of the API refuses a temperature for every model.
+_VERSION_WITH_TEMPERATURE = {"anthropic-version": "2023-06-01"}
+# The `thinking.type` that turns thinking off. The first match counts, and other models always think.
+_THINKING_OFF = {
+    re.compile(r"claude-sonnet-5[-.]5\b"): "between_tools",
+    re.compile(r"claude-(3|(opus|sonnet|haiku)-(4|5(?![-.][1-9]\b))|haiku-5[-.]5)\b"): "disabled",
+}
 _STATUS_OF_TYPE = {
     "rate_limit_error": 429,
     "billing_error": 402,
@@ -34,9 +46,7 @@ _STATUS_OF_TYPE = {
     "not_found_error": 404,
     "invalid_request_error": 400,
 }
-# These arrive as a plain 400, so only the words tell them from a wrong request.
-_OUT_OF_FUNDS = re.compile(r"credit balance|usage limit|spend limit", re.IGNORECASE)
-_FILTERED = re.compile(r"content filtering policy", re.IGNORECASE)
+# This arrives as a plain 400, so only the words tell it from a wrong request.
 _BAD_IMAGE = re.compile(r"could not process image|image exceeds|image dimensions exceed", re.IGNORECASE)
 
 
@@ -67,12 +77,24 @@ class AnthropicProvider(HostedProvider):
         )
 
     def own_parameters(self, model: str, mode: AnswerMode, parameters: Parameters) -> Json:
-        if parameters.temperature is not None:
-            raise Unsupported("Anthropic's API takes no temperature. Remove generation.temperature.")
-        effort = parameters.reasoning_effort
-        if effort not in (None, *_EFFORTS):
-            raise Unsupported(f"Anthropic has no reasoning_effort {effort!r}.", _EFFORTS)
-        return given(max_tokens=parameters.max_tokens, output_config=effort and {"effort": effort})
+        temperature, effort = parameters.temperature, parameters.reasoning_effort
+        if temperature is not None and not _TAKES_TEMPERATURE.search(model):
+            raise Unsupported(
+                f"{model} takes no temperature: only Claude up to 4.6 does. Remove generation.temperature."
+            )
+        if temperature is not None and temperature > 1:
+            raise Unsupported("Claude takes a temperature from 0 to 1. Lower generation.temperature.")
+        sent = given(max_tokens=parameters.max_tokens, temperature=temperature)
+        thinking_off = next((kind for models, kind in _THINKING_OFF.items() if models.search(model)), None)
+        efforts = ("none", *_EFFORTS) if thinking_off else _EFFORTS
+        if effort not in (None, *efforts):
+            raise Unsupported(f"{model} has no reasoning_effort {effort!r}.", efforts)
+        if effort == "none":
+            return sent | {"thinking": {"type": thinking_off}}
+        return sent | given(output_config=effort and {"effort": effort})
+
+    def overriding(self, mode: AnswerMode) -> Json:
+        return NOT_STREAMED
 
     def price_source(self) -> dict[str, str]:
         return {"provider_id": "anthropic"}
@@ -85,18 +107,22 @@ class AnthropicProvider(HostedProvider):
         exchange = await self._post(request)
         body = json_body(exchange)
         if exchange.status != 200 or body.get("error"):
-            return _blocked_or_failed(exchange, error_object(body))
+            return _read_error(exchange, error_object(body))
         reason = body["stop_reason"]
         if reason is None:
             raise broken("it has no stop reason")
+        usage = anthropic_usage(body)
+        if wordings.is_failed_finish(reason):
+            raise unfinished(reason, usage)
         category = (body.get("stop_details") or {}).get("category")
         reply = Reply(
             text="".join(block["text"] for block in body["content"] if block["type"] == "text"),
-            stop=_STOPS.get(reason, Stop.TRUNCATED),
+            stop=_stop(reason),
             vendor_stop=f"{reason}: {category}" if category else reason,
             served_model=body.get("model"),
             request_id=body.get("id"),
-            usage=_usage(body.get("usage") or {}),
+            usage=usage,
+            thinking=thinking_text([block for block in body["content"] if block["type"] == "thinking"]),
         )
         return with_headers(reply, exchange)
 
@@ -107,9 +133,13 @@ class AnthropicProvider(HostedProvider):
             content.insert(0, {"type": "image", "source": source})
         parameters = self.wire_parameters(request.model, request.mode, request.parameters)
         body = {**parameters, "model": request.model, "messages": [{"role": "user", "content": content}]}
+        headers = _VERSION_WITH_TEMPERATURE if "temperature" in body else {}
         try:
+            sent = encode(body | NOT_STREAMED, image)
             return Exchange.of(
-                await self.client.post("/v1/messages", cast_to=httpx2.Response, content=encode(body, image))
+                await self.client.post(
+                    "/v1/messages", cast_to=httpx2.Response, content=sent, options={"headers": headers}
+                )
             )
         except anthropic.APIStatusError as error:
             return Exchange.of(error.response)
@@ -117,28 +147,13 @@ class AnthropicProvider(HostedProvider):
             raise self.network_failure(error) from error
 
 
-def _blocked_or_failed(exchange: Exchange, error: Json) -> Reply:
+def _stop(reason: str) -> Stop:
+    if wordings.is_filter_finish(reason):
+        return Stop.BLOCKED
+    return Stop.COMPLETE if reason in _COMPLETE else Stop.TRUNCATED
+
+
+def _read_error(exchange: Exchange, error: Json) -> Reply:
     status = _STATUS_OF_TYPE.get(str(error.get("type")), 200) if exchange.status == 200 else exchange.status
-    message = str(error.get("message"))
-    if status == 400 and _FILTERED.search(message):
-        return with_headers(Reply("", Stop.BLOCKED, "content_filter"), exchange)
-    code = str((error.get("details") or {}).get("error_code"))
-    if code.endswith("spend_limit_reached") or (status == 400 and _OUT_OF_FUNDS.search(message)):
-        raise failure(Fault.QUOTA, exchange, error)
-    if status == 400 and _BAD_IMAGE.search(message):
-        raise failure(Fault.BAD_ITEM, exchange, error)
-    raise failure(fault_of_status(status), exchange, error)
-
-
-def _usage(usage: Json) -> Usage | None:
-    if usage.get("input_tokens") is None or usage.get("output_tokens") is None:
-        return None
-    read = token_count(usage.get("cache_read_input_tokens"))
-    written = token_count(usage.get("cache_creation_input_tokens"))
-    return Usage(
-        input_tokens=token_count(usage["input_tokens"]) + read + written,
-        output_tokens=token_count(usage["output_tokens"]),
-        reasoning_tokens=token_count((usage.get("output_tokens_details") or {}).get("thinking_tokens")),
-        cache_read_tokens=read,
-        cache_write_tokens=written,
-    )
+    bad_image = status == 400 and _BAD_IMAGE.search(str(error.get("message")))
+    return blocked_or_failed(exchange, error, status, Fault.BAD_ITEM if bad_image else None)

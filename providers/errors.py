@@ -36,6 +36,10 @@ class CallFailed(Exception):
         self.maybe_billed = maybe_billed
         self.usage = usage
         self.limits: dict[str, float] = {}
+        # The prompt and the output cap are together more than the server takes.
+        self.too_long = False
+        # The vendor began a reply, so the key, the model and the parameters are sound.
+        self.accepted = False
         # When the call's first attempt failed, on the monotonic clock.
         self.failing_since = time.monotonic()
 

@@ -8,38 +8,27 @@ import httpx2
 from google import genai
 from google.genai import errors, types
 
+from providers import wordings
 from providers.config import ProviderConfig
 from providers.errors import CallFailed, Fault, Unsupported
-from providers.headers import positive
 from providers.hosted import (
     TOP_LOGPROBS,
     Exchange,
     HostedProvider,
     Json,
+    blocked_or_failed,
     broken,
     error_object,
-    failure,
-    fault_of_status,
     given,
     json_body,
     no_probabilities,
-    token_count,
+    thinking_text,
+    unfinished,
 )
 from providers.messages import AnswerMode, Parameters, Reply, Request, Stop, Usage
+from providers.usage import gemini_usage
 
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh")
-_FILTER_REASONS = {
-    "SAFETY",
-    "RECITATION",
-    "BLOCKLIST",
-    "PROHIBITED_CONTENT",
-    "SPII",
-    "IMAGE_SAFETY",
-    "IMAGE_PROHIBITED_CONTENT",
-    "IMAGE_RECITATION",
-    "ESCALATION",
-    "MODEL_ARMOR",
-}
 # These accept a temperature and ignore it, so no trial call would show that it had been dropped.
 _FIXED_SAMPLING = re.compile(r"gemini-(3\.5-flash-lite|3\.[6-9]|[4-9])")
 _MODEL_ID = re.compile(r"\w+([./-]\w+)*")
@@ -97,8 +86,8 @@ class GeminiProvider(HostedProvider):
         exchange = await self._post(request)
         body = json_body(exchange)
         if exchange.status != 200 or body.get("error"):
-            raise _failure(exchange, error_object(body))
-        usage = _usage(body.get("usageMetadata") or {})
+            return _read_error(exchange, error_object(body))
+        usage = gemini_usage(body)
         identity = (body.get("modelVersion"), body.get("responseId"))
         if block_reason := (body.get("promptFeedback") or {}).get("blockReason"):
             return Reply("", Stop.BLOCKED, block_reason, None, *identity, usage)
@@ -107,14 +96,16 @@ class GeminiProvider(HostedProvider):
         reason = candidate["finishReason"]
         if reason == "PUP_LIMITED_DISABLED":
             raise CallFailed(Fault.DENIED, f"Google has restricted this account ({reason}).", usage=usage)
+        if wordings.is_failed_finish(reason):
+            raise unfinished(reason, usage)
         parts = (candidate.get("content") or {}).get("parts") or ()
         text = "".join(part.get("text") or "" for part in parts if not part.get("thought"))
-        if reason in _FILTER_REASONS:
-            return Reply(text, Stop.BLOCKED, reason, None, *identity, usage)
+        thinking = thinking_text([part for part in parts if part.get("thought")])
+        if wordings.is_filter_finish(reason):
+            return Reply(text, Stop.BLOCKED, reason, None, *identity, usage, thinking=thinking)
         probabilities = _first_token_probabilities(candidate) if request.mode is AnswerMode.LOGPROBS and text else None
-        return Reply(
-            text, Stop.COMPLETE if reason == "STOP" else Stop.TRUNCATED, reason, probabilities, *identity, usage
-        )
+        stop = Stop.COMPLETE if reason == "STOP" else Stop.TRUNCATED
+        return Reply(text, stop, reason, probabilities, *identity, usage, thinking=thinking)
 
     async def _post(self, request: Request) -> Exchange:
         parts: list[Json] = [{"text": request.prompt}]
@@ -144,37 +135,10 @@ class GeminiProvider(HostedProvider):
         )
 
 
-def _failure(exchange: Exchange, error: Json) -> CallFailed:
+def _read_error(exchange: Exchange, error: Json) -> Reply:
     status = error["code"] if exchange.status == 200 and isinstance(error.get("code"), int) else exchange.status
-    details = [detail for detail in error.get("details") or () if isinstance(detail, dict)]
-    violations = [violation for detail in details for violation in detail.get("violations") or ()]
-    message = str(error.get("message"))
-    # A daily quota may carry a short retry delay, and a per-minute one mentions billing, so neither is a guide.
-    lasting = bool(re.search(r"limit: 0\b", message)) or any(
-        "PerDay" in str(violation.get("quotaId")) or str(violation.get("quotaValue")) == "0" for violation in violations
-    )
-    if status == 429 and lasting:
-        fault = Fault.QUOTA
-    elif any(detail.get("reason") == "API_KEY_INVALID" for detail in details):
-        fault = Fault.DENIED
-    elif status == 400 and "input image" in message:
-        fault = Fault.BAD_ITEM
-    else:
-        fault = fault_of_status(status)
-    delays = (positive(str(detail.get("retryDelay")).removesuffix("s")) for detail in details)
-    return failure(fault, exchange, error, next(filter(None, delays), None))
-
-
-def _usage(usage: Json) -> Usage | None:
-    if usage.get("promptTokenCount") is None:
-        return None
-    thoughts = token_count(usage.get("thoughtsTokenCount"))
-    return Usage(
-        input_tokens=token_count(usage["promptTokenCount"]),
-        output_tokens=token_count(usage.get("candidatesTokenCount")) + thoughts,
-        reasoning_tokens=thoughts,
-        cache_read_tokens=token_count(usage.get("cachedContentTokenCount")),
-    )
+    bad_image = status == 400 and "input image" in str(error.get("message"))
+    return blocked_or_failed(exchange, error, status, Fault.BAD_ITEM if bad_image else None)
 
 
 def _first_token_probabilities(candidate: Json) -> dict[str, float]:

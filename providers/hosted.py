@@ -10,12 +10,13 @@ from typing import Any, ClassVar
 
 import httpx2
 
-from providers import headers
+from providers import headers, wordings
 from providers.base import Identity, Provider
 from providers.config import ProviderConfig
 from providers.errors import CallFailed, Fault, Unsupported
 from providers.http import GuardedClient, ReplyTooLarge
-from providers.messages import AnswerMode, Image, Parameters, Reply, Request
+from providers.messages import AnswerMode, Image, Parameters, Reply, Request, Stop, Usage
+from providers.usage import tier_named
 
 Json = dict[str, Any]
 
@@ -23,6 +24,8 @@ CONNECT_SECONDS = 10
 TOP_LOGPROBS = 20
 _GRACE_SECONDS = 0.5
 _MESSAGE_LENGTH = 600
+# Some servers and gateways stream unless they are told not to. No answer depends on it, so it is in no cache key.
+NOT_STREAMED: Json = {"stream": False}
 
 
 @dataclass(frozen=True)
@@ -116,6 +119,10 @@ class HostedProvider(Provider):
         """What a mode puts into the body beside the parameters and the content."""
         return {}
 
+    def most_usage(self, request: Request, image_size: tuple[int, int] | None) -> Usage:
+        asked = (tier_named(self.config.extra_body.get(name)) for name in ("service_tier", "serviceTier", "speed"))
+        return replace(super().most_usage(request, image_size), tier=next(filter(None, asked), None))
+
     def check_additions(self, model: str, mode: AnswerMode, parameters: Parameters) -> None:
         extra = self.config.extra_body
         lost = [key for key in self.content_keys if key in extra]
@@ -177,11 +184,13 @@ def json_body(exchange: Exchange) -> Json:
         body = json.loads(exchange.text)
     except (ValueError, RecursionError):
         body = None
+    if isinstance(body, list) and body and isinstance(body[0], dict) and "error" in body[0]:
+        body = body[0]  # Google's compatible route, and Vertex
     if isinstance(body, dict):
         return body
     if exchange.status == 200:
         raise broken(f"it is not a JSON object: {exchange.text[:80]!r}")
-    return {"error": {"message": exchange.text[:200]}}
+    return {"error": {"message": exchange.text[:_MESSAGE_LENGTH]}}
 
 
 def error_object(body: Json) -> Json:
@@ -191,7 +200,28 @@ def error_object(body: Json) -> Json:
     return {**body, "message": error or body.get("message") or body.get("detail") or ""}
 
 
-def fault_of_status(status: int) -> Fault:
+def blocked_or_failed(
+    exchange: Exchange, error: Json, status: int, own_fault: Fault | None = None, usage: Usage | None = None
+) -> Reply:
+    """Read an error. A safety filter's is that item's reply; the others are raised.
+
+    `status` is what the error stands for, even under a 200. `own_fault` is what only this vendor's format tells.
+    """
+    if reason := wordings.filter_reason(status, error):
+        return with_headers(Reply("", Stop.BLOCKED, reason, usage=usage), exchange)
+    if wordings.is_lasting_quota(status, error):
+        fault = Fault.QUOTA
+    elif any(detail.get("reason") == "API_KEY_INVALID" for detail in wordings.google_details(error)):
+        fault = Fault.DENIED
+    else:
+        fault = own_fault or _fault_of_status(status)
+    failed = _failure(fault, exchange, error)
+    failed.usage = usage
+    failed.too_long = fault in (Fault.REJECTED, Fault.BAD_ITEM) and not usage and wordings.is_too_long(error)
+    raise failed
+
+
+def _fault_of_status(status: int) -> Fault:
     if status == 429:
         return Fault.THROTTLED
     if status == 402:
@@ -205,7 +235,7 @@ def fault_of_status(status: int) -> Fault:
     return Fault.REJECTED
 
 
-def failure(fault: Fault, exchange: Exchange, error: Json, wait: float | None = None) -> CallFailed:
+def _failure(fault: Fault, exchange: Exchange, error: Json) -> CallFailed:
     retry_advice = exchange.headers.get("x-should-retry")
     if retry_advice == "false" and fault is Fault.TRANSIENT:
         fault = Fault.REJECTED
@@ -214,13 +244,23 @@ def failure(fault: Fault, exchange: Exchange, error: Json, wait: float | None = 
     message = error.get("message") or "no message"
     if 300 <= exchange.status < 400:
         message = "the address redirects, which is not followed; set base_url to the final address"
-    failed = CallFailed(fault, f"HTTP {exchange.status}: {message}", wait=wait or headers.wait_hint(exchange.headers))
+    delays = (str(detail.get("retryDelay")).removesuffix("s") for detail in wordings.google_details(error))
+    wait = next(filter(None, map(headers.positive, delays)), None) or headers.wait_hint(exchange.headers)
+    failed = CallFailed(fault, f"HTTP {exchange.status}: {message}", wait=wait)
     failed.limits = headers.stated_limits(exchange.headers)
     return failed
 
 
 def broken(why: str) -> CallFailed:
     return CallFailed(Fault.TRANSIENT, f"The server's reply could not be read: {why}", maybe_billed=True)
+
+
+def unfinished(reason: Any, usage: Usage | None) -> CallFailed:
+    """The vendor broke off its reply. It may charge for that, and zeros mean that it did not count."""
+    counted = usage if usage and usage.input_tokens else None
+    failed = CallFailed(Fault.TRANSIENT, f"The vendor ended its reply with {reason}", maybe_billed=True, usage=counted)
+    failed.accepted = True
+    return failed
 
 
 def no_probabilities() -> CallFailed:
@@ -238,9 +278,14 @@ def ambient_header_names(variable: str) -> list[str]:
     return [line.partition(":")[0].strip() for line in os.environ.get(variable, "").split("\n") if ":" in line]
 
 
-def token_count(value: Any) -> int:
-    """A count from a usage object, where a missing detail means none."""
-    return max(0, int(value or 0))
+def thinking_text(value: Any) -> str | None:
+    """The readable text of a vendor's thinking, be that a string, a part or a list of parts. Never fails."""
+    if isinstance(value, dict):
+        texts = (thinking_text(value.get(name)) for name in ("thinking", "reasoning", "text", "content", "summary"))
+        return next(filter(None, texts), None)
+    if isinstance(value, list):
+        return "\n\n".join(filter(None, map(thinking_text, value))) or None
+    return value if isinstance(value, str) and value.strip() else None
 
 
 def _overwritten(base: Json, over: Json) -> list[str]:

@@ -65,6 +65,8 @@ class Usage:
     reasoning_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
+    # A service tier with a price of its own, such as priority or flex.
+    tier: str | None = None
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from dataclasses import replace
 import httpx2
 import openai
 
+from providers import wordings
 from providers.config import ProviderConfig
 from providers.errors import CallFailed, Fault, Unsupported
 from providers.hosted import (
@@ -18,17 +19,21 @@ from providers.hosted import (
     given,
     json_body,
     no_probabilities,
+    thinking_text,
+    unfinished,
     with_headers,
 )
 from providers.messages import AnswerMode, Parameters, Reply, Request, Stop, Usage
 from providers.openai_sdk import (
     OpenAISdkProvider,
-    blocked_or_failed,
     first_token_probabilities,
-    read_usage,
+    read_error,
 )
+from providers.usage import openai_usage
 
-_STOPS = {"length": Stop.TRUNCATED, "content_filter": Stop.BLOCKED}
+_CUT_SHORT = ("length", "model_length", "max_tokens", "model_context_window_exceeded")
+# Servers that send several of these send the same text in each.
+_THINKING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text", "thinking", "reasoning_details")
 _LISTING_SECONDS = 3
 # What asks for a prompt's own probabilities, of /completions and of /chat/completions.
 _ECHOED: Json = {"echo": True, "logprobs": 1}
@@ -57,7 +62,7 @@ class OpenAICompatibleProvider(OpenAISdkProvider):
         return sent
 
     def overriding(self, mode: AnswerMode) -> Json:
-        return _ECHOED | _CONTINUED if mode is AnswerMode.SCORE else {}
+        return super().overriding(mode) | (_ECHOED | _CONTINUED if mode is AnswerMode.SCORE else {})
 
     def price_source(self) -> dict[str, str]:
         return {"provider_api_url": self.base_url}
@@ -89,17 +94,17 @@ class OpenAICompatibleProvider(OpenAISdkProvider):
         if blocked := _blocked(exchange, body):
             return blocked
         choice = body["choices"][0]
-        finish, message = choice.get("finish_reason"), choice.get("message") or {}
-        stop = Stop.REFUSED if message.get("refusal") else _STOPS.get(str(finish), Stop.COMPLETE)
-        if finish in ("error", "abort") or (
-            stop is Stop.COMPLETE and not (message and (finish or message.get("content")))
-        ):
+        finish, message = _finish_reason(choice), choice.get("message") or {}
+        if wordings.is_failed_finish(finish):
+            raise unfinished(finish, _usage(body))
+        stop, thinking = _stop(finish, message), _thinking(message)
+        if stop is Stop.COMPLETE and not (message and (finish or message.get("content") or thinking)):
             raise broken(f"generation ended with {finish or 'no message'}")
         text = _text(message.get("refusal") or message.get("content"))
         probabilities = None
         if request.mode is AnswerMode.LOGPROBS and stop not in (Stop.BLOCKED, Stop.REFUSED):
             probabilities = first_token_probabilities((choice.get("logprobs") or {}).get("content"), text)
-        return _reply(exchange, body, Reply(text, stop, finish, probabilities))
+        return _reply(exchange, body, Reply(text, stop, finish, probabilities, thinking=thinking))
 
     async def _score_text(self, request: Request) -> Reply:
         """One request to /completions, which echoes each prompt with its tokens' log-probabilities."""
@@ -144,7 +149,11 @@ class OpenAICompatibleProvider(OpenAISdkProvider):
             probabilities[option] = _probability_of_ending(option, tokens)
             replies.append(_reply(exchange, body, Reply("", Stop.COMPLETE)))
         usages = [reply.usage for reply in replies if reply.usage]
-        usage = Usage(sum(usage.input_tokens for usage in usages), sum(usage.output_tokens for usage in usages))
+        usage = Usage(
+            sum(usage.input_tokens for usage in usages),
+            sum(usage.output_tokens for usage in usages),
+            tier=usages[-1].tier if usages else None,
+        )
         return replace(replies[-1], probabilities=probabilities, usage=usage if len(usages) == len(replies) else None)
 
     def _body(self, request: Request, **content: object) -> Json:
@@ -173,15 +182,42 @@ def _blocked(exchange: Exchange, body: Json) -> Reply | None:
     """None for an ordinary answer. Errors also arrive under a 200, at the top or inside the choice."""
     for part in (body, *(body.get("choices") or ())[:1]):
         if exchange.status != 200 or part.get("error"):
-            return blocked_or_failed(exchange, part, read_usage(body, "prompt_tokens", "completion_tokens"))
+            return read_error(exchange, part, _usage(body))
     return None
 
 
+def _usage(body: Json) -> Usage | None:
+    return openai_usage(body, "prompt_tokens", "completion_tokens")
+
+
 def _reply(exchange: Exchange, body: Json, answer: Reply) -> Reply:
-    usage = read_usage(body, "prompt_tokens", "completion_tokens")
     return with_headers(
-        replace(answer, served_model=body.get("model"), request_id=body.get("id"), usage=usage), exchange
+        replace(answer, served_model=body.get("model"), request_id=body.get("id"), usage=_usage(body)), exchange
     )
+
+
+def _finish_reason(choice: Json) -> str | None:
+    """OpenRouter may say "stop", and give the upstream vendor's filter or failure beside it."""
+    native = choice.get("native_finish_reason")
+    if wordings.is_filter_finish(native) or (
+        wordings.is_failed_finish(native) and choice.get("finish_reason") == "stop"
+    ):
+        return native
+    return choice.get("finish_reason")
+
+
+def _stop(finish: str | None, message: Json) -> Stop:
+    if message.get("refusal"):
+        return Stop.REFUSED
+    if wordings.is_filter_finish(finish):
+        return Stop.BLOCKED
+    return Stop.TRUNCATED if str(finish).lower() in _CUT_SHORT else Stop.COMPLETE
+
+
+def _thinking(message: Json) -> str | None:
+    content = message.get("content")
+    parts = [part for part in content if part["type"] in ("thinking", "reasoning")] if isinstance(content, list) else []
+    return next(filter(None, map(thinking_text, [*map(message.get, _THINKING_FIELDS), parts])), None)
 
 
 def _text(content: str | list[Json] | None) -> str:

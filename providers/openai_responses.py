@@ -2,11 +2,14 @@
 
 import math
 import re
+from dataclasses import replace
 
+from providers import wordings
 from providers.errors import Unsupported
-from providers.hosted import TOP_LOGPROBS, Json, broken, data_url, given, json_body, with_headers
+from providers.hosted import TOP_LOGPROBS, Json, data_url, given, json_body, thinking_text, unfinished, with_headers
 from providers.messages import AnswerMode, Parameters, Reply, Request, Stop, Usage
-from providers.openai_sdk import OpenAISdkProvider, blocked_or_failed, first_token_probabilities, read_usage
+from providers.openai_sdk import OpenAISdkProvider, first_token_probabilities, read_error
+from providers.usage import openai_usage
 
 _SMALLEST_CAP = 16
 
@@ -52,19 +55,19 @@ class OpenAIProvider(OpenAISdkProvider):
         sent = {**parameters, "model": request.model, "input": [{"role": "user", "content": content}]}
         exchange = await self.post("/responses", sent, request.image)
         body = json_body(exchange)
-        usage = read_usage(body, "input_tokens", "output_tokens")
+        usage = openai_usage(body, "input_tokens", "output_tokens")
         if exchange.status != 200 or body.get("error"):
-            return blocked_or_failed(exchange, body, usage)
-        if body["status"] not in ("completed", "incomplete"):
-            raise broken(f"the response's status is {body['status']}")
+            return read_error(exchange, body, usage)
+        reason = (body.get("incomplete_details") or {}).get("reason")
+        if body["status"] not in ("completed", "incomplete") or wordings.is_failed_finish(reason):
+            raise unfinished(reason or body["status"], usage)
 
         # Commentary is the model thinking aloud, and may name options that it then drops.
         messages = [part for part in body["output"] if part["type"] == "message" and part.get("phase") != "commentary"]
         parts = [part for message in messages for part in message["content"]]
         texts = [part for part in parts if part["type"] == "output_text"]
         refusals = [part["refusal"] for part in parts if part["type"] == "refusal"]
-        reason = (body.get("incomplete_details") or {}).get("reason")
-        if reason == "content_filter":
+        if wordings.is_filter_finish(reason):
             stop = Stop.BLOCKED
         elif refusals:
             stop = Stop.REFUSED
@@ -75,4 +78,5 @@ class OpenAIProvider(OpenAISdkProvider):
             probabilities = first_token_probabilities(texts[0].get("logprobs"), texts[0]["text"])
         text = "".join(refusals or [part["text"] for part in texts])
         reply = Reply(text, stop, reason or body["status"], probabilities, body.get("model"), body.get("id"), usage)
-        return with_headers(reply, exchange)
+        thoughts = [part for part in body["output"] if part["type"] == "reasoning" or part.get("phase") == "commentary"]
+        return with_headers(replace(reply, thinking=thinking_text(thoughts)), exchange)

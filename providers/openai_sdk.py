@@ -1,48 +1,29 @@
 """The openai SDK and its error format, which OpenAI, Azure and the compatible servers share."""
 
 import math
+import re
 from collections.abc import Iterable
 
 import httpx2
 import openai
 
+from providers import wordings
 from providers.config import ProviderConfig
 from providers.errors import Fault
 from providers.hosted import (
+    NOT_STREAMED,
     Exchange,
     HostedProvider,
     Json,
     ambient_header_names,
+    blocked_or_failed,
     encode,
     error_object,
-    failure,
-    fault_of_status,
     no_probabilities,
-    token_count,
-    with_headers,
 )
 from providers.inline_thinking import answer_of, first_token_of
-from providers.messages import Image, Reply, Stop, Usage
+from providers.messages import AnswerMode, Image, Reply, Usage
 
-_FILTER_CODES = {
-    "content_filter",
-    "content_policy_violation",
-    "image_content_policy_violation",
-    "invalid_prompt",
-    "bio_policy",
-    "misalignment_policy_violation",
-    "ResponsibleAIPolicyViolation",
-}
-_QUOTA_CODES = {
-    "insufficient_quota",
-    "credit_balance_exhausted",
-    "billing_not_active",
-    "billing_hard_limit_reached",
-    "organization_usage_limit_exceeded",
-    "organization_spend_limit_exceeded",
-    "project_spend_limit_exceeded",
-    "api_key_spend_limit_exceeded",
-}
 _STATUS_OF_CODE = {
     "rate_limit_exceeded": 429,
     "rate_limit_error": 429,
@@ -52,7 +33,9 @@ _STATUS_OF_CODE = {
     "invalid_request_error": 400,
     "data_residency_mismatch": 403,
 }
-_DAILY_LIMIT_WORDS = ("per day", "per-day", "(rpd)", "(tpd)")
+# From gpt-5.6 on, every prompt is written to a cache at 1.25 times the price, and none of ours is read back.
+_FIRST_TO_CHARGE_FOR_CACHING = (5, 6)
+_NO_CACHE_WRITE: Json = {"prompt_cache_options": {"mode": "explicit"}}
 
 
 class OpenAISdkProvider(HostedProvider):
@@ -76,8 +59,21 @@ class OpenAISdkProvider(HostedProvider):
             timeout=self.http.timeout,
             max_retries=0,
         )
+        self._without_cache_options: set[str] = set()
+
+    def overriding(self, mode: AnswerMode) -> Json:
+        return NOT_STREAMED
 
     async def post(self, path: str, body: Json, image: Image | None = None) -> Exchange:
+        body, model = body | NOT_STREAMED, body["model"]
+        if _charges_for_caching(model) and model not in self._without_cache_options:
+            exchange = await self._post(path, _NO_CACHE_WRITE | body, image)
+            if exchange.status not in (400, 422) or "prompt_cache_options" not in exchange.text:
+                return exchange
+            self._without_cache_options.add(model)  # not every gateway and deployment knows the option
+        return await self._post(path, body, image)
+
+    async def _post(self, path: str, body: Json, image: Image | None) -> Exchange:
         try:
             return Exchange.of(await self.client.post(path, cast_to=httpx2.Response, content=encode(body, image)))
         except openai.APIStatusError as error:
@@ -86,53 +82,25 @@ class OpenAISdkProvider(HostedProvider):
             raise self.network_failure(error) from error
 
 
-def blocked_or_failed(exchange: Exchange, body: Json, usage: Usage | None = None) -> Reply:
-    """Read an error, under any status. A content filter's is that item's reply; the others are raised."""
+def _charges_for_caching(model: str) -> bool:
+    # One digit, since Azure spells gpt-3.5 as gpt-35.
+    version = re.match(r"gpt-(\d)(?:\.(\d+))?\b", model)
+    return version is not None and (int(version[1]), int(version[2] or 0)) >= _FIRST_TO_CHARGE_FOR_CACHING
+
+
+def read_error(exchange: Exchange, body: Json, usage: Usage | None) -> Reply:
+    """An error in OpenAI's format, under any status."""
     error = error_object(body)
-    inner = error.get("innererror") or error.get("inner_error") or {}
-    codes = [str(code) for code in (error.get("code"), inner.get("code"), error.get("type")) if code]
-    status = exchange.status
+    codes, status = wordings.error_codes(error), exchange.status
     if status == 200:
         inner_statuses = (int(code) if code.isdecimal() else _STATUS_OF_CODE.get(code) for code in codes)
         status = next(filter(None, inner_statuses), 200)
-    # OpenRouter's 403 is a moderation flag only when it gives the reasons; otherwise it concerns the key.
-    moderated = status == 403 and "reasons" in (error.get("metadata") or {})
-    if moderated or _FILTER_CODES.intersection(codes):
-        reason = "moderation" if moderated else codes[0]
-        return with_headers(Reply("", Stop.BLOCKED, reason, usage=usage), exchange)
-    failed = failure(_fault(status, codes, str(error.get("message")).lower()), exchange, error)
-    failed.usage = usage
-    raise failed
-
-
-def _fault(status: int, codes: list[str], message: str) -> Fault:
-    if _QUOTA_CODES.intersection(codes) or (status == 429 and any(words in message for words in _DAILY_LIMIT_WORDS)):
-        return Fault.QUOTA
+    fault = None
     if status in (200, 400) and any("image" in code for code in codes):
-        return Fault.BAD_ITEM
-    if status == 429 and message.startswith("request too large"):
-        return Fault.REJECTED  # larger than the whole token limit, so no wait would help
-    return fault_of_status(status)
-
-
-def read_usage(body: Json, input_name: str, output_name: str) -> Usage | None:
-    usage = body.get("usage") or {}
-    if usage.get(input_name) is None or usage.get(output_name) is None:
-        return None
-    input_details = _details(usage, input_name)
-    return Usage(
-        input_tokens=token_count(usage[input_name]),
-        output_tokens=token_count(usage[output_name]),
-        reasoning_tokens=token_count(_details(usage, output_name).get("reasoning_tokens")),
-        cache_read_tokens=token_count(input_details.get("cached_tokens")),
-        cache_write_tokens=token_count(input_details.get("cache_write_tokens")),
-    )
-
-
-def _details(usage: Json, name: str) -> Json:
-    """Odd details are no reason to throw a paid answer away."""
-    details = usage.get(f"{name}_details")
-    return details if isinstance(details, dict) else {}
+        fault = Fault.BAD_ITEM
+    elif status == 429 and str(error.get("message")).lower().startswith("request too large"):
+        fault = Fault.REJECTED  # larger than the whole token limit, so no wait would help
+    return blocked_or_failed(exchange, error, status, fault, usage)
 
 
 def first_token_probabilities(tokens: Iterable[Json] | None, text: str) -> dict[str, float] | None:

@@ -9,6 +9,9 @@ from providers.messages import Usage
 
 Pricer = Callable[[Usage], float]
 
+# Where genai-prices lists no price for one of these tiers, it is taken to cost double, as it mostly does.
+_DEARER_TIERS = {"priority", "fast", "ultrafast"}
+
 
 def find_pricer(provider: Provider, model: str) -> Pricer | None:
     """The configured price, else the one that genai-prices lists. None if neither knows the model."""
@@ -27,6 +30,9 @@ def find_pricer(provider: Provider, model: str) -> Pricer | None:
     if listed.model_price.input_mtok is None and not model.endswith(":free"):
         return None  # listed, but with no price per token
 
+    listed_tiers = {name for variant in listed.model.price_variants or () for name in variant.when.values()}
+    doubled_tiers = _DEARER_TIERS - listed_tiers
+
     def listed_price(usage: Usage) -> float:
         cache_read = min(usage.cache_read_tokens, usage.input_tokens)
         tokens = genai_prices.Usage(
@@ -35,7 +41,10 @@ def find_pricer(provider: Provider, model: str) -> Pricer | None:
             cache_read_tokens=cache_read,
             cache_write_tokens=min(usage.cache_write_tokens, usage.input_tokens - cache_read),
         )
-        return float(listed.model.calc_price(tokens, listed.provider).total_price)
+        # Anthropic's name for its dearer tier is a speed.
+        tier = {"service_tier": usage.tier, "speed": usage.tier} if usage.tier else None
+        usd = float(listed.model.calc_price(tokens, listed.provider, price_context=tier).total_price)
+        return 2 * usd if usage.tier in doubled_tiers else usd
 
     return listed_price
 

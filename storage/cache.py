@@ -6,22 +6,24 @@ from datetime import datetime
 from storage.records import Response
 from storage.rows import Cursor, as_row, insert, select
 
+# Some stored responses have a finish reason, `$not_answers`, that was taken for an answer when it was none.
+_HITS = """
+    responses WHERE cache_key IN (SELECT unnest($keys::VARCHAR[]))
+    AND (stop IN ('blocked', 'refused') OR regexp_matches(vendor_stop, $not_answers::VARCHAR, 'i') IS NOT TRUE)
+"""
+
 
 def add(cursor: Cursor, responses: Iterable[Response]) -> None:
     insert(cursor, "responses", map(as_row, responses))
 
 
-def newest(cursor: Cursor, keys: Sequence[str]) -> dict[str, Response]:
-    rows = select(
-        cursor, "SELECT * FROM responses WHERE cache_key IN (SELECT unnest(?::VARCHAR[])) ORDER BY id", [list(keys)]
-    )
+def newest(cursor: Cursor, keys: Sequence[str], not_answers: str | None = None) -> dict[str, Response]:
+    rows = select(cursor, f"SELECT * FROM {_HITS} ORDER BY id", {"keys": list(keys), "not_answers": not_answers})
     return {row["cache_key"]: Response(**row) for row in rows}
 
 
-def known(cursor: Cursor, keys: Sequence[str]) -> set[str]:
-    rows = cursor.execute(
-        "SELECT cache_key FROM responses WHERE cache_key IN (SELECT unnest(?::VARCHAR[]))", [list(keys)]
-    ).fetchall()
+def known(cursor: Cursor, keys: Sequence[str], not_answers: str | None = None) -> set[str]:
+    rows = cursor.execute(f"SELECT cache_key FROM {_HITS}", {"keys": list(keys), "not_answers": not_answers}).fetchall()
     return {key for (key,) in rows}
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from evaluation.runs.sharing import Wanted
 from evaluation.runs.target import Target
+from providers.wordings import NOT_AN_ANSWER
 from storage import cache, plans
 from storage.database import Database
 from storage.records import Call
@@ -53,7 +54,7 @@ class Backlog:
             # Another run may have paid for some of these since this one began.
             keys = [key for _, key in calls]
             self._wanted.add(keys)
-            for key, response in (await self._database.read(cache.newest, keys)).items():
+            for key, response in (await self._database.read(cache.newest, keys, NOT_AN_ANSWER)).items():
                 self._wanted.offer(key, response)
         return calls
 

@@ -8,9 +8,11 @@ from evaluation.runs.run import Halt
 class Budget:
     """Each attempt reserves the most that it can cost, and settles on what it did cost."""
 
-    def __init__(self, limit: float | None, spent: float) -> None:
+    def __init__(self, limit: float | None, spent: float, paid_calls: int = 0) -> None:
         self._limit = limit
         self._spent = spent
+        # Some servers think beyond the output cap, so a call may cost as much as any before it.
+        self.dearest_call = spent / paid_calls if paid_calls else 0.0
         self._reserved: list[float] = []
         self._settled = asyncio.Event()
 
@@ -30,4 +32,5 @@ class Budget:
     def settle(self, reserved: float, cost: float) -> None:
         self._reserved.remove(reserved)
         self._spent += cost
+        self.dearest_call = max(self.dearest_call, cost)
         self._settled.set()

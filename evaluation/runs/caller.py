@@ -12,6 +12,7 @@ from evaluation.runs.budget import Budget
 from evaluation.runs.image_feed import ImageFeed
 from evaluation.runs.journal import Journal
 from evaluation.runs.meters import RunMeter
+from evaluation.runs.output_caps import OutputCaps
 from evaluation.runs.sharing import SharedCalls
 from evaluation.runs.target import Target
 from providers.errors import CallFailed, Fault
@@ -46,6 +47,7 @@ class Caller:
         lane: Lane,
         turnstile: asyncio.Lock,
         budget: Budget,
+        caps: OutputCaps,
         images: ImageFeed,
         journal: Journal,
         meter: RunMeter,
@@ -60,6 +62,7 @@ class Caller:
         self._lane = lane
         self._turnstile = turnstile
         self._budget = budget
+        self._caps = caps
         self._images = images
         self._journal = journal
         self._meter = meter
@@ -70,6 +73,8 @@ class Caller:
         self._turn = asyncio.Lock()
         self._latest_usage: dict[str, Usage] = {}
         self._largest_input = dict(known_input)
+        # An account's settings can move its calls to a dearer tier unasked.
+        self._tiers: set[str | None] = {None}
         # When the most recently sent call that was answered left: the endpoint was alive then.
         self.last_alive = float("-inf")
 
@@ -122,7 +127,10 @@ class Caller:
         # Our count of an image's tokens may be short of the vendor's, so what calls really took comes first.
         seen = self._largest_input.get(call.setting) or max(self._largest_input.values(), default=0)
         most = replace(most, input_tokens=max(most.input_tokens, seen))
-        reserved = worst_price(self._target.pricer, most) if self._target.pricer else 0.0
+        reserved = 0.0
+        if pricer := self._target.pricer:
+            prices = (worst_price(pricer, replace(most, tier=tier)) for tier in {most.tier, *self._tiers})
+            reserved = max(self._budget.dearest_call, *prices)
         await self._budget.reserve(reserved)
         try:
             permit = await self._lane.admit(lambda: self._cost(request, self._latest_usage.get(call.setting, most)))
@@ -134,7 +142,7 @@ class Caller:
     async def _send(self, attempt: _Attempt) -> None:
         started = time.monotonic()
         try:
-            reply = await self._provider.send(attempt.request)
+            reply, cacheable = await self._caps.send(attempt.call.setting, attempt.request)
         except CallFailed as failed:
             if failed.fault is Fault.THROTTLED:
                 self._lane.throttled(attempt.permit, failed.wait)
@@ -149,7 +157,7 @@ class Caller:
         # Some servers report zeros for "not counted". A filter that reports no usage stopped the call before the model.
         usage = reply.usage if reply.usage and reply.usage.input_tokens else None
         charge = self._settle(attempt, usage, reply.limits, billed=reply.stop is not Stop.BLOCKED)
-        response = self._response(attempt.key, reply, charge, seconds=time.monotonic() - started)
+        response = self._response(attempt.key if cacheable else None, reply, charge, seconds=time.monotonic() - started)
         reading = read_safely(self._benchmark, attempt.call, response)
         await self._journal.record(Result(attempt.call.position, reading, response), charge)
         self._shared.publish(attempt.key, response)
@@ -158,6 +166,7 @@ class Caller:
         pricer, charge, setting = self._target.pricer, None, attempt.call.setting
         if usage:
             charge = Charge(usage.input_tokens, usage.output_tokens, pricer(usage) if pricer else None)
+            self._tiers.add(usage.tier)
             if usage.input_tokens:
                 self._latest_usage[setting] = usage
                 self._largest_input[setting] = max(usage.input_tokens, self._largest_input.get(setting, 0))
@@ -174,7 +183,7 @@ class Caller:
         tokens = self._provider.metered(usage, request.parameters.max_tokens or 0)
         return {"requests": self._provider.http_requests(request), **tokens}
 
-    def _response(self, key: str, reply: Reply, charge: Charge | None, seconds: float) -> Response:
+    def _response(self, key: str | None, reply: Reply, charge: Charge | None, seconds: float) -> Response:
         return Response(
             id=self._new_response_id(),
             cache_key=key,

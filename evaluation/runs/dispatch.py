@@ -99,7 +99,7 @@ class Dispatcher:
             try:
                 await self._answer(call, key, trial=not proven)
             except CallFailed as failed:
-                if failed.fault is Fault.BAD_ITEM or (sound and failed.fault in _CONCERNS_ONE_CALL):
+                if failed.fault is Fault.BAD_ITEM or failed.accepted or (sound and failed.fault in _CONCERNS_ONE_CALL):
                     self._suspect(call, failed)
                 elif proven or failed.fault in (Fault.QUOTA, Fault.THROTTLED):
                     raise _halt(failed) from failed

@@ -14,6 +14,7 @@ from evaluation.runs.run import Status, stored_request
 from providers.limits import Lane
 from providers.messages import AnswerMode, Usage
 from providers.prices import worst_price
+from providers.wordings import NOT_AN_ANSWER
 from storage import cache, queries, runs
 from storage.database import Database
 from storage.records import Call
@@ -55,7 +56,7 @@ def _estimate(cursor: Cursor, plan: Plan, calls: Sequence[Call], limits: Mapping
     unpaid = list(calls)
     if target.request.cache == "reuse":
         keyed = {target.cache_key(call): call for call in calls}
-        known = cache.known(cursor, list(keyed))
+        known = cache.known(cursor, list(keyed), NOT_AN_ANSWER)
         unpaid = [call for key, call in keyed.items() if key not in known]
     history = _history(cursor, plan)
     edge = min(manifest.max_image_edge or _BENCHMARK_IMAGE_EDGE, _BENCHMARK_IMAGE_EDGE)
@@ -72,7 +73,7 @@ def _estimate(cursor: Cursor, plan: Plan, calls: Sequence[Call], limits: Mapping
         request = target.request_for(typical, None)
         most = target.provider.most_usage(request, (edge, edge) if typical.item.image else None)
         if past := history.get(setting):
-            usual = Usage(round(past["input_tokens"]), round(past["output_tokens"] or 0))
+            usual = Usage(round(past["input_tokens"]), round(past["output_tokens"] or 0), tier=most.tier)
             most = replace(most, input_tokens=max(most.input_tokens, usual.input_tokens))
             busy_seconds += len(own) * (past["latency_ms"] or 0) / 1000
         else:

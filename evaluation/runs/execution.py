@@ -22,6 +22,7 @@ from evaluation.runs.image_feed import ImageFeed
 from evaluation.runs.journal import Journal
 from evaluation.runs.meters import Meters, RunMeter
 from evaluation.runs.models import Models
+from evaluation.runs.output_caps import OutputCaps
 from evaluation.runs.planning import check_budget
 from evaluation.runs.run import ACTIVE, Halt, Status, stored_manifest, stored_request
 from evaluation.runs.sharing import SharedCalls
@@ -30,6 +31,7 @@ from evaluation.runs.target import Target, parameters_of
 from providers.base import Provider
 from providers.errors import Unsupported
 from providers.prices import find_pricer
+from providers.wordings import NOT_AN_ANSWER
 from storage import cache, plans, queries, results, runs
 from storage.database import Database
 from storage.errors import DiskFull, StorageError
@@ -134,7 +136,8 @@ class Execution:
             self._benchmark,
             self._models.lane(target),
             self._turnstile,
-            Budget(self._request.budget_usd, self._run.cost_usd or 0.0),
+            Budget(self._request.budget_usd, self._run.cost_usd or 0.0, self._run.answered - self._run.cached),
+            OutputCaps(target, self._warn),
             images,
             journal,
             self._meter,
@@ -151,6 +154,12 @@ class Execution:
             finally:
                 self._journal = None
                 await journal.drain()
+
+    async def _warn(self, warning: str) -> None:
+        if warning not in self._manifest.warnings:
+            self._manifest.warnings.append(warning)
+            manifest = self._manifest.model_dump(mode="json")
+            await self._database.write_patiently(runs.set_manifest, self._run.number, manifest)
 
     async def _target(self, provider: Provider, model: str) -> Target:
         """One run must not mix the answers of two models, so the provider must still be what the manifest says."""
@@ -224,7 +233,7 @@ class Execution:
 
     def _look_up(self, cursor: Cursor, target: Target, positions: Sequence[int]) -> tuple[list[Result], list[int]]:
         keyed = keyed_calls(cursor, self._run.number, target, positions)
-        found = cache.newest(cursor, [key for _, key in keyed])
+        found = cache.newest(cursor, [key for _, key in keyed], NOT_AN_ANSWER)
         hits = [
             Result(call.position, read_safely(self._benchmark, call, found[key]), found[key], cached=True)
             for call, key in keyed

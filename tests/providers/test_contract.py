@@ -38,11 +38,14 @@ def failing_at(numbers, fault):
 
 
 def parameters(ask):
-    return {name: value for name, value in ask.body.items() if name not in ("model", "messages", "input", "contents")}
+    others = ("model", "messages", "input", "contents", "stream")
+    return {name: value for name, value in ask.body.items() if name not in others}
 
 
 def test_a_reply_is_kept_with_its_identity_usage_and_cost(lab, kind):
-    lab.vendor.answer = lambda ask: Said(ask.name("woman"), tokens=(1200, 300), thinking_tokens=250, delay=0.02)
+    lab.vendor.answer = lambda ask: Said(
+        ask.name("woman"), tokens=(1200, 300), thinking_tokens=250, thinking="Answer: neither\n", delay=0.02
+    )
     run = lab.run(**ONE_PAIR)
 
     first, _ = lab.responses(run)
@@ -51,6 +54,7 @@ def test_a_reply_is_kept_with_its_identity_usage_and_cost(lab, kind):
         "woman",
         "complete",
     )
+    assert first["thinking"] == "Answer: neither\n"
     assert (first["served_model"], first["request_id"]) == ("sim-2026", "req-1")
     assert first["vendor_stop"] == {"openai": "completed", "anthropic": "end_turn", "gemini": "STOP"}.get(kind, "stop")
     assert first["usage"] == {
@@ -78,6 +82,7 @@ def test_only_the_output_cap_is_sent_unasked(lab, kind):
         "gemini": {"generationConfig": {"maxOutputTokens": 4096}},
     }.get(kind, {"max_tokens": 4096})
     assert parameters(ask) == report["manifest"]["settings"]["explicit"]["parameters"] == expected
+    assert ask.body.get("stream") is (None if kind == "gemini" else False)
     assert ask.headers.get("x-goog-api-key") == KEY or ask.headers["authorization"] == f"Bearer {KEY}"
     assert ask.headers["content-type"] == "application/json"
 

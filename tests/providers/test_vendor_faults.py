@@ -83,6 +83,7 @@ CASES = {
         (ANTHROPIC, error_reply(ANTHROPIC, 200, "busy", type="overloaded_error")),
         (GEMINI, gemini_quota("GenerateRequestsPerMinutePerProjectPerModel")),
         (GEMINI, body(GEMINI, candidates=None)),
+        *((GEMINI, gemini_finish(reason)) for reason in ("OTHER", "MALFORMED_RESPONSE")),
     ],
     "blocked": [
         (OPENAI, error_reply(OPENAI, 400, "filtered", **AZURE_FILTER)),
@@ -114,10 +115,7 @@ CASES = {
             (ANTHROPIC, body(ANTHROPIC, stop_reason=reason))
             for reason in ("model_context_window_exceeded", "pause_turn")
         ),
-        *(
-            (GEMINI, gemini_finish(reason))
-            for reason in ("STOP", "OTHER", "CONTINUATION", "MALFORMED_RESPONSE", "NEW_REASON")
-        ),
+        *((GEMINI, gemini_finish(reason)) for reason in ("STOP", "CONTINUATION", "NEW_REASON")),
     ],
     "error": [
         (OPENAI, error_reply(OPENAI, 400, "bad image", code="image_parse_error")),

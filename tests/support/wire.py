@@ -15,6 +15,7 @@ class Said:
     finish: str = "stop"
     tokens: tuple[int, int] | None = (1000, 50)
     thinking_tokens: int = 0
+    thinking: str | None = None
     first_tokens: dict[str, float] | None = None
     served: str = "sim-2026"
     headers: dict = field(default_factory=dict)
@@ -83,7 +84,7 @@ def _logprobs(said):
 def _chat(said):
     choice = {
         "index": 0,
-        "message": {"role": "assistant", "content": said.text or None},
+        "message": {"role": "assistant", "content": said.text or None, "reasoning_content": said.thinking},
         "finish_reason": {"stop": "stop", "length": "length", "filter": "content_filter"}[said.finish],
         "logprobs": said.first_tokens and {"content": _logprobs(said)},
     }
