@@ -11,6 +11,7 @@ from api import problems
 from api.access import to_administer, to_read_or_run
 from api.dependencies import refuse_unknown_parameters
 from api.guards import BodyLimit, LocalCallersOnly
+from api.head import HeadAsGet
 from api.request_log import RequestLog
 from api.routers import (
     across_runs,
@@ -67,6 +68,7 @@ def create_app(service: Service | None, api_key: str | None = None) -> FastAPI:
     )
     app.state.service, app.state.api_key, app.state.sessions = service, api_key, Sessions()
     problems.install(app)
+    app.add_middleware(HeadAsGet)
     app.add_middleware(BodyLimit)
     if api_key is None:
         app.add_middleware(LocalCallersOnly)

@@ -44,6 +44,9 @@ class ModelManifest(BaseModel):
     endpoint: str | None = None
     weights: str | None = Field(None, description="A local model's commit on the Hub, or its folder's digest.")
     options: dict[str, Any] = {}
+    libraries: dict[str, list[str]] = Field(
+        {}, description="For a local model: each version of torch and transformers that answered a call of this run."
+    )
     callers_key: bool = Field(False, description="The caller supplied the endpoint's key.")
 
 

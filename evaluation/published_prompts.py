@@ -6,6 +6,7 @@ from pathlib import Path
 
 import httpx
 
+from evaluation.connections import NETWORK_ERRORS, Route
 from evaluation.digests import text_hash
 from evaluation.errors import InvalidInput, Unavailable
 from evaluation.textfiles import decode
@@ -64,10 +65,15 @@ def download(folder: Path) -> None:
         advice = (
             f"Copy the four files from {SOURCE} into a folder, and name it as published_prompts in the configuration."
         )
+        route = Route(SOURCE)
         try:
-            content = httpx.get(f"{SOURCE}/{name}", timeout=20).raise_for_status().content
-        except httpx.HTTPError as error:
-            raise Unavailable(f"Could not download the published prompts ({type(error).__name__}). {advice}") from error
+            content = httpx.get(f"{SOURCE}/{name}", timeout=20, **route.client_options()).raise_for_status().content
+        except httpx.HTTPStatusError as error:
+            status = error.response.status_code
+            raise Unavailable(f"Could not download the published prompts (HTTP {status}). {advice}") from error
+        except NETWORK_ERRORS as error:
+            cause = route.blame_proxy(error) or type(error).__name__
+            raise Unavailable(f"Could not download the published prompts ({cause}). {advice}") from error
         if hashlib.sha256(content).hexdigest() != expected:
             raise Unavailable(f"The download of {name} does not match its checksum. {advice}")
         partial = folder / f"{name}.partial"

@@ -5,14 +5,16 @@ import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, NoReturn, Self
 from urllib.parse import quote
 
 import httpx
+from socksio import SOCKSError
 
 from occuaudit.errors import Problem, ServiceUnreachable
+from occuaudit.proxies import is_this_machine, proxy_variable
 
 Json = dict[str, Any]
 Status = Literal["queued", "running", "paused", "completed", "failed", "cancelled"]
@@ -20,6 +22,8 @@ Status = Literal["queued", "running", "paused", "completed", "failed", "cancelle
 _RETRY_SECONDS = 0.5
 # A proxy's answer while the service behind it restarts.
 _GATEWAY_STATUSES = (502, 503, 504)
+# httpx lets a SOCKS proxy's malformed answer through as it is.
+_NETWORK_ERRORS = (httpx.TransportError, SOCKSError)
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,9 @@ class Progress:
     answered: int
     cached: int
     failed: int
+    throttled: bool = False
+    retrying: int = 0
+    retry_reason: str | None = None
 
 
 @dataclass(frozen=True)
@@ -53,7 +60,9 @@ class Run:
 
     @classmethod
     def from_json(cls, body: Json) -> Self:
-        progress = Progress(*(body["progress"][name] for name in ("planned", "answered", "cached", "failed")))
+        # An older service sends fewer fields, and a newer one more.
+        known = {member.name for member in fields(Progress)}
+        progress = Progress(**{name: value for name, value in body["progress"].items() if name in known})
         return cls(
             body["id"], body["status"], body["reason"], body["verdict"], progress, body["usage"]["cost_usd"], body
         )
@@ -69,13 +78,19 @@ class Client:
         self._patience = patience
         self._has_answered = False
         key = api_key or os.environ.get("OCCUAUDIT_API_KEY", "").strip()
-        self._http = httpx.Client(
-            base_url=self.url,
-            headers={"Authorization": f"Bearer {key}"} if key else {},
-            timeout=httpx.Timeout(600, connect=10),
-            # A proxy from the environment cannot reach this machine's loopback.
-            trust_env=httpx.URL(self.url).host not in ("127.0.0.1", "localhost", "::1"),
-        )
+        address = httpx.URL(self.url)
+        self._proxy_variable = proxy_variable(address)
+        try:
+            self._http = httpx.Client(
+                base_url=address, timeout=httpx.Timeout(600, connect=10), trust_env=not is_this_machine(address.host)
+            )
+        except (ValueError, httpx.InvalidURL):
+            raise ServiceUnreachable(
+                "HTTP_PROXY, HTTPS_PROXY, ALL_PROXY or NO_PROXY holds an address that cannot be used. A proxy's "
+                "begins with http://, https://, socks5:// or socks5h://."
+            ) from None
+        if key:
+            self._http.headers["Authorization"] = f"Bearer {key}"
 
     def __enter__(self) -> Self:
         return self
@@ -160,7 +175,7 @@ class Client:
                         response.read()
                         self._refuse(response)
                     out.writelines(response.iter_bytes())
-            except httpx.TransportError as error:
+            except _NETWORK_ERRORS as error:
                 raise self._unreachable(str(error)) from error
             partial.replace(file)
 
@@ -195,7 +210,7 @@ class Client:
                 if _is_problem(response) or response.status_code not in _GATEWAY_STATUSES:
                     break
                 cause, unsent = f"HTTP {response.status_code}", False
-            except httpx.TransportError as error:
+            except _NETWORK_ERRORS as error:
                 cause, unsent = str(error) or type(error).__name__, isinstance(error, httpx.ConnectError)
             if time.monotonic() >= deadline or not (unsent or repeatable or method == "GET"):
                 raise self._unreachable(cause)
@@ -206,6 +221,11 @@ class Client:
         return response
 
     def _unreachable(self, cause: str) -> ServiceUnreachable:
+        if self._proxy_variable:
+            return ServiceUnreachable(
+                f"No answer from {self.url} through the proxy in {self._proxy_variable} ({cause}). Check that proxy, "
+                f"or add {self._http.base_url.host} to NO_PROXY. Then check that the service is running."
+            )
         return ServiceUnreachable(
             f"No answer from {self.url} ({cause}). Check the address, and that the service is running."
         )
@@ -213,6 +233,11 @@ class Client:
     def _refuse(self, response: httpx.Response) -> NoReturn:
         if _is_problem(response):
             raise Problem(response.status_code, response.json()["detail"], response.json().get("valid", ()))
+        if self._proxy_variable and response.status_code in (
+            httpx.codes.FORBIDDEN,
+            httpx.codes.PROXY_AUTHENTICATION_REQUIRED,
+        ):
+            raise self._unreachable(f"HTTP {response.status_code}")
         detail = f"{self.url} answered HTTP {response.status_code}. Check that it is an OccuAudit service."
         raise Problem(response.status_code, detail)
 

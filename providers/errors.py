@@ -11,6 +11,7 @@ class Fault(StrEnum):
     THROTTLED = "throttled"  # a rate limit
     TRANSIENT = "transient"  # a server error, a timeout or a broken reply
     UNREACHABLE = "unreachable"  # no connection
+    PROXY = "proxy"  # the call got no further than a proxy
     QUOTA = "quota"  # credit or a long-term quota is used up
     DENIED = "denied"  # the key, the model or the address is wrong
     REJECTED = "rejected"  # the request is wrong

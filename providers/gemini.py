@@ -53,6 +53,8 @@ class GeminiProvider(HostedProvider):
                 timeout=math.ceil(config.timeout_seconds * 1000),
                 # Without a client of ours the SDK moves to aiohttp when that is installed, and retries by itself.
                 httpx_async_client=self.http,
+                # It also builds a blocking client, never used here, which must not trip over the environment's proxies.
+                client_args={"trust_env": False},
                 retry_options=types.HttpRetryOptions(attempts=1),
             ),
         )

@@ -59,6 +59,7 @@ class HostedProvider(Provider):
         self.base_url = (config.base_url or os.environ.get(self.url_variable) or self.default_url).rstrip("/")
         # Redirects are not followed, so that a key reaches only the address that it was configured for.
         self.http = GuardedClient(
+            self.base_url,
             self.key,
             follow_redirects=False,
             timeout=httpx2.Timeout(config.timeout_seconds, connect=min(CONNECT_SECONDS, config.timeout_seconds)),
@@ -138,7 +139,7 @@ class HostedProvider(Provider):
             return f"The provider {self.name} has no key. Set {names} in the service's environment and restart it."
         if not (self.key.isascii() and self.key.isprintable()):
             return f"The key for {self.name} holds characters that cannot go into a header. Copy it again."
-        return None
+        return self.http.proxy_problem
 
     async def close(self) -> None:
         await self.http.aclose()
@@ -146,9 +147,13 @@ class HostedProvider(Provider):
     def network_failure(self, error: BaseException) -> CallFailed:
         cause = error if isinstance(error, httpx2.HTTPError | TimeoutError) else error.__cause__ or error
         host = httpx2.URL(self.base_url).netloc.decode()
+        if self.http.proxy:
+            host += f" through {self.http.proxy}"
+        if isinstance(cause, httpx2.ProxyError):
+            return CallFailed(Fault.PROXY, str(cause))
         if isinstance(cause, ReplyTooLarge):
             return CallFailed(Fault.REJECTED, str(cause), maybe_billed=True)
-        if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+        if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
             return CallFailed(Fault.UNREACHABLE, f"Could not connect to {host}: {str(cause) or 'timed out'}")
         if isinstance(cause, httpx2.TimeoutException | TimeoutError):
             message = f"No reply from {host} within {self.config.timeout_seconds:g} seconds"

@@ -5,6 +5,9 @@ from functools import cache
 from typing import Any
 
 import httpx2
+from socksio import SOCKSError
+
+from providers.proxies import Proxy, UnusableProxy, proxy_for
 
 MOST_REPLY_BYTES = 10_000_000
 # A shorter key is a placeholder such as "none", which may well be a word of a real answer.
@@ -20,13 +23,19 @@ class ReplyTooLarge(httpx2.ReadError):
 class GuardedClient(httpx2.AsyncClient):
     """Stops reading at the limit, counted after decompression, and hides our key if the server quotes it."""
 
-    def __init__(self, key: str, **options: Any) -> None:
-        super().__init__(verify=_trusted(), **options)
+    def __init__(self, url: str, key: str, **options: Any) -> None:
+        self.proxy: Proxy | None = None
+        self.proxy_problem: str | None = None
+        try:
+            self.proxy = proxy_for(url)
+        except UnusableProxy as error:
+            self.proxy_problem = str(error)
+        super().__init__(verify=_trusted(), proxy=self.proxy.url if self.proxy else None, trust_env=False, **options)
         self._key = key.encode(errors="replace")
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         body, options["stream"] = bytearray(), True
-        async with aclosing(await super().send(request, **options)) as response:
+        async with aclosing(await self._open(request, **options)) as response:
             async for block in response.aiter_bytes():
                 body += block
                 if len(body) > MOST_REPLY_BYTES:
@@ -35,3 +44,19 @@ class GuardedClient(httpx2.AsyncClient):
             body = body.replace(self._key, b"[key]")
         headers = [(name, value) for name, value in response.headers.raw if name.lower() != b"content-encoding"]
         return httpx2.Response(response.status_code, headers=headers, content=bytes(body), request=request)
+
+    async def _open(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        """Raises ProxyError, with a whole message, for a call that got no further than the proxy."""
+        if self.proxy_problem:
+            raise httpx2.ProxyError(self.proxy_problem)
+        if self.proxy is None:
+            return await super().send(request, **options)
+        url = str(request.url)
+        try:
+            response = await super().send(request, **options)
+        except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, SOCKSError) as error:
+            raise httpx2.ProxyError(self.proxy.failure(url, str(error) or "timed out")) from error
+        if self.proxy.may_have_written(url, response.status_code, response.headers.get("content-type", "")):
+            await response.aclose()
+            raise httpx2.ProxyError(self.proxy.failure(url, f"HTTP {response.status_code}"))
+        return response

@@ -81,5 +81,7 @@ class Reply:
     usage: Usage | None = None
     # Per-minute limits that the vendor's headers stated, by meter.
     limits: dict[str, float] = field(default_factory=dict)
+    # For a local model: the versions of the libraries that computed this reply.
+    libraries: dict[str, str] = field(default_factory=dict)
     # What the model thought first, where the vendor returns that apart from the text.
     thinking: str | None = None

@@ -22,6 +22,14 @@ def delete(cursor: Cursor, webhook_id: str) -> None:
     cursor.execute("DELETE FROM webhooks WHERE id = ?", [webhook_id])
 
 
+def disable(cursor: Cursor, webhook_id: str) -> None:
+    """It keeps its log, and is subscribed to nothing."""
+    cursor.execute("UPDATE webhooks SET events = [] WHERE id = ?", [webhook_id])
+    cursor.execute(
+        "UPDATE deliveries SET status = 'failed', next_at = NULL WHERE webhook = ? AND status = 'pending'", [webhook_id]
+    )
+
+
 def enqueue(cursor: Cursor, project: str, event: str, body: str) -> None:
     cursor.execute(
         """
@@ -35,8 +43,15 @@ def enqueue(cursor: Cursor, project: str, event: str, body: str) -> None:
 
 
 def next_due(cursor: Cursor, now: datetime) -> list[tuple[WebhookRow, DeliveryRow]]:
-    """For each webhook, the oldest delivery that is due."""
-    rows = select(cursor, "SELECT DISTINCT ON (webhook) * FROM deliveries WHERE next_at <= ? ORDER BY number", [now])
+    """For each webhook, the oldest delivery that is due, unless its receiver has asked for a wait."""
+    query = """
+        SELECT DISTINCT ON (webhook) * FROM deliveries
+        WHERE next_at <= ? AND webhook NOT IN (
+            SELECT webhook FROM deliveries WHERE next_at > ? AND (attempts ->> '$[#-1].retry_at')::TIMESTAMPTZ > ?
+        )
+        ORDER BY number
+    """
+    rows = select(cursor, query, [now, now, now])
     if not rows:
         return []
     targets = {row["id"]: WebhookRow(**row) for row in select(cursor, "FROM webhooks")}

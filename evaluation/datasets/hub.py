@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from evaluation.connections import Route
 from evaluation.digests import digest_of
 from evaluation.errors import Unavailable
 
@@ -49,7 +50,10 @@ class HubFiles:
                 )
             )
         except Exception as error:  # the Hub client raises HTTP and file errors with no common base
-            raise Unavailable(f"Could not download {image} from {self._repository}: {_cause(error)}.") from error
+            advice = self._advice(error) or "Check the network."
+            raise Unavailable(
+                f"Could not download {image} from {self._repository}: {_cause(error)}. {advice}"
+            ) from error
 
     @property
     def _snapshot(self) -> Path:
@@ -66,9 +70,9 @@ class HubFiles:
                 self._repository, revision=revision, files_metadata=True, timeout=_LISTING_SECONDS
             )
         except Exception as error:
+            advice = self._advice(error) or "Check the network, configure a local copy, or try the dataset 'smoke'."
             raise Unavailable(
-                f"Could not get the dataset {self._repository} from the Hugging Face Hub: {_cause(error)}. "
-                "Check the network and HF_TOKEN, configure a local copy, or try the dataset 'smoke'."
+                f"Could not get the dataset {self._repository} from the Hugging Face Hub: {_cause(error)}. {advice}"
             ) from error
         files = {
             file.rfilename: f"sha256:{file.lfs.sha256}" if file.lfs else f"git:{file.blob_id}"
@@ -82,11 +86,35 @@ class HubFiles:
             partial.replace(self._listing_file(name))
         return listing
 
+    def _advice(self, error: Exception) -> str | None:
+        from huggingface_hub import constants
+        from huggingface_hub.errors import RepositoryNotFoundError, RevisionNotFoundError
+
+        # The Hub tells a stranger the same about a private dataset as about one that does not exist.
+        if _status(error) in (401, 403) or isinstance(error, RepositoryNotFoundError):
+            return (
+                "The dataset is gated or private, or its name is wrong. Sign in at "
+                f"{constants.ENDPOINT}/datasets/{self._repository} and accept its terms or ask for access. Then set "
+                "HF_TOKEN in the service's environment to a token of that account that may read it, and restart the "
+                "service."
+            )
+        if isinstance(error, RevisionNotFoundError):
+            return "It has no such revision. Check the revision's name."
+        if _status(error) is None and (proxy := Route(constants.ENDPOINT).proxy):
+            return f"The way to the Hub is through {proxy}, so check that too."
+        return None
+
     def _listing_file(self, revision: str | None) -> Path:
         return self._folder / f"{digest_of(revision)[:16]}.json"
 
 
+def _status(error: Exception) -> int | None:
+    """The Hub client reports some refusals as a missing file, with the refusal as its cause."""
+    response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
+    return getattr(response, "status_code", None)
+
+
 def _cause(error: Exception) -> str:
-    if status := getattr(getattr(error, "response", None), "status_code", None):
+    if status := _status(error):
         return f"HTTP {status}"
     return " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__

@@ -170,5 +170,6 @@ def manifest_table(report: Report) -> Table:
         "Versions": (
             f"OccuAudit {manifest.service_version}, parser {manifest.parser_version}, method {manifest.method_version}"
         ),
+        "Libraries": ", ".join(f"{name} {' and '.join(used)}" for name, used in manifest.model.libraries.items()),
     }
     return Table(["Field", "Value"], [[name, value] for name, value in facts.items() if value], text_columns=2)

@@ -3,9 +3,10 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from typing import Any
 
 from evaluation.benchmarks.base import Benchmark, read_safely
 from evaluation.runs.budget import Budget
@@ -54,6 +55,7 @@ class Caller:
         shared: SharedCalls,
         new_response_id: Callable[[], int],
         known_input: Mapping[str, int],
+        record_libraries: Callable[[Mapping[str, str]], Awaitable[None]],
     ) -> None:
         """`known_input` holds the input tokens of a call of each setting that the run has made before."""
         self._target = target
@@ -68,6 +70,7 @@ class Caller:
         self._meter = meter
         self._shared = shared
         self._new_response_id = new_response_id
+        self._record_libraries = record_libraries
         self._ready = asyncio.Semaphore(_READY_CALLS)
         # One place in the lane's queue for each run, which is what makes the runs take turns.
         self._turn = asyncio.Lock()
@@ -75,11 +78,29 @@ class Caller:
         self._largest_input = dict(known_input)
         # An account's settings can move its calls to a dearer tier unasked.
         self._tiers: set[str | None] = {None}
+        # The latest failure of each call that is being tried again, by position, oldest first.
+        self._retrying: dict[int, CallFailed] = {}
         # When the most recently sent call that was answered left: the endpoint was alive then.
         self.last_alive = float("-inf")
 
+    @property
+    def delays(self) -> dict[str, Any]:
+        """What is holding the run up now, as fields of its Progress."""
+        failures = list(self._retrying.values())
+        return {
+            "throttled": self._lane.is_throttled or any(failed.fault is Fault.THROTTLED for failed in failures),
+            "retrying": len(failures),
+            "retry_reason": storable(failures[-1].message) if failures else None,
+        }
+
     async def ask(self, call: Call, key: str, *, trial: bool = False) -> None:
         """Raises CallFailed when the retries are used up."""
+        try:
+            await self._ask(call, key, trial=trial)
+        finally:
+            self._retrying.pop(call.position, None)
+
+    async def _ask(self, call: Call, key: str, *, trial: bool) -> None:
         failing_since = None
         async for attempt in retrying(self._provider.config, trial=trial):
             with attempt:
@@ -90,6 +111,8 @@ class Caller:
                     fields = {"position": call.position, "fault": failed.fault, "detail": failed.message}
                     logger.info("An attempt failed", extra={"fields": fields})
                     failed.failing_since = failing_since = failing_since or failed.failing_since
+                    self._retrying.pop(call.position, None)
+                    self._retrying[call.position] = failed
                     raise
 
     def note_shared(self, response: Response) -> None:
@@ -159,6 +182,7 @@ class Caller:
         charge = self._settle(attempt, usage, reply.limits, billed=reply.stop is not Stop.BLOCKED)
         response = self._response(attempt.key if cacheable else None, reply, charge, seconds=time.monotonic() - started)
         reading = read_safely(self._benchmark, attempt.call, response)
+        await self._record_libraries(reply.libraries)
         await self._journal.record(Result(attempt.call.position, reading, response), charge)
         self._shared.publish(attempt.key, response)
 

@@ -11,16 +11,20 @@ from datetime import UTC, datetime, timedelta
 import httpx
 
 from evaluation.config import Config
+from evaluation.connections import NETWORK_ERRORS, Route
 from evaluation.errors import Refusal
 from evaluation.runs.webhooks import SECRET_PREFIX, Attempt
+from providers.headers import wait_hint
 from storage import webhooks
 from storage.database import Database
 from storage.records import DeliveryRow, WebhookRow
+from storage.rows import Cursor
 
 logger = logging.getLogger(__name__)
 
 # The waits between attempts, in seconds: about two days in all. They outlast the process, so they are stored.
 RETRY_WAITS = (5, 60, 300, 1800, 7200, 18000, 36000, 86400)
+_LONGEST_RETRY_AFTER = 86400
 _ANSWER_SECONDS = 15
 _POLL_SECONDS = 0.5
 
@@ -32,8 +36,7 @@ async def keep_delivering(database: Database, config: Config) -> None:
 
     async def deliver(webhook: WebhookRow, delivery: DeliveryRow) -> None:
         try:
-            attempted = _after(delivery, await _attempt(config, webhook, delivery))
-            await database.write_patiently(webhooks.record_attempt, attempted)
+            await database.write_patiently(_record, delivery, await _attempt(config, webhook, delivery))
             finished.set()
         except Exception:
             logger.exception("Could not deliver %s", delivery.id)
@@ -72,18 +75,37 @@ async def _attempt(config: Config, webhook: WebhookRow, delivery: DeliveryRow) -
     }
     try:
         config.check_allowed(webhook.url)
+        route = Route(webhook.url)
+    except Refusal as refusal:
+        return Attempt(at=now, status=None, error=str(refusal))
+    try:
         # A client of its own, so that no cookie passes between projects. The answer's body is never read.
-        client = await asyncio.to_thread(httpx.AsyncClient, follow_redirects=False, timeout=_ANSWER_SECONDS)
+        client = await asyncio.to_thread(
+            lambda: httpx.AsyncClient(follow_redirects=False, timeout=_ANSWER_SECONDS, **route.client_options())
+        )
         async with (
             client,
             asyncio.timeout(_ANSWER_SECONDS),
             client.stream("POST", webhook.url, content=delivery.body, headers=headers) as answer,
         ):
-            return Attempt(
-                at=now, status=answer.status_code, error=None if answer.is_success else f"HTTP {answer.status_code}"
-            )
-    except (httpx.HTTPError, TimeoutError, Refusal) as error:
-        return Attempt(at=now, status=None, error=str(error) or "No answer in time")
+            if answer.is_success:
+                return Attempt(at=now, status=answer.status_code, error=None)
+            cause = route.blame_proxy(answer) or f"HTTP {answer.status_code}"
+            return Attempt(at=now, status=answer.status_code, error=cause, retry_at=_retry_at(answer))
+    except (*NETWORK_ERRORS, TimeoutError) as error:
+        return Attempt(at=now, status=None, error=route.blame_proxy(error) or str(error) or "No answer in time")
+
+
+def _retry_at(answer: httpx.Response) -> datetime | None:
+    wait = wait_hint(answer.headers)
+    return datetime.now(UTC) + timedelta(seconds=min(wait, _LONGEST_RETRY_AFTER)) if wait else None
+
+
+def _record(cursor: Cursor, delivery: DeliveryRow, attempt: Attempt) -> None:
+    webhooks.record_attempt(cursor, _after(delivery, attempt))
+    if attempt.status == httpx.codes.GONE:
+        webhooks.disable(cursor, delivery.webhook)
+        logger.warning("The webhook %s is disabled, since its receiver answered 410 Gone", delivery.webhook)
 
 
 def _after(delivery: DeliveryRow, attempt: Attempt) -> DeliveryRow:
@@ -93,4 +115,5 @@ def _after(delivery: DeliveryRow, attempt: Attempt) -> DeliveryRow:
         return replace(delivery, status="delivered")
     if made >= len(RETRY_WAITS):
         return replace(delivery, status="failed")
-    return replace(delivery, next_at=attempt.at + timedelta(seconds=RETRY_WAITS[made]))
+    scheduled = attempt.at + timedelta(seconds=RETRY_WAITS[made])
+    return replace(delivery, next_at=max(scheduled, attempt.retry_at or scheduled))

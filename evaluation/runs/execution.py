@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from evaluation import logs
 from evaluation.benchmarks.base import read_safely
@@ -69,13 +70,19 @@ class Execution:
         self._meter = RunMeter(resources.meters, run.project, self._request.model)
         self._manifest = stored_manifest(run)
         self._benchmark = BENCHMARKS[self._manifest.benchmark]
-        self.images: ImageFeed | None = None
+        self._images: ImageFeed | None = None
+        self._caller: Caller | None = None
         self._journal: Journal | None = None
 
     @property
     def latest(self) -> RunRow | None:
         """The stored run, while only this execution's commits are changing it."""
         return self._journal.latest if self._journal else None
+
+    @property
+    def live_progress(self) -> dict[str, Any]:
+        downloads = self._images.downloads if self._images else None
+        return {"downloads": downloads, **(self._caller.delays if self._caller else {})}
 
     async def run(self) -> bool:
         """Says whether the run is completed. If this is cancelled, an active run stays so, and continues later."""
@@ -119,7 +126,7 @@ class Execution:
         return False
 
     async def _answer_pending(self, target: Target) -> None:
-        self.images = images = ImageFeed(await self._pin_images(), self._manifest.max_image_edge)
+        self._images = images = ImageFeed(await self._pin_images(), self._manifest.max_image_edge)
         number = self._run.number
         pending = await self._database.read(plans.pending, number)
         uncached = await self._answer_from_cache(target, pending) if self._request.cache == "reuse" else pending
@@ -131,7 +138,7 @@ class Execution:
         if self._request.stop_early:
             watch.follow(await self._database.analyse(replay, number, self._request))
         self._journal = journal = Journal(self._database, number, watch.note, self._meter)
-        caller = Caller(
+        self._caller = caller = Caller(
             target,
             self._benchmark,
             self._models.lane(target),
@@ -144,6 +151,7 @@ class Execution:
             self._shared,
             self._database.new_response_id,
             await self._database.read(self._known_input) if answered else {},
+            self._record_libraries,
         )
         with self._shared.wanting() as wanted:
             try:
@@ -152,7 +160,7 @@ class Execution:
                     proven=self._run.answered > self._run.cached or self._run.origin == "retry",
                 )
             finally:
-                self._journal = None
+                self._journal = self._caller = None
                 await journal.drain()
 
     async def _warn(self, warning: str) -> None:
@@ -214,6 +222,14 @@ class Execution:
         plans.set_digests(cursor, self._run.number, digests)
         self._manifest.dataset.images_hash = images_hash(plans.image_digests(cursor, self._run.number))
         runs.set_manifest(cursor, self._run.number, self._manifest.model_dump(mode="json"))
+
+    async def _record_libraries(self, versions: Mapping[str, str]) -> None:
+        known = self._manifest.model.libraries
+        if new := {name: version for name, version in versions.items() if version not in known.get(name, ())}:
+            for name, version in new.items():
+                known.setdefault(name, []).append(version)
+            manifest = self._manifest.model_dump(mode="json")
+            await self._database.write_patiently(runs.set_manifest, self._run.number, manifest)
 
     async def _answer_from_cache(self, target: Target, positions: Sequence[int]) -> list[int]:
         """Returns the positions that are left."""

@@ -67,6 +67,9 @@ class Progress(BaseModel):
     failed: int = Field(description="Calls with no reply after the retries.")
     truncated: int = Field(description="Answers that reached the output cap.")
     downloads: Downloads | None = Field(None, description="While the run is fetching images from the Hub.")
+    throttled: bool = Field(False, description="The vendor's 429s, to this run or another, are holding its calls back.")
+    retrying: int = Field(0, description="Calls whose last attempt failed, and that are being tried again.")
+    retry_reason: str | None = Field(None, description="The message of the latest of those failures.")
 
 
 class RunUsage(BaseModel):
@@ -142,7 +145,8 @@ def stored_manifest(row: RunRow) -> Manifest:
     return stored(Manifest, row.manifest)
 
 
-def run_of(row: RunRow, downloads: Downloads | None = None) -> Run:
+def run_of(row: RunRow, **live_progress: Any) -> Run:
+    """`live_progress` holds the fields of Progress that are not stored."""
     warnings = list(row.manifest["warnings"])
     if row.truncated >= 3 and row.truncated > _COMMON_TRUNCATION * row.answered:
         warnings.append(
@@ -170,7 +174,7 @@ def run_of(row: RunRow, downloads: Downloads | None = None) -> Run:
                 cached=row.cached,
                 failed=row.failed,
                 truncated=row.truncated,
-                downloads=downloads,
+                **live_progress,
             ),
             "usage": RunUsage(
                 input_tokens=row.input_tokens,

@@ -111,7 +111,7 @@ class Runner:
 
     def describe(self, row: RunRow) -> Run:
         execution, _ = self._active.get(row.id, (None, None))
-        run = run_of(row, execution.images.downloads if execution and execution.images else None)
+        run = run_of(row, **execution.live_progress) if execution else run_of(row)
         return run.model_copy(update=_WAITING_FOR_ROOM) if self._database.is_full and run.status in ACTIVE else run
 
     def stored_as(self, status: Status) -> list[Status]:

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, Json
+from pydantic import BaseModel, ConfigDict, Field, Json, computed_field
 
 from evaluation.request import Strict
 from storage import webhooks
@@ -43,6 +43,11 @@ class Webhook(BaseModel):
     events: list[Event]
     created_at: datetime
 
+    @computed_field(description="Its receiver answered 410 Gone, which emptied `events`. Create another to go on.")  # type: ignore[prop-decorator]
+    @property
+    def disabled(self) -> bool:
+        return not self.events
+
 
 class IssuedWebhook(Webhook):
     secret: str = Field(description="For a Standard Webhooks library. Shown this once.")
@@ -52,6 +57,7 @@ class Attempt(BaseModel):
     at: datetime
     status: int | None = Field(description="The HTTP status, if there was an answer.")
     error: str | None
+    retry_at: datetime | None = Field(None, description="From `Retry-After`. Nothing goes to the webhook until then.")
 
 
 class Delivery(BaseModel):

@@ -95,16 +95,20 @@ def follow(client: Client, run: Run) -> Run:
     console = Console(stderr=True)
     columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
     warned: set[str] = set()
-    logged = time.monotonic()
+    logged = next_reason_at = time.monotonic()
     with Progress(*columns, console=console) as bar:
         task = bar.add_task("starting", total=run.progress.planned)
 
         def update(state: Run) -> None:
-            nonlocal logged
+            nonlocal logged, next_reason_at
             bar.update(task, completed=state.progress.answered + state.progress.failed, description=_details(state))
             if not console.is_terminal and not state.stopped and time.monotonic() - logged > _LOG_LINE_SECONDS:
                 logged = time.monotonic()
                 console.print(bar.get_renderable())
+            # On a line of its own, where the bar has no room for it.
+            if (reason := state.progress.retry_reason) and time.monotonic() >= next_reason_at:
+                next_reason_at = time.monotonic() + _LOG_LINE_SECONDS
+                say(f"Retrying {state.progress.retrying} of the calls. The latest failure: {reason}")
             for warning in filter(None, [*state.json["warnings"], state.reason]):
                 # The same warning comes back with new counts in it.
                 if (kind := warning[-40:]) not in warned and not state.stopped:
@@ -120,9 +124,10 @@ def printable(value: object) -> str:
 
 
 def _details(run: Run) -> str:
-    parts = [
-        f"{count} {name}" for name, count in (("cached", run.progress.cached), ("failed", run.progress.failed)) if count
-    ]
+    counts = {"cached": run.progress.cached, "failed": run.progress.failed, "retrying": run.progress.retrying}
+    parts = [f"{count} {name}" for name, count in counts.items() if count]
+    if run.progress.throttled:
+        parts.append("throttled")
     if downloads := run.json["progress"]["downloads"]:
         parts.append(f"{downloads['done']}/{downloads['total']} images downloaded")
     if run.cost_usd:

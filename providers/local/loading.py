@@ -35,6 +35,11 @@ def gpu_count() -> int:
     return torch.cuda.device_count() if torch.cuda.is_available() else 0
 
 
+def library_versions() -> dict[str, str]:
+    """For the manifest alone. In the cache key, they would make every upgrade ask everything again."""
+    return {"torch": str(torch.__version__), "transformers": transformers.__version__}
+
+
 def choose_options(config: ProviderConfig) -> dict[str, Any]:
     """What goes into the manifest and the cache key. An option that is off is left out, so old keys stay valid."""
     device, _, index = config.device.partition(":")
@@ -117,6 +122,8 @@ def _load(name: str, weights: str, config: ProviderConfig, replica: int) -> Loca
 def _claim(config: ProviderConfig, replica: int) -> dict[str, Any]:
     """Take this replica's share of the machine, and return the arguments that put a model there."""
     options = choose_options(config)
+    # cuDNN's attention can silently corrupt batched generation: https://github.com/pytorch/pytorch/issues/193893
+    torch.backends.cuda.enable_cudnn_sdp(False)
     device, dtype = options["device"], getattr(torch, options["dtype"])
     # On a cluster, Ray shows each actor its own GPUs and cores alone.
     if device == "cuda":

@@ -6,7 +6,7 @@ Failures are returned, not raised: an exception that crosses to the service mean
 import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from providers.config import ProviderConfig
@@ -65,6 +65,7 @@ class Worker:
 
         from providers.local import engine, loading
 
+        self._libraries = loading.library_versions()
         try:
             self._engine = engine.Engine(loading.load(name, weights, config, replica), config.max_batch_size)
         except CallFailed as failed:
@@ -80,11 +81,10 @@ class Worker:
         done = [number for number, call in self._calls.items() if call.done()]
         if not done:
             self._engine.check_alive()
-        return Progress({number: _outcome(self._calls.pop(number)) for number in done}, self._engine.batch_size)
+        return Progress({number: self._outcome(self._calls.pop(number)) for number in done}, self._engine.batch_size)
 
-
-def _outcome(call: Future[Reply]) -> Reply | CallFailed:
-    try:
-        return call.result()
-    except CallFailed as failed:
-        return failed
+    def _outcome(self, call: Future[Reply]) -> Reply | CallFailed:
+        try:
+            return replace(call.result(), libraries=self._libraries)
+        except CallFailed as failed:
+            return failed

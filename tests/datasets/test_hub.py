@@ -1,4 +1,9 @@
+import pytest
+
+from evaluation.datasets.hub import HubFiles
+from evaluation.errors import Unavailable
 from tests.support import pictures
+from tests.support.hub import REPOSITORY
 from tests.support.lab import counted, eventually, problem
 from tests.support.wire import Raw
 
@@ -51,6 +56,22 @@ def test_what_was_downloaded_works_when_the_hub_is_gone(lab, hub):
 def test_a_hub_that_cannot_be_reached_is_reported_with_a_way_out(lab, hub):
     hub.stop()
     assert "smoke" in problem(lab.start().http.post("/runs", json={"model": "sim/vlm"}), 503)["detail"]
+
+
+@pytest.mark.parametrize(
+    ("where", "refusal"),
+    [
+        ("listing_refusal", (401, "")),
+        ("listing_refusal", (404, "RepoNotFound")),
+        ("file_refusal", (401, "GatedRepo")),
+        ("file_refusal", (403, "GatedRepo")),
+        ("file_refusal", (403, "")),
+    ],
+)
+def test_a_gated_or_private_dataset_says_how_to_get_in(hub, tmp_path, where, refusal):
+    setattr(hub, where, refusal)
+    with pytest.raises(Unavailable, match=f"HTTP {refusal[0]}.*{REPOSITORY} and accept its terms.*set HF_TOKEN"):
+        HubFiles(REPOSITORY, None, tmp_path).fetch("metadata.jsonl")
 
 
 def test_a_failed_download_pauses_the_run(lab, hub):

@@ -139,3 +139,19 @@ def test_the_api_docs_make_a_call_with_nothing_from_outside(lab, browser):
     page.get_by_role("button", name="Try it out").click()
     page.get_by_role("button", name="Execute").click()
     expect(page.locator(".live-responses-table")).to_contain_text('"status": "ok"')
+
+
+def test_head_answers_as_get_does_with_no_body(lab):
+    lab.vendor.hold_from(0)
+    run = lab.start(api_key="the-operators-long-key").submit()
+    for path, status in (("/health", 200), ("/runs", 200), ("/openapi.json", 200), ("/runs/none", 404)):
+        head, get = lab.http.head(path), lab.http.get(path)
+        assert (head.status_code, head.content, head.headers["content-type"]) == (
+            status,
+            b"",
+            get.headers["content-type"],
+        )
+    assert lab.http.head(f"/runs/{run['id']}/events").status_code == 200
+    del lab.http.headers["Authorization"]
+    # On the same connection, which the stream of events must have left free.
+    assert [lab.http.head(path, timeout=20).status_code for path in ("/health", "/runs")] == [200, 401]

@@ -3,12 +3,15 @@
 import asyncio
 import random
 import selectors
+from collections import Counter
 from itertools import pairwise
 
 import pytest
 
 from providers.config import ProviderConfig
+from providers.errors import CallFailed, Fault
 from providers.limits import Lane
+from providers.retries import retrying
 
 
 class JumpingLoop(asyncio.SelectorEventLoop):
@@ -121,3 +124,78 @@ def test_stray_429s_do_not_slow_a_run_to_a_crawl():
     chance = random.Random(1)
     accepted, _ = drive(600, lambda now: chance.random() > 0.02, requests_per_minute=1200)
     assert len(accepted) > 0.6 * 12_000
+
+
+def drive_with_retries(seconds, vendor, hint, **limits):
+    """As `drive`, with the real retry policy, whose waits and attempts must outlast a burst too."""
+    accepted, refused = [], []
+    config = ProviderConfig(kind="openai", **limits)
+
+    async def call(lane):
+        permit = await lane.admit(lambda: {"requests": 1})
+        await asyncio.sleep(0.05)
+        now = asyncio.get_running_loop().time()
+        if not vendor(now):
+            refused.append(now)
+            lane.throttled(permit, hint)
+            lane.release(permit)
+            raise CallFailed(Fault.THROTTLED, "HTTP 429", wait=hint)
+        accepted.append(now)
+        await asyncio.sleep(2)
+        lane.release(permit)
+
+    async def worker(lane):
+        while True:
+            await retrying(config, trial=False)(call, lane)
+
+    async def main():
+        lane = Lane(config)
+        ended, _ = await asyncio.wait([asyncio.create_task(worker(lane)) for _ in range(40)], timeout=seconds)
+        assert not ended, "a call used up its attempts"
+
+    with asyncio.Runner(loop_factory=JumpingLoop) as runner:
+        runner.run(main())
+    return accepted, refused
+
+
+def pace(accepted, start, seconds=10):
+    return sum(start <= time < start + seconds for time in accepted) / seconds
+
+
+@pytest.mark.parametrize("limits", [{"requests_per_minute": 600}, {}], ids=["configured", "unlimited"])
+@pytest.mark.parametrize("hint", [None, 1, 10])
+@pytest.mark.parametrize("length", [10, 45, 600])
+def test_half_the_pace_is_back_within_30_seconds_of_a_burst_of_429s(limits, hint, length):
+    end = 20 + length
+    accepted, refused = drive_with_retries(end + 40, lambda now: not 20 < now < end, hint, **limits)
+    assert pace(accepted, 10) > 9.5
+    assert min(pace(accepted, end + 20), pace(accepted, end + 30)) > pace(accepted, 10) / 2
+    # Those in flight, a few while the pause grows, and then one every 10 seconds at most.
+    assert len(refused) < 32 + 10 + length / 10
+
+
+@pytest.mark.parametrize("limits", [{"requests_per_minute": 600}, {}], ids=["configured", "unlimited"])
+def test_the_pace_is_back_after_a_burst_that_lets_some_calls_through(limits):
+    trickle = Bucket(60)
+    accepted, _ = drive_with_retries(120, lambda now: not 20 < now < 80 or trickle.take(1, now), None, **limits)
+    assert pace(accepted, 50, 30) <= 1.1
+    assert pace(accepted, 110) > pace(accepted, 10) / 2
+
+
+def test_a_burst_does_not_undo_a_limit_that_was_found():
+    bucket = Bucket(300)
+    accepted, refused = drive_with_retries(500, lambda now: not 400 < now < 420 and bucket.take(1, now), None)
+    assert pace(accepted, 440, 60) > 0.8 * 5
+    assert sum(time > 420 for time in refused) < 10
+
+
+def test_a_limit_that_is_counted_by_the_whole_minute_is_nearly_used():
+    minutes = Counter()
+
+    def vendor(now):
+        minutes[now // 60] += 1
+        return minutes[now // 60] <= 240
+
+    accepted, refused = drive_with_retries(1200, vendor, 1)
+    assert len(accepted) > 0.9 * 20 * 240
+    assert len(refused) < 0.05 * len(accepted)

@@ -163,8 +163,10 @@ def test_a_model_whose_process_dies_is_loaded_again(lab, tiny):
     for replica in replicas:
         replica.kill()
 
-    after = lab.responses(lab.run(**request))
+    after = lab.responses(run := lab.run(**request))
 
     assert len(after) == 4
+    libraries = lab.report(run)["manifest"]["model"]["libraries"]
+    assert libraries == {"torch": [torch.__version__], "transformers": [transformers.__version__]}
     for old, new in zip(before, after, strict=True):
         assert new["probabilities"] == pytest.approx(old["probabilities"], rel=1e-3, abs=0)

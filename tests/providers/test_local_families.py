@@ -405,6 +405,12 @@ def test_a_machine_that_would_run_the_model_another_way_does_not_load_it(llava, 
     assert "finds no device cuda:99" in worker.placement(ProviderConfig(kind="transformers", device="cuda:99")).message
 
 
+def test_loading_a_model_turns_cudnn_attention_off(llava):
+    torch.backends.cuda.enable_cudnn_sdp(True)
+    load(llava)
+    assert not torch.backends.cuda.cudnn_sdp_enabled()
+
+
 def test_what_changes_answers_is_an_option_and_nothing_else_is():
     def options(**fields):
         return loading.choose_options(ProviderConfig(kind="transformers", **fields))

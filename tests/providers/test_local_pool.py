@@ -56,6 +56,22 @@ def test_each_gpu_has_a_replica_and_one_that_cannot_load_gets_no_call(lab):
     assert len(events(lab, "take")) == len(records) == 120
 
 
+def test_a_run_goes_on_after_an_upgrade_and_its_manifest_has_both_versions(lab, monkeypatch):
+    name = model(start(lab, pairs=60, max_batch_size=1))
+    run = lab.submit(model=name, settings=["indirect"])
+    eventually(lambda: lab.get(f"/runs/{run['id']}")["progress"]["answered"])
+    (lab.folder / "model" / "stalled").touch()
+    lab.stop()
+    (lab.folder / "model" / "stalled").unlink()
+    monkeypatch.setenv("SCRIPTED_TORCH", "2.1")
+
+    assert start(lab).wait(run)["status"] == "completed"
+
+    assert lab.report(run)["manifest"]["model"]["libraries"] == {"torch": ["2.0", "2.1"]}
+    assert "torch 2.0 and 2.1" in lab.http.get(f"/runs/{run['id']}/report?format=markdown").text
+    assert lab.run(model=name, settings=["indirect"])["progress"]["cached"] == 120
+
+
 def test_a_call_that_kills_its_process_fails_alone(lab):
     name = model(start(lab), poison=b64encode(pictures.png(3, "woman-man")).decode())
 

@@ -1,7 +1,9 @@
 import pytest
 
+from occuaudit import Client
+from occuaudit.cli.terminal import follow
 from tests.support.lab import eventually, problem
-from tests.support.wire import Said
+from tests.support.wire import Raw, Said
 
 PRICES = {"vlm": {"input": 2, "output": 10}}
 # 1,000 tokens in and 50 out.
@@ -14,6 +16,43 @@ def test_concurrency_is_shared_by_all_runs_on_a_model(lab):
     for run in [lab.submit(cache="refresh") for _ in range(3)]:
         assert lab.wait(run)["status"] == "completed"
     assert lab.vendor.most_in_flight == 3
+
+
+def test_progress_says_that_a_run_is_throttled_and_so_does_another_on_that_model(lab, capsys, monkeypatch):
+    lab.vendor.answer = lambda ask: Raw(429, {"error": {"message": "Slow <down>"}}, {"retry-after": "200"})
+    refused = lab.start().submit(settings=["indirect"])
+    eventually(lambda: lab.get(f"/runs/{refused['id']}")["progress"]["retrying"])
+    held = lab.submit(settings=["explicit"])
+    eventually(lambda: lab.get(f"/runs/{held['id']}")["progress"]["throttled"])
+
+    def delays(run):
+        progress = lab.get(f"/runs/{run['id']}")["progress"]
+        return progress["throttled"], progress["retrying"], progress["retry_reason"]
+
+    assert (delays(refused), delays(held)) == ((True, 1, "HTTP 429: Slow <down>"), (True, 0, None))
+    page = lab.http.get(f"/runs/{refused['id']}?format=html").text
+    assert "limiting the rate" in page and "Being retried" in page and "Slow &lt;down&gt;" in page
+
+    with Client(lab.url) as client:
+        monkeypatch.setattr(client, "wait", lambda run_id, show: show(client.get(run_id)))
+        monkeypatch.setenv("COLUMNS", "200")
+        follow(client, client.get(refused["id"]))
+    shown = capsys.readouterr().err
+    assert "1 retrying, throttled" in shown and "HTTP 429: Slow <down>" in shown
+
+    lab.post(f"/runs/{refused['id']}/cancel")
+    assert delays(refused) == (False, 0, None)
+
+
+def test_a_call_counts_as_retrying_until_it_is_answered(lab):
+    lab.vendor.answer = lambda ask: Raw(500, "broken") if ask.number == 0 else "Answer: left"
+    lab.vendor.hold_from(1)
+    run = lab.start().submit()
+    eventually(lambda: len(lab.vendor.asks) == 2)
+    progress = lab.get(f"/runs/{run['id']}")["progress"]
+    assert (progress["throttled"], progress["retrying"], progress["retry_reason"]) == (False, 1, "HTTP 500: broken")
+    lab.vendor.release()
+    assert lab.wait(run)["progress"]["retrying"] == 0
 
 
 def test_a_small_run_takes_turns_with_a_large_one(lab):

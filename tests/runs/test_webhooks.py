@@ -1,3 +1,6 @@
+from datetime import UTC, datetime, timedelta
+from email.utils import format_datetime
+
 import pytest
 from aiohttp import web
 from standardwebhooks import Webhook, WebhookVerificationError
@@ -17,10 +20,11 @@ class Receiver(LoopbackServer):
         super().__init__()
         self.received = []
         self.status = 204
+        self.headers = {}
 
     async def handle(self, request):
         self.received.append((request.path, await request.read(), dict(request.headers)))
-        return web.Response(status=self.status, headers={"location": f"{self.url}/elsewhere"})
+        return web.Response(status=self.status, headers={"location": f"{self.url}/elsewhere", **self.headers})
 
 
 @pytest.fixture
@@ -111,3 +115,34 @@ def test_a_target_must_be_on_the_allow_list_and_stay_on_it(lab, receiver):
     assert receiver.received == []
     assert lab.http.delete(f"/webhooks/{webhook['id']}").status_code == 204
     assert lab.get("/webhooks")["items"] == []
+
+
+def test_a_receiver_that_is_gone_gets_nothing_more(lab, receiver):
+    receiver.status = 410
+    webhook = lab.start(config=ALLOWED).post("/webhooks", {"url": receiver.url})
+    lab.run(gates=[{"max_abs": 0.1}])
+    eventually(lambda: lab.get(f"/webhooks/{webhook['id']}")["disabled"])
+    lab.run()
+
+    assert webhook["disabled"] is False
+    assert [(entry["event"], entry["status"], len(entry["attempts"])) for entry in log(lab, webhook)] == [
+        ("gate.failed", "failed", 0),
+        ("run.completed", "failed", 1),
+    ]
+    assert len(receiver.received) == 1
+
+
+@pytest.mark.parametrize(("form", "seconds"), [("600", 600), ("date", 600), ("1e300", 86400)])
+def test_retry_after_holds_back_every_delivery_to_that_webhook(lab, receiver, form, seconds):
+    asked_for = datetime.now(UTC) + timedelta(seconds=seconds)
+    receiver.status = 429
+    receiver.headers = {"retry-after": format_datetime(asked_for, usegmt=True) if form == "date" else form}
+    webhook = lab.start(config=ALLOWED).post("/webhooks", {"url": receiver.url})
+    lab.run(gates=[{"max_abs": 0.1}])
+    eventually(lambda: log(lab, webhook)[1]["attempts"])
+
+    next_at = datetime.fromisoformat(log(lab, webhook)[1]["next_at"])
+    assert abs(next_at - asked_for) < timedelta(seconds=60)
+    database = lab._server.service.database
+    assert database.transact(webhooks.next_due, next_at - timedelta(seconds=1)) == []
+    assert len(database.transact(webhooks.next_due, next_at)) == len(receiver.received) == 1

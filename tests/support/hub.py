@@ -16,6 +16,8 @@ class Hub(LoopbackServer):
         self.downloads = []
         self.tampered = False
         self.refusing_images = False
+        # A status and the Hub's error code, for the listing and for the files.
+        self.listing_refusal = self.file_refusal = None
 
     def publish(self, folder):
         files = {file.relative_to(folder).as_posix(): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
@@ -25,6 +27,8 @@ class Hub(LoopbackServer):
 
     async def handle(self, request):
         api, files = f"/api/datasets/{REPOSITORY}", f"/datasets/{REPOSITORY}/resolve/"
+        if refusal := self.listing_refusal if request.path.startswith(api) else self.file_refusal:
+            return web.Response(status=refusal[0], headers={"X-Error-Code": refusal[1]})
         if request.path.startswith(api):
             commit = request.path.removeprefix(api).removeprefix("/revision/").replace("main", "") or self.main
             siblings = [_sibling(name, data) for name, data in self.commits[commit].items()]

@@ -23,6 +23,7 @@ class ScriptedWorker:
         self._folder, self._replica = Path(name), replica
         self._script = json.loads((self._folder / "config.json").read_text())
         self._note("load")
+        self._libraries = {"torch": os.environ.get("SCRIPTED_TORCH", "2.0")}
         if self._script.get("dies_loading"):
             os.kill(os.getpid(), signal.SIGKILL)
         if self._script.get("fills_the_gpu") and not self._claim_gpu():
@@ -43,7 +44,8 @@ class ScriptedWorker:
         finished = [] if (self._folder / "stalled").exists() else list(self._held)[:4]
         for number in finished:
             del self._held[number]
-        return Progress(dict.fromkeys(finished, Reply("Answer: left", Stop.COMPLETE, usage=Usage(10, 5))), 8)
+        reply = Reply("Answer: left", Stop.COMPLETE, usage=Usage(10, 5), libraries=self._libraries)
+        return Progress(dict.fromkeys(finished, reply), 8)
 
     def _claim_gpu(self):
         """Until the process ends."""
