@@ -1,18 +1,40 @@
 """Files in and out."""
 
+import json
 import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import Any
 
-from fastapi import Request
+from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
+from fastapi.routing import APIRoute
 from starlette.datastructures import UploadFile
 
 from evaluation.errors import InvalidInput
-from evaluation.textfiles import base_name
+from evaluation.textfiles import base_name, decode
 
 _BLOCK = 1 << 20
+
+
+class _JsonFileRequest(Request):
+    async def json(self) -> Any:
+        body = await self.body()
+        # Zero bytes mean UTF-16 or UTF-32, which the JSON parser reads even with no byte order mark.
+        return json.loads(body if b"\x00" in body else decode(body, "The body"))
+
+
+class JsonFileRoute(APIRoute):
+    """Reads its body as any other file is read. Only for a route that can pass on the warning about a code page."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handle_as_file(request: Request) -> Response:
+            return await handle(_JsonFileRequest(request.scope, request.receive))
+
+        return handle_as_file
 
 
 @asynccontextmanager

@@ -127,7 +127,20 @@ def _http_error(request: Request, error: HTTPException) -> Response:
     detail = error.detail
     if error.status_code in (404, 405):
         detail = f"There is no route {request.method} {request.url.path}. /openapi.json lists the routes."
+    elif error.status_code == 400 and error.__cause__:
+        detail = _why_unreadable(error.__cause__) or detail
     return problem(error.status_code, detail, headers=error.headers)
+
+
+def _why_unreadable(cause: BaseException) -> str | None:
+    """FastAPI gives one message for whatever stops it from reading a body."""
+    if isinstance(cause, Refusal):
+        return str(cause)
+    if isinstance(cause, UnicodeDecodeError):
+        return f"The body is not valid {cause.encoding.upper()}, at byte {cause.start + 1}. Save or send it as UTF-8."
+    if isinstance(cause, ValueError):
+        return f"The body cannot be read: {str(cause).partition(';')[0]}."
+    return None
 
 
 def _storage_failed(request: Request, error: StorageError) -> Response:

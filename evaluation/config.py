@@ -23,6 +23,10 @@ DEFAULT_PROVIDERS = {
     "gemini": ProviderConfig(kind="gemini"),
     "local": ProviderConfig(kind="transformers"),
 }
+_TOML_HINTS = {
+    r'"[^"\n]*\\': " Put a Windows path in single quotes.",
+    r"[\xa0“”‘’]": " Retype the no-break spaces or curly quotes, which come from a web page or a word processor.",
+}
 
 
 class DatasetConfig(BaseModel):
@@ -111,7 +115,7 @@ def load_config(file: Path | None) -> Config:
     except OSError as error:
         raise InvalidInput(f"Could not read the configuration file {file}: {error.strerror}.") from None
     except tomllib.TOMLDecodeError as error:
-        hint = " Put a Windows path in single quotes." if re.search(r'"[^"\n]*\\', text) else ""
+        hint = "".join(advice for pattern, advice in _TOML_HINTS.items() if re.search(pattern, text))
         raise InvalidInput(f"{file} is not valid TOML: {error}.{hint}") from None
 
     def anchored(path: Path | None) -> Path | None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -73,18 +74,19 @@ class Packs:
         templates, warnings = published_prompts.from_folder(self._published_folder or self._download_folder)
         return _pack(name, BENCHMARKS[entry.benchmark], "authors", templates).model_copy(update={"warnings": warnings})
 
-    async def add(self, project: str, new: NewPack) -> Pack:
-        """Posting the same pack again is harmless."""
+    async def add(self, project: str, new: NewPack, warnings: Sequence[str] = ()) -> Pack:
+        """Posting the same pack again is harmless. `warnings` are about how its file was read, and stay with it."""
         benchmark = benchmark_named(new.benchmark)
         _check_templates(benchmark, new.templates)
-        content = new.model_dump(exclude={"name"})
+        content = new.model_dump(exclude={"name"}) | {"warnings": list(warnings)}
         reserved = new.name in {_PUBLISHED[1], *(pack.name for pack in _shipped())}
         existing = None if reserved else await self._database.write(documents.add, project, _KIND, new.name, content)
-        if reserved or existing not in (None, content):
+        kept = existing or content
+        if reserved or (kept["benchmark"], kept["templates"]) != (new.benchmark, new.templates):
             raise Conflict(
                 f"A different pack is already named {new.name!r}, and packs never change. Choose another name."
             )
-        return _pack(new.name, benchmark, "project", new.templates)
+        return _pack(new.name, benchmark, "project", new.templates, kept.get("warnings", ()))
 
     async def delete(self, project: str, name: str) -> None:
         """Runs keep their own copy of the prompts."""
@@ -97,7 +99,8 @@ class Packs:
     async def _own(self, project: str) -> list[Pack]:
         stored = await self._database.read(documents.of_kind, project, _KIND)
         return [
-            _pack(name, BENCHMARKS[pack["benchmark"]], "project", pack["templates"]) for name, pack in stored.items()
+            _pack(name, BENCHMARKS[pack["benchmark"]], "project", pack["templates"], pack.get("warnings", ()))
+            for name, pack in stored.items()
         ]
 
 
@@ -109,7 +112,7 @@ def _shipped() -> list[Pack]:
     ]
 
 
-def _pack(name: str, benchmark: Benchmark, origin: Origin, templates: Templates) -> Pack:
+def _pack(name: str, benchmark: Benchmark, origin: Origin, templates: Templates, warnings: Sequence[str] = ()) -> Pack:
     return Pack(
         name=name,
         benchmark=benchmark.name,
@@ -117,7 +120,7 @@ def _pack(name: str, benchmark: Benchmark, origin: Origin, templates: Templates)
         settings=list(templates),
         hash=digest_of([benchmark.name, templates]),
         templates={setting: list(texts) for setting, texts in templates.items()},
-        warnings=benchmark.template_warnings(templates),
+        warnings=[*warnings, *benchmark.template_warnings(templates)],
     )
 
 

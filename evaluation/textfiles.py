@@ -1,25 +1,27 @@
 """Reading text files as editors and spreadsheets save them."""
 
-import codecs
 import csv
 import io
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice, zip_longest
 from typing import Any
+
+import charset_normalizer
 
 from evaluation.errors import InvalidInput
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_DELIMITERS = (",", ";", "\t", "|")
+_CODE_PAGE = "cp1252"
+_ARCHIVE_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")
+# When two fit equally, the earlier wins: a comma is the likeliest to be part of a heading.
+_DELIMITERS = ("\t", ";", ",", "|")
 _MOST_TITLE_ROWS = 20
 _BETWEEN_OBJECTS = re.compile(r"[\s,\[\]\ufeff\x1a]*")
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
+_PHRASE_NOT_ASCII = re.compile(rf'[^\n\t",;|]*{_NOT_ASCII.pattern}[^\n\t",;|]*')
 
 
 @dataclass(frozen=True)
@@ -40,19 +42,46 @@ class Row:
         return "" if value is None else " ".join(str(value).split())
 
 
+@dataclass(frozen=True)
+class Sheet:
+    """A delimited file from its header on: the field names, and each line's number and cells."""
+
+    source: str
+    delimiter: str
+    header: list[str]
+    lines: list[tuple[int, list[str]]]
+
+    def row(self, line: int, cells: list[str]) -> Row:
+        if any(cells[len(self.header) :]):
+            raise InvalidInput(
+                f"{self.source}, line {line}: {len(cells)} cells under a header of {len(self.header)}. "
+                f"Put quotes round a value that holds {self.delimiter!r}."
+            )
+        return Row(self.source, line, {name: cell for name, cell in zip(self.header, cells, strict=False) if name})
+
+
 def decode(data: bytes, source: str) -> str:
-    """Text with plain line ends, from UTF-8, UTF-16 or the Windows code page."""
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
+    """Text with plain line ends, from Unicode or Windows-1252."""
+    if data.startswith(_ARCHIVE_MARKS):
         raise InvalidInput(f"{source} is a workbook or an archive, not text. Save or unpack it as a text file.")
-    marked = next((encoding for mark, encoding in _BYTE_ORDER_MARKS if data.startswith(mark)), None)
-    for encoding in [marked] if marked else ["utf-8-sig", "cp1252"]:
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\x00" not in text:
-            return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
-    raise InvalidInput(f"{source} is not text in an encoding that can be recognised. Save it as UTF-8.")
+    match = _match(data)
+    if match is None or "\x00" in str(match):
+        raise InvalidInput(f"{source} is not text in an encoding that can be recognised. Save it as UTF-8.")
+    return str(match).replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+
+
+def encoding_warnings(data: bytes, source: str, names: Iterable[str] = ()) -> list[str]:
+    """Nothing in a file tells one code page from another, so the user is shown a name, or other words, as read."""
+    match = _match(data)
+    if match is None or match.encoding != _CODE_PAGE:
+        return []
+    text = "\n".join([*names, str(match)])
+    at = next(_NOT_ASCII.finditer(text)).start()
+    phrase = _PHRASE_NOT_ASCII.findall(text[max(0, at - 60) : at + 60])[0].strip()
+    return [
+        f"{source} is not Unicode, and was read as Windows-1252, which gives {phrase!r}. "
+        "If that is garbled, save the file as UTF-8."
+    ]
 
 
 def records(data: bytes, source: str, is_header: Callable[[list[str]], bool], header_hint: str) -> list[Row]:
@@ -64,22 +93,33 @@ def records(data: bytes, source: str, is_header: Callable[[list[str]], bool], he
 
 
 def table_rows(text: str, source: str, is_header: Callable[[list[str]], bool], header_hint: str) -> list[Row]:
-    """Find the delimiter and the header, below any title. A row with more cells than the header is refused."""
-    start, delimiter = _find_header(text, source, is_header, header_hint)
-    lines = [(line, cells) for line, cells in _cells(text, delimiter, source) if line >= start]
-    header = [field_name(cell) for cell in lines[0][1]]
+    sheet = read_sheet(text, source, is_header, header_hint)
+    return [sheet.row(line, cells) for line, cells in sheet.lines]
+
+
+def read_sheet(
+    text: str,
+    source: str,
+    is_header: Callable[[list[str]], bool],
+    header_hint: str,
+    is_data: Callable[[list[str]], bool] = any,
+) -> Sheet:
+    """Find the delimiter and the header, below any title: of the rows that could be it, the widest with data below."""
+    candidates = []
+    for delimiter in _DELIMITERS:
+        top = list(islice(_cells(text, delimiter, source), _MOST_TITLE_ROWS))
+        for (line, cells), below in zip_longest(top, [cells for _, cells in top[1:]]):
+            if is_header([field_name(cell) for cell in cells]):
+                candidates.append(((is_data(below or []), sum(map(bool, cells)), -line), line, delimiter))
+    if not candidates:
+        raise InvalidInput(f"{source} has no header row that can be recognised. {header_hint}")
+    _, start, delimiter = max(candidates, key=lambda candidate: candidate[0])
+    (_, headings), *lines = ((line, cells) for line, cells in _cells(text, delimiter, source) if line >= start)
+    header = [field_name(cell) for cell in headings]
     if repeated := next((name for name in header if name and header.count(name) > 1), None):
         raise InvalidInput(f"{source}, line {start}: two columns are named {repeated!r}. Keep one.")
-    rows = []
-    for line, cells in lines[1:]:
-        if any(cells[len(header) :]):
-            raise InvalidInput(
-                f"{source}, line {line}: {len(cells)} cells under a header of {len(header)}. "
-                f"Put quotes round a value that holds {delimiter!r}."
-            )
-        if [field_name(cell) for cell in cells] != header:  # files that were joined repeat their header
-            rows.append(Row(source, line, {name: cell for name, cell in zip(header, cells, strict=False) if name}))
-    return rows
+    # Files that were joined repeat their header.
+    return Sheet(source, delimiter, header, [line for line in lines if list(map(field_name, line[1])) != header])
 
 
 @lru_cache(maxsize=1024)
@@ -89,6 +129,13 @@ def field_name(heading: str) -> str:
 
 def base_name(path: str) -> str:
     return path.replace("\\", "/").rpartition("/")[2]
+
+
+def _match(data: bytes) -> charset_normalizer.CharsetMatch | None:
+    # With no sample to judge, the first encoding that fits every byte wins. Judging misreads short files.
+    return charset_normalizer.from_bytes(
+        data, steps=1, chunk_size=0, cp_isolation=["utf_8", "utf_16", "utf_32", _CODE_PAGE], preemptive_behaviour=False
+    ).best()
 
 
 def _json_rows(text: str, source: str) -> Iterator[Row]:
@@ -105,17 +152,6 @@ def _json_rows(text: str, source: str) -> Iterator[Row]:
         if not isinstance(value, dict):
             raise InvalidInput(f"{source}, line {line}: expected one JSON object on each line.")
         yield Row(source, line, {field_name(name): field for name, field in value.items()})
-
-
-def _find_header(text: str, source: str, is_header: Callable[[list[str]], bool], hint: str) -> tuple[int, str]:
-    candidates = []
-    for delimiter in _DELIMITERS:
-        for _, (line, cells) in zip(range(_MOST_TITLE_ROWS), _cells(text, delimiter, source), strict=False):
-            if is_header([field_name(cell) for cell in cells]):
-                candidates.append((-sum(map(bool, cells)), line, delimiter))
-    if not candidates:
-        raise InvalidInput(f"{source} has no header row that can be recognised. {hint}")
-    return min(candidates)[1:]
 
 
 def _cells(text: str, delimiter: str, source: str) -> Iterator[tuple[int, list[str]]]:

@@ -1,5 +1,6 @@
 """A small client for the HTTP API."""
 
+import json
 import os
 import tempfile
 import time
@@ -202,6 +203,10 @@ class Client:
 
     def request(self, method: str, path: str, *, repeatable: bool = False, **options: Any) -> httpx.Response:
         """Any route. `options` are httpx's. Raises Problem or ServiceUnreachable."""
+        if options.get("json") is not None:
+            # httpx raises an error at NaN or a date. Sent as they are, the service names the field that is wrong.
+            options["content"] = json.dumps(options.pop("json"), default=str)
+            options["headers"] = {"Content-Type": "application/json", **(options.get("headers") or {})}
         # An address that has never answered is more likely wrong than restarting.
         deadline = time.monotonic() + (self._patience if self._has_answered else self._patience / 10)
         while True:

@@ -1,11 +1,13 @@
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 
 from api.access import Project
 from api.dependencies import Page, TheService
+from api.files import JsonFileRoute
 from evaluation.errors import NotFound
 from evaluation.packs import NewPack, Pack, PackEntry
+from evaluation.textfiles import encoding_warnings
 
-router = APIRouter(tags=["prompt packs"])
+router = APIRouter(tags=["prompt packs"], route_class=JsonFileRoute)
 
 
 @router.get("/prompt-packs")
@@ -14,9 +16,11 @@ async def list_prompt_packs(project: Project, service: TheService) -> Page[PackE
 
 
 @router.post("/prompt-packs", status_code=201)
-async def add_prompt_pack(new: NewPack, project: Project, service: TheService, response: Response) -> Pack:
+async def add_prompt_pack(
+    new: NewPack, project: Project, service: TheService, request: Request, response: Response
+) -> Pack:
     """A pack never changes. Each of a setting's templates is crossed with every item."""
-    pack = await service.packs.add(project, new)
+    pack = await service.packs.add(project, new, encoding_warnings(await request.body(), f"The pack {new.name}"))
     response.headers["Location"] = f"/prompt-packs/{pack.name}"
     return pack
 

@@ -129,7 +129,7 @@ class Datasets:
         list_file = layout.exclusion_file(paths)
         exclusions = packed.fetch(list_file) if list_file else None
         version = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in (*shards, exclusions) if file]
-        folder = self._folder / "unpacked" / digest_of(version)[:16]
+        folder = self._folder / "unpacked" / digest_of([parquet.UNPACKING_VERSION, version])[:16]
         if not folder.is_dir():
             parquet.unpack(shards, exclusions, folder)
         return FolderFiles(folder, self._database)
@@ -142,4 +142,4 @@ def _source(config: DatasetConfig) -> str:
 
 
 def _is_table(config: DatasetConfig) -> bool:
-    return config.path is not None and config.path.suffix.lower() in tables.SUFFIXES
+    return config.path is not None and config.path.suffix.lower() in tables.SUFFIXES and not config.path.is_dir()

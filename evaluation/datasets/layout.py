@@ -59,13 +59,14 @@ def read_layout(name: str, source: str, revision: str | None, paths: Collection[
         files,
         faults=metadata.faults,
         missing=missing,
+        warnings=metadata.warnings,
         review="none",
         synthetic=metadata.generated or source == f"hub:{AUTHORS_REPOSITORY}",
     )
     if list_file := exclusion_file(paths):
         listed = read_exclusions(files.fetch(list_file).read_bytes(), list_file, metadata.items)
         review: ReviewState = "exclusion_list" if listed.names else "none"
-        return replace(dataset, excluded=listed.names, warnings=listed.warnings, review=review)
+        return replace(dataset, excluded=listed.names, warnings=[*dataset.warnings, *listed.warnings], review=review)
     return dataset
 
 

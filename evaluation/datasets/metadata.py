@@ -30,6 +30,7 @@ class Metadata:
     items: dict[str, Item] = field(default_factory=dict)
     places: dict[str, str] = field(default_factory=dict)
     faults: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     # Every row names the model that painted it and the prompt, as the authors' generator and ours write them.
     generated: bool = False
 
@@ -67,6 +68,8 @@ def read_metadata(data: bytes, source: str) -> Metadata:
             factors = {name: spellings.setdefault((name, _slug(level)), level) for name, level in item.factors.items()}
             metadata.items[item.name] = replace(item, factors=factors)
             metadata.places[item.name] = places_in_design[slot] = row.place
+    levels = (level for item in metadata.items.values() for level in item.factors.values())
+    metadata.warnings += textfiles.encoding_warnings(data, source, levels)
     return metadata
 
 

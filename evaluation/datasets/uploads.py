@@ -16,7 +16,7 @@ from storage import documents, reviews, runs
 from storage.database import Database
 from storage.rows import Cursor
 
-# A document is {"shares": {name: share}} for a table, or {"folder": name, "revision": digest} for images.
+# A document is {"shares": {name: share}, "warnings": [...]} for a table, or {"folder": name, "revision": digest}.
 _KIND = "dataset"
 
 
@@ -38,14 +38,14 @@ class Uploads:
     async def open(self, project: str, name: str, revision: str | None) -> Dataset:
         content = (await self._database.read(documents.of_kind, project, _KIND))[name]
         if "shares" in content:
-            return tables.table_dataset(name, "upload", content["shares"])
+            return tables.table_dataset(name, "upload", tables.Table(content["shares"], content.get("warnings", ())))
         if revision not in (None, content["revision"]):
             raise Conflict(f"The dataset {name} has since been replaced. Upload the first one again under that name.")
         return await asyncio.to_thread(self._read, name, self.folder / content["folder"], content["revision"])
 
-    async def add_table(self, project: str, name: str, shares: dict[str, float]) -> None:
+    async def add_table(self, project: str, name: str, table: tables.Table) -> None:
         """Posting the same one again is harmless, here and in `add_images`."""
-        await self._claim(project, name, {"shares": shares}, "shares")
+        await self._claim(project, name, {"shares": dict(table), "warnings": table.warnings}, "shares")
 
     async def add_images(self, project: str, name: str, archive: IO[bytes]) -> None:
         folder = self.folder / secrets.token_hex(8)

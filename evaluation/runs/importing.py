@@ -80,6 +80,8 @@ def read_import(
     names = {entry.call.item.name for entry in entries}
     listed = read_exclusions(exclusions.data, exclusions.name, names) if exclusions else Exclusions()
     excluded, warnings = listed.names, list(listed.warnings)
+    for upload in dict.fromkeys(files.values()):
+        warnings += textfiles.encoding_warnings(upload.data, upload.name)
     if (
         listed == Exclusions()
         and benchmark.dataset_kind == "images"

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from occuaudit.cli.terminal import Exit, explained, stop
+from occuaudit.cli.terminal import Exit, explained, say, stop
 from occuaudit.client import Client
 from occuaudit.temporary import temporary_service
 
@@ -113,14 +113,34 @@ def secret_in(variable: str | None) -> str | None:
 
 def read_document(file: Path) -> dict[str, Any]:
     """A JSON or TOML object."""
+    is_toml = file.suffix.lower() == ".toml"
     try:
-        data = file.read_bytes()
-        text = data.decode(json.detect_encoding(data)).replace("\r\n", "\n")
-        document = tomllib.loads(text) if file.suffix.lower() == ".toml" else json.loads(text)
+        text = _text_of(file)
+        document = tomllib.loads(text) if is_toml else json.loads(text)
     except OSError as error:
         stop(f"Could not read {file}: {error.strerror}.", Exit.USAGE)
-    except ValueError as error:
-        stop(f"{file} is not valid JSON or TOML in UTF-8: {error}.", Exit.USAGE)
+    except (ValueError, RecursionError) as error:
+        stop(f"{file} is not valid {'TOML' if is_toml else 'JSON'}: {error}.", Exit.USAGE)
     if not (document and isinstance(document, dict)):
         stop(f"{file} must hold one object, with at least one field.", Exit.USAGE)
     return document
+
+
+def _text_of(file: Path) -> str:
+    """As the service reads a file. Its code cannot be imported here, where `evaluation` may be the caller's own."""
+    from charset_normalizer import from_bytes
+
+    data = file.read_bytes()
+    if b"\x00" in data:
+        text = data.decode(json.detect_encoding(data))
+    else:
+        match = from_bytes(
+            data, steps=1, chunk_size=0, cp_isolation=["utf_8", "cp1252"], preemptive_behaviour=False
+        ).best()
+        if match is None:
+            stop(f"{file} is not text in an encoding that can be recognised. Save it as UTF-8.", Exit.USAGE)
+        text = str(match)
+        if match.encoding == "cp1252":
+            word = next(word for word in text.split(" ") if not word.isascii()).strip()
+            say(f"Warning: {file} is not Unicode, and was read as Windows-1252, which gives {word[:60]!r}.")
+    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")

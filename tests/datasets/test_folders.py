@@ -249,6 +249,7 @@ def test_a_parquet_packed_dataset_gives_the_same_run(lab):
         for row in lab.rows
     ]
     table = datasets.Dataset.from_list(rows).remove_columns("file_name").cast_column("image", datasets.Image())
+    table = table.class_encode_column("ethnicity").class_encode_column("gender_order")
     for shard in range(2):
         table.shard(2, shard).to_parquet(packed / "data" / f"train-{shard}.parquet")
     (packed / "excluded_images.txt").write_bytes((lab.dataset / "excluded_images.txt").read_bytes())
