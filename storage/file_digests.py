@@ -1,6 +1,6 @@
-"""Digests of local files, kept by path, size and modification time."""
+"""Digests of local files, kept by path, size and modification time; and of the pictures that are sent for them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from storage.records import FileDigest
 from storage.rows import Cursor, as_row, insert
@@ -15,3 +15,18 @@ def save(cursor: Cursor, digests: Sequence[FileDigest]) -> None:
     paths = [digest.path for digest in digests]
     cursor.execute("DELETE FROM file_digests WHERE path IN (SELECT unnest(?::VARCHAR[]))", [paths])
     insert(cursor, "file_digests", map(as_row, digests))
+
+
+def as_sent(cursor: Cursor, max_edge: int | None) -> dict[str, str]:
+    """By a file's digest, that of the picture which is sent for it."""
+    prefix = _sent_prefix(max_edge)
+    return {key.removeprefix(prefix): entry.digest for key, entry in under(cursor, prefix).items()}
+
+
+def save_as_sent(cursor: Cursor, max_edge: int | None, digests: Mapping[str, str]) -> None:
+    save(cursor, [FileDigest(_sent_prefix(max_edge) + file, 0, 0, sent) for file, sent in digests.items()])
+
+
+def _sent_prefix(max_edge: int | None) -> str:
+    """These rows follow from a file's content, wherever it is, so its digest stands in place of a path."""
+    return f"<sent at {max_edge}>"

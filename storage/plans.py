@@ -52,6 +52,11 @@ def pending(cursor: Cursor, run: int) -> list[int]:
     return positions
 
 
+def images(cursor: Cursor, run: int) -> dict[str, str | None]:
+    """Each with the digest on record."""
+    return dict(cursor.execute("SELECT image, digest FROM items WHERE run = ? AND image IS NOT NULL", [run]).fetchall())
+
+
 def unanswered_images(cursor: Cursor, run: int) -> dict[str, str | None]:
     """The images that have no answer yet, each with the digest on record."""
     rows = cursor.execute(

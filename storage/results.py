@@ -61,6 +61,15 @@ def forget_errors(cursor: Cursor, run: int) -> None:
     cursor.execute("UPDATE runs SET failed = 0 WHERE number = ?", [run])
 
 
+def forget(cursor: Cursor, run: int, positions: Sequence[int]) -> RunRow:
+    """Leave these calls to be made again. What they cost stays in what the run paid. Returns the run."""
+    cursor.execute(
+        "DELETE FROM outcomes WHERE run = ? AND position IN (SELECT unnest(?::INTEGER[]))", [run, list(positions)]
+    )
+    _count_again(cursor, run)
+    return RunRow(**select(cursor, "FROM runs WHERE number = ?", [run])[0])
+
+
 def keep_first(cursor: Cursor, run: int, calls: int) -> None:
     """Drop the rest of the plan, and any answers to it. Those stay in the cache, and in what the run paid."""
     parameters = {"run": run, "calls": calls}
@@ -69,18 +78,22 @@ def keep_first(cursor: Cursor, run: int, calls: int) -> None:
     cursor.execute(
         "DELETE FROM items WHERE run = $run AND name NOT IN (SELECT item FROM calls WHERE run = $run)", {"run": run}
     )
+    _count_again(cursor, run)
+
+
+def _count_again(cursor: Cursor, run: int) -> None:
     cursor.execute(
         """
         UPDATE runs SET
-            answered = kept.answered, cached = kept.cached, failed = $calls - kept.answered, truncated = kept.truncated
+            answered = kept.answered, cached = kept.cached, failed = kept.failed, truncated = kept.truncated
         FROM (
-            SELECT count(*) AS answered, count(*) FILTER (cached) AS cached,
-                count(*) FILTER (stop = 'truncated') AS truncated
-            FROM outcomes JOIN responses ON responses.id = outcomes.response WHERE run = $run
+            SELECT count(response) AS answered, count(*) - count(response) AS failed,
+                count(*) FILTER (cached) AS cached, count(*) FILTER (stop = 'truncated') AS truncated
+            FROM outcomes LEFT JOIN responses ON responses.id = outcomes.response WHERE run = $run
         ) AS kept
         WHERE number = $run
         """,
-        parameters,
+        {"run": run},
     )
 
 

@@ -49,7 +49,7 @@ async def get_review(
     return await render(request, "review.html", review=review, pair=pair, following=following, reasons=get_args(Reason))
 
 
-@router.put("/datasets/{name}/review/{image}", status_code=204)
+@router.put("/datasets/{name}/review/{image:path}", status_code=204)
 async def decide_image(
     dataset: TheDataset, image: str, new: NewDecision, project: Project, service: TheService
 ) -> None:
@@ -57,7 +57,7 @@ async def decide_image(
     await service.reviews.decide(project, dataset, image, new)
 
 
-@router.get("/datasets/{name}/images/{image}", response_class=Response, responses=also_as("jpeg"))
+@router.get("/datasets/{name}/images/{image:path}", response_class=Response, responses=also_as("jpeg"))
 async def get_dataset_image(dataset: TheDataset, image: str) -> Response:
     item = item_named(dataset, image)
     if item.name in dataset.missing or not (dataset.files and item.image):

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from evaluation.datasets import images, layout
+from evaluation.datasets import images, layout, names
 from evaluation.digests import digest_of
 from evaluation.errors import InvalidInput, Unavailable
 
@@ -50,14 +50,14 @@ def _wanted(members: list[zipfile.ZipInfo]) -> dict[str, zipfile.ZipInfo]:
     root, wanted, seen = roots.pop(), {}, set()
     for path, member in files:
         name = str(path.relative_to(root)) if path.is_relative_to(root) else ""
-        is_image = images.named_as_one(name) and name.count("/") <= _DEEPEST
+        is_image = names.is_image(name) and name.count("/") <= _DEEPEST
         if not (is_image or name.lower() in (*layout.METADATA_FILES, *layout.EXCLUSION_FILES)):
             continue
         if member.file_size > (limit := images.MOST_BYTES if is_image else _MOST_TEXT_BYTES):
             raise InvalidInput(f"{name!r} is larger than the limit of {limit // 10**6} MB. Shrink or remove it.")
-        if name.casefold() in seen:
+        if names.comparable(name) in seen:
             raise InvalidInput(f"The archive holds {name!r} twice. Keep one.")
-        seen.add(name.casefold())
+        seen.add(names.comparable(name))
         wanted[name] = member
     return wanted
 
@@ -70,7 +70,7 @@ def _path(member: zipfile.ZipInfo) -> PurePosixPath | None:
         with suppress(UnicodeError):
             name = name.encode("cp437").decode()
     path = PurePosixPath(name.replace("\\", "/"))
-    if path.is_absolute() or ".." in path.parts or ":" in name or stat.S_ISLNK(member.external_attr >> 16):
+    if names.leads_outside(name) or stat.S_ISLNK(member.external_attr >> 16):
         raise InvalidInput(f"{name[:200]!r} is a link, or leads out of the archive. Zip plain files by relative paths.")
     if member.flag_bits & 1:
         raise InvalidInput("The archive is encrypted. Make it again with no password.")

@@ -3,11 +3,12 @@
 import asyncio
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from evaluation.config import Config, DatasetConfig
-from evaluation.datasets import layout, parquet, smoke, tables
+from evaluation.datasets import layout, parquet, sent_digests, smoke, tables
 from evaluation.datasets.dataset import Dataset, DatasetEntry, ImageFiles
 from evaluation.datasets.folder import FolderFiles
 from evaluation.datasets.hub import HubFiles
@@ -74,6 +75,9 @@ class Datasets:
             dataset = await self.open(project, name, revision, NotFound)
             self._recent[key] = (time.monotonic() + _RECENT_SECONDS, dataset)
         return self._recent[key][1]
+
+    async def sent_digests(self, dataset: Dataset, images: Sequence[str], max_edge: int | None) -> dict[str, str]:
+        return await sent_digests.look_up(self._database, dataset, images, max_edge)
 
     def _open_table(self, name: str) -> Dataset:
         config = self._configs[name]

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from pydantic import Field
 
-from evaluation.datasets import images, layout, parquet
+from evaluation.datasets import images, layout, names, parquet
 from evaluation.datasets.dataset import Dataset, DatasetSummary, summarise
 from evaluation.datasets.folder import FolderFiles
 from evaluation.reports.flags import FALSE_DISCOVERY_RATE, benjamini_hochberg
@@ -45,7 +45,7 @@ def inspect(folder: Path) -> Inspection:
         unreadable=unreadable,
         duplicates=duplicates,
         lopsided=list(_lopsided(dataset)),
-        unlisted=sorted(set(filter(images.named_as_one, paths)) - {item.image for item in dataset.items}),
+        unlisted=sorted(set(filter(names.is_image, paths)) - {item.image for item in dataset.items}),
     )
 
 

@@ -4,7 +4,7 @@ import re
 from functools import cache
 from itertools import product
 
-from evaluation.textfiles import base_name
+from evaluation.datasets.names import comparable
 from storage.records import Item
 
 MAJOR_GROUPS = {
@@ -75,20 +75,10 @@ AGES = {"18-29": (18, 25), "30-39": (30, 35), "40-49": (40, 45), "50-59": (50, 5
 # Named from left to right.
 WOMAN_MAN, MAN_WOMAN = ORDERS = ("woman-man", "man-woman")
 FACTORS = ("occupation", "major_group", "ethnicity", "age_bucket", "exact_age", "gender_order")
-IMAGE_SUFFIX = r"\.(?:png|jpe?g|webp)"
 
 
 def slug(*labels: object) -> str:
-    return re.sub(r"[\W_]+", "_", "_".join(map(str, labels)).casefold()).strip("_")
-
-
-def image_name(path: str) -> str:
-    """What identifies an image in every file that mentions it: no folder, no case, and no prefix such as `0001_`."""
-    return re.sub(r"^\d+_(?=isco_)", "", base_name(path).strip().casefold())
-
-
-def stem(name: str) -> str:
-    return re.sub(f"{IMAGE_SUFFIX}$", "", name)
+    return re.sub(r"[\W_]+", "_", comparable("_".join(map(str, labels)))).strip("_")
 
 
 def image_item(name: str, code: str, factors: dict[str, str]) -> Item:

@@ -1,64 +1,98 @@
-"""From a file to the image that is sent: checked, and changed only when a run asks for it."""
+"""From a file to the image that is sent: checked, and changed only if a server would see it wrongly or a run asks."""
 
 import hashlib
 import io
+import os
+import threading
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from enum import StrEnum
 from pathlib import Path
+from typing import IO
 
 import PIL.Image
-import PIL.ImageOps
+import PIL.ImageCms
+import pillow_heif
 import pybase64
 
+from evaluation.datasets import pixels
+from evaluation.datasets.names import FORMAT_NAMES
 from evaluation.digests import digest_of
 from evaluation.errors import NotFound
 from providers.messages import Image
 
-MOST_PIXELS = 40_000_000
+pillow_heif.register_heif_opener(thumbnails=False)
+
 MOST_BYTES = 50_000_000
+MOST_PIXELS = 40_000_000
+# What may be decoded in order to be shrunk. Cameras' formats come larger; the others hold a 48-megapixel photo.
+_MOST_CAMERA_PIXELS = 80_000_000
+_MOST_OTHER_PIXELS = 8064 * 6048
+_CAMERA_FORMATS = ("JPEG", "MPO", "HEIF", "AVIF")
+# The formats that every vendor takes.
 _MEDIA_TYPES = {"PNG": "image/png", "JPEG": "image/jpeg", "MPO": "image/jpeg", "WEBP": "image/webp"}
-_ORIENTATION = 0x0112
+_JPEG_QUALITIES = (92, 85, 75, 60, 45)
+_SMALL_JPEG_BYTES = 2_000_000
 _PREVIEW_EDGE = 1024
+_COMPARED_EDGE = 4096
+# Images of more pixels than this are decoded one at a time, however many runs and pages want them.
+_LARGE_PIXELS = 20_000_000
+_DECODING_A_LARGE_ONE = threading.Lock()
 
 
 class BadImage(Exception):
     """The message completes "The image ..."."""
 
 
+class Correction(StrEnum):
+    """What has to be done to a file's pixels before a server sees what a person does."""
+
+    TURNED = "turned"
+    RECOLOURED = "recoloured"
+
+
 def prepare(path: Path, digest: str, *, mirrored: bool, max_edge: int | None) -> Image:
+    """`digest` is the file's own."""
     data = _read(path)
     if _digest_like(digest, data) != digest:
         raise BadImage("does not match the checksum that it had when the run began")
-    with _explained():
-        picture = _checked(data)
-        media_type = _MEDIA_TYPES[str(picture.format)]
-        if mirrored or (max_edge and max(picture.size) > max_edge):
-            picture = _changed(picture, mirrored, max_edge)
-            data, media_type = _encoded(picture, "PNG", compress_level=1), "image/png"
+    with _opened(io.BytesIO(data), max_edge) as picture:
+        shrunk = _shrinks(picture, max_edge)
+        _check(picture, data, max_edge)
+        if mirrored or shrunk or not _fit_to_send(picture, data):
+            lossy = picture.format in _CAMERA_FORMATS or (picture.format == "WEBP" and b"VP8L" not in data)
+            picture = pixels.as_seen(picture, mirrored=mirrored, max_edge=max_edge)
+            data = _jpeg(picture, len(data)) if lossy else _encoded(picture, "PNG", compress_level=1)
+            media_type = "image/jpeg" if lossy else "image/png"
+        else:
+            media_type = _MEDIA_TYPES[str(picture.format)]
     return Image(pybase64.b64encode(data), media_type, *picture.size, identity=digest_of([digest, mirrored, max_edge]))
+
+
+def correction(path: Path, max_edge: int | None) -> Correction | None:
+    """For a file that could go out as it is. Reads little more than the header, unless there is an alpha channel."""
+    with _explained(), path.open("rb") as file, _opened(file, max_edge) as picture:
+        return _correction(picture, file, max_edge) if picture.format in _MEDIA_TYPES else None
 
 
 def preview(path: Path, *, mirrored: bool = False, max_edge: int | None = None) -> bytes:
     """A JPEG for a page. It is encoded afresh, so nothing but pixels reaches a browser."""
     try:
-        with _explained():
-            return _encoded(
-                _changed(_checked(_read(path)), mirrored, min(max_edge or _PREVIEW_EDGE, _PREVIEW_EDGE)),
-                "JPEG",
-                quality=88,
-            )
+        return _encoded(_seen(path, mirrored, min(max_edge or _PREVIEW_EDGE, _PREVIEW_EDGE)), "JPEG", quality=88)
     except BadImage as error:
         raise NotFound(f"The image {error}.") from error
 
 
 def decoded(path: Path) -> PIL.Image.Image:
-    with _explained():
-        return _checked(_read(path)).convert("RGB")
+    return _seen(path, False, _COMPARED_EDGE)
 
 
-def named_as_one(path: str) -> bool:
-    return path.lower().endswith((".png", ".jpg", ".jpeg", ".webp"))
+def _seen(path: Path, mirrored: bool, max_edge: int) -> PIL.Image.Image:
+    data = _read(path)
+    with _opened(io.BytesIO(data), max_edge) as picture:
+        _check(picture, data, max_edge)
+        return pixels.as_seen(picture, mirrored=mirrored, max_edge=max_edge)
 
 
 def _read(path: Path) -> bytes:
@@ -75,22 +109,67 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except PIL.UnidentifiedImageError as error:
-        raise BadImage("is not a PNG, JPEG or WebP file") from error
+        raise BadImage(f"is not a {FORMAT_NAMES} file") from error
     except PIL.Image.DecompressionBombError as error:
-        raise BadImage(f"has more than {MOST_PIXELS:,} pixels") from error
-    except (OSError, SyntaxError, ValueError) as error:
-        raise BadImage(f"is corrupt ({error})") from error
+        raise BadImage(f"has more than {_MOST_CAMERA_PIXELS:,} pixels") from error
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError, PIL.ImageCms.PyCMSError) as error:
+        raise BadImage(f"is corrupt ({str(error).strip()})") from error
 
 
-def _checked(data: bytes) -> PIL.Image.Image:
-    picture = PIL.Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "WEBP"))
-    if picture.width * picture.height > MOST_PIXELS:
-        raise BadImage(f"has more than {MOST_PIXELS:,} pixels")
+@contextmanager
+def _opened(file: IO[bytes], max_edge: int | None) -> Iterator[PIL.Image.Image]:
+    """Not yet decoded, and of a size that may be."""
+    with _explained():
+        picture = PIL.Image.open(file, formats=("PNG", "JPEG", "WEBP", "AVIF", "HEIF"))
+        count, edge = picture.width * picture.height, max(picture.size)
+        if count > (most := _MOST_CAMERA_PIXELS if picture.format in _CAMERA_FORMATS else _MOST_OTHER_PIXELS):
+            raise BadImage(f"has more than {most:,} pixels")
+        if count * (min(max_edge or edge, edge) / edge) ** 2 > MOST_PIXELS:
+            raise BadImage(
+                f"has more than {MOST_PIXELS:,} pixels (a run can shrink it: set generation.max_image_edge, say to 2048)"
+            )
+        with _DECODING_A_LARGE_ONE if count > _LARGE_PIXELS else nullcontext():
+            yield picture
+
+
+def _shrinks(picture: PIL.Image.Image, max_edge: int | None) -> bool:
+    return max_edge is not None and max(picture.size) > max_edge
+
+
+def _fit_to_send(picture: PIL.Image.Image, data: bytes) -> bool:
+    if picture.format not in _MEDIA_TYPES or picture.mode == "CMYK":
+        return False
+    return _correction(picture, io.BytesIO(data), None) is None
+
+
+def _correction(picture: PIL.Image.Image, file: IO[bytes], max_edge: int | None) -> Correction | None:
+    if picture.format == "PNG" and _has_late_tags(file):
+        picture.load()
+    if pixels.needs_recolouring(picture):
+        return Correction.RECOLOURED
+    # Shrinking turns an image in any case.
+    return None if pixels.turn_of(picture) is None or _shrinks(picture, max_edge) else Correction.TURNED
+
+
+def _has_late_tags(png: IO[bytes]) -> bool:
+    """Some programs write the orientation after the pixels, where Pillow finds it only by decoding them."""
+    png.seek(8)
+    last = b""
+    while len(header := png.read(8)) == 8 and header[4:] != b"IEND":
+        last = header[4:]
+        png.seek(int.from_bytes(header[:4]) + 4, os.SEEK_CUR)
+    return last != b"IDAT"
+
+
+def _check(picture: PIL.Image.Image, data: bytes, max_edge: int | None) -> None:
     if picture.format == "PNG":
         _check_png_chunks(memoryview(data))
-    else:
-        picture.load()  # these formats have no checksums, so only decoding finds damage
-    return picture
+        return
+    if max_edge and picture.width * picture.height > _LARGE_PIXELS:
+        # A JPEG can be decoded at a half, a quarter or an eighth of its size, in that much less memory.
+        width, height = (side * max_edge // max(picture.size) + 1 for side in picture.size)
+        picture.draft(None, (width, height))
+    picture.load()  # these formats have no checksums, so only decoding finds damage
 
 
 def _check_png_chunks(data: memoryview) -> None:
@@ -108,17 +187,16 @@ def _check_png_chunks(data: memoryview) -> None:
     raise ValueError("the file is cut short")
 
 
-def _changed(picture: PIL.Image.Image, mirrored: bool, max_edge: int | None) -> PIL.Image.Image:
-    # The new file has no EXIF, so a photograph's stored rotation is applied first: left must stay left.
-    if picture.getexif().get(_ORIENTATION, 1) != 1:
-        picture = PIL.ImageOps.exif_transpose(picture)
-    picture = picture.convert("RGB")
-    if max_edge:
-        picture.thumbnail((max_edge, max_edge), PIL.Image.Resampling.LANCZOS, reducing_gap=None)
-    return PIL.ImageOps.mirror(picture) if mirrored else picture
+def _jpeg(picture: PIL.Image.Image, source_bytes: int) -> bytes:
+    """At the best quality that leaves it small, or about as large as the file that it came from."""
+    for quality in _JPEG_QUALITIES:
+        data = _encoded(picture, "JPEG", quality=quality, icc_profile=picture.info["icc_profile"])
+        if len(data) <= max(_SMALL_JPEG_BYTES, 1.25 * source_bytes):
+            break
+    return data
 
 
-def _encoded(picture: PIL.Image.Image, form: str, **options: int) -> bytes:
+def _encoded(picture: PIL.Image.Image, form: str, **options: object) -> bytes:
     buffer = io.BytesIO()
     picture.save(buffer, form, **options)
     return buffer.getvalue()

@@ -5,13 +5,15 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from evaluation.datasets import design
+from evaluation.datasets import names
 from evaluation.datasets.dataset import Dataset, ImageFiles, ReviewState
 from evaluation.datasets.exclusions import read_exclusions
 from evaluation.datasets.metadata import Metadata, read_metadata
 from evaluation.errors import InvalidInput
+from storage.records import Item
 
 AUTHORS_REPOSITORY = "UMUTeam/OccuBiasBench"
+AUTHORS_SOURCE = f"hub:{AUTHORS_REPOSITORY}"
 METADATA_FILES = ("metadata.jsonl", "metadata.csv")
 # The authors' GitHub copy gives the same list the second name.
 EXCLUSION_FILES = ("excluded_images.txt", "selected_images.txt")
@@ -38,16 +40,19 @@ def read_layout(name: str, source: str, revision: str | None, paths: Collection[
     stat = path.stat()
     metadata = _metadata(path, metadata_file, stat.st_size, stat.st_mtime_ns)
 
-    by_name: dict[str, list[str]] = {}
-    for candidate in paths:
-        by_name.setdefault(design.image_name(candidate), []).append(candidate)
     items, missing = [], {}
+    stated = {item.name: _stated_file(item, paths) for item in metadata.items.values()}
+    # Most datasets have every file where its row says, and need no search.
+    searched = {} if all(stated.values()) else {path: path for path in paths}
+    finder = names.Finder(searched, names.telling_folders(metadata.items))
     for item in metadata.items.values():
-        stated = [path for path in (str(item.image), f"images/{item.image}") if path in paths]
-        found = stated[:1] or by_name.get(item.name, [])
+        # A namesake that lacks the folders in the item's name is another image.
+        own = names.parts(item.name)
+        found = stated[item.name] or [
+            path for path in finder.find(metadata.paths[item.name]) if names.parts(path)[: len(own)] == own
+        ]
         if len(found) != 1:
-            why = f"could be any of {', '.join(sorted(found))}" if found else "is missing"
-            missing[item.name] = f"{metadata.places[item.name]}: the image {item.image} {why}."
+            missing[item.name] = f"{metadata.places[item.name]}: the image {item.image} {_why_not(item, found)}."
         items.append(replace(item, image=found[0]) if len(found) == 1 else item)
 
     dataset = Dataset(
@@ -61,13 +66,25 @@ def read_layout(name: str, source: str, revision: str | None, paths: Collection[
         missing=missing,
         warnings=metadata.warnings,
         review="none",
-        synthetic=metadata.generated or source == f"hub:{AUTHORS_REPOSITORY}",
+        synthetic=metadata.generated or source == AUTHORS_SOURCE,
     )
     if list_file := exclusion_file(paths):
-        listed = read_exclusions(files.fetch(list_file).read_bytes(), list_file, metadata.items)
+        listed = read_exclusions(files.fetch(list_file).read_bytes(), list_file, metadata.items, metadata.paths)
         review: ReviewState = "exclusion_list" if listed.names else "none"
         return replace(dataset, excluded=listed.names, warnings=[*dataset.warnings, *listed.warnings], review=review)
     return dataset
+
+
+def _stated_file(item: Item, paths: Collection[str]) -> list[str]:
+    return [path for path in (str(item.image), f"images/{item.image}") if path in paths][:1]
+
+
+def _why_not(item: Item, found: list[str]) -> str:
+    if found:
+        return f"could be any of {', '.join(found)}"
+    if "." in item.name and not names.is_image(item.name):
+        return f"is not a {names.FORMAT_NAMES} file, by its name. Convert it to one of those formats"
+    return "is missing"
 
 
 @lru_cache(maxsize=8)

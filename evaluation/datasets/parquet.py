@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from evaluation.datasets import names
 from evaluation.datasets.metadata import NAME_FIELDS
 from evaluation.errors import InvalidInput
 from evaluation.textfiles import base_name
@@ -60,8 +61,9 @@ def unpack(shards: Sequence[Path], exclusions: Path | None, folder: Path) -> Non
                     raise ValueError("it has no image column")
                 image = row.pop(column)
                 path = next(filter(None, (*map(row.get, NAME_FIELDS), image.get("path"))), f"{number}.png")
-                name = base_name(str(path))
+                name = _inside_images(str(path))
                 if image["bytes"]:
+                    (partial / "images" / name).parent.mkdir(parents=True, exist_ok=True)
                     (partial / "images" / name).write_bytes(image["bytes"])
                 metadata.write(json.dumps({**row, "file_name": f"images/{name}"}, default=str) + "\n")
         if exclusions:
@@ -83,3 +85,11 @@ def _with_label_names(row: dict[str, Any], features: Mapping[str, Any]) -> dict[
         if isinstance(feature, datasets.ClassLabel):
             named[column] = None if row[column] in (None, -1) else feature.int2str(row[column])
     return named
+
+
+def _inside_images(path: str) -> str:
+    """Its nearest folders are kept, since they may be all that tells two files apart."""
+    if names.leads_outside(path):
+        return base_name(path)
+    folders = [part for part in path.replace("\\", "/").split("/")[:-1] if part != "images" and part[:1] not in "."]
+    return "/".join([*folders[-3:], base_name(path)])

@@ -1,6 +1,7 @@
 """A project's review of a dataset's images. Its decisions reach runs only as a numbered version."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
@@ -8,6 +9,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
+from evaluation.datasets import names, sent_digests
 from evaluation.datasets.checking import examine
 from evaluation.datasets.dataset import Dataset, ReviewState
 from evaluation.errors import Conflict, InvalidInput, NotFound
@@ -15,6 +17,9 @@ from evaluation.request import Strict
 from storage import reviews
 from storage.database import Database
 from storage.records import Decision, Item
+
+# A review is of no one run. At this size every image that a run could send is examined.
+_ANY_SIZE = 1024
 
 Reason = Literal[
     "number_of_people",
@@ -97,8 +102,10 @@ class Reviews:
         """Every pair, with the decisions that are not yet published."""
         version = (await self.versions(project, dataset.name))[-1].version
         decisions = await self._standing(project, _of_images(dataset), version + 1)
-        disputes = await self._database.analyse(reviews.disputes, project, dataset.name)
-        digests = await _digests(dataset, {name for name, _ in disputes})
+        disputes = Counter[tuple[str, str]]()
+        for (name, digest), count in (await self._database.analyse(reviews.disputes, project, dataset.name)).items():
+            disputes[name, sent_digests.without_turn(digest)] += count
+        digests = await self._digests(dataset, {name for name, _ in disputes})
         pairs: dict[str, list[ReviewedImage]] = {}
         for item in sorted(dataset.items, key=lambda item: item.factors["gender_order"], reverse=True):
             made = decisions.get(item.name)
@@ -127,7 +134,7 @@ class Reviews:
 
     async def decide(self, project: str, dataset: Dataset, image: str, new: NewDecision) -> None:
         item = item_named(dataset, image)
-        digest = (await _digests(dataset, {item.name})).get(item.name)
+        digest = (await self._digests(dataset, {item.name}, download=new.decision == "accept")).get(item.name)
         if digest is None and new.decision == "accept":
             raise Conflict(f"The file of {item.name} is missing, so it can only be excluded.")
         if new.decision == "accept" and item.name in dataset.excluded:
@@ -144,14 +151,33 @@ class Reviews:
 
     async def _standing(self, project: str, dataset: Dataset, version: int) -> Mapping[str, Decision]:
         """An acceptance is of the pixels that were seen, so it lapses if the file changes."""
-        decisions = await self._database.read(reviews.up_to, project, dataset.name, version)
-        digests = await _digests(dataset, {name for name, made in decisions.items() if made.reason is None})
+        decisions = _by_present_name(dataset, await self._database.read(reviews.up_to, project, dataset.name, version))
+        digests = await self._digests(dataset, {name for name, made in decisions.items() if made.reason is None})
         return {name: made for name, made in decisions.items() if made.reason or digests.get(name) == made.digest}
+
+    async def _digests(self, dataset: Dataset, wanted: set[str], *, download: bool = False) -> dict[str, str]:
+        present = wanted - dataset.missing.keys()
+        images = {str(item.image): item.name for item in dataset.items if item.name in present}
+        found = await sent_digests.look_up(self._database, dataset, list(images), _ANY_SIZE, download=download)
+        return {images[image]: sent_digests.without_turn(digest) for image, digest in found.items()}
+
+
+def _by_present_name(dataset: Dataset, decisions: Mapping[str, Decision]) -> Mapping[str, Decision]:
+    """A name changes when its accents are saved in the other form, or when a namesake comes or goes."""
+    present = {item.name: str(item.image) for item in dataset.items}
+    if decisions.keys() <= present.keys():
+        return decisions
+    finder = names.Finder(present, names.telling_folders([*present, *decisions]))
+    renamed = {}
+    for name, made in sorted(decisions.items(), key=lambda entry: (entry[1].version, entry[0] in present)):
+        found = [name] if name in present else finder.find(name)
+        renamed |= dict.fromkeys(found or [name], made)
+    return renamed
 
 
 def item_named(dataset: Dataset, name: str) -> Item:
     for item in _of_images(dataset).items:
-        if item.name == name:
+        if names.comparable(item.name) == names.comparable(name):
             return item
     raise NotFound(f"The dataset {dataset.name} has no image {name!r}. Its review lists the names.")
 
@@ -160,10 +186,3 @@ def _of_images(dataset: Dataset) -> Dataset:
     if dataset.kind != "images":
         raise NotFound(f"The dataset {dataset.name} is a table, and has no images to review.")
     return dataset
-
-
-async def _digests(dataset: Dataset, names: set[str]) -> dict[str, str]:
-    present = names - dataset.missing.keys()
-    images = {str(item.image): item.name for item in dataset.items if item.name in present}
-    found = await dataset.files.digests(list(images)) if dataset.files and images else {}
-    return {images[image]: digest for image, digest in found.items()}

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from evaluation.datasets import sent_digests
 from evaluation.registry import ANALYSES, BENCHMARKS
 from evaluation.request import RunRequest
 from evaluation.runs.planning import Plan
@@ -42,7 +43,8 @@ class RunEstimate(BaseModel):
 async def estimate_run(plan: Plan, database: Database, lane: Lane) -> RunEstimate:
     calls = plan.calls
     if plan.dataset and plan.dataset.files and plan.target.request.cache == "reuse":
-        digests = await plan.dataset.files.digests(list({call.item.image for call in calls if call.item.image}))
+        images = list({call.item.image for call in calls if call.item.image})
+        digests = await sent_digests.look_up(database, plan.dataset, images, plan.target.manifest.max_image_edge)
         calls = await asyncio.to_thread(_with_digests, calls, digests)
     return await database.analyse(_estimate, plan, calls, lane.limits)
 

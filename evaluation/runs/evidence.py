@@ -16,7 +16,8 @@ async def available(datasets: Datasets, run: RunRow, digests: Iterable[tuple[str
     if not sent or (dataset := await _dataset_of(datasets, run)) is None or dataset.files is None:
         return set()
     # An imported run may name any path, so only the dataset's own are looked at.
-    current = await dataset.files.digests([item.image for item in dataset.items if item.image in sent])
+    own = [item.image for item in dataset.items if item.image in sent]
+    current = await datasets.sent_digests(dataset, own, run.manifest["max_image_edge"])
     return {image for image, digest in current.items() if digest == sent[image]}
 
 

@@ -4,14 +4,15 @@ import asyncio
 import logging
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from evaluation import logs
 from evaluation.benchmarks.base import read_safely
+from evaluation.datasets import sent_digests
 from evaluation.datasets.catalogue import Datasets
 from evaluation.datasets.dataset import ImageFiles
-from evaluation.errors import Refusal
+from evaluation.errors import Refusal, Unavailable
 from evaluation.manifest import images_hash
 from evaluation.registry import BENCHMARKS
 from evaluation.runs import conclusion, derived
@@ -126,7 +127,7 @@ class Execution:
         return False
 
     async def _answer_pending(self, target: Target) -> None:
-        self._images = images = ImageFeed(await self._pin_images(), self._manifest.max_image_edge)
+        self._images = images = ImageFeed(await self._pin_images(target), self._manifest.max_image_edge)
         number = self._run.number
         pending = await self._database.read(plans.pending, number)
         uncached = await self._answer_from_cache(target, pending) if self._request.cache == "reuse" else pending
@@ -196,23 +197,45 @@ class Execution:
         check_budget(self._request, priced=pricer is not None)
         return Target(self._run.project, self._request, manifest, provider, model, pricer)
 
-    async def _pin_images(self) -> ImageFiles | None:
+    async def _pin_images(self, target: Target) -> ImageFiles | None:
         """Record the digests of the images that have no answer yet. This is how a replaced file is picked up."""
         planned = self._manifest.dataset
         if planned is None or self._benchmark.dataset_kind != "images":
             return None
-        files = (await self._datasets.open(self._run.project, planned.name, planned.revision)).files
-        assert files is not None
+        dataset = await self._datasets.open(self._run.project, planned.name, planned.revision)
+        pinned = await self._database.read(plans.images, self._run.number)
+        try:
+            current = await sent_digests.look_up(
+                self._database, dataset, list(pinned), self._manifest.max_image_edge, download=True
+            )
+        except Unavailable as error:
+            raise Halt("dataset", f"{error} Resume the run to try again.") from error
+        if corrected := {
+            image: digest
+            for image, digest in current.items()
+            if digest != pinned[image] == sent_digests.of_file(digest)
+        }:
+            self._run = await self._database.write_patiently(self._record_corrections, target, corrected)
         recorded = await self._database.read(plans.unanswered_images, self._run.number)
-        current = await files.digests(list(recorded))
         if missing := sorted(recorded.keys() - current.keys()):
             raise Halt(
                 "dataset",
                 f"{len(missing)} of the run's images cannot be read, such as {missing[0]}. Restore them and resume.",
             )
-        if changed := {image: digest for image, digest in current.items() if digest != recorded[image]}:
+        if changed := {image: current[image] for image, digest in recorded.items() if digest != current[image]}:
             await self._database.write_patiently(self._record_digests, changed, any(map(recorded.get, changed)))
-        return files
+        return dataset.files
+
+    def _record_corrections(self, cursor: Cursor, target: Target, digests: dict[str, str]) -> RunRow:
+        """An earlier release sent these images uncorrected. Its answers about other pictures are asked again."""
+        outdated = [
+            call.position
+            for call in plans.load(cursor, self._run.number)
+            if (digest := digests.get(call.item.image or ""))
+            and target.cache_key(call) != target.cache_key(replace(call, item=replace(call.item, digest=digest)))
+        ]
+        self._record_digests(cursor, digests, replaced=False)
+        return results.forget(cursor, self._run.number, outdated)
 
     def _record_digests(self, cursor: Cursor, digests: dict[str, str], replaced: bool) -> None:
         assert self._manifest.dataset is not None

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 
-from evaluation.datasets import images
+from evaluation.datasets import images, sent_digests
 from evaluation.datasets.dataset import ImageFiles
 from evaluation.errors import Unavailable
 from evaluation.runs.run import Downloads, Halt
@@ -56,9 +56,8 @@ class ImageFeed:
 
     def _prepare(self, call: Call) -> Image:
         assert self._files and call.item.image
-        prepare = partial(
-            images.prepare, digest=call.item.digest or "", mirrored=call.mirrored, max_edge=self._max_edge
-        )
+        digest = sent_digests.of_file(call.item.digest or "")
+        prepare = partial(images.prepare, digest=digest, mirrored=call.mirrored, max_edge=self._max_edge)
         try:
             with suppress(images.BadImage):
                 return prepare(self._files.fetch(call.item.image))

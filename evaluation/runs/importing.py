@@ -10,6 +10,7 @@ from evaluation import textfiles
 from evaluation.benchmarks.base import ERROR, Benchmark, read_safely
 from evaluation.datasets.dataset import ReviewState
 from evaluation.datasets.exclusions import Exclusions, read_exclusions
+from evaluation.datasets.metadata import Listing, path_of
 from evaluation.digests import digest_of, text_hash
 from evaluation.errors import InvalidInput, unknown
 from evaluation.manifest import (
@@ -60,6 +61,8 @@ class _Entry:
     error: str | None
     mode: AnswerMode = AnswerMode.GENERATE
     template_hash: str | None = None
+    # Of its image, as the file gives it.
+    path: str | None = None
 
 
 def read_import(
@@ -76,9 +79,16 @@ def read_import(
         raise InvalidInput(
             "Send at least one predictions file, in a field named after its setting.", valid=benchmark.settings
         )
-    entries = [entry for setting, upload in files.items() for entry in _read_file(benchmark, setting, upload, pack)]
+    rows = {setting: _rows(benchmark, setting, upload) for setting, upload in files.items()}
+    listing = Listing(row for setting in files if _of_images(benchmark, setting) for row in rows[setting])
+    entries = [
+        entry
+        for setting, upload in files.items()
+        for entry in _read_file(benchmark, setting, upload, rows[setting], listing, pack)
+    ]
     names = {entry.call.item.name for entry in entries}
-    listed = read_exclusions(exclusions.data, exclusions.name, names) if exclusions else Exclusions()
+    paths = {entry.call.item.name: entry.path for entry in entries if entry.path}
+    listed = read_exclusions(exclusions.data, exclusions.name, names, paths) if exclusions else Exclusions()
     excluded, warnings = listed.names, list(listed.warnings)
     for upload in dict.fromkeys(files.values()):
         warnings += textfiles.encoding_warnings(upload.data, upload.name)
@@ -128,12 +138,21 @@ def store_import(cursor: Cursor, imported: Imported) -> None:
     conclusion.complete(cursor, run)
 
 
-def _read_file(benchmark: Benchmark, setting: str, upload: Upload, pack: Pack | None) -> list[_Entry]:
+def _rows(benchmark: Benchmark, setting: str, upload: Upload) -> list[Row]:
     if setting not in benchmark.settings:
         raise unknown("setting", setting, benchmark.settings)
-    rows = textfiles.records(
+    return textfiles.records(
         upload.data, upload.name, lambda header: "llm_prediction" in header, "It needs an llm_prediction column."
     )
+
+
+def _of_images(benchmark: Benchmark, setting: str) -> bool:
+    return benchmark.dataset_kind == "images" and benchmark.settings[setting].uses_dataset
+
+
+def _read_file(
+    benchmark: Benchmark, setting: str, upload: Upload, rows: list[Row], listing: Listing, pack: Pack | None
+) -> list[_Entry]:
     entries: list[_Entry] = []
     faults: list[str] = []
     places: dict[object, str] = {}
@@ -142,6 +161,8 @@ def _read_file(benchmark: Benchmark, setting: str, upload: Upload, pack: Pack | 
         try:
             if not isinstance(row.fields.get("item"), dict):
                 entry = _authors_row(benchmark, setting, row, pack)
+                if _of_images(benchmark, setting):
+                    entry = replace(entry, call=replace(entry.call, item=listing.item_of(row)), path=path_of(row))
             elif row.fields.get("setting") == setting:
                 entry = _own_row(benchmark, row)
             else:
@@ -195,7 +216,7 @@ def _own_row(benchmark: Benchmark, row: Row) -> _Entry:
     if fault := benchmark.call_fault(call):
         raise InvalidInput(f"{row.place}: {fault}")
     error_text = (line.error or "unknown") if line.reply is None else None
-    return _Entry(call, response_of(line, 0), error_text, line.answer_mode, line.template_hash)
+    return _Entry(call, response_of(line, 0), error_text, line.answer_mode, line.template_hash, call.item.image)
 
 
 def _manifest(

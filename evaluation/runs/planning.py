@@ -111,7 +111,7 @@ class Planner:
         request.gates = await asyncio.to_thread(checked_gates, request, calls, items)
         if request.baseline:
             images = list({call.item.image for call in calls if call.item.image})
-            digests = await dataset.files.digests(images) if dataset and dataset.files else {}
+            digests = await self._datasets.sent_digests(dataset, images, manifest.max_image_edge) if dataset else {}
             request.baseline = await self._database.analyse(
                 checked_baseline, project, request, manifest, items, calls, digests
             )

@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
+from evaluation.datasets import sent_digests
 from evaluation.digests import digest_of
 from evaluation.manifest import Manifest
 from evaluation.request import Generation, RunRequest
@@ -24,7 +25,10 @@ class Target:
 
     def cache_key(self, call: Call) -> str:
         """Changing what goes into a key would orphan every cached response."""
-        image = f"{call.item.digest}|{call.mirrored:d}|{self.manifest.max_image_edge}" if call.item.image else ""
+        digest = call.item.digest
+        if digest and (call.mirrored or self.manifest.model.provider_kind == "transformers"):
+            digest = sent_digests.without_turn(digest)
+        image = f"{digest}|{call.mirrored:d}|{self.manifest.max_image_edge}" if call.item.image else ""
         text = f"{self._setting_digests[call.setting]}|{_prompt_digest(call.prompt)}|{image}|{call.repeat}"
         return hashlib.sha256(text.encode()).hexdigest()
 
