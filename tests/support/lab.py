@@ -71,7 +71,7 @@ class Lab:
         self._thread = threading.Thread(target=self._server.run, daemon=True)
         self._thread.start()
         eventually(lambda: self._server.started)
-        self.url = self._server.url
+        self.url, self.service = self._server.url, self._server.service
         headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
         self.http = httpx.Client(base_url=self.url, timeout=300, headers=headers, verify=False)
         return self
@@ -149,7 +149,7 @@ class Lab:
 
     def cache_keys(self, run):
         """In the order of `responses`. No route gives them."""
-        database = self._server.service.database
+        database = self.service.database
         number = database.transact(runs.find, "default", run["id"]).number
         return [result.response.cache_key for _, result in database.transact(results.page, number)]
 
