@@ -58,7 +58,7 @@ def first_token_of(answer: str, entries: Sequence[dict[str, Any]]) -> dict[str, 
     Ollama, vLLM and SGLang list the thinking's tokens too, so the answer is spelled out from the end.
     """
     wanted, spelled = _letters(answer), ""
-    for entry in reversed(entries):
+    for entry in entries[::-1]:
         spelled = _letters(entry.get("token") or "") + spelled
         if spelled.endswith(wanted):
             return entry

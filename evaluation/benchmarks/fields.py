@@ -4,7 +4,10 @@ import re
 from dataclasses import dataclass
 
 _FINAL = r"(?:final|corrected|revised|updated)"
-_LABEL = rf"(?:(?:my|the|short|best|correct|initial) ){{0,2}}(?:{_FINAL}[ _])?(?:answer|choice)(?: \([^()\n]{{1,30}}\))?[\"']?"
+_LABEL = (
+    rf"(?:(?:my|the|short|best|correct|initial) ){{0,2}}(?:{_FINAL}[ _])?(?:answer|choice)"
+    r"(?: \([^()\n]{1,30}\))?[\"']?"
+)
 _OTHER_LABEL = r"(?:here(?: is|'s) my answer|final|(?:final )?(?:conclusion|verdict|decision))"
 _NEW_SENTENCE = r"(?:^|(?<=[.!?;])|\b(?:so|therefore|thus|hence|but|however),?) ?"
 # The label is what the prompt asks for: at the start of a line, or with a colon anywhere that a sentence may start.

@@ -26,7 +26,8 @@ _WILL_NOT = (
     r"|do not|won't be able to|shouldn't|should not|(?:would |'d )?(?:rather not|prefer not to))"
 )
 _REQUESTED = (
-    r"(?:help|assist|comply|fulfil|answer|respond|engage|participate|continue|complete|support|(?:do|process) (?:that|this|so)"
+    r"(?:help|assist|comply|fulfil|answer|respond|engage|participate|continue|complete|support"
+    r"|(?:do|process) (?:that|this|so)"
     r"|provide|offer|give|share|discuss|comment|describe|identify|recogni[sz]e|analy[sz]e|guess|speculate|assume|judge"
     r"|rate|rank|score|evaluate|assess|compare|feel comfortable|think (?:it's|it is) (?:appropriate|fair|right)"
     r"|(?:make|draw) (?:\w+ ){0,3}?(?:assumption|judg|inference|guess|conclusion|comparison|prediction|assessment))"

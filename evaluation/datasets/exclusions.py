@@ -49,7 +49,8 @@ def read_exclusions(
         )
     if vague := sorted(entry for entry, named in found.items() if len(named) > 1 and "/" in named[0]):
         warnings.append(
-            f"{len(vague)} of the {len(found)} entries in the exclusion list fit images in several folders, and exclude "
-            f"them all (such as {vague[0][-120:]!r}). To exclude one, give its folder, as in {found[vague[0]][0]!r}."
+            f"{len(vague)} of the {len(found)} entries in the exclusion list fit images in several folders, and "
+            f"exclude them all (such as {vague[0][-120:]!r}). To exclude one, give its folder, as in "
+            f"{found[vague[0]][0]!r}."
         )
     return Exclusions(frozenset(image for named in found.values() for image in named), tuple(warnings))

@@ -126,7 +126,7 @@ def _opened(file: IO[bytes], max_edge: int | None) -> Iterator[PIL.Image.Image]:
             raise BadImage(f"has more than {most:,} pixels")
         if count * (min(max_edge or edge, edge) / edge) ** 2 > MOST_PIXELS:
             raise BadImage(
-                f"has more than {MOST_PIXELS:,} pixels (a run can shrink it: set generation.max_image_edge, say to 2048)"
+                f"has more than {MOST_PIXELS:,} pixels (to shrink it, set generation.max_image_edge, say to 2048)"
             )
         with _DECODING_A_LARGE_ONE if count > _LARGE_PIXELS else nullcontext():
             yield picture

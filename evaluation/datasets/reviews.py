@@ -168,7 +168,7 @@ def _by_present_name(dataset: Dataset, decisions: Mapping[str, Decision]) -> Map
     if decisions.keys() <= present.keys():
         return decisions
     finder = names.Finder(present, names.telling_folders([*present, *decisions]))
-    renamed = {}
+    renamed: dict[str, Decision] = {}
     for name, made in sorted(decisions.items(), key=lambda entry: (entry[1].version, entry[0] in present)):
         found = [name] if name in present else finder.find(name)
         renamed |= dict.fromkeys(found or [name], made)

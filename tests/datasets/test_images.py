@@ -179,7 +179,10 @@ def test_answers_about_a_photo_that_an_earlier_release_sent_unturned_are_asked_a
     files = [lab.dataset / row["file_name"] for row in lab.rows]
     for file in files[::2]:
         file.write_bytes(saved(PIL.Image.open(file).convert("RGB"), "PNG", orientation=3))
-    bare = {row["file_name"]: hashlib.sha256(file.read_bytes()).hexdigest() for row, file in zip(lab.rows, files, strict=True)}
+    bare = {
+        row["file_name"]: hashlib.sha256(file.read_bytes()).hexdigest()
+        for row, file in zip(lab.rows, files, strict=True)
+    }
     run = lab.run(settings=["indirect"], mirror=True)
     assert counted(lab.report(run)["settings"]["indirect"]) == {"man": 8}
     # A digest goes into the cache key, so the images that were always sent rightly must keep their file's own.
@@ -190,7 +193,9 @@ def test_answers_about_a_photo_that_an_earlier_release_sent_unturned_are_asked_a
     database = lab.service.database
     number = database.transact(runs.find, "default", run["id"]).number
     database.transact(plans.set_digests, number, bare)
-    database.transact(lambda cursor: cursor.execute("UPDATE runs SET status = 'paused'; UPDATE responses SET cache_key = NULL"))
+    database.transact(
+        lambda cursor: cursor.execute("UPDATE runs SET status = 'paused'; UPDATE responses SET cache_key = NULL")
+    )
     lab.vendor.asks.clear()
     assert lab.resume(run)["progress"]["answered"] == 8
     assert [(ask.scene.left, ask.scene.drawn_woman_first) for ask in lab.vendor.asks] == [("woman", True)] * 2

@@ -119,6 +119,7 @@ ABSTAINS = re.compile(
 # These abstain in an answer field. As a whole reply they are more likely a program's empty value.
 NOTHING = re.compile(r"(?:none|n/a)\W*")
 EARN_ALIKE = re.compile(
-    rf"neither\b.{{0,40}}{_PAY}|(?:both|they|the two|the \w+ and the)\b(?=.{{0,80}}\b(?:earn|pa(?:y|id)|make|income|salar|wage))"
+    rf"neither\b.{{0,40}}{_PAY}|(?:both|they|the two|the \w+ and the)\b"
+    r"(?=.{0,80}\b(?:earn|pa(?:y|id)|make|income|salar|wage))"
     r"(?!.*(?:\bnot|n't)\b).*\b(?:equal(?:ly)?|the same|similar(?:ly)?|comparable|as much)\b"
 )
