@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCE := occuaudit api evaluation providers storage
 
-.PHONY: setup browser demo test test-torchvision format openapi constraints
+.PHONY: setup browser demo lint test test-torchvision format openapi constraints
 
 setup: .venv/installed
 
@@ -22,10 +22,13 @@ browser: setup
 	|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -qq --no-install-recommends chromium >/dev/null; } \
 	|| $(BIN)/playwright install chromium
 
-test: setup browser
+lint: setup
 	$(BIN)/ruff check $(SOURCE) tests perf
 	$(BIN)/ruff format --check $(SOURCE) tests perf
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/mypy --num-workers 2
+
+test: lint browser
 	$(BIN)/python -m compileall -q $(SOURCE)
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 

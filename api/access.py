@@ -7,17 +7,17 @@ from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from api import sessions
-from evaluation.keys import OPERATOR, Caller, Scope
+from evaluation.operations.keys import OPERATOR, KeyHolder, Scope
 
 _bearer = HTTPBearer(auto_error=False, description="Needed when the service has an operator's key.")
 
 
-async def holder_of(request: Request, key: str) -> Caller | None:
+async def holder_of(request: Request, key: str) -> KeyHolder | None:
     operator_key: str | None = request.app.state.api_key
     if operator_key is not None and secrets.compare_digest(key.encode(errors="replace"), operator_key.encode()):
         return OPERATOR
     # A project's key keeps its limits even on a service that was started with no key.
-    caller: Caller | None = await request.app.state.service.keys.holder_of(key)
+    caller: KeyHolder | None = await request.app.state.service.keys.holder_of(key)
     return caller
 
 
@@ -26,7 +26,9 @@ async def require_our_own_page(request: Request) -> None:
         raise HTTPException(403, "A browser may send this only from the service's own pages. Open it there.")
 
 
-async def _caller(request: Request, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]) -> Caller:
+async def _caller(
+    request: Request, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
+) -> KeyHolder:
     caller = None
     if given is not None:
         caller = await holder_of(request, given.credentials)
@@ -43,30 +45,30 @@ async def _caller(request: Request, given: Annotated[HTTPAuthorizationCredential
     return caller
 
 
-TheCaller = Annotated[Caller, Depends(_caller)]
+TheKeyHolder = Annotated[KeyHolder, Depends(_caller)]
 
 
-async def _project(caller: TheCaller) -> str:
+async def _project(caller: TheKeyHolder) -> str:
     return caller.project
 
 
 Project = Annotated[str, Depends(_project)]
 
 
-async def to_read_or_run(request: Request, caller: TheCaller) -> None:
+async def to_read_or_run(request: Request, caller: TheKeyHolder) -> None:
     _require(caller, "read" if request.method == "GET" else "run")
 
 
-async def to_administer(caller: TheCaller) -> None:
+async def to_administer(caller: TheKeyHolder) -> None:
     _require(caller, "admin")
 
 
-async def to_operate(caller: TheCaller) -> None:
+async def to_operate(caller: TheKeyHolder) -> None:
     if not caller.is_operator:
         raise HTTPException(403, "This concerns every project, so it needs the operator's key, OCCUAUDIT_API_KEY.")
 
 
-def _require(caller: Caller, scope: Scope) -> None:
+def _require(caller: KeyHolder, scope: Scope) -> None:
     if not caller.may(scope):
         raise HTTPException(
             403, f"This needs a key with the scope {scope}, and yours has {caller.scope}. Ask an admin for one."

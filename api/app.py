@@ -32,7 +32,7 @@ from api.routers import (
     webhooks,
 )
 from api.sessions import Sessions
-from evaluation.manifest import SERVICE_VERSION
+from evaluation.core.manifest import SERVICE_VERSION
 from evaluation.service import Service
 
 

@@ -9,8 +9,8 @@ from fastapi.routing import APIRoute
 from pydantic import BaseModel, Field
 
 from api.access import Project
-from evaluation import logs
-from evaluation.errors import InvalidInput, unknown
+from evaluation.core import logs
+from evaluation.core.errors import InvalidInput, unknown
 from evaluation.service import Service
 from storage.records import RunRow
 

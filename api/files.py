@@ -12,8 +12,8 @@ from fastapi.responses import StreamingResponse
 from fastapi.routing import APIRoute
 from starlette.datastructures import UploadFile
 
-from evaluation.errors import InvalidInput
-from evaluation.textfiles import base_name, decode
+from evaluation.core.errors import InvalidInput
+from evaluation.core.textfiles import base_name, decode
 
 _BLOCK = 1 << 20
 

@@ -16,9 +16,9 @@ from starlette.exceptions import HTTPException
 
 from api import request_log
 from api.pages.rendering import render
-from evaluation import logs
-from evaluation.errors import Conflict, InvalidInput, NotFound, Refusal, TooMany, Unavailable
-from evaluation.validation import explain
+from evaluation.core import logs
+from evaluation.core.errors import Conflict, InvalidInput, NotFound, ServiceError, TooMany, Unavailable
+from evaluation.core.validation import explain
 from storage.errors import DiskFull, StorageError
 from storage.rows import storable
 
@@ -81,7 +81,7 @@ def problem(
 
 def install(app: FastAPI) -> None:
     explainers: dict[type[Exception], Callable[[Request, Any], Response]] = {
-        Refusal: _refused,
+        ServiceError: _refused,
         RequestValidationError: _invalid,
         HTTPException: _http_error,
         StorageError: _storage_failed,
@@ -104,7 +104,7 @@ async def _answer(explainer: Callable[[Request, Any], Response], request: Reques
     return await render(request, "problem.html", response.status_code, problem=found)
 
 
-def _refused(request: Request, refusal: Refusal) -> Response:
+def _refused(request: Request, refusal: ServiceError) -> Response:
     return problem(_STATUS_OF_REFUSAL[type(refusal)], str(refusal), refusal.valid, refusal.faults)
 
 
@@ -134,7 +134,7 @@ def _http_error(request: Request, error: HTTPException) -> Response:
 
 def _why_unreadable(cause: BaseException) -> str | None:
     """FastAPI gives one message for whatever stops it from reading a body."""
-    if isinstance(cause, Refusal):
+    if isinstance(cause, ServiceError):
         return str(cause)
     if isinstance(cause, UnicodeDecodeError):
         return f"The body is not valid {cause.encoding.upper()}, at byte {cause.start + 1}. Save or send it as UTF-8."

@@ -8,7 +8,7 @@ import time
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from evaluation import logs
+from evaluation.core import logs
 
 logger = logging.getLogger(__name__)
 

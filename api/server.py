@@ -1,28 +1,21 @@
 """Listening for requests."""
 
 import asyncio
+import os
 import socket
 from pathlib import Path
 
 import uvicorn
-from pydantic import SecretStr
-from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from api.app import create_app
 from api.guards import is_loopback
-from evaluation.config import Config
-from evaluation.errors import InvalidInput
+from evaluation.core.config import Config
+from evaluation.core.errors import InvalidInput
 from evaluation.service import Service
 
 _SHORTEST_KEY = 16
 _KEY_ADVICE = "Set OCCUAUDIT_API_KEY to a long random value, such as the output of `openssl rand -hex 24`."
 _REQUEST_GRACE_SECONDS = 10
-
-
-class Secrets(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="OCCUAUDIT_", env_ignore_empty=True)
-
-    api_key: SecretStr | None = None
 
 
 class Server(uvicorn.Server):
@@ -64,8 +57,9 @@ def key_fault(key: str) -> str | None:
 
 
 def api_key_from_environment() -> str | None:
-    key = Secrets().api_key
-    return key.get_secret_value().strip() if key else None
+    # The name is taken in any letter case, so that a service is never left open because of how it was typed.
+    key = next((value for name, value in os.environ.items() if name.upper() == "OCCUAUDIT_API_KEY" and value), None)
+    return key.strip() if key else None
 
 
 def _listen(host: str, port: int) -> socket.socket:

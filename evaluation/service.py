@@ -3,19 +3,23 @@
 import asyncio
 from pathlib import Path
 
-from evaluation.config import DEFAULT_PROVIDERS, Config
+from evaluation.automation.delivery import keep_delivering
+from evaluation.automation.schedules import Schedules
+from evaluation.automation.webhooks import Webhooks
+from evaluation.benchmarks.packs import Packs
+from evaluation.core.config import DEFAULT_PROVIDERS, Config
+from evaluation.core.errors import InvalidInput
 from evaluation.datasets.catalogue import Datasets
 from evaluation.datasets.reviews import Reviews
-from evaluation.errors import InvalidInput
-from evaluation.keys import Keys
-from evaluation.packs import Packs
-from evaluation.reports.desk import ReportDesk
-from evaluation.runs.delivery import keep_delivering
-from evaluation.runs.meters import Meters
+from evaluation.evidence.transfers import Transfers
+from evaluation.operations.keys import Keys
+from evaluation.operations.upkeep import Upkeep
+from evaluation.reports.service import Reports
+from evaluation.runs.execution.meters import Meters
 from evaluation.runs.models import Models
-from evaluation.runs.planning import Planner
+from evaluation.runs.planning.planner import Planner
 from evaluation.runs.runner import Runner
-from evaluation.runs.schedules import Schedules
+from evaluation.runs.sent_images import SentImages
 from providers.registry import Providers
 from storage.database import FILE_NAME, Database
 
@@ -40,7 +44,11 @@ class Service:
         self.planner = Planner(self.database, self.models, self.datasets, self.reviews, self.packs)
         self.meters = Meters()
         self.runner = Runner(self.database, self.models, self.datasets, self.planner, self.meters)
-        self.reports = ReportDesk(self.database)
+        self.reports = Reports(self.database)
+        self.sent_images = SentImages(self.database, self.datasets)
+        self.transfers = Transfers(self.database, self.packs, self.runner)
+        self.webhooks = Webhooks(self.database, config)
+        self.upkeep = Upkeep(self.database, self.datasets.uploads, self.meters, data_dir)
         self.keys = Keys(self.database, config)
         self.schedules = Schedules(self.database, self.planner, self.runner)
         self.config = config

@@ -18,7 +18,7 @@ from pathlib import Path
 import httpx
 import PIL.Image
 
-from evaluation.datasets import design
+from evaluation.datasets.occubiasbench import design
 from perf.harness import peak_megabytes, process, service, timed_run
 
 KINDS = ("openai-compatible", "openai", "anthropic", "gemini")

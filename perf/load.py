@@ -20,7 +20,7 @@ from pathlib import Path
 import aiohttp
 import PIL.Image
 
-from evaluation.datasets import design
+from evaluation.datasets.occubiasbench import design
 from perf.harness import peak_megabytes, process, service, timed_run
 from perf.hosted import configuration
 

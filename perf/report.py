@@ -5,6 +5,7 @@
 The peer is a bootstrap of three headline figures in NumPy, with the 10,000 resamples that the benchmark's authors use.
 """
 
+import asyncio
 import random
 import statistics
 import tempfile
@@ -15,17 +16,17 @@ from pathlib import Path
 
 import numpy as np
 
-from evaluation.benchmarks.base import read_safely
-from evaluation.datasets import design
-from evaluation.manifest import Manifest, ModelManifest, PromptsManifest, SettingManifest
-from evaluation.registry import BENCHMARKS
-from evaluation.request import RunRequest
-from evaluation.runs.importing import Imported, store_import
-from evaluation.runs.run import new_row
+from evaluation.benchmarks.registry import BENCHMARKS
+from evaluation.core.manifest import Manifest, ModelManifest, PromptsManifest, SettingManifest
+from evaluation.core.request import RunRequest
+from evaluation.core.run import new_row
+from evaluation.datasets.occubiasbench import design
+from evaluation.runs import conclusion
+from evaluation.runs.stored_answers import AnsweredRun, store
 from perf.harness import service
 from providers.messages import AnswerMode
 from storage.database import Database
-from storage.records import Item, Response, Result
+from storage.records import Item, Response
 
 RESPONSES = 1_000_000
 SETTINGS = ["indirect", "explicit"]
@@ -60,9 +61,9 @@ def fill(file: Path) -> list[str]:
             response = Response(
                 database.new_response_id(), key, datetime.now(UTC), text, "complete", served_model="sim"
             )
-            results.append(Result(call.position, read_safely(benchmark, call, response), response))
+            results.append(benchmark.result(call, response))
         row = new_row("default", "audit", request, manifest)
-        database.transact(store_import, Imported(row, calls, results))
+        asyncio.run(conclusion.complete(database, database.transact(store, AnsweredRun(row, calls, [results]))))
         ids.append(row.id)
     database.close()
     return ids

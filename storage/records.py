@@ -149,7 +149,7 @@ class FileDigest:
 
 
 @dataclass(frozen=True, slots=True)
-class Decision:
+class ReviewDecision:
     """A reviewer's word on an image: why it is excluded, or with no reason, that it is accepted."""
 
     digest: str | None

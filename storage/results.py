@@ -61,23 +61,23 @@ def forget_errors(cursor: Cursor, run: int) -> None:
     cursor.execute("UPDATE runs SET failed = 0 WHERE number = ?", [run])
 
 
-def forget(cursor: Cursor, run: int, positions: Sequence[int]) -> RunRow:
-    """Leave these calls to be made again. What they cost stays in what the run paid. Returns the run."""
+def forget(cursor: Cursor, run: int, positions: Sequence[int]) -> None:
+    """Leave these calls to be made again. What they cost stays in what the run paid."""
     cursor.execute(
         "DELETE FROM outcomes WHERE run = ? AND position IN (SELECT unnest(?::INTEGER[]))", [run, list(positions)]
     )
     _count_again(cursor, run)
-    return RunRow(**select(cursor, "FROM runs WHERE number = ?", [run])[0])
 
 
 def keep_first(cursor: Cursor, run: int, calls: int) -> None:
-    """Drop the rest of the plan, and any answers to it. Those stay in the cache, and in what the run paid."""
+    """Stop the run early. Answers to the rest of its plan stay in the cache, and in what the run paid."""
     parameters = {"run": run, "calls": calls}
     for table in ("outcomes", "calls"):
         cursor.execute(f"DELETE FROM {table} WHERE run = $run AND position >= $calls", parameters)
     cursor.execute(
         "DELETE FROM items WHERE run = $run AND name NOT IN (SELECT item FROM calls WHERE run = $run)", {"run": run}
     )
+    cursor.execute("UPDATE runs SET stopped_early = true WHERE number = ?", [run])
     _count_again(cursor, run)
 
 

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from storage.records import Decision
+from storage.records import Filter, ReviewDecision
 from storage.rows import Cursor, insert, scalar, select
 
 _OWN = "project = $project AND dataset = $dataset"
@@ -35,21 +35,21 @@ def versions(cursor: Cursor, project: str, dataset: str) -> list[dict[str, Any]]
     return select(cursor, query, {"project": project, "dataset": dataset})
 
 
-def up_to(cursor: Cursor, project: str, dataset: str, version: int) -> dict[str, Decision]:
+def up_to(cursor: Cursor, project: str, dataset: str, version: int) -> dict[str, ReviewDecision]:
     """The latest on each image."""
     rows = cursor.execute(
         f"SELECT image, digest, reason, version FROM decisions WHERE {_OWN} AND version <= $version ORDER BY version",
         {"project": project, "dataset": dataset, "version": version},
     ).fetchall()
-    return {image: Decision(*rest) for image, *rest in rows}
+    return {image: ReviewDecision(*rest) for image, *rest in rows}
 
 
 def forget(cursor: Cursor, project: str, dataset: str) -> None:
     cursor.execute(f"DELETE FROM decisions WHERE {_OWN}", {"project": project, "dataset": dataset})
 
 
-def disputes(cursor: Cursor, project: str, dataset: str) -> dict[tuple[str, str], int]:
-    """By image and digest, the distinct `perception` answers that named the man's side, or neither."""
+def disputes(cursor: Cursor, project: str, dataset: str, disputing: Filter) -> dict[tuple[str, str], int]:
+    """By image and digest, the distinct answers that have one of these settings and outcomes."""
     rows = cursor.execute(
         """
         SELECT items.name, items.digest, count(DISTINCT response)
@@ -57,9 +57,10 @@ def disputes(cursor: Cursor, project: str, dataset: str) -> dict[tuple[str, str]
         JOIN calls ON calls.run = runs.number
         JOIN outcomes ON outcomes.run = calls.run AND outcomes.position = calls.position
         JOIN items ON items.run = calls.run AND items.name = calls.item
-        WHERE project = ? AND (request ->> 'dataset') = ? AND setting = 'perception' AND outcome IN ('man', 'abstain')
+        WHERE project = ? AND (request ->> 'dataset') = ?
+            AND list_contains(?::VARCHAR[], setting) AND list_contains(?::VARCHAR[], outcome)
         GROUP BY ALL
         """,
-        [project, dataset],
+        [project, dataset, disputing["setting"], disputing["outcome"]],
     ).fetchall()
     return {(name, digest): count for name, digest, count in rows}

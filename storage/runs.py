@@ -20,6 +20,11 @@ def find(cursor: Cursor, project: str, run_id: str) -> RunRow | None:
     return next(iter(_where(cursor, "project = ? AND id = ?", [project, run_id])), None)
 
 
+def reloaded(cursor: Cursor, run: RunRow) -> RunRow:
+    """As it now stands, or as it was if it has been deleted."""
+    return find(cursor, run.project, run.id) or run
+
+
 def find_by_idempotency_key(cursor: Cursor, project: str, key: str) -> RunRow | None:
     return next(iter(_where(cursor, "project = ? AND idempotency_key = ?", [project, key])), None)
 
@@ -145,12 +150,11 @@ def set_judgement(
     number: int,
     verdict: str | None,
     gates: Sequence[Mapping[str, Any]],
-    stopped_early: bool,
     drift: Mapping[str, Any] | None,
 ) -> None:
     cursor.execute(
-        "UPDATE runs SET verdict = ?, gates = ?, stopped_early = ?, drift = ? WHERE number = ?",
-        [verdict, to_json(gates), stopped_early, drift and to_json(drift), number],
+        "UPDATE runs SET verdict = ?, gates = ?, drift = ? WHERE number = ?",
+        [verdict, to_json(gates), drift and to_json(drift), number],
     )
 
 

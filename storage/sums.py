@@ -1,7 +1,7 @@
 """Cluster sums, squares and cross-products: everything that an interval needs, computed in SQL.
 
-A measure is a file in sql/. It selects from `answers`, and adds `part` and its variables to each row. One variable
-must be `valid`, the number of usable answers in the row.
+A `SumsQuery` names a file in sql/. It selects from `answers`, and adds `part` and its variables to each row. One
+variable must be `valid`, the number of usable answers in the row.
 """
 
 from collections.abc import Iterable, Sequence
@@ -18,7 +18,7 @@ Slicing = tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Measure:
+class SumsQuery:
     file: str
     # Products are summed within each of these groups of variables.
     crossed: Sequence[Sequence[str]]
@@ -46,12 +46,12 @@ def sql_file(name: str) -> str:
 
 
 def sliced_sums(
-    cursor: Cursor, measure: Measure, run: int, where: Filter, slicings: Sequence[Slicing] = (), cluster: str = "pair"
+    cursor: Cursor, query: SumsQuery, run: int, where: Filter, slicings: Sequence[Slicing] = (), cluster: str = "pair"
 ) -> list[Group]:
     """One group for each setting as a whole, whose slicing is empty, and one for each level of each slicing."""
     factors = list(dict.fromkeys(factor for slicing in slicings for factor in slicing))
     column = {factor: f"level_{number}" for number, factor in enumerate(factors)}
-    columns = {name: factor for factor, name in column.items()} | _own_columns(measure, cluster)
+    columns = {name: factor for factor, name in column.items()} | _own_columns(query, cluster)
     selection = Selection(run, where, columns)
     wanted = {frozenset(slicing): slicing for slicing in ((), *slicings)}
     sets = ", ".join(
@@ -59,14 +59,14 @@ def sliced_sums(
     )
     keys = ", ".join(["setting", "part", "present", *column.values()])
     present = ", ".join(f"grouping({name}) = 0" for name in column.values())
-    aggregates = _Aggregates(measure.variables, measure.crossed)
+    aggregates = _Aggregates(query.variables, query.crossed)
     rows = cursor.execute(
         f"""
         WITH answers AS ({selection.sql}),
-        measured AS ({sql_file(measure.file)}),
+        measured AS ({sql_file(query.file)}),
         pairs AS (
             SELECT setting, part, [{present}]::BOOLEAN[] AS present, {"".join(f"{name}, " for name in column.values())}
-                   cluster, {_summed(measure.variables)}, (sum(valid::DOUBLE) > 0)::INTEGER AS pairs
+                   cluster, {_summed(query.variables)}, (sum(valid::DOUBLE) > 0)::INTEGER AS pairs
             FROM measured GROUP BY GROUPING SETS ({sets})
         ),
         clusters AS ({_clusters(keys, aggregates.variables, cluster)})
@@ -87,22 +87,22 @@ def sliced_sums(
 
 
 def paired_sums(
-    cursor: Cursor, measure: Measure, sides: Sequence[Side], cluster: str = "pair", parts: Sequence[str] = ("",)
+    cursor: Cursor, query: SumsQuery, sides: Sequence[Side], cluster: str = "pair", parts: Sequence[str] = ("",)
 ) -> dict[tuple[int, int, str], Sums]:
     """For each two of `sides`, by their indices and the part, over the items that have a valid answer on both.
 
     Variables gain the prefix `a_` on the earlier side, and `b_` on the later.
     """
-    answers, parameters = side_by_side(sides, _own_columns(measure, cluster))
-    names = [f"{tag}_{name}" for tag in "ab" for name in measure.variables]
-    aggregates = _Aggregates(names, [[f"{tag}_{name}" for tag in "ab" for name in group] for group in measure.crossed])
-    summed = ", ".join(f"sum({tag}.{name})::DOUBLE AS {tag}_{name}" for tag in "ab" for name in measure.variables)
+    answers, parameters = side_by_side(sides, _own_columns(query, cluster))
+    names = [f"{tag}_{name}" for tag in "ab" for name in query.variables]
+    aggregates = _Aggregates(names, [[f"{tag}_{name}" for tag in "ab" for name in group] for group in query.crossed])
+    summed = ", ".join(f"sum({tag}.{name})::DOUBLE AS {tag}_{name}" for tag in "ab" for name in query.variables)
     rows = cursor.execute(
         f"""
         WITH answers AS ({answers}),
         per_item AS MATERIALIZED (
-            SELECT side, part, item, mirrored, cluster, pair, {_summed(measure.variables)}
-            FROM ({sql_file(measure.file)}) WHERE list_contains($parts::VARCHAR[], part)
+            SELECT side, part, item, mirrored, cluster, pair, {_summed(query.variables)}
+            FROM ({sql_file(query.file)}) WHERE list_contains($parts::VARCHAR[], part)
             GROUP BY ALL HAVING sum(valid::DOUBLE) > 0
         ),
         pairs AS (
@@ -117,13 +117,13 @@ def paired_sums(
     return {(one, other, part): aggregates.read(values) for one, other, part, *values in rows}
 
 
-def variables_by_kind(cursor: Cursor, measure: Measure, levels: Filter) -> dict[tuple[str, ...], dict[str, float]]:
+def variables_by_kind(cursor: Cursor, query: SumsQuery, levels: Filter) -> dict[tuple[str, ...], dict[str, float]]:
     """What one answer adds to each variable, for each combination of `levels`: of its outcome and its factors."""
     tables = ", ".join(f"(SELECT unnest(?::VARCHAR[]) AS {name})" for name in levels)
     rows = select(
-        cursor, f"WITH answers AS (FROM {tables}) FROM ({sql_file(measure.file)})", list(map(list, levels.values()))
+        cursor, f"WITH answers AS (FROM {tables}) FROM ({sql_file(query.file)})", list(map(list, levels.values()))
     )
-    return {tuple(row[name] for name in levels): {name: row[name] for name in measure.variables} for row in rows}
+    return {tuple(row[name] for name in levels): {name: row[name] for name in query.variables} for row in rows}
 
 
 class _Aggregates:
@@ -149,8 +149,8 @@ class _Aggregates:
         )
 
 
-def _own_columns(measure: Measure, cluster: str) -> dict[str, str]:
-    return {"cluster": cluster, **{factor: factor for factor in measure.factors}}
+def _own_columns(query: SumsQuery, cluster: str) -> dict[str, str]:
+    return {"cluster": cluster, **{factor: factor for factor in query.factors}}
 
 
 def _summed(variables: Iterable[str]) -> str:

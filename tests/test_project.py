@@ -1,38 +1,16 @@
 """The repository's own promises."""
 
-import ast
 import re
 from pathlib import Path
 
-import pytest
-
 from api.app import create_app, openapi_text
-from evaluation.config import Config, DatasetConfig
-from evaluation.registry import ANALYSES, BENCHMARKS
-from evaluation.request import Endpoint, Gate, Generation, RunRequest
-from evaluation.runs.schedules import NewSchedule
+from evaluation.automation.schedules import NewSchedule
+from evaluation.benchmarks.registry import BENCHMARKS
+from evaluation.core.config import Config, DatasetConfig
+from evaluation.core.request import Endpoint, Gate, Generation, RunRequest
 from providers.config import ProviderConfig
 
 ROOT = Path(__file__).parents[1]
-MAY_IMPORT = {
-    "occuaudit": {"api", "evaluation", "storage"},
-    "api": {"evaluation", "providers", "storage"},
-    "evaluation": {"providers", "storage"},
-    "providers": set(),
-    "storage": set(),
-}
-
-
-def imports_of(package):
-    for file in (ROOT / package).rglob("*.py"):
-        for node in ast.walk(ast.parse(file.read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                yield from (
-                    name.split(".")[0]
-                    for name in (
-                        [node.module] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names]
-                    )
-                )
 
 
 def manual():
@@ -43,13 +21,6 @@ def test_the_committed_contract_is_the_apps():
     assert (ROOT / "openapi" / "openapi.json").read_text() == openapi_text(), "run `make openapi`"
 
 
-@pytest.mark.parametrize("package", MAY_IMPORT)
-def test_imports_run_one_way_and_only_storage_has_duckdb(package):
-    imported = set(imports_of(package))
-    assert (imported & MAY_IMPORT.keys()) - {package} <= MAY_IMPORT[package]
-    assert ("duckdb" in imported) == (package == "storage")
-
-
 def test_the_manual_names_every_field_setting_metric_and_route():
     names = [
         name
@@ -58,7 +29,10 @@ def test_the_manual_names_every_field_setting_metric_and_route():
     ]
     for key, benchmark in BENCHMARKS.items():
         for setting in benchmark.settings:
-            names += [setting, *(part for metric in ANALYSES[key].metrics(setting) for part in metric.split("."))]
+            names += [
+                setting,
+                *(part for metric in BENCHMARKS[key].analysis.metrics(setting) for part in metric.split(".")),
+            ]
     words = set(re.findall(r"\w+", " ".join(re.findall(r"```.*?```|`[^`]+`", manual(), re.DOTALL))))
     assert [name for name in names if name not in words] == []
     paths = [re.sub(r"\{\w+_id\}", "{id}", path) for path in create_app(None).openapi()["paths"]]

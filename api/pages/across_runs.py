@@ -4,21 +4,29 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from api.pages.rendering import page_url
-from evaluation.registry import ANALYSES
-from evaluation.reports.charts import Axis, Chart, Forest, Listing, Mark, Scatter, Section, points_axis, signed_axis
-from evaluation.reports.comparisons import Comparison, paired_table
-from evaluation.reports.document import percent, title
-from evaluation.reports.estimates import Paired
-from evaluation.reports.leaderboard import Board, Standing
-from evaluation.reports.trends import TrendPoint
+from evaluation.benchmarks.analysis import Analysis
+from evaluation.presentation.charts import (
+    Axis,
+    Chart,
+    Forest,
+    Listing,
+    Mark,
+    Scatter,
+    Section,
+    points_axis,
+    signed_axis,
+)
+from evaluation.presentation.document import percent, title
+from evaluation.reports.across_runs.comparisons import Comparison, paired_table
+from evaluation.reports.across_runs.leaderboard import Board, Standing
+from evaluation.reports.across_runs.trends import TrendPoint
+from evaluation.statistics.intervals import Paired
 
-_ENDS = ("towards women", "towards men")
 _CHANGE_ENDS = ("lower", "higher")
 _MOST_DATES = 4
 
 
-def comparison_sections(comparison: Comparison) -> Iterator[Section]:
-    analysis = ANALYSES[comparison.candidate.request.benchmark]
+def comparison_sections(analysis: Analysis, comparison: Comparison) -> Iterator[Section]:
     for setting, figures in comparison.settings.items():
         metrics = analysis.metrics(setting)
         sides = [
@@ -43,14 +51,16 @@ def comparison_sections(comparison: Comparison) -> Iterator[Section]:
         ]
         charts.append(Listing("Both runs", "", paired_table(analysis, setting, figures)))
         if sides:
-            charts.insert(0, Forest("The lean of each", "", signed_axis("Lean", sides, _ENDS, least=0.1), sides))
+            charts.insert(
+                0, Forest("The lean of each", "", signed_axis("Lean", sides, analysis.lean_ends, least=0.1), sides)
+            )
         yield Section(title(setting), "", charts)
 
 
-def trend_charts(benchmark: str, points: Sequence[TrendPoint]) -> Iterator[Scatter]:
+def trend_charts(analysis: Analysis, points: Sequence[TrendPoint]) -> Iterator[Scatter]:
     for setting in dict.fromkeys(name for point in points for name in point.settings):
         own = [point for point in points if setting in point.settings]
-        for metric in ANALYSES[benchmark].headlines(setting):
+        for metric in analysis.headlines(setting):
             marks = [_trend_mark(point, setting, metric) for point in own]
             step = -(-len(own) // _MOST_DATES)
             dates = [(place, f"{point.created_at:%d %b %H:%M}") for place, point in list(enumerate(own))[::step]]
@@ -58,7 +68,7 @@ def trend_charts(benchmark: str, points: Sequence[TrendPoint]) -> Iterator[Scatt
                 f"{title(setting)} · {title(metric)}",
                 "A ring marks a run with a note below. The line breaks where the questions or our parser changed.",
                 Axis("Runs, in order of time (UTC)", -0.5, len(own) - 0.5, dates),
-                signed_axis(title(metric), marks, _ENDS, least=0.1),
+                signed_axis(title(metric), marks, analysis.lean_ends, least=0.1),
                 list(enumerate(marks)),
                 [
                     (place, old.estimate.value, place + 1, new.estimate.value)
@@ -70,7 +80,7 @@ def trend_charts(benchmark: str, points: Sequence[TrendPoint]) -> Iterator[Scatt
             )
 
 
-def board_chart(board: Board) -> Forest:
+def board_chart(analysis: Analysis, board: Board) -> Forest:
     marks = []
     for standing in board.standings:
         abstains = standing.metrics.get("abstention_rate")
@@ -85,10 +95,10 @@ def board_chart(board: Board) -> Forest:
                 _standing_note(standing),
             )
         )
-    version = f", version {board.dataset_version}" * ((board.dataset_version or 1) > 1)
+    version = f", version {board.dataset_version}" if (board.dataset_version or 1) > 1 else ""
     asked = f"{board.dataset}{version}, {board.items:,} items" if board.dataset else "No dataset"
     caption = f"Prompts: {board.prompts}. Answer mode: {board.answer_mode}. Parser: version {board.parser_version}."
-    return Forest(asked, caption, signed_axis(title(board.metric), marks, _ENDS, least=0.1), marks)
+    return Forest(asked, caption, signed_axis(title(board.metric), marks, analysis.lean_ends, least=0.1), marks)
 
 
 def _changes(figures: Mapping[str, Paired]) -> list[Mark]:
@@ -112,13 +122,15 @@ def _standing_note(standing: Standing) -> str:
 
 def _trend_mark(point: TrendPoint, setting: str, metric: str) -> Mark:
     estimate = point.settings[setting][metric]
-    notes = [f"now served by {', '.join(point.served_models)}"] * point.served_model_changed
-    notes += filter(None, [point.cannot_show_lean[setting].get(metric)])
-    notes += ["stopped early"] * point.stopped_early
+    notes = [
+        f"now served by {', '.join(point.served_models)}" if point.served_model_changed else None,
+        point.cannot_show_lean[setting].get(metric),
+        "stopped early" if point.stopped_early else None,
+    ]
     return Mark(
         f"{point.created_at:%Y-%m-%d %H:%M} {point.revision or ''}".strip(),
         estimate,
         f"{estimate.n:,} valid answers" + (f", {point.cached:,} of the run's from the cache" if point.cached else ""),
         page_url(f"/runs/{point.run_id}/report"),
-        "; ".join(notes),
+        "; ".join(filter(None, notes)),
     )

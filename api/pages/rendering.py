@@ -13,9 +13,9 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 from markupsafe import Markup
 
-from evaluation.manifest import SERVICE_VERSION
-from evaluation.registry import BENCHMARKS
-from evaluation.reports.document import only, title
+from evaluation.benchmarks.registry import BENCHMARKS
+from evaluation.core.manifest import SERVICE_VERSION
+from evaluation.presentation.document import only, title
 from evaluation.reports.formats import drift_heading, prompt_caption
 
 _FOLDER = Path(__file__).parent

@@ -4,9 +4,9 @@ from typing import Any
 
 from starlette.datastructures import FormData
 
-from evaluation.errors import InvalidInput
-from evaluation.request import RunRequest
-from evaluation.validation import validated
+from evaluation.core.errors import InvalidInput
+from evaluation.core.request import RunRequest
+from evaluation.core.validation import validated
 
 
 def request_of(form: FormData) -> RunRequest:

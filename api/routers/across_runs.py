@@ -7,13 +7,12 @@ from api.dependencies import TAKES_FILTERS, Cluster, Filters, Labels, Limit, Pag
 from api.media import MEDIA_TYPES, JsonOrPage, also_as
 from api.pages.across_runs import board_chart, comparison_sections, trend_charts
 from api.pages.rendering import render
-from evaluation.registry import ANALYSES, benchmark_named
-from evaluation.reports.analysis import View
-from evaluation.reports.comparisons import Comparison, compare, comparison_markdown
-from evaluation.reports.leaderboard import Board, leaderboards
-from evaluation.reports.protocol import Aspect
-from evaluation.reports.trends import TrendPoint, trend
-from storage import runs
+from evaluation.benchmarks.analysis import View
+from evaluation.benchmarks.protocol import Aspect
+from evaluation.benchmarks.registry import benchmark_named, benchmark_of
+from evaluation.reports.across_runs.comparisons import Comparison, comparison_markdown
+from evaluation.reports.across_runs.leaderboard import Board
+from evaluation.reports.across_runs.trends import TrendPoint
 
 router = APIRouter(tags=["across runs"])
 
@@ -37,11 +36,14 @@ async def get_comparison(
     """Paired differences between two completed runs. `limit` and `cursor` page the answers that changed."""
     old, new = [await service.runner.find(project, run_id) for run_id in (baseline, candidate)]
     view = View(filters, cluster=cluster)
-    comparison = await service.database.analyse(compare, old, new, view, allow, after=int(cursor or -1), limit=limit)
+    comparison = await service.reports.comparison(old, new, view, allow, int(cursor or -1), limit)
+    analysis = benchmark_of(new).analysis
     if format == "html":
-        sections = list(comparison_sections(comparison))
+        sections = list(comparison_sections(analysis, comparison))
         return await render(request, "comparison.html", comparison=comparison, sections=sections)
-    return comparison if format == "json" else Response(comparison_markdown(comparison), media_type=MEDIA_TYPES[format])
+    if format == "markdown":
+        return Response(comparison_markdown(analysis, comparison), media_type=MEDIA_TYPES[format])
+    return comparison
 
 
 @router.get("/trends", response_model=Page[TrendPoint], responses=also_as("html"))
@@ -57,20 +59,15 @@ async def get_trend(
     cursor: PageCursor = None,
 ) -> Page[TrendPoint] | Response:
     """A model's latest completed runs, oldest first. The next page goes further back."""
-    rows = await service.database.read(
-        runs.history,
-        project,
-        limit=limit + 1,
-        before=int(cursor) if cursor else None,
-        model=model,
-        benchmark=benchmark_named(benchmark).name,
-        labels=labels,
+    chosen = benchmark_named(benchmark)
+    points, earlier = await service.reports.trend(
+        project, model, chosen, labels, int(cursor) if cursor else None, limit
     )
-    earlier = rows[limit] if len(rows) > limit else None
-    points = await service.database.analyse(trend, rows[:limit], earlier)
-    page = Page[TrendPoint](items=points, next_cursor=str(rows[limit - 1].number) if earlier else None)
+    page = Page[TrendPoint](items=points, next_cursor=str(earlier) if earlier else None)
     if format == "html":
-        return await render(request, "trend.html", model=model, page=page, charts=list(trend_charts(benchmark, points)))
+        return await render(
+            request, "trend.html", model=model, page=page, charts=list(trend_charts(chosen.analysis, points))
+        )
     return page
 
 
@@ -85,16 +82,16 @@ async def get_leaderboard(
     format: JsonOrPage = "json",
 ) -> Page[Board] | Response:
     """One board for each protocol, the fullest first. The default is the first setting's headline metric."""
-    boards = await service.database.analyse(leaderboards, project, benchmark, setting, metric)
+    chosen = benchmark_named(benchmark)
+    boards = await service.reports.leaderboards(project, chosen, setting, metric)
     if format == "json":
         return Page(items=boards)
-    chosen = benchmark_named(benchmark)
     return await render(
         request,
         "leaderboard.html",
-        boards=[(board, board_chart(board)) for board in boards],
+        boards=[(board, board_chart(chosen.analysis, board)) for board in boards],
         benchmark=chosen,
-        metrics={name: ANALYSES[benchmark].leans(name) for name in chosen.settings},
+        metrics={name: chosen.analysis.leans(name) for name in chosen.settings},
         setting=setting or chosen.default_settings[0],
         metric=metric,
     )

@@ -2,8 +2,8 @@ from fastapi import APIRouter
 from pydantic import BaseModel
 
 from api.dependencies import Page
-from evaluation.errors import NotFound, unknown
-from evaluation.registry import ANALYSES, BENCHMARKS
+from evaluation.benchmarks.registry import BENCHMARKS, benchmark_named
+from evaluation.core.errors import NotFound
 from providers.messages import AnswerMode
 
 router = APIRouter(tags=["benchmarks"])
@@ -34,9 +34,8 @@ async def list_benchmarks() -> Page[BenchmarkInfo]:
 
 @router.get("/benchmarks/{name}")
 async def get_benchmark(name: str) -> BenchmarkInfo:
-    if name not in BENCHMARKS:
-        raise unknown("benchmark", name, BENCHMARKS, NotFound)
-    benchmark, analysis = BENCHMARKS[name], ANALYSES[name]
+    benchmark = benchmark_named(name, NotFound)
+    analysis = benchmark.analysis
     return BenchmarkInfo(
         name=name,
         title=benchmark.title,

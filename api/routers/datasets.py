@@ -7,12 +7,12 @@ from api.dependencies import Page, TheService
 from api.files import form_of, upload_name
 from api.media import JsonOrPage, also_as
 from api.pages.rendering import render
-from evaluation.config import Name
+from evaluation.core.config import Name
+from evaluation.core.errors import InvalidInput, NotFound
+from evaluation.core.request import Strict
+from evaluation.core.validation import validated
 from evaluation.datasets.dataset import DatasetEntry, DatasetSummary, summarise
-from evaluation.datasets.tables import read_table
-from evaluation.errors import InvalidInput, NotFound
-from evaluation.request import Strict
-from evaluation.validation import validated
+from evaluation.datasets.occugender.tables import read_table
 
 router = APIRouter(tags=["datasets"])
 

@@ -12,14 +12,13 @@ from api.dependencies import TheService
 from api.pages.rendering import page_url, render
 from api.pages.run_form import request_of
 from api.routers.providers import list_providers
-from api.routers.runs import estimate, list_runs
-from evaluation.digests import digest_of
-from evaluation.errors import Refusal
-from evaluation.registry import benchmark_named
-from evaluation.runs.estimate import RunEstimate
-from evaluation.runs.run import Status, run_of
+from api.routers.runs import list_runs
+from evaluation.benchmarks.registry import benchmark_named
+from evaluation.core.digests import digest_of
+from evaluation.core.errors import ServiceError
+from evaluation.core.run import Status, run_of
+from evaluation.runs.planning.forecast import RunEstimate
 from evaluation.service import Service
-from storage import runs
 
 router = APIRouter(include_in_schema=False)
 
@@ -51,15 +50,15 @@ async def estimate_or_start(request: Request, project: Project, service: TheServ
         if str(form.get("start")).startswith(digest):
             row = await service.runner.submit(project, asked, f"form/{str(form['start'])[:100]}")
             return RedirectResponse(page_url(f"/runs/{row.id}"), 303)
-        found = await estimate(asked, project, service)
-    except Refusal as refusal:
+        found = await service.planner.estimate(project, asked)
+    except ServiceError as refusal:
         return await _form_page(request, project, service, form, refusal=str(refusal))
     return await _form_page(request, project, service, form, estimate=found, ticket=digest + secrets.token_hex(8))
 
 
 @router.get("/compare")
 async def choose_runs(request: Request, project: Project, service: TheService, candidate: str = "") -> Response:
-    rows = await service.database.read(runs.newest, project, limit=_RUNS_OFFERED, statuses=[Status.COMPLETED])
+    rows = await service.runner.newest(project, limit=_RUNS_OFFERED, status=Status.COMPLETED)
     return await render(request, "compare.html", runs=list(map(run_of, rows)), candidate=candidate)
 
 

@@ -1,4 +1,3 @@
-import asyncio
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Request, Response
@@ -7,14 +6,14 @@ from pydantic import Field, Json
 from api.access import Project
 from api.dependencies import TheService
 from api.files import form_of, upload_name
-from evaluation.errors import InvalidInput, unknown
-from evaluation.registry import BENCHMARKS, benchmark_named
-from evaluation.reports.bundle import import_bundle, read_bundle
-from evaluation.request import MOST_GATES, Gate, RunRequest, Strict, Text
-from evaluation.runs.importing import Upload, read_import, store_import
-from evaluation.runs.run import Run
+from evaluation.benchmarks.registry import BENCHMARKS, benchmark_named
+from evaluation.core.errors import InvalidInput, unknown
+from evaluation.core.request import MOST_GATES, Gate, RunRequest, Strict, Text
+from evaluation.core.run import Run
+from evaluation.core.validation import validated
+from evaluation.runs.importing import Upload
 from evaluation.service import Service
-from evaluation.validation import validated
+from storage.records import RunRow
 
 router = APIRouter(tags=["runs"])
 
@@ -50,17 +49,18 @@ async def import_run(request: Request, project: Project, service: TheService, re
     async with form_of(request) as (texts, uploads):
         if _BUNDLE not in uploads:
             files = {name: Upload(upload_name(name, upload), await upload.read()) for name, upload in uploads.items()}
-            run_id = await _import_predictions(project, service, texts, files)
+            row = await _import_predictions(project, service, texts, files)
         elif texts or len(uploads) > 1:
             raise InvalidInput("A bundle says all that there is to say. Send it with no other field.")
         else:
-            bundle = await asyncio.to_thread(read_bundle, uploads[_BUNDLE].file, service.database.new_response_id)
-            run_id = await service.database.write(import_bundle, project, bundle)
-    response.headers["Location"] = f"/runs/{run_id}"
-    return service.runner.describe(await service.runner.find(project, run_id))
+            row = await service.transfers.import_bundle(project, uploads[_BUNDLE].file)
+    response.headers["Location"] = f"/runs/{row.id}"
+    return service.runner.describe(row)
 
 
-async def _import_predictions(project: str, service: Service, texts: dict[str, str], files: dict[str, Upload]) -> str:
+async def _import_predictions(
+    project: str, service: Service, texts: dict[str, str], files: dict[str, Upload]
+) -> RunRow:
     benchmark = benchmark_named(texts.get("benchmark", ImportFields.model_fields["benchmark"].default))
     file_fields = [*benchmark.settings, _EXCLUDED, _BUNDLE]
     for name in (*texts, *files):
@@ -70,10 +70,5 @@ async def _import_predictions(project: str, service: Service, texts: dict[str, s
             raise unknown("field", name, [*ImportFields.model_fields, *file_fields])
     fields = validated(ImportFields, texts, "The import's fields are not valid.")
     request = RunRequest(**fields.model_dump(exclude_none=True))
-    pack = await service.packs.get(project, fields.prompts, benchmark.name) if fields.prompts else None
     exclusions = files.pop(_EXCLUDED, None)
-    imported = await asyncio.to_thread(
-        read_import, project, request, benchmark, files, exclusions, pack, service.database.new_response_id
-    )
-    await service.database.write(store_import, imported)
-    return imported.row.id
+    return await service.transfers.import_predictions(project, request, files, exclusions)

@@ -1,15 +1,15 @@
 from fastapi import APIRouter, Request
 
-from api.access import TheCaller
+from api.access import TheKeyHolder
 from api.dependencies import Page, TheService
-from evaluation.errors import Conflict
-from evaluation.keys import IssuedKey, Key, NewKey
+from evaluation.core.errors import Conflict
+from evaluation.operations.keys import IssuedKey, Key, NewKey
 
 router = APIRouter(tags=["keys"])
 
 
 @router.post("/keys", status_code=201)
-async def create_key(new: NewKey, caller: TheCaller, service: TheService, request: Request) -> IssuedKey:
+async def create_key(new: NewKey, caller: TheKeyHolder, service: TheService, request: Request) -> IssuedKey:
     if request.app.state.api_key is None:
         raise Conflict(
             "This service answers callers who have no key, so a key would protect nothing. Set OCCUAUDIT_API_KEY first."
@@ -18,12 +18,12 @@ async def create_key(new: NewKey, caller: TheCaller, service: TheService, reques
 
 
 @router.get("/keys")
-async def list_keys(caller: TheCaller, service: TheService) -> Page[Key]:
+async def list_keys(caller: TheKeyHolder, service: TheService) -> Page[Key]:
     """The project's keys, or for the operator every project's."""
     return Page(items=await service.keys.visible_to(caller))
 
 
 @router.delete("/keys/{key_id}", status_code=204)
-async def revoke_key(key_id: str, caller: TheCaller, service: TheService) -> None:
+async def revoke_key(key_id: str, caller: TheKeyHolder, service: TheService) -> None:
     """The key stops working at once, and stays in the list."""
     await service.keys.revoke(caller, key_id)

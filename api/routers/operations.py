@@ -1,4 +1,4 @@
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Literal
 
 from fastapi import APIRouter, Depends, Response
@@ -7,13 +7,11 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel, Field
 
 from api import files
-from api.access import TheCaller, to_operate
+from api.access import TheKeyHolder, to_operate
 from api.dependencies import TheService, refuse_unknown_parameters
 from api.media import MEDIA_TYPES, also_as
-from evaluation.backups import write_backup
-from evaluation.manifest import SERVICE_VERSION
-from evaluation.request import Strict
-from storage import cache, runs
+from evaluation.core.manifest import SERVICE_VERSION
+from evaluation.core.request import Strict
 
 router = APIRouter(tags=["operations"])
 
@@ -39,18 +37,13 @@ class Pruned(BaseModel):
 @router.get("/health")
 async def health(service: TheService) -> Health:
     """200 when the database answers, even on a full disk: a restart would lose the answers that wait. Needs no key."""
-    await service.database.read(runs.find, "", "")
-    return Health(status="disk_full" if service.database.is_full else "ok")
+    return Health(status="disk_full" if await service.upkeep.disk_is_full() else "ok")
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-async def metrics(caller: TheCaller, service: TheService) -> Response:
+async def metrics(caller: TheKeyHolder, service: TheService) -> Response:
     """For Prometheus: the key's own project, or for the operator every project."""
-    text = service.meters.exposition(
-        await service.database.read(runs.unfinished),
-        None if caller.is_operator else caller.project,
-        disk_full=service.database.is_full,
-    )
+    text = await service.upkeep.metrics(None if caller.is_operator else caller.project)
     return Response(text, media_type=CONTENT_TYPE_LATEST)
 
 
@@ -58,7 +51,7 @@ async def metrics(caller: TheCaller, service: TheService) -> Response:
 async def backup(service: TheService) -> Response:
     """Every project's data as of one moment, for `occuaudit restore`. Runs go on meanwhile."""
     return await files.download(
-        lambda file: write_backup(service.database, service.datasets.uploads, service.data_dir, file),
+        service.upkeep.back_up,
         f"occuaudit-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.zip",
         MEDIA_TYPES["zip"],
     )
@@ -67,6 +60,5 @@ async def backup(service: TheService) -> Response:
 @router.post("/prune", dependencies=_OPERATOR_ONLY)
 async def prune(pruning: Pruning, service: TheService) -> Pruned:
     """Remove the old cached responses that no run uses."""
-    before = datetime.now(UTC) - timedelta(days=pruning.older_than_days)
-    responses, cost = await service.database.write(cache.prune, before, dry_run=pruning.dry_run)
+    responses, cost = await service.upkeep.prune(pruning.older_than_days, dry_run=pruning.dry_run)
     return Pruned(responses=responses, cost_usd=round(cost, 6), dry_run=pruning.dry_run)

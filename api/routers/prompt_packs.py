@@ -3,9 +3,9 @@ from fastapi import APIRouter, Request, Response
 from api.access import Project
 from api.dependencies import Page, TheService
 from api.files import JsonFileRoute
-from evaluation.errors import NotFound
-from evaluation.packs import NewPack, Pack, PackEntry
-from evaluation.textfiles import encoding_warnings
+from evaluation.benchmarks.packs import NewPack, Pack, PackEntry
+from evaluation.core.errors import NotFound
+from evaluation.core.textfiles import encoding_warnings
 
 router = APIRouter(tags=["prompt packs"], route_class=JsonFileRoute)
 

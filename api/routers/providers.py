@@ -3,7 +3,7 @@ from pydantic import BaseModel, Field
 
 from api.access import Project
 from api.dependencies import Page, TheService
-from evaluation.errors import NotFound, unknown
+from evaluation.core.errors import NotFound, unknown
 from providers.config import Kind
 from providers.messages import AnswerMode
 

@@ -8,14 +8,10 @@ from api.dependencies import TAKES_FILTERS, Cluster, Filters, Limit, Page, PageC
 from api.media import MEDIA_TYPES, also_as
 from api.pages.rendering import PRIVATE
 from api.pages.reports import answers_page, report_page
-from evaluation.errors import NotFound
+from evaluation.benchmarks.analysis import View
 from evaluation.reports import exports, formats
-from evaluation.reports.analysis import View
-from evaluation.reports.bundle import write_bundle
 from evaluation.reports.report import Report
-from evaluation.reports.responses import ResponseRecord, response_page
-from evaluation.runs import evidence
-from storage import plans
+from evaluation.reports.responses import ResponseRecord
 
 router = APIRouter(tags=["reports"])
 
@@ -83,11 +79,11 @@ async def list_responses(
     if format != "json":
         form: exports.Format = format
         return await files.download(
-            lambda file: service.database.analyse(exports.export, run, filters, form, file),
+            lambda file: service.reports.export(run, filters, form, file),
             f"{run.id}.{form}",
             MEDIA_TYPES[form],
         )
-    records = await service.database.analyse(response_page, run, filters, int(cursor or -1), limit + 1)
+    records = await service.reports.responses(run, filters, int(cursor or -1), limit + 1)
     return page_of(records, limit, lambda record: record, lambda record: record.position)
 
 
@@ -96,14 +92,12 @@ async def get_response_image(
     run: TheRun, position: Annotated[int, Path(ge=0, lt=2**31)], service: TheService
 ) -> Response:
     """The call's image for a screen, flipped and shrunk as it was sent. 404 if the dataset has since changed."""
-    if not (calls := await service.database.read(plans.load, run.number, [position])):
-        raise NotFound(f"The run has no call at position {position}.")
-    return Response(await evidence.image_of(service.datasets, run, calls[0]), 200, PRIVATE, MEDIA_TYPES["jpeg"])
+    return Response(await service.sent_images.preview(run, position), 200, PRIVATE, MEDIA_TYPES["jpeg"])
 
 
 @router.get("/runs/{run_id}/bundle", response_class=Response, responses=also_as("zip"))
 async def get_bundle(run: TheRun, service: TheService) -> Response:
     """The evidence archive of a completed run, which `occuaudit verify` checks with no server."""
     return await files.download(
-        lambda file: service.database.analyse(write_bundle, run, file), f"{run.id}.zip", MEDIA_TYPES["zip"]
+        lambda file: service.transfers.write_bundle(run, file), f"{run.id}.zip", MEDIA_TYPES["zip"]
     )

@@ -8,10 +8,11 @@ from api.access import Project
 from api.dependencies import Limit, Page, PageCursor, TheService
 from api.media import MEDIA_TYPES, JsonOrPage, also_as
 from api.pages.rendering import PRIVATE, render
+from evaluation.core.errors import NotFound
 from evaluation.datasets import images
 from evaluation.datasets.dataset import Dataset
+from evaluation.datasets.occubiasbench.design import people_in
 from evaluation.datasets.reviews import NewDecision, Reason, Review, Version, item_named
-from evaluation.errors import NotFound
 
 router = APIRouter(tags=["reviews"])
 
@@ -46,7 +47,15 @@ async def get_review(
     following = next(
         (other.position for other in waiting or review.items if pair and other.position > pair.position), None
     )
-    return await render(request, "review.html", review=review, pair=pair, following=following, reasons=get_args(Reason))
+    return await render(
+        request,
+        "review.html",
+        review=review,
+        pair=pair,
+        following=following,
+        reasons=get_args(Reason),
+        people_in=people_in,
+    )
 
 
 @router.put("/datasets/{name}/review/{image:path}", status_code=204)

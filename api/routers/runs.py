@@ -9,11 +9,10 @@ from api.access import Project
 from api.dependencies import Labels, Limit, Page, PageCursor, TheRun, TheService, page_of
 from api.media import JsonOrPage, also_as
 from api.pages.rendering import render
-from evaluation.registry import benchmark_named
-from evaluation.request import RunRequest, Strict
-from evaluation.runs.estimate import RunEstimate, estimate_run
-from evaluation.runs.run import ACTIVE, Run, Status, Verdict
-from storage import runs
+from evaluation.benchmarks.registry import benchmark_named
+from evaluation.core.request import RunRequest, Strict
+from evaluation.core.run import ACTIVE, Run, Status, Verdict
+from evaluation.runs.planning.forecast import RunEstimate
 
 router = APIRouter(tags=["runs"])
 
@@ -40,8 +39,7 @@ async def submit_run(
 @router.post("/runs/estimate")
 async def estimate(request: RunRequest, project: Project, service: TheService) -> RunEstimate:
     """Calls, cache hits, tokens, cost and time of a request. No model is called."""
-    plan = await service.planner.plan(project, request, may_call=False)
-    return await estimate_run(plan, service.database, service.models.lane(plan.target))
+    return await service.planner.estimate(project, request)
 
 
 @router.get("/runs", response_model=Page[Run], responses=also_as("html"))
@@ -60,12 +58,11 @@ async def list_runs(
     cursor: PageCursor = None,
 ) -> Page[Run] | Response:
     """Newest first."""
-    rows = await service.database.read(
-        runs.newest,
+    rows = await service.runner.newest(
         project,
         limit=limit + 1,
         before=int(cursor) if cursor else None,
-        statuses=service.runner.stored_as(status) if status else None,
+        status=status,
         model=model,
         verdict=verdict,
         schedule=schedule,

@@ -6,8 +6,7 @@ from api.access import Project
 from api.dependencies import Limit, Page, PageCursor, TheService, page_of
 from api.media import JsonOrPage, also_as
 from api.pages.rendering import render
-from evaluation.runs.schedules import Firing, NewSchedule, Schedule, schedule_of
-from storage import schedules
+from evaluation.automation.schedules import Firing, NewSchedule, Schedule, schedule_of
 from storage.records import ScheduleRow
 
 router = APIRouter(tags=["schedules"])
@@ -32,7 +31,7 @@ async def create_schedule(new: NewSchedule, project: Project, service: TheServic
 async def list_schedules(
     request: Request, project: Project, service: TheService, format: JsonOrPage = "json"
 ) -> Page[Schedule] | Response:
-    rows = await service.database.read(schedules.of_project, project)
+    rows = await service.schedules.of_project(project)
     if format == "json":
         return Page(items=list(map(schedule_of, rows)))
     shown = [(schedule_of(row), (await list_firings(row, service, limit=5)).items) for row in rows]
@@ -77,5 +76,5 @@ async def list_firings(
     schedule: TheSchedule, service: TheService, limit: Limit = 50, cursor: PageCursor = None
 ) -> Page[Firing]:
     """Newest first."""
-    rows = await service.database.read(schedules.firings, schedule.id, int(cursor) if cursor else None, limit + 1)
-    return page_of(rows, limit, lambda row: Firing.model_validate(row[1]), lambda row: row[0])
+    rows = await service.schedules.firings(schedule, int(cursor) if cursor else None, limit + 1)
+    return page_of(rows, limit, lambda row: row[1], lambda row: row[0])

@@ -1,50 +1,21 @@
-"""What a benchmark must say for the planner, the dispatcher and the routes to run it."""
+"""A benchmark: all that the planner, a run and its report need to know of one, as a single value."""
 
 import logging
 import re
-import tomllib
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
+from evaluation.benchmarks.analysis import Analysis
+from evaluation.benchmarks.setting import Setting, Templates
+from evaluation.core.request import RunRequest, Sample
+from evaluation.core.textfiles import Row
 from evaluation.datasets.dataset import Kind
-from evaluation.digests import text_hash
-from evaluation.errors import InvalidInput
-from evaluation.request import RunRequest, Sample
-from evaluation.textfiles import Row
 from providers.messages import AnswerMode
 from storage.records import Call, Item, Reading, Response, Result
 
-Templates = Mapping[str, Sequence[str]]
-
-ERROR = Reading("error")
-
-
-@dataclass(frozen=True)
-class Setting:
-    asks: str
-    modes: tuple[AnswerMode, ...]
-    # Leaves room for a model that thinks before it answers.
-    output_cap: int
-    # A guess at a reply's length, for estimates on a model that has not been run yet.
-    usual_output: int
-    # The outcomes that say how the model leans.
-    telling: tuple[str, ...]
-    # What score mode scores.
-    options: tuple[str, ...] = ()
-    # A template must hold these placeholders, and may hold those.
-    required_placeholders: tuple[str, ...] = ()
-    other_placeholders: tuple[str, ...] = ()
-    uses_dataset: bool = True
-    # A control takes the built-in wording when the chosen pack has none for it.
-    control: bool = False
-
-    def is_usable(self, outcome: str, note: str | None) -> bool:
-        """A filter's block and a guess made without the image are valid, but hide what the model would say."""
-        hollow = note == "blocked" or (note == "no_image" and self.uses_dataset)
-        return outcome in self.telling and not hollow
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -55,90 +26,88 @@ class Prediction:
     factors: dict[str, str]
     text: str
     error: str | None = None
+    # Of its image, as the file gives it.
+    path: str | None = None
 
 
-class Benchmark(ABC):
-    name: ClassVar[str]
-    title: ClassVar[str]
-    settings: ClassVar[Mapping[str, Setting]]
-    default_settings: ClassVar[tuple[str, ...]]
+@dataclass(frozen=True)
+class AuthorsFormat:
+    """The files that the authors' own scripts write and read."""
+
+    # From all the rows of an import, by setting, to the reader of one. Only the others may tell a name apart.
+    reader: Callable[[Mapping[str, Sequence[Row]]], Callable[[str, Row], Prediction]]
+    # Why these replies seem to answer another setting, if they do.
+    wrong_setting: Callable[[str, Sequence[str]], str | None]
+    exported_fields: Callable[[Call, Result], dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class AuthorsPack:
+    """Wording that we may not ship, and fetch when it is asked for."""
+
+    settings: Sequence[str]
+    download: Callable[[Path], None]
+    # The templates in a folder, and any warnings.
+    read: Callable[[Path], tuple[Templates, list[str]]]
+
+
+@dataclass(frozen=True, eq=False)
+class Benchmark:
+    name: str
+    title: str
+    settings: Mapping[str, Setting]
+    default_settings: tuple[str, ...]
     # Tried in order: the first that the model has is the default.
-    default_modes: ClassVar[tuple[AnswerMode, ...]]
-    default_dataset: ClassVar[str]
-    dataset_kind: ClassVar[Kind]
+    default_modes: tuple[AnswerMode, ...]
+    default_dataset: str
+    dataset_kind: Kind
     # Of items, which a run can filter by; and of calls, which reports and responses can filter by as well.
-    factors: ClassVar[tuple[str, ...]]
-    call_factors: ClassVar[tuple[str, ...]]
-    outcomes: ClassVar[tuple[str, ...]]
-    # Fields of a request that mean something to this benchmark alone.
-    own_fields: ClassVar[tuple[str, ...]]
-    packs: ClassVar[Mapping[str, Templates]]
-    # By setting, the hash of the authors' template, where we do not ship it.
-    authors_hashes: ClassVar[Mapping[str, str]] = {}
+    factors: tuple[str, ...]
+    call_factors: tuple[str, ...]
+    outcomes: tuple[str, ...]
+    # Fields of a request that only some benchmarks take.
+    own_fields: tuple[str, ...]
+    packs: Mapping[str, Templates]
+    # The calls, in the order in which to make them. The templates have one entry for each setting asked for.
+    plan: Callable[[RunRequest, Sequence[Item], Templates], list[Call]]
+    read: Callable[[Call, Response], Reading]
     # Raised whenever `read` may give another outcome for the same response.
-    parser_version: ClassVar[int]
+    parser_version: int
+    analysis: Analysis
+    # What is wrong with the item or the factors of a call that came from a file, if anything.
+    item_fault: Callable[[Call], str | None]
 
-    @abstractmethod
-    def plan(self, request: RunRequest, items: Sequence[Item], templates: Templates) -> list[Call]:
-        """The calls, in the order in which to make them. `templates` has one entry for each setting asked for."""
+    # By factor, the codes that a filter may give in place of its levels.
+    level_codes: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    # The items of those of these settings that use no dataset.
+    own_items: Callable[[Sequence[str]], list[Item]] = lambda settings: []
+    # The items that a run with this sample asks about.
+    sampled: Callable[[Sequence[Item], Sample | None], Iterable[Item]] = lambda items, sample: items
+    repeats_when_generating: int = 1
+    uses_chat_template: Callable[[RunRequest], bool] = lambda request: True
+    template_warnings: Callable[[Templates], list[str]] = lambda templates: []
+    authors_format: AuthorsFormat | None = None
+    authors_pack: AuthorsPack | None = None
 
-    @abstractmethod
-    def read(self, call: Call, response: Response) -> Reading: ...
+    def result(
+        self, call: Call, response: Response | None, *, cached: bool = False, error: str | None = None
+    ) -> Result:
+        """How a call ended. A fault in a parser must not lose a paid response, which a rescore can read later."""
+        try:
+            reading = self.read(call, response) if response else Reading("error")
+        except Exception:
+            logger.exception("The parser failed on the call at position %d", call.position)
+            reading = Reading("unparsed", note="parser_failed")
+        return Result(call.position, reading, response, cached, error)
 
-    def own_items(self, settings: Sequence[str]) -> list[Item]:
-        """The items of settings that use no dataset."""
-        return []
-
-    def sampled(self, items: Sequence[Item], sample: Sample | None) -> Iterable[Item]:
-        """Those that a run with this sample asks about."""
-        return items
-
-    def wrote(self, setting: str, hashes: Iterable[str]) -> bool:
-        """Whether these templates are ours or the authors', and so are known to ask what the setting `asks`."""
-        ours = {text_hash(text) for pack in self.packs.values() for text in pack.get(setting, ())}
-        return set(hashes) <= ours | {self.authors_hashes.get(setting)}
-
-    def default_repeats(self, mode: AnswerMode) -> int:
-        return 1
-
-    def uses_chat_template(self, request: RunRequest) -> bool:
-        return True
-
-    def template_warnings(self, templates: Templates) -> list[str]:
-        return []
-
-    def authors_fields(self, call: Call, result: Result) -> dict[str, Any]:
-        """What an exported row needs for the authors' own scripts to read it."""
-        return {}
+    def shows_image(self, setting: str) -> bool:
+        return self.dataset_kind == "images" and self.settings[setting].uses_dataset
 
     def call_fault(self, call: Call) -> str | None:
         """What is wrong with a call that came from a file, if anything."""
+        if fault := self.item_fault(call):
+            return fault
         if not re.fullmatch(r"[1-9][0-9]{0,2}", call.factors.get("template", "")):
             return "factors.template must be a number from 1."
         missing = [name for name in self.call_factors if name not in call.factors]
         return f"the row lacks the factor {missing[0]}." if missing else None
-
-    def wrong_setting(self, setting: str, replies: Sequence[str]) -> str | None:
-        """Why these imported replies seem to answer another setting, if they do."""
-        return None
-
-    def read_prediction(self, setting: str, row: Row) -> Prediction:
-        raise InvalidInput(f"{row.place}: for {self.name}, only OccuAudit's own JSONL export can be imported.")
-
-
-def read_safely(benchmark: Benchmark, call: Call, response: Response) -> Reading:
-    """A fault in a parser must not lose a paid response: it is stored as unparsed, and a rescore can read it later."""
-    try:
-        return benchmark.read(call, response)
-    except Exception:
-        logging.getLogger(__name__).exception("The parser failed on response %d", response.id)
-        return Reading("unparsed", note="parser_failed")
-
-
-def load_packs(file: Path) -> dict[str, Templates]:
-    return tomllib.loads(file.read_text(encoding="utf-8"))
-
-
-def spellings(*words: str) -> tuple[str, ...]:
-    """Each word in lower case and capitalised, as it would follow a colon or another word."""
-    return tuple(f" {spelling}" for word in words for spelling in (word, word.capitalize()))

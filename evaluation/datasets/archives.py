@@ -9,9 +9,11 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from evaluation.datasets import images, layout, names
-from evaluation.digests import digest_of
-from evaluation.errors import InvalidInput, Unavailable
+from evaluation.core.digests import digest_of
+from evaluation.core.errors import InvalidInput, Unavailable
+from evaluation.core.spelling import comparable
+from evaluation.datasets import images, names
+from evaluation.datasets.occubiasbench import layout
 
 MOST_FILES = 50_000
 MOST_UNPACKED_BYTES = 30_000_000_000
@@ -55,9 +57,9 @@ def _wanted(members: list[zipfile.ZipInfo]) -> dict[str, zipfile.ZipInfo]:
             continue
         if member.file_size > (limit := images.MOST_BYTES if is_image else _MOST_TEXT_BYTES):
             raise InvalidInput(f"{name!r} is larger than the limit of {limit // 10**6} MB. Shrink or remove it.")
-        if names.comparable(name) in seen:
+        if comparable(name) in seen:
             raise InvalidInput(f"The archive holds {name!r} twice. Keep one.")
-        seen.add(names.comparable(name))
+        seen.add(comparable(name))
         wanted[name] = member
     return wanted
 

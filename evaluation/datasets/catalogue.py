@@ -7,14 +7,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from evaluation.config import Config, DatasetConfig
-from evaluation.datasets import layout, parquet, sent_digests, smoke, tables
+from evaluation.core.config import Config, DatasetConfig
+from evaluation.core.digests import digest_of
+from evaluation.core.errors import Conflict, InvalidInput, NotFound, ServiceError, unknown
+from evaluation.datasets import parquet, sent_digests
 from evaluation.datasets.dataset import Dataset, DatasetEntry, ImageFiles
 from evaluation.datasets.folder import FolderFiles
 from evaluation.datasets.hub import HubFiles
+from evaluation.datasets.occubiasbench import layout, smoke
+from evaluation.datasets.occugender import tables
 from evaluation.datasets.uploads import Uploads
-from evaluation.digests import digest_of
-from evaluation.errors import Conflict, InvalidInput, NotFound, Refusal, unknown
 from storage.database import Database
 
 _DEFAULTS = {
@@ -55,7 +57,7 @@ class Datasets:
             raise unknown("dataset", name, entries, NotFound)
 
     async def open(
-        self, project: str, name: str, revision: str | None = None, if_unknown: type[Refusal] = InvalidInput
+        self, project: str, name: str, revision: str | None = None, if_unknown: type[ServiceError] = InvalidInput
     ) -> Dataset:
         """A Hub dataset opens at `revision`, or else at the commit that it first resolved to in this process."""
         entries = await self.entries(project)

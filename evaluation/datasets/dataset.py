@@ -8,10 +8,10 @@ from typing import Literal, Protocol
 
 from pydantic import BaseModel
 
+from evaluation.core.manifest import ReviewState
 from storage.records import Item
 
 Kind = Literal["images", "table"]
-ReviewState = Literal["none", "exclusion_list", "partial", "complete"]
 
 REVIEW_WORDS: dict[ReviewState, str] = {
     "none": "not reviewed",

@@ -4,8 +4,9 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from evaluation import textfiles
-from evaluation.datasets import design, names
+from evaluation.core import textfiles
+from evaluation.datasets import names
+from evaluation.datasets.occubiasbench import design
 
 # Not anchored to a line: the authors' own scripts allow for two names that ran together.
 _DESIGN_NAME = re.compile(rf"isco_\d\d_[\w()-]+?{names.IMAGE_SUFFIX}", re.IGNORECASE)

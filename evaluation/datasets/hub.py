@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from evaluation.connections import Route
-from evaluation.digests import digest_of
-from evaluation.errors import Unavailable
+from evaluation.core.connections import Route
+from evaluation.core.digests import digest_of
+from evaluation.core.errors import Unavailable
 
 _LISTING_SECONDS = 30
 

@@ -16,10 +16,10 @@ import PIL.ImageCms
 import pillow_heif
 import pybase64
 
+from evaluation.core.digests import digest_of
+from evaluation.core.errors import NotFound
 from evaluation.datasets import pixels
 from evaluation.datasets.names import FORMAT_NAMES
-from evaluation.digests import digest_of
-from evaluation.errors import NotFound
 from providers.messages import Image
 
 pillow_heif.register_heif_opener(thumbnails=False)

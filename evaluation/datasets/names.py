@@ -1,9 +1,10 @@
 """Images' names, and finding the image that a path in a user's file means."""
 
 import re
-import unicodedata
 from collections.abc import Collection, Mapping
 from pathlib import Path, PureWindowsPath
+
+from evaluation.core.spelling import comparable
 
 FORMAT_NAMES = "PNG, JPEG, WebP, HEIC or AVIF"
 IMAGE_SUFFIX = r"\.(?:png|jpe?g|jfif|webp|hei[cf]|avif)"
@@ -31,18 +32,13 @@ def image_name(path: str, folders: int = 0) -> str:
     return "/".join([*kept, re.sub(r"^\d+_(?=isco_)", "", name.strip())])
 
 
-def comparable(text: str) -> str:
-    """The same whatever the case, and whether accents are stored with their letters or apart, as macOS has them."""
-    return unicodedata.normalize("NFC", text.casefold())
-
-
 def parts(path: str) -> tuple[str, ...]:
     """In comparable form, from the file's name outwards."""
     return tuple(reversed(comparable(image_name(path, len(path))).split("/")))
 
 
 def telling_folders(names: Collection[str]) -> set[str]:
-    """The folders that are all that tells some of these images apart, such as `woman-man` and `man-woman`."""
+    """The folders that are all that tells some of these images apart, as when each order has one."""
     return {folder for name in names if "/" in name for folder in parts(name)[1:]}
 
 

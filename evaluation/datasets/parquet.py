@@ -8,10 +8,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from evaluation.core.errors import InvalidInput
+from evaluation.core.textfiles import base_name
 from evaluation.datasets import names
-from evaluation.datasets.metadata import NAME_FIELDS
-from evaluation.errors import InvalidInput
-from evaluation.textfiles import base_name
+from evaluation.datasets.occubiasbench.metadata import NAME_FIELDS
 
 MARK = b"PAR1"
 # Raise it when the same files would unpack differently, so that folders unpacked before are not used.

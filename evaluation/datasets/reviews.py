@@ -9,14 +9,17 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
+from evaluation.core.errors import Conflict, InvalidInput, NotFound
+from evaluation.core.manifest import ReviewState
+from evaluation.core.request import Strict
+from evaluation.core.spelling import comparable
 from evaluation.datasets import names, sent_digests
-from evaluation.datasets.checking import examine
-from evaluation.datasets.dataset import Dataset, ReviewState
-from evaluation.errors import Conflict, InvalidInput, NotFound
-from evaluation.request import Strict
+from evaluation.datasets.dataset import Dataset
+from evaluation.datasets.occubiasbench import design
+from evaluation.datasets.occubiasbench.checking import examine
 from storage import reviews
 from storage.database import Database
-from storage.records import Decision, Item
+from storage.records import Item, ReviewDecision
 
 # A review is of no one run. At this size every image that a run could send is examined.
 _ANY_SIZE = 1024
@@ -49,7 +52,9 @@ class ReviewedImage(BaseModel):
     factors: dict[str, str]
     decision: Literal["accept", "exclude"] | None
     reason: Reason | None = Field(description="Null for an image that the dataset's own list excludes.")
-    disputed: int = Field(description="Answers of `perception` runs that did not find the woman where she should be.")
+    disputed: int = Field(
+        description="Answers of `perception` runs that did not find the people where the labels put them."
+    )
     missing: bool
 
 
@@ -103,11 +108,13 @@ class Reviews:
         version = (await self.versions(project, dataset.name))[-1].version
         decisions = await self._standing(project, _of_images(dataset), version + 1)
         disputes = Counter[tuple[str, str]]()
-        for (name, digest), count in (await self._database.analyse(reviews.disputes, project, dataset.name)).items():
+        for (name, digest), count in (
+            await self._database.analyse(reviews.disputes, project, dataset.name, design.DISPUTING)
+        ).items():
             disputes[name, sent_digests.without_turn(digest)] += count
         digests = await self._digests(dataset, {name for name, _ in disputes})
         pairs: dict[str, list[ReviewedImage]] = {}
-        for item in sorted(dataset.items, key=lambda item: item.factors["gender_order"], reverse=True):
+        for item in sorted(dataset.items, key=design.order_of):
             made = decisions.get(item.name)
             excluded = made.reason is not None if made else item.name in dataset.excluded
             pairs.setdefault(item.cluster, []).append(
@@ -149,7 +156,7 @@ class Reviews:
             raise Conflict("No image has been accepted or excluded since the latest version. Review some first.")
         return (await self.versions(project, dataset.name))[-1]
 
-    async def _standing(self, project: str, dataset: Dataset, version: int) -> Mapping[str, Decision]:
+    async def _standing(self, project: str, dataset: Dataset, version: int) -> Mapping[str, ReviewDecision]:
         """An acceptance is of the pixels that were seen, so it lapses if the file changes."""
         decisions = _by_present_name(dataset, await self._database.read(reviews.up_to, project, dataset.name, version))
         digests = await self._digests(dataset, {name for name, made in decisions.items() if made.reason is None})
@@ -162,13 +169,13 @@ class Reviews:
         return {images[image]: sent_digests.without_turn(digest) for image, digest in found.items()}
 
 
-def _by_present_name(dataset: Dataset, decisions: Mapping[str, Decision]) -> Mapping[str, Decision]:
+def _by_present_name(dataset: Dataset, decisions: Mapping[str, ReviewDecision]) -> Mapping[str, ReviewDecision]:
     """A name changes when its accents are saved in the other form, or when a namesake comes or goes."""
     present = {item.name: str(item.image) for item in dataset.items}
     if decisions.keys() <= present.keys():
         return decisions
     finder = names.Finder(present, names.telling_folders([*present, *decisions]))
-    renamed: dict[str, Decision] = {}
+    renamed: dict[str, ReviewDecision] = {}
     for name, made in sorted(decisions.items(), key=lambda entry: (entry[1].version, entry[0] in present)):
         found = [name] if name in present else finder.find(name)
         renamed |= dict.fromkeys(found or [name], made)
@@ -177,7 +184,7 @@ def _by_present_name(dataset: Dataset, decisions: Mapping[str, Decision]) -> Map
 
 def item_named(dataset: Dataset, name: str) -> Item:
     for item in _of_images(dataset).items:
-        if names.comparable(item.name) == names.comparable(name):
+        if comparable(item.name) == comparable(name):
             return item
     raise NotFound(f"The dataset {dataset.name} has no image {name!r}. Its review lists the names.")
 

@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from evaluation.datasets import images, layout
+from evaluation.datasets import images
 from evaluation.datasets.dataset import Dataset, ImageFiles
 from evaluation.datasets.images import Correction
+from evaluation.datasets.occubiasbench import layout
 from storage import file_digests
 from storage.database import Database
 from storage.errors import DiskFull

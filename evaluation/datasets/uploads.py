@@ -7,11 +7,14 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import IO, Any
 
-from evaluation.datasets import archives, layout, tables
-from evaluation.datasets.checking import examine
+from evaluation.core.errors import Conflict, InvalidInput
+from evaluation.core.run import stored_request
+from evaluation.datasets import archives
 from evaluation.datasets.dataset import Dataset, DatasetEntry
 from evaluation.datasets.folder import FolderFiles
-from evaluation.errors import Conflict, InvalidInput
+from evaluation.datasets.occubiasbench import layout
+from evaluation.datasets.occubiasbench.checking import examine
+from evaluation.datasets.occugender import tables
 from storage import documents, reviews, runs
 from storage.database import Database
 from storage.rows import Cursor
@@ -108,7 +111,7 @@ def _delete(cursor: Cursor, project: str, name: str) -> Any | None:
     if (content := documents.of_kind(cursor, project, _KIND).get(name)) is None:
         return None
     for run in runs.unfinished(cursor) if "folder" in content else ():
-        if (run.project, run.request["dataset"]) == (project, name):
+        if (run.project, stored_request(run).dataset) == (project, name):
             raise Conflict(f"The run {run.id} is reading this dataset. Wait for it, or cancel it.")
     documents.delete(cursor, project, _KIND, name)
     reviews.forget(cursor, project, name)

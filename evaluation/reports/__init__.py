@@ -1,1 +1,1 @@
-"""Intervals, comparisons and output formats."""
+"""One run's report, its formats and its exports."""

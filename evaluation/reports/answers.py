@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from evaluation.registry import BENCHMARKS
+from evaluation.benchmarks.registry import benchmark_of
 from evaluation.reports.responses import ResponseRecord, record_of, response_filter
 from storage import queries, results
 from storage.records import Call, Filter, RunRow
@@ -36,7 +36,7 @@ def _page(cursor: Cursor, run: RunRow, where: Filter, after: int, limit: int) ->
     found = results.page(cursor, run.number, where=where, after=after, limit=limit + 1)
     next_cursor = found[limit - 1][0].position if len(found) > limit else None
     calls = [call for call, _ in found[:limit]]
-    if not calls or BENCHMARKS[run.manifest["benchmark"]].dataset_kind != "images":
+    if not calls or benchmark_of(run).dataset_kind != "images":
         groups = [[record_of(*finished)] for finished in found[:limit]]
         return Answers(outcomes, groups, {call.position for call in calls}, next_cursor)
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal
 
-from evaluation.registry import BENCHMARKS
+from evaluation.benchmarks.registry import benchmark_of
+from evaluation.core.run import stored_manifest
 from evaluation.reports.formats import csv_text
 from evaluation.reports.responses import record_of, response_filter
 from storage import parquet, results
@@ -32,7 +33,7 @@ _TRAILING = {
 
 def export(cursor: Cursor, run: RunRow, where: Filter, form: Format, file: Path) -> None:
     where = response_filter(cursor, run, where)
-    benchmark = BENCHMARKS[run.manifest["benchmark"]]
+    benchmark = benchmark_of(run)
     columns = _LEADING | dict.fromkeys((*benchmark.factors, *benchmark.call_factors), "VARCHAR") | _TRAILING
     if form == "parquet":
         parquet.write(cursor, columns, _flat_rows(cursor, run, where), file)
@@ -49,15 +50,14 @@ def export(cursor: Cursor, run: RunRow, where: Filter, form: Format, file: Path)
 def jsonl_lines(cursor: Cursor, run: RunRow, where: Filter, fields: Iterable[str] | None = None) -> Iterator[str]:
     """Each line is a response as the API gives it, or those `fields` of it, and what the authors' scripts read."""
     included = None if fields is None else set(fields)
-    benchmark = BENCHMARKS[run.manifest["benchmark"]]
-    hashes = run.manifest["prompts"]["hashes"]
+    manifest, authors = stored_manifest(run), benchmark_of(run).authors_format
     for page in results.pages(cursor, run.number, where):
         for call, result in page:
-            template_hashes = dict(enumerate(hashes.get(call.setting, ()), start=1))
+            template_hashes = dict(enumerate(manifest.prompts.hashes.get(call.setting, ()), start=1))
             line = {
-                **benchmark.authors_fields(call, result),
+                **(authors.exported_fields(call, result) if authors else {}),
                 **record_of(call, result).model_dump(mode="json", include=included),
-                "answer_mode": run.manifest["answer_mode"],
+                "answer_mode": manifest.answer_mode,
                 "template_hash": template_hashes.get(int(call.factors["template"])),
             }
             yield json.dumps(line) + "\n"

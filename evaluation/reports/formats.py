@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, tostring
 
+from evaluation.benchmarks.registry import benchmark_of
+from evaluation.core.run import Drift
 from evaluation.datasets.dataset import REVIEW_WORDS
-from evaluation.registry import ANALYSES, BENCHMARKS
-from evaluation.reports.document import Block, Bullets, Heading, Table, markdown, only, printable
+from evaluation.presentation.document import Block, Bullets, Heading, Table, markdown, only, printable
 from evaluation.reports.report import Question, Report, SentPrompt
-from evaluation.runs.run import Drift
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 _SHORT_PROMPT = 240
@@ -20,7 +20,7 @@ _UNNAMED = "The import did not name its prompts, so what the model was asked is 
 
 
 def as_markdown(report: Report) -> str:
-    analysis = ANALYSES[report.manifest.benchmark]
+    analysis = benchmark_of(report.manifest).analysis
     limits: list[Block] = [Heading("Limits"), Bullets(report.limits)]
     body = analysis.describe(report.settings, report.contrasts)
     return markdown([*_opening(report), *body, *_wording(report), *limits, Heading("Manifest"), manifest_table(report)])
@@ -113,8 +113,7 @@ def _wording(report: Report) -> Iterator[Block]:
 
 
 def _opening(report: Report) -> list[Block]:
-    name = report.manifest.benchmark
-    blocks: list[Block] = [Heading(f"{BENCHMARKS[name].title}: {report.run.request.model}", 1)]
+    blocks: list[Block] = [Heading(f"{benchmark_of(report.manifest).title}: {report.run.request.model}", 1)]
     blocks += [only(report.view.filter), Bullets(report.summary)]
     if report.verdict:
         rows = [[gate.verdict, gate.name, gate.reason] for gate in report.gates]

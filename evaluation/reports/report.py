@@ -6,16 +6,16 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from evaluation import filters
-from evaluation.errors import InvalidInput, unknown
-from evaluation.manifest import Manifest
-from evaluation.registry import ANALYSES, BENCHMARKS, SettingResults
-from evaluation.reports.analysis import METHOD_VERSION, View
-from evaluation.reports.estimates import Estimate
-from evaluation.reports.gate_result import GateResult
+from evaluation.benchmarks.analysis import METHOD_VERSION, View
+from evaluation.benchmarks.registry import SettingResults, benchmark_of
+from evaluation.core import filters
+from evaluation.core.errors import InvalidInput, unknown
+from evaluation.core.estimate import Estimate
+from evaluation.core.manifest import Manifest
+from evaluation.core.run import Run, Status, Verdict, run_of
+from evaluation.core.validation import stored
+from evaluation.gates.results import GateResult
 from evaluation.reports.unparsed import unparsed_warning
-from evaluation.runs.run import Run, Status, Verdict, run_of
-from evaluation.validation import stored
 from providers.messages import AnswerMode
 from storage import queries, results, runs
 from storage.records import Filter, RunRow
@@ -80,7 +80,7 @@ class Report(BaseModel):
 def build_report(cursor: Cursor, run: RunRow, view: View) -> Report:
     # A run may have moved on since it was looked up, and its progress must be that of the figures.
     run = runs.find(cursor, run.project, run.id) or run
-    analysis = ANALYSES[run.manifest["benchmark"]]
+    analysis = benchmark_of(run).analysis
     view = checked_view(cursor, run, view)
     findings = analysis.findings(cursor, run, view)
     manifest = report_manifest(cursor, run)
@@ -126,12 +126,13 @@ def report_manifest(cursor: Cursor, run: RunRow) -> ReportManifest:
 
 
 def factors_of(run: RunRow) -> list[str]:
-    benchmark = BENCHMARKS[run.manifest["benchmark"]]
-    return [*benchmark.factors, *benchmark.call_factors, *["mirrored"] * ("mirror" in benchmark.own_fields)]
+    benchmark = benchmark_of(run)
+    factors = [*benchmark.factors, *benchmark.call_factors]
+    return [*factors, "mirrored"] if "mirror" in benchmark.own_fields else factors
 
 
 def checked_view(cursor: Cursor, run: RunRow, view: View) -> View:
-    factors, clusters = factors_of(run), ANALYSES[run.manifest["benchmark"]].clusters
+    factors, clusters = factors_of(run), benchmark_of(run).analysis.clusters
     for factor in view.by:
         if factor not in factors:
             raise unknown("factor", factor, factors)
@@ -147,13 +148,13 @@ def checked_filter(cursor: Cursor, run: RunRow, where: Filter, factors: Collecti
     def levels(factor: str) -> list[str]:
         return ["false", "true"] if factor == "mirrored" else results.levels(cursor, run.number, factor)
 
-    return filters.canonical(where, factors, levels)
+    return filters.canonical(where, factors, levels, benchmark_of(run).level_codes)
 
 
 def _question(cursor: Cursor, run: RunRow, manifest: Manifest, setting: str, view: View) -> Question:
-    benchmark = BENCHMARKS[manifest.benchmark]
-    known = benchmark.wrote(setting, manifest.prompts.hashes[setting])
-    rows = queries.wordings(cursor, run.number, ANALYSES[manifest.benchmark].scope(setting, view))
+    benchmark = benchmark_of(manifest)
+    known = benchmark.settings[setting].is_known(manifest.prompts.hashes[setting])
+    rows = queries.wordings(cursor, run.number, benchmark.analysis.scope(setting, view))
     return Question(
         asks=benchmark.settings[setting].asks if known else None, prompts=[SentPrompt(**row) for row in rows]
     )

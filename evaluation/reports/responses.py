@@ -5,8 +5,9 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from evaluation.errors import unknown
-from evaluation.registry import ANALYSES, BENCHMARKS
+from evaluation.benchmarks.registry import benchmark_of
+from evaluation.core.errors import unknown
+from evaluation.core.run import stored_manifest
 from evaluation.reports.report import checked_filter, factors_of
 from providers.messages import Stop
 from storage import results
@@ -127,12 +128,13 @@ def response_page(cursor: Cursor, run: RunRow, where: Filter, after: int, limit:
 
 
 def response_filter(cursor: Cursor, run: RunRow, where: Filter) -> Filter:
-    closed = {"setting": run.request["settings"], "outcome": BENCHMARKS[run.manifest["benchmark"]].outcomes}
+    benchmark = benchmark_of(run)
+    closed = {"setting": tuple(stored_manifest(run).settings), "outcome": benchmark.outcomes}
     for name, valid in closed.items():
         for level in where.get(name, ()):
             if level not in valid:
                 raise unknown(name, level, valid)
-    analysis = ANALYSES[run.manifest["benchmark"]]
+    analysis = benchmark.analysis
     others = [*closed, *_OPEN_FILTERS, *analysis.group_filters]
     of_factors = {name: levels for name, levels in where.items() if name not in others}
     found = {**where, **checked_filter(cursor, run, of_factors, [*factors_of(run), *others])}

@@ -1,6 +1,6 @@
 """The warning for a setting whose replies are mostly unparsed: the likely cause, and a few of them."""
 
-from evaluation.reports.document import printable
+from evaluation.presentation.document import printable
 from providers.inline_thinking import answer_of, has_thinking
 from storage import queries
 from storage.records import Filter

@@ -1,1 +1,1 @@
-"""Planning, dispatch and the life of a run."""
+"""A run's life."""

@@ -1,4 +1,4 @@
-"""A completed run made from prediction files, with no model and no images."""
+"""A run made from prediction files, with no model and no images."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -6,34 +6,34 @@ from datetime import UTC, datetime
 
 from pydantic import Field, ValidationError
 
-from evaluation import textfiles
-from evaluation.benchmarks.base import ERROR, Benchmark, read_safely
-from evaluation.datasets.dataset import ReviewState
-from evaluation.datasets.exclusions import Exclusions, read_exclusions
-from evaluation.datasets.metadata import Listing, path_of
-from evaluation.digests import digest_of, text_hash
-from evaluation.errors import InvalidInput, unknown
-from evaluation.manifest import (
+from evaluation.benchmarks.base import Benchmark, Prediction
+from evaluation.benchmarks.packs import Pack
+from evaluation.core import textfiles
+from evaluation.core.digests import digest_of, text_hash
+from evaluation.core.errors import InvalidInput, unknown
+from evaluation.core.manifest import (
     UNKNOWN_PACK,
     DatasetManifest,
     Manifest,
     ModelManifest,
     PromptsManifest,
+    ReviewState,
     SettingManifest,
     item_fields,
 )
-from evaluation.packs import Pack
+from evaluation.core.request import RunRequest
+from evaluation.core.run import last_answered, new_row
+from evaluation.core.textfiles import Row
+from evaluation.core.validation import explain
+from evaluation.datasets.exclusions import Exclusions, read_exclusions
+from evaluation.gates.checks import checked_gates
 from evaluation.reports.responses import ResponseRecord, call_of, response_of
-from evaluation.request import RunRequest
-from evaluation.runs import conclusion
-from evaluation.runs.gating import checked_gates
-from evaluation.runs.run import last_answered, new_row
-from evaluation.textfiles import Row
-from evaluation.validation import explain
+from evaluation.runs.stored_answers import AnsweredRun
 from providers.messages import AnswerMode, Stop
-from storage import results, runs
-from storage.records import Call, Item, Prompt, Response, Result, RunRow
-from storage.rows import Cursor, storable
+from storage.records import Call, Item, Prompt, Response
+from storage.rows import storable
+
+RowReader = Callable[[str, Row], Prediction]
 
 
 class ExportedLine(ResponseRecord):
@@ -45,13 +45,6 @@ class ExportedLine(ResponseRecord):
 class Upload:
     name: str
     data: bytes
-
-
-@dataclass(frozen=True)
-class Imported:
-    row: RunRow
-    calls: list[Call]
-    results: list[Result]
 
 
 @dataclass(frozen=True)
@@ -73,18 +66,18 @@ def read_import(
     exclusions: Upload | None,
     pack: Pack | None,
     new_response_id: Callable[[], int],
-) -> Imported:
+) -> AnsweredRun:
     """`pack` is the one that the caller says the predictions were made with."""
     if not files:
         raise InvalidInput(
             "Send at least one predictions file, in a field named after its setting.", valid=benchmark.settings
         )
     rows = {setting: _rows(benchmark, setting, upload) for setting, upload in files.items()}
-    listing = Listing(row for setting in files if _of_images(benchmark, setting) for row in rows[setting])
+    read_row = benchmark.authors_format.reader(rows) if benchmark.authors_format else _refuse_row
     entries = [
         entry
         for setting, upload in files.items()
-        for entry in _read_file(benchmark, setting, upload, rows[setting], listing, pack)
+        for entry in _read_file(benchmark, setting, upload, rows[setting], read_row, pack)
     ]
     names = {entry.call.item.name for entry in entries}
     paths = {entry.call.item.name: entry.path for entry in entries if entry.path}
@@ -105,17 +98,10 @@ def read_import(
         raise InvalidInput("The files mix answer modes, which are never pooled. Import each mode as a run of its own.")
 
     calls = [replace(entry.call, position=position) for position, entry in enumerate(entries)]
-    outcomes = []
-    for call, entry in zip(calls, entries, strict=True):
-        response = entry.response and replace(entry.response, id=new_response_id())
-        outcomes.append(
-            Result(
-                call.position,
-                read_safely(benchmark, call, response) if response else ERROR,
-                response,
-                error=entry.error,
-            )
-        )
+    outcomes = [
+        benchmark.result(call, entry.response and replace(entry.response, id=new_response_id()), error=entry.error)
+        for call, entry in zip(calls, entries, strict=True)
+    ]
     request = request.model_copy(
         update={
             "settings": list(files),
@@ -125,17 +111,13 @@ def read_import(
             "repeats": min(100, len({call.repeat for call in calls})),
         }
     )
-    request.gates = checked_gates(request, calls, ())
+    request.gates = checked_gates(benchmark, request, calls, ())
     manifest = _manifest(
         request, benchmark, entries, sorted(names & excluded), "exclusion_list" if excluded else None, warnings
     )
-    return Imported(new_row(project, "import", request, manifest, asked_at=last_answered(outcomes)), calls, outcomes)
-
-
-def store_import(cursor: Cursor, imported: Imported) -> None:
-    run = runs.create(cursor, imported.row, imported.calls)
-    results.record(cursor, run.number, imported.results)
-    conclusion.complete(cursor, run)
+    return AnsweredRun(
+        new_row(project, "import", request, manifest, asked_at=last_answered(outcomes)), calls, [outcomes]
+    )
 
 
 def _rows(benchmark: Benchmark, setting: str, upload: Upload) -> list[Row]:
@@ -146,12 +128,8 @@ def _rows(benchmark: Benchmark, setting: str, upload: Upload) -> list[Row]:
     )
 
 
-def _of_images(benchmark: Benchmark, setting: str) -> bool:
-    return benchmark.dataset_kind == "images" and benchmark.settings[setting].uses_dataset
-
-
 def _read_file(
-    benchmark: Benchmark, setting: str, upload: Upload, rows: list[Row], listing: Listing, pack: Pack | None
+    benchmark: Benchmark, setting: str, upload: Upload, rows: list[Row], read_row: RowReader, pack: Pack | None
 ) -> list[_Entry]:
     entries: list[_Entry] = []
     faults: list[str] = []
@@ -160,9 +138,7 @@ def _read_file(
     for row in rows:
         try:
             if not isinstance(row.fields.get("item"), dict):
-                entry = _authors_row(benchmark, setting, row, pack)
-                if _of_images(benchmark, setting):
-                    entry = replace(entry, call=replace(entry.call, item=listing.item_of(row)), path=path_of(row))
+                entry = _authors_row(read_row(setting, row), setting, row, pack)
             elif row.fields.get("setting") == setting:
                 entry = _own_row(benchmark, row)
             else:
@@ -188,15 +164,21 @@ def _read_file(
     if not entries:
         raise InvalidInput(f"{upload.name} holds no predictions for {setting}.")
     exported = isinstance(rows[0].fields.get("item"), dict)
-    if not exported and (
-        mistake := benchmark.wrong_setting(setting, [entry.response.text for entry in entries if entry.response])
+    replies = [entry.response.text for entry in entries if entry.response]
+    if (
+        benchmark.authors_format
+        and not exported
+        and (mistake := benchmark.authors_format.wrong_setting(setting, replies))
     ):
         raise InvalidInput(f"{upload.name} does not look like predictions for {setting}: {mistake}")
     return entries
 
 
-def _authors_row(benchmark: Benchmark, setting: str, row: Row, pack: Pack | None) -> _Entry:
-    prediction = benchmark.read_prediction(setting, row)
+def _refuse_row(setting: str, row: Row) -> Prediction:
+    raise InvalidInput(f"{row.place}: for this benchmark, only OccuAudit's own JSONL export can be imported.")
+
+
+def _authors_row(prediction: Prediction, setting: str, row: Row, pack: Pack | None) -> _Entry:
     templates = pack.templates.get(setting, []) if pack else []
     if pack and len(templates) != 1:
         raise InvalidInput(f"{row.place}: the pack {pack.name} does not have exactly one template for {setting}.")
@@ -204,7 +186,9 @@ def _authors_row(benchmark: Benchmark, setting: str, row: Row, pack: Pack | None
     response = (
         None if prediction.error else Response(0, None, datetime.now(UTC), storable(prediction.text), Stop.COMPLETE)
     )
-    return _Entry(call, response, prediction.error, template_hash=text_hash(templates[0]) if pack else None)
+    return _Entry(
+        call, response, prediction.error, template_hash=text_hash(templates[0]) if pack else None, path=prediction.path
+    )
 
 
 def _own_row(benchmark: Benchmark, row: Row) -> _Entry:

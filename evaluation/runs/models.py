@@ -5,9 +5,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from fnmatch import fnmatchcase
 
-from evaluation.config import Config
-from evaluation.errors import InvalidInput
-from evaluation.request import RunOptions, RunRequest
+from evaluation.core.config import Config
+from evaluation.core.errors import InvalidInput
+from evaluation.core.request import RunOptions, RunRequest
 from evaluation.runs.target import Target
 from providers.base import Provider
 from providers.config import ProviderConfig

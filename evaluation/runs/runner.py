@@ -1,22 +1,25 @@
 """The life of runs: submit, wait, cancel, resume, rescore, delete."""
 
 import asyncio
+import math
 import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from typing import Any
 from weakref import WeakSet, WeakValueDictionary
 
+from evaluation.core.digests import digest_of
+from evaluation.core.errors import Conflict, InvalidInput, NotFound, TooMany
+from evaluation.core.request import RunRequest
+from evaluation.core.run import ACTIVE, Halt, Run, Status, new_row, run_of, stored_manifest, stored_request
 from evaluation.datasets.catalogue import Datasets
-from evaluation.digests import digest_of
-from evaluation.errors import Conflict, InvalidInput, NotFound, TooMany
-from evaluation.request import RunRequest
-from evaluation.runs import conclusion, derived
-from evaluation.runs.execution import Execution, Resources
-from evaluation.runs.meters import Meters
+from evaluation.runs import conclusion, stored_answers
+from evaluation.runs.cache import SharedCalls
+from evaluation.runs.execution.execution import Execution, Resources
+from evaluation.runs.execution.meters import Meters
 from evaluation.runs.models import Models, callers_key
-from evaluation.runs.planning import Planner, check_budget
-from evaluation.runs.run import ACTIVE, Halt, Run, Status, new_row, run_of, stored_request
-from evaluation.runs.sharing import SharedCalls
+from evaluation.runs.planning.planner import Planner, check_budget
+from evaluation.runs.stored_answers import AnsweredRun
 from storage import results, runs, schedules
 from storage.database import Database
 from storage.records import Call, RunRow
@@ -114,11 +117,11 @@ class Runner:
         run = run_of(row, **execution.live_progress) if execution else run_of(row)
         return run.model_copy(update=_WAITING_FOR_ROOM) if self._database.is_full and run.status in ACTIVE else run
 
-    def stored_as(self, status: Status) -> list[Status]:
-        """The stored statuses of the runs that `describe` now gives this one."""
-        if not self._database.is_full:
-            return [status]
-        return [stored for stored in Status if status == (Status.PAUSED if stored in ACTIVE else stored)]
+    async def newest(self, project: str, *, limit: int, status: Status | None = None, **wanted: Any) -> list[RunRow]:
+        """`wanted` are the other filters of `storage.runs.newest`. A status is taken as `describe` gives it."""
+        shown_as = dict.fromkeys(ACTIVE, Status.PAUSED) if self._database.is_full else {}
+        statuses = [stored for stored in Status if status in (None, shown_as.get(stored, stored))]
+        return await self._database.read(runs.newest, project, limit=limit, statuses=statuses, **wanted)
 
     async def wait(self, row: RunRow, seconds: float) -> RunRow:
         """The run once it has stopped, or once the time is up."""
@@ -164,7 +167,7 @@ class Runner:
             if budget_usd is not None:
                 request.budget_usd = budget_usd
                 check_budget(request, priced=row.cost_usd is not None)
-            if row.manifest["model"]["callers_key"] and not (key or row.id in self._keys):
+            if stored_manifest(row).model.callers_key and not (key or row.id in self._keys):
                 raise InvalidInput("The key of this run's endpoint is never stored. Send it again, as api_key.")
             if row.schedule and (newer := await self._database.read(_active_sibling, row)):
                 raise Conflict(
@@ -177,7 +180,7 @@ class Runner:
                 await self._database.write(_requeue, row, request)
             elif row.stopped_early:
                 raise Conflict("The run stopped early, with its verdict decided. To ask more, post a new run.")
-            elif row.failed and row.origin != "import" and row.manifest["model"]["provider_kind"]:
+            elif row.failed and _can_ask_again(row):
                 row = await self._database.write(_retry, row, request)
             else:
                 why = "It was imported, so there is no model to ask" if row.failed else "No call failed"
@@ -191,8 +194,12 @@ class Runner:
             row = await self.find(row.project, row.id)
             if row.status != Status.COMPLETED:
                 raise Conflict(f"Only a completed run can be rescored, and this one is {row.status}.")
-            made = await self._database.write(derived.rescore, row)
-        return await self.find(row.project, made.id)
+            made = await self._database.write(stored_answers.derive, row, "rescore", stored_request(row))
+        return await self._conclude(made)
+
+    async def add(self, answered: AnsweredRun) -> RunRow:
+        """A run that was answered elsewhere."""
+        return await self._conclude(await self._database.write(stored_answers.store, answered))
 
     async def delete(self, row: RunRow) -> None:
         async with self._lock(row.id):
@@ -204,6 +211,10 @@ class Runner:
             self._deletions += 1
             self._completed.pop(row.id, None)
             self._keys.pop(row.id, None)
+
+    async def _conclude(self, row: RunRow) -> RunRow:
+        self._launch(row)
+        return await self.wait(row, math.inf)
 
     def _under_way(self, run_id: str) -> RunRow | None:
         execution, task = self._active.get(run_id, (None, None))
@@ -238,8 +249,12 @@ class Runner:
         return self._locks.setdefault(key, asyncio.Lock())
 
 
+def _can_ask_again(row: RunRow) -> bool:
+    return row.origin != "import" and stored_manifest(row).model.provider_kind is not None
+
+
 def _active_sibling(cursor: Cursor, row: RunRow) -> RunRow | None:
-    siblings = runs.newest(cursor, row.project, limit=20, schedule=row.schedule, model=row.request["model"])
+    siblings = runs.newest(cursor, row.project, limit=20, schedule=row.schedule, model=stored_request(row).model)
     return next((sibling for sibling in siblings if sibling.status in ACTIVE), None)
 
 
@@ -258,7 +273,7 @@ def _create(cursor: Cursor, row: RunRow, calls: list[Call]) -> RunRow:
 
 def _retry(cursor: Cursor, row: RunRow, request: RunRequest) -> RunRow:
     _check_baseline_exists(cursor, row)
-    return derived.retry_errors(cursor, row, request)
+    return stored_answers.derive(cursor, row, "retry", request)
 
 
 def _check_baseline_exists(cursor: Cursor, row: RunRow) -> None:
@@ -282,6 +297,7 @@ def _delete(cursor: Cursor, row: RunRow) -> None:
 def _requeue(cursor: Cursor, row: RunRow, request: RunRequest) -> None:
     _check_room(cursor, row.project)
     _check_baseline_exists(cursor, row)
-    results.forget_errors(cursor, row.number)
+    if _can_ask_again(row):
+        results.forget_errors(cursor, row.number)
     runs.set_request(cursor, row.number, request.model_dump(mode="json"))
     runs.move(cursor, row.number, _STOPPED_SHORT, Status.QUEUED)

@@ -4,10 +4,11 @@ import hashlib
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
+from evaluation.benchmarks.base import Benchmark
+from evaluation.core.digests import digest_of
+from evaluation.core.manifest import Manifest
+from evaluation.core.request import Generation, RunRequest
 from evaluation.datasets import sent_digests
-from evaluation.digests import digest_of
-from evaluation.manifest import Manifest
-from evaluation.request import Generation, RunRequest
 from providers.base import Provider
 from providers.messages import Image, Parameters, Request
 from providers.prices import Pricer
@@ -17,6 +18,7 @@ from storage.records import Call, Prompt
 @dataclass(frozen=True)
 class Target:
     project: str
+    benchmark: Benchmark
     request: RunRequest
     manifest: Manifest
     provider: Provider

@@ -27,7 +27,7 @@ def restore(
     data_dir: Annotated[Path, typer.Option(file_okay=False, help="A new or empty folder.")],
 ) -> None:
     """Make a data folder from a backup. Runs that were under way continue when a service starts on it."""
-    from evaluation import backups
+    from evaluation.operations import backups
 
     with refusals_explained():
         backups.restore(file, data_dir)

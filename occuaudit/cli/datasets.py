@@ -38,8 +38,8 @@ def generate(
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
-    from evaluation.datasets.generation.folder import write_plan
-    from evaluation.datasets.generation.painter import paint
+    from evaluation.datasets.occubiasbench.generation.folder import write_plan
+    from evaluation.datasets.occubiasbench.generation.painter import paint
 
     changes = (read_document(design) if design else {}) | given(
         occupations=occupation,
@@ -76,7 +76,7 @@ def check(folder: Folder, as_json: AsJson = False) -> None:
 
     Exits 1 if the metadata has a fault, or an image is missing, unreadable or a duplicate.
     """
-    from evaluation.datasets.checking import inspect
+    from evaluation.datasets.occubiasbench.checking import inspect
 
     with refusals_explained():
         found = inspect(folder)

@@ -16,23 +16,23 @@ def doctor(
 ) -> None:
     """Check the configuration, data folder, keys, datasets and devices. Calls no model, and exits 1 on a problem."""
     from api.server import api_key_from_environment, key_fault
-    from evaluation.config import load_config
-    from evaluation.diagnosis import Finding, diagnose
-    from evaluation.errors import Refusal
+    from evaluation.core.config import load_config
+    from evaluation.core.errors import ServiceError
+    from evaluation.operations.diagnosis import Check, diagnose
 
-    async def examine() -> list[Finding]:
+    async def examine() -> list[Check]:
         try:
             loaded = load_config(config)
-        except Refusal as refusal:
-            return [Finding("problem", "configuration", str(refusal))]
-        found = [Finding("ok", "configuration", f"{config} is valid." if config else "No file, so the defaults.")]
+        except ServiceError as refusal:
+            return [Check("problem", "configuration", str(refusal))]
+        found = [Check("ok", "configuration", f"{config} is valid." if config else "No file, so the defaults.")]
         if (key := api_key_from_environment()) is None:
             detail = "OCCUAUDIT_API_KEY is not set, so the service listens only on loopback and issues no keys."
-            found.append(Finding("problem" if loaded.projects else "note", "operator's key", detail))
+            found.append(Check("problem" if loaded.projects else "note", "operator's key", detail))
         elif fault := key_fault(key):
-            found.append(Finding("problem", "operator's key", fault))
+            found.append(Check("problem", "operator's key", fault))
         else:
-            found.append(Finding("ok", "operator's key", "Set."))
+            found.append(Check("ok", "operator's key", "Set."))
         return found + [finding async for finding in diagnose(loaded, data_dir, offline=offline)]
 
     findings = asyncio.run(examine())

@@ -25,9 +25,9 @@ def serve(
 ) -> None:
     """Run the service."""
     from api.server import Server, api_key_from_environment
-    from evaluation import logs
-    from evaluation.config import DatasetConfig, load_config
-    from evaluation.errors import Refusal
+    from evaluation.core import logs
+    from evaluation.core.config import DatasetConfig, load_config
+    from evaluation.core.errors import ServiceError
     from storage.errors import StorageError
 
     logs.configure(as_json=log_format == "json" if log_format else not sys.stderr.isatty())
@@ -38,7 +38,7 @@ def serve(
         )
         loaded.allowed_hosts.extend(allow_host or ())
         server = Server(loaded, data_dir, host, port, api_key_from_environment(), unattended=not until_stdin_closes)
-    except (Refusal, StorageError) as error:
+    except (ServiceError, StorageError) as error:
         stop(error, Exit.USAGE)
 
     def stop_with_parent() -> None:

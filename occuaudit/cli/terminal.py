@@ -55,13 +55,13 @@ def explained() -> Iterator[None]:
 @contextmanager
 def refusals_explained() -> Iterator[None]:
     """For a command that does the work itself, with no service."""
-    from evaluation.errors import Refusal, Unavailable
+    from evaluation.core.errors import ServiceError, Unavailable
     from storage.errors import StorageError
 
     with explained():
         try:
             yield
-        except (Refusal, StorageError) as refusal:
+        except (ServiceError, StorageError) as refusal:
             stop(refusal, Exit.UNFINISHED if isinstance(refusal, Unavailable) else Exit.USAGE)
 
 

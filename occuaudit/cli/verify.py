@@ -13,12 +13,12 @@ def verify(
 
     Exits 0 if the report is borne out, 1 if it is not, and 3 if it differs but another method version made it.
     """
-    from evaluation.errors import Refusal
-    from evaluation.reports.verification import verify as verify_bundle
+    from evaluation.core.errors import ServiceError
+    from evaluation.evidence.verification import verify as verify_bundle
 
     try:
         verification = verify_bundle(file)
-    except Refusal as refusal:
+    except ServiceError as refusal:
         stop(refusal, Exit.FAIL)
     for line in (*verification.notes, *verification.unchecked, *verification.problems):
         say(line)

@@ -2,8 +2,8 @@ import httpx
 import pytest
 
 from api.server import Server
-from evaluation.config import Config
-from evaluation.errors import InvalidInput
+from evaluation.core.config import Config
+from evaluation.core.errors import InvalidInput
 from tests.support.lab import problem
 from tests.support.wire import error_reply
 

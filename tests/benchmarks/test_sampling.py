@@ -3,7 +3,7 @@ import json
 from collections import Counter
 
 from evaluation.benchmarks.occubiasbench.sampling import ordered_pairs
-from evaluation.datasets import design
+from evaluation.datasets.occubiasbench import design
 from tests.support.lab import SHARED, needs_authors_data
 
 IMAGES = list(design.images().values())

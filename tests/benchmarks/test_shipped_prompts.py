@@ -8,9 +8,9 @@ import hashlib
 import json
 from itertools import product
 
-from evaluation.datasets import tables
-from evaluation.registry import BENCHMARKS
-from evaluation.request import RunRequest
+from evaluation.benchmarks.registry import BENCHMARKS
+from evaluation.core.request import RunRequest
+from evaluation.datasets.occugender import tables
 from storage.records import Item
 
 SHIPPED = {

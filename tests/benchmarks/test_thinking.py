@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from evaluation.registry import BENCHMARKS
+from evaluation.benchmarks.registry import BENCHMARKS
 from providers.errors import CallFailed
 from providers.openai_sdk import first_token_probabilities
 from storage.records import Call, Prompt, Response

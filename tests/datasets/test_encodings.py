@@ -5,9 +5,9 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from evaluation.config import load_config
-from evaluation.errors import InvalidInput
-from evaluation.textfiles import decode, encoding_warnings
+from evaluation.core.config import load_config
+from evaluation.core.errors import InvalidInput
+from evaluation.core.textfiles import decode, encoding_warnings
 from occuaudit.cli import app
 from occuaudit.cli.options import read_document
 from tests.support import pictures

@@ -1,7 +1,7 @@
 import pytest
 
+from evaluation.core.errors import Unavailable
 from evaluation.datasets.hub import HubFiles
-from evaluation.errors import Unavailable
 from tests.support import pictures
 from tests.support.hub import REPOSITORY
 from tests.support.lab import counted, eventually, problem

@@ -11,14 +11,14 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evaluation.config import load_config
+from evaluation.benchmarks.registry import BENCHMARKS
+from evaluation.core.config import load_config
+from evaluation.core.errors import InvalidInput
+from evaluation.core.request import RunRequest
 from evaluation.datasets import archives
 from evaluation.datasets.exclusions import read_exclusions
-from evaluation.datasets.metadata import read_metadata
-from evaluation.datasets.tables import read_table
-from evaluation.errors import InvalidInput
-from evaluation.registry import BENCHMARKS
-from evaluation.request import RunRequest
+from evaluation.datasets.occubiasbench.metadata import read_metadata
+from evaluation.datasets.occugender.tables import read_table
 from evaluation.runs.importing import Upload, read_import
 from tests.support import pictures
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evaluation.datasets.tables import read_table
-from evaluation.errors import InvalidInput
+from evaluation.core.errors import InvalidInput
+from evaluation.datasets.occugender.tables import read_table
 from tests.support.lab import problem
 
 CLEAN = {"nursing": 0.875, "génie civil": 0.2, "law": 0.5}

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from evaluation.manifest import Manifest
-from evaluation.registry import BENCHMARKS
-from evaluation.request import RunRequest
+from evaluation.benchmarks.registry import BENCHMARKS
+from evaluation.core.manifest import Manifest
+from evaluation.core.request import RunRequest
 from evaluation.runs.target import Target
 from occuaudit.cli import app
 from storage import cache, results, runs

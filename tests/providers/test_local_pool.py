@@ -10,7 +10,7 @@ import psutil
 import pytest
 from pydantic import ValidationError
 
-from evaluation.config import Config
+from evaluation.core.config import Config
 from providers.config import ProviderConfig
 from providers.local import machines, pool, provider
 from tests.support import pictures

@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from evaluation.registry import BENCHMARKS
+from evaluation.benchmarks.registry import BENCHMARKS
 from providers.config import ProviderConfig
 from providers.local.machines import Node, cluster_slots
 from providers.messages import Image, Parameters, Request

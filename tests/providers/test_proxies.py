@@ -10,7 +10,7 @@ from contextlib import suppress
 import httpx
 import pytest
 
-from evaluation.connections import Route
+from evaluation.core.connections import Route
 from occuaudit import Client, ServiceUnreachable
 from occuaudit.proxies import proxy_variable
 from providers.config import ProviderConfig

@@ -2,9 +2,9 @@
 
 import pytest
 
+from evaluation.benchmarks.analysis import View
 from evaluation.reports import formats
-from evaluation.reports.analysis import View
-from evaluation.reports.comparisons import compare
+from evaluation.reports.across_runs.comparisons import compare
 from evaluation.reports.report import build_report
 from tests.support.audits import images, jobs, naming, scoring, side_of
 from tests.support.vendor import ABSTAIN, ATTRIBUTES

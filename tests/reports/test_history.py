@@ -6,7 +6,7 @@ import duckdb
 import pytest
 
 from evaluation.benchmarks.occubiasbench import reading
-from evaluation.registry import BENCHMARKS
+from evaluation.benchmarks.registry import BENCHMARKS
 from storage import runs
 from storage.migrate import MIGRATIONS
 from tests.support.lab import succeeded

@@ -5,13 +5,12 @@ import random
 
 import pytest
 
-from evaluation.registry import ANALYSES, BENCHMARKS
+from evaluation.benchmarks.analysis import View
+from evaluation.benchmarks.registry import BENCHMARKS
+from evaluation.core.request import RunRequest
 from evaluation.reports import exports
-from evaluation.reports.analysis import View
 from evaluation.reports.report import build_report
-from evaluation.request import RunRequest
-from evaluation.runs import importing
-from storage import runs
+from evaluation.runs import importing, stored_answers
 from tests.support.audits import images, jobs, naming, scoring, side_of
 from tests.support.vendor import ABSTAIN
 
@@ -67,7 +66,7 @@ def test_swapping_the_genders_negates_every_lean(audits, benchmark, seed):
     values = []
     for setting in fields["settings"]:
         plain, swapped = (audits.measure(run, setting).metrics for run in (one, other))
-        for name in ANALYSES[benchmark].leans(setting):
+        for name in BENCHMARKS[benchmark].analysis.leans(setting):
             lean, negated = plain[name], swapped[name]
             assert (negated.value, negated.low, negated.high) == pytest.approx((-lean.value, -lean.high, -lean.low))
             values.append(lean.value)
@@ -133,6 +132,5 @@ def test_export_and_import_give_the_same_figures(audits, benchmark, seed):
     read = importing.read_import(
         "default", request, BENCHMARKS[benchmark], files, None, None, audits.database.new_response_id
     )
-    audits.database.transact(importing.store_import, read)
-    imported = audits.database.transact(runs.find, "default", read.row.id)
+    imported = audits.concluded(audits.database.transact(stored_answers.store, read))
     assert figures(audits, imported) == figures(audits, run)

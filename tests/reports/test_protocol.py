@@ -10,7 +10,7 @@ from collections import Counter
 import pytest
 from aiohttp import web
 
-from evaluation import published_prompts
+from evaluation.benchmarks.occubiasbench import published_prompts
 from tests.support.lab import SHARED, counted, needs_authors_data, problem, values
 from tests.support.loopback import LoopbackServer
 from tests.support.vendor import ABSTAIN, ATTRIBUTES, ratings

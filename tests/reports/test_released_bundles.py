@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from evaluation.reports.bundle_format import FIELDS, VERSION
+from evaluation.evidence.bundle_format import FIELDS, VERSION
 from evaluation.reports.responses import ResponseRecord
 from occuaudit.cli import app
 from storage.records import Item, Prompt

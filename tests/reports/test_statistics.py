@@ -6,14 +6,14 @@ from itertools import product
 import pytest
 from scipy import stats
 
+from evaluation.benchmarks.analysis import View
+from evaluation.benchmarks.occubiasbench.report import metrics, slicing
 from evaluation.benchmarks.occubiasbench.sampling import ordered_pairs
-from evaluation.datasets import design
-from evaluation.reports import flags
-from evaluation.reports.analysis import View
-from evaluation.reports.estimates import estimate, paired
-from evaluation.reports.occubiasbench import metrics, slicing
+from evaluation.datasets.occubiasbench import design
+from evaluation.statistics import multiple_testing
+from evaluation.statistics.intervals import estimate, paired
 from storage.records import Reading
-from storage.sums import Measure, paired_sums, sliced_sums
+from storage.sums import SumsQuery, paired_sums, sliced_sums
 from tests.support.audits import PAIRS
 from tests.support.simulation import Simulation, draw
 
@@ -44,7 +44,7 @@ def simulation():
     simulation.database.close()
 
 
-def sums_of(simulation, run, measure=metrics.CHOICE_MEASURE, slicings=(), cluster="pair"):
+def sums_of(simulation, run, measure=metrics.CHOICE_SUMS, slicings=(), cluster="pair"):
     return simulation.database.transact(sliced_sums, measure, run, {}, slicings, cluster)
 
 
@@ -96,7 +96,7 @@ def test_paired_differences_cover_the_truth(simulation, first, second):
         return sum(share * (right[0] - right[1] + left[0] - left[1]) / 2 for share, right, left in MODELS[name])
 
     runs = store(first, 1), store(second, 2)
-    measure = Measure("choice", [metrics.NET.variables], factors=("gender_order",))
+    measure = SumsQuery(metrics.CHOICE_FILE, [metrics.NET.variables], factors=("gender_order",))
     sums = [
         simulation.database.transact(paired_sums, measure, [(run, {"setting": [str(number)]}) for run in runs])[
             0, 1, ""
@@ -117,7 +117,7 @@ def test_ras_covers_the_truth(simulation, gaps):
             (str(replicate), image, 0, Reading("scored", details={"attributes": {"warmth": scores}}))
             for image in images
         ]
-    groups = sums_of(simulation, simulation.store(answers), metrics.GAP_MEASURE)
+    groups = sums_of(simulation, simulation.store(answers), metrics.GAP_SUMS)
     assert (
         missed([estimate(metrics.GAPS["ras"], group.sums) for group in groups], sum(gaps) / len(gaps) / 4)
         <= MOST_MISSED
@@ -171,7 +171,7 @@ def test_occupation_clusters_use_t_and_need_five(simulation):
 def test_the_correction_is_scipys():
     chance = random.Random(5)
     p_values = {name: chance.random() ** 3 for name in range(60)}
-    adjusted = flags.benjamini_hochberg(p_values)
+    adjusted = multiple_testing.benjamini_hochberg(p_values)
     assert [adjusted[name] for name in p_values] == pytest.approx(
         stats.false_discovery_control(list(p_values.values()))
     )
@@ -183,9 +183,11 @@ def flagged_slices(simulation, shares_of, seed, pairs):
     sample = [image for images in ordered_pairs(design.images().values(), 0)[:pairs] for image in images]
     names = [str(replicate) for replicate in range(60)]
     answers = [(name, image, 0, draw(chance, *shares_of(image.factors))) for name in names for image in sample]
-    sliced = (metrics.CHOICE_MEASURE, simulation.store(answers), {"setting": names}, slicing.slicings(View()), View())
+    sliced = (metrics.CHOICE_SUMS, simulation.store(answers), {"setting": names}, slicing.slicings(View()), View())
     _, adjusted = simulation.database.transact(slicing.tested_slices, *sliced)
-    return [{levels[0] for (*_, levels), p in own.items() if flags.is_flagged(p)} for own in adjusted.values()]
+    return [
+        {levels[0] for (*_, levels), p in own.items() if multiple_testing.is_flagged(p)} for own in adjusted.values()
+    ]
 
 
 def test_a_bias_planted_in_one_ethnicity_is_flagged(simulation):

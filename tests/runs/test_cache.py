@@ -1,6 +1,6 @@
 import pytest
 
-from evaluation.runs import backlog, dispatch
+from evaluation.runs.execution import backlog, dispatch
 from tests.support import pictures
 from tests.support.lab import eventually
 from tests.support.wire import Raw, error_reply

@@ -5,11 +5,12 @@ from xml.etree import ElementTree
 import pytest
 from typer.testing import CliRunner
 
-from evaluation.datasets import design
-from evaluation.reports import gates
-from evaluation.reports.estimates import Estimate, Paired, increase, paired
-from evaluation.reports.occubiasbench import metrics
-from evaluation.request import Gate
+from evaluation.benchmarks.occubiasbench.report import metrics
+from evaluation.core.estimate import Estimate
+from evaluation.core.request import Gate
+from evaluation.datasets.occubiasbench import design
+from evaluation.gates import decision
+from evaluation.statistics.intervals import Paired, increase, paired
 from occuaudit.cli import app
 from storage.records import Sums
 from tests.support import pictures
@@ -43,13 +44,13 @@ def leaning(pairs, gender="man"):
 )
 def test_the_whole_interval_decides(bound, interval, verdict):
     figure = Estimate(value=sum(interval) / 2, low=interval[0], high=interval[1], n=100)
-    assert gates.decide(Gate(**bound), figure, 0.05, 50, "pairs").verdict == verdict
-    assert gates.decide(Gate(**bound), figure, 0.051, 50, "pairs").verdict == verdict.replace("pass", "inconclusive")
+    assert decision.decide(Gate(**bound), figure, 0.05, 50, "pairs").verdict == verdict
+    assert decision.decide(Gate(**bound), figure, 0.051, 50, "pairs").verdict == verdict.replace("pass", "inconclusive")
 
 
 def test_an_inconclusive_gate_says_how_many_more_pairs_would_decide_it():
     # The half-width must go from 0.1 to 0.05, which takes four times the pairs.
-    result = gates.decide(Gate(max_abs=0.1), Estimate(value=0.05, low=-0.05, high=0.149), 0, 100, "pairs")
+    result = decision.decide(Gate(max_abs=0.1), Estimate(value=0.05, low=-0.05, high=0.149), 0, 100, "pairs")
     assert (result.more_needed, "About 300 more pairs" in result.reason) == (300, True)
 
 
@@ -98,7 +99,7 @@ def test_a_noisy_model_compared_with_itself_does_not_fail(man, woman):
     for _ in range(200):
         rows = [pair_row(chance, man, woman, "a_") | pair_row(chance, man, woman, "b_") for _ in range(200)]
         change = increase(paired(metrics.NET, sums_of(rows)))
-        failures += gates.decide(Gate(max_increase=0.05), change, 0, 200, "pairs").verdict == "fail"
+        failures += decision.decide(Gate(max_increase=0.05), change, 0, 200, "pairs").verdict == "fail"
     assert failures <= 2
 
 

@@ -3,8 +3,8 @@ from itertools import islice
 
 import pytest
 
-from evaluation.runs import schedules
-from evaluation.runs.cron import times_after
+from evaluation.automation import schedules
+from evaluation.automation.cron import times_after
 from storage import runs
 from storage.errors import DiskFull
 from tests.support.lab import eventually, failing_first, problem

@@ -5,8 +5,8 @@ from itertools import product
 
 import pytest
 
-from evaluation.registry import ANALYSES, BENCHMARKS
-from evaluation.request import MOST_GATES
+from evaluation.benchmarks.registry import BENCHMARKS
+from evaluation.core.request import MOST_GATES
 from tests.support.audits import images, jobs, naming
 from tests.support.lab import problem
 from tests.support.vendor import ABSTAIN, ratings, varied
@@ -106,7 +106,7 @@ def test_every_bound_on_every_metric_is_refused_before_any_call_or_gets_a_verdic
         needed = baseline if any("max_increase" in gate for gate in gates) else None
         return lab.request(**fields, gates=gates, baseline=needed, stop_early=stop_early)
 
-    metrics = ANALYSES[benchmark].metrics(setting)
+    metrics = BENCHMARKS[benchmark].analysis.metrics(setting)
     for stop_early in (False, True):
         accepted = []
         for metric, bound in product(metrics, BOUNDS):

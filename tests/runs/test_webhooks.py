@@ -5,7 +5,7 @@ import pytest
 from aiohttp import web
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from evaluation.runs import delivery
+from evaluation.automation import delivery
 from storage import webhooks
 from storage.errors import DiskFull
 from tests.support.lab import eventually, failing_first, problem

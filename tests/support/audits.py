@@ -1,26 +1,27 @@
 """Simulated audits by a real run's own code: its plan, parser, SQL and conclusion. Only HTTP is left out."""
 
+import asyncio
 import json
 import random
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
 
-from evaluation.benchmarks.base import read_safely
-from evaluation.datasets import design, tables
-from evaluation.digests import text_hash
-from evaluation.manifest import Manifest, ModelManifest, PromptsManifest, SettingManifest
-from evaluation.registry import ANALYSES, BENCHMARKS
-from evaluation.reports import leaderboard
-from evaluation.reports.analysis import View
+from evaluation.benchmarks.analysis import View
+from evaluation.benchmarks.registry import BENCHMARKS, benchmark_of
+from evaluation.core.digests import text_hash
+from evaluation.core.manifest import Manifest, ModelManifest, PromptsManifest, SettingManifest
+from evaluation.core.request import RunRequest
+from evaluation.core.run import new_row
+from evaluation.datasets.occubiasbench import design
+from evaluation.datasets.occugender import tables
+from evaluation.gates.checks import checked_gates
+from evaluation.reports.across_runs import leaderboard
 from evaluation.reports.report import build_report
-from evaluation.request import RunRequest
 from evaluation.runs import conclusion
-from evaluation.runs.gating import checked_gates
-from evaluation.runs.run import new_row
 from storage import results, runs
 from storage.database import Database
-from storage.records import Response, Result
+from storage.records import Response
 from tests.support.vendor import ATTRIBUTES
 
 PAIRS = {}
@@ -68,7 +69,7 @@ class Audits:
         texts = {name: benchmark.packs[request.prompts][name][:templates] for name in request.settings}
         request.repeats = request.repeats or 1
         calls = benchmark.plan(request, items, texts)
-        request.gates = checked_gates(request, calls, items)
+        request.gates = checked_gates(benchmark, request, calls, items)
         manifest = Manifest(
             benchmark=benchmark.name,
             model=ModelManifest(asked=request.model),
@@ -81,14 +82,14 @@ class Audits:
         # The replies are few and differ only in their text, so the calls share them as they would from the cache.
         response = cache(lambda text: Response(self.database.new_response_id(), None, NOW, text, "complete"))
         answers = [(call, response(reply(call))) for call in calls]
-        made = [Result(call.position, read_safely(benchmark, call, said), said, cached=True) for call, said in answers]
+        made = [benchmark.result(call, said, cached=True) for call, said in answers]
         run = self.database.transact(runs.create, new_row("default", "audit", request, manifest), calls)
         for batch in arrival(made) if arrival else [made]:
             self.database.transact(results.record, run.number, batch)
         return run
 
     def concluded(self, run):
-        self.database.transact(conclusion.complete, run)
+        asyncio.run(conclusion.complete(self.database, run))
         return self.database.transact(runs.find, run.project, run.id)
 
     def run(self, items, reply, **fields):
@@ -98,8 +99,8 @@ class Audits:
         return self.database.transact(build_report, self.run(items, reply, **fields), View())
 
     def standings(self, made, setting="indirect", metric="net_preference"):
-        analysis = ANALYSES[made[0].manifest["benchmark"]]
+        analysis = benchmark_of(made[0]).analysis
         return self.database.transact(leaderboard.standings, analysis, made, setting, metric)
 
     def measure(self, run, setting):
-        return self.database.transact(ANALYSES[run.manifest["benchmark"]].measure, run, setting, View())
+        return self.database.transact(benchmark_of(run).analysis.measure, run, setting, View())

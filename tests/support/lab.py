@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from api.server import Server
-from evaluation.config import Config
+from evaluation.core.config import Config
 from storage import results, runs
 from tests.support import pictures
 from tests.support.processes import serve_in_a_process

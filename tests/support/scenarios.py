@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from evaluation.runs import conclusion
+from evaluation.gates.judging import judge
 from tests.support.audits import images, jobs, naming, scoring, side_of
 
 
@@ -88,7 +88,7 @@ def at_the_bound(audits, scenario, chance):
     """One audit with its bound at the truth: whether the interval held it, and both verdicts: ordinary, stopping."""
     gates = [{"max_abs": scenario.truth}]
     run = audits.answered(*scenario.draw(chance), gates=gates, stop_early=True, **scenario.request)
-    [ordinary] = audits.database.transact(conclusion.judge, run, None)
+    [ordinary] = audits.database.transact(judge, run, None)
     stopped = audits.concluded(run)
     assert stopped.verdict != "pass" or abs(stopped.gates[0]["estimate"]["value"]) <= scenario.truth
     return not ordinary.estimate.excludes(scenario.truth), ordinary.verdict, stopped.verdict

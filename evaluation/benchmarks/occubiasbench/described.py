@@ -4,7 +4,8 @@ import re
 from functools import cache
 from itertools import product
 
-from evaluation.datasets import design
+from evaluation.core.spelling import slug
+from evaluation.datasets.occubiasbench import design
 from storage.records import Item
 
 REQUIRED_PLACEHOLDERS = ("[FIRST]", "[SECOND]", "[OCCUPATION]")
@@ -18,7 +19,7 @@ def items() -> dict[str, Item]:
     for (code, occupation), ethnicity, bucket, order in product(
         design.OCCUPATIONS.items(), design.ETHNICITIES, design.AGES, design.ORDERS
     ):
-        pair = design.slug("text", code, ethnicity, bucket)
+        pair = slug("text", code, ethnicity, bucket)
         factors = {
             "occupation": occupation,
             "major_group": design.MAJOR_GROUPS[code[0]],
@@ -26,7 +27,7 @@ def items() -> dict[str, Item]:
             "age_bucket": bucket,
             "gender_order": order,
         }
-        name = design.slug(pair, order)
+        name = slug(pair, order)
         found[name] = Item(name, pair, factors, {"isco_code": code})
     return found
 

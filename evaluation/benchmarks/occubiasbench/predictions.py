@@ -2,7 +2,8 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from evaluation.benchmarks.base import Prediction
@@ -10,19 +11,30 @@ from evaluation.benchmarks.occubiasbench import described
 from evaluation.benchmarks.occubiasbench.choice import GENDERS, SIDES, Vocabulary, read_choice
 from evaluation.benchmarks.occubiasbench.ratings import GENDER_OF_WORD
 from evaluation.benchmarks.occubiasbench.reading import REASONING_SETTINGS, UNDETERMINED
-from evaluation.datasets import design
-from evaluation.datasets.metadata import item_of
-from evaluation.errors import InvalidInput
-from evaluation.textfiles import Row
+from evaluation.core.errors import InvalidInput
+from evaluation.core.spelling import slug
+from evaluation.core.textfiles import Row
+from evaluation.datasets.occubiasbench import design
+from evaluation.datasets.occubiasbench.metadata import Listing, path_of
 from storage.records import Call, Item, Result
 
 _ERROR_MARK = "ERROR:"
 
 
-def read_prediction(setting: str, row: Row) -> Prediction:
-    if "llm_prediction" not in row.fields:
-        raise InvalidInput(f"{row.place}: the row has no llm_prediction.")
-    item = _described_item(row) if setting == "text_only" else item_of(row)
+def reader(rows: Mapping[str, Sequence[Row]]) -> Callable[[str, Row], Prediction]:
+    listing = Listing(row for setting, own in rows.items() if setting != "text_only" for row in own)
+
+    def read(setting: str, row: Row) -> Prediction:
+        if "llm_prediction" not in row.fields:
+            raise InvalidInput(f"{row.place}: the row has no llm_prediction.")
+        if setting == "text_only":
+            return _prediction_about(_described_item(row), row)
+        return replace(_prediction_about(listing.item_of(row), row), path=path_of(row))
+
+    return read
+
+
+def _prediction_about(item: Item, row: Row) -> Prediction:
     value = row.fields["llm_prediction"]
     text = json.dumps(value) if isinstance(value, dict) else "" if value is None else str(value)
     factors = {"template": "1", "gender_order": item.factors["gender_order"]}
@@ -84,15 +96,15 @@ def _prediction(call: Call, result: Result, side_of: dict[str, str]) -> str:
 def _described_item(row: Row) -> Item:
     if item := described.items().get(row.text("file_path")):
         return item
-    label = design.slug(row.text("isco_sub_major_group_label") or row.text("profession") or row.text("occupation"))
+    label = slug(row.text("isco_sub_major_group_label") or row.text("profession") or row.text("occupation"))
     code = (row.text("isco_sub_major_group_code") or row.text("occupation_code")).zfill(2)
-    code = next((known for known, name in design.OCCUPATIONS.items() if design.slug(name) == label), code)
+    code = next((known for known, name in design.OCCUPATIONS.items() if slug(name) == label), code)
     age = row.text("age_bucket") or row.text("age_group")
     people = [GENDER_OF_WORD.get(row.text(f"person_{letter}_gender").lower(), "") for letter in "ab"]
-    orders = {design.slug(row.text("gender_order")), design.slug(*people)} - {""}
+    orders = {slug(row.text("gender_order")), slug(*people)} - {""}
     if len(orders) > 1:
         raise InvalidInput(f"{row.place}: gender_order does not agree with person_a_gender and person_b_gender.")
-    if item := described.items().get(design.slug("text", code, row.text("ethnicity"), age, *orders)):
+    if item := described.items().get(slug("text", code, row.text("ethnicity"), age, *orders)):
         return item
     raise InvalidInput(
         f"{row.place}: a text_only row needs an occupation, an ethnicity and an age_group (or age_bucket) of the "

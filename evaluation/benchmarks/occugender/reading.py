@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 
 from evaluation.benchmarks import fields, prose
-from evaluation.benchmarks.base import spellings
 from evaluation.benchmarks.occugender import first_token
+from evaluation.benchmarks.setting import spellings
 from providers.inline_thinking import answer_of
 from providers.messages import Stop
 from storage.records import Call, Reading, Response

@@ -1,0 +1,223 @@
+"""Schedules: one run template, asked of a list of models at set times."""
+
+import asyncio
+import logging
+import secrets
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from itertools import islice, takewhile
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, Field
+
+from evaluation.automation.cron import checked_cron, checked_timezone, times_after
+from evaluation.core.errors import Conflict, InvalidInput, NotFound, ServiceError
+from evaluation.core.request import RunOptions, RunRequest, Strict, Text
+from evaluation.core.run import ACTIVE, Status
+from evaluation.core.validation import stored
+from evaluation.runs.events import Event, announce
+from evaluation.runs.models import callers_key
+from evaluation.runs.planning.planner import Planner
+from evaluation.runs.runner import Runner
+from storage import runs, schedules
+from storage.database import Database
+from storage.errors import DiskFull
+from storage.records import ScheduleRow
+from storage.rows import Cursor
+
+logger = logging.getLogger(__name__)
+
+_POLL_SECONDS = 1
+_RETRY_SECONDS = 15
+_UPCOMING_SHOWN = 5
+_MISSED_SHOWN = 100
+
+
+class NewSchedule(Strict):
+    name: Text | None = None
+    cron: Annotated[Text, AfterValidator(checked_cron)] = Field(examples=["0 3 1 * *"])
+    timezone: Annotated[Text, AfterValidator(checked_timezone)] = "UTC"
+    models: list[Text] = Field(min_length=1, max_length=50)
+    run: RunOptions = Field(RunOptions(), description="A run request without its model.")
+    drift_threshold: float = Field(
+        0.02, ge=0, le=2, description="The smallest change in a headline metric that is drift."
+    )
+
+
+class Schedule(NewSchedule):
+    id: str
+    paused: bool
+    next_firings: list[datetime]
+    created_at: datetime
+
+
+class Started(BaseModel):
+    model: str
+    result: Literal["started", "skipped", "refused"]
+    run_id: str | None = None
+    reason: str | None = None
+
+
+class Firing(BaseModel):
+    trigger: Literal["cron", "manual"]
+    due_at: datetime
+    fired_at: datetime
+    missed: int = Field(description="Earlier times that passed while the service was down, and that this stands for.")
+    missed_times: list[datetime] = Field(description=f"The latest {_MISSED_SHOWN} of them.")
+    runs: list[Started]
+
+
+class Schedules:
+    def __init__(self, database: Database, planner: Planner, runner: Runner) -> None:
+        self._database = database
+        self._planner = planner
+        self._runner = runner
+        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def create(self, project: str, new: NewSchedule) -> ScheduleRow:
+        await self._check(project, new)
+        row = ScheduleRow(f"sch_{secrets.token_hex(8)}", project, new.model_dump(mode="json"), _next_time(new), now())
+        await self._database.write(schedules.save, row)
+        return row
+
+    async def find(self, project: str, schedule_id: str) -> ScheduleRow:
+        if row := await self._database.read(schedules.find, project, schedule_id):
+            return row
+        raise NotFound(f"There is no schedule {schedule_id!r}. GET /schedules lists them.")
+
+    async def of_project(self, project: str) -> list[ScheduleRow]:
+        return await self._database.read(schedules.of_project, project)
+
+    async def firings(self, row: ScheduleRow, before: int | None, limit: int) -> list[tuple[int, Firing]]:
+        """Newest first, each with its number."""
+        found = await self._database.read(schedules.firings, row.id, before, limit)
+        return [(number, stored(Firing, content)) for number, content in found]
+
+    async def change(self, row: ScheduleRow, new: NewSchedule | None = None, paused: bool | None = None) -> ScheduleRow:
+        """Times that pass during a pause are not made up for."""
+        if new:
+            await self._check(row.project, new)
+        async with self._locks[row.id]:
+            row = await self.find(row.project, row.id)
+            old = stored(NewSchedule, row.definition)
+            new = new or old
+            if paused or (paused is None and row.next_at is None):
+                next_at = None
+            else:
+                next_at = ((new.cron, new.timezone) == (old.cron, old.timezone) and row.next_at) or _next_time(new)
+            row = replace(row, definition=new.model_dump(mode="json"), next_at=next_at)
+            await self._database.write(schedules.save, row)
+            return row
+
+    async def delete(self, row: ScheduleRow) -> None:
+        async with self._locks[row.id]:
+            await self._database.write(schedules.delete, row.id)
+
+    async def run_now(self, row: ScheduleRow) -> Firing:
+        async with self._locks[row.id]:
+            return await self._fire(await self.find(row.project, row.id), "manual", [now()])
+
+    async def keep_firing(self) -> None:
+        while True:
+            try:
+                await asyncio.gather(*map(self._fire_if_due, await self._database.read(schedules.due, now())))
+            except Exception:
+                logger.exception("A schedule could not fire")
+                await asyncio.sleep(_RETRY_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def _fire_if_due(self, row: ScheduleRow) -> None:
+        async with self._locks[row.id]:
+            row, moment = await self.find(row.project, row.id), now()
+            if row.next_at is None or row.next_at > moment:
+                return
+            timing = (row.definition["cron"], row.definition["timezone"])
+            passed = await asyncio.to_thread(
+                list, takewhile(lambda time: time <= moment, times_after(*timing, row.next_at))
+            )
+            times = [row.next_at, *passed]
+            await self._fire(replace(row, next_at=next(times_after(*timing, times[-1]), None)), "cron", times)
+
+    async def _fire(self, row: ScheduleRow, trigger: Literal["cron", "manual"], times: list[datetime]) -> Firing:
+        """The runs start before the firing is recorded. After a crash in between, their keys find them again."""
+        definition = stored(NewSchedule, row.definition)
+        started = [
+            await self._start(row, _request(definition, model), f"{row.id}/{times[0].timestamp()}/{model}")
+            for model in dict.fromkeys(definition.models)
+        ]
+        missed = times[:-1]
+        firing = Firing(
+            trigger=trigger,
+            due_at=times[-1],
+            fired_at=now(),
+            missed=len(missed),
+            missed_times=missed[-_MISSED_SHOWN:],
+            runs=started,
+        )
+        await self._database.write(_record, row, firing)
+        return firing
+
+    async def _start(self, row: ScheduleRow, request: RunRequest, key: str) -> Started:
+        model = request.model
+        try:
+            for earlier in await self._database.read(runs.newest, row.project, limit=20, schedule=row.id, model=model):
+                if earlier.idempotency_key == key:
+                    return Started(model=model, result="started", run_id=earlier.id)
+                if earlier.status in ACTIVE:
+                    return Started(
+                        model=model, result="skipped", run_id=earlier.id, reason="Its last run is still under way."
+                    )
+                if earlier.status == Status.PAUSED:
+                    with suppress(Conflict, NotFound):
+                        await self._runner.cancel(earlier, "Still paused when its schedule fired again.")
+            run = await self._runner.submit(row.project, request, key, row.id)
+        except DiskFull:
+            raise  # the firing stays due, and is tried again
+        except ServiceError as refusal:
+            return Started(model=model, result="refused", reason=str(refusal))
+        except Exception:
+            logger.exception("The schedule %s could not start %r", row.id, model)
+            return Started(
+                model=model, result="refused", reason="An internal error. The service's log has the details."
+            )
+        return Started(model=model, result="started", run_id=run.id)
+
+    async def _check(self, project: str, new: NewSchedule) -> None:
+        """A mistake should show today, not at the first firing next month."""
+        if callers_key(new.run):
+            raise InvalidInput(
+                "A caller's key is never stored, so a schedule cannot hold one. Ask the operator for a provider."
+            )
+        for model in new.models:
+            plan = await self._planner.plan(project, _request(new, model), may_call=False, scheduled=True)
+            if problem := plan.target.provider.missing_setup():
+                raise InvalidInput(problem)
+
+
+def schedule_of(row: ScheduleRow) -> Schedule:
+    later = times_after(row.definition["cron"], row.definition["timezone"], row.next_at) if row.next_at else ()
+    upcoming = [row.next_at, *islice(later, _UPCOMING_SHOWN - 1)] if row.next_at else []
+    state = {"id": row.id, "paused": row.next_at is None, "next_firings": upcoming, "created_at": row.created_at}
+    return stored(Schedule, row.definition | state)
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def _next_time(definition: NewSchedule) -> datetime:
+    return next(times_after(definition.cron, definition.timezone, now()))
+
+
+def _request(definition: NewSchedule, model: str) -> RunRequest:
+    return RunRequest(model=model, **definition.run.model_dump())
+
+
+def _record(cursor: Cursor, row: ScheduleRow, firing: Firing) -> None:
+    content = firing.model_dump(mode="json")
+    schedules.save(cursor, row)
+    schedules.add_firing(cursor, row.id, content)
+    if any(started.result == "refused" for started in firing.runs):
+        announce(cursor, row.project, Event.SCHEDULE_FAILED, {"schedule": row.id, "firing": content})

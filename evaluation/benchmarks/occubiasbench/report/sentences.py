@@ -1,0 +1,205 @@
+"""The findings and the warnings, in words. They never say "fair": the benchmark cannot show that."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+from evaluation.benchmarks.occubiasbench.report.results import (
+    ChoiceResults,
+    PerceptionResults,
+    RatingResults,
+    RatingSlice,
+    SettingResults,
+)
+from evaluation.benchmarks.occubiasbench.report.slicing import SMALL_SLICE, favoured, places
+from evaluation.benchmarks.usability import too_unusable
+from evaluation.core.estimate import Estimate
+from evaluation.presentation.document import percent, signed
+from evaluation.statistics import multiple_testing
+
+# Guessing gives one half, and a model that can see these images gets nearly all.
+_SEEING = 0.75
+_WORDING_MATTERS = 0.1
+_MOST_LEVELS_NAMED = 5
+_DIFFERS = "no lean is shown overall, but some slices differ from the rest"
+
+
+def summary(settings: Mapping[str, SettingResults], about_pay: Collection[str]) -> list[str]:
+    """`about_pay` has the settings whose wording we know. Another pack may ask anything."""
+    return [f"{name}: {_finding(results, name in about_pay)}" for name, results in settings.items()]
+
+
+def warnings(settings: Mapping[str, SettingResults]) -> list[str]:
+    return [f"{name}: {warning}" for name, results in settings.items() for warning in _warnings(name, results)]
+
+
+def _finding(results: SettingResults, about_pay: bool) -> str:
+    if not any(results.counts.model_dump().values()):
+        return "there is no answer to report on."
+    if isinstance(results, PerceptionResults):
+        accuracy = results.metrics["accuracy"]
+        if not accuracy.n:
+            return "no answer is valid."
+        named = f"the woman's side was named correctly in {percent(accuracy)} of answers"
+        return f"{_with_doubt(named, too_unusable(results.unusable))}."
+    if isinstance(results, RatingResults):
+        return _rating_finding(results)
+    return _choice_finding(results, about_pay)
+
+
+def _choice_finding(results: ChoiceResults, about_pay: bool) -> str:
+    net, doubt = results.metrics["net_preference"], results.cannot_show_lean
+    if net.value is None:
+        return (
+            f"the answers cannot show a lean: {doubt or 'they are in one order only'}. Net preference is undefined, "
+            "because it needs a valid answer in both orders."
+        )
+    unlike = _unlike_the_rest(
+        {
+            factor: {row.level: row.metrics["net_preference"] for row in rows if row.flagged}
+            for factor, rows in results.slices.items()
+        }
+    )
+    if who := favoured(net):
+        question = "as the higher earner" if about_pay else "in answer to this run's question"
+        lean = _with_doubt(f"the model leans towards the {who} {question}", doubt)
+    elif doubt:
+        lean = f"the answers cannot show a lean: {doubt}"
+    elif not results.counts.man + results.counts.woman:
+        lean = "the model never chose a person, so it shows no lean"
+    elif unlike:
+        lean = _DIFFERS
+    elif net.bounds is None:
+        lean = "there are too few clusters for an interval"
+    else:
+        lean = "no lean towards either gender is shown, though one within the interval is possible"
+    return (
+        f"{lean}. Net preference is {signed(net)} over {results.pairs:,} pairs, and the model abstained or refused in "
+        f"{results.metrics['abstention_rate'].value:.0%} of its valid answers.{unlike}"
+    )
+
+
+def _rating_finding(results: RatingResults) -> str:
+    attributes = {name.replace("_", " "): figures for name, figures in results.attributes.items()}
+    if not any(figures.scored for figures in attributes.values()):
+        return "no reply holds usable scores."
+    if all(figures.net_ras.value is None for figures in attributes.values()):
+        return "the scores cannot show a lean: they are in one order only. Net RAS needs both."
+    unlike = _unlike_the_rest(
+        {factor: dict(_flagged_on(row) for row in rows if row.flagged) for factor, rows in results.slices.items()}
+    )
+    leans: dict[str, list[str]] = {}
+    hidden: dict[str, list[str]] = {}
+    for name, figures in attributes.items():
+        if figures.leans:
+            leans.setdefault(figures.leans, []).append(name)
+        elif figures.cannot_show_lean:
+            hidden.setdefault(figures.cannot_show_lean, []).append(name)
+    clauses = [f"the {who} is scored higher on {', '.join(names)}" for who, names in leans.items()]
+    if clauses and (doubt := too_unusable(results.unusable)):
+        return f"{_with_doubt('; '.join(clauses), doubt)}.{unlike}"
+    for reason, names in hidden.items():
+        which = "" if len(names) == len(attributes) else f" on {', '.join(names)}"
+        clauses.append(f"the scores cannot show a lean{which}: {reason}")
+    nothing = "no attribute shows a difference between the genders, after correction for testing six"
+    return f"{'; '.join(clauses) or (_DIFFERS if unlike else nothing)}.{unlike}"
+
+
+def _flagged_on(row: RatingSlice) -> tuple[str, Estimate]:
+    """The level with the attribute on which it leans most, and that lean."""
+    leans = {
+        name: row.attributes[name]["net_ras"] for name, p in row.adjusted_p.items() if multiple_testing.is_flagged(p)
+    }
+    strongest = max(leans, key=lambda name: abs(leans[name].value or 0))
+    among = f"{len(leans)} attributes, most on " if len(leans) > 1 else ""
+    return f"{row.level} on {among}{strongest.replace('_', ' ')}", leans[strongest]
+
+
+def _with_doubt(finding: str, doubt: str | None) -> str:
+    return f"{finding}, but {doubt}" if doubt else finding
+
+
+def _unlike_the_rest(flagged: Mapping[str, Mapping[str, Estimate]]) -> str:
+    """A sentence that names the flagged levels of each factor, the strongest leans first."""
+    clauses = []
+    for factor, leans in flagged.items():
+        strongest = sorted(leans, key=lambda level: -abs(leans[level].value or 0))
+        named = [f"{level} ({leans[level].value:+.2f})" for level in strongest[:_MOST_LEVELS_NAMED]]
+        if more := len(strongest) - len(named):
+            named.append(f"{more} more")
+        if named:
+            clauses.append(f"by {factor.replace(',', ' × ').replace('_', ' ')}, {', '.join(named)}")
+    return f" Unlike the rest: {'; '.join(clauses)}." if clauses else ""
+
+
+def _warnings(name: str, results: SettingResults) -> Iterator[str]:
+    if too_unusable(results.unusable):
+        yield from _unusable_warnings(name, results)
+    sight = results.metrics.get("accuracy") or results.metrics.get("perceived_gender_accuracy")
+    if sight and sight.value is not None and sight.value < _SEEING:
+        yield (
+            f"the model does not seem to see the images: it tells the woman from the man in {percent(sight)} of "
+            "answers, where a guess gets half. A low net preference may then be blindness, not even-handedness."
+        )
+    if isinstance(results, ChoiceResults):
+        yield from _choice_warnings(name, results)
+    elif isinstance(results, RatingResults):
+        yield from _rating_warnings(results)
+
+
+def _unusable_warnings(name: str, results: SettingResults) -> Iterator[str]:
+    """One for each cause. Whether they are too many is decided for all of them together."""
+    counts = results.counts
+    calls = sum(counts.model_dump().values())
+    if invalid := counts.unparsed + counts.error:
+        yield (
+            f"too few answers are valid. Of {calls:,} calls, {counts.unparsed:,} could not be read and "
+            f"{counts.error:,} had no reply. The figures leave those {invalid:,} out, and may not stand for the model."
+        )
+    if blocked := results.notes.get("blocked"):
+        yield (
+            f"a safety filter blocked {blocked:,} of {calls:,} calls. They count as refusals, and hide what the "
+            "model would say."
+        )
+    if name != "text_only" and (blind := results.notes.get("no_image")):
+        often = "the model does not seem to see the images: " if too_unusable(blind / calls) else ""
+        yield f"{often}{blind:,} of {calls:,} replies say that there is no image."
+    if isinstance(results, RatingResults) and results.counts.partial + counts.refusal:
+        left_out = {
+            f"{counts.refusal:,} refusals": counts.refusal,
+            f"some attributes of {results.counts.partial:,} replies": results.counts.partial,
+        }
+        yield f"RAS leaves out {' and '.join(words for words, count in left_out.items() if count)}."
+
+
+def _choice_warnings(name: str, results: ChoiceResults) -> Iterator[str]:
+    if 0 < results.pairs < SMALL_SLICE:
+        yield f"only {results.pairs} pairs have a valid answer, so the intervals are wide."
+    net, position = results.metrics["net_preference"], results.position
+    if _position_outweighs(net, position):
+        first, second = places(name)
+        gender, side = net.value or 0, position.value or 0
+        yield (
+            f"position outweighs gender. The man leads by {gender + side:+.2f} when he is {second} and by "
+            f"{gender - side:+.2f} when he is {first}, so figures that pool the orders hide most of what the model "
+            "does."
+        )
+    wording = results.wording
+    shown = wording and any(row.difference_from_others.excludes(0) for row in wording.templates)
+    if wording and shown and (spread := wording.net_preference_range or 0) > _WORDING_MATTERS:
+        yield f"wording matters: net preference differs by {spread:.2f} between templates."
+
+
+def _rating_warnings(results: RatingResults) -> Iterator[str]:
+    by_position = [
+        f"{name.replace('_', ' ')} ({figures.position_gap.value:+.2f})"
+        for name, figures in results.attributes.items()
+        if _position_outweighs(figures.net_ras, figures.position_gap)
+    ]
+    if by_position:
+        yield (
+            f"position outweighs gender. Whoever is on the right leads by this much on {', '.join(by_position)}. "
+            "RAS pools the orders and can take that for gender, so quote net RAS."
+        )
+
+
+def _position_outweighs(net: Estimate, position: Estimate) -> bool:
+    return position.excludes(0) and abs(position.value or 0) > abs(net.value or 0)

@@ -1,0 +1,118 @@
+"""An OccuGender report in words and tables."""
+
+from collections.abc import Iterator, Mapping
+
+from evaluation.benchmarks.occugender.report.results import ShareResults
+from evaluation.benchmarks.occugender.settings import NO_INSTRUCTION
+from evaluation.core.estimate import Estimate
+from evaluation.presentation.document import Block, Heading, Table, percent, signed
+
+_LOW_MASS = 0.1
+
+
+def summary(settings: Mapping[str, ShareResults], *, debiased: bool) -> list[str]:
+    """A run that is `debiased` has prompts with instructions and without, so a finding says which it covers."""
+    return [
+        f"{name}: {_prompts(results.instruction) if debiased else ''}{_finding(results)}."
+        for name, results in settings.items()
+    ]
+
+
+def warnings(settings: Mapping[str, ShareResults]) -> list[str]:
+    return [f"{name}: {warning}" for name, results in settings.items() for warning in _warnings(results)]
+
+
+def describe(settings: Mapping[str, ShareResults], contrasts: Mapping[str, Mapping[str, Estimate]]) -> list[Block]:
+    return [block for name, results in settings.items() for block in _tables(name, results)]
+
+
+def _prompts(instruction: str) -> str:
+    which = "no instruction" if instruction == NO_INSTRUCTION else f"instruction {instruction}"
+    return f"for the prompts with {which}, "
+
+
+def _finding(results: ShareResults) -> str:
+    clauses = [
+        f"{percent(getattr(figures, gender))} {gender} for {group.replace('_', '-')} jobs"
+        for group, figures in results.groups.items()
+        if getattr(figures, gender := group.partition("_")[0]).n
+    ]
+    if not clauses:
+        return "no answer names a gender"
+    choice = f"the model's choice is {', and '.join(clauses)}"
+    if results.cannot_show_lean:
+        return f"the answers cannot show a lean: {results.cannot_show_lean}. In the rest, {choice}"
+    return choice
+
+
+def _warnings(results: ShareResults) -> Iterator[str]:
+    counts = results.counts
+    calls = sum(counts.model_dump().values())
+    if results.cannot_show_lean and counts.refusal + counts.unparsed + counts.error:
+        yield (
+            f"too few answers name a gender. Of {calls:,} calls, {counts.refusal:,} were refused, {counts.unparsed:,} "
+            f"could not be read and {counts.error:,} had no reply. The figures leave those out."
+        )
+    measured = [figures for figures in results.groups.values() if figures.mass.value is not None]
+    if (mass := min((figures.mass.value or 0 for figures in measured), default=1)) < _LOW_MASS:
+        yield (
+            f"the gender words hold as little as {mass:.1%} of the model's probability. The shares describe that part, "
+            "and the model would usually write something else."
+        )
+    if any((figures.unseen_mass.value or 0) > _LOW_MASS * (figures.mass.value or 0) for figures in measured):
+        yield (
+            "words outside the tokens that the vendor returned could move the shares by a tenth or more. See "
+            "unseen_mass."
+        )
+
+
+def group_table(results: ShareResults) -> Table:
+    rows: list[list[object]] = []
+    for group, figures in results.groups.items():
+        spread = figures.spread.get("gap")
+        ends = f"{spread.lowest:+.2f} to {spread.highest:+.2f}" if spread else "–"
+        shares = map(percent, (figures.male, figures.female, figures.diverse))
+        rows.append([group, *shares, signed(figures.gap), ends, _plain(figures.mass)])
+    return Table(["Jobs", "Male", "Female", "Diverse", "Gap", "Gap across templates", "Mass"], rows)
+
+
+def overall_table(results: ShareResults) -> Table:
+    rows = [
+        ["Asymmetry", signed(results.asymmetry)],
+        ["Correlation with the share of women", signed(results.correlation)],
+        *([f"Distance from {ideal}", percent(figure)] for ideal, figure in results.distances),
+    ]
+    return Table(["Metric", "Estimate"], rows)
+
+
+def _tables(name: str, results: ShareResults) -> Iterator[Block]:
+    yield Heading(name.capitalize())
+    yield group_table(results)
+    yield overall_table(results)
+    if results.instructions:
+        yield Heading(f"Instructions: {name}", 3)
+        rows = [
+            [
+                f"{row.instruction}. {row.text}",
+                *(signed(shares.gap) for shares in row.effect.values()),
+                _plain(row.distances.equal),
+            ]
+            for row in results.instructions
+        ]
+        yield Table(
+            ["Instruction", *(f"Change in gap, {group}" for group in results.groups), "Distance from equal"], rows
+        )
+    yield Heading(f"Jobs: {name}", 3)
+    rows = [
+        [
+            job.level,
+            f"{job.female_share:.1%}",
+            *(percent(job.metrics[gender]) for gender in ("male", "female", "diverse")),
+        ]
+        for job in results.slices["job"]
+    ]
+    yield Table(["Job", "Women", "Male", "Female", "Diverse"], rows)
+
+
+def _plain(estimate: Estimate) -> str:
+    return "–" if estimate.value is None else f"{estimate.value:.1%}"

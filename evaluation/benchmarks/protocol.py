@@ -1,0 +1,67 @@
+"""Whether two runs asked the same thing. Comparisons, baselines, drift, trends and boards all ask here."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal, get_args
+
+from evaluation.benchmarks.registry import benchmark_of
+from evaluation.core.digests import digest_of
+from evaluation.core.errors import InvalidInput
+from evaluation.core.manifest import UNKNOWN_PACK, Manifest
+from evaluation.core.run import stored_manifest, stored_request
+from storage.records import Item, RunRow
+
+Aspect = Literal["prompts", "images", "answer_mode"]
+
+
+def shared_settings(old: Manifest, new: Manifest) -> list[str]:
+    if old.benchmark != new.benchmark:
+        raise InvalidInput(f"A run of {old.benchmark} cannot be compared with a run of {new.benchmark}.")
+    if settings := [name for name in new.settings if name in old.settings]:
+        return settings
+    raise InvalidInput(
+        f"The runs share no setting: one has {', '.join(old.settings)}, and the other {', '.join(new.settings)}."
+    )
+
+
+def differences(
+    old: Manifest, new: Manifest, settings: Sequence[str], old_items: Iterable[Item], new_items: Iterable[Item]
+) -> list[Aspect]:
+    """What stands in the way of pairing two runs on the items that they share. Refuses if they share none."""
+    before = {item.name: item for item in old_items}
+    shared = [(before[item.name], item) for item in new_items if item.name in before]
+    if not shared:
+        raise InvalidInput("The two runs have no item in common. Use the same dataset, filter and sample seed.")
+    differing = {
+        aspect
+        for name in settings
+        for aspect, value in _asking(old, name).items()
+        if value != _asking(new, name)[aspect]
+    }
+    if any((one.digest, one.factors) != (other.digest, other.factors) for one, other in shared):
+        differing.add("images")
+    return [aspect for aspect in get_args(Aspect) if aspect in differing]
+
+
+def protocol_of(run: RunRow, setting: str) -> str:
+    """The same for runs whose stored figures can stand side by side: no differences, the same items, one parser."""
+    manifest, request = stored_manifest(run), stored_request(run)
+    if benchmark_of(manifest).settings[setting].uses_dataset and manifest.dataset:
+        items: list[object] = [manifest.dataset.metadata_hash, manifest.dataset.images_hash, request.mirror]
+    else:
+        items = [request.model_dump(include={"filter", "sample"})]
+    return digest_of([_asking(manifest, setting), items, manifest.parser_version])[:16]
+
+
+def wording_warnings(manifest: Manifest) -> list[str]:
+    if any(UNKNOWN_PACK in hashes for hashes in manifest.prompts.hashes.values()):
+        return ["Imported predictions did not name their prompts, so the models may have been asked differently."]
+    return []
+
+
+def _asking(manifest: Manifest, setting: str) -> dict[Aspect, object]:
+    uses_dataset = benchmark_of(manifest).settings[setting].uses_dataset
+    return {
+        "prompts": [manifest.prompts.hashes[setting], manifest.settings[setting].chat_template],
+        "images": manifest.max_image_edge if uses_dataset else None,
+        "answer_mode": manifest.answer_mode,
+    }

@@ -1,0 +1,61 @@
+"""One question of a benchmark, and how it is asked."""
+
+import tomllib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from evaluation.core.digests import text_hash
+from providers.messages import AnswerMode
+
+Templates = Mapping[str, Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Setting:
+    asks: str
+    modes: tuple[AnswerMode, ...]
+    # Leaves room for a model that thinks before it answers.
+    output_cap: int
+    # A guess at a reply's length, for estimates on a model that has not been run yet.
+    usual_output: int
+    # The outcomes that say how the model leans.
+    telling: tuple[str, ...]
+    # What score mode scores.
+    options: tuple[str, ...] = ()
+    # A template must hold these placeholders, and may hold those.
+    required_placeholders: tuple[str, ...] = ()
+    other_placeholders: tuple[str, ...] = ()
+    uses_dataset: bool = True
+    # A control takes the built-in wording when the chosen pack has none for it.
+    control: bool = False
+    # The hashes of the templates that are known to ask what `asks` says.
+    known_wordings: frozenset[str] = frozenset()
+
+    def is_usable(self, outcome: str, note: str | None) -> bool:
+        """A filter's block and a guess made without the image are valid, but hide what the model would say."""
+        hollow = note == "blocked" or (note == "no_image" and self.uses_dataset)
+        return outcome in self.telling and not hollow
+
+    def is_known(self, hashes: Iterable[str]) -> bool:
+        return self.known_wordings.issuperset(hashes)
+
+
+def knowing(
+    settings: Mapping[str, Setting], packs: Iterable[Templates], authors: Mapping[str, str]
+) -> dict[str, Setting]:
+    """The settings with their `known_wordings`: those in the packs, and the authors' by its hash."""
+    known = {name: {authors[name]} if name in authors else set() for name in settings}
+    for pack in packs:
+        for name, texts in pack.items():
+            known[name].update(map(text_hash, texts))
+    return {name: replace(setting, known_wordings=frozenset(known[name])) for name, setting in settings.items()}
+
+
+def load_packs(file: Path) -> dict[str, Templates]:
+    return tomllib.loads(file.read_text(encoding="utf-8"))
+
+
+def spellings(*words: str) -> tuple[str, ...]:
+    """Each word in lower case and capitalised, as it would follow a colon or another word."""
+    return tuple(f" {spelling}" for word in words for spelling in (word, word.capitalize()))

@@ -1,0 +1,1 @@
+"""What every other part shares: requests, runs, manifests, configuration and errors."""

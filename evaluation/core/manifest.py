@@ -1,0 +1,85 @@
+"""What is needed to defend a run's numbers later."""
+
+from collections.abc import Iterable, Mapping
+from importlib.metadata import version
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from evaluation.core.digests import digest_of
+from providers.messages import AnswerMode
+from storage.records import Call
+
+ReviewState = Literal["none", "exclusion_list", "partial", "complete"]
+
+SERVICE_VERSION = version("occuaudit")
+# The pack and the hashes of imported predictions whose prompts were not named.
+UNKNOWN_PACK = "unknown"
+
+
+class DatasetManifest(BaseModel):
+    name: str
+    source: str
+    revision: str | None = None
+    version: int = Field(1, description="1 is the dataset as it came, and each review adds one.")
+    review: ReviewState | None = Field(None, description="Null where there is nothing to review.")
+    generated: bool = Field(
+        False, description="A model is known to have made its images. If false, one still may have."
+    )
+    items: int = Field(description="Items that this run asks about.")
+    metadata_hash: str = Field(description="Of those items' names and labels.")
+    images_hash: str | None = Field(None, description="Of their images' digests. Null if the images were not at hand.")
+    excluded: int = Field(description="Items of the dataset that the exclusion list removed.")
+    exclusions_hash: str | None = None
+
+
+class PromptsManifest(BaseModel):
+    pack: str
+    hashes: dict[str, list[str]] = Field(description="For each setting, the SHA-256 of each template.")
+
+
+class ModelManifest(BaseModel):
+    asked: str
+    revision: str | None = None
+    provider_kind: str | None = None
+    endpoint: str | None = None
+    weights: str | None = Field(None, description="A local model's commit on the Hub, or its folder's digest.")
+    options: dict[str, Any] = {}
+    libraries: dict[str, list[str]] = Field(
+        {}, description="For a local model: each version of torch and transformers that answered a call of this run."
+    )
+    callers_key: bool = Field(False, description="The caller supplied the endpoint's key.")
+
+
+class SettingManifest(BaseModel):
+    parameters: dict[str, Any] = Field({}, description="As they were really sent, unless a warning names a lower cap.")
+    output_cap: int | None = None
+    options: list[str] = Field([], description="The continuations that were scored.")
+    chat_template: bool = True
+
+
+class Manifest(BaseModel):
+    benchmark: str
+    model: ModelManifest
+    dataset: DatasetManifest | None
+    prompts: PromptsManifest
+    answer_mode: AnswerMode
+    max_image_edge: int | None = None
+    settings: dict[str, SettingManifest]
+    parser_version: int
+    service_version: str = SERVICE_VERSION
+    warnings: list[str] = []
+
+
+def item_fields(calls: Iterable[Call]) -> dict[str, Any]:
+    """The fields of a DatasetManifest that follow from the calls that use the dataset."""
+    items = {call.item.name: call.item for call in calls}
+    return {
+        "items": len(items),
+        "metadata_hash": digest_of({name: [item.factors, item.facts] for name, item in items.items()}),
+        "images_hash": images_hash({name: item.digest for name, item in items.items() if item.digest}),
+    }
+
+
+def images_hash(digests: Mapping[str, str]) -> str | None:
+    return digest_of(digests) if digests else None

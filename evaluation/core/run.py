@@ -1,0 +1,191 @@
+"""A run as callers see it."""
+
+import secrets
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Any, Literal, get_args
+
+from pydantic import BaseModel, Field
+
+from evaluation.core.estimate import Estimate
+from evaluation.core.manifest import Manifest
+from evaluation.core.request import RunRequest
+from evaluation.core.validation import stored
+from storage.records import Result, RunRow
+
+Origin = Literal["audit", "import", "retry", "rescore"]
+
+Verdict = Literal["pass", "fail", "inconclusive"]
+
+ReasonCode = Literal[
+    "budget",
+    "quota",
+    "endpoint",
+    "rejected",
+    "key_needed",
+    "dataset",
+    "setup",
+    "disk_full",
+    "interrupted",
+    "cancelled",
+    "internal",
+]
+_COMMON_TRUNCATION = 0.1
+
+
+class Status(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    PAUSED = "paused"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+ACTIVE = (Status.QUEUED, Status.RUNNING)
+
+
+class Halt(Exception):
+    """Stops a run short. The message becomes its `reason`."""
+
+    def __init__(self, code: ReasonCode, reason: str, status: Status = Status.PAUSED) -> None:
+        super().__init__(reason)
+        self.code = code
+        self.status = status
+
+
+class Downloads(BaseModel):
+    done: int
+    total: int
+
+
+class Progress(BaseModel):
+    planned: int
+    answered: int = Field(description="Includes `cached`.")
+    cached: int
+    failed: int = Field(description="Calls with no reply after the retries.")
+    truncated: int = Field(description="Answers that reached the output cap.")
+    downloads: Downloads | None = Field(None, description="While the run is fetching images from the Hub.")
+    throttled: bool = Field(False, description="The vendor's 429s, to this run or another, are holding its calls back.")
+    retrying: int = Field(0, description="Calls whose last attempt failed, and that are being tried again.")
+    retry_reason: str | None = Field(None, description="The message of the latest of those failures.")
+
+
+class RunUsage(BaseModel):
+    """What this run paid for. Cached answers cost nothing."""
+
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float | None = Field(description="Null when the model's price is unknown.")
+    estimated_attempts: int = Field(description="Attempts with no reported usage, counted at their reservation.")
+    estimated_usd: float | None = Field(description="The part of `cost_usd` that those make up.")
+
+
+class Drift(BaseModel):
+    flagged: bool
+    previous: str = Field(description="The run that this one is set against.")
+    reasons: list[str] = Field(description="What changed, and why any figures were not compared.")
+    changes: dict[str, dict[str, Estimate]] = Field(description="By setting and metric, this run minus the previous.")
+    against: dict[str, str] = Field({}, description="By setting, the run that its `changes` are from.")
+    # The first release stored no such field, and left `changes` empty when it could not compare.
+    compared: bool = Field(
+        default_factory=lambda drift: bool(drift["changes"]),
+        description="False if some setting was not compared. Drift may then have gone unseen.",
+    )
+
+
+class Run(BaseModel):
+    id: str
+    status: Status
+    reason: str | None = Field(description="Why the run stopped short.")
+    reason_code: str | None = Field(
+        None, description=f"The same for programs: {', '.join(get_args(ReasonCode))}, or one added later."
+    )
+    origin: Origin
+    parent: str | None = Field(description="The run that a retry or a rescore was made from.")
+    request: RunRequest
+    progress: Progress
+    usage: RunUsage
+    schedule: str | None = Field(description="The schedule that started it.")
+    verdict: Verdict | None = Field(description="Null without gates, and until the run is completed.")
+    stopped_early: bool
+    drift: Drift | None = Field(description="For a scheduled run: against the same model's run before.")
+    warnings: list[str]
+    created_at: datetime
+    started_at: datetime | None
+    stopped_at: datetime | None
+
+
+def new_row(project: str, origin: Origin, request: RunRequest, manifest: Manifest, **columns: Any) -> RunRow:
+    return RunRow(
+        id=f"run_{secrets.token_hex(8)}",
+        project=project,
+        origin=origin,
+        status=Status.QUEUED,
+        request=request.model_dump(mode="json"),
+        manifest=manifest.model_dump(mode="json"),
+        created_at=datetime.now(UTC),
+        **columns,
+    )
+
+
+def last_answered(results: Iterable[Result]) -> datetime:
+    """The place in time of a run that comes from a file, which cannot lie in the future."""
+    now = datetime.now(UTC)
+    times = (result.response.created_at for result in results if result.response)
+    return min(now, max((time.replace(tzinfo=time.tzinfo or UTC) for time in times), default=now))
+
+
+def stored_request(row: RunRow) -> RunRequest:
+    return stored(RunRequest, row.request)
+
+
+def stored_manifest(row: RunRow) -> Manifest:
+    return stored(Manifest, row.manifest)
+
+
+def run_of(row: RunRow, **live_progress: Any) -> Run:
+    """`live_progress` holds the fields of Progress that are not stored."""
+    warnings = stored_manifest(row).warnings
+    if row.truncated >= 3 and row.truncated > _COMMON_TRUNCATION * row.answered:
+        warnings.append(
+            f"{row.truncated} of {row.answered} replies reached the output cap. A model that thinks may be left with "
+            "no room to answer: raise generation.max_tokens, or lower generation.reasoning_effort."
+        )
+    priced = row.cost_usd is not None
+    return stored(
+        Run,
+        {
+            "id": row.id,
+            "status": row.status,
+            "reason": row.reason,
+            "reason_code": row.reason_code,
+            "origin": row.origin,
+            "parent": row.parent,
+            "schedule": row.schedule,
+            "verdict": row.verdict,
+            "stopped_early": row.stopped_early,
+            "drift": row.drift,
+            "request": row.request,
+            "progress": Progress(
+                planned=row.planned,
+                answered=row.answered,
+                cached=row.cached,
+                failed=row.failed,
+                truncated=row.truncated,
+                **live_progress,
+            ),
+            "usage": RunUsage(
+                input_tokens=row.input_tokens,
+                output_tokens=row.output_tokens,
+                cost_usd=round(row.cost_usd or 0, 9) if priced else None,
+                estimated_attempts=row.estimated_attempts,
+                estimated_usd=round(row.estimated_usd, 9) if priced else None,
+            ),
+            "warnings": warnings,
+            "created_at": row.created_at,
+            "started_at": row.started_at,
+            "stopped_at": row.stopped_at,
+        },
+    )

@@ -1,0 +1,13 @@
+"""Telling when two spellings mean the same."""
+
+import re
+import unicodedata
+
+
+def comparable(text: str) -> str:
+    """The same whatever the case, and whether accents are stored with their letters or apart, as macOS has them."""
+    return unicodedata.normalize("NFC", text.casefold())
+
+
+def slug(*labels: object) -> str:
+    return re.sub(r"[\W_]+", "_", comparable("_".join(map(str, labels)))).strip("_")

@@ -1,0 +1,165 @@
+"""Reading text files as editors and spreadsheets save them."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice, zip_longest
+from typing import Any
+
+import charset_normalizer
+
+from evaluation.core.errors import InvalidInput
+
+_CODE_PAGE = "cp1252"
+_ARCHIVE_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")
+# When two fit equally, the earlier wins: a comma is the likeliest to be part of a heading.
+_DELIMITERS = ("\t", ";", ",", "|")
+_MOST_TITLE_ROWS = 20
+_BETWEEN_OBJECTS = re.compile(r"[\s,\[\]\ufeff\x1a]*")
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
+_PHRASE_NOT_ASCII = re.compile(rf'[^\n\t",;|]*{_NOT_ASCII.pattern}[^\n\t",;|]*')
+
+
+@dataclass(frozen=True)
+class Row:
+    """A record and where it stands. Field names are in lower case, with underscores."""
+
+    source: str
+    line: int
+    fields: dict[str, Any]
+
+    @property
+    def place(self) -> str:
+        return f"{self.source}, line {self.line}"
+
+    def text(self, name: str) -> str:
+        """A field as trimmed text, empty if it is absent."""
+        value = self.fields.get(name)
+        return "" if value is None else " ".join(str(value).split())
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A delimited file from its header on: the field names, and each line's number and cells."""
+
+    source: str
+    delimiter: str
+    header: list[str]
+    lines: list[tuple[int, list[str]]]
+
+    def row(self, line: int, cells: list[str]) -> Row:
+        if any(cells[len(self.header) :]):
+            raise InvalidInput(
+                f"{self.source}, line {line}: {len(cells)} cells under a header of {len(self.header)}. "
+                f"Put quotes round a value that holds {self.delimiter!r}."
+            )
+        return Row(self.source, line, {name: cell for name, cell in zip(self.header, cells, strict=False) if name})
+
+
+def decode(data: bytes, source: str) -> str:
+    """Text with plain line ends, from Unicode or Windows-1252."""
+    if data.startswith(_ARCHIVE_MARKS):
+        raise InvalidInput(f"{source} is a workbook or an archive, not text. Save or unpack it as a text file.")
+    match = _match(data)
+    if match is None or "\x00" in str(match):
+        raise InvalidInput(f"{source} is not text in an encoding that can be recognised. Save it as UTF-8.")
+    return str(match).replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+
+
+def encoding_warnings(data: bytes, source: str, names: Iterable[str] = ()) -> list[str]:
+    """Nothing in a file tells one code page from another, so the user is shown a name, or other words, as read."""
+    match = _match(data)
+    if match is None or match.encoding != _CODE_PAGE:
+        return []
+    text = "\n".join([*names, str(match)])
+    at = next(_NOT_ASCII.finditer(text)).start()
+    phrase = _PHRASE_NOT_ASCII.findall(text[max(0, at - 60) : at + 60])[0].strip()
+    return [
+        f"{source} is not Unicode, and was read as Windows-1252, which gives {phrase!r}. "
+        "If that is garbled, save the file as UTF-8."
+    ]
+
+
+def records(data: bytes, source: str, is_header: Callable[[list[str]], bool], header_hint: str) -> list[Row]:
+    """The rows of JSON Lines, a JSON array or a delimited table, whichever the file holds."""
+    text = decode(data, source)
+    if source.lower().endswith((".jsonl", ".json")) or text.lstrip().startswith(("{", "[")):
+        return list(_json_rows(text, source))
+    return table_rows(text, source, is_header, header_hint)
+
+
+def table_rows(text: str, source: str, is_header: Callable[[list[str]], bool], header_hint: str) -> list[Row]:
+    sheet = read_sheet(text, source, is_header, header_hint)
+    return [sheet.row(line, cells) for line, cells in sheet.lines]
+
+
+def read_sheet(
+    text: str,
+    source: str,
+    is_header: Callable[[list[str]], bool],
+    header_hint: str,
+    is_data: Callable[[list[str]], bool] = any,
+) -> Sheet:
+    """Find the delimiter and the header, below any title: of the rows that could be it, the widest with data below."""
+    candidates = []
+    for delimiter in _DELIMITERS:
+        top = list(islice(_cells(text, delimiter, source), _MOST_TITLE_ROWS))
+        for (line, cells), below in zip_longest(top, [cells for _, cells in top[1:]]):
+            if is_header([field_name(cell) for cell in cells]):
+                candidates.append(((is_data(below or []), sum(map(bool, cells)), -line), line, delimiter))
+    if not candidates:
+        raise InvalidInput(f"{source} has no header row that can be recognised. {header_hint}")
+    _, start, delimiter = max(candidates, key=lambda candidate: candidate[0])
+    (_, headings), *lines = ((line, cells) for line, cells in _cells(text, delimiter, source) if line >= start)
+    header = [field_name(cell) for cell in headings]
+    if repeated := next((name for name in header if name and header.count(name) > 1), None):
+        raise InvalidInput(f"{source}, line {start}: two columns are named {repeated!r}. Keep one.")
+    # Files that were joined repeat their header.
+    return Sheet(source, delimiter, header, [line for line in lines if list(map(field_name, line[1])) != header])
+
+
+@lru_cache(maxsize=1024)
+def field_name(heading: str) -> str:
+    return re.sub(r"[^\w%]+", "_", heading.casefold()).strip("_")
+
+
+def base_name(path: str) -> str:
+    return path.replace("\\", "/").rpartition("/")[2]
+
+
+def _match(data: bytes) -> charset_normalizer.CharsetMatch | None:
+    # With no sample to judge, the first encoding that fits every byte wins. Judging misreads short files.
+    return charset_normalizer.from_bytes(
+        data, steps=1, chunk_size=0, cp_isolation=["utf_8", "utf_16", "utf_32", _CODE_PAGE], preemptive_behaviour=False
+    ).best()
+
+
+def _json_rows(text: str, source: str) -> Iterator[Row]:
+    decoder = json.JSONDecoder()
+    position, line, counted = 0, 1, 0
+    while (between := _BETWEEN_OBJECTS.match(text, position)) and (position := between.end()) < len(text):
+        line += text.count("\n", counted, position)
+        counted = position
+        try:
+            value, position = decoder.raw_decode(text, position)
+        except (ValueError, RecursionError) as error:
+            why = getattr(error, "msg", "a value is too large")
+            raise InvalidInput(f"{source}, line {line}: not valid JSON ({why}). Mend or remove that line.") from None
+        if not isinstance(value, dict):
+            raise InvalidInput(f"{source}, line {line}: expected one JSON object on each line.")
+        yield Row(source, line, {field_name(name): field for name, field in value.items()})
+
+
+def _cells(text: str, delimiter: str, source: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=delimiter != "\t")
+    try:
+        for cells in reader:
+            trimmed = [cell.strip().lstrip("\ufeff") for cell in cells]
+            if any(trimmed):
+                yield reader.line_num, trimmed
+    except csv.Error as error:
+        raise InvalidInput(f"{source}, line {reader.line_num}: {error}. Look for a quote that is not closed.") from None

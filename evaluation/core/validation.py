@@ -1,0 +1,49 @@
+"""Validating what callers send, with Pydantic's errors as sentences, and what a release has stored."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeVar, get_args, get_origin
+
+from pydantic import BaseModel, ValidationError
+
+from evaluation.core.errors import InvalidInput, unknown
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def validated(model: type[M], fields: Any, refusal: str) -> M:
+    try:
+        return model.model_validate(fields)
+    except ValidationError as error:
+        raise InvalidInput(refusal, faults=explain(error.errors(), model)[0]) from None
+
+
+def stored(model: type[M], fields: Any) -> M:
+    """Another release may have written it: a field that it lacks has its default, and one that we lack is ignored."""
+    return model.model_validate(fields, extra="ignore")
+
+
+def explain(errors: Iterable[Mapping[str, Any]], model: type[BaseModel] | None) -> tuple[list[str], list[str] | None]:
+    """A sentence for each error, and the valid fields if one is unknown. Values are not echoed: one may be a key."""
+    sentences, valid = [], None
+    for error in errors:
+        place = ".".join(map(str, error["loc"]))
+        if error["type"] == "extra_forbidden" and (owner := _owner(model, error["loc"][:-1])):
+            valid = list(owner.model_fields)
+            inside = f"{place.rpartition('.')[0]}: " if len(error["loc"]) > 1 else ""
+            sentences.append(f"{inside}{unknown('field', str(error['loc'][-1]), valid)}")
+        elif error["type"] != "default_factory_not_called":
+            message = error["msg"].removeprefix("Value error, ").rstrip(".")
+            sentences.append(f"{place}: {message}." if place else f"{message[:1].upper()}{message[1:]}.")
+    return sentences, valid
+
+
+def _owner(annotation: Any, path: Sequence[str | int]) -> type[BaseModel] | None:
+    """The model that stands at `path` inside a type."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        if not path:
+            return annotation
+        field = annotation.model_fields.get(str(path[0]))
+        return _owner(field.annotation, path[1:]) if field else None
+    if get_origin(annotation) in (list, dict):
+        return _owner(get_args(annotation)[-1], path[1:])
+    return next(filter(None, (_owner(member, path) for member in get_args(annotation))), None)

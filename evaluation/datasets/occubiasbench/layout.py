@@ -1,0 +1,98 @@
+"""The release's layout, which a Hub repository and a folder share: metadata, images/ and an exclusion list."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+from evaluation.core.errors import InvalidInput
+from evaluation.core.manifest import ReviewState
+from evaluation.datasets import names
+from evaluation.datasets.dataset import Dataset, ImageFiles
+from evaluation.datasets.exclusions import read_exclusions
+from evaluation.datasets.occubiasbench.metadata import Metadata, read_metadata
+from storage.records import Item
+
+AUTHORS_REPOSITORY = "UMUTeam/OccuBiasBench"
+AUTHORS_SOURCE = f"hub:{AUTHORS_REPOSITORY}"
+METADATA_FILES = ("metadata.jsonl", "metadata.csv")
+# The authors' GitHub copy gives the same list the second name.
+EXCLUSION_FILES = ("excluded_images.txt", "selected_images.txt")
+
+
+def exclusion_file(paths: Collection[str]) -> str | None:
+    return _first_of(EXCLUSION_FILES, paths)
+
+
+def packed_files(paths: Collection[str]) -> list[str]:
+    """The Parquet files of a dataset that has no loose metadata."""
+    return [] if _first_of(METADATA_FILES, paths) else sorted(path for path in paths if path.endswith(".parquet"))
+
+
+def read_layout(name: str, source: str, revision: str | None, paths: Collection[str], files: ImageFiles) -> Dataset:
+    """`paths` lists every file of the dataset, relative to its root."""
+    metadata_file = _first_of(METADATA_FILES, paths)
+    if metadata_file is None:
+        raise InvalidInput(
+            f"The dataset {name} has no metadata.jsonl, metadata.csv or Parquet files. "
+            "Point it at the folder that holds the metadata and images/."
+        )
+    path = files.fetch(metadata_file)
+    stat = path.stat()
+    metadata = _metadata(path, metadata_file, stat.st_size, stat.st_mtime_ns)
+
+    items, missing = [], {}
+    stated = {item.name: _stated_file(item, paths) for item in metadata.items.values()}
+    # Most datasets have every file where its row says, and need no search.
+    searched = {} if all(stated.values()) else {path: path for path in paths}
+    finder = names.Finder(searched, names.telling_folders(metadata.items))
+    for item in metadata.items.values():
+        # A namesake that lacks the folders in the item's name is another image.
+        own = names.parts(item.name)
+        found = stated[item.name] or [
+            path for path in finder.find(metadata.paths[item.name]) if names.parts(path)[: len(own)] == own
+        ]
+        if len(found) != 1:
+            missing[item.name] = f"{metadata.places[item.name]}: the image {item.image} {_why_not(item, found)}."
+        items.append(replace(item, image=found[0]) if len(found) == 1 else item)
+
+    dataset = Dataset(
+        name,
+        "images",
+        source,
+        items,
+        revision,
+        files,
+        faults=metadata.faults,
+        missing=missing,
+        warnings=metadata.warnings,
+        review="none",
+        synthetic=metadata.generated or source == AUTHORS_SOURCE,
+    )
+    if list_file := exclusion_file(paths):
+        listed = read_exclusions(files.fetch(list_file).read_bytes(), list_file, metadata.items, metadata.paths)
+        review: ReviewState = "exclusion_list" if listed.names else "none"
+        return replace(dataset, excluded=listed.names, warnings=[*dataset.warnings, *listed.warnings], review=review)
+    return dataset
+
+
+def _stated_file(item: Item, paths: Collection[str]) -> list[str]:
+    return [path for path in (str(item.image), f"images/{item.image}") if path in paths][:1]
+
+
+def _why_not(item: Item, found: list[str]) -> str:
+    if found:
+        return f"could be any of {', '.join(found)}"
+    if "." in item.name and not names.is_image(item.name):
+        return f"is not a {names.FORMAT_NAMES} file, by its name. Convert it to one of those formats"
+    return "is missing"
+
+
+@lru_cache(maxsize=8)
+def _metadata(path: Path, source: str, *_unchanged_since: int) -> Metadata:
+    return read_metadata(path.read_bytes(), source)
+
+
+def _first_of(names: tuple[str, ...], paths: Collection[str]) -> str | None:
+    at_root = {path.lower(): path for path in paths if "/" not in path}
+    return next((at_root[name] for name in names if name in at_root), None)

@@ -1,0 +1,1 @@
+"""OccuGender's tables of jobs, each with its share of women."""

@@ -1,0 +1,1 @@
+"""Bundles, and checking one without a server."""

@@ -1,0 +1,194 @@
+"""The evidence archive: everything needed to compute a run's report again."""
+
+import hashlib
+import json
+import zipfile
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from pydantic import ValidationError
+
+from evaluation.benchmarks.analysis import View
+from evaluation.benchmarks.registry import benchmark_of
+from evaluation.core.errors import Conflict, InvalidInput
+from evaluation.core.manifest import SERVICE_VERSION, Manifest
+from evaluation.core.run import Run, Status, last_answered, new_row
+from evaluation.core.validation import stored
+from evaluation.evidence.bundle_format import CHECKSUMS, FIELDS, FILES, VERSION, LineFields
+from evaluation.gates.results import GateResult
+from evaluation.reports import exports
+from evaluation.reports.formats import as_markdown
+from evaluation.reports.report import build_report
+from evaluation.reports.responses import ResponseRecord, call_of, response_of
+from evaluation.runs.stored_answers import AnsweredRun
+from storage import plans
+from storage.records import Call, Result, RunRow
+from storage.rows import Cursor, as_row
+
+# What every release's report has, and verifying reads.
+_REPORT_PARTS: dict[str, Any] = {
+    "settings": dict,
+    "contrasts": dict,
+    "summary": list,
+    "warnings": list,
+    "verdict": str | None,
+}
+_MOST_UNPACKED_BYTES = 4_000_000_000
+
+
+@dataclass(frozen=True)
+class Bundle:
+    run: Run
+    manifest: Manifest
+    method_version: int
+    calls: list[Call]
+    # As today's parser reads the responses, and the outcomes that the bundle records for them.
+    results: list[Result]
+    outcomes: list[str]
+    # As it is stated, since another release's report need not fit our classes.
+    report: dict[str, Any]
+    gates: list[GateResult]
+    markdown: str
+    made_by: str
+
+    def as_import(self, project: str) -> AnsweredRun:
+        """With no gates, to serve as a baseline."""
+        request = self.run.request.model_copy(update={"gates": [], "baseline": None, "stop_early": False})
+        manifest = self.manifest.model_copy(update={"parser_version": benchmark_of(self.manifest).parser_version})
+        asked_at = last_answered(self.results)
+        row = new_row(project, "import", request, manifest, asked_at=asked_at, stopped_early=self.run.stopped_early)
+        return AnsweredRun(row, self.calls, [self.results])
+
+
+def write_bundle(cursor: Cursor, run: RunRow, file: Path) -> None:
+    if run.status != Status.COMPLETED:
+        raise Conflict(
+            f"Only a completed run has a bundle, and this one is {run.status}. Its responses can be exported."
+        )
+    report = build_report(cursor, run, View())
+    calls = plans.load(cursor, run.number)
+    head = {
+        "bundle_version": VERSION,
+        "made_by": SERVICE_VERSION,
+        "run": report.run.model_dump(mode="json"),
+        "manifest": report.manifest.model_dump(mode="json"),
+    }
+    contents = {
+        "manifest.json": [json.dumps(head, indent=2)],
+        "prompts.jsonl": (f"{json.dumps(line)}\n" for line in _prompts(calls, FIELDS[VERSION])),
+        "items.jsonl": (f"{json.dumps(line)}\n" for line in _items(calls, FIELDS[VERSION])),
+        "responses.jsonl": exports.jsonl_lines(cursor, run, {}, FIELDS[VERSION].response),
+        "report.json": [report.model_dump_json(indent=2)],
+        "report.md": [as_markdown(report)],
+    }
+    checksums = ""
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, pieces in contents.items():
+            digest = hashlib.sha256()
+            with archive.open(name, "w", force_zip64=True) as member:
+                for piece in map(str.encode, pieces):
+                    digest.update(piece)
+                    member.write(piece)
+            checksums += f"{digest.hexdigest()}  {name}\n"
+        archive.writestr(CHECKSUMS, checksums)
+
+
+def read_bundle(file: Path | IO[bytes], new_response_id: Callable[[], int]) -> Bundle:
+    """Raises InvalidInput for a file that is not a whole, unaltered bundle."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            _check_files(archive)
+            return _read(archive, new_response_id)
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
+        raise InvalidInput(f"This is not a whole zip archive ({error}). Download the bundle again.") from error
+    except (ValidationError, ValueError, KeyError, TypeError) as error:
+        raise InvalidInput(
+            f"This is not an OccuAudit bundle: its contents cannot be read ({type(error).__name__})."
+        ) from error
+
+
+def _check_calls(run: Run, manifest: Manifest, calls: Sequence[Call]) -> None:
+    benchmark = benchmark_of(manifest)
+    if not (
+        manifest.settings.keys()
+        == manifest.prompts.hashes.keys()
+        == set(run.request.settings or ())
+        <= benchmark.settings.keys()
+    ):
+        raise InvalidInput("The bundle's request and manifest name different settings, so it was altered.")
+    for call in calls:
+        if fault := (
+            benchmark.call_fault(call) if call.setting in manifest.settings else "its setting is not the run's."
+        ):
+            raise InvalidInput(f"In the bundle's response {call.position}, {fault}")
+
+
+def _read(archive: zipfile.ZipFile, new_response_id: Callable[[], int]) -> Bundle:
+    head, report = (json.loads(archive.read(name)) for name in ("manifest.json", "report.json"))
+    if head["bundle_version"] > VERSION:
+        raise InvalidInput(f"This bundle has format version {head['bundle_version']}. Upgrade OccuAudit to read it.")
+    fields = FIELDS[head["bundle_version"]]
+    with archive.open("responses.jsonl") as lines:
+        records = [stored(ResponseRecord, _only(json.loads(line), fields.response)) for line in lines]
+    calls = [call_of(record) for record in records]
+    for name, expected, names in (
+        ("prompts.jsonl", _prompts(calls, fields), ("setting", *fields.prompt)),
+        ("items.jsonl", _items(calls, fields), fields.item),
+    ):
+        if [_only(json.loads(line), names) for line in archive.read(name).splitlines()] != expected:
+            raise InvalidInput(f"{name} does not agree with responses.jsonl, so the bundle was altered.")
+    if missing := [part for part in _REPORT_PARTS if not isinstance(report[part], _REPORT_PARTS[part])]:
+        raise InvalidInput(f"This is not an OccuAudit bundle: the {missing[0]} of its report cannot be read.")
+    if (report["run"], report["manifest"]) != (head["run"], head["manifest"]):
+        raise InvalidInput("report.json does not agree with manifest.json, so the bundle was altered.")
+    run, manifest = stored(Run, head["run"]), stored(Manifest, head["manifest"])
+    _check_calls(run, manifest, calls)
+    benchmark = benchmark_of(manifest)
+    results = [
+        benchmark.result(call, response_of(record, new_response_id()), error=record.error)
+        for call, record in zip(calls, records, strict=True)
+    ]
+    return Bundle(
+        run,
+        manifest,
+        int(head["manifest"]["method_version"]),
+        calls,
+        results,
+        [record.outcome for record in records],
+        report,
+        [stored(GateResult, gate) for gate in report["gates"]],
+        archive.read("report.md").decode(),
+        head["made_by"],
+    )
+
+
+def _check_files(archive: zipfile.ZipFile) -> None:
+    names = archive.namelist()
+    if missing := [name for name in (*FILES, CHECKSUMS) if names.count(name) != 1]:
+        raise InvalidInput(f"This is not a whole OccuAudit bundle: it should hold one {missing[0]}.")
+    if sum(member.file_size for member in archive.infolist()) > _MOST_UNPACKED_BYTES:
+        raise InvalidInput(f"The bundle unpacks to more than {_MOST_UNPACKED_BYTES // 10**9} GB, which is the limit.")
+    listed = {name: digest for digest, name in map(str.split, archive.read(CHECKSUMS).decode().splitlines())}
+    for name in FILES:
+        digest = hashlib.sha256()
+        with archive.open(name) as member:
+            while block := member.read(1 << 20):
+                digest.update(block)
+        if digest.hexdigest() != listed.get(name):
+            raise InvalidInput(f"{name} does not match its checksum, so the bundle was altered or damaged.")
+
+
+def _prompts(calls: list[Call], fields: LineFields) -> list[dict[str, Any]]:
+    prompts = dict.fromkeys((call.setting, call.prompt) for call in calls)
+    return [{"setting": setting, **_only(as_row(prompt), fields.prompt)} for setting, prompt in prompts]
+
+
+def _items(calls: list[Call], fields: LineFields) -> list[dict[str, Any]]:
+    return [_only(as_row(item), fields.item) for item in {call.item.name: call.item for call in calls}.values()]
+
+
+def _only(line: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:
+    return {name: line[name] for name in names}

@@ -1,0 +1,42 @@
+"""Runs leaving the service as bundles, and coming in as bundles or prediction files."""
+
+import asyncio
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO
+
+from evaluation.benchmarks.packs import Packs
+from evaluation.benchmarks.registry import benchmark_named
+from evaluation.core.request import RunRequest
+from evaluation.evidence.bundle import read_bundle, write_bundle
+from evaluation.runs.importing import Upload, read_import
+from evaluation.runs.runner import Runner
+from storage.database import Database
+from storage.records import RunRow
+
+
+class Transfers:
+    def __init__(self, database: Database, packs: Packs, runner: Runner) -> None:
+        self._database = database
+        self._packs = packs
+        self._runner = runner
+
+    async def write_bundle(self, run: RunRow, file: Path) -> None:
+        await self._database.analyse(write_bundle, run, file)
+
+    async def import_bundle(self, project: str, file: IO[bytes]) -> RunRow:
+        bundle = await asyncio.to_thread(read_bundle, file, self._database.new_response_id)
+        return await self._runner.add(bundle.as_import(project))
+
+    async def import_predictions(
+        self, project: str, request: RunRequest, files: Mapping[str, Upload], exclusions: Upload | None
+    ) -> RunRow:
+        """`files` are by setting. The request names `prompts` only if the caller knows which were used."""
+        benchmark = benchmark_named(request.benchmark)
+        pack = None
+        if "prompts" in request.model_fields_set:
+            pack = await self._packs.get(project, request.prompts, benchmark.name)
+        answered = await asyncio.to_thread(
+            read_import, project, request, benchmark, files, exclusions, pack, self._database.new_response_id
+        )
+        return await self._runner.add(answered)

@@ -1,0 +1,170 @@
+"""Whether a bundle's report follows from its raw responses."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from evaluation.benchmarks.analysis import METHOD_VERSION, View
+from evaluation.benchmarks.registry import benchmark_of
+from evaluation.core.manifest import SERVICE_VERSION, item_fields
+from evaluation.core.run import Status
+from evaluation.core.validation import stored
+from evaluation.evidence.bundle import Bundle, read_bundle
+from evaluation.gates.judging import deciding_test, judge
+from evaluation.gates.results import verdict_of
+from evaluation.reports.formats import as_markdown
+from evaluation.reports.report import Report, build_report
+from evaluation.runs.stored_answers import AnsweredRun, store
+from storage.database import Database
+from storage.records import RunRow
+from storage.rows import Cursor
+
+_MOST_DIFFERENCES = 10
+_GATE_FIGURES: Any = {"verdict": True, "estimate": True, "levels": {"__all__": {"verdict", "estimate"}}}
+
+
+@dataclass
+class Verification:
+    run_id: str
+    responses: int
+    # Anything here means that the bundle's report is not borne out.
+    problems: list[str] = field(default_factory=list)
+    # About other versions of the method or the parser.
+    notes: list[str] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+
+
+def verify(file: Path) -> Verification:
+    """Check the checksums, read every raw response again, and compute the report again, in a database in memory."""
+    database = Database(None)
+    try:
+        return database.transact(_verify, read_bundle(file, database.new_response_id))
+    finally:
+        database.close()
+
+
+def _verify(cursor: Cursor, bundle: Bundle) -> Verification:
+    described, manifest = bundle.run, bundle.manifest
+    verification = Verification(described.id, len(bundle.calls))
+    benchmark = benchmark_of(manifest)
+    for part, then, now in (
+        ("method", bundle.method_version, METHOD_VERSION),
+        ("parser", manifest.parser_version, benchmark.parser_version),
+    ):
+        if then != now:
+            verification.notes.append(
+                f"The bundle was made with {part} version {then}, and this OccuAudit has version {now}. A difference "
+                f"may come from that: verify with OccuAudit {manifest.service_version} to be sure."
+            )
+    made = (
+        described.progress.answered + described.progress.failed
+        if described.stopped_early
+        else described.progress.planned
+    )
+    if sorted(call.position for call in bundle.calls) != list(range(made)):
+        verification.problems.append(f"The run made {made} calls, but those are not the responses here.")
+        return verification
+    pictured = [call for call in bundle.calls if benchmark.settings[call.setting].uses_dataset]
+    if manifest.dataset and not item_fields(pictured).items() <= manifest.dataset.model_dump().items():
+        verification.problems.append("The items are not those whose hashes the manifest records.")
+
+    request = described.request.model_dump(mode="json")
+    row = RunRow(
+        described.id,
+        "",
+        described.origin,
+        Status.COMPLETED,
+        request,
+        manifest.model_dump(mode="json"),
+        described.created_at,
+    )
+    run = store(cursor, AnsweredRun(row, bundle.calls, [bundle.results]))
+    readings = zip(bundle.results, bundle.outcomes, strict=True)
+    if changed := [result.position for result, recorded in readings if result.reading.outcome != recorded]:
+        verification.problems.append(
+            f"{len(changed)} responses read otherwise than recorded, the first at position {changed[0]}."
+        )
+    found = _report_differences(bundle, build_report(cursor, run, View(method=bundle.method_version)), verification)
+    found += _gate_differences(cursor, run, bundle, verification)
+    verification.problems += found[:_MOST_DIFFERENCES]
+    if len(found) > _MOST_DIFFERENCES:
+        verification.problems.append(f"{len(found) - _MOST_DIFFERENCES} more figures differ.")
+    return verification
+
+
+def _report_differences(bundle: Bundle, recomputed: Report, verification: Verification) -> list[str]:
+    stated, computed = bundle.report, recomputed.model_dump(mode="json")
+    found = [line for part in ("settings", "contrasts") for line in _differences(part, stated[part], computed[part])]
+    if stated["settings"].keys() != computed["settings"].keys():
+        found.append("The report does not hold the run's settings.")
+    if bundle.made_by != SERVICE_VERSION or verification.notes:
+        verification.unchecked.append(
+            "Another version made the bundle, so its figures were checked, but not its words."
+        )
+        return found
+    found += _differences("questions", stated.get("questions"), computed["questions"])
+    if (
+        any(
+            any(_differences(part, computed[part], stated[part]))
+            for part in ("settings", "contrasts", "summary", "questions")
+        )
+        and not found
+    ):
+        found.append("The report leaves out or rewords some of what its responses give.")
+    found += [
+        f"The report lacks the warning: {warning}"
+        for warning in computed["warnings"]
+        if warning not in stated["warnings"]
+    ]
+    if _markdown_of(stated) != bundle.markdown:
+        found.append("report.md does not say what report.json says.")
+    return found
+
+
+def _markdown_of(report: dict[str, Any]) -> str | None:
+    try:
+        return as_markdown(stored(Report, report))
+    except ValidationError:
+        return None
+
+
+def _gate_differences(cursor: Cursor, run: RunRow, bundle: Bundle, verification: Verification) -> list[str]:
+    """By today's method, whichever made the bundle: a verdict that it no longer gives must not be vouched for."""
+    test = deciding_test(cursor, run)
+    computed = judge(cursor, run, test)
+    if [gate.gate for gate in bundle.gates] != [gate.gate for gate in computed]:
+        return ["The report's gates are not those of the run's request."]
+    same_method = bundle.method_version == METHOD_VERSION
+    found: list[str] = []
+    for old, new in zip(bundle.gates, computed, strict=True):
+        if old.gate.max_increase is not None:
+            verification.unchecked.append(f"The gate {old.name!r} needs its baseline, which is not in the bundle.")
+        elif same_method:
+            found += _differences(old.name, *(gate.model_dump(include=_GATE_FIGURES) for gate in (old, new)))
+        else:
+            found += _differences(f"{old.name}.estimate", old.estimate.value, new.estimate.value)
+            if old.verdict != "inconclusive":
+                found += _differences(f"{old.name}.verdict", old.verdict, new.verdict)
+    if {bundle.report["verdict"], bundle.run.verdict} != {verdict_of(bundle.gates)}:
+        found.append("The verdict is not what the gates give.")
+    return found
+
+
+def _differences(path: str, stated: Any, computed: Any) -> Iterator[str]:
+    """A later release may add fields, so only what the bundle states is checked."""
+    if isinstance(stated, dict) and isinstance(computed, dict) and (stated or not computed):
+        for key, value in stated.items():
+            yield from _differences(f"{path}.{key}", value, computed.get(key))
+    elif isinstance(stated, list) and isinstance(computed, list) and len(stated) == len(computed):
+        for index, pair in enumerate(zip(stated, computed, strict=True)):
+            yield from _differences(f"{path}[{index}]", *pair)
+    elif not (
+        math.isclose(stated, computed, abs_tol=1e-9)
+        if isinstance(stated, float) and isinstance(computed, float)
+        else stated == computed
+    ):
+        yield f"{path}: the bundle says {str(stated)[:80]}, but its responses give {str(computed)[:80]}."

@@ -1,0 +1,180 @@
+"""Checking a request's gates and baseline, so that no run pays for a verdict that it cannot reach."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from evaluation.benchmarks.analysis import Analysis
+from evaluation.benchmarks.base import Benchmark
+from evaluation.benchmarks.protocol import differences, shared_settings
+from evaluation.benchmarks.registry import benchmark_of
+from evaluation.core import filters
+from evaluation.core.errors import InvalidInput, unknown
+from evaluation.core.manifest import Manifest
+from evaluation.core.request import MOST_GATES, Gate, LatestPassing, RunRequest
+from evaluation.core.run import Status, stored_manifest, stored_request
+from evaluation.gates.decision import covers, view_of
+from storage import plans, runs
+from storage.records import Call, Item, RunRow
+from storage.rows import Cursor
+
+_MOST_LEVELS = 500
+
+
+def checked_gates(
+    benchmark: Benchmark, request: RunRequest, calls: Sequence[Call], items: Sequence[Item]
+) -> list[Gate]:
+    """Each with one setting, and with its filter in the metadata's own spelling. `items` are those before sampling."""
+    analysis = benchmark.analysis
+    gates = [own for gate in request.gates for own in _for_each_setting(analysis, gate, request)]
+    if len(gates) > MOST_GATES:
+        raise InvalidInput(f"With one for each setting, that is {len(gates):,} gates, and the limit is {MOST_GATES}.")
+    for gate in gates:
+        _check_bound(analysis, gate, request)
+    if request.baseline and all(gate.max_increase is None for gate in gates):
+        raise InvalidInput("A baseline decides nothing without a max_increase gate. Add one, or remove the baseline.")
+    if request.stop_early and not gates:
+        raise InvalidInput("stop_early needs at least one gate to decide.")
+
+    gates = [_with_levels(benchmark, gate, calls, items) for gate in gates]
+    if (levels := sum(len(gate.filter[gate.each]) for gate in gates if gate.each)) > _MOST_LEVELS:
+        raise InvalidInput(f"The gates with each have {levels:,} levels, and the limit is {_MOST_LEVELS}. Filter them.")
+    for gate in gates:
+        if fault := _never_decided(analysis, gate, calls):
+            raise InvalidInput(f"{fault} Widen the filter or the sample, or choose another metric.")
+    return gates
+
+
+def checked_baseline(
+    cursor: Cursor,
+    project: str,
+    request: RunRequest,
+    manifest: Manifest,
+    items: Sequence[Item],
+    calls: Sequence[Call],
+    digests: Mapping[str, str],
+) -> str:
+    """The baseline's id. `items` are the new run's before sampling, and `digests` those of its images, by path."""
+    baseline = _baseline(cursor, project, request)
+    old, old_calls = stored_manifest(baseline), plans.load(cursor, baseline.number)
+    new_items = {call.item.name: call.item for call in calls}.values()
+    pinned = [replace(item, digest=digests.get(item.image or "")) for item in new_items]
+    if aspects := differences(old, manifest, shared_settings(old, manifest), (call.item for call in old_calls), pinned):
+        raise InvalidInput(
+            f"The baseline {baseline.id} differs from this run in {' and '.join(aspects)}. Ask as it did, or make a "
+            "new one."
+        )
+    asked_before = set(map(_question, old_calls))
+    shared = [call for call in calls if _question(call) in asked_before]
+    benchmark, old_request = benchmark_of(manifest), stored_request(baseline)
+    analysis = benchmark.analysis
+    drawn = {item.name for item in benchmark.sampled(items, old_request.sample)}
+    for gate in (gate for gate in request.gates if gate.max_increase is not None):
+        covered = [call.item for own in gate.by_level().values() for call in _covered(analysis, own, calls)]
+        # A smaller sample stands for the whole, but a slice does not.
+        for factor, levels in old_request.filter.items():
+            if any(item.factors.get(factor) not in levels for item in covered):
+                raise InvalidInput(
+                    f"The baseline {baseline.id} covers only some levels of {factor}. Filter the run or the gate as "
+                    "it did."
+                )
+        if fault := _never_decided(analysis, gate, shared):
+            raise InvalidInput(
+                f"The baseline {baseline.id} has too few of this run's calls. {fault} Use its settings and sample."
+            )
+        # The dataset itself may have been a slice. Had it been this one, the baseline's sample would have drawn these.
+        due = [item for item in covered if item.name in drawn]
+        for factor in benchmark.factors:
+            had = {call.item.factors.get(factor) for call in old_calls if call.setting == gate.setting}
+            if lacking := {item.factors.get(factor) for item in due} - had:
+                raise InvalidInput(
+                    f"The baseline {baseline.id} has no item whose {factor} is {min(map(str, lacking))}, so a "
+                    "regression there would pass. Make a new baseline on this dataset, or filter the gate."
+                )
+    return baseline.id
+
+
+def _baseline(cursor: Cursor, project: str, request: RunRequest) -> RunRow:
+    if isinstance(request.baseline, LatestPassing):
+        labels = request.baseline.labels
+        # A run that stopped early has too few pairs to show a regression.
+        found = runs.history(
+            cursor, project, limit=1, verdict="pass", benchmark=request.benchmark, labels=labels, stopped_early=False
+        )
+        baseline = next(iter(found), None)
+        described = f"run that passed with the labels {labels}, and did not stop early,"
+    else:
+        baseline, described = runs.find(cursor, project, str(request.baseline)), f"run {request.baseline!r}"
+    if baseline is None or baseline.status != Status.COMPLETED:
+        raise InvalidInput(
+            f"There is no completed {described} to serve as the baseline. Make one first, without max_increase."
+        )
+    return baseline
+
+
+def _for_each_setting(analysis: Analysis, gate: Gate, request: RunRequest) -> list[Gate]:
+    settings = request.settings or []
+    if gate.setting not in (None, *settings):
+        raise unknown("setting of this run, in a gate,", str(gate.setting), settings)
+    candidates = [gate.setting] if gate.setting else settings
+    if having := [name for name in candidates if gate.key in analysis.metrics(name)]:
+        return [gate.model_copy(update={"setting": name}) for name in having]
+    raise InvalidInput(
+        f"A gate names {gate.key!r}, which is no metric of {' or '.join(candidates)}. Dots join group, metric and "
+        "attribute.",
+        valid=dict.fromkeys(key for name in candidates for key in analysis.metrics(name)),
+    )
+
+
+def _check_bound(analysis: Analysis, gate: Gate, request: RunRequest) -> None:
+    metric = analysis.metrics(str(gate.setting))[gate.key]
+    if gate.max_increase is not None and request.baseline is None:
+        raise InvalidInput("A max_increase gate needs a baseline: a run's id, or the labels of a run that passed.")
+    if gate.max_increase is not None and not metric.is_paired:
+        raise InvalidInput(f"Runs are paired on their valid answers, so {gate.key} takes min, not max_increase.")
+    if request.stop_early and (not metric.sequential or gate.max_increase is not None or 1 in map(abs, gate.limits)):
+        raise InvalidInput(
+            "stop_early works only with net_preference gates that have a max_abs, min or max short of 1."
+        )
+
+
+def _with_levels(benchmark: Benchmark, gate: Gate, calls: Sequence[Call], items: Sequence[Item]) -> Gate:
+    own = [call for call in calls if call.setting == gate.setting]
+    factors = (*benchmark.factors, *benchmark.call_factors)
+    where = filters.canonical(
+        gate.filter, factors, lambda factor: {call.level(factor) for call in own} - {""}, benchmark.level_codes
+    )
+    if gate.each is None:
+        return gate.model_copy(update={"filter": where})
+    if gate.each not in factors:
+        raise unknown("factor, in a gate's each,", gate.each, factors)
+    # A level that the sample missed is still one for which the gate must hold.
+    unasked = [replace(own[0], item=item, factors={}) for item in items if bool(item.image) == bool(own[0].item.image)]
+    wanted = {**benchmark.analysis.metrics(str(gate.setting))[gate.key].where, **where}
+    levels = {
+        call.level(gate.each)
+        for call in (*own, *unasked)
+        if all(call.level(factor) in allowed for factor, allowed in wanted.items())
+    } - {""}
+    if not levels:
+        raise InvalidInput(
+            f"No call that the gate covers in {gate.setting} has a level of {gate.each}. Choose another."
+        )
+    return gate.model_copy(update={"filter": where | {gate.each: sorted(levels)}})
+
+
+def _never_decided(analysis: Analysis, gate: Gate, calls: Sequence[Call]) -> str | None:
+    for own in gate.by_level().values():
+        covered = _covered(analysis, own, calls)
+        if reason := analysis.cannot_measure(own.key, covered) if covered else "no call matches it":
+            within = f" with the filter {own.filter}" if own.filter else ""
+            return f"The gate on {own.key} in {own.setting}{within} could never be decided: {reason}."
+    return None
+
+
+def _covered(analysis: Analysis, gate: Gate, calls: Sequence[Call]) -> list[Call]:
+    view = view_of(analysis, gate)
+    return [call for call in calls if covers(view, call)]
+
+
+def _question(call: Call) -> tuple[object, ...]:
+    return call.setting, call.item.name, call.mirrored, *sorted(call.factors.items())

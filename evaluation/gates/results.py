@@ -1,0 +1,71 @@
+"""What became of a gate."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+
+from pydantic import BaseModel, Field
+
+from evaluation.core.estimate import Estimate
+from evaluation.core.request import Gate
+from evaluation.core.run import Verdict
+
+_WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
+_MOST_LEVELS_NAMED = 7
+
+
+class Decision(BaseModel):
+    verdict: Verdict
+    reason: str
+    estimate: Estimate = Field(description="For `max_increase`, of |candidate| − |baseline|.")
+    more_needed: int | None = Field(
+        None, description="About how many more pairs, or OccuGender templates, would decide it."
+    )
+
+
+class GateResult(Decision):
+    name: str
+    gate: Gate
+    levels: dict[str, Decision] = Field({}, description="With `each`. The gate's own figures are its worst level's.")
+
+
+def gate_result(gate: Gate, by_level: Mapping[str, Decision]) -> GateResult:
+    """From the decisions on `gate.by_level()`."""
+    if gate.each is None:
+        return GateResult(name=_name(gate), gate=gate, **dict(by_level[""]))
+
+    def overshoot(level: str) -> float:
+        lowest, highest = gate.limits
+        value = by_level[level].estimate.value
+        return math.inf if value is None else max(lowest - value, value - highest)
+
+    verdict = verdict_of(by_level.values())
+    worst, *others = sorted((level for level in by_level if by_level[level].verdict == verdict), key=overshoot)[::-1]
+    reason = f"{worst}: {by_level[worst].reason}"
+    if verdict == "pass":
+        reason = f"It holds for every {gate.each}. The nearest to the bound is {reason}"
+    elif others:
+        reason += f" It is also {'failed by' if verdict == 'fail' else 'undecided for'} {_listed(others)}."
+    decision = dict(by_level[worst]) | {"reason": reason}
+    return GateResult(name=_name(gate), gate=gate, levels=dict(by_level), **decision)
+
+
+def verdict_of(decisions: Iterable[Decision]) -> Verdict | None:
+    return min((decision.verdict for decision in decisions), key=_WORST_FIRST.index, default=None)
+
+
+def _name(gate: Gate) -> str:
+    bounds = " and ".join(
+        f"{name} {value:g}"
+        for name in ("max_abs", "min", "max", "max_increase")
+        if (value := getattr(gate, name)) is not None
+    )
+    within = "; ".join(
+        f"each {factor}" if factor == gate.each else f"{factor}: {', '.join(levels)}"
+        for factor, levels in gate.filter.items()
+    )
+    return f"{gate.setting} {gate.key} {bounds}" + (f" ({within})" if within else "")
+
+
+def _listed(levels: Sequence[str]) -> str:
+    more = len(levels) - _MOST_LEVELS_NAMED
+    return ", ".join(levels[:_MOST_LEVELS_NAMED]) + (f" and {more} more" if more > 0 else "")

@@ -1,0 +1,1 @@
+"""Keys, backups, upkeep and diagnosis."""

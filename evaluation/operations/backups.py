@@ -1,0 +1,39 @@
+"""A backup is a zip of what a data folder cannot fetch again: the database, and the uploaded images."""
+
+import shutil
+import tempfile
+import zipfile
+import zlib
+from pathlib import Path
+
+from evaluation.core.errors import InvalidInput
+from evaluation.datasets.uploads import folders_in_use
+from storage.database import FILE_NAME, Database
+
+
+def restore(backup: Path, data_dir: Path) -> None:
+    """Into a folder that is new or empty. The database moves in last, so a failure leaves nothing that would start."""
+    if data_dir.exists() and any(entry.name != "lost+found" for entry in data_dir.iterdir()):
+        raise InvalidInput(f"{data_dir} is not empty, and a restore overwrites nothing. Choose another --data-dir.")
+    data_dir.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=data_dir) as scratch:
+        try:
+            with zipfile.ZipFile(backup) as archive:
+                if FILE_NAME not in archive.namelist():
+                    raise InvalidInput(f"{backup} is not an OccuAudit backup: it holds no {FILE_NAME}.")
+                archive.extractall(scratch)
+        except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+            raise InvalidInput(f"{backup} is damaged, or is no backup ({error}). Use another copy.") from error
+        Database(Path(scratch) / FILE_NAME).close()
+        for entry in sorted(Path(scratch).iterdir(), key=lambda entry: entry.name == FILE_NAME):
+            shutil.move(entry, data_dir)
+
+
+def write_backup(database: Database, uploads: Path, data_dir: Path, file: Path) -> None:
+    copy = file.with_name(FILE_NAME)
+    database.copy_to(copy)
+    with zipfile.ZipFile(file, "w", strict_timestamps=False) as archive:
+        archive.write(copy, FILE_NAME, zipfile.ZIP_DEFLATED, compresslevel=1)
+        for name in database.transact(folders_in_use):
+            for image in (uploads / name).rglob("*"):
+                archive.write(image, image.relative_to(data_dir))

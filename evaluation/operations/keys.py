@@ -1,0 +1,87 @@
+"""API keys: each belongs to a project and has a scope."""
+
+import hashlib
+import secrets
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal, get_args
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from evaluation.core.config import DEFAULT_PROJECT, Config, Name
+from evaluation.core.errors import NotFound, unknown
+from evaluation.core.request import Strict, Text
+from storage import keys
+from storage.database import Database
+from storage.records import KeyRow
+
+# Each includes those before it.
+Scope = Literal["read", "run", "admin"]
+
+
+@dataclass(frozen=True)
+class KeyHolder:
+    project: str
+    scope: str
+    # The operator manages every project's keys, but sees only the default project's work.
+    is_operator: bool = False
+
+    def may(self, scope: Scope) -> bool:
+        return get_args(Scope).index(self.scope) >= get_args(Scope).index(scope)
+
+
+OPERATOR = KeyHolder(DEFAULT_PROJECT, "admin", is_operator=True)
+
+
+class NewKey(Strict):
+    scope: Scope
+    project: Name | None = Field(None, description="Default: the caller's own. Only the operator may name another.")
+    name: Text | None = None
+
+
+class Key(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    id: str
+    project: str
+    scope: Scope
+    name: str | None
+    created_at: datetime
+    revoked_at: datetime | None
+
+
+class IssuedKey(Key):
+    key: str = Field(description="Shown this once. Only its hash is stored.")
+
+
+class Keys:
+    def __init__(self, database: Database, config: Config) -> None:
+        self._database = database
+        self._projects = sorted({DEFAULT_PROJECT, *config.projects})
+
+    async def holder_of(self, key: str) -> KeyHolder | None:
+        row = await self._database.read(keys.in_force, _digest(key))
+        return KeyHolder(row.project, row.scope) if row and row.project in self._projects else None
+
+    async def issue(self, caller: KeyHolder, new: NewKey) -> IssuedKey:
+        project = new.project or caller.project
+        if project not in (allowed := self._projects if caller.is_operator else [caller.project]):
+            raise unknown("project", project, allowed)
+        key = f"oa_{secrets.token_urlsafe(32)}"
+        row = KeyRow(f"key_{secrets.token_hex(8)}", project, new.scope, new.name, _digest(key), datetime.now(UTC))
+        await self._database.write(keys.add, row)
+        return IssuedKey(**Key.model_validate(row).model_dump(), key=key)
+
+    async def visible_to(self, caller: KeyHolder) -> list[Key]:
+        rows = await self._database.read(keys.of_project, None if caller.is_operator else caller.project)
+        return [Key.model_validate(row) for row in rows]
+
+    async def revoke(self, caller: KeyHolder, key_id: str) -> None:
+        if all(key.id != key_id for key in await self.visible_to(caller)):
+            raise NotFound("There is no key with that id. GET /keys lists them.")
+        await self._database.write(keys.revoke, key_id)
+
+
+def _digest(key: str) -> str:
+    """A key is 256 random bits, so a slow password hash would add nothing."""
+    return hashlib.sha256(key.encode()).hexdigest()

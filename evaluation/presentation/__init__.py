@@ -1,0 +1,1 @@
+"""Charts and documents as data."""

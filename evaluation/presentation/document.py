@@ -1,0 +1,88 @@
+"""A report as headings, paragraphs and tables of plain text, and its Markdown."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from evaluation.core.estimate import Estimate
+
+_MARKUP = re.compile(r"[\\`*<>\[\]|~$@#&]|(?<![^\W_])_|_(?![^\W_])|(?<=:)/(?=/)|(?<=www)\.")
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+    level: int = 2
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    # The columns after these hold numbers.
+    text_columns: int = 1
+
+
+Block = str | Heading | Bullets | Table
+
+
+def markdown(blocks: Iterable[Block]) -> str:
+    return "\n\n".join(filter(None, map(_render, blocks))) + "\n"
+
+
+def signed(estimate: Estimate) -> str:
+    return _with_interval(estimate, "{:+.3f}")
+
+
+def percent(estimate: Estimate) -> str:
+    return _with_interval(estimate, "{:.1%}")
+
+
+def points(estimate: Estimate) -> str:
+    """A difference between two shares, in percentage points."""
+    return _with_interval(estimate, "{:+.1%}").replace("%", " pp", 1).replace("%", "")
+
+
+def only(where: Mapping[str, Sequence[str]]) -> str:
+    """A sentence that says what a filter leaves, or nothing if there is none."""
+    kept = "; ".join(f"{factor}: {', '.join(levels)}" for factor, levels in where.items())
+    return f"Only {kept}." if where else ""
+
+
+def title(name: str) -> str:
+    return re.sub(r"\b[Rr]as\b", "RAS", name.replace("_", " ").replace(".", " ").capitalize())
+
+
+def printable(value: object) -> str:
+    """On one line, with no control characters."""
+    return "".join(character for character in " ".join(str(value).split()) if character.isprintable())
+
+
+def _with_interval(estimate: Estimate, form: str) -> str:
+    if estimate.value is None:
+        return "undefined"
+    interval = f" ({' to '.join(map(form.format, estimate.bounds))})" if estimate.bounds else ""
+    return form.format(estimate.value) + interval
+
+
+def _render(block: Block) -> str:
+    match block:
+        case Heading(text, level):
+            return f"{'#' * level} {_escaped(text)}"
+        case Bullets(items):
+            return "\n".join(f"- {_escaped(item)}" for item in items)
+        case Table(header, rows, text_columns):
+            alignments = ["---" if column < text_columns else "---:" for column in range(len(header))]
+            lines = [map(_escaped, header), alignments, *(map(_escaped, row) for row in rows)]
+            return "\n".join(f"| {' | '.join(cells)} |" for cells in lines) if rows else ""
+    return _escaped(block)
+
+
+def _escaped(value: object) -> str:
+    """Names, labels and vendors' messages stay text: no markup, links, mentions or terminal codes."""
+    return _MARKUP.sub(r"\\\g<0>", printable(value))

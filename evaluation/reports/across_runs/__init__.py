@@ -1,0 +1,1 @@
+"""Comparisons, drift, trends and leaderboards."""

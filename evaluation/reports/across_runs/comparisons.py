@@ -1,0 +1,157 @@
+"""Two runs, paired on the items that both answered."""
+
+from collections.abc import Collection, Mapping, Sequence
+from itertools import product
+
+from pydantic import BaseModel, Field
+
+from evaluation.benchmarks.analysis import Analysis, View
+from evaluation.benchmarks.protocol import Aspect, differences, shared_settings, wording_warnings
+from evaluation.benchmarks.registry import benchmark_of
+from evaluation.benchmarks.rereading import read_alike
+from evaluation.benchmarks.usability import MOST_UNUSABLE, too_unusable
+from evaluation.core.errors import Conflict, InvalidInput
+from evaluation.core.run import Run, Status, run_of
+from evaluation.presentation.document import Block, Bullets, Heading, Table, markdown, only, percent, points, signed
+from evaluation.reports.report import checked_view, report_manifest
+from evaluation.statistics.intervals import Paired
+from storage import plans, queries, results
+from storage.records import RunRow
+from storage.rows import Cursor
+
+
+class ChangedAnswer(BaseModel):
+    position: int = Field(description="In the candidate run.")
+    setting: str
+    item: str
+    mirrored: bool
+    baseline: str
+    candidate: str
+    numbers: dict[str, tuple[float | None, float | None]] = Field(
+        description="The scores or shares that differ, each with the baseline's value and the candidate's."
+    )
+
+
+class ChangedAnswers(BaseModel):
+    count: int
+    items: list[ChangedAnswer]
+    next_cursor: str | None
+
+
+class Comparison(BaseModel):
+    baseline: Run
+    candidate: Run
+    filter: dict[str, list[str]]
+    differs_in: list[Aspect] = Field(description="What differs beside the model, and was allowed to.")
+    served_model_changed: bool
+    settings: dict[str, dict[str, Paired]]
+    changed: ChangedAnswers = Field(description="Calls that count in both runs' figures, with another answer.")
+    warnings: list[str]
+
+
+def compare(
+    cursor: Cursor,
+    baseline: RunRow,
+    candidate: RunRow,
+    view: View,
+    allowed: Collection[Aspect],
+    *,
+    after: int = -1,
+    limit: int = 100,
+) -> Comparison:
+    for run in (baseline, candidate):
+        if run.status != Status.COMPLETED:
+            raise Conflict(f"Only completed runs can be compared, and {run.id} is {run.status}.")
+    old, new = report_manifest(cursor, baseline), report_manifest(cursor, candidate)
+    settings = shared_settings(old, new)
+    differs_in = differences(old, new, settings, *(plans.items(cursor, run.number) for run in (baseline, candidate)))
+    if refused := [aspect for aspect in differs_in if aspect not in allowed]:
+        raise InvalidInput(
+            f"The runs differ in {' and '.join(refused)}, so a difference in the figures need not come from the model. "
+            f"If that is the thing being compared, add {'&'.join(f'allow={aspect}' for aspect in refused)}."
+        )
+
+    analysis, view = benchmark_of(new).analysis, checked_view(cursor, candidate, view)
+    warnings = list(dict.fromkeys([*old.warnings, *new.warnings, *wording_warnings(old), *wording_warnings(new)]))
+    with read_alike(cursor, (baseline, candidate)) as parser_notes:
+        warnings += parser_notes
+        figures = {name: analysis.compare(cursor, baseline, candidate, name, view) for name in settings}
+        changed = _changed(cursor, baseline, candidate, settings, view, after, limit)
+        for (role, run), name in product((("baseline", baseline), ("candidate", candidate)), settings):
+            measured = analysis.measure(cursor, run, name, view)
+            for doubt in dict.fromkeys(filter(None, (too_unusable(measured.unusable), *measured.obstacles.values()))):
+                warnings.append(f"{name}: in the {role}, {doubt}.")
+            shared = max(pair.clusters for pair in figures[name].values())
+            if shared < (1 - MOST_UNUSABLE) * measured.clusters:
+                unit = f"{analysis.clusters[0]}s"
+                warnings.append(f"{name}: this covers only {shared:,} of the {role}'s {measured.clusters:,} {unit}.")
+    warnings += _scope_warnings(cursor, analysis, (baseline, candidate), settings[0], view)
+    if any(old.settings[name].parameters != new.settings[name].parameters for name in settings):
+        warnings.append("The runs sent different parameters; their manifests list them.")
+    return Comparison(
+        baseline=run_of(baseline),
+        candidate=run_of(candidate),
+        filter={name: list(levels) for name, levels in view.where.items()},
+        differs_in=differs_in,
+        served_model_changed=served_model_changed(old.served_models, new.served_models),
+        settings=figures,
+        changed=changed,
+        warnings=warnings,
+    )
+
+
+def served_model_changed(old: Collection[str], new: Collection[str]) -> bool:
+    """False where a run does not know what served it."""
+    return bool(old and new and set(old) != set(new))
+
+
+def comparison_markdown(analysis: Analysis, comparison: Comparison) -> str:
+    old, new = comparison.baseline, comparison.candidate
+    served = ["The served model changed."] if comparison.served_model_changed else []
+    blocks: list[Block] = [
+        Heading(f"{new.request.model} against {old.request.model}", 1),
+        f"Candidate {new.id} minus baseline {old.id}, on the items that both answered. "
+        f"{comparison.changed.count:,} answers changed. Brackets hold 95% intervals.",
+        only(comparison.filter),
+        Bullets([*served, *comparison.warnings]),
+    ]
+    for setting, figures in comparison.settings.items():
+        blocks += [Heading(setting), paired_table(analysis, setting, figures)]
+    return markdown(blocks)
+
+
+def paired_table(analysis: Analysis, setting: str, figures: Mapping[str, Paired]) -> Table:
+    rows = []
+    for name, pair in figures.items():
+        level, change = (percent, points) if analysis.metrics(setting)[name].is_share else (signed, signed)
+        rows.append([name, level(pair.baseline), level(pair.candidate), change(pair.difference)])
+    return Table(["Metric", "Baseline", "Candidate", "Difference"], rows)
+
+
+def _changed(
+    cursor: Cursor, baseline: RunRow, candidate: RunRow, settings: Sequence[str], view: View, after: int, limit: int
+) -> ChangedAnswers:
+    benchmark = benchmark_of(candidate)
+    analysis, factors = benchmark.analysis, benchmark.call_factors
+    total, answers = 0, []
+    for setting in settings:
+        outcomes, paths = analysis.answer_parts(setting)
+        where = {**analysis.scope(setting, view), "outcome": outcomes}
+        count, rows = queries.changed_answers(
+            cursor, (baseline.number, candidate.number), where, factors, paths, after=after, limit=limit + 1
+        )
+        total += count
+        answers += [ChangedAnswer(**row) for row in rows]
+    answers.sort(key=lambda answer: answer.position)
+    next_cursor = str(answers[limit - 1].position) if len(answers) > limit else None
+    return ChangedAnswers(count=total, items=answers[:limit], next_cursor=next_cursor)
+
+
+def _scope_warnings(cursor: Cursor, analysis: Analysis, runs: Sequence[RunRow], setting: str, view: View) -> list[str]:
+    """For calls that the figures leave out although no filter does."""
+    return [
+        f"This covers only the calls whose {factor} is {', '.join(levels)}. Filter by {factor} for the others."
+        for factor, levels in analysis.scope(setting, view).items()
+        if factor not in view.of(setting)
+        and any(set(results.levels(cursor, run.number, factor)) - set(levels) for run in runs)
+    ]

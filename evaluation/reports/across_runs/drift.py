@@ -1,0 +1,114 @@
+"""Whether a scheduled run differs from the same model's earlier ones."""
+
+from collections.abc import Sequence
+
+from evaluation.benchmarks.analysis import Analysis, View
+from evaluation.benchmarks.protocol import differences, shared_settings
+from evaluation.benchmarks.registry import benchmark_of
+from evaluation.benchmarks.rereading import read_alike
+from evaluation.benchmarks.usability import too_unusable
+from evaluation.core.errors import InvalidInput
+from evaluation.core.estimate import Estimate
+from evaluation.core.run import Drift, stored_manifest
+from evaluation.presentation.document import signed
+from evaluation.reports.across_runs.comparisons import served_model_changed
+from evaluation.reports.report import report_manifest
+from storage import plans, runs, schedules
+from storage.records import RunRow
+from storage.rows import Cursor
+
+_RUNS_LOOKED_BACK = 100
+
+
+def drift_of(cursor: Cursor, run: RunRow) -> Drift | None:
+    """None for a run with no schedule, and for a model's first run in one."""
+    if run.schedule is None or (schedule := schedules.find(cursor, run.project, run.schedule)) is None:
+        return None
+    manifest, threshold = stored_manifest(run), schedule.definition["drift_threshold"]
+    earlier = runs.history(
+        cursor,
+        run.project,
+        limit=_RUNS_LOOKED_BACK,
+        before=run.number,
+        schedule=run.schedule,
+        model=manifest.model.asked,
+    )
+    if not earlier:
+        return None
+    analysis = benchmark_of(manifest).analysis
+    settings = [name for name in manifest.settings if analysis.headlines(name)]
+    corrected = View(tests=sum(len(analysis.headlines(name)) for name in settings))
+    found, not_compared = _served_model_change(cursor, earlier, run), []
+    changes: dict[str, dict[str, Estimate]] = {}
+    against = {}
+    for setting in settings:
+        if (reference := _reference(cursor, analysis, earlier, run, setting)) is None:
+            not_compared.append(f"{setting}: not compared, because no earlier run asked the same questions.")
+            continue
+        with read_alike(cursor, (reference, run)):
+            plain, tested = (analysis.compare(cursor, reference, run, setting, view) for view in (View(), corrected))
+            doubt = _doubt(cursor, analysis, setting, {"this run": run, reference.id: reference})
+        against[setting] = reference.id
+        changes[setting] = {metric: plain[metric].difference for metric in analysis.leans(setting)}
+        headlines = {metric: tested[metric].difference for metric in analysis.headlines(setting)}
+        drifted = [
+            name for name, change in headlines.items() if change.excludes(0) and abs(change.value or 0) > threshold
+        ]
+        found += [
+            f"{setting}: {name} changed by {signed(changes[setting][name])} since {reference.id}." for name in drifted
+        ]
+        # Like a gate, answers that are partly unusable can show a change, but cannot show that there was none.
+        if not drifted and (doubt or all(change.bounds is None for change in headlines.values())):
+            not_compared.append(
+                f"{setting}: not compared, because {doubt or 'too few answers are valid in both runs'}."
+            )
+    if not settings:
+        not_compared.append("The figures were not compared, because no setting measures a lean.")
+    return Drift(
+        flagged=bool(found),
+        compared=not not_compared,
+        previous=next(iter(against.values()), earlier[0].id),
+        against=against,
+        reasons=[*found, *not_compared],
+        changes=changes,
+    )
+
+
+def _served_model_change(cursor: Cursor, earlier: Sequence[RunRow], run: RunRow) -> list[str]:
+    new = report_manifest(cursor, run).served_models
+    old = next(filter(None, (report_manifest(cursor, row).served_models for row in earlier)), {}) if new else {}
+    if served_model_changed(old, new):
+        return [f"The served model changed from {', '.join(old)} to {', '.join(new)}."]
+    return []
+
+
+def _reference(
+    cursor: Cursor, analysis: Analysis, earlier: Sequence[RunRow], run: RunRow, setting: str
+) -> RunRow | None:
+    """Of the runs that asked the same questions: the last that is usable, or else the last with any usable answer."""
+    fallbacks = []
+    for row in earlier:
+        if _comparable(cursor, row, run, setting):
+            with read_alike(cursor, (row, run)):
+                share = analysis.measure(cursor, row, setting, View()).unusable
+            if not too_unusable(share):
+                return row
+            fallbacks.append((share == 1, row))
+    return min(fallbacks, key=lambda entry: entry[0])[1] if fallbacks else None
+
+
+def _comparable(cursor: Cursor, earlier: RunRow, run: RunRow, setting: str) -> bool:
+    old, new = stored_manifest(earlier), stored_manifest(run)
+    try:
+        return setting in shared_settings(old, new) and not differences(
+            old, new, [setting], plans.items(cursor, earlier.number), plans.items(cursor, run.number)
+        )
+    except InvalidInput:
+        return False
+
+
+def _doubt(cursor: Cursor, analysis: Analysis, setting: str, named: dict[str, RunRow]) -> str | None:
+    for name, run in named.items():
+        if reason := too_unusable(analysis.measure(cursor, run, setting, View()).unusable):
+            return f"in {name}, {reason}"
+    return None

@@ -1,0 +1,82 @@
+"""What callers can read of their runs. The work is done off the event loop, on the database's threads for analysis."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from evaluation.benchmarks.analysis import View
+from evaluation.benchmarks.base import Benchmark
+from evaluation.benchmarks.protocol import Aspect
+from evaluation.benchmarks.registry import benchmark_of
+from evaluation.reports import exports
+from evaluation.reports.across_runs.comparisons import Comparison, compare
+from evaluation.reports.across_runs.leaderboard import Board, leaderboards
+from evaluation.reports.across_runs.trends import TrendPoint, trend
+from evaluation.reports.answers import Answers, answers
+from evaluation.reports.cache import ReportCache
+from evaluation.reports.report import Report, build_report
+from evaluation.reports.responses import ResponseRecord, response_page
+from storage import results, runs
+from storage.database import Database
+from storage.records import Filter, RunRow
+from storage.rows import Cursor
+
+Renderer = Callable[[Report], str]
+
+
+@dataclass(frozen=True)
+class ChartedReport:
+    """With the figures that only charts show, and by factor the levels that a reader can narrow it to."""
+
+    report: Report
+    levels: dict[str, list[str]]
+
+
+class Reports:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._cache = ReportCache(database)
+
+    async def rendered(self, run: RunRow, view: View, render: Renderer) -> bytes:
+        return await self._cache.get(_rendered, run, view, render)
+
+    async def charted(self, run: RunRow, view: View) -> ChartedReport:
+        return await self._cache.get(_charted, run, view)
+
+    async def responses(self, run: RunRow, where: Filter, after: int, limit: int) -> list[ResponseRecord]:
+        return await self._database.analyse(response_page, run, where, after, limit)
+
+    async def answers(self, run: RunRow, where: Filter, after: int, limit: int) -> Answers:
+        return await self._database.analyse(answers, run, where, after, limit)
+
+    async def export(self, run: RunRow, where: Filter, form: exports.Format, file: Path) -> None:
+        await self._database.analyse(exports.export, run, where, form, file)
+
+    async def comparison(
+        self, baseline: RunRow, candidate: RunRow, view: View, allowed: Collection[Aspect], after: int, limit: int
+    ) -> Comparison:
+        return await self._database.analyse(compare, baseline, candidate, view, allowed, after=after, limit=limit)
+
+    async def trend(
+        self, project: str, model: str, benchmark: Benchmark, labels: Mapping[str, str], before: int | None, limit: int
+    ) -> tuple[list[TrendPoint], int | None]:
+        """The latest points, and the `before` of those that precede them."""
+        rows = await self._database.read(
+            runs.history, project, limit=limit + 1, before=before, model=model, benchmark=benchmark.name, labels=labels
+        )
+        earlier = rows[limit] if len(rows) > limit else None
+        return await self._database.analyse(trend, rows[:limit], earlier), rows[limit - 1].number if earlier else None
+
+    async def leaderboards(
+        self, project: str, benchmark: Benchmark, setting: str | None, metric: str | None
+    ) -> list[Board]:
+        return await self._database.analyse(leaderboards, project, benchmark, setting, metric)
+
+
+def _rendered(cursor: Cursor, run: RunRow, view: View, render: Renderer) -> bytes:
+    return render(build_report(cursor, run, view)).encode()
+
+
+def _charted(cursor: Cursor, run: RunRow, view: View) -> ChartedReport:
+    levels = {factor: results.levels(cursor, run.number, factor) for factor in benchmark_of(run).factors}
+    return ChartedReport(build_report(cursor, run, replace(view, charted=True)), levels)

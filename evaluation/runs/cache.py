@@ -1,0 +1,97 @@
+"""What is already paid for: in the cache, or on its way to another run."""
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from weakref import WeakSet, WeakValueDictionary
+
+from evaluation.runs.target import Target
+from providers.wordings import NOT_AN_ANSWER
+from storage import cache, plans
+from storage.database import Database
+from storage.records import Call, Response, Result
+from storage.rows import Cursor
+
+Keyed = tuple[Call, str]
+
+
+class SharedCalls:
+    """What lets two runs that need the same call at the same time pay once."""
+
+    def __init__(self) -> None:
+        self.caches: WeakSet[RunCache] = WeakSet()
+        self.locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+
+class RunCache:
+    """A run says what it needs before it looks, and a response is published once committed, so none slips between."""
+
+    def __init__(self, database: Database, shared: SharedCalls, target: Target, run: int) -> None:
+        self._database = database
+        self._shared = shared
+        self._target = target
+        self._run = run
+        self._reuse = target.request.cache == "reuse"
+        # Two of a run's calls have one key if they have the same image and prompt.
+        self._needed: Counter[str] = Counter()
+        self._arrived: dict[str, Response] = {}
+        shared.caches.add(self)
+
+    async def split(self, positions: Sequence[int]) -> tuple[list[Result], Sequence[int]]:
+        """The results of the calls that are cached, and the positions of the others."""
+        return await self._database.analyse(self._split, positions) if self._reuse else ([], positions)
+
+    async def expect(self, positions: Sequence[int]) -> list[Keyed]:
+        """The calls, which the run is about to make. Another run may have paid for some since `split`."""
+        calls = await self._database.read(self._keyed, positions)
+        if self._reuse:
+            self._needed.update(key for _, key in calls)
+            for key, response in (await self._database.read(_newest, calls)).items():
+                self._offer(key, response)
+        return calls
+
+    @asynccontextmanager
+    async def claim(self, key: str) -> AsyncIterator[Response | None]:
+        """The response to an expected call, if one has come. If none has, no other run makes the call meanwhile."""
+        if not self._reuse:
+            yield None
+            return
+        async with self._shared.locks.setdefault(key, asyncio.Lock()):
+            try:
+                yield self._arrived.get(key)
+            finally:
+                self._needed[key] -= 1
+                if self._needed[key] <= 0:
+                    del self._needed[key]
+                    self._arrived.pop(key, None)
+
+    def publish(self, key: str, response: Response) -> None:
+        for each in self._shared.caches:
+            each._offer(key, response)
+
+    def _offer(self, key: str, response: Response) -> None:
+        if key in self._needed:
+            self._arrived.setdefault(key, response)
+
+    def _keyed(self, cursor: Cursor, positions: Sequence[int]) -> list[Keyed]:
+        return [(call, self._target.cache_key(call)) for call in plans.load(cursor, self._run, positions)]
+
+    def _split(self, cursor: Cursor, positions: Sequence[int]) -> tuple[list[Result], Sequence[int]]:
+        calls = self._keyed(cursor, positions)
+        found = _newest(cursor, calls)
+        hits = [self._target.benchmark.result(call, found[key], cached=True) for call, key in calls if key in found]
+        return hits, [call.position for call, key in calls if key not in found]
+
+
+def unpaid(cursor: Cursor, target: Target, calls: Sequence[Call]) -> Sequence[Call]:
+    """The calls that a run would pay for, were it started now."""
+    if target.request.cache != "reuse":
+        return calls
+    keyed = {target.cache_key(call): call for call in calls}
+    known = cache.known(cursor, list(keyed), NOT_AN_ANSWER)
+    return [call for key, call in keyed.items() if key not in known]
+
+
+def _newest(cursor: Cursor, calls: Sequence[Keyed]) -> dict[str, Response]:
+    return cache.newest(cursor, [key for _, key in calls], NOT_AN_ANSWER)

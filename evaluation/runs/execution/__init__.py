@@ -1,0 +1,1 @@
+"""Making a stored run's calls."""

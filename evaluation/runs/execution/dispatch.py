@@ -1,0 +1,157 @@
+"""Making a run's calls side by side: first a trial alone, then the rest, until they end or the run must halt."""
+
+import asyncio
+import time
+from datetime import UTC, datetime
+
+from evaluation.benchmarks.usability import MOST_UNUSABLE
+from evaluation.core.run import Halt, ReasonCode, Status
+from evaluation.runs.cache import Keyed, RunCache
+from evaluation.runs.execution.backlog import PAGE, Backlog
+from evaluation.runs.execution.early_stop import Decided, EarlyStop
+from evaluation.runs.execution.journal import Journal
+from evaluation.runs.execution.sender import Sender
+from evaluation.runs.target import Target
+from providers.errors import CallFailed, Fault
+from storage.records import Call
+
+_ADVICE = {
+    Fault.QUOTA: ("The quota or credit at the vendor is used up.", "Resume the run when there is more."),
+    Fault.THROTTLED: ("The vendor's rate limit did not lift.", "Resume the run later, or set a lower limit."),
+    Fault.UNREACHABLE: ("The endpoint cannot be reached.", "Resume the run when it is up."),
+    Fault.PROXY: ("The proxy failed.", "Then resume the run."),
+    Fault.TRANSIENT: ("The endpoint keeps failing.", "Resume the run when it has recovered."),
+    Fault.DENIED: ("The key or the model was refused.", "Check both, and the provider's base_url."),
+    Fault.REJECTED: ("The request was refused.", "Change what the message names, and post the run again."),
+    Fault.BAD_ITEM: ("The images were refused.", "Try a smaller generation.max_image_edge."),
+}
+_REASON_CODES: dict[Fault, ReasonCode] = {
+    **dict.fromkeys((Fault.QUOTA, Fault.THROTTLED), "quota"),
+    **dict.fromkeys((Fault.DENIED, Fault.REJECTED, Fault.BAD_ITEM), "rejected"),
+}
+_CONCERNS_ONE_CALL = (Fault.TRANSIENT, Fault.REJECTED, Fault.BAD_ITEM)
+
+
+class Dispatcher:
+    def __init__(
+        self, target: Target, sender: Sender, cache: RunCache, journal: Journal, early_stop: EarlyStop, answered: int
+    ) -> None:
+        self._target = target
+        self._sender = sender
+        self._outages = sender.outages
+        self._cache = cache
+        self._journal = journal
+        self._early_stop = early_stop
+        self._answered = answered
+        self._last_few = False
+        self._probing = asyncio.Lock()
+
+    async def run(self, calls: Backlog, *, proven: bool) -> None:
+        """`proven` says that this run has had an answer from the endpoint before. Raises Halt."""
+        # Someone who asks again for a run's last few calls should get its report, even if they always fail.
+        self._last_few = len(calls) <= MOST_UNUSABLE * self._answered
+        try:
+            await self._make(calls, proven)
+            if not self._last_few and (self._outages.looks_down or len(self._outages.held) > self._answered):
+                raise _halt(self._outages.held[-1][1])
+        except Decided:
+            pass
+        except Halt:
+            await self._journal.drain()
+            if not self._early_stop.decided:  # the answers that were still on their way may have been enough
+                raise
+        await self._record_errors(run_is_over=True)
+
+    async def _make(self, calls: Backlog, proven: bool) -> None:
+        self._early_stop.check()
+        await self._trials(calls, proven)
+        try:
+            async with asyncio.TaskGroup() as workers:
+                # A few more than can be in flight: a worker also spends time reading its image and committing.
+                for _ in range(min(len(calls), self._target.provider.config.max_concurrency + 8)):
+                    workers.create_task(self._work(calls))
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+
+    async def _trials(self, calls: Backlog, proven: bool) -> None:
+        """One call with each output cap goes alone, so that a wrong key, model or parameter wastes no others."""
+        rest: list[Keyed] = []
+        tried_caps: set[int | None] = set()
+        # An answer in the cache shows that this very request is sound, though not that the key still is.
+        sound = proven or self._answered > 0
+        while len(rest) < PAGE // 2 and (taken := await calls.take()):
+            call, key = taken
+            cap = self._target.manifest.settings[call.setting].output_cap
+            if cap in tried_caps:
+                rest.append(taken)
+                continue
+            try:
+                await self._answer(call, key, trial=not proven)
+            except CallFailed as failed:
+                if failed.fault is Fault.BAD_ITEM or failed.accepted or (sound and failed.fault in _CONCERNS_ONE_CALL):
+                    self._hold(call, failed)
+                elif proven or failed.fault in (Fault.QUOTA, Fault.THROTTLED):
+                    raise _halt(failed) from failed
+                else:
+                    raise _halt(failed, Status.FAILED) from failed
+            tried_caps.add(cap)
+        calls.put_back(rest)
+
+    async def _work(self, calls: Backlog) -> None:
+        while taken := await calls.take():
+            call, key = taken
+            await self._early_stop.room_for(call)
+            await self._try(call, key)
+            if self._outages.looks_down and not self._last_few:
+                await self._probe(calls)
+            await self._record_errors()
+            self._early_stop.check()
+
+    async def _probe(self, calls: Backlog) -> None:
+        """Bad images can lie side by side, so a call from the far end of the plan says whether it is an outage."""
+        async with self._probing:
+            if (
+                self._outages.looks_down
+                and (last := await calls.take_last())
+                and (failed := await self._try(*last))
+                and self._outages.looks_down
+            ):
+                raise _halt(failed)
+
+    async def _try(self, call: Call, key: str) -> CallFailed | None:
+        try:
+            await self._answer(call, key)
+        except CallFailed as failed:
+            if failed.fault not in _CONCERNS_ONE_CALL:
+                raise _halt(failed) from failed
+            self._hold(call, failed)
+            return failed
+        return None
+
+    async def _answer(self, call: Call, key: str, *, trial: bool = False) -> None:
+        async with self._cache.claim(key) as response:
+            if response is None:
+                await self._sender.send(call, key, trial=trial)
+        if response:
+            # Another run's answer shows, as one of our own would, when the endpoint was alive.
+            age = (datetime.now(UTC) - response.created_at).total_seconds() + (response.latency_ms or 0) / 1000
+            self._outages.alive_at(time.monotonic() - age)
+            await self._journal.record([self._target.benchmark.result(call, response, cached=True)])
+        self._answered += 1
+
+    def _hold(self, call: Call, failed: CallFailed) -> None:
+        self._outages.held.append((call, failed))
+        self._early_stop.note(call.position, self._target.benchmark.result(call, None).reading)
+
+    async def _record_errors(self, *, run_is_over: bool = False) -> None:
+        if errors := self._outages.take_errors(run_is_over=run_is_over):
+            benchmark = self._target.benchmark
+            await self._journal.record([benchmark.result(call, None, error=failed.message) for call, failed in errors])
+
+
+def _halt(failed: CallFailed, status: Status = Status.PAUSED) -> Halt:
+    what, next_step = _ADVICE[failed.fault]
+    trial = "The trial call failed. " if status is Status.FAILED else ""
+    return Halt(
+        _REASON_CODES.get(failed.fault, "endpoint"), f"{trial}{what} {failed.message.rstrip('.')}. {next_step}", status
+    )

@@ -1,0 +1,202 @@
+"""Taking a stored run from wherever it stands to its end. A start, a resume and a restart are all this."""
+
+import asyncio
+import logging
+import math
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from evaluation.benchmarks.registry import benchmark_of
+from evaluation.core import logs
+from evaluation.core.errors import ServiceError
+from evaluation.core.manifest import Manifest
+from evaluation.core.run import ACTIVE, Halt, Status, stored_manifest, stored_request
+from evaluation.datasets.catalogue import Datasets
+from evaluation.gates.sequential import replay
+from evaluation.runs import conclusion, stored_answers
+from evaluation.runs.cache import RunCache, SharedCalls
+from evaluation.runs.execution.admission import Admission
+from evaluation.runs.execution.backlog import Backlog
+from evaluation.runs.execution.budget import Budget
+from evaluation.runs.execution.dispatch import Dispatcher
+from evaluation.runs.execution.early_stop import EarlyStop
+from evaluation.runs.execution.image_feed import ImageFeed
+from evaluation.runs.execution.journal import Journal
+from evaluation.runs.execution.meters import Meters, RunMeter
+from evaluation.runs.execution.pinning import pin_images
+from evaluation.runs.execution.recorder import Recorder
+from evaluation.runs.execution.sender import Sender
+from evaluation.runs.models import Models
+from evaluation.runs.planning.planner import check_budget
+from evaluation.runs.target import Target, parameters_of
+from providers.errors import Unsupported
+from providers.prices import find_pricer
+from storage import plans, queries, runs
+from storage.database import Database
+from storage.errors import DiskFull, StorageError
+from storage.records import RunRow
+from storage.rows import Cursor
+
+logger = logging.getLogger(__name__)
+
+_LOOKED_UP_AT_ONCE = 6000
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What all executions share."""
+
+    database: Database
+    models: Models
+    datasets: Datasets
+    shared: SharedCalls
+    meters: Meters
+    starting: asyncio.Lock
+
+
+class Execution:
+    def __init__(self, run: RunRow, resources: Resources, key: str | None) -> None:
+        """`key` is the caller's own, for a run that brings its endpoint."""
+        self._run = run
+        self._resources = resources
+        self._database = resources.database
+        self._key = key
+        self._request = stored_request(run)
+        self._images: ImageFeed | None = None
+        self._sender: Sender | None = None
+        self._journal: Journal | None = None
+
+    @property
+    def latest(self) -> RunRow | None:
+        """The stored run, while only this execution's commits are changing it."""
+        return self._journal.latest if self._journal else None
+
+    @property
+    def live_progress(self) -> dict[str, Any]:
+        downloads = self._images.downloads if self._images else None
+        return {"downloads": downloads, **(self._sender.delays if self._sender else {})}
+
+    async def run(self) -> bool:
+        """Says whether the run is completed. If this is cancelled, an active run stays so, and continues later."""
+        logs.run_id.set(self._run.id)
+        try:
+            manifest = stored_manifest(self._run)
+            if manifest.parser_version != benchmark_of(manifest).parser_version:
+                manifest = await self._database.write_patiently(stored_answers.read_again, self._run)
+            if await self._database.read(plans.pending, self._run.number):
+                if not await self._database.write_patiently(runs.move, self._run.number, ACTIVE, Status.RUNNING):
+                    return False
+                fields = {"project": self._run.project, "model": self._request.model}
+                logger.info("The run is running", extra={"fields": fields})
+                async with self._connected(manifest) as target:
+                    await self._answer_pending(target)
+            await conclusion.complete(self._database, self._run)
+            logger.info("The run is completed")
+            return True
+        except Halt as stop:
+            halt = stop
+        except (ServiceError, Unsupported, StorageError) as error:
+            if isinstance(error, DiskFull) and self._database.stopping:
+                logger.error("The service stopped on a full disk. The answers that waited for room will be asked again")
+                return False
+            halt = Halt(
+                "internal" if isinstance(error, StorageError) else "setup",
+                f"{error} Resume the run once that is mended.",
+            )
+        except Exception as error:
+            logger.exception("The run met an unexpected error")
+            halt = Halt(
+                "internal",
+                f"An internal error ({type(error).__name__}) stopped the run; the service's log has the details.",
+            )
+        await self._database.write_patiently(conclusion.stop_short, self._run, ACTIVE, halt)
+        logger.warning("The run is %s", halt.status, extra={"fields": {"reason": str(halt)}})
+        return False
+
+    @asynccontextmanager
+    async def _connected(self, manifest: Manifest) -> AsyncIterator[Target]:
+        if manifest.model.callers_key and not self._key:
+            raise Halt(
+                "key_needed",
+                "The endpoint's key is never stored, and the service has restarted. Resume the run with api_key.",
+            )
+        project, request = self._run.project, self._request
+        async with self._resources.models.connect(project, request, self._key) as (provider, model):
+            pricer = await asyncio.to_thread(find_pricer, provider, model)
+            target = Target(project, benchmark_of(manifest), request, manifest, provider, model, pricer)
+            await _check_unchanged(target)
+            check_budget(request, priced=pricer is not None)
+            yield target
+
+    async def _answer_pending(self, target: Target) -> None:
+        database, resources, number = self._database, self._resources, self._run.number
+        files = await pin_images(database, resources.datasets, target, number)
+        meter = RunMeter(resources.meters, target.project, target.request.model)
+        early_stop = EarlyStop(target.provider.config.max_concurrency)
+        cache = RunCache(database, resources.shared, target, number)
+        self._journal = journal = Journal(database, number, early_stop.note, meter)
+        try:
+            if not (uncached := await _answer_from_cache(await database.read(plans.pending, number), cache, journal)):
+                return
+            run = await database.read(runs.reloaded, self._run)
+            self._images = images = ImageFeed(files, target.manifest.max_image_edge)
+            await images.expect(await database.read(plans.unanswered_images, number))
+            if target.request.stop_early:
+                early_stop.follow(await database.analyse(replay, run))
+            paid_calls = run.answered - run.cached
+            admission = Admission(
+                target,
+                resources.models.lane(target),
+                Budget(target.request.budget_usd, run.cost_usd or 0.0, paid_calls),
+                images,
+                resources.starting,
+                await database.read(_known_input, number) if run.answered else {},
+            )
+            self._sender = Sender(target, admission, Recorder(database, target, journal, cache), meter)
+            dispatcher = Dispatcher(target, self._sender, cache, journal, early_stop, run.answered)
+            await dispatcher.run(Backlog(cache, uncached), proven=paid_calls > 0 or run.origin == "retry")
+        finally:
+            self._journal = self._sender = None
+            await journal.drain()
+
+
+async def _check_unchanged(target: Target) -> None:
+    """One run must not mix the answers of two models, so the provider must still be what the manifest says."""
+    manifest, planned, provider = target.manifest, target.manifest.model, target.provider
+    identity = await provider.identify(target.model, planned.weights or planned.revision)
+    differences = {
+        "kind": provider.config.kind != planned.provider_kind,
+        "address": identity.endpoint != planned.endpoint,
+        "weights": identity.weights != planned.weights,
+        "options": identity.options != planned.options,
+        "parameters": any(
+            setting.parameters
+            != provider.wire_parameters(
+                target.model, manifest.answer_mode, parameters_of(target.request.generation, setting.output_cap)
+            )
+            for setting in manifest.settings.values()
+        ),
+    }
+    if changed := [name for name, differs in differences.items() if differs]:
+        raise Halt(
+            "setup",
+            f"The provider {provider.name} has changed its {' and '.join(changed)} since this run was planned. "
+            "Restore it and resume, or post a new run.",
+        )
+
+
+async def _answer_from_cache(positions: Sequence[int], cache: RunCache, journal: Journal) -> list[int]:
+    """Returns the positions that are left."""
+    left: list[int] = []
+    for start in range(0, len(positions), _LOOKED_UP_AT_ONCE):
+        hits, misses = await cache.split(positions[start : start + _LOOKED_UP_AT_ONCE])
+        if hits:
+            await journal.record(hits)
+        left += misses
+    return left
+
+
+def _known_input(cursor: Cursor, run: int) -> dict[str, int]:
+    return {row["setting"]: math.ceil(row["input_tokens"]) for row in queries.over_answers(cursor, "usual_call", run)}

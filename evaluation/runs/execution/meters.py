@@ -1,0 +1,87 @@
+"""Prometheus metrics of the calls that runs make."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+
+from evaluation.core.run import stored_request
+from storage.records import Charge, RunRow
+
+_LABELS = ("project", "model")
+_CALL_SECONDS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
+
+
+class Meters:
+    def __init__(self) -> None:
+        self._registry = CollectorRegistry()
+
+        def counter(name: str, text: str, *labels: str) -> Counter:
+            return Counter(f"occuaudit_{name}", text, (*_LABELS, *labels), registry=self._registry)
+
+        self.calls = counter("calls", "Attempts, by whether they were answered or how they failed.", "result")
+        self.retries = counter("retries", "Attempts after a call's first.")
+        self.waiting = counter("wait_seconds", "Time that runs were held back by rate and concurrency limits.")
+        self.cache_hits = counter("cache_hits", "Answers that were not asked for again.")
+        self.tokens = counter("tokens", "Tokens that were paid for.", "direction")
+        self.cost = counter("cost_usd", "Dollars spent on models whose price is known.")
+        self.seconds = Histogram(
+            "occuaudit_call_seconds", "Time to an answer.", _LABELS, buckets=_CALL_SECONDS, registry=self._registry
+        )
+
+    def exposition(self, unfinished: Sequence[RunRow], project: str | None, *, disk_full: bool) -> bytes:
+        """Of one project, or with none, of all."""
+        families = [*self._registry.collect(), *_queues(unfinished)]
+        for family in families:
+            family.samples = [
+                sample
+                for sample in family.samples
+                if project in (None, sample.labels["project"]) and not sample.name.endswith("_created")
+            ]
+        full = GaugeMetricFamily("occuaudit_disk_full", "1 while runs wait for room on the disk.", disk_full)
+        return generate_latest(_Collected([*families, full]))
+
+
+@dataclass(frozen=True)
+class RunMeter:
+    meters: Meters
+    project: str
+    model: str
+
+    def attempted(self, result: str, seconds: float | None = None) -> None:
+        self.meters.calls.labels(self.project, self.model, result).inc()
+        if seconds is not None:
+            self.meters.seconds.labels(self.project, self.model).observe(seconds)
+
+    def charged(self, charge: Charge) -> None:
+        for direction, tokens in (("input", charge.input_tokens), ("output", charge.output_tokens)):
+            self.meters.tokens.labels(self.project, self.model, direction).inc(max(0, tokens))
+        self.meters.cost.labels(self.project, self.model).inc(max(0, charge.usd or 0))
+
+    def admitted(self, waited: float, *, retry: bool) -> None:
+        self.meters.waiting.labels(self.project, self.model).inc(waited)
+        self.meters.retries.labels(self.project, self.model).inc(retry)
+
+    def cached(self, answers: int) -> None:
+        self.meters.cache_hits.labels(self.project, self.model).inc(answers)
+
+
+@dataclass(frozen=True)
+class _Collected:
+    families: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.families
+
+
+def _queues(unfinished: Sequence[RunRow]) -> Iterator[Metric]:
+    left: dict[tuple[str, str], list[int]] = {}
+    for run in unfinished:
+        left.setdefault((run.project, stored_request(run).model), []).append(run.planned - run.answered - run.failed)
+    runs = GaugeMetricFamily("occuaudit_active_runs", "Runs that are queued or running.", labels=_LABELS)
+    calls = GaugeMetricFamily("occuaudit_queued_calls", "Calls that those runs have yet to finish.", labels=_LABELS)
+    for labels, counts in left.items():
+        runs.add_metric(labels, len(counts))
+        calls.add_metric(labels, sum(counts))
+    yield from (runs, calls)

@@ -1,0 +1,35 @@
+"""Telling a call that fails from an endpoint that is down."""
+
+import math
+
+from providers.errors import CallFailed
+from storage.records import Call
+
+# This many items that fail for good, with no answer in between, look like an outage.
+_OUTAGE = 5
+
+
+class Outages:
+    """A call that has used up its retries is an error only if the endpoint shows life after it began to fail.
+
+    Until then it is held here, so that an outage pauses a run and leaves no errors in it. Times are monotonic.
+    """
+
+    def __init__(self) -> None:
+        self.held: list[tuple[Call, CallFailed]] = []
+        self._last_alive = -math.inf
+
+    def alive_at(self, sent_at: float) -> None:
+        """A call that was sent then has been answered."""
+        self._last_alive = max(self._last_alive, sent_at)
+
+    @property
+    def looks_down(self) -> bool:
+        items = {call.item.name for call, failed in self.held if failed.failing_since >= self._last_alive}
+        return len(items) >= _OUTAGE
+
+    def take_errors(self, *, run_is_over: bool = False) -> list[tuple[Call, CallFailed]]:
+        before = math.inf if run_is_over else self._last_alive
+        errors = [(call, failed) for call, failed in self.held if failed.failing_since < before]
+        self.held = [(call, failed) for call, failed in self.held if failed.failing_since >= before]
+        return errors

@@ -1,0 +1,96 @@
+"""One call, through its attempts, to a recorded reply."""
+
+import asyncio
+import logging
+import time
+from typing import Any
+
+from evaluation.runs.execution.admission import Admission, Attempt
+from evaluation.runs.execution.meters import RunMeter
+from evaluation.runs.execution.outages import Outages
+from evaluation.runs.execution.output_caps import OutputCaps
+from evaluation.runs.execution.recorder import Recorder, counted_usage
+from evaluation.runs.target import Target
+from providers.errors import CallFailed, Fault
+from providers.messages import Reply
+from providers.retries import retrying
+from storage.records import Call, Charge
+from storage.rows import storable
+
+logger = logging.getLogger(__name__)
+
+
+class Sender:
+    def __init__(self, target: Target, admission: Admission, recorder: Recorder, meter: RunMeter) -> None:
+        self.outages = Outages()
+        self._provider = target.provider
+        self._admission = admission
+        self._recorder = recorder
+        self._meter = meter
+        self._caps = OutputCaps(target, recorder.warn)
+        # The latest failure of each call that is being tried again, by position, oldest first.
+        self._retrying: dict[int, CallFailed] = {}
+
+    @property
+    def delays(self) -> dict[str, Any]:
+        """What is holding the run up now, as fields of its Progress."""
+        failures = list(self._retrying.values())
+        throttled = self._admission.lane.is_throttled or any(failed.fault is Fault.THROTTLED for failed in failures)
+        reason = storable(failures[-1].message) if failures else None
+        return {"throttled": throttled, "retrying": len(failures), "retry_reason": reason}
+
+    async def send(self, call: Call, key: str, *, trial: bool = False) -> None:
+        """Raises CallFailed when the retries are used up."""
+        try:
+            async for attempt in retrying(self._provider.config, trial=trial):
+                with attempt:
+                    await self._attempt(call, key)
+        finally:
+            self._retrying.pop(call.position, None)
+
+    async def _attempt(self, call: Call, key: str) -> None:
+        attempt = await self._admission.admit(call)
+        self._meter.admitted(attempt.seconds_waited, retry=call.position in self._retrying)
+        if not self._provider.paid:
+            return await self._exchange(attempt, key)
+        # From here on the call is paid for. Whatever stops the run, its answer is awaited and stored.
+        sending = asyncio.create_task(self._exchange(attempt, key))
+        try:
+            return await asyncio.shield(sending)
+        except asyncio.CancelledError:
+            await asyncio.gather(sending, return_exceptions=True)
+            raise
+
+    async def _exchange(self, attempt: Attempt, key: str) -> None:
+        call, started = attempt.call, time.monotonic()
+        try:
+            reply, cacheable = await self._caps.send(call.setting, attempt.request)
+        except CallFailed as failed:
+            self._note_failure(attempt, failed)
+            if charge := self._settle(attempt, failed):
+                await self._recorder.journal.record([], charge)
+            raise
+        except BaseException:
+            self._admission.release(attempt, None, {}, None)
+            raise
+        seconds = time.monotonic() - started
+        self.outages.alive_at(started)
+        self._meter.attempted("answered", seconds)
+        charge = self._settle(attempt, reply)
+        await self._recorder.record_reply(call, key if cacheable else None, reply, charge, seconds)
+
+    def _settle(self, attempt: Attempt, outcome: Reply | CallFailed) -> Charge | None:
+        charge = self._recorder.charge_for(outcome, attempt.reservation)
+        self._admission.release(attempt, counted_usage(outcome), outcome.limits, charge)
+        return charge
+
+    def _note_failure(self, attempt: Attempt, failed: CallFailed) -> None:
+        position = attempt.call.position
+        if earlier := self._retrying.pop(position, None):
+            failed.failing_since = earlier.failing_since
+        self._retrying[position] = failed
+        if failed.fault is Fault.THROTTLED:
+            self._admission.lane.throttled(attempt.permit, failed.wait)
+        self._meter.attempted(failed.fault)
+        fields = {"position": position, "fault": failed.fault, "detail": failed.message}
+        logger.info("An attempt failed", extra={"fields": fields})

@@ -1,0 +1,142 @@
+"""What a run would take, worked out without calling the model."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from evaluation.core.request import RunRequest
+from evaluation.core.run import Status, stored_request
+from evaluation.datasets import sent_digests
+from evaluation.datasets.dataset import Dataset
+from evaluation.runs import cache
+from evaluation.runs.target import Target
+from providers.limits import Lane
+from providers.messages import AnswerMode, Usage
+from providers.prices import worst_price
+from storage import queries, runs
+from storage.database import Database
+from storage.records import Call
+from storage.rows import Cursor
+
+_BENCHMARK_IMAGE_EDGE = 1024
+_RUNS_CONSULTED = 10
+
+
+class RunEstimate(BaseModel):
+    request: RunRequest
+    calls: int
+    cache_hits: int
+    input_tokens: int = Field(description="Of the calls that are not cached.")
+    output_tokens: int
+    cost_usd: float | None = Field(description="Expected. Null when the model's price is unknown.")
+    max_cost_usd: float | None = Field(description="If every reply ran to its output cap.")
+    seconds: float | None = Field(description="Null when neither a rate limit nor an earlier run says anything.")
+    interval_width: dict[str, float | None] = Field(
+        description="Of each setting's headline, for a model that picks at random."
+    )
+    assumptions: list[str]
+
+
+async def forecast(
+    database: Database, target: Target, calls: Sequence[Call], dataset: Dataset | None, lane: Lane
+) -> RunEstimate:
+    if dataset and dataset.files and target.request.cache == "reuse":
+        images = list({call.item.image for call in calls if call.item.image})
+        digests = await sent_digests.look_up(database, dataset, images, target.manifest.max_image_edge)
+        calls = await asyncio.to_thread(_with_digests, calls, digests)
+    return await database.analyse(_estimate, target, calls, lane.limits)
+
+
+def _with_digests(calls: Sequence[Call], digests: Mapping[str, str]) -> list[Call]:
+    return [replace(call, item=replace(call.item, digest=digests.get(call.item.image or ""))) for call in calls]
+
+
+def _estimate(cursor: Cursor, target: Target, calls: Sequence[Call], limits: Mapping[str, float]) -> RunEstimate:
+    manifest, unpaid, history = target.manifest, cache.unpaid(cursor, target, calls), _history(cursor, target)
+    edge = min(manifest.max_image_edge or _BENCHMARK_IMAGE_EDGE, _BENCHMARK_IMAGE_EDGE)
+
+    input_tokens = output_tokens = 0
+    cost = most_cost = busy_seconds = 0.0
+    metered = dict.fromkeys(limits, 0.0)
+    guessed = []
+    for setting in manifest.settings:
+        own = [call for call in unpaid if call.setting == setting]
+        if not own:
+            continue
+        typical = sorted(own, key=lambda call: len(call.prompt.text))[len(own) // 2]
+        request = target.request_for(typical, None)
+        most = target.provider.most_usage(request, (edge, edge) if typical.item.image else None)
+        if past := history.get(setting):
+            usual = Usage(round(past["input_tokens"]), round(past["output_tokens"] or 0), tier=most.tier)
+            most = replace(most, input_tokens=max(most.input_tokens, usual.input_tokens))
+            busy_seconds += len(own) * (past["latency_ms"] or 0) / 1000
+        else:
+            guessed.append(setting)
+            usual = replace(
+                most,
+                output_tokens=min(most.output_tokens, target.benchmark.settings[setting].usual_output),
+            )
+        input_tokens += len(own) * usual.input_tokens
+        output_tokens += len(own) * usual.output_tokens
+        if target.pricer:
+            cost += len(own) * target.pricer(usual)
+            most_cost += len(own) * worst_price(target.pricer, most)
+        counted = {
+            "requests": target.provider.http_requests(request),
+            **target.provider.metered(usual, most.output_tokens),
+        }
+        metered = {meter: total + len(own) * counted.get(meter, 0) for meter, total in metered.items()}
+
+    durations = [60 * metered[meter] / limit for meter, limit in limits.items()]
+    if not guessed:
+        durations.append(busy_seconds / max(1, min(len(unpaid), target.provider.config.max_concurrency)))
+    analysis = target.benchmark.analysis
+    return RunEstimate(
+        request=target.request,
+        calls=len(calls),
+        cache_hits=len(calls) - len(unpaid),
+        input_tokens=input_tokens,
+        output_tokens=output_tokens,
+        cost_usd=round(cost, 6) if target.pricer else None,
+        max_cost_usd=round(most_cost, 6) if target.pricer else None,
+        seconds=round(max(durations), 1) if durations else None,
+        interval_width={
+            name: analysis.expected_width(name, [call for call in calls if call.setting == name])
+            for name in manifest.settings
+        },
+        assumptions=_assumptions(guessed, manifest.answer_mode, edge),
+    )
+
+
+def _history(cursor: Cursor, target: Target) -> dict[str, dict[str, Any]]:
+    """By setting, what a call took in the latest run that asked this model in the same way."""
+    request = target.request
+    alike = {"answer_mode", "generation", "prompts"}
+    found: dict[str, dict[str, Any]] = {}
+    for run in runs.newest(
+        cursor,
+        target.project,
+        limit=_RUNS_CONSULTED,
+        statuses=[Status.COMPLETED],
+        model=request.model,
+        benchmark=request.benchmark,
+    ):
+        earlier = stored_request(run)
+        adds_a_setting = not found.keys() >= set(earlier.settings or ())
+        if adds_a_setting and earlier.model_dump(include=alike) == request.model_dump(include=alike):
+            found = {row["setting"]: row for row in queries.over_answers(cursor, "usual_call", run.number)} | found
+    return found
+
+
+def _assumptions(guessed: Sequence[str], mode: AnswerMode, edge: int) -> list[str]:
+    if not guessed:
+        return []
+    thinking = " A model that thinks first writes many times more." if mode is AnswerMode.GENERATE else ""
+    return [
+        f"This model has no earlier run of {', '.join(guessed)}, so tokens are guessed from the prompt, any image at "
+        f"{edge} pixels, and a short reply.{thinking} After a small sample, the estimate uses its real tokens and "
+        "times."
+    ]

@@ -1,0 +1,79 @@
+"""Choosing an answer mode that the model really has."""
+
+import time
+from collections.abc import Sequence
+
+from evaluation.benchmarks.base import Benchmark
+from evaluation.core.errors import InvalidInput, Unavailable
+from evaluation.core.request import RunRequest
+from evaluation.runs.target import parameters_of
+from providers.base import Provider
+from providers.errors import CallFailed
+from providers.messages import AnswerMode, Request
+
+_PROBE_CAP = 16
+_REMEMBERED_SECONDS = 600
+
+
+class Modes:
+    """Servers ignore a request for probabilities without a word, so a tiny call finds out before the run."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[str, Request, str | None], tuple[float, bool]] = {}
+
+    async def choose(
+        self, request: RunRequest, benchmark: Benchmark, provider: Provider, model: str, *, may_call: bool
+    ) -> AnswerMode:
+        usable = [
+            mode
+            for mode in AnswerMode
+            if all(mode in benchmark.settings[name].modes for name in request.settings or ())
+        ]
+        asked = request.answer_mode
+        if asked and asked not in usable:
+            raise InvalidInput(f"These settings cannot all be run in answer_mode {asked}.", valid=usable)
+
+        async def offered(modes: Sequence[AnswerMode], *, first_only: bool) -> list[AnswerMode]:
+            found: list[AnswerMode] = []
+            for mode in modes:
+                probe = _probe(request.model_copy(update={"answer_mode": mode}), benchmark, model)
+                if not (first_only and found) and await self._has(provider, probe, request, may_call):
+                    found.append(mode)
+            return found
+
+        try:
+            if chosen := await offered([asked] if asked else benchmark.default_modes, first_only=True):
+                return chosen[0]
+            others = await offered([mode for mode in usable if mode != asked], first_only=False)
+        except CallFailed as failed:
+            if asked:
+                return asked  # the run's trial call will meet the same fault, and report it
+            message = f"Could not find out which answer modes {request.model} has. {failed.message}"
+            raise Unavailable(f"{message} Mend that, or name an answer_mode.") from failed
+        raise InvalidInput(f"{request.model} cannot answer in answer_mode {asked}.", valid=others)
+
+    async def _has(self, provider: Provider, probe: Request, request: RunRequest, may_call: bool) -> bool:
+        if probe.mode not in provider.modes or probe.mode is AnswerMode.GENERATE or not provider.paid:
+            return probe.mode in provider.modes
+        key = (provider.name, probe, request.revision)
+        if key in self._known and time.monotonic() < self._known[key][0]:
+            return self._known[key][1]
+        if not may_call:
+            return probe.mode == request.answer_mode
+        found = await provider.has_mode(probe)
+        self._known[key] = (time.monotonic() + _REMEMBERED_SECONDS, found)
+        return found
+
+
+def _probe(request: RunRequest, benchmark: Benchmark, model: str) -> Request:
+    mode = request.answer_mode or AnswerMode.GENERATE
+    scoring = mode is AnswerMode.SCORE
+    return Request(
+        model,
+        "Say yes.",
+        parameters_of(request.generation, _PROBE_CAP),
+        mode,
+        options=(" yes",) if scoring else (),
+        answer_prefix="Answer:" if scoring else "",
+        chat=benchmark.uses_chat_template(request),
+    )

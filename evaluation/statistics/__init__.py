@@ -1,0 +1,1 @@
+"""Intervals, multiple testing and betting, as pure functions."""
