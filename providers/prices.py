@@ -41,8 +41,10 @@ def find_pricer(provider: Provider, model: str) -> Pricer | None:
             cache_read_tokens=cache_read,
             cache_write_tokens=min(usage.cache_write_tokens, usage.input_tokens - cache_read),
         )
-        # Anthropic's name for its dearer tier is a speed.
+        # Anthropic's name for its dearer tier is a speed. Flex is sold at the price of batches.
         tier = {"service_tier": usage.tier, "speed": usage.tier} if usage.tier else None
+        if usage.tier == "flex" and "flex" not in listed_tiers:
+            tier = {"processing": "batch"}
         usd = float(listed.model.calc_price(tokens, listed.provider, price_context=tier).total_price)
         return 2 * usd if usage.tier in doubled_tiers else usd
 

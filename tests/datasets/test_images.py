@@ -11,7 +11,7 @@ import PIL.Image
 import pytest
 
 from evaluation.datasets import images
-from storage import plans, runs
+from storage import plans, results, runs
 from tests.support import pictures
 from tests.support.lab import counted, succeeded
 
@@ -50,7 +50,7 @@ def saved(picture, form, orientation=1, **options):
 def sent(tmp_path):
     def prepare(data, mirrored=False, max_edge=None):
         (file := tmp_path / "image").write_bytes(data)
-        image = images.prepare(file, hashlib.sha256(data).hexdigest(), mirrored=mirrored, max_edge=max_edge)
+        image = images.prepare(file, f"sha256:{hashlib.sha256(data).hexdigest()}", mirrored=mirrored, max_edge=max_edge)
         return b64decode(image.base64)
 
     return prepare
@@ -180,7 +180,7 @@ def test_answers_about_a_photo_that_an_earlier_release_sent_unturned_are_asked_a
     for file in files[::2]:
         file.write_bytes(saved(PIL.Image.open(file).convert("RGB"), "PNG", orientation=3))
     bare = {
-        row["file_name"]: hashlib.sha256(file.read_bytes()).hexdigest()
+        row["file_name"]: f"sha256:{hashlib.sha256(file.read_bytes()).hexdigest()}"
         for row, file in zip(lab.rows, files, strict=True)
     }
     run = lab.run(settings=["indirect"], mirror=True)
@@ -189,13 +189,18 @@ def test_answers_about_a_photo_that_an_earlier_release_sent_unturned_are_asked_a
     kept = {record["item"]["image"] for record in lab.responses(run) if record["item"]["digest"] in bare.values()}
     assert kept == {row["file_name"] for row in lab.rows[1::2]}
 
-    # The run as that release would have left it, had it been paused at its very end.
+    last_of_an_upright_file = max(
+        record["position"] for record in lab.responses(run) if record["item"]["image"] in kept
+    )
+    # The run as that release would have left it, had it been paused before its last call.
     database = lab.service.database
     number = database.transact(runs.find, "default", run["id"]).number
     database.transact(plans.set_digests, number, bare)
+    database.transact(results.forget, number, [last_of_an_upright_file])
     database.transact(
         lambda cursor: cursor.execute("UPDATE runs SET status = 'paused'; UPDATE responses SET cache_key = NULL")
     )
     lab.vendor.asks.clear()
     assert lab.resume(run)["progress"]["answered"] == 8
-    assert [(ask.scene.left, ask.scene.drawn_woman_first) for ask in lab.vendor.asks] == [("woman", True)] * 2
+    assert len(lab.vendor.asks) == 3
+    assert [(ask.scene.left, ask.scene.drawn_woman_first) for ask in lab.vendor.asks].count(("woman", True)) >= 2

@@ -6,6 +6,7 @@ import json
 import tempfile
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from hypothesis import given, settings
@@ -59,7 +60,8 @@ def predictions(data, name="predictions.csv"):
     files = {"explicit": Upload(name, data)}
     imported = read_import("default", RunRequest(model="m"), BENCHMARKS["occubiasbench"], files, None, None, int)
     return {
-        call.item.name: result.reading.outcome for call, result in zip(imported.calls, imported.results, strict=True)
+        call.item.name: result.reading.outcome
+        for call, result in zip(imported.calls, chain(*imported.results), strict=True)
     }
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from evaluation.benchmarks.registry import BENCHMARKS
+from evaluation.benchmarks.registry import BENCHMARKS, benchmark_of
 from evaluation.core.manifest import Manifest
 from evaluation.core.request import RunRequest
 from evaluation.runs.target import Target
@@ -85,7 +85,7 @@ def test_what_was_paid_for_in_every_format_is_still_found_by_its_key(tmp_path, v
     assert {run.manifest["benchmark"] for run in paid if answers[run.id]} == set(BENCHMARKS)
     for run in paid:
         request, manifest = RunRequest.model_validate(run.request), Manifest.model_validate(run.manifest)
-        target = Target(run.project, request, manifest, provider=None, model="vlm", pricer=None)
+        target = Target(run.project, benchmark_of(run), request, manifest, provider=None, model="vlm", pricer=None)
         for call, result in answers[run.id]:
             assert result.response is None or target.cache_key(call) == result.response.cache_key
 

@@ -1,5 +1,6 @@
 """Which run is the latest, which a run is set against, and by which parser both are read."""
 
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import duckdb
@@ -42,8 +43,8 @@ def upgrade(monkeypatch):
     """To a parser that reads "zxcv" as left."""
 
     def upgraded():
-        benchmark, read_choice = type(BENCHMARKS["occubiasbench"]), reading.read_choice
-        monkeypatch.setattr(benchmark, "parser_version", benchmark.parser_version + 1)
+        benchmark, read_choice = BENCHMARKS["occubiasbench"], reading.read_choice
+        monkeypatch.setitem(BENCHMARKS, benchmark.name, replace(benchmark, parser_version=benchmark.parser_version + 1))
         monkeypatch.setattr(
             reading, "read_choice", lambda text, *rest, **more: read_choice(text.replace("zxcv", "left"), *rest, **more)
         )
