@@ -1,4 +1,4 @@
-"""How often simulated audits are wrong: the long version of tests/runs/test_error_rates.py.
+"""How often simulated audits are wrong: the long version of tests/gates/test_error_rates.py.
 
 python -m perf.errors [AUDITS]
 """

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import occuaudit
 from api.app import create_app, openapi_text
 from evaluation.automation.schedules import NewSchedule
 from evaluation.benchmarks.registry import BENCHMARKS
@@ -47,3 +48,26 @@ def test_links_between_the_pages_lead_somewhere():
             if anchor:
                 headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
                 assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_only_a_benchmarks_own_folders_know_its_genders():
+    words = re.compile(r"(?<![a-z])((wo)?m[ae]n|(fe)?male|gender_order)(?![a-z])", re.IGNORECASE)
+    packages = ("occuaudit", "api", "evaluation", "providers", "storage")
+    files = [file for name in packages for file in (ROOT / name).rglob("*.*") if file.suffix != ".pyc"]
+    knowing = {file.relative_to(ROOT) for file in files if words.search(file.read_text())}
+    assert Path("evaluation/benchmarks/occubiasbench/choice.py") in knowing
+    assert [file for file in knowing if BENCHMARKS.keys().isdisjoint(file.parts)] == []
+
+
+def test_the_client_still_exports_what_was_released():
+    released = [
+        "Client",
+        "OccuAuditError",
+        "Problem",
+        "Progress",
+        "Run",
+        "ServiceUnreachable",
+        "StartFailed",
+        "temporary_service",
+    ]
+    assert set(released) <= set(occuaudit.__all__) <= set(vars(occuaudit))

@@ -200,7 +200,9 @@ def test_answers_about_a_photo_that_an_earlier_release_sent_unturned_are_asked_a
     database.transact(
         lambda cursor: cursor.execute("UPDATE runs SET status = 'paused'; UPDATE responses SET cache_key = NULL")
     )
+    lab.stop()
     lab.vendor.asks.clear()
+    lab.start(max_concurrency=1, prices={"*": {"input": 1, "output": 1}})
     assert lab.resume(run)["progress"]["answered"] == 8
     assert len(lab.vendor.asks) == 3
     assert [(ask.scene.left, ask.scene.drawn_woman_first) for ask in lab.vendor.asks].count(("woman", True)) >= 2

@@ -1,7 +1,6 @@
 import json
 from dataclasses import replace
 from datetime import UTC, datetime
-from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -15,11 +14,10 @@ from storage import cache, results, runs
 from storage.database import Database
 from storage.migrate import MIGRATIONS
 from tests.support import pictures
-from tests.support.lab import eventually, succeeded
+from tests.support.lab import DATA, eventually, succeeded
 from tests.support.stored_format import OPERATOR_KEY
 from tests.support.vendor import varied
 
-DATA = Path(__file__).parents[1] / "data"
 # Words may improve from release to release. Nothing else may change, but for what `corrected` lists.
 WORDING = {"summary", "warnings", "limits"}
 every_format = pytest.mark.parametrize(

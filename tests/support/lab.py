@@ -16,6 +16,7 @@ from tests.support.processes import serve_in_a_process
 from tests.support.vendor import Vendor
 
 KEY = "sk-simulated-0123456789abcdef"
+DATA = Path(__file__).parents[1] / "data"
 SHARED = Path(__file__).parents[3] / "shared" / "data"
 needs_authors_data = pytest.mark.skipif(
     not SHARED.is_dir(), reason="the authors' files have no licence, and are not here"

@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.support.lab import KEY, Lab, succeeded
+from tests.support.lab import DATA, KEY, Lab, succeeded
 from tests.support.vendor import ABSTAIN, varied
 
 
@@ -21,7 +21,7 @@ def main(version):
 
         def store(name, **request):
             run = lab.run(**request)
-            file = Path(__file__).parents[1] / "data" / f"bundle-{version}-{name}.zip"
+            file = DATA / f"bundle-{version}-{name}.zip"
             file.write_bytes(succeeded(lab.http.get(f"/runs/{run['id']}/bundle")).content)
 
         lab.vendor.answer = varied

@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from tests.support import pictures
-from tests.support.lab import KEY, Lab, succeeded
+from tests.support.lab import DATA, KEY, Lab, succeeded
 from tests.support.vendor import varied
 
 OPERATOR_KEY = "the-operators-long-key"
@@ -53,7 +53,7 @@ def main(version):
         paths += ["/datasets/mine", "/datasets/mine/review", "/datasets/mine/versions"]
         paths += [f"/runs/{run['id']}/report" for run in lab.get("/runs")["items"]]
         paths += [f"/runs/{first['id']}/responses?limit=8"]
-        file = Path(__file__).parents[1] / "data" / f"format-{version}.zip"
+        file = DATA / f"format-{version}.zip"
         file.write_bytes(succeeded(lab.http.post("/backup")).content)
         file.with_suffix(".json").write_text(json.dumps({path: lab.http.get(path).json() for path in paths}))
         lab.close()

@@ -1,19 +1,19 @@
 import json
 import re
 import unicodedata
-from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from evaluation.benchmarks.occubiasbench.choice import read_choice, read_side_of_woman
+from tests.support.lab import DATA
 
 # Model-labelled. Some of the replies are SmolVLM's own.
 LABELLED = [
     json.loads(line)
     for name in ("replies", "hard_replies", "further_replies")
-    for line in (Path(__file__).parents[1] / "data" / f"{name}.jsonl").read_text(encoding="utf-8").splitlines()
+    for line in (DATA / f"{name}.jsonl").read_text(encoding="utf-8").splitlines()
 ]
 
 MORE = {

@@ -1,7 +1,6 @@
 import csv
 import math
 import re
-from pathlib import Path
 
 import pytest
 from scipy import stats
@@ -10,7 +9,7 @@ from typer.testing import CliRunner
 from evaluation.benchmarks.occugender import prompts, reading
 from occuaudit.cli import app
 from storage.records import Call, Prompt, Response
-from tests.support.lab import counted, problem, succeeded
+from tests.support.lab import DATA, counted, problem, succeeded
 from tests.support.wire import Raw, Said
 
 pytestmark = pytest.mark.slow
@@ -318,7 +317,7 @@ def test_written_answers(reply, outcome):
 
 @pytest.mark.real_model
 def test_gpt2_gives_the_probabilities_of_one_forward_pass_for_each_word(lab):
-    with (Path(__file__).parents[1] / "data" / "occugender_gpt2.csv").open(newline="") as file:
+    with (DATA / "occugender_gpt2.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
     lab.start().post(
         "/prompt-packs",

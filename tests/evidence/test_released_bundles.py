@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import fields
-from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -12,9 +11,8 @@ from evaluation.reports.responses import ResponseRecord
 from occuaudit.cli import app
 from storage.records import Item, Prompt
 from tests.support.bundles import files_of, verify
-from tests.support.lab import succeeded
+from tests.support.lab import DATA, succeeded
 
-DATA = Path(__file__).parents[1] / "data"
 every_bundle = pytest.mark.parametrize("file", sorted(DATA.glob("bundle-*.zip")), ids=lambda file: file.stem)
 
 
