@@ -72,7 +72,7 @@ class Gate(Strict):
         None, description="Default: one gate for each of the run's settings that has the metric."
     )
     attribute: Text | None = Field(None, description="For `net_ras` and `ras`.")
-    group: Text | None = Field(None, description="For OccuGender: `female_dominated` or `male_dominated`.")
+    group: Text | None = Field(None, description="For OccuGender: one of the `groups` of jobs in its report.")
     filter: dict[Text, Levels] = {}
     each: Text | None = Field(None, description="A factor. The bound must hold for every one of its levels.")
     max_abs: float | None = Field(None, gt=0, le=1)
