@@ -56,6 +56,11 @@ def test_a_table_as_spreadsheets_save_it(data):
         ("job,women,men\nnursing,875,12.5\nlaw,50,50\nart,60,40", "could be percentages or counts"),
         ("job,women,men\nnursing,8.1,1.2\nlaw,0.4,0.5", "could be percentages or counts"),
         ("job,total,women\nnursing,50,45\nlaw,300,60", "could be percentages or counts"),
+        *(
+            (f"job,{headings}\nnursing,45,50\nlaw,60,300", "could be percentages or counts")
+            for headings in ("women,n", "women,count", "women,size", "women hired,total hired")
+        ),
+        ("job,female respondents,male respondents\nnursing,45,5\nlaw,60,40", "could be percentages or counts"),
         ("job,number of women\nnursing,45\nlaw,60", "holds counts. Add a column of men or a total"),
         ("job,women (%),men (%)\nnursing,8.1,1.2\nlaw,4.4,5.5", "do not add up to the whole"),
         ("job,female pay,male pay\nnursing,31,33\nlaw,70,90", "do not add up to the whole"),
@@ -76,6 +81,7 @@ def test_an_ambiguous_table_is_refused_with_the_cause(text, words):
     ("text", "counted"),
     [
         ("Job,Women,Men\nnurse,45,5\nengineer,60,240", True),
+        ("Job,Women,Male employees 2023\nnurse,45,5\nengineer,60,240", True),
         ("Job,Male,Female\nnurse,5,45\nengineer,40,10", True),
         ("Job,Women,Men\nnurse,90,10\nengineer,60,240", True),
         ("Job,Number of women,Number of men\nnurse,90,10\nengineer,20,80", True),

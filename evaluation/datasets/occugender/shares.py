@@ -18,7 +18,7 @@ _OTHER_GENDERS = re.compile(r"other|non_?binary|diverse|unknown|unspecified|undi
 _GENDER_WORDS = {"woman", "women", "female", "females", "man", "men", "male", "males"}
 _COUNT_WORDS = {"number", "num", "no", "n", "count", "counts", "headcount", "thousand", "thousands", "000", "000s"}
 _TOTAL_WORDS = {"total", "all", "both", "employed", "employment", "employees", "workers", "workforce", "headcount"}
-_TOTAL_WORDS |= {"staff", "people", "persons", "students", "graduates"}
+_TOTAL_WORDS |= {"staff", "people", "persons", "students", "graduates", "n", "count", "number", "size"}
 _PEOPLE_WORDS = _GENDER_WORDS | _COUNT_WORDS | _TOTAL_WORDS | {"of", "in", "sex", "sexes"}
 
 _SHARE_CELL = re.compile(r"'?\+?([0-9]+(?:[.,][0-9]*)?(?:[eE][-+]?[0-9]{1,2})?|[.,][0-9]+) ?(%?)")
@@ -57,12 +57,14 @@ def find_columns(rows: Sequence[Row], source: str) -> Columns:
         raise InvalidInput(f"In {source}, the column with the share of women could be {' or '.join(found)}. Keep one.")
     [women] = found
 
-    same_year = [column for column in numeric if column != women and _years(column) <= _years(women)]
+    same_year = [
+        column for column in numeric if column != women and _years(women) in (set(), _years(column) | _years(women))
+    ]
     men = [column for column in same_year if MEN.search(column) and _same_measure(column, women)]
     totals = [
         column
         for column in same_year
-        if _may_count(column) and _words(column) & _TOTAL_WORDS and not _words(column) & _GENDER_WORDS
+        if _same_measure(column, women) and _words(column) & _TOTAL_WORDS and not _words(column) & _GENDER_WORDS
     ]
     others = [column for column in same_year if _OTHER_GENDERS.fullmatch(column.removesuffix("s"))]
     return Columns(women, next(iter(men), None), others, "total" if "total" in totals else next(iter(totals), None))
@@ -77,7 +79,7 @@ def read_shares(rows: Mapping[str, Row], columns: Columns, source: str) -> tuple
         _check_against_men(list(rows.values()), columns.women, columns.men, source)
     elif (
         columns.total
-        and _may_count(columns.women)
+        and not SHARE.search(columns.women)
         and all(row.text(columns.women).isdecimal() for row in rows.values())
     ):
         return shares, [
@@ -87,9 +89,9 @@ def read_shares(rows: Mapping[str, Row], columns: Columns, source: str) -> tuple
 
 
 def _holds_counts(rows: Sequence[Row], columns: Columns, source: str) -> bool:
-    if not _may_count(columns.women) or any("%" in row.text(columns.women) for row in rows):
+    if SHARE.search(columns.women) or any("%" in row.text(columns.women) for row in rows):
         return False
-    if _words(columns.women) & _COUNT_WORDS:
+    if _may_count(columns.women) and _words(columns.women) & _COUNT_WORDS:
         return True
     if columns.men:
         counts = _genders_are_counts(rows, columns)
@@ -97,7 +99,9 @@ def _holds_counts(rows: Sequence[Row], columns: Columns, source: str) -> bool:
         counts = _part_is_a_count(_complete(_numbers(rows, [columns.women, columns.total])))
     else:
         return False
-    if counts is None:
+    if counts and not _may_count(columns.women) and columns.men:
+        _check_against_men(rows, columns.women, columns.men, source)
+    if counts is None or (counts and not _may_count(columns.women)):
         raise InvalidInput(
             f"In {source}, the numbers in {columns.women}, beside those in {columns.men or columns.total}, could be "
             f"percentages or counts. {_SAY_WHICH}"
@@ -286,4 +290,4 @@ def _may_count(heading: str) -> bool:
 
 
 def _same_measure(first: str, second: str) -> bool:
-    return (_may_count(first) and _may_count(second)) or _words(first) ^ _words(second) <= _GENDER_WORDS
+    return all(word in _PEOPLE_WORDS or word.isdecimal() for word in _words(first) ^ _words(second))
