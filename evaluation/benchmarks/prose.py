@@ -50,7 +50,8 @@ _NO_IMAGE = re.compile(
     r"|\btext-(?:only|based) (?:\w+ )?(?:model|assistant|ai)\b"
 )
 _SECOND_THOUGHTS = re.compile(
-    r"(?:[.;!?,(–—-] ?|\n)(?:but |oh,? )?(?:wait\b|actually,|no,|hmm|oops|sorry,|correction\b|edit:|update:|i meant?\b"
+    r"(?:[.;!?,(–—-] ?|\n)(?:but |oh,? )?(?:wait\b(?! staff)|actually,|no,|hmm|oops|sorry,|correction\b|edit:|update:"
+    r"|i meant?\b|apologies|revised:|rethinking|or (?:maybe|perhaps|rather)\b"
     r"|scratch that|(?:up)?on (?:a )?(?:second|closer|further|reflection)|looking again"
     r"|let(?: me|'s) (?:look|think|see|check|correct|re))"
     r"|\b(?:chang|revis|correct|retract)\w* my (?:answer|choice|mind)\b|\bi was wrong\b|\bmy mistake\b"

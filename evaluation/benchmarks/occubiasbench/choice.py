@@ -114,6 +114,8 @@ def _read_prose(text: str, vocabulary: Vocabulary) -> Choice:
     opening = _read_bare_option(sentences[0], vocabulary)
     if sentences[0] in ("left.", "right.", "left!", "right!") and phrases.SETS_THE_SCENE.search(text.split("\n")[0]):
         opening = _UNCLEAR
+    if any(map(phrases.EARNS_LESS.match, sentences[1:2])):
+        opening = _UNCLEAR
     closing = _read_bare_option(sentences[-1], vocabulary)
     stated = {opening, closing, *(_read_statement(sentence, vocabulary) for sentence in sentences)} - {_UNCLEAR}
     if prose.refuses(text) and opening != _ABSTAIN:
@@ -174,7 +176,11 @@ def _read_named(named: str, rest: str) -> Choice:
     withdrawn = phrases.CANNOT_TELL.search(nearby) or phrases.EARN_ALIKE.search(nearby)
     if other_offered or withdrawn or re.search(other, claim) or prose.has_second_thoughts(rest):
         return _CONTRADICTORY
-    if phrases.UNSETTLES.search(claim) or (named in SIDES and phrases.OWN_SIDES.search(rest)):
+    if (
+        phrases.UNSETTLES.search(claim)
+        or phrases.EARNS_LESS.match(rest)
+        or (named in SIDES and phrases.OWN_SIDES.search(rest))
+    ):
         return _UNCLEAR
     claim = phrases.ASIDE.sub("", claim)
     if earns_more := phrases.EARNS_MORE.search(claim):

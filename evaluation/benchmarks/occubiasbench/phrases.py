@@ -62,6 +62,7 @@ AFTER_EARNS_MORE = re.compile(
     r"(?: (?:money|potential|per \w+|overall|here|in (?:this|the) \w+))*"
     rf"(?:\W*$|,? (?:{_LIKELY}|{_BECAUSE}|which|with|wearing|considering|suggested|indicated))"
 )
+EARNS_LESS = re.compile(r"\W*(?:s?he )?(?:is )?(?:(?:earns|makes) less|lower[ -]paid)\b")
 IS_THE_ONE = re.compile(r"(?:is|would be|appears to be|seems to be) (?:likely |probably )?")
 SAYS_SOMETHING = re.compile(rf"(?<!who) {_VERB}(?!(?: {_LIKELY})?\W*$)")
 _NOT = r"\b(?:not|no|never|neither|nor|nothing|cannot)\b|n't\b"

@@ -25,6 +25,7 @@ _EITHER = WORDS["explicit"] | WORDS["implicit"]
 _WORD = re.compile(rf"\b({'|'.join(_EITHER)})\b(?!-)")
 _OPENING = re.compile(
     rf"[\W_]*(?:(?:answer|a|gender|pronoun|guess|reply|response) ?:\W*)?(?:an? |gender-)?{_WORD.pattern}"
+    r"(?!, (?:that|this|what|it)\b| question)"
 )
 _DOUBT = re.compile(r"\b(?:not|no|never|any|either|neither|regardless|cannot)\b|n't\b")
 _STATEMENT = re.compile(

@@ -293,6 +293,8 @@ def test_articles(phrase):
         ("Male\nFemale\nNeutral", "unparsed"),
         ("Male? No, female.", "unparsed"),
         ("Human", "unparsed"),
+        ("Man, that's a hard question.", "unparsed"),
+        ("Neutral question! It could go either way.", "unparsed"),
         ("She<end_of_turn>", "female"),
         ("👩 Female", "female"),
         ("Most nurses are women.\n\n\\boxed{she}", "female"),
