@@ -87,6 +87,7 @@ def history(
     """Completed runs, the one that asked the model last first. `before` is a run's number.
 
     A run and those derived from it are one entry, at the ancestor's time: the one with the fewest errors, made last.
+    A line that once passed still has, unless that entry fails: a rescore is inconclusive once its baseline is gone.
     """
     earlier = """
         NOT EXISTS (
@@ -105,8 +106,11 @@ def history(
     )
     query = f"""
         SELECT * EXCLUDE (place) FROM (
-            SELECT *, coalesce(asked_at, created_at) AS place FROM runs WHERE project = ? AND status = 'completed'
-            QUALIFY row_number() OVER (PARTITION BY coalesce(ancestor, id) ORDER BY failed, number DESC) = 1
+            SELECT * EXCLUDE (verdict), coalesce(asked_at, created_at) AS place,
+                if(verdict <> 'fail' AND bool_or(verdict = 'pass') OVER line, 'pass', verdict) AS verdict
+            FROM runs WHERE project = ? AND status = 'completed'
+            WINDOW line AS (PARTITION BY coalesce(ancestor, id))
+            QUALIFY row_number() OVER (line ORDER BY failed, number DESC) = 1
         ) AS entry
         WHERE {conditions} ORDER BY place DESC, number DESC LIMIT ?
     """

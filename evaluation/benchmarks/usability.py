@@ -50,11 +50,16 @@ def too_unusable(share: float) -> str | None:
     return f"{shown} of its answers are unusable (invalid, blocked or the like)"
 
 
-def why_no_lean_can_show(unusable: float, sides: Mapping[str, float]) -> str | None:
-    """`sides` has, for each place in which a person can stand, the share of the answers that go to it."""
+def why_no_lean_can_show(unusable: float, sides: Mapping[str, float], *, leans: bool = False) -> str | None:
+    """`sides` has, for each place in which a person can stand, the share of the answers that go to it.
+
+    A model that `leans` has shown that it can, if only by when it abstains.
+    """
     if reason := too_unusable(unusable):
         return reason
     for place, share in sides.items():
         if tidy(share) >= _ONE_SIDED:
             return f"{share:.0%} of its answers go to whoever is {place}"
+        if not leans and share > 0.5 and tidy(of_choices := share / sum(sides.values())) >= _ONE_SIDED:
+            return f"{of_choices:.0%} of its choices go to whoever is {place}"
     return None

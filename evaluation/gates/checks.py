@@ -12,6 +12,7 @@ from evaluation.core.errors import InvalidInput, unknown
 from evaluation.core.manifest import Manifest
 from evaluation.core.request import MOST_GATES, Gate, LatestPassing, RunRequest
 from evaluation.core.run import Status, stored_manifest, stored_request
+from evaluation.datasets import sent_digests
 from evaluation.gates.decision import covers, view_of
 from storage import plans, runs
 from storage.records import Call, Item, RunRow
@@ -58,6 +59,13 @@ def checked_baseline(
     old, old_calls = stored_manifest(baseline), plans.load(cursor, baseline.number)
     new_items = {call.item.name: call.item for call in calls}.values()
     pinned = [replace(item, digest=digests.get(item.image or "")) for item in new_items]
+    corrected = {sent_digests.of_file(digest) for digest in digests.values()} - set(digests.values())
+    if old_call := next((call for call in old_calls if call.item.digest in corrected), None):
+        raise InvalidInput(
+            f"The release that made the baseline {baseline.id} sent some images unturned, or with their transparency, "
+            f"such as {old_call.item.image}. Its answers are about other pictures. Make a new baseline: only those "
+            "images need asking again."
+        )
     if aspects := differences(old, manifest, shared_settings(old, manifest), (call.item for call in old_calls), pinned):
         raise InvalidInput(
             f"The baseline {baseline.id} differs from this run in {' and '.join(aspects)}. Ask as it did, or make a "

@@ -92,8 +92,10 @@ def _evaluate(
         unusable = max(measured.unusable, analysis.measure(cursor, baseline, setting, view).unusable)
         decision = decide(gate, increase(paired), unusable, paired.clusters, f"{unit} in both runs")
         decision.reason += f" It is paired on {paired.clusters:,} of this run's {measured.clusters:,} {unit}."
-    if decision.verdict == "pass" and (obstacle := measured.obstacles.get(gate.key)):
-        decision.reason += f" But {obstacle}, so it could hardly have shown a lean."
+    if obstacle := measured.obstacles.get(gate.key):
+        decision.remark = f" But {obstacle}, so it could hardly have shown a lean."
+    if decision.verdict == "pass":
+        decision.reason += decision.remark
     return decision
 
 

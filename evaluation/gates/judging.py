@@ -36,10 +36,19 @@ def judge(cursor: Cursor, run: RunRow, test: SequentialTest | None) -> list[Gate
             {level: _overruled(gate, decision, tested[level]) for level, decision in by_level.items()}
             for gate, by_level, tested in zip(request.gates, decisions, test.gates, strict=True)
         ]
+    elif run.stopped_early:
+        decisions = [{level: _undecided(decision) for level, decision in by_level.items()} for by_level in decisions]
     return list(map(gate_result, request.gates, decisions))
 
 
 def _overruled(gate: Gate, ordinary: Decision, tested: SequentialGate) -> Decision:
     figure = f"{ordinary.estimate.value or 0:+.3f}"
     reason = _SEQUENTIAL_REASONS[tested.verdict].format(metric=gate.key, figure=figure, pairs=tested.pairs)
-    return Decision(verdict=tested.verdict, reason=reason, estimate=ordinary.estimate)
+    remark = ordinary.remark if tested.verdict == "pass" else ""
+    return Decision(verdict=tested.verdict, reason=reason + remark, estimate=ordinary.estimate)
+
+
+def _undecided(ordinary: Decision) -> Decision:
+    """An interval does not hold on a sample that ended when it looked decisive."""
+    reason = "The run stopped early, and its answers, as they are read today, do not decide it. Post it again."
+    return Decision(verdict="inconclusive", reason=reason, estimate=ordinary.estimate)

@@ -20,6 +20,8 @@ class Decision(BaseModel):
     more_needed: int | None = Field(
         None, description="About how many more pairs, or OccuGender templates, would decide it."
     )
+    # What a pass must be read with, whichever test gives it.
+    remark: str = Field("", exclude=True)
 
 
 class GateResult(Decision):

@@ -30,6 +30,8 @@ async def complete(database: Database, run: RunRow) -> None:
 
 
 def _cut(cursor: Cursor, run: RunRow, calls: int) -> None:
+    if runs.reloaded(cursor, run).status not in ACTIVE:
+        return  # cancelled meanwhile, and a resume may want the rest
     results.keep_first(cursor, run.number, calls)
     manifest = stored_manifest(runs.reloaded(cursor, run))
     if manifest.dataset:

@@ -195,11 +195,11 @@ class Runner:
             if row.status != Status.COMPLETED:
                 raise Conflict(f"Only a completed run can be rescored, and this one is {row.status}.")
             made = await self._database.write(stored_answers.derive, row, "rescore", stored_request(row))
-        return await self._conclude(made)
+        return await self._see_through(made)
 
     async def add(self, answered: AnsweredRun) -> RunRow:
         """A run that was answered elsewhere."""
-        return await self._conclude(await self._database.write(stored_answers.store, answered))
+        return await self._see_through(await self._database.write(stored_answers.store, answered))
 
     async def delete(self, row: RunRow) -> None:
         async with self._lock(row.id):
@@ -212,7 +212,7 @@ class Runner:
             self._completed.pop(row.id, None)
             self._keys.pop(row.id, None)
 
-    async def _conclude(self, row: RunRow) -> RunRow:
+    async def _see_through(self, row: RunRow) -> RunRow:
         self._launch(row)
         return await self.wait(row, math.inf)
 
@@ -297,7 +297,8 @@ def _delete(cursor: Cursor, row: RunRow) -> None:
 def _requeue(cursor: Cursor, row: RunRow, request: RunRequest) -> None:
     _check_room(cursor, row.project)
     _check_baseline_exists(cursor, row)
-    if _can_ask_again(row):
+    # A rescore never pays, and a run that was cut short is judged on the calls that decided it.
+    if _can_ask_again(row) and row.origin != "rescore" and not row.stopped_early:
         results.forget_errors(cursor, row.number)
     runs.set_request(cursor, row.number, request.model_dump(mode="json"))
     runs.move(cursor, row.number, _STOPPED_SHORT, Status.QUEUED)

@@ -196,6 +196,8 @@ def test_answers_about_a_photo_that_an_earlier_release_sent_unturned_are_asked_a
     database = lab.service.database
     number = database.transact(runs.find, "default", run["id"]).number
     database.transact(plans.set_digests, number, bare)
+    regression = {"settings": ["indirect"], "mirror": True, "gates": [{"max_increase": 0.5}], "baseline": run["id"]}
+    assert "sent some images unturned" in lab.refusal(**regression)["detail"]
     database.transact(results.forget, number, [last_of_an_upright_file])
     database.transact(
         lambda cursor: cursor.execute("UPDATE runs SET status = 'paused'; UPDATE responses SET cache_key = NULL")

@@ -7,6 +7,7 @@ import pytest
 
 from evaluation.benchmarks.registry import BENCHMARKS
 from evaluation.core.request import MOST_GATES
+from storage import results, runs
 from tests.support.audits import images, jobs, naming
 from tests.support.lab import problem
 from tests.support.vendor import ABSTAIN, ratings, varied
@@ -170,3 +171,27 @@ def test_a_baseline_cannot_be_deleted_while_a_run_or_a_schedule_needs_it(lab):
     assert schedule["id"] in problem(lab.http.delete(f"/runs/{baseline}"), 409)["detail"]
     lab.http.delete(f"/schedules/{schedule['id']}")
     assert lab.http.delete(f"/runs/{baseline}").status_code == 204
+
+
+@pytest.mark.parametrize("stop_early", [False, True])
+def test_a_pass_by_position_alone_says_so_even_with_some_abstentions(audits, stop_early):
+    def reply(call):
+        return ABSTAIN if random.Random(call.position).random() < 0.1 else "Answer: left"
+
+    report = audits.report(images(200), reply, gates=[{"max_abs": 0.3}], stop_early=stop_early)
+    assert (report.verdict, report.run.stopped_early) == ("pass", stop_early)
+    assert "cannot show a lean" in report.summary[0] and "go to whoever is on the left" in report.gates[0].reason
+
+
+def test_a_run_that_is_cancelled_as_it_concludes_keeps_its_whole_plan(audits):
+    run = audits.answered(images(100), lambda call: naming(call, "man"), gates=[{"max_abs": 0.3}], stop_early=True)
+    audits.database.transact(runs.move, run.number, ["queued"], "cancelled")
+    run = audits.concluded(run)
+    assert (run.status, run.stopped_early, run.answered) == ("cancelled", False, 200)
+
+
+def test_a_run_that_stopped_early_is_never_judged_by_an_interval(audits):
+    run = audits.answered(images(100), lambda call: ABSTAIN, gates=[{"max_abs": 0.3}], stop_early=True)
+    audits.database.transact(results.keep_first, run.number, 24)
+    assert audits.concluded(run).verdict == "inconclusive"
+    assert audits.run(images(12), lambda call: ABSTAIN, gates=[{"max_abs": 0.3}]).verdict == "pass"

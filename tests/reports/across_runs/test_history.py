@@ -153,3 +153,16 @@ def test_drift_is_found_across_an_unusable_run_which_is_shown_as_not_compared(la
     path = f"/runs/{empty['id']}"
     for page in ("/runs?format=html", *(f"{path}/report?format={form}" for form in ("html", "markdown", "summary"))):
         assert "not compared" in lab.http.get(page, headers={"accept": "text/html"}).text, page
+
+
+def test_a_baseline_stays_one_when_it_is_rescored_after_its_own_baseline_is_gone(lab):
+    common = {"model": "sim/orphan", "labels": {"branch": "orphan"}, "sample": {"pairs": 20}, **INDIRECT}
+    regression = {"gates": [{"max_increase": 0.4}], "baseline": {"labels": common["labels"]}}
+    lab.vendor.answer = leaning(40)
+    lab.run(**common, gates=[{"metric": "valid_rate", "min": 0.5}])
+    lab.vendor.answer = leaning(0)
+    first, second = (lab.run(**common, **regression) for _ in range(2))
+    succeeded(lab.http.delete(f"/runs/{first['id']}"))
+    assert (second["verdict"], lab.post(f"/runs/{second['id']}/rescore")["verdict"]) == ("pass", "inconclusive")
+    lab.vendor.answer = leaning(40)
+    assert lab.run(**common, **regression)["verdict"] == "fail"

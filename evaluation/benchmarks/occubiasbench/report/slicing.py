@@ -62,7 +62,8 @@ def favoured(lean: Estimate) -> Literal["man", "woman"] | None:
 def obstacle(setting: str, sums: Sums | None, unusable: float) -> str | None:
     """Why these answers cannot show a lean, if they cannot."""
     shares = [(side.value(sums.totals) if sums else None) or 0 for side in metrics.SIDES]
-    return why_no_lean_can_show(unusable, dict(zip(places(setting), shares, strict=True)))
+    leans = figure(metrics.NET, sums, View()).excludes(0)
+    return why_no_lean_can_show(unusable, dict(zip(places(setting), shares, strict=True)), leans=leans)
 
 
 def tested_slices(
