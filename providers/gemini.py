@@ -25,6 +25,7 @@ from providers.hosted import (
     thinking_text,
     unfinished,
 )
+from providers.http import trusted
 from providers.messages import AnswerMode, Parameters, Reply, Request, Stop, Usage
 from providers.usage import gemini_usage
 
@@ -54,7 +55,8 @@ class GeminiProvider(HostedProvider):
                 # Without a client of ours the SDK moves to aiohttp when that is installed, and retries by itself.
                 httpx_async_client=self.http,
                 # It also builds a blocking client, never used here, which must not trip over the environment's proxies.
-                client_args={"trust_env": False},
+                client_args={"trust_env": False, "verify": trusted()},
+                async_client_args={"ssl": trusted()},
                 retry_options=types.HttpRetryOptions(attempts=1),
             ),
         )

@@ -13,7 +13,7 @@ MOST_REPLY_BYTES = 10_000_000
 # A shorter key is a placeholder such as "none", which may well be a word of a real answer.
 _SHORTEST_SECRET = 16
 # Reading the system's certificates is most of the cost of a client, and a run with its own endpoint makes two.
-_trusted = cache(httpx2.create_ssl_context)
+trusted = cache(httpx2.create_ssl_context)
 
 
 class ReplyTooLarge(httpx2.ReadError):
@@ -30,7 +30,7 @@ class GuardedClient(httpx2.AsyncClient):
             self.proxy = proxy_for(url)
         except UnusableProxy as error:
             self.proxy_problem = str(error)
-        super().__init__(verify=_trusted(), proxy=self.proxy.url if self.proxy else None, trust_env=False, **options)
+        super().__init__(verify=trusted(), proxy=self.proxy.url if self.proxy else None, trust_env=False, **options)
         self._key = key.encode(errors="replace")
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:

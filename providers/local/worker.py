@@ -3,6 +3,7 @@
 Failures are returned, not raised: an exception that crosses to the service means that the replica is lost.
 """
 
+import gc
 import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -38,6 +39,7 @@ class Worker:
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
         # Without huge pages, Linux takes longer to hand torch a large tensor than torch takes to fill it.
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+        gc.set_threshold(100_000)  # at the default, a quarter of importing torch is garbage collection
         self._calls: dict[int, Future[Reply]] = {}
 
     def placement(self, config: ProviderConfig) -> Placement | CallFailed:
