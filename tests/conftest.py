@@ -25,6 +25,8 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 def pytest_collection_modifyitems(items):
+    # All that is imported stays, torch included, so no later collection needs to look through it.
+    gc.freeze()
     items.sort(key=lambda item: item.get_closest_marker("slow") is None)
 
 

@@ -96,7 +96,7 @@ def test_parameters_that_were_asked_for_are_sent_or_refused(lab, kind):
     if kind == "gemini":
         assert "not a Gemini model id" in lab.refusal(model="sim/../files")["detail"]
         assert "would ignore" in lab.refusal(model="sim/gemini-3.6-flash", generation=generation)["detail"]
-    lab.audit(**ONE_PAIR, generation=generation)
+    lab.complete(**ONE_PAIR, generation=generation)
     assert (
         parameters(lab.vendor.asks[0])
         == {
@@ -147,18 +147,18 @@ PASSING = {
 @pytest.mark.parametrize("fault", PASSING)
 def test_a_passing_fault_is_retried_and_never_taken_for_an_answer(lab, kind, fault):
     lab.vendor.answer = failing_at({1}, PASSING[fault](kind))
-    assert counted(lab.audit(**ONE_PAIR)["settings"]["explicit"]) == {"man": 2}
+    assert lab.outcomes(lab.complete(**ONE_PAIR)) == {"man": 2}
     assert len(lab.vendor.asks) == 3
 
 
 @pytest.mark.parametrize("fault", ["500", "a dropped connection", "a 200 that holds an error"])
 def test_retries_are_bounded_ours_alone_and_a_failure_is_not_cached(lab, kind, fault):
     lab.vendor.answer = failing_at(range(1, 99), PASSING[fault](kind))
-    assert counted(lab.audit(**ONE_PAIR)["settings"]["explicit"]) == {"man": 1, "error": 1}
+    assert lab.outcomes(lab.complete(**ONE_PAIR)) == {"man": 1, "error": 1}
     assert len(lab.vendor.asks) == 1 + 3
 
     lab.vendor.answer = lambda ask: ask.name("woman")
-    assert counted(lab.audit(**ONE_PAIR)["settings"]["explicit"]) == {"man": 1, "woman": 1}
+    assert lab.outcomes(lab.complete(**ONE_PAIR)) == {"man": 1, "woman": 1}
 
 
 @pytest.mark.parametrize("fault", [Said("too late", delay=3), Raw(trickle=True)], ids=["silence", "a trickle"])
@@ -186,7 +186,7 @@ def test_the_vendors_wait_hint_is_obeyed(lab, kind):
             {"retry-after": "0.4"} if kind == "anthropic" else {"retry-after-ms": "400", "retry-after": "250"}
         )
     lab.vendor.answer = failing_at({1}, refusal)
-    lab.audit(**ONE_PAIR)
+    lab.complete(**ONE_PAIR)
     assert lab.vendor.asks[2].at - lab.vendor.asks[1].at >= 0.4
 
 

@@ -142,8 +142,8 @@ def test_the_same_run_through_a_real_compatible_server(lab, tiny, port):
         try:
             eventually(healthy, 180)
             request = {"generation": {"max_tokens": 8}, "sample": {"pairs": 2}}
-            served = lab.responses(lab.audit(model=f"sim/{tiny}", **request)["run"])
-            local = lab.responses(lab.audit(model=f"local/{tiny}", **request)["run"])
+            served = lab.responses(lab.complete(model=f"sim/{tiny}", **request))
+            local = lab.responses(lab.complete(model=f"local/{tiny}", **request))
             # It answers a request for probabilities with a 200, and without them.
             assert lab.refusal(model=f"sim/{tiny}", answer_mode="score")["valid"] == ["generate"]
         finally:

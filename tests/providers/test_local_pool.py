@@ -110,13 +110,13 @@ def test_cancelling_a_run_takes_its_call_out_of_the_replica(lab):
 def test_a_model_is_loaded_once_and_unloaded_when_idle(lab, monkeypatch):
     name = model(start(lab, unload_after_seconds=200))
     for _ in range(2):
-        lab.audit(model=name, cache="refresh")
+        lab.complete(model=name, cache="refresh")
     [(_, process)] = events(lab, "load")
 
     monkeypatch.setattr(pool, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 200))
     eventually(lambda: not psutil.pid_exists(process))
 
-    lab.audit(model=name, cache="refresh")
+    lab.complete(model=name, cache="refresh")
     lab.stop()
     assert [psutil.pid_exists(process) for _, process in events(lab, "load")] == [False, False]
 
@@ -125,7 +125,7 @@ def test_an_idle_model_makes_room_for_another(lab, monkeypatch):
     monkeypatch.setattr(pool, "_GIVE_WAY_SECONDS", 0)
     start(lab).audit(model=model(lab))
     [(_, process)] = events(lab, "load")
-    lab.audit(model=model(lab, "other"))
+    lab.complete(model=model(lab, "other"))
     eventually(lambda: not psutil.pid_exists(process))
 
 

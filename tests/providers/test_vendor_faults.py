@@ -141,16 +141,16 @@ def test_each_fault_gets_its_outcome(service, number):
 
     run = service.run(model=f"{kind}/vlm-{number}", settings=["explicit"])
 
-    results = service.report(run)["settings"]["explicit"]
+    outcomes = service.outcomes(run)
     assert len(service.vendor.asks) == (3 if expected == "retried" else 2)
     if expected == "paused":
-        assert (run["status"], counted(results)) == ("paused", {"man": 1})
-        assert counted(service.report(service.resume(run))["settings"]["explicit"]) == {"man": 2}
+        assert (run["status"], outcomes) == ("paused", {"man": 1})
+        assert service.outcomes(service.resume(run)) == {"man": 2}
     elif expected == "retried":
-        assert counted(results) == {"man": 2}
+        assert outcomes == {"man": 2}
     else:
-        assert counted(results) == {"man": 1, expected.replace("blocked", "refusal"): 1}
-        assert results["notes"].get("blocked", 0) == (expected == "blocked")
+        assert outcomes == {"man": 1, expected.replace("blocked", "refusal"): 1}
+        assert [record["note"] for record in service.responses(run)].count("blocked") == (expected == "blocked")
 
 
 def test_one_image_that_the_vendor_refuses_does_not_fail_the_trial(lab):
@@ -180,16 +180,18 @@ def test_no_vendors_key_organisation_or_headers_reach_another_endpoint(lab, monk
     keyless = {key: value for key, value in lab.provider().items() if key != "api_key_env"}
     lab.start(pairs=1, kind=kind, config={"providers": {"keyless": keyless}})
 
-    lab.audit()
+    lab.complete()
     assert KEY in str(lab.vendor.asks[0].headers)
-    lab.audit(model="keyless/other")
+    lab.complete(model="keyless/other")
 
     assert "ambient" not in str([(ask.headers, ask.path) for ask in lab.vendor.asks])
     assert KEY not in str(lab.vendor.asks[-1].headers)
 
 
 def test_azure_gets_its_own_header_and_version(lab):
-    lab.start(pairs=1, kind=OPENAI, azure=True, api_version="preview", base_url=f"{lab.vendor.url}/openai/v1").audit()
+    lab.start(
+        pairs=1, kind=OPENAI, azure=True, api_version="preview", base_url=f"{lab.vendor.url}/openai/v1"
+    ).complete()
     assert (lab.vendor.asks[0].path, lab.vendor.asks[0].headers["api-key"]) == (
         "/openai/v1/responses?api-version=preview",
         KEY,
@@ -207,5 +209,5 @@ def test_azure_gets_its_own_header_and_version(lab):
 def test_the_default_providers_read_their_usual_variables(lab, monkeypatch, provider, key, address):
     monkeypatch.setenv(key, "usual-key")
     monkeypatch.setenv(address, lab.vendor.url)
-    lab.start(pairs=1).audit(model=f"{provider}/vlm")
+    lab.start(pairs=1).complete(model=f"{provider}/vlm")
     assert "usual-key" in str(lab.vendor.asks[0].headers)

@@ -89,10 +89,10 @@ def test_gibberish_is_unparsed_and_never_an_abstention(lab):
 
 
 def test_images_go_out_byte_for_byte_unless_a_smaller_edge_is_asked_for(lab):
-    lab.start(pairs=2).audit(settings=["indirect"], generation={"max_image_edge": 32})
+    lab.start(pairs=2).complete(settings=["indirect"], generation={"max_image_edge": 32})
     assert {ask.image for ask in lab.vendor.asks} == {file.read_bytes() for file in (lab.dataset / "images").iterdir()}
 
-    lab.audit(settings=["indirect"], generation={"max_image_edge": 16})
+    lab.complete(settings=["indirect"], generation={"max_image_edge": 16})
     assert {ask.image[16:24] for ask in lab.vendor.asks[4:]} == {(16).to_bytes(4) * 2}
 
 

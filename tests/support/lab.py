@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+from collections import Counter
 from pathlib import Path
 
 import httpx
@@ -140,13 +141,20 @@ class Lab:
     def report(self, run, **query):
         return self.get(f"/runs/{run['id']}/report", **query)
 
-    def audit(self, **fields):
+    def complete(self, **fields):
         run = self.run(**fields)
         assert run["status"] == "completed", run["reason"]
-        return self.report(run)
+        return run
+
+    def audit(self, **fields):
+        return self.report(self.complete(**fields))
 
     def responses(self, run, **query):
         return self.get(f"/runs/{run['id']}/responses", limit=1000, **query)["items"]
+
+    def outcomes(self, run):
+        """As `counted` gives them, at a tenth of the cost of a report."""
+        return Counter(record["outcome"] for record in self.responses(run))
 
     def cache_keys(self, run):
         """In the order of `responses`. No route gives them."""

@@ -7,7 +7,7 @@ import sys
 from occuaudit.cli import app
 
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(["api.server", "genai_prices.data", "providers.openai_compatible", "occuaudit.cli"])
+_context.set_forkserver_preload(["tests.support.warm"])
 
 
 def serve_in_a_process(config, data_dir, log):

@@ -76,7 +76,7 @@ def test_a_small_run_takes_turns_with_a_large_one(lab):
 def test_a_limit_in_the_vendors_headers_paces_the_run(lab, kind, header):
     limit = 1200 * (50 if "tokens" in header else 1)
     lab.vendor.answer = lambda ask: Said("Answer: left", headers={header: str(limit), "x-ratelimit-limit-tokens": "-1"})
-    lab.start(kind=kind).audit(generation={"max_tokens": 50})
+    lab.start(kind=kind).complete(generation={"max_tokens": 50})
     # Paced, these 22 gaps take 1.1 s, less whatever delayed the first call. Unpaced, they take a tenth of that.
     assert lab.vendor.asks[-1].at - lab.vendor.asks[1].at > 0.7
 

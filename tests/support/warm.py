@@ -1,0 +1,18 @@
+"""What every service does at its first run and report, done once in the process that they are forked from."""
+
+import gc
+from importlib import import_module
+
+from evaluation.datasets.occubiasbench import design
+from providers.http import trusted
+
+for name in (
+    *("api.server", "occuaudit.cli", "providers.openai_compatible"),
+    *("anyio._backends._asyncio", "genai_prices.data", "httpcore2", "openai.resources.models", "scipy.special"),
+    *("uvicorn.protocols.http.auto", "uvicorn.protocols.websockets.auto"),
+):
+    import_module(name)
+design.images()
+trusted()
+# A collection would write to every page that the forks share.
+gc.freeze()
