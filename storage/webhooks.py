@@ -51,10 +51,8 @@ def next_due(cursor: Cursor, now: datetime) -> list[tuple[WebhookRow, DeliveryRo
         )
         ORDER BY number
     """
-    rows = select(cursor, query, [now, now, now])
-    if not rows:
-        return []
     targets = {row["id"]: WebhookRow(**row) for row in select(cursor, "FROM webhooks")}
+    rows = select(cursor, query, [now, now, now]) if targets else []
     return [(targets[row["webhook"]], DeliveryRow(**row)) for row in rows]
 
 
