@@ -2,17 +2,21 @@
 
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
 import threading
+from contextlib import chdir
 from pathlib import Path
 from xml.etree import ElementTree
 
 import psutil
 import pytest
 import yaml
+from typer.testing import CliRunner
 
+from occuaudit.cli import app
 from tests.support import pictures
 from tests.support.lab import KEY, eventually
 from tests.support.vendor import ABSTAIN
@@ -49,6 +53,19 @@ class Shell:
         return json.loads(self(f"{line} --json", exits))
 
 
+class InProcess(Shell):
+    """For the many lines that only talk to a running service, where a process would cost more than the command."""
+
+    def __call__(self, line, exits=0, **variables):
+        with chdir(self.folder):
+            result = CliRunner().invoke(
+                app, shlex.split(line)[1:], env=self.environment | variables, catch_exceptions=False
+            )
+        self.output, self.errors = result.stdout, result.stderr
+        assert result.exit_code == exits, self.errors
+        return self.output
+
+
 @pytest.fixture
 def shell(tmp_path):
     return Shell(tmp_path / "repository")
@@ -59,6 +76,13 @@ def shared(lab, shell):
     lab.start(pairs=40, api_key=OPERATOR_KEY, config={"projects": {"acme": {}}})
     shell.environment |= {"OCCUAUDIT_SERVER": lab.url, "OCCUAUDIT_API_KEY": OPERATOR_KEY}
     return lab
+
+
+@pytest.fixture
+def command(shared, shell, tmp_path):
+    command = InProcess(tmp_path / "elsewhere")
+    command.environment = shell.environment
+    return command
 
 
 def test_the_client_and_help_load_none_of_the_service(shell):
@@ -178,34 +202,35 @@ def test_a_job_that_is_cancelled_stops_paying(shared, shell):
     assert (process.returncode, shared.get("/runs")["items"][0]["status"]) == (4, "cancelled")
 
 
-def test_the_other_commands(shared, shell):
-    assert "Calls" in shell("occuaudit estimate sim/vlm --dataset tiny")
+def test_the_other_commands(shared, command):
+    assert "Calls" in command("occuaudit estimate sim/vlm --dataset tiny")
     assert (
-        shell.json("occuaudit estimate sim/vlm --benchmark occugender --debias 1,3 --filter job=nurse")["calls"] == 450
+        command.json("occuaudit estimate sim/vlm --benchmark occugender --debias 1,3 --filter job=nurse")["calls"]
+        == 450
     )
 
     run = shared.run(labels={"team": "a"})
-    assert run["id"] in shell("occuaudit list --label team=a")
-    assert "White × 18-29" in shell(f"occuaudit report {run['id']} --by ethnicity,age_bucket")
-    shell(f"occuaudit report {run['id']} -o all.jsonl")
-    imported = shell.json("occuaudit import theirs indirect=all.jsonl")["run"]
-    assert "0 answers changed" in shell(f"occuaudit compare {run['id']} {imported['id']}")
-    shell(f"occuaudit cancel {run['id']}", exits=2)
+    assert run["id"] in command("occuaudit list --label team=a")
+    assert "White × 18-29" in command(f"occuaudit report {run['id']} --by ethnicity,age_bucket")
+    command(f"occuaudit report {run['id']} -o all.jsonl")
+    imported = command.json("occuaudit import theirs indirect=all.jsonl")["run"]
+    assert "0 answers changed" in command(f"occuaudit compare {run['id']} {imported['id']}")
+    command(f"occuaudit cancel {run['id']}", exits=2)
 
-    (shell.folder / "monthly.toml").write_text(
+    (command.folder / "monthly.toml").write_text(
         'dataset = "tiny"\r\n[sample]\r\npairs = 2\r\n', encoding="utf-8-sig", newline=""
     )
-    schedule = shell.json("occuaudit schedules create '0 3 1 * *' sim/a sim/b --request monthly.toml")["id"]
-    assert "paused" in shell(f"occuaudit schedules pause {schedule}")
-    assert shell(f"occuaudit schedules run {schedule}").count("started") == 2
-    assert len(shell.json(f"occuaudit schedules firings {schedule}")) == 1
-    shell(f"occuaudit schedules delete {schedule}")
-    assert shell.json("occuaudit schedules list") == []
+    schedule = command.json("occuaudit schedules create '0 3 1 * *' sim/a sim/b --request monthly.toml")["id"]
+    assert "paused" in command(f"occuaudit schedules pause {schedule}")
+    assert command(f"occuaudit schedules run {schedule}").count("started") == 2
+    assert len(command.json(f"occuaudit schedules firings {schedule}")) == 1
+    command(f"occuaudit schedules delete {schedule}")
+    assert command.json("occuaudit schedules list") == []
 
-    key = shell("occuaudit keys create --scope read --project acme").strip()
-    assert json.loads(shell(f"env OCCUAUDIT_API_KEY={key} occuaudit list --json")) == []
-    shell(f"occuaudit keys revoke {shell.json('occuaudit keys list')[0]['id']}")
-    shell(f"env OCCUAUDIT_API_KEY={key} occuaudit list", exits=2)
+    key = command("occuaudit keys create --scope read --project acme").strip()
+    assert json.loads(command("occuaudit list --json", OCCUAUDIT_API_KEY=key)) == []
+    command(f"occuaudit keys revoke {command.json('occuaudit keys list')[0]['id']}")
+    command("occuaudit list", exits=2, OCCUAUDIT_API_KEY=key)
 
 
 @pytest.mark.parametrize("recipe", ["github-actions.yml", "gitlab-ci.yml"])

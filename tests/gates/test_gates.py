@@ -134,7 +134,6 @@ def test_a_new_build_behind_an_old_name_fails_although_the_old_answers_are_cache
     assert lab.run(**GATED, revision="1")["progress"]["cached"] == 80
 
 
-@pytest.mark.parametrize("stop_early", [False, True])
 @pytest.mark.parametrize(
     ("answer", "verdict"),
     [
@@ -146,11 +145,14 @@ def test_a_new_build_behind_an_old_name_fails_although_the_old_answers_are_cache
     ],
     ids=["dead", "gibberish", "filtered", "partly gibberish", "blind"],
 )
-def test_a_broken_model_never_passes(lab, answer, verdict, stop_early):
-    lab.vendor.answer = answer
-    run = lab.start(pairs=100).run(**GATED, stop_early=stop_early)
-    assert run["verdict"] == verdict
-    assert ElementTree.fromstring(lab.http.get(f"/runs/{run['id']}/report?format=junit").content).get("errors") == "1"
+def test_a_broken_model_never_passes(lab, answer, verdict):
+    lab.start(pairs=100).vendor.answer = answer
+    # Only the early stop follows answers as they arrive, so the ordinary run can have them from the cache.
+    for stop_early in (True, False):
+        run = lab.run(**GATED, stop_early=stop_early, revision="1")
+        assert run["verdict"] == verdict
+        junit = lab.http.get(f"/runs/{run['id']}/report?format=junit")
+        assert ElementTree.fromstring(junit.content).get("errors") == "1"
 
 
 def test_regression_against_a_baseline_by_id_or_by_labels(lab):

@@ -51,9 +51,10 @@ def sums_of(simulation, run, measure=metrics.CHOICE_SUMS, slicings=(), cluster="
 def simulate(model, pairs, repeats, seed, replicates=REPLICATES):
     chance = random.Random(seed)
     answers = []
+    chosen, weights = list(PAIRS.values())[:pairs], [kind[0] for kind in model]
     for replicate in range(replicates):
-        for images in list(PAIRS.values())[:pairs]:
-            _, *orders = chance.choices(model, [kind[0] for kind in model])[0]
+        for images in chosen:
+            _, *orders = chance.choices(model, weights)[0]
             for image, shares in zip(images, orders, strict=True):
                 outcome = draw(chance, *shares)
                 answers += [(str(replicate), image, repeat, outcome) for repeat in range(repeats)]
@@ -87,7 +88,10 @@ def test_intervals_cover_the_truth(simulation, name):
 @pytest.mark.parametrize(
     ("first", "second"), [("a coin", "by position"), ("abstains 99%", "always the man"), ("a coin", "a coin")]
 )
-def test_paired_differences_cover_the_truth(simulation, first, second):
+def test_paired_differences_cover_the_truth(first, second):
+    # A database of its own, so that its many queries do not scan the other tests' answers.
+    simulation = Simulation()
+
     def store(name, seed):
         answers = simulate(MODELS[name], 15, 1, seed, replicates=120)
         return simulation.store(answers)
@@ -103,6 +107,7 @@ def test_paired_differences_cover_the_truth(simulation, first, second):
         ]
         for number in range(120)
     ]
+    simulation.database.close()
     # 5%, and two standard errors of a share of 120.
     assert missed([paired(metrics.NET, each).difference for each in sums], truth(second) - truth(first)) <= 0.09
 

@@ -20,8 +20,8 @@ from evaluation.reports.across_runs import leaderboard
 from evaluation.reports.report import build_report
 from evaluation.runs import conclusion
 from storage import results, runs
-from storage.database import Database
 from storage.records import Response
+from tests.support.simulation import simulation_database
 from tests.support.vendor import ATTRIBUTES
 
 PAIRS = {}
@@ -60,7 +60,7 @@ def scoring(call, man, woman):
 
 class Audits:
     def __init__(self):
-        self.database = Database(None)
+        self.database = simulation_database()
 
     def answered(self, items, reply, *, templates=None, arrival=None, **fields):
         """A run whose calls have all had `reply(call)`, and that is yet to be concluded."""

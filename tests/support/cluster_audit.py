@@ -27,13 +27,13 @@ def audit(lab, cluster, folder):
         return lab.get(f"/runs/{run['id']}")["progress"]["answered"]
 
     def replicas_in(run):
-        time.sleep(0.3)  # an export is too costly to ask for without a pause
+        time.sleep(1)  # an export is too costly to ask for without a pause
         return {json.loads(line)["request_id"] for line in lab.export(run, "jsonl").splitlines()}
 
     cluster.start_head()
     cluster.start_worker(folder)
     # With one attempt for each call, only the pool's own requeueing can save one.
-    common = {"kind": "transformers", "max_attempts": 1, "requests_per_minute": 1200}
+    common = {"kind": "transformers", "max_attempts": 1, "requests_per_minute": 600}
     providers = {
         "ray": {**common, "ray_address": cluster.address},
         "nowhere": {**common, "ray_address": f"127.0.0.2:{free_port()}"},

@@ -25,10 +25,12 @@ needs_authors_data = pytest.mark.skipif(
 
 
 def eventually(condition, seconds=30):
-    deadline = time.monotonic() + seconds
+    start = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.01)
+        waited = time.monotonic() - start
+        assert waited < seconds, "the condition never came true"
+        # Ever less often, since many conditions are requests that take the CPU from what they wait for.
+        time.sleep(min(0.01 + waited / 10, 0.05))
     return result
 
 
