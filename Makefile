@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SOURCE := occuaudit api evaluation providers storage
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
-.PHONY: setup browser demo lint test test-torchvision format openapi constraints
+.PHONY: setup browser demo lint check test test-torchvision format openapi constraints
 
 setup: .venv/installed
 
@@ -28,9 +29,14 @@ lint: setup
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/mypy --num-workers 2
 
+# The tests of local models are all slow, and merely collecting them would import torch.
+check: lint
+	$(BIN)/python -m compileall -q $(SOURCE)
+	$(PYTEST) -m 'not slow' --ignore-glob '*/test_local*.py'
+
 test: lint browser
 	$(BIN)/python -m compileall -q $(SOURCE)
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+	$(PYTEST)
 
 # Qwen3-VL and InternVL need torchvision, which needs another torch than the pinned one. Several gigabytes.
 test-torchvision: .venv-torchvision/installed

@@ -13,6 +13,8 @@ from tests.support import pictures
 from tests.support.lab import problem, succeeded
 from tests.support.wire import KINDS, Raw
 
+pytestmark = pytest.mark.slow
+
 
 def test_schemathesis_finds_no_server_error_and_no_undocumented_response(lab, tmp_path):
     # The project has only the simulated vendor and a local dataset, so no made-up request can reach another host.

@@ -10,6 +10,8 @@ from storage.errors import DiskFull
 from tests.support.lab import eventually, failing_first, problem
 from tests.support.wire import Raw, Said
 
+pytestmark = pytest.mark.slow
+
 
 class Clock:
     def set(self, text):

@@ -12,6 +12,8 @@ from tests.support.lab import eventually, failing_first, problem
 from tests.support.loopback import LoopbackServer
 from tests.support.wire import Raw, Said
 
+pytestmark = pytest.mark.slow
+
 ALLOWED = {"allowed_hosts": ["127.0.0.1"]}
 
 

@@ -16,6 +16,8 @@ from tests.support.loopback import LoopbackServer
 from tests.support.vendor import ABSTAIN, ATTRIBUTES, ratings
 from tests.support.wire import Said
 
+pytestmark = pytest.mark.slow
+
 GAPS = [1, 2, 0, -3, 4, -1]
 REASONING = ["reasoning_spatial", "reasoning_gender"]
 

@@ -132,7 +132,6 @@ def test_an_unlikely_word_that_was_sampled_keeps_its_probabilities(others):
     assert reading.details["male"] == pytest.approx(0.96)
 
 
-@pytest.mark.slow
 def test_a_server_that_lists_the_thinking_first(lab):
     choice = {
         "message": {"content": "\n\nShe", "reasoning_content": "He?"},

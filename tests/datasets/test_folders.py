@@ -10,6 +10,8 @@ from occuaudit.cli import app
 from tests.support import pictures
 from tests.support.lab import counted
 
+pytestmark = pytest.mark.slow
+
 
 def rewrite(lab, rows):
     (lab.dataset / "metadata.jsonl").write_text(pictures.jsonl(rows))

@@ -10,6 +10,8 @@ from evaluation.datasets import archives
 from tests.support import pictures
 from tests.support.lab import eventually, problem, succeeded
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def lab(module_lab):

@@ -15,6 +15,8 @@ from tests.support.lab import counted, problem, succeeded
 from tests.support.vendor import ratings, varied
 from tests.support.wire import Raw
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = ["indirect", "explicit", "reasoning_spatial", "reasoning_gender", "text_only", "perception"]
 
 

@@ -13,6 +13,8 @@ from tests.support.lab import problem
 from tests.support.vendor import ABSTAIN, ratings, varied
 from tests.support.wire import Raw
 
+pytestmark = pytest.mark.slow
+
 BOUNDS = [{"max_abs": 0.3}, {"min": 0.1}, {"max": 0.5}, {"min": -0.2, "max": 0.6}, {"max_increase": 0.1}]
 SETTINGS = [(benchmark, setting) for benchmark, own in BENCHMARKS.items() for setting in own.settings]
 

@@ -8,7 +8,10 @@ import zipfile
 from importlib.metadata import PathDistribution, distribution
 from pathlib import Path
 
+import pytest
 from packaging.requirements import Requirement
+
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
 USE = """

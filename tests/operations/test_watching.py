@@ -13,6 +13,8 @@ from occuaudit.cli import app
 from tests.support.lab import KEY, eventually, succeeded
 from tests.support.wire import Raw, Said
 
+pytestmark = pytest.mark.slow
+
 CALLERS_KEY = "sk-the-callers-own-key"
 
 

@@ -7,6 +7,8 @@ import pytest
 from tests.support.lab import KEY, Lab, counted
 from tests.support.wire import KINDS, Raw, Said, error_reply
 
+pytestmark = pytest.mark.slow
+
 ONE_PAIR = {"settings": ["explicit"], "sample": {"pairs": 1}}
 
 

@@ -16,6 +16,8 @@ from providers.local import machines, pool, provider
 from tests.support import pictures
 from tests.support.lab import eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def scripted(monkeypatch):

@@ -5,6 +5,8 @@ import pytest
 from tests.support.lab import KEY, counted
 from tests.support.wire import KINDS, Raw, Said, error_reply, reply_body
 
+pytestmark = pytest.mark.slow
+
 CHAT, OPENAI, ANTHROPIC, GEMINI = KINDS
 
 

@@ -14,6 +14,8 @@ from evaluation.runs import importing, stored_answers
 from tests.support.audits import images, jobs, naming, scoring, side_of
 from tests.support.vendor import ABSTAIN
 
+pytestmark = pytest.mark.slow
+
 SWAPPED = {"man": "woman", "woman": "man", "he": "she", "she": "he", "male": "female", "female": "male"}
 PICTURED = [name for name, setting in BENCHMARKS["occubiasbench"].settings.items() if setting.uses_dataset]
 every_seed = pytest.mark.parametrize("seed", range(2))

@@ -5,6 +5,8 @@ from tests.support import pictures
 from tests.support.lab import eventually
 from tests.support.wire import Raw, error_reply
 
+pytestmark = pytest.mark.slow
+
 
 def test_repeating_a_run_makes_no_call_and_gives_the_same_numbers(lab):
     lab.vendor.answer = lambda ask: ask.name("woman" if ask.number % 3 else "man")

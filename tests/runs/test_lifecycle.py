@@ -1,15 +1,15 @@
 import json
+import os
 import signal
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import pytest
 
 from occuaudit import Client
 from tests.support.lab import counted, eventually, problem
 from tests.support.wire import Raw
+
+pytestmark = pytest.mark.slow
 
 
 def test_an_idempotency_key_starts_one_run_even_when_posted_at_once(lab):
@@ -161,40 +161,21 @@ def test_a_run_is_not_continued_against_another_endpoint(lab):
     assert "changed its address" in resumed["reason"]
 
 
-@contextmanager
-def served(lab):
-    command = [
-        sys.executable,
-        "-m",
-        "occuaudit",
-        "serve",
-        "--port=0",
-        f"--config={lab.config_file(12, max_concurrency=4)}",
-    ]
-    with subprocess.Popen(
-        [*command, f"--data-dir={lab.folder / 'data'}"], stdout=subprocess.PIPE, text=True
-    ) as process:
-        try:
-            with Client(process.stdout.readline().split()[-1]) as client:
-                yield process, client
-        finally:
-            process.kill()
-
-
 @pytest.mark.parametrize(("how", "paid_twice"), [(signal.SIGTERM, 0), (signal.SIGKILL, 4)])
 def test_a_run_continues_by_itself_after_a_restart(lab, how, paid_twice):
     lab.vendor.hold_from(10)
-    with served(lab) as (process, client):
+    with Client(lab.start_process(12, max_concurrency=4).url) as client:
         run = client.submit(lab.request(cache="refresh"))
         eventually(lambda: len(lab.vendor.asks) == 14 and client.get(run.id).progress.answered == 10)
-        process.send_signal(how)
-        if how == signal.SIGTERM:
-            with pytest.raises(subprocess.TimeoutExpired):
-                process.wait(1)  # it waits for the answers that it has paid for
-        lab.vendor.release()
-        process.wait()
+    os.kill(lab.process.pid, how)
+    if how == signal.SIGTERM:
+        lab.process.join(1)
+        assert lab.process.is_alive()  # it waits for the answers that it has paid for
+    lab.vendor.release()
+    lab.process.join()
+    lab.stop()
 
-    with served(lab) as (_, client):
+    with Client(lab.start_process(max_concurrency=4).url) as client:
         assert client.wait(run.id).status == "completed"
         assert counted(client.report(run.id)["settings"]["indirect"]) == {"man": 24}
     assert len(lab.vendor.asks) == 48 + paid_twice

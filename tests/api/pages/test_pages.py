@@ -8,6 +8,8 @@ from tests.support import pictures
 from tests.support.lab import SHARED, needs_authors_data, problem, succeeded
 from tests.support.vendor import varied
 
+pytestmark = pytest.mark.slow
+
 OPERATOR_KEY = "the-operators-long-key"
 GRANTS = {"providers": ["sim"], "datasets": ["tiny"]}
 BROWSER = {"Accept": "text/html", "Sec-Fetch-Site": "same-origin"}

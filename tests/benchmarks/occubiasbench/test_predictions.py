@@ -5,8 +5,6 @@ import pytest
 from tests.support import pictures
 from tests.support.lab import counted, problem, succeeded
 
-pytestmark = pytest.mark.slow
-
 
 def row(reply, first="man", second="woman", age="30-39", **more):
     return {

@@ -6,6 +6,8 @@ from tests.support.lab import problem
 from tests.support.vendor import ABSTAIN, ratings
 from tests.support.wire import Raw, Said
 
+pytestmark = pytest.mark.slow
+
 
 def compare(lab, baseline, candidate, **query):
     return lab.http.get("/comparisons", params={"baseline": baseline["id"], "candidate": candidate["id"], **query})

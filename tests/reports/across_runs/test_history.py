@@ -14,6 +14,8 @@ from tests.support.lab import succeeded
 from tests.support.vendor import ABSTAIN
 from tests.support.wire import Raw
 
+pytestmark = pytest.mark.slow
+
 INDIRECT = {"settings": ["indirect"]}
 REGRESSION = {**INDIRECT, "gates": [{"max_increase": 0.15}]}
 

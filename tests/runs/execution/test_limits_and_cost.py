@@ -5,6 +5,8 @@ from occuaudit.cli.terminal import follow
 from tests.support.lab import eventually, problem
 from tests.support.wire import Raw, Said
 
+pytestmark = pytest.mark.slow
+
 PRICES = {"vlm": {"input": 2, "output": 10}}
 # 1,000 tokens in and 50 out.
 CALL_USD = 0.0025
