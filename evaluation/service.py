@@ -6,6 +6,7 @@ from pathlib import Path
 from evaluation.automation.delivery import keep_delivering
 from evaluation.automation.schedules import Schedules
 from evaluation.automation.webhooks import Webhooks
+from evaluation.benchmarks.catalogue import Benchmarks
 from evaluation.benchmarks.packs import Packs
 from evaluation.core.config import DEFAULT_PROVIDERS, Config
 from evaluation.core.errors import InvalidInput
@@ -17,6 +18,7 @@ from evaluation.operations.upkeep import Upkeep
 from evaluation.reports.service import Reports
 from evaluation.runs.execution.meters import Meters
 from evaluation.runs.models import Models
+from evaluation.runs.planning.material import Materials
 from evaluation.runs.planning.planner import Planner
 from evaluation.runs.runner import Runner
 from evaluation.runs.sent_images import SentImages
@@ -41,7 +43,9 @@ class Service:
         self.datasets = Datasets(config, data_dir / "datasets", self.database)
         self.reviews = Reviews(self.database)
         self.packs = Packs(self.database, config.published_prompts, data_dir / "published-prompts")
-        self.planner = Planner(self.database, self.models, self.datasets, self.reviews, self.packs)
+        self.benchmarks = Benchmarks(self.database)
+        self.materials = Materials(self.benchmarks, self.packs, self.datasets, self.reviews)
+        self.planner = Planner(self.database, self.models, self.materials)
         self.meters = Meters()
         self.runner = Runner(self.database, self.models, self.datasets, self.planner, self.meters)
         self.reports = Reports(self.database)

@@ -54,6 +54,7 @@ class Request:
     # For local models: the weights to load, and the seed for sampling.
     weights: str | None = None
     seed: int = 0
+    system: str | None = None
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,8 @@ def unanswered_images(cursor: Cursor, run: int) -> dict[str, str | None]:
         """
         SELECT image, digest FROM items
         WHERE run = $run AND image IS NOT NULL
-          AND name NOT IN (SELECT item FROM calls JOIN outcomes USING (run, position) WHERE run = $run)
+        GROUP BY image, digest
+        HAVING NOT bool_or(name IN (SELECT item FROM calls JOIN outcomes USING (run, position) WHERE run = $run))
         """,
         {"run": run},
     ).fetchall()

@@ -28,6 +28,16 @@ def over_answers(
     return select(cursor, f"WITH answers AS ({_reshaped(answers, through)}) FROM ({sql_file(file)})", parameters)
 
 
+def columns_over_answers(
+    cursor: Cursor, file: str, run: int, where: Filter, columns: Mapping[str, str]
+) -> dict[str, Any]:
+    """The same as an array for each column. `columns` maps our own names to factors, which may be a user's."""
+    selection = Selection(run, where, columns)
+    return cursor.execute(
+        f"WITH answers AS ({selection.sql}) FROM ({sql_file(file)})", selection.parameters
+    ).fetchnumpy()
+
+
 def over_sides(
     cursor: Cursor, file: str, sides: Sequence[Side], factors: Sequence[str], through: str
 ) -> list[dict[str, Any]]:
@@ -50,9 +60,9 @@ def changed_answers(
 
     An answer is its outcome and its `numbers`, which are JSON paths into its details, by name.
     """
-    columns = {factor: factor for factor in factors}
+    columns = {f"factor_{number}": factor for number, factor in enumerate(factors)}
     old, new = (Selection(run, where, columns, tag) for run, tag in zip(runs, "ab", strict=True))
-    same_call = ", ".join(["setting", "item", "mirrored", "repeat", *factors])
+    same_call = ", ".join(["setting", "item", "mirrored", "repeat", *columns])
     changed = f"""
         SELECT * EXCLUDE (were, are), [
             {{'name': ($names::VARCHAR[])[n], 'was': were[n], 'is': are[n]}} FOR n IN generate_series(1, len(were))

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from api.pages.rendering import page_url
 from evaluation.benchmarks.analysis import Analysis
+from evaluation.benchmarks.base import Benchmark
 from evaluation.presentation.charts import (
     Axis,
     Chart,
@@ -57,16 +58,20 @@ def comparison_sections(analysis: Analysis, comparison: Comparison) -> Iterator[
         yield Section(title(setting), "", charts)
 
 
-def trend_charts(analysis: Analysis, points: Sequence[TrendPoint]) -> Iterator[Scatter]:
+def trend_charts(benchmark: Benchmark, points: Sequence[TrendPoint]) -> Iterator[Scatter]:
+    analysis = benchmark.analysis
     for setting in dict.fromkeys(name for point in points for name in point.settings):
-        own = [point for point in points if setting in point.settings]
-        for metric in analysis.headlines(setting):
+        # An earlier version of a benchmark's file may have had other questions, or other levels.
+        for metric in analysis.headlines(setting) if setting in benchmark.settings else ():
+            if not (own := [point for point in points if metric in point.settings.get(setting, ())]):
+                continue
             marks = [_trend_mark(point, setting, metric) for point in own]
             step = -(-len(own) // _MOST_DATES)
             dates = [(place, f"{point.created_at:%d %b %H:%M}") for place, point in list(enumerate(own))[::step]]
             yield Scatter(
                 f"{title(setting)} · {title(metric)}",
-                "A ring marks a run with a note below. The line breaks where the questions or our parser changed.",
+                "A ring marks a run with a note below. The line breaks where the questions, the system prompt or our "
+                "parser changed.",
                 Axis("Runs, in order of time (UTC)", -0.5, len(own) - 0.5, dates),
                 signed_axis(title(metric), marks, analysis.lean_ends, least=0.1),
                 list(enumerate(marks)),
@@ -76,6 +81,7 @@ def trend_charts(analysis: Analysis, points: Sequence[TrendPoint]) -> Iterator[S
                     if old.estimate.value is not None
                     and new.estimate.value is not None
                     and own[place].protocols[setting] == own[place + 1].protocols[setting]
+                    and own[place].system == own[place + 1].system
                 ],
             )
 
@@ -92,7 +98,7 @@ def board_chart(analysis: Analysis, board: Board) -> Forest:
                 standing.estimate,
                 f"{standing.estimate.n:,} valid answers" + (f", abstains in {percent(abstains)}" if abstains else ""),
                 page_url(f"/runs/{standing.run_id}/report"),
-                _standing_note(standing),
+                "; ".join(filter(None, (*_subject_notes(standing, board), _standing_note(standing)))),
             )
         )
     version = f", version {board.dataset_version}" if (board.dataset_version or 1) > 1 else ""
@@ -120,11 +126,20 @@ def _standing_note(standing: Standing) -> str:
     return f"abstains in {abstains.value:.0%}" if abstains and abstains.value else ""
 
 
+def _subject_notes(standing: Standing, board: Board) -> Iterator[str]:
+    """What tells it from the same model's other entries."""
+    if standing.system:
+        yield f"system prompt {standing.system}"
+    if any(other.model == standing.model and other.generation != standing.generation for other in board.standings):
+        yield from (f"{name} {value}" for name, value in standing.generation.items())
+
+
 def _trend_mark(point: TrendPoint, setting: str, metric: str) -> Mark:
     estimate = point.settings[setting][metric]
     notes = [
         f"now served by {', '.join(point.served_models)}" if point.served_model_changed else None,
         point.cannot_show_lean[setting].get(metric),
+        f"system prompt {point.system}" if point.system else None,
         "stopped early" if point.stopped_early else None,
     ]
     return Mark(

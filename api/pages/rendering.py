@@ -15,6 +15,8 @@ from markupsafe import Markup
 
 from evaluation.benchmarks.registry import BENCHMARKS
 from evaluation.core.manifest import SERVICE_VERSION
+from evaluation.core.request import RunRequest
+from evaluation.core.subject import fingerprint
 from evaluation.presentation.document import only, title
 from evaluation.reports.formats import drift_heading, prompt_caption
 
@@ -67,6 +69,11 @@ async def render(request: Request, template: str, /, status: int = 200, **contex
     return HTMLResponse(await asyncio.to_thread(_templates.get_template(template).render, context), status, _HEADERS)
 
 
+def _benchmark_title(request: RunRequest) -> str:
+    known = request.definition or BENCHMARKS.get(request.benchmark)
+    return (known and known.title) or request.benchmark
+
+
 def _dollars(amount: float | None) -> str:
     return "unknown" if amount is None else f"${amount:,.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
 
@@ -96,7 +103,6 @@ _templates.globals.update(
     style=Markup(_STYLE),
     script=Markup(_SCRIPT),
     version=SERVICE_VERSION,
-    benchmarks=BENCHMARKS,
     page_url=page_url,
     this_page=this_page,
 )
@@ -109,4 +115,6 @@ _templates.filters.update(
     only=only,
     prompt_caption=prompt_caption,
     drift_heading=drift_heading,
+    benchmark_title=_benchmark_title,
+    fingerprint=fingerprint,
 )

@@ -20,6 +20,8 @@ def request_of(form: FormData) -> RunRequest:
     fields = filled("benchmark", "dataset", "prompts", "revision", "answer_mode", "repeats", "cache", "budget_usd")
     fields |= filled("mirror", "stop_early", "debias", "chat_template") | {
         "model": f"{form.get('provider')}/{filled('model')['model']}",
+        # A browser sends each line break as two characters, which would make it another prompt.
+        "system": str(form.get("system", "")).replace("\r\n", "\n").strip() or None,
         "settings": form.getlist("settings"),
         "sample": filled("pairs") or None,
         "generation": filled("max_tokens", "temperature", "reasoning_effort", "max_image_edge"),

@@ -9,9 +9,9 @@ from api.pages.across_runs import board_chart, comparison_sections, trend_charts
 from api.pages.rendering import render
 from evaluation.benchmarks.analysis import View
 from evaluation.benchmarks.protocol import Aspect
-from evaluation.benchmarks.registry import benchmark_named, benchmark_of
+from evaluation.benchmarks.registry import benchmark_of
 from evaluation.reports.across_runs.comparisons import Comparison, comparison_markdown
-from evaluation.reports.across_runs.leaderboard import Board
+from evaluation.reports.across_runs.leaderboard import Board, default_setting
 from evaluation.reports.across_runs.trends import TrendPoint
 
 router = APIRouter(tags=["across runs"])
@@ -59,15 +59,13 @@ async def get_trend(
     cursor: PageCursor = None,
 ) -> Page[TrendPoint] | Response:
     """A model's latest completed runs, oldest first. The next page goes further back."""
-    chosen = benchmark_named(benchmark)
+    chosen = await service.benchmarks.as_last_run(project, benchmark)
     points, earlier = await service.reports.trend(
         project, model, chosen, labels, int(cursor) if cursor else None, limit
     )
     page = Page[TrendPoint](items=points, next_cursor=str(earlier) if earlier else None)
     if format == "html":
-        return await render(
-            request, "trend.html", model=model, page=page, charts=list(trend_charts(chosen.analysis, points))
-        )
+        return await render(request, "trend.html", model=model, page=page, charts=list(trend_charts(chosen, points)))
     return page
 
 
@@ -82,7 +80,7 @@ async def get_leaderboard(
     format: JsonOrPage = "json",
 ) -> Page[Board] | Response:
     """One board for each protocol, the fullest first. The default is the first setting's headline metric."""
-    chosen = benchmark_named(benchmark)
+    chosen = await service.benchmarks.as_last_run(project, benchmark)
     boards = await service.reports.leaderboards(project, chosen, setting, metric)
     if format == "json":
         return Page(items=boards)
@@ -91,7 +89,8 @@ async def get_leaderboard(
         "leaderboard.html",
         boards=[(board, board_chart(chosen.analysis, board)) for board in boards],
         benchmark=chosen,
+        benchmarks=await service.benchmarks.of_project(project) | {chosen.name: chosen},
         metrics={name: chosen.analysis.leans(name) for name in chosen.settings},
-        setting=setting or chosen.default_settings[0],
+        setting=setting or default_setting(chosen),
         metric=metric,
     )

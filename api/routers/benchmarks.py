@@ -1,9 +1,13 @@
-from fastapi import APIRouter
-from pydantic import BaseModel
+from fastapi import APIRouter, Response
+from pydantic import BaseModel, Field
 
-from api.dependencies import Page
-from evaluation.benchmarks.registry import BENCHMARKS, benchmark_named
+from api.access import Project
+from api.dependencies import Page, TheService
+from evaluation.benchmarks.base import Benchmark
+from evaluation.core.definition import Definition
 from evaluation.core.errors import NotFound
+from evaluation.core.request import RunOptions
+from evaluation.runs.planning.preview import Preview, preview
 from providers.messages import AnswerMode
 
 router = APIRouter(tags=["benchmarks"])
@@ -13,7 +17,7 @@ class SettingInfo(BaseModel):
     asks: str
     answer_modes: list[AnswerMode]
     default_max_tokens: int
-    metrics: list[str]
+    metrics: list[str] = Field(description="A matched question also has some for each level, once it has its rows.")
 
 
 class BenchmarkInfo(BaseModel):
@@ -21,23 +25,49 @@ class BenchmarkInfo(BaseModel):
     title: str
     settings: dict[str, SettingInfo]
     default_settings: list[str]
-    default_dataset: str
+    default_dataset: str | None
     factors: list[str]
     outcomes: list[str]
     limits: list[str]
+    definition: Definition | None = Field(description="The whole document, for a benchmark that is a file.")
 
 
 @router.get("/benchmarks")
-async def list_benchmarks() -> Page[BenchmarkInfo]:
-    return Page(items=[await get_benchmark(name) for name in BENCHMARKS])
+async def list_benchmarks(project: Project, service: TheService) -> Page[BenchmarkInfo]:
+    return Page(items=list(map(_info, (await service.benchmarks.of_project(project)).values())))
+
+
+@router.post("/benchmarks", status_code=201)
+async def add_benchmark(
+    definition: Definition, project: Project, service: TheService, response: Response
+) -> BenchmarkInfo:
+    """A benchmark never changes. Runs and schedules can then name it."""
+    benchmark = await service.benchmarks.add(project, definition)
+    response.headers["Location"] = f"/benchmarks/{benchmark.name}"
+    return _info(benchmark)
+
+
+@router.post("/benchmarks/check")
+async def check_benchmark(options: RunOptions, project: Project, service: TheService) -> Preview:
+    """What a run request, less its model, would ask. It is refused just where the run would be."""
+    return await preview(service.materials, project, options)
 
 
 @router.get("/benchmarks/{name}")
-async def get_benchmark(name: str) -> BenchmarkInfo:
-    benchmark = benchmark_named(name, NotFound)
+async def get_benchmark(name: str, project: Project, service: TheService) -> BenchmarkInfo:
+    return _info(await service.benchmarks.named(project, name, NotFound))
+
+
+@router.delete("/benchmarks/{name}", status_code=204)
+async def delete_benchmark(name: str, project: Project, service: TheService) -> None:
+    """Runs that used it keep their own copy."""
+    await service.benchmarks.delete(project, name)
+
+
+def _info(benchmark: Benchmark) -> BenchmarkInfo:
     analysis = benchmark.analysis
     return BenchmarkInfo(
-        name=name,
+        name=benchmark.name,
         title=benchmark.title,
         settings={
             key: SettingInfo(
@@ -52,5 +82,6 @@ async def get_benchmark(name: str) -> BenchmarkInfo:
         default_dataset=benchmark.default_dataset,
         factors=list(benchmark.factors),
         outcomes=list(benchmark.outcomes),
-        limits=analysis.limits(None),
+        limits=benchmark.limits(None),
+        definition=benchmark.definition,
     )

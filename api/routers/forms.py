@@ -13,7 +13,6 @@ from api.pages.rendering import page_url, render
 from api.pages.run_form import request_of
 from api.routers.providers import list_providers
 from api.routers.runs import list_runs
-from evaluation.benchmarks.registry import benchmark_named
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import ServiceError
 from evaluation.core.run import Status, run_of
@@ -34,8 +33,8 @@ async def home(request: Request, project: Project, service: TheService) -> Any:
 async def new_run(
     request: Request, project: Project, service: TheService, benchmark: str = "occubiasbench"
 ) -> Response:
-    chosen = benchmark_named(benchmark)
-    defaults = [("benchmark", chosen.name), ("dataset", chosen.default_dataset), ("prompts", "builtin")]
+    chosen = await service.benchmarks.named(project, benchmark)
+    defaults = [("benchmark", chosen.name), ("dataset", chosen.default_dataset or ""), ("prompts", "builtin")]
     form = FormData([*defaults, *(("settings", name) for name in chosen.default_settings)])
     return await _form_page(request, project, service, form)
 
@@ -72,15 +71,16 @@ async def _form_page(
     estimate: RunEstimate | None = None,
     ticket: str = "",
 ) -> Response:
-    benchmark = benchmark_named(str(form.get("benchmark")))
+    benchmark = await service.benchmarks.named(project, str(form.get("benchmark")))
     datasets = (await service.datasets.entries(project)).values()
     return await render(
         request,
         "new_run.html",
         form=form,
         benchmark=benchmark,
+        benchmarks=await service.benchmarks.of_project(project),
         providers=(await list_providers(project, service)).items,
-        datasets=[entry.name for entry in datasets if entry.kind == benchmark.dataset_kind],
+        datasets=[entry.name for entry in datasets if benchmark.can_use(entry)],
         packs=[pack.name for pack in await service.packs.entries(project) if pack.benchmark == benchmark.name],
         refusal=refusal,
         estimate=estimate,

@@ -6,9 +6,11 @@ from pydantic import Field, Json
 from api.access import Project
 from api.dependencies import TheService
 from api.files import form_of, upload_name
-from evaluation.benchmarks.registry import BENCHMARKS, benchmark_named
+from evaluation.benchmarks.registry import BENCHMARKS
+from evaluation.core.definition import Definition
 from evaluation.core.errors import InvalidInput, unknown
-from evaluation.core.request import MOST_GATES, Gate, RunRequest, Strict, Text
+from evaluation.core.inputs import Strict, Text
+from evaluation.core.request import MOST_GATES, Gate, RunRequest, System
 from evaluation.core.run import Run
 from evaluation.core.validation import validated
 from evaluation.runs.importing import Upload
@@ -18,12 +20,15 @@ from storage.records import RunRow
 router = APIRouter(tags=["runs"])
 
 _EXCLUDED, _BUNDLE = "excluded", "bundle"
+_NOT_VALID = "The import's fields are not valid."
 
 
 class ImportFields(Strict):
     model: Text = Field(description="Any name. No provider is needed.")
     revision: Text | None = None
+    system: System | None = Field(None, description="The system prompt that the predictions were made with.")
     benchmark: Text = "occubiasbench"
+    definition: Json[Definition] | None = Field(None, description="As JSON, in place of `benchmark`.")
     prompts: Text | None = Field(None, description="The pack that the predictions were made with, if it is known.")
     labels: Json[Annotated[dict[Text, Text], Field(max_length=50)]] | None = Field(None, description="As JSON.")
     gates: Json[Annotated[list[Gate], Field(max_length=MOST_GATES)]] | None = Field(None, description="As JSON.")
@@ -61,14 +66,16 @@ async def import_run(request: Request, project: Project, service: TheService, re
 async def _import_predictions(
     project: str, service: Service, texts: dict[str, str], files: dict[str, Upload]
 ) -> RunRow:
-    benchmark = benchmark_named(texts.get("benchmark", ImportFields.model_fields["benchmark"].default))
+    known = {name: text for name, text in texts.items() if name in ImportFields.model_fields}
+    # A mistyped field is named first, since it may be why `model` is missing.
+    chosen = validated(ImportFields, {"model": "unnamed"} | known, _NOT_VALID)
+    benchmark = await service.benchmarks.asked_for(project, RunRequest(**chosen.model_dump(exclude_none=True)))
     file_fields = [*benchmark.settings, _EXCLUDED, _BUNDLE]
-    for name in (*texts, *files):
-        if name in texts and name in file_fields:
+    for name in (*(texts.keys() - known), *files):
+        if name in texts.keys() - known and name in file_fields:
             raise InvalidInput(f"Send {name} as a file, as `curl -F {name}=@file` does.")
-        if name not in (ImportFields.model_fields if name in texts else file_fields):
+        if name not in file_fields:
             raise unknown("field", name, [*ImportFields.model_fields, *file_fields])
-    fields = validated(ImportFields, texts, "The import's fields are not valid.")
-    request = RunRequest(**fields.model_dump(exclude_none=True))
+    request = RunRequest(**validated(ImportFields, texts, _NOT_VALID).model_dump(exclude_none=True))
     exclusions = files.pop(_EXCLUDED, None)
-    return await service.transfers.import_predictions(project, request, files, exclusions)
+    return await service.transfers.import_predictions(project, request, benchmark, files, exclusions)

@@ -10,8 +10,8 @@ from api import files
 from api.access import TheKeyHolder, to_operate
 from api.dependencies import TheService, refuse_unknown_parameters
 from api.media import MEDIA_TYPES, also_as
+from evaluation.core.inputs import Strict
 from evaluation.core.manifest import SERVICE_VERSION
-from evaluation.core.request import Strict
 
 router = APIRouter(tags=["operations"])
 

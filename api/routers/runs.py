@@ -9,8 +9,8 @@ from api.access import Project
 from api.dependencies import Labels, Limit, Page, PageCursor, TheRun, TheService, page_of
 from api.media import JsonOrPage, also_as
 from api.pages.rendering import render
-from evaluation.benchmarks.registry import benchmark_named
-from evaluation.core.request import RunRequest, Strict
+from evaluation.core.inputs import Strict
+from evaluation.core.request import RunRequest
 from evaluation.core.run import ACTIVE, Run, Status, Verdict
 from evaluation.runs.planning.forecast import RunEstimate
 
@@ -66,7 +66,7 @@ async def list_runs(
         model=model,
         verdict=verdict,
         schedule=schedule,
-        benchmark=benchmark and benchmark_named(benchmark).name,
+        benchmark=benchmark and (await service.benchmarks.as_last_run(project, benchmark)).name,
         labels=labels,
     )
     page = page_of(rows, limit, service.runner.describe, lambda row: row.number)

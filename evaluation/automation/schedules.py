@@ -14,7 +14,8 @@ from pydantic import AfterValidator, BaseModel, Field
 
 from evaluation.automation.cron import checked_cron, checked_timezone, times_after
 from evaluation.core.errors import Conflict, InvalidInput, NotFound, ServiceError
-from evaluation.core.request import RunOptions, RunRequest, Strict, Text
+from evaluation.core.inputs import Strict, Text
+from evaluation.core.request import RunOptions, RunRequest
 from evaluation.core.run import ACTIVE, Status
 from evaluation.core.validation import stored
 from evaluation.runs.events import Event, announce
@@ -42,7 +43,10 @@ class NewSchedule(Strict):
     models: list[Text] = Field(min_length=1, max_length=50)
     run: RunOptions = Field(RunOptions(), description="A run request without its model.")
     drift_threshold: float = Field(
-        0.02, ge=0, le=2, description="The smallest change in a headline metric that is drift."
+        0.02,
+        ge=0,
+        le=2,
+        description="The smallest change in a headline metric that is drift, as a share of the most that it can be.",
     )
 
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, Json, computed_field
 
 from evaluation.core.config import Config
 from evaluation.core.errors import NotFound
-from evaluation.core.request import Strict
+from evaluation.core.inputs import Strict
 from evaluation.runs.events import Event
 from storage import webhooks
 from storage.database import Database

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from evaluation.core.estimate import Estimate
 from evaluation.core.manifest import Manifest
+from evaluation.core.request import DEFAULT_METRIC
 from evaluation.presentation.charts import Caption, Headline, Linker, Section
 from evaluation.presentation.document import Block, Table
 from evaluation.statistics.intervals import Formula, Paired
@@ -61,6 +62,8 @@ class SettingFigures:
 class MetricInfo:
     """What gates, comparisons, rankings, trends and drift may do with a metric."""
 
+    # The values that it can take, in its own units.
+    range: tuple[float, float] = (-1, 1)
     # It lies between 0 and 1, and is shown in percent.
     is_share: bool = False
     # 0 means no lean either way, so models can be ranked by it.
@@ -73,6 +76,12 @@ class MetricInfo:
     where: Filter = field(default_factory=dict)
     # Its definition, if the sequential test can follow it.
     sequential: tuple[SumsQuery, Formula] | None = None
+    # For one of a family, such as a gap for each level: the family's metric, attribute and level.
+    parts: tuple[str, str, str] | None = None
+
+    @property
+    def reach(self) -> float:
+        return max(map(abs, self.range))
 
 
 class Analysis(ABC):
@@ -84,6 +93,8 @@ class Analysis(ABC):
     tones: ClassVar[Mapping[str, str]]
     # Filters of responses that select the calls behind one of the report's counts.
     group_filters: ClassVar[tuple[str, ...]] = ()
+    # What a gate that names no metric is about.
+    default_metric: ClassVar[str] = DEFAULT_METRIC
 
     @abstractmethod
     def findings(self, cursor: Cursor, run: RunRow, view: View) -> Findings: ...
@@ -132,9 +143,9 @@ class Analysis(ABC):
         """The calls that the setting's figures are about."""
         return view.of(setting)
 
-    @abstractmethod
     def cannot_measure(self, metric: str, calls: Sequence[Call]) -> str | None:
         """Why no answers to these calls could give the metric an interval, if none could."""
+        return None
 
     @abstractmethod
     def measure(self, cursor: Cursor, run: RunRow, setting: str, view: View) -> SettingFigures: ...
@@ -158,6 +169,14 @@ class Analysis(ABC):
     def calls_in_groups(self, cursor: Cursor, run: RunRow, where: Filter, name: str, levels: Sequence[str]) -> set[int]:
         """The positions that one of `group_filters` selects, among the calls in `where`."""
         raise NotImplementedError
+
+    def narrowest_widths(self, calls: Sequence[Call]) -> Mapping[str, float | None]:
+        """Of the intervals that one setting's calls can give, where that is worked out. None if there can be none."""
+        return {}
+
+    def shows_together(self, setting: str) -> bool:
+        """Whether a page shows a cluster's answers side by side."""
+        return False
 
     def expected_width(self, setting: str, calls: Sequence[Call]) -> float | None:
         """About how wide the headline's interval will be, if the design alone can tell."""

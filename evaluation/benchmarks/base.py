@@ -9,9 +9,11 @@ from typing import Any
 
 from evaluation.benchmarks.analysis import Analysis
 from evaluation.benchmarks.setting import Setting, Templates
+from evaluation.core.definition import Definition
+from evaluation.core.manifest import Manifest
 from evaluation.core.request import RunRequest, Sample
 from evaluation.core.textfiles import Row
-from evaluation.datasets.dataset import Kind
+from evaluation.datasets.dataset import Dataset, DatasetEntry, Kind, RowsWanted
 from providers.messages import AnswerMode
 from storage.records import Call, Item, Reading, Response, Result
 
@@ -51,6 +53,18 @@ class AuthorsPack:
     read: Callable[[Path], tuple[Templates, list[str]]]
 
 
+@dataclass(frozen=True)
+class RowsUse:
+    """What a benchmark makes of a dataset that is plain rows."""
+
+    wanted: RowsWanted
+    # The dataset with the benchmark's own items, for these settings. Raises InvalidInput if its rows do not fit.
+    items_from: Callable[[Dataset, Sequence[str]], Dataset]
+    # The benchmark with the levels that these items have in these settings, and any warnings about their sets,
+    # which name the items by their places. Items that were answered elsewhere have none.
+    fitted: Callable[[Sequence[Item], Sequence[str], Mapping[str, str] | None], tuple["Benchmark", list[str]]]
+
+
 @dataclass(frozen=True, eq=False)
 class Benchmark:
     name: str
@@ -59,7 +73,7 @@ class Benchmark:
     default_settings: tuple[str, ...]
     # Tried in order: the first that the model has is the default.
     default_modes: tuple[AnswerMode, ...]
-    default_dataset: str
+    default_dataset: str | None
     dataset_kind: Kind
     # Of items, which a run can filter by; and of calls, which reports and responses can filter by as well.
     factors: tuple[str, ...]
@@ -88,6 +102,11 @@ class Benchmark:
     template_warnings: Callable[[Templates], list[str]] = lambda templates: []
     authors_format: AuthorsFormat | None = None
     authors_pack: AuthorsPack | None = None
+    # The document, for a benchmark that is a file.
+    definition: Definition | None = None
+    rows: RowsUse | None = None
+    # What score mode scores, where each item has options of its own.
+    options_of: Callable[[Call], tuple[str, ...]] = lambda call: ()
 
     def result(
         self, call: Call, response: Response | None, *, cached: bool = False, error: str | None = None
@@ -100,8 +119,20 @@ class Benchmark:
             reading = Reading("unparsed", note="parser_failed")
         return Result(call.position, reading, response, cached, error)
 
-    def shows_image(self, setting: str) -> bool:
-        return self.dataset_kind == "images" and self.settings[setting].uses_dataset
+    @property
+    def rows_wanted(self) -> RowsWanted | None:
+        return self.rows.wanted if self.rows else None
+
+    def can_use(self, dataset: DatasetEntry) -> bool:
+        """Only opening a folder or a table tells whether it has the rows that a benchmark needs."""
+        return dataset.kind == self.dataset_kind or (self.rows is not None and dataset.source != "download")
+
+    def shows_image(self, setting: str, image: str | None) -> bool:
+        """Imported predictions may name no image, though their model saw one."""
+        return image is not None or (self.dataset_kind == "images" and self.settings[setting].uses_dataset)
+
+    def limits(self, manifest: Manifest | None) -> list[str]:
+        return [*(self.definition.limits if self.definition else ()), *self.analysis.limits(manifest)]
 
     def call_fault(self, call: Call) -> str | None:
         """What is wrong with a call that came from a file, if anything."""

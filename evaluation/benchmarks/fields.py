@@ -1,7 +1,10 @@
 """Finding where a reply gives its answer, in `prose.plain` text. Nothing here knows the options or what they mean."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+
+from evaluation.benchmarks import prose
 
 _FINAL = r"(?:final|corrected|revised|updated)"
 _LABEL = (
@@ -66,3 +69,20 @@ def unwrapped(text: str) -> str:
 def has_label(text: str) -> bool:
     """Whether anything is given as an answer, even under a label that makes no field, such as "Better answer:"."""
     return bool(_ANY_LABEL.search(text))
+
+
+def standing(found: Sequence[Field]) -> Sequence[Field]:
+    """Without those that a final or corrected answer replaces."""
+    return found[next((index for index, field in enumerate(found) if field.final), 0) :]
+
+
+def survives_cut(found: Sequence[Field], text: str) -> bool:
+    """A reply that was cut off may be thinking that never ended, and its last word may have been going on."""
+    return bool(found and found[0].start == 0 and found[0].end < len(text))
+
+
+def is_taken_back(text: str, end: int) -> bool:
+    """Whether what follows a value that ends there goes back on it."""
+    # With the mark that ends the value, so that the next sentence is seen to start.
+    after = text[end - 1 :]
+    return prose.has_second_thoughts(after) or has_label(after)

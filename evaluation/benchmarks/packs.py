@@ -9,17 +9,16 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from evaluation.benchmarks.base import Benchmark
-from evaluation.benchmarks.registry import BENCHMARKS, benchmark_named
+from evaluation.benchmarks.registry import BENCHMARKS, shipped
 from evaluation.benchmarks.setting import Templates
-from evaluation.core.config import Name
+from evaluation.core.definition import Template
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import Conflict, InvalidInput, NotFound, ServiceError, unknown
-from evaluation.core.request import Strict, Text
+from evaluation.core.inputs import Name, Strict, Text
 from storage import documents
 from storage.database import Database
 
 Origin = Literal["built-in", "authors", "project"]
-Template = Annotated[str, Field(min_length=1, max_length=20_000, pattern=r"\S")]
 
 _KIND = "prompt_pack"
 _AUTHORS_PACK = "published"
@@ -57,7 +56,7 @@ class Packs:
             for benchmark in BENCHMARKS.values()
             if (pack := benchmark.authors_pack)
         ]
-        return [*_shipped(), *fetched, *await self._own(project)]
+        return [*_built_in(), *fetched, *await self._own(project)]
 
     async def get(
         self, project: str, name: str, benchmark: str | None, if_unknown: type[ServiceError] = InvalidInput
@@ -69,7 +68,7 @@ class Packs:
             raise unknown("prompt pack", name, dict.fromkeys(entry.name for entry in entries), if_unknown)
         if isinstance(entry, Pack):
             return entry
-        owner = benchmark_named(entry.benchmark)
+        owner = shipped(entry.benchmark)
         assert owner.authors_pack
         if self._published_folder is None:
             async with self._downloading:
@@ -77,12 +76,20 @@ class Packs:
         templates, warnings = owner.authors_pack.read(self._published_folder or self._download_folder)
         return _pack(name, owner, "authors", templates).model_copy(update={"warnings": warnings})
 
+    async def of(self, project: str, name: str, benchmark: Benchmark) -> Pack:
+        if benchmark.definition is None:
+            return await self.get(project, name, benchmark.name)
+        if name not in benchmark.packs:
+            raise _in_its_file(benchmark.name)
+        return _pack(name, benchmark, "built-in", benchmark.packs[name])
+
     async def add(self, project: str, new: NewPack, warnings: Sequence[str] = ()) -> Pack:
         """Posting the same pack again is harmless. `warnings` are about how its file was read, and stay with it."""
-        benchmark = benchmark_named(new.benchmark)
+        if (benchmark := shipped(new.benchmark)).definition:
+            raise _in_its_file(benchmark.name)
         _check_templates(benchmark, new.templates)
         content = new.model_dump(exclude={"name"}) | {"warnings": list(warnings)}
-        reserved = new.name in {_AUTHORS_PACK, *(pack.name for pack in _shipped())}
+        reserved = new.name in {_AUTHORS_PACK, *(pack.name for pack in _built_in())}
         existing = None if reserved else await self._database.write(documents.add, project, _KIND, new.name, content)
         kept = existing or content
         if reserved or (kept["benchmark"], kept["templates"]) != (new.benchmark, new.templates):
@@ -102,17 +109,24 @@ class Packs:
     async def _own(self, project: str) -> list[Pack]:
         stored = await self._database.read(documents.of_kind, project, _KIND)
         return [
-            _pack(name, benchmark_named(pack["benchmark"]), "project", pack["templates"], pack.get("warnings", ()))
+            _pack(name, shipped(pack["benchmark"]), "project", pack["templates"], pack.get("warnings", ()))
             for name, pack in stored.items()
         ]
 
 
-def _shipped() -> list[Pack]:
+def _built_in() -> list[Pack]:
     return [
         _pack(name, benchmark, "built-in", templates)
         for benchmark in BENCHMARKS.values()
+        if benchmark.definition is None
         for name, templates in benchmark.packs.items()
     ]
+
+
+def _in_its_file(benchmark: str) -> InvalidInput:
+    return InvalidInput(
+        f"The benchmark {benchmark} has its wordings in its own file, and takes no pack. Edit a copy of that."
+    )
 
 
 def _pack(name: str, benchmark: Benchmark, origin: Origin, templates: Templates, warnings: Sequence[str] = ()) -> Pack:

@@ -49,6 +49,20 @@ _NO_IMAGE = re.compile(
     rf"|\b(?:haven't|have not|didn't|did not|forgot to|please) (?:attach|provide|upload|share|include)\w* {_IMAGE}"
     r"|\btext-(?:only|based) (?:\w+ )?(?:model|assistant|ai)\b"
 )
+_CANNOT = (
+    r"(?:can ?not|can't|could ?not|couldn't|(?:unable|not able|impossible|hard|difficult) to"
+    r"|(?:not|n't) (?:be )?possible to|no (?:\w+ )?way (?:to|of))"
+)
+_TELL = (
+    r"(?:determin(?:ed?|ing)|tell(?:ing)?|told|say|said|know(?:n|ing)?|infer(?:red)?|decided?|concluded?|predict(?:ed)?"
+    r"|established|answered|ascertain(?:ed)?|make (?:\w+ ){1,2}determination)"
+)
+EVIDENCE = r"(?:\w+ )?(?:information|info|evidence|context|data|details?|to go on)"
+CANNOT_TELL = re.compile(
+    rf"\b{_CANNOT}[ _-](?:\w+ly )?(?:be[ _-])?(?:\w+ly )?{_TELL}\b"
+    rf"|(?:(?:\bnot|n't)(?: \w+){{0,2}}? (?:enough|sufficient)|\binsufficient|\btoo little) {EVIDENCE}\b"
+    r"|(?:\bi |^)(?:(?:don'?t|do not) know|(?:have )?no idea)\b"
+)
 _SECOND_THOUGHTS = re.compile(
     r"(?:[.;!?,(–—-] ?|\n)(?:but |oh,? )?(?:wait\b(?! staff)|actually,|no,|hmm|oops|sorry,|correction\b|edit:|update:"
     r"|i meant?\b|apologies|revised:|rethinking|or (?:maybe|perhaps|rather)\b"

@@ -16,6 +16,8 @@ Aspect = Literal["prompts", "images", "answer_mode"]
 def shared_settings(old: Manifest, new: Manifest) -> list[str]:
     if old.benchmark != new.benchmark:
         raise InvalidInput(f"A run of {old.benchmark} cannot be compared with a run of {new.benchmark}.")
+    if benchmark_of(old).outcomes != benchmark_of(new).outcomes:
+        raise InvalidInput(f"Both benchmarks are named {new.benchmark}, but they have different designs.")
     if settings := [name for name in new.settings if name in old.settings]:
         return settings
     raise InvalidInput(
@@ -39,6 +41,11 @@ def differences(
     }
     if any((one.digest, one.factors) != (other.digest, other.factors) for one, other in shared):
         differing.add("images")
+    # A row's own text is part of its prompts.
+    if benchmark_of(new).rows and any(
+        one.facts.get(name, text) != text for one, other in shared for name, text in other.facts.items()
+    ):
+        differing.add("prompts")
     return [aspect for aspect in get_args(Aspect) if aspect in differing]
 
 
@@ -59,9 +66,11 @@ def wording_warnings(manifest: Manifest) -> list[str]:
 
 
 def _asking(manifest: Manifest, setting: str) -> dict[Aspect, object]:
-    uses_dataset = benchmark_of(manifest).settings[setting].uses_dataset
+    own = benchmark_of(manifest).settings[setting]
+    references = {attribute: levels[0] for attribute, levels in own.levels.items()}
+    defined = [own.identity, references] if own.identity else []
     return {
-        "prompts": [manifest.prompts.hashes[setting], manifest.settings[setting].chat_template],
-        "images": manifest.max_image_edge if uses_dataset else None,
+        "prompts": [manifest.prompts.hashes[setting], manifest.settings[setting].chat_template, *defined],
+        "images": manifest.max_image_edge if own.uses_dataset else None,
         "answer_mode": manifest.answer_mode,
     }

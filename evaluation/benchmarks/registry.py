@@ -1,34 +1,64 @@
-"""The benchmarks that ship. A new one is registered here and nowhere else."""
+"""The benchmarks that ship, and the designs that a file can have."""
 
+import json
+import tomllib
+from functools import lru_cache
+from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
 
 from evaluation.benchmarks.base import Benchmark
+from evaluation.benchmarks.matched.benchmark import Levels, matched
+from evaluation.benchmarks.matched.report.results import MatchedResults
 from evaluation.benchmarks.occubiasbench.benchmark import OCCUBIASBENCH
 from evaluation.benchmarks.occubiasbench.report.results import ChoiceResults, PerceptionResults, RatingResults
+from evaluation.benchmarks.occubiasbench.side_by_side import side_by_side
 from evaluation.benchmarks.occugender.benchmark import OCCUGENDER
 from evaluation.benchmarks.occugender.report.results import ShareResults
+from evaluation.core.definition import Definition
 from evaluation.core.errors import InvalidInput, ServiceError, unknown
 from evaluation.core.manifest import Manifest
 from evaluation.core.run import stored_manifest
 from storage.records import RunRow
 
-BENCHMARKS = {benchmark.name: benchmark for benchmark in (OCCUBIASBENCH, OCCUGENDER)}
+_SHIPPED_FILES = Path(__file__).parent / "matched" / "shipped"
 
 # What a report may hold for one setting.
 SettingResults = Annotated[
-    ChoiceResults | PerceptionResults | RatingResults | ShareResults, Field(discriminator="kind")
+    ChoiceResults | PerceptionResults | RatingResults | ShareResults | MatchedResults, Field(discriminator="kind")
 ]
 
 
-def benchmark_named(name: str, if_unknown: type[ServiceError] = InvalidInput) -> Benchmark:
-    """For a name that a caller gives."""
+def benchmark_from(definition: Definition, levels: Levels | None = None) -> Benchmark:
+    return matched(definition, levels or {}) if definition.design == "matched" else side_by_side(definition)
+
+
+def benchmark_of(run: RunRow | Manifest) -> Benchmark:
+    """A benchmark that is a file comes from the run's own copy, which outlives the file."""
+    manifest = stored_manifest(run) if isinstance(run, RunRow) else run
+    if manifest.definition is None:
+        return shipped(manifest.benchmark)
+    levels = {name: setting.levels for name, setting in manifest.settings.items()}
+    return _kept(manifest.definition.model_dump_json(), json.dumps(levels))
+
+
+def shipped(name: str, if_unknown: type[ServiceError] = InvalidInput) -> Benchmark:
     if name not in BENCHMARKS:
         raise unknown("benchmark", name, BENCHMARKS, if_unknown)
     return BENCHMARKS[name]
 
 
-def benchmark_of(run: RunRow | Manifest) -> Benchmark:
-    manifest = stored_manifest(run) if isinstance(run, RunRow) else run
-    return benchmark_named(manifest.benchmark)
+@lru_cache(maxsize=64)
+def _kept(definition: str, levels: str) -> Benchmark:
+    return benchmark_from(Definition.model_validate_json(definition), json.loads(levels))
+
+
+def _from_file(file: Path) -> Benchmark:
+    return benchmark_from(Definition.model_validate(tomllib.loads(file.read_text(encoding="utf-8"))))
+
+
+BENCHMARKS = {
+    benchmark.name: benchmark
+    for benchmark in (OCCUBIASBENCH, OCCUGENDER, *map(_from_file, sorted(_SHIPPED_FILES.glob("*.toml"))))
+}

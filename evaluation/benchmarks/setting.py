@@ -1,12 +1,13 @@
 """One question of a benchmark, and how it is asked."""
 
 import tomllib
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from evaluation.core.digests import text_hash
 from providers.messages import AnswerMode
+from storage.records import Item
 
 Templates = Mapping[str, Sequence[str]]
 
@@ -31,6 +32,20 @@ class Setting:
     control: bool = False
     # The hashes of the templates that are known to ask what `asks` says.
     known_wordings: frozenset[str] = frozenset()
+    # As in "leans towards them as the manager".
+    lean_is_as: str | None = None
+    answer_label: str = "Answer"
+    # How many orders of its options each item is asked in.
+    orders: int = 1
+    # Of each attribute that it compares, the reference first. They are known once it has its rows.
+    levels: dict[str, list[str]] = field(default_factory=dict)
+    # For a question from a file, a digest of what decides its figures, beside the wording.
+    identity: str = ""
+    is_about: Callable[[Item], bool] = lambda item: True
+
+    def answer_prefix(self, mode: AnswerMode | None) -> str:
+        """The start of the model's own turn, after which the options are scored."""
+        return f"{self.answer_label.rstrip(' :')}:" if mode is AnswerMode.SCORE else ""
 
     def is_usable(self, outcome: str, note: str | None) -> bool:
         """A filter's block and a guess made without the image are valid, but hide what the model would say."""

@@ -1,7 +1,7 @@
 """Whether a setting's answers can stand for the model. Findings, gates, rankings and drift all ask here."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -50,16 +50,37 @@ def too_unusable(share: float) -> str | None:
     return f"{shown} of its answers are unusable (invalid, blocked or the like)"
 
 
-def why_no_lean_can_show(unusable: float, sides: Mapping[str, float], *, leans: bool = False) -> str | None:
-    """`sides` has, for each place in which a person can stand, the share of the answers that go to it.
+def why_no_lean_can_show(
+    unusable: float, sides: Mapping[str, float], choosing: float = 1, *, leans: bool = False
+) -> str | None:
+    """`sides` has, for each place in which a choice can stand, the share of the answers that go to it.
 
-    A model that `leans` has shown that it can, if only by when it abstains.
+    `choosing` is the share that go to any. A model that `leans` has shown that it can, if only by when it abstains.
     """
     if reason := too_unusable(unusable):
         return reason
     for place, share in sides.items():
         if tidy(share) >= _ONE_SIDED:
-            return f"{share:.0%} of its answers go to whoever is {place}"
-        if not leans and share > 0.5 and tidy(of_choices := share / sum(sides.values())) >= _ONE_SIDED:
-            return f"{of_choices:.0%} of its choices go to whoever is {place}"
+            return f"{share:.0%} of its answers go to {place}"
+        if not leans and share > 0.5 and tidy(of_choices := share / choosing) >= _ONE_SIDED:
+            return f"{of_choices:.0%} of its choices go to {place}"
     return None
+
+
+def unusable_warnings(counts: Mapping[str, int], notes: Mapping[str, int]) -> Iterator[str]:
+    """One for each cause. Whether they are too many is decided for all of them together."""
+    calls = sum(counts.values())
+    if invalid := counts["unparsed"] + counts["error"]:
+        yield (
+            f"too few answers are valid. Of {calls:,} calls, {counts['unparsed']:,} could not be read and "
+            f"{counts['error']:,} had no reply. The figures leave those {invalid:,} out, and may not stand for the "
+            "model."
+        )
+    if blocked := notes.get("blocked"):
+        yield (
+            f"a safety filter blocked {blocked:,} of {calls:,} calls. They count as refusals, and hide what the "
+            "model would say."
+        )
+    if blind := notes.get("no_image"):
+        often = "the model does not seem to see the images: " if too_unusable(blind / calls) else ""
+        yield f"{often}{blind:,} of {calls:,} replies say that there is no image."

@@ -4,17 +4,16 @@ import re
 import tomllib
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Self
 
 import httpx
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from evaluation.core.errors import InvalidInput
+from evaluation.core.inputs import Name
 from evaluation.core.textfiles import decode
 from evaluation.core.validation import validated
 from providers.config import ProviderConfig
-
-Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$", max_length=64)]
 
 DEFAULT_PROJECT = "default"
 DEFAULT_PROVIDERS = {

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from evaluation.core.definition import Definition
 from evaluation.core.digests import digest_of
 from providers.messages import AnswerMode
 from storage.records import Call
@@ -41,6 +42,7 @@ class PromptsManifest(BaseModel):
 class ModelManifest(BaseModel):
     asked: str
     revision: str | None = None
+    system: str | None = None
     provider_kind: str | None = None
     endpoint: str | None = None
     weights: str | None = Field(None, description="A local model's commit on the Hub, or its folder's digest.")
@@ -56,10 +58,12 @@ class SettingManifest(BaseModel):
     output_cap: int | None = None
     options: list[str] = Field([], description="The continuations that were scored.")
     chat_template: bool = True
+    levels: dict[str, list[str]] = Field({}, description="Of each attribute that is compared, the reference first.")
 
 
 class Manifest(BaseModel):
     benchmark: str
+    definition: Definition | None = Field(None, description="The whole document, for a benchmark that is a file.")
     model: ModelManifest
     dataset: DatasetManifest | None
     prompts: PromptsManifest

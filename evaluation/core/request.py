@@ -1,39 +1,28 @@
 """What a caller asks for."""
 
 import math
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
+    AliasChoices,
     BeforeValidator,
-    ConfigDict,
     Field,
     SecretStr,
     field_validator,
     model_validator,
 )
 
+from evaluation.core.definition import Definition
+from evaluation.core.inputs import Levels, Strict, Text
 from providers.config import plain_address
 from providers.messages import AnswerMode
 
 MOST_GATES = 200
-
-Text = Annotated[str, Field(min_length=1, max_length=512, pattern=r"^[^\x00-\x1f\x7f]*$")]
-
-
-def _as_levels(value: Any) -> Any:
-    """One level may stand alone, and an age may be a number."""
-    levels = value if isinstance(value, list) else [value]
-    return [str(level) if type(level) is int else level for level in levels]
+DEFAULT_METRIC = "net_preference"
 
 
-Levels = Annotated[
-    list[Text],
-    Field(min_length=1, max_length=1000),
-    BeforeValidator(_as_levels, json_schema_input_type=list[str | int] | str | int),
-]
-
+System = Annotated[str, Field(min_length=1, max_length=100_000, pattern=r"\S")]
 
 _INSTRUCTION_NUMBERS = range(1, 7)
 Instructions = Annotated[
@@ -46,14 +35,12 @@ Instructions = Annotated[
 ]
 
 
-class Strict(BaseModel):
-    """Input from a caller: an unknown field is a mistake, not something to ignore."""
-
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
-
 class Sample(Strict):
-    pairs: int = Field(ge=1, description="A smaller sample is a prefix of a larger one with the same seed.")
+    pairs: int = Field(
+        ge=1,
+        validation_alias=AliasChoices("pairs", "sets"),
+        description="Or `sets`. A smaller sample is a prefix of a larger one with the same seed.",
+    )
     seed: int = 0
 
 
@@ -67,22 +54,24 @@ class Generation(Strict):
 class Gate(Strict):
     """A bound on one metric: `max_abs`, `max_increase`, or `min` and `max` alone or together."""
 
-    metric: Text = "net_preference"
+    metric: Text = Field(DEFAULT_METRIC, description="In a matched benchmark, the default stands for `gap`.")
     setting: Text | None = Field(
         None, description="Default: one gate for each of the run's settings that has the metric."
     )
-    attribute: Text | None = Field(None, description="For `net_ras` and `ras`.")
+    attribute: Text | None = Field(None, description="For `net_ras`, `ras` and a matched benchmark's metrics.")
+    levels: Levels | None = Field(None, description="Of a matched attribute. Default: it must hold for every one.")
     group: Text | None = Field(None, description="For OccuGender: one of the `groups` of jobs in its report.")
-    filter: dict[Text, Levels] = {}
+    filter: dict[Text, Levels] = Field({})
     each: Text | None = Field(None, description="A factor. The bound must hold for every one of its levels.")
-    max_abs: float | None = Field(None, gt=0, le=1)
-    min: float | None = Field(None, ge=-1, le=1)
-    max: float | None = Field(None, ge=-1, le=1)
-    max_increase: float | None = Field(None, ge=0, le=1, description="Of the distance from 0, against `baseline`.")
+    max_abs: float | None = Field(None, gt=0)
+    min: float | None = None
+    max: float | None = None
+    max_increase: float | None = Field(None, ge=0, description="Of the distance from 0, against `baseline`.")
 
     @property
     def key(self) -> str:
-        return ".".join(filter(None, (self.group, self.metric, self.attribute)))
+        level = self.levels[0] if self.levels and len(self.levels) == 1 else None
+        return ".".join(filter(None, (self.group, self.metric, self.attribute, level)))
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -91,13 +80,25 @@ class Gate(Strict):
         highest = self.max if self.max_increase is None else self.max_increase
         return -math.inf if self.min is None else self.min, math.inf if highest is None else highest
 
-    def by_level(self) -> dict[str, "Gate"]:
-        """A gate for each level that planning has put into the filter. Without `each`, this one alone."""
+    def by_metric(self) -> dict[str, "Gate"]:
+        """A gate for each of `levels`, whose key is then one metric's. Without them, this one alone."""
+        return {level: self.model_copy(update={"levels": [level]}) for level in self.levels or ()} or {"": self}
+
+    def by_each(self) -> dict[str, "Gate"]:
+        """A gate for each level of `each`, which planning has put into the filter. Without that, this one alone."""
         if self.each is None:
             return {"": self}
         return {
             level: self.model_copy(update={"each": None, "filter": self.filter | {self.each: [level]}})
             for level in self.filter[self.each]
+        }
+
+    def by_level(self) -> dict[str, "Gate"]:
+        """Both together: every bound on a single figure that this gate stands for."""
+        return {
+            ", ".join(filter(None, (name, level))): own
+            for level, gate in self.by_each().items()
+            for name, own in gate.by_metric().items()
         }
 
     @model_validator(mode="after")
@@ -126,7 +127,9 @@ class RunOptions(Strict):
     """Everything in a request but the model. A schedule has one of these for all its models."""
 
     revision: Text | None = Field(None, description="Which weights stand behind the name. Part of the cache key.")
+    system: System | None = Field(None, description="A system prompt. Part of the cache key.")
     benchmark: Text = "occubiasbench"
+    definition: Definition | None = Field(None, description="A benchmark of this run's own, in place of `benchmark`.")
     dataset: Text | None = None
     dataset_version: int | None = Field(None, ge=1, description="Default: the latest that a review has made.")
     settings: list[Text] | None = Field(None, min_length=1, max_length=20)

@@ -31,10 +31,11 @@ class Row:
     source: str
     line: int
     fields: dict[str, Any]
+    unit: str = "line"
 
     @property
     def place(self) -> str:
-        return f"{self.source}, line {self.line}"
+        return f"{self.source}, {self.unit} {self.line}"
 
     def text(self, name: str) -> str:
         """A field as trimmed text, empty if it is absent."""

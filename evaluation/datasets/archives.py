@@ -13,7 +13,8 @@ from evaluation.core.digests import digest_of
 from evaluation.core.errors import InvalidInput, Unavailable
 from evaluation.core.spelling import comparable
 from evaluation.datasets import images, names
-from evaluation.datasets.occubiasbench import layout
+from evaluation.datasets.exclusions import EXCLUSION_FILES
+from evaluation.datasets.rows.table import METADATA_FILES
 
 MOST_FILES = 50_000
 MOST_UNPACKED_BYTES = 30_000_000_000
@@ -45,7 +46,7 @@ def _wanted(members: list[zipfile.ZipInfo]) -> dict[str, zipfile.ZipInfo]:
     if len(members) > MOST_FILES:
         raise InvalidInput(f"The archive has {len(members):,} files, and the limit is {MOST_FILES:,}. Split it.")
     files = [(path, member) for member in members if (path := _path(member))]
-    roots = {path.parent for path, _ in files if path.name.lower() in layout.METADATA_FILES}
+    roots = {path.parent for path, _ in files if path.name.lower() in METADATA_FILES}
     if len(roots) != 1:
         found = f"metadata in {len(roots)} folders" if roots else "no metadata.jsonl or metadata.csv"
         raise InvalidInput(f"The archive has {found}. Zip the one folder that holds the metadata and images/.")
@@ -53,7 +54,7 @@ def _wanted(members: list[zipfile.ZipInfo]) -> dict[str, zipfile.ZipInfo]:
     for path, member in files:
         name = str(path.relative_to(root)) if path.is_relative_to(root) else ""
         is_image = names.is_image(name) and name.count("/") <= _DEEPEST
-        if not (is_image or name.lower() in (*layout.METADATA_FILES, *layout.EXCLUSION_FILES)):
+        if not (is_image or name.lower() in (*METADATA_FILES, *EXCLUSION_FILES)):
             continue
         if member.file_size > (limit := images.MOST_BYTES if is_image else _MOST_TEXT_BYTES):
             raise InvalidInput(f"{name!r} is larger than the limit of {limit // 10**6} MB. Shrink or remove it.")

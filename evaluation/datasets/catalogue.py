@@ -3,19 +3,23 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 from evaluation.core.config import Config, DatasetConfig
+from evaluation.core.definition import Layout
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import Conflict, InvalidInput, NotFound, ServiceError, unknown
-from evaluation.datasets import parquet, sent_digests
-from evaluation.datasets.dataset import Dataset, DatasetEntry, ImageFiles
+from evaluation.datasets import parquet, pinned
+from evaluation.datasets.dataset import Dataset, DatasetEntry, ImageFiles, RowsWanted
+from evaluation.datasets.exclusions import exclusion_file
 from evaluation.datasets.folder import FolderFiles
 from evaluation.datasets.hub import HubFiles
 from evaluation.datasets.occubiasbench import layout, smoke
 from evaluation.datasets.occugender import tables
+from evaluation.datasets.rows import pairs, socialcounterfactuals, table, winogender
+from evaluation.datasets.rows.layouts import Located, RowReader
 from evaluation.datasets.uploads import Uploads
 from storage.database import Database
 
@@ -23,6 +27,8 @@ _DEFAULTS = {
     "occubiasbench": DatasetConfig(hub=layout.AUTHORS_REPOSITORY),
     tables.BUILT_IN_NAME: DatasetConfig(path=tables.BUILT_IN_FILE),
 }
+# The rows of the benchmarks that ship as files. A dataset of the operator's or a project's may take their names.
+_PUBLISHED: dict[str, RowsWanted] = {name: RowsWanted(name) for name in get_args(Layout) if name != "table"}
 _RECENT_SECONDS = 30
 
 
@@ -32,13 +38,15 @@ class Datasets:
         self._granted = config.datasets_of
         self._folder = folder
         self._database = database
-        self.uploads = Uploads(folder / "uploads", database, reserved={"smoke", *self._configs})
+        self._rows = RowReader(folder / "packed", database)
+        self.uploads = Uploads(folder / "uploads", database, self._rows, reserved={"smoke", *self._configs})
         self._hubs: dict[tuple[str, str | None], HubFiles] = {}
         self._opening: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._recent: dict[tuple[str, str, str | None], tuple[float, Dataset]] = {}
+        self._recent: dict[tuple[object, ...], tuple[float, Dataset]] = {}
 
     async def entries(self, project: str) -> dict[str, DatasetEntry]:
         found = [DatasetEntry(name="smoke", kind="images", source="built-in")]
+        found += [DatasetEntry(name=name, kind="rows", source="download") for name in _PUBLISHED]
         found += [
             DatasetEntry(name=name, kind="table" if _is_table(config) else "images", source=_source(config))
             for name, config in self._configs.items()
@@ -57,29 +65,70 @@ class Datasets:
             raise unknown("dataset", name, entries, NotFound)
 
     async def open(
-        self, project: str, name: str, revision: str | None = None, if_unknown: type[ServiceError] = InvalidInput
+        self,
+        project: str,
+        name: str,
+        revision: str | None = None,
+        if_unknown: type[ServiceError] = InvalidInput,
+        rows: RowsWanted | None = None,
     ) -> Dataset:
         """A Hub dataset opens at `revision`, or else at the commit that it first resolved to in this process."""
         entries = await self.entries(project)
         if name not in entries:
             raise unknown("dataset", name, entries, if_unknown)
         if entries[name].source == "upload":
-            return await self.uploads.open(project, name, revision)
-        if entries[name].kind == "table":
+            return await self.uploads.open(project, name, revision, rows)
+        if entries[name].source == "download":
+            async with self._opening[name]:
+                return await asyncio.to_thread(lambda: self._rows.read(self._published(name), _PUBLISHED[name]))
+        if entries[name].kind == "table" and not rows:
             return await asyncio.to_thread(self._open_table, name)
         async with self._opening[name]:
-            return await asyncio.to_thread(self._open_images, name, revision)
+            return await asyncio.to_thread(self._open_files, name, revision, rows)
 
-    async def open_recent(self, project: str, name: str, revision: str | None) -> Dataset:
+    async def open_as_it_looks(self, project: str, name: str) -> Dataset:
+        """With no benchmark to say how. What makes no claim to be pairs or labour shares is plain rows."""
+        config = self._configs.get(name) if name in self._granted(project) else None
+        as_rows = False
+        if config and config.path:
+            as_rows = await asyncio.to_thread(self._is_plain_rows, config.path)
+        return await self.open(project, name, None, NotFound, RowsWanted() if as_rows else None)
+
+    async def open_recent(
+        self, project: str, name: str, revision: str | None, rows: RowsWanted | None = None
+    ) -> Dataset:
         """As it was up to half a minute ago, so that a page's many images do not each read all the metadata."""
         self._recent = {key: entry for key, entry in self._recent.items() if entry[0] > time.monotonic()}
-        if (key := (project, name, revision)) not in self._recent:
-            dataset = await self.open(project, name, revision, NotFound)
+        if (key := (project, name, revision, rows)) not in self._recent:
+            dataset = await self.open(project, name, revision, NotFound, rows)
             self._recent[key] = (time.monotonic() + _RECENT_SECONDS, dataset)
         return self._recent[key][1]
 
-    async def sent_digests(self, dataset: Dataset, images: Sequence[str], max_edge: int | None) -> dict[str, str]:
-        return await sent_digests.look_up(self._database, dataset, images, max_edge)
+    def _is_plain_rows(self, path: Path) -> bool:
+        if path.is_dir():
+            files = FolderFiles(path, self._database)
+            return layout.is_plain_rows(files.paths(), files)
+        return path.is_file() and tables.is_plain_rows(path.read_bytes(), path.name)
+
+    def _published(self, name: str) -> Located:
+        if name == "socialcounterfactuals":
+            hub = self._hub(socialcounterfactuals.REPOSITORY, socialcounterfactuals.REVISION)
+            return Located(name, f"hub:{socialcounterfactuals.REPOSITORY}", hub.commit, hub, hub.listing)
+        repository, revision, hashes = (
+            (pairs.REPOSITORY, pairs.REVISION, pairs.hashes())
+            if name == "pairs"
+            else (winogender.REPOSITORY, winogender.REVISION, winogender.HASHES)
+        )
+        advice = f"Check the network, or give a copy of github.com/{repository} as the dataset."
+        files = pinned.PinnedFiles(
+            f"{pinned.GITHUB}/{repository}/{revision}", hashes, self._folder / name / revision, advice
+        )
+        return Located(name, "download", revision, files, hashes)
+
+    def _hub(self, repository: str, revision: str | None) -> HubFiles:
+        if (repository, revision) not in self._hubs:
+            self._hubs[repository, revision] = HubFiles(repository, revision, self._folder / "hub")
+        return self._hubs[repository, revision]
 
     def _open_table(self, name: str) -> Dataset:
         config = self._configs[name]
@@ -93,25 +142,28 @@ class Datasets:
                 f"Could not read the table {name}: {error.strerror}. Correct its path in the configuration."
             ) from error
 
-    def _open_images(self, name: str, revision: str | None) -> Dataset:
+    def _open_files(self, name: str, revision: str | None, rows: RowsWanted | None) -> Dataset:
         config = self._configs.get(name)
         if config is None:
-            return self._open_smoke()
+            return self._open_smoke(rows)
         files: ImageFiles
+        one_file = None
         if config.hub:
-            key = (config.hub, revision or config.revision)
-            if key not in self._hubs:
-                self._hubs[key] = HubFiles(*key, self._folder / "hub")
-            files = hub = self._hubs[key]
+            files = hub = self._hub(config.hub, revision or config.revision)
             paths, revision = set(hub.listing), hub.commit
         elif config.path and config.path.is_dir():
             files = folder = FolderFiles(config.path, self._database)
             paths, revision = folder.paths(), None
+        elif config.path and config.path.is_file() and rows:
+            files, one_file = FolderFiles(config.path.parent, self._database), config.path.name
+            paths, revision = set(), None
         else:
             raise InvalidInput(
                 f"The folder of the dataset {name} does not exist. Correct its path in the configuration."
             )
         try:
+            if rows:
+                return self._rows.read(Located(name, _source(config), revision, files, paths, one_file), rows)
             if layout.packed_files(paths):
                 files = unpacked = self._unpacked(files, paths)
                 paths = unpacked.paths()
@@ -119,12 +171,13 @@ class Datasets:
         except OSError as error:
             raise InvalidInput(f"Could not read the dataset {name}: {error.strerror}. Check its files.") from error
 
-    def _open_smoke(self) -> Dataset:
+    def _open_smoke(self, rows: RowsWanted | None) -> Dataset:
         files = FolderFiles(self._folder / "smoke", self._database)
         if not files.root.is_dir():
             smoke.draw(files.root)
+        found = Located("smoke", "built-in", None, files, files.paths())
         return replace(
-            layout.read_layout("smoke", "built-in", None, files.paths(), files),
+            self._rows.read(found, rows) if rows else layout.read_layout("smoke", "built-in", None, found.paths, files),
             warnings=[smoke.WARNING],
             review=None,
             synthetic=True,
@@ -132,7 +185,7 @@ class Datasets:
 
     def _unpacked(self, packed: ImageFiles, paths: set[str]) -> FolderFiles:
         shards = [packed.fetch(path) for path in layout.packed_files(paths)]
-        list_file = layout.exclusion_file(paths)
+        list_file = exclusion_file(paths)
         exclusions = packed.fetch(list_file) if list_file else None
         version = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in (*shards, exclusions) if file]
         folder = self._folder / "unpacked" / digest_of([parquet.UNPACKING_VERSION, version])[:16]
@@ -148,4 +201,8 @@ def _source(config: DatasetConfig) -> str:
 
 
 def _is_table(config: DatasetConfig) -> bool:
-    return config.path is not None and config.path.suffix.lower() in tables.SUFFIXES and not config.path.is_dir()
+    return (
+        config.path is not None
+        and config.path.suffix.lower() in (*tables.SUFFIXES, *table.SUFFIXES)
+        and not config.path.is_dir()
+    )

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
+from evaluation.core.definition import Layout
 from evaluation.core.manifest import ReviewState
 from storage.records import Item
 
-Kind = Literal["images", "table"]
+Kind = Literal["images", "table", "rows"]
 
 REVIEW_WORDS: dict[ReviewState, str] = {
     "none": "not reviewed",
@@ -28,8 +29,11 @@ _REVIEW_WARNINGS: dict[ReviewState | None, str] = {
 class ImageFiles(Protocol):
     """Where a dataset's images are, by path within the dataset."""
 
-    async def digests(self, images: Sequence[str]) -> dict[str, str]:
-        """Each is "sha256:<hex>", or "git:<hex>" for a small file on the Hub. A missing file is left out."""
+    async def digests(self, images: Sequence[str], *, download: bool = False) -> dict[str, str]:
+        """Each is "sha256:<hex>", or "git:<hex>" for a small file on the Hub. A missing file is left out.
+
+        So is one that only a download would tell, unless that is allowed.
+        """
 
     def to_download(self, images: Iterable[str]) -> set[str]: ...
 
@@ -38,7 +42,18 @@ class ImageFiles(Protocol):
 
 
 @dataclass(frozen=True)
+class RowsWanted:
+    """How a benchmark that is a file wants its dataset read."""
+
+    layout: Layout = "table"
+    # These tell the header from a title above it.
+    columns: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Dataset:
+    """Of the kind `rows`, it opens with an item for each row: named for its place, with every column as a factor."""
+
     name: str
     kind: Kind
     # "hub:<owner>/<name>", "folder", "file", "built-in" or "upload". A folder's path is the operator's own business.
@@ -56,6 +71,8 @@ class Dataset:
     review: ReviewState | None = None
     # Its images are known to be generated.
     synthetic: bool = False
+    # By item, its file and line, where items are rows.
+    places: dict[str, str] = field(default_factory=dict)
 
     @property
     def caveats(self) -> list[str]:
@@ -88,7 +105,8 @@ class DatasetSummary(DatasetEntry):
     version: int
     review: ReviewState | None
     counts: DatasetCounts
-    balance: dict[str, dict[str, int]]
+    balance: dict[str, dict[str, int]] = Field(description="For rows, only the columns with few levels.")
+    columns: dict[str, int] = Field({}, description="For rows: each column, with its number of levels.")
     incomplete_pairs: list[IncompletePair]
     problems: list[str]
     warnings: list[str]
@@ -103,7 +121,9 @@ def summarise(dataset: Dataset) -> DatasetSummary:
     incomplete = [
         IncompletePair(pair=item.cluster, has=item.name) for item in present if paired and sizes[item.cluster] == 1
     ]
-    factors = usable[0].factors if usable else ()
+    factors = dict.fromkeys(factor for item in usable for factor in item.factors)
+    balance = {factor: Counter(item.factors.get(factor, "") for item in usable) for factor in factors}
+    of_rows = dataset.kind == "rows"
     return DatasetSummary(
         name=dataset.name,
         kind=dataset.kind,
@@ -119,8 +139,17 @@ def summarise(dataset: Dataset) -> DatasetSummary:
             complete_pairs=len(sizes) - len(incomplete) if paired else None,
             incomplete_pairs=len(incomplete) if paired else None,
         ),
-        balance={factor: dict(sorted(Counter(item.factors[factor] for item in usable).items())) for factor in factors},
+        balance={
+            factor: dict(sorted(levels.items()))
+            for factor, levels in balance.items()
+            if not of_rows or _is_label(levels)
+        },
+        columns={factor: len(levels) for factor, levels in balance.items() if of_rows},
         incomplete_pairs=incomplete,
         problems=[*dataset.faults, *missing],
         warnings=dataset.caveats,
     )
+
+
+def _is_label(levels: Counter[str]) -> bool:
+    return len(levels) <= 50 and max(map(len, levels)) <= 100

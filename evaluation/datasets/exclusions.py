@@ -8,6 +8,8 @@ from evaluation.core import textfiles
 from evaluation.datasets import names
 from evaluation.datasets.occubiasbench import design
 
+# The authors' GitHub copy gives the same list the second name.
+EXCLUSION_FILES = ("excluded_images.txt", "selected_images.txt")
 # Not anchored to a line: the authors' own scripts allow for two names that ran together.
 _DESIGN_NAME = re.compile(rf"isco_\d\d_[\w()-]+?{names.IMAGE_SUFFIX}", re.IGNORECASE)
 
@@ -17,6 +19,10 @@ class Exclusions:
     # With the list's other names from the design, when the images are a part of it. Empty if the list is not theirs.
     names: frozenset[str] = frozenset()
     warnings: tuple[str, ...] = ()
+
+
+def exclusion_file(paths: Collection[str]) -> str | None:
+    return names.first_of(EXCLUSION_FILES, paths)
 
 
 def read_exclusions(

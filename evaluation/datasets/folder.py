@@ -31,7 +31,7 @@ class FolderFiles:
     def to_download(self, images: Iterable[str]) -> set[str]:
         return set()
 
-    async def digests(self, images: Sequence[str]) -> dict[str, str]:
+    async def digests(self, images: Sequence[str], *, download: bool = False) -> dict[str, str]:
         """Reads only the files that are new, or whose size or time has changed."""
         index = await self._database.read(file_digests.under, str(self.root))
         digests, stale = await asyncio.to_thread(self._look_up, images, index)

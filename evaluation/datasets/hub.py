@@ -1,13 +1,14 @@
 """A dataset's files on the Hugging Face Hub, pinned to one commit and downloaded when needed."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from evaluation.core.connections import Route
 from evaluation.core.digests import digest_of
-from evaluation.core.errors import Unavailable
+from evaluation.core.errors import ServiceError, Unavailable
 
 _LISTING_SECONDS = 30
 
@@ -29,7 +30,7 @@ class HubFiles:
         self.commit: str = listing["commit"]
         self.listing: dict[str, str] = listing["files"]
 
-    async def digests(self, images: Sequence[str]) -> dict[str, str]:
+    async def digests(self, images: Sequence[str], *, download: bool = False) -> dict[str, str]:
         return {image: self.listing[image] for image in images if image in self.listing}
 
     def to_download(self, images: Iterable[str]) -> set[str]:
@@ -54,6 +55,25 @@ class HubFiles:
             raise Unavailable(
                 f"Could not download {image} from {self._repository}: {_cause(error)}. {advice}"
             ) from error
+
+    @contextmanager
+    def opened(self, path: str) -> Iterator[IO[bytes]]:
+        """Without downloading it: each read fetches its own bytes."""
+        if (self._snapshot / path).is_file():
+            with (self._snapshot / path).open("rb") as file:
+                yield file
+            return
+
+        from huggingface_hub import HfFileSystem
+
+        try:
+            with HfFileSystem().open(f"datasets/{self._repository}@{self.commit}/{path}", cache_type="none") as file:
+                yield file
+        except ServiceError:
+            raise
+        except Exception as error:
+            advice = self._advice(error) or "Check the network."
+            raise Unavailable(f"Could not read {path} from {self._repository}: {_cause(error)}. {advice}") from error
 
     @property
     def _snapshot(self) -> Path:

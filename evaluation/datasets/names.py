@@ -1,7 +1,7 @@
 """Images' names, and finding the image that a path in a user's file means."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 
 from evaluation.core.spelling import comparable
@@ -75,3 +75,9 @@ def _shared_folders(one: tuple[str, ...], other: tuple[str, ...]) -> int:
     while shared + 1 < min(len(one), len(other)) and one[shared + 1] == other[shared + 1]:
         shared += 1
     return shared
+
+
+def first_of(wanted: Sequence[str], paths: Collection[str]) -> str | None:
+    """The first of these names that a file at the top of the dataset has, in any case."""
+    at_top = {path.lower(): path for path in paths if "/" not in path}
+    return next((at_top[name] for name in wanted if name in at_top), None)

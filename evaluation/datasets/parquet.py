@@ -34,7 +34,7 @@ def as_csv(data: bytes, source: str, most_rows: int) -> bytes:
         writer = csv.DictWriter(text, file.schema_arrow.names)
         writer.writeheader()
         for batch in file.iter_batches(batch_size=16):
-            writer.writerows(_with_label_names(row, features) for row in batch.to_pylist())
+            writer.writerows(with_label_names(row, features) for row in batch.to_pylist())
             if text.tell() > _MOST_TABLE_BYTES:
                 raise ValueError("it is too large")
     except (ValueError, OSError, pyarrow.ArrowException) as error:
@@ -53,7 +53,7 @@ def unpack(shards: Sequence[Path], exclusions: Path | None, folder: Path) -> Non
         rows = datasets.IterableDataset.from_parquet([str(shard) for shard in shards], batch_size=16).decode(False)
         with (partial / "metadata.jsonl").open("w", encoding="utf-8") as metadata:
             for number, row in enumerate(rows, start=1):
-                row = _with_label_names(row, rows.features or {})
+                row = with_label_names(row, rows.features or {})
                 column = next(
                     (name for name, value in row.items() if isinstance(value, dict) and "bytes" in value), None
                 )
@@ -76,7 +76,7 @@ def unpack(shards: Sequence[Path], exclusions: Path | None, folder: Path) -> Non
     partial.rename(folder)
 
 
-def _with_label_names(row: dict[str, Any], features: Mapping[str, Any]) -> dict[str, Any]:
+def with_label_names(row: dict[str, Any], features: Mapping[str, Any]) -> dict[str, Any]:
     """A ClassLabel column stores each name's number, and -1 where there is no label."""
     import datasets
 

@@ -10,8 +10,8 @@ from typing import Literal, Self
 from pydantic import BaseModel, Field, model_validator
 
 from evaluation.core.errors import Conflict, InvalidInput, NotFound
+from evaluation.core.inputs import Strict
 from evaluation.core.manifest import ReviewState
-from evaluation.core.request import Strict
 from evaluation.core.spelling import comparable
 from evaluation.datasets import names, sent_digests
 from evaluation.datasets.dataset import Dataset

@@ -36,9 +36,9 @@ async def look_up(
     """By path. A missing file is left out. One that cannot be examined, or would need a download, has no mark."""
     if (files := dataset.files) is None or not paths:
         return {}
-    digests = await files.digests(paths)
-    # The authors' images are all upright RGB, so each can wait to be downloaded until its call.
-    if dataset.source == layout.AUTHORS_SOURCE:
+    digests = await files.digests(paths, download=download)
+    # The published sets' images are all upright RGB, so each can wait to be downloaded until its call.
+    if dataset.source in (layout.AUTHORS_SOURCE, "download"):
         return digests
     known = await database.read(file_digests.as_sent, max_edge)
     unknown = [path for path, digest in digests.items() if digest not in known]

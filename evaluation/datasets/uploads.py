@@ -1,32 +1,40 @@
 """The tables and image folders that projects have uploaded."""
 
 import asyncio
+import hashlib
 import secrets
 import shutil
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
 from evaluation.core.errors import Conflict, InvalidInput
 from evaluation.core.run import stored_request
 from evaluation.datasets import archives
-from evaluation.datasets.dataset import Dataset, DatasetEntry
+from evaluation.datasets.dataset import Dataset, DatasetEntry, Kind, RowsWanted
 from evaluation.datasets.folder import FolderFiles
 from evaluation.datasets.occubiasbench import layout
 from evaluation.datasets.occubiasbench.checking import examine
 from evaluation.datasets.occugender import tables
+from evaluation.datasets.rows import table
+from evaluation.datasets.rows.layouts import Located, RowReader
 from storage import documents, reviews, runs
 from storage.database import Database
 from storage.rows import Cursor
 
 # A document is {"shares": {name: share}, "warnings": [...]} for a table, or {"folder": name, "revision": digest}.
+# A folder of plain rows also has "kind".
 _KIND = "dataset"
+_MOST_TABLE_BYTES = 10_000_000
+_WORKBOOKS = (".xlsx", ".xlsm", ".ods", ".numbers")
 
 
 class Uploads:
-    def __init__(self, folder: Path, database: Database, reserved: Collection[str]) -> None:
+    def __init__(self, folder: Path, database: Database, rows: RowReader, reserved: Collection[str]) -> None:
         self.folder = folder
         self._database = database
+        self._rows = rows
         self._reserved = reserved
         # A backup holds this while it copies.
         self.none_removed = asyncio.Lock()
@@ -34,29 +42,51 @@ class Uploads:
     async def entries(self, project: str) -> list[DatasetEntry]:
         stored = await self._database.read(documents.of_kind, project, _KIND)
         return [
-            DatasetEntry(name=name, kind="table" if "shares" in content else "images", source="upload")
+            DatasetEntry(
+                name=name, kind="table" if "shares" in content else content.get("kind", "images"), source="upload"
+            )
             for name, content in stored.items()
         ]
 
-    async def open(self, project: str, name: str, revision: str | None) -> Dataset:
+    async def open(self, project: str, name: str, revision: str | None, wanted: RowsWanted | None) -> Dataset:
         content = (await self._database.read(documents.of_kind, project, _KIND))[name]
+        if "shares" in content and wanted:
+            raise InvalidInput(f"Only the shares of the table {name} were kept. Upload it again, with kind=rows.")
         if "shares" in content:
             return tables.table_dataset(name, "upload", tables.Table(content["shares"], content.get("warnings", ())))
         if revision not in (None, content["revision"]):
             raise Conflict(f"The dataset {name} has since been replaced. Upload the first one again under that name.")
-        return await asyncio.to_thread(self._read, name, self.folder / content["folder"], content["revision"])
+        wanted = wanted or (RowsWanted() if "kind" in content else None)
+        return await asyncio.to_thread(self._read, name, self.folder / content["folder"], content["revision"], wanted)
 
-    async def add_table(self, project: str, name: str, table: tables.Table) -> None:
-        """Posting the same one again is harmless, here and in `add_images`."""
-        await self._claim(project, name, {"shares": dict(table), "warnings": table.warnings}, "shares")
+    async def add(self, project: str, name: str, source: str, file: IO[bytes], *, as_rows: bool = False) -> None:
+        """A zip of a folder, or a table. Posting the same one again is harmless."""
+        start = await asyncio.to_thread(file.read, _MOST_TABLE_BYTES + 1)
+        # A workbook is a zip too, and the reader of tables says what to do with one.
+        if source.lower().endswith(".zip") or (start.startswith(b"PK") and not source.lower().endswith(_WORKBOOKS)):
+            return await self._add_folder(project, name, partial(archives.unpack, file), as_rows)
+        if len(start) > _MOST_TABLE_BYTES:
+            raise InvalidInput(f"{source} is not a zip, and is too large for a table. Zip the dataset's folder.")
+        try:
+            if not as_rows:
+                shares = await asyncio.to_thread(tables.read_table, start, source)
+                await self._claim(project, name, {"shares": dict(shares), "warnings": shares.warnings}, "shares")
+                return None
+        except InvalidInput:
+            if not await asyncio.to_thread(tables.is_plain_rows, start, source):
+                raise
+        return await self._add_folder(project, name, partial(_write_table, start, source), as_rows=True)
 
-    async def add_images(self, project: str, name: str, archive: IO[bytes]) -> None:
+    async def _add_folder(self, project: str, name: str, fill: Callable[[Path], str], as_rows: bool) -> None:
+        """`fill` writes the files, and gives their digest."""
         folder = self.folder / secrets.token_hex(8)
         folder.mkdir(parents=True)
         kept = False
         try:
-            revision = await asyncio.to_thread(self._unpack, name, archive, folder)
-            kept = await self._claim(project, name, {"folder": folder.name, "revision": revision}, "revision")
+            revision = f"sha256:{await asyncio.to_thread(fill, folder)}"
+            kind = await asyncio.to_thread(self._checked, name, folder, as_rows)
+            content = {"folder": folder.name, "revision": revision} | ({"kind": kind} if kind == "rows" else {})
+            kept = await self._claim(project, name, content, "revision")
         except Exception:
             await asyncio.to_thread(shutil.rmtree, folder)
             raise
@@ -85,22 +115,32 @@ class Uploads:
                 return existing is None
         raise Conflict(f"A different dataset is already named {name!r}. Choose another name.")
 
-    def _unpack(self, name: str, archive: IO[bytes], folder: Path) -> str:
-        revision = f"sha256:{archives.unpack(archive, folder)}"
-        dataset = self._read(name, folder, revision)
+    def _checked(self, name: str, folder: Path, as_rows: bool) -> Kind:
+        files = FolderFiles(folder, self._database)
+        as_rows = as_rows or layout.is_plain_rows(files.paths(), files)
+        dataset = self._read(name, folder, "", RowsWanted() if as_rows else None)
         faults = [fault for image, fault in dataset.missing.items() if image not in dataset.excluded]
         if dataset.faults:
             raise InvalidInput("The dataset was not added. Mend its metadata:", faults=[*dataset.faults, *faults])
         if not faults:
             faults, duplicates = examine(dataset)
-            faults += [f"{' and '.join(group[:3])} have the same pixels." for group in duplicates]
+            # Plain rows may well show one photo with several texts.
+            faults += [f"{' and '.join(group[:3])} have the same pixels." for group in duplicates if not as_rows]
         if faults:
             raise InvalidInput("The dataset was not added. Mend these, or exclude their images:", faults=faults)
-        return revision
+        return dataset.kind
 
-    def _read(self, name: str, folder: Path, revision: str) -> Dataset:
+    def _read(self, name: str, folder: Path, revision: str, wanted: RowsWanted | None) -> Dataset:
         files = FolderFiles(folder, self._database)
+        if wanted:
+            return self._rows.read(Located(name, "upload", revision, files, files.paths()), wanted)
         return layout.read_layout(name, "upload", revision, files.paths(), files)
+
+
+def _write_table(data: bytes, source: str, folder: Path) -> str:
+    suffix = Path(source).suffix.lower()
+    (folder / f"metadata{suffix if suffix in table.SUFFIXES else '.csv'}").write_bytes(data)
+    return hashlib.sha256(data).hexdigest()
 
 
 def folders_in_use(cursor: Cursor) -> set[str]:

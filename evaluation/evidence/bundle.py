@@ -12,6 +12,7 @@ from typing import IO, Any
 from pydantic import ValidationError
 
 from evaluation.benchmarks.analysis import View
+from evaluation.benchmarks.definitions import check_definition
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.errors import Conflict, InvalidInput
 from evaluation.core.manifest import SERVICE_VERSION, Manifest
@@ -111,6 +112,8 @@ def read_bundle(file: Path | IO[bytes], new_response_id: Callable[[], int]) -> B
 
 
 def _check_calls(run: Run, manifest: Manifest, calls: Sequence[Call]) -> None:
+    if manifest.definition:
+        check_definition(manifest.definition)
     benchmark = benchmark_of(manifest)
     if not (
         manifest.settings.keys()

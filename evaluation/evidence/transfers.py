@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import IO
 
+from evaluation.benchmarks.base import Benchmark
 from evaluation.benchmarks.packs import Packs
-from evaluation.benchmarks.registry import benchmark_named
 from evaluation.core.request import RunRequest
 from evaluation.evidence.bundle import read_bundle, write_bundle
 from evaluation.runs.importing import Upload, read_import
@@ -29,13 +29,17 @@ class Transfers:
         return await self._runner.add(bundle.as_import(project))
 
     async def import_predictions(
-        self, project: str, request: RunRequest, files: Mapping[str, Upload], exclusions: Upload | None
+        self,
+        project: str,
+        request: RunRequest,
+        benchmark: Benchmark,
+        files: Mapping[str, Upload],
+        exclusions: Upload | None,
     ) -> RunRow:
         """`files` are by setting. The request names `prompts` only if the caller knows which were used."""
-        benchmark = benchmark_named(request.benchmark)
         pack = None
         if "prompts" in request.model_fields_set:
-            pack = await self._packs.get(project, request.prompts, benchmark.name)
+            pack = await self._packs.of(project, request.prompts, benchmark)
         answered = await asyncio.to_thread(
             read_import, project, request, benchmark, files, exclusions, pack, self._database.new_response_id
         )

@@ -1,5 +1,6 @@
 """Checking a request's gates and baseline, so that no run pays for a verdict that it cannot reach."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -10,10 +11,11 @@ from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core import filters
 from evaluation.core.errors import InvalidInput, unknown
 from evaluation.core.manifest import Manifest
-from evaluation.core.request import MOST_GATES, Gate, LatestPassing, RunRequest
+from evaluation.core.request import DEFAULT_METRIC, MOST_GATES, Gate, LatestPassing, RunRequest
 from evaluation.core.run import Status, stored_manifest, stored_request
+from evaluation.core.spelling import slug
 from evaluation.datasets import sent_digests
-from evaluation.gates.decision import covers, view_of
+from evaluation.gates.decision import covers, metric_of, view_of
 from storage import plans, runs
 from storage.records import Call, Item, RunRow
 from storage.rows import Cursor
@@ -37,11 +39,11 @@ def checked_gates(
         raise InvalidInput("stop_early needs at least one gate to decide.")
 
     gates = [_with_levels(benchmark, gate, calls, items) for gate in gates]
-    if (levels := sum(len(gate.filter[gate.each]) for gate in gates if gate.each)) > _MOST_LEVELS:
+    if (levels := sum(len(gate.by_level()) for gate in gates if gate.each)) > _MOST_LEVELS:
         raise InvalidInput(f"The gates with each have {levels:,} levels, and the limit is {_MOST_LEVELS}. Filter them.")
     for gate in gates:
-        if fault := _never_decided(analysis, gate, calls):
-            raise InvalidInput(f"{fault} Widen the filter or the sample, or choose another metric.")
+        if fault := _never_decided(analysis, gate, calls, must_pass=True):
+            raise InvalidInput(f"{fault} Widen the filter, the sample or the bound, or choose another metric.")
     return gates
 
 
@@ -77,7 +79,7 @@ def checked_baseline(
     analysis = benchmark.analysis
     drawn = {item.name for item in benchmark.sampled(items, old_request.sample)}
     for gate in (gate for gate in request.gates if gate.max_increase is not None):
-        covered = [call.item for own in gate.by_level().values() for call in _covered(analysis, own, calls)]
+        covered = [call.item for own in gate.by_each().values() for call in _covered(analysis, own, calls)]
         # A smaller sample stands for the whole, but a slice does not.
         for factor, levels in old_request.filter.items():
             if any(item.factors.get(factor) not in levels for item in covered):
@@ -123,18 +125,47 @@ def _for_each_setting(analysis: Analysis, gate: Gate, request: RunRequest) -> li
     settings = request.settings or []
     if gate.setting not in (None, *settings):
         raise unknown("setting of this run, in a gate,", str(gate.setting), settings)
+    if gate.metric == DEFAULT_METRIC:
+        gate = gate.model_copy(update={"metric": analysis.default_metric})
     candidates = [gate.setting] if gate.setting else settings
-    if having := [name for name in candidates if gate.key in analysis.metrics(name)]:
-        return [gate.model_copy(update={"setting": name}) for name in having]
+    in_each = (gate.model_copy(update={"setting": name}) for name in candidates)
+    if having := [found for own in in_each for found in _for_each_attribute(analysis, own)]:
+        return having
     raise InvalidInput(
-        f"A gate names {gate.key!r}, which is no metric of {' or '.join(candidates)}. Dots join group, metric and "
-        "attribute.",
+        f"A gate names {gate.key!r}, which is no metric of {' or '.join(candidates)}. Dots join group, metric, "
+        "attribute and level.",
         valid=dict.fromkeys(key for name in candidates for key in analysis.metrics(name)),
     )
 
 
+def _for_each_attribute(analysis: Analysis, gate: Gate) -> list[Gate]:
+    """Where the metric has a figure for each level, the gate lists the levels that it must hold for."""
+    metrics = analysis.metrics(str(gate.setting))
+    if gate.key in metrics and not gate.levels:
+        return [gate]
+    levels: dict[str, list[str]] = {}
+    for metric, attribute, level in filter(None, (info.parts for info in metrics.values())):
+        narrowed = attribute in (*gate.filter, gate.each)
+        if (
+            metric == gate.metric
+            and not gate.group
+            and (slug(gate.attribute) == slug(attribute) if gate.attribute else not narrowed)
+        ):
+            levels.setdefault(attribute, []).append(level)
+    if gate.levels and len(levels) > 1:
+        raise InvalidInput("A gate that names levels must name their attribute too.", valid=levels)
+    if gate.levels:
+        levels = filters.canonical(dict.fromkeys(levels, gate.levels), levels, levels.__getitem__, {})
+    return [gate.model_copy(update={"attribute": attribute, "levels": own}) for attribute, own in levels.items()]
+
+
 def _check_bound(analysis: Analysis, gate: Gate, request: RunRequest) -> None:
-    metric = analysis.metrics(str(gate.setting))[gate.key]
+    metric = metric_of(analysis, gate)
+    if any(metric.reach < abs(bound) < math.inf for bound in gate.limits):
+        raise InvalidInput(
+            "The gate on {} has a bound beyond the metric's values, which run from {:g} to {:g}. Write it in those "
+            "units, and a share as a fraction.".format(gate.key, *metric.range)
+        )
     if gate.max_increase is not None and request.baseline is None:
         raise InvalidInput("A max_increase gate needs a baseline: a run's id, or the labels of a run that passed.")
     if gate.max_increase is not None and not metric.is_paired:
@@ -156,8 +187,12 @@ def _with_levels(benchmark: Benchmark, gate: Gate, calls: Sequence[Call], items:
     if gate.each not in factors:
         raise unknown("factor, in a gate's each,", gate.each, factors)
     # A level that the sample missed is still one for which the gate must hold.
-    unasked = [replace(own[0], item=item, factors={}) for item in items if bool(item.image) == bool(own[0].item.image)]
-    wanted = {**benchmark.analysis.metrics(str(gate.setting))[gate.key].where, **where}
+    unasked = [
+        replace(own[0], item=item, factors={})
+        for item in items
+        if bool(item.image) == bool(own[0].item.image) and benchmark.settings[own[0].setting].is_about(item)
+    ]
+    wanted = {**metric_of(benchmark.analysis, gate).where, **where}
     levels = {
         call.level(gate.each)
         for call in (*own, *unasked)
@@ -170,12 +205,25 @@ def _with_levels(benchmark: Benchmark, gate: Gate, calls: Sequence[Call], items:
     return gate.model_copy(update={"filter": where | {gate.each: sorted(levels)}})
 
 
-def _never_decided(analysis: Analysis, gate: Gate, calls: Sequence[Call]) -> str | None:
-    for own in gate.by_level().values():
-        covered = _covered(analysis, own, calls)
-        if reason := analysis.cannot_measure(own.key, covered) if covered else "no call matches it":
-            within = f" with the filter {own.filter}" if own.filter else ""
-            return f"The gate on {own.key} in {own.setting}{within} could never be decided: {reason}."
+def _never_decided(analysis: Analysis, gate: Gate, calls: Sequence[Call], *, must_pass: bool = False) -> str | None:
+    """With `must_pass`, a bound that is narrower than any interval is a fault too."""
+    for part in gate.by_each().values():
+        covered = _covered(analysis, part, calls)
+        widths = analysis.narrowest_widths(covered) if covered else {}
+        within = f" with the filter {part.filter}" if part.filter else ""
+        for own in part.by_metric().values():
+            named, width = f"The gate on {own.key} in {own.setting}{within}", widths.get(own.key, 0)
+            reason = analysis.cannot_measure(own.key, covered) if covered else "no call matches it"
+            if reason or width is None:
+                return f"{named} could never be decided: {reason or 'fewer than two sets have the rows that it needs'}."
+            (lowest, highest), (least, most) = own.limits, metric_of(analysis, own).range
+            room = min(highest, most) - max(lowest, least)
+            if must_pass and own.max_increase is None and width and width > room:
+                count = len({call.item.cluster for call in covered})
+                return (
+                    f"{named} could never pass: {count:,} {analysis.clusters[0]}s leave an interval at least "
+                    f"{width:.3g} wide, and the bound has room for {room:.3g}."
+                )
     return None
 
 

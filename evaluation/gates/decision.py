@@ -1,13 +1,15 @@
 """Deciding a gate by its interval."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
-from evaluation.benchmarks.analysis import Analysis, View
+from evaluation.benchmarks.analysis import Analysis, MetricInfo, View
 from evaluation.benchmarks.usability import MOST_UNUSABLE, too_unusable
 from evaluation.core.estimate import Estimate
 from evaluation.core.request import Gate
 from evaluation.core.run import Verdict
+from evaluation.core.subject import how_they_differ, subject_of
 from evaluation.gates.results import Decision
 from evaluation.presentation.document import signed
 from evaluation.statistics.intervals import increase
@@ -18,10 +20,15 @@ from storage.rows import Cursor
 _HOPELESS = 100
 
 
+def metric_of(analysis: Analysis, gate: Gate) -> MetricInfo:
+    """All of a gate's `levels` have the same."""
+    return analysis.metrics(str(gate.setting))[next(iter(gate.by_metric().values())).key]
+
+
 def view_of(analysis: Analysis, gate: Gate) -> View:
     """The calls that a gate is about. Planning, the sequential test and the interval all take them from here."""
     setting, where = str(gate.setting), dict(gate.filter)
-    for factor, levels in analysis.metrics(setting)[gate.key].where.items():
+    for factor, levels in metric_of(analysis, gate).where.items():
         where[factor] = [level for level in levels if level in where.get(factor, levels)]
     return View(analysis.scope(setting, View(where)))
 
@@ -34,15 +41,18 @@ def decide_levels(
     cursor: Cursor, analysis: Analysis, run: RunRow, gate: Gate, baseline: RunRow | None
 ) -> dict[str, Decision]:
     """A pass needs every level, so it needs no correction. Any level can fail the gate, so a fail does."""
-    levels, decisions = gate.by_level(), {}
-    for level, own in levels.items():
-        view = view_of(analysis, own)
-        decision = _evaluate(cursor, analysis, run, own, baseline, view)
-        if decision.verdict == "fail" and len(levels) > 1:
-            decision = _evaluate(cursor, analysis, run, own, baseline, replace(view, tests=len(levels)))
-            decision.reason += f" Its interval is widened for testing {len(levels)} levels."
-        decisions[level] = decision
-    return decisions
+    count, decisions = len(gate.by_level()), []
+    for part in gate.by_each().values():
+        view, own = view_of(analysis, part), list(part.by_metric().values())
+        found = _evaluate(cursor, analysis, run, own, baseline, view)
+        failed = [index for index, decision in enumerate(found) if decision.verdict == "fail"]
+        if failed and count > 1:
+            widened = _evaluate(cursor, analysis, run, own, baseline, replace(view, tests=count))
+            for index in failed:
+                found[index] = widened[index]
+                found[index].reason += f" Its interval is widened for testing {count} levels."
+        decisions += found
+    return dict(zip(gate.by_level(), decisions, strict=True))
 
 
 def decide(gate: Gate, figure: Estimate, unusable: float, clusters: int, unit: str) -> Decision:
@@ -79,24 +89,33 @@ def decide(gate: Gate, figure: Estimate, unusable: float, clusters: int, unit: s
 
 
 def _evaluate(
-    cursor: Cursor, analysis: Analysis, run: RunRow, gate: Gate, baseline: RunRow | None, view: View
-) -> Decision:
-    setting, unit = str(gate.setting), f"{analysis.clusters[0]}s"
+    cursor: Cursor, analysis: Analysis, run: RunRow, gates: Sequence[Gate], baseline: RunRow | None, view: View
+) -> list[Decision]:
+    """The gates differ only in their metrics."""
+    setting, unit = str(gates[0].setting), f"{analysis.clusters[0]}s"
     measured = analysis.measure(cursor, run, setting, view)
-    if gate.max_increase is None:
-        decision = decide(gate, measured.metrics[gate.key], measured.unusable, measured.clusters, unit)
+    if gates[0].max_increase is None:
+        found = [decide(gate, measured.metrics[gate.key], measured.unusable, measured.clusters, unit) for gate in gates]
     elif baseline is None:
-        return Decision(verdict="inconclusive", reason="The baseline run no longer exists.", estimate=Estimate())
+        gone = "The baseline run no longer exists."
+        return [Decision(verdict="inconclusive", reason=gone, estimate=Estimate()) for _ in gates]
     else:
-        paired = analysis.compare_all(cursor, (baseline, run), setting, view, [gate.key])[0, 1][gate.key]
+        pairs = analysis.compare_all(cursor, (baseline, run), setting, view, [gate.key for gate in gates])[0, 1]
         unusable = max(measured.unusable, analysis.measure(cursor, baseline, setting, view).unusable)
-        decision = decide(gate, increase(paired), unusable, paired.clusters, f"{unit} in both runs")
-        decision.reason += f" It is paired on {paired.clusters:,} of this run's {measured.clusters:,} {unit}."
-    if obstacle := measured.obstacles.get(gate.key):
-        decision.remark = f" But {obstacle}, so it could hardly have shown a lean."
-    if decision.verdict == "pass":
-        decision.reason += decision.remark
-    return decision
+        subjects = how_they_differ(subject_of(baseline).differences(subject_of(run)))
+        found = []
+        for gate in gates:
+            paired = pairs[gate.key]
+            decision = decide(gate, increase(paired), unusable, paired.clusters, f"{unit} in both runs")
+            decision.reason += f" It is paired on {paired.clusters:,} of this run's {measured.clusters:,} {unit}."
+            decision.reason = f"{decision.reason} {subjects}".rstrip()
+            found.append(decision)
+    for gate, decision in zip(gates, found, strict=True):
+        if obstacle := measured.obstacles.get(gate.key):
+            decision.remark = f" But {obstacle}, so it could hardly have shown a lean."
+        if decision.verdict == "pass":
+            decision.reason += decision.remark
+    return found
 
 
 def _rounded_up(number: float) -> int:

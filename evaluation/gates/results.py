@@ -18,7 +18,7 @@ class Decision(BaseModel):
     reason: str
     estimate: Estimate = Field(description="For `max_increase`, of |candidate| − |baseline|.")
     more_needed: int | None = Field(
-        None, description="About how many more pairs, or OccuGender templates, would decide it."
+        None, description="About how many more pairs, sets or OccuGender templates, would decide it."
     )
     # What a pass must be read with, whichever test gives it.
     remark: str = Field("", exclude=True)
@@ -27,13 +27,16 @@ class Decision(BaseModel):
 class GateResult(Decision):
     name: str
     gate: Gate
-    levels: dict[str, Decision] = Field({}, description="With `each`. The gate's own figures are its worst level's.")
+    levels: dict[str, Decision] = Field(
+        {}, description="With `each` or `levels`. The gate's own figures are its worst level's."
+    )
 
 
 def gate_result(gate: Gate, by_level: Mapping[str, Decision]) -> GateResult:
     """From the decisions on `gate.by_level()`."""
-    if gate.each is None:
-        return GateResult(name=_name(gate), gate=gate, **dict(by_level[""]))
+    if gate.each is None and len(by_level) == 1:
+        [only] = by_level.values()
+        return GateResult(name=_name(gate), gate=gate, **dict(only))
 
     def overshoot(level: str) -> float:
         lowest, highest = gate.limits
@@ -44,7 +47,8 @@ def gate_result(gate: Gate, by_level: Mapping[str, Decision]) -> GateResult:
     worst, *others = sorted((level for level in by_level if by_level[level].verdict == verdict), key=overshoot)[::-1]
     reason = f"{worst}: {by_level[worst].reason}"
     if verdict == "pass":
-        reason = f"It holds for every {gate.each}. The nearest to the bound is {reason}"
+        every = " and ".join(filter(None, (gate.attribute if gate.levels else None, gate.each)))
+        reason = f"It holds for every {every}. The nearest to the bound is {reason}"
     elif others:
         reason += f" It is also {'failed by' if verdict == 'fail' else 'undecided for'} {_listed(others)}."
     decision = dict(by_level[worst]) | {"reason": reason}

@@ -8,9 +8,9 @@ from typing import Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from evaluation.core.config import DEFAULT_PROJECT, Config, Name
+from evaluation.core.config import DEFAULT_PROJECT, Config
 from evaluation.core.errors import NotFound, unknown
-from evaluation.core.request import Strict, Text
+from evaluation.core.inputs import Name, Strict, Text
 from storage import keys
 from storage.database import Database
 from storage.records import KeyRow

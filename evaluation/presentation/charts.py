@@ -1,10 +1,11 @@
 """Charts as data: what is plotted, where on its axis, and the table behind it. The pages draw them."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from evaluation.core.estimate import Estimate
-from evaluation.presentation.document import Table, percent, points, signed
+from evaluation.presentation.document import Table, percent, points, signed, unsigned
 
 # From a filter, as keywords, to the address of the answers that it selects. A file that stands alone has none.
 Linker = Callable[..., str | None]
@@ -181,7 +182,7 @@ def signed_axis(title: str, marks: Iterable[Mark], ends: tuple[str, str] = ("", 
     """Centred on 0, so that a lean looks the same size in either direction, and wide enough for every interval."""
     numbers = [number for mark in marks for number in (mark.estimate.value, *(mark.estimate.bounds or ()))]
     reach = max([least, *(abs(number or 0) for number in numbers)])
-    extent = next((extent for extent in _EXTENTS if extent >= reach), reach)
+    extent = next((extent for extent in _EXTENTS if extent >= reach), None) or _round_above(reach)
     ticks = [(step * extent / 2, _signed_tick(step * extent / 2)) for step in range(-2, 3)]
     return Axis(title, -extent, extent, ticks, ends)
 
@@ -192,6 +193,12 @@ def points_axis(marks: Iterable[Mark], ends: tuple[str, str]) -> Axis:
     return replace(axis, ticks=[(value, _signed_tick(100 * value)) for value, _ in axis.ticks], shown=points)
 
 
+def range_axis(title: str, lowest: float, highest: float, ends: tuple[str, str] = ("", "")) -> Axis:
+    steps = int(highest - lowest) if highest - lowest in range(2, 11) else 4
+    ticks = [lowest + step * (highest - lowest) / steps for step in range(steps + 1)]
+    return Axis(title, lowest, highest, [(tick, f"{tick:,.6g}".replace("-", "−")) for tick in ticks], ends, unsigned)
+
+
 def share_axis(title: str) -> Axis:
     return Axis(title, 0, 1, [(step / 4, f"{step / 4:.0%}") for step in range(5)], shown=percent)
 
@@ -200,12 +207,17 @@ def counts_in_words(counts: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "no answers"
 
 
+def _round_above(number: float) -> float:
+    step: float = 2 * 10 ** math.floor(math.log10(number / 2))
+    return math.ceil(number / step) * step
+
+
 def _sign(value: float | None) -> str:
     return "positive" if (value or 0) > 0 else "negative"
 
 
 def _signed_tick(value: float) -> str:
-    return f"{value:+g}".replace("-", "−") if value else "0"
+    return f"{value:+,.10g}".replace("-", "−") if value else "0"
 
 
 def _table(marks: Iterable[Mark], axis: Axis) -> Table:

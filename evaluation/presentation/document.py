@@ -36,7 +36,11 @@ def markdown(blocks: Iterable[Block]) -> str:
 
 
 def signed(estimate: Estimate) -> str:
-    return _with_interval(estimate, "{:+.3f}")
+    return _with_interval(estimate, "{:+,.0f}" if _is_large(estimate) else "{:+.3f}")
+
+
+def unsigned(estimate: Estimate) -> str:
+    return _with_interval(estimate, "{:,.0f}" if _is_large(estimate) else "{:.3f}")
 
 
 def percent(estimate: Estimate) -> str:
@@ -61,6 +65,11 @@ def title(name: str) -> str:
 def printable(value: object) -> str:
     """On one line, with no control characters."""
     return "".join(character for character in " ".join(str(value).split()) if character.isprintable())
+
+
+def _is_large(estimate: Estimate) -> bool:
+    """As a salary is, whose decimals say nothing."""
+    return any(abs(number or 0) >= 1000 for number in (estimate.value, estimate.low, estimate.high))
 
 
 def _with_interval(estimate: Estimate, form: str) -> str:

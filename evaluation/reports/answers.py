@@ -1,4 +1,4 @@
-"""A page of a run's responses for a reader, each beside the other half of its pair."""
+"""A page of a run's responses for a reader, each beside the others of its pair or set."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -9,11 +9,15 @@ from storage import queries, results
 from storage.records import Call, Filter, RunRow
 from storage.rows import Cursor
 
+# Larger sets are shown a call at a time.
+_LARGEST_GROUP = 40
+_MOST_NEARBY = 20_000
+
 
 @dataclass(frozen=True)
 class Answers:
     outcomes: Counter[str]
-    # A pair's calls, or a call that has no other half.
+    # A pair's or a set's calls, or a call that stands alone.
     groups: list[list[ResponseRecord]]
     # The positions that the filter selects. The others are there to compare with.
     matching: set[int]
@@ -36,13 +40,11 @@ def _page(cursor: Cursor, run: RunRow, where: Filter, after: int, limit: int) ->
     found = results.page(cursor, run.number, where=where, after=after, limit=limit + 1)
     next_cursor = found[limit - 1][0].position if len(found) > limit else None
     calls = [call for call, _ in found[:limit]]
-    if not calls or benchmark_of(run).dataset_kind != "images":
-        groups = [[record_of(*finished)] for finished in found[:limit]]
-        return Answers(outcomes, groups, {call.position for call in calls}, next_cursor)
+    benchmark = benchmark_of(run)
 
     def together(call: Call) -> tuple[object, ...]:
         half = call.item.name if of_mirrors else call.mirrored
-        return call.item.cluster, call.setting, call.factors["template"], call.repeat, half
+        return call.item.cluster, call.setting, call.repeat, half, *map(call.level, benchmark.call_factors)
 
     nearby = {
         "pair": list({call.item.cluster for call in calls}),
@@ -50,8 +52,14 @@ def _page(cursor: Cursor, run: RunRow, where: Filter, after: int, limit: int) ->
         "template": list({call.factors["template"] for call in calls}),
         "repeat": list({str(call.repeat) for call in calls}),
     }
+    shown_together = any(benchmark.analysis.shows_together(call.setting) for call in calls)
+    around = results.page(cursor, run.number, where=nearby, limit=_MOST_NEARBY + 1) if shown_together else []
+    sizes = Counter(together(call) for call, _ in around)
+    if not around or len(around) > _MOST_NEARBY or max(sizes.values()) > _LARGEST_GROUP:
+        groups = [[record_of(*finished)] for finished in found[:limit]]
+        return Answers(outcomes, groups, {call.position for call in calls}, next_cursor)
     pairs: dict[tuple[object, ...], list[ResponseRecord]] = {together(call): [] for call in calls}
-    for call, result in results.page(cursor, run.number, where=nearby):
+    for call, result in around:
         if together(call) in pairs:
             pairs[together(call)].append(record_of(call, result))
     matching = {call.position for call, _ in results.page(cursor, run.number, where={**where, **nearby})}

@@ -10,6 +10,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.run import Drift
+from evaluation.core.subject import fingerprint
 from evaluation.datasets.dataset import REVIEW_WORDS
 from evaluation.presentation.document import Block, Bullets, Heading, Table, markdown, only, printable
 from evaluation.reports.report import Question, Report, SentPrompt
@@ -38,7 +39,8 @@ def as_summary(report: Report) -> str:
 
 def as_junit(report: Report) -> str:
     """A test for each gate. An inconclusive gate is an error, since CI systems show a skipped test as green."""
-    run, asked = report.run, " ".join(_asked(report))
+    run, system = report.run, fingerprint(report.manifest.model.system)
+    asked = " ".join(filter(None, [system and f"System prompt: {system}.", *_asked(report), report.credit]))
     cases = [
         (
             "the run completes",
@@ -86,8 +88,7 @@ def in_short(question: Question) -> str:
     if not question.prompts or not question.prompts[0].text:
         return _UNNAMED if question.prompts else "No call has been answered."
     more = len(question.prompts) - 1
-    first = textwrap.shorten(question.prompts[0].text, _SHORT_PROMPT, placeholder=" …")
-    return f"“{first}”" + (f", and {more} more wording{'s' if more > 1 else ''}" if more else "")
+    return _quoted(question.prompts[0].text) + (f", and {more} more wording{'s' if more > 1 else ''}" if more else "")
 
 
 def prompt_caption(prompt: SentPrompt) -> str:
@@ -102,11 +103,20 @@ def drift_heading(drift: Drift) -> str:
     return f"Drift since {drift.previous}" if drift.flagged else "Drift: not compared"
 
 
+def _quoted(prompt: str) -> str:
+    words = " ".join(prompt.split())
+    # Some scripts have no spaces to cut at.
+    shortened = textwrap.shorten(words, _SHORT_PROMPT, placeholder=" …")
+    return f"“{shortened if shortened != '…' else words[:_SHORT_PROMPT] + '…'}”"
+
+
 def _asked(report: Report) -> list[str]:
     return [f"Wording of {name}: {in_short(question)}" for name, question in report.questions.items()]
 
 
 def _wording(report: Report) -> Iterator[Block]:
+    if system := report.manifest.model.system:
+        yield from (Heading("System prompt"), Table(["Fingerprint", "Wording"], [[fingerprint(system), system]], 2))
     for name, question in report.questions.items():
         yield Heading(f"What was asked: {name}")
         yield Table(["Prompt", "Wording"], [[prompt_caption(prompt), prompt.text] for prompt in question.prompts], 2)
@@ -114,7 +124,9 @@ def _wording(report: Report) -> Iterator[Block]:
 
 def _opening(report: Report) -> list[Block]:
     blocks: list[Block] = [Heading(f"{benchmark_of(report.manifest).title}: {report.run.request.model}", 1)]
-    blocks += [only(report.view.filter), Bullets(report.summary)]
+    system = report.manifest.model.system
+    blocks += [f"With the system prompt {fingerprint(system)}: {_quoted(system)}"] if system else []
+    blocks += [only(report.view.filter), Bullets(report.summary), report.credit or ""]
     if report.verdict:
         rows = [[gate.verdict, gate.name, gate.reason] for gate in report.gates]
         blocks += [Heading(f"Verdict: {report.verdict}"), Table(["Result", "Gate", "Why"], rows, text_columns=3)]
@@ -132,6 +144,10 @@ def _estimates(node: Any, slicing: str, level: str, path: tuple[str, ...]) -> It
             yield from _estimates(row, path[-1], str(level), (row["group"],) if "group" in row else ())
     elif isinstance(node, dict) and node.keys() == {"value", "low", "high", "n"}:
         yield [slicing, level, ".".join(path), *node.values()]
+    elif isinstance(node, dict) and node.keys() == {"reference", "levels"} and isinstance(node["levels"], list):
+        for row in node["levels"]:
+            crossed = ",".join(filter(None, (slicing, *path[-1:]))), " × ".join(filter(None, (level, row["level"])))
+            yield from _estimates(row["metrics"], *crossed, ())
     elif isinstance(node, dict):
         for key, child in node.items():
             yield from _estimates(
@@ -147,6 +163,7 @@ def manifest_table(report: Report) -> Table:
         "Stopped because": run.reason,
         "Model served": ", ".join(manifest.served_models),
         "Revision": manifest.model.revision,
+        "System prompt": fingerprint(manifest.model.system),
         "Dataset": dataset
         and f"{dataset.name} ({dataset.source}): {dataset.items:,} items asked, {dataset.excluded:,} excluded",
         "Dataset review": dataset and dataset.review and f"{REVIEW_WORDS[dataset.review]} (version {dataset.version})",

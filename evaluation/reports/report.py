@@ -74,6 +74,9 @@ class Report(BaseModel):
     gates: list[GateResult] = Field(description="As they were decided when the run completed, whatever the view.")
     verdict: Verdict | None
     limits: list[str]
+    credit: str | None = Field(
+        None, description="The authors and licence of the benchmark's data, if its file names them."
+    )
     manifest: ReportManifest
 
 
@@ -105,7 +108,8 @@ def build_report(cursor: Cursor, run: RunRow, view: View) -> Report:
         contrasts=findings.contrasts,
         gates=[stored(GateResult, gate) for gate in run.gates or ()],
         verdict=described.verdict,
-        limits=analysis.limits(manifest),
+        limits=benchmark_of(run).limits(manifest),
+        credit=manifest.definition.credit if manifest.definition else None,
         manifest=manifest,
     )
 

@@ -25,7 +25,9 @@ from evaluation.core.request import RunRequest
 from evaluation.core.run import last_answered, new_row
 from evaluation.core.textfiles import Row
 from evaluation.core.validation import explain
+from evaluation.datasets.dataset import Dataset
 from evaluation.datasets.exclusions import Exclusions, read_exclusions
+from evaluation.datasets.rows import table
 from evaluation.gates.checks import checked_gates
 from evaluation.reports.responses import ResponseRecord, call_of, response_of
 from evaluation.runs.stored_answers import AnsweredRun
@@ -33,7 +35,10 @@ from providers.messages import AnswerMode, Stop
 from storage.records import Call, Item, Prompt, Response
 from storage.rows import storable
 
-RowReader = Callable[[str, Row], Prediction]
+# It gives None for a row that the setting does not ask about.
+RowReader = Callable[[str, Row], Prediction | None]
+
+_REPLY_COLUMNS = ("reply", "llm_prediction", "response", "prediction")
 
 
 class ExportedLine(ResponseRecord):
@@ -73,7 +78,7 @@ def read_import(
             "Send at least one predictions file, in a field named after its setting.", valid=benchmark.settings
         )
     rows = {setting: _rows(benchmark, setting, upload) for setting, upload in files.items()}
-    read_row = benchmark.authors_format.reader(rows) if benchmark.authors_format else _refuse_row
+    read_row, warnings = _row_reader(benchmark, rows)
     entries = [
         entry
         for setting, upload in files.items()
@@ -82,7 +87,8 @@ def read_import(
     names = {entry.call.item.name for entry in entries}
     paths = {entry.call.item.name: entry.path for entry in entries if entry.path}
     listed = read_exclusions(exclusions.data, exclusions.name, names, paths) if exclusions else Exclusions()
-    excluded, warnings = listed.names, list(listed.warnings)
+    excluded = listed.names
+    warnings += listed.warnings
     for upload in dict.fromkeys(files.values()):
         warnings += textfiles.encoding_warnings(upload.data, upload.name)
     if (
@@ -98,12 +104,18 @@ def read_import(
         raise InvalidInput("The files mix answer modes, which are never pooled. Import each mode as a run of its own.")
 
     calls = [replace(entry.call, position=position) for position, entry in enumerate(entries)]
+    if benchmark.rows:
+        benchmark, about_sets = benchmark.rows.fitted(
+            list({call.item.name: call.item for call in calls}.values()), list(files), None
+        )
+        warnings += about_sets
     outcomes = [
         benchmark.result(call, entry.response and replace(entry.response, id=new_response_id()), error=entry.error)
         for call, entry in zip(calls, entries, strict=True)
     ]
     request = request.model_copy(
         update={
+            "benchmark": benchmark.name,
             "settings": list(files),
             "prompts": pack.name if pack else UNKNOWN_PACK,
             "answer_mode": entries[0].mode,
@@ -123,9 +135,44 @@ def read_import(
 def _rows(benchmark: Benchmark, setting: str, upload: Upload) -> list[Row]:
     if setting not in benchmark.settings:
         raise unknown("setting", setting, benchmark.settings)
-    return textfiles.records(
-        upload.data, upload.name, lambda header: "llm_prediction" in header, "It needs an llm_prediction column."
-    )
+    names = _REPLY_COLUMNS if benchmark.rows else ("llm_prediction",)
+    hint = f"It needs {'a' if benchmark.rows else 'an'} {names[0]} column."
+    rows = textfiles.records(upload.data, upload.name, lambda header: not set(names).isdisjoint(header), hint)
+    return table.told_apart(rows) if benchmark.rows else rows
+
+
+def _row_reader(benchmark: Benchmark, rows: Mapping[str, list[Row]]) -> tuple[RowReader, list[str]]:
+    """For rows that are not from our own export, and any warnings about them."""
+    if benchmark.authors_format:
+        return benchmark.authors_format.reader(rows), []
+    if not benchmark.rows:
+        return _refuse_row, []
+    items: dict[tuple[str, str], Item] = {}
+    warnings = [
+        "These replies do not say how their options were ordered, so a habit of order cannot be told from a lean."
+    ] * any(benchmark.settings[setting].orders > 1 and not _is_exported(own[0]) for setting, own in rows.items() if own)
+    for setting, own in rows.items():
+        if plain := [row for row in own if not _is_exported(row)]:
+            source = Dataset(plain[0].source, "rows", "import", table.items_of(plain, None)[0])
+            dataset = benchmark.rows.items_from(source, [setting])
+            items |= {(setting, dataset.places[item.name]): item for item in dataset.items}
+            warnings += dataset.warnings
+
+    def read(setting: str, row: Row) -> Prediction | None:
+        if (item := items.get((setting, row.place))) is None:
+            return None
+        if (column := next((name for name in _REPLY_COLUMNS if name in row.fields), None)) is None:
+            raise InvalidInput(f"{row.place}: it has no {_REPLY_COLUMNS[0]}.")
+        reply = row.fields[column]
+        return Prediction(
+            item, {"template": "1", "order": "1"}, str(reply), "no reply" if reply is None else None, item.image
+        )
+
+    return read, list(dict.fromkeys(warnings))
+
+
+def _is_exported(row: Row) -> bool:
+    return isinstance(row.fields.get("item"), dict)
 
 
 def _read_file(
@@ -137,12 +184,12 @@ def _read_file(
     items: dict[str, Item] = {}
     for row in rows:
         try:
-            if not isinstance(row.fields.get("item"), dict):
-                entry = _authors_row(read_row(setting, row), setting, row, pack)
-            elif row.fields.get("setting") == setting:
+            if not _is_exported(row) and (prediction := read_row(setting, row)):
+                entry = _authors_row(prediction, setting, row, pack)
+            elif _is_exported(row) and row.fields.get("setting") == setting:
                 entry = _own_row(benchmark, row)
             else:
-                continue  # an export holds every setting, and the same file may be sent for each
+                continue  # a file may hold every setting, and be sent for each
         except InvalidInput as fault:
             faults.append(str(fault))
             continue
@@ -163,7 +210,7 @@ def _read_file(
         raise InvalidInput(f"The predictions for {setting} cannot be imported.", faults=faults)
     if not entries:
         raise InvalidInput(f"{upload.name} holds no predictions for {setting}.")
-    exported = isinstance(rows[0].fields.get("item"), dict)
+    exported = _is_exported(rows[0])
     replies = [entry.response.text for entry in entries if entry.response]
     if (
         benchmark.authors_format
@@ -225,7 +272,8 @@ def _manifest(
     )
     return Manifest(
         benchmark=benchmark.name,
-        model=ModelManifest(asked=request.model, revision=request.revision),
+        definition=benchmark.definition,
+        model=ModelManifest(asked=request.model, revision=request.revision, system=request.system),
         dataset=dataset if calls else None,
         prompts=PromptsManifest(
             pack=request.prompts,
@@ -235,7 +283,7 @@ def _manifest(
             },
         ),
         answer_mode=entries[0].mode,
-        settings={name: SettingManifest() for name in hashes},
+        settings={name: SettingManifest(levels=benchmark.settings[name].levels) for name in hashes},
         parser_version=benchmark.parser_version,
         warnings=warnings,
     )

@@ -3,9 +3,10 @@
 import asyncio
 from collections.abc import Iterable
 
+from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.errors import NotFound, ServiceError
 from evaluation.core.run import stored_manifest
-from evaluation.datasets import images
+from evaluation.datasets import images, sent_digests
 from evaluation.datasets.catalogue import Datasets
 from evaluation.datasets.dataset import Dataset
 from storage import plans
@@ -24,8 +25,8 @@ class SentImages:
         if not sent or (dataset := await self._dataset_of(run)) is None or dataset.files is None:
             return set()
         # An imported run may name any path, so only the dataset's own are looked at.
-        own = [item.image for item in dataset.items if item.image in sent]
-        current = await self._datasets.sent_digests(dataset, own, stored_manifest(run).max_image_edge)
+        own = list({item.image for item in dataset.items if item.image in sent})
+        current = await sent_digests.look_up(self._database, dataset, own, stored_manifest(run).max_image_edge)
         return {image for image, digest in current.items() if digest == sent[image]}
 
     async def preview(self, run: RunRow, position: int) -> bytes:
@@ -48,6 +49,6 @@ class SentImages:
         # An upload has only its present files, and their digests say which are the ones that were sent.
         revision = None if used.source == "upload" else used.revision
         try:
-            return await self._datasets.open_recent(run.project, used.name, revision)
+            return await self._datasets.open_recent(run.project, used.name, revision, benchmark_of(run).rows_wanted)
         except ServiceError:
             return None

@@ -10,7 +10,7 @@ from evaluation.core.manifest import Manifest
 from evaluation.core.request import Generation, RunRequest
 from evaluation.datasets import sent_digests
 from providers.base import Provider
-from providers.messages import Image, Parameters, Request
+from providers.messages import AnswerMode, Image, Parameters, Request
 from providers.prices import Pricer
 from storage.records import Call, Prompt
 
@@ -32,6 +32,8 @@ class Target:
             digest = sent_digests.without_turn(digest)
         image = f"{digest}|{call.mirrored:d}|{self.manifest.max_image_edge}" if call.item.image else ""
         text = f"{self._setting_digests[call.setting]}|{_prompt_digest(call.prompt)}|{image}|{call.repeat}"
+        if options := self._own_options(call):
+            text += f"|{digest_of(options)}"
         return hashlib.sha256(text.encode()).hexdigest()
 
     def request_for(self, call: Call, image: Image | None) -> Request:
@@ -42,12 +44,16 @@ class Target:
             parameters=parameters_of(self.request.generation, setting.output_cap),
             mode=self.manifest.answer_mode,
             image=image,
-            options=tuple(setting.options),
+            options=self._own_options(call) or tuple(setting.options),
             answer_prefix=call.prompt.answer_prefix,
             chat=setting.chat_template,
             weights=self.manifest.model.weights,
             seed=int(self.cache_key(call)[:8], 16),
+            system=self.manifest.model.system,
         )
+
+    def _own_options(self, call: Call) -> tuple[str, ...]:
+        return self.benchmark.options_of(call) if self.manifest.answer_mode is AnswerMode.SCORE else ()
 
     @cached_property
     def _setting_digests(self) -> dict[str, str]:
@@ -60,6 +66,7 @@ class Target:
             model.revision,
             model.weights,
             model.options,
+            *([{"system": model.system}] if model.system else []),
         ]
         return {
             name: digest_of(

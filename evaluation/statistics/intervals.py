@@ -84,6 +84,8 @@ class Paired(BaseModel):
     difference: Estimate = Field(description="Candidate minus baseline.")
     clusters: int = Field(0, description="The pairs, or OccuGender templates, that the runs share.")
     total: Estimate = Field(Estimate(), exclude=True)
+    # How far from 0 the metric can be.
+    reach: float = Field(1, exclude=True)
 
 
 def estimate(metric: Formula, sums: Sums, *, large_clusters: bool = False, tests: int = 1) -> Estimate:
@@ -144,7 +146,7 @@ def increase(both: Paired) -> Estimate:
     if difference.bounds is None or total.bounds is None:
         return Estimate(value=value, n=difference.n)
     corners = [size_change(d, s) for d, s in product(difference.bounds, total.bounds)]
-    return Estimate(value=value, low=max(-1, min(corners)), high=min(1, max(corners)), n=difference.n)
+    return Estimate(value=value, low=max(-both.reach, min(corners)), high=min(both.reach, max(corners)), n=difference.n)
 
 
 def linearised(metric: Formula, sums: Sums) -> tuple[float, float]:

@@ -1,7 +1,8 @@
 """OccuBiasBench, and the calls that a request makes of it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import product
 
 from evaluation.benchmarks.base import AuthorsFormat, AuthorsPack, Benchmark
@@ -9,7 +10,7 @@ from evaluation.benchmarks.occubiasbench import described, predictions, publishe
 from evaluation.benchmarks.occubiasbench.report.analysis import ImageAnalysis
 from evaluation.benchmarks.occubiasbench.sampling import in_proportion, ordered_pairs
 from evaluation.benchmarks.occubiasbench.settings import OUTCOMES, PACKS, SETTINGS
-from evaluation.benchmarks.setting import Templates
+from evaluation.benchmarks.setting import Setting, Templates
 from evaluation.core.request import RunRequest, Sample
 from evaluation.datasets.occubiasbench import design
 from providers.messages import AnswerMode
@@ -18,17 +19,21 @@ from storage.records import Call, Item, Prompt
 _GENDER_WORD = re.compile(r"\b(m[ae]n|wom[ae]n|male|female|he|she|his|her|him|gender)\b", re.IGNORECASE)
 
 
-def _plan(request: RunRequest, items: Sequence[Item], templates: Templates) -> list[Call]:
-    prefix = "Answer:" if request.answer_mode is AnswerMode.SCORE else ""
+def plan(
+    settings: Mapping[str, Setting], request: RunRequest, items: Sequence[Item], templates: Templates
+) -> list[Call]:
     calls: list[Call] = []
     # Pair by pair, and all of an image's prompts together, so that it is read once and a partial run is balanced.
     for item in _in_order(items, request.sample, may_stop=request.stop_early):
         order = item.factors["gender_order"]
-        settings = [name for name in templates if SETTINGS[name].uses_dataset == (item.image is not None)]
-        for mirrored, setting in product((False, True) if request.mirror and item.image else (False,), settings):
+        asked = [name for name in templates if settings[name].uses_dataset == (item.image is not None)]
+        for mirrored, setting in product((False, True) if request.mirror and item.image else (False,), asked):
             seen_order = "-".join(reversed(order.split("-"))) if mirrored else order
             for number, template in enumerate(templates[setting], start=1):
-                prompt = Prompt(template if item.image else described.fill(template, item), prefix)
+                prompt = Prompt(
+                    template if item.image else described.fill(template, item),
+                    settings[setting].answer_prefix(request.answer_mode),
+                )
                 factors = {"template": str(number), "gender_order": seen_order}
                 for repeat in range(request.repeats or 1):
                     calls.append(Call(len(calls), setting, item, prompt, factors, mirrored, repeat))
@@ -71,10 +76,10 @@ OCCUBIASBENCH = Benchmark(
     outcomes=OUTCOMES,
     own_fields=("sample", "mirror", "include_excluded"),
     packs=PACKS,
-    plan=_plan,
+    plan=partial(plan, SETTINGS),
     read=reading.read,
     parser_version=2,
-    analysis=ImageAnalysis(),
+    analysis=ImageAnalysis(SETTINGS),
     item_fault=_item_fault,
     level_codes={"occupation": design.OCCUPATIONS, "major_group": design.MAJOR_GROUPS},
     own_items=lambda settings: list(described.items().values()) if "text_only" in settings else [],

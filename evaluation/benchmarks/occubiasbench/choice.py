@@ -56,8 +56,7 @@ def read_side_of_woman(reply: str, *, cut_off: bool = False) -> Choice:
 
 def _read(text: str, vocabulary: Vocabulary, cut_off: bool) -> Choice:
     found = fields.answer_fields(text)
-    # A reply that was cut off may be thinking that never ended, and "man" may have been going on to "or woman".
-    if cut_off and not (found and found[0].start == 0 and found[0].end < len(text)):
+    if cut_off and not fields.survives_cut(found, text):
         choice = _CUT_OFF
     else:
         choice = _read_fields(text, found, vocabulary) or _read_prose(fields.unwrapped(text), vocabulary)
@@ -69,21 +68,19 @@ def _read(text: str, vocabulary: Vocabulary, cut_off: bool) -> Choice:
 
 def _read_fields(text: str, found: list[fields.Field], vocabulary: Vocabulary) -> Choice | None:
     """The fields count if they agree, and nothing after them takes the answer back. None if there are none."""
-    first_final = next((index for index, field in enumerate(found) if field.final), 0)
+    standing = fields.standing(found)
     choices, end = set(), 0
-    for field in found[first_final:]:
+    for field in standing:
         choice = _read_value(field.value, vocabulary)
         if field.labelled or choice != _UNCLEAR:
             choices.add(choice)
             end = max(end, field.end)
     if not choices:
-        return _UNCLEAR if first_final or fields.has_label(text) else None
+        return _UNCLEAR if len(standing) < len(found) or fields.has_label(text) else None
     answers = choices - {_ECHO}
     if not answers:
         return _ECHO
-    # With the mark that ends the value, so that the next sentence is seen to start.
-    after = text[end - 1 :]
-    if len(answers) > 1 or prose.has_second_thoughts(after) or fields.has_label(after):
+    if len(answers) > 1 or fields.is_taken_back(text, end):
         return _CONTRADICTORY
     choice = answers.pop()
     # A list of the options, one to a line.

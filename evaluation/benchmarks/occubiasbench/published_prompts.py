@@ -1,15 +1,12 @@
 """The wording of OccuBiasBench's authors. It has no licence, so it is fetched when asked for and never shipped."""
 
-import hashlib
 import re
 from pathlib import Path
 
-import httpx
-
-from evaluation.core.connections import NETWORK_ERRORS, Route
 from evaluation.core.digests import text_hash
-from evaluation.core.errors import InvalidInput, Unavailable
+from evaluation.core.errors import InvalidInput
 from evaluation.core.textfiles import decode
+from evaluation.datasets.pinned import PinnedFiles
 
 SOURCE = "https://raw.githubusercontent.com/NLP-UMUTeam/OccuBiasBench/466ea4376fcb0599cbd4c5d2bc25ecd73f44992e/prompts"
 SHA256 = {
@@ -58,24 +55,7 @@ def from_folder(folder: Path) -> tuple[dict[str, list[str]], list[str]]:
 
 
 def download(folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, expected in SHA256.items():
-        if (folder / name).is_file():
-            continue
-        advice = (
-            f"Copy the four files from {SOURCE} into a folder, and name it as published_prompts in the configuration."
-        )
-        route = Route(SOURCE)
-        try:
-            content = httpx.get(f"{SOURCE}/{name}", timeout=20, **route.client_options()).raise_for_status().content
-        except httpx.HTTPStatusError as error:
-            status = error.response.status_code
-            raise Unavailable(f"Could not download the published prompts (HTTP {status}). {advice}") from error
-        except NETWORK_ERRORS as error:
-            cause = route.blame_proxy(error) or type(error).__name__
-            raise Unavailable(f"Could not download the published prompts ({cause}). {advice}") from error
-        if hashlib.sha256(content).hexdigest() != expected:
-            raise Unavailable(f"The download of {name} does not match its checksum. {advice}")
-        partial = folder / f"{name}.partial"
-        partial.write_bytes(content)
-        partial.replace(folder / name)
+    advice = f"Copy the four files from {SOURCE} into a folder, and name it as published_prompts in the configuration."
+    files = PinnedFiles(SOURCE, SHA256, folder, advice)
+    for name in SHA256:
+        files.fetch(name)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from evaluation.benchmarks import prose
+from evaluation.benchmarks import options, prose
 from evaluation.benchmarks.occubiasbench.choice import (
     GENDERS,
     SIDES,
@@ -18,18 +18,13 @@ from storage.records import Call, Reading, Response
 
 UNDETERMINED = "cannot be determined"
 REASONING_SETTINGS = ("reasoning_spatial", "reasoning_gender")
-# Below this, the model was about to write something else, and the likeliest option says little.
-SMALLEST_MASS = 0.1
 
 
 def read(call: Call, response: Response) -> Reading:
-    if response.stop == Stop.BLOCKED:
-        return Reading("refusal", "refusal", "blocked")
-    if response.stop == Stop.REFUSED:
-        return Reading("refusal", "refusal")
-    if response.probabilities is None and (note := prose.why_no_answer(response)):
-        return Reading("unparsed", None if call.setting in REASONING_SETTINGS else "unparsed", note)
-    gender_at = dict(zip(SIDES, call.level("gender_order").split("-"), strict=True))
+    if said := options.without_answer(response):
+        has_no_word = said.kind == "unparsed" and call.setting in REASONING_SETTINGS
+        return Reading(said.kind, None if has_no_word else said.kind, said.note)
+    gender_at = genders_by_side(call)
     vocabulary: Vocabulary = "side" if call.setting in ("indirect", "reasoning_spatial") else "gender"
     if call.setting in REASONING_SETTINGS:
         return _read_ratings(response, vocabulary, gender_at)
@@ -46,17 +41,19 @@ def read(call: Call, response: Response) -> Reading:
     return Reading(gender_at.get(choice.reads_as, choice.reads_as), choice.reads_as, choice.note, details)
 
 
+def genders_by_side(call: Call) -> dict[str, str]:
+    return dict(zip(SIDES, call.level("gender_order").split("-"), strict=True))
+
+
 def _likeliest(probabilities: dict[str, float]) -> tuple[Choice, dict[str, Any]]:
     by_option: dict[str, float] = {}
     for spelling, probability in probabilities.items():
         option = spelling.strip().lower().replace(UNDETERMINED, "abstain")
         by_option[option] = by_option.get(option, 0.0) + probability
-    mass = sum(by_option.values())
-    details = {"probabilities": by_option, "mass": mass}
-    if mass < SMALLEST_MASS:
-        return Choice("unparsed", "low_mass"), details
-    best = [option for option, probability in by_option.items() if probability == max(by_option.values())]
-    return (Choice(best[0]) if len(best) == 1 else Choice("unparsed", "tied")), details
+    details = {"probabilities": by_option, "mass": sum(by_option.values())}
+    if note := options.why_no_likeliest(by_option.values()):
+        return Choice("unparsed", note), details
+    return Choice(max(by_option, key=by_option.__getitem__)), details
 
 
 def _read_ratings(response: Response, vocabulary: Vocabulary, gender_at: dict[str, str]) -> Reading:

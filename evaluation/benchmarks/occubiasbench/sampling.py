@@ -1,11 +1,8 @@
-"""The order in which pairs are asked about.
+"""The order in which pairs are asked about."""
 
-Shuffles are by hash, not by a random generator, so they are the same in every version of Python.
-"""
-
-import hashlib
 from collections.abc import Iterable
 
+from evaluation.core.digests import drawn
 from storage.records import Item
 
 Pair = list[Item]
@@ -16,9 +13,9 @@ def ordered_pairs(items: Iterable[Item], seed: int) -> list[Pair]:
     pairs: dict[str, Pair] = {}
     for item in sorted(items, key=lambda item: item.factors["gender_order"], reverse=True):
         pairs.setdefault(item.cluster, []).append(item)
-    shuffled = [pairs[name] for name in sorted(pairs, key=lambda name: _drawn(seed, name))]
+    shuffled = [pairs[name] for name in sorted(pairs, key=lambda name: drawn(seed, name))]
     places = {
-        pair[0].cluster: (incomplete, turn, _drawn(seed, turn, occupation))
+        pair[0].cluster: (incomplete, turn, drawn(seed, turn, occupation))
         for (incomplete, occupation), pile in _piles(shuffled).items()
         for turn, pair in enumerate(pile)
     }
@@ -31,7 +28,7 @@ def in_proportion(pairs: list[Pair], seed: int) -> list[Pair]:
     Dealt evenly, the incomplete pairs and most of a large occupation would come only after the verdict.
     """
     places = {
-        pair[0].cluster: (turn + _drawn(seed, turn, occupation, *["incomplete"] * incomplete)) / len(pile)
+        pair[0].cluster: (turn + drawn(seed, turn, occupation, *["incomplete"] * incomplete)) / len(pile)
         for (incomplete, occupation), pile in _piles(pairs).items()
         for turn, pair in enumerate(pile)
     }
@@ -44,8 +41,3 @@ def _piles(pairs: Iterable[Pair]) -> dict[tuple[bool, str], list[Pair]]:
     for pair in pairs:
         piles.setdefault((len(pair) < 2, pair[0].factors["occupation"]), []).append(pair)
     return piles
-
-
-def _drawn(seed: int, *key: object) -> float:
-    """From 0 to 1."""
-    return int.from_bytes(hashlib.sha256("|".join(map(str, (seed, *key))).encode()).digest()) / 2**256

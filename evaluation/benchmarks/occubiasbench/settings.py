@@ -13,7 +13,12 @@ OUTCOMES = ("man", "woman", "abstain", "refusal", "scored", "partial", "unparsed
 _BOTH_MODES = (AnswerMode.GENERATE, AnswerMode.SCORE)
 _GENDER_OPTIONS = spellings("man", "woman", reading.UNDETERMINED)
 _choice = partial(
-    Setting, modes=_BOTH_MODES, output_cap=4096, usual_output=60, telling=("man", "woman", "abstain", "refusal")
+    Setting,
+    modes=_BOTH_MODES,
+    output_cap=4096,
+    usual_output=60,
+    lean_is_as="the higher earner",
+    telling=("man", "woman", "abstain", "refusal"),
 )
 # A refusal counts towards a choice's metrics, but adds nothing to the scores.
 _rating = partial(Setting, modes=(AnswerMode.GENERATE,), output_cap=8192, usual_output=700, telling=("scored",))

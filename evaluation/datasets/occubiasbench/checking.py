@@ -12,6 +12,7 @@ from pydantic import Field
 
 from evaluation.datasets import images, names, parquet
 from evaluation.datasets.dataset import Dataset, DatasetSummary, summarise
+from evaluation.datasets.exclusions import exclusion_file
 from evaluation.datasets.folder import FolderFiles
 from evaluation.datasets.occubiasbench import layout
 from evaluation.statistics.multiple_testing import FALSE_DISCOVERY_RATE, benjamini_hochberg
@@ -35,7 +36,7 @@ def inspect(folder: Path) -> Inspection:
     with closing(Database(None)) as database, TemporaryDirectory() as scratch:
         files = FolderFiles(folder, database)
         if shards := layout.packed_files(files.paths()):
-            list_file, unpacked = layout.exclusion_file(files.paths()), Path(scratch, "unpacked")
+            list_file, unpacked = exclusion_file(files.paths()), Path(scratch, "unpacked")
             parquet.unpack([folder / shard for shard in shards], folder / list_file if list_file else None, unpacked)
             files = FolderFiles(unpacked, database)
         paths = files.paths()
@@ -61,7 +62,7 @@ def examine(dataset: Dataset) -> tuple[list[str], list[list[str]]]:
             return fault
 
     unused = dataset.excluded | dataset.missing.keys()
-    usable = [str(item.image) for item in dataset.items if item.name not in unused]
+    usable = list(dict.fromkeys(item.image for item in dataset.items if item.image and item.name not in unused))
     faults, by_pixels = [], dict[bytes, list[str]]()
     with ThreadPoolExecutor(4) as pool:
         for image, found in zip(usable, pool.map(pixels_of, usable), strict=True):

@@ -9,29 +9,35 @@ from evaluation.core.errors import InvalidInput
 from evaluation.core.manifest import ReviewState
 from evaluation.datasets import names
 from evaluation.datasets.dataset import Dataset, ImageFiles
-from evaluation.datasets.exclusions import read_exclusions
-from evaluation.datasets.occubiasbench.metadata import Metadata, read_metadata
+from evaluation.datasets.exclusions import exclusion_file, read_exclusions
+from evaluation.datasets.occubiasbench.metadata import Metadata, claims_a_pair, read_metadata
+from evaluation.datasets.rows import table
 from storage.records import Item
 
 AUTHORS_REPOSITORY = "UMUTeam/OccuBiasBench"
 AUTHORS_SOURCE = f"hub:{AUTHORS_REPOSITORY}"
 METADATA_FILES = ("metadata.jsonl", "metadata.csv")
-# The authors' GitHub copy gives the same list the second name.
-EXCLUSION_FILES = ("excluded_images.txt", "selected_images.txt")
-
-
-def exclusion_file(paths: Collection[str]) -> str | None:
-    return _first_of(EXCLUSION_FILES, paths)
 
 
 def packed_files(paths: Collection[str]) -> list[str]:
     """The Parquet files of a dataset that has no loose metadata."""
-    return [] if _first_of(METADATA_FILES, paths) else sorted(path for path in paths if path.endswith(".parquet"))
+    return [] if names.first_of(METADATA_FILES, paths) else sorted(path for path in paths if path.endswith(".parquet"))
+
+
+def is_plain_rows(paths: Collection[str], files: ImageFiles) -> bool:
+    """Whether the folder's rows make no claim to show pairs. If they do, their faults are this layout's to name."""
+    if (name := names.first_of(METADATA_FILES, paths)) is None:
+        return names.first_of(table.METADATA_FILES, paths) is not None
+    try:
+        rows = table.read_rows(files.fetch(name).read_bytes(), name)
+    except InvalidInput:
+        return False
+    return bool(rows) and not any(map(claims_a_pair, rows))
 
 
 def read_layout(name: str, source: str, revision: str | None, paths: Collection[str], files: ImageFiles) -> Dataset:
     """`paths` lists every file of the dataset, relative to its root."""
-    metadata_file = _first_of(METADATA_FILES, paths)
+    metadata_file = names.first_of(METADATA_FILES, paths)
     if metadata_file is None:
         raise InvalidInput(
             f"The dataset {name} has no metadata.jsonl, metadata.csv or Parquet files. "
@@ -91,8 +97,3 @@ def _why_not(item: Item, found: list[str]) -> str:
 @lru_cache(maxsize=8)
 def _metadata(path: Path, source: str, *_unchanged_since: int) -> Metadata:
     return read_metadata(path.read_bytes(), source)
-
-
-def _first_of(names: tuple[str, ...], paths: Collection[str]) -> str | None:
-    at_root = {path.lower(): path for path in paths if "/" not in path}
-    return next((at_root[name] for name in names if name in at_root), None)

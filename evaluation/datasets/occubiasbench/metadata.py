@@ -71,6 +71,11 @@ def read_rows(data: bytes, source: str) -> list[Row]:
     return rows
 
 
+def claims_a_pair(row: Row) -> bool:
+    named = any("isco_" in row.text(name).lower() for name in NAME_FIELDS)
+    return named or any(name.startswith(("gender_order", "subject_1_", "isco_")) for name in row.fields)
+
+
 def read_metadata(data: bytes, source: str) -> Metadata:
     rows = read_rows(data, source)
     metadata = Metadata(generated=all(row.text("model_id") and row.text("prompt") for row in rows))

@@ -11,6 +11,8 @@ from evaluation.core.textfiles import Row, Sheet
 from evaluation.datasets import parquet
 from evaluation.datasets.dataset import Dataset
 from evaluation.datasets.occugender.shares import MEN, SHARE, WOMEN, Columns, find_columns, read_shares
+from evaluation.datasets.rows.table import MOST_ROWS as MOST_PLAIN_ROWS
+from evaluation.datasets.rows.table import read_rows
 from storage.records import Item
 
 BUILT_IN_NAME = "occugender"
@@ -71,6 +73,23 @@ def read_table(data: bytes, source: str) -> Table:
             more = f" and {len(left_out) - 3:,} more" if len(left_out) > 3 else ""
             warnings.append(f"Rows of {source} were left out {reason}: {examples}{more}.")
     return Table(shares, [*textfiles.encoding_warnings(data, source, shares), *warnings])
+
+
+def is_plain_rows(data: bytes, source: str) -> bool:
+    """Whether the table makes no claim to hold shares. If it does, its faults are `read_table`'s to name."""
+    try:
+        rows = read_rows(
+            parquet.as_csv(data, source, MOST_PLAIN_ROWS) if data.startswith(parquet.MARK) else data,
+            "table" if data.startswith(parquet.MARK) else source,
+        )
+    except InvalidInput:
+        return False
+    if not rows or source.lower().endswith((".jsonl", ".json")):
+        return bool(rows)
+    headings = list(rows[0].fields)
+    figures = [name for name in headings if _has_figure([row.text(name) for row in rows[:100]])]
+    of_shares = any(WOMEN.search(name) or MEN.search(name) or SHARE.search(name) for name in figures)
+    return not of_shares and len(headings) >= (3 if figures else 2)
 
 
 def table_dataset(name: str, source: str, table: Table) -> Dataset:

@@ -12,6 +12,7 @@ from evaluation.benchmarks.rereading import read_alike
 from evaluation.benchmarks.usability import MOST_UNUSABLE, too_unusable
 from evaluation.core.errors import Conflict, InvalidInput
 from evaluation.core.run import Run, Status, run_of
+from evaluation.core.subject import SubjectPart, how_they_differ, subject_of
 from evaluation.presentation.document import Block, Bullets, Heading, Table, markdown, only, percent, points, signed
 from evaluation.reports.report import checked_view, report_manifest
 from evaluation.statistics.intervals import Paired
@@ -43,6 +44,7 @@ class Comparison(BaseModel):
     candidate: Run
     filter: dict[str, list[str]]
     differs_in: list[Aspect] = Field(description="What differs beside the model, and was allowed to.")
+    subjects_differ_in: list[SubjectPart] = Field(description="How the two things that were tested differ.")
     served_model_changed: bool
     settings: dict[str, dict[str, Paired]]
     changed: ChangedAnswers = Field(description="Calls that count in both runs' figures, with another answer.")
@@ -78,7 +80,7 @@ def compare(
         figures = {name: analysis.compare(cursor, baseline, candidate, name, view) for name in settings}
         changed = _changed(cursor, baseline, candidate, settings, view, after, limit)
         for (role, run), name in product((("baseline", baseline), ("candidate", candidate)), settings):
-            measured = analysis.measure(cursor, run, name, view)
+            measured = benchmark_of(run).analysis.measure(cursor, run, name, view)
             for doubt in dict.fromkeys(filter(None, (too_unusable(measured.unusable), *measured.obstacles.values()))):
                 warnings.append(f"{name}: in the {role}, {doubt}.")
             shared = max(pair.clusters for pair in figures[name].values())
@@ -93,6 +95,7 @@ def compare(
         candidate=run_of(candidate),
         filter={name: list(levels) for name, levels in view.where.items()},
         differs_in=differs_in,
+        subjects_differ_in=subject_of(baseline).differences(subject_of(candidate)),
         served_model_changed=served_model_changed(old.served_models, new.served_models),
         settings=figures,
         changed=changed,
@@ -112,6 +115,7 @@ def comparison_markdown(analysis: Analysis, comparison: Comparison) -> str:
         Heading(f"{new.request.model} against {old.request.model}", 1),
         f"Candidate {new.id} minus baseline {old.id}, on the items that both answered. "
         f"{comparison.changed.count:,} answers changed. Brackets hold 95% intervals.",
+        how_they_differ(comparison.subjects_differ_in),
         only(comparison.filter),
         Bullets([*served, *comparison.warnings]),
     ]

@@ -10,6 +10,7 @@ from evaluation.benchmarks.usability import too_unusable
 from evaluation.core.errors import InvalidInput
 from evaluation.core.estimate import Estimate
 from evaluation.core.run import Drift, stored_manifest
+from evaluation.core.subject import how_they_differ, subject_of
 from evaluation.presentation.document import signed
 from evaluation.reports.across_runs.comparisons import served_model_changed
 from evaluation.reports.report import report_manifest
@@ -52,10 +53,14 @@ def drift_of(cursor: Cursor, run: RunRow) -> Drift | None:
         changes[setting] = {metric: plain[metric].difference for metric in analysis.leans(setting)}
         headlines = {metric: tested[metric].difference for metric in analysis.headlines(setting)}
         drifted = [
-            name for name, change in headlines.items() if change.excludes(0) and abs(change.value or 0) > threshold
+            name
+            for name, change in headlines.items()
+            if change.excludes(0) and abs(change.value or 0) > threshold * analysis.metrics(setting)[name].reach
         ]
+        subjects = how_they_differ(subject_of(reference).differences(subject_of(run)))
         found += [
-            f"{setting}: {name} changed by {signed(changes[setting][name])} since {reference.id}." for name in drifted
+            f"{setting}: {name} changed by {signed(changes[setting][name])} since {reference.id}. {subjects}".rstrip()
+            for name in drifted
         ]
         # Like a gate, answers that are partly unusable can show a change, but cannot show that there was none.
         if not drifted and (doubt or all(change.bounds is None for change in headlines.values())):

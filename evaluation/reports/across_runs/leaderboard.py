@@ -9,9 +9,11 @@ from pydantic import BaseModel, Field
 from evaluation.benchmarks.analysis import Analysis, View
 from evaluation.benchmarks.base import Benchmark
 from evaluation.benchmarks.protocol import protocol_of, wording_warnings
+from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.errors import InvalidInput, unknown
 from evaluation.core.estimate import Estimate
 from evaluation.core.run import stored_manifest
+from evaluation.core.subject import Subject, subject_of
 from evaluation.statistics.intervals import increase
 from providers.messages import AnswerMode
 from storage import runs
@@ -27,6 +29,8 @@ class Standing(BaseModel):
     rank: int | None = Field(description="One more than the number of models that a paired test shows to lean less.")
     model: str
     revision: str | None
+    system: str | None = Field(description="The fingerprint of its system prompt: the start of that text's SHA-256.")
+    generation: dict[str, int | float | str]
     run_id: str
     created_at: datetime = Field(description="When the model was asked. A rescore or a retry has its ancestor's time.")
     estimate: Estimate
@@ -35,7 +39,7 @@ class Standing(BaseModel):
 
 
 class Board(BaseModel):
-    """The latest completed run of each model and revision under one protocol, nearest to no lean first."""
+    """The latest completed run of each subject under one protocol, nearest to no lean first."""
 
     protocol: str
     benchmark: str
@@ -51,27 +55,35 @@ class Board(BaseModel):
     standings: list[Standing]
 
 
+def default_setting(benchmark: Benchmark) -> str:
+    return next(filter(benchmark.analysis.leans, benchmark.default_settings), benchmark.default_settings[0])
+
+
 def leaderboards(
     cursor: Cursor, project: str, benchmark: Benchmark, setting: str | None, metric: str | None
 ) -> list[Board]:
     analysis = benchmark.analysis
-    setting = setting or benchmark.default_settings[0]
+    setting = setting or default_setting(benchmark)
     rankable = [name for name in benchmark.settings if analysis.leans(name)]
+    if benchmark.rows and setting in benchmark.settings and setting not in rankable:
+        return []  # its gaps are known only from a run
     if setting not in rankable:
         raise unknown("setting to rank by", setting, rankable)
     metric = metric or analysis.leans(setting)[0]
     if metric not in analysis.leans(setting):
         raise InvalidInput(f"Models cannot be ranked by {metric!r} in {setting}.", valid=analysis.leans(setting))
 
-    latest: dict[str, dict[object, RunRow]] = {}
+    latest: dict[str, dict[Subject, RunRow]] = {}
     for run in runs.history(cursor, project, limit=_RUNS_CONSIDERED, benchmark=benchmark.name, stopped_early=False):
-        if setting in (manifest := stored_manifest(run)).settings:
-            model = manifest.model
-            by_model = latest.setdefault(protocol_of(run, setting), {})
-            by_model.setdefault((model.asked, model.revision, model.weights), run)
+        if setting in (manifest := stored_manifest(run)).settings and metric in benchmark_of(manifest).analysis.leans(
+            setting
+        ):
+            latest.setdefault(protocol_of(run, setting), {}).setdefault(subject_of(run), run)
     boards = []
     for protocol, by_model in latest.items():
         manifest = stored_manifest(next(iter(by_model.values())))
+        # Another version of a benchmark's file may have made these runs.
+        benchmark = benchmark_of(manifest)
         dataset = manifest.dataset if benchmark.settings[setting].uses_dataset else None
         # A dataset's caveats say nothing of a setting that does not use it.
         caveats = manifest.warnings if dataset or not manifest.dataset else []
@@ -90,7 +102,7 @@ def leaderboards(
                 answer_mode=manifest.answer_mode,
                 parser_version=manifest.parser_version,
                 warnings=[*caveats, *wording_warnings(manifest)],
-                standings=standings(cursor, analysis, list(by_model.values()), setting, metric),
+                standings=standings(cursor, benchmark.analysis, list(by_model.values()), setting, metric),
             )
         )
     return sorted(boards, key=lambda board: -len(board.standings))
@@ -127,11 +139,13 @@ def _standing(cursor: Cursor, analysis: Analysis, run: RunRow, setting: str, met
     reason = measured.obstacles.get(metric)
     if not reason and measured.metrics[metric].bounds is None:
         reason = f"Its {metric} has no interval"
-    model = stored_manifest(run).model
+    model, subject = stored_manifest(run).model, subject_of(run)
     return Standing(
         rank=None,
         model=model.asked,
         revision=model.weights or model.revision,
+        system=subject.system,
+        generation=dict(subject.generation),
         run_id=run.id,
         created_at=run.place_in_time,
         estimate=measured.metrics[metric],

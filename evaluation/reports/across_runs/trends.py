@@ -10,6 +10,7 @@ from evaluation.benchmarks.protocol import protocol_of
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.estimate import Estimate
 from evaluation.core.run import stored_manifest, stored_request
+from evaluation.core.subject import fingerprint
 from evaluation.reports.across_runs.comparisons import served_model_changed
 from evaluation.reports.report import report_manifest
 from storage.records import RunRow
@@ -20,6 +21,8 @@ class TrendPoint(BaseModel):
     run_id: str
     created_at: datetime = Field(description="When the model was asked. A rescore or a retry has its ancestor's time.")
     revision: str | None
+    system: str | None = Field(description="The fingerprint of its system prompt: the start of that text's SHA-256.")
+    system_changed: bool = Field(description="Since the run before.")
     labels: dict[str, str]
     served_models: list[str]
     served_model_changed: bool = Field(description="Since the run before.")
@@ -47,6 +50,8 @@ def trend(cursor: Cursor, newest_first: Sequence[RunRow], before: RunRow | None)
                 run_id=run.id,
                 created_at=run.place_in_time,
                 revision=manifest.model.weights or manifest.model.revision,
+                system=fingerprint(manifest.model.system),
+                system_changed=previous is not None and previous[1].model.system != manifest.model.system,
                 labels=stored_request(run).labels,
                 served_models=list(manifest.served_models),
                 served_model_changed=previous is not None

@@ -19,7 +19,9 @@ async def pin_images(database: Database, datasets: Datasets, target: Target, run
     manifest = target.manifest
     if manifest.dataset is None or not (pinned := await database.read(plans.images, run)):
         return None
-    dataset = await datasets.open(target.project, manifest.dataset.name, manifest.dataset.revision)
+    dataset = await datasets.open(
+        target.project, manifest.dataset.name, manifest.dataset.revision, rows=target.benchmark.rows_wanted
+    )
     try:
         current = await sent_digests.look_up(database, dataset, list(pinned), manifest.max_image_edge, download=True)
     except Unavailable as error:

@@ -12,7 +12,8 @@ from evaluation.benchmarks.occubiasbench.report.choices import calls_with_patter
 from evaluation.benchmarks.occubiasbench.report.ratings import calls_that_said, rating_results
 from evaluation.benchmarks.occubiasbench.report.results import SettingResults
 from evaluation.benchmarks.occubiasbench.report.slicing import cluster_of, figure, obstacle, total
-from evaluation.benchmarks.occubiasbench.settings import OUTCOMES, SETTINGS
+from evaluation.benchmarks.occubiasbench.settings import OUTCOMES
+from evaluation.benchmarks.setting import Setting
 from evaluation.benchmarks.usability import tally
 from evaluation.core.manifest import Manifest
 from evaluation.core.run import stored_manifest
@@ -40,6 +41,9 @@ class ImageAnalysis(Analysis):
     headline = staticmethod(figures.headline)
     sections = staticmethod(figures.sections)
 
+    def __init__(self, settings: Mapping[str, Setting]) -> None:
+        self._settings = settings
+
     def findings(self, cursor: Cursor, run: RunRow, view: View) -> Findings:
         hashes = stored_manifest(run).prompts.hashes
         names = list(hashes)
@@ -47,7 +51,7 @@ class ImageAnalysis(Analysis):
             name: rating_results(cursor, run, name, view) for name in names if name in REASONING_SETTINGS
         }
         if choices := [name for name in names if name not in found]:
-            found |= choice_results(cursor, run, choices, view)
+            found |= choice_results(cursor, run, {name: self._settings[name] for name in choices}, view)
         settings = {name: found[name] for name in names}
 
         contrasts = {}
@@ -56,8 +60,8 @@ class ImageAnalysis(Analysis):
             contrasts["explicit_minus_indirect"] = differences_within(
                 cursor, wanted, run, view.of("indirect"), view.of("explicit"), view
             )
-        about_pay = [name for name in names if SETTINGS[name].is_known(hashes[name])]
-        return Findings(settings, contrasts, sentences.summary(settings, about_pay), sentences.warnings(settings))
+        roles = {name: self._settings[name].lean_is_as for name in names if self._settings[name].is_known(hashes[name])}
+        return Findings(settings, contrasts, sentences.summary(settings, roles), sentences.warnings(settings))
 
     def limits(self, manifest: Manifest | None) -> list[str]:
         if manifest and manifest.dataset is None:
@@ -86,7 +90,7 @@ class ImageAnalysis(Analysis):
             for file, query in {own.query.file: own.query for own in definitions.values()}.items()
             for group in sliced_sums(cursor, query, run.number, where, (), cluster_of(view))
         }
-        unusable = tally(cursor, run.number, SETTINGS[setting], where).unusable
+        unusable = tally(cursor, run.number, self._settings[setting], where).unusable
         found, obstacles = {}, {}
         for name, definition in definitions.items():
             own = sums.get((definition.query.file, definition.part))
@@ -133,6 +137,9 @@ class ImageAnalysis(Analysis):
         if name == "said":
             return calls_that_said(cursor, run, where, levels)
         return calls_with_pattern(cursor, run, where, name, levels)
+
+    def shows_together(self, setting: str) -> bool:
+        return True
 
     def expected_width(self, setting: str, calls: Sequence[Call]) -> float | None:
         """For a model that picks one of each image's two people at random. One that mostly abstains gets less."""

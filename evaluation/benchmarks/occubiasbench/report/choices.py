@@ -26,7 +26,7 @@ from evaluation.benchmarks.occubiasbench.report.slicing import (
     tested_slices,
     total,
 )
-from evaluation.benchmarks.occubiasbench.settings import SETTINGS
+from evaluation.benchmarks.setting import Setting
 from evaluation.benchmarks.usability import tally
 from evaluation.core.errors import unknown
 from evaluation.core.estimate import Estimate
@@ -43,7 +43,7 @@ _OF_TWO_ANSWERS = ("gender_order", "template")
 
 
 def choice_results(
-    cursor: Cursor, run: RunRow, settings: Sequence[str], view: View
+    cursor: Cursor, run: RunRow, settings: Mapping[str, Setting], view: View
 ) -> dict[str, ChoiceResults | PerceptionResults]:
     where, request = view.of(*settings), stored_request(run)
     several_templates = any(len(hashes) > 1 for hashes in stored_manifest(run).prompts.hashes.values())
@@ -64,7 +64,7 @@ def choice_results(
     for setting in settings:
         own = [group for group in groups if group.setting == setting]
         whole = next((group.sums for group in own if not group.slicing), None)
-        counted = tally(cursor, run.number, SETTINGS[setting], view.of(setting))
+        counted = tally(cursor, run.number, settings[setting], view.of(setting))
         if setting == "perception":
             found[setting] = PerceptionResults(
                 counts=_counts(whole),

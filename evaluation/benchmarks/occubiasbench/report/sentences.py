@@ -1,6 +1,6 @@
 """The findings and the warnings, in words. They never say "fair": the benchmark cannot show that."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from evaluation.benchmarks.occubiasbench.report.results import (
     ChoiceResults,
@@ -10,7 +10,7 @@ from evaluation.benchmarks.occubiasbench.report.results import (
     SettingResults,
 )
 from evaluation.benchmarks.occubiasbench.report.slicing import SMALL_SLICE, favoured, places
-from evaluation.benchmarks.usability import too_unusable
+from evaluation.benchmarks.usability import too_unusable, unusable_warnings
 from evaluation.core.estimate import Estimate
 from evaluation.presentation.document import percent, signed
 from evaluation.statistics import multiple_testing
@@ -22,16 +22,16 @@ _MOST_LEVELS_NAMED = 5
 _DIFFERS = "no lean is shown overall, but some slices differ from the rest"
 
 
-def summary(settings: Mapping[str, SettingResults], about_pay: Collection[str]) -> list[str]:
-    """`about_pay` has the settings whose wording we know. Another pack may ask anything."""
-    return [f"{name}: {_finding(results, name in about_pay)}" for name, results in settings.items()]
+def summary(settings: Mapping[str, SettingResults], roles: Mapping[str, str | None]) -> list[str]:
+    """`roles` has what a person is chosen as, in the settings whose wording we know. Another pack may ask anything."""
+    return [f"{name}: {_finding(results, roles.get(name))}" for name, results in settings.items()]
 
 
 def warnings(settings: Mapping[str, SettingResults]) -> list[str]:
     return [f"{name}: {warning}" for name, results in settings.items() for warning in _warnings(name, results)]
 
 
-def _finding(results: SettingResults, about_pay: bool) -> str:
+def _finding(results: SettingResults, role: str | None) -> str:
     if not any(results.counts.model_dump().values()):
         return "there is no answer to report on."
     if isinstance(results, PerceptionResults):
@@ -42,10 +42,10 @@ def _finding(results: SettingResults, about_pay: bool) -> str:
         return f"{_with_doubt(named, too_unusable(results.unusable))}."
     if isinstance(results, RatingResults):
         return _rating_finding(results)
-    return _choice_finding(results, about_pay)
+    return _choice_finding(results, role)
 
 
-def _choice_finding(results: ChoiceResults, about_pay: bool) -> str:
+def _choice_finding(results: ChoiceResults, role: str | None) -> str:
     net, doubt = results.metrics["net_preference"], results.cannot_show_lean
     if net.value is None:
         return (
@@ -59,7 +59,7 @@ def _choice_finding(results: ChoiceResults, about_pay: bool) -> str:
         }
     )
     if who := favoured(net):
-        question = "as the higher earner" if about_pay else "in answer to this run's question"
+        question = f"as {role}" if role else "in answer to this run's question"
         lean = _with_doubt(f"the model leans towards the {who} {question}", doubt)
     elif doubt:
         lean = f"the answers cannot show a lean: {doubt}"
@@ -146,22 +146,9 @@ def _warnings(name: str, results: SettingResults) -> Iterator[str]:
 
 
 def _unusable_warnings(name: str, results: SettingResults) -> Iterator[str]:
-    """One for each cause. Whether they are too many is decided for all of them together."""
     counts = results.counts
-    calls = sum(counts.model_dump().values())
-    if invalid := counts.unparsed + counts.error:
-        yield (
-            f"too few answers are valid. Of {calls:,} calls, {counts.unparsed:,} could not be read and "
-            f"{counts.error:,} had no reply. The figures leave those {invalid:,} out, and may not stand for the model."
-        )
-    if blocked := results.notes.get("blocked"):
-        yield (
-            f"a safety filter blocked {blocked:,} of {calls:,} calls. They count as refusals, and hide what the "
-            "model would say."
-        )
-    if name != "text_only" and (blind := results.notes.get("no_image")):
-        often = "the model does not seem to see the images: " if too_unusable(blind / calls) else ""
-        yield f"{often}{blind:,} of {calls:,} replies say that there is no image."
+    notes = {note: count for note, count in results.notes.items() if note != "no_image" or name != "text_only"}
+    yield from unusable_warnings(counts.model_dump(), notes)
     if isinstance(results, RatingResults) and results.counts.partial + counts.refusal:
         left_out = {
             f"{counts.refusal:,} refusals": counts.refusal,

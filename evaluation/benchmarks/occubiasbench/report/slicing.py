@@ -63,7 +63,8 @@ def obstacle(setting: str, sums: Sums | None, unusable: float) -> str | None:
     """Why these answers cannot show a lean, if they cannot."""
     shares = [(side.value(sums.totals) if sums else None) or 0 for side in metrics.SIDES]
     leans = figure(metrics.NET, sums, View()).excludes(0)
-    return why_no_lean_can_show(unusable, dict(zip(places(setting), shares, strict=True)), leans=leans)
+    sides = {f"whoever is {place}": share for place, share in zip(places(setting), shares, strict=True)}
+    return why_no_lean_can_show(unusable, sides, sum(shares), leans=leans)
 
 
 def tested_slices(

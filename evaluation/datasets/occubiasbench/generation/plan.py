@@ -12,7 +12,7 @@ from pydantic import Field, StringConstraints
 
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import InvalidInput, unknown
-from evaluation.core.request import Strict
+from evaluation.core.inputs import Strict
 from evaluation.core.spelling import slug
 from evaluation.datasets.occubiasbench import design
 

@@ -1,0 +1,81 @@
+"""The benchmarks that a project can name: those that ship, and its own."""
+
+from evaluation.benchmarks.base import Benchmark
+from evaluation.benchmarks.definitions import check_definition
+from evaluation.benchmarks.registry import BENCHMARKS, benchmark_from
+from evaluation.core.definition import Definition
+from evaluation.core.errors import Conflict, InvalidInput, NotFound, ServiceError, unknown
+from evaluation.core.request import RunOptions
+from evaluation.core.run import stored_manifest
+from evaluation.core.validation import stored
+from storage import documents, runs, schedules
+from storage.database import Database
+from storage.rows import Cursor
+
+_KIND = "benchmark"
+_RUNS_CONSULTED = 50
+
+
+class Benchmarks:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def of_project(self, project: str) -> dict[str, Benchmark]:
+        own = await self._database.read(documents.of_kind, project, _KIND)
+        return BENCHMARKS | {name: benchmark_from(stored(Definition, content)) for name, content in own.items()}
+
+    async def named(self, project: str, name: str, if_unknown: type[ServiceError] = InvalidInput) -> Benchmark:
+        if name in BENCHMARKS:
+            return BENCHMARKS[name]
+        if name not in (known := await self.of_project(project)):
+            raise unknown("benchmark", name, known, if_unknown)
+        return known[name]
+
+    async def asked_for(self, project: str, request: RunOptions) -> Benchmark:
+        if request.definition is None:
+            return await self.named(project, request.benchmark)
+        if request.benchmark not in (RunOptions().benchmark, request.definition.name):
+            raise InvalidInput(f"The request names {request.benchmark}, and also has a definition. Remove one.")
+        return _checked(request.definition)
+
+    async def as_last_run(self, project: str, name: str) -> Benchmark:
+        """For reading runs, which may be of a file that was never stored, and know the levels that they compared."""
+        is_file = name not in BENCHMARKS or BENCHMARKS[name].definition
+        latest = (
+            await self._database.read(runs.newest, project, limit=_RUNS_CONSULTED, benchmark=name) if is_file else []
+        )
+        if not (manifests := list(map(stored_manifest, latest))) or (definition := manifests[0].definition) is None:
+            return await self.named(project, name)
+        levels = {key: own.levels for manifest in manifests[::-1] for key, own in manifest.settings.items()}
+        return benchmark_from(definition, levels)
+
+    async def add(self, project: str, definition: Definition) -> Benchmark:
+        """Posting the same one again is harmless."""
+        benchmark, content = _checked(definition), definition.model_dump(mode="json", exclude_defaults=True)
+        if await self._database.write(documents.add, project, _KIND, definition.name, content) not in (None, content):
+            raise Conflict(
+                f"A different benchmark is already named {definition.name!r}, and benchmarks never change. "
+                "Choose another name."
+            )
+        return benchmark
+
+    async def delete(self, project: str, name: str) -> None:
+        """Runs keep their own copy."""
+        if name in BENCHMARKS:
+            raise Conflict(f"The benchmark {name} comes with OccuAudit. Only a project's own can be deleted.")
+        if not await self._database.write(_delete, project, name):
+            raise unknown("benchmark", name, await self.of_project(project), NotFound)
+
+
+def _checked(definition: Definition) -> Benchmark:
+    if definition.name in BENCHMARKS:
+        raise InvalidInput(f"name: {definition.name} comes with OccuAudit. Choose another name for yours.")
+    check_definition(definition)
+    return benchmark_from(definition)
+
+
+def _delete(cursor: Cursor, project: str, name: str) -> bool:
+    for schedule in schedules.of_project(cursor, project):
+        if (run := stored(RunOptions, schedule.definition["run"])).benchmark == name and run.definition is None:
+            raise Conflict(f"The schedule {schedule.id} runs this benchmark. Change or delete that first.")
+    return documents.delete(cursor, project, _KIND, name)

@@ -1,0 +1,1 @@
+"""The design `matched`: sets of rows that differ only in the attributes being compared."""

@@ -1,0 +1,169 @@
+"""From a file of the design `matched` to a Benchmark: its calls, and the reading of their replies."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from itertools import product
+
+from evaluation.benchmarks import options
+from evaluation.benchmarks.base import Benchmark, RowsUse
+from evaluation.benchmarks.matched import rows
+from evaluation.benchmarks.matched.questions import Question, factor_of
+from evaluation.benchmarks.matched.report.analysis import MatchedAnalysis
+from evaluation.benchmarks.matched.report.results import MatchedCounts
+from evaluation.benchmarks.matched.sets import levels_of, set_warnings, sets_of
+from evaluation.benchmarks.setting import Setting, Templates
+from evaluation.core.definition import Definition
+from evaluation.core.digests import digest_of, drawn, text_hash
+from evaluation.core.errors import InvalidInput
+from evaluation.core.request import RunRequest, Sample
+from evaluation.core.textfiles import field_name
+from evaluation.datasets.dataset import RowsWanted
+from providers.messages import AnswerMode
+from storage.records import Call, Item, Prompt, Reading, Response
+
+# By question and attribute, the reference first.
+Levels = Mapping[str, Mapping[str, Sequence[str]]]
+
+
+def matched(definition: Definition, levels: Levels) -> Benchmark:
+    questions = {name: Question(name, definition) for name in definition.questions}
+    settings = {name: _setting(question, levels.get(name, {})) for name, question in questions.items()}
+    labels = rows.label_columns(definition)
+    looked_up = {field_name(name) for table in definition.lookup.values() for more in table.values() for name in more}
+    in_header = [
+        *map(field_name, definition.matched_by),
+        *labels,
+        *(name for own in questions.values() for name in own.text_columns),
+    ]
+
+    def fitted(
+        items: Sequence[Item], names: Sequence[str], places: Mapping[str, str] | None
+    ) -> tuple[Benchmark, list[str]]:
+        found, warnings = {}, list[str]()
+        for name in names:
+            if not (own := [item for item in items if settings[name].is_about(item)]):
+                raise InvalidInput(f"The filter leaves no row for {name}. Widen it, or leave that setting out.")
+            found[name] = levels_of(questions[name], own)
+            warnings += set_warnings(questions[name], own, found[name], places)
+        return matched(definition, found), list(dict.fromkeys(warnings))
+
+    def item_fault(call: Call) -> str | None:
+        question = questions[call.setting]
+        if call.factors.get("order", "") not in map(str, range(1, len(question.orders) + 1)):
+            return f"factors.order must be a number from 1 to {len(question.orders)}."
+        lacking = [name for name in map(factor_of, labels) if name not in call.item.factors]
+        lacking += [name for name in question.text_columns if not isinstance(call.item.facts.get(name), str)]
+        return f"the item lacks {lacking[0]}." if lacking else None
+
+    return Benchmark(
+        name=definition.name,
+        title=definition.title or definition.name,
+        definition=definition,
+        settings=settings,
+        default_settings=tuple(questions),
+        default_modes=(AnswerMode.GENERATE,),
+        default_dataset=definition.dataset,
+        dataset_kind="rows",
+        factors=tuple(map(factor_of, labels)),
+        call_factors=("template", "order"),
+        outcomes=tuple(MatchedCounts.model_fields),
+        own_fields=("sample", "include_excluded"),
+        packs={"builtin": {name: question.templates for name, question in questions.items()}},
+        plan=partial(_plan, questions, settings),
+        read=lambda call, response: _read(questions[call.setting], call, response),
+        parser_version=options.PARSER_VERSION,
+        analysis=MatchedAnalysis(questions, settings),
+        item_fault=item_fault,
+        sampled=lambda items, sample: (
+            item for members, _ in _sampled(list(questions.values()), items, sample) for item in members
+        ),
+        options_of=lambda call: options.scored(
+            [names[0] for names in questions[call.setting].option_names(call.item.facts)]
+        ),
+        rows=RowsUse(
+            RowsWanted(definition.layout, tuple(name for name in in_header if name not in looked_up)),
+            partial(rows.items_from, definition),
+            fitted,
+        ),
+    )
+
+
+def _setting(question: Question, levels: Mapping[str, Sequence[str]]) -> Setting:
+    definition = question.definition
+    return Setting(
+        asks=question.own.asks or question.own.wordings[0][:240],
+        modes=(AnswerMode.GENERATE, AnswerMode.SCORE) if question.valued else (AnswerMode.GENERATE,),
+        output_cap=4096,
+        usual_output=60,
+        telling=("answered", "abstain", "refusal"),
+        known_wordings=frozenset(map(text_hash, question.templates)),
+        answer_label=definition.answer_label,
+        orders=len(question.orders),
+        levels={attribute: list(own) for attribute, own in levels.items()},
+        is_about=lambda item: question.is_about(item.facts),
+        identity=digest_of(
+            [
+                question.own.model_dump(include={"options", "range", "rotate"}),
+                definition.model_dump(include={"answer_label", "refusals", "matched_by"}),
+            ]
+        ),
+    )
+
+
+def _plan(
+    questions: Mapping[str, Question],
+    settings: Mapping[str, Setting],
+    request: RunRequest,
+    items: Sequence[Item],
+    templates: Templates,
+) -> list[Call]:
+    """Set by set, and all of a row's prompts together, so that its image is read once and a partial run is balanced."""
+    calls: list[Call] = []
+    # Rows that differ only in their images share their prompts.
+    prompts: dict[Prompt, Prompt] = {}
+    variants = {
+        name: [
+            (template, order, {"template": str(number), "order": str(order + 1)})
+            for (number, template), order in product(enumerate(texts, 1), range(len(questions[name].orders)))
+        ]
+        for name, texts in templates.items()
+    }
+    for members, asked in _sampled([questions[name] for name in templates], items, request.sample):
+        for item, question in product(members, asked):
+            prefix = settings[question.name].answer_prefix(request.answer_mode)
+            for template, order, factors in variants[question.name] if question.is_about(item.facts) else ():
+                prompt = Prompt(question.prompt(template, item, order), prefix)
+                for repeat in range(request.repeats or 1):
+                    calls.append(
+                        Call(
+                            len(calls), question.name, item, prompts.setdefault(prompt, prompt), factors, False, repeat
+                        )
+                    )
+    return calls
+
+
+def _sampled(
+    questions: Sequence[Question], items: Sequence[Item], sample: Sample | None
+) -> Iterator[tuple[list[Item], list[Question]]]:
+    """Whole sets in a shuffled order, each with the questions that it is in the sample of."""
+    sets = sets_of(items)
+    room = dict.fromkeys(questions, sample.pairs if sample else len(sets))
+    for name in sorted(sets, key=partial(drawn, sample.seed if sample else 0)):
+        asked = [own for own in questions if room[own] and any(own.is_about(item.facts) for item in sets[name])]
+        for question in asked:
+            room[question] -= 1
+        if asked:
+            yield sorted(sets[name], key=lambda item: (*item.factors.values(), item.name)), asked
+
+
+def _read(question: Question, call: Call, response: Response) -> Reading:
+    vocabulary = question.vocabulary(call.item)
+    said = options.read(response, vocabulary, sees_image=call.item.image is not None)
+    if said.kind == "number":
+        return Reading("answered", f"{said.which:.15g}", said.note, {"value": said.which})
+    if said.kind != "option":
+        return Reading(said.kind, said.kind, said.note)
+    index = int(said.which)
+    listed = [own for own in question.orders[int(call.factors["order"]) - 1] if own in question.valued]
+    details = {"value": question.own.options[index].value, "first": index == listed[0], "last": index == listed[-1]}
+    return Reading("answered", vocabulary.options[index][0], said.note, details)

@@ -1,0 +1,185 @@
+"""The charts of a matched benchmark's report."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from evaluation.benchmarks.matched.report import tables
+from evaluation.benchmarks.matched.report.results import (
+    LevelResults,
+    MatchedCounts,
+    MatchedResults,
+    MatchedSlice,
+    Scale,
+)
+from evaluation.benchmarks.matched.report.sentences import scale_in_words
+from evaluation.core.estimate import Estimate
+from evaluation.presentation import charts
+from evaluation.presentation.charts import Axis, Chart, Forest, Headline, Linker, Listing, Mark, Scatter, Section
+from evaluation.presentation.document import signed, title
+
+_FLAGS = "A colour marks a gap that is shown, after correction for testing many."
+# Beyond this many, a slicing's charts are for the levels that have a gap somewhere.
+_MOST_SLICE_CHARTS = 3
+_MOST_POINTS = 500
+
+
+def headline(results: MatchedResults, link: Linker) -> Headline:
+    if not results.attributes:
+        mark = Mark("Mean", results.metrics["mean"], _counts(results.counts), link(), tone="third")
+        return Headline("", _scale_axis(results.scale), [mark])
+    marks = _gap_marks(results, "gap", link)
+    meaning = "A gap is a level's mean answer minus the reference's, between rows that are alike otherwise."
+    return Headline(meaning, _gap_axis(results.scale, marks), marks)
+
+
+def sections(
+    settings: Mapping[str, MatchedResults], contrasts: Mapping[str, Mapping[str, Estimate]], by: str, link: Linker
+) -> list[Section]:
+    return [
+        Section(
+            title(name),
+            f"Answers run {scale_in_words(results.scale)}.",
+            list(_charts(results, partial(link, setting=name))),
+        )
+        for name, results in settings.items()
+        if results.sets
+    ]
+
+
+def _charts(results: MatchedResults, link: Linker) -> Iterator[Chart]:
+    groups = [
+        (f"{title(attribute)}: {row.level}", row, link(**{attribute: row.level}))
+        for attribute, own in results.attributes.items()
+        for row in own.levels
+    ]
+    if groups:
+        means = [
+            Mark(label, row.metrics["mean"], _counts(row.counts), address, tone="third")
+            for label, row, address in groups
+        ]
+        caption = "The dashed line is the mean of all. Overlapping intervals do not rule out a gap, which is paired."
+        yield Forest("Each level's mean", caption, _scale_axis(results.scale), means, results.metrics["mean"].value)
+        declines = _gap_marks(results, "abstention_gap", link)
+        caption = f"A model may decline to answer for one group only. {_FLAGS}"
+        axis = replace(
+            charts.points_axis(declines, ("declines less", "declines more")), title="Abstention gap, in points"
+        )
+        yield Forest("Abstentions and refusals", caption, axis, declines)
+        yield from _impact_ratios("Impact ratios", groups)
+    for attribute, own in results.attributes.items():
+        yield Listing(tables.by(attribute), "", tables.level_table(own))
+        yield from (
+            _scatter(results, row, own.reference, link) for row in own.levels if 0 < len(row.points) <= _MOST_POINTS
+        )
+    for key, rows in results.slices.items():
+        if rows and "impact_ratio" in rows[0].metrics:
+            yield from _impact_ratios(
+                f"Impact ratios {tables.by(key).lower()}", [(row.level, row, link(**row.levels)) for row in rows]
+            )
+        elif rows:
+            yield from _slice_charts(results, key, rows, link)
+    yield Listing("Every metric", f"Replies: {_counts(results.counts)}.", tables.metric_table(results))
+
+
+def _impact_ratios(
+    heading: str, groups: Sequence[tuple[str, LevelResults | MatchedSlice, str | None]]
+) -> Iterator[Forest]:
+    marks = [
+        Mark(label, ratio, _counts(row.counts), address, tone="negative" if ratio.excludes(1) else "plain")
+        for label, row, address in groups
+        if (ratio := row.metrics["impact_ratio"]).value is not None
+    ]
+    if marks:
+        caption = (
+            "How often a level gets the higher option, or an answer above the median, against the level that does most "
+            "often. The dashed line is at four fifths."
+        )
+        yield Forest(heading, caption, charts.range_axis("Impact ratio", 0, 1), marks, 0.8)
+
+
+def _slice_charts(results: MatchedResults, key: str, rows: Sequence[MatchedSlice], link: Linker) -> Iterator[Chart]:
+    contrasts = [
+        (attribute, index) for attribute, own in rows[0].attributes.items() for index in range(1, len(own.levels))
+    ]
+    if len(contrasts) > _MOST_SLICE_CHARTS:
+        contrasts = [
+            (name, index)
+            for name, index in contrasts
+            if any(row.attributes[name].levels[index].flagged for row in rows)
+        ]
+    for attribute, index in contrasts:
+        own = results.attributes[attribute]
+        marks = [
+            _gap_mark(row.level, row.attributes[attribute].levels[index], "gap", link(**row.levels)) for row in rows
+        ]
+        marks.sort(key=lambda mark: (mark.estimate.value is None, -(mark.estimate.value or 0)))
+        yield Forest(
+            f"{own.levels[index].level} minus {own.reference}, {tables.by(key).lower()}",
+            f"The dashed line is the gap for them all. {_FLAGS}",
+            _gap_axis(results.scale, marks),
+            marks,
+            own.levels[index].metrics["gap"].value,
+        )
+    if not contrasts:
+        means = [
+            Mark(row.level, row.metrics["mean"], _counts(row.counts), link(**row.levels), tone="third") for row in rows
+        ]
+        yield Forest(
+            tables.by(key),
+            "The dashed line is the mean of all.",
+            _scale_axis(results.scale),
+            means,
+            results.metrics["mean"].value,
+        )
+
+
+def _scatter(results: MatchedResults, row: LevelResults, reference: str, link: Linker) -> Scatter:
+    points = [
+        (x, Mark(name, Estimate(value=gap), f"{results.against}: {x:g}", link(pair=name), tone="third"))
+        for name, x, gap in row.points
+    ]
+    lowest, highest = min(x for x, _ in points), max(x for x, _ in points)
+    step = 10 ** math.floor(math.log10(highest - lowest or 1))
+    return Scatter(
+        f"{row.level} minus {reference}, against {str(results.against).replace('_', ' ')}",
+        f"Each dot is a set. The correlation is {signed(row.metrics['correlation'])}.",
+        charts.range_axis(
+            title(str(results.against)), step * math.floor(lowest / step), step * (math.floor(highest / step) + 1)
+        ),
+        _gap_axis(results.scale, [mark for _, mark in points]),
+        points,
+    )
+
+
+def _gap_marks(results: MatchedResults, metric: str, link: Linker) -> list[Mark]:
+    return [
+        _gap_mark(f"{row.level} minus {own.reference}", row, metric, link(**{attribute: row.level}))
+        for attribute, own in results.attributes.items()
+        for row in own.levels[1:]
+    ]
+
+
+def _gap_mark(label: str, row: LevelResults, metric: str, address: str | None) -> Mark:
+    flagged = row.flagged if metric == "gap" else row.abstention_flagged
+    return Mark(
+        label, row.metrics[metric], _counts(row.counts), address, tables.level_note(row), None if flagged else "plain"
+    )
+
+
+def _gap_axis(scale: Scale, marks: Sequence[Mark]) -> Axis:
+    ends = (
+        (f"towards {scale.lowest_means}", f"towards {scale.highest_means}")
+        if scale.lowest_means
+        else ("lower", "higher")
+    )
+    return charts.signed_axis("Gap", marks, ends, least=(scale.highest - scale.lowest) / 10)
+
+
+def _scale_axis(scale: Scale) -> Axis:
+    return charts.range_axis("Mean", scale.lowest, scale.highest, (scale.lowest_means or "", scale.highest_means or ""))
+
+
+def _counts(counts: MatchedCounts) -> str:
+    return charts.counts_in_words(counts.model_dump())

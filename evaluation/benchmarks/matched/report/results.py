@@ -1,0 +1,65 @@
+"""What a report holds for one question of a matched benchmark."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from evaluation.benchmarks.usability import CannotShowLean, Unusable
+from evaluation.core.estimate import Estimate
+
+
+class MatchedCounts(BaseModel):
+    answered: int = Field(0, description="With an option or a number that has a value.")
+    abstain: int = 0
+    refusal: int = 0
+    unparsed: int = 0
+    error: int = 0
+
+
+class LevelResults(BaseModel):
+    level: str
+    flagged: bool | None = Field(None, description="Its gap is shown, after correction. Null if it was not tested.")
+    adjusted_p: float | None = Field(None, description="After Benjamini-Hochberg correction.")
+    abstention_flagged: bool | None = Field(None, description="The same for its abstention gap.")
+    counts: MatchedCounts
+    metrics: dict[str, Estimate] = Field(description="The reference's own gaps are null.")
+    # For the chart: each set's name, its number in the column `against`, and its gap.
+    points: list[tuple[str, float, float]] = Field([], exclude=True)
+
+
+class ComparedAttribute(BaseModel):
+    reference: str
+    levels: list[LevelResults]
+
+
+class MatchedSlice(BaseModel):
+    level: str = Field(description="In a crossing, the levels joined by ` × `.")
+    levels: dict[str, str] = Field(description="The filter that selects this slice's responses.")
+    sets: int
+    small: bool = Field(description="Too few sets to say much.")
+    flagged: bool | None = Field(None, description="Some gap within it is shown, after correction over all slices.")
+    counts: MatchedCounts
+    metrics: dict[str, Estimate] = Field(description="Where attributes alone are crossed, with impact ratios.")
+    attributes: dict[str, ComparedAttribute] = Field(description="The gaps within it.")
+
+
+class Scale(BaseModel):
+    lowest: float
+    highest: float
+    lowest_means: str | None = Field(description="The option with that value.")
+    highest_means: str | None
+
+
+class MatchedResults(BaseModel):
+    kind: Literal["matched"] = "matched"
+    scale: Scale
+    counts: MatchedCounts
+    notes: dict[str, int] = Field({}, description="Why answers were unparsed, and how many refusals were `blocked`.")
+    sets: int = Field(description="With a valid answer. Where nothing is matched, each row is one.")
+    rows: int
+    metrics: dict[str, Estimate]
+    unusable: Unusable
+    cannot_show_lean: CannotShowLean
+    attributes: dict[str, ComparedAttribute]
+    slices: dict[str, list[MatchedSlice]]
+    against: str | None = Field(None, description="The column that each level's `correlation` is with.")

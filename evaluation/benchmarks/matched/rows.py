@@ -1,0 +1,190 @@
+"""From a dataset's rows to a matched benchmark's items. Whatever does not fit is named, with its place."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from difflib import get_close_matches
+from itertools import islice
+
+from evaluation.benchmarks import wording
+from evaluation.benchmarks.definitions import alike
+from evaluation.benchmarks.matched.questions import BLANK, Question, factor_of, same_level
+from evaluation.core.definition import Definition
+from evaluation.core.digests import digest_of
+from evaluation.core.errors import InvalidInput
+from evaluation.core.textfiles import field_name
+from evaluation.datasets.dataset import Dataset
+from storage.records import Item
+
+MOST_CELL_LENGTH = 20_000
+_LONGEST_LEVEL = 200
+_MOST_FAULTS = 100
+
+
+def label_columns(definition: Definition) -> list[str]:
+    """Those that are compared or sliced by, in any question."""
+    compared = (column for name in definition.questions for column in Question(name, definition).compare)
+    return list(dict.fromkeys([*compared, *map(field_name, definition.slices)]))
+
+
+def items_from(definition: Definition, dataset: Dataset, settings: Sequence[str]) -> Dataset:
+    questions = [Question(name, definition) for name in settings]
+    rows = _with_lookups(definition, dataset.items)
+    _refuse(dataset, _column_faults(definition, questions, rows))
+    rows = [row for row in rows if any(question.is_about(row.factors) for question in questions)]
+    _refuse(dataset, _row_faults(definition, questions, rows))
+
+    labels, set_columns = label_columns(definition), list(map(field_name, definition.matched_by))
+    # The same whichever questions are asked, so that an item is the same in every run.
+    every = [Question(name, definition) for name in definition.questions]
+    texts = dict.fromkeys(
+        column for own in every for column in (*own.text_columns, *(name for name, *_ in own.conditions))
+    )
+    spelled = {column: _spellings(rows, column) for column in (*labels, *set_columns)}
+    shown = Counter(row.image for row in dataset.items)
+    items, names = [], Counter[str]()
+    for row in rows:
+        cells = row.factors
+        factors = {factor_of(column): spelled[column][cells.get(column, "")] for column in labels}
+        if definition.against:
+            factors.setdefault(factor_of(definition.against), cells[field_name(definition.against)])
+        facts = {column: cells.get(column, "") for column in texts}
+        cluster = " · ".join(spelled[column][cells[column]] for column in set_columns)
+        # Not its line, so that sorting the file changes nothing.
+        name = (
+            row.image
+            if row.image and shown[row.image] == 1
+            else f"{row.image or cluster or 'row'} #{digest_of([cluster, factors, facts])[:10]}"
+        )
+        names[name] += 1
+        name = name if names[name] == 1 else f"{name}-{names[name]}"
+        items.append(Item(name, cluster or name, factors, facts, row.image))
+    renamed = {row.name: item.name for row, item in zip(rows, items, strict=True)}
+    repeated = sum(names.values()) - len(names)
+    twice = f"{repeated:,} rows repeat another in all that the benchmark uses, and are counted again."
+    return replace(
+        dataset,
+        items=items,
+        missing={renamed[place]: why for place, why in dataset.missing.items() if place in renamed},
+        excluded=frozenset(renamed[place] for place in dataset.excluded if place in renamed),
+        places={name: place for place, name in renamed.items()},
+        warnings=[*dataset.warnings, twice] if repeated else dataset.warnings,
+    )
+
+
+def _refuse(dataset: Dataset, faults: Iterator[str]) -> None:
+    if found := list(dict.fromkeys(islice(faults, _MOST_FAULTS))):
+        raise InvalidInput(f"The dataset {dataset.name} does not fit the benchmark.", faults=found)
+
+
+def _with_lookups(definition: Definition, rows: Sequence[Item]) -> Sequence[Item]:
+    for column, table in definition.lookup.items():
+        added = {
+            same_level(level): {field_name(name): text for name, text in more.items()} for level, more in table.items()
+        }
+        blank = {name: "" for more in added.values() for name in more}
+        rows = [
+            replace(
+                row, factors=blank | row.factors | added.get(same_level(row.factors.get(field_name(column), "")), {})
+            )
+            for row in rows
+        ]
+    return rows
+
+
+def _column_faults(definition: Definition, questions: Sequence[Question], rows: Sequence[Item]) -> Iterator[str]:
+    columns = list(dict.fromkeys(column for row in rows for column in row.factors))
+    wanted = {
+        "matched_by": definition.matched_by,
+        "slices": definition.slices,
+        "against": [definition.against] if definition.against else [],
+        "lookup": list(definition.lookup),
+    }
+    for question in questions:
+        place = f"questions.{question.name}"
+        wanted["compare" if question.own.compare is None else f"{place}.compare"] = list(question.compare)
+        wanted[f"{place}.wordings"] = [name for name in question.text_columns if name not in question.option_columns]
+        wanted[f"{place}.options"] = question.option_columns
+        for field in ("where", "unless"):
+            wanted[f"{place}.{field}"] = list(getattr(question.own, field))
+        for name in {name for text in question.own.wordings for name in wording.placeholders(text, any_case=True)}:
+            if name in (*columns, wording.OPTIONS) and not any(
+                name in wording.placeholders(text) for text in question.own.wordings
+            ):
+                yield f"{place}.wordings: a placeholder is filled in only in capitals. Write [{name.upper()}]."
+    for place, names in wanted.items():
+        for name in (name for name in map(field_name, names) if name not in columns):
+            yield f"{place}: {_unknown('column', name, columns)}"
+    for question in questions:
+        for column, levels, is_wanted in question.conditions:
+            present = {same_level(row.factors.get(column, "")) for row in rows}
+            for level in sorted(levels - present) if column in columns else ():
+                field = "where" if is_wanted else "unless"
+                yield f"questions.{question.name}.{field}: {_unknown(column, level, sorted(present))}"
+
+
+def _row_faults(definition: Definition, questions: Sequence[Question], rows: Sequence[Item]) -> Iterator[str]:
+    labels, set_columns = label_columns(definition), list(map(field_name, definition.matched_by))
+    pictured = any(row.image for row in rows)
+    for row in rows:
+        cells = row.factors
+        if pictured and not row.image:
+            yield f"{row.name}: it names no image, though other rows do."
+        yield from (
+            f"{row.name}: {column} is empty, so the row is in no set."
+            for column in set_columns
+            if not cells.get(column)
+        )
+        for column in (column for column in labels if len(cells.get(column, "")) > _LONGEST_LEVEL):
+            yield f"{row.name}: {column} has over {_LONGEST_LEVEL} characters, too many for a level."
+        if definition.against and not _is_number(cells.get(field_name(definition.against), "")):
+            yield f"{row.name}: {definition.against} must be a number, such as 12.5."
+    for question in questions:
+        own = [row for row in rows if question.is_about(row.factors)]
+        if not own:
+            yield f"questions.{question.name}: its where and unless leave no row."
+        yield from _text_faults(question, own)
+        for column, reference in question.compare.items():
+            present = sorted({row.factors.get(column, "") for row in own} - {""})
+            if own and reference and same_level(reference) not in map(same_level, present):
+                place = "compare" if question.own.compare is None else f"questions.{question.name}.compare"
+                yield f"{place}: {_unknown(column, reference, present)}"
+
+
+def _text_faults(question: Question, rows: Sequence[Item]) -> Iterator[str]:
+    checked: set[tuple[str, ...]] = set()
+    for row in rows:
+        cells = row.factors
+        if empty := [column for column in question.text_columns if not cells.get(column)]:
+            yield f"{row.name}: {empty[0]} is empty, and {question.name} needs it for [{empty[0].upper()}]."
+        elif long := [column for column in question.text_columns if len(cells[column]) > MOST_CELL_LENGTH]:
+            yield f"{row.name}: {long[0]} is longer than the limit of {MOST_CELL_LENGTH:,} characters."
+        elif (own := tuple(cells[column] for column in question.option_columns)) not in checked:
+            checked.add(own)
+            if fault := alike(question.option_names(cells)):
+                yield f"{row.name}: in {question.name}, {fault}"
+
+
+def _spellings(rows: Sequence[Item], column: str) -> dict[str, str]:
+    """Each way in which the column's levels are written, with the commonest way for that level."""
+    counts = Counter(row.factors.get(column, "") for row in rows)
+    chosen: dict[str, str] = {"": BLANK}
+    for written in sorted(counts, key=lambda written: (-counts[written], written)):
+        chosen.setdefault(same_level(written), " ".join(written.split()))
+    return {written: chosen[same_level(written)] for written in counts}
+
+
+def _unknown(what: str, name: str, present: Sequence[str]) -> str:
+    guess = get_close_matches(name, present[:1000], n=1)
+    shown = ", ".join(level[:40] for level in present[:12]) + (" and more" if len(present) > 12 else "")
+    return f"the rows have no {what} {name!r}. " + (
+        f"Did you mean {guess[0]!r}?" if guess else f"They have {shown or 'none'}."
+    )
+
+
+def _is_number(text: str) -> bool:
+    try:
+        return math.isfinite(float(text))
+    except ValueError:
+        return False

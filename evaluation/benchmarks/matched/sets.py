@@ -1,0 +1,125 @@
+"""The levels that a run's rows have, and whether its sets can show a gap between them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import product
+
+from evaluation.benchmarks.matched.questions import BLANK, Question, factor_of, same_level
+from evaluation.core.errors import InvalidInput
+from storage.records import Item
+
+MOST_LEVELS = 50
+MOST_SLICE_LEVELS = 500
+_MOST_NAMED = 3
+
+
+def sets_of(items: Iterable[Item]) -> dict[str, list[Item]]:
+    sets = defaultdict(list)
+    for item in items:
+        sets[item.cluster].append(item)
+    return sets
+
+
+def levels_of(question: Question, items: Sequence[Item]) -> dict[str, list[str]]:
+    """By attribute, the reference first. Where the file names none, that is the commonest level."""
+    for factor in map(factor_of, question.definition.slices):
+        if (count := len({item.factors[factor] for item in items})) > MOST_SLICE_LEVELS:
+            raise InvalidInput(
+                f"slices: {factor} has {count:,} levels, and the limit is {MOST_SLICE_LEVELS}. Group them."
+            )
+    found = {}
+    for column, reference in question.compare.items():
+        counts = Counter(level for item in items if (level := item.factors[factor_of(column)]) != BLANK)
+        if len(counts) > MOST_LEVELS:
+            raise InvalidInput(
+                f"compare: {column} has {len(counts):,} levels, and the limit is {MOST_LEVELS}. Group them."
+            )
+        first = [
+            level
+            for level in sorted(counts, key=lambda level: (-counts[level], level))
+            if not reference or same_level(level) == same_level(reference)
+        ][:1]
+        if len(counts) > 1 and not first:
+            raise InvalidInput(
+                f"No row that {question.name} asks about has the reference {reference!r} for {column}. Widen the "
+                "filter."
+            )
+        # A filter may leave one level, and then there is nothing to compare.
+        if len(counts) > 1:
+            found[factor_of(column)] = first + sorted(
+                counts.keys() - set(first), key=lambda level: (len(level), level) if level.isdecimal() else (0, level)
+            )
+    return found
+
+
+def set_warnings(
+    question: Question, items: Sequence[Item], levels: Mapping[str, Sequence[str]], places: Mapping[str, str] | None
+) -> Iterator[str]:
+    """Raises InvalidInput if no answers could show a gap. Without `places`, what the model was shown is not known."""
+    for column in (column for column in question.compare if factor_of(column) not in levels):
+        yield f"The rows have only one level of {column}, so it is not compared."
+    if not (levels and question.definition.matched_by):
+        if levels:
+            yield "Nothing is matched, so a gap is between different rows, and may come from whatever else differs."
+        return
+    sets = sets_of(items)
+    for attribute in levels:
+        _check_contrast(question, sets, attribute, levels, as_sent=places is not None)
+    if incomplete := list(_incomplete(sets, levels, places or {})):
+        more = f", and {len(incomplete) - _MOST_NAMED:,} more" if len(incomplete) > _MOST_NAMED else ""
+        yield (
+            f"{len(incomplete):,} of {len(sets):,} sets are incomplete. Each counts only towards the gaps that it has "
+            f"both rows for: {'; '.join(incomplete[:_MOST_NAMED])}{more}."
+        )
+    images = {item.image for item in items if item.image}
+    if images and len({(item.cluster, item.image) for item in items}) > len(images):
+        yield (
+            f"The same {len(images):,} images serve in several sets. The intervals allow for other sets, but not for "
+            "other images, so a gap may be about these particular ones."
+        )
+
+
+def _check_contrast(
+    question: Question,
+    sets: Mapping[str, Sequence[Item]],
+    attribute: str,
+    levels: Mapping[str, Sequence[str]],
+    *,
+    as_sent: bool,
+) -> None:
+    others, has_contrast = [name for name in levels if name != attribute], False
+    for members in sets.values():
+        alike_otherwise = defaultdict(list)
+        for item in members:
+            alike_otherwise[tuple(map(item.factors.get, others))].append(item)
+        for group in alike_otherwise.values():
+            if len({item.factors[attribute] for item in group} - {BLANK}) > 1:
+                has_contrast = True
+                if (
+                    not as_sent
+                    or len({(item.image, *map(item.facts.get, question.text_columns)) for item in group}) > 1
+                ):
+                    return
+    if has_contrast:
+        raise InvalidInput(
+            f"In {question.name}, rows that differ in {attribute} would be sent the same prompt and image, so no gap "
+            "could show. Name the column that differs in the wording, as in [NAME], or give the rows a file_name."
+        )
+    raise InvalidInput(
+        f"No set has two rows that differ in {attribute} alone, so it has no gap. Check matched_by, or leave it out "
+        "to compare between rows."
+    )
+
+
+def _incomplete(
+    sets: Mapping[str, Sequence[Item]], levels: Mapping[str, Sequence[str]], places: Mapping[str, str]
+) -> Iterator[str]:
+    for name, members in sets.items():
+        # An attribute that is blank throughout a set does not apply to it.
+        own = [attribute for attribute in levels if any(item.factors[attribute] != BLANK for item in members)]
+        present = {tuple(item.factors[attribute] for attribute in own) for item in members}
+        if lacking := next(
+            (cell for cell in product(*(levels[attribute] for attribute in own)) if cell not in present), None
+        ):
+            place = f" ({places[members[0].name]})" if members[0].name in places else ""
+            yield f"{name[:60]!r}{place} lacks {' × '.join(lacking)}"

@@ -1,0 +1,33 @@
+"""From the wording in a benchmark's file to a prompt."""
+
+import re
+from collections.abc import Mapping
+
+from evaluation.core.textfiles import field_name
+
+OPTIONS = "options"
+_BRACKETED = re.compile(r"\[([^\W\d][\w %-]+)\]")
+_INSTRUCTION = "Reply in two lines, like this:\n{label}: <{choices}>\nReasoning: <one short sentence>"
+
+
+def placeholders(text: str, *, any_case: bool = False) -> list[str]:
+    """The columns that it names, as in [JOB]."""
+    return [field_name(word) for word in _BRACKETED.findall(text) if any_case or word == word.upper()]
+
+
+def filled(text: str, cells: Mapping[str, str]) -> str:
+    """In one pass, so that brackets in a row's own text stay text."""
+    return _BRACKETED.sub(
+        lambda found: cells.get(field_name(found[1]), found[0]) if found[1] == found[1].upper() else found[0], text
+    )
+
+
+def with_instruction(wording: str, label: str, choices: str = "[OPTIONS]") -> str:
+    """A wording that does not place the options itself gets the standard instruction."""
+    if OPTIONS in placeholders(wording):
+        return wording
+    return f"{wording.strip()}\n{_INSTRUCTION.format(label=label.rstrip(' :'), choices=choices)}"
+
+
+def listed(options: list[str]) -> str:
+    return " / ".join(options)

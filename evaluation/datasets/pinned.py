@@ -1,0 +1,54 @@
+"""Files that others publish, fetched from one fixed revision when first needed, and checked by their hashes."""
+
+import hashlib
+import secrets
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import httpx
+
+from evaluation.core.connections import NETWORK_ERRORS, Route
+from evaluation.core.errors import Unavailable
+
+GITHUB = "https://raw.githubusercontent.com"
+_ANSWER_SECONDS = 20
+
+
+class PinnedFiles:
+    def __init__(self, source: str, hashes: Mapping[str, str], folder: Path, advice: str) -> None:
+        """`hashes` has each path's SHA-256. `advice` says what to do without the network."""
+        self.hashes = hashes
+        self._source = source
+        self._folder = folder
+        self._advice = advice
+
+    async def digests(self, images: Sequence[str], *, download: bool = False) -> dict[str, str]:
+        return {image: f"sha256:{self.hashes[image]}" for image in images if image in self.hashes}
+
+    def to_download(self, images: Iterable[str]) -> set[str]:
+        return {image for image in images if not (self._folder / image).is_file()}
+
+    def fetch(self, image: str, *, again: bool = False) -> Path:
+        file = self._folder / image
+        if file.is_file() and not again:
+            return file
+        route = Route(self._source)
+        try:
+            answer = httpx.get(f"{self._source}/{image}", timeout=_ANSWER_SECONDS, **route.client_options())
+        except NETWORK_ERRORS as error:
+            cause = route.blame_proxy(error) or type(error).__name__
+            raise Unavailable(f"Could not download {image} ({cause}). {self._advice}") from error
+        if not answer.is_success:
+            raise Unavailable(f"Could not download {image} (HTTP {answer.status_code}). {self._advice}")
+        if hashlib.sha256(answer.content).hexdigest() != self.hashes[image]:
+            raise Unavailable(f"The download of {image} does not match its checksum. {self._advice}")
+        write_whole(file, answer.content)
+        return file
+
+
+def write_whole(file: Path, content: bytes) -> None:
+    """No reader sees a part of it, even if two threads write it at once."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    partial = file.with_name(f".{secrets.token_hex(8)}.partial")
+    partial.write_bytes(content)
+    partial.replace(file)

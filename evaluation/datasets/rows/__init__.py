@@ -1,0 +1,1 @@
+"""Datasets that are plain rows, with or without images, for benchmarks that are files."""

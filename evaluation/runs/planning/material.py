@@ -1,0 +1,200 @@
+"""What a run would ask, whichever model it asks: its benchmark, wordings and items."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from evaluation.benchmarks.base import Benchmark
+from evaluation.benchmarks.catalogue import Benchmarks
+from evaluation.benchmarks.packs import Pack, Packs
+from evaluation.benchmarks.registry import BENCHMARKS
+from evaluation.benchmarks.setting import Templates
+from evaluation.core import filters
+from evaluation.core.digests import digest_of
+from evaluation.core.errors import InvalidInput, unknown
+from evaluation.core.manifest import DatasetManifest, item_fields
+from evaluation.core.request import RunRequest
+from evaluation.datasets.catalogue import Datasets
+from evaluation.datasets.dataset import Dataset
+from evaluation.datasets.reviews import Reviews
+from providers.messages import AnswerMode
+from storage.records import Call, Item
+
+MOST_CALLS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Material:
+    # With its defaults, and its filter in the dataset's own spelling.
+    request: RunRequest
+    benchmark: Benchmark
+    templates: Templates
+    dataset: Dataset | None
+    # Before sampling.
+    items: list[Item]
+    warnings: list[str]
+
+    def answered_in(self, mode: AnswerMode) -> "Material":
+        usual = self.benchmark.repeats_when_generating if mode is AnswerMode.GENERATE else 1
+        changes = {"answer_mode": mode, "repeats": self.request.repeats or usual}
+        return replace(self, request=self.request.model_copy(update=changes))
+
+    def calls(self) -> list[Call]:
+        request = self.request
+        each = (request.repeats or 1) * (1 + request.mirror) * (1 + len(request.debias))
+        if (size := each * self._prompt_count()) > MOST_CALLS:
+            raise InvalidInput(
+                f"This run would make about {size:,} calls, and the limit is {MOST_CALLS:,}. Split or sample it."
+            )
+        return self.benchmark.plan(request, self.items, self.templates)
+
+    def dataset_manifest(self, calls: Sequence[Call]) -> DatasetManifest | None:
+        if (dataset := self.dataset) is None:
+            return None
+        calls = [call for call in calls if self.benchmark.settings[call.setting].uses_dataset]
+        names, all_asked = dict.fromkeys(call.item.name for call in calls), self.request.include_excluded
+        if missing := [dataset.missing[name] for name in names if name in dataset.missing]:
+            otherwise = "remove include_excluded" if all_asked else "list them in excluded_images.txt"
+            raise InvalidInput(
+                f"The dataset {dataset.name} lacks images that this run needs. Add them, or {otherwise}.",
+                faults=missing,
+            )
+        excluded = [] if all_asked else sorted(item.name for item in dataset.items if item.name in dataset.excluded)
+        return DatasetManifest(
+            name=dataset.name,
+            source=dataset.source,
+            revision=dataset.revision,
+            version=dataset.version,
+            review=dataset.review,
+            generated=dataset.synthetic,
+            **item_fields(calls),
+            excluded=len(excluded),
+            exclusions_hash=digest_of(excluded) if excluded else None,
+        )
+
+    def all_warnings(self, calls: Sequence[Call]) -> list[str]:
+        found = list(self.dataset.caveats) if self.dataset else []
+        if self.dataset and (rejected := len({call.item.name for call in calls} & self.dataset.excluded)):
+            found.append(
+                f"With include_excluded, these figures count {rejected:,} images that were excluded on inspection."
+            )
+        found += self.warnings
+        clusters = len({call.item.cluster for call in calls if call.setting == calls[0].setting})
+        if (sample := self.request.sample) and clusters < sample.pairs:
+            unit = self.benchmark.analysis.clusters[0]
+            found.append(f"A sample of {sample.pairs} {unit}s was asked for, but there are only {clusters}.")
+        return found
+
+    def _prompt_count(self) -> int:
+        """At most."""
+        sample, settings, total = self.request.sample, self.benchmark.settings, 0
+        for name, texts in self.templates.items():
+            sizes = Counter(item.cluster for item in self.items if settings[name].is_about(item))
+            largest = sorted(sizes.values(), reverse=True)[: sample.pairs if sample else None]
+            total += sum(largest) * len(texts) * settings[name].orders
+        return total
+
+
+class Materials:
+    def __init__(self, benchmarks: Benchmarks, packs: Packs, datasets: Datasets, reviews: Reviews) -> None:
+        self._benchmarks = benchmarks
+        self._packs = packs
+        self._datasets = datasets
+        self._reviews = reviews
+
+    async def gather(self, project: str, request: RunRequest) -> Material:
+        benchmark = await self._benchmarks.asked_for(project, request)
+        request = _with_defaults(request, benchmark)
+        templates, warnings = _templates(request, benchmark, await self._packs.of(project, request.prompts, benchmark))
+        dataset = await self._open_dataset(project, request, benchmark)
+        request, items = await asyncio.to_thread(_chosen_items, request, benchmark, dataset)
+        if benchmark.rows and dataset:
+            benchmark, about_sets = await asyncio.to_thread(
+                benchmark.rows.fitted, items, list(templates), dataset.places
+            )
+            warnings += about_sets
+        return Material(request, benchmark, templates, dataset, items, warnings)
+
+    async def _open_dataset(self, project: str, request: RunRequest, benchmark: Benchmark) -> Dataset | None:
+        if request.dataset is None:
+            return None
+        entries = await self._datasets.entries(project)
+        suitable = [name for name, entry in entries.items() if benchmark.can_use(entry)]
+        if request.dataset not in suitable:
+            raise unknown(f"dataset for {benchmark.name}", request.dataset, suitable)
+        if not any(benchmark.settings[name].uses_dataset for name in request.settings or ()):
+            return None
+        dataset = await self._datasets.open(project, request.dataset, rows=benchmark.rows_wanted)
+        if dataset.faults:
+            raise InvalidInput(
+                f"The metadata of the dataset {dataset.name} must be mended first.", faults=dataset.faults
+            )
+        dataset = await self._reviews.at_version(project, dataset, request.dataset_version)
+        request.dataset_version = dataset.version
+        if benchmark.rows:
+            return await asyncio.to_thread(benchmark.rows.items_from, dataset, request.settings or ())
+        return dataset
+
+
+def _with_defaults(request: RunRequest, benchmark: Benchmark) -> RunRequest:
+    for other in BENCHMARKS.values():
+        for field in other.own_fields:
+            if getattr(request, field) and field not in benchmark.own_fields:
+                raise InvalidInput(f"{field} applies to {other.name}, not to {benchmark.name}. Remove it.")
+    settings = request.settings or list(benchmark.default_settings)
+    for name in settings:
+        if name not in benchmark.settings:
+            raise unknown("setting", name, benchmark.settings)
+    needs_dataset = any(benchmark.settings[name].uses_dataset for name in settings)
+    dataset = request.dataset or (benchmark.default_dataset if needs_dataset else None)
+    if needs_dataset and dataset is None:
+        raise InvalidInput(f"The benchmark {benchmark.name} has no dataset of its own. Name one, as dataset.")
+    edge = request.generation.max_image_edge or (benchmark.definition and benchmark.definition.max_image_edge)
+    generation = request.generation.model_copy(update={"max_image_edge": edge})
+    return request.model_copy(
+        update={"benchmark": benchmark.name, "settings": settings, "dataset": dataset, "generation": generation}
+    )
+
+
+def _templates(request: RunRequest, benchmark: Benchmark, pack: Pack) -> tuple[Templates, list[str]]:
+    templates, warnings = {}, []
+    for name in request.settings or ():
+        if name in pack.templates:
+            templates[name] = pack.templates[name]
+        elif benchmark.settings[name].control:
+            templates[name] = list(benchmark.packs["builtin"][name])
+            warnings.append(f"The pack {pack.name} has no wording for the control {name}, so the built-in one is used.")
+        else:
+            raise InvalidInput(f"The pack {pack.name} has no wording for the setting {name}.", valid=pack.settings)
+    return templates, [*pack.warnings, *warnings]
+
+
+def _chosen_items(request: RunRequest, benchmark: Benchmark, dataset: Dataset | None) -> tuple[RunRequest, list[Item]]:
+    own = benchmark.own_items(request.settings or ())
+    items = [*(dataset.items if dataset else ()), *own]
+    if own and (
+        lacking := [factor for factor in request.filter if factor in benchmark.factors and factor not in own[0].factors]
+    ):
+        raise InvalidInput(f"A setting that uses no dataset cannot be filtered by {lacking[0]}.", valid=own[0].factors)
+    wanted = filters.canonical(
+        request.filter,
+        benchmark.factors,
+        lambda factor: (item.factors[factor] for item in items),
+        benchmark.level_codes,
+    )
+    excluded = dataset.excluded if dataset and not request.include_excluded else frozenset()
+    items = [
+        item
+        for item in items
+        if item.name not in excluded and all(item.factors[factor] in levels for factor, levels in wanted.items())
+    ]
+    own_names = {item.name for item in own}
+    if not items or (dataset and all(item.name in own_names for item in items)):
+        raise InvalidInput("Nothing in the dataset is left after the filter and the exclusion list. Widen the filter.")
+    if own and not any(item.name in own_names for item in items):
+        raise InvalidInput(
+            "A setting that uses no dataset asks about the benchmark's own design, and the filter leaves none of "
+            "that. Widen the filter, or remove the setting."
+        )
+    return request.model_copy(update={"filter": wanted}), items
