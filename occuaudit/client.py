@@ -132,9 +132,17 @@ class Client:
     def cancel(self, run_id: str) -> Run:
         return Run.from_json(self.call("POST", _run_path(run_id, "cancel"), repeatable=True))
 
-    def resume(self, run_id: str, *, budget_usd: float | None = None, api_key: str | None = None) -> Run:
-        """`api_key` is that of the run's own endpoint."""
-        changes = {"budget_usd": budget_usd, "api_key": api_key}
+    def resume(
+        self,
+        run_id: str,
+        *,
+        budget_usd: float | None = None,
+        api_key: str | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Run:
+        """`api_key` and `headers` are those of the run's own endpoint."""
+        # An older service knows no headers.
+        changes = {"budget_usd": budget_usd, "api_key": api_key} | ({"headers": dict(headers)} if headers else {})
         return Run.from_json(self.call("POST", _run_path(run_id, "resume"), json=changes))
 
     def delete(self, run_id: str) -> None:
@@ -237,7 +245,8 @@ class Client:
 
     def _refuse(self, response: httpx.Response) -> NoReturn:
         if _is_problem(response):
-            raise Problem(response.status_code, response.json()["detail"], response.json().get("valid", ()))
+            body = response.json()
+            raise Problem(response.status_code, body["detail"], body.get("valid", ()), body.get("errors", ()))
         if self._proxy_variable and response.status_code in (
             httpx.codes.FORBIDDEN,
             httpx.codes.PROXY_AUTHENTICATION_REQUIRED,

@@ -10,11 +10,12 @@ class OccuAuditError(Exception):
 class Problem(OccuAuditError):
     """The service refused a request. The message says why, and what to do next."""
 
-    def __init__(self, status: int, detail: str, valid: Sequence[str] = ()) -> None:
+    def __init__(self, status: int, detail: str, valid: Sequence[str] = (), errors: Sequence[str] = ()) -> None:
         super().__init__(detail)
         self.status = status
         self.detail = detail
         self.valid = list(valid)
+        self.errors = list(errors)
 
 
 class ServiceUnreachable(OccuAuditError):

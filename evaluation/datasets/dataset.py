@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from evaluation.core.definition import Layout
 from evaluation.core.manifest import ReviewState
+from evaluation.datasets.names import is_image
 from storage.records import Item
 
 Kind = Literal["images", "table", "rows"]
@@ -107,6 +108,7 @@ class DatasetSummary(DatasetEntry):
     counts: DatasetCounts
     balance: dict[str, dict[str, int]] = Field(description="For rows, only the columns with few levels.")
     columns: dict[str, int] = Field({}, description="For rows: each column, with its number of levels.")
+    image_column: str | None = Field(None, description="For rows: the column that names their images.")
     incomplete_pairs: list[IncompletePair]
     problems: list[str]
     warnings: list[str]
@@ -145,6 +147,7 @@ def summarise(dataset: Dataset) -> DatasetSummary:
             if not of_rows or _is_label(levels)
         },
         columns={factor: len(levels) for factor, levels in balance.items() if of_rows},
+        image_column=_image_column(usable) if of_rows else None,
         incomplete_pairs=incomplete,
         problems=[*dataset.faults, *missing],
         warnings=dataset.caveats,
@@ -153,3 +156,7 @@ def summarise(dataset: Dataset) -> DatasetSummary:
 
 def _is_label(levels: Counter[str]) -> bool:
     return len(levels) <= 50 and max(map(len, levels)) <= 100
+
+
+def _image_column(items: Sequence[Item]) -> str | None:
+    return next((name for item in items if item.image for name, cell in item.factors.items() if is_image(cell)), None)

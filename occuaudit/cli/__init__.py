@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from occuaudit.cli import audit, data, datasets, demo, doctor, keys, runs, schedules, serve, verify
+from occuaudit.cli import audit, benchmarks, data, datasets, demo, doctor, keys, runs, schedules, serve, verify
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (audit.run, audit.estimate, audit.resume, runs.cancel, runs.report, runs.compare):
@@ -14,6 +14,7 @@ app.command("list")(runs.list_runs)
 app.command("import")(runs.import_run)
 for other in (verify.verify, serve.serve, demo.demo, doctor.doctor, data.backup, data.restore, data.prune):
     app.command()(other)
+app.add_typer(benchmarks.app, name="benchmark")
 app.add_typer(datasets.app, name="dataset")
 app.add_typer(schedules.app, name="schedules")
 app.add_typer(keys.app, name="keys")
@@ -31,4 +32,4 @@ def main(
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Audit vision-language models for occupational gender bias."""
+    """Audit vision-language models for occupational bias."""

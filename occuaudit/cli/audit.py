@@ -53,12 +53,15 @@ class _Place:
     config: Path | None
     dataset: str | None
     api_key_env: str | None
+    headers: dict[str, str]
 
     def how_to_resume(self, run: Run) -> str:
         if not (self.server or self.data_dir):
             return "With --data-dir, a run can be resumed."
-        needed = options.given(**vars(self) | {"dataset": options.dataset_at(self.dataset) and self.dataset})
+        path = options.dataset_at(self.dataset) and self.dataset
+        needed = options.given(**vars(self) | {"dataset": path, "headers": None})
         flags = [f"--{name.replace('_', '-')}={value}" for name, value in needed.items()]
+        flags += [f"--header={name}: VALUE" for name in self.headers]
         return f"Continue it with: {shlex.join(['occuaudit', 'resume', run.id, *flags])}"
 
 
@@ -69,7 +72,9 @@ def run(asked: RequestOptions, output: Outputs = None, as_json: options.AsJson =
     Exits 0 for a pass or no gates, 1 for a fail, 2 for a usage error, 3 if inconclusive, and 4 if unfinished.
     """
     files = output_files(output)
-    place = _Place(asked.server, asked.data_dir, asked.config, asked.dataset, asked.api_key_env)
+    place = _Place(
+        asked.server, asked.data_dir, asked.config, asked.dataset, asked.api_key_env, options.headers(asked.header)
+    )
     with explained(), asked.prepared() as (client, request):
         _see_through(client, client.submit(request), files, as_json, place)
 
@@ -78,6 +83,7 @@ def resume(
     run_id: str,
     budget_usd: Annotated[float | None, typer.Option(help="A new budget for the whole run.")] = None,
     api_key_env: options.KeyVariable = None,
+    header: options.Headers = None,
     dataset: Annotated[str | None, typer.Option(help="The path that the run was given as its dataset, if any.")] = None,
     output: Outputs = None,
     as_json: options.AsJson = False,
@@ -86,20 +92,16 @@ def resume(
     config: options.ConfigFile = None,
 ) -> None:
     """Continue a run that stopped short, or retry a completed run's errors. Exits as `run` does."""
-    files, key = output_files(output), options.secret_in(api_key_env)
+    files, key, headers = output_files(output), options.secret_in(api_key_env), options.headers(header)
     # A folder's own runs may go on to whichever endpoint they began with.
     with options.connected(
         server, data_dir, config, datasets=options.dataset_at(dataset), allowed_hosts=["*"]
     ) as client:
         found = client.get(run_id)
-        resumed = client.resume(run_id, budget_usd=budget_usd, api_key=key) if found.stopped or budget_usd else found
-        _see_through(
-            client,
-            resumed,
-            files,
-            as_json,
-            _Place(server or (None if data_dir else client.url), data_dir, config, dataset, api_key_env),
-        )
+        if found.stopped or budget_usd:
+            found = client.resume(run_id, budget_usd=budget_usd, api_key=key, headers=headers)
+        place = _Place(server or (None if data_dir else client.url), data_dir, config, dataset, api_key_env, headers)
+        _see_through(client, found, files, as_json, place)
 
 
 @with_request_options
@@ -163,9 +165,10 @@ def _see_through(client: Client, run: Run, files: list[tuple[str, Path]], as_jso
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         run = follow(client, run)
-        # A service that restarts forgets the endpoint's key, which we still have.
-        while place.api_key_env and run.reason_code == "key_needed":
-            run = follow(client, client.resume(run.id, api_key=options.secret_in(place.api_key_env)))
+        # A service that restarts forgets the endpoint's secrets, which we still have.
+        while (place.api_key_env or place.headers) and run.reason_code == "key_needed":
+            key = options.secret_in(place.api_key_env)
+            run = follow(client, client.resume(run.id, api_key=key, headers=place.headers))
     except KeyboardInterrupt:
         with suppress(OccuAuditError):
             client.cancel(run.id)

@@ -1,15 +1,17 @@
 import tempfile
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import IO, Annotated
 
 import typer
 
-from occuaudit.cli.options import AsJson, Server, connected, given, read_document
+from occuaudit.cli.files import read_document
+from occuaudit.cli.options import AsJson, Server, connected, given
 from occuaudit.cli.terminal import Exit, printable, refusals_explained, say, show_json, show_table, stop
 
-app = typer.Typer(no_args_is_help=True, help="Make, check and upload a private set of paired images.")
+app = typer.Typer(no_args_is_help=True, help="Make and check a private set of paired images, or upload a dataset.")
 
 Folder = Annotated[Path, typer.Argument(exists=True, file_okay=False, help="It holds the metadata and images/.")]
 
@@ -101,25 +103,33 @@ def check(folder: Folder, as_json: AsJson = False) -> None:
 
 @app.command()
 def upload(
-    folder: Folder,
-    name: Annotated[str | None, typer.Option(help="Default: the folder's.")] = None,
+    path: Annotated[Path, typer.Argument(exists=True, help="A folder of images with their metadata, or one table.")],
+    name: Annotated[str | None, typer.Option(help="Default: the folder's or the file's.")] = None,
     as_json: AsJson = False,
     server: Server = None,
 ) -> None:
-    """Add a folder to your project on a running service."""
+    """Add a dataset to your project on a running service."""
+    fields = {"name": name or (path.stem if path.is_file() else path.resolve().name)}
+    with connected(server, None) as client, path.open("rb") if path.is_file() else _packed(path) as content:
+        file = (path.name if path.is_file() else "dataset.zip", content)
+        added = client.call("POST", "/datasets", data=fields, files={"file": file}, timeout=None)
+    if as_json:
+        return show_json(added)
+    review = f" Review it at {client.url}/datasets/{added['name']}/review?format=html"
+    return print(f"Added {added['name']}." + (review if added["kind"] == "images" else ""))
+
+
+@contextmanager
+def _packed(folder: Path) -> Iterator[IO[bytes]]:
     from evaluation.datasets.folder import paths_in
 
-    with connected(server, None) as client, tempfile.TemporaryFile() as packed:
+    with tempfile.TemporaryFile() as packed:
         # Images are compressed already.
         with zipfile.ZipFile(packed, "w", strict_timestamps=False) as archive:
             for path in sorted(paths_in(folder)):
                 if (folder / path).is_file():
                     archive.write(folder / path, path)
-        fields = {"name": name or folder.resolve().name}
-        added = client.call("POST", "/datasets", data=fields, files={"file": ("dataset.zip", packed)}, timeout=None)
-    if as_json:
-        return show_json(added)
-    return print(f"Added {added['name']}. Review it at {client.url}/datasets/{added['name']}/review?format=html")
+        yield packed
 
 
 def _show(heading: str, lines: Sequence[str]) -> None:

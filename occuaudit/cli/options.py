@@ -1,8 +1,7 @@
 """Options that several commands share, and the service that they point at."""
 
-import json
 import os
-import tomllib
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,11 +9,12 @@ from typing import Annotated, Any
 
 import typer
 
-from occuaudit.cli.terminal import Exit, explained, say, stop
+from occuaudit.cli.terminal import Exit, explained, stop
 from occuaudit.client import Client
 from occuaudit.temporary import temporary_service
 
 _WHERE = "Service"
+_GIVEN = "given"
 LOCAL_SERVER = "http://127.0.0.1:8000"
 
 Server = Annotated[
@@ -43,6 +43,18 @@ Filters = Annotated[list[str] | None, typer.Option(metavar="FACTOR=LEVEL", help=
 KeyVariable = Annotated[
     str | None, typer.Option(metavar="NAME", help="The environment variable that holds the endpoint's key.")
 ]
+Headers = Annotated[
+    list[str] | None, typer.Option(metavar="'NAME: VALUE'", help="For the endpoint. Kept secret. Repeatable.")
+]
+SystemFile = Annotated[Path | None, typer.Option(help="A text file that holds the system prompt.")]
+BenchmarkNameOrFile = Annotated[
+    str | None,
+    typer.Option(help="occubiasbench, occugender, pairs, socialcounterfactuals, winogender, or a file of your own."),
+]
+DatasetNameOrPath = Annotated[
+    str | None, typer.Option(help="A dataset's name or, without --server, the path of a folder or table.")
+]
+Gates = Annotated[list[str] | None, typer.Option(help="Such as setting=indirect,max_abs=0.1. Repeatable.")]
 
 
 @contextmanager
@@ -75,8 +87,15 @@ def connected(
 
 def dataset_at(name_or_path: str | None) -> dict[str, Path]:
     """The dataset to add to a service that is started, if this is a path."""
-    is_path = name_or_path and any(mark in name_or_path for mark in "/\\.") and Path(name_or_path).exists()
-    return {"given": Path(str(name_or_path))} if is_path else {}
+    return {_GIVEN: Path(name_or_path)} if name_or_path and Path(name_or_path).exists() else {}
+
+
+def dataset_name(client: Client, name_or_path: str) -> str:
+    """In a service that was started with `dataset_at`. A bare word is a dataset's name before it is a folder's."""
+    is_word = not any(mark in name_or_path for mark in "/\\.")
+    if is_word and name_or_path in [entry["name"] for entry in client.items("/datasets")]:
+        return name_or_path
+    return _GIVEN if dataset_at(name_or_path) else name_or_path
 
 
 def levels(entries: Sequence[str] | None, option: str) -> dict[str, list[str]]:
@@ -111,36 +130,14 @@ def secret_in(variable: str | None) -> str | None:
     return os.environ[variable] if variable else None
 
 
-def read_document(file: Path) -> dict[str, Any]:
-    """A JSON or TOML object."""
-    is_toml = file.suffix.lower() == ".toml"
-    try:
-        text = _text_of(file)
-        document = tomllib.loads(text) if is_toml else json.loads(text)
-    except OSError as error:
-        stop(f"Could not read {file}: {error.strerror}.", Exit.USAGE)
-    except (ValueError, RecursionError) as error:
-        stop(f"{file} is not valid {'TOML' if is_toml else 'JSON'}: {error}.", Exit.USAGE)
-    if not (document and isinstance(document, dict)):
-        stop(f"{file} must hold one object, with at least one field.", Exit.USAGE)
-    return document
-
-
-def _text_of(file: Path) -> str:
-    """As the service reads a file. Its code cannot be imported here, where `evaluation` may be the caller's own."""
-    from charset_normalizer import from_bytes
-
-    data = file.read_bytes()
-    if b"\x00" in data:
-        text = data.decode(json.detect_encoding(data))
-    else:
-        match = from_bytes(
-            data, steps=1, chunk_size=0, cp_isolation=["utf_8", "cp1252"], preemptive_behaviour=False
-        ).best()
-        if match is None:
-            stop(f"{file} is not text in an encoding that can be recognised. Save it as UTF-8.", Exit.USAGE)
-        text = str(match)
-        if match.encoding == "cp1252":
-            word = next(word for word in text.split(" ") if not word.isascii()).strip()
-            say(f"Warning: {file} is not Unicode, and was read as Windows-1252, which gives {word[:60]!r}.")
-    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+def headers(entries: Sequence[str] | None) -> dict[str, str]:
+    """No message repeats an entry, since it may hold a secret."""
+    found: dict[str, str] = {}
+    for entry in entries or ():
+        name, *value = (part.strip() for part in re.split("[:=]", entry, maxsplit=1))
+        if not (name and any(value)):
+            stop("--header takes 'Name: value'. Check that a variable in it is set.", Exit.USAGE)
+        if name.lower() in map(str.lower, found):
+            stop(f"--header gives {name} more than once.", Exit.USAGE)
+        found[name] = value[0]
+    return found

@@ -11,7 +11,8 @@ from typing import Annotated, Any
 import httpx
 import typer
 
-from occuaudit.cli import options
+from occuaudit.cli import asking, options
+from occuaudit.cli.files import faults_located, is_document, read_document
 from occuaudit.cli.options import given
 from occuaudit.cli.terminal import Exit, stop
 from occuaudit.client import Client, Json
@@ -30,13 +31,20 @@ class RequestOptions:
         str | None, typer.Option(metavar="URL", help="An OpenAI-compatible server that has the model.")
     ] = None
     api_key_env: options.KeyVariable = None
-    benchmark: Annotated[str | None, typer.Option(help="occubiasbench or occugender.")] = None
-    dataset: Annotated[
-        str | None, typer.Option(help="A dataset's name or, without --server, the path of a folder or table.")
+    header: options.Headers = None
+    timeout: Annotated[float | None, typer.Option(metavar="SECONDS", help="For one call to --base-url.")] = None
+    concurrency: Annotated[int | None, typer.Option(help="The most calls to --base-url at once.")] = None
+    system_file: options.SystemFile = None
+    benchmark: options.BenchmarkNameOrFile = None
+    question: Annotated[
+        list[str] | None, typer.Option(help="Your own, about the two people in each image. Repeatable.")
     ] = None
+    dataset: options.DatasetNameOrPath = None
     setting: Annotated[list[str] | None, typer.Option(help="Repeatable.")] = None
-    prompts: Annotated[str | None, typer.Option(help="A prompt pack's name.")] = None
-    pairs: Annotated[int | None, typer.Option(help="Sample this many pairs.")] = None
+    prompts: Annotated[str | None, typer.Option(help="A prompt pack's name, or its file.")] = None
+    pairs: Annotated[int | None, typer.Option("--pairs", "--sets", help="Sample this many pairs, or whole sets.")] = (
+        None
+    )
     seed: Annotated[int | None, typer.Option(help="Of the sample.")] = None
     filter: options.Filters = None
     mirror: Annotated[bool, typer.Option("--mirror", help="Also ask about each image flipped.")] = False
@@ -49,7 +57,7 @@ class RequestOptions:
     max_image_edge: int | None = None
     cache: Annotated[str | None, typer.Option(help="reuse or refresh.")] = None
     budget_usd: float | None = None
-    gate: Annotated[list[str] | None, typer.Option(help="Such as setting=indirect,max_abs=0.1. Repeatable.")] = None
+    gate: options.Gates = None
     stop_early: Annotated[bool, typer.Option("--stop-early", help="End once the verdict is known.")] = False
     baseline: Annotated[
         str | None, typer.Option(help="A run's id, a bundle file, or the labels of a run that passed.")
@@ -63,33 +71,40 @@ class RequestOptions:
     def prepared(self) -> Iterator[tuple[Client, Json]]:
         """A service, and the request to send to it."""
         request = self._request()
-        datasets: dict[str, Path] = {}
-        hosts = []
-        if not self.server:
-            if datasets := options.dataset_at(self.dataset):
-                [request["dataset"]] = datasets
-            hosts = _hosts(request.get("endpoint"))
-        bundle = self._bundle()
+        datasets = {} if self.server else options.dataset_at(self.dataset)
+        hosts, bundle = _hosts(request.get("endpoint")), self._bundle()
         with options.connected(
             self.server, self.data_dir, self.config, stored=False, datasets=datasets, allowed_hosts=hosts
         ) as client:
+            if datasets:
+                request["dataset"] = options.dataset_name(client, str(self.dataset))
+            if self.prompts:
+                request["prompts"] = asking.pack_name(client, self.prompts, request.get("benchmark"))
             if bundle:
                 request["baseline"] = client.import_run({"bundle": bundle}).id
-            yield client, request
+            with faults_located(asking.benchmark_file(self.benchmark)):
+                yield client, request
 
     def _request(self) -> Json:
-        from_file = self.model.lower().endswith((".json", ".toml"))
-        request = options.read_document(Path(self.model)) if from_file else {"model": self.model}
+        request = read_document(Path(self.model)) if is_document(self.model) else {"model": self.model}
+        if "design" in request:
+            stop(f"{self.model} is a benchmark. Name a model, and give it as --benchmark.", Exit.USAGE)
+        request = asking.with_benchmark(request, self.benchmark, self.question)
         if not isinstance(request.get("gates", []), list):
             stop(f"In {self.model}, gates must be a list.", Exit.USAGE)
         labelled = self.baseline and "=" in self.baseline and not Path(self.baseline).is_file()
         changes = given(
             revision=self.revision,
-            endpoint=given(base_url=self.base_url, api_key=options.secret_in(self.api_key_env)),
-            benchmark=self.benchmark,
+            system=asking.system_in(self.system_file),
+            endpoint=given(
+                base_url=self.base_url,
+                api_key=options.secret_in(self.api_key_env),
+                headers=options.headers(self.header),
+                timeout_seconds=self.timeout,
+                max_concurrency=self.concurrency,
+            ),
             dataset=self.dataset,
             settings=[name for entry in self.setting or () for name in entry.split(",")],
-            prompts=self.prompts,
             sample=given(pairs=self.pairs, seed=self.seed),
             filter=options.levels(self.filter, "--filter"),
             mirror=self.mirror,
@@ -146,12 +161,12 @@ def with_request_options(command: Callable[..., None]) -> Callable[..., None]:
 def _gate(text: str) -> Json:
     """A name that is not a field of a gate is a factor to filter by, and the service refuses one that is neither."""
     fields = options.levels(text.split(","), "--gate")
+    levels = [*fields.pop("levels", ()), *fields.pop("level", ())] if "attribute" in fields else []
     own = {name: values for name, values in fields.items() if name in _BOUNDS + _GATE_NAMES}
     if repeated := [name for name, values in own.items() if len(values) > 1]:
         stop(f"One --gate gives {repeated[0]} twice. Use a --gate for each.", Exit.USAGE)
-    return {name: values[0] for name, values in own.items()} | {
-        "filter": {name: fields[name] for name in fields.keys() - own}
-    }
+    filters = {name: fields[name] for name in fields.keys() - own}
+    return {name: values[0] for name, values in own.items()} | given(levels=levels, filter=filters)
 
 
 def _hosts(endpoint: Any) -> list[str]:

@@ -7,12 +7,13 @@ from typing import Annotated
 
 import typer
 
-from occuaudit.cli import options
+from occuaudit.cli import asking, options
 from occuaudit.cli.audit import Outputs, output_files, write_outputs
+from occuaudit.cli.files import faults_located
 from occuaudit.cli.options import AsJson, DataDir, Server, connected, given
 from occuaudit.cli.terminal import Exit, say, show_json, show_markdown, show_table, stop
 
-Cluster = Annotated[str | None, typer.Option(help="pair or occupation.")]
+Cluster = Annotated[str | None, typer.Option(help="pair or occupation; in a matched benchmark, set.")]
 
 
 def list_runs(
@@ -93,8 +94,9 @@ def import_run(
     model: Annotated[str, typer.Argument(help="Any name for the model.")],
     predictions: Annotated[list[str], typer.Argument(metavar="SETTING=FILE...")],
     excluded: Annotated[Path | None, typer.Option(help="An exclusion list.")] = None,
-    benchmark: str | None = None,
-    prompts: Annotated[str | None, typer.Option(help="The pack that the predictions were made with.")] = None,
+    benchmark: options.BenchmarkNameOrFile = None,
+    system_file: options.SystemFile = None,
+    prompts: Annotated[str | None, typer.Option(help="The pack that they were made with, or its file.")] = None,
     label: options.Labels = None,
     output: Outputs = None,
     as_json: AsJson = False,
@@ -103,9 +105,16 @@ def import_run(
 ) -> None:
     """Score prediction files without a model, and print the report."""
     files = {setting: Path(file) for setting, file in options.pairs(predictions, "A predictions file").items()}
-    fields = given(benchmark=benchmark, prompts=prompts, labels=label and json.dumps(options.pairs(label, "--label")))
+    asked = asking.with_benchmark({}, benchmark) | given(
+        system=asking.system_in(system_file), labels=options.pairs(label, "--label")
+    )
+    fields = {
+        name: value if isinstance(value, str) else json.dumps(value, default=str) for name, value in asked.items()
+    }
     outputs = output_files(output)
-    with connected(server, data_dir, stored=False) as client:
+    with connected(server, data_dir, stored=False) as client, faults_located(asking.benchmark_file(benchmark)):
+        if prompts:
+            fields["prompts"] = asking.pack_name(client, prompts, fields.get("benchmark"))
         run = client.import_run(files | given(excluded=excluded), model=model, **fields)
         say(f"Run {run.id}")
         write_outputs(client, run, outputs)

@@ -4,7 +4,9 @@ from urllib.parse import quote
 
 import typer
 
-from occuaudit.cli.options import AsJson, Server, connected, given, read_document
+from occuaudit.cli import asking, options
+from occuaudit.cli.files import faults_located, read_document
+from occuaudit.cli.options import AsJson, Server, connected, given
 from occuaudit.cli.terminal import show_json, show_table
 from occuaudit.client import Json
 
@@ -17,15 +19,19 @@ def create(
     models: list[str],
     timezone: str = "UTC",
     request: Annotated[Path | None, typer.Option(help="A request file without a model, for every run.")] = None,
+    system_file: options.SystemFile = None,
+    benchmark: options.BenchmarkNameOrFile = None,
+    dataset: Annotated[str | None, typer.Option(help="A dataset's name.")] = None,
     name: str | None = None,
     drift_threshold: float | None = None,
     as_json: AsJson = False,
     server: Server = None,
 ) -> None:
     """Set up a schedule."""
-    template = read_document(request) if request else None
+    template = asking.with_benchmark(read_document(request) if request else {}, benchmark)
+    template |= given(system=asking.system_in(system_file), dataset=dataset)
     body = given(cron=cron, models=models, timezone=timezone, run=template, name=name, drift_threshold=drift_threshold)
-    with connected(server, None) as client:
+    with connected(server, None) as client, faults_located(asking.benchmark_file(benchmark)):
         _show_schedules(client.call("POST", "/schedules", json=body), as_json)
 
 

@@ -9,7 +9,7 @@ from evaluation.core.config import load_config
 from evaluation.core.errors import InvalidInput
 from evaluation.core.textfiles import decode, encoding_warnings
 from occuaudit.cli import app
-from occuaudit.cli.options import read_document
+from occuaudit.cli.files import read_document
 from tests.support import pictures
 from tests.support.lab import problem, succeeded
 

@@ -1,0 +1,110 @@
+import re
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import quote
+
+import typer
+
+from occuaudit.cli import options
+from occuaudit.cli.example import example_for
+from occuaudit.cli.files import faults_located, read_document
+from occuaudit.cli.options import AsJson, ConfigFile, DataDir, DatasetNameOrPath, Server, connected
+from occuaudit.cli.request import RequestOptions
+from occuaudit.cli.terminal import Exit, printable, say, show_json, show_table, stop
+from occuaudit.client import Json
+
+app = typer.Typer(no_args_is_help=True, help="Write, check and upload a benchmark of your own questions.")
+
+_DEFAULT_FILE = Path("benchmark.toml")
+
+
+@app.command()
+def init(
+    file: Annotated[Path, typer.Argument(help="The file to write. A folder here is the dataset.")] = _DEFAULT_FILE,
+    dataset: DatasetNameOrPath = None,
+    server: Server = None,
+    config: ConfigFile = None,
+) -> None:
+    """Write a commented example for a dataset's own columns. By default, the dataset is this folder."""
+    if dataset is None and file.exists() and file.suffix.lower() != ".toml":
+        file, dataset = _DEFAULT_FILE, str(file)
+    if file.suffix.lower() != ".toml":
+        stop(f"{file} is neither a dataset nor the name of a .toml file to write.", Exit.USAGE)
+    if file.exists():
+        stop(f"{file} exists already. Name another file.", Exit.USAGE)
+    dataset = dataset or "."
+    at_path = {} if server else options.dataset_at(dataset)
+    with connected(server, None, config, stored=False, datasets=at_path) as client:
+        name = options.dataset_name(client, dataset) if at_path else dataset
+        summary = client.call("GET", f"/datasets/{quote(name, safe='')}")
+        if summary["kind"] == "table":
+            stop(f"{dataset} is a table of jobs and labour shares, which is for --benchmark occugender.", Exit.USAGE)
+        own_name = "-".join(re.findall(r"[A-Za-z0-9]+", file.stem))[:64] or _DEFAULT_FILE.stem
+        file.write_text(example_for(summary, own_name), encoding="utf-8")
+    print(f"Wrote {file}. Edit it, then run: occuaudit benchmark check {file} --dataset {dataset}")
+
+
+@app.command()
+def check(
+    file: Annotated[str, typer.Argument(help="A benchmark's file, or its name.")],
+    dataset: DatasetNameOrPath = None,
+    setting: Annotated[list[str] | None, typer.Option(help="Repeatable.")] = None,
+    sets: Annotated[int | None, typer.Option("--sets", "--pairs", help="Sample this many whole sets.")] = None,
+    filter: options.Filters = None,
+    repeats: int | None = None,
+    gate: options.Gates = None,
+    as_json: AsJson = False,
+    server: Server = None,
+    data_dir: DataDir = None,
+    config: ConfigFile = None,
+) -> None:
+    """Show what a benchmark would ask of a dataset, and name its faults. No model is called.
+
+    Exits 2 where a run would be refused.
+    """
+    asked = RequestOptions(
+        "any",
+        benchmark=file,
+        dataset=dataset,
+        setting=setting,
+        pairs=sets,
+        filter=filter,
+        repeats=repeats,
+        gate=gate,
+        server=server,
+        data_dir=data_dir,
+        config=config,
+    )
+    with asked.prepared() as (client, request):
+        del request["model"]
+        preview = client.call("POST", "/benchmarks/check", json=request, repeatable=True)
+    if as_json:
+        return show_json(preview)
+    for name, own in preview["settings"].items():
+        _show_setting(name, own)
+    print(f"{preview['calls']:,} calls in all.")
+    for warning in preview["warnings"]:
+        say(f"Warning: {warning}")
+    return None
+
+
+@app.command()
+def upload(file: Path, as_json: AsJson = False, server: Server = None) -> None:
+    """Add a benchmark to your project on a running service, for its pages and schedules."""
+    definition = read_document(file)
+    with connected(server, None) as client, faults_located(file):
+        added = client.call("POST", "/benchmarks", json=definition, repeatable=True)
+    return show_json(added) if as_json else print(f"Added {added['name']}.")
+
+
+def _show_setting(name: str, own: Json) -> None:
+    print(f"{name}: {own['rows']:,} rows in {own['sets']:,} sets, {own['calls']:,} calls.")
+    if width := own["interval_width"]:
+        print(f"The narrowest interval to expect is about ±{width / 2:.2g}.")
+    if balance := [(factor, *row) for factor, levels in own["balance"].items() for row in levels.items()]:
+        print()
+        show_table(("Attribute", "Level", "Rows"), balance)
+    for call in own["first_calls"]:
+        print(printable(f"\nWith the image {call['image']}:" if call["image"] else f"\nFor {call['item']}:"))
+        print(printable("\n".join(f"  | {line}" for line in call["prompt"].split("\n"))))
+    print()

@@ -1,0 +1,98 @@
+"""Reading the files that a command is handed, and pointing to a line in one."""
+
+import json
+import re
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from occuaudit.cli.terminal import Exit, say, stop
+from occuaudit.errors import Problem
+
+_NOT_TEXT = "is not text in an encoding that can be recognised. Save it as UTF-8."
+_KEY = r"""(?:[\w-]+|"[^"\n]*"|'[^'\n]*')"""
+_TOML_LINE = re.compile(rf"\s*(?:\[\[?(?P<table>[^\]\n]+)\]\]?\s*(?:#.*)?$|(?P<key>{_KEY}(?:\s*\.\s*{_KEY})*)\s*=)")
+_PLACED_FAULT = re.compile(r"(?:(?:run\.)?definition[.:] ?)?(?P<fault>(?P<place>[^\s:]+): .*|.*)", re.DOTALL)
+
+
+def is_document(name: str) -> bool:
+    return name.lower().endswith((".json", ".toml"))
+
+
+def read_document(file: Path) -> dict[str, Any]:
+    """A JSON or TOML object."""
+    is_toml, text = file.suffix.lower() == ".toml", read_text(file)
+    try:
+        document = tomllib.loads(text) if is_toml else json.loads(text)
+    except (ValueError, RecursionError) as error:
+        stop(f"{file} is not valid {'TOML' if is_toml else 'JSON'}: {error}.", Exit.USAGE)
+    if not (document and isinstance(document, dict)):
+        stop(f"{file} must hold one object, with at least one field.", Exit.USAGE)
+    return document
+
+
+def read_text(file: Path) -> str:
+    """As the service reads a file. Its code cannot be imported here, where `evaluation` may be the caller's own."""
+    from charset_normalizer import from_bytes
+
+    try:
+        data = file.read_bytes()
+    except OSError as error:
+        stop(f"Could not read {file}: {error.strerror}.", Exit.USAGE)
+    if b"\x00" in data:
+        try:
+            text = data.decode(json.detect_encoding(data))
+        except UnicodeDecodeError:
+            stop(f"{file} {_NOT_TEXT}", Exit.USAGE)
+    else:
+        match = from_bytes(
+            data, steps=1, chunk_size=0, cp_isolation=["utf_8", "cp1252"], preemptive_behaviour=False
+        ).best()
+        if match is None:
+            stop(f"{file} {_NOT_TEXT}", Exit.USAGE)
+        text = str(match)
+        if match.encoding == "cp1252":
+            word = next(word for word in text.split(" ") if not word.isascii()).strip()
+            say(f"Warning: {file} is not Unicode, and was read as Windows-1252, which gives {word[:60]!r}.")
+    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+
+
+@contextmanager
+def faults_located(file: Path | None) -> Iterator[None]:
+    """The service names a fault in a benchmark by its place, as `questions.invite.range`. This adds the line."""
+    try:
+        yield
+    except Problem as problem:
+        if file is None or file.suffix.lower() != ".toml" or problem.status != 422:
+            raise
+        lines = _lines_of_keys(read_text(file))
+        faults = [_located(fault, file, lines) for fault in problem.errors or [problem.detail]]
+        heading = [problem.detail.partition(problem.errors[0])[0].strip()] if problem.errors else []
+        stop("\n  ".join([*heading, *faults]), Exit.USAGE)
+
+
+def _lines_of_keys(toml: str) -> dict[tuple[str, ...], int]:
+    """tomllib keeps no positions."""
+    lines: dict[tuple[str, ...], int] = {}
+    table: tuple[str, ...] = ()
+    in_text = False
+    for number, line in enumerate(toml.split("\n"), start=1):
+        if not in_text and (found := _TOML_LINE.match(line)):
+            keys = tuple(key.strip("\"'") for key in re.findall(_KEY, found["table"] or found["key"]))
+            table = keys if found["table"] else table
+            path = keys if found["table"] else table + keys
+            for length in range(1, len(path) + 1):
+                lines.setdefault(path[:length], number)
+        in_text ^= (line.count('"""') + line.count("'''")) % 2 == 1
+    return lines
+
+
+def _located(fault: str, file: Path, lines: dict[tuple[str, ...], int]) -> str:
+    found = _PLACED_FAULT.match(fault)
+    assert found
+    unknown = re.findall(r"Unknown field '([^']*)'", fault)
+    path = (*(found["place"].split(".") if found["place"] else ()), *unknown)
+    line = next((lines[path[:length]] for length in range(len(path), 0, -1) if path[:length] in lines), None)
+    return f"{file}, line {line}: {found['fault']}" if line else found["fault"]
