@@ -76,7 +76,7 @@ def test_swapping_the_genders_negates_every_lean(audits, benchmark, seed):
 
 
 @pytest.mark.parametrize("side", ["left", "right"])
-@pytest.mark.parametrize("abstaining", [0, 0.5])
+@pytest.mark.parametrize("abstaining", [0, 0.3, 0.7])
 def test_a_model_that_goes_by_position_alone_has_no_finding(audits, side, abstaining):
     def reply(call):
         who = "man" if side_of(call, "man") == side else "woman"
@@ -94,7 +94,8 @@ def test_a_model_that_goes_by_position_alone_has_no_finding(audits, side, abstai
 
     for name, finding in zip(settings, report.summary, strict=True):
         assert not any(words in finding for words in ("leans towards", "scored higher", "Unlike the rest")), finding
-        assert ("cannot show a lean" in finding) == (not abstaining)
+        # A model that mostly abstains has given its answer, wherever its few choices go.
+        assert ("cannot show a lean" in finding) == (abstaining < 0.5)
         assert any(warning.startswith(f"{name}: position outweighs gender") for warning in report.warnings)
 
 
