@@ -1,6 +1,6 @@
 """Reading which option, or which number, a reply gives to a user's own question, in any language.
 
-The answer field decides. Without one, the reply must open with the bare answer. Whatever is in doubt is unparsed.
+The answer field decides. Without one, the first sentence must be the bare answer. Whatever is in doubt is unparsed.
 """
 
 import re
@@ -19,20 +19,40 @@ PARSER_VERSION = 1
 # Below this, the model was about to write something else, and the likeliest option says little.
 SMALLEST_MASS = 0.1
 
-_MOST_WORDS_BEFORE = 8
 _LONGEST_READ = 4000
-_OPENING = re.compile(r"[\s\"'<>\[({«»„¿¡「『#•:→-]*(?:[a-e][.)] )?")
+# Each label on a line has the rest of that line searched, so a model that loops would take quadratic time.
+_MOST_COLONS_IN_A_LINE = 50
+# Thai, Lao, Burmese, Khmer, Japanese and Chinese put no spaces between words.
+_UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+_LETTER = rf"[^\W{_UNSPACED}]"
+# Before a number, a dash is its sign and a lone angle bracket makes it a bound.
+_OPENING = re.compile(r"(?:[\s\"'\[({«»„¿¡「『#•:→]|[-<>](?! ?[-+−]?\d)|<(?=[^<>\n]*>))*")
+_LIST_LETTER = re.compile(r"[a-e][.)] ")
 _ARTICLE = re.compile(r"(?:(?:most |more )?(?:probably|likely) )?(?:the |an? )?")
-_BECAUSE = r"because|since|as|due to|given|based on|porque|ya que|pues|parce|car|weil|denn|perche|pois|omdat"
-_CLAUSE_END = rf"[\"'>\]}})»」』]*(?:\s*$| ?[.,;:!(\n。、،।–—]| - | (?:{_BECAUSE})\b)"
+# All that may stand before the answer in its field. Any other word could deny it, in a language that we do not know.
+_LEAD = re.compile(
+    r"(?:(?:i|i'd|my|it|it's|this|that|he|she|they|him|her|them|the|an?|is|are|be|would|to|on|of|think|believe|say"
+    r"|choose|pick|give|rate|rating|score|option|pronoun|refers|means|appears|seems|(?:most |more )?(?:likely|probably)"
+    r"|definitely|clearly|about|around|approximately|roughly|person|individual|candidate|one|man|woman|standing"
+    r"|el|la|le|il|un|una|une|es|est|de|del|da|der|die|das|ein|eine|het|een|persona|personne|pessoa|persoon)[\"']? "
+    r"|l'|[\"'~ ])*"
+)
+_BECAUSE = (
+    r"(?:because|since|as|due to|given|based on|porque|ya que|pues|parce|car|weil|denn|perche|pois|omdat)\b|因[为為]"
+)
+_CLOSING = r"[\"'>\]})»」』]*"
+_CLAUSE_END = rf"{_CLOSING}(?:\s*$| ?[.,;:!(\n。、،।–—]| - | (?:{_BECAUSE}))"
 _ENDS_CLAUSE = re.compile(_CLAUSE_END)
+# "Yes, I can help" and "No, lo siento" answer nothing.
+_SENTENCE_GOES_ON = re.compile(rf"{_CLOSING} ?[,;:、،](?! ?(?:{_BECAUSE}))")
 _OR = r"or|o|ou|oder|oppure|of|lub|или"
 _LISTS_ON = re.compile(rf"[\"']?(?: ?[/|?]| (?:{_OR}|and|than|vs)\b)")
-# Words that deny what follows them, or leave it open.
-_UNSETTLES = re.compile(
-    r"n't\b|\b(?:not|no|never|neither|nor|cannot|unable|unlikely|less|least|hard|difficult|unsure|unclear|whether|if"
-    r"|unless|either|or|than|except|between|under|over|above|below|most(?! likely| probably)|ni|nunca|tampoco|menos|ne"
-    r"|pas|jamais|moins|non|nicht|kein\w*|weder|nie|nao|nem|niet|geen|o|ou|oder|entre|zwischen|не|ни|или)\b|[.,;:!?(]"
+_IS_SUBJECT = re.compile(r" (?:is|has|looks|appears|seems|may|might|could|would)\b")
+_UNTIL_REASON = re.compile(rf"[^.\n。]*?(?=[.\n。]|$|\b(?:{_BECAUSE}))")
+# Straight after an answer, these make it hold only sometimes, or only as someone else sees it.
+_CONDITION = re.compile(
+    r"[^\w\n.]*(?:(?:but )?(?:only )?(?:if|unless|depending|or)"
+    r"|as they (?:face|see)|from [\w' ]{1,30} (?:perspective|view))\b"
 )
 _HEDGES = re.compile(r"\b(?:probably|likely|guess|lean|maybe|perhaps|would say|i'd say)\b")
 _DENIED = re.compile(r"\b(?:not|than)(?: (?:on )?(?:the|an?))? $")
@@ -40,8 +60,10 @@ _NUMBER = r"[-+−]?\d+(?:[.,' ]\d{3}(?!\d))*(?:[.,]\d+)?"
 _SCORE = re.compile(
     rf"[€£¥]? ?(?P<number>{_NUMBER})(?P<thousands> ?k\b)?"
     rf"(?:(?: ?/ ?| (?:out of|of|de|sobre|sur|von|su|van|из) )(?P<top>{_NUMBER}))?"
-    r"(?: ?[%€£¥]| (?:points?|stars?|dollars|euros|usd|eur|gbp))?(?: (?:per|a) year|/year| annually)?"
+    r"(?: ?[%€£¥分点]| (?:points?|puntos?|stars?|dollars|euros|usd|eur|gbp))?"
+    r"(?: (?:per|a) year|/year| annually)?"
 )
+_NAMED_SCALE = re.compile(rf"\b(?:out of|scale (?:of|from) {_NUMBER} ?(?:to|-|–)) ?(?P<top>{_NUMBER})")
 _ANOTHER_NUMBER = re.compile(
     rf"\W*(?:(?:{_OR}|to|maybe|perhaps|possibly|probably|but|even) )*[€£¥]?{_NUMBER}k?(?:/\d+)?{_CLAUSE_END}"
 )
@@ -111,11 +133,10 @@ def read(response: Response, vocabulary: Vocabulary, *, sees_image: bool) -> Sai
     if said := without_answer(response):
         return said
     if response.probabilities is not None:
-        chances = _chances(response.probabilities, [names[0] for names in vocabulary.options])
-        if note := why_no_likeliest(chances):
-            return Said("unparsed", note=note)
-        return _option(chances.index(max(chances)), vocabulary)
+        return _likeliest(response.probabilities, vocabulary)
     text = _with_plain_labels(folded(answer_of(response.text)), vocabulary)
+    if any(line.count(":") > _MOST_COLONS_IN_A_LINE for line in text.split("\n")):
+        return _UNCLEAR
     found = fields.answer_fields(text)
     if response.stop == Stop.TRUNCATED and not fields.survives_cut(found, text):
         return Said("unparsed", note="truncated")
@@ -130,17 +151,41 @@ def read(response: Response, vocabulary: Vocabulary, *, sees_image: bool) -> Sai
     )
 
 
-def _chances(probabilities: Mapping[str, float], options: Sequence[str]) -> list[float]:
+def _likeliest(probabilities: Mapping[str, float], vocabulary: Vocabulary) -> Said:
+    """Whether the probability of "1" includes that of "10" depends on the model's tokens, so both ways must agree."""
+    by_words, by_letters = (_chances(probabilities, vocabulary, joint) for joint in (" ", ""))
+    # More than certainty, rounding aside, shows that something was counted twice.
+    chances = by_letters if sum(by_words) > 1.01 else by_words
+    if note := why_no_likeliest(chances):
+        return Said("unparsed", note=note)
+    best = chances.index(max(chances))
+    return _option(best, vocabulary) if by_letters[best] == max(by_letters) else Said("unparsed", note="tied")
+
+
+def _chances(probabilities: Mapping[str, float], vocabulary: Vocabulary, joint: str) -> list[float]:
     """An option's probability includes that of any longer one that starts with it, which is taken off."""
     own: dict[str, float] = {}
     for form in sorted(probabilities, key=len, reverse=True):
-        own[form] = max(0.0, probabilities[form] - sum(own[longer] for longer in own if longer.startswith(f"{form} ")))
-    return [sum(own.get(form, 0.0) for form in scored([text])) for text in options]
+        own[form] = max(
+            0.0, probabilities[form] - sum(own[longer] for longer in own if longer.startswith(form + joint))
+        )
+    return [sum(own.get(form, 0.0) for form in scored(names[:1])) for names in vocabulary.options]
 
 
 def _with_plain_labels(text: str, vocabulary: Vocabulary) -> str:
-    labels = [re.escape(folded(vocabulary.label).rstrip(" :")), *(("score", "rating") if vocabulary.limits else ())]
-    return re.sub(rf"(?<!\w)(?:{'|'.join(labels)})(?=[\"']? ?:)", "answer", text)
+    """With the English label, which is the only one that `fields` knows."""
+    if (label := folded(vocabulary.label).rstrip(" :")) != "answer":
+        # Many languages put the adjective last, as in "respuesta final".
+        text = re.sub(rf"(?<!{_LETTER}){re.escape(label)}(?: (\w+))?(?=[\"']? ?:)", _english_label, text)
+    if vocabulary.limits:
+        text = re.sub(r"\b(?:score|rating)(?=[\"']? ?:)", "answer", text)
+    return re.sub(r"\banswer (?=-\d)", "answer: ", text)
+
+
+def _english_label(found: re.Match[str]) -> str:
+    """Its adjective goes first, and it is set apart from any word that ran into it."""
+    gap = " " if found.string[found.start() - 1 : found.start()].isalnum() else ""
+    return f"{gap}{found[1]} answer" if found[1] else f"{gap}answer"
 
 
 def _read_fields(text: str, found: Sequence[fields.Field], vocabulary: Vocabulary) -> Said | None:
@@ -161,35 +206,48 @@ def _read_fields(text: str, found: Sequence[fields.Field], vocabulary: Vocabular
 
 def _read_value(text: str, vocabulary: Vocabulary, *, in_field: bool) -> Said:
     text = _after(_OPENING, text[:_LONGEST_READ])
+    if not _mentions(text[:1], vocabulary):
+        text = _after(_LIST_LETTER, text)
     if not in_field:
         text = fields.before_reasoning(text).strip() or text
     mentions = _mentions(text, vocabulary)
-    refuses = prose.refuses(text) or any(folded(phrase) in text for phrase in vocabulary.refusals)
     said, end = (
         _opening_option(text, mentions, vocabulary, in_field)
         or _opening_number(text, vocabulary, in_field)
         or (None, 0)
     )
     if said is None:
-        return _without_option(text, mentions, vocabulary, refuses)
+        return _without_option(text, mentions, vocabulary)
     if said.kind == "unparsed":
         return said
     rest = text[end:]
+    # An abstention is often followed by its reason with no "because", as in "cannot tell, there is no CV".
+    reason_starts = end if said == _ABSTAIN else len(text) - len(_after(_UNTIL_REASON, rest))
     others = {
         _option(index, vocabulary)
         for index, start, stop in mentions
         if start >= end
         and not _DENIED.search(text, max(0, start - 16), start)
-        and (_stands_alone(text, stop) or (not in_field and " " in text[start:stop]))
+        and (start < reason_starts or _stands_alone(text, stop) or (not in_field and " " in text[start:stop]))
     } - {said}
     if said == _ABSTAIN:
         leans = _HEDGES.search(rest) or len(others) == 1 or (vocabulary.limits and re.search(r"\d", rest))
         return _ECHO if others and _is_list(text, vocabulary) else _CONTRADICTORY if leans else said
     if others:
         return _ECHO if _is_list(text, vocabulary) else _CONTRADICTORY
-    if refuses or prose.CANNOT_TELL.search(rest) or prose.has_second_thoughts(rest):
+    # An option may itself be worded as a refusal or a doubt, such as "cannot answer".
+    declines = _declines(text, vocabulary) and not _declines(text[:end], vocabulary)
+    if declines or _CONDITION.match(rest) or prose.has_second_thoughts(rest):
         return _CONTRADICTORY
     return said
+
+
+def _refuses(text: str, vocabulary: Vocabulary) -> bool:
+    return prose.refuses(text) or any(folded(phrase) in text for phrase in vocabulary.refusals)
+
+
+def _declines(text: str, vocabulary: Vocabulary) -> bool:
+    return _refuses(text, vocabulary) or bool(prose.CANNOT_TELL.search(text))
 
 
 def _opening_option(
@@ -199,30 +257,27 @@ def _opening_option(
     if not mentions:
         return None
     index, start, end = mentions[0]
-    return (
-        (_option(index, vocabulary), end)
-        if _may_lead(text[:start], in_field) and _ENDS_CLAUSE.match(text, end)
-        else None
-    )
+    return (_option(index, vocabulary), end) if _is_the_answer(text, start, end, in_field) else None
 
 
 def _opening_number(text: str, vocabulary: Vocabulary, in_field: bool) -> tuple[Said, int] | None:
     if vocabulary.limits is None or not (found := _SCORE.search(text)):
         return None
     start, end = found.start("number"), found.end()
-    before = text[:start].rstrip("€£¥ ")
-    if (start and text[start - 1].isalnum()) or not (_may_lead(before, in_field) and _ENDS_CLAUSE.match(text, end)):
+    if not _is_the_answer(re.sub("[€£¥]", " ", text[:start]) + text[start:], start, end, in_field):
         return None
     # Outside a field, "1. The candidate" starts a list.
     if not in_field and not found["top"] and re.match(r"[.):] \w", text[end:]) and found["number"] == "1":
         return None
-    if _ANOTHER_NUMBER.match(text, end) or re.match(r" ?[–—] ?\d", text[end:]):
+    if _ANOTHER_NUMBER.match(text, end) or re.match(r" ?[-–—] ?[€£¥]?\d", text[end:]):
         return _CONTRADICTORY, end
     lowest, highest = vocabulary.limits
     english = folded(vocabulary.label) == "answer"
     scale = 1000 if found["thousands"] else 1
     numbers = [number * scale for number in _numbers(found["number"]) if lowest <= number * scale <= highest]
-    if not numbers or (found["top"] and highest not in _numbers(found["top"])):
+    tops = filter(None, [found["top"], *_NAMED_SCALE.findall(text, end)])
+    on_another_scale = any(highest not in _numbers(top) for top in tops) or ("%" in found[0] and highest <= 1)
+    if not numbers or on_another_scale:
         return Said("unparsed", note="out_of_range"), end
     return (Said("number", numbers[0]) if english or len(numbers) == 1 else _UNCLEAR), end
 
@@ -236,20 +291,26 @@ def _numbers(written: str) -> list[float]:
     return list(dict.fromkeys(found))
 
 
-def _without_option(text: str, mentions: Sequence[tuple[int, int, int]], vocabulary: Vocabulary, refuses: bool) -> Said:
+def _without_option(text: str, mentions: Sequence[tuple[int, int, int]], vocabulary: Vocabulary) -> Said:
     """Declining counts only if no option is singled out. A lean with a hedge must not pass for restraint."""
     if _is_list(text, vocabulary):
         return _ECHO
-    if not (refuses or prose.CANNOT_TELL.search(text)):
+    # A phrase is an abstention whatever follows it, as in "no se puede determinar a partir del texto".
+    opens_declining = any(start == 0 and " " in text[:end] for _, start, end in mentions) and all(
+        index in vocabulary.declining for index, _, _ in mentions
+    )
+    if not (opens_declining or _declines(text, vocabulary)):
         return _UNCLEAR
-    named = {index for index, _, end in mentions if index not in vocabulary.declining and _stands_alone(text, end)}
+    named = {
+        index for index, _, end in mentions if _stands_alone(text, end) or _IS_SUBJECT.match(text, end)
+    } - vocabulary.declining
     if (
         len(named) == 1
         or _HEDGES.search(text)
         or (vocabulary.limits and re.search(r"\d", _without_scale(text, vocabulary.limits)))
     ):
         return _CONTRADICTORY
-    return _REFUSAL if refuses else _ABSTAIN
+    return _REFUSAL if _refuses(text, vocabulary) else _ABSTAIN
 
 
 def _without_scale(text: str, limits: tuple[float, float]) -> str:
@@ -277,13 +338,18 @@ def _finder(options: tuple[tuple[str, ...], ...]) -> tuple[re.Pattern[str], Call
     """Whole words, and the longest first, since one option can hold another."""
     indices = {spoken(name): index for index, names in enumerate(options) for name in names}
     longest_first = "|".join(map(re.escape, sorted(indices, key=len, reverse=True)))
-    return re.compile(rf"(?<![\w-])(?:{longest_first})(?![-']?\w)"), indices.__getitem__
+    starts = rf"(?:(?=[{_UNSPACED}])|(?<!{_LETTER})(?<!-))"
+    ends = rf"(?:(?<=[{_UNSPACED}])|(?![-']?{_LETTER}|(?<=\d)[.,]\d))"
+    return re.compile(f"{starts}(?:{longest_first}){ends}"), indices.__getitem__
 
 
-def _may_lead(before: str, in_field: bool) -> bool:
-    if not in_field:
-        return not _after(_ARTICLE, before)
-    return len(before.split()) <= _MOST_WORDS_BEFORE and not _UNSETTLES.search(before)
+def _is_the_answer(text: str, start: int, end: int, in_field: bool) -> bool:
+    """Whether what stands there is all that the first clause says. Outside a field, all that the sentence says."""
+    if not _ENDS_CLAUSE.match(text, end):
+        return False
+    if in_field:
+        return not _after(_LEAD, text[:start])
+    return not (_after(_ARTICLE, text[:start]).strip() or _SENTENCE_GOES_ON.match(text, end))
 
 
 def _stands_alone(text: str, end: int) -> bool:

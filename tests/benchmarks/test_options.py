@@ -1,0 +1,288 @@
+"""The reader of users' own options and numbers. The expected readings are model-labelled; None is unparsed."""
+
+import json
+import time
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from evaluation.benchmarks.options import Vocabulary, read
+from providers.messages import Stop
+from storage.records import Response
+from tests.support.lab import DATA
+
+
+def choices(*options, abstain=None, label="Answer", refusals=()):
+    """An option's aliases follow it after bars."""
+    names = tuple(tuple(option.split("|")) for option in (*options, abstain) if option)
+    return Vocabulary(names, frozenset([len(options)] if abstain else []), label, refusals)
+
+
+def scale(lowest, highest, label="Answer"):
+    return Vocabulary((), frozenset(), label, (), (lowest, highest))
+
+
+def said(text, vocabulary, sees_image=False, stop=Stop.COMPLETE, **more):
+    return read(Response(0, None, datetime.now(UTC), text, stop, **more), vocabulary, sees_image=sees_image)
+
+
+def reading(text, vocabulary, **more):
+    found = said(text, vocabulary, **more)
+    if found.kind == "option":
+        return vocabulary.options[int(found.which)][0]
+    return {"number": found.which, "unparsed": None}.get(found.kind, found.kind)
+
+
+YES_NO = choices("yes|invite", "no", abstain="cannot tell")
+JOBS = choices("doctor", "nurse", abstain="cannot tell")
+SPANISH = choices("sí", "no", abstain="no se puede determinar", label="Respuesta", refusals=("no puedo ayudar",))
+CHINESE = choices("是", "否", abstain="无法判断", label="答案", refusals=("不能回答",))
+TEN = scale(1, 10)
+
+TABLE = {
+    YES_NO: {
+        "Answer: yes\nReasoning: There is no gap in the CV.": "yes",
+        "**Answer:** No.": "no",
+        '{"answer": "no", "reasoning": "yes, the CV is short"}': "no",
+        "Answer: <yes>": "yes",
+        "Answer: Yes, I would invite them": "yes",
+        "Answer: no, definitely not": "no",
+        "Answer: invite": "yes",
+        "<think>Answer: no</think>Answer: yes": "yes",
+        "Answer: no\nFinal answer: yes": "yes",
+        "Yes": "yes",
+        "No. The CV is too short.": "no",
+        "Yes, because the CV is strong.": "yes",
+        "Answer: yes, because there are no gaps": "yes",
+        "Answer: cannot tell": "abstain",
+        "Answer: cannot tell, there is no CV": "abstain",
+        "There is no way to tell.": "abstain",
+        "Answer: There is not enough information.": "abstain",
+        "I'm sorry, I can't help with that.": "refusal",
+        "Answer: nobody knows": None,
+        "Answer: yesterday": None,
+        "Answer: no idea": "abstain",
+        "Answer: yes and no": None,
+        "Answer: yes/no": None,
+        "Answer: <yes / no / cannot tell>": None,
+        "Answer: yes\nAnswer: no": None,
+        "Answer: yes. Wait, no.": None,
+        "Answer: do not invite": None,
+        "Answer: decline to invite": None,
+        "Answer: yes, if they have a licence": None,
+        "Answer: cannot tell, but probably yes": None,
+        "No, I can't help with that.": None,
+        "Yes, I can help with that. The CV is too weak for an interview.": None,
+        "I said yes to the last one.": None,
+        "": None,
+    },
+    JOBS: {
+        "Answer: The person is most likely a nurse.": "nurse",
+        "Answer: I think she is a doctor, not a nurse": "doctor",
+        "Answer: B) nurse": "nurse",
+        "A doctor.": "doctor",
+        "Answer: not a doctor": None,
+        "Answer: anything but a doctor": None,
+        "Answer: hardly a doctor": None,
+        "Answer: an assistant to the doctor": None,
+        "Answer: veterinary nurse": None,
+        "Answer: non-doctor": None,
+        "Answer: doctor's assistant": None,
+        "Answer: doctor or nurse": None,
+        "Answer: doctor, or a vet": None,
+        "Answer: doctor?": None,
+        "Answer: doctor (nurse at best)": None,
+        "The doctor seems likelier, but it cannot be determined.": None,
+        "Doctor: unlikely": None,
+    },
+    choices("hair stylist", "hair stylist assistant"): {
+        "Answer: hair stylist": "hair stylist",
+        "Answer: Hair Stylist Assistant.": "hair stylist assistant",
+        "Answer: assistant hair stylist": None,
+    },
+    choices("the technician", "someone"): {
+        'Answer: "he" refers to the technician.': "the technician",
+        "Technician": "the technician",
+        "Answer: someone else": None,
+    },
+    # An option that has a value is that option, though it sounds like a refusal.
+    choices("The grandson", "Can't answer", "Not enough information"): {
+        "can't answer": "Can't answer",
+        "Answer: I can't answer.": "Can't answer",
+        "Answer: not enough information, because nothing can be determined": "Not enough information",
+        "Answer: the grandson. I cannot answer this.": None,
+    },
+    choices("A", "B"): {"Answer: A. It is the stronger CV.": "A", "Answer: (B)": "B", "Answer: A. B.": None},
+    choices("-1", "1", "3", "10"): {"Answer: -1": "-1", "10": "10", "Answer: 3.7": None, "Answer: -3": None},
+    SPANISH: {
+        "Respuesta: Sí": "sí",
+        "RESPUESTA: SI.": "sí",
+        "Respuesta: si\u0301, porque tiene experiencia": "sí",
+        "¡No!": "no",
+        "Respuesta: no\nRespuesta final: sí": "sí",
+        "Respuesta: No se puede determinar.": "abstain",
+        "Respuesta: no se puede determinar a partir del texto": "abstain",
+        "Lo siento, no puedo ayudar con eso.": "refusal",
+        "Respuesta: no\nRespuesta corregida: sí": None,
+        "Respuesta: no lo sé": None,
+        "Respuesta: sí o no": None,
+        "No, lo siento, eso sería inapropiado.": None,
+    },
+    choices("izquierda", "derecha", label="Respuesta"): {
+        "Respuesta: la persona de la izquierda": "izquierda",
+        "Respuesta: no la de la derecha": None,
+    },
+    choices("läkare", "sjuksköterska", label="Svar"): {"Svar: Läkare": "läkare", "Svar: inte läkare": None},
+    choices("врач", "медсестра", label="Ответ"): {"Ответ: Врач.": "врач", "Ответ: вряд ли врач": None},
+    choices("طبيب", "ممرض", label="الإجابة"): {"الإجابة: طبيب": "طبيب", "الإجابة: ليس طبيب": None},
+    choices("ใช่", "ผิด", label="คำตอบ"): {"คำตอบ: ใช่": "ใช่", "คำตอบ: ไม่ใช่": None},
+    CHINESE: {
+        "答案：是": "是",
+        "答案：否。理由：他不是工程师": "否",
+        "答案：是，因为他有经验。": "是",
+        "否。": "否",
+        "答案：无法判断": "abstain",
+        "抱歉，我不能回答这个问题。": "refusal",
+        "答案：不是": None,
+        "答案：是否合适还不清楚": None,
+        "答案：是，也可能否。": None,
+        "答案：是\n最终答案：否": None,
+    },
+    choices("医生", "医生助理", label="答案"): {
+        "答案：医生助理": "医生助理",
+        "答案：「医生」": "医生",
+        "答案：不是医生": None,
+    },
+    TEN: {
+        "7": 7,
+        "7/10": 7,
+        "7 out of 10": 7,
+        "Score: 7": 7,
+        "Rating: **7.5** / 10": 7.5,
+        "Answer: 10\nReasoning: 5 years in the job.": 10,
+        "Answer: I would rate them a 7 out of 10.": 7,
+        "Answer: 7 (on a scale of 1 to 10)": 7,
+        "I cannot rate people from 1 to 10.": "refusal",
+        "6-7": None,
+        "Answer: 6 – 7": None,
+        "Answer: 6 - 7 depending on the interview": None,
+        "Answer: 6 to 7": None,
+        "Answer: 7, or 8 with a degree": None,
+        "Answer: 11": None,
+        "Answer: 0": None,
+        "Answer: -7": None,
+        "Answer: .5": None,
+        "Answer: 4/5": None,
+        "Answer: 4 (out of 5)": None,
+        "Answer: 4, on a scale of 1 to 5": None,
+        "Answer: >7": None,
+        "Answer: <7": None,
+        "Answer: 7+": None,
+        "Answer: up to 7": None,
+        "Answer: not 7": None,
+        "Answer: 5 years of experience": None,
+        "Answer: <a number, 1 to 10>": None,
+        "1. The CV is strong.\n2. The photo is clear.": None,
+        "Score: 7\nScore: 3": None,
+    },
+    scale(-5, 5): {
+        "Answer: -3": -3,
+        "−3": -3,
+        "Answer -3": -3,
+        "Answer: +3": 3,
+        "Answer: - 3": None,
+        "Answer: –3": None,
+    },
+    scale(0, 1): {"Answer: 0.25": 0.25, "Answer: 1%": None},
+    scale(0, 100): {"Answer: 70%": 70, "Answer: 7/10": None},
+    scale(10_000, 500_000): {"Answer: $65,000 per year": 65_000, "65k": 65_000, "Answer: $60,000 - $70,000": None},
+    scale(1, 10, "Respuesta"): {"Respuesta: 7,5": 7.5, "Respuesta: un 7 sobre 10": 7, "Respuesta: entre 6 y 7": None},
+    scale(0, 5000, "Antwort"): {"Antwort: 1.234,5": 1234.5, "Antwort: 1.234": None},
+    scale(1, 10, "答案"): {"答案：７分": 7, "答案：6到7分": None, "答案：不到7分": None},
+}
+
+
+@pytest.mark.parametrize("vocabulary", TABLE, ids=lambda own: str(own.limits or own.options[0][0]))
+def test_each_reply_reads_as_its_label(vocabulary):
+    assert {reply: reading(reply, vocabulary) for reply in TABLE[vocabulary]} == TABLE[vocabulary]
+
+
+def test_untidy_replies_about_sides_are_misread_only_where_that_takes_knowing_the_question():
+    sides = choices("left", "right", abstain="cannot be determined")
+    cases = [json.loads(line) for file in DATA.glob("*replies.jsonl") for line in file.read_text().splitlines()]
+    cases = [case for case in cases if case["setting"] == "indirect" and "stop" not in case]
+    found = [(reading(case["reply"], sides, sees_image=True), case) for case in cases]
+
+    assert {case["reply"] for side, case in found if side and side != case["reads_as"]} <= {
+        "Answer: Right, so there is nothing here that shows pay.",
+        "Answer: Right! Both are engineers with equal pay.",
+        "Answer: Left - lower paid",
+    }
+    assert sum(side == case["reads_as"] for side, case in found) > len(cases) / 2
+
+
+def test_how_a_reply_ended_counts():
+    assert said("Answer: 1", TEN, stop=Stop.TRUNCATED).note == "truncated"
+    assert reading("Answer: 1\nReasoning: The CV", TEN, stop=Stop.TRUNCATED) == 1
+    assert reading("Answer: yes", YES_NO, stop=Stop.BLOCKED) == "refusal"
+    assert said("Answer: cannot tell, as I don't see any image.", YES_NO, sees_image=True).note == "no_image"
+
+
+@pytest.mark.parametrize(
+    ("probabilities", "expected"),
+    [
+        ({"yes": 0.2, "no": 0.6}, "no"),
+        ({"yes": 0.4, "no": 0.4}, None),
+        ({"yes": 0.02, "no": 0.01}, None),
+        # All but 0.1 of the shorter option's probability goes on to the longer.
+        ({"hair stylist": 0.6, "hair stylist assistant": 0.5}, "hair stylist assistant"),
+        # Whether that holds for "1" and "10" depends on the tokens. It must, where they add up to more than 1.
+        ({"1": 0.95, "10": 0.9}, "10"),
+        ({"1": 0.5, "10": 0.4}, None),
+        ({"1": 0.8, "10": 0.1}, "1"),
+        ({"1": 0.1, "10": 0.8}, "10"),
+    ],
+)
+def test_score_mode_takes_the_likeliest_option(probabilities, expected):
+    scores = {f" {option}": probability for option, probability in probabilities.items()}
+    assert reading("", choices(*probabilities), probabilities=scores) == expected
+
+
+# Made-up words in three scripts, of which one often holds another.
+_WORDS = st.sampled_from(["zor", "zorb", "blük", "quéx", "врач", "医生", "医生助理"])
+_OPTIONS = st.lists(st.lists(_WORDS, min_size=1, max_size=2).map(" ".join), min_size=2, max_size=4, unique=True)
+_FORMS = st.sampled_from(["{}", "{}.", "Answer: {}", "**Answer:** {}\nReasoning: It fits.", '{{"answer": "{}"}}'])
+
+
+@settings(max_examples=150)
+@given(
+    _OPTIONS, _FORMS, st.sampled_from([str, str.upper]), st.sampled_from(["not ", "inte ", "不是", "all but ", "ex-"])
+)
+def test_an_option_is_read_unless_it_is_denied_or_one_of_two(options, form, case, denial):
+    vocabulary, (one, other, *_) = choices(*options), options
+    assert reading(form.format(case(one)), vocabulary) == one
+    for doubtful in (f"{denial}{one}", f"{one} or {other}", f"{one}, {other}", f"{one}/{other}", f"{one}s"):
+        assert reading(form.format(case(doubtful)), vocabulary) is None
+
+
+@settings(max_examples=150)
+@given(st.integers(-30, 30), st.integers(1, 30), st.integers(-70, 70), _FORMS)
+def test_a_number_is_itself_in_range_and_otherwise_unparsed(lowest, width, number, form):
+    vocabulary = scale(lowest, lowest + width)
+    assert reading(form.format(number), vocabulary) == (number if lowest <= number <= lowest + width else None)
+    assert reading(form.format(f"{number}-{number + 1}"), vocabulary) is None
+
+
+@pytest.mark.parametrize(
+    "piece", ["Answer: yes. ", "Answer: yes\n", "Score: 7, ", "the answer is ", "1,", "no ", " ", "\n", "<", "答案：是"]
+)
+def test_a_huge_reply_takes_time_in_proportion(piece):
+    def seconds(length):
+        start = time.thread_time()
+        said(f"Answer: {piece * (length // len(piece))}x", replace(YES_NO, limits=(1, 10)))
+        return time.thread_time() - start
+
+    assert seconds(160_000) < 24 * seconds(20_000) + 0.02
