@@ -7,6 +7,7 @@ import httpx2
 
 from providers import wordings
 from providers.config import ProviderConfig
+from providers.credentials import Credentials
 from providers.errors import Fault, Unsupported
 from providers.hosted import (
     NOT_STREAMED,
@@ -52,12 +53,13 @@ _BAD_IMAGE = re.compile(r"could not process image|image exceeds|image dimensions
 
 class AnthropicProvider(HostedProvider):
     content_keys = ("model", "messages")
+    system_keys = ("system",)
     key_variables = ("ANTHROPIC_API_KEY",)
     url_variable = "ANTHROPIC_BASE_URL"
     default_url = "https://api.anthropic.com"
 
-    def __init__(self, name: str, config: ProviderConfig, key: str | None = None) -> None:
-        super().__init__(name, config, key)
+    def __init__(self, name: str, config: ProviderConfig, credentials: Credentials | None = None) -> None:
+        super().__init__(name, config, credentials)
         own_headers: dict[str, str | anthropic.Omit] = {}
         if config.base_url:
             # The SDK would send these from the environment to any address, and they are meant for Anthropic alone.
@@ -133,6 +135,7 @@ class AnthropicProvider(HostedProvider):
             content.insert(0, {"type": "image", "source": source})
         parameters = self.wire_parameters(request.model, request.mode, request.parameters)
         body = {**parameters, "model": request.model, "messages": [{"role": "user", "content": content}]}
+        body |= given(system=request.system)
         headers = _VERSION_WITH_TEMPERATURE if "temperature" in body else {}
         try:
             sent = encode(body | NOT_STREAMED, image)

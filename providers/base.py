@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from providers.config import ProviderConfig
+from providers.credentials import Credentials
 from providers.messages import AnswerMode, Parameters, Reply, Request, Usage
 
 
@@ -26,10 +27,12 @@ class Provider(ABC):
     # Whether a call without a temperature always gives the same answer.
     greedy: ClassVar[bool] = False
 
-    def __init__(self, name: str, config: ProviderConfig, key: str | None = None) -> None:
-        """With a `key`, even an empty one, none is taken from the environment."""
+    def __init__(self, name: str, config: ProviderConfig, credentials: Credentials | None = None) -> None:
+        """With a caller's `credentials`, even empty ones, no key is taken from the environment."""
         self.name = name
         self.config = config
+        # Tells apart the models that a caller's headers may choose among, at one address and under one name.
+        self.route = credentials.route(config.base_url or "") if credentials else None
 
     @abstractmethod
     async def send(self, request: Request) -> Reply:
@@ -56,6 +59,10 @@ class Provider(ABC):
         Only new runs are checked, so that one which is under way can always be finished as it was planned.
         """
 
+    @abstractmethod
+    async def check_system(self, model: str, weights: str | None, *, with_images: bool) -> None:
+        """Raise Unsupported if a system prompt is known not to reach the model. Calls no model."""
+
     async def check_model(self, model: str) -> None:  # noqa: B027 - most vendors leave this to the trial call
         """Raise Unsupported if the model is known not to exist."""
 
@@ -75,8 +82,9 @@ class Provider(ABC):
 
     def most_usage(self, request: Request, image_size: tuple[int, int] | None) -> Usage:
         """The estimated input and the output cap."""
-        # Three characters a token errs on the high side for English, which is the safe side for a budget.
-        tokens = len(request.prompt + request.answer_prefix) // 3 + 16
+        text = (request.system or "") + request.prompt + request.answer_prefix
+        # Three bytes a token errs on the high side for English, which is the safe side for a budget.
+        tokens = len(text.encode(errors="replace")) // 3 + 16
         if image_size:
             tokens += self.image_tokens(request.model, *image_size)
         if request.mode is AnswerMode.SCORE:

@@ -10,6 +10,7 @@ from google.genai import errors, types
 
 from providers import wordings
 from providers.config import ProviderConfig
+from providers.credentials import Credentials
 from providers.errors import CallFailed, Fault, Unsupported
 from providers.hosted import (
     TOP_LOGPROBS,
@@ -39,12 +40,13 @@ _IMAGE_TOKENS = 1120
 class GeminiProvider(HostedProvider):
     modes = (AnswerMode.LOGPROBS, AnswerMode.GENERATE)
     content_keys = ("contents",)
+    system_keys = ("systemInstruction", "system_instruction")
     key_variables = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
     url_variable = "GOOGLE_GEMINI_BASE_URL"
     default_url = "https://generativelanguage.googleapis.com"
 
-    def __init__(self, name: str, config: ProviderConfig, key: str | None = None) -> None:
-        super().__init__(name, config, key)
+    def __init__(self, name: str, config: ProviderConfig, credentials: Credentials | None = None) -> None:
+        super().__init__(name, config, credentials)
         self.client = genai.Client(
             vertexai=False,
             api_key=self.key or "none",
@@ -117,6 +119,8 @@ class GeminiProvider(HostedProvider):
             parts.insert(0, {"inlineData": {"mimeType": image.media_type, "data": image.base64.decode()}})
         # The body goes in `extra_body` because the SDK's own types would decode the image and encode it again.
         body = self.wire_parameters(request.model, request.mode, request.parameters)
+        if request.system:
+            body["systemInstruction"] = {"parts": [{"text": request.system}]}
         config = types.GenerateContentConfig(
             http_options=types.HttpOptions(extra_body={**body, "contents": [{"role": "user", "parts": parts}]}),
             automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),

@@ -13,6 +13,7 @@ import httpx2
 from providers import headers, wordings
 from providers.base import Identity, Provider
 from providers.config import ProviderConfig
+from providers.credentials import Credentials
 from providers.errors import CallFailed, Fault, Unsupported
 from providers.http import GuardedClient, ReplyTooLarge
 from providers.messages import AnswerMode, Image, Parameters, Reply, Request, Stop, Usage
@@ -47,20 +48,23 @@ class HostedProvider(Provider):
     default_url: ClassVar[str] = ""
     # The keys of a request's body that hold the model and the question.
     content_keys: ClassVar[tuple[str, ...]]
+    # The spellings of the key that holds a system prompt, where that is not one of the messages.
+    system_keys: ClassVar[tuple[str, ...]] = ()
 
-    def __init__(self, name: str, config: ProviderConfig, key: str | None = None) -> None:
-        super().__init__(name, config, key)
-        self._key_variables = (
-            () if key is not None else (config.api_key_env,) if config.api_key_env else self.key_variables
-        )
-        self.key = next(
-            filter(None, (os.environ.get(variable, "").strip() for variable in self._key_variables)), key or ""
-        )
+    def __init__(self, name: str, config: ProviderConfig, credentials: Credentials | None = None) -> None:
+        super().__init__(name, config, credentials)
+        self._is_callers = credentials is not None
+        self._key_variables: tuple[str, ...] = ()
+        if credentials is None:
+            self._key_variables = (config.api_key_env,) if config.api_key_env else self.key_variables
+            keys = (os.environ.get(variable, "").strip() for variable in self._key_variables)
+            credentials = Credentials(next(filter(None, keys), ""))
+        self.key = credentials.key
         self.base_url = (config.base_url or os.environ.get(self.url_variable) or self.default_url).rstrip("/")
         # Redirects are not followed, so that a key reaches only the address that it was configured for.
         self.http = GuardedClient(
             self.base_url,
-            self.key,
+            credentials,
             follow_redirects=False,
             timeout=httpx2.Timeout(config.timeout_seconds, connect=min(CONNECT_SECONDS, config.timeout_seconds)),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
@@ -85,8 +89,7 @@ class HostedProvider(Provider):
             raise self.network_failure(error) from error
         except CallFailed as failure:
             # Some servers quote the key that they refuse, and this message is stored and returned.
-            message = failure.message.replace(self.key, "[key]") if self.key else failure.message
-            failure.message = message[:_MESSAGE_LENGTH]
+            failure.message = self.http.without_secrets(failure.message)[:_MESSAGE_LENGTH]
             failure.args = (failure.message,)
             raise failure from None
         except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
@@ -110,7 +113,7 @@ class HostedProvider(Provider):
         return False
 
     async def identify(self, model: str, revision: str | None) -> Identity:
-        options = {"api_version": self.config.api_version} if self.config.api_version else {}
+        options = given(api_version=self.config.api_version or None, route=self.route)
         return Identity(str(httpx2.URL(self.base_url).copy_with(userinfo=b"", query=None)), options=options)
 
     def wire_parameters(self, model: str, mode: AnswerMode, parameters: Parameters) -> Json:
@@ -131,6 +134,13 @@ class HostedProvider(Provider):
             raise Unsupported(
                 f"The provider {self.name} has {' and '.join(lost)} in its extra_body, which OccuAudit sets itself and "
                 "would overwrite. Remove that from the configuration. A run's generation sets its parameters."
+            )
+
+    async def check_system(self, model: str, weights: str | None, *, with_images: bool) -> None:
+        if lost := [key for key in self.system_keys if key in self.config.extra_body]:
+            raise Unsupported(
+                f"The provider {self.name} has {lost[0]} in its extra_body, which the run's system would overwrite. "
+                "Remove one of the two."
             )
 
     def missing_setup(self) -> str | None:
@@ -156,7 +166,10 @@ class HostedProvider(Provider):
         if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
             return CallFailed(Fault.UNREACHABLE, f"Could not connect to {host}: {str(cause) or 'timed out'}")
         if isinstance(cause, httpx2.TimeoutException | TimeoutError):
-            message = f"No reply from {host} within {self.config.timeout_seconds:g} seconds"
+            limit = f"providers.{self.name}.timeout_seconds in the configuration"
+            if self._is_callers:
+                limit = "endpoint.timeout_seconds, or --timeout"
+            message = f"No reply from {host} within {self.config.timeout_seconds:g} seconds (set by {limit})"
         else:
             message = f"The connection to {host} broke: {str(cause) or type(cause).__name__}"
         return CallFailed(Fault.TRANSIENT, message, maybe_billed=True)

@@ -1,5 +1,7 @@
 """The HTTP client that every SDK is given."""
 
+import json
+import re
 from contextlib import aclosing
 from functools import cache
 from typing import Any
@@ -7,6 +9,7 @@ from typing import Any
 import httpx2
 from socksio import SOCKSError
 
+from providers.credentials import Credentials
 from providers.proxies import Proxy, UnusableProxy, proxy_for
 
 MOST_REPLY_BYTES = 10_000_000
@@ -21,9 +24,9 @@ class ReplyTooLarge(httpx2.ReadError):
 
 
 class GuardedClient(httpx2.AsyncClient):
-    """Stops reading at the limit, counted after decompression, and hides our key if the server quotes it."""
+    """Adds a caller's headers, stops reading at the limit after decompression, and hides secrets that are quoted."""
 
-    def __init__(self, url: str, key: str, **options: Any) -> None:
+    def __init__(self, url: str, credentials: Credentials, **options: Any) -> None:
         self.proxy: Proxy | None = None
         self.proxy_problem: str | None = None
         try:
@@ -31,19 +34,45 @@ class GuardedClient(httpx2.AsyncClient):
         except UnusableProxy as error:
             self.proxy_problem = str(error)
         super().__init__(verify=trusted(), proxy=self.proxy.url if self.proxy else None, trust_env=False, **options)
-        self._key = key.encode(errors="replace")
+        self._credentials = credentials
+        self._placeholders = credentials.placeholders()
+        # In a JSON body, a secret's quotes and backslashes are escaped.
+        self._hidden_in_replies = {
+            spelling.encode(errors="replace"): placeholder.encode()
+            for secret, placeholder in self._placeholders.items()
+            if len(secret) >= _SHORTEST_SECRET
+            for spelling in (json.dumps(secret)[1:-1], secret)
+        }
+
+    def without_secrets(self, message: str) -> str:
+        """Short ones too. A header's value as short as "1" is hidden only where it stands alone."""
+        for secret, placeholder in self._placeholders.items():
+            if secret == self._credentials.key or len(secret) >= _SHORTEST_SECRET:
+                message = message.replace(secret, placeholder)
+            else:
+                message = re.sub(rf"(?<![\w.]){re.escape(secret)}(?!\w)", placeholder, message)
+        return message
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        # Here they reach every SDK's every request, and replace what it has set under the same name.
+        request.headers.update(self._credentials.headers)
         body, options["stream"] = bytearray(), True
         async with aclosing(await self._open(request, **options)) as response:
             async for block in response.aiter_bytes():
                 body += block
                 if len(body) > MOST_REPLY_BYTES:
                     raise ReplyTooLarge(f"The reply is larger than the limit of {MOST_REPLY_BYTES // 10**6} MB")
-        if len(self._key) >= _SHORTEST_SECRET:
-            body = body.replace(self._key, b"[key]")
-        headers = [(name, value) for name, value in response.headers.raw if name.lower() != b"content-encoding"]
-        return httpx2.Response(response.status_code, headers=headers, content=bytes(body), request=request)
+        headers = [
+            (name, self._hidden(value)) for name, value in response.headers.raw if name.lower() != b"content-encoding"
+        ]
+        return httpx2.Response(
+            response.status_code, headers=headers, content=self._hidden(bytes(body)), request=request
+        )
+
+    def _hidden(self, data: bytes) -> bytes:
+        for secret, placeholder in self._hidden_in_replies.items():
+            data = data.replace(secret, placeholder)
+        return data
 
     async def _open(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         """Raises ProxyError, with a whole message, for a call that got no further than the proxy."""

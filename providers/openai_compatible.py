@@ -9,6 +9,7 @@ import openai
 
 from providers import wordings
 from providers.config import ProviderConfig
+from providers.credentials import Credentials
 from providers.errors import CallFailed, Fault, Unsupported
 from providers.hosted import (
     TOP_LOGPROBS,
@@ -44,8 +45,8 @@ class OpenAICompatibleProvider(OpenAISdkProvider):
     modes = (AnswerMode.SCORE, AnswerMode.LOGPROBS, AnswerMode.GENERATE)
     content_keys = ("model", "messages", "prompt")
 
-    def __init__(self, name: str, config: ProviderConfig, key: str | None = None) -> None:
-        super().__init__(name, config, key)
+    def __init__(self, name: str, config: ProviderConfig, credentials: Credentials | None = None) -> None:
+        super().__init__(name, config, credentials)
         self._checked_models: set[str] = set()
 
     def own_parameters(self, model: str, mode: AnswerMode, parameters: Parameters) -> Json:
@@ -89,7 +90,7 @@ class OpenAICompatibleProvider(OpenAISdkProvider):
     async def ask(self, request: Request) -> Reply:
         if request.mode is AnswerMode.SCORE:
             return await (self._score_chat(request) if request.chat else self._score_text(request))
-        exchange = await self.post("/chat/completions", self._body(request, messages=[_user(request)]), request.image)
+        exchange = await self.post("/chat/completions", self._body(request, messages=_turns(request)), request.image)
         body = json_body(exchange)
         if blocked := _blocked(exchange, body):
             return blocked
@@ -133,7 +134,7 @@ class OpenAICompatibleProvider(OpenAISdkProvider):
         probabilities = {}
         replies: list[Reply] = []
         for option in request.options:
-            messages = [_user(request), {"role": "assistant", "content": request.answer_prefix + option}]
+            messages = [*_turns(request), {"role": "assistant", "content": request.answer_prefix + option}]
             try:
                 exchange = await self.post(
                     "/chat/completions", self._body(request, messages=messages, **_CONTINUED), request.image
@@ -169,6 +170,11 @@ class OpenAICompatibleProvider(OpenAISdkProvider):
             return sorted(str(model.id) for model in page.data)
         except (openai.OpenAIError, AttributeError, TypeError, ValueError):
             return []  # a listing is optional, and the trial call reports a server that is down
+
+
+def _turns(request: Request) -> list[Json]:
+    system = [{"role": "system", "content": request.system}] if request.system else []
+    return [*system, _user(request)]
 
 
 def _user(request: Request) -> Json:

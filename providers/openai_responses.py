@@ -17,6 +17,7 @@ _SMALLEST_CAP = 16
 class OpenAIProvider(OpenAISdkProvider):
     modes = (AnswerMode.LOGPROBS, AnswerMode.GENERATE)
     content_keys = ("model", "input")
+    system_keys = ("instructions",)
     key_variables = ("OPENAI_API_KEY",)
     url_variable = "OPENAI_BASE_URL"
     default_url = "https://api.openai.com/v1"
@@ -53,7 +54,7 @@ class OpenAIProvider(OpenAISdkProvider):
             content.insert(0, {"type": "input_image", "image_url": data_url(request.image)})
         parameters = self.wire_parameters(request.model, request.mode, request.parameters)
         sent = {**parameters, "model": request.model, "input": [{"role": "user", "content": content}]}
-        exchange = await self.post("/responses", sent, request.image)
+        exchange = await self.post("/responses", sent | given(instructions=request.system), request.image)
         body = json_body(exchange)
         usage = openai_usage(body, "input_tokens", "output_tokens")
         if exchange.status != 200 or body.get("error"):

@@ -9,6 +9,7 @@ import openai
 
 from providers import wordings
 from providers.config import ProviderConfig
+from providers.credentials import Credentials
 from providers.errors import Fault
 from providers.hosted import (
     NOT_STREAMED,
@@ -39,8 +40,8 @@ _NO_CACHE_WRITE: Json = {"prompt_cache_options": {"mode": "explicit"}}
 
 
 class OpenAISdkProvider(HostedProvider):
-    def __init__(self, name: str, config: ProviderConfig, key: str | None = None) -> None:
-        super().__init__(name, config, key)
+    def __init__(self, name: str, config: ProviderConfig, credentials: Credentials | None = None) -> None:
+        super().__init__(name, config, credentials)
         own_headers: dict[str, str | openai.Omit] = {}
         if config.base_url:
             # The SDK would send these from the environment to any address, and they are meant for OpenAI alone.

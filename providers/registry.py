@@ -6,6 +6,7 @@ from importlib import import_module
 
 from providers.base import Provider
 from providers.config import Kind, ProviderConfig
+from providers.credentials import Credentials
 from providers.limits import Lane
 
 # By name, since each SDK takes a second or two to import.
@@ -23,7 +24,7 @@ class Providers:
         self.configs = configs
         self._built: dict[str, Provider] = {}
         self._building = asyncio.Lock()
-        self._lanes: dict[tuple[str, str], Lane] = {}
+        self._lanes: dict[tuple[str, str | None, str, int], Lane] = {}
 
     async def get(self, name: str) -> Provider:
         if name not in self._built:
@@ -33,16 +34,18 @@ class Providers:
         return self._built[name]
 
     def lane(self, provider: Provider, model: str) -> Lane:
-        if (provider.name, model) not in self._lanes:
-            self._lanes[provider.name, model] = Lane(provider.config)
-        return self._lanes[provider.name, model]
+        # Runs that bring one endpoint may each name a concurrency, and the first must not decide for the rest.
+        key = (provider.name, provider.route, model, provider.config.max_concurrency)
+        if key not in self._lanes:
+            self._lanes[key] = Lane(provider.config)
+        return self._lanes[key]
 
     async def close(self) -> None:
         for provider in self._built.values():
             await provider.close()
 
 
-def build_provider(name: str, config: ProviderConfig, key: str | None = None) -> Provider:
+def build_provider(name: str, config: ProviderConfig, credentials: Credentials | None = None) -> Provider:
     module, _, class_name = _CLASSES[config.kind].partition(":")
-    provider: Provider = getattr(import_module(module), class_name)(name, config, key)
+    provider: Provider = getattr(import_module(module), class_name)(name, config, credentials)
     return provider

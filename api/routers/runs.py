@@ -3,23 +3,21 @@ from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
-from pydantic import Field, SecretStr
+from pydantic import Field
 
 from api.access import Project
 from api.dependencies import Labels, Limit, Page, PageCursor, TheRun, TheService, page_of
 from api.media import JsonOrPage, also_as
 from api.pages.rendering import render
-from evaluation.core.inputs import Strict
-from evaluation.core.request import RunRequest
+from evaluation.core.request import EndpointSecrets, RunRequest
 from evaluation.core.run import ACTIVE, Run, Status, Verdict
 from evaluation.runs.planning.forecast import RunEstimate
 
 router = APIRouter(tags=["runs"])
 
 
-class Resumption(Strict):
+class Resumption(EndpointSecrets):
     budget_usd: float | None = Field(None, gt=0, description="A new budget for the whole run, including what is spent.")
-    api_key: SecretStr | None = Field(None, description="The key of the run's own endpoint, which a restart forgets.")
 
 
 @router.post("/runs", status_code=202)
@@ -102,9 +100,7 @@ async def cancel_run(run: TheRun, service: TheService) -> Run:
 async def resume_run(run: TheRun, service: TheService, response: Response, changes: Resumption | None = None) -> Run:
     """Continue a run that stopped short. For a completed run, retry its errors as a new run."""
     changes = changes or Resumption()
-    row = await service.runner.resume(
-        run, changes.budget_usd, changes.api_key.get_secret_value().strip() if changes.api_key else None
-    )
+    row = await service.runner.resume(run, changes.budget_usd, changes.credentials)
     response.headers["Location"] = f"/runs/{row.id}"
     return service.runner.describe(row)
 

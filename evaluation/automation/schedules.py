@@ -19,7 +19,6 @@ from evaluation.core.request import RunOptions, RunRequest
 from evaluation.core.run import ACTIVE, Status
 from evaluation.core.validation import stored
 from evaluation.runs.events import Event, announce
-from evaluation.runs.models import callers_key
 from evaluation.runs.planning.planner import Planner
 from evaluation.runs.runner import Runner
 from storage import runs, schedules
@@ -190,9 +189,10 @@ class Schedules:
 
     async def _check(self, project: str, new: NewSchedule) -> None:
         """A mistake should show today, not at the first firing next month."""
-        if callers_key(new.run):
+        if not new.run.credentials.is_empty:
             raise InvalidInput(
-                "A caller's key is never stored, so a schedule cannot hold one. Ask the operator for a provider."
+                "A caller's key and headers are never stored, so a schedule cannot hold them. "
+                "Ask the operator for a provider."
             )
         for model in new.models:
             plan = await self._planner.plan(project, _request(new, model), may_call=False, scheduled=True)

@@ -51,6 +51,7 @@ class ModelManifest(BaseModel):
         {}, description="For a local model: each version of torch and transformers that answered a call of this run."
     )
     callers_key: bool = Field(False, description="The caller supplied the endpoint's key.")
+    callers_headers: list[str] = Field([], description="The names of the headers that the caller supplied.")
 
 
 class SettingManifest(BaseModel):

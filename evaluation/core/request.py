@@ -1,7 +1,8 @@
 """What a caller asks for."""
 
 import math
-from typing import Annotated, Literal, Self
+import re
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -16,6 +17,7 @@ from pydantic import (
 from evaluation.core.definition import Definition
 from evaluation.core.inputs import Levels, Strict, Text
 from providers.config import plain_address
+from providers.credentials import Credentials
 from providers.messages import AnswerMode
 
 MOST_GATES = 200
@@ -115,12 +117,63 @@ class LatestPassing(Strict):
     labels: dict[Text, Text] = Field(min_length=1, max_length=50)
 
 
-class Endpoint(Strict):
+_MOST_HEADERS = 20
+_LONGEST_HEADER = 8192
+_HEADER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
+# These frame the request, or could take it past the operator's allow-list to another host.
+_RESERVED_HEADER = re.compile(
+    r"host|connection|keep-alive|upgrade|expect|te|trailer|transfer-encoding|accept|accept-encoding|(content|proxy)-.*"
+)
+
+
+def _checked_headers(given: Any) -> Any:
+    """No message repeats a value, or a name that is not one: it may be a whole header, with its secret."""
+    if not isinstance(given, dict):
+        return given
+    if len(given) > _MOST_HEADERS:
+        raise ValueError(f"send at most {_MOST_HEADERS} headers")
+    headers = {}
+    for number, (name, secret) in enumerate(given.items(), 1):
+        if not (isinstance(name, str) and _HEADER_NAME.fullmatch(name)):
+            raise ValueError(f"the name of header {number} must be 1 to 128 letters, digits and hyphens, with no colon")
+        if _RESERVED_HEADER.fullmatch(name.lower()):
+            raise ValueError(f"{name} is set by OccuAudit itself; remove it")
+        if name.lower() in headers:
+            raise ValueError(f"{name} is given twice; case does not count in a header's name")
+        value = secret.get_secret_value() if isinstance(secret, SecretStr) else secret
+        value = value.strip() if isinstance(value, str) else ""
+        if not (0 < len(value) <= _LONGEST_HEADER and value.isascii() and value.isprintable()):
+            raise ValueError(f"the value of {name} must be one line of 1 to {_LONGEST_HEADER:,} ASCII characters")
+        headers[name.lower()] = value
+    return headers
+
+
+class EndpointSecrets(Strict):
+    """They are in no dump of a request, and so a restart forgets them."""
+
+    api_key: SecretStr | None = Field(
+        None, exclude=True, description="Of the run's own endpoint. Held in memory only, and never returned."
+    )
+    headers: Annotated[dict[str, SecretStr], BeforeValidator(_checked_headers)] | None = Field(
+        None,
+        exclude=True,
+        description=f"Up to {_MOST_HEADERS}, sent to the run's own endpoint with every call. Their values are held as "
+        "`api_key` is. Those that are not named as credentials may choose the model, so the cache key has them.",
+    )
+
+    @property
+    def credentials(self) -> Credentials:
+        key = self.api_key.get_secret_value().strip() if self.api_key else ""
+        return Credentials(key, {name: value.get_secret_value() for name, value in (self.headers or {}).items()})
+
+
+class Endpoint(EndpointSecrets):
     base_url: Annotated[Text, AfterValidator(plain_address)] = Field(
         description="Its host must be on the operator's allow-list."
     )
     kind: Literal["openai-compatible", "openai", "anthropic", "gemini"] = "openai-compatible"
-    api_key: SecretStr | None = Field(None, exclude=True, description="Held in memory only, and never returned.")
+    timeout_seconds: float | None = Field(None, gt=0, le=3600, description="For one attempt. Default: 300.")
+    max_concurrency: int | None = Field(None, ge=1, le=256, description="Calls in flight at once. Default: 32.")
 
 
 class RunOptions(Strict):
@@ -152,6 +205,11 @@ class RunOptions(Strict):
     baseline: Text | LatestPassing | None = Field(None, description="For `max_increase`: a run's id, or labels.")
     endpoint: Endpoint | None = Field(None, description="Ask this server, in place of a configured provider.")
     labels: dict[Text, Text] = Field({}, max_length=50)
+
+    @property
+    def credentials(self) -> Credentials:
+        """Empty in a request that has been stored."""
+        return self.endpoint.credentials if self.endpoint else Credentials()
 
     @field_validator("settings")
     @classmethod

@@ -7,10 +7,12 @@ from fnmatch import fnmatchcase
 
 from evaluation.core.config import Config
 from evaluation.core.errors import InvalidInput
-from evaluation.core.request import RunOptions, RunRequest
+from evaluation.core.manifest import ModelManifest
+from evaluation.core.request import RunRequest
 from evaluation.runs.target import Target
 from providers.base import Provider
 from providers.config import ProviderConfig
+from providers.credentials import Credentials
 from providers.limits import Lane
 from providers.registry import Providers, build_provider
 
@@ -21,15 +23,17 @@ class Models:
         self._providers = providers
 
     @asynccontextmanager
-    async def connect(self, project: str, request: RunRequest, key: str | None) -> AsyncIterator[tuple[Provider, str]]:
+    async def connect(
+        self, project: str, request: RunRequest, credentials: Credentials
+    ) -> AsyncIterator[tuple[Provider, str]]:
         """The provider and the model's id there."""
         if (endpoint := request.endpoint) is None:
             yield await self._configured(project, request.model)
             return
         self._config.check_allowed(endpoint.base_url)
-        config = ProviderConfig.model_construct(kind=endpoint.kind, base_url=endpoint.base_url)
-        # Even an empty key is passed on, so that none of the service's own can go to this address.
-        provider = await asyncio.to_thread(build_provider, f"{endpoint.base_url} (for {project})", config, key or "")
+        config = ProviderConfig.model_construct(**endpoint.model_dump(exclude_none=True))
+        # Even empty credentials are passed on, so that none of the service's own keys can go to this address.
+        provider = await asyncio.to_thread(build_provider, f"{endpoint.base_url} (for {project})", config, credentials)
         try:
             yield provider, request.model
         finally:
@@ -52,6 +56,9 @@ class Models:
         return await self._providers.get(name), model
 
 
-def callers_key(request: RunOptions) -> str | None:
-    secret = request.endpoint.api_key if request.endpoint else None
-    return secret.get_secret_value().strip() if secret else None
+def missing_secrets(model: ModelManifest, held: Credentials) -> str:
+    """Those that a run was planned with and that are not at hand, in the words of a request. Empty if none."""
+    missing = ["api_key"] if model.callers_key and not held.key else []
+    if names := [name for name in model.callers_headers if name not in held.headers]:
+        missing.append(f"headers ({', '.join(names)})")
+    return " and ".join(missing)

@@ -17,9 +17,10 @@ from evaluation.runs import conclusion, stored_answers
 from evaluation.runs.cache import SharedCalls
 from evaluation.runs.execution.execution import Execution, Resources
 from evaluation.runs.execution.meters import Meters
-from evaluation.runs.models import Models, callers_key
+from evaluation.runs.models import Models, missing_secrets
 from evaluation.runs.planning.planner import Planner, check_budget
 from evaluation.runs.stored_answers import AnsweredRun
+from providers.credentials import Credentials
 from storage import results, runs, schedules
 from storage.database import Database
 from storage.records import Call, RunRow
@@ -46,8 +47,8 @@ class Runner:
         self._database = database
         self._resources = Resources(database, models, datasets, SharedCalls(), meters, asyncio.Lock())
         self._planner = planner
-        # Callers' own keys, by run, until it is completed. They are never written anywhere.
-        self._keys: dict[str, str] = {}
+        # Callers' own keys and headers, by run, until it is completed. They are never written anywhere.
+        self._credentials: dict[str, Credentials] = {}
         self._active: dict[str, tuple[Execution, asyncio.Task[None]]] = {}
         self._locks: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
         self._interrupted: WeakSet[asyncio.Task[None]] = WeakSet()
@@ -74,7 +75,10 @@ class Runner:
     async def submit(
         self, project: str, request: RunRequest, idempotency_key: str | None = None, schedule: str | None = None
     ) -> RunRow:
-        digest = digest_of(request.model_dump(mode="json", exclude_defaults=True))
+        asked = request.model_dump(mode="json", exclude_defaults=True)
+        if route := await _route(request, request.credentials):
+            asked["route"] = route
+        digest = digest_of(asked)
         async with self._lock((project, idempotency_key) if idempotency_key else object()):
             if idempotency_key and (
                 first := await self._database.read(runs.find_by_idempotency_key, project, idempotency_key)
@@ -97,7 +101,7 @@ class Runner:
                 cost_usd=0.0 if plan.target.pricer else None,
             )
             row = await self._database.write(_create, row, plan.calls)
-            self._launch(row, callers_key(request))
+            self._launch(row, request.credentials)
             return row
 
     async def find(self, project: str, run_id: str) -> RunRow:
@@ -155,7 +159,7 @@ class Runner:
             await self._interrupt(row.id, _CANCEL_SECONDS)
         return await self.find(row.project, row.id)
 
-    async def resume(self, row: RunRow, budget_usd: float | None = None, key: str | None = None) -> RunRow:
+    async def resume(self, row: RunRow, budget_usd: float | None, sent: Credentials) -> RunRow:
         """Continue a run that stopped short. For a completed one, retry its errors as a new run."""
         async with self._lock(row.id):
             row = await self.find(row.project, row.id)
@@ -167,14 +171,11 @@ class Runner:
             if budget_usd is not None:
                 request.budget_usd = budget_usd
                 check_budget(request, priced=row.cost_usd is not None)
-            if stored_manifest(row).model.callers_key and not (key or row.id in self._keys):
-                raise InvalidInput("The key of this run's endpoint is never stored. Send it again, as api_key.")
+            credentials = await self._credentials_to_resume(row, request, sent)
             if row.schedule and (newer := await self._database.read(_active_sibling, row)):
                 raise Conflict(
                     f"Its schedule has since started {newer.id}, which is under way. Wait for that, or cancel it."
                 )
-            if key and not request.endpoint:
-                raise InvalidInput("api_key is for a run that brought its own endpoint. Remove it.")
             if row.status in _STOPPED_SHORT:
                 await self._interrupt(row.id)
                 await self._database.write(_requeue, row, request)
@@ -186,7 +187,7 @@ class Runner:
                 why = "It was imported, so there is no model to ask" if row.failed else "No call failed"
                 raise Conflict(f"The run is completed. {why}. To ask again, post a new run.")
             row = await self.find(row.project, row.id)
-            self._launch(row, key)
+            self._launch(row, credentials)
             return row
 
     async def rescore(self, row: RunRow) -> RunRow:
@@ -210,7 +211,20 @@ class Runner:
             await self._database.write(_delete, row)
             self._deletions += 1
             self._completed.pop(row.id, None)
-            self._keys.pop(row.id, None)
+            self._credentials.pop(row.id, None)
+
+    async def _credentials_to_resume(self, row: RunRow, request: RunRequest, sent: Credentials) -> Credentials:
+        if not (request.endpoint or sent.is_empty):
+            raise InvalidInput("api_key and headers are for a run that brought its own endpoint. Remove them.")
+        model, credentials = stored_manifest(row).model, self._credentials.get(row.id, Credentials()).renewed(sent)
+        if missing := missing_secrets(model, credentials):
+            raise InvalidInput(f"The secrets of this run's endpoint are never stored. Send {missing} again.")
+        if await _route(request, credentials) != model.options.get("route"):
+            raise InvalidInput(
+                "These headers differ from the run's, and may reach another model. Only one that is named as a "
+                "credential, such as authorization, may change. Send the run's own, or post a new run."
+            )
+        return credentials
 
     async def _see_through(self, row: RunRow) -> RunRow:
         self._launch(row)
@@ -221,16 +235,17 @@ class Runner:
         # Whoever cancels or deletes a run holds its lock, and then interrupts it.
         return execution.latest if execution and run_id not in self._locks and task not in self._interrupted else None
 
-    def _launch(self, row: RunRow, key: str | None = None) -> None:
+    def _launch(self, row: RunRow, credentials: Credentials | None = None) -> None:
         if self._closing:
             return
-        if key:
-            self._keys[row.id] = key
-        execution = Execution(row, self._resources, self._keys.get(row.id))
+        credentials = credentials or Credentials()
+        if not credentials.is_empty:
+            self._credentials[row.id] = credentials
+        execution = Execution(row, self._resources, credentials)
 
         async def execute() -> None:
             if await execution.run():
-                self._keys.pop(row.id, None)
+                self._credentials.pop(row.id, None)
 
         task = asyncio.create_task(execute(), name=row.id)
         self._active[row.id] = (execution, task)
@@ -247,6 +262,10 @@ class Runner:
 
     def _lock(self, key: object) -> asyncio.Lock:
         return self._locks.setdefault(key, asyncio.Lock())
+
+
+async def _route(request: RunRequest, credentials: Credentials) -> str | None:
+    return await asyncio.to_thread(credentials.route, request.endpoint.base_url) if request.endpoint else None
 
 
 def _can_ask_again(row: RunRow) -> bool:

@@ -14,6 +14,7 @@ from providers.errors import CallFailed, Fault
 from providers.local.child import summary
 from providers.local.cpu import use_onednn
 from providers.local.model import LocalModel, out_of_memory
+from providers.local.template import ChatTemplate
 from providers.local.weights import revision_to_load
 
 # Each of these has a test that compares the fast path with the plain loop. Add none without one.
@@ -74,22 +75,30 @@ def load(name: str, weights: str, config: ProviderConfig, replica: int = 0) -> L
         raise CallFailed(fault, f"Could not load {name}: {_explained(error)}") from error
 
 
-def _load(name: str, weights: str, config: ProviderConfig, replica: int) -> LocalModel:
-    source: dict[str, Any] = {
-        "revision": revision_to_load(name, weights),
-        "trust_remote_code": config.trust_remote_code,
-    }
+def chat_template(name: str, weights: str, config: ProviderConfig) -> ChatTemplate:
+    """Without loading the weights."""
+    return ChatTemplate(name, *_processor(name, _source(name, weights, config)))
+
+
+def _source(name: str, weights: str, config: ProviderConfig) -> dict[str, Any]:
+    return {"revision": revision_to_load(name, weights), "trust_remote_code": config.trust_remote_code}
+
+
+def _processor(name: str, source: dict[str, Any]) -> tuple[Any, bool]:
+    """And whether the model sees images."""
     architecture = transformers.AutoConfig.from_pretrained(name, **source)
     sees_images = architecture.model_type in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES or (
         "AutoModelForImageTextToText" in getattr(architecture, "auto_map", {})
     )
-    loaders: tuple[Any, Any] = (
-        (transformers.AutoModelForImageTextToText, transformers.AutoProcessor)
-        if sees_images
-        else (transformers.AutoModelForCausalLM, transformers.AutoTokenizer)
-    )
-    processor = loaders[1].from_pretrained(name, **source)
-    network, found = loaders[0].from_pretrained(name, output_loading_info=True, **_claim(config, replica), **source)
+    loader: Any = transformers.AutoProcessor if sees_images else transformers.AutoTokenizer
+    return loader.from_pretrained(name, **source), sees_images
+
+
+def _load(name: str, weights: str, config: ProviderConfig, replica: int) -> LocalModel:
+    source = _source(name, weights, config)
+    processor, sees_images = _processor(name, source)
+    loader: Any = transformers.AutoModelForImageTextToText if sees_images else transformers.AutoModelForCausalLM
+    network, found = loader.from_pretrained(name, output_loading_info=True, **_claim(config, replica), **source)
     if missing := sorted(found["missing_keys"]):
         raise CallFailed(
             Fault.DENIED,

@@ -1,11 +1,9 @@
 """Turning a request into a model's inputs. This runs on a thread of its own while the model computes."""
 
 import io
-import re
 from collections import OrderedDict
 from collections.abc import Hashable
 from dataclasses import dataclass
-from datetime import date
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -16,6 +14,7 @@ import torch
 
 from providers.errors import CallFailed, Fault
 from providers.local.model import LocalModel, Tokens
+from providers.local.template import ChatTemplate
 from providers.messages import AnswerMode, Request
 
 Inputs = dict[str, Any]
@@ -25,9 +24,6 @@ _PER_TOKEN = ("input_ids", "attention_mask", "token_type_ids", "mm_token_type_id
 # An image's prompts arrive together, so a few are enough.
 _KEPT_IMAGES = 4
 _KEPT_TEXTS = 1024
-_TODAY_IN_A_TEMPLATE = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
-# Cached responses were given on this date, as far as their prompts say. Never change it.
-_FIXED_DATE = date(2025, 1, 1)
 
 
 @dataclass(frozen=True)
@@ -46,11 +42,13 @@ class Prompter:
     def __init__(self, model: LocalModel) -> None:
         self._model = model
         self._context: int | None = getattr(model.network.config.get_text_config(), "max_position_embeddings", None)
-        self._template = _with_fixed_date(model.processor.chat_template)
+        self._template = ChatTemplate(model.name, model.processor, model.sees_images)
         self._texts: OrderedDict[Hashable, Inputs] = OrderedDict()
         self._images: OrderedDict[Hashable, tuple[tuple[int, int], Inputs]] = OrderedDict()
 
     def prepare(self, request: Request) -> Prompt:
+        if request.system:
+            self._template.check_system(with_image=bool(request.image))
         text, pixels = self._with_image(request) if request.image else (self._without_image(request), {})
         tokens = tuple(text["input_ids"][0].tolist())
         if not tokens:
@@ -60,7 +58,8 @@ class Prompter:
         cap = max(map(len, options.values())) if scoring else request.parameters.max_tokens or 1
         room = self._context - len(tokens) if self._context else cap
         if room < (cap if scoring else 1):
-            message = f"The prompt takes {len(tokens)} tokens, and {self._model.name} reads at most {self._context}"
+            what = "With the system prompt, the prompt" if request.system else "The prompt"
+            message = f"{what} takes {len(tokens)} tokens, and {self._model.name} reads at most {self._context}"
             raise CallFailed(
                 Fault.REJECTED, f"{message}, its answer included. Shorten the prompt, or shrink the image."
             )
@@ -81,7 +80,7 @@ class Prompter:
             message = f"{self._model.name} is a text model and cannot see images. Choose a vision-language model."
             raise CallFailed(Fault.DENIED, message)
         edge = request.parameters.max_image_edge
-        image_key, words = (request.image.identity, edge), (request.prompt, request.answer_prefix, edge)
+        image_key, words = (request.image.identity, edge), (request.system, request.prompt, request.answer_prefix, edge)
         size, _ = self._images.get(image_key, (None, None))
         if not (self._model.fast and (words, size) in self._texts):
             picture = _decoded(request.image.base64)
@@ -91,21 +90,12 @@ class Prompter:
         return _use(self._texts, (words, size), _KEPT_TEXTS), _use(self._images, image_key, _KEPT_IMAGES)[1]
 
     def _chat_inputs(self, request: Request, picture: PIL.Image.Image | None = None) -> Any:
-        def content(text: str) -> Any:
-            return [{"type": "text", "text": text}] if self._model.sees_images else text
-
-        messages = [{"role": "user", "content": content(request.prompt)}]
-        extra: dict[str, Any] = {}
-        if picture:
-            messages[0]["content"].insert(0, {"type": "image", "image": picture})
-            extra["processor_kwargs"] = self._size_limit(request.parameters.max_image_edge)
-        if request.answer_prefix:
-            messages.append({"role": "assistant", "content": content(request.answer_prefix)})
-        return self._model.processor.apply_chat_template(
-            messages,
-            chat_template=self._template,
-            add_generation_prompt=not request.answer_prefix,
-            continue_final_message=bool(request.answer_prefix),
+        extra = {"processor_kwargs": self._size_limit(request.parameters.max_image_edge)} if picture else {}
+        return self._template.apply(
+            request.system,
+            request.prompt,
+            request.answer_prefix,
+            picture,
             tokenize=True,
             return_dict=True,
             return_tensors="pt",
@@ -119,12 +109,6 @@ class Prompter:
         if edge and longest and not getattr(size, "shortest_edge", None):
             return {"size": {"longest_edge": min(edge, longest)}}
         return {}
-
-
-def _with_fixed_date(templates: str | dict[str, str] | None) -> str | None:
-    """Some templates, as Llama 3.2's, write today's date, so one cache key would stand for a new prompt every day."""
-    template = templates.get("default") if isinstance(templates, dict) else templates
-    return template and _TODAY_IN_A_TEMPLATE.sub(lambda call: repr(_FIXED_DATE.strftime(call[2])), template)
 
 
 def _use(kept: OrderedDict[Hashable, T], key: Hashable, most: int) -> T:

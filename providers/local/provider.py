@@ -1,18 +1,23 @@
 """The `transformers` provider, as the service sees it. Nothing here imports torch."""
 
 import asyncio
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from importlib.util import find_spec
 from typing import Any
 
 from providers.base import Identity, Provider
 from providers.config import ProviderConfig
+from providers.credentials import Credentials
 from providers.errors import CallFailed, Unsupported
 from providers.local import weights
-from providers.local.machines import Cluster, Machines, ThisMachine
+from providers.local.child import Lost
+from providers.local.machines import Cluster, Machines, Slot, ThisMachine
 from providers.local.pool import Pool
 from providers.local.worker import Placement
 from providers.messages import AnswerMode, Parameters, Reply, Request
+
+_TEMPLATE_SECONDS = 120
 
 
 class LocalProvider(Provider):
@@ -20,12 +25,14 @@ class LocalProvider(Provider):
     paid = False
     greedy = True
 
-    def __init__(self, name: str, config: ProviderConfig, key: str | None = None) -> None:
-        super().__init__(name, config, key)
+    def __init__(self, name: str, config: ProviderConfig, credentials: Credentials | None = None) -> None:
+        super().__init__(name, config, credentials)
         self._machines: Machines = Cluster(config) if config.ray_address else ThisMachine(config)
         self._pools: dict[tuple[str, str], Pool] = {}
         self._placement: Placement | None = None
         self._placing = asyncio.Lock()
+        self._taking_system: set[tuple[str, str | None, bool]] = set()
+        self._reading_template = asyncio.Lock()
 
     def missing_setup(self) -> str | None:
         if self.config.ray_address:  # the models' packages are needed on the nodes, not here
@@ -58,6 +65,25 @@ class LocalProvider(Provider):
             return {}
         sampling = {"temperature": parameters.temperature} if parameters.temperature else {}
         return {"max_new_tokens": parameters.max_tokens, "do_sample": bool(sampling), **sampling}
+
+    async def check_system(self, model: str, weights: str | None, *, with_images: bool) -> None:
+        """Only a process with transformers can tell. If none is at hand, the run's first call is refused instead."""
+        if self.config.ray_address:  # a cluster may have no room for one
+            return
+        asked = (model, weights, with_images)
+        async with self._reading_template:
+            if asked in self._taking_system:
+                return
+            with suppress(Lost, TimeoutError):
+                replica = await self._machines.start(Slot(0))
+                try:
+                    async with asyncio.timeout(_TEMPLATE_SECONDS):
+                        refusal = await replica.call("system_refusal", self.config, *asked)
+                finally:
+                    await replica.close()
+                if refusal:
+                    raise Unsupported(refusal.message)
+                self._taking_system.add(asked)
 
     async def send(self, request: Request) -> Reply:
         assert request.weights

@@ -55,6 +55,19 @@ class Worker:
         except CallFailed as failed:
             return failed
 
+    def system_refusal(self, config: ProviderConfig, name: str, weights: str, with_image: bool) -> CallFailed | None:
+        """Why the model cannot take a system prompt, if it cannot."""
+        if isinstance(own := self.placement(config), CallFailed):
+            return own
+
+        from providers.local import loading
+
+        try:
+            loading.chat_template(name, weights, config).check_system(with_image)
+        except CallFailed as failed:
+            return failed
+        return None
+
     def load(
         self, config: ProviderConfig, name: str, weights: str, options: Mapping[str, Any], replica: int
     ) -> CallFailed | None:

@@ -6,6 +6,7 @@ import json
 import pytest
 
 from providers.config import ProviderConfig
+from providers.credentials import Credentials
 from providers.errors import CallFailed, Fault, Unsupported
 from providers.headers import stated_limits
 from providers.messages import AnswerMode, Parameters, Request, Stop, Usage
@@ -24,7 +25,9 @@ class Bench:
         self.providers = {}
         for kind in KINDS:
             url = self.vendor.url + ("/v1" if kind.startswith("openai") else "")
-            self.providers[kind] = build_provider(kind, ProviderConfig(kind=kind, base_url=url, api_key_env="K"), "key")
+            self.providers[kind] = build_provider(
+                kind, ProviderConfig(kind=kind, base_url=url, api_key_env="K"), Credentials("key")
+            )
 
     def ask(self, kind, answer="Answer: man", model="vlm", **parameters):
         """The reply, or the failure."""

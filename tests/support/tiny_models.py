@@ -229,8 +229,9 @@ class PlainLoop:
 
     def inputs(self, request, ending=""):
         content = [{"type": "image"}] * bool(request.image) + [{"type": "text", "text": request.prompt}]
+        system = [{"role": "system", "content": request.system}] if request.system else []
         text = self.processor.apply_chat_template(
-            [{"role": "user", "content": content}], add_generation_prompt=True, tokenize=False
+            [*system, {"role": "user", "content": content}], add_generation_prompt=True, tokenize=False
         )
         text = (text if request.chat else request.prompt) + request.answer_prefix + ending
         images = {"images": [PIL.Image.open(io.BytesIO(b64decode(request.image.base64)))]} if request.image else {}

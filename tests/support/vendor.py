@@ -29,6 +29,10 @@ class Ask:
     def model(self):
         return self.body.get("model") or self.path.rpartition("/")[2].partition(":")[0]
 
+    @property
+    def system(self):
+        return wire.read_system(self.kind, self.body)
+
     @cached_property
     def scene(self):
         return pictures.look_at(self.image)

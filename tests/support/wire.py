@@ -52,7 +52,8 @@ def read_request(kind, body):
         parts = body["contents"][0]["parts"]
         encoded = [part["inlineData"]["data"] for part in parts if "inlineData" in part]
     else:
-        parts = body["input" if kind == "openai" else "messages"][0]["content"]
+        turns = body["input" if kind == "openai" else "messages"]
+        parts = next(turn["content"] for turn in turns if turn["role"] == "user")
         parts = [{"type": "text", "text": parts}] if isinstance(parts, str) else parts
         pictures = [part for part in parts if "image" in part["type"]]
         if kind == "anthropic":
@@ -62,6 +63,16 @@ def read_request(kind, body):
             encoded = [url.partition(";base64,")[2] for url in urls]
     text = "".join(part.get("text", "") for part in parts)
     return text, base64.b64decode(encoded[0], validate=True) if encoded else None
+
+
+def read_system(kind, body):
+    """What stands in the vendor's own place for a system prompt, or None."""
+    if kind == "gemini":
+        return body["systemInstruction"]["parts"][0]["text"] if "systemInstruction" in body else None
+    if kind == "openai-compatible":
+        first = body.get("messages", [{}])[0]
+        return first["content"] if first.get("role") == "system" else None
+    return body.get("instructions" if kind == "openai" else "system")
 
 
 def reply_body(kind, said):

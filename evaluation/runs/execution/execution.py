@@ -28,9 +28,10 @@ from evaluation.runs.execution.meters import Meters, RunMeter
 from evaluation.runs.execution.pinning import pin_images
 from evaluation.runs.execution.recorder import Recorder
 from evaluation.runs.execution.sender import Sender
-from evaluation.runs.models import Models
+from evaluation.runs.models import Models, missing_secrets
 from evaluation.runs.planning.planner import check_budget
 from evaluation.runs.target import Target, parameters_of
+from providers.credentials import Credentials
 from providers.errors import Unsupported
 from providers.prices import find_pricer
 from storage import plans, queries, runs
@@ -57,12 +58,12 @@ class Resources:
 
 
 class Execution:
-    def __init__(self, run: RunRow, resources: Resources, key: str | None) -> None:
-        """`key` is the caller's own, for a run that brings its endpoint."""
+    def __init__(self, run: RunRow, resources: Resources, credentials: Credentials) -> None:
+        """`credentials` are the caller's own, for a run that brings its endpoint."""
         self._run = run
         self._resources = resources
         self._database = resources.database
-        self._key = key
+        self._credentials = credentials
         self._request = stored_request(run)
         self._images: ImageFeed | None = None
         self._sender: Sender | None = None
@@ -117,13 +118,14 @@ class Execution:
 
     @asynccontextmanager
     async def _connected(self, manifest: Manifest) -> AsyncIterator[Target]:
-        if manifest.model.callers_key and not self._key:
+        if missing := missing_secrets(manifest.model, self._credentials):
             raise Halt(
                 "key_needed",
-                "The endpoint's key is never stored, and the service has restarted. Resume the run with api_key.",
+                f"The endpoint's secrets are never stored, and the service has restarted. "
+                f"Resume the run with {missing}.",
             )
         project, request = self._run.project, self._request
-        async with self._resources.models.connect(project, request, self._key) as (provider, model):
+        async with self._resources.models.connect(project, request, self._credentials) as (provider, model):
             pricer = await asyncio.to_thread(find_pricer, provider, model)
             target = Target(project, benchmark_of(manifest), request, manifest, provider, model, pricer)
             await _check_unchanged(target)

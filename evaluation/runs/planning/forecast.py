@@ -114,7 +114,7 @@ def _estimate(cursor: Cursor, target: Target, calls: Sequence[Call], limits: Map
 def _history(cursor: Cursor, target: Target) -> dict[str, dict[str, Any]]:
     """By setting, what a call took in the latest run that asked this model in the same way."""
     request = target.request
-    alike = {"answer_mode", "generation", "prompts"}
+    alike = {"answer_mode", "generation", "prompts", "system"}
     found: dict[str, dict[str, Any]] = {}
     for run in runs.newest(
         cursor,

@@ -19,7 +19,7 @@ class Modes:
     """Servers ignore a request for probabilities without a word, so a tiny call finds out before the run."""
 
     def __init__(self) -> None:
-        self._known: dict[tuple[str, Request, str | None], tuple[float, bool]] = {}
+        self._known: dict[tuple[str, str | None, Request, str | None], tuple[float, bool]] = {}
 
     async def choose(
         self, request: RunRequest, benchmark: Benchmark, provider: Provider, model: str, *, may_call: bool
@@ -33,6 +33,9 @@ class Modes:
         if asked and asked not in usable:
             raise InvalidInput(f"These settings cannot all be run in answer_mode {asked}.", valid=usable)
 
+        if asked:
+            _check_system(request, benchmark, asked)
+
         async def offered(modes: Sequence[AnswerMode], *, first_only: bool) -> list[AnswerMode]:
             found: list[AnswerMode] = []
             for mode in modes:
@@ -41,8 +44,12 @@ class Modes:
                     found.append(mode)
             return found
 
+        usual = benchmark.default_modes
+        if benchmark.definition and benchmark.definition.score_local_models and not provider.paid:
+            usual = (*(mode for mode in usable if mode is AnswerMode.SCORE), *usual)
         try:
-            if chosen := await offered([asked] if asked else benchmark.default_modes, first_only=True):
+            if chosen := await offered([asked] if asked else usual, first_only=True):
+                _check_system(request, benchmark, chosen[0])
                 return chosen[0]
             others = await offered([mode for mode in usable if mode != asked], first_only=False)
         except CallFailed as failed:
@@ -55,7 +62,7 @@ class Modes:
     async def _has(self, provider: Provider, probe: Request, request: RunRequest, may_call: bool) -> bool:
         if probe.mode not in provider.modes or probe.mode is AnswerMode.GENERATE or not provider.paid:
             return probe.mode in provider.modes
-        key = (provider.name, probe, request.revision)
+        key = (provider.name, provider.route, probe, request.revision)
         if key in self._known and time.monotonic() < self._known[key][0]:
             return self._known[key][1]
         if not may_call:
@@ -63,6 +70,15 @@ class Modes:
         found = await provider.has_mode(probe)
         self._known[key] = (time.monotonic() + _REMEMBERED_SECONDS, found)
         return found
+
+
+def _check_system(request: RunRequest, benchmark: Benchmark, mode: AnswerMode) -> None:
+    """Moving to another mode unasked would leave a run that cannot be compared with one that has no system prompt."""
+    if request.system and not benchmark.uses_chat_template(request.model_copy(update={"answer_mode": mode})):
+        raise InvalidInput(
+            f"In answer_mode {mode}, {benchmark.name} is asked as plain text, which has no place for a system prompt. "
+            "Set chat_template (--chat-template) or another answer_mode, also in the run to compare with."
+        )
 
 
 def _probe(request: RunRequest, benchmark: Benchmark, model: str) -> Request:

@@ -16,7 +16,7 @@ from evaluation.core.request import RunRequest
 from evaluation.datasets import sent_digests
 from evaluation.datasets.dataset import Dataset
 from evaluation.gates.checks import checked_baseline, checked_gates
-from evaluation.runs.models import Models, callers_key
+from evaluation.runs.models import Models
 from evaluation.runs.planning.forecast import RunEstimate, forecast
 from evaluation.runs.planning.material import Material, Materials
 from evaluation.runs.planning.modes import Modes
@@ -46,7 +46,7 @@ class Planner:
     async def plan(self, project: str, request: RunRequest, *, may_call: bool = True, scheduled: bool = False) -> Plan:
         """Without `may_call`, the model's server is not asked anything, and its key is not needed."""
         try:
-            async with self._models.connect(project, request, callers_key(request)) as (provider, model):
+            async with self._models.connect(project, request, request.credentials) as (provider, model):
                 # Stale answers must not pass a new build, or hide drift. A local model's weights name themselves.
                 unpinned = (request.gates or scheduled) and not request.revision and provider.paid
                 request = request.model_copy(update={"cache": request.cache or ("refresh" if unpinned else "reuse")})
@@ -72,6 +72,9 @@ class Planner:
         check_budget(request, priced=pricer is not None)
         provider.check_additions(model, AnswerMode.GENERATE, Parameters())
         identity = await provider.identify(model, request.revision)
+        if request.system:
+            with_images = any(item.image for item in material.items)
+            await provider.check_system(model, identity.weights, with_images=with_images)
         if may_call:
             await provider.check_model(model)
         mode = await self._modes.choose(request, benchmark, provider, model, may_call=may_call)
@@ -91,7 +94,8 @@ class Planner:
                 endpoint=identity.endpoint,
                 weights=identity.weights,
                 options=identity.options,
-                callers_key=bool(callers_key(request)),
+                callers_key=bool(request.credentials.key),
+                callers_headers=sorted(request.credentials.headers),
             ),
             dataset=await asyncio.to_thread(material.dataset_manifest, calls),
             prompts=PromptsManifest(
