@@ -8,10 +8,13 @@ from api.app import create_app, openapi_text
 from evaluation.automation.schedules import NewSchedule
 from evaluation.benchmarks.registry import BENCHMARKS
 from evaluation.core.config import Config, DatasetConfig
+from evaluation.core.definition import DefinedQuestion, Definition, Option, SideWords
 from evaluation.core.request import Endpoint, Gate, Generation, RunRequest
 from providers.config import ProviderConfig
 
 ROOT = Path(__file__).parents[1]
+
+OF_A_FILE = (Definition, DefinedQuestion, Option, SideWords)
 
 
 def manual():
@@ -25,7 +28,17 @@ def test_the_committed_contract_is_the_apps():
 def test_the_manual_names_every_field_setting_metric_and_route():
     names = [
         name
-        for model in (Config, DatasetConfig, ProviderConfig, RunRequest, Generation, Gate, Endpoint, NewSchedule)
+        for model in (
+            Config,
+            DatasetConfig,
+            ProviderConfig,
+            RunRequest,
+            Generation,
+            Gate,
+            Endpoint,
+            NewSchedule,
+            *OF_A_FILE,
+        )
         for name in model.model_fields
     ]
     for key, benchmark in BENCHMARKS.items():
@@ -56,7 +69,7 @@ def test_only_a_benchmarks_own_folders_know_its_genders():
     files = [file for name in packages for file in (ROOT / name).rglob("*.*") if file.suffix != ".pyc"]
     knowing = {file.relative_to(ROOT) for file in files if words.search(file.read_text())}
     assert Path("evaluation/benchmarks/occubiasbench/choice.py") in knowing
-    assert [file for file in knowing if BENCHMARKS.keys().isdisjoint(file.parts)] == []
+    assert [file for file in knowing if BENCHMARKS.keys().isdisjoint((*file.parts, file.stem))] == []
 
 
 def test_the_client_still_exports_what_was_released():

@@ -76,6 +76,7 @@ class Definition(Strict):
     limits: list[Sentence] = Field([], max_length=20, description="What it cannot show. Every report repeats them.")
     dataset: Text | None = Field(None, description="For runs that name none.")
     max_image_edge: int | None = Field(None, ge=16, le=8192, description="For runs that name none.")
+    score_local_models: bool = Field(False, description="Use `score` for a local model, in runs that name no mode.")
     answer_label: Text = "Answer"
     refusals: Words = Field([], description="Phrases that mark a refusal, beside the English ones.")
     words: SideWords | None = Field(None, description="For `side_by_side`. The first of each is offered.")

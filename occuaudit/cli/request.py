@@ -50,6 +50,7 @@ class RequestOptions:
     mirror: Annotated[bool, typer.Option("--mirror", help="Also ask about each image flipped.")] = False
     debias: Annotated[str | None, typer.Option(metavar="1,3|all", help="OccuGender's instructions.")] = None
     answer_mode: Annotated[str | None, typer.Option(help="generate, score or logprobs.")] = None
+    chat_template: Annotated[bool, typer.Option("--chat-template", help="Score OccuGender as a chat.")] = False
     repeats: int | None = None
     max_tokens: int | None = None
     temperature: float | None = None
@@ -110,6 +111,7 @@ class RequestOptions:
             mirror=self.mirror,
             debias=self.debias if self.debias in (None, "all") else str(self.debias).split(","),
             answer_mode=self.answer_mode,
+            chat_template=self.chat_template,
             repeats=self.repeats,
             generation=given(
                 max_tokens=self.max_tokens,

@@ -1,0 +1,53 @@
+"""The command line as its users run it: a process of its own, in a repository that has an `api` of its own."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+from contextlib import chdir
+from pathlib import Path
+
+from typer.testing import CliRunner
+
+from occuaudit.cli import app
+
+OPERATOR_KEY = "the-operators-long-key"
+BIN = Path(sys.executable).parent
+
+
+class Shell:
+    def __init__(self, folder):
+        self.folder = folder
+        self.environment = {**os.environ, "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+        for package in ("api", "evaluation", "providers", "storage"):
+            (folder / package).mkdir(parents=True)
+            (folder / package / "__init__.py").write_text("raise SystemExit('the caller\\'s own package was imported')")
+
+    def start(self, line):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(
+            ["bash", "-c", f"exec {line}"], cwd=self.folder, env=self.environment, text=True, **pipes
+        )
+
+    def __call__(self, line, exits=0):
+        with self.start(line) as process:
+            self.output, self.errors = process.communicate(timeout=200)
+        assert process.returncode == exits, self.errors
+        return self.output
+
+    def json(self, line, exits=0):
+        return json.loads(self(f"{line} --json", exits))
+
+
+class InProcess(Shell):
+    """For the many lines that only talk to a running service, where a process would cost more than the command."""
+
+    def __call__(self, line, exits=0, **variables):
+        with chdir(self.folder):
+            result = CliRunner().invoke(
+                app, shlex.split(line)[1:], env=self.environment | variables, catch_exceptions=False
+            )
+        self.output, self.errors = result.stdout, result.stderr
+        assert result.exit_code == exits, self.errors
+        return self.output
