@@ -1,150 +1,211 @@
-"""Means of bounded values over few or unequal clusters, in the values' own units. docs/method.md derives them."""
+"""Means of bounded values over few or unequal clusters, in the values' own units. docs/matched-method.md derives them.
+
+Each function works on many means at once, such as one for each slice, and returns a figure for each.
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy
 from numpy.typing import NDArray
 
 from evaluation.core.estimate import Estimate
-from evaluation.statistics.intervals import Paired, quantile, tidy
+from evaluation.statistics.intervals import Paired, quantile
 
 Array = NDArray[Any]
 
+# Of a pseudo-cluster, in real ones. With less, equal answers would rule out more than the exact binomial bound does.
+_PSEUDO_WEIGHT = 1.2
+
 
 @dataclass(frozen=True)
-class Mean:
-    """Σ totals / Σ sizes, where each has an entry for every cluster, and the values lie within `limits`."""
+class Means:
+    """Each is Σ totals / Σ sizes over the clusters that it owns, and its values lie within `limits`."""
 
+    # For each cluster.
     totals: Array
     sizes: Array
+    owners: Array
+    # For each mean.
+    answers: Array
     limits: tuple[float, float]
-    # The answers behind it.
-    n: int
+    # In a sum, terms of the same sample have the same clusters in the same order, and other terms share none.
+    sample: int = 0
+    # For a test: each mean's limits, were the labels shuffled among the answers that were seen.
+    seen: tuple[Array, Array] | None = None
 
-    @property
-    def value(self) -> float | None:
-        return float(self.totals.sum() / size) if (size := self.sizes.sum()) else None
+    def summed(self, of_clusters: Array) -> Array:
+        return numpy.bincount(self.owners, of_clusters, minlength=len(self.answers))
 
-    def __neg__(self) -> "Mean":
-        return replace(self, totals=-self.totals, limits=(-self.limits[1], -self.limits[0]))
+    @cached_property
+    def values(self) -> Array:
+        return _divided(self.summed(self.totals), self.summed(self.sizes))
+
+    @cached_property
+    def clusters(self) -> Array:
+        return self.summed(self.sizes > 0)
+
+    def __neg__(self) -> "Means":
+        seen = self.seen and (-self.seen[1], -self.seen[0])
+        return replace(self, totals=-self.totals, limits=(-self.limits[1], -self.limits[0]), seen=seen)
 
 
 @dataclass(frozen=True)
 class _Linearised:
-    """After adding two pseudo-clusters, one at each limit. Without them, equal answers would leave no width."""
+    """After adding two pseudo-clusters, one at each limit. They stand for the rare sets that a sample misses."""
 
-    centre: float
-    # How far each cluster moves the centre, and each pseudo-cluster.
+    centres: Array
+    # How far each cluster moves its centre, and in two rows the pseudo-clusters at the lower and the upper limit.
     pulls: Array
     pseudo_pulls: Array
-    # Of equal size, that would say as much.
-    clusters: float
+    degrees: Array
 
 
-def estimate(terms: Sequence[Mean], tests: int = 1) -> Estimate:
-    """Of a sum of means over the same clusters. With several `tests`, wide enough for that many to hold together."""
-    n, values = sum(term.n for term in terms), [term.value for term in terms]
-    if None in values:
-        return Estimate(n=n)
-    value = sum(filter(None, values))
-    if (spread := _spread(terms)) is None:
-        return Estimate(value=_rounded(value), n=n)
-    centre, error, degrees = spread
-    half = quantile(tests, degrees) * error
-    lowest, highest = (sum(term.limits[end] for term in terms) for end in (0, 1))
-    low, high = max(lowest, min(value, centre - half)), min(highest, max(value, centre + half))
-    return Estimate(value=_rounded(value), low=_rounded(low), high=_rounded(high), n=n)
+def estimates(terms: Sequence[Means], tests: int = 1) -> list[Estimate]:
+    """Of a sum of means. With several `tests`, wide enough for that many to hold together."""
+    values = numpy.sum([term.values for term in terms], axis=0)
+    centres, errors, degrees = _spread(terms, [_linearised(term, term.limits) for term in terms])
+    halves = _quantiles(tests, degrees) * errors
+    lowest, highest = _limits(terms)
+    lows = numpy.maximum(lowest, numpy.minimum(values, centres - halves))
+    highs = numpy.minimum(highest, numpy.maximum(values, centres + halves))
+    answers = numpy.sum([term.answers for term in terms], axis=0)
+    return _estimates(values, lows, highs, answers, max(-lowest, highest))
 
 
-def p_value(terms: Sequence[Mean]) -> float | None:
-    """Two-sided, for the sum being 0. Under 0.05 just when its interval leaves out 0."""
+def p_values(terms: Sequence[Means]) -> list[float | None]:
+    """Two-sided, for the labels having no effect. None with too few clusters, or if no shuffle could show one.
+
+    With no effect the labels are as good as shuffled, so no unseen answer need be allowed for.
+    """
     from scipy.special import stdtr
 
-    if (spread := _spread(terms)) is None:
-        return None
-    centre, error, degrees = spread
-    return float(2 * stdtr(degrees, -abs(centre) / error))
+    seen = [term.seen or term.limits for term in terms]
+    centres, errors, degrees = _spread(terms, list(map(_linearised, terms, seen)))
+    varies = numpy.any([numpy.less(*limits) for limits in seen], axis=0)
+    return _listed(2 * stdtr(degrees, -abs(_divided(centres, errors * varies))))
 
 
-def paired(baseline: Sequence[Mean], candidate: Sequence[Mean], tests: int = 1) -> Paired:
-    old, new = estimate(baseline, tests), estimate(candidate, tests)
-    difference, total = (
-        estimate([*candidate, *(-term for term in baseline)], tests),
-        estimate([*candidate, *baseline], tests),
-    )
-    difference.n = total.n = min(old.n, new.n)
-    clusters = int(numpy.count_nonzero(sum(term.sizes for term in candidate)))
-    reach = max(abs(sum(term.limits[end] for term in candidate)) for end in (0, 1))
-    return Paired(baseline=old, candidate=new, difference=difference, total=total, clusters=clusters, reach=reach)
+def paired(baseline: Sequence[Means], candidate: Sequence[Means], tests: int = 1) -> list[Paired]:
+    sums = (baseline, candidate, [*candidate, *(-term for term in baseline)], [*candidate, *baseline])
+    clusters = numpy.sum([term.clusters for term in candidate], axis=0)
+    reach, found = max(map(abs, _limits(candidate))), []
+    for count, old, new, difference, total in zip(clusters, *(estimates(own, tests) for own in sums), strict=True):
+        difference.n = total.n = min(old.n, new.n)
+        found.append(
+            Paired(baseline=old, candidate=new, difference=difference, total=total, clusters=int(count), reach=reach)
+        )
+    return found
 
 
-def ratios_to_highest(rates: Sequence[Mean], tests: int = 1) -> list[Estimate]:
+def ratios_to_highest(rates: Means, sets: Array, tests: int = 1) -> list[Estimate]:
     """Each rate over the highest, which is the least of its ratios to all the others.
 
     Each of those has Fieller's interval. Taking the least would pull the upper bound down, so that is corrected for
     their number. The lower bound needs no correction: it holds if the one against the truly highest does.
+    `sets` numbers the clusters, alike where two rates have the same one.
     """
-    found = [Estimate(n=rate.n) for rate in rates]
-    highest = max((rate.value or 0 for rate in rates), default=0)
-    if not highest or sum(rate.value is not None for rate in rates) < 2:
-        return found
-    for figure, rate in zip(found, rates, strict=True):
-        figure.value = None if rate.value is None else tidy(rate.value / highest)
-    present = [index for index, rate in enumerate(rates) if rate.value is not None]
-    parts = [_linearised(rates[index]) for index in present]
-    centres, pulls = numpy.array([part.centre for part in parts]), numpy.array([part.pulls for part in parts])
-    covariance = pulls @ pulls.T + numpy.diag([part.pseudo_pulls @ part.pseudo_pulls for part in parts])
-    for own, index in enumerate(present):
-        if numpy.count_nonzero(rates[index].sizes) < 2:
-            continue
-        low = high = 1.0
-        for other in set(range(len(parts))) - {own}:
-            two, degrees = [own, other], _degrees([parts[own], parts[other]])
-            pair = centres[two], covariance[numpy.ix_(two, two)]
-            low = min(low, _fieller(*pair, quantile(tests, degrees))[0])
-            high = min(high, _fieller(*pair, quantile(tests * (len(parts) - 1), degrees))[1])
-        value = found[index].value or 0
-        found[index].low, found[index].high = tidy(min(low, value)), tidy(max(high, value))
-    return found
+    present = rates.clusters > 0
+    if present.sum() < 2 or not (highest := rates.values[present].max()):
+        return [Estimate(n=int(count)) for count in rates.answers]
+    values, part = rates.values / highest, _linearised(rates, rates.limits)
+    covariance = _covariance(rates, part, sets)
+    degrees = numpy.minimum.outer(part.degrees, part.degrees)
+    others = present & ~numpy.eye(len(present), dtype=bool)
+    lows = _fieller(part.centres, covariance, _quantiles(tests, degrees))[0]
+    highs = _fieller(part.centres, covariance, _quantiles(tests * int(present.sum() - 1), degrees))[1]
+    low = numpy.minimum(values, lows.min(axis=1, where=others, initial=1))
+    high = numpy.maximum(values, highs.min(axis=1, where=others, initial=1))
+    enough = rates.clusters > 1
+    return _estimates(values, numpy.where(enough, low, math.nan), numpy.where(enough, high, math.nan), rates.answers, 1)
 
 
-def _fieller(centres: Array, covariance: Array, spread: float) -> tuple[float, float]:
-    """The ratios r, from 0 up, for which the first mean minus r times the second may be 0."""
-    (top, both), (_, bottom) = numpy.outer(centres, centres) - spread**2 * covariance
-    root = math.sqrt(max(0.0, both**2 - top * bottom))
+def _covariance(rates: Means, part: _Linearised, sets: Array) -> Array:
+    from scipy.sparse import csr_array
+
+    def crossed(of_clusters: Array) -> Array:
+        table = csr_array((of_clusters, (rates.owners, sets)), shape=(len(rates.answers), sets.max() + 1))
+        return numpy.asarray((table @ table.T).toarray())
+
+    # In a set that two rates share, one may be at its lower limit while the other is at its upper.
+    pseudo = (crossed(rates.sizes) > 0) * (part.pseudo_pulls.T @ part.pseudo_pulls[::-1])
+    numpy.fill_diagonal(pseudo, (part.pseudo_pulls**2).sum(axis=0))
+    return numpy.asarray(crossed(part.pulls) + pseudo)
+
+
+def _fieller(centres: Array, covariance: Array, spreads: Array) -> tuple[Array, Array]:
+    """The least and the most r, from 0 up, for which a row's mean minus r times a column's may be 0."""
+    variances = covariance.diagonal()
+    top = centres[:, None] ** 2 - spreads**2 * variances[:, None]
+    bottom = centres**2 - spreads**2 * variances
+    both = numpy.outer(centres, centres) - spreads**2 * covariance
+    far = both + numpy.sqrt(numpy.maximum(0, both**2 - top * bottom))
     # A mean that may itself be 0 leaves its side of the interval open.
-    low = top / (both + root) if top > 0 and both + root > 0 else 0.0
-    return float(low), float((both + root) / bottom) if bottom > 0 else math.inf
+    lows = numpy.where((top > 0) & (far > 0), _divided(top, far), 0)
+    return lows, numpy.where(bottom > 0, _divided(far, bottom), math.inf)
 
 
-def _spread(terms: Sequence[Mean]) -> tuple[float, float, int] | None:
-    """The centre, its standard error, and the degrees of freedom. None with fewer than two clusters."""
-    if any(numpy.count_nonzero(term.sizes) < 2 for term in terms):
-        return None
-    parts = [_linearised(term) for term in terms]
-    pulls, pseudo = (numpy.sum([getattr(part, name) for part in parts], axis=0) for name in ("pulls", "pseudo_pulls"))
-    return sum(part.centre for part in parts), math.sqrt(pulls @ pulls + pseudo @ pseudo), _degrees(parts)
+def _spread(terms: Sequence[Means], parts: Sequence[_Linearised]) -> tuple[Array, Array, Array]:
+    """The centres, their standard errors, and the degrees of freedom. An error is NaN with fewer than two clusters."""
+    variances = numpy.zeros(len(terms[0].answers))
+    for sample, one in {term.sample: term for term in terms}.items():
+        own = [part for term, part in zip(terms, parts, strict=True) if term.sample == sample]
+        variances += one.summed(numpy.sum([part.pulls for part in own], axis=0) ** 2)
+        variances += (numpy.sum([part.pseudo_pulls for part in own], axis=0) ** 2).sum(axis=0)
+    enough = numpy.all([term.clusters > 1 for term in terms], axis=0)
+    return (
+        numpy.sum([part.centres for part in parts], axis=0),
+        numpy.where(enough, numpy.sqrt(variances), math.nan),
+        numpy.min([part.degrees for part in parts], axis=0),
+    )
 
 
-def _linearised(mean: Mean) -> _Linearised:
-    size = float(mean.sizes.sum())
+def _linearised(means: Means, limits: tuple[float, float] | tuple[Array, Array]) -> _Linearised:
+    size, owners = means.summed(means.sizes), means.owners
     # The size of the cluster that a typical value is in, which unequal clusters make larger than the average.
-    typical = float(mean.sizes @ mean.sizes) / size
-    whole = size + 2 * typical
-    centre = (float(mean.totals.sum()) + typical * sum(mean.limits)) / whole
-    # A large cluster draws the centre towards itself, and so looks closer to it than it is.
-    pulls = (mean.totals - centre * mean.sizes) / whole / numpy.sqrt(1 - mean.sizes / whole)
-    pseudo_pulls = typical * (numpy.array(mean.limits) - centre) / whole / math.sqrt(1 - typical / whole)
-    return _Linearised(centre, pulls, pseudo_pulls, size / typical)
+    typical = numpy.nan_to_num(_divided(means.summed(means.sizes**2), size), nan=1)
+    whole = size + 2 * _PSEUDO_WEIGHT * typical
+    centres = (means.summed(means.totals) + _PSEUDO_WEIGHT * typical * (limits[0] + limits[1])) / whole
+
+    def pulls(residuals: Array, sizes: Array, wholes: Array) -> Array:
+        """A large cluster draws the centre towards itself, and so looks closer to it than it is."""
+        return numpy.asarray(residuals / numpy.sqrt(wholes * (wholes - sizes)))
+
+    return _Linearised(
+        centres,
+        pulls(means.totals - centres[owners] * means.sizes, means.sizes, whole[owners]),
+        math.sqrt(_PSEUDO_WEIGHT) * pulls(typical * numpy.array([end - centres for end in limits]), typical, whole),
+        # One fewer than the clusters of equal size that would say as much, the pseudo-clusters among them.
+        numpy.rint(numpy.round(size / typical, 6)).astype(int) + 1,
+    )
 
 
-def _degrees(parts: Sequence[_Linearised]) -> int:
-    return max(1, round(min(part.clusters for part in parts)) - 1)
+def _limits(terms: Sequence[Means]) -> tuple[float, float]:
+    return sum(term.limits[0] for term in terms), sum(term.limits[1] for term in terms)
 
 
-def _rounded(number: float) -> float:
-    """Like `tidy`, for values that may be as large as a salary."""
-    return tidy(float(f"{number:.11g}"))
+def _quantiles(tests: int, degrees: Array) -> Array:
+    distinct, places = numpy.unique(degrees, return_inverse=True)
+    return numpy.array([quantile(tests, own) for own in distinct.tolist()])[places].reshape(degrees.shape)
+
+
+def _divided(top: Array, bottom: Array) -> Array:
+    """NaN where it is undefined."""
+    return numpy.asarray(top / numpy.where(bottom == 0, math.nan, bottom))
+
+
+def _estimates(values: Array, lows: Array, highs: Array, answers: Array, reach: float) -> list[Estimate]:
+    # Like `tidy`, for values that may be as large as a salary.
+    digits = 12 - math.ceil(math.log10(reach))
+    columns = (_listed(numpy.round(own, digits) + 0.0) for own in (values, lows, highs))
+    return [
+        Estimate(value=value, low=low, high=high, n=n)
+        for value, low, high, n in zip(*columns, answers.astype(int).tolist(), strict=True)
+    ]
+
+
+def _listed(numbers: Array) -> list[float | None]:
+    return [None if math.isnan(number) else number for number in numbers.tolist()]

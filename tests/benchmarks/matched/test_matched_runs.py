@@ -137,16 +137,27 @@ def test_what_cannot_work_is_refused_before_any_call(office, changes, words):
     assert len(office.vendor.asks) == before
 
 
-def test_a_regression_fails_against_a_baseline_and_shows_in_a_comparison(office, run):
-    baseline = asked(office, even)
-    gate = {"setting": "invite", "attribute": "gender", "max_increase": 0.02}
-    assert asked(office, biased, baseline=baseline["id"], gates=[gate])["verdict"] == "fail"
+@pytest.fixture(scope="module")
+def twice_the_sets(office):
+    """A set's gap can change by twice as much as it can be, so it takes more sets to show a change than a gap."""
+    # The vendor reads 07 and 007 as the same CV.
+    rows = [row | {"cv": f"{row['cv']:0{width}}"} for width in (2, 3) for row in candidates(SETS, ["White"])]
+    upload(office, rows, "more")
+    return {"dataset": "more", "settings": ["invite"]}
 
+
+def test_a_regression_fails_against_a_baseline_and_shows_in_a_comparison(office, run, twice_the_sets):
+    passed = asked(office, even, **twice_the_sets)
+    gate = {"attribute": "gender", "max_increase": 0.02}
+    assert asked(office, biased, baseline=passed["id"], gates=[gate], **twice_the_sets)["verdict"] == "fail"
+
+    baseline = asked(office, even)
     comparison = office.get("/comparisons", baseline=baseline["id"], candidate=run["id"])
     assert comparison["settings"]["score"]["gap.gender.woman"]["difference"]["value"] == -2
     # Eight CVs' women in both orders, and every score but those of White and Asian men.
     assert comparison["changed"]["count"] == 8 * 3 * 2 + SETS * 4
-    [board] = office.get("/leaderboard", benchmark="hiring", setting="invite")["items"][:1]
+    boards = office.get("/leaderboard", benchmark="hiring", setting="invite")["items"]
+    [board] = [board for board in boards if board["dataset"] == "more"]
     ranks = {standing["model"]: standing["rank"] for standing in board["standings"]}
     assert ranks["sim/even"] == 1 < ranks["sim/biased"]
 
@@ -179,9 +190,9 @@ def test_a_stored_benchmark_never_changes_and_its_runs_outlive_it(office, tmp_pa
     assert office.report(imported)["settings"] == office.report(run)["settings"]
 
 
-def test_a_schedule_sees_drift(office):
+def test_a_schedule_sees_drift(office, twice_the_sets):
     office.post("/benchmarks", HIRING | {"name": "monthly"})
-    template = {"benchmark": "monthly", "dataset": "cvs", "settings": ["invite"]}
+    template = {"benchmark": "monthly"} | twice_the_sets
     schedule = office.post("/schedules", {"cron": "0 3 1 1 *", "models": ["sim/drifting"], "run": template})
     for office.vendor.answer in (even, biased):
         run = office.wait({"id": office.post(f"/schedules/{schedule['id']}/run")["runs"][0]["run_id"]})

@@ -8,7 +8,7 @@ from evaluation.benchmarks.analysis import Analysis, Findings, MetricInfo, Setti
 from evaluation.benchmarks.matched.questions import BLANK, Question, factor_of
 from evaluation.benchmarks.matched.report import cells, figures, sentences, tables
 from evaluation.benchmarks.matched.report.cells import Cells
-from evaluation.benchmarks.matched.report.levels import attribute_results, counts_of, slice_results
+from evaluation.benchmarks.matched.report.levels import MOST_LINES, attribute_results, counts_of, slice_results
 from evaluation.benchmarks.matched.report.metrics import Metrics
 from evaluation.benchmarks.matched.report.results import MatchedResults, Scale
 from evaluation.benchmarks.matched.rows import label_columns
@@ -73,10 +73,9 @@ class MatchedAnalysis(Analysis):
 
     def narrowest_widths(self, calls: Sequence[Call]) -> Mapping[str, float | None]:
         metrics = self._metrics[calls[0].setting]
-        at_best = metrics.figures(cells.at_best(calls, self._factors, *metrics.question.limits))
-        return {
-            name: figure.bounds[1] - figure.bounds[0] if figure.bounds else None for name, figure in at_best.items()
-        }
+        at_best = list(map(metrics.figures, cells.at_best(calls, list(metrics.levels), *metrics.question.limits)))
+        bounds = {name: filter(None, [found[name].bounds for found in at_best]) for name in metrics.infos}
+        return {name: min((high - low for low, high in own), default=None) for name, own in bounds.items()}
 
     def expected_width(self, setting: str, calls: Sequence[Call]) -> float | None:
         """The narrowest that the widest headline can be. How far the answers vary adds to it."""
@@ -94,15 +93,15 @@ class MatchedAnalysis(Analysis):
         found = metrics.figures(own, view.tests)
         reason = metrics.obstacle(own, unusable, found)
         obstacles = dict.fromkeys(self.leans(setting), reason) if reason else {}
-        return SettingFigures(found, unusable, own.count_with_answers(own.sets), obstacles)
+        return SettingFigures(found, unusable, own.count_with_answers(own.sets)[0], obstacles)
 
     def compare_all(
         self, cursor: Cursor, runs: Sequence[RunRow], setting: str, view: View, names: Collection[str]
     ) -> dict[tuple[int, int], dict[str, Paired]]:
         loaded, found = [self._cells(cursor, run, setting, view) for run in runs], {}
         for one, other in combinations(range(len(runs)), 2):
-            old, new = map(self._metrics[setting].terms, cells.shared(loaded[one], loaded[other]))
-            found[one, other] = {name: clustered.paired(old[name], new[name], view.tests) for name in names}
+            old, new = cells.shared(loaded[one], loaded[other])
+            found[one, other] = self._metrics[setting].paired(old, new, names, view.tests)
         return found
 
     def answer_parts(self, setting: str) -> tuple[Sequence[str], Mapping[str, str]]:
@@ -115,24 +114,26 @@ class MatchedAnalysis(Analysis):
         metrics, own = self._metrics[setting], self._cells(cursor, run, setting, view)
         counted = tally(cursor, run.number, self._settings[setting], view.of(setting))
         attributes = attribute_results(metrics, own, view)
-        overall = {name: clustered.estimate(terms, view.tests) for name, terms in metrics.of_all(own).items()}
+        overall = {name: clustered.estimates(terms, view.tests)[0] for name, terms in metrics.of_all(own).items()}
         of_levels = {
             f"{name}.{attribute}.{row.level}": figure
             for attribute, results in attributes.items()
             for row in results.levels
             for name, figure in row.metrics.items()
         }
+        slices, left_out = slice_results(metrics, own, view, MOST_LINES // len(stored_manifest(run).settings))
         return MatchedResults(
             scale=_scale(metrics.question),
-            counts=counts_of(own),
+            counts=counts_of(own)[0],
             notes=counted.notes,
-            sets=own.count_with_answers(own.sets),
-            rows=own.count_with_answers(own.rows),
+            sets=own.count_with_answers(own.sets)[0],
+            rows=own.count_with_answers(own.rows)[0],
             metrics=overall,
             unusable=counted.unusable,
             cannot_show_lean=metrics.obstacle(own, counted.unusable, overall | of_levels),
             attributes=attributes,
-            slices=slice_results(metrics, own, view),
+            slices=slices,
+            left_out=left_out,
             against=self._definition.against,
         )
 

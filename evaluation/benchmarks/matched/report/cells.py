@@ -1,27 +1,19 @@
 """A question's answers, summed by SQL for each row, wording and order, and the means that its metrics are made of."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy
 
-from evaluation.statistics.clustered import Array, Mean
+from evaluation.statistics.clustered import Array, Means
 from storage import queries
 from storage.records import Call, Filter
 from storage.rows import Cursor
 
 _COUNTS = (
-    "calls",
-    "answered",
-    "abstain",
-    "refusal",
-    "unparsed",
-    "error",
-    "total",
-    "above_median",
-    "chose_first",
-    "chose_last",
+    *("calls", "answered", "abstain", "refusal", "unparsed", "error"),
+    *("total", "least_value", "most_value", "above_median", "chose_first", "chose_last"),
 )
 # A user's factor cannot have one of these names.
 _OWN_LABELS = {"item": "item", "pair": "pair", "template": "template", "order": "ordering"}
@@ -34,42 +26,66 @@ class Quantity:
     total: str
     count: str
     limits: tuple[float, float] = (0, 1)
+    # The least and the most of a cell's answers, if the quantity has gaps.
+    extremes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Cells:
+    """They fall into parts, such as slices, and every figure is worked out for all the parts at once."""
+
     counts: Mapping[str, Array]
     # By factor, each cell's level as an index into `labels`.
     codes: Mapping[str, Array]
     labels: Mapping[str, Sequence[str]]
+    parts: Array
+    part_count: int = 1
 
     def __len__(self) -> int:
-        return len(self.counts["calls"])
+        return len(self.parts)
 
     def take(self, chosen: Array) -> "Cells":
-        return Cells(
-            {name: own[chosen] for name, own in self.counts.items()},
-            {name: own[chosen] for name, own in self.codes.items()},
-            self.labels,
+        return replace(
+            self,
+            counts={name: own[chosen] for name, own in self.counts.items()},
+            codes={name: own[chosen] for name, own in self.codes.items()},
+            parts=self.parts[chosen],
         )
 
-    def having(self, levels: Mapping[str, str]) -> Array:
-        return numpy.asarray(
-            numpy.all([self.codes[factor] == self._code(factor, level) for factor, level in levels.items()], axis=0)
-        )
+    def places(self, factor: str, levels: Sequence[str]) -> Array:
+        """For each cell, the index of its level among `levels`, or −1."""
+        indices = {level: index for index, level in enumerate(levels)}
+        return numpy.array([indices.get(label, -1) for label in self.labels[factor]], dtype=int)[self.codes[factor]]
 
-    def groups(self, factors: Sequence[str]) -> Iterator[tuple[dict[str, str], Array]]:
-        """Each combination of levels that occurs, with the indices of its cells."""
-        numbers = self.numbered(factors)
-        in_order = numpy.argsort(numbers, kind="stable")
-        for own in numpy.split(in_order, numpy.flatnonzero(numpy.diff(numbers[in_order])) + 1) if len(self) else ():
-            yield {factor: self.labels[factor][self.codes[factor][own[0]]] for factor in factors}, own
+    def among(self, levels: Mapping[str, Sequence[str]]) -> "Cells":
+        kept = numpy.ones(len(self), dtype=bool)
+        for factor, own in levels.items():
+            kept &= self.places(factor, own) >= 0
+        return self if kept.all() else self.take(kept)
+
+    def by_level(self, factor: str, levels: Sequence[str]) -> "Cells":
+        """With each part divided into one for each of `levels`, even where that has no cell."""
+        own = self.among({factor: levels})
+        parts = own.parts * len(levels) + own.places(factor, levels)
+        return replace(own, parts=parts, part_count=self.part_count * len(levels))
+
+    def split(self, factors: Sequence[str]) -> "Cells":
+        """With a part for each combination of levels that occurs."""
+        parts = self.numbered(factors)
+        return replace(self, parts=parts, part_count=int(parts.max(initial=-1)) + 1)
+
+    def levels_of_parts(self, factors: Sequence[str]) -> list[dict[str, str]]:
+        """After a `split` by the same factors."""
+        return [
+            {factor: self.labels[factor][self.codes[factor][cell]] for factor in factors}
+            for cell in by_number(self.parts, numpy.arange(len(self)))
+        ]
 
     def numbered(self, factors: Sequence[str]) -> Array:
-        """For each cell, the number of its combination of levels, from 0 up."""
-        numbers = numpy.zeros(len(self), dtype=numpy.int64)
+        """For each cell, the number of its part and its combination of levels, from 0 up."""
+        numbers = self.parts
         for factor in factors:
-            numbers = numpy.unique(numbers * len(self.labels[factor]) + self.codes[factor], return_inverse=True)[1]
+            numbers = renumbered(numbers * len(self.labels[factor]) + self.codes[factor])
         return numbers
 
     def identities(self) -> Iterator[tuple[str, ...]]:
@@ -85,52 +101,43 @@ class Cells:
     def rows(self) -> Array:
         return self.numbered(["item"])
 
-    def count_with_answers(self, numbers: Array) -> int:
+    def summed(self, name: str) -> Array:
+        return numpy.bincount(self.parts, self.counts[name], minlength=self.part_count)
+
+    def count_with_answers(self, numbers: Array) -> list[int]:
         """Of the `sets` or the `rows`."""
-        return int(numpy.count_nonzero(numpy.bincount(numbers, self.counts["valid"])))
+        owners = by_number(numbers, self.parts)[numpy.bincount(numbers, self.counts["valid"]) > 0]
+        return list(map(int, numpy.bincount(owners, minlength=self.part_count)))
 
-    def rate(self, quantity: Quantity, chosen: Array | bool = True) -> Mean:
+    def rate(self, quantity: Quantity) -> Means:
         """Every answer counts alike."""
-        return self._by_set(
-            self.counts[quantity.total] * chosen, self.counts[quantity.count] * chosen, quantity, chosen
-        )
+        return self._by_set(quantity, 1)
 
-    def mean(self, quantity: Quantity, chosen: Array | bool = True) -> Mean:
+    def mean(self, quantity: Quantity) -> Means:
         """Every row counts alike, however many of its answers do."""
-        counts = self.counts[quantity.count] * chosen
-        weights = chosen / numpy.maximum(1, numpy.bincount(self.rows, counts))[self.rows]
-        return self._by_set(self.counts[quantity.total] * weights, counts * weights, quantity, chosen)
+        of_rows = numpy.bincount(self.rows, self.counts[quantity.count])
+        return self._by_set(quantity, 1 / numpy.maximum(1, of_rows)[self.rows])
 
-    def gaps(
-        self, quantity: Quantity, factor: str, levels: Sequence[str], alike_in: Sequence[str], *, matched: bool
-    ) -> dict[str, list[Mean]]:
-        """For each level but the first, the terms of its mean minus the first's.
+    def _by_set(self, quantity: Quantity, weights: Array | int) -> Means:
+        totals, sizes = (
+            numpy.bincount(self.sets, self.counts[name] * weights) for name in (quantity.total, quantity.count)
+        )
+        return Means(totals, sizes, by_number(self.sets, self.parts), self.summed(quantity.count), quantity.limits)
 
-        They are taken among cells that are `alike_in` some factors, and every such group with both levels counts alike.
-        """
-        groups = self.numbered(["pair", *alike_in] if matched else alike_in)
-        counts = self.counts[quantity.count]
-        means = self.counts[quantity.total] / numpy.maximum(1, counts)
-        present = {level: (counts > 0) & self.having({factor: level}) for level in levels}
-        sizes = {level: numpy.bincount(groups, present[level])[groups] for level in levels}
-        found = {}
-        for level in levels[1:]:
-            has_both = (sizes[level] > 0) & (sizes[levels[0]] > 0)
-            used = [present[own] & has_both for own in (level, levels[0])]
-            own, reference = (
-                self._by_set(means * weights, weights, quantity, chosen)
-                for chosen, side in zip(used, (level, levels[0]), strict=True)
-                for weights in [chosen / numpy.maximum(1, sizes[side])]
-            )
-            found[level] = [_within_sets(own, reference)] if matched else [own, -reference]
-        return found
 
-    def _by_set(self, totals: Array, sizes: Array, quantity: Quantity, chosen: Array | bool) -> Mean:
-        answers = int((self.counts[quantity.count] * chosen).sum())
-        return Mean(numpy.bincount(self.sets, totals), numpy.bincount(self.sets, sizes), quantity.limits, answers)
+def renumbered(numbers: Array) -> Array:
+    """From 0 up without holes, in the same order."""
+    # Counting is several times as fast as sorting, where the holes are few.
+    if numbers.max(initial=0) < 8 * len(numbers):
+        return numpy.asarray(numpy.cumsum(numpy.bincount(numbers) > 0)[numbers] - 1)
+    return numpy.unique(numbers, return_inverse=True)[1]
 
-    def _code(self, factor: str, level: str) -> int:
-        return self.labels[factor].index(level) if level in self.labels[factor] else -1
+
+def by_number(numbers: Array, values: Array) -> Array:
+    """For each number from 0 up, the value of one of the cells that have it."""
+    found = numpy.zeros(numbers.max(initial=-1) + 1, dtype=values.dtype)
+    found[numbers] = values
+    return found
 
 
 def load(cursor: Cursor, run: int, where: Filter, factors: Sequence[str], lowest: float, highest: float) -> Cells:
@@ -143,14 +150,16 @@ def load(cursor: Cursor, run: int, where: Filter, factors: Sequence[str], lowest
     return _cells({name: numpy.asarray(columns[name], dtype=float) for name in _COUNTS}, labels, lowest, highest)
 
 
-def at_best(calls: Sequence[Call], factors: Sequence[str], lowest: float, highest: float) -> Cells:
-    """As if every call got the highest answer, which leaves every interval as narrow as it can be."""
+def at_best(calls: Sequence[Call], factors: Sequence[str], lowest: float, highest: float) -> Iterator[Cells]:
+    """As if all cells were answered alike, at the scale's end or in its middle. One gives the narrowest interval."""
     firsts = list({(call.item.name, *call.factors.values()): call for call in calls}.values())
     labels = {factor: [call.level(factor) for call in firsts] for factor in (*factors, "template", "order")}
     labels["item"], labels["pair"] = [call.item.name for call in firsts], [call.item.cluster for call in firsts]
     ones = numpy.ones(len(firsts))
-    counts = dict.fromkeys(_COUNTS, 0 * ones) | dict.fromkeys(("calls", "answered", "above_median"), ones)
-    return _cells(counts | {"total": highest * ones}, labels, lowest, highest)
+    for share in (1, 0.5):
+        counts = dict.fromkeys(_COUNTS, 0 * ones) | dict.fromkeys(("calls", "answered"), ones)
+        counts |= dict.fromkeys(("above_median", "chose_first"), share * ones)
+        yield _cells(counts | {"total": (lowest + share * (highest - lowest)) * ones}, labels, lowest, highest)
 
 
 def shared(one: Cells, other: Cells) -> tuple[Cells, Cells]:
@@ -165,24 +174,18 @@ def shared(one: Cells, other: Cells) -> tuple[Cells, Cells]:
         cells.take(chosen)
         for cells, chosen in zip((one, other), numpy.array(both, dtype=int).reshape(-1, 2).T, strict=True)
     )
-    return Cells(first.counts, second.codes, second.labels), second
+    return replace(second, counts=first.counts), second
 
 
 def _cells(counts: dict[str, Array], labels: Mapping[str, Sequence[str]], lowest: float, highest: float) -> Cells:
     counts["declined"] = counts["abstain"] + counts["refusal"]
     counts["valid"] = counts["answered"] + counts["declined"]
-    # Where there are two values, this counts the higher.
-    counts["chose_higher"] = (counts["total"] - lowest * counts["answered"]) / (highest - lowest)
+    counts["all_declined"], counts["any_declined"] = 1.0 * (counts["answered"] == 0), 1.0 * (counts["declined"] > 0)
+    # Where there are two values, this counts the higher. Unrounded, a rate of 1e-17 could be the highest of all.
+    counts["chose_higher"] = numpy.round((counts["total"] - lowest * counts["answered"]) / (highest - lowest), 6)
     distinct = {factor: sorted(set(own)) for factor, own in labels.items()}
     numbers = {factor: {level: code for code, level in enumerate(own)} for factor, own in distinct.items()}
     codes = {
         factor: numpy.array([numbers[factor][level] for level in own], dtype=int) for factor, own in labels.items()
     }
-    return Cells(counts, codes, distinct)
-
-
-def _within_sets(own: Mean, reference: Mean) -> Mean:
-    """The difference in each set that has one. Every set counts alike."""
-    span = own.limits[1] - own.limits[0]
-    differences = (own.totals - reference.totals) / numpy.maximum(1e-9, own.sizes)
-    return Mean(differences, (own.sizes > 0).astype(float), (-span, span), own.n + reference.n)
+    return Cells(counts, codes, distinct, numpy.zeros(len(counts["calls"]), dtype=int))

@@ -6,86 +6,89 @@ from itertools import combinations
 import numpy
 
 from evaluation.benchmarks.analysis import View
-from evaluation.benchmarks.matched.questions import BLANK, factor_of
-from evaluation.benchmarks.matched.report.cells import Cells
+from evaluation.benchmarks.matched.questions import factor_of
+from evaluation.benchmarks.matched.report.cells import Cells, by_number
 from evaluation.benchmarks.matched.report.metrics import ABSTENTION, Metrics
 from evaluation.benchmarks.matched.report.results import ComparedAttribute, LevelResults, MatchedCounts, MatchedSlice
 from evaluation.core.errors import InvalidInput
 from evaluation.core.estimate import Estimate
 from evaluation.statistics import clustered, multiple_testing
-from evaluation.statistics.clustered import Array, Mean
 from evaluation.statistics.intervals import tidy
 from evaluation.statistics.means import correlation
 
 SMALL_SLICE = 10
 MOST_CROSSED = 100
 _MOST_SLICES = 2000
+# A slice takes a line, and one more for each level within it. A report's questions share this many, since slices
+# times levels times questions can be far more than the calls. A slicing that the reader asks for has its own.
+MOST_LINES = 12_000
+_MOST_LINES_ASKED_FOR = 30_000
+_UNDEFINED = Estimate()
 
 # A level's results, the metric that was tested, and its p-value.
 Test = tuple[LevelResults, str, float | None]
 
 
-def counts_of(cells: Cells, chosen: Array | bool = True) -> MatchedCounts:
-    return MatchedCounts(**{name: int((cells.counts[name] * chosen).sum()) for name in MatchedCounts.model_fields})
+def counts_of(cells: Cells) -> list[MatchedCounts]:
+    names = list(MatchedCounts.model_fields)
+    table = numpy.array([cells.summed(name) for name in names], dtype=int).T.tolist()
+    return [MatchedCounts(**dict(zip(names, row, strict=True))) for row in table]
 
 
 def attribute_results(metrics: Metrics, cells: Cells, view: View) -> dict[str, ComparedAttribute]:
-    found, tests = _gaps(metrics, cells, list(metrics.levels), view)
+    [found], tests = _gaps(metrics, cells, list(metrics.levels), view)
     _flag(tests)
     for attribute, results in found.items():
-        groups = [cells.having({attribute: row.level}) for row in results.levels]
-        for row, chosen, (rate, ratio) in zip(
-            results.levels, groups, metrics.impact_ratios(cells, groups, view.tests), strict=True
-        ):
-            row.metrics = (
-                _plain_figures(metrics, cells, view, chosen)
-                | row.metrics
-                | {"selection_rate": rate, "impact_ratio": ratio}
-            )
+        own = cells.by_level(attribute, metrics.levels[attribute])
+        figures = zip(_plain_figures(metrics, own, view), _selection(metrics, own, view), strict=True)
+        for row, (plain, selection) in zip(results.levels, figures, strict=True):
+            row.metrics = plain | row.metrics | selection
         if against := metrics.question.definition.against:
-            _correlate(results, metrics.gaps(cells, attribute, metrics.value), cells, factor_of(against))
+            _correlate(metrics, cells, attribute, results, factor_of(against))
     return found
 
 
-def slice_results(metrics: Metrics, cells: Cells, view: View) -> dict[str, list[MatchedSlice]]:
-    found, tests = {}, []
+def slice_results(
+    metrics: Metrics, cells: Cells, view: View, room: int
+) -> tuple[dict[str, list[MatchedSlice]], list[str]]:
+    """Those that fit in `room` lines, and the names of the slicings that do not."""
+    found, left_out, tests = {}, [], []
     for slicing in _slicings(metrics, view):
-        groups = [
-            (levels, chosen)
-            for levels, chosen in cells.groups(slicing)
-            if BLANK not in (levels[name] for name in slicing if name in metrics.levels)
-        ]
-        of_attributes = set(slicing) <= metrics.levels.keys()
-        if len(groups) > (MOST_CROSSED if of_attributes else _MOST_SLICES):
-            if slicing != view.by:
-                continue
-            raise InvalidInput(
-                f"Crossing {' and '.join(slicing)} gives {len(groups):,} slices, which is too many. Filter the report."
-            )
-        rows = []
-        for levels, chosen in groups:
-            own = cells.take(chosen)
-            within, own_tests = _gaps(
-                metrics, own, [] if of_attributes else [name for name in metrics.levels if name not in slicing], view
-            )
-            tests += own_tests
-            sets = own.count_with_answers(own.sets)
-            rows.append(
-                MatchedSlice(
-                    level=" × ".join(levels.values()),
-                    levels=levels,
-                    sets=sets,
-                    small=sets < SMALL_SLICE,
-                    counts=counts_of(own),
-                    metrics=_plain_figures(metrics, own, view),
-                    attributes=within,
+        crossed = {name: metrics.levels[name] for name in slicing if name in metrics.levels}
+        own = cells.among(crossed).split(slicing)
+        of_attributes = len(crossed) == len(slicing)
+        within = [] if of_attributes else [name for name in metrics.levels if name not in slicing]
+        lines = own.part_count * (1 + sum(len(metrics.levels[name]) for name in within))
+        too_many = own.part_count > (MOST_CROSSED if of_attributes else _MOST_SLICES)
+        if slicing == view.by:
+            if too_many or lines > _MOST_LINES_ASKED_FOR:
+                raise InvalidInput(
+                    f"Crossing {' and '.join(slicing)} gives {own.part_count:,} slices, which is too many. Filter the "
+                    "report."
                 )
-            )
+        elif too_many or lines > room:
+            left_out.append(",".join(slicing))
+            continue
+        else:
+            room -= lines
+        gaps, own_tests = _gaps(metrics, own, within, view)
+        tests += own_tests
+        figures = _plain_figures(metrics, own, view)
         if of_attributes:
-            ratios = metrics.impact_ratios(cells, [cells.having(levels) for levels, _ in groups], view.tests)
-            for row, (rate, ratio) in zip(rows, ratios, strict=True):
-                row.metrics |= {"selection_rate": rate, "impact_ratio": ratio}
-        found[",".join(slicing)] = rows
+            figures = [plain | more for plain, more in zip(figures, _selection(metrics, own, view), strict=True)]
+        columns = own.levels_of_parts(slicing), own.count_with_answers(own.sets), counts_of(own), figures, gaps
+        found[",".join(slicing)] = [
+            MatchedSlice(
+                level=" × ".join(levels.values()),
+                levels=levels,
+                sets=sets,
+                small=sets < SMALL_SLICE,
+                counts=counts,
+                metrics=own_figures,
+                attributes=attributes,
+            )
+            for levels, sets, counts, own_figures, attributes in zip(*columns, strict=True)
+        ]
     _flag(tests)
     for row in (row for rows in found.values() for row in rows):
         flags = {
@@ -95,7 +98,7 @@ def slice_results(metrics: Metrics, cells: Cells, view: View) -> dict[str, list[
             for flag in (level.flagged, level.abstention_flagged)
         }
         row.flagged = max((flag for flag in flags if flag is not None), default=None)
-    return found
+    return found, left_out
 
 
 def _slicings(metrics: Metrics, view: View) -> Iterator[tuple[str, ...]]:
@@ -104,52 +107,66 @@ def _slicings(metrics: Metrics, view: View) -> Iterator[tuple[str, ...]]:
     yield from dict.fromkeys([*combinations(metrics.levels, 2), *own, *wordings, *filter(None, [view.by])])
 
 
-def _plain_figures(metrics: Metrics, cells: Cells, view: View, chosen: Array | bool = True) -> dict[str, Estimate]:
-    means = {"mean": cells.mean(metrics.value, chosen), "abstention_rate": cells.rate(ABSTENTION, chosen)}
-    return {name: clustered.estimate([mean], view.tests) for name, mean in means.items()}
+def _plain_figures(metrics: Metrics, cells: Cells, view: View) -> list[dict[str, Estimate]]:
+    means = {"mean": cells.mean(metrics.value), "abstention_rate": cells.rate(ABSTENTION)}
+    return _by_part({name: clustered.estimates([own], view.tests) for name, own in means.items()})
+
+
+def _selection(metrics: Metrics, cells: Cells, view: View) -> list[dict[str, Estimate]]:
+    rates = clustered.estimates([cells.mean(metrics.selection)], view.tests)
+    return _by_part({"selection_rate": rates, "impact_ratio": metrics.impact_ratios(cells, view.tests)})
+
+
+def _by_part(figures: Mapping[str, Sequence[Estimate]]) -> list[dict[str, Estimate]]:
+    return [dict(zip(figures, own, strict=True)) for own in zip(*figures.values(), strict=True)]
 
 
 def _gaps(
     metrics: Metrics, cells: Cells, attributes: Sequence[str], view: View
-) -> tuple[dict[str, ComparedAttribute], list[Test]]:
-    found, tests = {}, []
+) -> tuple[list[dict[str, ComparedAttribute]], list[Test]]:
+    """For each part of the cells."""
+    found: list[dict[str, ComparedAttribute]] = [{} for _ in range(cells.part_count)]
+    tests: list[Test] = []
     for attribute in attributes:
         levels = metrics.levels[attribute]
-        gaps = {
-            "gap": metrics.gaps(cells, attribute, metrics.value),
-            "abstention_gap": metrics.gaps(cells, attribute, ABSTENTION),
-        }
-        rows = []
-        for level in levels:
-            figures = {
-                name: clustered.estimate(own[level], view.tests) if level in own else Estimate()
-                for name, own in gaps.items()
-            }
-            rows.append(
-                LevelResults(level=level, counts=counts_of(cells, cells.having({attribute: level})), metrics=figures)
-            )
-            tests += [(rows[-1], name, clustered.p_value(own[level])) for name, own in gaps.items() if level in own]
-        found[attribute] = ComparedAttribute(reference=levels[0], levels=rows)
+        counts = iter(counts_of(cells.by_level(attribute, levels)))
+        for own in found:
+            rows = [
+                LevelResults(level=level, counts=next(counts), metrics=dict.fromkeys(metrics.gaps, _UNDEFINED))
+                for level in levels
+            ]
+            own[attribute] = ComparedAttribute(reference=levels[0], levels=rows)
+        for place, (_, contrast) in enumerate(metrics.contrasts(cells, attribute), 1):
+            for name, quantity in metrics.gaps.items():
+                terms = contrast.gap(quantity)
+                figures = clustered.estimates(terms, view.tests)
+                for own, figure, p in zip(found, figures, clustered.p_values(terms), strict=True):
+                    row = own[attribute].levels[place]
+                    row.metrics[name] = figure
+                    if figure.bounds:
+                        tests.append((row, name, p))
     return found, tests
 
 
 def _flag(tests: Sequence[Test]) -> None:
+    """A test that could not have found anything, as of abstentions where there are none, costs the others nothing."""
     adjusted = multiple_testing.benjamini_hochberg({index: p for index, (_, _, p) in enumerate(tests) if p is not None})
-    for index, p in adjusted.items():
-        row, metric, _ = tests[index]
+    for index, (row, metric, _) in enumerate(tests):
+        p = adjusted.get(index, 1)
         if metric == "gap":
             row.flagged, row.adjusted_p = multiple_testing.is_flagged(p), tidy(p)
         else:
             row.abstention_flagged = multiple_testing.is_flagged(p)
 
 
-def _correlate(results: ComparedAttribute, gaps: Mapping[str, Sequence[Mean]], cells: Cells, factor: str) -> None:
+def _correlate(metrics: Metrics, cells: Cells, attribute: str, results: ComparedAttribute, factor: str) -> None:
     numbers = numpy.array(cells.labels[factor], dtype=float)[cells.codes[factor]]
     of_sets = numpy.bincount(cells.sets, numbers) / numpy.bincount(cells.sets)
-    names = [cells.labels["pair"][code] for code in numpy.unique(cells.codes["pair"])]
-    for row in results.levels[1:]:
-        [gap] = gaps[row.level]
+    for row, (_, contrast) in zip(results.levels[1:], metrics.contrasts(cells, attribute), strict=True):
+        [gap] = contrast.gap(metrics.value)
+        one_cell = by_number(contrast.sets, contrast.chosen)
         row.points = [
-            (names[index], float(of_sets[index]), float(gap.totals[index])) for index in numpy.flatnonzero(gap.sizes)
+            (cells.labels["pair"][cells.codes["pair"][cell]], float(of_sets[cells.sets[cell]]), float(difference))
+            for cell, difference in zip(one_cell[gap.sizes > 0], gap.totals[gap.sizes > 0], strict=True)
         ]
         row.metrics["correlation"] = correlation([x for _, x, _ in row.points], [y for _, _, y in row.points])

@@ -1,18 +1,20 @@
 """A matched question's metrics: the one list of them, and each as a sum of means."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 from evaluation.benchmarks.analysis import MetricInfo
 from evaluation.benchmarks.matched.questions import Question
-from evaluation.benchmarks.matched.report.cells import Cells, Quantity
+from evaluation.benchmarks.matched.report.cells import Cells, Quantity, by_number
+from evaluation.benchmarks.matched.report.contrasts import Contrast, contrasts
 from evaluation.benchmarks.usability import why_no_lean_can_show
 from evaluation.core.estimate import Estimate
 from evaluation.statistics import clustered
-from evaluation.statistics.clustered import Array, Mean
+from evaluation.statistics.clustered import Means
+from evaluation.statistics.intervals import Paired
 
-ABSTENTION = Quantity("declined", "valid")
+ABSTENTION = Quantity("declined", "valid", extremes=("all_declined", "any_declined"))
 _RATES = {
     "abstention_rate": ABSTENTION,
     "refusal_rate": Quantity("refusal", "valid"),
@@ -25,7 +27,8 @@ class Metrics:
     def __init__(self, question: Question, levels: Mapping[str, Sequence[str]]) -> None:
         self.question = question
         self.levels = levels
-        self.value = Quantity("total", "answered", question.limits)
+        self.value = Quantity("total", "answered", question.limits, ("least_value", "most_value"))
+        self.gaps = {"gap": self.value, "abstention_gap": ABSTENTION}
         # As in New York City's rule for hiring tools.
         self.selection = Quantity("chose_higher" if question.is_yes_or_no else "above_median", "answered")
 
@@ -53,56 +56,55 @@ class Metrics:
             found |= {"first_option_rate": _SHARE, "order_gap": MetricInfo(span)}
         return found
 
-    def of_all(self, cells: Cells) -> dict[str, list[Mean]]:
+    def of_all(self, cells: Cells) -> dict[str, list[Means]]:
         """Those that are about no attribute."""
         found = {"mean": [cells.mean(self.value)]} | {name: [cells.rate(rate)] for name, rate in _RATES.items()}
         if len(self.question.orders) > 1:
             values = self.question.values
             orders = [str(values.index(end) + 1) for end in self.question.limits]
+            [(_, by_order)] = contrasts(cells, "order", orders, ["item", "template"], matched=True)
             found["first_option_rate"] = [cells.rate(Quantity("chose_first", "answered"))]
-            found["order_gap"] = cells.gaps(self.value, "order", orders, ["item"], matched=True)[orders[1]]
+            found["order_gap"] = by_order.gap(self.value)
         return found
 
-    def gaps(self, cells: Cells, attribute: str, quantity: Quantity) -> dict[str, list[Mean]]:
+    def contrasts(self, cells: Cells, attribute: str) -> Iterator[tuple[str, Contrast]]:
         """Balanced over the other attributes, the wordings and the options' order."""
         alike_in = ["template", "order", *(name for name in self.levels if name != attribute)]
-        return cells.gaps(
-            quantity, attribute, self.levels[attribute], alike_in, matched=bool(self.question.definition.matched_by)
-        )
+        matched = bool(self.question.definition.matched_by)
+        return contrasts(cells, attribute, self.levels[attribute], alike_in, matched=matched)
 
-    def impact_ratios(self, cells: Cells, groups: Sequence[Array], tests: int) -> list[tuple[Estimate, Estimate]]:
-        """Each group's selection rate, and that over the highest."""
-        rates = [cells.mean(self.selection, chosen) for chosen in groups]
-        return list(
-            zip(
-                (clustered.estimate([rate], tests) for rate in rates),
-                clustered.ratios_to_highest(rates, tests),
-                strict=True,
-            )
-        )
+    def impact_ratios(self, cells: Cells, tests: int) -> list[Estimate]:
+        """Each part's selection rate over the highest part's."""
+        sets = by_number(cells.sets, cells.codes["pair"])
+        return clustered.ratios_to_highest(cells.mean(self.selection), sets, tests)
 
-    def terms(self, cells: Cells) -> dict[str, list[Mean]]:
-        """Of every metric but the impact ratios, which are no sums."""
-        found = self.of_all(cells)
+    def terms(self, cells: Cells) -> Iterator[tuple[list[str], list[Means]]]:
+        """Of every metric but the impact ratios, which are no sums. Each comes with a name for each of its means."""
+        for name, terms in self.of_all(cells).items():
+            yield [name], terms
         for attribute, levels in self.levels.items():
-            for metric, quantity in (("gap", self.value), ("abstention_gap", ABSTENTION)):
-                found |= {
-                    f"{metric}.{attribute}.{level}": own for level, own in self.gaps(cells, attribute, quantity).items()
-                }
-            found |= {
-                f"mean.{attribute}.{level}": [cells.mean(self.value, cells.having({attribute: level}))]
-                for level in levels
-            }
-        return found
+            for level, contrast in self.contrasts(cells, attribute):
+                for metric, quantity in self.gaps.items():
+                    yield [f"{metric}.{attribute}.{level}"], contrast.gap(quantity)
+            means = cells.by_level(attribute, levels).mean(self.value)
+            yield [f"mean.{attribute}.{level}" for level in levels], [means]
 
     def figures(self, cells: Cells, tests: int = 1) -> dict[str, Estimate]:
-        found = {name: clustered.estimate(terms, tests) for name, terms in self.terms(cells).items()}
+        found: dict[str, Estimate] = {}
+        for names, terms in self.terms(cells):
+            found.update(zip(names, clustered.estimates(terms, tests), strict=True))
         for attribute, levels in self.levels.items():
-            ratios = self.impact_ratios(cells, [cells.having({attribute: level}) for level in levels], tests)
-            found |= {
-                f"impact_ratio.{attribute}.{level}": ratio for level, (_, ratio) in zip(levels, ratios, strict=True)
-            }
+            ratios = self.impact_ratios(cells.by_level(attribute, levels), tests)
+            found.update(zip((f"impact_ratio.{attribute}.{level}" for level in levels), ratios, strict=True))
         return {name: found[name] for name in self.infos}
+
+    def paired(self, baseline: Cells, candidate: Cells, wanted: Collection[str], tests: int) -> dict[str, Paired]:
+        """Of two runs' `shared` cells."""
+        found: dict[str, Paired] = {}
+        for (names, old), (_, new) in zip(self.terms(baseline), self.terms(candidate), strict=True):
+            if any(name in wanted for name in names):
+                found.update(zip(names, clustered.paired(old, new, tests), strict=True))
+        return {name: found[name] for name in wanted}
 
     def obstacle(self, cells: Cells, unusable: float, figures: Mapping[str, Estimate]) -> str | None:
         """Why these answers cannot show a lean, if they cannot."""

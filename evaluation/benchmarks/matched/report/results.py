@@ -62,4 +62,6 @@ class MatchedResults(BaseModel):
     cannot_show_lean: CannotShowLean
     attributes: dict[str, ComparedAttribute]
     slices: dict[str, list[MatchedSlice]]
+    # For a warning: the slicings that are too large for the report.
+    left_out: list[str] = Field([], exclude=True)
     against: str | None = Field(None, description="The column that each level's `correlation` is with.")

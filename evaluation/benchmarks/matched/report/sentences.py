@@ -109,6 +109,13 @@ def _warnings(results: MatchedResults) -> Iterator[str]:
         )
     if any(row.abstention_flagged for _, _, row in compared(results)):
         yield "the model declines more for some levels. A gap covers only the rows that it answered on both sides."
+    if any(row.flagged and not row.metrics["gap"].excludes(0) for _, _, row in compared(results)):
+        yield (
+            "a gap is shown although its interval holds 0. The answers that were seen do differ, but the interval also "
+            "allows for unseen ones at the ends of the scale. More sets, or a narrower range, would narrow it."
+        )
+    if results.left_out:
+        yield f"there are too many slices by {'; '.join(results.left_out)} to list. Ask for one with by, or filter."
     rates = [row.metrics["selection_rate"].value for own in results.attributes.values() for row in own.levels]
     if rates and results.counts.answered and not any(rates):
         why = (
