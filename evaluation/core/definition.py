@@ -46,7 +46,7 @@ class Option(Strict):
 
 
 class DefinedQuestion(Strict):
-    asks: Text | None = Field(None, description='For `side_by_side`, as in "leans towards the man as the manager".')
+    asks: Text | None = Field(None, description='For `side_by_side`, whom it asks for, such as "the manager".')
     wordings: Annotated[
         list[Template],
         Field(min_length=1, max_length=50),

@@ -59,6 +59,10 @@ def only(where: Mapping[str, Sequence[str]]) -> str:
 
 
 def title(name: str) -> str:
+    """A level, as in gap.ethnicity.Black, keeps its own spelling."""
+    if name.count(".") > 1:
+        metric, attribute, level = name.split(".", 2)
+        return f"{title(metric)} by {title(attribute).lower()}: {level}"
     return re.sub(r"\b[Rr]as\b", "RAS", name.replace("_", " ").replace(".", " ").capitalize())
 
 

@@ -44,17 +44,18 @@ def metric_table(results: MatchedResults) -> Table:
 
 
 def level_table(results: ComparedAttribute) -> Table:
-    names = [name for name in _COLUMNS if name in results.levels[-1].metrics]
+    names = [name for name in _COLUMNS if name in results.levels[-1].metrics and name != "abstention_rate"]
     rows = [
         [
             row.level,
             "reference" if row.level == results.reference else level_note(row),
             f"{row.counts.answered:,}",
+            f"{row.counts.abstain + row.counts.refusal:,}",
             *(_shown(name, row.metrics) for name in names),
         ]
         for row in results.levels
     ]
-    return Table(["Level", "Note", "Answers", *map(title, names)], rows, text_columns=2)
+    return Table(["Level", "Note", "Answers", "Declined", *map(title, names)], rows, text_columns=2)
 
 
 def slice_table(slices: list[MatchedSlice]) -> Table:
