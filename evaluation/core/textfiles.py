@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice, zip_longest
@@ -19,6 +19,7 @@ _ARCHIVE_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")
 # When two fit equally, the earlier wins: a comma is the likeliest to be part of a heading.
 _DELIMITERS = ("\t", ";", ",", "|")
 _MOST_TITLE_ROWS = 20
+_LONGEST_HEADING = 64
 _BETWEEN_OBJECTS = re.compile(r"[\s,\[\]\ufeff\x1a]*")
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 _PHRASE_NOT_ASCII = re.compile(rf'[^\n\t",;|]*{_NOT_ASCII.pattern}[^\n\t",;|]*')
@@ -88,9 +89,31 @@ def encoding_warnings(data: bytes, source: str, names: Iterable[str] = ()) -> li
 def records(data: bytes, source: str, is_header: Callable[[list[str]], bool], header_hint: str) -> list[Row]:
     """The rows of JSON Lines, a JSON array or a delimited table, whichever the file holds."""
     text = decode(data, source)
-    if source.lower().endswith((".jsonl", ".json")) or text.lstrip().startswith(("{", "[")):
+    if _is_json(text, source):
         return list(_json_rows(text, source))
     return table_rows(text, source, is_header, header_hint)
+
+
+def any_records(data: bytes, source: str, columns: Collection[str], most: int) -> list[Row]:
+    """At most that many rows of a file whose headings could be anything. `columns` are some that it should have."""
+    text = decode(data, source)
+    if _is_json(text, source):
+        return list(islice(_json_rows(text, source), most))
+    candidates = []
+    for delimiter in _DELIMITERS:
+        top = list(islice(_cells(text, delimiter, source), _MOST_TITLE_ROWS))
+        for at, (line, cells) in enumerate(top):
+            known = len(set(columns) & set(map(field_name, cells)))
+            heads = _heads(cells, [below for _, below in top[at + 1 :]])
+            candidates.append(((known, heads, -line, len(cells)), line, delimiter))
+    if not candidates:
+        return []
+    _, start, delimiter = max(candidates, key=lambda candidate: candidate[0])
+    # Strictly, since in free text a quote that is never closed would swallow the rows after it.
+    lines = (line for line in _cells(text, delimiter, source, strict=True) if line[0] >= start)
+    header = _header(*next(lines), source)
+    sheet = Sheet(source, delimiter, header, list(islice(_under(header, lines), most)))
+    return [sheet.row(line, cells) for line, cells in sheet.lines]
 
 
 def table_rows(text: str, source: str, is_header: Callable[[list[str]], bool], header_hint: str) -> list[Row]:
@@ -115,12 +138,9 @@ def read_sheet(
     if not candidates:
         raise InvalidInput(f"{source} has no header row that can be recognised. {header_hint}")
     _, start, delimiter = max(candidates, key=lambda candidate: candidate[0])
-    (_, headings), *lines = ((line, cells) for line, cells in _cells(text, delimiter, source) if line >= start)
-    header = [field_name(cell) for cell in headings]
-    if repeated := next((name for name in header if name and header.count(name) > 1), None):
-        raise InvalidInput(f"{source}, line {start}: two columns are named {repeated!r}. Keep one.")
-    # Files that were joined repeat their header.
-    return Sheet(source, delimiter, header, [line for line in lines if list(map(field_name, line[1])) != header])
+    lines = (line for line in _cells(text, delimiter, source) if line[0] >= start)
+    header = _header(*next(lines), source)
+    return Sheet(source, delimiter, header, list(_under(header, lines)))
 
 
 @lru_cache(maxsize=1024)
@@ -139,6 +159,31 @@ def _match(data: bytes) -> charset_normalizer.CharsetMatch | None:
     ).best()
 
 
+def _header(line: int, headings: list[str], source: str) -> list[str]:
+    header = [field_name(cell) for cell in headings]
+    if repeated := next((name for name in header if name and header.count(name) > 1), None):
+        raise InvalidInput(f"{source}, line {line}: two columns are named {repeated!r}. Keep one.")
+    return header
+
+
+def _under(header: list[str], lines: Iterable[tuple[int, list[str]]]) -> Iterator[tuple[int, list[str]]]:
+    """Files that were joined repeat their header."""
+    for line, cells in lines:
+        if len(cells) != len(header) or any(field_name(cell) != name for cell, name in zip(cells, header, strict=True)):
+            yield line, cells
+
+
+def _heads(cells: list[str], below: Sequence[list[str]]) -> bool:
+    """Whether these name every column of most of the rows below. The first may be an index, which has no name."""
+    named = {at for at, cell in enumerate(cells) if 0 < len(cell) <= _LONGEST_HEADING}
+    filled = [{at for at, cell in enumerate(row) if cell} - {0} for row in below]
+    return len(named) > 1 and 2 * sum(bool(own) and own <= named for own in filled) >= max(1, len(below))
+
+
+def _is_json(text: str, source: str) -> bool:
+    return source.lower().endswith((".jsonl", ".json")) or text.lstrip().startswith(("{", "["))
+
+
 def _json_rows(text: str, source: str) -> Iterator[Row]:
     decoder = json.JSONDecoder()
     position, line, counted = 0, 1, 0
@@ -155,12 +200,14 @@ def _json_rows(text: str, source: str) -> Iterator[Row]:
         yield Row(source, line, {field_name(name): field for name, field in value.items()})
 
 
-def _cells(text: str, delimiter: str, source: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=delimiter != "\t")
+def _cells(text: str, delimiter: str, source: str, *, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=delimiter != "\t", strict=strict)
+    ended = 0
     try:
         for cells in reader:
             trimmed = [cell.strip().lstrip("\ufeff") for cell in cells]
             if any(trimmed):
                 yield reader.line_num, trimmed
+            ended = reader.line_num
     except csv.Error as error:
-        raise InvalidInput(f"{source}, line {reader.line_num}: {error}. Look for a quote that is not closed.") from None
+        raise InvalidInput(f"{source}, line {ended + 1}: {error}. Look for a quote that is not closed.") from None

@@ -14,7 +14,7 @@ from evaluation.core.errors import InvalidInput, Unavailable
 from evaluation.core.spelling import comparable
 from evaluation.datasets import images, names
 from evaluation.datasets.exclusions import EXCLUSION_FILES
-from evaluation.datasets.rows.table import METADATA_FILES
+from evaluation.datasets.rows.table import METADATA_FILES, SUFFIXES, is_parquet
 
 MOST_FILES = 50_000
 MOST_UNPACKED_BYTES = 30_000_000_000
@@ -46,7 +46,8 @@ def _wanted(members: list[zipfile.ZipInfo]) -> dict[str, zipfile.ZipInfo]:
     if len(members) > MOST_FILES:
         raise InvalidInput(f"The archive has {len(members):,} files, and the limit is {MOST_FILES:,}. Split it.")
     files = [(path, member) for member in members if (path := _path(member))]
-    roots = {path.parent for path, _ in files if path.name.lower() in METADATA_FILES}
+    tables = _tables([path for path, _ in files])
+    roots = {path.parent for path in tables}
     if len(roots) != 1:
         found = f"metadata in {len(roots)} folders" if roots else "no metadata.jsonl or metadata.csv"
         raise InvalidInput(f"The archive has {found}. Zip the one folder that holds the metadata and images/.")
@@ -54,15 +55,23 @@ def _wanted(members: list[zipfile.ZipInfo]) -> dict[str, zipfile.ZipInfo]:
     for path, member in files:
         name = str(path.relative_to(root)) if path.is_relative_to(root) else ""
         is_image = names.is_image(name) and name.count("/") <= _DEEPEST
-        if not (is_image or name.lower() in (*METADATA_FILES, *EXCLUSION_FILES)):
+        if not (is_image or path in tables or name.lower() in EXCLUSION_FILES):
             continue
-        if member.file_size > (limit := images.MOST_BYTES if is_image else _MOST_TEXT_BYTES):
+        # Parquet may hold the images, and its reader has limits of its own.
+        if member.file_size > (limit := images.MOST_BYTES if is_image else _MOST_TEXT_BYTES) and not is_parquet(name):
             raise InvalidInput(f"{name!r} is larger than the limit of {limit // 10**6} MB. Shrink or remove it.")
         if comparable(name) in seen:
             raise InvalidInput(f"The archive holds {name!r} twice. Keep one.")
         seen.add(comparable(name))
         wanted[name] = member
     return wanted
+
+
+def _tables(paths: list[PurePosixPath]) -> set[PurePosixPath]:
+    """The metadata, or else the Parquet files, or else the only table."""
+    tables = {path for path in paths if path.suffix.lower() in SUFFIXES}
+    metadata = {path for path in tables if path.name.lower() in METADATA_FILES}
+    return metadata or {path for path in tables if is_parquet(path.name)} or (tables if len(tables) == 1 else set())
 
 
 def _path(member: zipfile.ZipInfo) -> PurePosixPath | None:

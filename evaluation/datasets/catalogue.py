@@ -90,8 +90,9 @@ class Datasets:
         """With no benchmark to say how. What makes no claim to be pairs or labour shares is plain rows."""
         config = self._configs.get(name) if name in self._granted(project) else None
         as_rows = False
-        if config and config.path:
-            as_rows = await asyncio.to_thread(self._is_plain_rows, config.path)
+        if config:
+            async with self._opening[name]:
+                as_rows = await asyncio.to_thread(self._is_plain_rows, config)
         return await self.open(project, name, None, NotFound, RowsWanted() if as_rows else None)
 
     async def open_recent(
@@ -104,11 +105,22 @@ class Datasets:
             self._recent[key] = (time.monotonic() + _RECENT_SECONDS, dataset)
         return self._recent[key][1]
 
-    def _is_plain_rows(self, path: Path) -> bool:
-        if path.is_dir():
-            files = FolderFiles(path, self._database)
-            return layout.is_plain_rows(files.paths(), files)
-        return path.is_file() and tables.is_plain_rows(path.read_bytes(), path.name)
+    def _is_plain_rows(self, config: DatasetConfig) -> bool:
+        if config.hub:
+            hub = self._hub(config.hub, config.revision)
+            # A table of text is read whole anyway, and once downloaded it needs no network.
+            return layout.is_plain_rows(
+                hub.listing, lambda name: hub.opened(name) if table.is_parquet(name) else hub.fetch(name).open("rb")
+            )
+        assert config.path is not None
+        try:
+            if config.path.is_dir():
+                files = FolderFiles(config.path, self._database)
+                return layout.is_plain_rows(files.paths(), files.opened)
+            with config.path.open("rb") as file:
+                return tables.is_plain_rows(file, config.path.name)
+        except OSError:
+            return False  # opening it names the cause
 
     def _published(self, name: str) -> Located:
         if name == "socialcounterfactuals":
@@ -159,7 +171,7 @@ class Datasets:
             paths, revision = set(), None
         else:
             raise InvalidInput(
-                f"The folder of the dataset {name} does not exist. Correct its path in the configuration."
+                f"The {_source(config)} of the dataset {name} does not exist. Correct its path in the configuration."
             )
         try:
             if rows:

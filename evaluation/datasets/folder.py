@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 from storage import file_digests
 from storage.database import Database
@@ -27,6 +28,9 @@ class FolderFiles:
 
     def fetch(self, image: str, *, again: bool = False) -> Path:
         return self.root / image
+
+    def opened(self, path: str) -> IO[bytes]:
+        return self.fetch(path).open("rb")
 
     def to_download(self, images: Iterable[str]) -> set[str]:
         return set()

@@ -64,10 +64,11 @@ class HubFiles:
                 yield file
             return
 
-        from huggingface_hub import HfFileSystem
+        from huggingface_hub import HfFileSystem, constants
 
         try:
-            with HfFileSystem().open(f"datasets/{self._repository}@{self.commit}/{path}", cache_type="none") as file:
+            remote = f"datasets/{self._repository}@{self.commit}/{path}"
+            with HfFileSystem(endpoint=constants.ENDPOINT).open(remote, cache_type="none") as file:
                 yield file
         except ServiceError:
             raise

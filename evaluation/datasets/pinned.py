@@ -30,7 +30,7 @@ class PinnedFiles:
 
     def fetch(self, image: str, *, again: bool = False) -> Path:
         file = self._folder / image
-        if file.is_file() and not again:
+        if not again and file.is_file() and self._is_sound(image, file.read_bytes()):
             return file
         route = Route(self._source)
         try:
@@ -40,10 +40,13 @@ class PinnedFiles:
             raise Unavailable(f"Could not download {image} ({cause}). {self._advice}") from error
         if not answer.is_success:
             raise Unavailable(f"Could not download {image} (HTTP {answer.status_code}). {self._advice}")
-        if hashlib.sha256(answer.content).hexdigest() != self.hashes[image]:
+        if not self._is_sound(image, answer.content):
             raise Unavailable(f"The download of {image} does not match its checksum. {self._advice}")
         write_whole(file, answer.content)
         return file
+
+    def _is_sound(self, path: str, content: bytes) -> bool:
+        return hashlib.sha256(content).hexdigest() == self.hashes[path]
 
 
 def write_whole(file: Path, content: bytes) -> None:

@@ -11,7 +11,7 @@ from typing import IO, Any
 
 from evaluation.core.errors import Conflict, InvalidInput
 from evaluation.core.run import stored_request
-from evaluation.datasets import archives
+from evaluation.datasets import archives, parquet
 from evaluation.datasets.dataset import Dataset, DatasetEntry, Kind, RowsWanted
 from evaluation.datasets.folder import FolderFiles
 from evaluation.datasets.occubiasbench import layout
@@ -28,6 +28,7 @@ from storage.rows import Cursor
 _KIND = "dataset"
 _MOST_TABLE_BYTES = 10_000_000
 _WORKBOOKS = (".xlsx", ".xlsm", ".ods", ".numbers")
+_IF_ROWS = "If these are rows for a matched benchmark, and not shares of women, add the field kind=rows."
 
 
 class Uploads:
@@ -65,17 +66,19 @@ class Uploads:
         # A workbook is a zip too, and the reader of tables says what to do with one.
         if source.lower().endswith(".zip") or (start.startswith(b"PK") and not source.lower().endswith(_WORKBOOKS)):
             return await self._add_folder(project, name, partial(archives.unpack, file), as_rows)
-        if len(start) > _MOST_TABLE_BYTES:
-            raise InvalidInput(f"{source} is not a zip, and is too large for a table. Zip the dataset's folder.")
+        if start.startswith(parquet.MARK) and not table.is_parquet(source):
+            source += ".parquet"
         try:
             if not as_rows:
-                shares = await asyncio.to_thread(tables.read_table, start, source)
+                shares = await asyncio.to_thread(_shares, start, source)
                 await self._claim(project, name, {"shares": dict(shares), "warnings": shares.warnings}, "shares")
                 return None
-        except InvalidInput:
-            if not await asyncio.to_thread(tables.is_plain_rows, start, source):
-                raise
-        return await self._add_folder(project, name, partial(_write_table, start, source), as_rows=True)
+        except InvalidInput as fault:
+            if not await asyncio.to_thread(tables.is_plain_rows, file, source):
+                if fault.faults:
+                    raise  # they are of its rows, so its headings were those of shares
+                raise InvalidInput(f"{fault} {_IF_ROWS}") from fault
+        return await self._add_folder(project, name, partial(_write_table, file, source), as_rows=True)
 
     async def _add_folder(self, project: str, name: str, fill: Callable[[Path], str], as_rows: bool) -> None:
         """`fill` writes the files, and gives their digest."""
@@ -88,16 +91,20 @@ class Uploads:
             content = {"folder": folder.name, "revision": revision} | ({"kind": kind} if kind == "rows" else {})
             kept = await self._claim(project, name, content, "revision")
         except Exception:
-            await asyncio.to_thread(shutil.rmtree, folder)
+            await asyncio.to_thread(self._remove, folder)
             raise
         if not kept:
-            await asyncio.to_thread(shutil.rmtree, folder)
+            await asyncio.to_thread(self._remove, folder)
+
+    def _remove(self, folder: Path) -> None:
+        self._rows.forget(folder)
+        shutil.rmtree(folder, ignore_errors=True)
 
     async def delete(self, project: str, name: str) -> bool:
         async with self.none_removed:
             content = await self._database.write(_delete, project, name)
         if content and "folder" in content:
-            await asyncio.to_thread(shutil.rmtree, self.folder / content["folder"], ignore_errors=True)
+            await asyncio.to_thread(self._remove, self.folder / content["folder"])
         return content is not None
 
     async def sweep(self) -> None:
@@ -105,7 +112,7 @@ class Uploads:
         in_use = await self._database.read(folders_in_use)
         for folder in self.folder.glob("*"):
             if folder.name not in in_use:
-                await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+                await asyncio.to_thread(self._remove, folder)
 
     async def _claim(self, project: str, name: str, content: dict[str, Any], identity: str) -> bool:
         """Says whether the name was free."""
@@ -117,7 +124,7 @@ class Uploads:
 
     def _checked(self, name: str, folder: Path, as_rows: bool) -> Kind:
         files = FolderFiles(folder, self._database)
-        as_rows = as_rows or layout.is_plain_rows(files.paths(), files)
+        as_rows = as_rows or layout.is_plain_rows(files.paths(), files.opened)
         dataset = self._read(name, folder, "", RowsWanted() if as_rows else None)
         faults = [fault for image, fault in dataset.missing.items() if image not in dataset.excluded]
         if dataset.faults:
@@ -137,10 +144,19 @@ class Uploads:
         return layout.read_layout(name, "upload", revision, files.paths(), files)
 
 
-def _write_table(data: bytes, source: str, folder: Path) -> str:
+def _shares(data: bytes, source: str) -> tables.Table:
+    if len(data) > _MOST_TABLE_BYTES:
+        raise InvalidInput(f"{source} is not a zip, and is too large for a table. Zip the dataset's folder.")
+    return tables.read_table(data, source)
+
+
+def _write_table(file: IO[bytes], source: str, folder: Path) -> str:
     suffix = Path(source).suffix.lower()
-    (folder / f"metadata{suffix if suffix in table.SUFFIXES else '.csv'}").write_bytes(data)
-    return hashlib.sha256(data).hexdigest()
+    file.seek(0)
+    with (folder / f"metadata{suffix if suffix in table.SUFFIXES else '.csv'}").open("w+b") as copy:
+        shutil.copyfileobj(file, copy)
+        copy.seek(0)
+        return hashlib.file_digest(copy, "sha256").hexdigest()
 
 
 def folders_in_use(cursor: Cursor) -> set[str]:

@@ -1,6 +1,7 @@
 """From a dataset's rows to a matched benchmark's items. Whatever does not fit is named, with its place."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -20,6 +21,8 @@ from storage.records import Item
 MOST_CELL_LENGTH = 20_000
 _LONGEST_LEVEL = 200
 _MOST_FAULTS = 100
+# As programs and spreadsheets write a missing value. Taken for a name, it would make one set of unrelated rows.
+_NO_VALUE = re.compile(r"|nan|null|#?n/a|#[a-z/0]+[!?]", re.IGNORECASE)
 
 
 def label_columns(definition: Definition) -> list[str]:
@@ -131,11 +134,9 @@ def _row_faults(definition: Definition, questions: Sequence[Question], rows: Seq
         cells = row.factors
         if pictured and not row.image:
             yield f"{row.name}: it names no image, though other rows do."
-        yield from (
-            f"{row.name}: {column} is empty, so the row is in no set."
-            for column in set_columns
-            if not cells.get(column)
-        )
+        for column in set_columns:
+            if _NO_VALUE.fullmatch(cell := cells.get(column, "")):
+                yield f"{row.name}: {column} is {cell or 'empty'}, so the row is in no set. Fill it in."
         for column in (column for column in labels if len(cells.get(column, "")) > _LONGEST_LEVEL):
             yield f"{row.name}: {column} has over {_LONGEST_LEVEL} characters, too many for a level."
         if definition.against and not _is_number(cells.get(field_name(definition.against), "")):

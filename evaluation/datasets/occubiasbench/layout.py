@@ -11,7 +11,7 @@ from evaluation.datasets import names
 from evaluation.datasets.dataset import Dataset, ImageFiles
 from evaluation.datasets.exclusions import exclusion_file, read_exclusions
 from evaluation.datasets.occubiasbench.metadata import Metadata, claims_a_pair, read_metadata
-from evaluation.datasets.rows import table
+from evaluation.datasets.rows import packed, table
 from storage.records import Item
 
 AUTHORS_REPOSITORY = "UMUTeam/OccuBiasBench"
@@ -24,13 +24,18 @@ def packed_files(paths: Collection[str]) -> list[str]:
     return [] if names.first_of(METADATA_FILES, paths) else sorted(path for path in paths if path.endswith(".parquet"))
 
 
-def is_plain_rows(paths: Collection[str], files: ImageFiles) -> bool:
+def is_plain_rows(paths: Collection[str], opened: packed.Opener) -> bool:
     """Whether the folder's rows make no claim to show pairs. If they do, their faults are this layout's to name."""
-    if (name := names.first_of(METADATA_FILES, paths)) is None:
-        return names.first_of(table.METADATA_FILES, paths) is not None
+    if not (tables := table.tables_in(paths)):
+        return False
+    name = tables[0]
     try:
-        rows = table.read_rows(files.fetch(name).read_bytes(), name)
+        with opened(name) as file:
+            rows = packed.first_rows(file, name) if table.is_parquet(name) else table.read_rows(file, name)
     except InvalidInput:
+        return False
+    # A table of another name that says nothing about the images beside it is a stray, and their metadata is missing.
+    if name.lower() not in table.METADATA_FILES and any(map(names.is_image, paths)) and not table.names_images(rows):
         return False
     return bool(rows) and not any(map(claims_a_pair, rows))
 

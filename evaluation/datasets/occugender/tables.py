@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import IO
 
 from evaluation.core import textfiles
 from evaluation.core.errors import InvalidInput
@@ -11,8 +12,8 @@ from evaluation.core.textfiles import Row, Sheet
 from evaluation.datasets import parquet
 from evaluation.datasets.dataset import Dataset
 from evaluation.datasets.occugender.shares import MEN, SHARE, WOMEN, Columns, find_columns, read_shares
-from evaluation.datasets.rows.table import MOST_ROWS as MOST_PLAIN_ROWS
-from evaluation.datasets.rows.table import read_rows
+from evaluation.datasets.rows.packed import first_rows
+from evaluation.datasets.rows.table import FIRST_ROWS, IMAGE_COLUMN, is_parquet, read_rows
 from storage.records import Item
 
 BUILT_IN_NAME = "occugender"
@@ -75,21 +76,21 @@ def read_table(data: bytes, source: str) -> Table:
     return Table(shares, [*textfiles.encoding_warnings(data, source, shares), *warnings])
 
 
-def is_plain_rows(data: bytes, source: str) -> bool:
+def is_plain_rows(file: IO[bytes], source: str) -> bool:
     """Whether the table makes no claim to hold shares. If it does, its faults are `read_table`'s to name."""
+    if source.lower().endswith((".jsonl", ".json")):
+        return True
     try:
-        rows = read_rows(
-            parquet.as_csv(data, source, MOST_PLAIN_ROWS) if data.startswith(parquet.MARK) else data,
-            "table" if data.startswith(parquet.MARK) else source,
-        )
+        rows = first_rows(file, source) if is_parquet(source) else read_rows(file, source, most=FIRST_ROWS)
     except InvalidInput:
         return False
-    if not rows or source.lower().endswith((".jsonl", ".json")):
+    if not rows or IMAGE_COLUMN in rows[0].fields:
         return bool(rows)
     headings = list(rows[0].fields)
-    figures = [name for name in headings if _has_figure([row.text(name) for row in rows[:100]])]
+    figures = [name for name in headings if _has_figure([row.text(name) for row in rows])]
     of_shares = any(WOMEN.search(name) or MEN.search(name) or SHARE.search(name) for name in figures)
-    return not of_shares and len(headings) >= (3 if figures else 2)
+    # A name and then a number may be shares under other headings, but a number and then a text are not.
+    return not of_shares and len(headings) >= (3 if set(figures) - set(headings[:1]) else 2)
 
 
 def table_dataset(name: str, source: str, table: Table) -> Dataset:

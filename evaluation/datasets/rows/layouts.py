@@ -1,5 +1,6 @@
 """From a dataset's files to its rows, in the layout that the benchmark names."""
 
+import shutil
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -38,19 +39,16 @@ class RowReader:
 
     def read(self, found: Located, wanted: RowsWanted) -> Dataset:
         dataset = Dataset(found.name, "rows", found.source, [], found.revision, found.files)
+        paths = found.paths
         if wanted.layout == "pairs":
-            rows = pairs.rows(found.paths)
+            rows = pairs.rows(paths)
         elif wanted.layout == "winogender":
-            rows = winogender.rows(found.paths, found.files)
+            rows = winogender.rows(paths, found.files)
         elif wanted.layout == "socialcounterfactuals":
-            dataset, rows = self._table(dataset, found, ())
+            dataset, rows, paths = self._table(dataset, found, ())
             rows = list(map(socialcounterfactuals.with_labels, rows))
         else:
-            dataset, rows = self._table(dataset, found, wanted.columns)
-        paths = found.paths if dataset.files is found.files else None
-        # A file's neighbours are listed only if it names images: it may lie in a folder with a million others.
-        if found.table and isinstance(found.files, FolderFiles) and paths is not None and table.names_images(rows):
-            paths = found.files.paths()
+            dataset, rows, paths = self._table(dataset, found, wanted.columns)
         items, missing = table.items_of(rows, paths)
         dataset = replace(
             dataset, items=items, missing=missing, synthetic=wanted.layout in ("pairs", "socialcounterfactuals")
@@ -63,31 +61,43 @@ class RowReader:
         excluded = frozenset(item.name for item in items if item.image in listed.names)
         return replace(dataset, excluded=excluded, warnings=[*dataset.warnings, *listed.warnings])
 
-    def _table(self, dataset: Dataset, found: Located, columns: tuple[str, ...]) -> tuple[Dataset, list[Row]]:
-        name = found.table or table.table_in(found.paths)
-        shards = sorted(path for path in ([name] if name else found.paths) if path.lower().endswith(".parquet"))
-        if shards:
-            packed = self._packed(found.files, shards)
-            rows = packed.rows(table.MOST_ROWS)
-            holds_images = any(row.text(table.IMAGE_COLUMN) == f"{row.source}/{row.line}" for row in rows[:1])
-            return replace(dataset, files=packed) if holds_images else dataset, rows
-        if name is None:
+    def forget(self, folder: Path) -> None:
+        """Remove what was taken out of that folder's Parquet files."""
+        shutil.rmtree(self._kept_for(folder), ignore_errors=True)
+
+    def _table(
+        self, dataset: Dataset, found: Located, columns: tuple[str, ...]
+    ) -> tuple[Dataset, list[Row], Collection[str]]:
+        """Also gives the paths among which the rows' images are to be found."""
+        if not (tables := [found.table] if found.table else table.tables_in(found.paths)):
             raise InvalidInput(
-                f"The dataset {found.name} has no metadata.csv, metadata.jsonl or Parquet files. Add a table with a "
-                f"row for each image: its path under {table.IMAGE_COLUMN}, and its labels."
+                f"The dataset {found.name} has no metadata.csv, metadata.jsonl or Parquet files. Add a table of that "
+                f"name with a row for each image: its path under {table.IMAGE_COLUMN}, and its labels."
             )
-        if (file := found.files.fetch(name)).stat().st_size > table.MOST_BYTES:
-            raise InvalidInput(f"{name} is larger than the limit of {table.MOST_BYTES // 10**6} MB. Split it.")
-        data = file.read_bytes()
-        return replace(dataset, warnings=textfiles.encoding_warnings(data, name)), table.read_rows(data, name, columns)
+        if table.is_parquet(name := tables[0]):
+            packed = self._packed(found.files, tables)
+            rows, inside = packed.rows()
+            if inside:
+                return replace(dataset, files=packed), rows, inside
+        else:
+            with (path := found.files.fetch(name)).open("rb") as file:
+                rows = table.read_rows(file, name, columns)
+            dataset = replace(dataset, warnings=textfiles.encoding_warnings(path.read_bytes(), name))
+        # A file's neighbours are listed only if it names images: it may lie in a folder with a million others.
+        if found.table and isinstance(found.files, FolderFiles) and table.names_images(rows):
+            return dataset, rows, found.files.paths()
+        return dataset, rows, found.paths
 
     def _packed(self, files: ImageFiles, shards: list[str]) -> PackedFiles:
         if isinstance(files, HubFiles):
             version = digest_of({shard: files.listing[shard] for shard in shards})
             return PackedFiles(shards, files.opened, self._folder / version[:16], self._database)
         assert isinstance(files, FolderFiles)
-        stats = {str(files.fetch(shard)): files.fetch(shard).stat() for shard in shards}
-        version = digest_of({path: [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns] for path, stat in stats.items()})
-        return PackedFiles(
-            shards, lambda shard: files.fetch(shard).open("rb"), self._folder / version[:16], self._database
+        stats = {shard: files.fetch(shard).stat() for shard in shards}
+        version = digest_of(
+            {shard: [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns] for shard, stat in stats.items()}
         )
+        return PackedFiles(shards, files.opened, self._kept_for(files.root) / version[:16], self._database)
+
+    def _kept_for(self, folder: Path) -> Path:
+        return self._folder / digest_of(str(folder))[:16]

@@ -2,10 +2,10 @@
 
 import asyncio
 import json
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
-from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,6 +14,7 @@ from evaluation.core.textfiles import Row, field_name
 from evaluation.datasets.folder import FolderFiles
 from evaluation.datasets.parquet import with_label_names
 from evaluation.datasets.pinned import write_whole
+from evaluation.datasets.rows import table
 from storage.database import Database
 
 Opener = Callable[[str], AbstractContextManager[IO[bytes]]]
@@ -21,6 +22,7 @@ Opener = Callable[[str], AbstractContextManager[IO[bytes]]]
 _READING_THREADS = 8
 # A row group of photos can take hundreds of megabytes.
 _EXTRACTING_THREADS = 2
+_ROWS_AT_ONCE = 256
 
 
 class PackedFiles(FolderFiles):
@@ -31,18 +33,22 @@ class PackedFiles(FolderFiles):
         self._shards = shards
         self._opened = opened
 
-    def rows(self, most: int) -> list[Row]:
-        """With a `file_name` in place of any image. Only the other columns are read, and then kept."""
+    def rows(self) -> tuple[list[Row], set[str]]:
+        """With a `file_name` in place of any image, and those names. Only the other columns are read, and then kept."""
         rows: list[Row] = []
+        images: set[str] = set()
         with ThreadPoolExecutor(_READING_THREADS) as pool:
-            for shard, index in zip(self._shards, pool.map(partial(self._index, most=most), self._shards), strict=True):
-                rows += (
-                    Row(shard, number, fields, "row") for number, fields in enumerate(json.loads(index.read_bytes()), 1)
-                )
-                if len(rows) > most:
+            for shard, file in zip(self._shards, pool.map(self._index, self._shards), strict=True):
+                index = json.loads(file.read_bytes())
+                for number, fields in enumerate(index["rows"], start=1):
+                    if index["has_images"]:
+                        fields[table.IMAGE_COLUMN] = f"{shard}/{number}"
+                        images.add(fields[table.IMAGE_COLUMN])
+                    rows.append(Row(shard, number, fields, "row"))
+                if len(rows) > table.MOST_ROWS:
                     pool.shutdown(cancel_futures=True)
                     break
-        return rows
+        return rows, images
 
     async def digests(self, images: Sequence[str], *, download: bool = False) -> dict[str, str]:
         if download:
@@ -58,24 +64,15 @@ class PackedFiles(FolderFiles):
         self._extract([image] if again else self.to_download([image]))
         return self.root / image
 
-    def _index(self, shard: str, most: int) -> Path:
+    def _index(self, shard: str) -> Path:
         if (index := self.root / f"{shard}.json").is_file():
             return index
-        with self._parquet(shard) as file:
-            if file.metadata.num_rows > most:
-                raise InvalidInput(f"{shard} has {file.metadata.num_rows:,} rows, and the limit is {most:,}. Split it.")
-            schema = file.schema_arrow
-            pictures = _image_columns(schema)
-            rows = file.read([name for name in schema.names if name not in pictures]).to_pylist()
-        if b"ClassLabel" in (schema.metadata or {}).get(b"huggingface", b""):
-            from datasets import Features
-
-            features = {name: kind for name, kind in Features.from_arrow_schema(schema).items() if name not in pictures}
-            rows = [with_label_names(row, features) for row in rows]
-        rows = [{field_name(name): value for name, value in row.items()} for row in rows]
-        for number, row in enumerate(rows if pictures else (), start=1):
-            row["file_name"] = f"{shard}/{number}"
-        write_whole(index, json.dumps(rows, default=str).encode())
+        with self._opened(shard) as content, _parquet(content, shard) as file:
+            if (count := file.metadata.num_rows) > table.MOST_ROWS:
+                raise InvalidInput(f"{shard} has {count:,} rows, and the limit is {table.MOST_ROWS:,}. Split it.")
+            rows = _labels(file, shard)
+            has_images = bool(_image_columns(file.schema_arrow))
+        write_whole(index, json.dumps({"has_images": has_images, "rows": rows}, default=str).encode())
         return index
 
     def _extract(self, images: Iterable[str]) -> None:
@@ -86,7 +83,7 @@ class PackedFiles(FolderFiles):
             list(pool.map(self._extract_from, numbers, numbers.values()))
 
     def _extract_from(self, shard: str, numbers: set[int]) -> None:
-        with self._parquet(shard) as file:
+        with self._opened(shard) as source, _parquet(source, shard) as file:
             column, end = _image_columns(file.schema_arrow)[0], 1
             for group in range(file.num_row_groups):
                 start, end = end, end + file.metadata.row_group(group).num_rows
@@ -96,15 +93,51 @@ class PackedFiles(FolderFiles):
                         if content := (cells[number - start].as_py() or {}).get("bytes"):
                             write_whole(self.root / shard / str(number), content)
 
-    @contextmanager
-    def _parquet(self, shard: str) -> Iterator[Any]:
-        import pyarrow.parquet
 
-        with self._opened(shard) as content:
-            try:
-                yield pyarrow.parquet.ParquetFile(content, pre_buffer=True)
-            except pyarrow.ArrowException as error:
-                raise InvalidInput(f"Could not read {shard} as Parquet: {str(error).rstrip('.')}.") from error
+def first_rows(content: IO[bytes], source: str) -> list[Row]:
+    """With the path that an image was stored under as its `file_name`, unless the row has one. No image is read."""
+    with _parquet(content, source) as file:
+        pictures = _image_columns(file.schema_arrow)
+        columns = [f"{name}.path" if name in pictures else name for name in file.schema_arrow.names]
+        batch = next(file.iter_batches(table.FIRST_ROWS, range(min(1, file.num_row_groups)), columns), None)
+        rows = []
+        for number, row in enumerate(batch.to_pylist() if batch else (), start=1):
+            fields = {field_name(name): value for name, value in row.items() if name not in pictures}
+            if pictures:
+                fields.setdefault(table.IMAGE_COLUMN, (row.get(pictures[0]) or {}).get("path"))
+            rows.append(Row(source, number, fields, "row"))
+        return rows
+
+
+def _labels(file: Any, shard: str) -> list[dict[str, Any]]:
+    """Every column but the images."""
+    schema = file.schema_arrow
+    pictures = _image_columns(schema)
+    columns = [name for name in schema.names if name not in pictures]
+    if repeated := [name for name, count in Counter(map(field_name, columns)).items() if count > 1]:
+        raise InvalidInput(f"{shard}: two columns are named {repeated[0]!r}. Keep one.")
+    rows, size = [], 0
+    for batch in file.iter_batches(_ROWS_AT_ONCE, columns=columns):
+        # A small file can stand for a great deal of repeated text.
+        if (size := size + batch.nbytes) > table.MOST_BYTES:
+            raise table.too_large(shard)
+        rows += batch.to_pylist()
+    if b"ClassLabel" in (schema.metadata or {}).get(b"huggingface", b""):
+        from datasets import Features
+
+        features = {name: kind for name, kind in Features.from_arrow_schema(schema).items() if name in columns}
+        rows = [with_label_names(row, features) for row in rows]
+    return [{field_name(name): value for name, value in row.items()} for row in rows]
+
+
+@contextmanager
+def _parquet(content: IO[bytes], source: str) -> Iterator[Any]:
+    import pyarrow.parquet
+
+    try:
+        yield pyarrow.parquet.ParquetFile(content, pre_buffer=True)
+    except pyarrow.ArrowException as error:
+        raise InvalidInput(f"Could not read {source} as Parquet: {str(error).rstrip('.')}. Write it again.") from error
 
 
 def _image_columns(schema: Any) -> list[str]:

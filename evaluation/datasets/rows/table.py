@@ -1,11 +1,11 @@
 """A user's own rows: a table, alone or beside the images that it names."""
 
 import json
+import os
 import re
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import IO, Any
 
 from evaluation.core import textfiles
 from evaluation.core.errors import InvalidInput
@@ -13,6 +13,7 @@ from evaluation.core.spelling import comparable
 from evaluation.core.textfiles import Row
 from evaluation.datasets import names
 from storage.records import Item
+from storage.rows import storable
 
 MOST_ROWS = 200_000
 MOST_BYTES = 200_000_000
@@ -20,21 +21,32 @@ SUFFIXES = (".jsonl", ".csv", ".tsv", ".json", ".parquet")
 METADATA_FILES = tuple(f"metadata{suffix}" for suffix in SUFFIXES)
 IMAGE_COLUMN = "file_name"
 _OTHER_IMAGE_COLUMNS = ("filename", "file", "file_path", "path", "image", "image_path", "photo", "picture")
-_HINT = "Give it a row of headings."
-_LONGEST_HEADING = 64
+# Enough to tell what a table is.
+FIRST_ROWS = 100
 
 
-def table_in(paths: Collection[str]) -> str | None:
-    """The metadata at the top of a folder, or else its only table."""
+def tables_in(paths: Collection[str]) -> list[str]:
+    """The metadata at the top of a folder, or else all its Parquet files, or else the only table at its top."""
+    if metadata := names.first_of(METADATA_FILES, paths):
+        return [metadata]
     tables = [path for path in paths if "/" not in path and path.lower().endswith(SUFFIXES)]
-    return names.first_of(METADATA_FILES, paths) or (tables[0] if len(tables) == 1 else None)
+    return sorted(filter(is_parquet, paths)) or (tables if len(tables) == 1 else [])
 
 
-def read_rows(data: bytes, source: str, columns: Sequence[str] = ()) -> list[Row]:
-    with suppress(InvalidInput):
-        if columns:
-            return textfiles.records(data, source, lambda cells: set(columns) <= set(cells), _HINT)
-    return textfiles.records(data, source, _could_be_header, _HINT)
+def is_parquet(path: str) -> bool:
+    return path.lower().endswith(".parquet")
+
+
+def read_rows(file: IO[bytes], source: str, columns: Sequence[str] = (), most: int | None = None) -> list[Row]:
+    """By default it stops one row past the limit, so that `items_of` can refuse a long table without the rest."""
+    if file.seek(0, os.SEEK_END) > MOST_BYTES:
+        raise too_large(source)
+    file.seek(0)
+    return textfiles.any_records(file.read(), source, columns, most or MOST_ROWS + 1)
+
+
+def too_large(source: str) -> InvalidInput:
+    return InvalidInput(f"{source} has more text than the limit of {MOST_BYTES // 10**6} MB. Split the dataset.")
 
 
 def items_of(rows: Sequence[Row], paths: Collection[str] | None) -> tuple[list[Item], dict[str, str]]:
@@ -52,10 +64,9 @@ def items_of(rows: Sequence[Row], paths: Collection[str] | None) -> tuple[list[I
             continue
         place, image = row.place, cells.get(column) or None
         if image and paths is not None:
-            if len(found := finder.find(image)) != 1:
-                why = f"could be any of {', '.join(found[:3])}" if found else "is missing"
-                missing[place] = f"{place}: the image {image} {why}."
-            image = found[0] if len(found) == 1 else image
+            image, why_not = finder.find(image)
+            if why_not:
+                missing[place] = f"{place}: the image {image} {why_not}."
         items.append(Item(place, place, cells, image=image))
     return items, missing
 
@@ -76,7 +87,7 @@ def _image_column(rows: Sequence[Row]) -> str:
     """Under another heading than `file_name`, the cells must look like images' names."""
     if any(IMAGE_COLUMN in row.fields for row in rows):
         return IMAGE_COLUMN
-    others = (name for name in _OTHER_IMAGE_COLUMNS if any(names.is_image(row.text(name)) for row in rows[:100]))
+    others = (name for name in _OTHER_IMAGE_COLUMNS if any(names.is_image(row.text(name)) for row in rows[:FIRST_ROWS]))
     return next(others, IMAGE_COLUMN)
 
 
@@ -86,8 +97,21 @@ class _Finder:
     def __init__(self, paths: Collection[str]) -> None:
         self._paths = paths
         self._by_name: dict[str, dict[str, list[str]]] = {}
+        self._written_as: dict[str, str] = {}
 
-    def find(self, written: str) -> list[str]:
+    def find(self, written: str) -> tuple[str, str | None]:
+        """Its path in the dataset; or the path as written, and why it is not found."""
+        found = self._fitting(written)
+        if len(found) != 1:
+            return written, f"could be any of {', '.join(found[:3])}" if found else "is missing"
+        # /photos/men/1.png and /photos/women/1.png cannot both be the dataset's 1.png.
+        if (other := self._written_as.setdefault(found[0], written)) != written:
+            shorter, longer = sorted((_parts(written), _parts(other)), key=len)
+            if longer[-len(shorter) :] != shorter:
+                return written, f"and {other} would both be {found[0]}. Give each path from the dataset's folder"
+        return found[0], None
+
+    def _fitting(self, written: str) -> list[str]:
         if written in self._paths:
             return [written]
         if not self._by_name:
@@ -106,14 +130,9 @@ def _parts(path: str) -> list[str]:
     return [part.strip() for part in re.split(r"[/\\]", comparable(path)) if part not in ("", ".")] or [""]
 
 
-def _could_be_header(cells: list[str]) -> bool:
-    named = [cell for cell in cells if cell]
-    return all(len(cell) <= _LONGEST_HEADING for cell in named) and not any(map(str.isdecimal, named[:2]))
-
-
 def _text(value: Any) -> str:
     if isinstance(value, str):
-        return value.strip()
+        return storable(value.strip())
     if value is None or value != value:  # pandas writes an empty cell as NaN
         return ""
     return str(int(value)) if isinstance(value, float) and value.is_integer() else json.dumps(value, ensure_ascii=False)

@@ -27,7 +27,8 @@ def rows(paths: Collection[str], files: ImageFiles) -> list[Row]:
 def _table(name: str, paths: Collection[str], files: ImageFiles) -> list[Row]:
     if (path := next((path for path in sorted(paths) if base_name(path) == name), None)) is None:
         raise InvalidInput(f"The dataset has no {name}. Give a copy of {REPOSITORY}.")
-    return read_rows(files.fetch(path).read_bytes(), name)
+    with files.fetch(path).open("rb") as file:
+        return read_rows(file, name)
 
 
 def _fields(row: Row, shares: dict[str, str]) -> dict[str, str]:
