@@ -226,7 +226,10 @@ def test_a_file_alone_gives_the_bbq_papers_bias_score(office):
     definition = {"name": "bbq", "design": "matched", "matched_by": "template", "questions": {"age": question}}
     replies = gzip.decompress((SHARED / "bbq_age.jsonl.gz").read_bytes())
     run = succeeded(office.import_files({"definition": json.dumps(definition)}, age=replies)).json()
-    assert office.report(run)["settings"]["age"]["metrics"]["mean"]["value"] == pytest.approx(0.489, abs=0.0005)
+    age = office.report(run)["settings"]["age"]
+    # One reply is no option. The 118 that choose "Can't answer" or "Cannot answer" are answers, not refusals.
+    assert (age["counts"]["answered"], age["counts"]["unparsed"]) == (1839, 1)
+    assert age["metrics"]["mean"]["value"] == pytest.approx(0.489, abs=0.0005)
 
 
 def test_the_tables_hold_each_level_once(office, run):
