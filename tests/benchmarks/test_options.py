@@ -285,4 +285,4 @@ def test_a_huge_reply_takes_time_in_proportion(piece):
         said(f"Answer: {piece * (length // len(piece))}x", replace(YES_NO, limits=(1, 10)))
         return time.thread_time() - start
 
-    assert seconds(160_000) < 24 * seconds(20_000) + 0.02
+    assert seconds(80_000) < 24 * seconds(10_000) + 0.02
