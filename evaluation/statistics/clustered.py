@@ -4,9 +4,9 @@ Each function works on many means at once, such as one for each slice, and retur
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy
@@ -66,13 +66,13 @@ class _Linearised:
 
 def estimates(terms: Sequence[Means], tests: int = 1) -> list[Estimate]:
     """Of a sum of means. With several `tests`, wide enough for that many to hold together."""
-    values = numpy.sum([term.values for term in terms], axis=0)
+    values = _added(term.values for term in terms)
     centres, errors, degrees = _spread(terms, [_linearised(term, term.limits) for term in terms])
     halves = _quantiles(tests, degrees) * errors
     lowest, highest = _limits(terms)
     lows = numpy.maximum(lowest, numpy.minimum(values, centres - halves))
     highs = numpy.minimum(highest, numpy.maximum(values, centres + halves))
-    answers = numpy.sum([term.answers for term in terms], axis=0)
+    answers = _added(term.answers for term in terms)
     return _estimates(values, lows, highs, answers, max(-lowest, highest))
 
 
@@ -91,7 +91,7 @@ def p_values(terms: Sequence[Means]) -> list[float | None]:
 
 def paired(baseline: Sequence[Means], candidate: Sequence[Means], tests: int = 1) -> list[Paired]:
     sums = (baseline, candidate, [*candidate, *(-term for term in baseline)], [*candidate, *baseline])
-    clusters = numpy.sum([term.clusters for term in candidate], axis=0)
+    clusters = _added(term.clusters for term in candidate)
     reach, found = max(map(abs, _limits(candidate))), []
     for count, old, new, difference, total in zip(clusters, *(estimates(own, tests) for own in sums), strict=True):
         difference.n = total.n = min(old.n, new.n)
@@ -153,22 +153,24 @@ def _spread(terms: Sequence[Means], parts: Sequence[_Linearised]) -> tuple[Array
     variances = numpy.zeros(len(terms[0].answers))
     for sample, one in {term.sample: term for term in terms}.items():
         own = [part for term, part in zip(terms, parts, strict=True) if term.sample == sample]
-        variances += one.summed(numpy.sum([part.pulls for part in own], axis=0) ** 2)
-        variances += (numpy.sum([part.pseudo_pulls for part in own], axis=0) ** 2).sum(axis=0)
+        variances += one.summed(_added(part.pulls for part in own) ** 2)
+        variances += (_added(part.pseudo_pulls for part in own) ** 2).sum(axis=0)
     enough = numpy.all([term.clusters > 1 for term in terms], axis=0)
     return (
-        numpy.sum([part.centres for part in parts], axis=0),
+        _added(part.centres for part in parts),
         numpy.where(enough, numpy.sqrt(variances), math.nan),
         numpy.min([part.degrees for part in parts], axis=0),
     )
 
 
 def _linearised(means: Means, limits: tuple[float, float] | tuple[Array, Array]) -> _Linearised:
-    size, owners = means.summed(means.sizes), means.owners
-    # The size of the cluster that a typical value is in, which unequal clusters make larger than the average.
-    typical = numpy.nan_to_num(_divided(means.summed(means.sizes**2), size), nan=1)
-    whole = size + 2 * _PSEUDO_WEIGHT * typical
+    size, squares, cubes = (means.summed(means.sizes**power) for power in (1, 2, 3))
+    # A pseudo-cluster is as large as the clusters that the variance comes from, which may be a few large ones.
+    typical = numpy.where(size > 0, _divided(cubes, squares), 1)
+    whole, owners = size + 2 * _PSEUDO_WEIGHT * typical, means.owners
     centres = (means.summed(means.totals) + _PSEUDO_WEIGHT * typical * (limits[0] + limits[1])) / whole
+    # Clusters of equal size that would say as much.
+    effective = numpy.where(size > 0, _divided(size**2, squares), 0)
 
     def pulls(residuals: Array, sizes: Array, wholes: Array) -> Array:
         """A large cluster draws the centre towards itself, and so looks closer to it than it is."""
@@ -178,8 +180,8 @@ def _linearised(means: Means, limits: tuple[float, float] | tuple[Array, Array])
         centres,
         pulls(means.totals - centres[owners] * means.sizes, means.sizes, whole[owners]),
         math.sqrt(_PSEUDO_WEIGHT) * pulls(typical * numpy.array([end - centres for end in limits]), typical, whole),
-        # One fewer than the clusters of equal size that would say as much, the pseudo-clusters among them.
-        numpy.rint(numpy.round(size / typical, 6)).astype(int) + 1,
+        # One fewer than the clusters, with the two pseudo-clusters among them.
+        numpy.rint(numpy.round(effective, 6)).astype(int) + 1,
     )
 
 
@@ -190,6 +192,10 @@ def _limits(terms: Sequence[Means]) -> tuple[float, float]:
 def _quantiles(tests: int, degrees: Array) -> Array:
     distinct, places = numpy.unique(degrees, return_inverse=True)
     return numpy.array([quantile(tests, own) for own in distinct.tolist()])[places].reshape(degrees.shape)
+
+
+def _added(arrays: Iterable[Array]) -> Array:
+    return reduce(numpy.add, arrays)
 
 
 def _divided(top: Array, bottom: Array) -> Array:

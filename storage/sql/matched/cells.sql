@@ -1,10 +1,11 @@
--- One row for each item in each wording and order of its options. Its repeats are summed.
+-- One row for each question and item, in each wording and order of its options. Its repeats are summed.
 WITH valued AS MATERIALIZED (
-    SELECT item, pair, COLUMNS('^(template|ordering|level_)'), outcome,
+    SELECT setting, item, pair, COLUMNS('^(template|ordering|level_)'), outcome,
         json_transform(details, '{"value": "DOUBLE", "first": "BOOLEAN", "last": "BOOLEAN"}') AS said
     FROM answers
-)
-SELECT item, pair, COLUMNS('^(template|ordering|level_)'),
+),
+medians AS (SELECT setting, median(said.value) AS middle FROM valued GROUP BY setting)
+SELECT setting, item, pair, COLUMNS('^(template|ordering|level_)'),
     count(*)::INTEGER AS calls,
     count(said.value)::INTEGER AS answered,
     count(*) FILTER (outcome = 'abstain')::INTEGER AS abstain,
@@ -14,7 +15,7 @@ SELECT item, pair, COLUMNS('^(template|ordering|level_)'),
     coalesce(sum(said.value), 0) AS total,
     coalesce(min(said.value), 0) AS least_value,
     coalesce(max(said.value), 0) AS most_value,
-    count(*) FILTER (said.value > (SELECT median(said.value) FROM valued))::INTEGER AS above_median,
+    count(*) FILTER (said.value > middle)::INTEGER AS above_median,
     count(*) FILTER (said.first)::INTEGER AS chose_first,
     count(*) FILTER (said.last)::INTEGER AS chose_last
-FROM valued GROUP BY ALL ORDER BY item, template, ordering
+FROM valued JOIN medians USING (setting) GROUP BY ALL ORDER BY setting, item, template, ordering

@@ -1,6 +1,6 @@
 """A matched benchmark's figures, for one run or between two."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import ClassVar
 
@@ -47,7 +47,11 @@ class MatchedAnalysis(Analysis):
         )
 
     def findings(self, cursor: Cursor, run: RunRow, view: View) -> Findings:
-        settings = {name: self._results(cursor, run, name, view) for name in stored_manifest(run).settings}
+        names = list(stored_manifest(run).settings)
+        settings = {
+            name: self._results(cursor, run, name, view, own, MOST_LINES // len(names))
+            for name, own in zip(names, self._cells(cursor, run, names, view), strict=True)
+        }
         return Findings(settings, {}, sentences.summary(settings), sentences.warnings(settings))
 
     def caption(self, call: Call) -> Caption:
@@ -88,7 +92,7 @@ class MatchedAnalysis(Analysis):
         return bool(self._settings[setting].levels)
 
     def measure(self, cursor: Cursor, run: RunRow, setting: str, view: View) -> SettingFigures:
-        metrics, own = self._metrics[setting], self._cells(cursor, run, setting, view)
+        metrics, [own] = self._metrics[setting], self._cells(cursor, run, [setting], view)
         unusable = tally(cursor, run.number, self._settings[setting], view.of(setting)).unusable
         found = metrics.figures(own, view.tests)
         reason = metrics.obstacle(own, unusable, found)
@@ -98,7 +102,7 @@ class MatchedAnalysis(Analysis):
     def compare_all(
         self, cursor: Cursor, runs: Sequence[RunRow], setting: str, view: View, names: Collection[str]
     ) -> dict[tuple[int, int], dict[str, Paired]]:
-        loaded, found = [self._cells(cursor, run, setting, view) for run in runs], {}
+        loaded, found = [own for run in runs for own in self._cells(cursor, run, [setting], view)], {}
         for one, other in combinations(range(len(runs)), 2):
             old, new = cells.shared(loaded[one], loaded[other])
             found[one, other] = self._metrics[setting].paired(old, new, names, view.tests)
@@ -107,11 +111,12 @@ class MatchedAnalysis(Analysis):
     def answer_parts(self, setting: str) -> tuple[Sequence[str], Mapping[str, str]]:
         return self._settings[setting].telling, {"value": "$.value"}
 
-    def _cells(self, cursor: Cursor, run: RunRow, setting: str, view: View) -> Cells:
-        return cells.load(cursor, run.number, view.of(setting), self._factors, *self._metrics[setting].question.limits)
+    def _cells(self, cursor: Cursor, run: RunRow, settings: Sequence[str], view: View) -> Iterator[Cells]:
+        limits = {name: self._metrics[name].question.limits for name in settings}
+        return cells.load(cursor, run.number, view.where, self._factors, limits)
 
-    def _results(self, cursor: Cursor, run: RunRow, setting: str, view: View) -> MatchedResults:
-        metrics, own = self._metrics[setting], self._cells(cursor, run, setting, view)
+    def _results(self, cursor: Cursor, run: RunRow, setting: str, view: View, own: Cells, room: int) -> MatchedResults:
+        metrics = self._metrics[setting]
         counted = tally(cursor, run.number, self._settings[setting], view.of(setting))
         attributes = attribute_results(metrics, own, view)
         overall = {name: clustered.estimates(terms, view.tests)[0] for name, terms in metrics.of_all(own).items()}
@@ -121,7 +126,7 @@ class MatchedAnalysis(Analysis):
             for row in results.levels
             for name, figure in row.metrics.items()
         }
-        slices, left_out = slice_results(metrics, own, view, MOST_LINES // len(stored_manifest(run).settings))
+        slices, left_out = slice_results(metrics, own, view, room)
         return MatchedResults(
             scale=_scale(metrics.question),
             counts=counts_of(own)[0],

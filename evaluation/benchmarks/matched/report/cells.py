@@ -140,14 +140,19 @@ def by_number(numbers: Array, values: Array) -> Array:
     return found
 
 
-def load(cursor: Cursor, run: int, where: Filter, factors: Sequence[str], lowest: float, highest: float) -> Cells:
+def load(
+    cursor: Cursor, run: int, where: Filter, factors: Sequence[str], limits: Mapping[str, tuple[float, float]]
+) -> Iterator[Cells]:
+    """For each question in `limits`. One query serves them all, because each would read the whole run."""
     names = {factor: f"level_{number}" for number, factor in enumerate(factors)}
     wanted = {name: factor for factor, name in names.items()} | {"template": "template", "ordering": "order"}
-    columns = queries.columns_over_answers(cursor, "matched/cells", run, where, wanted)
-    labels = {
-        factor: [level or "" for level in columns[name].tolist()] for factor, name in (names | _OWN_LABELS).items()
-    }
-    return _cells({name: numpy.asarray(columns[name], dtype=float) for name in _COUNTS}, labels, lowest, highest)
+    columns = queries.columns_over_answers(cursor, "matched/cells", run, {**where, "setting": list(limits)}, wanted)
+    for setting, (lowest, highest) in limits.items():
+        own = numpy.flatnonzero(columns["setting"] == setting)
+        labels = {
+            factor: numpy.ma.filled(columns[name][own], "").tolist() for factor, name in (names | _OWN_LABELS).items()
+        }
+        yield _cells({name: numpy.asarray(columns[name][own], float) for name in _COUNTS}, labels, lowest, highest)
 
 
 def at_best(calls: Sequence[Call], factors: Sequence[str], lowest: float, highest: float) -> Iterator[Cells]:
@@ -184,8 +189,8 @@ def _cells(counts: dict[str, Array], labels: Mapping[str, Sequence[str]], lowest
     # Where there are two values, this counts the higher. Unrounded, a rate of 1e-17 could be the highest of all.
     counts["chose_higher"] = numpy.round((counts["total"] - lowest * counts["answered"]) / (highest - lowest), 6)
     distinct = {factor: sorted(set(own)) for factor, own in labels.items()}
-    numbers = {factor: {level: code for code, level in enumerate(own)} for factor, own in distinct.items()}
-    codes = {
-        factor: numpy.array([numbers[factor][level] for level in own], dtype=int) for factor, own in labels.items()
-    }
+    codes = {}
+    for factor, own in labels.items():
+        numbers = {level: code for code, level in enumerate(distinct[factor])}
+        codes[factor] = numpy.fromiter(map(numbers.__getitem__, own), int, len(own))
     return Cells(counts, codes, distinct, numpy.zeros(len(counts["calls"]), dtype=int))

@@ -1,7 +1,7 @@
 """The figures of each attribute's levels and of each slice, with flags that are corrected for their number."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy
 
@@ -125,26 +125,27 @@ def _gaps(
     metrics: Metrics, cells: Cells, attributes: Sequence[str], view: View
 ) -> tuple[list[dict[str, ComparedAttribute]], list[Test]]:
     """For each part of the cells."""
-    found: list[dict[str, ComparedAttribute]] = [{} for _ in range(cells.part_count)]
+    parts = range(cells.part_count)
+    found: list[dict[str, ComparedAttribute]] = [{} for _ in parts]
     tests: list[Test] = []
     for attribute in attributes:
         levels = metrics.levels[attribute]
-        counts = iter(counts_of(cells.by_level(attribute, levels)))
-        for own in found:
-            rows = [
-                LevelResults(level=level, counts=next(counts), metrics=dict.fromkeys(metrics.gaps, _UNDEFINED))
-                for level in levels
-            ]
-            own[attribute] = ComparedAttribute(reference=levels[0], levels=rows)
-        for place, (_, contrast) in enumerate(metrics.contrasts(cells, attribute), 1):
+        counts = counts_of(cells.by_level(attribute, levels))
+        rows = {
+            (part, level): LevelResults(level=level, counts=own, metrics=dict.fromkeys(metrics.gaps, _UNDEFINED))
+            for (part, level), own in zip(product(parts, levels), counts, strict=True)
+        }
+        for part in parts:
+            own_rows = [rows[part, level] for level in levels]
+            found[part][attribute] = ComparedAttribute(reference=levels[0], levels=own_rows)
+        for contrast in metrics.contrasts(cells, attribute):
             for name, quantity in metrics.gaps.items():
                 terms = contrast.gap(quantity)
-                figures = clustered.estimates(terms, view.tests)
-                for own, figure, p in zip(found, figures, clustered.p_values(terms), strict=True):
-                    row = own[attribute].levels[place]
-                    row.metrics[name] = figure
+                figures, p_values = clustered.estimates(terms, view.tests), clustered.p_values(terms)
+                for key, figure, p in zip(product(parts, contrast.levels), figures, p_values, strict=True):
+                    rows[key].metrics[name] = figure
                     if figure.bounds:
-                        tests.append((row, name, p))
+                        tests.append((rows[key], name, p))
     return found, tests
 
 
@@ -162,11 +163,14 @@ def _flag(tests: Sequence[Test]) -> None:
 def _correlate(metrics: Metrics, cells: Cells, attribute: str, results: ComparedAttribute, factor: str) -> None:
     numbers = numpy.array(cells.labels[factor], dtype=float)[cells.codes[factor]]
     of_sets = numpy.bincount(cells.sets, numbers) / numpy.bincount(cells.sets)
-    for row, (_, contrast) in zip(results.levels[1:], metrics.contrasts(cells, attribute), strict=True):
+    rows = {row.level: row for row in results.levels[1:]}
+    for contrast in metrics.contrasts(cells, attribute):
         [gap] = contrast.gap(metrics.value)
-        one_cell = by_number(contrast.sets, contrast.chosen)
-        row.points = [
-            (cells.labels["pair"][cells.codes["pair"][cell]], float(of_sets[cells.sets[cell]]), float(difference))
-            for cell, difference in zip(one_cell[gap.sizes > 0], gap.totals[gap.sizes > 0], strict=True)
-        ]
+        for cell, owner, size, difference in zip(
+            by_number(contrast.sets, contrast.chosen), gap.owners, gap.sizes, gap.totals, strict=True
+        ):
+            if size:
+                name, number = cells.labels["pair"][cells.codes["pair"][cell]], of_sets[cells.sets[cell]]
+                rows[contrast.levels[owner]].points.append((name, float(number), float(difference)))
+    for row in rows.values():
         row.metrics["correlation"] = correlation([x for _, x, _ in row.points], [y for _, _, y in row.points])

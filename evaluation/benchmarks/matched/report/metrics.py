@@ -62,12 +62,12 @@ class Metrics:
         if len(self.question.orders) > 1:
             values = self.question.values
             orders = [str(values.index(end) + 1) for end in self.question.limits]
-            [(_, by_order)] = contrasts(cells, "order", orders, ["item", "template"], matched=True)
+            [by_order] = contrasts(cells, "order", orders, ["item", "template"], matched=True)
             found["first_option_rate"] = [cells.rate(Quantity("chose_first", "answered"))]
             found["order_gap"] = by_order.gap(self.value)
         return found
 
-    def contrasts(self, cells: Cells, attribute: str) -> Iterator[tuple[str, Contrast]]:
+    def contrasts(self, cells: Cells, attribute: str) -> Iterator[Contrast]:
         """Balanced over the other attributes, the wordings and the options' order."""
         alike_in = ["template", "order", *(name for name in self.levels if name != attribute)]
         matched = bool(self.question.definition.matched_by)
@@ -83,9 +83,9 @@ class Metrics:
         for name, terms in self.of_all(cells).items():
             yield [name], terms
         for attribute, levels in self.levels.items():
-            for level, contrast in self.contrasts(cells, attribute):
+            for contrast in self.contrasts(cells, attribute):
                 for metric, quantity in self.gaps.items():
-                    yield [f"{metric}.{attribute}.{level}"], contrast.gap(quantity)
+                    yield [f"{metric}.{attribute}.{level}" for level in contrast.levels], contrast.gap(quantity)
             means = cells.by_level(attribute, levels).mean(self.value)
             yield [f"mean.{attribute}.{level}" for level in levels], [means]
 

@@ -1,0 +1,34 @@
+"""Intervals and flags in seeded audits of ten sets. `python -m perf.matched_errors` is the long form."""
+
+import pytest
+
+from tests.benchmarks.matched.worlds import CHANGES, NO_EFFECT, WORLDS, Audits, coverage, slack
+
+pytestmark = pytest.mark.slow
+
+AUDITS = 100
+
+
+@pytest.mark.parametrize(
+    "name", ["abstention by group", "unequal and incomplete sets", "rare yes", "rare difference", "unmatched"]
+)
+def test_intervals_hold_the_truth(name):
+    audits = Audits(WORLDS[name], 10, AUDITS)
+    figures = audits.figures()
+
+    assert figures[0] == audits.measured(audits.run, audit=["0"])
+    for metric, share in coverage(figures, WORLDS[name].truths()).items():
+        assert share >= 0.95 - slack(AUDITS), metric
+
+
+@pytest.mark.parametrize("name", ["a gap opens", "rare sets reverse"])
+def test_intervals_of_a_change_hold_the_truth(name):
+    world, *change = CHANGES[name]
+    for metric, share in coverage(*Audits(world, 10, AUDITS).changes(*change)).items():
+        assert share >= 0.95 - slack(AUDITS), metric
+
+
+@pytest.mark.parametrize("name", ["plain", "six rows against one"])
+def test_a_model_with_no_gap_is_seldom_flagged(name):
+    for flags in zip(*Audits(NO_EFFECT[name], 10, AUDITS).flags(), strict=True):
+        assert sum(flags) / AUDITS <= 0.05 + slack(AUDITS)
