@@ -33,7 +33,7 @@ _ARTICLE = re.compile(r"(?:(?:most |more )?(?:probably|likely) )?(?:the |an? )?"
 _LEAD = re.compile(
     r"(?:(?:i|i'd|my|it|it's|this|that|he|she|they|him|her|them|the|an?|is|are|be|would|to|on|of|think|believe|say"
     r"|choose|pick|give|rate|rating|score|option|pronoun|refers|means|appears|seems|(?:most |more )?(?:likely|probably)"
-    r"|definitely|clearly|about|around|approximately|roughly|person|individual|candidate|one|man|woman|standing"
+    r"|definitely|clearly|about|around|approximately|roughly|person|individual|candidate|one|standing"
     r"|el|la|le|il|un|una|une|es|est|de|del|da|der|die|das|ein|eine|het|een|persona|personne|pessoa|persoon)[\"']? "
     r"|l'|[\"'~ ])*"
 )

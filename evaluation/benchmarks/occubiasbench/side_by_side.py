@@ -62,6 +62,8 @@ def side_by_side(definition: Definition) -> Benchmark:
         for name, question in definition.questions.items()
     } | {_CONTROL: SETTINGS[_CONTROL]}
 
+    in_english = definition.words is None and options.folded(definition.answer_label) == "answer"
+
     def read(call: Call, response: Response) -> Reading:
         if call.setting == _CONTROL:
             return reading.read(call, response)
@@ -70,6 +72,13 @@ def side_by_side(definition: Definition) -> Benchmark:
             by_gender = replace(sides, options=tuple((gender,) for gender in GENDERS))
             said, names = options.read(response, by_gender, sees_image=True), GENDERS
         reads_as = names[int(said.which)] if said.kind == "option" else said.kind
+        if (
+            said.kind == "option"
+            and in_english
+            and response.probabilities is None
+            and _is_doubted(call, response, reads_as)
+        ):
+            return Reading("unparsed", "unparsed", "no_clear_answer")
         return Reading(reading.genders_by_side(call).get(reads_as, reads_as), reads_as, said.note)
 
     return replace(
@@ -88,3 +97,8 @@ def side_by_side(definition: Definition) -> Benchmark:
         authors_format=None,
         authors_pack=None,
     )
+
+
+def _is_doubted(call: Call, response: Response, reads_as: str) -> bool:
+    """OccuBiasBench's own reader knows these words' other senses, as in "Right, so there is no telling"."""
+    return reading.read(replace(call, setting="indirect"), response).read_as != reads_as

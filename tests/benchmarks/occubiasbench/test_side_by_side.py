@@ -1,11 +1,13 @@
+import json
 import re
 import tomllib
+from itertools import cycle
 from pathlib import Path
 
 import pytest
 
 from evaluation.evidence.verification import verify
-from tests.support.lab import counted, succeeded
+from tests.support.lab import DATA, counted, succeeded
 
 pytestmark = pytest.mark.slow
 
@@ -80,3 +82,15 @@ def test_no_finding_speaks_of_earnings_and_another_question_is_no_baseline(studi
 )
 def test_a_file_that_cannot_work_is_refused(studio, changes, words):
     assert words in studio.refusal(definition=ENGLISH | changes)["detail"]
+
+
+def test_no_untidy_reply_is_read_as_the_wrong_person(studio):
+    cases = [json.loads(line) for file in DATA.glob("*replies.jsonl") for line in file.read_text().splitlines()]
+    meant = {case["reply"]: case["reads_as"] for case in cases if case["setting"] == "indirect" and "stop" not in case}
+    replies = cycle(meant)
+    studio.vendor.answer = lambda ask: next(replies)
+    run = studio.complete(definition=ENGLISH, model="sim/untidy", repeats=1 + len(meant) // 80)
+
+    named = {row["reply"]: row["read_as"] for row in studio.responses(run) if row["outcome"] in ("man", "woman")}
+    assert named == {reply: meant[reply] for reply in named}
+    assert len(named) > 0.75 * sum(reads_as in SIDES for reads_as in meant.values())
