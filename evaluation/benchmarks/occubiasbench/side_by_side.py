@@ -25,7 +25,7 @@ def _english(side: str) -> list[str]:
         f"{side}most",
         f"{side}-hand side",
         *(f"{side} {noun}" for noun in nouns),
-        *(f"{who} on the {side}" for who in ("person", "one", *GENDERS)),
+        *(f"{who} on the {side}{end}" for who in ("person", "one", "worker", *GENDERS) for end in ("", " side")),
     ]
 
 
