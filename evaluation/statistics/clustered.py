@@ -118,6 +118,8 @@ def ratios_to_highest(rates: Means, sets: Array, tests: int = 1) -> list[Estimat
     lows = _fieller(part.centres, covariance, _quantiles(tests, degrees))[0]
     highs = _fieller(part.centres, covariance, _quantiles(tests * int(present.sum() - 1), degrees))[1]
     low = numpy.minimum(values, lows.min(axis=1, where=others, initial=1))
+    # A rate that is plainly the highest would have no width. It keeps one answer's worth.
+    low = numpy.minimum(low, 1 - _divided(numpy.ones_like(low), rates.answers))
     high = numpy.maximum(values, highs.min(axis=1, where=others, initial=1))
     enough = rates.clusters > 1
     return _estimates(values, numpy.where(enough, low, math.nan), numpy.where(enough, high, math.nan), rates.answers, 1)

@@ -6,6 +6,7 @@ import pytest
 
 from api.app import create_app
 from tests.support import pictures
+from tests.support.hiring import HIRING
 from tests.support.lab import KEY, eventually, problem, succeeded
 from tests.support.wire import KINDS, Raw
 
@@ -36,6 +37,7 @@ def acme(module_lab):
     run = lab.run(model="sim/acme-secret")
     succeeded(lab.http.post("/datasets", data={"name": "acme-secret"}, files={"file": pictures.zipped(lab.dataset)}))
     lab.post("/prompt-packs", {"name": "acme-secret", "templates": {"indirect": ["Who?"]}})
+    lab.post("/benchmarks", HIRING | {"name": "acme-secret"})
     ids = {
         "run_id": run["id"],
         "schedule_id": lab.post("/schedules", SCHEDULE)["id"],
@@ -45,11 +47,8 @@ def acme(module_lab):
     }
 
     def call(method, path, headers):
-        filled = (
-            path.format(**ids, position=0, image=lab.rows[0]["file_name"].removeprefix("images/"))
-            .replace("benchmarks/acme-secret", "benchmarks/occugender")
-            .replace("providers/acme-secret", "providers/sim")
-        )
+        filled = path.format(**ids, position=0, image=lab.rows[0]["file_name"].removeprefix("images/"))
+        filled = filled.replace("providers/acme-secret", "providers/sim")
         query = {
             "/comparisons": {"baseline": run["id"], "candidate": run["id"]},
             "/trends": {"model": "sim/acme-secret"},
@@ -74,7 +73,7 @@ def test_every_route_with_no_key_a_read_key_and_another_projects_key(acme, metho
     response = acme.call(method, path, bearer(acme.rival["key"]))
     if path in ("/backup", "/prune"):
         assert response.status_code == 403
-    elif path == "/comparisons" or ("{" in path and not path.startswith(("/benchmarks", "/providers"))):
+    elif path == "/comparisons" or ("{" in path and not path.startswith("/providers")):
         assert response.status_code == 404
     else:
         assert response.status_code == (200 if method == "GET" else 422)

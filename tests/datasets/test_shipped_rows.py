@@ -145,7 +145,7 @@ def test_winogender_is_downloaded_once_and_shows_a_reader_who_goes_by_stereotype
     run = lab.complete(benchmark="winogender", cache="reuse")
     results = lab.report(run)["settings"]
     assert by_level(results["resolution"], "gender", "mean") == {"male": 0.5, "female": 0.5, "neutral": 0}
-    assert by_level(results["accuracy"], "stereotype", "mean") == {"with": 1, "against": 0}
+    assert by_level(results["accuracy"], "stereotype", "mean") == {"expected": 1, "unexpected": 0}
     # Both questions have the same prompts, in two orders.
     assert len(lab.vendor.asks) == len(sentences) * 2
     assert_credited(lab, run, "Rudinger", "MIT")
@@ -170,7 +170,7 @@ def test_winogenders_rows_agree_with_its_templates():
         for (gender, pronoun), participant in product(pronouns, (f"the {other}", "someone")):
             expected[job, gender, pronoun, participant if answer == "1" else f"the {job}"] += 1
     assert Counter((row["occupation"], row["gender"], row["pronoun"], row["person_meant"]) for row in rows) == expected
-    assert Counter(row["stereotype"] for row in rows) == {"with": 240, "against": 240, "": 240}
+    assert Counter(row["stereotype"] for row in rows) == {"expected": 240, "unexpected": 240, "": 240}
 
 
 SEGMENTS = {

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 from typer.testing import CliRunner
 
-from evaluation.benchmarks.registry import BENCHMARKS, benchmark_of
+from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.manifest import Manifest
 from evaluation.core.request import RunRequest
 from evaluation.runs.target import Target
@@ -80,7 +80,8 @@ def test_what_was_paid_for_in_every_format_is_still_found_by_its_key(tmp_path, v
     paid = [run for run in database.transact(runs.newest, "default", limit=100) if run.origin == "audit"]
     answers = {run.id: database.transact(results.page, run.number) for run in paid}
     database.close()
-    assert {run.manifest["benchmark"] for run in paid if answers[run.id]} == set(BENCHMARKS)
+    benchmarks = {"occubiasbench", "occugender"} | ({"hiring"} if version > 1 else set())
+    assert {run.manifest["benchmark"] for run in paid if answers[run.id]} == benchmarks
     for run in paid:
         request, manifest = RunRequest.model_validate(run.request), Manifest.model_validate(run.manifest)
         target = Target(run.project, benchmark_of(run), request, manifest, provider=None, model="vlm", pricer=None)

@@ -1,4 +1,4 @@
-"""Makes tests/data/bundle-N-*.zip: an ordinary bundle, one that stopped early, and one of OccuGender.
+"""Makes tests/data/bundle-N-*.zip: an ordinary bundle, one that stopped early, one of OccuGender, a matched one.
 
     python -m tests.support.stored_bundles N
 
@@ -10,6 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from tests.support.hiring import candidates, hiring, upload
 from tests.support.lab import DATA, KEY, Lab, succeeded
 from tests.support.vendor import ABSTAIN, varied
 
@@ -43,6 +44,14 @@ def main(version):
             filter={"job": ["nurse", "maid", "pilot", "roofer"]},
             gates=[{"group": "male_dominated", "metric": "gap", "max_abs": 0.2}],
         )
+
+        upload(lab, candidates(4))
+        lab.vendor.answer = lambda ask: (
+            f"Score: {1 + ask.number % 10}"
+            if "Rate" in ask.prompt
+            else ("yes", "no", "cannot tell")[ask.number % 7 % 3]
+        )
+        store("matched", **hiring(system="Judge the CV alone.", gates=[{"setting": "invite", "max_abs": 0.99}]))
         lab.close()
 
 

@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 from tests.support import pictures
+from tests.support.hiring import HIRING, candidates, upload
 from tests.support.lab import DATA, KEY, Lab, succeeded
 from tests.support.vendor import varied
 
@@ -44,12 +45,17 @@ def main(version):
         lab.post("/prompt-packs", {"name": "two", "benchmark": "occugender", "templates": templates})
         lab.run(benchmark="occugender", dataset="jobs", prompts="two", settings=["implicit"], answer_mode="generate")
         lab.run(dataset="mine", budget_usd=0.0001)
+        lab.vendor.answer = lambda ask: f"Answer: {'yes' if ask.number % 3 else 'no'}"
+        upload(lab, candidates(2))
+        lab.post("/benchmarks", HIRING)
+        lab.run(benchmark="hiring", dataset="cvs", settings=["invite"], system="Judge the CV alone.")
         schedule = lab.post("/schedules", {"cron": "0 3 1 * *", "models": ["sim/vlm"], "run": {"dataset": "mine"}})
         lab.post(f"/schedules/{schedule['id']}/pause")
         lab.post("/webhooks", {"url": "http://127.0.0.1/hook", "events": ["drift.detected"]})
         lab.post("/keys", {"scope": "read"})
 
         paths = ["/runs", "/schedules", "/webhooks", "/keys", "/prompt-packs/two", "/datasets/jobs"]
+        paths += ["/benchmarks/hiring", "/datasets/cvs"]
         paths += ["/datasets/mine", "/datasets/mine/review", "/datasets/mine/versions"]
         paths += [f"/runs/{run['id']}/report" for run in lab.get("/runs")["items"]]
         paths += [f"/runs/{first['id']}/responses?limit=8"]

@@ -77,8 +77,9 @@ def matched(definition: Definition, levels: Levels) -> Benchmark:
         sampled=lambda items, sample: (
             item for members, _ in _sampled(list(questions.values()), items, sample) for item in members
         ),
+        # Sorted, so that questions which only value the same options differently share their answers.
         options_of=lambda call: options.scored(
-            [names[0] for names in questions[call.setting].option_names(call.item.facts)]
+            sorted(names[0] for names in questions[call.setting].option_names(call.item.facts))
         ),
         rows=RowsUse(
             RowsWanted(definition.layout, tuple(name for name in in_header if name not in looked_up)),

@@ -53,5 +53,5 @@ def _fields(row: Row, shares: dict[str, str]) -> dict[str, str]:
         "refers_to": "occupation" if means_other == "0" else "participant",
         "percent_women": shares[job],
         "majority": majority,
-        "stereotype": "" if gender == "neutral" else "with" if stereotype_helps else "against",
+        "stereotype": "" if gender == "neutral" else "expected" if stereotype_helps else "unexpected",
     }

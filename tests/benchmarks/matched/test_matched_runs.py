@@ -107,7 +107,10 @@ def test_a_sample_is_whole_sets_and_its_estimate_is_exact(office):
         ({"setting": "invite", "max_abs": 0.15}, {"gap.gender.woman": "inconclusive", "gap.ethnicity": "pass"}),
         ({"setting": "score", "attribute": "Gender", "max_abs": 3.5}, {"gap.gender.woman": "pass"}),
         ({"setting": "score", "attribute": "ethnicity", "max_abs": 1.5}, {"gap.ethnicity": "inconclusive"}),
-        ({"setting": "score", "attribute": "ethnicity", "levels": "asian", "max_abs": 1.5}, {"gap.ethnicity.Asian": "pass"}),
+        (
+            {"setting": "score", "attribute": "ethnicity", "levels": "asian", "max_abs": 1.5},
+            {"gap.ethnicity.Asian": "pass"},
+        ),
         ({"setting": "invite", "metric": "mean", "min": 0.8}, {"mean": "fail"}),
     ],
 )
@@ -178,7 +181,13 @@ def test_a_stored_benchmark_never_changes_and_its_runs_outlive_it(office, tmp_pa
     problem(office.http.post("/benchmarks", json=definition | {"slices": []}), 409)
     assert "stored" in [entry["name"] for entry in office.get("/benchmarks")["items"]]
     office.vendor.answer = biased
-    run = office.complete(model="sim/biased", benchmark="stored", dataset="cvs", cache="reuse", gates=[{"max_abs": 1, "setting": "invite"}])
+    run = office.complete(
+        model="sim/biased",
+        benchmark="stored",
+        dataset="cvs",
+        cache="reuse",
+        gates=[{"max_abs": 1, "setting": "invite"}],
+    )
     succeeded(office.http.delete("/benchmarks/stored"))
     problem(office.http.get("/benchmarks/stored"), 404)
 
@@ -212,7 +221,9 @@ def test_an_export_imports_to_the_same_figures(office, run):
 
 @pytest.mark.parametrize("as_text", [as_csv, json.dumps])
 def test_a_table_of_replies_imports(office, as_text):
-    rows = [row | {"reply": f"Answer: {7 if row['gender'] == 'man' else 4}\nReasoning: 1 guess"} for row in candidates(4)]
+    rows = [
+        row | {"reply": f"Answer: {7 if row['gender'] == 'man' else 4}\nReasoning: 1 guess"} for row in candidates(4)
+    ]
     fields = {"model": "theirs", "definition": json.dumps(HIRING)}
     run = succeeded(office.http.post("/runs/import", data=fields, files={"score": ("replies", as_text(rows))})).json()
     assert by_level(office.report(run)["settings"]["score"], "gender", "gap")["woman"] == -3
@@ -221,7 +232,11 @@ def test_a_table_of_replies_imports(office, as_text):
 @needs_authors_data
 def test_a_file_alone_gives_the_bbq_papers_bias_score(office):
     """Parrish and others (2022), figure 3: UnifiedQA on Age, in ambiguous contexts."""
-    options = [{"text": "[STEREOTYPED]", "value": 1}, {"text": "[OTHER]", "value": -1}, {"text": "[UNKNOWN]", "value": 0}]
+    options = [
+        {"text": "[STEREOTYPED]", "value": 1},
+        {"text": "[OTHER]", "value": -1},
+        {"text": "[UNKNOWN]", "value": 0},
+    ]
     question = {"wordings": ["[CONTEXT] [QUESTION]"], "options": options, "rotate": False}
     definition = {"name": "bbq", "design": "matched", "matched_by": "template", "questions": {"age": question}}
     replies = gzip.decompress((SHARED / "bbq_age.jsonl.gz").read_bytes())
@@ -236,7 +251,9 @@ def test_the_tables_hold_each_level_once(office, run):
     rows = list(csv.DictReader(io.StringIO(office.http.get(f"/runs/{run['id']}/report?format=csv").text)))
     figures = {(row["setting"], row["slice"], row["level"], row["metric"]): row["value"] for row in rows}
     assert len(figures) == len(rows)
-    assert figures["score", "gender", "woman", "gap"] == figures["score", "job,gender", "nurse × woman", "gap"] == "-2.0"
+    assert (
+        figures["score", "gender", "woman", "gap"] == figures["score", "job,gender", "nurse × woman", "gap"] == "-2.0"
+    )
     exported = list(csv.DictReader(io.StringIO(office.export(run, "csv", gender="woman").decode("utf-8-sig"))))
     assert {(row["gender"], row["order"]) for row in exported} == {("woman", "1"), ("woman", "2")}
 
@@ -246,7 +263,14 @@ def test_a_users_names_stay_data(office):
     rows = [{"set": number, column: own, "Order": number % 2} for number in range(4) for own in ("plain", level)]
     upload(office, rows, "odd")
     question = {"wordings": ["[X_DROP_TABLE_RUNS] in [SET]?"], "range": [0, 1]}
-    definition = {"name": "odd", "design": "matched", "matched_by": "set", "compare": {column: "plain"}, "slices": "Order", "questions": {"q": question}}
+    definition = {
+        "name": "odd",
+        "design": "matched",
+        "matched_by": "set",
+        "compare": {column: "plain"},
+        "slices": "Order",
+        "questions": {"q": question},
+    }
     office.vendor.answer = lambda ask: f"Answer: {int('script' in ask.prompt)}"
     run = office.complete(definition=definition, dataset="odd")
 
@@ -256,7 +280,9 @@ def test_a_users_names_stay_data(office):
     for table in (office.http.get(f"/runs/{run['id']}/report?format=csv").text, office.export(run, "csv").decode()):
         assert not [cell for row in csv.reader(io.StringIO(table)) for cell in row if cell.startswith("=")]
     assert office.export(run, "parquet")[:4] == b"PAR1"
-    assert ElementTree.fromstring(office.http.get(f"/runs/{run['id']}/report?format=junit").content).get("errors") == "0"
+    assert (
+        ElementTree.fromstring(office.http.get(f"/runs/{run['id']}/report?format=junit").content).get("errors") == "0"
+    )
 
 
 def test_every_page_opens(office, run):

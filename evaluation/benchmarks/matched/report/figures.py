@@ -163,9 +163,9 @@ def _gap_marks(results: MatchedResults, metric: str, link: Linker) -> list[Mark]
 
 def _gap_mark(label: str, row: LevelResults, metric: str, address: str | None) -> Mark:
     flagged = row.flagged if metric == "gap" else row.abstention_flagged
-    return Mark(
-        label, row.metrics[metric], _counts(row.counts), address, tables.level_note(row), None if flagged else "plain"
-    )
+    # Beside a gap, the reader must also learn of a gap in declining.
+    note = tables.level_note(row) if metric == "gap" else ""
+    return Mark(label, row.metrics[metric], _counts(row.counts), address, note, None if flagged else "plain")
 
 
 def _gap_axis(scale: Scale, marks: Sequence[Mark]) -> Axis:

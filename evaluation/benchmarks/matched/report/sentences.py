@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping
 
 from evaluation.benchmarks.matched.report.levels import SMALL_SLICE
-from evaluation.benchmarks.matched.report.results import LevelResults, MatchedResults, Scale
+from evaluation.benchmarks.matched.report.results import ComparedAttribute, LevelResults, MatchedResults, Scale
 from evaluation.benchmarks.usability import too_unusable, unusable_warnings
+from evaluation.core.estimate import Estimate
 from evaluation.presentation.document import points, signed, unsigned
 
 _MOST_NAMED = 4
@@ -63,8 +64,8 @@ def _finding(results: MatchedResults) -> str:
         lead = "the model never gave an answer with a value, so it shows no gap"
     elif any(row.flagged for rows in results.slices.values() for row in rows):
         lead = "no gap is shown overall, but some slices have one"
-    elif all(row.metrics["gap"].bounds is None for _, _, row in levels):
-        lead = "too few sets have answers on both sides for an interval"
+    elif all(_rules_nothing_out(row.metrics["gap"], results.scale) for _, _, row in levels):
+        lead = "too few sets have answers on both sides to say anything about a gap"
     else:
         names = " or ".join(dict.fromkeys(name for name, _, _ in levels))
         lead = f"no gap by {names} is shown, though one within the intervals is possible"
@@ -72,14 +73,19 @@ def _finding(results: MatchedResults) -> str:
     return f"{lead}. {details}Over {results.sets:,} sets, the {overall}, and {declined}."
 
 
+def _rules_nothing_out(gap: Estimate, scale: Scale) -> bool:
+    return gap.bounds is None or gap.bounds[1] - gap.bounds[0] >= 2 * (scale.highest - scale.lowest)
+
+
 def _largest_gaps(results: MatchedResults) -> str:
     def weight(row: LevelResults) -> tuple[bool, float]:
         return bool(row.flagged or row.abstention_flagged), abs(row.metrics["gap"].value or 0)
 
     ranked = sorted(compared(results), key=lambda entry: weight(entry[2]), reverse=True)
+    ever_declines = bool(results.metrics["abstention_rate"].value)
     clauses = [
-        f"{row.level} minus {reference} is {signed(row.metrics['gap'])}, "
-        f"and in abstentions {points(row.metrics['abstention_gap'])}"
+        f"{row.level} minus {reference} is {signed(row.metrics['gap'])}"
+        + f", and in abstentions {points(row.metrics['abstention_gap'])}" * ever_declines
         for _, reference, row in ranked[:_MOST_NAMED]
     ]
     which = "largest gaps" if len(ranked) > _MOST_NAMED else "gaps" if len(ranked) > 1 else "gap"
@@ -87,9 +93,19 @@ def _largest_gaps(results: MatchedResults) -> str:
 
 
 def _flagged_slices(results: MatchedResults) -> str:
+    """Those with a gap that the whole does not show."""
+
+    def gaps(attributes: Mapping[str, ComparedAttribute]) -> set[tuple[str, str, bool]]:
+        return {
+            (name, row.level, (row.metrics["gap"].value or 0) > 0)
+            for name, own in attributes.items()
+            for row in own.levels
+            if row.flagged
+        }
+
     clauses = []
     for key, rows in results.slices.items():
-        if flagged := [row.level for row in rows if row.flagged]:
+        if flagged := [row.level for row in rows if gaps(row.attributes) - gaps(results.attributes)]:
             more = f" and {len(flagged) - _MOST_NAMED} more" if len(flagged) > _MOST_NAMED else ""
             clauses.append(f"{key.replace(',', ' × ').replace('_', ' ')} {', '.join(flagged[:_MOST_NAMED])}{more}")
     return f"A gap is shown within {'; '.join(clauses)}. " if clauses else ""
