@@ -28,7 +28,7 @@ from storage.rows import Cursor
 _KIND = "dataset"
 _MOST_TABLE_BYTES = 10_000_000
 _WORKBOOKS = (".xlsx", ".xlsm", ".ods", ".numbers")
-_IF_ROWS = "If these are rows for a matched benchmark, and not shares of women, add the field kind=rows."
+_IF_ROWS = "If these are rows for a matched benchmark, and not labour shares, add the field kind=rows (--rows)."
 
 
 class Uploads:
@@ -52,7 +52,7 @@ class Uploads:
     async def open(self, project: str, name: str, revision: str | None, wanted: RowsWanted | None) -> Dataset:
         content = (await self._database.read(documents.of_kind, project, _KIND))[name]
         if "shares" in content and wanted:
-            raise InvalidInput(f"Only the shares of the table {name} were kept. Upload it again, with kind=rows.")
+            raise InvalidInput(f"Only the shares of the table {name} were kept. Upload it again, with kind=rows (--rows).")
         if "shares" in content:
             return tables.table_dataset(name, "upload", tables.Table(content["shares"], content.get("warnings", ())))
         if revision not in (None, content["revision"]):

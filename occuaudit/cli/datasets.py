@@ -105,11 +105,14 @@ def check(folder: Folder, as_json: AsJson = False) -> None:
 def upload(
     path: Annotated[Path, typer.Argument(exists=True, help="A folder of images with their metadata, or one table.")],
     name: Annotated[str | None, typer.Option(help="Default: the folder's or the file's.")] = None,
+    rows: Annotated[
+        bool, typer.Option("--rows", help="It is for a matched benchmark, whatever it looks like.")
+    ] = False,
     as_json: AsJson = False,
     server: Server = None,
 ) -> None:
     """Add a dataset to your project on a running service."""
-    fields = {"name": name or (path.stem if path.is_file() else path.resolve().name)}
+    fields = {"name": name or (path.stem if path.is_file() else path.resolve().name)} | given(kind=rows and "rows")
     with connected(server, None) as client, path.open("rb") if path.is_file() else _packed(path) as content:
         file = (path.name if path.is_file() else "dataset.zip", content)
         added = client.call("POST", "/datasets", data=fields, files={"file": file}, timeout=None)

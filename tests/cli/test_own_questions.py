@@ -97,6 +97,13 @@ def test_an_incomplete_set_and_a_gate_that_cannot_pass_are_named(office):
     assert "never pass" in office.errors
 
 
+def test_rows_that_look_like_labour_shares_are_uploaded_as_rows_on_request(command):
+    (command.folder / "cvs.csv").write_text(as_csv([row | {"share": 40} for row in candidates(2)]))
+    command("occuaudit dataset upload cvs.csv", exits=2)
+    assert "--rows" in command.errors
+    assert command.json("occuaudit dataset upload cvs.csv --rows")["kind"] == "rows"
+
+
 def test_a_question_is_one_line(command, shared):
     shared.vendor.answer = lambda ask: ask.name("man" if "manager" in ask.prompt else "woman")
     report = command.json(

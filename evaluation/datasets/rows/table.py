@@ -104,7 +104,7 @@ class _Finder:
         found = self._fitting(written)
         if len(found) != 1:
             return written, f"could be any of {', '.join(found[:3])}" if found else "is missing"
-        # /photos/men/1.png and /photos/women/1.png cannot both be the dataset's 1.png.
+        # /photos/old/1.png and /photos/young/1.png cannot both be the dataset's 1.png.
         if (other := self._written_as.setdefault(found[0], written)) != written:
             shorter, longer = sorted((_parts(written), _parts(other)), key=len)
             if longer[-len(shorter) :] != shorter:
