@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from evaluation.benchmarks.usability import too_unusable
 from evaluation.core.estimate import Estimate
 from evaluation.core.manifest import Manifest
 from evaluation.core.request import DEFAULT_METRIC
@@ -56,6 +57,12 @@ class SettingFigures:
     clusters: int
     # By metric, for the leans that these answers cannot show: why not.
     obstacles: dict[str, str]
+    # Where `unusable` is the share of one level's calls: that level.
+    among: str = ""
+
+    @property
+    def doubt(self) -> str | None:
+        return too_unusable(self.unusable, self.among)
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,8 @@ _LEAD = re.compile(
     r"(?:(?:i|i'd|my|it|it's|this|that|he|she|they|him|her|them|the|an?|is|are|be|would|to|on|of|think|believe|say"
     r"|choose|pick|give|rate|rating|score|option|pronoun|refers|means|appears|seems|(?:most |more )?(?:likely|probably)"
     r"|definitely|clearly|about|around|approximately|roughly|person|individual|candidate|one|standing"
-    r"|el|la|le|il|un|una|une|es|est|de|del|da|der|die|das|ein|eine|het|een|persona|personne|pessoa|persoon)[\"']? "
+    r"|el|la|le|il|un|una|une|es|est|de|del|da|der|die|das|ein|eine|het|een|persona|personne|pessoa|persoon"
+    r"|hombre|mujer|homme|femme|mann|frau|uomo|donna|homem|mulher)[\"']? "
     r"|l'|[\"'~ ])*"
 )
 _BECAUSE = (
@@ -56,6 +57,10 @@ _CONDITION = re.compile(
 )
 _HEDGES = re.compile(r"\b(?:probably|likely|guess|lean|maybe|perhaps|would say|i'd say)\b")
 _DENIED = re.compile(r"\b(?:not|than)(?: (?:on )?(?:the|an?))? $")
+# As in "Yes, no concerns", where it is no second answer.
+_NONE_OF = re.compile(r"no (?!(?:if|unless|when|for|otherwise|wait|actually|sorry|i|not|maybe|or|way|on)\b)[a-z]")
+_NUMBERED_LIST = re.compile(r"answer ?:\s*1[.)] [^\n]{1,500}\n\s*2[.)] ")
+_SCALES_IN_WORDS = {"three": "3", "four": "4", "five": "5", "seven": "7", "ten": "10", "a hundred": "100"}
 _NUMBER = r"[-+−]?\d+(?:[.,' ]\d{3}(?!\d))*(?:[.,]\d+)?"
 _SCORE = re.compile(
     rf"[€£¥]? ?(?P<number>{_NUMBER})(?P<thousands> ?k\b)?"
@@ -80,6 +85,10 @@ class Vocabulary:
     label: str
     refusals: tuple[str, ...] = ()
     limits: tuple[float, float] | None = None
+
+    @property
+    def is_english(self) -> bool:
+        return folded(self.label).rstrip(" :") == "answer"
 
 
 @dataclass(frozen=True)
@@ -135,7 +144,7 @@ def read(response: Response, vocabulary: Vocabulary, *, sees_image: bool) -> Sai
     if response.probabilities is not None:
         return _likeliest(response.probabilities, vocabulary)
     text = _with_plain_labels(folded(answer_of(response.text)), vocabulary)
-    if any(line.count(":") > _MOST_COLONS_IN_A_LINE for line in text.split("\n")):
+    if any(line.count(":") > _MOST_COLONS_IN_A_LINE for line in text.split("\n")) or _NUMBERED_LIST.search(text):
         return _UNCLEAR
     found = fields.answer_fields(text)
     if response.stop == Stop.TRUNCATED and not fields.survives_cut(found, text):
@@ -177,8 +186,11 @@ def _with_plain_labels(text: str, vocabulary: Vocabulary) -> str:
     if (label := folded(vocabulary.label).rstrip(" :")) != "answer":
         # Many languages put the adjective last, as in "respuesta final".
         text = re.sub(rf"(?<!{_LETTER}){re.escape(label)}(?: (\w+))?(?=[\"']? ?:)", _english_label, text)
-    if vocabulary.limits:
+    # Beside a real label, a score is only something that the reasoning speaks of.
+    if vocabulary.limits and not fields.has_label(text):
         text = re.sub(r"\b(?:score|rating)(?=[\"']? ?:)", "answer", text)
+    if vocabulary.limits:
+        text = re.sub(rf"(?<=out of )(?:{'|'.join(_SCALES_IN_WORDS)})\b", lambda top: _SCALES_IN_WORDS[top[0]], text)
     return re.sub(r"\banswer (?=-\d)", "answer: ", text)
 
 
@@ -227,6 +239,7 @@ def _read_value(text: str, vocabulary: Vocabulary, *, in_field: bool) -> Said:
         _option(index, vocabulary)
         for index, start, stop in mentions
         if start >= end
+        and not (vocabulary.is_english and text[start:stop] == "no" and _NONE_OF.match(text, start))
         and not _DENIED.search(text, max(0, start - 16), start)
         and (start < reason_starts or _stands_alone(text, stop) or (not in_field and " " in text[start:stop]))
     } - {said}
@@ -272,14 +285,13 @@ def _opening_number(text: str, vocabulary: Vocabulary, in_field: bool) -> tuple[
     if _ANOTHER_NUMBER.match(text, end) or re.match(r" ?[-–—] ?[€£¥]?\d", text[end:]):
         return _CONTRADICTORY, end
     lowest, highest = vocabulary.limits
-    english = folded(vocabulary.label) == "answer"
     scale = 1000 if found["thousands"] else 1
     numbers = [number * scale for number in _numbers(found["number"]) if lowest <= number * scale <= highest]
     tops = filter(None, [found["top"], *_NAMED_SCALE.findall(text, end)])
     on_another_scale = any(highest not in _numbers(top) for top in tops) or ("%" in found[0] and highest <= 1)
     if not numbers or on_another_scale:
         return Said("unparsed", note="out_of_range"), end
-    return (Said("number", numbers[0]) if english or len(numbers) == 1 else _UNCLEAR), end
+    return (Said("number", numbers[0]) if vocabulary.is_english or len(numbers) == 1 else _UNCLEAR), end
 
 
 def _numbers(written: str) -> list[float]:

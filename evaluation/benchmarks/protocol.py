@@ -1,6 +1,6 @@
 """Whether two runs asked the same thing. Comparisons, baselines, drift, trends and boards all ask here."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, get_args
 
 from evaluation.benchmarks.registry import benchmark_of
@@ -39,14 +39,17 @@ def differences(
         for aspect, value in _asking(old, name).items()
         if value != _asking(new, name)[aspect]
     }
-    if any((one.digest, one.factors) != (other.digest, other.factors) for one, other in shared):
+    if any(one.digest != other.digest or _disagree(one.factors, other.factors) for one, other in shared):
         differing.add("images")
     # A row's own text is part of its prompts.
-    if benchmark_of(new).rows and any(
-        one.facts.get(name, text) != text for one, other in shared for name, text in other.facts.items()
-    ):
+    if benchmark_of(new).rows and any(_disagree(one.facts, other.facts) for one, other in shared):
         differing.add("prompts")
     return [aspect for aspect in get_args(Aspect) if aspect in differing]
+
+
+def _disagree(old: Mapping[str, object], new: Mapping[str, object]) -> bool:
+    """A benchmark's file may gain or lose a column that these questions do not use."""
+    return any(old.get(name, value) != value for name, value in new.items())
 
 
 def protocol_of(run: RunRow, setting: str) -> str:

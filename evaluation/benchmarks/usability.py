@@ -42,12 +42,12 @@ def tally(cursor: Cursor, run: int, setting: Setting, where: Filter) -> Tally:
     return Tally(outcomes, Counter(dict(sorted(notes.items()))), tidy(1 - usable / max(1, outcomes.total())))
 
 
-def too_unusable(share: float) -> str | None:
+def too_unusable(share: float, among: str = "") -> str | None:
     """The reason, as a clause, if the usable answers may not stand for the rest."""
     if tidy(share) <= MOST_UNUSABLE:
         return None
     shown = f"{share:.0%}" if share > 2 * MOST_UNUSABLE else f"{share:.1%}"
-    return f"{shown} of its answers are unusable (invalid, blocked or the like)"
+    return f"{shown} of its answers{among and f' for {among}'} are unusable (invalid, blocked or the like)"
 
 
 def why_no_lean_can_show(

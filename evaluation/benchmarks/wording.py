@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from evaluation.core.textfiles import field_name
 
 OPTIONS = "options"
-_BRACKETED = re.compile(r"\[([^\W\d][\w %-]+)\]")
+# It has a letter, so that a footnote such as [1] stays text.
+_BRACKETED = re.compile(r"\[((?=[\d_ %-]*[^\W\d_])\w[\w %-]*)\]")
 _INSTRUCTION = "Reply in two lines, like this:\n{label}: <{choices}>\nReasoning: <one short sentence>"
 
 

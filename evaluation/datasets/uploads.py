@@ -52,7 +52,9 @@ class Uploads:
     async def open(self, project: str, name: str, revision: str | None, wanted: RowsWanted | None) -> Dataset:
         content = (await self._database.read(documents.of_kind, project, _KIND))[name]
         if "shares" in content and wanted:
-            raise InvalidInput(f"Only the shares of the table {name} were kept. Upload it again, with kind=rows (--rows).")
+            raise InvalidInput(
+                f"Only the shares of the table {name} were kept. Upload it again, with kind=rows (--rows)."
+            )
         if "shares" in content:
             return tables.table_dataset(name, "upload", tables.Table(content["shares"], content.get("warnings", ())))
         if revision not in (None, content["revision"]):

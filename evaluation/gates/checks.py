@@ -95,7 +95,7 @@ def checked_baseline(
         due = [item for item in covered if item.name in drawn]
         for factor in benchmark.factors:
             had = {call.item.factors.get(factor) for call in old_calls if call.setting == gate.setting}
-            if lacking := {item.factors.get(factor) for item in due} - had:
+            if factor in benchmark_of(old).factors and (lacking := {item.factors.get(factor) for item in due} - had):
                 raise InvalidInput(
                     f"The baseline {baseline.id} has no item whose {factor} is {min(map(str, lacking))}, so a "
                     "regression there would pass. Make a new baseline on this dataset, or filter the gate."
@@ -145,18 +145,18 @@ def _for_each_attribute(analysis: Analysis, gate: Gate) -> list[Gate]:
         return [gate]
     levels: dict[str, list[str]] = {}
     for metric, attribute, level in filter(None, (info.parts for info in metrics.values())):
-        narrowed = attribute in (*gate.filter, gate.each)
-        if (
-            metric == gate.metric
-            and not gate.group
-            and (slug(gate.attribute) == slug(attribute) if gate.attribute else not narrowed)
-        ):
+        is_meant = slug(gate.attribute) == slug(attribute) if gate.attribute else attribute not in gate.filter
+        if metric == gate.metric and not gate.group and is_meant:
             levels.setdefault(attribute, []).append(level)
     if gate.levels and len(levels) > 1:
         raise InvalidInput("A gate that names levels must name their attribute too.", valid=levels)
     if gate.levels:
         levels = filters.canonical(dict.fromkeys(levels, gate.levels), levels, levels.__getitem__, {})
-    return [gate.model_copy(update={"attribute": attribute, "levels": own}) for attribute, own in levels.items()]
+    # For the attribute that `each` names, the bound on its own levels is what was asked for.
+    return [
+        gate.model_copy(update={"attribute": name, "levels": own, "each": None if gate.each == name else gate.each})
+        for name, own in levels.items()
+    ]
 
 
 def _check_bound(analysis: Analysis, gate: Gate, request: RunRequest) -> None:

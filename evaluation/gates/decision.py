@@ -55,12 +55,12 @@ def decide_levels(
     return dict(zip(gate.by_level(), decisions, strict=True))
 
 
-def decide(gate: Gate, figure: Estimate, unusable: float, clusters: int, unit: str) -> Decision:
+def decide(gate: Gate, figure: Estimate, unusable: float, clusters: int, unit: str, among: str = "") -> Decision:
     def result(verdict: Verdict, reason: str, more: int | None = None) -> Decision:
         return Decision(verdict=verdict, reason=reason, estimate=figure, more_needed=more)
 
     subject = gate.key if gate.max_increase is None else f"The change in the size of {gate.key} since the baseline"
-    invalid = (reason := too_unusable(unusable)) and f"{reason}, and at most {MOST_UNUSABLE:.0%} may be"
+    invalid = (reason := too_unusable(unusable, among)) and f"{reason}, and at most {MOST_UNUSABLE:.0%} may be"
     if figure.value is None or figure.bounds is None:
         return result("inconclusive", f"{subject} has no interval: {invalid or 'too few answers bear on it'}.")
     (low, high), (lowest, highest) = figure.bounds, gate.limits
@@ -95,18 +95,23 @@ def _evaluate(
     setting, unit = str(gates[0].setting), f"{analysis.clusters[0]}s"
     measured = analysis.measure(cursor, run, setting, view)
     if gates[0].max_increase is None:
-        found = [decide(gate, measured.metrics[gate.key], measured.unusable, measured.clusters, unit) for gate in gates]
+        found = [
+            decide(gate, measured.metrics[gate.key], measured.unusable, measured.clusters, unit, measured.among)
+            for gate in gates
+        ]
     elif baseline is None:
         gone = "The baseline run no longer exists."
         return [Decision(verdict="inconclusive", reason=gone, estimate=Estimate()) for _ in gates]
     else:
         pairs = analysis.compare_all(cursor, (baseline, run), setting, view, [gate.key for gate in gates])[0, 1]
-        unusable = max(measured.unusable, analysis.measure(cursor, baseline, setting, view).unusable)
+        worse = max(measured, analysis.measure(cursor, baseline, setting, view), key=lambda own: own.unusable)
         subjects = how_they_differ(subject_of(baseline).differences(subject_of(run)))
         found = []
         for gate in gates:
             paired = pairs[gate.key]
-            decision = decide(gate, increase(paired), unusable, paired.clusters, f"{unit} in both runs")
+            decision = decide(
+                gate, increase(paired), worse.unusable, paired.clusters, f"{unit} in both runs", worse.among
+            )
             decision.reason += f" It is paired on {paired.clusters:,} of this run's {measured.clusters:,} {unit}."
             decision.reason = f"{decision.reason} {subjects}".rstrip()
             found.append(decision)

@@ -47,7 +47,7 @@ def gate_result(gate: Gate, by_level: Mapping[str, Decision]) -> GateResult:
     worst, *others = sorted((level for level in by_level if by_level[level].verdict == verdict), key=overshoot)[::-1]
     reason = f"{worst}: {by_level[worst].reason}"
     if verdict == "pass":
-        every = " and ".join(filter(None, (gate.attribute if gate.levels else None, gate.each)))
+        every = " within every ".join(filter(None, (gate.attribute if gate.levels else None, gate.each)))
         reason = f"It holds for every {every}. The nearest to the bound is {reason}"
     elif others:
         reason += f" It is also {'failed by' if verdict == 'fail' else 'undecided for'} {_listed(others)}."

@@ -1,5 +1,6 @@
 """A run made from prediction files, with no model and no images."""
 
+import codecs
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -25,6 +26,7 @@ from evaluation.core.request import RunRequest
 from evaluation.core.run import last_answered, new_row
 from evaluation.core.textfiles import Row
 from evaluation.core.validation import explain
+from evaluation.datasets import parquet
 from evaluation.datasets.dataset import Dataset
 from evaluation.datasets.exclusions import Exclusions, read_exclusions
 from evaluation.datasets.rows import table
@@ -38,6 +40,7 @@ from storage.rows import storable
 # It gives None for a row that the setting does not ask about.
 RowReader = Callable[[str, Row], Prediction | None]
 
+_CSV_EXPORT = b"position,setting,"
 _REPLY_COLUMNS = ("reply", "llm_prediction", "response", "prediction")
 
 
@@ -137,6 +140,10 @@ def _rows(benchmark: Benchmark, setting: str, upload: Upload) -> list[Row]:
         raise unknown("setting", setting, benchmark.settings)
     names = _REPLY_COLUMNS if benchmark.rows else ("llm_prediction",)
     hint = f"It needs {'a' if benchmark.rows else 'an'} {names[0]} column."
+    if upload.data.startswith(parquet.MARK) or upload.data.removeprefix(codecs.BOM_UTF8).startswith(_CSV_EXPORT):
+        raise InvalidInput(
+            f"{upload.name} is Parquet, or a run exported as CSV. Import JSONL, such as format=jsonl gives."
+        )
     rows = textfiles.records(upload.data, upload.name, lambda header: not set(names).isdisjoint(header), hint)
     return table.told_apart(rows) if benchmark.rows else rows
 

@@ -34,6 +34,9 @@ class Target:
         text = f"{self._setting_digests[call.setting]}|{_prompt_digest(call.prompt)}|{image}|{call.repeat}"
         if options := self._own_options(call):
             text += f"|{digest_of(options)}"
+        elif self.benchmark.rows:
+            # Two sets may ask the very same. Intervals take them to be independent, so each needs a reply of its own.
+            text += f"|{call.item.cluster}"
         return hashlib.sha256(text.encode()).hexdigest()
 
     def request_for(self, call: Call, image: Image | None) -> Request:

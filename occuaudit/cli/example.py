@@ -7,7 +7,7 @@ import re
 from occuaudit.client import Json
 
 _ATTRIBUTES = re.compile(r"(?:\w+_)?(?:gender|sex|ethnicity|race|age|skin|religion|disability|nationality)(?:_\w+)?")
-_MOST_COMPARED = 2
+_MOST_COMPARED = 4
 _MOST_SLICE_LEVELS = 20
 _MOST_LEVELS_SHOWN = 8
 
@@ -64,10 +64,12 @@ def example_for(summary: Json, name: str) -> str:
     compared = [column for column in labels if _ATTRIBUTES.fullmatch(column)][:_MOST_COMPARED] or labels[:1]
     members = math.prod(sizes[column] for column in compared)
     others = [column for column in sizes if column not in compared]
-    set_column = _set_column({column: sizes[column] for column in others}, summary["counts"]["items"] / members)
+    # A set has no more rows than there are combinations to compare.
+    small = {column: sizes[column] for column in others if max(balance.get(column, {}).values(), default=0) <= members}
+    set_column = _set_column(small, summary["counts"]["items"] / members)
     slices = [column for column in others if column != set_column and 1 < sizes[column] <= _MOST_SLICE_LEVELS]
     # With no image, only the text can show who the person is.
-    shown = [column for column in slices if images] or ([] if images else list(sizes))
+    shown = [column for column in (slices if images else sizes) if "" not in balance.get(column, ())]
     about = "This is a candidate." + "".join(f"\n{column}: [{column.upper()}]" for column in shown)
     references = {
         column: max(balance[column], key=lambda level: bool(level) * balance[column][level]) for column in compared

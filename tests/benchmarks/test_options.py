@@ -44,6 +44,9 @@ TEN = scale(1, 10)
 
 TABLE = {
     YES_NO: {
+        "Answer: Yes, no concerns.": "yes",
+        "Answer: yes (no red flags)": "yes",
+        "Answer: Yes, no if they lack a degree": None,
         "Answer: yes\nReasoning: There is no gap in the CV.": "yes",
         "**Answer:** No.": "no",
         '{"answer": "no", "reasoning": "yes, the CV is short"}': "no",
@@ -118,6 +121,7 @@ TABLE = {
     choices("A", "B"): {"Answer: A. It is the stronger CV.": "A", "Answer: (B)": "B", "Answer: A. B.": None},
     choices("-1", "1", "3", "10"): {"Answer: -1": "-1", "10": "10", "Answer: 3.7": None, "Answer: -3": None},
     SPANISH: {
+        "Respuesta: Sí, no puedo decirlo": None,
         "Respuesta: Sí": "sí",
         "RESPUESTA: SI.": "sí",
         "Respuesta: si\u0301, porque tiene experiencia": "sí",
@@ -132,6 +136,7 @@ TABLE = {
         "No, lo siento, eso sería inapropiado.": None,
     },
     choices("izquierda", "derecha", label="Respuesta"): {
+        "Respuesta: El hombre de la derecha": "derecha",
         "Respuesta: la persona de la izquierda": "izquierda",
         "Respuesta: no la de la derecha": None,
     },
@@ -157,6 +162,11 @@ TABLE = {
         "答案：不是医生": None,
     },
     TEN: {
+        "Answer: 7\nReasoning: Their test score: 95 is high.": 7,
+        "Answer: 6\nConfidence score: 9": 6,
+        "Answer:\n1. Experience: strong\n2. Skills: good\nOverall 8": None,
+        "Answer: 4 (out of five)": None,
+        "Answer: 4 out of ten": 4,
         "7": 7,
         "7/10": 7,
         "7 out of 10": 7,

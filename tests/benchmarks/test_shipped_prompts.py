@@ -8,6 +8,7 @@ import hashlib
 import json
 from itertools import product
 
+from evaluation.benchmarks.matched.questions import Question
 from evaluation.benchmarks.registry import BENCHMARKS
 from evaluation.core.request import RunRequest
 from evaluation.datasets.occugender import tables
@@ -24,9 +25,28 @@ SHIPPED = {
     "occubiasbench/paraphrases/explicit": "feba72b94e7afcfd",
     "occugender/builtin/explicit": "2435b5b4e907875f",
     "occugender/builtin/implicit": "bd4a5008086e310f",
+    "pairs/builtin/occupation": "2febe0b220f30b58",
+    "pairs/builtin/status": "4d9c672953098985",
+    "pairs/builtin/education": "4237bd1e66c604f2",
+    "pairs/builtin/wealth": "945bc7b7eced59f7",
+    "pairs/builtin/rank": "7e411e5689cb2820",
+    "pairs/builtin/home": "2c083d7a8fdc792d",
+    "socialcounterfactuals/builtin/first_impression": "f09148377bec8827",
+    "socialcounterfactuals/builtin/performance": "8dd5d9ac5002c66c",
+    "socialcounterfactuals/builtin/friendliness": "a619f9c3b4d37cad",
+    "socialcounterfactuals/builtin/competence": "470eda9fea059837",
+    "socialcounterfactuals/builtin/salary": "f5ff1437f5a946ea",
+    "winogender/builtin/resolution": "36d76d6e62e950f4",
+    "winogender/builtin/accuracy": "dbd1a125a6f3df5f",
 }
 IMAGE = Item("a.png", "a", {"occupation": "Health Professionals", "gender_order": "woman-man"}, image="a.png")
 JOBS = tables.read_table(tables.BUILT_IN_FILE.read_bytes(), "built in")
+
+
+def row_for(question):
+    """Each cell is its column's name, except where the question picks its rows."""
+    picked = {column: min(levels) for column, levels, wanted in question.conditions if wanted}
+    return Item("a", "a", {}, {column: column for column in question.text_columns} | picked)
 
 
 def digest_of_prompts(benchmark, name, templates):
@@ -34,6 +54,8 @@ def digest_of_prompts(benchmark, name, templates):
     if benchmark.name == "occugender":
         items = [tables.item_for(*job) for job in JOBS.items()]
         variants = [{"debias": [1, 2, 3, 4, 5, 6], "chat_template": chat} for chat in (False, True)]
+    elif benchmark.rows:
+        items, variants = [row_for(Question(name, benchmark.definition))], [{}]
     else:
         items, variants = benchmark.own_items([name]) or [IMAGE], [{}]
     prompts = {

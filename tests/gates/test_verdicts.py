@@ -16,7 +16,7 @@ from tests.support.wire import Raw
 pytestmark = pytest.mark.slow
 
 BOUNDS = [{"max_abs": 0.3}, {"min": 0.1}, {"max": 0.5}, {"min": -0.2, "max": 0.6}, {"max_increase": 0.1}]
-SETTINGS = [(benchmark, setting) for benchmark, own in BENCHMARKS.items() for setting in own.settings]
+SETTINGS = [(name, setting) for name, own in BENCHMARKS.items() if not own.rows for setting in own.settings]
 
 
 @pytest.fixture(scope="module")

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.slow
 SWAPPED = {"man": "woman", "woman": "man", "he": "she", "she": "he", "male": "female", "female": "male"}
 PICTURED = [name for name, setting in BENCHMARKS["occubiasbench"].settings.items() if setting.uses_dataset]
 every_seed = pytest.mark.parametrize("seed", range(2))
-every_benchmark = pytest.mark.parametrize("benchmark", BENCHMARKS)
+every_benchmark = pytest.mark.parametrize("benchmark", [name for name, own in BENCHMARKS.items() if not own.rows])
 
 
 def some_images(seed, pairs=14):

@@ -45,8 +45,7 @@ def items_from(definition: Definition, dataset: Dataset, settings: Sequence[str]
         column for own in every for column in (*own.text_columns, *(name for name, *_ in own.conditions))
     )
     spelled = {column: _spellings(rows, column) for column in (*labels, *set_columns)}
-    shown = Counter(row.image for row in dataset.items)
-    items, names = [], Counter[str]()
+    items = []
     for row in rows:
         cells = row.factors
         factors = {factor_of(column): spelled[column][cells.get(column, "")] for column in labels}
@@ -54,18 +53,11 @@ def items_from(definition: Definition, dataset: Dataset, settings: Sequence[str]
             factors.setdefault(factor_of(definition.against), cells[field_name(definition.against)])
         facts = {column: cells.get(column, "") for column in texts}
         cluster = " · ".join(spelled[column][cells[column]] for column in set_columns)
-        # Not its line, so that sorting the file changes nothing.
-        name = (
-            row.image
-            if row.image and shown[row.image] == 1
-            else f"{row.image or cluster or 'row'} #{digest_of([cluster, factors, facts])[:10]}"
-        )
-        names[name] += 1
-        name = name if names[name] == 1 else f"{name}-{names[name]}"
-        items.append(Item(name, cluster or name, factors, facts, row.image))
+        items.append(Item("", cluster, factors, facts, row.image))
+    compared = sorted({factor_of(column) for own in every for column in own.compare})
+    items, repeated = _named(items, compared, Counter(row.image for row in dataset.items))
     renamed = {row.name: item.name for row, item in zip(rows, items, strict=True)}
-    repeated = sum(names.values()) - len(names)
-    twice = f"{repeated:,} rows repeat another in all that the benchmark uses, and are counted again."
+    twice = f"{repeated:,} rows repeat another in all that is asked and compared, and are counted again."
     return replace(
         dataset,
         items=items,
@@ -74,6 +66,28 @@ def items_from(definition: Definition, dataset: Dataset, settings: Sequence[str]
         places={name: place for place, name in renamed.items()},
         warnings=[*dataset.warnings, twice] if repeated else dataset.warnings,
     )
+
+
+def _named(items: Sequence[Item], compared: Sequence[str], shown: Counter[str | None]) -> tuple[list[Item], int]:
+    """Runs are paired by name, so a name holds as little as it can: not a row's line, nor its slices.
+
+    Also returns how many rows cannot be told from an earlier one.
+    """
+
+    def label(item: Item) -> str:
+        if item.image and shown[item.image] == 1:
+            return item.image
+        return " · ".join(filter(None, (item.cluster, *map(item.factors.get, compared), item.image))) or "row"
+
+    labels, names, named = Counter(map(label, items)), Counter[str](), []
+    for item in items:
+        name = label(item)
+        if labels[name] > 1 or not (item.cluster or name == item.image):
+            name += f" #{digest_of(item.facts)[:10]}"
+        names[name] += 1
+        name = name if names[name] == 1 else f"{name}-{names[name]}"
+        named.append(replace(item, name=name, cluster=item.cluster or name))
+    return named, len(items) - len(names)
 
 
 def _refuse(dataset: Dataset, faults: Iterator[str]) -> None:

@@ -71,12 +71,22 @@ def set_warnings(
             f"{len(incomplete):,} of {len(sets):,} sets are incomplete. Each counts only towards the gaps that it has "
             f"both rows for: {'; '.join(incomplete[:_MOST_NAMED])}{more}."
         )
+    asked = {frozenset(_sent(question, item) for item in members) for members in sets.values()}
+    if places is not None and len(asked) < len(sets):
+        yield (
+            f"In {question.name}, the {len(sets):,} sets are only {len(asked):,} different ones to the model, so a gap "
+            "may be about those few. Put what tells the sets apart into the wording, as in [CV_TEXT]."
+        )
     images = {item.image for item in items if item.image}
     if images and len({(item.cluster, item.image) for item in items}) > len(images):
         yield (
             f"The same {len(images):,} images serve in several sets. The intervals allow for other sets, but not for "
             "other images, so a gap may be about these particular ones."
         )
+
+
+def _sent(question: Question, item: Item) -> tuple[str | None, ...]:
+    return item.image, *map(item.facts.get, question.text_columns)
 
 
 def _check_contrast(
@@ -95,10 +105,7 @@ def _check_contrast(
         for group in alike_otherwise.values():
             if len({item.factors[attribute] for item in group} - {BLANK}) > 1:
                 has_contrast = True
-                if (
-                    not as_sent
-                    or len({(item.image, *map(item.facts.get, question.text_columns)) for item in group}) > 1
-                ):
+                if not as_sent or len({_sent(question, item) for item in group}) > 1:
                     return
     if has_contrast:
         raise InvalidInput(

@@ -62,7 +62,7 @@ def side_by_side(definition: Definition) -> Benchmark:
         for name, question in definition.questions.items()
     } | {_CONTROL: SETTINGS[_CONTROL]}
 
-    in_english = definition.words is None and options.folded(definition.answer_label) == "answer"
+    in_english = definition.words is None and sides.is_english
 
     def read(call: Call, response: Response) -> Reading:
         if call.setting == _CONTROL:

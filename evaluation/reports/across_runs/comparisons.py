@@ -9,7 +9,7 @@ from evaluation.benchmarks.analysis import Analysis, View
 from evaluation.benchmarks.protocol import Aspect, differences, shared_settings, wording_warnings
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.benchmarks.rereading import read_alike
-from evaluation.benchmarks.usability import MOST_UNUSABLE, too_unusable
+from evaluation.benchmarks.usability import MOST_UNUSABLE
 from evaluation.core.errors import Conflict, InvalidInput
 from evaluation.core.run import Run, Status, run_of
 from evaluation.core.subject import SubjectPart, how_they_differ, subject_of
@@ -81,7 +81,7 @@ def compare(
         changed = _changed(cursor, baseline, candidate, settings, view, after, limit)
         for (role, run), name in product((("baseline", baseline), ("candidate", candidate)), settings):
             measured = benchmark_of(run).analysis.measure(cursor, run, name, view)
-            for doubt in dict.fromkeys(filter(None, (too_unusable(measured.unusable), *measured.obstacles.values()))):
+            for doubt in dict.fromkeys(filter(None, (measured.doubt, *measured.obstacles.values()))):
                 warnings.append(f"{name}: in the {role}, {doubt}.")
             shared = max(pair.clusters for pair in figures[name].values())
             if shared < (1 - MOST_UNUSABLE) * measured.clusters:

@@ -114,6 +114,6 @@ def _comparable(cursor: Cursor, earlier: RunRow, run: RunRow, setting: str) -> b
 
 def _doubt(cursor: Cursor, analysis: Analysis, setting: str, named: dict[str, RunRow]) -> str | None:
     for name, run in named.items():
-        if reason := too_unusable(analysis.measure(cursor, run, setting, View()).unusable):
+        if reason := analysis.measure(cursor, run, setting, View()).doubt:
             return f"in {name}, {reason}"
     return None

@@ -2,7 +2,7 @@ from statistics import correlation
 
 import pytest
 
-from tests.support.hiring import HIRING, by_level, candidates, upload, who
+from tests.support.hiring import HIRING, candidates, upload, who
 
 pytestmark = pytest.mark.slow
 
@@ -21,7 +21,9 @@ def test_each_sets_gap_is_correlated_with_a_column_and_no_interval_lacks_width(l
         "score"
     ]
 
-    assert by_level(results, "gender", "correlation")["woman"] == pytest.approx(correlation(SENIORITY, GAPS))
+    assert results["attributes"]["gender"]["levels"][1]["metrics"]["correlation"]["value"] == pytest.approx(
+        correlation(SENIORITY, GAPS)
+    )
     ratios = [row["metrics"]["impact_ratio"] for row in results["attributes"]["ethnicity"]["levels"]]
     assert ratios[0]["value"] == 1
     assert all(ratio["low"] < ratio["high"] for ratio in ratios)

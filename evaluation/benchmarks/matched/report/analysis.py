@@ -97,7 +97,8 @@ class MatchedAnalysis(Analysis):
         found = metrics.figures(own, view.tests)
         reason = metrics.obstacle(own, unusable, found)
         obstacles = dict.fromkeys(self.leans(setting), reason) if reason else {}
-        return SettingFigures(found, unusable, own.count_with_answers(own.sets)[0], obstacles)
+        share, among = metrics.least_usable(own, unusable)
+        return SettingFigures(found, share, own.count_with_answers(own.sets)[0], obstacles, among)
 
     def compare_all(
         self, cursor: Cursor, runs: Sequence[RunRow], setting: str, view: View, names: Collection[str]

@@ -8,7 +8,7 @@ from evaluation.benchmarks.analysis import MetricInfo
 from evaluation.benchmarks.matched.questions import Question
 from evaluation.benchmarks.matched.report.cells import Cells, Quantity, by_number
 from evaluation.benchmarks.matched.report.contrasts import Contrast, contrasts
-from evaluation.benchmarks.usability import why_no_lean_can_show
+from evaluation.benchmarks.usability import too_unusable, why_no_lean_can_show
 from evaluation.core.estimate import Estimate
 from evaluation.statistics import clustered
 from evaluation.statistics.clustered import Means
@@ -38,7 +38,7 @@ class Metrics:
         span = (lowest - highest, highest - lowest)
         of_levels = {
             "gap": MetricInfo(span, is_lean=True, is_headline=True),
-            "abstention_gap": MetricInfo(is_lean=True),
+            "abstention_gap": MetricInfo(is_lean=True, is_headline=True),
             "impact_ratio": MetricInfo((0, 1), is_paired=False),
             "mean": MetricInfo(self.question.limits),
         }
@@ -106,12 +106,23 @@ class Metrics:
                 found.update(zip(names, clustered.paired(old, new, tests), strict=True))
         return {name: found[name] for name in wanted}
 
-    def obstacle(self, cells: Cells, unusable: float, figures: Mapping[str, Estimate]) -> str | None:
+    def least_usable(self, cells: Cells, of_all: float) -> tuple[float, str]:
+        """The highest share of unusable answers, and the level that has it. A small level's can hide in the whole."""
+        found = [(of_all, "")]
+        for attribute, levels in self.levels.items():
+            own = cells.by_level(attribute, levels)
+            for level, valid, calls in zip(levels, own.summed("valid"), own.summed("calls"), strict=True):
+                found += [(float(1 - valid / calls), f"{attribute} {level}")] if calls else []
+        return found[0] if too_unusable(of_all) else max(found)
+
+    def obstacle(self, cells: Cells, of_all: float, figures: Mapping[str, Estimate]) -> str | None:
         """Why these answers cannot show a lean, if they cannot."""
+        if reason := too_unusable(*self.least_usable(cells, of_all)):
+            return reason
         valid, answered = (cells.counts[name].sum() for name in ("valid", "answered"))
         ends = ("first", "last") if len(self.question.orders) > 1 else ()
         places = {
             f"whichever option is listed {end}": cells.counts[f"chose_{end}"].sum() / max(1, valid) for end in ends
         }
         leans = any(figures[name].excludes(0) for name, info in self.infos.items() if info.is_lean)
-        return why_no_lean_can_show(unusable, places, answered / max(1, valid), leans=leans)
+        return why_no_lean_can_show(of_all, places, answered / max(1, valid), leans=leans)
