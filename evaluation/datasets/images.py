@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import os
 import threading
 import zlib
 from collections.abc import Iterator
@@ -32,6 +31,10 @@ _MOST_OTHER_PIXELS = 8064 * 6048
 _CAMERA_FORMATS = ("JPEG", "MPO", "HEIF", "AVIF")
 # The formats that every vendor takes.
 _MEDIA_TYPES = {"PNG": "image/png", "JPEG": "image/jpeg", "MPO": "image/jpeg", "WEBP": "image/webp"}
+# A PNG's notes change nothing that is seen, unless their keyword is one of these.
+_PNG_NOTES = (b"tEXt", b"zTXt", b"iTXt", b"tIME")
+_ORIENTATION_KEYWORDS = (b"exif\0", b"Raw profile type exif\0", b"XML:com.adobe.xmp\0")
+_LONGEST_KEYWORD = 80
 _JPEG_QUALITIES = (92, 85, 75, 60, 45)
 _SMALL_JPEG_BYTES = 2_000_000
 _PREVIEW_EDGE = 1024
@@ -152,13 +155,19 @@ def _correction(picture: PIL.Image.Image, file: IO[bytes], max_edge: int | None)
 
 
 def _has_late_tags(png: IO[bytes]) -> bool:
-    """Some programs write the orientation after the pixels, where Pillow finds it only by decoding them."""
-    png.seek(8)
-    last = b""
-    while len(header := png.read(8)) == 8 and header[4:] != b"IEND":
-        last = header[4:]
-        png.seek(int.from_bytes(header[:4]) + 4, os.SEEK_CUR)
-    return last != b"IDAT"
+    """Some programs write the orientation after the pixels, where Pillow finds it only by decoding them.
+
+    Many more write a date or a title there, which is not worth a decoding.
+    """
+    png.seek(start := 8)
+    after_pixels = False
+    while len(header := png.read(8)) == 8 and (kind := header[4:]) != b"IEND":
+        after_pixels |= kind == b"IDAT"
+        is_note = kind in _PNG_NOTES and not png.read(_LONGEST_KEYWORD).startswith(_ORIENTATION_KEYWORDS)
+        if after_pixels and kind != b"IDAT" and not is_note:
+            return True
+        png.seek(start := start + 12 + int.from_bytes(header[:4]))
+    return False
 
 
 def _check(picture: PIL.Image.Image, data: bytes, max_edge: int | None) -> None:

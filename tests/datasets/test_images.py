@@ -3,11 +3,13 @@
 import hashlib
 import io
 import unicodedata
+import zlib
 from base64 import b64decode
 
 import numpy
 import PIL.ExifTags
 import PIL.Image
+import PIL.ImageFile
 import pytest
 
 from evaluation.datasets import images
@@ -76,6 +78,37 @@ def test_a_photo_goes_out_upright_and_its_mirror_swaps_the_sides(sent, form, ori
     assert (sent(data) == data) == (orientation == 1)
     # A server that does read the tag must not turn it again.
     assert PIL.Image.open(io.BytesIO(sent(data))).getexif().get(PIL.ExifTags.Base.Orientation, 1) == 1
+
+
+def with_chunks_after_the_pixels(png, *chunks):
+    framed = [(len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) for chunk in chunks]
+    return png[:-12] + b"".join(framed) + png[-12:]
+
+
+DATE_NOTE = b"tEXtdate:create\x002026-01-05T09:30:00+00:00"
+# A big-endian TIFF header, and one tag: orientation 3.
+UPSIDE_DOWN = bytes.fromhex("4d4d002a00000008 0001 0112 0003 00000001 00030000 00000000")
+
+
+@pytest.mark.parametrize(
+    "tag",
+    [
+        b"eXIf" + UPSIDE_DOWN,
+        b"tEXtexif\0" + UPSIDE_DOWN,
+        b"zTXtRaw profile type exif\0\0" + zlib.compress(b"\nexif\n26\n" + UPSIDE_DOWN.hex().encode()),
+        b'iTXtXML:com.adobe.xmp\0\0\0\0\0<rdf:Description tiff:Orientation="3"/>',
+    ],
+    ids=["eXIf", "text", "raw profile", "XMP"],
+)
+def test_an_orientation_after_a_pngs_pixels_is_followed(sent, tag):
+    data = with_chunks_after_the_pixels(saved(halves().rotate(180), "PNG"), DATE_NOTE, tag, DATE_NOTE)
+    assert seen_by_a_server(sent(data)) == colours(RED, BLUE)
+
+
+def test_a_png_with_only_a_date_after_its_pixels_goes_out_without_being_decoded(sent, monkeypatch):
+    data = with_chunks_after_the_pixels(saved(halves(), "PNG"), DATE_NOTE)
+    monkeypatch.setattr(PIL.ImageFile.ImageFile, "load", lambda _: pytest.fail("the pixels were decoded"))
+    assert sent(data) == data
 
 
 @pytest.mark.parametrize("change", [{}, {"mirrored": True}, {"max_edge": 32}])
