@@ -125,7 +125,7 @@ def _history(cursor: Cursor, target: Target) -> dict[str, dict[str, Any]]:
         benchmark=request.benchmark,
     ):
         earlier = stored_request(run)
-        adds_a_setting = not found.keys() >= set(earlier.settings or ())
+        adds_a_setting = any(name in (earlier.settings or ()) for name in target.manifest.settings if name not in found)
         if adds_a_setting and earlier.model_dump(include=alike) == request.model_dump(include=alike):
             found = {row["setting"]: row for row in queries.over_answers(cursor, "usual_call", run.number)} | found
     return found
