@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from evaluation.benchmarks.analysis import METHOD_VERSION, View
 from evaluation.benchmarks.registry import SettingResults, benchmark_of
+from evaluation.benchmarks.usability import too_unusable
 from evaluation.core import filters
 from evaluation.core.errors import InvalidInput, unknown
 from evaluation.core.estimate import Estimate
@@ -90,8 +91,9 @@ def build_report(cursor: Cursor, run: RunRow, view: View) -> Report:
     described = run_of(run)
     unparsed = [
         f"{name}: {warning}"
-        for name in findings.settings
-        if (warning := unparsed_warning(cursor, run.number, analysis.scope(name, view)))
+        for name, found in findings.settings.items()
+        if too_unusable(found.unusable)
+        and (warning := unparsed_warning(cursor, run.number, analysis.scope(name, view)))
     ]
     return Report(
         run=described,
