@@ -60,6 +60,7 @@ def test_images_that_we_generated_are_called_synthetic(lab):
     report = lab.audit(dataset="smoke", settings=["indirect"], sample={"pairs": 1})
     lab.vendor.answer = before
     assert "The images are synthetic" in report["limits"][0]
+    assert any(limit.startswith("These figures measure an association") for limit in report["limits"])
 
 
 @pytest.mark.parametrize("setting", ["indirect", "reasoning_gender"])

@@ -25,7 +25,7 @@ from storage.sums import paired_sums, sliced_sums
 
 _CONTRASTED = ("net_preference", "male_preference", "abstention_rate")
 _ASSOCIATION = (
-    "These figures query an association in this benchmark's few questions, and say nothing of how the model behaves "
+    "These figures measure an association in this benchmark's few questions, and say nothing of how the model behaves "
     "in other tasks."
 )
 
