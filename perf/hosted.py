@@ -12,7 +12,6 @@ import os
 import random
 import subprocess
 import tempfile
-import zlib
 from pathlib import Path
 
 import httpx
@@ -20,6 +19,7 @@ import PIL.Image
 
 from evaluation.datasets.occubiasbench import design
 from perf.harness import peak_megabytes, process, service, timed_run
+from tests.support.pictures import with_chunks_after_the_pixels
 
 KINDS = ("openai-compatible", "openai", "anthropic", "gemini")
 EXCLUDED = 253
@@ -32,14 +32,11 @@ def write_images(folder: Path) -> None:
     noise = random.Random(0).randbytes(1_290_000).ljust(3 * 1024 * 1024, b"\0")
     buffer = io.BytesIO()
     PIL.Image.frombytes("RGB", (1024, 1024), noise).save(buffer, "PNG")
-    body, end = buffer.getvalue()[:-12], buffer.getvalue()[-12:]
     names = list(design.images())
     (folder / "images").mkdir(parents=True)
     for name in names:
-        chunk = b"tEXtTitle\0" + name.encode()
-        (folder / "images" / name).write_bytes(
-            body + (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) + end
-        )
+        titled = with_chunks_after_the_pixels(buffer.getvalue(), b"tEXtTitle\0" + name.encode())
+        (folder / "images" / name).write_bytes(titled)
     (folder / "metadata.jsonl").write_text("".join(json.dumps({"file_name": name}) + "\n" for name in names))
     (folder / "excluded_images.txt").write_text("\n".join(names[1::22][:EXCLUDED]))
 

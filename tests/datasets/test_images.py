@@ -80,11 +80,6 @@ def test_a_photo_goes_out_upright_and_its_mirror_swaps_the_sides(sent, form, ori
     assert PIL.Image.open(io.BytesIO(sent(data))).getexif().get(PIL.ExifTags.Base.Orientation, 1) == 1
 
 
-def with_chunks_after_the_pixels(png, *chunks):
-    framed = [(len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) for chunk in chunks]
-    return png[:-12] + b"".join(framed) + png[-12:]
-
-
 DATE_NOTE = b"tEXtdate:create\x002026-01-05T09:30:00+00:00"
 # A big-endian TIFF header, and one tag: orientation 3.
 UPSIDE_DOWN = bytes.fromhex("4d4d002a00000008 0001 0112 0003 00000001 00030000 00000000")
@@ -101,12 +96,12 @@ UPSIDE_DOWN = bytes.fromhex("4d4d002a00000008 0001 0112 0003 00000001 00030000 0
     ids=["eXIf", "text", "raw profile", "XMP"],
 )
 def test_an_orientation_after_a_pngs_pixels_is_followed(sent, tag):
-    data = with_chunks_after_the_pixels(saved(halves().rotate(180), "PNG"), DATE_NOTE, tag, DATE_NOTE)
+    data = pictures.with_chunks_after_the_pixels(saved(halves().rotate(180), "PNG"), DATE_NOTE, tag, DATE_NOTE)
     assert seen_by_a_server(sent(data)) == colours(RED, BLUE)
 
 
 def test_a_png_with_only_a_date_after_its_pixels_goes_out_without_being_decoded(sent, monkeypatch):
-    data = with_chunks_after_the_pixels(saved(halves(), "PNG"), DATE_NOTE)
+    data = pictures.with_chunks_after_the_pixels(saved(halves(), "PNG"), DATE_NOTE)
     monkeypatch.setattr(PIL.ImageFile.ImageFile, "load", lambda _: pytest.fail("the pixels were decoded"))
     assert sent(data) == data
 

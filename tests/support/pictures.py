@@ -3,6 +3,7 @@
 import io
 import json
 import zipfile
+import zlib
 from dataclasses import dataclass
 from itertools import product
 
@@ -101,3 +102,8 @@ def zipped(folder, prefix="", extra=()):
         for name, content in extra:
             archive.writestr(name, content)
     return buffer.getvalue()
+
+
+def with_chunks_after_the_pixels(png, *chunks):
+    framed = [(len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) for chunk in chunks]
+    return png[:-12] + b"".join(framed) + png[-12:]
