@@ -106,7 +106,19 @@ class AnthropicProvider(HostedProvider):
         return {"tokens": fresh + usage.output_tokens, "input_tokens": fresh, "output_tokens": usage.output_tokens}
 
     async def ask(self, request: Request) -> Reply:
-        exchange = await self._post(request)
+        return self.read(await self._post(request), request.mode)
+
+    def body(self, request: Request) -> Json:
+        """For `encode`."""
+        content: list[Json] = [{"type": "text", "text": request.prompt}]
+        if image := request.image:
+            source = {"type": "base64", "media_type": image.media_type, "data": image.identity}
+            content.insert(0, {"type": "image", "source": source})
+        parameters = self.wire_parameters(request.model, request.mode, request.parameters)
+        body = {**parameters, "model": request.model, "messages": [{"role": "user", "content": content}]}
+        return body | given(system=request.system)
+
+    def read(self, exchange: Exchange, mode: AnswerMode) -> Reply:
         body = json_body(exchange)
         if exchange.status != 200 or body.get("error"):
             return _read_error(exchange, error_object(body))
@@ -129,16 +141,10 @@ class AnthropicProvider(HostedProvider):
         return with_headers(reply, exchange)
 
     async def _post(self, request: Request) -> Exchange:
-        content: list[Json] = [{"type": "text", "text": request.prompt}]
-        if image := request.image:
-            source = {"type": "base64", "media_type": image.media_type, "data": image.identity}
-            content.insert(0, {"type": "image", "source": source})
-        parameters = self.wire_parameters(request.model, request.mode, request.parameters)
-        body = {**parameters, "model": request.model, "messages": [{"role": "user", "content": content}]}
-        body |= given(system=request.system)
-        headers = _VERSION_WITH_TEMPERATURE if "temperature" in body else {}
+        body = self.body(request)
+        headers = version_headers(body)
         try:
-            sent = encode(body | NOT_STREAMED, image)
+            sent = encode(body | NOT_STREAMED, request.image)
             return Exchange.of(
                 await self.client.post(
                     "/v1/messages", cast_to=httpx2.Response, content=sent, options={"headers": headers}
@@ -148,6 +154,10 @@ class AnthropicProvider(HostedProvider):
             return Exchange.of(error.response)
         except (anthropic.APIConnectionError, httpx2.HTTPError) as error:
             raise self.network_failure(error) from error
+
+
+def version_headers(body: Json) -> dict[str, str]:
+    return _VERSION_WITH_TEMPERATURE if "temperature" in body else {}
 
 
 def _stop(reason: str) -> Stop:

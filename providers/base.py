@@ -2,12 +2,16 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from providers.config import ProviderConfig
 from providers.credentials import Credentials
 from providers.messages import AnswerMode, Parameters, Reply, Request, Usage
+
+# `Provider.send`, by way of whoever keeps the accounts.
+Send = Callable[[Request], Awaitable[Reply]]
 
 
 @dataclass(frozen=True)
@@ -63,10 +67,10 @@ class Provider(ABC):
     async def check_system(self, model: str, weights: str | None, *, with_images: bool) -> None:
         """Raise Unsupported if a system prompt is known not to reach the model. Calls no model."""
 
-    async def check_model(self, model: str) -> None:  # noqa: B027 - most vendors leave this to the trial call
+    async def check_model(self, model: str, send: Send) -> None:  # noqa: B027 - most leave this to the trial call
         """Raise Unsupported if the model is known not to exist."""
 
-    async def has_mode(self, request: Request) -> bool:
+    async def has_mode(self, request: Request, send: Send) -> bool:
         """Whether the model answers in this small request's mode. Raises CallFailed if there is no telling."""
         return request.mode in self.modes
 

@@ -10,6 +10,8 @@ Kind = Literal["openai", "anthropic", "gemini", "openai-compatible", "transforme
 
 _KINDS_OF_FIELD: dict[str, set[Kind]] = {
     "azure": {"openai"},
+    "batch_deployments": {"openai"},
+    **{name: {"openai", "anthropic", "gemini"} for name in ("batch_poll_seconds", "batch_queue_tokens")},
     "api_version": {"openai", "gemini"},
     "output_cap_field": {"openai-compatible"},
     **{
@@ -81,6 +83,9 @@ class ProviderConfig(BaseModel):
     retry_wait_seconds: float = Field(1, gt=0)
     prices: dict[str, Price] = {}
     extra_body: dict[str, Any] = {}
+    batch_poll_seconds: float = Field(30, gt=0)
+    batch_queue_tokens: int | None = Field(None, ge=1)
+    batch_deployments: dict[str, str] = {}
     azure: bool = False
     api_version: str | None = None
     output_cap_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"

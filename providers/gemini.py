@@ -89,7 +89,18 @@ class GeminiProvider(HostedProvider):
         return {"tokens": usage.input_tokens}
 
     async def ask(self, request: Request) -> Reply:
-        exchange = await self._post(request)
+        return self.read(await self._post(request), request.mode)
+
+    def body(self, request: Request, image_data: str) -> Json:
+        parts: list[Json] = [{"text": request.prompt}]
+        if image := request.image:
+            parts.insert(0, {"inlineData": {"mimeType": image.media_type, "data": image_data}})
+        body = self.wire_parameters(request.model, request.mode, request.parameters)
+        if request.system:
+            body["systemInstruction"] = {"parts": [{"text": request.system}]}
+        return {**body, "contents": [{"role": "user", "parts": parts}]}
+
+    def read(self, exchange: Exchange, mode: AnswerMode) -> Reply:
         body = json_body(exchange)
         if exchange.status != 200 or body.get("error"):
             return _read_error(exchange, error_object(body))
@@ -109,20 +120,15 @@ class GeminiProvider(HostedProvider):
         thinking = thinking_text([part for part in parts if part.get("thought")])
         if wordings.is_filter_finish(reason):
             return Reply(text, Stop.BLOCKED, reason, None, *identity, usage, thinking=thinking)
-        probabilities = _first_token_probabilities(candidate) if request.mode is AnswerMode.LOGPROBS and text else None
+        probabilities = _first_token_probabilities(candidate) if mode is AnswerMode.LOGPROBS and text else None
         stop = Stop.COMPLETE if reason == "STOP" else Stop.TRUNCATED
         return Reply(text, stop, reason, probabilities, *identity, usage, thinking=thinking)
 
     async def _post(self, request: Request) -> Exchange:
-        parts: list[Json] = [{"text": request.prompt}]
-        if image := request.image:
-            parts.insert(0, {"inlineData": {"mimeType": image.media_type, "data": image.base64.decode()}})
         # The body goes in `extra_body` because the SDK's own types would decode the image and encode it again.
-        body = self.wire_parameters(request.model, request.mode, request.parameters)
-        if request.system:
-            body["systemInstruction"] = {"parts": [{"text": request.system}]}
+        body = self.body(request, request.image.base64.decode() if request.image else "")
         config = types.GenerateContentConfig(
-            http_options=types.HttpOptions(extra_body={**body, "contents": [{"role": "user", "parts": parts}]}),
+            http_options=types.HttpOptions(extra_body=body),
             automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
             automatic_continuation=False,  # each continuation would be billed
             should_return_http_response=True,
@@ -130,9 +136,7 @@ class GeminiProvider(HostedProvider):
         try:
             answer = await self.client.aio.models.generate_content(model=request.model, contents=".", config=config)
         except errors.APIError as error:
-            if isinstance(error.response, httpx2.Response):
-                return Exchange.of(error.response)
-            return Exchange(error.code, {}, json.dumps(error.details))
+            return exchange_of(error)
         except (httpx2.HTTPError, TimeoutError) as error:
             raise self.network_failure(error) from error
         response = answer.sdk_http_response
@@ -141,6 +145,12 @@ class GeminiProvider(HostedProvider):
         return Exchange(
             200, {name.lower(): value for name, value in (response.headers or {}).items()}, response.body or ""
         )
+
+
+def exchange_of(error: errors.APIError) -> Exchange:
+    if isinstance(error.response, httpx2.Response):
+        return Exchange.of(error.response)
+    return Exchange(error.code, {}, json.dumps(error.details))
 
 
 def _read_error(exchange: Exchange, error: Json) -> Reply:

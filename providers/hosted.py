@@ -4,14 +4,15 @@ import asyncio
 import json
 import os
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import httpx2
 
 from providers import headers, wordings
-from providers.base import Identity, Provider
+from providers.base import Identity, Provider, Send
 from providers.config import ProviderConfig
 from providers.credentials import Credentials
 from providers.errors import CallFailed, Fault, Unsupported
@@ -79,14 +80,27 @@ class HostedProvider(Provider):
         """The vendor's spelling of the parameters."""
 
     async def send(self, request: Request) -> Reply:
+        async with self.talking(self.config.timeout_seconds * self.http_requests(request)):
+            return await self.ask(request)
+
+    @asynccontextmanager
+    async def talking(self, seconds: float) -> AsyncIterator[None]:
+        """Around any request to the vendor. Whatever goes wrong in it is raised as CallFailed."""
         if problem := self.missing_setup():
             raise CallFailed(Fault.DENIED, problem)
+        with self.reading():
+            try:
+                # The HTTP client's own timeout is for each read, and a server can keep a connection alive for ever.
+                async with asyncio.timeout(seconds + _GRACE_SECONDS):
+                    yield
+            except TimeoutError as error:
+                raise self.network_failure(error) from error
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Around the reading of anything that the vendor sent."""
         try:
-            # The HTTP client's own timeout is for each read, and a server can keep a connection alive for ever.
-            async with asyncio.timeout(self.config.timeout_seconds * self.http_requests(request) + _GRACE_SECONDS):
-                return await self.ask(request)
-        except TimeoutError as error:
-            raise self.network_failure(error) from error
+            yield
         except CallFailed as failure:
             # Some servers quote the key that they refuse, and this message is stored and returned.
             failure.message = self.http.without_secrets(failure.message)[:_MESSAGE_LENGTH]
@@ -95,13 +109,13 @@ class HostedProvider(Provider):
         except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
             raise broken(f"its shape is not the API's ({type(error).__name__})") from error
 
-    async def has_mode(self, request: Request) -> bool:
+    async def has_mode(self, request: Request, send: Send) -> bool:
         if request.mode not in self.modes:
             return False
         # Some servers answer a parameter that they lack with a 500, so one that comes twice counts as a refusal.
         for _ in range(2):
             try:
-                return request.mode is AnswerMode.GENERATE or (await self.send(request)).probabilities is not None
+                return request.mode is AnswerMode.GENERATE or (await send(request)).probabilities is not None
             except CallFailed as failed:
                 if failed.fault in (Fault.REJECTED, Fault.DENIED):
                     break
@@ -109,7 +123,7 @@ class HostedProvider(Provider):
                     raise
         # A wrong key or model is refused too. Only if a plain call works was it the mode that was refused.
         plain = replace(request.parameters, max_tokens=16)
-        await self.send(replace(request, mode=AnswerMode.GENERATE, parameters=plain, options=(), chat=True))
+        await send(replace(request, mode=AnswerMode.GENERATE, parameters=plain, options=(), chat=True))
         return False
 
     async def identify(self, model: str, revision: str | None) -> Identity:

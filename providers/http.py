@@ -2,7 +2,9 @@
 
 import json
 import re
-from contextlib import aclosing
+from collections.abc import Iterator
+from contextlib import aclosing, contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
@@ -15,8 +17,10 @@ from providers.proxies import Proxy, UnusableProxy, proxy_for
 MOST_REPLY_BYTES = 10_000_000
 # A shorter key is a placeholder such as "none", which may well be a word of a real answer.
 _SHORTEST_SECRET = 16
+_MOST_REDIRECTS = 3
 # Reading the system's certificates is most of the cost of a client, and a run with its own endpoint makes two.
 trusted = cache(httpx2.create_ssl_context)
+_is_download = ContextVar("is_download", default=False)
 
 
 class ReplyTooLarge(httpx2.ReadError):
@@ -57,22 +61,33 @@ class GuardedClient(httpx2.AsyncClient):
         # Here they reach every SDK's every request, and replace what it has set under the same name.
         request.headers.update(self._credentials.headers)
         body, options["stream"] = bytearray(), True
-        async with aclosing(await self._open(request, **options)) as response:
+        response = await self._open(request, **options)
+        if _is_download.get():
+            response = await self._follow_within_origin(response, **options)
+            if response.is_success:
+                return response
+        async with aclosing(response):
             async for block in response.aiter_bytes():
                 body += block
                 if len(body) > MOST_REPLY_BYTES:
                     raise ReplyTooLarge(f"The reply is larger than the limit of {MOST_REPLY_BYTES // 10**6} MB")
         headers = [
-            (name, self._hidden(value)) for name, value in response.headers.raw if name.lower() != b"content-encoding"
+            (name, self.hidden(value)) for name, value in response.headers.raw if name.lower() != b"content-encoding"
         ]
-        return httpx2.Response(
-            response.status_code, headers=headers, content=self._hidden(bytes(body)), request=request
-        )
+        return httpx2.Response(response.status_code, headers=headers, content=self.hidden(bytes(body)), request=request)
 
-    def _hidden(self, data: bytes) -> bytes:
+    def hidden(self, data: bytes) -> bytes:
         for secret, placeholder in self._hidden_in_replies.items():
             data = data.replace(secret, placeholder)
         return data
+
+    async def _follow_within_origin(self, response: httpx2.Response, **options: Any) -> httpx2.Response:
+        for _ in range(_MOST_REDIRECTS):
+            if not (moved := response.next_request) or not same_origin(moved.url, response.url):
+                break
+            await response.aclose()
+            response = await self._open(moved, **options)
+        return response
 
     async def _open(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         """Raises ProxyError, with a whole message, for a call that got no further than the proxy."""
@@ -89,3 +104,17 @@ class GuardedClient(httpx2.AsyncClient):
             await response.aclose()
             raise httpx2.ProxyError(self.proxy.failure(url, f"HTTP {response.status_code}"))
         return response
+
+
+@contextmanager
+def downloading() -> Iterator[None]:
+    """Within this, a reply is streamed at any size, and may have moved on its host. Its reader must guard it."""
+    token = _is_download.set(True)
+    try:
+        yield
+    finally:
+        _is_download.reset(token)
+
+
+def same_origin(one: httpx2.URL, other: httpx2.URL) -> bool:
+    return (one.scheme, one.netloc) == (other.scheme, other.netloc)

@@ -8,6 +8,7 @@ import httpx2
 import openai
 
 from providers import wordings
+from providers.base import Send
 from providers.config import ProviderConfig
 from providers.credentials import Credentials
 from providers.errors import CallFailed, Fault, Unsupported
@@ -71,14 +72,14 @@ class OpenAICompatibleProvider(OpenAISdkProvider):
     def http_requests(self, request: Request) -> int:
         return len(request.options) if request.mode is AnswerMode.SCORE and request.chat else 1
 
-    async def check_model(self, model: str) -> None:
+    async def check_model(self, model: str, send: Send) -> None:
         if model in self._checked_models:
             return
         listed = await self._listed_models()
         if listed and model not in listed:
             # Servers take aliases that they do not list, so only a refusal shows that the name is wrong.
             try:
-                await self.send(Request(model, "Hello", Parameters(max_tokens=1)))
+                await send(Request(model, "Hello", Parameters(max_tokens=1)))
             except CallFailed as refusal:
                 if refusal.fault in (Fault.DENIED, Fault.REJECTED):
                     message = f"The server of {self.name} has no model {model!r} ({refusal.message})."

@@ -6,7 +6,17 @@ from dataclasses import replace
 
 from providers import wordings
 from providers.errors import Unsupported
-from providers.hosted import TOP_LOGPROBS, Json, data_url, given, json_body, thinking_text, unfinished, with_headers
+from providers.hosted import (
+    TOP_LOGPROBS,
+    Exchange,
+    Json,
+    data_url,
+    given,
+    json_body,
+    thinking_text,
+    unfinished,
+    with_headers,
+)
 from providers.messages import AnswerMode, Parameters, Reply, Request, Stop, Usage
 from providers.openai_sdk import OpenAISdkProvider, first_token_probabilities, read_error
 from providers.usage import openai_usage
@@ -49,12 +59,18 @@ class OpenAIProvider(OpenAISdkProvider):
         return {"tokens": usage.input_tokens + output_cap if self.config.azure else max(usage.input_tokens, output_cap)}
 
     async def ask(self, request: Request) -> Reply:
+        return self.read(await self.post("/responses", self.body(request), request.image), request.mode)
+
+    def body(self, request: Request) -> Json:
+        """For `encode`."""
         content: list[Json] = [{"type": "input_text", "text": request.prompt}]
         if request.image:
             content.insert(0, {"type": "input_image", "image_url": data_url(request.image)})
         parameters = self.wire_parameters(request.model, request.mode, request.parameters)
         sent = {**parameters, "model": request.model, "input": [{"role": "user", "content": content}]}
-        exchange = await self.post("/responses", sent | given(instructions=request.system), request.image)
+        return sent | given(instructions=request.system)
+
+    def read(self, exchange: Exchange, mode: AnswerMode) -> Reply:
         body = json_body(exchange)
         usage = openai_usage(body, "input_tokens", "output_tokens")
         if exchange.status != 200 or body.get("error"):
@@ -75,7 +91,7 @@ class OpenAIProvider(OpenAISdkProvider):
         else:
             stop = Stop.COMPLETE if body["status"] == "completed" else Stop.TRUNCATED
         probabilities = None
-        if request.mode is AnswerMode.LOGPROBS and texts:
+        if mode is AnswerMode.LOGPROBS and texts:
             probabilities = first_token_probabilities(texts[0].get("logprobs"), texts[0]["text"])
         text = "".join(refusals or [part["text"] for part in texts])
         reply = Reply(text, stop, reason or body["status"], probabilities, body.get("model"), body.get("id"), usage)

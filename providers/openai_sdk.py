@@ -67,12 +67,20 @@ class OpenAISdkProvider(HostedProvider):
 
     async def post(self, path: str, body: Json, image: Image | None = None) -> Exchange:
         body, model = body | NOT_STREAMED, body["model"]
-        if _charges_for_caching(model) and model not in self._without_cache_options:
-            exchange = await self._post(path, _NO_CACHE_WRITE | body, image)
-            if exchange.status not in (400, 422) or "prompt_cache_options" not in exchange.text:
+        if options := self.cache_options(model):
+            exchange = await self._post(path, options | body, image)
+            if not self.refuses_cache_options(model, exchange):
                 return exchange
-            self._without_cache_options.add(model)  # not every gateway and deployment knows the option
         return await self._post(path, body, image)
+
+    def cache_options(self, model: str) -> Json:
+        return _NO_CACHE_WRITE if _charges_for_caching(model) and model not in self._without_cache_options else {}
+
+    def refuses_cache_options(self, model: str, exchange: Exchange) -> bool:
+        """Not every gateway and deployment knows them. After a refusal they are left out."""
+        if refused := exchange.status in (400, 422) and "prompt_cache_options" in exchange.text:
+            self._without_cache_options.add(model)
+        return refused
 
     async def _post(self, path: str, body: Json, image: Image | None) -> Exchange:
         try:

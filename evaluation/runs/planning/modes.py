@@ -67,7 +67,7 @@ class Modes:
             return self._known[key][1]
         if not may_call:
             return probe.mode == request.answer_mode
-        found = await provider.has_mode(probe)
+        found = await provider.has_mode(probe, provider.send)
         self._known[key] = (time.monotonic() + _REMEMBERED_SECONDS, found)
         return found
 

@@ -76,7 +76,7 @@ class Planner:
             with_images = any(item.image for item in material.items)
             await provider.check_system(model, identity.weights, with_images=with_images)
         if may_call:
-            await provider.check_model(model)
+            await provider.check_model(model, provider.send)
         mode = await self._modes.choose(request, benchmark, provider, model, may_call=may_call)
         material = material.answered_in(mode)
         request = material.request
