@@ -29,6 +29,7 @@ from api.routers import (
     runs,
     schedules,
     sign_in,
+    usage,
     webhooks,
 )
 from api.sessions import Sessions
@@ -77,10 +78,8 @@ def create_app(service: Service | None, api_key: str | None = None) -> FastAPI:
         app.include_router(resource.router)
     app.include_router(forms.router, dependencies=[Depends(to_read_or_run)])
     for scopes, resources in (
-        (
-            to_read_or_run,
-            (imports, runs, reports, across_runs, schedules, datasets, reviews, prompt_packs, benchmarks, providers),
-        ),
+        (to_read_or_run, (imports, runs, reports, across_runs, schedules, usage)),
+        (to_read_or_run, (datasets, reviews, prompt_packs, benchmarks, providers)),
         (to_administer, (keys, webhooks)),
     ):
         for resource in resources:

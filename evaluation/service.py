@@ -15,13 +15,17 @@ from evaluation.datasets.reviews import Reviews
 from evaluation.evidence.transfers import Transfers
 from evaluation.operations.keys import Keys
 from evaluation.operations.upkeep import Upkeep
+from evaluation.operations.usage import Usage
 from evaluation.reports.service import Reports
+from evaluation.runs.cache import SharedCalls
+from evaluation.runs.execution.execution import Resources
 from evaluation.runs.execution.meters import Meters
 from evaluation.runs.models import Models
 from evaluation.runs.planning.material import Materials
 from evaluation.runs.planning.planner import Planner
 from evaluation.runs.runner import Runner
 from evaluation.runs.sent_images import SentImages
+from evaluation.runs.spending.accounts import Accounts
 from providers.registry import Providers
 from storage.database import FILE_NAME, Database
 
@@ -45,9 +49,12 @@ class Service:
         self.packs = Packs(self.database, config.published_prompts, data_dir / "published-prompts")
         self.benchmarks = Benchmarks(self.database)
         self.materials = Materials(self.benchmarks, self.packs, self.datasets, self.reviews)
-        self.planner = Planner(self.database, self.models, self.materials)
+        accounts = Accounts(self.database, config)
+        self.planner = Planner(self.database, self.models, self.materials, accounts)
         self.meters = Meters()
-        self.runner = Runner(self.database, self.models, self.datasets, self.planner, self.meters)
+        resources = Resources(self.database, self.models, self.datasets, accounts, SharedCalls(), self.meters)
+        self.runner = Runner(resources, self.planner)
+        self.usage = Usage(self.database, config)
         self.reports = Reports(self.database)
         self.sent_images = SentImages(self.database, self.datasets)
         self.transfers = Transfers(self.database, self.packs, self.runner)

@@ -172,6 +172,10 @@ class Client:
     def report_text(self, run_id: str, format: str = "markdown", **query: Any) -> str:
         return self.request("GET", _run_path(run_id, "report"), params={"format": format, **query}).text
 
+    def usage(self, month: str | None = None) -> Json:
+        """What the project has spent in a month such as "2026-12", by default this one."""
+        return self.call("GET", "/usage", params={"month": month} if month else {})
+
     def backup(self, file: Path) -> None:
         """Needs the operator's key. An earlier file of that name is replaced only by a whole new one."""
         # Readable by its owner alone, since it holds every project's data.

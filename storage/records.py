@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from enum import StrEnum
 from typing import Any
 
 # Factor name to the levels that are wanted.
@@ -100,6 +101,69 @@ class Charge:
 
 
 @dataclass(frozen=True, slots=True)
+class Payer:
+    """Whose charges these are. A probe has no run. A run and its retries share a `line`, and so a budget."""
+
+    project: str
+    model: str
+    # Outside the project's cap.
+    exempt: bool
+    run_id: str | None = None
+    line: str | None = None
+
+
+class Stage(StrEnum):
+    """How far a batch has come. Each is committed before the step that it names."""
+
+    UPLOADING = "uploading"
+    CREATING = "creating"  # the vendor may or may not have it
+    RUNNING = "running"
+    REMOVING = "removing"  # its calls are back, and only its files are left
+
+
+@dataclass(frozen=True, slots=True)
+class BatchRow:
+    # Our own name for it, which is in its label, its file's name and its lines' ids.
+    token: str
+    run: int
+    project: str
+    model: str
+    exempt: bool
+    run_id: str
+    line: str
+    endpoint: dict[str, Any] | None
+    needs_secrets: bool
+    address: str
+    answer_mode: str
+    calls: int
+    input_tokens: int
+    stage: str
+    sent_at: datetime
+    upload: str | None = None
+    vendor_id: str | None = None
+    trouble: str | None = None
+
+    @property
+    def payer(self) -> Payer:
+        return Payer(self.project, self.model, self.exempt, self.run_id, self.line)
+
+    @property
+    def holds_calls(self) -> bool:
+        return self.stage != Stage.REMOVING
+
+
+@dataclass(frozen=True, slots=True)
+class Submitted:
+    """A call in a batch, with the most that it can take."""
+
+    position: int
+    cache_key: str
+    input_tokens: int
+    output_tokens: int
+    usd: float
+
+
+@dataclass(frozen=True, slots=True)
 class RunRow:
     id: str
     project: str
@@ -134,6 +198,10 @@ class RunRow:
     # For a retry or a rescore, the run at the start of its line. For those and for imports, when the model was asked.
     ancestor: str | None = None
     asked_at: datetime | None = None
+    in_flight: int = 0
+    in_flight_usd: float = 0.0
+    submitted: int = 0
+    submitted_since: datetime | None = None
 
     @property
     def place_in_time(self) -> datetime:

@@ -5,15 +5,15 @@ from contextlib import contextmanager
 from dataclasses import fields
 
 from storage import cache, plans
-from storage.records import Call, Charge, Filter, Reading, Response, Result, RunRow
+from storage.records import Call, Filter, Reading, Response, Result
 from storage.rows import Cursor, as_row, insert, scalar, select, to_json
 from storage.selection import Selection
 
 _RESPONSE_COLUMNS = [column.name for column in fields(Response)]
 
 
-def record(cursor: Cursor, run: int, results: Sequence[Result], charges: Sequence[Charge] = ()) -> RunRow | None:
-    """Store results, and the responses of those that are not `cached`. Returns the run with its new totals."""
+def record(cursor: Cursor, run: int, results: Sequence[Result]) -> None:
+    """Store results, and the responses of those that are not `cached`."""
     responses = [result.response for result in results if result.response]
     cache.add(cursor, (result.response for result in results if result.response and not result.cached))
     cache.restore(cursor, (result.response for result in results if result.response and result.cached))
@@ -37,23 +37,13 @@ def record(cursor: Cursor, run: int, results: Sequence[Result], charges: Sequenc
         "cached": sum(result.cached for result in results),
         "failed": len(results) - len(responses),
         "truncated": sum(response.stop == "truncated" for response in responses),
-        "input_tokens": sum(charge.input_tokens for charge in charges),
-        "output_tokens": sum(charge.output_tokens for charge in charges),
-        "cost_usd": sum(charge.usd or 0.0 for charge in charges),
-        "estimated_attempts": sum(charge.estimated for charge in charges),
-        "estimated_usd": sum(charge.usd or 0.0 for charge in charges if charge.estimated),
     }
-    # An unknown cost is NULL, and stays NULL through the addition.
     assignments = ", ".join(f"{column} = {column} + ${column}" for column in added)
     cursor.execute(f"UPDATE runs SET {assignments} WHERE number = $run", {"run": run, **added})
-    return next((RunRow(**row) for row in select(cursor, "FROM runs WHERE number = ?", [run])), None)
 
 
-def record_once(cursor: Cursor, run: int, results: Sequence[Result], charges: Sequence[Charge] = ()) -> RunRow | None:
-    """For a write that may be tried again: a commit can land and still report a failure."""
-    query = "SELECT count(*) FROM outcomes WHERE run = ? AND position = ?"
-    landed = results and scalar(cursor, query, [run, results[0].position])
-    return None if landed else record(cursor, run, results, charges)
+def has(cursor: Cursor, run: int, position: int) -> bool:
+    return bool(scalar(cursor, "SELECT count(*) FROM outcomes WHERE run = ? AND position = ?", [run, position]))
 
 
 def forget_errors(cursor: Cursor, run: int) -> None:

@@ -20,6 +20,10 @@ def find(cursor: Cursor, project: str, run_id: str) -> RunRow | None:
     return next(iter(_where(cursor, "project = ? AND id = ?", [project, run_id])), None)
 
 
+def numbered(cursor: Cursor, number: int) -> RunRow | None:
+    return next(iter(_where(cursor, "number = ?", [number])), None)
+
+
 def reloaded(cursor: Cursor, run: RunRow) -> RunRow:
     """As it now stands, or as it was if it has been deleted."""
     return find(cursor, run.project, run.id) or run
@@ -31,6 +35,10 @@ def find_by_idempotency_key(cursor: Cursor, project: str, key: str) -> RunRow | 
 
 def unfinished(cursor: Cursor) -> list[RunRow]:
     return _where(cursor, "status IN ('queued', 'running') ORDER BY number", [])
+
+
+def with_calls_in_flight(cursor: Cursor) -> list[RunRow]:
+    return _where(cursor, "in_flight > 0", [])
 
 
 def requeue_interrupted(cursor: Cursor) -> None:
@@ -159,6 +167,12 @@ def set_judgement(
     cursor.execute(
         "UPDATE runs SET verdict = ?, gates = ?, drift = ? WHERE number = ?",
         [verdict, to_json(gates), drift and to_json(drift), number],
+    )
+
+
+def set_in_flight(cursor: Cursor, number: int, reserved: Sequence[float]) -> None:
+    cursor.execute(
+        "UPDATE runs SET in_flight = ?, in_flight_usd = ? WHERE number = ?", [len(reserved), sum(reserved), number]
     )
 
 

@@ -49,6 +49,7 @@ class ProjectConfig(BaseModel):
 
     providers: list[Name] = []
     datasets: list[Name] = []
+    monthly_budget_usd: float | None = Field(None, ge=0, allow_inf_nan=False)
 
 
 class Config(BaseModel):
@@ -80,14 +81,23 @@ class Config(BaseModel):
         return self
 
     def providers_of(self, project: str) -> list[str]:
-        """The default project has every provider, unless it has a section of its own."""
-        everything = {*DEFAULT_PROVIDERS, *self.providers} if project == DEFAULT_PROJECT else ()
-        return sorted(self.projects[project].providers if project in self.projects else everything)
+        grants = self._grants_of(project)
+        return sorted(grants.providers if grants else {*DEFAULT_PROVIDERS, *self.providers})
 
     def datasets_of(self, project: str) -> list[str]:
         """Of those that are configured. The ones that ship are open to all."""
-        everything = self.datasets if project == DEFAULT_PROJECT else ()
-        return sorted(self.projects[project].datasets if project in self.projects else everything)
+        grants = self._grants_of(project)
+        return sorted(grants.datasets if grants else self.datasets)
+
+    def cap_of(self, project: str) -> float | None:
+        return self.projects[project].monthly_budget_usd if project in self.projects else None
+
+    def _grants_of(self, project: str) -> ProjectConfig | None:
+        """None for everything, which the default project has unless its section is more than a cap."""
+        section = self.projects.get(project)
+        if project == DEFAULT_PROJECT and (section is None or section.model_fields_set == {"monthly_budget_usd"}):
+            return None
+        return section or ProjectConfig()
 
     def check_allowed(self, url: str) -> None:
         """For an address that a caller gives. It is parsed as the client that will connect to it parses it."""

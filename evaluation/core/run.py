@@ -20,6 +20,7 @@ Verdict = Literal["pass", "fail", "inconclusive"]
 
 ReasonCode = Literal[
     "budget",
+    "project_budget",
     "quota",
     "endpoint",
     "rejected",

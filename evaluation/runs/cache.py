@@ -23,6 +23,10 @@ class SharedCalls:
         self.caches: WeakSet[RunCache] = WeakSet()
         self.locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
+    def publish(self, response: Response) -> None:
+        for each in self.caches:
+            each.offer(response)
+
 
 class RunCache:
     """A run says what it needs before it looks, and a response is published once committed, so none slips between."""
@@ -47,8 +51,8 @@ class RunCache:
         calls = await self._database.read(self._keyed, positions)
         if self._reuse:
             self._needed.update(key for _, key in calls)
-            for key, response in (await self._database.read(_newest, calls)).items():
-                self._offer(key, response)
+            for response in (await self._database.read(_newest, calls)).values():
+                self.offer(response)
         return calls
 
     @asynccontextmanager
@@ -66,13 +70,9 @@ class RunCache:
                     del self._needed[key]
                     self._arrived.pop(key, None)
 
-    def publish(self, key: str, response: Response) -> None:
-        for each in self._shared.caches:
-            each._offer(key, response)
-
-    def _offer(self, key: str, response: Response) -> None:
-        if key in self._needed:
-            self._arrived.setdefault(key, response)
+    def offer(self, response: Response) -> None:
+        if response.cache_key and response.cache_key in self._needed:
+            self._arrived.setdefault(response.cache_key, response)
 
     def _keyed(self, cursor: Cursor, positions: Sequence[int]) -> list[Keyed]:
         return [(call, self._target.cache_key(call)) for call in plans.load(cursor, self._run, positions)]

@@ -18,6 +18,8 @@ class Event(StrEnum):
     GATE_FAILED = "gate.failed"
     DRIFT_DETECTED = "drift.detected"
     SCHEDULE_FAILED = "schedule.failed"
+    BUDGET_WARNING = "budget.warning"
+    BUDGET_REACHED = "budget.reached"
 
 
 def announce(cursor: Cursor, project: str, event: Event, data: Mapping[str, Any]) -> None:

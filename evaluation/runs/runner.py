@@ -12,17 +12,14 @@ from evaluation.core.digests import digest_of
 from evaluation.core.errors import Conflict, InvalidInput, NotFound, TooMany
 from evaluation.core.request import RunRequest
 from evaluation.core.run import ACTIVE, Halt, Run, Status, new_row, run_of, stored_manifest, stored_request
-from evaluation.datasets.catalogue import Datasets
 from evaluation.runs import conclusion, stored_answers
-from evaluation.runs.cache import SharedCalls
 from evaluation.runs.execution.execution import Execution, Resources
-from evaluation.runs.execution.meters import Meters
-from evaluation.runs.models import Models, missing_secrets
-from evaluation.runs.planning.planner import Planner, check_budget
+from evaluation.runs.models import missing_secrets
+from evaluation.runs.planning.planner import Planner
+from evaluation.runs.spending.charges import payer_of
 from evaluation.runs.stored_answers import AnsweredRun
 from providers.credentials import Credentials
 from storage import results, runs, schedules
-from storage.database import Database
 from storage.records import Call, RunRow
 from storage.rows import Cursor
 
@@ -41,11 +38,9 @@ _WAITING_FOR_ROOM = {
 
 
 class Runner:
-    def __init__(
-        self, database: Database, models: Models, datasets: Datasets, planner: Planner, meters: Meters
-    ) -> None:
-        self._database = database
-        self._resources = Resources(database, models, datasets, SharedCalls(), meters, asyncio.Lock())
+    def __init__(self, resources: Resources, planner: Planner) -> None:
+        self._database = resources.database
+        self._resources = resources
         self._planner = planner
         # Callers' own keys and headers, by run, until it is completed. They are never written anywhere.
         self._credentials: dict[str, Credentials] = {}
@@ -58,6 +53,7 @@ class Runner:
 
     async def start(self, *, carry_on: bool) -> None:
         """Continue the runs that the last process left, or else pause them for a service that will."""
+        await self._resources.accounts.charge_what_a_kill_lost()
         if carry_on:
             await self._database.write(runs.requeue_interrupted)
         for row in await self._database.read(runs.unfinished):
@@ -170,7 +166,7 @@ class Runner:
             request = stored_request(row)
             if budget_usd is not None:
                 request.budget_usd = budget_usd
-                check_budget(request, priced=row.cost_usd is not None)
+                self._resources.accounts.check_price(payer_of(row), budget_usd, priced=row.cost_usd is not None)
             credentials = await self._credentials_to_resume(row, request, sent)
             if row.schedule and (newer := await self._database.read(_active_sibling, row)):
                 raise Conflict(

@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from occuaudit.cli import audit, benchmarks, data, datasets, demo, doctor, keys, runs, schedules, serve, verify
+from occuaudit.cli import audit, benchmarks, data, datasets, demo, doctor, keys, runs, schedules, serve, usage, verify
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (audit.run, audit.estimate, audit.resume, runs.cancel, runs.report, runs.compare):
+for command in (audit.run, audit.estimate, audit.resume, runs.cancel, runs.report, runs.compare, usage.usage):
     app.command()(command)
 app.command("list")(runs.list_runs)
 app.command("import")(runs.import_run)

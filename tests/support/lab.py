@@ -103,16 +103,16 @@ class Lab:
         self.stop()
         self.vendor.stop()
 
-    def config_file(self, pairs=6, **provider):
-        """For a service in another process."""
+    def config_file(self, pairs=6, *, more="", **provider):
+        """For a service in another process. `more` has further sections."""
         if not self.dataset.exists():
             self.rows = pictures.write_dataset(self.dataset, pairs)
         lines = [
             "[providers.sim]",
-            *(f"{name} = {json.dumps(value)}" for name, value in self.provider(**provider).items()),
+            *(f"{name} = {_toml(value)}" for name, value in self.provider(**provider).items()),
         ]
         file = self.folder / "occuaudit.toml"
-        file.write_text("\n".join([*lines, "[datasets.tiny]", 'path = "dataset"']))
+        file.write_text("\n".join([*lines, "[datasets.tiny]", 'path = "dataset"', more]))
         return file
 
     def request(self, **fields):
@@ -173,6 +173,12 @@ class Lab:
             for field, content in files.items()
         }
         return self.http.post("/runs/import", data={"model": "imported", **(data or {})}, files=named)
+
+
+def _toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{json.dumps(name)} = {_toml(inner)}" for name, inner in value.items()) + "}"
+    return json.dumps(value)
 
 
 def succeeded(response):

@@ -2,10 +2,9 @@
 
 import asyncio
 import logging
-import math
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from evaluation.benchmarks.registry import benchmark_of
@@ -19,7 +18,6 @@ from evaluation.runs import conclusion, stored_answers
 from evaluation.runs.cache import RunCache, SharedCalls
 from evaluation.runs.execution.admission import Admission
 from evaluation.runs.execution.backlog import Backlog
-from evaluation.runs.execution.budget import Budget
 from evaluation.runs.execution.dispatch import Dispatcher
 from evaluation.runs.execution.early_stop import EarlyStop
 from evaluation.runs.execution.image_feed import ImageFeed
@@ -29,16 +27,17 @@ from evaluation.runs.execution.pinning import pin_images
 from evaluation.runs.execution.recorder import Recorder
 from evaluation.runs.execution.sender import Sender
 from evaluation.runs.models import Models, missing_secrets
-from evaluation.runs.planning.planner import check_budget
+from evaluation.runs.spending.accounts import Accounts
+from evaluation.runs.spending.charges import payer_of
+from evaluation.runs.spending.reservations import Reservations
 from evaluation.runs.target import Target, parameters_of
 from providers.credentials import Credentials
 from providers.errors import Unsupported
 from providers.prices import find_pricer
-from storage import plans, queries, runs
+from storage import plans, runs
 from storage.database import Database
 from storage.errors import DiskFull, StorageError
 from storage.records import RunRow
-from storage.rows import Cursor
 
 logger = logging.getLogger(__name__)
 
@@ -52,9 +51,10 @@ class Resources:
     database: Database
     models: Models
     datasets: Datasets
+    accounts: Accounts
     shared: SharedCalls
     meters: Meters
-    starting: asyncio.Lock
+    starting: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class Execution:
@@ -129,7 +129,7 @@ class Execution:
             pricer = await asyncio.to_thread(find_pricer, provider, model)
             target = Target(project, benchmark_of(manifest), request, manifest, provider, model, pricer)
             await _check_unchanged(target)
-            check_budget(request, priced=pricer is not None)
+            self._resources.accounts.check_price(payer_of(self._run), request.budget_usd, priced=pricer is not None)
             yield target
 
     async def _answer_pending(self, target: Target) -> None:
@@ -138,7 +138,8 @@ class Execution:
         meter = RunMeter(resources.meters, target.project, target.request.model)
         early_stop = EarlyStop(target.provider.config.max_concurrency)
         cache = RunCache(database, resources.shared, target, number)
-        self._journal = journal = Journal(database, number, early_stop.note, meter)
+        budget = await resources.accounts.budget(payer_of(self._run), target.request.budget_usd)
+        self._journal = journal = Journal(database, number, budget, early_stop.note, meter)
         try:
             if not (uncached := await _answer_from_cache(await database.read(plans.pending, number), cache, journal)):
                 return
@@ -147,18 +148,12 @@ class Execution:
             await images.expect(await database.read(plans.unanswered_images, number))
             if target.request.stop_early:
                 early_stop.follow(await database.analyse(replay, run))
-            paid_calls = run.answered - run.cached
-            admission = Admission(
-                target,
-                resources.models.lane(target),
-                Budget(target.request.budget_usd, run.cost_usd or 0.0, paid_calls),
-                images,
-                resources.starting,
-                await database.read(_known_input, number) if run.answered else {},
-            )
-            self._sender = Sender(target, admission, Recorder(database, target, journal, cache), meter)
+            reservations = await database.read(Reservations, target, target.pricer, run)
+            lane = resources.models.lane(target)
+            admission = Admission(target, lane, budget, reservations, images, resources.starting)
+            self._sender = Sender(target, admission, Recorder(database, target, journal, resources.shared), meter)
             dispatcher = Dispatcher(target, self._sender, cache, journal, early_stop, run.answered)
-            await dispatcher.run(Backlog(cache, uncached), proven=paid_calls > 0 or run.origin == "retry")
+            await dispatcher.run(Backlog(cache, uncached), proven=run.answered > run.cached or run.origin == "retry")
         finally:
             self._journal = self._sender = None
             await journal.drain()
@@ -198,7 +193,3 @@ async def _answer_from_cache(positions: Sequence[int], cache: RunCache, journal:
             await journal.record(hits)
         left += misses
     return left
-
-
-def _known_input(cursor: Cursor, run: int) -> dict[str, int]:
-    return {row["setting"]: math.ceil(row["input_tokens"]) for row in queries.over_answers(cursor, "usual_call", run)}

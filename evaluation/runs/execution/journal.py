@@ -1,48 +1,64 @@
-"""Committing a run's results in batches."""
+"""Committing a run's results and charges, many at a time."""
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from evaluation.core.manifest import Manifest
 from evaluation.runs.execution.meters import RunMeter
+from evaluation.runs.spending.budget import Budget
 from storage import results, runs
 from storage.database import Database
 from storage.records import Charge, Reading, Result, RunRow
+from storage.rows import Cursor
 
 # A commit costs a few milliseconds of CPU however small it is, so a busy run lets results gather for this long.
 _GATHER_SECONDS = 0.03
 
 
 @dataclass
-class _Batch:
+class _Entry:
     results: list[Result] = field(default_factory=list)
     charges: list[Charge] = field(default_factory=list)
+    is_urgent: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class Journal:
     def __init__(
-        self, database: Database, run: int, on_commit: Callable[[int, Reading], None], meter: RunMeter
+        self, database: Database, run: int, budget: Budget, on_commit: Callable[[int, Reading], None], meter: RunMeter
     ) -> None:
         self._database = database
         self._run = run
+        self._budget = budget
         self._meter = meter
         self._on_commit = on_commit
-        self._open: tuple[_Batch, asyncio.Task[None]] | None = None
+        self._open: tuple[_Entry, asyncio.Task[None]] | None = None
         self._committing = asyncio.Lock()
+        # By position, the reservations of the paid attempts that have gone out and are not settled.
+        self._in_flight: dict[int, float] = {}
         # The run as of the last commit.
         self.latest: RunRow | None = None
 
-    async def record(self, finished: Sequence[Result], charge: Charge | None = None) -> None:
-        """Returns once they are committed. Cancelling the caller does not lose them."""
-        if self._open is None:
-            batch = _Batch()
-            self._open = batch, asyncio.create_task(self._commit(batch))
-        batch, commit = self._open
-        batch.results += finished
-        if charge:
-            batch.charges.append(charge)
+    async def record(self, finished: Sequence[Result]) -> None:
+        """Returns once they are committed, with any charge before them. Cancelling the caller does not lose them."""
+        entry, commit = self._next()
+        entry.results += finished
         await asyncio.shield(commit)
+
+    async def sending(self, position: int, reserved: float) -> None:
+        """A kill must not hide a charge. Under a limit the attempt is on record before it leaves, else soon after."""
+        entry, commit = self._next()
+        self._in_flight[position] = reserved
+        if self._budget.is_limited:
+            entry.is_urgent.set()
+            await asyncio.shield(commit)
+
+    def settled(self, position: int, charge: Charge | None) -> None:
+        entry, _ = self._next()
+        self._in_flight.pop(position, None)
+        if charge:
+            entry.charges.append(charge)
 
     async def save_manifest(self, manifest: Manifest) -> None:
         await self._database.write_patiently(runs.set_manifest, self._run, manifest.model_dump(mode="json"))
@@ -53,15 +69,30 @@ class Journal:
         async with self._committing:
             pass
 
-    async def _commit(self, batch: _Batch) -> None:
-        await asyncio.sleep(_GATHER_SECONDS)
+    def _next(self) -> tuple[_Entry, asyncio.Task[None]]:
+        if self._open is None:
+            entry = _Entry()
+            self._open = entry, asyncio.create_task(self._commit(entry))
+        return self._open
+
+    async def _commit(self, entry: _Entry) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(entry.is_urgent.wait(), _GATHER_SECONDS)
         async with self._committing:
             self._open = None
-            self.latest = await self._database.write_patiently(
-                results.record_once, self._run, batch.results, batch.charges
-            )
-        self._meter.cached(sum(result.cached for result in batch.results))
-        for charge in batch.charges:
+            self.latest = await self._database.write_patiently(self._write, entry, list(self._in_flight.values()))
+        self._meter.cached(sum(result.cached for result in entry.results))
+        for charge in entry.charges:
             self._meter.charged(charge)
-        for result in batch.results:
+        for result in entry.results:
             self._on_commit(result.position, result.reading)
+
+    def _write(self, cursor: Cursor, entry: _Entry, in_flight: Sequence[float]) -> RunRow | None:
+        # This may be tried again, since a commit can land and still report a failure.
+        if entry.results and results.has(cursor, self._run, entry.results[0].position):
+            return None
+        if entry.results:
+            results.record(cursor, self._run, entry.results)
+        self._budget.record(cursor, entry.charges)
+        runs.set_in_flight(cursor, self._run, in_flight)
+        return runs.numbered(cursor, self._run)

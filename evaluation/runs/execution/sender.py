@@ -9,7 +9,8 @@ from evaluation.runs.execution.admission import Admission, Attempt
 from evaluation.runs.execution.meters import RunMeter
 from evaluation.runs.execution.outages import Outages
 from evaluation.runs.execution.output_caps import OutputCaps
-from evaluation.runs.execution.recorder import Recorder, counted_usage
+from evaluation.runs.execution.recorder import Recorder
+from evaluation.runs.spending.charges import charge_for, counted_usage
 from evaluation.runs.target import Target
 from providers.errors import CallFailed, Fault
 from providers.messages import Reply
@@ -24,8 +25,10 @@ class Sender:
     def __init__(self, target: Target, admission: Admission, recorder: Recorder, meter: RunMeter) -> None:
         self.outages = Outages()
         self._provider = target.provider
+        self._pricer = target.pricer
         self._admission = admission
         self._recorder = recorder
+        self._journal = recorder.journal
         self._meter = meter
         self._caps = OutputCaps(target, recorder.warn)
         # The latest failure of each call that is being tried again, by position, oldest first.
@@ -62,15 +65,19 @@ class Sender:
             raise
 
     async def _exchange(self, attempt: Attempt, key: str) -> None:
-        call, started = attempt.call, time.monotonic()
+        call = attempt.call
         try:
+            if self._provider.paid:
+                await self._journal.sending(call.position, attempt.reservation.usd)
+            started = time.monotonic()
             reply, cacheable = await self._caps.send(call.setting, attempt.request)
         except CallFailed as failed:
             self._note_failure(attempt, failed)
-            if charge := self._settle(attempt, failed):
-                await self._recorder.journal.record([], charge)
+            if self._settle(attempt, failed):
+                await self._journal.record([])
             raise
         except BaseException:
+            self._journal.settled(call.position, None)
             self._admission.release(attempt, None, {}, None)
             raise
         seconds = time.monotonic() - started
@@ -80,7 +87,8 @@ class Sender:
         await self._recorder.record_reply(call, key if cacheable else None, reply, charge, seconds)
 
     def _settle(self, attempt: Attempt, outcome: Reply | CallFailed) -> Charge | None:
-        charge = self._recorder.charge_for(outcome, attempt.reservation)
+        charge = charge_for(outcome, attempt.reservation, self._pricer)
+        self._journal.settled(attempt.call.position, charge)
         self._admission.release(attempt, counted_usage(outcome), outcome.limits, charge)
         return charge
 

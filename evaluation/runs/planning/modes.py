@@ -7,7 +7,7 @@ from evaluation.benchmarks.base import Benchmark
 from evaluation.core.errors import InvalidInput, Unavailable
 from evaluation.core.request import RunRequest
 from evaluation.runs.target import parameters_of
-from providers.base import Provider
+from providers.base import Provider, Send
 from providers.errors import CallFailed
 from providers.messages import AnswerMode, Request
 
@@ -22,8 +22,9 @@ class Modes:
         self._known: dict[tuple[str, str | None, Request, str | None], tuple[float, bool]] = {}
 
     async def choose(
-        self, request: RunRequest, benchmark: Benchmark, provider: Provider, model: str, *, may_call: bool
+        self, request: RunRequest, benchmark: Benchmark, provider: Provider, model: str, send: Send | None
     ) -> AnswerMode:
+        """With no way to `send`, it goes by what is known."""
         usable = [
             mode
             for mode in AnswerMode
@@ -40,7 +41,7 @@ class Modes:
             found: list[AnswerMode] = []
             for mode in modes:
                 probe = _probe(request.model_copy(update={"answer_mode": mode}), benchmark, model)
-                if not (first_only and found) and await self._has(provider, probe, request, may_call):
+                if not (first_only and found) and await self._has(provider, probe, request, send):
                     found.append(mode)
             return found
 
@@ -59,15 +60,15 @@ class Modes:
             raise Unavailable(f"{message} Mend that, or name an answer_mode.") from failed
         raise InvalidInput(f"{request.model} cannot answer in answer_mode {asked}.", valid=others)
 
-    async def _has(self, provider: Provider, probe: Request, request: RunRequest, may_call: bool) -> bool:
+    async def _has(self, provider: Provider, probe: Request, request: RunRequest, send: Send | None) -> bool:
         if probe.mode not in provider.modes or probe.mode is AnswerMode.GENERATE or not provider.paid:
             return probe.mode in provider.modes
         key = (provider.name, provider.route, probe, request.revision)
         if key in self._known and time.monotonic() < self._known[key][0]:
             return self._known[key][1]
-        if not may_call:
+        if send is None:
             return probe.mode == request.answer_mode
-        found = await provider.has_mode(probe, provider.send)
+        found = await provider.has_mode(probe, send)
         self._known[key] = (time.monotonic() + _REMEMBERED_SECONDS, found)
         return found
 

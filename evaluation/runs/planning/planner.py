@@ -20,6 +20,9 @@ from evaluation.runs.models import Models
 from evaluation.runs.planning.forecast import RunEstimate, forecast
 from evaluation.runs.planning.material import Material, Materials
 from evaluation.runs.planning.modes import Modes
+from evaluation.runs.planning.probes import Probes
+from evaluation.runs.spending.accounts import Accounts
+from evaluation.runs.spending.charges import payer_for
 from evaluation.runs.target import Target, parameters_of
 from providers.base import Provider
 from providers.errors import Unsupported
@@ -37,10 +40,11 @@ class Plan:
 
 
 class Planner:
-    def __init__(self, database: Database, models: Models, materials: Materials) -> None:
+    def __init__(self, database: Database, models: Models, materials: Materials, accounts: Accounts) -> None:
         self._database = database
         self._models = models
         self._materials = materials
+        self._accounts = accounts
         self._modes = Modes()
 
     async def plan(self, project: str, request: RunRequest, *, may_call: bool = True, scheduled: bool = False) -> Plan:
@@ -69,15 +73,17 @@ class Planner:
         if (may_call or not provider.paid) and (problem := provider.missing_setup()):
             raise InvalidInput(problem)
         pricer = await asyncio.to_thread(find_pricer, provider, model)
-        check_budget(request, priced=pricer is not None)
+        payer = payer_for(project, request, provider.config.kind)
+        self._accounts.check_price(payer, request.budget_usd, priced=pricer is not None)
         provider.check_additions(model, AnswerMode.GENERATE, Parameters())
         identity = await provider.identify(model, request.revision)
         if request.system:
             with_images = any(item.image for item in material.items)
             await provider.check_system(model, identity.weights, with_images=with_images)
-        if may_call:
-            await provider.check_model(model, provider.send)
-        mode = await self._modes.choose(request, benchmark, provider, model, may_call=may_call)
+        send = Probes(self._database, provider, pricer, await self._accounts.budget(payer)).send if may_call else None
+        if send:
+            await provider.check_model(model, send)
+        mode = await self._modes.choose(request, benchmark, provider, model, send)
         material = material.answered_in(mode)
         request = material.request
         _check_generation(request, provider)
@@ -118,14 +124,6 @@ class Planner:
                 checked_baseline, project, request, manifest, material.items, calls, digests
             )
         return Plan(Target(project, benchmark, request, manifest, provider, model, pricer), calls, dataset)
-
-
-def check_budget(request: RunRequest, *, priced: bool) -> None:
-    if request.budget_usd is not None and not priced:
-        raise InvalidInput(
-            f"The price of {request.model} is not known, so a budget cannot be kept. "
-            "Add the model to its provider's prices in the configuration, or remove budget_usd."
-        )
 
 
 def _check_generation(request: RunRequest, provider: Provider) -> None:

@@ -1,0 +1,146 @@
+"""Keeping a run within `budget_usd`, and its project within the month's cap."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from evaluation.core.run import Halt
+from evaluation.runs.events import Event, announce
+from storage import ledger
+from storage.database import Database
+from storage.records import Charge, Payer
+from storage.rows import Cursor
+
+_WARNING_SHARE = 0.8
+# Sums of dollars that differ by less are equal.
+_ROUNDING = 1e-9
+
+
+class Account:
+    """The dollars that are spent and reserved by all the runs under one limit. With a `month`, each starts anew."""
+
+    def __init__(self, spent: float, submitted: float, month: str | None = None) -> None:
+        self._spent = spent
+        self._month = month
+        self.in_flight: list[float] = []
+        self.submitted = submitted
+        self.settled = asyncio.Event()
+
+    @property
+    def spent(self) -> float:
+        if self._month not in (None, month := ledger.this_month()):
+            self._month, self._spent = month, 0.0
+        return self._spent
+
+    def spend(self, usd: float) -> None:
+        self._spent = self.spent + usd
+        self.settled.set()
+
+
+@dataclass(frozen=True)
+class _Limit:
+    account: Account
+    usd: float
+    is_cap: bool
+
+    def has_room(self, usd: float) -> bool:
+        account = self.account
+        return account.spent + account.submitted + sum(account.in_flight) + usd <= self.usd + _ROUNDING
+
+
+class Budget:
+    """Each attempt reserves the most that it can cost, and settles on what it did cost."""
+
+    def __init__(
+        self,
+        database: Database,
+        payer: Payer,
+        line: Account,
+        budget_usd: float | None,
+        project: Account,
+        cap_usd: float | None,
+    ) -> None:
+        self._database = database
+        self._payer = payer
+        self._cap_usd = cap_usd
+        self._accounts = (line, project)
+        limits = ((line, budget_usd, False), (project, cap_usd, True))
+        self._limits = [_Limit(account, usd, is_cap) for account, usd, is_cap in limits if usd is not None]
+
+    @property
+    def is_limited(self) -> bool:
+        return bool(self._limits)
+
+    async def reserve(self, usd: float) -> None:
+        """Waits while calls in flight may yet leave room. Halts only when none is left to do so."""
+        while full := next((limit for limit in self._limits if not limit.has_room(usd)), None):
+            if not full.account.in_flight:
+                raise await self._halt(full, usd)
+            full.account.settled.clear()
+            await full.account.settled.wait()
+        for account in self._accounts:
+            account.in_flight.append(usd)
+
+    def settle(self, reserved: float, charge: Charge | None) -> None:
+        for account in self._accounts:
+            account.in_flight.remove(reserved)
+            account.spend((charge and charge.usd) or 0.0)
+
+    def reserve_for_batch(self, usd: float) -> bool:
+        """Says whether there was room. A batch holds it for hours, so batches leave half of a cap's to live runs."""
+        for limit in self._limits:
+            account = limit.account
+            past_half = account.submitted > _ROUNDING and account.submitted + usd > (limit.usd - account.spent) / 2
+            if not limit.has_room(usd) or (limit.is_cap and past_half):
+                return False
+        for account in self._accounts:
+            account.submitted += usd
+        return True
+
+    def settle_batch(self, reserved: float, charges: Sequence[Charge] = ()) -> None:
+        for account in self._accounts:
+            account.submitted -= reserved
+            account.spend(sum(charge.usd or 0.0 for charge in charges))
+
+    async def check_room_can_come(self, usd: float) -> None:
+        """Halts if this much would not fit even were all that is reserved to cost nothing."""
+        for limit in self._limits:
+            if limit.account.spent + usd > limit.usd + _ROUNDING:
+                raise await self._halt(limit, usd)
+
+    def record(self, cursor: Cursor, charges: Sequence[Charge]) -> None:
+        record_charges(cursor, self._payer, self._cap_usd, charges)
+
+    async def _halt(self, limit: _Limit, usd: float) -> Halt:
+        spent, submitted = limit.account.spent, limit.account.submitted
+        state = f"has no room for another call: ${spent:.4f} is spent, and a call may cost ${usd:.4f}."
+        if submitted > _ROUNDING:
+            state += f" Batches at the vendor reserve ${submitted:.4f}, some of which will be free when they end."
+        if not limit.is_cap:
+            return Halt("budget", f"The budget of ${limit.usd:g} {state} Resume with a larger budget_usd.")
+        project = self._payer.project
+        if spent + usd > limit.usd:
+            await self._database.write_patiently(_announce_once, project, limit.usd, Event.BUDGET_REACHED, spent)
+        return Halt(
+            "project_budget",
+            f"The project's cap of ${limit.usd:g} for {ledger.this_month()} {state} Resume the run next month, or "
+            f"once the operator has raised projects.{project}.monthly_budget_usd.",
+        )
+
+
+def record_charges(cursor: Cursor, payer: Payer, cap_usd: float | None, charges: Sequence[Charge]) -> None:
+    if not charges:
+        return
+    ledger.add(cursor, payer, charges)
+    if cap_usd is not None:
+        spent = ledger.spent_by_project(cursor, payer.project, ledger.this_month())
+        for share, event in ((_WARNING_SHARE, Event.BUDGET_WARNING), (1, Event.BUDGET_REACHED)):
+            if spent + _ROUNDING >= share * cap_usd:
+                _announce_once(cursor, payer.project, cap_usd, event, spent)
+
+
+def _announce_once(cursor: Cursor, project: str, cap_usd: float, event: Event, spent: float) -> None:
+    month = ledger.this_month()
+    if ledger.is_first_notice(cursor, project, month, cap_usd, str(event)):
+        usage = {"project": project, "month": month, "cost_usd": round(spent, 9), "monthly_budget_usd": cap_usd}
+        announce(cursor, project, event, usage)

@@ -1,0 +1,57 @@
+"""What an attempt is charged, and to whom."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from evaluation.core.request import RunRequest
+from evaluation.core.run import stored_manifest, stored_request
+from providers.errors import CallFailed
+from providers.messages import Reply, Stop, Usage
+from providers.prices import Pricer
+from storage import ledger
+from storage.records import Charge, Payer, RunRow
+from storage.rows import Cursor
+
+
+@dataclass(frozen=True)
+class Reservation:
+    """The most that an attempt can take."""
+
+    usage: Usage
+    usd: float
+
+
+def payer_for(project: str, request: RunRequest, provider_kind: str | None) -> Payer:
+    """A cap is on what the operator's keys pay."""
+    return Payer(project, request.model, exempt=request.endpoint is not None or provider_kind == "transformers")
+
+
+def payer_of(run: RunRow) -> Payer:
+    payer = payer_for(run.project, stored_request(run), stored_manifest(run).model.provider_kind)
+    return replace(payer, run_id=run.id, line=run.ancestor or run.id)
+
+
+def charge_for(outcome: Reply | CallFailed, reservation: Reservation, pricer: Pricer | None) -> Charge | None:
+    """At the usage that the vendor reports. If it reports none but may have billed, at the reservation."""
+    if usage := counted_usage(outcome):
+        return Charge(usage.input_tokens, usage.output_tokens, pricer(usage) if pricer else None)
+    # A filter that reports no usage stopped the call before the model.
+    billed = outcome.stop is not Stop.BLOCKED if isinstance(outcome, Reply) else outcome.maybe_billed
+    if not billed:
+        return None
+    most = reservation.usage
+    return Charge(most.input_tokens, most.output_tokens, reservation.usd if pricer else None, estimated=True)
+
+
+def charges_for_lost(cursor: Cursor, payer: Payer, run: int, reserved: Sequence[float]) -> list[Charge]:
+    """For calls whose replies will never be seen: each like the run's dearest, or else the model's usual one.
+
+    They are lost many at a time, and their reservations would overstate the bill many times over.
+    """
+    likely = ledger.dearest_response(cursor, run) or ledger.usual_call(cursor, payer).usd
+    return [Charge(0, 0, likely or usd or None, estimated=True) for usd in reserved]
+
+
+def counted_usage(outcome: Reply | CallFailed) -> Usage | None:
+    """Some servers report zeros for "not counted", with a reply."""
+    return None if isinstance(outcome, Reply) and outcome.usage and not outcome.usage.input_tokens else outcome.usage

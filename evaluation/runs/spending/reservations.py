@@ -1,0 +1,44 @@
+"""The most that each of a run's calls can take, as far as its earlier calls tell."""
+
+import math
+from dataclasses import replace
+
+from evaluation.runs.spending.charges import Reservation, payer_of
+from evaluation.runs.target import Target
+from providers.messages import Request, Usage
+from providers.prices import Pricer, worst_price
+from storage import ledger, queries
+from storage.records import Charge, RunRow
+from storage.rows import Cursor
+
+
+class Reservations:
+    def __init__(self, cursor: Cursor, target: Target, pricer: Pricer | None, run: RunRow) -> None:
+        self._provider = target.provider
+        self._pricer = pricer
+        known = queries.over_answers(cursor, "usual_call", run.number) if run.answered else []
+        self._largest_input = {row["setting"]: math.ceil(row["input_tokens"]) for row in known}
+        # Else every run that starts just under a cap could pass it by its first call.
+        self._first_input = 0 if known else ledger.usual_call(cursor, payer_of(run)).input_tokens
+        # An account's settings can move its calls to a dearer tier unasked.
+        self._tiers: set[str | None] = {None}
+        # Some servers think beyond the output cap, so a call may cost as much as any before it.
+        paid_calls = run.answered - run.cached
+        self._dearest_call = (run.cost_usd or 0.0) / paid_calls if paid_calls else 0.0
+
+    def of(self, setting: str, request: Request) -> Reservation:
+        size = (request.image.width, request.image.height) if request.image else None
+        most = self._provider.most_usage(request, size)
+        # Our count of an image's tokens may be short of the vendor's, so what calls really took comes first.
+        seen = self._largest_input.get(setting) or max(self._largest_input.values(), default=self._first_input)
+        most = replace(most, input_tokens=max(most.input_tokens, seen))
+        if self._pricer is None:
+            return Reservation(most, 0.0)
+        prices = (worst_price(self._pricer, replace(most, tier=tier)) for tier in {most.tier, *self._tiers})
+        return Reservation(most, max(self._dearest_call, *prices))
+
+    def learn(self, setting: str, usage: Usage | None, charge: Charge | None) -> None:
+        if usage and usage.input_tokens:
+            self._tiers.add(usage.tier)
+            self._largest_input[setting] = max(usage.input_tokens, self._largest_input.get(setting, 0))
+        self._dearest_call = max(self._dearest_call, (charge and charge.usd) or 0.0)

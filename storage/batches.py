@@ -1,0 +1,87 @@
+"""The batches that vendors hold. A planned call has an outcome, or is in one of these, or is pending."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from storage.records import BatchRow, Submitted
+from storage.rows import Cursor, as_row, insert, scalar, select, storable
+
+
+def add(cursor: Cursor, batch: BatchRow, calls: Sequence[Submitted]) -> None:
+    if not _where(cursor, "token = ?", [batch.token]):
+        insert(cursor, "batches", [as_row(batch)])
+        insert(cursor, "submitted", ({"batch": batch.token, "run": batch.run, **as_row(call)} for call in calls))
+        _count_again(cursor, batch.run)
+
+
+def save_progress(cursor: Cursor, batch: BatchRow) -> None:
+    cursor.execute(
+        "UPDATE batches SET stage = ?, sent_at = ?, upload = ?, vendor_id = ? WHERE token = ?",
+        [str(batch.stage), batch.sent_at, batch.upload, batch.vendor_id, batch.token],
+    )
+
+
+def set_trouble(cursor: Cursor, token: str, trouble: str | None) -> None:
+    cursor.execute("UPDATE batches SET trouble = ? WHERE token = ?", [trouble and storable(trouble), token])
+
+
+def remove(cursor: Cursor, token: str) -> None:
+    cursor.execute("DELETE FROM batches WHERE token = ?", [token])
+
+
+def everything(cursor: Cursor) -> list[BatchRow]:
+    return _where(cursor, "true", [])
+
+
+def of_run(cursor: Cursor, run_id: str) -> list[BatchRow]:
+    return _where(cursor, "run_id = ?", [run_id])
+
+
+def calls_of(cursor: Cursor, token: str) -> dict[int, Submitted]:
+    rows = select(cursor, "SELECT * EXCLUDE (batch, run) FROM submitted WHERE batch = ? ORDER BY position", [token])
+    return {row["position"]: Submitted(**row) for row in rows}
+
+
+def take_back(cursor: Cursor, batch: BatchRow, positions: Collection[int]) -> bool:
+    """Says whether the batch still had any of them."""
+    query = "DELETE FROM submitted WHERE batch = ? AND position IN (SELECT unnest(?::INTEGER[]))"
+    had = scalar(cursor, query, [batch.token, list(positions)])
+    _count_again(cursor, batch.run)
+    return bool(had)
+
+
+def submitted_keys(cursor: Cursor, keys: Sequence[str]) -> set[str]:
+    query = "SELECT cache_key FROM submitted WHERE cache_key IN (SELECT unnest(?::VARCHAR[]))"
+    return {key for (key,) in cursor.execute(query, [list(keys)]).fetchall()}
+
+
+def reserved_by_project(cursor: Cursor, project: str) -> float:
+    """What counts against its cap."""
+    return _reserved(cursor, "project = ? AND NOT exempt", project)
+
+
+def reserved_by_line(cursor: Cursor, line: str) -> float:
+    return _reserved(cursor, "line = ?", line)
+
+
+def _reserved(cursor: Cursor, clause: str, value: str) -> float:
+    query = f"SELECT coalesce(sum(usd), 0) FROM submitted WHERE batch IN (SELECT token FROM batches WHERE {clause})"
+    return float(scalar(cursor, query, [value]))
+
+
+def _count_again(cursor: Cursor, run: int) -> None:
+    cursor.execute(
+        """
+        UPDATE runs SET submitted = held.calls, submitted_since = held.since
+        FROM (
+            SELECT count(*) AS calls, min(sent_at) AS since
+            FROM submitted JOIN batches ON batches.token = submitted.batch WHERE submitted.run = $run
+        ) AS held
+        WHERE number = $run
+        """,
+        {"run": run},
+    )
+
+
+def _where(cursor: Cursor, clause: str, parameters: Sequence[Any]) -> list[BatchRow]:
+    return [BatchRow(**row) for row in select(cursor, f"FROM batches WHERE {clause} ORDER BY sent_at", parameters)]
