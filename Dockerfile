@@ -12,7 +12,7 @@ RUN case "$TORCH" in \
       *) echo "TORCH must be cpu, cuda or empty" >&2; exit 1 ;; \
     esac
 COPY . /source
-RUN pip install "/source${TORCH:+[local]}" \
+RUN pip install "/source[azure,bedrock${TORCH:+,local}]" \
     && useradd --uid 10001 --create-home occuaudit \
     && install --directory --owner occuaudit /data
 

@@ -11,7 +11,7 @@ setup: .venv/installed
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "OccuAudit needs Python 3.11 or later. Try: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --upgrade pip
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[generate,local,quantization,ray]' --group dev
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[azure,bedrock,generate,local,quantization,ray]' --group dev
 	touch $@
 
 demo: setup

@@ -1,6 +1,7 @@
 """Anthropic, through the Messages API."""
 
 import re
+from abc import abstractmethod
 
 import anthropic
 import httpx2
@@ -31,7 +32,7 @@ from providers.usage import anthropic_usage
 _EFFORTS = ("low", "medium", "high", "xhigh", "max")
 _COMPLETE = ("end_turn", "stop_sequence")
 # Claude up to 4.6, under any cloud's prefix or date.
-_TAKES_TEMPERATURE = re.compile(r"claude-(3|(opus|sonnet|haiku)-4([-.][0-6])?(?![-.]?\d{1,2}\b))\b")
+UP_TO_4_6 = re.compile(r"claude-(3|(opus|sonnet|haiku)-4([-.][0-6])?(?![-.]?\d{1,2}\b))\b")
 # The SDK's own version of the API refuses a temperature for every model.
 _VERSION_WITH_TEMPERATURE = {"anthropic-version": "2023-06-01"}
 # The `thinking.type` that turns thinking off. The first match counts, and other models always think.
@@ -51,36 +52,19 @@ _STATUS_OF_TYPE = {
 _BAD_IMAGE = re.compile(r"could not process image|image exceeds|image dimensions exceed", re.IGNORECASE)
 
 
-class AnthropicProvider(HostedProvider):
+class MessagesProvider(HostedProvider):
+    """What is the same whether Anthropic or a cloud serves the API."""
+
     content_keys = ("model", "messages")
     system_keys = ("system",)
-    key_variables = ("ANTHROPIC_API_KEY",)
-    url_variable = "ANTHROPIC_BASE_URL"
-    default_url = "https://api.anthropic.com"
 
-    def __init__(self, name: str, config: ProviderConfig, credentials: Credentials | None = None) -> None:
-        super().__init__(name, config, credentials)
-        own_headers: dict[str, str | anthropic.Omit] = {}
-        if config.base_url:
-            # The SDK would send these from the environment to any address, and they are meant for Anthropic alone.
-            ambient = ambient_header_names("ANTHROPIC_CUSTOM_HEADERS")
-            own_headers = {
-                header: f"Bearer {self.key}" if header.lower() == "authorization" else anthropic.omit
-                for header in ambient
-            }
-        self.client = anthropic.AsyncAnthropic(
-            # Never empty: the SDK would go looking for profiles and workload identities.
-            api_key=self.key or "none",
-            base_url=self.base_url,
-            default_headers=own_headers,  # type: ignore[arg-type]  # the SDK honours `omit` here, though typed as str
-            http_client=self.http,
-            timeout=self.http.timeout,
-            max_retries=0,
-        )
+    @abstractmethod
+    async def post(self, request: Request) -> httpx2.Response:
+        """Send through the SDK's client for this route."""
 
     def own_parameters(self, model: str, mode: AnswerMode, parameters: Parameters) -> Json:
         temperature, effort = parameters.temperature, parameters.reasoning_effort
-        if temperature is not None and not _TAKES_TEMPERATURE.search(model):
+        if temperature is not None and not UP_TO_4_6.search(model):
             raise Unsupported(
                 f"{model} takes no temperature: only Claude up to 4.6 does. Remove generation.temperature."
             )
@@ -98,21 +82,24 @@ class AnthropicProvider(HostedProvider):
     def overriding(self, mode: AnswerMode) -> Json:
         return NOT_STREAMED
 
-    def price_source(self) -> dict[str, str]:
-        return {"provider_id": "anthropic"}
-
     def metered(self, usage: Usage, output_cap: int) -> dict[str, float]:
         fresh = usage.input_tokens - usage.cache_read_tokens
         return {"tokens": fresh + usage.output_tokens, "input_tokens": fresh, "output_tokens": usage.output_tokens}
 
     async def ask(self, request: Request) -> Reply:
-        return self.read(await self._post(request), request.mode)
+        try:
+            response = await self.post(request)
+        except anthropic.APIStatusError as error:
+            response = error.response
+        except (anthropic.APIConnectionError, httpx2.HTTPError) as error:
+            raise self.network_failure(error) from error
+        return self.read(Exchange.of(response), request.mode)
 
-    def body(self, request: Request) -> Json:
-        """For `encode`."""
+    def body(self, request: Request, image_data: str | None = None) -> Json:
+        """For `encode`, unless the image's base64 is given."""
         content: list[Json] = [{"type": "text", "text": request.prompt}]
         if image := request.image:
-            source = {"type": "base64", "media_type": image.media_type, "data": image.identity}
+            source = {"type": "base64", "media_type": image.media_type, "data": image_data or image.identity}
             content.insert(0, {"type": "image", "source": source})
         parameters = self.wire_parameters(request.model, request.mode, request.parameters)
         body = {**parameters, "model": request.model, "messages": [{"role": "user", "content": content}]}
@@ -140,20 +127,41 @@ class AnthropicProvider(HostedProvider):
         )
         return with_headers(reply, exchange)
 
-    async def _post(self, request: Request) -> Exchange:
+
+class AnthropicProvider(MessagesProvider):
+    key_variables = ("ANTHROPIC_API_KEY",)
+    url_variable = "ANTHROPIC_BASE_URL"
+    default_url = "https://api.anthropic.com"
+
+    def __init__(self, name: str, config: ProviderConfig, credentials: Credentials | None = None) -> None:
+        super().__init__(name, config, credentials)
+        own_headers: dict[str, str | anthropic.Omit] = {}
+        if config.base_url:
+            # The SDK would send these from the environment to any address, and they are meant for Anthropic alone.
+            ambient = ambient_header_names("ANTHROPIC_CUSTOM_HEADERS")
+            own_headers = {
+                header: f"Bearer {self.key}" if header.lower() == "authorization" else anthropic.omit
+                for header in ambient
+            }
+        self.client = anthropic.AsyncAnthropic(
+            # Never empty: the SDK would go looking for profiles and workload identities.
+            api_key=self.key or "none",
+            base_url=self.base_url,
+            default_headers=own_headers,  # type: ignore[arg-type]  # the SDK honours `omit` here, though typed as str
+            http_client=self.http,
+            timeout=self.http.timeout,
+            max_retries=0,
+        )
+
+    def price_source(self) -> dict[str, str]:
+        return {"provider_id": "anthropic"}
+
+    async def post(self, request: Request) -> httpx2.Response:
         body = self.body(request)
-        headers = version_headers(body)
-        try:
-            sent = encode(body | NOT_STREAMED, request.image)
-            return Exchange.of(
-                await self.client.post(
-                    "/v1/messages", cast_to=httpx2.Response, content=sent, options={"headers": headers}
-                )
-            )
-        except anthropic.APIStatusError as error:
-            return Exchange.of(error.response)
-        except (anthropic.APIConnectionError, httpx2.HTTPError) as error:
-            raise self.network_failure(error) from error
+        sent = encode(body | NOT_STREAMED, request.image)
+        return await self.client.post(
+            "/v1/messages", cast_to=httpx2.Response, content=sent, options={"headers": version_headers(body)}
+        )
 
 
 def version_headers(body: Json) -> dict[str, str]:

@@ -7,9 +7,18 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 Kind = Literal["openai", "anthropic", "gemini", "openai-compatible", "transformers"]
+Cloud = Literal["bedrock", "vertex"]
 
+_KINDS_OF_CLOUD: dict[Cloud, set[Kind]] = {"bedrock": {"anthropic"}, "vertex": {"anthropic", "gemini"}}
+_CLOUDS_OF_FIELD: dict[str, tuple[Cloud, ...]] = {
+    "region": ("bedrock", "vertex"),
+    "project": ("vertex",),
+    "aws_profile": ("bedrock",),
+}
 _KINDS_OF_FIELD: dict[str, set[Kind]] = {
     "azure": {"openai"},
+    "entra_id": {"openai"},
+    "cloud": {"anthropic", "gemini"},
     "batch_deployments": {"openai"},
     **{name: {"openai", "anthropic", "gemini"} for name in ("batch_poll_seconds", "batch_queue_tokens")},
     "api_version": {"openai", "gemini"},
@@ -51,6 +60,19 @@ def _host_and_port(address: str) -> str:
     return address
 
 
+def _region(name: str) -> str:
+    # It becomes part of a host's name.
+    if not re.fullmatch(r"[a-z]+(-[a-z0-9]+)*", name):
+        raise ValueError("write a region's id, such as us-east-1 for Bedrock, or global or us-east5 for Vertex")
+    return name
+
+
+def _project(name: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]+([.:-]+[a-z0-9]+)*", name):
+        raise ValueError("write the Google Cloud project's id, such as my-project-123, and not its name")
+    return name
+
+
 def _usual_concurrency(config: dict[str, Any]) -> int:
     """A local model needs enough waiting calls to fill each replica's next batch while it computes one."""
     if config.get("kind") != "transformers":
@@ -87,6 +109,11 @@ class ProviderConfig(BaseModel):
     batch_queue_tokens: int | None = Field(None, ge=1)
     batch_deployments: dict[str, str] = {}
     azure: bool = False
+    entra_id: bool = False
+    cloud: Cloud | None = None
+    region: Annotated[str, AfterValidator(_region)] | None = None
+    project: Annotated[str, AfterValidator(_project)] | None = None
+    aws_profile: str | None = Field(None, min_length=1)
     api_version: str | None = None
     output_cap_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
@@ -105,10 +132,28 @@ class ProviderConfig(BaseModel):
                 raise ValueError(f"{name} does not apply to a provider of kind {self.kind}; remove it")
         if self.base_url is None and (self.kind == "openai-compatible" or self.azure):
             raise ValueError("this provider needs a base_url")
-        if self.base_url and not self.api_key_env and self.kind != "openai-compatible":
+        if self.base_url and not (self.api_key_env or self.cloud or self.entra_id) and self.kind != "openai-compatible":
             raise ValueError(
                 "set api_key_env as well: the vendor's usual key is never sent to another base_url unasked"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _fits_its_cloud(self) -> Self:
+        if self.cloud and self.kind not in _KINDS_OF_CLOUD[self.cloud]:
+            raise ValueError(f'{self.cloud} does not serve the kind {self.kind}; write cloud = "vertex"')
+        for name, clouds in _CLOUDS_OF_FIELD.items():
+            if getattr(self, name) and self.cloud not in clouds:
+                raise ValueError(f"{name} applies only where cloud is {' or '.join(clouds)}; set that, or remove it")
+        if self.cloud and not self.region:
+            raise ValueError("set region as well, such as us-east-1 for Bedrock, or global for Vertex")
+        if self.cloud == "vertex" and not self.project:
+            raise ValueError("set project as well, to the id of the Google Cloud project that pays")
+        if self.entra_id and not self.azure:
+            raise ValueError("entra_id signs in to Azure OpenAI; set azure = true and base_url as well")
+        if self.api_key_env and (self.entra_id or self.aws_profile):
+            other = "entra_id" if self.entra_id else "aws_profile"
+            raise ValueError(f"api_key_env and {other} are two ways to sign in; remove one")
         return self
 
     @model_validator(mode="after")

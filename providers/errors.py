@@ -12,6 +12,7 @@ class Fault(StrEnum):
     TRANSIENT = "transient"  # a server error, a timeout or a broken reply
     UNREACHABLE = "unreachable"  # no connection
     PROXY = "proxy"  # the call got no further than a proxy
+    SIGN_IN = "sign_in"  # a cloud gave no credentials, so the call was not sent
     QUOTA = "quota"  # credit or a long-term quota is used up
     DENIED = "denied"  # the key, the model or the address is wrong
     REJECTED = "rejected"  # the request is wrong

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from typing import Any
 
 import httpx2
 from google import genai
@@ -19,6 +20,7 @@ from providers.hosted import (
     Json,
     blocked_or_failed,
     broken,
+    check_model_id,
     error_object,
     given,
     json_body,
@@ -33,7 +35,7 @@ from providers.usage import gemini_usage
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh")
 # These accept a temperature and ignore it, so no trial call would show that it had been dropped.
 _FIXED_SAMPLING = re.compile(r"gemini-(3\.5-flash-lite|3\.[6-9]|[4-9])")
-_MODEL_ID = re.compile(r"\w+([./-]\w+)*")
+_BAD_IMAGE = re.compile(r"input image|image is not valid")
 _IMAGE_TOKENS = 1120
 
 
@@ -44,12 +46,12 @@ class GeminiProvider(HostedProvider):
     key_variables = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
     url_variable = "GOOGLE_GEMINI_BASE_URL"
     default_url = "https://generativelanguage.googleapis.com"
+    model_id = re.compile(r"\w+([./-]\w+)*")
 
     def __init__(self, name: str, config: ProviderConfig, credentials: Credentials | None = None) -> None:
         super().__init__(name, config, credentials)
         self.client = genai.Client(
-            vertexai=False,
-            api_key=self.key or "none",
+            **self.account(),
             http_options=types.HttpOptions(
                 base_url=self.base_url,
                 api_version=config.api_version or "v1",
@@ -63,9 +65,12 @@ class GeminiProvider(HostedProvider):
             ),
         )
 
+    def account(self) -> dict[str, Any]:
+        """The arguments that tell the SDK which API it calls, and as whom."""
+        return {"vertexai": False, "api_key": self.key or "none"}
+
     def own_parameters(self, model: str, mode: AnswerMode, parameters: Parameters) -> Json:
-        if not _MODEL_ID.fullmatch(model):  # it becomes part of the address that the key is sent to
-            raise Unsupported(f"{model!r} is not a Gemini model id. Write one such as gemini-2.5-flash.")
+        check_model_id(model, self.model_id, "Gemini", "gemini-2.5-flash")
         if parameters.temperature is not None and _FIXED_SAMPLING.search(model):
             raise Unsupported(
                 f"{model} has fixed sampling and would ignore a temperature. Remove generation.temperature."
@@ -155,7 +160,7 @@ def exchange_of(error: errors.APIError) -> Exchange:
 
 def _read_error(exchange: Exchange, error: Json) -> Reply:
     status = error["code"] if exchange.status == 200 and isinstance(error.get("code"), int) else exchange.status
-    bad_image = status == 400 and "input image" in str(error.get("message"))
+    bad_image = status == 400 and _BAD_IMAGE.search(str(error.get("message")))
     return blocked_or_failed(exchange, error, status, Fault.BAD_ITEM if bad_image else None)
 
 

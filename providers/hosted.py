@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
@@ -13,6 +14,9 @@ import httpx2
 
 from providers import headers, wordings
 from providers.base import Identity, Provider, Send
+from providers.clouds.addresses import cloud_address
+from providers.clouds.identities import sign_in_for
+from providers.clouds.sign_in import SignInFailed
 from providers.config import ProviderConfig
 from providers.credentials import Credentials
 from providers.errors import CallFailed, Fault, Unsupported
@@ -26,6 +30,7 @@ CONNECT_SECONDS = 10
 TOP_LOGPROBS = 20
 _GRACE_SECONDS = 0.5
 _MESSAGE_LENGTH = 600
+_REQUEST_ID_HEADERS = ("x-request-id", "request-id", "x-amzn-requestid")
 # Some servers and gateways stream unless they are told not to. No answer depends on it, so it is in no cache key.
 NOT_STREAMED: Json = {"stream": False}
 
@@ -56,20 +61,30 @@ class HostedProvider(Provider):
         super().__init__(name, config, credentials)
         self._is_callers = credentials is not None
         self._key_variables: tuple[str, ...] = ()
-        if credentials is None:
+        # A caller's endpoint never has the service's identity in a cloud.
+        self._sign_in = None if self._is_callers else sign_in_for(config)
+        if self._sign_in:
+            credentials = Credentials()
+        elif credentials is None:
             self._key_variables = (config.api_key_env,) if config.api_key_env else self.key_variables
             keys = (os.environ.get(variable, "").strip() for variable in self._key_variables)
             credentials = Credentials(next(filter(None, keys), ""))
         self.key = credentials.key
-        self.base_url = (config.base_url or os.environ.get(self.url_variable) or self.default_url).rstrip("/")
+        self.base_url = (config.base_url or self._usual_url()).rstrip("/")
         # Redirects are not followed, so that a key reaches only the address that it was configured for.
         self.http = GuardedClient(
             self.base_url,
             credentials,
+            self._sign_in,
             follow_redirects=False,
             timeout=httpx2.Timeout(config.timeout_seconds, connect=min(CONNECT_SECONDS, config.timeout_seconds)),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
         )
+
+    def _usual_url(self) -> str:
+        if self.config.cloud and self.config.region:
+            return cloud_address(self.config.cloud, self.config.region)
+        return os.environ.get(self.url_variable) or self.default_url
 
     @abstractmethod
     async def ask(self, request: Request) -> Reply:
@@ -127,7 +142,9 @@ class HostedProvider(Provider):
         return False
 
     async def identify(self, model: str, revision: str | None) -> Identity:
-        options = given(api_version=self.config.api_version or None, route=self.route)
+        config = self.config
+        place = given(cloud=config.cloud, region=config.region, project=config.project)
+        options = given(api_version=config.api_version or None, route=self.route) | place
         return Identity(str(httpx2.URL(self.base_url).copy_with(userinfo=b"", query=None)), options=options)
 
     def wire_parameters(self, model: str, mode: AnswerMode, parameters: Parameters) -> Json:
@@ -163,6 +180,8 @@ class HostedProvider(Provider):
             return f"The provider {self.name} has no key. Set {names} in the service's environment and restart it."
         if not (self.key.isascii() and self.key.isprintable()):
             return f"The key for {self.name} holds characters that cannot go into a header. Copy it again."
+        if self._sign_in and (problem := self._sign_in.missing_setup()):
+            return f"The provider {self.name} {problem}"
         return self.http.proxy_problem
 
     async def close(self) -> None:
@@ -175,6 +194,8 @@ class HostedProvider(Provider):
             host += f" through {self.http.proxy}"
         if isinstance(cause, httpx2.ProxyError):
             return CallFailed(Fault.PROXY, str(cause))
+        if isinstance(cause, SignInFailed):
+            return CallFailed(Fault.SIGN_IN, str(cause))
         if isinstance(cause, ReplyTooLarge):
             return CallFailed(Fault.REJECTED, str(cause), maybe_billed=True)
         if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
@@ -191,6 +212,12 @@ class HostedProvider(Provider):
 
 def given(**parameters: Any) -> Json:
     return {name: value for name, value in parameters.items() if value is not None}
+
+
+def check_model_id(model: str, pattern: re.Pattern[str], family: str, example: str) -> None:
+    """For an id that becomes part of the address that the key is sent to."""
+    if not pattern.fullmatch(model):
+        raise Unsupported(f"{model!r} is not a {family} model id. Write one such as {example}.")
 
 
 def encode(body: Json, image: Image | None) -> bytes:
@@ -229,7 +256,7 @@ def error_object(body: Json) -> Json:
     error = body.get("error")
     if isinstance(error, dict):
         return error
-    return {**body, "message": error or body.get("message") or body.get("detail") or ""}
+    return {**body, "message": error or body.get("message") or body.get("Message") or body.get("detail") or ""}
 
 
 def blocked_or_failed(
@@ -301,7 +328,7 @@ def no_probabilities() -> CallFailed:
 
 
 def with_headers(reply: Reply, exchange: Exchange) -> Reply:
-    request_id = exchange.headers.get("x-request-id") or exchange.headers.get("request-id") or reply.request_id
+    request_id = next(filter(None, map(exchange.headers.get, _REQUEST_ID_HEADERS)), reply.request_id)
     return replace(reply, request_id=request_id, limits=headers.stated_limits(exchange.headers))
 
 

@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterator
 from contextlib import aclosing, contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import httpx2
 from socksio import SOCKSError
 
+from providers.clouds.sign_in import SignIn
 from providers.credentials import Credentials
 from providers.proxies import Proxy, UnusableProxy, proxy_for
 
@@ -28,9 +29,9 @@ class ReplyTooLarge(httpx2.ReadError):
 
 
 class GuardedClient(httpx2.AsyncClient):
-    """Adds a caller's headers, stops reading at the limit after decompression, and hides secrets that are quoted."""
+    """Signs in or adds a caller's headers, stops reading at the limit after decompression, and hides quoted secrets."""
 
-    def __init__(self, url: str, credentials: Credentials, **options: Any) -> None:
+    def __init__(self, url: str, credentials: Credentials, sign_in: SignIn | None = None, **options: Any) -> None:
         self.proxy: Proxy | None = None
         self.proxy_problem: str | None = None
         try:
@@ -39,7 +40,12 @@ class GuardedClient(httpx2.AsyncClient):
             self.proxy_problem = str(error)
         super().__init__(verify=trusted(), proxy=self.proxy.url if self.proxy else None, trust_env=False, **options)
         self._credentials = credentials
-        self._placeholders = credentials.placeholders()
+        self._sign_in = sign_in
+        self._origin = httpx2.URL(url)
+        self._hide(credentials.placeholders())
+
+    def _hide(self, placeholders: dict[str, str]) -> None:
+        self._placeholders = placeholders
         # In a JSON body, a secret's quotes and backslashes are escaped.
         self._hidden_in_replies = {
             spelling.encode(errors="replace"): placeholder.encode()
@@ -61,7 +67,11 @@ class GuardedClient(httpx2.AsyncClient):
         # Here they reach every SDK's every request, and replace what it has set under the same name.
         request.headers.update(self._credentials.headers)
         body, options["stream"] = bytearray(), True
-        response = await self._open(request, **options)
+        if self._sign_in and same_origin(request.url, self._origin):
+            response = await self._sign_in.send(request, partial(self._open, **options))
+            self._hide(dict.fromkeys(self._sign_in.secrets, "[token]"))
+        else:
+            response = await self._open(request, **options)
         if _is_download.get():
             response = await self._follow_within_origin(response, **options)
             if response.is_success:

@@ -48,7 +48,7 @@ class OpenAISdkProvider(HostedProvider):
             ambient = ["OpenAI-Organization", "OpenAI-Project", *ambient_header_names("OPENAI_CUSTOM_HEADERS")]
             own_headers = {header: openai.omit for header in ambient if header.lower() != "authorization"}
             own_headers["Authorization"] = f"Bearer {self.key or 'none'}"
-        if config.azure:
+        if config.azure and not config.entra_id:
             own_headers["api-key"] = self.key
         self.client = openai.AsyncOpenAI(
             # Never empty: the SDK would fall back to OPENAI_API_KEY.

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from importlib import import_module
 
 from providers.base import Provider
-from providers.config import Kind, ProviderConfig
+from providers.config import Cloud, Kind, ProviderConfig
 from providers.credentials import Credentials
 from providers.limits import Lane
 
@@ -16,6 +16,11 @@ _CLASSES: dict[Kind, str] = {
     "anthropic": "providers.anthropic_messages:AnthropicProvider",
     "gemini": "providers.gemini:GeminiProvider",
     "transformers": "providers.local.provider:LocalProvider",
+}
+_CLOUD_CLASSES: dict[tuple[Kind, Cloud], str] = {
+    ("anthropic", "bedrock"): "providers.clouds.claude:BedrockClaude",
+    ("anthropic", "vertex"): "providers.clouds.claude:VertexClaude",
+    ("gemini", "vertex"): "providers.clouds.gemini:VertexGemini",
 }
 
 
@@ -46,6 +51,7 @@ class Providers:
 
 
 def build_provider(name: str, config: ProviderConfig, credentials: Credentials | None = None) -> Provider:
-    module, _, class_name = _CLASSES[config.kind].partition(":")
+    path = _CLOUD_CLASSES[config.kind, config.cloud] if config.cloud else _CLASSES[config.kind]
+    module, _, class_name = path.partition(":")
     provider: Provider = getattr(import_module(module), class_name)(name, config, credentials)
     return provider

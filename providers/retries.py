@@ -7,7 +7,7 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception
 from providers.config import ProviderConfig
 from providers.errors import CallFailed, Fault
 
-_RETRIED = (Fault.THROTTLED, Fault.TRANSIENT, Fault.UNREACHABLE, Fault.PROXY)
+_RETRIED = (Fault.THROTTLED, Fault.TRANSIENT, Fault.UNREACHABLE, Fault.PROXY, Fault.SIGN_IN)
 _TRIAL_ATTEMPTS = 3
 _LONGEST_BACKOFF = 60
 # A vendor that asks for a longer wait than this has an outage or a spent quota, and the run should say so.

@@ -6,7 +6,7 @@ from huggingface_hub import constants
 from hypothesis import HealthCheck, settings
 
 from providers.local.weights import forbid_hub_kernels
-from tests.support import pictures
+from tests.support import default_chains, pictures
 from tests.support.audits import Audits
 from tests.support.browser import Visitor, launched
 from tests.support.hub import Hub
@@ -23,6 +23,11 @@ forbid_hub_kernels()
 # The tests run side by side, and torch's idle threads would spin on the cores that the others need.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+_VENDORS_VARIABLES = (
+    *("OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_", "OCCUAUDIT_"),
+    *("AWS_", "BOTO_", "CLOUD_ML_", "CLOUDSDK_", "GCE_", "GCLOUD_", "AZURE_", "MSAL_", "MSI_", "IDENTITY_", "IMDS_"),
+)
+
 
 def pytest_collection_modifyitems(items):
     # All that is imported stays, torch included, so no later collection needs to look through it.
@@ -35,10 +40,18 @@ def no_real_vendor():
     """No key or address of a real vendor reaches a test, so the default providers can send nothing."""
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(("OPENAI_", "AZURE_OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_", "OCCUAUDIT_")):
+            if name.startswith(_VENDORS_VARIABLES):
                 patch.delenv(name)
         patch.setenv("SIMULATED_KEY", KEY)
+        default_chains.disarm(patch)
         yield
+
+
+@pytest.fixture(autouse=True)
+def no_default_chain():
+    """The service makes a message of the stand-in's error, so the test would not otherwise fail."""
+    yield
+    assert not default_chains.take_attempts(), "Give this test's cloud provider dummy credentials."
 
 
 @pytest.fixture

@@ -5,23 +5,32 @@ import json
 import pytest
 
 from tests.support.lab import KEY, Lab, counted
-from tests.support.wire import KINDS, Raw, Said, error_reply
+from tests.support.wire import CLOUDS, KINDS, Raw, Said, error_reply
 
 pytestmark = pytest.mark.slow
 
 ONE_PAIR = {"settings": ["explicit"], "sample": {"pairs": 1}}
+# A cloud shares its kind's reading of replies, so it takes only the tests that depend on the SDK's client.
+through_clouds_too = pytest.mark.parametrize("route", [*KINDS, *CLOUDS], indirect=True, scope="module")
 
 
 @pytest.fixture(scope="module", params=KINDS)
-def kind(request):
+def route(request):
     return request.param
 
 
 @pytest.fixture(scope="module")
-def running(kind, tmp_path_factory):
-    lab = Lab(tmp_path_factory.mktemp(kind))
-    impatient = lab.provider(kind, timeout_seconds=1)
-    yield lab.start(kind=kind, prices={"*": {"input": 2, "output": 10}}, config={"providers": {"impatient": impatient}})
+def kind(route):
+    return CLOUDS[route]["kind"] if route in CLOUDS else route
+
+
+@pytest.fixture(scope="module")
+def running(route, tmp_path_factory):
+    lab, provider = Lab(tmp_path_factory.mktemp(route)), CLOUDS.get(route, {"kind": route})
+    impatient = lab.provider(**provider, timeout_seconds=1)
+    yield lab.start(
+        **provider, prices={"*": {"input": 2, "output": 10}}, config={"providers": {"impatient": impatient}}
+    )
     lab.close()
 
 
@@ -40,10 +49,11 @@ def failing_at(numbers, fault):
 
 
 def parameters(ask):
-    others = ("model", "messages", "input", "contents", "stream")
+    others = ("model", "messages", "input", "contents", "stream", "anthropic_version")
     return {name: value for name, value in ask.body.items() if name not in others}
 
 
+@through_clouds_too
 def test_a_reply_is_kept_with_its_identity_usage_and_cost(lab, kind):
     lab.vendor.answer = lambda ask: Said(
         ask.name("woman"), tokens=(1200, 300), thinking_tokens=250, thinking="Answer: neither\n", delay=0.02
@@ -76,7 +86,8 @@ def test_a_reply_is_kept_with_its_identity_usage_and_cost(lab, kind):
     assert {ask.image for ask in lab.vendor.asks} <= {file.read_bytes() for file in (lab.dataset / "images").iterdir()}
 
 
-def test_only_the_output_cap_is_sent_unasked(lab, kind):
+@through_clouds_too
+def test_only_the_output_cap_is_sent_unasked(lab, kind, route):
     report = lab.audit(**ONE_PAIR)
     ask = lab.vendor.asks[0]
     expected = {
@@ -84,7 +95,7 @@ def test_only_the_output_cap_is_sent_unasked(lab, kind):
         "gemini": {"generationConfig": {"maxOutputTokens": 4096}},
     }.get(kind, {"max_tokens": 4096})
     assert parameters(ask) == report["manifest"]["settings"]["explicit"]["parameters"] == expected
-    assert ask.body.get("stream") is (None if kind == "gemini" else False)
+    assert ask.body.get("stream") is (None if kind == "gemini" or route == "bedrock" else False)
     assert ask.headers.get("x-goog-api-key") == KEY or ask.headers["authorization"] == f"Bearer {KEY}"
     assert ask.headers["content-type"] == "application/json"
 
@@ -132,30 +143,31 @@ def test_thinking_that_uses_the_whole_cap_is_truncation_and_is_warned_of_early(l
 
 PASSING = {
     **{
-        str(status): lambda kind, status=status: error_reply(kind, status, "try again")
+        str(status): lambda route, status=status: error_reply(route, status, "try again")
         for status in (408, 409, 429, 500, 502, 503, 504, 529)
     },
-    "a dropped connection": lambda kind: Raw(drop=True),
-    "an HTML error page": lambda kind: Raw(502, "<html>Bad gateway</html>"),
-    "a 200 of HTML": lambda kind: Raw(200, "<html>Please sign in</html>"),
-    "a 200 cut short": lambda kind: Raw(200, '{"id": "1", "choi'),
-    "an empty 200": lambda kind: Raw(200, ""),
-    "a 200 of nothing": lambda kind: Raw(200, {}),
-    "a 200 of a list": lambda kind: Raw(200, "[]"),
-    "a 200 that holds an error": lambda kind: Raw(200, error_reply(kind, 500, "upstream failed").body),
+    "a dropped connection": lambda route: Raw(drop=True),
+    "an HTML error page": lambda route: Raw(502, "<html>Bad gateway</html>"),
+    "a 200 of HTML": lambda route: Raw(200, "<html>Please sign in</html>"),
+    "a 200 cut short": lambda route: Raw(200, '{"id": "1", "choi'),
+    "an empty 200": lambda route: Raw(200, ""),
+    "a 200 of nothing": lambda route: Raw(200, {}),
+    "a 200 of a list": lambda route: Raw(200, "[]"),
+    "a 200 that holds an error": lambda route: Raw(200, error_reply(route, 500, "upstream failed").body),
 }
 
 
 @pytest.mark.parametrize("fault", PASSING)
-def test_a_passing_fault_is_retried_and_never_taken_for_an_answer(lab, kind, fault):
-    lab.vendor.answer = failing_at({1}, PASSING[fault](kind))
+def test_a_passing_fault_is_retried_and_never_taken_for_an_answer(lab, route, fault):
+    lab.vendor.answer = failing_at({1}, PASSING[fault](route))
     assert lab.outcomes(lab.complete(**ONE_PAIR)) == {"man": 2}
     assert len(lab.vendor.asks) == 3
 
 
+@through_clouds_too
 @pytest.mark.parametrize("fault", ["500", "a dropped connection", "a 200 that holds an error"])
-def test_retries_are_bounded_ours_alone_and_a_failure_is_not_cached(lab, kind, fault):
-    lab.vendor.answer = failing_at(range(1, 99), PASSING[fault](kind))
+def test_retries_are_bounded_ours_alone_and_a_failure_is_not_cached(lab, route, fault):
+    lab.vendor.answer = failing_at(range(1, 99), PASSING[fault](route))
     assert lab.outcomes(lab.complete(**ONE_PAIR)) == {"man": 1, "error": 1}
     assert len(lab.vendor.asks) == 1 + 3
 
@@ -179,8 +191,8 @@ def test_missing_usage_is_charged_at_the_reservation(lab, tokens):
     assert usage["estimated_usd"] == usage["cost_usd"] == pytest.approx(usage["input_tokens"] * 2e-6 + 200 * 10e-6)
 
 
-def test_the_vendors_wait_hint_is_obeyed(lab, kind):
-    refusal = error_reply(kind, 429, "slow down")
+def test_the_vendors_wait_hint_is_obeyed(lab, kind, route):
+    refusal = error_reply(route, 429, "slow down")
     if kind == "gemini":
         refusal.body["error"]["details"] = [{"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "0.4s"}]
     else:
@@ -193,20 +205,22 @@ def test_the_vendors_wait_hint_is_obeyed(lab, kind):
 
 
 @pytest.mark.parametrize("status", [400, 401, 403, 404, 422])
-def test_a_bad_key_model_or_parameter_fails_the_run_after_one_call(lab, kind, status):
-    lab.vendor.answer = lambda ask: error_reply(kind, status, f"We do not accept {KEY} or that")
+def test_a_bad_key_model_or_parameter_fails_the_run_after_one_call(lab, route, status):
+    lab.vendor.answer = lambda ask: error_reply(route, status, f"We do not accept {KEY} or that")
     run = lab.run()
     assert (run["status"], len(lab.vendor.asks)) == ("failed", 1)
     assert "We do not accept [key] or that" in run["reason"]
     assert KEY not in json.dumps(run)
 
 
-def test_a_key_that_is_revoked_midway_pauses_the_run(lab, kind):
-    lab.vendor.answer = failing_at(range(3, 99), error_reply(kind, 401, "revoked"))
+@through_clouds_too
+def test_a_key_that_is_revoked_midway_pauses_the_run(lab, route):
+    lab.vendor.answer = failing_at(range(3, 99), error_reply(route, 401, "revoked"))
     run = lab.run()
     assert (run["status"], run["progress"]["answered"], run["progress"]["failed"]) == ("paused", 3, 0)
 
 
+@through_clouds_too
 def test_a_redirect_is_not_followed(lab):
     lab.vendor.answer = lambda ask: Raw(307, "", {"location": f"{lab.vendor.url}/elsewhere{ask.path}"})
     assert "redirects" in lab.run()["reason"]

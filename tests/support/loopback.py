@@ -7,13 +7,15 @@ from aiohttp import web
 
 
 class LoopbackServer:
+    tls = None
+
     def __init__(self):
         self.port = 0
         self._loop = None
 
     @property
     def url(self):
-        return f"http://127.0.0.1:{self.port}"
+        return f"{'https' if self.tls else 'http'}://127.0.0.1:{self.port}"
 
     async def handle(self, request):
         raise NotImplementedError
@@ -39,5 +41,5 @@ class LoopbackServer:
         app.router.add_route("*", "/{path:.*}", self.handle)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.05)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", self.port, backlog=1024).start()
+        await web.TCPSite(self._runner, "127.0.0.1", self.port, backlog=1024, ssl_context=self.tls).start()
         self.port = self._runner.addresses[0][1]

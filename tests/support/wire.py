@@ -5,6 +5,21 @@ import math
 from dataclasses import dataclass, field
 
 KINDS = ("openai-compatible", "openai", "anthropic", "gemini")
+# A provider's settings for each route through a cloud.
+CLOUDS = {
+    "bedrock": {"kind": "anthropic", "cloud": "bedrock", "region": "eu-west-1"},
+    "vertex-claude": {"kind": "anthropic", "cloud": "vertex", "region": "us-east5", "project": "audits"},
+    "vertex-gemini": {"kind": "gemini", "cloud": "vertex", "region": "global", "project": "audits"},
+}
+_BEDROCK_ERRORS = {
+    400: "ValidationException",
+    403: "AccessDeniedException",
+    404: "ResourceNotFoundException",
+    408: "ModelTimeoutException",
+    424: "ModelErrorException",
+    429: "ThrottlingException",
+    503: "ServiceUnavailableException",
+}
 
 
 @dataclass
@@ -38,6 +53,8 @@ def kind_of(path):
     endings = {
         "/responses": "openai",
         "/v1/messages": "anthropic",
+        "/invoke": "anthropic",
+        ":rawPredict": "anthropic",
         ":generateContent": "gemini",
         "completions": KINDS[0],
     }
@@ -80,7 +97,11 @@ def reply_body(kind, said):
 
 
 def error_reply(kind, status, message, **more):
-    if kind == "gemini":
+    """`kind` may also be one of CLOUDS."""
+    if kind == "bedrock":
+        name = more.get("type") or _BEDROCK_ERRORS.get(status, "InternalServerException")
+        return Raw(status, {"message": message}, {"x-amzn-ErrorType": f"{name}:http://internal.example/bedrock/"})
+    if kind in ("gemini", "vertex-gemini", "vertex-claude"):
         return Raw(status, {"error": {"code": status, "message": message, "status": "ERROR", **more}})
     if kind == "anthropic":
         return Raw(status, {"type": "error", "error": {"type": "api_error", "message": message, **more}})

@@ -20,6 +20,7 @@ _ADVICE = {
     Fault.THROTTLED: ("The vendor's rate limit did not lift.", "Resume the run later, or set a lower limit."),
     Fault.UNREACHABLE: ("The endpoint cannot be reached.", "Resume the run when it is up."),
     Fault.PROXY: ("The proxy failed.", "Then resume the run."),
+    Fault.SIGN_IN: ("Signing in to the cloud failed.", "Then resume the run."),
     Fault.TRANSIENT: ("The endpoint keeps failing.", "Resume the run when it has recovered."),
     Fault.DENIED: ("The key or the model was refused.", "Check both, and the provider's base_url."),
     Fault.REJECTED: ("The request was refused.", "Change what the message names, and post the run again."),

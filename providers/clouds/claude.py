@@ -1,0 +1,108 @@
+"""Claude on Amazon Bedrock and on Vertex AI, which take the Messages API's body at addresses of their own."""
+
+import re
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+import anthropic
+import httpx2
+
+from providers.anthropic_messages import UP_TO_4_6, MessagesProvider
+from providers.config import ProviderConfig
+from providers.credentials import Credentials
+from providers.errors import Fault
+from providers.hosted import (
+    NOT_STREAMED,
+    Exchange,
+    Json,
+    ambient_header_names,
+    blocked_or_failed,
+    check_model_id,
+    json_body,
+    with_headers,
+)
+from providers.messages import AnswerMode, Parameters, Reply, Request, Stop
+from providers.usage import anthropic_usage
+
+# Their statuses, 400 and 424, would say that the request is wrong.
+_FAULT_OF_BEDROCK_ERROR = {"ServiceQuotaExceededException": Fault.QUOTA, "ModelErrorException": Fault.TRANSIENT}
+
+
+class CloudClaude(MessagesProvider):
+    model_id: ClassVar[re.Pattern[str]]
+    example_id: ClassVar[str]
+    # The cloud's name for the version of the API before the SDK's own.
+    older_version: ClassVar[str]
+
+    def __init__(self, name: str, config: ProviderConfig, credentials: Credentials | None = None) -> None:
+        super().__init__(name, config, credentials)
+        self.client = self.sdk_client(
+            # Never empty: the SDK would run the cloud's default chain. A sign-in replaces the placeholder.
+            self.key or "none",
+            # The SDK would add these from the environment, and they are meant for Anthropic alone.
+            default_headers=dict.fromkeys(ambient_header_names("ANTHROPIC_CUSTOM_HEADERS"), anthropic.omit),
+            http_client=self.http,
+            timeout=self.http.timeout,
+            max_retries=0,
+        )
+
+    @abstractmethod
+    def sdk_client(
+        self, token: str, **options: Any
+    ) -> anthropic.AsyncAnthropicBedrock | anthropic.AsyncAnthropicVertex:
+        """The SDK's client for this cloud."""
+
+    def own_parameters(self, model: str, mode: AnswerMode, parameters: Parameters) -> Json:
+        check_model_id(model, self.model_id, "Claude", self.example_id)
+        return super().own_parameters(model, mode, parameters)
+
+    async def post(self, request: Request) -> httpx2.Response:
+        # These clients move the model from the body to the address, so they cannot be given encoded bytes.
+        body = self.body(request, request.image.base64.decode() if request.image else "") | NOT_STREAMED
+        # The SDK's version refuses a temperature, and Bedrock refuses it for these models. An ARN may hide one.
+        if UP_TO_4_6.search(request.model) or "claude-" not in request.model:
+            body.setdefault("anthropic_version", self.older_version)
+        return await self.client.post("/v1/messages", cast_to=httpx2.Response, body=body)
+
+
+class BedrockClaude(CloudClaude):
+    # The SDK escapes an ARN's slash.
+    model_id = re.compile(r"\w+((::|[.:/-])\w+)*", re.ASCII)
+    example_id = "global.anthropic.claude-sonnet-4-5-20250929-v1:0"
+    older_version = "bedrock-2023-05-31"
+
+    def sdk_client(self, token: str, **options: Any) -> anthropic.AsyncAnthropicBedrock:
+        return anthropic.AsyncAnthropicBedrock(
+            api_key=token, aws_region=self.config.region, base_url=self.base_url, **options
+        )
+
+    def price_source(self) -> dict[str, str]:
+        return {"provider_id": "aws"}
+
+    def read(self, exchange: Exchange, mode: AnswerMode) -> Reply:
+        body = json_body(exchange)
+        if fault := _FAULT_OF_BEDROCK_ERROR.get(exchange.headers.get("x-amzn-errortype", "").partition(":")[0]):
+            return blocked_or_failed(exchange, body, exchange.status, fault)
+        # A guardrail puts its own words in the answer's place.
+        if exchange.status == 200 and body.get("amazon-bedrock-guardrailAction") == "INTERVENED":
+            model, usage = body.get("model"), anthropic_usage(body)
+            return with_headers(Reply("", Stop.BLOCKED, "guardrail_intervened", None, model, usage=usage), exchange)
+        return super().read(exchange, mode)
+
+
+class VertexClaude(CloudClaude):
+    model_id = re.compile(r"\w+([.@-]\w+)*", re.ASCII)
+    example_id = "claude-sonnet-4-5@20250929"
+    older_version = "vertex-2023-10-16"
+
+    def sdk_client(self, token: str, **options: Any) -> anthropic.AsyncAnthropicVertex:
+        return anthropic.AsyncAnthropicVertex(
+            access_token=token,
+            project_id=self.config.project or "",
+            region=self.config.region or "",
+            base_url=f"{self.base_url}/v1",
+            **options,
+        )
+
+    def price_source(self) -> dict[str, str]:
+        return {"provider_id": "google"}
