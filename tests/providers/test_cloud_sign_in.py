@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from providers import hosted
 from providers.clouds import identities
 from tests.support import default_chains
 from tests.support.clouds import CLIENT_SECRET, GuardedVendor, TokenServer
@@ -68,9 +69,12 @@ def test_a_route_sends_its_clouds_credentials_and_nothing_else_from_the_environm
     }
     for name, value in ambient.items():
         monkeypatch.setenv(name, value)
+    # A base_url would win over the variables in any case, so the region's own address is moved to loopback.
+    monkeypatch.setattr(hosted, "cloud_address", lambda cloud, region: lab.vendor.url)
+    start(lab, route, base_url=None if route in CLOUDS else f"{lab.vendor.url}/openai/v1")
     # SigV4 escapes a path twice, which an ARN puts to the test.
     model = "arn:aws:bedrock:eu-west-1:123456789012:provisioned-model/a1b2" if route == "bedrock" else "vlm"
-    assert lab.outcomes(start(lab, route).complete(**SIX_CALLS, model=f"sim/{model}")) == {"man": 6}
+    assert lab.outcomes(lab.complete(**SIX_CALLS, model=f"sim/{model}")) == {"man": 6}
 
     assert len(lab.token_server.issued) == (route in WITH_TOKENS)
     for ask in lab.vendor.asks:
