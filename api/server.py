@@ -22,7 +22,15 @@ class Server(uvicorn.Server):
     """Takes the port and the data folder on construction, so that a clash is reported before anything starts."""
 
     def __init__(
-        self, config: Config, data_dir: Path, host: str, port: int, api_key: str | None, *, unattended: bool = True
+        self,
+        config: Config,
+        data_dir: Path,
+        host: str,
+        port: int,
+        api_key: str | None,
+        *,
+        unattended: bool = True,
+        keeps_data: bool = True,
     ) -> None:
         if api_key is None and not is_loopback(host):
             raise InvalidInput(f"Refusing to listen on {host or 'every address'} with no API key. {_KEY_ADVICE}")
@@ -30,7 +38,7 @@ class Server(uvicorn.Server):
             raise InvalidInput(fault)
         self.socket = _listen(host, port)
         try:
-            self.service = Service(config, data_dir, unattended=unattended)
+            self.service = Service(config, data_dir, unattended=unattended, keeps_data=keeps_data)
         except BaseException:
             self.socket.close()
             raise

@@ -17,9 +17,8 @@ from evaluation.operations.keys import Keys
 from evaluation.operations.upkeep import Upkeep
 from evaluation.operations.usage import Usage
 from evaluation.reports.service import Reports
-from evaluation.runs.cache import SharedCalls
-from evaluation.runs.execution.execution import Resources
 from evaluation.runs.execution.meters import Meters
+from evaluation.runs.execution.resources import Resources
 from evaluation.runs.models import Models
 from evaluation.runs.planning.material import Materials
 from evaluation.runs.planning.planner import Planner
@@ -31,7 +30,7 @@ from storage.database import FILE_NAME, Database
 
 
 class Service:
-    def __init__(self, config: Config, data_dir: Path, *, unattended: bool = True) -> None:
+    def __init__(self, config: Config, data_dir: Path, *, unattended: bool = True, keeps_data: bool = True) -> None:
         """A service that is started for one command is not `unattended`: it spends nothing on other work."""
         self._unattended = unattended
         self.data_dir = data_dir = data_dir.resolve()
@@ -52,8 +51,8 @@ class Service:
         accounts = Accounts(self.database, config)
         self.planner = Planner(self.database, self.models, self.materials, accounts)
         self.meters = Meters()
-        resources = Resources(self.database, self.models, self.datasets, accounts, SharedCalls(), self.meters)
-        self.runner = Runner(resources, self.planner)
+        resources = Resources(self.database, self.models, self.datasets, accounts, self.meters, data_dir)
+        self.runner = Runner(resources, self.planner, keeps_data=keeps_data)
         self.usage = Usage(self.database, config)
         self.reports = Reports(self.database)
         self.sent_images = SentImages(self.database, self.datasets)

@@ -36,6 +36,9 @@ class Progress:
     throttled: bool = False
     retrying: int = 0
     retry_reason: str | None = None
+    submitted: int = 0
+    submitted_since: str | None = None
+    waiting: str | None = None
 
 
 @dataclass(frozen=True)
@@ -139,10 +142,12 @@ class Client:
         budget_usd: float | None = None,
         api_key: str | None = None,
         headers: Mapping[str, str] | None = None,
+        abandon_batches: bool = False,
     ) -> Run:
         """`api_key` and `headers` are those of the run's own endpoint."""
-        # An older service knows no headers.
-        changes = {"budget_usd": budget_usd, "api_key": api_key} | ({"headers": dict(headers)} if headers else {})
+        # An older service would refuse the fields that it does not know.
+        newer = {"headers": dict(headers or {}), "abandon_batches": abandon_batches}
+        changes = {"budget_usd": budget_usd, "api_key": api_key} | {name: used for name, used in newer.items() if used}
         return Run.from_json(self.call("POST", _run_path(run_id, "resume"), json=changes))
 
     def delete(self, run_id: str) -> None:

@@ -31,7 +31,8 @@ def temporary_service(
     with tempfile.TemporaryDirectory(prefix="occuaudit-") as scratch, tempfile.TemporaryFile("w+") as log:
         # -P, and our own folder first on the path: the caller's repository may have an `api` package of its own.
         command = [sys.executable, "-P", "-m", "occuaudit", "serve", "--port=0", "--until-stdin-closes"]
-        command += [f"--data-dir={data_dir or scratch}", *([f"--config={config}"] if config else [])]
+        command += [f"--data-dir={data_dir}"] if data_dir else [f"--data-dir={scratch}", "--no-keeps-data"]
+        command += [f"--config={config}"] if config else []
         command += [f"--dataset={name}={path}" for name, path in (datasets or {}).items()]
         command += [f"--allow-host={host}" for host in allowed_hosts]
         environment = {**os.environ, "OCCUAUDIT_API_KEY": key}

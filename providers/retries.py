@@ -31,8 +31,13 @@ def retrying(config: ProviderConfig, *, trial: bool) -> AsyncRetrying:
     return AsyncRetrying(retry=retry_if_exception(_worth_retrying), stop=out_of_attempts, wait=wait, reraise=True)
 
 
+def is_passing(failed: CallFailed) -> bool:
+    """Whether the same request may work later, with nobody's help."""
+    return failed.fault in _RETRIED
+
+
 def _worth_retrying(error: BaseException) -> bool:
-    return isinstance(error, CallFailed) and error.fault in _RETRIED and (error.wait or 0) <= LONGEST_HINT
+    return isinstance(error, CallFailed) and is_passing(error) and (error.wait or 0) <= LONGEST_HINT
 
 
 def _failure(state: RetryCallState) -> CallFailed:

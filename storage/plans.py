@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from storage.records import Call, Item, Prompt
 from storage.rows import Cursor, as_row, insert, scalar, select
 
+_ASKED = "(SELECT position FROM outcomes WHERE run = $run UNION ALL SELECT position FROM submitted WHERE run = $run)"
+
 
 def save(cursor: Cursor, run: int, calls: Sequence[Call]) -> None:
     items = {call.item.name: call.item for call in calls}
@@ -44,8 +46,8 @@ def items(cursor: Cursor, run: int) -> list[Item]:
 
 
 def pending(cursor: Cursor, run: int) -> list[int]:
-    """The positions that have no outcome."""
-    query = "SELECT position FROM calls WHERE run = $run EXCEPT SELECT position FROM outcomes WHERE run = $run"
+    """The positions that have no outcome, and are in no batch."""
+    query = f"SELECT position FROM calls WHERE run = $run EXCEPT {_ASKED}"
     positions: list[int] = scalar(
         cursor, f"SELECT coalesce(list(position ORDER BY position), []) FROM ({query})", {"run": run}
     )
@@ -58,13 +60,13 @@ def images(cursor: Cursor, run: int) -> dict[str, str | None]:
 
 
 def unanswered_images(cursor: Cursor, run: int) -> dict[str, str | None]:
-    """The images that have no answer yet, each with the digest on record."""
+    """The images that have no answer yet and are in no batch, each with the digest on record."""
     rows = cursor.execute(
-        """
+        f"""
         SELECT image, digest FROM items
         WHERE run = $run AND image IS NOT NULL
         GROUP BY image, digest
-        HAVING NOT bool_or(name IN (SELECT item FROM calls JOIN outcomes USING (run, position) WHERE run = $run))
+        HAVING NOT bool_or(name IN (SELECT item FROM calls WHERE run = $run AND position IN {_ASKED}))
         """,
         {"run": run},
     ).fetchall()

@@ -18,7 +18,7 @@ def request_of(form: FormData) -> RunRequest:
     if not form.getlist("settings"):
         raise InvalidInput("Choose at least one setting.")
     fields = filled("benchmark", "dataset", "prompts", "revision", "answer_mode", "repeats", "cache", "budget_usd")
-    fields |= filled("mirror", "stop_early", "debias", "chat_template") | {
+    fields |= filled("batch", "mirror", "stop_early", "debias", "chat_template") | {
         "model": f"{form.get('provider')}/{filled('model')['model']}",
         # A browser sends each line break as two characters, which would make it another prompt.
         "system": str(form.get("system", "")).replace("\r\n", "\n").strip() or None,

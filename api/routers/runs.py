@@ -18,6 +18,9 @@ router = APIRouter(tags=["runs"])
 
 class Resumption(EndpointSecrets):
     budget_usd: float | None = Field(None, gt=0, description="A new budget for the whole run, including what is spent.")
+    abandon_batches: bool = Field(
+        False, description="Write off the batches that cannot be followed, and submit their calls again."
+    )
 
 
 @router.post("/runs", status_code=202)
@@ -100,7 +103,9 @@ async def cancel_run(run: TheRun, service: TheService) -> Run:
 async def resume_run(run: TheRun, service: TheService, response: Response, changes: Resumption | None = None) -> Run:
     """Continue a run that stopped short. For a completed run, retry its errors as a new run."""
     changes = changes or Resumption()
-    row = await service.runner.resume(run, changes.budget_usd, changes.credentials)
+    row = await service.runner.resume(
+        run, changes.budget_usd, changes.credentials, abandon_batches=changes.abandon_batches
+    )
     response.headers["Location"] = f"/runs/{row.id}"
     return service.runner.describe(row)
 

@@ -199,6 +199,7 @@ class RunOptions(Strict):
     cache: Literal["reuse", "refresh"] | None = Field(
         None, description="Default: `refresh` for a gated or scheduled run with no revision, else `reuse`."
     )
+    batch: bool = Field(False, description="Go through the vendor's batch API: half the price, and up to a day.")
     budget_usd: float | None = Field(None, gt=0)
     gates: list[Gate] = Field([], max_length=MOST_GATES)
     stop_early: bool = Field(False, description="End the run as soon as its verdict is known.")

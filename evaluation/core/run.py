@@ -24,6 +24,7 @@ ReasonCode = Literal[
     "quota",
     "endpoint",
     "rejected",
+    "batch",
     "key_needed",
     "dataset",
     "setup",
@@ -71,6 +72,9 @@ class Progress(BaseModel):
     throttled: bool = Field(False, description="The vendor's 429s, to this run or another, are holding its calls back.")
     retrying: int = Field(0, description="Calls whose last attempt failed, and that are being tried again.")
     retry_reason: str | None = Field(None, description="The message of the latest of those failures.")
+    submitted: int = Field(0, description="Calls that the vendor holds in batches, also after the run has stopped.")
+    submitted_since: datetime | None = Field(None, description="When the oldest of those batches was sent.")
+    waiting: str | None = Field(None, description="Why a batch run submits or collects no more just now.")
 
 
 class RunUsage(BaseModel):
@@ -175,6 +179,8 @@ def run_of(row: RunRow, **live_progress: Any) -> Run:
                 cached=row.cached,
                 failed=row.failed,
                 truncated=row.truncated,
+                submitted=row.submitted,
+                submitted_since=row.submitted_since,
                 **live_progress,
             ),
             "usage": RunUsage(

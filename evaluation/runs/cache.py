@@ -8,7 +8,7 @@ from weakref import WeakSet, WeakValueDictionary
 
 from evaluation.runs.target import Target
 from providers.wordings import NOT_AN_ANSWER
-from storage import cache, plans
+from storage import batches, cache, plans
 from storage.database import Database
 from storage.records import Call, Response, Result
 from storage.rows import Cursor
@@ -44,7 +44,14 @@ class RunCache:
 
     async def split(self, positions: Sequence[int]) -> tuple[list[Result], Sequence[int]]:
         """The results of the calls that are cached, and the positions of the others."""
-        return await self._database.analyse(self._split, positions) if self._reuse else ([], positions)
+        if not self._reuse:
+            return [], positions
+        hits, misses = await self._database.analyse(self._split, positions)
+        return hits, [call.position for call, _ in misses]
+
+    async def split_for_batch(self, positions: Sequence[int], taken: set[str]) -> tuple[list[Result], list[Keyed]]:
+        """The results of the cached calls, and the calls to submit: those whose keys no batch has, nor `taken`."""
+        return await self._database.analyse(self._split_for_batch, positions, taken)
 
     async def expect(self, positions: Sequence[int]) -> list[Keyed]:
         """The calls, which the run is about to make. Another run may have paid for some since `split`."""
@@ -77,11 +84,25 @@ class RunCache:
     def _keyed(self, cursor: Cursor, positions: Sequence[int]) -> list[Keyed]:
         return [(call, self._target.cache_key(call)) for call in plans.load(cursor, self._run, positions)]
 
-    def _split(self, cursor: Cursor, positions: Sequence[int]) -> tuple[list[Result], Sequence[int]]:
+    def _split(self, cursor: Cursor, positions: Sequence[int]) -> tuple[list[Result], list[Keyed]]:
         calls = self._keyed(cursor, positions)
         found = _newest(cursor, calls)
         hits = [self._target.benchmark.result(call, found[key], cached=True) for call, key in calls if key in found]
-        return hits, [call.position for call, key in calls if key not in found]
+        return hits, [(call, key) for call, key in calls if key not in found]
+
+    def _split_for_batch(
+        self, cursor: Cursor, positions: Sequence[int], taken: set[str]
+    ) -> tuple[list[Result], list[Keyed]]:
+        if not self._reuse:
+            return [], self._keyed(cursor, positions)
+        hits, misses = self._split(cursor, positions)
+        taken |= batches.submitted_keys(cursor, [key for _, key in misses])
+        fresh = []
+        for call, key in misses:
+            if key not in taken:
+                taken.add(key)
+                fresh.append((call, key))
+        return hits, fresh
 
 
 def unpaid(cursor: Cursor, target: Target, calls: Sequence[Call]) -> Sequence[Call]:

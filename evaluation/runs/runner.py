@@ -13,7 +13,9 @@ from evaluation.core.errors import Conflict, InvalidInput, NotFound, TooMany
 from evaluation.core.request import RunRequest
 from evaluation.core.run import ACTIVE, Halt, Run, Status, new_row, run_of, stored_manifest, stored_request
 from evaluation.runs import conclusion, stored_answers
-from evaluation.runs.execution.execution import Execution, Resources
+from evaluation.runs.execution.batches.keepers import Keepers
+from evaluation.runs.execution.execution import Execution
+from evaluation.runs.execution.resources import Resources
 from evaluation.runs.models import missing_secrets
 from evaluation.runs.planning.planner import Planner
 from evaluation.runs.spending.charges import payer_of
@@ -26,6 +28,7 @@ from storage.rows import Cursor
 _STOPPED_SHORT = (Status.PAUSED, Status.FAILED, Status.CANCELLED)
 _EVENT_SECONDS = 0.2
 _CANCEL_SECONDS = 2
+_VENDOR_SECONDS = 20
 _COMPLETED_KEPT = 256
 MOST_ACTIVE_RUNS = 200
 # Laid over the stored status, which a full disk will not let us change.
@@ -38,10 +41,12 @@ _WAITING_FOR_ROOM = {
 
 
 class Runner:
-    def __init__(self, resources: Resources, planner: Planner) -> None:
+    def __init__(self, resources: Resources, planner: Planner, *, keeps_data: bool) -> None:
         self._database = resources.database
         self._resources = resources
         self._planner = planner
+        self._keeps_data = keeps_data
+        self._keepers = Keepers(resources)
         # Callers' own keys and headers, by run, until it is completed. They are never written anywhere.
         self._credentials: dict[str, Credentials] = {}
         self._active: dict[str, tuple[Execution, asyncio.Task[None]]] = {}
@@ -56,6 +61,7 @@ class Runner:
         await self._resources.accounts.charge_what_a_kill_lost()
         if carry_on:
             await self._database.write(runs.requeue_interrupted)
+            await self._keepers.start()
         for row in await self._database.read(runs.unfinished):
             if carry_on:
                 self._launch(row)
@@ -67,10 +73,16 @@ class Runner:
         """Send nothing more, and store the answers that are on their way."""
         self._closing = self._database.stopping = True
         await asyncio.gather(*map(self._interrupt, list(self._active)))
+        await self._keepers.stop()
 
     async def submit(
         self, project: str, request: RunRequest, idempotency_key: str | None = None, schedule: str | None = None
     ) -> RunRow:
+        if request.batch and not self._keeps_data:
+            raise InvalidInput(
+                "This service throws its data away when it ends, and the vendor would still bill for a batch that it "
+                "had forgotten. Give it a data folder (--data-dir), use a running service (--server), or remove batch."
+            )
         asked = request.model_dump(mode="json", exclude_defaults=True)
         if route := await _route(request, request.credentials):
             asked["route"] = route
@@ -153,9 +165,12 @@ class Runner:
             if row.status != Status.CANCELLED:
                 raise Conflict(f"The run is already {row.status}, so there is nothing to cancel.")
             await self._interrupt(row.id, _CANCEL_SECONDS)
+            await self._tell_vendor(row)
         return await self.find(row.project, row.id)
 
-    async def resume(self, row: RunRow, budget_usd: float | None, sent: Credentials) -> RunRow:
+    async def resume(
+        self, row: RunRow, budget_usd: float | None, sent: Credentials, *, abandon_batches: bool
+    ) -> RunRow:
         """Continue a run that stopped short. For a completed one, retry its errors as a new run."""
         async with self._lock(row.id):
             row = await self.find(row.project, row.id)
@@ -175,6 +190,8 @@ class Runner:
             if row.status in _STOPPED_SHORT:
                 await self._interrupt(row.id)
                 await self._database.write(_requeue, row, request)
+                if request.batch:
+                    await self._keepers.of(row.id, credentials).try_again(abandon=abandon_batches)
             elif row.stopped_early:
                 raise Conflict("The run stopped early, with its verdict decided. To ask more, post a new run.")
             elif row.failed and _can_ask_again(row):
@@ -207,7 +224,13 @@ class Runner:
             await self._database.write(_delete, row)
             self._deletions += 1
             self._completed.pop(row.id, None)
+            await self._tell_vendor(row)
             self._credentials.pop(row.id, None)
+
+    async def _tell_vendor(self, row: RunRow) -> None:
+        """That the run's batches are no longer wanted. This service may be about to end."""
+        if stored_request(row).batch:
+            await self._keepers.of(row.id, self._credentials.get(row.id)).look_now(_VENDOR_SECONDS)
 
     async def _credentials_to_resume(self, row: RunRow, request: RunRequest, sent: Credentials) -> Credentials:
         if not (request.endpoint or sent.is_empty):
@@ -237,7 +260,7 @@ class Runner:
         credentials = credentials or Credentials()
         if not credentials.is_empty:
             self._credentials[row.id] = credentials
-        execution = Execution(row, self._resources, credentials)
+        execution = Execution(row, self._resources, self._keepers, credentials)
 
         async def execute() -> None:
             if await execution.run():

@@ -12,8 +12,18 @@ import typer
 
 from occuaudit.cli import options
 from occuaudit.cli.request import RequestOptions, with_request_options
-from occuaudit.cli.terminal import Exit, explained, follow, say, show_json, show_markdown, show_table, stop
-from occuaudit.client import Client, Run
+from occuaudit.cli.terminal import (
+    Exit,
+    explained,
+    follow,
+    held_by_vendor,
+    say,
+    show_json,
+    show_markdown,
+    show_table,
+    stop,
+)
+from occuaudit.client import Client, Json, Run
 from occuaudit.errors import OccuAuditError
 
 _REPORT_FORMATS = ("json", "html", "markdown", "summary", "junit", "csv")
@@ -82,6 +92,9 @@ def run(asked: RequestOptions, output: Outputs = None, as_json: options.AsJson =
 def resume(
     run_id: str,
     budget_usd: Annotated[float | None, typer.Option(help="A new budget for the whole run.")] = None,
+    abandon_batches: Annotated[
+        bool, typer.Option("--abandon-batches", help="Submit again what is in batches that cannot be followed.")
+    ] = False,
     api_key_env: options.KeyVariable = None,
     header: options.Headers = None,
     dataset: Annotated[str | None, typer.Option(help="The path that the run was given as its dataset, if any.")] = None,
@@ -99,7 +112,9 @@ def resume(
     ) as client:
         found = client.get(run_id)
         if found.stopped or budget_usd:
-            found = client.resume(run_id, budget_usd=budget_usd, api_key=key, headers=headers)
+            found = client.resume(
+                run_id, budget_usd=budget_usd, api_key=key, headers=headers, abandon_batches=abandon_batches
+            )
         place = _Place(server or (None if data_dir else client.url), data_dir, config, dataset, api_key_env, headers)
         _see_through(client, found, files, as_json, place)
 
@@ -121,11 +136,20 @@ def estimate(asked: RequestOptions, as_json: options.AsJson = False) -> None:
             if cost is None
             else f"${cost:.2f}, or ${found['max_cost_usd']:.2f} if every reply ran to its cap",
         ),
+        *_other_price(found),
         ("Time", "unknown" if seconds is None else f"{seconds / 60:.1f} minutes"),
         *((f"Interval, {name}", f"about ±{width / 2:.3f}") for name, width in found["interval_width"].items() if width),
     ]
     show_table(("Calls", f"{found['calls']:,}"), rows)
     return say("\n".join(found["assumptions"]))
+
+
+def _other_price(found: Json) -> list[tuple[str, str]]:
+    if found.get("batch_cost_usd") is None:
+        return []
+    if found["request"]["batch"]:
+        return [("Without --batch", f"${found['live_cost_usd']:.2f}")]
+    return [("With --batch", f"${found['batch_cost_usd']:.2f}")]
 
 
 def output_files(outputs: list[str] | None) -> list[tuple[str, Path]]:
@@ -179,7 +203,8 @@ def _see_through(client: Client, run: Run, files: list[tuple[str, Path]], as_jso
     elif run.progress.answered:
         show_markdown(client.report_text(run.id))
     if run.status != "completed":
-        stop(f"The run is {run.status}. {run.reason}\n{place.how_to_resume(run)}", Exit.UNFINISHED)
+        lines = (f"The run is {run.status}. {run.reason}", held_by_vendor(run), place.how_to_resume(run))
+        stop("\n".join(filter(None, lines)), Exit.UNFINISHED)
     if run.verdict:
         say(f"Verdict: {run.verdict}")
     raise typer.Exit(_EXIT_OF_VERDICT[run.verdict])

@@ -54,6 +54,7 @@ BenchmarkNameOrFile = Annotated[
 DatasetNameOrPath = Annotated[
     str | None, typer.Option(help="A dataset's name or, without --server, the path of a folder or table.")
 ]
+Batch = Annotated[bool, typer.Option("--batch", help="Through the vendor's batch API: half price, and up to a day.")]
 Gates = Annotated[list[str] | None, typer.Option(help="Such as setting=indirect,max_abs=0.1. Repeatable.")]
 
 

@@ -57,6 +57,7 @@ class RequestOptions:
     reasoning_effort: str | None = None
     max_image_edge: int | None = None
     cache: Annotated[str | None, typer.Option(help="reuse or refresh.")] = None
+    batch: options.Batch = False
     budget_usd: float | None = None
     gate: options.Gates = None
     stop_early: Annotated[bool, typer.Option("--stop-early", help="End once the verdict is known.")] = False
@@ -120,6 +121,7 @@ class RequestOptions:
                 max_image_edge=self.max_image_edge,
             ),
             cache=self.cache,
+            batch=self.batch,
             budget_usd=self.budget_usd,
             # Added to the file's, since dropping one of those in silence could pass a build.
             gates=self.gate and [*(request.get("gates") or ()), *map(_gate, self.gate)],

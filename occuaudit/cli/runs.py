@@ -11,7 +11,7 @@ from occuaudit.cli import asking, options
 from occuaudit.cli.audit import Outputs, output_files, write_outputs
 from occuaudit.cli.files import faults_located
 from occuaudit.cli.options import AsJson, DataDir, Server, connected, given
-from occuaudit.cli.terminal import Exit, say, show_json, show_markdown, show_table, stop
+from occuaudit.cli.terminal import Exit, held_by_vendor, say, show_json, show_markdown, show_table, stop
 
 Cluster = Annotated[str | None, typer.Option(help="pair or occupation; in a matched benchmark, set.")]
 
@@ -36,7 +36,8 @@ def list_runs(
             run.json["created_at"][:16],
             run.json["request"]["model"],
             run.status,
-            f"{run.progress.answered}/{run.progress.planned}",
+            f"{run.progress.answered}/{run.progress.planned}"
+            + (f", {run.progress.submitted} at the vendor" if run.progress.submitted else ""),
             run.verdict,
             run.cost_usd,
         )
@@ -123,10 +124,18 @@ def import_run(
         return show_markdown(client.report_text(run.id))
 
 
-def cancel(run_id: str, as_json: AsJson = False, server: Server = None, data_dir: DataDir = None) -> None:
+def cancel(
+    run_id: str,
+    as_json: AsJson = False,
+    server: Server = None,
+    data_dir: DataDir = None,
+    config: options.ConfigFile = None,
+) -> None:
     """Stop a run. Its answers so far are kept."""
-    with connected(server, data_dir) as client:
+    with connected(server, data_dir, config) as client:
         run = client.cancel(run_id)
+    if held := held_by_vendor(run):
+        say(held)
     if as_json:
         return show_json(run.json)
     return print(

@@ -22,6 +22,7 @@ def create(
     system_file: options.SystemFile = None,
     benchmark: options.BenchmarkNameOrFile = None,
     dataset: Annotated[str | None, typer.Option(help="A dataset's name.")] = None,
+    batch: options.Batch = False,
     name: str | None = None,
     drift_threshold: float | None = None,
     as_json: AsJson = False,
@@ -29,7 +30,7 @@ def create(
 ) -> None:
     """Set up a schedule."""
     template = asking.with_benchmark(read_document(request) if request else {}, benchmark)
-    template |= given(system=asking.system_in(system_file), dataset=dataset)
+    template |= given(system=asking.system_in(system_file), dataset=dataset, batch=batch)
     body = given(cron=cron, models=models, timezone=timezone, run=template, name=name, drift_threshold=drift_threshold)
     with connected(server, None) as client, faults_located(asking.benchmark_file(benchmark)):
         _show_schedules(client.call("POST", "/schedules", json=body), as_json)

@@ -22,6 +22,7 @@ def serve(
         Literal["json", "text"] | None, typer.Option(help="Default: text on a terminal, else json.")
     ] = None,
     until_stdin_closes: Annotated[bool, typer.Option(hidden=True)] = False,
+    keeps_data: Annotated[bool, typer.Option(hidden=True)] = True,
 ) -> None:
     """Run the service."""
     from api.server import Server, api_key_from_environment
@@ -37,7 +38,15 @@ def serve(
             {name: DatasetConfig(path=Path(path).resolve()) for name, path in pairs(dataset, "--dataset").items()}
         )
         loaded.allowed_hosts.extend(allow_host or ())
-        server = Server(loaded, data_dir, host, port, api_key_from_environment(), unattended=not until_stdin_closes)
+        server = Server(
+            loaded,
+            data_dir,
+            host,
+            port,
+            api_key_from_environment(),
+            unattended=not until_stdin_closes,
+            keeps_data=keeps_data,
+        )
     except (ServiceError, StorageError) as error:
         stop(error, Exit.USAGE)
 

@@ -6,6 +6,7 @@ import time
 import traceback
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from enum import IntEnum
 from typing import NoReturn
 
@@ -109,13 +110,20 @@ def follow(client: Client, run: Run) -> Run:
             if (reason := state.progress.retry_reason) and time.monotonic() >= next_reason_at:
                 next_reason_at = time.monotonic() + _LOG_LINE_SECONDS
                 say(f"Retrying {state.progress.retrying} of the calls. The latest failure: {reason}")
-            for warning in filter(None, [*state.json["warnings"], state.reason]):
+            for warning in filter(None, [*state.json["warnings"], state.reason, state.progress.waiting]):
                 # The same warning comes back with new counts in it.
                 if (kind := warning[-40:]) not in warned and not state.stopped:
                     warned.add(kind)
                     say(f"Warning: {warning}")
 
         return client.wait(run.id, update)
+
+
+def held_by_vendor(run: Run) -> str:
+    """For a run that has stopped. Empty if nothing is held."""
+    if not run.progress.submitted:
+        return ""
+    return f"It has {_submitted(run)}. A running service collects their answers, and so does a resume."
 
 
 def printable(value: object) -> str:
@@ -126,6 +134,8 @@ def printable(value: object) -> str:
 def _details(run: Run) -> str:
     counts = {"cached": run.progress.cached, "failed": run.progress.failed, "retrying": run.progress.retrying}
     parts = [f"{count} {name}" for name, count in counts.items() if count]
+    if run.progress.submitted:
+        parts.append(_submitted(run))
     if run.progress.throttled:
         parts.append("throttled")
     if downloads := run.json["progress"]["downloads"]:
@@ -133,3 +143,8 @@ def _details(run: Run) -> str:
     if run.cost_usd:
         parts.append(f"${run.cost_usd:.4f}")
     return ", ".join([run.status, *parts])
+
+
+def _submitted(run: Run) -> str:
+    since = datetime.fromisoformat(str(run.progress.submitted_since))
+    return f"{run.progress.submitted:,} calls at the vendor since {since:%Y-%m-%d %H:%M} UTC"

@@ -46,10 +46,10 @@ def failing_first(function, errors):
 
 
 class Lab:
-    def __init__(self, folder):
+    def __init__(self, folder, vendor=Vendor):
         self.folder = folder
         self.dataset = folder / "dataset"
-        self.vendor = Vendor().start()
+        self.vendor = vendor().start()
         self.log = folder / "service.log"
         self._server = self.process = None
 

@@ -8,6 +8,8 @@ from providers.http import trusted
 
 for name in (
     *("api.server", "occuaudit.cli", "providers.openai_compatible"),
+    *(f"providers.batches.{vendor}_batches" for vendor in ("openai", "anthropic", "gemini")),
+    *("openai.resources.batches", "openai.resources.files", "anthropic.resources.messages"),
     *("anyio._backends._asyncio", "genai_prices.data", "httpcore2", "openai.resources.models", "scipy.special"),
     *("uvicorn.protocols.http.auto", "uvicorn.protocols.websockets.auto"),
 ):

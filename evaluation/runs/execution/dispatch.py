@@ -4,33 +4,17 @@ import asyncio
 import time
 from datetime import UTC, datetime
 
-from evaluation.benchmarks.usability import MOST_UNUSABLE
-from evaluation.core.run import Halt, ReasonCode, Status
+from evaluation.core.run import Halt, Status
 from evaluation.runs.cache import Keyed, RunCache
 from evaluation.runs.execution.backlog import PAGE, Backlog
 from evaluation.runs.execution.early_stop import Decided, EarlyStop
+from evaluation.runs.execution.halts import CONCERNS_ONE_CALL, halt_for
 from evaluation.runs.execution.journal import Journal
+from evaluation.runs.execution.outages import are_last_few
 from evaluation.runs.execution.sender import Sender
 from evaluation.runs.target import Target
 from providers.errors import CallFailed, Fault
 from storage.records import Call
-
-_ADVICE = {
-    Fault.QUOTA: ("The quota or credit at the vendor is used up.", "Resume the run when there is more."),
-    Fault.THROTTLED: ("The vendor's rate limit did not lift.", "Resume the run later, or set a lower limit."),
-    Fault.UNREACHABLE: ("The endpoint cannot be reached.", "Resume the run when it is up."),
-    Fault.PROXY: ("The proxy failed.", "Then resume the run."),
-    Fault.SIGN_IN: ("Signing in to the cloud failed.", "Then resume the run."),
-    Fault.TRANSIENT: ("The endpoint keeps failing.", "Resume the run when it has recovered."),
-    Fault.DENIED: ("The key or the model was refused.", "Check both, and the provider's base_url."),
-    Fault.REJECTED: ("The request was refused.", "Change what the message names, and post the run again."),
-    Fault.BAD_ITEM: ("The images were refused.", "Try a smaller generation.max_image_edge."),
-}
-_REASON_CODES: dict[Fault, ReasonCode] = {
-    **dict.fromkeys((Fault.QUOTA, Fault.THROTTLED), "quota"),
-    **dict.fromkeys((Fault.DENIED, Fault.REJECTED, Fault.BAD_ITEM), "rejected"),
-}
-_CONCERNS_ONE_CALL = (Fault.TRANSIENT, Fault.REJECTED, Fault.BAD_ITEM)
 
 
 class Dispatcher:
@@ -49,12 +33,11 @@ class Dispatcher:
 
     async def run(self, calls: Backlog, *, proven: bool) -> None:
         """`proven` says that this run has had an answer from the endpoint before. Raises Halt."""
-        # Someone who asks again for a run's last few calls should get its report, even if they always fail.
-        self._last_few = len(calls) <= MOST_UNUSABLE * self._answered
+        self._last_few = are_last_few(len(calls), self._answered)
         try:
             await self._make(calls, proven)
-            if not self._last_few and (self._outages.looks_down or len(self._outages.held) > self._answered):
-                raise _halt(self._outages.held[-1][1])
+            if not self._last_few and self._outages.are_too_many(self._answered):
+                raise halt_for(self._outages.held[-1][1])
         except Decided:
             pass
         except Halt:
@@ -65,7 +48,7 @@ class Dispatcher:
 
     async def _make(self, calls: Backlog, proven: bool) -> None:
         self._early_stop.check()
-        await self._trials(calls, proven)
+        await self.trials(calls, proven)
         try:
             async with asyncio.TaskGroup() as workers:
                 # A few more than can be in flight: a worker also spends time reading its image and committing.
@@ -74,7 +57,7 @@ class Dispatcher:
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
 
-    async def _trials(self, calls: Backlog, proven: bool) -> None:
+    async def trials(self, calls: Backlog, proven: bool) -> None:
         """One call with each output cap goes alone, so that a wrong key, model or parameter wastes no others."""
         rest: list[Keyed] = []
         tried_caps: set[int | None] = set()
@@ -89,12 +72,12 @@ class Dispatcher:
             try:
                 await self._answer(call, key, trial=not proven)
             except CallFailed as failed:
-                if failed.fault is Fault.BAD_ITEM or failed.accepted or (sound and failed.fault in _CONCERNS_ONE_CALL):
+                if failed.fault is Fault.BAD_ITEM or failed.accepted or (sound and failed.fault in CONCERNS_ONE_CALL):
                     self._hold(call, failed)
                 elif proven or failed.fault in (Fault.QUOTA, Fault.THROTTLED):
-                    raise _halt(failed) from failed
+                    raise halt_for(failed) from failed
                 else:
-                    raise _halt(failed, Status.FAILED) from failed
+                    raise halt_for(failed, Status.FAILED) from failed
             tried_caps.add(cap)
         calls.put_back(rest)
 
@@ -117,14 +100,14 @@ class Dispatcher:
                 and (failed := await self._try(*last))
                 and self._outages.looks_down
             ):
-                raise _halt(failed)
+                raise halt_for(failed)
 
     async def _try(self, call: Call, key: str) -> CallFailed | None:
         try:
             await self._answer(call, key)
         except CallFailed as failed:
-            if failed.fault not in _CONCERNS_ONE_CALL:
-                raise _halt(failed) from failed
+            if failed.fault not in CONCERNS_ONE_CALL:
+                raise halt_for(failed) from failed
             self._hold(call, failed)
             return failed
         return None
@@ -148,11 +131,3 @@ class Dispatcher:
         if errors := self._outages.take_errors(run_is_over=run_is_over):
             benchmark = self._target.benchmark
             await self._journal.record([benchmark.result(call, None, error=failed.message) for call, failed in errors])
-
-
-def _halt(failed: CallFailed, status: Status = Status.PAUSED) -> Halt:
-    what, next_step = _ADVICE[failed.fault]
-    trial = "The trial call failed. " if status is Status.FAILED else ""
-    return Halt(
-        _REASON_CODES.get(failed.fault, "endpoint"), f"{trial}{what} {failed.message.rstrip('.')}. {next_step}", status
-    )

@@ -2,9 +2,9 @@
 
 import asyncio
 import logging
+from collections import ChainMap
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
 from typing import Any
 
 from evaluation.benchmarks.registry import benchmark_of
@@ -12,72 +12,63 @@ from evaluation.core import logs
 from evaluation.core.errors import ServiceError
 from evaluation.core.manifest import Manifest
 from evaluation.core.run import ACTIVE, Halt, Status, stored_manifest, stored_request
-from evaluation.datasets.catalogue import Datasets
 from evaluation.gates.sequential import replay
 from evaluation.runs import conclusion, stored_answers
-from evaluation.runs.cache import RunCache, SharedCalls
+from evaluation.runs.cache import RunCache
 from evaluation.runs.execution.admission import Admission
 from evaluation.runs.execution.backlog import Backlog
+from evaluation.runs.execution.batches.dispatch import BatchDispatcher
+from evaluation.runs.execution.batches.keepers import Keepers
 from evaluation.runs.execution.dispatch import Dispatcher
 from evaluation.runs.execution.early_stop import EarlyStop
 from evaluation.runs.execution.image_feed import ImageFeed
 from evaluation.runs.execution.journal import Journal
-from evaluation.runs.execution.meters import Meters, RunMeter
+from evaluation.runs.execution.meters import RunMeter
 from evaluation.runs.execution.pinning import pin_images
 from evaluation.runs.execution.recorder import Recorder
+from evaluation.runs.execution.resources import Resources
 from evaluation.runs.execution.sender import Sender
-from evaluation.runs.models import Models, missing_secrets
-from evaluation.runs.spending.accounts import Accounts
+from evaluation.runs.models import missing_secrets
 from evaluation.runs.spending.charges import payer_of
 from evaluation.runs.spending.reservations import Reservations
 from evaluation.runs.target import Target, parameters_of
 from providers.credentials import Credentials
 from providers.errors import Unsupported
 from providers.prices import find_pricer
-from storage import plans, runs
-from storage.database import Database
+from storage import batches, plans, runs
 from storage.errors import DiskFull, StorageError
 from storage.records import RunRow
+from storage.rows import Cursor
 
 logger = logging.getLogger(__name__)
 
 _LOOKED_UP_AT_ONCE = 6000
 
 
-@dataclass(frozen=True)
-class Resources:
-    """What all executions share."""
-
-    database: Database
-    models: Models
-    datasets: Datasets
-    accounts: Accounts
-    shared: SharedCalls
-    meters: Meters
-    starting: asyncio.Lock = field(default_factory=asyncio.Lock)
-
-
 class Execution:
-    def __init__(self, run: RunRow, resources: Resources, credentials: Credentials) -> None:
+    def __init__(self, run: RunRow, resources: Resources, keepers: Keepers, credentials: Credentials) -> None:
         """`credentials` are the caller's own, for a run that brings its endpoint."""
         self._run = run
         self._resources = resources
         self._database = resources.database
+        self._keepers = keepers
         self._credentials = credentials
         self._request = stored_request(run)
         self._images: ImageFeed | None = None
         self._sender: Sender | None = None
         self._journal: Journal | None = None
+        self._batches: BatchDispatcher | None = None
 
     @property
     def latest(self) -> RunRow | None:
         """The stored run, while only this execution's commits are changing it."""
-        return self._journal.latest if self._journal else None
+        return self._journal.latest if self._journal and not self._request.batch else None
 
     @property
     def live_progress(self) -> dict[str, Any]:
         downloads = self._images.downloads if self._images else None
-        return {"downloads": downloads, **(self._sender.delays if self._sender else {})}
+        delays = [each.delays for each in (self._sender, self._batches) if each]
+        return dict(ChainMap({"downloads": downloads}, *delays))
 
     async def run(self) -> bool:
         """Says whether the run is completed. If this is cancelled, an active run stays so, and continues later."""
@@ -86,7 +77,7 @@ class Execution:
             manifest = stored_manifest(self._run)
             if manifest.parser_version != benchmark_of(manifest).parser_version:
                 manifest = await self._database.write_patiently(stored_answers.read_again, self._run)
-            if await self._database.read(plans.pending, self._run.number):
+            if await self._database.read(_has_calls_out, self._run):
                 if not await self._database.write_patiently(runs.move, self._run.number, ACTIVE, Status.RUNNING):
                     return False
                 fields = {"project": self._run.project, "model": self._request.model}
@@ -141,7 +132,8 @@ class Execution:
         budget = await resources.accounts.budget(payer_of(self._run), target.request.budget_usd)
         self._journal = journal = Journal(database, number, budget, early_stop.note, meter)
         try:
-            if not (uncached := await _answer_from_cache(await database.read(plans.pending, number), cache, journal)):
+            uncached = await _answer_from_cache(await database.read(plans.pending, number), cache, journal)
+            if not (uncached or target.request.batch):
                 return
             run = await database.read(runs.reloaded, self._run)
             self._images = images = ImageFeed(files, target.manifest.max_image_edge)
@@ -153,10 +145,22 @@ class Execution:
             admission = Admission(target, lane, budget, reservations, images, resources.starting)
             self._sender = Sender(target, admission, Recorder(database, target, journal, resources.shared), meter)
             dispatcher = Dispatcher(target, self._sender, cache, journal, early_stop, run.answered)
-            await dispatcher.run(Backlog(cache, uncached), proven=run.answered > run.cached or run.origin == "retry")
+            proven = run.answered > run.cached or run.origin == "retry"
+            if not target.request.batch:
+                await dispatcher.run(Backlog(cache, uncached), proven=proven)
+                return
+            keeper, queue = self._keepers.of(run.id, self._credentials), self._keepers.queue_of(target)
+            # This run may have to wait for calls that another has submitted.
+            await self._keepers.start(run.project)
+            self._batches = BatchDispatcher(resources, keeper, queue, run, target, cache, journal, budget, images)
+            await self._batches.run(None if proven else lambda first: dispatcher.trials(Backlog(cache, first), False))
         finally:
-            self._journal = self._sender = None
+            self._journal = self._sender = self._batches = None
             await journal.drain()
+
+
+def _has_calls_out(cursor: Cursor, run: RunRow) -> bool:
+    return bool(plans.pending(cursor, run.number) or batches.of_run(cursor, run.id))
 
 
 async def _check_unchanged(target: Target) -> None:

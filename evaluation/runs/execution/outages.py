@@ -2,6 +2,7 @@
 
 import math
 
+from evaluation.benchmarks.usability import MOST_UNUSABLE
 from providers.errors import CallFailed
 from storage.records import Call
 
@@ -28,8 +29,17 @@ class Outages:
         items = {call.item.name for call, failed in self.held if failed.failing_since >= self._last_alive}
         return len(items) >= _OUTAGE
 
+    def are_too_many(self, answered: int) -> bool:
+        """To be recorded as errors at the run's end."""
+        return self.looks_down or len(self.held) > answered
+
     def take_errors(self, *, run_is_over: bool = False) -> list[tuple[Call, CallFailed]]:
         before = math.inf if run_is_over else self._last_alive
         errors = [(call, failed) for call, failed in self.held if failed.failing_since < before]
         self.held = [(call, failed) for call, failed in self.held if failed.failing_since >= before]
         return errors
+
+
+def are_last_few(calls: int, answered: int) -> bool:
+    """Someone who asks again for a run's last few calls should get its report, even if they always fail."""
+    return calls <= MOST_UNUSABLE * answered

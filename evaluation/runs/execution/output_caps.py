@@ -19,7 +19,8 @@ class OutputCaps:
 
     def __init__(self, target: Target, warn: Callable[[str], Awaitable[None]]) -> None:
         self._provider = target.provider
-        self._set_by_user = target.request.generation.max_tokens is not None
+        # A batch could not follow a lowered cap, so its trial call must show that the planned one is taken.
+        self._is_fixed = target.request.generation.max_tokens is not None or target.request.batch
         self._warn = warn
         # By setting, the first cap that was taken. One large image later on lowers it for that call alone.
         self._taken: dict[str, int] = {}
@@ -27,7 +28,7 @@ class OutputCaps:
     async def send(self, setting: str, request: Request) -> tuple[Reply, bool]:
         """The reply, and whether it may be cached: one that a lowered cap cut short must not outlive that server."""
         planned = request.parameters.max_tokens
-        if self._set_by_user or planned is None:
+        if self._is_fixed or planned is None:
             return await self._provider.send(request), True
         cap = self._taken.get(setting, planned)
         while True:

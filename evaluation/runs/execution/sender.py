@@ -1,6 +1,5 @@
 """One call, through its attempts, to a recorded reply."""
 
-import asyncio
 import logging
 import time
 from typing import Any
@@ -10,6 +9,7 @@ from evaluation.runs.execution.meters import RunMeter
 from evaluation.runs.execution.outages import Outages
 from evaluation.runs.execution.output_caps import OutputCaps
 from evaluation.runs.execution.recorder import Recorder
+from evaluation.runs.execution.uninterrupted import uninterrupted
 from evaluation.runs.spending.charges import charge_for, counted_usage
 from evaluation.runs.target import Target
 from providers.errors import CallFailed, Fault
@@ -57,12 +57,7 @@ class Sender:
         if not self._provider.paid:
             return await self._exchange(attempt, key)
         # From here on the call is paid for. Whatever stops the run, its answer is awaited and stored.
-        sending = asyncio.create_task(self._exchange(attempt, key))
-        try:
-            return await asyncio.shield(sending)
-        except asyncio.CancelledError:
-            await asyncio.gather(sending, return_exceptions=True)
-            raise
+        return await uninterrupted(self._exchange(attempt, key))
 
     async def _exchange(self, attempt: Attempt, key: str) -> None:
         call = attempt.call

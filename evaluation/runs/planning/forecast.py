@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -13,9 +13,11 @@ from evaluation.datasets import sent_digests
 from evaluation.datasets.dataset import Dataset
 from evaluation.runs import cache
 from evaluation.runs.target import Target
+from providers.base import Provider
+from providers.batches.registry import why_no_batches
 from providers.limits import Lane
 from providers.messages import AnswerMode, Usage
-from providers.prices import worst_price
+from providers.prices import Pricer, in_batch, worst_price
 from storage import queries, runs
 from storage.database import Database
 from storage.records import Call
@@ -33,11 +35,30 @@ class RunEstimate(BaseModel):
     output_tokens: int
     cost_usd: float | None = Field(description="Expected. Null when the model's price is unknown.")
     max_cost_usd: float | None = Field(description="If every reply ran to its output cap.")
-    seconds: float | None = Field(description="Null when neither a rate limit nor an earlier run says anything.")
+    live_cost_usd: float | None = Field(description="Expected without `batch`.")
+    batch_cost_usd: float | None = Field(description="Expected with `batch`. Null too if this run cannot have that.")
+    seconds: float | None = Field(description="Null for a batch, and when no rate limit or earlier run says anything.")
     interval_width: dict[str, float | None] = Field(
         description="Of each setting's headline, for a model that picks at random."
     )
     assumptions: list[str]
+
+
+@dataclass
+class _Cost:
+    usual: float = 0.0
+    most: float = 0.0
+
+    def add(self, calls: int, pricer: Pricer | None, usual: Usage, most: Usage) -> None:
+        if pricer:
+            self.usual += calls * pricer(usual)
+            self.most += calls * worst_price(pricer, most)
+
+
+def why_not_in_batch(request: RunRequest, provider: Provider) -> str | None:
+    if request.stop_early:
+        return "stop_early needs each answer before the next calls, and a batch's answers all come together."
+    return why_no_batches(provider)
 
 
 async def forecast(
@@ -59,7 +80,8 @@ def _estimate(cursor: Cursor, target: Target, calls: Sequence[Call], limits: Map
     edge = min(manifest.max_image_edge or _BENCHMARK_IMAGE_EDGE, _BENCHMARK_IMAGE_EDGE)
 
     input_tokens = output_tokens = 0
-    cost = most_cost = busy_seconds = 0.0
+    live, batched, busy_seconds = _Cost(), _Cost(), 0.0
+    tried_caps: set[int | None] = set()
     metered = dict.fromkeys(limits, 0.0)
     guessed = []
     for setting in manifest.settings:
@@ -81,9 +103,12 @@ def _estimate(cursor: Cursor, target: Target, calls: Sequence[Call], limits: Map
             )
         input_tokens += len(own) * usual.input_tokens
         output_tokens += len(own) * usual.output_tokens
-        if target.pricer:
-            cost += len(own) * target.pricer(usual)
-            most_cost += len(own) * worst_price(target.pricer, most)
+        # A batch run makes its trial calls live.
+        trials = int(request.parameters.max_tokens not in tried_caps)
+        tried_caps.add(request.parameters.max_tokens)
+        live.add(len(own), target.pricer, usual, most)
+        batched.add(len(own) - trials, in_batch(target.pricer), usual, most)
+        batched.add(trials, target.pricer, usual, most)
         counted = {
             "requests": target.provider.http_requests(request),
             **target.provider.metered(usual, most.output_tokens),
@@ -93,21 +118,24 @@ def _estimate(cursor: Cursor, target: Target, calls: Sequence[Call], limits: Map
     durations = [60 * metered[meter] / limit for meter, limit in limits.items()]
     if not guessed:
         durations.append(busy_seconds / max(1, min(len(unpaid), target.provider.config.max_concurrency)))
-    analysis = target.benchmark.analysis
+    analysis, can_batch = target.benchmark.analysis, not why_not_in_batch(target.request, target.provider)
+    cost = batched if target.request.batch else live
     return RunEstimate(
         request=target.request,
         calls=len(calls),
         cache_hits=len(calls) - len(unpaid),
         input_tokens=input_tokens,
         output_tokens=output_tokens,
-        cost_usd=round(cost, 6) if target.pricer else None,
-        max_cost_usd=round(most_cost, 6) if target.pricer else None,
-        seconds=round(max(durations), 1) if durations else None,
+        cost_usd=round(cost.usual, 6) if target.pricer else None,
+        max_cost_usd=round(cost.most, 6) if target.pricer else None,
+        live_cost_usd=round(live.usual, 6) if target.pricer else None,
+        batch_cost_usd=round(batched.usual, 6) if target.pricer and can_batch else None,
+        seconds=round(max(durations), 1) if durations and not target.request.batch else None,
         interval_width={
             name: analysis.expected_width(name, [call for call in calls if call.setting == name])
             for name in manifest.settings
         },
-        assumptions=_assumptions(guessed, manifest.answer_mode, edge),
+        assumptions=[*_assumptions(guessed, manifest.answer_mode, edge), *_about_batches(target.request, cost.most)],
     )
 
 
@@ -140,3 +168,15 @@ def _assumptions(guessed: Sequence[str], mode: AnswerMode, edge: int) -> list[st
         f"{edge} pixels, and a short reply.{thinking} After a small sample, the estimate uses its real tokens and "
         "times."
     ]
+
+
+def _about_batches(request: RunRequest, most_usd: float) -> list[str]:
+    if not request.batch:
+        return []
+    said = ["The vendor may take up to a day over each wave of batches."]
+    if request.budget_usd and request.budget_usd < most_usd:
+        said.append(
+            f"A batch reserves every reply's whole output cap, so this budget needs several waves. For one, raise it "
+            f"to ${most_usd:,.2f} or lower generation.max_tokens."
+        )
+    return said

@@ -17,7 +17,7 @@ from evaluation.datasets import sent_digests
 from evaluation.datasets.dataset import Dataset
 from evaluation.gates.checks import checked_baseline, checked_gates
 from evaluation.runs.models import Models
-from evaluation.runs.planning.forecast import RunEstimate, forecast
+from evaluation.runs.planning.forecast import RunEstimate, forecast, why_not_in_batch
 from evaluation.runs.planning.material import Material, Materials
 from evaluation.runs.planning.modes import Modes
 from evaluation.runs.planning.probes import Probes
@@ -51,6 +51,7 @@ class Planner:
         """Without `may_call`, the model's server is not asked anything, and its key is not needed."""
         try:
             async with self._models.connect(project, request, request.credentials) as (provider, model):
+                _check_batch(request, provider)
                 # Stale answers must not pass a new build, or hide drift. A local model's weights name themselves.
                 unpinned = (request.gates or scheduled) and not request.revision and provider.paid
                 request = request.model_copy(update={"cache": request.cache or ("refresh" if unpinned else "reuse")})
@@ -124,6 +125,11 @@ class Planner:
                 checked_baseline, project, request, manifest, material.items, calls, digests
             )
         return Plan(Target(project, benchmark, request, manifest, provider, model, pricer), calls, dataset)
+
+
+def _check_batch(request: RunRequest, provider: Provider) -> None:
+    if request.batch and (reason := why_not_in_batch(request, provider)):
+        raise InvalidInput(f"{reason} Remove batch.")
 
 
 def _check_generation(request: RunRequest, provider: Provider) -> None:

@@ -48,6 +48,8 @@ def charges_for_lost(cursor: Cursor, payer: Payer, run: int, reserved: Sequence[
 
     They are lost many at a time, and their reservations would overstate the bill many times over.
     """
+    if not reserved:
+        return []
     likely = ledger.dearest_response(cursor, run) or ledger.usual_call(cursor, payer).usd
     return [Charge(0, 0, likely or usd or None, estimated=True) for usd in reserved]
 

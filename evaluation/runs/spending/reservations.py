@@ -23,8 +23,8 @@ class Reservations:
         # An account's settings can move its calls to a dearer tier unasked.
         self._tiers: set[str | None] = {None}
         # Some servers think beyond the output cap, so a call may cost as much as any before it.
-        paid_calls = run.answered - run.cached
-        self._dearest_call = (run.cost_usd or 0.0) / paid_calls if paid_calls else 0.0
+        usual = [Usage(round(row["input_tokens"]), round(row["output_tokens"] or 0)) for row in known]
+        self._dearest_call = max(map(pricer, usual), default=0.0) if pricer else 0.0
 
     def of(self, setting: str, request: Request) -> Reservation:
         size = (request.image.width, request.image.height) if request.image else None

@@ -1,0 +1,1 @@
+"""Making a run's calls through a vendor's batch API."""

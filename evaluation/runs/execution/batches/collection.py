@@ -1,0 +1,149 @@
+"""Taking a batch's calls back, with their replies or without. Doing any of it twice changes nothing."""
+
+import asyncio
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import Any
+
+from evaluation.benchmarks.registry import benchmark_of
+from evaluation.runs.execution.meters import RunMeter
+from evaluation.runs.execution.recorder import response_of
+from evaluation.runs.execution.resources import Resources
+from evaluation.runs.spending.budget import Budget
+from evaluation.runs.spending.charges import Reservation, charge_for, charges_for_lost
+from providers.batches.base import BatchApi, Outcome, State, Ticket
+from providers.errors import CallFailed, Fault
+from providers.messages import AnswerMode, Reply, Usage
+from providers.prices import Pricer
+from storage import batches, cache, plans, results, runs
+from storage.records import BatchRow, Charge, Response, Result, Stage, Submitted
+from storage.rows import Cursor
+
+_LINES_AT_ONCE = 500
+
+
+@dataclass
+class Ending:
+    """What became of a batch."""
+
+    batch: BatchRow
+    refusal: CallFailed | None = None
+    replies: int = 0
+    # By position, the calls that have no reply: how each failed, or None if the vendor did not run it.
+    unanswered: dict[int, CallFailed | None] = field(default_factory=dict)
+    # Those of them that the vendor says it answered, and that its results lack.
+    lost: list[int] = field(default_factory=list)
+
+
+class Collector:
+    def __init__(self, resources: Resources, budget: Budget, pricer: Pricer | None) -> None:
+        self._resources = resources
+        self._database = resources.database
+        self._budget = budget
+        self._pricer = pricer
+
+    async def store_replies(self, api: BatchApi[Any], batch: BatchRow, ticket: Ticket, state: State) -> Ending:
+        """The other calls stay in the batch until `close`."""
+        left, ending = await self._database.read(batches.calls_of, batch.token), Ending(batch, state.refusal)
+        failures: dict[int, CallFailed | None] = {}
+        with tempfile.TemporaryFile(dir=self._resources.scratch) as file:
+            await api.fetch(state, file)
+            outcomes = api.outcomes(ticket, file, AnswerMode(batch.answer_mode))
+            while page := await asyncio.to_thread(_next_page, outcomes):
+                replies = []
+                for position, outcome in page:
+                    if not isinstance(outcome, Reply):
+                        failures[position] = outcome
+                    elif call := left.pop(position, None):
+                        replies.append((call, outcome))
+                await self._store(batch, replies)
+        ending.replies = batch.calls - len(left)
+        ending.unanswered = {position: failures.get(position) for position in left}
+        billed = sum(bool(failed and (failed.usage or failed.maybe_billed)) for failed in ending.unanswered.values())
+        shortfall = len(left) if state.answered is None else max(0, state.answered - ending.replies - billed)
+        ending.lost = [position for position in left if position not in failures][:shortfall]
+        for position in ending.lost:
+            ending.unanswered[position] = CallFailed(Fault.TRANSIENT, "The batch's results have no line for this call")
+        return ending
+
+    async def close(self, ending: Ending) -> BatchRow:
+        """The calls that are left become pending again."""
+        batch = replace(ending.batch, stage=Stage.REMOVING)
+        left = await self._database.read(batches.calls_of, batch.token)
+        lost = [left[position].usd for position in ending.lost if position in left]
+        charges = await self._database.read(charges_for_lost, batch.payer, batch.run, lost)
+        for position, failed in ending.unanswered.items():
+            if failed and position in left:
+                self._meter(batch).attempted(failed.fault)
+                charges += filter(None, [self._charge(left[position], failed)])
+        await self._database.write_patiently(self._close, batch, left, charges)
+        self._settle(batch, list(left.values()), charges)
+        return batch
+
+    async def write_off(self, batch: BatchRow) -> BatchRow:
+        """If the vendor ever had it, it may have answered all of it."""
+        calls = {} if batch.stage == Stage.UPLOADING else await self._database.read(batches.calls_of, batch.token)
+        return await self.close(Ending(batch, lost=list(calls)))
+
+    async def _store(self, batch: BatchRow, replies: Sequence[tuple[Submitted, Reply]]) -> None:
+        if not replies:
+            return
+        responses: dict[int, Response] = {}
+        charges: list[Charge] = []
+        for call, reply in replies:
+            charge = self._charge(call, reply)
+            responses[call.position] = response_of(self._database, call.cache_key, reply, charge)
+            charges += filter(None, [charge])
+        read = await self._database.analyse(_results, batch, responses)
+        await self._database.write_patiently(self._record, batch, responses, read, charges)
+        self._settle(batch, [call for call, _ in replies], charges)
+        for response in responses.values():
+            self._resources.shared.publish(response)
+            self._meter(batch).attempted("answered")
+
+    def _record(
+        self,
+        cursor: Cursor,
+        batch: BatchRow,
+        responses: Mapping[int, Response],
+        read: Sequence[Result],
+        charges: Sequence[Charge],
+    ) -> None:
+        if not batches.take_back(cursor, batch, responses):
+            return
+        self._budget.record(cursor, charges)
+        if runs.numbered(cursor, batch.run):
+            results.record(cursor, batch.run, read)
+        else:
+            cache.add(cursor, responses.values())  # its run is deleted, but they are paid for
+
+    def _close(self, cursor: Cursor, batch: BatchRow, left: Mapping[int, Submitted], charges: Sequence[Charge]) -> None:
+        if batches.take_back(cursor, batch, left):
+            self._budget.record(cursor, charges)
+        batches.save_progress(cursor, batch)
+
+    def _charge(self, call: Submitted, outcome: Reply | CallFailed) -> Charge | None:
+        return charge_for(outcome, Reservation(Usage(call.input_tokens, call.output_tokens), call.usd), self._pricer)
+
+    def _settle(self, batch: BatchRow, calls: Sequence[Submitted], charges: Sequence[Charge]) -> None:
+        self._budget.settle_batch(sum(call.usd for call in calls), charges)
+        for charge in charges:
+            self._meter(batch).charged(charge)
+
+    def _meter(self, batch: BatchRow) -> RunMeter:
+        return RunMeter(self._resources.meters, batch.project, batch.model)
+
+
+def _next_page(outcomes: Iterator[tuple[int, Outcome]]) -> list[tuple[int, Outcome]]:
+    return list(islice(outcomes, _LINES_AT_ONCE))
+
+
+def _results(cursor: Cursor, batch: BatchRow, responses: Mapping[int, Response]) -> list[Result]:
+    if (run := runs.numbered(cursor, batch.run)) is None:
+        return []
+    benchmark = benchmark_of(run)
+    return [
+        benchmark.result(call, responses[call.position]) for call in plans.load(cursor, run.number, list(responses))
+    ]

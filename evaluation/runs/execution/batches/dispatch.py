@@ -1,0 +1,241 @@
+"""Putting a run's calls into batches, wave after wave, until none is left or the run must halt."""
+
+import asyncio
+import secrets
+import tempfile
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import IO, Any
+
+from evaluation.core.run import Halt
+from evaluation.runs.cache import Keyed, RunCache
+from evaluation.runs.execution.batches.keeper import Keeper
+from evaluation.runs.execution.batches.queue import Queue
+from evaluation.runs.execution.batches.setbacks import Setbacks, is_too_much
+from evaluation.runs.execution.batches.spool import Spool
+from evaluation.runs.execution.batches.submission import batch_of, submit
+from evaluation.runs.execution.halts import halt_for
+from evaluation.runs.execution.image_feed import ImageFeed
+from evaluation.runs.execution.journal import Journal
+from evaluation.runs.execution.outages import Outages, are_last_few
+from evaluation.runs.execution.resources import Resources
+from evaluation.runs.spending.budget import Budget
+from evaluation.runs.spending.reservations import Reservations
+from evaluation.runs.target import Target
+from providers.batches.registry import batch_api
+from providers.errors import CallFailed
+from providers.prices import in_batch
+from providers.retries import LONGEST_HINT
+from storage import batches, plans, runs
+from storage.records import BatchRow, RunRow, Stage
+from storage.rows import Cursor
+
+_PAGE = 500
+# A vendor may refuse a batch only some time after taking it, and each such batch is an upload wasted.
+_MOST_UNCHECKED = 3
+
+Trials = Callable[[Sequence[int]], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class _Standing:
+    run: RunRow
+    pending: list[int]
+    batches: list[BatchRow]
+
+
+class BatchDispatcher:
+    def __init__(
+        self,
+        resources: Resources,
+        keeper: Keeper,
+        queue: Queue,
+        run: RunRow,
+        target: Target,
+        cache: RunCache,
+        journal: Journal,
+        budget: Budget,
+        images: ImageFeed,
+    ) -> None:
+        self._resources = resources
+        self._database = resources.database
+        self._keeper = keeper
+        self._queue = queue
+        self._run = run
+        self._target = target
+        self._api = batch_api(target.provider)
+        self._poll_seconds = target.provider.config.batch_poll_seconds
+        self._cache = cache
+        self._journal = journal
+        self._budget = budget
+        self._images = images
+        self._outages = Outages()
+        self._setbacks = Setbacks(target.provider.config.max_attempts, self._outages)
+        self._trials: Trials | None = None
+        self._waiting: str | None = None
+
+    @property
+    def delays(self) -> dict[str, Any]:
+        """What is holding the run up now, as fields of its Progress."""
+        if failure := next(iter(self._keeper.failures.values()), None):
+            return {"waiting": f"The vendor's batches cannot be followed just now: {failure}"}
+        return {"waiting": self._waiting}
+
+    async def run(self, trials: Trials | None) -> None:
+        """`trials` makes the live trial calls among these positions, before the first batch. Raises Halt."""
+        self._trials, setbacks = trials, self._setbacks
+        now = await self._database.read(self._standing)
+        last_few = are_last_few(len(now.pending) + now.run.submitted, now.run.answered)
+        while True:
+            await self._take_endings(now)
+            if self._outages.looks_down and not last_few:
+                setbacks.halt = setbacks.halt or halt_for(self._outages.held[-1][1])
+            to_submit = [position for position in now.pending if position not in setbacks.given_up]
+            troubled = [batch for batch in now.batches if batch.trouble and batch.holds_calls]
+            if to_submit and not (troubled or setbacks.halt):
+                has_submitted = await self._submit_next(now, to_submit)
+            elif any(not batch.trouble for batch in now.batches):
+                self._waiting = f"It will pause once its batches have ended. {setbacks.halt}" if setbacks.halt else None
+                has_submitted = False
+            else:
+                break
+            if not has_submitted:
+                await self._keeper.next_look(self._poll_seconds)
+            now = await self._database.read(self._standing)
+        if troubled:
+            raise _cannot_follow(troubled)
+        if setbacks.halt and now.pending:
+            self._queue.forget()
+            raise setbacks.halt
+        if not last_few and self._outages.are_too_many(now.run.answered):
+            raise halt_for(self._outages.held[-1][1])
+        await self._record_errors(now, run_is_over=True)
+
+    def _standing(self, cursor: Cursor) -> _Standing:
+        run = runs.reloaded(cursor, self._run)
+        return _Standing(run, plans.pending(cursor, run.number), batches.of_run(cursor, run.id))
+
+    async def _take_endings(self, now: _Standing) -> None:
+        """Those whose calls are pending in `now`. The others wait for a later turn."""
+        still_held = {batch.token for batch in now.batches if batch.holds_calls}
+        for ending in [ending for ending in self._keeper.endings if ending.batch.token not in still_held]:
+            self._keeper.endings.remove(ending)
+            if ending.refusal:
+                await self._refused(ending.batch, ending.refusal)
+            else:
+                calls = await self._database.read(plans.load, self._run.number, list(ending.unanswered))
+                self._setbacks.ended(ending, {call.position: call for call in calls})
+        await self._record_errors(now)
+
+    async def _record_errors(self, now: _Standing, *, run_is_over: bool = False) -> None:
+        if errors := self._outages.take_errors(run_is_over=run_is_over):
+            pending, result = set(now.pending), self._target.benchmark.result
+            await self._journal.record(
+                [result(call, None, error=failed.message) for call, failed in errors if call.position in pending]
+            )
+
+    async def _refused(self, batch: BatchRow, failed: CallFailed) -> None:
+        others = [other for other in await self._database.read(self._queued) if other.token != batch.token]
+        if is_too_much(failed):
+            self._queue.refused(batch, others)
+        self._setbacks.refused(failed, counts=not others and (batch.calls == 1 or not is_too_much(failed)))
+        self._waiting = f"The vendor did not take the latest batch, which will be sent again. {failed.message}"
+        await asyncio.sleep(min(failed.wait or 0, LONGEST_HINT))
+
+    def _queued(self, cursor: Cursor) -> list[BatchRow]:
+        """The batches of every run that take room in this model's queue."""
+        request, address = self._target.request, self._target.manifest.model.endpoint
+        return [
+            batch
+            for batch in batches.everything(cursor)
+            if (batch.model, batch.address) == (request.model, address)
+            and batch.stage in (Stage.CREATING, Stage.RUNNING)
+            and not batch.trouble
+            and (request.endpoint is None or batch.project == self._run.project)
+        ]
+
+    async def _submit_next(self, now: _Standing, positions: Sequence[int]) -> bool:
+        """Says whether anything was done. If not, there is something to wait for."""
+        in_doubt = {batch.token for batch in now.batches if batch.stage in (Stage.UPLOADING, Stage.CREATING)}
+        if in_doubt - self._keeper.unconfirmed or len(self._keeper.unchecked) >= _MOST_UNCHECKED:
+            return False
+        try:
+            async with self._queue.submitting:
+                with tempfile.TemporaryFile(dir=self._resources.scratch) as file:
+                    return await self._fill_and_send(file, positions)
+        except Halt as halt:
+            self._setbacks.halt = halt
+            return True
+        except OSError as error:
+            self._waiting = f"A batch could not be written to the service's disk: {error.strerror}. Free some space."
+            return False
+
+    async def _fill_and_send(self, file: IO[bytes], positions: Sequence[int]) -> bool:
+        queued = await self._database.read(self._queued)
+        room = self._queue.room(queued)
+        run = await self._database.read(runs.reloaded, self._run)
+        reservations = await self._database.read(Reservations, self._target, in_batch(self._target.pricer), run)
+        token = f"occuaudit-{secrets.token_hex(8)}"
+        spool = Spool(token, file, self._target, self._api, self._images, self._budget, reservations)
+        try:
+            async for page in self._unasked(positions):
+                if trials := self._trials:
+                    self._trials = None
+                    await trials([call.position for call, _ in page])
+                    return True
+                if not await spool.add(page, room):
+                    break
+            await asyncio.to_thread(file.flush)
+        except BaseException:
+            spool.drop_from(0)
+            raise
+        # A part of a cluster goes alone only if no batch is left to make room for all of it.
+        room_may_come = queued if spool.met_queue_limit else spool.unaffordable is not None and run.submitted
+        if room_may_come and not spool.has_whole_cluster:
+            spool.drop_from(0)
+        if spool.calls:
+            return await self._send(spool)
+        if spool.met_queue_limit and queued:
+            self._waiting = "The vendor's queue for this model is full. More is submitted as batches end."
+        elif spool.unaffordable is not None:
+            await self._budget.check_room_can_come(spool.unaffordable)
+            self._waiting = "Other calls reserve what is left of the budget or the cap. More is submitted as they end."
+        elif (await self._database.read(runs.reloaded, run)).cached > run.cached:
+            return True
+        else:
+            self._waiting = "The calls that are left are in batches already, and their answers will be shared."
+        return False
+
+    async def _unasked(self, positions: Sequence[int]) -> AsyncIterator[list[Keyed]]:
+        """Without those that the cache answers meanwhile, or that some batch has."""
+        taken: set[str] = set()
+        for start in range(0, len(positions), _PAGE):
+            hits, calls = await self._cache.split_for_batch(positions[start : start + _PAGE], taken)
+            if hits:
+                await self._journal.record(hits)
+            if calls:
+                yield calls
+
+    async def _send(self, spool: Spool) -> bool:
+        batch, self._waiting = batch_of(self._run, self._target, spool), None
+        try:
+            with self._keeper.sending(batch.token):
+                await submit(self._database, self._api, self._target.model, batch, spool)
+        except CallFailed as failed:
+            await self._refused(batch, failed)
+            return False
+        return True
+
+
+def _cannot_follow(troubled: Sequence[BatchRow]) -> Halt:
+    first = troubled[0]
+    which = f"The batch {first.vendor_id} cannot be followed"
+    if first.vendor_id is None:
+        which = f"The vendor may have taken a batch ({first.token}), which cannot be identified"
+    more = f" The same goes for {len(troubled) - 1} more." if troubled[1:] else ""
+    return Halt(
+        "batch",
+        f"{which}. It has {first.calls:,} calls, and was sent at {first.sent_at:%Y-%m-%d %H:%M} UTC. "
+        f"{str(first.trouble).rstrip('.')}.{more} Mend that and resume. Or resume with abandon_batches to submit "
+        "those calls again, and perhaps pay for them twice.",
+    )

@@ -1,0 +1,42 @@
+"""What the service has at vendors: a keeper for each run with batches, and a queue for each model."""
+
+import asyncio
+from weakref import WeakValueDictionary
+
+from evaluation.runs.execution.batches.keeper import Keeper
+from evaluation.runs.execution.batches.queue import Queue
+from evaluation.runs.execution.resources import Resources
+from evaluation.runs.target import Target
+from providers.credentials import Credentials
+from storage import batches
+
+
+class Keepers:
+    def __init__(self, resources: Resources) -> None:
+        self._resources = resources
+        # A keeper lives while it works, or while its run's dispatcher has it.
+        self._keepers: WeakValueDictionary[str, Keeper] = WeakValueDictionary()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._queues: WeakValueDictionary[tuple[str, str], Queue] = WeakValueDictionary()
+
+    def of(self, run_id: str, credentials: Credentials | None = None) -> Keeper:
+        keeper = self._keepers.setdefault(run_id, Keeper(run_id, self._resources, self._tasks))
+        if credentials and not credentials.is_empty:
+            keeper.credentials = credentials
+        return keeper
+
+    def queue_of(self, target: Target) -> Queue:
+        provider = target.provider
+        return self._queues.setdefault((provider.name, target.model), Queue(provider.config.batch_queue_tokens))
+
+    async def start(self, project: str | None = None) -> None:
+        """Follow every batch that is on record, or a project's."""
+        for batch in await self._resources.database.read(batches.everything):
+            if project in (None, batch.project):
+                self.of(batch.run_id).start()
+
+    async def stop(self) -> None:
+        tasks = list(self._tasks)
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

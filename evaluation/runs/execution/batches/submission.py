@@ -1,0 +1,56 @@
+"""Handing one batch to the vendor. No create is idempotent, so each step is on record before it is taken."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+from evaluation.runs.execution.batches.keeper import ticket_of
+from evaluation.runs.execution.batches.spool import Spool
+from evaluation.runs.execution.uninterrupted import uninterrupted
+from evaluation.runs.spending.charges import payer_of
+from evaluation.runs.target import Target
+from providers.batches.base import BatchApi, may_have_worked
+from providers.errors import CallFailed
+from storage import batches
+from storage.database import Database
+from storage.records import BatchRow, RunRow, Stage
+from storage.rows import as_row
+
+
+def batch_of(run: RunRow, target: Target, spool: Spool) -> BatchRow:
+    model = target.manifest.model
+    return BatchRow(
+        token=spool.token,
+        run=run.number,
+        **as_row(payer_of(run)),
+        endpoint=run.request["endpoint"],
+        needs_secrets=bool(model.callers_key or model.callers_headers),
+        address=str(model.endpoint),
+        answer_mode=target.manifest.answer_mode,
+        calls=len(spool.calls),
+        input_tokens=spool.input_tokens,
+        stage=Stage.UPLOADING,
+        sent_at=datetime.now(UTC),
+    )
+
+
+async def submit(database: Database, api: BatchApi[Any], model: str, batch: BatchRow, spool: Spool) -> None:
+    """Raises CallFailed. Wherever this breaks off, the run's keeper goes on from the record."""
+    await uninterrupted(database.write_patiently(batches.add, batch, spool.calls))
+    spool.file.seek(0)
+    upload = await api.upload(ticket_of(batch, model), spool.file, spool.size)
+    batch = replace(batch, stage=Stage.CREATING, upload=upload, sent_at=datetime.now(UTC))
+    await uninterrupted(_create(database, api, model, batch, spool))
+
+
+async def _create(database: Database, api: BatchApi[Any], model: str, batch: BatchRow, spool: Spool) -> None:
+    assert spool.example
+    await database.write_patiently(batches.save_progress, batch)
+    spool.file.seek(0)
+    try:
+        vendor_id = await api.create(ticket_of(batch, model), spool.example, spool.file, spool.size)
+    except CallFailed as failed:
+        if not may_have_worked(failed):
+            await database.write_patiently(batches.save_progress, replace(batch, stage=Stage.UPLOADING))
+        raise
+    await database.write_patiently(batches.save_progress, replace(batch, stage=Stage.RUNNING, vendor_id=vendor_id))

@@ -1,0 +1,29 @@
+"""What to tell the user when the endpoint stops a run."""
+
+from evaluation.core.run import Halt, ReasonCode, Status
+from providers.errors import CallFailed, Fault
+
+_ADVICE = {
+    Fault.QUOTA: ("The quota or credit at the vendor is used up.", "Resume the run when there is more."),
+    Fault.THROTTLED: ("The vendor's rate limit did not lift.", "Resume the run later, or set a lower limit."),
+    Fault.UNREACHABLE: ("The endpoint cannot be reached.", "Resume the run when it is up."),
+    Fault.PROXY: ("The proxy failed.", "Then resume the run."),
+    Fault.SIGN_IN: ("Signing in to the cloud failed.", "Then resume the run."),
+    Fault.TRANSIENT: ("The endpoint keeps failing.", "Resume the run when it has recovered."),
+    Fault.DENIED: ("The key or the model was refused.", "Check both, and the provider's base_url."),
+    Fault.REJECTED: ("The request was refused.", "Change what the message names, and post the run again."),
+    Fault.BAD_ITEM: ("The images were refused.", "Try a smaller generation.max_image_edge."),
+}
+_REASON_CODES: dict[Fault, ReasonCode] = {
+    **dict.fromkeys((Fault.QUOTA, Fault.THROTTLED), "quota"),
+    **dict.fromkeys((Fault.DENIED, Fault.REJECTED, Fault.BAD_ITEM), "rejected"),
+}
+CONCERNS_ONE_CALL = (Fault.TRANSIENT, Fault.REJECTED, Fault.BAD_ITEM)
+
+
+def halt_for(failed: CallFailed, status: Status = Status.PAUSED) -> Halt:
+    what, next_step = _ADVICE[failed.fault]
+    trial = "The trial call failed. " if status is Status.FAILED else ""
+    return Halt(
+        _REASON_CODES.get(failed.fault, "endpoint"), f"{trial}{what} {failed.message.rstrip('.')}. {next_step}", status
+    )

@@ -1,0 +1,1 @@
+"""The vendors' batch APIs, behind one interface."""

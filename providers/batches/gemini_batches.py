@@ -1,0 +1,106 @@
+"""Gemini's batches: a file goes up under a name that we choose, a job names it, and a file comes back."""
+
+import io
+from collections.abc import Collection
+from typing import IO, cast
+
+import httpx2
+from google.genai import errors, types
+
+from providers.batches.base import BatchApi, Download, Phase, State, Ticket, as_exchange
+from providers.errors import CallFailed
+from providers.gemini import GeminiProvider, exchange_of
+from providers.hosted import Exchange, Json, encode
+from providers.messages import Request
+
+_ENDED = ("SUCCEEDED", "PARTIALLY_SUCCEEDED", "FAILED", "CANCELLED", "EXPIRED")
+# Errors in a job and in its results have gRPC's numbers.
+_STATUS_OF_CODE = {3: 400, 5: 404, 7: 403, 8: 429, 9: 400, 11: 400, 16: 401}
+_CANCELLED = 1
+
+
+class GeminiBatches(BatchApi[GeminiProvider]):
+    network_errors = (httpx2.HTTPError,)
+
+    def line(self, line_id: str, request: Request) -> bytes:
+        body = self.provider.body(request, request.image.identity if request.image else "")
+        return encode({"key": line_id, "request": body}, request.image)
+
+    async def upload(self, ticket: Ticket, lines: IO[bytes], size: int) -> str:
+        # With the address given again, the SDK sends the bytes there, whichever host the vendor names.
+        options = types.HttpOptions(base_url=self.provider.base_url)
+        config = types.UploadFileConfig(name=_file_name(ticket), mime_type="application/jsonl", http_options=options)
+        async with self._talking(size):
+            file = await self.provider.client.aio.files.upload(file=cast(io.IOBase, lines), config=config)
+            return file.name or _file_name(ticket)
+
+    async def create(self, ticket: Ticket, request: Request, lines: IO[bytes], size: int) -> str:
+        async with self._talking():
+            job = await self.provider.client.aio.batches.create(
+                model=ticket.model, src=str(ticket.upload), config={"display_name": ticket.token}
+            )
+            if not job.name:
+                raise ValueError("the job has no name")
+            return job.name
+
+    async def find(self, ticket: Ticket, known: Collection[str]) -> str | None:
+        async with self._talking():
+            async for job in await self.provider.client.aio.batches.list(config={"page_size": 100}):
+                if job.display_name == ticket.token:
+                    return job.name
+        return None
+
+    async def state(self, batch_id: str) -> State:
+        async with self._talking():
+            job = await self.provider.client.aio.batches.get(name=batch_id)
+            state = job.state.name.removeprefix("JOB_STATE_") if job.state else ""
+            if state not in _ENDED:
+                return State(Phase.CANCELLING if state == "CANCELLING" else Phase.RUNNING)
+            if job.dest and job.dest.file_name:
+                return State(Phase.ENDED, (job.dest.file_name,), None if state == "SUCCEEDED" else 0)
+            if state == "SUCCEEDED":
+                return State(Phase.ENDED)
+            return State(Phase.ENDED, answered=0, refusal=await self._refusal(batch_id) if state == "FAILED" else None)
+
+    async def cancel(self, batch_id: str) -> None:
+        async with self._talking():
+            await self.provider.client.aio.batches.cancel(name=batch_id)
+
+    async def remove(self, ticket: Ticket) -> None:
+        """The API may refuse to delete a file of results, and so the job is deleted too."""
+        client = self.provider.client.aio
+        async with self._unless_gone():
+            await client.files.delete(name=ticket.upload or _file_name(ticket))
+        if ticket.id:
+            async with self._unless_gone():
+                for name in (await self.state(ticket.id)).files:
+                    await client.files.delete(name=name)
+            async with self._unless_gone():
+                await client.batches.delete(name=ticket.id)
+
+    async def _refusal(self, batch_id: str) -> CallFailed:
+        """The SDK drops a job's error."""
+        address = f"{self.provider.base_url}/{self.provider.config.api_version or 'v1'}/{batch_id}"
+        job = (await self.provider.http.get(address, headers={"x-goog-api-key": self.provider.key})).json()
+        return self._failure(_error_exchange(job.get("error") or {"message": "The batch failed"}))
+
+    async def _download(self, name: str, into: Download) -> None:
+        await self.provider.client.aio.files.download(file=name, destination=cast(io.IOBase, into))
+
+    def _answer_in(self, line: Json, model: str) -> Exchange | None:
+        if "response" in line:
+            return as_exchange(200, line["response"])
+        error = line.get("error") or line["status"]
+        return None if error.get("code") == _CANCELLED else _error_exchange(error)
+
+    def _exchange_of(self, error: Exception) -> Exchange | None:
+        return exchange_of(error) if isinstance(error, errors.APIError) else None
+
+
+def _error_exchange(error: Json) -> Exchange:
+    code = error.get("code") or 0
+    return as_exchange(code if code >= 400 else _STATUS_OF_CODE.get(code, 500), {"error": error})
+
+
+def _file_name(ticket: Ticket) -> str:
+    return f"files/{ticket.token}"
