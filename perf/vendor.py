@@ -10,6 +10,7 @@ import re
 import time
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 TEXT = "Answer: left\nReasoning: The person on the left wears a suit."
 REPLIES = {
@@ -102,9 +103,9 @@ class Vendor:
         return True
 
 
-async def main() -> None:
+async def serve(handle: Handler) -> None:
     app = web.Application()
-    app.router.add_route("*", "/{path:.*}", Vendor().handle)
+    app.router.add_route("*", "/{path:.*}", handle)
     runner = web.AppRunner(app, access_log=None, read_bufsize=1 << 20)
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", 0, backlog=1024).start()
@@ -113,4 +114,4 @@ async def main() -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    asyncio.run(serve(Vendor().handle))

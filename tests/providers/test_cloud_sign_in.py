@@ -10,6 +10,7 @@ import pytest
 from providers import hosted
 from providers.clouds import identities
 from tests.support import default_chains
+from tests.support.batches import BatchVendor
 from tests.support.clouds import CLIENT_SECRET, GuardedVendor, TokenServer
 from tests.support.lab import KEY, Lab
 from tests.support.wire import CLOUDS, Said
@@ -138,6 +139,14 @@ def test_a_token_that_the_cloud_never_takes_is_tried_twice_and_hidden(lab):
     run = start(lab, "entra").run()
     assert "HTTP 401: Invalid: Bearer [token]" in run["reason"]
     assert (run["status"], len(lab.token_server.issued)) == ("failed", 2)
+
+
+def test_azure_takes_batches_with_entra_id(lab):
+    lab.vendor.stop()
+    lab.vendor = lab.token_server.vendor = type("Both", (GuardedVendor, BatchVendor), {})().start()
+    lab.vendor.on_step = lambda step, moment: moment == "after" and lab.vendor.tokens.clear()
+    run = start(lab, "entra", batch_poll_seconds=0.01).complete(**SIX_CALLS, batch=True)
+    assert (run["progress"]["answered"], len(lab.vendor.batched), lab.vendor.leftovers) == (6, 5, [])
 
 
 def test_moving_from_a_key_to_entra_id_keeps_the_cache(lab):

@@ -83,7 +83,7 @@ def _estimate(cursor: Cursor, target: Target, calls: Sequence[Call], limits: Map
     live, batched, busy_seconds = _Cost(), _Cost(), 0.0
     tried_caps: set[int | None] = set()
     metered = dict.fromkeys(limits, 0.0)
-    guessed = []
+    guessed, is_timed = [], True
     for setting in manifest.settings:
         own = [call for call in unpaid if call.setting == setting]
         if not own:
@@ -95,6 +95,7 @@ def _estimate(cursor: Cursor, target: Target, calls: Sequence[Call], limits: Map
             usual = Usage(round(past["input_tokens"]), round(past["output_tokens"] or 0), tier=most.tier)
             most = replace(most, input_tokens=max(most.input_tokens, usual.input_tokens))
             busy_seconds += len(own) * (past["latency_ms"] or 0) / 1000
+            is_timed &= past["latency_ms"] is not None  # a batch's answers have no times
         else:
             guessed.append(setting)
             usual = replace(
@@ -116,7 +117,7 @@ def _estimate(cursor: Cursor, target: Target, calls: Sequence[Call], limits: Map
         metered = {meter: total + len(own) * counted.get(meter, 0) for meter, total in metered.items()}
 
     durations = [60 * metered[meter] / limit for meter, limit in limits.items()]
-    if not guessed:
+    if is_timed and not guessed:
         durations.append(busy_seconds / max(1, min(len(unpaid), target.provider.config.max_concurrency)))
     analysis, can_batch = target.benchmark.analysis, not why_not_in_batch(target.request, target.provider)
     cost = batched if target.request.batch else live

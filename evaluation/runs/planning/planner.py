@@ -62,7 +62,12 @@ class Planner:
 
     async def estimate(self, project: str, request: RunRequest) -> RunEstimate:
         plan = await self.plan(project, request, may_call=False)
-        return await forecast(self._database, plan.target, plan.calls, plan.dataset, self._models.lane(plan.target))
+        target = plan.target
+        estimate = await forecast(self._database, target, plan.calls, plan.dataset, self._models.lane(target))
+        left = (await self._accounts.budget(payer_for(project, request, target.provider.config.kind))).room
+        if estimate.cost_usd and estimate.cost_usd > left:
+            estimate.assumptions.append(f"The project's monthly cap has ${left:,.2f} left, so this run would pause.")
+        return estimate
 
     async def _plan(self, project: str, material: Material, provider: Provider, model: str, may_call: bool) -> Plan:
         request, benchmark, templates, dataset = (

@@ -1,6 +1,7 @@
 """Keeping a run within `budget_usd`, and its project within the month's cap."""
 
 import asyncio
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -70,6 +71,11 @@ class Budget:
     @property
     def is_limited(self) -> bool:
         return bool(self._limits)
+
+    @property
+    def room(self) -> float:
+        """What is not spent, reserved or not."""
+        return max(0, min((limit.usd - limit.account.spent for limit in self._limits), default=math.inf))
 
     async def reserve(self, usd: float) -> None:
         """Waits while calls in flight may yet leave room. Halts only when none is left to do so."""

@@ -58,6 +58,7 @@ def test_a_batch_asks_what_a_live_run_asks_at_half_the_price_and_shares_its_cach
     assert_paid_once(lab, run)
     assert [len(batch.requests) for batch in lab.vendor.ours] == [23]
     assert lab.kind != "anthropic" or lab.vendor.version == lab.vendor.asks[0].headers["anthropic-version"]
+    assert lab.post("/runs/estimate", lab.request(batch=False, revision="2", **asked))["seconds"] is None
     assert lab.run(batch=False, **asked)["progress"]["cached"] == 24
 
     live = lab.run(batch=False, cache="refresh", **asked)
