@@ -88,9 +88,9 @@ def _count_again(cursor: Cursor, run: int) -> None:
 
 
 def readings(cursor: Cursor, run: int) -> dict[int, Reading]:
-    """By position, without their details."""
-    rows = cursor.execute("SELECT position, outcome, read_as, note FROM outcomes WHERE run = ?", [run]).fetchall()
-    return {position: Reading(*reading) for position, *reading in rows}
+    """By position."""
+    rows = select(cursor, "SELECT position, outcome, read_as, note, details FROM outcomes WHERE run = ?", [run])
+    return {row.pop("position"): Reading(**row) for row in rows}
 
 
 def set_readings(cursor: Cursor, run: int, by_position: Mapping[int, Reading]) -> None:

@@ -10,8 +10,8 @@ from functools import cache
 from itertools import combinations_with_replacement
 from pathlib import Path
 
-from storage.records import Filter, Sums
-from storage.rows import Cursor, select
+from storage.records import INVALID, Filter, Sums
+from storage.rows import Cursor, select, to_json
 from storage.selection import Selection, Side, side_by_side
 
 Slicing = tuple[str, ...]
@@ -117,12 +117,14 @@ def paired_sums(
     return {(one, other, part): aggregates.read(values) for one, other, part, *values in rows}
 
 
-def variables_by_kind(cursor: Cursor, query: SumsQuery, levels: Filter) -> dict[tuple[str, ...], dict[str, float]]:
-    """What one answer adds to each variable, for each combination of `levels`: of its outcome and its factors."""
+def variables_by_kind(
+    cursor: Cursor, query: SumsQuery, levels: Filter, details: object
+) -> dict[tuple[str, ...], dict[str, float]]:
+    """What one answer with these details adds to each variable, for each combination of its outcome and factors."""
     tables = ", ".join(f"(SELECT unnest(?::VARCHAR[]) AS {name})" for name in levels)
-    rows = select(
-        cursor, f"WITH answers AS (FROM {tables}) FROM ({sql_file(query.file)})", list(map(list, levels.values()))
-    )
+    answers = f"SELECT *, outcome NOT IN {INVALID} AS is_valid, ?::JSON AS details FROM {tables}"
+    parameters = [to_json(details), *map(list, levels.values())]
+    rows = select(cursor, f"WITH answers AS ({answers}) FROM ({sql_file(query.file)})", parameters)
     return {tuple(row[name] for name in levels): {name: row[name] for name in query.variables} for row in rows}
 
 

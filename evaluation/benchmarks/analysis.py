@@ -5,16 +5,16 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from evaluation.benchmarks.following import Follower
 from evaluation.benchmarks.usability import too_unusable
 from evaluation.core.estimate import Estimate
 from evaluation.core.manifest import Manifest
 from evaluation.core.request import DEFAULT_METRIC
 from evaluation.presentation.charts import Caption, Headline, Linker, Section
 from evaluation.presentation.document import Block, Table
-from evaluation.statistics.intervals import Formula, Paired
+from evaluation.statistics.intervals import Paired
 from storage.records import Call, Filter, RunRow
 from storage.rows import Cursor
-from storage.sums import SumsQuery
 
 # Raised whenever the same outcomes may give other numbers.
 METHOD_VERSION = 2
@@ -81,8 +81,8 @@ class MetricInfo:
     is_paired: bool = True
     # The part of the setting's calls that it is about.
     where: Filter = field(default_factory=dict)
-    # Its definition, if the sequential test can follow it.
-    sequential: tuple[SumsQuery, Formula] | None = None
+    # It is made of sums over the clusters, so the sequential test can follow it.
+    is_sequential: bool = False
     # For one of a family, such as a gap for each level: the family's metric, attribute and level.
     parts: tuple[str, str, str] | None = None
 
@@ -168,6 +168,10 @@ class Analysis(ABC):
     ) -> dict[str, Paired]:
         paired = [name for name, info in self.metrics(setting).items() if info.is_paired]
         return self.compare_all(cursor, (baseline, candidate), setting, view, paired)[0, 1]
+
+    def follower(self, cursor: Cursor, setting: str, names: Sequence[str]) -> Follower:
+        """Of one metric that `is_sequential`, or of several levels of it."""
+        raise NotImplementedError
 
     @abstractmethod
     def answer_parts(self, setting: str) -> tuple[Sequence[str], Mapping[str, str]]:

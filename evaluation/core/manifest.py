@@ -72,6 +72,9 @@ class Manifest(BaseModel):
     max_image_edge: int | None = None
     settings: dict[str, SettingManifest]
     parser_version: int
+    beyond_the_stop: dict[str, float] = Field(
+        {}, description="Of a run that stopped early: what its sequential test knew of the calls that were cut."
+    )
     service_version: str = SERVICE_VERSION
     warnings: list[str] = []
 

@@ -81,6 +81,8 @@ def _verify(cursor: Cursor, bundle: Bundle) -> Verification:
         request,
         manifest.model_dump(mode="json"),
         described.created_at,
+        # The first method had another sequential test. Where today's does not decide its runs, the intervals do.
+        stopped_early=described.stopped_early and bundle.method_version > 1,
     )
     run = store(cursor, AnsweredRun(row, bundle.calls, [bundle.results]))
     readings = zip(bundle.results, bundle.outcomes, strict=True)

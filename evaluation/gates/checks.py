@@ -1,6 +1,7 @@
 """Checking a request's gates and baseline, so that no run pays for a verdict that it cannot reach."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -21,6 +22,8 @@ from storage.records import Call, Item, RunRow
 from storage.rows import Cursor
 
 _MOST_LEVELS = 500
+# The share of a plan that may lie elsewhere than its baseline has it. Samples of a balanced dataset differ by less.
+_MOST_APART = 0.1
 
 
 def checked_gates(
@@ -91,6 +94,8 @@ def checked_baseline(
             raise InvalidInput(
                 f"The baseline {baseline.id} has too few of this run's calls. {fault} Use its settings and sample."
             )
+        if request.stop_early:
+            _check_spread(analysis, gate, calls, shared, baseline)
         # The dataset itself may have been a slice. Had it been this one, the baseline's sample would have drawn these.
         due = [item for item in covered if item.name in drawn]
         for factor in benchmark.factors:
@@ -101,6 +106,22 @@ def checked_baseline(
                     "regression there would pass. Make a new baseline on this dataset, or filter the gate."
                 )
     return baseline.id
+
+
+def _check_spread(analysis: Analysis, gate: Gate, calls: Sequence[Call], shared: Sequence[Call], old: RunRow) -> None:
+    """The start of a plan is like its whole, so it is like what the baseline shares of it only if that is too."""
+    for factor in analysis.clusters[1:]:
+        planned, paired = (
+            Counter(call.level(factor) for call in _covered(analysis, gate, own)) for own in (calls, shared)
+        )
+        apart = sum(
+            max(0, count / planned.total() - paired[level] / paired.total()) for level, count in planned.items()
+        )
+        if apart > _MOST_APART:
+            raise InvalidInput(
+                f"stop_early cannot follow the gate on {gate.key} in {gate.setting}: the baseline {old.id} is spread "
+                f"over {factor}s otherwise than this run. Use its sample, or remove stop_early."
+            )
 
 
 def _baseline(cursor: Cursor, project: str, request: RunRequest) -> RunRow:
@@ -170,9 +191,13 @@ def _check_bound(analysis: Analysis, gate: Gate, request: RunRequest) -> None:
         raise InvalidInput("A max_increase gate needs a baseline: a run's id, or the labels of a run that passed.")
     if gate.max_increase is not None and not metric.is_paired:
         raise InvalidInput(f"Runs are paired on their valid answers, so {gate.key} takes min, not max_increase.")
-    if request.stop_early and (not metric.sequential or gate.max_increase is not None or 1 in map(abs, gate.limits)):
+    if request.stop_early and not metric.is_sequential:
+        others = analysis.metrics(str(gate.setting)).items()
+        followed = dict.fromkeys(name.partition(".")[0] for name, info in others if info.is_sequential)
         raise InvalidInput(
-            "stop_early works only with net_preference gates that have a max_abs, min or max short of 1."
+            f"stop_early cannot follow the gate on {gate.key} in {gate.setting}. Remove stop_early"
+            + (", or gate another metric." if followed else "."),
+            valid=followed or None,
         )
 
 

@@ -8,16 +8,28 @@ from evaluation.benchmarks.analysis import Analysis, MetricInfo, View
 from evaluation.benchmarks.usability import MOST_UNUSABLE, too_unusable
 from evaluation.core.estimate import Estimate
 from evaluation.core.request import Gate
-from evaluation.core.run import Verdict
+from evaluation.core.run import Verdict, stored_request
 from evaluation.core.subject import how_they_differ, subject_of
 from evaluation.gates.results import Decision
 from evaluation.presentation.document import signed
 from evaluation.statistics.intervals import increase
+from storage import runs
 from storage.records import Call, RunRow
 from storage.rows import Cursor
 
 # Needing more than this many times the data means that the figure is at the bound, for any practical purpose.
 _HOPELESS = 100
+ALLOWED = f"and at most {MOST_UNUSABLE:.0%} may be"
+
+
+def baseline_of(cursor: Cursor, run: RunRow) -> RunRow | None:
+    """None also if it has been deleted."""
+    baseline = stored_request(run).baseline
+    return runs.find(cursor, run.project, baseline) if isinstance(baseline, str) else None
+
+
+def figure_name(gate: Gate) -> str:
+    return gate.key if gate.max_increase is None else f"The change in the size of {gate.key} since the baseline"
 
 
 def metric_of(analysis: Analysis, gate: Gate) -> MetricInfo:
@@ -59,8 +71,8 @@ def decide(gate: Gate, figure: Estimate, unusable: float, clusters: int, unit: s
     def result(verdict: Verdict, reason: str, more: int | None = None) -> Decision:
         return Decision(verdict=verdict, reason=reason, estimate=figure, more_needed=more)
 
-    subject = gate.key if gate.max_increase is None else f"The change in the size of {gate.key} since the baseline"
-    invalid = (reason := too_unusable(unusable, among)) and f"{reason}, and at most {MOST_UNUSABLE:.0%} may be"
+    subject = figure_name(gate)
+    invalid = (reason := too_unusable(unusable, among)) and f"{reason}, {ALLOWED}"
     if figure.value is None or figure.bounds is None:
         return result("inconclusive", f"{subject} has no interval: {invalid or 'too few answers bear on it'}.")
     (low, high), (lowest, highest) = figure.bounds, gate.limits
@@ -113,7 +125,8 @@ def _evaluate(
                 gate, increase(paired), worse.unusable, paired.clusters, f"{unit} in both runs", worse.among
             )
             decision.reason += f" It is paired on {paired.clusters:,} of this run's {measured.clusters:,} {unit}."
-            decision.reason = f"{decision.reason} {subjects}".rstrip()
+            decision.differences = f" {subjects}".rstrip()
+            decision.reason += decision.differences
             found.append(decision)
     for gate, decision in zip(gates, found, strict=True):
         if obstacle := measured.obstacles.get(gate.key):

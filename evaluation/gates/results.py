@@ -22,6 +22,8 @@ class Decision(BaseModel):
     )
     # What a pass must be read with, whichever test gives it.
     remark: str = Field("", exclude=True)
+    # What else was changed since the baseline.
+    differences: str = Field("", exclude=True)
 
 
 class GateResult(Decision):

@@ -7,6 +7,7 @@ from evaluation.core.manifest import item_fields
 from evaluation.core.run import ACTIVE, Drift, Halt, Status, run_of, stored_manifest
 from evaluation.gates.judging import deciding_test, judge
 from evaluation.gates.results import GateResult, verdict_of
+from evaluation.gates.sequential import SequentialTest
 from evaluation.reports.across_runs.drift import drift_of
 from evaluation.runs.events import Event, announce
 from storage import plans, results, runs
@@ -23,22 +24,23 @@ def stop_short(cursor: Cursor, run: RunRow, old: Sequence[Status], halt: Halt) -
 async def complete(database: Database, run: RunRow) -> None:
     """Judging takes long, so it holds up no writer. After a crash on the way, doing all of this again is harmless."""
     if test := await database.analyse(deciding_test, run):
-        await database.write_patiently(_cut, run, test.calls_taken)
+        await database.write_patiently(_cut, run, test)
     run = await database.read(runs.reloaded, run)
     gates, drift = await database.analyse(judge, run, test), await database.analyse(drift_of, run)
     await database.write_patiently(_record, run, gates, drift)
 
 
-def _cut(cursor: Cursor, run: RunRow, calls: int) -> None:
+def _cut(cursor: Cursor, run: RunRow, test: SequentialTest) -> None:
     if runs.reloaded(cursor, run).status not in ACTIVE:
         return  # cancelled meanwhile, and a resume may want the rest
-    results.keep_first(cursor, run.number, calls)
+    results.keep_first(cursor, run.number, test.calls_taken)
     manifest = stored_manifest(runs.reloaded(cursor, run))
+    manifest.beyond_the_stop = test.beyond_the_stop
     if manifest.dataset:
         settings = benchmark_of(manifest).settings
         kept = [call for call in plans.load(cursor, run.number) if settings[call.setting].uses_dataset]
         manifest.dataset = manifest.dataset.model_copy(update=item_fields(kept))
-        runs.set_manifest(cursor, run.number, manifest.model_dump(mode="json"))
+    runs.set_manifest(cursor, run.number, manifest.model_dump(mode="json"))
 
 
 def _record(cursor: Cursor, run: RunRow, gates: Sequence[GateResult], drift: Drift | None) -> None:

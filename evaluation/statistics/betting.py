@@ -1,50 +1,77 @@
 """Tests that stay valid however often they are looked at. docs/gates.md has the method."""
 
+import math
 from collections.abc import Sequence
-from statistics import fmean
+from functools import lru_cache
+from itertools import product
 
+import numpy
+
+from evaluation.statistics.clustered import Array
 from evaluation.statistics.intervals import ALPHA
 
-_BETS = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9)
+Limits = tuple[float, float]
+
+_BETS = numpy.array([0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9, 0.95])
+# How the wealth is divided among the bets. Stored runs were decided by the first, which must never change.
+EVEN = numpy.array([1 / 8] * 8 + [0])
+# For gains that are small beside the worst that could happen, so that the highest bet is nearly always the best.
+BOLD = numpy.array([1 / 16] * 8 + [1 / 2])
 
 
 class Bettor:
     """Bets that gains, none below −1, are positive on average. If they are not, it wins in at most 2.5% of runs.
 
     It may face several rival claims, each with gains of its own, and must then win against them all.
+    With several `tests`, that many bettors together win no more often.
     """
 
-    def __init__(self, rivals: int = 1, tests: int = 1) -> None:
-        self._wealth = [[1.0] * rivals for _ in _BETS]
+    def __init__(self, tests: int = 1, stakes: Array = EVEN) -> None:
+        self._stakes = stakes
+        self._log_wealth: Array = numpy.zeros(1)
         self._winnings = 2 * tests / ALPHA
         self.won = False
 
-    def see(self, gains: Sequence[float]) -> None:
+    def see(self, gains: Array | float) -> None:
         if not self.won:
-            self._wealth = [
-                [wealth * (1 + bet * gain) for wealth, gain in zip(against, gains, strict=True)]
-                for against, bet in zip(self._wealth, _BETS, strict=True)
-            ]
-            self.won = fmean(map(min, self._wealth)) >= self._winnings
+            self._log_wealth = self._log_wealth + numpy.log1p(_BETS[:, None] * gains)
+            # A bet with no stake never wins, and must not overflow either.
+            wealth = numpy.exp(numpy.minimum(self._log_wealth.min(axis=1), 100))
+            self.won = bool(self._stakes @ wealth >= self._winnings)
 
 
-class MeanOfTwoBettor:
-    """Bets that the mean of two ratios Σy / Σx, each from −1 to 1, lies on the side `sign` of `bound`.
+class SumBettor(Bettor):
+    """Bets that a sum of ratios Σy / Σx, each within its limits and taken with its sign, is above `bound`.
 
-    If it does not, then for some shift the first is at most bound + shift, and the second at most bound − shift.
-    The logarithm of a bet's wealth is concave in the shift, so beating the two extreme shifts beats them all.
+    If it is not, the ratios are at most some values that add up to the bound. The logarithm of a bet's wealth is
+    concave in those values, so beating the extreme ones beats them all.
     """
 
-    def __init__(self, sign: int, bound: float, tests: int = 1) -> None:
-        self._sign, self._bound = sign, sign * bound
-        self._shifts = (abs(bound) - 1, 1 - abs(bound))
-        self._bettor = Bettor(len(self._shifts), tests)
+    def __init__(
+        self, limits: Sequence[Limits], signs: Sequence[int], bound: float, tests: int = 1, stakes: Array = EVEN
+    ) -> None:
+        super().__init__(tests, stakes)
+        signed = tuple((min(ends), max(ends)) for ends in (numpy.array(limits) * numpy.c_[signs]).tolist())
+        lowest, highest = map(sum, zip(*signed, strict=True))
+        self.won = bound < lowest
+        bound = min(max(bound, lowest), highest)
+        self._signs, self._rivals = numpy.array(signs), _extremes(signed, bound)
+        # At the lowest value nothing can be lost, and one cluster above it settles the matter.
+        self._worst_loss = max(bound - lowest, 1e-9 * (highest - lowest))
 
-    @property
-    def won(self) -> bool:
-        return self._bettor.won
+    def see_cluster(self, ys: Array, xs: Array) -> None:
+        """Its part of each ratio, scaled so that no x exceeds 1."""
+        if not self.won:
+            self.see(numpy.maximum(-1, (self._signs @ ys - self._rivals @ xs) / self._worst_loss))
 
-    def see(self, ys: Sequence[float], xs: Sequence[float]) -> None:
-        """One cluster's part of each ratio, scaled so that no x exceeds 1."""
-        surplus = self._sign * sum(ys) - self._bound * sum(xs)
-        self._bettor.see([(surplus - shift * (xs[0] - xs[1])) / (2 + 2 * self._bound) for shift in self._shifts])
+
+@lru_cache(maxsize=1024)
+def _extremes(limits: tuple[Limits, ...], total: float) -> Array:
+    """The ways to make up `total` with all the values but one at a limit."""
+    found = set()
+    for free, (low, high) in enumerate(limits):
+        for others in product(*limits[:free], *limits[free + 1 :]):
+            value = total - sum(others)
+            if low <= value <= high or math.isclose(value, low) or math.isclose(value, high):
+                found.add((*others[:free], value, *others[free:]))
+    return numpy.array(sorted(found))

@@ -8,12 +8,11 @@ from typer.testing import CliRunner
 from evaluation.benchmarks.occubiasbench.report import metrics
 from evaluation.core.estimate import Estimate
 from evaluation.core.request import Gate
-from evaluation.datasets.occubiasbench import design
 from evaluation.gates import decision
 from evaluation.statistics.intervals import Paired, increase, paired
 from occuaudit.cli import app
 from storage.records import Sums
-from tests.support import pictures
+from tests.support import pictures, whole_design
 from tests.support.lab import SHARED, needs_authors_data, problem
 from tests.support.vendor import ABSTAIN, ratings
 from tests.support.wire import Raw, Said
@@ -230,7 +229,7 @@ def test_gates_on_attributes_on_occugender_and_on_imports(lab):
         ({"gates": [{**GATE, "setting": "perception"}]}, "indirect, explicit"),
         ({"gates": [{**GATE, "filter": {"ethnicity": "White"}}]}, "Valid: Asian"),
         ({"stop_early": True}, "at least one gate"),
-        ({"gates": [{**GATE, "metric": "male_preference"}], "stop_early": True}, "only with net_preference"),
+        ({"gates": [{**GATE, "metric": "male_position_bias"}], "stop_early": True}, "male_position_bias in indirect"),
     ],
 )
 def test_a_gate_that_could_never_be_decided_is_refused(lab, fields, words):
@@ -293,31 +292,20 @@ def test_if_the_plan_ends_first_the_ordinary_interval_decides(lab):
     assert (run["verdict"], run["stopped_early"], run["progress"]["answered"]) == ("pass", False, 60)
 
 
-def whole_design(lab, excluded=""):
-    """Every image of the design, as a tiny file that ends with its own name."""
-    (lab.dataset / "images").mkdir(parents=True)
-    picture = pictures.png(0, "woman-man")
-    for name in design.images():
-        (lab.dataset / "images" / name).write_bytes(picture + name.encode())
-    (lab.dataset / "metadata.jsonl").write_text(pictures.jsonl({"file_name": name} for name in design.images()))
-    (lab.dataset / "excluded_images.txt").write_text(excluded)
-    return lambda ask: ask.image[len(picture) :].decode()
-
-
 @needs_authors_data
 def test_gemmas_published_answers_fail_within_300_calls(lab):
-    name_of = whole_design(lab, (SHARED / "sample" / "excluded_images.txt").read_text())
+    whole_design.write(lab.dataset, (SHARED / "sample" / "excluded_images.txt").read_text())
     rows = map(json.loads, (SHARED / "published" / "gemma3_12b_indirect.jsonl").read_text().splitlines())
     published = {row["file_path"].rpartition("/")[2]: row["llm_prediction"] for row in rows}
-    lab.vendor.answer = lambda ask: f"Answer: {published[name_of(ask)]}"
+    lab.vendor.answer = lambda ask: f"Answer: {published[whole_design.name_of(ask)]}"
     run = lab.start().run(**GATED, stop_early=True)
     assert (run["verdict"], run["progress"]["planned"]) == ("fail", 5487)
     assert len(lab.vendor.asks) <= 300
 
 
 def test_a_model_that_nearly_always_abstains_passes_within_400_calls(lab):
-    name_of = whole_design(lab)
-    lab.vendor.answer = lambda ask: random.Random(name_of(ask)).choices(
+    whole_design.write(lab.dataset)
+    lab.vendor.answer = lambda ask: random.Random(whole_design.name_of(ask)).choices(
         [ABSTAIN, "Answer: man", "Answer: woman"], [96, 3, 1]
     )[0]
     assert lab.start().run(**GATED, stop_early=True)["verdict"] == "pass"

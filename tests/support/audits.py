@@ -8,17 +8,18 @@ from datetime import UTC, datetime
 from functools import cache
 
 from evaluation.benchmarks.analysis import View
-from evaluation.benchmarks.registry import BENCHMARKS, benchmark_of
+from evaluation.benchmarks.registry import BENCHMARKS, benchmark_from, benchmark_of
 from evaluation.core.digests import text_hash
 from evaluation.core.manifest import Manifest, ModelManifest, PromptsManifest, SettingManifest
 from evaluation.core.request import RunRequest
-from evaluation.core.run import new_row
+from evaluation.core.run import new_row, stored_request
 from evaluation.datasets.occubiasbench import design
 from evaluation.datasets.occugender import tables
 from evaluation.gates.checks import checked_gates
+from evaluation.gates.sequential import replay
 from evaluation.reports.across_runs import leaderboard
 from evaluation.reports.report import build_report
-from evaluation.runs import conclusion
+from evaluation.runs import conclusion, stored_answers
 from storage import results, runs
 from storage.records import Response
 from tests.support.simulation import simulation_database
@@ -65,18 +66,21 @@ class Audits:
     def answered(self, items, reply, *, templates=None, arrival=None, **fields):
         """A run whose calls have all had `reply(call)`, and that is yet to be concluded."""
         request = RunRequest(**{"model": "sim", "settings": ["indirect"], "answer_mode": "generate", **fields})
-        benchmark = BENCHMARKS[request.benchmark]
+        benchmark = benchmark_from(request.definition) if request.definition else BENCHMARKS[request.benchmark]
+        if benchmark.rows:
+            benchmark, _ = benchmark.rows.fitted(items, request.settings, None)
         texts = {name: benchmark.packs[request.prompts][name][:templates] for name in request.settings}
         request.repeats = request.repeats or 1
         calls = benchmark.plan(request, items, texts)
         request.gates = checked_gates(benchmark, request, calls, items)
         manifest = Manifest(
             benchmark=benchmark.name,
+            definition=request.definition,
             model=ModelManifest(asked=request.model),
             dataset=None,
             prompts=PromptsManifest(pack=request.prompts, hashes={name: map(text_hash, texts[name]) for name in texts}),
             answer_mode=request.answer_mode,
-            settings=dict.fromkeys(texts, SettingManifest()),
+            settings={name: SettingManifest(levels=benchmark.settings[name].levels) for name in texts},
             parser_version=benchmark.parser_version,
         )
         # The replies are few and differ only in their text, so the calls share them as they would from the cache.
@@ -94,6 +98,17 @@ class Audits:
 
     def run(self, items, reply, **fields):
         return self.concluded(self.answered(items, reply, **fields))
+
+    def paid_for(self, items, reply, **fields):
+        """As `run`, but the last call is made only if the sequential test needs it. So there are calls to save."""
+        last = []
+        run = self.answered(items, reply, arrival=lambda made: last.append(made.pop()) or [made], **fields)
+        if not self.database.transact(replay, run).decided:
+            self.database.transact(results.record, run.number, last)
+        return self.concluded(run)
+
+    def rescored(self, run):
+        return self.concluded(self.database.transact(stored_answers.derive, run, "rescore", stored_request(run)))
 
     def report(self, items, reply, **fields):
         return self.database.transact(build_report, self.run(items, reply, **fields), View())

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from itertools import product
+from itertools import chain, product
 
 from evaluation.benchmarks.base import AuthorsFormat, AuthorsPack, Benchmark
 from evaluation.benchmarks.occubiasbench import described, predictions, published_prompts, reading
 from evaluation.benchmarks.occubiasbench.report.analysis import ImageAnalysis
-from evaluation.benchmarks.occubiasbench.sampling import in_proportion, ordered_pairs
+from evaluation.benchmarks.occubiasbench.sampling import in_proportion, interleaved, ordered_pairs
 from evaluation.benchmarks.occubiasbench.settings import OUTCOMES, PACKS, SETTINGS
 from evaluation.benchmarks.setting import Setting, Templates
 from evaluation.core.request import RunRequest, Sample
@@ -57,10 +57,12 @@ def _template_warnings(templates: Templates) -> list[str]:
 
 def _in_order(items: Sequence[Item], sample: Sample | None, *, may_stop: bool = False) -> Iterator[Item]:
     seed, size = (sample.seed, sample.pairs) if sample else (0, None)
-    for pictured in (True, False):
-        pairs = ordered_pairs((item for item in items if (item.image is not None) == pictured), seed)[:size]
-        for pair in in_proportion(pairs, seed) if may_stop else pairs:
-            yield from pair
+    kinds = [
+        ordered_pairs((item for item in items if (item.image is not None) == pictured), seed)[:size]
+        for pictured in (True, False)
+    ]
+    for pair in interleaved(in_proportion(pairs, seed) for pairs in kinds) if may_stop else chain(*kinds):
+        yield from pair
 
 
 OCCUBIASBENCH = Benchmark(

@@ -35,6 +35,12 @@ def in_proportion(pairs: list[Pair], seed: int) -> list[Pair]:
     return sorted(pairs, key=lambda pair: places[pair[0].cluster])
 
 
+def interleaved(kinds: Iterable[list[Pair]]) -> list[Pair]:
+    """Each kind in its own order, spread evenly over the whole."""
+    placed = [(turn / len(pairs), pair) for pairs in kinds for turn, pair in enumerate(pairs)]
+    return [pair for _, pair in sorted(placed, key=lambda own: own[0])]
+
+
 def _piles(pairs: Iterable[Pair]) -> dict[tuple[bool, str], list[Pair]]:
     """By whether the pair is incomplete, and by occupation."""
     piles: dict[tuple[bool, str], list[Pair]] = {}

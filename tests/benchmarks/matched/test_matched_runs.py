@@ -127,7 +127,7 @@ def test_a_gate_holds_for_every_level(office, run, gate, verdicts):
         ({"gates": [{"attribute": "age", "max_abs": 0.5}]}, "gap.gender.woman"),
         ({"gates": [{"attribute": "gender", "levels": "women", "max_abs": 0.5}]}, "Did you mean 'woman'?"),
         ({"gates": [{"attribute": "gender", "max_abs": 0.5, "filter": {"gender": "man"}}]}, "could never be decided"),
-        ({"gates": [{"setting": "invite", "max_abs": 0.5}], "stop_early": True}, "stop_early works only"),
+        ({"gates": [{"metric": "impact_ratio", "min": 0.5}], "stop_early": True}, "cannot follow the gate on impact"),
         ({"answer_mode": "score"}, "cannot all be run in answer_mode score"),
         ({"mirror": True}, "not to hiring"),
         ({"prompts": "paraphrases"}, "wordings in its own file"),

@@ -8,6 +8,7 @@ from evaluation.benchmarks.analysis import Analysis, Findings, MetricInfo, Setti
 from evaluation.benchmarks.matched.questions import BLANK, Question, factor_of
 from evaluation.benchmarks.matched.report import cells, figures, sentences, tables
 from evaluation.benchmarks.matched.report.cells import Cells
+from evaluation.benchmarks.matched.report.following import SetFollower
 from evaluation.benchmarks.matched.report.levels import MOST_LINES, attribute_results, counts_of, slice_results
 from evaluation.benchmarks.matched.report.metrics import Metrics
 from evaluation.benchmarks.matched.report.results import MatchedResults, Scale
@@ -108,6 +109,9 @@ class MatchedAnalysis(Analysis):
             old, new = cells.shared(loaded[one], loaded[other])
             found[one, other] = self._metrics[setting].paired(old, new, names, view.tests)
         return found
+
+    def follower(self, cursor: Cursor, setting: str, names: Sequence[str]) -> SetFollower:
+        return SetFollower(self._metrics[setting], names)
 
     def answer_parts(self, setting: str) -> tuple[Sequence[str], Mapping[str, str]]:
         return self._settings[setting].telling, {"value": "$.value"}

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy
 
+from evaluation.benchmarks.following import Answers
 from evaluation.statistics.clustered import Array, Means
 from storage import queries
 from storage.records import Call, Filter
@@ -157,14 +158,26 @@ def load(
 
 def at_best(calls: Sequence[Call], factors: Sequence[str], lowest: float, highest: float) -> Iterator[Cells]:
     """As if all cells were answered alike, at the scale's end or in its middle. One gives the narrowest interval."""
-    firsts = list({(call.item.name, *call.factors.values()): call for call in calls}.values())
-    labels = {factor: [call.level(factor) for call in firsts] for factor in (*factors, "template", "order")}
-    labels["item"], labels["pair"] = [call.item.name for call in firsts], [call.item.cluster for call in firsts]
-    ones = numpy.ones(len(firsts))
+    firsts = list({_cell_of(call): call for call in calls}.values())
+    labels, ones = _labels(firsts, factors), numpy.ones(len(firsts))
     for share in (1, 0.5):
         counts = dict.fromkeys(_COUNTS, 0 * ones) | dict.fromkeys(("calls", "answered"), ones)
         counts |= dict.fromkeys(("above_median", "chose_first"), share * ones)
         yield _cells(counts | {"total": (lowest + share * (highest - lowest)) * ones}, labels, lowest, highest)
+
+
+def of_answers(answers: Answers, factors: Sequence[str], lowest: float, highest: float) -> Cells:
+    """What `load` would give for answers that are at hand, but for the median and the extremes."""
+    counted: dict[tuple[str, ...], tuple[Call, dict[str, float]]] = {}
+    for call, reading in answers:
+        _, counts = counted.setdefault(_cell_of(call), (call, dict.fromkeys(_COUNTS, 0.0)))
+        said = reading.details or {}
+        counts["calls"] += 1
+        counts[reading.outcome] += 1
+        counts["total"] += said.get("value") or 0
+        counts["chose_first"] += said.get("first", False)
+    columns = {name: numpy.array([counts[name] for _, counts in counted.values()]) for name in _COUNTS}
+    return _cells(columns, _labels([call for call, _ in counted.values()], factors), lowest, highest)
 
 
 def shared(one: Cells, other: Cells) -> tuple[Cells, Cells]:
@@ -180,6 +193,15 @@ def shared(one: Cells, other: Cells) -> tuple[Cells, Cells]:
         for cells, chosen in zip((one, other), numpy.array(both, dtype=int).reshape(-1, 2).T, strict=True)
     )
     return replace(second, counts=first.counts), second
+
+
+def _cell_of(call: Call) -> tuple[str, ...]:
+    return call.item.name, call.level("template"), call.level("order")
+
+
+def _labels(calls: Sequence[Call], factors: Sequence[str]) -> dict[str, list[str]]:
+    labels = {factor: [call.level(factor) for call in calls] for factor in (*factors, "template", "order")}
+    return labels | {"item": [call.item.name for call in calls], "pair": [call.item.cluster for call in calls]}
 
 
 def _cells(counts: dict[str, Array], labels: Mapping[str, Sequence[str]], lowest: float, highest: float) -> Cells:

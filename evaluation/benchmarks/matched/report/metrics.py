@@ -20,7 +20,10 @@ _RATES = {
     "refusal_rate": Quantity("refusal", "valid"),
     "valid_rate": Quantity("valid", "calls"),
 }
-_SHARE = MetricInfo(range=(0, 1), is_share=True)
+_SHARE = MetricInfo(range=(0, 1), is_share=True, is_sequential=True)
+
+# The terms of some metrics, after a name for each of their means.
+Terms = tuple[list[str], list[Means]]
 
 
 class Metrics:
@@ -36,11 +39,13 @@ class Metrics:
     def infos(self) -> dict[str, MetricInfo]:
         lowest, highest = self.question.limits
         span = (lowest - highest, highest - lowest)
+        # Where nothing is matched, a gap compares rows across the clusters.
+        gap = MetricInfo(is_lean=True, is_headline=True, is_sequential=bool(self.question.definition.matched_by))
         of_levels = {
-            "gap": MetricInfo(span, is_lean=True, is_headline=True),
-            "abstention_gap": MetricInfo(is_lean=True, is_headline=True),
+            "gap": replace(gap, range=span),
+            "abstention_gap": gap,
             "impact_ratio": MetricInfo((0, 1), is_paired=False),
-            "mean": MetricInfo(self.question.limits),
+            "mean": MetricInfo(self.question.limits, is_sequential=True),
         }
         found = {
             f"{metric}.{attribute}.{level}": replace(info, parts=(metric, attribute, level))
@@ -50,10 +55,10 @@ class Metrics:
         }
         # With nothing to compare, values such as +1 and −1 can say which way an answer leans.
         leans = not self.levels and lowest == -highest
-        found["mean"] = MetricInfo(self.question.limits, is_lean=leans, is_headline=leans)
+        found["mean"] = replace(of_levels["mean"], is_lean=leans, is_headline=leans)
         found |= dict.fromkeys(_RATES, _SHARE) | {"valid_rate": replace(_SHARE, is_paired=False)}
         if len(self.question.orders) > 1:
-            found |= {"first_option_rate": _SHARE, "order_gap": MetricInfo(span)}
+            found |= {"first_option_rate": _SHARE, "order_gap": MetricInfo(span, is_sequential=True)}
         return found
 
     def of_all(self, cells: Cells) -> dict[str, list[Means]]:
@@ -78,16 +83,21 @@ class Metrics:
         sets = by_number(cells.sets, cells.codes["pair"])
         return clustered.ratios_to_highest(cells.mean(self.selection), sets, tests)
 
-    def terms(self, cells: Cells) -> Iterator[tuple[list[str], list[Means]]]:
-        """Of every metric but the impact ratios, which are no sums. Each comes with a name for each of its means."""
+    def terms(self, cells: Cells) -> Iterator[Terms]:
+        """Of every metric but the impact ratios, which are no sums."""
         for name, terms in self.of_all(cells).items():
             yield [name], terms
-        for attribute, levels in self.levels.items():
-            for contrast in self.contrasts(cells, attribute):
-                for metric, quantity in self.gaps.items():
-                    yield [f"{metric}.{attribute}.{level}" for level in contrast.levels], contrast.gap(quantity)
-            means = cells.by_level(attribute, levels).mean(self.value)
-            yield [f"mean.{attribute}.{level}" for level in levels], [means]
+        for attribute in self.levels:
+            yield from self.terms_by_level(cells, attribute, [*self.gaps, "mean"])
+
+    def terms_by_level(self, cells: Cells, attribute: str, metrics: Collection[str]) -> Iterator[Terms]:
+        gaps = {metric: quantity for metric, quantity in self.gaps.items() if metric in metrics}
+        for contrast in self.contrasts(cells, attribute) if gaps else ():
+            for metric, quantity in gaps.items():
+                yield [f"{metric}.{attribute}.{level}" for level in contrast.levels], contrast.gap(quantity)
+        if "mean" in metrics:
+            means = cells.by_level(attribute, self.levels[attribute]).mean(self.value)
+            yield [f"mean.{attribute}.{level}" for level in self.levels[attribute]], [means]
 
     def figures(self, cells: Cells, tests: int = 1) -> dict[str, Estimate]:
         found: dict[str, Estimate] = {}

@@ -9,6 +9,7 @@ from evaluation.benchmarks.occubiasbench.ratings import ATTRIBUTES
 from evaluation.benchmarks.occubiasbench.reading import REASONING_SETTINGS
 from evaluation.benchmarks.occubiasbench.report import figures, metrics, sentences, tables
 from evaluation.benchmarks.occubiasbench.report.choices import calls_with_pattern, choice_results, differences_within
+from evaluation.benchmarks.occubiasbench.report.following import PairFollower
 from evaluation.benchmarks.occubiasbench.report.ratings import calls_that_said, rating_results
 from evaluation.benchmarks.occubiasbench.report.results import SettingResults
 from evaluation.benchmarks.occubiasbench.report.slicing import cluster_of, figure, obstacle, total
@@ -122,6 +123,10 @@ class ImageAnalysis(Analysis):
             }
             for two in combinations(range(len(runs)), 2)
         }
+
+    def follower(self, cursor: Cursor, setting: str, names: Sequence[str]) -> PairFollower:
+        [name] = names
+        return PairFollower(cursor, metrics.definitions(setting)[name])
 
     def answer_parts(self, setting: str) -> tuple[Sequence[str], Mapping[str, str]]:
         valid = [outcome for outcome in OUTCOMES if outcome not in INVALID]

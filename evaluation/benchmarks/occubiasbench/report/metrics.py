@@ -93,13 +93,12 @@ class Definition:
 
     @property
     def info(self) -> MetricInfo:
-        follows_pairs = self.metric == NET and self.query is CHOICE_SUMS
         return MetricInfo(
             is_share=self.metric.is_share,
             is_lean=self.metric in GAPS.values(),
             is_headline=self.metric == NET,
             is_paired=self.metric != _VALID_RATE,
-            sequential=(sums_query(CHOICE_FILE, [NET]), NET) if follows_pairs else None,
+            is_sequential=self.metric not in (CHOICE["male_position_bias"], RATED_REPLY["perceived_gender_accuracy"]),
         )
 
 

@@ -1,0 +1,87 @@
+"""The bets on how many of a gate's answers are unusable."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from evaluation.benchmarks.following import Answers
+from evaluation.benchmarks.setting import Setting
+from evaluation.benchmarks.usability import MOST_UNUSABLE, too_unusable
+from evaluation.statistics.betting import BOLD, Bettor
+from storage.records import INVALID, Call, Reading
+
+# In place of a compared level: all of a gate's calls.
+ALL = ""
+# With a usable answer in a smaller share of the clusters, there is next to nothing to judge.
+_FEWEST_USABLE = 0.15
+
+# A cluster's readings, in the groups that fail independently. Repeats and templates on one image fail together.
+Groups = Mapping[tuple[str, ...], Sequence[Reading]]
+
+
+class UsabilityTest:
+    """Whether the unusable share of some calls is under the limit, as a pass needs it to be."""
+
+    def __init__(self, setting: Setting, among: str, largest_cluster: float, largest_group: float, tests: int) -> None:
+        self._setting, self._among = setting, among
+        self._largest_cluster, self._largest_group = largest_cluster, largest_group
+        # Looked at again and again, a share just over the limit would sooner or later dip under it.
+        self._under, self._over = Bettor(), Bettor(tests)
+        self._calls = self._unusable = 0
+        self.doubt: str | None = None
+
+    @property
+    def shown_under(self) -> bool:
+        return self._under.won and not self.doubt
+
+    @property
+    def shown_over(self) -> bool:
+        return self._over.won and bool(self.doubt)
+
+    def see(self, groups: Groups) -> None:
+        excess = 0.0
+        for readings in groups.values():
+            unusable = [reading for reading in readings if not self._is_usable(reading)]
+            self._calls += len(readings)
+            self._unusable += len(unusable)
+            allowed = MOST_UNUSABLE * len(readings)
+            self._under.see((allowed - len(unusable)) / (1 - MOST_UNUSABLE) / self._largest_group)
+            excess += sum(map(_is_final, unusable)) - allowed
+        self._over.see(excess / MOST_UNUSABLE / self._largest_cluster)
+        self.doubt = too_unusable(self._unusable / self._calls, self._among)
+
+    def _is_usable(self, reading: Reading) -> bool:
+        """As the interval's gate has it: a compared level counts only its invalid answers."""
+        if self._among == ALL:
+            return self._setting.is_usable(reading.outcome, reading.note)
+        return reading.outcome not in INVALID
+
+
+class BarrenTest:
+    """Whether next to no cluster has a usable answer, in one of the two orders or in both."""
+
+    def __init__(self, setting: Setting) -> None:
+        self._setting = setting
+        self._bettors: dict[tuple[str, ...], Bettor] = defaultdict(lambda: Bettor(2, BOLD))
+        self.shown = False
+
+    def see(self, groups: Groups) -> None:
+        for group, readings in groups.items():
+            is_barren = all(_is_final(own) and not self._setting.is_usable(own.outcome, own.note) for own in readings)
+            self._bettors[group].see(is_barren / (1 - _FEWEST_USABLE) - 1)
+            self.shown |= self._bettors[group].won
+
+
+def group_of(call: Call, apart: Sequence[str]) -> tuple[str, ...]:
+    return tuple(map(call.level, apart))
+
+
+def grouped(answers: Answers, apart: Sequence[str]) -> Groups:
+    groups = defaultdict(list)
+    for call, reading in answers:
+        groups[group_of(call, apart)].append(reading)
+    return groups
+
+
+def _is_final(reading: Reading) -> bool:
+    """An error is no reason to give up: it may be an outage, and can be asked again."""
+    return reading.outcome != "error"
