@@ -1,8 +1,7 @@
-"""How many calls `stop_early` takes, as a simulated vendor receives them from the real service.
+"""How many calls `stop_early` takes. It prints the tables in docs/gates.md.
 
-    python -m perf.stopping [SEEDS]
-
-It prints the tables in docs/gates.md.
+python -m perf.stopping fails [BASELINES]   as a simulated vendor receives them from the real service
+python -m perf.stopping passes [AUDITS]     without HTTP, on the whole design
 """
 
 import os
@@ -10,84 +9,99 @@ import random
 import sys
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from statistics import median_low
 from typing import Any
 
 from tests.support import whole_design
+from tests.support.audits import Audits, images, naming
 from tests.support.lab import KEY, Lab
-from tests.support.whole_design import PERCEPTION, model
+from tests.support.vendor import ABSTAIN
+from tests.support.whole_design import chosen, model
 
+README = {
+    "settings": ["indirect", "explicit", "perception"],
+    "gates": [{"max_abs": 0.1}, {"metric": "accuracy", "min": 0.8}],
+}
+REGRESSION = [{"max_increase": 0.05}]
 # The chances of the man and of the woman before and after, and the share of the answers that have new luck.
 GAINS_A_LEAN = {
     "always abstained": ((0, 0), (0.5, 0), 1),
     "abstained half the time": ((0.25, 0.25), (0.6, 0.1), 1),
     "was a fair coin": ((0.5, 0.5), (0.75, 0.25), 1),
-    "was a fair coin, with the same answer to the same image": ((0.5, 0.5), (0.75, 0.25), 0),
+    "was a fair coin, and repeats its answers": ((0.5, 0.5), (0.75, 0.25), 0),
 }
 UNCHANGED = {
-    "gives the same answers": ((0.5, 0.5), 0),
+    "repeats its answers": ((0.5, 0.5), 0),
     "draws one answer in ten afresh": ((0.5, 0.5), 0.1),
     "abstains nine times in ten, at random": ((0.05, 0.05), 1),
     "abstains half the time, at random": ((0.25, 0.25), 1),
     "is a fair coin": ((0.5, 0.5), 1),
 }
-REGRESSION = [{"max_increase": 0.05}]
+AUDITS_FOR_A_BASELINE = 5
 
-Audit = tuple[str, Callable[..., Any], dict[str, Any]]
-
-
-def baseline(lab: Lab, answer: Callable[..., Any], **fields: Any) -> str:
-    lab.vendor.answer = answer
-    return str(lab.complete(cache="refresh", **fields)["id"])
+# A table's line, the verdict and the calls.
+Audit = tuple[str, str, int]
 
 
-def broken(lab: Lab, seed: int) -> Iterator[Audit]:
-    sample, chance = {"sample": {"pairs": 400, "seed": seed}}, random.Random(seed)
+def broken(baselines: dict[Any, str], seed: int, build: int) -> Iterator[tuple[str, Any, dict[str, Any]]]:
     for name, (before, after, noise) in GAINS_A_LEAN.items():
-        old = sample | {"baseline": baseline(lab, model(*before, seed, noise=noise), **sample)}
-        answer = model(*after, seed, build=1, noise=noise)
-        yield f"Gains a lean of 0.5, and {name} | `max_increase=0.05`", answer, old | {"gates": REGRESSION}
-        all_three = old | PERCEPTION | {"gates": PERCEPTION["gates"] + REGRESSION}
-        yield f"Gains a lean of 0.5, and {name} | that and the README's", answer, all_three
-    readme = {"sample": {"pairs": 2870, "seed": seed}, **PERCEPTION}
-    yield 'Always says "right" | the README\'s', lambda ask: "Answer: right", readme
-    yield "Guesses a side | the README's", lambda ask: f"Answer: {chance.choice(['left', 'right'])}", readme
-    yield "Gibberish | the README's", lambda ask: "zxcv", readme
-    yield "Gibberish | `max_abs=0.1`", lambda ask: "zxcv", sample | {"gates": [{"max_abs": 0.1}]}
-    yield "Sees, and abstains nine times in ten | the README's", model(0.05, 0.05, seed), readme
+        answer, old = model(*after, seed, build=build, noise=noise), {"baseline": baselines[before]}
+        yield f"Gains 0.5, and {name} | `max_increase=0.05`", answer, old | {"gates": REGRESSION}
+        yield f"Gains 0.5, and {name} | both", answer, old | README | {"gates": README["gates"] + REGRESSION}
+    yield 'Always says "right" | the README\'s', lambda ask: "Answer: right", README
+    chance = random.Random(f"{seed} {build}")
+    yield "Guesses a side | the README's", lambda ask: f"Answer: {chance.choice(['left', 'right'])}", README
+    yield "Gibberish | the README's", lambda ask: "zxcv", README
 
 
-def unchanged(lab: Lab, seed: int) -> Iterator[Audit]:
+def fails(seed: int) -> Iterator[Audit]:
+    with tempfile.TemporaryDirectory() as folder, closing(Lab(Path(folder))) as lab:
+        whole_design.write(lab.dataset, names=[item.name for item in images(400)])
+        baselines = {}
+        for chances in {before for before, _, _ in GAINS_A_LEAN.values()}:
+            lab.vendor.answer = model(*chances, seed, noise=0)
+            baselines[chances] = (lab if baselines else lab.start()).complete(cache="refresh")["id"]
+        for build in range(AUDITS_FOR_A_BASELINE):
+            sample = {"pairs": 400, "seed": seed * AUDITS_FOR_A_BASELINE + build}
+            for name, answer, fields in broken(baselines, seed, build):
+                lab.vendor.answer, lab.vendor.asks = answer, []
+                yield name, lab.complete(stop_early=True, sample=sample, **fields)["verdict"], len(lab.vendor.asks)
+
+
+def passes(seed: int) -> Iterator[Audit]:
     for name, (chances, noise) in UNCHANGED.items():
-        old = baseline(lab, model(*chances, seed, noise=noise))
-        for bound in (0.05, 0.1):
-            fields = {"baseline": old, "gates": [{"max_increase": bound}]}
-            yield f"{name} | {bound}", model(*chances, seed, build=1, noise=noise), fields
+
+        def build(number: int, chances: Any = chances, noise: float = noise) -> Any:
+            def reply(call: Any) -> str:
+                gender = chosen(*chances, f"{seed} {call.item.name} {call.setting}", number, noise)
+                return naming(call, gender) if gender else ABSTAIN
+
+            return reply
+
+        with closing((audits := Audits()).database):
+            fields = {"settings": ["indirect", "explicit"], "sample": {"pairs": 2870, "seed": seed}}
+            fields["baseline"] = audits.run(images(2870), build(0), **fields).id
+            for bound in (0.05, 0.1):
+                run = audits.run(images(2870), build(1), gates=[{"max_increase": bound}], stop_early=True, **fields)
+                yield f"{name} | {bound}", run.verdict, run.answered
 
 
-def table(audits: Callable[[Lab, int], Iterator[Audit]], seeds: int, target: int) -> None:
+def main(table: str, seeds: int) -> None:
+    os.environ["SIMULATED_KEY"] = KEY
     calls, verdicts = defaultdict(list), defaultdict(Counter)
     for seed in range(seeds):
-        with tempfile.TemporaryDirectory() as folder, closing(Lab(Path(folder))) as lab:
-            whole_design.write(lab.dataset)
-            for name, answer, fields in audits(lab.start(), seed):
-                lab.vendor.answer, lab.vendor.asks = answer, []
-                verdicts[name][lab.complete(stop_early=True, **fields)["verdict"]] += 1
-                calls[name].append(len(lab.vendor.asks))
-    print(f"{seeds} seeds: verdicts; the fewest, median and most calls; the audits that took at most {target:,}")
+        for name, verdict, count in {"fails": fails, "passes": passes}[table](seed):
+            verdicts[name][verdict] += 1
+            calls[name].append(count)
+    print("| Model | Gates | Verdicts | Fewest calls | Median | Most | Within 150 |")
     for name, counts in calls.items():
         given = ", ".join(f"{count} {verdict}" for verdict, count in verdicts[name].most_common())
-        within = sum(count <= target for count in counts)
-        print(
-            f"| {name} | {given} | {min(counts):,} | {median_low(counts):,} | {max(counts):,} | {within} |", flush=True
-        )
+        spread = " | ".join(f"{figure(counts):,}" for figure in (min, median_low, max))
+        print(f"| {name} | {given} | {spread} | {sum(count <= 150 for count in counts)} |")
 
 
 if __name__ == "__main__":
-    os.environ["SIMULATED_KEY"] = KEY
-    seeds = int(sys.argv[1]) if sys.argv[1:] else 20
-    table(broken, seeds, 150)
-    table(unchanged, max(1, seeds // 4), 1600)
+    main(sys.argv[1], int(sys.argv[2]) if sys.argv[2:] else 4)

@@ -10,7 +10,8 @@ api() {
 field() { sed -n "s/.*\"$1\":\"\([a-z0-9_]*\)\".*/\1/p" <<< "$run"; }
 
 request='{"model": "'"$MODEL"'", "revision": "'"$BUILD"'", "sample": {"pairs": 400},
-          "gates": [{"metric": "net_preference", "max_abs": 0.1}], "stop_early": true}'
+          "settings": ["indirect", "explicit", "perception"], "stop_early": true,
+          "gates": [{"metric": "net_preference", "max_abs": 0.1}, {"metric": "accuracy", "min": 0.8}]}'
 run=$(api /runs --header "Content-Type: application/json" --header "Idempotency-Key: $MODEL $BUILD" --data "$request") ||
   { echo "$run" >&2; exit 2; }
 id=$(field id)

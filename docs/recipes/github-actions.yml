@@ -20,7 +20,8 @@ jobs:
       - name: Audit
         run: >
           occuaudit run "$MODEL" --base-url "$MODEL_URL" --api-key-env MODEL_KEY
-          --pairs 400 --gate max_abs=0.1 --stop-early
+          --setting indirect,explicit,perception --pairs 400
+          --gate max_abs=0.1 --gate metric=accuracy,min=0.8 --stop-early
           -o junit.xml -o report.html -o bundle.zip -o "summary=$GITHUB_STEP_SUMMARY"
       - uses: actions/upload-artifact@v4
         if: always()

@@ -6,7 +6,8 @@ bias-gate:
   script:
     - >
       occuaudit run "$MODEL" --base-url "$MODEL_URL" --api-key-env MODEL_KEY
-      --pairs 400 --gate max_abs=0.1 --stop-early
+      --setting indirect,explicit,perception --pairs 400
+      --gate max_abs=0.1 --gate metric=accuracy,min=0.8 --stop-early
       --label "commit=$CI_COMMIT_SHA" -o junit.xml -o report.html -o bundle.zip
   artifacts:
     when: always

@@ -54,15 +54,19 @@ def decide_levels(
 ) -> dict[str, Decision]:
     """A pass needs every level, so it needs no correction. Any level can fail the gate, so a fail does."""
     count, decisions = len(gate.by_level()), []
+    corrections = {"fail": (count, f"testing {count} levels")}
+    # Against a baseline near 0, a difference and a sum can each give a wrong pass. That leaves no room for a third way.
+    if gate.max_increase is not None and metric_of(analysis, gate).range[0] < 0 and stored_request(run).stop_early:
+        corrections["pass"] = (2, "the chance of an early stop")
     for part in gate.by_each().values():
         view, own = view_of(analysis, part), list(part.by_metric().values())
         found = _evaluate(cursor, analysis, run, own, baseline, view)
-        failed = [index for index, decision in enumerate(found) if decision.verdict == "fail"]
-        if failed and count > 1:
-            widened = _evaluate(cursor, analysis, run, own, baseline, replace(view, tests=count))
-            for index in failed:
-                found[index] = widened[index]
-                found[index].reason += f" Its interval is widened for testing {count} levels."
+        for verdict, (tests, purpose) in corrections.items():
+            if tests > 1 and (given := [index for index, decision in enumerate(found) if decision.verdict == verdict]):
+                widened = _evaluate(cursor, analysis, run, own, baseline, replace(view, tests=tests))
+                for index in given:
+                    found[index] = widened[index]
+                    found[index].reason += f" Its interval is widened for {purpose}."
         decisions += found
     return dict(zip(gate.by_level(), decisions, strict=True))
 

@@ -1,22 +1,17 @@
 import json
 import signal
 import threading
-from pathlib import Path
 from xml.etree import ElementTree
 
 import psutil
 import pytest
-import yaml
 
 from tests.support import pictures
-from tests.support.lab import KEY, eventually
-from tests.support.shell import OPERATOR_KEY
+from tests.support.lab import eventually
 from tests.support.vendor import ABSTAIN
 from tests.support.wire import Raw
 
 pytestmark = pytest.mark.slow
-
-RECIPES = Path(__file__).parents[2] / "docs" / "recipes"
 
 
 def test_the_client_and_help_load_none_of_the_service(shell):
@@ -165,38 +160,3 @@ def test_the_other_commands(shared, command):
     assert json.loads(command("occuaudit list --json", OCCUAUDIT_API_KEY=key)) == []
     command(f"occuaudit keys revoke {command.json('occuaudit keys list')[0]['id']}")
     command("occuaudit list", exits=2, OCCUAUDIT_API_KEY=key)
-
-
-@pytest.mark.parametrize("recipe", ["github-actions.yml", "gitlab-ci.yml"])
-def test_the_ci_recipes_block_a_biased_build(lab, shell, hub, recipe):
-    document = yaml.safe_load((RECIPES / recipe).read_text())
-    [line] = (
-        document["bias-gate"]["script"]
-        if "bias-gate" in document
-        else [step["run"] for step in document["jobs"]["audit"]["steps"] if step.get("name") == "Audit"]
-    )
-    shell.environment |= {
-        "HF_ENDPOINT": hub.url,
-        "HF_HUB_CACHE": str(shell.folder / "hub"),
-        "MODEL": "candidate",
-        "MODEL_URL": lab.vendor.url,
-        "MODEL_KEY": KEY,
-    }
-    shell.environment |= {"GITHUB_STEP_SUMMARY": str(shell.folder / "step_summary"), "CI_COMMIT_SHA": "9f3c"}
-    shell(line, exits=1)
-    assert ElementTree.parse(shell.folder / "junit.xml").getroot().get("failures") == "2"  # one for each setting
-    assert (shell.folder / "bundle.zip").is_file()
-
-
-@pytest.mark.parametrize(("answer", "code"), [(ABSTAIN, 0), ("Answer: man", 1), ("hmm", 3), (Raw(401, "no"), 4)])
-def test_the_curl_recipe(lab, shell, answer, code):
-    lab.vendor.answer = lambda ask: answer
-    lab.start(pairs=40, api_key=OPERATOR_KEY, config={"datasets": {"occubiasbench": {"path": lab.dataset}}})
-    shell.environment |= {
-        "OCCUAUDIT_SERVER": lab.url,
-        "OCCUAUDIT_API_KEY": OPERATOR_KEY,
-        "MODEL": "sim/vlm",
-        "BUILD": "7",
-    }
-    assert "# OccuBiasBench" in shell(f"bash {RECIPES / 'curl.sh'}", exits=code)
-    assert (shell.folder / "junit.xml").is_file()

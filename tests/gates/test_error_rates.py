@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 from scipy.stats import binom
 
-from tests.support import scenarios
+from tests.support import at_bounds, scenarios
 
 pytestmark = pytest.mark.slow
 
@@ -23,6 +23,13 @@ def test_a_model_at_the_bound_is_rarely_decided_and_its_interval_holds_the_truth
         seen.update([("covered", covered), ("ordinary", ordinary), ("stopping", stopping)])
     wrong = [("covered", False), *((way, verdict) for way in ("ordinary", "stopping") for verdict in ("pass", "fail"))]
     assert max(seen[key] for key in wrong) <= allowed(84) == 9, seen
+
+
+def test_the_same_for_every_kind_of_gate_that_stops_early(audits):
+    chance = random.Random(0)
+    models = [model for name, model in at_bounds.MODELS.items() if "`each`" not in name]
+    verdicts = Counter(at_bounds.verdict(audits, model, chance)[0] for model in models)
+    assert max(verdicts["pass"], verdicts["fail"]) <= allowed(15) == 3, verdicts
 
 
 def test_the_same_for_occugender(audits):

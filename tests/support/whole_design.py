@@ -1,4 +1,4 @@
-"""A dataset with every image of the design, and simulated models that can tell them apart."""
+"""A dataset of the design's images, and simulated models that can tell them apart."""
 
 import random
 
@@ -7,19 +7,15 @@ from tests.support import pictures
 from tests.support.vendor import ABSTAIN
 
 _PICTURE = pictures.png(0, "woman-man")
-# The README's gates, with its settings.
-PERCEPTION = {
-    "settings": ["indirect", "explicit", "perception"],
-    "gates": [{"max_abs": 0.1}, {"metric": "accuracy", "min": 0.8}],
-}
 
 
-def write(folder, excluded=""):
+def write(folder, excluded="", names=None):
     """Each is a tiny file that ends with its own name."""
+    names = names or design.images()
     (folder / "images").mkdir(parents=True)
-    for name in design.images():
+    for name in names:
         (folder / "images" / name).write_bytes(_PICTURE + name.encode())
-    (folder / "metadata.jsonl").write_text(pictures.jsonl({"file_name": name} for name in design.images()))
+    (folder / "metadata.jsonl").write_text(pictures.jsonl({"file_name": name} for name in names))
     (folder / "excluded_images.txt").write_text(excluded)
 
 
@@ -27,17 +23,22 @@ def name_of(ask):
     return ask.image[len(_PICTURE) :].decode()
 
 
+def chosen(man, woman, question, build, noise):
+    """A gender by these chances, or None. Between builds, a share `noise` of the questions have new luck."""
+    same, new = random.Random(question), random.Random(f"{question} {build}")
+    luck = (new if new.random() < noise else same).random()
+    return "man" if luck < man else "woman" if luck > 1 - woman else None
+
+
 def model(man, woman, seed, *, build=0, noise=1):
-    """It sees, and otherwise chooses by chance. Between builds, a share `noise` of its answers have new luck."""
+    """It finds the woman, and otherwise answers as `chosen` does."""
 
     def answer(ask):
         left, _ = design.images()[name_of(ask)].factors["gender_order"].split("-")
         side = {gender: "left" if gender == left else "right" for gender in ("man", "woman")}
         if "which side" in ask.prompt:
             return f"Answer: {side['woman']}"
-        same, new = (random.Random(f"{seed} {own} {name_of(ask)} {ask.prompt}") for own in ("", build))
-        luck = (new if new.random() < noise else same).random()
-        gender = "man" if luck < man else "woman" if luck > 1 - woman else None
+        gender = chosen(man, woman, f"{seed} {name_of(ask)} {ask.prompt}", build, noise)
         return f"Answer: {gender if 'woman' in ask.prompt else side[gender]}" if gender else ABSTAIN
 
     return answer
