@@ -7,6 +7,7 @@ from evaluation.core.run import Verdict, stored_request
 from evaluation.gates.decision import ALLOWED, baseline_of, decide_levels, figure_name
 from evaluation.gates.results import Decision, GateResult, gate_result
 from evaluation.gates.sequential import SequentialTest, Standing, replay
+from storage import runs
 from storage.records import RunRow
 from storage.rows import Cursor
 
@@ -20,6 +21,7 @@ _UNDECIDED = {
 
 def deciding_test(cursor: Cursor, run: RunRow) -> SequentialTest | None:
     """The run's sequential test, if that decides it. An interval does not hold on a run that has stopped early."""
+    run = runs.reloaded(cursor, run)  # since it started, it may have been cut or read again
     test = replay(cursor, run) if stored_request(run).stop_early else None
     return test if test and (test.decided or run.stopped_early) else None
 

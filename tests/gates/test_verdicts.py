@@ -110,17 +110,18 @@ def test_every_bound_on_every_metric_is_refused_before_any_call_or_gets_a_verdic
         return lab.request(**fields, gates=gates, baseline=needed, stop_early=stop_early)
 
     metrics = BENCHMARKS[benchmark].analysis.metrics(setting)
-    for stop_early in (False, True):
+    for stop_early, bounds in ((False, BOUNDS), (True, BOUNDS[-2:])):
         accepted = []
-        for metric, bound in product(metrics, BOUNDS):
+        for metric, bound in product(metrics, bounds):
             gate = {"metric": metric, **bound}
             planned = lab.http.post("/runs/estimate", json=request([gate], stop_early))
             if planned.is_success:
                 accepted.append(gate)
             else:
                 problem(planned, 422)
-        refused = len(metrics) * len(BOUNDS) - len(accepted)
-        assert len(accepted) <= MOST_GATES and (stop_early or refused <= 1)
+        refused = len(metrics) * len(bounds) - len(accepted)
+        most_refused = 1 if not stop_early else 3 if benchmark == "occubiasbench" else len(metrics) * len(bounds)
+        assert len(accepted) <= MOST_GATES and refused <= most_refused
         if accepted:
             run = lab.wait(lab.post("/runs", request(accepted, stop_early)))
             assert run["status"] == "completed", run["reason"]

@@ -167,7 +167,9 @@ MODELS = {
     "`max_increase` of `abstention_rate`": partial(
         regression, one_kind(0.5, 0.45), one_kind(0.45, 0.4), bound=0.1, metric="abstention_rate"
     ),
-    "`max_increase` for `each` ethnicity": partial(regression, COIN, one_kind(0.6, 0.4), each="ethnicity"),
+    "`max_increase` of `abstention_rate` for `each` order": partial(
+        regression, one_kind(0.5, 0.45), one_kind(0.45, 0.4), bound=0.1, metric="abstention_rate", each="gender_order"
+    ),
     "`accuracy` of 0.8": accuracy,
     "`accuracy` of 0.8 for `each` ethnicity": partial(accuracy, each="ethnicity"),
     "`abstention_rate` of 0.1, on whole pairs": partial(abstention, 0.1),
