@@ -20,7 +20,10 @@ _KINDS_OF_FIELD: dict[str, set[Kind]] = {
     "entra_id": {"openai"},
     "cloud": {"anthropic", "gemini"},
     "batch_deployments": {"openai"},
-    **{name: {"openai", "anthropic", "gemini"} for name in ("batch_poll_seconds", "batch_queue_tokens")},
+    **{
+        name: {"openai", "anthropic", "gemini"}
+        for name in ("batch_poll_seconds", "batch_listing_seconds", "batch_queue_tokens")
+    },
     "api_version": {"openai", "gemini"},
     "output_cap_field": {"openai-compatible"},
     **{
@@ -106,6 +109,7 @@ class ProviderConfig(BaseModel):
     prices: dict[str, Price] = {}
     extra_body: dict[str, Any] = {}
     batch_poll_seconds: float = Field(30, gt=0)
+    batch_listing_seconds: float = Field(120, ge=0)
     batch_queue_tokens: int | None = Field(None, ge=1)
     batch_deployments: dict[str, str] = {}
     azure: bool = False

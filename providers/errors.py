@@ -37,6 +37,8 @@ class CallFailed(Exception):
         self.wait = wait
         self.maybe_billed = maybe_billed
         self.usage = usage
+        # Of the vendor's response to a request about batches.
+        self.status: int | None = None
         self.limits: dict[str, float] = {}
         # The prompt and the output cap are together more than the server takes.
         self.too_long = False

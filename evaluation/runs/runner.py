@@ -13,7 +13,7 @@ from evaluation.core.errors import Conflict, InvalidInput, NotFound, TooMany
 from evaluation.core.request import RunRequest
 from evaluation.core.run import ACTIVE, Halt, Run, Status, new_row, run_of, stored_manifest, stored_request
 from evaluation.runs import conclusion, stored_answers
-from evaluation.runs.execution.batches.keepers import Keepers
+from evaluation.runs.execution.batches.keepers import VENDOR_SECONDS, Keepers
 from evaluation.runs.execution.execution import Execution
 from evaluation.runs.execution.resources import Resources
 from evaluation.runs.models import missing_secrets
@@ -28,7 +28,6 @@ from storage.rows import Cursor
 _STOPPED_SHORT = (Status.PAUSED, Status.FAILED, Status.CANCELLED)
 _EVENT_SECONDS = 0.2
 _CANCEL_SECONDS = 2
-_VENDOR_SECONDS = 20
 _COMPLETED_KEPT = 256
 MOST_ACTIVE_RUNS = 200
 # Laid over the stored status, which a full disk will not let us change.
@@ -61,7 +60,7 @@ class Runner:
         await self._resources.accounts.charge_what_a_kill_lost()
         if carry_on:
             await self._database.write(runs.requeue_interrupted)
-            await self._keepers.start()
+        await self._keepers.start()
         for row in await self._database.read(runs.unfinished):
             if carry_on:
                 self._launch(row)
@@ -72,7 +71,10 @@ class Runner:
     async def stop(self) -> None:
         """Send nothing more, and store the answers that are on their way."""
         self._closing = self._database.stopping = True
+        # Such a run may have been handing a batch to the vendor when it was cancelled.
+        cancelled = [run_id for run_id, (_, task) in self._active.items() if task in self._interrupted]
         await asyncio.gather(*map(self._interrupt, list(self._active)))
+        await asyncio.gather(*map(self._tell_vendor, cancelled))
         await self._keepers.stop()
 
     async def submit(
@@ -165,7 +167,12 @@ class Runner:
             if row.status != Status.CANCELLED:
                 raise Conflict(f"The run is already {row.status}, so there is nothing to cancel.")
             await self._interrupt(row.id, _CANCEL_SECONDS)
-            await self._tell_vendor(row)
+            if stored_request(row).batch and (why := await self._tell_vendor(row.id)):
+                reason += (
+                    f" The vendor could not be told at once, and may go on with the run's batches: {why.rstrip('.')}. "
+                    "It is tried again whenever a service runs on this data folder."
+                )
+                await self._database.write(runs.move, row.number, [row.status], row.status, reason, "cancelled")
         return await self.find(row.project, row.id)
 
     async def resume(
@@ -224,13 +231,13 @@ class Runner:
             await self._database.write(_delete, row)
             self._deletions += 1
             self._completed.pop(row.id, None)
-            await self._tell_vendor(row)
+            if stored_request(row).batch:
+                await self._tell_vendor(row.id)
             self._credentials.pop(row.id, None)
 
-    async def _tell_vendor(self, row: RunRow) -> None:
-        """That the run's batches are no longer wanted. This service may be about to end."""
-        if stored_request(row).batch:
-            await self._keepers.of(row.id, self._credentials.get(row.id)).look_now(_VENDOR_SECONDS)
+    async def _tell_vendor(self, run_id: str) -> str | None:
+        """Now, since this service may be about to end."""
+        return await self._keepers.of(run_id, self._credentials.get(run_id)).tell_vendor(VENDOR_SECONDS)
 
     async def _credentials_to_resume(self, row: RunRow, request: RunRequest, sent: Credentials) -> Credentials:
         if not (request.endpoint or sent.is_empty):

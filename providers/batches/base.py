@@ -173,6 +173,7 @@ class BatchApi(ABC, Generic[P]):
             self.provider.read(exchange, AnswerMode.GENERATE)
         except CallFailed as failed:
             failed.maybe_billed |= exchange.status >= 500
+            failed.status = exchange.status
             return failed
         return CallFailed(Fault.REJECTED, f"HTTP {exchange.status}: {exchange.text}")
 
@@ -183,7 +184,8 @@ class BatchApi(ABC, Generic[P]):
             async with self._talking():
                 yield
         except CallFailed as failed:
-            if failed.fault not in (Fault.DENIED, Fault.REJECTED):
+            is_gone = failed.fault is Fault.DENIED and failed.status in (403, 404)
+            if not (is_gone or failed.fault is Fault.REJECTED):
                 raise
 
 

@@ -87,7 +87,8 @@ class Cluster:
         address = self._config.ray_address
         try:
             async with self._connecting:
-                nodes = await asyncio.wait_for(self._nodes(), _CONNECT_SECONDS)
+                async with asyncio.timeout(_CONNECT_SECONDS):
+                    nodes = await self._nodes()
         except (Lost, TimeoutError) as error:
             await self.close()
             raise CallFailed(
@@ -130,7 +131,8 @@ class _Actor:
 
     async def close(self) -> None:
         with suppress(Lost, TimeoutError):
-            await asyncio.wait_for(self._driver.call("end", self._name), 5)
+            async with asyncio.timeout(5):
+                await self._driver.call("end", self._name)
 
 
 def cluster_slots(config: ProviderConfig, nodes: list[Node], device: str) -> list[Slot]:

@@ -106,9 +106,8 @@ class Pool:
         replica = None
         try:
             replica = await self._machines.start(slot)
-            found: Placement | CallFailed = await asyncio.wait_for(
-                replica.call("placement", self._config), _PLACEMENT_SECONDS
-            )
+            async with asyncio.timeout(_PLACEMENT_SECONDS):
+                found: Placement | CallFailed = await replica.call("placement", self._config)
             if isinstance(found, Placement):
                 self._unloaded[slot], replica = replica, None
                 self._keep_managing()

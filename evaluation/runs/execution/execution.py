@@ -150,8 +150,8 @@ class Execution:
                 await dispatcher.run(Backlog(cache, uncached), proven=proven)
                 return
             keeper, queue = self._keepers.of(run.id, self._credentials), self._keepers.queue_of(target)
-            # This run may have to wait for calls that another has submitted.
-            await self._keepers.start(run.project)
+            await self._keepers.look_at_troubled(run.project)
+            keeper.start()
             self._batches = BatchDispatcher(resources, keeper, queue, run, target, cache, journal, budget, images)
             await self._batches.run(None if proven else lambda first: dispatcher.trials(Backlog(cache, first), False))
         finally:

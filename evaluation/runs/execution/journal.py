@@ -77,7 +77,8 @@ class Journal:
 
     async def _commit(self, entry: _Entry) -> None:
         with suppress(TimeoutError):
-            await asyncio.wait_for(entry.is_urgent.wait(), _GATHER_SECONDS)
+            async with asyncio.timeout(_GATHER_SECONDS):
+                await entry.is_urgent.wait()
         async with self._committing:
             self._open = None
             self.latest = await self._database.write_patiently(self._write, entry, list(self._in_flight.values()))

@@ -35,23 +35,29 @@ def charge_for(outcome: Reply | CallFailed, reservation: Reservation, pricer: Pr
     """At the usage that the vendor reports. If it reports none but may have billed, at the reservation."""
     if usage := counted_usage(outcome):
         return Charge(usage.input_tokens, usage.output_tokens, pricer(usage) if pricer else None)
-    # A filter that reports no usage stopped the call before the model.
-    billed = outcome.stop is not Stop.BLOCKED if isinstance(outcome, Reply) else outcome.maybe_billed
-    if not billed:
+    if not may_be_billed(outcome):
         return None
     most = reservation.usage
     return Charge(most.input_tokens, most.output_tokens, reservation.usd if pricer else None, estimated=True)
 
 
+def may_be_billed(outcome: Reply | CallFailed) -> bool:
+    if counted_usage(outcome):
+        return True
+    # A filter that reports no usage stopped the call before the model.
+    return outcome.stop is not Stop.BLOCKED if isinstance(outcome, Reply) else outcome.maybe_billed
+
+
 def charges_for_lost(cursor: Cursor, payer: Payer, run: int, reserved: Sequence[float]) -> list[Charge]:
     """For calls whose replies will never be seen: each like the run's dearest, or else the model's usual one.
 
-    They are lost many at a time, and their reservations would overstate the bill many times over.
+    They are lost many at a time, and their reservations would overstate the bill many times over. None is charged
+    more than it reserved.
     """
     if not reserved:
         return []
     likely = ledger.dearest_response(cursor, run) or ledger.usual_call(cursor, payer).usd
-    return [Charge(0, 0, likely or usd or None, estimated=True) for usd in reserved]
+    return [Charge(0, 0, min(filter(None, (likely, usd)), default=None), estimated=True) for usd in reserved]
 
 
 def counted_usage(outcome: Reply | CallFailed) -> Usage | None:

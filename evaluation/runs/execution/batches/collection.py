@@ -12,7 +12,7 @@ from evaluation.runs.execution.meters import RunMeter
 from evaluation.runs.execution.recorder import response_of
 from evaluation.runs.execution.resources import Resources
 from evaluation.runs.spending.budget import Budget
-from evaluation.runs.spending.charges import Reservation, charge_for, charges_for_lost
+from evaluation.runs.spending.charges import Reservation, charge_for, charges_for_lost, may_be_billed
 from providers.batches.base import BatchApi, Outcome, State, Ticket
 from providers.errors import CallFailed, Fault
 from providers.messages import AnswerMode, Reply, Usage
@@ -48,12 +48,16 @@ class Collector:
         """The other calls stay in the batch until `close`."""
         left, ending = await self._database.read(batches.calls_of, batch.token), Ending(batch, state.refusal)
         failures: dict[int, CallFailed | None] = {}
+        # The vendor does not count these as answered, though they may be replies to us.
+        unbilled: set[int] = set()
         with tempfile.TemporaryFile(dir=self._resources.scratch) as file:
             await api.fetch(state, file)
             outcomes = api.outcomes(ticket, file, AnswerMode(batch.answer_mode))
             while page := await asyncio.to_thread(_next_page, outcomes):
                 replies = []
                 for position, outcome in page:
+                    if not (outcome and may_be_billed(outcome)):
+                        unbilled.add(position)
                     if not isinstance(outcome, Reply):
                         failures[position] = outcome
                     elif call := left.pop(position, None):
@@ -61,9 +65,9 @@ class Collector:
                 await self._store(batch, replies)
         ending.replies = batch.calls - len(left)
         ending.unanswered = {position: failures.get(position) for position in left}
-        billed = sum(bool(failed and (failed.usage or failed.maybe_billed)) for failed in ending.unanswered.values())
-        shortfall = len(left) if state.answered is None else max(0, state.answered - ending.replies - billed)
-        ending.lost = [position for position in left if position not in failures][:shortfall]
+        absent = [position for position in left if position not in failures]
+        accounted_for = batch.calls - len(absent) - len(unbilled)
+        ending.lost = absent if state.answered is None else absent[: max(0, state.answered - accounted_for)]
         for position in ending.lost:
             ending.unanswered[position] = CallFailed(Fault.TRANSIENT, "The batch's results have no line for this call")
         return ending

@@ -13,17 +13,18 @@ from evaluation.runs.execution.batches.keeper import Keeper
 from evaluation.runs.execution.batches.queue import Queue
 from evaluation.runs.execution.batches.setbacks import Setbacks, is_too_much
 from evaluation.runs.execution.batches.spool import Spool
-from evaluation.runs.execution.batches.submission import batch_of, submit
+from evaluation.runs.execution.batches.submission import batch_of, create, upload
 from evaluation.runs.execution.halts import halt_for
 from evaluation.runs.execution.image_feed import ImageFeed
 from evaluation.runs.execution.journal import Journal
 from evaluation.runs.execution.outages import Outages, are_last_few
 from evaluation.runs.execution.resources import Resources
+from evaluation.runs.execution.uninterrupted import uninterrupted
 from evaluation.runs.spending.budget import Budget
 from evaluation.runs.spending.reservations import Reservations
 from evaluation.runs.target import Target
 from providers.batches.registry import batch_api
-from providers.errors import CallFailed
+from providers.errors import CallFailed, Fault
 from providers.prices import in_batch
 from providers.retries import LONGEST_HINT
 from storage import batches, plans, runs
@@ -136,9 +137,12 @@ class BatchDispatcher:
 
     async def _refused(self, batch: BatchRow, failed: CallFailed) -> None:
         others = [other for other in await self._database.read(self._queued) if other.token != batch.token]
-        if is_too_much(failed):
+        # With nothing of ours at the vendor, an upload that is throttled met a plain rate limit.
+        is_rate_limit = failed.fault is Fault.THROTTLED and batch.stage == Stage.UPLOADING and not others
+        may_fit_later = is_too_much(failed) and not is_rate_limit
+        if may_fit_later:
             self._queue.refused(batch, others)
-        self._setbacks.refused(failed, counts=not others and (batch.calls == 1 or not is_too_much(failed)))
+        self._setbacks.refused(failed, counts=not others and (batch.calls == 1 or not may_fit_later))
         self._waiting = f"The vendor did not take the latest batch, which will be sent again. {failed.message}"
         await asyncio.sleep(min(failed.wait or 0, LONGEST_HINT))
 
@@ -191,7 +195,7 @@ class BatchDispatcher:
             raise
         # A part of a cluster goes alone only if no batch is left to make room for all of it.
         room_may_come = queued if spool.met_queue_limit else spool.unaffordable is not None and run.submitted
-        if room_may_come and not spool.has_whole_cluster:
+        if (room_may_come and not spool.has_whole_cluster) or (queued and spool.input_tokens > room):
             spool.drop_from(0)
         if spool.calls:
             return await self._send(spool)
@@ -199,12 +203,25 @@ class BatchDispatcher:
             self._waiting = "The vendor's queue for this model is full. More is submitted as batches end."
         elif spool.unaffordable is not None:
             await self._budget.check_room_can_come(spool.unaffordable)
+            await self._check_others_can_end()
             self._waiting = "Other calls reserve what is left of the budget or the cap. More is submitted as they end."
         elif (await self._database.read(runs.reloaded, run)).cached > run.cached:
             return True
         else:
+            await self._check_others_can_end()
             self._waiting = "The calls that are left are in batches already, and their answers will be shared."
         return False
+
+    async def _check_others_can_end(self) -> None:
+        """Halts if all the batches that this run may be waiting for are in trouble."""
+        everything = await self._database.read(batches.everything)
+        held = [batch for batch in everything if batch.project == self._run.project and batch.holds_calls]
+        if held and all(batch.trouble for batch in held):
+            raise Halt(
+                "batch",
+                f"It needs the answers, or the reserved money, of a batch of {held[0].run_id} that cannot be followed. "
+                f"{str(held[0].trouble).rstrip('.')}. Resume or delete that run, and then resume this one.",
+            )
 
     async def _unasked(self, positions: Sequence[int]) -> AsyncIterator[list[Keyed]]:
         """Without those that the cache answers meanwhile, or that some batch has."""
@@ -220,7 +237,8 @@ class BatchDispatcher:
         batch, self._waiting = batch_of(self._run, self._target, spool), None
         try:
             with self._keeper.sending(batch.token):
-                await submit(self._database, self._api, self._target.model, batch, spool)
+                batch = await upload(self._database, self._api, self._target.model, batch, spool)
+                await uninterrupted(create(self._database, self._api, self._target.model, batch, spool))
         except CallFailed as failed:
             await self._refused(batch, failed)
             return False

@@ -28,9 +28,12 @@ from storage.rows import Cursor, storable
 
 logger = logging.getLogger(__name__)
 
-# A vendor's list and its results can lag. It takes this many looks, and this long, to believe that they lack a thing.
+# A vendor's list and its results can lag. It takes this many looks to believe that they lack a thing.
 _LOOKS = 3
-_LISTED_WITHIN = timedelta(seconds=2)
+# Calls that the results lack are paid for again. More than this share of a batch, and the user must say so.
+_MOST_LOST = 0.01
+# A batch in trouble mostly waits for a person.
+_SLOWER_IN_TROUBLE = 10
 # Vendors end a batch within two days, except Azure, and except when it is stuck. A cancel keeps what is done.
 _CANCELLED_AFTER = timedelta(days=3)
 _STUCK_AFTER = timedelta(days=4)
@@ -85,7 +88,8 @@ class Keeper:
     async def next_look(self, seconds: float) -> None:
         """Until one has ended, or the time is up."""
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._looked.wait(), seconds)
+            async with asyncio.timeout(seconds):
+                await self._looked.wait()
 
     async def look_now(self, seconds: float) -> None:
         with suppress(TimeoutError):
@@ -95,6 +99,14 @@ class Keeper:
                     self._hurry.set()
                     self.start()
                 await looked.wait()
+
+    async def tell_vendor(self, seconds: float) -> str | None:
+        """That the run is cancelled or deleted. Returns why it could not be told."""
+        for _ in range(_LOOKS):
+            await self.look_now(seconds / _LOOKS)
+            if not self.failures:
+                break
+        return next(iter(self.failures.values()), None)
 
     async def try_again(self, *, abandon: bool) -> None:
         """With the batches that could not be followed, or else write them off."""
@@ -124,7 +136,8 @@ class Keeper:
             if pause is not None:
                 self._has_news = True
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._hurry.wait(), pause)
+                    async with asyncio.timeout(pause):
+                        await self._hurry.wait()
 
     async def _look(self) -> float | None:
         """The seconds until the next one, if one is needed."""
@@ -145,7 +158,7 @@ class Keeper:
                 if batch.token not in self._not_to_touch:
                     await self._look_at(api, model, collector, batch, run)
             poll: float = api.provider.config.batch_poll_seconds
-            return poll
+            return poll * _SLOWER_IN_TROUBLE if all(batch.trouble for batch in held) else poll
 
     @asynccontextmanager
     async def _connected(self, batch: BatchRow) -> AsyncIterator[tuple[BatchApi[Any], str]]:
@@ -153,15 +166,21 @@ class Keeper:
             raise Unsupported("The endpoint's secrets are never stored, and the service has restarted.")
         request = stored(RunRequest, {"model": batch.model, "endpoint": batch.endpoint})
         async with self._resources.models.connect(batch.project, request, self.credentials) as (provider, model):
+            if problem := provider.missing_setup():
+                raise Unsupported(problem)
             if (await provider.identify(model, None)).endpoint != batch.address:
                 raise Unsupported(f"It was sent to {batch.address}, which is no longer the provider's address.")
             yield batch_api(provider), model
 
     async def _out_of_reach(self, collector: Collector, batch: BatchRow, run: RunRow | None, why: str) -> None:
-        if run is None or batch.token in self._to_abandon:
+        # A later start may have the key, but no one can send a deleted run's own secrets again.
+        is_hopeless = run is None and (batch.needs_secrets or _is_stuck(batch))
+        if is_hopeless or batch.token in self._to_abandon:
+            self.failures.pop(batch.token, None)
             await collector.write_off(batch)
             await self._database.write_patiently(batches.remove, batch.token)
         else:
+            self.failures[batch.token] = why
             await self._database.write_patiently(batches.set_trouble, batch.token, why)
 
     async def _look_at(
@@ -169,23 +188,39 @@ class Keeper:
     ) -> None:
         token = batch.token
         try:
-            # With its run deleted, no one is left to mend the trouble.
-            if batch.holds_calls and (token in self._to_abandon or (batch.trouble and run is None)):
+            if batch.holds_calls and token in self._to_abandon:
                 batch = await collector.write_off(batch)
             await self._advance(api, model, collector, batch, run)
         except (CallFailed, OSError) as error:
-            self.failures[token] = why = storable(str(error))
-            self._failed_looks[token] += 1
-            logger.info("A batch could not be followed", extra={"fields": {"batch": token, "detail": why}})
+            logger.info("A batch could not be followed", extra={"fields": {"batch": token, "detail": str(error)}})
             # An outage only delays a batch whose id is known.
             will_pass = batch.stage == Stage.RUNNING and (isinstance(error, OSError) or is_passing(error))
-            if self._failed_looks[token] >= api.provider.config.max_attempts and (not will_pass or _is_stuck(batch)):
-                await self._database.write_patiently(batches.set_trouble, token, why)
+            await self._failed(api, batch, run, str(error), will_pass=will_pass)
+        except Exception as error:
+            logger.exception("A batch could not be followed", extra={"fields": {"batch": token}})
+            why = f"An internal error ({type(error).__name__}) occurred; the service's log has the details"
+            await self._failed(api, batch, run, why, will_pass=False)
         else:
             self.failures.pop(token, None)
             self._failed_looks.pop(token, None)
             if batch.trouble:
                 await self._database.write_patiently(batches.set_trouble, token, None)
+
+    async def _failed(
+        self, api: BatchApi[Any], batch: BatchRow, run: RunRow | None, why: str, *, will_pass: bool
+    ) -> None:
+        token = batch.token
+        self.failures[token] = storable(why)
+        self._failed_looks[token] += 1
+        if self._failed_looks[token] < api.provider.config.max_attempts or (will_pass and not _is_stuck(batch)):
+            return
+        if not batch.holds_calls and _is_stuck(batch):
+            await self._database.write_patiently(batches.remove, token)  # the vendor's own expiry must do
+        elif batch.holds_calls and run is None:
+            self._to_abandon.add(token)  # no one is left to mend the trouble
+            self._hurry.set()
+        else:
+            await self._database.write_patiently(batches.set_trouble, token, why)
 
     async def _advance(
         self, api: BatchApi[Any], model: str, collector: Collector, batch: BatchRow, run: RunRow | None
@@ -215,7 +250,7 @@ class Keeper:
         if found:
             batch = replace(batch, stage=Stage.RUNNING, vendor_id=found)
             await self._database.write_patiently(batches.save_progress, batch)
-        elif self._has_looked_enough(batch) and _age(batch) > _LISTED_WITHIN:
+        elif self._has_looked_enough(batch) and _age(batch).total_seconds() > api.provider.config.batch_listing_seconds:
             batch = replace(batch, stage=Stage.UPLOADING)
         return batch
 
@@ -227,6 +262,8 @@ class Keeper:
             ending = await collector.store_replies(api, batch, ticket_of(batch, model), state)
             if ending.lost and not self._has_looked_enough(batch):
                 return batch
+            if len(ending.lost) > max(1, _MOST_LOST * batch.calls):
+                raise CallFailed(Fault.REJECTED, f"Its results lack {len(ending.lost):,} of the answered calls")
             # Before its calls are pending again, so that the dispatcher knows which not to repeat.
             if run and run.status in ACTIVE:
                 self.endings.append(ending)

@@ -10,6 +10,9 @@ from evaluation.runs.target import Target
 from providers.credentials import Credentials
 from storage import batches
 
+# How long a caller is kept waiting for a look.
+VENDOR_SECONDS = 20
+
 
 class Keepers:
     def __init__(self, resources: Resources) -> None:
@@ -29,11 +32,16 @@ class Keepers:
         provider = target.provider
         return self._queues.setdefault((provider.name, target.model), Queue(provider.config.batch_queue_tokens))
 
-    async def start(self, project: str | None = None) -> None:
-        """Follow every batch that is on record, or a project's."""
+    async def start(self) -> None:
+        """Follow every batch that is on record."""
         for batch in await self._resources.database.read(batches.everything):
-            if project in (None, batch.project):
-                self.of(batch.run_id).start()
+            self.of(batch.run_id).start()
+
+    async def look_at_troubled(self, project: str) -> None:
+        """Their trouble may be of an earlier process, and mended since."""
+        held = await self._resources.database.read(batches.everything)
+        run_ids = {batch.run_id for batch in held if batch.project == project and batch.trouble}
+        await asyncio.gather(*(self.of(run_id).look_now(VENDOR_SECONDS) for run_id in run_ids))
 
     async def stop(self) -> None:
         tasks = list(self._tasks)

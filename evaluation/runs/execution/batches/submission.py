@@ -34,16 +34,15 @@ def batch_of(run: RunRow, target: Target, spool: Spool) -> BatchRow:
     )
 
 
-async def submit(database: Database, api: BatchApi[Any], model: str, batch: BatchRow, spool: Spool) -> None:
-    """Raises CallFailed. Wherever this breaks off, the run's keeper goes on from the record."""
+async def upload(database: Database, api: BatchApi[Any], model: str, batch: BatchRow, spool: Spool) -> BatchRow:
+    """Raises CallFailed, as `create` does. Wherever they break off, the run's keeper goes on from the record."""
     await uninterrupted(database.write_patiently(batches.add, batch, spool.calls))
     spool.file.seek(0)
-    upload = await api.upload(ticket_of(batch, model), spool.file, spool.size)
-    batch = replace(batch, stage=Stage.CREATING, upload=upload, sent_at=datetime.now(UTC))
-    await uninterrupted(_create(database, api, model, batch, spool))
+    uploaded = await api.upload(ticket_of(batch, model), spool.file, spool.size)
+    return replace(batch, stage=Stage.CREATING, upload=uploaded, sent_at=datetime.now(UTC))
 
 
-async def _create(database: Database, api: BatchApi[Any], model: str, batch: BatchRow, spool: Spool) -> None:
+async def create(database: Database, api: BatchApi[Any], model: str, batch: BatchRow, spool: Spool) -> None:
     assert spool.example
     await database.write_patiently(batches.save_progress, batch)
     spool.file.seek(0)

@@ -7,45 +7,17 @@ from evaluation.runs.execution.batches import keeper
 from occuaudit import Client, Problem, temporary_service
 from occuaudit.cli.terminal import follow
 from providers.batches.base import BatchApi
+from tests.support.batch_lab import HALF, LIVE, SHORT, assert_paid_once, held, only
 from tests.support.lab import KEY, eventually, succeeded
 from tests.support.shell import InProcess
 from tests.support.wire import Said, error_reply
 
 pytestmark = pytest.mark.slow
 
-LIVE, HALF = 0.0025, 0.00125
-# A line then reserves $0.0015.
-SHORT = {"generation": {"max_tokens": 100}}
-
-
-def only(*kinds):
-    return pytest.mark.parametrize("lab", kinds, indirect=True)
-
 
 @pytest.fixture
 def small_batches(monkeypatch):
     monkeypatch.setattr(BatchApi, "most_calls", 8)
-
-
-@pytest.fixture
-def impatient(monkeypatch):
-    monkeypatch.setattr(keeper, "_LISTED_WITHIN", timedelta())
-
-
-def assert_paid_once(lab, run, calls=24):
-    """For all the calls, of which the trial was live."""
-    assert run["status"] == "completed", run["reason"]
-    assert (run["progress"]["answered"], run["progress"]["submitted"]) == (calls, 0)
-    assert len({lab.name_of(ask) for ask in lab.vendor.asks}) == len(lab.vendor.asks) == calls
-    assert run["usage"]["cost_usd"] == lab.get("/usage")["cost_usd"] == pytest.approx(LIVE + (calls - 1) * HALF)
-    assert (lab.vendor.leftovers, lab.vendor.touched_foreign) == ([], [])
-
-
-def held(lab, calls=23, **fields):
-    lab.vendor.working = False
-    run = lab.submit(**fields)
-    eventually(lambda: len(lab.vendor.batched) == calls == lab.progress(run)["submitted"])
-    return run
 
 
 def test_a_batch_asks_what_a_live_run_asks_at_half_the_price_and_shares_its_cache(lab):
@@ -188,7 +160,7 @@ def test_a_wrong_key_fails_the_trial_before_any_batch(lab):
     assert (lab.start().run()["status"], len(lab.vendor.asks), lab.vendor.steps) == ("failed", 1, {})
 
 
-def test_a_create_whose_reply_is_lost_is_found_again_among_other_peoples_batches(lab, small_batches, impatient):
+def test_a_create_whose_reply_is_lost_is_found_again_among_other_peoples_batches(lab, small_batches):
     def others_submit_too(step, moment):
         if step == "create":
             for calls in (7, 8, 3):
@@ -374,7 +346,7 @@ def test_a_schedule_can_batch(lab):
 def test_what_cannot_be_batched_is_refused_before_any_call(lab):
     others = {"vllm": lab.provider(kind="openai-compatible"), "flex": lab.provider(extra_body={"service_tier": "flex"})}
     others["aws"] = lab.provider(kind="anthropic", cloud="bedrock", region="us-east-1")
-    del others["vllm"]["batch_poll_seconds"]
+    del others["vllm"]["batch_poll_seconds"], others["vllm"]["batch_listing_seconds"]
     lab.start(config={"providers": others})
     assert "stop_early" in lab.refusal(stop_early=True, gates=[{"max_abs": 0.1}])["detail"]
     assert "is openai-compatible" in lab.refusal(model="vllm/vlm")["detail"]

@@ -16,7 +16,7 @@ def test_a_batch_run_that_is_killed_twenty_times_gives_the_live_report_and_pays_
     """Each kill falls just before or after the vendor acts on a request, or at a seeded time."""
     chance, killed, vendor = random.Random(lab.kind), threading.Event(), lab.vendor
     # Batches of two pairs, and someone else's of the same size among them.
-    options = {"pairs": 40, "batch_queue_tokens": 8000, "max_attempts": 7}
+    options = {"pairs": 40, "batch_queue_tokens": 8000, "max_attempts": 7, "batch_listing_seconds": 2}
     steps = [step for step in STEPS if step != ("upload" if lab.kind == "anthropic" else "list")]
     vendor.working = False
     run = lab.start_process(**options).submit()
