@@ -12,6 +12,7 @@ MEDIA_TYPES = {
     "csv": "text/csv",
     "jsonl": "application/jsonl",
     "parquet": "application/vnd.apache.parquet",
+    "pem": "application/x-pem-file",
     "zip": "application/zip",
 }
 

@@ -12,6 +12,7 @@ from evaluation.core.config import DEFAULT_PROVIDERS, Config
 from evaluation.core.errors import InvalidInput
 from evaluation.datasets.catalogue import Datasets
 from evaluation.datasets.reviews import Reviews
+from evaluation.evidence.signing_keys import load_signing_key
 from evaluation.evidence.transfers import Transfers
 from evaluation.operations.keys import Keys
 from evaluation.operations.upkeep import Upkeep
@@ -33,6 +34,7 @@ class Service:
     def __init__(self, config: Config, data_dir: Path, *, unattended: bool = True, keeps_data: bool = True) -> None:
         """A service that is started for one command is not `unattended`: it spends nothing on other work."""
         self._unattended = unattended
+        signing_key = load_signing_key(config.signing_key) if config.signing_key else None
         self.data_dir = data_dir = data_dir.resolve()
         try:
             data_dir.mkdir(parents=True, exist_ok=True)
@@ -56,7 +58,7 @@ class Service:
         self.usage = Usage(self.database, config)
         self.reports = Reports(self.database)
         self.sent_images = SentImages(self.database, self.datasets)
-        self.transfers = Transfers(self.database, self.packs, self.runner)
+        self.transfers = Transfers(self.database, self.packs, self.runner, signing_key)
         self.webhooks = Webhooks(self.database, config)
         self.upkeep = Upkeep(self.database, self.datasets.uploads, self.meters, data_dir)
         self.keys = Keys(self.database, config)

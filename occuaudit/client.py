@@ -164,6 +164,10 @@ class Client:
     def bundle(self, run_id: str) -> bytes:
         return self.request("GET", _run_path(run_id, "bundle")).content
 
+    def signing_key(self) -> str:
+        """The public key of the service's bundles, in PEM."""
+        return self.request("GET", "/signing-key").text
+
     def responses(self, run_id: str, **filters: Any) -> Iterator[Json]:
         return self.items(_run_path(run_id, "responses"), **filters)
 

@@ -101,3 +101,9 @@ async def get_bundle(run: TheRun, service: TheService) -> Response:
     return await files.download(
         lambda file: service.transfers.write_bundle(run, file), f"{run.id}.zip", MEDIA_TYPES["zip"]
     )
+
+
+@router.get("/signing-key", response_class=Response, responses=also_as("pem"))
+async def get_signing_key(service: TheService) -> Response:
+    """The public key that `occuaudit verify --key` checks this service's bundles with. 404 if it does not sign them."""
+    return Response(service.transfers.public_key(), media_type=MEDIA_TYPES["pem"])

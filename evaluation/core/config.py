@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 import httpx
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from evaluation.core.errors import InvalidInput
 from evaluation.core.inputs import Name
@@ -60,7 +60,16 @@ class Config(BaseModel):
     projects: dict[Name, ProjectConfig] = {}
     allowed_hosts: list[str] = []
     published_prompts: Path | None = None
+    signing_key: Path | None = None
     database_memory: str = Field("1GB", pattern=r"^\d+ ?(MB|GB|MiB|GiB)$")
+
+    @field_validator("signing_key")
+    @classmethod
+    def _is_no_key(cls, file: Path | None) -> Path | None:
+        """Later messages quote the path."""
+        if "-----BEGIN" in str(file):
+            raise ValueError("give the path of the key's file, not the key itself")
+        return file
 
     @model_validator(mode="after")
     def _grants_exist(self) -> Self:
@@ -133,4 +142,5 @@ def load_config(file: Path | None) -> Config:
     datasets = {
         name: dataset.model_copy(update={"path": anchored(dataset.path)}) for name, dataset in config.datasets.items()
     }
-    return config.model_copy(update={"datasets": datasets, "published_prompts": anchored(config.published_prompts)})
+    paths = {"published_prompts": anchored(config.published_prompts), "signing_key": anchored(config.signing_key)}
+    return config.model_copy(update={"datasets": datasets, **paths})

@@ -75,6 +75,9 @@ class Manifest(BaseModel):
     beyond_the_stop: dict[str, float] = Field(
         {}, description="Of a run that stopped early: what its sequential test knew of the calls that were cut."
     )
+    imported: bool | None = Field(
+        None, description="The run is an import, or was made from one. Null if its release did not record that."
+    )
     service_version: str = SERVICE_VERSION
     warnings: list[str] = []
 

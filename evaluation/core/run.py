@@ -16,6 +16,9 @@ from storage.records import Result, RunRow
 
 Origin = Literal["audit", "import", "retry", "rescore"]
 
+# Of a run's replies: a configured provider, hosted or local; the caller's own endpoint; or a file.
+Source = Literal["provider", "endpoint", "import"]
+
 Verdict = Literal["pass", "fail", "inconclusive"]
 
 ReasonCode = Literal[

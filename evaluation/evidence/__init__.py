@@ -1,1 +1,1 @@
-"""Bundles, and checking one without a server."""
+"""Bundles, their signatures, and checking one without a server."""

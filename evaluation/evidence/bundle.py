@@ -1,6 +1,5 @@
 """The evidence archive: everything needed to compute a run's report again."""
 
-import hashlib
 import json
 import zipfile
 import zlib
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from pydantic import ValidationError
 
 from evaluation.benchmarks.analysis import View
@@ -18,14 +18,17 @@ from evaluation.core.errors import Conflict, InvalidInput
 from evaluation.core.manifest import SERVICE_VERSION, Manifest
 from evaluation.core.run import Run, Status, last_answered, new_row
 from evaluation.core.validation import stored
+from evaluation.evidence.attestation import Attestation, Digests, check_archive, digests_of, sign_archive
 from evaluation.evidence.bundle_format import CHECKSUMS, FIELDS, FILES, VERSION, LineFields
+from evaluation.evidence.statement import RUN_PREDICATE, RunStatement, source_in_format_1, statement_of
 from evaluation.gates.results import GateResult
 from evaluation.reports import exports
 from evaluation.reports.formats import as_markdown
-from evaluation.reports.report import build_report
+from evaluation.reports.report import Report, build_report
 from evaluation.reports.responses import ResponseRecord, call_of, response_of
+from evaluation.reports.sources import source_of
 from evaluation.runs.stored_answers import AnsweredRun
-from storage import plans
+from storage import plans, queries
 from storage.records import Call, Result, RunRow
 from storage.rows import Cursor, as_row
 
@@ -54,26 +57,34 @@ class Bundle:
     gates: list[GateResult]
     markdown: str
     made_by: str
+    statement: RunStatement
+    attestation: Attestation | None
+    # Files that are no part of the format, and that no signature covers.
+    other_files: list[str]
 
     def as_import(self, project: str) -> AnsweredRun:
         """With no gates, to serve as a baseline."""
         request = self.run.request.model_copy(update={"gates": [], "baseline": None, "stop_early": False})
-        manifest = self.manifest.model_copy(update={"parser_version": benchmark_of(self.manifest).parser_version})
+        parser_version = benchmark_of(self.manifest).parser_version
+        manifest = self.manifest.model_copy(update={"parser_version": parser_version, "imported": True})
         asked_at = last_answered(self.results)
         row = new_row(project, "import", request, manifest, asked_at=asked_at, stopped_early=self.run.stopped_early)
         return AnsweredRun(row, self.calls, [self.results])
 
 
-def write_bundle(cursor: Cursor, run: RunRow, file: Path) -> None:
+def write_bundle(cursor: Cursor, run: RunRow, file: Path, key: Ed25519PrivateKey | None) -> RunStatement:
+    """Signed, if there is a key."""
     if run.status != Status.COMPLETED:
         raise Conflict(
             f"Only a completed run has a bundle, and this one is {run.status}. Its responses can be exported."
         )
     report = build_report(cursor, run, View())
     calls = plans.load(cursor, run.number)
+    statement = _statement(cursor, run, report)
     head = {
         "bundle_version": VERSION,
         "made_by": SERVICE_VERSION,
+        "source": statement.source,
         "run": report.run.model_dump(mode="json"),
         "manifest": report.manifest.model_dump(mode="json"),
     }
@@ -85,30 +96,35 @@ def write_bundle(cursor: Cursor, run: RunRow, file: Path) -> None:
         "report.json": [report.model_dump_json(indent=2)],
         "report.md": [as_markdown(report)],
     }
-    checksums = ""
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, pieces in contents.items():
-            digest = hashlib.sha256()
             with archive.open(name, "w", force_zip64=True) as member:
-                for piece in map(str.encode, pieces):
-                    digest.update(piece)
-                    member.write(piece)
-            checksums += f"{digest.hexdigest()}  {name}\n"
-        archive.writestr(CHECKSUMS, checksums)
+                member.writelines(map(str.encode, pieces))
+        archive.writestr(CHECKSUMS, "".join(f"{digest}  {name}\n" for name, digest in digests_of(archive).items()))
+        if key:
+            sign_archive(archive, RUN_PREDICATE, statement.model_dump(mode="json"), key)
+    return statement
 
 
-def read_bundle(file: Path | IO[bytes], new_response_id: Callable[[], int]) -> Bundle:
-    """Raises InvalidInput for a file that is not a whole, unaltered bundle."""
+def read_bundle(
+    file: Path | IO[bytes], new_response_id: Callable[[], int], key: Ed25519PublicKey | None = None
+) -> Bundle:
+    """Raises InvalidInput for a file that is not a whole, unaltered bundle, or was not signed with the key if given."""
     try:
         with zipfile.ZipFile(file) as archive:
-            _check_files(archive)
-            return _read(archive, new_response_id)
+            digests = _checked_digests(archive)
+            return _read(archive, new_response_id, check_archive(archive, digests, RUN_PREDICATE, key))
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
         raise InvalidInput(f"This is not a whole zip archive ({error}). Download the bundle again.") from error
     except (ValidationError, ValueError, KeyError, TypeError) as error:
         raise InvalidInput(
             f"This is not an OccuAudit bundle: its contents cannot be read ({type(error).__name__})."
         ) from error
+
+
+def _statement(cursor: Cursor, run: RunRow, report: Report) -> RunStatement:
+    times = (row[end] for row in queries.over_answers(cursor, "provenance", run.number) for end in ("oldest", "newest"))
+    return statement_of(report.run, report.manifest, source_of(cursor, run), times)
 
 
 def _check_calls(run: Run, manifest: Manifest, calls: Sequence[Call]) -> None:
@@ -129,7 +145,7 @@ def _check_calls(run: Run, manifest: Manifest, calls: Sequence[Call]) -> None:
             raise InvalidInput(f"In the bundle's response {call.position}, {fault}")
 
 
-def _read(archive: zipfile.ZipFile, new_response_id: Callable[[], int]) -> Bundle:
+def _read(archive: zipfile.ZipFile, new_response_id: Callable[[], int], attestation: Attestation | None) -> Bundle:
     head, report = (json.loads(archive.read(name)) for name in ("manifest.json", "report.json"))
     if head["bundle_version"] > VERSION:
         raise InvalidInput(f"This bundle has format version {head['bundle_version']}. Upgrade OccuAudit to read it.")
@@ -154,6 +170,7 @@ def _read(archive: zipfile.ZipFile, new_response_id: Callable[[], int]) -> Bundl
         benchmark.result(call, response_of(record, new_response_id()), error=record.error)
         for call, record in zip(calls, records, strict=True)
     ]
+    source = head.get("source") or source_in_format_1(run, manifest)
     return Bundle(
         run,
         manifest,
@@ -165,23 +182,24 @@ def _read(archive: zipfile.ZipFile, new_response_id: Callable[[], int]) -> Bundl
         [stored(GateResult, gate) for gate in report["gates"]],
         archive.read("report.md").decode(),
         head["made_by"],
+        statement_of(run, manifest, source, (record.answered_at for record in records if record.answered_at)),
+        attestation,
+        [] if attestation else [name for name in archive.namelist() if name not in (*FILES, CHECKSUMS)],
     )
 
 
-def _check_files(archive: zipfile.ZipFile) -> None:
+def _checked_digests(archive: zipfile.ZipFile) -> Digests:
     names = archive.namelist()
     if missing := [name for name in (*FILES, CHECKSUMS) if names.count(name) != 1]:
         raise InvalidInput(f"This is not a whole OccuAudit bundle: it should hold one {missing[0]}.")
     if sum(member.file_size for member in archive.infolist()) > _MOST_UNPACKED_BYTES:
         raise InvalidInput(f"The bundle unpacks to more than {_MOST_UNPACKED_BYTES // 10**9} GB, which is the limit.")
     listed = {name: digest for digest, name in map(str.split, archive.read(CHECKSUMS).decode().splitlines())}
+    digests = digests_of(archive)
     for name in FILES:
-        digest = hashlib.sha256()
-        with archive.open(name) as member:
-            while block := member.read(1 << 20):
-                digest.update(block)
-        if digest.hexdigest() != listed.get(name):
+        if digests[name] != listed.get(name):
             raise InvalidInput(f"{name} does not match its checksum, so the bundle was altered or damaged.")
+    return digests
 
 
 def _prompts(calls: list[Call], fields: LineFields) -> list[dict[str, Any]]:

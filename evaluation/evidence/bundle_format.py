@@ -1,7 +1,8 @@
 """What each version of the bundle holds. A released version's entry never changes.
 
 Only these fields are written and read, so a new field on one of our classes cannot alter a bundle. To put one in, add
-a version. manifest.json and report.json are the API's own documents, which only ever gain fields.
+a version. manifest.json and report.json are the API's own documents, which only ever gain fields. From version 2,
+manifest.json has the replies' `source`, and a signed bundle has attestation.json, which is about all the other files.
 """
 
 from dataclasses import dataclass, replace

@@ -5,10 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import IO
 
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
 from evaluation.benchmarks.base import Benchmark
 from evaluation.benchmarks.packs import Packs
+from evaluation.core.errors import NotFound
 from evaluation.core.request import RunRequest
 from evaluation.evidence.bundle import read_bundle, write_bundle
+from evaluation.evidence.signing_keys import public_pem
 from evaluation.runs.importing import Upload, read_import
 from evaluation.runs.runner import Runner
 from storage.database import Database
@@ -16,13 +20,20 @@ from storage.records import RunRow
 
 
 class Transfers:
-    def __init__(self, database: Database, packs: Packs, runner: Runner) -> None:
+    def __init__(self, database: Database, packs: Packs, runner: Runner, signing_key: Ed25519PrivateKey | None) -> None:
         self._database = database
         self._packs = packs
         self._runner = runner
+        self._signing_key = signing_key
+
+    def public_key(self) -> str:
+        """In PEM."""
+        if self._signing_key is None:
+            raise NotFound("This service does not sign its bundles. Ask the operator to configure a signing_key.")
+        return public_pem(self._signing_key.public_key())
 
     async def write_bundle(self, run: RunRow, file: Path) -> None:
-        await self._database.analyse(write_bundle, run, file)
+        await self._database.analyse(write_bundle, run, file, self._signing_key)
 
     async def import_bundle(self, project: str, file: IO[bytes]) -> RunRow:
         bundle = await asyncio.to_thread(read_bundle, file, self._database.new_response_id)

@@ -1,11 +1,13 @@
 """Whether a bundle's report follows from its raw responses."""
 
+import hashlib
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from pydantic import ValidationError
 
 from evaluation.benchmarks.analysis import METHOD_VERSION, View
@@ -13,7 +15,9 @@ from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.manifest import SERVICE_VERSION, item_fields
 from evaluation.core.run import Status
 from evaluation.core.validation import stored
+from evaluation.evidence.attestation import Attestation
 from evaluation.evidence.bundle import Bundle, read_bundle
+from evaluation.evidence.statement import RunStatement
 from evaluation.gates.judging import deciding_test, judge
 from evaluation.gates.results import verdict_of
 from evaluation.reports.formats import as_markdown
@@ -29,7 +33,9 @@ _GATE_FIGURES: Any = {"verdict": True, "estimate": True, "levels": {"__all__": {
 
 @dataclass
 class Verification:
-    run_id: str
+    statement: RunStatement
+    attestation: Attestation | None
+    file_digest: str
     responses: int
     # Anything here means that the bundle's report is not borne out.
     problems: list[str] = field(default_factory=list)
@@ -38,18 +44,25 @@ class Verification:
     unchecked: list[str] = field(default_factory=list)
 
 
-def verify(file: Path) -> Verification:
-    """Check the checksums, read every raw response again, and compute the report again, in a database in memory."""
+def verify(file: Path, key: Ed25519PublicKey | None = None) -> Verification:
+    """Check the checksums and the signature, read every raw response again, and compute the report again in memory."""
     database = Database(None)
     try:
-        return database.transact(_verify, read_bundle(file, database.new_response_id))
+        with file.open("rb") as opened:
+            file_digest = hashlib.file_digest(opened, "sha256").hexdigest()
+            bundle = read_bundle(opened, database.new_response_id, key)
+        return database.transact(_verify, bundle, file_digest)
     finally:
         database.close()
 
 
-def _verify(cursor: Cursor, bundle: Bundle) -> Verification:
+def _verify(cursor: Cursor, bundle: Bundle, file_digest: str) -> Verification:
     described, manifest = bundle.run, bundle.manifest
-    verification = Verification(described.id, len(bundle.calls))
+    verification = Verification(bundle.statement, bundle.attestation, file_digest, len(bundle.calls))
+    if bundle.other_files:
+        verification.unchecked.append(
+            f"Files that are no part of a bundle were not checked, such as {bundle.other_files[0]!r:.80}."
+        )
     benchmark = benchmark_of(manifest)
     for part, then, now in (
         ("method", bundle.method_version, METHOD_VERSION),

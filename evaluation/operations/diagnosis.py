@@ -13,6 +13,8 @@ from evaluation.core.config import DEFAULT_PROVIDERS, Config
 from evaluation.core.errors import ServiceError
 from evaluation.datasets.catalogue import Datasets
 from evaluation.datasets.dataset import summarise
+from evaluation.evidence.attestation import key_id
+from evaluation.evidence.signing_keys import load_signing_key
 from providers.registry import build_provider
 from storage.connection import check_file
 from storage.database import FILE_NAME, Database
@@ -33,6 +35,7 @@ class Check:
 async def diagnose(config: Config, data_dir: Path, *, offline: bool) -> AsyncIterator[Check]:
     for finding in _data_folder(data_dir):
         yield finding
+    yield _signing_key(config.signing_key)
     for name, section in (DEFAULT_PROVIDERS | config.providers).items():
         provider = build_provider(name, section)
         fault = provider.missing_setup()
@@ -67,6 +70,17 @@ def _data_folder(data_dir: Path) -> Iterator[Check]:
         yield Check("note", "database", "A running service has it open.")
     except StorageError as error:
         yield Check("problem", "database", str(error))
+
+
+def _signing_key(file: Path | None) -> Check:
+    if file is None:
+        return Check("note", "signing key", "No signing_key is configured, so bundles are not signed.")
+    try:
+        return Check(
+            "ok", "signing key", f"Bundles are signed with the key {key_id(load_signing_key(file).public_key())}."
+        )
+    except ServiceError as refusal:
+        return Check("problem", "signing key", str(refusal))
 
 
 async def _datasets(config: Config, offline: bool) -> AsyncIterator[Check]:

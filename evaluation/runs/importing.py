@@ -292,5 +292,6 @@ def _manifest(
         answer_mode=entries[0].mode,
         settings={name: SettingManifest(levels=benchmark.settings[name].levels) for name in hashes},
         parser_version=benchmark.parser_version,
+        imported=True,
         warnings=warnings,
     )

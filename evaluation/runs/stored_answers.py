@@ -8,6 +8,7 @@ from evaluation.benchmarks.rereading import changed_readings
 from evaluation.core.manifest import SERVICE_VERSION, Manifest
 from evaluation.core.request import RunRequest
 from evaluation.core.run import Origin, new_row, stored_manifest
+from evaluation.reports.sources import is_imported
 from storage import plans, results, runs
 from storage.records import Call, Result, RunRow
 from storage.rows import Cursor
@@ -36,7 +37,7 @@ def derive(cursor: Cursor, parent: RunRow, origin: Origin, request: RunRequest) 
         parent.project,
         origin,
         request,
-        as_read_today(stored_manifest(parent)),
+        as_read_today(stored_manifest(parent)).model_copy(update={"imported": is_imported(cursor, parent)}),
         parent=parent.id,
         ancestor=parent.ancestor or parent.id,
         asked_at=parent.place_in_time,

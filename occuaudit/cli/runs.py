@@ -55,12 +55,13 @@ def report(
     as_json: AsJson = False,
     server: Server = None,
     data_dir: DataDir = None,
+    config: options.ConfigFile = None,
 ) -> None:
     """Print a run's report."""
     files, query = output_files(output), given(by=by, cluster=cluster) | options.levels(filter, "--filter")
     if files and query:
         stop("--output writes the whole run. To save a view of it, redirect what is printed.", Exit.USAGE)
-    with connected(server, data_dir) as client:
+    with connected(server, data_dir, config) as client:
         write_outputs(client, client.get(run_id), files)
         if as_json:
             return show_json(client.report(run_id, **query))
@@ -103,6 +104,7 @@ def import_run(
     as_json: AsJson = False,
     server: Server = None,
     data_dir: DataDir = None,
+    config: options.ConfigFile = None,
 ) -> None:
     """Score prediction files without a model, and print the report."""
     files = {setting: Path(file) for setting, file in options.pairs(predictions, "A predictions file").items()}
@@ -113,7 +115,7 @@ def import_run(
         name: value if isinstance(value, str) else json.dumps(value, default=str) for name, value in asked.items()
     }
     outputs = output_files(output)
-    with connected(server, data_dir, stored=False) as client, faults_located(asking.benchmark_file(benchmark)):
+    with connected(server, data_dir, config, stored=False) as client, faults_located(asking.benchmark_file(benchmark)):
         if prompts:
             fields["prompts"] = asking.pack_name(client, prompts, fields.get("benchmark"))
         run = client.import_run(files | given(excluded=excluded), model=model, **fields)

@@ -131,6 +131,11 @@ def printable(value: object) -> str:
     return "".join(character for character in str(value) if character.isprintable() or character == "\n")
 
 
+def one_line(value: object) -> str:
+    """For text that a stranger wrote, which must not begin a line of its own, by a line break or by padding."""
+    return " ".join(printable(" ".join(str(value).split())).split())
+
+
 def _details(run: Run) -> str:
     counts = {"cached": run.progress.cached, "failed": run.progress.failed, "retrying": run.progress.retrying}
     parts = [f"{count} {name}" for name, count in counts.items() if count]

@@ -1,30 +1,92 @@
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from occuaudit.cli.terminal import Exit, say, stop
+from occuaudit.cli.terminal import Exit, one_line, refusals_explained, say, stop
+
+if TYPE_CHECKING:
+    from evaluation.evidence.attestation import Attestation
+    from evaluation.evidence.statement import RunStatement
 
 
 def verify(
     file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="From GET /runs/{id}/bundle.")],
+    key: Annotated[
+        Path | None,
+        typer.Option(metavar="PUBLIC.pem", help="The signer's public key. Without it, the signature is not checked."),
+    ] = None,
 ) -> None:
     """Check a bundle, and compute its report again from the raw responses. Needs no server and no network.
 
     Exits 0 if the report is borne out, 1 if it is not, and 3 if it differs but another method version made it.
+    With --key, a signature that is missing or wrong exits 1.
     """
     from evaluation.core.errors import ServiceError
+    from evaluation.evidence.signing_keys import load_public_key
     from evaluation.evidence.verification import verify as verify_bundle
 
+    with refusals_explained():
+        public_key = load_public_key(key) if key else None
+    # Any of these messages may quote the bundle, which anyone may have written.
     try:
-        verification = verify_bundle(file)
+        verification = verify_bundle(file, public_key)
     except ServiceError as refusal:
-        stop(refusal, Exit.FAIL)
+        stop(one_line(refusal), Exit.FAIL)
+    except Exception as error:
+        stop(one_line(f"The bundle could not be checked ({type(error).__name__}: {error})."), Exit.FAIL)
     for line in (*verification.notes, *verification.unchecked, *verification.problems):
-        say(line)
+        say(one_line(line))
     if verification.problems:
         stop(
             "The bundle's report is not what its responses give.",
             Exit.INCONCLUSIVE if verification.notes else Exit.FAIL,
         )
+    facts = _facts(verification.statement) | {
+        "Signature": _signature(verification.attestation),
+        "SHA-256": verification.file_digest,
+    }
     print(f"Verified: the checksums hold, and the bundle's {verification.responses:,} responses give its report.")
+    for name, value in facts.items():
+        print(f"  {name + ':':<11}{one_line(value)}")
+
+
+def _facts(statement: "RunStatement") -> dict[str, str]:
+    revision = f", revision {statement.revision}" if statement.revision else ""
+    date = _minute(statement.created_at)
+    if statement.first_reply_at and statement.last_reply_at:
+        span = dict.fromkeys(map(_minute, (statement.first_reply_at, statement.last_reply_at)))
+        date += f", with replies of {' to '.join(span)}"
+    return {
+        "Model": statement.model + revision,
+        "Run": f"{statement.run}, of {statement.benchmark}",
+        "Date": date,
+        "Replies": _source(statement),
+    }
+
+
+def _source(statement: "RunStatement") -> str:
+    match statement.source:
+        case "import":
+            return "from an import. The service did not fetch them, and cannot say which model gave them, or when."
+        case "endpoint":
+            return f"from the caller's own endpoint, wholly or in part: {statement.endpoint}"
+        case "provider" if statement.provider_kind == "transformers":
+            return f"from a configured provider, which ran the model itself: weights {statement.weights}"
+        case "provider":
+            return f"from a configured provider: {statement.provider_kind} at {statement.endpoint}"
+        case _:
+            return "not recorded. The run was made from another, which may have been an import."
+
+
+def _signature(attestation: "Attestation | None") -> str:
+    if attestation is None:
+        return "not checked: the bundle has none, so the lines above are only its own word."
+    if not attestation.signature_checked:
+        return f"not checked, so the lines above are only its own word. Give --key: it names {attestation.key_id:.64}"
+    return f"valid, by the key {attestation.key_id}"
+
+
+def _minute(time: datetime) -> str:
+    return f"{time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC):%Y-%m-%d %H:%M} UTC"

@@ -8,6 +8,7 @@ from api.app import create_app
 from tests.support import pictures
 from tests.support.hiring import HIRING
 from tests.support.lab import KEY, eventually, problem, succeeded
+from tests.support.signing import key_pair
 from tests.support.wire import KINDS, Raw
 
 OPERATOR_KEY = "the-operators-long-key"
@@ -31,7 +32,7 @@ def issue(lab, project, scope):
 @pytest.fixture(scope="module")
 def acme(module_lab):
     """A project that owns one of everything."""
-    lab = module_lab.start(api_key=OPERATOR_KEY, config=CONFIG)
+    lab = module_lab.start(api_key=OPERATOR_KEY, config=CONFIG | {"signing_key": key_pair(module_lab.folder)[0]})
     admin = issue(lab, "acme", "admin")
     lab.http.headers.update(bearer(admin["key"]))
     run = lab.run(model="sim/acme-secret")

@@ -117,6 +117,7 @@ class Planner:
             max_image_edge=request.generation.max_image_edge,
             settings={name: _setting_manifest(request, benchmark, name, provider, model) for name in templates},
             parser_version=benchmark.parser_version,
+            imported=False,
             warnings=material.all_warnings(calls),
         )
         request.gates = await asyncio.to_thread(checked_gates, benchmark, request, calls, material.items)
