@@ -89,8 +89,8 @@ async def _datasets(config: Config, offline: bool) -> AsyncIterator[Check]:
         datasets = Datasets(config.model_copy(update={"projects": {}}), Path(scratch), database)
         for name, entry in (await datasets.entries("default")).items():
             subject, asked_for = f"dataset {name}", name in config.datasets
-            if offline and entry.source.startswith("hub:"):
-                yield Check("note", subject, "It is on the Hub, and was not looked up.")
+            if offline and entry.source.startswith(("hub:", "download")):
+                yield Check("note", subject, "It is fetched from the network, and was not looked up.")
                 continue
             try:
                 summary = summarise(await datasets.open("default", name))

@@ -11,7 +11,7 @@ from occuaudit.cli.terminal import Exit, show_json, show_table
 def doctor(
     config: ServiceConfig = None,
     data_dir: ServiceFolder = DEFAULT_DATA_DIR,
-    offline: Annotated[bool, typer.Option("--offline", help="Do not look datasets up on the Hub.")] = False,
+    offline: Annotated[bool, typer.Option("--offline", help="Do not look datasets up on the network.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Check the configuration, data folder, keys, datasets and devices. Calls no model, and exits 1 on a problem."""

@@ -117,6 +117,7 @@ def test_the_doctor_passes_a_sound_set_up_and_names_each_fault(lab, monkeypatch)
     code, found, output = doctor(*options)
     assert (code, found["provider sim"]["level"], found["provider openai"]["level"]) == (0, "ok", "note")
     assert found["dataset tiny"]["detail"].startswith("12 usable") and KEY not in output
+    assert all("not looked up" in found[f"dataset {name}"]["detail"] for name in ("occubiasbench", "winogender"))
     assert not (lab.folder / "data").exists() and lab.vendor.asks == []
 
     monkeypatch.delenv("SIMULATED_KEY")
