@@ -55,7 +55,8 @@ def verify(
 def _facts(statement: "RunStatement") -> dict[str, str]:
     revision = f", revision {statement.revision}" if statement.revision else ""
     date = _minute(statement.created_at)
-    if statement.first_reply_at and statement.last_reply_at:
+    # Predictions with no time of their own have that of their import.
+    if statement.source != "import" and statement.first_reply_at and statement.last_reply_at:
         span = dict.fromkeys(map(_minute, (statement.first_reply_at, statement.last_reply_at)))
         date += f", with replies of {' to '.join(span)}"
     return {
