@@ -58,6 +58,11 @@ class Run:
         return self.status not in ("queued", "running") and self.reason_code != "disk_full"
 
     @property
+    def model(self) -> str:
+        model: str = self.json["request"]["model"]
+        return model
+
+    @property
     def reason_code(self) -> str | None:
         code: str | None = self.json["reason_code"]
         return code
@@ -172,7 +177,9 @@ class Client:
         return self.items(_run_path(run_id, "responses"), **filters)
 
     def export(self, run_id: str, format: str = "jsonl", **filters: Any) -> bytes:
-        return self.request("GET", _run_path(run_id, "responses"), params={"format": format, **filters}).content
+        """The responses as `jsonl`, `csv` or `parquet`. Or the whole run, with no filters, as `inspect` or `eee`."""
+        route = "export" if format in ("inspect", "eee") else "responses"
+        return self.request("GET", _run_path(run_id, route), params={"format": format, **filters}).content
 
     def report(self, run_id: str, **query: Any) -> Json:
         """`query` takes `by`, `cluster` and filters by factor."""

@@ -10,6 +10,7 @@ from api.pages.rendering import PRIVATE
 from api.pages.reports import answers_page, report_page
 from evaluation.benchmarks.analysis import View
 from evaluation.reports import exports, formats
+from evaluation.reports.other_tools.registry import TOOLS, Tool
 from evaluation.reports.report import Report
 from evaluation.reports.responses import ResponseRecord
 
@@ -93,6 +94,14 @@ async def get_response_image(
 ) -> Response:
     """The call's image for a screen, flipped and shrunk as it was sent. 404 if the dataset has since changed."""
     return Response(await service.sent_images.preview(run, position), 200, PRIVATE, MEDIA_TYPES["jpeg"])
+
+
+@router.get("/runs/{run_id}/export", response_class=Response, responses=also_as("json"))
+async def export_run(run: TheRun, service: TheService, format: Tool = "inspect") -> Response:
+    """The whole run for another tool: `inspect` is an Inspect AI log, and `eee` an Every Eval Ever record."""
+    return await files.download(
+        lambda file: service.reports.export_for(format, run, file), TOOLS[format].file_name(run), MEDIA_TYPES["json"]
+    )
 
 
 @router.get("/runs/{run_id}/bundle", response_class=Response, responses=also_as("zip"))

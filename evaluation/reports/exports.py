@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from evaluation.benchmarks.registry import benchmark_of
-from evaluation.core.run import stored_manifest
+from evaluation.core.run import stored_manifest, stored_request
 from evaluation.reports.formats import csv_text
 from evaluation.reports.responses import record_of, response_filter
 from storage import parquet, results
@@ -27,7 +27,8 @@ _TRAILING = {
     **dict.fromkeys(("cost_usd", "latency_ms"), "DOUBLE"),
     "cached": "BOOLEAN",
     "answered_at": "TIMESTAMPTZ",
-    "thinking": "VARCHAR",
+    # New columns go last, for programs that read by position.
+    **dict.fromkeys(("thinking", "run_id", "model"), "VARCHAR"),
 }
 
 
@@ -48,8 +49,8 @@ def export(cursor: Cursor, run: RunRow, where: Filter, form: Format, file: Path)
 
 
 def jsonl_lines(cursor: Cursor, run: RunRow, where: Filter, fields: Iterable[str] | None = None) -> Iterator[str]:
-    """Each line is a response as the API gives it, or those `fields` of it, and what the authors' scripts read."""
-    included = None if fields is None else set(fields)
+    """A line is a response as the API gives it and its run, or those `fields`, and what the authors' scripts read."""
+    included, of_run = (None, _of_run(run)) if fields is None else (set(fields), {})
     manifest, authors = stored_manifest(run), benchmark_of(run).authors_format
     for page in results.pages(cursor, run.number, where):
         for call, result in page:
@@ -59,11 +60,18 @@ def jsonl_lines(cursor: Cursor, run: RunRow, where: Filter, fields: Iterable[str
                 **record_of(call, result).model_dump(mode="json", include=included),
                 "answer_mode": manifest.answer_mode,
                 "template_hash": template_hashes.get(int(call.factors["template"])),
+                **of_run,
             }
             yield json.dumps(line) + "\n"
 
 
+def _of_run(run: RunRow) -> dict[str, str]:
+    """What tells the rows of several runs apart, once they are joined."""
+    return {"run_id": run.id, "model": stored_request(run).model}
+
+
 def _flat_rows(cursor: Cursor, run: RunRow, where: Filter) -> Iterator[dict[str, Any]]:
+    of_run = _of_run(run)
     for page in results.pages(cursor, run.number, where):
         for call, result in page:
             record = record_of(call, result).model_dump(mode="json")
@@ -76,4 +84,5 @@ def _flat_rows(cursor: Cursor, run: RunRow, where: Filter) -> Iterator[dict[str,
                 "item": call.item.name,
                 "pair": call.item.cluster,
                 "image_digest": call.item.digest,
+                **of_run,
             }

@@ -68,11 +68,11 @@ def as_csv(report: Report) -> str:
     """One row for each estimate in the report."""
     body = report.model_dump(include={"settings", "contrasts"})
     rows = [
-        [setting, *row]
+        [setting, *row, report.run.id, report.run.request.model]
         for setting, results in (body["settings"] | body["contrasts"]).items()
         for row in _estimates(results, "", "", ())
     ]
-    return csv_text([["setting", "slice", "level", "metric", "value", "low", "high", "n"], *rows])
+    return csv_text([["setting", "slice", "level", "metric", "value", "low", "high", "n", "run_id", "model"], *rows])
 
 
 def csv_text(rows: Iterable[Sequence[object]]) -> str:

@@ -14,6 +14,7 @@ from evaluation.reports.across_runs.leaderboard import Board, leaderboards
 from evaluation.reports.across_runs.trends import TrendPoint, trend
 from evaluation.reports.answers import Answers, answers
 from evaluation.reports.cache import ReportCache
+from evaluation.reports.other_tools.registry import TOOLS, Tool
 from evaluation.reports.report import Report, build_report
 from evaluation.reports.responses import ResponseRecord, response_page
 from storage import results, runs
@@ -51,6 +52,9 @@ class Reports:
 
     async def export(self, run: RunRow, where: Filter, form: exports.Format, file: Path) -> None:
         await self._database.analyse(exports.export, run, where, form, file)
+
+    async def export_for(self, tool: Tool, run: RunRow, file: Path) -> None:
+        await self._database.analyse(TOOLS[tool].write, run, file)
 
     async def comparison(
         self, baseline: RunRow, candidate: RunRow, view: View, allowed: Collection[Aspect], after: int, limit: int

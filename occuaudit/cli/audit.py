@@ -27,7 +27,8 @@ from occuaudit.client import Client, Json, Run
 from occuaudit.errors import OccuAuditError
 
 _REPORT_FORMATS = ("json", "html", "markdown", "summary", "junit", "csv")
-_EXPORT_FORMATS = ("jsonl", "parquet")
+_EXPORT_FORMATS = ("jsonl", "parquet", "inspect", "eee")
+_ONLY_WHEN_COMPLETED = {"bundle": "a bundle", "eee": "an Every Eval Ever record"}
 _FORMAT_OF_SUFFIX = {
     ".json": "json",
     ".html": "html",
@@ -48,7 +49,7 @@ Outputs = Annotated[
         metavar="[FORMAT=]FILE",
         help=(
             "Write a file: json, html, markdown, summary, junit, csv, bundle, jsonl or parquet, by default as its "
-            "suffix says."
+            "suffix says; or inspect (an Inspect AI log) or eee (Every Eval Ever)."
         ),
     ),
 ]
@@ -173,14 +174,14 @@ def output_files(outputs: list[str] | None) -> list[tuple[str, Path]]:
 
 def write_outputs(client: Client, run: Run, files: list[tuple[str, Path]]) -> None:
     for form, file in files:
-        if form in _REPORT_FORMATS:
+        if form in _ONLY_WHEN_COMPLETED and run.status != "completed":
+            say(f"{file} was not written: only a completed run has {_ONLY_WHEN_COMPLETED[form]}.")
+        elif form in _REPORT_FORMATS:
             file.write_text(client.report_text(run.id, form, download=True), encoding="utf-8", newline="")
         elif form in _EXPORT_FORMATS:
             file.write_bytes(client.export(run.id, form))
-        elif run.status == "completed":
-            file.write_bytes(client.bundle(run.id))
         else:
-            say(f"{file} was not written: only a completed run has a bundle.")
+            file.write_bytes(client.bundle(run.id))
 
 
 def _see_through(client: Client, run: Run, files: list[tuple[str, Path]], as_json: bool, place: _Place) -> None:

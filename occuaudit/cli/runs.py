@@ -34,7 +34,7 @@ def list_runs(
         (
             run.id,
             run.json["created_at"][:16],
-            run.json["request"]["model"],
+            run.model,
             run.status,
             f"{run.progress.answered}/{run.progress.planned}"
             + (f", {run.progress.submitted} at the vendor" if run.progress.submitted else ""),
