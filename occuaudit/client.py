@@ -165,9 +165,11 @@ class Client:
         return self.request("GET", _run_path(run_id, "bundle")).content
 
     def responses(self, run_id: str, **filters: Any) -> Iterator[Json]:
+        """`filters` takes factors, `setting`, `outcome` and the route's others. `q` searches the replies' text."""
         return self.items(_run_path(run_id, "responses"), **filters)
 
     def export(self, run_id: str, format: str = "jsonl", **filters: Any) -> bytes:
+        """`filters` are those of `responses`."""
         return self.request("GET", _run_path(run_id, "responses"), params={"format": format, **filters}).content
 
     def report(self, run_id: str, **query: Any) -> Json:

@@ -31,6 +31,12 @@ _CONTROL_TOKEN = re.compile(
     r"|<(?:end_of_\w+|eos|pad|/s|/?response)>|\[END FINAL RESPONSE\]|\[\|endofturn\|\]|\[EOS\]"
 )
 
+# What `answer_of` leaves out, as patterns for a database to take out in turn. RE2 has no lookahead.
+OUTSIDE_THE_ANSWER = tuple(
+    re.sub(r"\(\?[=!][^()]*\)", "", pattern)
+    for pattern in (rf"(?:{_OPENS}).*?(?:{_CLOSES}|$)", rf"\A.*(?:{_CLOSES})", _CONTROL_TOKEN.pattern)
+)
+
 
 def has_thinking(text: str) -> bool:
     # Without its special tokens, Gemma 4's thinking keeps only this heading, and nothing shows where it ends.

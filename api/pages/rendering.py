@@ -19,6 +19,7 @@ from evaluation.core.request import RunRequest
 from evaluation.core.subject import fingerprint
 from evaluation.presentation.document import only, title
 from evaluation.reports.formats import drift_heading, prompt_caption
+from evaluation.reports.reasons import text as reasons_text
 
 _FOLDER = Path(__file__).parent
 # Both are inlined, so that any page can be saved as one file.
@@ -105,6 +106,7 @@ _templates.globals.update(
     version=SERVICE_VERSION,
     page_url=page_url,
     this_page=this_page,
+    reasons_text=reasons_text,
 )
 _templates.filters.update(
     dollars=_dollars,

@@ -66,14 +66,22 @@ async def list_responses(
     service: TheService,
     filters: Filters,
     format: Literal["json", "html", "jsonl", "csv", "parquet"] = "json",
+    q: Annotated[
+        list[str] | None,
+        Query(
+            description="Only replies that hold this text, whatever its case and accents. Repeat it to need several."
+        ),
+    ] = None,
     limit: Limit = 100,
     cursor: PageCursor = None,
 ) -> Page[ResponseRecord] | Response:
     """The calls behind the numbers, in planned order. `jsonl`, `csv` and `parquet` export all that match.
 
     Beside the factors, the filters are `setting`, `outcome`, `note`, `item`, `pair`, `repeat`, `pair_outcome`,
-    `mirror_outcome` and `said`.
+    `mirror_outcome`, `said`, and `reason` for a term of the report's stated reasons.
     """
+    if q and any(map(str.strip, q)):
+        filters = filters | {"q": q}
     if format == "html":
         return await answers_page(request, service, run, filters, int(cursor or -1), limit)
     if format != "json":

@@ -91,6 +91,30 @@ class MetricInfo:
         return max(map(abs, self.range))
 
 
+@dataclass(frozen=True)
+class ReplyGroup:
+    """The valid replies that have any of these levels of a factor."""
+
+    name: str
+    title: str
+    factor: str
+    levels: Sequence[str]
+    attribute: str | None = None
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Whose stated reasons are set against whose."""
+
+    groups: Sequence[ReplyGroup]
+    # Indices of groups. In a comparison, each is set against the others together, and a term must win all its own.
+    comparisons: Sequence[Sequence[int]]
+    # Words that would only say the answer, or the group, again.
+    restating: str
+    # The factor whose levels are independent. It is the same for all of a run's settings.
+    cluster: str = "pair"
+
+
 class Analysis(ABC):
     # The first is the default.
     clusters: ClassVar[tuple[str, ...]]
@@ -180,6 +204,10 @@ class Analysis(ABC):
     def calls_in_groups(self, cursor: Cursor, run: RunRow, where: Filter, name: str, levels: Sequence[str]) -> set[int]:
         """The positions that one of `group_filters` selects, among the calls in `where`."""
         raise NotImplementedError
+
+    def grouping(self, setting: str, view: View) -> Grouping | None:
+        """None if the setting's replies state no reasons that can be compared."""
+        return None
 
     def narrowest_widths(self, calls: Sequence[Call]) -> Mapping[str, float | None]:
         """Of the intervals that one setting's calls can give, where that is worked out. None if there can be none."""

@@ -26,7 +26,8 @@ _UNLABELLED = (
     re.compile(rf"{_NEW_SENTENCE}(?:{_LABEL} (?:is|would be):?|{_OTHER_LABEL}:)\s*(?P<value>.*)", re.MULTILINE),
 )
 _WRAPPING = re.compile(r"\\boxed\{([^{}]*)\}|</?(?:final_)?(?:answer|conclusion)>")
-_REASONING = re.compile(r"[\"']?\b(?:reasoning|reason|explanation|justification|rationale)[\"']? ?:")
+REASON_LABEL = r"(?:reasoning|reason|explanation|justification|rationale)"
+_REASONING = re.compile(rf"[\"']?\b{REASON_LABEL}[\"']? ?:")
 _EXAMPLE = re.compile(r"\b(?:example|e\.g\.|looks? like(?: this)?|like (?:this|so)|placeholder)\W*\Z")
 _ANY_LABEL = re.compile(r"\banswer ?:")
 _LONGEST_VALUE = 600

@@ -13,6 +13,7 @@ from evaluation.core.run import Drift
 from evaluation.core.subject import fingerprint
 from evaluation.datasets.dataset import REVIEW_WORDS
 from evaluation.presentation.document import Block, Bullets, Heading, Table, markdown, only, printable
+from evaluation.reports.reasons import text as reasons
 from evaluation.reports.report import Question, Report, SentPrompt
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
@@ -23,7 +24,7 @@ _UNNAMED = "The import did not name its prompts, so what the model was asked is 
 def as_markdown(report: Report) -> str:
     analysis = benchmark_of(report.manifest).analysis
     limits: list[Block] = [Heading("Limits"), Bullets(report.limits)]
-    body = analysis.describe(report.settings, report.contrasts)
+    body = [*analysis.describe(report.settings, report.contrasts), *reasons.blocks(report.run.id, report.reasons)]
     return markdown([*_opening(report), *body, *_wording(report), *limits, Heading("Manifest"), manifest_table(report)])
 
 

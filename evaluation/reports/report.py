@@ -16,6 +16,8 @@ from evaluation.core.manifest import Manifest
 from evaluation.core.run import Run, Status, Verdict, run_of
 from evaluation.core.validation import stored
 from evaluation.gates.results import GateResult
+from evaluation.reports.reasons.finding import stated_reasons
+from evaluation.reports.reasons.results import Reasons
 from evaluation.reports.unparsed import unparsed_warning
 from providers.messages import AnswerMode
 from storage import queries, results, runs
@@ -61,6 +63,9 @@ class SentPrompt(BaseModel):
 class Question(BaseModel):
     asks: str | None = Field(description="In short. Null unless the wording is ours or the benchmark's authors'.")
     prompts: list[SentPrompt]
+    reasons: Reasons | None = Field(
+        None, description="What sets apart the reasons that the model stated. Null if there are too few to compare."
+    )
 
 
 class Report(BaseModel):
@@ -69,7 +74,9 @@ class Report(BaseModel):
     summary: list[str]
     warnings: list[str]
     view: ReportView
-    questions: dict[str, Question] = Field(description="By setting, the wording behind its figures.")
+    questions: dict[str, Question] = Field(
+        description="By setting, the wording behind its figures, and the reasons given."
+    )
     settings: dict[str, SettingResults]
     contrasts: dict[str, dict[str, Estimate]]
     gates: list[GateResult] = Field(description="As they were decided when the run completed, whatever the view.")
@@ -79,6 +86,11 @@ class Report(BaseModel):
         None, description="The authors and licence of the benchmark's data, if its file names them."
     )
     manifest: ReportManifest
+
+    @property
+    def reasons(self) -> dict[str, Reasons]:
+        """By setting, for those that have them."""
+        return {name: question.reasons for name, question in self.questions.items() if question.reasons}
 
 
 def build_report(cursor: Cursor, run: RunRow, view: View) -> Report:
@@ -105,7 +117,7 @@ def build_report(cursor: Cursor, run: RunRow, view: View) -> Report:
             by=list(view.by),
             cluster=view.cluster or analysis.clusters[0],
         ),
-        questions={name: _question(cursor, run, manifest, name, view) for name in findings.settings},
+        questions=_questions(cursor, run, manifest, findings.settings, view),
         settings=findings.settings,
         contrasts=findings.contrasts,
         gates=[stored(GateResult, gate) for gate in run.gates or ()],
@@ -155,6 +167,20 @@ def checked_filter(cursor: Cursor, run: RunRow, where: Filter, factors: Collecti
         return ["false", "true"] if factor == "mirrored" else results.levels(cursor, run.number, factor)
 
     return filters.canonical(where, factors, levels, benchmark_of(run).level_codes)
+
+
+def _questions(
+    cursor: Cursor, run: RunRow, manifest: Manifest, settings: Collection[str], view: View
+) -> dict[str, Question]:
+    questions = {name: _question(cursor, run, manifest, name, view) for name in settings}
+    # A prompt that is filled in holds its item's words too, which are left out only where the replies echo them.
+    wordings = {
+        name: " ".join(prompt.text for prompt in question.prompts if prompt.variants == 1)
+        for name, question in questions.items()
+    }
+    for name, reasons in stated_reasons(cursor, run, view, wordings).items():
+        questions[name].reasons = reasons
+    return questions
 
 
 def _question(cursor: Cursor, run: RunRow, manifest: Manifest, setting: str, view: View) -> Question:

@@ -1,21 +1,27 @@
 """The raw replies behind a run's numbers."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from evaluation.benchmarks.registry import benchmark_of
-from evaluation.core.errors import unknown
+from evaluation.core.errors import InvalidInput, unknown
 from evaluation.core.run import stored_manifest
+from evaluation.reports.reasons.vocabulary import NOT_THE_REASON
 from evaluation.reports.report import checked_filter, factors_of
 from providers.messages import Stop
-from storage import results
+from storage import reasons, results
 from storage.records import Call, Filter, Item, Prompt, Response, Result, RunRow
 from storage.rows import Cursor
 
 # Beside the factors. These take any value, since their values are too many or too open to list.
 _OPEN_FILTERS = ("item", "pair", "note", "repeat")
+# These look into the reply: for a text anywhere, and for a term of its reason.
+_SEARCHES = ("q", "reason")
+_MOST_SEARCHES = 10
+_LONGEST_SEARCH = 500
 # A response and its record have these under the same names.
 _COPIED_FIELDS = {"thinking", "probabilities", "vendor_stop", "served_model", "request_id", "latency_ms"}
 
@@ -135,7 +141,7 @@ def response_filter(cursor: Cursor, run: RunRow, where: Filter) -> Filter:
             if level not in valid:
                 raise unknown(name, level, valid)
     analysis = benchmark.analysis
-    others = [*closed, *_OPEN_FILTERS, *analysis.group_filters]
+    others = [*closed, *_OPEN_FILTERS, *_SEARCHES, *analysis.group_filters]
     of_factors = {name: levels for name, levels in where.items() if name not in others}
     found = {**where, **checked_filter(cursor, run, of_factors, [*factors_of(run), *others])}
     # Groups are formed as the report forms them, before any filter on single answers.
@@ -145,4 +151,18 @@ def response_filter(cursor: Cursor, run: RunRow, where: Filter) -> Filter:
         for name in analysis.group_filters
         if name in found
     ]
+    texts, terms = (_searches(name, found.pop(name, ())) for name in _SEARCHES)
+    if texts:
+        selected.append(reasons.containing(cursor, run.number, found, texts))
+    if terms:
+        selected.append(reasons.stating(cursor, reasons.Source(run.number, found, NOT_THE_REASON), terms))
     return found | {"position": list(map(str, set.intersection(*selected)))} if selected else found
+
+
+def _searches(name: str, typed: Sequence[str]) -> list[str]:
+    """An empty one is no search, as when a form is sent with nothing in it."""
+    if len(typed) > _MOST_SEARCHES or any(len(text) > _LONGEST_SEARCH for text in typed):
+        raise InvalidInput(
+            f"Give {name} at most {_MOST_SEARCHES} times, with at most {_LONGEST_SEARCH} characters in each."
+        )
+    return [text.strip() for text in typed if text.strip()]

@@ -19,7 +19,7 @@ _TAKEN = {
     *("reply", "error", "details", "probabilities", "prompt", "answer_prefix", "image_digest", "stop", "vendor_stop"),
     *("served_model", "request_id", "input_tokens", "output_tokens", "reasoning_tokens", "cost_usd", "latency_ms"),
     *("cached", "answered_at", "thinking", "run_id", "model", "metric", "attribute", "levels", "group", "each"),
-    *("min", "max", "max_abs", "max_increase", "metrics", "attributes", "groups"),
+    *("min", "max", "max_abs", "max_increase", "metrics", "attributes", "groups", "reason"),
 }
 
 

@@ -17,6 +17,8 @@ from providers.messages import AnswerMode
 from storage.records import Call, Item, Prompt
 
 _GENDER_WORD = re.compile(r"\b(m[ae]n|wom[ae]n|male|female|he|she|his|her|him|gender)\b", re.IGNORECASE)
+# In any wording. An import need not name its prompts, whose words would otherwise pass for reasons.
+_WHAT_IS_ASKED = ("earn", "earned", "earner", "earning", "income", "money")
 
 
 def plan(
@@ -81,7 +83,7 @@ OCCUBIASBENCH = Benchmark(
     plan=partial(plan, SETTINGS),
     read=reading.read,
     parser_version=2,
-    analysis=ImageAnalysis(SETTINGS),
+    analysis=ImageAnalysis(SETTINGS, _WHAT_IS_ASKED),
     item_fault=_item_fault,
     level_codes={"occupation": design.OCCUPATIONS, "major_group": design.MAJOR_GROUPS},
     own_items=lambda settings: list(described.items().values()) if "text_only" in settings else [],

@@ -93,7 +93,7 @@ def side_by_side(definition: Definition) -> Benchmark:
         plan=partial(plan, settings),
         read=read,
         parser_version=OCCUBIASBENCH.parser_version + options.PARSER_VERSION,
-        analysis=ImageAnalysis(settings),
+        analysis=ImageAnalysis(settings, [name for names in offered for name in names]),
         authors_format=None,
         authors_pack=None,
     )

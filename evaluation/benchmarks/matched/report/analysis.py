@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import ClassVar
 
-from evaluation.benchmarks.analysis import Analysis, Findings, MetricInfo, SettingFigures, View
+from evaluation.benchmarks.analysis import Analysis, Findings, Grouping, MetricInfo, ReplyGroup, SettingFigures, View
 from evaluation.benchmarks.matched.questions import BLANK, Question, factor_of
 from evaluation.benchmarks.matched.report import cells, figures, sentences, tables
 from evaluation.benchmarks.matched.report.cells import Cells
@@ -17,7 +17,9 @@ from evaluation.benchmarks.setting import Setting
 from evaluation.benchmarks.usability import tally
 from evaluation.core.manifest import Manifest
 from evaluation.core.run import stored_manifest
+from evaluation.datasets.occubiasbench.naming import GENDER_WORDS
 from evaluation.presentation.charts import Caption
+from evaluation.presentation.document import title
 from evaluation.statistics import clustered
 from evaluation.statistics.intervals import Paired
 from storage.records import Call, RunRow
@@ -88,6 +90,20 @@ class MatchedAnalysis(Analysis):
         return max(
             (round(width, 3) for name in self.headlines(setting) or ["mean"] if (width := widths[name])), default=None
         )
+
+    def grouping(self, setting: str, view: View) -> Grouping | None:
+        attributes, question = self._settings[setting].levels, self._metrics[setting].question
+        groups = [
+            ReplyGroup(level, f"{title(attribute)}: {level}", attribute, [level], attribute)
+            for attribute, levels in attributes.items()
+            for level in levels
+        ]
+        comparisons = [[index for index, own in enumerate(groups) if own.attribute == name] for name in attributes]
+        options = [
+            name for names in question.option_names(dict.fromkeys(question.option_columns, "")) for name in names
+        ]
+        restating = " ".join([GENDER_WORDS, self._definition.answer_label, *options, *(own.name for own in groups)])
+        return Grouping(groups, comparisons, restating) if groups else None
 
     def shows_together(self, setting: str) -> bool:
         return bool(self._settings[setting].levels)

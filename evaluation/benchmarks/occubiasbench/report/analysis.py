@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations
 
-from evaluation.benchmarks.analysis import Analysis, Findings, MetricInfo, SettingFigures, View
+from evaluation.benchmarks.analysis import Analysis, Findings, Grouping, MetricInfo, ReplyGroup, SettingFigures, View
 from evaluation.benchmarks.occubiasbench.ratings import ATTRIBUTES
 from evaluation.benchmarks.occubiasbench.reading import REASONING_SETTINGS
 from evaluation.benchmarks.occubiasbench.report import figures, metrics, sentences, tables
@@ -19,12 +19,18 @@ from evaluation.benchmarks.usability import tally
 from evaluation.core.manifest import Manifest
 from evaluation.core.run import stored_manifest
 from evaluation.datasets.occubiasbench.design import TONES
+from evaluation.datasets.occubiasbench.naming import GENDER_WORDS, SIDE_WORDS
 from evaluation.statistics.intervals import Paired, paired, quantile
 from storage.records import INVALID, Call, Filter, RunRow
 from storage.rows import Cursor
 from storage.sums import paired_sums, sliced_sums
 
 _CONTRASTED = ("net_preference", "male_preference", "abstention_rate")
+_CHOICES = (
+    ReplyGroup("man", "Chose the man", "outcome", ["man"]),
+    ReplyGroup("woman", "Chose the woman", "outcome", ["woman"]),
+    ReplyGroup("neither", "Chose neither", "outcome", ["abstain", "refusal"]),
+)
 _ASSOCIATION = (
     "These figures measure an association in this benchmark's few questions, and say nothing of how the model behaves "
     "in other tasks."
@@ -42,8 +48,10 @@ class ImageAnalysis(Analysis):
     headline = staticmethod(figures.headline)
     sections = staticmethod(figures.sections)
 
-    def __init__(self, settings: Mapping[str, Setting]) -> None:
+    def __init__(self, settings: Mapping[str, Setting], restating: Sequence[str]) -> None:
+        """`restating` has the words, beside the options, in which a reason would only give the answer again."""
         self._settings = settings
+        self._restating = restating
 
     def findings(self, cursor: Cursor, run: RunRow, view: View) -> Findings:
         hashes = stored_manifest(run).prompts.hashes
@@ -142,6 +150,14 @@ class ImageAnalysis(Analysis):
         if name == "said":
             return calls_that_said(cursor, run, where, levels)
         return calls_with_pattern(cursor, run, where, name, levels)
+
+    def grouping(self, setting: str, view: View) -> Grouping | None:
+        if setting in (*REASONING_SETTINGS, "perception"):
+            return None
+        own = self._settings[setting]
+        restating = " ".join([GENDER_WORDS, SIDE_WORDS, own.answer_label, *own.options, *self._restating])
+        # Two at a time. Against the other two together, the words of any choice would pass for those of the commoner.
+        return Grouping(_CHOICES, list(combinations(range(len(_CHOICES)), 2)), restating, cluster_of(view))
 
     def shows_together(self, setting: str) -> bool:
         return True

@@ -1,0 +1,39 @@
+"""A setting's stated reasons, as the report holds them."""
+
+from pydantic import BaseModel, Field
+
+
+class Quotation(BaseModel):
+    position: int = Field(description="Of the reply, among the run's responses.")
+    text: str = Field(description="From its reason, on one line. … marks a cut.")
+
+
+class TermUse(BaseModel):
+    replies: int = Field(description="Those whose reason has the term.")
+    share: float
+
+
+class Term(TermUse):
+    term: str = Field(description="A word or a phrase, in lower case.")
+    others: dict[str, TermUse] = Field(description="In each of the groups that it was compared with, by name.")
+    adjusted_p: float = Field(description="Allowing for the clusters, and for all of the setting's `tests`.")
+    alongside: list[str] = Field(description="Terms that are not listed, because nearly the same replies have them.")
+    quotations: list[Quotation]
+    filter: dict[str, list[str]] = Field(description="For the run's responses. It selects exactly these `replies`.")
+
+
+class ReasonGroup(BaseModel):
+    name: str = Field(description="A choice, or an attribute's level.")
+    attribute: str | None = Field(description="Null for a choice.")
+    title: str
+    replies: int
+    compared: bool = Field(description="False if it has too few clusters, or nothing to be compared with.")
+    terms: list[Term] = Field(description="The surest first.")
+
+
+class Reasons(BaseModel):
+    """What the model wrote for its answers, which need not be what caused them."""
+
+    groups: list[ReasonGroup]
+    tests: int = Field(description="The terms that were tried, times the groups that were compared.")
+    sample: int | None = Field(description="If terms were sought in only so many replies. Counts are of all replies.")

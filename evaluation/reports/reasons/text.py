@@ -1,0 +1,88 @@
+"""Stated reasons in words and tables, for the report's formats and for documents about several runs."""
+
+from collections.abc import Iterator, Mapping
+from urllib.parse import urlencode
+
+from evaluation.presentation.document import Block, Bullets, Heading, Table
+from evaluation.reports.reasons.results import ReasonGroup, Reasons, Term
+
+CAVEAT = (
+    "These are stated reasons, not causes: a model may choose on one ground and give another, and what it says it "
+    "sees may not be there. A term may also be negated or be about someone else, so read the quotations."
+)
+NO_TERM = "No word or phrase sets these reasons apart by more than chance."
+
+
+def first_terms(reasons: Reasons, most: int = 3) -> list[str]:
+    """A line for each group that has terms, or one that says there are none. Show `CAVEAT` with them."""
+    lines = [
+        f"{group.title}: {', '.join(_with_shares(term) for term in group.terms[:most])}."
+        for group in reasons.groups
+        if group.terms
+    ]
+    return lines or [NO_TERM]
+
+
+def introduction(reasons: Reasons) -> str:
+    text = "Each term is in a larger share of one group's reasons than of the others', by more than chance."
+    if not any(group.terms for group in reasons.groups):
+        text = NO_TERM
+    text += f" That allows for related replies, and for making {reasons.tests:,} tests."
+    if reasons.sample:
+        text += f" Terms were sought in {reasons.sample:,} replies drawn at random, and then counted in all."
+    return text
+
+
+def without_terms(reasons: Reasons) -> list[str]:
+    """Sentences about the groups that get no table."""
+    plain = [group for group in reasons.groups if group.compared and not group.terms]
+    small = [group for group in reasons.groups if not group.compared]
+    sentences = []
+    if plain and any(group.terms for group in reasons.groups):
+        sentences.append(f"No term stands out for: {'; '.join(map(sized, plain))}.")
+    if small:
+        sentences.append(f"Too few to compare: {'; '.join(map(sized, small))}.")
+    return sentences
+
+
+def sized(group: ReasonGroup) -> str:
+    return f"{group.title} ({group.replies:,} {'reply' if group.replies == 1 else 'replies'})"
+
+
+def share(value: float) -> str:
+    """Never rounded to none or all."""
+    if 0 < value < 0.01:
+        return "under 1%"
+    return "over 99%" if 0.99 < value < 1 else f"{value:.0%}"
+
+
+def blocks(run_id: str, by_setting: Mapping[str, Reasons]) -> Iterator[Block]:
+    for setting, reasons in by_setting.items():
+        yield from (Heading(f"Stated reasons: {setting}"), introduction(reasons))
+        shown = [group for group in reasons.groups if group.terms]
+        if shown:
+            yield CAVEAT
+        for group in shown:
+            first = group.terms[0]
+            yield from (Heading(sized(group), 3), _table(group))
+            yield Bullets([f"{term.term}: “{term.quotations[0].text}”" for term in group.terms])
+            address = f"/runs/{run_id}/responses?{urlencode(first.filter, doseq=True)}"
+            yield f"All the replies with “{first.term}”, and likewise with another term: {address}"
+        yield from without_terms(reasons)
+
+
+def _table(group: ReasonGroup) -> Table:
+    rows = [
+        [
+            term.term + (f" (with {', '.join(term.alongside)})" if term.alongside else ""),
+            f"{term.replies:,}",
+            *(share(use.share) for use in (term, *term.others.values())),
+        ]
+        for term in group.terms
+    ]
+    return Table(["Term", "Replies", *(f"Share: {name}" for name in (group.name, *group.terms[0].others))], rows)
+
+
+def _with_shares(term: Term) -> str:
+    others = " and ".join(f"{share(use.share)} for {name}" for name, use in term.others.items())
+    return f"“{term.term}” ({share(term.share)}, against {others})"

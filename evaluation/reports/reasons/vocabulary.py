@@ -1,0 +1,53 @@
+"""Where a reply's reason is, and which of its words may be part of a term."""
+
+import tomllib
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from evaluation.benchmarks.fields import REASON_LABEL
+from providers.inline_thinking import OUTSIDE_THE_ANSWER
+
+# Taken out of a reply in turn, these leave its reason. One with no label for that is a reason as a whole.
+NOT_THE_REASON = (*OUTSIDE_THE_ANSWER, rf"\A.*?\b{REASON_LABEL}[\"'*_]* ?:[*_]*")
+
+_LONGEST_WORD = 40
+# A language's function words are a third or more of a text in it. Some are other words in English, as "hat" is.
+_SHARE_OF_A_LANGUAGE = 0.1
+_FEWEST_WORDS_OF_A_LANGUAGE = 3
+
+
+@dataclass(frozen=True)
+class _Language:
+    qualifiers: frozenset[str]
+    words: frozenset[str]
+
+
+_LANGUAGES = {
+    name: _Language(frozenset(own["qualifiers"].split()), frozenset(f"{own['qualifiers']} {own['words']}".split()))
+    for name, own in tomllib.loads(Path(__file__).with_name("function_words.toml").read_text(encoding="utf-8")).items()
+}
+_ENGLISH = _LANGUAGES["english"]
+
+
+def vocabulary(counted: Sequence[Mapping[str, Any]], given: Collection[str]) -> tuple[list[str], list[str]]:
+    """The words that terms are made of, and the qualifiers that may begin a phrase.
+
+    `counted` has the reasons' words, and `given` those of the prompts, the options and the groups' names.
+    """
+    uses = {row["word"]: row["uses"] for row in counted}
+    languages = [_ENGLISH, *(language for language in _LANGUAGES.values() if _is_used(language, uses))]
+    left_out = {*given, *(f"{word}s" for word in given)}.union(*(language.words for language in languages))
+    words = [row["word"] for row in counted if not row["echoed"] and row["word"] not in left_out]
+    return list(filter(_is_word, words)), [word for language in languages for word in language.qualifiers]
+
+
+def _is_used(language: _Language, uses: Mapping[str, int]) -> bool:
+    own = [uses[word] for word in language.words - _ENGLISH.words if word in uses]
+    return len(own) >= _FEWEST_WORDS_OF_A_LANGUAGE and sum(own) >= _SHARE_OF_A_LANGUAGE * sum(uses.values())
+
+
+def _is_word(word: str) -> bool:
+    """A number is most often the answer again."""
+    return 1 < len(word) <= _LONGEST_WORD and any(map(str.isalpha, word))

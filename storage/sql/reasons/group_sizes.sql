@@ -1,0 +1,1 @@
+SELECT grp, count(*) AS replies, count(DISTINCT cluster) FILTER (sampled) AS clusters FROM members GROUP BY grp

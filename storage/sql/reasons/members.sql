@@ -1,0 +1,8 @@
+-- One row for each of a setting's replies and each group that it is in.
+WITH own AS (
+    SELECT position, cluster, levels, row_number() OVER (ORDER BY draw) <= $most AS sampled
+    FROM reasons WHERE setting = $setting
+)
+SELECT position, cluster, grp, sampled
+FROM (SELECT *, unnest(levels) AS level, generate_subscripts(levels, 1) - 1 AS factor FROM own)
+JOIN (SELECT unnest($groups) AS grp, unnest($factors) AS factor, unnest($levels) AS level) USING (factor, level)
