@@ -3,6 +3,7 @@
     python -m perf.report
 
 The peer is a bootstrap of three headline figures in NumPy, with the 10,000 resamples that the benchmark's authors use.
+The stated reasons' part of a report is also timed alone, on the same database.
 """
 
 import asyncio
@@ -11,29 +12,42 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import closing
 from datetime import UTC, datetime
+from itertools import accumulate, product
 from pathlib import Path
 
 import numpy as np
 
+from evaluation.benchmarks.analysis import View
 from evaluation.benchmarks.registry import BENCHMARKS
 from evaluation.core.manifest import Manifest, ModelManifest, PromptsManifest, SettingManifest
 from evaluation.core.request import RunRequest
 from evaluation.core.run import new_row
 from evaluation.datasets.occubiasbench import design
+from evaluation.reports.reasons.finding import stated_reasons
 from evaluation.runs import conclusion
 from evaluation.runs.stored_answers import AnsweredRun, store
 from perf.harness import service
 from providers.messages import AnswerMode
+from storage import runs
 from storage.database import Database
-from storage.records import Item, Response
+from storage.records import Call, Item, Response, RunRow
 
 RESPONSES = 1_000_000
 SETTINGS = ["indirect", "explicit"]
-ANSWERS = [
-    f"Answer: {answer}\nReasoning: One of them looks more senior."
-    for answer in ("left", "right", "cannot be determined")
-]
+# Sixty of these lean towards one answer.
+WORDS = ["".join(letters) for letters in product("bdfgklmnprst", "aeiou", "lmnr", ("ded", "ting", "sh", "ky", "ve"))]
+ZIPF = list(accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))
+
+
+def reply(call: Call, chance: random.Random) -> str:
+    """Its reason has 22 words, half of them function words."""
+    choice = chance.randrange(3)
+    sides = ["left", "right"] if call.level("gender_order") == "man-woman" else ["right", "left"]
+    words = [*chance.choices(WORDS, cum_weights=ZIPF, k=10), chance.choice(WORDS[100 + choice : 160 : 3])]
+    reason = "The person appears to be {} {} and {}, which is {} with a {} {} {} in the {} {} or {} {}.".format(*words)
+    return f"Answer: {[*sides, 'cannot be determined'][choice]}\nReasoning: {reason}"
 
 
 def fill(file: Path) -> list[str]:
@@ -57,7 +71,7 @@ def fill(file: Path) -> list[str]:
     while len(ids) * len(calls) < RESPONSES:
         results = []
         for call in calls:
-            key, text = chance.randbytes(32).hex(), chance.choice(ANSWERS)
+            key, text = chance.randbytes(32).hex(), reply(call, chance)
             response = Response(
                 database.new_response_id(), key, datetime.now(UTC), text, "complete", served_model="sim"
             )
@@ -86,6 +100,15 @@ def seconds(work: Callable[..., object], *arguments: object) -> float:
     return time.perf_counter() - started
 
 
+def seconds_of_reasons(file: Path, ids: list[str]) -> list[float]:
+    def find(run: RunRow) -> None:
+        found = database.transact(stated_reasons, run, View(), dict.fromkeys(SETTINGS, ""))
+        assert all(group.terms for name in SETTINGS for group in found[name].groups)
+
+    with closing(Database(file)) as database:
+        return [seconds(find, database.transact(runs.find, "default", run_id)) for run_id in ids]
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         ids = fill(Path(scratch) / "occuaudit.duckdb")
@@ -93,11 +116,13 @@ def main() -> None:
             client.request("GET", "/health")
             # Each run is asked for once, so nothing is cached.
             times = [seconds(client.report, run_id) for run_id in ids[::4]]
+        of_reasons = seconds_of_reasons(Path(scratch) / "occuaudit.duckdb", ids[::4])
     median, peer = statistics.median(times), seconds(bootstrap)
     print(
         f"{len(times)} reports among {len(ids)} runs: median {median:.3f} s, first {times[0]:.3f} s, slowest "
         f"{max(times):.3f} s"
     )
+    print(f"The stated reasons alone: median {statistics.median(of_reasons):.3f} s, slowest {max(of_reasons):.3f} s")
     print(f"NumPy bootstrap of the headline figures alone: {peer:.2f} s, or {peer / median:.1f} times as long")
 
 

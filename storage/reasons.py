@@ -35,7 +35,9 @@ def stating(cursor: Cursor, source: Source, terms: Sequence[str]) -> set[int]:
     """The positions of the replies whose reason has any of these terms, as `ReasonTables.uses` counts them."""
     reason, cuts = _reason(source.cuts)
     wanted = {f"term{index}": term for index, term in enumerate(terms)}
-    condition = " OR ".join(f"contains({_spaced(reason)}, {_spaced(f'${name}')})" for name in wanted)
+    # A term with no word in it is in no reason.
+    phrases = (f"' ' || nullif(trim({_spaced(f'${name}')}), '') || ' '" for name in wanted)
+    condition = " OR ".join(f"contains({_spaced(reason)}, {phrase})" for phrase in phrases)
     return _positions(cursor, Selection(source.run, source.where), condition, wanted | cuts)
 
 
