@@ -174,6 +174,7 @@ class Client:
         return self.request("GET", "/signing-key").text
 
     def responses(self, run_id: str, **filters: Any) -> Iterator[Json]:
+        """`filters` takes factors, `setting`, `outcome` and the route's others. `q` searches the replies' text."""
         return self.items(_run_path(run_id, "responses"), **filters)
 
     def export(self, run_id: str, format: str = "jsonl", **filters: Any) -> bytes:
