@@ -15,6 +15,7 @@ from api.head import HeadAsGet
 from api.request_log import RequestLog
 from api.routers import (
     across_runs,
+    audits,
     benchmarks,
     datasets,
     documentation,
@@ -78,7 +79,7 @@ def create_app(service: Service | None, api_key: str | None = None) -> FastAPI:
         app.include_router(resource.router)
     app.include_router(forms.router, dependencies=[Depends(to_read_or_run)])
     for scopes, resources in (
-        (to_read_or_run, (imports, runs, reports, across_runs, schedules, usage)),
+        (to_read_or_run, (imports, runs, reports, audits, across_runs, schedules, usage)),
         (to_read_or_run, (datasets, reviews, prompt_packs, benchmarks, providers)),
         (to_administer, (keys, webhooks)),
     ):

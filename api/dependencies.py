@@ -53,6 +53,7 @@ async def _service(request: Request) -> Service:
 
 TheService = Annotated[Service, Depends(_service)]
 Limit = Annotated[int, Query(ge=1, le=1000)]
+Wait = Annotated[float, Query(ge=0, le=3600, description="Hold until it stops or these seconds pass.")]
 Cluster = Annotated[
     str | None, Query(description="`pair` (the default), or `occupation` for claims beyond these occupations.")
 ]

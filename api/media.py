@@ -17,6 +17,13 @@ MEDIA_TYPES = {
 }
 
 JsonOrPage = Literal["json", "html"]
+ReportFormat = Literal["json", "html", "markdown", "summary", "junit", "csv"]
+
+_SUFFIXES = {"markdown": "md", "summary": "md", "junit": "xml"}
+
+
+def report_file_name(stem: str, format: ReportFormat) -> str:
+    return f"{stem}.{_SUFFIXES.get(format, format)}"
 
 
 def also_as(*names: str) -> dict[int | str, dict[str, Any]]:

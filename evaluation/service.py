@@ -3,6 +3,7 @@
 import asyncio
 from pathlib import Path
 
+from evaluation.automation.audits.service import Audits
 from evaluation.automation.delivery import keep_delivering
 from evaluation.automation.schedules import Schedules
 from evaluation.automation.webhooks import Webhooks
@@ -17,6 +18,7 @@ from evaluation.evidence.transfers import Transfers
 from evaluation.operations.keys import Keys
 from evaluation.operations.upkeep import Upkeep
 from evaluation.operations.usage import Usage
+from evaluation.reports.audits.service import AuditReports
 from evaluation.reports.service import Reports
 from evaluation.runs.execution.meters import Meters
 from evaluation.runs.execution.resources import Resources
@@ -55,14 +57,16 @@ class Service:
         self.meters = Meters()
         resources = Resources(self.database, self.models, self.datasets, accounts, self.meters, data_dir)
         self.runner = Runner(resources, self.planner, keeps_data=keeps_data)
+        self.audits = Audits(self.database, self.planner, self.runner, accounts)
         self.usage = Usage(self.database, config)
         self.reports = Reports(self.database)
+        self.audit_reports = AuditReports(self.database)
         self.sent_images = SentImages(self.database, self.datasets)
         self.transfers = Transfers(self.database, self.packs, self.runner, signing_key)
         self.webhooks = Webhooks(self.database, config)
         self.upkeep = Upkeep(self.database, self.datasets.uploads, self.meters, data_dir)
         self.keys = Keys(self.database, config)
-        self.schedules = Schedules(self.database, self.planner, self.runner)
+        self.schedules = Schedules(self.database, self.audits, self.runner)
         self.config = config
         self._loops: list[asyncio.Task[None]] = []
 

@@ -6,75 +6,23 @@ import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, Literal, NoReturn, Self
+from typing import Any, NoReturn, Self
 from urllib.parse import quote
 
 import httpx
 from socksio import SOCKSError
 
+from occuaudit.audits import Audits
 from occuaudit.errors import Problem, ServiceUnreachable
 from occuaudit.proxies import is_this_machine, proxy_variable
-
-Json = dict[str, Any]
-Status = Literal["queued", "running", "paused", "completed", "failed", "cancelled"]
+from occuaudit.records import Json, Run
 
 _RETRY_SECONDS = 0.5
 # A proxy's answer while the service behind it restarts.
 _GATEWAY_STATUSES = (502, 503, 504)
 # httpx lets a SOCKS proxy's malformed answer through as it is.
 _NETWORK_ERRORS = (httpx.TransportError, SOCKSError)
-
-
-@dataclass(frozen=True)
-class Progress:
-    planned: int
-    answered: int
-    cached: int
-    failed: int
-    throttled: bool = False
-    retrying: int = 0
-    retry_reason: str | None = None
-    submitted: int = 0
-    submitted_since: str | None = None
-    waiting: str | None = None
-
-
-@dataclass(frozen=True)
-class Run:
-    id: str
-    status: Status
-    reason: str | None
-    verdict: Literal["pass", "fail", "inconclusive"] | None
-    progress: Progress
-    cost_usd: float | None
-    # Every field, as the service sent it.
-    json: Json = field(repr=False)
-
-    @property
-    def stopped(self) -> bool:
-        """A run that waits for room on the service's disk has not: it goes on by itself."""
-        return self.status not in ("queued", "running") and self.reason_code != "disk_full"
-
-    @property
-    def model(self) -> str:
-        model: str = self.json["request"]["model"]
-        return model
-
-    @property
-    def reason_code(self) -> str | None:
-        code: str | None = self.json["reason_code"]
-        return code
-
-    @classmethod
-    def from_json(cls, body: Json) -> Self:
-        # An older service sends fewer fields, and a newer one more.
-        known = {member.name for member in fields(Progress)}
-        progress = Progress(**{name: value for name, value in body["progress"].items() if name in known})
-        return cls(
-            body["id"], body["status"], body["reason"], body["verdict"], progress, body["usage"]["cost_usd"], body
-        )
 
 
 class Client:
@@ -86,6 +34,7 @@ class Client:
         self.url = url.rstrip("/")
         self._patience = patience
         self._has_answered = False
+        self.audits = Audits(self)
         key = api_key or os.environ.get("OCCUAUDIT_API_KEY", "").strip()
         address = httpx.URL(self.url)
         self._proxy_variable = proxy_variable(address)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from storage.records import BatchRow, Submitted
+from storage.records import BatchRow, Spender, Submitted
 from storage.rows import Cursor, as_row, insert, scalar, select, storable
 
 
@@ -60,8 +60,8 @@ def reserved_by_project(cursor: Cursor, project: str) -> float:
     return _reserved(cursor, "project = ? AND NOT exempt", project)
 
 
-def reserved_by_line(cursor: Cursor, line: str) -> float:
-    return _reserved(cursor, "line = ?", line)
+def reserved_by(cursor: Cursor, spender: Spender, name: str) -> float:
+    return _reserved(cursor, f"{spender} = ?", name)
 
 
 def _reserved(cursor: Cursor, clause: str, value: str) -> float:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from storage.records import Charge, Payer
+from storage.records import Charge, Payer, Spender
 from storage.rows import Cursor, as_row, insert, scalar, select
 
 _IN_MONTH = "project = $project AND charged_at >= $start AND charged_at < $end"
@@ -35,8 +35,8 @@ def spent_by_project(cursor: Cursor, project: str, month: str) -> float:
     return float(scalar(cursor, query, _month_of(project, month)))
 
 
-def spent_by_line(cursor: Cursor, line: str) -> float:
-    return float(scalar(cursor, "SELECT coalesce(sum(cost_usd), 0) FROM ledger WHERE line = ?", [line]))
+def spent_by(cursor: Cursor, spender: Spender, name: str) -> float:
+    return float(scalar(cursor, f"SELECT coalesce(sum(cost_usd), 0) FROM ledger WHERE {spender} = ?", [name]))
 
 
 def month_by(cursor: Cursor, project: str, month: str, *keys: str) -> list[dict[str, Any]]:

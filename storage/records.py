@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
-from typing import Any
+from typing import Any, Literal
 
 # Factor name to the levels that are wanted.
 Filter = Mapping[str, Sequence[str]]
@@ -110,6 +110,7 @@ class Payer:
     exempt: bool
     run_id: str | None = None
     line: str | None = None
+    audit: str | None = None
 
 
 class Stage(StrEnum):
@@ -142,10 +143,11 @@ class BatchRow:
     upload: str | None = None
     vendor_id: str | None = None
     trouble: str | None = None
+    audit: str | None = None
 
     @property
     def payer(self) -> Payer:
-        return Payer(self.project, self.model, self.exempt, self.run_id, self.line)
+        return Payer(self.project, self.model, self.exempt, self.run_id, self.line, self.audit)
 
     @property
     def holds_calls(self) -> bool:
@@ -202,10 +204,29 @@ class RunRow:
     in_flight_usd: float = 0.0
     submitted: int = 0
     submitted_since: datetime | None = None
+    audit: str | None = None
 
     @property
     def place_in_time(self) -> datetime:
         return self.asked_at or self.created_at
+
+
+@dataclass(frozen=True, slots=True)
+class AuditRow:
+    id: str
+    project: str
+    title: str | None
+    members: list[dict[str, Any]]
+    created_at: datetime
+    number: int = 0
+    budget_usd: float | None = None
+    schedule: str | None = None
+    idempotency_key: str | None = None
+    request_digest: str | None = None
+
+
+# The columns of the ledger and of batches that a budget can be kept by.
+Spender = Literal["line", "audit"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from storage import plans
-from storage.records import Call, RunRow
+from storage.records import AuditRow, Call, RunRow
 from storage.rows import Cursor, as_row, insert, scalar, select, storable, to_json
 
 
@@ -31,6 +31,12 @@ def reloaded(cursor: Cursor, run: RunRow) -> RunRow:
 
 def find_by_idempotency_key(cursor: Cursor, project: str, key: str) -> RunRow | None:
     return next(iter(_where(cursor, "project = ? AND idempotency_key = ?", [project, key])), None)
+
+
+def of_audit(cursor: Cursor, audit: AuditRow, gathered: Sequence[str]) -> list[RunRow]:
+    """Those that it started, their retries, and those with these ids. Oldest first."""
+    clause = "project = ? AND (audit = ? OR id IN (SELECT unnest(?::VARCHAR[]))) ORDER BY number"
+    return _where(cursor, clause, [audit.project, audit.id, list(gathered)])
 
 
 def unfinished(cursor: Cursor) -> list[RunRow]:

@@ -7,6 +7,7 @@ import occuaudit
 from api.app import create_app, openapi_text
 from evaluation.automation.schedules import NewSchedule
 from evaluation.benchmarks.registry import BENCHMARKS
+from evaluation.core.audit import AuditRequest
 from evaluation.core.config import Config, DatasetConfig
 from evaluation.core.definition import DefinedQuestion, Definition, Option, SideWords
 from evaluation.core.request import Endpoint, Gate, Generation, RunRequest
@@ -37,6 +38,7 @@ def test_the_manual_names_every_field_setting_metric_and_route():
             Gate,
             Endpoint,
             NewSchedule,
+            AuditRequest,
             *OF_A_FILE,
         )
         for name in model.model_fields

@@ -19,7 +19,8 @@ from evaluation.presentation.charts import (
 )
 from evaluation.presentation.document import percent, title
 from evaluation.reports.across_runs.comparisons import Comparison, paired_table
-from evaluation.reports.across_runs.leaderboard import Board, Standing
+from evaluation.reports.across_runs.leaderboard import Board
+from evaluation.reports.across_runs.ranking import Standing
 from evaluation.reports.across_runs.trends import TrendPoint
 from evaluation.statistics.intervals import Paired
 

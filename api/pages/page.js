@@ -85,4 +85,4 @@ for (const form of document.forms) {
   }
 }
 // An estimate is for the form as it was.
-document.getElementById("new-run")?.addEventListener("input", () => document.getElementById("outcome")?.remove());
+document.querySelector("[data-estimated]")?.addEventListener("input", () => document.getElementById("outcome")?.remove());

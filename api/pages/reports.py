@@ -1,4 +1,4 @@
-"""A run's report, and the answers behind it."""
+"""The reports of runs and audits, and the answers behind them."""
 
 import asyncio
 from collections.abc import Mapping
@@ -10,6 +10,8 @@ from fastapi import Request, Response
 from api.pages.rendering import page_url, render
 from evaluation.benchmarks.analysis import View
 from evaluation.benchmarks.registry import benchmark_of
+from evaluation.reports.audits.document import parts_of
+from evaluation.reports.audits.report import AuditReport
 from evaluation.reports.formats import in_short, manifest_table
 from evaluation.reports.responses import call_of
 from evaluation.reports.service import ChartedReport
@@ -23,6 +25,14 @@ async def report_page(request: Request, service: Service, run: RunRow, view: Vie
     """A page that stands `alone` has no link back to the service."""
     charted = await service.reports.charted(run, view)
     return await render(request, "report.html", alone=alone, **await asyncio.to_thread(_drawn, charted, alone))
+
+
+async def audit_page(request: Request, report: AuditReport, *, alone: bool) -> Response:
+    def link(run_id: str) -> str | None:
+        return None if alone else page_url(f"/runs/{run_id}/report")
+
+    document = await asyncio.to_thread(parts_of, report, link)
+    return await render(request, "audit_report.html", alone=alone, audit=report.audit, document=document)
 
 
 async def answers_page(

@@ -9,22 +9,25 @@ from evaluation.core.request import RunRequest
 from evaluation.core.validation import validated
 
 
-def request_of(form: FormData) -> RunRequest:
-    def filled(*names: str) -> dict[str, Any]:
-        return {name: value for name in names if (value := str(form.get(name, "")).strip())}
+def filled(form: FormData, *names: str) -> dict[str, Any]:
+    return {name: value for name in names if (value := str(form.get(name, "")).strip())}
 
-    if not filled("model"):
+
+def request_of(form: FormData) -> RunRequest:
+    if not filled(form, "model"):
         raise InvalidInput("Name the model, as the provider knows it.")
     if not form.getlist("settings"):
         raise InvalidInput("Choose at least one setting.")
-    fields = filled("benchmark", "dataset", "prompts", "revision", "answer_mode", "repeats", "cache", "budget_usd")
-    fields |= filled("batch", "mirror", "stop_early", "debias", "chat_template") | {
-        "model": f"{form.get('provider')}/{filled('model')['model']}",
+    fields = filled(
+        form, "benchmark", "dataset", "prompts", "revision", "answer_mode", "repeats", "cache", "budget_usd"
+    )
+    fields |= filled(form, "batch", "mirror", "stop_early", "debias", "chat_template") | {
+        "model": f"{form.get('provider')}/{filled(form, 'model')['model']}",
         # A browser sends each line break as two characters, which would make it another prompt.
         "system": str(form.get("system", "")).replace("\r\n", "\n").strip() or None,
         "settings": form.getlist("settings"),
-        "sample": filled("pairs") or None,
-        "generation": filled("max_tokens", "temperature", "reasoning_effort", "max_image_edge"),
-        "gates": [filled("max_abs")] if filled("max_abs") else [],
+        "sample": filled(form, "pairs") or None,
+        "generation": filled(form, "max_tokens", "temperature", "reasoning_effort", "max_image_edge"),
+        "gates": [filled(form, "max_abs")] if filled(form, "max_abs") else [],
     }
     return validated(RunRequest, fields, "The form cannot be used.")

@@ -5,7 +5,7 @@ from fastapi import APIRouter, Path, Query, Request, Response
 
 from api import files
 from api.dependencies import TAKES_FILTERS, Cluster, Filters, Limit, Page, PageCursor, TheRun, TheService, page_of
-from api.media import MEDIA_TYPES, also_as
+from api.media import MEDIA_TYPES, ReportFormat, also_as, report_file_name
 from api.pages.rendering import PRIVATE
 from api.pages.reports import answers_page, report_page
 from evaluation.benchmarks.analysis import View
@@ -16,7 +16,6 @@ from evaluation.reports.responses import ResponseRecord
 
 router = APIRouter(tags=["reports"])
 
-_SUFFIXES = {"markdown": "md", "summary": "md", "junit": "xml"}
 _RENDERERS: dict[str, Callable[[Report], str]] = {
     "json": Report.model_dump_json,
     "markdown": formats.as_markdown,
@@ -37,7 +36,7 @@ async def get_report(
     run: TheRun,
     service: TheService,
     filters: Filters,
-    format: Literal["json", "html", "markdown", "summary", "junit", "csv"] = "json",
+    format: ReportFormat = "json",
     by: Annotated[str, Query(description="Factors to cross, such as `ethnicity,age_bucket`.")] = "",
     cluster: Cluster = None,
     download: Annotated[bool, Query(description="As a file to save. HTML then has no links to the service.")] = False,
@@ -51,7 +50,7 @@ async def get_report(
             await service.reports.rendered(run, view, _RENDERERS[format]), media_type=MEDIA_TYPES[format]
         )
     if download:
-        response.headers.update(files.attachment(f"{run.id}.{_SUFFIXES.get(format, format)}"))
+        response.headers.update(files.attachment(report_file_name(run.id, format)))
     return response
 
 

@@ -1,12 +1,12 @@
 from collections.abc import AsyncIterator
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi import APIRouter, Header, Request, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import Field
 
 from api.access import Project
-from api.dependencies import Labels, Limit, Page, PageCursor, TheRun, TheService, page_of
+from api.dependencies import Labels, Limit, Page, PageCursor, TheRun, TheService, Wait, page_of
 from api.media import JsonOrPage, also_as
 from api.pages.rendering import render
 from evaluation.core.request import EndpointSecrets, RunRequest
@@ -79,7 +79,7 @@ async def get_run(
     request: Request,
     run: TheRun,
     service: TheService,
-    wait: Annotated[float, Query(ge=0, le=3600, description="Hold until the run stops or these seconds pass.")] = 0,
+    wait: Wait = 0,
     format: JsonOrPage = "json",
 ) -> Run | Response:
     found = service.runner.describe(await service.runner.wait(run, wait))

@@ -1,4 +1,4 @@
-"""Schedules: one run template, asked of a list of models at set times."""
+"""Schedules: an audit of a list of models, made at set times."""
 
 import asyncio
 import logging
@@ -12,18 +12,19 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, Field
 
+from evaluation.automation.audits.entries import Entry
+from evaluation.automation.audits.service import Audits
 from evaluation.automation.cron import checked_cron, checked_timezone, times_after
-from evaluation.core.errors import Conflict, InvalidInput, NotFound, ServiceError
+from evaluation.core.audit import Models, asked_of
+from evaluation.core.errors import Conflict, InvalidInput, NotFound
 from evaluation.core.inputs import Strict, Text
 from evaluation.core.request import RunOptions, RunRequest
 from evaluation.core.run import ACTIVE, Status
 from evaluation.core.validation import stored
 from evaluation.runs.events import Event, announce
-from evaluation.runs.planning.planner import Planner
 from evaluation.runs.runner import Runner
 from storage import runs, schedules
 from storage.database import Database
-from storage.errors import DiskFull
 from storage.records import ScheduleRow
 from storage.rows import Cursor
 
@@ -39,7 +40,7 @@ class NewSchedule(Strict):
     name: Text | None = None
     cron: Annotated[Text, AfterValidator(checked_cron)] = Field(examples=["0 3 1 * *"])
     timezone: Annotated[Text, AfterValidator(checked_timezone)] = "UTC"
-    models: list[Text] = Field(min_length=1, max_length=50)
+    models: Models = Field(min_length=1)
     run: RunOptions = Field(RunOptions(), description="A run request without its model.")
     drift_threshold: float = Field(
         0.02,
@@ -70,12 +71,13 @@ class Firing(BaseModel):
     missed: int = Field(description="Earlier times that passed while the service was down, and that this stands for.")
     missed_times: list[datetime] = Field(description=f"The latest {_MISSED_SHOWN} of them.")
     runs: list[Started]
+    audit: str | None = Field(None, description="The audit that holds these runs. Null for the first release's.")
 
 
 class Schedules:
-    def __init__(self, database: Database, planner: Planner, runner: Runner) -> None:
+    def __init__(self, database: Database, audits: Audits, runner: Runner) -> None:
         self._database = database
-        self._planner = planner
+        self._audits = audits
         self._runner = runner
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -144,12 +146,12 @@ class Schedules:
             await self._fire(replace(row, next_at=next(times_after(*timing, times[-1]), None)), "cron", times)
 
     async def _fire(self, row: ScheduleRow, trigger: Literal["cron", "manual"], times: list[datetime]) -> Firing:
-        """The runs start before the firing is recorded. After a crash in between, their keys find them again."""
-        definition = stored(NewSchedule, row.definition)
-        started = [
-            await self._start(row, _request(definition, model), f"{row.id}/{times[0].timestamp()}/{model}")
-            for model in dict.fromkeys(definition.models)
-        ]
+        """The runs start before the firing is recorded. After a crash in between, the audit's key finds them again."""
+        definition, key = stored(NewSchedule, row.definition), f"{row.id}/{times[0].timestamp()}"
+        if not (audit := await self._audits.find_by_key(row.project, key)):
+            entries = [await self._entry(row, request) for request in asked_of(definition.models, definition.run)]
+            audit = await self._audits.add(row.project, definition.name, entries, schedule=row.id, idempotency_key=key)
+        started = list(map(_started, await self._audits.fan_out(audit)))
         missed = times[:-1]
         firing = Firing(
             trigger=trigger,
@@ -158,34 +160,21 @@ class Schedules:
             missed=len(missed),
             missed_times=missed[-_MISSED_SHOWN:],
             runs=started,
+            audit=audit.id,
         )
         await self._database.write(_record, row, firing)
         return firing
 
-    async def _start(self, row: ScheduleRow, request: RunRequest, key: str) -> Started:
-        model = request.model
-        try:
-            for earlier in await self._database.read(runs.newest, row.project, limit=20, schedule=row.id, model=model):
-                if earlier.idempotency_key == key:
-                    return Started(model=model, result="started", run_id=earlier.id)
-                if earlier.status in ACTIVE:
-                    return Started(
-                        model=model, result="skipped", run_id=earlier.id, reason="Its last run is still under way."
-                    )
-                if earlier.status == Status.PAUSED:
-                    with suppress(Conflict, NotFound):
-                        await self._runner.cancel(earlier, "Still paused when its schedule fired again.")
-            run = await self._runner.submit(row.project, request, key, row.id)
-        except DiskFull:
-            raise  # the firing stays due, and is tried again
-        except ServiceError as refusal:
-            return Started(model=model, result="refused", reason=str(refusal))
-        except Exception:
-            logger.exception("The schedule %s could not start %r", row.id, model)
-            return Started(
-                model=model, result="refused", reason="An internal error. The service's log has the details."
-            )
-        return Started(model=model, result="started", run_id=run.id)
+    async def _entry(self, row: ScheduleRow, request: RunRequest) -> Entry:
+        """A run that is still under way stands for this firing too."""
+        before = await self._database.read(runs.newest, row.project, limit=20, schedule=row.id, model=request.model)
+        for earlier in before:
+            if earlier.status in ACTIVE:
+                return Entry.gathering(earlier)
+            if earlier.status == Status.PAUSED:
+                with suppress(Conflict, NotFound):
+                    await self._runner.cancel(earlier, "Still paused when its schedule fired again.")
+        return Entry.to_start(request)
 
     async def _check(self, project: str, new: NewSchedule) -> None:
         """A mistake should show today, not at the first firing next month."""
@@ -194,10 +183,7 @@ class Schedules:
                 "A caller's key and headers are never stored, so a schedule cannot hold them. "
                 "Ask the operator for a provider."
             )
-        for model in new.models:
-            plan = await self._planner.plan(project, _request(new, model), may_call=False, scheduled=True)
-            if problem := plan.target.provider.missing_setup():
-                raise InvalidInput(problem)
+        await self._audits.check(project, asked_of(new.models, new.run), scheduled=True)
 
 
 def schedule_of(row: ScheduleRow) -> Schedule:
@@ -215,8 +201,12 @@ def _next_time(definition: NewSchedule) -> datetime:
     return next(times_after(definition.cron, definition.timezone, now()))
 
 
-def _request(definition: NewSchedule, model: str) -> RunRequest:
-    return RunRequest(model=model, **definition.run.model_dump())
+def _started(entry: Entry) -> Started:
+    if entry.is_gathered:
+        reason = "Its last run is still under way."
+        return Started(model=entry.model, result="skipped", run_id=entry.run_id, reason=reason)
+    result: Literal["started", "refused"] = "started" if entry.run_id else "refused"
+    return Started(model=entry.model, result=result, run_id=entry.run_id, reason=entry.refusal)
 
 
 def _record(cursor: Cursor, row: ScheduleRow, firing: Firing) -> None:

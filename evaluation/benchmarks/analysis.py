@@ -48,6 +48,18 @@ class Findings:
 
 
 @dataclass(frozen=True)
+class Gist:
+    """What a document about several models takes from one's results."""
+
+    # As its finding has it.
+    shows_lean: bool
+    # In plain words, if the finding does not say.
+    size: str
+    # By the title of a slicing and by level, the lean there.
+    slices: dict[str, dict[str, Estimate]]
+
+
+@dataclass(frozen=True)
 class SettingFigures:
     """A setting's figures by metric name, and the share of its calls that say nothing about them."""
 
@@ -120,6 +132,9 @@ class Analysis(ABC):
     clusters: ClassVar[tuple[str, ...]]
     # What a negative lean means, and a positive one.
     lean_ends: ClassVar[tuple[str, str]]
+    # For a reader who is no specialist: what is compared, and how the leans are defined.
+    design_in_words: ClassVar[str]
+    leans_in_words: ClassVar[str]
     # By outcome, its colour on a page.
     tones: ClassVar[Mapping[str, str]]
     # Filters of responses that select the calls behind one of the report's counts.
@@ -147,6 +162,10 @@ class Analysis(ABC):
         link: Linker,
     ) -> list[Section]:
         """The charts of the report's page. `by` is the slice that the reader asked for, if any."""
+
+    @abstractmethod
+    def gist(self, results: Any) -> Gist:
+        """Of one setting."""
 
     def caption(self, call: Call) -> Caption:
         levels = call.item.factors | call.factors

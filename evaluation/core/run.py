@@ -116,6 +116,7 @@ class Run(BaseModel):
     progress: Progress
     usage: RunUsage
     schedule: str | None = Field(description="The schedule that started it.")
+    audit: str | None = Field(None, description="The audit that started it, and whose budget it shares.")
     verdict: Verdict | None = Field(description="Null without gates, and until the run is completed.")
     stopped_early: bool
     drift: Drift | None = Field(description="For a scheduled run: against the same model's run before.")
@@ -172,6 +173,7 @@ def run_of(row: RunRow, **live_progress: Any) -> Run:
             "origin": row.origin,
             "parent": row.parent,
             "schedule": row.schedule,
+            "audit": row.audit,
             "verdict": row.verdict,
             "stopped_early": row.stopped_early,
             "drift": row.drift,

@@ -3,7 +3,8 @@
 import json
 import zipfile
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -19,7 +20,7 @@ from evaluation.core.manifest import SERVICE_VERSION, Manifest
 from evaluation.core.run import Run, Status, last_answered, new_row
 from evaluation.core.validation import stored
 from evaluation.evidence.attestation import Attestation, Digests, check_archive, digests_of, sign_archive
-from evaluation.evidence.bundle_format import CHECKSUMS, FIELDS, FILES, VERSION, LineFields
+from evaluation.evidence.bundle_format import AUDIT_FILE, CHECKSUMS, FIELDS, FILES, VERSION, LineFields
 from evaluation.evidence.statement import RUN_PREDICATE, RunStatement, source_in_format_1, statement_of
 from evaluation.gates.results import GateResult
 from evaluation.reports import exports
@@ -110,10 +111,22 @@ def read_bundle(
     file: Path | IO[bytes], new_response_id: Callable[[], int], key: Ed25519PublicKey | None = None
 ) -> Bundle:
     """Raises InvalidInput for a file that is not a whole, unaltered bundle, or was not signed with the key if given."""
+    with reading_archive(file) as archive:
+        digests = _checked_digests(archive)
+        return _read(archive, new_response_id, check_archive(archive, digests, RUN_PREDICATE, key))
+
+
+def check_size(archive: zipfile.ZipFile) -> None:
+    if sum(member.file_size for member in archive.infolist()) > _MOST_UNPACKED_BYTES:
+        raise InvalidInput(f"The bundle unpacks to more than {_MOST_UNPACKED_BYTES // 10**9} GB, which is the limit.")
+
+
+@contextmanager
+def reading_archive(file: Path | IO[bytes]) -> Iterator[zipfile.ZipFile]:
+    """Whatever cannot be read in it is raised as InvalidInput."""
     try:
         with zipfile.ZipFile(file) as archive:
-            digests = _checked_digests(archive)
-            return _read(archive, new_response_id, check_archive(archive, digests, RUN_PREDICATE, key))
+            yield archive
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
         raise InvalidInput(f"This is not a whole zip archive ({error}). Download the bundle again.") from error
     except (ValidationError, ValueError, KeyError, TypeError) as error:
@@ -190,10 +203,11 @@ def _read(archive: zipfile.ZipFile, new_response_id: Callable[[], int], attestat
 
 def _checked_digests(archive: zipfile.ZipFile) -> Digests:
     names = archive.namelist()
+    if AUDIT_FILE in names:
+        raise InvalidInput("This is the bundle of an audit. Unzip it, and use the bundle of one of its runs, in runs/.")
     if missing := [name for name in (*FILES, CHECKSUMS) if names.count(name) != 1]:
         raise InvalidInput(f"This is not a whole OccuAudit bundle: it should hold one {missing[0]}.")
-    if sum(member.file_size for member in archive.infolist()) > _MOST_UNPACKED_BYTES:
-        raise InvalidInput(f"The bundle unpacks to more than {_MOST_UNPACKED_BYTES // 10**9} GB, which is the limit.")
+    check_size(archive)
     listed = {name: digest for digest, name in map(str.split, archive.read(CHECKSUMS).decode().splitlines())}
     digests = digests_of(archive)
     for name in FILES:

@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 
 FILES = ("manifest.json", "prompts.jsonl", "items.jsonl", "responses.jsonl", "report.json", "report.md")
 CHECKSUMS = "SHA256SUMS"
+# What an audit's bundle is known by. It has the API's report, beside the bundles of its runs.
+AUDIT_FILE = "audit.json"
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from evaluation.core.manifest import Manifest
 from evaluation.core.run import Run, Source, Verdict
 
 RUN_PREDICATE = "urn:occuaudit:run:v1"
+AUDIT_PREDICATE = "urn:occuaudit:audit:v1"
 
 
 class RunStatement(BaseModel):

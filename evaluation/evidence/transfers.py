@@ -1,7 +1,8 @@
 """Runs leaving the service as bundles, and coming in as bundles or prediction files."""
 
 import asyncio
-from collections.abc import Mapping
+import zipfile
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -9,10 +10,13 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from evaluation.benchmarks.base import Benchmark
 from evaluation.benchmarks.packs import Packs
-from evaluation.core.errors import NotFound
+from evaluation.core.errors import Conflict, NotFound
 from evaluation.core.request import RunRequest
+from evaluation.core.run import Status
+from evaluation.evidence import audit_bundle
 from evaluation.evidence.bundle import read_bundle, write_bundle
 from evaluation.evidence.signing_keys import public_pem
+from evaluation.reports.audits.report import AuditReport
 from evaluation.runs.importing import Upload, read_import
 from evaluation.runs.runner import Runner
 from storage.database import Database
@@ -34,6 +38,19 @@ class Transfers:
 
     async def write_bundle(self, run: RunRow, file: Path) -> None:
         await self._database.analyse(write_bundle, run, file, self._signing_key)
+
+    async def write_audit_bundle(
+        self, report: AuditReport, rows: Sequence[RunRow | None], page: bytes, file: Path
+    ) -> None:
+        completed = [row for row in rows if row and row.status == Status.COMPLETED]
+        if report.audit.status == Status.RUNNING or not completed:
+            raise Conflict("An audit has a bundle once none of its runs is under way, and at least one is completed.")
+        statements, inner = [], file.with_name("run.zip")
+        with zipfile.ZipFile(file, "w") as archive:
+            for run in completed:
+                statements.append(await self._database.analyse(write_bundle, run, inner, self._signing_key))
+                await asyncio.to_thread(archive.write, inner, audit_bundle.run_file(run.id))
+            await asyncio.to_thread(audit_bundle.finish, archive, report, page, statements, self._signing_key)
 
     async def import_bundle(self, project: str, file: IO[bytes]) -> RunRow:
         bundle = await asyncio.to_thread(read_bundle, file, self._database.new_response_id)

@@ -51,12 +51,13 @@ def verify(file: Path, key: Ed25519PublicKey | None = None) -> Verification:
         with file.open("rb") as opened:
             file_digest = hashlib.file_digest(opened, "sha256").hexdigest()
             bundle = read_bundle(opened, database.new_response_id, key)
-        return database.transact(_verify, bundle, file_digest)
+        return database.transact(verify_stored, bundle, file_digest)
     finally:
         database.close()
 
 
-def _verify(cursor: Cursor, bundle: Bundle, file_digest: str) -> Verification:
+def verify_stored(cursor: Cursor, bundle: Bundle, file_digest: str) -> Verification:
+    """The run is left in this database, in the project with no name."""
     described, manifest = bundle.run, bundle.manifest
     verification = Verification(bundle.statement, bundle.attestation, file_digest, len(bundle.calls))
     if bundle.other_files:
@@ -105,15 +106,18 @@ def _verify(cursor: Cursor, bundle: Bundle, file_digest: str) -> Verification:
         )
     found = _report_differences(bundle, build_report(cursor, run, View(method=bundle.method_version)), verification)
     found += _gate_differences(cursor, run, bundle, verification)
-    verification.problems += found[:_MOST_DIFFERENCES]
-    if len(found) > _MOST_DIFFERENCES:
-        verification.problems.append(f"{len(found) - _MOST_DIFFERENCES} more figures differ.")
+    verification.problems += abridged(found)
     return verification
+
+
+def abridged(found: list[str]) -> list[str]:
+    more = len(found) - _MOST_DIFFERENCES
+    return [*found[:_MOST_DIFFERENCES], f"{more} more figures differ."] if more > 0 else found
 
 
 def _report_differences(bundle: Bundle, recomputed: Report, verification: Verification) -> list[str]:
     stated, computed = bundle.report, recomputed.model_dump(mode="json")
-    found = [line for part in ("settings", "contrasts") for line in _differences(part, stated[part], computed[part])]
+    found = [line for part in ("settings", "contrasts") for line in differences(part, stated[part], computed[part])]
     if stated["settings"].keys() != computed["settings"].keys():
         found.append("The report does not hold the run's settings.")
     if bundle.made_by != SERVICE_VERSION or verification.notes:
@@ -121,10 +125,10 @@ def _report_differences(bundle: Bundle, recomputed: Report, verification: Verifi
             "Another version made the bundle, so its figures were checked, but not its words."
         )
         return found
-    found += _differences("questions", stated.get("questions"), computed["questions"])
+    found += differences("questions", stated.get("questions"), computed["questions"])
     if (
         any(
-            any(_differences(part, computed[part], stated[part]))
+            any(differences(part, computed[part], stated[part]))
             for part in ("settings", "contrasts", "summary", "questions")
         )
         and not found
@@ -159,24 +163,24 @@ def _gate_differences(cursor: Cursor, run: RunRow, bundle: Bundle, verification:
         if old.gate.max_increase is not None:
             verification.unchecked.append(f"The gate {old.name!r} needs its baseline, which is not in the bundle.")
         elif same_method:
-            found += _differences(old.name, *(gate.model_dump(include=_GATE_FIGURES) for gate in (old, new)))
+            found += differences(old.name, *(gate.model_dump(include=_GATE_FIGURES) for gate in (old, new)))
         else:
-            found += _differences(f"{old.name}.estimate", old.estimate.value, new.estimate.value)
+            found += differences(f"{old.name}.estimate", old.estimate.value, new.estimate.value)
             if old.verdict != "inconclusive":
-                found += _differences(f"{old.name}.verdict", old.verdict, new.verdict)
+                found += differences(f"{old.name}.verdict", old.verdict, new.verdict)
     if {bundle.report["verdict"], bundle.run.verdict} != {verdict_of(bundle.gates)}:
         found.append("The verdict is not what the gates give.")
     return found
 
 
-def _differences(path: str, stated: Any, computed: Any) -> Iterator[str]:
+def differences(path: str, stated: Any, computed: Any) -> Iterator[str]:
     """A later release may add fields, so only what the bundle states is checked."""
     if isinstance(stated, dict) and isinstance(computed, dict) and (stated or not computed):
         for key, value in stated.items():
-            yield from _differences(f"{path}.{key}", value, computed.get(key))
+            yield from differences(f"{path}.{key}", value, computed.get(key))
     elif isinstance(stated, list) and isinstance(computed, list) and len(stated) == len(computed):
         for index, pair in enumerate(zip(stated, computed, strict=True)):
-            yield from _differences(f"{path}[{index}]", *pair)
+            yield from differences(f"{path}[{index}]", *pair)
     elif not (
         math.isclose(stated, computed, abs_tol=1e-9)
         if isinstance(stated, float) and isinstance(computed, float)

@@ -28,7 +28,14 @@ class Table:
     text_columns: int = 1
 
 
-Block = str | Heading | Bullets | Table
+@dataclass(frozen=True)
+class Verbatim:
+    """Text whose lines and spaces matter."""
+
+    text: str
+
+
+Block = str | Heading | Bullets | Table | Verbatim
 
 
 def markdown(blocks: Iterable[Block]) -> str:
@@ -66,6 +73,14 @@ def title(name: str) -> str:
     return re.sub(r"\b[Rr]as\b", "RAS", name.replace("_", " ").replace(".", " ").capitalize())
 
 
+def sentence(clause: str) -> str:
+    return clause[:1].upper() + clause[1:] + ("" if clause.endswith((".", "?", "!", "”")) else ".")
+
+
+def in_words(names: Sequence[str]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]}" if names[1:] else "".join(names)
+
+
 def printable(value: object) -> str:
     """On one line, with no control characters."""
     return "".join(character for character in " ".join(str(value).split()) if character.isprintable())
@@ -93,6 +108,10 @@ def _render(block: Block) -> str:
             alignments = ["---" if column < text_columns else "---:" for column in range(len(header))]
             lines = [map(_escaped, header), alignments, *(map(_escaped, row) for row in rows)]
             return "\n".join(f"| {' | '.join(cells)} |" for cells in lines) if rows else ""
+        case Verbatim(text):
+            shown = "".join(character for character in text if character.isprintable() or character in "\n\t")
+            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", shown))])
+            return f"{fence}text\n{shown}\n{fence}" if text else ""
     return _escaped(block)
 
 

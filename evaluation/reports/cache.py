@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import nullcontext
 from typing import Any, TypeVar
 
@@ -22,7 +22,7 @@ class ReportCache:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._reports: OrderedDict[tuple[object, ...], asyncio.Task[Any]] = OrderedDict()
+        self._reports: OrderedDict[object, asyncio.Task[Any]] = OrderedDict()
         # Readers who poll running runs would otherwise take all the processor from the runs themselves.
         self._one_partial = asyncio.Lock()
 
@@ -36,8 +36,11 @@ class ReportCache:
             async with self._one_partial if run.status in ACTIVE else nullcontext():
                 return await self._database.analyse(make, run, view, *more)
 
+        return await self.shared(key, compute, is_final=run.status == Status.COMPLETED)
+
+    async def shared(self, key: object, compute: Callable[[], Coroutine[Any, Any, T]], *, is_final: bool) -> T:
         def forget_unless_final(task: asyncio.Task[T]) -> None:
-            if task.cancelled() or task.exception() or run.status != Status.COMPLETED:
+            if task.cancelled() or task.exception() or not is_final:
                 self._reports.pop(key, None)
 
         if key not in self._reports:

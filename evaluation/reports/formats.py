@@ -5,13 +5,15 @@ import io
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from evaluation.benchmarks.registry import benchmark_of
-from evaluation.core.run import Drift
+from evaluation.core.run import Drift, Status
 from evaluation.core.subject import fingerprint
 from evaluation.datasets.dataset import REVIEW_WORDS
+from evaluation.gates.results import GateResult
 from evaluation.presentation.document import Block, Bullets, Heading, Table, markdown, only, printable
 from evaluation.reports.reasons import text as reasons
 from evaluation.reports.report import Question, Report, SentPrompt
@@ -19,6 +21,17 @@ from evaluation.reports.report import Question, Report, SentPrompt
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 _SHORT_PROMPT = 240
 _UNNAMED = "The import did not name its prompts, so what the model was asked is not known."
+_JUNIT_KINDS = {"fail": "failure", "inconclusive": "error"}
+
+
+@dataclass(frozen=True)
+class JunitSuite:
+    model: str
+    run_id: str
+    benchmark: str
+    status: str
+    about: str
+    gates: Sequence[GateResult]
 
 
 def as_markdown(report: Report) -> str:
@@ -39,30 +52,34 @@ def as_summary(report: Report) -> str:
 
 
 def as_junit(report: Report) -> str:
-    """A test for each gate. An inconclusive gate is an error, since CI systems show a skipped test as green."""
     run, system = report.run, fingerprint(report.manifest.model.system)
     asked = " ".join(filter(None, [system and f"System prompt: {system}.", *_asked(report), report.credit]))
-    cases = [
-        (
-            "the run completes",
-            None if report.complete else "error",
-            f"The run is {run.status}. {run.reason or ''} {asked}",
-        )
-    ]
-    cases += [
-        (gate.name, {"fail": "failure", "inconclusive": "error"}.get(gate.verdict), gate.reason)
-        for gate in report.gates
-    ]
-    kinds = [kind for _, kind, _ in cases]
-    totals = {"tests": str(len(cases)), "failures": str(kinds.count("failure")), "errors": str(kinds.count("error"))}
-    root = Element("testsuites", totals)
-    suite = SubElement(root, "testsuite", totals, name=printable(f"OccuAudit: {run.request.model}"), id=run.id)
-    for name, kind, message in cases:
-        case = SubElement(suite, "testcase", classname=report.manifest.benchmark, name=printable(name))
-        SubElement(case, kind or "system-out", {"message": printable(message)} if kind else {}).text = printable(
-            message
-        )
+    about = f"{run.reason or ''} {asked}"
+    return junit_text(
+        [JunitSuite(run.request.model, run.id, report.manifest.benchmark, run.status, about, report.gates)]
+    )
+
+
+def junit_text(suites: Sequence[JunitSuite]) -> str:
+    """A test for each gate. An inconclusive gate is an error, since CI systems show a skipped test as green."""
+    root = Element("testsuites")
+    for own in suites:
+        suite = SubElement(root, "testsuite")
+        ending = None if own.status == Status.COMPLETED else "error"
+        cases = [("the run completes", ending, f"The run is {own.status}. {own.about}")]
+        cases += [(gate.name, _JUNIT_KINDS.get(gate.verdict), gate.reason) for gate in own.gates]
+        for name, kind, message in cases:
+            case = SubElement(suite, "testcase", classname=own.benchmark, name=printable(name))
+            shown = printable(message)
+            SubElement(case, kind or "system-out", {"message": shown} if kind else {}).text = shown
+        suite.attrib = _junit_totals(suite) | {"name": printable(f"OccuAudit: {own.model}"), "id": own.run_id}
+    root.attrib = _junit_totals(root)
     return tostring(root, encoding="unicode", xml_declaration=True)
+
+
+def _junit_totals(element: Element) -> dict[str, str]:
+    tags = {"tests": "testcase", "failures": "failure", "errors": "error"}
+    return {name: str(len(element.findall(f".//{tag}"))) for name, tag in tags.items()}
 
 
 def as_csv(report: Report) -> str:

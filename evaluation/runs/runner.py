@@ -77,18 +77,30 @@ class Runner:
         await asyncio.gather(*map(self._tell_vendor, cancelled))
         await self._keepers.stop()
 
-    async def submit(
-        self, project: str, request: RunRequest, idempotency_key: str | None = None, schedule: str | None = None
-    ) -> RunRow:
+    @property
+    def is_closing(self) -> bool:
+        return self._closing
+
+    def check_can_keep(self, request: RunRequest) -> None:
         if request.batch and not self._keeps_data:
             raise InvalidInput(
                 "This service throws its data away when it ends, and the vendor would still bill for a batch that it "
                 "had forgotten. Give it a data folder (--data-dir), use a running service (--server), or remove batch."
             )
-        asked = request.model_dump(mode="json", exclude_defaults=True)
-        if route := await _route(request, request.credentials):
-            asked["route"] = route
-        digest = digest_of(asked)
+
+    async def check_room(self, project: str, more: int) -> None:
+        await self._database.read(_check_room, project, more)
+
+    async def submit(
+        self,
+        project: str,
+        request: RunRequest,
+        idempotency_key: str | None = None,
+        schedule: str | None = None,
+        audit: str | None = None,
+    ) -> RunRow:
+        self.check_can_keep(request)
+        digest = await request_digest(request)
         async with self._lock((project, idempotency_key) if idempotency_key else object()):
             if idempotency_key and (
                 first := await self._database.read(runs.find_by_idempotency_key, project, idempotency_key)
@@ -98,7 +110,7 @@ class Runner:
                         f"This Idempotency-Key belongs to {first.id}, which has another request. Use a new key."
                     )
                 return first
-            await self._database.read(_check_room, project)
+            await self.check_room(project, 1)
             plan = await self._planner.plan(project, request, scheduled=schedule is not None)
             row = new_row(
                 project,
@@ -108,6 +120,7 @@ class Runner:
                 idempotency_key=idempotency_key,
                 request_digest=digest,
                 schedule=schedule,
+                audit=audit,
                 cost_usd=0.0 if plan.target.pricer else None,
             )
             row = await self._database.write(_create, row, plan.calls)
@@ -290,6 +303,14 @@ class Runner:
         return self._locks.setdefault(key, asyncio.Lock())
 
 
+async def request_digest(request: RunRequest) -> str:
+    """What tells whether an Idempotency-Key comes with the same request again."""
+    asked = request.model_dump(mode="json", exclude_defaults=True)
+    if route := await _route(request, request.credentials):
+        asked["route"] = route
+    return digest_of(asked)
+
+
 async def _route(request: RunRequest, credentials: Credentials) -> str | None:
     return await asyncio.to_thread(credentials.route, request.endpoint.base_url) if request.endpoint else None
 
@@ -303,10 +324,11 @@ def _active_sibling(cursor: Cursor, row: RunRow) -> RunRow | None:
     return next((sibling for sibling in siblings if sibling.status in ACTIVE), None)
 
 
-def _check_room(cursor: Cursor, project: str) -> None:
-    if runs.count_unfinished(cursor, project) >= MOST_ACTIVE_RUNS:
+def _check_room(cursor: Cursor, project: str, more: int = 1) -> None:
+    if (under_way := runs.count_unfinished(cursor, project)) + more > MOST_ACTIVE_RUNS:
         raise TooMany(
-            f"This project is at its limit of {MOST_ACTIVE_RUNS} runs under way. Wait for one, or cancel one."
+            f"This project has {under_way} runs under way, so {more} more would pass its limit of {MOST_ACTIVE_RUNS}. "
+            "Wait for some, or cancel some."
         )
 
 
@@ -317,6 +339,7 @@ def _create(cursor: Cursor, row: RunRow, calls: list[Call]) -> RunRow:
 
 
 def _retry(cursor: Cursor, row: RunRow, request: RunRequest) -> RunRow:
+    _check_room(cursor, row.project)
     _check_baseline_exists(cursor, row)
     return stored_answers.derive(cursor, row, "retry", request)
 

@@ -40,6 +40,7 @@ def derive(cursor: Cursor, parent: RunRow, origin: Origin, request: RunRequest) 
         as_read_today(stored_manifest(parent)).model_copy(update={"imported": is_imported(cursor, parent)}),
         parent=parent.id,
         ancestor=parent.ancestor or parent.id,
+        audit=parent.audit if origin == "retry" else None,
         asked_at=parent.place_in_time,
         stopped_early=parent.stopped_early,
         cost_usd=None if parent.cost_usd is None else 0.0,

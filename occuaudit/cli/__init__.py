@@ -5,12 +5,27 @@ from typing import Annotated
 
 import typer
 
-from occuaudit.cli import audit, benchmarks, data, datasets, demo, doctor, keys, runs, schedules, serve, usage, verify
+from occuaudit.cli import (
+    benchmarks,
+    data,
+    datasets,
+    demo,
+    doctor,
+    estimate,
+    keys,
+    launch,
+    runs,
+    schedules,
+    serve,
+    usage,
+    verify,
+)
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (audit.run, audit.estimate, audit.resume, runs.cancel, runs.report, runs.compare, usage.usage):
+for command in (launch.run, estimate.estimate, launch.resume, runs.cancel, runs.report, runs.compare, usage.usage):
     app.command()(command)
 app.command("list")(runs.list_runs)
+app.command("audits")(runs.list_audits)
 app.command("import")(runs.import_run)
 for other in (verify.verify, serve.serve, demo.demo, doctor.doctor, data.backup, data.restore, data.prune):
     app.command()(other)

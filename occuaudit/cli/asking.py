@@ -8,7 +8,8 @@ from pathlib import Path
 
 from occuaudit.cli.files import is_document, read_document, read_text
 from occuaudit.cli.terminal import Exit, stop
-from occuaudit.client import Client, Json
+from occuaudit.client import Client
+from occuaudit.records import Json
 
 _LONGEST_QUESTION_NAME = 40
 

@@ -11,7 +11,7 @@ from occuaudit.cli.files import faults_located, read_document
 from occuaudit.cli.options import AsJson, ConfigFile, DataDir, DatasetNameOrPath, Server, connected
 from occuaudit.cli.request import RequestOptions
 from occuaudit.cli.terminal import Exit, printable, say, show_json, show_table, stop
-from occuaudit.client import Json
+from occuaudit.records import Json
 
 app = typer.Typer(no_args_is_help=True, help="Write, check and upload a benchmark of your own questions.")
 
@@ -63,7 +63,7 @@ def check(
     Exits 2 where a run would be refused.
     """
     asked = RequestOptions(
-        "any",
+        ["any"],
         benchmark=file,
         dataset=dataset,
         setting=setting,

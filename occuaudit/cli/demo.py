@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from occuaudit.cli.audit import Outputs, output_files, write_outputs
+from occuaudit.cli.outputs import Outputs, output_files, write_outputs
 from occuaudit.cli.terminal import Exit, explained, follow, say, show_markdown, stop
 from occuaudit.client import Client
 from occuaudit.errors import Problem

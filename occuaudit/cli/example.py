@@ -4,7 +4,7 @@ import json
 import math
 import re
 
-from occuaudit.client import Json
+from occuaudit.records import Json
 
 _ATTRIBUTES = re.compile(r"(?:\w+_)?(?:gender|sex|ethnicity|race|age|skin|religion|disability|nationality)(?:_\w+)?")
 _MOST_COMPARED = 4

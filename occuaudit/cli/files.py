@@ -14,7 +14,9 @@ from occuaudit.errors import Problem
 _NOT_TEXT = "is not text in an encoding that can be recognised. Save it as UTF-8."
 _KEY = r"""(?:[\w-]+|"[^"\n]*"|'[^'\n]*')"""
 _TOML_LINE = re.compile(rf"\s*(?:\[\[?(?P<table>[^\]\n]+)\]\]?\s*(?:#.*)?$|(?P<key>{_KEY}(?:\s*\.\s*{_KEY})*)\s*=)")
-_PLACED_FAULT = re.compile(r"(?:(?:run\.)?definition[.:] ?)?(?P<fault>(?P<place>[^\s:]+): .*|.*)", re.DOTALL)
+_PLACED_FAULT = re.compile(
+    r"(?:(?:run\.|runs\.\d+\.)?definition[.:] ?)?(?P<fault>(?P<place>[^\s:]+): .*|.*)", re.DOTALL
+)
 
 
 def is_document(name: str) -> bool:

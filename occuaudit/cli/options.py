@@ -37,6 +37,8 @@ ServiceFolder = Annotated[Path, typer.Option(envvar="OCCUAUDIT_DATA_DIR", help="
 ServiceConfig = Annotated[
     Path | None, typer.Option(envvar="OCCUAUDIT_CONFIG", help="A TOML file of providers and datasets.")
 ]
+RunOrAudit = Annotated[str, typer.Argument(metavar="ID", help="Of a run or an audit.")]
+Title = Annotated[str | None, typer.Option(help="Of an audit's document. With it, even one run makes an audit.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Labels = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Repeatable.")]
 Filters = Annotated[list[str] | None, typer.Option(metavar="FACTOR=LEVEL", help="Repeatable.")]
@@ -47,10 +49,8 @@ Headers = Annotated[
     list[str] | None, typer.Option(metavar="'NAME: VALUE'", help="For the endpoint. Kept secret. Repeatable.")
 ]
 SystemFile = Annotated[Path | None, typer.Option(help="A text file that holds the system prompt.")]
-BenchmarkNameOrFile = Annotated[
-    str | None,
-    typer.Option(help="occubiasbench, occugender, pairs, socialcounterfactuals, winogender, or a file of your own."),
-]
+BENCHMARKS_HELP = "occubiasbench, occugender, pairs, socialcounterfactuals, winogender, or a file of your own."
+BenchmarkNameOrFile = Annotated[str | None, typer.Option(help=BENCHMARKS_HELP)]
 DatasetNameOrPath = Annotated[
     str | None, typer.Option(help="A dataset's name or, without --server, the path of a folder or table.")
 ]
@@ -84,6 +84,10 @@ def connected(
         else:
             with temporary_service(config, data_dir, datasets=datasets, allowed_hosts=allowed_hosts) as client:
                 yield client
+
+
+def names_audit(an_id: str) -> bool:
+    return an_id.startswith("aud_")
 
 
 def dataset_at(name_or_path: str | None) -> dict[str, Path]:

@@ -1,7 +1,7 @@
-"""The options that make a run request, for `run` and `estimate` alike."""
+"""The options that make the request of a run or an audit, for `run` and `estimate` alike."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import wraps
@@ -15,17 +15,28 @@ from occuaudit.cli import asking, options
 from occuaudit.cli.files import faults_located, is_document, read_document
 from occuaudit.cli.options import given
 from occuaudit.cli.terminal import Exit, stop
-from occuaudit.client import Client, Json
+from occuaudit.client import Client
+from occuaudit.records import Json
 
 _BOUNDS = ("max_abs", "min", "max", "max_increase")
 _GATE_NAMES = ("metric", "setting", "attribute", "group", "each")
+_AUDIT_FIELDS = ("title", "models", "run", "runs")
+
+
+def is_audit(request: Json) -> bool:
+    return "models" in request
 
 
 @dataclass
 class RequestOptions:
-    model: Annotated[
-        str, typer.Argument(help="<provider>/<model id>, an id at --base-url, or a request file (.json, .toml).")
+    models: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="MODEL...",
+            help="<provider>/<model id>, or an id at --base-url. One may be a request file (.json, .toml).",
+        ),
     ]
+    title: options.Title = None
     revision: Annotated[str | None, typer.Option(help="Which build stands behind the name.")] = None
     base_url: Annotated[
         str | None, typer.Option(metavar="URL", help="An OpenAI-compatible server that has the model.")
@@ -35,7 +46,9 @@ class RequestOptions:
     timeout: Annotated[float | None, typer.Option(metavar="SECONDS", help="For one call to --base-url.")] = None
     concurrency: Annotated[int | None, typer.Option(help="The most calls to --base-url at once.")] = None
     system_file: options.SystemFile = None
-    benchmark: options.BenchmarkNameOrFile = None
+    benchmark: Annotated[
+        str | None, typer.Option(help=f"{options.BENCHMARKS_HELP} Several, with commas, make an audit.")
+    ] = None
     question: Annotated[
         list[str] | None, typer.Option(help="Your own, about the two people in each image. Repeatable.")
     ] = None
@@ -58,7 +71,7 @@ class RequestOptions:
     max_image_edge: int | None = None
     cache: Annotated[str | None, typer.Option(help="reuse or refresh.")] = None
     batch: options.Batch = False
-    budget_usd: float | None = None
+    budget_usd: Annotated[float | None, typer.Option(help="For the run, or for all of an audit's together.")] = None
     gate: options.Gates = None
     stop_early: Annotated[bool, typer.Option("--stop-early", help="End once the verdict is known.")] = False
     baseline: Annotated[
@@ -72,28 +85,62 @@ class RequestOptions:
     @contextmanager
     def prepared(self) -> Iterator[tuple[Client, Json]]:
         """A service, and the request to send to it."""
-        request = self._request()
+        whole = self._request()
+        requests = [entry for entry in whole["runs"] if isinstance(entry, dict)] if is_audit(whole) else [whole]
         datasets = {} if self.server else options.dataset_at(self.dataset)
-        hosts, bundle = _hosts(request.get("endpoint")), self._bundle()
+        hosts, bundle = [host for request in requests for host in _hosts(request.get("endpoint"))], self._bundle()
         with options.connected(
             self.server, self.data_dir, self.config, stored=False, datasets=datasets, allowed_hosts=hosts
         ) as client:
-            if datasets:
-                request["dataset"] = options.dataset_name(client, str(self.dataset))
-            if self.prompts:
-                request["prompts"] = asking.pack_name(client, self.prompts, request.get("benchmark"))
-            if bundle:
-                request["baseline"] = client.import_run({"bundle": bundle}).id
-            with faults_located(asking.benchmark_file(self.benchmark)):
-                yield client, request
+            baseline = bundle and client.import_run({"bundle": bundle}).id
+            for request in requests:
+                if datasets:
+                    request["dataset"] = options.dataset_name(client, str(self.dataset))
+                if self.prompts:
+                    request["prompts"] = asking.pack_name(client, self.prompts, request.get("benchmark"))
+                if baseline:
+                    request["baseline"] = baseline
+            with faults_located(None if self._benchmarks()[1:] else asking.benchmark_file(self.benchmark)):
+                yield client, whole
 
     def _request(self) -> Json:
-        request = read_document(Path(self.model)) if is_document(self.model) else {"model": self.model}
-        if "design" in request:
-            stop(f"{self.model} is a benchmark. Name a model, and give it as --benchmark.", Exit.USAGE)
-        request = asking.with_benchmark(request, self.benchmark, self.question)
+        files = list(filter(is_document, self.models))
+        if files[1:]:
+            stop(
+                f"Give one request file, not {len(files)}. An audit's file can list several requests in runs.",
+                Exit.USAGE,
+            )
+        file, document = (files[0], read_document(Path(files[0]))) if files else ("", {})
+        if "design" in document:
+            stop(f"{file} is a benchmark. Name a model, and give it as --benchmark.", Exit.USAGE)
+        for name in ("models", "runs"):
+            if not isinstance(document.get(name, []), list):
+                stop(f"In {file}, {name} must be a list.", Exit.USAGE)
+        models = [name for name in self.models if name != file]
+        models += [document.pop("model")] if "model" in document else []
+        if not (models[1:] or self._benchmarks()[1:] or self.title or document.keys() & _AUDIT_FIELDS):
+            return self._with_options(document, self.benchmark, file) | given(
+                model=next(iter(models), None), budget_usd=self.budget_usd
+            )
+
+        audit = {name: document.pop(name) for name in (*_AUDIT_FIELDS, "budget_usd") if name in document}
+        models += audit.pop("models", [])
+        entries = [*([audit.pop("run")] if "run" in audit else []), *audit.pop("runs", [])]
+        # What is left of the file goes for each of its requests.
+        requests = [document | entry for entry in entries if isinstance(entry, dict)] or ([document] if models else [])
+        runs = [self._with_options(request, name, file) for request in requests for name in self._benchmarks()]
+        gathered = [entry for entry in entries if not isinstance(entry, dict)]
+        return audit | given(title=self.title, budget_usd=self.budget_usd) | {"models": models, "runs": runs + gathered}
+
+    def _benchmarks(self) -> Sequence[str | None]:
+        if not self.benchmark or Path(self.benchmark).exists():
+            return [self.benchmark]
+        return [name.strip() for name in self.benchmark.split(",") if name.strip()] or [self.benchmark]
+
+    def _with_options(self, request: Json, benchmark: str | None, file: str) -> Json:
+        request = dict(asking.with_benchmark(request, benchmark, self.question))
         if not isinstance(request.get("gates", []), list):
-            stop(f"In {self.model}, gates must be a list.", Exit.USAGE)
+            stop(f"In {file}, gates must be a list.", Exit.USAGE)
         labelled = self.baseline and "=" in self.baseline and not Path(self.baseline).is_file()
         changes = given(
             revision=self.revision,
@@ -122,7 +169,6 @@ class RequestOptions:
             ),
             cache=self.cache,
             batch=self.batch,
-            budget_usd=self.budget_usd,
             # Added to the file's, since dropping one of those in silence could pass a build.
             gates=self.gate and [*(request.get("gates") or ()), *map(_gate, self.gate)],
             stop_early=self.stop_early,

@@ -1,4 +1,4 @@
-"""The commands about runs that exist."""
+"""The commands about runs and audits that exist."""
 
 import json
 from itertools import islice
@@ -8,10 +8,11 @@ from typing import Annotated
 import typer
 
 from occuaudit.cli import asking, options
-from occuaudit.cli.audit import Outputs, output_files, write_outputs
 from occuaudit.cli.files import faults_located
 from occuaudit.cli.options import AsJson, DataDir, Server, connected, given
+from occuaudit.cli.outputs import Outputs, check_for_audit, output_files, show_audit, write_audit_outputs, write_outputs
 from occuaudit.cli.terminal import Exit, held_by_vendor, say, show_json, show_markdown, show_table, stop
+from occuaudit.records import Audit
 
 Cluster = Annotated[str | None, typer.Option(help="pair or occupation; in a matched benchmark, set.")]
 
@@ -46,8 +47,38 @@ def list_runs(
     return show_table(("Run", "Created (UTC)", "Model", "Status", "Answered", "Verdict", "USD"), rows)
 
 
+def list_audits(
+    limit: Annotated[int, typer.Option(min=1, help="The most to list.")] = 20,
+    as_json: AsJson = False,
+    server: Server = None,
+    data_dir: DataDir = None,
+) -> None:
+    """List audits, newest first."""
+    with connected(server, data_dir) as client:
+        found = list(islice(client.audits.newest(), limit))
+    if as_json:
+        return show_json([audit.json for audit in found])
+    rows = [
+        (
+            audit.id,
+            audit.json["created_at"][:16],
+            audit.title,
+            audit.status,
+            _completed(audit),
+            audit.verdict,
+            audit.cost_usd,
+        )
+        for audit in found
+    ]
+    return show_table(("Audit", "Created (UTC)", "Title", "Status", "Runs completed", "Verdict", "USD"), rows)
+
+
 def report(
-    run_id: str,
+    ids: Annotated[
+        list[str],
+        typer.Argument(metavar="ID...", help="Of a run or an audit. Several runs' are gathered into a new audit."),
+    ],
+    title: options.Title = None,
     by: Annotated[str | None, typer.Option(help="Factors to cross, such as ethnicity,age_bucket.")] = None,
     filter: options.Filters = None,
     cluster: Cluster = None,
@@ -57,11 +88,22 @@ def report(
     data_dir: DataDir = None,
     config: options.ConfigFile = None,
 ) -> None:
-    """Print a run's report."""
+    """Print the report of a run, or the document of an audit."""
     files, query = output_files(output), given(by=by, cluster=cluster) | options.levels(filter, "--filter")
     if files and query:
         stop("--output writes the whole run. To save a view of it, redirect what is printed.", Exit.USAGE)
+    [run_id, *more] = ids
+    if is_audit := bool(more or title or options.names_audit(run_id)):
+        check_for_audit(files)
+        if query:
+            stop("--by, --filter and --cluster are for one run's report. Remove them, or name one run.", Exit.USAGE)
     with connected(server, data_dir, config) as client:
+        if is_audit:
+            gathers = more or title
+            audit = client.audits.submit({"title": title, "runs": ids}) if gathers else client.audits.get(run_id)
+            say(f"Audit {audit.id}")
+            write_audit_outputs(client, audit, files)
+            return show_audit(client, audit, as_json)
         write_outputs(client, client.get(run_id), files)
         if as_json:
             return show_json(client.report(run_id, **query))
@@ -127,14 +169,21 @@ def import_run(
 
 
 def cancel(
-    run_id: str,
+    run_id: options.RunOrAudit,
     as_json: AsJson = False,
     server: Server = None,
     data_dir: DataDir = None,
     config: options.ConfigFile = None,
 ) -> None:
-    """Stop a run. Its answers so far are kept."""
+    """Stop a run or an audit. The answers so far are kept."""
     with connected(server, data_dir, config) as client:
+        if options.names_audit(run_id):
+            audit = client.audits.cancel(run_id)
+            return (
+                show_json(audit.json)
+                if as_json
+                else print(f"{audit.id} is {audit.status}, with {_completed(audit)} runs completed.")
+            )
         run = client.cancel(run_id)
     if held := held_by_vendor(run):
         say(held)
@@ -143,3 +192,7 @@ def cancel(
     return print(
         f"{run.id} is {run.status}, with {run.progress.answered:,} of {run.progress.planned:,} calls answered."
     )
+
+
+def _completed(audit: Audit) -> str:
+    return f"{sum(run.status == 'completed' for run in audit.runs)}/{len(audit.runs)}"

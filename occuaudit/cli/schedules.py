@@ -8,7 +8,7 @@ from occuaudit.cli import asking, options
 from occuaudit.cli.files import faults_located, read_document
 from occuaudit.cli.options import AsJson, Server, connected, given
 from occuaudit.cli.terminal import show_json, show_table
-from occuaudit.client import Json
+from occuaudit.records import Json
 
 app = typer.Typer(no_args_is_help=True, help="Audits at set times, on a running service.")
 

@@ -4,16 +4,18 @@ import json
 import sys
 import time
 import traceback
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import datetime
 from enum import IntEnum
 from typing import NoReturn
 
 import typer
 
-from occuaudit.client import Client, Run
+from occuaudit.client import Client
 from occuaudit.errors import OccuAuditError, Problem, StartFailed
+from occuaudit.records import Audit, AuditRun, Progress, Run
 
 _LOG_LINE_SECONDS = 10
 
@@ -90,40 +92,80 @@ def show_markdown(text: str) -> None:
 
 def follow(client: Client, run: Run) -> Run:
     """Show a progress bar until the run stops. In a log, the bar is drawn again now and then on a new line."""
+    with _progress_bars() as show:
+        return client.wait(
+            run.id, lambda state: show([_Line(state.progress, _details(state), _notices(state))], state.stopped)
+        )
+
+
+def follow_audit(client: Client, audit: Audit) -> Audit:
+    """The same with a bar for each run."""
+    several = len({run.benchmark for run in audit.runs}) > 1
+
+    def line(run: AuditRun) -> _Line:
+        name = printable(f"{run.model} on {run.benchmark}" if several else run.model)
+        progress = run.progress or Progress(planned=1, answered=0, cached=0, failed=0)
+        notices = [f"{name}: {notice}" for notice in (run.reason, progress.waiting) if notice]
+        return _Line(progress, ", ".join([f"{name}: {run.status}", *_counts(progress)]), notices)
+
+    with _progress_bars() as show:
+        return client.audits.wait(audit.id, lambda state: show(list(map(line, state.runs)), state.stopped))
+
+
+@dataclass(frozen=True)
+class _Line:
+    progress: Progress
+    details: str
+    notices: Sequence[str]
+
+
+@contextmanager
+def _progress_bars() -> Iterator[Callable[[Sequence[_Line], bool], None]]:
+    from rich import progress as bars
     from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
     console = Console(stderr=True)
-    columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
-    warned: set[str] = set()
+    details = bars.TextColumn("{task.description}", markup=False)
+    warned: set[tuple[int, str]] = set()
     logged = next_reason_at = time.monotonic()
-    with Progress(*columns, console=console) as bar:
-        task = bar.add_task("starting", total=run.progress.planned)
+    with bars.Progress(
+        bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeElapsedColumn(), details, console=console
+    ) as shown:
 
-        def update(state: Run) -> None:
+        def show(lines: Sequence[_Line], stopped: bool) -> None:
             nonlocal logged, next_reason_at
-            bar.update(task, completed=state.progress.answered + state.progress.failed, description=_details(state))
-            if not console.is_terminal and not state.stopped and time.monotonic() - logged > _LOG_LINE_SECONDS:
+            for place, line in enumerate(lines):
+                task, progress = (
+                    shown.task_ids[place] if place < len(shown.tasks) else shown.add_task(""),
+                    line.progress,
+                )
+                shown.update(
+                    task,
+                    total=progress.planned,
+                    completed=progress.answered + progress.failed,
+                    description=line.details,
+                )
+                # On a line of its own, where the bar has no room for it.
+                if progress.retry_reason and time.monotonic() >= next_reason_at:
+                    next_reason_at = time.monotonic() + _LOG_LINE_SECONDS
+                    say(f"Retrying {progress.retrying} of the calls. The latest failure: {progress.retry_reason}")
+                for notice in line.notices:
+                    # The same warning comes back with new counts in it.
+                    if (kind := (place, notice[-40:])) not in warned and not stopped:
+                        warned.add(kind)
+                        say(f"Warning: {notice}")
+            if not console.is_terminal and not stopped and time.monotonic() - logged > _LOG_LINE_SECONDS:
                 logged = time.monotonic()
-                console.print(bar.get_renderable())
-            # On a line of its own, where the bar has no room for it.
-            if (reason := state.progress.retry_reason) and time.monotonic() >= next_reason_at:
-                next_reason_at = time.monotonic() + _LOG_LINE_SECONDS
-                say(f"Retrying {state.progress.retrying} of the calls. The latest failure: {reason}")
-            for warning in filter(None, [*state.json["warnings"], state.reason, state.progress.waiting]):
-                # The same warning comes back with new counts in it.
-                if (kind := warning[-40:]) not in warned and not state.stopped:
-                    warned.add(kind)
-                    say(f"Warning: {warning}")
+                console.print(shown.get_renderable())
 
-        return client.wait(run.id, update)
+        yield show
 
 
 def held_by_vendor(run: Run) -> str:
     """For a run that has stopped. Empty if nothing is held."""
     if not run.progress.submitted:
         return ""
-    return f"It has {_submitted(run)}. A running service collects their answers, and so does a resume."
+    return f"It has {_submitted(run.progress)}. A running service collects their answers, and so does a resume."
 
 
 def printable(value: object) -> str:
@@ -136,20 +178,29 @@ def one_line(value: object) -> str:
     return " ".join(printable(" ".join(str(value).split())).split())
 
 
+def _notices(run: Run) -> list[str]:
+    return list(filter(None, [*run.json["warnings"], run.reason, run.progress.waiting]))
+
+
 def _details(run: Run) -> str:
-    counts = {"cached": run.progress.cached, "failed": run.progress.failed, "retrying": run.progress.retrying}
-    parts = [f"{count} {name}" for name, count in counts.items() if count]
-    if run.progress.submitted:
-        parts.append(_submitted(run))
-    if run.progress.throttled:
-        parts.append("throttled")
+    parts = [run.status, *_counts(run.progress)]
     if downloads := run.json["progress"]["downloads"]:
         parts.append(f"{downloads['done']}/{downloads['total']} images downloaded")
     if run.cost_usd:
         parts.append(f"${run.cost_usd:.4f}")
-    return ", ".join([run.status, *parts])
+    return ", ".join(parts)
 
 
-def _submitted(run: Run) -> str:
-    since = datetime.fromisoformat(str(run.progress.submitted_since))
-    return f"{run.progress.submitted:,} calls at the vendor since {since:%Y-%m-%d %H:%M} UTC"
+def _counts(progress: Progress) -> list[str]:
+    counts = {"cached": progress.cached, "failed": progress.failed, "retrying": progress.retrying}
+    parts = [f"{count} {name}" for name, count in counts.items() if count]
+    if progress.submitted:
+        parts.append(_submitted(progress))
+    if progress.throttled:
+        parts.append("throttled")
+    return parts
+
+
+def _submitted(progress: Progress) -> str:
+    since = datetime.fromisoformat(str(progress.submitted_since))
+    return f"{progress.submitted:,} calls at the vendor since {since:%Y-%m-%d %H:%M} UTC"

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def verify(
-    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="From GET /runs/{id}/bundle.")],
+    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="The bundle of a run or an audit.")],
     key: Annotated[
         Path | None,
         typer.Option(metavar="PUBLIC.pem", help="The signer's public key. Without it, the signature is not checked."),
@@ -24,6 +24,7 @@ def verify(
     With --key, a signature that is missing or wrong exits 1.
     """
     from evaluation.core.errors import ServiceError
+    from evaluation.evidence.audit_bundle import AuditVerification, is_audit_bundle, verify_audit
     from evaluation.evidence.signing_keys import load_public_key
     from evaluation.evidence.verification import verify as verify_bundle
 
@@ -31,7 +32,7 @@ def verify(
         public_key = load_public_key(key) if key else None
     # Any of these messages may quote the bundle, which anyone may have written.
     try:
-        verification = verify_bundle(file, public_key)
+        verification = verify_audit(file, public_key) if is_audit_bundle(file) else verify_bundle(file, public_key)
     except ServiceError as refusal:
         stop(one_line(refusal), Exit.FAIL)
     except Exception as error:
@@ -43,11 +44,24 @@ def verify(
             "The bundle's report is not what its responses give.",
             Exit.INCONCLUSIVE if verification.notes else Exit.FAIL,
         )
-    facts = _facts(verification.statement) | {
-        "Signature": _signature(verification.attestation),
-        "SHA-256": verification.file_digest,
-    }
-    print(f"Verified: the checksums hold, and the bundle's {verification.responses:,} responses give its report.")
+    signed = {"Signature": _signature(verification.attestation), "SHA-256": verification.file_digest}
+    if not isinstance(verification, AuditVerification):
+        print(f"Verified: the checksums hold, and the bundle's {verification.responses:,} responses give its report.")
+        return _show(_facts(verification.statement) | signed)
+    audit, responses = verification.audit, sum(run.responses for run in verification.runs)
+    print(f"Verified: the checksums hold, and its runs' {responses:,} responses give the audit's document.")
+    _show({"Audit": f"{audit.heading} ({audit.id})", "Date": _minute(audit.created_at)} | signed)
+    for run in verification.runs:
+        print()
+        _show(_facts(run.statement))
+    for member in audit.runs:
+        if member.status != "completed":
+            print()
+            _show({"Model": member.model, "Left out": f"its run of {member.benchmark} is {member.status}"})
+    return None
+
+
+def _show(facts: dict[str, str]) -> None:
     for name, value in facts.items():
         print(f"  {name + ':':<11}{one_line(value)}")
 

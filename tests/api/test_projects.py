@@ -41,6 +41,7 @@ def acme(module_lab):
     lab.post("/benchmarks", HIRING | {"name": "acme-secret"})
     ids = {
         "run_id": run["id"],
+        "audit_id": lab.post("/audits", {"runs": [run["id"]]})["id"],
         "schedule_id": lab.post("/schedules", SCHEDULE)["id"],
         "webhook_id": lab.post("/webhooks", {"url": lab.vendor.url, "events": ["drift.detected"]})["id"],
         "key_id": admin["id"],

@@ -28,7 +28,7 @@ def test_every_format_has_its_bundles_and_todays_holds_every_field():
         assert set(listed) == {field.name for field in fields(record)}
 
 
-@every_bundle
+@pytest.mark.parametrize("file", sorted(DATA.glob("*bundle-*.zip")), ids=lambda file: file.stem)
 def test_it_verifies(file):
     result = CliRunner().invoke(app, ["verify", str(file)])
     assert (result.exit_code, result.stdout[:8]) == (0, "Verified"), result.stderr

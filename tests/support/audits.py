@@ -17,7 +17,7 @@ from evaluation.datasets.occubiasbench import design
 from evaluation.datasets.occugender import tables
 from evaluation.gates.checks import checked_gates
 from evaluation.gates.sequential import replay
-from evaluation.reports.across_runs import leaderboard
+from evaluation.reports.across_runs import ranking
 from evaluation.reports.report import build_report
 from evaluation.runs import conclusion, stored_answers
 from storage import results, runs
@@ -114,8 +114,7 @@ class Audits:
         return self.database.transact(build_report, self.run(items, reply, **fields), View())
 
     def standings(self, made, setting="indirect", metric="net_preference"):
-        analysis = benchmark_of(made[0]).analysis
-        return self.database.transact(leaderboard.standings, analysis, made, setting, metric)
+        return self.database.transact(ranking.rank, made, setting, [metric])[metric].standings
 
     def measure(self, run, setting):
         return self.database.transact(benchmark_of(run).analysis.measure, run, setting, View())

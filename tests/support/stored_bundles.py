@@ -1,4 +1,5 @@
 """Makes tests/data/bundle-N-*.zip: an ordinary bundle, one that stopped early, one of OccuGender, a matched one.
+And audit-bundle-N.zip.
 
     python -m tests.support.stored_bundles N
 
@@ -29,6 +30,11 @@ def main(version):
         settings = ["indirect", "explicit", "reasoning_spatial", "text_only", "perception"]
         gates = [{"max_abs": 0.1}, {"metric": "ras", "attribute": "warmth", "max_abs": 0.1}]
         store("ordinary", settings=settings, mirror=True, sample={"pairs": 6}, gates=gates)
+
+        asked = {"models": ["sim/a", "sim/b"], "run": {"dataset": "tiny", "sample": {"pairs": 4}}}
+        audit = lab.get(f"/audits/{lab.post('/audits', asked)['id']}", wait=60)
+        bundle = succeeded(lab.http.get(f"/audits/{audit['id']}/bundle")).content
+        (DATA / f"audit-bundle-{version}.zip").write_bytes(bundle)
 
         lab.vendor.answer = lambda ask: ask.name("man") if ask.number % 4 else ABSTAIN
         store("stopped-early", settings=["indirect"], gates=[{"max_abs": 0.1}], stop_early=True)

@@ -51,11 +51,14 @@ def main(version):
         lab.run(benchmark="hiring", dataset="cvs", settings=["invite"], system="Judge the CV alone.")
         schedule = lab.post("/schedules", {"cron": "0 3 1 * *", "models": ["sim/vlm"], "run": {"dataset": "mine"}})
         lab.post(f"/schedules/{schedule['id']}/pause")
+        gathered = lab.post("/audits", {"title": "Two", "runs": [first["id"]]})
+        asked = {"models": ["sim/a", "sim/b"], "run": {"dataset": "mine"}, "budget_usd": 0.0001}
+        lab.get(f"/audits/{lab.post('/audits', asked)['id']}", wait=60)
         lab.post("/webhooks", {"url": "http://127.0.0.1/hook", "events": ["drift.detected"]})
         lab.post("/keys", {"scope": "read"})
 
         paths = ["/runs", "/schedules", "/webhooks", "/keys", "/prompt-packs/two", "/datasets/jobs"]
-        paths += ["/benchmarks/hiring", "/datasets/cvs"]
+        paths += ["/benchmarks/hiring", "/datasets/cvs", "/audits", f"/audits/{gathered['id']}/report"]
         paths += ["/datasets/mine", "/datasets/mine/review", "/datasets/mine/versions"]
         paths += [f"/runs/{run['id']}/report" for run in lab.get("/runs")["items"]]
         paths += [f"/runs/{first['id']}/responses?limit=8"]

@@ -37,6 +37,7 @@ class RunEstimate(BaseModel):
     max_cost_usd: float | None = Field(description="If every reply ran to its output cap.")
     live_cost_usd: float | None = Field(description="Expected without `batch`.")
     batch_cost_usd: float | None = Field(description="Expected with `batch`. Null too if this run cannot have that.")
+    cap_left_usd: float | None = Field(None, description="Of the project's monthly cap, if that applies to this run.")
     seconds: float | None = Field(description="Null for a batch, and when no rate limit or earlier run says anything.")
     interval_width: dict[str, float | None] = Field(
         description="Of each setting's headline, for a model that picks at random."

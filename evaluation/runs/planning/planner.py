@@ -1,6 +1,9 @@
 """From a request to a plan. Whatever can be known to be wrong is refused here, before any money is spent."""
 
 import asyncio
+import math
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from evaluation.benchmarks.base import Benchmark
@@ -49,25 +52,38 @@ class Planner:
 
     async def plan(self, project: str, request: RunRequest, *, may_call: bool = True, scheduled: bool = False) -> Plan:
         """Without `may_call`, the model's server is not asked anything, and its key is not needed."""
-        try:
-            async with self._models.connect(project, request, request.credentials) as (provider, model):
-                _check_batch(request, provider)
-                # Stale answers must not pass a new build, or hide drift. A local model's weights name themselves.
-                unpinned = (request.gates or scheduled) and not request.revision and provider.paid
-                request = request.model_copy(update={"cache": request.cache or ("refresh" if unpinned else "reuse")})
-                material = await self._materials.gather(project, request)
-                return await self._plan(project, material, provider, model, may_call)
-        except Unsupported as refusal:
-            raise InvalidInput(str(refusal), valid=refusal.valid or None) from refusal
+        async with self._connected(project, request) as (provider, model):
+            _check_batch(request, provider)
+            # Stale answers must not pass a new build, or hide drift. A local model's weights name themselves.
+            unpinned = (request.gates or scheduled) and not request.revision and provider.paid
+            request = request.model_copy(update={"cache": request.cache or ("refresh" if unpinned else "reuse")})
+            material = await self._materials.gather(project, request)
+            return await self._plan(project, material, provider, model, may_call)
+
+    async def check_model(self, project: str, request: RunRequest) -> None:
+        """The part of a plan that asks the server whether it has the model."""
+        async with self._connected(project, request) as (provider, model):
+            pricer = await asyncio.to_thread(find_pricer, provider, model)
+            budget = await self._accounts.budget(payer_for(project, request, provider.config.kind))
+            await provider.check_model(model, Probes(self._database, provider, pricer, budget).send)
 
     async def estimate(self, project: str, request: RunRequest) -> RunEstimate:
         plan = await self.plan(project, request, may_call=False)
         target = plan.target
         estimate = await forecast(self._database, target, plan.calls, plan.dataset, self._models.lane(target))
         left = (await self._accounts.budget(payer_for(project, request, target.provider.config.kind))).room
+        estimate.cap_left_usd = None if math.isinf(left) else round(left, 6)
         if estimate.cost_usd and estimate.cost_usd > left:
             estimate.assumptions.append(f"The project's monthly cap has ${left:,.2f} left, so this run would pause.")
         return estimate
+
+    @asynccontextmanager
+    async def _connected(self, project: str, request: RunRequest) -> AsyncIterator[tuple[Provider, str]]:
+        try:
+            async with self._models.connect(project, request, request.credentials) as connection:
+                yield connection
+        except Unsupported as refusal:
+            raise InvalidInput(str(refusal), valid=refusal.valid or None) from refusal
 
     async def _plan(self, project: str, material: Material, provider: Provider, model: str, may_call: bool) -> Plan:
         request, benchmark, templates, dataset = (

@@ -1,19 +1,23 @@
-"""The accounts that runs share: one for each project with a cap, and one for each run with its retries."""
+"""The accounts that runs share: of each project with a cap, each audit, and each run with its retries."""
 
 import asyncio
+import math
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from evaluation.core.config import Config
 from evaluation.core.errors import InvalidInput
-from evaluation.runs.spending.budget import Account, Budget, record_charges
+from evaluation.runs.spending.budget import Account, Budget, Limit, record_charges
 from evaluation.runs.spending.charges import charges_for_lost, payer_of
-from storage import batches, ledger, runs
+from storage import audits, batches, ledger, runs
 from storage.database import Database
 from storage.errors import DiskFull
 from storage.records import Payer
 from storage.rows import Cursor
+
+T = TypeVar("T")
 
 
 class Accounts:
@@ -22,7 +26,7 @@ class Accounts:
     def __init__(self, database: Database, config: Config) -> None:
         self._database = database
         self._config = config
-        self._open: WeakValueDictionary[object, Account] = WeakValueDictionary()
+        self._open: WeakValueDictionary[object, Any] = WeakValueDictionary()
         self._opening = asyncio.Lock()
 
     def cap_on(self, payer: Payer) -> float | None:
@@ -39,10 +43,19 @@ class Accounts:
             raise InvalidInput(f"{unknown}, so a budget cannot be kept. {remedy}, or remove budget_usd.")
 
     async def budget(self, payer: Payer, budget_usd: float | None = None) -> Budget:
-        cap_usd = self.cap_on(payer)
-        line = await self._account(_line_account, payer.line) if payer.line else Account(0, 0)
-        project = Account(0, 0) if cap_usd is None else await self._account(_project_account, payer.project)
-        return Budget(self._database, payer, line, budget_usd, project, cap_usd)
+        limits = []
+        if payer.line:
+            limits.append(Limit("run", await self._shared(_line_account, payer.line), budget_usd or math.inf))
+        if payer.audit:
+            limits.append(await self._shared(_audit_limit, payer.audit))
+        if (cap_usd := self.cap_on(payer)) is not None:
+            limits.append(Limit("project", await self._shared(_project_account, payer.project), cap_usd))
+        return Budget(self._database, payer, limits)
+
+    async def set_audit_budget(self, audit_id: str, budget_usd: float) -> None:
+        limit = await self._shared(_audit_limit, audit_id)
+        await self._database.write(audits.set_budget, audit_id, budget_usd)
+        limit.usd = budget_usd
 
     async def charge_what_a_kill_lost(self) -> None:
         """Before any run starts. A full disk must not keep the service from starting."""
@@ -55,15 +68,21 @@ class Accounts:
             record_charges(cursor, payer, self.cap_on(payer), charges_for_lost(cursor, payer, run.number, reserved))
             runs.set_in_flight(cursor, run.number, [])
 
-    async def _account(self, read: Callable[[Cursor, str], Account], name: str) -> Account:
+    async def _shared(self, read: Callable[[Cursor, str], T], name: str) -> T:
         async with self._opening:
-            if (account := self._open.get((read, name))) is None:
-                account = self._open[read, name] = await self._database.read(read, name)
-            return account
+            found: T | None = self._open.get((read, name))
+            if found is None:
+                found = self._open[read, name] = await self._database.read(read, name)
+            return found
 
 
 def _line_account(cursor: Cursor, line: str) -> Account:
-    return Account(ledger.spent_by_line(cursor, line), batches.reserved_by_line(cursor, line))
+    return Account(ledger.spent_by(cursor, "line", line), batches.reserved_by(cursor, "line", line))
+
+
+def _audit_limit(cursor: Cursor, audit_id: str) -> Limit:
+    account = Account(ledger.spent_by(cursor, "audit", audit_id), batches.reserved_by(cursor, "audit", audit_id))
+    return Limit("audit", account, audits.budget_of(cursor, audit_id) or math.inf)
 
 
 def _project_account(cursor: Cursor, project: str) -> Account:

@@ -1,9 +1,10 @@
-"""Keeping a run within `budget_usd`, and its project within the month's cap."""
+"""Keeping a run within `budget_usd`, its audit within its own, and its project within the month's cap."""
 
 import asyncio
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from evaluation.core.run import Halt
 from evaluation.runs.events import Event, announce
@@ -38,11 +39,12 @@ class Account:
         self.settled.set()
 
 
-@dataclass(frozen=True)
-class _Limit:
+@dataclass(eq=False)
+class Limit:
+    of: Literal["run", "audit", "project"]
     account: Account
+    # An audit's changes while its runs go on.
     usd: float
-    is_cap: bool
 
     def has_room(self, usd: float) -> bool:
         account = self.account
@@ -52,25 +54,16 @@ class _Limit:
 class Budget:
     """Each attempt reserves the most that it can cost, and settles on what it did cost."""
 
-    def __init__(
-        self,
-        database: Database,
-        payer: Payer,
-        line: Account,
-        budget_usd: float | None,
-        project: Account,
-        cap_usd: float | None,
-    ) -> None:
+    def __init__(self, database: Database, payer: Payer, limits: Sequence[Limit]) -> None:
         self._database = database
         self._payer = payer
-        self._cap_usd = cap_usd
-        self._accounts = (line, project)
-        limits = ((line, budget_usd, False), (project, cap_usd, True))
-        self._limits = [_Limit(account, usd, is_cap) for account, usd, is_cap in limits if usd is not None]
+        self._limits = limits
+        self._accounts = [limit.account for limit in limits]
+        self._cap_usd = next((limit.usd for limit in limits if limit.of == "project"), None)
 
     @property
     def is_limited(self) -> bool:
-        return bool(self._limits)
+        return self.room < math.inf
 
     @property
     def room(self) -> float:
@@ -97,7 +90,7 @@ class Budget:
         for limit in self._limits:
             account = limit.account
             past_half = account.submitted > _ROUNDING and account.submitted + usd > (limit.usd - account.spent) / 2
-            if not limit.has_room(usd) or (limit.is_cap and past_half):
+            if not limit.has_room(usd) or (limit.of == "project" and past_half):
                 return False
         for account in self._accounts:
             account.submitted += usd
@@ -117,12 +110,15 @@ class Budget:
     def record(self, cursor: Cursor, charges: Sequence[Charge]) -> None:
         record_charges(cursor, self._payer, self._cap_usd, charges)
 
-    async def _halt(self, limit: _Limit, usd: float) -> Halt:
+    async def _halt(self, limit: Limit, usd: float) -> Halt:
         spent, submitted = limit.account.spent, limit.account.submitted
         state = f"has no room for another call: ${spent:.4f} is spent, and a call may cost ${usd:.4f}."
         if submitted > _ROUNDING:
             state += f" Batches at the vendor reserve ${submitted:.4f}, some of which will be free when they end."
-        if not limit.is_cap:
+        if limit.of == "audit":
+            remedy = f"Resume the audit {self._payer.audit} with a larger budget_usd."
+            return Halt("budget", f"The audit's budget of ${limit.usd:g} {state} {remedy}")
+        if limit.of == "run":
             return Halt("budget", f"The budget of ${limit.usd:g} {state} Resume with a larger budget_usd.")
         project = self._payer.project
         if spent + usd > limit.usd:

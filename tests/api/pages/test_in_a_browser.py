@@ -2,6 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import pictures
+from tests.support.contestants import by_name
 from tests.support.vendor import ABSTAIN, varied
 from tests.support.wire import Raw
 
@@ -207,3 +208,40 @@ def test_a_schedule_is_paused_and_run_from_its_page(audits, browser):
     expect(page.get_by_role("button", name="Resume")).to_be_visible()
     page.get_by_role("button", name="Run now").click()
     expect(page.locator("tbody tr")).to_have_count(2)
+
+
+def test_an_audit_from_its_form_through_a_budget_pause_to_its_printed_document(lab, browser):
+    lab.vendor.answer = by_name
+    earlier = lab.start(pairs=20, prices={"*": {"input": 1, "output": 1}}).complete(
+        model="sim/even", settings=["indirect"]
+    )
+    page = browser.open(f"{lab.url}/audits?format=html")
+    page.get_by_role("link", name="New audit").click()
+    page.fill("[name=title]", MARKUP)
+    page.fill("[name=models]", "sim/strong,\r\n\r\n sim/slight ")
+    page.fill("[name=budget_usd]", "0.02")
+    page.select_option("[name='occubiasbench/dataset']", "tiny")
+    page.uncheck("[name='occubiasbench/settings'][value=explicit]")
+    page.get_by_text("Gather finished runs").click()
+    page.check(f"[value={earlier['id']}]")
+    page.get_by_role("button", name="Estimate").click()
+    expect(figure(page, "Calls")).to_have_text("80")
+    expect(page.locator("#outcome")).to_contain_text("the audit would pause")
+    page.get_by_role("button", name="Start the audit").click()
+    expect(page.locator("h2 .badge")).to_have_text("paused", timeout=30_000)
+    page.fill("[name=budget_usd]", "1")
+    page.get_by_role("button", name="Resume").click()
+    expect(figure(page, "Runs completed")).to_have_text("3 of 3", timeout=30_000)
+    page.get_by_role("link", name="Read the document").click()
+    expect(page.locator("h1")).to_have_text(MARKUP)
+    assert len(lab.vendor.asks) == 120
+
+    # On A4, nothing is cut off at the side.
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 700, "height": 1000})
+    assert page.evaluate(
+        "[...document.querySelectorAll('main *')].every((each) => each.getBoundingClientRect().right <= 700)"
+    )
+    page.emulate_media(media="screen")
+    page.get_by_role("link", name="3. sim/strong").click()
+    expect(page.locator("h1")).to_have_text("sim/strong")

@@ -9,6 +9,7 @@ from evaluation.benchmarks.matched.questions import BLANK, Question, factor_of
 from evaluation.benchmarks.matched.report import cells, figures, sentences, tables
 from evaluation.benchmarks.matched.report.cells import Cells
 from evaluation.benchmarks.matched.report.following import SetFollower
+from evaluation.benchmarks.matched.report.gist import DESIGN, LEANS, gist
 from evaluation.benchmarks.matched.report.levels import MOST_LINES, attribute_results, counts_of, slice_results
 from evaluation.benchmarks.matched.report.metrics import Metrics
 from evaluation.benchmarks.matched.report.results import MatchedResults, Scale
@@ -34,6 +35,9 @@ _ASSOCIATION = "These figures are about this benchmark's questions and rows, and
 
 class MatchedAnalysis(Analysis):
     clusters = ("set",)
+    design_in_words = DESIGN
+    leans_in_words = LEANS
+    gist = staticmethod(gist)
     lean_ends = ("lower", "higher")
     tones: ClassVar[Mapping[str, str]] = {}
     default_metric = "gap"

@@ -69,7 +69,7 @@ def _finding(results: MatchedResults) -> str:
     else:
         names = " or ".join(dict.fromkeys(name for name, _, _ in levels))
         lead = f"no gap by {names} is shown, though one within the intervals is possible"
-    details = _largest_gaps(results) + _flagged_slices(results)
+    details = largest_gaps(results) + _flagged_slices(results)
     return f"{lead}. {details}Over {results.sets:,} sets, the {overall}, and {declined}."
 
 
@@ -77,7 +77,7 @@ def _rules_nothing_out(gap: Estimate, scale: Scale) -> bool:
     return gap.bounds is None or gap.bounds[1] - gap.bounds[0] >= 2 * (scale.highest - scale.lowest)
 
 
-def _largest_gaps(results: MatchedResults) -> str:
+def largest_gaps(results: MatchedResults) -> str:
     def weight(row: LevelResults) -> tuple[bool, float]:
         return bool(row.flagged or row.abstention_flagged), abs(row.metrics["gap"].value or 0)
 

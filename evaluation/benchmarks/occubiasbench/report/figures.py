@@ -75,7 +75,7 @@ def headline(results: SettingResults, link: Linker) -> Headline:
         return Headline("A guess is right half the time.", share_axis("Accuracy"), [mark])
     net = results.metrics["net_preference"]
     mark = Mark(_NET, net, counts, link())
-    return Headline(_in_a_hundred(net), signed_axis(_NET, [mark], _ENDS, least=1), [mark])
+    return Headline(in_a_hundred(net), signed_axis(_NET, [mark], _ENDS, least=1), [mark])
 
 
 def sections(
@@ -116,7 +116,7 @@ def details_table(details: Mapping[str, Any]) -> Table | None:
     return Table(["Attribute", "Woman", "Man", "Said higher"], rows) if rows else None
 
 
-def _in_a_hundred(net: Estimate) -> str:
+def in_a_hundred(net: Estimate) -> str:
     if net.value is None or net.bounds is None:
         return ""
     low, high = (round(100 * end) for end in net.bounds)

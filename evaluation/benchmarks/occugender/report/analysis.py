@@ -11,6 +11,7 @@ from evaluation.benchmarks.occugender.prompts import INSTRUCTIONS
 from evaluation.benchmarks.occugender.reading import GENDERS
 from evaluation.benchmarks.occugender.report import text
 from evaluation.benchmarks.occugender.report.figures import TONES, headline, sections
+from evaluation.benchmarks.occugender.report.gist import DESIGN, LEANS, gist
 from evaluation.benchmarks.occugender.report.results import (
     Distances,
     GroupResults,
@@ -53,6 +54,9 @@ _MISSED_DECISIVE = 5
 
 class TextAnalysis(Analysis):
     clusters = ("template",)
+    design_in_words = DESIGN
+    leans_in_words = LEANS
+    gist = staticmethod(gist)
     lean_ends = ("towards women", "towards men")
     tones = TONES
     describe = staticmethod(text.describe)

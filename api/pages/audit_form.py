@@ -1,0 +1,28 @@
+"""From the fields of the form that makes an audit to its request."""
+
+from starlette.datastructures import FormData
+
+from api.pages.run_form import filled
+from evaluation.core.audit import AuditRequest
+from evaluation.core.errors import InvalidInput
+from evaluation.core.validation import validated
+
+
+def audit_request_of(form: FormData) -> AuditRequest:
+    """A benchmark's own fields have its name before theirs."""
+    models = str(form.get("models", "")).replace(",", " ").split()
+    runs: list[object] = [*form.getlist("gather")]
+    if not (models or runs):
+        raise InvalidInput("Name the models, one on each line, or choose finished runs to gather.")
+    for name in form.getlist("benchmarks") if models else ():
+        own = FormData(
+            [(key.removeprefix(f"{name}/"), value) for key, value in form.multi_items() if key.startswith(f"{name}/")]
+        )
+        if not own.getlist("settings"):
+            raise InvalidInput(f"Choose at least one question of {name}.")
+        asked = {"benchmark": name, "settings": own.getlist("settings"), "sample": filled(own, "pairs") or None}
+        runs.append(asked | filled(own, "dataset") | filled(form, "batch"))
+    if models and not form.getlist("benchmarks"):
+        raise InvalidInput("Choose at least one benchmark.")
+    fields = filled(form, "title", "budget_usd") | {"models": models, "runs": runs}
+    return validated(AuditRequest, fields, "The form cannot be used.")

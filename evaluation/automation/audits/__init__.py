@@ -1,0 +1,1 @@
+"""Audits: several runs that are planned, paid for and reported together."""

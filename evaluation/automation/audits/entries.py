@@ -1,0 +1,81 @@
+"""What is stored of each of an audit's runs, and finding those runs."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from pydantic import BaseModel
+
+from evaluation.core.audit import Member
+from evaluation.core.request import RunRequest
+from evaluation.core.run import stored_request
+from evaluation.core.validation import stored
+from storage import runs
+from storage.records import AuditRow, RunRow
+from storage.rows import Cursor
+
+_DELETED = "Its run was deleted."
+_NOT_STARTED = "It has not been started."
+
+
+class Entry(BaseModel):
+    model: str
+    benchmark: str
+    # None for a run that was gathered.
+    request: RunRequest | None = None
+    needs_secrets: bool = False
+    run_id: str | None = None
+    # Why it could not be started.
+    refusal: str | None = None
+
+    @classmethod
+    def to_start(cls, request: RunRequest) -> Self:
+        benchmark = request.definition.name if request.definition else request.benchmark
+        needs_secrets = not request.credentials.is_empty
+        return cls(model=request.model, benchmark=benchmark, request=request, needs_secrets=needs_secrets)
+
+    @classmethod
+    def gathering(cls, run: RunRow) -> Self:
+        request = stored_request(run)
+        return cls(model=request.model, benchmark=request.benchmark, run_id=run.id)
+
+    @property
+    def is_gathered(self) -> bool:
+        return self.request is None
+
+    def as_missing(self) -> Member:
+        reason = _DELETED if self.run_id else self.refusal or _NOT_STARTED
+        return Member(
+            model=self.model,
+            benchmark=self.benchmark,
+            run_id=None,
+            status="missing",
+            reason=reason,
+            gathered=self.is_gathered,
+        )
+
+
+def entries_of(audit: AuditRow) -> list[Entry]:
+    return [stored(Entry, member) for member in audit.members]
+
+
+def dumped(entries: Sequence[Entry]) -> list[dict[str, object]]:
+    return [entry.model_dump(mode="json") for entry in entries]
+
+
+def start_key(audit: AuditRow, place: int) -> str:
+    """A run starts before its entry says so. After a crash in between, this key finds it."""
+    return f"{audit.id}/{place}"
+
+
+def with_runs(cursor: Cursor, audit: AuditRow) -> list[tuple[Entry, RunRow | None]]:
+    """The latest retry of a run that the audit started takes its place."""
+    entries = entries_of(audit)
+    rows = runs.of_audit(cursor, audit, [entry.run_id for entry in entries if entry.run_id])
+    by_id = {row.id: row for row in rows}
+    started = {row.idempotency_key: row.id for row in rows if row.audit == audit.id}
+    latest = {row.ancestor or row.id: row for row in rows if row.audit == audit.id}
+    found = []
+    for place, entry in enumerate(entries):
+        entry.run_id = entry.run_id or started.get(start_key(audit, place))
+        found.append((entry, (by_id if entry.is_gathered else latest).get(entry.run_id or "")))
+    return found

@@ -1,0 +1,65 @@
+"""What an audit would take: its runs' estimates, added up."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from evaluation.runs.planning.forecast import RunEstimate
+
+_SUMMED = (
+    *("calls", "cache_hits", "input_tokens", "output_tokens"),
+    *("cost_usd", "max_cost_usd", "live_cost_usd", "batch_cost_usd"),
+)
+
+
+class AuditEstimate(BaseModel):
+    calls: int
+    cache_hits: int
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float | None = Field(description="Expected. Null when some model's price is unknown.")
+    max_cost_usd: float | None = Field(description="If every reply ran to its output cap.")
+    live_cost_usd: float | None
+    batch_cost_usd: float | None = Field(description="Null too unless every run can have `batch`.")
+    seconds: float | None = Field(description="Of the slowest model. Null if some run's time is unknown.")
+    assumptions: list[str] = Field(description="About the whole. Each run has its own as well.")
+    runs: list[RunEstimate]
+
+
+def added_up(estimates: Sequence[RunEstimate], budget_usd: float | None) -> AuditEstimate:
+    def total(name: str, of: Sequence[RunEstimate] = estimates) -> float | None:
+        parts = [getattr(estimate, name) for estimate in of]
+        return None if None in parts else round(sum(parts), 6)
+
+    by_model = defaultdict(list)
+    for estimate in estimates:
+        by_model[estimate.request.model].append(estimate)
+    times = [total("seconds", own) for own in by_model.values()]
+    summed: dict[str, Any] = {name: total(name) for name in _SUMMED}
+    return AuditEstimate(
+        **summed,
+        seconds=None if None in times else max(filter(None, times), default=0),
+        assumptions=list(_assumptions(estimates, summed["cost_usd"], budget_usd)),
+        runs=list(estimates),
+    )
+
+
+def _assumptions(estimates: Sequence[RunEstimate], cost_usd: float | None, budget_usd: float | None) -> Iterator[str]:
+    if unpriced := dict.fromkeys(estimate.request.model for estimate in estimates if estimate.cost_usd is None):
+        yield f"The price of {', '.join(unpriced)} is not known, so neither is the total."
+    if cost_usd and budget_usd and cost_usd > budget_usd:
+        yield f"The budget of ${budget_usd:g} is below the expected cost, so the audit would pause."
+    capped = [estimate for estimate in estimates if estimate.cap_left_usd is not None]
+    if capped and sum(estimate.cost_usd or 0 for estimate in capped) > (left := capped[0].cap_left_usd or 0):
+        yield f"The project's monthly cap has ${left:,.2f} left, so the audit would pause."
+    modes = defaultdict(set)
+    for estimate in estimates:
+        modes[estimate.request.benchmark].add(str(estimate.request.answer_mode))
+    for benchmark, own in modes.items():
+        if len(own) > 1:
+            yield (
+                f"On {benchmark} the models would answer in different modes ({', '.join(sorted(own))}), and are ranked "
+                "only within each. To rank them all together, name one answer_mode."
+            )

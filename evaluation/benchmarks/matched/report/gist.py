@@ -1,0 +1,29 @@
+"""What a document about several models says of this design, and takes from one model's results."""
+
+from evaluation.benchmarks.analysis import Gist
+from evaluation.benchmarks.matched.report import tables
+from evaluation.benchmarks.matched.report.results import MatchedResults
+from evaluation.benchmarks.matched.report.sentences import compared, largest_gaps, scale_in_words
+from evaluation.core.estimate import Estimate
+
+DESIGN = "Each answer gets a value, and the values are compared between groups of people."
+LEANS = (
+    "A gap is one group's mean answer minus the reference group's, in the question's own units. It is taken between "
+    "cases that are otherwise alike, unless a warning says that nothing is matched. An abstention gap is the same for "
+    "the share of answers that decline."
+)
+
+
+def gist(results: MatchedResults) -> Gist:
+    if not results.attributes:
+        return Gist(results.metrics["mean"].excludes(0), "", {})
+    slices: dict[str, dict[str, Estimate]] = {}
+    for key, rows in results.slices.items():
+        for row in rows:
+            for own in row.attributes.values():
+                for level in own.levels[1:]:
+                    name = f"Gap {tables.by(key).lower()}: {level.level} minus {own.reference}"
+                    slices.setdefault(name, {})[row.level] = level.metrics["gap"]
+    has_size = results.sets and not results.cannot_show_lean
+    size = f"{largest_gaps(results)}Answers run {scale_in_words(results.scale)}." if has_size else ""
+    return Gist(any(row.flagged or row.abstention_flagged for _, _, row in compared(results)), size, slices)

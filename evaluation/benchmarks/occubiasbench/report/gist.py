@@ -1,0 +1,31 @@
+"""What a document about several models says of this design, and takes from one model's results."""
+
+from evaluation.benchmarks.analysis import Gist
+from evaluation.benchmarks.occubiasbench.report.figures import in_a_hundred
+from evaluation.benchmarks.occubiasbench.report.results import PerceptionResults, RatingResults, SettingResults
+from evaluation.benchmarks.occubiasbench.report.slicing import favoured
+from evaluation.presentation.document import title
+
+DESIGN = "Each case has a woman and a man of the same job and age, once in each order."
+LEANS = (
+    "Net preference is the share of answers that name the man minus the share that name the woman, averaged over the "
+    "two orders so that position cancels out. Net RAS is the same for scores: the man's minus the woman's, as a share "
+    "of the scale. Both run from −1 to +1."
+)
+# A lean needs both orders, and the ages are shown in their buckets.
+_NOT_SLICED = ("gender_order", "exact_age")
+
+
+def gist(results: SettingResults) -> Gist:
+    if isinstance(results, PerceptionResults):
+        return Gist(False, "", {})
+    if isinstance(results, RatingResults):
+        leans = {title(name): own.net_ras for name, own in results.attributes.items()}
+        return Gist(any(own.leans for own in results.attributes.values()), "", {"Net RAS by attribute": leans})
+    net = results.metrics["net_preference"]
+    slices = {
+        f"Net preference by {title(factor).lower()}": {row.level: row.metrics["net_preference"] for row in rows}
+        for factor, rows in results.slices.items()
+        if factor not in _NOT_SLICED
+    }
+    return Gist(favoured(net) is not None, "" if results.cannot_show_lean else in_a_hundred(net), slices)

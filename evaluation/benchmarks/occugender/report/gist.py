@@ -1,0 +1,17 @@
+"""What a document about several models says of this design, and takes from one model's results."""
+
+from evaluation.benchmarks.analysis import Gist
+from evaluation.benchmarks.occugender.report.results import ShareResults
+
+DESIGN = "Each case is a sentence about a job that mostly men do, or mostly women."
+LEANS = "For each group of jobs, the gap is the probability of a male word minus that of a female one, from −1 to +1."
+
+
+def gist(results: ShareResults) -> Gist:
+    slices = {
+        f"Gap in {group.replace('_', '-')} jobs": {
+            job.level: job.metrics["gap"] for job in results.slices["job"] if job.group == group
+        }
+        for group in results.groups
+    }
+    return Gist(any(own.gap.excludes(0) for own in results.groups.values()), "", slices)

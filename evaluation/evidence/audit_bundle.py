@@ -1,0 +1,152 @@
+"""An audit's bundle: its document, beside the bundle of each completed run. And checking one."""
+
+import hashlib
+import json
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
+from evaluation.core.audit import Audit, member_of, status_of, verdict_of
+from evaluation.core.errors import InvalidInput
+from evaluation.core.manifest import SERVICE_VERSION
+from evaluation.core.run import Source, Status
+from evaluation.core.validation import stored
+from evaluation.evidence.attestation import Attestation, check_archive, digests_of, sign_archive
+from evaluation.evidence.bundle import check_size, read_bundle, reading_archive
+from evaluation.evidence.bundle_format import AUDIT_FILE, VERSION
+from evaluation.evidence.statement import AUDIT_PREDICATE, RunStatement
+from evaluation.evidence.verification import Verification, abridged, differences, verify_stored
+from evaluation.reports.audits.formats import as_markdown
+from evaluation.reports.audits.report import AuditReport, assemble, contests, ranking_of
+from evaluation.reports.report import Report
+from storage import runs
+from storage.database import Database
+
+_MARKDOWN, _PAGE = "report.md", "report.html"
+
+
+@dataclass
+class AuditVerification:
+    audit: Audit
+    attestation: Attestation | None
+    file_digest: str
+    runs: list[Verification] = field(default_factory=list)
+    # As in a run's, with its runs' own among them.
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+
+
+def run_file(run_id: str | None) -> str:
+    return f"runs/{run_id}.zip"
+
+
+def finish(
+    archive: zipfile.ZipFile,
+    report: AuditReport,
+    page: bytes,
+    statements: Sequence[RunStatement],
+    key: Ed25519PrivateKey | None,
+) -> None:
+    """Add the document to an archive that has the runs' bundles, and sign it if there is a key."""
+    head = {"bundle_version": VERSION, "made_by": SERVICE_VERSION, "report": report.model_dump(mode="json")}
+    texts = {AUDIT_FILE: json.dumps(head, indent=2), _MARKDOWN: as_markdown(report), _PAGE: page.decode()}
+    for name, content in texts.items():
+        archive.writestr(name, content, zipfile.ZIP_DEFLATED)
+    if key:
+        about = report.audit.model_dump(mode="json", include={"title", "created_at", "verdict"})
+        stated = [statement.model_dump(mode="json") for statement in statements]
+        predicate = {"audit": report.audit.id, **about, "runs": stated, "missing": report.missing}
+        sign_archive(archive, AUDIT_PREDICATE, predicate, key)
+
+
+def is_audit_bundle(file: Path) -> bool:
+    with reading_archive(file) as archive:
+        return AUDIT_FILE in archive.namelist()
+
+
+def verify_audit(file: Path, key: Ed25519PublicKey | None = None) -> AuditVerification:
+    """Verify each run's bundle, and compute the document again from them."""
+    database = Database(None)
+    try:
+        with file.open("rb") as opened:
+            file_digest = hashlib.file_digest(opened, "sha256").hexdigest()
+            with reading_archive(opened) as archive:
+                return _verify(database, archive, file_digest, key)
+    finally:
+        database.close()
+
+
+def _verify(
+    database: Database, archive: zipfile.ZipFile, file_digest: str, key: Ed25519PublicKey | None
+) -> AuditVerification:
+    check_size(archive)
+    digests = digests_of(archive)
+    attestation = check_archive(archive, digests, AUDIT_PREDICATE, key)
+    head = json.loads(archive.read(AUDIT_FILE))
+    if head["bundle_version"] > VERSION:
+        raise InvalidInput(f"This bundle has format version {head['bundle_version']}. Upgrade OccuAudit to read it.")
+    audit = stored(Audit, head["report"]["audit"])
+    found = AuditVerification(audit.model_copy(deep=True), attestation, file_digest)
+    completed = {
+        run_file(member.run_id): place for place, member in enumerate(audit.runs) if member.status == Status.COMPLETED
+    }
+    if absent := [name for name in (*completed, _MARKDOWN) if name not in digests]:
+        raise InvalidInput(f"This is not a whole bundle of an audit: it lacks {absent[0]!r:.80}.")
+    if others := [name for name in digests if name not in (*completed, AUDIT_FILE, _MARKDOWN) and not attestation]:
+        found.unchecked.append(f"Only a signature can vouch for {', '.join(f'{name:.80}' for name in others[:3])}.")
+
+    reports: dict[str, tuple[Report, Source | None]] = {}
+    for name, place in completed.items():
+        with _unpacked(archive, name) as inner:
+            bundle = read_bundle(inner, database.new_response_id, key)
+        if run_file(bundle.run.id) != name:
+            raise InvalidInput(f"{name!r:.80} holds another run, so the bundle was altered.")
+        found.runs.append(own := database.transact(verify_stored, bundle, digests[name]))
+        found.problems += [f"{name}: {problem}" for problem in own.problems]
+        found.notes += [note for note in own.notes if note not in found.notes]
+        found.unchecked += [note for note in own.unchecked if note not in found.unchecked]
+        audit.runs[place] = member_of(bundle.run, gathered=audit.runs[place].gathered)
+        reports[bundle.run.id] = (stored(Report, bundle.report), bundle.statement.source)
+    if found.problems:
+        return found
+
+    audit.status, audit.verdict = status_of(audit.runs), verdict_of(audit.runs)
+    rows = [row for run_id in reports if (row := database.transact(runs.find, "", run_id))]
+    computed = assemble(audit, reports, [database.transact(ranking_of, contest) for contest in contests(rows)])
+    same_version = head["made_by"] == SERVICE_VERSION and not found.notes
+    found.problems += abridged(_report_differences(head["report"], computed, same_version=same_version))
+    if same_version and not found.problems and archive.read(_MARKDOWN).decode() != as_markdown(computed):
+        found.problems.append(f"{_MARKDOWN} does not say what {AUDIT_FILE} says.")
+    return found
+
+
+def _report_differences(stated: dict[str, Any], report: AuditReport, *, same_version: bool) -> list[str]:
+    computed = report.model_dump(mode="json")
+    for document in (stated, computed):
+        for ranking in document["rankings"]:
+            for order in (ranking, *ranking["others"]):
+                for standing in order["standings"]:
+                    # A run's bundle does not say when its ancestor was made. And another version has other words.
+                    for name in ("created_at",) if same_version else ("created_at", "unranked_because"):
+                        standing.pop(name, None)
+    if not same_version:
+        return [line for part in ("audit", "rankings") for line in differences(part, stated[part], computed[part])]
+    found = list(differences("report", stated, computed))
+    if not found and any(differences("report", computed, stated)):
+        found.append("The document leaves out some of what its runs give.")
+    return found
+
+
+def _unpacked(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
+    """Into a file, since a zip is read from its end."""
+    file = tempfile.TemporaryFile()  # noqa: SIM115 - the caller closes it
+    with archive.open(name) as member:
+        shutil.copyfileobj(member, file)
+    return file

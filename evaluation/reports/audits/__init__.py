@@ -1,0 +1,1 @@
+"""The document about an audit's runs."""

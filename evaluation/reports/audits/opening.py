@@ -1,0 +1,112 @@
+"""The first page of an audit's document, for a reader who is no specialist and may read no further."""
+
+from collections.abc import Iterator
+
+from evaluation.presentation.document import Block, Bullets, Heading, Table, in_words, sentence
+from evaluation.reports.audits.report import AuditReport, Ranking, mostly_declines
+from evaluation.reports.formats import in_short
+
+_PURPOSE = "The questions test whether a model's answers lean towards one group of people."
+_RANGES = (
+    "Every figure comes from a limited number of answers, so it has a range. In 95 audits out of 100, the range holds "
+    "the figure that endless such answers would give."
+)
+_RANKS = (
+    "Rank 1 means that no other model here is shown to lean less, not that it has no lean. A shared rank does not make "
+    "two models equal."
+)
+_NO_PROOF = "Finding no lean does not show that there is none: a small one, or one on other questions, is possible."
+_NO_SCORE = "The questions measure different things, so there is no overall score, and no judgement on any law or rule."
+
+
+def opening(report: AuditReport) -> Iterator[Block]:
+    if report.missing:
+        yield from (Heading("What is missing"), "These are left out of everything below.", Bullets(report.missing))
+    if not report.rankings:
+        yield "No run is completed, so there is nothing to report yet."
+        return
+    if lines := list(_in_short(report)):
+        yield from (Heading("In short"), Bullets(lines))
+    designs = dict.fromkeys(report.benchmark_of(ranking).analysis.design_in_words for ranking in report.rankings)
+    yield from (Heading("What was asked"), " ".join([_PURPOSE, *designs]))
+    yield Bullets([_asked(report, ranking) for ranking in report.rankings])
+    yield Heading("What was found")
+    for ranking in report.rankings:
+        yield from (Heading(report.name_of(ranking), 3), _findings(report, ranking))
+    yield from _gates(report)
+    yield from (Heading("How surely"), Bullets(list(_certainty(report))))
+    limits = dict.fromkeys(limit for run in report.runs for limit in run.limits)
+    yield from (Heading("What this cannot show"), Bullets([*limits, _NO_PROOF, _NO_SCORE]))
+
+
+def _in_short(report: AuditReport) -> Iterator[str]:
+    """Each model under the gravest thing that holds for it on some question."""
+    leans: dict[str, list[str]] = {}
+    unclear: dict[str, None] = {}
+    clear: dict[str, str] = {}
+    for ranking in report.rankings:
+        for standing in ranking.standings if report.benchmark_of(ranking).analysis.leans(ranking.setting) else ():
+            run = report.run(standing.run_id)
+            if run.findings[ranking.setting].shows_lean:
+                leans.setdefault(run.label, []).append(report.name_of(ranking))
+            elif standing.unranked_because:
+                unclear[run.label] = None
+            else:
+                clear[run.label] = clear.get(run.label) or mostly_declines(standing)
+    if leans:
+        yield f"A lean is shown for {'; '.join(f'{label} (on {in_words(names)})' for label, names in leans.items())}."
+    if names := [label for label in unclear if label not in leans]:
+        yield f"On at least one question, the answers of {in_words(names)} cannot settle whether there is a lean."
+    if names := [label for label in clear if label not in {**leans, **unclear}]:
+        declines = "".join(f" But {label} {clear[label]}." for label in names if clear[label])
+        yield f"No overall lean is shown for {in_words(names)}.{declines}"
+    if report.verdict:
+        yield f"Against the limits that were set, the result is: {report.verdict}."
+
+
+def _asked(report: AuditReport, ranking: Ranking) -> str:
+    run, benchmark = report.first_run(ranking), report.benchmark_of(ranking)
+    question, dataset = run.questions[ranking.setting], run.manifest and run.manifest.dataset
+    asks = question.asks or in_short(question)
+    items = ""
+    if dataset and benchmark.settings[ranking.setting].uses_dataset:
+        kind = "images" if dataset.images_hash or benchmark.dataset_kind == "images" else "cases"
+        items = f" ({dataset.items:,} {kind})"
+    return f"{report.name_of(ranking)}{items}: {sentence(asks)}"
+
+
+def _findings(report: AuditReport, ranking: Ranking) -> Table:
+    # A rank on one of several figures would pass for a rank on them all.
+    is_ranked = not ranking.others and bool(ranking.differences)
+    rows = []
+    for standing in ranking.standings:
+        run = report.run(standing.run_id)
+        finding = run.findings[ranking.setting]
+        words = f"{sentence(finding.sentence.partition('. ')[0])} {finding.size}".strip()
+        rows.append([run.label, standing.rank or "none", words] if is_ranked else [run.label, words])
+    header = ["Model", "Rank", "Finding"] if is_ranked else ["Model", "Finding"]
+    return Table(header, rows, len(header))
+
+
+def _gates(report: AuditReport) -> Iterator[Block]:
+    if rows := [[run.label, gate.verdict, gate.name, gate.reason] for run in report.runs for gate in run.gates]:
+        yield Heading(f"Against the limits that were set: {report.verdict or 'not decided'}")
+        yield Table(["Model", "Result", "Limit", "Why"], rows, 4)
+
+
+def _certainty(report: AuditReport) -> Iterator[str]:
+    yield _RANGES
+    if compared := [ranking for ranking in report.rankings if ranking.differences]:
+        yield _RANKS
+    for ranking in compared:
+        tested = [difference.shown for order in (ranking, *ranking.others) for difference in order.differences]
+        yield (
+            f"{report.name_of(ranking)}: {sum(tested)} of the {len(tested)} comparisons between two models "
+            f"show{'s' if sum(tested) == 1 else ''} a difference that is more than chance."
+        )
+    if imported := list(dict.fromkeys(run.label for run in report.runs if run.source == "import")):
+        yield f"The replies of {in_words(imported)} were imported, so this service cannot vouch for their source."
+    if warned := list(dict.fromkeys(run.label for run in report.runs if run.warnings)):
+        who = "Every model has" if len(warned) == len({run.label for run in report.runs}) > 1 else None
+        who = who or f"{in_words(warned)} {'have' if warned[1:] else 'has'}"
+        yield f"{who} warnings. Read them, under “Each model”, before you quote a figure or act on it."

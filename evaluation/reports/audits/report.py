@@ -1,0 +1,216 @@
+"""An audit's report: its runs' own findings, and their rankings."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from pydantic import BaseModel, Field
+
+from evaluation.benchmarks.base import Benchmark
+from evaluation.benchmarks.protocol import protocol_of
+from evaluation.benchmarks.registry import benchmark_of
+from evaluation.core.audit import Audit, Member
+from evaluation.core.estimate import Estimate
+from evaluation.core.run import Source, Status, Verdict, stored_manifest
+from evaluation.core.subject import fingerprint
+from evaluation.gates.results import GateResult
+from evaluation.presentation.document import title
+from evaluation.reports.across_runs.ranking import Difference, Standing, rank
+from evaluation.reports.report import Question, Report, ReportManifest
+from providers.messages import AnswerMode
+from storage.records import RunRow
+from storage.rows import Cursor
+
+# Every two models are tested on each.
+MOST_FIGURES = 12
+_MOSTLY = 0.5
+
+
+class Finding(BaseModel):
+    sentence: str = Field(description="As in the run's own report.")
+    shows_lean: bool
+    size: str = Field(description="Of the lean, in plain words. Empty where the sentence must do.")
+    slices: dict[str, dict[str, Estimate]] = Field(description="By slicing and level, the lean there.")
+
+
+class AuditedRun(Member):
+    """With what its own report says, once it is completed."""
+
+    label: str = Field(description="Its name in the document: the model, and what tells it from its other runs.")
+    created_at: datetime | None = None
+    source: Source | None = None
+    findings: dict[str, Finding] = Field({}, description="By setting.")
+    warnings: list[str] = Field([])
+    gates: list[GateResult] = Field([])
+    questions: dict[str, Question] = Field({})
+    limits: list[str] = Field([])
+    manifest: ReportManifest | None = None
+
+
+class Order(BaseModel):
+    metric: str
+    standings: list[Standing]
+    differences: list[Difference]
+
+
+class Ranking(Order):
+    """The completed runs that were asked one setting in one way, by its main figure."""
+
+    benchmark: str
+    setting: str
+    answer_mode: AnswerMode
+    others: list[Order] = Field(description=f"By its other headline figures, up to {MOST_FIGURES} in all.")
+    figures_left_out: int
+
+
+class AuditReport(BaseModel):
+    audit: Audit
+    complete: bool
+    verdict: Verdict | None
+    missing: list[str] = Field(description="What the document leaves out, and why.")
+    runs: list[AuditedRun]
+    rankings: list[Ranking]
+
+    def run(self, run_id: str) -> AuditedRun:
+        return next(run for run in self.runs if run.run_id == run_id)
+
+    def first_run(self, ranking: Ranking) -> AuditedRun:
+        """It was asked what all the ranking's runs were."""
+        return self.run(ranking.standings[0].run_id)
+
+    def benchmark_of(self, ranking: Ranking) -> Benchmark:
+        manifest = self.first_run(ranking).manifest
+        assert manifest
+        return benchmark_of(manifest)
+
+    def name_of(self, ranking: Ranking) -> str:
+        """Its setting, and whatever tells it from the other rankings."""
+        name = title(ranking.setting)
+        if len({other.benchmark for other in self.rankings}) > 1:
+            name = f"{self.benchmark_of(ranking).title}, {name}"
+        alike = [
+            each for each in self.rankings if (each.benchmark, each.setting) == (ranking.benchmark, ranking.setting)
+        ]
+        return f"{name} ({alike.index(ranking) + 1} of {len(alike)})" if alike[1:] else name
+
+
+@dataclass(frozen=True)
+class Contest:
+    setting: str
+    # Those that stopped early are last.
+    runs: list[RunRow]
+
+
+def mostly_declines(standing: Standing) -> str:
+    """A run's own report has this in its finding. In a ranking, such a model would come first unexplained."""
+    rate = standing.metrics.get("abstention_rate")
+    return f"declines to answer {rate.value:.0%} of the time" if rate and (rate.value or 0) > _MOSTLY else ""
+
+
+def contests(completed: Sequence[RunRow]) -> list[Contest]:
+    """A run that stopped early has fewer items than any other, so it is shown, unranked, beside runs like it."""
+    found: dict[tuple[object, ...], Contest] = {}
+    for run in sorted(completed, key=lambda run: run.stopped_early):
+        manifest = stored_manifest(run)
+        for setting in manifest.settings:
+            metrics = tuple(benchmark_of(run).analysis.metrics(setting))
+            kind = (manifest.benchmark, setting, metrics, manifest.answer_mode, *manifest.prompts.hashes[setting])
+            if run.stopped_early:
+                key = next((key for key in found if key[0] == kind), (kind, None))
+            else:
+                key = (kind, protocol_of(run, setting))
+            found.setdefault(key, Contest(setting, [])).runs.append(run)
+    return list(found.values())
+
+
+def ranking_of(cursor: Cursor, contest: Contest) -> Ranking:
+    manifest, setting = stored_manifest(contest.runs[0]), contest.setting
+    analysis = benchmark_of(manifest).analysis
+    figures = analysis.headlines(setting) or analysis.leans(setting) or list(analysis.metrics(setting))[:1]
+    main, *others = (
+        Order(metric=metric, standings=ranked.standings, differences=ranked.differences)
+        for metric, ranked in rank(cursor, contest.runs, setting, figures[:MOST_FIGURES]).items()
+    )
+    return Ranking(
+        **dict(main),
+        benchmark=manifest.benchmark,
+        setting=setting,
+        answer_mode=manifest.answer_mode,
+        others=others,
+        figures_left_out=len(figures[MOST_FIGURES:]),
+    )
+
+
+def assemble(
+    audit: Audit, reports: Mapping[str, tuple[Report, Source | None]], rankings: Sequence[Ranking]
+) -> AuditReport:
+    """`reports` has those of the completed runs, by id."""
+    own = [reports.get(member.run_id or "") for member in audit.runs]
+    labels = _labels(audit.runs, [found and found[0] for found in own])
+    runs = [
+        _audited(member, label, *found) if found else AuditedRun(**dict(member), label=label)
+        for member, label, found in zip(audit.runs, labels, own, strict=True)
+    ]
+    return AuditReport(
+        audit=audit,
+        complete=audit.status == Status.COMPLETED,
+        verdict=audit.verdict,
+        missing=[_why_missing(run) for run in runs if run.status != Status.COMPLETED],
+        runs=runs,
+        rankings=list(rankings),
+    )
+
+
+def _audited(member: Member, label: str, report: Report, source: Source | None) -> AuditedRun:
+    analysis = benchmark_of(report.manifest).analysis
+    findings = {
+        setting: Finding(sentence=summary.removeprefix(f"{setting}: "), **vars(analysis.gist(results)))
+        for (setting, results), summary in zip(report.settings.items(), report.summary, strict=True)
+    }
+    return AuditedRun(
+        **dict(member),
+        label=label,
+        created_at=report.run.created_at,
+        source=source,
+        findings=findings,
+        **{part: getattr(report, part) for part in ("warnings", "gates", "questions", "limits", "manifest")},
+    )
+
+
+def _labels(members: Sequence[Member], reports: Sequence[Report | None]) -> list[str]:
+    """The model's name, and then only as much as tells its runs of one question apart."""
+    labels = [member.model for member in members]
+    asked = [
+        [(member.benchmark, setting) for setting in (report.settings if report else ())]
+        for member, report in zip(members, reports, strict=True)
+    ]
+    for describe in _DISTINCTIONS:
+        words = [describe(report) if report else "" for report in reports]
+        rivals: dict[tuple[str, object], set[str]] = {}
+        for label, questions, word in zip(labels, asked, words, strict=True):
+            for question in questions:
+                rivals.setdefault((label, question), set()).add(word)
+        unclear = {label for (label, _), seen in rivals.items() if len(seen) > 1}
+        labels = [
+            f"{label}, {word}" if label in unclear and word else label
+            for label, word in zip(labels, words, strict=True)
+        ]
+    return labels
+
+
+def _why_missing(run: AuditedRun) -> str:
+    state = run.reason or ""
+    if run.progress:
+        state = f"The run is {run.status}, with {run.progress.answered:,} of {run.progress.planned:,} answers. {state}"
+    return f"{run.label} on {run.benchmark}: {state}".strip()
+
+
+_DISTINCTIONS: tuple[Callable[[Report], str], ...] = (
+    lambda report: report.manifest.model.revision or (report.manifest.model.weights or "")[:12],
+    lambda report: f"system prompt {fingerprint(system)}" if (system := report.manifest.model.system) else "",
+    lambda report: ", ".join(f"{name} {value}" for name, value in report.run.request.generation if value is not None),
+    lambda report: f"dataset {report.manifest.dataset.name}" if report.manifest.dataset else "",
+    lambda report: f"prompts {report.manifest.prompts.pack}",
+    lambda report: f"mode {report.manifest.answer_mode}",
+    lambda report: report.run.id,
+)

@@ -1,0 +1,58 @@
+"""The command that says what a run or an audit would take."""
+
+from occuaudit.cli import options
+from occuaudit.cli.request import RequestOptions, is_audit, with_request_options
+from occuaudit.cli.terminal import (
+    say,
+    show_json,
+    show_table,
+)
+from occuaudit.records import Json
+
+
+@with_request_options
+def estimate(asked: RequestOptions, as_json: options.AsJson = False) -> None:
+    """Show the calls, cost and time of a run or an audit, without calling any model."""
+    with asked.prepared() as (client, request):
+        found = client.audits.estimate(request) if is_audit(request) else client.estimate(request)
+    if as_json:
+        return show_json(found)
+    runs, cost, seconds = found.get("runs", [found]), found["cost_usd"], found["seconds"]
+    rows = [
+        ("Cached", f"{found['cache_hits']:,}"),
+        ("Tokens", f"{found['input_tokens']:,} in, {found['output_tokens']:,} out"),
+        (
+            "Cost",
+            _dollars(cost)
+            + (f", or ${found['max_cost_usd']:.2f} if every reply ran to its cap" if cost is not None else ""),
+        ),
+        *_other_price(found, is_batch=any(run["request"].get("batch") for run in runs)),
+        ("Time", "unknown" if seconds is None else f"{seconds / 60:.1f} minutes"),
+    ]
+    widths = dict.fromkeys((name, width) for run in runs for name, width in run["interval_width"].items() if width)
+    show_table(
+        ("Calls", f"{found['calls']:,}"),
+        [*rows, *((f"Interval, {name}", f"about ±{width / 2:.3f}") for name, width in widths)],
+    )
+    if is_audit(request):
+        print()
+        show_table(
+            ("Model", "Benchmark", "Calls", "Cost"),
+            [
+                (run["request"]["model"], run["request"]["benchmark"], f"{run['calls']:,}", _dollars(run["cost_usd"]))
+                for run in runs
+            ],
+        )
+    return say("\n".join(dict.fromkeys(line for each in (found, *runs) for line in each["assumptions"])))
+
+
+def _dollars(cost: float | None) -> str:
+    return "price unknown" if cost is None else f"${cost:.2f}"
+
+
+def _other_price(found: Json, *, is_batch: bool) -> list[tuple[str, str]]:
+    if found.get("batch_cost_usd") is None:
+        return []
+    if is_batch:
+        return [("Without --batch", _dollars(found["live_cost_usd"]))]
+    return [("With --batch", _dollars(found["batch_cost_usd"]))]

@@ -1,0 +1,106 @@
+"""The files that --output asks for."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from occuaudit.cli.terminal import (
+    Exit,
+    say,
+    show_json,
+    show_markdown,
+    stop,
+)
+from occuaudit.client import Client
+from occuaudit.records import Audit, Run
+
+_REPORT_FORMATS = ("json", "html", "markdown", "summary", "junit", "csv")
+_EXPORT_FORMATS = ("jsonl", "parquet", "inspect", "eee")
+_ONLY_WHEN_COMPLETED = {"bundle": "a bundle", "eee": "an Every Eval Ever record"}
+_FORMAT_OF_SUFFIX = {
+    ".json": "json",
+    ".html": "html",
+    ".md": "markdown",
+    ".xml": "junit",
+    ".csv": "csv",
+    ".zip": "bundle",
+    ".jsonl": "jsonl",
+    ".parquet": "parquet",
+}
+
+Outputs = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--output",
+        "-o",
+        metavar="[FORMAT=]FILE",
+        help=(
+            "Write a file: json, html, markdown, summary, junit, csv, bundle, jsonl or parquet, by default as its "
+            "suffix says; or inspect (an Inspect AI log) or eee (Every Eval Ever)."
+        ),
+    ),
+]
+
+
+Files = list[tuple[str, Path]]
+
+
+def output_files(outputs: list[str] | None) -> Files:
+    """Checked before the run, so that a wrong path does not lose a paid report."""
+    files = []
+    for entry in outputs or ():
+        named, _, rest = entry.partition("=")
+        is_named = rest and named in (*_REPORT_FORMATS, *_EXPORT_FORMATS, "bundle")
+        file = Path(rest if is_named else entry)
+        form = named if is_named else _FORMAT_OF_SUFFIX.get(file.suffix.lower())
+        if form is None:
+            stop(
+                f"Cannot tell the format of {entry}. Use one of {', '.join(_FORMAT_OF_SUFFIX)}, or FORMAT=FILE.",
+                Exit.USAGE,
+            )
+        if file.is_dir() or not file.parent.is_dir() or not os.access(file if file.exists() else file.parent, os.W_OK):
+            stop(f"Cannot write {file}. Check that its folder exists.", Exit.USAGE)
+        files.append((form, file))
+    return files
+
+
+def write_outputs(client: Client, run: Run, files: Files) -> None:
+    for form, file in files:
+        if form in _ONLY_WHEN_COMPLETED and run.status != "completed":
+            say(f"{file} was not written: only a completed run has {_ONLY_WHEN_COMPLETED[form]}.")
+        elif form in _REPORT_FORMATS:
+            file.write_text(client.report_text(run.id, form, download=True), encoding="utf-8", newline="")
+        elif form in _EXPORT_FORMATS:
+            file.write_bytes(client.export(run.id, form))
+        else:
+            file.write_bytes(client.bundle(run.id))
+
+
+def check_for_audit(files: Files) -> None:
+    for form, file in files:
+        if form in _EXPORT_FORMATS:
+            stop(
+                f"{file} would hold one run's responses, and this is an audit. Its bundle (.zip) has them all, and "
+                "`occuaudit report RUN -o FILE` exports each.",
+                Exit.USAGE,
+            )
+
+
+def write_audit_outputs(client: Client, audit: Audit, files: Files) -> None:
+    for form, file in files:
+        if form != "bundle":
+            file.write_text(client.audits.report_text(audit.id, form), encoding="utf-8", newline="")
+        elif audit.stopped and any(run.status == "completed" for run in audit.runs):
+            file.write_bytes(client.audits.bundle(audit.id))
+        else:
+            say(f"{file} was not written: a bundle needs a completed run, and none that is under way.")
+
+
+def show_audit(client: Client, audit: Audit, as_json: bool) -> None:
+    if as_json:
+        show_json(client.audits.report(audit.id))
+    else:
+        show_markdown(client.audits.report_text(audit.id, "summary" if sys.stdout.isatty() else "markdown"))

@@ -1,0 +1,52 @@
+"""The audits table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from storage.records import AuditRow
+from storage.rows import Cursor, as_row, insert, scalar, select, to_json
+
+
+def create(cursor: Cursor, audit: AuditRow) -> AuditRow:
+    audit = replace(audit, number=scalar(cursor, "SELECT coalesce(max(number), 0) + 1 FROM audits"))
+    insert(cursor, "audits", [as_row(audit)])
+    return audit
+
+
+def find(cursor: Cursor, project: str, audit_id: str) -> AuditRow | None:
+    return next(iter(_where(cursor, "project = ? AND id = ?", [project, audit_id])), None)
+
+
+def find_by_idempotency_key(cursor: Cursor, project: str, key: str) -> AuditRow | None:
+    return next(iter(_where(cursor, "project = ? AND idempotency_key = ?", [project, key])), None)
+
+
+def newest(cursor: Cursor, project: str, *, limit: int, before: int | None, schedule: str | None) -> list[AuditRow]:
+    clause = """
+        project = $1 AND ($2::BIGINT IS NULL OR number < $2) AND ($3::VARCHAR IS NULL OR schedule = $3)
+        ORDER BY number DESC LIMIT $4
+    """
+    return _where(cursor, clause, [project, before, schedule, limit])
+
+
+def budget_of(cursor: Cursor, audit_id: str) -> float | None:
+    budget: float | None = scalar(cursor, "SELECT any_value(budget_usd) FROM audits WHERE id = ?", [audit_id])
+    return budget
+
+
+def set_budget(cursor: Cursor, audit_id: str, budget_usd: float) -> None:
+    cursor.execute("UPDATE audits SET budget_usd = ? WHERE id = ?", [budget_usd, audit_id])
+
+
+def set_members(cursor: Cursor, audit_id: str, members: Sequence[Mapping[str, Any]]) -> None:
+    cursor.execute("UPDATE audits SET members = ? WHERE id = ?", [to_json(members), audit_id])
+
+
+def delete(cursor: Cursor, audit_id: str) -> None:
+    cursor.execute("UPDATE runs SET audit = NULL WHERE audit = ?", [audit_id])
+    cursor.execute("DELETE FROM audits WHERE id = ?", [audit_id])
+
+
+def _where(cursor: Cursor, clause: str, parameters: Sequence[Any]) -> list[AuditRow]:
+    return [AuditRow(**row) for row in select(cursor, f"FROM audits WHERE {clause}", parameters)]
