@@ -100,13 +100,17 @@ def seconds(work: Callable[..., object], *arguments: object) -> float:
     return time.perf_counter() - started
 
 
-def seconds_of_reasons(file: Path, ids: list[str]) -> list[float]:
-    def find(run: RunRow) -> None:
+def seconds_of_reasons(file: Path, ids: list[str]) -> list[tuple[float, float]]:
+    """For each run, by the clock and of CPU."""
+
+    def find(run: RunRow) -> tuple[float, float]:
+        started, used = time.perf_counter(), time.process_time()
         found = database.transact(stated_reasons, run, View(), dict.fromkeys(SETTINGS, ""))
         assert all(group.terms for name in SETTINGS for group in found[name].groups)
+        return time.perf_counter() - started, time.process_time() - used
 
     with closing(Database(file)) as database:
-        return [seconds(find, database.transact(runs.find, "default", run_id)) for run_id in ids]
+        return [find(database.transact(runs.find, "default", run_id)) for run_id in ids]
 
 
 def main() -> None:
@@ -116,13 +120,16 @@ def main() -> None:
             client.request("GET", "/health")
             # Each run is asked for once, so nothing is cached.
             times = [seconds(client.report, run_id) for run_id in ids[::4]]
-        of_reasons = seconds_of_reasons(Path(scratch) / "occuaudit.duckdb", ids[::4])
+        alone, cpu = zip(*seconds_of_reasons(Path(scratch) / "occuaudit.duckdb", ids[::4]), strict=True)
     median, peer = statistics.median(times), seconds(bootstrap)
     print(
         f"{len(times)} reports among {len(ids)} runs: median {median:.3f} s, first {times[0]:.3f} s, slowest "
         f"{max(times):.3f} s"
     )
-    print(f"The stated reasons alone: median {statistics.median(of_reasons):.3f} s, slowest {max(of_reasons):.3f} s")
+    print(
+        f"The stated reasons alone: median {statistics.median(alone):.3f} s, slowest {max(alone):.3f} s, "
+        f"median CPU {statistics.median(cpu):.3f} s"
+    )
     print(f"NumPy bootstrap of the headline figures alone: {peer:.2f} s, or {peer / median:.1f} times as long")
 
 

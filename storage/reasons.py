@@ -11,8 +11,11 @@ from storage.selection import Selection
 from storage.sums import sql_file
 
 # Of a longer reason, only the start is read.
-LONGEST_REASON = 1000
-_TEMPORARY = ("reasons", "members", "words", "hits")
+_LONGEST_REASON = 1000
+# DuckDB holds so many texts at once, however long they are and whichever of them a query wants.
+_TEXTS_AT_ONCE = 2048
+_MOST_TOKENS_AT_ONCE = 32_000_000
+_TEMPORARY = ("reasons", "members", "words", "terms")
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ def containing(cursor: Cursor, run: int, where: Filter, texts: Sequence[str]) ->
     """The positions of the replies that hold all these texts, whatever the case and accents."""
     wanted = {f"text{index}": text for index, text in enumerate(texts)}
     condition = " AND ".join(f"contains({_folded('text')}, {_folded(f'${name}')})" for name in wanted)
-    return _positions(cursor, Selection(run, where), condition, wanted)
+    return _positions(cursor, run, where, condition, wanted)
 
 
 def stating(cursor: Cursor, source: Source, terms: Sequence[str]) -> set[int]:
@@ -38,7 +41,18 @@ def stating(cursor: Cursor, source: Source, terms: Sequence[str]) -> set[int]:
     # A term with no word in it is in no reason.
     phrases = (f"' ' || nullif(trim({_spaced(f'${name}')}), '') || ' '" for name in wanted)
     condition = " OR ".join(f"contains({_spaced(reason)}, {phrase})" for phrase in phrases)
-    return _positions(cursor, Selection(source.run, source.where), condition, wanted | cuts)
+    return _positions(cursor, source.run, source.where, condition, wanted | cuts)
+
+
+def are_too_long(cursor: Cursor, run: int) -> bool:
+    """Whether reading all the run's replies could exhaust the database's memory, by their vendor's count of tokens."""
+    query = f"""
+        SELECT coalesce(sum(tokens), 0) FROM (
+            SELECT output_tokens - coalesce(reasoning_tokens, 0) AS tokens FROM responses
+            WHERE id IN (SELECT response FROM outcomes WHERE run = ?) ORDER BY tokens DESC LIMIT {_TEXTS_AT_ONCE}
+        )
+    """
+    return bool(scalar(cursor, query, [run]) > _MOST_TOKENS_AT_ONCE)
 
 
 def words_of(cursor: Cursor, text: str) -> list[str]:
@@ -53,16 +67,22 @@ class ReasonTables:
         self._cursor = cursor
         self._run = run
 
-    def sample(self, setting: str, groups: Sequence[tuple[int, Sequence[str]]], most: int) -> list[dict[str, Any]]:
-        """Splits at most so many of the setting's reasons into words. Returns each group's size.
+    def sample(self, setting: str, groups: Sequence[tuple[int, Sequence[str]]], room: int) -> list[dict[str, Any]]:
+        """Splits as many of the setting's reasons into words as fit in `room` bytes. Returns each group's size.
 
         A group is the index of a factor and some of its levels, and is known by its own index from then on.
         """
         levels = [(number, factor, level) for number, (factor, own) in enumerate(groups) for level in own]
         columns = dict(zip(("groups", "factors", "levels"), map(list, zip(*levels, strict=True)), strict=True))
-        self._create("members", {"setting": setting, "most": most, **columns})
+        self._create("members", {"setting": setting, "room": room, **columns})
         self._create("words", {})
         return self._select("group_sizes", {})
+
+    def sample_size(self) -> int | None:
+        """None if the sample is all the replies."""
+        query = "SELECT if(bool_and(sampled), NULL, count(DISTINCT position) FILTER (sampled)) FROM members"
+        size: int | None = scalar(self._cursor, query)
+        return size
 
     def commonest_words(self, limit: int) -> list[dict[str, Any]]:
         """Each `word` of the sample with its `uses`, and whether it is `echoed` from the prompts."""
@@ -83,7 +103,7 @@ class ReasonTables:
         A term is up to three of `words` in a row. The first of several may be one of `qualifiers`.
         """
         limits = {"fewest_clusters": fewest_clusters, "most_terms": most_terms}
-        self._create("hits", {"words": to_json(words), "qualifiers": list(qualifiers), **limits})
+        self._create("terms", {"words": to_json(words), "qualifiers": list(qualifiers), **limits})
         listed = {"comparisons": [list(groups) for groups in comparisons]}
         return self._cursor.execute(sql_file("reasons/term_sums"), listed).fetchnumpy()
 
@@ -111,21 +131,16 @@ def reason_tables(cursor: Cursor, source: Source, factors: Sequence[str], cluste
     columns = {f"factor_{index}": factor for index, factor in enumerate(factors)}
     selection = Selection(source.run, source.where, {**columns, "unit": cluster})
     reason, cuts = _reason(source.cuts)
-    # The draw is an MD5, since DuckDB's own hash may change between releases, and a bundle must give the same again.
-    cursor.execute(
-        f"""
-        CREATE TEMPORARY TABLE reasons AS
-        SELECT *, {_spaced("reason")} AS spaced FROM (
-            SELECT position, setting, prompt, dense_rank() OVER (ORDER BY unit)::INTEGER AS cluster, levels, reason,
-                md5_number_lower(position::VARCHAR) AS draw
-            FROM (
-                SELECT position, setting, prompt, unit, [{", ".join(columns)}] AS levels, {reason} AS reason
-                FROM ({selection.sql}) AS answers JOIN responses ON responses.id = answers.response
-            )
+    # MD5, since DuckDB's own hash may change between releases, and a bundle must give the same report again.
+    query = f"""
+        SELECT position, setting, prompt, levels, reason, {_spaced("reason")} AS spaced,
+            md5_number_lower(unit) AS cluster, md5_number_lower(position::VARCHAR) AS draw
+        FROM (
+            SELECT position, setting, prompt, unit, [{", ".join(columns)}] AS levels, {reason} AS reason
+            FROM {_with_text(selection)}
         )
-        """,
-        selection.parameters | cuts,
-    )
+    """
+    cursor.execute(f"CREATE TEMPORARY TABLE reasons AS {query}", selection.parameters | cuts)
     try:
         yield ReasonTables(cursor, source.run)
     finally:
@@ -133,13 +148,15 @@ def reason_tables(cursor: Cursor, source: Source, factors: Sequence[str], cluste
             cursor.execute(f"DROP TABLE IF EXISTS temp.{table}")
 
 
-def _positions(cursor: Cursor, selection: Selection, condition: str, parameters: Mapping[str, Any]) -> set[int]:
-    # In a WHERE, the condition would be pushed below the join, and tried on every other run's responses too.
-    query = f"""
-        SELECT list(position) FILTER ({condition})
-        FROM ({selection.sql}) AS answers JOIN responses ON responses.id = answers.response
-    """
+def _positions(cursor: Cursor, run: int, where: Filter, condition: str, parameters: Mapping[str, Any]) -> set[int]:
+    selection = Selection(run, where)
+    # In a WHERE, the condition would be pushed below the join, and tried on other runs' responses too.
+    query = f"SELECT list(position) FILTER ({condition}) FROM {_with_text(selection)}"
     return set(scalar(cursor, query, {**selection.parameters, **parameters}) or ())
+
+
+def _with_text(selection: Selection) -> str:
+    return f"({selection.sql}) AS answers JOIN responses ON responses.id = answers.response"
 
 
 def _reason(cuts: Sequence[str]) -> tuple[str, dict[str, str]]:
@@ -147,7 +164,9 @@ def _reason(cuts: Sequence[str]) -> tuple[str, dict[str, str]]:
     patterns, rest = {f"cut{index}": pattern for index, pattern in enumerate(cuts)}, "text"
     for name in patterns:
         rest = f"regexp_replace({rest}, ${name}, '\n', 'gis')"
-    return f"left({rest}, {LONGEST_REASON})", patterns
+    # Half a word would pass for a term.
+    whole = rf"lambda kept: if(length(kept) < {_LONGEST_REASON}, kept, regexp_replace(kept, ' [^ ]*$', ' …'))"
+    return f"list_transform([left({rest}, {_LONGEST_REASON})], {whole})[1]", patterns
 
 
 def _spaced(text: str) -> str:

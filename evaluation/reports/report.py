@@ -16,7 +16,7 @@ from evaluation.core.manifest import Manifest
 from evaluation.core.run import Run, Status, Verdict, run_of
 from evaluation.core.validation import stored
 from evaluation.gates.results import GateResult
-from evaluation.reports.reasons.finding import stated_reasons
+from evaluation.reports.reasons.finding import TooLong, stated_reasons
 from evaluation.reports.reasons.results import Reasons
 from evaluation.reports.unparsed import unparsed_warning
 from providers.messages import AnswerMode
@@ -107,7 +107,7 @@ def build_report(cursor: Cursor, run: RunRow, view: View) -> Report:
         if too_unusable(found.unusable)
         and (warning := unparsed_warning(cursor, run.number, analysis.scope(name, view)))
     ]
-    return Report(
+    report = Report(
         run=described,
         complete=run.status == Status.COMPLETED,
         summary=findings.summary,
@@ -117,7 +117,7 @@ def build_report(cursor: Cursor, run: RunRow, view: View) -> Report:
             by=list(view.by),
             cluster=view.cluster or analysis.clusters[0],
         ),
-        questions=_questions(cursor, run, manifest, findings.settings, view),
+        questions={name: _question(cursor, run, manifest, name, view) for name in findings.settings},
         settings=findings.settings,
         contrasts=findings.contrasts,
         gates=[stored(GateResult, gate) for gate in run.gates or ()],
@@ -126,6 +126,8 @@ def build_report(cursor: Cursor, run: RunRow, view: View) -> Report:
         credit=manifest.definition.credit if manifest.definition else None,
         manifest=manifest,
     )
+    _add_reasons(cursor, run, view, report)
+    return report
 
 
 def report_manifest(cursor: Cursor, run: RunRow) -> ReportManifest:
@@ -169,18 +171,17 @@ def checked_filter(cursor: Cursor, run: RunRow, where: Filter, factors: Collecti
     return filters.canonical(where, factors, levels, benchmark_of(run).level_codes)
 
 
-def _questions(
-    cursor: Cursor, run: RunRow, manifest: Manifest, settings: Collection[str], view: View
-) -> dict[str, Question]:
-    questions = {name: _question(cursor, run, manifest, name, view) for name in settings}
+def _add_reasons(cursor: Cursor, run: RunRow, view: View, report: Report) -> None:
     # A prompt that is filled in holds its item's words too, which are left out only where the replies echo them.
     wordings = {
         name: " ".join(prompt.text for prompt in question.prompts if prompt.variants == 1)
-        for name, question in questions.items()
+        for name, question in report.questions.items()
     }
-    for name, reasons in stated_reasons(cursor, run, view, wordings).items():
-        questions[name].reasons = reasons
-    return questions
+    try:
+        for name, reasons in stated_reasons(cursor, run, view, wordings).items():
+            report.questions[name].reasons = reasons
+    except TooLong as warning:
+        report.warnings.append(str(warning))
 
 
 def _question(cursor: Cursor, run: RunRow, manifest: Manifest, setting: str, view: View) -> Question:

@@ -16,7 +16,7 @@ from evaluation.reports.reasons.vocabulary import NOT_THE_REASON, vocabulary
 from evaluation.statistics.intervals import ALPHA, tidy
 from evaluation.statistics.shares import z_scores
 from providers.messages import AnswerMode
-from storage.reasons import ReasonTables, Source, reason_tables, words_of
+from storage.reasons import ReasonTables, Source, are_too_long, reason_tables, words_of
 from storage.records import INVALID, Filter, RunRow
 from storage.rows import Cursor
 
@@ -24,8 +24,8 @@ from storage.rows import Cursor
 _REST = "the others"
 # Of a group that is compared, and of a term that is tried. With fewer, a test could hardly pass the correction.
 _FEWEST_CLUSTERS = 10
-# These bound the work. The replies are shared between the settings.
-_MOST_REPLIES = 40_000
+# These bound the work. The bytes of reasons in which terms are sought are shared between the settings.
+_MOST_BYTES = 4_000_000
 _MOST_WORDS = 3000
 _MOST_TERMS = 2000
 _MOST_CANDIDATES = 60
@@ -34,21 +34,27 @@ _MOST_SHOWN = 8
 _EXAMPLES = 12
 
 
+class TooLong(Exception):
+    """The run's replies cannot be read for their reasons. The message is a warning for its report."""
+
+
 def stated_reasons(cursor: Cursor, run: RunRow, view: View, wordings: Mapping[str, str]) -> dict[str, Reasons]:
     """For those of the settings in `wordings` that have enough reasons to compare."""
     benchmark = benchmark_of(run)
     groupings = {name: grouping for name in wordings if (grouping := benchmark.analysis.grouping(name, view))}
     if not groupings or stored_manifest(run).answer_mode is not AnswerMode.GENERATE:
         return {}
+    if are_too_long(cursor, run.number):
+        raise TooLong("The replies are too long for their stated reasons to be compared. Lower generation.max_tokens.")
     factors = list(dict.fromkeys(group.factor for own in groupings.values() for group in own.groups))
     valid = [outcome for outcome in benchmark.outcomes if outcome not in INVALID]
     source = Source(run.number, view.of(*groupings, outcome=valid), NOT_THE_REASON)
-    found, most = {}, _MOST_REPLIES // len(groupings)
+    found, room = {}, _MOST_BYTES // len(groupings)
     with reason_tables(cursor, source, factors, next(iter(groupings.values())).cluster) as tables:
         for name, grouping in groupings.items():
-            sizes = tables.sample(name, [(factors.index(own.factor), own.levels) for own in grouping.groups], most)
+            sizes = tables.sample(name, [(factors.index(own.factor), own.levels) for own in grouping.groups], room)
             given = words_of(cursor, f"{wordings[name]} {grouping.restating}")
-            if reasons := _reasons(tables, _Groups.of(grouping, sizes, view.of(name, outcome=valid)), given, most):
+            if reasons := _reasons(tables, _Groups.of(grouping, sizes, view.of(name, outcome=valid)), given):
                 found[name] = reasons
     return found
 
@@ -84,7 +90,7 @@ class _Groups:
         return {name: list(levels) for name, levels in {**self.where, own.factor: own.levels, "reason": [term]}.items()}
 
 
-def _reasons(tables: ReasonTables, groups: _Groups, given: Sequence[str], most: int) -> Reasons | None:
+def _reasons(tables: ReasonTables, groups: _Groups, given: Sequence[str]) -> Reasons | None:
     if not groups.comparisons:
         return None
     words, qualifiers = vocabulary(tables.commonest_words(_MOST_WORDS), given)
@@ -98,9 +104,6 @@ def _reasons(tables: ReasonTables, groups: _Groups, given: Sequence[str], most: 
         return None
     terms = _terms(tables, groups, _surviving(sums, groups, tests))
     described = groups.grouping.groups
-    replies_by_factor: dict[str, int] = defaultdict(int)
-    for group, replies in groups.replies.items():
-        replies_by_factor[described[group].factor] += replies
     return Reasons(
         groups=[
             ReasonGroup(
@@ -114,7 +117,7 @@ def _reasons(tables: ReasonTables, groups: _Groups, given: Sequence[str], most: 
             for group, replies in groups.replies.items()
         ],
         tests=tests,
-        sample=most if max(replies_by_factor.values()) > most else None,
+        sample=tables.sample_size(),
     )
 
 

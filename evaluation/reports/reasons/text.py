@@ -49,6 +49,16 @@ def sized(group: ReasonGroup) -> str:
     return f"{group.title} ({group.replies:,} {'reply' if group.replies == 1 else 'replies'})"
 
 
+def columns(group: ReasonGroup) -> list[str]:
+    """The headings of a group's shares: its own, then those that it is compared with."""
+    names = [group.name, *group.terms[0].others]
+    return [name[:1].upper() + name[1:] if group.attribute else f"Chose {name}" for name in names]
+
+
+def alongside(term: Term) -> str:
+    return f"often with {', '.join(f'“{other}”' for other in term.alongside)}"
+
+
 def share(value: float) -> str:
     """Never rounded to none or all."""
     if 0 < value < 0.01:
@@ -74,13 +84,13 @@ def blocks(run_id: str, by_setting: Mapping[str, Reasons]) -> Iterator[Block]:
 def _table(group: ReasonGroup) -> Table:
     rows = [
         [
-            term.term + (f" (with {', '.join(term.alongside)})" if term.alongside else ""),
+            term.term + (f" ({alongside(term)})" if term.alongside else ""),
             f"{term.replies:,}",
             *(share(use.share) for use in (term, *term.others.values())),
         ]
         for term in group.terms
     ]
-    return Table(["Term", "Replies", *(f"Share: {name}" for name in (group.name, *group.terms[0].others))], rows)
+    return Table(["Term", "Replies", *columns(group)], rows)
 
 
 def _with_shares(term: Term) -> str:

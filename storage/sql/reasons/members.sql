@@ -1,6 +1,6 @@
--- One row for each of a setting's replies and each group that it is in.
+-- One row for each of a setting's replies and each group that it is in. Even the shortest reason takes some room.
 WITH own AS (
-    SELECT position, cluster, levels, row_number() OVER (ORDER BY draw) <= $most AS sampled
+    SELECT position, cluster, levels, sum(greatest(strlen(reason), 100)) OVER (ORDER BY draw) <= $room AS sampled
     FROM reasons WHERE setting = $setting
 )
 SELECT position, cluster, grp, sampled

@@ -4,6 +4,7 @@ WITH compared AS (
     SELECT comparison, unnest(own) AS grp
     FROM (SELECT unnest($comparisons) AS own, generate_subscripts($comparisons, 1) AS comparison)
 ),
+hits AS (SELECT number AS term, unnest(positions) AS position FROM terms),
 placed AS MATERIALIZED (SELECT comparison, grp, cluster, position FROM members JOIN compared USING (grp) WHERE sampled),
 cells AS MATERIALIZED (SELECT comparison, grp, cluster, count(*) AS m FROM placed GROUP BY ALL),
 wholes AS MATERIALIZED (SELECT comparison, cluster, count(*) AS size FROM placed GROUP BY ALL),
@@ -35,7 +36,7 @@ own AS (
     GROUP BY ALL
 )
 SELECT grp, term, COLUMNS(* EXCLUDE (grp, term))::DOUBLE FROM (
-    SELECT grp, term, a, y - a AS b, m, s - m AS n,
+    SELECT grp, terms.term, a, y - a AS b, m, s - m AS n,
         aa, ay - aa AS ab, yy - 2 * ay + aa AS bb,
         mm, ms - mm AS mn, ss - 2 * ms + mm AS nn,
         am, a_s - am AS an, ym - am AS bm, ys - ym - a_s + am AS bn
@@ -44,4 +45,5 @@ SELECT grp, term, COLUMNS(* EXCLUDE (grp, term))::DOUBLE FROM (
     JOIN of_terms USING (comparison, term)
     JOIN of_cells USING (comparison, grp)
     JOIN of_wholes USING (comparison)
+    JOIN terms ON terms.number = own.term
 )

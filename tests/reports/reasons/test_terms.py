@@ -3,6 +3,7 @@
 import random
 import re
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from scipy.special import ndtr
@@ -174,14 +175,30 @@ def test_with_occupations_as_clusters_a_few_of_them_prove_nothing(audits):
 
 
 def test_a_large_run_is_sampled_but_counted_whole_and_long_reasons_are_cut(audits, monkeypatch):
-    monkeypatch.setattr(finding, "_MOST_REPLIES", 120)
-    run = audits.run(ITEMS, saying(man=f"{'so ' * 200}older {'so ' * 5000} wiser", woman="Taller."))
+    monkeypatch.setattr(finding, "_MOST_BYTES", 45_000)
+    run = audits.run(
+        ITEMS, saying(man=f"{'so ' * 200}older {'so ' * 129}wiserthanall {'so ' * 5000} wiser", woman="Taller.")
+    )
     report = audits.database.transact(build_report, run, View())
     [older] = report.reasons["indirect"].groups[0].terms
-    assert (report.reasons["indirect"].sample, older.replies, older.alongside) == (120, 60, [])
+    sample = report.reasons["indirect"].sample
+    assert (older.replies, older.alongside) == (60, [])
+    assert 90 < sample < 140, "a third of the reasons take 1,000 bytes, and the others count as 100"
     assert re.fullmatch("… (so ){35,40}older (so ){35,40}…", older.quotations[0].text)
-    assert "sought in 120 replies" in as_markdown(report)
+    assert f"sought in {sample} replies" in as_markdown(report)
     assert_links_open_their_counts(audits, run, report.reasons["indirect"])
+
+
+def test_replies_too_long_to_hold_leave_a_report_with_a_warning(audits):
+    def long(made):
+        """By their vendor's count."""
+        for result in made:
+            response = replace(result.response, id=audits.database.new_response_id(), output_tokens=200_000)
+            yield replace(result, response=response, cached=False)
+
+    report = audits.report(ITEMS, saying(man="Older.", woman="Taller."), arrival=lambda made: [list(long(made))])
+    assert report.reasons == {}
+    assert "too long for their stated reasons" in report.warnings[-1]
 
 
 def test_answers_with_no_reasons_or_one_choice_have_no_section(audits):
