@@ -1,7 +1,6 @@
 """Files in and out."""
 
 import json
-import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -14,6 +13,7 @@ from starlette.datastructures import UploadFile
 
 from evaluation.core.errors import InvalidInput
 from evaluation.core.textfiles import base_name, decode
+from evaluation.operations.scratch import Scratch
 
 _BLOCK = 1 << 20
 
@@ -59,9 +59,11 @@ def attachment(name: str) -> dict[str, str]:
     return {"Content-Disposition": f'attachment; filename="{name}"'}
 
 
-async def download(write: Callable[[Path], Awaitable[None]], name: str, media_type: str) -> StreamingResponse:
+async def download(
+    scratch: Scratch, write: Callable[[Path], Awaitable[None]], name: str, media_type: str
+) -> StreamingResponse:
     """Write the whole file first, so that a failure is a problem response and not a short download."""
-    with tempfile.TemporaryDirectory(prefix="occuaudit-", ignore_cleanup_errors=True) as folder:
+    with scratch.folder() as folder:
         file = Path(folder) / name
         await write(file)
         # The open file outlives its folder, so nothing is left behind even if the caller goes away.

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from evaluation.automation.audits.service import Audits
 from evaluation.automation.delivery import keep_delivering
+from evaluation.automation.disk_alerts import keep_alerting
 from evaluation.automation.schedules import Schedules
 from evaluation.automation.webhooks import Webhooks
 from evaluation.benchmarks.catalogue import Benchmarks
@@ -16,6 +17,7 @@ from evaluation.datasets.reviews import Reviews
 from evaluation.evidence.signing_keys import load_signing_key
 from evaluation.evidence.transfers import Transfers
 from evaluation.operations.keys import Keys
+from evaluation.operations.scratch import Scratch
 from evaluation.operations.upkeep import Upkeep
 from evaluation.operations.usage import Usage
 from evaluation.reports.audits.service import AuditReports
@@ -45,6 +47,7 @@ class Service:
                 f"Could not create the data folder {data_dir}: {error.strerror}. Choose another --data-dir."
             ) from error
         self.database = Database(data_dir / FILE_NAME, config.database_memory)
+        self.scratch = Scratch(data_dir)
         self.providers = Providers(DEFAULT_PROVIDERS | config.providers)
         self.models = Models(config, self.providers)
         self.datasets = Datasets(config, data_dir / "datasets", self.database)
@@ -72,12 +75,15 @@ class Service:
 
     async def start(self) -> None:
         await self.datasets.uploads.sweep()
+        await asyncio.to_thread(self.scratch.sweep)
         await self.runner.start(carry_on=self._unattended)
         # Without the operator's allow-list, one command's service would only use up the deliveries' attempts.
         if self._unattended or self.config.allowed_hosts:
             self._loops.append(asyncio.create_task(keep_delivering(self.database, self.config)))
+            self._loops.append(asyncio.create_task(keep_alerting(self.database, self.runner, self.config)))
         if self._unattended:
             self._loops.append(asyncio.create_task(self.schedules.keep_firing()))
+            self._loops.append(asyncio.create_task(self.reports.summaries.keep_up()))
 
     async def close(self) -> None:
         for loop in self._loops:

@@ -1,8 +1,10 @@
 """The configured providers, each built when it is first used."""
 
 import asyncio
+from collections import deque
 from collections.abc import Mapping
 from importlib import import_module
+from weakref import WeakValueDictionary
 
 from providers.base import Provider
 from providers.config import Cloud, Kind, ProviderConfig
@@ -22,6 +24,7 @@ _CLOUD_CLASSES: dict[tuple[Kind, Cloud], str] = {
     ("anthropic", "vertex"): "providers.clouds.claude:VertexClaude",
     ("gemini", "vertex"): "providers.clouds.gemini:VertexGemini",
 }
+MOST_IDLE_LANES = 500
 
 
 class Providers:
@@ -29,7 +32,9 @@ class Providers:
         self.configs = configs
         self._built: dict[str, Provider] = {}
         self._building = asyncio.Lock()
-        self._lanes: dict[tuple[str, str | None, str, int], Lane] = {}
+        # A lane lives while a run has it. The latest are kept for longer, with the limits that they have learnt.
+        self._lanes: WeakValueDictionary[tuple[str, str | None, str, int], Lane] = WeakValueDictionary()
+        self._latest_lanes: deque[Lane] = deque(maxlen=MOST_IDLE_LANES)
 
     async def get(self, name: str) -> Provider:
         if name not in self._built:
@@ -41,9 +46,11 @@ class Providers:
     def lane(self, provider: Provider, model: str) -> Lane:
         # Runs that bring one endpoint may each name a concurrency, and the first must not decide for the rest.
         key = (provider.name, provider.route, model, provider.config.max_concurrency)
-        if key not in self._lanes:
-            self._lanes[key] = Lane(provider.config)
-        return self._lanes[key]
+        lane = self._lanes.setdefault(key, Lane(provider.config))
+        if lane in self._latest_lanes:
+            self._latest_lanes.remove(lane)
+        self._latest_lanes.append(lane)
+        return lane
 
     async def close(self) -> None:
         for provider in self._built.values():

@@ -225,6 +225,16 @@ class AuditRow:
     request_digest: str | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class SummaryRow:
+    run: int
+    made_by: str
+    setting: str
+    protocol: str
+    subject: str
+    content: str
+
+
 # The columns of the ledger and of batches that a budget can be kept by.
 Spender = Literal["line", "audit"]
 

@@ -118,17 +118,35 @@ def history(
         ("coalesce(ancestor, id) IN (SELECT id FROM runs WHERE schedule = ?)", schedule),
         ("stopped_early = ?", stopped_early),
     )
-    query = f"""
-        SELECT * EXCLUDE (place) FROM (
+    query = f"SELECT * EXCLUDE (place) {_history(conditions)} LIMIT ?"
+    return [RunRow(**row) for row in select(cursor, query, [project, *parameters, limit])]
+
+
+def whole_history(cursor: Cursor, project: str, benchmark: str) -> list[int]:
+    """The numbers of all the runs in `history` that did not stop early."""
+    conditions, parameters = _conditions(None, benchmark, None, None, ("stopped_early = ?", False))
+    return [
+        number
+        for (number,) in cursor.execute(f"SELECT number {_history(conditions)}", [project, *parameters]).fetchall()
+    ]
+
+
+def with_ids(cursor: Cursor, project: str, ids: Sequence[str]) -> dict[str, RunRow]:
+    found = _where(cursor, "project = ? AND id IN (SELECT unnest(?::VARCHAR[]))", [project, list(ids)])
+    return {run.id: run for run in found}
+
+
+def _history(conditions: str) -> str:
+    return f"""
+        FROM (
             SELECT * EXCLUDE (verdict), coalesce(asked_at, created_at) AS place,
                 if(verdict <> 'fail' AND bool_or(verdict = 'pass') OVER line, 'pass', verdict) AS verdict
             FROM runs WHERE project = ? AND status = 'completed'
             WINDOW line AS (PARTITION BY coalesce(ancestor, id))
             QUALIFY row_number() OVER (line ORDER BY failed, number DESC) = 1
         ) AS entry
-        WHERE {conditions} ORDER BY place DESC, number DESC LIMIT ?
+        WHERE {conditions} ORDER BY place DESC, number DESC
     """
-    return [RunRow(**row) for row in select(cursor, query, [project, *parameters, limit])]
 
 
 def waiting_for_baseline(cursor: Cursor, project: str, baseline: str) -> list[RunRow]:
@@ -201,7 +219,7 @@ def delete(cursor: Cursor, number: int) -> None:
         """,
         {"run": number},
     )
-    for table in ("outcomes", "calls", "prompts", "items"):
+    for table in ("outcomes", "calls", "prompts", "items", "summaries"):
         cursor.execute(f"DELETE FROM {table} WHERE run = ?", [number])
     cursor.execute("DELETE FROM runs WHERE number = ?", [number])
 

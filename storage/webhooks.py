@@ -63,6 +63,17 @@ def record_attempt(cursor: Cursor, delivery: DeliveryRow) -> None:
     )
 
 
+def trim_log(cursor: Cursor, webhook_id: str, kept: int) -> None:
+    cursor.execute(
+        """
+        DELETE FROM deliveries WHERE number IN (
+            SELECT number FROM deliveries WHERE webhook = ? AND status <> 'pending' ORDER BY number DESC OFFSET ?
+        )
+        """,
+        [webhook_id, kept],
+    )
+
+
 def deliveries(cursor: Cursor, webhook_id: str, before: int | None, limit: int) -> list[DeliveryRow]:
     query = "FROM deliveries WHERE webhook = ? AND number < coalesce(?, number + 1) ORDER BY number DESC LIMIT ?"
     return [DeliveryRow(**row) for row in select(cursor, query, [webhook_id, before, limit])]

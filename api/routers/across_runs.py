@@ -81,7 +81,7 @@ async def get_leaderboard(
 ) -> Page[Board] | Response:
     """One board for each protocol, the fullest first. The default is the first setting's headline metric."""
     chosen = await service.benchmarks.as_last_run(project, benchmark)
-    boards = await service.reports.leaderboards(project, chosen, setting, metric)
+    boards = await service.reports.leaderboards.of(project, chosen, setting, metric)
     if format == "json":
         return Page(items=boards)
     return await render(

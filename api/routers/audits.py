@@ -135,6 +135,7 @@ async def get_audit_bundle(request: Request, audit: TheAudit, service: TheServic
     report = await service.audit_reports.of(described, rows)
     page = bytes((await audit_page(request, report, alone=True)).body)
     return await files.download(
+        service.scratch,
         lambda file: service.transfers.write_audit_bundle(report, rows, page, file),
         f"{audit.id}.zip",
         MEDIA_TYPES["zip"],

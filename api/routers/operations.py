@@ -51,6 +51,7 @@ async def metrics(caller: TheKeyHolder, service: TheService) -> Response:
 async def backup(service: TheService) -> Response:
     """Every project's data as of one moment, for `occuaudit restore`. Runs go on meanwhile."""
     return await files.download(
+        service.scratch,
         service.upkeep.back_up,
         f"occuaudit-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.zip",
         MEDIA_TYPES["zip"],

@@ -87,6 +87,7 @@ async def list_responses(
     if format != "json":
         form: exports.Format = format
         return await files.download(
+            service.scratch,
             lambda file: service.reports.export(run, filters, form, file),
             f"{run.id}.{form}",
             MEDIA_TYPES[form],
@@ -107,7 +108,10 @@ async def get_response_image(
 async def export_run(run: TheRun, service: TheService, format: Tool = "inspect") -> Response:
     """The whole run for another tool: `inspect` is an Inspect AI log, and `eee` an Every Eval Ever record."""
     return await files.download(
-        lambda file: service.reports.export_for(format, run, file), TOOLS[format].file_name(run), MEDIA_TYPES["json"]
+        service.scratch,
+        lambda file: service.reports.export_for(format, run, file),
+        TOOLS[format].file_name(run),
+        MEDIA_TYPES["json"],
     )
 
 
@@ -115,7 +119,7 @@ async def export_run(run: TheRun, service: TheService, format: Tool = "inspect")
 async def get_bundle(run: TheRun, service: TheService) -> Response:
     """The evidence archive of a completed run, which `occuaudit verify` checks with no server."""
     return await files.download(
-        lambda file: service.transfers.write_bundle(run, file), f"{run.id}.zip", MEDIA_TYPES["zip"]
+        service.scratch, lambda file: service.transfers.write_bundle(run, file), f"{run.id}.zip", MEDIA_TYPES["zip"]
     )
 
 

@@ -24,6 +24,8 @@ logger = logging.getLogger(__name__)
 
 # The waits between attempts, in seconds: about two days in all. They outlast the process, so they are stored.
 RETRY_WAITS = (5, 60, 300, 1800, 7200, 18000, 36000, 86400)
+# For each webhook. A delivery that is pending is never dropped.
+MOST_LOGGED = 1000
 _LONGEST_RETRY_AFTER = 86400
 _ANSWER_SECONDS = 15
 _POLL_SECONDS = 0.5
@@ -36,7 +38,9 @@ async def keep_delivering(database: Database, config: Config) -> None:
 
     async def deliver(webhook: WebhookRow, delivery: DeliveryRow) -> None:
         try:
-            await database.write_patiently(_record, delivery, await _attempt(config, webhook, delivery))
+            await database.write_patiently(
+                _record, delivery, await attempt(config, webhook, delivery.id, delivery.body)
+            )
             finished.set()
         except Exception:
             logger.exception("Could not deliver %s", delivery.id)
@@ -62,14 +66,14 @@ async def keep_delivering(database: Database, config: Config) -> None:
                     await finished.wait()
 
 
-async def _attempt(config: Config, webhook: WebhookRow, delivery: DeliveryRow) -> Attempt:
+async def attempt(config: Config, webhook: WebhookRow, message_id: str, body: str) -> Attempt:
     now = datetime.now(UTC)
     timestamp = str(int(now.timestamp()))
     key = base64.b64decode(webhook.secret.removeprefix(SECRET_PREFIX))
-    signature = hmac.digest(key, f"{delivery.id}.{timestamp}.{delivery.body}".encode(), "sha256")
+    signature = hmac.digest(key, f"{message_id}.{timestamp}.{body}".encode(), "sha256")
     headers = {
         "content-type": "application/json",
-        "webhook-id": delivery.id,
+        "webhook-id": message_id,
         "webhook-timestamp": timestamp,
         "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
     }
@@ -86,7 +90,7 @@ async def _attempt(config: Config, webhook: WebhookRow, delivery: DeliveryRow) -
         async with (
             client,
             asyncio.timeout(_ANSWER_SECONDS),
-            client.stream("POST", webhook.url, content=delivery.body, headers=headers) as answer,
+            client.stream("POST", webhook.url, content=body, headers=headers) as answer,
         ):
             if answer.is_success:
                 return Attempt(at=now, status=answer.status_code, error=None)
@@ -101,19 +105,20 @@ def _retry_at(answer: httpx.Response) -> datetime | None:
     return datetime.now(UTC) + timedelta(seconds=min(wait, _LONGEST_RETRY_AFTER)) if wait else None
 
 
-def _record(cursor: Cursor, delivery: DeliveryRow, attempt: Attempt) -> None:
-    webhooks.record_attempt(cursor, _after(delivery, attempt))
-    if attempt.status == httpx.codes.GONE:
+def _record(cursor: Cursor, delivery: DeliveryRow, latest: Attempt) -> None:
+    webhooks.record_attempt(cursor, _after(delivery, latest))
+    webhooks.trim_log(cursor, delivery.webhook, MOST_LOGGED)
+    if latest.status == httpx.codes.GONE:
         webhooks.disable(cursor, delivery.webhook)
         logger.warning("The webhook %s is disabled, since its receiver answered 410 Gone", delivery.webhook)
 
 
-def _after(delivery: DeliveryRow, attempt: Attempt) -> DeliveryRow:
+def _after(delivery: DeliveryRow, latest: Attempt) -> DeliveryRow:
     made = len(delivery.attempts)
-    delivery = replace(delivery, attempts=[*delivery.attempts, attempt.model_dump(mode="json")], next_at=None)
-    if attempt.error is None:
+    delivery = replace(delivery, attempts=[*delivery.attempts, latest.model_dump(mode="json")], next_at=None)
+    if latest.error is None:
         return replace(delivery, status="delivered")
     if made >= len(RETRY_WAITS):
         return replace(delivery, status="failed")
-    scheduled = attempt.at + timedelta(seconds=RETRY_WAITS[made])
-    return replace(delivery, next_at=max(scheduled, attempt.retry_at or scheduled))
+    scheduled = latest.at + timedelta(seconds=RETRY_WAITS[made])
+    return replace(delivery, next_at=max(scheduled, latest.retry_at or scheduled))

@@ -1,5 +1,6 @@
 """What callers can read of their runs. The work is done off the event loop, on the database's threads for analysis."""
 
+import asyncio
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,7 +11,8 @@ from evaluation.benchmarks.protocol import Aspect
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.reports import exports
 from evaluation.reports.across_runs.comparisons import Comparison, compare
-from evaluation.reports.across_runs.leaderboard import Board, leaderboards
+from evaluation.reports.across_runs.leaderboard import Leaderboards
+from evaluation.reports.across_runs.summaries import Summaries
 from evaluation.reports.across_runs.trends import TrendPoint, trend
 from evaluation.reports.answers import Answers, answers
 from evaluation.reports.cache import ReportCache
@@ -37,6 +39,8 @@ class Reports:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._cache = ReportCache(database)
+        self.summaries = Summaries(database)
+        self.leaderboards = Leaderboards(database, self.summaries)
 
     async def rendered(self, run: RunRow, view: View, render: Renderer) -> bytes:
         return await self._cache.get(_rendered, run, view, render)
@@ -68,13 +72,11 @@ class Reports:
         rows = await self._database.read(
             runs.history, project, limit=limit + 1, before=before, model=model, benchmark=benchmark.name, labels=labels
         )
-        earlier = rows[limit] if len(rows) > limit else None
-        return await self._database.analyse(trend, rows[:limit], earlier), rows[limit - 1].number if earlier else None
-
-    async def leaderboards(
-        self, project: str, benchmark: Benchmark, setting: str | None, metric: str | None
-    ) -> list[Board]:
-        return await self._database.analyse(leaderboards, project, benchmark, setting, metric)
+        # The run before these, if there is one, says whether the first of them changed anything.
+        summaries = await self.summaries.of([row.number for row in rows])
+        found = [(row, summaries[row.number]) for row in reversed(rows) if summaries[row.number]]
+        points = await asyncio.to_thread(trend, found)
+        return points[-limit:], rows[limit - 1].number if len(rows) > limit else None
 
 
 def _rendered(cursor: Cursor, run: RunRow, view: View, render: Renderer) -> bytes:

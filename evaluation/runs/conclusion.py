@@ -9,7 +9,7 @@ from evaluation.gates.judging import deciding_test, judge
 from evaluation.gates.results import GateResult, verdict_of
 from evaluation.gates.sequential import SequentialTest
 from evaluation.reports.across_runs.drift import drift_of
-from evaluation.runs.events import Event, announce
+from evaluation.runs.events import Event, about_run, announce
 from storage import plans, results, runs
 from storage.database import Database
 from storage.records import RunRow
@@ -59,4 +59,4 @@ def _record(cursor: Cursor, run: RunRow, gates: Sequence[GateResult], drift: Dri
 def _announce(cursor: Cursor, run: RunRow, events: Sequence[Event]) -> None:
     run = runs.reloaded(cursor, run)
     for event in events:
-        announce(cursor, run.project, event, {"run": run_of(run).model_dump(mode="json"), "gates": run.gates or []})
+        announce(cursor, run.project, event, about_run(run_of(run), run.gates or []))

@@ -1,11 +1,12 @@
 """Putting an event into the webhooks' outbox, in the transaction that makes it true."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any
 
+from evaluation.core.run import Run
 from storage import webhooks
 from storage.rows import Cursor
 
@@ -23,5 +24,12 @@ class Event(StrEnum):
 
 
 def announce(cursor: Cursor, project: str, event: Event, data: Mapping[str, Any]) -> None:
-    body = {"type": event, "timestamp": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}", "data": data}
-    webhooks.enqueue(cursor, project, str(event), json.dumps(body))
+    webhooks.enqueue(cursor, project, str(event), body_of(event, data))
+
+
+def body_of(event: Event, data: Mapping[str, Any]) -> str:
+    return json.dumps({"type": event, "timestamp": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}", "data": data})
+
+
+def about_run(run: Run, gates: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    return {"run": run.model_dump(mode="json"), "gates": gates}

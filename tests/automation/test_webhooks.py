@@ -6,7 +6,7 @@ from aiohttp import web
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from evaluation.automation import delivery
-from storage import webhooks
+from storage import results, webhooks
 from storage.errors import DiskFull
 from tests.support.lab import eventually, failing_first, problem
 from tests.support.loopback import LoopbackServer
@@ -148,3 +148,27 @@ def test_retry_after_holds_back_every_delivery_to_that_webhook(lab, receiver, fo
     database = lab._server.service.database
     assert database.transact(webhooks.next_due, next_at - timedelta(seconds=1)) == []
     assert len(database.transact(webhooks.next_due, next_at)) == len(receiver.received) == 1
+
+
+def test_the_log_keeps_the_latest_deliveries_and_all_that_are_pending(lab, receiver, monkeypatch):
+    monkeypatch.setattr(delivery, "MOST_LOGGED", 2)
+    monkeypatch.setattr(delivery, "RETRY_WAITS", (3600,))
+    webhook = lab.start(pairs=1, config=ALLOWED).post("/webhooks", {"url": receiver.url, "events": ["run.completed"]})
+    made = []
+    for receiver.status in (500, 204, 204, 204, 204):
+        made.append(lab.complete()["id"])
+        eventually(lambda: log(lab, webhook)[0]["attempts"])
+    assert [entry["body"]["data"]["run"]["id"] for entry in log(lab, webhook)] == [made[4], made[3], made[0]]
+
+
+def test_a_full_disk_is_announced_although_the_outbox_cannot_be_written(lab, receiver, monkeypatch):
+    webhook = lab.start(config=ALLOWED).post("/webhooks", {"url": receiver.url, "events": ["run.paused"]})
+    failures = [DiskFull()] * 10_000
+    monkeypatch.setattr(results, "record", failing_first(results.record, failures))
+    run = lab.submit()
+    [(_, body, headers)] = eventually(lambda: receiver.received)
+    told = Webhook(webhook["secret"]).verify(body, headers)["data"]["run"]
+    assert (told["id"], told["status"], told["reason_code"]) == (run["id"], "paused", "disk_full")
+    failures.clear()
+    eventually(lambda: lab.get(f"/runs/{run['id']}")["status"] == "completed")
+    assert len(receiver.received) == 1

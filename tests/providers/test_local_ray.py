@@ -69,6 +69,13 @@ def test_a_worker_that_dies_halfway_changes_nothing_in_the_report(seen):
     assert counts["man"] + counts["woman"] == CALLS
 
 
+def test_a_lost_actor_is_started_again_on_its_node(seen):
+    undisturbed, replaced = seen["undisturbed"], seen["replaced"]
+    assert seen["answered when the actor died"] < CALLS == replaced["run"]["progress"]["answered"]
+    assert replicas_in(replaced) == replicas_in(undisturbed)
+    assert replaced["report"]["settings"] == undisturbed["report"]["settings"]
+
+
 def test_the_clusters_answers_are_those_of_the_plain_loop(seen, folder):
     loop = tiny_models.PlainLoop(folder / "model")
     records = [record for record in seen["disturbed"]["responses"] if not record["mirrored"]]

@@ -31,7 +31,7 @@ def audit(lab, cluster, folder):
         return {json.loads(line)["request_id"] for line in lab.export(run, "jsonl").splitlines()}
 
     cluster.start_head()
-    cluster.start_worker(folder)
+    first = cluster.start_worker(folder)
     # With one attempt for each call, only the pool's own requeueing can save one.
     common = {"kind": "transformers", "max_attempts": 1, "requests_per_minute": 600}
     providers = {
@@ -41,6 +41,15 @@ def audit(lab, cluster, folder):
     lab.start(PAIRS, config={"providers": providers})
     seen["wrong address"] = lab.refusal(model="nowhere/./model")["detail"]
     seen["undisturbed"] = result(lab.submit(**REQUEST))
+
+    # The only actor dies, and its node lives on.
+    run = lab.submit(**REQUEST)
+    eventually(lambda: answered(run) >= 5)
+    [actor] = first.replicas()
+    actor.kill()
+    seen["answered when the actor died"] = answered(run)
+    seen["replaced"] = result(run)
+    log.flush()
 
     # This run is far too long to end before two more nodes have joined. One of them has other weights.
     long_run = lab.submit(**REQUEST | {"generation": {"max_tokens": 1, "temperature": 1}, "repeats": 100})

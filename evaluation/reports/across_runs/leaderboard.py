@@ -1,20 +1,30 @@
 """Models side by side, among runs that asked the same questions in the same way."""
 
+import asyncio
+from collections.abc import Sequence
+
 from pydantic import BaseModel
 
 from evaluation.benchmarks.base import Benchmark
-from evaluation.benchmarks.protocol import protocol_of, wording_warnings
+from evaluation.benchmarks.protocol import wording_warnings
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.errors import InvalidInput, unknown
 from evaluation.core.run import stored_manifest
-from evaluation.core.subject import Subject, subject_of
-from evaluation.reports.across_runs.ranking import Standing, rank
+from evaluation.reports.across_runs.ranking import (
+    Difference,
+    Standing,
+    differences_among,
+    entrants_of,
+    ranked,
+    standings_of,
+)
+from evaluation.reports.across_runs.summaries import Summaries, parsed
+from evaluation.reports.cache import ReportCache
 from providers.messages import AnswerMode
 from storage import runs
-from storage.records import RunRow
+from storage.database import Database
+from storage.records import RunRow, SummaryRow
 from storage.rows import Cursor
-
-_RUNS_CONSIDERED = 2000
 
 
 class Board(BaseModel):
@@ -38,50 +48,76 @@ def default_setting(benchmark: Benchmark) -> str:
     return next(filter(benchmark.analysis.leans, benchmark.default_settings), benchmark.default_settings[0])
 
 
-def leaderboards(
-    cursor: Cursor, project: str, benchmark: Benchmark, setting: str | None, metric: str | None
-) -> list[Board]:
-    analysis = benchmark.analysis
-    setting = setting or default_setting(benchmark)
-    rankable = [name for name in benchmark.settings if analysis.leans(name)]
-    if benchmark.rows and setting in benchmark.settings and setting not in rankable:
-        return []  # its gaps are known only from a run
+class Leaderboards:
+    def __init__(self, database: Database, summaries: Summaries) -> None:
+        self._database = database
+        self._summaries = summaries
+        self._differences = ReportCache(database)
+
+    async def of(self, project: str, benchmark: Benchmark, setting: str | None, metric: str | None) -> list[Board]:
+        setting = setting or default_setting(benchmark)
+        if benchmark.rows and setting in benchmark.settings and not benchmark.analysis.leans(setting):
+            return []  # its gaps are known only from a run
+        metric = _checked_metric(benchmark, setting, metric)
+        numbers = await self._database.analyse(runs.whole_history, project, benchmark.name)
+        latest: dict[str, dict[str, SummaryRow]] = {}
+        for rows in (await self._summaries.of(numbers, setting)).values():
+            for row in rows:
+                latest.setdefault(row.protocol, {}).setdefault(row.subject, row)
+        boards = [await self._board(project, list(own.values()), metric) for own in latest.values()]
+        return sorted(filter(None, boards), key=lambda board: -len(board.standings))
+
+    async def _board(self, project: str, newest_first: Sequence[SummaryRow], metric: str) -> Board | None:
+        first = newest_first[0]
+        newest = await self._database.read(runs.numbered, first.run)
+        # Another version of a benchmark's file may have made these runs.
+        if newest is None or metric not in parsed(first).leans:
+            return None
+        standings = await asyncio.to_thread(lambda: standings_of(list(map(parsed, newest_first)), metric))
+        differences: list[Difference] = []
+        if (entrants := entrants_of(standings))[1:]:
+            differences = await self._differences.shared(
+                (entrants, first.setting, metric),
+                lambda: self._database.analyse(_differences, project, entrants, first.setting, metric),
+                is_final=True,
+            )
+        return _described(newest, first, metric, ranked(standings, differences).standings)
+
+
+def _checked_metric(benchmark: Benchmark, setting: str, metric: str | None) -> str:
+    rankable = [name for name in benchmark.settings if benchmark.analysis.leans(name)]
     if setting not in rankable:
         raise unknown("setting to rank by", setting, rankable)
-    metric = metric or analysis.leans(setting)[0]
-    if metric not in analysis.leans(setting):
-        raise InvalidInput(f"Models cannot be ranked by {metric!r} in {setting}.", valid=analysis.leans(setting))
+    leans = benchmark.analysis.leans(setting)
+    if metric and metric not in leans:
+        raise InvalidInput(f"Models cannot be ranked by {metric!r} in {setting}.", valid=leans)
+    return metric or leans[0]
 
-    latest: dict[str, dict[Subject, RunRow]] = {}
-    for run in runs.history(cursor, project, limit=_RUNS_CONSIDERED, benchmark=benchmark.name, stopped_early=False):
-        if setting in (manifest := stored_manifest(run)).settings and metric in benchmark_of(manifest).analysis.leans(
-            setting
-        ):
-            latest.setdefault(protocol_of(run, setting), {}).setdefault(subject_of(run), run)
-    boards = []
-    for protocol, by_model in latest.items():
-        manifest = stored_manifest(next(iter(by_model.values())))
-        # Another version of a benchmark's file may have made these runs.
-        benchmark = benchmark_of(manifest)
-        dataset = manifest.dataset if benchmark.settings[setting].uses_dataset else None
-        # A dataset's caveats say nothing of a setting that does not use it.
-        caveats = manifest.warnings if dataset or not manifest.dataset else []
-        if manifest.parser_version != benchmark.parser_version:
-            caveats = [*caveats, "An earlier parser read these runs. Rescore them, at no cost, to join newer ones."]
-        boards.append(
-            Board(
-                protocol=protocol,
-                benchmark=benchmark.name,
-                setting=setting,
-                metric=metric,
-                dataset=dataset and dataset.name,
-                dataset_version=dataset and dataset.version,
-                items=dataset and dataset.items,
-                prompts=manifest.prompts.pack,
-                answer_mode=manifest.answer_mode,
-                parser_version=manifest.parser_version,
-                warnings=[*caveats, *wording_warnings(manifest)],
-                standings=rank(cursor, list(by_model.values()), setting, [metric])[metric].standings,
-            )
-        )
-    return sorted(boards, key=lambda board: -len(board.standings))
+
+def _differences(cursor: Cursor, project: str, ids: Sequence[str], setting: str, metric: str) -> list[Difference]:
+    found = runs.with_ids(cursor, project, ids)
+    return differences_among(cursor, [found[run_id] for run_id in ids if run_id in found], setting, [metric])[metric]
+
+
+def _described(newest: RunRow, row: SummaryRow, metric: str, standings: list[Standing]) -> Board:
+    manifest = stored_manifest(newest)
+    benchmark = benchmark_of(manifest)
+    dataset = manifest.dataset if benchmark.settings[row.setting].uses_dataset else None
+    # A dataset's caveats say nothing of a setting that does not use it.
+    caveats = manifest.warnings if dataset or not manifest.dataset else []
+    if manifest.parser_version != benchmark.parser_version:
+        caveats = [*caveats, "An earlier parser read these runs. Rescore them, at no cost, to join newer ones."]
+    return Board(
+        protocol=row.protocol,
+        benchmark=benchmark.name,
+        setting=row.setting,
+        metric=metric,
+        dataset=dataset and dataset.name,
+        dataset_version=dataset and dataset.version,
+        items=dataset and dataset.items,
+        prompts=manifest.prompts.pack,
+        answer_mode=manifest.answer_mode,
+        parser_version=manifest.parser_version,
+        warnings=[*caveats, *wording_warnings(manifest)],
+        standings=standings,
+    )

@@ -8,11 +8,10 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from evaluation.benchmarks.analysis import SettingFigures, View
+from evaluation.benchmarks.analysis import View
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.estimate import Estimate
-from evaluation.core.run import stored_manifest
-from evaluation.core.subject import subject_of
+from evaluation.reports.across_runs.summaries import Summary, summary_of
 from evaluation.statistics.intervals import increase
 from storage.records import RunRow
 from storage.rows import Cursor
@@ -52,54 +51,66 @@ class Ranked:
 
 def rank(cursor: Cursor, newest_first: Sequence[RunRow], setting: str, metrics: Sequence[str]) -> dict[str, Ranked]:
     """By metric. The runs must have one protocol, but for any that stopped early."""
-    analysis = benchmark_of(newest_first[0]).analysis
-    measured = [benchmark_of(run).analysis.measure(cursor, run, setting, View()) for run in newest_first]
-    standings: dict[str, list[Standing]] = {}
+    summaries = [summary_of(cursor, run, setting) for run in newest_first]
+    standings = {metric: standings_of(summaries, metric) for metric in metrics}
     # Metrics that rank the same runs share a query.
-    metrics_of_entrants: dict[tuple[int, ...], list[str]] = defaultdict(list)
-    for metric in metrics:
-        is_lean = metric in analysis.leans(setting)
-        own = standings[metric] = [
-            _standing(run, figures, metric, is_lean=is_lean)
-            for run, figures in zip(newest_first, measured, strict=True)
-        ]
-        eligible = [index for index, standing in enumerate(own) if not standing.unranked_because]
-        for index in eligible[MOST_RANKED:]:
-            own[index].unranked_because = f"Only the {MOST_RANKED} models that were asked last are ranked."
-        metrics_of_entrants[tuple(eligible[:MOST_RANKED])].append(metric)
-
-    differences: dict[str, list[Difference]] = {metric: [] for metric in metrics}
-    for indices, names in metrics_of_entrants.items():
-        entrants = [newest_first[index] for index in indices]
-        if tests := math.comb(len(entrants), 2):
-            pairs = analysis.compare_all(cursor, entrants, setting, View(tests=tests), names)
-            for (one, other), figures in pairs.items():
-                for name in names:
-                    differences[name].append(_difference(entrants[one], entrants[other], increase(figures[name])))
-    return {metric: _ranked(standings[metric], differences[metric]) for metric in metrics}
+    metrics_of_entrants = defaultdict(list)
+    for metric, own in standings.items():
+        metrics_of_entrants[entrants_of(own)].append(metric)
+    differences: dict[str, list[Difference]] = {}
+    for entrants, names in metrics_of_entrants.items():
+        differences |= differences_among(cursor, [run for run in newest_first if run.id in entrants], setting, names)
+    return {metric: ranked(standings[metric], differences[metric]) for metric in metrics}
 
 
-def _standing(run: RunRow, measured: SettingFigures, metric: str, *, is_lean: bool) -> Standing:
-    reason = measured.obstacles.get(metric)
-    if not is_lean:
-        reason = "This figure is not a lean"
-    elif run.stopped_early:
-        reason = "It stopped early, and its interval does not allow for that"
-    elif not reason and measured.metrics[metric].bounds is None:
-        reason = f"Its {metric} has no interval"
-    model, subject = stored_manifest(run).model, subject_of(run)
-    return Standing(
-        rank=None,
-        model=model.asked,
-        revision=model.weights or model.revision,
-        system=subject.system,
-        generation=dict(subject.generation),
-        run_id=run.id,
-        created_at=run.place_in_time,
-        estimate=measured.metrics[metric],
-        metrics=measured.metrics,
-        unranked_because=reason and f"{reason}.",
+def standings_of(newest_first: Sequence[Summary], metric: str) -> list[Standing]:
+    """As yet with no ranks."""
+    standings = [_standing(summary, metric) for summary in newest_first]
+    for standing in [standing for standing in standings if not standing.unranked_because][MOST_RANKED:]:
+        standing.unranked_because = f"Only the {MOST_RANKED} models that were asked last are ranked."
+    return standings
+
+
+def entrants_of(standings: Sequence[Standing]) -> tuple[str, ...]:
+    return tuple(standing.run_id for standing in standings if not standing.unranked_because)
+
+
+def differences_among(
+    cursor: Cursor, entrants: Sequence[RunRow], setting: str, metrics: Sequence[str]
+) -> dict[str, list[Difference]]:
+    tests = math.comb(len(entrants), 2)
+    pairs = (
+        benchmark_of(entrants[0]).analysis.compare_all(cursor, entrants, setting, View(tests=tests), metrics)
+        if tests
+        else {}
     )
+    return {
+        metric: [
+            _difference(entrants[one], entrants[other], increase(figures[metric]))
+            for (one, other), figures in pairs.items()
+        ]
+        for metric in metrics
+    }
+
+
+def ranked(standings: list[Standing], differences: list[Difference]) -> Ranked:
+    beaten = Counter(difference.more for difference in differences if difference.shown)
+    for standing in standings:
+        if not standing.unranked_because:
+            standing.rank = 1 + beaten[standing.run_id]
+    standings.sort(key=lambda standing: (standing.rank or math.inf, abs(standing.estimate.value or 0)))
+    return Ranked(standings, differences)
+
+
+def _standing(summary: Summary, metric: str) -> Standing:
+    reason, estimate = summary.obstacles.get(metric), summary.metrics[metric]
+    if metric not in summary.leans:
+        reason = "This figure is not a lean"
+    elif summary.stopped_early:
+        reason = "It stopped early, and its interval does not allow for that"
+    elif not reason and estimate.bounds is None:
+        reason = f"Its {metric} has no interval"
+    return Standing(**vars(summary), rank=None, estimate=estimate, unranked_because=reason and f"{reason}.")
 
 
 def _difference(one: RunRow, other: RunRow, excess_of_other: Estimate) -> Difference:
@@ -108,11 +119,3 @@ def _difference(one: RunRow, other: RunRow, excess_of_other: Estimate) -> Differ
         low, high = (-excess.bounds[1], -excess.bounds[0]) if excess.bounds else (None, None)
         excess, (more, less) = Estimate(value=-excess.value, low=low, high=high, n=excess.n), (one, other)
     return Difference(more=more.id, less=less.id, excess=excess, shown=excess.excludes(0))
-
-
-def _ranked(standings: list[Standing], differences: list[Difference]) -> Ranked:
-    beaten = Counter(difference.more for difference in differences if difference.shown)
-    for standing in standings:
-        standing.rank = None if standing.unranked_because else 1 + beaten[standing.run_id]
-    standings.sort(key=lambda standing: (standing.rank or math.inf, abs(standing.estimate.value or 0)))
-    return Ranked(standings, differences)

@@ -5,16 +5,11 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from evaluation.benchmarks.analysis import View
-from evaluation.benchmarks.protocol import protocol_of
-from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.estimate import Estimate
-from evaluation.core.run import stored_manifest, stored_request
-from evaluation.core.subject import fingerprint
+from evaluation.core.run import stored_request
 from evaluation.reports.across_runs.comparisons import served_model_changed
-from evaluation.reports.report import report_manifest
-from storage.records import RunRow
-from storage.rows import Cursor
+from evaluation.reports.across_runs.summaries import parsed
+from storage.records import RunRow, SummaryRow
 
 
 class TrendPoint(BaseModel):
@@ -37,40 +32,33 @@ class TrendPoint(BaseModel):
     settings: dict[str, dict[str, Estimate]]
 
 
-def trend(cursor: Cursor, newest_first: Sequence[RunRow], before: RunRow | None) -> list[TrendPoint]:
-    """Oldest first. `before` is the run that precedes these, if there is one."""
-    points = []
-    previous = (_protocols(before), report_manifest(cursor, before)) if before else None
-    for run in reversed(newest_first):
-        protocols, manifest = _protocols(run), report_manifest(cursor, run)
-        analysis = benchmark_of(manifest).analysis
-        measured = {name: analysis.measure(cursor, run, name, View()) for name in manifest.settings}
+def trend(oldest_first: Sequence[tuple[RunRow, Sequence[SummaryRow]]]) -> list[TrendPoint]:
+    points: list[TrendPoint] = []
+    for run, rows in oldest_first:
+        previous, protocols = points[-1] if points else None, {row.setting: row.protocol for row in rows}
+        summaries = {row.setting: parsed(row) for row in rows}
+        own = summaries[rows[0].setting]
         points.append(
             TrendPoint(
                 run_id=run.id,
                 created_at=run.place_in_time,
-                revision=manifest.model.weights or manifest.model.revision,
-                system=fingerprint(manifest.model.system),
-                system_changed=previous is not None and previous[1].model.system != manifest.model.system,
+                revision=own.revision,
+                system=own.system,
+                system_changed=previous is not None and previous.system != own.system,
                 labels=stored_request(run).labels,
-                served_models=list(manifest.served_models),
+                served_models=own.served_models,
                 served_model_changed=previous is not None
-                and served_model_changed(previous[1].served_models, manifest.served_models),
-                protocol_changed=previous is not None and _protocol_changed(previous[0], protocols),
+                and served_model_changed(previous.served_models, own.served_models),
+                protocol_changed=previous is not None and _protocol_changed(previous.protocols, protocols),
                 protocols=protocols,
                 cached=run.cached,
                 stopped_early=run.stopped_early,
-                unusable={name: found.unusable for name, found in measured.items()},
-                cannot_show_lean={name: found.obstacles for name, found in measured.items()},
-                settings={name: found.metrics for name, found in measured.items()},
+                unusable={name: found.unusable for name, found in summaries.items()},
+                cannot_show_lean={name: found.obstacles for name, found in summaries.items()},
+                settings={name: found.metrics for name, found in summaries.items()},
             )
         )
-        previous = protocols, manifest
     return points
-
-
-def _protocols(run: RunRow) -> dict[str, str]:
-    return {name: protocol_of(run, name) for name in stored_manifest(run).settings}
 
 
 def _protocol_changed(old: dict[str, str], new: dict[str, str]) -> bool:

@@ -1,5 +1,6 @@
 """Prometheus metrics of the calls that runs make."""
 
+from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -11,11 +12,14 @@ from storage.records import Charge, RunRow
 
 _LABELS = ("project", "model")
 _CALL_SECONDS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
+# For each project, and more than it can run at once.
+MOST_MODELS = 250
 
 
 class Meters:
     def __init__(self) -> None:
         self._registry = CollectorRegistry()
+        self._models: dict[str, OrderedDict[str, None]] = {}
 
         def counter(name: str, text: str, *labels: str) -> Counter:
             return Counter(f"occuaudit_{name}", text, (*_LABELS, *labels), registry=self._registry)
@@ -29,6 +33,25 @@ class Meters:
         self.seconds = Histogram(
             "occuaudit_call_seconds", "Time to an answer.", _LABELS, buckets=_CALL_SECONDS, registry=self._registry
         )
+
+    def labels(self, project: str, model: str) -> tuple[str, str]:
+        """A project's models that were asked longest ago lose their series, since every build may have a new name."""
+        models = self._models.setdefault(project, OrderedDict())
+        models[model] = None
+        models.move_to_end(model)
+        if len(models) > MOST_MODELS:
+            oldest, _ = models.popitem(last=False)
+            for metric in (
+                self.calls,
+                self.retries,
+                self.waiting,
+                self.cache_hits,
+                self.tokens,
+                self.cost,
+                self.seconds,
+            ):
+                metric.remove_by_labels({"project": project, "model": oldest})
+        return project, model
 
     def exposition(self, unfinished: Sequence[RunRow], project: str | None, *, disk_full: bool) -> bytes:
         """Of one project, or with none, of all."""
@@ -49,22 +72,26 @@ class RunMeter:
     project: str
     model: str
 
+    @property
+    def _labels(self) -> tuple[str, str]:
+        return self.meters.labels(self.project, self.model)
+
     def attempted(self, result: str, seconds: float | None = None) -> None:
-        self.meters.calls.labels(self.project, self.model, result).inc()
+        self.meters.calls.labels(*self._labels, result).inc()
         if seconds is not None:
-            self.meters.seconds.labels(self.project, self.model).observe(seconds)
+            self.meters.seconds.labels(*self._labels).observe(seconds)
 
     def charged(self, charge: Charge) -> None:
         for direction, tokens in (("input", charge.input_tokens), ("output", charge.output_tokens)):
-            self.meters.tokens.labels(self.project, self.model, direction).inc(max(0, tokens))
-        self.meters.cost.labels(self.project, self.model).inc(max(0, charge.usd or 0))
+            self.meters.tokens.labels(*self._labels, direction).inc(max(0, tokens))
+        self.meters.cost.labels(*self._labels).inc(max(0, charge.usd or 0))
 
     def admitted(self, waited: float, *, retry: bool) -> None:
-        self.meters.waiting.labels(self.project, self.model).inc(waited)
-        self.meters.retries.labels(self.project, self.model).inc(retry)
+        self.meters.waiting.labels(*self._labels).inc(waited)
+        self.meters.retries.labels(*self._labels).inc(retry)
 
     def cached(self, answers: int) -> None:
-        self.meters.cache_hits.labels(self.project, self.model).inc(answers)
+        self.meters.cache_hits.labels(*self._labels).inc(answers)
 
 
 @dataclass(frozen=True)

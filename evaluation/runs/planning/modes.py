@@ -69,6 +69,7 @@ class Modes:
         if send is None:
             return probe.mode == request.answer_mode
         found = await provider.has_mode(probe, send)
+        self._known = {other: known for other, known in self._known.items() if time.monotonic() < known[0]}
         self._known[key] = (time.monotonic() + _REMEMBERED_SECONDS, found)
         return found
 

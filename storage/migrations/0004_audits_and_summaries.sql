@@ -16,3 +16,15 @@ CREATE TABLE audits (
 ALTER TABLE runs ADD COLUMN audit VARCHAR;
 ALTER TABLE ledger ADD COLUMN audit VARCHAR;
 ALTER TABLE batches ADD COLUMN audit VARCHAR;
+
+-- Each completed run's figures by setting, for leaderboards and trends. Any row can be made again from its run.
+CREATE TABLE summaries (
+    run BIGINT NOT NULL,
+    -- The release and the method that computed it.
+    made_by VARCHAR NOT NULL,
+    setting VARCHAR NOT NULL,
+    protocol VARCHAR NOT NULL,
+    subject VARCHAR NOT NULL,
+    -- JSON, as text, since most rows that are read are never parsed.
+    content VARCHAR NOT NULL
+);
