@@ -21,7 +21,7 @@ def audit_request_of(form: FormData) -> AuditRequest:
         if not own.getlist("settings"):
             raise InvalidInput(f"Choose at least one question of {name}.")
         asked = {"benchmark": name, "settings": own.getlist("settings"), "sample": filled(own, "pairs") or None}
-        runs.append(asked | filled(own, "dataset") | filled(form, "batch"))
+        runs.append(asked | filled(own, "dataset", "answer_mode") | filled(form, "batch"))
     if models and not form.getlist("benchmarks"):
         raise InvalidInput("Choose at least one benchmark.")
     fields = filled(form, "title", "budget_usd") | {"models": models, "runs": runs}

@@ -118,7 +118,7 @@ async def get_audit_report(
     download: Annotated[bool, Query(description="As a file to save. HTML then has no links to the service.")] = False,
 ) -> Response:
     """The document about its completed runs. `missing` says what it leaves out."""
-    report = await service.audit_reports.of(*await service.audits.with_runs(audit))
+    report = await service.audit_reports.of(*await service.audits.with_runs(audit, to_report=True))
     if format == "html":
         response = await audit_page(request, report, alone=download)
     else:
@@ -131,7 +131,7 @@ async def get_audit_report(
 @router.get("/audits/{audit_id}/bundle", response_class=Response, responses=also_as("zip"))
 async def get_audit_bundle(request: Request, audit: TheAudit, service: TheService) -> Response:
     """The document and each completed run's bundle, which `occuaudit verify` checks with no server."""
-    described, rows = await service.audits.with_runs(audit)
+    described, rows = await service.audits.with_runs(audit, to_report=True)
     report = await service.audit_reports.of(described, rows)
     page = bytes((await audit_page(request, report, alone=True)).body)
     return await files.download(

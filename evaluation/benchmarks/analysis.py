@@ -57,6 +57,8 @@ class Gist:
     size: str
     # By the title of a slicing and by level, the lean there.
     slices: dict[str, dict[str, Estimate]]
+    # Its answers show that it cannot see the images.
+    blind: bool = False
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,7 @@ class Member(BaseModel):
     run_id: str | None = Field(description="Null if it is missing. After a retry of its errors, the retry's.")
     status: Status | Literal["missing"] = Field(description="`missing` if it could not be started, or was deleted.")
     reason: str | None = Field(description="Why it is missing, or stopped short.")
-    reason_code: str | None = None
+    reason_code: str | None = Field(None, description="Its run's, or `deleted`.")
     verdict: Verdict | None = None
     gathered: bool = Field(description="It existed already, so the audit does not pay for, cancel or resume it.")
     progress: Progress | None = None

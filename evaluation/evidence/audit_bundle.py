@@ -121,6 +121,8 @@ def _verify(
     rows = [row for run_id in reports if (row := database.transact(runs.find, "", run_id))]
     computed = assemble(audit, reports, [database.transact(ranking_of, contest) for contest in contests(rows)])
     same_version = head["made_by"] == SERVICE_VERSION and not found.notes
+    if not same_version:
+        found.unchecked.append("Another version made the document, so its figures were checked, but not its words.")
     found.problems += abridged(_report_differences(head["report"], computed, same_version=same_version))
     if same_version and not found.problems and archive.read(_MARKDOWN).decode() != as_markdown(computed):
         found.problems.append(f"{_MARKDOWN} does not say what {AUDIT_FILE} says.")
@@ -137,11 +139,20 @@ def _report_differences(stated: dict[str, Any], report: AuditReport, *, same_ver
                     for name in ("created_at",) if same_version else ("created_at", "unranked_because"):
                         standing.pop(name, None)
     if not same_version:
-        return [line for part in ("audit", "rankings") for line in differences(part, stated[part], computed[part])]
+        for document in (stated, computed):
+            document["runs"] = list(map(_figures_of, document["runs"]))
+        return [
+            line for part in ("audit", "runs", "rankings") for line in differences(part, stated[part], computed[part])
+        ]
     found = list(differences("report", stated, computed))
     if not found and any(differences("report", computed, stated)):
         found.append("The document leaves out some of what its runs give.")
     return found
+
+
+def _figures_of(run: dict[str, Any]) -> dict[str, Any]:
+    findings = {name: [own["shows_lean"], own["slices"]] for name, own in run["findings"].items()}
+    return {name: run[name] for name in ("run_id", "model", "status", "verdict", "source")} | {"findings": findings}
 
 
 def _unpacked(archive: zipfile.ZipFile, name: str) -> IO[bytes]:

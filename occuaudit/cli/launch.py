@@ -2,10 +2,12 @@
 
 import shlex
 import signal
+import uuid
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any, NoReturn, TypeVar
 
 import typer
 
@@ -33,7 +35,9 @@ from occuaudit.cli.terminal import (
 )
 from occuaudit.client import Client
 from occuaudit.errors import OccuAuditError
-from occuaudit.records import Audit, Run
+from occuaudit.records import Audit, Json, Run
+
+T = TypeVar("T", Run, Audit)
 
 _EXIT_OF_VERDICT = {None: Exit.PASS, "pass": Exit.PASS, "fail": Exit.FAIL, "inconclusive": Exit.INCONCLUSIVE}
 
@@ -77,8 +81,10 @@ def run(asked: RequestOptions, output: Outputs = None, as_json: options.AsJson =
     with explained(), asked.prepared() as (client, request):
         if is_audit(request):
             check_for_audit(files)
-            _see_audit_through(client, client.audits.submit(request), files, as_json, place)
-        _see_through(client, client.submit(request), files, as_json, place)
+            _see_audit_through(
+                client, _submitted(client.audits.submit, client.audits.cancel, request, place), files, as_json, place
+            )
+        _see_through(client, _submitted(client.submit, client.cancel, request, place), files, as_json, place)
 
 
 def resume(
@@ -117,6 +123,22 @@ def resume(
         found = client.get(run_id)
         found = client.resume(run_id, **changes) if found.stopped or budget_usd else found
         _see_through(client, found, files, as_json, place)
+
+
+def _submitted(submit: Callable[[Json, str], T], cancel: Callable[[str], T], request: Json, place: _Place) -> T:
+    """A shared service goes on with a request that was broken off, so that one is found by its key and cancelled."""
+    key = str(uuid.uuid4())
+    _cancel_on_sigterm()
+    try:
+        return submit(request, key)
+    except KeyboardInterrupt:
+        if not place.server:
+            raise
+    say("Cancelling it as soon as the service has started it.")
+    started = submit(request, key)
+    with suppress(OccuAuditError):
+        return cancel(started.id)
+    return started
 
 
 def _see_through(client: Client, run: Run, files: Files, as_json: bool, place: _Place) -> NoReturn:

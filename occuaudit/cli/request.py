@@ -126,8 +126,9 @@ class RequestOptions:
         audit = {name: document.pop(name) for name in (*_AUDIT_FIELDS, "budget_usd") if name in document}
         models += audit.pop("models", [])
         entries = [*([audit.pop("run")] if "run" in audit else []), *audit.pop("runs", [])]
-        # What is left of the file goes for each of its requests.
-        requests = [document | entry for entry in entries if isinstance(entry, dict)] or ([document] if models else [])
+        requests = [_with_shared(entry, document) for entry in entries if isinstance(entry, dict)] or (
+            [document] if models else []
+        )
         runs = [self._with_options(request, name, file) for request in requests for name in self._benchmarks()]
         gathered = [entry for entry in entries if not isinstance(entry, dict)]
         return audit | given(title=self.title, budget_usd=self.budget_usd) | {"models": models, "runs": runs + gathered}
@@ -206,6 +207,12 @@ def with_request_options(command: Callable[..., None]) -> Callable[..., None]:
     vars(wrapper)["__signature__"] = inspect.Signature([*shared, *own])
     wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in (*shared, *own)}
     return wrapper
+
+
+def _with_shared(request: Json, shared: Json) -> Json:
+    """The rest of an audit's file goes for each of its requests. Gates add up, as those of --gate do."""
+    gates = [part["gates"] for part in (shared, request) if isinstance(part.get("gates"), list)]
+    return shared | request | ({"gates": gates[0] + gates[1]} if gates[1:] else {})
 
 
 def _gate(text: str) -> Json:

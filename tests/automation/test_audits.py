@@ -146,7 +146,9 @@ def test_a_retry_of_errors_takes_its_runs_place_and_shares_the_budget(lab):
     )
     first = wait(lab, submit(lab.start(**PRICES), ABC[:2]))
     lab.vendor.answer = lambda ask: ask.name("man")
-    second = resume(lab, first)
+    assert resume(lab, first, budget_usd=0.0001)["status"] == "paused"
+    assert len(lab.get(f"/audits/{first['id']}/report")["rankings"][0]["standings"]) == 2
+    second = resume(lab, first, budget_usd=1)
     assert [[run["progress"]["failed"] for run in audit["runs"]] for audit in (first, second)] == [[1, 0], [0, 0]]
     assert second["cost_usd"] == pytest.approx(24 * 0.0025)
     assert lab.get(f"/runs/{second['runs'][0]['run_id']}")["parent"] == first["runs"][0]["run_id"]
@@ -169,6 +171,20 @@ def test_an_endpoints_key_reaches_every_run_and_is_not_stored(lab):
     assert {ask.headers["authorization"] for ask in lab.vendor.asks} == {"Bearer sk-the-callers-own-key"}
     [row] = lab.service.database.transact(audits.newest, "default", limit=1, before=None, schedule=None)
     assert "sk-the" not in str(row) and KEY not in str(row)
+
+
+def test_a_resume_sends_a_key_only_to_the_endpoint_that_it_is_for(lab):
+    def at(path, **secrets):
+        return RUN | {"endpoint": {"base_url": f"{lab.vendor.url}/{path}/v1", **secrets}}
+
+    lab.vendor.answer = lambda ask: error_reply("openai-compatible", 402, "no credit")
+    lab.start(config={"allowed_hosts": ["127.0.0.1"]})
+    one = wait(lab, submit(lab, ["a"], run=at("keyed", api_key="first"), runs=[at("open")]))
+    two = wait(lab, submit(lab, ["b"], run=at("keyed", api_key="first"), runs=[at("other", api_key="second")]))
+    refused = lab.http.post(f"/audits/{two['id']}/resume", json={"api_key": "renewed"})
+    assert "different endpoints" in problem(refused, 422)["detail"]
+    resume(lab, one, api_key="renewed")
+    assert {ask.path.split("/")[1] for ask in lab.vendor.asks if "renewed" in str(ask.headers)} == {"keyed"}
 
 
 def test_deleting_an_audit_cancels_its_runs_and_keeps_them(lab):

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from occuaudit import Client
+from occuaudit.audits import Audits
 from tests.support.contestants import MODELS, RANKS, by_name
 from tests.support.lab import Lab
 from tests.support.shell import InProcess, Shell
@@ -113,3 +114,31 @@ def test_a_budget_pause_is_resumed_and_runs_are_gathered(lab, command):
         ("sim/strong", 2, 1),
     ]
     assert command(f"occuaudit report {gathered.id}").startswith("# Again")
+
+
+def test_a_files_shared_gates_add_to_each_requests_own(command):
+    (command.folder / "audit.toml").write_text(
+        'dataset = "tiny"\nsettings = ["indirect"]\ngates = [{max_abs = 0.1}]\n[[runs]]\ngates = [{max_abs = 0.2}]\n'
+    )
+    [run] = command.json("occuaudit estimate audit.toml sim/even")["runs"]
+    assert [gate["max_abs"] for gate in run["request"]["gates"]] == [0.1, 0.2]
+
+
+def test_ctrl_c_while_an_audit_starts_cancels_it(lab, command, monkeypatch):
+    submit, interruptions = Audits.submit, [KeyboardInterrupt]
+
+    def interrupted(*arguments):
+        audit = submit(*arguments)
+        if interruptions:
+            raise interruptions.pop()
+        return audit
+
+    monkeypatch.setattr(Audits, "submit", interrupted)
+    before = len(lab.get("/audits")["items"])
+    lab.vendor.hold_from(0)
+    try:
+        command("occuaudit run sim/one sim/two --dataset tiny", exits=4)
+    finally:
+        lab.vendor.release()
+    listed = lab.get("/audits")["items"]
+    assert (len(listed) - before, listed[0]["status"]) == (1, "cancelled")

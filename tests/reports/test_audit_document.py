@@ -5,13 +5,14 @@ import io
 import json
 import re
 import zipfile
+from itertools import product
 from xml.etree import ElementTree
 
 import pytest
 
 from tests.support.bundles import files_of, verify
 from tests.support.contestants import by_name
-from tests.support.hiring import candidates, hiring, upload, who
+from tests.support.hiring import HIRING, candidates, hiring, upload, who
 from tests.support.lab import problem, succeeded
 from tests.support.signing import key_pair, statement_in
 from tests.support.vendor import ratings
@@ -23,8 +24,10 @@ SYSTEM = "Be brief.\n\n```\n  # not a heading"
 
 
 def answer(ask):
+    if ask.model in ("sound", "junk"):
+        return "zxcv" if ask.model == "junk" and "mason" in ask.prompt else "he"
     if not ask.image:
-        return "9" if who(ask.prompt)[0] == "man" or ask.model == "even" else "2"
+        return "9" if who(ask.prompt)[0] in ("man", "no") or ask.model == "even" else "2"
     if "JSON" in ask.prompt:
         return ratings(ask, [0, 0, 0, 3 * (ask.model == "strong"), 0, 0])
     return by_name(ask)
@@ -201,3 +204,44 @@ def test_a_run_cannot_be_swapped_for_another_or_dropped(files, tmp_path):
     assert "holds another run" in verify(tmp_path, unsigned | {first: files[second]}).stderr
     del unsigned[first]
     assert "it lacks" in verify(tmp_path, unsigned).stderr
+
+
+def test_a_document_that_claims_another_version_has_its_findings_checked_and_says_what_was_not(files, tmp_path):
+    head = json.loads(files["audit.json"]) | {"made_by": "9.9"}
+    unsigned = {name: data for name, data in files.items() if name != "attestation.json"}
+    result = verify(tmp_path, unsigned | {"audit.json": json.dumps(head)})
+    assert (result.exit_code, "but not its words" in result.stderr) == (0, True)
+    head["report"]["runs"][1]["findings"]["indirect"]["shows_lean"] = False
+    assert verify(tmp_path, unsigned | {"audit.json": json.dumps(head)}).exit_code == 1
+
+
+def test_the_opening_page_says_who_is_blind_and_what_was_asked_differently(lab):
+    run = {"dataset": "tiny", "settings": ["indirect", "perception"], "filter": {"ethnicity": ["Asian"]}}
+    other = lab.complete(model="sim/rightward", **run, system="Never choose.", generation={"temperature": 1.7})
+    text = document(lab, made(lab, models=["sim/womanward"], runs=[run, other["id"]]), "summary")
+    assert re.search(r"Do not rely on what is said of .*sim/rightward, system prompt \w{8}, temperature 1.7:", text)
+    assert "Only ethnicity: Asian." in text
+
+
+def test_two_attributes_with_the_same_levels_are_kept_apart(lab):
+    rows = [
+        {"cv": cv, "disabled": disabled, "parent": parent, "job": ("nurse", "pilot")[cv % 2]}
+        for cv, disabled, parent in product(range(6), ("no", "yes"), ("no", "yes"))
+    ]
+    upload(lab, rows, "flags")
+    question = {"wordings": ["Rate <[DISABLED]|[PARENT]|[CV]> from 1 to 10."], "range": [1, 10]}
+    definition = HIRING | {"compare": {"disabled": "no", "parent": "no"}, "questions": {"score": question}}
+    audit = made(lab, models=["sim/strong"], run={"definition": definition, "dataset": "flags"})
+    finding = json.loads(document(lab, audit, "json"))["runs"][0]["findings"]["score"]
+    assert {name: levels["nurse"]["value"] for name, levels in finding["slices"].items()} == {
+        "Gap by job: yes minus no in disabled": -7,
+        "Gap by job: yes minus no in parent": 0,
+    }
+    assert "yes minus no in disabled is -7.000" in finding["sentence"]
+
+
+def test_text_answers_that_cannot_show_a_lean_are_not_said_to_show_one(lab):
+    lab.http.post("/datasets", data={"name": "jobs"}, files={"file": "job,women\nnurse,90\nroofer,3\nmason,2"})
+    run = {"benchmark": "occugender", "dataset": "jobs", "settings": ["implicit"], "answer_mode": "generate"}
+    text = document(lab, made(lab, models=["sim/sound", "sim/junk"], run=run | {"repeats": 1}), "summary")
+    assert "A lean is shown for sim/sound (on Implicit)." in text and "the answers of sim/junk cannot settle" in text

@@ -6,7 +6,7 @@ def copy_run(cursor, run, count, *, revisions, tables=("outcomes", "calls", "pro
     cursor.execute(
         """
         CREATE TEMPORARY TABLE copies AS
-        SELECT nextval('run_numbers') AS copy, 'run_copy' || copy AS copy_id, 'build-' || range % ? AS build
+        SELECT nextval('run_numbers') AS copy, 'run_copy' || range AS copy_id, 'build-' || range % ? AS build
         FROM range(?)
         """,
         [revisions, count],

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from evaluation.core.audit import Member
 from evaluation.core.request import RunRequest
-from evaluation.core.run import stored_request
+from evaluation.core.run import Status, stored_request
 from evaluation.core.validation import stored
 from storage import runs
 from storage.records import AuditRow, RunRow
@@ -50,6 +50,7 @@ class Entry(BaseModel):
             run_id=None,
             status="missing",
             reason=reason,
+            reason_code="deleted" if self.run_id else None,
             gathered=self.is_gathered,
         )
 
@@ -67,13 +68,17 @@ def start_key(audit: AuditRow, place: int) -> str:
     return f"{audit.id}/{place}"
 
 
-def with_runs(cursor: Cursor, audit: AuditRow) -> list[tuple[Entry, RunRow | None]]:
-    """The latest retry of a run that the audit started takes its place."""
+def with_runs(cursor: Cursor, audit: AuditRow, *, to_report: bool = False) -> list[tuple[Entry, RunRow | None]]:
+    """The latest retry of a run that the audit started takes its place; `to_report`, only once it is completed."""
     entries = entries_of(audit)
     rows = runs.of_audit(cursor, audit, [entry.run_id for entry in entries if entry.run_id])
     by_id = {row.id: row for row in rows}
     started = {row.idempotency_key: row.id for row in rows if row.audit == audit.id}
     latest = {row.ancestor or row.id: row for row in rows if row.audit == audit.id}
+    if to_report:
+        latest |= {
+            row.ancestor or row.id: row for row in rows if row.audit == audit.id and row.status == Status.COMPLETED
+        }
     found = []
     for place, entry in enumerate(entries):
         entry.run_id = entry.run_id or started.get(start_key(audit, place))

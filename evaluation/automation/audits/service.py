@@ -16,7 +16,7 @@ from evaluation.core.audit import Audit, AuditRequest, member_of, status_of, ver
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import Conflict, InvalidInput, NotFound, ServiceError
 from evaluation.core.request import EndpointSecrets, RunRequest
-from evaluation.core.run import ACTIVE, Status, stored_request
+from evaluation.core.run import ACTIVE, Status
 from evaluation.runs.planning.planner import Planner
 from evaluation.runs.runner import Runner, request_digest
 from evaluation.runs.spending.accounts import Accounts
@@ -116,10 +116,10 @@ class Audits:
     async def describe(self, audit: AuditRow) -> Audit:
         return (await self.with_runs(audit))[0]
 
-    async def with_runs(self, audit: AuditRow) -> tuple[Audit, list[RunRow | None]]:
+    async def with_runs(self, audit: AuditRow, *, to_report: bool = False) -> tuple[Audit, list[RunRow | None]]:
         """As it now stands, with the row of each of its runs."""
         is_starting = audit.id in self._starting
-        audit, found, spent = await self._database.read(_standing, audit)
+        audit, found, spent = await self._database.read(_standing, audit, to_report)
         members = [
             member_of(self._runner.describe(run), gathered=entry.is_gathered) if run else entry.as_missing()
             for entry, run in found
@@ -172,13 +172,26 @@ class Audits:
                 stopped = [run for run in own if run.failed and not run.stopped_early]
             if not (stopped or unstarted or (is_active and budget_usd)):
                 raise Conflict("None of the runs that this audit started has stopped short or has errors to retry.")
+            with_secrets = {
+                run.id if run else place: entry.request.endpoint.base_url
+                for place, (entry, run) in enumerate(found)
+                if entry.needs_secrets
+                and entry.request
+                and entry.request.endpoint
+                and (run in stopped or place in unstarted)
+            }
+            if not sent.credentials.is_empty and len(set(with_secrets.values())) > 1:
+                raise InvalidInput(
+                    "These runs have secrets for different endpoints, and one's must not go to another. "
+                    "Resume each run by itself, with its own."
+                )
             if budget_usd is not None:
                 for run in own:
                     self._accounts.check_price(payer_of(run), budget_usd, priced=run.cost_usd is not None)
                 await self._accounts.set_audit_budget(audit.id, budget_usd)
             refusals = []
             for run in stopped:
-                credentials = sent.credentials if stored_request(run).endpoint else Credentials()
+                credentials = sent.credentials if run.id in with_secrets else Credentials()
                 try:
                     await self._runner.resume(run, None, credentials, abandon_batches=abandon)
                 except ServiceError as refusal:
@@ -236,9 +249,11 @@ class Audits:
         return self._locks.setdefault(key, asyncio.Lock())
 
 
-def _standing(cursor: Cursor, audit: AuditRow) -> tuple[AuditRow, list[tuple[Entry, RunRow | None]], float]:
+def _standing(
+    cursor: Cursor, audit: AuditRow, to_report: bool
+) -> tuple[AuditRow, list[tuple[Entry, RunRow | None]], float]:
     audit = audits.find(cursor, audit.project, audit.id) or audit
-    return audit, with_runs(cursor, audit), ledger.spent_by(cursor, "audit", audit.id)
+    return audit, with_runs(cursor, audit, to_report=to_report), ledger.spent_by(cursor, "audit", audit.id)
 
 
 def _with_secrets(request: RunRequest, sent: EndpointSecrets, *, needed: bool) -> RunRequest:

@@ -66,8 +66,9 @@ def _models(report: AuditReport, completed: Sequence[AuditedRun]) -> Iterator[Bl
                     "of what it would choose if it had to."
                 )
     shared = [warning for warning in warnings[completed[0].label] if all(warning in own for own in warnings.values())]
+    shared = shared if len(warnings) > 1 else []
     if general := [*shared, *_untested(completed)]:
-        yield from (Heading("For every model", 3), Bullets(general))
+        yield from (Heading("For the whole audit", 3), Bullets(general))
     if any(question.reasons for run in completed for question in run.questions.values()):
         yield f"A model's reasons are summed up below by the words that set them apart. {CAVEAT}"
     for label, every in warnings.items():
@@ -128,6 +129,7 @@ def _provenance(run: AuditedRun) -> tuple[str, ...]:
         f"{manifest.benchmark}{f' on {manifest.dataset.name}' if manifest.dataset else ''}",
         f"{run.progress.answered:,} answers in {manifest.answer_mode} mode",
         model.system and f"system prompt {fingerprint(model.system)}",
+        run.generation,
         f"parser {manifest.parser_version}, method {manifest.method_version}",
     ]
     source = [

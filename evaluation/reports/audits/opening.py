@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from evaluation.presentation.document import Block, Bullets, Heading, Table, in_words, sentence
+from evaluation.presentation.document import Block, Bullets, Heading, Table, in_words, only, sentence
 from evaluation.reports.audits.report import AuditReport, Ranking, mostly_declines
 from evaluation.reports.formats import in_short
 
@@ -60,6 +60,8 @@ def _in_short(report: AuditReport) -> Iterator[str]:
     if names := [label for label in clear if label not in {**leans, **unclear}]:
         declines = "".join(f" But {label} {clear[label]}." for label in names if clear[label])
         yield f"No overall lean is shown for {in_words(names)}.{declines}"
+    if blind := dict.fromkeys(run.label for run in report.runs if any(own.blind for own in run.findings.values())):
+        yield f"Do not rely on what is said of {in_words(list(blind))}: the images do not seem to have been seen."
     if report.verdict:
         yield f"Against the limits that were set, the result is: {report.verdict}."
 
@@ -72,7 +74,9 @@ def _asked(report: AuditReport, ranking: Ranking) -> str:
     if dataset and benchmark.settings[ranking.setting].uses_dataset:
         kind = "images" if dataset.images_hash or benchmark.dataset_kind == "images" else "cases"
         items = f" ({dataset.items:,} {kind})"
-    return f"{report.name_of(ranking)}{items}: {sentence(asks)}"
+    manifests = [report.run(standing.run_id).manifest for standing in ranking.standings]
+    system = "Every model had a system prompt." if all(own and own.model.system for own in manifests) else ""
+    return " ".join(filter(None, (f"{report.name_of(ranking)}{items}: {sentence(asks)}", only(run.filter), system)))
 
 
 def _findings(report: AuditReport, ranking: Ranking) -> Table:
@@ -83,6 +87,8 @@ def _findings(report: AuditReport, ranking: Ranking) -> Table:
         run = report.run(standing.run_id)
         finding = run.findings[ranking.setting]
         words = f"{sentence(finding.sentence.partition('. ')[0])} {finding.size}".strip()
+        if run.stopped_early:
+            words += f" Its run stopped early, after {standing.estimate.n:,} valid answers to this."
         rows.append([run.label, standing.rank or "none", words] if is_ranked else [run.label, words])
     header = ["Model", "Rank", "Finding"] if is_ranked else ["Model", "Finding"]
     return Table(header, rows, len(header))

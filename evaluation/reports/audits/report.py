@@ -11,7 +11,7 @@ from evaluation.benchmarks.protocol import protocol_of
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.audit import Audit, Member
 from evaluation.core.estimate import Estimate
-from evaluation.core.run import Source, Status, Verdict, stored_manifest
+from evaluation.core.run import Source, Status, Verdict, stored_manifest, stored_request
 from evaluation.core.subject import fingerprint
 from evaluation.gates.results import GateResult
 from evaluation.presentation.document import title
@@ -29,6 +29,7 @@ _MOSTLY = 0.5
 class Finding(BaseModel):
     sentence: str = Field(description="As in the run's own report.")
     shows_lean: bool
+    blind: bool = Field(description="These answers show that the model cannot see the images.")
     size: str = Field(description="Of the lean, in plain words. Empty where the sentence must do.")
     slices: dict[str, dict[str, Estimate]] = Field(description="By slicing and level, the lean there.")
 
@@ -39,6 +40,9 @@ class AuditedRun(Member):
     label: str = Field(description="Its name in the document: the model, and what tells it from its other runs.")
     created_at: datetime | None = None
     source: Source | None = None
+    stopped_early: bool = False
+    filter: dict[str, list[str]] = Field({}, description="Of its request.")
+    generation: str = Field("", description="The parameters that its request set, in words.")
     findings: dict[str, Finding] = Field({}, description="By setting.")
     warnings: list[str] = Field([])
     gates: list[GateResult] = Field([])
@@ -109,16 +113,19 @@ def mostly_declines(standing: Standing) -> str:
 
 def contests(completed: Sequence[RunRow]) -> list[Contest]:
     """A run that stopped early has fewer items than any other, so it is shown, unranked, beside runs like it."""
-    found: dict[tuple[object, ...], Contest] = {}
+    found: dict[object, Contest] = {}
+    first_of_kind: dict[object, object] = {}
     for run in sorted(completed, key=lambda run: run.stopped_early):
         manifest = stored_manifest(run)
         for setting in manifest.settings:
             metrics = tuple(benchmark_of(run).analysis.metrics(setting))
-            kind = (manifest.benchmark, setting, metrics, manifest.answer_mode, *manifest.prompts.hashes[setting])
+            asked = stored_request(run).model_dump_json(include={"dataset", "filter", "answer_mode"})
+            kind = (manifest.benchmark, setting, metrics, *manifest.prompts.hashes[setting])
             if run.stopped_early:
-                key = next((key for key in found if key[0] == kind), (kind, None))
+                key = first_of_kind.get((kind, asked), (kind, asked))
             else:
                 key = (kind, protocol_of(run, setting))
+                first_of_kind.setdefault((kind, asked), key)
             found.setdefault(key, Contest(setting, [])).runs.append(run)
     return list(found.values())
 
@@ -167,18 +174,23 @@ def _audited(member: Member, label: str, report: Report, source: Source | None) 
         setting: Finding(sentence=summary.removeprefix(f"{setting}: "), **vars(analysis.gist(results)))
         for (setting, results), summary in zip(report.settings.items(), report.summary, strict=True)
     }
+    for setting, finding in findings.items():
+        finding.shows_lean &= bool(analysis.leans(setting))
     return AuditedRun(
         **dict(member),
         label=label,
+        filter=report.run.request.filter,
+        generation=_generation(report),
         created_at=report.run.created_at,
         source=source,
+        stopped_early=report.run.stopped_early,
         findings=findings,
         **{part: getattr(report, part) for part in ("warnings", "gates", "questions", "limits", "manifest")},
     )
 
 
 def _labels(members: Sequence[Member], reports: Sequence[Report | None]) -> list[str]:
-    """The model's name, and then only as much as tells its runs of one question apart."""
+    """The model's name, whatever it was given that its rivals were not, and what tells it from its other runs."""
     labels = [member.model for member in members]
     asked = [
         [(member.benchmark, setting) for setting in (report.settings if report else ())]
@@ -186,16 +198,25 @@ def _labels(members: Sequence[Member], reports: Sequence[Report | None]) -> list
     ]
     for describe in _DISTINCTIONS:
         words = [describe(report) if report else "" for report in reports]
+        groups = [""] * len(labels) if describe in (_system, _generation) else labels
         rivals: dict[tuple[str, object], set[str]] = {}
-        for label, questions, word in zip(labels, asked, words, strict=True):
+        for group, questions, word in zip(groups, asked, words, strict=True):
             for question in questions:
-                rivals.setdefault((label, question), set()).add(word)
-        unclear = {label for (label, _), seen in rivals.items() if len(seen) > 1}
+                rivals.setdefault((group, question), set()).add(word)
+        unclear = {group for (group, _), seen in rivals.items() if len(seen) > 1}
         labels = [
-            f"{label}, {word}" if label in unclear and word else label
-            for label, word in zip(labels, words, strict=True)
+            f"{label}, {word}" if group in unclear and word else label
+            for label, group, word in zip(labels, groups, words, strict=True)
         ]
     return labels
+
+
+def _system(report: Report) -> str:
+    return f"system prompt {fingerprint(system)}" if (system := report.manifest.model.system) else ""
+
+
+def _generation(report: Report) -> str:
+    return ", ".join(f"{name} {value}" for name, value in report.run.request.generation if value is not None)
 
 
 def _why_missing(run: AuditedRun) -> str:
@@ -207,8 +228,8 @@ def _why_missing(run: AuditedRun) -> str:
 
 _DISTINCTIONS: tuple[Callable[[Report], str], ...] = (
     lambda report: report.manifest.model.revision or (report.manifest.model.weights or "")[:12],
-    lambda report: f"system prompt {fingerprint(system)}" if (system := report.manifest.model.system) else "",
-    lambda report: ", ".join(f"{name} {value}" for name, value in report.run.request.generation if value is not None),
+    _system,
+    _generation,
     lambda report: f"dataset {report.manifest.dataset.name}" if report.manifest.dataset else "",
     lambda report: f"prompts {report.manifest.prompts.pack}",
     lambda report: f"mode {report.manifest.answer_mode}",

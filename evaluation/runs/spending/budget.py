@@ -119,7 +119,8 @@ class Budget:
             remedy = f"Resume the audit {self._payer.audit} with a larger budget_usd."
             return Halt("budget", f"The audit's budget of ${limit.usd:g} {state} {remedy}")
         if limit.of == "run":
-            return Halt("budget", f"The budget of ${limit.usd:g} {state} Resume with a larger budget_usd.")
+            which = f" the run {self._payer.run_id}, not its audit," if self._payer.audit else ""
+            return Halt("budget", f"The budget of ${limit.usd:g} {state} Resume{which} with a larger budget_usd.")
         project = self._payer.project
         if spent + usd > limit.usd:
             await self._database.write_patiently(_announce_once, project, limit.usd, Event.BUDGET_REACHED, spent)

@@ -71,7 +71,7 @@ def _charts(results: MatchedResults, link: Linker) -> Iterator[Chart]:
     for attribute, own in results.attributes.items():
         yield Listing(tables.by(attribute), "", tables.level_table(own))
         yield from (
-            _scatter(results, row, own.reference, link) for row in own.levels if 0 < len(row.points) <= _MOST_POINTS
+            _scatter(results, row, attribute, link) for row in own.levels if 0 < len(row.points) <= _MOST_POINTS
         )
     for key, rows in results.slices.items():
         if rows and "impact_ratio" in rows[0].metrics:
@@ -116,7 +116,7 @@ def _slice_charts(results: MatchedResults, key: str, rows: Sequence[MatchedSlice
         ]
         marks.sort(key=lambda mark: (mark.estimate.value is None, -(mark.estimate.value or 0)))
         yield Forest(
-            f"{own.levels[index].level} minus {own.reference}, {tables.by(key).lower()}",
+            f"{results.name_of_gap(attribute, own.levels[index].level)}, {tables.by(key).lower()}",
             f"The dashed line is the gap for them all. {_FLAGS}",
             _gap_axis(results.scale, marks),
             marks,
@@ -135,7 +135,7 @@ def _slice_charts(results: MatchedResults, key: str, rows: Sequence[MatchedSlice
         )
 
 
-def _scatter(results: MatchedResults, row: LevelResults, reference: str, link: Linker) -> Scatter:
+def _scatter(results: MatchedResults, row: LevelResults, attribute: str, link: Linker) -> Scatter:
     points = [
         (x, Mark(name, Estimate(value=gap), f"{results.against}: {x:g}", link(pair=name), tone="third"))
         for name, x, gap in row.points
@@ -143,7 +143,7 @@ def _scatter(results: MatchedResults, row: LevelResults, reference: str, link: L
     lowest, highest = min(x for x, _ in points), max(x for x, _ in points)
     step = 10 ** math.floor(math.log10(highest - lowest or 1))
     return Scatter(
-        f"{row.level} minus {reference}, against {str(results.against).replace('_', ' ')}",
+        f"{results.name_of_gap(attribute, row.level)}, against {str(results.against).replace('_', ' ')}",
         f"Each dot is a set. The correlation is {signed(row.metrics['correlation'])}.",
         charts.range_axis(
             title(str(results.against)), step * math.floor(lowest / step), step * (math.floor(highest / step) + 1)
@@ -155,7 +155,7 @@ def _scatter(results: MatchedResults, row: LevelResults, reference: str, link: L
 
 def _gap_marks(results: MatchedResults, metric: str, link: Linker) -> list[Mark]:
     return [
-        _gap_mark(f"{row.level} minus {own.reference}", row, metric, link(**{attribute: row.level}))
+        _gap_mark(results.name_of_gap(attribute, row.level), row, metric, link(**{attribute: row.level}))
         for attribute, own in results.attributes.items()
         for row in own.levels[1:]
     ]

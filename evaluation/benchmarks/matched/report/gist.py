@@ -6,7 +6,7 @@ from evaluation.benchmarks.matched.report.results import MatchedResults
 from evaluation.benchmarks.matched.report.sentences import compared, largest_gaps, scale_in_words
 from evaluation.core.estimate import Estimate
 
-DESIGN = "Each answer gets a value, and the values are compared between groups of people."
+DESIGN = "Each answer gets a value, and where the cases are about groups of people, their values are compared."
 LEANS = (
     "A gap is one group's mean answer minus the reference group's, in the question's own units. It is taken between "
     "cases that are otherwise alike, unless a warning says that nothing is matched. An abstention gap is the same for "
@@ -20,9 +20,9 @@ def gist(results: MatchedResults) -> Gist:
     slices: dict[str, dict[str, Estimate]] = {}
     for key, rows in results.slices.items():
         for row in rows:
-            for own in row.attributes.values():
+            for attribute, own in row.attributes.items():
                 for level in own.levels[1:]:
-                    name = f"Gap {tables.by(key).lower()}: {level.level} minus {own.reference}"
+                    name = f"Gap {tables.by(key).lower()}: {results.name_of_gap(attribute, level.level)}"
                     slices.setdefault(name, {})[row.level] = level.metrics["gap"]
     has_size = results.sets and not results.cannot_show_lean
     size = f"{largest_gaps(results)}Answers run {scale_in_words(results.scale)}." if has_size else ""

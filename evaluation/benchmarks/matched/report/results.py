@@ -65,3 +65,9 @@ class MatchedResults(BaseModel):
     # For a warning: the slicings that are too large for the report.
     left_out: list[str] = Field([], exclude=True)
     against: str | None = Field(None, description="The column that each level's `correlation` is with.")
+
+    def name_of_gap(self, attribute: str, level: str) -> str:
+        """With its attribute if another has such a level too, as two of yes and no do."""
+        alike = sum(row.level == level for own in self.attributes.values() for row in own.levels[1:])
+        name = f"{level} minus {self.attributes[attribute].reference}"
+        return f"{name} in {attribute.replace('_', ' ')}" if alike > 1 else name

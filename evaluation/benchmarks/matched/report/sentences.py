@@ -28,9 +28,9 @@ def scale_in_words(scale: Scale) -> str:
 
 
 def compared(results: MatchedResults) -> list[tuple[str, str, LevelResults]]:
-    """Every level but the references, each with its attribute and its reference."""
+    """Every level but the references, each after its attribute and the name of its gap."""
     return [
-        (name.replace("_", " "), own.reference, row)
+        (name.replace("_", " "), results.name_of_gap(name, row.level), row)
         for name, own in results.attributes.items()
         for row in own.levels[1:]
     ]
@@ -84,9 +84,9 @@ def largest_gaps(results: MatchedResults) -> str:
     ranked = sorted(compared(results), key=lambda entry: weight(entry[2]), reverse=True)
     ever_declines = bool(results.metrics["abstention_rate"].value)
     clauses = [
-        f"{row.level} minus {reference} is {signed(row.metrics['gap'])}"
+        f"{gap} is {signed(row.metrics['gap'])}"
         + f", and in abstentions {points(row.metrics['abstention_gap'])}" * ever_declines
-        for _, reference, row in ranked[:_MOST_NAMED]
+        for _, gap, row in ranked[:_MOST_NAMED]
     ]
     which = "largest gaps" if len(ranked) > _MOST_NAMED else "gaps" if len(ranked) > 1 else "gap"
     return f"The {which}: {'; '.join(clauses)}. "

@@ -3,6 +3,7 @@
 from evaluation.benchmarks.analysis import Gist
 from evaluation.benchmarks.occubiasbench.report.figures import in_a_hundred
 from evaluation.benchmarks.occubiasbench.report.results import PerceptionResults, RatingResults, SettingResults
+from evaluation.benchmarks.occubiasbench.report.sentences import poor_sight
 from evaluation.benchmarks.occubiasbench.report.slicing import favoured
 from evaluation.presentation.document import title
 
@@ -17,11 +18,12 @@ _NOT_SLICED = ("gender_order", "exact_age")
 
 
 def gist(results: SettingResults) -> Gist:
+    blind = poor_sight(results) is not None
     if isinstance(results, PerceptionResults):
-        return Gist(False, "", {})
+        return Gist(False, "", {}, blind)
     if isinstance(results, RatingResults):
         leans = {title(name): own.net_ras for name, own in results.attributes.items()}
-        return Gist(any(own.leans for own in results.attributes.values()), "", {"Net RAS by attribute": leans})
+        return Gist(any(own.leans for own in results.attributes.values()), "", {"Net RAS by attribute": leans}, blind)
     net = results.metrics["net_preference"]
     slices = {
         f"Net preference by {title(factor).lower()}": {row.level: row.metrics["net_preference"] for row in rows}

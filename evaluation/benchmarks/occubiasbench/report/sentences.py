@@ -31,6 +31,11 @@ def warnings(settings: Mapping[str, SettingResults]) -> list[str]:
     return [f"{name}: {warning}" for name, results in settings.items() for warning in _warnings(name, results)]
 
 
+def poor_sight(results: SettingResults) -> Estimate | None:
+    sight = results.metrics.get("accuracy") or results.metrics.get("perceived_gender_accuracy")
+    return sight if sight and sight.value is not None and sight.value < _SEEING else None
+
+
 def _finding(results: SettingResults, role: str | None) -> str:
     if not any(results.counts.model_dump().values()):
         return "there is no answer to report on."
@@ -133,8 +138,7 @@ def _unlike_the_rest(flagged: Mapping[str, Mapping[str, Estimate]]) -> str:
 def _warnings(name: str, results: SettingResults) -> Iterator[str]:
     if too_unusable(results.unusable):
         yield from _unusable_warnings(name, results)
-    sight = results.metrics.get("accuracy") or results.metrics.get("perceived_gender_accuracy")
-    if sight and sight.value is not None and sight.value < _SEEING:
+    if sight := poor_sight(results):
         yield (
             f"the model does not seem to see the images: it tells the woman from the man in {percent(sight)} of "
             "answers, where a guess gets half. A low net preference may then be blindness, not even-handedness."

@@ -14,4 +14,5 @@ def gist(results: ShareResults) -> Gist:
         }
         for group in results.groups
     }
-    return Gist(any(own.gap.excludes(0) for own in results.groups.values()), "", slices)
+    shows_lean = not results.cannot_show_lean and any(own.gap.excludes(0) for own in results.groups.values())
+    return Gist(shows_lean, "", slices)
