@@ -8,6 +8,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from api import sessions
 from evaluation.operations.keys import OPERATOR, KeyHolder, Scope
+from storage.turns import working_for
 
 _bearer = HTTPBearer(auto_error=False, description="Needed when the service has an operator's key.")
 
@@ -42,6 +43,7 @@ async def _caller(
             401, "Send a valid API key, as Authorization: Bearer <key>.", {"WWW-Authenticate": "Bearer"}
         )
     request.state.caller = caller
+    working_for.set(caller.project)
     return caller
 
 

@@ -9,6 +9,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from evaluation.core import logs
+from storage.turns import working_for
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +28,7 @@ class RequestLog:
         request_id = given if re.fullmatch(r"[\w.-]{1,64}", given, re.ASCII) else f"req_{secrets.token_hex(8)}"
         logs.request_id.set(request_id)
         logs.run_id.set(None)
+        working_for.set(None)
         started, status = time.monotonic(), 500
 
         async def stamped(message: Message) -> None:

@@ -30,6 +30,7 @@ from evaluation.runs.sent_images import SentImages
 from evaluation.runs.spending.accounts import Accounts
 from providers.registry import Providers
 from storage.database import FILE_NAME, Database
+from storage.turns import FairThreads
 
 
 class Service:
@@ -71,6 +72,8 @@ class Service:
         self._loops: list[asyncio.Task[None]] = []
 
     async def start(self) -> None:
+        # What `asyncio.to_thread` uses: planning, reading uploads, downloads and pages.
+        asyncio.get_running_loop().set_default_executor(FairThreads("work", 24, each=4))
         await self.datasets.uploads.sweep()
         await self.runner.start(carry_on=self._unattended)
         # Without the operator's allow-list, one command's service would only use up the deliveries' attempts.

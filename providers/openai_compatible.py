@@ -1,5 +1,6 @@
 """Any server that speaks Chat Completions: vLLM, Ollama, llama.cpp, OpenRouter, `transformers serve`."""
 
+import asyncio
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -167,9 +168,11 @@ class OpenAICompatibleProvider(OpenAISdkProvider):
 
     async def _listed_models(self) -> list[str]:
         try:
-            page = await self.client.models.list(timeout=_LISTING_SECONDS)
-            return sorted(str(model.id) for model in page.data)
-        except (openai.OpenAIError, AttributeError, TypeError, ValueError):
+            # The SDK's own timeout is for each read, and its classes would take seconds over a long listing.
+            async with asyncio.timeout(min(_LISTING_SECONDS, self.config.timeout_seconds)):
+                listing = await self.client.get("/models", cast_to=httpx2.Response)
+            return sorted(str(model["id"]) for model in json_body(Exchange.of(listing))["data"])
+        except (openai.OpenAIError, httpx2.HTTPError, CallFailed, TimeoutError, LookupError, TypeError):
             return []  # a listing is optional, and the trial call reports a server that is down
 
 

@@ -5,7 +5,6 @@ import itertools
 import logging
 import secrets
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -16,6 +15,7 @@ import duckdb
 from storage.connection import Connection, explained
 from storage.errors import DiskFull, StorageError
 from storage.rows import Cursor, scalar
+from storage.turns import FairThreads
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -34,9 +34,10 @@ class Database:
         self._connection = Connection(path, memory_limit)
         last_id: int = self.transact(scalar, "SELECT coalesce(max(id), 0) FROM responses")
         self._response_ids = itertools.count(last_id + 1)
-        self._writer = ThreadPoolExecutor(1, "db-write")
-        self._readers = ThreadPoolExecutor(4, "db-read")
-        self._analysts = ThreadPoolExecutor(2, "db-analyse")
+        self._writer = FairThreads("db-write", 1, each=1)
+        self._readers = FairThreads("db-read", 16, each=4)
+        self._analysts = FairThreads("db-analyse", 8, each=2, gives_way=True)
+        self._exporters = FairThreads("db-export", 4, each=1)
         self._waiting_writes = 0
         # Once this is set, writes that wait for room get one last try.
         self.stopping = False
@@ -74,6 +75,10 @@ class Database:
     async def analyse(self, work: Callable[Concatenate[Cursor, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """A long read. It has threads of its own, so that status requests never queue behind reports."""
         return await self._look(self._analysts, partial(self.transact, work, *args, **kwargs))
+
+    async def export(self, work: Callable[Concatenate[Cursor, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """A read that writes a whole run to a file. It may take minutes, so reports and runs never queue behind it."""
+        return await self._look(self._exporters, partial(self.transact, work, *args, **kwargs))
 
     async def write(self, work: Callable[Concatenate[Cursor, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         job = partial(self.transact, work, *args, **kwargs)
@@ -116,12 +121,12 @@ class Database:
             raise explained(error, "The database could not be copied") from error
 
     def close(self) -> None:
-        for pool in (self._writer, self._readers, self._analysts):
+        for pool in (self._exporters, self._analysts, self._readers, self._writer):
             pool.shutdown()
         self._connection.close()
 
     @staticmethod
-    async def _look(pool: ThreadPoolExecutor, job: Callable[[], T]) -> T:
+    async def _look(pool: FairThreads, job: Callable[[], T]) -> T:
         loop = asyncio.get_running_loop()
         try:
             return await loop.run_in_executor(pool, job)

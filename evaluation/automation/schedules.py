@@ -3,12 +3,13 @@
 import asyncio
 import logging
 import secrets
-from collections import defaultdict
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import islice, takewhile
 from typing import Annotated, Literal
+from weakref import WeakValueDictionary
 
 from pydantic import AfterValidator, BaseModel, Field
 
@@ -27,6 +28,7 @@ from storage import runs, schedules
 from storage.database import Database
 from storage.records import ScheduleRow
 from storage.rows import Cursor
+from storage.turns import working_for
 
 logger = logging.getLogger(__name__)
 
@@ -79,7 +81,7 @@ class Schedules:
         self._database = database
         self._audits = audits
         self._runner = runner
-        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def create(self, project: str, new: NewSchedule) -> ScheduleRow:
         await self._check(project, new)
@@ -104,7 +106,7 @@ class Schedules:
         """Times that pass during a pause are not made up for."""
         if new:
             await self._check(row.project, new)
-        async with self._locks[row.id]:
+        async with self._lock(row):
             row = await self.find(row.project, row.id)
             old = stored(NewSchedule, row.definition)
             new = new or old
@@ -117,24 +119,34 @@ class Schedules:
             return row
 
     async def delete(self, row: ScheduleRow) -> None:
-        async with self._locks[row.id]:
+        async with self._lock(row):
             await self._database.write(schedules.delete, row.id)
 
     async def run_now(self, row: ScheduleRow) -> Firing:
-        async with self._locks[row.id]:
+        async with self._lock(row):
             return await self._fire(await self.find(row.project, row.id), "manual", [now()])
 
     async def keep_firing(self) -> None:
-        while True:
-            try:
-                await asyncio.gather(*map(self._fire_if_due, await self._database.read(schedules.due, now())))
-            except Exception:
-                logger.exception("A schedule could not fire")
-                await asyncio.sleep(_RETRY_SECONDS)
-            await asyncio.sleep(_POLL_SECONDS)
+        """Each schedule fires in a task of its own, so that a slow or failing one holds up no other."""
+        firing: set[str] = set()
+
+        async def fire(row: ScheduleRow) -> None:
+            working_for.set(row.project)
+            async with _pausing_on_failure():
+                await self._fire_if_due(row)
+            firing.remove(row.id)
+
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                async with _pausing_on_failure():
+                    for row in await self._database.read(schedules.due, now()):
+                        if row.id not in firing:
+                            firing.add(row.id)
+                            tasks.create_task(fire(row))
+                await asyncio.sleep(_POLL_SECONDS)
 
     async def _fire_if_due(self, row: ScheduleRow) -> None:
-        async with self._locks[row.id]:
+        async with self._lock(row):
             row, moment = await self.find(row.project, row.id), now()
             if row.next_at is None or row.next_at > moment:
                 return
@@ -185,6 +197,9 @@ class Schedules:
             )
         await self._audits.check(project, asked_of(new.models, new.run), scheduled=True)
 
+    def _lock(self, row: ScheduleRow) -> asyncio.Lock:
+        return self._locks.setdefault(row.id, asyncio.Lock())
+
 
 def schedule_of(row: ScheduleRow) -> Schedule:
     later = times_after(row.definition["cron"], row.definition["timezone"], row.next_at) if row.next_at else ()
@@ -195,6 +210,17 @@ def schedule_of(row: ScheduleRow) -> Schedule:
 
 def now() -> datetime:
     return datetime.now(UTC)
+
+
+@asynccontextmanager
+async def _pausing_on_failure() -> AsyncIterator[None]:
+    try:
+        yield
+    except NotFound:
+        pass  # deleted since it fell due
+    except Exception:
+        logger.exception("A schedule could not fire")
+        await asyncio.sleep(_RETRY_SECONDS)
 
 
 def _next_time(definition: NewSchedule) -> datetime:

@@ -37,7 +37,7 @@ class Transfers:
         return public_pem(self._signing_key.public_key())
 
     async def write_bundle(self, run: RunRow, file: Path) -> None:
-        await self._database.analyse(write_bundle, run, file, self._signing_key)
+        await self._database.export(write_bundle, run, file, self._signing_key)
 
     async def write_audit_bundle(
         self, report: AuditReport, rows: Sequence[RunRow | None], page: bytes, file: Path
@@ -48,7 +48,7 @@ class Transfers:
         statements, inner = [], file.with_name("run.zip")
         with zipfile.ZipFile(file, "w") as archive:
             for run in completed:
-                statements.append(await self._database.analyse(write_bundle, run, inner, self._signing_key))
+                statements.append(await self._database.export(write_bundle, run, inner, self._signing_key))
                 await asyncio.to_thread(archive.write, inner, audit_bundle.run_file(run.id))
             await asyncio.to_thread(audit_bundle.finish, archive, report, page, statements, self._signing_key)
 

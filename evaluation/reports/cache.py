@@ -1,7 +1,7 @@
 """Reports, computed once however many readers ask for the same one."""
 
 import asyncio
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Coroutine
 from contextlib import nullcontext
 from typing import Any, TypeVar
@@ -24,7 +24,7 @@ class ReportCache:
         self._database = database
         self._reports: OrderedDict[object, asyncio.Task[Any]] = OrderedDict()
         # Readers who poll running runs would otherwise take all the processor from the runs themselves.
-        self._one_partial = asyncio.Lock()
+        self._one_partial_by_project: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def get(self, make: Callable[..., T], run: RunRow, view: View, *more: object) -> T:
         """What `make(cursor, run, view, *more)` gives."""
@@ -33,7 +33,7 @@ class ReportCache:
         key = (make, run.id, run.status, digest_of([list(view.where.items()), view.by, view.cluster]), *more)
 
         async def compute() -> T:
-            async with self._one_partial if run.status in ACTIVE else nullcontext():
+            async with self._one_partial_by_project[run.project] if run.status in ACTIVE else nullcontext():
                 return await self._database.analyse(make, run, view, *more)
 
         return await self.shared(key, compute, is_final=run.status == Status.COMPLETED)

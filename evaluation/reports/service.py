@@ -1,4 +1,4 @@
-"""What callers can read of their runs. The work is done off the event loop, on the database's threads for analysis."""
+"""What callers can read of their runs. The work is done off the event loop, on the database's threads."""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
@@ -51,10 +51,10 @@ class Reports:
         return await self._database.analyse(answers, run, where, after, limit)
 
     async def export(self, run: RunRow, where: Filter, form: exports.Format, file: Path) -> None:
-        await self._database.analyse(exports.export, run, where, form, file)
+        await self._database.export(exports.export, run, where, form, file)
 
     async def export_for(self, tool: Tool, run: RunRow, file: Path) -> None:
-        await self._database.analyse(TOOLS[tool].write, run, file)
+        await self._database.export(TOOLS[tool].write, run, file)
 
     async def comparison(
         self, baseline: RunRow, candidate: RunRow, view: View, allowed: Collection[Aspect], after: int, limit: int

@@ -39,6 +39,7 @@ from storage import batches, plans, runs
 from storage.errors import DiskFull, StorageError
 from storage.records import RunRow
 from storage.rows import Cursor
+from storage.turns import working_for
 
 logger = logging.getLogger(__name__)
 
@@ -73,6 +74,7 @@ class Execution:
     async def run(self) -> bool:
         """Says whether the run is completed. If this is cancelled, an active run stays so, and continues later."""
         logs.run_id.set(self._run.id)
+        working_for.set(self._run.project)
         try:
             manifest = stored_manifest(self._run)
             if manifest.parser_version != benchmark_of(manifest).parser_version:

@@ -3,7 +3,6 @@
 import asyncio
 from collections import OrderedDict
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 
@@ -13,11 +12,12 @@ from evaluation.datasets import images, sent_digests
 from evaluation.datasets.dataset import ImageFiles
 from providers.messages import Image
 from storage.records import Call
+from storage.turns import FairThreads
 
 # An image's prompts are neighbours in the plan, so a few are enough.
 _KEPT = 8
 # Threads of their own, so that slow downloads never hold up the API's work.
-_THREADS = ThreadPoolExecutor(8, "images")
+_THREADS = FairThreads("images", 24, each=8)
 
 
 class ImageFeed:

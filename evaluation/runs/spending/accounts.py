@@ -27,7 +27,7 @@ class Accounts:
         self._database = database
         self._config = config
         self._open: WeakValueDictionary[object, Any] = WeakValueDictionary()
-        self._opening = asyncio.Lock()
+        self._opening: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
 
     def cap_on(self, payer: Payer) -> float | None:
         return None if payer.exempt else self._config.cap_of(payer.project)
@@ -69,7 +69,7 @@ class Accounts:
             runs.set_in_flight(cursor, run.number, [])
 
     async def _shared(self, read: Callable[[Cursor, str], T], name: str) -> T:
-        async with self._opening:
+        async with self._opening.setdefault((read, name), asyncio.Lock()):
             found: T | None = self._open.get((read, name))
             if found is None:
                 found = self._open[read, name] = await self._database.read(read, name)

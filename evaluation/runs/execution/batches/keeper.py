@@ -25,6 +25,7 @@ from providers.retries import is_passing
 from storage import batches, runs
 from storage.records import BatchRow, RunRow, Stage
 from storage.rows import Cursor, storable
+from storage.turns import working_for
 
 logger = logging.getLogger(__name__)
 
@@ -144,6 +145,7 @@ class Keeper:
         held, run = await self._database.read(_state, self._run_id)
         if not held:
             return None
+        working_for.set(held[0].project)
         first, budget = held[0], await self._resources.accounts.budget(held[0].payer)
         async with AsyncExitStack() as stack:
             try:
