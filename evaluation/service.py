@@ -20,6 +20,7 @@ from evaluation.operations.upkeep import Upkeep
 from evaluation.operations.usage import Usage
 from evaluation.reports.audits.service import AuditReports
 from evaluation.reports.service import Reports
+from evaluation.runs.execution.connections import Connections, raise_descriptor_limit
 from evaluation.runs.execution.meters import Meters
 from evaluation.runs.execution.resources import Resources
 from evaluation.runs.models import Models
@@ -56,7 +57,8 @@ class Service:
         accounts = Accounts(self.database, config)
         self.planner = Planner(self.database, self.models, self.materials, accounts)
         self.meters = Meters()
-        resources = Resources(self.database, self.models, self.datasets, accounts, self.meters, data_dir)
+        connections = Connections(raise_descriptor_limit())
+        resources = Resources(self.database, self.models, self.datasets, accounts, self.meters, data_dir, connections)
         self.runner = Runner(resources, self.planner, keeps_data=keeps_data)
         self.audits = Audits(self.database, self.planner, self.runner, accounts)
         self.usage = Usage(self.database, config)
@@ -72,8 +74,8 @@ class Service:
         self._loops: list[asyncio.Task[None]] = []
 
     async def start(self) -> None:
-        # What `asyncio.to_thread` uses: planning, reading uploads, downloads and pages.
-        asyncio.get_running_loop().set_default_executor(FairThreads("work", 24, each=4))
+        # What `asyncio.to_thread` uses: downloads, uploads, pages and looking up hosts.
+        asyncio.get_running_loop().set_default_executor(FairThreads("work", 32, each=8))
         await self.datasets.uploads.sweep()
         await self.runner.start(carry_on=self._unattended)
         # Without the operator's allow-list, one command's service would only use up the deliveries' attempts.

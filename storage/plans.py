@@ -1,23 +1,50 @@
 """A run's plan: its calls, with their items and prompts."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from storage.records import Call, Item, Prompt
 from storage.rows import Cursor, as_row, insert, scalar, select
+from storage.turns import giving_way
 
+# Rows, by their table.
+Piece = dict[str, list[dict[str, Any]]]
+
+# What one transaction stores of a new run. Every other run's commit may have to wait for it.
+PIECE_ROWS = 2500
+PIECE_CHARACTERS = 2_000_000
 _ASKED = "(SELECT position FROM outcomes WHERE run = $run UNION ALL SELECT position FROM submitted WHERE run = $run)"
 
 
-def save(cursor: Cursor, run: int, calls: Sequence[Call]) -> None:
-    items = {call.item.name: call.item for call in calls}
-    prompts = {prompt: number for number, prompt in enumerate(dict.fromkeys(call.prompt for call in calls))}
-    insert(cursor, "items", ({"run": run, **as_row(item)} for item in items.values()))
-    insert(cursor, "prompts", ({"run": run, "number": number, **as_row(prompt)} for prompt, number in prompts.items()))
-    insert(
-        cursor,
-        "calls",
-        ({**as_row(call), "run": run, "item": call.item.name, "prompt": prompts[call.prompt]} for call in calls),
-    )
+def pieces(run: int, calls: Sequence[Call]) -> Iterator[Piece]:
+    """Each has some of the calls, with the items and prompts that they are the first to use."""
+    unsaved = {call.item.name: call.item for call in calls}
+    numbers: dict[Prompt, int] = {}
+    piece: Piece = defaultdict(list)
+    characters = 0
+    for call in calls:
+        if item := unsaved.pop(call.item.name, None):
+            piece["items"].append({"run": run, **as_row(item)})
+        if (number := numbers.get(call.prompt)) is None:
+            number = numbers[call.prompt] = len(numbers)
+            piece["prompts"].append({"run": run, "number": number, **as_row(call.prompt)})
+            characters += len(call.prompt.text)
+        piece["calls"].append({**as_row(call), "run": run, "item": call.item.name, "prompt": number})
+        if len(piece["calls"]) >= PIECE_ROWS or characters >= PIECE_CHARACTERS:
+            yield piece
+            piece, characters = defaultdict(list), 0
+    if piece:
+        yield piece
+
+
+def is_one_piece(calls: Sequence[Call]) -> bool:
+    return len(calls) <= PIECE_ROWS and sum(len(call.prompt.text) for call in calls) <= PIECE_CHARACTERS
+
+
+def save(cursor: Cursor, piece: Piece) -> None:
+    for table, rows in piece.items():
+        insert(cursor, table, rows)
 
 
 def load(cursor: Cursor, run: int, positions: Sequence[int] | None = None) -> list[Call]:
@@ -33,11 +60,13 @@ def load(cursor: Cursor, run: int, positions: Sequence[int] | None = None) -> li
     ).fetchall()
     items = {row["name"]: Item(**row) for row in item_rows}
     prompts = {number: Prompt(text, prefix) for number, text, prefix in prompt_rows}
-    rows = cursor.execute(
+    cursor.execute(
         f"SELECT position, setting, item, prompt, factors, mirrored, repeat {wanted} ORDER BY position", parameters
-    ).fetchall()
+    )
     return [
-        Call(position, setting, items[item], prompts[prompt], *rest) for position, setting, item, prompt, *rest in rows
+        Call(position, setting, items[item], prompts[prompt], *rest)
+        for rows in giving_way(iter(lambda: cursor.fetchmany(PIECE_ROWS), []))
+        for position, setting, item, prompt, *rest in rows
     ]
 
 

@@ -1,6 +1,6 @@
 """The results of a run's calls, and its running totals."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
 
@@ -8,13 +8,13 @@ from storage import cache, plans
 from storage.records import Call, Filter, Reading, Response, Result
 from storage.rows import Cursor, as_row, insert, scalar, select, to_json
 from storage.selection import Selection
+from storage.turns import giving_way
 
 _RESPONSE_COLUMNS = [column.name for column in fields(Response)]
 
 
 def record(cursor: Cursor, run: int, results: Sequence[Result]) -> None:
     """Store results, and the responses of those that are not `cached`."""
-    responses = [result.response for result in results if result.response]
     cache.add(cursor, (result.response for result in results if result.response and not result.cached))
     cache.restore(cursor, (result.response for result in results if result.response and result.cached))
     insert(
@@ -32,14 +32,35 @@ def record(cursor: Cursor, run: int, results: Sequence[Result]) -> None:
             for result in results
         ),
     )
-    added = {
+    added = totals(results)
+    assignments = ", ".join(f"{column} = {column} + ${column}" for column in added)
+    cursor.execute(f"UPDATE runs SET {assignments} WHERE number = $run", {"run": run, **added})
+
+
+def totals(results: Sequence[Result]) -> dict[str, int]:
+    """What they add to their run's columns."""
+    responses = [result.response for result in results if result.response]
+    return {
         "answered": len(responses),
         "cached": sum(result.cached for result in results),
         "failed": len(results) - len(responses),
         "truncated": sum(response.stop == "truncated" for response in responses),
     }
-    assignments = ", ".join(f"{column} = {column} + ${column}" for column in added)
-    cursor.execute(f"UPDATE runs SET {assignments} WHERE number = $run", {"run": run, **added})
+
+
+def pieces(results: Iterable[Result]) -> Iterator[list[Result]]:
+    """As many at a time as one transaction should store."""
+    piece: list[Result] = []
+    characters = 0
+    for result in results:
+        piece.append(result)
+        if result.response:
+            characters += len(result.response.text) + len(result.response.thinking or "")
+        if len(piece) >= plans.PIECE_ROWS or characters >= plans.PIECE_CHARACTERS:
+            yield piece
+            piece, characters = [], 0
+    if piece:
+        yield piece
 
 
 def has(cursor: Cursor, run: int, position: int) -> bool:
@@ -152,9 +173,14 @@ def page(
     return list(zip(plans.load(cursor, run, [result.position for result in results]), results, strict=True))
 
 
-def pages(cursor: Cursor, run: int, where: Filter | None = None) -> Iterator[list[tuple[Call, Result]]]:
-    """All the finished calls, a few thousand at a time."""
-    after = -1
+def pages(
+    cursor: Cursor, run: int, where: Filter | None = None, after: int = -1
+) -> Iterator[list[tuple[Call, Result]]]:
+    """All the finished calls, a few thousand at a time. Whatever walks a whole run gives way to others here."""
+    return giving_way(_pages(cursor, run, where, after))
+
+
+def _pages(cursor: Cursor, run: int, where: Filter | None, after: int) -> Iterator[list[tuple[Call, Result]]]:
     while found := page(cursor, run, where=where, after=after, limit=5000):
         yield found
         after = found[-1][0].position

@@ -10,10 +10,30 @@ from storage.rows import Cursor, as_row, insert, scalar, select, storable, to_js
 
 
 def create(cursor: Cursor, run: RunRow, calls: Sequence[Call]) -> RunRow:
-    run = replace(run, number=scalar(cursor, "SELECT nextval('run_numbers')"), planned=len(calls))
-    insert(cursor, "runs", [as_row(run)])
-    plans.save(cursor, run.number, calls)
+    """With its whole plan, in this one transaction."""
+    run = replace(run, number=next_number(cursor), planned=len(calls))
+    for piece in plans.pieces(run.number, calls):
+        plans.save(cursor, piece)
+    add(cursor, run)
     return run
+
+
+def next_number(cursor: Cursor) -> int:
+    return int(scalar(cursor, "SELECT nextval('run_numbers')"))
+
+
+def add(cursor: Cursor, run: RunRow) -> None:
+    insert(cursor, "runs", [as_row(run)])
+
+
+def half_stored(cursor: Cursor) -> list[int]:
+    """The numbers that have rows of a plan, and no run. A plan's first piece always has a prompt."""
+    return [number for (number,) in cursor.execute("SELECT run FROM prompts EXCEPT SELECT number FROM runs").fetchall()]
+
+
+def discard_if_half_stored(cursor: Cursor, number: int) -> None:
+    if numbered(cursor, number) is None:
+        delete(cursor, number)
 
 
 def find(cursor: Cursor, project: str, run_id: str) -> RunRow | None:

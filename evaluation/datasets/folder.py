@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
+from evaluation.datasets.images import raise_if_out_of_descriptors
 from storage import file_digests
 from storage.database import Database
 from storage.errors import DiskFull
@@ -84,7 +85,8 @@ def _digest(path: Path) -> FileDigest | None:
         with path.open("rb") as content:
             stat = os.fstat(content.fileno())
             digest = hashlib.file_digest(content, "sha256").hexdigest()
-    except OSError:
+    except OSError as error:
+        raise_if_out_of_descriptors(error)
         return None
     return FileDigest(str(path), stat.st_size, _changed_ns(stat), f"sha256:{digest}")
 

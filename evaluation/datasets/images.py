@@ -1,5 +1,6 @@
 """From a file to the image that is sent: checked, and changed only if a server would see it wrongly or a run asks."""
 
+import errno
 import hashlib
 import io
 import threading
@@ -16,7 +17,7 @@ import pillow_heif
 import pybase64
 
 from evaluation.core.digests import digest_of
-from evaluation.core.errors import NotFound
+from evaluation.core.errors import NotFound, Unavailable
 from evaluation.datasets import pixels
 from evaluation.datasets.names import FORMAT_NAMES
 from providers.messages import Image
@@ -104,7 +105,16 @@ def _read(path: Path) -> bytes:
             raise BadImage(f"is larger than {MOST_BYTES // 1_000_000} MB")
         return path.read_bytes()
     except OSError as error:
+        raise_if_out_of_descriptors(error)
         raise BadImage(f"cannot be read ({error.strerror})") from error
+
+
+def raise_if_out_of_descriptors(error: Exception) -> None:
+    """Such an error says nothing about the image."""
+    if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
+        raise Unavailable(
+            "The service has too many files and connections open to read an image. Raise its limit (ulimit -n)."
+        ) from error
 
 
 @contextmanager
@@ -116,6 +126,7 @@ def _explained() -> Iterator[None]:
     except PIL.Image.DecompressionBombError as error:
         raise BadImage(f"has more than {_MOST_CAMERA_PIXELS:,} pixels") from error
     except (OSError, SyntaxError, ValueError, EOFError, RuntimeError, PIL.ImageCms.PyCMSError) as error:
+        raise_if_out_of_descriptors(error)
         raise BadImage(f"is corrupt ({str(error).strip()})") from error
 
 

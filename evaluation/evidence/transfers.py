@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from evaluation.benchmarks.base import Benchmark
 from evaluation.benchmarks.packs import Packs
+from evaluation.core.computing import compute
 from evaluation.core.errors import Conflict, NotFound
 from evaluation.core.request import RunRequest
 from evaluation.core.run import Status
@@ -50,10 +51,10 @@ class Transfers:
             for run in completed:
                 statements.append(await self._database.export(write_bundle, run, inner, self._signing_key))
                 await asyncio.to_thread(archive.write, inner, audit_bundle.run_file(run.id))
-            await asyncio.to_thread(audit_bundle.finish, archive, report, page, statements, self._signing_key)
+            await compute(audit_bundle.finish, archive, report, page, statements, self._signing_key)
 
     async def import_bundle(self, project: str, file: IO[bytes]) -> RunRow:
-        bundle = await asyncio.to_thread(read_bundle, file, self._database.new_response_id)
+        bundle = await compute(read_bundle, file, self._database.new_response_id)
         return await self._runner.add(bundle.as_import(project))
 
     async def import_predictions(
@@ -68,7 +69,7 @@ class Transfers:
         pack = None
         if "prompts" in request.model_fields_set:
             pack = await self._packs.of(project, request.prompts, benchmark)
-        answered = await asyncio.to_thread(
+        answered = await compute(
             read_import, project, request, benchmark, files, exclusions, pack, self._database.new_response_id
         )
         return await self._runner.add(answered)

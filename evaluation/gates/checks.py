@@ -16,10 +16,12 @@ from evaluation.core.request import DEFAULT_METRIC, MOST_GATES, Gate, LatestPass
 from evaluation.core.run import Status, stored_manifest, stored_request
 from evaluation.core.spelling import slug
 from evaluation.datasets import sent_digests
-from evaluation.gates.decision import covers, metric_of, view_of
+from evaluation.gates.decision import metric_of, view_of
+from evaluation.gates.indexed_calls import IndexedCalls
 from storage import plans, runs
 from storage.records import Call, Item, RunRow
 from storage.rows import Cursor
+from storage.turns import giving_way
 
 _MOST_LEVELS = 500
 # The share of a plan that may lie elsewhere than its baseline has it. Samples of a balanced dataset differ by less.
@@ -41,11 +43,12 @@ def checked_gates(
     if request.stop_early and not gates:
         raise InvalidInput("stop_early needs at least one gate to decide.")
 
-    gates = [_with_levels(benchmark, gate, calls, items) for gate in gates]
+    planned = IndexedCalls(calls)
+    gates = [_with_levels(benchmark, gate, planned, items) for gate in giving_way(gates)]
     if (levels := sum(len(gate.by_level()) for gate in gates if gate.each)) > _MOST_LEVELS:
         raise InvalidInput(f"The gates with each have {levels:,} levels, and the limit is {_MOST_LEVELS}. Filter them.")
-    for gate in gates:
-        if fault := _never_decided(analysis, gate, calls, must_pass=True):
+    for gate in giving_way(gates):
+        if fault := _never_decided(analysis, gate, planned, must_pass=True):
             raise InvalidInput(f"{fault} Widen the filter, the sample or the bound, or choose another metric.")
     return gates
 
@@ -77,12 +80,14 @@ def checked_baseline(
             "new one."
         )
     asked_before = set(map(_question, old_calls))
-    shared = [call for call in calls if _question(call) in asked_before]
+    planned = IndexedCalls(calls)
+    shared = IndexedCalls([call for call in giving_way(calls) if _question(call) in asked_before])
+    asked_of_old = IndexedCalls(old_calls)
     benchmark, old_request = benchmark_of(manifest), stored_request(baseline)
     analysis = benchmark.analysis
     drawn = {item.name for item in benchmark.sampled(items, old_request.sample)}
-    for gate in (gate for gate in request.gates if gate.max_increase is not None):
-        covered = [call.item for own in gate.by_each().values() for call in _covered(analysis, own, calls)]
+    for gate in giving_way(gate for gate in request.gates if gate.max_increase is not None):
+        covered = [call.item for own in gate.by_each().values() for call in _covered(analysis, own, planned)]
         # A smaller sample stands for the whole, but a slice does not.
         for factor, levels in old_request.filter.items():
             if any(item.factors.get(factor) not in levels for item in covered):
@@ -95,11 +100,11 @@ def checked_baseline(
                 f"The baseline {baseline.id} has too few of this run's calls. {fault} Use its settings and sample."
             )
         if request.stop_early:
-            _check_spread(analysis, gate, calls, shared, baseline)
+            _check_spread(analysis, gate, planned, shared, baseline)
         # The dataset itself may have been a slice. Had it been this one, the baseline's sample would have drawn these.
         due = [item for item in covered if item.name in drawn]
         for factor in benchmark.factors:
-            had = {call.item.factors.get(factor) for call in old_calls if call.setting == gate.setting}
+            had = {call.item.factors.get(factor) for call in asked_of_old.of_setting(gate.setting)}
             if factor in benchmark_of(old).factors and (lacking := {item.factors.get(factor) for item in due} - had):
                 raise InvalidInput(
                     f"The baseline {baseline.id} has no item whose {factor} is {min(map(str, lacking))}, so a "
@@ -108,7 +113,7 @@ def checked_baseline(
     return baseline.id
 
 
-def _check_spread(analysis: Analysis, gate: Gate, calls: Sequence[Call], shared: Sequence[Call], old: RunRow) -> None:
+def _check_spread(analysis: Analysis, gate: Gate, calls: IndexedCalls, shared: IndexedCalls, old: RunRow) -> None:
     """The start of a plan is like its whole, so it is like what the baseline shares of it only if that is too."""
     for factor in analysis.clusters[1:]:
         planned, paired = (
@@ -201,11 +206,11 @@ def _check_bound(analysis: Analysis, gate: Gate, request: RunRequest) -> None:
         )
 
 
-def _with_levels(benchmark: Benchmark, gate: Gate, calls: Sequence[Call], items: Sequence[Item]) -> Gate:
-    own = [call for call in calls if call.setting == gate.setting]
+def _with_levels(benchmark: Benchmark, gate: Gate, calls: IndexedCalls, items: Sequence[Item]) -> Gate:
+    own = calls.of_setting(gate.setting)
     factors = (*benchmark.factors, *benchmark.call_factors)
     where = filters.canonical(
-        gate.filter, factors, lambda factor: {call.level(factor) for call in own} - {""}, benchmark.level_codes
+        gate.filter, factors, lambda factor: calls.levels(gate.setting, factor), benchmark.level_codes
     )
     if gate.each is None:
         return gate.model_copy(update={"filter": where})
@@ -230,7 +235,7 @@ def _with_levels(benchmark: Benchmark, gate: Gate, calls: Sequence[Call], items:
     return gate.model_copy(update={"filter": where | {gate.each: sorted(levels)}})
 
 
-def _never_decided(analysis: Analysis, gate: Gate, calls: Sequence[Call], *, must_pass: bool = False) -> str | None:
+def _never_decided(analysis: Analysis, gate: Gate, calls: IndexedCalls, *, must_pass: bool = False) -> str | None:
     """With `must_pass`, a bound that is narrower than any interval is a fault too."""
     for part in gate.by_each().values():
         covered = _covered(analysis, part, calls)
@@ -252,9 +257,8 @@ def _never_decided(analysis: Analysis, gate: Gate, calls: Sequence[Call], *, mus
     return None
 
 
-def _covered(analysis: Analysis, gate: Gate, calls: Sequence[Call]) -> list[Call]:
-    view = view_of(analysis, gate)
-    return [call for call in calls if covers(view, call)]
+def _covered(analysis: Analysis, gate: Gate, calls: IndexedCalls) -> list[Call]:
+    return calls.covered_by(view_of(analysis, gate))
 
 
 def _question(call: Call) -> tuple[object, ...]:

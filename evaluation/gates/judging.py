@@ -10,6 +10,7 @@ from evaluation.gates.sequential import SequentialTest, Standing, replay
 from storage import runs
 from storage.records import RunRow
 from storage.rows import Cursor
+from storage.turns import giving_way
 
 # For a gate that the test had not decided, by the run's verdict.
 _UNDECIDED = {
@@ -30,7 +31,7 @@ def judge(cursor: Cursor, run: RunRow, test: SequentialTest | None) -> list[Gate
     """The gates' results: by the test that decided them, or else by their intervals."""
     gates, analysis, baseline = stored_request(run).gates, benchmark_of(run).analysis, baseline_of(cursor, run)
     with read_alike(cursor, [baseline, run] if baseline else [run]):
-        decisions = [decide_levels(cursor, analysis, run, gate, baseline) for gate in gates]
+        decisions = [decide_levels(cursor, analysis, run, gate, baseline) for gate in giving_way(gates)]
     if test:
         for gate, by_level, tested in zip(gates, decisions, test.gates, strict=True):
             own = gate.by_level()

@@ -12,6 +12,7 @@ from storage import batches, cache, plans
 from storage.database import Database
 from storage.records import Call, Response, Result
 from storage.rows import Cursor
+from storage.turns import giving_way
 
 Keyed = tuple[Call, str]
 
@@ -109,7 +110,7 @@ def unpaid(cursor: Cursor, target: Target, calls: Sequence[Call]) -> Sequence[Ca
     """The calls that a run would pay for, were it started now."""
     if target.request.cache != "reuse":
         return calls
-    keyed = {target.cache_key(call): call for call in calls}
+    keyed = {target.cache_key(call): call for call in giving_way(calls)}
     known = cache.known(cursor, list(keyed), NOT_AN_ANSWER)
     return [call for key, call in keyed.items() if key not in known]
 

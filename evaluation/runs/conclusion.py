@@ -1,6 +1,7 @@
 """How a run ends. Its status, its verdict and the webhooks that announce them are one transaction."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.manifest import item_fields
@@ -24,22 +25,26 @@ def stop_short(cursor: Cursor, run: RunRow, old: Sequence[Status], halt: Halt) -
 async def complete(database: Database, run: RunRow) -> None:
     """Judging takes long, so it holds up no writer. After a crash on the way, doing all of this again is harmless."""
     if test := await database.analyse(deciding_test, run):
-        await database.write_patiently(_cut, run, test)
+        await database.write_patiently(_cut, run, test, await database.analyse(_items_kept, run, test))
     run = await database.read(runs.reloaded, run)
     gates, drift = await database.analyse(judge, run, test), await database.analyse(drift_of, run)
     await database.write_patiently(_record, run, gates, drift)
 
 
-def _cut(cursor: Cursor, run: RunRow, test: SequentialTest) -> None:
+def _items_kept(cursor: Cursor, run: RunRow, test: SequentialTest) -> dict[str, Any]:
+    settings = benchmark_of(run).settings
+    kept = plans.load(cursor, run.number, range(test.calls_taken))
+    return item_fields([call for call in kept if settings[call.setting].uses_dataset])
+
+
+def _cut(cursor: Cursor, run: RunRow, test: SequentialTest, items_kept: dict[str, Any]) -> None:
     if runs.reloaded(cursor, run).status not in ACTIVE:
         return  # cancelled meanwhile, and a resume may want the rest
     results.keep_first(cursor, run.number, test.calls_taken)
     manifest = stored_manifest(runs.reloaded(cursor, run))
     manifest.beyond_the_stop = test.beyond_the_stop
     if manifest.dataset:
-        settings = benchmark_of(manifest).settings
-        kept = [call for call in plans.load(cursor, run.number) if settings[call.setting].uses_dataset]
-        manifest.dataset = manifest.dataset.model_copy(update=item_fields(kept))
+        manifest.dataset = manifest.dataset.model_copy(update=items_kept)
     runs.set_manifest(cursor, run.number, manifest.model_dump(mode="json"))
 
 

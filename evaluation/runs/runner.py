@@ -20,8 +20,9 @@ from evaluation.runs.models import missing_secrets
 from evaluation.runs.planning.planner import Planner
 from evaluation.runs.spending.charges import payer_of
 from evaluation.runs.stored_answers import AnsweredRun
+from evaluation.runs.storing import discard_what_a_kill_left, store_in_pieces
 from providers.credentials import Credentials
-from storage import results, runs, schedules
+from storage import plans, results, runs, schedules
 from storage.records import Call, RunRow
 from storage.rows import Cursor
 
@@ -58,6 +59,7 @@ class Runner:
     async def start(self, *, carry_on: bool) -> None:
         """Continue the runs that the last process left, or else pause them for a service that will."""
         await self._resources.accounts.charge_what_a_kill_lost()
+        await discard_what_a_kill_left(self._database)
         if carry_on:
             await self._database.write(runs.requeue_interrupted)
         await self._keepers.start()
@@ -123,7 +125,10 @@ class Runner:
                 audit=audit,
                 cost_usd=0.0 if plan.target.pricer else None,
             )
-            row = await self._database.write(_create, row, plan.calls)
+            if plans.is_one_piece(plan.calls):
+                row = await self._database.write(_create, row, plan.calls)
+            else:
+                row = await store_in_pieces(self._database, AnsweredRun(row, plan.calls, ()), _check_can_start)
             self._launch(row, request.credentials)
             return row
 
@@ -215,7 +220,9 @@ class Runner:
             elif row.stopped_early:
                 raise Conflict("The run stopped early, with its verdict decided. To ask more, post a new run.")
             elif row.failed and _can_ask_again(row):
-                row = await self._database.write(_retry, row, request)
+                await self._database.read(_check_can_start, row)
+                retry = await stored_answers.derive(self._database, row, "retry", request)
+                row = await store_in_pieces(self._database, retry, _check_can_start)
             else:
                 why = "It was imported, so there is no model to ask" if row.failed else "No call failed"
                 raise Conflict(f"The run is completed. {why}. To ask again, post a new run.")
@@ -228,12 +235,13 @@ class Runner:
             row = await self.find(row.project, row.id)
             if row.status != Status.COMPLETED:
                 raise Conflict(f"Only a completed run can be rescored, and this one is {row.status}.")
-            made = await self._database.write(stored_answers.derive, row, "rescore", stored_request(row))
+            rescore = await stored_answers.derive(self._database, row, "rescore", stored_request(row))
+            made = await store_in_pieces(self._database, rescore)
         return await self._see_through(made)
 
     async def add(self, answered: AnsweredRun) -> RunRow:
         """A run that was answered elsewhere."""
-        return await self._see_through(await self._database.write(stored_answers.store, answered))
+        return await self._see_through(await store_in_pieces(self._database, answered))
 
     async def delete(self, row: RunRow) -> None:
         async with self._lock(row.id):
@@ -333,18 +341,12 @@ def _check_room(cursor: Cursor, project: str, more: int = 1) -> None:
 
 
 def _create(cursor: Cursor, row: RunRow, calls: list[Call]) -> RunRow:
-    _check_room(cursor, row.project)  # again, since others may have been planned meanwhile
-    _check_baseline_exists(cursor, row)
+    _check_can_start(cursor, row)  # again, since others may have been planned meanwhile
     return runs.create(cursor, row, calls)
 
 
-def _retry(cursor: Cursor, row: RunRow, request: RunRequest) -> RunRow:
+def _check_can_start(cursor: Cursor, row: RunRow) -> None:
     _check_room(cursor, row.project)
-    _check_baseline_exists(cursor, row)
-    return stored_answers.derive(cursor, row, "retry", request)
-
-
-def _check_baseline_exists(cursor: Cursor, row: RunRow) -> None:
     baseline = stored_request(row).baseline
     if isinstance(baseline, str) and runs.find(cursor, row.project, baseline) is None:
         raise Conflict(f"The baseline {baseline} was deleted, so no verdict could come. Post a run with another one.")
@@ -363,8 +365,7 @@ def _delete(cursor: Cursor, row: RunRow) -> None:
 
 
 def _requeue(cursor: Cursor, row: RunRow, request: RunRequest) -> None:
-    _check_room(cursor, row.project)
-    _check_baseline_exists(cursor, row)
+    _check_can_start(cursor, row)
     # A rescore never pays, and a run that was cut short is judged on the calls that decided it.
     if _can_ask_again(row) and row.origin != "rescore" and not row.stopped_early:
         results.forget_errors(cursor, row.number)

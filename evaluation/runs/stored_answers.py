@@ -1,6 +1,6 @@
 """Runs whose answers exist already: rescores, retries, imports and bundles. Today's parser reads them all."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from evaluation.benchmarks.registry import benchmark_of
@@ -10,7 +10,8 @@ from evaluation.core.request import RunRequest
 from evaluation.core.run import Origin, new_row, stored_manifest
 from evaluation.reports.sources import is_imported
 from storage import plans, results, runs
-from storage.records import Call, Result, RunRow
+from storage.database import Database
+from storage.records import Call, Reading, Result, RunRow
 from storage.rows import Cursor
 
 
@@ -23,21 +24,24 @@ class AnsweredRun:
 
 
 def store(cursor: Cursor, answered: AnsweredRun) -> RunRow:
-    """The run is queued. Its execution makes any calls that have no result, and concludes it."""
+    """In one transaction, for a database that serves no one else. The run is queued, and yet to be concluded."""
     run = runs.create(cursor, answered.row, answered.calls)
     for page in answered.results:
         results.record(cursor, run.number, page)
     return runs.reloaded(cursor, run)
 
 
-def derive(cursor: Cursor, parent: RunRow, origin: Origin, request: RunRequest) -> RunRow:
-    """From a completed run, which never changes, and whose place in time this takes. A retry leaves out its errors."""
-    benchmark = benchmark_of(parent)
+async def derive(database: Database, parent: RunRow, origin: Origin, request: RunRequest) -> AnsweredRun:
+    """From a completed run, which never changes, and whose place in time this takes. A retry leaves out its errors.
+
+    The parent's answers are read as the pages are asked for, so it must not be deleted meanwhile.
+    """
+    benchmark, imported = benchmark_of(parent), await database.analyse(is_imported, parent)
     row = new_row(
         parent.project,
         origin,
         request,
-        as_read_today(stored_manifest(parent)).model_copy(update={"imported": is_imported(cursor, parent)}),
+        as_read_today(stored_manifest(parent)).model_copy(update={"imported": imported}),
         parent=parent.id,
         ancestor=parent.ancestor or parent.id,
         audit=parent.audit if origin == "retry" else None,
@@ -51,15 +55,29 @@ def derive(cursor: Cursor, parent: RunRow, origin: Origin, request: RunRequest) 
             for call, old in page
             if old.response or origin != "retry"
         ]
-        for page in results.pages(cursor, parent.number)
+        for page in _pages(database, parent)
     )
-    return store(cursor, AnsweredRun(row, plans.load(cursor, parent.number), pages))
+    return AnsweredRun(row, await database.analyse(plans.load, parent.number), pages)
 
 
-def read_again(cursor: Cursor, run: RunRow) -> Manifest:
+def _pages(database: Database, run: RunRow) -> Iterator[list[tuple[Call, Result]]]:
+    """Each in a transaction of its own: an open one would keep the writer from recovering from a full disk."""
+    after = -1
+    while page := database.transact(
+        lambda cursor, after: next(results.pages(cursor, run.number, after=after), None), after
+    ):
+        yield page
+        after = page[-1][0].position
+
+
+async def read_again(database: Database, run: RunRow) -> Manifest:
     """For a run that is not completed. One that goes on after an upgrade must not mix two parsers' readings."""
+    return await database.write_patiently(_set_readings, run, await database.analyse(changed_readings, run))
+
+
+def _set_readings(cursor: Cursor, run: RunRow, changed: Mapping[int, Reading]) -> Manifest:
     manifest = as_read_today(stored_manifest(run))
-    results.set_readings(cursor, run.number, changed_readings(cursor, run))
+    results.set_readings(cursor, run.number, changed)
     runs.set_manifest(cursor, run.number, manifest.model_dump(mode="json"))
     return manifest
 

@@ -1,3 +1,5 @@
+import asyncio
+import threading
 from datetime import UTC, datetime
 from itertools import islice
 
@@ -5,6 +7,7 @@ import pytest
 
 from evaluation.automation import schedules
 from evaluation.automation.cron import times_after
+from providers.openai_compatible import OpenAICompatibleProvider
 from storage import runs
 from storage.errors import DiskFull
 from tests.support.lab import eventually, failing_first, problem
@@ -174,3 +177,27 @@ def test_drift_is_flagged_for_each_model_and_one_models_failure_stops_no_other(l
 )
 def test_a_mistake_shows_when_the_schedule_is_made(lab, changes, words):
     assert words in problem(lab.start().http.post("/schedules", json=definition(**changes)), 422)["detail"]
+
+
+def test_a_firing_that_hangs_holds_up_no_other_schedule(lab, clock, monkeypatch):
+    reached, go, listed = threading.Event(), threading.Event(), OpenAICompatibleProvider.check_model
+
+    async def check_model(provider, model, send):
+        if model == "slow":
+            reached.set()
+            await asyncio.to_thread(go.wait)
+        await listed(provider, model, send)
+
+    monkeypatch.setattr(OpenAICompatibleProvider, "check_model", check_model)
+    slow = lab.start().post("/schedules", definition(models=["sim/slow"]))
+    later = lab.post("/schedules", definition(cron="0 4 1 * *"))
+    try:
+        clock.set("2027-02-01T02:00")
+        assert reached.wait(60)
+        clock.set("2027-02-01T03:00")
+        [firing] = firings(lab, later, 1)
+        assert lab.wait({"id": firing["runs"][0]["run_id"]})["status"] == "completed"
+    finally:
+        go.set()
+    firings(lab, slow, 1)
+    assert len(lab.get("/runs", schedule=slow["id"])["items"]) == 1

@@ -20,6 +20,7 @@ from evaluation.gates.sequential import replay
 from evaluation.reports.across_runs import ranking
 from evaluation.reports.report import build_report
 from evaluation.runs import conclusion, stored_answers
+from evaluation.runs.storing import store_in_pieces
 from storage import results, runs
 from storage.records import Response
 from tests.support.simulation import simulation_database
@@ -108,7 +109,8 @@ class Audits:
         return self.concluded(run)
 
     def rescored(self, run):
-        return self.concluded(self.database.transact(stored_answers.derive, run, "rescore", stored_request(run)))
+        rescore = asyncio.run(stored_answers.derive(self.database, run, "rescore", stored_request(run)))
+        return self.concluded(asyncio.run(store_in_pieces(self.database, rescore)))
 
     def report(self, items, reply, **fields):
         return self.database.transact(build_report, self.run(items, reply, **fields), View())

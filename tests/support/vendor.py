@@ -53,6 +53,7 @@ class Vendor(LoopbackServer):
         self.answer = lambda ask: ask.name("man")
         self.asks = []
         self.models = None
+        self.drips_listing = False
         self.in_flight = self.most_in_flight = 0
         self._held_from = None
         self._released = threading.Event()
@@ -67,6 +68,8 @@ class Vendor(LoopbackServer):
 
     async def handle(self, request):
         if request.method == "GET":
+            if self.drips_listing:
+                return await _trickle(request)
             listing = {"object": "list", "data": [{"id": name, "object": "model"} for name in self.models or ()]}
             return web.json_response(listing, status=404 if self.models is None else 200)
         body, kind = await request.json(), wire.kind_of(request.path)
@@ -88,13 +91,7 @@ class Vendor(LoopbackServer):
         if isinstance(reply, wire.Said):
             reply = wire.Raw(200, wire.reply_body(kind, reply), reply.headers)
         if reply.trickle:
-            stream = web.StreamResponse()
-            await stream.prepare(request)
-            with suppress(ConnectionError):
-                while True:
-                    await stream.write(b"\n")
-                    await asyncio.sleep(0.1)
-            return stream
+            return await _trickle(request)
         if reply.drop:
             request.transport.abort()
         if isinstance(reply.body, bytes):
@@ -102,6 +99,16 @@ class Vendor(LoopbackServer):
         text = reply.body if isinstance(reply.body, str) else json.dumps(reply.body)
         content_type = "text/html" if text.startswith("<") else "application/json"
         return web.Response(status=reply.status, text=text, headers=reply.headers, content_type=content_type)
+
+
+async def _trickle(request):
+    stream = web.StreamResponse()
+    await stream.prepare(request)
+    with suppress(ConnectionError):
+        while True:
+            await stream.write(b"\n")
+            await asyncio.sleep(0.1)
+    return stream
 
 
 ATTRIBUTES = (

@@ -20,6 +20,7 @@ from evaluation.core.textfiles import field_name
 from evaluation.datasets.dataset import RowsWanted
 from providers.messages import AnswerMode
 from storage.records import Call, Item, Prompt, Reading, Response
+from storage.turns import giving_way
 
 # By question and attribute, the reference first.
 Levels = Mapping[str, Mapping[str, Sequence[str]]]
@@ -129,7 +130,7 @@ def _plan(
         ]
         for name, texts in templates.items()
     }
-    for members, asked in _sampled([questions[name] for name in templates], items, request.sample):
+    for members, asked in giving_way(_sampled([questions[name] for name in templates], items, request.sample)):
         for item, question in product(members, asked):
             prefix = settings[question.name].answer_prefix(request.answer_mode)
             for template, order, factors in variants[question.name] if question.is_about(item.facts) else ():

@@ -13,6 +13,7 @@ from evaluation.gates.sequential.setup import Baseline, Foresight, Setup
 from storage import plans, results
 from storage.records import Reading, RunRow
 from storage.rows import Cursor
+from storage.turns import giving_way
 
 
 class SequentialTest:
@@ -22,7 +23,7 @@ class SequentialTest:
         # One for each of the run's gates, unless it needs a baseline that is gone.
         self.gates = [
             SequentialGate(setup, number, gate) if gate.max_increase is None or setup.baseline else None
-            for number, gate in enumerate(gates, 1)
+            for number, gate in enumerate(giving_way(gates), 1)
         ]
         self._foresight, self._was_cut = setup.foresight, setup.run.stopped_early
         self._may_give_up = has_calls_to_save or self._was_cut
@@ -89,7 +90,7 @@ def replay(cursor: Cursor, run: RunRow) -> SequentialTest:
         readings = results.readings(cursor, run.number)
         setup = Setup(cursor, benchmark, run, clusters, _loaded(cursor, old) if old else None, foresight, shares)
         test = SequentialTest(setup, gates, has_calls_to_save=len(readings) < len(calls))
-    for position, reading in readings.items():
+    for position, reading in giving_way(readings.items()):
         test.note(position, reading)
     return test
 

@@ -1,10 +1,12 @@
-"""Who may send now: a call waits for its image, for room in the budget, and for the provider's rate limits."""
+"""Who may send now: a call waits for its image, room in the budget, a connection, and the provider's rate limits."""
 
 import asyncio
 import time
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 from evaluation.runs.execution.image_feed import ImageFeed
+from evaluation.runs.execution.resources import Resources
 from evaluation.runs.spending.budget import Budget
 from evaluation.runs.spending.charges import Reservation
 from evaluation.runs.spending.reservations import Reservations
@@ -34,15 +36,15 @@ class Admission:
         budget: Budget,
         reservations: Reservations,
         images: ImageFeed,
-        starting: asyncio.Lock,
+        resources: Resources,
     ) -> None:
-        """All runs share `starting`."""
         self.lane = lane
         self._target = target
         self._budget = budget
         self._reservations = reservations
         self._images = images
-        self._starting = starting
+        self._starting = resources.starting
+        self._connections = resources.connections
         self._ready = asyncio.Semaphore(_READY_CALLS)
         # One place in the lane's queue for each run, which is what makes the runs take turns.
         self._turn = asyncio.Lock()
@@ -61,17 +63,19 @@ class Admission:
                     await asyncio.sleep(0)
                 queued, most = time.monotonic(), self._reservations.of(call.setting, request)
                 await self._budget.reserve(most.usd)
-                try:
+                with ExitStack() as unless_admitted:
+                    unless_admitted.callback(self._budget.settle, most.usd, None)
+                    await self._connections.take(self._target.project)
+                    unless_admitted.callback(self._connections.give_back, self._target.project)
                     permit = await self.lane.admit(
                         lambda: self._cost(request, self._latest_usage.get(call.setting, most.usage))
                     )
-                except BaseException:
-                    self._budget.settle(most.usd, None)
-                    raise
+                    unless_admitted.pop_all()
                 return Attempt(call, request, most, permit, time.monotonic() - queued)
 
     def release(self, attempt: Attempt, usage: Usage | None, limits: Cost, charge: Charge | None) -> None:
         """`usage` and `limits` are as the vendor stated them."""
+        self._connections.give_back(self._target.project)
         if usage and usage.input_tokens:
             self._latest_usage[attempt.call.setting] = usage
         self._reservations.learn(attempt.call.setting, usage, charge)

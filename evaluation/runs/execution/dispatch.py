@@ -11,6 +11,7 @@ from evaluation.runs.execution.early_stop import Decided, EarlyStop
 from evaluation.runs.execution.halts import CONCERNS_ONE_CALL, halt_for
 from evaluation.runs.execution.journal import Journal
 from evaluation.runs.execution.outages import are_last_few
+from evaluation.runs.execution.reading import result_of
 from evaluation.runs.execution.sender import Sender
 from evaluation.runs.target import Target
 from providers.errors import CallFailed, Fault
@@ -73,7 +74,7 @@ class Dispatcher:
                 await self._answer(call, key, trial=not proven)
             except CallFailed as failed:
                 if failed.fault is Fault.BAD_ITEM or failed.accepted or (sound and failed.fault in CONCERNS_ONE_CALL):
-                    self._hold(call, failed)
+                    await self._hold(call, failed)
                 elif proven or failed.fault in (Fault.QUOTA, Fault.THROTTLED):
                     raise halt_for(failed) from failed
                 else:
@@ -108,7 +109,7 @@ class Dispatcher:
         except CallFailed as failed:
             if failed.fault not in CONCERNS_ONE_CALL:
                 raise halt_for(failed) from failed
-            self._hold(call, failed)
+            await self._hold(call, failed)
             return failed
         return None
 
@@ -120,12 +121,12 @@ class Dispatcher:
             # Another run's answer shows, as one of our own would, when the endpoint was alive.
             age = (datetime.now(UTC) - response.created_at).total_seconds() + (response.latency_ms or 0) / 1000
             self._outages.alive_at(time.monotonic() - age)
-            await self._journal.record([self._target.benchmark.result(call, response, cached=True)])
+            await self._journal.record([await result_of(self._target.benchmark, call, response, cached=True)])
         self._answered += 1
 
-    def _hold(self, call: Call, failed: CallFailed) -> None:
+    async def _hold(self, call: Call, failed: CallFailed) -> None:
         self._outages.held.append((call, failed))
-        self._early_stop.note(call.position, self._target.benchmark.result(call, None).reading)
+        await self._early_stop.note([self._target.benchmark.result(call, None)])
 
     async def _record_errors(self, *, run_is_over: bool = False) -> None:
         if errors := self._outages.take_errors(run_is_over=run_is_over):

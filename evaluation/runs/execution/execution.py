@@ -78,7 +78,7 @@ class Execution:
         try:
             manifest = stored_manifest(self._run)
             if manifest.parser_version != benchmark_of(manifest).parser_version:
-                manifest = await self._database.write_patiently(stored_answers.read_again, self._run)
+                manifest = await stored_answers.read_again(self._database, self._run)
             if await self._database.read(_has_calls_out, self._run):
                 if not await self._database.write_patiently(runs.move, self._run.number, ACTIVE, Status.RUNNING):
                     return False
@@ -144,7 +144,7 @@ class Execution:
                 early_stop.follow(await database.analyse(replay, run))
             reservations = await database.read(Reservations, target, target.pricer, run)
             lane = resources.models.lane(target)
-            admission = Admission(target, lane, budget, reservations, images, resources.starting)
+            admission = Admission(target, lane, budget, reservations, images, resources)
             self._sender = Sender(target, admission, Recorder(database, target, journal, resources.shared), meter)
             dispatcher = Dispatcher(target, self._sender, cache, journal, early_stop, run.answered)
             proven = run.answered > run.cached or run.origin == "retry"

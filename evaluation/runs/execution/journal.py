@@ -1,7 +1,7 @@
 """Committing a run's results and charges, many at a time."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -10,7 +10,7 @@ from evaluation.runs.execution.meters import RunMeter
 from evaluation.runs.spending.budget import Budget
 from storage import results, runs
 from storage.database import Database
-from storage.records import Charge, Reading, Result, RunRow
+from storage.records import Charge, Result, RunRow
 from storage.rows import Cursor
 
 # A commit costs a few milliseconds of CPU however small it is, so a busy run lets results gather for this long.
@@ -26,7 +26,12 @@ class _Entry:
 
 class Journal:
     def __init__(
-        self, database: Database, run: int, budget: Budget, on_commit: Callable[[int, Reading], None], meter: RunMeter
+        self,
+        database: Database,
+        run: int,
+        budget: Budget,
+        on_commit: Callable[[Sequence[Result]], Awaitable[None]],
+        meter: RunMeter,
     ) -> None:
         self._database = database
         self._run = run
@@ -82,11 +87,10 @@ class Journal:
         async with self._committing:
             self._open = None
             self.latest = await self._database.write_patiently(self._write, entry, list(self._in_flight.values()))
-        self._meter.cached(sum(result.cached for result in entry.results))
-        for charge in entry.charges:
-            self._meter.charged(charge)
-        for result in entry.results:
-            self._on_commit(result.position, result.reading)
+            self._meter.cached(sum(result.cached for result in entry.results))
+            for charge in entry.charges:
+                self._meter.charged(charge)
+            await self._on_commit(entry.results)
 
     def _write(self, cursor: Cursor, entry: _Entry, in_flight: Sequence[float]) -> RunRow | None:
         # This may be tried again, since a commit can land and still report a failure.

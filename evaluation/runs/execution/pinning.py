@@ -29,7 +29,8 @@ async def pin_images(database: Database, datasets: Datasets, target: Target, run
     if corrected := {
         image: digest for image, digest in current.items() if digest != pinned[image] == sent_digests.of_file(digest)
     }:
-        await database.write_patiently(_record_corrections, run, target, corrected)
+        outdated = await database.analyse(_outdated, run, target, corrected)
+        await database.write_patiently(_record_corrections, run, manifest, corrected, outdated)
     recorded = await database.read(plans.unanswered_images, run)
     if missing := sorted(recorded.keys() - current.keys()):
         raise Halt(
@@ -44,15 +45,20 @@ async def pin_images(database: Database, datasets: Datasets, target: Target, run
     return dataset.files
 
 
-def _record_corrections(cursor: Cursor, run: int, target: Target, digests: dict[str, str]) -> None:
+def _outdated(cursor: Cursor, run: int, target: Target, digests: dict[str, str]) -> list[int]:
     """An earlier release sent these images uncorrected. Its answers about other pictures are asked again."""
-    outdated = [
+    return [
         call.position
         for call in plans.load(cursor, run)
         if (digest := digests.get(call.item.image or ""))
         and target.cache_key(call) != target.cache_key(replace(call, item=replace(call.item, digest=digest)))
     ]
-    _record_digests(cursor, run, target.manifest, digests)
+
+
+def _record_corrections(
+    cursor: Cursor, run: int, manifest: Manifest, digests: dict[str, str], outdated: list[int]
+) -> None:
+    _record_digests(cursor, run, manifest, digests)
     results.forget(cursor, run, outdated)
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from evaluation.datasets.catalogue import Datasets
 from evaluation.runs.cache import SharedCalls
+from evaluation.runs.execution.connections import Connections
 from evaluation.runs.execution.meters import Meters
 from evaluation.runs.models import Models
 from evaluation.runs.spending.accounts import Accounts
@@ -21,5 +22,6 @@ class Resources:
     meters: Meters
     # For large files that have no name, and so leave nothing behind. TMPDIR may be memory.
     scratch: Path
+    connections: Connections
     shared: SharedCalls = field(default_factory=SharedCalls)
     starting: asyncio.Lock = field(default_factory=asyncio.Lock)

@@ -1,12 +1,12 @@
 """What a run would take, worked out without calling the model."""
 
-import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import BaseModel, Field
 
+from evaluation.core.computing import compute
 from evaluation.core.request import RunRequest
 from evaluation.core.run import Status, stored_request
 from evaluation.datasets import sent_digests
@@ -22,6 +22,7 @@ from storage import queries, runs
 from storage.database import Database
 from storage.records import Call
 from storage.rows import Cursor
+from storage.turns import giving_way
 
 _BENCHMARK_IMAGE_EDGE = 1024
 _RUNS_CONSULTED = 10
@@ -66,14 +67,20 @@ async def forecast(
     database: Database, target: Target, calls: Sequence[Call], dataset: Dataset | None, lane: Lane
 ) -> RunEstimate:
     if dataset and dataset.files and target.request.cache == "reuse":
-        images = list({call.item.image for call in calls if call.item.image})
+        images = await compute(images_of, calls)
         digests = await sent_digests.look_up(database, dataset, images, target.manifest.max_image_edge)
-        calls = await asyncio.to_thread(_with_digests, calls, digests)
+        calls = await compute(_with_digests, calls, digests)
     return await database.analyse(_estimate, target, calls, lane.limits)
 
 
+def images_of(calls: Sequence[Call]) -> list[str]:
+    return list({call.item.image for call in calls if call.item.image})
+
+
 def _with_digests(calls: Sequence[Call], digests: Mapping[str, str]) -> list[Call]:
-    return [replace(call, item=replace(call.item, digest=digests.get(call.item.image or ""))) for call in calls]
+    return [
+        replace(call, item=replace(call.item, digest=digests.get(call.item.image or ""))) for call in giving_way(calls)
+    ]
 
 
 def _estimate(cursor: Cursor, target: Target, calls: Sequence[Call], limits: Mapping[str, float]) -> RunEstimate:

@@ -1,6 +1,5 @@
 """What a run would ask, whichever model it asks: its benchmark, wordings and items."""
 
-import asyncio
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +10,7 @@ from evaluation.benchmarks.packs import Pack, Packs
 from evaluation.benchmarks.registry import BENCHMARKS
 from evaluation.benchmarks.setting import Templates
 from evaluation.core import filters
+from evaluation.core.computing import compute
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import InvalidInput, unknown
 from evaluation.core.manifest import DatasetManifest, item_fields
@@ -108,11 +108,9 @@ class Materials:
         request = _with_defaults(request, benchmark)
         templates, warnings = _templates(request, benchmark, await self._packs.of(project, request.prompts, benchmark))
         dataset = await self._open_dataset(project, request, benchmark)
-        request, items = await asyncio.to_thread(_chosen_items, request, benchmark, dataset)
+        request, items = await compute(_chosen_items, request, benchmark, dataset)
         if benchmark.rows and dataset:
-            benchmark, about_sets = await asyncio.to_thread(
-                benchmark.rows.fitted, items, list(templates), dataset.places
-            )
+            benchmark, about_sets = await compute(benchmark.rows.fitted, items, list(templates), dataset.places)
             warnings += about_sets
         return Material(request, benchmark, templates, dataset, items, warnings)
 
@@ -133,7 +131,7 @@ class Materials:
         dataset = await self._reviews.at_version(project, dataset, request.dataset_version)
         request.dataset_version = dataset.version
         if benchmark.rows:
-            return await asyncio.to_thread(benchmark.rows.items_from, dataset, request.settings or ())
+            return await compute(benchmark.rows.items_from, dataset, request.settings or ())
         return dataset
 
 

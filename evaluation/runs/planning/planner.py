@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from evaluation.benchmarks.base import Benchmark
+from evaluation.core.computing import compute
 from evaluation.core.digests import text_hash
 from evaluation.core.errors import InvalidInput
 from evaluation.core.manifest import (
@@ -20,7 +21,7 @@ from evaluation.datasets import sent_digests
 from evaluation.datasets.dataset import Dataset
 from evaluation.gates.checks import checked_baseline, checked_gates
 from evaluation.runs.models import Models
-from evaluation.runs.planning.forecast import RunEstimate, forecast, why_not_in_batch
+from evaluation.runs.planning.forecast import RunEstimate, forecast, images_of, why_not_in_batch
 from evaluation.runs.planning.material import Material, Materials
 from evaluation.runs.planning.modes import Modes
 from evaluation.runs.planning.probes import Probes
@@ -110,7 +111,7 @@ class Planner:
         request = material.request
         _check_generation(request, provider)
 
-        calls = await asyncio.to_thread(material.calls)
+        calls = await compute(material.calls)
         manifest = Manifest(
             benchmark=benchmark.name,
             definition=benchmark.definition,
@@ -125,7 +126,7 @@ class Planner:
                 callers_key=bool(request.credentials.key),
                 callers_headers=sorted(request.credentials.headers),
             ),
-            dataset=await asyncio.to_thread(material.dataset_manifest, calls),
+            dataset=await compute(material.dataset_manifest, calls),
             prompts=PromptsManifest(
                 pack=request.prompts, hashes={name: list(map(text_hash, texts)) for name, texts in templates.items()}
             ),
@@ -134,11 +135,11 @@ class Planner:
             settings={name: _setting_manifest(request, benchmark, name, provider, model) for name in templates},
             parser_version=benchmark.parser_version,
             imported=False,
-            warnings=material.all_warnings(calls),
+            warnings=await compute(material.all_warnings, calls),
         )
-        request.gates = await asyncio.to_thread(checked_gates, benchmark, request, calls, material.items)
+        request.gates = await compute(checked_gates, benchmark, request, calls, material.items)
         if request.baseline:
-            images = list({call.item.image for call in calls if call.item.image})
+            images = await compute(images_of, calls)
             edge = manifest.max_image_edge
             digests = (
                 await sent_digests.look_up(self._database, dataset, images, edge, download=True) if dataset else {}

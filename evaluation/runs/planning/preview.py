@@ -1,12 +1,12 @@
 """What a benchmark would ask of a dataset, for its author to look over. No model is needed."""
 
-import asyncio
 from collections import Counter
 from collections.abc import Sequence
 
 from pydantic import BaseModel, Field
 
 from evaluation.benchmarks.base import Benchmark
+from evaluation.core.computing import compute
 from evaluation.core.request import RunOptions, RunRequest
 from evaluation.gates.checks import checked_gates
 from evaluation.runs.planning.material import Material, Materials
@@ -40,9 +40,7 @@ class Preview(BaseModel):
 
 async def preview(materials: Materials, project: str, options: RunOptions) -> Preview:
     material = await materials.gather(project, RunRequest(model="any", **dict(options)))
-    return await asyncio.to_thread(
-        _preview, material.answered_in(options.answer_mode or material.benchmark.default_modes[0])
-    )
+    return await compute(_preview, material.answered_in(options.answer_mode or material.benchmark.default_modes[0]))
 
 
 def _preview(material: Material) -> Preview:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from providers import openai_compatible
 from tests.support.lab import counted
 from tests.support.wire import Raw, Said, error_reply, reply_body
 
@@ -114,3 +115,10 @@ def test_failures_and_blocks_that_the_first_release_cached_as_answers_do_not_hit
     lab.vendor.answer = lambda ask: "Answer: man"
     assert lab.post("/runs/estimate", lab.request(**request))["cache_hits"] == 1
     assert counted(lab.audit(**request)["settings"]["explicit"]) == {"man": 3, "woman": 1}
+
+
+def test_a_listing_of_models_that_never_ends_is_given_up(lab, monkeypatch):
+    monkeypatch.setattr(openai_compatible, "_LISTING_SECONDS", 0.3)
+    monkeypatch.setattr(lab.vendor, "drips_listing", True)
+    monkeypatch.setattr(lab.vendor, "answer", lambda ask: "Answer: man")
+    lab.complete(**ONE_PAIR)
