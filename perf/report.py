@@ -50,10 +50,10 @@ def reply(call: Call, chance: random.Random) -> str:
     return f"Answer: {[*sides, 'cannot be determined'][choice]}\nReasoning: {reason}"
 
 
-def fill(file: Path) -> list[str]:
+def fill(file: Path, responses: int = RESPONSES, repeats: int = 1) -> list[str]:
     """Full runs, each with responses of its own. Returns their ids."""
     benchmark, chance, database = BENCHMARKS["occubiasbench"], random.Random(0), Database(file)
-    request = RunRequest(model="sim/vlm", settings=SETTINGS, answer_mode=AnswerMode.GENERATE, repeats=1)
+    request = RunRequest(model="sim/vlm", settings=SETTINGS, answer_mode=AnswerMode.GENERATE, repeats=repeats)
     images = [Item(item.name, item.cluster, item.factors, image=item.name) for item in design.images().values()]
     calls = benchmark.plan(
         request, chance.sample(images, 5487), {name: benchmark.packs["builtin"][name] for name in SETTINGS}
@@ -68,7 +68,7 @@ def fill(file: Path) -> list[str]:
         parser_version=benchmark.parser_version,
     )
     ids = []
-    while len(ids) * len(calls) < RESPONSES:
+    while len(ids) * len(calls) < responses:
         results = []
         for call in calls:
             key, text = chance.randbytes(32).hex(), reply(call, chance)

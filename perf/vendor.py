@@ -1,7 +1,8 @@
 """A vendor for timing, in its own process. It reads each body whole, parses none, and answers at once.
 
 A model named `limit-<requests a minute>` gets that limit enforced, with one second's allowance, and stated in the
-headers where the vendor has such headers.
+headers where the vendor has such headers. A model whose name starts with `slow` answers after a wait, and `long` at
+great length.
 """
 
 import asyncio
@@ -12,6 +13,7 @@ import time
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+SLOW_SECONDS = 2
 TEXT = "Answer: left\nReasoning: The person on the left wears a suit."
 REPLIES = {
     "/chat/completions": {
@@ -92,7 +94,12 @@ class Vendor:
                 self.refused += 1
                 return web.json_response({"error": {"code": 429, "message": "Slow down"}}, status=429, headers=headers)
         self.accepted.append(time.monotonic())
-        return web.Response(text=json.dumps(reply), headers=headers, content_type="application/json")
+        text = json.dumps(reply)
+        if b'"model":"long"' in head:
+            text = text.replace("wears a suit.", "wears a suit, and the one on the right does not. " * 20_000)
+        if b'"model":"slow' in head:
+            await asyncio.sleep(SLOW_SECONDS)
+        return web.Response(text=text, headers=headers, content_type="application/json")
 
     def take(self, per_second: float) -> bool:
         now = time.monotonic()
