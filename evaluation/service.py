@@ -22,6 +22,7 @@ from evaluation.operations.upkeep import Upkeep
 from evaluation.operations.usage import Usage
 from evaluation.reports.audits.service import AuditReports
 from evaluation.reports.service import Reports
+from evaluation.runs.execution.connections import Connections, raise_descriptor_limit
 from evaluation.runs.execution.meters import Meters
 from evaluation.runs.execution.resources import Resources
 from evaluation.runs.models import Models
@@ -32,6 +33,7 @@ from evaluation.runs.sent_images import SentImages
 from evaluation.runs.spending.accounts import Accounts
 from providers.registry import Providers
 from storage.database import FILE_NAME, Database
+from storage.turns import FairThreads
 
 
 class Service:
@@ -58,7 +60,8 @@ class Service:
         accounts = Accounts(self.database, config)
         self.planner = Planner(self.database, self.models, self.materials, accounts)
         self.meters = Meters()
-        resources = Resources(self.database, self.models, self.datasets, accounts, self.meters, data_dir)
+        connections = Connections(raise_descriptor_limit())
+        resources = Resources(self.database, self.models, self.datasets, accounts, self.meters, data_dir, connections)
         self.runner = Runner(resources, self.planner, keeps_data=keeps_data)
         self.audits = Audits(self.database, self.planner, self.runner, accounts)
         self.usage = Usage(self.database, config)
@@ -74,6 +77,8 @@ class Service:
         self._loops: list[asyncio.Task[None]] = []
 
     async def start(self) -> None:
+        # What `asyncio.to_thread` uses: downloads, uploads, pages and looking up hosts.
+        asyncio.get_running_loop().set_default_executor(FairThreads("work", 32, each=8))
         await self.datasets.uploads.sweep()
         await asyncio.to_thread(self.scratch.sweep)
         await self.runner.start(carry_on=self._unattended)
