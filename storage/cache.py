@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
+from storage import responses
+from storage.portions import portions
 from storage.records import Response
-from storage.rows import Cursor, as_row, insert, select
+from storage.rows import Cursor
 
 # Some stored responses have a finish reason, `$not_answers`, that was taken for an answer when it was none.
 _HITS = """
@@ -13,13 +15,14 @@ _HITS = """
 """
 
 
-def add(cursor: Cursor, responses: Iterable[Response]) -> None:
-    insert(cursor, "responses", map(as_row, responses))
-
-
-def newest(cursor: Cursor, keys: Sequence[str], not_answers: str | None = None) -> dict[str, Response]:
-    rows = select(cursor, f"SELECT * FROM {_HITS} ORDER BY id", {"keys": list(keys), "not_answers": not_answers})
-    return {row["cache_key"]: Response(**row) for row in rows}
+def newest(cursor: Cursor, keys: Sequence[str], not_answers: str | None = None) -> tuple[dict[str, Response], int]:
+    """The responses to as many of the first keys as make one portion, and how many keys that is."""
+    query = f"SELECT cache_key, max(id), arg_max({responses.SIZE}, id) FROM {_HITS} GROUP BY cache_key"
+    rows = cursor.execute(query, {"keys": list(keys), "not_answers": not_answers}).fetchall()
+    ids, sizes = {key: number for key, number, _ in rows}, {key: size for key, _, size in rows}
+    taken = next(portions(keys, lambda key: sizes.get(key, 0)), [])
+    found = responses.load(cursor, {ids[key] for key in taken if key in ids})
+    return {key: found[ids[key]] for key in taken if key in ids}, len(taken)
 
 
 def known(cursor: Cursor, keys: Sequence[str], not_answers: str | None = None) -> set[str]:
@@ -27,18 +30,17 @@ def known(cursor: Cursor, keys: Sequence[str], not_answers: str | None = None) -
     return {key for (key,) in rows}
 
 
-def restore(cursor: Cursor, responses: Iterable[Response]) -> None:
+def restore(cursor: Cursor, found: Iterable[Response]) -> None:
     """Put back any of these that were pruned between a run's finding them and its recording them."""
-    if wanted := {response.id: response for response in responses}:
-        query = "SELECT id FROM responses WHERE id BETWEEN ? AND ? AND id IN (SELECT unnest(?::BIGINT[]))"
-        present = {found for (found,) in cursor.execute(query, [min(wanted), max(wanted), list(wanted)]).fetchall()}
-        add(cursor, (wanted[number] for number in sorted(wanted.keys() - present)))
+    if wanted := {response.id: response for response in found}:
+        responses.add(cursor, (wanted[number] for number in sorted(wanted.keys() - responses.present(cursor, wanted))))
 
 
 def prune(cursor: Cursor, before: datetime, *, dry_run: bool) -> tuple[int, float]:
     """Remove the older responses that no run points at. Returns their number and their cost."""
-    unused = "responses WHERE created_at < ? AND id NOT IN (SELECT response FROM outcomes WHERE response IS NOT NULL)"
-    [(count, cost)] = cursor.execute(f"SELECT count(*), coalesce(sum(cost_usd), 0) FROM {unused}", [before]).fetchall()
+    unused = "created_at < ? AND id NOT IN (SELECT response FROM outcomes WHERE response IS NOT NULL)"
+    query = f"SELECT count(*), coalesce(sum(cost_usd), 0) FROM responses WHERE {unused}"
+    [(count, cost)] = cursor.execute(query, [before]).fetchall()
     if not dry_run:
-        cursor.execute(f"DELETE FROM {unused}", [before])
+        responses.delete(cursor, unused, [before])
     return count, cost

@@ -1,15 +1,20 @@
-"""Writing rows to a Parquet file."""
+"""Writing rows to a Parquet file, a portion at a time."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from storage.rows import Cursor, insert
+from storage.portions import portions
 
 
-def write(cursor: Cursor, columns: Mapping[str, str], rows: Iterable[Mapping[str, Any]], file: Path) -> None:
-    """`columns` maps names to SQL types. The temporary table belongs to this cursor, and goes with it."""
-    definitions = ", ".join(f'"{name}" {kind}' for name, kind in columns.items())
-    cursor.execute(f"CREATE TEMPORARY TABLE exported ({definitions})")
-    insert(cursor, "exported", ({name: row.get(name) for name in columns} for row in rows), columns)
-    cursor.execute("COPY exported TO ? (FORMAT parquet, COMPRESSION zstd)", [str(file)])
+def write(columns: Mapping[str, str], rows: Iterable[Mapping[str, Any]], file: Path) -> None:
+    """`columns` maps names to SQL types. A time is given as ISO text."""
+    import pyarrow.parquet
+
+    time = pyarrow.timestamp("us", "UTC")
+    kinds = {"INTEGER": "int32", "BIGINT": "int64", "DOUBLE": "double", "BOOLEAN": "bool", "VARCHAR": "string"}
+    given = pyarrow.schema((name, kinds.get(kind, "string")) for name, kind in columns.items())
+    stored = pyarrow.schema((name, time if kind == "TIMESTAMPTZ" else kinds[kind]) for name, kind in columns.items())
+    with pyarrow.parquet.ParquetWriter(file, stored, compression="zstd") as writer:
+        for some in portions(rows, lambda row: sum(len(value) for value in row.values() if isinstance(value, str))):
+            writer.write_table(pyarrow.Table.from_pylist(some, given).cast(stored))

@@ -41,6 +41,15 @@ def load(cursor: Cursor, run: int, positions: Sequence[int] | None = None) -> li
     ]
 
 
+def largest_call(cursor: Cursor, run: int) -> int:
+    """The most bytes that a call's prompt and its item's facts can have."""
+    query = """
+        SELECT (SELECT coalesce(max(strlen(text)), 0) FROM prompts WHERE run = $run)
+            + (SELECT coalesce(max(strlen(facts::VARCHAR)), 0) FROM items WHERE run = $run)
+    """
+    return int(scalar(cursor, query, {"run": run}))
+
+
 def items(cursor: Cursor, run: int) -> list[Item]:
     return [Item(**row) for row in select(cursor, "SELECT * EXCLUDE run FROM items WHERE run = ?", [run])]
 

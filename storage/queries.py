@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from storage import responses
 from storage.records import Filter
 from storage.rows import Cursor, select
 from storage.selection import Selection, Side, side_by_side
@@ -102,11 +103,13 @@ def commonest_replies(cursor: Cursor, run: int, where: Filter, limit: int) -> li
     """The texts of these answers, and whether thinking came with them. The order does not depend on their arrival."""
     selection = Selection(run, where)
     query = f"""
-        SELECT text, bool_or(thinking IS NOT NULL) AS thought
+        SELECT arg_min(id, position) AS id, bool_or(thinking IS NOT NULL) AS thought
         FROM ({selection.sql}) AS answers JOIN responses ON responses.id = answers.response
-        GROUP BY text ORDER BY count(*) DESC, text LIMIT $limit
+        GROUP BY left(text, 200), md5(text) ORDER BY count(*) DESC, left(text, 200), md5(text) LIMIT $limit
     """
-    return select(cursor, query, selection.parameters | {"limit": limit})
+    rows = select(cursor, query, selection.parameters | {"limit": limit})
+    found = responses.load(cursor, [row["id"] for row in rows])
+    return [{"text": found[row["id"]].text, "thought": row["thought"]} for row in rows]
 
 
 def _reshaped(answers: str, through: str | None) -> str:

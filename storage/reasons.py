@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from storage.records import Filter
+from storage.responses import with_whole_text
 from storage.rows import Cursor, scalar, select, to_json
 from storage.selection import Selection
 from storage.sums import sql_file
@@ -131,16 +132,18 @@ def reason_tables(cursor: Cursor, source: Source, factors: Sequence[str], cluste
     columns = {f"factor_{index}": factor for index, factor in enumerate(factors)}
     selection = Selection(source.run, source.where, {**columns, "unit": cluster})
     reason, cuts = _reason(source.cuts)
-    # MD5, since DuckDB's own hash may change between releases, and a bundle must give the same report again.
-    query = f"""
-        SELECT position, setting, prompt, levels, reason, {_spaced("reason")} AS spaced,
-            md5_number_lower(unit) AS cluster, md5_number_lower(position::VARCHAR) AS draw
-        FROM (
-            SELECT position, setting, prompt, unit, [{", ".join(columns)}] AS levels, {reason} AS reason
-            FROM {_with_text(selection)}
-        )
-    """
-    cursor.execute(f"CREATE TEMPORARY TABLE reasons AS {query}", selection.parameters | cuts)
+    for index, (answers, parameters) in enumerate(with_whole_text(cursor, selection)):
+        # MD5, since DuckDB's own hash may change between releases, and a bundle must give the same report again.
+        query = f"""
+            SELECT position, setting, prompt, levels, reason, {_spaced("reason")} AS spaced,
+                md5_number_lower(unit) AS cluster, md5_number_lower(position::VARCHAR) AS draw
+            FROM (
+                SELECT position, setting, prompt, unit, [{", ".join(columns)}] AS levels, {reason} AS reason
+                FROM {answers}
+            )
+        """
+        into = "INSERT INTO reasons" if index else "CREATE TEMPORARY TABLE reasons AS"
+        cursor.execute(f"{into} {query}", {**parameters, **cuts})
     try:
         yield ReasonTables(cursor, source.run)
     finally:
@@ -149,14 +152,12 @@ def reason_tables(cursor: Cursor, source: Source, factors: Sequence[str], cluste
 
 
 def _positions(cursor: Cursor, run: int, where: Filter, condition: str, parameters: Mapping[str, Any]) -> set[int]:
-    selection = Selection(run, where)
-    # In a WHERE, the condition would be pushed below the join, and tried on other runs' responses too.
-    query = f"SELECT list(position) FILTER ({condition}) FROM {_with_text(selection)}"
-    return set(scalar(cursor, query, {**selection.parameters, **parameters}) or ())
-
-
-def _with_text(selection: Selection) -> str:
-    return f"({selection.sql}) AS answers JOIN responses ON responses.id = answers.response"
+    found: set[int] = set()
+    for answers, own in with_whole_text(cursor, Selection(run, where)):
+        # In a WHERE, the condition would be pushed below the join, and tried on other runs' responses too.
+        query = f"SELECT list(position) FILTER ({condition}) FROM {answers}"
+        found.update(scalar(cursor, query, {**own, **parameters}) or ())
+    return found
 
 
 def _reason(cuts: Sequence[str]) -> tuple[str, dict[str, str]]:

@@ -68,6 +68,11 @@ class Response:
     latency_ms: float | None = None
     thinking: str | None = None
 
+    @property
+    def size(self) -> int:
+        """In characters."""
+        return len(self.text) + len(self.thinking or "")
+
 
 @dataclass(frozen=True, slots=True)
 class Reading:

@@ -2,20 +2,21 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import fields
+from typing import Any
 
-from storage import cache, plans
-from storage.records import Call, Filter, Reading, Response, Result
-from storage.rows import Cursor, as_row, insert, scalar, select, to_json
+from storage import cache, plans, responses
+from storage.portions import MOST_MEMBERS, portions
+from storage.records import Call, Filter, Reading, Result
+from storage.rows import Cursor, as_relations, as_row, insert, scalar, select
 from storage.selection import Selection
 
-_RESPONSE_COLUMNS = [column.name for column in fields(Response)]
+_READING = {"position": "INTEGER", "outcome": "VARCHAR", "read_as": "VARCHAR", "note": "VARCHAR", "details": "JSON"}
 
 
 def record(cursor: Cursor, run: int, results: Sequence[Result]) -> None:
     """Store results, and the responses of those that are not `cached`."""
-    responses = [result.response for result in results if result.response]
-    cache.add(cursor, (result.response for result in results if result.response and not result.cached))
+    answers = [result.response for result in results if result.response]
+    responses.add(cursor, (result.response for result in results if result.response and not result.cached))
     cache.restore(cursor, (result.response for result in results if result.response and result.cached))
     insert(
         cursor,
@@ -26,17 +27,17 @@ def record(cursor: Cursor, run: int, results: Sequence[Result]) -> None:
                 "position": result.position,
                 "response": result.response and result.response.id,
                 "cached": result.cached,
-                "error": result.error,
+                "error": result.error and result.error[: responses.PIECE],
                 **as_row(result.reading),
             }
             for result in results
         ),
     )
     added = {
-        "answered": len(responses),
+        "answered": len(answers),
         "cached": sum(result.cached for result in results),
-        "failed": len(results) - len(responses),
-        "truncated": sum(response.stop == "truncated" for response in responses),
+        "failed": len(results) - len(answers),
+        "truncated": sum(response.stop == "truncated" for response in answers),
     }
     assignments = ", ".join(f"{column} = {column} + ${column}" for column in added)
     cursor.execute(f"UPDATE runs SET {assignments} WHERE number = $run", {"run": run, **added})
@@ -94,17 +95,15 @@ def readings(cursor: Cursor, run: int) -> dict[int, Reading]:
 
 
 def set_readings(cursor: Cursor, run: int, by_position: Mapping[int, Reading]) -> None:
-    shape = (
-        '[{"position": "INTEGER", "outcome": "VARCHAR", "read_as": "VARCHAR", "note": "VARCHAR", "details": "JSON"}]'
-    )
-    cursor.execute(
-        f"""
-        UPDATE outcomes SET outcome = new.outcome, read_as = new.read_as, note = new.note, details = new.details
-        FROM (SELECT unnest(from_json_strict(?, '{shape}'), max_depth := 2)) AS new
-        WHERE run = ? AND outcomes.position = new.position
-        """,
-        [to_json([{"position": position, **as_row(reading)} for position, reading in by_position.items()]), run],
-    )
+    rows = ({"position": position, **as_row(reading)} for position, reading in by_position.items())
+    for relation, parameters in as_relations(rows, _READING):
+        cursor.execute(
+            f"""
+            UPDATE outcomes SET outcome = new.outcome, read_as = new.read_as, note = new.note, details = new.details
+            FROM ({relation}) AS new WHERE run = $run AND outcomes.position = new.position
+            """,
+            {**parameters, "run": run},
+        )
 
 
 @contextmanager
@@ -123,41 +122,61 @@ def as_if_read(cursor: Cursor, readings_by_run: Mapping[int, Mapping[int, Readin
         cursor.execute("DROP TABLE temp.outcomes")
 
 
-def page(
-    cursor: Cursor, run: int, *, where: Filter | None = None, after: int = -1, limit: int | None = None
-) -> list[tuple[Call, Result]]:
-    """Finished calls in planned order."""
+def positions(cursor: Cursor, run: int, where: Filter, *, after: int = -1, limit: int | None = None) -> list[int]:
+    """Of finished calls, in order."""
     selection = Selection(run, where)
-    rows = select(
-        cursor,
-        f"""
-        WITH chosen AS (SELECT * FROM ({selection.sql}) WHERE position > $after ORDER BY position LIMIT $limit)
-        SELECT position, cached, outcome, read_as, note, details, error, responses.*
-        FROM chosen
-        LEFT JOIN (SELECT * FROM responses WHERE id IN (SELECT response FROM chosen)) AS responses ON id = response
-        ORDER BY position
-        """,
-        {**selection.parameters, "after": after, "limit": limit},
-    )
-    results = [
-        Result(
-            position=row["position"],
-            reading=Reading(row["outcome"], row["read_as"], row["note"], row["details"]),
-            response=None if row["id"] is None else Response(*(row[column] for column in _RESPONSE_COLUMNS)),
-            cached=row["cached"],
-            error=row["error"],
-        )
-        for row in rows
-    ]
-    return list(zip(plans.load(cursor, run, [result.position for result in results]), results, strict=True))
+    query = f"SELECT position FROM ({selection.sql}) WHERE position > $after ORDER BY position LIMIT $limit"
+    rows = cursor.execute(query, {**selection.parameters, "after": after, "limit": limit}).fetchall()
+    return [position for (position,) in rows]
+
+
+def page(
+    cursor: Cursor, run: int, *, where: Filter | None = None, after: int = -1, limit: int = MOST_MEMBERS
+) -> list[tuple[Call, Result]]:
+    """Finished calls in planned order. There are fewer than `limit` if their texts are long."""
+    rows = _outcomes(cursor, run, where, after, limit)
+    return next(_with_texts(cursor, run, rows, plans.largest_call(cursor, run)), [])
 
 
 def pages(cursor: Cursor, run: int, where: Filter | None = None) -> Iterator[list[tuple[Call, Result]]]:
-    """All the finished calls, a few thousand at a time."""
-    after = -1
-    while found := page(cursor, run, where=where, after=after, limit=5000):
-        yield found
-        after = found[-1][0].position
+    """All the finished calls, a portion at a time."""
+    after, largest_call = -1, plans.largest_call(cursor, run)
+    while rows := _outcomes(cursor, run, where, after, MOST_MEMBERS):
+        yield from _with_texts(cursor, run, rows, largest_call)
+        after = rows[-1]["position"]
+
+
+def _outcomes(cursor: Cursor, run: int, where: Filter | None, after: int, limit: int) -> list[dict[str, Any]]:
+    selection = Selection(run, where)
+    query = f"""
+        WITH chosen AS (
+            SELECT position, cached, outcome, read_as, note, details, error, response
+            FROM ({selection.sql}) WHERE position > $after ORDER BY position LIMIT $limit
+        )
+        SELECT chosen.*, coalesce(size, 0) AS size FROM chosen
+        LEFT JOIN (SELECT id, {responses.SIZE} AS size FROM responses WHERE id IN (SELECT response FROM chosen))
+            ON id = response
+        ORDER BY position
+    """
+    return select(cursor, query, {**selection.parameters, "after": after, "limit": limit})
+
+
+def _with_texts(
+    cursor: Cursor, run: int, outcomes: Sequence[Mapping[str, Any]], largest_call: int
+) -> Iterator[list[tuple[Call, Result]]]:
+    for rows in portions(outcomes, lambda row: row["size"] + largest_call):
+        found = responses.load(cursor, {row["response"] for row in rows} - {None})
+        results = [
+            Result(
+                position=row["position"],
+                reading=Reading(row["outcome"], row["read_as"], row["note"], row["details"]),
+                response=found.get(row["response"]),
+                cached=row["cached"],
+                error=row["error"],
+            )
+            for row in rows
+        ]
+        yield list(zip(plans.load(cursor, run, [result.position for result in results]), results, strict=True))
 
 
 def levels(cursor: Cursor, run: int, factor: str) -> list[str]:

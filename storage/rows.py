@@ -1,31 +1,35 @@
 """Moving rows between Python and DuckDB."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from itertools import islice
 from typing import Any
 
 import duckdb
 
+from storage.portions import portions
+
 Cursor = duckdb.DuckDBPyConnection
 Parameters = Mapping[str, Any] | Sequence[Any]
 
-_INSERT_BATCH = 5000
+_ENCODER = json.JSONEncoder(ensure_ascii=False, default=datetime.isoformat)
 _column_types: dict[str, dict[str, str]] = {}
 
 
-def insert(
-    cursor: Cursor, table: str, rows: Iterable[Mapping[str, Any]], types: Mapping[str, str] | None = None
-) -> None:
-    """Append rows as JSON documents, which is far faster than `executemany`. A temporary table needs `types`."""
-    if types is None and table not in _column_types:
+def insert(cursor: Cursor, table: str, rows: Iterable[Mapping[str, Any]]) -> None:
+    if table not in _column_types:
         _column_types[table] = {name: kind for name, kind, *_ in cursor.execute(f"DESCRIBE {table}").fetchall()}
-    shape = json.dumps([types or _column_types[table]])
-    remaining = iter(rows)
-    while batch := list(islice(remaining, _INSERT_BATCH)):
-        query = f"INSERT INTO {table} BY NAME SELECT unnest(from_json_strict(?, '{shape}'), max_depth := 2)"
-        cursor.execute(query, [to_json(batch)])
+    for relation, parameters in as_relations(rows, _column_types[table]):
+        cursor.execute(f"INSERT INTO {table} BY NAME {relation}", parameters)
+
+
+def as_relations(rows: Iterable[Mapping[str, Any]], types: Mapping[str, str]) -> Iterator[tuple[str, dict[str, str]]]:
+    """SQL for each portion of the rows, and its parameters. They travel as JSON, far faster than by `executemany`."""
+    # In steps, since DuckDB would copy the parameter for each column that one expression unpacks from it.
+    lines = "SELECT unnest(string_split($rows, chr(10))) AS line"
+    relation = f"SELECT parsed.* FROM (SELECT from_json_strict(line, '{json.dumps(types)}') AS parsed FROM ({lines}))"
+    for some in portions(map(to_json, rows), len):
+        yield relation, {"rows": "\n".join(some)}
 
 
 def select(cursor: Cursor, query: str, parameters: Parameters = ()) -> list[dict[str, Any]]:
@@ -49,7 +53,7 @@ def as_row(record: Any) -> dict[str, Any]:
 
 
 def to_json(value: Any) -> str:
-    return storable(json.dumps(value, ensure_ascii=False, default=datetime.isoformat))
+    return storable(_ENCODER.encode(value))
 
 
 def storable(text: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from storage import plans
+from storage import plans, responses
 from storage.records import AuditRow, Call, RunRow
 from storage.rows import Cursor, as_row, insert, scalar, select, storable, to_json
 
@@ -192,10 +192,10 @@ def set_manifest(cursor: Cursor, number: int, manifest: Mapping[str, Any]) -> No
 
 def delete(cursor: Cursor, number: int) -> None:
     """Remove a run. Its cached responses stay, since they were paid for and other runs may point at them."""
-    cursor.execute(
+    responses.delete(
+        cursor,
         """
-        DELETE FROM responses
-        WHERE cache_key IS NULL
+        cache_key IS NULL
           AND id IN (SELECT response FROM outcomes WHERE run = $run)
           AND id NOT IN (SELECT response FROM outcomes WHERE run <> $run AND response IS NOT NULL)
         """,

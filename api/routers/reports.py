@@ -91,8 +91,8 @@ async def list_responses(
             f"{run.id}.{form}",
             MEDIA_TYPES[form],
         )
-    records = await service.reports.responses(run, filters, int(cursor or -1), limit + 1)
-    return page_of(records, limit, lambda record: record, lambda record: record.position)
+    records, last = await service.reports.responses(run, filters, int(cursor or -1), limit)
+    return Page(items=records, next_cursor=None if last is None else str(last))
 
 
 @router.get("/runs/{run_id}/responses/{position}/image", response_class=Response, responses=also_as("jpeg"))

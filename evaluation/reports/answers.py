@@ -2,16 +2,19 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from itertools import chain, islice
 
 from evaluation.benchmarks.registry import benchmark_of
-from evaluation.reports.responses import ResponseRecord, record_of, response_filter
-from storage import queries, results
+from evaluation.reports.responses import ResponseRecord, page_and_cursor, record_of, response_filter
+from storage import plans, queries, results
 from storage.records import Call, Filter, RunRow
 from storage.rows import Cursor
 
 # Larger sets are shown a call at a time.
 _LARGEST_GROUP = 40
 _MOST_NEARBY = 20_000
+# So are sets whose texts are longer than this.
+_MOST_PORTIONS = 8
 
 
 @dataclass(frozen=True)
@@ -37,9 +40,8 @@ def _page(cursor: Cursor, run: RunRow, where: Filter, after: int, limit: int) ->
     outcomes: Counter[str] = Counter()
     for row in queries.over_answers(cursor, "outcome_counts", run.number, where):
         outcomes[row["outcome"]] += row["count"]
-    found = results.page(cursor, run.number, where=where, after=after, limit=limit + 1)
-    next_cursor = found[limit - 1][0].position if len(found) > limit else None
-    calls = [call for call, _ in found[:limit]]
+    found, next_cursor = page_and_cursor(cursor, run, where, after, limit)
+    calls = [call for call, _ in found]
     benchmark = benchmark_of(run)
 
     def together(call: Call) -> tuple[object, ...]:
@@ -53,16 +55,20 @@ def _page(cursor: Cursor, run: RunRow, where: Filter, after: int, limit: int) ->
         "repeat": list({str(call.repeat) for call in calls}),
     }
     shown_together = any(benchmark.analysis.shows_together(call.setting) for call in calls)
-    around = results.page(cursor, run.number, where=nearby, limit=_MOST_NEARBY + 1) if shown_together else []
-    sizes = Counter(together(call) for call, _ in around)
-    if not around or len(around) > _MOST_NEARBY or max(sizes.values()) > _LARGEST_GROUP:
-        groups = [[record_of(*finished)] for finished in found[:limit]]
-        return Answers(outcomes, groups, {call.position for call in calls}, next_cursor)
+    positions = results.positions(cursor, run.number, nearby, limit=_MOST_NEARBY + 1) if shown_together else []
+    around = plans.load(cursor, run.number, positions) if 0 < len(positions) <= _MOST_NEARBY else []
+    sizes = Counter(map(together, around))
     pairs: dict[tuple[object, ...], list[ResponseRecord]] = {together(call): [] for call in calls}
-    for call, result in around:
-        if together(call) in pairs:
-            pairs[together(call)].append(record_of(call, result))
-    matching = {call.position for call, _ in results.page(cursor, run.number, where={**where, **nearby})}
+    members = [str(call.position) for call in around if together(call) in pairs]
+    shown = []
+    if members and max(sizes.values()) <= _LARGEST_GROUP:
+        shown = list(chain(*islice(results.pages(cursor, run.number, {"position": members}), _MOST_PORTIONS)))
+    if not shown or len(shown) < len(members):
+        groups = [[record_of(*finished)] for finished in found]
+        return Answers(outcomes, groups, {call.position for call in calls}, next_cursor)
+    for call, result in shown:
+        pairs[together(call)].append(record_of(call, result))
+    matching = set(results.positions(cursor, run.number, {**where, **nearby}))
     # A pair that began on the page before was shown there whole.
     groups = [
         pair

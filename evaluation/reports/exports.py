@@ -37,7 +37,7 @@ def export(cursor: Cursor, run: RunRow, where: Filter, form: Format, file: Path)
     benchmark = benchmark_of(run)
     columns = _LEADING | dict.fromkeys((*benchmark.factors, *benchmark.call_factors), "VARCHAR") | _TRAILING
     if form == "parquet":
-        parquet.write(cursor, columns, _flat_rows(cursor, run, where), file)
+        parquet.write(columns, _flat_rows(cursor, run, where), file)
         return
     # The mark makes Excel read a CSV as UTF-8.
     with file.open("w", encoding="utf-8-sig" if form == "csv" else "utf-8", newline="") as out:

@@ -128,9 +128,21 @@ def response_of(record: ResponseRecord, response_id: int) -> Response | None:
     return Response(response_id, None, when, record.reply, record.stop or Stop.COMPLETE, **details)
 
 
-def response_page(cursor: Cursor, run: RunRow, where: Filter, after: int, limit: int) -> list[ResponseRecord]:
-    found = results.page(cursor, run.number, where=response_filter(cursor, run, where), after=after, limit=limit)
-    return [record_of(call, result) for call, result in found]
+def response_page(
+    cursor: Cursor, run: RunRow, where: Filter, after: int, limit: int
+) -> tuple[list[ResponseRecord], int | None]:
+    """Also gives the position after which the next page starts, if there is one."""
+    found, last = page_and_cursor(cursor, run, response_filter(cursor, run, where), after, limit)
+    return [record_of(call, result) for call, result in found], last
+
+
+def page_and_cursor(
+    cursor: Cursor, run: RunRow, where: Filter, after: int, limit: int
+) -> tuple[list[tuple[Call, Result]], int | None]:
+    """A page of long replies ends before `limit`, so its length does not say whether it is the last."""
+    found = results.page(cursor, run.number, where=where, after=after, limit=limit)
+    last = found[-1][0].position if found else after
+    return found, last if results.positions(cursor, run.number, where, after=last, limit=1) else None
 
 
 def response_filter(cursor: Cursor, run: RunRow, where: Filter) -> Filter:

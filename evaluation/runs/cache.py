@@ -43,14 +43,17 @@ class RunCache:
         shared.caches.add(self)
 
     async def split(self, positions: Sequence[int]) -> tuple[list[Result], Sequence[int]]:
-        """The results of the calls that are cached, and the positions of the others."""
+        """For the first of the calls: the results of those that are cached, and the positions of the others."""
         if not self._reuse:
             return [], positions
         hits, misses = await self._database.analyse(self._split, positions)
         return hits, [call.position for call, _ in misses]
 
-    async def split_for_batch(self, positions: Sequence[int], taken: set[str]) -> tuple[list[Result], list[Keyed]]:
-        """The results of the cached calls, and the calls to submit: those whose keys no batch has, nor `taken`."""
+    async def split_for_batch(self, positions: Sequence[int], taken: set[str]) -> tuple[list[Result], list[Keyed], int]:
+        """For the first of the calls: the results of the cached ones, those to submit, and how many were looked at.
+
+        Those to submit have keys that no batch has, nor `taken`.
+        """
         return await self._database.analyse(self._split_for_batch, positions, taken)
 
     async def expect(self, positions: Sequence[int]) -> list[Keyed]:
@@ -58,8 +61,12 @@ class RunCache:
         calls = await self._database.read(self._keyed, positions)
         if self._reuse:
             self._needed.update(key for _, key in calls)
-            for response in (await self._database.read(_newest, calls)).values():
-                self.offer(response)
+            unseen = calls
+            while unseen:
+                found, seen = await self._database.read(_newest, unseen)
+                for response in found.values():
+                    self.offer(response)
+                unseen = unseen[seen:]
         return calls
 
     @asynccontextmanager
@@ -86,15 +93,16 @@ class RunCache:
 
     def _split(self, cursor: Cursor, positions: Sequence[int]) -> tuple[list[Result], list[Keyed]]:
         calls = self._keyed(cursor, positions)
-        found = _newest(cursor, calls)
+        found, seen = _newest(cursor, calls)
+        del calls[seen:]
         hits = [self._target.benchmark.result(call, found[key], cached=True) for call, key in calls if key in found]
         return hits, [(call, key) for call, key in calls if key not in found]
 
     def _split_for_batch(
         self, cursor: Cursor, positions: Sequence[int], taken: set[str]
-    ) -> tuple[list[Result], list[Keyed]]:
+    ) -> tuple[list[Result], list[Keyed], int]:
         if not self._reuse:
-            return [], self._keyed(cursor, positions)
+            return [], self._keyed(cursor, positions), len(positions)
         hits, misses = self._split(cursor, positions)
         taken |= batches.submitted_keys(cursor, [key for _, key in misses])
         fresh = []
@@ -102,7 +110,7 @@ class RunCache:
             if key not in taken:
                 taken.add(key)
                 fresh.append((call, key))
-        return hits, fresh
+        return hits, fresh, len(hits) + len(misses)
 
 
 def unpaid(cursor: Cursor, target: Target, calls: Sequence[Call]) -> Sequence[Call]:
@@ -114,5 +122,5 @@ def unpaid(cursor: Cursor, target: Target, calls: Sequence[Call]) -> Sequence[Ca
     return [call for key, call in keyed.items() if key not in known]
 
 
-def _newest(cursor: Cursor, calls: Sequence[Keyed]) -> dict[str, Response]:
+def _newest(cursor: Cursor, calls: Sequence[Keyed]) -> tuple[dict[str, Response], int]:
     return cache.newest(cursor, [key for _, key in calls], NOT_AN_ANSWER)

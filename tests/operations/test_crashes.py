@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from occuaudit import Client, temporary_service
-from storage import cache
+from storage import cache, responses
 from storage.database import Database
 from storage.errors import DiskFull
 from storage.records import Response
@@ -159,7 +159,7 @@ def test_a_checkpoint_that_fails_loses_nothing_doubles_nothing_and_blocks_no_rea
     try:
         with pytest.raises(DiskFull):
             for number in range(1000):
-                database.transact(cache.add, [Response(number, str(number), datetime.now(UTC), text, "complete")])
+                database.transact(responses.add, [Response(number, str(number), datetime.now(UTC), text, "complete")])
                 saved.append(str(number))
         assert "autocheckpoint failed" in caplog.text
         assert database.transact(cache.known, list(map(str, range(1000)))) == set(saved)

@@ -153,6 +153,6 @@ def test_a_response_that_is_pruned_just_after_a_run_found_it_is_put_back(lab):
     database.transact(runs.delete, 1)
     assert database.transact(cache.prune, datetime.now(UTC), dry_run=False)[0] == 24
     database.transact(results.record, 2, [replace(result, cached=True) for result in found])
-    kept = database.transact(cache.newest, [result.response.cache_key for result in found])
+    kept, _ = database.transact(cache.newest, [result.response.cache_key for result in found])
     database.close()
     assert kept == {result.response.cache_key: result.response for result in found}

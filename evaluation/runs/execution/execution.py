@@ -42,7 +42,7 @@ from storage.rows import Cursor
 
 logger = logging.getLogger(__name__)
 
-_LOOKED_UP_AT_ONCE = 6000
+_LOOKED_UP_AT_ONCE = 5000
 
 
 class Execution:
@@ -191,8 +191,12 @@ async def _check_unchanged(target: Target) -> None:
 async def _answer_from_cache(positions: Sequence[int], cache: RunCache, journal: Journal) -> list[int]:
     """Returns the positions that are left."""
     left: list[int] = []
-    for start in range(0, len(positions), _LOOKED_UP_AT_ONCE):
-        hits, misses = await cache.split(positions[start : start + _LOOKED_UP_AT_ONCE])
+    start, count = 0, _LOOKED_UP_AT_ONCE
+    while start < len(positions):
+        hits, misses = await cache.split(positions[start : start + count])
+        start += (seen := len(hits) + len(misses))
+        # Where replies are long, few calls are seen at a time, and making the others' keys would be wasted.
+        count = min(2 * seen, _LOOKED_UP_AT_ONCE)
         if hits:
             await journal.record(hits)
         left += misses

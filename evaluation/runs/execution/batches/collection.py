@@ -17,7 +17,9 @@ from providers.batches.base import BatchApi, Outcome, State, Ticket
 from providers.errors import CallFailed, Fault
 from providers.messages import AnswerMode, Reply, Usage
 from providers.prices import Pricer
-from storage import batches, cache, plans, results, runs
+from storage import batches, plans, results, runs
+from storage.portions import portions
+from storage.responses import add as add_responses
 from storage.records import BatchRow, Charge, Response, Result, Stage, Submitted
 from storage.rows import Cursor
 
@@ -121,7 +123,7 @@ class Collector:
         if runs.numbered(cursor, batch.run):
             results.record(cursor, batch.run, read)
         else:
-            cache.add(cursor, responses.values())  # its run is deleted, but they are paid for
+            add_responses(cursor, responses.values())  # its run is deleted, but they are paid for
 
     def _close(self, cursor: Cursor, batch: BatchRow, left: Mapping[int, Submitted], charges: Sequence[Charge]) -> None:
         if batches.take_back(cursor, batch, left):
@@ -141,7 +143,10 @@ class Collector:
 
 
 def _next_page(outcomes: Iterator[tuple[int, Outcome]]) -> list[tuple[int, Outcome]]:
-    return list(islice(outcomes, _LINES_AT_ONCE))
+    def size_of(line: tuple[int, Outcome]) -> int:
+        return len(reply.text) + len(reply.thinking or "") if isinstance(reply := line[1], Reply) else 0
+
+    return next(portions(islice(outcomes, _LINES_AT_ONCE), size_of), [])
 
 
 def _results(cursor: Cursor, batch: BatchRow, responses: Mapping[int, Response]) -> list[Result]:

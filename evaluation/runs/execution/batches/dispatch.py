@@ -226,8 +226,10 @@ class BatchDispatcher:
     async def _unasked(self, positions: Sequence[int]) -> AsyncIterator[list[Keyed]]:
         """Without those that the cache answers meanwhile, or that some batch has."""
         taken: set[str] = set()
-        for start in range(0, len(positions), _PAGE):
-            hits, calls = await self._cache.split_for_batch(positions[start : start + _PAGE], taken)
+        start = 0
+        while start < len(positions):
+            hits, calls, seen = await self._cache.split_for_batch(positions[start : start + _PAGE], taken)
+            start += seen
             if hits:
                 await self._journal.record(hits)
             if calls:

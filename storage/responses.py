@@ -1,0 +1,93 @@
+"""The responses table. A long text has its start in the row, and the rest in `text_pieces`."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any
+
+from storage.portions import portions
+from storage.records import Response
+from storage.rows import Cursor, Parameters, as_row, insert, select, storable
+from storage.selection import Selection
+
+# In characters. Never raise it: a stored text is known to have pieces by being longer.
+PIECE = 4000
+# SQL for a response's characters, which reads none of them.
+SIZE = "text_length + thinking_length"
+
+_TEXTS = ("text", "thinking")
+# The range lets DuckDB skip the texts of other responses, which the list alone does not.
+_AMONG = "{0} BETWEEN $first AND $last AND {0} IN (SELECT unnest($ids::BIGINT[]))"
+
+
+def add(cursor: Cursor, responses: Iterable[Response]) -> None:
+    long: list[tuple[int, str, str]] = []
+
+    def row_of(response: Response) -> dict[str, Any]:
+        row = as_row(response)
+        for field in _TEXTS:
+            text = storable(row[field] or "")
+            row[f"{field}_length"] = len(text)
+            if len(text) > PIECE:
+                long.append((response.id, field, text))
+                row[field] = text[:PIECE]
+        return row
+
+    insert(cursor, "responses", map(row_of, responses))
+    pieces = (
+        {"response": number, "field": field, "start": start, "piece": text[start : start + PIECE]}
+        for number, field, text in long
+        for start in range(PIECE, len(text), PIECE)
+    )
+    insert(cursor, "text_pieces", pieces)
+
+
+def load(cursor: Cursor, ids: Collection[int]) -> dict[int, Response]:
+    """Whole, by id. The caller bounds their `SIZE`."""
+    if not ids:
+        return {}
+    rows = {row["id"]: row for row in select(cursor, f"FROM responses WHERE {_AMONG.format('id')}", _among(ids))}
+    if long := [number for number, row in rows.items() if max(row.pop(f"{name}_length") for name in _TEXTS) > PIECE]:
+        rest: dict[tuple[int, str], list[str]] = defaultdict(list)
+        query = f"SELECT response, field, start, piece FROM text_pieces WHERE {_AMONG.format('response')}"
+        for number, field, _, piece in sorted(cursor.execute(query, _among(long)).fetchall()):
+            rest[number, field].append(piece)
+        for (number, field), pieces in rest.items():
+            rows[number][field] = "".join([rows[number][field], *pieces])
+    return {number: Response(**row) for number, row in rows.items()}
+
+
+def present(cursor: Cursor, ids: Collection[int]) -> set[int]:
+    query = f"SELECT id FROM responses WHERE {_AMONG.format('id')}"
+    return {number for (number,) in cursor.execute(query, _among(ids)).fetchall()}
+
+
+def delete(cursor: Cursor, condition: str, parameters: Parameters) -> None:
+    cursor.execute(
+        f"DELETE FROM text_pieces WHERE response IN (SELECT id FROM responses WHERE {condition})", parameters
+    )
+    cursor.execute(f"DELETE FROM responses WHERE {condition}", parameters)
+
+
+def with_whole_text(cursor: Cursor, selection: Selection) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    """Relations, each with its parameters, that together are the selected answers with their reply as `text`.
+
+    The first has all the short replies, and each of the others a portion of the long ones.
+    """
+    answers = f"({selection.sql}) AS answers JOIN {{}} AS replies ON replies.id = answers.response"
+    yield answers.replace("{}", f"(FROM responses WHERE text_length <= {PIECE})"), selection.parameters
+    query = f"""
+        SELECT id, text_length FROM responses
+        WHERE text_length > {PIECE} AND id IN (SELECT response FROM ({selection.sql})) ORDER BY id
+    """
+    joined = f"""(
+        SELECT id, text || rest AS text FROM (FROM responses WHERE {_AMONG.format("id")}) JOIN (
+            SELECT response AS id, string_agg(piece, '' ORDER BY start) AS rest FROM text_pieces
+            WHERE field = 'text' AND {_AMONG.format("response")} GROUP BY response
+        ) USING (id)
+    )"""
+    for some in portions(cursor.execute(query, selection.parameters).fetchall(), lambda row: row[1]):
+        yield answers.replace("{}", joined), selection.parameters | _among([number for number, _ in some])
+
+
+def _among(ids: Collection[int]) -> dict[str, Any]:
+    return {"first": min(ids), "last": max(ids), "ids": list(ids)}
