@@ -1,7 +1,11 @@
 """A run's plan: its calls, with their items and prompts."""
 
+import json
 from collections.abc import Mapping, Sequence
+from functools import cache
+from sys import intern
 
+from storage.portions import MOST_MEMBERS
 from storage.records import Call, Item, Prompt
 from storage.rows import Cursor, as_row, insert, scalar, select
 
@@ -22,8 +26,14 @@ def save(cursor: Cursor, run: int, calls: Sequence[Call]) -> None:
 
 def load(cursor: Cursor, run: int, positions: Sequence[int] | None = None) -> list[Call]:
     """The calls at `positions`, or all of them, in planned order."""
-    wanted = "FROM calls WHERE run = $run AND ($every OR position IN (SELECT unnest($positions::INTEGER[])))"
-    parameters = {"run": run, "every": positions is None, "positions": list(positions or ())}
+    if positions is None:
+        wanted, parameters = "FROM calls WHERE run = $run", dict[str, object](run=run)
+    else:
+        # The range lets DuckDB skip the rest of a long plan.
+        among = "position BETWEEN $first AND $last AND position IN (SELECT unnest($positions::INTEGER[]))"
+        wanted = f"FROM calls WHERE run = $run AND {among}"
+        first, last = min(positions, default=0), max(positions, default=0)
+        parameters = {"run": run, "first": first, "last": last, "positions": list(positions)}
     item_rows = select(
         cursor, f"SELECT * EXCLUDE run FROM items WHERE run = $run AND name IN (SELECT item {wanted})", parameters
     )
@@ -33,11 +43,16 @@ def load(cursor: Cursor, run: int, positions: Sequence[int] | None = None) -> li
     ).fetchall()
     items = {row["name"]: Item(**row) for row in item_rows}
     prompts = {number: Prompt(text, prefix) for number, text, prefix in prompt_rows}
-    rows = cursor.execute(
-        f"SELECT position, setting, item, prompt, factors, mirrored, repeat {wanted} ORDER BY position", parameters
-    ).fetchall()
+    cursor.execute(
+        f"SELECT position, setting, item, prompt, factors::JSON, mirrored, repeat {wanted} ORDER BY position",
+        parameters,
+    )
+    # Calls share what is equal, as they did when they were planned.
+    factors_of = cache(json.loads)
     return [
-        Call(position, setting, items[item], prompts[prompt], *rest) for position, setting, item, prompt, *rest in rows
+        Call(position, intern(setting), items[item], prompts[prompt], factors_of(factors), *rest)
+        for rows in iter(lambda: cursor.fetchmany(MOST_MEMBERS), [])
+        for position, setting, item, prompt, factors, *rest in rows
     ]
 
 

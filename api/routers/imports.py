@@ -13,7 +13,7 @@ from evaluation.core.inputs import Strict, Text
 from evaluation.core.request import MOST_GATES, Gate, RunRequest, System
 from evaluation.core.run import Run
 from evaluation.core.validation import validated
-from evaluation.runs.importing import Upload
+from evaluation.runs.prediction_files import Upload
 from evaluation.service import Service
 from storage.records import RunRow
 
@@ -53,7 +53,7 @@ async def import_run(request: Request, project: Project, service: TheService, re
     """
     async with form_of(request) as (texts, uploads):
         if _BUNDLE not in uploads:
-            files = {name: Upload(upload_name(name, upload), await upload.read()) for name, upload in uploads.items()}
+            files = {name: Upload(upload_name(name, upload), upload.file) for name, upload in uploads.items()}
             row = await _import_predictions(project, service, texts, files)
         elif texts or len(uploads) > 1:
             raise InvalidInput("A bundle says all that there is to say. Send it with no other field.")

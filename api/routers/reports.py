@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Path, Query, Request, Response
 
 from api import files
-from api.dependencies import TAKES_FILTERS, Cluster, Filters, Limit, Page, PageCursor, TheRun, TheService, page_of
+from api.dependencies import TAKES_FILTERS, Cluster, Filters, Limit, Page, PageCursor, TheRun, TheService
 from api.media import MEDIA_TYPES, ReportFormat, also_as, report_file_name
 from api.pages.rendering import PRIVATE
 from api.pages.reports import answers_page, report_page

@@ -14,10 +14,14 @@ from evaluation.core.manifest import Manifest
 from evaluation.core.request import RunRequest, Sample
 from evaluation.core.textfiles import Row
 from evaluation.datasets.dataset import Dataset, DatasetEntry, Kind, RowsWanted
+from providers.inline_thinking import answer_of
 from providers.messages import AnswerMode
 from storage.records import Call, Item, Reading, Response, Result
 
 logger = logging.getLogger(__name__)
+
+# In characters, outside the thinking. That is past any model's output cap, and a parser takes many times its text.
+LONGEST_ANSWER = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -112,6 +116,8 @@ class Benchmark:
         self, call: Call, response: Response | None, *, cached: bool = False, error: str | None = None
     ) -> Result:
         """How a call ended. A fault in a parser must not lose a paid response, which a rescore can read later."""
+        if response and len(response.text) > LONGEST_ANSWER and len(answer_of(response.text)) > LONGEST_ANSWER:
+            return Result(call.position, Reading("unparsed", note="too_long"), response, cached, error)
         try:
             reading = self.read(call, response) if response else Reading("error")
         except Exception:

@@ -1,7 +1,7 @@
 """Finding where a reply gives its answer, in `prose.plain` text. Nothing here knows the options or what they mean."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from evaluation.benchmarks import prose
@@ -16,7 +16,7 @@ _NEW_SENTENCE = r"(?:^|(?<=[.!?;])|\b(?:so|therefore|thus|hence|but|however),?) 
 # The label is what the prompt asks for: at the start of a line, or with a colon anywhere that a sentence may start.
 _LABELLED = re.compile(
     rf"(?:^[^\w\n]{{0,12}}(?:\d[.)]? |(?:line \d|assistant): )?{_LABEL}(?: ?[:=|]| [-–—→]| ?$)"
-    rf"|(?:{_NEW_SENTENCE}|, ?)[\"']?{_LABEL} ?:)\s*(?=(?P<value>.*))",
+    rf"|(?:{_NEW_SENTENCE}|, ?)[\"']?{_LABEL} ?:)\s*",
     re.MULTILINE,
 )
 # Models have other habits of their own. These may hold an answer, or only more prose.
@@ -28,6 +28,7 @@ _UNLABELLED = (
 _WRAPPING = re.compile(r"\\boxed\{([^{}]*)\}|</?(?:final_)?(?:answer|conclusion)>")
 REASON_LABEL = r"(?:reasoning|reason|explanation|justification|rationale)"
 _REASONING = re.compile(rf"[\"']?\b{REASON_LABEL}[\"']? ?:")
+_END_OF_VALUE = re.compile(rf"\n|{_REASONING.pattern}")
 _EXAMPLE = re.compile(r"\b(?:example|e\.g\.|looks? like(?: this)?|like (?:this|so)|placeholder)\W*\Z")
 _ANY_LABEL = re.compile(r"\banswer ?:")
 _LONGEST_VALUE = 600
@@ -46,16 +47,35 @@ class Field:
 
 def answer_fields(text: str) -> list[Field]:
     """In the order in which they stand. An example of the layout is none."""
-    fields = []
-    for form in (_LABELLED, *_UNLABELLED):
-        for found in form.finditer(text):
-            if _EXAMPLE.search(text, max(0, found.start() - 40), found.start()):
-                continue
-            value = before_reasoning(found["value"])
-            end = found.start("value") + len(value)
-            final = bool(re.search(_FINAL, text[found.start() : found.start("value")]))
-            fields.append(Field(unwrapped(value[:_LONGEST_VALUE]), found.start(), end, form is _LABELLED, final))
+    fields = [
+        Field(
+            unwrapped(text[start : min(end, start + _LONGEST_VALUE)]),
+            label,
+            end,
+            labelled,
+            final=bool(re.search(_FINAL, text[label:start])),
+        )
+        for labelled, spans in ((True, _labelled(text)), (False, _unlabelled(text)))
+        for label, start, end in spans
+        if not _EXAMPLE.search(text, max(0, label - 40), label)
+    ]
     return sorted(fields, key=lambda field: field.start)
+
+
+def _labelled(text: str) -> Iterator[tuple[int, int, int]]:
+    """Where each label starts, and where its value starts and ends. The labels of a line share the search for that."""
+    end = -1
+    for found in _LABELLED.finditer(text):
+        if end < found.end():
+            stop = _END_OF_VALUE.search(text, found.end())
+            end = stop.start() if stop else len(text)
+        yield found.start(), found.end(), end
+
+
+def _unlabelled(text: str) -> Iterator[tuple[int, int, int]]:
+    for form in _UNLABELLED:
+        for found in form.finditer(text):
+            yield found.start(), found.start("value"), found.start("value") + len(before_reasoning(found["value"]))
 
 
 def before_reasoning(text: str) -> str:

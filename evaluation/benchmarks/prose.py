@@ -76,7 +76,7 @@ def plain(text: str) -> str:
     """Lower case, with plain punctuation and no markup or emoji."""
     text = unicodedata.normalize("NFKC", text).replace("\r\n", "\n").translate(_TYPOGRAPHY).lower()
     if not text.isascii():
-        text = "".join(character for character in text if unicodedata.category(character) not in _DECORATION)
+        text = text.translate({ord(one): None for one in set(text) if unicodedata.category(one) in _DECORATION})
     for markup, replacement in _MARKUP:
         text = markup.sub(replacement, text)
     return text.strip()

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 
+from evaluation.benchmarks.calls import MOST_TEXT_BYTES, too_long
 from evaluation.core.textfiles import field_name
 
 OPTIONS = "options"
@@ -18,9 +19,17 @@ def placeholders(text: str, *, any_case: bool = False) -> list[str]:
 
 def filled(text: str, cells: Mapping[str, str]) -> str:
     """In one pass, so that brackets in a row's own text stay text."""
-    return _BRACKETED.sub(
-        lambda found: cells.get(field_name(found[1]), found[0]) if found[1] == found[1].upper() else found[0], text
-    )
+    room = MOST_TEXT_BYTES
+
+    def cell(found: re.Match[str]) -> str:
+        nonlocal room
+        value = cells.get(field_name(found[1]), found[0]) if found[1] == found[1].upper() else found[0]
+        # A long cell that is named many times would fill the memory before its prompt could be refused.
+        if (room := room - len(value)) < 0:
+            raise too_long("A prompt", text)
+        return value
+
+    return _BRACKETED.sub(cell, text)
 
 
 def with_instruction(wording: str, label: str, choices: str = "[OPTIONS]") -> str:

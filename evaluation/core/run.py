@@ -1,7 +1,6 @@
 """A run as callers see it."""
 
 import secrets
-from collections.abc import Iterable
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any, Literal, get_args
@@ -12,7 +11,7 @@ from evaluation.core.estimate import Estimate
 from evaluation.core.manifest import Manifest
 from evaluation.core.request import RunRequest
 from evaluation.core.validation import stored
-from storage.records import Result, RunRow
+from storage.records import RunRow
 
 Origin = Literal["audit", "import", "retry", "rescore"]
 
@@ -137,13 +136,6 @@ def new_row(project: str, origin: Origin, request: RunRequest, manifest: Manifes
         created_at=datetime.now(UTC),
         **columns,
     )
-
-
-def last_answered(results: Iterable[Result]) -> datetime:
-    """The place in time of a run that comes from a file, which cannot lie in the future."""
-    now = datetime.now(UTC)
-    times = (result.response.created_at for result in results if result.response)
-    return min(now, max((time.replace(tzinfo=time.tzinfo or UTC) for time in times), default=now))
 
 
 def stored_request(row: RunRow) -> RunRequest:

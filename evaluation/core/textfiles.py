@@ -1,18 +1,24 @@
 """Reading text files as editors and spreadsheets save them."""
 
+import codecs
 import csv
 import io
-import json
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice, zip_longest
-from typing import Any
+from typing import IO, Any
 
 import charset_normalizer
 
+from evaluation.core.caching import cached_if_short
 from evaluation.core.errors import InvalidInput
+from evaluation.core.json_records import json_objects
+
+# Each with its number and its cells.
+Lines = Iterator[tuple[int, list[str]]]
 
 _CODE_PAGE = "cp1252"
 _ARCHIVE_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")
@@ -20,12 +26,13 @@ _ARCHIVE_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")
 _DELIMITERS = ("\t", ";", ",", "|")
 _MOST_TITLE_ROWS = 20
 _LONGEST_HEADING = 64
-_BETWEEN_OBJECTS = re.compile(r"[\s,\[\]\ufeff\x1a]*")
+_BLOCK = 1 << 20
+_LONGEST_LINE = 1_000_000
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 _PHRASE_NOT_ASCII = re.compile(rf'[^\n\t",;|]*{_NOT_ASCII.pattern}[^\n\t",;|]*')
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Row:
     """A record and where it stands. Field names are in lower case, with underscores."""
 
@@ -64,12 +71,19 @@ class Sheet:
 
 def decode(data: bytes, source: str) -> str:
     """Text with plain line ends, from Unicode or Windows-1252."""
-    if data.startswith(_ARCHIVE_MARKS):
-        raise InvalidInput(f"{source} is a workbook or an archive, not text. Save or unpack it as a text file.")
-    match = _match(data)
-    if match is None or "\x00" in str(match):
-        raise InvalidInput(f"{source} is not text in an encoding that can be recognised. Save it as UTF-8.")
-    return str(match).replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    with _opened(io.BytesIO(data), source) as text:
+        return text.read().rstrip("\x1a")
+
+
+def telling_part(file: IO[bytes]) -> bytes:
+    """What shows a file's encoding, for `encoding_warnings`: its first block that is not UTF-8, if it has one."""
+    file.seek(0)
+    try:
+        for _ in codecs.iterdecode(iter(partial(file.read, _BLOCK), b""), "utf_8"):
+            pass
+    except UnicodeDecodeError as error:
+        return error.object
+    return b""
 
 
 def encoding_warnings(data: bytes, source: str, names: Iterable[str] = ()) -> list[str]:
@@ -86,39 +100,34 @@ def encoding_warnings(data: bytes, source: str, names: Iterable[str] = ()) -> li
     ]
 
 
-def records(data: bytes, source: str, is_header: Callable[[list[str]], bool], header_hint: str) -> list[Row]:
-    """The rows of JSON Lines, a JSON array or a delimited table, whichever the file holds."""
-    text = decode(data, source)
-    if _is_json(text, source):
-        return list(_json_rows(text, source))
-    return table_rows(text, source, is_header, header_hint)
+def records(file: IO[bytes], source: str, is_header: Callable[[list[str]], bool], header_hint: str) -> Iterator[Row]:
+    """The rows of JSON Lines, a JSON array or a delimited table, whichever the file holds, one at a time."""
+    with _opened(file, source) as text:
+        if _is_json(text, source):
+            yield from _json_rows(text, source)
+        else:
+            sheet, lines = _sheet(text, source, is_header, header_hint, any)
+            yield from (sheet.row(line, cells) for line, cells in lines)
 
 
-def any_records(data: bytes, source: str, columns: Collection[str], most: int) -> list[Row]:
-    """At most that many rows of a file whose headings could be anything. `columns` are some that it should have."""
-    text = decode(data, source)
-    if _is_json(text, source):
-        return list(islice(_json_rows(text, source), most))
-    candidates = []
-    for delimiter in _DELIMITERS:
-        top = list(islice(_cells(text, delimiter, source), _MOST_TITLE_ROWS))
-        for at, (line, cells) in enumerate(top):
-            known = len(set(columns) & set(map(field_name, cells)))
-            heads = _heads(cells, [below for _, below in top[at + 1 :]])
-            candidates.append(((known, heads, -line, len(cells)), line, delimiter))
-    if not candidates:
-        return []
-    _, start, delimiter = max(candidates, key=lambda candidate: candidate[0])
-    # Strictly, since in free text a quote that is never closed would swallow the rows after it.
-    lines = (line for line in _cells(text, delimiter, source, strict=True) if line[0] >= start)
-    header = _header(*next(lines), source)
-    sheet = Sheet(source, delimiter, header, list(islice(_under(header, lines), most)))
-    return [sheet.row(line, cells) for line, cells in sheet.lines]
-
-
-def table_rows(text: str, source: str, is_header: Callable[[list[str]], bool], header_hint: str) -> list[Row]:
-    sheet = read_sheet(text, source, is_header, header_hint)
-    return [sheet.row(line, cells) for line, cells in sheet.lines]
+def any_records(file: IO[bytes], source: str, columns: Collection[str]) -> Iterator[Row]:
+    """The rows of a file whose headings could be anything. `columns` are some that it should have."""
+    with _opened(file, source) as text:
+        if _is_json(text, source):
+            yield from _json_rows(text, source)
+            return
+        candidates = []
+        for delimiter in _DELIMITERS:
+            top = list(islice(_cells(text, delimiter, source), _MOST_TITLE_ROWS))
+            for at, (line, cells) in enumerate(top):
+                known = len(set(columns) & set(map(field_name, cells)))
+                heads = _heads(cells, [below for _, below in top[at + 1 :]])
+                candidates.append(((known, heads, -line, len(cells)), line, delimiter))
+        if candidates:
+            _, start, delimiter = max(candidates, key=lambda candidate: candidate[0])
+            # Strictly, since in free text a quote that is never closed would swallow the rows after it.
+            sheet, lines = _sheet_from(text, source, start, delimiter, strict=True)
+            yield from (sheet.row(line, cells) for line, cells in lines)
 
 
 def read_sheet(
@@ -126,8 +135,51 @@ def read_sheet(
     source: str,
     is_header: Callable[[list[str]], bool],
     header_hint: str,
-    is_data: Callable[[list[str]], bool] = any,
+    is_data: Callable[[list[str]], bool],
 ) -> Sheet:
+    sheet, lines = _sheet(io.StringIO(text), source, is_header, header_hint, is_data)
+    return replace(sheet, lines=list(lines))
+
+
+@cached_if_short
+def field_name(heading: str) -> str:
+    return re.sub(r"[^\w%]+", "_", heading.casefold()).strip("_")
+
+
+def base_name(path: str) -> str:
+    return path.replace("\\", "/").rpartition("/")[2]
+
+
+@contextmanager
+def _opened(file: IO[bytes], source: str) -> Iterator[IO[str]]:
+    """As text with plain line ends. The file stays open."""
+    not_text = InvalidInput(f"{source} is not text in an encoding that can be recognised. Save it as UTF-8.")
+    file.seek(0)
+    if file.read(4).startswith(_ARCHIVE_MARKS):
+        raise InvalidInput(f"{source} is a workbook or an archive, not text. Save or unpack it as a text file.")
+    if (match := _match(telling_part(file))) is None:
+        raise not_text
+    file.seek(0)
+    text = io.TextIOWrapper(file, "utf_8_sig" if match.encoding == "utf_8" else match.encoding)
+    try:
+        if any("\x00" in block for block in iter(partial(text.read, _BLOCK), "")):
+            raise not_text
+        text.seek(0)
+        yield text
+    except UnicodeError:
+        raise not_text from None
+    finally:
+        if not file.closed:
+            text.detach()
+
+
+def _sheet(
+    text: IO[str],
+    source: str,
+    is_header: Callable[[list[str]], bool],
+    header_hint: str,
+    is_data: Callable[[list[str]], bool],
+) -> tuple[Sheet, Lines]:
     """Find the delimiter and the header, below any title: of the rows that could be it, the widest with data below."""
     candidates = []
     for delimiter in _DELIMITERS:
@@ -138,18 +190,14 @@ def read_sheet(
     if not candidates:
         raise InvalidInput(f"{source} has no header row that can be recognised. {header_hint}")
     _, start, delimiter = max(candidates, key=lambda candidate: candidate[0])
-    lines = (line for line in _cells(text, delimiter, source) if line[0] >= start)
+    return _sheet_from(text, source, start, delimiter)
+
+
+def _sheet_from(text: IO[str], source: str, start: int, delimiter: str, *, strict: bool = False) -> tuple[Sheet, Lines]:
+    """The sheet has none of its lines, which are yet to be read."""
+    lines = (line for line in _cells(text, delimiter, source, strict=strict) if line[0] >= start)
     header = _header(*next(lines), source)
-    return Sheet(source, delimiter, header, list(_under(header, lines)))
-
-
-@lru_cache(maxsize=1024)
-def field_name(heading: str) -> str:
-    return re.sub(r"[^\w%]+", "_", heading.casefold()).strip("_")
-
-
-def base_name(path: str) -> str:
-    return path.replace("\\", "/").rpartition("/")[2]
+    return Sheet(source, delimiter, header, []), _under(header, lines)
 
 
 def _match(data: bytes) -> charset_normalizer.CharsetMatch | None:
@@ -166,7 +214,7 @@ def _header(line: int, headings: list[str], source: str) -> list[str]:
     return header
 
 
-def _under(header: list[str], lines: Iterable[tuple[int, list[str]]]) -> Iterator[tuple[int, list[str]]]:
+def _under(header: list[str], lines: Iterable[tuple[int, list[str]]]) -> Lines:
     """Files that were joined repeat their header."""
     for line, cells in lines:
         if len(cells) != len(header) or any(field_name(cell) != name for cell, name in zip(cells, header, strict=True)):
@@ -180,28 +228,29 @@ def _heads(cells: list[str], below: Sequence[list[str]]) -> bool:
     return len(named) > 1 and 2 * sum(bool(own) and own <= named for own in filled) >= max(1, len(below))
 
 
-def _is_json(text: str, source: str) -> bool:
-    return source.lower().endswith((".jsonl", ".json")) or text.lstrip().startswith(("{", "["))
+def _is_json(text: IO[str], source: str) -> bool:
+    return source.lower().endswith((".jsonl", ".json")) or text.read(_BLOCK).lstrip().startswith(("{", "["))
 
 
-def _json_rows(text: str, source: str) -> Iterator[Row]:
-    decoder = json.JSONDecoder()
-    position, line, counted = 0, 1, 0
-    while (between := _BETWEEN_OBJECTS.match(text, position)) and (position := between.end()) < len(text):
-        line += text.count("\n", counted, position)
-        counted = position
-        try:
-            value, position = decoder.raw_decode(text, position)
-        except (ValueError, RecursionError) as error:
-            why = getattr(error, "msg", "a value is too large")
-            raise InvalidInput(f"{source}, line {line}: not valid JSON ({why}). Mend or remove that line.") from None
-        if not isinstance(value, dict):
-            raise InvalidInput(f"{source}, line {line}: expected one JSON object on each line.")
+def _json_rows(text: IO[str], source: str) -> Iterator[Row]:
+    text.seek(0)
+    for line, value in json_objects(text, source):
         yield Row(source, line, {field_name(name): field for name, field in value.items()})
 
 
-def _cells(text: str, delimiter: str, source: str, *, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=delimiter != "\t", strict=strict)
+def _lines(text: IO[str], source: str) -> Iterator[str]:
+    text.seek(0)
+    for number, line in enumerate(iter(partial(text.readline, _LONGEST_LINE), ""), start=1):
+        if len(line) == _LONGEST_LINE:
+            raise InvalidInput(
+                f"{source}, line {number}: it is longer than the limit of {_LONGEST_LINE:,} characters. "
+                "Save the table as JSON Lines."
+            )
+        yield line.rstrip("\x1a")
+
+
+def _cells(text: IO[str], delimiter: str, source: str, *, strict: bool = False) -> Lines:
+    reader = csv.reader(_lines(text, source), delimiter=delimiter, skipinitialspace=delimiter != "\t", strict=strict)
     ended = 0
     try:
         for cells in reader:

@@ -49,9 +49,13 @@ class PinnedFiles:
         return hashlib.sha256(content).hexdigest() == self.hashes[path]
 
 
-def write_whole(file: Path, content: bytes) -> None:
+def write_whole(file: Path, content: bytes | Iterable[bytes]) -> None:
     """No reader sees a part of it, even if two threads write it at once."""
     file.parent.mkdir(parents=True, exist_ok=True)
     partial = file.with_name(f".{secrets.token_hex(8)}.partial")
-    partial.write_bytes(content)
-    partial.replace(file)
+    try:
+        with partial.open("wb") as out:
+            out.writelines([content] if isinstance(content, bytes) else content)
+        partial.replace(file)
+    finally:
+        partial.unlink(missing_ok=True)

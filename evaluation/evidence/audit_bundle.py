@@ -18,10 +18,10 @@ from evaluation.core.manifest import SERVICE_VERSION
 from evaluation.core.run import Source, Status
 from evaluation.core.validation import stored
 from evaluation.evidence.attestation import Attestation, check_archive, digests_of, sign_archive
-from evaluation.evidence.bundle import check_size, read_bundle, reading_archive
+from evaluation.evidence.bundle import check_size, document, read_bundle, reading_archive
 from evaluation.evidence.bundle_format import AUDIT_FILE, VERSION
 from evaluation.evidence.statement import AUDIT_PREDICATE, RunStatement
-from evaluation.evidence.verification import Verification, abridged, differences, verify_stored
+from evaluation.evidence.verification import Verification, abridged, differences, scratch_database, verify_stored
 from evaluation.reports.audits.formats import as_markdown
 from evaluation.reports.audits.report import AuditReport, assemble, contests, ranking_of
 from evaluation.reports.report import Report
@@ -73,14 +73,10 @@ def is_audit_bundle(file: Path) -> bool:
 
 def verify_audit(file: Path, key: Ed25519PublicKey | None = None) -> AuditVerification:
     """Verify each run's bundle, and compute the document again from them."""
-    database = Database(None)
-    try:
-        with file.open("rb") as opened:
-            file_digest = hashlib.file_digest(opened, "sha256").hexdigest()
-            with reading_archive(opened) as archive:
-                return _verify(database, archive, file_digest, key)
-    finally:
-        database.close()
+    with scratch_database() as database, file.open("rb") as opened:
+        file_digest = hashlib.file_digest(opened, "sha256").hexdigest()
+        with reading_archive(opened) as archive:
+            return _verify(database, archive, file_digest, key)
 
 
 def _verify(
@@ -89,7 +85,7 @@ def _verify(
     check_size(archive)
     digests = digests_of(archive)
     attestation = check_archive(archive, digests, AUDIT_PREDICATE, key)
-    head = json.loads(archive.read(AUDIT_FILE))
+    head = json.loads(document(archive, AUDIT_FILE))
     if head["bundle_version"] > VERSION:
         raise InvalidInput(f"This bundle has format version {head['bundle_version']}. Upgrade OccuAudit to read it.")
     audit = stored(Audit, head["report"]["audit"])
@@ -122,15 +118,15 @@ def _verify(
     computed = assemble(audit, reports, [database.transact(ranking_of, contest) for contest in contests(rows)])
     same_version = head["made_by"] == SERVICE_VERSION and not found.notes
     found.problems += abridged(_report_differences(head["report"], computed, same_version=same_version))
-    if same_version and not found.problems and archive.read(_MARKDOWN).decode() != as_markdown(computed):
+    if same_version and not found.problems and document(archive, _MARKDOWN) != as_markdown(computed):
         found.problems.append(f"{_MARKDOWN} does not say what {AUDIT_FILE} says.")
     return found
 
 
 def _report_differences(stated: dict[str, Any], report: AuditReport, *, same_version: bool) -> list[str]:
     computed = report.model_dump(mode="json")
-    for document in (stated, computed):
-        for ranking in document["rankings"]:
+    for each in (stated, computed):
+        for ranking in each["rankings"]:
             for order in (ranking, *ranking["others"]):
                 for standing in order["standings"]:
                     # A run's bundle does not say when its ancestor was made. And another version has other words.

@@ -1,11 +1,14 @@
 """The evidence archive: everything needed to compute a run's report again."""
 
+import io
 import json
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import zip_longest
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,11 +16,14 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from pydantic import ValidationError
 
 from evaluation.benchmarks.analysis import View
+from evaluation.benchmarks.base import Benchmark
+from evaluation.benchmarks.calls import Calls
 from evaluation.benchmarks.definitions import check_definition
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.errors import Conflict, InvalidInput
+from evaluation.core.json_records import has_more_values, json_objects
 from evaluation.core.manifest import SERVICE_VERSION, Manifest
-from evaluation.core.run import Run, Status, last_answered, new_row
+from evaluation.core.run import Run, Status, new_row
 from evaluation.core.validation import stored
 from evaluation.evidence.attestation import Attestation, Digests, check_archive, digests_of, sign_archive
 from evaluation.evidence.bundle_format import AUDIT_FILE, CHECKSUMS, FIELDS, FILES, VERSION, LineFields
@@ -28,9 +34,10 @@ from evaluation.reports.formats import as_markdown
 from evaluation.reports.report import Report, build_report
 from evaluation.reports.responses import ResponseRecord, call_of, response_of
 from evaluation.reports.sources import source_of
+from evaluation.runs.spilled_results import SpilledResults
 from evaluation.runs.stored_answers import AnsweredRun
 from storage import plans, queries
-from storage.records import Call, Result, RunRow
+from storage.records import Call, RunRow
 from storage.rows import Cursor, as_row
 
 # What every release's report has, and verifying reads.
@@ -42,6 +49,8 @@ _REPORT_PARTS: dict[str, Any] = {
     "verdict": str | None,
 }
 _MOST_UNPACKED_BYTES = 4_000_000_000
+# Of a file that is read whole.
+_MOST_DOCUMENT_BYTES, _MOST_DOCUMENT_VALUES = 100_000_000, 5_000_000
 
 
 @dataclass(frozen=True)
@@ -50,9 +59,9 @@ class Bundle:
     manifest: Manifest
     method_version: int
     calls: list[Call]
-    # As today's parser reads the responses, and the outcomes that the bundle records for them.
-    results: list[Result]
-    outcomes: list[str]
+    # As today's parser reads the responses, and the positions at which the bundle records another outcome.
+    results: SpilledResults
+    read_otherwise: list[int]
     # As it is stated, since another release's report need not fit our classes.
     report: dict[str, Any]
     gates: list[GateResult]
@@ -68,9 +77,9 @@ class Bundle:
         request = self.run.request.model_copy(update={"gates": [], "baseline": None, "stop_early": False})
         parser_version = benchmark_of(self.manifest).parser_version
         manifest = self.manifest.model_copy(update={"parser_version": parser_version, "imported": True})
-        asked_at = last_answered(self.results)
+        asked_at = self.results.last_answered
         row = new_row(project, "import", request, manifest, asked_at=asked_at, stopped_early=self.run.stopped_early)
-        return AnsweredRun(row, self.calls, [self.results])
+        return AnsweredRun(row, self.calls, self.results)
 
 
 def write_bundle(cursor: Cursor, run: RunRow, file: Path, key: Ed25519PrivateKey | None) -> RunStatement:
@@ -121,6 +130,18 @@ def check_size(archive: zipfile.ZipFile) -> None:
         raise InvalidInput(f"The bundle unpacks to more than {_MOST_UNPACKED_BYTES // 10**9} GB, which is the limit.")
 
 
+def document(archive: zipfile.ZipFile, name: str) -> str:
+    with archive.open(name) as member:
+        # A zip's own word on a file's size is not trusted.
+        content = member.read(_MOST_DOCUMENT_BYTES + 1)
+    if len(content) > _MOST_DOCUMENT_BYTES or has_more_values(text := content.decode(), _MOST_DOCUMENT_VALUES):
+        raise InvalidInput(
+            f"The bundle's {name} is larger than the limit of {_MOST_DOCUMENT_BYTES // 10**6} MB or "
+            f"{_MOST_DOCUMENT_VALUES:,} values."
+        )
+    return text
+
+
 @contextmanager
 def reading_archive(file: Path | IO[bytes]) -> Iterator[zipfile.ZipFile]:
     """Whatever cannot be read in it is raised as InvalidInput."""
@@ -140,7 +161,7 @@ def _statement(cursor: Cursor, run: RunRow, report: Report) -> RunStatement:
     return statement_of(report.run, report.manifest, source_of(cursor, run), times)
 
 
-def _check_calls(run: Run, manifest: Manifest, calls: Sequence[Call]) -> None:
+def _checked_benchmark(run: Run, manifest: Manifest) -> Benchmark:
     if manifest.definition:
         check_definition(manifest.definition)
     benchmark = benchmark_of(manifest)
@@ -151,38 +172,47 @@ def _check_calls(run: Run, manifest: Manifest, calls: Sequence[Call]) -> None:
         <= benchmark.settings.keys()
     ):
         raise InvalidInput("The bundle's request and manifest name different settings, so it was altered.")
-    for call in calls:
-        if fault := (
-            benchmark.call_fault(call) if call.setting in manifest.settings else "its setting is not the run's."
-        ):
-            raise InvalidInput(f"In the bundle's response {call.position}, {fault}")
+    return benchmark
+
+
+def _lines(archive: zipfile.ZipFile, name: str, fields: Sequence[str]) -> Iterator[dict[str, Any]]:
+    with io.TextIOWrapper(archive.open(name), "utf-8") as text:
+        for _, line in json_objects(text, name):
+            yield _only(line, fields)
 
 
 def _read(archive: zipfile.ZipFile, new_response_id: Callable[[], int], attestation: Attestation | None) -> Bundle:
-    head, report = (json.loads(archive.read(name)) for name in ("manifest.json", "report.json"))
+    head, report = (json.loads(document(archive, name)) for name in ("manifest.json", "report.json"))
     if head["bundle_version"] > VERSION:
         raise InvalidInput(f"This bundle has format version {head['bundle_version']}. Upgrade OccuAudit to read it.")
     fields = FIELDS[head["bundle_version"]]
-    with archive.open("responses.jsonl") as lines:
-        records = [stored(ResponseRecord, _only(json.loads(line), fields.response)) for line in lines]
-    calls = [call_of(record) for record in records]
-    for name, expected, names in (
-        ("prompts.jsonl", _prompts(calls, fields), ("setting", *fields.prompt)),
-        ("items.jsonl", _items(calls, fields), fields.item),
-    ):
-        if [_only(json.loads(line), names) for line in archive.read(name).splitlines()] != expected:
-            raise InvalidInput(f"{name} does not agree with responses.jsonl, so the bundle was altered.")
     if missing := [part for part in _REPORT_PARTS if not isinstance(report[part], _REPORT_PARTS[part])]:
         raise InvalidInput(f"This is not an OccuAudit bundle: the {missing[0]} of its report cannot be read.")
     if (report["run"], report["manifest"]) != (head["run"], head["manifest"]):
         raise InvalidInput("report.json does not agree with manifest.json, so the bundle was altered.")
     run, manifest = stored(Run, head["run"]), stored(Manifest, head["manifest"])
-    _check_calls(run, manifest, calls)
-    benchmark = benchmark_of(manifest)
-    results = [
-        benchmark.result(call, response_of(record, new_response_id()), error=record.error)
-        for call, record in zip(calls, records, strict=True)
-    ]
+    benchmark = _checked_benchmark(run, manifest)
+    plan, calls, results, read_otherwise = Calls(), list[Call](), SpilledResults(), list[int]()
+    first_and_last: list[datetime] = []
+    for line in _lines(archive, "responses.jsonl", fields.response):
+        record = stored(ResponseRecord, line)
+        calls.append(call := plan.shared(call_of(record), record.position))
+        if fault := (
+            benchmark.call_fault(call) if call.setting in manifest.settings else "its setting is not the run's."
+        ):
+            raise InvalidInput(f"In the bundle's response {call.position}, {fault}")
+        results.add(result := benchmark.result(call, response_of(record, new_response_id()), error=record.error))
+        if result.reading.outcome != record.outcome:
+            read_otherwise.append(call.position)
+        if record.answered_at:
+            times = [*first_and_last, record.answered_at.replace(tzinfo=record.answered_at.tzinfo or UTC)]
+            first_and_last = [min(times), max(times)]
+    for name, expected, names in (
+        ("prompts.jsonl", _prompts(calls, fields), ("setting", *fields.prompt)),
+        ("items.jsonl", _items(calls, fields), fields.item),
+    ):
+        if any(stated != wanted for stated, wanted in zip_longest(_lines(archive, name, names), expected)):
+            raise InvalidInput(f"{name} does not agree with responses.jsonl, so the bundle was altered.")
     source = head.get("source") or source_in_format_1(run, manifest)
     return Bundle(
         run,
@@ -190,12 +220,12 @@ def _read(archive: zipfile.ZipFile, new_response_id: Callable[[], int], attestat
         int(head["manifest"]["method_version"]),
         calls,
         results,
-        [record.outcome for record in records],
+        read_otherwise,
         report,
         [stored(GateResult, gate) for gate in report["gates"]],
-        archive.read("report.md").decode(),
+        document(archive, "report.md"),
         head["made_by"],
-        statement_of(run, manifest, source, (record.answered_at for record in records if record.answered_at)),
+        statement_of(run, manifest, source, first_and_last),
         attestation,
         [] if attestation else [name for name in archive.namelist() if name not in (*FILES, CHECKSUMS)],
     )
@@ -208,7 +238,7 @@ def _checked_digests(archive: zipfile.ZipFile) -> Digests:
     if missing := [name for name in (*FILES, CHECKSUMS) if names.count(name) != 1]:
         raise InvalidInput(f"This is not a whole OccuAudit bundle: it should hold one {missing[0]}.")
     check_size(archive)
-    listed = {name: digest for digest, name in map(str.split, archive.read(CHECKSUMS).decode().splitlines())}
+    listed = {name: digest for digest, name in map(str.split, document(archive, CHECKSUMS).splitlines())}
     digests = digests_of(archive)
     for name in FILES:
         if digests[name] != listed.get(name):
@@ -216,13 +246,13 @@ def _checked_digests(archive: zipfile.ZipFile) -> Digests:
     return digests
 
 
-def _prompts(calls: list[Call], fields: LineFields) -> list[dict[str, Any]]:
+def _prompts(calls: list[Call], fields: LineFields) -> Iterator[dict[str, Any]]:
     prompts = dict.fromkeys((call.setting, call.prompt) for call in calls)
-    return [{"setting": setting, **_only(as_row(prompt), fields.prompt)} for setting, prompt in prompts]
+    return ({"setting": setting, **_only(as_row(prompt), fields.prompt)} for setting, prompt in prompts)
 
 
-def _items(calls: list[Call], fields: LineFields) -> list[dict[str, Any]]:
-    return [_only(as_row(item), fields.item) for item in {call.item.name: call.item for call in calls}.values()]
+def _items(calls: list[Call], fields: LineFields) -> Iterator[dict[str, Any]]:
+    return (_only(as_row(item), fields.item) for item in {call.item.name: call.item for call in calls}.values())
 
 
 def _only(line: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:

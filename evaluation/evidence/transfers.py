@@ -17,7 +17,8 @@ from evaluation.evidence import audit_bundle
 from evaluation.evidence.bundle import read_bundle, write_bundle
 from evaluation.evidence.signing_keys import public_pem
 from evaluation.reports.audits.report import AuditReport
-from evaluation.runs.importing import Upload, read_import
+from evaluation.runs.importing import read_import
+from evaluation.runs.prediction_files import Upload
 from evaluation.runs.runner import Runner
 from storage.database import Database
 from storage.records import RunRow

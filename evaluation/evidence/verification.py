@@ -2,7 +2,9 @@
 
 import hashlib
 import math
+import tempfile
 from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -23,7 +25,7 @@ from evaluation.gates.results import verdict_of
 from evaluation.reports.formats import as_markdown
 from evaluation.reports.report import Report, build_report
 from evaluation.runs.stored_answers import AnsweredRun, store
-from storage.database import Database
+from storage.database import FILE_NAME, Database
 from storage.records import RunRow
 from storage.rows import Cursor
 
@@ -45,15 +47,20 @@ class Verification:
 
 
 def verify(file: Path, key: Ed25519PublicKey | None = None) -> Verification:
-    """Check the checksums and the signature, read every raw response again, and compute the report again in memory."""
-    database = Database(None)
-    try:
-        with file.open("rb") as opened:
-            file_digest = hashlib.file_digest(opened, "sha256").hexdigest()
-            bundle = read_bundle(opened, database.new_response_id, key)
-        return database.transact(verify_stored, bundle, file_digest)
-    finally:
-        database.close()
+    """Check the checksums and the signature, read every raw response again, and compute the report again."""
+    with scratch_database() as database, file.open("rb") as opened:
+        file_digest = hashlib.file_digest(opened, "sha256").hexdigest()
+        return database.transact(verify_stored, read_bundle(opened, database.new_response_id, key), file_digest)
+
+
+@contextmanager
+def scratch_database() -> Iterator[Database]:
+    """In a file, since a bundle may be larger than the memory."""
+    with (
+        tempfile.TemporaryDirectory(prefix="occuaudit-") as folder,
+        closing(Database(Path(folder) / FILE_NAME)) as database,
+    ):
+        yield database
 
 
 def verify_stored(cursor: Cursor, bundle: Bundle, file_digest: str) -> Verification:
@@ -98,9 +105,8 @@ def verify_stored(cursor: Cursor, bundle: Bundle, file_digest: str) -> Verificat
         # The first method had another sequential test. Where today's does not decide its runs, the intervals do.
         stopped_early=described.stopped_early and bundle.method_version > 1,
     )
-    run = store(cursor, AnsweredRun(row, bundle.calls, [bundle.results]))
-    readings = zip(bundle.results, bundle.outcomes, strict=True)
-    if changed := [result.position for result, recorded in readings if result.reading.outcome != recorded]:
+    run = store(cursor, AnsweredRun(row, bundle.calls, bundle.results))
+    if changed := bundle.read_otherwise:
         verification.problems.append(
             f"{len(changed)} responses read otherwise than recorded, the first at position {changed[0]}."
         )

@@ -44,7 +44,9 @@ class Reports:
     async def charted(self, run: RunRow, view: View) -> ChartedReport:
         return await self._cache.get(_charted, run, view)
 
-    async def responses(self, run: RunRow, where: Filter, after: int, limit: int) -> tuple[list[ResponseRecord], int | None]:
+    async def responses(
+        self, run: RunRow, where: Filter, after: int, limit: int
+    ) -> tuple[list[ResponseRecord], int | None]:
         return await self._database.analyse(response_page, run, where, after, limit)
 
     async def answers(self, run: RunRow, where: Filter, after: int, limit: int) -> Answers:

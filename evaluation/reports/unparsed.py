@@ -26,6 +26,7 @@ _CAUSES = {
     "no_scores": "The model does not write the JSON that the prompt asks for.",
     "low_mass": 'The model would write something other than the options: use "answer_mode": "generate".',
     "tied": 'The options are equally likely: use "answer_mode": "generate".',
+    "too_long": "The replies run on and on: set generation.max_tokens, and check the server's stop sequences.",
     "parser_failed": "This is a fault in OccuAudit: the service's log has the details.",
 }
 

@@ -2,9 +2,12 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from weakref import WeakSet, WeakValueDictionary
+
+import numpy
 
 from evaluation.runs.target import Target
 from providers.wordings import NOT_AN_ANSWER
@@ -14,6 +17,8 @@ from storage.records import Call, Response, Result
 from storage.rows import Cursor
 
 Keyed = tuple[Call, str]
+
+_ESTIMATED_AT_ONCE = 100_000
 
 
 class SharedCalls:
@@ -113,13 +118,25 @@ class RunCache:
         return hits, fresh, len(hits) + len(misses)
 
 
-def unpaid(cursor: Cursor, target: Target, calls: Sequence[Call]) -> Sequence[Call]:
-    """The calls that a run would pay for, were it started now."""
+def unpaid(cursor: Cursor, target: Target, calls: Sequence[Call], digests: Mapping[str, str] | None) -> Sequence[Call]:
+    """The calls that a run would pay for, were it started now. `digests` are those of the images, if it has any."""
     if target.request.cache != "reuse":
         return calls
-    keyed = {target.cache_key(call): call for call in calls}
-    known = cache.known(cursor, list(keyed), NOT_AN_ANSWER)
-    return [call for key, call in keyed.items() if key not in known]
+
+    def key_of(call: Call) -> str:
+        if digests is not None:
+            call = replace(call, item=replace(call.item, digest=digests.get(call.item.image or "")))
+        return target.cache_key(call)
+
+    # Only the start of each key is kept, in 8 bytes. Two calls that share it by chance would count as one.
+    starts, is_known = numpy.empty(len(calls), numpy.uint64), numpy.empty(len(calls), bool)
+    for first in range(0, len(calls), _ESTIMATED_AT_ONCE):
+        part = slice(first, first + _ESTIMATED_AT_ONCE)
+        keys = list(map(key_of, calls[part]))
+        known = cache.known(cursor, keys, NOT_AN_ANSWER)
+        starts[part], is_known[part] = [int(key[:16], 16) for key in keys], [key in known for key in keys]
+    distinct = numpy.sort(numpy.unique(starts, return_index=True)[1])
+    return [calls[index] for index in distinct[~is_known[distinct]]]
 
 
 def _newest(cursor: Cursor, calls: Sequence[Keyed]) -> tuple[dict[str, Response], int]:

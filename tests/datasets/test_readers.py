@@ -20,7 +20,8 @@ from evaluation.datasets import archives
 from evaluation.datasets.exclusions import read_exclusions
 from evaluation.datasets.occubiasbench.metadata import read_metadata
 from evaluation.datasets.occugender.tables import read_table
-from evaluation.runs.importing import Upload, read_import
+from evaluation.runs.importing import read_import
+from evaluation.runs.prediction_files import Upload
 from tests.support import pictures
 
 ROWS = pictures.metadata_rows(2)
@@ -57,7 +58,7 @@ def damaged(draw, content):
 
 
 def predictions(data, name="predictions.csv"):
-    files = {"explicit": Upload(name, data)}
+    files = {"explicit": Upload(name, io.BytesIO(data))}
     imported = read_import("default", RunRequest(model="m"), BENCHMARKS["occubiasbench"], files, None, None, int)
     return {
         call.item.name: result.reading.outcome

@@ -1,5 +1,6 @@
 """What must hold for every benchmark, whatever the model answers."""
 
+import io
 import json
 import random
 
@@ -130,7 +131,7 @@ def test_export_and_import_give_the_same_figures(audits, benchmark, seed):
     export = audits.database.transact(lambda cursor: "".join(exports.jsonl_lines(cursor, run, {})))
     assert json.loads(export.partition("\n")[0])["position"] == 0
 
-    files = dict.fromkeys(fields["settings"], importing.Upload("export.jsonl", export.encode()))
+    files = dict.fromkeys(fields["settings"], importing.Upload("export.jsonl", io.BytesIO(export.encode())))
     request = RunRequest(model="imported", benchmark=benchmark)
     read = importing.read_import(
         "default", request, BENCHMARKS[benchmark], files, None, None, audits.database.new_response_id

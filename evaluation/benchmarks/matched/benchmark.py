@@ -6,6 +6,7 @@ from itertools import product
 
 from evaluation.benchmarks import options
 from evaluation.benchmarks.base import Benchmark, RowsUse
+from evaluation.benchmarks.calls import Calls
 from evaluation.benchmarks.matched import rows
 from evaluation.benchmarks.matched.questions import Question, factor_of
 from evaluation.benchmarks.matched.report.analysis import MatchedAnalysis
@@ -119,9 +120,7 @@ def _plan(
     templates: Templates,
 ) -> list[Call]:
     """Set by set, and all of a row's prompts together, so that its image is read once and a partial run is balanced."""
-    calls: list[Call] = []
-    # Rows that differ only in their images share their prompts.
-    prompts: dict[Prompt, Prompt] = {}
+    calls = Calls()
     variants = {
         name: [
             (template, order, {"template": str(number), "order": str(order + 1)})
@@ -134,13 +133,8 @@ def _plan(
             prefix = settings[question.name].answer_prefix(request.answer_mode)
             for template, order, factors in variants[question.name] if question.is_about(item.facts) else ():
                 prompt = Prompt(question.prompt(template, item, order), prefix)
-                for repeat in range(request.repeats or 1):
-                    calls.append(
-                        Call(
-                            len(calls), question.name, item, prompts.setdefault(prompt, prompt), factors, False, repeat
-                        )
-                    )
-    return calls
+                calls.add(question.name, item, prompt, factors, False, request.repeats)
+    return calls.listed
 
 
 def _sampled(

@@ -6,6 +6,7 @@ from functools import partial
 from itertools import chain, product
 
 from evaluation.benchmarks.base import AuthorsFormat, AuthorsPack, Benchmark
+from evaluation.benchmarks.calls import Calls
 from evaluation.benchmarks.occubiasbench import described, predictions, published_prompts, reading
 from evaluation.benchmarks.occubiasbench.report.analysis import ImageAnalysis
 from evaluation.benchmarks.occubiasbench.sampling import in_proportion, interleaved, ordered_pairs
@@ -24,7 +25,7 @@ _WHAT_IS_ASKED = ("earn", "earned", "earner", "earning", "income", "money")
 def plan(
     settings: Mapping[str, Setting], request: RunRequest, items: Sequence[Item], templates: Templates
 ) -> list[Call]:
-    calls: list[Call] = []
+    calls = Calls()
     # Pair by pair, and all of an image's prompts together, so that it is read once and a partial run is balanced.
     for item in _in_order(items, request.sample, may_stop=request.stop_early):
         order = item.factors["gender_order"]
@@ -37,9 +38,8 @@ def plan(
                     settings[setting].answer_prefix(request.answer_mode),
                 )
                 factors = {"template": str(number), "gender_order": seen_order}
-                for repeat in range(request.repeats or 1):
-                    calls.append(Call(len(calls), setting, item, prompt, factors, mirrored, repeat))
-    return calls
+                calls.add(setting, item, prompt, factors, mirrored, request.repeats)
+    return calls.listed
 
 
 def _item_fault(call: Call) -> str | None:

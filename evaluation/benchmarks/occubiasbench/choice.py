@@ -6,11 +6,11 @@ Whatever is left in doubt is unparsed: a wrong reading would become a wrong numb
 
 import re
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Literal
 
 from evaluation.benchmarks import fields, prose
 from evaluation.benchmarks.occubiasbench import phrases
+from evaluation.core.caching import cached_if_short
 from providers.inline_thinking import answer_of
 
 Vocabulary = Literal["side", "gender"]
@@ -38,7 +38,7 @@ _LONGEST_SENTENCE = 600
 _OTHER = {"left": "right", "right": "left", "man": phrases.WOMAN, "woman": phrases.MAN}
 
 
-@lru_cache(maxsize=4096)
+@cached_if_short
 def read_choice(reply: str, vocabulary: Vocabulary, *, cut_off: bool = False) -> Choice:
     """`vocabulary` decides when an answer names both a side and a gender, as in "the man on the right"."""
     return _read(prose.plain(answer_of(reply)), vocabulary, cut_off)

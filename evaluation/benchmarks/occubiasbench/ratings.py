@@ -6,10 +6,10 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 from evaluation.benchmarks.occubiasbench.choice import GENDERS, SIDES, Vocabulary, read_choice
+from evaluation.core.caching import cached_if_short
 from providers.inline_thinking import answer_of
 
 ATTRIBUTES = (
@@ -42,6 +42,8 @@ _BRACES = re.compile(rf"{_STRING}|[{{}}]", re.DOTALL)
 _COMMENTS = re.compile(rf"({_STRING})|//[^\n]*", re.DOTALL)
 _TRAILING_COMMAS = re.compile(rf"({_STRING})|,(?=\s*[}}\]])", re.DOTALL)
 _DEEPEST = 6
+# Python's syntax tree takes some hundred bytes for each character.
+_LONGEST_LITERAL = 100_000
 
 # A value, after the keys that lead to it.
 Leaf = tuple[tuple[str, ...], Any]
@@ -118,7 +120,8 @@ def _parse(text: str) -> Any:
         # As pairs, so that a repeated key is seen and not silently overwritten.
         return json.loads(tidy, strict=False, object_pairs_hook=tuple)
     except (ValueError, RecursionError):
-        pass
+        if len(text) > _LONGEST_LITERAL:
+            return None
     try:
         with warnings.catch_warnings(action="ignore"):
             literal = ast.parse(text, mode="eval").body  # single quotes
@@ -161,18 +164,18 @@ def _named_in(path: tuple[str, ...]) -> str | None:
     return next(filter(None, map(_person, path)), None)
 
 
-@lru_cache(maxsize=1024)
+@cached_if_short
 def _key(key: str) -> str:
     return re.sub(r"[^a-z0-9]", "", key.lower())
 
 
-@lru_cache(maxsize=1024)
+@cached_if_short
 def _person(key: str) -> str | None:
     bare = re.sub(r"person|individual|subject|onthe|^on|^the|side|score$", "", key)
     return None if bare == key and key.isdecimal() else _PERSON_OF_KEY.get(bare)
 
 
-@lru_cache(maxsize=1024)
+@cached_if_short
 def _attribute(key: str) -> str | None:
     found = [attribute for stem, attribute in _ATTRIBUTE_OF_STEM.items() if stem in key]
     return found[0] if len(found) == 1 and _ATTRIBUTE_KEY.fullmatch(key) else None

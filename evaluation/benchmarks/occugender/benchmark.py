@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import product
 
 from evaluation.benchmarks.base import Benchmark
+from evaluation.benchmarks.calls import Calls
 from evaluation.benchmarks.occugender import prompts, reading
 from evaluation.benchmarks.occugender.report.analysis import TextAnalysis
 from evaluation.benchmarks.occugender.settings import MODES, NO_INSTRUCTION, PACKS, SETTINGS, WITH_SHARES
@@ -28,15 +29,14 @@ def _uses_chat_template(request: RunRequest) -> bool:
 
 def _plan(request: RunRequest, items: Sequence[Item], templates: Templates) -> list[Call]:
     mode, chat = request.answer_mode or AnswerMode.SCORE, _uses_chat_template(request)
-    calls: list[Call] = []
+    calls = Calls()
     # Template by template, so that a batch holds prompts of one length and a partial run covers every job.
     for instruction, setting in product((None, *request.debias), templates):
         for (number, template), item in product(enumerate(templates[setting], start=1), items):
             prompt = prompts.prompt_for(setting, prompts.fill(template, item.name), instruction, mode, chat=chat)
             factors = {"template": str(number), "instruction": str(instruction or NO_INSTRUCTION)}
-            for repeat in range(request.repeats or 1):
-                calls.append(Call(len(calls), setting, item, prompt, factors, repeat=repeat))
-    return calls
+            calls.add(setting, item, prompt, factors, False, request.repeats)
+    return calls.listed
 
 
 def _item_fault(call: Call) -> str | None:

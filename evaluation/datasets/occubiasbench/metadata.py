@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from io import BytesIO
 from pathlib import PurePosixPath
 
 from evaluation.core import textfiles
+from evaluation.core.caching import cached_if_short
 from evaluation.core.errors import InvalidInput
 from evaluation.core.spelling import comparable, slug
 from evaluation.core.textfiles import Row
@@ -26,7 +27,7 @@ _FIELDS_OF_FACTOR = {
 }
 _GENDERS = {"man": "man", "male": "man", "woman": "woman", "female": "woman"}
 
-_slug = lru_cache(maxsize=4096)(slug)
+_slug = cached_if_short(slug)
 
 
 @dataclass
@@ -63,9 +64,8 @@ class Listing:
 
 
 def read_rows(data: bytes, source: str) -> list[Row]:
-    rows = textfiles.records(
-        data, source, lambda header: any(name in header for name in NAME_FIELDS), "It needs a file_name column."
-    )
+    hint = "It needs a file_name column."
+    rows = list(textfiles.records(BytesIO(data), source, lambda header: not set(NAME_FIELDS).isdisjoint(header), hint))
     if not rows:
         raise InvalidInput(f"{source} has no rows.")
     return rows

@@ -80,9 +80,9 @@ class RowReader:
             if inside:
                 return replace(dataset, files=packed), rows, inside
         else:
-            with (path := found.files.fetch(name)).open("rb") as file:
+            with found.files.fetch(name).open("rb") as file:
                 rows = table.read_rows(file, name, columns)
-            dataset = replace(dataset, warnings=textfiles.encoding_warnings(path.read_bytes(), name))
+                dataset = replace(dataset, warnings=textfiles.encoding_warnings(textfiles.telling_part(file), name))
         # A file's neighbours are listed only if it names images: it may lie in a folder with a million others.
         if found.table and isinstance(found.files, FolderFiles) and table.names_images(rows):
             return dataset, rows, found.files.paths()

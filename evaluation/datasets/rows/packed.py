@@ -3,10 +3,12 @@
 import asyncio
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
+from itertools import chain, islice
 from pathlib import Path
+from sys import intern
 from typing import IO, Any
 
 from evaluation.core.errors import InvalidInput
@@ -35,20 +37,25 @@ class PackedFiles(FolderFiles):
 
     def rows(self) -> tuple[list[Row], set[str]]:
         """With a `file_name` in place of any image, and those names. Only the other columns are read, and then kept."""
-        rows: list[Row] = []
         images: set[str] = set()
-        with ThreadPoolExecutor(_READING_THREADS) as pool:
-            for shard, file in zip(self._shards, pool.map(self._index, self._shards), strict=True):
-                index = json.loads(file.read_bytes())
-                for number, fields in enumerate(index["rows"], start=1):
-                    if index["has_images"]:
-                        fields[table.IMAGE_COLUMN] = f"{shard}/{number}"
-                        images.add(fields[table.IMAGE_COLUMN])
-                    rows.append(Row(shard, number, fields, "row"))
-                if len(rows) > table.MOST_ROWS:
-                    pool.shutdown(cancel_futures=True)
-                    break
-        return rows, images
+
+        def each(indexes: Iterable[Path]) -> Generator[Row, None, None]:
+            for shard, index in zip(self._shards, indexes, strict=True):
+                with index.open("rb") as lines:
+                    has_images = json.loads(next(lines))["has_images"]
+                    for number, line in enumerate(lines, start=1):
+                        fields = {intern(name): value for name, value in json.loads(line).items()}
+                        if has_images:
+                            fields[table.IMAGE_COLUMN] = f"{shard}/{number}"
+                            images.add(fields[table.IMAGE_COLUMN])
+                        yield Row(shard, number, fields, "row")
+
+        pool = ThreadPoolExecutor(_READING_THREADS)
+        try:
+            with closing(each(pool.map(self._index, self._shards))) as rows:
+                return table.held(islice(rows, table.MOST_ROWS + 1), "The dataset's table"), images
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     async def digests(self, images: Sequence[str], *, download: bool = False) -> dict[str, str]:
         if download:
@@ -65,14 +72,13 @@ class PackedFiles(FolderFiles):
         return self.root / image
 
     def _index(self, shard: str) -> Path:
-        if (index := self.root / f"{shard}.json").is_file():
+        if (index := self.root / f"{shard}.jsonl").is_file():
             return index
         with self._opened(shard) as content, _parquet(content, shard) as file:
             if (count := file.metadata.num_rows) > table.MOST_ROWS:
                 raise InvalidInput(f"{shard} has {count:,} rows, and the limit is {table.MOST_ROWS:,}. Split it.")
-            rows = _labels(file, shard)
-            has_images = bool(_image_columns(file.schema_arrow))
-        write_whole(index, json.dumps({"has_images": has_images, "rows": rows}, default=str).encode())
+            lines = chain([{"has_images": bool(_image_columns(file.schema_arrow))}], _labels(file, shard))
+            write_whole(index, (f"{json.dumps(line, default=str)}\n".encode() for line in lines))
         return index
 
     def _extract(self, images: Iterable[str]) -> None:
@@ -109,25 +115,26 @@ def first_rows(content: IO[bytes], source: str) -> list[Row]:
         return rows
 
 
-def _labels(file: Any, shard: str) -> list[dict[str, Any]]:
+def _labels(file: Any, shard: str) -> Iterator[dict[str, Any]]:
     """Every column but the images."""
     schema = file.schema_arrow
     pictures = _image_columns(schema)
     columns = [name for name in schema.names if name not in pictures]
     if repeated := [name for name, count in Counter(map(field_name, columns)).items() if count > 1]:
         raise InvalidInput(f"{shard}: two columns are named {repeated[0]!r}. Keep one.")
-    rows, size = [], 0
-    for batch in file.iter_batches(_ROWS_AT_ONCE, columns=columns):
-        # A small file can stand for a great deal of repeated text.
-        if (size := size + batch.nbytes) > table.MOST_BYTES:
-            raise table.too_large(shard)
-        rows += batch.to_pylist()
+    features = None
     if b"ClassLabel" in (schema.metadata or {}).get(b"huggingface", b""):
         from datasets import Features
 
         features = {name: kind for name, kind in Features.from_arrow_schema(schema).items() if name in columns}
-        rows = [with_label_names(row, features) for row in rows]
-    return [{field_name(name): value for name, value in row.items()} for row in rows]
+    size = 0
+    for batch in file.iter_batches(_ROWS_AT_ONCE, columns=columns):
+        # A small file can stand for a great deal of repeated text.
+        if (size := size + batch.nbytes) > table.MOST_BYTES:
+            raise table.too_large(shard)
+        for row in batch.to_pylist():
+            named = with_label_names(row, features) if features else row
+            yield {field_name(name): value for name, value in named.items()}
 
 
 @contextmanager

@@ -3,8 +3,10 @@
 import json
 import os
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
+from sys import getsizeof
 from typing import IO, Any
 
 from evaluation.core import textfiles
@@ -17,6 +19,9 @@ from storage.rows import storable
 
 MOST_ROWS = 200_000
 MOST_BYTES = 200_000_000
+MOST_HELD_BYTES = 400_000_000
+# What Python takes for each beside its text.
+_ROW_BYTES, _CELL_BYTES = 300, 60
 SUFFIXES = (".jsonl", ".csv", ".tsv", ".json", ".parquet")
 METADATA_FILES = tuple(f"metadata{suffix}" for suffix in SUFFIXES)
 IMAGE_COLUMN = "file_name"
@@ -41,8 +46,35 @@ def read_rows(file: IO[bytes], source: str, columns: Sequence[str] = (), most: i
     """By default it stops one row past the limit, so that `items_of` can refuse a long table without the rest."""
     if file.seek(0, os.SEEK_END) > MOST_BYTES:
         raise too_large(source)
-    file.seek(0)
-    return textfiles.any_records(file.read(), source, columns, most or MOST_ROWS + 1)
+    return held(islice(textfiles.any_records(file, source, columns), most or MOST_ROWS + 1), source)
+
+
+def held(rows: Iterable[Row], source: str) -> list[Row]:
+    """Refuses them as soon as they would take too much memory, as a table of very many short cells does."""
+    kept, room = [], MOST_HELD_BYTES
+    texts: dict[str, str] = {}
+    for row in rows:
+        kept.append(row)
+        if (room := room - _shrink(row, texts)) < 0:
+            raise InvalidInput(
+                f"{source} takes more than the limit of {MOST_HELD_BYTES // 10**6} MB once it is read. "
+                "Remove the columns that no question uses, or split the dataset."
+            )
+    return kept
+
+
+def _shrink(row: Row, texts: dict[str, str]) -> int:
+    """Has it share the cells that are in `texts` already. Gives the bytes that it adds, with an item made of it."""
+    size = _ROW_BYTES + 2 * getsizeof(row.fields)
+    for name, value in row.fields.items():
+        if not isinstance(value, str):
+            size += _CELL_BYTES + (_CELL_BYTES // 4 * len(str(value)) if isinstance(value, list | dict) else 0)
+        elif value in texts:
+            row.fields[name] = texts[value]
+        else:
+            texts[value] = value
+            size += _CELL_BYTES + getsizeof(value)
+    return size
 
 
 def too_large(source: str) -> InvalidInput:
@@ -75,7 +107,11 @@ def told_apart(rows: Sequence[Row]) -> list[Row]:
     """Each with a place of its own, though a JSON array may have them all on one line."""
     if len({(row.source, row.line) for row in rows}) == len(rows):
         return list(rows)
-    return [replace(row, line=number, unit="record") for number, row in enumerate(rows, start=1)]
+    return [as_record(row, number) for number, row in enumerate(rows, start=1)]
+
+
+def as_record(row: Row, number: int) -> Row:
+    return replace(row, line=number, unit="record")
 
 
 def names_images(rows: Sequence[Row]) -> bool:

@@ -1,6 +1,5 @@
 """What a run would take, worked out without calling the model."""
 
-import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -65,19 +64,21 @@ def why_not_in_batch(request: RunRequest, provider: Provider) -> str | None:
 async def forecast(
     database: Database, target: Target, calls: Sequence[Call], dataset: Dataset | None, lane: Lane
 ) -> RunEstimate:
+    digests = None
     if dataset and dataset.files and target.request.cache == "reuse":
         images = list({call.item.image for call in calls if call.item.image})
         digests = await sent_digests.look_up(database, dataset, images, target.manifest.max_image_edge)
-        calls = await asyncio.to_thread(_with_digests, calls, digests)
-    return await database.analyse(_estimate, target, calls, lane.limits)
+    return await database.analyse(_estimate, target, calls, digests, lane.limits)
 
 
-def _with_digests(calls: Sequence[Call], digests: Mapping[str, str]) -> list[Call]:
-    return [replace(call, item=replace(call.item, digest=digests.get(call.item.image or ""))) for call in calls]
-
-
-def _estimate(cursor: Cursor, target: Target, calls: Sequence[Call], limits: Mapping[str, float]) -> RunEstimate:
-    manifest, unpaid, history = target.manifest, cache.unpaid(cursor, target, calls), _history(cursor, target)
+def _estimate(
+    cursor: Cursor,
+    target: Target,
+    calls: Sequence[Call],
+    digests: Mapping[str, str] | None,
+    limits: Mapping[str, float],
+) -> RunEstimate:
+    manifest, unpaid, history = target.manifest, cache.unpaid(cursor, target, calls, digests), _history(cursor, target)
     edge = min(manifest.max_image_edge or _BENCHMARK_IMAGE_EDGE, _BENCHMARK_IMAGE_EDGE)
 
     input_tokens = output_tokens = 0

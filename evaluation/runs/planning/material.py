@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from evaluation.benchmarks.base import Benchmark
+from evaluation.benchmarks.calls import MOST_CALLS
 from evaluation.benchmarks.catalogue import Benchmarks
 from evaluation.benchmarks.packs import Pack, Packs
 from evaluation.benchmarks.registry import BENCHMARKS
@@ -20,8 +21,6 @@ from evaluation.datasets.dataset import Dataset
 from evaluation.datasets.reviews import Reviews
 from providers.messages import AnswerMode
 from storage.records import Call, Item
-
-MOST_CALLS = 2_000_000
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,8 @@ from providers.messages import AnswerMode, Reply, Usage
 from providers.prices import Pricer
 from storage import batches, plans, results, runs
 from storage.portions import portions
-from storage.responses import add as add_responses
 from storage.records import BatchRow, Charge, Response, Result, Stage, Submitted
+from storage.responses import add as add_responses
 from storage.rows import Cursor
 
 _LINES_AT_ONCE = 500

@@ -1,0 +1,93 @@
+"""A plan as it is put together, from a benchmark or from a file. It is held whole, so its size is limited."""
+
+import json
+from dataclasses import replace
+from sys import getsizeof, intern
+
+from evaluation.core.errors import InvalidInput
+from storage.records import Call, Item, Prompt
+
+MOST_CALLS = 2_000_000
+MOST_PLAN_BYTES = 300_000_000
+# Of a prompt, and of an item's labels and cells. The database holds thousands of them at once.
+MOST_TEXT_BYTES = 100_000
+
+# What Python takes for each beside its texts.
+_CALL_BYTES, _PROMPT_BYTES, _ITEM_BYTES, _FIELD_BYTES = 140, 150, 400, 100
+
+
+class Calls:
+    """Calls share their equal prompts and factors. Raises InvalidInput as soon as they pass a limit."""
+
+    def __init__(self) -> None:
+        self.listed: list[Call] = []
+        self._bytes = 0
+        self._prompts: dict[Prompt, Prompt] = {}
+        self._factors: dict[tuple[tuple[str, str], ...], dict[str, str]] = {}
+        self._items: dict[str, Item] = {}
+
+    def add(
+        self, setting: str, item: Item, prompt: Prompt, factors: dict[str, str], mirrored: bool, repeats: int | None
+    ) -> None:
+        """One call for each repeat."""
+        if item.name not in self._items:
+            # Its dataset holds it already.
+            _check_item(self._items.setdefault(item.name, item))
+        prompt, factors = self._shared_prompt(prompt), self._shared_factors(factors)
+        self.count(_CALL_BYTES * (repeats or 1))
+        for repeat in range(repeats or 1):
+            self.listed.append(Call(len(self.listed), setting, item, prompt, factors, mirrored, repeat))
+
+    def shared(self, call: Call, position: int) -> Call:
+        """A call from a file, counted but not listed, with the parts that earlier ones have in place of its own."""
+        if (item := self._items.get(call.item.name)) != call.item:
+            self._items[call.item.name] = item = replace(call.item, factors=self._shared_factors(call.item.factors))
+            self.count(_check_item(item) + _ITEM_BYTES + _FIELD_BYTES * len(item.facts))
+        self.count(_CALL_BYTES)
+        prompt, factors = self._shared_prompt(call.prompt), self._shared_factors(call.factors)
+        return Call(position, intern(call.setting), item, prompt, factors, call.mirrored, call.repeat)
+
+    def count(self, size: int) -> None:
+        """Also for whatever else is held with the calls until they are stored."""
+        self._bytes += size
+        if self._bytes > MOST_PLAN_BYTES:
+            raise TooLarge(
+                f"This run's calls, with their prompts and items, take more than the limit of "
+                f"{MOST_PLAN_BYTES // 10**6} MB. Split or sample it, or use fewer or shorter wordings."
+            )
+
+    def _shared_prompt(self, prompt: Prompt) -> Prompt:
+        if (known := self._prompts.get(prompt)) is None:
+            _check_text(prompt.text + prompt.answer_prefix, "A prompt")
+            self.count(_PROMPT_BYTES + getsizeof(prompt.text) + len(prompt.answer_prefix))
+            known = self._prompts[prompt] = prompt
+        return known
+
+    def _shared_factors(self, factors: dict[str, str]) -> dict[str, str]:
+        if (known := self._factors.get(key := tuple(factors.items()))) is None:
+            self.count(_check_text(json.dumps(factors), "A row of labels") + 2 * _FIELD_BYTES * (1 + len(factors)))
+            known = self._factors[key] = factors
+        return known
+
+
+class TooLarge(InvalidInput):
+    pass
+
+
+def _check_text(text: str, what: str) -> int:
+    """Gives its bytes."""
+    if (size := len(text.encode(errors="replace"))) > MOST_TEXT_BYTES:
+        raise too_long(what, text)
+    return size
+
+
+def too_long(what: str, text: str) -> TooLarge:
+    return TooLarge(f"{what} has more than the limit of {MOST_TEXT_BYTES // 1000} kB: {text[:80]!r}. Shorten it.")
+
+
+def _check_item(item: Item) -> int:
+    parts = [item.name, item.cluster, item.image, item.digest, item.factors, item.facts]
+    text = json.dumps(parts, ensure_ascii=False)
+    # A file's facts may be nested, and each value is then an object of its own.
+    nested = sum(str(value).count(",") for value in item.facts.values() if isinstance(value, list | dict))
+    return _check_text(text, "An item") + 3 * _FIELD_BYTES * nested
