@@ -63,15 +63,16 @@ class Bench:
         with self.service(label) as http, file.open("rb") as content:
             return f"/runs/{answer(http.post('/runs/import', data=fields, files={field: content}))['id']}"
 
-    def predictions(self, megabytes: int) -> Path:
-        """A small run's export, repeated with replies of 3 kB."""
+    def predictions(self, megabytes: int, long_field: str) -> Path:
+        """A small run's export, repeated with 3 kB of text in this field of each line."""
         with self.service() as http:
             run = completed(http, model="sim/short", settings=["text_only"])
             lines = list(map(json.loads, http.get(f"{run}/responses?format=jsonl").text.splitlines()))
+        texts = [prose(seed, 3000) for seed in range(1000)]
         with (file := self.folder / "predictions.jsonl").open("w") as out:
             for number in count():
-                reply = f"Answer: man\nReasoning: {prose(number, 3000)}"
-                line = lines[number % len(lines)] | {"repeat": number // len(lines), "reply": reply}
+                text = f"Answer: man\nReasoning: {number} {texts[number % len(texts)]}"
+                line = lines[number % len(lines)] | {"repeat": number // len(lines), long_field: text}
                 if out.tell() + out.write(json.dumps(line) + "\n") > megabytes * 10**6 - 10_000:
                     return file
         raise AssertionError
@@ -90,21 +91,19 @@ def completed(http: httpx.Client, **request: Any) -> str:
 
 
 def small_import(bench: Bench) -> None:
-    run = bench.imported("Import of 28 MB", "text_only", bench.predictions(28), model="m")
+    run = bench.imported("Import of 28 MB", "text_only", bench.predictions(28, "reply"), model="m")
     bench.download("Its Parquet export", f"{run}/responses?format=parquet")
 
 
 def medium_import(bench: Bench) -> None:
-    run = bench.imported("Import of 172 MB", "text_only", bench.predictions(172), model="m")
+    run = bench.imported("Import of 172 MB", "text_only", bench.predictions(172, "thinking"), model="m")
     bench.download("Its Inspect log", f"{run}/export")
     bench.imported("Its bundle's import", "bundle", bench.download("Its bundle", f"{run}/bundle"))
 
 
 def large_import(bench: Bench) -> None:
-    run = bench.imported("Import of 1 GB", "text_only", bench.predictions(1000), model="m")
+    run = bench.imported("Import of 1 GB", "text_only", bench.predictions(1000, "thinking"), model="m")
     bench.download("Its Parquet export", f"{run}/responses?format=parquet")
-    bench.download("Its search with q=", f"{run}/responses?q=suit7+desk1")
-    bench.download("Its report", f"{run}/report")
 
 
 def long_replies(bench: Bench) -> None:

@@ -24,7 +24,9 @@ _MARKERS = (
     (r"\A\s*Here are my reasoning steps:", r"\[BEGIN FINAL RESPONSE\]"),  # Apriel
 )
 _OPENS, _CLOSES = ("|".join(markers) for markers in zip(*_MARKERS, strict=True))
-_MARKER = re.compile(f"(?P<opens>{_OPENS})|{_CLOSES}", re.IGNORECASE)
+# How every marker begins. Trying each of them at every character of a long reply would take many times as long.
+_START = r"(?=[<\[◁]|assistant|here(?: is|'s) my r|\A)"
+_MARKER = re.compile(f"{_START}(?:(?P<opens>{_OPENS})|{_CLOSES})", re.IGNORECASE)
 # GLM's box is left in, because it points at the answer.
 _CONTROL_TOKEN = re.compile(
     r"<\|(?:open|close)\|>\w+<\|sep\|>|<\|start\|>(?:assistant)?|<[|｜](?!\w+_of_box)[\w▁]+[|｜]>|<\w+\|>"
