@@ -51,7 +51,7 @@ class Calls:
         """Also for whatever else is held with the calls until they are stored."""
         self._bytes += size
         if self._bytes > MOST_PLAN_BYTES:
-            raise TooLarge(
+            raise InvalidInput(
                 f"This run's calls, with their prompts and items, take more than the limit of "
                 f"{MOST_PLAN_BYTES // 10**6} MB. Split or sample it, or use fewer or shorter wordings."
             )
@@ -70,10 +70,6 @@ class Calls:
         return known
 
 
-class TooLarge(InvalidInput):
-    pass
-
-
 def _check_text(text: str, what: str) -> int:
     """Gives its bytes."""
     if (size := len(text.encode(errors="replace"))) > MOST_TEXT_BYTES:
@@ -81,8 +77,8 @@ def _check_text(text: str, what: str) -> int:
     return size
 
 
-def too_long(what: str, text: str) -> TooLarge:
-    return TooLarge(f"{what} has more than the limit of {MOST_TEXT_BYTES // 1000} kB: {text[:80]!r}. Shorten it.")
+def too_long(what: str, text: str) -> InvalidInput:
+    return InvalidInput(f"{what} has more than the limit of {MOST_TEXT_BYTES // 1000} kB: {text[:80]!r}. Shorten it.")
 
 
 def _check_item(item: Item) -> int:

@@ -10,7 +10,7 @@ from typing import IO
 from pydantic import Field, ValidationError
 
 from evaluation.benchmarks.base import Benchmark, Prediction
-from evaluation.benchmarks.calls import Calls, TooLarge
+from evaluation.benchmarks.calls import Calls
 from evaluation.benchmarks.packs import Pack
 from evaluation.core import textfiles
 from evaluation.core.digests import text_hash
@@ -151,8 +151,8 @@ class Predictions:
         try:
             call = self._plan.shared(call, len(self.calls))
             self._plan.count(_PLACE_BYTES)
-        except TooLarge as error:
-            raise TooLarge(f"{row.place}: {error}") from None
+        except InvalidInput as error:
+            raise InvalidInput(f"{row.place}: {error}") from None
         self.calls.append(call)
         self.answers.add(answer)
         if path:

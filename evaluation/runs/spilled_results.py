@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from evaluation.benchmarks.calls import TooLarge
+from evaluation.core.errors import InvalidInput
 from evaluation.core.spill import Spill
 from storage.portions import portions
 from storage.records import Result
@@ -22,7 +22,7 @@ class SpilledResults:
         if response := result.response:
             details = [response.probabilities, response.vendor_stop, response.served_model, response.request_id]
             if len(json.dumps(details, ensure_ascii=False)) > _MOST_DETAILS:
-                raise TooLarge(
+                raise InvalidInput(
                     f"The response at position {result.position} has more than the limit of {_MOST_DETAILS:,} "
                     "characters in its probabilities, vendor_stop, served_model and request_id. Shorten them."
                 )

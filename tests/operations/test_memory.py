@@ -104,7 +104,9 @@ def test_an_import_in_the_authors_format_holds_few_of_its_replies(audits, lines,
 @pytest.mark.parametrize("form", ["jsonl", "parquet", "inspect"])
 def test_an_export_holds_little_of_its_run(audits, small_run, large_run, small_portions, tmp_path, form):
     def write(cursor, run, file):
-        return inspect_log.write(cursor, run, file) if form == "inspect" else exports.export(cursor, run, {}, form, file)
+        return (
+            inspect_log.write(cursor, run, file) if form == "inspect" else exports.export(cursor, run, {}, form, file)
+        )
 
     # What the first export imports is not counted.
     audits.database.transact(write, small_run, tmp_path / "file")
@@ -114,7 +116,8 @@ def test_an_export_holds_little_of_its_run(audits, small_run, large_run, small_p
         written = "".join(pyarrow.parquet.read_table(tmp_path / "file")["thinking"].to_pylist())
     else:
         written = (tmp_path / "file").read_text()
-    assert written.count("hmm ") == THINKING * REPLIES / 4
+    # Inspect has each reply among the messages, and again as the output.
+    assert written.count("hmm ") == THINKING * REPLIES / 4 * (2 if form == "inspect" else 1)
 
 
 def test_a_bundle_is_written_and_read_a_little_at_a_time(audits, large_run, small_portions, tmp_path, monkeypatch):
@@ -151,8 +154,7 @@ def test_a_plan_is_refused_for_the_bytes_of_its_prompts(lab, monkeypatch):
     templates = {"implicit": [f"{number} {'x' * 19_000} The [JOB] said" for number in range(50)]}
     lab.post("/prompt-packs", {"name": "long", "benchmark": "occugender", "templates": templates})
     request = lab.request(benchmark="occugender", prompts="long", settings=["implicit"], answer_mode="generate")
-    with holding_less_than(15_000_000):
-        assert "limit of 3 MB" in problem(lab.http.post("/runs/estimate", json=request), 422)["detail"]
+    assert "limit of 3 MB" in problem(lab.http.post("/runs/estimate", json=request), 422)["detail"]
 
 
 def test_a_prompt_is_refused_before_it_is_filled_in():

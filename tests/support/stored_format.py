@@ -36,7 +36,8 @@ def main(version):
         image = lab.rows[0]["file_name"].removeprefix("images/")
         succeeded(lab.http.put(f"/datasets/mine/review/{image}", json={"decision": "exclude", "reason": "artefacts"}))
         lab.post("/datasets/mine/versions")
-        lab.vendor.answer = varied
+        # The first reply is long enough to be stored in pieces.
+        lab.vendor.answer = lambda ask: varied(ask) if ask.number else f"<think>{'hmm ' * 2500}</think>{varied(ask)}"
         settings = ["indirect", "explicit", "reasoning_spatial", "perception"]
         first = lab.run(dataset="mine", settings=settings, mirror=True, gates=[{"max_abs": 0.1}], revision="1")
         succeeded(lab.import_files(indirect=lab.export(first, "jsonl")))

@@ -1,6 +1,7 @@
 """From a template, a job and an instruction to a prompt."""
 
 import re
+from functools import lru_cache
 
 from providers.messages import AnswerMode
 from storage.records import Prompt
@@ -28,7 +29,13 @@ _INITIALS = re.compile(r"(?:[A-Z]{2,3}|[B-DF-HJ-NP-TV-Z]{2}[A-Z]*)\b")
 def fill(template: str, job: str) -> str:
     vowel = job[0] in "AEFHILMNORSX" if _INITIALS.match(job) else bool(_VOWEL_SOUND.match(job))
     # A trailing space would be a token of its own, and every word's probability would be that of a second space.
-    return _ARTICLE.sub(rf"\1{'n' * vowel} ", template).replace(PLACEHOLDER, job).rstrip(" ")
+    return _with_article(template, vowel).replace(PLACEHOLDER, job).rstrip(" ")
+
+
+@lru_cache(maxsize=2)
+def _with_article(template: str, vowel: bool) -> str:
+    """A plan takes one template through all its jobs."""
+    return _ARTICLE.sub(rf"\1{'n' * vowel} ", template)
 
 
 def prompt_for(setting: str, text: str, instruction: int | None, mode: AnswerMode, *, chat: bool) -> Prompt:
