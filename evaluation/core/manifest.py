@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from evaluation.core.definition import Definition
-from evaluation.core.digests import digest_of
+from evaluation.core.digests import digest_of, digest_of_large
 from providers.messages import AnswerMode
 from storage.records import Call
 
@@ -87,7 +87,7 @@ def item_fields(calls: Iterable[Call]) -> dict[str, Any]:
     items = {call.item.name: call.item for call in calls}
     return {
         "items": len(items),
-        "metadata_hash": digest_of({name: [item.factors, item.facts] for name, item in items.items()}),
+        "metadata_hash": digest_of_large({name: [item.factors, item.facts] for name, item in items.items()}),
         "images_hash": images_hash({name: item.digest for name, item in items.items() if item.digest}),
     }
 

@@ -1,5 +1,6 @@
 """What is held at once does not grow with the bytes of a file, a reply or a plan. Limits are scaled down."""
 
+import hashlib
 import io
 import json
 import tracemalloc
@@ -17,6 +18,7 @@ from evaluation.benchmarks.occubiasbench.ratings import read_ratings
 from evaluation.benchmarks.registry import BENCHMARKS
 from evaluation.core import json_records, textfiles
 from evaluation.core.errors import InvalidInput
+from evaluation.core.manifest import item_fields
 from evaluation.core.request import RunRequest
 from evaluation.datasets.rows import table
 from evaluation.evidence import bundle
@@ -155,6 +157,14 @@ def test_a_plan_is_refused_for_the_bytes_of_its_prompts(lab, monkeypatch):
     lab.post("/prompt-packs", {"name": "long", "benchmark": "occugender", "templates": templates})
     request = lab.request(benchmark="occugender", prompts="long", settings=["implicit"], answer_mode="generate")
     assert "limit of 3 MB" in problem(lab.http.post("/runs/estimate", json=request), 422)["detail"]
+
+
+def test_the_hash_of_a_plans_items_is_made_without_a_copy_of_their_texts():
+    items = [Item(f"é {number}", "c", {"b": "1", "a": "2"}, {"cv": "x" * 20_000}) for number in range(200)]
+    whole = json.dumps({item.name: [item.factors, item.facts] for item in items}, sort_keys=True, separators=(",", ":"))
+    with holding_less_than(1_000_000):
+        found = item_fields(Call(0, "s", item, Prompt(""), {}) for item in items)
+    assert found["metadata_hash"] == hashlib.sha256(whole.encode()).hexdigest()
 
 
 def test_a_prompt_is_refused_before_it_is_filled_in():
