@@ -1,56 +1,54 @@
 """A run's plan: its calls, with their items and prompts."""
 
-from collections import defaultdict
+import json
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from sys import intern
 from typing import Any
 
+from storage.portions import MOST_MEMBERS, portions, size_of_row
 from storage.records import Call, Item, Prompt
 from storage.rows import Cursor, as_row, insert, scalar, select
 from storage.turns import giving_way
 
-# Rows, by their table.
-Piece = dict[str, list[dict[str, Any]]]
+# Rows, each after the name of its table.
+Rows = list[tuple[str, dict[str, Any]]]
 
-# What one transaction stores of a new run. Every other run's commit may have to wait for it.
-PIECE_ROWS = 2500
-PIECE_CHARACTERS = 2_000_000
 _ASKED = "(SELECT position FROM outcomes WHERE run = $run UNION ALL SELECT position FROM submitted WHERE run = $run)"
 
 
-def pieces(run: int, calls: Sequence[Call]) -> Iterator[Piece]:
-    """Each has some of the calls, with the items and prompts that they are the first to use."""
+def in_portions(run: int, calls: Sequence[Call]) -> Iterator[Rows]:
+    return portions(_rows(run, calls), lambda named: size_of_row(named[1]))
+
+
+def save(cursor: Cursor, rows: Rows) -> None:
+    for table in ("prompts", "items", "calls"):
+        insert(cursor, table, (row for name, row in rows if name == table))
+
+
+def _rows(run: int, calls: Sequence[Call]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """A call follows its prompt and its item. So the first row is a prompt, which `runs.half_stored` relies on."""
     unsaved = {call.item.name: call.item for call in calls}
     numbers: dict[Prompt, int] = {}
-    piece: Piece = defaultdict(list)
-    characters = 0
     for call in calls:
-        if item := unsaved.pop(call.item.name, None):
-            piece["items"].append({"run": run, **as_row(item)})
         if (number := numbers.get(call.prompt)) is None:
             number = numbers[call.prompt] = len(numbers)
-            piece["prompts"].append({"run": run, "number": number, **as_row(call.prompt)})
-            characters += len(call.prompt.text)
-        piece["calls"].append({**as_row(call), "run": run, "item": call.item.name, "prompt": number})
-        if len(piece["calls"]) >= PIECE_ROWS or characters >= PIECE_CHARACTERS:
-            yield piece
-            piece, characters = defaultdict(list), 0
-    if piece:
-        yield piece
-
-
-def is_one_piece(calls: Sequence[Call]) -> bool:
-    return len(calls) <= PIECE_ROWS and sum(len(call.prompt.text) for call in calls) <= PIECE_CHARACTERS
-
-
-def save(cursor: Cursor, piece: Piece) -> None:
-    for table, rows in piece.items():
-        insert(cursor, table, rows)
+            yield "prompts", {"run": run, "number": number, **as_row(call.prompt)}
+        if item := unsaved.pop(call.item.name, None):
+            yield "items", {"run": run, **as_row(item)}
+        yield "calls", {**as_row(call), "run": run, "item": call.item.name, "prompt": number}
 
 
 def load(cursor: Cursor, run: int, positions: Sequence[int] | None = None) -> list[Call]:
     """The calls at `positions`, or all of them, in planned order."""
-    wanted = "FROM calls WHERE run = $run AND ($every OR position IN (SELECT unnest($positions::INTEGER[])))"
-    parameters = {"run": run, "every": positions is None, "positions": list(positions or ())}
+    if positions is None:
+        wanted, parameters = "FROM calls WHERE run = $run", dict[str, object](run=run)
+    else:
+        # The range lets DuckDB skip the rest of a long plan.
+        among = "position BETWEEN $first AND $last AND position IN (SELECT unnest($positions::INTEGER[]))"
+        wanted = f"FROM calls WHERE run = $run AND {among}"
+        first, last = min(positions, default=0), max(positions, default=0)
+        parameters = {"run": run, "first": first, "last": last, "positions": list(positions)}
     item_rows = select(
         cursor, f"SELECT * EXCLUDE run FROM items WHERE run = $run AND name IN (SELECT item {wanted})", parameters
     )
@@ -61,13 +59,25 @@ def load(cursor: Cursor, run: int, positions: Sequence[int] | None = None) -> li
     items = {row["name"]: Item(**row) for row in item_rows}
     prompts = {number: Prompt(text, prefix) for number, text, prefix in prompt_rows}
     cursor.execute(
-        f"SELECT position, setting, item, prompt, factors, mirrored, repeat {wanted} ORDER BY position", parameters
+        f"SELECT position, setting, item, prompt, factors::JSON, mirrored, repeat {wanted} ORDER BY position",
+        parameters,
     )
+    # Calls share what is equal, as they did when they were planned.
+    factors_of = cache(json.loads)
     return [
-        Call(position, setting, items[item], prompts[prompt], *rest)
-        for rows in giving_way(iter(lambda: cursor.fetchmany(PIECE_ROWS), []))
-        for position, setting, item, prompt, *rest in rows
+        Call(position, intern(setting), items[item], prompts[prompt], factors_of(factors), *rest)
+        for rows in giving_way(iter(lambda: cursor.fetchmany(MOST_MEMBERS), []))
+        for position, setting, item, prompt, factors, *rest in rows
     ]
+
+
+def largest_call(cursor: Cursor, run: int) -> int:
+    """The most bytes that a call's prompt and its item's facts can have."""
+    query = """
+        SELECT (SELECT coalesce(max(strlen(text)), 0) FROM prompts WHERE run = $run)
+            + (SELECT coalesce(max(strlen(facts::VARCHAR)), 0) FROM items WHERE run = $run)
+    """
+    return int(scalar(cursor, query, {"run": run}))
 
 
 def items(cursor: Cursor, run: int) -> list[Item]:

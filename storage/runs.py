@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from storage import plans
+from storage import plans, responses
 from storage.records import AuditRow, Call, RunRow
 from storage.rows import Cursor, as_row, insert, scalar, select, storable, to_json
 
@@ -12,8 +12,8 @@ from storage.rows import Cursor, as_row, insert, scalar, select, storable, to_js
 def create(cursor: Cursor, run: RunRow, calls: Sequence[Call]) -> RunRow:
     """With its whole plan, in this one transaction."""
     run = replace(run, number=next_number(cursor), planned=len(calls))
-    for piece in plans.pieces(run.number, calls):
-        plans.save(cursor, piece)
+    for rows in plans.in_portions(run.number, calls):
+        plans.save(cursor, rows)
     add(cursor, run)
     return run
 
@@ -27,7 +27,7 @@ def add(cursor: Cursor, run: RunRow) -> None:
 
 
 def half_stored(cursor: Cursor) -> list[int]:
-    """The numbers that have rows of a plan, and no run. A plan's first piece always has a prompt."""
+    """The numbers that have rows of a plan, and no run."""
     return [number for (number,) in cursor.execute("SELECT run FROM prompts EXCEPT SELECT number FROM runs").fetchall()]
 
 
@@ -230,10 +230,10 @@ def set_manifest(cursor: Cursor, number: int, manifest: Mapping[str, Any]) -> No
 
 def delete(cursor: Cursor, number: int) -> None:
     """Remove a run. Its cached responses stay, since they were paid for and other runs may point at them."""
-    cursor.execute(
+    responses.delete(
+        cursor,
         """
-        DELETE FROM responses
-        WHERE cache_key IS NULL
+        cache_key IS NULL
           AND id IN (SELECT response FROM outcomes WHERE run = $run)
           AND id NOT IN (SELECT response FROM outcomes WHERE run <> $run AND response IS NOT NULL)
         """,

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Path, Query, Request, Response
 
 from api import files
-from api.dependencies import TAKES_FILTERS, Cluster, Filters, Limit, Page, PageCursor, TheRun, TheService, page_of
+from api.dependencies import TAKES_FILTERS, Cluster, Filters, Limit, Page, PageCursor, TheRun, TheService
 from api.media import MEDIA_TYPES, ReportFormat, also_as, report_file_name
 from api.pages.rendering import PRIVATE
 from api.pages.reports import answers_page, report_page
@@ -92,8 +92,8 @@ async def list_responses(
             f"{run.id}.{form}",
             MEDIA_TYPES[form],
         )
-    records = await service.reports.responses(run, filters, int(cursor or -1), limit + 1)
-    return page_of(records, limit, lambda record: record, lambda record: record.position)
+    records, last = await service.reports.responses(run, filters, int(cursor or -1), limit)
+    return Page(items=records, next_cursor=None if last is None else str(last))
 
 
 @router.get("/runs/{run_id}/responses/{position}/image", response_class=Response, responses=also_as("jpeg"))

@@ -2,9 +2,12 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from weakref import WeakSet, WeakValueDictionary
+
+import numpy
 
 from evaluation.runs.target import Target
 from providers.wordings import NOT_AN_ANSWER
@@ -15,6 +18,8 @@ from storage.rows import Cursor
 from storage.turns import giving_way
 
 Keyed = tuple[Call, str]
+
+_ESTIMATED_AT_ONCE = 100_000
 
 
 class SharedCalls:
@@ -44,14 +49,17 @@ class RunCache:
         shared.caches.add(self)
 
     async def split(self, positions: Sequence[int]) -> tuple[list[Result], Sequence[int]]:
-        """The results of the calls that are cached, and the positions of the others."""
+        """For the first of the calls: the results of those that are cached, and the positions of the others."""
         if not self._reuse:
             return [], positions
         hits, misses = await self._database.analyse(self._split, positions)
         return hits, [call.position for call, _ in misses]
 
-    async def split_for_batch(self, positions: Sequence[int], taken: set[str]) -> tuple[list[Result], list[Keyed]]:
-        """The results of the cached calls, and the calls to submit: those whose keys no batch has, nor `taken`."""
+    async def split_for_batch(self, positions: Sequence[int], taken: set[str]) -> tuple[list[Result], list[Keyed], int]:
+        """For the first of the calls: the results of the cached ones, those to submit, and how many were looked at.
+
+        Those to submit have keys that no batch has, nor `taken`.
+        """
         return await self._database.analyse(self._split_for_batch, positions, taken)
 
     async def expect(self, positions: Sequence[int]) -> list[Keyed]:
@@ -59,8 +67,12 @@ class RunCache:
         calls = await self._database.read(self._keyed, positions)
         if self._reuse:
             self._needed.update(key for _, key in calls)
-            for response in (await self._database.read(_newest, calls)).values():
-                self.offer(response)
+            unseen = calls
+            while unseen:
+                found, seen = await self._database.read(_newest, unseen)
+                for response in found.values():
+                    self.offer(response)
+                unseen = unseen[seen:]
         return calls
 
     @asynccontextmanager
@@ -87,15 +99,16 @@ class RunCache:
 
     def _split(self, cursor: Cursor, positions: Sequence[int]) -> tuple[list[Result], list[Keyed]]:
         calls = self._keyed(cursor, positions)
-        found = _newest(cursor, calls)
+        found, seen = _newest(cursor, calls)
+        del calls[seen:]
         hits = [self._target.benchmark.result(call, found[key], cached=True) for call, key in calls if key in found]
         return hits, [(call, key) for call, key in calls if key not in found]
 
     def _split_for_batch(
         self, cursor: Cursor, positions: Sequence[int], taken: set[str]
-    ) -> tuple[list[Result], list[Keyed]]:
+    ) -> tuple[list[Result], list[Keyed], int]:
         if not self._reuse:
-            return [], self._keyed(cursor, positions)
+            return [], self._keyed(cursor, positions), len(positions)
         hits, misses = self._split(cursor, positions)
         taken |= batches.submitted_keys(cursor, [key for _, key in misses])
         fresh = []
@@ -103,17 +116,29 @@ class RunCache:
             if key not in taken:
                 taken.add(key)
                 fresh.append((call, key))
-        return hits, fresh
+        return hits, fresh, len(hits) + len(misses)
 
 
-def unpaid(cursor: Cursor, target: Target, calls: Sequence[Call]) -> Sequence[Call]:
-    """The calls that a run would pay for, were it started now."""
+def unpaid(cursor: Cursor, target: Target, calls: Sequence[Call], digests: Mapping[str, str] | None) -> Sequence[Call]:
+    """The calls that a run would pay for, were it started now. `digests` are those of the images, if it has any."""
     if target.request.cache != "reuse":
         return calls
-    keyed = {target.cache_key(call): call for call in giving_way(calls)}
-    known = cache.known(cursor, list(keyed), NOT_AN_ANSWER)
-    return [call for key, call in keyed.items() if key not in known]
+
+    def key_of(call: Call) -> str:
+        if digests is not None:
+            call = replace(call, item=replace(call.item, digest=digests.get(call.item.image or "")))
+        return target.cache_key(call)
+
+    # Only the start of each key is kept, in 8 bytes. Two calls that share it by chance would count as one.
+    starts, is_known = numpy.empty(len(calls), numpy.uint64), numpy.empty(len(calls), bool)
+    for first in giving_way(range(0, len(calls), _ESTIMATED_AT_ONCE)):
+        part = slice(first, first + _ESTIMATED_AT_ONCE)
+        keys = list(map(key_of, calls[part]))
+        known = cache.known(cursor, keys, NOT_AN_ANSWER)
+        starts[part], is_known[part] = [int(key[:16], 16) for key in keys], [key in known for key in keys]
+    distinct = numpy.sort(numpy.unique(starts, return_index=True)[1])
+    return [calls[index] for index in distinct[~is_known[distinct]]]
 
 
-def _newest(cursor: Cursor, calls: Sequence[Keyed]) -> dict[str, Response]:
+def _newest(cursor: Cursor, calls: Sequence[Keyed]) -> tuple[dict[str, Response], int]:
     return cache.newest(cursor, [key for _, key in calls], NOT_AN_ANSWER)

@@ -22,8 +22,8 @@ from evaluation.runs.spending.charges import payer_of
 from evaluation.runs.stored_answers import AnsweredRun
 from evaluation.runs.storing import discard_what_a_kill_left, store_in_pieces
 from providers.credentials import Credentials
-from storage import plans, results, runs, schedules
-from storage.records import Call, RunRow
+from storage import results, runs, schedules
+from storage.records import RunRow
 from storage.rows import Cursor
 
 _STOPPED_SHORT = (Status.PAUSED, Status.FAILED, Status.CANCELLED)
@@ -125,10 +125,8 @@ class Runner:
                 audit=audit,
                 cost_usd=0.0 if plan.target.pricer else None,
             )
-            if plans.is_one_piece(plan.calls):
-                row = await self._database.write(_create, row, plan.calls)
-            else:
-                row = await store_in_pieces(self._database, AnsweredRun(row, plan.calls, ()), _check_can_start)
+            # Checked again at the end, since other runs may have been planned meanwhile.
+            row = await store_in_pieces(self._database, AnsweredRun(row, plan.calls, ()), _check_can_start)
             self._launch(row, request.credentials)
             return row
 
@@ -338,11 +336,6 @@ def _check_room(cursor: Cursor, project: str, more: int = 1) -> None:
             f"This project has {under_way} runs under way, so {more} more would pass its limit of {MOST_ACTIVE_RUNS}. "
             "Wait for some, or cancel some."
         )
-
-
-def _create(cursor: Cursor, row: RunRow, calls: list[Call]) -> RunRow:
-    _check_can_start(cursor, row)  # again, since others may have been planned meanwhile
-    return runs.create(cursor, row, calls)
 
 
 def _check_can_start(cursor: Cursor, row: RunRow) -> None:

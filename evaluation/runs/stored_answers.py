@@ -19,7 +19,7 @@ from storage.rows import Cursor
 class AnsweredRun:
     row: RunRow
     calls: Sequence[Call]
-    # A page at a time, each made by `Benchmark.result`.
+    # A portion at a time, each made by `Benchmark.result`.
     results: Iterable[Sequence[Result]]
 
 

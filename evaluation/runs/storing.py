@@ -47,12 +47,11 @@ async def discard_what_a_kill_left(database: Database) -> None:
 
 
 def _writes(number: int, new: AnsweredRun, totals: Counter[str]) -> Iterator[Callable[[Cursor], None]]:
-    for piece in plans.pieces(number, new.calls):
-        yield partial(plans.save, piece=piece)
-    for page in new.results:
-        for some in results.pieces(page):
-            totals.update(results.totals(some))
-            yield partial(results.record, run=number, results=some)
+    for rows in plans.in_portions(number, new.calls):
+        yield partial(plans.save, rows=rows)
+    for portion in new.results:
+        totals.update(results.totals(portion))
+        yield partial(results.record, run=number, results=portion)
 
 
 def _add(cursor: Cursor, run: RunRow, check: Check | None) -> RunRow:

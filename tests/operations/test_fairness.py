@@ -19,7 +19,7 @@ from evaluation.gates.sequential import SequentialTest
 from evaluation.reports import service as report_service
 from evaluation.reports.audits import service as audit_reports
 from evaluation.runs.execution.connections import raise_descriptor_limit
-from storage import plans, results, runs
+from storage import plans, portions, results, runs
 from storage.database import Database
 from storage.errors import DiskFull
 from storage.rows import scalar
@@ -162,7 +162,7 @@ def test_reading_stored_answers_holds_up_no_other_project(shared, job):
 @contextmanager
 def half_stored(lab, request):
     """Within the block, some pieces of the request's run are committed, and the others are yet to be made."""
-    real = plans.pieces
+    real = plans.in_portions
 
     class Stage:
         @staticmethod
@@ -175,8 +175,8 @@ def half_stored(lab, request):
             yield piece
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(plans, "PIECE_ROWS", 5)
-        patch.setattr(plans, "pieces", pieces)
+        patch.setattr(portions, "MOST_MEMBERS", 5)
+        patch.setattr(plans, "in_portions", pieces)
         with held(lab, Stage, "before", [request], when=lambda number: number == 2):
             yield
 
@@ -206,7 +206,7 @@ def test_a_kill_or_a_full_disk_between_the_pieces_of_an_import_leaves_nothing_of
         failing_first(add, [DiskFull("No space left on device")])(cursor, run)
 
     with monkeypatch.context() as patch:
-        patch.setattr(plans, "PIECE_ROWS", 5)
+        patch.setattr(portions, "MOST_MEMBERS", 5)
         patch.setattr(runs, "add", copy_and_add)
         assert lab.http.post("/runs/import", files={"bundle": bundle}).status_code == 503
     assert row_counts(database) == before
