@@ -1,4 +1,4 @@
-"""Hosted models: calls a second beside Inspect AI, a cached re-run, memory, and the use of a rate limit.
+"""Hosted models: calls a second beside Inspect AI and a bare client, a cached re-run, memory, and a rate limit's use.
 
     python -m perf.hosted --inspect-python /path/to/inspect-env/bin/python
 
@@ -6,16 +6,21 @@ Writes 7.5 GB of images to a temporary folder, and takes about fifteen minutes.
 """
 
 import argparse
+import asyncio
 import io
 import json
 import os
 import random
+import re
 import subprocess
 import tempfile
+import warnings
 from pathlib import Path
 
+import aiohttp
 import httpx
 import PIL.Image
+import pybase64
 
 from evaluation.datasets.occubiasbench import design
 from perf.harness import peak_megabytes, process, service, timed_run
@@ -23,7 +28,8 @@ from tests.support.pictures import with_chunks_after_the_pixels
 
 KINDS = ("openai-compatible", "openai", "anthropic", "gemini")
 EXCLUDED = 253
-PEER_CALLS = 1000
+PEER_CALLS, BARE_CALLS = 1000, 4000
+IN_FLIGHT = 64
 LIMIT = 3000
 
 
@@ -47,7 +53,7 @@ def configuration(kind: str, url: str, images: Path) -> str:
         kind = "{kind}"
         base_url = "{url}{"/v1" if kind.startswith("openai") else ""}"
         api_key_env = "SIMULATED_KEY"
-        max_concurrency = 64
+        max_concurrency = {IN_FLIGHT}
         prices."*" = {{input = 1, output = 5}}
         [datasets.full]
         path = "{images}"
@@ -62,6 +68,23 @@ def tally(url: str) -> tuple[float, int, int]:
     return (len(times) - 1) / (times[-1] - times[0]), len(times), seen["refused"]
 
 
+async def post_barely(url: str, images: Path) -> None:
+    """The service's latest body, twice with each image in its place. Nothing is checked, parsed or stored."""
+    files = iter(sorted((images / "images").iterdir())[: BARE_CALLS // 2])
+
+    async def post_some() -> None:
+        for file in files:
+            body = b"".join((before, pybase64.b64encode(file.read_bytes()), after))
+            for _ in range(2):
+                async with session.post(url + latest.headers["path"], data=body) as response:
+                    await response.read()
+
+    async with aiohttp.ClientSession() as session, session.get(f"{url}/latest") as latest:
+        before, after = re.split(rb"[\w+/=]{10000,}", await latest.read())
+        with warnings.catch_warnings(action="ignore", category=ResourceWarning):  # about bodies of over a megabyte
+            await asyncio.gather(*(post_some() for _ in range(IN_FLIGHT)))
+
+
 def measure(kind: str, url: str, images: Path, scratch: Path, inspect_python: str | None) -> None:
     with service(scratch / kind, configuration(kind, url, images)) as (client, pid):
         run, seconds = timed_run(client, model="sim/vlm", dataset="full")
@@ -70,6 +93,10 @@ def measure(kind: str, url: str, images: Path, scratch: Path, inspect_python: st
         print(
             f"{kind}: {calls:,} calls at {rate:.0f} a second, {seconds:.0f} s in all, peak {peak_megabytes(pid):.0f} MB"
         )
+
+        asyncio.run(post_barely(url, images))
+        bare_rate, _, _ = tally(url)
+        print(f"  a bare aiohttp client: {bare_rate:.0f} a second, so {rate / bare_rate:.0%} of its speed")
 
         run, seconds = timed_run(client, model="sim/vlm", dataset="full")
         assert run.progress.cached == calls

@@ -1,19 +1,25 @@
 """A vision-language model through the service, beside a transformers loop that takes one prompt at a time.
 
-    python -m perf.local DATASET [--pairs 10] [--model NAME] [--edge 512] [--max-tokens 64]
+    python -m perf.local DATASET [--pairs 10] [--model NAME] [--edge 512] [--max-tokens 64] [--server URL]
 
 Both answer the same prompts on the same device, from reading the image file to the last reply. Loading the model is
 left out of both. To score, the loop reads each prompt once and continues from its cache for the longer options.
+With `--server`, an inference server that has the same weights gets the same images and prompts, some at a time.
 """
 
 import argparse
+import base64
 import copy
+import io
 import json
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+import httpx
 import PIL.Image
 import torch
 import transformers
@@ -21,6 +27,38 @@ import transformers
 from perf.harness import service, timed_run
 
 Record = dict[str, Any]
+
+
+def image_of(options: argparse.Namespace, record: Record) -> PIL.Image.Image:
+    image = PIL.Image.open(options.dataset / record["item"]["image"]).convert("RGB")
+    image.thumbnail((options.edge,) * 2, PIL.Image.Resampling.LANCZOS, reducing_gap=None)
+    return image
+
+
+def from_the_server(options: argparse.Namespace, record: Record) -> str:
+    image_of(options, record).save(file := io.BytesIO(), "PNG", compress_level=1)
+    url = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
+    content = [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": record["prompt"]}]
+    body = {"model": options.model, "messages": [{"role": "user", "content": content}]}
+    body |= {"temperature": 0, "max_tokens": options.max_tokens}
+    response = httpx.post(f"{options.server}/chat/completions", json=body, timeout=None).raise_for_status()
+    return str(response.json()["choices"][0]["message"]["content"])
+
+
+def against_the_server(options: argparse.Namespace, records: list[Record], ours: float) -> None:
+    """An image's prompts follow each other, so that the server may keep what it made of the image."""
+
+    def answer_all(own: list[Record]) -> list[bool]:
+        return [from_the_server(options, record).strip() == record["reply"].strip() for record in own]
+
+    by_image = [list(own) for _, own in groupby(records, lambda record: record["item"]["image"])]
+    from_the_server(options, records[-1] | {"prompt": "The first request is slower."})
+    for at_once in (1, 4):
+        started = time.perf_counter()
+        with ThreadPoolExecutor(at_once) as pool:
+            same = sum(map(sum, pool.map(answer_all, by_image)))
+        peer = time.perf_counter() - started
+        print(f"the server, {at_once} at once: {peer:.1f} s, so {peer / ours:.2f} times; {same} replies are the same")
 
 
 class Loop:
@@ -54,9 +92,10 @@ class Loop:
         return probabilities
 
     def _inputs(self, record: Record) -> Any:
-        image = PIL.Image.open(self._options.dataset / record["item"]["image"]).convert("RGB")
-        image.thumbnail((self._options.edge,) * 2, PIL.Image.Resampling.LANCZOS, reducing_gap=None)
-        content = [{"type": "image", "image": image}, {"type": "text", "text": record["prompt"]}]
+        content = [
+            {"type": "image", "image": image_of(self._options, record)},
+            {"type": "text", "text": record["prompt"]},
+        ]
         messages, prefix = [{"role": "user", "content": content}], record["answer_prefix"]
         if prefix:
             messages.append({"role": "assistant", "content": [{"type": "text", "text": prefix}]})
@@ -113,6 +152,8 @@ def main(options: argparse.Namespace) -> None:
             agreement = f"the largest difference in a probability is {error:.1e}"
         print(f"{mode}: {len(records)} prompts in {ours:.1f} s, against {peer:.1f} s: {peer / ours:.2f} times")
         print(f"  {agreement}")
+    if options.server:
+        against_the_server(options, *results["generate"])
 
 
 if __name__ == "__main__":
@@ -122,4 +163,5 @@ if __name__ == "__main__":
     parser.add_argument("--model", default="HuggingFaceTB/SmolVLM-256M-Instruct")
     parser.add_argument("--edge", type=int, default=512, help="generation.max_image_edge")
     parser.add_argument("--max-tokens", type=int, default=64)
+    parser.add_argument("--server", help="its address up to /v1; it must keep no answered prompt but the last")
     main(parser.parse_args())

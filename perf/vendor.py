@@ -73,20 +73,21 @@ class Vendor:
         self.refused = 0
         self.bytes = 0
         self.allowance, self.refilled = 0.0, 0.0
+        self.latest: tuple[str, list[bytes]] = ("", [])
 
     async def handle(self, request: web.Request) -> web.Response:
         if request.path == "/tally":
             tally = {"accepted": self.accepted, "refused": self.refused, "bytes": self.bytes}
             self.accepted, self.refused, self.bytes = [], 0, 0
             return web.json_response(tally)
+        if request.path == "/latest":
+            return web.Response(body=b"".join(self.latest[1]), headers={"path": self.latest[0]})
         reply = next((body for ending, body in REPLIES.items() if request.path.endswith(ending)), None)
         if reply is None:
             return web.Response(status=404)
-        head = b""
-        async for block in request.content.iter_any():
-            head = head or block[:300]
-            self.bytes += len(block)
-        headers = {}
+        blocks = [block async for block in request.content.iter_any()]
+        self.bytes += sum(map(len, blocks))
+        self.latest, head, headers = (request.path, blocks), blocks[0][:300], {}
         if named := re.search(r"limit-(\d+)", request.path + head.decode(errors="ignore")):
             if ":generateContent" not in request.path:
                 headers = dict.fromkeys(("x-ratelimit-limit-requests", "anthropic-ratelimit-requests-limit"), named[1])

@@ -95,11 +95,10 @@ class MessagesProvider(HostedProvider):
             raise self.network_failure(error) from error
         return self.read(Exchange.of(response), request.mode)
 
-    def body(self, request: Request, image_data: str | None = None) -> Json:
-        """For `encode`, unless the image's base64 is given."""
+    def body(self, request: Request) -> Json:
         content: list[Json] = [{"type": "text", "text": request.prompt}]
         if image := request.image:
-            source = {"type": "base64", "media_type": image.media_type, "data": image_data or image.identity}
+            source = {"type": "base64", "media_type": image.media_type, "data": image.identity}
             content.insert(0, {"type": "image", "source": source})
         parameters = self.wire_parameters(request.model, request.mode, request.parameters)
         body = {**parameters, "model": request.model, "messages": [{"role": "user", "content": content}]}

@@ -28,7 +28,7 @@ from providers.hosted import (
     thinking_text,
     unfinished,
 )
-from providers.http import trusted
+from providers.http import carrying, trusted
 from providers.messages import AnswerMode, Parameters, Reply, Request, Stop, Usage
 from providers.usage import gemini_usage
 
@@ -96,10 +96,10 @@ class GeminiProvider(HostedProvider):
     async def ask(self, request: Request) -> Reply:
         return self.read(await self._post(request), request.mode)
 
-    def body(self, request: Request, image_data: str) -> Json:
+    def body(self, request: Request) -> Json:
         parts: list[Json] = [{"text": request.prompt}]
         if image := request.image:
-            parts.insert(0, {"inlineData": {"mimeType": image.media_type, "data": image_data}})
+            parts.insert(0, {"inlineData": {"mimeType": image.media_type, "data": image.identity}})
         body = self.wire_parameters(request.model, request.mode, request.parameters)
         if request.system:
             body["systemInstruction"] = {"parts": [{"text": request.system}]}
@@ -131,7 +131,7 @@ class GeminiProvider(HostedProvider):
 
     async def _post(self, request: Request) -> Exchange:
         # The body goes in `extra_body` because the SDK's own types would decode the image and encode it again.
-        body = self.body(request, request.image.base64.decode() if request.image else "")
+        body = self.body(request)
         config = types.GenerateContentConfig(
             http_options=types.HttpOptions(extra_body=body),
             automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
@@ -139,7 +139,8 @@ class GeminiProvider(HostedProvider):
             should_return_http_response=True,
         )
         try:
-            answer = await self.client.aio.models.generate_content(model=request.model, contents=".", config=config)
+            with carrying(request.image):
+                answer = await self.client.aio.models.generate_content(model=request.model, contents=".", config=config)
         except errors.APIError as error:
             return exchange_of(error)
         except (httpx2.HTTPError, TimeoutError) as error:

@@ -20,7 +20,7 @@ from providers.clouds.sign_in import SignInFailed
 from providers.config import ProviderConfig
 from providers.credentials import Credentials
 from providers.errors import CallFailed, Fault, Unsupported
-from providers.http import GuardedClient, ReplyTooLarge
+from providers.http import GuardedClient, ReplyTooLarge, with_image
 from providers.messages import AnswerMode, Image, Parameters, Reply, Request, Stop, Usage
 from providers.usage import tier_named
 
@@ -221,15 +221,9 @@ def check_model_id(model: str, pattern: re.Pattern[str], family: str, example: s
 
 
 def encode(body: Json, image: Image | None) -> bytes:
-    """Serialise a body that holds `image.identity` where the image's base64 belongs.
-
-    Base64 needs no escaping, so it is spliced in: scanning 1.7 MB as JSON would be most of a call's CPU time.
-    """
+    """Serialise a body that holds `image.identity` where the image's base64 belongs."""
     text = json.dumps(body, separators=(",", ":")).encode()
-    if image is None:
-        return text
-    before, _, after = text.partition(image.identity.encode())
-    return b"".join((before, image.base64, after))
+    return with_image(text, image) if image else text
 
 
 def data_url(image: Image) -> str:

@@ -13,6 +13,7 @@ from socksio import SOCKSError
 
 from providers.clouds.sign_in import SignIn
 from providers.credentials import Credentials
+from providers.messages import Image
 from providers.proxies import Proxy, UnusableProxy, proxy_for
 
 MOST_REPLY_BYTES = 10_000_000
@@ -22,6 +23,7 @@ _MOST_REDIRECTS = 3
 # Reading the system's certificates is most of the cost of a client, and a run with its own endpoint makes two.
 trusted = cache(httpx2.create_ssl_context)
 _is_download = ContextVar("is_download", default=False)
+_carried: ContextVar[Image | None] = ContextVar("carried", default=None)
 
 
 class ReplyTooLarge(httpx2.ReadError):
@@ -64,6 +66,12 @@ class GuardedClient(httpx2.AsyncClient):
         return message
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        if image := _carried.get():
+            del request.headers["content-length"]
+            content = with_image(request.content, image)
+            request = httpx2.Request(
+                request.method, request.url, headers=request.headers, content=content, extensions=request.extensions
+            )
         # Here they reach every SDK's every request, and replace what it has set under the same name.
         request.headers.update(self._credentials.headers)
         body, options["stream"] = bytearray(), True
@@ -124,6 +132,25 @@ def downloading() -> Iterator[None]:
         yield
     finally:
         _is_download.reset(token)
+
+
+@contextmanager
+def carrying(image: Image | None) -> Iterator[None]:
+    """Within this, a request's body goes through `with_image`. It is for an SDK that takes no ready bytes."""
+    token = _carried.set(image)
+    try:
+        yield
+    finally:
+        _carried.reset(token)
+
+
+def with_image(body: bytes, image: Image) -> bytes:
+    """For JSON that holds `image.identity` where the image's base64 belongs.
+
+    Base64 needs no escaping, so it is spliced in: scanning 1.7 MB as JSON would be most of a call's CPU time.
+    """
+    before, _, after = body.partition(image.identity.encode())
+    return b"".join((before, image.base64, after))
 
 
 def same_origin(one: httpx2.URL, other: httpx2.URL) -> bool:

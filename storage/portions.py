@@ -7,7 +7,7 @@ T = TypeVar("T")
 
 # In characters. A portion is copied several times on its way, several are under way at once, and other
 # runs' commits wait while one is stored.
-MOST_SIZE = 2_000_000
+MOST_SIZE = 4_000_000
 MOST_MEMBERS = 5000
 
 

@@ -1,9 +1,10 @@
 """Reports, computed once however many readers ask for the same one."""
 
 import asyncio
+import time
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Coroutine
-from contextlib import nullcontext
+from functools import partial
 from typing import Any, TypeVar
 
 from evaluation.benchmarks.analysis import View
@@ -13,8 +14,10 @@ from storage.database import Database
 from storage.records import RunRow
 
 T = TypeVar("T")
+Compute = Callable[[], Coroutine[Any, Any, T]]
 
 _KEPT = 32
+OLDEST_EDITION_SECONDS = 60
 
 
 class ReportCache:
@@ -25,29 +28,49 @@ class ReportCache:
         self._reports: OrderedDict[object, asyncio.Task[Any]] = OrderedDict()
         # Readers who poll running runs would otherwise take all the processor from the runs themselves.
         self._one_partial_by_project: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        # The last partial report of each, after the time at which it was begun.
+        self._editions: OrderedDict[object, tuple[float, Any]] = OrderedDict()
 
     async def get(self, make: Callable[..., T], run: RunRow, view: View, *more: object) -> T:
         """What `make(cursor, run, view, *more)` gives."""
-        if run.status not in (*ACTIVE, Status.COMPLETED):
-            return await self._database.analyse(make, run, view, *more)
         key = (make, run.id, run.status, digest_of([list(view.where.items()), view.by, view.cluster]), *more)
+        compute: Compute[T] = partial(self._database.analyse, make, run, view, *more)
+        if run.status in ACTIVE:
+            return await self._partial(key, compute, self._one_partial_by_project[run.project])
+        return await (self.shared(key, compute, is_final=True) if run.status == Status.COMPLETED else compute())
 
-        async def compute() -> T:
-            async with self._one_partial_by_project[run.project] if run.status in ACTIVE else nullcontext():
-                return await self._database.analyse(make, run, view, *more)
+    async def shared(self, key: object, compute: Compute[T], *, is_final: bool) -> T:
+        return await asyncio.shield(self._making(key, compute, is_final=is_final))
 
-        return await self.shared(key, compute, is_final=run.status == Status.COMPLETED)
+    async def _partial(self, key: object, compute: Compute[T], turn: asyncio.Lock) -> T:
+        """A reader who would have to queue gets the last edition instead, and the next one is made meanwhile."""
 
-    async def shared(self, key: object, compute: Callable[[], Coroutine[Any, Any, T]], *, is_final: bool) -> T:
+        async def next_edition() -> T:
+            async with turn:
+                begun, report = time.monotonic(), await compute()
+            _keep(self._editions, key, (begun, report))
+            return report
+
+        making, last = self._making(key, next_edition, is_final=False), self._editions.get(key)
+        if turn.locked() and last and time.monotonic() - last[0] < OLDEST_EDITION_SECONDS:
+            report: T = last[1]
+            return report
+        return await asyncio.shield(making)
+
+    def _making(self, key: object, compute: Compute[T], *, is_final: bool) -> asyncio.Task[T]:
         def forget_unless_final(task: asyncio.Task[T]) -> None:
             if task.cancelled() or task.exception() or not is_final:
                 self._reports.pop(key, None)
 
-        if key not in self._reports:
-            self._reports[key] = asyncio.create_task(compute())
-            self._reports[key].add_done_callback(forget_unless_final)
-        self._reports.move_to_end(key)
-        if len(self._reports) > _KEPT:
-            self._reports.popitem(last=False)
-        report: asyncio.Task[T] = self._reports[key]
-        return await asyncio.shield(report)
+        if (task := self._reports.get(key)) is None:
+            task = asyncio.create_task(compute())
+            task.add_done_callback(forget_unless_final)
+        _keep(self._reports, key, task)
+        return task
+
+
+def _keep(latest: OrderedDict[object, T], key: object, value: T) -> None:
+    latest[key] = value
+    latest.move_to_end(key)
+    if len(latest) > _KEPT:
+        latest.popitem(last=False)

@@ -23,8 +23,7 @@ class GeminiBatches(BatchApi[GeminiProvider]):
     network_errors = (httpx2.HTTPError,)
 
     def line(self, line_id: str, request: Request) -> bytes:
-        body = self.provider.body(request, request.image.identity if request.image else "")
-        return encode({"key": line_id, "request": body}, request.image)
+        return encode({"key": line_id, "request": self.provider.body(request)}, request.image)
 
     async def upload(self, ticket: Ticket, lines: IO[bytes], size: int) -> str:
         # With the address given again, the SDK sends the bytes there, whichever host the vendor names.

@@ -21,6 +21,7 @@ from providers.hosted import (
     json_body,
     with_headers,
 )
+from providers.http import carrying
 from providers.messages import AnswerMode, Parameters, Reply, Request, Stop
 from providers.usage import anthropic_usage
 
@@ -58,11 +59,12 @@ class CloudClaude(MessagesProvider):
 
     async def post(self, request: Request) -> httpx2.Response:
         # These clients move the model from the body to the address, so they cannot be given encoded bytes.
-        body = self.body(request, request.image.base64.decode() if request.image else "") | NOT_STREAMED
+        body = self.body(request) | NOT_STREAMED
         # The SDK's version refuses a temperature, and Bedrock refuses it for these models. An ARN may hide one.
         if UP_TO_4_6.search(request.model) or "claude-" not in request.model:
             body.setdefault("anthropic_version", self.older_version)
-        return await self.client.post("/v1/messages", cast_to=httpx2.Response, body=body)
+        with carrying(request.image):
+            return await self.client.post("/v1/messages", cast_to=httpx2.Response, body=body)
 
 
 class BedrockClaude(CloudClaude):

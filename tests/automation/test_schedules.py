@@ -99,7 +99,7 @@ def test_a_firing_that_was_not_recorded_does_not_start_its_runs_twice(lab, clock
 
 def test_a_firing_on_a_full_disk_stays_due_until_there_is_room(lab, clock, monkeypatch):
     failures = [DiskFull(), DiskFull()]
-    monkeypatch.setattr(runs, "create", failing_first(runs.create, failures))
+    monkeypatch.setattr(runs, "add", failing_first(runs.add, failures))
     schedule = lab.start().post("/schedules", definition())
     clock.set("2027-02-01T02:00")
     [firing] = firings(lab, schedule, 1)

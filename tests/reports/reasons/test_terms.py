@@ -52,7 +52,7 @@ def assert_links_open_their_counts(audits, run, reasons):
     terms = [term for group in reasons.groups for term in group.terms]
     assert terms
     for term in terms:
-        opened = audits.database.transact(response_page, run, term.filter, -1, 10_000)
+        opened, _ = audits.database.transact(response_page, run, term.filter, -1, 10_000)
         assert len(opened) == term.replies
         assert {quotation.position for quotation in term.quotations} <= {record.position for record in opened}
 
