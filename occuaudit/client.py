@@ -2,6 +2,7 @@
 
 import json
 import os
+import ssl
 import tempfile
 import time
 import uuid
@@ -38,9 +39,12 @@ class Client:
         key = api_key or os.environ.get("OCCUAUDIT_API_KEY", "").strip()
         address = httpx.URL(self.url)
         self._proxy_variable = proxy_variable(address)
+        is_local = is_this_machine(address.host)
+        # Reading the certificates is slow, and a plain address needs none. This context trusts no one.
+        verify = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if is_local and address.scheme == "http" else True
         try:
             self._http = httpx.Client(
-                base_url=address, timeout=httpx.Timeout(600, connect=10), trust_env=not is_this_machine(address.host)
+                base_url=address, timeout=httpx.Timeout(600, connect=10), trust_env=not is_local, verify=verify
             )
         except (ValueError, httpx.InvalidURL):
             raise ServiceUnreachable(

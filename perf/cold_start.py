@@ -18,11 +18,11 @@ from pathlib import Path
 from aiohttp import web
 
 from perf.harness import process
-from perf.load import write_images
 from perf.vendor import REPLIES, TEXT, serve
+from tests.support.pictures import write_dataset
 
 FIRST_RELEASE = "f4eba8e"
-ROUNDS = 7
+ROUNDS, PAIRS = 5, 200
 FAILED = 1
 
 
@@ -49,7 +49,7 @@ def vendor() -> None:
 
 def main(commit: str = FIRST_RELEASE) -> None:
     with tempfile.TemporaryDirectory() as scratch, process("perf.cold_start", "--vendor") as (url, _):
-        write_images(images := Path(scratch) / "dataset")
+        write_dataset(images := Path(scratch) / "dataset", PAIRS)
         (earlier := Path(scratch) / "earlier").mkdir()
         archive = subprocess.run(["git", "archive", commit], capture_output=True, check=True).stdout
         subprocess.run(["tar", "-x", "-C", earlier], input=archive, check=True)

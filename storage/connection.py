@@ -11,25 +11,32 @@ import duckdb
 
 from storage.errors import DiskFull, FolderInUse, StorageError
 from storage.migrate import applied_version, migrate
+from storage.responses import has_whole_texts
 from storage.rows import Cursor
 
+_USUAL_MEMORY = "512MB"
+# What the first release had. The replies that it stored may not be readable in less.
+_MEMORY_FOR_WHOLE_TEXTS = "1GB"
 _IN_USE = ("set lock", "already open", "existing connections")
 _OUT_OF_SPACE = (*map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)), "not enough space")
 
 
 class Connection:
-    def __init__(self, path: Path | None, memory_limit: str) -> None:
+    def __init__(self, path: Path | None, memory_limit: str | None) -> None:
         self._path = path
-        self._memory_limit = memory_limit
+        self._memory_limit = memory_limit or _MEMORY_FOR_WHOLE_TEXTS
         is_new = path is not None and not check_file(path)
         try:
-            self._open = _connect(path, memory_limit)
+            self._open = _connect(path, self._memory_limit)
         except DiskFull:
             if path and is_new:
                 path.unlink(missing_ok=True)  # half a header would stop every later start
             raise
         try:
             migrate(self._open)
+            if memory_limit is None and not has_whole_texts(self._open):
+                self._memory_limit = _USUAL_MEMORY
+                self._open.execute("SET memory_limit = ?", [_USUAL_MEMORY])
         except BaseException as error:
             self._open.close()
             if isinstance(error, duckdb.Error):
@@ -69,7 +76,7 @@ def check_file(path: Path) -> bool:
     if not path.exists():
         return False
     # Opened for writing, a newer release's file would have its log merged in before we could refuse it.
-    with _connect(path, "1GB", read_only=True) as probe:
+    with _connect(path, _MEMORY_FOR_WHOLE_TEXTS, read_only=True) as probe:
         applied_version(probe)
     return True
 

@@ -30,7 +30,7 @@ _RETRY_SECONDS = 1
 class Database:
     """Runs functions of a cursor, each in a transaction of its own. With no path, the data lives in memory."""
 
-    def __init__(self, path: Path | None, memory_limit: str = "512MB") -> None:
+    def __init__(self, path: Path | None, memory_limit: str | None = None) -> None:
         self._connection = Connection(path, memory_limit)
         last_id: int = self.transact(scalar, "SELECT coalesce(max(id), 0) FROM responses")
         self._response_ids = itertools.count(last_id + 1)

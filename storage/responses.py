@@ -6,7 +6,7 @@ from typing import Any
 
 from storage.portions import portions
 from storage.records import Response
-from storage.rows import Cursor, Parameters, as_row, insert, select, storable
+from storage.rows import Cursor, Parameters, as_row, insert, scalar, select, storable
 from storage.selection import Selection
 
 # In characters. Never raise it: a stored text is known to have pieces by being longer.
@@ -59,6 +59,11 @@ def load(cursor: Cursor, ids: Collection[int]) -> dict[int, Response]:
 def present(cursor: Cursor, ids: Collection[int]) -> set[int]:
     query = f"SELECT id FROM responses WHERE {_AMONG.format('id')}"
     return {number for (number,) in cursor.execute(query, _among(ids)).fetchall()}
+
+
+def has_whole_texts(cursor: Cursor) -> bool:
+    """Whether any was stored before there were pieces, and so may be of any length."""
+    return bool(scalar(cursor, "SELECT count(*) FROM responses WHERE text_length < 0"))
 
 
 def delete(cursor: Cursor, condition: str, parameters: Parameters) -> None:

@@ -61,7 +61,7 @@ class Config(BaseModel):
     allowed_hosts: list[str] = []
     published_prompts: Path | None = None
     signing_key: Path | None = None
-    database_memory: str = Field("512MB", pattern=r"^\d+ ?(MB|GB|MiB|GiB)$")
+    database_memory: str | None = Field(None, pattern=r"^\d+ ?(MB|GB|MiB|GiB)$")
 
     @field_validator("signing_key")
     @classmethod

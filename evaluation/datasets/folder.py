@@ -38,8 +38,7 @@ class FolderFiles:
 
     async def digests(self, images: Sequence[str], *, download: bool = False) -> dict[str, str]:
         """Reads only the files that are new, or whose size or time has changed."""
-        index = await self._database.read(file_digests.under, str(self.root))
-        digests, stale = await asyncio.to_thread(self._look_up, images, index)
+        digests, stale = await asyncio.to_thread(self._look_up, images)
         for start in range(0, len(stale), _HASHED_AT_ONCE):
             fresh = await asyncio.to_thread(self._hash, stale[start : start + _HASHED_AT_ONCE])
             with suppress(DiskFull):  # the index only saves time
@@ -47,10 +46,11 @@ class FolderFiles:
             digests |= {image: entry.digest for image, entry in fresh.items()}
         return digests
 
-    def _look_up(self, images: Sequence[str], index: dict[str, FileDigest]) -> tuple[dict[str, str], list[str]]:
+    def _look_up(self, images: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+        paths = {image: self.root / image for image in images}
+        index = self._database.transact(file_digests.of_paths, list(map(str, paths.values())))
         digests, stale = {}, []
-        for image in images:
-            path = self.root / image
+        for image, path in paths.items():
             try:
                 stat = path.stat()
             except OSError:

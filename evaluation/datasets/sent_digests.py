@@ -18,7 +18,7 @@ from storage.database import Database
 from storage.errors import DiskFull
 
 _THREADS = 4
-_AT_ONCE = 100
+_AT_ONCE = 500
 
 
 def of_file(digest: str) -> str:
@@ -40,7 +40,7 @@ async def look_up(
     # The published sets' images are all upright RGB, so each can wait to be downloaded until its call.
     if dataset.source in (layout.AUTHORS_SOURCE, "download"):
         return digests
-    known = await database.read(file_digests.as_sent, max_edge)
+    known = await database.read(file_digests.as_sent, max_edge, digests.values())
     unknown = [path for path, digest in digests.items() if digest not in known]
     if not download:
         absent = await asyncio.to_thread(files.to_download, unknown)

@@ -25,12 +25,18 @@ def serve(
     keeps_data: Annotated[bool, typer.Option(hidden=True)] = True,
 ) -> None:
     """Run the service."""
+    # What is imported stays, so looking through it for garbage would only slow the start and the exit.
+    gc.disable()
     from api.server import Server, api_key_from_environment
     from evaluation.core import logs
     from evaluation.core.config import DatasetConfig, load_config
     from evaluation.core.errors import ServiceError
     from storage.errors import StorageError
 
+    gc.freeze()
+    # A plan is tens of thousands of small objects. At the default threshold, building one is mostly garbage collection.
+    gc.set_threshold(20_000)
+    gc.enable()
     logs.configure(as_json=log_format == "json" if log_format else not sys.stderr.isatty())
     try:
         loaded = load_config(config)
@@ -56,9 +62,8 @@ def serve(
 
     if until_stdin_closes:
         threading.Thread(target=stop_with_parent, daemon=True).start()
-    # A plan is tens of thousands of small objects. At the default threshold, building one is mostly garbage collection.
-    gc.set_threshold(20_000)
     # The event loop gives up the interpreter at every socket call, and would wait 5 ms each time behind a report.
     sys.setswitchinterval(0.0005)
     print(f"{ANNOUNCEMENT}{server.url}", flush=True)
     server.run()
+    gc.freeze()

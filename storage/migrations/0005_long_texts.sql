@@ -7,6 +7,6 @@ CREATE TABLE text_pieces (
     piece VARCHAR NOT NULL
 );
 
--- In characters, of the whole text. Both are 0 for an older response, whose row has all of it.
-ALTER TABLE responses ADD COLUMN text_length INTEGER DEFAULT 0;
+-- In characters, of the whole text. An older response, whose row has all of it, has -1 and 0.
+ALTER TABLE responses ADD COLUMN text_length INTEGER DEFAULT -1;
 ALTER TABLE responses ADD COLUMN thinking_length INTEGER DEFAULT 0;

@@ -6,7 +6,9 @@ import PIL.Image
 import pytest
 from typer.testing import CliRunner
 
+from evaluation.datasets import sent_digests
 from occuaudit.cli import app
+from storage import file_digests
 from tests.support import pictures
 from tests.support.lab import counted
 
@@ -262,3 +264,16 @@ def test_a_parquet_packed_dataset_gives_the_same_run(lab):
     assert report["run"]["progress"]["cached"] == 22
     checked = CliRunner().invoke(app, ["dataset", "check", str(packed), "--json"])
     assert (checked.exit_code, json.loads(checked.stdout)["counts"]["usable"]) == (0, 11)
+
+
+def test_examining_a_folder_reads_its_index_a_few_times_however_many_steps_it_takes(lab, monkeypatch):
+    real, read = file_digests.of_paths, []
+
+    def recording(cursor, paths):
+        read.extend(found := real(cursor, paths))
+        return found
+
+    monkeypatch.setattr(sent_digests, "_AT_ONCE", 1)
+    monkeypatch.setattr(file_digests, "of_paths", recording)
+    lab.start().post("/runs/estimate", lab.request())
+    assert len(read) == len(set(read)) == len(list((lab.dataset / "images").iterdir()))

@@ -2,6 +2,7 @@
 
 import base64
 import random
+from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
@@ -90,6 +91,19 @@ def test_a_long_reply_that_an_older_release_stored_whole_is_read_and_searched(da
     database.transact(lambda cursor: cursor.execute("UPDATE responses SET text = ?, text_length = DEFAULT", [whole]))
     assert database.transact(responses.load, [1])[1].text == whole
     assert database.transact(reasons.containing, run, {}, ["suit"]) == {0}
+
+
+def test_a_database_with_such_replies_keeps_the_memory_that_they_were_stored_in(tmp_path):
+    def limit():
+        with closing(Database(tmp_path / "db")) as database:
+            return database.transact(scalar, "SELECT current_setting('memory_limit')")
+
+    with closing(Database(tmp_path / "db")) as database:
+        stored(database, ["", "short"])
+    assert limit() == "488.2 MiB"
+    with closing(Database(tmp_path / "db")) as database:
+        database.transact(scalar, "UPDATE responses SET text_length = DEFAULT WHERE id = 2")
+    assert limit() == "953.6 MiB"
 
 
 def test_no_statement_is_handed_more_than_a_portion(database):
