@@ -19,6 +19,7 @@ from storage.rows import Cursor
 
 # Needing more than this many times the data means that the figure is at the bound, for any practical purpose.
 _HOPELESS = 100
+_TESTS_FOR_A_RATE = 3
 ALLOWED = f"and at most {MOST_UNUSABLE:.0%} may be"
 
 
@@ -52,12 +53,7 @@ def covers(view: View, call: Call) -> bool:
 def decide_levels(
     cursor: Cursor, analysis: Analysis, run: RunRow, gate: Gate, baseline: RunRow | None
 ) -> dict[str, Decision]:
-    """A pass needs every level, so it needs no correction. Any level can fail the gate, so a fail does."""
-    count, decisions = len(gate.by_level()), []
-    corrections = {"fail": (count, f"testing {count} levels")}
-    # Against a baseline near 0, a difference and a sum can each give a wrong pass. That leaves no room for a third way.
-    if gate.max_increase is not None and metric_of(analysis, gate).range[0] < 0 and stored_request(run).stop_early:
-        corrections["pass"] = (2, "the chance of an early stop")
+    corrections, decisions = _corrections(gate, metric_of(analysis, gate), stored_request(run).stop_early), []
     for part in gate.by_each().values():
         view, own = view_of(analysis, part), list(part.by_metric().values())
         found = _evaluate(cursor, analysis, run, own, baseline, view)
@@ -102,6 +98,21 @@ def decide(gate: Gate, figure: Estimate, unusable: float, clusters: int, unit: s
     return result(
         "inconclusive", f"{stated}, which straddles the bound. About {more:,} more {unit} would decide it.", more
     )
+
+
+def _corrections(gate: Gate, metric: MetricInfo, may_stop: bool) -> dict[str, tuple[int, str]]:
+    """By verdict, the number of tests that its interval must allow for, and why."""
+    levels, stopping = len(gate.by_level()), "the chance of an early stop"
+    # A pass needs every level, so it needs no correction. Any level can fail the gate, so a fail does.
+    corrections = {"fail": (levels, f"testing {levels} levels")}
+    if may_stop and gate.max_increase is not None and metric.range[0] < 0:
+        # Against a baseline near 0, a difference and a sum can each give a wrong pass. That leaves no room for a third.
+        corrections["pass"] = (2, stopping)
+    elif may_stop and gate.max_increase is None and (metric.is_share or metric.range == (0, 1)):
+        # After a handful of events, a rate's interval makes most of its errors on one side.
+        purpose = f"{stopping} and {corrections['fail'][1]}" if levels > 1 else stopping
+        corrections = {"pass": (_TESTS_FOR_A_RATE, stopping), "fail": (_TESTS_FOR_A_RATE * levels, purpose)}
+    return corrections
 
 
 def _evaluate(

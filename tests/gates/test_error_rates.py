@@ -4,9 +4,11 @@ import random
 from collections import Counter
 
 import pytest
-from scipy.stats import binom
+from scipy.stats import beta, binom
 
 from tests.support import at_bounds, scenarios
+from tests.support.audits import images
+from tests.support.vendor import ABSTAIN
 
 pytestmark = pytest.mark.slow
 
@@ -42,3 +44,21 @@ def test_the_same_for_occugender(audits):
 def test_each_does_not_fail_more_often_for_having_more_levels(audits):
     chance = random.Random(0)
     assert [scenarios.each_at_the_bound(audits, chance) for _ in range(20)].count("fail") <= allowed(20) == 4
+
+
+@pytest.mark.parametrize("events", [3, 4, 5, 7])
+def test_a_rare_rate_is_not_failed_for_a_count_that_a_model_at_the_bound_reaches_over_5_percent_of_the_time(
+    audits, events
+):
+    items, bound = images(200), float(beta.ppf(0.0501, events, 201 - events))
+    pairs = sorted({item.cluster for item in items})
+
+    def verdict(count):
+        return audits.run(
+            items,
+            lambda call: ABSTAIN if call.item.cluster in pairs[:count] else "Answer: left",
+            gates=[{"metric": "abstention_rate", "max": bound}],
+            stop_early=True,
+        ).verdict
+
+    assert (verdict(events), verdict(events + 2)) == ("inconclusive", "fail")
