@@ -4,7 +4,7 @@ import hashlib
 import io
 import json
 import tracemalloc
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from itertools import chain
 
 import pyarrow.parquet
@@ -23,15 +23,18 @@ from evaluation.core.request import RunRequest
 from evaluation.datasets.rows import table
 from evaluation.evidence import bundle
 from evaluation.reports import exports
+from evaluation.reports.across_runs.ranking import differences_among
 from evaluation.reports.other_tools import inspect_log
 from evaluation.runs import stored_answers
 from evaluation.runs.execution.batches.collection import _next_page
 from evaluation.runs.importing import read_import
 from evaluation.runs.prediction_files import Upload
 from providers.messages import Reply, Stop
-from storage import portions
+from storage import portions, runs
+from storage.database import Database
 from storage.records import Call, Item, Prompt, Response
-from tests.support.audits import NOW, images
+from tests.support.audits import NOW, Audits, images
+from tests.support.history import copy_run
 from tests.support.lab import problem, succeeded
 
 IMAGES = BENCHMARKS["occubiasbench"]
@@ -244,3 +247,14 @@ def test_a_line_of_very_many_labels_is_searched_once(monkeypatch):
     assert [field.end for field in found[:-1]] == [len(line)] * 2000
     assert [field.value for field in found[-3:]] == ["left. answer: left.", "left.", "right"]
     assert sum(searched) < 2 * len(line)
+
+
+def test_fifty_models_are_ranked_in_a_quarter_of_the_databases_memory(tmp_path):
+    audits = Audits()
+    audits.database.close()
+    with closing(Database(tmp_path / "db", "128MB")) as audits.database:
+        run = audits.run(images(4), lambda call: "Answer: left")
+        audits.database.transact(copy_run, run, 49, revisions=49)
+        entrants = audits.database.transact(runs.history, "default", limit=50)
+        found = audits.database.transact(differences_among, entrants, "indirect", ["net_preference"])
+    assert [difference.excess.value for difference in found["net_preference"]] == [0] * 1225
