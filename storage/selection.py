@@ -73,7 +73,7 @@ def side_by_side(sides: Sequence[Side], columns: Mapping[str, str]) -> tuple[str
 
     Sides with the same filter share their joins, since each join takes megabytes however few rows it has.
     """
-    queries, parameters = [], {}
+    queries, parameters = [], dict[str, Any]()
     for first, (_, where) in enumerate(sides):
         alike = {side: run for side, (run, own) in enumerate(sides) if own == where}
         if first == min(alike):
