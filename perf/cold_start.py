@@ -24,6 +24,8 @@ from tests.support.pictures import write_dataset
 FIRST_RELEASE = "f4eba8e"
 ROUNDS, PAIRS = 5, 200
 FAILED = 1
+# What the first release imports, and this environment no longer has.
+DROPPED_SINCE = ("pydantic-settings", "python-dotenv")
 
 
 def gate(source: Path, url: str, images: Path) -> tuple[float, int]:
@@ -53,6 +55,8 @@ def main(commit: str = FIRST_RELEASE) -> None:
         (earlier := Path(scratch) / "earlier").mkdir()
         archive = subprocess.run(["git", "archive", commit], capture_output=True, check=True).stdout
         subprocess.run(["tar", "-x", "-C", earlier], input=archive, check=True)
+        install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--constraint=constraints.txt"]
+        subprocess.run([*install, "--target=.", *DROPPED_SINCE], cwd=earlier, check=True)
         sources = {"now": Path.cwd(), commit: earlier}
         for source in sources.values():
             subprocess.run([sys.executable, "-m", "compileall", "-q", "-x", r"\.venv", source], check=True)
