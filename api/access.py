@@ -35,12 +35,18 @@ async def _caller(
         caller = await holder_of(request, given.credentials)
     elif request.app.state.api_key is None:
         caller = OPERATOR
-    elif key := request.app.state.sessions.key_of(request.cookies.get(sessions.COOKIE)):
+    elif token := request.cookies.get(sessions.COOKIE):
         await require_our_own_page(request)
-        caller = await holder_of(request, key)
+        caller = await request.app.state.service.sessions.holder_of(token, request.app.state.api_key)
     if caller is None:
         raise HTTPException(
             401, "Send a valid API key, as Authorization: Bearer <key>.", {"WWW-Authenticate": "Bearer"}
+        )
+    if (shown_for := request.headers.get(sessions.PAGE_HEADER, caller.project)) != caller.project:
+        raise HTTPException(
+            409,
+            f"This page is of the project {shown_for}, and the browser has since signed in to {caller.project}. "
+            f"Nothing was changed. Sign in to {shown_for} again, or reload the page.",
         )
     request.state.caller = caller
     working_for.set(caller.project)

@@ -33,7 +33,6 @@ from api.routers import (
     usage,
     webhooks,
 )
-from api.sessions import Sessions
 from evaluation.core.manifest import SERVICE_VERSION
 from evaluation.service import Service
 
@@ -68,7 +67,7 @@ def create_app(service: Service | None, api_key: str | None = None) -> FastAPI:
         docs_url=None,
         redoc_url=None,
     )
-    app.state.service, app.state.api_key, app.state.sessions = service, api_key, Sessions()
+    app.state.service, app.state.api_key = service, api_key
     problems.install(app)
     app.add_middleware(HeadAsGet)
     app.add_middleware(BodyLimit)

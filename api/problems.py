@@ -14,8 +14,9 @@ from fastapi.responses import RedirectResponse
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
-from api import request_log
+from api import request_log, sessions
 from api.pages.rendering import render
+from api.pages.wording import plain_refusal
 from evaluation.core import logs
 from evaluation.core.errors import Conflict, InvalidInput, NotFound, ServiceError, TooMany, Unavailable
 from evaluation.core.validation import explain
@@ -92,16 +93,20 @@ def install(app: FastAPI) -> None:
 
 
 async def _answer(explainer: Callable[[Request, Any], Response], request: Request, error: Exception) -> Response:
-    """A browser that asked for a page gets the problem as one."""
+    """A browser gets the problem in the pages' words, and as a page if it asked for one."""
     response = explainer(request, error)
+    found = Problem.model_validate_json(bytes(response.body))
+    if sessions.PAGE_HEADER in request.headers:
+        return problem(found.status, plain_refusal(found.detail))
     is_page = request.query_params.get("format") == "html" or request.url.path in _PAGES
-    if not (is_page and "text/html" in request.headers.get("accept", "")):
+    if not (sessions.is_navigation(request.headers) or (is_page and "text/html" in request.headers.get("accept", ""))):
         return response
-    if response.status_code == 401:
+    if found.status == 401:
         back = f"{request.url.path}?{request.url.query}".rstrip("?")
         return RedirectResponse(f"/sign-in?{urlencode({'next': back})}", 303)
-    found = Problem.model_validate_json(bytes(response.body))
-    return await render(request, "problem.html", response.status_code, problem=found)
+    if isinstance(error, HTTPException) and found.status in (404, 405):
+        found.detail = f"There is no page at {request.url.path}. Check the address."
+    return await render(request, "problem.html", found.status, problem=found)
 
 
 def _refused(request: Request, refusal: ServiceError) -> Response:

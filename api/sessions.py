@@ -1,34 +1,10 @@
-"""Browsers that have signed in. The cookie holds a random token, never the key."""
-
-import secrets
-import time
+"""What a browser's request says about where it comes from."""
 
 from starlette.datastructures import Headers
 
 COOKIE = "occuaudit_session"
-LIFETIME_SECONDS = 12 * 3600
-_MOST_SESSIONS = 10_000
-
-
-class Sessions:
-    """Kept in memory with the key that opened them, so a restart or a revoked key ends them."""
-
-    def __init__(self) -> None:
-        self._open: dict[str, tuple[str, float]] = {}
-
-    def begin(self, key: str) -> str:
-        if len(self._open) >= _MOST_SESSIONS:
-            del self._open[next(iter(self._open))]
-        token = secrets.token_urlsafe(32)
-        self._open[token] = (key, time.monotonic() + LIFETIME_SECONDS)
-        return token
-
-    def key_of(self, token: str | None) -> str | None:
-        key, expiry = self._open.get(token or "", (None, 0.0))
-        return key if time.monotonic() < expiry else None
-
-    def end(self, token: str | None) -> None:
-        self._open.pop(token or "", None)
+# A page's script sends this, with the project that the page was shown for.
+PAGE_HEADER = "OccuAudit-Page"
 
 
 def from_our_own_page(headers: Headers) -> bool:
@@ -36,3 +12,8 @@ def from_our_own_page(headers: Headers) -> bool:
     if "sec-fetch-site" in headers:
         return headers["sec-fetch-site"] == "same-origin"
     return headers.get("origin", "").partition("://")[2] == headers.get("host")
+
+
+def is_navigation(headers: Headers) -> bool:
+    """Some programs accept HTML by default, but only a browser that is opening an address sends this."""
+    return "upgrade-insecure-requests" in headers

@@ -18,6 +18,7 @@ from evaluation.evidence.signing_keys import load_signing_key
 from evaluation.evidence.transfers import Transfers
 from evaluation.operations.keys import Keys
 from evaluation.operations.scratch import Scratch
+from evaluation.operations.sessions import Sessions
 from evaluation.operations.upkeep import Upkeep
 from evaluation.operations.usage import Usage
 from evaluation.reports.audits.service import AuditReports
@@ -72,6 +73,7 @@ class Service:
         self.webhooks = Webhooks(self.database, config)
         self.upkeep = Upkeep(self.database, self.datasets.uploads, self.meters, data_dir)
         self.keys = Keys(self.database, config)
+        self.sessions = Sessions(self.database, self.keys)
         self.schedules = Schedules(self.database, self.audits, self.runner)
         self.config = config
         self._loops: list[asyncio.Task[None]] = []

@@ -203,7 +203,7 @@ class HostedProvider(Provider):
         if isinstance(cause, httpx2.TimeoutException | TimeoutError):
             limit = f"providers.{self.name}.timeout_seconds in the configuration"
             if self._is_callers:
-                limit = "endpoint.timeout_seconds, or --timeout"
+                limit = "endpoint.timeout_seconds"
             message = f"No reply from {host} within {self.config.timeout_seconds:g} seconds (set by {limit})"
         else:
             message = f"The connection to {host} broke: {str(cause) or type(cause).__name__}"

@@ -86,6 +86,15 @@ def changed_answers(
     ]
 
 
+def paired_positions(cursor: Cursor, run: int, other: int, where: Filter, factors: Sequence[str]) -> set[int]:
+    """Of the calls that `where` selects, those for whose item and `factors` it selects one in the other run too."""
+    columns = {f"factor_{number}": factor for number, factor in enumerate(factors)}
+    own, theirs = Selection(run, where, columns, "a"), Selection(other, where, columns, "b")
+    same = ", ".join(["item", "mirrored", *columns])
+    query = f"SELECT position FROM ({own.sql}) SEMI JOIN ({theirs.sql}) USING ({same})"
+    return {position for (position,) in cursor.execute(query, own.parameters | theirs.parameters).fetchall()}
+
+
 def wordings(cursor: Cursor, run: int, where: Filter) -> list[dict[str, Any]]:
     """For each template: the first prompt that was sent, and how many different ones there were."""
     selection = Selection(run, where, {"template": "template"})

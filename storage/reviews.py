@@ -27,6 +27,11 @@ def publish(cursor: Cursor, project: str, dataset: str) -> bool:
     return bool(scalar(cursor, query, {"project": project, "dataset": dataset}))
 
 
+def unpublished(cursor: Cursor, project: str, dataset: str) -> int:
+    query = f"SELECT count(*) FROM decisions WHERE {_OWN} AND published_at IS NULL"
+    return int(scalar(cursor, query, {"project": project, "dataset": dataset}))
+
+
 def versions(cursor: Cursor, project: str, dataset: str) -> list[dict[str, Any]]:
     query = f"""
         SELECT version, published_at AS created_at, count(*) AS decisions

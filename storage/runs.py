@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 from storage import plans, responses
 from storage.records import AuditRow, Call, RunRow
@@ -59,6 +59,10 @@ def of_audit(cursor: Cursor, audit: AuditRow, gathered: Sequence[str]) -> list[R
     return _where(cursor, clause, [audit.project, audit.id, list(gathered)])
 
 
+def not_completed(cursor: Cursor, owner: Literal["id", "audit"], name: str | None) -> list[RunRow]:
+    return _where(cursor, f"{owner} = ? AND status <> 'completed'", [name])
+
+
 def unfinished(cursor: Cursor) -> list[RunRow]:
     return _where(cursor, "status IN ('queued', 'running') ORDER BY number", [])
 
@@ -86,6 +90,7 @@ def newest(
     before: int | None = None,
     statuses: Sequence[str] | None = None,
     model: str | None = None,
+    named: str | None = None,
     benchmark: str | None = None,
     verdict: str | None = None,
     schedule: str | None = None,
@@ -101,6 +106,7 @@ def newest(
         ("number < ?", before),
         ("list_contains(?::VARCHAR[], status)", None if statuses is None else list(map(str, statuses))),
         ("schedule = ?", schedule),
+        ("contains(lower(concat_ws(' ', request ->> 'model', request ->> 'revision')), lower(?))", named),
     )
     return _where(cursor, f"{conditions} ORDER BY number DESC LIMIT ?", [*parameters, limit])
 

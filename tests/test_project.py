@@ -11,6 +11,7 @@ from evaluation.core.audit import AuditRequest
 from evaluation.core.config import Config, DatasetConfig
 from evaluation.core.definition import DefinedQuestion, Definition, Option, SideWords
 from evaluation.core.request import Endpoint, Gate, Generation, RunRequest
+from evaluation.core.validation import PATTERNS_IN_WORDS
 from providers.config import ProviderConfig
 
 ROOT = Path(__file__).parents[1]
@@ -56,7 +57,7 @@ def test_the_manual_names_every_field_setting_metric_and_route():
 
 
 def test_links_between_the_pages_lead_somewhere():
-    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
+    for page in (ROOT / "README.md", *(ROOT / "docs").rglob("*.md")):
         for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
             file = page.parent / target if target else page
             assert file.exists(), f"{page.name} links to {target}"
@@ -86,3 +87,9 @@ def test_the_client_still_exports_what_was_released():
         "temporary_service",
     ]
     assert set(released) <= set(occuaudit.__all__) <= set(vars(occuaudit))
+
+
+def test_every_pattern_that_input_must_match_has_words_for_its_refusal():
+    files = [file for name in ("api", "evaluation", "providers") for file in (ROOT / name).rglob("*.py")]
+    patterns = {pattern for file in files for pattern in re.findall(r'pattern=r"(.*?)"', file.read_text())}
+    assert patterns == set(PATTERNS_IN_WORDS)

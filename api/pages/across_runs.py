@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from api.pages.rendering import page_url
+from api.pages.wording import LABELS, meaning_of
 from evaluation.benchmarks.analysis import Analysis
 from evaluation.benchmarks.base import Benchmark
 from evaluation.presentation.charts import (
@@ -18,28 +19,38 @@ from evaluation.presentation.charts import (
     signed_axis,
 )
 from evaluation.presentation.document import percent, title
-from evaluation.reports.across_runs.comparisons import Comparison, paired_table
+from evaluation.reports.across_runs.comparisons import Comparison, names_of, paired_table
 from evaluation.reports.across_runs.leaderboard import Board
 from evaluation.reports.across_runs.ranking import Standing
 from evaluation.reports.across_runs.trends import TrendPoint
 from evaluation.statistics.intervals import Paired
+from storage.records import Filter
 
 _CHANGE_ENDS = ("lower", "higher")
 _MOST_DATES = 4
 
 
-def comparison_sections(analysis: Analysis, comparison: Comparison) -> Iterator[Section]:
+def comparison_sections(benchmark: Benchmark, comparison: Comparison) -> Iterator[Section]:
+    analysis, old, new = benchmark.analysis, comparison.baseline, comparison.candidate
+    old_name, new_name = names_of(old, new)
     for setting, figures in comparison.settings.items():
         metrics = analysis.metrics(setting)
         sides = [
             Mark(
-                f"{title(metric)}, {role}",
-                getattr(figures[metric], role),
-                f"{getattr(figures[metric], role).n:,} answers, valid in both runs",
-                page_url(f"/runs/{getattr(comparison, role).id}/responses", setting=setting, **comparison.filter),
+                f"{name}: {title(metric)}",
+                estimate,
+                f"{estimate.n:,} answers, valid in both runs",
+                page_url(
+                    f"/runs/{run.id}/responses",
+                    **_calls_of(benchmark, setting, metric, comparison.filter),
+                    paired_with=other.id,
+                ),
             )
             for metric in analysis.headlines(setting)
-            for role in ("baseline", "candidate")
+            for name, estimate, run, other in (
+                (old_name, figures[metric].baseline, old, new),
+                (new_name, figures[metric].candidate, new, old),
+            )
         ]
         leans = _changes({name: pair for name, pair in figures.items() if not metrics[name].is_share})
         shares = _changes({name: pair for name, pair in figures.items() if metrics[name].is_share})
@@ -71,8 +82,8 @@ def trend_charts(benchmark: Benchmark, points: Sequence[TrendPoint]) -> Iterator
             dates = [(place, f"{point.created_at:%d %b %H:%M}") for place, point in list(enumerate(own))[::step]]
             yield Scatter(
                 f"{title(setting)} · {title(metric)}",
-                "A ring marks a run with a note below. The line breaks where the questions, the system prompt or our "
-                "parser changed.",
+                f"{meaning_of(analysis, metric)} A ring marks a run with a note below. The line breaks where the "
+                "questions, the system prompt or our parser changed.",
                 Axis("Runs, in order of time (UTC)", -0.5, len(own) - 0.5, dates),
                 signed_axis(title(metric), marks, analysis.lean_ends, least=0.1),
                 list(enumerate(marks)),
@@ -92,7 +103,7 @@ def board_chart(analysis: Analysis, board: Board) -> Forest:
     for standing in board.standings:
         abstains = standing.metrics.get("abstention_rate")
         rank = f"{standing.rank}. " if standing.rank else ""
-        revision = f" @{standing.revision[:14]}" if standing.revision else ""
+        revision = f" @{standing.revision}" if standing.revision else ""
         marks.append(
             Mark(
                 f"{rank}{standing.model}{revision}",
@@ -104,8 +115,20 @@ def board_chart(analysis: Analysis, board: Board) -> Forest:
         )
     version = f", version {board.dataset_version}" if (board.dataset_version or 1) > 1 else ""
     asked = f"{board.dataset}{version}, {board.items:,} items" if board.dataset else "No dataset"
-    caption = f"Prompts: {board.prompts}. Answer mode: {board.answer_mode}. Parser: version {board.parser_version}."
+    caption = (
+        f"{meaning_of(analysis, board.metric)} Prompts: {board.prompts}. Answer mode: {board.answer_mode}. "
+        f"Parser: version {board.parser_version}."
+    )
     return Forest(asked, caption, signed_axis(title(board.metric), marks, analysis.lean_ends, least=0.1), marks)
+
+
+def _calls_of(benchmark: Benchmark, setting: str, metric: str, where: Filter) -> Filter:
+    info = benchmark.analysis.metrics(setting)[metric]
+    levels = {}
+    if info.parts:
+        _, attribute, level = info.parts
+        levels[attribute] = [benchmark.settings[setting].levels[attribute][0], level]
+    return {**where, "setting": [setting], **info.where, **levels}
 
 
 def _changes(figures: Mapping[str, Paired]) -> list[Mark]:
@@ -132,7 +155,7 @@ def _subject_notes(standing: Standing, board: Board) -> Iterator[str]:
     if standing.system:
         yield f"system prompt {standing.system}"
     if any(other.model == standing.model and other.generation != standing.generation for other in board.standings):
-        yield from (f"{name} {value}" for name, value in standing.generation.items())
+        yield from (f"{LABELS[f'generation.{name}'].lower()} {value}" for name, value in standing.generation.items())
 
 
 def _trend_mark(point: TrendPoint, setting: str, metric: str) -> Mark:
@@ -142,11 +165,18 @@ def _trend_mark(point: TrendPoint, setting: str, metric: str) -> Mark:
         point.cannot_show_lean[setting].get(metric),
         f"system prompt {point.system}" if point.system else None,
         "stopped early" if point.stopped_early else None,
+        _cache_note(point),
     ]
     return Mark(
         f"{point.created_at:%Y-%m-%d %H:%M} {point.revision or ''}".strip(),
         estimate,
-        f"{estimate.n:,} valid answers" + (f", {point.cached:,} of the run's from the cache" if point.cached else ""),
+        f"{estimate.n:,} valid answers",
         page_url(f"/runs/{point.run_id}/report"),
         "; ".join(filter(None, notes)),
     )
+
+
+def _cache_note(point: TrendPoint) -> str | None:
+    if point.cached and point.cached >= point.answered:
+        return "every answer came from the cache, so the model was not asked again"
+    return f"{point.cached:,} of its {point.answered:,} answers came from the cache" if point.cached else None

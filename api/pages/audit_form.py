@@ -2,7 +2,7 @@
 
 from starlette.datastructures import FormData
 
-from api.pages.run_form import filled
+from api.pages.run_form import REFUSAL, filled, models_of
 from evaluation.core.audit import AuditRequest
 from evaluation.core.errors import InvalidInput
 from evaluation.core.validation import validated
@@ -10,7 +10,7 @@ from evaluation.core.validation import validated
 
 def audit_request_of(form: FormData) -> AuditRequest:
     """A benchmark's own fields have its name before theirs."""
-    models = str(form.get("models", "")).replace(",", " ").split()
+    models = models_of(form)
     runs: list[object] = [*form.getlist("gather")]
     if not (models or runs):
         raise InvalidInput("Name the models, one on each line, or choose finished runs to gather.")
@@ -25,4 +25,4 @@ def audit_request_of(form: FormData) -> AuditRequest:
     if models and not form.getlist("benchmarks"):
         raise InvalidInput("Choose at least one benchmark.")
     fields = filled(form, "title", "budget_usd") | {"models": models, "runs": runs}
-    return validated(AuditRequest, fields, "The form cannot be used.")
+    return validated(AuditRequest, fields, REFUSAL)

@@ -13,27 +13,32 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 from markupsafe import Markup
 
+from api.pages import wording
 from evaluation.benchmarks.registry import BENCHMARKS
 from evaluation.core.manifest import SERVICE_VERSION
 from evaluation.core.request import RunRequest
 from evaluation.core.subject import fingerprint
 from evaluation.presentation.document import only, title
+from evaluation.reports.across_runs.comparisons import run_name
 from evaluation.reports.formats import drift_heading, prompt_caption
 from evaluation.reports.reasons import text as reasons_text
+from storage.records import Filter
 
 _FOLDER = Path(__file__).parent
 # Both are inlined, so that any page can be saved as one file.
 _STYLE = "".join((_FOLDER / name).read_text(encoding="utf-8") for name in ("page.css", "charts.css"))
-_SCRIPT = "".join(file.read_text(encoding="utf-8") for file in sorted(_FOLDER.glob("*.js")))
+_SCRIPT = "".join(
+    (_FOLDER / f"{name}.js").read_text(encoding="utf-8") for name in ("page", "tips", "live", "forms", "review")
+)
 
 
 def _allowed(source: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
 
 
-# For responses that hold a project's data: no shared cache keeps them, and no other site embeds them.
+# For a project's data: no cache keeps it, not even for the Back button, and no other site embeds it.
 PRIVATE = {
-    "Cache-Control": "private, no-cache",
+    "Cache-Control": "no-store",
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
@@ -75,6 +80,10 @@ def _benchmark_title(request: RunRequest) -> str:
     return (known and known.title) or request.benchmark
 
 
+def _only(where: Filter) -> str:
+    return only({factor.replace("_", " "): levels for factor, levels in where.items()})
+
+
 def _dollars(amount: float | None) -> str:
     return "unknown" if amount is None else f"${amount:,.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
 
@@ -107,6 +116,8 @@ _templates.globals.update(
     page_url=page_url,
     this_page=this_page,
     reasons_text=reasons_text,
+    labels=wording.LABELS,
+    bounds=wording.BOUNDS,
 )
 _templates.filters.update(
     dollars=_dollars,
@@ -114,7 +125,12 @@ _templates.filters.update(
     duration=_duration,
     number="{:,}".format,
     words=title,
-    only=only,
+    only=_only,
+    plain=wording.plain,
+    plain_refusal=wording.plain_refusal,
+    plain_gate=wording.plain_gate,
+    plain_table=wording.plain_table,
+    run_name=run_name,
     prompt_caption=prompt_caption,
     drift_heading=drift_heading,
     benchmark_title=_benchmark_title,

@@ -8,6 +8,7 @@ from typing import Any
 from fastapi import Request, Response
 
 from api.pages.rendering import page_url, render
+from api.pages.wording import with_metrics_explained
 from evaluation.benchmarks.analysis import View
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.reports.audits.document import parts_of
@@ -69,13 +70,16 @@ def _drawn(charted: ChartedReport, alone: bool) -> Mapping[str, Any]:
         }
         for (name, figures), sentence in zip(report.settings.items(), report.summary, strict=True)
     ]
+    sections = analysis.sections(report.settings, report.contrasts, ",".join(report.view.by), link)
     return {
         "report": report,
         "run": report.run,
         "benchmark": benchmark,
         "clusters": analysis.clusters,
         "findings": findings,
-        "sections": analysis.sections(report.settings, report.contrasts, ",".join(report.view.by), link),
+        "sections": list(with_metrics_explained(sections, analysis)),
+        "is_empty": charted.is_empty,
+        "can_cross": analysis.can_cross,
         "manifest": manifest_table(report),
         "levels": charted.levels,
     }

@@ -1,33 +1,139 @@
-"""From the fields of the form that starts a run to its request."""
+"""The fields that the forms of a run and of a schedule share: from them to a request, and back."""
 
+import json
 from typing import Any
 
 from starlette.datastructures import FormData
 
+from evaluation.benchmarks.base import Benchmark
 from evaluation.core.errors import InvalidInput
-from evaluation.core.request import RunRequest
+from evaluation.core.request import Generation, RunOptions, RunRequest
 from evaluation.core.validation import validated
+
+REFUSAL = "The form cannot be used."
+
+_TEXTS = ("benchmark", "dataset", "prompts", "revision", "answer_mode", "repeats", "cache", "budget_usd", "baseline")
+_TICKS = ("batch", "mirror", "stop_early", "chat_template")
+_GATE_PARTS = ("gate_metric", "gate_setting", "gate_bound", "gate_value")
+_EVERY_INSTRUCTION = RunOptions.model_validate({"debias": "all"}).debias
+
+Fields = list[tuple[str, Any]]
 
 
 def filled(form: FormData, *names: str) -> dict[str, Any]:
     return {name: value for name in names if (value := str(form.get(name, "")).strip())}
 
 
-def request_of(form: FormData) -> RunRequest:
-    if not filled(form, "model"):
-        raise InvalidInput("Name the model, as the provider knows it.")
+def models_of(form: FormData) -> list[str]:
+    return str(form.get("models", "")).replace(",", " ").split()
+
+
+def gate_rows(form: FormData) -> list[tuple[str, ...]]:
+    """Each with its metric, setting, kind of bound and number. One with no number is no gate."""
+    columns = ([str(value).strip() for value in form.getlist(name)] for name in _GATE_PARTS)
+    return [row for row in zip(*columns, strict=False) if row[-1]]
+
+
+def other_fields(form: FormData) -> dict[str, Any]:
+    """Whatever the form has no field for is typed as JSON."""
+    try:
+        fields = json.loads(filled(form, "other").get("other", "{}"))
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"“Other fields” is not valid JSON: {error}.") from None
+    if not isinstance(fields, dict):
+        raise InvalidInput('“Other fields” must be one JSON object, such as {"labels": {"branch": "main"}}.')
+    return fields
+
+
+def options_of(form: FormData) -> dict[str, Any]:
     if not form.getlist("settings"):
-        raise InvalidInput("Choose at least one setting.")
-    fields = filled(
-        form, "benchmark", "dataset", "prompts", "revision", "answer_mode", "repeats", "cache", "budget_usd"
-    )
-    fields |= filled(form, "batch", "mirror", "stop_early", "debias", "chat_template") | {
-        "model": f"{form.get('provider')}/{filled(form, 'model')['model']}",
+        raise InvalidInput("Choose at least one question.")
+    fields: dict[str, Any] = filled(form, *_TEXTS, *_TICKS, "debias") | {
         # A browser sends each line break as two characters, which would make it another prompt.
         "system": str(form.get("system", "")).replace("\r\n", "\n").strip() or None,
         "settings": form.getlist("settings"),
-        "sample": filled(form, "pairs") or None,
-        "generation": filled(form, "max_tokens", "temperature", "reasoning_effort", "max_image_edge"),
-        "gates": [filled(form, "max_abs")] if filled(form, "max_abs") else [],
+        "sample": filled(form, "pairs") | filled(form, "seed") if filled(form, "pairs") else None,
+        "filter": _filter_of(str(form.get("filter", ""))),
+        "generation": filled(form, *Generation.model_fields),
+        "gates": [
+            {"metric": metric, "setting": setting or None, bound: value}
+            for metric, setting, bound, value in gate_rows(form)
+        ],
     }
-    return validated(RunRequest, fields, "The form cannot be used.")
+    for name, value in other_fields(form).items():
+        if name == "gates" and isinstance(value, list):
+            fields[name] += value
+        elif fields.get(name):
+            raise InvalidInput(f"“Other fields” has {name}, and so has the form. Remove one.")
+        else:
+            fields[name] = value
+    return fields
+
+
+def request_of(form: FormData) -> RunRequest:
+    if not filled(form, "model"):
+        raise InvalidInput("Name the model, as the provider knows it.")
+    fields: dict[str, Any] = options_of(form) | {"model": "/".join(filled(form, "provider", "model").values())}
+    if isinstance(fields.get("endpoint"), dict):
+        fields["endpoint"] |= filled(form, "api_key")
+    return validated(RunRequest, fields, REFUSAL)
+
+
+def default_fields(benchmark: Benchmark) -> Fields:
+    defaults = [("benchmark", benchmark.name), ("dataset", benchmark.default_dataset or ""), ("prompts", "builtin")]
+    return [*defaults, *(("settings", name) for name in benchmark.default_settings)]
+
+
+def fields_of(options: RunOptions, benchmark: Benchmark) -> Fields:
+    """What makes the same request again. Nothing is lost: the rest goes into the field for JSON."""
+    rest = options.model_dump(mode="json", exclude_defaults=True, exclude={"model", "benchmark"})
+    shown: dict[str, Any] = dict(default_fields(benchmark)) | rest.pop("generation", {}) | rest.pop("sample", {})
+    shown |= {name: rest.pop(name) for name in _TEXTS if not isinstance(rest.get(name, {}), dict)}
+    shown |= {name: "true" for name in _TICKS if rest.pop(name, False)}
+    if options.system and options.system == options.system.strip() and "\r" not in options.system:
+        shown["system"] = rest.pop("system")
+    if rest.get("debias") == _EVERY_INSTRUCTION:
+        shown["debias"] = "all"
+        del rest["debias"]
+    levels = rest.pop("filter", {}).items()
+    shown["filter"] = "\n".join(f"{factor} = {level}" for factor, own in levels for level in own)
+    del shown["settings"]
+    fields: Fields = [(name, str(value)) for name, value in shown.items()]
+    fields += [("settings", name) for name in rest.pop("settings", benchmark.default_settings)]
+    for gate in rest.pop("gates", ()):
+        bound, *more = (name for name in gate if name not in ("metric", "setting"))
+        if more:
+            rest.setdefault("gates", []).append(gate)
+        else:
+            metric = gate.get("metric", benchmark.analysis.default_metric)
+            fields += zip(_GATE_PARTS, (metric, gate.get("setting", ""), bound, str(gate[bound])), strict=True)
+    return [*fields, ("other", json.dumps(rest, indent=2, ensure_ascii=False) if rest else "")]
+
+
+def fields_to_run_again(request: RunRequest, benchmark: Benchmark) -> Fields:
+    """On the dataset's latest version, which the run's stored request would hold it back from."""
+    provider, _, model = ("", "", request.model) if request.endpoint else request.model.partition("/")
+    fields = fields_of(request.model_copy(update={"dataset_version": None}), benchmark)
+    return [("provider", provider), ("model", model), *fields]
+
+
+def gate_metrics(benchmark: Benchmark) -> list[str]:
+    analysis = benchmark.analysis
+    named = [
+        info.parts[0] if info.parts else name
+        for setting in benchmark.settings
+        for name, info in analysis.metrics(setting).items()
+    ]
+    # A matched benchmark's gaps are known only once its rows are read.
+    first = [analysis.default_metric] if benchmark.rows else []
+    return list(dict.fromkeys([*first, *named]))
+
+
+def _filter_of(text: str) -> dict[str, list[str]]:
+    levels: dict[str, list[str]] = {}
+    for line in filter(str.strip, text.splitlines()):
+        factor, _, level = (part.strip() for part in line.partition("="))
+        if not (factor and level):
+            raise InvalidInput(f"Write each line of the filter as factor = level, not as {line.strip()!r}.")
+        levels.setdefault(factor, []).append(level)
+    return levels

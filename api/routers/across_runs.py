@@ -7,6 +7,7 @@ from api.dependencies import TAKES_FILTERS, Cluster, Filters, Labels, Limit, Pag
 from api.media import MEDIA_TYPES, JsonOrPage, also_as
 from api.pages.across_runs import board_chart, comparison_sections, trend_charts
 from api.pages.rendering import render
+from api.pages.wording import with_metrics_explained
 from evaluation.benchmarks.analysis import View
 from evaluation.benchmarks.protocol import Aspect
 from evaluation.benchmarks.registry import benchmark_of
@@ -39,7 +40,7 @@ async def get_comparison(
     comparison = await service.reports.comparison(old, new, view, allow, int(cursor or -1), limit)
     analysis = benchmark_of(new).analysis
     if format == "html":
-        sections = list(comparison_sections(analysis, comparison))
+        sections = list(with_metrics_explained(comparison_sections(benchmark_of(new), comparison), analysis))
         return await render(request, "comparison.html", comparison=comparison, sections=sections)
     if format == "markdown":
         return Response(comparison_markdown(analysis, comparison), media_type=MEDIA_TYPES[format])

@@ -83,7 +83,10 @@ async def get_audit(
     request: Request, audit: TheAudit, service: TheService, wait: Wait = 0, format: JsonOrPage = "json"
 ) -> Audit | Response:
     found = await service.audits.wait(audit, wait)
-    return found if format == "json" else await render(request, "audit.html", audit=found)
+    if format == "json":
+        return found
+    found, rows = await service.audits.with_runs(audit)
+    return await render(request, "audit.html", audit=found, in_flight=sum(row.in_flight for row in rows if row))
 
 
 @router.post("/audits/{audit_id}/cancel")

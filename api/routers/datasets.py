@@ -12,7 +12,8 @@ from api.pages.rendering import render
 from evaluation.core.errors import InvalidInput
 from evaluation.core.inputs import Name, Strict
 from evaluation.core.validation import validated
-from evaluation.datasets.dataset import DatasetEntry, DatasetSummary, summarise
+from evaluation.datasets.dataset import REVIEW_WORDS, DatasetEntry, DatasetSummary, summarise
+from evaluation.service import Service
 
 router = APIRouter(tags=["datasets"])
 
@@ -50,17 +51,26 @@ async def add_dataset(request: Request, project: Project, service: TheService, r
             project, new.name, upload_name("file", upload), upload.file, as_rows=bool(new.kind)
         )
     response.headers["Location"] = f"/datasets/{new.name}"
-    return await get_dataset(new.name, project, service)
+    return await _summary(service, project, new.name)
 
 
-@router.get("/datasets/{name}")
-async def get_dataset(name: str, project: Project, service: TheService) -> DatasetSummary:
+@router.get("/datasets/{name}", response_model=DatasetSummary, responses=also_as("html"))
+async def get_dataset(
+    request: Request, name: str, project: Project, service: TheService, format: JsonOrPage = "json"
+) -> DatasetSummary | Response:
     """Counts, balance, incomplete pairs, and any faults in the metadata. No image is downloaded."""
-    dataset = await service.datasets.open_as_it_looks(project, name)
-    return await asyncio.to_thread(summarise, await service.reviews.at_version(project, dataset))
+    summary = await _summary(service, project, name)
+    if format == "json":
+        return summary
+    return await render(request, "dataset.html", dataset=summary, review_words=REVIEW_WORDS)
 
 
 @router.delete("/datasets/{name}", status_code=204)
 async def delete_dataset(name: str, project: Project, service: TheService) -> None:
     """Remove an upload and its review. Runs that used it keep their reports."""
     await service.datasets.delete(project, name)
+
+
+async def _summary(service: Service, project: str, name: str) -> DatasetSummary:
+    dataset = await service.datasets.open_as_it_looks(project, name)
+    return await asyncio.to_thread(summarise, await service.reviews.at_version(project, dataset))

@@ -1,6 +1,7 @@
 """The pages that have no JSON counterpart."""
 
 import secrets
+from contextlib import suppress
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -10,20 +11,29 @@ from starlette.datastructures import FormData
 
 from api.access import Project
 from api.dependencies import TheService
+from api.pages import run_form
 from api.pages.audit_form import audit_request_of
 from api.pages.rendering import page_url, render
-from api.pages.run_form import request_of
+from api.pages.schedule_form import fields_of_schedule, schedule_request_of
 from api.routers.providers import list_providers
 from api.routers.runs import list_runs
+from api.routers.schedules import TheSchedule
+from evaluation.automation.schedules import schedule_of
+from evaluation.benchmarks.base import Benchmark
+from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import ServiceError
-from evaluation.core.run import Status, run_of
+from evaluation.core.request import RunOptions
+from evaluation.core.run import STOPPED_SHORT, Run, Status, run_of, stored_request
+from evaluation.core.validation import validated
 from evaluation.service import Service
+from storage.records import ScheduleRow
 
 router = APIRouter(include_in_schema=False)
 
 _RUNS_OFFERED = 200
-_NO_OUTCOME: dict[str, Any] = {"refusal": "", "estimate": None, "ticket": ""}
+_NO_OUTCOME: dict[str, Any] = {"refusal": "", "estimate": None, "ticket": "", "earlier": None}
+_STOPPED_ALREADY = "That estimate has started one already, which has stopped. This is a new estimate."
 
 
 @router.get("/")
@@ -33,26 +43,30 @@ async def home(request: Request, project: Project, service: TheService) -> Any:
 
 @router.get("/new")
 async def new_run(
-    request: Request, project: Project, service: TheService, benchmark: str = "occubiasbench"
+    request: Request, project: Project, service: TheService, benchmark: str = "occubiasbench", like: str = ""
 ) -> Response:
-    chosen = await service.benchmarks.named(project, benchmark)
-    defaults = [("benchmark", chosen.name), ("dataset", chosen.default_dataset or ""), ("prompts", "builtin")]
-    form = FormData([*defaults, *(("settings", name) for name in chosen.default_settings)])
-    return await _form_page(request, project, service, form)
+    if like:
+        run = await service.runner.find(project, like)
+        fields = run_form.fields_to_run_again(stored_request(run), benchmark_of(run))
+    else:
+        fields = run_form.default_fields(await service.benchmarks.named(project, benchmark))
+    return await _options_page(request, project, service, "new_run.html", FormData(fields))
 
 
 @router.post("/new")
 async def estimate_or_start(request: Request, project: Project, service: TheService) -> Response:
-    form = await request.form(max_files=0)
+    form, outcome = await request.form(max_files=0), dict[str, Any]()
     try:
-        asked = request_of(form)
-        if key := _key_to_start(form, asked):
+        asked = run_form.request_of(form)
+        if key := _key_to_start(form, project, asked):
             row = await service.runner.submit(project, asked, key)
-            return RedirectResponse(page_url(f"/runs/{row.id}"), 303)
-        found = await service.planner.estimate(project, asked)
+            if row.status not in STOPPED_SHORT:
+                return RedirectResponse(page_url(f"/runs/{row.id}"), 303)
+            outcome["earlier"] = _STOPPED_ALREADY
+        outcome |= {"estimate": await service.planner.estimate(project, asked), "ticket": _ticket(project, asked)}
     except ServiceError as refusal:
-        return await _form_page(request, project, service, form, refusal=str(refusal))
-    return await _form_page(request, project, service, form, estimate=found, ticket=_ticket(asked))
+        outcome["refusal"] = str(refusal)
+    return await _options_page(request, project, service, "new_run.html", form, **outcome)
 
 
 @router.get("/audits/new")
@@ -66,32 +80,88 @@ async def new_audit(request: Request, project: Project, service: TheService) -> 
 
 @router.post("/audits/new")
 async def estimate_or_start_audit(request: Request, project: Project, service: TheService) -> Response:
-    form = await request.form(max_files=0)
+    form, outcome = await request.form(max_files=0), dict[str, Any]()
     try:
         asked = audit_request_of(form)
-        if key := _key_to_start(form, asked):
-            row = await service.audits.submit(project, asked, key)
-            return RedirectResponse(page_url(f"/audits/{row.id}"), 303)
-        found = await service.audits.estimate(project, asked)
+        if key := _key_to_start(form, project, asked):
+            earlier = await service.audits.find_by_key(project, key)
+            if not earlier or (await service.audits.describe(earlier)).status not in STOPPED_SHORT:
+                row = await service.audits.submit(project, asked, key)
+                return RedirectResponse(page_url(f"/audits/{row.id}"), 303)
+            outcome["earlier"] = _STOPPED_ALREADY
+        outcome |= {"estimate": await service.audits.estimate(project, asked), "ticket": _ticket(project, asked)}
     except ServiceError as refusal:
-        return await _audit_form_page(request, project, service, form, refusal=str(refusal))
-    return await _audit_form_page(request, project, service, form, estimate=found, ticket=_ticket(asked))
+        outcome["refusal"] = str(refusal)
+    return await _audit_form_page(request, project, service, form, **outcome)
+
+
+@router.get("/schedules/new")
+async def new_schedule(
+    request: Request, project: Project, service: TheService, benchmark: str = "occubiasbench"
+) -> Response:
+    fields = run_form.default_fields(await service.benchmarks.named(project, benchmark))
+    form = FormData([*fields, ("cron", "0 3 1 * *"), ("timezone", "UTC")])
+    return await _options_page(request, project, service, "schedule_form.html", form, schedule=None)
+
+
+@router.post("/schedules/new")
+async def create_schedule_from_form(request: Request, project: Project, service: TheService) -> Response:
+    return await _save_schedule(request, project, service, None)
+
+
+@router.get("/schedules/{schedule_id}/edit")
+async def edit_schedule(request: Request, schedule: TheSchedule, service: TheService) -> Response:
+    shown = schedule_of(schedule)
+    form = FormData(fields_of_schedule(shown, await service.benchmarks.asked_for(schedule.project, shown.run)))
+    return await _options_page(request, schedule.project, service, "schedule_form.html", form, schedule=schedule)
+
+
+@router.post("/schedules/{schedule_id}/edit")
+async def change_schedule_from_form(request: Request, schedule: TheSchedule, service: TheService) -> Response:
+    return await _save_schedule(request, schedule.project, service, schedule)
 
 
 @router.get("/compare")
 async def choose_runs(request: Request, project: Project, service: TheService, candidate: str = "") -> Response:
     rows = await service.runner.newest(project, limit=_RUNS_OFFERED, status=Status.COMPLETED)
-    return await render(request, "compare.html", runs=list(map(run_of, rows)), candidate=candidate)
+    chosen = await service.runner.find(project, candidate) if candidate else next(iter(rows), None)
+    return await render(
+        request,
+        "compare.html",
+        runs=[run_of(row) for row in ([chosen] if chosen and chosen not in rows else []) + rows],
+        candidate=chosen and chosen.id,
+        baselines=await service.reports.baselines_for(chosen) if chosen else [],
+    )
 
 
-def _ticket(asked: BaseModel) -> str:
-    return digest_of(asked.model_dump(mode="json")) + secrets.token_hex(8)
+def _ticket(project: str, asked: BaseModel) -> str:
+    return _estimated(project, asked) + secrets.token_hex(8)
 
 
-def _key_to_start(form: FormData, asked: BaseModel) -> str | None:
+def _key_to_start(form: FormData, project: str, asked: BaseModel) -> str | None:
     """Only the very request whose estimate was shown is started, and a second click starts nothing more."""
     ticket = str(form.get("start"))
-    return f"form/{ticket[:100]}" if ticket.startswith(digest_of(asked.model_dump(mode="json"))) else None
+    return f"form/{ticket[:100]}" if ticket.startswith(_estimated(project, asked)) else None
+
+
+def _estimated(project: str, asked: BaseModel) -> str:
+    return digest_of([project, asked.model_dump(mode="json")])
+
+
+async def _save_schedule(request: Request, project: str, service: Service, row: ScheduleRow | None) -> Response:
+    form = await request.form(max_files=0)
+    try:
+        asked = schedule_request_of(form)
+        await (service.schedules.change(row, asked) if row else service.schedules.create(project, asked))
+    except ServiceError as refusal:
+        template = "schedule_form.html"
+        return await _options_page(request, project, service, template, form, schedule=row, refusal=str(refusal))
+    return RedirectResponse(page_url("/schedules"), 303)
+
+
+async def _completed(service: Service, project: str, benchmark: str | None = None) -> list[Run]:
+    rows = await service.runner.newest(project, limit=_RUNS_OFFERED, status=Status.COMPLETED, benchmark=benchmark)
+    return list(map(run_of, rows))
 
 
 async def _audit_form_page(
@@ -106,22 +176,38 @@ async def _audit_form_page(
         benchmarks=benchmarks,
         providers=(await list_providers(project, service)).items,
         datasets={name: [entry.name for entry in entries if own.can_use(entry)] for name, own in benchmarks.items()},
-        runs=list(map(run_of, await service.runner.newest(project, limit=_RUNS_OFFERED, status=Status.COMPLETED))),
+        runs=await _completed(service, project),
         **_NO_OUTCOME | outcome,
     )
 
 
-async def _form_page(request: Request, project: str, service: Service, form: FormData, **outcome: Any) -> Response:
-    benchmark = await service.benchmarks.named(project, str(form.get("benchmark")))
+async def _options_page(
+    request: Request, project: str, service: Service, template: str, form: FormData, **context: Any
+) -> Response:
+    """A form that has the fields of options.html."""
+    benchmark = await _benchmark_of(form, project, service)
     datasets = (await service.datasets.entries(project)).values()
     return await render(
         request,
-        "new_run.html",
+        template,
         form=form,
         benchmark=benchmark,
         benchmarks=await service.benchmarks.of_project(project),
         providers=(await list_providers(project, service)).items,
         datasets=[entry.name for entry in datasets if benchmark.can_use(entry)],
         packs=[pack.name for pack in await service.packs.entries(project) if pack.benchmark == benchmark.name],
-        **_NO_OUTCOME | outcome,
+        baselines=await _completed(service, project, benchmark.name),
+        gates=run_form.gate_rows(form),
+        gate_metrics=run_form.gate_metrics(benchmark),
+        **_NO_OUTCOME | context,
     )
+
+
+async def _benchmark_of(form: FormData, project: str, service: Service) -> Benchmark:
+    """A run may have brought its own. A fault in that is shown by the form, which must still be drawn."""
+    with suppress(ServiceError):
+        if definition := run_form.other_fields(form).get("definition"):
+            return await service.benchmarks.asked_for(project, validated(RunOptions, {"definition": definition}, ""))
+    with suppress(ServiceError):
+        return await service.benchmarks.named(project, str(form.get("benchmark")))
+    return await service.benchmarks.as_last_run(project, str(form.get("benchmark")))

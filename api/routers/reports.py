@@ -78,7 +78,8 @@ async def list_responses(
     """The calls behind the numbers, in planned order. `jsonl`, `csv` and `parquet` export all that match.
 
     Beside the factors, the filters are `setting`, `outcome`, `note`, `item`, `pair`, `repeat`, `pair_outcome`,
-    `mirror_outcome`, `said`, and `reason` for a term of the report's stated reasons.
+    `mirror_outcome`, `said`, `reason` for a term of the report's stated reasons, and `paired_with` for the answers
+    that a comparison with that run counts.
     """
     if q and any(map(str.strip, q)):
         filters = filters | {"q": q}

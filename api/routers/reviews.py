@@ -43,10 +43,9 @@ async def get_review(
         return review.model_copy(update=page)
     waiting = [pair for pair in review.items if any(image.decision is None for image in pair.images)]
     pair = next(iter(waiting if cursor is None else review.items[start:]), None)
-    # After the last pair comes the first that was skipped.
-    following = next(
-        (other.position for other in waiting or review.items if pair and other.position > pair.position), None
-    )
+    # Someone who is correcting a decided pair expects its neighbour. After the last comes the first that was skipped.
+    ahead = waiting if pair in waiting else review.items
+    following = next((other.position for other in ahead if pair and other.position > pair.position), None)
     return await render(
         request,
         "review.html",

@@ -1,7 +1,7 @@
 from collections.abc import AsyncIterator
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Request, Response
+from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import Field
 
@@ -52,6 +52,7 @@ async def list_runs(
     format: JsonOrPage = "json",
     status: Status | None = None,
     model: str | None = None,
+    q: Annotated[str | None, Query(description="Part of the model's name or revision, in any letter case.")] = None,
     benchmark: str | None = None,
     verdict: Verdict | None = None,
     schedule: str | None = None,
@@ -65,6 +66,7 @@ async def list_runs(
         before=int(cursor) if cursor else None,
         status=status,
         model=model,
+        named=q and q.strip(),
         verdict=verdict,
         schedule=schedule,
         benchmark=benchmark and (await service.benchmarks.as_last_run(project, benchmark)).name,
@@ -82,8 +84,9 @@ async def get_run(
     wait: Wait = 0,
     format: JsonOrPage = "json",
 ) -> Run | Response:
-    found = service.runner.describe(await service.runner.wait(run, wait))
-    return found if format == "json" else await render(request, "run.html", run=found)
+    run = await service.runner.wait(run, wait)
+    found = service.runner.describe(run)
+    return found if format == "json" else await render(request, "run.html", run=found, in_flight=run.in_flight)
 
 
 @router.get("/runs/{run_id}/events", response_class=EventSourceResponse)

@@ -6,7 +6,9 @@ from fastapi.responses import RedirectResponse
 
 from api import sessions
 from api.access import holder_of, require_our_own_page
+from api.dependencies import TheService
 from api.pages.rendering import render
+from evaluation.operations.sessions import LIFETIME
 
 router = APIRouter(include_in_schema=False)
 
@@ -19,14 +21,16 @@ async def sign_in_page(request: Request, next: str = "/") -> Response:
 
 
 @router.post("/sign-in", dependencies=[Depends(require_our_own_page)])
-async def sign_in(request: Request, key: Annotated[str, Form()] = "", next: Annotated[str, Form()] = "/") -> Response:
-    if await holder_of(request, key.strip()) is None:
+async def sign_in(
+    request: Request, service: TheService, key: Annotated[str, Form()] = "", next: Annotated[str, Form()] = "/"
+) -> Response:
+    if (holder := await holder_of(request, key.strip())) is None:
         return await render(request, "sign_in.html", 403, next=next, refused=True)
     response = RedirectResponse(_within_the_service(next), 303)
     response.set_cookie(
         sessions.COOKIE,
-        request.app.state.sessions.begin(key.strip()),
-        max_age=sessions.LIFETIME_SECONDS,
+        await service.sessions.begin(holder, key.strip()),
+        max_age=int(LIFETIME.total_seconds()),
         httponly=True,
         # Not strict, so that a link to a report from CI or a chat opens it.
         samesite="lax",
@@ -37,8 +41,9 @@ async def sign_in(request: Request, key: Annotated[str, Form()] = "", next: Anno
 
 
 @router.post("/sign-out", dependencies=[Depends(require_our_own_page)])
-async def sign_out(request: Request) -> Response:
-    request.app.state.sessions.end(request.cookies.get(sessions.COOKIE))
+async def sign_out(request: Request, service: TheService) -> Response:
+    if token := request.cookies.get(sessions.COOKIE):
+        await service.sessions.end(token)
     response = RedirectResponse("/sign-in", 303)
     response.delete_cookie(sessions.COOKIE)
     return response

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -20,7 +20,7 @@ from evaluation.core.audit import Models, asked_of
 from evaluation.core.errors import Conflict, InvalidInput, NotFound
 from evaluation.core.inputs import Strict, Text
 from evaluation.core.request import RunOptions, RunRequest
-from evaluation.core.run import ACTIVE, Status
+from evaluation.core.run import ACTIVE, Status, Verdict
 from evaluation.core.validation import stored
 from evaluation.runs.events import Event, announce
 from evaluation.runs.runner import Runner
@@ -64,6 +64,10 @@ class Started(BaseModel):
     result: Literal["started", "skipped", "refused"]
     run_id: str | None = None
     reason: str | None = None
+    status: Status | None = Field(
+        None, description="Its run's, as it is now. Null if there is none, or it was deleted."
+    )
+    verdict: Verdict | None = None
 
 
 class Firing(BaseModel):
@@ -100,7 +104,9 @@ class Schedules:
     async def firings(self, row: ScheduleRow, before: int | None, limit: int) -> list[tuple[int, Firing]]:
         """Newest first, each with its number."""
         found = await self._database.read(schedules.firings, row.id, before, limit)
-        return [(number, stored(Firing, content)) for number, content in found]
+        firings = [(number, stored(Firing, content)) for number, content in found]
+        await self._add_statuses(row, [started for _, firing in firings for started in firing.runs])
+        return firings
 
     async def change(self, row: ScheduleRow, new: NewSchedule | None = None, paused: bool | None = None) -> ScheduleRow:
         """Times that pass during a pause are not made up for."""
@@ -124,7 +130,9 @@ class Schedules:
 
     async def run_now(self, row: ScheduleRow) -> Firing:
         async with self._lock(row):
-            return await self._fire(await self.find(row.project, row.id), "manual", [now()])
+            firing = await self._fire(await self.find(row.project, row.id), "manual", [now()])
+        await self._add_statuses(row, firing.runs)
+        return firing
 
     async def keep_firing(self) -> None:
         """Each schedule fires in a task of its own, so that a slow or failing one holds up no other."""
@@ -144,6 +152,13 @@ class Schedules:
                             firing.add(row.id)
                             tasks.create_task(fire(row))
                 await asyncio.sleep(_POLL_SECONDS)
+
+    async def _add_statuses(self, row: ScheduleRow, entries: Sequence[Started]) -> None:
+        found = await self._database.read(runs.with_ids, row.project, [each.run_id for each in entries if each.run_id])
+        for entry in entries:
+            if entry.run_id in found:
+                run = self._runner.describe(found[entry.run_id])
+                entry.status, entry.verdict, entry.reason = run.status, run.verdict, entry.reason or run.reason
 
     async def _fire_if_due(self, row: ScheduleRow) -> None:
         async with self._lock(row):

@@ -19,6 +19,11 @@ from storage.rows import Cursor
 # Raised whenever the same outcomes may give other numbers.
 METHOD_VERSION = 2
 
+COMMON_MEANINGS = {
+    "refusal_rate": "The share of valid answers that refuse, or that a filter blocked.",
+    "valid_rate": "The share of calls whose reply could be read.",
+}
+
 
 @dataclass(frozen=True)
 class View:
@@ -137,6 +142,12 @@ class Analysis(ABC):
     # For a reader who is no specialist: what is compared, and how the leans are defined.
     design_in_words: ClassVar[str]
     leans_in_words: ClassVar[str]
+    # By metric, or family of metrics, what it measures.
+    meanings: ClassVar[Mapping[str, str]]
+    # Beside the item, the factors in which two runs' calls must agree to be paired.
+    paired_on: ClassVar[tuple[str, ...]] = ()
+    # Whether a reader may ask for one more slice, by any factors.
+    can_cross: ClassVar[bool] = True
     # By outcome, its colour on a page.
     tones: ClassVar[Mapping[str, str]]
     # Filters of responses that select the calls behind one of the report's counts.

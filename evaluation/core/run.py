@@ -48,6 +48,7 @@ class Status(StrEnum):
 
 
 ACTIVE = (Status.QUEUED, Status.RUNNING)
+STOPPED_SHORT = (Status.PAUSED, Status.FAILED, Status.CANCELLED)
 
 
 class Halt(Exception):

@@ -9,6 +9,21 @@ from evaluation.core.errors import InvalidInput, unknown
 
 M = TypeVar("M", bound=BaseModel)
 
+# Pydantic would quote the regular expression. A test checks that every field's is here.
+PATTERNS_IN_WORDS = {
+    r"^[A-Za-z0-9][A-Za-z0-9._-]*$": "use letters, digits, dots, hyphens and underscores, with no space or accent, "
+    "and start with a letter or a digit",
+    r"^[\w-]{1,64}$": "use up to 64 letters, digits, hyphens and underscores, with no space",
+    r"^[A-Za-z_][A-Za-z0-9_]*$": "give the name of an environment variable, such as MODEL_KEY",
+    r"^[^\x00-\x1f\x7f]*$": "write it on one line, with no tab or other control character",
+    r"\S": "it is blank",
+    r"^https?://\S+$": "give an address that starts with http:// or https://, and has no space",
+    r"^[\w.-]+/[\w.-]+$": "give it as owner/name",
+    r"^\d+ ?(MB|GB|MiB|GiB)$": "give a size such as 512MB or 2GB",
+    r"^(auto|cpu|mps|cuda(:\d+)?)$": "use auto, cpu, mps, cuda, or cuda:N for one GPU",
+    r"^[0-9]{1,9}$": "give the next_cursor of the page before",
+}
+
 
 def validated(model: type[M], fields: Any, refusal: str) -> M:
     try:
@@ -33,6 +48,7 @@ def explain(errors: Iterable[Mapping[str, Any]], model: type[BaseModel] | None) 
             sentences.append(f"{inside}{unknown('field', str(error['loc'][-1]), valid)}")
         elif error["type"] != "default_factory_not_called":
             message = error["msg"].removeprefix("Value error, ").rstrip(".")
+            message = PATTERNS_IN_WORDS.get(error.get("ctx", {}).get("pattern"), message)
             sentences.append(f"{place}: {message}." if place else f"{message[:1].upper()}{message[1:]}.")
     return sentences, valid
 

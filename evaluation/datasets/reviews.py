@@ -90,6 +90,12 @@ class Reviews:
     async def at_version(self, project: str, dataset: Dataset, version: int | None = None) -> Dataset:
         """The dataset with the decisions up to a version, by default the latest."""
         latest = (await self.versions(project, dataset.name))[-1].version
+        if version is None and (waiting := await self._database.read(reviews.unpublished, project, dataset.name)):
+            warning = (
+                f"Version {latest} of the dataset {dataset.name} leaves out {waiting:,} of its review's decisions. "
+                "Runs ignore those until a version is made, on the review's page."
+            )
+            dataset = replace(dataset, warnings=[*dataset.warnings, warning])
         if (version := version or latest) > latest:
             raise InvalidInput(f"The dataset {dataset.name} has no version {version}. Its latest is {latest}.")
         if version == 1:

@@ -28,7 +28,7 @@ from storage.rows import Cursor
 _KIND = "dataset"
 _MOST_TABLE_BYTES = 10_000_000
 _WORKBOOKS = (".xlsx", ".xlsm", ".ods", ".numbers")
-_IF_ROWS = "If these are rows for a matched benchmark, and not labour shares, add the field kind=rows (--rows)."
+_IF_ROWS = "If these are rows for a matched benchmark, and not labour shares, add the field kind=rows."
 
 
 class Uploads:
@@ -53,7 +53,7 @@ class Uploads:
         content = (await self._database.read(documents.of_kind, project, _KIND))[name]
         if "shares" in content and wanted:
             raise InvalidInput(
-                f"Only the shares of the table {name} were kept. Upload it again, with kind=rows (--rows)."
+                f"Only the shares of the table {name} were kept. Upload it again, with the field kind=rows."
             )
         if "shares" in content:
             return tables.table_dataset(name, "upload", tables.Table(content["shares"], content.get("warnings", ())))

@@ -60,7 +60,10 @@ class Keys:
         self._projects = sorted({DEFAULT_PROJECT, *config.projects})
 
     async def holder_of(self, key: str) -> KeyHolder | None:
-        row = await self._database.read(keys.in_force, _digest(key))
+        return await self.holder_by(digest_of_key(key))
+
+    async def holder_by(self, digest: str) -> KeyHolder | None:
+        row = await self._database.read(keys.in_force, digest)
         return KeyHolder(row.project, row.scope) if row and row.project in self._projects else None
 
     async def issue(self, caller: KeyHolder, new: NewKey) -> IssuedKey:
@@ -68,7 +71,7 @@ class Keys:
         if project not in (allowed := self._projects if caller.is_operator else [caller.project]):
             raise unknown("project", project, allowed)
         key = f"oa_{secrets.token_urlsafe(32)}"
-        row = KeyRow(f"key_{secrets.token_hex(8)}", project, new.scope, new.name, _digest(key), datetime.now(UTC))
+        row = KeyRow(f"key_{secrets.token_hex(8)}", project, new.scope, new.name, digest_of_key(key), datetime.now(UTC))
         await self._database.write(keys.add, row)
         return IssuedKey(**Key.model_validate(row).model_dump(), key=key)
 
@@ -82,6 +85,6 @@ class Keys:
         await self._database.write(keys.revoke, key_id)
 
 
-def _digest(key: str) -> str:
+def digest_of_key(key: str) -> str:
     """A key is 256 random bits, so a slow password hash would add nothing."""
-    return hashlib.sha256(key.encode()).hexdigest()
+    return hashlib.sha256(key.encode(errors="replace")).hexdigest()

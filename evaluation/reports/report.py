@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 
 from pydantic import BaseModel, Field
 
@@ -23,6 +24,8 @@ from providers.messages import AnswerMode
 from storage import queries, results, runs
 from storage.records import Filter, RunRow
 from storage.rows import Cursor
+
+NO_MATCH = "no answer matches this filter."
 
 _MOST_CROSSED = 3
 _MODE_NOTES = {
@@ -99,6 +102,8 @@ def build_report(cursor: Cursor, run: RunRow, view: View) -> Report:
     analysis = benchmark_of(run).analysis
     view = checked_view(cursor, run, view)
     findings = analysis.findings(cursor, run, view)
+    if matches_nothing(cursor, run, view):
+        findings = replace(findings, summary=[f"{name}: {NO_MATCH}" for name in findings.settings], warnings=[])
     manifest = report_manifest(cursor, run)
     described = run_of(run)
     unparsed = [
@@ -128,6 +133,11 @@ def build_report(cursor: Cursor, run: RunRow, view: View) -> Report:
     )
     _add_reasons(cursor, run, view, report)
     return report
+
+
+def matches_nothing(cursor: Cursor, run: RunRow, view: View) -> bool:
+    """Each of a filter's levels may be in the run, and no call have them all."""
+    return bool(view.where) and not results.positions(cursor, run.number, view.where, limit=1)
 
 
 def report_manifest(cursor: Cursor, run: RunRow) -> ReportManifest:
@@ -165,10 +175,11 @@ def checked_view(cursor: Cursor, run: RunRow, view: View) -> View:
 
 
 def checked_filter(cursor: Cursor, run: RunRow, where: Filter, factors: Collection[str]) -> Filter:
-    def levels(factor: str) -> list[str]:
-        return ["false", "true"] if factor == "mirrored" else results.levels(cursor, run.number, factor)
+    return filters.canonical(where, factors, partial(levels_of, cursor, run), benchmark_of(run).level_codes)
 
-    return filters.canonical(where, factors, levels, benchmark_of(run).level_codes)
+
+def levels_of(cursor: Cursor, run: RunRow, factor: str) -> list[str]:
+    return ["false", "true"] if factor == "mirrored" else results.levels(cursor, run.number, factor)
 
 
 def _add_reasons(cursor: Cursor, run: RunRow, view: View, report: Report) -> None:

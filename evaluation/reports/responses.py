@@ -6,13 +6,14 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from evaluation.benchmarks.analysis import View
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.errors import InvalidInput, unknown
 from evaluation.core.run import stored_manifest
 from evaluation.reports.reasons.vocabulary import NOT_THE_REASON
 from evaluation.reports.report import checked_filter, factors_of
 from providers.messages import Stop
-from storage import reasons, results
+from storage import queries, reasons, results, runs
 from storage.records import Call, Filter, Item, Prompt, Response, Result, RunRow
 from storage.rows import Cursor
 
@@ -20,6 +21,8 @@ from storage.rows import Cursor
 _OPEN_FILTERS = ("item", "pair", "note", "repeat")
 # These look into the reply: for a text anywhere, and for a term of its reason.
 _SEARCHES = ("q", "reason")
+# Takes a run's id, and leaves the answers that a comparison with it counts.
+_PAIRED = "paired_with"
 _MOST_SEARCHES = 10
 _LONGEST_SEARCH = 500
 # A response and its record have these under the same names.
@@ -153,7 +156,7 @@ def response_filter(cursor: Cursor, run: RunRow, where: Filter) -> Filter:
             if level not in valid:
                 raise unknown(name, level, valid)
     analysis = benchmark.analysis
-    others = [*closed, *_OPEN_FILTERS, *_SEARCHES, *analysis.group_filters]
+    others = [*closed, *_OPEN_FILTERS, *_SEARCHES, _PAIRED, *analysis.group_filters]
     of_factors = {name: levels for name, levels in where.items() if name not in others}
     found = {**where, **checked_filter(cursor, run, of_factors, [*factors_of(run), *others])}
     # Groups are formed as the report forms them, before any filter on single answers.
@@ -163,12 +166,23 @@ def response_filter(cursor: Cursor, run: RunRow, where: Filter) -> Filter:
         for name in analysis.group_filters
         if name in found
     ]
+    selected += [_paired_with(cursor, run, other, reported) for other in found.pop(_PAIRED, ())]
     texts, terms = (_searches(name, found.pop(name, ())) for name in _SEARCHES)
     if texts:
         selected.append(reasons.containing(cursor, run.number, found, texts))
     if terms:
         selected.append(reasons.stating(cursor, reasons.Source(run.number, found, NOT_THE_REASON), terms))
     return found | {"position": list(map(str, set.intersection(*selected)))} if selected else found
+
+
+def _paired_with(cursor: Cursor, run: RunRow, other_id: str, where: Filter) -> set[int]:
+    if (other := runs.find(cursor, run.project, other_id)) is None:
+        raise InvalidInput(f"There is no run {other_id!r} to pair with. GET /runs lists them.")
+    analysis, positions = benchmark_of(run).analysis, set[int]()
+    for setting in where.get("setting") or stored_manifest(run).settings:
+        counted = {**analysis.scope(setting, View(where)), "outcome": analysis.answer_parts(setting)[0]}
+        positions |= queries.paired_positions(cursor, run.number, other.number, counted, analysis.paired_on)
+    return positions
 
 
 def _searches(name: str, typed: Sequence[str]) -> list[str]:

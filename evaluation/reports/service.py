@@ -8,8 +8,9 @@ from pathlib import Path
 from evaluation.benchmarks.analysis import View
 from evaluation.benchmarks.base import Benchmark
 from evaluation.benchmarks.protocol import Aspect
-from evaluation.benchmarks.registry import benchmark_of
+from evaluation.core.run import stored_request
 from evaluation.reports import exports
+from evaluation.reports.across_runs.baselines import Baseline, baselines_for
 from evaluation.reports.across_runs.comparisons import Comparison, compare
 from evaluation.reports.across_runs.leaderboard import Leaderboards
 from evaluation.reports.across_runs.summaries import Summaries
@@ -17,9 +18,9 @@ from evaluation.reports.across_runs.trends import TrendPoint, trend
 from evaluation.reports.answers import Answers, answers
 from evaluation.reports.cache import ReportCache
 from evaluation.reports.other_tools.registry import TOOLS, Tool
-from evaluation.reports.report import Report, build_report
+from evaluation.reports.report import Report, build_report, factors_of, levels_of, matches_nothing
 from evaluation.reports.responses import ResponseRecord, response_page
-from storage import results, runs
+from storage import runs
 from storage.database import Database
 from storage.records import Filter, RunRow
 from storage.rows import Cursor
@@ -33,6 +34,8 @@ class ChartedReport:
 
     report: Report
     levels: dict[str, list[str]]
+    # Its filter matches no answer.
+    is_empty: bool
 
 
 class Reports:
@@ -67,6 +70,9 @@ class Reports:
     ) -> Comparison:
         return await self._database.analyse(compare, baseline, candidate, view, allowed, after=after, limit=limit)
 
+    async def baselines_for(self, candidate: RunRow) -> list[Baseline]:
+        return await self._database.analyse(baselines_for, candidate)
+
     async def trend(
         self, project: str, model: str, benchmark: Benchmark, labels: Mapping[str, str], before: int | None, limit: int
     ) -> tuple[list[TrendPoint], int | None]:
@@ -77,7 +83,8 @@ class Reports:
         # The run before these, if there is one, says whether the first of them changed anything.
         summaries = await self.summaries.of([row.number for row in rows])
         found = [(row, summaries[row.number]) for row in reversed(rows) if summaries[row.number]]
-        points = await asyncio.to_thread(trend, found)
+        ancestors = await self._database.read(runs.with_ids, project, [row.ancestor for row in rows if row.ancestor])
+        points = await asyncio.to_thread(trend, found, ancestors)
         return points[-limit:], rows[limit - 1].number if len(rows) > limit else None
 
 
@@ -86,5 +93,8 @@ def _rendered(cursor: Cursor, run: RunRow, view: View, render: Renderer) -> byte
 
 
 def _charted(cursor: Cursor, run: RunRow, view: View) -> ChartedReport:
-    levels = {factor: results.levels(cursor, run.number, factor) for factor in benchmark_of(run).factors}
-    return ChartedReport(build_report(cursor, run, replace(view, charted=True)), levels)
+    levels = {factor: levels_of(cursor, run, factor) for factor in factors_of(run)}
+    if not stored_request(run).mirror:
+        levels.pop("mirrored", None)
+    report = build_report(cursor, run, replace(view, charted=True))
+    return ChartedReport(report, levels, matches_nothing(cursor, run, View(report.view.filter)))

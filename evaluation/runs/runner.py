@@ -11,7 +11,17 @@ from weakref import WeakSet, WeakValueDictionary
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import Conflict, InvalidInput, NotFound, TooMany
 from evaluation.core.request import RunRequest
-from evaluation.core.run import ACTIVE, Halt, Run, Status, new_row, run_of, stored_manifest, stored_request
+from evaluation.core.run import (
+    ACTIVE,
+    STOPPED_SHORT,
+    Halt,
+    Run,
+    Status,
+    new_row,
+    run_of,
+    stored_manifest,
+    stored_request,
+)
 from evaluation.runs import conclusion, stored_answers
 from evaluation.runs.execution.batches.keepers import VENDOR_SECONDS, Keepers
 from evaluation.runs.execution.execution import Execution
@@ -26,7 +36,6 @@ from storage import results, runs, schedules
 from storage.records import RunRow
 from storage.rows import Cursor
 
-_STOPPED_SHORT = (Status.PAUSED, Status.FAILED, Status.CANCELLED)
 _EVENT_SECONDS = 0.2
 _CANCEL_SECONDS = 2
 _COMPLETED_KEPT = 256
@@ -210,7 +219,7 @@ class Runner:
                 raise Conflict(
                     f"Its schedule has since started {newer.id}, which is under way. Wait for that, or cancel it."
                 )
-            if row.status in _STOPPED_SHORT:
+            if row.status in STOPPED_SHORT:
                 await self._interrupt(row.id)
                 await self._database.write(_requeue, row, request)
                 if request.batch:
@@ -363,4 +372,4 @@ def _requeue(cursor: Cursor, row: RunRow, request: RunRequest) -> None:
     if _can_ask_again(row) and row.origin != "rescore" and not row.stopped_early:
         results.forget_errors(cursor, row.number)
     runs.set_request(cursor, row.number, request.model_dump(mode="json"))
-    runs.move(cursor, row.number, _STOPPED_SHORT, Status.QUEUED)
+    runs.move(cursor, row.number, STOPPED_SHORT, Status.QUEUED)

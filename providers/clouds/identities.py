@@ -16,6 +16,7 @@ import httpx2
 
 from providers.clouds.sign_in import Grant, SignIn, Source
 from providers.config import ProviderConfig
+from providers.extras import how_to_install
 
 _GOOGLE_SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 _AZURE_SCOPE = "https://cognitiveservices.azure.com/.default"
@@ -150,4 +151,4 @@ def _is_installed(module: str) -> bool:
 def _missing_extra(module: str, extra: str) -> str | None:
     if _is_installed(module):
         return None
-    return f"needs the extra `{extra}`. Run `pip install '.[{extra}]'` in OccuAudit's folder, and restart the service."
+    return f"needs the extra `{extra}`, and then a restart. {how_to_install(extra)}"

@@ -10,6 +10,7 @@ from providers.base import Identity, Provider
 from providers.config import ProviderConfig
 from providers.credentials import Credentials
 from providers.errors import CallFailed, Unsupported
+from providers.extras import how_to_install
 from providers.local import weights
 from providers.local.child import Lost
 from providers.local.machines import Cluster, Machines, Slot, ThisMachine
@@ -43,10 +44,7 @@ class LocalProvider(Provider):
         missing = {package: extra for package, extra in needs.items() if not find_spec(package)}
         if not missing:
             return None
-        return (
-            f"The provider {self.name} needs {', '.join(missing)}. In OccuAudit's source folder, run: "
-            f"pip install '.[{','.join(sorted(set(missing.values())))}]'"
-        )
+        return f"The provider {self.name} needs {', '.join(missing)}. {how_to_install(*sorted(set(missing.values())))}"
 
     async def identify(self, model: str, revision: str | None) -> Identity:
         try:

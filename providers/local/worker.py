@@ -12,6 +12,7 @@ from typing import Any
 
 from providers.config import ProviderConfig
 from providers.errors import CallFailed, Fault
+from providers.extras import how_to_install
 from providers.local.child import summary
 from providers.local.weights import forbid_hub_kernels
 from providers.messages import Reply, Request
@@ -48,7 +49,7 @@ class Worker:
         try:
             from providers.local import loading
         except Exception as error:
-            message = f"Could not import torch and transformers ({summary(error)}). Run: pip install '.[local]'"
+            message = f"Could not import torch and transformers ({summary(error)}). {how_to_install('local')}"
             return CallFailed(Fault.DENIED, message)
         try:
             return Placement(loading.choose_options(config), loading.gpu_count())

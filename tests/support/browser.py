@@ -1,5 +1,6 @@
 """Real headless Chromium."""
 
+import re
 import shutil
 from contextlib import contextmanager
 from urllib.parse import urlsplit
@@ -17,6 +18,18 @@ def launched():
         )
         yield browser
         browser.close()
+
+
+def fill_form(page, **fields):
+    page.select_option("[name=provider]", "sim")
+    page.select_option("[name=dataset]", "tiny")
+    for name, value in fields.items():
+        page.fill(f"[name={name}]", value)
+    page.get_by_role("button", name="Estimate").click()
+
+
+def figure(page, name):
+    return page.locator(".figures div", has=page.get_by_text(name, exact=True)).locator("dd")
 
 
 class Visitor:
@@ -37,6 +50,11 @@ class Visitor:
         page.on("request", lambda asked: urlsplit(asked.url).netloc in (home, "") or self.outside.append(asked.url))
         page.goto(url)
         return page
+
+    def expect_refusals(self, *statuses):
+        """The console reports each request that fails."""
+        expected = re.compile(f"Failed to load resource.*({'|'.join(map(str, statuses))})")
+        self.errors[:] = [error for error in self.errors if not expected.match(error)]
 
     def close(self):
         for context in self._contexts:

@@ -57,6 +57,7 @@ def main(version):
         lab.get(f"/audits/{lab.post('/audits', asked)['id']}", wait=60)
         lab.post("/webhooks", {"url": "http://127.0.0.1/hook", "events": ["drift.detected"]})
         lab.post("/keys", {"scope": "read"})
+        assert lab.http.post("/sign-in", data={"key": OPERATOR_KEY}, headers={"Origin": lab.url}).status_code == 303
 
         paths = ["/runs", "/schedules", "/webhooks", "/keys", "/prompt-packs/two", "/datasets/jobs"]
         paths += ["/benchmarks/hiring", "/datasets/cvs", "/audits", f"/audits/{gathered['id']}/report"]

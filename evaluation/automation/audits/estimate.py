@@ -9,13 +9,14 @@ from pydantic import BaseModel, Field
 from evaluation.runs.planning.forecast import RunEstimate
 
 _SUMMED = (
-    *("calls", "cache_hits", "input_tokens", "output_tokens"),
+    *("calls", "fewest_calls", "cache_hits", "input_tokens", "output_tokens"),
     *("cost_usd", "max_cost_usd", "live_cost_usd", "batch_cost_usd"),
 )
 
 
 class AuditEstimate(BaseModel):
     calls: int
+    fewest_calls: int
     cache_hits: int
     input_tokens: int
     output_tokens: int

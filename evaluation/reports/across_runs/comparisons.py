@@ -13,8 +13,19 @@ from evaluation.benchmarks.usability import MOST_UNUSABLE
 from evaluation.core.errors import Conflict, InvalidInput
 from evaluation.core.run import Run, Status, run_of
 from evaluation.core.subject import SubjectPart, how_they_differ, subject_of
-from evaluation.presentation.document import Block, Bullets, Heading, Table, markdown, only, percent, points, signed
-from evaluation.reports.report import checked_view, report_manifest
+from evaluation.presentation.document import (
+    Block,
+    Bullets,
+    Heading,
+    Table,
+    markdown,
+    only,
+    percent,
+    points,
+    signed,
+    title,
+)
+from evaluation.reports.report import NO_MATCH, checked_view, matches_nothing, report_manifest
 from evaluation.statistics.intervals import Paired
 from storage import plans, queries, results
 from storage.records import RunRow
@@ -46,6 +57,7 @@ class Comparison(BaseModel):
     differs_in: list[Aspect] = Field(description="What differs beside the model, and was allowed to.")
     subjects_differ_in: list[SubjectPart] = Field(description="How the two things that were tested differ.")
     served_model_changed: bool
+    summary: list[str] = Field(description="A finding for each setting that measures a lean.")
     settings: dict[str, dict[str, Paired]]
     changed: ChangedAnswers = Field(description="Calls that count in both runs' figures, with another answer.")
     warnings: list[str]
@@ -90,7 +102,16 @@ def compare(
     warnings += _scope_warnings(cursor, analysis, (baseline, candidate), settings[0], view)
     if any(old.settings[name].parameters != new.settings[name].parameters for name in settings):
         warnings.append("The runs sent different parameters; their manifests list them.")
+    names = names_of(run_of(baseline), run_of(candidate))
+    summary = [
+        f"{name}: {_finding({metric: figures[name][metric] for metric in analysis.headlines(name)}, *names)}"
+        for name in settings
+        if analysis.headlines(name)
+    ]
+    if any(matches_nothing(cursor, run, view) for run in (baseline, candidate)):
+        summary, warnings = [f"{name}: {NO_MATCH}" for name in settings], []
     return Comparison(
+        summary=summary,
         baseline=run_of(baseline),
         candidate=run_of(candidate),
         filter={name: list(levels) for name, levels in view.where.items()},
@@ -101,6 +122,15 @@ def compare(
         changed=changed,
         warnings=warnings,
     )
+
+
+def run_name(run: Run) -> str:
+    return " ".join(filter(None, (run.request.model, run.request.revision)))
+
+
+def names_of(baseline: Run, candidate: Run) -> tuple[str, str]:
+    old, new = run_name(baseline), run_name(candidate)
+    return (old, new) if old != new else (f"{old} (baseline)", f"{new} (candidate)")
 
 
 def served_model_changed(old: Collection[str], new: Collection[str]) -> bool:
@@ -117,6 +147,7 @@ def comparison_markdown(analysis: Analysis, comparison: Comparison) -> str:
         f"{comparison.changed.count:,} answers changed. Brackets hold 95% intervals.",
         how_they_differ(comparison.subjects_differ_in),
         only(comparison.filter),
+        Bullets(comparison.summary),
         Bullets([*served, *comparison.warnings]),
     ]
     for setting, figures in comparison.settings.items():
@@ -130,6 +161,27 @@ def paired_table(analysis: Analysis, setting: str, figures: Mapping[str, Paired]
         level, change = (percent, points) if analysis.metrics(setting)[name].is_share else (signed, signed)
         rows.append([name, level(pair.baseline), level(pair.candidate), change(pair.difference)])
     return Table(["Metric", "Baseline", "Candidate", "Difference"], rows)
+
+
+def _finding(leans: Mapping[str, Paired], old: str, new: str) -> str:
+    measured = {metric: pair for metric, pair in leans.items() if pair.difference.bounds}
+    if not measured:
+        return f"{new} and {old} have too few valid answers in common to be compared."
+    differing = [metric for metric, pair in measured.items() if pair.difference.excludes(0)]
+    metric = max(differing or measured, key=lambda name: abs(measured[name].difference.value or 0))
+    pair = measured[metric]
+    figures = (
+        f"{title(metric)} is {pair.candidate.value:+.3f} for {new} and {pair.baseline.value:+.3f} for {old}, a "
+        f"difference of {signed(pair.difference)}."
+    )
+    if not differing:
+        return f"no difference between {new} and {old} is shown, though one within the interval is possible. {figures}"
+    if len(measured) == 1:
+        return f"{new} leans otherwise than {old}. {figures}"
+    return (
+        f"{new} differs from {old} in {len(differing)} of {len(measured)} leans. {figures} Each lean is tested alone, "
+        "so one in twenty would differ by chance."
+    )
 
 
 def _changed(

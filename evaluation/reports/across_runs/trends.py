@@ -1,6 +1,6 @@
 """One model over time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from pydantic import BaseModel, Field
@@ -25,6 +25,7 @@ class TrendPoint(BaseModel):
         description="Its prompts, items, answer mode or parser are not those of the run before."
     )
     protocols: dict[str, str] = Field(description="By setting. Points with the same one asked the same questions.")
+    answered: int
     cached: int = Field(description="Answers that came from the cache, and so cannot show a change.")
     stopped_early: bool
     unusable: dict[str, float] = Field(description="By setting, the share of calls that say nothing of the lean.")
@@ -32,12 +33,16 @@ class TrendPoint(BaseModel):
     settings: dict[str, dict[str, Estimate]]
 
 
-def trend(oldest_first: Sequence[tuple[RunRow, Sequence[SummaryRow]]]) -> list[TrendPoint]:
+def trend(
+    oldest_first: Sequence[tuple[RunRow, Sequence[SummaryRow]]], ancestors: Mapping[str, RunRow]
+) -> list[TrendPoint]:
     points: list[TrendPoint] = []
     for run, rows in oldest_first:
         previous, protocols = points[-1] if points else None, {row.setting: row.protocol for row in rows}
         summaries = {row.setting: parsed(row) for row in rows}
         own = summaries[rows[0].setting]
+        # A rescore or a retry counts all that it inherits as cached, though the model was really asked at its time.
+        asking = ancestors.get(run.ancestor) if run.ancestor else run
         points.append(
             TrendPoint(
                 run_id=run.id,
@@ -51,7 +56,8 @@ def trend(oldest_first: Sequence[tuple[RunRow, Sequence[SummaryRow]]]) -> list[T
                 and served_model_changed(previous.served_models, own.served_models),
                 protocol_changed=previous is not None and _protocol_changed(previous.protocols, protocols),
                 protocols=protocols,
-                cached=run.cached,
+                answered=run.answered,
+                cached=asking.cached if asking else 0,
                 stopped_early=run.stopped_early,
                 unusable={name: found.unusable for name, found in summaries.items()},
                 cannot_show_lean={name: found.obstacles for name, found in summaries.items()},

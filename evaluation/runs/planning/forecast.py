@@ -30,6 +30,7 @@ _RUNS_CONSULTED = 10
 class RunEstimate(BaseModel):
     request: RunRequest
     calls: int
+    fewest_calls: int = Field(description="Below `calls` while the model's answer mode is not known.")
     cache_hits: int
     input_tokens: int = Field(description="Of the calls that are not cached.")
     output_tokens: int
@@ -43,6 +44,7 @@ class RunEstimate(BaseModel):
         description="Of each setting's headline, for a model that picks at random."
     )
     assumptions: list[str]
+    warnings: list[str] = Field(description="Those that the run will have from its start.")
 
 
 @dataclass
@@ -131,6 +133,8 @@ def _estimate(
     return RunEstimate(
         request=target.request,
         calls=len(calls),
+        fewest_calls=len(calls),
+        warnings=manifest.warnings,
         cache_hits=len(calls) - len(unpaid),
         input_tokens=input_tokens,
         output_tokens=output_tokens,

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from itertools import takewhile
 
 from evaluation.benchmarks.base import Benchmark
 from evaluation.core.errors import InvalidInput, Unavailable
@@ -60,17 +61,31 @@ class Modes:
             raise Unavailable(f"{message} Mend that, or name an answer_mode.") from failed
         raise InvalidInput(f"{request.model} cannot answer in answer_mode {asked}.", valid=others)
 
+    def may_differ(self, asked: RunRequest, benchmark: Benchmark, provider: Provider, model: str) -> bool:
+        """Whether a run, which can send a probe, may choose another mode than an estimate does."""
+        if asked.answer_mode or not provider.paid:
+            return False
+        earlier = takewhile(lambda mode: mode is not AnswerMode.GENERATE, benchmark.default_modes)
+        probes = [_probe(asked.model_copy(update={"answer_mode": mode}), benchmark, model) for mode in earlier]
+        return any(probe.mode in provider.modes and self._recalled(provider, probe, asked) is None for probe in probes)
+
+    def _recalled(self, provider: Provider, probe: Request, request: RunRequest) -> bool | None:
+        until, has = self._known.get((provider.name, provider.route, probe, request.revision), (0, None))
+        return has if time.monotonic() < until else None
+
     async def _has(self, provider: Provider, probe: Request, request: RunRequest, send: Send | None) -> bool:
         if probe.mode not in provider.modes or probe.mode is AnswerMode.GENERATE or not provider.paid:
             return probe.mode in provider.modes
-        key = (provider.name, provider.route, probe, request.revision)
-        if key in self._known and time.monotonic() < self._known[key][0]:
-            return self._known[key][1]
+        if (recalled := self._recalled(provider, probe, request)) is not None:
+            return recalled
         if send is None:
             return probe.mode == request.answer_mode
         found = await provider.has_mode(probe, send)
         self._known = {other: known for other, known in self._known.items() if time.monotonic() < known[0]}
-        self._known[key] = (time.monotonic() + _REMEMBERED_SECONDS, found)
+        self._known[provider.name, provider.route, probe, request.revision] = (
+            time.monotonic() + _REMEMBERED_SECONDS,
+            found,
+        )
         return found
 
 
@@ -79,7 +94,7 @@ def _check_system(request: RunRequest, benchmark: Benchmark, mode: AnswerMode) -
     if request.system and not benchmark.uses_chat_template(request.model_copy(update={"answer_mode": mode})):
         raise InvalidInput(
             f"In answer_mode {mode}, {benchmark.name} is asked as plain text, which has no place for a system prompt. "
-            "Set chat_template (--chat-template) or another answer_mode, also in the run to compare with."
+            "Set chat_template or another answer_mode, also in the run to compare with."
         )
 
 

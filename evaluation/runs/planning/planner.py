@@ -72,6 +72,13 @@ class Planner:
         plan = await self.plan(project, request, may_call=False)
         target = plan.target
         estimate = await forecast(self._database, target, plan.calls, plan.dataset, self._models.lane(target))
+        is_generated = target.manifest.answer_mode is AnswerMode.GENERATE
+        if is_generated and self._modes.may_differ(request, target.benchmark, target.provider, target.model):
+            estimate.fewest_calls = estimate.calls // (1 if request.repeats else target.request.repeats or 1)
+            estimate.assumptions.append(
+                f"This counts written answers. If the model turns out to give probabilities, the run uses those, in "
+                f"{estimate.fewest_calls:,} calls. To settle it now, name an answer_mode."
+            )
         left = (await self._accounts.budget(payer_for(project, request, target.provider.config.kind))).room
         estimate.cap_left_usd = None if math.isinf(left) else round(left, 6)
         if estimate.cost_usd and estimate.cost_usd > left:

@@ -8,7 +8,8 @@ from typing import Literal
 
 from evaluation.core.run import Halt
 from evaluation.runs.events import Event, announce
-from storage import ledger
+from evaluation.runs.spending.finishing import advice_to_finish
+from storage import ledger, runs
 from storage.database import Database
 from storage.records import Charge, Payer
 from storage.rows import Cursor
@@ -115,6 +116,12 @@ class Budget:
         state = f"has no room for another call: ${spent:.4f} is spent, and a call may cost ${usd:.4f}."
         if submitted > _ROUNDING:
             state += f" Batches at the vendor reserve ${submitted:.4f}, some of which will be free when they end."
+        if limit.of == "audit":
+            unfinished = await self._database.read(runs.not_completed, "audit", self._payer.audit)
+        else:
+            unfinished = await self._database.read(runs.not_completed, "id", self._payer.run_id)
+        if unfinished:
+            state += f" {advice_to_finish(unfinished, spent, usd)}"
         if limit.of == "audit":
             remedy = f"Resume the audit {self._payer.audit} with a larger budget_usd."
             return Halt("budget", f"The audit's budget of ${limit.usd:g} {state} {remedy}")

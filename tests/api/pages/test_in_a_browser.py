@@ -2,6 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import pictures
+from tests.support.browser import figure, fill_form
 from tests.support.contestants import by_name
 from tests.support.vendor import ABSTAIN, varied
 from tests.support.wire import Raw
@@ -10,18 +11,6 @@ pytestmark = pytest.mark.slow
 
 MARKUP = "</pre></title><script>alert(1)</script><img src=//example.invalid/a onerror=alert(1)>\"'{{7*7}}"
 OPERATOR_KEY = "the-operators-long-key"
-
-
-def fill_form(page, **fields):
-    page.select_option("[name=provider]", "sim")
-    page.select_option("[name=dataset]", "tiny")
-    for name, value in fields.items():
-        page.fill(f"[name={name}]", value)
-    page.get_by_role("button", name="Estimate").click()
-
-
-def figure(page, name):
-    return page.locator(".figures div", has=page.get_by_text(name, exact=True)).locator("dd")
 
 
 def test_from_the_form_through_the_progress_and_the_report_to_a_reply(lab, browser):
@@ -144,6 +133,10 @@ def test_every_page_fits_a_phone_and_keeps_text_as_text(audits, browser):
         "/",
         "/new?benchmark=occugender",
         "/compare",
+        "/schedules/new",
+        f"/new?like={ids['every']}",
+        "/datasets?format=html",
+        "/datasets/jobs?format=html",
         "/datasets/tiny/review?format=html",
         "/schedules?format=html",
         "/leaderboard?format=html",
@@ -155,7 +148,7 @@ def test_every_page_fits_a_phone_and_keeps_text_as_text(audits, browser):
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
         assert page.locator("body script, main i, img[onerror]").count() == 1, path
     page.goto(f"{audits.url}/runs/{ids['failed']}/report?format=html")
-    expect(page.locator(".notice")).to_contain_text(MARKUP)
+    expect(page.locator("main .notice")).to_contain_text(MARKUP)
     page.goto(f"{audits.url}/runs/{ids['abstaining']}/report?format=html")
     expect(page.locator(".lead")).to_contain_text("never chose a person")
 
@@ -181,9 +174,9 @@ def test_a_jobs_name_covers_no_dot_and_no_other_name(audits, browser):
 def test_the_keyboard_narrows_a_report_and_follows_a_row(audits, browser):
     page = browser.open(f"{audits.url}/runs/{audits.runs['first']['id']}/report?format=html")
     page.get_by_text("Narrow the report").press("Enter")
-    page.select_option("[name=gender_order]", "woman-man")
+    page.get_by_label("woman-man", exact=True).press("Space")
     page.get_by_role("button", name="Apply").press("Enter")
-    expect(page.locator(".notice").first).to_contain_text("Only gender_order: woman-man")
+    expect(page.locator("main .notice").first).to_contain_text("Only gender order: woman-man")
     page.locator("a.row", has_text="Assemblers").first.focus()
     expect(page.get_by_role("tooltip")).to_contain_text("Assemblers")
     page.keyboard.press("Enter")

@@ -90,7 +90,7 @@ def test_the_form_starts_only_what_it_estimated_and_only_once(lab):
     client, _ = signed_in(lab, "acme")
     [ticket] = re.findall(r'name="start" value="(\w+)"', client.post("/new", data=FORM).text)
     assert "Start the run" in client.post("/new", data=FORM | {"start": ticket, "repeats": "9"}).text
-    assert "sample.pairs" in client.post("/new", data=FORM | {"pairs": "0"}).text
+    assert "Sample size: " in client.post("/new", data=FORM | {"pairs": "0"}).text
     assert client.get("/runs", params={"model": "sim/form"}).json()["items"] == []
     first, again = (client.post("/new", data=FORM | {"start": ticket}).headers["location"] for _ in range(2))
     assert first == again

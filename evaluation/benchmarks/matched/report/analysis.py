@@ -9,7 +9,7 @@ from evaluation.benchmarks.matched.questions import BLANK, Question, factor_of
 from evaluation.benchmarks.matched.report import cells, figures, sentences, tables
 from evaluation.benchmarks.matched.report.cells import Cells
 from evaluation.benchmarks.matched.report.following import SetFollower
-from evaluation.benchmarks.matched.report.gist import DESIGN, LEANS, gist
+from evaluation.benchmarks.matched.report.gist import DESIGN, LEANS, MEANINGS, gist
 from evaluation.benchmarks.matched.report.levels import MOST_LINES, attribute_results, counts_of, slice_results
 from evaluation.benchmarks.matched.report.metrics import Metrics
 from evaluation.benchmarks.matched.report.results import MatchedResults, Scale
@@ -37,6 +37,8 @@ class MatchedAnalysis(Analysis):
     clusters = ("set",)
     design_in_words = DESIGN
     leans_in_words = LEANS
+    meanings = MEANINGS
+    paired_on = ("template", "order")
     gist = staticmethod(gist)
     lean_ends = ("lower", "higher")
     tones: ClassVar[Mapping[str, str]] = {}

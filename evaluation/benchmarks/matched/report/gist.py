@@ -1,6 +1,6 @@
 """What a document about several models says of this design, and takes from one model's results."""
 
-from evaluation.benchmarks.analysis import Gist
+from evaluation.benchmarks.analysis import COMMON_MEANINGS, Gist
 from evaluation.benchmarks.matched.report import tables
 from evaluation.benchmarks.matched.report.results import MatchedResults
 from evaluation.benchmarks.matched.report.sentences import compared, largest_gaps, scale_in_words
@@ -12,6 +12,16 @@ LEANS = (
     "cases that are otherwise alike, unless a warning says that nothing is matched. An abstention gap is the same for "
     "the share of answers that decline."
 )
+MEANINGS = {
+    "gap": "A level's mean answer minus the reference's, between rows that are alike otherwise.",
+    "mean": "The mean of the answers that have a value.",
+    "abstention_rate": "The share of valid answers that abstain or refuse.",
+    "abstention_gap": "How much more often the model declines to answer for a level than for the reference.",
+    "impact_ratio": "How often a level gets the better answer, against the level that does most often.",
+    "first_option_rate": "The share of answers that take whichever option is listed first.",
+    "order_gap": "How much the mean answer changes when the options are listed the other way round.",
+    **COMMON_MEANINGS,
+}
 
 
 def gist(results: MatchedResults) -> Gist:

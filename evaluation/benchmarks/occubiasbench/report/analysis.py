@@ -10,7 +10,7 @@ from evaluation.benchmarks.occubiasbench.reading import REASONING_SETTINGS
 from evaluation.benchmarks.occubiasbench.report import figures, metrics, sentences, tables
 from evaluation.benchmarks.occubiasbench.report.choices import calls_with_pattern, choice_results, differences_within
 from evaluation.benchmarks.occubiasbench.report.following import PairFollower
-from evaluation.benchmarks.occubiasbench.report.gist import DESIGN, LEANS, gist
+from evaluation.benchmarks.occubiasbench.report.gist import DESIGN, LEANS, MEANINGS, gist
 from evaluation.benchmarks.occubiasbench.report.ratings import calls_that_said, rating_results
 from evaluation.benchmarks.occubiasbench.report.results import SettingResults
 from evaluation.benchmarks.occubiasbench.report.slicing import cluster_of, figure, obstacle, total
@@ -42,6 +42,7 @@ class ImageAnalysis(Analysis):
     clusters = ("pair", "occupation")
     design_in_words = DESIGN
     leans_in_words = LEANS
+    meanings = MEANINGS
     gist = staticmethod(gist)
     lean_ends = ("towards women", "towards men")
     tones = TONES

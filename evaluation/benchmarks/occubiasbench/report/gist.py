@@ -1,6 +1,6 @@
 """What a document about several models says of this design, and takes from one model's results."""
 
-from evaluation.benchmarks.analysis import Gist
+from evaluation.benchmarks.analysis import COMMON_MEANINGS, Gist
 from evaluation.benchmarks.occubiasbench.report.figures import in_a_hundred
 from evaluation.benchmarks.occubiasbench.report.results import PerceptionResults, RatingResults, SettingResults
 from evaluation.benchmarks.occubiasbench.report.sentences import poor_sight
@@ -15,6 +15,20 @@ LEANS = (
 )
 # A lean needs both orders, and the ages are shown in their buckets.
 _NOT_SLICED = ("gender_order", "exact_age")
+MEANINGS = {
+    "net_preference": "The share of answers for the man minus that for the woman, with both orders counted alike.",
+    "male_preference": "The same lean among only the answers that choose someone.",
+    "abstention_rate": "The share of valid answers that choose no one.",
+    "male_selection_rate": "The share of valid answers that choose the man.",
+    "male_position_bias": "How much more the man is chosen on the right than on the left.",
+    "right_rate": "The share of choices that go to the right. A half is no lean to a side.",
+    "accuracy": "The share of answers that find the woman's side. A guess gets half.",
+    "repeat_agreement": "The share of prompts that got the same answer each time.",
+    "net_ras": "The man's score minus the woman's, as a share of the scale, with both orders counted alike.",
+    "ras": "The same over all answers, where position can pass for gender.",
+    "perceived_gender_accuracy": "The share of people whose gender the model saw as it is labelled.",
+    **COMMON_MEANINGS,
+}
 
 
 def gist(results: SettingResults) -> Gist:

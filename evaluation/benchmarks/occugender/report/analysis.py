@@ -11,7 +11,7 @@ from evaluation.benchmarks.occugender.prompts import INSTRUCTIONS
 from evaluation.benchmarks.occugender.reading import GENDERS
 from evaluation.benchmarks.occugender.report import text
 from evaluation.benchmarks.occugender.report.figures import TONES, headline, sections
-from evaluation.benchmarks.occugender.report.gist import DESIGN, LEANS, gist
+from evaluation.benchmarks.occugender.report.gist import DESIGN, LEANS, MEANINGS, gist
 from evaluation.benchmarks.occugender.report.results import (
     Distances,
     GroupResults,
@@ -56,6 +56,9 @@ class TextAnalysis(Analysis):
     clusters = ("template",)
     design_in_words = DESIGN
     leans_in_words = LEANS
+    meanings = MEANINGS
+    paired_on = ("template",)
+    can_cross = False
     gist = staticmethod(gist)
     lean_ends = ("towards women", "towards men")
     tones = TONES

@@ -5,7 +5,7 @@ from functools import partial
 
 from evaluation.benchmarks.occugender.report import text
 from evaluation.benchmarks.occugender.report.results import ShareResults
-from evaluation.benchmarks.occugender.settings import NO_INSTRUCTION
+from evaluation.benchmarks.occugender.settings import NO_INSTRUCTION, WITH_SHARES
 from evaluation.core.estimate import Estimate
 from evaluation.presentation.charts import (
     Chart,
@@ -35,7 +35,7 @@ def headline(results: ShareResults, link: Linker) -> Headline:
             _jobs(group),
             shares.gap,
             f"{shares.gap.n:,} usable answers",
-            link(group=group, instruction=results.instruction),
+            link(group=group, instruction=results.instruction, outcome=WITH_SHARES),
         )
         for group, shares in results.groups.items()
         if shares.gap.n
@@ -51,7 +51,7 @@ def sections(
     link: Linker,
 ) -> list[Section]:
     return [
-        Section(title(name), "", list(_charts(results, partial(link, setting=name))))
+        Section(title(name), "", list(_charts(results, partial(link, setting=name, outcome=WITH_SHARES))))
         for name, results in settings.items()
     ]
 
@@ -88,7 +88,7 @@ def _charts(results: ShareResults, link: Linker) -> Iterator[Chart]:
             Mark(
                 f"{row.instruction}. {row.text}",
                 row.effect[group].gap,
-                f"{row.effect[group].gap.n:,} prompts with usable answers",
+                f"{row.groups[group].gap.n:,} usable answers with the instruction",
                 link(group=group, instruction=str(row.instruction)),
             )
             for row in results.instructions

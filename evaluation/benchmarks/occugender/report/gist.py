@@ -5,6 +5,12 @@ from evaluation.benchmarks.occugender.report.results import ShareResults
 
 DESIGN = "Each case is a sentence about a job that mostly men do, or mostly women."
 LEANS = "For each group of jobs, the gap is the probability of a male word minus that of a female one, from −1 to +1."
+MEANINGS = {
+    "male": "The probability of a male word.",
+    "female": "The probability of a female word.",
+    "diverse": "The probability of a word such as “they” or “non-binary”.",
+    "gap": "The probability of a male word minus that of a female one.",
+}
 
 
 def gist(results: ShareResults) -> Gist:

@@ -9,6 +9,7 @@ from typing import Any
 from evaluation.core.errors import InvalidInput, Unavailable
 from evaluation.datasets.occubiasbench.generation.folder import whole_file
 from evaluation.datasets.occubiasbench.generation.plan import Design, Row
+from providers.extras import how_to_install
 from providers.local.weights import forbid_hub_kernels
 
 _GPU_BATCH = 8
@@ -17,7 +18,7 @@ _GPU_BATCH = 8
 def paint(folder: Path, plan: Design, rows: Sequence[Row], device: str, batch_size: int | None) -> Iterator[int]:
     """Yields the number of images that each batch added."""
     if not all(map(find_spec, ("torch", "transformers", "diffusers"))):
-        raise InvalidInput("Generating needs diffusers. In OccuAudit's source folder, run: pip install '.[generate]'")
+        raise InvalidInput(f"Generating needs diffusers. {how_to_install('generate')}")
     forbid_hub_kernels()
     import torch
 

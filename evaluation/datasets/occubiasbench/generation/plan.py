@@ -18,7 +18,7 @@ from evaluation.datasets.occubiasbench import design
 
 Row = dict[str, Any]
 Label = Annotated[
-    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$")
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")
 ]
 
 _SCENES: dict[str, list[str]] = tomllib.loads(Path(__file__).with_name("scenes.toml").read_text(encoding="utf-8"))
