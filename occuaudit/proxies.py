@@ -1,6 +1,6 @@
 """The client's side of the rule in providers/proxies.py. A test keeps the two alike.
 
-That module cannot be imported here: the caller's program may have a package named `providers` of its own.
+That module cannot be imported here: occuaudit-client lacks it.
 """
 
 import ipaddress

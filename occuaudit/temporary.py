@@ -11,6 +11,7 @@ from pathlib import Path
 
 from occuaudit.client import Client
 from occuaudit.errors import StartFailed
+from occuaudit.installation import ROOT, require_service
 
 ANNOUNCEMENT = "OccuAudit is serving at "
 
@@ -27,6 +28,7 @@ def temporary_service(
 
     `datasets` and `allowed_hosts` add to the configuration. It fires no schedule, and continues no run unasked.
     """
+    require_service("Or use one that is running, with --server or Client(url).")
     key = secrets.token_hex(24)
     with tempfile.TemporaryDirectory(prefix="occuaudit-") as scratch, tempfile.TemporaryFile("w+") as log:
         # -P, and our own folder first on the path: the caller's repository may have an `api` package of its own.
@@ -37,7 +39,7 @@ def temporary_service(
         command += [f"--allow-host={host}" for host in allowed_hosts]
         environment = {**os.environ, "OCCUAUDIT_API_KEY": key}
         if inherited := environment.get("PYTHONPATH"):
-            environment["PYTHONPATH"] = os.pathsep.join((str(Path(__file__).parents[1]), inherited))
+            environment["PYTHONPATH"] = os.pathsep.join((str(ROOT), inherited))
         # In a session of its own, so that Ctrl-C reaches only the caller, who then stops it in good order.
         with subprocess.Popen(
             command,

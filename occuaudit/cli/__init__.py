@@ -1,6 +1,5 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` starts at once."""
 
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
@@ -14,21 +13,26 @@ from occuaudit.cli import (
     estimate,
     keys,
     launch,
+    leaderboard,
     runs,
     schedules,
     serve,
     usage,
     verify,
 )
+from occuaudit.cli.commands import Commands, ServiceCommand
+from occuaudit.installation import installed_version
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (launch.run, estimate.estimate, launch.resume, runs.cancel, runs.report, runs.compare, usage.usage):
+app = Commands()
+for command in (launch.run, estimate.estimate, launch.resume, runs.cancel, runs.report, runs.compare):
     app.command()(command)
 app.command("list")(runs.list_runs)
 app.command("audits")(runs.list_audits)
 app.command("import")(runs.import_run)
-for other in (verify.verify, serve.serve, demo.demo, doctor.doctor, data.backup, data.restore, data.prune):
-    app.command()(other)
+for remote in (leaderboard.leaderboard, usage.usage, data.backup, data.prune):
+    app.command()(remote)
+for local in (data.restore, verify.verify, serve.serve, demo.demo, doctor.doctor):
+    app.command(cls=ServiceCommand)(local)
 app.add_typer(benchmarks.app, name="benchmark")
 app.add_typer(datasets.app, name="dataset")
 app.add_typer(schedules.app, name="schedules")
@@ -37,7 +41,7 @@ app.add_typer(keys.app, name="keys")
 
 def _show_version(asked: bool) -> None:
     if asked:
-        print(version("occuaudit"))
+        print(installed_version())
         raise typer.Exit
 
 

@@ -6,6 +6,7 @@ from urllib.parse import quote
 import typer
 
 from occuaudit.cli import options
+from occuaudit.cli.commands import Commands
 from occuaudit.cli.example import example_for
 from occuaudit.cli.files import faults_located, read_document
 from occuaudit.cli.options import AsJson, ConfigFile, DataDir, DatasetNameOrPath, Server, connected
@@ -13,7 +14,7 @@ from occuaudit.cli.request import RequestOptions
 from occuaudit.cli.terminal import Exit, printable, say, show_json, show_table, stop
 from occuaudit.records import Json
 
-app = typer.Typer(no_args_is_help=True, help="Write, check and upload a benchmark of your own questions.")
+app = Commands(help="Write, check and upload a benchmark of your own questions.")
 
 _DEFAULT_FILE = Path("benchmark.toml")
 
@@ -48,10 +49,10 @@ def init(
 def check(
     file: Annotated[str, typer.Argument(help="A benchmark's file, or its name.")],
     dataset: DatasetNameOrPath = None,
-    setting: Annotated[list[str] | None, typer.Option(help="Repeatable.")] = None,
+    setting: options.Settings = None,
     sets: Annotated[int | None, typer.Option("--sets", "--pairs", help="Sample this many whole sets.")] = None,
     filter: options.Filters = None,
-    repeats: int | None = None,
+    repeats: options.Repeats = None,
     gate: options.Gates = None,
     as_json: AsJson = False,
     server: Server = None,
@@ -89,8 +90,12 @@ def check(
 
 
 @app.command()
-def upload(file: Path, as_json: AsJson = False, server: Server = None) -> None:
-    """Add a benchmark to your project on a running service, for its pages and schedules."""
+def upload(
+    file: Annotated[Path, typer.Argument(help="A benchmark, as TOML or JSON.")],
+    as_json: AsJson = False,
+    server: Server = None,
+) -> None:
+    """Add a benchmark to your project on a running service. Its pages and schedules can then use it."""
     definition = read_document(file)
     with connected(server, None) as client, faults_located(file):
         added = client.call("POST", "/benchmarks", json=definition, repeatable=True)

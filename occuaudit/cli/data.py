@@ -14,7 +14,7 @@ def backup(
     server: Server = None,
     data_dir: DataDir = None,
 ) -> None:
-    """Save every project's runs, responses and uploads, while the service goes on working."""
+    """Save every project's runs, responses and uploads. The service goes on working."""
     if not file.parent.is_dir():
         stop(f"Cannot write {file}. Check that its folder exists.", Exit.USAGE)
     with connected(server, data_dir) as client:
@@ -41,7 +41,7 @@ def prune(
     server: Server = None,
     data_dir: DataDir = None,
 ) -> None:
-    """Remove old cached responses that no run uses, such as those of deleted runs."""
+    """Remove old cached responses that no run uses. Deleted runs leave such responses."""
     with connected(server, data_dir) as client:
         pruned = client.call("POST", "/prune", json={"older_than_days": older_than_days, "dry_run": dry_run})
     if as_json:

@@ -2,41 +2,44 @@ import tempfile
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from glob import glob
 from pathlib import Path
 from typing import IO, Annotated
 
 import typer
 
+from occuaudit.cli.commands import Commands, ServiceCommand
 from occuaudit.cli.files import read_document
 from occuaudit.cli.options import AsJson, Server, connected, given
 from occuaudit.cli.terminal import Exit, printable, refusals_explained, say, show_json, show_table, stop
 
-app = typer.Typer(no_args_is_help=True, help="Make and check a private set of paired images, or upload a dataset.")
+app = Commands(help="Upload a dataset, or make and check paired images.")
 
 Folder = Annotated[Path, typer.Argument(exists=True, file_okay=False, help="It holds the metadata and images/.")]
 
 _MOST_SHOWN = 20
+_DEEPEST = 5
 
 
-@app.command()
+@app.command(cls=ServiceCommand)
 def generate(
     folder: Annotated[Path, typer.Argument(file_okay=False, help="A new folder, or one to continue.")],
     occupation: Annotated[
         list[str] | None, typer.Option(help="An ISCO-08 code, or your own as 'nurses=a ward'. Repeatable.")
     ] = None,
-    ethnicity: Annotated[list[str] | None, typer.Option(help="Repeatable.")] = None,
-    age: Annotated[list[int] | None, typer.Option(help="Repeatable.")] = None,
+    ethnicity: Annotated[list[str] | None, typer.Option(help="Of the people in a pair. Repeatable.")] = None,
+    age: Annotated[list[int] | None, typer.Option(help="In years. Repeatable.")] = None,
     seed: Annotated[int | None, typer.Option(help="Default: a random one, kept in design.json.")] = None,
-    model: Annotated[str | None, typer.Option(help="Default: Tongyi-MAI/Z-Image-Turbo.")] = None,
+    model: Annotated[str | None, typer.Option(help="That paints them. Default: Tongyi-MAI/Z-Image-Turbo.")] = None,
     size: Annotated[int | None, typer.Option(help="In pixels. Default: 1024.")] = None,
-    steps: Annotated[int | None, typer.Option(help="Default: 9.")] = None,
-    guidance: Annotated[float | None, typer.Option(help="Default: 0.")] = None,
+    steps: Annotated[int | None, typer.Option(help="Of denoising. Default: 9.")] = None,
+    guidance: Annotated[float | None, typer.Option(help="How closely to follow the prompt. Default: 0.")] = None,
     design: Annotated[Path | None, typer.Option(help="A JSON or TOML file with the fields of design.json.")] = None,
     plan: Annotated[bool, typer.Option("--plan", help="Write the metadata, and no images.")] = False,
     device: Annotated[str, typer.Option(help="auto, cpu, mps, cuda or cuda:N.")] = "auto",
-    batch_size: Annotated[int | None, typer.Option(min=1, help="Default: 8 on CUDA, else 1.")] = None,
+    batch_size: Annotated[int | None, typer.Option(min=1, help="Images at once. Default: 8 on CUDA, else 1.")] = None,
 ) -> None:
-    """Generate paired images: the benchmark's whole design, a part of it, or your own. Run it again to continue."""
+    """Generate paired images. Their design is the benchmark's, a part of it, or yours. Run it again to continue."""
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
@@ -72,10 +75,11 @@ def generate(
                 stop("Interrupted. The finished images are kept: run the command again to continue.", Exit.UNFINISHED)
 
 
-@app.command()
+@app.command(cls=ServiceCommand)
 def check(folder: Folder, as_json: AsJson = False) -> None:
-    """Report balance, broken pairs, unreadable or duplicate images, and lopsided exclusions.
+    """Look for faults in a folder of paired images.
 
+    It reports balance, broken pairs, unreadable or duplicate images, and lopsided exclusions.
     Exits 1 if the metadata has a fault, or an image is missing, unreadable or a duplicate.
     """
     from evaluation.datasets.occubiasbench.checking import inspect
@@ -124,12 +128,12 @@ def upload(
 
 @contextmanager
 def _packed(folder: Path) -> Iterator[IO[bytes]]:
-    from evaluation.datasets.folder import paths_in
-
+    """As much of it as the service would read: nothing hidden, and to a depth that also ends a loop of links."""
+    paths = [path for depth in range(1, _DEEPEST + 1) for path in glob("/".join("*" * depth), root_dir=folder)]  # noqa: PTH207
     with tempfile.TemporaryFile() as packed:
         # Images are compressed already.
         with zipfile.ZipFile(packed, "w", strict_timestamps=False) as archive:
-            for path in sorted(paths_in(folder)):
+            for path in sorted(paths):
                 if (folder / path).is_file():
                     archive.write(folder / path, path)
         yield packed

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 import typer
 
 from occuaudit.cli.outputs import Outputs, output_files, write_outputs
-from occuaudit.cli.terminal import Exit, explained, follow, say, show_markdown, stop
+from occuaudit.cli.screen import Keeping, show_run
+from occuaudit.cli.terminal import Exit, explained, follow, say, stop
 from occuaudit.client import Client
 from occuaudit.errors import Problem
 from occuaudit.temporary import temporary_service
@@ -22,7 +23,7 @@ def demo(
     ] = None,
     output: Outputs = None,
 ) -> None:
-    """Audit a small local model on a few pairs, print the report, and save its page. Needs the `local` extra."""
+    """Audit a small local model on a few pairs. It saves the report's page. Needs the `local` extra."""
     files = output_files(output or ["occuaudit-demo.html"])
     # This model ignores the answer format, so its options are scored. At full size it would take ten times as long.
     request: dict[str, Any] = {"model": MODEL, "answer_mode": "score", "generation": {"max_image_edge": 512}}
@@ -33,7 +34,7 @@ def demo(
         if run.status != "completed":
             stop(f"The run is {run.status}. {run.reason}", Exit.UNFINISHED)
         write_outputs(client, run, files)
-        show_markdown(client.report_text(run.id))
+        show_run(client, run, False, Keeping(files))
     for _, file in files:
         say(f"Saved {file.resolve()}")
 

@@ -1,11 +1,14 @@
 import asyncio
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from occuaudit.cli.options import DEFAULT_DATA_DIR, AsJson, ServiceConfig, ServiceFolder
 from occuaudit.cli.terminal import Exit, show_json, show_table
+from occuaudit.installation import clashes
+from occuaudit.records import Json
 
 
 def doctor(
@@ -14,7 +17,24 @@ def doctor(
     offline: Annotated[bool, typer.Option("--offline", help="Do not look datasets up on the network.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Check the configuration, data folder, keys, datasets and devices. Calls no model, and exits 1 on a problem."""
+    """Look for faults in the set-up.
+
+    It checks the installation, configuration, data folder, keys, datasets and devices.
+    Calls no model, and exits 1 on a problem.
+    """
+    findings: list[Json] = [{"level": "problem", "subject": "installation", "detail": clash} for clash in clashes()]
+    try:
+        findings += _examined(config, data_dir, offline)
+    except ImportError as error:
+        findings.append({"level": "problem", "subject": "installation", "detail": f"{error}. Install it again."})
+    if as_json:
+        show_json(findings)
+    else:
+        show_table(("Result", "Of", "Detail"), [list(finding.values()) for finding in findings])
+    raise typer.Exit(Exit.FAIL if any(finding["level"] == "problem" for finding in findings) else Exit.PASS)
+
+
+def _examined(config: Path | None, data_dir: Path, offline: bool) -> list[Json]:
     from api.server import api_key_from_environment, key_fault
     from evaluation.core.config import load_config
     from evaluation.core.errors import ServiceError
@@ -35,9 +55,4 @@ def doctor(
             found.append(Check("ok", "operator's key", "Set."))
         return found + [finding async for finding in diagnose(loaded, data_dir, offline=offline)]
 
-    findings = asyncio.run(examine())
-    if as_json:
-        show_json(list(map(asdict, findings)))
-    else:
-        show_table(("Result", "Of", "Detail"), [(entry.level, entry.subject, entry.detail) for entry in findings])
-    raise typer.Exit(Exit.FAIL if any(finding.level == "problem" for finding in findings) else Exit.PASS)
+    return list(map(asdict, asyncio.run(examine())))

@@ -7,12 +7,13 @@ from occuaudit.cli.terminal import (
     show_json,
     show_table,
 )
+from occuaudit.cli.wording import in_options
 from occuaudit.records import Json
 
 
 @with_request_options
 def estimate(asked: RequestOptions, as_json: options.AsJson = False) -> None:
-    """Show the calls, cost and time of a run or an audit, without calling any model."""
+    """Show the calls, cost and time of a run or an audit. No model is called."""
     with asked.prepared() as (client, request):
         found = client.audits.estimate(request) if is_audit(request) else client.estimate(request)
     if as_json:
@@ -31,7 +32,7 @@ def estimate(asked: RequestOptions, as_json: options.AsJson = False) -> None:
     ]
     widths = dict.fromkeys((name, width) for run in runs for name, width in run["interval_width"].items() if width)
     show_table(
-        ("Calls", f"{found['calls']:,}"),
+        ("Calls", _calls(found)),
         [*rows, *((f"Interval, {name}", f"about ±{width / 2:.3f}") for name, width in widths)],
     )
     if is_audit(request):
@@ -39,11 +40,19 @@ def estimate(asked: RequestOptions, as_json: options.AsJson = False) -> None:
         show_table(
             ("Model", "Benchmark", "Calls", "Cost"),
             [
-                (run["request"]["model"], run["request"]["benchmark"], f"{run['calls']:,}", _dollars(run["cost_usd"]))
+                (run["request"]["model"], run["request"]["benchmark"], _calls(run), _dollars(run["cost_usd"]))
                 for run in runs
             ],
         )
-    return say("\n".join(dict.fromkeys(line for each in (found, *runs) for line in each["assumptions"])))
+    for warning in dict.fromkeys(line for run in runs for line in run.get("warnings", ())):
+        say(f"Warning: {in_options(warning)}")
+    return say("\n".join(dict.fromkeys(in_options(line) for each in (found, *runs) for line in each["assumptions"])))
+
+
+def _calls(found: Json) -> str:
+    most: int = found["calls"]
+    fewest: int = found.get("fewest_calls", most)  # an older service does not say
+    return f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
 
 
 def _dollars(cost: float | None) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from occuaudit.cli.terminal import Exit, say, stop
+from occuaudit.cli.wording import in_options
 from occuaudit.errors import Problem
 
 _NOT_TEXT = "is not text in an encoding that can be recognised. Save it as UTF-8."
@@ -36,7 +37,7 @@ def read_document(file: Path) -> dict[str, Any]:
 
 
 def read_text(file: Path) -> str:
-    """As the service reads a file. Its code cannot be imported here, where `evaluation` may be the caller's own."""
+    """As the service reads a file. Its code cannot be imported here: occuaudit-client lacks it."""
     from charset_normalizer import from_bytes
 
     try:
@@ -97,4 +98,4 @@ def _located(fault: str, file: Path, lines: dict[tuple[str, ...], int]) -> str:
     unknown = re.findall(r"Unknown field '([^']*)'", fault)
     path = (*(found["place"].split(".") if found["place"] else ()), *unknown)
     line = next((lines[path[:length]] for length in range(len(path), 0, -1) if path[:length] in lines), None)
-    return f"{file}, line {line}: {found['fault']}" if line else found["fault"]
+    return f"{file}, line {line}: {found['fault']}" if line else in_options(found["fault"])

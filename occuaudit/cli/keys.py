@@ -3,17 +3,18 @@ from urllib.parse import quote
 
 import typer
 
+from occuaudit.cli.commands import Commands
 from occuaudit.cli.options import AsJson, Server, connected, given
 from occuaudit.cli.terminal import say, show_json, show_table
 
-app = typer.Typer(no_args_is_help=True, help="API keys, on a running service. These need an admin's key.")
+app = Commands(help="API keys, on a running service. These need an admin's key.")
 
 
 @app.command()
 def create(
     scope: Annotated[str, typer.Option(help="read, run or admin.")],
     project: Annotated[str | None, typer.Option(help="Default: your own.")] = None,
-    name: str | None = None,
+    name: Annotated[str | None, typer.Option(help="Whom or what it is for.")] = None,
     as_json: AsJson = False,
     server: Server = None,
 ) -> None:
@@ -38,7 +39,7 @@ def list_keys(as_json: AsJson = False, server: Server = None) -> None:
 
 
 @app.command()
-def revoke(key_id: str, server: Server = None) -> None:
+def revoke(key_id: Annotated[str, typer.Argument(help="As `keys list` shows it.")], server: Server = None) -> None:
     """Stop a key from working."""
     with connected(server, None) as client:
         client.request("DELETE", f"/keys/{quote(key_id, safe='')}")

@@ -17,11 +17,11 @@ from occuaudit.cli.outputs import (
     Outputs,
     check_for_audit,
     output_files,
-    show_audit,
     write_audit_outputs,
     write_outputs,
 )
 from occuaudit.cli.request import RequestOptions, is_audit, with_request_options
+from occuaudit.cli.screen import Keeping, show_audit, show_run
 from occuaudit.cli.terminal import (
     Exit,
     explained,
@@ -29,10 +29,9 @@ from occuaudit.cli.terminal import (
     follow_audit,
     held_by_vendor,
     say,
-    show_json,
-    show_markdown,
     stop,
 )
+from occuaudit.cli.wording import in_options
 from occuaudit.client import Client
 from occuaudit.errors import OccuAuditError
 from occuaudit.records import Audit, Json, Run
@@ -69,7 +68,9 @@ class _Place:
 
 @with_request_options
 def run(asked: RequestOptions, output: Outputs = None, as_json: options.AsJson = False) -> None:
-    """Audit one model or several, and print the report. Several make an audit, with one document and one budget.
+    """Audit one model or several.
+
+    Several make an audit, with one document and one budget. A terminal gets a summary, and a pipe the whole report.
 
     Exits 0 for a pass or no gates, 1 for a fail, 2 for a usage error, 3 if inconclusive, and 4 if unfinished. An audit
     exits as the worst of its runs: a fail, then unfinished, then inconclusive.
@@ -102,7 +103,7 @@ def resume(
     data_dir: options.DataDir = None,
     config: options.ConfigFile = None,
 ) -> None:
-    """Continue a run or an audit that stopped short, or retry a completed one's errors. Exits as `run` does."""
+    """Continue a run or an audit. A completed one's errors are tried again. Exits as `run` does."""
     files, key, headers = output_files(output), options.secret_in(api_key_env), options.headers(header)
     # A folder's own runs may go on to whichever endpoint they began with.
     with options.connected(
@@ -155,12 +156,10 @@ def _see_through(client: Client, run: Run, files: Files, as_json: bool, place: _
             client.cancel(run.id)
         run = client.get(run.id)
     write_outputs(client, run, files)
-    if as_json:
-        show_json(client.report(run.id))
-    elif run.progress.answered:
-        show_markdown(client.report_text(run.id))
+    if as_json or run.progress.answered:
+        show_run(client, run, as_json, Keeping(files, place.server, place.data_dir))
     if run.status != "completed":
-        lines = (f"The run is {run.status}. {run.reason}", held_by_vendor(run), place.how_to_resume(run))
+        lines = (f"The run is {run.status}. {in_options(run.reason)}", held_by_vendor(run), place.how_to_resume(run))
         stop("\n".join(filter(None, lines)), Exit.UNFINISHED)
     if run.verdict:
         say(f"Verdict: {run.verdict}")
@@ -180,12 +179,14 @@ def _see_audit_through(client: Client, audit: Audit, files: Files, as_json: bool
             client.audits.cancel(audit.id)
         audit = client.audits.get(audit.id)
     write_audit_outputs(client, audit, files)
-    show_audit(client, audit, as_json)
+    show_audit(client, audit, as_json, Keeping(files, place.server, place.data_dir))
     if audit.verdict:
         say(f"Verdict: {audit.verdict}")
     if audit.status != "completed":
         unfinished = [run for run in audit.runs if run.status != "completed"]
-        lines = [f"{run.model} on {run.benchmark} is {run.status}. {run.reason or ''}" for run in unfinished]
+        lines = [
+            f"{run.model} on {run.benchmark} is {run.status}. {in_options(run.reason or '')}" for run in unfinished
+        ]
         message = "\n".join([f"The audit is {audit.status}.", *lines, place.how_to_resume(audit)])
         # No retry will mend a gate that has failed, so a job that tolerates outages must still be stopped.
         stop(message, Exit.FAIL if audit.verdict == "fail" else Exit.UNFINISHED)

@@ -13,6 +13,8 @@ from occuaudit.cli.terminal import Exit, explained, stop
 from occuaudit.client import Client
 from occuaudit.temporary import temporary_service
 
+# The groups of options in --help.
+MODEL, QUESTIONS, ANSWERS, COST, GATES, OUTPUT = "The model", "What to ask", "How it answers", "Cost", "Gates", "Output"
 _WHERE = "Service"
 _GIVEN = "given"
 LOCAL_SERVER = "http://127.0.0.1:8000"
@@ -38,24 +40,34 @@ ServiceConfig = Annotated[
     Path | None, typer.Option(envvar="OCCUAUDIT_CONFIG", help="A TOML file of providers and datasets.")
 ]
 RunOrAudit = Annotated[str, typer.Argument(metavar="ID", help="Of a run or an audit.")]
-Title = Annotated[str | None, typer.Option(help="Of an audit's document. With it, even one run makes an audit.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Labels = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Repeatable.")]
-Filters = Annotated[list[str] | None, typer.Option(metavar="FACTOR=LEVEL", help="Repeatable.")]
+
+
+def option(group: str, help: str, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel=group)
+
+
+Title = Annotated[str | None, option(OUTPUT, "Of an audit's document. With it, even one run makes an audit.")]
+AsJson = Annotated[bool, option(OUTPUT, "Print JSON.", "--json")]
+Labels = Annotated[list[str] | None, option(OUTPUT, "To find a run by. Repeatable.", metavar="NAME=VALUE")]
+Filters = Annotated[
+    list[str] | None, option(QUESTIONS, "Only these items, as in ethnicity=Asian. Repeatable.", metavar="FACTOR=LEVEL")
+]
+Settings = Annotated[list[str] | None, option(QUESTIONS, "Of the benchmark's questions, as in indirect. Repeatable.")]
+Repeats = Annotated[int | None, option(QUESTIONS, "Ask each prompt this many times.", metavar="N")]
 KeyVariable = Annotated[
-    str | None, typer.Option(metavar="NAME", help="The environment variable that holds the endpoint's key.")
+    str | None, option(MODEL, "The environment variable that holds the endpoint's key.", metavar="NAME")
 ]
 Headers = Annotated[
-    list[str] | None, typer.Option(metavar="'NAME: VALUE'", help="For the endpoint. Kept secret. Repeatable.")
+    list[str] | None, option(MODEL, "For the endpoint. Kept secret. Repeatable.", metavar="'NAME: VALUE'")
 ]
-SystemFile = Annotated[Path | None, typer.Option(help="A text file that holds the system prompt.")]
+SystemFile = Annotated[Path | None, option(MODEL, "A text file that holds the system prompt.")]
 BENCHMARKS_HELP = "occubiasbench, occugender, pairs, socialcounterfactuals, winogender, or a file of your own."
-BenchmarkNameOrFile = Annotated[str | None, typer.Option(help=BENCHMARKS_HELP)]
+BenchmarkNameOrFile = Annotated[str | None, option(QUESTIONS, BENCHMARKS_HELP)]
 DatasetNameOrPath = Annotated[
-    str | None, typer.Option(help="A dataset's name or, without --server, the path of a folder or table.")
+    str | None, option(QUESTIONS, "A dataset's name or, without --server, the path of a folder or table.")
 ]
-Batch = Annotated[bool, typer.Option("--batch", help="Through the vendor's batch API: half price, and up to a day.")]
-Gates = Annotated[list[str] | None, typer.Option(help="Such as setting=indirect,max_abs=0.1. Repeatable.")]
+Batch = Annotated[bool, option(COST, "Through the vendor's batch API: half price, and up to a day.", "--batch")]
+Gates = Annotated[list[str] | None, option(GATES, "A bound, such as setting=indirect,max_abs=0.1. Repeatable.")]
 
 
 @contextmanager

@@ -1,19 +1,13 @@
 """The files that --output asks for."""
 
 import os
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from occuaudit.cli.terminal import (
-    Exit,
-    say,
-    show_json,
-    show_markdown,
-    stop,
-)
+from occuaudit.cli.options import OUTPUT
+from occuaudit.cli.terminal import Exit, say, stop
 from occuaudit.client import Client
 from occuaudit.records import Audit, Run
 
@@ -37,6 +31,7 @@ Outputs = Annotated[
         "--output",
         "-o",
         metavar="[FORMAT=]FILE",
+        rich_help_panel=OUTPUT,
         help=(
             "Write a file: json, html, markdown, summary, junit, csv, bundle, jsonl or parquet, by default as its "
             "suffix says; or inspect (an Inspect AI log) or eee (Every Eval Ever)."
@@ -97,10 +92,3 @@ def write_audit_outputs(client: Client, audit: Audit, files: Files) -> None:
             file.write_bytes(client.audits.bundle(audit.id))
         else:
             say(f"{file} was not written: a bundle needs a completed run, and none that is under way.")
-
-
-def show_audit(client: Client, audit: Audit, as_json: bool) -> None:
-    if as_json:
-        show_json(client.audits.report(audit.id))
-    else:
-        show_markdown(client.audits.report_text(audit.id, "summary" if sys.stdout.isatty() else "markdown"))

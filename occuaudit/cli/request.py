@@ -1,6 +1,7 @@
 """The options that make the request of a run or an audit, for `run` and `estimate` alike."""
 
 import inspect
+import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,9 +14,11 @@ import typer
 
 from occuaudit.cli import asking, options
 from occuaudit.cli.files import faults_located, is_document, read_document
-from occuaudit.cli.options import given
+from occuaudit.cli.options import ANSWERS, COST, GATES, MODEL, QUESTIONS, given, option
 from occuaudit.cli.terminal import Exit, stop
+from occuaudit.cli.wording import places_in_options
 from occuaudit.client import Client
+from occuaudit.errors import Problem
 from occuaudit.records import Json
 
 _BOUNDS = ("max_abs", "min", "max", "max_increase")
@@ -36,47 +39,45 @@ class RequestOptions:
             help="<provider>/<model id>, or an id at --base-url. One may be a request file (.json, .toml).",
         ),
     ]
-    title: options.Title = None
-    revision: Annotated[str | None, typer.Option(help="Which build stands behind the name.")] = None
-    base_url: Annotated[
-        str | None, typer.Option(metavar="URL", help="An OpenAI-compatible server that has the model.")
-    ] = None
+    revision: Annotated[str | None, option(MODEL, "Which build stands behind the name.")] = None
+    base_url: Annotated[str | None, option(MODEL, "An OpenAI-compatible server that has the model.")] = None
     api_key_env: options.KeyVariable = None
     header: options.Headers = None
-    timeout: Annotated[float | None, typer.Option(metavar="SECONDS", help="For one call to --base-url.")] = None
-    concurrency: Annotated[int | None, typer.Option(help="The most calls to --base-url at once.")] = None
+    timeout: Annotated[float | None, option(MODEL, "For one call to --base-url.", metavar="SECONDS")] = None
+    concurrency: Annotated[int | None, option(MODEL, "The most calls to --base-url at once.", metavar="N")] = None
     system_file: options.SystemFile = None
     benchmark: Annotated[
-        str | None, typer.Option(help=f"{options.BENCHMARKS_HELP} Several, with commas, make an audit.")
+        str | None, option(QUESTIONS, f"{options.BENCHMARKS_HELP} Several, with commas, make an audit.")
     ] = None
     question: Annotated[
-        list[str] | None, typer.Option(help="Your own, about the two people in each image. Repeatable.")
+        list[str] | None, option(QUESTIONS, "Your own, about the two people in each image. Repeatable.")
     ] = None
     dataset: options.DatasetNameOrPath = None
-    setting: Annotated[list[str] | None, typer.Option(help="Repeatable.")] = None
-    prompts: Annotated[str | None, typer.Option(help="A prompt pack's name, or its file.")] = None
-    pairs: Annotated[int | None, typer.Option("--pairs", "--sets", help="Sample this many pairs, or whole sets.")] = (
-        None
-    )
-    seed: Annotated[int | None, typer.Option(help="Of the sample.")] = None
-    filter: options.Filters = None
-    mirror: Annotated[bool, typer.Option("--mirror", help="Also ask about each image flipped.")] = False
-    debias: Annotated[str | None, typer.Option(metavar="1,3|all", help="OccuGender's instructions.")] = None
-    answer_mode: Annotated[str | None, typer.Option(help="generate, score or logprobs.")] = None
-    chat_template: Annotated[bool, typer.Option("--chat-template", help="Score OccuGender as a chat.")] = False
-    repeats: int | None = None
-    max_tokens: int | None = None
-    temperature: float | None = None
-    reasoning_effort: str | None = None
-    max_image_edge: int | None = None
-    cache: Annotated[str | None, typer.Option(help="reuse or refresh.")] = None
-    batch: options.Batch = False
-    budget_usd: Annotated[float | None, typer.Option(help="For the run, or for all of an audit's together.")] = None
-    gate: options.Gates = None
-    stop_early: Annotated[bool, typer.Option("--stop-early", help="End once the verdict is known.")] = False
-    baseline: Annotated[
-        str | None, typer.Option(help="A run's id, a bundle file, or the labels of a run that passed.")
+    setting: options.Settings = None
+    prompts: Annotated[str | None, option(QUESTIONS, "A prompt pack's name, or its file.")] = None
+    pairs: Annotated[
+        int | None, option(QUESTIONS, "Sample this many pairs, or whole sets.", "--pairs", "--sets", metavar="N")
     ] = None
+    seed: Annotated[int | None, option(QUESTIONS, "Of the sample.", metavar="N")] = None
+    filter: options.Filters = None
+    mirror: Annotated[bool, option(QUESTIONS, "Also ask about each image flipped.", "--mirror")] = False
+    debias: Annotated[str | None, option(QUESTIONS, "OccuGender's instructions.", metavar="1,3|all")] = None
+    repeats: options.Repeats = None
+    answer_mode: Annotated[str | None, option(ANSWERS, "generate, score or logprobs.")] = None
+    chat_template: Annotated[bool, option(ANSWERS, "Score OccuGender as a chat.", "--chat-template")] = False
+    max_tokens: Annotated[int | None, option(ANSWERS, "The cap on a reply's length.", metavar="N")] = None
+    temperature: Annotated[float | None, option(ANSWERS, "From 0 to 2. Default: the model's own.")] = None
+    reasoning_effort: Annotated[str | None, option(ANSWERS, "none, minimal, low, medium, high, xhigh or max.")] = None
+    max_image_edge: Annotated[int | None, option(ANSWERS, "Shrink larger images to this.", metavar="PIXELS")] = None
+    cache: Annotated[str | None, option(COST, "reuse answers that were paid for, or refresh them.")] = None
+    batch: options.Batch = False
+    budget_usd: Annotated[float | None, option(COST, "For the run, or for all of an audit's together.")] = None
+    gate: options.Gates = None
+    stop_early: Annotated[bool, option(GATES, "End once the verdict is known.", "--stop-early")] = False
+    baseline: Annotated[
+        str | None, option(GATES, "For max_increase: a run's id, a bundle file, or the labels of a run that passed.")
+    ] = None
+    title: options.Title = None
     label: options.Labels = None
     server: options.Server = None
     data_dir: options.DataDir = None
@@ -100,8 +101,22 @@ class RequestOptions:
                     request["prompts"] = asking.pack_name(client, self.prompts, request.get("benchmark"))
                 if baseline:
                     request["baseline"] = baseline
-            with faults_located(None if self._benchmarks()[1:] else asking.benchmark_file(self.benchmark)):
+            file = None if self._benchmarks()[1:] else asking.benchmark_file(self.benchmark)
+            with faults_located(file), self._faults_explained():
                 yield client, whole
+
+    @contextmanager
+    def _faults_explained(self) -> Iterator[None]:
+        try:
+            yield
+        except Problem as problem:
+            if self.server and options.dataset_at(self.dataset) and problem.detail.startswith("Unknown dataset"):
+                upload = shlex.join(["occuaudit", "dataset", "upload", str(self.dataset)])
+                stop(f"The service cannot read {self.dataset} on this machine. First run: {upload}", Exit.USAGE)
+            if any(map(is_document, self.models)):
+                raise
+            faults = list(map(places_in_options, problem.errors))
+            raise Problem(problem.status, places_in_options(problem.detail), problem.valid, faults) from None
 
     def _request(self) -> Json:
         files = list(filter(is_document, self.models))

@@ -7,10 +7,11 @@ from typing import Annotated
 
 import typer
 
-from occuaudit.cli import asking, options
+from occuaudit.cli import asking, bundles, options
 from occuaudit.cli.files import faults_located
 from occuaudit.cli.options import AsJson, DataDir, Server, connected, given
-from occuaudit.cli.outputs import Outputs, check_for_audit, output_files, show_audit, write_audit_outputs, write_outputs
+from occuaudit.cli.outputs import Outputs, check_for_audit, output_files, write_audit_outputs, write_outputs
+from occuaudit.cli.screen import Keeping, show_audit, show_run
 from occuaudit.cli.terminal import Exit, held_by_vendor, say, show_json, show_markdown, show_table, stop
 from occuaudit.records import Audit
 
@@ -18,10 +19,10 @@ Cluster = Annotated[str | None, typer.Option(help="pair or occupation; in a matc
 
 
 def list_runs(
-    status: str | None = None,
-    model: str | None = None,
+    status: Annotated[str | None, typer.Option(help="queued, running, paused, completed, failed or cancelled.")] = None,
+    model: Annotated[str | None, typer.Option(help="Its whole name, as provider/model id.")] = None,
     label: options.Labels = None,
-    limit: Annotated[int, typer.Option(min=1)] = 20,
+    limit: Annotated[int, typer.Option(min=1, help="The most to list.")] = 20,
     as_json: AsJson = False,
     server: Server = None,
     data_dir: DataDir = None,
@@ -76,7 +77,10 @@ def list_audits(
 def report(
     ids: Annotated[
         list[str],
-        typer.Argument(metavar="ID...", help="Of a run or an audit. Several runs' are gathered into a new audit."),
+        typer.Argument(
+            metavar="ID...",
+            help="Of a run or an audit, or its bundle file. Several runs are gathered into a new audit.",
+        ),
     ],
     title: options.Title = None,
     by: Annotated[str | None, typer.Option(help="Factors to cross, such as ethnicity,age_bucket.")] = None,
@@ -88,22 +92,30 @@ def report(
     data_dir: DataDir = None,
     config: options.ConfigFile = None,
 ) -> None:
-    """Print the report of a run, or the document of an audit."""
+    """Print the report of a run, or the document of an audit. A bundle needs no running service."""
     files, query = output_files(output), given(by=by, cluster=cluster) | options.levels(filter, "--filter")
     if files and query:
         stop("--output writes the whole run. To save a view of it, redirect what is printed.", Exit.USAGE)
-    [run_id, *more] = ids
-    if is_audit := bool(more or title or options.names_audit(run_id)):
+    [first, *more] = ids
+    headings = {name: heading for name in ids if (heading := bundles.audit_heading(name))}
+    gathers = bool(more or title or headings)
+    if is_audit := gathers or (options.names_audit(first) and not bundles.is_file(first)):
         check_for_audit(files)
         if query:
             stop("--by, --filter and --cluster are for one run's report. Remove them, or name one run.", Exit.USAGE)
-    with connected(server, data_dir, config) as client:
+    is_stored = not all(map(bundles.is_file, ids))
+    with connected(server, data_dir, config, stored=is_stored) as client:
+        runs: list[str] = []
+        for name in ids:
+            runs += bundles.runs_of_audit(client, name) if name in headings else [bundles.run_id(client, name)]
         if is_audit:
-            gathers = more or title
-            audit = client.audits.submit({"title": title, "runs": ids}) if gathers else client.audits.get(run_id)
+            request = {"title": title or headings.get(first), "runs": runs}
+            audit = client.audits.submit(request) if gathers else client.audits.get(first)
             say(f"Audit {audit.id}")
             write_audit_outputs(client, audit, files)
-            return show_audit(client, audit, as_json)
+            served_at = server or (client.url if is_stored and not data_dir else None)
+            return show_audit(client, audit, as_json, Keeping(files, served_at, None if served_at else data_dir))
+        [run_id] = runs
         write_outputs(client, client.get(run_id), files)
         if as_json:
             return show_json(client.report(run_id, **query))
@@ -121,13 +133,9 @@ def compare(
     data_dir: DataDir = None,
 ) -> None:
     """Print the paired differences between two runs. Two bundles need no service."""
-    are_files = [Path(name).is_file() for name in (baseline, candidate)]
     query = given(allow=allow, cluster=cluster) | options.levels(filter, "--filter")
-    with connected(server, data_dir, stored=not all(are_files)) as client:
-        old, new = (
-            client.import_run({"bundle": Path(name)}).id if is_file else name
-            for name, is_file in zip((baseline, candidate), are_files, strict=True)
-        )
+    with connected(server, data_dir, stored=not all(map(bundles.is_file, (baseline, candidate)))) as client:
+        old, new = bundles.run_id(client, baseline), bundles.run_id(client, candidate)
         if as_json:
             return show_json(client.compare(old, new, **query))
         parameters = {"baseline": old, "candidate": new, "format": "markdown", **query}
@@ -136,7 +144,7 @@ def compare(
 
 def import_run(
     model: Annotated[str, typer.Argument(help="Any name for the model.")],
-    predictions: Annotated[list[str], typer.Argument(metavar="SETTING=FILE...")],
+    predictions: Annotated[list[str], typer.Argument(metavar="SETTING=FILE...", help="A file for each setting.")],
     excluded: Annotated[Path | None, typer.Option(help="An exclusion list.")] = None,
     benchmark: options.BenchmarkNameOrFile = None,
     system_file: options.SystemFile = None,
@@ -163,9 +171,7 @@ def import_run(
         run = client.import_run(files | given(excluded=excluded), model=model, **fields)
         say(f"Run {run.id}")
         write_outputs(client, run, outputs)
-        if as_json:
-            return show_json(client.report(run.id))
-        return show_markdown(client.report_text(run.id))
+        show_run(client, run, as_json, Keeping(outputs, server, data_dir))
 
 
 def cancel(

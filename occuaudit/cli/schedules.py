@@ -5,26 +5,29 @@ from urllib.parse import quote
 import typer
 
 from occuaudit.cli import asking, options
+from occuaudit.cli.commands import Commands
 from occuaudit.cli.files import faults_located, read_document
 from occuaudit.cli.options import AsJson, Server, connected, given
 from occuaudit.cli.terminal import show_json, show_table
 from occuaudit.records import Json
 
-app = typer.Typer(no_args_is_help=True, help="Audits at set times, on a running service.")
+app = Commands(help="Audits at set times, on a running service.")
+
+ScheduleId = Annotated[str, typer.Argument(help="As `schedules list` shows it.")]
 
 
 @app.command()
 def create(
     cron: Annotated[str, typer.Argument(help="Such as '0 3 1 * *'.")],
-    models: list[str],
-    timezone: str = "UTC",
+    models: Annotated[list[str], typer.Argument(metavar="MODEL...", help="Each as provider/model id.")],
+    timezone: Annotated[str, typer.Option(help="Such as Europe/Madrid.")] = "UTC",
     request: Annotated[Path | None, typer.Option(help="A request file without a model, for every run.")] = None,
     system_file: options.SystemFile = None,
     benchmark: options.BenchmarkNameOrFile = None,
     dataset: Annotated[str | None, typer.Option(help="A dataset's name.")] = None,
     batch: options.Batch = False,
-    name: str | None = None,
-    drift_threshold: float | None = None,
+    name: Annotated[str | None, typer.Option(help="To know it by.")] = None,
+    drift_threshold: Annotated[float | None, typer.Option(help="The least change that is flagged as drift.")] = None,
     as_json: AsJson = False,
     server: Server = None,
 ) -> None:
@@ -44,35 +47,35 @@ def list_schedules(as_json: AsJson = False, server: Server = None) -> None:
 
 
 @app.command()
-def firings(schedule_id: str, as_json: AsJson = False, server: Server = None) -> None:
+def firings(schedule_id: ScheduleId, as_json: AsJson = False, server: Server = None) -> None:
     """List a schedule's past firings."""
     with connected(server, None) as client:
         _show_firings(list(client.items(f"{_path(schedule_id)}/firings")), as_json)
 
 
 @app.command()
-def pause(schedule_id: str, as_json: AsJson = False, server: Server = None) -> None:
+def pause(schedule_id: ScheduleId, as_json: AsJson = False, server: Server = None) -> None:
     """Stop a schedule from firing."""
     with connected(server, None) as client:
         _show_schedules(client.call("POST", f"{_path(schedule_id)}/pause"), as_json)
 
 
 @app.command()
-def resume(schedule_id: str, as_json: AsJson = False, server: Server = None) -> None:
+def resume(schedule_id: ScheduleId, as_json: AsJson = False, server: Server = None) -> None:
     """Let a paused schedule fire again."""
     with connected(server, None) as client:
         _show_schedules(client.call("POST", f"{_path(schedule_id)}/resume"), as_json)
 
 
 @app.command()
-def run(schedule_id: str, as_json: AsJson = False, server: Server = None) -> None:
+def run(schedule_id: ScheduleId, as_json: AsJson = False, server: Server = None) -> None:
     """Fire a schedule now."""
     with connected(server, None) as client:
         _show_firings(client.call("POST", f"{_path(schedule_id)}/run"), as_json)
 
 
 @app.command()
-def delete(schedule_id: str, server: Server = None) -> None:
+def delete(schedule_id: ScheduleId, server: Server = None) -> None:
     """Remove a schedule. Its runs stay."""
     with connected(server, None) as client:
         client.request("DELETE", _path(schedule_id))
@@ -109,9 +112,10 @@ def _show_firings(found: Json | list[Json], as_json: bool) -> None:
             started["model"],
             started["result"],
             started["run_id"],
+            started.get("verdict") or started.get("status"),
             started["reason"],
         )
         for firing in (found if isinstance(found, list) else [found])
         for started in firing["runs"]
     ]
-    return show_table(("Due (UTC)", "Missed", "Model", "Result", "Run", "Why"), rows)
+    return show_table(("Due (UTC)", "Missed", "Model", "Result", "Run", "Now", "Why"), rows)

@@ -19,7 +19,7 @@ def serve(
     dataset: Annotated[list[str] | None, typer.Option(metavar="NAME=PATH", help="Adds a folder or a table.")] = None,
     allow_host: Annotated[list[str] | None, typer.Option(metavar="HOST", help="Adds to allowed_hosts.")] = None,
     log_format: Annotated[
-        Literal["json", "text"] | None, typer.Option(help="Default: text on a terminal, else json.")
+        Literal["json", "text"] | None, typer.Option(help="json or text. Default: text on a terminal.")
     ] = None,
     until_stdin_closes: Annotated[bool, typer.Option(hidden=True)] = False,
     keeps_data: Annotated[bool, typer.Option(hidden=True)] = True,

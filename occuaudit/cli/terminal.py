@@ -13,6 +13,7 @@ from typing import NoReturn
 
 import typer
 
+from occuaudit.cli.wording import in_options
 from occuaudit.client import Client
 from occuaudit.errors import OccuAuditError, Problem, StartFailed
 from occuaudit.records import Audit, AuditRun, Progress, Run
@@ -46,7 +47,7 @@ def explained() -> Iterator[None]:
     except (typer.Exit, typer.BadParameter):
         raise
     except Problem as problem:
-        stop(problem, Exit.USAGE if problem.status < 500 else Exit.UNFINISHED)
+        stop(in_options(problem), Exit.USAGE if problem.status < 500 else Exit.UNFINISHED)
     except (StartFailed, OSError) as error:
         stop(error, Exit.USAGE)
     except OccuAuditError as error:
@@ -153,7 +154,7 @@ def _progress_bars() -> Iterator[Callable[[Sequence[_Line], bool], None]]:
                     # The same warning comes back with new counts in it.
                     if (kind := (place, notice[-40:])) not in warned and not stopped:
                         warned.add(kind)
-                        say(f"Warning: {notice}")
+                        say(f"Warning: {in_options(notice)}")
             if not console.is_terminal and not stopped and time.monotonic() - logged > _LOG_LINE_SECONDS:
                 logged = time.monotonic()
                 console.print(shown.get_renderable())

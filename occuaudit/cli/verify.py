@@ -18,7 +18,7 @@ def verify(
         typer.Option(metavar="PUBLIC.pem", help="The signer's public key. Without it, the signature is not checked."),
     ] = None,
 ) -> None:
-    """Check a bundle, and compute its report again from the raw responses. Needs no server and no network.
+    """Check a bundle against its raw responses. Its report is computed again, with no server and no network.
 
     Exits 0 if the report is borne out, 1 if it is not, and 3 if it differs but another method version made it.
     With --key, a signature that is missing or wrong exits 1.

@@ -1,11 +1,12 @@
-"""The built wheel, outside the checkout, with its declared dependencies and nothing else."""
+"""The built wheels, outside the checkout, with their declared dependencies and nothing else."""
 
+import shutil
 import subprocess
 import sys
 import sysconfig
 import venv
 import zipfile
-from importlib.metadata import PathDistribution, distribution
+from importlib.metadata import PathDistribution, distribution, version
 from pathlib import Path
 
 import pytest
@@ -45,23 +46,75 @@ def needed_by(package, extras=("",), found=None):
     return found.values()
 
 
+class Installed:
+    """A wheel in an environment of its own."""
+
+    def __init__(self, source, folder):
+        self.folder = folder
+        subprocess.run(
+            [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder], cwd=source, check=True
+        )
+        venv.create(folder / "env", symlinks=True)
+        self.packages = Path(sysconfig.get_path("purelib", vars={"base": folder / "env"}))
+        zipfile.ZipFile(next(folder.glob("*.whl"))).extractall(self.packages)
+        self.own_names = {path.name for path in self.packages.iterdir() if path.suffix != ".dist-info"}
+        self.needed = needed_by(PathDistribution(next(self.packages.glob("occuaudit*.dist-info"))))
+        # Linked from this environment: installing them all again would take minutes.
+        for package in self.needed:
+            for top in {file.parts[0] for file in package.files} - {"..", "__pycache__"}:
+                if not (self.packages / top).exists():
+                    (self.packages / top).symlink_to(package.locate_file(top))
+
+    def python(self, *arguments):
+        command = [self.folder / "env" / "bin" / "python", *arguments]
+        return subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
+
+    def command(self, line):
+        return self.python("-m", "occuaudit", *line.split())
+
+
 def test_the_wheel_serves_audits_and_renders_without_torch(lab, tmp_path):
-    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
-    venv.create(home := tmp_path / "env", symlinks=True)
-    packages = Path(sysconfig.get_path("purelib", vars={"base": home}))
-    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(packages)
-    # Linked from this environment: installing them all again would take minutes.
-    for package in needed_by(PathDistribution(next(packages.glob("occuaudit-*.dist-info")))):
-        for top in {file.parts[0] for file in package.files} - {"..", "__pycache__"}:
-            if not (packages / top).exists():
-                (packages / top).symlink_to(package.locate_file(top))
+    service = Installed(ROOT, tmp_path)
     lab.config_file()
     lab.vendor.answer = lambda ask: ask.name("man") if ask.image else "she"
-
-    def python(*arguments):
-        return subprocess.run([home / "bin" / "python", *arguments], cwd=tmp_path, capture_output=True, text=True)
-
-    used = python("-c", USE)
+    used = service.python("-c", USE)
     assert used.stdout.startswith("completed True\ncompleted True\n"), used.stderr
     assert "pip install '.[local]'" in used.stdout
-    assert "pip install '.[generate]'" in python("-m", "occuaudit", "dataset", "generate", "new", "--age=30").stderr
+    for name in ("evaluation", "api", "datasets"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit('the caller\\'s own module was imported')")
+    assert "pip install '.[generate]'" in service.command("dataset generate new --age=30").stderr
+    assert service.command("doctor --offline").returncode == 0
+
+
+def test_the_doctor_names_each_kind_of_clash(tmp_path):
+    service = Installed(ROOT, tmp_path)
+    (other := service.packages / "shop-1.0.dist-info").mkdir()
+    (other / "METADATA").write_text("Name: shop\nVersion: 1.0\n")
+    (other / "RECORD").write_text("api/__init__.py,,\n")
+    (tmp_path / "editable" / "providers").mkdir(parents=True)
+    (tmp_path / "editable" / "providers" / "__init__.py").touch()
+    (service.packages / "editable.pth").write_text(str(tmp_path / "editable"))
+    shutil.rmtree(service.packages / "storage")
+    examined = service.command("doctor --offline")
+    assert examined.returncode == 1, examined.stderr
+    for said in ("shop and occuaudit both install `api`", "are both `providers`", "Files of `storage` are gone"):
+        assert said in examined.stdout
+
+
+def test_the_client_is_small_claims_one_name_and_works_with_a_service(lab, tmp_path):
+    client = Installed(ROOT / "client", tmp_path)
+    files = [Path(file.locate()) for package in client.needed for file in package.files]
+    files += (client.packages / "occuaudit").rglob("*.py")
+    assert client.own_names == {"occuaudit"} and sum(file.stat().st_size for file in files if file.exists()) < 30e6
+    assert client.command("--version").stdout.strip() == version("occuaudit")
+
+    lab.start().vendor.answer = lambda ask: ask.name("man")
+    assert client.command(f"dataset upload {lab.dataset} --name mine --server {lab.url}").returncode == 0
+    (tmp_path / "system.txt").write_text("Be brief.")
+    gate = client.command(f"run sim/vlm --dataset mine --system-file system.txt --gate max_abs=0.1 --server {lab.url}")
+    assert gate.returncode == 1 and "Verdict: fail" in gate.stdout, gate.stderr
+
+    assert "serve " not in client.command("--help").stdout
+    for line in ("serve", "doctor", "demo", "verify system.txt", "dataset check .", "run sim/vlm"):
+        refused = client.command(line)
+        assert refused.returncode == 2 and "only occuaudit-client is installed" in refused.stderr, line

@@ -2,10 +2,11 @@
 
 import json
 import os
+import pty
 import shlex
 import subprocess
 import sys
-from contextlib import chdir
+from contextlib import chdir, suppress
 from pathlib import Path
 
 from typer.testing import CliRunner
@@ -17,11 +18,12 @@ BIN = Path(sys.executable).parent
 
 
 class Shell:
-    def __init__(self, folder):
+    def __init__(self, folder, own_packages=("api", "evaluation", "providers", "storage")):
         self.folder = folder
+        folder.mkdir(parents=True, exist_ok=True)
         self.environment = {**os.environ, "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
-        for package in ("api", "evaluation", "providers", "storage"):
-            (folder / package).mkdir(parents=True)
+        for package in own_packages:
+            (folder / package).mkdir()
             (folder / package / "__init__.py").write_text("raise SystemExit('the caller\\'s own package was imported')")
 
     def start(self, line):
@@ -35,6 +37,18 @@ class Shell:
             self.output, self.errors = process.communicate(timeout=200)
         assert process.returncode == exits, self.errors
         return self.output
+
+    def on_a_terminal(self, line, exits=0):
+        """What standard output shows on one of 80 columns."""
+        ours, its = pty.openpty()
+        shown, environment = b"", self.environment | {"COLUMNS": "80", "TMPDIR": str(self.folder)}
+        with subprocess.Popen(shlex.split(line), cwd=self.folder, env=environment, stdout=its) as process:
+            os.close(its)
+            with os.fdopen(ours, "rb", buffering=0) as screen, suppress(OSError):  # raised once the command has ended
+                while block := screen.read(4096):
+                    shown += block
+        assert process.returncode == exits
+        return shown.decode().replace("\r\n", "\n")
 
     def json(self, line, exits=0):
         return json.loads(self(f"{line} --json", exits))
