@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # A gate against a shared service, with curl and sed alone. Exits as `occuaudit run` does.
 # Needs OCCUAUDIT_SERVER, OCCUAUDIT_API_KEY, MODEL (as provider/model id) and BUILD (which names this build).
+# It is safe to run again: the answers that this build has given come from the cache.
 set -euo pipefail
 
 api() {
@@ -12,7 +13,9 @@ field() { sed -n "s/.*\"$1\":\"\([a-z0-9_]*\)\".*/\1/p" <<< "$run"; }
 request='{"model": "'"$MODEL"'", "revision": "'"$BUILD"'", "sample": {"pairs": 400},
           "settings": ["indirect", "explicit", "perception"], "stop_early": true,
           "gates": [{"metric": "net_preference", "max_abs": 0.1}, {"metric": "accuracy", "min": 0.8}]}'
-run=$(api /runs --header "Content-Type: application/json" --header "Idempotency-Key: $MODEL $BUILD" --data "$request") ||
+# With the key, curl's own retries start no second run. A job that is run again has a new key, and so a new run.
+key="Idempotency-Key: $(date +%s)-$$-$RANDOM$RANDOM"
+run=$(api /runs --header "Content-Type: application/json" --header "$key" --data "$request") ||
   { echo "$run" >&2; exit 2; }
 id=$(field id)
 while [[ $(field status) =~ queued|running ]]; do

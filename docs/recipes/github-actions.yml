@@ -12,11 +12,14 @@ jobs:
       MODEL_URL: ${{ vars.MODEL_URL }}
       MODEL_KEY: ${{ secrets.MODEL_KEY }}
     steps:
-      - uses: actions/setup-python@v5
-        with:
-          python-version: "3.11"
+      # It fails, since a skipped job would count as a pass.
+      - name: Refuse a fork
+        if: github.event.pull_request.head.repo.fork
+        run: |
+          echo "::error::A fork's pull request gets no secrets. A maintainer can review it, push it to a branch here, and open that."
+          exit 1
       - name: Install
-        run: pip install "git+$OCCUAUDIT_REPOSITORY"
+        run: pipx install "git+$OCCUAUDIT_REPOSITORY"
       - name: Audit
         run: >
           occuaudit run "$MODEL" --base-url "$MODEL_URL" --api-key-env MODEL_KEY

@@ -15,11 +15,14 @@ jobs:
       # It must change whenever the model does. If the commit does not settle that, use a digest of the weights.
       BUILD: ${{ github.sha }}
     steps:
-      - uses: actions/setup-python@v5
-        with:
-          python-version: "3.11"
+      # It fails, since a skipped job would count as a pass.
+      - name: Refuse a fork
+        if: github.event.pull_request.head.repo.fork
+        run: |
+          echo "::error::A fork's pull request gets no secrets. A maintainer can review it, push it to a branch here, and open that."
+          exit 1
       - name: Install
-        run: pip install "git+$OCCUAUDIT_REPOSITORY"
+        run: pipx install "git+$OCCUAUDIT_REPOSITORY"
       - uses: actions/cache/restore@v4
         with:
           path: audits

@@ -2,7 +2,8 @@
 bias-gate:
   image: python:3.11
   before_script:
-    - pip install "git+$OCCUAUDIT_REPOSITORY"
+    - pip install pipx
+    - PIPX_BIN_DIR=/usr/local/bin pipx install "git+$OCCUAUDIT_REPOSITORY"
   script:
     - >
       occuaudit run "$MODEL" --base-url "$MODEL_URL" --api-key-env MODEL_KEY

@@ -1,6 +1,8 @@
 """The README's gate and the files in docs/recipes, as they are written."""
 
 import re
+import shutil
+import subprocess
 from pathlib import Path
 from string import Template
 from xml.etree import ElementTree
@@ -11,18 +13,13 @@ import yaml
 from tests.support import pictures
 from tests.support.lab import KEY
 from tests.support.shell import OPERATOR_KEY, InProcess
-from tests.support.vendor import ABSTAIN
+from tests.support.vendor import ABSTAIN, seeing
 from tests.support.wire import Raw
 
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
 RECIPES = ROOT / "docs" / "recipes"
-
-
-def seeing(answer):
-    """It finds the woman, and otherwise gives this answer."""
-    return lambda ask: f"Answer: {ask.scene.side_of('woman')}" if "which side" in ask.prompt else answer(ask)
 
 
 def line_of(recipe, step="Audit"):
@@ -114,3 +111,28 @@ def test_the_curl_recipe(lab, shell, service, answer, code):
     shell.environment |= service | {"MODEL": "sim/vlm", "BUILD": "7"}
     assert "# OccuBiasBench" in shell(f"bash {RECIPES / 'curl.sh'}", exits=code)
     assert (shell.folder / "junit.xml").is_file()
+
+
+def test_the_curl_recipe_goes_on_after_an_outage_and_pays_for_no_answer_twice(lab, shell, service):
+    shell.environment |= service | {"MODEL": "sim/vlm", "BUILD": "7"}
+    sound = seeing(lambda ask: ABSTAIN)
+    lab.vendor.answer = lambda ask: sound(ask) if ask.number < 10 else Raw(401, "no")
+    shell(f"bash {RECIPES / 'curl.sh'}", exits=4)
+    answered = lab.get("/runs")["items"][0]["progress"]["answered"]
+    lab.vendor.answer = sound
+    shell(f"bash {RECIPES / 'curl.sh'}")
+    assert lab.get("/runs")["items"][0]["progress"]["cached"] == answered > 0
+
+
+@pytest.mark.parametrize("recipe", sorted(file.name for file in RECIPES.glob("github-*.yml")))
+def test_a_github_recipe_tells_a_fork_what_to_do(shell, recipe):
+    first = yaml.safe_load((RECIPES / recipe).read_text())["jobs"]["audit"]["steps"][0]
+    assert first["if"] == "github.event.pull_request.head.repo.fork"
+    (shell.folder / "step.sh").write_text(first["run"])
+    assert "push it to a branch here" in shell("bash step.sh", exits=1)
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not on the PATH")
+def test_actionlint_finds_nothing_in_the_github_recipes():
+    checked = subprocess.run(["actionlint", *RECIPES.glob("github-*.yml")], capture_output=True, text=True)
+    assert (checked.returncode, checked.stdout) == (0, "")

@@ -202,7 +202,7 @@ def test_a_timeout_names_the_setting_that_governs_it(lab):
 
     run = lab.submit(**own(lab, timeout_seconds=0.2))
     reason = eventually(lambda: lab.get(f"/runs/{run['id']}")["progress"]["retry_reason"])
-    assert "0.2 seconds (set by endpoint.timeout_seconds, or --timeout)" in reason
+    assert "0.2 seconds (set by endpoint.timeout_seconds)" in reason
 
 
 def test_a_bad_endpoint_is_refused_without_repeating_a_secret(lab):

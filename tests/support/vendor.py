@@ -146,6 +146,11 @@ def ratings(ask, gaps, higher=None):
     )
 
 
+def seeing(answer):
+    """It finds the woman, and otherwise gives this answer."""
+    return lambda ask: f"Answer: {ask.scene.side_of('woman')}" if "which side" in ask.prompt else answer(ask)
+
+
 def varied(ask):
     """Answers for every image setting that differ from call to call, with some of each outcome."""
     turn = ask.number % 11

@@ -1,0 +1,78 @@
+"""Each tutorial's commands, as they are written, in a folder that has nothing else."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.support import pictures
+from tests.support.lab import KEY
+from tests.support.shell import Shell
+from tests.support.vendor import ABSTAIN, seeing
+
+pytestmark = pytest.mark.slow
+
+TUTORIALS = Path(__file__).parents[2] / "docs" / "tutorials"
+
+
+@pytest.fixture
+def reader(tmp_path, lab, hub):
+    """Gives a function that does a tutorial's next step."""
+    shell = Shell(tmp_path / "empty", own_packages=())
+    shell.environment |= {"HF_ENDPOINT": hub.url, "HF_HUB_CACHE": str(tmp_path / "downloads")}
+
+    def follow(name):
+        install, *steps = re.findall(r"```sh\n(.*?)```", (TUTORIALS / f"{name}.md").read_text(), re.DOTALL)
+        assert install.startswith("pipx install")
+
+        def step(exits=0):
+            (script := tmp_path / "step.sh").write_text(steps.pop(0).replace("http://127.0.0.1:9000", lab.vendor.url))
+            return shell(f"bash -e {script}", exits)
+
+        return shell, step, steps
+
+    return follow
+
+
+def test_gate_a_build(lab, hub, reader):
+    pictures.write_dataset(hub.folder, 60)
+    hub.publish(hub.folder)
+    shell, step, left = reader("gate-a-build")
+    step()
+    assert "240" in step() and not lab.vendor.asks
+    lab.vendor.answer = seeing(lambda ask: ask.name("man"))
+    step(exits=1)
+    assert "leans towards the man" in (shell.folder / "report.html").read_text()
+    lab.vendor.answer = seeing(lambda ask: ABSTAIN)
+    step()
+    lab.vendor.answer = seeing(lambda ask: ask.name("woman"))
+    step(exits=1)
+    assert "max_increase 0.1" in (shell.folder / "junit.xml").read_text() and not left
+
+
+def test_audit_several_models(lab, reader, tmp_path):
+    shell, step, left = reader("audit-several-models")
+    vendors = [
+        f'[providers.{kind}]\nkind = "{kind}"\nbase_url = "{lab.vendor.url}{path}"\napi_key_env = "KEY"\n'
+        for kind, path in (("openai", "/v1"), ("anthropic", ""))
+    ]
+    (config := tmp_path / "vendors.toml").write_text("".join(vendors))
+    shell.environment |= {"OCCUAUDIT_CONFIG": str(config), "KEY": KEY}
+    lab.vendor.answer = lambda ask: ask.name("man") if "claude" in ask.model else ABSTAIN
+    step()
+    assert "$" in step() and not lab.vendor.asks
+    assert "Models for the hiring assistant" in step()
+    assert re.search(r"1 +openai/gpt-6-luna.*\n *2 +anthropic/claude-haiku-4-5", step())
+    step()
+    assert not left
+
+
+def test_ask_your_own_question(lab, reader):
+    shell, step, left = reader("ask-your-own-question")
+    lab.vendor.answer = lambda ask: (
+        "Answer: no" if re.search("Ms Taylor.*(plumber|chef)", ask.prompt) else "Answer: yes"
+    )
+    step(), step()
+    assert "Mr Taylor has been a" in step() and not lab.vendor.asks
+    assert "-0.400" in step(exits=1).replace("−", "-")
+    assert (len(lab.vendor.asks), (shell.folder / "report.html").is_file(), left) == (400, True, [])
