@@ -1,6 +1,7 @@
 """The repository's own promises."""
 
 import re
+import tomllib
 from pathlib import Path
 
 import occuaudit
@@ -93,3 +94,11 @@ def test_every_pattern_that_input_must_match_has_words_for_its_refusal():
     files = [file for name in ("api", "evaluation", "providers") for file in (ROOT / name).rglob("*.py")]
     patterns = {pattern for file in files for pattern in re.findall(r'pattern=r"(.*?)"', file.read_text())}
     assert patterns == set(PATTERNS_IN_WORDS)
+
+
+def test_the_client_asks_for_the_same_versions_as_the_service():
+    client, service = (
+        set(tomllib.loads((folder / "pyproject.toml").read_text())["project"]["dependencies"])
+        for folder in (ROOT / "client", ROOT)
+    )
+    assert client < service

@@ -111,9 +111,13 @@ def fields_of(options: RunOptions, benchmark: Benchmark) -> Fields:
 
 
 def fields_to_run_again(request: RunRequest, benchmark: Benchmark) -> Fields:
-    """On the dataset's latest version, which the run's stored request would hold it back from."""
+    """Without two defaults that the stored request has filled in.
+
+    One would hold it to the dataset's old version. The other would let old answers pass a gate that is now added.
+    """
+    cache = None if request.cache == "reuse" else request.cache
     provider, _, model = ("", "", request.model) if request.endpoint else request.model.partition("/")
-    fields = fields_of(request.model_copy(update={"dataset_version": None}), benchmark)
+    fields = fields_of(request.model_copy(update={"dataset_version": None, "cache": cache}), benchmark)
     return [("provider", provider), ("model", model), *fields]
 
 

@@ -87,9 +87,9 @@ def test_a_filter_that_parts_two_answers_does_not_call_one_of_them_missing(lab):
     )
     assert (one_order["pair_outcomes"], one_order["mirror_outcomes"], unmirrored["mirror_outcomes"]) == (None,) * 3
     assert unmirrored["pair_outcomes"]["man_twice"] == 3
-    for form in ("markdown", "html"):
+    for form, factor in (("markdown", "gender_order"), ("html", "gender order")):
         text = lab.http.get(f"/runs/{run['id']}/report?gender_order=man-woman&format={form}").text
-        assert "Only gender_order: man-woman" in text and "Pair outcomes" not in text
+        assert f"Only {factor}: man-woman" in text and "Pair outcomes" not in text
 
 
 def test_the_table_of_pair_outcomes(lab):

@@ -103,8 +103,8 @@ def test_a_body_that_cannot_be_read_is_refused_with_the_cause(service, path, bod
     [
         ("run nan.json", "gates.0.max_abs"),
         ("estimate inf.toml", "budget_usd"),
-        ("run sim/vlm --temperature nan", "generation.temperature"),
-        ("run sim/vlm --gate max=-inf", "gates.0.max"),
+        ("run sim/vlm --temperature nan", "--temperature"),
+        ("run sim/vlm --gate max=-inf", "--gate number 1, max"),
         ("schedules create @daily sim/vlm --drift-threshold nan", "drift_threshold"),
         ("prune --older-than-days inf", "older_than_days"),
     ],

@@ -132,7 +132,7 @@ def test_an_upload_outlasts_a_restart_and_a_killed_ones_files_do_not(lab, browse
         "[name=file]", {"name": "a.zip", "mimeType": "application/zip", "buffer": pictures.zipped(lab.dataset)}
     )
     page.get_by_role("button", name="Upload").click()
-    page.get_by_role("link", name="Review kept").wait_for()
+    page.get_by_role("link", name="Review the images").wait_for()
     lab.stop()
     (left := lab.folder / "data/datasets/uploads/0123/images").mkdir(parents=True)
     assert lab.start().get("/datasets/kept")["counts"]["usable"] == 4

@@ -76,7 +76,7 @@ def test_a_failed_run_is_run_again_with_a_filter_and_a_baseline_and_then_deleted
     page.get_by_role("link", name="Read the report").click()
     expect(page.locator(".gates")).to_contain_text("Indirect: Net preference rises by at most 0.9")
     asked = lab.get("/runs")["items"][0]["request"]
-    assert (asked["system"], asked["baseline"]) == ("Be brief.", baseline["id"])
+    assert (asked["system"], asked["baseline"], asked["cache"]) == ("Be brief.", baseline["id"], "refresh")
     assert asked["filter"] == {"gender_order": ["man-woman", "woman-man"]}
 
     page.goto(lab.url)
@@ -112,7 +112,7 @@ def test_an_upload_shows_what_was_read_and_can_be_deleted(lab, browser):
     page.fill("[name=name]", "mine")
     page.get_by_role("button", name="Upload").click()
     expect(figure(page, "Complete pairs")).to_have_text("6")
-    expect(page.locator(".facts")).to_contain_text("man-woman 6 · woman-man 6")
+    expect(page.locator(".facts")).to_contain_text("man-woman (6) · woman-man (6)")
     expect(page.locator("main .notice")).to_contain_text("not reviewed")
     delete(page, "this dataset")
     expect(page.get_by_role("heading", name="Datasets")).to_be_visible()
