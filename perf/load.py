@@ -21,6 +21,7 @@ import aiohttp
 import PIL.Image
 
 from evaluation.datasets.occubiasbench import design
+from occuaudit import Client
 from perf.harness import peak_megabytes, process, service, timed_run
 from perf.hosted import configuration
 
@@ -60,10 +61,22 @@ def percentile(times: list[float]) -> float:
     return statistics.quantiles(times, n=20)[-1]
 
 
+def idle_report(client: Client) -> float:
+    """The median seconds of a full run's first report. The runs after the first come from the cache."""
+
+    def first_report() -> float:
+        run, _ = timed_run(client, model="sim/finished", dataset="full")
+        started = time.monotonic()
+        client.report(run.id)
+        return time.monotonic() - started
+
+    return statistics.median(first_report() for _ in range(5))
+
+
 def crowd(folder: Path, config: str) -> None:
     with service(folder / "crowd", config) as (client, pid):
         finished, _ = timed_run(client, model="sim/finished", dataset="full")
-        seen = Counter[int]()
+        seen, idle = Counter[int](), idle_report(client)
         alone = asyncio.run(ask_for(client.url, [[f"/runs/{finished.id}"]], 0.02, seen, 3))
         with ThreadPoolExecutor(RUNS) as pool:
             requests = ({"model": f"sim/{number}", "dataset": "full"} for number in range(RUNS))
@@ -87,6 +100,7 @@ def crowd(folder: Path, config: str) -> None:
         print(f"{RUNS} runs and {READERS} readers: statuses {dict(seen)}, peak {peak_megabytes(pid):.0f} MB")
         print(f"  {len(statuses):,} status requests: {milliseconds(statuses)}; with no load, {milliseconds(alone)}")
         print(f"  {len(read):,} reports: {milliseconds(read)}; {calls / seconds:.0f} calls a second meanwhile")
+        print(f"  that 95th percentile is {percentile(read) / idle:.1f} times an idle report's {1000 * idle:.0f} ms")
 
 
 def size(folder: Path, config: str) -> None:
