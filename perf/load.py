@@ -54,7 +54,8 @@ async def ask_for(url: str, paths: list[list[str]], pause: float, seen: Counter[
 
 
 def milliseconds(times: list[float]) -> str:
-    return f"median {1000 * statistics.median(times):.0f} ms, 95th percentile {1000 * percentile(times):.0f} ms"
+    figures = {"median": statistics.median(times), "95th percentile": percentile(times), "slowest": max(times)}
+    return ", ".join(f"{name} {1000 * seconds:.0f} ms" for name, seconds in figures.items())
 
 
 def percentile(times: list[float]) -> float:

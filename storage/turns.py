@@ -1,5 +1,6 @@
 """Sharing threads, and the interpreter, among projects."""
 
+import math
 import threading
 import time
 from collections import Counter, deque
@@ -54,11 +55,11 @@ class FairThreads(ThreadPoolExecutor):
     def _work(self) -> None:
         """A job that may not start yet is left to the thread that its project frees next."""
         while turn := self._next_turn():
-            project, started = turn[0], time.thread_time()
+            project, started, used = turn[0], time.monotonic(), time.thread_time()
             _run(*turn[1])
             del turn  # or its result would be kept through the rest
             if self._gives_way:
-                _give_way(project, time.thread_time() - started - _BRIEF_SECONDS)
+                _give_way(project, started, time.thread_time() - used - _BRIEF_SECONDS)
             with self._changing:
                 self._held[project] -= 1
                 if project in self._waiting:
@@ -83,16 +84,20 @@ def giving_way(pieces: Iterable[T]) -> Iterator[T]:
         # A loop inside this one may have rested already.
         started = max(started, getattr(_this_thread, "rested_at", 0))
         if (worked := time.monotonic() - started) > _BRIEF_SECONDS:
-            _give_way(project, worked)
+            _give_way(project, started, worked)
             started = _this_thread.rested_at = time.monotonic()
 
 
-def _give_way(project: str | None, worked: float) -> None:
-    end = time.monotonic() + min(_REST_PER_SECOND * worked, _LONGEST_REST_SECONDS)
-    while True:
-        others = [asked for other, asked in _last_asked.copy().items() if other != project]
-        if not others or (left := min(end, max(others) + _BUSY_SECONDS) - time.monotonic()) <= 0:
-            return
+def _give_way(project: str | None, started: float, worked: float) -> None:
+    def latest_of_others() -> float:
+        return max((asked for other, asked in _last_asked.copy().items() if other != project), default=-math.inf)
+
+    if latest_of_others() + _BUSY_SECONDS < started:
+        return
+    # The work may have held the interpreter throughout, so that a busy project had no chance to ask again.
+    ended = time.monotonic()
+    longest = ended + min(_REST_PER_SECOND * worked, _LONGEST_REST_SECONDS)
+    while (left := min(longest, max(ended, latest_of_others()) + _BUSY_SECONDS) - time.monotonic()) > 0:
         time.sleep(left)
 
 
