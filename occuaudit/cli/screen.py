@@ -1,6 +1,7 @@
 """How a run or an audit ends on a terminal: one screen, and where to read the rest."""
 
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -18,6 +19,7 @@ from occuaudit.records import Audit, Json, Run
 
 _MOST_FINDINGS, _MOST_GATES, _MOST_WARNINGS = 4, 4, 3
 _WIDEST = 120
+_INTERVAL = re.compile(r"\([^()]*\d%? to [-+−]?\d[^()]*\)")
 _WORST_FIRST = ("fail", "inconclusive", "pass")
 
 
@@ -53,7 +55,7 @@ def show_run(client: Client, run: Run, as_json: bool, keeping: Keeping) -> None:
     report = client.report(run.id)
     gates = sorted(report["gates"], key=lambda gate: _WORST_FIRST.index(gate["verdict"]))
     print(f"\n{one_line(run.model)} on {one_line(report['manifest']['benchmark'])}")
-    _show_list("Finding, with 95% intervals", list(map(_first_sentence, report["summary"])), _MOST_FINDINGS)
+    _show_list("Finding, with 95% intervals", list(map(_up_to_an_interval, report["summary"])), _MOST_FINDINGS)
     _show_list("Gates", list(map(_gate_line, gates)), _MOST_GATES)
     _show_list("Warnings", [in_options(_first_sentence(text)) for text in report["warnings"]], _MOST_WARNINGS)
     cost = "price unknown" if run.cost_usd is None else f"${run.cost_usd:,.4f}"
@@ -79,6 +81,12 @@ def _gate_line(gate: Json) -> str:
 
 def _first_sentence(text: str) -> str:
     return text.partition(". ")[0].rstrip(".") + "."
+
+
+def _up_to_an_interval(finding: str) -> str:
+    """Its first sentence may be in words alone."""
+    start = interval.end() if (interval := _INTERVAL.search(finding)) else 0
+    return finding[:start] + _first_sentence(finding[start:])
 
 
 def _show_list(heading: str, entries: Sequence[str], most: int) -> None:
