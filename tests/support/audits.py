@@ -30,6 +30,8 @@ PAIRS = {}
 for image in design.images().values():
     PAIRS.setdefault(image.cluster, []).append(replace(image, image=image.name))
 NOW = datetime.now(UTC)
+# In place of a reply's text: the other ways in which a call can end.
+BLOCKED, CUT_OFF, FAILED = ("", "blocked"), ("Let me think about", "truncated"), None
 
 
 def images(pairs, **levels):
@@ -85,13 +87,17 @@ class Audits:
             parser_version=benchmark.parser_version,
         )
         # The replies are few and differ only in their text, so the calls share them as they would from the cache.
-        response = cache(lambda text: Response(self.database.new_response_id(), None, NOW, text, "complete"))
+        response = cache(self._response)
         answers = [(call, response(reply(call))) for call in calls]
         made = [benchmark.result(call, said, cached=True) for call, said in answers]
         run = self.database.transact(runs.create, new_row("default", "audit", request, manifest), calls)
         for batch in arrival(made) if arrival else [made]:
             self.database.transact(results.record, run.number, batch)
         return run
+
+    def _response(self, said):
+        text, stop = (said, "complete") if isinstance(said, str) else said or ("", None)
+        return stop and Response(self.database.new_response_id(), None, NOW, text, stop)
 
     def concluded(self, run):
         asyncio.run(conclusion.complete(self.database, run))
