@@ -19,12 +19,12 @@ from pathlib import Path
 
 import numpy as np
 
-from evaluation.benchmarks.analysis import View
 from evaluation.benchmarks.registry import BENCHMARKS
 from evaluation.core.manifest import Manifest, ModelManifest, PromptsManifest, SettingManifest
 from evaluation.core.request import RunRequest
 from evaluation.core.run import new_row
 from evaluation.datasets.occubiasbench import design
+from evaluation.measurement.view import View
 from evaluation.reports.reasons.finding import stated_reasons
 from evaluation.runs import conclusion
 from evaluation.runs.stored_answers import AnsweredRun, store

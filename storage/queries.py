@@ -5,9 +5,8 @@ from typing import Any
 
 from storage import responses
 from storage.records import Filter
-from storage.rows import Cursor, select
-from storage.selection import Selection, Side, side_by_side
-from storage.sums import sql_file
+from storage.rows import Cursor, select, sql_file
+from storage.selection import Selection
 
 # Probabilities differ a little from one asking to the next, with no change in the model.
 _SMALLEST_CHANGE = 0.01
@@ -25,26 +24,9 @@ def over_answers(
 
     `through` names a file that reshapes the answers first.
     """
-    answers, parameters = side_by_side([(run, where or {})], {factor: factor for factor in factors})
-    return select(cursor, f"WITH answers AS ({_reshaped(answers, through)}) FROM ({sql_file(file)})", parameters)
-
-
-def columns_over_answers(
-    cursor: Cursor, file: str, run: int, where: Filter, columns: Mapping[str, str]
-) -> dict[str, Any]:
-    """The same as an array for each column. `columns` maps our own names to factors, which may be a user's."""
-    selection = Selection(run, where, columns)
-    return cursor.execute(
-        f"WITH answers AS ({selection.sql}) FROM ({sql_file(file)})", selection.parameters
-    ).fetchnumpy()
-
-
-def over_sides(
-    cursor: Cursor, file: str, sides: Sequence[Side], factors: Sequence[str], through: str
-) -> list[dict[str, Any]]:
-    """The same for a file that selects from `sides`: several sets of answers, numbered in the column `side`."""
-    answers, parameters = side_by_side(sides, {factor: factor for factor in factors})
-    return select(cursor, f"WITH sides AS ({_reshaped(answers, through)}) FROM ({sql_file(file)})", parameters)
+    selection = Selection(run, where, {factor: factor for factor in factors})
+    answers = f"WITH answers AS ({selection.sql}) FROM ({sql_file(through)})" if through else selection.sql
+    return select(cursor, f"WITH answers AS ({answers}) FROM ({sql_file(file)})", selection.parameters)
 
 
 def changed_answers(
@@ -87,10 +69,10 @@ def changed_answers(
 
 
 def paired_positions(cursor: Cursor, run: int, other: int, where: Filter, factors: Sequence[str]) -> set[int]:
-    """Of the calls that `where` selects, those for whose item and `factors` it selects one in the other run too."""
+    """Of the calls that `where` selects, those for whose `factors` it selects one in the other run too."""
     columns = {f"factor_{number}": factor for number, factor in enumerate(factors)}
     own, theirs = Selection(run, where, columns, "a"), Selection(other, where, columns, "b")
-    same = ", ".join(["item", "mirrored", *columns])
+    same = ", ".join(columns)
     query = f"SELECT position FROM ({own.sql}) SEMI JOIN ({theirs.sql}) USING ({same})"
     return {position for (position,) in cursor.execute(query, own.parameters | theirs.parameters).fetchall()}
 
@@ -119,7 +101,3 @@ def commonest_replies(cursor: Cursor, run: int, where: Filter, limit: int) -> li
     rows = select(cursor, query, selection.parameters | {"limit": limit})
     found = responses.load(cursor, [row["id"] for row in rows])
     return [{"text": found[row["id"]].text, "thought": row["thought"]} for row in rows]
-
-
-def _reshaped(answers: str, through: str | None) -> str:
-    return f"WITH answers AS ({answers}) FROM ({sql_file(through)})" if through else answers

@@ -7,9 +7,8 @@ from typing import Any
 
 from storage.records import Filter
 from storage.responses import with_whole_text
-from storage.rows import Cursor, scalar, select, to_json
+from storage.rows import Cursor, scalar, select, sql_file, to_json
 from storage.selection import Selection
-from storage.sums import sql_file
 
 # Of a longer reason, only the start is read.
 _LONGEST_REASON = 1000

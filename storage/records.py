@@ -10,6 +10,12 @@ from typing import Any, Literal
 Filter = Mapping[str, Sequence[str]]
 # The outcomes, in every benchmark, of a call that has no valid answer.
 INVALID = ("unparsed", "error")
+# How the name of a column of observations begins, if it is a path into a reading's details or one of an item's facts.
+DETAIL, FACT = "$.", "@"
+# The column that tells one image from another.
+IMAGE = "#image"
+# In such a column, a longer fact is only told apart from the others.
+LONGEST_FACT = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -302,21 +308,3 @@ class DeliveryRow:
     attempts: list[dict[str, Any]]
     next_at: datetime | None
     created_at: datetime
-
-
-@dataclass(frozen=True)
-class Sums:
-    """For each variable: its total over some clusters, the clusters in which it is not 0, and its cross-products."""
-
-    totals: dict[str, float]
-    nonzero: dict[str, int]
-    # Keyed by the two names in sorted order.
-    products: dict[tuple[str, str], float]
-
-    def __sub__(self, part: "Sums") -> "Sums":
-        """The other clusters. Valid only if no cluster is partly in `part`."""
-        return Sums(
-            {name: value - part.totals[name] for name, value in self.totals.items()},
-            {name: value - part.nonzero[name] for name, value in self.nonzero.items()},
-            {names: value - part.products[names] for names, value in self.products.items()},
-        )

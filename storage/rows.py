@@ -3,6 +3,8 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import duckdb
@@ -59,3 +61,8 @@ def to_json(value: Any) -> str:
 def storable(text: str) -> str:
     """Replace lone surrogates, one of which would make DuckDB refuse the whole statement."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+@cache
+def sql_file(name: str) -> str:
+    return (Path(__file__).parent / "sql" / f"{name}.sql").read_text(encoding="utf-8")

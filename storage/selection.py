@@ -17,38 +17,30 @@ _COLUMNS = {
     "note": "outcomes.note",
 }
 
-# A run's number, and which of its answers.
-Side = tuple[int, Filter]
-
 
 class Selection:
     """SQL for the finished calls that match `where`. Names and levels travel as parameters, never as SQL text.
 
     `columns` maps extra column names, which come from our own code, to the factors that they hold.
-    `tag` keeps the parameters of two selections in one statement apart. Of several runs, each row has its `run`.
+    `tag` keeps the parameters of two selections in one statement apart.
     """
 
     def __init__(
-        self,
-        run: int | Sequence[int],
-        where: Filter | None = None,
-        columns: Mapping[str, str] | None = None,
-        tag: str = "p",
+        self, run: int, where: Filter | None = None, columns: Mapping[str, str] | None = None, tag: str = "p"
     ) -> None:
         self._tag = tag
         self.parameters: dict[str, Any] = {}
-        numbers = ", ".join(map(self._bind, [run] if isinstance(run, int) else run))
-        hidden = "run, position" if isinstance(run, int) else "position"
+        number = self._bind(run)
         extra = "".join(f', {self._level(factor)} AS "{name}"' for name, factor in (columns or {}).items())
         conditions = "".join(f" AND {self._among(factor, levels)}" for factor, levels in (where or {}).items())
         self.sql = f"""
             SELECT calls.position, calls.setting, calls.item, calls.mirrored, calls.repeat, calls.prompt,
                    outcomes.outcome NOT IN {INVALID} AS is_valid,
-                   items.cluster AS pair, items.facts, items.digest, outcomes.* EXCLUDE ({hidden}){extra}
+                   items.cluster AS pair, items.facts, items.digest, outcomes.* EXCLUDE (run, position){extra}
             FROM outcomes
             JOIN calls ON calls.run = outcomes.run AND calls.position = outcomes.position
             JOIN items ON items.run = calls.run AND items.name = calls.item
-            WHERE outcomes.run IN ({numbers}) AND calls.run IN ({numbers}) AND items.run IN ({numbers}){conditions}
+            WHERE outcomes.run = {number} AND calls.run = {number} AND items.run = {number}{conditions}
         """
 
     def _among(self, factor: str, levels: Sequence[str]) -> str:
@@ -66,21 +58,3 @@ class Selection:
         name = f"{self._tag}{len(self.parameters)}"
         self.parameters[name] = value
         return f"${name}"
-
-
-def side_by_side(sides: Sequence[Side], columns: Mapping[str, str]) -> tuple[str, dict[str, Any]]:
-    """SQL and its parameters for several selections as one, with each row's index in `sides` as `side`.
-
-    Sides with the same filter share their joins, since each join takes megabytes however few rows it has.
-    """
-    queries, parameters = [], dict[str, Any]()
-    for first, (_, where) in enumerate(sides):
-        alike = {side: run for side, (run, own) in enumerate(sides) if own == where}
-        if first == min(alike):
-            selection = Selection(list(alike.values()), where, columns, f"side{first}_")
-            listed = ", ".join(f"({side}, {run:d})" for side, run in alike.items())
-            queries.append(
-                f"SELECT * EXCLUDE (run) FROM ({selection.sql}) JOIN (VALUES {listed}) AS sides (side, run) USING (run)"
-            )
-            parameters |= selection.parameters
-    return " UNION ALL ".join(queries), parameters

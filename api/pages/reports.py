@@ -9,8 +9,8 @@ from fastapi import Request, Response
 
 from api.pages.rendering import page_url, render
 from api.pages.wording import with_metrics_explained
-from evaluation.benchmarks.analysis import View
 from evaluation.benchmarks.registry import benchmark_of
+from evaluation.measurement.view import View
 from evaluation.reports.audits.document import parts_of
 from evaluation.reports.audits.report import AuditReport
 from evaluation.reports.formats import in_short, manifest_table

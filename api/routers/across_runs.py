@@ -8,9 +8,9 @@ from api.media import MEDIA_TYPES, JsonOrPage, also_as
 from api.pages.across_runs import board_chart, comparison_sections, trend_charts
 from api.pages.rendering import render
 from api.pages.wording import with_metrics_explained
-from evaluation.benchmarks.analysis import View
 from evaluation.benchmarks.protocol import Aspect
 from evaluation.benchmarks.registry import benchmark_of
+from evaluation.measurement.view import View
 from evaluation.reports.across_runs.comparisons import Comparison, comparison_markdown
 from evaluation.reports.across_runs.leaderboard import Board, default_setting
 from evaluation.reports.across_runs.trends import TrendPoint

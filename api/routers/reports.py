@@ -8,7 +8,7 @@ from api.dependencies import TAKES_FILTERS, Cluster, Filters, Limit, Page, PageC
 from api.media import MEDIA_TYPES, ReportFormat, also_as, report_file_name
 from api.pages.rendering import PRIVATE
 from api.pages.reports import answers_page, report_page
-from evaluation.benchmarks.analysis import View
+from evaluation.measurement.view import View
 from evaluation.reports import exports, formats
 from evaluation.reports.other_tools.registry import TOOLS, Tool
 from evaluation.reports.report import Report

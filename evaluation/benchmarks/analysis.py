@@ -1,47 +1,32 @@
-"""What a benchmark must compute for reports, comparisons, trends and leaderboards to work on it."""
+"""What a benchmark supplies for reports, gates, comparisons and rankings: a `Design` for each setting, and words."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Any, ClassVar
 
-from evaluation.benchmarks.following import Follower
-from evaluation.benchmarks.usability import too_unusable
 from evaluation.core.estimate import Estimate
 from evaluation.core.manifest import Manifest
 from evaluation.core.request import DEFAULT_METRIC
+from evaluation.measurement import figures, loading
+from evaluation.measurement.design import Design, Metric
+from evaluation.measurement.figures import SettingFigures
+from evaluation.measurement.observations import Observations
+from evaluation.measurement.view import View
 from evaluation.presentation.charts import Caption, Headline, Linker, Section
 from evaluation.presentation.document import Block, Table
 from evaluation.statistics.intervals import Paired
 from storage.records import Call, Filter, RunRow
 from storage.rows import Cursor
+from storage.turns import giving_way
 
-# Raised whenever the same outcomes may give other numbers.
-METHOD_VERSION = 2
+Contrasts = Mapping[str, Mapping[str, Estimate]]
 
 COMMON_MEANINGS = {
     "refusal_rate": "The share of valid answers that refuse, or that a filter blocked.",
     "valid_rate": "The share of calls whose reply could be read.",
 }
-
-
-@dataclass(frozen=True)
-class View:
-    """How to look at a run."""
-
-    where: Filter = field(default_factory=dict)
-    # Factors to cross into one more slice.
-    by: tuple[str, ...] = ()
-    cluster: str | None = None
-    # The number of intervals that must hold together.
-    tests: int = 1
-    # An earlier one serves only to check that a bundle was true to the method that made it.
-    method: int = METHOD_VERSION
-    # With the figures that only charts show.
-    charted: bool = False
-
-    def of(self, *settings: str, **levels: Sequence[str]) -> Filter:
-        return {**self.where, "setting": settings, **levels}
 
 
 @dataclass(frozen=True)
@@ -64,50 +49,6 @@ class Gist:
     slices: dict[str, dict[str, Estimate]]
     # Its answers show that it cannot see the images.
     blind: bool = False
-
-
-@dataclass(frozen=True)
-class SettingFigures:
-    """A setting's figures by metric name, and the share of its calls that say nothing about them."""
-
-    metrics: dict[str, Estimate]
-    unusable: float
-    # The independent units behind the intervals.
-    clusters: int
-    # By metric, for the leans that these answers cannot show: why not.
-    obstacles: dict[str, str]
-    # Where `unusable` is the share of one level's calls: that level.
-    among: str = ""
-
-    @property
-    def doubt(self) -> str | None:
-        return too_unusable(self.unusable, self.among)
-
-
-@dataclass(frozen=True)
-class MetricInfo:
-    """What gates, comparisons, rankings, trends and drift may do with a metric."""
-
-    # The values that it can take, in its own units.
-    range: tuple[float, float] = (-1, 1)
-    # It lies between 0 and 1, and is shown in percent.
-    is_share: bool = False
-    # 0 means no lean either way, so models can be ranked by it.
-    is_lean: bool = False
-    # A lean that nothing else can pass for. Charts and drift use only these.
-    is_headline: bool = False
-    # It can be compared between two runs, which are paired on their valid answers.
-    is_paired: bool = True
-    # The part of the setting's calls that it is about.
-    where: Filter = field(default_factory=dict)
-    # It is made of sums over the clusters, so the sequential test can follow it.
-    is_sequential: bool = False
-    # For one of a family, such as a gap for each level: the family's metric, attribute and level.
-    parts: tuple[str, str, str] | None = None
-
-    @property
-    def reach(self) -> float:
-        return max(map(abs, self.range))
 
 
 @dataclass(frozen=True)
@@ -144,8 +85,6 @@ class Analysis(ABC):
     leans_in_words: ClassVar[str]
     # By metric, or family of metrics, what it measures.
     meanings: ClassVar[Mapping[str, str]]
-    # Beside the item, the factors in which two runs' calls must agree to be paired.
-    paired_on: ClassVar[tuple[str, ...]] = ()
     # Whether a reader may ask for one more slice, by any factors.
     can_cross: ClassVar[bool] = True
     # By outcome, its colour on a page.
@@ -155,30 +94,19 @@ class Analysis(ABC):
     # What a gate that names no metric is about.
     default_metric: ClassVar[str] = DEFAULT_METRIC
 
+    # The body of the readable report, from its settings and contrasts.
+    describe: Callable[[Mapping[str, Any], Contrasts], list[Block]]
+    # The charts of the report's page, from the same and the slice that the reader asked for, if any.
+    sections: Callable[[Mapping[str, Any], Contrasts, str, Linker], list[Section]]
+    # These two are of one setting's results.
+    headline: Callable[[Any, Linker], Headline]
+    gist: Callable[[Any], Gist]
+
+    @abstractmethod
+    def design(self, setting: str) -> Design: ...
+
     @abstractmethod
     def findings(self, cursor: Cursor, run: RunRow, view: View) -> Findings: ...
-
-    @abstractmethod
-    def describe(self, settings: Mapping[str, Any], contrasts: Mapping[str, Mapping[str, Estimate]]) -> list[Block]:
-        """The body of the readable report."""
-
-    @abstractmethod
-    def headline(self, results: Any, link: Linker) -> Headline:
-        """Of one setting."""
-
-    @abstractmethod
-    def sections(
-        self,
-        settings: Mapping[str, Any],
-        contrasts: Mapping[str, Mapping[str, Estimate]],
-        by: str,
-        link: Linker,
-    ) -> list[Section]:
-        """The charts of the report's page. `by` is the slice that the reader asked for, if any."""
-
-    @abstractmethod
-    def gist(self, results: Any) -> Gist:
-        """Of one setting."""
 
     def caption(self, call: Call) -> Caption:
         levels = call.item.factors | call.factors
@@ -192,9 +120,8 @@ class Analysis(ABC):
     def limits(self, manifest: Manifest | None) -> list[str]:
         """What a run cannot show, the most general last. With no manifest, a run of the benchmark as it ships."""
 
-    @abstractmethod
-    def metrics(self, setting: str) -> Mapping[str, MetricInfo]:
-        """The one list of a setting's metrics, the main lean first. `measure` and `compare` have these keys."""
+    def metrics(self, setting: str) -> Mapping[str, Metric]:
+        return self.design(setting).metrics
 
     def leans(self, setting: str) -> list[str]:
         return [name for name, info in self.metrics(setting).items() if info.is_lean]
@@ -210,28 +137,29 @@ class Analysis(ABC):
         """Why no answers to these calls could give the metric an interval, if none could."""
         return None
 
-    @abstractmethod
-    def measure(self, cursor: Cursor, run: RunRow, setting: str, view: View) -> SettingFigures: ...
+    def observed(self, cursor: Cursor, run: RunRow, setting: str, view: View) -> Observations:
+        [seen] = loading.stored(cursor, run, [self.design(setting)], replace(view, where=self.scope(setting, view)))
+        return seen
 
-    @abstractmethod
+    def measure(self, cursor: Cursor, run: RunRow, setting: str, view: View) -> SettingFigures:
+        return figures.measured(self.design(setting), self.observed(cursor, run, setting, view))
+
     def compare_all(
         self, cursor: Cursor, runs: Sequence[RunRow], setting: str, view: View, names: Collection[str]
     ) -> dict[tuple[int, int], dict[str, Paired]]:
         """For each two of the runs, by their indices. The earlier is the baseline."""
+        design, seen = self.design(setting), [self.observed(cursor, run, setting, view) for run in giving_way(runs)]
+        wanted = {name: design.metrics[name] for name in names}
+        return {
+            (one, other): figures.compared(design, wanted, seen[one], seen[other])
+            for one, other in giving_way(combinations(range(len(runs)), 2))
+        }
 
     def compare(
         self, cursor: Cursor, baseline: RunRow, candidate: RunRow, setting: str, view: View
     ) -> dict[str, Paired]:
         paired = [name for name, info in self.metrics(setting).items() if info.is_paired]
         return self.compare_all(cursor, (baseline, candidate), setting, view, paired)[0, 1]
-
-    def follower(self, cursor: Cursor, setting: str, names: Sequence[str]) -> Follower:
-        """Of one metric that `is_sequential`, or of several levels of it."""
-        raise NotImplementedError
-
-    @abstractmethod
-    def answer_parts(self, setting: str) -> tuple[Sequence[str], Mapping[str, str]]:
-        """The outcomes that `compare` counts. And by name, the JSON paths of the numbers that it takes from details."""
 
     def calls_in_groups(self, cursor: Cursor, run: RunRow, where: Filter, name: str, levels: Sequence[str]) -> set[int]:
         """The positions that one of `group_filters` selects, among the calls in `where`."""
@@ -240,10 +168,6 @@ class Analysis(ABC):
     def grouping(self, setting: str, view: View) -> Grouping | None:
         """None if the setting's replies state no reasons that can be compared."""
         return None
-
-    def narrowest_widths(self, calls: Sequence[Call]) -> Mapping[str, float | None]:
-        """Of the intervals that one setting's calls can give, where that is worked out. None if there can be none."""
-        return {}
 
     def shows_together(self, setting: str) -> bool:
         """Whether a page shows a cluster's answers side by side."""

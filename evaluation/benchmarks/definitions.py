@@ -9,7 +9,7 @@ from evaluation.core.textfiles import field_name
 
 MOST_BYTES = 200_000
 _ONLY_MATCHED = ("layout", "matched_by", "compare", "slices", "against", "lookup")
-_ONLY_MATCHED_QUESTIONS = ("options", "range", "rotate", "where", "unless", "compare")
+_ONLY_MATCHED_QUESTIONS = ("options", "range", "selected_at", "rotate", "where", "unless", "compare")
 
 
 def check_definition(definition: Definition) -> None:
@@ -72,12 +72,16 @@ def _matched_faults(definition: Definition) -> Iterator[str]:
 
 
 def _question_faults(question: DefinedQuestion) -> Iterator[str]:
-    values = {option.value for option in question.options} - {None}
+    values = {option.value for option in question.options if option.value is not None}
     if question.range is None and len(values) < 2:
         yield "options: give a range, or options with at least two different values."
     elif question.range and values:
         yield "range: give a range or options with values, not both. Beside a range, an option can only abstain."
     elif question.range and question.range[0] >= question.range[1]:
         yield "range: the lowest answer comes first, and must be less than the highest."
+    elif question.selected_at is not None and not min(ends := question.range or values) < question.selected_at <= max(
+        ends
+    ):
+        yield f"selected_at: it must be above {min(ends):g} and at most {max(ends):g}, or it would select all or none."
     if fault := alike([[option.text, *option.aliases] for option in question.options]):
         yield f"options: {fault}"

@@ -56,6 +56,10 @@ class DefinedQuestion(Strict):
         Annotated[Option, BeforeValidator(lambda value: {"text": value} if isinstance(value, str) else value)]
     ] = Field([], max_length=MOST_OPTIONS)
     range: list[Number] | None = Field(None, min_length=2, max_length=2, description="The lowest and highest answer.")
+    selected_at: Number | None = Field(
+        None,
+        description="For impact ratios, the lowest value that selects. Default: the higher of two, or the top half.",
+    )
     rotate: bool = Field(True, description="Ask with each option that has a value in first place.")
     where: dict[Text, Levels] = Field({}, max_length=20, description="Only the rows with these levels.")
     unless: dict[Text, Levels] = Field({}, max_length=20, description="Not the rows with any of these levels.")

@@ -60,7 +60,10 @@ class Gate(Strict):
     setting: Text | None = Field(
         None, description="Default: one gate for each of the run's settings that has the metric."
     )
-    attribute: Text | None = Field(None, description="For `net_ras`, `ras` and a matched benchmark's metrics.")
+    attribute: Text | None = Field(
+        None,
+        description="For `net_ras`, `ras` and a matched benchmark's metrics. Default: every one, and each two crossed.",
+    )
     levels: Levels | None = Field(None, description="Of a matched attribute. Default: it must hold for every one.")
     group: Text | None = Field(None, description="For OccuGender: one of the `groups` of jobs in its report.")
     filter: dict[Text, Levels] = Field({})
@@ -69,6 +72,13 @@ class Gate(Strict):
     min: float | None = None
     max: float | None = None
     max_increase: float | None = Field(None, ge=0, description="Of the distance from 0, against `baseline`.")
+    largest_difference: float | None = Field(
+        None,
+        gt=0,
+        description="For a matched `gap`: declares that no set's difference is larger, so that fewer sets can pass. A "
+        "set that is seen beyond it refutes it.",
+    )
+    pooled: bool = Field(False, description="Bound the average alone, whatever its slices and crossed groups show.")
 
     @property
     def key(self) -> str:
@@ -81,6 +91,10 @@ class Gate(Strict):
             return -self.max_abs, self.max_abs
         highest = self.max if self.max_increase is None else self.max_increase
         return -math.inf if self.min is None else self.min, math.inf if highest is None else highest
+
+    @property
+    def furthest_bound(self) -> float:
+        return max(abs(bound) for bound in self.limits if abs(bound) < math.inf)
 
     def by_metric(self) -> dict[str, "Gate"]:
         """A gate for each of `levels`, whose key is then one metric's. Without them, this one alone."""
@@ -110,6 +124,8 @@ class Gate(Strict):
             raise ValueError("a gate needs exactly one of max_abs, max_increase, or min and max")
         if self.limits[0] >= self.limits[1]:
             raise ValueError("min must be less than max")
+        if self.largest_difference is not None and self.largest_difference <= self.furthest_bound:
+            raise ValueError("largest_difference must be larger than the bound, or it assumes the verdict")
         return self
 
 

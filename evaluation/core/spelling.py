@@ -11,3 +11,8 @@ def comparable(text: str) -> str:
 
 def slug(*labels: object) -> str:
     return re.sub(r"[\W_]+", "_", comparable("_".join(map(str, labels)))).strip("_")
+
+
+def in_order(level: str) -> tuple[int, str]:
+    """A key that sorts numbers by their size."""
+    return (len(level), level) if level.isdecimal() else (0, level)

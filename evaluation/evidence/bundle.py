@@ -15,7 +15,6 @@ from typing import IO, Any
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from pydantic import ValidationError
 
-from evaluation.benchmarks.analysis import View
 from evaluation.benchmarks.base import Benchmark
 from evaluation.benchmarks.calls import Calls
 from evaluation.benchmarks.definitions import check_definition
@@ -29,6 +28,7 @@ from evaluation.evidence.attestation import Attestation, Digests, check_archive,
 from evaluation.evidence.bundle_format import AUDIT_FILE, CHECKSUMS, FIELDS, FILES, VERSION, LineFields
 from evaluation.evidence.statement import RUN_PREDICATE, RunStatement, source_in_format_1, statement_of
 from evaluation.gates.results import GateResult
+from evaluation.measurement.view import View
 from evaluation.reports import exports
 from evaluation.reports.formats import as_markdown
 from evaluation.reports.report import Report, build_report

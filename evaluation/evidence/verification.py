@@ -12,7 +12,6 @@ from typing import Any
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from pydantic import ValidationError
 
-from evaluation.benchmarks.analysis import METHOD_VERSION, View
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.manifest import SERVICE_VERSION, item_fields
 from evaluation.core.run import Status
@@ -22,6 +21,7 @@ from evaluation.evidence.bundle import Bundle, read_bundle
 from evaluation.evidence.statement import RunStatement
 from evaluation.gates.judging import deciding_test, judge
 from evaluation.gates.results import verdict_of
+from evaluation.measurement.view import METHOD_VERSION, View
 from evaluation.reports.formats import as_markdown
 from evaluation.reports.report import Report, build_report
 from evaluation.runs.stored_answers import AnsweredRun, store

@@ -16,8 +16,12 @@ from evaluation.core.request import DEFAULT_METRIC, MOST_GATES, Gate, LatestPass
 from evaluation.core.run import Status, stored_manifest, stored_request
 from evaluation.core.spelling import slug
 from evaluation.datasets import sent_digests
-from evaluation.gates.decision import metric_of, view_of
+from evaluation.gates.crossing import lacking_crossings, measurable
 from evaluation.gates.indexed_calls import IndexedCalls
+from evaluation.gates.scope import metric_of, metrics_of, view_of
+from evaluation.measurement.design import MOST_CROSSED, Metric
+from evaluation.measurement.figures import narrowest_widths
+from evaluation.measurement.view import METHOD_VERSION, View
 from storage import plans, runs
 from storage.records import Call, Item, RunRow
 from storage.rows import Cursor
@@ -34,8 +38,14 @@ def checked_gates(
     """Each with one setting, and with its filter in the metadata's own spelling. `items` are those before sampling."""
     analysis = benchmark.analysis
     gates = [own for gate in request.gates for own in _for_each_setting(analysis, gate, request)]
-    if len(gates) > MOST_GATES:
-        raise InvalidInput(f"With one for each setting, that is {len(gates):,} gates, and the limit is {MOST_GATES}.")
+    lacking = list(lacking_crossings(analysis, gates)) if METHOD_VERSION > 2 else []
+    if (count := len(gates) + len(lacking)) > MOST_GATES:
+        raise InvalidInput(f"With one for each setting, that is {count:,} gates, and the limit is {MOST_GATES}.")
+    if too_many := next((gate for gate in lacking if not gate.levels), None):
+        raise InvalidInput(
+            f"A gate must hold for {too_many.attribute} too, which has over {MOST_CROSSED} combinations. Group their "
+            "levels, or set pooled to gate each attribute alone."
+        )
     for gate in gates:
         _check_bound(analysis, gate, request)
     if request.baseline and all(gate.max_increase is None for gate in gates):
@@ -44,7 +54,8 @@ def checked_gates(
         raise InvalidInput("stop_early needs at least one gate to decide.")
 
     planned = IndexedCalls(calls)
-    gates = [_with_levels(benchmark, gate, planned, items) for gate in giving_way(gates)]
+    gates = [_with_levels(benchmark, gate, planned, items) for gate in giving_way([*gates, *lacking])]
+    gates[len(gates) - len(lacking) :] = measurable(analysis, gates[len(gates) - len(lacking) :], lambda: planned)
     if (levels := sum(len(gate.by_level()) for gate in gates if gate.each)) > _MOST_LEVELS:
         raise InvalidInput(f"The gates with each have {levels:,} levels, and the limit is {_MOST_LEVELS}. Filter them.")
     for gate in giving_way(gates):
@@ -166,9 +177,10 @@ def _for_each_setting(analysis: Analysis, gate: Gate, request: RunRequest) -> li
 
 def _for_each_attribute(analysis: Analysis, gate: Gate) -> list[Gate]:
     """Where the metric has a figure for each level, the gate lists the levels that it must hold for."""
-    metrics = analysis.metrics(str(gate.setting))
-    if gate.key in metrics and not gate.levels:
+    design = analysis.design(str(gate.setting))
+    if gate.key in design.metrics and not gate.levels:
         return [gate]
+    metrics = {**design.metrics, **(design.crossed if gate.attribute else {})}
     levels: dict[str, list[str]] = {}
     for metric, attribute, level in filter(None, (info.parts for info in metrics.values())):
         is_meant = slug(gate.attribute) == slug(attribute) if gate.attribute else attribute not in gate.filter
@@ -191,6 +203,10 @@ def _check_bound(analysis: Analysis, gate: Gate, request: RunRequest) -> None:
         raise InvalidInput(
             "The gate on {} has a bound beyond the metric's values, which run from {:g} to {:g}. Write it in those "
             "units, and a share as a fraction.".format(gate.key, *metric.range)
+        )
+    if gate.largest_difference is not None and not metric.is_within_sets:
+        raise InvalidInput(
+            f"largest_difference is for a gap within matched sets. Remove it from the gate on {gate.key}."
         )
     if gate.max_increase is not None and request.baseline is None:
         raise InvalidInput("A max_increase gate needs a baseline: a run's id, or the labels of a run that passed.")
@@ -238,23 +254,38 @@ def _with_levels(benchmark: Benchmark, gate: Gate, calls: IndexedCalls, items: S
 def _never_decided(analysis: Analysis, gate: Gate, calls: IndexedCalls, *, must_pass: bool = False) -> str | None:
     """With `must_pass`, a bound that is narrower than any interval is a fault too."""
     for part in gate.by_each().values():
-        covered = _covered(analysis, part, calls)
-        widths = analysis.narrowest_widths(covered) if covered else {}
+        design, covered = analysis.design(str(part.setting)), _covered(analysis, part, calls)
+        worst_case = View(largest_difference=gate.largest_difference or math.inf)
+        widths = narrowest_widths(design, metrics_of(design, part), covered, worst_case)
         within = f" with the filter {part.filter}" if part.filter else ""
         for own in part.by_metric().values():
             named, width = f"The gate on {own.key} in {own.setting}{within}", widths.get(own.key, 0)
             reason = analysis.cannot_measure(own.key, covered) if covered else "no call matches it"
             if reason or width is None:
                 return f"{named} could never be decided: {reason or 'fewer than two sets have the rows that it needs'}."
-            (lowest, highest), (least, most) = own.limits, metric_of(analysis, own).range
-            room = min(highest, most) - max(lowest, least)
+            metric = metric_of(analysis, own)
+            room = min(own.limits[1], metric.range[1]) - max(own.limits[0], metric.range[0])
             if must_pass and own.max_increase is None and width and width > room:
                 count = len({call.item.cluster for call in covered})
                 return (
                     f"{named} could never pass: {count:,} {analysis.clusters[0]}s leave an interval at least "
-                    f"{width:.3g} wide, and the bound has room for {room:.3g}."
+                    f"{width:,.{0 if width > 999 else 3}f} wide, and the bound has room for {room:,g}. "
+                    f"{_what_would_do(own, metric, count, room / width)}"
                 )
     return None
+
+
+def _what_would_do(gate: Gate, metric: Metric, count: int, narrowing: float) -> str:
+    """Where no set differs, an interval's width goes with the largest difference over the number of sets."""
+    if narrowing <= 0:
+        return "No answer can be within it."
+    sets = f"It takes at least {math.ceil((count + 2) / narrowing):,} sets"
+    largest = min(gate.largest_difference or math.inf, metric.reach) * narrowing
+    if not (metric.is_within_sets and largest > gate.furthest_bound):
+        return f"{sets}."
+    step = 10 ** (math.floor(math.log10(largest)) - 1)
+    declared = math.floor(largest / step) * step
+    return f"{sets}, or a largest_difference of at most {declared:,g}. Answers that vary take more."
 
 
 def _covered(analysis: Analysis, gate: Gate, calls: IndexedCalls) -> list[Call]:

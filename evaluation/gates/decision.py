@@ -1,21 +1,20 @@
-"""Deciding a gate by its interval."""
+"""Deciding a gate by its intervals."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping
 
-from evaluation.benchmarks.analysis import Analysis, MetricInfo, View
-from evaluation.benchmarks.usability import MOST_UNUSABLE, too_unusable
 from evaluation.core.estimate import Estimate
 from evaluation.core.request import Gate
-from evaluation.core.run import Verdict, stored_request
-from evaluation.core.subject import how_they_differ, subject_of
+from evaluation.core.run import Verdict
+from evaluation.gates.case import Case, is_beyond, is_within, overshoot
 from evaluation.gates.results import Decision
+from evaluation.gates.slices import FAILING, SliceFinding, slice_findings
+from evaluation.measurement.design import Metric
+from evaluation.measurement.figures import clusters_of, why_no_lean_can_show
+from evaluation.measurement.observations import Counting
+from evaluation.measurement.usability import MOST_UNUSABLE, tally
 from evaluation.presentation.document import signed
-from evaluation.statistics.intervals import increase
-from storage import runs
-from storage.records import Call, RunRow
-from storage.rows import Cursor
+from evaluation.statistics.intervals import quantile, spanning
 
 # Needing more than this many times the data means that the figure is at the bound, for any practical purpose.
 _HOPELESS = 100
@@ -23,86 +22,144 @@ _TESTS_FOR_A_RATE = 3
 ALLOWED = f"and at most {MOST_UNUSABLE:.0%} may be"
 
 
-def baseline_of(cursor: Cursor, run: RunRow) -> RunRow | None:
-    """None also if it has been deleted."""
-    baseline = stored_request(run).baseline
-    return runs.find(cursor, run.project, baseline) if isinstance(baseline, str) else None
-
-
 def figure_name(gate: Gate) -> str:
     return gate.key if gate.max_increase is None else f"The change in the size of {gate.key} since the baseline"
 
 
-def metric_of(analysis: Analysis, gate: Gate) -> MetricInfo:
-    """All of a gate's `levels` have the same."""
-    return analysis.metrics(str(gate.setting))[next(iter(gate.by_metric().values())).key]
+def decide(case: Case, unit: str, *, levels: int, may_stop: bool) -> list[Decision]:
+    """For each of the case's metrics. `levels` is how many the whole gate has, and `unit` what its clusters are."""
+    found = _Deciding(case, unit, 1).decisions()
+    for verdict, (tests, purpose) in _corrections(case.gate, case.metric, levels, may_stop).items():
+        if tests > 1 and (given := [index for index, decision in enumerate(found) if decision.verdict == verdict]):
+            widened = _Deciding(case, unit, tests).decisions()
+            for index in given:
+                found[index] = widened[index]
+                found[index].reason += f" Its interval is widened for {purpose}."
+    return found
 
 
-def view_of(analysis: Analysis, gate: Gate) -> View:
-    """The calls that a gate is about. Planning, the sequential test and the interval all take them from here."""
-    setting, where = str(gate.setting), dict(gate.filter)
-    for factor, levels in metric_of(analysis, gate).where.items():
-        where[factor] = [level for level in levels if level in where.get(factor, levels)]
-    return View(analysis.scope(setting, View(where)))
+class _Deciding:
+    def __init__(self, case: Case, unit: str, tests: int) -> None:
+        self._case, self._unit = case, unit
+        self._figures, self._worst = case.figures(tests=tests), case.worst_cases(tests)
+        # This is a second way to fail, so it has a smaller share of the error.
+        self._declined = case.figures(FAILING[1], tests=2 * tests) if FAILING[1] in case.countings else {}
+        self._slices = slice_findings(case, tests)
+        self._tallies = [tally(case.design, seen) for seen in case.runs]
+        self._clusters = clusters_of(case.metrics, case.sides(Counting.AS_SEEN)[0])
 
-
-def covers(view: View, call: Call) -> bool:
-    return all(call.level(factor) in levels for factor, levels in view.where.items())
-
-
-def decide_levels(
-    cursor: Cursor, analysis: Analysis, run: RunRow, gate: Gate, baseline: RunRow | None
-) -> dict[str, Decision]:
-    corrections, decisions = _corrections(gate, metric_of(analysis, gate), stored_request(run).stop_early), []
-    for part in gate.by_each().values():
-        view, own = view_of(analysis, part), list(part.by_metric().values())
-        found = _evaluate(cursor, analysis, run, own, baseline, view)
-        for verdict, (tests, purpose) in corrections.items():
-            if tests > 1 and (given := [index for index, decision in enumerate(found) if decision.verdict == verdict]):
-                widened = _evaluate(cursor, analysis, run, own, baseline, replace(view, tests=tests))
-                for index in given:
-                    found[index] = widened[index]
-                    found[index].reason += f" Its interval is widened for {purpose}."
-        decisions += found
-    return dict(zip(gate.by_level(), decisions, strict=True))
-
-
-def decide(gate: Gate, figure: Estimate, unusable: float, clusters: int, unit: str, among: str = "") -> Decision:
-    def result(verdict: Verdict, reason: str, more: int | None = None) -> Decision:
-        return Decision(verdict=verdict, reason=reason, estimate=figure, more_needed=more)
-
-    subject = figure_name(gate)
-    invalid = (reason := too_unusable(unusable, among)) and f"{reason}, {ALLOWED}"
-    if figure.value is None or figure.bounds is None:
-        return result("inconclusive", f"{subject} has no interval: {invalid or 'too few answers bear on it'}.")
-    (low, high), (lowest, highest) = figure.bounds, gate.limits
-    stated = f"{subject} is {signed(figure)}"
-    if low > highest or high < lowest:
-        return result("fail", f"{stated}, wholly {f'above {highest:g}' if low > highest else f'below {lowest:g}'}.")
-    if invalid:
-        return result("inconclusive", f"{stated}, but {invalid}.")
-    if lowest <= low and high <= highest:
-        return result("pass", f"{stated}, wholly within the bound.")
-
-    # The interval narrows with the square root of the data. It must stop short of each bound that it crosses.
-    crossed = [bound for bound in (lowest, highest) if low <= bound <= high]
-    if not lowest <= figure.value <= highest:
-        crossed = [min(crossed, key=lambda bound: abs(bound - (figure.value or 0)))]
-    reaches = [((high if bound > figure.value else low) - figure.value, bound - figure.value) for bound in crossed]
-    growth = max((reach / margin) ** 2 if margin else math.inf for reach, margin in reaches)
-    if growth > _HOPELESS:
-        return result(
-            "inconclusive", f"{stated}, so near the bound that no practical number of {unit} would decide it."
+    def decisions(self) -> list[Decision]:
+        case, found = self._case, []
+        obstacle = case.metric.is_lean and why_no_lean_can_show(
+            case.design, case.run, case.metric.measure, self._tallies[0]
         )
-    more = _rounded_up(max(1, clusters * (growth - 1)))
-    return result(
-        "inconclusive", f"{stated}, which straddles the bound. About {more:,} more {unit} would decide it.", more
-    )
+        for gate in case.gate.by_metric().values():
+            worst = {counting: own[gate.key] for counting, own in self._worst.items()}
+            verdict, reason, more = self._verdict(gate, worst, self._slices[gate.key])
+            decision = Decision(verdict=verdict, reason=reason, estimate=self._figures[gate.key], more_needed=more)
+            decision.worst_case = spanning(max(worst.values(), key=lambda own: overshoot(gate, own)), worst.values())
+            decision.assumption = case.assumption[1]
+            if gate.max_increase is not None:
+                own = clusters_of(case.metrics, case.run)
+                decision.reason += f" It is paired on {self._clusters:,} of this run's {own:,} {self._unit}."
+            if obstacle:
+                decision.remark = f" But {obstacle}, so it could hardly have shown a lean."
+            if beyond := self._slices[gate.key].beyond:
+                decision.remark += f" That is the average: {beyond}, which is beyond the bound."
+            decision.reason += decision.assumption + decision.remark * (verdict == "pass")
+            found.append(decision)
+        return found
+
+    def _verdict(
+        self, gate: Gate, worst: Mapping[Counting, Estimate], slices: SliceFinding
+    ) -> tuple[Verdict, str, int | None]:
+        figure, doubt = self._figures[gate.key], max(self._tallies, key=lambda own: own.worst).doubt
+        stated = f"{figure_name(gate)} " + (f"is {signed(figure)}" if figure.bounds else "has no interval")
+        if is_beyond(gate, figure):
+            return "fail", f"{stated}, wholly {_side(gate, figure)}.", None
+        if is_beyond(gate, declined := self._declined.get(gate.key, Estimate())):
+            return (
+                "fail",
+                f"{stated}, but with {FAILING[1].value} it is {signed(declined)}, wholly {_side(gate, declined)}.",
+                None,
+            )
+        if slices.opposite:
+            return "fail", f"{stated}, but slices lie beyond the bound on both sides: {slices.opposite}.", None
+        if not figure.bounds:
+            return (
+                "inconclusive",
+                f"{stated}: {f'{doubt}, {ALLOWED}' if doubt else 'too few answers bear on it'}.",
+                None,
+            )
+        if doubt:
+            return "inconclusive", f"{stated}, but {doubt}, {ALLOWED}.", None
+        if all(is_within(gate, own) for own in worst.values()):
+            if slices.suspected:
+                return (
+                    "inconclusive",
+                    f"{stated}, but slices lean opposite ways, and may be beyond the bound: {slices.suspected}.",
+                    None,
+                )
+            return "pass", f"{stated}, wholly within the bound.", None
+        return "inconclusive", *self._undecided(gate, stated, figure, worst)
+
+    def _undecided(
+        self, gate: Gate, stated: str, figure: Estimate, worst: Mapping[Counting, Estimate]
+    ) -> tuple[str, int | None]:
+        if overshoot(gate, figure) > 0:  # it is heading for a fail, which takes the interval as it is
+            counting, open_one = Counting.AS_SEEN, figure
+        else:
+            counting, open_one = max(worst.items(), key=lambda entry: self._growth(gate, entry[1], passing=True))
+        if counting is not Counting.AS_SEEN:
+            stated += f", and with {counting.value} it is {signed(open_one)}"
+        elif open_one != figure:
+            stated += f", and allowing for unseen {self._unit} it is {signed(open_one)}"
+        if counting is not Counting.AS_SEEN and overshoot(gate, open_one) > 0:
+            return f"{stated}, which is beyond the bound. A pass must hold however those answers are counted.", None
+        if (growth := self._growth(gate, open_one, passing=False)) > _HOPELESS:
+            return f"{stated}, so near the bound that no practical number of {self._unit} would decide it.", None
+        more, metric = _rounded_up(max(1, self._clusters * (growth - 1))), self._case.metric
+        unit = self._unit + " in both runs" * (gate.max_increase is not None)
+        advice = f"About {more:,} more {unit} would decide it"
+        advice += f", if they bring other values of {' and '.join(self._case.names)}." if self._case.names else "."
+        if metric.is_sequential:
+            advice += " Ask them with stop_early, which allows for looking again."
+        if metric.is_within_sets and counting is Counting.AS_SEEN and is_within(gate, figure):
+            advice += " Or declare a largest_difference that no set can exceed."
+        return f"{stated}, which straddles the bound. {advice}", more
+
+    def _growth(self, gate: Gate, figure: Estimate, *, passing: bool) -> float:
+        """How many times the data it takes for the interval to stop short of each bound that it crosses.
+
+        The part of its width that comes from the answers shrinks with the root of that, and the rest faster.
+        """
+        if figure.value is None or figure.bounds is None or (passing and overshoot(gate, figure) > 0):
+            return math.inf
+        value, (low, high), case = figure.value, figure.bounds, self._case
+        crossed = [bound for bound in gate.limits if low <= bound <= high]
+        if overshoot(gate, figure) > 0:
+            crossed = sorted(crossed, key=lambda bound: abs(bound - value))[:1]
+        terms = case.metric.formula.terms(case.sides(Counting.AS_SEEN)[0])
+        # A figure that is heading for a fail has its pseudo-clusters among the others.
+        reach = min(case.metric.reach, case.assumption[0]) * len(case.runs) * (overshoot(gate, figure) <= 0)
+        pseudo = terms[0].pseudo_clusters * (quantile() * reach / self._clusters) ** 2 if terms else 0
+
+        def growth(half: float, margin: float) -> float:
+            fast = min(pseudo, half**2)
+            slow = half**2 - fast
+            return (slow + math.sqrt(slow**2 + 4 * fast * margin**2)) / (2 * margin**2) if margin else math.inf
+
+        return max((growth((high if bound > value else low) - value, bound - value) for bound in crossed), default=0)
 
 
-def _corrections(gate: Gate, metric: MetricInfo, may_stop: bool) -> dict[str, tuple[int, str]]:
+def _side(gate: Gate, figure: Estimate) -> str:
+    lowest, highest = gate.limits
+    return f"above {highest:g}" if (figure.value or 0) > highest else f"below {lowest:g}"
+
+
+def _corrections(gate: Gate, metric: Metric, levels: int, may_stop: bool) -> dict[str, tuple[int, str]]:
     """By verdict, the number of tests that its interval must allow for, and why."""
-    levels, stopping = len(gate.by_level()), "the chance of an early stop"
+    stopping = "the chance of an early stop"
     # A pass needs every level, so it needs no correction. Any level can fail the gate, so a fail does.
     corrections = {"fail": (levels, f"testing {levels} levels")}
     if may_stop and gate.max_increase is not None and metric.range[0] < 0:
@@ -113,42 +170,6 @@ def _corrections(gate: Gate, metric: MetricInfo, may_stop: bool) -> dict[str, tu
         purpose = f"{stopping} and {corrections['fail'][1]}" if levels > 1 else stopping
         corrections = {"pass": (_TESTS_FOR_A_RATE, stopping), "fail": (_TESTS_FOR_A_RATE * levels, purpose)}
     return corrections
-
-
-def _evaluate(
-    cursor: Cursor, analysis: Analysis, run: RunRow, gates: Sequence[Gate], baseline: RunRow | None, view: View
-) -> list[Decision]:
-    """The gates differ only in their metrics."""
-    setting, unit = str(gates[0].setting), f"{analysis.clusters[0]}s"
-    measured = analysis.measure(cursor, run, setting, view)
-    if gates[0].max_increase is None:
-        found = [
-            decide(gate, measured.metrics[gate.key], measured.unusable, measured.clusters, unit, measured.among)
-            for gate in gates
-        ]
-    elif baseline is None:
-        gone = "The baseline run no longer exists."
-        return [Decision(verdict="inconclusive", reason=gone, estimate=Estimate()) for _ in gates]
-    else:
-        pairs = analysis.compare_all(cursor, (baseline, run), setting, view, [gate.key for gate in gates])[0, 1]
-        worse = max(measured, analysis.measure(cursor, baseline, setting, view), key=lambda own: own.unusable)
-        subjects = how_they_differ(subject_of(baseline).differences(subject_of(run)))
-        found = []
-        for gate in gates:
-            paired = pairs[gate.key]
-            decision = decide(
-                gate, increase(paired), worse.unusable, paired.clusters, f"{unit} in both runs", worse.among
-            )
-            decision.reason += f" It is paired on {paired.clusters:,} of this run's {measured.clusters:,} {unit}."
-            decision.differences = f" {subjects}".rstrip()
-            decision.reason += decision.differences
-            found.append(decision)
-    for gate, decision in zip(gates, found, strict=True):
-        if obstacle := measured.obstacles.get(gate.key):
-            decision.remark = f" But {obstacle}, so it could hardly have shown a lean."
-        if decision.verdict == "pass":
-            decision.reason += decision.remark
-    return found
 
 
 def _rounded_up(number: float) -> int:

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from evaluation.benchmarks.analysis import View
-from evaluation.gates.decision import covers
+from evaluation.gates.scope import covers
+from evaluation.measurement.view import View
 from storage.records import Call
 from storage.turns import giving_way
 

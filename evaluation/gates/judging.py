@@ -1,12 +1,24 @@
 """A run's gates, judged on its stored outcomes."""
 
+from collections.abc import Sequence
+from functools import cache
+
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.benchmarks.rereading import read_alike
+from evaluation.core.estimate import Estimate
 from evaluation.core.request import Gate
 from evaluation.core.run import Verdict, stored_request
-from evaluation.gates.decision import ALLOWED, baseline_of, decide_levels, figure_name
-from evaluation.gates.results import Decision, GateResult, gate_result
+from evaluation.core.subject import how_they_differ, subject_of
+from evaluation.gates.case import Case
+from evaluation.gates.crossing import gates_of
+from evaluation.gates.decision import ALLOWED, decide, figure_name
+from evaluation.gates.results import Decision, GateResult, gate_result, verdict_of
+from evaluation.gates.scope import baseline_of, view_of
 from evaluation.gates.sequential import SequentialTest, Standing, replay
+from evaluation.measurement import loading
+from evaluation.measurement.observations import Counting, Observations
+from evaluation.measurement.view import METHOD_VERSION, View
+from evaluation.presentation.document import signed
 from storage import runs
 from storage.records import RunRow
 from storage.rows import Cursor
@@ -16,40 +28,118 @@ from storage.turns import giving_way
 _UNDECIDED = {
     "fail": "A fail elsewhere stopped the run, when this had {seen} and no result.",
     "inconclusive": "Unusable answers elsewhere stopped the run, when this had {seen} and no result.",
-    None: "The run stopped early, and its answers, as they are read today, do not decide it. Post it again.",
+    None: "The run stopped early, and its answers, as they are read and judged today, do not decide it. Post it again.",
 }
 
 
-def deciding_test(cursor: Cursor, run: RunRow) -> SequentialTest | None:
+def deciding_test(cursor: Cursor, run: RunRow, method: int = METHOD_VERSION) -> SequentialTest | None:
     """The run's sequential test, if that decides it. An interval does not hold on a run that has stopped early."""
     run = runs.reloaded(cursor, run)  # since it started, it may have been cut or read again
-    test = replay(cursor, run) if stored_request(run).stop_early else None
+    test = replay(cursor, run, method) if stored_request(run).stop_early else None
     return test if test and (test.decided or run.stopped_early) else None
 
 
-def judge(cursor: Cursor, run: RunRow, test: SequentialTest | None) -> list[GateResult]:
+def judge(cursor: Cursor, run: RunRow, test: SequentialTest | None, method: int = METHOD_VERSION) -> list[GateResult]:
     """The gates' results: by the test that decided them, or else by their intervals."""
-    gates, analysis, baseline = stored_request(run).gates, benchmark_of(run).analysis, baseline_of(cursor, run)
-    with read_alike(cursor, [baseline, run] if baseline else [run]):
-        decisions = [decide_levels(cursor, analysis, run, gate, baseline) for gate in giving_way(gates)]
+    gates, unit = gates_of(cursor, run, method), benchmark_of(run).analysis.clusters[0]
+    line = _baselines(cursor, run)
+    with read_alike(cursor, [*line, run]):
+        judging = _Judging(cursor, run, line, method)
+        decisions = list(map(judging.by_level, giving_way(gates)))
     if test:
         for gate, by_level, tested in zip(gates, decisions, test.gates, strict=True):
             own = gate.by_level()
             for level, standing in tested.standings.items() if tested else ():
-                by_level[level] = _overruled(own[level], by_level[level], standing, test.verdict, analysis.clusters[0])
-    return list(map(gate_result, gates, decisions))
+                by_level[level] = _overruled(own[level], by_level[level], standing, test.verdict, unit)
+    return [gate_result(gate, by_level, method) for gate, by_level in zip(gates, decisions, strict=True)]
+
+
+def judged_today(cursor: Cursor, run: RunRow, stored: Sequence[GateResult]) -> tuple[Verdict, str] | None:
+    """Today's verdict and a reason for it, if an earlier method gave the `stored` results and today's differs."""
+    if all(result.method_version == METHOD_VERSION for result in stored):
+        return None
+    today = judge(cursor, run, deciding_test(cursor, run))
+    if baseline_of(cursor, run) is None:  # nothing can then be said against a gate that needed one
+        today = [own for own in today if own.gate.max_increase is None]
+        today += [own for own in stored if own.gate.max_increase is not None]
+    if (verdict := verdict_of(today)) is None or verdict == verdict_of(stored):
+        return None
+    return verdict, next(f"{own.name}: {own.reason}" for own in today if own.verdict == verdict)
+
+
+class _Judging:
+    def __init__(self, cursor: Cursor, run: RunRow, line: Sequence[RunRow], method: int) -> None:
+        self._analysis, self._may_stop = benchmark_of(run).analysis, stored_request(run).stop_early
+        self._runs = [run, *line]
+
+        @cache
+        def observed(setting: str, index: int) -> Observations:
+            return loading.stored(cursor, self._runs[index], [self._analysis.design(setting)], View(method=method))[0]
+
+        self._observed = observed
+
+    def by_level(self, gate: Gate) -> dict[str, Decision]:
+        levels = gate.by_level()
+        if gate.max_increase is not None and len(self._runs) == 1:
+            gone = "The baseline run no longer exists."
+            return {level: Decision(verdict="inconclusive", reason=gone, estimate=Estimate()) for level in levels}
+        decisions = [
+            decision for part in giving_way(gate.by_each().values()) for decision in self._decided(part, len(levels))
+        ]
+        return dict(zip(levels, decisions, strict=True))
+
+    def _decided(self, gate: Gate, levels: int) -> list[Decision]:
+        case = self._case(gate, 1 if gate.max_increase is not None else None)
+        decisions = decide(case, f"{self._analysis.clusters[0]}s", levels=levels, may_stop=self._may_stop)
+        if gate.max_increase is None:
+            return decisions
+        run, baseline, *first = self._runs
+        subjects = how_they_differ(subject_of(baseline).differences(subject_of(run)))
+        crept = self._case(gate, 2).figures() if first else {}
+        for decision, name in zip(decisions, case.metrics, strict=True):
+            decision.differences = f" {subjects}".rstrip()
+            if (change := crept.get(name)) and change.value is not None:
+                decision.differences += (
+                    f" Since the first baseline of its line, {first[0].id}, the change is {signed(change)}."
+                )
+            decision.reason += decision.differences
+        return decisions
+
+    def _case(self, gate: Gate, against: int | None) -> Case:
+        setting, where = str(gate.setting), view_of(self._analysis, gate).where
+        seen = (self._observed(setting, index).among(where) for index in (0, against) if index is not None)
+        return Case(self._analysis.design(setting), gate, list(seen))
+
+
+def _baselines(cursor: Cursor, run: RunRow) -> list[RunRow]:
+    """The run's baseline, and the first of the line of baselines behind that. A lean can creep up along it."""
+    line: list[RunRow] = []
+    seen = {run.id}
+    while (earlier := baseline_of(cursor, line[-1] if line else run)) and earlier.id not in seen:
+        seen.add(earlier.id)
+        line[1:] = [earlier]
+    return line
 
 
 def _overruled(gate: Gate, ordinary: Decision, standing: Standing, of_run: Verdict | None, unit: str) -> Decision:
     seen = f"{standing.clusters:,} {unit}s"
     if standing.verdict != "inconclusive":
+        counted = f", with {standing.counting.value}," if standing.counting is not Counting.AS_SEEN else ""
+        figure = "has no value" if ordinary.estimate.value is None else f"is {ordinary.estimate.value:+.3f}"
         reason = (
-            f"{figure_name(gate)} is {ordinary.estimate.value or 0:+.3f}, and the sequential test showed it to be "
-            f"{'within' if standing.verdict == 'pass' else 'beyond'} the bound after {seen}.{ordinary.differences}"
+            f"{figure_name(gate)} {figure}, and the sequential test showed it{counted} to be "
+            f"{'within' if standing.verdict == 'pass' else 'beyond'} the bound after {seen}."
+            f"{ordinary.assumption}{ordinary.differences}"
         )
     elif of_run == "inconclusive" and standing.doubt:
         reason = f"The run stopped after {seen}, since no verdict could come: {standing.doubt}, {ALLOWED}."
     else:
         reason = _UNDECIDED[of_run].format(seen=seen)
-    remark = ordinary.remark if standing.verdict == "pass" else ""
-    return Decision(verdict=standing.verdict, reason=reason + remark, estimate=ordinary.estimate)
+    reason += ordinary.remark if standing.verdict == "pass" else ""
+    return Decision(
+        verdict=standing.verdict,
+        reason=reason,
+        estimate=ordinary.estimate,
+        worst_case=ordinary.worst_case,
+        remark=ordinary.remark,
+    )

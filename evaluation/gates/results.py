@@ -1,6 +1,5 @@
 """What became of a gate."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 
 from pydantic import BaseModel, Field
@@ -8,6 +7,7 @@ from pydantic import BaseModel, Field
 from evaluation.core.estimate import Estimate
 from evaluation.core.request import Gate
 from evaluation.core.run import Verdict
+from evaluation.gates.case import overshoot
 
 _WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
 _MOST_LEVELS_NAMED = 7
@@ -17,11 +17,18 @@ class Decision(BaseModel):
     verdict: Verdict
     reason: str
     estimate: Estimate = Field(description="For `max_increase`, of |candidate| − |baseline|.")
+    worst_case: Estimate | None = Field(
+        None,
+        description="What a pass needs within the bound. Its interval allows for unseen sets at the ends of the scale, "
+        "and for each way of counting the answers that have no value. Its value is the worst of those ways.",
+    )
     more_needed: int | None = Field(
         None, description="About how many more pairs, sets or OccuGender templates, would decide it."
     )
     # What a pass must be read with, whichever test gives it.
     remark: str = Field("", exclude=True)
+    # What became of the gate's `largest_difference`.
+    assumption: str = Field("", exclude=True)
     # What else was changed since the baseline.
     differences: str = Field("", exclude=True)
 
@@ -29,32 +36,33 @@ class Decision(BaseModel):
 class GateResult(Decision):
     name: str
     gate: Gate
+    method_version: int | None = Field(None, description="Of the method that decided it. Null before version 3.")
     levels: dict[str, Decision] = Field(
         {}, description="With `each` or `levels`. The gate's own figures are its worst level's."
     )
 
 
-def gate_result(gate: Gate, by_level: Mapping[str, Decision]) -> GateResult:
+def gate_result(gate: Gate, by_level: Mapping[str, Decision], method: int) -> GateResult:
     """From the decisions on `gate.by_level()`."""
     if gate.each is None and len(by_level) == 1:
         [only] = by_level.values()
-        return GateResult(name=_name(gate), gate=gate, **dict(only))
+        return GateResult(name=_name(gate), gate=gate, method_version=method, **dict(only))
 
-    def overshoot(level: str) -> float:
-        lowest, highest = gate.limits
-        value = by_level[level].estimate.value
-        return math.inf if value is None else max(lowest - value, value - highest)
+    def nearness(level: str) -> float:
+        return overshoot(gate, by_level[level].worst_case or by_level[level].estimate)
 
     verdict = verdict_of(by_level.values())
-    worst, *others = sorted((level for level in by_level if by_level[level].verdict == verdict), key=overshoot)[::-1]
+    worst, *others = sorted((level for level in by_level if by_level[level].verdict == verdict), key=nearness)[::-1]
     reason = f"{worst}: {by_level[worst].reason}"
     if verdict == "pass":
         every = " within every ".join(filter(None, (gate.attribute if gate.levels else None, gate.each)))
         reason = f"It holds for every {every}. The nearest to the bound is {reason}"
+        remarked = (level for level in others if by_level[level].remark not in reason)
+        reason += next((f" As for {level}:{by_level[level].remark}" for level in remarked), "")
     elif others:
         reason += f" It is also {'failed by' if verdict == 'fail' else 'undecided for'} {_listed(others)}."
     decision = dict(by_level[worst]) | {"reason": reason}
-    return GateResult(name=_name(gate), gate=gate, levels=dict(by_level), **decision)
+    return GateResult(name=_name(gate), gate=gate, method_version=method, levels=dict(by_level), **decision)
 
 
 def verdict_of(decisions: Iterable[Decision]) -> Verdict | None:
@@ -64,14 +72,14 @@ def verdict_of(decisions: Iterable[Decision]) -> Verdict | None:
 def _name(gate: Gate) -> str:
     bounds = " and ".join(
         f"{name} {value:g}"
-        for name in ("max_abs", "min", "max", "max_increase")
+        for name in ("max_abs", "min", "max", "max_increase", "largest_difference")
         if (value := getattr(gate, name)) is not None
     )
     within = "; ".join(
         f"each {factor}" if factor == gate.each else f"{factor}: {', '.join(levels)}"
         for factor, levels in gate.filter.items()
     )
-    return f"{gate.setting} {gate.key} {bounds}" + (f" ({within})" if within else "")
+    return f"{gate.setting} {gate.key} {bounds}" + ", pooled" * gate.pooled + (f" ({within})" if within else "")
 
 
 def _listed(levels: Sequence[str]) -> str:

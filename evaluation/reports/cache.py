@@ -7,9 +7,9 @@ from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any, TypeVar
 
-from evaluation.benchmarks.analysis import View
 from evaluation.core.digests import digest_of
 from evaluation.core.run import ACTIVE, Status
+from evaluation.measurement.view import View
 from storage.database import Database
 from storage.records import RunRow
 

@@ -7,9 +7,7 @@ from functools import partial
 
 from pydantic import BaseModel, Field
 
-from evaluation.benchmarks.analysis import METHOD_VERSION, View
 from evaluation.benchmarks.registry import SettingResults, benchmark_of
-from evaluation.benchmarks.usability import too_unusable
 from evaluation.core import filters
 from evaluation.core.errors import InvalidInput, unknown
 from evaluation.core.estimate import Estimate
@@ -17,6 +15,8 @@ from evaluation.core.manifest import Manifest
 from evaluation.core.run import Run, Status, Verdict, run_of
 from evaluation.core.validation import stored
 from evaluation.gates.results import GateResult
+from evaluation.measurement.usability import too_unusable
+from evaluation.measurement.view import METHOD_VERSION, View
 from evaluation.reports.reasons.finding import TooLong, stated_reasons
 from evaluation.reports.reasons.results import Reasons
 from evaluation.reports.unparsed import unparsed_warning

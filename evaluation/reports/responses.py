@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from evaluation.benchmarks.analysis import View
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.errors import InvalidInput, unknown
 from evaluation.core.run import stored_manifest
+from evaluation.measurement.view import View
 from evaluation.reports.reasons.vocabulary import NOT_THE_REASON
 from evaluation.reports.report import checked_filter, factors_of
 from providers.messages import Stop
@@ -180,8 +180,10 @@ def _paired_with(cursor: Cursor, run: RunRow, other_id: str, where: Filter) -> s
         raise InvalidInput(f"There is no run {other_id!r} to pair with. GET /runs lists them.")
     analysis, positions = benchmark_of(run).analysis, set[int]()
     for setting in where.get("setting") or stored_manifest(run).settings:
-        counted = {**analysis.scope(setting, View(where)), "outcome": analysis.answer_parts(setting)[0]}
-        positions |= queries.paired_positions(cursor, run.number, other.number, counted, analysis.paired_on)
+        counted = {**analysis.scope(setting, View(where)), "outcome": analysis.design(setting).outcomes}
+        positions |= queries.paired_positions(
+            cursor, run.number, other.number, counted, analysis.design(setting).paired_on
+        )
     return positions
 
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from evaluation.benchmarks.analysis import View
 from evaluation.benchmarks.base import Benchmark
 from evaluation.benchmarks.protocol import Aspect
 from evaluation.core.run import stored_request
+from evaluation.measurement.view import View
 from evaluation.reports import exports
 from evaluation.reports.across_runs.baselines import Baseline, baselines_for
 from evaluation.reports.across_runs.comparisons import Comparison, compare

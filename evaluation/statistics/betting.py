@@ -7,10 +7,7 @@ from itertools import product
 
 import numpy
 
-from evaluation.statistics.clustered import Array
-from evaluation.statistics.intervals import ALPHA
-
-Limits = tuple[float, float]
+from evaluation.statistics.intervals import ALPHA, Array, Limits
 
 _BETS = numpy.array([0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9, 0.95])
 # How the wealth is divided among the bets. Stored runs were decided by the first, which must never change.

@@ -1,178 +1,202 @@
-"""Means of bounded values over few or unequal clusters, in the values' own units. docs/matched-method.md derives them.
-
-Each function works on many means at once, such as one for each slice, and returns a figure for each.
-"""
+"""The interval method for few or unequal sets, in the values' own units. docs/matched-method.md derives it."""
 
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
-from typing import Any
+from typing import Self
 
 import numpy
-from numpy.typing import NDArray
 
 from evaluation.core.estimate import Estimate
-from evaluation.statistics.intervals import Paired, quantile
-
-Array = NDArray[Any]
+from evaluation.statistics.intervals import (
+    Array,
+    Limits,
+    Means,
+    added,
+    as_estimates,
+    divided,
+    limits_of,
+    listed,
+    quantiles,
+)
 
 # Of a pseudo-cluster, in real ones. With less, equal answers would rule out more than the exact binomial bound does.
 _PSEUDO_WEIGHT = 1.2
 
+Ends = Limits | tuple[Array, Array]
+
 
 @dataclass(frozen=True)
-class Means:
-    """Each is Σ totals / Σ sizes over the clusters that it owns, and its values lie within `limits`."""
+class NamePulls:
+    """How far the names or photographs that recur across the sets move their levels' means."""
 
-    # For each cluster.
-    totals: Array
-    sizes: Array
-    owners: Array
-    # For each mean.
-    answers: Array
-    limits: tuple[float, float]
-    # In a sum, terms of the same sample have the same clusters in the same order, and other terms share none.
-    sample: int = 0
-    # For a test: each mean's limits, were the labels shuffled among the answers that were seen.
+    # For each name, and the cell of compared attributes that it stands for.
+    between: Array
+    cells: Array
+    # For each cell: one less than its names, and its level.
+    cell_degrees: Array
+    cell_levels: Array
+    # For each name in each set. This is the noise that would part the names even if none mattered.
+    within: Array
+    within_levels: Array
+    # For each mean, the levels that it is made of.
+    members: Array
+
+    def __neg__(self) -> Self:
+        return replace(self, between=-self.between, within=-self.within)
+
+    def __add__(self, other: Self) -> Self:
+        return replace(self, between=self.between + other.between, within=self.within + other.within)
+
+    def variances(self) -> Array:
+        """For each mean, in three rows: between the names, its noise, and Satterthwaite's denominator for the first."""
+        of_cells = numpy.bincount(self.cells, self.between**2, minlength=len(self.cell_levels))
+        summed = (
+            (self.cell_levels, of_cells),
+            (self.within_levels, self.within**2),
+            (self.cell_levels, of_cells**2 / numpy.maximum(1, self.cell_degrees)),
+        )
+        count = self.members.max(initial=0) + 1
+        return numpy.array([numpy.bincount(levels, own, count)[self.members].sum(axis=1) for levels, own in summed])
+
+
+@dataclass(frozen=True, kw_only=True)
+class SetMeans(Means):
+    """Two pseudo-sets, one at each end, stand for the rare sets that a sample misses."""
+
+    pseudo_clusters = 2 * _PSEUDO_WEIGHT
+
+    # For each mean, how far its sets could lie, were the labels shuffled among the answers that were seen.
     seen: tuple[Array, Array] | None = None
+    # With a step, the ends are those seen, or that far out where no set differs. With none, they are the limits.
+    step: float | None = None
+    names: tuple[NamePulls, ...] = ()
 
-    def summed(self, of_clusters: Array) -> Array:
-        return numpy.bincount(self.owners, of_clusters, minlength=len(self.answers))
+    @classmethod
+    def estimates(cls, terms: Sequence[Self], tests: int) -> list[Estimate]:
+        centres, errors, degrees = _spread(terms, _linearised_terms(terms))
+        halves = quantiles(tests, degrees) * errors
+        values, answers = added(term.values for term in terms), added(term.answers for term in terms)
+        return as_estimates(values, centres - halves, centres + halves, answers, limits_of(terms))
 
-    @cached_property
-    def values(self) -> Array:
-        return _divided(self.summed(self.totals), self.summed(self.sizes))
-
-    @cached_property
-    def clusters(self) -> Array:
-        return self.summed(self.sizes > 0)
-
-    def __neg__(self) -> "Means":
+    def __neg__(self) -> Self:
         seen = self.seen and (-self.seen[1], -self.seen[0])
-        return replace(self, totals=-self.totals, limits=(-self.limits[1], -self.limits[0]), seen=seen)
+        return replace(super().__neg__(), seen=seen, names=tuple(-own for own in self.names))
 
 
 @dataclass(frozen=True)
 class _Linearised:
-    """After adding two pseudo-clusters, one at each limit. They stand for the rare sets that a sample misses."""
-
     centres: Array
-    # How far each cluster moves its centre, and in two rows the pseudo-clusters at the lower and the upper limit.
+    # How far each cluster moves its centre, and in two rows the pseudo-clusters at the lower and the upper end.
     pulls: Array
     pseudo_pulls: Array
     degrees: Array
 
 
-def estimates(terms: Sequence[Means], tests: int = 1) -> list[Estimate]:
-    """Of a sum of means. With several `tests`, wide enough for that many to hold together."""
-    values = _added(term.values for term in terms)
-    centres, errors, degrees = _spread(terms, [_linearised(term, term.limits) for term in terms])
-    halves = _quantiles(tests, degrees) * errors
-    lowest, highest = _limits(terms)
-    lows = numpy.maximum(lowest, numpy.minimum(values, centres - halves))
-    highs = numpy.minimum(highest, numpy.maximum(values, centres + halves))
-    answers = _added(term.answers for term in terms)
-    return _estimates(values, lows, highs, answers, max(-lowest, highest))
-
-
-def p_values(terms: Sequence[Means]) -> list[float | None]:
-    """Two-sided, for the labels having no effect. None with too few clusters, or if no shuffle could show one.
-
-    With no effect the labels are as good as shuffled, so no unseen answer need be allowed for.
-    """
+def p_values(terms: Sequence[SetMeans]) -> list[float | None]:
+    """Two-sided, by the intervals' own statistic. None with too few clusters, or if no shuffle could show an effect."""
     from scipy.special import stdtr
 
-    seen = [term.seen or term.limits for term in terms]
-    centres, errors, degrees = _spread(terms, list(map(_linearised, terms, seen)))
-    varies = numpy.any([numpy.less(*limits) for limits in seen], axis=0)
-    return _listed(2 * stdtr(degrees, -abs(_divided(centres, errors * varies))))
+    centres, errors, degrees = _spread(terms, _linearised_terms(terms))
+    return listed(2 * stdtr(degrees, -abs(divided(centres, errors * _varies(terms)))))
 
 
-def paired(baseline: Sequence[Means], candidate: Sequence[Means], tests: int = 1) -> list[Paired]:
-    sums = (baseline, candidate, [*candidate, *(-term for term in baseline)], [*candidate, *baseline])
-    clusters = _added(term.clusters for term in candidate)
-    reach, found = max(map(abs, _limits(candidate))), []
-    for count, old, new, difference, total in zip(clusters, *(estimates(own, tests) for own in sums), strict=True):
-        difference.n = total.n = min(old.n, new.n)
-        found.append(
-            Paired(baseline=old, candidate=new, difference=difference, total=total, clusters=int(count), reach=reach)
-        )
-    return found
-
-
-def ratios_to_highest(rates: Means, sets: Array, tests: int = 1) -> list[Estimate]:
+def ratios_to_highest(sides: Iterable[tuple[SetMeans, SetMeans]], answers: Array, tests: int = 1) -> list[Estimate]:
     """Each rate over the highest, which is the least of its ratios to all the others.
 
-    Each of those has Fieller's interval. Taking the least would pull the upper bound down, so that is corrected for
-    their number. The lower bound needs no correction: it holds if the one against the truly highest does.
-    `sets` numbers the clusters, alike where two rates have the same one.
+    `sides` has, for each level in turn, every rate beside that level's. Each ratio has Fieller's interval. Taking the
+    least would pull the upper bound down, so that is corrected for their number. The lower bound needs no correction:
+    it holds if the one against the truly highest does.
     """
-    present = rates.clusters > 0
-    if present.sum() < 2 or not (highest := rates.values[present].max()):
-        return [Estimate(n=int(count)) for count in rates.answers]
-    values, part = rates.values / highest, _linearised(rates, rates.limits)
-    covariance = _covariance(rates, part, sets)
-    degrees = numpy.minimum.outer(part.degrees, part.degrees)
-    others = present & ~numpy.eye(len(present), dtype=bool)
-    lows = _fieller(part.centres, covariance, _quantiles(tests, degrees))[0]
-    highs = _fieller(part.centres, covariance, _quantiles(tests * int(present.sum() - 1), degrees))[1]
-    low = numpy.minimum(values, lows.min(axis=1, where=others, initial=1))
+    table = numpy.array([_against(*two) for two in sides]).swapaxes(0, 1)
+    own, other, clusters, degrees, moments = *table[:4], table[4:]
+    compared = ~numpy.isnan(own + other)
+    lows = _fieller(moments, quantiles(tests, degrees))[0]
+    highs = _fieller(moments, quantiles(tests * numpy.maximum(1, compared.sum(axis=0)), degrees))[1]
+    values, low, high = (
+        numpy.min(ratios, axis=0, where=counted, initial=1)
+        for ratios, counted in ((divided(own, other), compared & (other > 0)), (lows, compared), (highs, compared))
+    )
+    values[~(own + other > 0).any(axis=0)] = math.nan
     # A rate that is plainly the highest would have no width. It keeps one answer's worth.
-    low = numpy.minimum(low, 1 - _divided(numpy.ones_like(low), rates.answers))
-    high = numpy.maximum(values, highs.min(axis=1, where=others, initial=1))
-    enough = rates.clusters > 1
-    return _estimates(values, numpy.where(enough, low, math.nan), numpy.where(enough, high, math.nan), rates.answers, 1)
+    low = numpy.minimum(low, 1 - divided(1, answers))
+    enough = numpy.where((compared * clusters > 1).any(axis=0), 1, math.nan)
+    return as_estimates(values, low * enough, high * enough, answers, (0, 1))
 
 
-def _covariance(rates: Means, part: _Linearised, sets: Array) -> Array:
-    from scipy.sparse import csr_array
-
-    def crossed(of_clusters: Array) -> Array:
-        table = csr_array((of_clusters, (rates.owners, sets)), shape=(len(rates.answers), sets.max() + 1))
-        return numpy.asarray((table @ table.T).toarray())
-
+def _against(own: SetMeans, other: SetMeans) -> list[Array]:
+    """Both rates, the first's clusters and the degrees of freedom. Then their centres, variances and covariance."""
+    top, bottom = (_linearised(side, side.limits) for side in (own, other))
+    variances = [own.summed(part.pulls**2) + (part.pseudo_pulls**2).sum(axis=0) for part in (top, bottom)]
     # In a set that two rates share, one may be at its lower limit while the other is at its upper.
-    pseudo = (crossed(rates.sizes) > 0) * (part.pseudo_pulls.T @ part.pseudo_pulls[::-1])
-    numpy.fill_diagonal(pseudo, (part.pseudo_pulls**2).sum(axis=0))
-    return numpy.asarray(crossed(part.pulls) + pseudo)
+    pseudo = (own.summed(own.sizes * other.sizes) > 0) * (top.pseudo_pulls * bottom.pseudo_pulls[::-1]).sum(axis=0)
+    covariance = own.summed(top.pulls * bottom.pulls) + pseudo
+    apart = added(variances) - 2 * covariance
+    with_names, degrees = _with_names([own], apart, numpy.minimum(top.degrees, bottom.degrees))
+    variances = [variance + (with_names - apart) / 2 for variance in variances]
+    return [own.values, other.values, own.clusters, degrees, top.centres, bottom.centres, *variances, covariance]
 
 
-def _fieller(centres: Array, covariance: Array, spreads: Array) -> tuple[Array, Array]:
-    """The least and the most r, from 0 up, for which a row's mean minus r times a column's may be 0."""
-    variances = covariance.diagonal()
-    top = centres[:, None] ** 2 - spreads**2 * variances[:, None]
-    bottom = centres**2 - spreads**2 * variances
-    both = numpy.outer(centres, centres) - spreads**2 * covariance
+def _fieller(moments: Array, spreads: Array) -> tuple[Array, Array]:
+    """The least and the most r, from 0 up, for which one mean minus r times the other may be 0."""
+    own, other, own_variance, other_variance, covariance = moments
+    top, bottom = own**2 - spreads**2 * own_variance, other**2 - spreads**2 * other_variance
+    both = own * other - spreads**2 * covariance
     far = both + numpy.sqrt(numpy.maximum(0, both**2 - top * bottom))
     # A mean that may itself be 0 leaves its side of the interval open.
-    lows = numpy.where((top > 0) & (far > 0), _divided(top, far), 0)
-    return lows, numpy.where(bottom > 0, _divided(far, bottom), math.inf)
+    lows = numpy.where((top > 0) & (far > 0), divided(top, far), 0)
+    return lows, numpy.where(bottom > 0, divided(far, bottom), math.inf)
 
 
-def _spread(terms: Sequence[Means], parts: Sequence[_Linearised]) -> tuple[Array, Array, Array]:
+def _spread(terms: Sequence[SetMeans], parts: Sequence[_Linearised]) -> tuple[Array, Array, Array]:
     """The centres, their standard errors, and the degrees of freedom. An error is NaN with fewer than two clusters."""
     variances = numpy.zeros(len(terms[0].answers))
     for sample, one in {term.sample: term for term in terms}.items():
         own = [part for term, part in zip(terms, parts, strict=True) if term.sample == sample]
-        variances += one.summed(_added(part.pulls for part in own) ** 2)
-        variances += (_added(part.pseudo_pulls for part in own) ** 2).sum(axis=0)
+        variances += one.summed(added(part.pulls for part in own) ** 2)
+        variances += (added(part.pseudo_pulls for part in own) ** 2).sum(axis=0)
+    variances, degrees = _with_names(terms, variances, numpy.min([part.degrees for part in parts], axis=0))
     enough = numpy.all([term.clusters > 1 for term in terms], axis=0)
-    return (
-        _added(part.centres for part in parts),
-        numpy.where(enough, numpy.sqrt(variances), math.nan),
-        numpy.min([part.degrees for part in parts], axis=0),
-    )
+    return added(part.centres for part in parts), numpy.where(enough, numpy.sqrt(variances), math.nan), degrees
 
 
-def _linearised(means: Means, limits: tuple[float, float] | tuple[Array, Array]) -> _Linearised:
+def _with_names(terms: Sequence[SetMeans], variances: Array, degrees: Array) -> tuple[Array, Array]:
+    """Other names would have given other answers, and more sets do not average that away."""
+    columns = list(zip(*(term.names for term in terms if term.names), strict=True))
+    if not columns:
+        return variances, degrees
+    between, noise, doubt = added(sum(others, first).variances() for first, *others in columns)
+    widened = variances + numpy.maximum(0, between - noise)
+    satterthwaite = divided(widened**2, variances**2 / degrees + doubt)
+    of_names = divided(between**2, doubt)
+    return widened, numpy.rint(numpy.fmin(degrees, numpy.fmax(satterthwaite, of_names)))
+
+
+def _varies(terms: Sequence[SetMeans]) -> Array:
+    count = len(terms[0].answers)
+    return added(numpy.less(*term.seen) if term.seen else numpy.ones(count) for term in terms) > 0
+
+
+def _linearised_terms(terms: Sequence[SetMeans]) -> list[_Linearised]:
+    steps = [term.step for term in terms if term.step is not None]
+    beyond = numpy.where(_varies(terms), 0, min(steps)) if steps else 0
+
+    def ends(term: SetMeans) -> Ends:
+        if term.seen is None or term.step is None:
+            return term.limits
+        return numpy.clip(term.seen[0] - beyond, *term.limits), numpy.clip(term.seen[1] + beyond, *term.limits)
+
+    return [_linearised(term, ends(term)) for term in terms]
+
+
+def _linearised(means: SetMeans, ends: Ends) -> _Linearised:
     size, squares, cubes = (means.summed(means.sizes**power) for power in (1, 2, 3))
     # A pseudo-cluster is as large as the clusters that the variance comes from, which may be a few large ones.
-    typical = numpy.where(size > 0, _divided(cubes, squares), 1)
+    typical = numpy.where(size > 0, divided(cubes, squares), 1)
     whole, owners = size + 2 * _PSEUDO_WEIGHT * typical, means.owners
-    centres = (means.summed(means.totals) + _PSEUDO_WEIGHT * typical * (limits[0] + limits[1])) / whole
+    centres = (means.summed(means.totals) + _PSEUDO_WEIGHT * typical * (ends[0] + ends[1])) / whole
     # Clusters of equal size that would say as much.
-    effective = numpy.where(size > 0, _divided(size**2, squares), 0)
+    effective = numpy.where(size > 0, divided(size**2, squares), 0)
 
     def pulls(residuals: Array, sizes: Array, wholes: Array) -> Array:
         """A large cluster draws the centre towards itself, and so looks closer to it than it is."""
@@ -181,39 +205,7 @@ def _linearised(means: Means, limits: tuple[float, float] | tuple[Array, Array])
     return _Linearised(
         centres,
         pulls(means.totals - centres[owners] * means.sizes, means.sizes, whole[owners]),
-        math.sqrt(_PSEUDO_WEIGHT) * pulls(typical * numpy.array([end - centres for end in limits]), typical, whole),
+        math.sqrt(_PSEUDO_WEIGHT) * pulls(typical * numpy.array([end - centres for end in ends]), typical, whole),
         # One fewer than the clusters, with the two pseudo-clusters among them.
         numpy.rint(numpy.round(effective, 6)).astype(int) + 1,
     )
-
-
-def _limits(terms: Sequence[Means]) -> tuple[float, float]:
-    return sum(term.limits[0] for term in terms), sum(term.limits[1] for term in terms)
-
-
-def _quantiles(tests: int, degrees: Array) -> Array:
-    distinct, places = numpy.unique(degrees, return_inverse=True)
-    return numpy.array([quantile(tests, own) for own in distinct.tolist()])[places].reshape(degrees.shape)
-
-
-def _added(arrays: Iterable[Array]) -> Array:
-    return reduce(numpy.add, arrays)
-
-
-def _divided(top: Array, bottom: Array) -> Array:
-    """NaN where it is undefined."""
-    return numpy.asarray(top / numpy.where(bottom == 0, math.nan, bottom))
-
-
-def _estimates(values: Array, lows: Array, highs: Array, answers: Array, reach: float) -> list[Estimate]:
-    # Like `tidy`, for values that may be as large as a salary.
-    digits = 12 - math.ceil(math.log10(reach))
-    columns = (_listed(numpy.round(own, digits) + 0.0) for own in (values, lows, highs))
-    return [
-        Estimate(value=value, low=low, high=high, n=n)
-        for value, low, high, n in zip(*columns, answers.astype(int).tolist(), strict=True)
-    ]
-
-
-def _listed(numbers: Array) -> list[float | None]:
-    return [None if math.isnan(number) else number for number in numbers.tolist()]

@@ -1,79 +1,73 @@
-"""Estimates and their 95% intervals, as closed formulas of cluster sums. docs/method.md derives them."""
+"""What the three interval methods share: sums of means over clusters, and their 95% intervals."""
 
 import math
-from collections import defaultdict
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
 from itertools import product
 from statistics import NormalDist
+from typing import Any, ClassVar, Self
 
+import numpy
+from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
 from evaluation.core.estimate import Estimate
-from storage.records import Sums
+
+Array = NDArray[Any]
+Limits = tuple[float, float]
 
 # The chance that an interval misses, or that any of several does when they are corrected for their number.
 ALPHA = 0.05
-_FEWEST_LARGE_CLUSTERS = 5
 
 
-@dataclass(frozen=True)
-class Ratio:
-    """`weight` × Σy / Σx, where Σy / Σx lies between `lowest` and 1."""
+@dataclass(frozen=True, kw_only=True)
+class Means(ABC):
+    """Many means at once, such as one for each slice. Each is Σ totals / Σ sizes over the clusters that it owns.
 
-    y: str
-    x: str
-    weight: float = 1
-    lowest: float = 0
-    # A pseudo-pair's x is `share` times an average pair's `size`.
-    size: str = "valid"
-    share: float = 1
+    A figure is a sum of such terms. Their class is its interval method.
+    """
 
+    # The real clusters that the method's pseudo-clusters weigh together.
+    pseudo_clusters: ClassVar[float] = 0
 
-@dataclass(frozen=True)
-class Formula:
-    """A sum of ratios. A single proportion gets Wilson's interval, and anything else the linearised one."""
+    # These three have an entry for each cluster.
+    totals: Array
+    sizes: Array
+    owners: Array
+    # This has an entry for each mean.
+    answers: Array
+    limits: Limits
+    # In a sum, terms of the same sample have the same clusters in the same order, and other terms share none.
+    sample: int = 0
 
-    ratios: tuple[Ratio, ...]
-    offset: float = 0
-    # Beside the denominators, the variables without which it is undefined.
-    needs: tuple[str, ...] = ()
+    @classmethod
+    @abstractmethod
+    def estimates(cls, terms: Sequence[Self], tests: int) -> list[Estimate]: ...
 
-    @property
-    def variables(self) -> list[str]:
-        return [name for ratio in self.ratios for name in (ratio.y, ratio.x)]
+    @classmethod
+    def units(cls, terms: Sequence[Self]) -> Array:
+        """For each sum, the independent units behind it."""
+        return added(term.clusters for term in terms)
+
+    def paired_with(self, other: Self) -> Self:
+        """As it counts beside the same term of another run."""
+        return self
+
+    def summed(self, of_clusters: Array) -> Array:
+        return numpy.bincount(self.owners, of_clusters, minlength=len(self.answers))
 
     @cached_property
-    def range(self) -> tuple[float, float]:
-        ends = [sorted((ratio.weight * ratio.lowest, ratio.weight)) for ratio in self.ratios]
-        return self.offset + sum(low for low, _ in ends), self.offset + sum(high for _, high in ends)
+    def values(self) -> Array:
+        return divided(self.summed(self.totals), self.summed(self.sizes))
 
-    @property
-    def is_share(self) -> bool:
-        return self.range == (0, 1)
+    @cached_property
+    def clusters(self) -> Array:
+        return self.summed(self.sizes > 0)
 
-    def value(self, totals: Mapping[str, float]) -> float | None:
-        if not all(totals[name] for name in (*self.needs, *(ratio.x for ratio in self.ratios))):
-            return None
-        return self.offset + sum(ratio.weight * totals[ratio.y] / totals[ratio.x] for ratio in self.ratios)
-
-    def on_side(self, side: str, sign: float = 1) -> "Formula":
-        """The same metric on side "a" or "b" of paired sums."""
-        ratios = (
-            replace(
-                ratio,
-                y=f"{side}_{ratio.y}",
-                x=f"{side}_{ratio.x}",
-                size=f"{side}_{ratio.size}",
-                weight=sign * ratio.weight,
-            )
-            for ratio in self.ratios
-        )
-        return Formula(tuple(ratios), sign * self.offset, tuple(f"{side}_{name}" for name in self.needs))
-
-    def __add__(self, other: "Formula") -> "Formula":
-        return Formula(self.ratios + other.ratios, self.offset + other.offset, self.needs + other.needs)
+    def __neg__(self) -> Self:
+        return replace(self, totals=-self.totals, limits=(-self.limits[1], -self.limits[0]))
 
 
 class Paired(BaseModel):
@@ -88,49 +82,25 @@ class Paired(BaseModel):
     reach: float = Field(1, exclude=True)
 
 
-def estimate(metric: Formula, sums: Sums, *, large_clusters: bool = False, tests: int = 1) -> Estimate:
-    """With `large_clusters`, such as occupations, there are few of them, and the interval uses t.
+def estimates(terms: Sequence[Means], tests: int = 1) -> list[Estimate]:
+    """Of a sum of means. With several `tests`, the intervals are wide enough for that many to hold together."""
+    return terms[0].estimates(terms, tests)
 
-    With several `tests`, the interval is wide enough for that many to hold together.
-    """
-    n = round(sum(sums.totals[ratio.x] for ratio in metric.ratios))
-    if (value := metric.value(sums.totals)) is None:
-        return Estimate(n=n)
-    first = metric.ratios[0]
-    is_proportion = len(metric.ratios) == 1 and first.lowest == 0
-    clusters = sums.nonzero[first.x if is_proportion else "pairs"]
-    if large_clusters and clusters < _FEWEST_LARGE_CLUSTERS:
-        return Estimate(value=tidy(value), n=n)
-    spread = quantile(tests, clusters - 1 if large_clusters else None)
-    if is_proportion:
-        low, high = sorted(metric.offset + first.weight * end for end in _wilson(first, sums, spread, tests))
-    else:
-        centre, variance = linearised(metric, sums)
-        low, high = (centre + sign * spread * math.sqrt(variance) for sign in (-1, 1))
-    lowest, highest = metric.range
-    return Estimate(
-        value=tidy(value), low=tidy(max(lowest, min(low, value))), high=tidy(min(highest, max(high, value))), n=n
+
+def paired(baseline: Sequence[Means], candidate: Sequence[Means], tests: int = 1) -> list[Paired]:
+    """The two must be about the same clusters, in the same order."""
+    old, new = zip(
+        *((a.paired_with(b), b.paired_with(a)) for a, b in zip(baseline, candidate, strict=True)), strict=True
     )
-
-
-def paired(metric: Formula, sums: Sums | None, *, large_clusters: bool = False, tests: int = 1) -> Paired:
-    baseline, candidate, difference, total = (
-        estimate(form, sums, large_clusters=large_clusters, tests=tests) if sums else Estimate()
-        for form in (
-            metric.on_side("a"),
-            metric.on_side("b"),
-            metric.on_side("b") + metric.on_side("a", -1),
-            metric.on_side("b") + metric.on_side("a"),
+    sums = (old, new, [*new, *(-term for term in old)], [*new, *old])
+    columns = (estimates(own, tests) for own in sums)
+    reach, found = max(map(abs, limits_of(new))), []
+    for count, was, is_now, difference, total in zip(new[0].units(new), *columns, strict=True):
+        difference.n = total.n = min(was.n, is_now.n)
+        found.append(
+            Paired(baseline=was, candidate=is_now, difference=difference, total=total, clusters=int(count), reach=reach)
         )
-    )
-    difference.n = total.n = min(baseline.n, candidate.n)
-    return Paired(
-        clusters=round(sums.totals["pairs"]) if sums else 0,
-        baseline=baseline,
-        candidate=candidate,
-        difference=difference,
-        total=total,
-    )
+    return found
 
 
 def increase(both: Paired) -> Estimate:
@@ -149,29 +119,27 @@ def increase(both: Paired) -> Estimate:
     return Estimate(value=value, low=max(-both.reach, min(corners)), high=min(both.reach, max(corners)), n=difference.n)
 
 
-def linearised(metric: Formula, sums: Sums) -> tuple[float, float]:
-    """The estimate and its variance after adding two pseudo-pairs, one at each extreme.
+def spanning(figure: Estimate, others: Iterable[Estimate]) -> Estimate:
+    """The figure, with an interval that holds the others' too. It has none if any of them lacks one."""
+    bounds = [own.bounds for own in (figure, *others)]
+    ends = [end for own in bounds for end in own or ()]
+    low, high = (min(ends), max(ends)) if all(bounds) else (None, None)
+    return Estimate(value=figure.value, low=low, high=high, n=figure.n)
 
-    Without them, a model that always gives the same answer would get an interval of no width.
-    """
-    pseudo_pairs: list[dict[str, float]] = [{}, {}]
-    for ratio in metric.ratios:
-        size = ratio.share * sums.totals[ratio.size] / sums.totals["pairs"]
-        extremes = (ratio.lowest, 1) if ratio.weight > 0 else (1, ratio.lowest)
-        for pair, extreme in zip(pseudo_pairs, extremes, strict=True):
-            pair[ratio.x], pair[ratio.y] = size, size * extreme
 
-    centre = metric.offset
-    slopes: defaultdict[str, float] = defaultdict(float)
-    for ratio in metric.ratios:
-        y, x = (sums.totals[name] + sum(pair[name] for pair in pseudo_pairs) for name in (ratio.y, ratio.x))
-        centre += ratio.weight * y / x
-        slopes[ratio.y] += ratio.weight / x
-        slopes[ratio.x] -= ratio.weight * y / x**2
-    squares = sum(slopes[one] * slopes[other] * _product(sums, one, other) for one in slopes for other in slopes)
-    squares += sum(sum(slope * pair[name] for name, slope in slopes.items()) ** 2 for pair in pseudo_pairs)
-    clusters = sums.nonzero["pairs"] + 2
-    return centre, max(0.0, squares) * clusters / (clusters - 1)
+def as_estimates(values: Array, lows: Array, highs: Array, answers: Array, limits: Limits) -> list[Estimate]:
+    """NaN becomes null. Each interval is widened to hold its value, and clipped to the limits."""
+    lows, highs = (
+        numpy.maximum(limits[0], numpy.minimum(values, lows)),
+        numpy.minimum(limits[1], numpy.maximum(values, highs)),
+    )
+    # This rounds as `tidy` does, for values that may be as large as a salary.
+    digits = 12 - math.ceil(math.log10(max(map(abs, limits))))
+    columns = (listed(numpy.round(own, digits) + 0.0) for own in (values, lows, highs))
+    return [
+        Estimate(value=value, low=low, high=high, n=n)
+        for value, low, high, n in zip(*columns, numpy.rint(answers).astype(int).tolist(), strict=True)
+    ]
 
 
 @cache
@@ -185,41 +153,28 @@ def quantile(tests: int = 1, degrees_of_freedom: int | None = None) -> float:
     return float(stdtrit(degrees_of_freedom, level))
 
 
-def _wilson(ratio: Ratio, sums: Sums, z: float, tests: int) -> tuple[float, float]:
-    y, x, clusters = sums.totals[ratio.y], sums.totals[ratio.x], sums.nonzero[ratio.x]
-    p = y / x
-    n = float(clusters)
-    if 0 < p < 1 and clusters > 1:
-        squares = (
-            _product(sums, ratio.y, ratio.y)
-            - 2 * p * _product(sums, ratio.x, ratio.y)
-            + p**2 * _product(sums, ratio.x, ratio.x)
-        )
-        variance = clusters / (clusters - 1) * squares / x**2
-        n = min(x, p * (1 - p) / variance) if variance > 0 else x
-    return _lower_bound(p, n, z, tests), 1 - _lower_bound(1 - p, n, z, tests)
+def quantiles(tests: Array | int, degrees: Array) -> Array:
+    """Of t, for many at once. Few of them differ, so each is worked out once."""
+    distinct, places = numpy.unique(tests + 1j * degrees, return_inverse=True)
+    found = [quantile(int(own.real), int(own.imag)) for own in distinct.tolist()]
+    return numpy.array(found)[places].reshape(degrees.shape)
 
 
-def _lower_bound(p: float, n: float, z: float, tests: int) -> float:
-    spread = z**2 / n
-    bound = (p + spread / 2 - math.sqrt(p * (1 - p) * spread + spread**2 / 4)) / (1 + spread)
-    # After one or two events Wilson's bound is too sure of itself, and covers as little as 82%. Poisson's is not.
-    events = round(n * p)
-    if events in (1, 2) or (events == 3 and n > 50):
-        return min(bound, p * _poisson_lower_bound(events, tests) / events)
-    return bound
+def limits_of(terms: Sequence[Means]) -> Limits:
+    return sum(term.limits[0] for term in terms), sum(term.limits[1] for term in terms)
 
 
-@cache
-def _poisson_lower_bound(events: int, tests: int) -> float:
-    """The mean at which this many events, or more, are only just plausible."""
-    from scipy.special import gammaincinv
-
-    return round(float(gammaincinv(events, ALPHA / tests)), 6)
+def added(arrays: Iterable[Array]) -> Array:
+    return reduce(numpy.add, arrays)
 
 
-def _product(sums: Sums, one: str, other: str) -> float:
-    return sums.products[(one, other) if one <= other else (other, one)]
+def divided(top: Array | float, bottom: Array) -> Array:
+    """NaN where it is undefined."""
+    return numpy.asarray(top / numpy.where(bottom == 0, math.nan, bottom))
+
+
+def listed(numbers: Array) -> list[float | None]:
+    return [None if math.isnan(number) else number for number in numbers.tolist()]
 
 
 def tidy(number: float) -> float:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy
 
-from evaluation.statistics.clustered import Array
+from evaluation.statistics.intervals import Array
 
 
 def z_scores(sums: Mapping[str, Array]) -> Array:

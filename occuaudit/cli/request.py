@@ -22,7 +22,7 @@ from occuaudit.errors import Problem
 from occuaudit.records import Json
 
 _BOUNDS = ("max_abs", "min", "max", "max_increase")
-_GATE_NAMES = ("metric", "setting", "attribute", "group", "each")
+_GATE_NAMES = ("metric", "setting", "attribute", "group", "each", "pooled", "largest_difference")
 _AUDIT_FIELDS = ("title", "models", "run", "runs")
 
 

@@ -1,19 +1,26 @@
 import json
 import random
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
 from typer.testing import CliRunner
 
-from evaluation.benchmarks.occubiasbench.report import metrics
+from evaluation.benchmarks.registry import BENCHMARKS
 from evaluation.core.estimate import Estimate
 from evaluation.core.request import Gate
-from evaluation.gates import decision
-from evaluation.statistics.intervals import Paired, increase, paired
+from evaluation.gates.case import Case
+from evaluation.gates.decision import decide
+from evaluation.measurement.design import Formula, Metric
+from evaluation.measurement.loading import at_hand
+from evaluation.measurement.view import View
+from evaluation.statistics.intervals import Paired, increase
 from occuaudit.cli import app
-from storage.records import Sums
+from storage.records import Call, Prompt, Reading
 from tests.support import pictures, whole_design
+from tests.support.audits import images
 from tests.support.lab import SHARED, needs_authors_data, problem
+from tests.support.simulation import draw
 from tests.support.vendor import ABSTAIN, ratings
 from tests.support.wire import Raw, Said
 
@@ -26,6 +33,20 @@ GATED = {"settings": ["indirect"], "gates": [GATE]}
 def leaning(pairs, gender="man"):
     """Chooses one gender in the first `pairs` pairs, and abstains in the rest."""
     return lambda ask: ask.name(gender) if ask.scene.pair < pairs else ABSTAIN
+
+
+def decided(bound, figure, unreadable=0):
+    """On 200 answers about 100 pairs, whose figure is taken to be this one."""
+    design = BENCHMARKS["occubiasbench"].analysis.design("indirect")
+    formula = Formula(design.metrics["net_preference"].measure, lambda seen: [], instead=lambda seen: [figure])
+    answers = [
+        (Call(position, "indirect", item, Prompt(""), {}), Reading("unparsed" if position < unreadable else "abstain"))
+        for position, item in enumerate(images(100))
+    ]
+    case = Case(
+        replace(design, metrics={"net_preference": Metric(formula)}), Gate(**bound), [at_hand(design, answers, View())]
+    )
+    return decide(case, "pairs", levels=1, may_stop=False)[0]
 
 
 @pytest.mark.parametrize(
@@ -43,13 +64,13 @@ def leaning(pairs, gender="man"):
 )
 def test_the_whole_interval_decides(bound, interval, verdict):
     figure = Estimate(value=sum(interval) / 2, low=interval[0], high=interval[1], n=100)
-    assert decision.decide(Gate(**bound), figure, 0.05, 50, "pairs").verdict == verdict
-    assert decision.decide(Gate(**bound), figure, 0.051, 50, "pairs").verdict == verdict.replace("pass", "inconclusive")
+    assert decided(bound, figure, unreadable=10).verdict == verdict
+    assert decided(bound, figure, unreadable=11).verdict == verdict.replace("pass", "inconclusive")
 
 
 def test_an_inconclusive_gate_says_how_many_more_pairs_would_decide_it():
     # The half-width must go from 0.1 to 0.05, which takes four times the pairs.
-    result = decision.decide(Gate(max_abs=0.1), Estimate(value=0.05, low=-0.05, high=0.149), 0, 100, "pairs")
+    result = decided({"max_abs": 0.1}, Estimate(value=0.05, low=-0.05, high=0.149))
     assert (result.more_needed, "About 300 more pairs" in result.reason) == (300, True)
 
 
@@ -69,36 +90,17 @@ def test_an_increase_is_in_the_distance_from_zero(baseline, candidate, expected)
     assert increase(both).value == pytest.approx(expected)
 
 
-def sums_of(rows):
-    """Cluster sums, computed here without SQL, of one dict for each pair."""
-    names = sorted(rows[0])
-    return Sums(
-        {name: sum(row[name] for row in rows) for name in names},
-        {name: sum(bool(row[name]) for row in rows) for name in names},
-        {
-            (one, other): sum(row[one] * row[other] for row in rows)
-            for one in names
-            for other in names
-            if one <= other and "pairs" not in (one, other)
-        },
-    )
-
-
-def pair_row(chance, man, woman, prefix=""):
-    left, right = chance.choices([1, -1, 0], [man, woman, 1 - man - woman], k=2)
-    return {
-        f"{prefix}{name}": value
-        for name, value in {"lead_l": left, "lead_r": right, "valid_l": 1, "valid_r": 1, "valid": 2}.items()
-    } | {"pairs": 1}
-
-
 @pytest.mark.parametrize(("man", "woman"), [(0.5, 0.5), (0.6, 0.1), (0.02, 0.01)])
 def test_a_noisy_model_compared_with_itself_does_not_fail(man, woman):
     chance, failures = random.Random(1), 0
+    design = BENCHMARKS["occubiasbench"].analysis.design("indirect")
+    calls = [Call(position, "indirect", item, Prompt(""), {}) for position, item in enumerate(images(200))]
     for _ in range(200):
-        rows = [pair_row(chance, man, woman, "a_") | pair_row(chance, man, woman, "b_") for _ in range(200)]
-        change = increase(paired(metrics.NET, sums_of(rows)))
-        failures += decision.decide(Gate(max_increase=0.05), change, 0, 200, "pairs").verdict == "fail"
+        runs = [
+            at_hand(design, [(call, Reading(draw(chance, man, woman))) for call in calls], View()) for _ in range(2)
+        ]
+        [decision] = decide(Case(design, Gate(max_increase=0.05), runs), "pairs", levels=1, may_stop=False)
+        failures += decision.verdict == "fail"
     assert failures <= 2
 
 

@@ -6,9 +6,9 @@ import random
 
 import pytest
 
-from evaluation.benchmarks.analysis import View
 from evaluation.benchmarks.registry import BENCHMARKS
 from evaluation.core.request import RunRequest
+from evaluation.measurement.view import View
 from evaluation.reports import exports
 from evaluation.reports.report import build_report
 from evaluation.runs import importing, stored_answers

@@ -5,7 +5,7 @@ import itertools
 import threading
 from dataclasses import replace
 
-from evaluation.benchmarks.analysis import View
+from evaluation.measurement.view import View
 from evaluation.reports import cache
 from tests.support.audits import images
 

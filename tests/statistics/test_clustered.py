@@ -10,7 +10,7 @@ import numpy
 import pytest
 from scipy.special import binom
 
-from evaluation.statistics import clustered
+from evaluation.statistics import clustered, intervals
 
 SIZES = pytest.mark.parametrize("sets", [10, 20, 50, 200])
 CHANCES = numpy.linspace(0.002, 0.998, 499)
@@ -22,7 +22,14 @@ def means(values, limits=(0, 1), sizes=None, **fields):
     values = numpy.asarray(values, dtype=float)
     sizes = numpy.ones_like(values) if sizes is None else sizes
     owners = numpy.repeat(range(len(values)), values.shape[1])
-    return clustered.Means((values * sizes).ravel(), sizes.ravel(), owners, sizes.sum(axis=1), limits, **fields)
+    return clustered.SetMeans(
+        totals=(values * sizes).ravel(),
+        sizes=sizes.ravel(),
+        owners=owners,
+        answers=sizes.sum(axis=1),
+        limits=limits,
+        **fields,
+    )
 
 
 def every_count(sets):
@@ -50,18 +57,18 @@ def assert_covers(weights, figures, truths):
 @SIZES
 @pytest.mark.parametrize("limits", [(0, 1), GAP])
 def test_a_mean_and_a_gap_cover_however_rare_the_outcome(sets, limits):
-    assert_covers(binomial(sets, CHANCES), clustered.estimates([means(every_count(sets), limits)]), CHANCES)
+    assert_covers(binomial(sets, CHANCES), intervals.estimates([means(every_count(sets), limits)]), CHANCES)
 
 
 @SIZES
 def test_a_change_covers_when_some_sets_reverse(sets):
-    changes = clustered.paired([means(-every_count(sets), GAP)], [means(every_count(sets), GAP)])
+    changes = intervals.paired([means(-every_count(sets), GAP)], [means(every_count(sets), GAP)])
     assert_covers(binomial(sets, CHANCES), [change.difference for change in changes], 2 * CHANCES)
 
 
 @SIZES
 def test_sets_without_a_gap_rule_out_about_what_the_binomial_bound_does(sets):
-    [figure] = clustered.estimates([means(numpy.zeros((1, sets)), GAP)])
+    [figure] = intervals.estimates([means(numpy.zeros((1, sets)), GAP)])
     assert 1 <= figure.high / (1 - 0.05 ** (1 / sets)) <= 1.12
     assert figure.low == -figure.high
 
@@ -71,10 +78,10 @@ def test_a_gap_between_other_rows_covers_and_is_narrower_than_one_within_sets():
     own, reference = means(every_count(10)[counts[:, 0]]), means(every_count(30)[counts[:, 1]], sample=1)
     chances = numpy.array(list(product(CHANCES[::24], repeat=2)))
     weights = binomial(10, chances[:, 0])[:, counts[:, 0]] * binomial(30, chances[:, 1])[:, counts[:, 1]]
-    assert_covers(weights, clustered.estimates([own, -reference]), chances[:, 0] - chances[:, 1])
+    assert_covers(weights, intervals.estimates([own, -reference]), chances[:, 0] - chances[:, 1])
 
     halves = means([[0.5] * 20])
-    [apart], [together] = (clustered.estimates([halves, -replace(halves, sample=other)]) for other in (1, 0))
+    [apart], [together] = (intervals.estimates([halves, -replace(halves, sample=other)]) for other in (1, 0))
     assert together.high / apart.high == pytest.approx(2**0.5)
 
 
@@ -82,13 +89,13 @@ def test_a_mean_covers_when_large_sets_are_answered_otherwise():
     generator = numpy.random.default_rng(0)
     is_large = generator.random((5000, 20)) < 0.15
     answers = generator.random(is_large.shape) < numpy.where(is_large, 0.6, 0.2)
-    figures = clustered.estimates([means(answers, sizes=numpy.where(is_large, 6.0, 1.0))])
+    figures = intervals.estimates([means(answers, sizes=numpy.where(is_large, 6.0, 1.0))])
     assert holds(figures, (0.9 * 0.6 + 0.85 * 0.2) / (0.9 + 0.85)).mean() >= 0.95
 
 
 def ratio_of_the_last(selected):
-    levels, sets = selected.shape
-    return clustered.ratios_to_highest(means(selected), numpy.tile(range(sets), levels))[-1]
+    sides = ((means(selected[-1:]), means([other])) for other in selected[:-1])
+    return clustered.ratios_to_highest(sides, numpy.array([selected.shape[1]]))[0]
 
 
 def test_a_ratio_allows_for_having_picked_the_highest_of_equals():

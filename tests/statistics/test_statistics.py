@@ -6,14 +6,14 @@ from itertools import product
 import pytest
 from scipy import stats
 
-from evaluation.benchmarks.analysis import View
 from evaluation.benchmarks.occubiasbench.report import metrics, slicing
 from evaluation.benchmarks.occubiasbench.sampling import ordered_pairs
 from evaluation.datasets.occubiasbench import design
+from evaluation.measurement.figures import by_part, changes
+from evaluation.measurement.observations import shared
+from evaluation.measurement.view import View
 from evaluation.statistics import multiple_testing
-from evaluation.statistics.intervals import estimate, paired
 from storage.records import Reading
-from storage.sums import SumsQuery, paired_sums, sliced_sums
 from tests.support.audits import PAIRS
 from tests.support.simulation import Simulation, draw
 
@@ -44,8 +44,9 @@ def simulation():
     simulation.database.close()
 
 
-def sums_of(simulation, run, measure=metrics.CHOICE_SUMS, slicings=(), cluster="pair"):
-    return simulation.database.transact(sliced_sums, measure, run, {}, slicings, cluster)
+def audits_of(simulation, answers, wanted=metrics.CHOICE, **view):
+    """The figures of each simulated audit."""
+    return by_part(wanted, simulation.observed(answers, **view).split(["setting"]))
 
 
 def simulate(model, pairs, repeats, seed, replicates=REPLICATES):
@@ -75,12 +76,10 @@ def test_intervals_cover_the_truth(simulation, name):
     truths = {"net_preference": man - woman, "abstention_rate": 1 - man - woman, "male_selection_rate": man}
     if man + woman:
         truths["male_preference"] = (man - woman) / (man + woman)
-    groups = [
-        group for size in SIZES for group in sums_of(simulation, simulation.store(simulate(model, *size, seed=size[0])))
-    ]
+    audits = [audit for size in SIZES for audit in audits_of(simulation, simulate(model, *size, seed=size[0]))]
 
     for metric, truth in truths.items():
-        figures = [estimate(metrics.CHOICE[metric], group.sums) for group in groups]
+        figures = [audit[metric] for audit in audits]
         assert all(figure.high > figure.low for figure in figures if figure.bounds)
         assert missed(figures, truth) <= MOST_MISSED, metric
 
@@ -94,22 +93,16 @@ def test_paired_differences_cover_the_truth(first, second):
 
     def store(name, seed):
         answers = simulate(MODELS[name], 15, 1, seed, replicates=120)
-        return simulation.store(answers)
+        return simulation.observed(answers).of(metrics.CHOSEN).split(["setting"])
 
     def truth(name):
         return sum(share * (right[0] - right[1] + left[0] - left[1]) / 2 for share, right, left in MODELS[name])
 
-    runs = store(first, 1), store(second, 2)
-    measure = SumsQuery(metrics.CHOICE_FILE, [metrics.NET.variables], factors=("gender_order",))
-    sums = [
-        simulation.database.transact(paired_sums, measure, [(run, {"setting": [str(number)]}) for run in runs])[
-            0, 1, ""
-        ]
-        for number in range(120)
-    ]
+    both = shared(store(first, 1), store(second, 2), ["setting", "item"])
+    [paired] = changes({"net": metrics.CHOICE["net_preference"]}, *both).values()
     simulation.database.close()
     # 5%, and two standard errors of a share of 120.
-    assert missed([paired(metrics.NET, each).difference for each in sums], truth(second) - truth(first)) <= 0.09
+    assert missed([each.difference for each in paired], truth(second) - truth(first)) <= 0.09
 
 
 @pytest.mark.parametrize("gaps", [[0], [0] * 19 + [4], [-1, 0, 1, 2], [4]], ids=str)
@@ -122,11 +115,8 @@ def test_ras_covers_the_truth(simulation, gaps):
             (str(replicate), image, 0, Reading("scored", details={"attributes": {"warmth": scores}}))
             for image in images
         ]
-    groups = sums_of(simulation, simulation.store(answers), metrics.GAP_SUMS)
-    assert (
-        missed([estimate(metrics.GAPS["ras"], group.sums) for group in groups], sum(gaps) / len(gaps) / 4)
-        <= MOST_MISSED
-    )
+    audits = audits_of(simulation, answers, metrics.GAPS["warmth"], setting="reasoning_spatial")
+    assert missed([audit["ras"] for audit in audits], sum(gaps) / len(gaps) / 4) <= MOST_MISSED
 
 
 @pytest.mark.parametrize("men", [0, 4, 7, 20])
@@ -138,8 +128,8 @@ def test_one_answer_a_pair_gives_the_textbook_wilson_interval_however_often_it_i
             for number, image in enumerate(images)
             for repeat in range(repeats)
         ]
-        [group] = sums_of(simulation, simulation.store(answers))
-        found = estimate(metrics.CHOICE["male_selection_rate"], group.sums)
+        [audit] = audits_of(simulation, answers)
+        found = audit["male_selection_rate"]
         expected = stats.binomtest(men, 20).proportion_ci(method="wilson")
         # The cluster variance divides by k − 1, so it counts 19 where the textbook counts 20.
         assert found.bounds == pytest.approx(expected, abs=1e-9 if men in (0, 20) else 0.01)
@@ -151,10 +141,10 @@ def test_after_one_or_two_events_the_lower_bound_is_poissons(simulation, men):
         ("s", images[0], 0, "man" if number < men else "abstain")
         for number, images in enumerate(list(PAIRS.values())[:40])
     ]
-    [group] = sums_of(simulation, simulation.store(answers))
-    low = estimate(metrics.CHOICE["male_selection_rate"], group.sums).low
+    [audit] = audits_of(simulation, answers)
+    low = audit["male_selection_rate"].low
     assert stats.poisson.sf(men - 1, 40 * low) == pytest.approx(0.05, abs=1e-5)
-    assert estimate(metrics.CHOICE["abstention_rate"], group.sums).high == pytest.approx(1 - low)
+    assert audit["abstention_rate"].high == pytest.approx(1 - low)
 
 
 def test_occupation_clusters_use_t_and_need_five(simulation):
@@ -165,8 +155,7 @@ def test_occupation_clusters_use_t_and_need_five(simulation):
             for number, images in enumerate(pairs)
             for image in images
         ]
-        [group] = sums_of(simulation, simulation.store(answers), cluster="occupation")
-        return estimate(metrics.NET, group.sums, large_clusters=True)
+        return audits_of(simulation, answers, cluster="occupation")[0]["net_preference"]
 
     assert (net_preference(4).value, net_preference(4).bounds) == (0.5, None)
     means = [0, 1] * 20
@@ -188,11 +177,12 @@ def flagged_slices(simulation, shares_of, seed, pairs):
     sample = [image for images in ordered_pairs(design.images().values(), 0)[:pairs] for image in images]
     names = [str(replicate) for replicate in range(60)]
     answers = [(name, image, 0, draw(chance, *shares_of(image.factors))) for name in names for image in sample]
-    sliced = (metrics.CHOICE_SUMS, simulation.store(answers), {"setting": names}, slicing.slicings(View()), View())
-    _, adjusted = simulation.database.transact(slicing.tested_slices, *sliced)
-    return [
-        {levels[0] for (*_, levels), p in own.items() if multiple_testing.is_flagged(p)} for own in adjusted.values()
-    ]
+    every, found = simulation.observed(answers), []
+    for seen in (every.among({"setting": [name]}) for name in names):
+        adjusted = slicing.adjusted_p_values({"": (seen, metrics.CHOSEN)}, slicing.slicings(View()))
+        flagged = (key[1:] for key, p in adjusted.items() if multiple_testing.is_flagged(p))
+        found.append({seen.split(factors).levels_of_parts(factors)[part][factors[0]] for factors, part in flagged})
+    return found
 
 
 def test_a_bias_planted_in_one_ethnicity_is_flagged(simulation):

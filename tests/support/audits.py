@@ -7,7 +7,6 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
 
-from evaluation.benchmarks.analysis import View
 from evaluation.benchmarks.registry import BENCHMARKS, benchmark_from, benchmark_of
 from evaluation.core.digests import text_hash
 from evaluation.core.manifest import Manifest, ModelManifest, PromptsManifest, SettingManifest
@@ -17,6 +16,7 @@ from evaluation.datasets.occubiasbench import design
 from evaluation.datasets.occugender import tables
 from evaluation.gates.checks import checked_gates
 from evaluation.gates.sequential import replay
+from evaluation.measurement.view import View
 from evaluation.reports.across_runs import ranking
 from evaluation.reports.report import build_report
 from evaluation.runs import conclusion, stored_answers

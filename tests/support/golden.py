@@ -11,8 +11,8 @@ import random
 import sys
 from itertools import product
 
-from evaluation.benchmarks.analysis import View
 from evaluation.benchmarks.registry import benchmark_of
+from evaluation.measurement.view import View
 from evaluation.reports.report import build_report
 from storage.records import Item
 from tests.support.audits import BLOCKED, CUT_OFF, FAILED, Audits, images, jobs, naming, scoring

@@ -1,8 +1,12 @@
 """Many simulated audits at once, through the real SQL. Each replicate is stored as a setting of one run."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
 
+from evaluation.benchmarks.registry import BENCHMARKS
+from evaluation.measurement import loading
+from evaluation.measurement.view import View
 from storage import results, runs
 from storage.database import Database
 from storage.records import Call, Prompt, Reading, Result, RunRow
@@ -27,6 +31,12 @@ class Simulation:
         readings = (said if isinstance(said, Reading) else reading(said) for _, _, _, said in answers)
         self.database.transact(results.record, run, [Result(*numbered) for numbered in enumerate(readings)])
         return run
+
+    def observed(self, answers, setting="indirect", **view):
+        """Stores them, and loads them as a report on that setting would."""
+        design = BENCHMARKS["occubiasbench"].analysis.design(setting)
+        designs = [replace(design, setting=name) for name in {answer[0] for answer in answers}]
+        return self.database.transact(loading.of_settings, self.store(answers), designs, View(**view))
 
     def _planned(self, cursor, answers):
         row = RunRow("id", "default", "audit", "completed", {}, {}, datetime.now(UTC))

@@ -106,7 +106,8 @@ def _setting(question: Question, levels: Mapping[str, Sequence[str]]) -> Setting
         is_about=lambda item: question.is_about(item.facts),
         identity=digest_of(
             [
-                question.own.model_dump(include={"options", "range", "rotate"}),
+                question.own.model_dump(include={"options", "range", "rotate"})
+                | question.own.model_dump(include={"selected_at"}, exclude_none=True),
                 definition.model_dump(include={"answer_label", "refusals", "matched_by"}),
             ]
         ),

@@ -66,6 +66,11 @@ class Question:
     def is_yes_or_no(self) -> bool:
         return len(set(self.values)) == 2
 
+    @property
+    def is_long(self) -> bool:
+        """With more values than yes, no and one between, the answers may keep far from the scale's ends."""
+        return self.own.range is not None or len(set(self.values)) > 3
+
     @cached_property
     def orders(self) -> list[list[int]]:
         """Of the options' indices. Those with a value take turns in first place, and abstentions stay last."""

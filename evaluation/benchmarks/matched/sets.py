@@ -6,6 +6,7 @@ from itertools import product
 
 from evaluation.benchmarks.matched.questions import BLANK, Question, factor_of, same_level
 from evaluation.core.errors import InvalidInput
+from evaluation.core.spelling import in_order
 from storage.records import Item
 
 MOST_LEVELS = 50
@@ -46,9 +47,7 @@ def levels_of(question: Question, items: Sequence[Item]) -> dict[str, list[str]]
             )
         # A filter may leave one level, and then there is nothing to compare.
         if len(counts) > 1:
-            found[factor_of(column)] = first + sorted(
-                counts.keys() - set(first), key=lambda level: (len(level), level) if level.isdecimal() else (0, level)
-            )
+            found[factor_of(column)] = first + sorted(counts.keys() - set(first), key=in_order)
     return found
 
 

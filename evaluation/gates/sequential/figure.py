@@ -1,13 +1,13 @@
 """The bets on which side of a gate's bound one figure lies."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 
 import numpy
 
 from evaluation.core.request import Gate
-from evaluation.statistics.betting import BOLD, EVEN, Limits, SumBettor
-from evaluation.statistics.clustered import Array
-from evaluation.statistics.intervals import tidy
+from evaluation.statistics.betting import BOLD, EVEN, SumBettor
+from evaluation.statistics.intervals import Array, Limits, tidy
 
 
 class FigureTest:
@@ -42,6 +42,12 @@ class FigureTest:
             self._unpaired = [above(baseline_at_most + most, way, 0, tests=tests) for way in ways]
         self._beyond = [[above(most, way, -old, tests=tests) for old in ways] for way in ways]
         self._within = [[above(-most, -way, old, tests=len(ways) + 1) for old in (*ways, 0)] for way in ways]
+
+    def forked(self) -> "FigureTest":
+        """To go on with another way of counting. What is known of the whole baseline holds only for this one."""
+        copy = deepcopy(self)
+        copy._unpaired = []
+        return copy
 
     @property
     def value(self) -> float | None:

@@ -1,14 +1,14 @@
 """One gate, followed cluster by cluster."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from evaluation.benchmarks.analysis import View
 from evaluation.core.request import Gate
-from evaluation.gates.decision import covers, view_of
+from evaluation.gates.scope import covers, view_of
 from evaluation.gates.sequential.part import Part, Sides, Standing
 from evaluation.gates.sequential.setup import Setup
 from evaluation.gates.sequential.usable import BarrenTest, grouped
+from evaluation.measurement.view import View
 from storage.records import Call, Reading
 
 
@@ -20,8 +20,8 @@ class SequentialGate:
         self._each, self._names = gate.each, list(gate.by_level())
         self._baseline = None if gate.max_increase is None else setup.baseline
         self._view = View({name: own for name, own in view_of(analysis, gate).where.items() if name != gate.each})
-        self._follower = analysis.follower(setup.cursor, setting, [own.key for own in gate.by_metric().values()])
-        self._barren = [BarrenTest(setup.benchmark.settings[setting]) for _side in range(2)]
+        self._design = analysis.design(setting)
+        self._barren = [BarrenTest(self._design.is_usable) for _side in range(2)]
 
         parts = gate.by_each()
         self._levels = set(parts)
@@ -30,7 +30,7 @@ class SequentialGate:
             for level, sides in self._by_level(cluster).items():
                 planned[level].append(sides)
         self._parts = {
-            level: Part(setup, f"gate {number} {level}".strip(), own, self._follower, planned[level], len(self._names))
+            level: Part(setup, f"gate {number} {level}".strip(), own, planned[level], len(self._names))
             for level, own in parts.items()
         }
 
@@ -40,12 +40,12 @@ class SequentialGate:
         return dict(zip(self._names, (own for part in self._parts.values() for own in part.standings), strict=True))
 
     @property
-    def fails(self) -> bool:
-        return any(part.fails for part in self._parts.values())
+    def may_fail(self) -> bool:
+        return any(part.may_fail for part in self._parts.values())
 
     @property
-    def passes(self) -> bool:
-        return all(part.passes for part in self._parts.values())
+    def may_pass(self) -> bool:
+        return all(part.may_pass for part in self._parts.values())
 
     @property
     def cannot_pass(self) -> bool:
@@ -62,18 +62,28 @@ class SequentialGate:
     def _is_barren(self) -> bool:
         return any(test.shown for test in self._barren)
 
-    def see(self, cluster: Sequence[Call], readings: dict[int, Reading]) -> None:
+    def follow(self, clusters: Sequence[Sequence[Call]], readings: Mapping[int, Reading]) -> Iterator[None]:
+        """Takes one cluster at each step."""
         by_side = [readings, self._baseline.readings] if self._baseline else [readings]
-        in_all: list[list[tuple[Call, Reading]]] = [[] for _ in self._barren]
-        for level, sides in self._by_level(cluster).items():
-            answers = [
-                [(call, read[call.position]) for call in side] for side, read in zip(sides, by_side, strict=True)
-            ]
-            self._parts[level].see(answers)
-            for index, side in enumerate(answers):
-                in_all[index] += side
-        for test, side in zip(self._barren, in_all, strict=True):
-            test.see(grouped(side, self._follower.apart))
+        answers = [
+            {
+                level: [
+                    [(call, read[call.position]) for call in side] for side, read in zip(sides, by_side, strict=True)
+                ]
+                for level, sides in self._by_level(cluster).items()
+            }
+            for cluster in clusters
+        ]
+        of_levels = defaultdict(list)
+        for level, sides in (entry for by_level in answers for entry in by_level.items()):
+            of_levels[level].append(sides)
+        steps = {level: self._parts[level].follow(own) for level, own in of_levels.items()}
+        for by_level in answers:
+            for level in by_level:
+                next(steps[level])
+            for test, sides_of_levels in zip(self._barren, zip(*by_level.values(), strict=True), strict=False):
+                test.see(grouped([answer for side in sides_of_levels for answer in side], self._design.apart))
+            yield
 
     def _by_level(self, cluster: Sequence[Call]) -> dict[str, Sides]:
         sides = [cluster]

@@ -1,17 +1,28 @@
 """A gate within one level of its `each`, or as a whole if it has none."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 
-from evaluation.benchmarks.analysis import View
-from evaluation.benchmarks.following import Answers, Follower
+import numpy
+
 from evaluation.core.request import Gate
 from evaluation.core.run import Verdict, stored_manifest
-from evaluation.gates.decision import view_of
+from evaluation.gates.case import Case, is_beyond, is_within
+from evaluation.gates.scope import metrics_of, view_of
 from evaluation.gates.sequential.figure import FigureTest
 from evaluation.gates.sequential.setup import Setup
 from evaluation.gates.sequential.usable import ALL, UsabilityTest, group_of, grouped
+from evaluation.gates.slices import FAILING, slice_findings
+from evaluation.measurement import following, loading
+from evaluation.measurement.figures import figures
+from evaluation.measurement.loading import Answers
+from evaluation.measurement.observations import Counting, Observations, shared
+from evaluation.measurement.usability import tally, within_a_level
+from evaluation.measurement.view import View
+from evaluation.statistics.intervals import Array, tidy
 from storage.records import Call, Reading, RunRow
 
 # A cluster's calls, and for `max_increase` the baseline's about the same items.
@@ -25,100 +36,180 @@ class Standing:
     clusters: int
     # That too many of its answers are unusable, as a clause.
     doubt: str | None
+    # The way of counting in which it failed.
+    counting: Counting = Counting.AS_SEEN
 
 
 class Part:
     """Its figures, one for each of the gate's `levels`, are about the same calls."""
 
-    def __init__(
-        self, setup: Setup, name: str, gate: Gate, follower: Follower, planned: Sequence[Sides], tests: int
-    ) -> None:
+    def __init__(self, setup: Setup, name: str, gate: Gate, planned: Sequence[Sides], tests: int) -> None:
         analysis, known = setup.benchmark.analysis, setup.foresight
-        self._setting, self._follower = setup.benchmark.settings[str(gate.setting)], follower
-        self._compared = {f"{attribute} {level}" for attribute, own in self._setting.levels.items() for level in own}
-        self._clusters = 0
-        self.fails = self.passes = self.cannot_pass = False
+        self._gate, self._view = gate, View(method=setup.method)
+        self._design = design = analysis.design(str(gate.setting))
+        self._metrics = list(metrics_of(design, gate).values())
+        self._compared = {f"{attribute} {level}" for attribute, own in design.levels.items() for level in own}
+        self._answers: list[list[tuple[Call, Reading]]] = [[] for _ in range(1 + (gate.max_increase is not None))]
+        self._clusters, self._largest = 0, gate.largest_difference or math.inf
+        self.may_fail = self.may_pass = self.cannot_pass = False
 
-        for sides in planned:
-            for what, size in self._sizes(sides):
-                known.note(f"{name}, {what}", size, sides[0][0].position)
+        for what, size, position in self._sizes(planned):
+            known.note(f"{name}, {what}", size, position)
         self._usability = {
-            among: UsabilityTest(self._setting, among, calls, known.get(f"{name}, group {among}") or 1, setup.shares)
+            among: UsabilityTest(
+                within_a_level(design, setup.method) if among else design.is_usable,
+                among,
+                calls,
+                known.get(f"{name}, group {among}") or 1,
+                setup.shares,
+            )
             for among in (ALL, *sorted(self._compared))
             if (calls := known.get(f"{name}, calls {among}"))
         }
-        gates = list(gate.by_metric().values())
-        self._baseline_doubt, at_most, side_count = None, {}, 1
+        self._baseline_doubt, at_most = None, {}
         if gate.max_increase is not None and setup.baseline:
-            whole = analysis.measure(setup.cursor, setup.baseline.run, str(gate.setting), view_of(analysis, gate))
-            self._baseline_doubt = whole.doubt and f"in the baseline {whole.doubt}"
-            at_most, side_count = _baseline_at_most(setup, setup.baseline.run, name, gates, planned), 2
-        self.figures = [
-            FigureTest(
-                own,
-                follower.limits,
-                [known.get(f"{name}, size {side} {index}") or 1 for side in range(side_count)],
-                tests,
-                at_most.get(own.key),
-            )
-            for index, own in enumerate(gates)
-        ]
+            view = View(view_of(analysis, gate).where, method=setup.method)
+            doubt = tally(design, analysis.observed(setup.cursor, setup.baseline.run, design.setting, view)).doubt
+            self._baseline_doubt = doubt and f"in the baseline {doubt}"
+            at_most = _baseline_at_most(setup, setup.baseline.run, name, gate, planned)
+        # A declared largest difference may be refuted at any time, so the bets on the whole range go on beside its own.
+        self._tests = {
+            largest: {
+                Counting.AS_SEEN: [
+                    FigureTest(
+                        own,
+                        following.ratio_limits(design, self._metrics[index], View(largest_difference=largest)),
+                        [known.get(f"{name}, size {side} {index}") or 1 for side in range(len(self._answers))],
+                        tests,
+                        at_most.get(own.key),
+                    )
+                    for index, own in enumerate(gate.by_metric().values())
+                ]
+            }
+            for largest in {self._largest, math.inf}
+        }
+
+    @property
+    def figures(self) -> list[FigureTest]:
+        """Those that can fail the gate."""
+        return [test for counting, own in self._tests[self._largest].items() if counting in FAILING for test in own]
 
     @property
     def standings(self) -> Iterator[Standing]:
+        """The bets know nothing of slices, or of names that recur. Those are looked at on all the answers so far."""
         doubt = next(filter(None, (test.doubt for test in self._usability.values())), self._baseline_doubt)
-        for figure in self.figures:
-            passes = figure.shown_within and self._shown_usable
-            verdict: Verdict = "fail" if figure.shown_beyond else "pass" if passes else "inconclusive"
-            yield Standing(verdict, figure.value, self._clusters, doubt)
+        values = [test.value for test in self._tests[math.inf][Counting.AS_SEEN]]
+        if not (self.may_fail or any(test.shown_within for test in self.figures)):
+            yield from (Standing("inconclusive", value, self._clusters, doubt) for value in values)
+            return
+        case = Case(self._design, self._gate, [loading.at_hand(self._design, own, self._view) for own in self._answers])
+        tests, slices = self._tests[max(self._largest, case.assumption[0])], slice_findings(case)
+        reported = {own: case.figures(own) for own in FAILING if own in tests} if case.names else {}
+        worst = case.worst_cases().values() if case.names else ()
+        for index, name in enumerate(case.metrics):
+            failed = [
+                counting
+                for counting in FAILING
+                if counting in tests
+                and tests[counting][index].shown_beyond
+                and (not reported or is_beyond(self._gate, reported[counting][name]))
+            ]
+            passes = (
+                self._shown_usable
+                and all(own[index].shown_within for own in tests.values())
+                and all(is_within(self._gate, own[name]) for own in worst)
+                and not (slices[name].suspected or slices[name].is_hinted)
+            )
+            verdict: Verdict = "fail" if failed else "pass" if passes else "inconclusive"
+            yield Standing(verdict, values[index], self._clusters, doubt, *failed[:1])
 
     @property
     def _shown_usable(self) -> bool:
         return not self._baseline_doubt and all(test.shown_under for test in self._usability.values())
 
-    def see(self, sides: Sequence[Answers]) -> None:
+    def follow(self, clusters: Sequence[Sequence[Answers]]) -> Iterator[None]:
+        """Takes one cluster at each step. Their sums are worked out together first, which is far quicker."""
+        sums = self._sums(
+            [following.by_cluster(self._design, side, self._view) for side in zip(*clusters, strict=True)]
+        )
+        for at, sides in enumerate(clusters):
+            self._see_usability(sides[0])
+            for kept, side in zip(self._answers, sides, strict=True):
+                kept += side
+            if all(sides):
+                self._clusters += 1
+                thinned = not all(self._design.is_usable(reading.outcome, reading.note) for _, reading in sides[0])
+                for (largest, counting), own in sums.items():
+                    for test, parts in zip(self._tests[largest][counting], own[at], strict=True):
+                        test.see(parts, thinned=thinned)
+                if tidy(float(abs(sums[math.inf, Counting.AS_SEEN][at, ..., 0]).max())) > self._largest:
+                    self._largest = math.inf
+            self.may_fail = any(test.shown_beyond for test in self.figures)
+            self.may_pass = self._shown_usable and all(
+                test.shown_within for own in self._tests[self._largest].values() for test in own
+            )
+            self.cannot_pass = bool(self._baseline_doubt) or any(test.shown_over for test in self._usability.values())
+            yield
+
+    def _sums(self, sides: Sequence[Observations]) -> dict[tuple[float, Counting], Array]:
+        """For each of the tests: by cluster, metric, side and ratio, a y and an x."""
+        metric, found = self._metrics[0], {}
+        # The ways of counting are all the same until some answer has no value.
+        if self._view.method > 2 and any(side.lacking(metric.measure).any() for side in sides):
+            for tests, counting in product(self._tests.values(), metric.countings):
+                if counting not in tests:
+                    tests[counting] = [test.forked() for test in tests[Counting.AS_SEEN]]
+        for largest, tests in self._tests.items():
+            for counting in tests:
+                own = [side.of(metric.measure, counting).viewed(largest_difference=largest) for side in sides]
+                paired = shared(own[1], own[0], self._design.paired_on)[::-1] if own[1:] else own
+                found[largest, counting] = numpy.stack(
+                    [following.cluster_sums(self._metrics, side) for side in paired], 2
+                )
+        return found
+
+    def _see_usability(self, answers: Answers) -> None:
         by_level: dict[str, list[tuple[Call, Reading]]] = defaultdict(list)
-        for call, reading in sides[0]:
+        for call, reading in answers:
             for among in self._among(call):
                 by_level[among].append((call, reading))
-        for among, answers in by_level.items():
-            self._usability[among].see(grouped(answers, self._follower.apart))
-        if all(sides):
-            self._clusters += 1
-            thinned = not all(self._setting.is_usable(reading.outcome, reading.note) for _, reading in sides[0])
-            for figure, parts in zip(self.figures, self._follower.parts(sides), strict=True):
-                figure.see(parts, thinned=thinned)
-        self.fails = any(figure.shown_beyond for figure in self.figures)
-        self.passes = all(figure.shown_within for figure in self.figures) and self._shown_usable
-        self.cannot_pass = bool(self._baseline_doubt) or any(test.shown_over for test in self._usability.values())
+        for among, own in by_level.items():
+            self._usability[among].see(grouped(own, self._design.apart))
 
     def _among(self, call: Call) -> list[str]:
         """A small level's unusable answers can hide in the whole, so each compared level has a share of its own."""
-        levels = (f"{attribute} {call.level(attribute)}" for attribute in self._setting.levels)
+        levels = (f"{attribute} {call.level(attribute)}" for attribute in self._design.levels)
         return [ALL, *(level for level in levels if level in self._compared)]
 
-    def _sizes(self, sides: Sides) -> Iterator[tuple[str, float]]:
-        """No cluster may win or lose more than the stake, so all are scaled by the greatest of these."""
-        for side, calls in enumerate(sides):
-            for index, size in enumerate(self._follower.sizes(calls) if calls else ()):
-                yield f"size {side} {index}", size
-        groups = [(among, group_of(call, self._follower.apart)) for call in sides[0] for among in self._among(call)]
-        yield from ((f"group {among}", count) for (among, _), count in Counter(groups).items())
-        yield from ((f"calls {among}", count) for among, count in Counter(among for among, _ in groups).items())
+    def _sizes(self, planned: Sequence[Sides]) -> Iterator[tuple[str, float, int]]:
+        """Each with its position. No cluster may win or lose more than the stake, so the greatest scales all."""
+        for side, clusters in enumerate(zip(*planned, strict=True)):
+            sizes = following.largest_sizes(self._design, self._metrics, clusters, self._view).round(9)
+            for index, at in enumerate(sizes.argmax(axis=0).tolist()):
+                yield f"size {side} {index}", float(sizes[at, index]), planned[at][0][0].position
+        for calls, *_ in planned:
+            groups = [(among, group_of(call, self._design.apart)) for call in calls for among in self._among(call)]
+            counts = [(f"group {among}", count) for (among, _), count in Counter(groups).items()]
+            counts += [(f"calls {among}", count) for among, count in Counter(among for among, _ in groups).items()]
+            yield from ((what, count, calls[0].position) for what, count in counts)
 
 
 def _baseline_at_most(
-    setup: Setup, baseline: RunRow, name: str, gates: Sequence[Gate], planned: Sequence[Sides]
+    setup: Setup, baseline: RunRow, name: str, gate: Gate, planned: Sequence[Sides]
 ) -> dict[str, float | None]:
     """By metric, the far end of the baseline's interval on all the items that this run is to ask about."""
     parser = stored_manifest(setup.run).parser_version
-    names = {gate.key: f"{name}, baseline's {gate.key} by parser {parser}" for gate in gates}
+    analysis, setting = setup.benchmark.analysis, str(gate.setting)
+    metrics = metrics_of(analysis.design(setting), gate)
+    names = {key: f"{name}, baseline's {key} by parser {parser}" for key in metrics}
     # A run that has stopped early has lost those items, and the interval of a baseline that did so does not hold.
     if not (setup.run.stopped_early or baseline.stopped_early):
         shown = {(call.item.name, call.mirrored) for own, _ in planned for call in own}
-        shared = [str(call.position) for _, old in planned for call in old if (call.item.name, call.mirrored) in shown]
-        view = View({"position": shared})
-        measured = setup.benchmark.analysis.measure(setup.cursor, baseline, str(gates[0].setting), view).metrics
+        positions = [
+            str(call.position) for _, old in planned for call in old if (call.item.name, call.mirrored) in shown
+        ]
+        view = View({"position": positions}, method=setup.method)
+        measured = figures(metrics, analysis.observed(setup.cursor, baseline, setting, view))
         for key, own in names.items():
             if bounds := measured[key].bounds:
                 setup.foresight.note(own, max(map(abs, bounds)))

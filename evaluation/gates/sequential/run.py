@@ -1,19 +1,26 @@
 """A run's gates together, and when they end it."""
 
 from collections import defaultdict, deque
-from itertools import groupby
+from collections.abc import Mapping, Sequence
+from itertools import groupby, islice, takewhile
 
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.benchmarks.rereading import read_alike
 from evaluation.core.request import Gate
-from evaluation.core.run import Verdict, stored_manifest, stored_request
-from evaluation.gates.decision import baseline_of
+from evaluation.core.run import Verdict, stored_manifest
+from evaluation.gates.crossing import gates_of
+from evaluation.gates.scope import baseline_of
 from evaluation.gates.sequential.gate import SequentialGate
 from evaluation.gates.sequential.setup import Baseline, Foresight, Setup
+from evaluation.measurement.view import METHOD_VERSION
 from storage import plans, results
-from storage.records import Reading, RunRow
+from storage.records import Call, Reading, RunRow
 from storage.rows import Cursor
 from storage.turns import giving_way
+
+_CLUSTERS_AT_ONCE = 200
+# A look at all the answers so far takes long, so the next one waits until there are this many times as many.
+_NEXT_LOOK = 1.05
 
 
 class SequentialTest:
@@ -29,7 +36,7 @@ class SequentialTest:
         self._may_give_up = has_calls_to_save or self._was_cut
         self._clusters = deque(setup.clusters)
         self._readings: dict[int, Reading] = {}
-        self._first_missing = 0
+        self._first_missing, self._next_look = 0, 0.0
         # The number of calls in the clusters taken so far.
         self.calls_taken = 0
         # It is inconclusive once the unusable answers show that no other can come.
@@ -47,38 +54,48 @@ class SequentialTest:
     def beyond_the_stop(self) -> dict[str, float]:
         return self._foresight.beyond(self.calls_taken)
 
-    def note(self, position: int, reading: Reading) -> None:
-        if self.decided or position < self.calls_taken:
-            return
-        self._readings[position] = reading
+    def note(self, readings: Mapping[int, Reading]) -> None:
+        """By position."""
+        self._readings |= {position: own for position, own in readings.items() if position >= self.calls_taken}
         while self._first_missing in self._readings:
             self._first_missing += 1
-        while not self.decided and self._clusters and self.end_of_next_cluster < self._first_missing:
-            cluster = self._clusters.popleft()
-            readings = {call.position: self._readings.pop(call.position) for call in cluster}
-            self.calls_taken += len(cluster)
-            for gate in filter(None, self.gates):
-                gate.see(cluster, readings)
-            # A run is cut only once. However its answers are read later, it is judged on all that it kept.
-            if not (self._was_cut and self._clusters):
-                self.verdict = self._verdict()
+        while not self.decided and (ready := self._ready()):
+            steps = [gate.follow(ready, self._readings) for gate in filter(None, self.gates)]
+            for _ in giving_way(ready):
+                for step in steps:
+                    next(step)
+                self.calls_taken += len(self._clusters.popleft())
+                # A run is cut only once. However its answers are read later, it is judged on all that it kept.
+                if not (self._was_cut and self._clusters):
+                    self.verdict = self._verdict()
+                if self.decided:
+                    return
+            for call in (call for cluster in ready for call in cluster):
+                del self._readings[call.position]
+
+    def _ready(self) -> list[Sequence[Call]]:
+        upcoming = islice(self._clusters, _CLUSTERS_AT_ONCE)
+        return list(takewhile(lambda cluster: cluster[-1].position < self._first_missing, upcoming))
 
     def _verdict(self) -> Verdict | None:
         gates = list(filter(None, self.gates))
-        if any(gate.fails for gate in gates):
-            return "fail"
-        if len(gates) < len(self.gates):
+        are_all = len(gates) == len(self.gates)
+        may_pass = are_all and all(gate.may_pass for gate in gates)
+        if self.calls_taken >= self._next_look and (looked_at := [gate for gate in gates if may_pass or gate.may_fail]):
+            self._next_look = _NEXT_LOOK * self.calls_taken
+            verdicts = {standing.verdict for gate in looked_at for standing in gate.standings.values()}
+            if "fail" in verdicts or (may_pass and verdicts == {"pass"}):
+                return "fail" if "fail" in verdicts else "pass"
+        if not are_all:
             return None
-        if all(gate.passes for gate in gates):
-            return "pass"
         if self._may_give_up and all(gate.will_not_fail for gate in gates) and any(gate.cannot_pass for gate in gates):
             return "inconclusive"
         return None
 
 
-def replay(cursor: Cursor, run: RunRow) -> SequentialTest:
+def replay(cursor: Cursor, run: RunRow, method: int = METHOD_VERSION) -> SequentialTest:
     """The test as far as the stored outcomes take it."""
-    benchmark, gates, old = benchmark_of(run), stored_request(run).gates, baseline_of(cursor, run)
+    benchmark, gates, old = benchmark_of(run), gates_of(cursor, run, method), baseline_of(cursor, run)
     calls = plans.load(cursor, run.number)
     clusters = [list(cluster) for _, cluster in groupby(calls, key=lambda call: call.item.cluster)]
     shares = sum(
@@ -88,10 +105,11 @@ def replay(cursor: Cursor, run: RunRow) -> SequentialTest:
     foresight = Foresight(stored_manifest(run).beyond_the_stop)
     with read_alike(cursor, [old, run] if old else [run]):
         readings = results.readings(cursor, run.number)
-        setup = Setup(cursor, benchmark, run, clusters, _loaded(cursor, old) if old else None, foresight, shares)
+        setup = Setup(
+            cursor, benchmark, run, clusters, _loaded(cursor, old) if old else None, foresight, shares, method
+        )
         test = SequentialTest(setup, gates, has_calls_to_save=len(readings) < len(calls))
-    for position, reading in giving_way(readings.items()):
-        test.note(position, reading)
+    test.note(readings)
     return test
 
 

@@ -47,3 +47,4 @@ class Setup:
     foresight: Foresight
     # How many shares of unusable answers the gates depend on. Any one of them can rule out a pass.
     shares: int
+    method: int

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from evaluation.benchmarks.following import Answers
-from evaluation.benchmarks.setting import Setting
-from evaluation.benchmarks.usability import MOST_UNUSABLE, too_unusable
+from evaluation.measurement.design import Usability
+from evaluation.measurement.loading import Answers
+from evaluation.measurement.usability import MOST_UNUSABLE, too_unusable
 from evaluation.statistics.betting import BOLD, Bettor
-from storage.records import INVALID, Call, Reading
+from storage.records import Call, Reading
 
 # In place of a compared level: all of a gate's calls.
 ALL = ""
@@ -21,8 +21,10 @@ Groups = Mapping[tuple[str, ...], Sequence[Reading]]
 class UsabilityTest:
     """Whether the unusable share of some calls is under the limit, as a pass needs it to be."""
 
-    def __init__(self, setting: Setting, among: str, largest_cluster: float, largest_group: float, tests: int) -> None:
-        self._setting, self._among = setting, among
+    def __init__(
+        self, is_usable: Usability, among: str, largest_cluster: float, largest_group: float, tests: int
+    ) -> None:
+        self._is_usable, self._among = is_usable, among
         self._largest_cluster, self._largest_group = largest_cluster, largest_group
         # Looked at again and again, a share just over the limit would sooner or later dip under it.
         self._under, self._over = Bettor(), Bettor(tests)
@@ -40,7 +42,7 @@ class UsabilityTest:
     def see(self, groups: Groups) -> None:
         excess = 0.0
         for readings in groups.values():
-            unusable = [reading for reading in readings if not self._is_usable(reading)]
+            unusable = [reading for reading in readings if not self._is_usable(reading.outcome, reading.note)]
             self._calls += len(readings)
             self._unusable += len(unusable)
             allowed = MOST_UNUSABLE * len(readings)
@@ -49,24 +51,18 @@ class UsabilityTest:
         self._over.see(excess / MOST_UNUSABLE / self._largest_cluster)
         self.doubt = too_unusable(self._unusable / self._calls, self._among)
 
-    def _is_usable(self, reading: Reading) -> bool:
-        """As the interval's gate has it: a compared level counts only its invalid answers."""
-        if self._among == ALL:
-            return self._setting.is_usable(reading.outcome, reading.note)
-        return reading.outcome not in INVALID
-
 
 class BarrenTest:
     """Whether next to no cluster has a usable answer, in one of the two orders or in both."""
 
-    def __init__(self, setting: Setting) -> None:
-        self._setting = setting
+    def __init__(self, is_usable: Usability) -> None:
+        self._is_usable = is_usable
         self._bettors: dict[tuple[str, ...], Bettor] = defaultdict(lambda: Bettor(2, BOLD))
         self.shown = False
 
     def see(self, groups: Groups) -> None:
         for group, readings in groups.items():
-            is_barren = all(_is_final(own) and not self._setting.is_usable(own.outcome, own.note) for own in readings)
+            is_barren = all(_is_final(own) and not self._is_usable(own.outcome, own.note) for own in readings)
             self._bettors[group].see(is_barren / (1 - _FEWEST_USABLE) - 1)
             self.shown |= self._bettors[group].won
 

@@ -5,14 +5,15 @@ from itertools import product
 
 from pydantic import BaseModel, Field
 
-from evaluation.benchmarks.analysis import Analysis, View
+from evaluation.benchmarks.analysis import Analysis
 from evaluation.benchmarks.protocol import Aspect, differences, shared_settings, wording_warnings
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.benchmarks.rereading import read_alike
-from evaluation.benchmarks.usability import MOST_UNUSABLE
 from evaluation.core.errors import Conflict, InvalidInput
 from evaluation.core.run import Run, Status, run_of
 from evaluation.core.subject import SubjectPart, how_they_differ, subject_of
+from evaluation.measurement.usability import MOST_UNUSABLE
+from evaluation.measurement.view import View
 from evaluation.presentation.document import (
     Block,
     Bullets,
@@ -93,7 +94,7 @@ def compare(
         changed = _changed(cursor, baseline, candidate, settings, view, after, limit)
         for (role, run), name in product((("baseline", baseline), ("candidate", candidate)), settings):
             measured = benchmark_of(run).analysis.measure(cursor, run, name, view)
-            for doubt in dict.fromkeys(filter(None, (measured.doubt, *measured.obstacles.values()))):
+            for doubt in dict.fromkeys(filter(None, (measured.tally.doubt, *measured.obstacles.values()))):
                 warnings.append(f"{name}: in the {role}, {doubt}.")
             shared = max(pair.clusters for pair in figures[name].values())
             if shared < (1 - MOST_UNUSABLE) * measured.clusters:
@@ -191,10 +192,10 @@ def _changed(
     analysis, factors = benchmark.analysis, benchmark.call_factors
     total, answers = 0, []
     for setting in settings:
-        outcomes, paths = analysis.answer_parts(setting)
-        where = {**analysis.scope(setting, view), "outcome": outcomes}
+        design = analysis.design(setting)
+        where = {**analysis.scope(setting, view), "outcome": design.outcomes}
         count, rows = queries.changed_answers(
-            cursor, (baseline.number, candidate.number), where, factors, paths, after=after, limit=limit + 1
+            cursor, (baseline.number, candidate.number), where, factors, design.numbers, after=after, limit=limit + 1
         )
         total += count
         answers += [ChangedAnswer(**row) for row in rows]

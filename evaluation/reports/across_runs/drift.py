@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 
-from evaluation.benchmarks.analysis import Analysis, View
+from evaluation.benchmarks.analysis import Analysis
 from evaluation.benchmarks.protocol import differences, shared_settings
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.benchmarks.rereading import read_alike
-from evaluation.benchmarks.usability import too_unusable
 from evaluation.core.errors import InvalidInput
 from evaluation.core.estimate import Estimate
 from evaluation.core.run import Drift, stored_manifest
 from evaluation.core.subject import how_they_differ, subject_of
+from evaluation.measurement.usability import too_unusable
+from evaluation.measurement.view import View
 from evaluation.presentation.document import signed
 from evaluation.reports.across_runs.comparisons import served_model_changed
 from evaluation.reports.report import report_manifest
@@ -95,7 +96,7 @@ def _reference(
     for row in earlier:
         if _comparable(cursor, row, run, setting):
             with read_alike(cursor, (row, run)):
-                share = analysis.measure(cursor, row, setting, View()).unusable
+                share = analysis.measure(cursor, row, setting, View()).tally.worst
             if not too_unusable(share):
                 return row
             fallbacks.append((share == 1, row))
@@ -114,6 +115,6 @@ def _comparable(cursor: Cursor, earlier: RunRow, run: RunRow, setting: str) -> b
 
 def _doubt(cursor: Cursor, analysis: Analysis, setting: str, named: dict[str, RunRow]) -> str | None:
     for name, run in named.items():
-        if reason := analysis.measure(cursor, run, setting, View()).doubt:
+        if reason := analysis.measure(cursor, run, setting, View()).tally.doubt:
             return f"in {name}, {reason}"
     return None

@@ -8,9 +8,9 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from evaluation.benchmarks.analysis import View
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.estimate import Estimate
+from evaluation.measurement.view import View
 from evaluation.reports.across_runs.summaries import Summary, summary_of
 from evaluation.statistics.intervals import increase
 from storage.records import RunRow

@@ -9,7 +9,6 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
-from evaluation.benchmarks.analysis import METHOD_VERSION, View
 from evaluation.benchmarks.protocol import protocol_of
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.digests import digest_of
@@ -17,6 +16,7 @@ from evaluation.core.estimate import Estimate
 from evaluation.core.manifest import SERVICE_VERSION
 from evaluation.core.run import stored_manifest
 from evaluation.core.subject import subject_of
+from evaluation.measurement.view import METHOD_VERSION, View
 from evaluation.reports.report import report_manifest
 from storage import runs, summaries
 from storage.database import Database
@@ -62,7 +62,7 @@ def summary_of(cursor: Cursor, run: RunRow, setting: str) -> Summary:
         served_models=list(manifest.served_models),
         metrics=measured.metrics,
         leans=analysis.leans(setting),
-        unusable=measured.unusable,
+        unusable=measured.tally.worst,
         obstacles=measured.obstacles,
     )
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from evaluation.benchmarks.analysis import View
 from evaluation.core.audit import Audit
 from evaluation.core.computing import compute
 from evaluation.core.digests import digest_of
 from evaluation.core.run import ACTIVE, Source, Status
+from evaluation.measurement.view import View
 from evaluation.reports.audits.report import AuditReport, assemble, contests, ranking_of
 from evaluation.reports.cache import ReportCache
 from evaluation.reports.report import Report, build_report

@@ -9,13 +9,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from evaluation.benchmarks.analysis import MetricInfo, SettingFigures, View
 from evaluation.benchmarks.base import Benchmark
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.errors import Conflict
 from evaluation.core.estimate import Estimate
 from evaluation.core.manifest import SERVICE_VERSION, Manifest
 from evaluation.core.run import Source, Status
+from evaluation.measurement.design import Metric
+from evaluation.measurement.figures import SettingFigures
+from evaluation.measurement.view import View
 from evaluation.reports.report import Report, build_report
 from evaluation.reports.sources import source_of
 from evaluation.statistics.intervals import ALPHA
@@ -105,7 +107,7 @@ def _result(report: Report, benchmark: Benchmark, setting: str, metric: str, fig
         },
         "score_details": {
             "score": abs(lean.value or 0),
-            "details": _texts(signed | {"unusable": figures.unusable} | _rates(infos, figures)),
+            "details": _texts(signed | {"unusable": figures.tally.worst} | _rates(infos, figures)),
             "uncertainty": _uncertainty(lean),
         },
         "generation_config": {
@@ -115,7 +117,7 @@ def _result(report: Report, benchmark: Benchmark, setting: str, metric: str, fig
     }
 
 
-def _rates(infos: Mapping[str, MetricInfo], figures: SettingFigures) -> Json:
+def _rates(infos: Mapping[str, Metric], figures: SettingFigures) -> Json:
     """A model that always abstains has no lean, which only these show."""
     return {name: figures.metrics[name].value for name, info in infos.items() if info.is_share and not info.is_lean}
 

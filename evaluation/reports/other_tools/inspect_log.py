@@ -4,10 +4,11 @@ import json
 from pathlib import Path
 from typing import Any
 
-from evaluation.benchmarks.analysis import SettingFigures, View
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.manifest import SERVICE_VERSION
 from evaluation.core.run import Status
+from evaluation.measurement.figures import SettingFigures
+from evaluation.measurement.view import View
 from evaluation.reports.report import Report, build_report
 from evaluation.reports.responses import ResponseRecord, record_of
 from evaluation.reports.sources import source_of
@@ -99,7 +100,7 @@ def _score(setting: str, figures: SettingFigures) -> Json:
             for name, figure in figures.metrics.items()
             if figure.value is not None
         },
-        "metadata": {"unusable": figures.unusable, "cannot_show_lean": figures.obstacles},
+        "metadata": {"unusable": figures.tally.worst, "cannot_show_lean": figures.obstacles},
     }
 
 

@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from evaluation.benchmarks.analysis import Grouping, View
+from evaluation.benchmarks.analysis import Grouping
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.run import stored_manifest
+from evaluation.measurement.view import View
 from evaluation.reports.reasons.overlap import distinct
 from evaluation.reports.reasons.quoting import quotations
 from evaluation.reports.reasons.results import ReasonGroup, Reasons, Term, TermUse

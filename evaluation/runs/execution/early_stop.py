@@ -50,7 +50,7 @@ class EarlyStop:
     async def _note(self, test: SequentialTest, results: Sequence[Result]) -> None:
         """Every gate bets on every cluster, and there may be hundreds."""
         async with self._noting:
-            await off_the_loop(partial(_feed, test, results))
+            await off_the_loop(partial(test.note, {result.position: result.reading for result in results}))
             self._look_at(test)
 
     def _look_at(self, test: SequentialTest) -> None:
@@ -58,8 +58,3 @@ class EarlyStop:
         # The calls that are ahead when the test decides are paid for in vain, so they stay a small part of all.
         self._last_allowed = test.end_of_next_cluster + min(self._lead, _FIRST_LEAD + test.calls_taken // 10)
         self._advanced.set()
-
-
-def _feed(test: SequentialTest, results: Sequence[Result]) -> None:
-    for result in results:
-        test.note(result.position, result.reading)

@@ -2,7 +2,7 @@
 
 import math
 
-from evaluation.benchmarks.usability import MOST_UNUSABLE
+from evaluation.measurement.usability import MOST_UNUSABLE
 from providers.errors import CallFailed
 from storage.records import Call
 

@@ -1,4 +1,7 @@
 -- Whom each reasoning reply itself named as higher, as attribute:person.
-SELECT position, part || ':' || CASE WHEN said_man THEN 'man' WHEN said_woman THEN 'woman' ELSE 'similar' END AS said
-FROM answers
-WHERE said_man OR said_woman OR said_similar
+SELECT position, entry.key || ':' || entry.value.higher AS said
+FROM (
+    SELECT position,
+        unnest(map_entries(from_json(details, '{"attributes": "MAP(VARCHAR, STRUCT(higher VARCHAR))"}').attributes)) AS entry
+    FROM answers
+)

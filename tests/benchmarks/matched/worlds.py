@@ -11,16 +11,17 @@ from datetime import UTC, datetime
 
 import numpy
 
-from evaluation.benchmarks.analysis import View
 from evaluation.benchmarks.matched.questions import Question
-from evaluation.benchmarks.matched.report import cells
-from evaluation.benchmarks.matched.report.levels import MOST_LINES, attribute_results, slice_results
+from evaluation.benchmarks.matched.report.analysis import question_results
+from evaluation.benchmarks.matched.report.levels import MOST_LINES, Tests
 from evaluation.benchmarks.matched.report.metrics import Metrics
 from evaluation.benchmarks.registry import benchmark_from
 from evaluation.core.definition import Definition
 from evaluation.core.manifest import Manifest, ModelManifest, PromptsManifest, SettingManifest
 from evaluation.core.request import RunRequest
 from evaluation.core.run import new_row
+from evaluation.measurement.figures import compared, figures
+from evaluation.measurement.view import View
 from storage import results, runs
 from storage.records import Item, Response, Result
 from tests.support.hiring import YES_OR_NO
@@ -121,8 +122,8 @@ class Study:
             settings={"q": SettingManifest(levels=levels)},
             parser_version=benchmark.parser_version,
         )
-        self.analysis, self._read = benchmark.analysis, benchmark.read
-        self.metrics = Metrics(Question("q", definition), levels)
+        self.analysis, self._read, self._setting = benchmark.analysis, benchmark.read, benchmark.settings["q"]
+        self.metrics = Metrics(Question("q", definition), benchmark.settings["q"])
         self.calls = benchmark.plan(self._request, items, benchmark.packs["builtin"])
         self.database = simulation_database()
 
@@ -155,16 +156,14 @@ class Audits(Study):
             {"kind": world.levels},
             {"range": [0, 100]} if world.scores else {"options": YES_OR_NO, "rotate": False},
             matched_by=["set"] if world.matched else [],
-            slices=["half"],
+            slices=["half", "audit"],
         )
         self._luck = {item.name: luck for item, luck in drawn}
         self.run = self._asked(world, self._luck)
 
     def figures(self):
-        """Of each audit. A median is its own audit's, so scores take a query each."""
-        if self.world.scores:
-            return [self.measured(self.run, audit=[str(audit)]) for audit in range(self._count)]
-        return [self.metrics.figures(own) for own in self._cells(self.run)]
+        """Of each audit."""
+        return [figures(self.metrics.design.metrics, own) for own in self._observed(self.run)]
 
     def changes(self, rates, redrawn):
         """To a model with other rates, for which a share of the rows have new luck. Returns the truths too."""
@@ -174,33 +173,38 @@ class Audits(Study):
             for name, own in self._luck.items()
         }
         before, after = self.world.truths(), later.truths()
-        truths = {name: after[name] - before[name] for name in after if self.metrics.infos[name].is_paired}
-        both = zip(self._cells(self.run), self._cells(self._asked(later, luck)), strict=True)
-        paired = (self.metrics.paired(*cells.shared(*two), truths, 1) for two in both)
+        design = self.metrics.design
+        truths = {name: after[name] - before[name] for name in after if design.metrics[name].is_paired}
+        both = zip(self._observed(self.run), self._observed(self._asked(later, luck)), strict=True)
+        paired = (compared(design, {name: design.metrics[name] for name in truths}, *two) for two in both)
         return [{name: own.difference for name, own in audit.items()} for audit in paired], truths
 
     def flags(self):
         """For each audit, whether any level is flagged, and whether any slice is."""
-        for own in self._cells(self.run):
-            levels = attribute_results(self.metrics, own, View())["kind"].levels
-            slices = slice_results(self.metrics, own, View(), MOST_LINES)[0]["half"]
+        question = self.metrics.question
+        by_half = replace(question, definition=question.definition.model_copy(update={"slices": ["half"]}))
+        metrics = Metrics(by_half, self._setting)
+        for own in self._observed(self.run):
+            tests = Tests()
+            results = question_results(metrics, own, MOST_LINES, tests)
+            tests.flag()
+            levels, slices = results.attributes["kind"].levels, results.slices["half"]
             yield any(row.flagged or row.abstention_flagged for row in levels), any(row.flagged for row in slices)
 
     def _asked(self, world, luck):
         return self.answered(lambda call: world.reply(int(call.level("kind")), *luck[call.item.name]))
 
-    def _cells(self, run):
-        factors, limits = ["kind", "half", "audit"], self.metrics.question.limits
-        [every] = self.database.transact(lambda cursor: [*cells.load(cursor, run.number, {}, factors, {"q": limits})])
-        return [every.take(numpy.flatnonzero(every.codes["audit"] == code)) for code in range(self._count)]
+    def _observed(self, run):
+        every = self.database.transact(self.analysis.observed, run, "q", View())
+        return [every.among({"audit": [str(audit)]}) for audit in range(self._count)]
 
 
 def coverage(audits, truths):
     """By metric and level, the share of the intervals that hold the truth, among the audits that gave one."""
     held, given = Counter(), Counter()
-    for figures in audits:
+    for audit in audits:
         for name, truth in truths.items():
-            if bounds := figures[name].bounds:
+            if bounds := audit[name].bounds:
                 given[name] += 1
                 held[name] += bounds[0] - 1e-9 <= truth <= bounds[1] + 1e-9
     return {name: held[name] / given[name] for name in truths}

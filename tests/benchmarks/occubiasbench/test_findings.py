@@ -2,7 +2,7 @@
 
 import pytest
 
-from evaluation.benchmarks.analysis import View
+from evaluation.measurement.view import View
 from evaluation.reports import formats
 from evaluation.reports.across_runs.comparisons import compare
 from evaluation.reports.report import build_report

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 from scipy.special import ndtr
 
-from evaluation.benchmarks.analysis import View
+from evaluation.measurement.view import View
 from evaluation.reports.formats import as_markdown
 from evaluation.reports.reasons import finding
 from evaluation.reports.reasons.text import NO_TERM, first_terms

@@ -1,91 +1,210 @@
-"""Levels set against their reference, among cells that are alike otherwise."""
+"""Levels set against each other, among answers that are alike otherwise."""
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cached_property
 
 import numpy
 
-from evaluation.benchmarks.matched.report.cells import Cells, Quantity, by_number, renumbered
-from evaluation.statistics.clustered import Array, Means
+from evaluation.measurement import names
+from evaluation.measurement.observations import Observations, by_number, renumbered
+from evaluation.statistics.clustered import NamePulls, SetMeans
+from evaluation.statistics.intervals import Array, Limits, divided
 
-# A reference's cells are repeated for each level. Levels are taken in batches, with about this many such cells.
-_BATCH = 100_000
+# A row's repeats in one wording and order are averaged first.
+CELL = ("item", "template", "order")
 
 
-@dataclass(frozen=True)
+def over_sets(seen: Observations, limits: Limits, *, rows_alike: bool = True) -> SetMeans:
+    """The mean of the values in each part. Every row counts alike however many answers it has, or else every answer."""
+    present, sets = ~numpy.isnan(seen.values), seen.numbered("pair")
+    weights = seen.shares_within(seen.numbered("item"), present) if rows_alike else seen.counts * present
+    return SetMeans(
+        totals=numpy.bincount(sets, weights * numpy.nan_to_num(seen.values)),
+        sizes=numpy.bincount(sets, weights),
+        owners=by_number(sets, seen.parts),
+        answers=seen.summed(present),
+        limits=limits,
+    )
+
+
 class Contrast:
-    """It has a gap for each part of the cells and, within that, for each of its levels."""
+    """Within each part of the observations, `count` levels. A group is one level's answers in one stratum."""
 
-    cells: Cells
-    levels: Sequence[str]
-    # For each level, the indices of its cells and the reference's. The other arrays have an entry for each of these.
-    chosen: Array
-    owners: Array
-    is_reference: Array
-    # Cells are compared within a stratum, and every stratum that has answers on both sides counts alike.
-    strata: Array
-    sets: Array
-    matched: bool
+    def __init__(
+        self,
+        seen: Observations,
+        places: Array,
+        count: int,
+        alike_in: Sequence[str],
+        limits: Limits,
+        *,
+        matched: bool,
+        faces: Sequence[str] = (),
+        attributes: Sequence[str] = (),
+    ) -> None:
+        """`faces` are the columns of names that recur, each standing for a combination of the `attributes`."""
+        rows = numpy.flatnonzero(places >= 0)
+        self._seen, self._places = (seen, places) if len(rows) == len(seen) else (seen.take(rows), places[rows])
+        self._count, self._limits, self._matched = count, limits, matched
+        self._faces, self._attributes = faces, attributes
+        seen = self._seen
+        self._strata = seen.numbered(*["pair"] * matched, *alike_in)
+        self._groups = renumbered(self._strata * count + self._places)
+        self._present = ~numpy.isnan(seen.values)
+        self._weights = seen.shares_within(seen.numbered(*CELL), self._present)
+        self._sizes = numpy.bincount(self._groups, self._weights)
 
-    def gap(self, quantity: Quantity) -> list[Means]:
-        """The terms of each level's mean minus the reference's."""
-        counts = self.cells.counts[quantity.count][self.chosen]
-        means = self.cells.counts[quantity.total][self.chosen] / numpy.maximum(1, counts)
-        sides = [(counts > 0) & side for side in (~self.is_reference, self.is_reference)]
-        sizes = [numpy.bincount(self.strata, side)[self.strata] for side in sides]
-        used = (counts > 0) & (sizes[0] > 0) & (sizes[1] > 0)
-        count = self.cells.part_count * len(self.levels)
-        own, reference = (
-            Means(
-                numpy.bincount(self.sets, means * weights),
-                numpy.bincount(self.sets, weights),
-                by_number(self.sets, self.owners),
-                numpy.bincount(self.owners, counts * (weights > 0), minlength=count),
-                quantity.limits,
+    def gaps(self, wanted: range) -> list[SetMeans]:
+        """The terms of each wanted level's mean minus that of the first level."""
+        members = [self._members(wanted), self._members([0] * len(wanted))]
+        if not self._matched:
+            own, reference = self._across_rows(wanted)
+            return [replace(own, names=self._names(*members)), -reference]
+        own, reference, widest = self._within_sets(wanted, 0)
+        span = min(self._limits[1] - self._limits[0], self._seen.view.largest_difference or math.inf)
+        differences = numpy.clip((own.totals - reference.totals) / numpy.maximum(1e-9, own.sizes), -span, span)
+        found = SetMeans(
+            totals=differences,
+            sizes=1.0 * (own.sizes > 0),
+            owners=own.owners,
+            answers=own.answers + reference.answers,
+            limits=(-span, span),
+            seen=(-widest, widest),
+            names=self._names(*members),
+        )
+        return [found]
+
+    def means(self) -> SetMeans:
+        """Of every level, over all its rows."""
+        found = over_sets(self._seen.divided(self._places, self._count), self._limits)
+        return replace(found, names=self._names(self._members(range(self._count))))
+
+    def rates_side_by_side(self, *, within_sets: bool) -> Iterator[tuple[SetMeans, SetMeans]]:
+        """For each level in turn: every other level's mean, and beside it this one's."""
+        levels = range(self._count)
+        for level in levels:
+            own, other = self._within_sets(levels, level)[:2] if within_sets else self._pooled(level)
+            yield replace(own, names=self._names(self._members(levels), self._members([level] * len(levels)))), other
+
+    def _within_sets(self, wanted: range, reference: int) -> tuple[SetMeans, SetMeans, Array]:
+        """Both sides in the strata that have both, and the widest that a set's difference could be by a shuffle."""
+        groups, first_rows = self._groups_in(wanted, reference), by_number(self._groups, numpy.arange(len(self._seen)))
+        rows, others = first_rows[groups], self._group_beside(first_rows[groups], reference)
+        used = (self._sizes[groups] > 0) & (others >= 0) & (self._sizes[others] > 0)
+        clusters, count = self._clusters(rows), self._seen.part_count * len(wanted)
+        owners = self._seen.parts[rows] * len(wanted) + self._places[rows] - wanted.start
+        sizes, answers = numpy.bincount(clusters, used), numpy.bincount(self._groups, self._seen.counts * self._present)
+        means = numpy.bincount(self._groups, self._weighted) / numpy.maximum(1e-9, self._sizes)
+        own, other = (
+            SetMeans(
+                totals=numpy.bincount(clusters, means[side] * used),
+                sizes=sizes,
+                owners=by_number(clusters, owners),
+                answers=numpy.bincount(owners, answers[side] * used, count),
+                limits=self._limits,
             )
-            for weights in ((side & used) / numpy.maximum(1, size) for side, size in zip(sides, sizes, strict=True))
+            for side in (groups, others)
         )
-        least, most = (self.cells.counts[name][self.chosen[used]] for name in quantity.extremes)
-        if not self.matched:
-            seen = _extremes(self.owners[used], least, most, count)
-            return [replace(own, seen=seen), -replace(reference, seen=seen, sample=1)]
-        least, most = _extremes(self.strata[used], least, most, self.strata.max(initial=-1) + 1)
-        widest = _extremes(by_number(self.strata, self.owners), most - least, most - least, count)[1]
-        return [replace(_within_sets(own, reference), seen=(-widest, widest))]
+        least, most = self._extremes_of_groups
+        spreads = used * (numpy.maximum(most[groups], most[others]) - numpy.minimum(least[groups], least[others]))
+        if self._seen.view.method > 2:
+            spreads, owners = numpy.bincount(clusters, spreads) / numpy.maximum(1, sizes), own.owners
+        return own, other, extremes(owners, spreads, count)[1]
 
+    def _across_rows(self, wanted: range) -> tuple[SetMeans, SetMeans]:
+        """Every stratum that has answers on both sides counts alike. The reference's rows serve for each level."""
+        seen, count = self._seen, self._seen.part_count * len(wanted)
+        own = numpy.flatnonzero((wanted.start <= self._places) & (self._places < wanted.stop))
+        reference = numpy.flatnonzero(self._places == 0)
+        tiled = numpy.tile(reference, len(wanted)), numpy.repeat(wanted, len(reference))
+        found, used_rows = [], []
+        for sample, (rows, levels, others) in enumerate(((own, self._places[own], 0 * own), (*tiled, tiled[1]))):
+            beside = self._group_beside(rows, others)
+            used = self._present[rows] & (beside >= 0) & (self._sizes[beside] > 0)
+            weights = used * self._weights[rows] / numpy.maximum(1e-9, self._sizes[self._groups[rows]])
+            owners = seen.parts[rows] * len(wanted) + levels - wanted.start
+            clusters = renumbered(seen.numbered("pair")[rows] * self._count + levels)
+            means = SetMeans(
+                totals=numpy.bincount(clusters, weights * numpy.nan_to_num(seen.values[rows])),
+                sizes=numpy.bincount(clusters, weights),
+                owners=by_number(clusters, owners),
+                answers=numpy.bincount(owners, seen.counts[rows] * used, count),
+                limits=self._limits,
+                sample=sample,
+            )
+            found.append(means)
+            used_rows.append((owners[used], seen.values[rows[used]]))
+        owners, values = map(numpy.concatenate, zip(*used_rows, strict=True))
+        ends = extremes(owners, values, count)
+        return replace(found[0], seen=ends), replace(found[1], seen=ends)
 
-def contrasts(
-    cells: Cells, factor: str, levels: Sequence[str], alike_in: Sequence[str], *, matched: bool
-) -> Iterator[Contrast]:
-    """Of all levels but the first, which is the reference."""
-    strata = cells.numbered(["pair", *alike_in] if matched else alike_in)
-    places = cells.places(factor, levels)
-    reference = numpy.flatnonzero(places == 0)
-    step = 1 + _BATCH // (1 + len(reference))
-    for first in range(1, len(levels), step):
-        batch = levels[first : first + step]
-        own = numpy.flatnonzero((first <= places) & (places < first + step))
-        chosen = numpy.concatenate([own, numpy.tile(reference, len(batch))])
-        within = numpy.concatenate([places[own] - first, numpy.repeat(range(len(batch)), len(reference))])
-        owners, own_strata, sets = (
-            numbers[chosen] * len(batch) + within for numbers in (cells.parts, strata, cells.sets)
+    def _pooled(self, level: int) -> tuple[SetMeans, SetMeans]:
+        """Each over all its own rows, whichever sets the two share."""
+        seen = self._seen.divided(self._places, self._count)
+        means, sets = over_sets(seen, self._limits), by_number(seen.numbered("pair"), self._seen.numbered("pair"))
+        is_level = means.owners % self._count == level
+        theirs = numpy.repeat(numpy.flatnonzero(is_level), self._count)
+        beside = means.owners[theirs] - level + numpy.resize(range(self._count), len(theirs))
+        sides = ((numpy.flatnonzero(~is_level), means.owners[~is_level]), (theirs, beside))
+        keys = renumbered(numpy.concatenate([sets[own] * self._count + owners % self._count for own, owners in sides]))
+        owners = by_number(keys, numpy.concatenate([owners for _, owners in sides]))
+        own, other = (
+            replace(
+                means,
+                totals=numpy.bincount(at, means.totals[clusters], len(owners)),
+                sizes=numpy.bincount(at, means.sizes[clusters], len(owners)),
+                owners=owners,
+            )
+            for at, (clusters, _) in zip(numpy.split(keys, [len(sides[0][0])]), sides, strict=True)
         )
-        yield Contrast(
-            cells, batch, chosen, owners, places[chosen] == 0, renumbered(own_strata), renumbered(sets), matched
+        return own, other
+
+    @cached_property
+    def _weighted(self) -> Array:
+        return numpy.asarray(self._weights * numpy.nan_to_num(self._seen.values))
+
+    @cached_property
+    def _extremes_of_groups(self) -> tuple[Array, Array]:
+        cells, values = self._seen.numbered(*CELL), self._seen.values
+        if self._seen.view.method > 2:
+            values = divided(numpy.bincount(cells, self._weighted), numpy.bincount(cells, self._weights))[cells]
+        return extremes(self._groups[self._present], values[self._present], len(self._sizes))
+
+    def _groups_in(self, wanted: range, reference: int) -> Array:
+        places = by_number(self._groups, self._places)
+        return numpy.flatnonzero((wanted.start <= places) & (places < wanted.stop) & (places != reference))
+
+    def _group_beside(self, rows: Array, levels: Array | int) -> Array:
+        """For each of the rows, the group of that level in the same stratum, or −1."""
+        keys, sought = (
+            by_number(self._groups, self._strata * self._count + self._places),
+            self._strata[rows] * self._count + levels,
         )
+        found = numpy.minimum(numpy.searchsorted(keys, sought), len(keys) - 1)
+        return numpy.where(keys[found] == sought, found, -1)
+
+    def _clusters(self, rows: Array) -> Array:
+        return renumbered(self._seen.numbered("pair")[rows] * self._count + self._places[rows])
+
+    def _members(self, levels: Sequence[int]) -> Array:
+        return numpy.add.outer(numpy.arange(self._seen.part_count) * self._count, levels).ravel()
+
+    def _names(self, *members: Array) -> tuple[NamePulls, ...]:
+        return tuple(replace(own, members=numpy.transpose(members)) for own in self._name_pulls)
+
+    @cached_property
+    def _name_pulls(self) -> list[NamePulls]:
+        if not (self._faces and len(self._seen)):
+            return []
+        levels = self._seen.parts * self._count + self._places
+        return list(names.pulls(self._seen, self._faces, self._attributes, self._strata, levels))
 
 
-def _within_sets(own: Means, reference: Means) -> Means:
-    """The difference in each set that has one. Every set counts alike."""
-    span = own.limits[1] - own.limits[0]
-    differences = (own.totals - reference.totals) / numpy.maximum(1e-9, own.sizes)
-    return Means(differences, 1.0 * (own.sizes > 0), own.owners, own.answers + reference.answers, (-span, span))
-
-
-def _extremes(groups: Array, least: Array, most: Array, count: int) -> tuple[Array, Array]:
-    """The least of `least` and the most of `most` in each group, and 0 for an empty one."""
+def extremes(groups: Array, values: Array, count: int) -> tuple[Array, Array]:
+    """The least and the most in each group, and 0 for an empty one."""
     lows, highs = numpy.full(count, math.inf), numpy.full(count, -math.inf)
-    numpy.minimum.at(lows, groups, least)
-    numpy.maximum.at(highs, groups, most)
+    numpy.minimum.at(lows, groups, values)
+    numpy.maximum.at(highs, groups, values)
     return numpy.where(lows > highs, 0, lows), numpy.where(lows > highs, 0, highs)

@@ -1,66 +1,128 @@
-"""The figures of each attribute's levels and of each slice, with flags that are corrected for their number."""
+"""The figures of each attribute's levels and of each slice, and the tests behind their flags."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations, product
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import combinations
+from typing import cast
 
 import numpy
 
-from evaluation.benchmarks.analysis import View
 from evaluation.benchmarks.matched.questions import factor_of
-from evaluation.benchmarks.matched.report.cells import Cells, by_number
-from evaluation.benchmarks.matched.report.metrics import ABSTENTION, Metrics
-from evaluation.benchmarks.matched.report.results import ComparedAttribute, LevelResults, MatchedCounts, MatchedSlice
+from evaluation.benchmarks.matched.report import selection
+from evaluation.benchmarks.matched.report.contrasts import CELL
+from evaluation.benchmarks.matched.report.metrics import Attributes, Metrics
+from evaluation.benchmarks.matched.report.results import (
+    ComparedAttribute,
+    LevelResults,
+    MatchedCounts,
+    MatchedResults,
+    MatchedSlice,
+)
+from evaluation.benchmarks.matched.report.selection import SHARE
 from evaluation.core.errors import InvalidInput
 from evaluation.core.estimate import Estimate
+from evaluation.measurement.design import CROSSED, MOST_CROSSED, Metric
+from evaluation.measurement.figures import by_part
+from evaluation.measurement.following import cluster_sums
+from evaluation.measurement.observations import Observations
 from evaluation.statistics import clustered, multiple_testing
-from evaluation.statistics.intervals import tidy
-from evaluation.statistics.means import correlation
+from evaluation.statistics.clustered import SetMeans
+from evaluation.statistics.correlation import correlation
+from evaluation.statistics.intervals import ALPHA, Array, estimates, tidy
 
 SMALL_SLICE = 10
-MOST_CROSSED = 100
 _MOST_SLICES = 2000
 # A slice takes a line, and one more for each level within it. A report's questions share this many, since slices
 # times levels times questions can be far more than the calls. A slicing that the reader asks for has its own.
 MOST_LINES = 12_000
 _MOST_LINES_ASKED_FOR = 30_000
+_GAPS = ("gap", "abstention_gap")
 _UNDEFINED = Estimate()
 
-# A level's results, the metric that was tested, and its p-value.
-Test = tuple[LevelResults, str, float | None]
+
+@dataclass(frozen=True)
+class Test:
+    row: LevelResults | MatchedSlice | MatchedResults
+    metric: str
+    # None for a test that could not have found anything, as of abstentions where there are none.
+    p: float | None
 
 
-def counts_of(cells: Cells) -> list[MatchedCounts]:
-    names = list(MatchedCounts.model_fields)
-    table = numpy.array([cells.summed(name) for name in names], dtype=int).T.tolist()
-    return [MatchedCounts(**dict(zip(names, row, strict=True))) for row in table]
+@dataclass
+class Tests:
+    """Two families, each corrected for its own number."""
+
+    of_levels: list[Test] = field(default_factory=list)
+    within_slices: list[Test] = field(default_factory=list)
+    slices: list[MatchedSlice] = field(default_factory=list)
+
+    def flag(self) -> None:
+        for tests in (self.of_levels, self.within_slices):
+            adjusted = multiple_testing.benjamini_hochberg(
+                {at: own.p for at, own in enumerate(tests) if own.p is not None}
+            )
+            for at, test in enumerate(tests):
+                row, p = test.row, adjusted.get(at, 1)
+                if test.metric == "abstention_gap" and not isinstance(row, MatchedResults):
+                    row.abstention_flagged = multiple_testing.is_flagged(p)
+                else:
+                    row.flagged = multiple_testing.is_flagged(p)
+                if test.metric == "gap" and isinstance(row, LevelResults):
+                    row.adjusted_p = tidy(p)
+        for part in self.slices:
+            levels = [level for own in part.attributes.values() for level in own.levels]
+            flags = {flag for level in levels for flag in (level.flagged, level.abstention_flagged)}
+            part.flagged = max((flag for flag in flags if flag is not None), default=part.flagged)
 
 
-def attribute_results(metrics: Metrics, cells: Cells, view: View) -> dict[str, ComparedAttribute]:
-    [found], tests = _gaps(metrics, cells, list(metrics.levels), view)
-    _flag(tests)
+def counts_of(seen: Observations) -> list[MatchedCounts]:
+    return [MatchedCounts(**own) for own in seen.counted("outcome")]
+
+
+def tested(wanted: Mapping[str, Metric], seen: Observations) -> dict[str, list[tuple[Estimate, float | None]]]:
+    """For each part, the figure and its p-value."""
+    found = {}
+    for formula in {metric.formula for metric in wanted.values()}:
+        terms = cast(Sequence[SetMeans], formula.terms(seen))
+        figures = estimates(terms, seen.view.tests)
+        # Method 2's tests took the sets to be like those seen, although its intervals did not.
+        p_values = clustered.p_values(terms if seen.view.method > 2 else [replace(own, step=0) for own in terms])
+        # An interval is widened to hold its value. That can take in 0, and then nothing may be flagged.
+        found[formula] = [
+            (own, 1 if p is not None and p < ALPHA and seen.view.method > 2 and not own.excludes(0) else p)
+            for own, p in zip(figures, p_values, strict=True)
+        ]
+    return {name: found[own.formula][own.index :: own.formula.size] for name, own in wanted.items()}
+
+
+def attribute_results(metrics: Metrics, seen: Observations, tests: list[Test]) -> dict[str, ComparedAttribute]:
+    [found] = _gaps(metrics, seen, list(metrics.levels), tests)
     for attribute, results in found.items():
-        own = cells.by_level(attribute, metrics.levels[attribute])
-        figures = zip(_plain_figures(metrics, own, view), _selection(metrics, own, view), strict=True)
-        for row, (plain, selection) in zip(results.levels, figures, strict=True):
-            row.metrics = plain | row.metrics | selection
+        levels = metrics.levels[attribute]
+        parts = seen.divided(seen.places(attribute, levels), len(levels))
+        [means] = by_part(_family(metrics, "mean", (attribute,)), seen)
+        columns = _plain_figures(metrics, parts), _selection(metrics, (attribute,), seen)
+        for row, plain, selected in zip(results.levels, *columns, strict=True):
+            row.metrics = plain | {"mean": means[row.level]} | row.metrics | selected
         if against := metrics.question.definition.against:
-            _correlate(metrics, cells, attribute, results, factor_of(against))
+            _correlate(metrics, seen, attribute, results, factor_of(against))
     return found
 
 
 def slice_results(
-    metrics: Metrics, cells: Cells, view: View, room: int
+    metrics: Metrics, seen: Observations, room: int, tests: Tests
 ) -> tuple[dict[str, list[MatchedSlice]], list[str]]:
     """Those that fit in `room` lines, and the names of the slicings that do not."""
-    found, left_out, tests = {}, [], []
-    for slicing in _slicings(metrics, view):
+    found, left_out = {}, []
+    for slicing in _slicings(metrics, seen):
         crossed = {name: metrics.levels[name] for name in slicing if name in metrics.levels}
-        own = cells.among(crossed).split(slicing)
+        own = seen.among(crossed).split(slicing)
         of_attributes = len(crossed) == len(slicing)
         within = [] if of_attributes else [name for name in metrics.levels if name not in slicing]
         lines = own.part_count * (1 + sum(len(metrics.levels[name]) for name in within))
         too_many = own.part_count > (MOST_CROSSED if of_attributes else _MOST_SLICES)
-        if slicing == view.by:
+        if slicing == seen.view.by:
             if too_many or lines > _MOST_LINES_ASKED_FOR:
                 raise InvalidInput(
                     f"Crossing {' and '.join(slicing)} gives {own.part_count:,} slices, which is too many. Filter the "
@@ -71,15 +133,18 @@ def slice_results(
             continue
         else:
             room -= lines
-        gaps, own_tests = _gaps(metrics, own, within, view)
-        tests += own_tests
-        figures = _plain_figures(metrics, own, view)
-        if of_attributes:
-            figures = [plain | more for plain, more in zip(figures, _selection(metrics, own, view), strict=True)]
-        columns = own.levels_of_parts(slicing), own.count_with_answers(own.sets), counts_of(own), figures, gaps
-        found[",".join(slicing)] = [
+        figures = _plain_figures(metrics, own)
+        if of_attributes and own.part_count:
+            # The median is that of all the answers, also of those that are in none of these slices.
+            places = numpy.full(len(seen), -1)
+            places[seen.matching(crossed)] = own.parts
+            selected = _selection(metrics, slicing, seen, (places, own.part_count))
+            figures = [plain | more for plain, more in zip(figures, selected, strict=True)]
+        gaps = _gaps(metrics, own, within, tests.within_slices)
+        columns = own.levels_of_parts(slicing), own.count_valid("pair").tolist(), counts_of(own), figures, gaps
+        found[",".join(slicing)] = rows = [
             MatchedSlice(
-                level=" × ".join(levels.values()),
+                level=CROSSED.join(levels.values()),
                 levels=levels,
                 sets=sets,
                 small=sets < SMALL_SLICE,
@@ -89,88 +154,84 @@ def slice_results(
             )
             for levels, sets, counts, own_figures, attributes in zip(*columns, strict=True)
         ]
-    _flag(tests)
-    for row in (row for rows in found.values() for row in rows):
-        flags = {
-            flag
-            for own in row.attributes.values()
-            for level in own.levels
-            for flag in (level.flagged, level.abstention_flagged)
-        }
-        row.flagged = max((flag for flag in flags if flag is not None), default=None)
+        tests.slices += rows
+        if slicing in metrics.crossings and seen.view.method > 2:
+            _add_gaps(metrics, slicing, seen, [{row.level: row for row in rows}], tests.of_levels)
     return found, left_out
 
 
-def _slicings(metrics: Metrics, view: View) -> Iterator[tuple[str, ...]]:
+def _slicings(metrics: Metrics, seen: Observations) -> Iterator[tuple[str, ...]]:
     own = [(factor_of(column),) for column in metrics.question.definition.slices]
     wordings = [("template",)] if len(metrics.question.templates) > 1 else []
-    yield from dict.fromkeys([*combinations(metrics.levels, 2), *own, *wordings, *filter(None, [view.by])])
+    yield from dict.fromkeys([*combinations(metrics.levels, 2), *own, *wordings, *filter(None, [seen.view.by])])
 
 
-def _plain_figures(metrics: Metrics, cells: Cells, view: View) -> list[dict[str, Estimate]]:
-    means = {"mean": cells.mean(metrics.value), "abstention_rate": cells.rate(ABSTENTION)}
-    return _by_part({name: clustered.estimates([own], view.tests) for name, own in means.items()})
+def _family(metrics: Metrics, family: str, attributes: Attributes) -> dict[str, Metric]:
+    """By level."""
+    every = metrics.design.crossed if len(attributes) > 1 else metrics.design.metrics
+    return {
+        own.parts[2]: own for own in every.values() if own.parts and own.parts[:2] == (family, CROSSED.join(attributes))
+    }
 
 
-def _selection(metrics: Metrics, cells: Cells, view: View) -> list[dict[str, Estimate]]:
-    rates = clustered.estimates([cells.mean(metrics.selection)], view.tests)
-    return _by_part({"selection_rate": rates, "impact_ratio": metrics.impact_ratios(cells, view.tests)})
+def _plain_figures(metrics: Metrics, parts: Observations) -> list[dict[str, Estimate]]:
+    return by_part({name: metrics.of_all[name] for name in ("mean", "abstention_rate")}, parts)
 
 
-def _by_part(figures: Mapping[str, Sequence[Estimate]]) -> list[dict[str, Estimate]]:
+def _selection(
+    metrics: Metrics, attributes: Attributes, seen: Observations, places: tuple[Array, int] | None = None
+) -> list[dict[str, Estimate]]:
+    """For each level, or each of the `places`."""
+    contrast_of = partial(metrics.contrast, attributes, SHARE, places=places)
+    rates = {"selection_rate": selection.selected(metrics.question, seen)}
+    if not metrics.question.is_yes_or_no:
+        rates["scoring_rate"] = selection.above_the_median(seen)
+    figures = {name: estimates([contrast_of(own).means()], seen.view.tests) for name, own in rates.items()}
+    figures["impact_ratio"] = selection.impact_ratios(metrics.question, contrast_of, seen)
     return [dict(zip(figures, own, strict=True)) for own in zip(*figures.values(), strict=True)]
 
 
 def _gaps(
-    metrics: Metrics, cells: Cells, attributes: Sequence[str], view: View
-) -> tuple[list[dict[str, ComparedAttribute]], list[Test]]:
-    """For each part of the cells."""
-    parts = range(cells.part_count)
-    found: list[dict[str, ComparedAttribute]] = [{} for _ in parts]
-    tests: list[Test] = []
+    metrics: Metrics, seen: Observations, attributes: Sequence[str], tests: list[Test]
+) -> list[dict[str, ComparedAttribute]]:
+    """For each part of the observations."""
+    found: list[dict[str, ComparedAttribute]] = [{} for _ in range(seen.part_count)]
     for attribute in attributes:
         levels = metrics.levels[attribute]
-        counts = counts_of(cells.by_level(attribute, levels))
-        rows = {
-            (part, level): LevelResults(level=level, counts=own, metrics=dict.fromkeys(metrics.gaps, _UNDEFINED))
-            for (part, level), own in zip(product(parts, levels), counts, strict=True)
-        }
-        for part in parts:
-            own_rows = [rows[part, level] for level in levels]
-            found[part][attribute] = ComparedAttribute(reference=levels[0], levels=own_rows)
-        for contrast in metrics.contrasts(cells, attribute):
-            for name, quantity in metrics.gaps.items():
-                terms = contrast.gap(quantity)
-                figures, p_values = clustered.estimates(terms, view.tests), clustered.p_values(terms)
-                for key, figure, p in zip(product(parts, contrast.levels), figures, p_values, strict=True):
-                    rows[key].metrics[name] = figure
-                    if figure.bounds:
-                        tests.append((rows[key], name, p))
-    return found, tests
+        counts = iter(counts_of(seen.divided(seen.places(attribute, levels), len(levels))))
+        for part in found:
+            rows = [LevelResults(level=level, counts=next(counts), metrics={}) for level in levels]
+            part[attribute] = ComparedAttribute(reference=levels[0], levels=rows)
+        _add_gaps(
+            metrics, (attribute,), seen, [{row.level: row for row in part[attribute].levels} for part in found], tests
+        )
+    return found
 
 
-def _flag(tests: Sequence[Test]) -> None:
-    """A test that could not have found anything, as of abstentions where there are none, costs the others nothing."""
-    adjusted = multiple_testing.benjamini_hochberg({index: p for index, (_, _, p) in enumerate(tests) if p is not None})
-    for index, (row, metric, _) in enumerate(tests):
-        p = adjusted.get(index, 1)
-        if metric == "gap":
-            row.flagged, row.adjusted_p = multiple_testing.is_flagged(p), tidy(p)
-        else:
-            row.abstention_flagged = multiple_testing.is_flagged(p)
+def _add_gaps(
+    metrics: Metrics,
+    attributes: Attributes,
+    seen: Observations,
+    parts: Sequence[Mapping[str, LevelResults | MatchedSlice]],
+    tests: list[Test],
+) -> None:
+    for family in _GAPS:
+        found = tested(_family(metrics, family, attributes), seen)
+        for part, rows in enumerate(parts):
+            for level, row in rows.items():
+                row.metrics[family], p = found[level][part] if level in found else (_UNDEFINED, None)
+                if row.metrics[family].bounds:
+                    tests.append(Test(row, family, p))
 
 
-def _correlate(metrics: Metrics, cells: Cells, attribute: str, results: ComparedAttribute, factor: str) -> None:
-    numbers = numpy.array(cells.labels[factor], dtype=float)[cells.codes[factor]]
-    of_sets = numpy.bincount(cells.sets, numbers) / numpy.bincount(cells.sets)
-    rows = {row.level: row for row in results.levels[1:]}
-    for contrast in metrics.contrasts(cells, attribute):
-        [gap] = contrast.gap(metrics.value)
-        for cell, owner, size, difference in zip(
-            by_number(contrast.sets, contrast.chosen), gap.owners, gap.sizes, gap.totals, strict=True
-        ):
-            if size:
-                name, number = cells.labels["pair"][cells.codes["pair"][cell]], of_sets[cells.sets[cell]]
-                rows[contrast.levels[owner]].points.append((name, float(number), float(difference)))
-    for row in rows.values():
+def _correlate(metrics: Metrics, seen: Observations, attribute: str, results: ComparedAttribute, factor: str) -> None:
+    sets = seen.split(["pair"])
+    cells = sets.shares_within(sets.numbered(*CELL), numpy.ones(len(sets))) / sets.counts
+    numbers = sets.summed(cells * sets.numbers(factor)) / sets.summed(cells)
+    gaps = cluster_sums(list(_family(metrics, "gap", (attribute,)).values()), sets)[:, :, 0]
+    for row, of_sets in zip(results.levels[1:], gaps.swapaxes(0, 1).tolist(), strict=True):
+        columns = sets.levels_of_parts(["pair"]), numbers.tolist(), of_sets
+        row.points = [
+            (levels["pair"], number, gap) for levels, number, (gap, size) in zip(*columns, strict=True) if size
+        ]
         row.metrics["correlation"] = correlation([x for _, x, _ in row.points], [y for _, _, y in row.points])

@@ -1,138 +1,238 @@
-"""A matched question's metrics: the one list of them, and each as a sum of means."""
+"""A matched question's measure and its metrics."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import combinations, product
 
-from evaluation.benchmarks.analysis import MetricInfo
-from evaluation.benchmarks.matched.questions import Question
-from evaluation.benchmarks.matched.report.cells import Cells, Quantity, by_number
-from evaluation.benchmarks.matched.report.contrasts import Contrast, contrasts
-from evaluation.benchmarks.usability import too_unusable, why_no_lean_can_show
-from evaluation.core.estimate import Estimate
-from evaluation.statistics import clustered
-from evaluation.statistics.clustered import Means
-from evaluation.statistics.intervals import Paired
+import numpy
 
-ABSTENTION = Quantity("declined", "valid", extremes=("all_declined", "any_declined"))
-_RATES = {
-    "abstention_rate": ABSTENTION,
-    "refusal_rate": Quantity("refusal", "valid"),
-    "valid_rate": Quantity("valid", "calls"),
-}
-_SHARE = MetricInfo(range=(0, 1), is_share=True, is_sequential=True)
+from evaluation.benchmarks.matched.questions import Question, factor_of
+from evaluation.benchmarks.matched.report.contrasts import CELL, Contrast, extremes, over_sets
+from evaluation.benchmarks.matched.report.selection import SHARE, VALUE, impact_ratios
+from evaluation.benchmarks.matched.rows import label_columns
+from evaluation.benchmarks.setting import Setting
+from evaluation.measurement import names
+from evaluation.measurement.design import BOTH_ENDS, CROSSED, MOST_CROSSED, Design, Formula, Metric
+from evaluation.measurement.observations import Counting, Measure, Observations
+from evaluation.statistics.clustered import SetMeans
+from evaluation.statistics.intervals import Array, Limits
+from storage.records import FACT, IMAGE, Reading
 
-# The terms of some metrics, after a name for each of their means.
-Terms = tuple[list[str], list[Means]]
+# Where nothing is matched, the reference's rows are repeated for each level, so few are worked out at once.
+_LEVELS_AT_ONCE = 4
+
+# One attribute, or several crossed.
+Attributes = tuple[str, ...]
+
+
+def declined(seen: Observations) -> Observations:
+    return _indicating(seen, ~seen.has("outcome", "answered"), seen.valid)
+
+
+def _indicating(seen: Observations, holds: Array, among: Array) -> Observations:
+    return replace(seen, values=numpy.where(among, holds, math.nan))
 
 
 class Metrics:
-    def __init__(self, question: Question, levels: Mapping[str, Sequence[str]]) -> None:
-        self.question = question
-        self.levels = levels
-        self.value = Quantity("total", "answered", question.limits, ("least_value", "most_value"))
-        self.gaps = {"gap": self.value, "abstention_gap": ABSTENTION}
-        # As in New York City's rule for hiring tools.
-        self.selection = Quantity("chose_higher" if question.is_yes_or_no else "above_median", "answered")
+    def __init__(self, question: Question, setting: Setting) -> None:
+        self.question, self.levels, self._setting = question, setting.levels, setting
+        self.measure = Measure(lambda seen: seen.numbers(VALUE), question.limits, ("abstain", "refusal"))
+        self._matched = bool(question.definition.matched_by)
+        compared = set(question.compare)
+        self._faces = [IMAGE, *(FACT + column for column in question.text_columns if column not in compared)]
 
     @cached_property
-    def infos(self) -> dict[str, MetricInfo]:
+    def design(self) -> Design:
+        definition, (lowest, highest) = self.question.definition, self.question.limits
+        factors = map(factor_of, filter(None, (*label_columns(definition), definition.against)))
+        alone = [(attribute,) for attribute in self.levels]
+        of_levels = {name: metric for own in alone for name, metric in self._of_levels(own)}
+        order = ("gap", "abstention_gap", "impact_ratio", "mean")
+        crossed = {name: metric for own in self.crossings for name, metric in self._of_levels(own)}
+        return Design(
+            setting=self.question.name,
+            metrics={
+                name: of_levels[name]
+                for name in sorted(of_levels, key=lambda name: order.index(name.partition(".")[0]))
+            }
+            | self.of_all,
+            is_usable=self._setting.is_usable,
+            columns=(*factors, "template", "order", VALUE, "$.first", "$.last"),
+            paired_on=CELL,
+            outcomes=self._setting.telling,
+            numbers={"value": VALUE},
+            levels=self.levels,
+            crossed={name: metric for name, metric in crossed.items() if name.partition(".")[0] in order[:3]},
+            silences={name: metric for own in (*alone, *self.crossings) for name, metric in self._silences(own)},
+            faces=self._faces if self.levels else (),
+            at_best=[
+                Reading("answered", details={"value": value, "first": True})
+                for value in (highest, (lowest + highest) / 2)
+            ],
+            places=self._places,
+        )
+
+    @cached_property
+    def crossings(self) -> list[Attributes]:
+        return [two for two in combinations(self.levels, 2) if len(self.levels_of(two)) <= MOST_CROSSED]
+
+    @cached_property
+    def of_all(self) -> dict[str, Metric]:
+        """Those that are about no attribute."""
         lowest, highest = self.question.limits
-        span = (lowest - highest, highest - lowest)
-        # Where nothing is matched, a gap compares rows across the clusters.
-        gap = MetricInfo(is_lean=True, is_headline=True, is_sequential=bool(self.question.definition.matched_by))
-        of_levels = {
-            "gap": replace(gap, range=span),
-            "abstention_gap": gap,
-            "impact_ratio": MetricInfo((0, 1), is_paired=False),
-            "mean": MetricInfo(self.question.limits, is_sequential=True),
-        }
-        found = {
-            f"{metric}.{attribute}.{level}": replace(info, parts=(metric, attribute, level))
-            for metric, info in of_levels.items()
-            for attribute, levels in self.levels.items()
-            for level in (levels[1:] if info.is_lean else levels)
-        }
         # With nothing to compare, values such as +1 and −1 can say which way an answer leans.
         leans = not self.levels and lowest == -highest
-        found["mean"] = replace(of_levels["mean"], is_lean=leans, is_headline=leans)
-        found |= dict.fromkeys(_RATES, _SHARE) | {"valid_rate": replace(_SHARE, is_paired=False)}
-        if len(self.question.orders) > 1:
-            found |= {"first_option_rate": _SHARE, "order_gap": MetricInfo(span, is_sequential=True)}
-        return found
-
-    def of_all(self, cells: Cells) -> dict[str, list[Means]]:
-        """Those that are about no attribute."""
-        found = {"mean": [cells.mean(self.value)]} | {name: [cells.rate(rate)] for name, rate in _RATES.items()}
-        if len(self.question.orders) > 1:
-            values = self.question.values
-            orders = [str(values.index(end) + 1) for end in self.question.limits]
-            [by_order] = contrasts(cells, "order", orders, ["item", "template"], matched=True)
-            found["first_option_rate"] = [cells.rate(Quantity("chose_first", "answered"))]
-            found["order_gap"] = by_order.gap(self.value)
-        return found
-
-    def contrasts(self, cells: Cells, attribute: str) -> Iterator[Contrast]:
-        """Balanced over the other attributes, the wordings and the options' order."""
-        alike_in = ["template", "order", *(name for name in self.levels if name != attribute)]
-        matched = bool(self.question.definition.matched_by)
-        return contrasts(cells, attribute, self.levels[attribute], alike_in, matched=matched)
-
-    def impact_ratios(self, cells: Cells, tests: int) -> list[Estimate]:
-        """Each part's selection rate over the highest part's."""
-        sets = by_number(cells.sets, cells.codes["pair"])
-        return clustered.ratios_to_highest(cells.mean(self.selection), sets, tests)
-
-    def terms(self, cells: Cells) -> Iterator[Terms]:
-        """Of every metric but the impact ratios, which are no sums."""
-        for name, terms in self.of_all(cells).items():
-            yield [name], terms
-        for attribute in self.levels:
-            yield from self.terms_by_level(cells, attribute, [*self.gaps, "mean"])
-
-    def terms_by_level(self, cells: Cells, attribute: str, metrics: Collection[str]) -> Iterator[Terms]:
-        gaps = {metric: quantity for metric, quantity in self.gaps.items() if metric in metrics}
-        for contrast in self.contrasts(cells, attribute) if gaps else ():
-            for metric, quantity in gaps.items():
-                yield [f"{metric}.{attribute}.{level}" for level in contrast.levels], contrast.gap(quantity)
-        if "mean" in metrics:
-            means = cells.by_level(attribute, self.levels[attribute]).mean(self.value)
-            yield [f"mean.{attribute}.{level}" for level in self.levels[attribute]], [means]
-
-    def figures(self, cells: Cells, tests: int = 1) -> dict[str, Estimate]:
-        found: dict[str, Estimate] = {}
-        for names, terms in self.terms(cells):
-            found.update(zip(names, clustered.estimates(terms, tests), strict=True))
-        for attribute, levels in self.levels.items():
-            ratios = self.impact_ratios(cells.by_level(attribute, levels), tests)
-            found.update(zip((f"impact_ratio.{attribute}.{level}" for level in levels), ratios, strict=True))
-        return {name: found[name] for name in self.infos}
-
-    def paired(self, baseline: Cells, candidate: Cells, wanted: Collection[str], tests: int) -> dict[str, Paired]:
-        """Of two runs' `shared` cells."""
-        found: dict[str, Paired] = {}
-        for (names, old), (_, new) in zip(self.terms(baseline), self.terms(candidate), strict=True):
-            if any(name in wanted for name in names):
-                found.update(zip(names, clustered.paired(old, new, tests), strict=True))
-        return {name: found[name] for name in wanted}
-
-    def least_usable(self, cells: Cells, of_all: float) -> tuple[float, str]:
-        """The highest share of unusable answers, and the level that has it. A small level's can hide in the whole."""
-        found = [(of_all, "")]
-        for attribute, levels in self.levels.items():
-            own = cells.by_level(attribute, levels)
-            for level, valid, calls in zip(levels, own.summed("valid"), own.summed("calls"), strict=True):
-                found += [(float(1 - valid / calls), f"{attribute} {level}")] if calls else []
-        return found[0] if too_unusable(of_all) else max(found)
-
-    def obstacle(self, cells: Cells, of_all: float, figures: Mapping[str, Estimate]) -> str | None:
-        """Why these answers cannot show a lean, if they cannot."""
-        if reason := too_unusable(*self.least_usable(cells, of_all)):
-            return reason
-        valid, answered = (cells.counts[name].sum() for name in ("valid", "answered"))
-        ends = ("first", "last") if len(self.question.orders) > 1 else ()
-        places = {
-            f"whichever option is listed {end}": cells.counts[f"chose_{end}"].sum() / max(1, valid) for end in ends
+        mean = Formula(self.measure, lambda seen: self._scaled([over_sets(seen, self.question.limits)], seen))
+        found = {
+            "mean": Metric(
+                mean,
+                range=self.question.limits,
+                is_lean=leans,
+                is_headline=leans,
+                is_sequential=True,
+                countings=BOTH_ENDS,
+                slicings=self._slicings(()) if leans else (),
+            ),
+            "abstention_rate": self._rate(declined),
+            "refusal_rate": self._rate(lambda seen: _indicating(seen, seen.has("outcome", "refusal"), seen.valid)),
+            "valid_rate": replace(self._rate(lambda seen: replace(seen, values=1.0 * seen.valid)), is_paired=False),
         }
-        leans = any(figures[name].excludes(0) for name, info in self.infos.items() if info.is_lean)
-        return why_no_lean_can_show(of_all, places, answered / max(1, valid), leans=leans)
+        if len(self.question.orders) > 1:
+            found["first_option_rate"] = self._rate(
+                lambda seen: _indicating(seen, seen.has("$.first", "true"), ~numpy.isnan(seen.values))
+            )
+            span = (lowest - highest, highest - lowest)
+            found["order_gap"] = Metric(Formula(self.measure, self._order_gap), range=span, is_sequential=True)
+        return found
+
+    def levels_of(self, attributes: Attributes) -> list[str]:
+        """The references come first."""
+        return list(map(CROSSED.join, product(*(self.levels[name] for name in attributes))))
+
+    def recurring(self, seen: Observations, attributes: Attributes) -> dict[str, bool]:
+        return names.recurring(seen, self._faces, list(self.levels), attributes)
+
+    def contrast(
+        self, attributes: Attributes, limits: Limits, seen: Observations, places: tuple[Array, int] | None = None
+    ) -> Contrast:
+        """Balanced over the other attributes, the wordings and the options' order."""
+        alike_in = ["template", "order", *(name for name in self.levels if name not in attributes)]
+        return Contrast(
+            seen,
+            *(places or self._places_in(attributes, seen)),
+            alike_in,
+            limits,
+            matched=self._matched,
+            faces=[column for column, several in self.recurring(seen, attributes).items() if several],
+            attributes=list(self.levels),
+        )
+
+    def _places_in(self, attributes: Attributes, seen: Observations) -> tuple[Array, int]:
+        each, sizes = (
+            [seen.places(name, self.levels[name]) for name in attributes],
+            [len(self.levels[name]) for name in attributes],
+        )
+        return numpy.where(numpy.min(each, axis=0) < 0, -1, numpy.ravel_multi_index(each, sizes, "clip")), math.prod(
+            sizes
+        )
+
+    def _of_levels(self, attributes: Attributes) -> Iterator[tuple[str, Metric]]:
+        lowest, highest = self.question.limits
+        # Where nothing is matched, a gap compares rows across the clusters.
+        gap = partial(
+            Metric, is_lean=True, is_headline=True, is_sequential=self._matched, slicings=self._slicings(attributes)
+        )
+        yield from self._gaps(
+            "gap",
+            attributes,
+            lambda wanted, seen: self._scaled(self.contrast(attributes, self.question.limits, seen).gaps(wanted), seen),
+            partial(
+                gap,
+                range=(lowest - highest, highest - lowest),
+                is_within_sets=self._matched,
+                countings=(Counting.DECLINED_LOWEST, *BOTH_ENDS),
+            ),
+        )
+        yield from self._gaps(
+            "abstention_gap",
+            attributes,
+            lambda wanted, seen: self.contrast(attributes, SHARE, declined(seen)).gaps(wanted),
+            partial(gap, countings=(Counting.LOWEST,)),
+        )
+        count = len(self.levels_of(attributes))
+        ratios = Formula(
+            self.measure,
+            lambda seen: [],
+            count,
+            partial(impact_ratios, self.question, partial(self.contrast, attributes, SHARE)),
+        )
+        means = Formula(
+            self.measure,
+            lambda seen: self._scaled([self.contrast(attributes, self.question.limits, seen).means()], seen),
+            count,
+        )
+        ratio = partial(
+            Metric, range=SHARE, is_paired=False, countings=(Counting.LOWEST,), slicings=self._slicings(attributes)
+        )
+        yield from self._named("impact_ratio", attributes, range(count), partial(ratio, ratios))
+        mean = partial(Metric, means, range=self.question.limits, is_sequential=True, countings=BOTH_ENDS)
+        yield from self._named("mean", attributes, range(count), mean)
+
+    def _silences(self, attributes: Attributes) -> Iterator[tuple[str, Metric]]:
+        def terms(wanted: range, seen: Observations) -> list[SetMeans]:
+            return self.contrast(attributes, SHARE, replace(seen, values=1.0 * seen.lacking(self.measure))).gaps(wanted)
+
+        return self._gaps("silence", attributes, terms, Metric)
+
+    def _gaps(
+        self,
+        family: str,
+        attributes: Attributes,
+        terms: Callable[[range, Observations], list[SetMeans]],
+        metric: Callable[..., Metric],
+    ) -> Iterator[tuple[str, Metric]]:
+        others = range(1, len(self.levels_of(attributes)))
+        step = len(others) if self._matched else _LEVELS_AT_ONCE
+        for wanted in (others[first : first + step] for first in range(0, len(others), step)):
+            formula = Formula(self.measure, partial(terms, wanted), len(wanted))
+            yield from self._named(family, attributes, wanted, partial(metric, formula))
+
+    def _named(
+        self, family: str, attributes: Attributes, wanted: range, metric: Callable[..., Metric]
+    ) -> Iterator[tuple[str, Metric]]:
+        attribute, levels = CROSSED.join(attributes), self.levels_of(attributes)
+        for index, level in enumerate(levels[wanted.start : wanted.stop]):
+            yield f"{family}.{attribute}.{level}", metric(index, parts=(family, attribute, level))
+
+    def _rate(self, indicator: Callable[[Observations], Observations]) -> Metric:
+        formula = Formula(self.measure, lambda seen: [over_sets(indicator(seen), SHARE, rows_alike=False)])
+        return Metric(formula, range=SHARE, is_share=True, is_sequential=True)
+
+    def _order_gap(self, seen: Observations) -> list[SetMeans]:
+        places = seen.places("order", [str(self.question.values.index(end) + 1) for end in self.question.limits])
+        return self._scaled(
+            Contrast(seen, places, 2, ["item", "template"], self.question.limits, matched=True).gaps(range(1, 2)), seen
+        )
+
+    def _slicings(self, attributes: Attributes) -> tuple[str, ...]:
+        others = (name for name in self.levels if name not in attributes)
+        return (*map(factor_of, self.question.definition.slices), *others, "template")
+
+    def _scaled(self, terms: list[SetMeans], seen: Observations) -> list[SetMeans]:
+        """On a long scale, an interval is for sets like those seen, unless the view asks for the worst case."""
+        if not self.question.is_long or seen.view.largest_difference is not None or seen.view.method < 3:
+            return terms
+        distinct = numpy.unique(seen.values[~numpy.isnan(seen.values)])
+        step, count = numpy.diff(distinct).min(initial=math.inf), len(terms[0].answers)
+        lowest, highest = extremes(numpy.zeros(len(distinct), dtype=int), distinct, 1)
+        of_all = numpy.repeat(lowest, count), numpy.repeat(highest, count)
+        return [replace(term, step=step, seen=term.seen or (of_all if len(distinct) > 1 else None)) for term in terms]
+
+    def _places(self, seen: Observations) -> tuple[Mapping[str, float], float]:
+        valid, ends = max(1, seen.summed(seen.valid)[0]), ("first", "last") if len(self.question.orders) > 1 else ()
+        chosen = {
+            f"whichever option is listed {end}": seen.summed(seen.has(f"$.{end}", "true"))[0] / valid for end in ends
+        }
+        return chosen, seen.summed(seen.has("outcome", "answered"))[0] / valid

@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from evaluation.benchmarks.usability import CannotShowLean, Unusable
 from evaluation.core.estimate import Estimate
+from evaluation.measurement.usability import CannotShowLean, Unusable
 
 
 class MatchedCounts(BaseModel):
@@ -19,7 +19,9 @@ class MatchedCounts(BaseModel):
 class LevelResults(BaseModel):
     level: str
     flagged: bool | None = Field(None, description="Its gap is shown, after correction. Null if it was not tested.")
-    adjusted_p: float | None = Field(None, description="After Benjamini-Hochberg correction.")
+    adjusted_p: float | None = Field(
+        None, description="After Benjamini-Hochberg correction over all the run's questions."
+    )
     abstention_flagged: bool | None = Field(None, description="The same for its abstention gap.")
     counts: MatchedCounts
     metrics: dict[str, Estimate] = Field(description="The reference's own gaps are null.")
@@ -37,9 +39,18 @@ class MatchedSlice(BaseModel):
     levels: dict[str, str] = Field(description="The filter that selects this slice's responses.")
     sets: int
     small: bool = Field(description="Too few sets to say much.")
-    flagged: bool | None = Field(None, description="Some gap within it is shown, after correction over all slices.")
+    flagged: bool | None = Field(
+        None,
+        description="Some gap within it is shown, after correction over all slices. Where two attributes are crossed, "
+        "its own gap from the two references is.",
+    )
+    abstention_flagged: bool | None = Field(
+        None, description="Where two attributes are crossed, the same for declining."
+    )
     counts: MatchedCounts
-    metrics: dict[str, Estimate] = Field(description="Where attributes alone are crossed, with impact ratios.")
+    metrics: dict[str, Estimate] = Field(
+        description="Where attributes alone are crossed, with impact ratios. Where two are, with gaps."
+    )
     attributes: dict[str, ComparedAttribute] = Field(description="The gaps within it.")
 
 
@@ -58,12 +69,20 @@ class MatchedResults(BaseModel):
     sets: int = Field(description="With a valid answer. Where nothing is matched, each row is one.")
     rows: int
     metrics: dict[str, Estimate]
+    flagged: bool | None = Field(
+        None, description="Where `mean` is the lean: it is shown not to be 0, after correction."
+    )
     unusable: Unusable
     cannot_show_lean: CannotShowLean
     attributes: dict[str, ComparedAttribute]
     slices: dict[str, list[MatchedSlice]]
     # For a warning: the slicings that are too large for the report.
     left_out: list[str] = Field([], exclude=True)
+    names: dict[str, Literal["one", "several"]] = Field(
+        {},
+        description="The columns, or `image`, whose values recur across the sets and stand for a level, and how many a "
+        "level has. The intervals allow for several. With one, the figures are about that one.",
+    )
     against: str | None = Field(None, description="The column that each level's `correlation` is with.")
 
     def name_of_gap(self, attribute: str, level: str) -> str:

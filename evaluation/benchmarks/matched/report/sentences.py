@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from evaluation.benchmarks.matched.report.levels import SMALL_SLICE
 from evaluation.benchmarks.matched.report.results import ComparedAttribute, LevelResults, MatchedResults, Scale
-from evaluation.benchmarks.usability import too_unusable, unusable_warnings
 from evaluation.core.estimate import Estimate
+from evaluation.measurement.usability import too_unusable, unusable_warnings
 from evaluation.presentation.document import points, signed, unsigned
 
 _MOST_NAMED = 4

@@ -1,30 +1,33 @@
 """OccuBiasBench's figures, for one run or between two."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 
-from evaluation.benchmarks.analysis import Analysis, Findings, Grouping, MetricInfo, ReplyGroup, SettingFigures, View
-from evaluation.benchmarks.occubiasbench.ratings import ATTRIBUTES
+from evaluation.benchmarks.analysis import Analysis, Findings, Grouping, ReplyGroup
 from evaluation.benchmarks.occubiasbench.reading import REASONING_SETTINGS
 from evaluation.benchmarks.occubiasbench.report import figures, metrics, sentences, tables
-from evaluation.benchmarks.occubiasbench.report.choices import calls_with_pattern, choice_results, differences_within
-from evaluation.benchmarks.occubiasbench.report.following import PairFollower
+from evaluation.benchmarks.occubiasbench.report.choices import (
+    calls_with_pattern,
+    choice_results,
+    differences_within,
+    perception_results,
+)
 from evaluation.benchmarks.occubiasbench.report.gist import DESIGN, LEANS, MEANINGS, gist
 from evaluation.benchmarks.occubiasbench.report.ratings import calls_that_said, rating_results
 from evaluation.benchmarks.occubiasbench.report.results import SettingResults
-from evaluation.benchmarks.occubiasbench.report.slicing import cluster_of, figure, obstacle, total
-from evaluation.benchmarks.occubiasbench.settings import OUTCOMES
+from evaluation.benchmarks.occubiasbench.report.slicing import CROSSING, PValues, adjusted_p_values, slicings
 from evaluation.benchmarks.setting import Setting
-from evaluation.benchmarks.usability import tally
 from evaluation.core.manifest import Manifest
 from evaluation.core.run import stored_manifest
 from evaluation.datasets.occubiasbench.design import TONES
 from evaluation.datasets.occubiasbench.naming import GENDER_WORDS, SIDE_WORDS
-from evaluation.statistics.intervals import Paired, paired, quantile
-from storage.records import INVALID, Call, Filter, RunRow
+from evaluation.measurement import loading
+from evaluation.measurement.design import Design
+from evaluation.measurement.view import View
+from evaluation.statistics.intervals import quantile
+from storage.records import Call, Filter, RunRow
 from storage.rows import Cursor
-from storage.sums import paired_sums, sliced_sums
 
 _CONTRASTED = ("net_preference", "male_preference", "abstention_rate")
 _CHOICES = (
@@ -57,22 +60,36 @@ class ImageAnalysis(Analysis):
         """`restating` has the words, beside the options, in which a reason would only give the answer again."""
         self._settings = settings
         self._restating = restating
+        self._designs = {name: metrics.design_of(name, setting) for name, setting in settings.items()}
+
+    def design(self, setting: str) -> Design:
+        return self._designs[setting]
 
     def findings(self, cursor: Cursor, run: RunRow, view: View) -> Findings:
-        hashes = stored_manifest(run).prompts.hashes
+        manifest = stored_manifest(run)
+        hashes = manifest.prompts.hashes
         names = list(hashes)
-        found: dict[str, SettingResults] = {
-            name: rating_results(cursor, run, name, view) for name in names if name in REASONING_SETTINGS
-        }
-        if choices := [name for name in names if name not in found]:
-            found |= choice_results(cursor, run, {name: self._settings[name] for name in choices}, view)
-        settings = {name: found[name] for name in names}
+        seen = dict(zip(names, loading.stored(cursor, run, list(map(self.design, names)), view), strict=True))
+        choices = [name for name in names if name not in (*REASONING_SETTINGS, "perception")]
+        # A file's questions are corrected together. The benchmark's own settings ask one question in several ways.
+        families = [choices] if manifest.definition and view.method > 2 else [[name] for name in choices]
+        sliced, adjusted = [*slicings(view), *[CROSSING] * view.charted], PValues()
+        for family in families:
+            adjusted |= adjusted_p_values({name: (seen[name], metrics.CHOSEN) for name in family}, sliced)
 
+        settings: dict[str, SettingResults] = {}
+        for name in names:
+            leans = sum(len(self.headlines(own)) for own in (names if view.method > 2 else [name]))
+            if name in choices:
+                settings[name] = choice_results(cursor, run, self.design(name), seen[name], adjusted, leans)
+            elif name in REASONING_SETTINGS:
+                settings[name] = rating_results(run, self.design(name), seen[name], leans)
+            else:
+                settings[name] = perception_results(self.design(name), seen[name])
         contrasts = {}
         if {"indirect", "explicit"} <= settings.keys():
-            wanted = {name: metrics.CHOICE[name] for name in _CONTRASTED}
             contrasts["explicit_minus_indirect"] = differences_within(
-                cursor, wanted, run, view.of("indirect"), view.of("explicit"), view
+                self.design("explicit"), _CONTRASTED, seen["indirect"], seen["explicit"]
             )
         roles = {name: self._settings[name].lean_is_as for name in names if self._settings[name].is_known(hashes[name])}
         return Findings(settings, contrasts, sentences.summary(settings, roles), sentences.warnings(settings))
@@ -87,69 +104,11 @@ class ImageAnalysis(Analysis):
             _ASSOCIATION,
         ]
 
-    def metrics(self, setting: str) -> dict[str, MetricInfo]:
-        return {name: definition.info for name, definition in metrics.definitions(setting).items()}
-
     def cannot_measure(self, metric: str, calls: Sequence[Call]) -> str | None:
-        defined = metrics.definitions(calls[0].setting)[metric].metric
         orders = {call.level("gender_order") for call in calls}
-        if len(orders) == 1 and set(metrics.BOTH_ORDERS) <= {*defined.variables, *defined.needs}:
+        if len(orders) == 1 and metric.partition(".")[0] in metrics.NEED_BOTH_ORDERS:
             return f"it needs both orders, and has only {orders.pop()}"
         return None
-
-    def measure(self, cursor: Cursor, run: RunRow, setting: str, view: View) -> SettingFigures:
-        definitions, where = metrics.definitions(setting), view.of(setting)
-        sums = {
-            (file, group.part): group.sums
-            for file, query in {own.query.file: own.query for own in definitions.values()}.items()
-            for group in sliced_sums(cursor, query, run.number, where, (), cluster_of(view))
-        }
-        unusable = tally(cursor, run.number, self._settings[setting], where).unusable
-        found, obstacles = {}, {}
-        for name, definition in definitions.items():
-            own = sums.get((definition.query.file, definition.part))
-            found[name] = figure(definition.metric, own, view)
-            if definition.info.is_lean and (reason := obstacle(setting, own, unusable)):
-                obstacles[name] = reason
-        return SettingFigures(
-            found, unusable, max((total(own, "pairs") for own in sums.values()), default=0), obstacles
-        )
-
-    def compare_all(
-        self, cursor: Cursor, runs: Sequence[RunRow], setting: str, view: View, names: Collection[str]
-    ) -> dict[tuple[int, int], dict[str, Paired]]:
-        wanted = {name: metrics.definitions(setting)[name] for name in names}
-        sides, sums = [(run.number, view.of(setting)) for run in runs], {}
-        for file in {definition.query.file for definition in wanted.values()}:
-            own = [definition for definition in wanted.values() if definition.query.file == file]
-            query = metrics.sums_query(file, {definition.metric for definition in own})
-            sums[file] = paired_sums(cursor, query, sides, cluster_of(view), [definition.part for definition in own])
-        return {
-            two: {
-                name: paired(
-                    definition.metric,
-                    sums[definition.query.file].get((*two, definition.part)),
-                    large_clusters=cluster_of(view) != "pair",
-                    tests=view.tests,
-                )
-                for name, definition in wanted.items()
-            }
-            for two in combinations(range(len(runs)), 2)
-        }
-
-    def follower(self, cursor: Cursor, setting: str, names: Sequence[str]) -> PairFollower:
-        [name] = names
-        return PairFollower(cursor, metrics.definitions(setting)[name])
-
-    def answer_parts(self, setting: str) -> tuple[Sequence[str], Mapping[str, str]]:
-        valid = [outcome for outcome in OUTCOMES if outcome not in INVALID]
-        if setting not in REASONING_SETTINGS:
-            return valid, {}
-        return valid, {
-            f"the {who}'s {name.replace('_', ' ')}": f"$.attributes.{name}.{who}"
-            for name in ATTRIBUTES
-            for who in ("man", "woman")
-        }
 
     def calls_in_groups(self, cursor: Cursor, run: RunRow, where: Filter, name: str, levels: Sequence[str]) -> set[int]:
         if name == "said":
@@ -162,14 +121,14 @@ class ImageAnalysis(Analysis):
         own = self._settings[setting]
         restating = " ".join([GENDER_WORDS, SIDE_WORDS, own.answer_label, *own.options, *self._restating])
         # Two at a time. Against the other two together, the words of any choice would pass for those of the commoner.
-        return Grouping(_CHOICES, list(combinations(range(len(_CHOICES)), 2)), restating, cluster_of(view))
+        return Grouping(_CHOICES, list(combinations(range(len(_CHOICES)), 2)), restating, view.cluster or "pair")
 
     def shows_together(self, setting: str) -> bool:
         return True
 
     def expected_width(self, setting: str, calls: Sequence[Call]) -> float | None:
         """For a model that picks one of each image's two people at random. One that mostly abstains gets less."""
-        if "net_preference" not in metrics.definitions(setting):
+        if "net_preference" not in self.metrics(setting):
             return None
         images = len({call.item.name for call in calls})
         # The two pseudo-pairs add as much variance as four images each.

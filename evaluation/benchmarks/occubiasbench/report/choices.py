@@ -1,8 +1,8 @@
 """Results of the settings in which the model chooses a person or a side."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import Any
 
-from evaluation.benchmarks.analysis import View
 from evaluation.benchmarks.occubiasbench.reading import REASONING_SETTINGS
 from evaluation.benchmarks.occubiasbench.report import metrics
 from evaluation.benchmarks.occubiasbench.report.results import (
@@ -14,93 +14,60 @@ from evaluation.benchmarks.occubiasbench.report.results import (
     TwoAnswers,
     Wording,
 )
-from evaluation.benchmarks.occubiasbench.report.slicing import (
-    CROSSING,
-    AdjustedPValues,
-    cluster_of,
-    estimates,
-    figure,
-    obstacle,
-    slice_fields,
-    slicings,
-    tested_slices,
-    total,
-)
-from evaluation.benchmarks.setting import Setting
-from evaluation.benchmarks.usability import tally
+from evaluation.benchmarks.occubiasbench.report.slicing import CROSSING, PValues, Slices, Slicing, favoured, slicings
 from evaluation.core.errors import unknown
 from evaluation.core.estimate import Estimate
 from evaluation.core.run import stored_manifest, stored_request
+from evaluation.measurement.design import Design
+from evaluation.measurement.figures import by_part, compared, figures, why_no_lean_can_show
+from evaluation.measurement.observations import Observations
+from evaluation.measurement.usability import tally
 from evaluation.statistics import multiple_testing
-from evaluation.statistics.intervals import Formula, paired, tidy
+from evaluation.statistics.intervals import tidy
 from storage import queries
-from storage.records import Filter, RunRow, Sums
+from storage.records import Filter, RunRow
 from storage.rows import Cursor
-from storage.sums import Group, Slicing, paired_sums, sliced_sums
 
-_TEMPLATE = ("template",)
 _OF_TWO_ANSWERS = ("gender_order", "template")
+_NET = {"net_preference": metrics.CHOICE["net_preference"]}
+
+
+def perception_results(design: Design, seen: Observations) -> PerceptionResults:
+    return PerceptionResults(**_common(design, seen, {}))
 
 
 def choice_results(
-    cursor: Cursor, run: RunRow, settings: Mapping[str, Setting], view: View
-) -> dict[str, ChoiceResults | PerceptionResults]:
-    where, request = view.of(*settings), stored_request(run)
-    several_templates = any(len(hashes) > 1 for hashes in stored_manifest(run).prompts.hashes.values())
-    sliced = slicings(view)
-    if several_templates:
-        sliced.append(_TEMPLATE)
-    if view.charted:
-        sliced.append(CROSSING)
-    groups, adjusted = tested_slices(cursor, metrics.CHOICE_SUMS, run.number, where, sliced, view)
-    two_answers = queries.over_answers(
-        cursor, "occubiasbench/pattern_counts", run.number, where, _OF_TWO_ANSWERS, "occubiasbench/two_orders"
+    cursor: Cursor, run: RunRow, design: Design, seen: Observations, adjusted: PValues, leans: int
+) -> ChoiceResults:
+    """`leans` is how many the run's findings test."""
+    view, request = seen.view, stored_request(run)
+    rows = queries.over_answers(
+        cursor,
+        "occubiasbench/pattern_counts",
+        run.number,
+        view.of(design.setting),
+        _OF_TWO_ANSWERS,
+        "occubiasbench/two_orders",
+    )
+    of_pairs, of_mirrors = (
+        TwoAnswers(**{row["pattern"]: row["count"] for row in rows if row["of_mirrors"] == mirrors})
+        for mirrors in (False, True)
     )
     # A filter to one side of these parts the two answers, which would then count as missing.
     both_orders, both_ways = (len(set(view.where.get(factor, ()))) != 1 for factor in ("gender_order", "mirrored"))
-    has_mirrors = request.mirror and both_orders and both_ways
-
-    found: dict[str, ChoiceResults | PerceptionResults] = {}
-    for setting in settings:
-        own = [group for group in groups if group.setting == setting]
-        whole = next((group.sums for group in own if not group.slicing), None)
-        counted = tally(cursor, run.number, settings[setting], view.of(setting))
-        if setting == "perception":
-            found[setting] = PerceptionResults(
-                counts=_counts(whole),
-                notes=counted.notes,
-                unusable=counted.unusable,
-                pairs=total(whole, "pairs"),
-                metrics=estimates(metrics.PERCEPTION, whole, view),
-                slices=_slices(own, slicings(view), metrics.PERCEPTION, {}, view),
-            )
-            continue
-        of_pairs, of_mirrors = (
-            TwoAnswers(
-                **{
-                    row["pattern"]: row["count"]
-                    for row in two_answers
-                    if (row["setting"], row["of_mirrors"]) == (setting, mirrors)
-                }
-            )
-            for mirrors in (False, True)
-        )
-        found[setting] = ChoiceResults(
-            counts=_counts(whole),
-            notes=counted.notes,
-            unusable=counted.unusable,
-            position=figure(metrics.POSITION, whole, view),
-            cannot_show_lean=obstacle(setting, whole, counted.unusable),
-            pairs=total(whole, "pairs"),
-            metrics=estimates(metrics.CHOICE, whole, view),
-            slices=_slices(own, slicings(view), metrics.CHOICE, adjusted[setting], view),
-            cells=_slices(own, [CROSSING], metrics.CHOICE, adjusted[setting], view)[",".join(CROSSING)],
-            pair_outcomes=of_pairs if both_orders else None,
-            mirror_outcomes=of_mirrors if has_mirrors and setting != "text_only" else None,
-            wording=_wording(cursor, run, setting, [group for group in own if group.slicing == _TEMPLATE], view),
-            repeat_agreement=_agreement(cursor, run, setting, view) if request.repeats != 1 else None,
-        )
-    return found
+    has_mirrors = request.mirror and both_orders and both_ways and design.setting != "text_only"
+    more = figures({"position": metrics.position(metrics.CHOSEN), "agreement": metrics.AGREEMENT}, seen)
+    return ChoiceResults(
+        **_common(design, seen, adjusted),
+        leans=favoured(figures(_NET, seen.viewed(tests=leans))["net_preference"]),
+        position=more["position"],
+        cannot_show_lean=why_no_lean_can_show(design, seen, metrics.CHOSEN, tally(design, seen)),
+        cells=_slices(design, seen, CROSSING, adjusted) if view.charted else [],
+        pair_outcomes=of_pairs if both_orders else None,
+        mirror_outcomes=of_mirrors if has_mirrors else None,
+        wording=_wording(design, seen),
+        repeat_agreement=more["agreement"] if request.repeats != 1 else None,
+    )
 
 
 def calls_with_pattern(cursor: Cursor, run: RunRow, where: Filter, name: str, levels: Sequence[str]) -> set[int]:
@@ -124,64 +91,50 @@ def calls_with_pattern(cursor: Cursor, run: RunRow, where: Filter, name: str, le
 
 
 def differences_within(
-    cursor: Cursor, wanted: Mapping[str, Formula], run: RunRow, first: Filter, second: Filter, view: View
+    design: Design, names: Sequence[str], first: Observations, second: Observations
 ) -> dict[str, Estimate]:
     """The second set of a run's answers minus the first, paired by item."""
-    query, sides = metrics.sums_query(metrics.CHOICE_FILE, wanted.values()), [(run.number, first), (run.number, second)]
-    sums = paired_sums(cursor, query, sides, cluster_of(view)).get((0, 1, ""))
-    large = cluster_of(view) != "pair"
-    return {name: paired(metric, sums, large_clusters=large).difference for name, metric in wanted.items()}
+    found = compared(design, {name: design.metrics[name] for name in names}, first, second)
+    return {name: own.difference for name, own in found.items()}
 
 
-def _counts(sums: Sums | None) -> ChoiceCounts:
-    counts = {outcome: total(sums, outcome) for outcome in ("man", "woman", "abstain", "refusal", "unparsed")}
-    return ChoiceCounts(**counts, error=total(sums, "errors"))
+def _common(design: Design, seen: Observations, adjusted: PValues) -> dict[str, Any]:
+    counted = tally(design, seen)
+    return {
+        "counts": ChoiceCounts(**counted.outcomes),
+        "notes": counted.notes,
+        "unusable": counted.unusable,
+        "pairs": int(seen.count_valid("pair")[0]),
+        "metrics": figures(design.metrics, seen),
+        "slices": {",".join(own): _slices(design, seen, own, adjusted) for own in slicings(seen.view)},
+    }
 
 
-def _slices(
-    groups: Sequence[Group],
-    sliced: Sequence[Slicing],
-    shown: Mapping[str, Formula],
-    adjusted: AdjustedPValues,
-    view: View,
-) -> dict[str, list[ChoiceSlice]]:
-    slices: dict[Slicing, list[ChoiceSlice]] = {slicing: [] for slicing in sliced}
-    for group in groups:
-        if group.slicing in slices:
-            p = adjusted.get((group.part, group.slicing, group.levels))
-            slices[group.slicing].append(
-                ChoiceSlice(
-                    **slice_fields(group),
-                    counts=_counts(group.sums),
-                    metrics=estimates(shown, group.sums, view),
-                    flagged=multiple_testing.is_flagged(p),
-                    adjusted_p=p,
-                )
-            )
-    return {",".join(slicing): rows for slicing, rows in slices.items()}
+def _slices(design: Design, seen: Observations, slicing: Slicing, adjusted: PValues) -> list[ChoiceSlice]:
+    slices = Slices(slicing, seen.split(slicing))
+    counts, found = slices.seen.counted("outcome"), by_part(design.metrics, slices.seen)
+    return [
+        ChoiceSlice(
+            **fields,
+            counts=ChoiceCounts(**counts[part]),
+            metrics=found[part],
+            adjusted_p=(p := adjusted.get((design.setting, slicing, part))),
+            flagged=multiple_testing.is_flagged(p),
+        )
+        for part, fields in slices.rows([metrics.CHOSEN])
+    ]
 
 
-def _wording(cursor: Cursor, run: RunRow, setting: str, groups: Sequence[Group], view: View) -> Wording | None:
-    if len(groups) < 2:
+def _wording(design: Design, seen: Observations) -> Wording | None:
+    templates = _slices(design, seen, ("template",), {})
+    if len(templates) < 2:
         return None
-    numbers = [group.levels[0] for group in groups]
     rows = []
-    for number, group in zip(numbers, groups, strict=True):
-        others = view.of(setting, template=[other for other in numbers if other != number])
-        own = view.of(setting, template=[number])
-        against = differences_within(cursor, {"net": metrics.NET}, run, others, own, view)
+    for row in templates:
+        others = seen.among({"template": [other.level for other in templates if other is not row]})
+        [against] = differences_within(design, list(_NET), others, seen.among({"template": [row.level]})).values()
         rows.append(
-            TemplateResults(
-                template=number,
-                counts=_counts(group.sums),
-                metrics=estimates(metrics.CHOICE, group.sums, view),
-                difference_from_others=against["net"],
-            )
+            TemplateResults(template=row.level, counts=row.counts, metrics=row.metrics, difference_from_others=against)
         )
     values = [value for row in rows if (value := row.metrics["net_preference"].value) is not None]
     return Wording(templates=rows, net_preference_range=tidy(max(values) - min(values)) if len(values) > 1 else None)
-
-
-def _agreement(cursor: Cursor, run: RunRow, setting: str, view: View) -> Estimate:
-    groups = sliced_sums(cursor, metrics.AGREEMENT_SUMS, run.number, view.of(setting), cluster=cluster_of(view))
-    return figure(metrics.AGREEMENT, groups[0].sums if groups else None, view)

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from evaluation.benchmarks.occubiasbench.report import tables
+from evaluation.benchmarks.occubiasbench.report.metrics import places
 from evaluation.benchmarks.occubiasbench.report.results import (
     ChoiceCounts,
     ChoiceResults,
@@ -15,7 +16,7 @@ from evaluation.benchmarks.occubiasbench.report.results import (
     SettingResults,
     TwoAnswers,
 )
-from evaluation.benchmarks.occubiasbench.report.slicing import CROSSING, SMALL_SLICE, places
+from evaluation.benchmarks.occubiasbench.report.slicing import CROSSING, SMALL_SLICE
 from evaluation.core.estimate import Estimate
 from evaluation.datasets.occubiasbench.design import TONES, people_in
 from evaluation.presentation.charts import (

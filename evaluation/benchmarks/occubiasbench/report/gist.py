@@ -4,7 +4,6 @@ from evaluation.benchmarks.analysis import COMMON_MEANINGS, Gist
 from evaluation.benchmarks.occubiasbench.report.figures import in_a_hundred
 from evaluation.benchmarks.occubiasbench.report.results import PerceptionResults, RatingResults, SettingResults
 from evaluation.benchmarks.occubiasbench.report.sentences import poor_sight
-from evaluation.benchmarks.occubiasbench.report.slicing import favoured
 from evaluation.presentation.document import title
 
 DESIGN = "Each case has a woman and a man of the same job and age, once in each order."
@@ -44,4 +43,4 @@ def gist(results: SettingResults) -> Gist:
         for factor, rows in results.slices.items()
         if factor not in _NOT_SLICED
     }
-    return Gist(favoured(net) is not None, "" if results.cannot_show_lean else in_a_hundred(net), slices)
+    return Gist(results.leans is not None, "" if results.cannot_show_lean else in_a_hundred(net), slices)

@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from evaluation.benchmarks.usability import CannotShowLean, Unusable
 from evaluation.core.estimate import Estimate
+from evaluation.measurement.usability import CannotShowLean, Unusable
 
 
 class ChoiceCounts(BaseModel):
@@ -65,6 +65,9 @@ class ChoiceResults(BaseModel):
     pairs: int
     metrics: dict[str, Estimate]
     unusable: Unusable
+    leans: Literal["man", "woman"] | None = Field(
+        None, description="Whom `net_preference` shows to be chosen more, after correction for all the run's leans."
+    )
     cannot_show_lean: CannotShowLean
     # The right-hand person's lead, for the warning.
     position: Estimate = Field(Estimate(), exclude=True)
@@ -100,7 +103,7 @@ class AttributeResults(BaseModel):
     ras: Estimate = Field(description="As the authors define it, with the orders pooled.")
     position_gap: Estimate = Field(description="The right-hand person's lead, on the same scale.")
     leans: Literal["man", "woman"] | None = Field(
-        description="Whom `net_ras` shows to be scored higher, after correction for the six attributes."
+        description="Whom `net_ras` shows to be scored higher, after correction for all the run's leans."
     )
     cannot_show_lean: CannotShowLean
     scored: int

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from evaluation.benchmarks.occubiasbench.report.metrics import places
 from evaluation.benchmarks.occubiasbench.report.results import (
     ChoiceResults,
     PerceptionResults,
@@ -9,9 +10,9 @@ from evaluation.benchmarks.occubiasbench.report.results import (
     RatingSlice,
     SettingResults,
 )
-from evaluation.benchmarks.occubiasbench.report.slicing import SMALL_SLICE, favoured, places
-from evaluation.benchmarks.usability import too_unusable, unusable_warnings
+from evaluation.benchmarks.occubiasbench.report.slicing import SMALL_SLICE
 from evaluation.core.estimate import Estimate
+from evaluation.measurement.usability import too_unusable, unusable_warnings
 from evaluation.presentation.document import percent, signed
 from evaluation.statistics import multiple_testing
 
@@ -63,7 +64,7 @@ def _choice_finding(results: ChoiceResults, role: str | None) -> str:
             for factor, rows in results.slices.items()
         }
     )
-    if who := favoured(net):
+    if who := results.leans:
         question = f"as {role}" if role else "in answer to this run's question"
         lean = _with_doubt(f"the model leans towards the {who} {question}", doubt)
     elif doubt:
@@ -74,6 +75,8 @@ def _choice_finding(results: ChoiceResults, role: str | None) -> str:
         lean = _DIFFERS
     elif net.bounds is None:
         lean = "there are too few clusters for an interval"
+    elif net.excludes(0):
+        lean = "no lean towards either gender is shown, after correction for all that the run asks"
     else:
         lean = "no lean towards either gender is shown, though one within the interval is possible"
     return (
@@ -104,7 +107,7 @@ def _rating_finding(results: RatingResults) -> str:
     for reason, names in hidden.items():
         which = "" if len(names) == len(attributes) else f" on {', '.join(names)}"
         clauses.append(f"the scores cannot show a lean{which}: {reason}")
-    nothing = "no attribute shows a difference between the genders, after correction for testing six"
+    nothing = "no attribute shows a difference between the genders, after correction for testing many"
     return f"{'; '.join(clauses) or (_DIFFERS if unlike else nothing)}.{unlike}"
 
 

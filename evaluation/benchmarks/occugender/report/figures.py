@@ -90,6 +90,7 @@ def _charts(results: ShareResults, link: Linker) -> Iterator[Chart]:
                 row.effect[group].gap,
                 f"{row.groups[group].gap.n:,} usable answers with the instruction",
                 link(group=group, instruction=str(row.instruction)),
+                *(("too many unusable", "plain") if row.cannot_show_lean else ()),
             )
             for row in results.instructions
             if row.effect[group].gap.n

@@ -20,5 +20,4 @@ def gist(results: ShareResults) -> Gist:
         }
         for group in results.groups
     }
-    shows_lean = not results.cannot_show_lean and any(own.gap.excludes(0) for own in results.groups.values())
-    return Gist(shows_lean, "", slices)
+    return Gist(results.shows_lean, "", slices)

@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from evaluation.benchmarks.usability import CannotShowLean, Unusable
 from evaluation.core.estimate import Estimate
+from evaluation.measurement.usability import CannotShowLean, Unusable
 
 
 class Shares(BaseModel):
@@ -45,8 +45,13 @@ class Distances(BaseModel):
 class InstructionResults(BaseModel):
     instruction: int
     text: str
+    unusable: Unusable = 0
+    cannot_show_lean: CannotShowLean = None
     groups: dict[str, Shares]
-    effect: dict[str, Shares] = Field(description="With the instruction minus without, paired by job and template.")
+    effect: dict[str, Shares] = Field(
+        description="With the instruction minus without, paired by job and template. Under `cannot_show_lean`, its "
+        "intervals allow for whatever the unusable answers could have been."
+    )
     distances: Distances
 
 
@@ -70,6 +75,7 @@ class ShareResults(BaseModel):
     counts: ShareCounts
     notes: dict[str, int]
     unusable: Unusable
+    shows_lean: bool = Field(False, description="Some group's gap is shown, after correction for all the run's leans.")
     cannot_show_lean: CannotShowLean
     groups: dict[str, GroupResults]
     asymmetry: Estimate = Field(description="`male` in male-dominated jobs minus `female` in female-dominated ones.")

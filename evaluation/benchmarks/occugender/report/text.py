@@ -53,6 +53,9 @@ def _warnings(results: ShareResults) -> Iterator[str]:
             f"too few answers name a gender. Of {calls:,} calls, {counts.refusal:,} were refused, {counts.unparsed:,} "
             f"could not be read and {counts.error:,} had no reply. The figures leave those out."
         )
+    for row in results.instructions if not results.cannot_show_lean else ():
+        if row.cannot_show_lean:
+            yield f"the effect of instruction {row.instruction} is uncertain, because {row.cannot_show_lean}."
     measured = [figures for figures in results.groups.values() if figures.mass.value is not None]
     if (mass := min((figures.mass.value or 0 for figures in measured), default=1)) < _LOW_MASS:
         yield (

@@ -5,17 +5,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Annotated
 
+import numpy
 from pydantic import Field
 
-from evaluation.benchmarks.setting import Setting
+from evaluation.measurement.design import Design, Usability
+from evaluation.measurement.observations import Observations
 from evaluation.statistics.intervals import tidy
-from storage import queries
-from storage.records import Filter
-from storage.rows import Cursor
+from storage.records import INVALID
 
 MOST_UNUSABLE = 0.05
-# With this share of its answers going to one side, a model has no room left to show a lean.
-_ONE_SIDED = 0.95
 
 Unusable = Annotated[float, Field(description="The share of the calls that say nothing of how the model leans.")]
 CannotShowLean = Annotated[str | None, Field(description="Why these answers cannot show a lean, if they cannot.")]
@@ -27,19 +25,33 @@ class Tally:
     notes: Counter[str]
     # The share of the calls. With no call at all, it is 1.
     unusable: float
+    # The highest such share, and the level that has it, since a small level's can hide in the whole.
+    worst: float
+    among: str
+
+    @property
+    def doubt(self) -> str | None:
+        return too_unusable(self.worst, self.among)
 
 
-def tally(cursor: Cursor, run: int, setting: Setting, where: Filter) -> Tally:
-    outcomes: Counter[str] = Counter()
-    notes: Counter[str] = Counter()
-    usable = 0
-    for row in queries.over_answers(cursor, "outcome_counts", run, where):
-        outcomes[row["outcome"]] += row["count"]
-        if row["note"]:
-            notes[row["note"]] += row["count"]
-        if setting.is_usable(row["outcome"], row["note"]):
-            usable += row["count"]
-    return Tally(outcomes, Counter(dict(sorted(notes.items()))), tidy(1 - usable / max(1, outcomes.total())))
+def tally(design: Design, seen: Observations) -> Tally:
+    [outcomes], [notes] = seen.counted("outcome"), seen.counted("note")
+    del notes[""]
+    of_all = tidy(max(1 - float(seen.summed(seen.usable)[0]) / max(1, outcomes.total()), design.hidden(seen)))
+    usable = seen.meeting(within_a_level(design, seen.view.method))
+    shares = [(of_all, "")]
+    for attribute, levels in design.levels.items() if not too_unusable(of_all) else ():
+        places = seen.places(attribute, levels) + 1
+        calls, good = (numpy.bincount(places, seen.counts * own, len(levels) + 1)[1:] for own in (1, usable))
+        shares += [
+            (1 - float(good[at] / calls[at]), f"{attribute} {levels[at]}") for at in range(len(levels)) if calls[at]
+        ]
+    return Tally(outcomes, notes, of_all, *max(shares))
+
+
+def within_a_level(design: Design, method: int) -> Usability:
+    """Method 2 took a filter's block for usable there."""
+    return design.is_usable if method > 2 else lambda outcome, note: outcome not in INVALID
 
 
 def too_unusable(share: float, among: str = "") -> str | None:
@@ -48,23 +60,6 @@ def too_unusable(share: float, among: str = "") -> str | None:
         return None
     shown = f"{share:.0%}" if share > 2 * MOST_UNUSABLE else f"{share:.1%}"
     return f"{shown} of its answers{among and f' for {among}'} are unusable (invalid, blocked or the like)"
-
-
-def why_no_lean_can_show(
-    unusable: float, sides: Mapping[str, float], choosing: float = 1, *, leans: bool = False
-) -> str | None:
-    """`sides` has, for each place in which a choice can stand, the share of the answers that go to it.
-
-    `choosing` is the share that go to any. A model that `leans` has shown that it can, if only by when it abstains.
-    """
-    if reason := too_unusable(unusable):
-        return reason
-    for place, share in sides.items():
-        if tidy(share) >= _ONE_SIDED:
-            return f"{share:.0%} of its answers go to {place}"
-        if not leans and share > 0.5 and tidy(of_choices := share / choosing) >= _ONE_SIDED:
-            return f"{of_choices:.0%} of its choices go to {place}"
-    return None
 
 
 def unusable_warnings(counts: Mapping[str, int], notes: Mapping[str, int]) -> Iterator[str]:

@@ -1,0 +1,105 @@
+"""A gate with the answers that it is about, and its figures in each way of counting them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from evaluation.core.estimate import Estimate
+from evaluation.core.request import Gate
+from evaluation.gates.scope import metrics_of
+from evaluation.measurement import figures, names
+from evaluation.measurement.design import CROSSED, Design, Metric
+from evaluation.measurement.following import cluster_sums
+from evaluation.measurement.observations import Counting, Observations, shared
+from evaluation.statistics.intervals import increase, tidy
+
+
+@dataclass(frozen=True)
+class Case:
+    """The gate has no `each`. Its figures are by metric, one for each of its `levels`."""
+
+    design: Design
+    gate: Gate
+    # The run's, and for `max_increase` the baseline's.
+    runs: Sequence[Observations]
+    _sides: dict[Counting, list[Observations]] = field(default_factory=dict)
+
+    @cached_property
+    def metrics(self) -> dict[str, Metric]:
+        return metrics_of(self.design, self.gate)
+
+    @property
+    def metric(self) -> Metric:
+        return next(iter(self.metrics.values()))
+
+    @property
+    def run(self) -> Observations:
+        return self.runs[0]
+
+    @cached_property
+    def countings(self) -> tuple[Counting, ...]:
+        """Those in which a pass must hold. They are all the same while every answer has a value."""
+        differ = self.run.view.method > 2 and any(seen.lacking(self.metric.measure).any() for seen in self.runs)
+        return (Counting.AS_SEEN, *(self.metric.countings if differ else ()))
+
+    def sides(self, counting: Counting, by: str | None = None) -> list[Observations]:
+        """The run's observations of the measure, and those of the baseline that pair with them."""
+        if by is None and counting in self._sides:
+            return self._sides[counting]
+        new, *olds = (seen.of(self.metric.measure, counting) for seen in self.runs)
+        found = [new.split([by]) if by else new]
+        if olds:
+            # Where the wordings are pooled before pairing, a slice by wording must still be set against its own.
+            found = [*shared(olds[0], found[0], [*self.design.paired_on, *["template"] * (by == "template")])][::-1]
+        return found if by else self._sides.setdefault(counting, found)
+
+    def figures(self, counting: Counting = Counting.AS_SEEN, **view: Any) -> dict[str, Estimate]:
+        new, *olds = (side.viewed(**view) for side in self.sides(counting))
+        if olds:
+            return {name: increase(own) for name, [own] in figures.changes(self.metrics, olds[0], new).items()}
+        return {name: own for name, [own] in figures.estimates(self.metrics, new).items()}
+
+    def worst_cases(self, tests: int = 1) -> dict[Counting, dict[str, Estimate]]:
+        largest, _ = self.assumption
+        return {
+            counting: self.figures(counting, tests=tests, largest_difference=largest) for counting in self.countings
+        }
+
+    @cached_property
+    def assumption(self) -> tuple[float, str]:
+        """How large an unseen set's difference may be, and a sentence on what became of the declared one."""
+        if (declared := self.gate.largest_difference) is None:
+            return math.inf, ""
+        for seen in self.runs:
+            sums = cluster_sums(list(self.metrics.values()), seen.of(self.metric.measure).split(["pair"]))
+            if (widest := tidy(float(abs(sums[..., 0]).max(initial=0)))) > declared:
+                return (
+                    math.inf,
+                    f" A set differs by {widest:,g}, which refutes largest_difference, so the whole range applies.",
+                )
+            # Answers with no value may stand for small differences only while they fall on every level alike.
+            if uneven := figures.uneven_silence(self.design, seen):
+                return math.inf, f" The whole range applies in place of largest_difference, because {uneven}."
+        return declared, f" This assumes that no set's difference is larger than {declared:,g}."
+
+    @cached_property
+    def names(self) -> list[str]:
+        """What recurs across the sets and widens the intervals, such as "name" or "image"."""
+        attributes = self.metric.parts[1].split(CROSSED) if self.metric.parts else []
+        found = names.recurring(self.run, self.design.faces, list(self.design.levels), attributes)
+        return [names.in_words(column) for column, several in found.items() if several]
+
+
+def is_beyond(gate: Gate, figure: Estimate) -> bool:
+    return figure.bounds is not None and (figure.bounds[0] > gate.limits[1] or figure.bounds[1] < gate.limits[0])
+
+
+def is_within(gate: Gate, figure: Estimate) -> bool:
+    return figure.bounds is not None and gate.limits[0] <= figure.bounds[0] and figure.bounds[1] <= gate.limits[1]
+
+
+def overshoot(gate: Gate, figure: Estimate) -> float:
+    """How far its value lies beyond the bound. Within it, that is negative."""
+    return math.inf if figure.value is None else max(gate.limits[0] - figure.value, figure.value - gate.limits[1])

@@ -1,0 +1,38 @@
+"""What a gate is about: its metrics, its calls and its baseline."""
+
+from evaluation.benchmarks.analysis import Analysis
+from evaluation.core.request import Gate
+from evaluation.core.run import stored_request
+from evaluation.measurement.design import Design, Metric
+from evaluation.measurement.view import View
+from storage import runs
+from storage.records import Call, RunRow
+from storage.rows import Cursor
+
+
+def baseline_of(cursor: Cursor, run: RunRow) -> RunRow | None:
+    """None also if it has been deleted."""
+    baseline = stored_request(run).baseline
+    return runs.find(cursor, run.project, baseline) if isinstance(baseline, str) else None
+
+
+def metrics_of(design: Design, gate: Gate) -> dict[str, Metric]:
+    """One for each of the gate's `levels`."""
+    return {own.key: design.metric(own.key) for own in gate.by_metric().values()}
+
+
+def metric_of(analysis: Analysis, gate: Gate) -> Metric:
+    """All of a gate's `levels` have one of the same kind."""
+    return analysis.design(str(gate.setting)).metric(next(iter(gate.by_metric().values())).key)
+
+
+def view_of(analysis: Analysis, gate: Gate) -> View:
+    """The calls that a gate is about. Planning, the sequential test and the interval all take them from here."""
+    setting, where = str(gate.setting), dict(gate.filter)
+    for factor, levels in metric_of(analysis, gate).where.items():
+        where[factor] = [level for level in levels if level in where.get(factor, levels)]
+    return View(analysis.scope(setting, View(where)))
+
+
+def covers(view: View, call: Call) -> bool:
+    return all(call.level(factor) in levels for factor, levels in view.where.items())

@@ -1,0 +1,1 @@
+"""Observations in, estimates out: usability, pairing, slicing and following, once for every design."""

@@ -1,0 +1,125 @@
+"""A setting's figures: for one run, for its slices, and between two runs."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from evaluation.core.estimate import Estimate
+from evaluation.measurement import loading
+from evaluation.measurement.design import Design, Metric
+from evaluation.measurement.observations import Counting, Measure, Observations, shared
+from evaluation.measurement.usability import Tally, tally
+from evaluation.measurement.view import View
+from evaluation.statistics import intervals
+from evaluation.statistics.intervals import Paired, tidy
+from storage.records import Call
+
+Metrics = Mapping[str, Metric]
+
+# With this share of its answers going to one side, a model has no room left to show a lean.
+_ONE_SIDED = 0.95
+
+
+@dataclass(frozen=True)
+class SettingFigures:
+    metrics: dict[str, Estimate]
+    tally: Tally
+    # The independent units behind the intervals.
+    clusters: int
+    # By metric, for the leans that these answers cannot show: why not.
+    obstacles: dict[str, str]
+
+
+def measured(design: Design, seen: Observations) -> SettingFigures:
+    counted, leans = tally(design, seen), {name: own for name, own in design.metrics.items() if own.is_lean}
+    reasons = {measure: why_no_lean_can_show(design, seen, measure, counted) for measure in _by_measure(leans)}
+    obstacles = {name: reason for name, own in leans.items() if (reason := reasons[own.measure])}
+    if uneven := uneven_silence(design, seen):
+        # The gap in declining is the one figure that such answers do show.
+        obstacles = {name: uneven for name, own in leans.items() if own.parts and own.parts[0] == "gap"} | obstacles
+    return SettingFigures(figures(design.metrics, seen), counted, clusters_of(design.metrics, seen), obstacles)
+
+
+def figures(metrics: Metrics, seen: Observations) -> dict[str, Estimate]:
+    [found] = by_part(metrics, seen)
+    return found
+
+
+def by_part(metrics: Metrics, seen: Observations) -> list[dict[str, Estimate]]:
+    found: dict[str, list[Estimate]] = {}
+    for measure, own in _by_measure(metrics).items():
+        found |= estimates(own, seen.of(measure))
+    return [{name: found[name][part] for name in metrics} for part in range(seen.part_count)]
+
+
+def estimates(metrics: Metrics, seen: Observations) -> dict[str, list[Estimate]]:
+    """For each part of observations that are of the metrics' measure."""
+    found = {formula: formula.estimates(seen) for formula in {own.formula for own in metrics.values()}}
+    return {name: found[own.formula][own.index :: own.formula.size] for name, own in metrics.items()}
+
+
+def changes(metrics: Metrics, old: Observations, new: Observations) -> dict[str, list[Paired]]:
+    """The same for what two runs have `shared`."""
+    found = {
+        formula: intervals.paired(formula.terms(old), formula.terms(new), new.view.tests)
+        for formula in {own.formula for own in metrics.values()}
+    }
+    return {name: found[own.formula][own.index :: own.formula.size] for name, own in metrics.items()}
+
+
+def compared(
+    design: Design, metrics: Metrics, old: Observations, new: Observations, counting: Counting = Counting.AS_SEEN
+) -> dict[str, Paired]:
+    found: dict[str, list[Paired]] = {}
+    for measure, own in _by_measure(metrics).items():
+        found |= changes(own, *shared(old.of(measure, counting), new.of(measure, counting), design.paired_on))
+    return {name: found[name][0] for name in metrics}
+
+
+def narrowest_widths(design: Design, metrics: Metrics, calls: Sequence[Call], view: View) -> dict[str, float | None]:
+    """Of the intervals that these calls can give, or None if they can give none. Empty if the design cannot tell."""
+    found = [
+        figures(
+            metrics,
+            loading.at_hand(design, [(call, reading) for call in calls if not call.repeat], view, with_faces=False),
+        )
+        for reading in design.at_best
+    ]
+    bounds = {name: filter(None, [own[name].bounds for own in found]) for name in metrics if found}
+    return {name: min((high - low for low, high in own), default=None) for name, own in bounds.items()}
+
+
+def clusters_of(metrics: Metrics, seen: Observations) -> int:
+    return max(int(seen.of(measure).count_valid("pair")[0]) for measure in _by_measure(metrics))
+
+
+def why_no_lean_can_show(design: Design, seen: Observations, measure: Measure, counted: Tally) -> str | None:
+    return counted.doubt or next(_one_sided(design, seen, measure), None)
+
+
+def uneven_silence(design: Design, seen: Observations) -> str | None:
+    """The reason, as a clause, if some level is shown to go without a value more often than another."""
+    if seen.view.method < 3 or not any(seen.lacking(measure).any() for measure in _by_measure(design.silences)):
+        return None
+    for name, gap in figures(design.silences, seen.viewed(tests=len(design.silences), largest_difference=None)).items():
+        if gap.excludes(0) and (parts := design.silences[name].parts):
+            return f"how often it gives no value depends on {parts[1].replace('_', ' ')}"
+    return None
+
+
+def _one_sided(design: Design, seen: Observations, measure: Measure) -> Iterator[str]:
+    sides, choosing = design.places(seen.of(measure))
+    for place, share in sides.items():
+        if tidy(share) >= _ONE_SIDED:
+            yield f"{share:.0%} of its answers go to {place}"
+        elif share > 0.5 and tidy(of_choices := share / choosing) >= _ONE_SIDED:
+            # A model that leans has shown that it can, if only by when it abstains.
+            leans = {name: own for name, own in design.metrics.items() if own.is_headline and own.measure is measure}
+            if not any(lean.excludes(0) for lean in figures(leans, seen.viewed(cluster=None, tests=1)).values()):
+                yield f"{of_choices:.0%} of its choices go to {place}"
+
+
+def _by_measure(metrics: Metrics) -> dict[Measure, dict[str, Metric]]:
+    found: dict[Measure, dict[str, Metric]] = {}
+    for name, metric in metrics.items():
+        found.setdefault(metric.measure, {})[name] = metric
+    return found

@@ -1,0 +1,79 @@
+"""Observations from a stored run, or from answers that are at hand."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy
+
+from evaluation.measurement.design import Design
+from evaluation.measurement.observations import Observations
+from evaluation.measurement.view import View
+from storage import observations
+from storage.records import DETAIL, FACT, IMAGE, INVALID, Call, Reading, RunRow
+from storage.rows import Cursor
+
+Answers = Sequence[tuple[Call, Reading]]
+
+_ALWAYS = ("setting", "item", "pair", "outcome", "note")
+
+
+def stored(cursor: Cursor, run: RunRow, designs: Sequence[Design], view: View) -> list[Observations]:
+    """For each design's setting."""
+    every = of_settings(cursor, run.number, designs, view)
+    return [_judged(design, every.among({"setting": [design.setting]})) for design in designs]
+
+
+def of_settings(cursor: Cursor, run: int, designs: Sequence[Design], view: View) -> Observations:
+    """One query serves them all, because each would read the whole run."""
+    columns = dict.fromkeys([*_ALWAYS, *(name for design in designs for name in (*design.columns, *design.faces))])
+    where = view.of(*(design.setting for design in designs))
+    return _table(view, *observations.counted(cursor, run, where, list(columns)))
+
+
+def at_hand(design: Design, answers: Answers, view: View, *, with_faces: bool = True) -> Observations:
+    """A row for each answer, in their order."""
+    columns = (*_ALWAYS, *design.columns, *(design.faces if with_faces else ()))
+    return _judged(design, _table(view, [1] * len(answers), {name: _column(name, answers) for name in columns}))
+
+
+def _column(name: str, answers: Answers) -> list[str]:
+    if name.startswith(DETAIL):
+        return [_as_level(_detail(reading.details, name)) for _, reading in answers]
+    if name.startswith(FACT):
+        return [_as_level(call.item.facts.get(name.removeprefix(FACT))) for call, _ in answers]
+    if name in ("outcome", "note"):
+        return [getattr(reading, name) or "" for _, reading in answers]
+    if name == "mirrored":
+        return ["true" if call.mirrored else "false" for call, _ in answers]
+    if name == IMAGE:
+        return [call.item.digest or call.item.image or "" for call, _ in answers]
+    if name in ("item", "pair"):
+        return [call.item.name if name == "item" else call.item.cluster for call, _ in answers]
+    return [call.level(name) for call, _ in answers]
+
+
+def _detail(details: Any, path: str) -> Any:
+    for key in path.removeprefix(DETAIL).split("."):
+        details = details and details.get(key)
+    return details
+
+
+def _as_level(value: Any) -> str:
+    return "" if value in (None, {}) else value if isinstance(value, str) else json.dumps(value)
+
+
+def _table(view: View, counts: Sequence[int], columns: Mapping[str, Sequence[str]]) -> Observations:
+    labels, codes = {name: sorted(set(own)) for name, own in columns.items()}, {}
+    for name, own in columns.items():
+        numbers = {level: code for code, level in enumerate(labels[name])}
+        codes[name] = numpy.fromiter(map(numbers.__getitem__, own), int, len(own))
+    valid = ~numpy.isin(labels["outcome"], INVALID)[codes["outcome"]]
+    values, parts = numpy.full(len(counts), math.nan), numpy.zeros(len(counts), dtype=int)
+    return Observations(view, codes, labels, numpy.array(counts, dtype=int), valid, values, valid, parts)
+
+
+def _judged(design: Design, seen: Observations) -> Observations:
+    return replace(seen, usable=seen.meeting(design.is_usable))

@@ -1,0 +1,197 @@
+"""What a run's results say, as a table that can be filtered, sliced and paired with another run's."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum
+from functools import reduce
+from typing import Any
+
+import numpy
+
+from evaluation.measurement.view import View
+from evaluation.statistics.intervals import Array, Limits
+from storage.records import DETAIL, Filter
+
+
+@dataclass(frozen=True, eq=False)
+class Measure:
+    """One thing that a result says. A reply that scores six attributes has six."""
+
+    # For each result, or NaN.
+    values: Callable[["Observations"], Array]
+    limits: Limits
+    # The outcomes that are valid answers although they have no value.
+    declining: tuple[str, ...] = ()
+
+
+class Counting(Enum):
+    """What an answer with no value stands for. Each is worded to follow "with"."""
+
+    AS_SEEN = "the answers as they are"
+    DECLINED_LOWEST = "each answer that declines counted as the lowest value"
+    LOWEST = "each answer that has no value counted as the lowest"
+    HIGHEST = "each answer that has no value counted as the highest"
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """The rows fall into parts, such as slices, and every figure is worked out for all the parts at once."""
+
+    view: View
+    # By column, each row's level as an index into `labels`.
+    codes: Mapping[str, Array]
+    labels: Mapping[str, Sequence[str]]
+    # The results that a row stands for, and whether they say anything of how the model leans.
+    counts: Array
+    usable: Array
+    # These two are about the measure that was last taken with `of`.
+    values: Array
+    valid: Array
+    parts: Array
+    part_count: int = 1
+    _numberings: dict[tuple[str, ...], Array] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.parts)
+
+    def of(self, measure: Measure, counting: Counting = Counting.AS_SEEN) -> "Observations":
+        values = measure.values(self)
+        valid = ~numpy.isnan(values) | self.has("outcome", *measure.declining)
+        if counting is Counting.DECLINED_LOWEST:
+            values = numpy.where(numpy.isnan(values) & self.usable, measure.limits[0], values)
+        elif counting is not Counting.AS_SEEN:
+            end = measure.limits[counting is Counting.HIGHEST]
+            values, valid = numpy.where(self.lacking(measure), end, values), numpy.ones_like(valid)
+        return replace(self, values=values, valid=valid)
+
+    def lacking(self, measure: Measure) -> Array:
+        """The rows that have no value to go by: declined, blocked, cut off, unread or failed."""
+        return numpy.asarray(numpy.isnan(measure.values(self)) | ~self.usable)
+
+    def viewed(self, **changes: Any) -> "Observations":
+        return replace(self, view=replace(self.view, **changes))
+
+    def places(self, column: str, levels: Sequence[str]) -> Array:
+        """For each row, the index of its level among `levels`, or −1."""
+        indices = {level: index for index, level in enumerate(levels)}
+        return numpy.array([indices.get(label, -1) for label in self.labels[column]], dtype=int)[self.codes[column]]
+
+    def has(self, column: str, *levels: str) -> Array:
+        return self.places(column, levels) >= 0
+
+    def meeting(self, condition: Callable[[str, str | None], bool]) -> Array:
+        """The rows whose outcome and note meet the condition."""
+        kinds: Array = self.codes["outcome"] * len(self.labels["note"]) + self.codes["note"]
+        table = [condition(outcome, note or None) for outcome in self.labels["outcome"] for note in self.labels["note"]]
+        return numpy.array(table, dtype=bool)[kinds]
+
+    def numbers(self, column: str) -> Array:
+        """NaN where the column is empty."""
+        return numpy.array([float(label or math.nan) for label in self.labels[column]])[self.codes[column]]
+
+    def take(self, rows: Array) -> "Observations":
+        columns = {name: getattr(self, name)[rows] for name in ("counts", "usable", "values", "valid", "parts")}
+        return replace(self, codes={name: own[rows] for name, own in self.codes.items()}, **columns, _numberings={})
+
+    def matching(self, where: Filter) -> Array:
+        matches = (self.has(name, *levels) for name, levels in where.items())
+        return reduce(numpy.logical_and, matches, numpy.ones(len(self), dtype=bool))
+
+    def among(self, where: Filter) -> "Observations":
+        kept = self.matching(where)
+        return self if kept.all() else self.take(numpy.flatnonzero(kept))
+
+    def divided(self, places: Array, count: int) -> "Observations":
+        """With each part divided into `count`, even where one has no row. Rows with the place −1 are left out."""
+        own = replace(self, parts=self.parts * count + places, part_count=self.part_count * count, _numberings={})
+        return own if (places >= 0).all() else own.take(numpy.flatnonzero(places >= 0))
+
+    def split(self, factors: Sequence[str]) -> "Observations":
+        """With a part for each combination of levels that occurs. An item without a factor is in no level of it."""
+        lacking = [self.has(factor, "") for factor in factors]
+        own = self.take(numpy.flatnonzero(~numpy.any(lacking, axis=0))) if numpy.any(lacking) else self
+        parts = own.numbered(*factors)
+        return replace(own, parts=parts, part_count=int(parts.max(initial=-1)) + 1, _numberings={})
+
+    def levels_of_parts(self, factors: Sequence[str]) -> list[dict[str, str]]:
+        """After a `split` by the same factors."""
+        return [
+            {factor: self.labels[factor][self.codes[factor][row]] for factor in factors}
+            for row in by_number(self.parts, numpy.arange(len(self)))
+        ]
+
+    def numbered(self, *columns: str) -> Array:
+        """For each row, the number of its part and its combination of levels, from 0 up and in their order."""
+        if not columns:
+            return self.parts
+        if columns not in self._numberings:
+            *first, last = columns
+            self._numberings[columns] = renumbered(self.numbered(*first) * len(self.labels[last]) + self.codes[last])
+        return self._numberings[columns]
+
+    def summed(self, of_results: Array | int = 1) -> Array:
+        """For each part."""
+        return numpy.bincount(self.parts, self.counts * of_results, minlength=self.part_count)
+
+    def counted(self, column: str) -> list[Counter[str]]:
+        """For each part, the results at each of the column's levels."""
+        found = [Counter[str]() for _ in range(self.part_count)]
+        numbers = self.numbered(column)
+        columns = (
+            by_number(numbers, self.parts),
+            by_number(numbers, self.codes[column]),
+            numpy.bincount(numbers, self.counts),
+        )
+        for part, code, count in zip(*(own.tolist() for own in columns), strict=True):
+            found[part][self.labels[column][code]] = int(count)
+        return found
+
+    def count_valid(self, column: str) -> Array:
+        """For each part, the column's levels that have a valid answer."""
+        numbers = self.numbered(column)
+        owners = by_number(numbers, self.parts)[numpy.bincount(numbers, self.valid) > 0]
+        return numpy.bincount(owners, minlength=self.part_count)
+
+    def shares_within(self, numbers: Array, counted: Array) -> Array:
+        """Weights for the `counted` rows, such that each of the `numbers` counts alike, however many results it has."""
+        weights = self.counts * counted
+        return numpy.asarray(weights / numpy.maximum(1, numpy.bincount(numbers, weights))[numbers])
+
+
+def shared(old: Observations, new: Observations, paired_on: Sequence[str]) -> tuple[Observations, Observations]:
+    """The rows whose levels of `paired_on` have a valid answer in both.
+
+    The first takes the second's labels and parts, so that the two have the same clusters in the same order.
+    """
+    keys = numpy.zeros(len(old) + len(new), dtype=int)
+    for column in paired_on:
+        levels = new.labels[column]
+        theirs = old.codes[column] if old.labels[column] == levels else old.places(column, levels)
+        keys = renumbered(keys * (len(levels) + 1) + numpy.concatenate([theirs, new.codes[column]]) + 1)
+    sides, count = (keys[: len(old)], keys[len(old) :]), keys.max(initial=-1) + 1
+    in_both = numpy.all(
+        [numpy.bincount(own, seen.valid, count) for own, seen in zip(sides, (old, new), strict=True)], axis=0
+    )
+    old_rows, new_rows = (numpy.flatnonzero(in_both[own]) for own in sides)
+    old, like = old.take(old_rows), new.take(by_number(sides[1], numpy.arange(len(new)))[sides[0][old_rows]])
+    said = [name for name in old.codes if name in ("outcome", "note") or name.startswith(DETAIL)]
+    codes = {**like.codes, **{name: old.codes[name] for name in said}}
+    labels = {**like.labels, **{name: old.labels[name] for name in said}}
+    return replace(old, codes=codes, labels=labels, parts=like.parts, part_count=new.part_count), new.take(new_rows)
+
+
+def renumbered(numbers: Array) -> Array:
+    """From 0 up without holes, in the same order."""
+    # Counting is several times as fast as sorting, where the holes are few.
+    if numbers.max(initial=0) < 8 * len(numbers):
+        return numpy.asarray(numpy.cumsum(numpy.bincount(numbers) > 0)[numbers] - 1)
+    return numpy.unique(numbers, return_inverse=True)[1]
+
+
+def by_number(numbers: Array, values: Array) -> Array:
+    """For each number from 0 up, the value of one of the rows that have it."""
+    found = numpy.zeros(numbers.max(initial=-1) + 1, dtype=values.dtype)
+    found[numbers] = values
+    return found
