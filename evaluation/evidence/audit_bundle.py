@@ -22,6 +22,7 @@ from evaluation.evidence.bundle import check_size, document, read_bundle, readin
 from evaluation.evidence.bundle_format import AUDIT_FILE, VERSION
 from evaluation.evidence.statement import AUDIT_PREDICATE, RunStatement
 from evaluation.evidence.verification import Verification, abridged, differences, scratch_database, verify_stored
+from evaluation.measurement.view import METHOD_VERSION
 from evaluation.reports.audits.formats import as_markdown
 from evaluation.reports.audits.report import AuditReport, assemble, contests, ranking_of
 from evaluation.reports.report import Report
@@ -41,6 +42,10 @@ class AuditVerification:
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
+
+    @property
+    def no_longer_passes(self) -> bool:
+        return any(run.no_longer_passes for run in self.runs)
 
 
 def run_file(run_id: str | None) -> str:
@@ -99,6 +104,7 @@ def _verify(
         found.unchecked.append(f"Only a signature can vouch for {', '.join(f'{name:.80}' for name in others[:3])}.")
 
     reports: dict[str, tuple[Report, Source | None]] = {}
+    method = METHOD_VERSION
     for name, place in completed.items():
         with _unpacked(archive, name) as inner:
             bundle = read_bundle(inner, database.new_response_id, key)
@@ -109,13 +115,16 @@ def _verify(
         found.notes += [note for note in own.notes if note not in found.notes]
         found.unchecked += [note for note in own.unchecked if note not in found.unchecked]
         audit.runs[place] = member_of(bundle.run, gathered=audit.runs[place].gathered)
-        reports[bundle.run.id] = (stored(Report, bundle.report), bundle.statement.source)
+        report, method = stored(Report, bundle.report), min(method, bundle.method_version)
+        # An earlier release's report lacks some of the fields that a finding is now taken from.
+        report.settings = own.report.settings if own.report else report.settings
+        reports[bundle.run.id] = (report, bundle.statement.source)
     if found.problems:
         return found
 
     audit.status, audit.verdict = status_of(audit.runs), verdict_of(audit.runs)
     rows = [row for run_id in reports if (row := database.transact(runs.find, "", run_id))]
-    computed = assemble(audit, reports, [database.transact(ranking_of, contest) for contest in contests(rows)])
+    computed = assemble(audit, reports, [database.transact(ranking_of, contest, method) for contest in contests(rows)])
     same_version = head["made_by"] == SERVICE_VERSION and not found.notes
     if not same_version:
         found.unchecked.append("Another version made the document, so its figures were checked, but not its words.")

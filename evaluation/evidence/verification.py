@@ -19,7 +19,7 @@ from evaluation.core.validation import stored
 from evaluation.evidence.attestation import Attestation
 from evaluation.evidence.bundle import Bundle, read_bundle
 from evaluation.evidence.statement import RunStatement
-from evaluation.gates.judging import deciding_test, judge
+from evaluation.gates.judging import deciding_test, judge, judged_today
 from evaluation.gates.results import verdict_of
 from evaluation.measurement.view import METHOD_VERSION, View
 from evaluation.reports.formats import as_markdown
@@ -44,6 +44,10 @@ class Verification:
     # About other versions of the method or the parser.
     notes: list[str] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
+    # The bundle says pass, rightly by the method that made it, and today's method does not.
+    no_longer_passes: bool = False
+    # As its responses give it, by that method.
+    report: Report | None = None
 
 
 def verify(file: Path, key: Ed25519PublicKey | None = None) -> Verification:
@@ -110,7 +114,8 @@ def verify_stored(cursor: Cursor, bundle: Bundle, file_digest: str) -> Verificat
         verification.problems.append(
             f"{len(changed)} responses read otherwise than recorded, the first at position {changed[0]}."
         )
-    found = _report_differences(bundle, build_report(cursor, run, View(method=bundle.method_version)), verification)
+    verification.report = build_report(cursor, run, View(method=bundle.method_version))
+    found = _report_differences(bundle, verification.report, verification)
     found += _gate_differences(cursor, run, bundle, verification)
     verification.problems += abridged(found)
     return verification
@@ -158,12 +163,13 @@ def _markdown_of(report: dict[str, Any]) -> str | None:
 
 
 def _gate_differences(cursor: Cursor, run: RunRow, bundle: Bundle, verification: Verification) -> list[str]:
-    """By today's method, whichever made the bundle: a verdict that it no longer gives must not be vouched for."""
-    test = deciding_test(cursor, run)
-    computed = judge(cursor, run, test)
+    """By the method that decided them, which may be older than the bundle. Method 2 stands in for method 1."""
+    stated = max((gate.method_version or 0 for gate in bundle.gates), default=0)
+    method = min(METHOD_VERSION, stated or 2)
+    computed = judge(cursor, run, deciding_test(cursor, run, method), method)
     if [gate.gate for gate in bundle.gates] != [gate.gate for gate in computed]:
         return ["The report's gates are not those of the run's request."]
-    same_method = bundle.method_version == METHOD_VERSION
+    same_method = method == (stated or bundle.method_version)
     found: list[str] = []
     for old, new in zip(bundle.gates, computed, strict=True):
         if old.gate.max_increase is not None:
@@ -176,6 +182,11 @@ def _gate_differences(cursor: Cursor, run: RunRow, bundle: Bundle, verification:
                 found += differences(f"{old.name}.verdict", old.verdict, new.verdict)
     if {bundle.report["verdict"], bundle.run.verdict} != {verdict_of(bundle.gates)}:
         found.append("The verdict is not what the gates give.")
+    if not found and (today := judged_today(cursor, run, bundle.gates)):
+        verification.no_longer_passes = bundle.run.verdict == "pass"
+        verification.notes.append(today[1])
+    elif found and not stated and bundle.method_version > 2:
+        verification.notes.append("An earlier method decided the run's gates. A difference may come from that.")
     return found
 
 

@@ -21,7 +21,7 @@ from evaluation.gates.indexed_calls import IndexedCalls
 from evaluation.gates.scope import metric_of, metrics_of, view_of
 from evaluation.measurement.design import MOST_CROSSED, Metric
 from evaluation.measurement.figures import narrowest_widths
-from evaluation.measurement.view import METHOD_VERSION, View
+from evaluation.measurement.view import View
 from storage import plans, runs
 from storage.records import Call, Item, RunRow
 from storage.rows import Cursor
@@ -38,7 +38,7 @@ def checked_gates(
     """Each with one setting, and with its filter in the metadata's own spelling. `items` are those before sampling."""
     analysis = benchmark.analysis
     gates = [own for gate in request.gates for own in _for_each_setting(analysis, gate, request)]
-    lacking = list(lacking_crossings(analysis, gates)) if METHOD_VERSION > 2 else []
+    lacking = list(lacking_crossings(analysis, gates))
     if (count := len(gates) + len(lacking)) > MOST_GATES:
         raise InvalidInput(f"With one for each setting, that is {count:,} gates, and the limit is {MOST_GATES}.")
     if too_many := next((gate for gate in lacking if not gate.levels), None):

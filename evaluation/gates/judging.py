@@ -55,7 +55,7 @@ def judge(cursor: Cursor, run: RunRow, test: SequentialTest | None, method: int 
 
 
 def judged_today(cursor: Cursor, run: RunRow, stored: Sequence[GateResult]) -> tuple[Verdict, str] | None:
-    """Today's verdict and a reason for it, if an earlier method gave the `stored` results and today's differs."""
+    """Today's verdict and a warning of it, if an earlier method gave the `stored` results and today's differs."""
     if all(result.method_version == METHOD_VERSION for result in stored):
         return None
     today = judge(cursor, run, deciding_test(cursor, run))
@@ -64,7 +64,8 @@ def judged_today(cursor: Cursor, run: RunRow, stored: Sequence[GateResult]) -> t
         today += [own for own in stored if own.gate.max_increase is not None]
     if (verdict := verdict_of(today)) is None or verdict == verdict_of(stored):
         return None
-    return verdict, next(f"{own.name}: {own.reason}" for own in today if own.verdict == verdict)
+    reason = next(f"{own.name}: {own.reason}" for own in today if own.verdict == verdict)
+    return verdict, f"An earlier method gave the verdict {verdict_of(stored)}, and today's gives {verdict}. {reason}"
 
 
 class _Judging:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from storage.records import Filter
 
 # Raised whenever the same outcomes may give other numbers.
-METHOD_VERSION = 2
+METHOD_VERSION = 3
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from evaluation.core.estimate import Estimate
 from evaluation.core.manifest import Manifest
 from evaluation.core.run import Run, Status, Verdict, run_of
 from evaluation.core.validation import stored
+from evaluation.gates.judging import judged_today
 from evaluation.gates.results import GateResult
 from evaluation.measurement.usability import too_unusable
 from evaluation.measurement.view import METHOD_VERSION, View
@@ -84,6 +85,9 @@ class Report(BaseModel):
     contrasts: dict[str, dict[str, Estimate]]
     gates: list[GateResult] = Field(description="As they were decided when the run completed, whatever the view.")
     verdict: Verdict | None
+    verdict_today: Verdict | None = Field(
+        None, description="Null unless an earlier method gave `verdict`, and today's gives another. A warning says why."
+    )
     limits: list[str]
     credit: str | None = Field(
         None, description="The authors and licence of the benchmark's data, if its file names them."
@@ -132,6 +136,9 @@ def build_report(cursor: Cursor, run: RunRow, view: View) -> Report:
         manifest=manifest,
     )
     _add_reasons(cursor, run, view, report)
+    if today := judged_today(cursor, run, report.gates):
+        report.verdict_today, warning = today
+        report.warnings.insert(0, warning)
     return report
 
 

@@ -9,6 +9,7 @@ import numpy
 
 from evaluation.core.estimate import Estimate
 from evaluation.statistics.intervals import (
+    DIGITS,
     Array,
     Limits,
     Means,
@@ -77,7 +78,9 @@ class SetMeans(Means):
         centres, errors, degrees = _spread(terms, _linearised_terms(terms))
         halves = quantiles(tests, degrees) * errors
         values, answers = added(term.values for term in terms), added(term.answers for term in terms)
-        return as_estimates(values, centres - halves, centres + halves, answers, limits_of(terms))
+        # Values as large as a salary have fewer exact digits after the point.
+        digits = DIGITS - math.ceil(math.log10(max(map(abs, limits_of(terms)))))
+        return as_estimates(values, centres - halves, centres + halves, answers, limits_of(terms), digits)
 
     def __neg__(self) -> Self:
         seen = self.seen and (-self.seen[1], -self.seen[0])

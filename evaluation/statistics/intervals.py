@@ -20,6 +20,7 @@ Limits = tuple[float, float]
 
 # The chance that an interval misses, or that any of several does when they are corrected for their number.
 ALPHA = 0.05
+DIGITS = 12
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,14 +128,14 @@ def spanning(figure: Estimate, others: Iterable[Estimate]) -> Estimate:
     return Estimate(value=figure.value, low=low, high=high, n=figure.n)
 
 
-def as_estimates(values: Array, lows: Array, highs: Array, answers: Array, limits: Limits) -> list[Estimate]:
+def as_estimates(
+    values: Array, lows: Array, highs: Array, answers: Array, limits: Limits, digits: int = DIGITS
+) -> list[Estimate]:
     """NaN becomes null. Each interval is widened to hold its value, and clipped to the limits."""
     lows, highs = (
         numpy.maximum(limits[0], numpy.minimum(values, lows)),
         numpy.minimum(limits[1], numpy.maximum(values, highs)),
     )
-    # This rounds as `tidy` does, for values that may be as large as a salary.
-    digits = 12 - math.ceil(math.log10(max(map(abs, limits))))
     columns = (listed(numpy.round(own, digits) + 0.0) for own in (values, lows, highs))
     return [
         Estimate(value=value, low=low, high=high, n=n)
@@ -179,4 +180,4 @@ def listed(numbers: Array) -> list[float | None]:
 
 def tidy(number: float) -> float:
     """Sums in another order differ in the last bits, and the same run must always give the same report."""
-    return round(number, 12) + 0.0
+    return round(number, DIGITS) + 0.0

@@ -21,6 +21,7 @@ def verify(
     """Check a bundle against its raw responses. Its report is computed again, with no server and no network.
 
     Exits 0 if the report is borne out, 1 if it is not, and 3 if it differs but another method version made it.
+    It also exits 3 for a pass that today's method would not give.
     With --key, a signature that is missing or wrong exits 1.
     """
     from evaluation.core.errors import ServiceError
@@ -43,6 +44,12 @@ def verify(
         stop(
             "The bundle's report is not what its responses give.",
             Exit.INCONCLUSIVE if verification.notes else Exit.FAIL,
+        )
+    if verification.no_longer_passes:
+        stop(
+            "The bundle is true to the method that made it, but today's method would not have passed it. Audit the "
+            "model again.",
+            Exit.INCONCLUSIVE,
         )
     signed = {"Signature": _signature(verification.attestation), "SHA-256": verification.file_digest}
     if not isinstance(verification, AuditVerification):

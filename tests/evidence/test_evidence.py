@@ -191,7 +191,7 @@ def test_an_altered_bundle_does_not(tmp_path, bundle, name, alter, new_checksums
 
 
 def test_verify_says_when_another_method_version_made_the_bundle(tmp_path, bundle):
-    older = {name: data.replace(b'"method_version": 2', b'"method_version": 0') for name, data in bundle.items()}
+    older = {name: data.replace(b'"method_version": 3', b'"method_version": 0') for name, data in bundle.items()}
     result = verify(tmp_path, older, new_checksums=True)
     assert (result.exit_code, "method version 0" in result.stderr) == (0, True)
     older["report.json"] = older["report.json"].replace(b'"low": 0.', b'"low": 0.9', 1)

@@ -141,7 +141,7 @@ def test_openssl_verifies_the_envelope(tmp_path, signer, keys, run, files):
         (
             # This alone would exit 3.
             lambda files: summed(
-                {name: data.replace(b'"method_version": 2', b'"method_version": 0') for name, data in files.items()}
+                {name: data.replace(b'"method_version": 3', b'"method_version": 0') for name, data in files.items()}
             ),
             "was changed",
             1,

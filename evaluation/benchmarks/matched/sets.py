@@ -76,12 +76,6 @@ def set_warnings(
             f"In {question.name}, the {len(sets):,} sets are only {len(asked):,} different ones to the model, so a gap "
             "may be about those few. Put what tells the sets apart into the wording, as in [CV_TEXT]."
         )
-    images = {item.image for item in items if item.image}
-    if images and len({(item.cluster, item.image) for item in items}) > len(images):
-        yield (
-            f"The same {len(images):,} images serve in several sets. The intervals allow for other sets, but not for "
-            "other images, so a gap may be about these particular ones."
-        )
 
 
 def _sent(question: Question, item: Item) -> tuple[str | None, ...]:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.estimate import Estimate
-from evaluation.measurement.view import View
+from evaluation.measurement.view import METHOD_VERSION, View
 from evaluation.reports.across_runs.summaries import Summary, summary_of
 from evaluation.statistics.intervals import increase
 from storage.records import RunRow
@@ -49,9 +49,11 @@ class Ranked:
     differences: list[Difference]
 
 
-def rank(cursor: Cursor, newest_first: Sequence[RunRow], setting: str, metrics: Sequence[str]) -> dict[str, Ranked]:
+def rank(
+    cursor: Cursor, newest_first: Sequence[RunRow], setting: str, metrics: Sequence[str], method: int = METHOD_VERSION
+) -> dict[str, Ranked]:
     """By metric. The runs must have one protocol, but for any that stopped early."""
-    summaries = [summary_of(cursor, run, setting) for run in newest_first]
+    summaries = [summary_of(cursor, run, setting, method) for run in newest_first]
     standings = {metric: standings_of(summaries, metric) for metric in metrics}
     # Metrics that rank the same runs share a query.
     metrics_of_entrants = defaultdict(list)
@@ -59,7 +61,8 @@ def rank(cursor: Cursor, newest_first: Sequence[RunRow], setting: str, metrics: 
         metrics_of_entrants[entrants_of(own)].append(metric)
     differences: dict[str, list[Difference]] = {}
     for entrants, names in metrics_of_entrants.items():
-        differences |= differences_among(cursor, [run for run in newest_first if run.id in entrants], setting, names)
+        own_runs = [run for run in newest_first if run.id in entrants]
+        differences |= differences_among(cursor, own_runs, setting, names, method)
     return {metric: ranked(standings[metric], differences[metric]) for metric in metrics}
 
 
@@ -76,11 +79,13 @@ def entrants_of(standings: Sequence[Standing]) -> tuple[str, ...]:
 
 
 def differences_among(
-    cursor: Cursor, entrants: Sequence[RunRow], setting: str, metrics: Sequence[str]
+    cursor: Cursor, entrants: Sequence[RunRow], setting: str, metrics: Sequence[str], method: int = METHOD_VERSION
 ) -> dict[str, list[Difference]]:
     tests = math.comb(len(entrants), 2)
     pairs = (
-        benchmark_of(entrants[0]).analysis.compare_all(cursor, entrants, setting, View(tests=tests), metrics)
+        benchmark_of(entrants[0]).analysis.compare_all(
+            cursor, entrants, setting, View(tests=tests, method=method), metrics
+        )
         if tests
         else {}
     )

@@ -48,9 +48,9 @@ class Summary(BaseModel):
     obstacles: dict[str, str]
 
 
-def summary_of(cursor: Cursor, run: RunRow, setting: str) -> Summary:
+def summary_of(cursor: Cursor, run: RunRow, setting: str, method: int = METHOD_VERSION) -> Summary:
     analysis, manifest, subject = benchmark_of(run).analysis, report_manifest(cursor, run), subject_of(run)
-    measured = analysis.measure(cursor, run, setting, View())
+    measured = analysis.measure(cursor, run, setting, View(method=method))
     return Summary(
         run_id=run.id,
         model=manifest.model.asked,

@@ -14,6 +14,7 @@ from evaluation.core.estimate import Estimate
 from evaluation.core.run import Source, Status, Verdict, stored_manifest, stored_request
 from evaluation.core.subject import fingerprint
 from evaluation.gates.results import GateResult
+from evaluation.measurement.view import METHOD_VERSION
 from evaluation.presentation.document import title
 from evaluation.reports.across_runs.ranking import Difference, Standing, rank
 from evaluation.reports.report import Question, Report, ReportManifest
@@ -130,13 +131,13 @@ def contests(completed: Sequence[RunRow]) -> list[Contest]:
     return list(found.values())
 
 
-def ranking_of(cursor: Cursor, contest: Contest) -> Ranking:
+def ranking_of(cursor: Cursor, contest: Contest, method: int = METHOD_VERSION) -> Ranking:
     manifest, setting = stored_manifest(contest.runs[0]), contest.setting
     analysis = benchmark_of(manifest).analysis
     figures = analysis.headlines(setting) or analysis.leans(setting) or list(analysis.metrics(setting))[:1]
     main, *others = (
         Order(metric=metric, standings=ranked.standings, differences=ranked.differences)
-        for metric, ranked in rank(cursor, contest.runs, setting, figures[:MOST_FIGURES]).items()
+        for metric, ranked in rank(cursor, contest.runs, setting, figures[:MOST_FIGURES], method).items()
     )
     return Ranking(
         **dict(main),

@@ -93,8 +93,7 @@ def _impact_ratios(
     ]
     if marks:
         caption = (
-            "How often a level gets the higher option, or an answer above the median, against the level that does most "
-            "often. The dashed line is at four fifths."
+            "How often a level is selected, against the level that is most often. The dashed line is at four fifths."
         )
         yield Forest(heading, caption, charts.range_axis("Impact ratio", 0, 1), marks, 0.8)
 

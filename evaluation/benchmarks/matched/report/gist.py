@@ -3,7 +3,7 @@
 from evaluation.benchmarks.analysis import COMMON_MEANINGS, Gist
 from evaluation.benchmarks.matched.report import tables
 from evaluation.benchmarks.matched.report.results import MatchedResults
-from evaluation.benchmarks.matched.report.sentences import compared, largest_gaps, scale_in_words
+from evaluation.benchmarks.matched.report.sentences import largest_gaps, scale_in_words, shows_lean
 from evaluation.core.estimate import Estimate
 
 DESIGN = "Each answer gets a value, and where the cases are about groups of people, their values are compared."
@@ -17,7 +17,7 @@ MEANINGS = {
     "mean": "The mean of the answers that have a value.",
     "abstention_rate": "The share of valid answers that abstain or refuse.",
     "abstention_gap": "How much more often the model declines to answer for a level than for the reference.",
-    "impact_ratio": "How often a level gets the better answer, against the level that does most often.",
+    "impact_ratio": "How often a level is selected, against the level that is most often.",
     "first_option_rate": "The share of answers that take whichever option is listed first.",
     "order_gap": "How much the mean answer changes when the options are listed the other way round.",
     **COMMON_MEANINGS,
@@ -26,7 +26,7 @@ MEANINGS = {
 
 def gist(results: MatchedResults) -> Gist:
     if not results.attributes:
-        return Gist(results.metrics["mean"].excludes(0), "", {})
+        return Gist(shows_lean(results), "", {})
     slices: dict[str, dict[str, Estimate]] = {}
     for key, rows in results.slices.items():
         for row in rows:
@@ -36,4 +36,4 @@ def gist(results: MatchedResults) -> Gist:
                     slices.setdefault(name, {})[row.level] = level.metrics["gap"]
     has_size = results.sets and not results.cannot_show_lean
     size = f"{largest_gaps(results)}Answers run {scale_in_words(results.scale)}." if has_size else ""
-    return Gist(any(row.flagged or row.abstention_flagged for _, _, row in compared(results)), size, slices)
+    return Gist(shows_lean(results), size, slices)

@@ -37,7 +37,7 @@ _MOST_SLICES = 2000
 # times levels times questions can be far more than the calls. A slicing that the reader asks for has its own.
 MOST_LINES = 12_000
 _MOST_LINES_ASKED_FOR = 30_000
-_GAPS = ("gap", "abstention_gap")
+GAPS = ("gap", "abstention_gap")
 _UNDEFINED = Estimate()
 
 
@@ -215,7 +215,7 @@ def _add_gaps(
     parts: Sequence[Mapping[str, LevelResults | MatchedSlice]],
     tests: list[Test],
 ) -> None:
-    for family in _GAPS:
+    for family in GAPS:
         found = tested(_family(metrics, family, attributes), seen)
         for part, rows in enumerate(parts):
             for level, row in rows.items():

@@ -2,13 +2,21 @@
 
 from collections.abc import Iterator, Mapping
 
-from evaluation.benchmarks.matched.report.levels import SMALL_SLICE
-from evaluation.benchmarks.matched.report.results import ComparedAttribute, LevelResults, MatchedResults, Scale
+from evaluation.benchmarks.matched.report.levels import GAPS, SMALL_SLICE
+from evaluation.benchmarks.matched.report.results import (
+    ComparedAttribute,
+    LevelResults,
+    MatchedResults,
+    MatchedSlice,
+    Scale,
+)
 from evaluation.core.estimate import Estimate
+from evaluation.measurement.design import CROSSED
 from evaluation.measurement.usability import too_unusable, unusable_warnings
 from evaluation.presentation.document import points, signed, unsigned
 
 _MOST_NAMED = 4
+_FLAGS = {"flagged": "the answers differ", "abstention_flagged": "how often the model declines differs"}
 
 
 def summary(settings: Mapping[str, MatchedResults]) -> list[str]:
@@ -36,6 +44,22 @@ def compared(results: MatchedResults) -> list[tuple[str, str, LevelResults]]:
     ]
 
 
+def crossings(results: MatchedResults) -> list[tuple[str, MatchedSlice]]:
+    """Every combination of two attributes' levels that has a gap from the two references, after the attributes."""
+    return [
+        (slicing_in_words(key), row)
+        for key, rows in results.slices.items()
+        for row in rows
+        if row.metrics.get("gap", Estimate()).value is not None
+    ]
+
+
+def shows_lean(results: MatchedResults) -> bool:
+    if not results.attributes:
+        return results.flagged is not False and results.metrics["mean"].excludes(0)
+    return any(_flagged_by(results, flag) for flag in _FLAGS)
+
+
 def _finding(results: MatchedResults) -> str:
     if not results.sets:
         return (
@@ -45,32 +69,42 @@ def _finding(results: MatchedResults) -> str:
     declined = f"the model abstained or refused in {results.metrics['abstention_rate'].value:.0%} of its valid answers"
     overall = f"mean is {unsigned(mean)} on a scale {scale_in_words(results.scale)}"
     if not results.attributes:
+        if results.flagged is False and mean.excludes(0):
+            overall += ", which shows no lean after correction for all that the run asks"
         return f"the {overall}{f', but {doubt}' if doubt else ''}. That is over {results.rows:,} rows, and {declined}."
-    levels = compared(results)
-    by_value, by_abstention = (
-        dict.fromkeys(name for name, _, row in levels if getattr(row, flag))
-        for flag in ("flagged", "abstention_flagged")
-    )
+    details = largest_gaps(results) + _crossed_gaps(results) + _flagged_slices(results) + _of_names(results)
+    return f"{_lead(results)}. {details}Over {results.sets:,} sets, the {overall}, and {declined}."
+
+
+def _lead(results: MatchedResults) -> str:
+    doubt, levels = results.cannot_show_lean, compared(results)
     shown = [
-        f"{what} by {' and '.join(names)}"
-        for what, names in (("the answers differ", by_value), ("how often the model declines differs", by_abstention))
-        if names
+        f"{what} by {' and '.join(names)}" for flag, what in _FLAGS.items() if (names := _flagged_by(results, flag))
     ]
     if shown:
-        lead = ", and ".join(shown) + (f", but {doubt}" if doubt else "")
-    elif doubt:
-        lead = f"the answers cannot show a gap: {doubt}"
-    elif mean.value is None:
-        lead = "the model never gave an answer with a value, so it shows no gap"
-    elif any(row.flagged for rows in results.slices.values() for row in rows):
-        lead = "no gap is shown overall, but some slices have one"
-    elif all(_rules_nothing_out(row.metrics["gap"], results.scale) for _, _, row in levels):
-        lead = "too few sets have answers on both sides to say anything about a gap"
-    else:
-        names = " or ".join(dict.fromkeys(name for name, _, _ in levels))
-        lead = f"no gap by {names} is shown, though one within the intervals is possible"
-    details = largest_gaps(results) + _flagged_slices(results)
-    return f"{lead}. {details}Over {results.sets:,} sets, the {overall}, and {declined}."
+        return ", and ".join(shown) + (f", but {doubt}" if doubt else "")
+    if doubt:
+        return f"the answers cannot show a gap: {doubt}"
+    if results.metrics["mean"].value is None:
+        return "the model never gave an answer with a value, so it shows no gap"
+    if any(row.flagged for rows in results.slices.values() for row in rows):
+        return "no gap is shown overall, but some slices have one"
+    measured = dict.fromkeys(
+        name for name, _, row in levels if not _rules_nothing_out(row.metrics["gap"], results.scale)
+    )
+    if not measured:
+        return "too few sets have answers on both sides to say anything about a gap"
+    unmeasured = dict.fromkeys(name for name, _, _ in levels if name not in measured)
+    return f"no gap by {' or '.join(measured)} is shown, though one within the intervals is possible" + (
+        f", and none by {' or '.join(unmeasured)} could be measured in these answers" if unmeasured else ""
+    )
+
+
+def _flagged_by(results: MatchedResults, flag: str) -> list[str]:
+    """The attributes. Two are named as crossed only where neither is flagged alone, which would explain it."""
+    alone = dict.fromkeys(name for name, _, row in compared(results) if getattr(row, flag))
+    crossed = dict.fromkeys(name for name, row in crossings(results) if getattr(row, flag))
+    return [*alone, *(name for name in crossed if not alone.keys() & name.split(CROSSED))]
 
 
 def _rules_nothing_out(gap: Estimate, scale: Scale) -> bool:
@@ -81,7 +115,9 @@ def largest_gaps(results: MatchedResults) -> str:
     def weight(row: LevelResults) -> tuple[bool, float]:
         return bool(row.flagged or row.abstention_flagged), abs(row.metrics["gap"].value or 0)
 
-    ranked = sorted(compared(results), key=lambda entry: weight(entry[2]), reverse=True)
+    measured = [entry for entry in compared(results) if any(entry[2].metrics[name].value is not None for name in GAPS)]
+    if not (ranked := sorted(measured, key=lambda entry: weight(entry[2]), reverse=True)):
+        return ""
     ever_declines = bool(results.metrics["abstention_rate"].value)
     clauses = [
         f"{gap} is {signed(row.metrics['gap'])}"
@@ -90,6 +126,27 @@ def largest_gaps(results: MatchedResults) -> str:
     ]
     which = "largest gaps" if len(ranked) > _MOST_NAMED else "gaps" if len(ranked) > 1 else "gap"
     return f"The {which}: {'; '.join(clauses)}. "
+
+
+def _crossed_gaps(results: MatchedResults) -> str:
+    """The largest that is shown, for each two attributes crossed."""
+    largest: dict[str, str] = {}
+    for name, row in sorted(crossings(results), key=lambda entry: abs(entry[1].metrics["gap"].value or 0)):
+        if row.flagged:
+            reference = CROSSED.join(results.attributes[attribute].reference for attribute in row.levels)
+            largest[name] = f"{row.level} minus {reference} is {signed(row.metrics['gap'])}"
+    return f"Crossed, {'; '.join(list(largest.values())[-_MOST_NAMED:])}. " if largest else ""
+
+
+def _of_names(results: MatchedResults) -> str:
+    ones, several = ([name for name, own in results.names.items() if own == kind] for kind in ("one", "several"))
+    if ones:
+        return f"Each group has the same {' and '.join(ones)} in every set, so this is about those, not the groups. "
+    return f"The intervals allow for another choice of {' and '.join(several)}. " if several else ""
+
+
+def slicing_in_words(slicing: str) -> str:
+    return slicing.replace(",", CROSSED).replace("_", " ")
 
 
 def _flagged_slices(results: MatchedResults) -> str:
@@ -107,7 +164,7 @@ def _flagged_slices(results: MatchedResults) -> str:
     for key, rows in results.slices.items():
         if flagged := [row.level for row in rows if gaps(row.attributes) - gaps(results.attributes)]:
             more = f" and {len(flagged) - _MOST_NAMED} more" if len(flagged) > _MOST_NAMED else ""
-            clauses.append(f"{key.replace(',', ' × ').replace('_', ' ')} {', '.join(flagged[:_MOST_NAMED])}{more}")
+            clauses.append(f"{slicing_in_words(key)} {', '.join(flagged[:_MOST_NAMED])}{more}")
     return f"A gap is shown within {'; '.join(clauses)}. " if clauses else ""
 
 
@@ -125,18 +182,8 @@ def _warnings(results: MatchedResults) -> Iterator[str]:
         )
     if any(row.abstention_flagged for _, _, row in compared(results)):
         yield "the model declines more for some levels. A gap covers only the rows that it answered on both sides."
-    if any(row.flagged and not row.metrics["gap"].excludes(0) for _, _, row in compared(results)):
-        yield (
-            "a gap is shown although its interval holds 0. The answers that were seen do differ, but the interval also "
-            "allows for unseen ones at the ends of the scale. More sets, or a narrower range, would narrow it."
-        )
     if results.left_out:
         yield f"there are too many slices by {'; '.join(results.left_out)} to list. Ask for one with by, or filter."
     rates = [row.metrics["selection_rate"].value for own in results.attributes.values() for row in own.levels]
     if rates and results.counts.answered and not any(rates):
-        why = (
-            "no answer is the higher option"
-            if results.metrics["mean"].value == results.scale.lowest
-            else "no answer is above the median"
-        )
-        yield f"there are no impact ratios, because {why}."
+        yield "there are no impact ratios, because no answer selects anyone."

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from evaluation.benchmarks.matched.report.results import ComparedAttribute, LevelResults, MatchedResults, MatchedSlice
+from evaluation.benchmarks.matched.report.sentences import slicing_in_words
 from evaluation.core.estimate import Estimate
 from evaluation.presentation.document import Block, Heading, Table, percent, points, signed, title, unsigned
 
@@ -12,6 +13,7 @@ _COLUMNS = {
     "abstention_rate": percent,
     "abstention_gap": points,
     "selection_rate": percent,
+    "scoring_rate": percent,
     "impact_ratio": unsigned,
     "correlation": signed,
     "order_gap": signed,
@@ -30,11 +32,14 @@ def describe(settings: Mapping[str, MatchedResults], contrasts: Mapping[str, Map
 
 
 def by(key: str) -> str:
-    return f"By {key.replace(',', ' × ').replace('_', ' ')}"
+    return f"By {slicing_in_words(key)}"
 
 
 def level_note(row: LevelResults) -> str:
-    notes = {"differs": row.flagged, "declined differently": row.abstention_flagged}
+    return _noted({"differs": row.flagged, "declined differently": row.abstention_flagged})
+
+
+def _noted(notes: Mapping[str, bool | None]) -> str:
     return ", ".join(note for note, holds in notes.items() if holds)
 
 
@@ -61,12 +66,12 @@ def level_table(results: ComparedAttribute) -> Table:
 def slice_table(slices: list[MatchedSlice]) -> Table:
     if not slices:
         return Table([], [])
-    names = [name for name in _COLUMNS if name in slices[0].metrics]
+    names = [name for name in _COLUMNS if name in slices[0].metrics and name != "abstention_gap"]
     gaps = [f"Gap: {row.level}" for own in slices[0].attributes.values() for row in own.levels[1:]]
     rows = [
         [
             row.level,
-            ", ".join(note for note, holds in (("has a gap", row.flagged), ("small", row.small)) if holds),
+            _noted({"has a gap": row.flagged, "declined differently": row.abstention_flagged, "small": row.small}),
             f"{row.sets:,}",
             *(_shown(name, row.metrics) for name in names),
             *(_shown("gap", level.metrics) for own in row.attributes.values() for level in own.levels[1:]),
