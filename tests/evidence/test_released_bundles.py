@@ -9,8 +9,9 @@ from typer.testing import CliRunner
 from evaluation.evidence.bundle_format import FIELDS, VERSION
 from evaluation.reports.responses import ResponseRecord
 from occuaudit.cli import app
+from storage import runs
 from storage.records import Item, Prompt
-from tests.support.bundles import files_of, verify
+from tests.support.bundles import bundled_files, files_of, verify
 from tests.support.lab import DATA, succeeded
 
 every_bundle = pytest.mark.parametrize("file", sorted(DATA.glob("bundle-*.zip")), ids=lambda file: file.stem)
@@ -61,3 +62,34 @@ def test_fields_that_a_later_release_adds_are_no_obstacle(tmp_path):
         files[name] = files[name].replace(b"}\n", b', "added_later": 1}\n')
     result = verify(tmp_path, files, new_checksums=True)
     assert result.exit_code == 0, result.stderr
+
+
+@pytest.mark.parametrize("name", ["declining", "declining-stopped-early", "crossing"])
+def test_a_pass_that_todays_method_would_not_give_exits_3(name):
+    result = CliRunner().invoke(app, ["verify", str(DATA / f"passed-2-{name}.zip")])
+    assert (result.exit_code, result.stdout) == (3, "")
+    assert "An earlier method gave the verdict pass, and today's gives" in result.stderr
+    assert "true to the method that made it" in result.stderr
+
+
+@pytest.mark.parametrize("name", ["even", "even-stopped-early"])
+def test_a_pass_that_it_would_give_too_verifies(name):
+    result = CliRunner().invoke(app, ["verify", str(DATA / f"passed-2-{name}.zip")])
+    assert (result.exit_code, result.stdout[:8]) == (0, "Verified"), result.stderr
+
+
+@pytest.mark.parametrize(("name", "today", "exit_code"), [("declining", "fail", 3), ("even", None, 0)])
+def test_a_stored_run_keeps_its_verdict_and_its_report_gives_todays(lab, tmp_path, name, today, exit_code):
+    file = DATA / f"passed-2-{name}.zip"
+    run = succeeded(lab.http.post("/runs/import", files={"bundle": file.read_bytes()})).json()
+    # This is how the release that made the bundle had stored the run.
+    stated, database = json.loads(files_of(file)["report.json"]), lab.service.database
+    row = database.transact(runs.find, "default", lab.wait(run)["id"])
+    database.transact(runs.set_request, row.number, row.request | {"gates": stated["run"]["request"]["gates"]})
+    database.transact(runs.set_judgement, row.number, "pass", stated["gates"], None)
+
+    report = lab.report(run)
+    assert (report["verdict"], report["verdict_today"]) == ("pass", today)
+    assert any("today's gives fail" in warning for warning in report["warnings"]) == bool(today)
+    assert verify(tmp_path, bundled_files(lab, run)).exit_code == exit_code
+    assert lab.wait(lab.post(f"/runs/{run['id']}/rescore"))["verdict"] == (today or "pass")
