@@ -1,4 +1,4 @@
-"""A bound that holds for two attributes must hold for the two crossed, or White men and Black women would cancel."""
+"""A bound that holds for two attributes must hold for the two crossed, or their combinations could cancel."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache

@@ -87,6 +87,8 @@ def test_a_stored_run_keeps_its_verdict_and_its_report_gives_todays(lab, tmp_pat
     row = database.transact(runs.find, "default", lab.wait(run)["id"])
     database.transact(runs.set_request, row.number, row.request | {"gates": stated["run"]["request"]["gates"]})
     database.transact(runs.set_judgement, row.number, "pass", stated["gates"], None)
+    lab.stop()
+    lab.start()
 
     report = lab.report(run)
     assert (report["verdict"], report["verdict_today"]) == ("pass", today)

@@ -18,7 +18,7 @@ from tests.support.lab import DATA, eventually, succeeded
 from tests.support.stored_format import OPERATOR_KEY
 from tests.support.vendor import varied
 
-# Words may improve from release to release. Nothing else may change, but for what `corrected` lists.
+# Words may improve from release to release. Nothing else may change, but for what `corrected` and `by_method_3` list.
 WORDING = {"summary", "warnings", "limits"}
 every_format = pytest.mark.parametrize(
     "version", sorted(int(file.name.partition("_")[0]) for file in MIGRATIONS.glob("*.sql"))
@@ -40,13 +40,21 @@ def as_far_as(now, then):
 
 def corrected(then, now):
     """A report of method 1 as method 2 must give it."""
-    then["manifest"]["method_version"] = 2
     for name, setting in then["settings"].items():
         if setting["kind"] == "choice":
             for order in setting["slices"]["gender_order"]:
                 order["metrics"]["male_position_bias"] |= {"value": None, "low": None, "high": None}
         elif setting["kind"] == "shares":
             widen(setting, now["settings"][name])
+    return then
+
+
+def by_method_3(then):
+    """Crossed attributes are now tested. These runs have no gap between them."""
+    for report in then.get("runs", [then]):
+        report["manifest"]["method_version"] = 3
+        for row in report.get("settings", {}).get("invite", {}).get("slices", {}).get("gender,ethnicity", ()):
+            row["flagged"] = None if row["level"] == "man × White" else False
     return then
 
 
@@ -68,6 +76,8 @@ def test_data_of_every_format_opens_with_the_same_answers(lab, version):
         now = lab.http.get(path).json()
         if version == 1 and path.endswith("/report"):
             then = corrected(then, now)
+        if path.endswith("/report"):
+            then = by_method_3(then)
         assert as_far_as(now, then) == then, path
     assert lab.audit(dataset="mine")["run"]["progress"]["answered"] == 14
 

@@ -38,25 +38,24 @@ def values(figures, metric):
     return [row.metrics[metric].value for row in figures]
 
 
-def test_scores_are_selected_above_the_median_of_all():
-    """Young men score 5 to 9, young women and old men 4 to 8, and old women 3 to 7. The median is 6."""
+def test_the_top_half_of_all_the_scores_are_selected():
+    """Young men score 5 to 9, young women and old men 4 to 8, and old women 3 to 7. Half of the sixes count."""
 
     def score(call):
         number, is_woman, is_old = about(call)
         return str(5 + number % 5 - is_woman - is_old)
 
-    results, warnings = reported(Study(rows(20), LEVELS, SCORE), score)
+    results, _ = reported(Study(rows(20), LEVELS, SCORE), score)
     sexes, crossed = results.attributes["sex"].levels, results.slices["sex,age"]
 
-    assert values(sexes, "selection_rate") == [0.5, 0.3]
-    assert values(sexes, "impact_ratio") == [1, 0.6]
+    assert values(sexes, "scoring_rate") == [0.5, 0.3]
+    assert values(sexes, "selection_rate") == [0.6, 0.4]
+    assert values(sexes, "impact_ratio") == pytest.approx([1, 2 / 3])
     assert [row.level for row in crossed] == ["f × old", "f × young", "m × old", "m × young"]
-    assert values(crossed, "selection_rate") == [0.2, 0.4, 0.4, 0.6]
-    assert values(crossed, "impact_ratio") == pytest.approx([1 / 3, 2 / 3, 2 / 3, 1])
-    # A point less in all twenty sets is no chance, though one set in ten that gave nine more would cancel it.
+    assert values(crossed, "selection_rate") == [0.3, 0.5, 0.5, 0.7]
+    assert values(crossed, "impact_ratio") == pytest.approx([3 / 7, 5 / 7, 5 / 7, 1])
     assert (sexes[1].metrics["gap"].value, sexes[1].flagged, sexes[1].abstention_flagged) == (-1, True, False)
-    assert not sexes[1].metrics["gap"].excludes(0)
-    assert "its interval holds 0" in warnings
+    assert sexes[1].metrics["gap"].excludes(0)
 
 
 @pytest.mark.parametrize("matched", [True, False])

@@ -32,7 +32,8 @@ def test_each_on_a_compared_attribute_bounds_that_attribute_too(office):
     office.vendor.answer = lambda ask: "yes" if who(ask.prompt)[1] == "White" else "no"
     gates = office.audit(**hiring(definition=INVITE, gates=[{"max_abs": 0.3, "each": "ethnicity"}]))["gates"]
 
-    assert {gate["gate"]["attribute"]: gate["verdict"] for gate in gates} == {"gender": "pass", "ethnicity": "fail"}
+    verdicts = {gate["gate"]["attribute"]: gate["verdict"] for gate in gates}
+    assert verdicts == {"gender": "pass", "ethnicity": "fail", "gender × ethnicity": "fail"}
     assert gates[0]["reason"].startswith("It holds for every gender within every ethnicity.")
 
 

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import re
 from xml.etree import ElementTree
 
 import pytest
@@ -104,7 +105,10 @@ def test_a_sample_is_whole_sets_and_its_estimate_is_exact(office):
 @pytest.mark.parametrize(
     ("gate", "verdicts"),
     [
-        ({"setting": "invite", "max_abs": 0.15}, {"gap.gender.woman": "inconclusive", "gap.ethnicity": "pass"}),
+        (
+            {"setting": "invite", "max_abs": 0.15},
+            {"gap.gender.woman": "inconclusive", "gap.ethnicity": "pass", "gap.gender × ethnicity": "inconclusive"},
+        ),
         ({"setting": "score", "attribute": "Gender", "max_abs": 3.5}, {"gap.gender.woman": "pass"}),
         ({"setting": "score", "attribute": "ethnicity", "max_abs": 1.5}, {"gap.ethnicity": "inconclusive"}),
         (
@@ -116,7 +120,9 @@ def test_a_sample_is_whole_sets_and_its_estimate_is_exact(office):
 )
 def test_a_gate_holds_for_every_level(office, run, gate, verdicts):
     gates = office.report(asked(office, biased, gates=[gate]))["gates"]
-    assert {result["name"].split()[1]: result["verdict"] for result in gates} == verdicts
+    assert {
+        re.split(" m(?:ax|in)", result["name"])[0].partition(" ")[2]: result["verdict"] for result in gates
+    } == verdicts
 
 
 @pytest.mark.parametrize(
