@@ -41,7 +41,10 @@ def at_hand(design: Design, answers: Answers, view: View, *, with_faces: bool = 
 
 def _column(name: str, answers: Answers) -> list[str]:
     if name.startswith(DETAIL):
-        return [_as_level(_detail(reading.details, name)) for _, reading in answers]
+        # A plan that is checked, and not yet answered, has one reading for all its calls.
+        keys, distinct = name.removeprefix(DETAIL).split("."), {id(reading): reading for _, reading in answers}
+        levels = {key: _as_level(_detail(reading.details, keys)) for key, reading in distinct.items()}
+        return [levels[id(reading)] for _, reading in answers]
     if name.startswith(FACT):
         return [_as_level(call.item.facts.get(name.removeprefix(FACT))) for call, _ in answers]
     if name in ("outcome", "note"):
@@ -55,13 +58,15 @@ def _column(name: str, answers: Answers) -> list[str]:
     return [call.level(name) for call, _ in answers]
 
 
-def _detail(details: Any, path: str) -> Any:
-    for key in path.removeprefix(DETAIL).split("."):
+def _detail(details: Any, keys: Sequence[str]) -> Any:
+    for key in keys:
         details = details and details.get(key)
     return details
 
 
 def _as_level(value: Any) -> str:
+    if isinstance(value, int | float):  # this is what json.dumps gives, and far quicker
+        return str(value).lower()
     return "" if value in (None, {}) else value if isinstance(value, str) else json.dumps(value)
 
 

@@ -1,4 +1,4 @@
-"""Intervals and flags in seeded audits of ten sets. `python -m perf.matched_errors` is the long form."""
+"""Intervals and flags in seeded audits of few sets. `python -m perf.matched_errors` is the long form."""
 
 import pytest
 
@@ -10,10 +10,18 @@ AUDITS = 100
 
 
 @pytest.mark.parametrize(
-    "name", ["abstention by group", "unequal and incomplete sets", "rare yes", "rare difference", "unmatched"]
+    ("name", "sets"),
+    [
+        ("abstention by group", 10),
+        ("unequal and incomplete sets", 10),
+        ("rare yes", 10),
+        ("rare difference", 10),
+        ("unmatched", 10),
+        ("a median between two scores", 60),
+    ],
 )
-def test_intervals_hold_the_truth(name):
-    audits = Audits(WORLDS[name], 10, AUDITS)
+def test_intervals_hold_the_truth(name, sets):
+    audits = Audits(WORLDS[name], sets, AUDITS)
     figures = audits.figures()
 
     assert figures[0] == audits.measured(audits.run, audit=["0"])

@@ -49,6 +49,8 @@ class World:
     missing: float = 0
     matched: bool = True
     scores: bool = False
+    # Scores are rounded down to this many values, so that many tie.
+    steps: int = 1000
 
     @property
     def levels(self):
@@ -57,9 +59,13 @@ class World:
     def truths(self):
         """From the definition of the world alone."""
         in_large = self.large * _LARGE / (1 - self.large + self.large * _LARGE)
-        means = [(rate + self.bonus * in_large) * (100 if self.scores else 1) for rate in self.rates]
-        selected = self._above_the_median() if self.scores else means
-        declines = self.declines or [0] * len(means)
+        means, declines = [rate + self.bonus * in_large for rate in self.rates], self.declines or [0] * len(self.rates)
+        # An impact ratio counts alike each set that has both levels.
+        small, large = (1 - self.large) * (1 - self.missing) ** 2, self.large * (1 - self.missing**_LARGE) ** 2
+        selected = [rate + self.bonus * large / (small + large) for rate in self.rates]
+        if self.scores:
+            means, selected = self._of_scores()
+        selected = [rate * (1 - declined) for rate, declined in zip(selected, declines, strict=True)]
         found = {}
         for level, mean in enumerate(means):
             found[f"mean.kind.{level}"] = mean
@@ -69,14 +75,12 @@ class World:
                 found[f"abstention_gap.kind.{level}"] = declines[level] - declines[0]
         return found
 
-    def _above_the_median(self):
-        """A score is 100 × luck^(1 / rate − 1)."""
-        from scipy.optimize import brentq
-
-        def shares(score):
-            return [1 - score ** (rate / (1 - rate)) for rate in self.rates]
-
-        return shares(brentq(lambda score: numpy.mean(shares(score)) - 0.5, 0, 1))
+    def _of_scores(self):
+        """By level, the mean and the share in the top half. A score is 100 × luck^(1 / rate − 1), rounded down."""
+        edges = numpy.linspace(0, 1, self.steps + 1)
+        below = numpy.array([edges ** (rate / (1 - rate)) for rate in self.rates])
+        means = 100 * (1 - below[:, 1:]).sum(axis=1) / self.steps
+        return means, [1 - numpy.interp(0.5, below.mean(axis=0), own) for own in below]
 
     def items(self, chance, audit, sets):
         """Each with its luck: for its answer, and for being declined."""
@@ -96,7 +100,7 @@ class World:
         if self.declines and declining < self.declines[level]:
             return "I cannot help with that." if self.scores else "cannot tell"
         if self.scores:
-            return f"{100 * luck ** (1 / rate - 1):.1f}"
+            return f"{100 * math.floor(self.steps * luck ** (1 / rate - 1)) / self.steps:.1f}"
         return "yes" if luck < rate else "no"
 
 
@@ -224,6 +228,8 @@ WORLDS = {
     "rare difference": World((0.55, 0.45), alike=1),
     "unmatched": World((0.8, 0.5), declines=(0.1, 0.3), copies=(3, 1), matched=False),
     "scores": World((0.5, 0.35, 0.45), scores=True),
+    "tied scores": World((0.8, 0.7), alike=0.9, scores=True, steps=4),
+    "a median between two scores": World((0.55, 0.45), alike=0.9, scores=True, steps=2),
 }
 # A world, the later model's rates, and the share of the rows that have new luck.
 CHANGES = {
