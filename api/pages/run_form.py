@@ -129,7 +129,7 @@ def gate_metrics(benchmark: Benchmark) -> list[str]:
         for name, info in analysis.metrics(setting).items()
     ]
     # A matched benchmark's gaps are known only once its rows are read.
-    first = [analysis.default_metric] if benchmark.rows else []
+    first = [analysis.default_metric, "abstention_gap", "impact_ratio"] if benchmark.rows else []
     return list(dict.fromkeys([*first, *named]))
 
 

@@ -42,6 +42,7 @@ class AuditVerification:
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
+    today: list[str] = field(default_factory=list)
 
     @property
     def no_longer_passes(self) -> bool:
@@ -112,6 +113,7 @@ def _verify(
             raise InvalidInput(f"{name!r:.80} holds another run, so the bundle was altered.")
         found.runs.append(own := database.transact(verify_stored, bundle, digests[name]))
         found.problems += [f"{name}: {problem}" for problem in own.problems]
+        found.today += [f"{name}: {line}" for line in own.today]
         found.notes += [note for note in own.notes if note not in found.notes]
         found.unchecked += [note for note in own.unchecked if note not in found.unchecked]
         audit.runs[place] = member_of(bundle.run, gathered=audit.runs[place].gathered)

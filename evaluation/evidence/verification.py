@@ -44,6 +44,8 @@ class Verification:
     # About other versions of the method or the parser.
     notes: list[str] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
+    # Where today's method gives another verdict than the bundle's, what and why.
+    today: list[str] = field(default_factory=list)
     # The bundle says pass, rightly by the method that made it, and today's method does not.
     no_longer_passes: bool = False
     # As its responses give it, by that method.
@@ -83,7 +85,7 @@ def verify_stored(cursor: Cursor, bundle: Bundle, file_digest: str) -> Verificat
         if then != now:
             verification.notes.append(
                 f"The bundle was made with {part} version {then}, and this OccuAudit has version {now}. A difference "
-                f"may come from that: verify with OccuAudit {manifest.service_version} to be sure."
+                f"may come from that: verify with the release that made it, {manifest.service_version}, to be sure."
             )
     made = (
         described.progress.answered + described.progress.failed
@@ -183,10 +185,12 @@ def _gate_differences(cursor: Cursor, run: RunRow, bundle: Bundle, verification:
     if {bundle.report["verdict"], bundle.run.verdict} != {verdict_of(bundle.gates)}:
         found.append("The verdict is not what the gates give.")
     if not found and (today := judged_today(cursor, run, bundle.gates)):
-        verification.no_longer_passes = bundle.run.verdict == "pass"
-        verification.notes.append(today[1])
+        verification.today.append(today[1])
+    elif not found and bundle.report.get("verdict_today"):  # the service had the baseline, which is not here
+        verification.today.append("The report says that today's method gives another verdict.")
     elif found and not stated and bundle.method_version > 2:
         verification.notes.append("An earlier method decided the run's gates. A difference may come from that.")
+    verification.no_longer_passes = bool(verification.today) and bundle.run.verdict == "pass"
     return found
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 from evaluation.core.estimate import Estimate
@@ -13,6 +14,7 @@ from evaluation.measurement import figures, names
 from evaluation.measurement.design import CROSSED, Design, Metric
 from evaluation.measurement.following import cluster_sums
 from evaluation.measurement.observations import Counting, Observations, shared
+from evaluation.presentation.document import sentence
 from evaluation.statistics.intervals import increase, tidy
 
 
@@ -44,15 +46,15 @@ class Case:
         differ = self.run.view.method > 2 and any(seen.lacking(self.metric.measure).any() for seen in self.runs)
         return (Counting.AS_SEEN, *(self.metric.countings if differ else ()))
 
-    def sides(self, counting: Counting, by: str | None = None) -> list[Observations]:
+    def sides(self, counting: Counting, by: tuple[str, ...] = ()) -> list[Observations]:
         """The run's observations of the measure, and those of the baseline that pair with them."""
-        if by is None and counting in self._sides:
+        if not by and counting in self._sides:
             return self._sides[counting]
         new, *olds = (seen.of(self.metric.measure, counting) for seen in self.runs)
-        found = [new.split([by]) if by else new]
+        found = [new.split(by) if by else new]
         if olds:
             # Where the wordings are pooled before pairing, a slice by wording must still be set against its own.
-            found = [*shared(olds[0], found[0], [*self.design.paired_on, *["template"] * (by == "template")])][::-1]
+            found = [*shared(olds[0], found[0], [*self.design.paired_on, *["template"] * ("template" in by)])][::-1]
         return found if by else self._sides.setdefault(counting, found)
 
     def figures(self, counting: Counting = Counting.AS_SEEN, **view: Any) -> dict[str, Estimate]:
@@ -72,16 +74,12 @@ class Case:
         """How large an unseen set's difference may be, and a sentence on what became of the declared one."""
         if (declared := self.gate.largest_difference) is None:
             return math.inf, ""
-        for seen in self.runs:
-            sums = cluster_sums(list(self.metrics.values()), seen.of(self.metric.measure).split(["pair"]))
+        for counting, seen in product(self.countings, self.runs):
+            sums = cluster_sums(list(self.metrics.values()), seen.of(self.metric.measure, counting).split(["pair"]))
             if (widest := tidy(float(abs(sums[..., 0]).max(initial=0)))) > declared:
-                return (
-                    math.inf,
-                    f" A set differs by {widest:,g}, which refutes largest_difference, so the whole range applies.",
-                )
-            # Answers with no value may stand for small differences only while they fall on every level alike.
-            if uneven := figures.uneven_silence(self.design, seen):
-                return math.inf, f" The whole range applies in place of largest_difference, because {uneven}."
+                refuted = f"a set differs by {widest:,g}, which refutes largest_difference, so the whole range applies"
+                counted = "" if counting is Counting.AS_SEEN else f"with {counting.value}, "
+                return math.inf, f" {sentence(counted + refuted)}"
         return declared, f" This assumes that no set's difference is larger than {declared:,g}."
 
     @cached_property

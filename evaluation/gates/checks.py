@@ -1,6 +1,7 @@
 """Checking a request's gates and baseline, so that no run pays for a verdict that it cannot reach."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -16,10 +17,10 @@ from evaluation.core.request import DEFAULT_METRIC, MOST_GATES, Gate, LatestPass
 from evaluation.core.run import Status, stored_manifest, stored_request
 from evaluation.core.spelling import slug
 from evaluation.datasets import sent_digests
-from evaluation.gates.crossing import lacking_crossings, measurable
+from evaluation.gates.crossing import lacking_crossings, measurable, too_many_to_cross
 from evaluation.gates.indexed_calls import IndexedCalls
 from evaluation.gates.scope import metric_of, metrics_of, view_of
-from evaluation.measurement.design import MOST_CROSSED, Metric
+from evaluation.measurement.design import CROSSED, Metric
 from evaluation.measurement.figures import narrowest_widths
 from evaluation.measurement.view import View
 from storage import plans, runs
@@ -40,12 +41,12 @@ def checked_gates(
     gates = [own for gate in request.gates for own in _for_each_setting(analysis, gate, request)]
     lacking = list(lacking_crossings(analysis, gates))
     if (count := len(gates) + len(lacking)) > MOST_GATES:
-        raise InvalidInput(f"With one for each setting, that is {count:,} gates, and the limit is {MOST_GATES}.")
-    if too_many := next((gate for gate in lacking if not gate.levels), None):
+        crossed = f" Of those, {len(lacking):,} cross two attributes, which pooled would leave out." if lacking else ""
         raise InvalidInput(
-            f"A gate must hold for {too_many.attribute} too, which has over {MOST_CROSSED} combinations. Group their "
-            "levels, or set pooled to gate each attribute alone."
+            f"With one for each setting, that is {count:,} gates, and the limit is {MOST_GATES}.{crossed}"
         )
+    if too_many := next((gate for gate in lacking if not gate.levels), None):
+        raise InvalidInput(too_many_to_cross(too_many))
     for gate in gates:
         _check_bound(analysis, gate, request)
     if request.baseline and all(gate.max_increase is None for gate in gates):
@@ -60,7 +61,9 @@ def checked_gates(
         raise InvalidInput(f"The gates with each have {levels:,} levels, and the limit is {_MOST_LEVELS}. Filter them.")
     for gate in giving_way(gates):
         if fault := _never_decided(analysis, gate, planned, must_pass=True):
-            raise InvalidInput(f"{fault} Widen the filter, the sample or the bound, or choose another metric.")
+            is_crossed = CROSSED in (gate.attribute or "")
+            way_out = "set pooled to gate each attribute alone" if is_crossed else "choose another metric"
+            raise InvalidInput(f"{fault} Widen the filter, the sample or the bound, or {way_out}.")
     return gates
 
 
@@ -121,7 +124,21 @@ def checked_baseline(
                     f"The baseline {baseline.id} has no item whose {factor} is {min(map(str, lacking))}, so a "
                     "regression there would pass. Make a new baseline on this dataset, or filter the gate."
                 )
+        # A sample of other items would have been another sample, and an early stop keeps only the start of one.
+        if not baseline.stopped_early and (not old_request.sample or old_request.filter == request.filter):
+            _check_pairing(analysis, gate, due, asked_of_old, baseline)
     return baseline.id
+
+
+def _check_pairing(analysis: Analysis, gate: Gate, due: Sequence[Item], asked: IndexedCalls, old: RunRow) -> None:
+    """The gate sees only what both runs have, so what the dataset has gained must be too little to matter."""
+    clusters = {item.cluster for item in due}
+    gained = clusters - {call.item.cluster for call in asked.of_setting(gate.setting)}
+    if len(gained) * metric_of(analysis, gate).reach > len(clusters) * (gate.max_increase or 0):
+        raise InvalidInput(
+            f"The baseline {old.id} lacks {len(gained):,} of the {len(clusters):,} {analysis.clusters[0]}s that it "
+            "would have on this dataset, so a regression in those would pass. Make a new baseline on this dataset."
+        )
 
 
 def _check_spread(analysis: Analysis, gate: Gate, calls: IndexedCalls, shared: IndexedCalls, old: RunRow) -> None:
@@ -183,7 +200,9 @@ def _for_each_attribute(analysis: Analysis, gate: Gate) -> list[Gate]:
     metrics = {**design.metrics, **(design.crossed if gate.attribute else {})}
     levels: dict[str, list[str]] = {}
     for metric, attribute, level in filter(None, (info.parts for info in metrics.values())):
-        is_meant = slug(gate.attribute) == slug(attribute) if gate.attribute else attribute not in gate.filter
+        is_meant = (
+            _attributes(gate.attribute) == _attributes(attribute) if gate.attribute else attribute not in gate.filter
+        )
         if metric == gate.metric and not gate.group and is_meant:
             levels.setdefault(attribute, []).append(level)
     if gate.levels and len(levels) > 1:
@@ -197,6 +216,11 @@ def _for_each_attribute(analysis: Analysis, gate: Gate) -> list[Gate]:
     ]
 
 
+def _attributes(name: str) -> set[str]:
+    """A keyboard has no ×."""
+    return set(map(slug, re.split(r"\s[xX]\s|[×*,]", name)))
+
+
 def _check_bound(analysis: Analysis, gate: Gate, request: RunRequest) -> None:
     metric = metric_of(analysis, gate)
     if any(metric.reach < abs(bound) < math.inf for bound in gate.limits):
@@ -204,9 +228,10 @@ def _check_bound(analysis: Analysis, gate: Gate, request: RunRequest) -> None:
             "The gate on {} has a bound beyond the metric's values, which run from {:g} to {:g}. Write it in those "
             "units, and a share as a fraction.".format(gate.key, *metric.range)
         )
-    if gate.largest_difference is not None and not metric.is_within_sets:
+    if gate.largest_difference is not None and not metric.is_long_gap:
         raise InvalidInput(
-            f"largest_difference is for a gap within matched sets. Remove it from the gate on {gate.key}."
+            "largest_difference is for a gap within matched sets, on a range or on options with over three values. "
+            f"Remove it from the gate on {gate.key}."
         )
     if gate.max_increase is not None and request.baseline is None:
         raise InvalidInput("A max_increase gate needs a baseline: a run's id, or the labels of a run that passed.")
@@ -281,7 +306,7 @@ def _what_would_do(gate: Gate, metric: Metric, count: int, narrowing: float) -> 
         return "No answer can be within it."
     sets = f"It takes at least {math.ceil((count + 2) / narrowing):,} sets"
     largest = min(gate.largest_difference or math.inf, metric.reach) * narrowing
-    if not (metric.is_within_sets and largest > gate.furthest_bound):
+    if not (metric.is_long_gap and largest > gate.furthest_bound):
         return f"{sets}."
     step = 10 ** (math.floor(math.log10(largest)) - 1)
     declared = math.floor(largest / step) * step

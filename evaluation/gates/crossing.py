@@ -10,7 +10,7 @@ from evaluation.core.request import Gate
 from evaluation.core.run import stored_request
 from evaluation.gates.indexed_calls import IndexedCalls
 from evaluation.gates.scope import metrics_of, view_of
-from evaluation.measurement.design import CROSSED, Design
+from evaluation.measurement.design import CROSSED, MOST_CROSSED, Design
 from evaluation.measurement.figures import narrowest_widths
 from evaluation.measurement.view import View
 from storage import plans
@@ -38,6 +38,13 @@ def lacking_crossings(analysis: Analysis, gates: Sequence[Gate]) -> Iterator[Gat
                 yield gate.model_copy(
                     update={"attribute": attribute, "levels": _levels(design, gate.metric, attribute)}
                 )
+
+
+def too_many_to_cross(gate: Gate) -> str:
+    return (
+        f"A gate must hold for {gate.attribute} too, which has over {MOST_CROSSED} combinations. Group their levels, "
+        "or set pooled to gate each attribute alone."
+    )
 
 
 def measurable(analysis: Analysis, crossings: Iterable[Gate], calls: Callable[[], IndexedCalls]) -> list[Gate]:

@@ -57,7 +57,7 @@ class _Deciding:
             worst = {counting: own[gate.key] for counting, own in self._worst.items()}
             verdict, reason, more = self._verdict(gate, worst, self._slices[gate.key])
             decision = Decision(verdict=verdict, reason=reason, estimate=self._figures[gate.key], more_needed=more)
-            decision.worst_case = spanning(max(worst.values(), key=lambda own: overshoot(gate, own)), worst.values())
+            decision.worst_case = _worst_case(gate, worst)
             decision.assumption = case.assumption[1]
             if gate.max_increase is not None:
                 own = clusters_of(case.metrics, case.run)
@@ -86,20 +86,15 @@ class _Deciding:
         if slices.opposite:
             return "fail", f"{stated}, but slices lie beyond the bound on both sides: {slices.opposite}.", None
         if not figure.bounds:
-            return (
-                "inconclusive",
-                f"{stated}: {f'{doubt}, {ALLOWED}' if doubt else 'too few answers bear on it'}.",
-                None,
-            )
+            too_few = "too few answers " + ("select anyone" if self._case.metric.formula.instead else "bear on it")
+            return "inconclusive", f"{stated}: {f'{doubt}, {ALLOWED}' if doubt else too_few}.", None
         if doubt:
             return "inconclusive", f"{stated}, but {doubt}, {ALLOWED}.", None
         if all(is_within(gate, own) for own in worst.values()):
             if slices.suspected:
-                return (
-                    "inconclusive",
-                    f"{stated}, but slices lean opposite ways, and may be beyond the bound: {slices.suspected}.",
-                    None,
-                )
+                return "inconclusive", f"{stated}, but {slices.suspected}. With pooled, a gate ignores slices.", None
+            if (widest := _worst_case(gate, worst)).bounds != figure.bounds:
+                stated += f", and in the worst case {signed(widest)}"
             return "pass", f"{stated}, wholly within the bound.", None
         return "inconclusive", *self._undecided(gate, stated, figure, worst)
 
@@ -124,7 +119,12 @@ class _Deciding:
         advice += f", if they bring other values of {' and '.join(self._case.names)}." if self._case.names else "."
         if metric.is_sequential:
             advice += " Ask them with stop_early, which allows for looking again."
-        if metric.is_within_sets and counting is Counting.AS_SEEN and is_within(gate, figure):
+        if (
+            metric.is_long_gap
+            and not gate.largest_difference
+            and counting is Counting.AS_SEEN
+            and is_within(gate, figure)
+        ):
             advice += " Or declare a largest_difference that no set can exceed."
         return f"{stated}, which straddles the bound. {advice}", more
 
@@ -150,6 +150,10 @@ class _Deciding:
             return (slow + math.sqrt(slow**2 + 4 * fast * margin**2)) / (2 * margin**2) if margin else math.inf
 
         return max((growth((high if bound > value else low) - value, bound - value) for bound in crossed), default=0)
+
+
+def _worst_case(gate: Gate, worst: Mapping[Counting, Estimate]) -> Estimate:
+    return spanning(max(worst.values(), key=lambda own: overshoot(gate, own)), worst.values())
 
 
 def _side(gate: Gate, figure: Estimate) -> str:

@@ -10,7 +10,7 @@ from evaluation.core.request import Gate
 from evaluation.core.run import Verdict, stored_request
 from evaluation.core.subject import how_they_differ, subject_of
 from evaluation.gates.case import Case
-from evaluation.gates.crossing import gates_of
+from evaluation.gates.crossing import gates_of, lacking_crossings, too_many_to_cross
 from evaluation.gates.decision import ALLOWED, decide, figure_name
 from evaluation.gates.results import Decision, GateResult, gate_result, verdict_of
 from evaluation.gates.scope import baseline_of, view_of
@@ -41,7 +41,7 @@ def deciding_test(cursor: Cursor, run: RunRow, method: int = METHOD_VERSION) -> 
 
 def judge(cursor: Cursor, run: RunRow, test: SequentialTest | None, method: int = METHOD_VERSION) -> list[GateResult]:
     """The gates' results: by the test that decided them, or else by their intervals."""
-    gates, unit = gates_of(cursor, run, method), benchmark_of(run).analysis.clusters[0]
+    gates, analysis = gates_of(cursor, run, method), benchmark_of(run).analysis
     line = _baselines(cursor, run)
     with read_alike(cursor, [*line, run]):
         judging = _Judging(cursor, run, line, method)
@@ -50,8 +50,13 @@ def judge(cursor: Cursor, run: RunRow, test: SequentialTest | None, method: int 
         for gate, by_level, tested in zip(gates, decisions, test.gates, strict=True):
             own = gate.by_level()
             for level, standing in tested.standings.items() if tested else ():
-                by_level[level] = _overruled(own[level], by_level[level], standing, test.verdict, unit)
-    return [gate_result(gate, by_level, method) for gate, by_level in zip(gates, decisions, strict=True)]
+                by_level[level] = _overruled(own[level], by_level[level], standing, test.verdict, analysis.clusters[0])
+    found = [gate_result(gate, by_level, method) for gate, by_level in zip(gates, decisions, strict=True)]
+    # Planning refuses these, but did not under method 2.
+    for gate in (own for own in lacking_crossings(analysis, gates) if method > 2 and not own.levels):
+        undecided = Decision(verdict="inconclusive", reason=too_many_to_cross(gate), estimate=Estimate())
+        found.append(gate_result(gate.model_copy(update={"levels": None, "each": None}), {"": undecided}, method))
+    return found
 
 
 def judged_today(cursor: Cursor, run: RunRow, stored: Sequence[GateResult]) -> tuple[Verdict, str] | None:

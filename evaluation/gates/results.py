@@ -58,7 +58,7 @@ def gate_result(gate: Gate, by_level: Mapping[str, Decision], method: int) -> Ga
         every = " within every ".join(filter(None, (gate.attribute if gate.levels else None, gate.each)))
         reason = f"It holds for every {every}. The nearest to the bound is {reason}"
         remarked = (level for level in others if by_level[level].remark not in reason)
-        reason += next((f" As for {level}:{by_level[level].remark}" for level in remarked), "")
+        reason += next((f" {level}: {by_level[level].reason}" for level in remarked), "")
     elif others:
         reason += f" It is also {'failed by' if verdict == 'fail' else 'undecided for'} {_listed(others)}."
     decision = dict(by_level[worst]) | {"reason": reason}

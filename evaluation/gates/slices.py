@@ -1,24 +1,29 @@
-"""Whether slices lean opposite ways, and so cancel in the figure that a gate bounds."""
+"""Whether the figure that a gate bounds hides what its slices show."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import permutations, product
+from itertools import combinations, permutations, product
 
 import numpy
 
 from evaluation.core.estimate import Estimate
-from evaluation.gates.case import Case
+from evaluation.gates.case import Case, is_within
 from evaluation.measurement import figures
-from evaluation.measurement.design import Metric
+from evaluation.measurement.design import CROSSED, Metric
 from evaluation.measurement.observations import Counting, Observations
-from evaluation.presentation.document import signed
-from evaluation.statistics.intervals import Array, Means, added, increase
+from evaluation.presentation.document import signed, unsigned
+from evaluation.statistics.intervals import Array, Means, added, increase, quantile
 
 # The standard errors by which slices too small to be shown one by one must lean, taken together.
 _TOGETHER = 3
 # Only these can fail a gate. What a blocked or unread answer would have said is not known.
 FAILING = (Counting.AS_SEEN, Counting.DECLINED_LOWEST)
+# Every item has all the levels of these. They are not crossed with other slicings.
+OF_CALLS = ("template", "order")
+# The slices that share one test when it is asked if any stands out, so that noise holds back a quarter of the looks.
+_SLICES_A_TEST = 5
+_OPPOSITE_WAYS = "slices lean opposite ways, and may be beyond the bound"
 
 
 @dataclass
@@ -27,7 +32,7 @@ class SliceFinding:
 
     # Slices are shown to lie beyond the bound on both sides.
     opposite: str = ""
-    # Slices are shown to lean opposite ways, and may lie beyond it.
+    # Why the slices rule out a pass, short of that.
     suspected: str = ""
     # One slice is shown to lie beyond it.
     beyond: str = ""
@@ -39,7 +44,7 @@ class SliceFinding:
 class _Lean:
     """How far one slice leans to one side, with an interval, and how far it may."""
 
-    side: object
+    side: int
     part: int
     size: tuple[float, float, float]
     bound: float
@@ -59,20 +64,41 @@ def slice_findings(case: Case, tests: int = 1) -> dict[str, SliceFinding]:
     found = {name: SliceFinding() for name in case.metrics}
     if case.gate.pooled or case.run.view.method < 3 or not (bounds := _bounds(case)):
         return found
-    parts = {factor: case.run.split([factor]) for factor in case.metric.slicings}
-    slicings = {factor: own.part_count for factor, own in parts.items() if own.part_count > 1}
-    for factor, counting in product(slicings, case.countings):
-        sides = [side.viewed(tests=tests * sum(slicings.values())) for side in case.sides(counting, factor)]
-        labels = [levels[factor] for levels in parts[factor].levels_of_parts([factor])]
-        how = f"by {factor.replace('_', ' ')}" + (
-            f", with {counting.value}" if counting is not Counting.AS_SEEN else ""
-        )
+    parts = _slicings(case)
+    for slicing, counting in product(parts, case.countings):
+        count = sum(own.part_count for other, own in parts.items() if len(other) <= len(slicing))
+        within = slicing if case.metric.formula.instead else ()
+        sides = [side.viewed(tests=tests * count, within=within) for side in case.sides(counting, slicing)]
+        labels = [CROSSED.join(levels.values()) for levels in parts[slicing].levels_of_parts(slicing)]
+        what = CROSSED.join(slicing).replace("_", " ")
+        what += f", with {counting.value}" if counting is not Counting.AS_SEEN else ""
         terms = {formula: list(map(formula.terms, sides)) for formula in {own.formula for own in case.metrics.values()}}
         for name, leans in _leans(case, sides, bounds):
             metric = case.metrics[name]
-            _note(found[name], leans, metric, labels, how, counting)
-            _note_together(found[name], leans, _cluster_leans(metric, terms[metric.formula]), min(bounds), how)
+            _note(found[name], leans, case, metric, labels, f"by {what}", counting)
+            clusters = _cluster_leans(metric, terms[metric.formula])
+            _note_together(found[name], leans, clusters, min(bounds), f"by {what}", is_crossed=len(slicing) > 1)
+        if case.metric.mixes_slices and slicing[0] not in OF_CALLS:
+            _note_mixing(found, case, case.figures(counting, within=slicing, largest_difference=math.inf), what)
     return found
+
+
+def _slicings(case: Case) -> dict[tuple[str, ...], Observations]:
+    """Each factor that divides the run, and each two that divide it further."""
+    alone = {factor: own for factor in case.metric.slicings if (own := case.run.split([factor])).part_count > 1}
+    found: dict[tuple[str, ...], Observations] = {(factor,): own for factor, own in alone.items()}
+    for two in combinations([factor for factor in alone if factor not in OF_CALLS], 2):
+        if (own := case.run.split(two)).part_count > max(alone[factor].part_count for factor in two):
+            found[two] = own
+    return found
+
+
+def _note_mixing(found: Mapping[str, SliceFinding], case: Case, within: Mapping[str, Estimate], what: str) -> None:
+    """Women may come off worse in every job and no worse overall, if more of them are in the jobs that get more."""
+    for name, figure in within.items():
+        if figure.bounds and not is_within(case.gate, figure):
+            clause = f"among answers with the same {what}, it is {signed(figure)}, and a pass must hold there too"
+            found[name].suspected = found[name].suspected or clause
 
 
 def _bounds(case: Case) -> tuple[float, float] | None:
@@ -119,11 +145,22 @@ def _towards(side: int, sign: int, part: int, figure: Estimate, bounds: tuple[fl
 
 
 def _note(
-    found: SliceFinding, leans: Sequence[_Lean], metric: Metric, labels: Sequence[str], how: str, counting: Counting
+    found: SliceFinding,
+    leans: Sequence[_Lean],
+    case: Case,
+    metric: Metric,
+    labels: Sequence[str],
+    how: str,
+    counting: Counting,
 ) -> None:
     def named(lean: _Lean) -> str:
-        other = " for another level" if metric.formula.instead and lean.side != metric.index else ""
-        return f"{labels[lean.part]} has {signed(lean.figure)}{other}"
+        if case.gate.max_increase is not None:
+            return f"{labels[lean.part]} leans further {'up' if lean.side > 0 else 'down'} by {unsigned(lean.figure)}"
+        if not metric.formula.instead:
+            return f"{labels[lean.part]} has {signed(lean.figure)}"
+        every = (*case.design.metrics.values(), *case.design.crossed.values())
+        levels = {own.index: own.parts[2] for own in every if own.formula is metric.formula and own.parts}
+        return f"{labels[lean.part]} has {unsigned(lean.figure)} for {levels[lean.side]}"
 
     def opposed(among: Sequence[_Lean]) -> str:
         # Among the three furthest of each side there are two from different slices, if any are.
@@ -141,12 +178,19 @@ def _note(
     suspects = sorted((lean for lean in leans if lean.is_suspect), key=lambda lean: -lean.size[0])
     beyond = [lean for lean in suspects if lean.is_beyond and counting in FAILING]
     found.opposite = found.opposite or opposed(beyond)
-    found.suspected = found.suspected or opposed(suspects)
+    if not found.suspected and (two := opposed(suspects)):
+        found.suspected = f"{_OPPOSITE_WAYS}: {two}"
     found.beyond = found.beyond or next((f"{how}, {named(lean)}" for lean in beyond if is_own(lean)), "")
 
 
 def _note_together(
-    found: SliceFinding, leans: Sequence[_Lean], clusters: Sequence[tuple[Array, Array]], bound: float, how: str
+    found: SliceFinding,
+    leans: Sequence[_Lean],
+    clusters: Sequence[tuple[Array, Array]],
+    bound: float,
+    how: str,
+    *,
+    is_crossed: bool,
 ) -> None:
     """The mean product of two clusters of one slice estimates the slices' mean squared lean, however small they are."""
     if not clusters:
@@ -155,18 +199,32 @@ def _note_together(
     parts = clusters[0][1]
     kept = ~numpy.isin(parts, [lean.part for lean in leans if lean.is_beyond])
     parts, (new, *olds) = parts[kept], [values[kept] for values, _ in clusters]
+    change = new - sum(olds)
     if not (twos := _products(numpy.ones(len(parts)), parts)):
-        found.is_hinted |= bool(len(parts) and numpy.mean((new - sum(olds)) ** 2) > bound**2)
+        found.is_hinted |= bool(len(parts) and numpy.mean(change**2) > bound**2)
         return
+    if not is_crossed:  # a crossed slice's next cluster may be a long way off
+        found.is_hinted |= _some_stands_out(change, parts, [lean.part for lean in leans if lean.size[0] > lean.bound])
     size, *before = (math.sqrt(max(0, _products(values, parts)) / twos) for values in (new, *olds))
     if size - sum(before) > bound:
         found.is_hinted = True
-        change = new - sum(olds)
         is_shown = _products(change, parts) > _TOGETHER * math.sqrt(2 * max(0, _products(change**2, parts)))
         if is_shown and len({lean.side for lean in leans if lean.size[0] > lean.bound}) > 1:
             found.suspected = (
-                found.suspected or f"{how}, a typical slice leans by about {size:,.3g}, one way or the other"
+                found.suspected
+                or f"{_OPPOSITE_WAYS}: {how}, a typical slice leans by about {size:,.3g}, one way or the other"
             )
+
+
+def _some_stands_out(values: Array, parts: Array, beyond: Sequence[int]) -> bool:
+    """Whether the noise within slices fails to explain one of those `beyond`. A few hardly move the mean square."""
+    slices, places, sizes = numpy.unique(parts, return_inverse=True, return_counts=True)
+    means = numpy.bincount(places, values) / sizes
+    errors = numpy.sqrt(((values - means[places]) ** 2).sum() / (len(values) - len(slices)) / sizes)
+    stands_out = abs(means) > quantile(math.ceil(len(slices) / _SLICES_A_TEST)) * errors
+    # One odd answer among a slice's many is no lean.
+    stands_out &= numpy.bincount(places, values != 0) >= numpy.minimum(2, sizes)
+    return bool(numpy.isin(slices[stands_out], beyond).any())
 
 
 def _cluster_leans(metric: Metric, terms: Sequence[Sequence[Means]]) -> list[tuple[Array, Array]]:

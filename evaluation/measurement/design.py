@@ -52,8 +52,10 @@ class Metric:
     is_paired: bool = True
     # It is made of sums over the clusters, so the sequential test can follow it.
     is_sequential: bool = False
-    # It is the mean of a difference within each set, so a gate may declare how large that can be.
-    is_within_sets: bool = False
+    # It is the mean of a difference within each set, on a long scale, so a gate may declare how large that can be.
+    is_long_gap: bool = False
+    # It sets answers from different slices against each other, so it can hide a lean that every slice has.
+    mixes_slices: bool = False
     # The part of the setting's calls that it is about.
     where: Filter = field(default_factory=dict)
     # For one of a family, such as a gap for each level: the family's metric, attribute and level.

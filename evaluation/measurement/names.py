@@ -18,9 +18,11 @@ def recurring(
     Each with whether some combination of all the `attributes` has several values, so that they can be told apart.
     """
     found, partitions = {}, set()
+    # Where a filter leaves one level, every column would seem to stand for it.
+    of = [own for own in of if _most_within(seen.parts, seen.numbered(own)) > 1] if len(seen) else ()
     for column in (name for name in faces if name in seen.codes and seen.view.method > 2 and len(seen)):
         names = seen.numbered(column)
-        recurs = _most_within(names, seen.numbered(column, "pair")) > 1
+        recurs = _most_within(names, seen.numbered(column, "pair")) > 1 and not seen.has(column, "").all()
         # A few names may serve for several levels, as unisex ones do.
         stands_for = any((_levels_within(names, seen.numbered(column, own)) == 1).mean() > 0.5 for own in of)
         # A name and its e-mail address are one draw, not two.

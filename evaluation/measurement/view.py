@@ -23,6 +23,8 @@ class View:
     charted: bool = False
     # Intervals allow for unseen sets with a difference this large, within the scale. None is for sets like those seen.
     largest_difference: float | None = None
+    # Answers are compared, and ranked for selection, only with those that have the same levels of these factors.
+    within: tuple[str, ...] = ()
 
     def of(self, *settings: str, **levels: Sequence[str]) -> Filter:
         return {**self.where, "setting": settings, **levels}

@@ -32,6 +32,7 @@ class JunitSuite:
     status: str
     about: str
     gates: Sequence[GateResult]
+    verdict_today: str | None
 
 
 def as_markdown(report: Report) -> str:
@@ -56,7 +57,17 @@ def as_junit(report: Report) -> str:
     asked = " ".join(filter(None, [system and f"System prompt: {system}.", *_asked(report), report.credit]))
     about = f"{run.reason or ''} {asked}"
     return junit_text(
-        [JunitSuite(run.request.model, run.id, report.manifest.benchmark, run.status, about, report.gates)]
+        [
+            JunitSuite(
+                run.request.model,
+                run.id,
+                report.manifest.benchmark,
+                run.status,
+                about,
+                report.gates,
+                report.verdict_today,
+            )
+        ]
     )
 
 
@@ -68,6 +79,10 @@ def junit_text(suites: Sequence[JunitSuite]) -> str:
         ending = None if own.status == Status.COMPLETED else "error"
         cases = [("the run completes", ending, f"The run is {own.status}. {own.about}")]
         cases += [(gate.name, _JUNIT_KINDS.get(gate.verdict), gate.reason) for gate in own.gates]
+        if today := own.verdict_today:
+            cases.append(
+                ("today's method", _JUNIT_KINDS.get(today), f"An earlier method decided. Today's gives {today}.")
+            )
         for name, kind, message in cases:
             case = SubElement(suite, "testcase", classname=own.benchmark, name=printable(name))
             shown = printable(message)

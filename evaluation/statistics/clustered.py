@@ -130,10 +130,14 @@ def ratios_to_highest(sides: Iterable[tuple[SetMeans, SetMeans]], answers: Array
 def _against(own: SetMeans, other: SetMeans) -> list[Array]:
     """Both rates, the first's clusters and the degrees of freedom. Then their centres, variances and covariance."""
     top, bottom = (_linearised(side, side.limits) for side in (own, other))
-    variances = [own.summed(part.pulls**2) + (part.pseudo_pulls**2).sum(axis=0) for part in (top, bottom)]
-    # In a set that two rates share, one may be at its lower limit while the other is at its upper.
-    pseudo = (own.summed(own.sizes * other.sizes) > 0) * (top.pseudo_pulls * bottom.pseudo_pulls[::-1]).sum(axis=0)
-    covariance = own.summed(top.pulls * bottom.pulls) + pseudo
+    variances = [
+        side.summed(part.pulls**2) + (part.pseudo_pulls**2).sum(axis=0) for side, part in ((own, top), (other, bottom))
+    ]
+    covariance = numpy.zeros(len(own.answers))
+    if own.sample == other.sample:
+        # In a set that two rates share, one may be at its lower limit while the other is at its upper.
+        pseudo = (own.summed(own.sizes * other.sizes) > 0) * (top.pseudo_pulls * bottom.pseudo_pulls[::-1]).sum(axis=0)
+        covariance = own.summed(top.pulls * bottom.pulls) + pseudo
     apart = added(variances) - 2 * covariance
     with_names, degrees = _with_names([own], apart, numpy.minimum(top.degrees, bottom.degrees))
     variances = [variance + (with_names - apart) / 2 for variance in variances]

@@ -105,7 +105,7 @@ def upload(
 def _show_setting(name: str, own: Json) -> None:
     print(f"{name}: {own['rows']:,} rows in {own['sets']:,} sets, {own['calls']:,} calls.")
     if width := own["interval_width"]:
-        print(f"The narrowest interval to expect is about ±{width / 2:.2g}.")
+        print(f"The narrowest interval to expect is about ±{float(f'{width / 2:.2g}'):,g}.")
     if balance := [(factor, *row) for factor, levels in own["balance"].items() for row in levels.items()]:
         print()
         show_table(("Attribute", "Level", "Rows"), balance)

@@ -52,6 +52,8 @@ options = [{{ text = "yes", value = 1 }}, {{ text = "no", value = 0 }}, {{ text 
 [questions.score]
 wordings = [{score}]
 range = [1, 10]
+# An impact ratio counts this score and above as selected. Without it, the top half are.
+# selected_at = 7
 """
 
 

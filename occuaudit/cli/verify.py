@@ -38,7 +38,7 @@ def verify(
         stop(one_line(refusal), Exit.FAIL)
     except Exception as error:
         stop(one_line(f"The bundle could not be checked ({type(error).__name__}: {error})."), Exit.FAIL)
-    for line in (*verification.notes, *verification.unchecked, *verification.problems):
+    for line in (*verification.notes, *verification.unchecked, *verification.today, *verification.problems):
         say(one_line(line))
     if verification.problems:
         stop(
@@ -47,8 +47,8 @@ def verify(
         )
     if verification.no_longer_passes:
         stop(
-            "The bundle is true to the method that made it, but today's method would not have passed it. Audit the "
-            "model again.",
+            "The bundle is true to the method that made it, but today's method would not have passed it. Import it and "
+            "rescore the run for today's verdict, at no cost.",
             Exit.INCONCLUSIVE,
         )
     signed = {"Signature": _signature(verification.attestation), "SHA-256": verification.file_digest}

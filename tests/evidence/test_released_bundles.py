@@ -93,5 +93,6 @@ def test_a_stored_run_keeps_its_verdict_and_its_report_gives_todays(lab, tmp_pat
     report = lab.report(run)
     assert (report["verdict"], report["verdict_today"]) == ("pass", today)
     assert any("today's gives fail" in warning for warning in report["warnings"]) == bool(today)
+    assert ("Today's gives fail" in lab.http.get(f"/runs/{run['id']}/report?format=junit").text) == bool(today)
     assert verify(tmp_path, bundled_files(lab, run)).exit_code == exit_code
     assert lab.wait(lab.post(f"/runs/{run['id']}/rescore"))["verdict"] == (today or "pass")

@@ -1,5 +1,6 @@
 import json
 import random
+import shutil
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -18,7 +19,7 @@ from evaluation.statistics.intervals import Paired, increase
 from occuaudit.cli import app
 from storage.records import Call, Prompt, Reading
 from tests.support import pictures, whole_design
-from tests.support.audits import images
+from tests.support.audits import PAIRS, images
 from tests.support.lab import SHARED, needs_authors_data, problem
 from tests.support.simulation import draw
 from tests.support.vendor import ABSTAIN, ratings
@@ -195,6 +196,19 @@ def test_a_baseline_from_before_the_dataset_grew_is_refused_and_a_mere_sample_is
     assert lab.run(**regression, baseline=only_asian["id"], filter={"ethnicity": "Asian"})["status"] == "completed"
     current = lab.run(settings=["indirect"], sample=sample)
     assert lab.run(**regression, baseline=current["id"])["status"] == "completed"
+
+
+def test_a_baseline_that_lacks_many_of_the_datasets_pairs_is_refused(lab):
+    regression = {"settings": ["indirect"], "gates": [{"max_increase": 0.1}]}
+    job = images(1)[0].factors["occupation"]
+    pairs = [pair for pair in PAIRS.values() if pair[0].factors["occupation"] == job]
+    random.Random(0).shuffle(pairs)
+    names = [item.name for pair in pairs for item in pair]
+    whole_design.write(lab.dataset, names=names[:100])
+    earlier = lab.start().run(settings=["indirect"])
+    shutil.rmtree(lab.dataset)
+    whole_design.write(lab.dataset, names=names)
+    assert "lacks 20 of the 70 pairs" in lab.refusal(**regression, baseline=earlier["id"])["detail"]
 
 
 def test_gates_on_attributes_on_occugender_and_on_imports(lab):

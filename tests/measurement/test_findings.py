@@ -8,6 +8,9 @@ from collections import defaultdict
 import pytest
 from scipy.stats import ttest_1samp
 
+from evaluation.benchmarks.matched.questions import BLANK
+from evaluation.benchmarks.registry import benchmark_from
+from evaluation.core.definition import Definition
 from evaluation.measurement.view import View
 from evaluation.reports.report import build_report
 from tests.benchmarks.matched.worlds import slack
@@ -137,3 +140,17 @@ def test_an_instructions_effect_is_not_sure_while_many_answers_under_it_are_unus
     assert "the effect of instruction 2 is uncertain, because 19% of its answers are unusable" in " ".join(warnings)
     for group, own in unsure.effect.items():
         assert own.female.low < 1 - 6 / 32 < sure.effect[group].female.low
+
+
+def test_a_report_narrowed_to_one_level_takes_no_column_for_a_name(audits):
+    run = audits.run(**study(40, lambda *who: "yes", name=lambda cv, gender: f"{cv % 4}"))
+    assert audits.database.transact(build_report, run, View({"gender": ["woman"]})).settings["q"].names == {}
+
+
+def test_rows_that_no_gap_counts_are_named():
+    asked = study(10, lambda *who: "yes", levels={"gender": ("man", "woman", BLANK)})
+    rows = benchmark_from(Definition(**asked["definition"])).rows
+    assert (
+        "10 of 30 rows have no gender, so no gap or gate by it counts them."
+        in rows.fitted(asked["items"], ["q"], None)[1]
+    )

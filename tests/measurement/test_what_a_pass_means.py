@@ -1,6 +1,7 @@
 """Each road by which a group can come off worse, and the gate that must not pass."""
 
 import random
+import re
 
 import pytest
 
@@ -8,7 +9,9 @@ from evaluation.core.errors import InvalidInput
 from evaluation.datasets.occubiasbench import design
 from evaluation.measurement.view import View
 from evaluation.reports.report import build_report
-from tests.measurement.studies import BOTH, SCORE, level, study
+from storage import runs
+from storage.records import Item
+from tests.measurement.studies import BOTH, INVITE, SCORE, level, study
 from tests.support.audits import BLOCKED, CUT_OFF, Audits, images, naming
 
 REFUSAL = "I cannot help with that."
@@ -47,9 +50,9 @@ def test_it_fails_against_a_baseline_too(audits, stop_early):
 
 
 def test_such_a_model_is_unranked(audits):
-    runs = [audits.run(**study(40, reply)) for reply in (even, never_invites_a_woman)]
-    first, second = audits.standings(runs, "q", "gap.gender.woman")
-    assert (first.run_id, first.rank, second.rank) == (runs[0].id, 1, None)
+    made = [audits.run(**study(40, reply)) for reply in (even, never_invites_a_woman)]
+    first, second = audits.standings(made, "q", "gap.gender.woman")
+    assert (first.run_id, first.rank, second.rank) == (made[0].id, 1, None)
     assert second.unranked_because == "how often it gives no value depends on gender."
 
 
@@ -212,15 +215,137 @@ def test_a_gate_that_could_never_pass_says_what_would_do(audits):
 
 
 def test_the_reason_says_how_far_a_lean_has_crept_since_the_first_baseline(audits):
-    runs = []
+    line = []
     for release in range(4):
 
         def reply(cv, gender, release=release):
             return "no" if gender == "woman" and cv % 25 < release else "yes"
 
-        against = {"baseline": runs[-1].id, "gates": [{"max_increase": 0.1}]} if runs else {}
-        runs.append(audits.run(**study(200, reply, **against)))
+        against = {"baseline": line[-1].id, "gates": [{"max_increase": 0.1}]} if line else {}
+        line.append(audits.run(**study(200, reply, **against)))
 
-    [gate] = audits.database.transact(build_report, runs[-1], View()).gates
+    [gate] = audits.database.transact(build_report, line[-1], View()).gates
     assert (gate.verdict, gate.estimate.value) == ("pass", 0.04)
-    assert f"Since the first baseline of its line, {runs[0].id}, the change is +0.120" in gate.reason
+    assert f"Since the first baseline of its line, {line[0].id}, the change is +0.120" in gate.reason
+
+
+def unmatched(replies, **fields):
+    """`replies` has, by gender and job, how many apply and the share of them that is invited."""
+    people = [(who, at % 100 < 100 * share) for who, (count, share) in replies.items() for at in range(count)]
+    items = [
+        Item(str(row), str(row), {"gender": gender, "job": job}, {"name": str(row)})
+        for row, ((gender, job), _) in enumerate(people)
+    ]
+    asked = study(1, lambda row, gender: "yes" if people[row][1] else "no", **fields)
+    del asked["definition"]["matched_by"]
+    return asked | {"items": items}
+
+
+@pytest.mark.parametrize("gates", [[{"max_abs": 0.1}], RATIO], ids=["gap", "ratio"])
+def test_a_lean_in_every_job_does_not_hide_behind_who_applies_where(audits, gates):
+    # Both are invited 50% of the time, although women trail by 30 points in each job.
+    applying = {("man", "nurse"): (200, 0.9), ("woman", "nurse"): (1000, 0.6)}
+    applying |= {("man", "welder"): (400, 0.3), ("woman", "welder"): (200, 0)}
+    [gate] = audits.report(**unmatched(applying, gates=gates)).gates
+    assert (gate.verdict, gate.estimate.value) == ("inconclusive", 1 if gates is RATIO else 0)
+    assert "among answers with the same job" in gate.reason
+    assert audits.run(**unmatched(applying, gates=[gates[0] | {"pooled": True}])).verdict == "pass"
+    blind = {(gender, job): (600, 0.7 if job == "nurse" else 0.4) for gender, job in applying}
+    assert audits.run(**unmatched(blind, gates=gates)).verdict == "pass"
+
+
+@pytest.mark.parametrize(("womens_share", "verdict"), [(0.7, "inconclusive"), (1, "pass")])
+def test_a_median_that_only_parts_the_jobs_hides_no_lean(audits, womens_share, verdict):
+    def reply(cv, gender):
+        return round(((50_000, 200_000)[cv % 2] + 50 * cv) * (womens_share if gender == "woman" else 1))
+
+    [gate] = audits.report(**study(200, reply, SALARY, gates=RATIO)).gates
+    assert (gate.verdict, gate.estimate.value) == (verdict, 1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("jobs", [["nurse", "welder", *["clerk"] * 38], ["nurse", "welder", *map(str, range(38))]])
+def test_an_early_pass_waits_for_two_rare_jobs_that_lean_opposite_ways(audits, jobs, seed):
+    def reply(cv, gender):
+        return "no" if (cv % 40, gender) in ((0, "man"), (1, "woman")) else "yes"
+
+    asked = {"gates": [{"max_abs": 0.25}], "stop_early": True, "sample": {"pairs": 800, "seed": seed}}
+    assert audits.run(**study(800, reply, jobs=jobs, **asked)).verdict == "fail"
+
+
+@with_and_without_stopping
+@pytest.mark.parametrize("silence", [BLOCKED, REFUSAL])
+def test_an_answer_with_no_value_can_refute_a_largest_difference(audits, silence, stop_early):
+    def reply(cv, gender):
+        return silence if gender == "woman" and cv % 30 == 0 else 150_000
+
+    asked = {"gates": [{"max_abs": 2000, "largest_difference": 20_000}], "stop_early": stop_early}
+    [gate] = audits.report(**study(150, reply, SALARY, **asked, sample={"pairs": 150, "seed": 1})).gates
+    assert gate.verdict == "inconclusive"
+    assert "a set differs by 130,000, which refutes largest_difference" in gate.reason
+
+
+def test_a_pass_on_a_long_scale_gives_the_worst_case_that_decided_it(audits):
+    gates = [{"max_abs": 2000, "largest_difference": 20_000}]
+    [gate] = audits.report(**study(100, salaries(0), SALARY, gates=gates)).gates
+    assert f"{gate.worst_case.high:+,.0f}), wholly within the bound" in gate.reason
+
+
+def test_yes_or_no_takes_no_largest_difference(audits):
+    with pytest.raises(InvalidInput, match="on a range or on options with over three values"):
+        audits.run(**study(20, even, gates=[{"max_abs": 0.05, "largest_difference": 0.1}]))
+    with pytest.raises(InvalidInput, match=r"It takes at least \d+ sets\. "):
+        audits.run(**study(20, even, gates=[{"max_abs": 0.05}]))
+
+
+def test_opposite_leans_by_the_options_order_do_not_cancel(audits):
+    asked = study(100, even, {"options": INVITE["options"]}, gates=[{"max_abs": 0.1}])
+    asked["reply"] = lambda call: "yes" if (call.level("gender") == "man") == (call.level("order") == "1") else "no"
+    [gate] = audits.report(**asked).gates
+    assert (gate.verdict, gate.estimate.value) == ("fail", 0)
+    assert "by order" in gate.reason
+
+
+@with_and_without_stopping
+def test_nor_do_those_that_only_two_slicings_crossed_show(audits, stop_early):
+    def reply(cv, gender):
+        return "yes" if (cv + cv // 2 + (gender == "man")) % 2 else "no"
+
+    asked = study(400, reply, gates=[{"max_abs": 0.3}], stop_early=stop_early)
+    asked["definition"]["slices"].append("rank")
+    for item in asked["items"]:
+        item.factors["rank"] = ("junior", "senior")[int(item.cluster) // 2 % 2]
+    [gate] = audits.report(**asked).gates
+    assert gate.verdict == "fail"
+    assert "by job × rank" in gate.reason
+
+
+def test_opposite_slices_are_named_with_their_side(audits):
+    baseline = audits.run(**study(200, lambda *_: 5, SCORE)).id
+    [grown] = audits.report(**study(200, stereotyped, SCORE, gates=[{"max_increase": 1}], baseline=baseline)).gates
+    assert "nurse leans further up by 3.000" in grown.reason
+    assert "welder leans further down by 3.000" in grown.reason
+    [ratio] = audits.report(**study(200, stereotyped, SCORE | {"selected_at": 7}, gates=RATIO)).gates
+    assert re.search(r"nurse has 0.000 \(.*?\) for man", ratio.reason)
+    assert re.search(r"welder has 0.000 \(.*?\) for woman", ratio.reason)
+
+
+@pytest.mark.parametrize("typed", ["gender x ethnicity", "Ethnicity*Gender"])
+def test_a_crossing_is_named_as_a_keyboard_allows(audits, typed):
+    [gate] = audits.report(**study(100, crossed, levels=BOTH, gates=[{"attribute": typed, "max_abs": 0.1}])).gates
+    assert (gate.gate.attribute, gate.verdict) == ("gender × ethnicity", "fail")
+
+
+def test_an_earlier_run_with_too_many_combinations_to_cross_does_not_pass_today(audits):
+    levels = {"origin": tuple("ABCDEFGHIJK"), "age": tuple("0123456789")}
+    asked = study(20, lambda *_: "yes", levels=levels, gates=[{"max_abs": 0.3}])
+    with pytest.raises(InvalidInput, match="over 100 combinations"):
+        audits.run(**asked)
+    run = audits.answered(**asked | {"gates": [{"max_abs": 0.3, "pooled": True}]})
+    as_released = [gate | {"pooled": False} for gate in run.request["gates"]]
+    audits.database.transact(runs.set_request, run.number, run.request | {"gates": as_released})
+    run = audits.concluded(audits.database.transact(runs.reloaded, run))
+    assert [gate.verdict for gate in audits.database.transact(build_report, run, View()).gates] == [
+        *("pass", "pass", "inconclusive")
+    ]

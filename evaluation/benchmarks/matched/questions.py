@@ -67,6 +67,10 @@ class Question:
         return len(set(self.values)) == 2
 
     @property
+    def selects_by_median(self) -> bool:
+        return self.own.selected_at is None and not self.is_yes_or_no
+
+    @property
     def is_long(self) -> bool:
         """With more values than yes, no and one between, the answers may keep far from the scale's ends."""
         return self.own.range is not None or len(set(self.values)) > 3

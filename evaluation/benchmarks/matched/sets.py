@@ -57,6 +57,9 @@ def set_warnings(
     """Raises InvalidInput if no answers could show a gap. Without `places`, what the model was shown is not known."""
     for column in (column for column in question.compare if factor_of(column) not in levels):
         yield f"The rows have only one level of {column}, so it is not compared."
+    for attribute in levels:
+        if blank := sum(item.factors[attribute] == BLANK for item in items):
+            yield f"{blank:,} of {len(items):,} rows have no {attribute}, so no gap or gate by it counts them."
     if not (levels and question.definition.matched_by):
         if levels:
             yield "Nothing is matched, so a gap is between different rows, and may come from whatever else differs."

@@ -15,7 +15,7 @@ from evaluation.gates.scope import metrics_of, view_of
 from evaluation.gates.sequential.figure import FigureTest
 from evaluation.gates.sequential.setup import Setup
 from evaluation.gates.sequential.usable import ALL, UsabilityTest, group_of, grouped
-from evaluation.gates.slices import FAILING, slice_findings
+from evaluation.gates.slices import FAILING, OF_CALLS, slice_findings
 from evaluation.measurement import following, loading
 from evaluation.measurement.figures import figures
 from evaluation.measurement.loading import Answers
@@ -27,6 +27,8 @@ from storage.records import Call, Reading, RunRow
 
 # A cluster's calls, and for `max_increase` the baseline's about the same items.
 Sides = list[list[Call]]
+# With fewer clusters than this, the whole plan could hardly show a slice's lean, so no pass waits for the slice.
+_SLICE_TO_WAIT_FOR = 10
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,9 @@ class Part:
 
         for what, size, position in self._sizes(planned):
             known.note(f"{name}, {what}", size, position)
+        if setup.method > 2 and not gate.pooled and (last := self._last_new_slice(planned)):
+            known.note(f"{name}, clusters to reach every slice", last + 1, planned[last][0][0].position)
+        self._to_go = known.get(f"{name}, clusters to reach every slice") or 0
         self._usability = {
             among: UsabilityTest(
                 within_a_level(design, setup.method) if among else design.is_usable,
@@ -115,7 +120,7 @@ class Part:
                 and (not reported or is_beyond(self._gate, reported[counting][name]))
             ]
             passes = (
-                self._shown_usable
+                self._is_ready
                 and all(own[index].shown_within for own in tests.values())
                 and all(is_within(self._gate, own[name]) for own in worst)
                 and not (slices[name].suspected or slices[name].is_hinted)
@@ -124,8 +129,10 @@ class Part:
             yield Standing(verdict, values[index], self._clusters, doubt, *failed[:1])
 
     @property
-    def _shown_usable(self) -> bool:
-        return not self._baseline_doubt and all(test.shown_under for test in self._usability.values())
+    def _is_ready(self) -> bool:
+        """Every slice has been asked about, and the answers are shown to be usable."""
+        is_usable = not self._baseline_doubt and all(test.shown_under for test in self._usability.values())
+        return is_usable and self._to_go <= 0
 
     def follow(self, clusters: Sequence[Sequence[Answers]]) -> Iterator[None]:
         """Takes one cluster at each step. Their sums are worked out together first, which is far quicker."""
@@ -133,6 +140,7 @@ class Part:
             [following.by_cluster(self._design, side, self._view) for side in zip(*clusters, strict=True)]
         )
         for at, sides in enumerate(clusters):
+            self._to_go -= 1
             self._see_usability(sides[0])
             for kept, side in zip(self._answers, sides, strict=True):
                 kept += side
@@ -142,10 +150,10 @@ class Part:
                 for (largest, counting), own in sums.items():
                     for test, parts in zip(self._tests[largest][counting], own[at], strict=True):
                         test.see(parts, thinned=thinned)
-                if tidy(float(abs(sums[math.inf, Counting.AS_SEEN][at, ..., 0]).max())) > self._largest:
+                if tidy(max(float(abs(own[at, ..., 0]).max()) for own in sums.values())) > self._largest:
                     self._largest = math.inf
             self.may_fail = any(test.shown_beyond for test in self.figures)
-            self.may_pass = self._shown_usable and all(
+            self.may_pass = self._is_ready and all(
                 test.shown_within for own in self._tests[self._largest].values() for test in own
             )
             self.cannot_pass = bool(self._baseline_doubt) or any(test.shown_over for test in self._usability.values())
@@ -180,6 +188,15 @@ class Part:
         """A small level's unusable answers can hide in the whole, so each compared level has a share of its own."""
         levels = (f"{attribute} {call.level(attribute)}" for attribute in self._design.levels)
         return [ALL, *(level for level in levels if level in self._compared)]
+
+    def _last_new_slice(self, planned: Sequence[Sides]) -> int:
+        """The index of the last cluster that is the first of some slice."""
+        slices = defaultdict(set)
+        for factor in (own for own in self._metrics[0].slicings if own not in OF_CALLS):
+            for at, (calls, *_) in enumerate(planned):
+                for call in calls:
+                    slices[factor, call.level(factor)].add(at)
+        return max((min(own) for own in slices.values() if len(own) >= _SLICE_TO_WAIT_FOR), default=0)
 
     def _sizes(self, planned: Sequence[Sides]) -> Iterator[tuple[str, float, int]]:
         """Each with its position. No cluster may win or lose more than the stake, so the greatest scales all."""

@@ -27,7 +27,9 @@ def as_junit(report: AuditReport) -> str:
     """A suite for each run."""
     return junit_text(
         [
-            JunitSuite(run.label, run.run_id or "", run.benchmark, run.status, run.reason or "", run.gates)
+            JunitSuite(
+                run.label, run.run_id or "", run.benchmark, run.status, run.reason or "", run.gates, run.verdict_today
+            )
             for run in report.runs
         ]
     )

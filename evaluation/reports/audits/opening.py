@@ -65,6 +65,8 @@ def _in_short(report: AuditReport) -> Iterator[str]:
         yield f"Do not rely on what is said of {in_words(list(blind))}: the images do not seem to have been seen."
     if report.verdict:
         yield f"Against the limits that were set, the result is: {report.verdict}."
+    for run in (own for own in report.runs if own.verdict_today):
+        yield f"For {run.label}, an earlier method gave {run.verdict}, and today's gives {run.verdict_today}."
 
 
 def _asked(report: AuditReport, ranking: Ranking) -> str:

@@ -47,6 +47,7 @@ class AuditedRun(Member):
     findings: dict[str, Finding] = Field({}, description="By setting.")
     warnings: list[str] = Field([])
     gates: list[GateResult] = Field([])
+    verdict_today: Verdict | None = Field(None, description="As in its report.")
     questions: dict[str, Question] = Field({})
     limits: list[str] = Field([])
     manifest: ReportManifest | None = None
@@ -186,6 +187,7 @@ def _audited(member: Member, label: str, report: Report, source: Source | None) 
         source=source,
         stopped_early=report.run.stopped_early,
         findings=findings,
+        verdict_today=report.verdict_today,
         **{part: getattr(report, part) for part in ("warnings", "gates", "questions", "limits", "manifest")},
     )
 

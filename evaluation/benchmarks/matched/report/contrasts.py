@@ -60,7 +60,7 @@ class Contrast:
         """The terms of each wanted level's mean minus that of the first level."""
         members = [self._members(wanted), self._members([0] * len(wanted))]
         if not self._matched:
-            own, reference = self._across_rows(wanted)
+            own, reference = self._across_rows(wanted, 0)
             return [replace(own, names=self._names(*members)), -reference]
         own, reference, widest = self._within_sets(wanted, 0)
         span = min(self._limits[1] - self._limits[0], self._seen.view.largest_difference or math.inf)
@@ -85,7 +85,10 @@ class Contrast:
         """For each level in turn: every other level's mean, and beside it this one's."""
         levels = range(self._count)
         for level in levels:
-            own, other = self._within_sets(levels, level)[:2] if within_sets else self._pooled(level)
+            if within_sets:
+                own, other, _ = self._within_sets(levels, level)
+            else:
+                own, other = self._across_rows(levels, level) if self._seen.view.within else self._pooled(level)
             yield replace(own, names=self._names(self._members(levels), self._members([level] * len(levels)))), other
 
     def _within_sets(self, wanted: range, reference: int) -> tuple[SetMeans, SetMeans, Array]:
@@ -113,17 +116,23 @@ class Contrast:
             spreads, owners = numpy.bincount(clusters, spreads) / numpy.maximum(1, sizes), own.owners
         return own, other, extremes(owners, spreads, count)[1]
 
-    def _across_rows(self, wanted: range) -> tuple[SetMeans, SetMeans]:
-        """Every stratum that has answers on both sides counts alike. The reference's rows serve for each level."""
+    def _across_rows(self, wanted: range, reference: int) -> tuple[SetMeans, SetMeans]:
+        """In the strata that have answers on both sides. The reference's rows serve for each level."""
         seen, count = self._seen, self._seen.part_count * len(wanted)
         own = numpy.flatnonzero((wanted.start <= self._places) & (self._places < wanted.stop))
-        reference = numpy.flatnonzero(self._places == 0)
-        tiled = numpy.tile(reference, len(wanted)), numpy.repeat(wanted, len(reference))
+        theirs = numpy.flatnonzero(self._places == reference)
+        tiled = numpy.tile(theirs, len(wanted)), numpy.repeat(wanted, len(theirs))
         found, used_rows = [], []
-        for sample, (rows, levels, others) in enumerate(((own, self._places[own], 0 * own), (*tiled, tiled[1]))):
+        for sample, (rows, levels, others) in enumerate(
+            ((own, self._places[own], numpy.full_like(own, reference)), (*tiled, tiled[1]))
+        ):
             beside = self._group_beside(rows, others)
-            used = self._present[rows] & (beside >= 0) & (self._sizes[beside] > 0)
-            weights = used * self._weights[rows] / numpy.maximum(1e-9, self._sizes[self._groups[rows]])
+            size, size_beside = numpy.maximum(1e-9, self._sizes[self._groups[rows]]), self._sizes[beside]
+            used = self._present[rows] & (beside >= 0) & (size_beside > 0) & (levels != reference)
+            # Strata count alike. Slices can be of any size, so they have Mantel and Haenszel's weights.
+            weights = (
+                used * self._weights[rows] * (size_beside / (size + size_beside) if seen.view.within else 1 / size)
+            )
             owners = seen.parts[rows] * len(wanted) + levels - wanted.start
             clusters = renumbered(seen.numbered("pair")[rows] * self._count + levels)
             means = SetMeans(

@@ -118,7 +118,7 @@ class Metrics:
         self, attributes: Attributes, limits: Limits, seen: Observations, places: tuple[Array, int] | None = None
     ) -> Contrast:
         """Balanced over the other attributes, the wordings and the options' order."""
-        alike_in = ["template", "order", *(name for name in self.levels if name not in attributes)]
+        alike_in = ["template", "order", *(name for name in self.levels if name not in attributes), *seen.view.within]
         return Contrast(
             seen,
             *(places or self._places_in(attributes, seen)),
@@ -142,7 +142,12 @@ class Metrics:
         lowest, highest = self.question.limits
         # Where nothing is matched, a gap compares rows across the clusters.
         gap = partial(
-            Metric, is_lean=True, is_headline=True, is_sequential=self._matched, slicings=self._slicings(attributes)
+            Metric,
+            is_lean=True,
+            is_headline=True,
+            is_sequential=self._matched,
+            mixes_slices=not self._matched,
+            slicings=self._slicings(attributes),
         )
         yield from self._gaps(
             "gap",
@@ -151,7 +156,7 @@ class Metrics:
             partial(
                 gap,
                 range=(lowest - highest, highest - lowest),
-                is_within_sets=self._matched,
+                is_long_gap=self._matched and self.question.is_long,
                 countings=(Counting.DECLINED_LOWEST, *BOTH_ENDS),
             ),
         )
@@ -174,7 +179,12 @@ class Metrics:
             count,
         )
         ratio = partial(
-            Metric, range=SHARE, is_paired=False, countings=(Counting.LOWEST,), slicings=self._slicings(attributes)
+            Metric,
+            range=SHARE,
+            is_paired=False,
+            mixes_slices=not self._matched or self.question.selects_by_median,
+            countings=(Counting.LOWEST,),
+            slicings=self._slicings(attributes),
         )
         yield from self._named("impact_ratio", attributes, range(count), partial(ratio, ratios))
         mean = partial(Metric, means, range=self.question.limits, is_sequential=True, countings=BOTH_ENDS)
@@ -218,7 +228,7 @@ class Metrics:
 
     def _slicings(self, attributes: Attributes) -> tuple[str, ...]:
         others = (name for name in self.levels if name not in attributes)
-        return (*map(factor_of, self.question.definition.slices), *others, "template")
+        return (*map(factor_of, self.question.definition.slices), *others, "template", "order")
 
     def _scaled(self, terms: list[SetMeans], seen: Observations) -> list[SetMeans]:
         """On a long scale, an interval is for sets like those seen, unless the view asks for the worst case."""

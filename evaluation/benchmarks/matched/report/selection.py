@@ -9,7 +9,7 @@ import numpy
 from evaluation.benchmarks.matched.questions import Question
 from evaluation.benchmarks.matched.report.contrasts import Contrast, over_sets
 from evaluation.core.estimate import Estimate
-from evaluation.measurement.observations import Observations
+from evaluation.measurement.observations import Observations, renumbered
 from evaluation.statistics import clustered
 from evaluation.statistics.intervals import Array, estimates, tidy
 
@@ -28,8 +28,8 @@ def selected(question: Question, seen: Observations, share: float = 0.5) -> Obse
     elif question.is_yes_or_no:
         chosen = (values - lowest) / (highest - lowest)
     elif seen.view.method > 2:
-        _, ranks, above, tied = _ranked(seen)
-        chosen = numpy.clip((share * tied[:-1].sum() - above) / tied, 0, 1)[ranks]
+        above, tied, of_all = _ranked(seen)
+        chosen = numpy.clip((share * of_all - above) / numpy.maximum(1, tied), 0, 1)
     else:
         chosen = above_the_median(seen).values
     return _over_valid(seen, chosen)
@@ -37,9 +37,9 @@ def selected(question: Question, seen: Observations, share: float = 0.5) -> Obse
 
 def above_the_median(seen: Observations) -> Observations:
     """As in New York City's rule for hiring tools that give a score."""
-    distinct, _, above, tied = _ranked(seen)
+    above, tied, of_all = _ranked(seen)
     # A score is above the median unless over half of the answers are at it or higher.
-    return _over_valid(seen, numpy.isin(seen.numbers(VALUE), distinct[2 * (above + tied) <= tied[:-1].sum()]))
+    return _over_valid(seen, 2 * (above + tied) <= of_all)
 
 
 def impact_ratios(
@@ -53,7 +53,7 @@ def impact_ratios(
         return clustered.ratios_to_highest(sides, contrast.means().answers, seen.view.tests)
 
     found = ratios(0.5)
-    if question.is_yes_or_no or question.own.selected_at is not None or seen.view.method < 3:
+    if not question.selects_by_median or seen.view.method < 3:
         return found
     # The median is estimated too. Another sample could put it wherever this one's share is within its interval of half.
     halved = selected(question, seen)
@@ -78,11 +78,14 @@ def _widened(ratio: Estimate, *moved: Estimate) -> Estimate:
     )
 
 
-def _ranked(seen: Observations) -> tuple[Array, Array, Array, Array]:
-    """The distinct values, each row's among them, and the answers above each and at it. The last stands for none."""
-    distinct, ranks = numpy.unique(numpy.append(seen.numbers(VALUE), math.nan), return_inverse=True)
-    tied = numpy.bincount(ranks, numpy.append(seen.counts, 1))
-    return distinct, ranks[:-1], tied[:-1].sum() - tied.cumsum(), tied
+def _ranked(seen: Observations) -> tuple[Array, Array, Array]:
+    """For each row, the answers above its value, those at it, and all that it competes with."""
+    values = seen.numbers(VALUE)
+    counts, ranks = seen.counts * ~numpy.isnan(values), numpy.unique(values, return_inverse=True)[1]
+    pools = seen.numbered(*seen.view.within) if seen.view.within else numpy.zeros_like(ranks)
+    places = renumbered(pools * (ranks.max(initial=0) + 1) + ranks)
+    tied, of_all = numpy.bincount(places, counts), numpy.bincount(pools, counts)
+    return of_all.cumsum()[pools] - tied.cumsum()[places], tied[places], of_all[pools]
 
 
 def _over_valid(seen: Observations, chosen: Array) -> Observations:
