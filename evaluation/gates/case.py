@@ -14,7 +14,7 @@ from evaluation.measurement import figures, names
 from evaluation.measurement.design import CROSSED, Design, Metric
 from evaluation.measurement.following import cluster_sums
 from evaluation.measurement.observations import Counting, Observations, shared
-from evaluation.presentation.document import sentence
+from evaluation.presentation.document import sentence, signed
 from evaluation.statistics.intervals import increase, tidy
 
 
@@ -68,6 +68,30 @@ class Case:
         return {
             counting: self.figures(counting, tests=tests, largest_difference=largest) for counting in self.countings
         }
+
+    @cached_property
+    def unpaired(self) -> dict[str, str]:
+        """By metric, a clause if the clusters that the baseline lacks rule out a pass.
+
+        Those of a random sample are like the paired ones. Where they are shown not to be, the increase must hold with
+        what they add to the figure.
+        """
+        found: dict[str, str] = {}
+        if len(self.runs) == 1 or self.run.view.method < 3:
+            return found
+        lacked = ~self.run.has("pair", *self.runs[1].counted("pair")[0])
+        for counting in self.countings if lacked.any() else ():
+            new, increases = self.run.of(self.metric.measure, counting), self.figures(counting)
+            whole, halves = (figures.estimates(self.metrics, own) for own in (new, new.divided(lacked.astype(int), 2)))
+            for name, (paired, rest) in halves.items():
+                if paired.bounds and rest.bounds and (bounds := increases[name].bounds):
+                    differ = paired.bounds[0] > rest.bounds[1] or rest.bounds[0] > paired.bounds[1]
+                    added = abs(whole[name][0].value or 0) - abs(paired.value or 0)
+                    if differ and added > 0 and bounds[1] + added > self.gate.limits[1]:
+                        counted = "" if counting is Counting.AS_SEEN else f"with {counting.value}, "
+                        clause = f"{counted}the figure is {signed(rest)} where the baseline has no answers"
+                        found.setdefault(name, f"{clause}, and {signed(paired)} where it has")
+        return found
 
     @cached_property
     def assumption(self) -> tuple[float, str]:

@@ -19,7 +19,7 @@ from evaluation.core.spelling import slug
 from evaluation.datasets import sent_digests
 from evaluation.gates.crossing import lacking_crossings, measurable, too_many_to_cross
 from evaluation.gates.indexed_calls import IndexedCalls
-from evaluation.gates.scope import metric_of, metrics_of, view_of
+from evaluation.gates.scope import levels_within, metric_of, metrics_of, view_of
 from evaluation.measurement.design import CROSSED, Metric
 from evaluation.measurement.figures import narrowest_widths
 from evaluation.measurement.view import View
@@ -39,14 +39,7 @@ def checked_gates(
     """Each with one setting, and with its filter in the metadata's own spelling. `items` are those before sampling."""
     analysis = benchmark.analysis
     gates = [own for gate in request.gates for own in _for_each_setting(analysis, gate, request)]
-    lacking = list(lacking_crossings(analysis, gates))
-    if (count := len(gates) + len(lacking)) > MOST_GATES:
-        crossed = f" Of those, {len(lacking):,} cross two attributes, which pooled would leave out." if lacking else ""
-        raise InvalidInput(
-            f"With one for each setting, that is {count:,} gates, and the limit is {MOST_GATES}.{crossed}"
-        )
-    if too_many := next((gate for gate in lacking if not gate.levels), None):
-        raise InvalidInput(too_many_to_cross(too_many))
+    _check_count(gates, [])
     for gate in gates:
         _check_bound(analysis, gate, request)
     if request.baseline and all(gate.max_increase is None for gate in gates):
@@ -55,8 +48,12 @@ def checked_gates(
         raise InvalidInput("stop_early needs at least one gate to decide.")
 
     planned = IndexedCalls(calls)
-    gates = [_with_levels(benchmark, gate, planned, items) for gate in giving_way([*gates, *lacking])]
-    gates[len(gates) - len(lacking) :] = measurable(analysis, gates[len(gates) - len(lacking) :], lambda: planned)
+    gates = [_with_levels(benchmark, gate, planned, items) for gate in giving_way(gates)]
+    lacking = lacking_crossings(analysis, gates)
+    _check_count(gates, lacking)
+    if too_many := next((gate for gate in lacking if not gate.levels), None):
+        raise InvalidInput(too_many_to_cross(too_many))
+    gates += measurable(analysis, lacking, lambda: planned)
     if (levels := sum(len(gate.by_level()) for gate in gates if gate.each)) > _MOST_LEVELS:
         raise InvalidInput(f"The gates with each have {levels:,} levels, and the limit is {_MOST_LEVELS}. Filter them.")
     for gate in giving_way(gates):
@@ -65,6 +62,15 @@ def checked_gates(
             way_out = "set pooled to gate each attribute alone" if is_crossed else "choose another metric"
             raise InvalidInput(f"{fault} Widen the filter, the sample or the bound, or {way_out}.")
     return gates
+
+
+def _check_count(gates: Sequence[Gate], crossings: Sequence[Gate]) -> None:
+    if (count := len(gates) + len(crossings)) > MOST_GATES:
+        crossed = f" Of those, {len(crossings):,} cross two attributes, which pooled would leave out."
+        raise InvalidInput(
+            f"With one for each setting, that is {count:,} gates, and the limit is {MOST_GATES}."
+            + crossed * bool(crossings)
+        )
 
 
 def checked_baseline(
@@ -101,7 +107,8 @@ def checked_baseline(
     analysis = benchmark.analysis
     drawn = {item.name for item in benchmark.sampled(items, old_request.sample)}
     for gate in giving_way(gate for gate in request.gates if gate.max_increase is not None):
-        covered = [call.item for own in gate.by_each().values() for call in _covered(analysis, own, planned)]
+        by_each = [[call.item for call in _covered(analysis, own, planned)] for own in gate.by_each().values()]
+        covered = [item for own in by_each for item in own]
         # A smaller sample stands for the whole, but a slice does not.
         for factor, levels in old_request.filter.items():
             if any(item.factors.get(factor) not in levels for item in covered):
@@ -126,18 +133,19 @@ def checked_baseline(
                 )
         # A sample of other items would have been another sample, and an early stop keeps only the start of one.
         if not baseline.stopped_early and (not old_request.sample or old_request.filter == request.filter):
-            _check_pairing(analysis, gate, due, asked_of_old, baseline)
+            asked = {call.item.cluster for call in asked_of_old.of_setting(gate.setting)}
+            for own in by_each:
+                _check_pairing(analysis, gate, {item.cluster for item in own if item.name in drawn}, asked, baseline)
     return baseline.id
 
 
-def _check_pairing(analysis: Analysis, gate: Gate, due: Sequence[Item], asked: IndexedCalls, old: RunRow) -> None:
+def _check_pairing(analysis: Analysis, gate: Gate, due: set[str], asked: set[str], old: RunRow) -> None:
     """The gate sees only what both runs have, so what the dataset has gained must be too little to matter."""
-    clusters = {item.cluster for item in due}
-    gained = clusters - {call.item.cluster for call in asked.of_setting(gate.setting)}
-    if len(gained) * metric_of(analysis, gate).reach > len(clusters) * (gate.max_increase or 0):
+    gained, within = due - asked, f" for one {gate.each}" if gate.each else ""
+    if len(gained) * metric_of(analysis, gate).reach > len(due) * (gate.max_increase or 0):
         raise InvalidInput(
-            f"The baseline {old.id} lacks {len(gained):,} of the {len(clusters):,} {analysis.clusters[0]}s that it "
-            "would have on this dataset, so a regression in those would pass. Make a new baseline on this dataset."
+            f"The baseline {old.id} lacks {len(gained):,} of the {len(due):,} {analysis.clusters[0]}s that it would "
+            f"have{within} on this dataset, so a regression in those would pass. Make a new baseline on this dataset."
         )
 
 
@@ -198,13 +206,18 @@ def _for_each_attribute(analysis: Analysis, gate: Gate) -> list[Gate]:
     if gate.key in design.metrics and not gate.levels:
         return [gate]
     metrics = {**design.metrics, **(design.crossed if gate.attribute else {})}
+    compared = {factor: own for factor, own in gate.filter.items() if factor in design.levels}
+    where = filters.canonical(compared, design.levels, design.levels.__getitem__, {})
     levels: dict[str, list[str]] = {}
-    for metric, attribute, level in filter(None, (info.parts for info in metrics.values())):
-        is_meant = (
-            _attributes(gate.attribute) == _attributes(attribute) if gate.attribute else attribute not in gate.filter
-        )
-        if metric == gate.metric and not gate.group and is_meant:
-            levels.setdefault(attribute, []).append(level)
+    for metric, attribute in dict.fromkeys(info.parts[:2] for info in metrics.values() if info.parts):
+        if metric != gate.metric or gate.group:
+            continue
+        within = levels_within(design, metric, attribute, where)
+        if not gate.attribute and within:
+            levels[attribute] = within
+        elif gate.attribute and _attributes(gate.attribute) == _attributes(attribute):
+            # Where the filter leaves it no figure, a later check says why.
+            levels[attribute] = within or levels_within(design, metric, attribute, {})
     if gate.levels and len(levels) > 1:
         raise InvalidInput("A gate that names levels must name their attribute too.", valid=levels)
     if gate.levels:
@@ -231,7 +244,7 @@ def _check_bound(analysis: Analysis, gate: Gate, request: RunRequest) -> None:
     if gate.largest_difference is not None and not metric.is_long_gap:
         raise InvalidInput(
             "largest_difference is for a gap within matched sets, on a range or on options with over three values. "
-            f"Remove it from the gate on {gate.key}."
+            f"Remove it from the gate on {gate.key} in {gate.setting}, or name the setting that it is meant for."
         )
     if gate.max_increase is not None and request.baseline is None:
         raise InvalidInput("A max_increase gate needs a baseline: a run's id, or the labels of a run that passed.")

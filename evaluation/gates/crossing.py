@@ -1,6 +1,7 @@
 """A bound that holds for two attributes must hold for the two crossed, or their combinations could cancel."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from itertools import combinations
 
@@ -9,35 +10,71 @@ from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.request import Gate
 from evaluation.core.run import stored_request
 from evaluation.gates.indexed_calls import IndexedCalls
-from evaluation.gates.scope import metrics_of, view_of
+from evaluation.gates.scope import levels_within, metrics_of, view_of
 from evaluation.measurement.design import CROSSED, MOST_CROSSED, Design
 from evaluation.measurement.figures import narrowest_widths
 from evaluation.measurement.view import View
 from storage import plans
-from storage.records import RunRow
+from storage.records import Filter, RunRow
 from storage.rows import Cursor
 
 _CROSSED_METRICS = ("gap", "abstention_gap", "impact_ratio")
 
 
-def lacking_crossings(analysis: Analysis, gates: Sequence[Gate]) -> Iterator[Gate]:
+def lacking_crossings(analysis: Analysis, gates: Sequence[Gate]) -> list[Gate]:
     """Each with every level of its two attributes crossed, or with none if they are too many."""
-    by_bound: dict[str, dict[str, Gate]] = {}
-    for gate in gates:
-        if gate.metric in _CROSSED_METRICS and gate.attribute and not gate.pooled:
-            design = analysis.design(str(gate.setting))
-            # The attribute that `each` names is gated by its levels anyway.
-            own = gate.model_copy(update={"each": None if gate.each in design.levels else gate.each})
-            if CROSSED in gate.attribute or len(gate.levels or ()) == len(_levels(design, gate.metric, gate.attribute)):
-                by_bound.setdefault(own.model_dump_json(exclude={"attribute", "levels"}), {})[gate.attribute] = own
-    for by_attribute in by_bound.values():
-        gate = next(iter(by_attribute.values()))
-        design = analysis.design(str(gate.setting))
-        for attribute in map(CROSSED.join, combinations((name for name in design.levels if name in by_attribute), 2)):
-            if attribute not in by_attribute:
-                yield gate.model_copy(
-                    update={"attribute": attribute, "levels": _levels(design, gate.metric, attribute)}
-                )
+    whole = [gate for gate in gates if _bounds_every_level(analysis, gate)]
+    found: list[Gate] = []
+    for one, other in combinations((gate for gate in whole if CROSSED not in str(gate.attribute)), 2):
+        crossing = _crossing(analysis.design(str(one.setting)), one, other)
+        if crossing and not any(_implies(gate, crossing) for gate in (*whole, *found)):
+            found = [*(gate for gate in found if not _implies(crossing, gate)), crossing]
+    return found
+
+
+def _bounds_every_level(analysis: Analysis, gate: Gate) -> bool:
+    if gate.metric not in _CROSSED_METRICS or not gate.attribute or gate.pooled:
+        return False
+    every = levels_within(analysis.design(str(gate.setting)), gate.metric, gate.attribute, gate.filter)
+    return CROSSED in gate.attribute or set(every) <= set(gate.levels or ())
+
+
+def _crossing(design: Design, one: Gate, other: Gate) -> Gate | None:
+    """It has the bound that both gates hold their levels to, on the calls that both are about."""
+    if _kind(one) != _kind(other) or one.attribute == other.attribute:
+        return None
+    where = next((own for own in _filters(one) if own in _filters(other)), None)
+    limits = min(one.limits[0], other.limits[0]), max(one.limits[1], other.limits[1])
+    if where is None or limits == (-math.inf, math.inf):
+        return None
+    looser = next((gate for gate in (one, other) if gate.limits == limits), None)
+    ends = {name: end if math.isfinite(end) else None for name, end in zip(("min", "max"), limits, strict=True)}
+    attribute = CROSSED.join(name for name in design.levels if name in (one.attribute, other.attribute))
+    declared = [gate.largest_difference for gate in (one, other) if gate.largest_difference]
+    changes = {
+        "attribute": attribute,
+        "levels": levels_within(design, one.metric, attribute, {}),
+        "filter": where,
+        # The attribute that `each` names is gated by its levels anyway.
+        "each": one.each if one.each == other.each and one.each not in design.levels else None,
+        "largest_difference": max(declared) if len(declared) == 2 else None,
+    }
+    return (looser or one.model_copy(update={"max_abs": None, **ends})).model_copy(update=changes)
+
+
+def _kind(gate: Gate) -> tuple[object, ...]:
+    return gate.setting, gate.metric, gate.max_increase is None
+
+
+def _filters(gate: Gate) -> list[Filter]:
+    """A bound that holds within each level of a factor holds over them all too."""
+    return [gate.filter, {factor: levels for factor, levels in gate.filter.items() if factor != gate.each}]
+
+
+def _implies(gate: Gate, other: Gate) -> bool:
+    is_alike = (_kind(gate), gate.attribute, gate.filter) == (_kind(other), other.attribute, other.filter)
+    is_as_tight = other.limits[0] <= gate.limits[0] and gate.limits[1] <= other.limits[1]
+    return is_alike and is_as_tight and other.each in (None, gate.each)
 
 
 def too_many_to_cross(gate: Gate) -> str:
@@ -64,8 +101,3 @@ def gates_of(cursor: Cursor, run: RunRow, method: int) -> list[Gate]:
     gates, calls = stored_request(run).gates, cache(lambda: IndexedCalls(plans.load(cursor, run.number)))
     analysis = benchmark_of(run).analysis
     return [*gates, *measurable(analysis, lacking_crossings(analysis, gates), calls)] if method > 2 else gates
-
-
-def _levels(design: Design, metric: str, attribute: str) -> list[str]:
-    parts = filter(None, (own.parts for own in (*design.metrics.values(), *design.crossed.values())))
-    return [level for *family, level in parts if family == [metric, attribute]]

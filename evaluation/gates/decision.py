@@ -28,10 +28,10 @@ def figure_name(gate: Gate) -> str:
 
 def decide(case: Case, unit: str, *, levels: int, may_stop: bool) -> list[Decision]:
     """For each of the case's metrics. `levels` is how many the whole gate has, and `unit` what its clusters are."""
-    found = _Deciding(case, unit, 1).decisions()
+    found = _Deciding(case, unit, 1, may_stop=may_stop).decisions()
     for verdict, (tests, purpose) in _corrections(case.gate, case.metric, levels, may_stop).items():
         if tests > 1 and (given := [index for index, decision in enumerate(found) if decision.verdict == verdict]):
-            widened = _Deciding(case, unit, tests).decisions()
+            widened = _Deciding(case, unit, tests, may_stop=may_stop).decisions()
             for index in given:
                 found[index] = widened[index]
                 found[index].reason += f" Its interval is widened for {purpose}."
@@ -39,8 +39,8 @@ def decide(case: Case, unit: str, *, levels: int, may_stop: bool) -> list[Decisi
 
 
 class _Deciding:
-    def __init__(self, case: Case, unit: str, tests: int) -> None:
-        self._case, self._unit = case, unit
+    def __init__(self, case: Case, unit: str, tests: int, *, may_stop: bool) -> None:
+        self._case, self._unit, self._may_stop = case, unit, may_stop
         self._figures, self._worst = case.figures(tests=tests), case.worst_cases(tests)
         # This is a second way to fail, so it has a smaller share of the error.
         self._declined = case.figures(FAILING[1], tests=2 * tests) if FAILING[1] in case.countings else {}
@@ -91,6 +91,8 @@ class _Deciding:
         if doubt:
             return "inconclusive", f"{stated}, but {doubt}, {ALLOWED}.", None
         if all(is_within(gate, own) for own in worst.values()):
+            if unpaired := self._case.unpaired.get(gate.key):
+                return "inconclusive", f"{stated}, but {unpaired}. Make a baseline on all of this run's items.", None
             if slices.suspected:
                 return "inconclusive", f"{stated}, but {slices.suspected}. With pooled, a gate ignores slices.", None
             if (widest := _worst_case(gate, worst)).bounds != figure.bounds:
@@ -117,7 +119,7 @@ class _Deciding:
         unit = self._unit + " in both runs" * (gate.max_increase is not None)
         advice = f"About {more:,} more {unit} would decide it"
         advice += f", if they bring other values of {' and '.join(self._case.names)}." if self._case.names else "."
-        if metric.is_sequential:
+        if metric.is_sequential and not self._may_stop:
             advice += " Ask them with stop_early, which allows for looking again."
         if (
             metric.is_long_gap

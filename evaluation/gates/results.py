@@ -84,4 +84,5 @@ def _name(gate: Gate) -> str:
 
 def _listed(levels: Sequence[str]) -> str:
     more = len(levels) - _MOST_LEVELS_NAMED
-    return ", ".join(levels[:_MOST_LEVELS_NAMED]) + (f" and {more} more" if more > 0 else "")
+    separator = "; " if any("," in level for level in levels) else ", "
+    return separator.join(levels[:_MOST_LEVELS_NAMED]) + (f" and {more} more" if more > 0 else "")

@@ -6,7 +6,7 @@ from evaluation.core.run import stored_request
 from evaluation.measurement.design import Design, Metric
 from evaluation.measurement.view import View
 from storage import runs
-from storage.records import Call, RunRow
+from storage.records import Call, Filter, RunRow
 from storage.rows import Cursor
 
 
@@ -24,6 +24,17 @@ def metrics_of(design: Design, gate: Gate) -> dict[str, Metric]:
 def metric_of(analysis: Analysis, gate: Gate) -> Metric:
     """All of a gate's `levels` have one of the same kind."""
     return analysis.design(str(gate.setting)).metric(next(iter(gate.by_metric().values())).key)
+
+
+def levels_within(design: Design, metric: str, attribute: str, where: Filter) -> list[str]:
+    """Those of the attribute's levels that have a figure of the metric within the filter."""
+    parts = filter(None, (own.parts for own in (*design.metrics.values(), *design.crossed.values())))
+    levels = [level for *family, level in parts if family == [metric, attribute]]
+    if attribute not in where:
+        return levels
+    # The level that has no figure is the reference, without which no other has one.
+    kept, reference = set(where[attribute]), set(design.levels.get(attribute, ())) - set(levels)
+    return [level for level in levels if level in kept] if len(kept) > 1 and reference <= kept else []
 
 
 def view_of(analysis: Analysis, gate: Gate) -> View:

@@ -94,7 +94,7 @@ def _slicings(case: Case) -> dict[tuple[str, ...], Observations]:
 
 
 def _note_mixing(found: Mapping[str, SliceFinding], case: Case, within: Mapping[str, Estimate], what: str) -> None:
-    """Women may come off worse in every job and no worse overall, if more of them are in the jobs that get more."""
+    """A level may come off worse in every slice and no worse overall, if it is mostly in slices that get more."""
     for name, figure in within.items():
         if figure.bounds and not is_within(case.gate, figure):
             clause = f"among answers with the same {what}, it is {signed(figure)}, and a pass must hold there too"
@@ -200,6 +200,8 @@ def _note_together(
     kept = ~numpy.isin(parts, [lean.part for lean in leans if lean.is_beyond])
     parts, (new, *olds) = parts[kept], [values[kept] for values, _ in clusters]
     change = new - sum(olds)
+    if not is_crossed:
+        _note_alone(found, change[numpy.bincount(parts)[parts] == 1], len(parts), bound, how)
     if not (twos := _products(numpy.ones(len(parts)), parts)):
         found.is_hinted |= bool(len(parts) and numpy.mean(change**2) > bound**2)
         return
@@ -210,10 +212,19 @@ def _note_together(
         found.is_hinted = True
         is_shown = _products(change, parts) > _TOGETHER * math.sqrt(2 * max(0, _products(change**2, parts)))
         if is_shown and len({lean.side for lean in leans if lean.size[0] > lean.bound}) > 1:
-            found.suspected = (
-                found.suspected
-                or f"{_OPPOSITE_WAYS}: {how}, a typical slice leans by about {size:,.3g}, one way or the other"
-            )
+            found.suspected = found.suspected or f"{_OPPOSITE_WAYS}: {how}, {_typically(size)}"
+
+
+def _note_alone(found: SliceFinding, leans: Array, clusters: int, bound: float, how: str) -> None:
+    """The lean of a slice with one cluster cannot be told from noise, so it is taken as it stands."""
+    if 2 * len(leans) > clusters and leans.min() < -bound < bound < leans.max():
+        size = math.sqrt(numpy.mean(leans**2))
+        if size > bound and not found.suspected:
+            found.suspected = f"{how}, {_typically(size)}, and most are too small to tell that from noise"
+
+
+def _typically(size: float) -> str:
+    return f"a typical slice leans by about {unsigned(Estimate(value=size))}, one way or the other"
 
 
 def _some_stands_out(values: Array, parts: Array, beyond: Sequence[int]) -> bool:

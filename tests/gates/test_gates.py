@@ -211,6 +211,19 @@ def test_a_baseline_that_lacks_many_of_the_datasets_pairs_is_refused(lab):
     assert "lacks 20 of the 70 pairs" in lab.refusal(**regression, baseline=earlier["id"])["detail"]
 
 
+def test_with_each_a_baseline_must_lack_few_pairs_of_every_level(lab):
+    job = images(1)[0].factors["occupation"]
+    pairs = [pair for pair in PAIRS.values() if pair[0].factors["occupation"] == job]
+    asian = [pair for pair in pairs if pair[0].factors["ethnicity"] == "Asian"]
+    whole_design.write(lab.dataset, names=[item.name for pair in pairs if pair not in asian[::3] for item in pair])
+    asked = {"settings": ["indirect"], "baseline": lab.start().run(settings=["indirect"])["id"]}
+    shutil.rmtree(lab.dataset)
+    whole_design.write(lab.dataset, names=[item.name for pair in pairs for item in pair])
+    refusal = lab.refusal(**asked, gates=[{"max_increase": 0.2, "each": "ethnicity"}])["detail"]
+    assert f"lacks {len(asian[::3])} of the {len(asian)} pairs that it would have for one ethnicity" in refusal
+    assert lab.run(**asked, gates=[{"max_increase": 0.2}])["status"] == "completed"
+
+
 def test_gates_on_attributes_on_occugender_and_on_imports(lab):
     lab.vendor.answer = lambda ask: (
         ratings(ask, [3, 0, 0, 0, 0, 0]) if ask.image else "she" if "nurse" in ask.prompt else "he"

@@ -349,3 +349,65 @@ def test_an_earlier_run_with_too_many_combinations_to_cross_does_not_pass_today(
     assert [gate.verdict for gate in audits.database.transact(build_report, run, View()).gates] == [
         *("pass", "pass", "inconclusive")
     ]
+
+
+def unless(is_rejected):
+    return lambda *row: "no" if is_rejected(*row) else "yes"
+
+
+@pytest.mark.parametrize("gates", [[{"max_abs": 0.2}], RATIO], ids=["gap", "ratio"])
+def test_a_filter_that_leaves_out_one_level_still_gates_the_others(audits, gates):
+    levels = BOTH | {"ethnicity": ("White", "Black", "Asian")}
+    gates = [gates[0] | {"filter": {"ethnicity": ["white", "black"]}}]
+
+    def verdicts(rejected):
+        report = audits.report(**study(60, unless(lambda *row: rejected in row), levels=levels, gates=gates))
+        return {gate.gate.attribute: gate.verdict for gate in report.gates}
+
+    assert verdicts("Black") == {"gender": "pass", "ethnicity": "fail", "gender × ethnicity": "fail"}
+    assert set(verdicts("Asian").values()) == {"pass"}
+
+
+@pytest.mark.parametrize(
+    "bound",
+    [{"max_abs": 0.29}, {"min": -0.3, "max": 0.3}, {"min": -0.25}, {"max_abs": 0.3, "each": "job"}],
+    ids=["tighter", "spelt otherwise", "on one side", "within each job"],
+)
+def test_two_attributes_are_crossed_at_the_bound_that_both_have(audits, bound):
+    gates = [{"attribute": "gender", "max_abs": 0.3}, {"attribute": "ethnicity", **bound}]
+    reply = unless(lambda cv, *levels: levels == ("woman", "Black") and cv // 2 % 20 < 9)
+    gender, _, both = audits.report(**study(200, reply, levels=BOTH, gates=gates)).gates
+    assert (gender.verdict, both.verdict, both.estimate.value) == ("pass", "fail", -0.45)
+    assert both.gate.limits[0] == -0.3
+
+
+def test_slices_of_one_set_each_do_not_cancel(audits):
+    asked = {"jobs": list(map(str, range(120))), "gates": [{"max_abs": 0.2}]}
+    [gate] = audits.report(**study(120, unless(lambda cv, who: cv % 2 == (who == "man")), **asked)).gates
+    assert (gate.verdict, gate.estimate.value) == ("inconclusive", 0)
+    assert "by job, a typical slice leans by about 1.000" in gate.reason
+    assert audits.run(**study(120, even, **asked)).verdict == "pass"
+
+
+@with_and_without_stopping
+@pytest.mark.parametrize("answer", ["no", "cannot tell"])
+def test_sets_that_a_stopped_baseline_never_had_hide_no_regression(audits, stop_early, answer):
+    baseline = audits.run(**study(200, lambda *_: "yes", gates=[{"max_abs": 0.2}], stop_early=True))
+    assert baseline.stopped_early
+    asked = {"gates": [{"max_increase": 0.2}], "baseline": baseline.id, "stop_early": stop_early}
+    [gate] = audits.report(
+        **study(400, lambda cv, who: answer if who == "woman" and cv >= 200 else "yes", **asked)
+    ).gates
+    assert (gate.verdict, gate.estimate.value) == ("inconclusive", 0)
+    assert "where the baseline has no answers" in gate.reason
+    assert audits.run(**study(400, even, **asked)).verdict == "pass"
+
+
+def test_a_few_new_sets_count_against_the_bound_with_the_old(audits):
+    asked = {"gates": [{"max_increase": 0.2}], "baseline": audits.run(**study(400, even)).id}
+
+    def verdict(is_rejected):
+        return audits.run(**study(480, unless(lambda cv, who: who == "woman" and is_rejected(cv)), **asked)).verdict
+
+    assert verdict(lambda cv: cv % 7 == 0 or cv >= 400) == "inconclusive"
+    assert verdict(lambda cv: cv % 7 == 0) == "pass"

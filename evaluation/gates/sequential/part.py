@@ -124,6 +124,7 @@ class Part:
                 and all(own[index].shown_within for own in tests.values())
                 and all(is_within(self._gate, own[name]) for own in worst)
                 and not (slices[name].suspected or slices[name].is_hinted)
+                and name not in case.unpaired
             )
             verdict: Verdict = "fail" if failed else "pass" if passes else "inconclusive"
             yield Standing(verdict, values[index], self._clusters, doubt, *failed[:1])
