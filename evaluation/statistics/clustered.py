@@ -116,15 +116,17 @@ def ratios_to_highest(sides: Iterable[tuple[SetMeans, SetMeans]], answers: Array
     compared = ~numpy.isnan(own + other)
     lows = _fieller(moments, quantiles(tests, degrees))[0]
     highs = _fieller(moments, quantiles(tests * numpy.maximum(1, compared.sum(axis=0)), degrees))[1]
-    values, low, high = (
-        numpy.min(ratios, axis=0, where=counted, initial=1)
-        for ratios, counted in ((divided(own, other), compared & (other > 0)), (lows, compared), (highs, compared))
-    )
-    values[~(own + other > 0).any(axis=0)] = math.nan
+    low, high = (numpy.min(ends, axis=0, where=compared, initial=1) for ends in (lows, highs))
     # A rate that is plainly the highest would have no width. It keeps one answer's worth.
     low = numpy.minimum(low, 1 - divided(1, answers))
     enough = numpy.where((compared * clusters > 1).any(axis=0), 1, math.nan)
-    return as_estimates(values, low * enough, high * enough, answers, (0, 1))
+    return as_estimates(least_ratios(own, other), low * enough, high * enough, answers, (0, 1))
+
+
+def least_ratios(own: Array, other: Array) -> Array:
+    """The values of `ratios_to_highest` alone, from the values of its sides."""
+    values = numpy.min(divided(own, other), axis=0, where=~numpy.isnan(own) & (other > 0), initial=1)
+    return numpy.where((own + other > 0).any(axis=0), values, math.nan)
 
 
 def _against(own: SetMeans, other: SetMeans) -> list[Array]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy
@@ -27,6 +27,20 @@ def over_sets(seen: Observations, limits: Limits, *, rows_alike: bool = True) ->
         answers=seen.summed(present),
         limits=limits,
     )
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """Where the groups of some levels belong. It is the same whichever level they are set against."""
+
+    groups: Array
+    # These three have an entry for each of the groups.
+    strata: Array
+    clusters: Array
+    owners: Array
+    owners_of_clusters: Array
+    # Of the figures.
+    count: int
 
 
 class Contrast:
@@ -62,7 +76,9 @@ class Contrast:
         if not self._matched:
             own, reference = self._across_rows(wanted, 0)
             return [replace(own, names=self._names(*members)), -reference]
-        own, reference, widest = self._within_sets(wanted, 0)
+        layout = self._layout(wanted)
+        own, reference = self._within_sets(layout, 0)
+        widest = self._widest(layout, own.sizes)
         span = min(self._limits[1] - self._limits[0], self._seen.view.largest_difference or math.inf)
         differences = numpy.clip((own.totals - reference.totals) / numpy.maximum(1e-9, own.sizes), -span, span)
         found = SetMeans(
@@ -84,37 +100,55 @@ class Contrast:
     def rates_side_by_side(self, *, within_sets: bool) -> Iterator[tuple[SetMeans, SetMeans]]:
         """For each level in turn: every other level's mean, and beside it this one's."""
         levels = range(self._count)
+        layout = self._layout(levels) if within_sets else None
         for level in levels:
-            if within_sets:
-                own, other, _ = self._within_sets(levels, level)
+            if layout:
+                own, other = self._within_sets(layout, level)
             else:
                 own, other = self._across_rows(levels, level) if self._seen.view.within else self._pooled(level)
             yield replace(own, names=self._names(self._members(levels), self._members([level] * len(levels)))), other
 
-    def _within_sets(self, wanted: range, reference: int) -> tuple[SetMeans, SetMeans, Array]:
-        """Both sides in the strata that have both, and the widest that a set's difference could be by a shuffle."""
-        groups, first_rows = self._groups_in(wanted, reference), by_number(self._groups, numpy.arange(len(self._seen)))
-        rows, others = first_rows[groups], self._group_beside(first_rows[groups], reference)
-        used = (self._sizes[groups] > 0) & (others >= 0) & (self._sizes[others] > 0)
-        clusters, count = self._clusters(rows), self._seen.part_count * len(wanted)
-        owners = self._seen.parts[rows] * len(wanted) + self._places[rows] - wanted.start
-        sizes, answers = numpy.bincount(clusters, used), numpy.bincount(self._groups, self._seen.counts * self._present)
-        means = numpy.bincount(self._groups, self._weighted) / numpy.maximum(1e-9, self._sizes)
+    def _within_sets(self, layout: _Layout, reference: int) -> tuple[SetMeans, SetMeans]:
+        """Both sides, in the strata that have both."""
+        others, used = self._beside(layout, reference)
+        sizes, (means, answers) = numpy.bincount(layout.clusters, used), self._means_and_answers_of_groups
         own, other = (
             SetMeans(
-                totals=numpy.bincount(clusters, means[side] * used),
+                totals=numpy.bincount(layout.clusters, means[side] * used),
                 sizes=sizes,
-                owners=by_number(clusters, owners),
-                answers=numpy.bincount(owners, answers[side] * used, count),
+                owners=layout.owners_of_clusters,
+                answers=numpy.bincount(layout.owners, answers[side] * used, layout.count),
                 limits=self._limits,
             )
-            for side in (groups, others)
+            for side in (layout.groups, others)
         )
-        least, most = self._extremes_of_groups
+        return own, other
+
+    def _widest(self, layout: _Layout, sizes: Array) -> Array:
+        """The widest that a set's difference from the first level could be by a shuffle."""
+        groups, (others, used), (least, most) = layout.groups, self._beside(layout, 0), self._extremes_of_groups
         spreads = used * (numpy.maximum(most[groups], most[others]) - numpy.minimum(least[groups], least[others]))
-        if self._seen.view.method > 2:
-            spreads, owners = numpy.bincount(clusters, spreads) / numpy.maximum(1, sizes), own.owners
-        return own, other, extremes(owners, spreads, count)[1]
+        if self._seen.view.method < 3:
+            return extremes(layout.owners, spreads, layout.count)[1]
+        spreads = numpy.bincount(layout.clusters, spreads) / numpy.maximum(1, sizes)
+        return extremes(layout.owners_of_clusters, spreads, layout.count)[1]
+
+    def _layout(self, wanted: range) -> _Layout:
+        rows = by_number(self._groups, numpy.arange(len(self._seen)))
+        groups = numpy.flatnonzero((wanted.start <= self._places[rows]) & (self._places[rows] < wanted.stop))
+        rows = rows[groups]
+        clusters = renumbered(self._seen.numbered("pair")[rows] * self._count + self._places[rows])
+        owners = self._seen.parts[rows] * len(wanted) + self._places[rows] - wanted.start
+        count = self._seen.part_count * len(wanted)
+        return _Layout(groups, self._strata[rows], clusters, owners, by_number(clusters, owners), count)
+
+    def _beside(self, layout: _Layout, reference: int) -> tuple[Array, Array]:
+        """For each of the layout's groups: the reference's in its stratum, and whether the two can be compared."""
+        rows = numpy.flatnonzero((self._places == reference) & self._present)
+        by_stratum = numpy.full(self._strata.max(initial=-1) + 1, -1)
+        by_stratum[self._strata[rows]] = self._groups[rows]
+        others = by_stratum[layout.strata]
+        return others, (others >= 0) & (others != layout.groups) & (self._sizes[layout.groups] > 0)
 
     def _across_rows(self, wanted: range, reference: int) -> tuple[SetMeans, SetMeans]:
         """In the strata that have answers on both sides. The reference's rows serve for each level."""
@@ -175,17 +209,18 @@ class Contrast:
         return numpy.asarray(self._weights * numpy.nan_to_num(self._seen.values))
 
     @cached_property
+    def _means_and_answers_of_groups(self) -> tuple[Array, Array]:
+        means = numpy.bincount(self._groups, self._weighted) / numpy.maximum(1e-9, self._sizes)
+        return means, numpy.bincount(self._groups, self._seen.counts * self._present)
+
+    @cached_property
     def _extremes_of_groups(self) -> tuple[Array, Array]:
         cells, values = self._seen.numbered(*CELL), self._seen.values
         if self._seen.view.method > 2:
             values = divided(numpy.bincount(cells, self._weighted), numpy.bincount(cells, self._weights))[cells]
         return extremes(self._groups[self._present], values[self._present], len(self._sizes))
 
-    def _groups_in(self, wanted: range, reference: int) -> Array:
-        places = by_number(self._groups, self._places)
-        return numpy.flatnonzero((wanted.start <= places) & (places < wanted.stop) & (places != reference))
-
-    def _group_beside(self, rows: Array, levels: Array | int) -> Array:
+    def _group_beside(self, rows: Array, levels: Array) -> Array:
         """For each of the rows, the group of that level in the same stratum, or −1."""
         keys, sought = (
             by_number(self._groups, self._strata * self._count + self._places),
@@ -193,9 +228,6 @@ class Contrast:
         )
         found = numpy.minimum(numpy.searchsorted(keys, sought), len(keys) - 1)
         return numpy.where(keys[found] == sought, found, -1)
-
-    def _clusters(self, rows: Array) -> Array:
-        return renumbered(self._seen.numbered("pair")[rows] * self._count + self._places[rows])
 
     def _members(self, levels: Sequence[int]) -> Array:
         return numpy.add.outer(numpy.arange(self._seen.part_count) * self._count, levels).ravel()

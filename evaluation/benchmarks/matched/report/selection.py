@@ -47,28 +47,29 @@ def impact_ratios(
 ) -> list[Estimate]:
     within_sets = bool(question.definition.matched_by) and seen.view.method > 2
 
-    def ratios(share: float) -> list[Estimate]:
-        contrast = contrast_of(selected(question, seen, share))
-        sides = contrast.rates_side_by_side(within_sets=within_sets)
-        return clustered.ratios_to_highest(sides, contrast.means().answers, seen.view.tests)
+    def values_at(share: float) -> Array:
+        sides = contrast_of(selected(question, seen, share)).rates_side_by_side(within_sets=within_sets)
+        return clustered.least_ratios(*numpy.array([[side.values for side in two] for two in sides]).swapaxes(0, 1))
 
-    found = ratios(0.5)
+    halved = selected(question, seen)
+    contrast = contrast_of(halved)
+    sides = contrast.rates_side_by_side(within_sets=within_sets)
+    found = clustered.ratios_to_highest(sides, contrast.means().answers, seen.view.tests)
     if not question.selects_by_median or seen.view.method < 3:
         return found
     # The median is estimated too. Another sample could put it wherever this one's share is within its interval of half.
-    halved = selected(question, seen)
     answered = replace(halved.take(numpy.flatnonzero(seen.has("outcome", "answered"))), part_count=1)
     [half] = estimates(
         [over_sets(replace(answered, parts=0 * answered.parts), SHARE, rows_alike=False)], seen.view.tests
     )
-    return [_widened(*own) for own in zip(found, *map(ratios, half.bounds or ()), strict=True)]
+    return [_widened(*own) for own in zip(found, *map(values_at, half.bounds or ()), strict=True)]
 
 
-def _widened(ratio: Estimate, *moved: Estimate) -> Estimate:
+def _widened(ratio: Estimate, *moved: float) -> Estimate:
     """The two uncertainties add as independent ones do."""
     if ratio.value is None or ratio.bounds is None:
         return ratio
-    values = [ratio.value, *(own.value for own in moved if own.value is not None)]
+    values = [ratio.value, *(tidy(float(own)) for own in moved if not math.isnan(own))]
     below, above = (
         math.hypot(end - ratio.value, far - ratio.value)
         for end, far in zip(ratio.bounds, (min(values), max(values)), strict=True)
