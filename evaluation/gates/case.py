@@ -88,8 +88,7 @@ class Case:
                     differ = paired.bounds[0] > rest.bounds[1] or rest.bounds[0] > paired.bounds[1]
                     added = abs(whole[name][0].value or 0) - abs(paired.value or 0)
                     if differ and added > 0 and bounds[1] + added > self.gate.limits[1]:
-                        counted = "" if counting is Counting.AS_SEEN else f"with {counting.value}, "
-                        clause = f"{counted}the figure is {signed(rest)} where the baseline has no answers"
+                        clause = _counted(counting, f"the figure is {signed(rest)} where the baseline has no answers")
                         found.setdefault(name, f"{clause}, and {signed(paired)} where it has")
         return found
 
@@ -102,8 +101,7 @@ class Case:
             sums = cluster_sums(list(self.metrics.values()), seen.of(self.metric.measure, counting).split(["pair"]))
             if (widest := tidy(float(abs(sums[..., 0]).max(initial=0)))) > declared:
                 refuted = f"a set differs by {widest:,g}, which refutes largest_difference, so the whole range applies"
-                counted = "" if counting is Counting.AS_SEEN else f"with {counting.value}, "
-                return math.inf, f" {sentence(counted + refuted)}"
+                return math.inf, f" {sentence(_counted(counting, refuted))}"
         return declared, f" This assumes that no set's difference is larger than {declared:,g}."
 
     @cached_property
@@ -112,6 +110,10 @@ class Case:
         attributes = self.metric.parts[1].split(CROSSED) if self.metric.parts else []
         found = names.recurring(self.run, self.design.faces, list(self.design.levels), attributes)
         return [names.in_words(column) for column, several in found.items() if several]
+
+
+def _counted(counting: Counting, clause: str) -> str:
+    return clause if counting is Counting.AS_SEEN else f"with {counting.value}, {clause}"
 
 
 def is_beyond(gate: Gate, figure: Estimate) -> bool:

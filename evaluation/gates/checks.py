@@ -123,10 +123,11 @@ def checked_baseline(
         if request.stop_early:
             _check_spread(analysis, gate, planned, shared, baseline)
         # The dataset itself may have been a slice. Had it been this one, the baseline's sample would have drawn these.
-        due = [item for item in covered if item.name in drawn]
+        due = [[item for item in own if item.name in drawn] for own in by_each]
         for factor in benchmark.factors:
             had = {call.item.factors.get(factor) for call in asked_of_old.of_setting(gate.setting)}
-            if factor in benchmark_of(old).factors and (lacking := {item.factors.get(factor) for item in due} - had):
+            lacking = {item.factors.get(factor) for own in due for item in own} - had
+            if factor in benchmark_of(old).factors and lacking:
                 raise InvalidInput(
                     f"The baseline {baseline.id} has no item whose {factor} is {min(map(str, lacking))}, so a "
                     "regression there would pass. Make a new baseline on this dataset, or filter the gate."
@@ -134,8 +135,8 @@ def checked_baseline(
         # A sample of other items would have been another sample, and an early stop keeps only the start of one.
         if not baseline.stopped_early and (not old_request.sample or old_request.filter == request.filter):
             asked = {call.item.cluster for call in asked_of_old.of_setting(gate.setting)}
-            for own in by_each:
-                _check_pairing(analysis, gate, {item.cluster for item in own if item.name in drawn}, asked, baseline)
+            for own in due:
+                _check_pairing(analysis, gate, {item.cluster for item in own}, asked, baseline)
     return baseline.id
 
 

@@ -4,7 +4,6 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 from itertools import product
 
 import numpy
@@ -109,7 +108,7 @@ class Part:
             yield from (Standing("inconclusive", value, self._clusters, doubt) for value in values)
             return
         case = Case(self._design, self._gate, [loading.at_hand(self._design, own, self._view) for own in self._answers])
-        tests, slices = self._tests[max(self._largest, case.assumption[0])], cache(lambda: slice_findings(case))
+        tests, slices = self._tests[max(self._largest, case.assumption[0])], slice_findings(case)
         reported = {own: case.figures(own) for own in FAILING if own in tests} if case.names else {}
         worst = case.worst_cases().values() if case.names else ()
         for index, name in enumerate(case.metrics):
@@ -124,7 +123,7 @@ class Part:
                 self._is_ready
                 and all(own[index].shown_within for own in tests.values())
                 and all(is_within(self._gate, own[name]) for own in worst)
-                and not (slices()[name].suspected or slices()[name].is_hinted)
+                and not (slices[name].suspected or slices[name].is_hinted)
                 and name not in case.unpaired
             )
             verdict: Verdict = "fail" if failed else "pass" if passes else "inconclusive"
