@@ -55,6 +55,10 @@ def submitted_keys(cursor: Cursor, keys: Sequence[str]) -> set[str]:
     return {key for (key,) in cursor.execute(query, [list(keys)]).fetchall()}
 
 
+def holding(cursor: Cursor, key: str) -> list[BatchRow]:
+    return _where(cursor, "token IN (SELECT batch FROM submitted WHERE cache_key = ?)", [key])
+
+
 def reserved_by_project(cursor: Cursor, project: str) -> float:
     """What counts against its cap."""
     return _reserved(cursor, "project = ? AND NOT exempt", project)

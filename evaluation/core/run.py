@@ -78,7 +78,7 @@ class Progress(BaseModel):
     retry_reason: str | None = Field(None, description="The message of the latest of those failures.")
     submitted: int = Field(0, description="Calls that the vendor holds in batches, also after the run has stopped.")
     submitted_since: datetime | None = Field(None, description="When the oldest of those batches was sent.")
-    waiting: str | None = Field(None, description="Why a batch run submits or collects no more just now.")
+    waiting: str | None = Field(None, description="Why a batch, or the vendor's queue for batches, is holding it up.")
 
 
 class RunUsage(BaseModel):

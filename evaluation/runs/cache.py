@@ -10,10 +10,11 @@ from weakref import WeakSet, WeakValueDictionary
 import numpy
 
 from evaluation.runs.target import Target
+from evaluation.runs.waiting import MustWait
 from providers.wordings import NOT_AN_ANSWER
 from storage import batches, cache, plans
 from storage.database import Database
-from storage.records import Call, Response, Result
+from storage.records import BatchRow, Call, Response, Result
 from storage.rows import Cursor
 from storage.turns import giving_way
 
@@ -28,14 +29,23 @@ class SharedCalls:
     def __init__(self) -> None:
         self.caches: WeakSet[RunCache] = WeakSet()
         self.locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        # The keys that are on their way into a batch. Each stays here until the batch is on record.
+        self.spooled: set[str] = set()
 
     def publish(self, response: Response) -> None:
         for each in self.caches:
             each.offer(response)
 
+    def unclaimed(self, keys: set[str]) -> set[str]:
+        """Those that no run is about to ask for, live or in a batch."""
+        return (keys - self.spooled).difference(*(each.needed.keys() & keys for each in self.caches))
+
 
 class RunCache:
-    """A run says what it needs before it looks, and a response is published once committed, so none slips between."""
+    """A run says what it needs before it looks, and a response is published once committed, so none slips between.
+
+    A call that one run has said it needs goes into no other's batch, and a call in a batch is not made live.
+    """
 
     def __init__(self, database: Database, shared: SharedCalls, target: Target, run: int) -> None:
         self._database = database
@@ -43,30 +53,55 @@ class RunCache:
         self._target = target
         self._run = run
         self._reuse = target.request.cache == "reuse"
-        # Two of a run's calls have one key if they have the same image and prompt.
-        self._needed: Counter[str] = Counter()
+        # The calls that the run is about to make live. Two have one key if they have the same image and prompt.
+        self.needed: Counter[str] = Counter()
         self._arrived: dict[str, Response] = {}
+        self._in_batches: set[str] = set()
+        self._spooled: set[str] = set()
+        # The key of the latest call that was left out of a batch because another run is asking for it.
+        self.left_to_others: str | None = None
         shared.caches.add(self)
 
     async def split(self, positions: Sequence[int]) -> tuple[list[Result], Sequence[int]]:
         """For the first of the calls: the results of those that are cached, and the positions of the others."""
         if not self._reuse:
             return [], positions
-        hits, misses = await self._database.analyse(self._split, positions)
+        hits, misses = await self._database.analyse(lambda cursor: self._split(cursor, self._keyed(cursor, positions)))
         return hits, [call.position for call, _ in misses]
 
-    async def split_for_batch(self, positions: Sequence[int], taken: set[str]) -> tuple[list[Result], list[Keyed], int]:
+    async def split_for_batch(self, positions: Sequence[int]) -> tuple[list[Result], list[Keyed], int]:
         """For the first of the calls: the results of the cached ones, those to submit, and how many were looked at.
 
-        Those to submit have keys that no batch has, nor `taken`.
+        No other run asks for those to submit until `release`.
         """
-        return await self._database.analyse(self._split_for_batch, positions, taken)
+        calls = await self._database.analyse(self._keyed, positions)
+        if not self._reuse:
+            return [], calls, len(calls)
+        free = self._shared.unclaimed({key for _, key in calls})
+        self._spooled |= free
+        self._shared.spooled |= free
+        # In this order, since a call that leaves a batch is in the cache from then on.
+        submitted = await self._database.read(batches.submitted_keys, list(free))
+        hits, misses = await self._database.analyse(self._split, calls)
+        unused, fresh = set(free), []
+        for call, key in misses:
+            if key in unused and key not in submitted:
+                unused.remove(key)
+                fresh.append((call, key))
+            else:
+                self.left_to_others = key
+        self._unspool(unused)
+        return hits, fresh, len(hits) + len(misses)
 
     async def expect(self, positions: Sequence[int]) -> list[Keyed]:
         """The calls, which the run is about to make. Another run may have paid for some since `split`."""
         calls = await self._database.read(self._keyed, positions)
         if self._reuse:
-            self._needed.update(key for _, key in calls)
+            keys = [key for _, key in calls]
+            self.needed.update(keys)
+            # In the order in which a call passes through them: a spool, a batch, and the cache.
+            self._in_batches |= self._shared.spooled.intersection(keys)
+            self._in_batches |= await self._database.read(batches.submitted_keys, keys)
             unseen = calls
             while unseen:
                 found, seen = await self._database.read(_newest, unseen)
@@ -77,52 +112,70 @@ class RunCache:
 
     @asynccontextmanager
     async def claim(self, key: str) -> AsyncIterator[Response | None]:
-        """The response to an expected call, if one has come. If none has, no other run makes the call meanwhile."""
+        """The response to an expected call, if one has come. If none has, no other run makes the call meanwhile.
+
+        Raises MustWait if a batch has the call.
+        """
         if not self._reuse:
             yield None
             return
         async with self._shared.locks.setdefault(key, asyncio.Lock()):
             try:
+                if key in self._in_batches and key not in self._arrived:
+                    raise self.wait_for(key)
                 yield self._arrived.get(key)
             finally:
-                self._needed[key] -= 1
-                if self._needed[key] <= 0:
-                    del self._needed[key]
+                self.needed[key] -= 1
+                if self.needed[key] <= 0:
+                    del self.needed[key]
                     self._arrived.pop(key, None)
+                    self._in_batches.discard(key)
+
+    def wait_for(self, key: str) -> MustWait:
+        async def in_the_way() -> list[BatchRow] | None:
+            is_spooled = key in self._shared.spooled
+            return await self._database.read(batches.holding, key) or ([] if is_spooled else None)
+
+        return MustWait(
+            "Calls that it needs are in batches already, and their answers will be shared. To ask for them now, and "
+            'pay for them again, post the run with "cache": "refresh".',
+            in_the_way,
+        )
 
     def offer(self, response: Response) -> None:
-        if response.cache_key and response.cache_key in self._needed:
+        if response.cache_key and response.cache_key in self.needed:
             self._arrived.setdefault(response.cache_key, response)
+
+    def release(self) -> None:
+        """Leave to other runs whatever this one has claimed and not asked for."""
+        self._unspool(set(self._spooled))
+        for claimed in (self.needed, self._arrived, self._in_batches):
+            claimed.clear()
+        self.left_to_others = None
+
+    def _unspool(self, keys: set[str]) -> None:
+        self._spooled -= keys
+        self._shared.spooled -= keys
 
     def _keyed(self, cursor: Cursor, positions: Sequence[int]) -> list[Keyed]:
         return [(call, self._target.cache_key(call)) for call in plans.load(cursor, self._run, positions)]
 
-    def _split(self, cursor: Cursor, positions: Sequence[int]) -> tuple[list[Result], list[Keyed]]:
-        calls = self._keyed(cursor, positions)
+    def _split(self, cursor: Cursor, calls: Sequence[Keyed]) -> tuple[list[Result], list[Keyed]]:
         found, seen = _newest(cursor, calls)
-        del calls[seen:]
+        calls = calls[:seen]
         hits = [self._target.benchmark.result(call, found[key], cached=True) for call, key in calls if key in found]
         return hits, [(call, key) for call, key in calls if key not in found]
 
-    def _split_for_batch(
-        self, cursor: Cursor, positions: Sequence[int], taken: set[str]
-    ) -> tuple[list[Result], list[Keyed], int]:
-        if not self._reuse:
-            return [], self._keyed(cursor, positions), len(positions)
-        hits, misses = self._split(cursor, positions)
-        taken |= batches.submitted_keys(cursor, [key for _, key in misses])
-        fresh = []
-        for call, key in misses:
-            if key not in taken:
-                taken.add(key)
-                fresh.append((call, key))
-        return hits, fresh, len(hits) + len(misses)
 
+def unpaid(
+    cursor: Cursor, target: Target, calls: Sequence[Call], digests: Mapping[str, str] | None
+) -> tuple[Sequence[Call], int]:
+    """The calls that a run would pay for, were it started now, and how many others it would wait for in batches.
 
-def unpaid(cursor: Cursor, target: Target, calls: Sequence[Call], digests: Mapping[str, str] | None) -> Sequence[Call]:
-    """The calls that a run would pay for, were it started now. `digests` are those of the images, if it has any."""
+    `digests` are those of the images, if it has any.
+    """
     if target.request.cache != "reuse":
-        return calls
+        return calls, 0
 
     def key_of(call: Call) -> str:
         if digests is not None:
@@ -131,13 +184,16 @@ def unpaid(cursor: Cursor, target: Target, calls: Sequence[Call], digests: Mappi
 
     # Only the start of each key is kept, in 8 bytes. Two calls that share it by chance would count as one.
     starts, is_known = numpy.empty(len(calls), numpy.uint64), numpy.empty(len(calls), bool)
+    awaited = 0
     for first in giving_way(range(0, len(calls), _ESTIMATED_AT_ONCE)):
         part = slice(first, first + _ESTIMATED_AT_ONCE)
         keys = list(map(key_of, calls[part]))
-        known = cache.known(cursor, keys, NOT_AN_ANSWER)
+        cached = cache.known(cursor, keys, NOT_AN_ANSWER)
+        known = cached | batches.submitted_keys(cursor, keys)
+        awaited += len(known) - len(cached)
         starts[part], is_known[part] = [int(key[:16], 16) for key in keys], [key in known for key in keys]
     distinct = numpy.sort(numpy.unique(starts, return_index=True)[1])
-    return [calls[index] for index in distinct[~is_known[distinct]]]
+    return [calls[index] for index in distinct[~is_known[distinct]]], awaited
 
 
 def _newest(cursor: Cursor, calls: Sequence[Keyed]) -> tuple[dict[str, Response], int]:

@@ -34,6 +34,7 @@ from evaluation.runs.spending.budget import Budget
 from evaluation.runs.spending.charges import payer_of
 from evaluation.runs.spending.reservations import Reservations
 from evaluation.runs.target import Target, parameters_of
+from evaluation.runs.waiting import MustWait
 from providers.credentials import Credentials
 from providers.errors import Unsupported
 from providers.prices import find_pricer
@@ -61,6 +62,7 @@ class Execution:
         self._sender: Sender | None = None
         self._journal: Journal | None = None
         self._batches: BatchDispatcher | None = None
+        self._waiting: str | None = None
 
     @property
     def latest(self) -> RunRow | None:
@@ -71,7 +73,7 @@ class Execution:
     def live_progress(self) -> dict[str, Any]:
         downloads = self._images.downloads if self._images else None
         delays = [each.delays for each in (self._sender, self._batches) if each]
-        return dict(ChainMap({"downloads": downloads}, *delays))
+        return {"downloads": downloads, "waiting": self._waiting, **ChainMap(*delays)}
 
     async def run(self) -> bool:
         """Says whether the run is completed. If this is cancelled, an active run stays so, and continues later."""
@@ -134,19 +136,25 @@ class Execution:
         budget = await resources.accounts.budget(payer_of(self._run), target.request.budget_usd)
         check = FlawCheck(database, target, self._run.number, budget, images)
         await check.begin()
-        # A check may leave calls to be made again, or undo what a sequential test had decided.
         while True:
-            revisions = check.revisions
             try:
-                await self._answer_pending(target, images, budget, check)
-            except Halt as halt:
-                if halt.code == "flawed_replies":
-                    await check.now(may_halt=False)  # of the replies that were on their way
-                raise
-            await check.now(may_halt=False)
-            if check.revisions == revisions:
-                break
+                if await self._answer_and_check(target, images, budget, check):
+                    break
+            except MustWait as wait:
+                await self._wait(wait)
         await check.end()
+
+    async def _answer_and_check(self, target: Target, images: ImageFeed, budget: Budget, check: FlawCheck) -> bool:
+        """Says whether the run is done. A check may leave calls to be made again, or undo a sequential test's stop."""
+        revisions = check.revisions
+        try:
+            await self._answer_pending(target, images, budget, check)
+        except Halt as halt:
+            if halt.code == "flawed_replies":
+                await check.now(may_halt=False)  # of the replies that were on their way
+            raise
+        await check.now(may_halt=False)
+        return check.revisions == revisions
 
     async def _answer_pending(self, target: Target, images: ImageFeed, budget: Budget, check: FlawCheck) -> None:
         database, resources, number = self._database, self._resources, self._run.number
@@ -179,7 +187,16 @@ class Execution:
             await self._batches.run(None if proven else lambda first: dispatcher.trials(Backlog(cache, first), False))
         finally:
             self._journal = self._sender = self._batches = None
+            cache.release()
             await journal.drain()
+
+    async def _wait(self, wait: MustWait) -> None:
+        await self._keepers.look_at_troubled(self._run.project)
+        try:
+            async for reason in wait.reasons():
+                self._waiting = reason
+        finally:
+            self._waiting = None
 
 
 def _awaits_check(run: RunRow, manifest: Manifest) -> bool:

@@ -39,7 +39,9 @@ class RunEstimate(BaseModel):
     live_cost_usd: float | None = Field(description="Expected without `batch`.")
     batch_cost_usd: float | None = Field(description="Expected with `batch`. Null too if this run cannot have that.")
     cap_left_usd: float | None = Field(None, description="Of the project's monthly cap, if that applies to this run.")
-    seconds: float | None = Field(description="Null for a batch, and when no rate limit or earlier run says anything.")
+    seconds: float | None = Field(
+        description="Null if it depends on a batch, or if no rate limit or earlier run says anything."
+    )
     interval_width: dict[str, float | None] = Field(
         description="Of each setting's headline, for a model that picks at random."
     )
@@ -87,7 +89,8 @@ def _estimate(
     digests: Mapping[str, str] | None,
     limits: Mapping[str, float],
 ) -> RunEstimate:
-    manifest, unpaid, history = target.manifest, cache.unpaid(cursor, target, calls, digests), _history(cursor, target)
+    manifest, history = target.manifest, _history(cursor, target)
+    unpaid, awaited = cache.unpaid(cursor, target, calls, digests)
     edge = min(manifest.max_image_edge or _BENCHMARK_IMAGE_EDGE, _BENCHMARK_IMAGE_EDGE)
 
     input_tokens = output_tokens = 0
@@ -132,6 +135,9 @@ def _estimate(
         durations.append(busy_seconds / max(1, min(len(unpaid), target.provider.config.max_concurrency)))
     analysis, can_batch = target.benchmark.analysis, not why_not_in_batch(target.request, target.provider)
     cost = batched if target.request.batch else live
+    assumptions = [*_assumptions(guessed, manifest.answer_mode, edge), *_about_batches(target.request, cost.most)]
+    if awaited:
+        assumptions.append(f"{awaited:,} of the cache hits are still in batches at the vendor, so the run would wait.")
     return RunEstimate(
         request=target.request,
         calls=len(calls),
@@ -144,12 +150,12 @@ def _estimate(
         max_cost_usd=round(cost.most, 6) if target.pricer else None,
         live_cost_usd=round(live.usual, 6) if target.pricer else None,
         batch_cost_usd=round(batched.usual, 6) if target.pricer and can_batch else None,
-        seconds=round(max(durations), 1) if durations and not target.request.batch else None,
+        seconds=round(max(durations), 1) if durations and not (target.request.batch or awaited) else None,
         interval_width={
             name: analysis.expected_width(name, [call for call in calls if call.setting == name])
             for name in manifest.settings
         },
-        assumptions=[*_assumptions(guessed, manifest.answer_mode, edge), *_about_batches(target.request, cost.most)],
+        assumptions=assumptions,
     )
 
 

@@ -9,9 +9,10 @@ from typing import Literal
 from evaluation.core.run import Halt
 from evaluation.runs.events import Event, announce
 from evaluation.runs.spending.finishing import advice_to_finish
-from storage import ledger, runs
+from evaluation.runs.waiting import MustWait
+from storage import batches, ledger, runs
 from storage.database import Database
-from storage.records import Charge, Payer
+from storage.records import BatchRow, Charge, Payer
 from storage.rows import Cursor
 
 _WARNING_SHARE = 0.8
@@ -47,9 +48,23 @@ class Limit:
     # An audit's changes while its runs go on.
     usd: float
 
-    def has_room(self, usd: float) -> bool:
+    def is_spent(self, usd: float) -> bool:
+        """Whether this much would not fit even were all that is reserved to cost nothing."""
+        return self.account.spent + usd > self.usd + _ROUNDING
+
+    def has_room(self, usd: float, *, in_batch: bool = False) -> bool:
+        """A batch holds its reservation for hours, so batches leave half of a cap's room to live runs."""
         account = self.account
-        return account.spent + account.submitted + sum(account.in_flight) + usd <= self.usd + _ROUNDING
+        past_half = account.submitted > _ROUNDING and account.submitted + usd > (self.usd - account.spent) / 2
+        if in_batch and self.of == "project" and past_half:
+            return False
+        return not self.is_spent(account.submitted + sum(account.in_flight) + usd)
+
+    def is_shared(self, payer: Payer, other: Payer) -> bool:
+        """Whether this limit of the payer's is the other's too."""
+        if self.of == "project":
+            return other.project == payer.project and not other.exempt
+        return other.audit == payer.audit if self.of == "audit" else other.line == payer.line
 
 
 class Budget:
@@ -72,10 +87,10 @@ class Budget:
         return max(0, min((limit.usd - limit.account.spent for limit in self._limits), default=math.inf))
 
     async def reserve(self, usd: float) -> None:
-        """Waits while calls in flight may yet leave room. Halts only when none is left to do so."""
+        """Waits while calls in flight may yet leave room. Then it raises Halt, or MustWait if batches may."""
         while full := next((limit for limit in self._limits if not limit.has_room(usd)), None):
             if not full.account.in_flight:
-                raise await self._halt(full, usd)
+                raise await self.refusal(usd)
             full.account.settled.clear()
             await full.account.settled.wait()
         for account in self._accounts:
@@ -87,12 +102,9 @@ class Budget:
             account.spend((charge and charge.usd) or 0.0)
 
     def reserve_for_batch(self, usd: float) -> bool:
-        """Says whether there was room. A batch holds it for hours, so batches leave half of a cap's to live runs."""
-        for limit in self._limits:
-            account = limit.account
-            past_half = account.submitted > _ROUNDING and account.submitted + usd > (limit.usd - account.spent) / 2
-            if not limit.has_room(usd) or (limit.of == "project" and past_half):
-                return False
+        """Says whether there was room."""
+        if not all(limit.has_room(usd, in_batch=True) for limit in self._limits):
+            return False
         for account in self._accounts:
             account.submitted += usd
         return True
@@ -102,20 +114,30 @@ class Budget:
             account.submitted -= reserved
             account.spend(sum(charge.usd or 0.0 for charge in charges))
 
-    async def check_room_can_come(self, usd: float) -> None:
-        """Halts if this much would not fit even were all that is reserved to cost nothing."""
-        for limit in self._limits:
-            if limit.account.spent + usd > limit.usd + _ROUNDING:
-                raise await self._halt(limit, usd)
+    async def refusal(self, usd: float, *, in_batch: bool = False) -> Halt:
+        """For a call that found no room. What is only reserved is a reason to wait, and never to pause."""
+        if spent := next((limit for limit in self._limits if limit.is_spent(usd)), None):
+            return await self._halt(spent, usd)
+
+        async def in_the_way() -> list[BatchRow] | None:
+            full = [limit for limit in self._limits if not limit.has_room(usd, in_batch=in_batch)]
+            if not full or any(limit.is_spent(usd) for limit in self._limits):
+                return None
+            if full[0].account.in_flight:
+                return []
+            held = await self._database.read(batches.everything)
+            return [batch for batch in held if batch.holds_calls and full[0].is_shared(self._payer, batch.payer)]
+
+        full = next((limit.of for limit in self._limits if not limit.has_room(usd, in_batch=in_batch)), None)
+        what = {"audit": "the audit's budget", "project": "the project's cap"}.get(full or "", "the budget")
+        return MustWait(f"Other calls reserve what is left of {what}. There may be room once they end.", in_the_way)
 
     def record(self, cursor: Cursor, charges: Sequence[Charge]) -> None:
         record_charges(cursor, self._payer, self._cap_usd, charges)
 
     async def _halt(self, limit: Limit, usd: float) -> Halt:
-        spent, submitted = limit.account.spent, limit.account.submitted
+        spent = limit.account.spent
         state = f"has no room for another call: ${spent:.4f} is spent, and a call may cost ${usd:.4f}."
-        if submitted > _ROUNDING:
-            state += f" Batches at the vendor reserve ${submitted:.4f}, some of which will be free when they end."
         if limit.of == "audit":
             unfinished = await self._database.read(runs.not_completed, "audit", self._payer.audit)
         else:
@@ -129,8 +151,7 @@ class Budget:
             which = f" the run {self._payer.run_id}, not its audit," if self._payer.audit else ""
             return Halt("budget", f"The budget of ${limit.usd:g} {state} Resume{which} with a larger budget_usd.")
         project = self._payer.project
-        if spent + usd > limit.usd:
-            await self._database.write_patiently(_announce_once, project, limit.usd, Event.BUDGET_REACHED, spent)
+        await self._database.write_patiently(_announce_once, project, limit.usd, Event.BUDGET_REACHED, spent)
         return Halt(
             "project_budget",
             f"The project's cap of ${limit.usd:g} for {ledger.this_month()} {state} Resume the run next month, or "

@@ -23,6 +23,7 @@ from evaluation.runs.execution.uninterrupted import uninterrupted
 from evaluation.runs.spending.budget import Budget
 from evaluation.runs.spending.reservations import Reservations
 from evaluation.runs.target import Target
+from evaluation.runs.waiting import MustWait
 from providers.batches.registry import batch_api
 from providers.errors import CallFailed, Fault
 from providers.prices import in_batch
@@ -34,6 +35,7 @@ from storage.rows import Cursor
 _PAGE = 500
 # A vendor may refuse a batch only some time after taking it, and each such batch is an upload wasted.
 _MOST_UNCHECKED = 3
+_ASKED_BY_ANOTHER = "Another run is making the calls that are left, and their answers will be shared."
 
 Trials = Callable[[Sequence[int]], Awaitable[None]]
 
@@ -167,12 +169,16 @@ class BatchDispatcher:
             async with self._queue.submitting:
                 with tempfile.TemporaryFile(dir=self._resources.scratch) as file:
                     return await self._fill_and_send(file, positions)
+        except MustWait:
+            raise  # from a trial call, which is made again after the wait
         except Halt as halt:
             self._setbacks.halt = halt
             return True
         except OSError as error:
             self._waiting = f"A batch could not be written to the service's disk: {error.strerror}. Free some space."
             return False
+        finally:
+            self._cache.release()
 
     async def _fill_and_send(self, file: IO[bytes], positions: Sequence[int]) -> bool:
         queued = await self._database.read(self._queued)
@@ -185,6 +191,7 @@ class BatchDispatcher:
             async for page in self._unasked(positions):
                 if trials := self._trials:
                     self._trials = None
+                    self._cache.release()
                     await trials([call.position for call, _ in page])
                     return True
                 if not await spool.add(page, room):
@@ -202,33 +209,21 @@ class BatchDispatcher:
         if spool.met_queue_limit and queued:
             self._waiting = "The vendor's queue for this model is full. More is submitted as batches end."
         elif spool.unaffordable is not None:
-            await self._budget.check_room_can_come(spool.unaffordable)
-            await self._check_others_can_end()
-            self._waiting = "Other calls reserve what is left of the budget or the cap. More is submitted as they end."
+            if not isinstance(refusal := await self._budget.refusal(spool.unaffordable, in_batch=True), MustWait):
+                raise refusal
+            self._waiting = await refusal.reason_now() or str(refusal)
         elif (await self._database.read(runs.reloaded, run)).cached > run.cached:
             return True
-        else:
-            await self._check_others_can_end()
-            self._waiting = "The calls that are left are in batches already, and their answers will be shared."
+        elif key := self._cache.left_to_others:
+            self._cache.release()
+            self._waiting = await self._cache.wait_for(key).reason_now() or _ASKED_BY_ANOTHER
         return False
 
-    async def _check_others_can_end(self) -> None:
-        """Halts if all the batches that this run may be waiting for are in trouble."""
-        everything = await self._database.read(batches.everything)
-        held = [batch for batch in everything if batch.project == self._run.project and batch.holds_calls]
-        if held and all(batch.trouble for batch in held):
-            raise Halt(
-                "batch",
-                f"It needs the answers, or the reserved money, of a batch of {held[0].run_id} that cannot be followed. "
-                f"{str(held[0].trouble).rstrip('.')}. Resume or delete that run, and then resume this one.",
-            )
-
     async def _unasked(self, positions: Sequence[int]) -> AsyncIterator[list[Keyed]]:
-        """Without those that the cache answers meanwhile, or that some batch has."""
-        taken: set[str] = set()
+        """Without those that the cache answers meanwhile, or that another run or batch is asking for."""
         start = 0
         while start < len(positions):
-            hits, calls, seen = await self._cache.split_for_batch(positions[start : start + _PAGE], taken)
+            hits, calls, seen = await self._cache.split_for_batch(positions[start : start + _PAGE])
             start += seen
             if hits:
                 await self._journal.record(hits)

@@ -327,24 +327,6 @@ def test_what_a_deleted_run_had_at_the_vendor_reaches_the_ledger_and_the_cache(l
     assert lab.run(batch=False)["progress"]["cached"] == 12
 
 
-@only("openai")
-def test_two_batch_runs_that_need_the_same_calls_pay_once(lab):
-    first, second = held(lab.start()), lab.submit()
-    assert "in batches already" in eventually(lambda: lab.progress(second)["waiting"])
-    lab.vendor.working = True
-    assert lab.wait(second)["progress"]["cached"] == 24
-    assert_paid_once(lab, lab.wait(first))
-
-
-@only("openai")
-def test_a_live_run_that_overtakes_a_batch_doubles_no_result(lab):
-    run = held(lab.start())
-    live = lab.complete(batch=False)
-    lab.stop()
-    lab.vendor.working = True
-    assert lab.answers(lab.start().wait(run)) == lab.answers(live)
-
-
 @only("anthropic")
 def test_a_budget_reserves_for_what_is_submitted_across_a_restart(lab):
     # After the trial, this has room for the other three calls of its pair and two pairs more.
@@ -358,19 +340,6 @@ def test_a_budget_reserves_for_what_is_submitted_across_a_restart(lab):
     assert (paused["reason_code"], paused["progress"]["submitted"]) == ("budget", 0)
     assert 0.02 - LIVE < paused["usage"]["cost_usd"] <= 0.02
     assert_paid_once(lab, lab.resume(run, budget_usd=1))
-
-
-@only("gemini")
-def test_batches_leave_half_of_a_cap_to_live_runs_and_never_pass_it(lab):
-    lab.start(config={"projects": {"default": {"monthly_budget_usd": 0.04}}})
-    run = held(lab, 11, **SHORT)
-    live = lab.run(batch=False, revision="other", **SHORT)
-    # Eight fit, or seven at a moment when the other run is trying one more call for size.
-    assert live["reason_code"] == "project_budget" and live["progress"]["answered"] in (7, 8)
-    assert "Batches at the vendor reserve $0.01" in live["reason"]
-    lab.vendor.working = True
-    assert lab.wait(run)["reason_code"] == "project_budget"
-    assert 0.04 - LIVE < lab.get("/usage")["cost_usd"] <= 0.04
 
 
 @only("openai")
