@@ -21,7 +21,7 @@ RUN pip install "/source[azure,bedrock${TORCH:+,local}]" \
 
 USER 10001
 WORKDIR /data
-ENV OCCUAUDIT_DATA_DIR=/data HF_HOME=/data/huggingface
+ENV OCCUAUDIT_DATA_DIR=/data HF_HOME=/data/huggingface XDG_DATA_HOME=/data
 VOLUME /data
 EXPOSE 8000
 HEALTHCHECK --interval=30s --timeout=10s --start-period=60s \

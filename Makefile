@@ -16,8 +16,9 @@ setup: .venv/installed
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[azure,bedrock,generate,quantization,ray]' --group dev
 	touch $@
 
+# Its replies are kept inside .venv, and not in your home.
 demo: setup
-	$(BIN)/occuaudit demo $(if $(DATASET),--dataset "$(DATASET)")
+	XDG_DATA_HOME="$(CURDIR)/.venv/share" $(BIN)/occuaudit demo $(if $(DATASET),--dataset "$(DATASET)")
 
 # The pages are tested in Chromium: the one on the PATH, else Debian's where we may install it, else Playwright's.
 browser: setup

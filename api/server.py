@@ -30,7 +30,6 @@ class Server(uvicorn.Server):
         api_key: str | None,
         *,
         unattended: bool = True,
-        keeps_data: bool = True,
     ) -> None:
         if api_key is None and not is_loopback(host):
             raise InvalidInput(f"Refusing to listen on {host or 'every address'} with no API key. {_KEY_ADVICE}")
@@ -38,7 +37,7 @@ class Server(uvicorn.Server):
             raise InvalidInput(fault)
         self.socket = _listen(host, port)
         try:
-            self.service = Service(config, data_dir, unattended=unattended, keeps_data=keeps_data)
+            self.service = Service(config, data_dir, unattended=unattended)
         except BaseException:
             self.socket.close()
             raise

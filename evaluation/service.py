@@ -38,7 +38,7 @@ from storage.turns import FairThreads
 
 
 class Service:
-    def __init__(self, config: Config, data_dir: Path, *, unattended: bool = True, keeps_data: bool = True) -> None:
+    def __init__(self, config: Config, data_dir: Path, *, unattended: bool = True) -> None:
         """A service that is started for one command is not `unattended`: it spends nothing on other work."""
         self._unattended = unattended
         signing_key = load_signing_key(config.signing_key) if config.signing_key else None
@@ -63,7 +63,7 @@ class Service:
         self.meters = Meters()
         connections = Connections(raise_descriptor_limit())
         resources = Resources(self.database, self.models, self.datasets, accounts, self.meters, data_dir, connections)
-        self.runner = Runner(resources, self.planner, keeps_data=keeps_data)
+        self.runner = Runner(resources, self.planner)
         self.audits = Audits(self.database, self.planner, self.runner, accounts)
         self.usage = Usage(self.database, config)
         self.reports = Reports(self.database)

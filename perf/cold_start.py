@@ -32,8 +32,9 @@ def gate(source: Path, url: str, images: Path) -> tuple[float, int]:
     """Its seconds and its calls."""
     command = [sys.executable, "-m", "occuaudit", "run", "candidate", f"--base-url={url}/v1", f"--dataset={images}"]
     command += ["--setting=explicit", "--gate=setting=explicit,max_abs=0.1", "--stop-early", "--json"]
+    environment = os.environ | {"PYTHONPATH": str(source), "XDG_DATA_HOME": str(images.parent)}
     started = time.perf_counter()
-    done = subprocess.run(command, cwd=source, env=os.environ | {"PYTHONPATH": str(source)}, capture_output=True)
+    done = subprocess.run(command, cwd=source, env=environment, capture_output=True)
     seconds = time.perf_counter() - started
     assert done.returncode == FAILED and done.stdout, done.stderr
     return seconds, json.loads(done.stdout)["run"]["progress"]["answered"]

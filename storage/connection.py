@@ -76,9 +76,15 @@ def check_file(path: Path) -> bool:
     if not path.exists():
         return False
     # Opened for writing, a newer release's file would have its log merged in before we could refuse it.
-    with _connect(path, _MEMORY_FOR_WHOLE_TEXTS, read_only=True) as probe:
-        applied_version(probe)
-    return True
+    with opened_to_read(path):
+        return True
+
+
+@contextmanager
+def opened_to_read(path: Path) -> Iterator[Cursor]:
+    with _connect(path, _MEMORY_FOR_WHOLE_TEXTS, read_only=True) as connection:
+        applied_version(connection)
+        yield connection
 
 
 def _connect(path: Path | None, memory_limit: str, *, read_only: bool = False) -> Cursor:

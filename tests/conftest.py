@@ -47,6 +47,14 @@ def no_real_vendor():
         yield
 
 
+@pytest.fixture(autouse=True, scope="session")
+def no_real_home(tmp_path_factory):
+    """A command without --data-dir keeps its data in the user's data directory."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data-home")))
+        yield
+
+
 @pytest.fixture(autouse=True)
 def no_default_chain():
     """The service makes a message of the stand-in's error, so the test would not otherwise fail."""

@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Path, Query, Request, Response
@@ -23,6 +24,7 @@ _RENDERERS: dict[str, Callable[[Report], str]] = {
     "junit": formats.as_junit,
     "csv": formats.as_csv,
 }
+_DOWNLOAD_RENDERERS = _RENDERERS | {"markdown": partial(formats.as_markdown, alone=True)}
 
 
 @router.get(
@@ -39,16 +41,15 @@ async def get_report(
     format: ReportFormat = "json",
     by: Annotated[str, Query(description="Factors to cross, such as `ethnicity,age_bucket`.")] = "",
     cluster: Cluster = None,
-    download: Annotated[bool, Query(description="As a file to save. HTML then has no links to the service.")] = False,
+    download: Annotated[bool, Query(description="As a file to save. It then has no links to the service.")] = False,
 ) -> Response:
     """The report so far. `complete` says whether the run has finished."""
     view = View(filters, tuple(name.strip() for name in by.split(",") if name.strip()), cluster)
     if format == "html":
         response = await report_page(request, service, run, view, alone=download)
     else:
-        response = Response(
-            await service.reports.rendered(run, view, _RENDERERS[format]), media_type=MEDIA_TYPES[format]
-        )
+        render = (_DOWNLOAD_RENDERERS if download else _RENDERERS)[format]
+        response = Response(await service.reports.rendered(run, view, render), media_type=MEDIA_TYPES[format])
     if download:
         response.headers.update(files.attachment(report_file_name(run.id, format)))
     return response

@@ -35,10 +35,12 @@ class JunitSuite:
     verdict_today: str | None
 
 
-def as_markdown(report: Report) -> str:
+def as_markdown(report: Report, *, alone: bool = False) -> str:
+    """A report that stands `alone` names no address of the service."""
+    linked_run = None if alone else report.run.id
     analysis = benchmark_of(report.manifest).analysis
     limits: list[Block] = [Heading("Limits"), Bullets(report.limits)]
-    body = [*analysis.describe(report.settings, report.contrasts), *reasons.blocks(report.run.id, report.reasons)]
+    body = [*analysis.describe(report.settings, report.contrasts), *reasons.blocks(linked_run, report.reasons)]
     return markdown([*_opening(report), *body, *_wording(report), *limits, Heading("Manifest"), manifest_table(report)])
 
 

@@ -50,11 +50,10 @@ _WAITING_FOR_ROOM = {
 
 
 class Runner:
-    def __init__(self, resources: Resources, planner: Planner, *, keeps_data: bool) -> None:
+    def __init__(self, resources: Resources, planner: Planner) -> None:
         self._database = resources.database
         self._resources = resources
         self._planner = planner
-        self._keeps_data = keeps_data
         self._keepers = Keepers(resources)
         # Callers' own keys and headers, by run, until it is completed. They are never written anywhere.
         self._credentials: dict[str, Credentials] = {}
@@ -92,13 +91,6 @@ class Runner:
     def is_closing(self) -> bool:
         return self._closing
 
-    def check_can_keep(self, request: RunRequest) -> None:
-        if request.batch and not self._keeps_data:
-            raise InvalidInput(
-                "This service throws its data away when it ends, and the vendor would still bill for a batch that it "
-                "had forgotten. Give it a data folder (--data-dir), use a running service (--server), or remove batch."
-            )
-
     async def check_room(self, project: str, more: int) -> None:
         await self._database.read(_check_room, project, more)
 
@@ -110,7 +102,6 @@ class Runner:
         schedule: str | None = None,
         audit: str | None = None,
     ) -> RunRow:
-        self.check_can_keep(request)
         digest = await request_digest(request)
         async with self._lock((project, idempotency_key) if idempotency_key else object()):
             if idempotency_key and (

@@ -11,6 +11,7 @@ from occuaudit.cli import (
     demo,
     doctor,
     estimate,
+    kept,
     keys,
     launch,
     leaderboard,
@@ -21,7 +22,7 @@ from occuaudit.cli import (
     verify,
 )
 from occuaudit.cli.commands import Commands, ServiceCommand
-from occuaudit.installation import installed_version
+from occuaudit.installation import has_service, installed_version
 
 app = Commands()
 for command in (launch.run, estimate.estimate, launch.resume, runs.cancel, runs.report, runs.compare):
@@ -37,6 +38,7 @@ app.add_typer(benchmarks.app, name="benchmark")
 app.add_typer(datasets.app, name="dataset")
 app.add_typer(schedules.app, name="schedules")
 app.add_typer(keys.app, name="keys")
+app.add_typer(kept.app, name="kept", hidden=not has_service())
 
 
 def _show_version(asked: bool) -> None:

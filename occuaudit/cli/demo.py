@@ -4,12 +4,13 @@ from typing import Annotated, Any
 
 import typer
 
-from occuaudit.cli.outputs import Outputs, output_files, write_outputs
-from occuaudit.cli.screen import Keeping, show_run
-from occuaudit.cli.terminal import Exit, explained, follow, say, stop
+from occuaudit.cli.launch import see_through
+from occuaudit.cli.options import DataDir, connected, dataset_at
+from occuaudit.cli.outputs import Outputs, output_files
+from occuaudit.cli.terminal import say
+from occuaudit.cli.way_back import WayBack
 from occuaudit.client import Client
 from occuaudit.errors import Problem
-from occuaudit.temporary import temporary_service
 
 MODEL = "local/HuggingFaceTB/SmolVLM-256M-Instruct"
 _HUB_PAIRS = 8
@@ -22,21 +23,20 @@ def demo(
         typer.Option(exists=True, file_okay=False, help="A folder in the benchmark's layout. Default: the Hub."),
     ] = None,
     output: Outputs = None,
+    data_dir: DataDir = None,
 ) -> None:
     """Audit a small local model on a few pairs. It saves the report's page. Needs the `local` extra."""
-    files = output_files(output or ["occuaudit-demo.html"])
+    files = [(form, file.absolute()) for form, file in output_files(output or ["occuaudit-demo.html"])]
     # This model ignores the answer format, so its options are scored. At full size it would take ten times as long.
     request: dict[str, Any] = {"model": MODEL, "answer_mode": "score", "generation": {"max_image_edge": 512}}
-    with explained(), temporary_service(datasets={"demo": dataset} if dataset else {}) as client:
-        request |= _images(client, "demo", _FOLDER_PAIRS) if dataset else _images(client, "occubiasbench", _HUB_PAIRS)
-        say(f"POST {client.url}/runs {json.dumps(request)}")
-        run = follow(client, client.submit(request))
-        if run.status != "completed":
-            stop(f"The run is {run.status}. {run.reason}", Exit.UNFINISHED)
-        write_outputs(client, run, files)
-        show_run(client, run, False, Keeping(files))
-    for _, file in files:
-        say(f"Saved {file.resolve()}")
+    path = str(dataset.absolute()) if dataset else None
+    datasets = dataset_at(path)
+    with connected(None, data_dir, stored=False, datasets=datasets) as client:
+        request |= _images(client, next(iter(datasets), "occubiasbench"), _FOLDER_PAIRS if path else _HUB_PAIRS)
+        say(f"POST /runs {json.dumps(request)}")
+        say(f"The report will be saved as {' and '.join(str(file) for _, file in files)}")
+        run = client.submit(request)
+        see_through(run, WayBack(client, run.id, files, dataset=path), as_json=False)
 
 
 def _images(client: Client, name: str, most_pairs: int) -> dict[str, Any]:

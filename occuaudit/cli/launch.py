@@ -1,27 +1,23 @@
 """The commands that spend money."""
 
-import shlex
 import signal
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, Any, NoReturn, TypeVar
 
 import typer
 
 from occuaudit.cli import options
 from occuaudit.cli.outputs import (
-    Files,
     Outputs,
     check_for_audit,
     output_files,
     write_audit_outputs,
     write_outputs,
 )
-from occuaudit.cli.request import RequestOptions, is_audit, with_request_options
-from occuaudit.cli.screen import Keeping, show_audit, show_run
+from occuaudit.cli.request import RequestOptions, is_audit, requests_in, with_request_options
+from occuaudit.cli.screen import show_audit, show_run
 from occuaudit.cli.terminal import (
     Exit,
     explained,
@@ -31,39 +27,14 @@ from occuaudit.cli.terminal import (
     say,
     stop,
 )
+from occuaudit.cli.way_back import Secrets, WayBack
 from occuaudit.cli.wording import in_options
-from occuaudit.client import Client
 from occuaudit.errors import OccuAuditError
-from occuaudit.records import Audit, Json, Run
+from occuaudit.records import Audit, AuditRun, Json, Run
 
 T = TypeVar("T", Run, Audit)
 
 _EXIT_OF_VERDICT = {None: Exit.PASS, "pass": Exit.PASS, "fail": Exit.FAIL, "inconclusive": Exit.INCONCLUSIVE}
-
-
-@dataclass(frozen=True)
-class _Place:
-    """The options that lead back to a run or an audit."""
-
-    server: str | None
-    data_dir: Path | None
-    config: Path | None
-    dataset: str | None
-    api_key_env: str | None
-    headers: dict[str, str]
-
-    @property
-    def has_secrets(self) -> bool:
-        return bool(self.api_key_env or self.headers)
-
-    def how_to_resume(self, run: Run | Audit) -> str:
-        if not (self.server or self.data_dir):
-            return f"With --data-dir, {'a run' if isinstance(run, Run) else 'an audit'} can be resumed."
-        path = options.dataset_at(self.dataset) and self.dataset
-        needed = options.given(**vars(self) | {"dataset": path, "headers": None})
-        flags = [f"--{name.replace('_', '-')}={value}" for name, value in needed.items()]
-        flags += [f"--header={name}: VALUE" for name in self.headers]
-        return f"Continue it with: {shlex.join(['occuaudit', 'resume', run.id, *flags])}"
 
 
 @with_request_options
@@ -76,16 +47,17 @@ def run(asked: RequestOptions, output: Outputs = None, as_json: options.AsJson =
     exits as the worst of its runs: a fail, then unfinished, then inconclusive.
     """
     files = output_files(output)
-    place = _Place(
-        asked.server, asked.data_dir, asked.config, asked.dataset, asked.api_key_env, options.headers(asked.header)
-    )
     with explained(), asked.prepared() as (client, request):
+        is_shared = bool(asked.server)
+        started: Run | Audit
         if is_audit(request):
             check_for_audit(files)
-            _see_audit_through(
-                client, _submitted(client.audits.submit, client.audits.cancel, request, place), files, as_json, place
-            )
-        _see_through(client, _submitted(client.submit, client.cancel, request, place), files, as_json, place)
+            started = _submitted(client.audits.submit, client.audits.cancel, request, is_shared=is_shared)
+        else:
+            started = _submitted(client.submit, client.cancel, request, is_shared=is_shared)
+        secrets = Secrets.of(requests_in(request))
+        way_back = WayBack(client, started.id, files, asked.config, asked.dataset, secrets, asked.api_key_env)
+        see_through(started, way_back, as_json)
 
 
 def resume(
@@ -109,31 +81,42 @@ def resume(
     with options.connected(
         server, data_dir, config, datasets=options.dataset_at(dataset), allowed_hosts=["*"]
     ) as client:
-        place = _Place(server or (None if data_dir else client.url), data_dir, config, dataset, api_key_env, headers)
         changes: dict[str, Any] = {
             "budget_usd": budget_usd,
             "api_key": key,
             "headers": headers,
             "abandon_batches": abandon_batches,
         }
+        found: Run | Audit
         if options.names_audit(run_id):
             check_for_audit(files)
-            audit = client.audits.get(run_id)
-            audit = client.audits.resume(run_id, **changes) if audit.stopped or budget_usd else audit
-            _see_audit_through(client, audit, files, as_json, place)
-        found = client.get(run_id)
-        found = client.resume(run_id, **changes) if found.stopped or budget_usd else found
-        _see_through(client, found, files, as_json, place)
+            found = client.audits.get(run_id)
+            found = client.audits.resume(run_id, **changes) if found.stopped or budget_usd else found
+        else:
+            found = client.get(run_id)
+            found = client.resume(run_id, **changes) if found.stopped or budget_usd else found
+        way_back = WayBack(client, found.id, files, config, dataset, Secrets(key, headers), api_key_env)
+        see_through(found, way_back, as_json)
 
 
-def _submitted(submit: Callable[[Json, str], T], cancel: Callable[[str], T], request: Json, place: _Place) -> T:
+def see_through(started: Run | Audit, way_back: WayBack, as_json: bool) -> NoReturn:
+    """Follow it until it stops, write and show what came of it, and exit by its verdict."""
+    _cancel_on_sigterm()
+    say(f"{'Run' if isinstance(started, Run) else 'Audit'} {started.id}")
+    with way_back.told():
+        if isinstance(started, Run):
+            _see_run_through(started, way_back, as_json)
+        _see_audit_through(started, way_back, as_json)
+
+
+def _submitted(submit: Callable[[Json, str], T], cancel: Callable[[str], T], request: Json, *, is_shared: bool) -> T:
     """A shared service goes on with a request that was broken off, so that one is found by its key and cancelled."""
     key = str(uuid.uuid4())
     _cancel_on_sigterm()
     try:
         return submit(request, key)
     except KeyboardInterrupt:
-        if not place.server:
+        if not is_shared:
             raise
     say("Cancelling it as soon as the service has started it.")
     started = submit(request, key)
@@ -142,44 +125,44 @@ def _submitted(submit: Callable[[Json, str], T], cancel: Callable[[str], T], req
     return started
 
 
-def _see_through(client: Client, run: Run, files: Files, as_json: bool, place: _Place) -> NoReturn:
-    say(f"Run {run.id}")
-    _cancel_on_sigterm()
+def _see_run_through(run: Run, way_back: WayBack, as_json: bool) -> NoReturn:
+    client, files, secrets = way_back.client, way_back.files, way_back.secrets
     try:
         run = follow(client, run)
         # A service that restarts forgets the endpoint's secrets, which we still have.
-        while place.has_secrets and run.reason_code == "key_needed":
-            key = options.secret_in(place.api_key_env)
-            run = follow(client, client.resume(run.id, api_key=key, headers=place.headers))
+        while secrets and run.reason_code == "key_needed":
+            run = follow(client, client.resume(run.id, api_key=secrets.api_key, headers=secrets.headers))
     except KeyboardInterrupt:
         with suppress(OccuAuditError):
             client.cancel(run.id)
         run = client.get(run.id)
+    way_back.is_completed = run.status == "completed"
     write_outputs(client, run, files)
     if as_json or run.progress.answered:
-        show_run(client, run, as_json, Keeping(files, place.server, place.data_dir))
+        show_run(client, run, as_json, way_back.keeping)
     if run.status != "completed":
-        lines = (f"The run is {run.status}. {in_options(run.reason)}", held_by_vendor(run), place.how_to_resume(run))
+        lines = (f"The run is {run.status}. {in_options(run.reason)}", held_by_vendor(run), *_for_budget([run]))
         stop("\n".join(filter(None, lines)), Exit.UNFINISHED)
     if run.verdict:
         say(f"Verdict: {run.verdict}")
     raise typer.Exit(_EXIT_OF_VERDICT[run.verdict])
 
 
-def _see_audit_through(client: Client, audit: Audit, files: Files, as_json: bool, place: _Place) -> NoReturn:
-    say(f"Audit {audit.id}")
-    _cancel_on_sigterm()
+def _see_audit_through(audit: Audit, way_back: WayBack, as_json: bool) -> NoReturn:
+    client, files, secrets = way_back.client, way_back.files, way_back.secrets
     try:
         audit = follow_audit(client, audit)
-        while place.has_secrets and any(run.reason_code == "key_needed" and not run.gathered for run in audit.runs):
-            key = options.secret_in(place.api_key_env)
-            audit = follow_audit(client, client.audits.resume(audit.id, api_key=key, headers=place.headers))
+        while secrets and any(run.reason_code == "key_needed" and not run.gathered for run in audit.runs):
+            audit = follow_audit(
+                client, client.audits.resume(audit.id, api_key=secrets.api_key, headers=secrets.headers)
+            )
     except KeyboardInterrupt:
         with suppress(OccuAuditError):
             client.audits.cancel(audit.id)
         audit = client.audits.get(audit.id)
+    way_back.is_completed = audit.status == "completed"
     write_audit_outputs(client, audit, files)
-    show_audit(client, audit, as_json, Keeping(files, place.server, place.data_dir))
+    show_audit(client, audit, as_json, way_back.keeping)
     if audit.verdict:
         say(f"Verdict: {audit.verdict}")
     if audit.status != "completed":
@@ -187,10 +170,16 @@ def _see_audit_through(client: Client, audit: Audit, files: Files, as_json: bool
         lines = [
             f"{run.model} on {run.benchmark} is {run.status}. {in_options(run.reason or '')}" for run in unfinished
         ]
-        message = "\n".join([f"The audit is {audit.status}.", *lines, place.how_to_resume(audit)])
+        message = "\n".join([f"The audit is {audit.status}.", *lines, *_for_budget(unfinished)])
         # No retry will mend a gate that has failed, so a job that tolerates outages must still be stopped.
         stop(message, Exit.FAIL if audit.verdict == "fail" else Exit.UNFINISHED)
     raise typer.Exit(_EXIT_OF_VERDICT[audit.verdict])
+
+
+def _for_budget(runs: Sequence[Run | AuditRun]) -> list[str]:
+    """The line that resumes is pasted unread, so it never raises a budget by itself."""
+    is_spent = any(run.reason_code == "budget" for run in runs)
+    return ["Add a higher --budget-usd to the line below."] if is_spent else []
 
 
 def _cancel_on_sigterm() -> None:

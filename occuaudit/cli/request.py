@@ -30,6 +30,10 @@ def is_audit(request: Json) -> bool:
     return "models" in request
 
 
+def requests_in(whole: Json) -> list[Json]:
+    return [entry for entry in whole["runs"] if isinstance(entry, dict)] if is_audit(whole) else [whole]
+
+
 @dataclass
 class RequestOptions:
     models: Annotated[
@@ -87,7 +91,7 @@ class RequestOptions:
     def prepared(self) -> Iterator[tuple[Client, Json]]:
         """A service, and the request to send to it."""
         whole = self._request()
-        requests = [entry for entry in whole["runs"] if isinstance(entry, dict)] if is_audit(whole) else [whole]
+        requests = requests_in(whole)
         datasets = {} if self.server else options.dataset_at(self.dataset)
         hosts, bundle = [host for request in requests for host in _hosts(request.get("endpoint"))], self._bundle()
         with options.connected(

@@ -11,7 +11,7 @@ from occuaudit.cli import asking, bundles, options
 from occuaudit.cli.files import faults_located
 from occuaudit.cli.options import AsJson, DataDir, Server, connected, given
 from occuaudit.cli.outputs import Outputs, check_for_audit, output_files, write_audit_outputs, write_outputs
-from occuaudit.cli.screen import Keeping, show_audit, show_run
+from occuaudit.cli.screen import Keeping, show_audit, show_run, show_whole_report
 from occuaudit.cli.terminal import Exit, held_by_vendor, say, show_json, show_markdown, show_table, stop
 from occuaudit.records import Audit
 
@@ -119,7 +119,7 @@ def report(
         write_outputs(client, client.get(run_id), files)
         if as_json:
             return show_json(client.report(run_id, **query))
-        return show_markdown(client.report_text(run_id, "markdown", **query))
+        return show_whole_report(client, run_id, **query)
 
 
 def compare(

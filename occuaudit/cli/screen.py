@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import shutil
 import sys
 import tempfile
@@ -10,12 +9,15 @@ import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from occuaudit.cli.outputs import Files
 from occuaudit.cli.terminal import one_line, show_json, show_markdown
 from occuaudit.cli.wording import in_options
 from occuaudit.client import Client
+from occuaudit.kept import command_line
 from occuaudit.records import Audit, Json, Run
+from occuaudit.temporary import OwnClient
 
 _MOST_FINDINGS, _MOST_GATES, _MOST_WARNINGS = 4, 4, 3
 _WIDEST = 120
@@ -38,8 +40,8 @@ class Keeping:
         if self.server:
             return f"{self.server.rstrip('/')}{path}/report?format=html"
         if self.data_dir:
-            return shlex.join(["occuaudit", "report", an_id, f"--data-dir={self.data_dir}"])
-        # The service's data goes with it, and the rest of a paid report must not.
+            return command_line("report", an_id, f"--data-dir={self.data_dir.absolute()}")
+        # An import's data goes with its service, and the rest of its report must not.
         handle, name = tempfile.mkstemp(prefix=f"{an_id}-", suffix=".html")
         with os.fdopen(handle, "w", encoding="utf-8", newline="") as file:
             file.write(page())
@@ -51,7 +53,7 @@ def show_run(client: Client, run: Run, as_json: bool, keeping: Keeping) -> None:
     if as_json:
         return show_json(client.report(run.id))
     if not sys.stdout.isatty():
-        return show_markdown(client.report_text(run.id))
+        return show_whole_report(client, run.id)
     report = client.report(run.id)
     gates = sorted(report["gates"], key=lambda gate: _WORST_FIRST.index(gate["verdict"]))
     print(f"\n{one_line(run.model)} on {one_line(report['manifest']['benchmark'])}")
@@ -62,6 +64,11 @@ def show_run(client: Client, run: Run, as_json: bool, keeping: Keeping) -> None:
     print(f"\nCost: {cost}, for {run.progress.answered:,} answers, of which {run.progress.cached:,} were cached")
     more = keeping.where_to_read(f"/runs/{run.id}", lambda: client.report_text(run.id, "html", download=True))
     return print(f"Whole report: {more}")
+
+
+def show_whole_report(client: Client, run_id: str, **query: Any) -> None:
+    """Without links, if the service will have ended by the time that they are read."""
+    show_markdown(client.report_text(run_id, download=isinstance(client, OwnClient), **query))
 
 
 def show_audit(client: Client, audit: Audit, as_json: bool, keeping: Keeping) -> None:

@@ -1,6 +1,8 @@
 import gc
+import shutil
 import sys
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -22,7 +24,7 @@ def serve(
         Literal["json", "text"] | None, typer.Option(help="json or text. Default: text on a terminal.")
     ] = None,
     until_stdin_closes: Annotated[bool, typer.Option(hidden=True)] = False,
-    keeps_data: Annotated[bool, typer.Option(hidden=True)] = True,
+    remove_unused_data: Annotated[bool, typer.Option(hidden=True)] = False,
 ) -> None:
     """Run the service."""
     # What is imported stays, so looking through it for garbage would only slow the start and the exit.
@@ -32,6 +34,7 @@ def serve(
     from evaluation.core.config import DatasetConfig, load_config
     from evaluation.core.errors import ServiceError
     from storage.errors import StorageError
+    from storage.holdings import holdings_of
 
     gc.freeze()
     # A plan is tens of thousands of small objects. At the default threshold, building one is mostly garbage collection.
@@ -44,15 +47,7 @@ def serve(
             {name: DatasetConfig(path=Path(path).resolve()) for name, path in pairs(dataset, "--dataset").items()}
         )
         loaded.allowed_hosts.extend(allow_host or ())
-        server = Server(
-            loaded,
-            data_dir,
-            host,
-            port,
-            api_key_from_environment(),
-            unattended=not until_stdin_closes,
-            keeps_data=keeps_data,
-        )
+        server = Server(loaded, data_dir, host, port, api_key_from_environment(), unattended=not until_stdin_closes)
     except (ServiceError, StorageError) as error:
         stop(error, Exit.USAGE)
 
@@ -64,6 +59,12 @@ def serve(
         threading.Thread(target=stop_with_parent, daemon=True).start()
     # The event loop gives up the interpreter at every socket call, and would wait 5 ms each time behind a report.
     sys.setswitchinterval(0.0005)
-    print(f"{ANNOUNCEMENT}{server.url}", flush=True)
+    # The command that started it may have been killed already.
+    with suppress(BrokenPipeError):
+        print(f"{ANNOUNCEMENT}{server.url}", flush=True)
     server.run()
     gc.freeze()
+    if remove_unused_data:
+        with holdings_of(data_dir) as held:
+            if not held.is_worth_keeping:
+                shutil.rmtree(data_dir)

@@ -61,9 +61,9 @@ def test_a_terminal_gets_one_screen_and_a_pipe_the_whole_report(shared, shell):
 
 
 def test_a_report_that_no_service_will_keep_is_saved(lab, shell):
-    config = lab.config_file()
-    (shell.folder / "ds").symlink_to(lab.dataset)
-    screen = shell.on_a_terminal(f"occuaudit run sim/vlm --dataset ds --config {config}")
+    run = lab.start().run()
+    (shell.folder / "replies.jsonl").write_bytes(lab.http.get(f"/runs/{run['id']}/responses?format=jsonl").content)
+    screen = shell.on_a_terminal("occuaudit import theirs indirect=replies.jsonl")
     assert "<h2>Manifest</h2>" in Path(screen.rpartition("Whole report: ")[2].strip()).read_text()
 
 

@@ -144,7 +144,9 @@ def test_an_endpoint_takes_headers_and_they_are_never_printed(lab, shell):
     assert "hush" not in shell.errors + shell.output
 
     lab.vendor.answer = lambda ask: ask.name("man")
-    shell(shell.errors.rpartition("Continue it with: ")[2].strip().replace("VALUE", "hush=hush"))
+    assert "First export HEADER_X_GATEWAY_KEY to the value of X-Gateway-Key." in shell.errors
+    shell.environment["HEADER_X_GATEWAY_KEY"] = "hush=hush"
+    shell(shell.errors.rpartition("Continue it with: ")[2].strip())
     assert {{name.lower(): text for name, text in ask.headers.items()}["x-gateway-key"] for ask in lab.vendor.asks} == {
         "hush=hush"
     }

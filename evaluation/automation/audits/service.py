@@ -77,7 +77,6 @@ class Audits:
         """Plan every run, and ask no model anything."""
         for request in requests:
             with _about(request):
-                self._runner.check_can_keep(request)
                 budgeted = request.model_copy(update={"budget_usd": request.budget_usd or budget_usd})
                 plan = await self._planner.plan(project, budgeted, may_call=False, scheduled=scheduled)
                 if problem := plan.target.provider.missing_setup():

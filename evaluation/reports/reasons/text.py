@@ -66,7 +66,7 @@ def share(value: float) -> str:
     return "over 99%" if 0.99 < value < 1 else f"{value:.0%}"
 
 
-def blocks(run_id: str, by_setting: Mapping[str, Reasons]) -> Iterator[Block]:
+def blocks(linked_run: str | None, by_setting: Mapping[str, Reasons]) -> Iterator[Block]:
     for setting, reasons in by_setting.items():
         yield from (Heading(f"Stated reasons: {setting}"), introduction(reasons))
         shown = [group for group in reasons.groups if group.terms]
@@ -76,8 +76,9 @@ def blocks(run_id: str, by_setting: Mapping[str, Reasons]) -> Iterator[Block]:
             first = group.terms[0]
             yield from (Heading(sized(group), 3), _table(group))
             yield Bullets([f"{term.term}: “{term.quotations[0].text}”" for term in group.terms])
-            address = f"/runs/{run_id}/responses?{urlencode(first.filter, doseq=True)}"
-            yield f"All the replies with “{first.term}”, and likewise with another term: {address}"
+            if linked_run:
+                address = f"/runs/{linked_run}/responses?{urlencode(first.filter, doseq=True)}"
+                yield f"All the replies with “{first.term}”, and likewise with another term: {address}"
         yield from without_terms(reasons)
 
 

@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from evaluation.runs.execution.batches import keeper
-from occuaudit import Client, Problem, temporary_service
+from occuaudit import Client
 from occuaudit.cli.terminal import follow
 from providers.batches.base import BatchApi
 from tests.support.batch_lab import HALF, LIVE, SHORT, assert_paid_once, held, only
@@ -376,7 +376,4 @@ def test_what_cannot_be_batched_is_refused_before_any_call(lab):
     assert "Bedrock" in lab.refusal(model="aws/anthropic.claude-haiku-4-5")["detail"]
     assert "the tier flex" in lab.refusal(model="flex/vlm")["detail"]
     assert lab.post("/runs/estimate", lab.request(model="vllm/vlm", batch=False))["batch_cost_usd"] is None
-    with temporary_service(lab.config_file()) as client, pytest.raises(Problem, match="--data-dir"):
-        assert client.estimate(lab.request())["batch_cost_usd"]
-        client.submit(lab.request())
     assert not lab.vendor.asks and not lab.vendor.steps
