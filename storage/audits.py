@@ -31,7 +31,9 @@ def newest(cursor: Cursor, project: str, *, limit: int, before: int | None, sche
 
 
 def budget_of(cursor: Cursor, audit_id: str) -> float | None:
-    budget: float | None = scalar(cursor, "SELECT any_value(budget_usd) FROM audits WHERE id = ?", [audit_id])
+    """Also of one that is deleted."""
+    every = "SELECT id, budget_usd FROM audits UNION ALL FROM deleted_audits"
+    budget: float | None = scalar(cursor, f"SELECT any_value(budget_usd) FROM ({every}) WHERE id = ?", [audit_id])
     return budget
 
 
@@ -44,6 +46,7 @@ def set_members(cursor: Cursor, audit_id: str, members: Sequence[Mapping[str, An
 
 
 def delete(cursor: Cursor, audit_id: str) -> None:
+    cursor.execute("INSERT INTO deleted_audits SELECT id, budget_usd FROM audits WHERE id = ?", [audit_id])
     cursor.execute("UPDATE runs SET audit = NULL WHERE audit = ?", [audit_id])
     cursor.execute("DELETE FROM audits WHERE id = ?", [audit_id])
 

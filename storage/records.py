@@ -238,6 +238,12 @@ class RunRow:
     submitted: int = 0
     submitted_since: datetime | None = None
     audit: str | None = None
+    # Whose budget pays for its line. Unlike `audit`, it stays on a rescore and when the audit is deleted.
+    paying_audit: str | None = None
+
+    @property
+    def line(self) -> str:
+        return self.ancestor or self.id
 
     @property
     def place_in_time(self) -> datetime:

@@ -59,7 +59,12 @@ def of_audit(cursor: Cursor, audit: AuditRow, gathered: Sequence[str]) -> list[R
     return _where(cursor, clause, [audit.project, audit.id, list(gathered)])
 
 
-def not_completed(cursor: Cursor, owner: Literal["id", "audit"], name: str | None) -> list[RunRow]:
+def of_line(cursor: Cursor, run: RunRow) -> list[RunRow]:
+    """Oldest first."""
+    return _where(cursor, "project = ? AND coalesce(ancestor, id) = ? ORDER BY number", [run.project, run.line])
+
+
+def not_completed(cursor: Cursor, owner: Literal["id", "paying_audit"], name: str | None) -> list[RunRow]:
     return _where(cursor, f"{owner} = ? AND status <> 'completed'", [name])
 
 
@@ -228,6 +233,10 @@ def set_in_flight(cursor: Cursor, number: int, reserved: Sequence[float]) -> Non
 
 def set_request(cursor: Cursor, number: int, request: Mapping[str, Any]) -> None:
     cursor.execute("UPDATE runs SET request = ? WHERE number = ?", [to_json(request), number])
+
+
+def set_paying_audit(cursor: Cursor, number: int, audit: str | None) -> None:
+    cursor.execute("UPDATE runs SET paying_audit = ? WHERE number = ?", [audit, number])
 
 
 def set_manifest(cursor: Cursor, number: int, manifest: Mapping[str, Any]) -> None:

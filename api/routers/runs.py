@@ -88,8 +88,8 @@ async def get_run(
     found = service.runner.describe(run)
     if format == "json":
         return found
-    can_retry = await service.runner.can_retry(run)
-    return await render(request, "run.html", run=found, in_flight=run.in_flight, can_retry=can_retry)
+    can_retry, retry = await service.runner.can_retry(run), await service.runner.retry_of(run)
+    return await render(request, "run.html", run=found, in_flight=run.in_flight, can_retry=can_retry, retry=retry)
 
 
 @router.get("/runs/{run_id}/events", response_class=EventSourceResponse)
@@ -107,7 +107,7 @@ async def cancel_run(run: TheRun, service: TheService) -> Run:
 
 @router.post("/runs/{run_id}/resume", status_code=202)
 async def resume_run(run: TheRun, service: TheService, response: Response, changes: Resumption | None = None) -> Run:
-    """Continue a run that stopped short. For a completed run, retry its errors as a new run."""
+    """Continue a run that stopped short. For a completed run, retry its errors as a new run, or go on with that."""
     changes = changes or Resumption()
     row = await service.runner.resume(
         run, changes.budget_usd, changes.credentials, abandon_batches=changes.abandon_batches

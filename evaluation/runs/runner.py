@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 from weakref import WeakSet, WeakValueDictionary
 
@@ -22,7 +23,7 @@ from evaluation.core.run import (
     stored_manifest,
     stored_request,
 )
-from evaluation.runs import conclusion, stored_answers
+from evaluation.runs import conclusion, lines, stored_answers
 from evaluation.runs.execution.batches.keepers import VENDOR_SECONDS, Keepers
 from evaluation.runs.execution.execution import Execution
 from evaluation.runs.execution.resources import Resources
@@ -32,7 +33,7 @@ from evaluation.runs.spending.charges import payer_of
 from evaluation.runs.stored_answers import AnsweredRun
 from evaluation.runs.storing import discard_what_a_kill_left, store_in_pieces
 from providers.credentials import Credentials
-from storage import results, runs, schedules
+from storage import audits, results, runs, schedules
 from storage.records import RunRow
 from storage.rows import Cursor
 
@@ -123,6 +124,7 @@ class Runner:
                 request_digest=digest,
                 schedule=schedule,
                 audit=audit,
+                paying_audit=audit,
                 cost_usd=0.0 if plan.target.pricer else None,
             )
             # Checked again at the end, since other runs may have been planned meanwhile.
@@ -194,12 +196,29 @@ class Runner:
     async def can_retry(self, row: RunRow) -> bool:
         """Whether it is a completed run with errors or flawed replies that a resume would ask for again."""
         is_open = row.status == Status.COMPLETED and not row.stopped_early and _can_ask_again(row)
-        return is_open and bool(await self._database.read(results.unanswered, row.number))
+        has_errors = is_open and bool(await self._database.read(results.unanswered, row.number))
+        return has_errors and await self.retry_of(row) is None
+
+    async def retry_of(self, row: RunRow) -> RunRow | None:
+        """The later run that is asking again for this one's errors, or has had answers to some."""
+        furthest = await self._database.read(lines.furthest, row)
+        return None if furthest.id == row.id else furthest
 
     async def resume(
         self, row: RunRow, budget_usd: float | None, sent: Credentials, *, abandon_batches: bool
     ) -> RunRow:
-        """Continue a run that stopped short. For a completed one, retry its errors and flawed replies anew."""
+        """Continue a run that stopped short. For a completed one, retry its errors and flawed replies anew.
+
+        If they have been retried, this goes on from that retry, and only returns it if it needs nothing.
+        """
+        async with self._lock(("line", row.line)):
+            if retry := await self.retry_of(await self.find(row.project, row.id)):
+                is_done = retry.status == Status.COMPLETED and not await self.can_retry(retry)
+                if is_done or (retry.status in ACTIVE and budget_usd is None):
+                    return retry
+            return await self._resume(retry or row, budget_usd, sent, abandon_batches)
+
+    async def _resume(self, row: RunRow, budget_usd: float | None, sent: Credentials, abandon_batches: bool) -> RunRow:
         async with self._lock(row.id):
             row = await self.find(row.project, row.id)
             if row.status in ACTIVE and self._database.is_full:
@@ -210,6 +229,9 @@ class Runner:
             if budget_usd is not None:
                 request.budget_usd = budget_usd
                 self._resources.accounts.check_price(payer_of(row), budget_usd, priced=row.cost_usd is not None)
+                # No one can raise a deleted audit's budget, so the run's own takes its place.
+                if not await self._database.read(audits.find, row.project, row.paying_audit or ""):
+                    row = replace(row, paying_audit=None)
             credentials = await self._credentials_to_resume(row, request, sent)
             if row.schedule and (newer := await self._database.read(_active_sibling, row)):
                 raise Conflict(
@@ -368,4 +390,5 @@ def _requeue(cursor: Cursor, row: RunRow, request: RunRequest) -> None:
     if _can_ask_again(row) and row.origin != "rescore" and not row.stopped_early:
         results.forget(cursor, row.number, results.unanswered(cursor, row.number))
     runs.set_request(cursor, row.number, request.model_dump(mode="json"))
+    runs.set_paying_audit(cursor, row.number, row.paying_audit)
     runs.move(cursor, row.number, STOPPED_SHORT, Status.QUEUED)

@@ -9,7 +9,7 @@ from evaluation.core.manifest import SERVICE_VERSION, Manifest
 from evaluation.core.request import RunRequest
 from evaluation.core.run import Origin, new_row, stored_manifest
 from evaluation.reports.sources import is_imported
-from storage import plans, results, runs
+from storage import audits, plans, results, runs
 from storage.database import Database
 from storage.records import Call, Reading, Result, RunRow
 from storage.rows import Cursor
@@ -40,14 +40,16 @@ async def derive(database: Database, parent: RunRow, origin: Origin, request: Ru
     benchmark, imported = benchmark_of(parent), await database.analyse(is_imported, parent)
     manifest = as_read_today(stored_manifest(parent)).model_copy(update={"imported": imported})
     manifest.replies_checked &= origin != "retry"
+    audit = await database.read(audits.find, parent.project, parent.paying_audit or "")
     row = new_row(
         parent.project,
         origin,
         request,
         manifest,
         parent=parent.id,
-        ancestor=parent.ancestor or parent.id,
-        audit=parent.audit if origin == "retry" else None,
+        ancestor=parent.line,
+        audit=audit.id if audit and origin == "retry" else None,
+        paying_audit=parent.paying_audit,
         asked_at=parent.place_in_time,
         stopped_early=parent.stopped_early,
         cost_usd=None if parent.cost_usd is None else 0.0,

@@ -74,11 +74,9 @@ def with_runs(cursor: Cursor, audit: AuditRow, *, to_report: bool = False) -> li
     rows = runs.of_audit(cursor, audit, [entry.run_id for entry in entries if entry.run_id])
     by_id = {row.id: row for row in rows}
     started = {row.idempotency_key: row.id for row in rows if row.audit == audit.id}
-    latest = {row.ancestor or row.id: row for row in rows if row.audit == audit.id}
+    latest = {row.line: row for row in rows if row.audit == audit.id}
     if to_report:
-        latest |= {
-            row.ancestor or row.id: row for row in rows if row.audit == audit.id and row.status == Status.COMPLETED
-        }
+        latest |= {row.line: row for row in rows if row.audit == audit.id and row.status == Status.COMPLETED}
     found = []
     for place, entry in enumerate(entries):
         entry.run_id = entry.run_id or started.get(start_key(audit, place))

@@ -200,7 +200,7 @@ class Audits:
                 raise refusals[0]
 
     async def delete(self, audit: AuditRow) -> None:
-        """Its runs stay, but none may go on without the budget that it had."""
+        """Its runs stay, and one that is resumed is still under its budget."""
         async with self._lock(audit.id):
             await self._cancel_own(audit)
             await self._database.write(audits.delete, audit.id)

@@ -10,7 +10,7 @@ from evaluation.core.run import Halt
 from evaluation.runs.events import Event, announce
 from evaluation.runs.spending.finishing import advice_to_finish
 from evaluation.runs.waiting import MustWait
-from storage import batches, ledger, runs
+from storage import audits, batches, ledger, runs
 from storage.database import Database
 from storage.records import BatchRow, Charge, Payer
 from storage.rows import Cursor
@@ -139,16 +139,19 @@ class Budget:
         spent = limit.account.spent
         state = f"has no room for another call: ${spent:.4f} is spent, and a call may cost ${usd:.4f}."
         if limit.of == "audit":
-            unfinished = await self._database.read(runs.not_completed, "audit", self._payer.audit)
+            unfinished = await self._database.read(runs.not_completed, "paying_audit", self._payer.audit)
         else:
             unfinished = await self._database.read(runs.not_completed, "id", self._payer.run_id)
         if unfinished:
             state += f" {advice_to_finish(unfinished, spent, usd)}"
+        audit = await self._database.read(audits.find, self._payer.project, self._payer.audit or "")
         if limit.of == "audit":
-            remedy = f"Resume the audit {self._payer.audit} with a larger budget_usd."
+            remedy = "That audit is deleted, so resume the run with a budget_usd of its own."
+            if audit:
+                remedy = f"Resume the audit {audit.id} with a larger budget_usd."
             return Halt("budget", f"The audit's budget of ${limit.usd:g} {state} {remedy}")
         if limit.of == "run":
-            which = f" the run {self._payer.run_id}, not its audit," if self._payer.audit else ""
+            which = f" the run {self._payer.run_id}, not its audit," if audit else ""
             return Halt("budget", f"The budget of ${limit.usd:g} {state} Resume{which} with a larger budget_usd.")
         project = self._payer.project
         await self._database.write_patiently(_announce_once, project, limit.usd, Event.BUDGET_REACHED, spent)

@@ -28,7 +28,7 @@ def payer_for(project: str, request: RunRequest, provider_kind: str | None) -> P
 
 def payer_of(run: RunRow) -> Payer:
     payer = payer_for(run.project, stored_request(run), stored_manifest(run).model.provider_kind)
-    return replace(payer, run_id=run.id, line=run.ancestor or run.id, audit=run.audit)
+    return replace(payer, run_id=run.id, line=run.line, audit=run.paying_audit)
 
 
 def charge_for(outcome: Reply | CallFailed, reservation: Reservation, pricer: Pricer | None) -> Charge | None:

@@ -20,7 +20,7 @@ from providers.batches.base import BatchApi, NotYetKnown, Phase, Ticket
 from providers.batches.registry import batch_api
 from providers.credentials import Credentials
 from providers.errors import CallFailed, Fault, Unsupported
-from providers.prices import find_pricer, in_batch
+from providers.prices import Pricer, find_pricer, in_batch
 from providers.retries import is_passing
 from storage import batches, runs
 from storage.records import BatchRow, RunRow, Stage
@@ -146,21 +146,23 @@ class Keeper:
         if not held:
             return None
         working_for.set(held[0].project)
-        first, budget = held[0], await self._resources.accounts.budget(held[0].payer)
         async with AsyncExitStack() as stack:
             try:
-                api, model = await stack.enter_async_context(self._connected(first))
+                api, model = await stack.enter_async_context(self._connected(held[0]))
             except (ServiceError, Unsupported) as error:
                 for batch in held:
-                    await self._out_of_reach(Collector(self._resources, budget, None), batch, run, str(error))
+                    await self._out_of_reach(await self._collector(batch, None), batch, run, str(error))
                 return None
             pricer = in_batch(await asyncio.to_thread(find_pricer, api.provider, model))
-            collector = Collector(self._resources, budget, pricer)
             for batch in held:
                 if batch.token not in self._not_to_touch:
-                    await self._look_at(api, model, collector, batch, run)
+                    await self._look_at(api, model, await self._collector(batch, pricer), batch, run)
             poll: float = api.provider.config.batch_poll_seconds
             return poll * _SLOWER_IN_TROUBLE if all(batch.trouble for batch in held) else poll
+
+    async def _collector(self, batch: BatchRow, pricer: Pricer | None) -> Collector:
+        """A batch settles with the accounts in which it was reserved, though its run may have left one since."""
+        return Collector(self._resources, await self._resources.accounts.budget(batch.payer), pricer)
 
     @asynccontextmanager
     async def _connected(self, batch: BatchRow) -> AsyncIterator[tuple[BatchApi[Any], str]]:
