@@ -8,6 +8,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from api import sessions
 from evaluation.operations.keys import OPERATOR, KeyHolder, Scope
+from evaluation.runs.hold import HELD
 from storage.turns import working_for
 
 _bearer = HTTPBearer(auto_error=False, description="Needed when the service has an operator's key.")
@@ -19,6 +20,8 @@ async def holder_of(request: Request, key: str) -> KeyHolder | None:
         return OPERATOR
     # A project's key keeps its limits even on a service that was started with no key.
     caller: KeyHolder | None = await request.app.state.service.keys.holder_of(key)
+    if caller and caller.is_held:
+        raise HTTPException(403, f"This key is disabled for now. {HELD}")
     return caller
 
 

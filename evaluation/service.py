@@ -17,6 +17,7 @@ from evaluation.datasets.reviews import Reviews
 from evaluation.evidence.signing_keys import load_signing_key
 from evaluation.evidence.transfers import Transfers
 from evaluation.operations.keys import Keys
+from evaluation.operations.restores import Restores
 from evaluation.operations.scratch import Scratch
 from evaluation.operations.sessions import Sessions
 from evaluation.operations.upkeep import Upkeep
@@ -75,12 +76,14 @@ class Service:
         self.keys = Keys(self.database, config)
         self.sessions = Sessions(self.database, self.keys)
         self.schedules = Schedules(self.database, self.audits, self.runner)
+        self.restores = Restores(self.database, self.runner, config, unattended=unattended)
         self.config = config
         self._loops: list[asyncio.Task[None]] = []
 
     async def start(self) -> None:
         # What `asyncio.to_thread` uses: downloads, uploads, pages and looking up hosts.
         asyncio.get_running_loop().set_default_executor(FairThreads("work", 32, each=8))
+        await self.restores.warn_if_held()
         await self.datasets.uploads.sweep()
         await asyncio.to_thread(self.scratch.sweep)
         await self.runner.start(carry_on=self._unattended)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import duckdb
 
+from storage import restores
 from storage.errors import DiskFull, FolderInUse, StorageError
 from storage.migrate import applied_version, migrate
 from storage.responses import has_whole_texts
@@ -85,6 +86,12 @@ def opened_to_read(path: Path) -> Iterator[Cursor]:
     with _connect(path, _MEMORY_FOR_WHOLE_TEXTS, read_only=True) as connection:
         applied_version(connection)
         yield connection
+
+
+def is_restore_unconfirmed(path: Path) -> bool:
+    """For a file that `check_file` has found. It is not changed, and so may be of an earlier release."""
+    with _connect(path, _MEMORY_FOR_WHOLE_TEXTS, read_only=True) as probe:
+        return applied_version(probe) >= restores.FIRST_VERSION and restores.is_held(probe)
 
 
 def _connect(path: Path | None, memory_limit: str, *, read_only: bool = False) -> Cursor:

@@ -20,4 +20,4 @@ def of_project(cursor: Cursor, project: str | None) -> list[KeyRow]:
 
 
 def revoke(cursor: Cursor, key_id: str) -> None:
-    cursor.execute("UPDATE api_keys SET revoked_at = now() WHERE id = ? AND revoked_at IS NULL", [key_id])
+    cursor.execute("UPDATE api_keys SET revoked_at = now(), held = false WHERE id = ? AND revoked_at IS NULL", [key_id])

@@ -304,6 +304,7 @@ class KeyRow:
     digest: str
     created_at: datetime
     revoked_at: datetime | None = None
+    held: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -313,6 +314,15 @@ class ScheduleRow:
     definition: dict[str, Any]
     next_at: datetime | None
     created_at: datetime
+    held: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class RestoreRow:
+    backed_up_at: datetime
+    under_way: dict[str, Any]
+    confirmed_at: datetime | None = None
+    entered: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)

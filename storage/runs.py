@@ -76,9 +76,10 @@ def with_calls_in_flight(cursor: Cursor) -> list[RunRow]:
     return _where(cursor, "in_flight > 0", [])
 
 
-def requeue_interrupted(cursor: Cursor) -> None:
-    for run in _where(cursor, "status = 'paused' AND reason_code = 'interrupted'", []):
-        move(cursor, run.number, ["paused"], "queued")
+def requeue_interrupted(cursor: Cursor) -> list[str]:
+    """Returns their ids."""
+    query = "SELECT number, id FROM runs WHERE status = 'paused' AND reason_code = 'interrupted'"
+    return [name for number, name in cursor.execute(query).fetchall() if move(cursor, number, ["paused"], "queued")]
 
 
 def count_unfinished(cursor: Cursor, project: str) -> int:

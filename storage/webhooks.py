@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from storage import restores
 from storage.records import DeliveryRow, WebhookRow
 from storage.rows import Cursor, as_row, insert, select, storable, to_json
 
@@ -44,6 +45,8 @@ def enqueue(cursor: Cursor, project: str, event: str, body: str) -> None:
 
 def next_due(cursor: Cursor, now: datetime) -> list[tuple[WebhookRow, DeliveryRow]]:
     """For each webhook, the oldest delivery that is due, unless its receiver has asked for a wait."""
+    if restores.is_held(cursor):
+        return []  # the webhook may have been deleted since the backup
     query = """
         SELECT DISTINCT ON (webhook) * FROM deliveries
         WHERE next_at <= ? AND webhook NOT IN (

@@ -69,6 +69,7 @@ async def render(request: Request, template: str, /, status: int = 200, **contex
         "caller": caller,
         "may_run": bool(caller and caller.may("run")),
         "signs_in": request.app.state.api_key is not None,
+        "is_held": request.app.state.service.restores.is_held,
         "alone": False,
         **context,
     }

@@ -12,6 +12,7 @@ from api.dependencies import TheService, refuse_unknown_parameters
 from api.media import MEDIA_TYPES, also_as
 from evaluation.core.inputs import Strict
 from evaluation.core.manifest import SERVICE_VERSION
+from evaluation.operations.restores import Confirmation, Restore
 
 router = APIRouter(tags=["operations"])
 
@@ -19,7 +20,9 @@ _OPERATOR_ONLY = [Depends(to_operate), Depends(refuse_unknown_parameters)]
 
 
 class Health(BaseModel):
-    status: Literal["ok", "disk_full"]
+    status: Literal["ok", "disk_full", "restored"] = Field(
+        description="`restored` until the operator confirms a restore."
+    )
     version: str = SERVICE_VERSION
 
 
@@ -37,7 +40,9 @@ class Pruned(BaseModel):
 @router.get("/health")
 async def health(service: TheService) -> Health:
     """200 when the database answers, even on a full disk: a restart would lose the answers that wait. Needs no key."""
-    return Health(status="disk_full" if await service.upkeep.disk_is_full() else "ok")
+    if await service.upkeep.disk_is_full():
+        return Health(status="disk_full")
+    return Health(status="restored" if service.restores.is_held else "ok")
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
@@ -56,6 +61,18 @@ async def backup(service: TheService) -> Response:
         f"occuaudit-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.zip",
         MEDIA_TYPES["zip"],
     )
+
+
+@router.get("/restore", dependencies=_OPERATOR_ONLY)
+async def get_restore(service: TheService) -> Restore:
+    """What a restored service holds back in every project, and what its ledger may lack. 409 if it is not held."""
+    return await service.restores.unconfirmed()
+
+
+@router.post("/restore/confirm", dependencies=_OPERATOR_ONLY)
+async def confirm_restore(service: TheService, confirmation: Confirmation | None = None) -> Restore:
+    """Let a restored service's runs, schedules, keys and webhooks go on. Stop the old service first."""
+    return await service.restores.confirm(confirmation or Confirmation())
 
 
 @router.post("/prune", dependencies=_OPERATOR_ONLY)

@@ -23,8 +23,9 @@ from evaluation.core.request import RunOptions, RunRequest
 from evaluation.core.run import ACTIVE, Status, Verdict
 from evaluation.core.validation import stored
 from evaluation.runs.events import Event, announce
+from evaluation.runs.hold import check_not_held
 from evaluation.runs.runner import Runner
-from storage import runs, schedules
+from storage import restores, runs, schedules
 from storage.database import Database
 from storage.records import ScheduleRow
 from storage.rows import Cursor
@@ -55,6 +56,7 @@ class NewSchedule(Strict):
 class Schedule(NewSchedule):
     id: str
     paused: bool
+    held: bool = Field(False, description="A restore paused it, and it goes on once that is confirmed.")
     next_firings: list[datetime]
     created_at: datetime
 
@@ -90,8 +92,7 @@ class Schedules:
     async def create(self, project: str, new: NewSchedule) -> ScheduleRow:
         await self._check(project, new)
         row = ScheduleRow(f"sch_{secrets.token_hex(8)}", project, new.model_dump(mode="json"), _next_time(new), now())
-        await self._database.write(schedules.save, row)
-        return row
+        return await self._database.write(_save, row)
 
     async def find(self, project: str, schedule_id: str) -> ScheduleRow:
         if row := await self._database.read(schedules.find, project, schedule_id):
@@ -116,19 +117,19 @@ class Schedules:
             row = await self.find(row.project, row.id)
             old = stored(NewSchedule, row.definition)
             new = new or old
-            if paused or (paused is None and row.next_at is None):
+            if paused or (paused is None and row.next_at is None and not row.held):
                 next_at = None
             else:
                 next_at = ((new.cron, new.timezone) == (old.cron, old.timezone) and row.next_at) or _next_time(new)
             row = replace(row, definition=new.model_dump(mode="json"), next_at=next_at)
-            await self._database.write(schedules.save, row)
-            return row
+            return await self._database.write(_save, row)
 
     async def delete(self, row: ScheduleRow) -> None:
         async with self._lock(row):
             await self._database.write(schedules.delete, row.id)
 
     async def run_now(self, row: ScheduleRow) -> Firing:
+        await self._database.read(check_not_held)
         async with self._lock(row):
             firing = await self._fire(await self.find(row.project, row.id), "manual", [now()])
         await self._add_statuses(row, firing.runs)
@@ -220,7 +221,7 @@ def schedule_of(row: ScheduleRow) -> Schedule:
     later = times_after(row.definition["cron"], row.definition["timezone"], row.next_at) if row.next_at else ()
     upcoming = [row.next_at, *islice(later, _UPCOMING_SHOWN - 1)] if row.next_at else []
     state = {"id": row.id, "paused": row.next_at is None, "next_firings": upcoming, "created_at": row.created_at}
-    return stored(Schedule, row.definition | state)
+    return stored(Schedule, row.definition | state | {"held": row.held})
 
 
 def now() -> datetime:
@@ -248,6 +249,14 @@ def _started(entry: Entry) -> Started:
         return Started(model=entry.model, result="skipped", run_id=entry.run_id, reason=reason)
     result: Literal["started", "refused"] = "started" if entry.run_id else "refused"
     return Started(model=entry.model, result=result, run_id=entry.run_id, reason=entry.refusal)
+
+
+def _save(cursor: Cursor, row: ScheduleRow) -> ScheduleRow:
+    """Until a restore is confirmed, a schedule that would fire is held with the others."""
+    held = row.next_at is not None and restores.is_held(cursor)
+    row = replace(row, held=held, next_at=None if held else row.next_at)
+    schedules.save(cursor, row)
+    return row
 
 
 def _record(cursor: Cursor, row: ScheduleRow, firing: Firing) -> None:

@@ -33,6 +33,7 @@ ReasonCode = Literal[
     "setup",
     "disk_full",
     "interrupted",
+    "restored",
     "cancelled",
     "internal",
 ]

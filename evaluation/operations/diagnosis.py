@@ -15,8 +15,9 @@ from evaluation.datasets.catalogue import Datasets
 from evaluation.datasets.dataset import summarise
 from evaluation.evidence.attestation import key_id
 from evaluation.evidence.signing_keys import load_signing_key
+from evaluation.runs.hold import HELD
 from providers.registry import build_provider
-from storage.connection import check_file
+from storage.connection import check_file, is_restore_unconfirmed
 from storage.database import FILE_NAME, Database
 from storage.errors import FolderInUse, StorageError
 
@@ -66,6 +67,8 @@ def _data_folder(data_dir: Path) -> Iterator[Check]:
     try:
         found = check_file(data_dir / FILE_NAME)
         yield Check("ok", "database", "This release can open it." if found else "The first start will make it.")
+        if found and is_restore_unconfirmed(data_dir / FILE_NAME):
+            yield Check("note", "restore", f"{HELD} With --dry-run, that shows what the ledger may lack.")
     except FolderInUse:
         yield Check("note", "database", "A running service has it open.")
     except StorageError as error:

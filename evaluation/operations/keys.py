@@ -25,6 +25,8 @@ class KeyHolder:
     scope: str
     # The operator manages every project's keys, but sees only the default project's work.
     is_operator: bool = False
+    # The key came out of a backup, and may have been revoked since.
+    is_held: bool = False
 
     def may(self, scope: Scope) -> bool:
         return get_args(Scope).index(self.scope) >= get_args(Scope).index(scope)
@@ -48,6 +50,7 @@ class Key(BaseModel):
     name: str | None
     created_at: datetime
     revoked_at: datetime | None
+    held: bool = Field(False, description="A restore disabled it, and it works again once that is confirmed.")
 
 
 class IssuedKey(Key):
@@ -64,7 +67,7 @@ class Keys:
 
     async def holder_by(self, digest: str) -> KeyHolder | None:
         row = await self._database.read(keys.in_force, digest)
-        return KeyHolder(row.project, row.scope) if row and row.project in self._projects else None
+        return KeyHolder(row.project, row.scope, is_held=row.held) if row and row.project in self._projects else None
 
     async def issue(self, caller: KeyHolder, new: NewKey) -> IssuedKey:
         project = new.project or caller.project

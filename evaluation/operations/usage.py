@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from evaluation.core.config import Config
 from evaluation.core.errors import InvalidInput
+from evaluation.operations.restores import ledger_warnings
 from storage import batches, ledger
 from storage.database import Database
 from storage.rows import Cursor
@@ -31,7 +32,9 @@ class SpentOnModel(Spent):
 
 
 class SpentOnRun(SpentOnModel):
-    run_id: str | None = Field(description="Null for the probes that planning makes. The run may have been deleted.")
+    run_id: str | None = Field(
+        description="Null for planning's probes, and for a sum entered after a restore. The run may have been deleted."
+    )
 
 
 class MonthlyUsage(Spent):
@@ -42,6 +45,7 @@ class MonthlyUsage(Spent):
     by_day: list[SpentOnDay]
     by_model: list[SpentOnModel]
     by_run: list[SpentOnRun]
+    warnings: list[str] = Field([], description="What these figures may lack after a restore.")
 
 
 class Usage:
@@ -66,5 +70,6 @@ def _usage(cursor: Cursor, project: str, month: str, cap_usd: float | None) -> M
             "by_day": ledger.month_by(cursor, project, month, "day"),
             "by_model": ledger.month_by(cursor, project, month, "model"),
             "by_run": ledger.month_by(cursor, project, month, "run_id", "model"),
+            "warnings": ledger_warnings(cursor, project, month),
         }
     )

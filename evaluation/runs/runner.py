@@ -27,6 +27,7 @@ from evaluation.runs import conclusion, lines, stored_answers
 from evaluation.runs.execution.batches.keepers import VENDOR_SECONDS, Keepers
 from evaluation.runs.execution.execution import Execution
 from evaluation.runs.execution.resources import Resources
+from evaluation.runs.hold import check_not_held
 from evaluation.runs.models import missing_secrets
 from evaluation.runs.planning.planner import Planner
 from evaluation.runs.spending.charges import payer_of
@@ -78,6 +79,14 @@ class Runner:
             else:
                 reason = "The process that was making its calls ended. Resume the run to continue."
                 await self._database.write(conclusion.stop_short, row, ACTIVE, Halt("interrupted", reason))
+
+    async def continue_interrupted(self) -> None:
+        """As a start does, in a service that is running."""
+        requeued = await self._database.write(runs.requeue_interrupted)
+        await self._keepers.start()
+        for row in await self._database.read(runs.unfinished):
+            if row.id in requeued and row.id not in self._active:
+                self._launch(row)
 
     async def stop(self) -> None:
         """Send nothing more, and store the answers that are on their way."""
@@ -358,6 +367,7 @@ def _active_sibling(cursor: Cursor, row: RunRow) -> RunRow | None:
 
 
 def _check_room(cursor: Cursor, project: str, more: int = 1) -> None:
+    check_not_held(cursor)
     if (under_way := runs.count_unfinished(cursor, project)) + more > MOST_ACTIVE_RUNS:
         raise TooMany(
             f"This project has {under_way} runs under way, so {more} more would pass its limit of {MOST_ACTIVE_RUNS}. "

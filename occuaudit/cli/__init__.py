@@ -30,7 +30,7 @@ for command in (launch.run, estimate.estimate, launch.resume, runs.cancel, runs.
 app.command("list")(runs.list_runs)
 app.command("audits")(runs.list_audits)
 app.command("import")(runs.import_run)
-for remote in (leaderboard.leaderboard, usage.usage, data.backup, data.prune):
+for remote in (leaderboard.leaderboard, usage.usage, data.backup, data.confirm_restore, data.prune):
     app.command()(remote)
 for local in (data.restore, verify.verify, serve.serve, demo.demo, doctor.doctor):
     app.command(cls=ServiceCommand)(local)

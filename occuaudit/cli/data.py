@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from occuaudit.cli.options import AsJson, DataDir, Server, connected
-from occuaudit.cli.terminal import Exit, refusals_explained, say, show_json, stop
+from occuaudit.cli.options import AsJson, ConfigFile, DataDir, Server, connected, pairs
+from occuaudit.cli.terminal import Exit, refusals_explained, say, show_json, show_table, stop
+from occuaudit.records import Json
 
 
 def backup(
@@ -26,12 +27,54 @@ def restore(
     file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="From `occuaudit backup`.")],
     data_dir: Annotated[Path, typer.Option(file_okay=False, help="A new or empty folder.")],
 ) -> None:
-    """Make a data folder from a backup. Runs that were under way continue when a service starts on it."""
+    """Make a data folder from a backup. It spends nothing until `confirm-restore`."""
     from evaluation.operations import backups
 
     with refusals_explained():
-        backups.restore(file, data_dir)
+        held = backups.restore(file, data_dir)
     say(f"Restored into {data_dir}")
+    _show_restore(held.model_dump(mode="json"))
+
+
+def confirm_restore(
+    spent: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PROJECT=USD", help="Spent this month after the backup. Its cap counts it. Repeatable."),
+    ] = None,
+    without: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ID", help="A run, schedule, key or webhook that must not go on. Repeatable."),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what is held, and change nothing.")] = False,
+    as_json: AsJson = False,
+    server: Server = None,
+    data_dir: DataDir = None,
+    config: ConfigFile = None,
+) -> None:
+    """Let a restored service's runs, schedules, keys and webhooks go on. Stop the old service first."""
+    asked = {"spent_usd": pairs(spent, "--spent"), "without": without or []}
+    with connected(server, data_dir, config) as client:
+        found = client.call("GET", "/restore") if dry_run else client.call("POST", "/restore/confirm", json=asked)
+    if as_json:
+        return show_json(found)
+    _show_restore(found)
+    if data_dir and not dry_run:
+        say(f"Runs and schedules go on when you start `occuaudit serve` on {data_dir}.")
+    return None
+
+
+def _show_restore(found: Json) -> None:
+    say(found["summary"])
+    if found["held"]:
+        say("These go on:" if found["confirmed_at"] else "These are held:")
+        rows = [[each[field] for field in ("kind", "id", "project", "name")] for each in found["held"]]
+        show_table(("Kind", "Id", "Project", "Name"), rows)
+    if not found["confirmed_at"]:
+        say(
+            "Stop the old service, and then run `occuaudit confirm-restore` with --data-dir or --server. Give it "
+            "--spent PROJECT=USD for what each project has spent since the backup, or its cap will not count that, "
+            "and --without ID for whatever was cancelled, paused, revoked or deleted since."
+        )
 
 
 def prune(

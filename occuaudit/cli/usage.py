@@ -30,7 +30,7 @@ def usage(
                 entry["model"],
                 *(f"{entry[count]:,}" for count in ("calls", "input_tokens", "output_tokens")),
                 "no price"
-                if entry["unpriced_calls"] == entry["calls"]
+                if entry["unpriced_calls"] == entry["calls"] > 0
                 else f"${entry['cost_usd'] + entry['exempt_usd']:,.4f}",
             )
             for entry in found["by_model"]
@@ -38,4 +38,6 @@ def usage(
         show_table(("Model", "Calls", "Tokens in", "Tokens out", "Cost"), rows)
     if found["estimated_usd"]:
         say(f"${found['estimated_usd']:,.4f} is our estimate, for calls whose usage the vendor did not report.")
+    for warning in found.get("warnings", ()):
+        say(f"Warning: {warning}")
     return None

@@ -1,4 +1,3 @@
-
 -- The audit whose budget pays for a run's line. Unlike `audit`, it stays on a rescore and when the audit is deleted.
 ALTER TABLE runs ADD COLUMN paying_audit VARCHAR;
 
@@ -14,3 +13,17 @@ CREATE TABLE deleted_audits (
     id VARCHAR NOT NULL,
     budget_usd DOUBLE
 );
+
+-- Each time that this data came out of a backup. While one is not confirmed, the service spends and sends nothing.
+CREATE TABLE restores (
+    backed_up_at TIMESTAMPTZ NOT NULL,
+    -- The runs and schedules that the old service may have gone on with.
+    under_way JSON NOT NULL,
+    confirmed_at TIMESTAMPTZ,
+    -- The projects whose spending since the backup the operator has entered.
+    entered VARCHAR[] NOT NULL
+);
+
+-- True for what a restore has paused or disabled, and its confirmation will let go on.
+ALTER TABLE schedules ADD COLUMN held BOOLEAN DEFAULT false;
+ALTER TABLE api_keys ADD COLUMN held BOOLEAN DEFAULT false;

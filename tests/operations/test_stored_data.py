@@ -71,7 +71,7 @@ def widen(then, now):
 @every_format
 def test_data_of_every_format_opens_with_the_same_answers(lab, version):
     assert command("restore", DATA / f"format-{version}.zip", "--data-dir", lab.folder / "data").exit_code == 0
-    lab.start(api_key=OPERATOR_KEY)
+    lab.start(api_key=OPERATOR_KEY).post("/restore/confirm")
     for path, then in json.loads((DATA / f"format-{version}.json").read_text()).items():
         now = lab.http.get(path).json()
         if version == 1 and path.endswith("/report"):
@@ -124,7 +124,8 @@ def test_a_backup_taken_during_a_run_restores_and_finishes_without_paying_again(
     database.close()
     lab.vendor.hold_from(10**6)
     lab.vendor.asks.clear()
-    assert lab.start().report(lab.wait(run))["settings"] == expected
+    lab.start().post("/restore/confirm")
+    assert lab.report(lab.wait(run))["settings"] == expected
     assert saved >= 20 and len(lab.vendor.asks) == 48 - saved
     assert lab.report(finished["run"]) == finished
 

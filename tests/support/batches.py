@@ -272,6 +272,8 @@ class BatchVendor(Vendor):
         return b"".join(json.dumps(line).encode() + b"\n" for line in (lines if batch.foreign else self.garble(lines)))
 
     async def _download(self, kind, request, name):
+        if kind == "openai" and name not in self.files:
+            return _error(kind, 404, "No such file")
         if kind == "openai":
             return web.Response(body=self.files[name]["content"])
         if kind == "gemini" and not request.path.startswith("/download"):

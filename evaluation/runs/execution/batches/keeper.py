@@ -22,7 +22,7 @@ from providers.credentials import Credentials
 from providers.errors import CallFailed, Fault, Unsupported
 from providers.prices import Pricer, find_pricer, in_batch
 from providers.retries import is_passing
-from storage import batches, runs
+from storage import batches, restores, runs
 from storage.records import BatchRow, RunRow, Stage
 from storage.rows import Cursor, storable
 from storage.turns import working_for
@@ -291,7 +291,8 @@ def ticket_of(batch: BatchRow, model: str) -> Ticket:
 
 
 def _state(cursor: Cursor, run_id: str) -> tuple[list[BatchRow], RunRow | None]:
-    held = batches.of_run(cursor, run_id)
+    # Until a restore is confirmed, the batches may be the old service's to follow.
+    held = [] if restores.is_held(cursor) else batches.of_run(cursor, run_id)
     return held, runs.numbered(cursor, held[0].run) if held else None
 
 
