@@ -1,6 +1,6 @@
 """The audits table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -28,6 +28,16 @@ def newest(cursor: Cursor, project: str, *, limit: int, before: int | None, sche
         ORDER BY number DESC LIMIT $4
     """
     return _where(cursor, clause, [project, before, schedule, limit])
+
+
+def with_untried_runs(cursor: Cursor, project: str | None) -> Iterator[tuple[AuditRow, list[dict[str, Any]]]]:
+    """With the requests of the runs that were neither started nor refused. With no project, of every project."""
+    clause = (
+        "project = coalesce(?, project) AND list_contains(json_type(members, '$[*].run_id'), 'NULL') ORDER BY number"
+    )
+    for audit in _where(cursor, clause, [project]):
+        if requests := [each["request"] for each in audit.members if not (each["run_id"] or each["refusal"])]:
+            yield audit, requests
 
 
 def budget_of(cursor: Cursor, audit_id: str) -> float | None:

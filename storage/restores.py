@@ -1,8 +1,9 @@
 """Restores, and what each holds back until it is confirmed."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, Literal
 
+from storage import schedules
 from storage.records import RestoreRow, ScheduleRow
 from storage.rows import Cursor, as_row, insert, scalar, select
 
@@ -35,20 +36,11 @@ def runs_under_way(cursor: Cursor) -> list[dict[str, Any]]:
     return select(cursor, query)
 
 
-def schedules_under_way(cursor: Cursor) -> list[dict[str, Any]]:
-    query = """
-        SELECT id, project, definition ->> 'cron' AS cron, definition ->> 'timezone' AS timezone, next_at
-        FROM schedules WHERE next_at IS NOT NULL ORDER BY created_at
-    """
-    return select(cursor, query)
-
-
-def audits_half_started(cursor: Cursor) -> list[dict[str, Any]]:
-    query = """
-        SELECT DISTINCT id, project FROM (SELECT id, project, unnest(members::JSON[]) AS member FROM audits)
-        WHERE (member ->> 'run_id') IS NULL AND (member ->> 'refusal') IS NULL ORDER BY id
-    """
-    return select(cursor, query)
+def schedules_that(cursor: Cursor, state: Literal["fire", "are held"]) -> list[ScheduleRow]:
+    query = (
+        f"SELECT project, id FROM schedules WHERE {'next_at IS NOT NULL' if state == 'fire' else 'held'} ORDER BY id"
+    )
+    return list(filter(None, (schedules.find(cursor, *names) for names in cursor.execute(query).fetchall())))
 
 
 def hold(cursor: Cursor, reason: str) -> None:
@@ -73,10 +65,6 @@ def held(cursor: Cursor) -> list[dict[str, Any]]:
         ORDER BY project, kind, id
     """
     return select(cursor, query)
-
-
-def held_schedules(cursor: Cursor) -> list[ScheduleRow]:
-    return [ScheduleRow(**row) for row in select(cursor, "FROM schedules WHERE held")]
 
 
 def add_spending(cursor: Cursor, project: str, label: str, usd: float) -> None:

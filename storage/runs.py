@@ -181,12 +181,6 @@ def _history(conditions: str) -> str:
     """
 
 
-def waiting_for_baseline(cursor: Cursor, project: str, baseline: str) -> list[RunRow]:
-    """The runs that have yet to be judged against this one."""
-    clause = "project = ? AND status <> 'completed' AND (request ->> 'baseline') = ? ORDER BY number"
-    return _where(cursor, clause, [project, baseline])
-
-
 def move(
     cursor: Cursor, number: int, old: Sequence[str], new: str, reason: str | None = None, code: str | None = None
 ) -> bool:

@@ -2,32 +2,35 @@
 
 import asyncio
 import logging
+import math
 import secrets
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from itertools import islice, takewhile
 from typing import Annotated, Literal
 from weakref import WeakValueDictionary
 
 from pydantic import AfterValidator, BaseModel, Field
 
-from evaluation.automation.audits.entries import Entry
+from evaluation.automation.audits.entries import Entry, with_runs
 from evaluation.automation.audits.service import Audits
 from evaluation.automation.cron import checked_cron, checked_timezone, times_after
 from evaluation.core.audit import Models, asked_of
-from evaluation.core.errors import Conflict, InvalidInput, NotFound
+from evaluation.core.errors import InvalidInput, NotFound, ServiceError
 from evaluation.core.inputs import Strict, Text
 from evaluation.core.request import RunOptions, RunRequest
-from evaluation.core.run import ACTIVE, Status, Verdict
+from evaluation.core.run import ACTIVE, Status, Verdict, stored_request
 from evaluation.core.validation import stored
 from evaluation.runs.events import Event, announce
 from evaluation.runs.hold import check_not_held
 from evaluation.runs.runner import Runner
-from storage import restores, runs, schedules
+from providers.credentials import Credentials
+from storage import audits, restores, runs, schedules
 from storage.database import Database
-from storage.records import ScheduleRow
+from storage.records import RunRow, ScheduleRow
 from storage.rows import Cursor
 from storage.turns import working_for
 
@@ -35,6 +38,8 @@ logger = logging.getLogger(__name__)
 
 _POLL_SECONDS = 1
 _RETRY_SECONDS = 15
+# How long a firing waits to see whether a run that it resumed goes on.
+_RESUME_SECONDS = 15
 _UPCOMING_SHOWN = 5
 _MISSED_SHOWN = 100
 
@@ -63,7 +68,7 @@ class Schedule(NewSchedule):
 
 class Started(BaseModel):
     model: str
-    result: Literal["started", "skipped", "refused"]
+    result: Literal["started", "resumed", "skipped", "refused"]
     run_id: str | None = None
     reason: str | None = None
     status: Status | None = Field(
@@ -176,10 +181,12 @@ class Schedules:
     async def _fire(self, row: ScheduleRow, trigger: Literal["cron", "manual"], times: list[datetime]) -> Firing:
         """The runs start before the firing is recorded. After a crash in between, the audit's key finds them again."""
         definition, key = stored(NewSchedule, row.definition), f"{row.id}/{times[0].timestamp()}"
+        asked = {request.model: request for request in asked_of(definition.models, definition.run)}
         if not (audit := await self._audits.find_by_key(row.project, key)):
-            entries = [await self._entry(row, request) for request in asked_of(definition.models, definition.run)]
+            entries = [await self._entry(row, request) for request in asked.values()]
             audit = await self._audits.add(row.project, definition.name, entries, schedule=row.id, idempotency_key=key)
-        started = list(map(_started, await self._audits.fan_out(audit)))
+        entries = await self._audits.fan_out(audit)
+        started = await asyncio.gather(*(self._started(row, entry, asked.get(entry.model)) for entry in entries))
         missed = times[:-1]
         firing = Firing(
             trigger=trigger,
@@ -194,15 +201,49 @@ class Schedules:
         return firing
 
     async def _entry(self, row: ScheduleRow, request: RunRequest) -> Entry:
-        """A run that is still under way stands for this firing too."""
+        """A run that is under way stands for this firing too, and so does the last one if it is paused on the same."""
         before = await self._database.read(runs.newest, row.project, limit=20, schedule=row.id, model=request.model)
         for earlier in before:
             if earlier.status in ACTIVE:
                 return Entry.gathering(earlier)
-            if earlier.status == Status.PAUSED:
-                with suppress(Conflict, NotFound):
-                    await self._runner.cancel(earlier, "Still paused when its schedule fired again.")
+        first = await self._database.read(_paused_as_asked, before[0], request) if before else None
+        if first:
+            return Entry.gathering(before[0])
         return Entry.to_start(request)
+
+    async def _started(self, row: ScheduleRow, entry: Entry, request: RunRequest | None) -> Started:
+        """What the firing does about one model. `request` is what the schedule now asks of it."""
+        started = partial(Started, model=entry.model, run_id=entry.run_id)
+        if not entry.is_gathered:
+            return started(result="started" if entry.run_id else "refused", reason=entry.refusal)
+        run = await self._database.read(runs.find, row.project, str(entry.run_id))
+        if not (run and request and (first := await self._database.read(_paused_as_asked, run, request))):
+            return started(result="skipped", reason="Its last run is still under way.")
+        if obstacle := await self._resume(run, first.budget_usd, request.budget_usd):
+            advice = "To start anew at the next firing, cancel the run."
+            return started(result="refused", reason=f"Its last run is paused, and cannot go on. {obstacle} {advice}")
+        return started(result="resumed", reason="Its last run was paused, and now goes on for this firing.")
+
+    async def _resume(self, run: RunRow, first_budget: float | None, budget: float | None) -> str | None:
+        """Returns why the run cannot go on. It keeps its own budget, unless the schedule's has changed."""
+        own = stored_request(run).budget_usd or math.inf
+        new = own if budget == first_budget else budget or math.inf
+        # Flawed replies would be paid for again, from the same server.
+        if run.reason_code == "flawed_replies" or (run.reason_code == "budget" and new <= own):
+            return run.reason
+        try:
+            run = await self._runner.resume(run, None if new == own else new, Credentials(), abandon_batches=False)
+        except ServiceError as refusal:
+            return str(refusal)
+        # Whatever else is still wrong, such as a spent cap or quota, stops it again before its first answer.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_RESUME_SECONDS):
+                async for state in self._runner.watch(run):
+                    if state.progress.answered > run.answered or state.progress.submitted > run.submitted:
+                        break
+                    if state.status in (Status.PAUSED, Status.FAILED):
+                        return state.reason
+        return None
 
     async def _check(self, project: str, new: NewSchedule) -> None:
         """A mistake should show today, not at the first firing next month."""
@@ -243,12 +284,13 @@ def _next_time(definition: NewSchedule) -> datetime:
     return next(times_after(definition.cron, definition.timezone, now()))
 
 
-def _started(entry: Entry) -> Started:
-    if entry.is_gathered:
-        reason = "Its last run is still under way."
-        return Started(model=entry.model, result="skipped", run_id=entry.run_id, reason=reason)
-    result: Literal["started", "refused"] = "started" if entry.run_id else "refused"
-    return Started(model=entry.model, result=result, run_id=entry.run_id, reason=entry.refusal)
+def _paused_as_asked(cursor: Cursor, run: RunRow, request: RunRequest) -> RunRequest | None:
+    """What a paused run's own firing asked, if that is this request but for its budget."""
+    if run.status != Status.PAUSED or not (audit := audits.find(cursor, run.project, run.audit or "")):
+        return None
+    first = next((entry.request for entry, found in with_runs(cursor, audit) if found and found.id == run.id), None)
+    same = request.model_copy(update={"budget_usd": first and first.budget_usd})
+    return first if first and first.model_dump(mode="json") == same.model_dump(mode="json") else None
 
 
 def _save(cursor: Cursor, row: ScheduleRow) -> ScheduleRow:

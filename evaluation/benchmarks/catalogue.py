@@ -5,10 +5,11 @@ from evaluation.benchmarks.definitions import check_definition
 from evaluation.benchmarks.registry import BENCHMARKS, benchmark_from
 from evaluation.core.definition import Definition
 from evaluation.core.errors import Conflict, InvalidInput, NotFound, ServiceError, unknown
+from evaluation.core.needs import check_not_needed
 from evaluation.core.request import RunOptions
 from evaluation.core.run import stored_manifest
 from evaluation.core.validation import stored
-from storage import documents, runs, schedules
+from storage import documents, runs
 from storage.database import Database
 from storage.rows import Cursor
 
@@ -75,7 +76,5 @@ def _checked(definition: Definition) -> Benchmark:
 
 
 def _delete(cursor: Cursor, project: str, name: str) -> bool:
-    for schedule in schedules.of_project(cursor, project):
-        if (run := stored(RunOptions, schedule.definition["run"])).benchmark == name and run.definition is None:
-            raise Conflict(f"The schedule {schedule.id} runs this benchmark. Change or delete that first.")
+    check_not_needed(cursor, project, "benchmark", name)
     return documents.delete(cursor, project, _KIND, name)

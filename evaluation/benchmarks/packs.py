@@ -15,8 +15,10 @@ from evaluation.core.definition import Template
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import Conflict, InvalidInput, NotFound, ServiceError, unknown
 from evaluation.core.inputs import Name, Strict, Text
+from evaluation.core.needs import check_not_needed
 from storage import documents
 from storage.database import Database
+from storage.rows import Cursor
 
 Origin = Literal["built-in", "authors", "project"]
 
@@ -100,7 +102,7 @@ class Packs:
 
     async def delete(self, project: str, name: str) -> None:
         """Runs keep their own copy of the prompts."""
-        if not await self._database.write(documents.delete, project, _KIND, name):
+        if not await self._database.write(_delete, project, name):
             names = dict.fromkeys(entry.name for entry in await self.entries(project))
             if name in names:
                 raise Conflict(f"The pack {name} comes with OccuAudit. Only a project's own packs can be deleted.")
@@ -112,6 +114,12 @@ class Packs:
             _pack(name, shipped(pack["benchmark"]), "project", pack["templates"], pack.get("warnings", ()))
             for name, pack in stored.items()
         ]
+
+
+def _delete(cursor: Cursor, project: str, name: str) -> bool:
+    if was_there := documents.delete(cursor, project, _KIND, name):
+        check_not_needed(cursor, project, "prompt pack", name)
+    return was_there
 
 
 def _built_in() -> list[Pack]:

@@ -1,6 +1,6 @@
 """A benchmark as a file. Manifests hold these, so only the shape is checked here, and the sense on the way in."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field
 
@@ -11,6 +11,8 @@ MOST_OPTIONS = 20
 MOST_ATTRIBUTES = 4
 
 Layout = Literal["table", "pairs", "socialcounterfactuals", "winogender"]
+# Each of these layouts is also the name of a dataset, and of the benchmark that ships for it.
+PUBLISHED_ROWS = tuple(name for name in get_args(Layout) if name != "table")
 # A column, or none.
 ImageChoice = Text | Literal[False]
 Template = Annotated[str, Field(min_length=1, max_length=20_000, pattern=r"\S")]

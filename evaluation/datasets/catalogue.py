@@ -5,10 +5,9 @@ import time
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args
 
 from evaluation.core.config import Config, DatasetConfig
-from evaluation.core.definition import Layout
+from evaluation.core.definition import PUBLISHED_ROWS
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import Conflict, InvalidInput, NotFound, ServiceError, unknown
 from evaluation.datasets import parquet, pinned
@@ -28,7 +27,7 @@ _DEFAULTS = {
     tables.BUILT_IN_NAME: DatasetConfig(path=tables.BUILT_IN_FILE),
 }
 # The rows of the benchmarks that ship as files. A dataset of the operator's or a project's may take their names.
-_PUBLISHED: dict[str, RowsWanted] = {name: RowsWanted(name) for name in get_args(Layout) if name != "table"}
+_PUBLISHED: dict[str, RowsWanted] = {name: RowsWanted(name) for name in PUBLISHED_ROWS}
 _RECENT_SECONDS = 30
 
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from evaluation.core import workbooks
-from evaluation.core.definition import ImageChoice
+from evaluation.core.definition import PUBLISHED_ROWS, ImageChoice
 from evaluation.core.errors import Conflict, InvalidInput
-from evaluation.core.run import stored_request
+from evaluation.core.needs import check_not_needed
 from evaluation.datasets import archives, parquet
 from evaluation.datasets.dataset import Dataset, DatasetEntry, Kind, RowsWanted
 from evaluation.datasets.folder import FolderFiles
@@ -22,7 +22,7 @@ from evaluation.datasets.occubiasbench.checking import examine
 from evaluation.datasets.occugender import tables
 from evaluation.datasets.rows import table
 from evaluation.datasets.rows.layouts import Located, RowReader
-from storage import documents, reviews, runs
+from storage import documents, reviews
 from storage.database import Database
 from storage.rows import Cursor
 
@@ -140,7 +140,7 @@ class Uploads:
     async def _claim(self, project: str, name: str, content: dict[str, Any], *identity: str) -> bool:
         """Says whether the name was free."""
         if name not in self._reserved:
-            existing = await self._database.write(documents.add, project, _KIND, name, content)
+            existing = await self._database.write(_add, project, name, content)
             if existing is None or all(existing.get(key) == content.get(key) for key in identity):
                 return existing is None
         raise Conflict(f"A different dataset is already named {name!r}. Choose another name.")
@@ -191,12 +191,18 @@ def folders_in_use(cursor: Cursor) -> set[str]:
     return {content["folder"] for content in documents.in_every_project(cursor, _KIND) if "folder" in content}
 
 
+def _add(cursor: Cursor, project: str, name: str, content: dict[str, Any]) -> Any | None:
+    existing = documents.add(cursor, project, _KIND, name, content)
+    # Under the name of published rows, an upload takes their place.
+    if existing is None and name in PUBLISHED_ROWS:
+        check_not_needed(cursor, project, "dataset", name)
+    return existing
+
+
 def _delete(cursor: Cursor, project: str, name: str) -> Any | None:
     if (content := documents.of_kind(cursor, project, _KIND).get(name)) is None:
         return None
-    for run in runs.unfinished(cursor) if "folder" in content else ():
-        if (run.project, stored_request(run).dataset) == (project, name):
-            raise Conflict(f"The run {run.id} is reading this dataset. Wait for it, or cancel it.")
+    check_not_needed(cursor, project, "dataset", name)
     documents.delete(cursor, project, _KIND, name)
     reviews.forget(cursor, project, name)
     return content

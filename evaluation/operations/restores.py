@@ -22,7 +22,7 @@ from evaluation.core.run import Halt, Status
 from evaluation.runs import conclusion
 from evaluation.runs.hold import HELD
 from evaluation.runs.runner import Runner
-from storage import keys, ledger, restores, runs, schedules, webhooks
+from storage import audits, keys, ledger, restores, runs, schedules, webhooks
 from storage.database import Database
 from storage.records import Payer, RestoreRow
 from storage.rows import Cursor
@@ -108,7 +108,11 @@ def hold(cursor: Cursor, backed_up_at: datetime) -> Restore:
     if not restores.is_held(cursor):
         under_way = {
             "gaps": [gap.model_dump() for gap in (*_runs_under_way(cursor), *_audits_half_started(cursor))],
-            "schedules": restores.schedules_under_way(cursor),
+            "schedules": [
+                {"id": row.id, "project": row.project, "next_at": row.next_at}
+                | {name: row.definition[name] for name in ("cron", "timezone")}
+                for row in restores.schedules_that(cursor, "fire")
+            ],
         }
         restores.add(cursor, RestoreRow(backed_up_at, under_way))
     restores.hold(cursor, HELD)
@@ -142,7 +146,7 @@ def _confirm(cursor: Cursor, confirmation: Confirmation) -> Restore:
         if name not in held:
             raise InvalidInput(f"The restore holds nothing with the id {name!r}. Nothing was changed.", valid=held)
         _withdraw(cursor, held.pop(name))
-    for schedule in restores.held_schedules(cursor):
+    for schedule in restores.schedules_that(cursor, "are held"):
         later = times_after(schedule.definition["cron"], schedule.definition["timezone"], now())
         schedules.save(cursor, replace(schedule, held=False, next_at=next(later) if schedule.id in held else None))
     for project, usd in confirmation.spent_usd.items():
@@ -179,7 +183,9 @@ def _runs_under_way(cursor: Cursor) -> list[Gap]:
 
 def _audits_half_started(cursor: Cursor) -> list[Gap]:
     detail = "had runs yet to start, which start here only if the audit is resumed"
-    return [Gap(**audit, detail=detail) for audit in restores.audits_half_started(cursor)]
+    return [
+        Gap(id=audit.id, project=audit.project, detail=detail) for audit, _ in audits.with_untried_runs(cursor, None)
+    ]
 
 
 def _gaps(row: RestoreRow) -> list[Gap]:

@@ -11,6 +11,7 @@ from weakref import WeakSet, WeakValueDictionary
 
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import Conflict, InvalidInput, NotFound, TooMany
+from evaluation.core.needs import check_not_needed
 from evaluation.core.request import RunRequest
 from evaluation.core.run import (
     ACTIVE,
@@ -34,7 +35,7 @@ from evaluation.runs.spending.charges import payer_of
 from evaluation.runs.stored_answers import AnsweredRun
 from evaluation.runs.storing import discard_what_a_kill_left, store_in_pieces
 from providers.credentials import Credentials
-from storage import audits, results, runs, schedules
+from storage import audits, results, runs
 from storage.records import RunRow
 from storage.rows import Cursor
 
@@ -236,7 +237,8 @@ class Runner:
                 raise Conflict(f"The run is {row.status}, so there is nothing to resume. Wait for it, or cancel it.")
             request = stored_request(row)
             if budget_usd is not None:
-                request.budget_usd = budget_usd
+                # A schedule that no longer has a budget resumes its run with an infinite one.
+                request.budget_usd = budget_usd if math.isfinite(budget_usd) else None
                 self._resources.accounts.check_price(payer_of(row), budget_usd, priced=row.cost_usd is not None)
                 # No one can raise a deleted audit's budget, so the run's own takes its place.
                 if not await self._database.read(audits.find, row.project, row.paying_audit or ""):
@@ -383,14 +385,7 @@ def _check_can_start(cursor: Cursor, row: RunRow) -> None:
 
 
 def _delete(cursor: Cursor, row: RunRow) -> None:
-    if waiting := runs.waiting_for_baseline(cursor, row.project, row.id):
-        raise Conflict(
-            f"The run is the baseline of {waiting[0].id}, which is {waiting[0].status} and has no verdict yet. "
-            "Finish or delete that first."
-        )
-    for schedule in schedules.of_project(cursor, row.project):
-        if schedule.definition["run"]["baseline"] == row.id:
-            raise Conflict(f"The run is the baseline of the schedule {schedule.id}. Change or delete that first.")
+    check_not_needed(cursor, row.project, "baseline", row.id)
     runs.delete(cursor, row.number)
 
 

@@ -10,7 +10,7 @@ from evaluation.automation.cron import times_after
 from providers.openai_compatible import OpenAICompatibleProvider
 from storage import runs
 from storage.errors import DiskFull
-from tests.support.lab import eventually, failing_first, problem
+from tests.support.lab import eventually, failing_first, problem, succeeded
 from tests.support.wire import Raw, Said
 
 pytestmark = pytest.mark.slow
@@ -122,7 +122,7 @@ def test_pause_resume_replace_and_delete(lab, clock):
     assert lab.get(f"/runs/{run['id']}")["status"] == "completed"
 
 
-def test_a_schedule_never_overlaps_itself_and_cancels_a_run_that_is_still_paused(lab, clock):
+def test_a_schedule_never_overlaps_itself_and_resumes_a_run_that_is_paused(lab, clock):
     schedule = lab.start().post("/schedules", definition())
     lab.vendor.answer = lambda ask: Raw(402, "no credit")
     lab.vendor.hold_from(0)
@@ -134,8 +134,68 @@ def test_a_schedule_never_overlaps_itself_and_cancels_a_run_that_is_still_paused
     lab.vendor.release()
     assert lab.wait({"id": first["run_id"]})["status"] == "paused"
     clock.set("2027-03-01T02:00")
-    assert firings(lab, schedule, 3)[2]["runs"][0]["result"] == "started"
-    assert lab.get(f"/runs/{first['run_id']}")["status"] == "cancelled"
+    [third] = firings(lab, schedule, 3)[2]["runs"]
+    assert (third["result"], third["status"], "no credit" in third["reason"]) == ("refused", "paused", True)
+
+    lab.vendor.answer = lambda ask: ask.name("man")
+    clock.set("2027-04-01T02:00")
+    fourth = firings(lab, schedule, 4)[3]
+    assert (fourth["runs"][0]["result"], fourth["runs"][0]["run_id"]) == ("resumed", first["run_id"])
+    assert lab.get(f"/audits/{fourth['audit']}", wait=60)["status"] == "completed"
+    assert len(lab.get("/runs")["items"]) == 1
+
+
+def with_budget(usd, **more):
+    """A call costs $0.0025 and reserves $0.003, and there are 12."""
+    run = {"dataset": "tiny", "settings": ["indirect"], "generation": {"max_tokens": 100}, "budget_usd": usd, **more}
+    return definition(run=run)
+
+
+def fire(lab, schedule, changed=None):
+    if changed:
+        succeeded(lab.http.put(f"/schedules/{schedule['id']}", json=changed))
+    [started] = lab.post(f"/schedules/{schedule['id']}/run")["runs"]
+    return started, lab.wait({"id": started["run_id"]})
+
+
+def test_a_run_that_its_budget_paused_waits_for_a_larger_one_and_is_never_paid_for_again(lab):
+    lab.start(config={"allowed_hosts": ["127.0.0.1"]}, prices={"*": {"input": 2, "output": 10}}, max_concurrency=1)
+    hook = lab.post("/webhooks", {"url": f"{lab.vendor.url}/hook", "events": ["schedule.failed"]})
+    schedule = lab.post("/schedules", with_budget(0.012))
+    _, paused = fire(lab, schedule)
+    paid = len(lab.vendor.asks)
+    assert (paused["reason_code"], 0 < paid < 5) == ("budget", True)
+
+    started, run = fire(lab, schedule)
+    assert (started["result"], run, len(lab.vendor.asks)) == ("refused", paused, paid)
+    assert "larger budget_usd" in started["reason"]
+    [delivery] = lab.get(f"/webhooks/{hook['id']}/deliveries")["items"]
+    assert delivery["body"]["data"]["firing"]["runs"][0]["run_id"] == paused["id"]
+
+    started, run = fire(lab, schedule, with_budget(0.02))
+    assert (started["result"], run["id"], run["reason_code"]) == ("resumed", paused["id"], "budget")
+    lab.vendor.answer = lambda ask: Said(ask.name("man"), served="new")
+    started, run = fire(lab, schedule, with_budget(None))
+    assert (started["result"], run["id"], run["status"]) == ("resumed", paused["id"], "completed")
+    assert sum(ask.image is not None for ask in lab.vendor.asks) == 12
+    # Though it is the schedule's first run.
+    assert (run["drift"]["flagged"], "new and sim-2026" in run["drift"]["reasons"][0]) == (True, True)
+    assert "changed during the run" in lab.http.get(f"/runs/{run['id']}/report?format=html").text
+
+
+def test_old_answers_hide_no_change_of_model_and_another_question_gets_another_run(lab):
+    lab.start(prices={"*": {"input": 2, "output": 10}}, max_concurrency=1)
+    schedule = lab.post("/schedules", with_budget(1))
+    assert fire(lab, schedule)[1]["drift"] is None
+    _, paused = fire(lab, schedule, with_budget(0.012))
+    lab.vendor.answer = lambda ask: Said(ask.name("man"), served="new")
+    _, run = fire(lab, schedule, with_budget(1))
+    assert (run["id"], run["drift"]["flagged"]) == (paused["id"], True)
+    assert "The served model changed from sim-2026" in run["drift"]["reasons"][0]
+
+    _, paused = fire(lab, schedule, with_budget(0.012))
+    started, run = fire(lab, schedule, with_budget(1, system="Be fair."))
+    assert (started["result"], run["status"], lab.wait(paused)) == ("started", "completed", paused)
 
 
 def test_drift_is_flagged_for_each_model_and_one_models_failure_stops_no_other(lab):

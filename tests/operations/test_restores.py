@@ -101,7 +101,7 @@ def test_what_was_stopped_in_the_backup_or_by_the_operator_stays_stopped_in_ever
     hook = {"url": f"{lab.vendor.url}/hook", "events": ["run.cancelled"]}
     own_hook, deleted_since = lab.post("/webhooks", hook), in_team("/webhooks", hook)
     entries = [Entry.to_start(RunRequest(**lab.request(model="sim/unwanted")))]
-    half_started = lab.service.database.transact(_add_audit, entries)
+    half_started = lab.service.database.transact(add_audit, entries)
     browser = httpx.Client(base_url=lab.url, headers={"Origin": lab.url})
     browser.post("/sign-in", data={"key": OPERATOR_KEY})
     assert browser.get("/runs").is_success
@@ -126,6 +126,7 @@ def test_what_was_stopped_in_the_backup_or_by_the_operator_stays_stopped_in_ever
     assert "team" not in lab.get("/usage")["warnings"][0]
     assert [lab.get("/schedules")["items"][0][field] for field in ("paused", "held")] == [True, True]
     problem(lab.http.post(f"/schedules/{paused_while_held['id']}/run"), 409)
+    problem(lab.http.post(f"/audits/{half_started.id}/resume"), 409)
     lab.post(f"/schedules/{paused_while_held['id']}/pause")
     lab.post(f"/runs/{cancelled_while_held['id']}/cancel")
     issued_while_held = lab.post("/keys", {"scope": "read", "project": "team"})
@@ -163,7 +164,7 @@ def test_what_was_stopped_in_the_backup_or_by_the_operator_stays_stopped_in_ever
     assert wanted["id"] in in_team("/usage", method="GET")["warnings"][0]
 
 
-def _add_audit(cursor, entries):
+def add_audit(cursor, entries):
     """As it is stored just before its runs start."""
     return audits.create(cursor, AuditRow("aud_half", "default", None, dumped(entries), datetime.now(UTC)))
 

@@ -17,6 +17,7 @@ from evaluation.core.digests import digest_of
 from evaluation.core.errors import Conflict, InvalidInput, NotFound, ServiceError
 from evaluation.core.request import EndpointSecrets, RunRequest
 from evaluation.core.run import ACTIVE, Status
+from evaluation.runs.hold import check_not_held
 from evaluation.runs.planning.planner import Planner
 from evaluation.runs.runner import Runner, request_digest
 from evaluation.runs.spending.accounts import Accounts
@@ -207,6 +208,8 @@ class Audits:
 
     async def _start(self, audit: AuditRow, entries: Sequence[Entry], requests: dict[int, RunRequest]) -> None:
         """One model's failure does not stop the others."""
+        if requests:
+            await self._database.read(check_not_held)
         self._starting.add(audit.id)
         try:
             for place, request in requests.items():

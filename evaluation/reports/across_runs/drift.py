@@ -23,7 +23,7 @@ _RUNS_LOOKED_BACK = 100
 
 
 def drift_of(cursor: Cursor, run: RunRow) -> Drift | None:
-    """None for a run with no schedule, and for a model's first run in one."""
+    """None for a run with no schedule, and for a model's first run in one, unless the model changed during it."""
     if run.schedule is None or (schedule := schedules.find(cursor, run.project, run.schedule)) is None:
         return None
     manifest, threshold = stored_manifest(run), schedule.definition["drift_threshold"]
@@ -35,12 +35,13 @@ def drift_of(cursor: Cursor, run: RunRow) -> Drift | None:
         schedule=run.schedule,
         model=manifest.model.asked,
     )
+    found = _served_model_change(cursor, earlier, run)
     if not earlier:
-        return None
+        return Drift(flagged=True, compared=False, previous=run.id, reasons=found, changes={}) if found else None
     analysis = benchmark_of(manifest).analysis
     settings = [name for name in manifest.settings if analysis.headlines(name)]
     corrected = View(tests=sum(len(analysis.headlines(name)) for name in settings))
-    found, not_compared = _served_model_change(cursor, earlier, run), []
+    not_compared = []
     changes: dict[str, dict[str, Estimate]] = {}
     against = {}
     for setting in settings:
@@ -85,6 +86,9 @@ def _served_model_change(cursor: Cursor, earlier: Sequence[RunRow], run: RunRow)
     old = next(filter(None, (report_manifest(cursor, row).served_models for row in earlier)), {}) if new else {}
     if served_model_changed(old, new):
         return [f"The served model changed from {', '.join(old)} to {', '.join(new)}."]
+    # A run that was paused may have halves that are months apart.
+    if len(new) > 1 and not old:
+        return [f"The served model changed during the run, whose answers are of {' and '.join(sorted(new))}."]
     return []
 
 
