@@ -69,11 +69,11 @@ def acme(module_lab):
 def test_every_route_with_no_key_a_read_key_and_another_projects_key(acme, method, path):
     assert acme.call(method, path, {}).status_code == (200 if path == "/health" else 401)
 
-    may_read = method == "GET" and not path.startswith(("/keys", "/webhooks"))
+    may_read = method == "GET" and not path.startswith(("/keys", "/webhooks", "/restore"))
     assert acme.call(method, path, bearer(acme.reader["key"])).status_code == (200 if may_read else 403)
 
     response = acme.call(method, path, bearer(acme.rival["key"]))
-    if path in ("/backup", "/prune"):
+    if path in ("/backup", "/prune", "/restore", "/restore/confirm"):
         assert response.status_code == 403
     elif path == "/comparisons" or ("{" in path and not path.startswith("/providers")):
         assert response.status_code == 404
