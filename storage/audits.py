@@ -4,13 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from storage import tables
 from storage.records import AuditRow
-from storage.rows import Cursor, as_row, insert, scalar, select, to_json
+from storage.rows import Cursor, as_row, scalar
 
 
 def create(cursor: Cursor, audit: AuditRow) -> AuditRow:
     audit = replace(audit, number=scalar(cursor, "SELECT coalesce(max(number), 0) + 1 FROM audits"))
-    insert(cursor, "audits", [as_row(audit)])
+    tables.add(cursor, "audits", [as_row(audit)])
     return audit
 
 
@@ -32,11 +33,14 @@ def newest(cursor: Cursor, project: str, *, limit: int, before: int | None, sche
 
 def with_untried_runs(cursor: Cursor, project: str | None) -> Iterator[tuple[AuditRow, list[dict[str, Any]]]]:
     """With the requests of the runs that were neither started nor refused. With no project, of every project."""
-    clause = (
-        "project = coalesce(?, project) AND list_contains(json_type(members, '$[*].run_id'), 'NULL') ORDER BY number"
-    )
+    clause = """
+        project = coalesce(?, project)
+        AND (list_contains(json_type(members, '$[*].run_id'), 'NULL') OR (members ->> 'lacks_runs') = 'true')
+        ORDER BY number
+    """
     for audit in _where(cursor, clause, [project]):
-        if requests := [each["request"] for each in audit.members if not (each["run_id"] or each["refusal"])]:
+        untried = (each for each in audit.members if not (each["run_id"] or each["refusal"] or audit.unreadable))
+        if requests := [each["request"] for each in untried]:
             yield audit, requests
 
 
@@ -52,14 +56,14 @@ def set_budget(cursor: Cursor, audit_id: str, budget_usd: float) -> None:
 
 
 def set_members(cursor: Cursor, audit_id: str, members: Sequence[Mapping[str, Any]]) -> None:
-    cursor.execute("UPDATE audits SET members = ? WHERE id = ?", [to_json(members), audit_id])
+    tables.change(cursor, "audits", "id", audit_id, members=members)
 
 
 def delete(cursor: Cursor, audit_id: str) -> None:
     cursor.execute("INSERT INTO deleted_audits SELECT id, budget_usd FROM audits WHERE id = ?", [audit_id])
     cursor.execute("UPDATE runs SET audit = NULL WHERE audit = ?", [audit_id])
-    cursor.execute("DELETE FROM audits WHERE id = ?", [audit_id])
+    tables.remove(cursor, "audits", "id = ?", [audit_id])
 
 
 def _where(cursor: Cursor, clause: str, parameters: Sequence[Any]) -> list[AuditRow]:
-    return [AuditRow(**row) for row in select(cursor, f"FROM audits WHERE {clause}", parameters)]
+    return [AuditRow(**row) for row in tables.read(cursor, "audits", f"FROM audits WHERE {clause}", parameters)]

@@ -12,6 +12,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 import duckdb
 
+from storage import tables
 from storage.connection import Connection, explained
 from storage.errors import DiskFull, StorageError
 from storage.rows import Cursor, scalar
@@ -30,7 +31,8 @@ _RETRY_SECONDS = 1
 class Database:
     """Runs functions of a cursor, each in a transaction of its own. With no path, the data lives in memory."""
 
-    def __init__(self, path: Path | None, memory_limit: str | None = None) -> None:
+    def __init__(self, path: Path | None, memory_limit: str | None = None, checks: tables.Checks | None = None) -> None:
+        self._checks = checks or tables.Checks()
         self._connection = Connection(path, memory_limit)
         last_id: int = self.transact(scalar, "SELECT coalesce(max(id), 0) FROM responses")
         self._response_ids = itertools.count(last_id + 1)
@@ -52,6 +54,7 @@ class Database:
     def transact(self, work: Callable[Concatenate[Cursor, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Run `work` on the calling thread. It sees one snapshot, and its changes land whole or not at all."""
         results: list[T] = []
+        tables.checks.set(self._checks)
         try:
             with self._connection.cursor() as cursor:
                 cursor.begin()

@@ -1,31 +1,47 @@
-"""Named, immutable uploads of a project: prompt packs and datasets."""
+"""Named, immutable uploads of a project: benchmarks, prompt packs and datasets."""
 
 from datetime import UTC, datetime
 from typing import Any
 
-from storage.rows import Cursor, insert, scalar, select
+from storage import tables
+from storage.rows import Cursor
 
 
 def of_kind(cursor: Cursor, project: str, kind: str) -> dict[str, Any]:
-    rows = select(
-        cursor, "SELECT name, content FROM documents WHERE project = ? AND kind = ? ORDER BY name", [project, kind]
-    )
-    return {row["name"]: row["content"] for row in rows}
+    """By name, those that can be read."""
+    return {row["name"]: row["content"] for row in _rows(cursor, project, kind) if "unreadable" not in row}
+
+
+def unreadable(cursor: Cursor, project: str, kind: str) -> dict[str, str]:
+    """By name, why each of the others cannot."""
+    return {row["name"]: row["unreadable"] for row in _rows(cursor, project, kind) if "unreadable" in row}
+
+
+def find(cursor: Cursor, project: str, kind: str, name: str) -> Any | None:
+    """Of one that cannot be read, whatever could be."""
+    query = "FROM documents WHERE project = ? AND kind = ? AND name = ?"
+    return next((row["content"] for row in tables.read(cursor, "documents", query, [project, kind, name])), None)
 
 
 def add(cursor: Cursor, project: str, kind: str, name: str, content: Any) -> Any | None:
     """Store a document unless its name is taken. Returns the content that already had the name, if any."""
-    existing = of_kind(cursor, project, kind).get(name)
+    existing = find(cursor, project, kind, name)
     if existing is None:
         row = {"project": project, "kind": kind, "name": name, "content": content, "created_at": datetime.now(UTC)}
-        insert(cursor, "documents", [row])
+        tables.add(cursor, "documents", [row])
     return existing
 
 
 def delete(cursor: Cursor, project: str, kind: str, name: str) -> bool:
-    query = "DELETE FROM documents WHERE project = ? AND kind = ? AND name = ?"
-    return bool(scalar(cursor, query, [project, kind, name]))
+    return bool(tables.remove(cursor, "documents", "project = ? AND kind = ? AND name = ?", [project, kind, name]))
 
 
 def in_every_project(cursor: Cursor, kind: str) -> list[Any]:
-    return [row["content"] for row in select(cursor, "SELECT content FROM documents WHERE kind = ?", [kind])]
+    """As `find` gives them."""
+    return [row["content"] for row in tables.read(cursor, "documents", "FROM documents WHERE kind = ?", [kind])]
+
+
+def _rows(cursor: Cursor, project: str, kind: str) -> list[tables.Row]:
+    return tables.read(
+        cursor, "documents", "FROM documents WHERE project = ? AND kind = ? ORDER BY name", [project, kind]
+    )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from storage import long_values
 from storage.records import REPLAYED, Flaw
 from storage.rows import Cursor, select, sql_file
 
@@ -49,7 +50,8 @@ class Likeness:
 
 def replies(cursor: Cursor, run: int, since: datetime) -> list[Replies]:
     parameters = {"run": run, "since": since, "flaws": [flaw.value for flaw in Flaw], "replayed": REPLAYED}
-    return [Replies(**row) for row in select(cursor, sql_file("flaws/replies"), parameters)]
+    query = sql_file("flaws/replies").replace("PARTS_OF_ASKED", long_values.in_parts("asked", "number", "text"))
+    return [Replies(**row) for row in select(cursor, query, parameters)]
 
 
 def likeness(cursor: Cursor, run: int) -> Likeness:

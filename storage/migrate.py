@@ -2,10 +2,13 @@
 
 from pathlib import Path
 
+from storage import long_values
 from storage.errors import StorageError
 from storage.rows import Cursor, scalar
 
 MIGRATIONS = Path(__file__).parent / "migrations"
+# The steps that SQL alone could not take within the memory limit.
+_AFTER_THE_SQL = {7: long_values.move_out_of_rows}
 
 
 def applied_version(connection: Cursor, folder: Path = MIGRATIONS) -> int:
@@ -28,6 +31,8 @@ def migrate(connection: Cursor, folder: Path = MIGRATIONS) -> None:
         connection.begin()
         try:
             connection.execute(steps[version].read_text(encoding="utf-8"))
+            if version in _AFTER_THE_SQL:
+                _AFTER_THE_SQL[version](connection)
             connection.execute("INSERT INTO migrations VALUES (?, ?, now())", [version, steps[version].stem])
         except BaseException:
             connection.rollback()

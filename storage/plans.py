@@ -6,9 +6,10 @@ from functools import cache
 from sys import intern
 from typing import Any
 
+from storage import long_values, tables
 from storage.portions import MOST_MEMBERS, portions, size_of_row
 from storage.records import Call, Item, Prompt
-from storage.rows import Cursor, as_row, insert, scalar, select
+from storage.rows import Cursor, as_row, insert, scalar
 from storage.turns import giving_way
 
 # Rows, each after the name of its table.
@@ -22,8 +23,8 @@ def in_portions(run: int, calls: Sequence[Call]) -> Iterator[Rows]:
 
 
 def save(cursor: Cursor, rows: Rows) -> None:
-    for table in ("prompts", "items", "calls"):
-        insert(cursor, table, (row for name, row in rows if name == table))
+    for table, add in (("prompts", tables.add), ("items", tables.add), ("calls", insert)):
+        add(cursor, table, (row for name, row in rows if name == table))
 
 
 def _rows(run: int, calls: Sequence[Call]) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -49,15 +50,13 @@ def load(cursor: Cursor, run: int, positions: Sequence[int] | None = None) -> li
         wanted = f"FROM calls WHERE run = $run AND {among}"
         first, last = min(positions, default=0), max(positions, default=0)
         parameters = {"run": run, "first": first, "last": last, "positions": list(positions)}
-    item_rows = select(
-        cursor, f"SELECT * EXCLUDE run FROM items WHERE run = $run AND name IN (SELECT item {wanted})", parameters
-    )
-    prompt_rows = cursor.execute(
-        f"SELECT number, text, answer_prefix FROM prompts WHERE run = $run AND number IN (SELECT prompt {wanted})",
-        parameters,
-    ).fetchall()
-    items = {row["name"]: Item(**row) for row in item_rows}
-    prompts = {number: Prompt(text, prefix) for number, text, prefix in prompt_rows}
+    query = f"SELECT * EXCLUDE run FROM items WHERE run = $run AND name IN (SELECT item {wanted})"
+    items = {row["name"]: Item(**row) for row in tables.read(cursor, "items", query, parameters)}
+    query = f"SELECT * EXCLUDE run FROM prompts WHERE run = $run AND number IN (SELECT prompt {wanted})"
+    prompts = {
+        row["number"]: Prompt(row["text"], row["answer_prefix"])
+        for row in tables.read(cursor, "prompts", query, parameters)
+    }
     cursor.execute(
         f"SELECT position, setting, item, prompt, factors::JSON, mirrored, repeat {wanted} ORDER BY position",
         parameters,
@@ -73,15 +72,15 @@ def load(cursor: Cursor, run: int, positions: Sequence[int] | None = None) -> li
 
 def largest_call(cursor: Cursor, run: int) -> int:
     """The most bytes that a call's prompt and its item's facts can have."""
-    query = """
-        SELECT (SELECT coalesce(max(strlen(text)), 0) FROM prompts WHERE run = $run)
-            + (SELECT coalesce(max(strlen(facts::VARCHAR)), 0) FROM items WHERE run = $run)
+    query = f"""
+        SELECT (SELECT coalesce(max({long_values.size_of("text")}), 0) FROM prompts WHERE run = $run)
+            + (SELECT coalesce(max({long_values.size_of("facts")}), 0) FROM items WHERE run = $run)
     """
     return int(scalar(cursor, query, {"run": run}))
 
 
 def items(cursor: Cursor, run: int) -> list[Item]:
-    return [Item(**row) for row in select(cursor, "SELECT * EXCLUDE run FROM items WHERE run = ?", [run])]
+    return [Item(**row) for row in tables.read(cursor, "items", "SELECT * EXCLUDE run FROM items WHERE run = ?", [run])]
 
 
 def pending(cursor: Cursor, run: int) -> list[int]:

@@ -11,14 +11,14 @@ MOST_SIZE = 4_000_000
 MOST_MEMBERS = 5000
 
 
-def portions(members: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
+def portions(members: Iterable[T], size_of: Callable[[T], int], most_size: int | None = None) -> Iterator[list[T]]:
     """In order. A portion ends with the member that fills it, so that no member is taken before it is wanted."""
     portion: list[T] = []
     size = 0
     for member in members:
         portion.append(member)
         size += size_of(member)
-        if size >= MOST_SIZE or len(portion) >= MOST_MEMBERS:
+        if size >= (most_size or MOST_SIZE) or len(portion) >= MOST_MEMBERS:
             yield portion
             portion, size = [], 0
     if portion:

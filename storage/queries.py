@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from storage import responses
+from storage import responses, tables
 from storage.records import Filter
 from storage.rows import Cursor, select, sql_file
 from storage.selection import Selection
@@ -87,7 +87,7 @@ def wordings(cursor: Cursor, run: int, where: Filter) -> list[dict[str, Any]]:
         ) JOIN (FROM prompts WHERE run = $run) USING (number)
         ORDER BY template::INTEGER
     """
-    return select(cursor, query, selection.parameters | {"run": run})
+    return tables.read(cursor, "prompts", query, selection.parameters | {"run": run})
 
 
 def commonest_replies(cursor: Cursor, run: int, where: Filter, limit: int) -> list[dict[str, Any]]:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from storage import long_values
 from storage.records import Filter
 from storage.responses import with_whole_text
 from storage.rows import Cursor, scalar, select, sql_file, to_json
@@ -86,7 +87,8 @@ class ReasonTables:
 
     def commonest_words(self, limit: int) -> list[dict[str, Any]]:
         """Each `word` of the sample with its `uses`, and whether it is `echoed` from the prompts."""
-        query = sql_file("reasons/commonest_words").replace("SPACED(text)", _spaced("text"))
+        query = sql_file("reasons/commonest_words").replace("SPACED(part)", _spaced("part"))
+        query = query.replace("PARTS_OF_ASKED", long_values.in_parts("asked", "number", "text"))
         return select(self._cursor, query, {"run": self._run, "limit": limit})
 
     def term_sums(

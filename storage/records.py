@@ -240,6 +240,8 @@ class RunRow:
     audit: str | None = None
     # Whose budget pays for its line. Unlike `audit`, it stays on a rescore and when the audit is deleted.
     paying_audit: str | None = None
+    # No column. Why the stored row cannot be read, if this one only stands in for it.
+    unreadable: str | None = None
 
     @property
     def line(self) -> str:
@@ -262,6 +264,8 @@ class AuditRow:
     schedule: str | None = None
     idempotency_key: str | None = None
     request_digest: str | None = None
+    # As in a RunRow.
+    unreadable: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -315,6 +319,8 @@ class ScheduleRow:
     next_at: datetime | None
     created_at: datetime
     held: bool = False
+    # As in a RunRow.
+    unreadable: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

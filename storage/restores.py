@@ -40,7 +40,8 @@ def schedules_that(cursor: Cursor, state: Literal["fire", "are held"]) -> list[S
     query = (
         f"SELECT project, id FROM schedules WHERE {'next_at IS NOT NULL' if state == 'fire' else 'held'} ORDER BY id"
     )
-    return list(filter(None, (schedules.find(cursor, *names) for names in cursor.execute(query).fetchall())))
+    found = (schedules.find(cursor, *names) for names in cursor.execute(query).fetchall())
+    return [row for row in found if row and not row.unreadable]
 
 
 def hold(cursor: Cursor, reason: str) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from storage import cache, plans, responses
 from storage.portions import MOST_MEMBERS, portions
+from storage import tables
 from storage.records import Call, Filter, Flaw, Reading, Response, Result
 from storage.rows import Cursor, as_relations, as_row, insert, scalar, select
 from storage.selection import Selection
@@ -73,9 +74,7 @@ def keep_first(cursor: Cursor, run: int, calls: int) -> None:
     parameters = {"run": run, "calls": calls}
     for table in ("outcomes", "calls"):
         cursor.execute(f"DELETE FROM {table} WHERE run = $run AND position >= $calls", parameters)
-    cursor.execute(
-        "DELETE FROM items WHERE run = $run AND name NOT IN (SELECT item FROM calls WHERE run = $run)", {"run": run}
-    )
+    tables.remove(cursor, "items", "run = $run AND name NOT IN (SELECT item FROM calls WHERE run = $run)", {"run": run})
     cursor.execute("UPDATE runs SET stopped_early = true WHERE number = ?", [run])
     _count_again(cursor, run)
 

@@ -1,7 +1,7 @@
 """Moving rows between Python and DuckDB."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cache
 from pathlib import Path
@@ -18,10 +18,14 @@ _ENCODER = json.JSONEncoder(ensure_ascii=False, default=datetime.isoformat)
 _column_types: dict[str, dict[str, str]] = {}
 
 
-def insert(cursor: Cursor, table: str, rows: Iterable[Mapping[str, Any]]) -> None:
+def column_types(cursor: Cursor, table: str) -> dict[str, str]:
     if table not in _column_types:
         _column_types[table] = {name: kind for name, kind, *_ in cursor.execute(f"DESCRIBE {table}").fetchall()}
-    for relation, parameters in as_relations(rows, _column_types[table]):
+    return _column_types[table]
+
+
+def insert(cursor: Cursor, table: str, rows: Iterable[Mapping[str, Any]]) -> None:
+    for relation, parameters in as_relations(rows, column_types(cursor, table)):
         cursor.execute(f"INSERT INTO {table} BY NAME {relation}", parameters)
 
 
@@ -34,10 +38,12 @@ def as_relations(rows: Iterable[Mapping[str, Any]], types: Mapping[str, str]) ->
         yield relation, {"rows": "\n".join(some)}
 
 
-def select(cursor: Cursor, query: str, parameters: Parameters = ()) -> list[dict[str, Any]]:
+def select(
+    cursor: Cursor, query: str, parameters: Parameters = (), unparsed: Container[str] = ()
+) -> list[dict[str, Any]]:
     cursor.execute(query, parameters)
     names = [column[0] for column in cursor.description]
-    json_columns = [column[0] for column in cursor.description if str(column[1]) == "JSON"]
+    json_columns = [name for name, kind, *_ in cursor.description if name not in unparsed and str(kind) == "JSON"]
     rows = [dict(zip(names, values, strict=True)) for values in cursor.fetchall()]
     for name in json_columns:
         for row in rows:

@@ -1,12 +1,22 @@
-"""The runs table."""
+"""The runs table.
 
-from collections.abc import Mapping, Sequence
+A run that cannot be read comes back as a failed one that has `unreadable`. Queries for runs to use leave it out.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
-from storage import plans, responses
+from storage import long_values, plans, responses, tables
 from storage.records import AuditRow, Call, RunRow
-from storage.rows import Cursor, as_row, insert, scalar, select, storable, to_json
+from storage.rows import Cursor, as_row, scalar, storable
+
+_NOT_SKIPPED = "NOT list_contains(?::BIGINT[], number)"
+# The row of a long request has only the digests of its labels.
+_HAS_LABEL = """(
+    TRY_CAST(request -> 'labels' AS MAP(VARCHAR, VARCHAR))[?] = ?
+    OR list_contains(TRY_CAST(request -> 'label_digests' AS VARCHAR[]), ?)
+)"""
 
 
 def create(cursor: Cursor, run: RunRow, calls: Sequence[Call]) -> RunRow:
@@ -23,7 +33,7 @@ def next_number(cursor: Cursor) -> int:
 
 
 def add(cursor: Cursor, run: RunRow) -> None:
-    insert(cursor, "runs", [as_row(run)])
+    tables.add(cursor, "runs", [as_row(run)])
 
 
 def half_stored(cursor: Cursor) -> list[int]:
@@ -32,7 +42,7 @@ def half_stored(cursor: Cursor) -> list[int]:
 
 
 def discard_if_half_stored(cursor: Cursor, number: int) -> None:
-    if numbered(cursor, number) is None:
+    if not _where(cursor, "number = ?", [number]):
         delete(cursor, number)
 
 
@@ -41,7 +51,8 @@ def find(cursor: Cursor, project: str, run_id: str) -> RunRow | None:
 
 
 def numbered(cursor: Cursor, number: int) -> RunRow | None:
-    return next(iter(_where(cursor, "number = ?", [number])), None)
+    """None if it has been deleted, or cannot be read."""
+    return next(iter(_readable(cursor, "number = ?", [number])), None)
 
 
 def reloaded(cursor: Cursor, run: RunRow) -> RunRow:
@@ -65,11 +76,15 @@ def of_line(cursor: Cursor, run: RunRow) -> list[RunRow]:
 
 
 def not_completed(cursor: Cursor, owner: Literal["id", "paying_audit"], name: str | None) -> list[RunRow]:
-    return _where(cursor, f"{owner} = ? AND status <> 'completed'", [name])
+    return _readable(cursor, f"{owner} = ? AND status <> 'completed'", [name])
 
 
 def unfinished(cursor: Cursor) -> list[RunRow]:
-    return _where(cursor, "status IN ('queued', 'running') ORDER BY number", [])
+    return _readable(cursor, "status IN ('queued', 'running') ORDER BY number", [])
+
+
+def unfinished_and_unreadable(cursor: Cursor) -> list[RunRow]:
+    return [run for run in _where(cursor, "status IN ('queued', 'running')", []) if run.unreadable]
 
 
 def with_calls_in_flight(cursor: Cursor) -> list[RunRow]:
@@ -114,7 +129,9 @@ def newest(
         ("schedule = ?", schedule),
         ("contains(lower(concat_ws(' ', request ->> 'model', request ->> 'revision')), lower(?))", named),
     )
-    return _where(cursor, f"{conditions} ORDER BY number DESC LIMIT ?", [*parameters, limit])
+    query = f"FROM runs WHERE {_NOT_SKIPPED} AND {conditions} ORDER BY number DESC LIMIT ?"
+    wants_unreadable = verdict is None and (statuses is None or "failed" in statuses)
+    return _filled(cursor, query, [*parameters, limit], wants_unreadable=wants_unreadable)
 
 
 def history(
@@ -151,16 +168,19 @@ def history(
         ("stopped_early = ?", stopped_early),
     )
     query = f"SELECT * EXCLUDE (place) {_history(conditions)} LIMIT ?"
-    return [RunRow(**row) for row in select(cursor, query, [project, *parameters, limit])]
+    return _filled(cursor, query, [project, *parameters, limit], wants_unreadable=False)
 
 
-def whole_history(cursor: Cursor, project: str, benchmark: str) -> list[int]:
-    """The numbers of all the runs in `history` that did not stop early."""
+def whole_history(cursor: Cursor, project: str, benchmark: str, skipped: Collection[int] = ()) -> list[int]:
+    """The numbers of all the runs in `history` that did not stop early. None is read, so some may be unreadable."""
     conditions, parameters = _conditions(None, benchmark, None, None, ("stopped_early = ?", False))
-    return [
-        number
-        for (number,) in cursor.execute(f"SELECT number {_history(conditions)}", [project, *parameters]).fetchall()
-    ]
+    rows = cursor.execute(f"SELECT number {_history(conditions)}", [list(skipped), project, *parameters]).fetchall()
+    return [number for (number,) in rows]
+
+
+def with_numbers(cursor: Cursor, numbers: Sequence[int]) -> list[RunRow]:
+    """Those that can be read."""
+    return _readable(cursor, "number IN (SELECT unnest(?::BIGINT[]))", [list(numbers)])
 
 
 def with_ids(cursor: Cursor, project: str, ids: Sequence[str]) -> dict[str, RunRow]:
@@ -173,7 +193,7 @@ def _history(conditions: str) -> str:
         FROM (
             SELECT * EXCLUDE (verdict), coalesce(asked_at, created_at) AS place,
                 if(verdict <> 'fail' AND bool_or(verdict = 'pass') OVER line, 'pass', verdict) AS verdict
-            FROM runs WHERE project = ? AND status = 'completed'
+            FROM runs WHERE {_NOT_SKIPPED} AND project = ? AND status = 'completed'
             WINDOW line AS (PARTITION BY coalesce(ancestor, id))
             QUALIFY row_number() OVER (line ORDER BY failed, number DESC) = 1
         ) AS entry
@@ -214,10 +234,7 @@ def set_judgement(
     gates: Sequence[Mapping[str, Any]],
     drift: Mapping[str, Any] | None,
 ) -> None:
-    cursor.execute(
-        "UPDATE runs SET verdict = ?, gates = ?, drift = ? WHERE number = ?",
-        [verdict, to_json(gates), drift and to_json(drift), number],
-    )
+    tables.change(cursor, "runs", "number", number, verdict=verdict, gates=gates, drift=drift)
 
 
 def set_in_flight(cursor: Cursor, number: int, reserved: Sequence[float]) -> None:
@@ -227,7 +244,7 @@ def set_in_flight(cursor: Cursor, number: int, reserved: Sequence[float]) -> Non
 
 
 def set_request(cursor: Cursor, number: int, request: Mapping[str, Any]) -> None:
-    cursor.execute("UPDATE runs SET request = ? WHERE number = ?", [to_json(request), number])
+    tables.change(cursor, "runs", "number", number, request=request)
 
 
 def set_paying_audit(cursor: Cursor, number: int, audit: str | None) -> None:
@@ -235,7 +252,7 @@ def set_paying_audit(cursor: Cursor, number: int, audit: str | None) -> None:
 
 
 def set_manifest(cursor: Cursor, number: int, manifest: Mapping[str, Any]) -> None:
-    cursor.execute("UPDATE runs SET manifest = ? WHERE number = ?", [to_json(manifest), number])
+    tables.change(cursor, "runs", "number", number, manifest=manifest)
 
 
 def delete(cursor: Cursor, number: int) -> None:
@@ -249,9 +266,11 @@ def delete(cursor: Cursor, number: int) -> None:
         """,
         {"run": number},
     )
-    for table in ("outcomes", "calls", "prompts", "items", "summaries"):
+    for table in ("outcomes", "calls"):
         cursor.execute(f"DELETE FROM {table} WHERE run = ?", [number])
-    cursor.execute("DELETE FROM runs WHERE number = ?", [number])
+    for table in ("prompts", "items", "summaries"):
+        tables.remove(cursor, table, "run = ?", [number])
+    tables.remove(cursor, "runs", "number = ?", [number])
 
 
 def _conditions(
@@ -271,10 +290,24 @@ def _conditions(
     conditions = [condition for condition, value in wanted if value is not None]
     parameters = [value for _, value in wanted if value is not None]
     for label in (labels or {}).items():
-        conditions.append("CAST(request -> 'labels' AS MAP(VARCHAR, VARCHAR))[?] = ?")
-        parameters += label
+        conditions.append(_HAS_LABEL)
+        parameters += [*label, long_values.label_digest(*label)]
     return " AND ".join(conditions) or "true", parameters
 
 
 def _where(cursor: Cursor, clause: str, parameters: Sequence[Any]) -> list[RunRow]:
-    return [RunRow(**row) for row in select(cursor, f"SELECT * FROM runs WHERE {clause}", parameters)]
+    return [RunRow(**row) for row in tables.read(cursor, "runs", f"FROM runs WHERE {clause}", parameters)]
+
+
+def _readable(cursor: Cursor, clause: str, parameters: Sequence[Any]) -> list[RunRow]:
+    return [run for run in _where(cursor, clause, parameters) if not run.unreadable]
+
+
+def _filled(cursor: Cursor, query: str, parameters: Sequence[Any], *, wants_unreadable: bool) -> list[RunRow]:
+    """A page of a query that begins with `_NOT_SKIPPED`. The next runs take the places of those that are not wanted."""
+    skipped: list[int] = []
+    while True:
+        found = [RunRow(**row) for row in tables.read(cursor, "runs", query, [skipped, *parameters])]
+        if wants_unreadable or not (unreadable := [run.number for run in found if run.unreadable]):
+            return found
+        skipped += unreadable

@@ -1,39 +1,43 @@
-"""The stored figures of completed runs."""
+"""The stored figures of completed runs. A row whose `content` is empty only says where its run belongs."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
+from storage import tables
 from storage.records import SummaryRow
-from storage.rows import Cursor, as_row, insert
+from storage.rows import Cursor, as_row
+
+# As text, since DuckDB binds a long list a value at a time.
+_AMONG = "IN (SELECT unnest(string_split(?, ',')::BIGINT[]))"
 
 
-def add(cursor: Cursor, run: int, rows: Sequence[SummaryRow]) -> None:
-    """In place of the run's earlier ones, unless it has been deleted meanwhile."""
-    cursor.execute("DELETE FROM summaries WHERE run = ?", [run])
-    if cursor.execute("SELECT 1 FROM runs WHERE number = ?", [run]).fetchall():
-        insert(cursor, "summaries", map(as_row, rows))
+def add(cursor: Cursor, by_run: Mapping[int, Sequence[SummaryRow]]) -> None:
+    """In place of each run's earlier ones, unless it has been deleted meanwhile."""
+    tables.remove(cursor, "summaries", f"run {_AMONG}", [_listed(by_run)])
+    present = cursor.execute(f"SELECT number FROM runs WHERE number {_AMONG}", [_listed(by_run)]).fetchall()
+    tables.add(cursor, "summaries", [as_row(row) for (number,) in present for row in by_run[number]])
 
 
-def of_runs(cursor: Cursor, runs: Sequence[int], made_by: str, setting: str | None) -> dict[int, list[SummaryRow]]:
-    """Every run that has any is listed, with the one of this setting, or with no setting all of them."""
-    query = """
-        SELECT run, made_by, setting, protocol, subject, if(coalesce(setting = ?, true), content, NULL) FROM summaries
-        WHERE made_by = ? AND run IN (SELECT unnest(string_split(?, ',')::BIGINT[])) ORDER BY rowid
-    """
+def of_runs(cursor: Cursor, runs: Sequence[int], made_by: str, *, with_content: bool) -> dict[int, list[SummaryRow]]:
+    """Every run that has any is listed."""
+    columns = "*" if with_content else "* REPLACE ('' AS content)"
+    query = f"SELECT {columns} FROM summaries WHERE made_by = ? AND run {_AMONG} ORDER BY rowid"
     found: dict[int, list[SummaryRow]] = {}
-    # As text, since DuckDB binds a long list a value at a time.
-    for row in cursor.execute(query, [setting, made_by, ",".join(map(str, runs))]).fetchall() if runs else ():
-        own = found.setdefault(row[0], [])
-        if row[-1] is not None:
-            own.append(SummaryRow(*row))
+    for row in tables.read(cursor, "summaries", query, [made_by, _listed(runs)]):
+        found.setdefault(row["run"], []).append(SummaryRow(**row))
     return found
 
 
 def lacking(cursor: Cursor, made_by: str, skipped: Collection[int], limit: int) -> list[int]:
-    """Completed runs, the newest first."""
+    """Completed runs that lack some figures, the newest first."""
     query = """
         SELECT number FROM runs
-        WHERE status = 'completed' AND number NOT IN (SELECT run FROM summaries WHERE made_by = ?)
-            AND NOT list_contains(?::BIGINT[], number)
+        WHERE status = 'completed' AND NOT list_contains(?::BIGINT[], number) AND number NOT IN (
+            SELECT run FROM summaries WHERE made_by = ? GROUP BY run HAVING bool_and(content <> '')
+        )
         ORDER BY number DESC LIMIT ?
     """
-    return [number for (number,) in cursor.execute(query, [made_by, list(skipped), limit]).fetchall()]
+    return [number for (number,) in cursor.execute(query, [list(skipped), made_by, limit]).fetchall()]
+
+
+def _listed(numbers: Collection[int]) -> str | None:
+    return ",".join(map(str, numbers)) or None

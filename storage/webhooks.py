@@ -1,10 +1,10 @@
 """Webhooks, their outbox and its log."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 
-from storage import restores
+from storage import restores, tables
 from storage.records import DeliveryRow, WebhookRow
-from storage.rows import Cursor, as_row, insert, select, storable, to_json
+from storage.rows import Cursor, as_row, insert, select, to_json
 
 
 def add(cursor: Cursor, webhook: WebhookRow) -> None:
@@ -19,7 +19,7 @@ def of_project(cursor: Cursor, project: str) -> list[WebhookRow]:
 
 
 def delete(cursor: Cursor, webhook_id: str) -> None:
-    cursor.execute("DELETE FROM deliveries WHERE webhook = ?", [webhook_id])
+    tables.remove(cursor, "deliveries", "webhook = ?", [webhook_id])
     cursor.execute("DELETE FROM webhooks WHERE id = ?", [webhook_id])
 
 
@@ -32,15 +32,14 @@ def disable(cursor: Cursor, webhook_id: str) -> None:
 
 
 def enqueue(cursor: Cursor, project: str, event: str, body: str) -> None:
-    cursor.execute(
-        """
-        INSERT INTO deliveries
-        SELECT nextval('delivery_numbers'), 'msg_' || replace(uuid()::VARCHAR, '-', ''),
-            id, $event, $body, 'pending', '[]', now(), now()
-        FROM webhooks WHERE project = $project AND list_contains(events, $event)
-        """,
-        {"project": project, "event": event, "body": storable(body)},
-    )
+    query = """
+        SELECT nextval('delivery_numbers') AS number, 'msg_' || replace(uuid()::VARCHAR, '-', '') AS id,
+            webhooks.id AS webhook
+        FROM webhooks WHERE project = ? AND list_contains(events, ?)
+    """
+    now = datetime.now(UTC)
+    pending = {"event": event, "body": body, "status": "pending", "attempts": [], "next_at": now, "created_at": now}
+    tables.add(cursor, "deliveries", [row | pending for row in select(cursor, query, [project, event])])
 
 
 def next_due(cursor: Cursor, now: datetime) -> list[tuple[WebhookRow, DeliveryRow]]:
@@ -55,7 +54,7 @@ def next_due(cursor: Cursor, now: datetime) -> list[tuple[WebhookRow, DeliveryRo
         ORDER BY number
     """
     targets = {row["id"]: WebhookRow(**row) for row in select(cursor, "FROM webhooks")}
-    rows = select(cursor, query, [now, now, now]) if targets else []
+    rows = tables.read(cursor, "deliveries", query, [now, now, now]) if targets else []
     return [(targets[row["webhook"]], DeliveryRow(**row)) for row in rows]
 
 
@@ -67,16 +66,10 @@ def record_attempt(cursor: Cursor, delivery: DeliveryRow) -> None:
 
 
 def trim_log(cursor: Cursor, webhook_id: str, kept: int) -> None:
-    cursor.execute(
-        """
-        DELETE FROM deliveries WHERE number IN (
-            SELECT number FROM deliveries WHERE webhook = ? AND status <> 'pending' ORDER BY number DESC OFFSET ?
-        )
-        """,
-        [webhook_id, kept],
-    )
+    oldest = "SELECT number FROM deliveries WHERE webhook = ? AND status <> 'pending' ORDER BY number DESC OFFSET ?"
+    tables.remove(cursor, "deliveries", f"number IN ({oldest})", [webhook_id, kept])
 
 
 def deliveries(cursor: Cursor, webhook_id: str, before: int | None, limit: int) -> list[DeliveryRow]:
     query = "FROM deliveries WHERE webhook = ? AND number < coalesce(?, number + 1) ORDER BY number DESC LIMIT ?"
-    return [DeliveryRow(**row) for row in select(cursor, query, [webhook_id, before, limit])]
+    return [DeliveryRow(**row) for row in tables.read(cursor, "deliveries", query, [webhook_id, before, limit])]

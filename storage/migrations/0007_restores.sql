@@ -27,3 +27,10 @@ CREATE TABLE restores (
 -- True for what a restore has paused or disabled, and its confirmation will let go on.
 ALTER TABLE schedules ADD COLUMN held BOOLEAN DEFAULT false;
 ALTER TABLE api_keys ADD COLUMN held BOOLEAN DEFAULT false;
+
+-- The values that are too long for their rows. After this file, `long_values.move_out_of_rows` fills it.
+CREATE TABLE value_pieces (
+    id BIGINT NOT NULL,
+    start BIGINT NOT NULL,
+    piece VARCHAR NOT NULL
+);

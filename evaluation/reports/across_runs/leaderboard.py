@@ -59,12 +59,10 @@ class Leaderboards:
         if benchmark.rows and setting in benchmark.settings and not benchmark.analysis.leans(setting):
             return []  # its gaps are known only from a run
         metric = _checked_metric(benchmark, setting, metric)
-        numbers = await self._database.analyse(runs.whole_history, project, benchmark.name)
-        latest: dict[str, dict[str, SummaryRow]] = {}
-        for rows in (await self._summaries.of(numbers, setting)).values():
-            for row in rows:
-                latest.setdefault(row.protocol, {}).setdefault(row.subject, row)
-        boards = [await self._board(project, list(own.values()), metric) for own in latest.values()]
+        by_protocol: dict[str, list[SummaryRow]] = {}
+        for row in await self._summaries.of_latest(project, benchmark.name, setting):
+            by_protocol.setdefault(row.protocol, []).append(row)
+        boards = [await self._board(project, own, metric) for own in by_protocol.values()]
         return sorted(filter(None, boards), key=lambda board: -len(board.standings))
 
     async def _board(self, project: str, newest_first: Sequence[SummaryRow], metric: str) -> Board | None:

@@ -2,9 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from datetime import datetime
 
 from pydantic import BaseModel
@@ -23,12 +23,13 @@ from storage.database import Database
 from storage.errors import DiskFull
 from storage.records import RunRow, SummaryRow
 from storage.rows import Cursor
+from storage.turns import giving_way
 
 logger = logging.getLogger(__name__)
 
 _MADE_BY = f"{SERVICE_VERSION}/{METHOD_VERSION}"
 _LOOK_SECONDS = 10
-_AT_ONCE = 100
+_AT_ONCE = 250
 
 
 class Summary(BaseModel):
@@ -76,12 +77,38 @@ class Summaries:
         self._database = database
 
     async def of(self, numbers: Sequence[int], setting: str | None = None) -> dict[int, list[SummaryRow]]:
-        """In the runs' order, with those of one setting or of all."""
-        found = await self._database.read(summaries.of_runs, numbers, _MADE_BY, setting)
+        """In the runs' order, with those of one setting or of all. No other figures are computed."""
+        found = await self._database.read(summaries.of_runs, numbers, _MADE_BY, with_content=True)
         for number in numbers:
-            if number not in found:
-                found[number] = [row for row in await self._make(number) if setting in (None, row.setting)]
-        return {number: found[number] for number in numbers}
+            if not (rows := found.get(number, [])) or not all(row.content for row in _of_setting(rows, setting)):
+                found[number] = await self._database.analyse(_measured, number, rows, setting)
+                await self._keep({number: found[number]})
+        return {number: _of_setting(found[number], setting) for number in numbers}
+
+    async def of_latest(self, project: str, benchmark: str, setting: str) -> list[SummaryRow]:
+        """Of each subject's latest run under each protocol, the newest first."""
+        unreadable: set[int] = set()
+        while True:
+            numbers = await self._database.analyse(runs.whole_history, project, benchmark, unreadable)
+            places, latest = await self._places(numbers), dict[tuple[str, str], int]()
+            for number in numbers:
+                for row in _of_setting(places.get(number, []), setting):
+                    latest.setdefault((row.protocol, row.subject), number)
+            # A run that has no place cannot be read. One that has may have had it before it was damaged.
+            shown = list(latest.values())
+            lost = set(numbers) - places.keys() or await self._database.analyse(_unreadable_among, shown)
+            if not lost:
+                return [row for rows in (await self.of(shown, setting)).values() for row in rows]
+            unreadable |= lost
+
+    async def _places(self, numbers: Sequence[int]) -> dict[int, list[SummaryRow]]:
+        """The rows without their figures, which take far longer to make than a run's subject and protocols."""
+        found = await self._database.analyse(summaries.of_runs, numbers, _MADE_BY, with_content=False)
+        for some in _in_portions([number for number in numbers if number not in found]):
+            made = await self._database.analyse(_places_of, some)
+            await self._keep(made)
+            found |= made
+        return found
 
     async def keep_up(self) -> None:
         """So that no reader has to wait for them, even after an upgrade."""
@@ -93,7 +120,8 @@ class Summaries:
                 tried.update(numbers)
                 for number in numbers:
                     try:
-                        await self._make(number)
+                        if not (await self.of([number]))[number]:
+                            failed.add(number)  # it cannot be read, or was deleted
                     except Exception:
                         logger.exception("The figures of run number %d could not be stored", number)
                         failed.add(number)
@@ -105,25 +133,42 @@ class Summaries:
             logger.exception("Could not look for runs whose figures are not stored")
             return []
 
-    async def _make(self, number: int) -> list[SummaryRow]:
-        rows = await self._database.analyse(_rows_of, number)
+    async def _keep(self, by_run: dict[int, list[SummaryRow]]) -> None:
         with suppress(DiskFull):  # reports can be read on a full disk
-            await self._database.write(summaries.add, number, rows)
-        return rows
+            await self._database.write(summaries.add, by_run)
 
 
-def _rows_of(cursor: Cursor, number: int) -> list[SummaryRow]:
-    if (run := runs.numbered(cursor, number)) is None:
-        return []
+def _of_setting(rows: Sequence[SummaryRow], setting: str | None) -> list[SummaryRow]:
+    return [row for row in rows if setting in (None, row.setting)]
+
+
+def _in_portions(numbers: Sequence[int]) -> Iterator[Sequence[int]]:
+    return (numbers[start : start + _AT_ONCE] for start in range(0, len(numbers), _AT_ONCE))
+
+
+def _unreadable_among(cursor: Cursor, numbers: Sequence[int]) -> set[int]:
+    return set(numbers) - {run.number for some in _in_portions(numbers) for run in runs.with_numbers(cursor, some)}
+
+
+def _places_of(cursor: Cursor, numbers: Sequence[int]) -> dict[int, list[SummaryRow]]:
+    return {run.number: _unmeasured(run) for run in giving_way(runs.with_numbers(cursor, numbers))}
+
+
+def _unmeasured(run: RunRow) -> list[SummaryRow]:
     subject = digest_of(astuple(subject_of(run)))[:16]
     return [
-        SummaryRow(
-            number,
-            _MADE_BY,
-            setting,
-            protocol_of(run, setting),
-            subject,
-            summary_of(cursor, run, setting).model_dump_json(),
-        )
+        SummaryRow(run.number, _MADE_BY, setting, protocol_of(run, setting), subject, "")
         for setting in stored_manifest(run).settings
+    ]
+
+
+def _measured(cursor: Cursor, number: int, stored: Sequence[SummaryRow], setting: str | None) -> list[SummaryRow]:
+    """All the run's rows, now with the figures of this setting, or of every one."""
+    if (run := runs.numbered(cursor, number)) is None:
+        return []
+    return [
+        replace(row, content=summary_of(cursor, run, row.setting).model_dump_json())
+        if not row.content and setting in (None, row.setting)
+        else row
+        for row in stored or _unmeasured(run)
     ]

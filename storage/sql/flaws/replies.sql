@@ -4,12 +4,15 @@ WITH answers AS MATERIALIZED (
     FROM (FROM outcomes WHERE run = $run AND response IS NOT NULL)
     JOIN (FROM calls WHERE run = $run) USING (position)
     JOIN (SELECT name AS item, image FROM items WHERE run = $run) USING (item)
+), asked AS (
+    FROM prompts WHERE run = $run AND number IN (SELECT prompt FROM answers)
 ), lengths AS (
-    SELECT prompt, strlen(text) AS size, strlen(text) - strlen(replace(text, ' ', '')) + 1 AS words
+    SELECT prompt, sum(strlen(text)) AS size, sum(strlen(text) - strlen(replace(text, ' ', ''))) + 1 AS words
     FROM (
-        SELECT number AS prompt, regexp_replace(text, '\s{2,}|[\n\t]', ' ', 'g') AS text
-        FROM prompts WHERE run = $run AND number IN (SELECT prompt FROM answers)
+        SELECT number AS prompt, regexp_replace(part, '\s{2,}|[\n\t]', ' ', 'g') AS text
+        FROM PARTS_OF_ASKED
     )
+    GROUP BY prompt
 ), checked AS (
     SELECT DISTINCT response, true AS is_checked FROM outcomes
     WHERE response IN (SELECT response FROM answers WHERE cached)

@@ -6,8 +6,11 @@ WITH common AS MATERIALIZED (
     GROUP BY word ORDER BY uses DESC, word LIMIT $limit
 ),
 tried AS MATERIALIZED (SELECT word, uses, unnest(prompts) AS number FROM common),
-asked AS MATERIALIZED (
-    SELECT number, SPACED(text) AS spaced FROM prompts WHERE run = $run AND number IN (SELECT number FROM tried)
+asked AS (FROM prompts WHERE run = $run AND number IN (SELECT number FROM tried)),
+parts AS MATERIALIZED (SELECT number, SPACED(part) AS spaced FROM PARTS_OF_ASKED),
+found AS (
+    SELECT word, number, bool_or(contains(spaced, ' ' || word || ' ')) AS has_it
+    FROM (SELECT DISTINCT word, number FROM tried) JOIN parts USING (number) GROUP BY word, number
 )
-SELECT word, uses, avg(contains(spaced, ' ' || word || ' ')::INTEGER) > 0.5 AS echoed
-FROM tried JOIN asked USING (number) GROUP BY word, uses
+SELECT word, uses, avg(has_it::INTEGER) > 0.5 AS echoed
+FROM tried JOIN found USING (word, number) GROUP BY word, uses
