@@ -40,6 +40,14 @@ class Page(BaseModel, Generic[T]):
     next_cursor: str | None = Field(None, description="Pass it as `cursor` for the next page. Null on the last.")
 
 
+class UploadsPage(Page[T], Generic[T]):
+    unreadable: dict[str, str] = Field(
+        {},
+        exclude_if=lambda names: not names,
+        description="By name, why each stored one that is not in `items` cannot be read. It can still be deleted.",
+    )
+
+
 def page_of(rows: Sequence[R], limit: int, shown: Callable[[R], T], position: Callable[[R], int]) -> Page[T]:
     """`rows` were fetched with one more than the limit, to learn whether there is a next page."""
     next_cursor = str(position(rows[limit - 1])) if len(rows) > limit else None
@@ -66,6 +74,12 @@ async def _run(run_id: str, project: Project, service: TheService) -> RunRow:
     return run
 
 
+async def _any_run(run_id: str, project: Project, service: TheService) -> RunRow:
+    run = await service.runner.find(project, run_id, even_unreadable=True)
+    logs.run_id.set(run.id)
+    return run
+
+
 async def _filters(request: Request) -> dict[str, list[str]]:
     declared = _query_names(request) if request.query_params else []
     return {name: request.query_params.getlist(name) for name in request.query_params if name not in declared}
@@ -81,6 +95,8 @@ async def _labels(
 
 Labels = Annotated[dict[str, str], Depends(_labels)]
 TheRun = Annotated[RunRow, Depends(_run)]
+# One that cannot be read can still be shown and deleted.
+AnyRun = Annotated[RunRow, Depends(_any_run)]
 Filters = Annotated[dict[str, list[str]], Depends(_filters)]
 
 

@@ -17,6 +17,7 @@ from evaluation.datasets.reviews import Reviews
 from evaluation.evidence.signing_keys import load_signing_key
 from evaluation.evidence.transfers import Transfers
 from evaluation.operations.keys import Keys
+from evaluation.operations.readability import Readability
 from evaluation.operations.restores import Restores
 from evaluation.operations.scratch import Scratch
 from evaluation.operations.sessions import Sessions
@@ -50,7 +51,7 @@ class Service:
             raise InvalidInput(
                 f"Could not create the data folder {data_dir}: {error.strerror}. Choose another --data-dir."
             ) from error
-        self.database = Database(data_dir / FILE_NAME, config.database_memory)
+        self.database = Database(data_dir / FILE_NAME, config.database_memory, Readability())
         self.scratch = Scratch(data_dir)
         self.providers = Providers(DEFAULT_PROVIDERS | config.providers)
         self.models = Models(config, self.providers)

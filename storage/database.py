@@ -54,7 +54,7 @@ class Database:
     def transact(self, work: Callable[Concatenate[Cursor, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Run `work` on the calling thread. It sees one snapshot, and its changes land whole or not at all."""
         results: list[T] = []
-        tables.checks.set(self._checks)
+        outer_checks = tables.checks.set(self._checks)
         try:
             with self._connection.cursor() as cursor:
                 cursor.begin()
@@ -70,6 +70,8 @@ class Database:
             if not (results and str(error).startswith("FATAL Error: Transaction COMMIT succeeded")):
                 raise explained(error) from error
             logger.warning("%s", error)
+        finally:
+            tables.checks.reset(outer_checks)
         return results[0]
 
     async def read(self, work: Callable[Concatenate[Cursor, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:

@@ -5,9 +5,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from storage import cache, plans, responses
+from storage import cache, plans, responses, tables
 from storage.portions import MOST_MEMBERS, portions
-from storage import tables
 from storage.records import Call, Filter, Flaw, Reading, Response, Result
 from storage.rows import Cursor, as_relations, as_row, insert, scalar, select
 from storage.selection import Selection

@@ -27,7 +27,7 @@ class Checks:
 
 
 # Those of the database whose transaction this thread is in.
-checks: ContextVar[Checks] = ContextVar("checks")
+checks: ContextVar[Checks] = ContextVar("checks", default=Checks())  # noqa: B039 - it has no state
 
 
 def add(cursor: Cursor, table: str, rows: Iterable[Mapping[str, Any]]) -> None:

@@ -2,7 +2,7 @@ from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
 from api.access import Project
-from api.dependencies import Page, TheService
+from api.dependencies import TheService, UploadsPage
 from evaluation.benchmarks.base import Benchmark
 from evaluation.core.definition import Definition
 from evaluation.core.errors import NotFound
@@ -33,8 +33,9 @@ class BenchmarkInfo(BaseModel):
 
 
 @router.get("/benchmarks")
-async def list_benchmarks(project: Project, service: TheService) -> Page[BenchmarkInfo]:
-    return Page(items=list(map(_info, (await service.benchmarks.of_project(project)).values())))
+async def list_benchmarks(project: Project, service: TheService) -> UploadsPage[BenchmarkInfo]:
+    items = list(map(_info, (await service.benchmarks.of_project(project)).values()))
+    return UploadsPage(items=items, unreadable=await service.benchmarks.unreadable(project))
 
 
 @router.post("/benchmarks", status_code=201)

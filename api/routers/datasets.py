@@ -5,7 +5,7 @@ from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
 from api.access import Project
-from api.dependencies import Page, TheService
+from api.dependencies import TheService, UploadsPage
 from api.files import form_of, upload_name
 from api.media import JsonOrPage, also_as
 from api.pages.rendering import render
@@ -34,12 +34,15 @@ _BODY = {
 }
 
 
-@router.get("/datasets", response_model=Page[DatasetEntry], responses=also_as("html"))
+@router.get("/datasets", response_model=UploadsPage[DatasetEntry], responses=also_as("html"))
 async def list_datasets(
     request: Request, project: Project, service: TheService, format: JsonOrPage = "json"
-) -> Page[DatasetEntry] | Response:
+) -> UploadsPage[DatasetEntry] | Response:
     entries = list((await service.datasets.entries(project)).values())
-    return Page(items=entries) if format == "json" else await render(request, "datasets.html", entries=entries)
+    unreadable = await service.datasets.uploads.unreadable(project)
+    if format == "json":
+        return UploadsPage(items=entries, unreadable=unreadable)
+    return await render(request, "datasets.html", entries=entries, unreadable=unreadable)
 
 
 @router.post("/datasets", status_code=201, openapi_extra={"requestBody": _BODY})

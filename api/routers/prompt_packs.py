@@ -1,7 +1,7 @@
 from fastapi import APIRouter, Request, Response
 
 from api.access import Project
-from api.dependencies import Page, TheService
+from api.dependencies import TheService, UploadsPage
 from api.files import JsonFileRoute
 from evaluation.benchmarks.packs import NewPack, Pack, PackEntry
 from evaluation.core.errors import NotFound
@@ -11,8 +11,10 @@ router = APIRouter(tags=["prompt packs"], route_class=JsonFileRoute)
 
 
 @router.get("/prompt-packs")
-async def list_prompt_packs(project: Project, service: TheService) -> Page[PackEntry]:
-    return Page[PackEntry](items=await service.packs.entries(project))
+async def list_prompt_packs(project: Project, service: TheService) -> UploadsPage[PackEntry]:
+    return UploadsPage[PackEntry](
+        items=await service.packs.entries(project), unreadable=await service.packs.unreadable(project)
+    )
 
 
 @router.post("/prompt-packs", status_code=201)

@@ -6,7 +6,7 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import Field
 
 from api.access import Project
-from api.dependencies import Labels, Limit, Page, PageCursor, TheRun, TheService, Wait, page_of
+from api.dependencies import AnyRun, Labels, Limit, Page, PageCursor, TheRun, TheService, Wait, page_of
 from api.media import JsonOrPage, also_as
 from api.pages.rendering import render
 from evaluation.core.request import EndpointSecrets, RunRequest
@@ -79,7 +79,7 @@ async def list_runs(
 @router.get("/runs/{run_id}", response_model=Run, responses=also_as("html"))
 async def get_run(
     request: Request,
-    run: TheRun,
+    run: AnyRun,
     service: TheService,
     wait: Wait = 0,
     format: JsonOrPage = "json",
@@ -125,6 +125,6 @@ async def rescore_run(run: TheRun, service: TheService, response: Response) -> R
 
 
 @router.delete("/runs/{run_id}", status_code=204)
-async def delete_run(run: TheRun, service: TheService) -> None:
+async def delete_run(run: AnyRun, service: TheService) -> None:
     """Cancel the run if need be, and remove it. Its responses stay in the cache."""
     await service.runner.delete(run)

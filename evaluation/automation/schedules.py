@@ -62,6 +62,10 @@ class Schedule(NewSchedule):
     id: str
     paused: bool
     held: bool = Field(False, description="A restore paused it, and it goes on once that is confirmed.")
+    unreadable: str | None = Field(
+        None,
+        description="Why its stored definition cannot be read. It then never fires, and some fields are stand-ins.",
+    )
     next_firings: list[datetime]
     created_at: datetime
 
@@ -180,6 +184,8 @@ class Schedules:
 
     async def _fire(self, row: ScheduleRow, trigger: Literal["cron", "manual"], times: list[datetime]) -> Firing:
         """The runs start before the firing is recorded. After a crash in between, the audit's key finds them again."""
+        if row.unreadable:
+            raise Conflict(row.unreadable)
         definition, key = stored(NewSchedule, row.definition), f"{row.id}/{times[0].timestamp()}"
         asked = {request.model: request for request in asked_of(definition.models, definition.run)}
         if not (audit := await self._audits.find_by_key(row.project, key)):
@@ -261,7 +267,13 @@ class Schedules:
 def schedule_of(row: ScheduleRow) -> Schedule:
     later = times_after(row.definition["cron"], row.definition["timezone"], row.next_at) if row.next_at else ()
     upcoming = [row.next_at, *islice(later, _UPCOMING_SHOWN - 1)] if row.next_at else []
-    state = {"id": row.id, "paused": row.next_at is None, "next_firings": upcoming, "created_at": row.created_at}
+    state = {
+        "id": row.id,
+        "paused": row.next_at is None,
+        "next_firings": upcoming,
+        "created_at": row.created_at,
+        "unreadable": row.unreadable,
+    }
     return stored(Schedule, row.definition | state | {"held": row.held})
 
 

@@ -4,7 +4,7 @@ from evaluation.benchmarks.base import Benchmark
 from evaluation.benchmarks.definitions import check_definition
 from evaluation.benchmarks.registry import BENCHMARKS, benchmark_from
 from evaluation.core.definition import Definition
-from evaluation.core.errors import Conflict, InvalidInput, NotFound, ServiceError, unknown
+from evaluation.core.errors import Conflict, InvalidInput, NotFound, ServiceError, unknown, unreadable
 from evaluation.core.needs import check_not_needed
 from evaluation.core.request import RunOptions
 from evaluation.core.run import stored_manifest
@@ -25,11 +25,14 @@ class Benchmarks:
         own = await self._database.read(documents.of_kind, project, _KIND)
         return BENCHMARKS | {name: benchmark_from(stored(Definition, content)) for name, content in own.items()}
 
+    async def unreadable(self, project: str) -> dict[str, str]:
+        return await self._database.read(documents.unreadable, project, _KIND)
+
     async def named(self, project: str, name: str, if_unknown: type[ServiceError] = InvalidInput) -> Benchmark:
         if name in BENCHMARKS:
             return BENCHMARKS[name]
         if name not in (known := await self.of_project(project)):
-            raise unknown("benchmark", name, known, if_unknown)
+            raise unreadable(name, await self.unreadable(project)) or unknown("benchmark", name, known, if_unknown)
         return known[name]
 
     async def asked_for(self, project: str, request: RunOptions) -> Benchmark:
@@ -45,7 +48,8 @@ class Benchmarks:
         latest = (
             await self._database.read(runs.newest, project, limit=_RUNS_CONSULTED, benchmark=name) if is_file else []
         )
-        if not (manifests := list(map(stored_manifest, latest))) or (definition := manifests[0].definition) is None:
+        manifests = [stored_manifest(run) for run in latest if not run.unreadable]
+        if not manifests or (definition := manifests[0].definition) is None:
             return await self.named(project, name)
         levels = {key: own.levels for manifest in manifests[::-1] for key, own in manifest.settings.items()}
         return benchmark_from(definition, levels)

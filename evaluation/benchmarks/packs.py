@@ -13,7 +13,7 @@ from evaluation.benchmarks.registry import BENCHMARKS, shipped
 from evaluation.benchmarks.setting import Templates
 from evaluation.core.definition import Template
 from evaluation.core.digests import digest_of
-from evaluation.core.errors import Conflict, InvalidInput, NotFound, ServiceError, unknown
+from evaluation.core.errors import Conflict, InvalidInput, NotFound, ServiceError, unknown, unreadable
 from evaluation.core.inputs import Name, Strict, Text
 from evaluation.core.needs import check_not_needed
 from storage import documents
@@ -60,6 +60,9 @@ class Packs:
         ]
         return [*_built_in(), *fetched, *await self._own(project)]
 
+    async def unreadable(self, project: str) -> dict[str, str]:
+        return await self._database.read(documents.unreadable, project, _KIND)
+
     async def get(
         self, project: str, name: str, benchmark: str | None, if_unknown: type[ServiceError] = InvalidInput
     ) -> Pack:
@@ -67,7 +70,8 @@ class Packs:
         entries = [entry for entry in await self.entries(project) if benchmark in (None, entry.benchmark)]
         entry = next((entry for entry in entries if entry.name == name), None)
         if entry is None:
-            raise unknown("prompt pack", name, dict.fromkeys(entry.name for entry in entries), if_unknown)
+            known = dict.fromkeys(entry.name for entry in entries)
+            raise unreadable(name, await self.unreadable(project)) or unknown("prompt pack", name, known, if_unknown)
         if isinstance(entry, Pack):
             return entry
         owner = shipped(entry.benchmark)
@@ -93,8 +97,8 @@ class Packs:
         content = new.model_dump(exclude={"name"}) | {"warnings": list(warnings)}
         reserved = new.name in {_AUTHORS_PACK, *(pack.name for pack in _built_in())}
         existing = None if reserved else await self._database.write(documents.add, project, _KIND, new.name, content)
-        kept = existing or content
-        if reserved or (kept["benchmark"], kept["templates"]) != (new.benchmark, new.templates):
+        kept = content if existing is None else existing
+        if reserved or (kept.get("benchmark"), kept.get("templates")) != (new.benchmark, new.templates):
             raise Conflict(
                 f"A different pack is already named {new.name!r}, and packs never change. Choose another name."
             )

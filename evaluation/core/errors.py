@@ -1,6 +1,6 @@
 """Why the service refuses something. Each message names the cause and the next step."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 
 _MOST_LISTED = 12
@@ -43,6 +43,11 @@ def unknown(what: str, name: str, valid: Iterable[str], kind: type[ServiceError]
     names = list(valid)
     guess = get_close_matches(name, names, n=1)
     return kind(f"Unknown {what} {name!r}." + (f" Did you mean {guess[0]!r}?" if guess else ""), valid=names)
+
+
+def unreadable(name: str, reasons: Mapping[str, str]) -> Conflict | None:
+    """The refusal, if this is the name of something that is stored and cannot be read."""
+    return Conflict(reasons[name]) if name in reasons else None
 
 
 def _listed(entries: Sequence[str], separator: str) -> str:

@@ -6,6 +6,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$", max_length=64)]
 Text = Annotated[str, Field(min_length=1, max_length=512, pattern=r"^[^\x00-\x1f\x7f]*$")]
+# A dataset's own label, which planning copies into filters and gates. Only the limit on a whole item bounds it.
+Level = Annotated[str, Field(min_length=1, max_length=100_000)]
 
 
 def _as_levels(value: Any) -> Any:
@@ -15,7 +17,7 @@ def _as_levels(value: Any) -> Any:
 
 
 Levels = Annotated[
-    list[Text],
+    list[Level],
     Field(min_length=1, max_length=1000),
     BeforeValidator(_as_levels, json_schema_input_type=list[str | int] | str | int),
 ]

@@ -35,6 +35,7 @@ ReasonCode = Literal[
     "interrupted",
     "restored",
     "cancelled",
+    "unreadable",
     "internal",
 ]
 _COMMON_TRUNCATION = 0.1

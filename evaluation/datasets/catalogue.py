@@ -9,7 +9,7 @@ from pathlib import Path
 from evaluation.core.config import Config, DatasetConfig
 from evaluation.core.definition import PUBLISHED_ROWS
 from evaluation.core.digests import digest_of
-from evaluation.core.errors import Conflict, InvalidInput, NotFound, ServiceError, unknown
+from evaluation.core.errors import Conflict, InvalidInput, NotFound, ServiceError, unknown, unreadable
 from evaluation.datasets import parquet, pinned
 from evaluation.datasets.dataset import Dataset, DatasetEntry, ImageFiles, RowsWanted
 from evaluation.datasets.exclusions import exclusion_file
@@ -74,7 +74,8 @@ class Datasets:
         """A Hub dataset opens at `revision`, or else at the commit that it first resolved to in this process."""
         entries = await self.entries(project)
         if name not in entries:
-            raise unknown("dataset", name, entries, if_unknown)
+            faults = await self.uploads.unreadable(project)
+            raise unreadable(name, faults) or unknown("dataset", name, entries, if_unknown)
         if entries[name].source == "upload":
             return await self.uploads.open(project, name, revision, rows)
         if entries[name].source == "download":

@@ -51,6 +51,9 @@ class Uploads:
             for name, content in stored.items()
         ]
 
+    async def unreadable(self, project: str) -> dict[str, str]:
+        return await self._database.read(documents.unreadable, project, _KIND)
+
     async def open(self, project: str, name: str, revision: str | None, wanted: RowsWanted | None) -> Dataset:
         content = (await self._database.read(documents.of_kind, project, _KIND))[name]
         if "shares" in content and wanted:
@@ -200,7 +203,7 @@ def _add(cursor: Cursor, project: str, name: str, content: dict[str, Any]) -> An
 
 
 def _delete(cursor: Cursor, project: str, name: str) -> Any | None:
-    if (content := documents.of_kind(cursor, project, _KIND).get(name)) is None:
+    if (content := documents.find(cursor, project, _KIND, name)) is None:
         return None
     check_not_needed(cursor, project, "dataset", name)
     documents.delete(cursor, project, _KIND, name)

@@ -177,6 +177,8 @@ def _baseline(cursor: Cursor, project: str, request: RunRequest) -> RunRow:
         described = f"run that passed with the labels {labels}, and did not stop early,"
     else:
         baseline, described = runs.find(cursor, project, str(request.baseline)), f"run {request.baseline!r}"
+    if baseline and baseline.unreadable:
+        raise InvalidInput(f"Choose another baseline. {baseline.unreadable}")
     if baseline is None or baseline.status != Status.COMPLETED:
         raise InvalidInput(
             f"There is no completed {described} to serve as the baseline. Make one first, without max_increase."

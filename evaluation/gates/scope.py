@@ -11,9 +11,10 @@ from storage.rows import Cursor
 
 
 def baseline_of(cursor: Cursor, run: RunRow) -> RunRow | None:
-    """None also if it has been deleted."""
+    """None also if it has been deleted, or cannot be read."""
     baseline = stored_request(run).baseline
-    return runs.find(cursor, run.project, baseline) if isinstance(baseline, str) else None
+    found = runs.find(cursor, run.project, baseline) if isinstance(baseline, str) else None
+    return None if found and found.unreadable else found
 
 
 def metrics_of(design: Design, gate: Gate) -> dict[str, Metric]:

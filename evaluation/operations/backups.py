@@ -10,6 +10,7 @@ from pathlib import Path
 
 from evaluation.core.errors import InvalidInput
 from evaluation.datasets.uploads import folders_in_use
+from evaluation.operations.readability import Readability
 from evaluation.operations.restores import Restore, hold
 from storage.database import FILE_NAME, Database
 
@@ -28,7 +29,7 @@ def restore(backup: Path, data_dir: Path) -> Restore:
                 archive.extractall(scratch)
         except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
             raise InvalidInput(f"{backup} is damaged, or is no backup ({error}). Use another copy.") from error
-        with closing(Database(Path(scratch) / FILE_NAME)) as database:
+        with closing(Database(Path(scratch) / FILE_NAME, checks=Readability())) as database:
             held = database.transact(hold, backed_up_at)
         for entry in sorted(Path(scratch).iterdir(), key=lambda entry: entry.name == FILE_NAME):
             shutil.move(entry, data_dir)

@@ -179,6 +179,8 @@ def response_filter(cursor: Cursor, run: RunRow, where: Filter) -> Filter:
 def _paired_with(cursor: Cursor, run: RunRow, other_id: str, where: Filter) -> set[int]:
     if (other := runs.find(cursor, run.project, other_id)) is None:
         raise InvalidInput(f"There is no run {other_id!r} to pair with. GET /runs lists them.")
+    if other.unreadable:
+        raise InvalidInput(other.unreadable)
     analysis, positions = benchmark_of(run).analysis, set[int]()
     for setting in where.get("setting") or stored_manifest(run).settings:
         counted = {**analysis.scope(setting, View(where)), "outcome": analysis.design(setting).outcomes}

@@ -24,6 +24,7 @@ from evaluation.core.run import (
     stored_manifest,
     stored_request,
 )
+from evaluation.gates.scope import baseline_of
 from evaluation.runs import conclusion, lines, stored_answers
 from evaluation.runs.execution.batches.keepers import VENDOR_SECONDS, Keepers
 from evaluation.runs.execution.execution import Execution
@@ -33,7 +34,7 @@ from evaluation.runs.models import missing_secrets
 from evaluation.runs.planning.planner import Planner
 from evaluation.runs.spending.charges import payer_of
 from evaluation.runs.stored_answers import AnsweredRun
-from evaluation.runs.storing import discard_what_a_kill_left, store_in_pieces
+from evaluation.runs.storing import discard_what_a_kill_left, fail_unreadable, store_in_pieces
 from providers.credentials import Credentials
 from storage import audits, results, runs
 from storage.records import RunRow
@@ -73,6 +74,7 @@ class Runner:
         await discard_what_a_kill_left(self._database)
         if carry_on:
             await self._database.write(runs.requeue_interrupted)
+        await fail_unreadable(self._database)
         await self._keepers.start()
         for row in await self._database.read(runs.unfinished):
             if carry_on:
@@ -142,12 +144,14 @@ class Runner:
             self._launch(row, request.credentials)
             return row
 
-    async def find(self, project: str, run_id: str) -> RunRow:
+    async def find(self, project: str, run_id: str, *, even_unreadable: bool = False) -> RunRow:
         """From memory where that is sure to be right: under load, a turn at the database takes far longer."""
         deletions, row = self._deletions, self._completed.get(run_id) or self._under_way(run_id)
         row = row or await self._database.read(runs.find, project, run_id)
         if row is None or row.project != project:
             raise NotFound(f"There is no run {run_id!r}. GET /runs lists them.")
+        if row.unreadable and not even_unreadable:
+            raise Conflict(row.unreadable)
         if row.status == Status.COMPLETED and deletions == self._deletions:
             self._completed[run_id] = row
             if len(self._completed) > _COMPLETED_KEPT:
@@ -380,8 +384,11 @@ def _check_room(cursor: Cursor, project: str, more: int = 1) -> None:
 def _check_can_start(cursor: Cursor, row: RunRow) -> None:
     _check_room(cursor, row.project)
     baseline = stored_request(row).baseline
-    if isinstance(baseline, str) and runs.find(cursor, row.project, baseline) is None:
-        raise Conflict(f"The baseline {baseline} was deleted, so no verdict could come. Post a run with another one.")
+    if isinstance(baseline, str) and baseline_of(cursor, row) is None:
+        raise Conflict(
+            f"The baseline {baseline} was deleted or cannot be read, so no verdict could come. "
+            "Post a run with another one."
+        )
 
 
 def _delete(cursor: Cursor, row: RunRow) -> None:

@@ -11,6 +11,8 @@ from functools import partial
 from typing import Any
 
 from evaluation.core.computing import compute
+from evaluation.core.run import ACTIVE, Halt, Status
+from evaluation.runs import conclusion
 from evaluation.runs.stored_answers import AnsweredRun
 from storage import plans, results, runs
 from storage.database import Database
@@ -44,6 +46,13 @@ async def discard_what_a_kill_left(database: Database) -> None:
     with suppress(DiskFull):
         for number in await database.read(runs.half_stored):
             await database.write(runs.discard_if_half_stored, number)
+
+
+async def fail_unreadable(database: Database) -> None:
+    """At a start. Such runs cannot go on, so they must not hold their project's places, and webhooks should know."""
+    with suppress(DiskFull):
+        for run in await database.read(runs.unfinished_and_unreadable):
+            await database.write(conclusion.stop_short, run, ACTIVE, Halt("unreadable", str(run.reason), Status.FAILED))
 
 
 def _writes(number: int, new: AnsweredRun, totals: Counter[str]) -> Iterator[Callable[[Cursor], None]]:

@@ -92,6 +92,7 @@ class Audits:
 
     async def fan_out(self, audit: AuditRow, requests: Sequence[RunRequest] = ()) -> list[Entry]:
         """Start the runs that were never tried. `requests` stand for the first entries' own, with their secrets."""
+        _check_readable(audit)
         async with self._lock(audit.id):
             entries = [entry for entry, _ in await self._members(audit)]
             untried = {
@@ -158,6 +159,7 @@ class Audits:
 
     async def resume(self, audit: AuditRow, budget_usd: float | None, sent: EndpointSecrets, *, abandon: bool) -> None:
         """Go on with whatever stopped short or never started. If nothing did, retry the runs' errors."""
+        _check_readable(audit)
         async with self._lock(audit.id):
             found = await self._members(audit)
             own = [run for entry, run in found if run and not entry.is_gathered]
@@ -256,6 +258,11 @@ def _standing(
 ) -> tuple[AuditRow, list[tuple[Entry, RunRow | None]], float]:
     audit = audits.find(cursor, audit.project, audit.id) or audit
     return audit, with_runs(cursor, audit, to_report=to_report), ledger.spent_by(cursor, "audit", audit.id)
+
+
+def _check_readable(audit: AuditRow) -> None:
+    if audit.unreadable:
+        raise Conflict(audit.unreadable)
 
 
 def _with_secrets(request: RunRequest, sent: EndpointSecrets, *, needed: bool) -> RunRequest:
