@@ -19,7 +19,7 @@ from evaluation.automation.audits.entries import Entry, with_runs
 from evaluation.automation.audits.service import Audits
 from evaluation.automation.cron import checked_cron, checked_timezone, times_after
 from evaluation.core.audit import Models, asked_of
-from evaluation.core.errors import InvalidInput, NotFound, ServiceError
+from evaluation.core.errors import Conflict, InvalidInput, NotFound, ServiceError
 from evaluation.core.inputs import Strict, Text
 from evaluation.core.request import RunOptions, RunRequest
 from evaluation.core.run import ACTIVE, Status, Verdict, stored_request
