@@ -16,6 +16,7 @@ from pathlib import Path
 from evaluation.reports.across_runs.summaries import Summaries
 from perf.harness import service
 from storage.database import FILE_NAME, Database
+from storage.rows import scalar
 from tests.support.audits import Audits, images
 from tests.support.history import copy_run
 from tests.support.scenarios import coin
@@ -50,6 +51,11 @@ def main(count: int) -> None:
                 seconds = timed(path)
                 print(f"{path}: {seconds:.2f} s, or {seconds / peer:.1f} reports")
             print(f"The board has {len(client.call('GET', '/leaderboard')['items'][0]['standings']):,} standings.")
+        with closing(Database(Path(scratch) / FILE_NAME)) as database:
+            database.transact(scalar, "UPDATE summaries SET made_by = 'an earlier release'")
+        with service(Path(scratch)) as (client, _):
+            for path in ("/leaderboard", "/trends?model=sim&limit=200"):
+                print(f"{path}, first after an upgrade: {timed(path):.2f} s")
 
 
 if __name__ == "__main__":

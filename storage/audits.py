@@ -39,7 +39,9 @@ def with_untried_runs(cursor: Cursor, project: str | None) -> Iterator[tuple[Aud
         ORDER BY number
     """
     for audit in _where(cursor, clause, [project]):
-        untried = (each for each in audit.members if not (each["run_id"] or each["refusal"] or audit.unreadable))
+        untried = (
+            each for each in audit.members if not (each.get("run_id") or each.get("refusal") or audit.unreadable)
+        )
         if requests := [each["request"] for each in untried]:
             yield audit, requests
 

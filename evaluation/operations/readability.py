@@ -13,7 +13,7 @@ from typing import Annotated, Any, Self, TypeVar, get_args
 
 from pydantic import AfterValidator, BaseModel, Field, TypeAdapter, ValidationError, model_validator
 
-from evaluation.automation.audits.entries import Entry
+from evaluation.automation.audits.entries import UNKNOWN, Entry
 from evaluation.automation.schedules import Firing, NewSchedule, Started
 from evaluation.benchmarks.registry import benchmark_from, benchmark_of, shipped
 from evaluation.core.definition import Definition, ImageChoice
@@ -31,7 +31,6 @@ logger = logging.getLogger(__name__)
 
 M = TypeVar("M", bound=BaseModel)
 
-_UNKNOWN = "unknown"
 _LONGEST_FAULT = 300
 
 
@@ -72,7 +71,7 @@ def _salvaged(model: type[M], fields: Any, fallback: Mapping[str, Any]) -> M:
 
 
 def _failed_run(row: Row, why: str) -> Row:
-    request = _salvaged(RunRequest, row["request"], {"model": _UNKNOWN})
+    request = _salvaged(RunRequest, row["request"], {"model": UNKNOWN})
     least = {
         "benchmark": request.benchmark,
         "model": {"asked": request.model},
@@ -94,18 +93,18 @@ def _failed_run(row: Row, why: str) -> Row:
 
 
 def _failed_audit(row: Row, why: str) -> Row:
-    """Its runs can still be seen and cancelled. One more is missing, and so the audit cannot pass."""
-    missing = {"model": _UNKNOWN, "benchmark": _UNKNOWN, "refusal": why}
+    """Its runs can still be seen and cancelled."""
+    missing = {"model": UNKNOWN, "benchmark": UNKNOWN, "refusal": why}
     members: list[Any] = row["members"] if isinstance(row["members"], list) else []
-    entries = [_salvaged(Entry, member, missing) for member in [*members, None]]
-    for entry, member in zip(entries, members, strict=False):
+    entries = [_salvaged(Entry, member, missing) for member in members]
+    for entry, member in zip(entries, members, strict=True):
         if entry.request is None and isinstance(member, dict) and member.get("request") is not None:
-            entry.request = _salvaged(RunRequest, member["request"], {"model": _UNKNOWN})
+            entry.request = _salvaged(RunRequest, member["request"], {"model": UNKNOWN})
     return {"members": [entry.model_dump(mode="json") for entry in entries]}
 
 
 def _paused_schedule(row: Row, why: str) -> Row:
-    definition = _salvaged(NewSchedule, row["definition"], {"cron": "0 0 1 1 *", "models": [_UNKNOWN]})
+    definition = _salvaged(NewSchedule, row["definition"], {"cron": "0 0 1 1 *", "models": [UNKNOWN]})
     return {"definition": definition.model_dump(mode="json"), "next_at": None}
 
 
@@ -113,7 +112,7 @@ def _refused_firing(row: Row, why: str) -> Row:
     never = datetime.fromtimestamp(0, UTC)
     least = {"trigger": "cron", "due_at": never, "fired_at": never, "missed": 0, "missed_times": [], "runs": []}
     firing = _salvaged(Firing, row["content"], least)
-    firing.runs.append(Started(model=_UNKNOWN, result="refused", reason=why))
+    firing.runs.append(Started(model=UNKNOWN, result="refused", reason=why))
     return {"content": firing.model_dump(mode="json")}
 
 

@@ -27,7 +27,7 @@ Check = Callable[[Cursor, RunRow], None]
 
 async def store_in_pieces(database: Database, new: AnsweredRun, check: Check | None = None) -> RunRow:
     """The run is queued. Its pages of results are made off the writer, so making them may take long."""
-    number = await database.write(runs.next_number)
+    number = await database.write(runs.number_for, new.row)
     totals: Counter[str] = Counter()
     writes = giving_way(_writes(number, new, totals))
     try:

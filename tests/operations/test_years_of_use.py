@@ -47,6 +47,22 @@ def test_a_board_forgets_no_model_and_neither_it_nor_a_trend_measures_a_run_twic
     assert (len(measured), len(compared)) == (0, 1)
 
 
+def test_after_an_upgrade_a_board_and_a_trend_measure_only_what_they_show(lab, monkeypatch):
+    monkeypatch.setattr(summaries, "_LOOK_SECONDS", 3600)
+    first = lab.start().complete()
+    run = lab.service.database.transact(runs.find, "default", first["id"])
+    lab.get("/leaderboard")
+    lab.service.database.transact(copy_run, run, 300, revisions=3)
+    monkeypatch.setattr(summaries, "_MADE_BY", "a later release")
+    measured = counting(monkeypatch, "measure")
+    [board] = lab.get("/leaderboard")["items"]
+    assert {row["run_id"] for row in board["standings"]} == {run.id, "run_copy297", "run_copy298", "run_copy299"}
+    assert (lab.get("/leaderboard")["items"], len(measured)) == ([board], 4)
+    # Two points and the one before them, which each lack the second of their settings.
+    points = lab.get("/trends", model="sim/vlm", limit=2)["items"]
+    assert ([len(point["settings"]) for point in points], len(measured)) == ([2, 2], 4 + 3)
+
+
 def test_figures_are_stored_unasked_made_again_after_an_upgrade_and_deleted_with_their_run(lab, monkeypatch):
     monkeypatch.setattr(summaries, "_LOOK_SECONDS", 0.05)
     run = lab.start().complete()

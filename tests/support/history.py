@@ -24,7 +24,8 @@ def copy_run(cursor, run, count, *, revisions, tables=("outcomes", "calls", "pro
         """
         INSERT INTO summaries SELECT summaries.* REPLACE (
             copy AS run, build AS subject,
-            json_merge_patch(content, {'run_id': copy_id, 'revision': build}::JSON) AS content
+            if(content = '', '', json_merge_patch(content, {'run_id': copy_id, 'revision': build}::JSON)::VARCHAR)
+                AS content
         ) FROM summaries, copies WHERE run = ?
         """,
         [run.number],

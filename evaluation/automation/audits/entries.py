@@ -13,6 +13,8 @@ from storage import runs
 from storage.records import AuditRow, RunRow
 from storage.rows import Cursor
 
+# In place of a name that cannot be read.
+UNKNOWN = "unknown"
 _DELETED = "Its run was deleted."
 _NOT_STARTED = "It has not been started."
 
@@ -81,4 +83,7 @@ def with_runs(cursor: Cursor, audit: AuditRow, *, to_report: bool = False) -> li
     for place, entry in enumerate(entries):
         entry.run_id = entry.run_id or started.get(start_key(audit, place))
         found.append((entry, (by_id if entry.is_gathered else latest).get(entry.run_id or "")))
+    if audit.unreadable:
+        # What cannot be read counts as a missing run, so that the audit cannot pass.
+        found.append((Entry(model=UNKNOWN, benchmark=UNKNOWN, refusal=audit.unreadable), None))
     return found
