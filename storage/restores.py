@@ -82,6 +82,7 @@ def confirm(cursor: Cursor, entered: Collection[str], reason: str) -> None:
     """The runs become interrupted ones, which a service continues now or at its next start."""
     cursor.execute(f"UPDATE runs SET reason_code = 'interrupted', reason = ? WHERE {_HELD_RUN}", [reason])
     cursor.execute("UPDATE api_keys SET held = false WHERE held")
+    cursor.execute("UPDATE schedules SET held = false WHERE held")
     cursor.execute(
         "UPDATE restores SET confirmed_at = now(), entered = ?::VARCHAR[] WHERE confirmed_at IS NULL", [list(entered)]
     )

@@ -147,8 +147,9 @@ def _confirm(cursor: Cursor, confirmation: Confirmation) -> Restore:
             raise InvalidInput(f"The restore holds nothing with the id {name!r}. Nothing was changed.", valid=held)
         _withdraw(cursor, held.pop(name))
     for schedule in restores.schedules_that(cursor, "are held"):
-        later = times_after(schedule.definition["cron"], schedule.definition["timezone"], now())
-        schedules.save(cursor, replace(schedule, held=False, next_at=next(later) if schedule.id in held else None))
+        if schedule.id in held:
+            later = times_after(schedule.definition["cron"], schedule.definition["timezone"], now())
+            schedules.save(cursor, replace(schedule, next_at=next(later)))
     for project, usd in confirmation.spent_usd.items():
         if usd:
             restores.add_spending(cursor, project, _ENTERED, usd)

@@ -47,7 +47,9 @@ def test_each_event_arrives_signed_by_the_standard_scheme(lab, receiver):
     schedule = lab.post("/schedules", {"cron": "0 0 1 1 *", "models": ["sim/é"], "run": template})
     for reply in (Said("Answer: man"), Raw(402, "no credit"), Said("Answer: man", served="new"), Raw(401, "no")):
         lab.vendor.answer = lambda ask, reply=reply: reply
-        lab.wait({"id": lab.post(f"/schedules/{schedule['id']}/run")["runs"][0]["run_id"]})
+        run = lab.wait({"id": lab.post(f"/schedules/{schedule['id']}/run")["runs"][0]["run_id"]})
+        if run["status"] == "paused":
+            lab.post(f"/runs/{run['id']}/cancel")
     (lab.dataset / "metadata.jsonl").unlink()
     lab.post(f"/schedules/{schedule['id']}/run")
     eventually(lambda: len(receiver.received) == 10)
