@@ -29,6 +29,7 @@ class CallFailed(Exception):
         *,
         wait: float | None = None,
         maybe_billed: bool = False,
+        may_recur: bool = False,
         usage: Usage | None = None,
     ) -> None:
         super().__init__(message)
@@ -36,6 +37,9 @@ class CallFailed(Exception):
         self.message = message
         self.wait = wait
         self.maybe_billed = maybe_billed
+        # It was billed, and the cause may lie in this call's own reply. One more attempt shows whether it does.
+        self.may_recur = may_recur
+        self.has_recurred = False
         self.usage = usage
         # Of the vendor's response to a request about batches.
         self.status: int | None = None
@@ -46,6 +50,11 @@ class CallFailed(Exception):
         self.accepted = False
         # When the call's first attempt failed, on the monotonic clock.
         self.failing_since = time.monotonic()
+
+    def follow(self, earlier: "CallFailed") -> None:
+        """Take over what is known from the same call's previous attempt."""
+        self.failing_since = earlier.failing_since
+        self.has_recurred = self.may_recur and earlier.may_recur
 
     def __reduce__(self) -> tuple[type["CallFailed"], tuple[Fault, str]]:
         # A local model's failures cross a process boundary.

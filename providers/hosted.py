@@ -131,6 +131,8 @@ class HostedProvider(Provider):
             failure.message = self.http.without_secrets(failure.message)[:_MESSAGE_LENGTH]
             failure.args = (failure.message,)
             raise failure from None
+        except RecursionError as error:
+            raise _beyond_reading() from error
         except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
             raise broken(f"its shape is not the API's ({type(error).__name__})") from error
 
@@ -251,18 +253,40 @@ def data_url(image: Image) -> str:
     return f"data:{image.media_type};base64,{image.identity}"
 
 
+def parsed(text: str) -> Any:
+    """Raises ValueError if it is not JSON, and CallFailed if it is JSON that Python cannot hold."""
+    try:
+        # Some servers leave a model's control characters unescaped.
+        return json.loads(text, strict=False)
+    except json.JSONDecodeError:
+        raise
+    except (ValueError, RecursionError) as error:
+        raise _beyond_reading() from error
+
+
+def _beyond_reading() -> CallFailed:
+    message = "The server's reply could not be read: it is nested too deeply, or has a number that is too long"
+    return CallFailed(Fault.REJECTED, message, maybe_billed=True)
+
+
 def json_body(exchange: Exchange) -> Json:
     """The body as an object. An error page that is not JSON becomes an error object."""
     try:
-        body = json.loads(exchange.text)
-    except (ValueError, RecursionError):
+        body = parsed(exchange.text)
+    except ValueError:
+        body = None
+    except CallFailed:
+        if exchange.status == 200:
+            raise
         body = None
     if isinstance(body, list) and body and isinstance(body[0], dict) and "error" in body[0]:
         body = body[0]  # Google's compatible route, and Vertex
     if isinstance(body, dict):
         return body
     if exchange.status == 200:
-        raise broken(f"it is not a JSON object: {exchange.text[:80]!r}")
+        # A page in its place is a gateway's, and passes with the gateway's trouble.
+        is_reply = exchange.text.lstrip().startswith("{")
+        raise broken(f"it is not a JSON object: {exchange.text[:80]!r}", may_recur=is_reply)
     return {"error": {"message": exchange.text[:_MESSAGE_LENGTH]}}
 
 
@@ -324,15 +348,16 @@ def _failure(fault: Fault, exchange: Exchange, error: Json) -> CallFailed:
     return failed
 
 
-def broken(why: str) -> CallFailed:
-    return CallFailed(Fault.TRANSIENT, f"The server's reply could not be read: {why}", maybe_billed=True)
+def broken(why: str, *, may_recur: bool = True) -> CallFailed:
+    message = f"The server's reply could not be read: {why}"
+    return CallFailed(Fault.TRANSIENT, message, maybe_billed=True, may_recur=may_recur)
 
 
 def unfinished(reason: Any, usage: Usage | None) -> CallFailed:
     """The vendor broke off its reply. It may charge for that, and zeros mean that it did not count."""
     counted = usage if usage and usage.input_tokens else None
     failed = CallFailed(Fault.TRANSIENT, f"The vendor ended its reply with {reason}", maybe_billed=True, usage=counted)
-    failed.accepted = True
+    failed.accepted, failed.may_recur = True, wordings.is_about_the_output(reason)
     return failed
 
 

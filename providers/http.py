@@ -27,7 +27,8 @@ _carried: ContextVar[Image | None] = ContextVar("carried", default=None)
 
 
 class ReplyTooLarge(httpx2.ReadError):
-    pass
+    def __init__(self) -> None:
+        super().__init__(f"The reply is larger than the limit of {MOST_REPLY_BYTES // 10**6} MB")
 
 
 class GuardedClient(httpx2.AsyncClient):
@@ -88,7 +89,7 @@ class GuardedClient(httpx2.AsyncClient):
             async for block in response.aiter_bytes():
                 body += block
                 if len(body) > MOST_REPLY_BYTES:
-                    raise ReplyTooLarge(f"The reply is larger than the limit of {MOST_REPLY_BYTES // 10**6} MB")
+                    raise ReplyTooLarge
         headers = [
             (name, self.hidden(value)) for name, value in response.headers.raw if name.lower() != b"content-encoding"
         ]

@@ -33,7 +33,7 @@ def retrying(config: ProviderConfig, *, trial: bool) -> AsyncRetrying:
 
 def is_passing(failed: CallFailed) -> bool:
     """Whether the same request may work later, with nobody's help."""
-    return failed.fault in _RETRIED
+    return failed.fault in _RETRIED and not failed.has_recurred
 
 
 def _worth_retrying(error: BaseException) -> bool:

@@ -15,10 +15,10 @@ _FILTER_FINISH = _any_of(
     r"content.?filter|safety|sensitive|moderat|guardrail|censor|toxic|refusal",
     r"recitation|block|blacklist|prohibited|spii|escalation|model_armor",
 )
-_FAILED_FINISH = _any_of(
-    r"error|fail|abort|cancel|timeout|timed_out|overload|insufficient",
-    r"malformed|unspecified|^other$|image_other|no_image|unexpected_tool_call|too_many_tool_calls|missing_thought",
+_UNFIT_OUTPUT = _any_of(
+    r"malformed|unspecified|^other$|image_other|no_image|unexpected_tool_call|too_many_tool_calls|missing_thought"
 )
+_FAILED_FINISH = _any_of(r"error|fail|abort|cancel|timeout|timed_out|overload|insufficient", _UNFIT_OUTPUT.pattern)
 # A reply that ended like this is not the model's answer. The cache holds some, from the first release.
 NOT_AN_ANSWER = f"{_FILTER_FINISH.pattern}|{_FAILED_FINISH.pattern}"
 
@@ -57,6 +57,11 @@ def is_filter_finish(reason: Any) -> bool:
 
 def is_failed_finish(reason: Any) -> bool:
     return bool(_FAILED_FINISH.search(str(reason))) and not is_filter_finish(reason)
+
+
+def is_about_the_output(reason: Any) -> bool:
+    """Of a failed finish: it concerns what the model wrote, and not the state of the vendor's servers."""
+    return bool(_UNFIT_OUTPUT.search(str(reason)))
 
 
 def error_codes(error: dict[str, Any]) -> list[str]:

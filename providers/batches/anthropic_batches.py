@@ -12,9 +12,11 @@ from anthropic.types.messages import MessageBatch
 
 from providers.anthropic_messages import AnthropicProvider, version_headers
 from providers.batches.base import BatchApi, Download, NotYetKnown, Phase, State, Ticket, as_exchange
+from providers.batches.lines import Skim
 from providers.hosted import Exchange, Json, encode
 from providers.http import downloading, same_origin
-from providers.messages import Request
+from providers.messages import Request, Usage
+from providers.usage import anthropic_usage
 
 _PATH = "/v1/messages/batches"
 _PHASES = {"canceling": Phase.CANCELLING, "ended": Phase.ENDED}
@@ -80,14 +82,16 @@ class AnthropicBatches(BatchApi[AnthropicProvider]):
                 await self.provider.client.messages.batches.delete(ticket.id)
 
     async def _names(self, batch: MessageBatch, token: str) -> bool:
-        """Reads no further than the first line, since the results may be someone else's."""
+        """Reads no further than the first id, since the results may be someone else's."""
         async with self._talking():
             with downloading():
                 response = await self._results(self._results_path(batch))
             try:
-                async for line in response.aiter_lines():
-                    if line.strip():
-                        return str(json.loads(line)["custom_id"]).startswith(token)
+                skim = Skim()
+                async for block in response.aiter_bytes():
+                    skim.add(block)
+                    if skim.ids:
+                        return skim.ids[0].startswith(token)
             finally:
                 await response.aclose()
             raise ValueError("there are no results")
@@ -117,6 +121,9 @@ class AnthropicBatches(BatchApi[AnthropicProvider]):
         if result["type"] == "succeeded":
             return as_exchange(200, result["message"])
         return as_exchange(200, {"error": result["error"].get("error") or result["error"]})
+
+    def _usage_in(self, reply: Json) -> Usage | None:
+        return anthropic_usage(reply)
 
     def _exchange_of(self, error: Exception) -> Exchange | None:
         return Exchange.of(error.response) if isinstance(error, anthropic.APIStatusError) else None

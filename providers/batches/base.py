@@ -9,10 +9,11 @@ from datetime import datetime
 from enum import Enum, auto
 from typing import IO, TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
+from providers.batches.lines import Skim, lines_in, skimmed
 from providers.errors import CallFailed, Fault
-from providers.hosted import Exchange, Json
-from providers.http import MOST_REPLY_BYTES, downloading
-from providers.messages import AnswerMode, Reply, Request
+from providers.hosted import Exchange, Json, parsed
+from providers.http import ReplyTooLarge, downloading
+from providers.messages import AnswerMode, Reply, Request, Usage
 
 if TYPE_CHECKING:
     from providers.anthropic_messages import AnthropicProvider
@@ -124,6 +125,9 @@ class BatchApi(ABC, Generic[P]):
         """A line of the results, as the reply to a live call would have come. None if the call was not run."""
 
     @abstractmethod
+    def _usage_in(self, reply: Json) -> Usage | None: ...
+
+    @abstractmethod
     def _exchange_of(self, error: Exception) -> Exchange | None:
         """The vendor's response, if this is the SDK's error for one."""
 
@@ -136,25 +140,41 @@ class BatchApi(ABC, Generic[P]):
             file.write(b"\n")
 
     def outcomes(self, ticket: Ticket, file: IO[bytes], mode: AnswerMode) -> Iterator[tuple[int, Outcome]]:
-        """By position. Lines that cannot be read, or are not of this batch, are left out."""
-        file.seek(0)
-        while text := file.readline(MOST_REPLY_BYTES):
+        """By position. Lines that are damaged, or are not of this batch, are left out."""
+        for line in lines_in(file):
             try:
-                line = json.loads(self.provider.http.hidden(text))
-                token, _, number = (line.get("custom_id") or line["key"]).rpartition("-")
+                line_id, outcome = self._read_line(line, ticket.model, mode)
+                token, _, number = line_id.rpartition("-")
                 position = int(number)
-            except (AttributeError, KeyError, ValueError, RecursionError):
+            except (AttributeError, KeyError, ValueError):
                 continue
             if token == ticket.token:
-                yield position, self._outcome(line, ticket.model, mode)
+                yield position, outcome
 
-    def _outcome(self, line: Json, model: str, mode: AnswerMode) -> Outcome:
+    def _read_line(self, text: bytes | Skim, model: str, mode: AnswerMode) -> tuple[str, Outcome]:
+        if isinstance(text, Skim):
+            [line_id] = text.ids
+            return line_id, self._billed(self.provider.network_failure(ReplyTooLarge()), text)
+        try:
+            line = parsed(self.provider.http.hidden(text).decode("utf-8-sig", errors="replace"))
+        except CallFailed as failed:
+            [line_id] = (skim := skimmed(text)).ids
+            return line_id, self._billed(failed, skim)
+        line_id = line.get("custom_id") or line["key"]
         try:
             with self.provider.reading():
                 exchange = self._answer_in(line, model)
-                return self.provider.read(exchange, mode) if exchange else None
+                return line_id, self.provider.read(exchange, mode) if exchange else None
         except CallFailed as failed:
-            return failed.with_traceback(None)
+            return line_id, self._billed(failed, skimmed(text))
+
+    def _billed(self, failed: CallFailed, skim: Skim) -> CallFailed:
+        """At the line's own usage, if it has one. A batch's failures are all held, so none may hold on to its line."""
+        usage = self._usage_in(skim.usage)
+        if failed.maybe_billed and not failed.usage and usage and usage.input_tokens:
+            failed.usage = usage
+        failed.__cause__ = failed.__context__ = None
+        return failed.with_traceback(None)
 
     @asynccontextmanager
     async def _talking(self, size: int = 0) -> AsyncIterator[None]:

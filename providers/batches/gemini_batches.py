@@ -13,7 +13,8 @@ from providers.batches.base import BatchApi, Download, Phase, State, Ticket, as_
 from providers.errors import CallFailed
 from providers.gemini import GeminiProvider, exchange_of
 from providers.hosted import Exchange, Json, encode
-from providers.messages import Request
+from providers.messages import Request, Usage
+from providers.usage import gemini_usage
 
 _ENDED = ("SUCCEEDED", "PARTIALLY_SUCCEEDED", "FAILED", "CANCELLED", "EXPIRED")
 # Errors in a job and in its results have gRPC's numbers.
@@ -95,6 +96,9 @@ class GeminiBatches(BatchApi[GeminiProvider]):
             return as_exchange(200, line["response"])
         error = line.get("error") or line["status"]
         return None if error.get("code") == _CANCELLED else _error_exchange(error)
+
+    def _usage_in(self, reply: Json) -> Usage | None:
+        return gemini_usage(reply)
 
     def _exchange_of(self, error: Exception) -> Exchange | None:
         return exchange_of(error) if isinstance(error, errors.APIError) else None

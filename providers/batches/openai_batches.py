@@ -11,8 +11,9 @@ import openai
 from providers.batches.base import BatchApi, Download, Phase, State, Ticket, as_exchange
 from providers.errors import CallFailed, Fault
 from providers.hosted import Exchange, Json, encode, error_object
-from providers.messages import Request
+from providers.messages import Request, Usage
 from providers.openai_responses import OpenAIProvider
+from providers.usage import openai_usage
 
 _PHASES = {
     "validating": Phase.CHECKING,
@@ -111,6 +112,9 @@ class OpenAIBatches(BatchApi[OpenAIProvider]):
         if self.provider.refuses_cache_options(model, exchange):
             return None
         return Exchange(exchange.status, {"x-request-id": response.get("request_id")}, exchange.text)
+
+    def _usage_in(self, reply: Json) -> Usage | None:
+        return openai_usage(reply, "input_tokens", "output_tokens")
 
     def _exchange_of(self, error: Exception) -> Exchange | None:
         return Exchange.of(error.response) if isinstance(error, openai.APIStatusError) else None

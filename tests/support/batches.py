@@ -63,6 +63,8 @@ class BatchVendor(Vendor):
         self.faults = defaultdict(list)
         # Takes a batch's lines, and returns those that its results have.
         self.garble = lambda lines: lines
+        # Takes a line, and returns its bytes.
+        self.spell = lambda line: json.dumps(line).encode()
         # Called before and after each step.
         self.on_step = lambda step, moment: None
         self.steps = Counter()
@@ -269,7 +271,7 @@ class BatchVendor(Vendor):
             if good in (None, line_id in batch.replies and batch.replies[line_id].status == 200)
         ]
         random.Random(batch.id).shuffle(lines)
-        return b"".join(json.dumps(line).encode() + b"\n" for line in (lines if batch.foreign else self.garble(lines)))
+        return b"".join(self.spell(line) + b"\n" for line in (lines if batch.foreign else self.garble(lines)))
 
     async def _download(self, kind, request, name):
         if kind == "openai" and name not in self.files:

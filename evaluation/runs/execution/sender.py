@@ -90,7 +90,7 @@ class Sender:
     def _note_failure(self, attempt: Attempt, failed: CallFailed) -> None:
         position = attempt.call.position
         if earlier := self._retrying.pop(position, None):
-            failed.failing_since = earlier.failing_since
+            failed.follow(earlier)
         self._retrying[position] = failed
         if failed.fault is Fault.THROTTLED:
             self._admission.lane.throttled(attempt.permit, failed.wait)

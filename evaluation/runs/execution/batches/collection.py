@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any
 
 from evaluation.benchmarks.registry import benchmark_of
+from evaluation.runs.execution.halts import CONCERNS_ONE_CALL
 from evaluation.runs.execution.meters import RunMeter
 from evaluation.runs.execution.recorder import response_of
 from evaluation.runs.execution.resources import Resources
@@ -17,6 +18,7 @@ from providers.batches.base import BatchApi, Outcome, State, Ticket
 from providers.errors import CallFailed, Fault
 from providers.messages import AnswerMode, Reply, Usage
 from providers.prices import Pricer
+from providers.retries import is_passing
 from storage import batches, plans, results, runs
 from storage.portions import portions
 from storage.records import BatchRow, Charge, Response, Result, Stage, Submitted
@@ -71,11 +73,13 @@ class Collector:
         accounted_for = batch.calls - len(absent) - len(unbilled)
         ending.lost = absent if state.answered is None else absent[: max(0, state.answered - accounted_for)]
         for position in ending.lost:
-            ending.unanswered[position] = CallFailed(Fault.TRANSIENT, "The batch's results have no line for this call")
+            ending.unanswered[position] = CallFailed(
+                Fault.TRANSIENT, "The batch's results have no readable line for this call", may_recur=True
+            )
         return ending
 
     async def close(self, ending: Ending) -> BatchRow:
-        """The calls that are left become pending again."""
+        """The calls that are left become pending again, but for those that would only be paid for in vain."""
         batch = replace(ending.batch, stage=Stage.REMOVING)
         left = await self._database.read(batches.calls_of, batch.token)
         lost = [left[position].usd for position in ending.lost if position in left]
@@ -84,7 +88,14 @@ class Collector:
             if failed and position in left:
                 self._meter(batch).attempted(failed.fault)
                 charges += filter(None, [self._charge(left[position], failed)])
-        await self._database.write_patiently(self._close, batch, left, charges)
+        # These end with their charge, since no other memory of them would outlast a restart.
+        final = {
+            position: failed.message
+            for position, failed in ending.unanswered.items()
+            if position in left and failed and _is_final(failed)
+        }
+        errors = await self._database.analyse(_results, batch, final) if final else []
+        await self._database.write_patiently(self._close, batch, left, errors, charges)
         self._settle(batch, list(left.values()), charges)
         return batch
 
@@ -125,9 +136,18 @@ class Collector:
         else:
             add_responses(cursor, responses.values())  # its run is deleted, but they are paid for
 
-    def _close(self, cursor: Cursor, batch: BatchRow, left: Mapping[int, Submitted], charges: Sequence[Charge]) -> None:
+    def _close(
+        self,
+        cursor: Cursor,
+        batch: BatchRow,
+        left: Mapping[int, Submitted],
+        errors: Sequence[Result],
+        charges: Sequence[Charge],
+    ) -> None:
         if batches.take_back(cursor, batch, left):
             self._budget.record(cursor, charges)
+            if errors and runs.numbered(cursor, batch.run):
+                results.record(cursor, batch.run, errors)
         batches.save_progress(cursor, batch)
 
     def _charge(self, call: Submitted, outcome: Reply | CallFailed) -> Charge | None:
@@ -149,10 +169,16 @@ def _next_page(outcomes: Iterator[tuple[int, Outcome]]) -> list[tuple[int, Outco
     return next(portions(islice(outcomes, _LINES_AT_ONCE), size_of), [])
 
 
-def _results(cursor: Cursor, batch: BatchRow, responses: Mapping[int, Response]) -> list[Result]:
+def _is_final(failed: CallFailed) -> bool:
+    return may_be_billed(failed) and failed.fault in CONCERNS_ONE_CALL and not is_passing(failed)
+
+
+def _results(cursor: Cursor, batch: BatchRow, ends: Mapping[int, Response | str]) -> list[Result]:
+    """`ends` has each call's response, or its error."""
     if (run := runs.numbered(cursor, batch.run)) is None:
         return []
-    benchmark = benchmark_of(run)
+    result = benchmark_of(run).result
     return [
-        benchmark.result(call, responses[call.position]) for call in plans.load(cursor, run.number, list(responses))
+        result(call, None, error=end) if isinstance(end := ends[call.position], str) else result(call, end)
+        for call in plans.load(cursor, run.number, list(ends))
     ]

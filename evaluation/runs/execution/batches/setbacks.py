@@ -26,7 +26,7 @@ class Setbacks:
         self._outages = outages
         self._refusals = 0
         self._attempts: Counter[int] = Counter()
-        self._failing_since: dict[int, float] = {}
+        self._latest: dict[int, CallFailed] = {}
 
     def refused(self, failed: CallFailed, *, counts: bool) -> None:
         """A whole batch. A refusal that waiting or a smaller batch may mend does not count."""
@@ -51,7 +51,9 @@ class Setbacks:
             self._outages.alive_at(time.monotonic())
 
     def _failed(self, call: Call, failed: CallFailed) -> None:
-        failed.failing_since = self._failing_since.setdefault(call.position, failed.failing_since)
+        if earlier := self._latest.get(call.position):
+            failed.follow(earlier)
+        self._latest[call.position] = failed
         self._attempts[call.position] += 1
         is_last = not is_passing(failed) or self._attempts[call.position] >= self._max_attempts
         if is_last and call.position not in self.given_up:
