@@ -103,6 +103,8 @@ def see_through(started: Run | Audit, way_back: WayBack, as_json: bool) -> NoRet
     """Follow it until it stops, write and show what came of it, and exit by its verdict."""
     _cancel_on_sigterm()
     say(f"{'Run' if isinstance(started, Run) else 'Audit'} {started.id}")
+    runs: Sequence[Run | AuditRun] = [started] if isinstance(started, Run) else started.runs
+    way_back.needs_this_folder = any(run.model.partition("/")[2].startswith(".") for run in runs)
     with way_back.told():
         if isinstance(started, Run):
             _see_run_through(started, way_back, as_json)

@@ -51,6 +51,8 @@ class WayBack:
     dataset: str | None = None
     secrets: Secrets = field(default_factory=Secrets)
     key_variable: str | None = None
+    # A local model that is named by a relative path is found only from here.
+    needs_this_folder: bool = False
     # As far as is known. A service that has died can no longer be asked.
     is_completed: bool = False
 
@@ -103,6 +105,8 @@ class WayBack:
             own_name = "HEADER_" + re.sub(r"\W", "_", name.upper())
             variable = variable_for(value.removeprefix(scheme), own_name, f"the value of {name}")
             line += f' {shlex.quote(f"--header={name}: {scheme}")}"${variable}"'
+        if self.needs_this_folder and self.data_dir:
+            line = f"cd {shlex.quote(str(Path.cwd()))} && {line}"
         first = f"First export {' and '.join(unset)}.\n" if unset else ""
         return f"{first}Continue it with: {line}"
 

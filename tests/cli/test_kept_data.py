@@ -101,6 +101,12 @@ def test_a_request_files_key_is_asked_for_and_the_program_need_not_be_on_the_pat
     assert elsewhere.json(last_line(shell.errors))["complete"]
 
 
+def test_the_line_for_a_model_at_a_relative_path_leads_back_to_it(lab, shell):
+    lab.vendor.answer = lambda ask: Raw(402, "no credit")
+    shell(f"occuaudit run sim/./weights --dataset tiny --config {lab.config_file()}", exits=4)
+    assert last_line(shell.errors).startswith(f"cd '{shell.folder}' && occuaudit resume run_")
+
+
 @pytest.mark.parametrize(
     ("whom", "how"),
     [("command", signal.SIGINT), ("command", signal.SIGTERM), ("command", signal.SIGKILL), ("service", signal.SIGKILL)],
