@@ -111,7 +111,8 @@ class MessagesProvider(HostedProvider):
 
     def read(self, exchange: Exchange, mode: AnswerMode) -> Reply:
         body = json_body(exchange)
-        if exchange.status != 200 or body.get("error"):
+        # Bedrock's errors have nothing but a message.
+        if exchange.status != 200 or body.get("error") or body.keys() == {"message"}:
             return _read_error(exchange, error_object(body))
         reason = body["stop_reason"]
         if reason is None:
