@@ -27,6 +27,7 @@ class Batch:
     requests: dict
     label: str | None = None
     input: str | None = None
+    path: str | None = None
     foreign: bool = False
     created: float = field(default_factory=time.time)
     looks: int = 0
@@ -199,11 +200,11 @@ class BatchVendor(Vendor):
         if too_many and kind != "openai":
             return _error(kind, 429, "Too many enqueued")
         batch = self._add(kind, dict(lines), label, file)
-        shown = self._shown(batch)
+        batch.path, shown = request.path, self._shown(batch)
         if too_many:
             batch.state = "refused"
         else:
-            self.batched += [self._ask(kind, each) for each in batch.requests.values()]
+            self.batched += [self._ask(batch, each) for each in batch.requests.values()]
         return web.json_response(shown)
 
     def _add(self, kind, requests, label, file=None):
@@ -211,8 +212,9 @@ class BatchVendor(Vendor):
         self.batches[batch.id] = batch
         return batch
 
-    def _ask(self, kind, body):
-        return Ask(len(self.asks), kind, "batch", {}, body, *wire.read_request(kind, body), time.monotonic())
+    def _ask(self, batch, body):
+        asked = wire.read_request(batch.kind, body)
+        return Ask(len(self.asks), batch.kind, "batch", {}, body, *asked, time.monotonic(), batch.path)
 
     async def _list(self, kind, query):
         listed = [batch for batch in reversed(self.batches.values()) if batch.kind == kind and not batch.deleted]
@@ -242,18 +244,18 @@ class BatchVendor(Vendor):
         """A batch is checked at the first look, and run at the second. A cancel comes too late for half of it."""
         batch.looks += 1
         if batch.state == "cancelling":
-            self._end(batch, "cancelled", 0 if batch.kind == "gemini" else len(batch.requests) // 2)
+            self.end(batch, "cancelled", 0 if batch.kind == "gemini" else len(batch.requests) // 2)
         elif self.working and batch.looks > 1 and not batch.ended:
-            self._end(batch, *(self.endings.pop(0) if self.endings and not batch.foreign else ("completed", None)))
+            self.end(batch, *(self.endings.pop(0) if self.endings and not batch.foreign else ("completed", None)))
         return batch
 
-    def _end(self, batch, state, calls):
+    def end(self, batch, state, calls):
         batch.state = state
         if batch.foreign:
             batch.replies = dict.fromkeys(batch.requests, wire.Raw(200, wire.reply_body(batch.kind, wire.Said("x"))))
             return
         for line_id in list(batch.requests)[: 0 if (batch.kind, state) == ("gemini", "expired") else calls]:
-            self.asks.append(ask := self._ask(batch.kind, batch.requests[line_id]))
+            self.asks.append(ask := self._ask(batch, batch.requests[line_id]))
             said = self.answer(ask)
             said = wire.Said(said) if isinstance(said, str) else said
             batch.replies[line_id] = (

@@ -24,10 +24,12 @@ class Ask:
     prompt: str
     image: bytes | None
     at: float
+    # Gemini's lines name no model, since their batch's address does.
+    batch_path: str | None = None
 
     @property
     def model(self):
-        return self.body.get("model") or self.path.rpartition("/")[2].partition(":")[0]
+        return self.body.get("model") or (self.batch_path or self.path).rpartition("/")[2].partition(":")[0]
 
     @property
     def system(self):
