@@ -8,6 +8,8 @@ from storage import tables
 from storage.records import AuditRow
 from storage.rows import Cursor, as_row, scalar
 
+LACKS_RUNS = "(list_contains(json_type(members, '$[*].run_id'), 'NULL') OR (members ->> 'lacks_runs') = 'true')"
+
 
 def create(cursor: Cursor, audit: AuditRow) -> AuditRow:
     audit = replace(audit, number=scalar(cursor, "SELECT coalesce(max(number), 0) + 1 FROM audits"))
@@ -33,11 +35,7 @@ def newest(cursor: Cursor, project: str, *, limit: int, before: int | None, sche
 
 def with_untried_runs(cursor: Cursor, project: str | None) -> Iterator[tuple[AuditRow, list[dict[str, Any]]]]:
     """With the requests of the runs that were neither started nor refused. With no project, of every project."""
-    clause = """
-        project = coalesce(?, project)
-        AND (list_contains(json_type(members, '$[*].run_id'), 'NULL') OR (members ->> 'lacks_runs') = 'true')
-        ORDER BY number
-    """
+    clause = f"project = coalesce(?, project) AND {LACKS_RUNS} ORDER BY number"
     for audit in _where(cursor, clause, [project]):
         untried = (
             each for each in audit.members if not (each.get("run_id") or each.get("refusal") or audit.unreadable)

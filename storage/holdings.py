@@ -7,18 +7,18 @@ from pathlib import Path
 
 import duckdb
 
+from storage.audits import LACKS_RUNS
 from storage.connection import explained, opened_to_read
 from storage.database import FILE_NAME
 from storage.rows import select
 
 DATABASE_FILES = (FILE_NAME, f"{FILE_NAME}.wal", f"{FILE_NAME}.tmp")
 # These columns are in every format that a kept folder can have, so a folder is read without being migrated.
-_HOLDINGS = """
+_HOLDINGS = f"""
     SELECT
         (SELECT count(*) FROM runs WHERE origin = 'audit') AS asked_runs,
         (SELECT count(*) FROM runs WHERE status <> 'completed') AS unfinished_runs,
-        (SELECT count(*) FROM audits WHERE list_count(members->>'$[*].refusal') > 0)
-            AS unstarted_audits,
+        (SELECT count(*) FROM audits WHERE {LACKS_RUNS}) AS unstarted_audits,
         (SELECT count(*) FROM batches) AS batches,
         (SELECT count(*) FROM schedules) AS schedules,
         coalesce(sum(attempts), 0) AS calls,
@@ -32,7 +32,7 @@ class Holdings:
     # Those that were to ask a model, as an import is not.
     asked_runs: int
     unfinished_runs: int
-    # Those with a run that was refused when it was to start.
+    # Those with a run that has not been started, which a resume would start.
     unstarted_audits: int
     batches: int
     schedules: int

@@ -10,10 +10,11 @@ from pathlib import Path
 import psutil
 import pytest
 
+from evaluation.core.errors import Unavailable
 from occuaudit import kept, temporary_service
 from tests.support import pictures
 from tests.support.batch_lab import BatchLab, assert_paid_once, held
-from tests.support.lab import KEY, eventually
+from tests.support.lab import KEY, eventually, failing_first
 from tests.support.shell import InProcess, Shell
 from tests.support.wire import Raw
 
@@ -205,6 +206,15 @@ def as_kept(lab):
     shutil.copytree(lab.folder / "data", folder, dirs_exist_ok=True)
     kept.write_note(folder)
     return folder
+
+
+@pytest.mark.parametrize("system", ["Be fair.", "Be fair. " * 1000], ids=["short", "long"])
+def test_an_audit_whose_run_never_started_is_unfinished(lab, command, monkeypatch, system):
+    monkeypatch.setattr(lab.start().service.runner, "submit", failing_first(None, [Unavailable("Not now.")]))
+    audit = lab.post("/audits", {"models": ["sim/vlm"], "runs": [{"dataset": "tiny", "system": system}]})
+    assert audit["runs"][0]["status"] == "missing"
+    as_kept(lab)
+    assert [folder["state"] for folder in command.json("occuaudit kept list")] == ["unfinished"]
 
 
 def test_clearing_takes_only_what_it_is_plainly_asked_to(command, home, tmp_path):
