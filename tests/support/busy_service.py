@@ -31,7 +31,7 @@ LISTS = ("/audits", "/schedules", "/datasets", "/leaderboard", "/metrics", "/hea
 ACTIVE = ("queued", "running")
 
 picks = st.sampled_from(range(6))
-budgets = st.sampled_from([None, 0.005, 0.009, 0.02])
+budgets = st.sampled_from([None, 0.004, 0.009, 0.02])
 options = st.fixed_dictionaries({"batch": st.booleans(), "pairs": st.sampled_from([3, 2, 5]), "budget_usd": budgets})
 
 
@@ -89,11 +89,21 @@ class BusyService(RuleBasedStateMachine):
         return (response.json() if response.content else {}) if response.is_success else None
 
     def a_run(self, pick, *statuses):
-        runs = [run for run in self.runs if run["status"] in statuses] or self.runs
-        return runs[pick % len(runs)] if runs else {"id": "run_none"}
+        """One with such a status if there is any, and else a new one."""
+        runs = [run for run in self.runs if not statuses or run["status"] in statuses]
+        if not runs:
+            self.run_afresh({"batch": pick % 2 == 1, "pairs": 3, "budget_usd": 0.005 if pick > 3 else None}, None)
+            if "queued" not in statuses:
+                self.let_everything_end()
+            self.list_runs()
+            return self.runs[0]
+        return runs[pick % len(runs)]
 
     def an_audit(self, pick):
-        return self.audits[-1 - pick % len(self.audits)] if self.audits else "aud_none"
+        if not self.audits:
+            self.audit({"batch": pick % 2 == 1, "pairs": 3, "budget_usd": None}, "refresh", 0.007)
+            self.list_runs()
+        return self.audits[-1 - pick % len(self.audits)]
 
     def model_for(self, name, cache):
         """A model that one run has to itself shows most plainly whether that run pays twice."""
@@ -134,11 +144,17 @@ class BusyService(RuleBasedStateMachine):
             self.audit_of[run["run_id"]], self.line_budget[run["run_id"]] = audit["id"], asked["budget_usd"]
 
     @rule()
+    def fire_the_schedule_twice(self):
+        self.fire_the_schedule()
+        self.let_everything_end()
+        self.fire_the_schedule()
+
+    @rule()
     def fire_the_schedule(self):
-        paused = [run for run in self.runs if run["schedule"] and run["status"] == "paused"]
+        last = next((run["status"] for run in self.runs if run["schedule"]), None)
         [started] = self.send("firing", "POST", f"/schedules/{self.schedule}/run")["runs"]
         if started["run_id"] and started["run_id"] not in self.line_of:
-            assert not paused, "the schedule started again from nothing"
+            assert last != "paused", "the schedule started again from nothing"
             self.afresh["scheduled"] += 1
             self.line_budget[started["run_id"]] = self.scheduled["budget_usd"]
 
@@ -148,12 +164,8 @@ class BusyService(RuleBasedStateMachine):
 
     @rule(pick=picks, from_rescore=st.booleans(), mended=st.booleans())
     def retry_errors_twice(self, pick, from_rescore, mended):
-        self.let_everything_end()
-        failed = [run for run in self.runs if run["status"] == "completed" and run["progress"]["failed"]]
-        if not failed:
-            return
-        run = failed[pick % len(failed)]
-        again = self.rescore_run(run) if from_rescore else run
+        run = self.a_run(pick, "completed")
+        again = (from_rescore and self.rescore_run(run)) or run
         self.an_image_fails = not mended
         for each in (again, run):
             self.resume_run(each, raised=False, step="retry")
@@ -176,7 +188,7 @@ class BusyService(RuleBasedStateMachine):
     @rule(pick=picks, more=st.sampled_from([0, 0.005]))
     def resume_an_audit(self, pick, more):
         audit = self.an_audit(pick)
-        budget_usd = self.audit_budget.get(audit, 1) + more
+        budget_usd = self.audit_budget[audit] + more
         self.send("resume", "POST", f"/audits/{audit}/resume", {"budget_usd": budget_usd})
         self.audit_budget[audit] = budget_usd
 
@@ -205,6 +217,7 @@ class BusyService(RuleBasedStateMachine):
     def delete_an_audit_and_resume_its_runs(self, pick):
         audit = self.an_audit(pick)
         self.send("deletion", "DELETE", f"/audits/{audit}")
+        self.audits.remove(audit)
         for run in [run for run in self.runs if run["audit"] == audit]:
             self.resume_run(run, raised=False)
 
@@ -293,12 +306,15 @@ class BusyService(RuleBasedStateMachine):
         eventually(lambda: self.lab.get("/usage")["cost_usd"] >= self.bill - ROUNDING, 10)
         assert self.was_killed or self.is_restored or self.lab.get("/usage")["cost_usd"] <= self.bill + ROUNDING
         self.safe, vendor.working = len(self.answers), was_working
-        self.lists_answer()
+        self.list_runs()
 
     @invariant()
     def lists_answer(self):
         for path in LISTS:
             succeeded(self.lab.http.get(path))
+        self.list_runs()
+
+    def list_runs(self):
         self.runs = self.lab.get("/runs", limit=200)["items"]
         for run in reversed(self.runs):
             self.line_of.setdefault(run["id"], self.line_of.get(run["parent"], run["id"]))
