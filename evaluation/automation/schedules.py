@@ -228,7 +228,8 @@ class Schedules:
         if obstacle := await self._resume(run, first.budget_usd, request.budget_usd):
             advice = "To start anew at the next firing, cancel the run."
             return started(result="refused", reason=f"Its last run is paused, and cannot go on. {obstacle} {advice}")
-        return started(result="resumed", reason="Its last run was paused, and now goes on for this firing.")
+        earlier = f"{run.answered:,} of its {run.planned:,} answers are from before {run.stopped_at:%Y-%m-%d %H:%M} UTC"
+        return started(result="resumed", reason=f"Its last run was paused, and now goes on for this firing. {earlier}.")
 
     async def _resume(self, run: RunRow, first_budget: float | None, budget: float | None) -> str | None:
         """Returns why the run cannot go on. It keeps its own budget, unless the schedule's has changed."""
