@@ -9,6 +9,9 @@ from storage.rows import Cursor, as_row
 # As text, since DuckDB binds a long list a value at a time.
 _AMONG = "IN (SELECT unnest(string_split(?, ',')::BIGINT[]))"
 
+# A protocol and a subject.
+Place = tuple[str, str]
+
 
 def add(cursor: Cursor, by_run: Mapping[int, Sequence[SummaryRow]]) -> None:
     """In place of each run's earlier ones, unless it has been deleted meanwhile."""
@@ -17,14 +20,22 @@ def add(cursor: Cursor, by_run: Mapping[int, Sequence[SummaryRow]]) -> None:
     tables.add(cursor, "summaries", [as_row(row) for (number,) in present for row in by_run[number]])
 
 
-def of_runs(cursor: Cursor, runs: Sequence[int], made_by: str, *, with_content: bool) -> dict[int, list[SummaryRow]]:
+def of_runs(cursor: Cursor, runs: Sequence[int], made_by: str) -> dict[int, list[SummaryRow]]:
     """Every run that has any is listed."""
-    columns = "*" if with_content else "* REPLACE ('' AS content)"
-    query = f"SELECT {columns} FROM summaries WHERE made_by = ? AND run {_AMONG} ORDER BY rowid"
+    query = f"FROM summaries WHERE made_by = ? AND run {_AMONG} ORDER BY rowid"
     found: dict[int, list[SummaryRow]] = {}
     for row in tables.read(cursor, "summaries", query, [made_by, _listed(runs)]):
         found.setdefault(row["run"], []).append(SummaryRow(**row))
     return found
+
+
+def places(cursor: Cursor, runs: Sequence[int], made_by: str, setting: str) -> dict[int, Place | None]:
+    """Every run that has any rows is listed, with None if it lacks this setting."""
+    query = f"""
+        SELECT run, any_value((protocol, subject)) FILTER (setting = ?) FROM summaries
+        WHERE made_by = ? AND run {_AMONG} GROUP BY run
+    """
+    return dict(cursor.execute(query, [setting, made_by, _listed(runs)]).fetchall())
 
 
 def lacking(cursor: Cursor, made_by: str, skipped: Collection[int], limit: int) -> list[int]:

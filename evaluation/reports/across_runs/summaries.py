@@ -23,12 +23,14 @@ from storage.database import Database
 from storage.errors import DiskFull
 from storage.records import RunRow, SummaryRow
 from storage.rows import Cursor
+from storage.summaries import Place
 from storage.turns import giving_way
 
 logger = logging.getLogger(__name__)
 
 _MADE_BY = f"{SERVICE_VERSION}/{METHOD_VERSION}"
 _LOOK_SECONDS = 10
+_YIELD_SECONDS = 0.2
 _AT_ONCE = 250
 
 
@@ -75,14 +77,21 @@ def parsed(row: SummaryRow) -> Summary:
 class Summaries:
     def __init__(self, database: Database) -> None:
         self._database = database
+        # A row can be damaged only while no service has the file, so a board reads each run's row once.
+        self._known_readable: set[int] = set()
+        self._callers_waiting = 0
 
     async def of(self, numbers: Sequence[int], setting: str | None = None) -> dict[int, list[SummaryRow]]:
         """In the runs' order, with those of one setting or of all. No other figures are computed."""
-        found = await self._database.read(summaries.of_runs, numbers, _MADE_BY, with_content=True)
-        for number in numbers:
-            if not (rows := found.get(number, [])) or not all(row.content for row in _of_setting(rows, setting)):
-                found[number] = await self._database.analyse(_measured, number, rows, setting)
-                await self._keep({number: found[number]})
+        found = await self._database.read(summaries.of_runs, numbers, _MADE_BY)
+        self._callers_waiting += 1
+        try:
+            for number in numbers:
+                if not (rows := found.get(number, [])) or not all(row.content for row in _of_setting(rows, setting)):
+                    found[number] = await self._database.analyse(_measured, number, rows, setting)
+                    await self._keep({number: found[number]})
+        finally:
+            self._callers_waiting -= 1
         return {number: _of_setting(found[number], setting) for number in numbers}
 
     async def of_latest(self, project: str, benchmark: str, setting: str) -> list[SummaryRow]:
@@ -90,25 +99,29 @@ class Summaries:
         unreadable: set[int] = set()
         while True:
             numbers = await self._database.analyse(runs.whole_history, project, benchmark, unreadable)
-            places, latest = await self._places(numbers), dict[tuple[str, str], int]()
+            places, latest = await self._places(numbers, setting), dict[Place, int]()
             for number in numbers:
-                for row in _of_setting(places.get(number, []), setting):
-                    latest.setdefault((row.protocol, row.subject), number)
-            # A run that has no place cannot be read. One that has may have had it before it was damaged.
+                if place := places.get(number):
+                    latest.setdefault(place, number)
             shown = list(latest.values())
-            lost = set(numbers) - places.keys() or await self._database.analyse(_unreadable_among, shown)
-            if not lost:
+            # A run that is not among the places cannot be read. One that is may have been damaged since.
+            if not (lost := set(numbers) - places.keys() or await self._unreadable_among(shown)):
                 return [row for rows in (await self.of(shown, setting)).values() for row in rows]
             unreadable |= lost
 
-    async def _places(self, numbers: Sequence[int]) -> dict[int, list[SummaryRow]]:
-        """The rows without their figures, which take far longer to make than a run's subject and protocols."""
-        found = await self._database.analyse(summaries.of_runs, numbers, _MADE_BY, with_content=False)
+    async def _places(self, numbers: Sequence[int], setting: str) -> dict[int, Place | None]:
+        """A run's subject and protocols take far less time than its figures, so they are stored first and alone."""
+        found = await self._database.read(summaries.places, numbers, _MADE_BY, setting)
         for some in _in_portions([number for number in numbers if number not in found]):
-            made = await self._database.analyse(_places_of, some)
-            await self._keep(made)
-            found |= made
+            await self._keep(made := await self._database.analyse(_unmeasured_by_run, some))
+            for number, rows in made.items():
+                found[number] = next(((row.protocol, row.subject) for row in _of_setting(rows, setting)), None)
         return found
+
+    async def _unreadable_among(self, numbers: Sequence[int]) -> set[int]:
+        for some in _in_portions([number for number in numbers if number not in self._known_readable]):
+            self._known_readable.update(run.number for run in await self._database.analyse(runs.with_numbers, some))
+        return set(numbers) - self._known_readable
 
     async def keep_up(self) -> None:
         """So that no reader has to wait for them, even after an upgrade."""
@@ -119,6 +132,8 @@ class Summaries:
             while not self._database.is_full and (numbers := await self._lacking(tried)):
                 tried.update(numbers)
                 for number in numbers:
+                    while self._callers_waiting:  # noqa: ASYNC110 - what someone waits for comes first
+                        await asyncio.sleep(_YIELD_SECONDS)
                     try:
                         if not (await self.of([number]))[number]:
                             failed.add(number)  # it cannot be read, or was deleted
@@ -146,11 +161,7 @@ def _in_portions(numbers: Sequence[int]) -> Iterator[Sequence[int]]:
     return (numbers[start : start + _AT_ONCE] for start in range(0, len(numbers), _AT_ONCE))
 
 
-def _unreadable_among(cursor: Cursor, numbers: Sequence[int]) -> set[int]:
-    return set(numbers) - {run.number for some in _in_portions(numbers) for run in runs.with_numbers(cursor, some)}
-
-
-def _places_of(cursor: Cursor, numbers: Sequence[int]) -> dict[int, list[SummaryRow]]:
+def _unmeasured_by_run(cursor: Cursor, numbers: Sequence[int]) -> dict[int, list[SummaryRow]]:
     return {run.number: _unmeasured(run) for run in giving_way(runs.with_numbers(cursor, numbers))}
 
 
