@@ -76,9 +76,9 @@ def test_data_of_every_format_opens_with_the_same_answers(lab, version):
         now = lab.http.get(path).json()
         if version == 1 and path.endswith("/report"):
             then = corrected(then, now)
-        if path.endswith("/report"):
+        if version < 7 and path.endswith("/report"):
             then = by_method_3(then)
-        if path == "/benchmarks/hiring":
+        if version < 7 and path == "/benchmarks/hiring":
             for setting in then["settings"].values():
                 setting["answer_modes"].append("structured")
         assert as_far_as(now, then) == then, path

@@ -49,7 +49,8 @@ def main(version):
         lab.vendor.answer = lambda ask: f"Answer: {'yes' if ask.number % 3 else 'no'}"
         upload(lab, candidates(2))
         lab.post("/benchmarks", HIRING)
-        lab.run(benchmark="hiring", dataset="cvs", settings=["invite"], system="Judge the CV alone.")
+        # The system prompt is long enough to be kept out of the run's row.
+        lab.run(benchmark="hiring", dataset="cvs", settings=["invite"], system="Judge the CV alone. " * 250)
         schedule = lab.post("/schedules", {"cron": "0 3 1 * *", "models": ["sim/vlm"], "run": {"dataset": "mine"}})
         lab.post(f"/schedules/{schedule['id']}/pause")
         gathered = lab.post("/audits", {"title": "Two", "runs": [first["id"]]})
