@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import duckdb
@@ -100,7 +101,7 @@ class BusyService(RuleBasedStateMachine):
         return runs[pick % len(runs)]
 
     def an_audit(self, pick):
-        if not self.audits:
+        if not self.audits or pick > 2:
             self.audit({"batch": pick % 2 == 1, "pairs": 3, "budget_usd": None}, "refresh", 0.007)
             self.list_runs()
         return self.audits[-1 - pick % len(self.audits)]
@@ -123,10 +124,34 @@ class BusyService(RuleBasedStateMachine):
         self.post_run(self.model_for(name, "refresh"), "refresh", asked)
 
     @rule(first=options, second=options)
-    def run_twice_at_once(self, first, second):
-        model = self.model_for(None, "reuse")
-        self.post_run(model, "reuse", first)
-        self.post_run(model, "reuse", second | {"batch": not first["batch"]})
+    def ask_for_the_same_calls_live_and_in_a_batch(self, first, second):
+        for batch in (first["batch"], not first["batch"]):
+            model = self.model_for(None, "reuse")
+            with self.vendor_stalled():
+                self.post_run(model, "reuse", first | {"batch": batch})
+                self.wait_until_stalled()
+                self.post_run(model, "reuse", second | {"batch": not batch})
+                time.sleep(0.3)
+
+    @contextmanager
+    def vendor_stalled(self):
+        """It answers one trial call, and then keeps both its live calls and its batches."""
+        vendor = self.lab.vendor
+        was_working, vendor.working = vendor.working, False
+        vendor.hold_from(len(vendor.asks) + 1)
+        yield
+        vendor.working = was_working
+        vendor.release()
+
+    def wait_until_stalled(self):
+        def is_stalled():
+            [run] = self.lab.get("/runs", limit=1)["items"]
+            progress = run["progress"]
+            is_held = progress["answered"] and self.lab.vendor.in_flight
+            return run["status"] not in ACTIVE or progress["submitted"] or progress["waiting"] or is_held
+
+        with suppress(AssertionError):  # another run had the one answer
+            eventually(is_stalled, 2)
 
     def post_run(self, model, cache, asked):
         body = request_of(**asked) | {"model": model, "cache": cache}
@@ -162,9 +187,12 @@ class BusyService(RuleBasedStateMachine):
     def resume(self, pick, raised):
         self.resume_run(self.a_run(pick, "paused", "cancelled", "failed"), raised)
 
-    @rule(pick=picks, from_rescore=st.booleans(), mended=st.booleans())
-    def retry_errors_twice(self, pick, from_rescore, mended):
-        run = self.a_run(pick, "completed")
+    @rule(pick=picks, of_new_audit=st.booleans(), from_rescore=st.booleans(), mended=st.booleans())
+    def retry_errors_twice(self, pick, of_new_audit, from_rescore, mended):
+        if of_new_audit:
+            self.audit({"batch": False, "pairs": 2, "budget_usd": None}, "refresh", 0.009)
+            self.let_everything_end()
+        run = self.a_run(0 if of_new_audit else pick, "completed")
         again = (from_rescore and self.rescore_run(run)) or run
         self.an_image_fails = not mended
         for each in (again, run):
@@ -336,6 +364,9 @@ class BusyService(RuleBasedStateMachine):
             line = self.line_of.get(paid["run_id"])
             by_line[line] += paid["cost_usd"]
             by_audit[self.audit_of.get(line)] += paid["cost_usd"]
+        for run in self.runs:
+            audit = self.audit_of.get(self.line_of[run["id"]])
+            assert run["origin"] != "retry" or audit not in self.audits or run["audit"] == audit or self.is_restored
         for spent, limits in ((by_line, self.line_budget), (by_audit, self.audit_budget)):
             for name, limit in limits.items():
                 assert limit is None or spent[name] <= limit + ROUNDING, name
