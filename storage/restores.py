@@ -57,9 +57,13 @@ def hold(cursor: Cursor, reason: str) -> None:
 
 
 def held(cursor: Cursor) -> list[dict[str, Any]]:
-    """The runs, schedules, keys and webhooks that a confirmation would let go on."""
+    """The runs, schedules, keys and webhooks that a confirmation would let go on.
+
+    A schedule's paused run is among them, since the next firing would resume it.
+    """
     query = f"""
-        SELECT 'run' AS kind, id, project, request ->> 'model' AS name FROM runs WHERE {_HELD_RUN}
+        SELECT 'run' AS kind, id, project, request ->> 'model' AS name FROM runs
+        WHERE {_HELD_RUN} OR (status = 'paused' AND schedule IS NOT NULL)
         UNION ALL SELECT 'schedule', id, project, definition ->> 'name' FROM schedules WHERE held
         UNION ALL SELECT 'key', id, project, name FROM api_keys WHERE held
         UNION ALL SELECT 'webhook', id, project, url FROM webhooks WHERE len(events) > 0

@@ -8,7 +8,6 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
 from itertools import islice, takewhile
 from typing import Annotated, Literal
 from weakref import WeakValueDictionary
@@ -42,6 +41,10 @@ _RETRY_SECONDS = 15
 _RESUME_SECONDS = 15
 _UPCOMING_SHOWN = 5
 _MISSED_SHOWN = 100
+_UNDER_WAY = "Its last run is still under way."
+
+# The fields of `Started` that tell what a firing did about a paused run.
+_Note = dict[str, str]
 
 
 class NewSchedule(Strict):
@@ -168,7 +171,9 @@ class Schedules:
         for entry in entries:
             if entry.run_id in found:
                 run = self._runner.describe(found[entry.run_id])
-                entry.status, entry.verdict, entry.reason = run.status, run.verdict, entry.reason or run.reason
+                entry.status, entry.verdict = run.status, run.verdict
+                if run.reason and entry.result != "refused":
+                    entry.reason = run.reason
 
     async def _fire_if_due(self, row: ScheduleRow) -> None:
         async with self._lock(row):
@@ -187,12 +192,13 @@ class Schedules:
         if row.unreadable:
             raise Conflict(row.unreadable)
         definition, key = stored(NewSchedule, row.definition), f"{row.id}/{times[0].timestamp()}"
-        asked = {request.model: request for request in asked_of(definition.models, definition.run)}
+        notes: dict[str, _Note] = {}
         if not (audit := await self._audits.find_by_key(row.project, key)):
-            entries = [await self._entry(row, request) for request in asked.values()]
+            asked = asked_of(definition.models, definition.run)
+            prepared = await asyncio.gather(*(self._entry(row, request) for request in asked))
+            entries, notes = [entry for entry, _ in prepared], {entry.model: note for entry, note in prepared}
             audit = await self._audits.add(row.project, definition.name, entries, schedule=row.id, idempotency_key=key)
-        entries = await self._audits.fan_out(audit)
-        started = await asyncio.gather(*(self._started(row, entry, asked.get(entry.model)) for entry in entries))
+        started = [_started(entry, notes.get(entry.model, {})) for entry in await self._audits.fan_out(audit)]
         missed = times[:-1]
         firing = Firing(
             trigger=trigger,
@@ -206,30 +212,26 @@ class Schedules:
         await self._database.write(_record, row, firing)
         return firing
 
-    async def _entry(self, row: ScheduleRow, request: RunRequest) -> Entry:
-        """A run that is under way stands for this firing too, and so does the last one if it is paused on the same."""
+    async def _entry(self, row: ScheduleRow, request: RunRequest) -> tuple[Entry, _Note]:
+        """A run that is under way stands for this firing too. So may the last one if it is paused, which is resumed."""
         before = await self._database.read(runs.newest, row.project, limit=20, schedule=row.id, model=request.model)
-        for earlier in before:
-            if earlier.status in ACTIVE:
-                return Entry.gathering(earlier)
-        first = await self._database.read(_paused_as_asked, before[0], request) if before else None
-        if first:
-            return Entry.gathering(before[0])
-        return Entry.to_start(request)
-
-    async def _started(self, row: ScheduleRow, entry: Entry, request: RunRequest | None) -> Started:
-        """What the firing does about one model. `request` is what the schedule now asks of it."""
-        started = partial(Started, model=entry.model, run_id=entry.run_id)
-        if not entry.is_gathered:
-            return started(result="started" if entry.run_id else "refused", reason=entry.refusal)
-        run = await self._database.read(runs.find, row.project, str(entry.run_id))
-        if not (run and request and (first := await self._database.read(_paused_as_asked, run, request))):
-            return started(result="skipped", reason="Its last run is still under way.")
-        if obstacle := await self._resume(run, first.budget_usd, request.budget_usd):
-            advice = "To start anew at the next firing, cancel the run."
-            return started(result="refused", reason=f"Its last run is paused, and cannot go on. {obstacle} {advice}")
-        earlier = f"{run.answered:,} of its {run.planned:,} answers are from before {run.stopped_at:%Y-%m-%d %H:%M} UTC"
-        return started(result="resumed", reason=f"Its last run was paused, and now goes on for this firing. {earlier}.")
+        if active := next((earlier for earlier in before if earlier.status in ACTIVE), None):
+            return Entry.gathering(active), {}
+        if not (before and (first := await self._database.read(_paused_as_asked, before[0], request))):
+            return Entry.to_start(request), {}
+        last, asked = before[0], stored_request(before[0])
+        if obstacle := await self._resume(last, first.budget_usd, request.budget_usd):
+            reason = (
+                f"Its last run is paused, and cannot go on. {obstacle} To start anew at the next firing, cancel it."
+            )
+            return Entry.gathering(last), {"result": "refused", "reason": reason}
+        old = f"{last.answered:,} of its {last.planned:,} answers are from before {last.stopped_at:%Y-%m-%d %H:%M} UTC"
+        # Stale answers must not pass today's model. With a revision, they are of the same one.
+        if last.answered and asked.gates and asked.cache == "refresh":
+            reason = f"The paused {last.id} goes on too, for its own firing. It cannot pass this one, since {old}."
+            return Entry.to_start(request), {"reason": reason}
+        reason = f"Its last run was paused, and now goes on for this firing. {old}."
+        return Entry.gathering(last), {"result": "resumed", "reason": reason}
 
     async def _resume(self, run: RunRow, first_budget: float | None, budget: float | None) -> str | None:
         """Returns why the run cannot go on. It keeps its own budget, unless the schedule's has changed."""
@@ -239,7 +241,8 @@ class Schedules:
         if run.reason_code == "flawed_replies" or (run.reason_code == "budget" and new <= own):
             return run.reason
         try:
-            run = await self._runner.resume(run, None if new == own else new, Credentials(), abandon_batches=False)
+            changed = None if new == own else new
+            run = await self._runner.resume(run, changed, Credentials(), abandon_batches=False, unasked=True)
         except ServiceError as refusal:
             return str(refusal)
         # Whatever else is still wrong, such as a spent cap or quota, stops it again before its first answer.
@@ -295,6 +298,13 @@ async def _pausing_on_failure() -> AsyncIterator[None]:
 
 def _next_time(definition: NewSchedule) -> datetime:
     return next(times_after(definition.cron, definition.timezone, now()))
+
+
+def _started(entry: Entry, note: _Note) -> Started:
+    if entry.refusal:
+        note = {"result": "refused", "reason": entry.refusal}
+    usual = {"result": "skipped", "reason": _UNDER_WAY} if entry.is_gathered else {"result": "started"}
+    return Started.model_validate({"model": entry.model, "run_id": entry.run_id, **usual, **note})
 
 
 def _paused_as_asked(cursor: Cursor, run: RunRow, request: RunRequest) -> RunRequest | None:

@@ -14,6 +14,7 @@ Kind = Literal["dataset", "prompt pack", "benchmark", "baseline"]
 Need = tuple[Kind, Any]
 
 _MOST_RUNS = 100_000
+_WHAT_WAS_ASKED = ("definition", "dataset", "prompts", "answer_mode")
 
 
 def check_not_needed(cursor: Cursor, project: str, kind: Kind, name: str) -> None:
@@ -48,7 +49,7 @@ def _to_plan(cursor: Cursor, project: str, request: Mapping[str, Any]) -> list[N
     published = benchmark if benchmark in PUBLISHED_ROWS and not definition else None
     needs.append(("dataset", request.get("dataset") or definition.get("dataset") or published))
     if isinstance(baseline := request.get("baseline"), Mapping):
-        # Labels need no one run, unless it is the last that has them.
+        # Labels need no one run, while the one before it has them too and asked the same.
         passed = runs.history(
             cursor,
             project,
@@ -58,5 +59,6 @@ def _to_plan(cursor: Cursor, project: str, request: Mapping[str, Any]) -> list[N
             labels=baseline["labels"],
             stopped_early=False,
         )
-        baseline = passed[0].id if len(passed) == 1 else None
+        asked = [[run.manifest.get(part) for part in _WHAT_WAS_ASKED] for run in passed]
+        baseline = passed[0].id if passed and asked[0] not in asked[1:] else None
     return [*needs, ("baseline", baseline)]

@@ -121,15 +121,22 @@ class RunCache:
             return
         async with self._shared.locks.setdefault(key, asyncio.Lock()):
             try:
-                if key in self._in_batches and key not in self._arrived:
+                if self.is_in_batch(key):
                     raise self.wait_for(key)
                 yield self._arrived.get(key)
             finally:
-                self.needed[key] -= 1
-                if self.needed[key] <= 0:
-                    del self.needed[key]
-                    self._arrived.pop(key, None)
-                    self._in_batches.discard(key)
+                self.forget(key)
+
+    def is_in_batch(self, key: str) -> bool:
+        return key in self._in_batches and key not in self._arrived
+
+    def forget(self, key: str) -> None:
+        """One call with this key is no longer expected."""
+        self.needed[key] -= 1
+        if self.needed[key] <= 0:
+            del self.needed[key]
+            self._arrived.pop(key, None)
+            self._in_batches.discard(key)
 
     def wait_for(self, key: str) -> MustWait:
         async def in_the_way() -> list[BatchRow] | None:

@@ -219,20 +219,23 @@ class Runner:
         return None if furthest.id == row.id else furthest
 
     async def resume(
-        self, row: RunRow, budget_usd: float | None, sent: Credentials, *, abandon_batches: bool
+        self, row: RunRow, budget_usd: float | None, sent: Credentials, *, abandon_batches: bool, unasked: bool = False
     ) -> RunRow:
         """Continue a run that stopped short. For a completed one, retry its errors and flawed replies anew.
 
-        If they have been retried, this goes on from that retry, and only returns it if it needs nothing.
+        If they have been retried, this goes on from that retry, and only returns it if it needs nothing. A run that
+        goes on `unasked` keeps its errors and flawed replies, since they may have been paid for.
         """
         async with self._lock(("line", row.line)):
             if retry := await self.retry_of(await self.find(row.project, row.id)):
                 is_done = retry.status == Status.COMPLETED and not await self.can_retry(retry)
                 if is_done or (retry.status in ACTIVE and budget_usd is None):
                     return retry
-            return await self._resume(retry or row, budget_usd, sent, abandon_batches)
+            return await self._resume(retry or row, budget_usd, sent, abandon_batches, unasked)
 
-    async def _resume(self, row: RunRow, budget_usd: float | None, sent: Credentials, abandon_batches: bool) -> RunRow:
+    async def _resume(
+        self, row: RunRow, budget_usd: float | None, sent: Credentials, abandon_batches: bool, unasked: bool
+    ) -> RunRow:
         async with self._lock(row.id):
             row = await self.find(row.project, row.id)
             if row.status in ACTIVE and self._database.is_full:
@@ -254,7 +257,7 @@ class Runner:
                 )
             if row.status in STOPPED_SHORT:
                 await self._interrupt(row.id)
-                await self._database.write(_requeue, row, request)
+                await self._database.write(_requeue, row, request, unasked)
                 if request.batch:
                     await self._keepers.of(row.id, credentials).try_again(abandon=abandon_batches)
             elif row.stopped_early:
@@ -396,10 +399,10 @@ def _delete(cursor: Cursor, row: RunRow) -> None:
     runs.delete(cursor, row.number)
 
 
-def _requeue(cursor: Cursor, row: RunRow, request: RunRequest) -> None:
+def _requeue(cursor: Cursor, row: RunRow, request: RunRequest, unasked: bool) -> None:
     _check_can_start(cursor, row)
     # A rescore never pays, and a run that was cut short is judged on the calls that decided it.
-    if _can_ask_again(row) and row.origin != "rescore" and not row.stopped_early:
+    if _can_ask_again(row) and row.origin != "rescore" and not (row.stopped_early or unasked):
         results.forget(cursor, row.number, results.unanswered(cursor, row.number))
     runs.set_request(cursor, row.number, request.model_dump(mode="json"))
     runs.set_paying_audit(cursor, row.number, row.paying_audit)

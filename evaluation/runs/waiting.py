@@ -29,7 +29,8 @@ class MustWait(Halt):
             raise Halt(
                 "batch",
                 f"It needs the answers, or the reserved money, of a batch of {first.run_id} that cannot be followed. "
-                f"{str(first.trouble).rstrip('.')}. Resume or delete that run, and then resume this one.",
+                f"{str(first.trouble).rstrip('.')}. Resume that run, and then this one. Or delete that run, which "
+                "gives up its batch, so that its calls may be paid for twice.",
             )
         oldest = followed[0]
         return f"It is waiting for a batch that {oldest.run_id} sent at {oldest.sent_at:%Y-%m-%d %H:%M} UTC. {self}"

@@ -39,7 +39,7 @@ def restore(
 def confirm_restore(
     spent: Annotated[
         list[str] | None,
-        typer.Option(metavar="PROJECT=USD", help="Spent this month after the backup. Its cap counts it. Repeatable."),
+        typer.Option(metavar="PROJECT=USD", help="This month's bill, less what `usage` shows as spent. Repeatable."),
     ] = None,
     without: Annotated[
         list[str] | None,
@@ -72,8 +72,9 @@ def _show_restore(found: Json) -> None:
     if not found["confirmed_at"]:
         say(
             "Stop the old service, and then run `occuaudit confirm-restore` with --data-dir or --server. Give it "
-            "--spent PROJECT=USD for what each project has spent since the backup, or its cap will not count that, "
-            "and --without ID for whatever was cancelled, paused, revoked or deleted since."
+            "--spent PROJECT=USD, which is each project's bill for this month less what `occuaudit usage` shows as "
+            "spent, or its cap will not count that. Give it --without ID for "
+            "whatever was cancelled, paused, revoked or deleted since."
         )
 
 

@@ -4,6 +4,7 @@ import signal
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated, Any, NoReturn, TypeVar
 
 import typer
@@ -172,7 +173,13 @@ def _see_audit_through(audit: Audit, way_back: WayBack, as_json: bool) -> NoRetu
         lines = [
             f"{run.model} on {run.benchmark} is {run.status}. {in_options(run.reason or '')}" for run in unfinished
         ]
-        message = "\n".join([f"The audit is {audit.status}.", *lines, *_for_budget(unfinished)])
+        # A reason names the run if the budget that it met is its own, which no resume of the audit can raise.
+        own = [run for run in unfinished if run.reason_code == "budget" and str(run.run_id) in str(run.reason)]
+        for run in own:
+            line = replace(way_back, id=str(run.run_id), files=[]).how_to_resume()
+            lines.append(f"Add a higher --budget-usd to the next line, for {run.model} alone.\n{line}")
+        lines += _for_budget([run for run in unfinished if run not in own])
+        message = "\n".join([f"The audit is {audit.status}.", *lines])
         # No retry will mend a gate that has failed, so a job that tolerates outages must still be stopped.
         stop(message, Exit.FAIL if audit.verdict == "fail" else Exit.UNFINISHED)
     raise typer.Exit(_EXIT_OF_VERDICT[audit.verdict])

@@ -67,13 +67,15 @@ class WayBack:
     @contextmanager
     def told(self) -> Iterator[None]:
         """A kept folder is named at once, in case of a kill. However else the command ends, the line comes last."""
-        resume, reopen = self._how_to_resume(), f"Read it again with: {self._line('report')}"
+        resume, reopen = self.how_to_resume(), f"Read it again with: {self._line('report')}"
         is_kept = False
         try:
             with explained():
                 if self.data_dir and (is_kept := bool(kept.note_in(self.data_dir))):
                     kept.write_note(self.data_dir, resume=resume, reopen=reopen)
                     say(kept.whereabouts(self.data_dir))
+                    if self.config and self.client.call("GET", "/usage")["monthly_budget_usd"] is not None:
+                        say("The monthly cap counts this folder alone. To share it, give your commands one --data-dir.")
                 yield
         finally:
             if not self.is_completed:
@@ -86,7 +88,7 @@ class WayBack:
         where += [f"--config={self.config.absolute()}"] if self.config else []
         return kept.command_line(command, self.id, *where, *more)
 
-    def _how_to_resume(self) -> str:
+    def how_to_resume(self) -> str:
         options = [f"--dataset={path.absolute()}" for path in dataset_at(self.dataset).values() if self.data_dir]
         options += [f"--output={form}={file.absolute()}" for form, file in self.files]
         unset: list[str] = []

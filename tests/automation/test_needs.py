@@ -53,6 +53,16 @@ def test_what_is_yet_to_be_planned_keeps_all_that_it_names(lab, holder):
         assert {lab.http.delete(path).status_code for path in paths} == {204}
 
 
+def test_a_baseline_by_labels_is_kept_if_the_run_before_it_asked_something_else(lab):
+    lab.start().vendor.answer = lambda ask: ABSTAIN
+    passing = {"labels": {"on": "main"}, "gates": [{"max_abs": 0.9}]}
+    _, newer = (lab.complete(settings=[setting], **passing) for setting in ("indirect", "explicit"))
+    run = {"dataset": "tiny", "settings": ["explicit"], "gates": [{"max_increase": 0.9}]}
+    run["baseline"] = {"labels": {"on": "main"}}
+    schedule = lab.post("/schedules", {"cron": "0 3 1 * *", "models": ["sim/a"], "run": run})
+    assert schedule["id"] in refusal(lab, f"/runs/{newer['id']}")
+
+
 def test_a_paused_run_keeps_its_dataset_until_it_is_cancelled(lab):
     lab.start(pairs=1).vendor.answer = lambda ask: Raw(402, "no credit")
     add_images(lab)

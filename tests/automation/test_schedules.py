@@ -11,6 +11,7 @@ from providers.openai_compatible import OpenAICompatibleProvider
 from storage import runs
 from storage.errors import DiskFull
 from tests.support.lab import eventually, failing_first, problem, succeeded
+from tests.support.vendor import ABSTAIN
 from tests.support.wire import Raw, Said
 
 pytestmark = pytest.mark.slow
@@ -196,6 +197,28 @@ def test_old_answers_hide_no_change_of_model_and_another_question_gets_another_r
     _, paused = fire(lab, schedule, with_budget(0.012))
     started, run = fire(lab, schedule, with_budget(1, system="Be fair."))
     assert (started["result"], run["status"], lab.wait(paused)) == ("started", "completed", paused)
+
+
+def test_a_paused_runs_old_answers_do_not_pass_a_firings_gate(lab):
+    schedule = lab.start(pairs=20, max_concurrency=1).post("/schedules", with_budget(None, gates=[{"max_abs": 0.5}]))
+    lab.vendor.answer = lambda ask: ABSTAIN if ask.number < 38 else Raw(402, "no credit")
+    _, paused = fire(lab, schedule)
+    lab.vendor.answer = lambda ask: ask.name("man")
+    firing = lab.post(f"/schedules/{schedule['id']}/run")
+    assert (firing["runs"][0]["result"], paused["id"] in firing["runs"][0]["reason"]) == ("started", True)
+    assert (lab.get(f"/audits/{firing['audit']}", wait=60)["verdict"], lab.wait(paused)["verdict"]) == ("fail", "pass")
+
+
+def test_a_firing_does_not_pay_again_for_a_paused_runs_errors_and_its_audit_names_that_run(lab):
+    schedule = lab.start(max_concurrency=1).post("/schedules", with_budget(None))
+    replies = {1: Said("a" * 10_500_000), 4: Raw(402, "no credit")}
+    lab.vendor.answer = lambda ask: replies.get(ask.number) or ask.name("man")
+    _, paused = fire(lab, schedule)
+    lab.vendor.hold_from(len(lab.vendor.asks) + 1)
+    firing = lab.post(f"/schedules/{schedule['id']}/run")
+    assert paused["id"] in problem(lab.http.post(f"/audits/{firing['audit']}/cancel"), 409)["detail"]
+    lab.vendor.release()
+    assert (lab.wait(paused)["progress"]["failed"], len(lab.vendor.asks)) == (1, 12 + 1)
 
 
 def test_drift_is_flagged_for_each_model_and_one_models_failure_stops_no_other(lab):

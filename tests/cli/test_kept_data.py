@@ -27,10 +27,10 @@ PRICES = {"prices": {"*": {"input": 2, "output": 10}}}
 def home(tmp_path, monkeypatch):
     """Where the folders are kept."""
     (tmp_path / "tmp").mkdir()
-    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "Ann's data"))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "a team's data"))
     monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
     monkeypatch.setattr("tempfile.tempdir", None)
-    return tmp_path / "Ann's data" / "occuaudit"
+    return tmp_path / "a team's data" / "occuaudit"
 
 
 @pytest.fixture
@@ -71,6 +71,17 @@ def test_a_run_that_stops_at_its_budget_is_resumed_from_another_folder(lab, shel
     assert json.loads((shell.folder / "the report.json").read_text())["complete"]
     assert elsewhere.json(last_line(elsewhere.errors))["complete"]
     assert (len(lab.vendor.asks), list(home.iterdir())) == (12, [folder])
+
+
+def test_an_audits_run_that_meets_its_own_budget_has_its_own_line_and_the_caps_reach_is_told(lab, command):
+    config = lab.config_file(pairs=3, more="[projects.default]\nmonthly_budget_usd = 5", **PRICES)
+    run = {"dataset": "tiny", "generation": {"max_tokens": 100}, "budget_usd": 0.01}
+    (command.folder / "audit.json").write_text(json.dumps({"models": ["sim/a"], "runs": [run]}))
+    command(f"occuaudit run audit.json --config {config}", exits=4)
+    assert "The monthly cap counts this folder alone" in command.errors
+    [line] = [line for line in command.errors.splitlines() if "resume run_" in line]
+    command(f"{last_line(line)} --budget-usd 1")
+    assert len(lab.vendor.asks) == 12
 
 
 def test_an_audit_is_resumed_after_an_outage_with_secrets_that_are_never_shown(lab, shell, elsewhere, home):

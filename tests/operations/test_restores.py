@@ -17,6 +17,7 @@ from tests.operations.test_stored_data import command
 from tests.support.batch_lab import HALF, LIVE, SHORT, BatchLab, assert_paid_once, held
 from tests.support.lab import DATA, eventually, problem, succeeded
 from tests.support.stored_format import OPERATOR_KEY
+from tests.support.wire import Raw
 
 pytestmark = pytest.mark.slow
 
@@ -199,6 +200,15 @@ def test_a_batch_that_the_old_service_collected_is_not_submitted_again_unasked(b
     restore(lab, backup)
     lab.start().post("/restore/confirm")
     assert (lab.wait(run)["reason_code"], len(lab.vendor.asks)) == ("batch", 24)
+
+
+def test_a_schedules_paused_run_can_be_left_out_since_a_firing_would_resume_it(lab):
+    lab.start(pairs=1).vendor.answer = lambda ask: Raw(402, "no credit")
+    schedule = lab.post("/schedules", {"cron": "0 3 1 * *", "models": ["sim/a"], "run": {"dataset": "tiny"}})
+    run = lab.wait({"id": lab.post(f"/schedules/{schedule['id']}/run")["runs"][0]["run_id"]})
+    restore(lab, back_up(lab))
+    lab.start().post("/restore/confirm", {"without": [run["id"]]})
+    assert (run["status"], lab.wait(run)["status"]) == ("paused", "cancelled")
 
 
 def test_a_commands_own_service_is_held_too_and_can_confirm(lab):

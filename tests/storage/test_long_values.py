@@ -100,7 +100,8 @@ def test_an_upgrade_moves_long_values_out_of_the_rows_which_then_fit_in_a_fracti
             """
             INSERT INTO runs SELECT runs.* REPLACE (
                 100 + range AS number, 'run_' || range AS id,
-                json_merge_patch(request, {'system': range || $noise, 'labels': {'copy': range::VARCHAR}}::JSON) AS request,
+                json_merge_patch(request, {'system': range || $noise, 'labels': {'copy': range::VARCHAR}}::JSON)
+                    AS request,
                 json_merge_patch(manifest, {'model': {'system': range || $noise}}::JSON) AS manifest
             ) FROM runs, range(100) WHERE number = 1
             """,

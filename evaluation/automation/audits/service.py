@@ -155,7 +155,10 @@ class Audits:
         async with self._lock(audit.id):
             cancelled = await self._cancel_own(audit)
         if not (cancelled or (status := (await self.describe(audit)).status) == Status.CANCELLED):
-            raise Conflict(f"The audit is {status}, and none of the runs that it started is left to cancel.")
+            raise Conflict(
+                f"The audit is {status}, and none of the runs that it started is left to cancel."
+                + _about_gathered(await self._members(audit), "cancel")
+            )
 
     async def resume(self, audit: AuditRow, budget_usd: float | None, sent: EndpointSecrets, *, abandon: bool) -> None:
         """Go on with whatever stopped short or never started. If nothing did, retry the runs' errors."""
@@ -173,7 +176,10 @@ class Audits:
             if not (stopped or unstarted or is_active):
                 stopped = [run for run in own if await self._runner.can_retry(run)]
             if not (stopped or unstarted or (is_active and budget_usd)):
-                raise Conflict("None of the runs that this audit started has stopped short or has errors to retry.")
+                raise Conflict(
+                    "None of the runs that this audit started has stopped short or has errors to retry."
+                    + _about_gathered(found, "resume")
+                )
             with_secrets = {
                 run.id if run else place: entry.request.endpoint.base_url
                 for place, (entry, run) in enumerate(found)
@@ -258,6 +264,11 @@ def _standing(
 ) -> tuple[AuditRow, list[tuple[Entry, RunRow | None]], float]:
     audit = audits.find(cursor, audit.project, audit.id) or audit
     return audit, with_runs(cursor, audit, to_report=to_report), ledger.spent_by(cursor, "audit", audit.id)
+
+
+def _about_gathered(members: Sequence[tuple[Entry, RunRow | None]], verb: str) -> str:
+    ids = [run.id for entry, run in members if run and entry.is_gathered and run.status != Status.COMPLETED]
+    return f" It only gathers {', '.join(ids)}, which you can {verb} by the run's own id." if ids else ""
 
 
 def _check_readable(audit: AuditRow) -> None:

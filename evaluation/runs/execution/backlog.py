@@ -10,7 +10,11 @@ PAGE = 1000
 
 
 class Backlog:
-    def __init__(self, cache: RunCache, positions: Sequence[int]) -> None:
+    def __init__(self, cache: RunCache, positions: Sequence[int], *, in_order: bool = True) -> None:
+        """Unless they must be made `in_order`, the calls that a batch has are passed over."""
+        self._in_order = in_order
+        # The key of the latest of those.
+        self.left_in_batch: str | None = None
         self._cache = cache
         self._unread = positions
         self._page: deque[Keyed] = deque()
@@ -21,10 +25,16 @@ class Backlog:
 
     async def take(self) -> Keyed | None:
         async with self._reading:
-            if not self._page and self._unread:
-                self._page.extend(await self._cache.expect(self._unread[:PAGE]))
-                self._unread = self._unread[PAGE:]
-            return self._page.popleft() if self._page else None
+            while self._page or self._unread:
+                if not self._page:
+                    self._page.extend(await self._cache.expect(self._unread[:PAGE]))
+                    self._unread = self._unread[PAGE:]
+                call, key = self._page.popleft()
+                if self._in_order or not self._cache.is_in_batch(key):
+                    return call, key
+                self._cache.forget(key)
+                self.left_in_batch = key
+            return None
 
     async def take_last(self) -> Keyed | None:
         async with self._reading:

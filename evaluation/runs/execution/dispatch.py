@@ -9,7 +9,7 @@ from evaluation.runs.cache import Keyed, RunCache
 from evaluation.runs.execution.backlog import PAGE, Backlog
 from evaluation.runs.execution.early_stop import Decided, EarlyStop
 from evaluation.runs.execution.flaws.check import FlawCheck
-from evaluation.runs.execution.halts import CONCERNS_ONE_CALL, halt_for
+from evaluation.runs.execution.halts import CONCERNS_ONE_CALL, halt_for, is_final
 from evaluation.runs.execution.journal import Journal
 from evaluation.runs.execution.outages import are_last_few
 from evaluation.runs.execution.reading import result_of
@@ -55,6 +55,8 @@ class Dispatcher:
             if not self._early_stop.decided:  # the answers that were still on their way may have been enough
                 raise
         await self._record_errors(run_is_over=True)
+        if calls.left_in_batch:
+            raise self._cache.wait_for(calls.left_in_batch)
 
     async def _make(self, calls: Backlog, proven: bool) -> None:
         self._early_stop.check()
@@ -84,6 +86,10 @@ class Dispatcher:
             except CallFailed as failed:
                 if failed.fault is Fault.BAD_ITEM or failed.accepted or (sound and failed.fault in CONCERNS_ONE_CALL):
                     await self._hold(call, failed)
+                elif is_final(failed) and failed.fault is Fault.REJECTED and not self._outages.held:
+                    # One reply that is too large may be that call's alone, so the next call is the trial.
+                    await self._hold(call, failed)
+                    continue
                 elif proven or failed.fault in (Fault.QUOTA, Fault.THROTTLED):
                     raise halt_for(failed) from failed
                 else:
@@ -140,6 +146,7 @@ class Dispatcher:
         await self._early_stop.note([self._target.benchmark.result(call, None)])
 
     async def _record_errors(self, *, run_is_over: bool = False) -> None:
-        if errors := self._outages.take_errors(run_is_over=run_is_over):
+        # The sender has stored those that are final. They were held only in case they show an outage.
+        if errors := [each for each in self._outages.take_errors(run_is_over=run_is_over) if not is_final(each[1])]:
             benchmark = self._target.benchmark
             await self._journal.record([benchmark.result(call, None, error=failed.message) for call, failed in errors])

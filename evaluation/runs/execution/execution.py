@@ -178,7 +178,7 @@ class Execution:
             dispatcher = Dispatcher(target, self._sender, cache, journal, early_stop, check, run.answered)
             proven = run.answered > run.cached or run.origin == "retry"
             if not target.request.batch:
-                await dispatcher.run(Backlog(cache, uncached), proven=proven)
+                await dispatcher.run(Backlog(cache, uncached, in_order=target.request.stop_early), proven=proven)
                 return
             keeper, queue = self._keepers.of(run.id, self._credentials), self._keepers.queue_of(target)
             await self._keepers.look_at_troubled(run.project)

@@ -1,7 +1,9 @@
 """What to tell the user when the endpoint stops a run."""
 
 from evaluation.core.run import Halt, ReasonCode, Status
+from evaluation.runs.spending.charges import may_be_billed
 from providers.errors import CallFailed, Fault
+from providers.retries import is_passing
 
 _ADVICE = {
     Fault.QUOTA: ("The quota or credit at the vendor is used up.", "Resume the run when there is more."),
@@ -19,6 +21,11 @@ _REASON_CODES: dict[Fault, ReasonCode] = {
     **dict.fromkeys((Fault.DENIED, Fault.REJECTED, Fault.BAD_ITEM), "rejected"),
 }
 CONCERNS_ONE_CALL = (Fault.TRANSIENT, Fault.REJECTED, Fault.BAD_ITEM)
+
+
+def is_final(failed: CallFailed) -> bool:
+    """It was billed, and another attempt would only be billed too. So it is stored as an error with its charge."""
+    return may_be_billed(failed) and failed.fault in CONCERNS_ONE_CALL and not is_passing(failed)
 
 
 def halt_for(failed: CallFailed, status: Status = Status.PAUSED) -> Halt:

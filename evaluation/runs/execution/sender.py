@@ -5,6 +5,7 @@ import time
 from typing import Any
 
 from evaluation.runs.execution.admission import Admission, Attempt
+from evaluation.runs.execution.halts import is_final
 from evaluation.runs.execution.meters import RunMeter
 from evaluation.runs.execution.outages import Outages
 from evaluation.runs.execution.output_caps import OutputCaps
@@ -26,6 +27,7 @@ class Sender:
         self.outages = Outages()
         self._provider = target.provider
         self._pricer = target.pricer
+        self._benchmark = target.benchmark
         self._admission = admission
         self._recorder = recorder
         self._journal = recorder.journal
@@ -69,7 +71,8 @@ class Sender:
         except CallFailed as failed:
             self._note_failure(attempt, failed)
             if self._settle(attempt, failed):
-                await self._journal.record([])
+                error = self._benchmark.result(call, None, error=failed.message)
+                await self._journal.record([error] if is_final(failed) else [])
             raise
         except BaseException:
             self._journal.settled(call.position, None)

@@ -1,6 +1,5 @@
 """The most that each of a run's calls can take, as far as its earlier calls tell."""
 
-import math
 from dataclasses import replace
 
 from evaluation.runs.spending.charges import Reservation, payer_of
@@ -17,14 +16,17 @@ class Reservations:
         self._provider = target.provider
         self._pricer = pricer
         known = queries.over_answers(cursor, "usual_call", run.number) if run.answered else []
-        self._largest_input = {row["setting"]: math.ceil(row["input_tokens"]) for row in known}
+        self._largest_input = {row["setting"]: row["most_input"] for row in known}
         # Else every run that starts just under a cap could pass it by its first call.
         self._first_input = 0 if known else ledger.usual_call(cursor, payer_of(run)).input_tokens
         # An account's settings can move its calls to a dearer tier unasked.
         self._tiers: set[str | None] = {None}
         # Some servers think beyond the output cap, so a call may cost as much as any before it.
-        usual = [Usage(round(row["input_tokens"]), round(row["output_tokens"] or 0)) for row in known]
-        self._dearest_call = max(map(pricer, usual), default=0.0) if pricer else 0.0
+        largest = [Usage(row["most_input"], row["most_output"]) for row in known]
+        self._dearest_call = max(map(pricer, largest), default=0.0) if pricer else 0.0
+        if known and not target.request.batch:
+            # Tokens do not show a dearer tier. A batch has no tiers, and costs less than its live trial.
+            self._dearest_call = max(self._dearest_call, ledger.dearest_response(cursor, run.number) or 0.0)
 
     def of(self, setting: str, request: Request) -> Reservation:
         size = (request.image.width, request.image.height) if request.image else None

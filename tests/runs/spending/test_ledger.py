@@ -157,3 +157,12 @@ def test_an_upgrade_puts_what_the_stored_runs_paid_into_the_ledger(lab):
     paid = {run["id"]: run["usage"]["cost_usd"] for run in then if run["usage"]["cost_usd"]}
     usage = lab.start(api_key=OPERATOR_KEY).get("/usage", month=then[0]["created_at"][:7])
     assert {each["run_id"]: each["cost_usd"] for each in usage["by_run"]} == paid != {}
+
+
+def test_a_run_that_is_resumed_still_reserves_for_its_dearest_call(lab):
+    # The server thinks beyond the output cap in the first call, for $0.052, and in all once the run is resumed.
+    lab.vendor.answer = lambda ask: Said(ask.name("man"), tokens=(1000, 50 if ask.number else 5000))
+    run = lab.start(prices=PRICES).run(budget_usd=0.14, **SHORT)
+    lab.vendor.answer = lambda ask: Said(ask.name("man"), tokens=(1000, 5000))
+    assert run["reason_code"] == "budget"
+    assert lab.resume(run)["usage"] == run["usage"]

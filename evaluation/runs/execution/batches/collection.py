@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from evaluation.benchmarks.registry import benchmark_of
-from evaluation.runs.execution.halts import CONCERNS_ONE_CALL
+from evaluation.runs.execution.halts import is_final
 from evaluation.runs.execution.meters import RunMeter
 from evaluation.runs.execution.recorder import response_of
 from evaluation.runs.execution.resources import Resources
@@ -18,7 +18,6 @@ from providers.batches.base import BatchApi, Outcome, State, Ticket
 from providers.errors import CallFailed, Fault
 from providers.messages import AnswerMode, Reply, Usage
 from providers.prices import Pricer
-from providers.retries import is_passing
 from storage import batches, plans, results, runs
 from storage.portions import portions
 from storage.records import BatchRow, Charge, Response, Result, Stage, Submitted
@@ -92,7 +91,7 @@ class Collector:
         final = {
             position: failed.message
             for position, failed in ending.unanswered.items()
-            if position in left and failed and _is_final(failed)
+            if position in left and failed and is_final(failed)
         }
         errors = await self._database.analyse(_results, batch, final) if final else []
         await self._database.write_patiently(self._close, batch, left, errors, charges)
@@ -167,10 +166,6 @@ def _next_page(outcomes: Iterator[tuple[int, Outcome]]) -> list[tuple[int, Outco
         return len(reply.text) + len(reply.thinking or "") if isinstance(reply := line[1], Reply) else 0
 
     return next(portions(islice(outcomes, _LINES_AT_ONCE), size_of), [])
-
-
-def _is_final(failed: CallFailed) -> bool:
-    return may_be_billed(failed) and failed.fault in CONCERNS_ONE_CALL and not is_passing(failed)
 
 
 def _results(cursor: Cursor, batch: BatchRow, ends: Mapping[int, Response | str]) -> list[Result]:

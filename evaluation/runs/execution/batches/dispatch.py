@@ -166,6 +166,8 @@ class BatchDispatcher:
         if in_doubt - self._keeper.unconfirmed or len(self._keeper.unchecked) >= _MOST_UNCHECKED:
             return False
         try:
+            if self._trials:
+                return await self._make_trials(self._trials, positions)
             async with self._queue.submitting:
                 with tempfile.TemporaryFile(dir=self._resources.scratch) as file:
                     return await self._fill_and_send(file, positions)
@@ -180,6 +182,22 @@ class BatchDispatcher:
         finally:
             self._cache.release()
 
+    async def _make_trials(self, trials: Trials, positions: Sequence[int]) -> bool:
+        """Outside the queue's lock, since a slow reply must not hold up other runs' batches."""
+        if (page := await anext(self._unasked(positions), None)) is None:
+            return await self._note_left_to_others()
+        self._trials = None
+        self._cache.release()
+        await trials([call.position for call, _ in page])
+        return True
+
+    async def _note_left_to_others(self) -> bool:
+        """When no call could be submitted. Says whether the cache answered them all, and else notes the wait."""
+        if key := self._cache.left_to_others:
+            self._cache.release()
+            self._waiting = await self._cache.wait_for(key).reason_now() or _ASKED_BY_ANOTHER
+        return key is None
+
     async def _fill_and_send(self, file: IO[bytes], positions: Sequence[int]) -> bool:
         queued = await self._database.read(self._queued)
         room = self._queue.room(queued)
@@ -189,11 +207,6 @@ class BatchDispatcher:
         spool = Spool(token, file, self._target, self._api, self._images, self._budget, reservations)
         try:
             async for page in self._unasked(positions):
-                if trials := self._trials:
-                    self._trials = None
-                    self._cache.release()
-                    await trials([call.position for call, _ in page])
-                    return True
                 if not await spool.add(page, room):
                     break
             await asyncio.to_thread(file.flush)
@@ -212,11 +225,8 @@ class BatchDispatcher:
             if not isinstance(refusal := await self._budget.refusal(spool.unaffordable, in_batch=True), MustWait):
                 raise refusal
             self._waiting = await refusal.reason_now() or str(refusal)
-        elif (await self._database.read(runs.reloaded, run)).cached > run.cached:
-            return True
-        elif key := self._cache.left_to_others:
-            self._cache.release()
-            self._waiting = await self._cache.wait_for(key).reason_now() or _ASKED_BY_ANOTHER
+        else:
+            return await self._note_left_to_others()
         return False
 
     async def _unasked(self, positions: Sequence[int]) -> AsyncIterator[list[Keyed]]:

@@ -3,6 +3,7 @@
 import json
 import tracemalloc
 from collections import Counter
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -67,7 +68,7 @@ def test_an_enormous_line_is_not_submitted_again_after_a_restart(lab, monkeypatc
     run = held(lab.start(pairs=3), 5, **ONE_SETTING)
     # It comes back alone, so nothing shows yet that the endpoint answers other calls.
     [odd] = [batch for batch, ask in zip(lab.vendor.ours, lab.vendor.batched, strict=True) if is_the_odd_call(ask)]
-    lab.vendor._end(odd, "completed", None)
+    lab.vendor.end(odd, "completed", None)
     eventually(lambda: odd.deleted)
     lab.stop()
     lab.vendor.working = True
@@ -82,6 +83,25 @@ def test_a_batch_whose_first_line_is_enormous_is_found_again(lab):
     lab.vendor.faults["create"] = ["lose reply"]
     run = lab.start(pairs=3).complete(**ONE_SETTING)
     assert (len(errors(lab, run)), len(lab.vendor.batched)) == (1, 5)
+
+
+@only("openai")
+def test_an_enormous_live_reply_that_arrives_as_the_service_stops_is_not_asked_for_again(lab):
+    lab.vendor.answer = lambda ask: replace(enormous(), delay=1) if ask.number == 1 else lab.steady(ask)
+    run = lab.start(pairs=3, max_concurrency=1).submit(batch=False, **ONE_SETTING)
+    eventually(lambda: len(lab.vendor.asks) == 2)
+    lab.stop()
+    run = lab.start().wait(run)
+    assert (run["status"], len(errors(lab, run)), len(lab.vendor.asks)) == ("completed", 1, 6)
+
+
+@only("openai")
+@pytest.mark.parametrize(("enormous_replies", "status", "asked"), [(1, "completed", 6), (6, "failed", 2)])
+def test_an_enormous_reply_to_the_trial_call_fails_the_run_only_if_the_next_is_too(
+    lab, enormous_replies, status, asked
+):
+    lab.vendor.answer = lambda ask: enormous() if ask.number < enormous_replies else lab.steady(ask)
+    assert (lab.start(pairs=3).run(**ONE_SETTING)["status"], len(lab.vendor.asks)) == (status, asked)
 
 
 # What stands in a reply in place of "ODD", how often the call is then asked, and how it ends.

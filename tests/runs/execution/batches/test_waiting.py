@@ -1,6 +1,7 @@
 """Runs that need the calls, or the money, that a batch has."""
 
 import threading
+from dataclasses import replace
 
 import pytest
 
@@ -80,7 +81,8 @@ def test_a_live_run_pauses_for_a_batch_that_cannot_be_followed(lab):
     waiting(lab, live)
     lab.vendor.ours[0].deleted = True
     paused = lab.wait(live)
-    assert paused["reason_code"] == "batch" and first["id"] in paused["reason"]
+    assert paused["reason_code"] == "batch" and first["id"] in paused["reason"] and "twice" in paused["reason"]
+    assert "abandon_batches" not in lab.http.get(f"/runs/{live['id']}?format=html").text
     assert len(lab.vendor.asks) == 1
 
 
@@ -124,3 +126,30 @@ def test_batches_leave_half_of_a_cap_to_live_runs_and_never_pass_it(lab):
     lab.vendor.working = True
     assert lab.wait(run)["reason_code"] == lab.wait(live)["reason_code"] == "project_budget"
     assert 0.04 - LIVE < lab.get("/usage")["cost_usd"] <= 0.04
+
+
+def test_a_live_run_makes_its_other_calls_before_it_waits(lab):
+    first, live = held(lab.start(), 7, sample={"pairs": 2}), lab.submit(batch=False)
+    waiting(lab, live, first["id"])
+    assert lab.progress(live)["answered"] == 24 - 7
+    lab.vendor.working = True
+    assert (lab.wait(live)["progress"]["answered"], len(lab.vendor.asks)) == (24, 24)
+
+
+def test_a_run_that_may_stop_early_waits_where_it_stands(lab):
+    first = held(lab.start(), 7, sample={"pairs": 2})
+    live = lab.submit(batch=False, cache="reuse", stop_early=True, gates=[{"max_abs": 0.9}])
+    waiting(lab, live, first["id"])
+    assert len(lab.vendor.asks) < 8
+    lab.vendor.working = True
+    assert lab.wait(live)["status"] == "completed"
+    assert len({lab.name_of(ask) for ask in lab.vendor.asks}) == len(lab.vendor.asks)
+
+
+def test_a_slow_trial_call_holds_up_no_other_runs_batches(lab):
+    lab.vendor.answer = lambda ask: replace(lab.steady(ask), delay=60 if ask.number == 0 else 0)
+    slow = lab.start(timeout_seconds=5).submit(revision="slow")
+    eventually(lambda: lab.vendor.in_flight)
+    other = lab.submit()
+    eventually(lambda: lab.vendor.batched)
+    assert (lab.progress(slow)["answered"], lab.wait(other)["status"]) == (0, "completed")
