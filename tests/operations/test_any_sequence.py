@@ -12,4 +12,4 @@ STEPS = {
 
 @pytest.mark.slow
 def test_after_any_sequence_the_service_answers_keeps_its_limits_and_has_paid_for_no_call_twice():
-    assert set(+exercise(sequences=4, steps=22, seed=30)) == STEPS
+    assert set(+exercise(sequences=4, steps=22, seed=532)) == STEPS

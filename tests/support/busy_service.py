@@ -132,6 +132,7 @@ class BusyService(RuleBasedStateMachine):
                 self.wait_until_stalled()
                 self.post_run(model, "reuse", second | {"batch": not batch})
                 time.sleep(0.3)
+        self.let_everything_end()
 
     @contextmanager
     def vendor_stalled(self):
