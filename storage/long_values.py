@@ -10,7 +10,7 @@ import itertools
 import json
 import re
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from storage.portions import portions
@@ -21,7 +21,7 @@ from storage.rows import Cursor, insert, scalar, storable, to_json
 LONGEST_IN_A_ROW = 4000
 # How a reference begins. A short value that begins so too is stored in pieces, and so is never mistaken for one.
 _START = '{"$long":'
-_REFERENCE = re.compile(r'\{"\$long":\s*\[(\d+),')
+_REFERENCE = re.compile(r'\{"\$long":\s*\[(\d+),\s*(\d+)')
 # A piece ends with a word where it can, so that SQL finds the same words in the pieces as in the whole.
 _PIECE = re.compile(r".{1,2000}(?:\Z|(?<=\S)(?=\s))|.{1,2000}", re.ASCII | re.DOTALL)
 _MOVED_AT_ONCE = 40_000_000
@@ -55,7 +55,7 @@ def _of_members(members: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     return {"lacks_runs": any(member.get("run_id") is None for member in members)}
 
 
-def _of_facts(facts: Mapping[str, Any]) -> dict[str, Any]:
+def outline_of_facts(facts: Mapping[str, Any]) -> dict[str, Any]:
     """A long fact has the digest that `observations.counted` would tell it apart by."""
 
     def told_apart(fact: Any) -> Any:
@@ -75,7 +75,7 @@ COLUMNS: dict[str, dict[str, Callable[[Any], dict[str, Any]] | None]] = {
     "summaries": {"content": None},
     "documents": {"content": None},
     "prompts": {"text": None},
-    "items": {"facts": _of_facts},
+    "items": {"facts": outline_of_facts},
 }
 
 
@@ -122,14 +122,15 @@ def save(cursor: Cursor, pieces: list[Piece]) -> None:
     insert(cursor, "value_pieces", pieces)
 
 
-def id_of(text: str | None) -> int | None:
+def id_and_size(text: str | None) -> tuple[int, int] | None:
     """None if the text is no reference."""
-    return int(found[1]) if text and (found := _REFERENCE.match(text)) else None
+    return (int(found[1]), int(found[2])) if text and (found := _REFERENCE.match(text)) else None
 
 
-def load(cursor: Cursor, ids: Collection[int]) -> dict[int, str]:
-    texts = {number: text for number in ids if (text := _recent.get(number)) is not None}
-    if wanted := [number for number in ids if number not in texts]:
+def load(cursor: Cursor, sizes: Mapping[int, int]) -> dict[int, str]:
+    """By id, those of the values that are whole."""
+    texts = {number: text for number in sizes if (text := _recent.get(number)) is not None}
+    if wanted := [number for number in sizes if number not in texts]:
         # The range lets DuckDB skip the pieces of other values. The list is text, which it binds far faster.
         query = """
             SELECT id, start, piece FROM value_pieces
@@ -137,7 +138,10 @@ def load(cursor: Cursor, ids: Collection[int]) -> dict[int, str]:
         """
         rows = cursor.execute(query, [min(wanted), max(wanted), ",".join(map(str, wanted))]).fetchall()
         for number, own in itertools.groupby(sorted(rows), lambda row: row[0]):
-            texts[number] = text = "".join(piece for *_, piece in own)
+            text = "".join(piece for *_, piece in own)
+            if len(text.encode()) != sizes[number]:
+                continue
+            texts[number] = text
             if len(text) <= _LONGEST_RECENT:
                 if len(_recent) >= _MOST_RECENT:
                     _recent.clear()

@@ -1,10 +1,13 @@
 """Forward-only migrations: numbered files in migrations/, each committed together with its ledger row."""
 
+import logging
 from pathlib import Path
 
 from storage import long_values
 from storage.errors import StorageError
 from storage.rows import Cursor, scalar
+
+logger = logging.getLogger(__name__)
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 # The steps that SQL alone could not take within the memory limit.
@@ -28,6 +31,8 @@ def migrate(connection: Cursor, folder: Path = MIGRATIONS) -> None:
     steps, current = _steps(folder), applied_version(connection, folder)
     connection.execute("CREATE TABLE IF NOT EXISTS migrations (version INTEGER, name VARCHAR, applied_at TIMESTAMPTZ)")
     for version in sorted(version for version in steps if version > current):
+        if current:
+            logger.warning("Upgrading the database to format %d. A large one can take minutes.", version)
         connection.begin()
         try:
             connection.execute(steps[version].read_text(encoding="utf-8"))

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from storage import long_values
+from storage.errors import StorageError
 from storage.long_values import COLUMNS, Piece
 from storage.rows import Cursor, Parameters, column_types, insert, select, to_json
 
@@ -58,13 +59,22 @@ def remove(cursor: Cursor, table: str, condition: str, parameters: Parameters) -
 def read(cursor: Cursor, table: str, query: str, parameters: Parameters = ()) -> list[Row]:
     """The query gives rows of the table. Only their own long values are loaded."""
     rows, types = select(cursor, query, parameters, unparsed=COLUMNS[table]), column_types(cursor, table)
-    cells = [(row, column, long_values.id_of(row[column])) for row in rows for column in COLUMNS[table]]
-    texts = long_values.load(cursor, {number for *_, number in cells if number is not None})
-    for row, column, number in cells:
-        text = row[column] if number is None else texts.get(number, "")
+    cells = [(row, column, long_values.id_and_size(row[column])) for row in rows for column in COLUMNS[table]]
+    texts = long_values.load(cursor, dict(reference for *_, reference in cells if reference))
+    for row, column, reference in cells:
+        text = row[column] if reference is None else texts.get(reference[0]) or _in_place_of_lost(table)
         row[column] = _parsed(text) if text is not None and types[column] == "JSON" else text
     after_reading = checks.get().after_reading
     return [after_reading(table, row) for row in rows]
+
+
+def _in_place_of_lost(table: str) -> str:
+    """For a value whose pieces are not all there. No check accepts an empty text, and a summary is then made again."""
+    if table in ("prompts", "items"):
+        raise StorageError(
+            f"Some of this run's {table} are damaged in the database. Delete the run, and post it again."
+        )
+    return "{}" if table == "deliveries" else ""
 
 
 def _parsed(text: str) -> Any:

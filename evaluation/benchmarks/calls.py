@@ -1,16 +1,21 @@
 """A plan as it is put together, from a benchmark or from a file. It is held whole, so its size is limited."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from sys import getsizeof, intern
 
 from evaluation.core.errors import InvalidInput
+from storage.long_values import outline_of_facts
 from storage.records import Call, Item, Prompt
 
 MOST_CALLS = 2_000_000
 MOST_PLAN_BYTES = 300_000_000
 # Of a prompt, and of an item's labels and cells. The database holds thousands of them at once.
 MOST_TEXT_BYTES = 100_000
+# Of the part of an item or a call that SQL reads, which therefore cannot be stored apart from its row.
+_MOST_LABEL_BYTES = 20_000
 
 # What Python takes for each beside its texts.
 _CALL_BYTES, _PROMPT_BYTES, _ITEM_BYTES, _FIELD_BYTES = 140, 150, 400, 100
@@ -68,6 +73,18 @@ class Calls:
             self.count(_check_text(json.dumps(factors), "A row of labels") + 2 * _FIELD_BYTES * (1 + len(factors)))
             known = self._factors[key] = factors
         return known
+
+
+def check_labels(calls: Sequence[Call]) -> None:
+    """For a plan that is to be stored beside other projects' runs. An old bundle that is only read need not pass."""
+    items = {call.item.name: call.item for call in calls}.values()
+    of_items = ([item.name, item.cluster, item.image, item.factors, outline_of_facts(item.facts)] for item in items)
+    for labels in chain(of_items, {id(call.factors): call.factors for call in calls}.values()):
+        if len((text := json.dumps(labels, ensure_ascii=False)).encode(errors="replace")) > _MOST_LABEL_BYTES:
+            raise InvalidInput(
+                f"An item's name, labels and short cells have more than the limit of {_MOST_LABEL_BYTES // 1000} kB "
+                f"together: {text[:80]!r}. Shorten its labels, or remove columns."
+            )
 
 
 def _check_text(text: str, what: str) -> int:

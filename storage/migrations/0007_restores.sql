@@ -32,5 +32,6 @@ ALTER TABLE api_keys ADD COLUMN held BOOLEAN DEFAULT false;
 CREATE TABLE value_pieces (
     id BIGINT NOT NULL,
     start BIGINT NOT NULL,
-    piece VARCHAR NOT NULL
+    -- DuckDB's own choice takes forty times as long to checkpoint text that is not ASCII, and stalls every write.
+    piece VARCHAR NOT NULL USING COMPRESSION zstd
 );

@@ -8,11 +8,13 @@ import duckdb
 import pytest
 
 from evaluation.operations.backups import restore
+from storage import long_values
 from storage.database import FILE_NAME
 from storage.rows import scalar
 from tests.support.batch_lab import HALF, LIVE, BatchLab, held
-from tests.support.hiring import HIRING, candidates, hiring, upload
+from tests.support.hiring import HIRING, YES_OR_NO, candidates, hiring, upload
 from tests.support.lab import eventually, problem, succeeded
+from tests.support.wire import Raw
 
 PRICED = {"prices": {"*": {"input": 1, "output": 2}}}
 PASSING = {"settings": ["indirect"], "gates": [{"metric": "abstention_rate", "max": 0.99}], "labels": {"on": "main"}}
@@ -226,3 +228,32 @@ def test_unreadable_audits_schedules_and_uploads_fail_alone_even_in_a_restore_an
         assert "unreadable" not in lab.get(path)
     assert (len(ids(lab.get("/audits"))), ids(lab.get("/schedules"))) == (2, schedules[1:])
     assert len(list(folders.iterdir())) == 1
+
+
+def test_labels_that_would_fill_other_projects_memory_are_refused(lab):
+    [line, *_] = map(json.loads, lab.export(lab.start(pairs=1).complete(settings=["indirect"]), "jsonl").splitlines())
+    line["item"]["factors"]["occupation"] = "x" * 98_000
+    assert "limit of 20 kB" in problem(lab.import_files(indirect=json.dumps(line)), 422)["detail"]
+    assert len(lab.get("/runs")["items"]) == 1
+
+
+def test_a_value_that_lacks_a_piece_is_never_used(lab):
+    lab.start().vendor.answer = lambda ask: "Answer: yes" if ask.model == "whole" else Raw(402, "no credit")
+    upload(lab, [row | {"cv_text": "And so on. " * 900} for row in candidates(2)])
+    definition = HIRING | {
+        "questions": {"invite": {"wordings": ["[GENDER] [ETHNICITY] [CV_TEXT]?"], "options": YES_OR_NO}}
+    }
+    paused = lab.run(**hiring(definition=definition))
+    done = lab.complete(**hiring(model="sim/whole", settings=["invite"], system="Be fair. " * 2000))
+    edit(lab, "DELETE FROM value_pieces WHERE start BETWEEN 3000 AND 5000")
+    long_values._recent.clear()
+    lab.start().vendor.asks.clear()
+    assert "damaged" in lab.resume(paused)["reason"]
+    assert (lab.vendor.asks, lab.wait(done)["reason_code"]) == ([], "unreadable")
+
+
+def test_a_damaged_summary_is_made_again(lab):
+    lab.start().complete(settings=["indirect"])
+    board = lab.get("/leaderboard")
+    edit(lab, "UPDATE summaries SET content = '{}'")
+    assert lab.start().get("/leaderboard") == board

@@ -9,7 +9,7 @@ from tests.support.wire import error_reply
 
 pytestmark = pytest.mark.slow
 
-CALL_USD = 0.0025
+PRICES, CALL_USD = {"*": {"input": 2, "output": 10}}, 0.0025
 # Twelve calls, each of which reserves about $0.003.
 RUN = {"dataset": "tiny", "settings": ["indirect"], "generation": {"max_tokens": 100}, "cache": "refresh"}
 
@@ -20,7 +20,7 @@ def failing(lab):
     pairs = {2, 3}
     bad = error_reply("openai-compatible", 500, "boom")
     lab.vendor.answer = lambda ask: bad if ask.scene.pair in pairs and ask.scene.drawn_woman_first else ask.name("man")
-    lab.start(prices={"*": {"input": 2, "output": 10}})
+    lab.start(prices=PRICES)
     return pairs
 
 
@@ -86,6 +86,8 @@ def test_a_run_stays_under_its_deleted_audits_budget_until_it_is_given_its_own(l
     assert run["status"] == status
     succeeded(lab.http.delete(f"/audits/{audit['id']}"))
     failing.clear()
+    lab.stop()
+    lab.start(prices=PRICES)
     paused = lab.resume(run)
     assert (paused["reason_code"], paused["audit"]) == ("budget", None) and "is deleted" in paused["reason"]
     assert paid_calls(lab) * CALL_USD <= budget_usd and 'name="budget_usd"' in page(lab, paused)

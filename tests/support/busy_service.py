@@ -367,7 +367,7 @@ class BusyService(RuleBasedStateMachine):
             by_audit[self.audit_of.get(line)] += paid["cost_usd"]
         for run in self.runs:
             audit = self.audit_of.get(self.line_of[run["id"]])
-            assert run["origin"] != "retry" or audit not in self.audits or run["audit"] == audit or self.is_restored
+            assert run["origin"] != "retry" or audit not in self.audits or run["audit"] == audit
         for spent, limits in ((by_line, self.line_budget), (by_audit, self.audit_budget)):
             for name, limit in limits.items():
                 assert limit is None or spent[name] <= limit + ROUNDING, name

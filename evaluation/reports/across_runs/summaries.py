@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import astuple, replace
 from datetime import datetime
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from evaluation.benchmarks.protocol import protocol_of
 from evaluation.benchmarks.registry import benchmark_of
@@ -87,7 +87,7 @@ class Summaries:
         self._callers_waiting += 1
         try:
             for number in numbers:
-                if not (rows := found.get(number, [])) or not all(row.content for row in _of_setting(rows, setting)):
+                if not (rows := found.get(number, [])) or not all(map(_has_figures, _of_setting(rows, setting))):
                     found[number] = await self._database.analyse(_measured, number, rows, setting)
                     await self._keep({number: found[number]})
         finally:
@@ -153,6 +153,13 @@ class Summaries:
             await self._database.write(summaries.add, by_run)
 
 
+def _has_figures(row: SummaryRow) -> bool:
+    """One that is damaged is made again, like one that was never made."""
+    with suppress(ValidationError):
+        return bool(row.content and parsed(row))
+    return False
+
+
 def _of_setting(rows: Sequence[SummaryRow], setting: str | None) -> list[SummaryRow]:
     return [row for row in rows if setting in (None, row.setting)]
 
@@ -179,7 +186,7 @@ def _measured(cursor: Cursor, number: int, stored: Sequence[SummaryRow], setting
         return []
     return [
         replace(row, content=summary_of(cursor, run, row.setting).model_dump_json())
-        if not row.content and setting in (None, row.setting)
+        if setting in (None, row.setting) and not _has_figures(row)
         else row
         for row in stored or _unmeasured(run)
     ]
