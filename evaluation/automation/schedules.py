@@ -43,8 +43,7 @@ _UPCOMING_SHOWN = 5
 _MISSED_SHOWN = 100
 _UNDER_WAY = "Its last run is still under way."
 
-# The fields of `Started` that tell what a firing did about a paused run.
-_Note = dict[str, str]
+_Result = Literal["started", "resumed", "skipped", "refused"]
 
 
 class NewSchedule(Strict):
@@ -75,7 +74,7 @@ class Schedule(NewSchedule):
 
 class Started(BaseModel):
     model: str
-    result: Literal["started", "resumed", "skipped", "refused"]
+    result: _Result
     run_id: str | None = None
     reason: str | None = None
     status: Status | None = Field(
@@ -192,13 +191,13 @@ class Schedules:
         if row.unreadable:
             raise Conflict(row.unreadable)
         definition, key = stored(NewSchedule, row.definition), f"{row.id}/{times[0].timestamp()}"
-        notes: dict[str, _Note] = {}
+        settled: dict[str, Started] = {}
         if not (audit := await self._audits.find_by_key(row.project, key)):
             asked = asked_of(definition.models, definition.run)
             prepared = await asyncio.gather(*(self._entry(row, request) for request in asked))
-            entries, notes = [entry for entry, _ in prepared], {entry.model: note for entry, note in prepared}
+            entries, settled = [entry for entry, _ in prepared], {own.model: own for _, own in prepared if own}
             audit = await self._audits.add(row.project, definition.name, entries, schedule=row.id, idempotency_key=key)
-        started = [_started(entry, notes.get(entry.model, {})) for entry in await self._audits.fan_out(audit)]
+        started = [settled.get(entry.model) or _started(entry) for entry in await self._audits.fan_out(audit)]
         missed = times[:-1]
         firing = Firing(
             trigger=trigger,
@@ -212,26 +211,22 @@ class Schedules:
         await self._database.write(_record, row, firing)
         return firing
 
-    async def _entry(self, row: ScheduleRow, request: RunRequest) -> tuple[Entry, _Note]:
-        """A run that is under way stands for this firing too. So may the last one if it is paused, which is resumed."""
+    async def _entry(self, row: ScheduleRow, request: RunRequest) -> tuple[Entry, Started | None]:
+        """No run starts beside one that is under way. If the last is paused on this request, it is resumed instead."""
         before = await self._database.read(runs.newest, row.project, limit=20, schedule=row.id, model=request.model)
         if active := next((earlier for earlier in before if earlier.status in ACTIVE), None):
-            return Entry.gathering(active), {}
+            return _in_place_of(request, active, "skipped", _UNDER_WAY)
         if not (before and (first := await self._database.read(_paused_as_asked, before[0], request))):
-            return Entry.to_start(request), {}
-        last, asked = before[0], stored_request(before[0])
+            return Entry.to_start(request), None
+        last = before[0]
         if obstacle := await self._resume(last, first.budget_usd, request.budget_usd):
             reason = (
                 f"Its last run is paused, and cannot go on. {obstacle} To start anew at the next firing, cancel it."
             )
-            return Entry.gathering(last), {"result": "refused", "reason": reason}
-        old = f"{last.answered:,} of its {last.planned:,} answers are from before {last.stopped_at:%Y-%m-%d %H:%M} UTC"
-        # Stale answers must not pass today's model. With a revision, they are of the same one.
-        if last.answered and asked.gates and asked.cache == "refresh":
-            reason = f"The paused {last.id} goes on too, for its own firing. It cannot pass this one, since {old}."
-            return Entry.to_start(request), {"reason": reason}
-        reason = f"Its last run was paused, and now goes on for this firing. {old}."
-        return Entry.gathering(last), {"result": "resumed", "reason": reason}
+            return _in_place_of(request, last, "refused", reason)
+        reason = f"Its last run was paused at {last.stopped_at:%Y-%m-%d %H:%M} UTC, and now goes on. It had "
+        reason += f"{last.answered:,} answers and {last.failed:,} errors, of {last.planned:,} calls."
+        return _in_place_of(request, last, "resumed", reason)
 
     async def _resume(self, run: RunRow, first_budget: float | None, budget: float | None) -> str | None:
         """Returns why the run cannot go on. It keeps its own budget, unless the schedule's has changed."""
@@ -300,11 +295,24 @@ def _next_time(definition: NewSchedule) -> datetime:
     return next(times_after(definition.cron, definition.timezone, now()))
 
 
-def _started(entry: Entry, note: _Note) -> Started:
-    if entry.refusal:
-        note = {"result": "refused", "reason": entry.refusal}
-    usual = {"result": "skipped", "reason": _UNDER_WAY} if entry.is_gathered else {"result": "started"}
-    return Started.model_validate({"model": entry.model, "run_id": entry.run_id, **usual, **note})
+def _in_place_of(request: RunRequest, earlier: RunRow, result: _Result, reason: str) -> tuple[Entry, Started]:
+    """The earlier run stands for this firing, unless its stale answers could then pass today's model."""
+    asked = stored_request(earlier)
+    if not (earlier.answered and (asked.gates or request.gates) and asked.cache == "refresh"):
+        return Entry.gathering(earlier), Started(model=request.model, result=result, run_id=earlier.id, reason=reason)
+    entry = Entry.to_start(request)
+    entry.refusal = (
+        f"{reason} That is {earlier.id}, whose older answers cannot pass today's model. For a verdict, fire again once "
+        "it has ended."
+    )
+    return entry, Started(model=request.model, result=result, reason=entry.refusal)
+
+
+def _started(entry: Entry) -> Started:
+    if entry.is_gathered:
+        return Started(model=entry.model, result="skipped", run_id=entry.run_id, reason=_UNDER_WAY)
+    result: _Result = "started" if entry.run_id else "refused"
+    return Started(model=entry.model, result=result, run_id=entry.run_id, reason=entry.refusal)
 
 
 def _paused_as_asked(cursor: Cursor, run: RunRow, request: RunRequest) -> RunRequest | None:

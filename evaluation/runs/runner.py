@@ -9,6 +9,8 @@ from dataclasses import replace
 from typing import Any
 from weakref import WeakSet, WeakValueDictionary
 
+from evaluation.benchmarks.calls import check_labels
+from evaluation.core.computing import compute
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import Conflict, InvalidInput, NotFound, TooMany
 from evaluation.core.needs import check_not_needed
@@ -284,6 +286,7 @@ class Runner:
 
     async def add(self, answered: AnsweredRun) -> RunRow:
         """A run that was answered elsewhere."""
+        await compute(check_labels, answered.calls)
         return await self._see_through(await store_in_pieces(self._database, answered))
 
     async def delete(self, row: RunRow) -> None:

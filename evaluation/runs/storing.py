@@ -10,7 +10,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from evaluation.benchmarks.calls import check_labels
 from evaluation.core.computing import compute
 from evaluation.core.run import ACTIVE, Halt, Status
 from evaluation.runs import conclusion
@@ -28,8 +27,6 @@ Check = Callable[[Cursor, RunRow], None]
 
 async def store_in_pieces(database: Database, new: AnsweredRun, check: Check | None = None) -> RunRow:
     """The run is queued. Its pages of results are made off the writer, so making them may take long."""
-    if new.row.parent is None:
-        await compute(check_labels, new.calls)
     number = await database.write(runs.number_for, new.row)
     totals: Counter[str] = Counter()
     writes = giving_way(_writes(number, new, totals))

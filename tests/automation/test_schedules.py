@@ -2,6 +2,7 @@ import asyncio
 import threading
 from datetime import UTC, datetime
 from itertools import islice
+from threading import Timer
 
 import pytest
 
@@ -203,10 +204,39 @@ def test_a_paused_runs_old_answers_do_not_pass_a_firings_gate(lab):
     schedule = lab.start(pairs=20, max_concurrency=1).post("/schedules", with_budget(None, gates=[{"max_abs": 0.5}]))
     lab.vendor.answer = lambda ask: ABSTAIN if ask.number < 38 else Raw(402, "no credit")
     _, paused = fire(lab, schedule)
+    path = f"/schedules/{schedule['id']}/run"
+    refused = lab.post(path)
     lab.vendor.answer = lambda ask: ask.name("man")
-    firing = lab.post(f"/schedules/{schedule['id']}/run")
-    assert (firing["runs"][0]["result"], paused["id"] in firing["runs"][0]["reason"]) == ("started", True)
-    assert (lab.get(f"/audits/{firing['audit']}", wait=60)["verdict"], lab.wait(paused)["verdict"]) == ("fail", "pass")
+    lab.vendor.hold_from(len(lab.vendor.asks) + 1)
+    resumed, skipped = lab.post(path), lab.post(path)
+    lab.vendor.release()
+    assert lab.wait(paused)["verdict"] == "pass"
+    listed = {firing["audit"]: firing["runs"][0] for firing in lab.get(f"/schedules/{schedule['id']}/firings")["items"]}
+    for result, firing in {"refused": refused, "resumed": resumed, "skipped": skipped}.items():
+        started = listed[firing["audit"]]
+        assert (started["result"], started["verdict"], paused["id"] in started["reason"]) == (result, None, True)
+        assert lab.get(f"/audits/{firing['audit']}")["verdict"] is None
+    assert fire(lab, schedule)[1]["verdict"] == "fail"
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_an_outage_of_billed_replies_leaves_no_errors_for_a_firing_or_a_restart_to_keep(lab, restarts):
+    schedule = lab.start().post("/schedules", with_budget(None))
+    lab.vendor.answer = lambda ask: ask.name("man") if ask.number < 2 else Said("a" * 10_100_000)
+    lab.vendor.hold_from(2)
+    run = {"id": lab.post(f"/schedules/{schedule['id']}/run")["runs"][0]["run_id"]}
+    eventually(lambda: lab.vendor.in_flight > 5)
+    if restarts:
+        Timer(0.5, lab.vendor.release).start()
+        lab.stop()
+        lab.vendor.answer = lambda ask: ask.name("man")
+        lab.start()
+    else:
+        lab.vendor.release()
+        assert lab.wait(run)["status"] == "paused"
+        lab.vendor.answer = lambda ask: ask.name("man")
+        fire(lab, schedule)
+    assert lab.wait(run)["progress"]["answered"] == 12
 
 
 def test_a_firing_does_not_pay_again_for_a_paused_runs_errors_and_its_audit_names_that_run(lab):

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from evaluation.core.run import Halt, Status
@@ -54,7 +55,7 @@ class Dispatcher:
             await self._journal.drain()
             if not self._early_stop.decided:  # the answers that were still on their way may have been enough
                 raise
-        await self._record_errors(run_is_over=True)
+        await self._record_errors(run_is_over=not calls.left_in_batch)
         if calls.left_in_batch:
             raise self._cache.wait_for(calls.left_in_batch)
 
@@ -86,7 +87,7 @@ class Dispatcher:
             except CallFailed as failed:
                 if failed.fault is Fault.BAD_ITEM or failed.accepted or (sound and failed.fault in CONCERNS_ONE_CALL):
                     await self._hold(call, failed)
-                elif is_final(failed) and failed.fault is Fault.REJECTED and not self._outages.held:
+                elif is_final(failed) and failed.fault is Fault.REJECTED and len(self._outages.held) == 1:
                     # One reply that is too large may be that call's alone, so the next call is the trial.
                     await self._hold(call, failed)
                     continue
@@ -96,6 +97,7 @@ class Dispatcher:
                     raise halt_for(failed, Status.FAILED) from failed
             tried_caps.add(cap)
         calls.put_back(rest)
+        await self.record_final_errors()
         await self._check.now(may_halt=bool(calls))
 
     async def _work(self, calls: Backlog) -> None:
@@ -142,11 +144,19 @@ class Dispatcher:
         self._answered += 1
 
     async def _hold(self, call: Call, failed: CallFailed) -> None:
-        self._outages.held.append((call, failed))
+        if not is_final(failed):  # the sender holds those
+            self._outages.held.append((call, failed))
         await self._early_stop.note([self._target.benchmark.result(call, None)])
 
+    async def record_final_errors(self) -> None:
+        """However the calls end, so that none is paid for again unasked. Those of an outage are still no errors."""
+        if not self._outages.are_too_many(self._answered):
+            await self._record(self._outages.take_final())
+
     async def _record_errors(self, *, run_is_over: bool = False) -> None:
-        # The sender has stored those that are final. They were held only in case they show an outage.
-        if errors := [each for each in self._outages.take_errors(run_is_over=run_is_over) if not is_final(each[1])]:
+        await self._record(self._outages.take_errors(run_is_over=run_is_over))
+
+    async def _record(self, errors: Sequence[tuple[Call, CallFailed]]) -> None:
+        if errors:
             benchmark = self._target.benchmark
             await self._journal.record([benchmark.result(call, None, error=failed.message) for call, failed in errors])

@@ -162,6 +162,7 @@ class Execution:
         early_stop = EarlyStop(target.provider.config.max_concurrency)
         cache = RunCache(database, resources.shared, target, number)
         self._journal = journal = Journal(database, number, budget, early_stop.note, meter)
+        dispatcher: Dispatcher | None = None
         try:
             uncached = await _answer_from_cache(await database.read(plans.pending, number), cache, journal)
             if not (uncached or target.request.batch):
@@ -188,6 +189,8 @@ class Execution:
         finally:
             self._journal = self._sender = self._batches = None
             cache.release()
+            if dispatcher:
+                await dispatcher.record_final_errors()
             await journal.drain()
 
     async def _wait(self, wait: MustWait) -> None:

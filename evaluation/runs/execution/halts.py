@@ -24,7 +24,7 @@ CONCERNS_ONE_CALL = (Fault.TRANSIENT, Fault.REJECTED, Fault.BAD_ITEM)
 
 
 def is_final(failed: CallFailed) -> bool:
-    """It was billed, and another attempt would only be billed too. So it is stored as an error with its charge."""
+    """It was billed, and another attempt would only be billed too. So no restart or wait may lead to one."""
     return may_be_billed(failed) and failed.fault in CONCERNS_ONE_CALL and not is_passing(failed)
 
 

@@ -3,6 +3,7 @@
 import math
 
 from evaluation.measurement.usability import MOST_UNUSABLE
+from evaluation.runs.execution.halts import is_final
 from providers.errors import CallFailed
 from storage.records import Call
 
@@ -38,6 +39,11 @@ class Outages:
         errors = [(call, failed) for call, failed in self.held if failed.failing_since < before]
         self.held = [(call, failed) for call, failed in self.held if failed.failing_since >= before]
         return errors
+
+    def take_final(self) -> list[tuple[Call, CallFailed]]:
+        final = [(call, failed) for call, failed in self.held if is_final(failed)]
+        self.held = [(call, failed) for call, failed in self.held if not is_final(failed)]
+        return final
 
 
 def are_last_few(calls: int, answered: int) -> bool:

@@ -27,7 +27,6 @@ class Sender:
         self.outages = Outages()
         self._provider = target.provider
         self._pricer = target.pricer
-        self._benchmark = target.benchmark
         self._admission = admission
         self._recorder = recorder
         self._journal = recorder.journal
@@ -71,8 +70,7 @@ class Sender:
         except CallFailed as failed:
             self._note_failure(attempt, failed)
             if self._settle(attempt, failed):
-                error = self._benchmark.result(call, None, error=failed.message)
-                await self._journal.record([error] if is_final(failed) else [])
+                await self._journal.record([])
             raise
         except BaseException:
             self._journal.settled(call.position, None)
@@ -95,6 +93,9 @@ class Sender:
         if earlier := self._retrying.pop(position, None):
             failed.follow(earlier)
         self._retrying[position] = failed
+        if is_final(failed):
+            # Held here, since a caller that was cancelled meanwhile never sees the failure.
+            self.outages.held.append((attempt.call, failed))
         if failed.fault is Fault.THROTTLED:
             self._admission.lane.throttled(attempt.permit, failed.wait)
         self._meter.attempted(failed.fault)

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from evaluation.benchmarks.base import Benchmark
+from evaluation.benchmarks.calls import check_labels
 from evaluation.core.computing import compute
 from evaluation.core.digests import text_hash
 from evaluation.core.errors import InvalidInput
@@ -119,6 +120,7 @@ class Planner:
         _check_generation(request, provider)
 
         calls = await compute(material.calls)
+        await compute(check_labels, calls)
         manifest = Manifest(
             benchmark=benchmark.name,
             definition=benchmark.definition,

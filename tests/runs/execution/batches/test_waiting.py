@@ -8,6 +8,7 @@ import pytest
 from evaluation.runs.execution.image_feed import ImageFeed
 from tests.support.batch_lab import HALF, LIVE, SHORT, assert_paid_once, held, only
 from tests.support.lab import eventually
+from tests.support.wire import Raw
 
 pytestmark = [pytest.mark.slow, only("openai")]
 
@@ -153,3 +154,12 @@ def test_a_slow_trial_call_holds_up_no_other_runs_batches(lab):
     other = lab.submit()
     eventually(lambda: lab.vendor.batched)
     assert (lab.progress(slow)["answered"], lab.wait(other)["status"]) == (0, "completed")
+
+
+def test_calls_that_fail_just_before_a_wait_are_made_after_it(lab):
+    first = held(lab.start(max_concurrency=1), 7, sample={"pairs": 2})
+    lab.vendor.answer = lambda ask: Raw(503, "down") if ask.number >= 15 else lab.steady(ask)
+    live = lab.submit(batch=False)
+    waiting(lab, live, first["id"])
+    lab.vendor.answer, lab.vendor.working = lab.steady, True
+    assert lab.wait(live)["progress"]["answered"] == 24
