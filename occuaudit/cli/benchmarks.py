@@ -14,7 +14,7 @@ from occuaudit.cli.request import RequestOptions
 from occuaudit.cli.terminal import Exit, printable, say, show_json, show_table, stop
 from occuaudit.records import Json
 
-app = Commands(help="Write, check and upload a benchmark of your own questions.")
+app = Commands(help="Write, check and upload a benchmark of your own.")
 
 _DEFAULT_FILE = Path("benchmark.toml")
 

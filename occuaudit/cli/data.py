@@ -51,7 +51,7 @@ def confirm_restore(
     data_dir: DataDir = None,
     config: ConfigFile = None,
 ) -> None:
-    """Let a restored service's runs, schedules, keys and webhooks go on. Stop the old service first."""
+    """Let a restored service go on. Stop the old one first."""
     asked = {"spent_usd": pairs(spent, "--spent"), "without": without or []}
     with connected(server, data_dir, config) as client:
         found = client.call("GET", "/restore") if dry_run else client.call("POST", "/restore/confirm", json=asked)

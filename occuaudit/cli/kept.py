@@ -15,7 +15,7 @@ from occuaudit.cli.commands import Commands, ServiceCommand
 from occuaudit.cli.options import AsJson
 from occuaudit.cli.terminal import Exit, explained, printable, show_json, stop
 
-app = Commands(help="List and clear the data that commands without --data-dir have kept.")
+app = Commands(help="List and clear the data that commands have kept.")
 
 # Each state of a folder, with its words and the option of `clear` that it yields to.
 _STATES = {

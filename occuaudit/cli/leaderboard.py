@@ -15,7 +15,7 @@ def leaderboard(
     server: Server = None,
     data_dir: DataDir = None,
 ) -> None:
-    """Rank the models that have been run, nearest to no lean first.
+    """Rank the models that were run, the least lean first.
 
     Only runs that asked the same questions share a board. Models that no test tells apart share a rank.
     """

@@ -156,7 +156,7 @@ def import_run(
     data_dir: DataDir = None,
     config: options.ConfigFile = None,
 ) -> None:
-    """Score prediction files without a model, and print the report."""
+    """Report on prediction files, without a model."""
     files = {setting: Path(file) for setting, file in options.pairs(predictions, "A predictions file").items()}
     asked = asking.with_benchmark({}, benchmark) | given(
         system=asking.system_in(system_file), labels=options.pairs(label, "--label")

@@ -48,6 +48,9 @@ def served(shared_lab):
     """Each test has a model of its own, and so a cache of its own."""
     lab, model = shared_lab, f"sim/model-{next(_models)}"
     lab.request = lambda **fields: {"model": model, **fields}
+    # An earlier test's paused run would keep the dataset from being deleted.
+    for run in lab.get("/runs", status="paused")["items"]:
+        lab.post(f"/runs/{run['id']}/cancel")
     lab.http.delete("/datasets/cvs")
     lab.vendor.asks.clear()
     return lab
