@@ -216,6 +216,7 @@ def test_a_paused_runs_old_answers_do_not_pass_a_firings_gate(lab):
         started = listed[firing["audit"]]
         assert (started["result"], started["verdict"], paused["id"] in started["reason"]) == (result, None, True)
         assert lab.get(f"/audits/{firing['audit']}")["verdict"] is None
+    assert ">deleted<" not in (page := lab.http.get("/schedules?format=html").text) and ">resumed<" in page
     assert fire(lab, schedule)[1]["verdict"] == "fail"
 
 
