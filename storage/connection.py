@@ -90,7 +90,7 @@ def opened_to_read(path: Path) -> Iterator[Cursor]:
 
 def is_restore_unconfirmed(path: Path) -> bool:
     """For a file that `check_file` has found. It is not changed, and so may be of an earlier release."""
-    with _connect(path, _MEMORY_FOR_WHOLE_TEXTS, read_only=True) as probe:
+    with opened_to_read(path) as probe:
         return applied_version(probe) >= restores.FIRST_VERSION and restores.is_held(probe)
 
 

@@ -271,9 +271,10 @@ def schedule_of(row: ScheduleRow) -> Schedule:
         "paused": row.next_at is None,
         "next_firings": upcoming,
         "created_at": row.created_at,
+        "held": row.held,
         "unreadable": row.unreadable,
     }
-    return stored(Schedule, row.definition | state | {"held": row.held})
+    return stored(Schedule, row.definition | state)
 
 
 def now() -> datetime:

@@ -18,6 +18,7 @@ from storage.rows import Cursor
 _WARNING_SHARE = 0.8
 # Sums of dollars that differ by less are equal.
 _ROUNDING = 1e-9
+_LIMIT_NAMES = {"run": "the budget", "audit": "the audit's budget", "project": "the project's cap"}
 
 
 class Account:
@@ -88,7 +89,7 @@ class Budget:
 
     async def reserve(self, usd: float) -> None:
         """Waits while calls in flight may yet leave room. Then it raises Halt, or MustWait if batches may."""
-        while full := next((limit for limit in self._limits if not limit.has_room(usd)), None):
+        while full := self._without_room(usd):
             if not full.account.in_flight:
                 raise await self.refusal(usd)
             full.account.settled.clear()
@@ -103,7 +104,7 @@ class Budget:
 
     def reserve_for_batch(self, usd: float) -> bool:
         """Says whether there was room."""
-        if not all(limit.has_room(usd, in_batch=True) for limit in self._limits):
+        if self._without_room(usd, in_batch=True):
             return False
         for account in self._accounts:
             account.submitted += usd
@@ -116,24 +117,30 @@ class Budget:
 
     async def refusal(self, usd: float, *, in_batch: bool = False) -> Halt:
         """For a call that found no room. What is only reserved is a reason to wait, and never to pause."""
-        if spent := next((limit for limit in self._limits if limit.is_spent(usd)), None):
+        if spent := self._spent(usd):
             return await self._halt(spent, usd)
 
         async def in_the_way() -> list[BatchRow] | None:
-            full = [limit for limit in self._limits if not limit.has_room(usd, in_batch=in_batch)]
-            if not full or any(limit.is_spent(usd) for limit in self._limits):
+            full = self._without_room(usd, in_batch=in_batch)
+            if not full or self._spent(usd):
                 return None
-            if full[0].account.in_flight:
+            if full.account.in_flight:
                 return []
             held = await self._database.read(batches.everything)
-            return [batch for batch in held if batch.holds_calls and full[0].is_shared(self._payer, batch.payer)]
+            return [batch for batch in held if batch.holds_calls and full.is_shared(self._payer, batch.payer)]
 
-        full = next((limit.of for limit in self._limits if not limit.has_room(usd, in_batch=in_batch)), None)
-        what = {"audit": "the audit's budget", "project": "the project's cap"}.get(full or "", "the budget")
+        limit = self._without_room(usd, in_batch=in_batch)
+        what = _LIMIT_NAMES[limit.of if limit else "run"]
         return MustWait(f"Other calls reserve what is left of {what}. There may be room once they end.", in_the_way)
 
     def record(self, cursor: Cursor, charges: Sequence[Charge]) -> None:
         record_charges(cursor, self._payer, self._cap_usd, charges)
+
+    def _without_room(self, usd: float, *, in_batch: bool = False) -> Limit | None:
+        return next((limit for limit in self._limits if not limit.has_room(usd, in_batch=in_batch)), None)
+
+    def _spent(self, usd: float) -> Limit | None:
+        return next((limit for limit in self._limits if limit.is_spent(usd)), None)
 
     async def _halt(self, limit: Limit, usd: float) -> Halt:
         spent = limit.account.spent

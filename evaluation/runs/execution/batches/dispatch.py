@@ -194,7 +194,6 @@ class BatchDispatcher:
     async def _note_left_to_others(self) -> bool:
         """When no call could be submitted. Says whether the cache answered them all, and else notes the wait."""
         if key := self._cache.left_to_others:
-            self._cache.release()
             self._waiting = await self._cache.wait_for(key).reason_now() or _ASKED_BY_ANOTHER
         return key is None
 
