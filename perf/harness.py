@@ -1,5 +1,6 @@
-"""What the scripts share: the service in its own process, and timing a run."""
+"""What the scripts share: the service in its own process, an earlier commit to compare with, and timing a run."""
 
+import os
 import subprocess
 import sys
 import time
@@ -8,15 +9,30 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+import psutil
+
 from occuaudit import Client, Run
+
+CHECKOUT = Path(__file__).parent.parent
+RELEASE = "1d45df6"
+
+
+def unpacked(commit: str, scratch: Path) -> Path:
+    """Writes a commit's files to a new folder in `scratch`, compiled as an installation would be, and returns it."""
+    (source := scratch / commit).mkdir()
+    archive = subprocess.run(["git", "archive", commit], cwd=CHECKOUT, capture_output=True, check=True).stdout
+    subprocess.run(["tar", "-x", "-C", source], input=archive, check=True)
+    packages = ("occuaudit", "api", "evaluation", "providers", "storage")
+    subprocess.run([sys.executable, "-m", "compileall", "-q", *packages], cwd=source, check=True)
+    return source
 
 
 @contextmanager
-def process(*arguments: object, log: IO[str] | None = None) -> Iterator[tuple[str, int]]:
-    """A Python module that prints its address: that address, and its process id."""
-    with subprocess.Popen(
-        [sys.executable, "-m", *map(str, arguments)], stdout=subprocess.PIPE, stderr=log, text=True
-    ) as child:
+def process(*arguments: object, log: IO[str] | None = None, source: Path = CHECKOUT) -> Iterator[tuple[str, int]]:
+    """Runs a Python module of `source` that prints its address, and gives that address and the process's id."""
+    command = [sys.executable, "-m", *map(str, arguments)]
+    environment = os.environ | {"PYTHONPATH": str(source)}
+    with subprocess.Popen(command, cwd=source, env=environment, stdout=subprocess.PIPE, stderr=log, text=True) as child:
         try:
             assert child.stdout
             yield child.stdout.readline().split()[-1], child.pid
@@ -25,13 +41,13 @@ def process(*arguments: object, log: IO[str] | None = None) -> Iterator[tuple[st
 
 
 @contextmanager
-def service(data_dir: Path, config: str = "") -> Iterator[tuple[Client, int]]:
+def service(data_dir: Path, config: str = "", source: Path = CHECKOUT) -> Iterator[tuple[Client, int]]:
     data_dir.mkdir(exist_ok=True)
     (data_dir / "config.toml").write_text(config)
     options = ("--port=0", f"--data-dir={data_dir}", f"--config={data_dir / 'config.toml'}")
     with (
         (data_dir / "log").open("a") as log,
-        process("occuaudit", "serve", *options, log=log) as (url, pid),
+        process("occuaudit", "serve", *options, log=log, source=source) as (url, pid),
         Client(url) as client,
     ):
         yield client, pid
@@ -48,3 +64,9 @@ def timed_run(client: Client, **request: Any) -> tuple[Run, float]:
 def peak_megabytes(pid: int) -> float:
     """Linux only."""
     return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+
+def cpu_seconds(pid: int) -> float:
+    """Gives the CPU time that a process has used in all its threads, without its children's."""
+    used = psutil.Process(pid).cpu_times()
+    return used.user + used.system
