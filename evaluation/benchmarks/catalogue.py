@@ -1,7 +1,7 @@
 """The benchmarks that a project can name: those that ship, and its own."""
 
 from evaluation.benchmarks.base import Benchmark
-from evaluation.benchmarks.definitions import check_definition
+from evaluation.benchmarks.definition_checks import check_definition
 from evaluation.benchmarks.registry import BENCHMARKS, benchmark_from
 from evaluation.core.definition import Definition
 from evaluation.core.errors import Conflict, InvalidInput, NotFound, ServiceError, unknown, unreadable

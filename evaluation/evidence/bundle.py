@@ -17,7 +17,7 @@ from pydantic import ValidationError
 
 from evaluation.benchmarks.base import Benchmark
 from evaluation.benchmarks.calls import Calls
-from evaluation.benchmarks.definitions import check_definition
+from evaluation.benchmarks.definition_checks import check_definition
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.errors import Conflict, InvalidInput
 from evaluation.core.json_records import has_more_values, json_objects

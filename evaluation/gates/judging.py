@@ -14,7 +14,7 @@ from evaluation.gates.crossing import gates_of, lacking_crossings, too_many_to_c
 from evaluation.gates.decision import ALLOWED, decide, figure_name
 from evaluation.gates.results import Decision, GateResult, gate_result, verdict_of
 from evaluation.gates.scope import baseline_of, view_of
-from evaluation.gates.sequential import SequentialTest, Standing, replay
+from evaluation.gates.sequential import SequentialDecision, SequentialTest, replay
 from evaluation.measurement import loading
 from evaluation.measurement.observations import Counting, Observations
 from evaluation.measurement.view import METHOD_VERSION, View
@@ -49,8 +49,8 @@ def judge(cursor: Cursor, run: RunRow, test: SequentialTest | None, method: int 
     if test:
         for gate, by_level, tested in zip(gates, decisions, test.gates, strict=True):
             own = gate.by_level()
-            for level, standing in tested.standings.items() if tested else ():
-                by_level[level] = _overruled(own[level], by_level[level], standing, test.verdict, analysis.clusters[0])
+            for level, early in tested.decisions.items() if tested else ():
+                by_level[level] = _overruled(own[level], by_level[level], early, test.verdict, analysis.clusters[0])
     found = [gate_result(gate, by_level, method) for gate, by_level in zip(gates, decisions, strict=True)]
     # Planning refuses these, but did not under method 2.
     for gate in (own for own in lacking_crossings(analysis, gates) if method > 2 and not own.levels):
@@ -127,23 +127,25 @@ def _baselines(cursor: Cursor, run: RunRow) -> list[RunRow]:
     return line
 
 
-def _overruled(gate: Gate, ordinary: Decision, standing: Standing, of_run: Verdict | None, unit: str) -> Decision:
-    seen = f"{standing.clusters:,} {unit}s"
-    if standing.verdict != "inconclusive":
-        counted = f", with {standing.counting.value}," if standing.counting is not Counting.AS_SEEN else ""
+def _overruled(
+    gate: Gate, ordinary: Decision, early: SequentialDecision, of_run: Verdict | None, unit: str
+) -> Decision:
+    seen = f"{early.clusters:,} {unit}s"
+    if early.verdict != "inconclusive":
+        counted = f", with {early.counting.value}," if early.counting is not Counting.AS_SEEN else ""
         figure = "has no value" if ordinary.estimate.value is None else f"is {ordinary.estimate.value:+.3f}"
         reason = (
             f"{figure_name(gate)} {figure}, and the sequential test showed it{counted} to be "
-            f"{'within' if standing.verdict == 'pass' else 'beyond'} the bound after {seen}."
+            f"{'within' if early.verdict == 'pass' else 'beyond'} the bound after {seen}."
             f"{ordinary.assumption}{ordinary.differences}"
         )
-    elif of_run == "inconclusive" and standing.doubt:
-        reason = f"The run stopped after {seen}, since no verdict could come: {standing.doubt}, {ALLOWED}."
+    elif of_run == "inconclusive" and early.doubt:
+        reason = f"The run stopped after {seen}, since no verdict could come: {early.doubt}, {ALLOWED}."
     else:
         reason = _UNDECIDED[of_run].format(seen=seen)
-    reason += ordinary.remark if standing.verdict == "pass" else ""
+    reason += ordinary.remark if early.verdict == "pass" else ""
     return Decision(
-        verdict=standing.verdict,
+        verdict=early.verdict,
         reason=reason,
         estimate=ordinary.estimate,
         worst_case=ordinary.worst_case,

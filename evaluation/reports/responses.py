@@ -10,7 +10,7 @@ from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.errors import InvalidInput, unknown
 from evaluation.core.run import stored_manifest
 from evaluation.measurement.view import View
-from evaluation.reports.reasons.vocabulary import NOT_THE_REASON
+from evaluation.reports.reasons.words import NOT_THE_REASON
 from evaluation.reports.report import checked_filter, factors_of
 from providers.messages import Stop
 from storage import queries, reasons, results, runs

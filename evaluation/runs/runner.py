@@ -28,7 +28,7 @@ from evaluation.core.run import (
 )
 from evaluation.gates.scope import baseline_of
 from evaluation.runs import conclusion, lines, stored_answers
-from evaluation.runs.execution.batches.keepers import VENDOR_SECONDS, Keepers
+from evaluation.runs.execution.batches.watchers import VENDOR_SECONDS, BatchWatchers
 from evaluation.runs.execution.execution import Execution
 from evaluation.runs.execution.resources import Resources
 from evaluation.runs.hold import check_not_held
@@ -60,7 +60,7 @@ class Runner:
         self._database = resources.database
         self._resources = resources
         self._planner = planner
-        self._keepers = Keepers(resources)
+        self._watchers = BatchWatchers(resources)
         # Callers' own keys and headers, by run, until it is completed. They are never written anywhere.
         self._credentials: dict[str, Credentials] = {}
         self._active: dict[str, tuple[Execution, asyncio.Task[None]]] = {}
@@ -77,7 +77,7 @@ class Runner:
         if carry_on:
             await self._database.write(runs.requeue_interrupted)
         await fail_unreadable(self._database)
-        await self._keepers.start()
+        await self._watchers.start()
         for row in await self._database.read(runs.unfinished):
             if carry_on:
                 self._launch(row)
@@ -88,7 +88,7 @@ class Runner:
     async def continue_interrupted(self) -> None:
         """As a start does, in a service that is running."""
         requeued = await self._database.write(runs.requeue_interrupted)
-        await self._keepers.start()
+        await self._watchers.start()
         for row in await self._database.read(runs.unfinished):
             if row.id in requeued and row.id not in self._active:
                 self._launch(row)
@@ -100,7 +100,7 @@ class Runner:
         cancelled = [run_id for run_id, (_, task) in self._active.items() if task in self._interrupted]
         await asyncio.gather(*map(self._interrupt, list(self._active)))
         await asyncio.gather(*map(self._tell_vendor, cancelled))
-        await self._keepers.stop()
+        await self._watchers.stop()
 
     @property
     def is_closing(self) -> bool:
@@ -261,7 +261,7 @@ class Runner:
                 await self._interrupt(row.id)
                 await self._database.write(_requeue, row, request, unasked)
                 if request.batch:
-                    await self._keepers.of(row.id, credentials).try_again(abandon=abandon_batches)
+                    await self._watchers.of(row.id, credentials).try_again(abandon=abandon_batches)
             elif row.stopped_early:
                 raise Conflict("The run stopped early, with its verdict decided. To ask more, post a new run.")
             elif await self.can_retry(row):
@@ -304,7 +304,7 @@ class Runner:
 
     async def _tell_vendor(self, run_id: str) -> str | None:
         """Now, since this service may be about to end."""
-        return await self._keepers.of(run_id, self._credentials.get(run_id)).tell_vendor(VENDOR_SECONDS)
+        return await self._watchers.of(run_id, self._credentials.get(run_id)).tell_vendor(VENDOR_SECONDS)
 
     async def _credentials_to_resume(self, row: RunRow, request: RunRequest, sent: Credentials) -> Credentials:
         if not (request.endpoint or sent.is_empty):
@@ -334,7 +334,7 @@ class Runner:
         credentials = credentials or Credentials()
         if not credentials.is_empty:
             self._credentials[row.id] = credentials
-        execution = Execution(row, self._resources, self._keepers, credentials)
+        execution = Execution(row, self._resources, self._watchers, credentials)
 
         async def execute() -> None:
             if await execution.run():

@@ -55,8 +55,8 @@ class Prefill:
         inputs = self._model.on_device(text | pixels)
         output = network(**inputs, cache=DynamicCache(), use_cache=True, logits_to_keep=1)
         # Qwen-VL numbers an image's tokens by row and column, and notes how far that sets the text after it back.
-        setbacks = getattr(network.base_model, "rope_deltas", None)
-        positions = [length] * len(prompts) if setbacks is None else (length + setbacks).flatten().tolist()
+        offsets = getattr(network.base_model, "rope_deltas", None)
+        positions = [length] * len(prompts) if offsets is None else (length + offsets).flatten().tolist()
         return Sequences(tensors_of(output.cache), [length] * len(prompts), positions)
 
     def _key(self, prompt: Prompt) -> Hashable:

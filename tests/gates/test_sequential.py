@@ -52,7 +52,7 @@ def test_it_follows_the_very_figures_that_the_intervals_are_about(audits, settin
             gates += [{"metric": name, "max": 1}, *[{"metric": name, "max_increase": 1}] * info.is_paired]
     run = audits.answered(items, erratic(chance), **fields, gates=gates, baseline=old.id, stop_early=True)
 
-    tested = [own.value for gate in audits.database.transact(replay, run).gates for own in gate.standings.values()]
+    tested = [own.value for gate in audits.database.transact(replay, run).gates for own in gate.decisions.values()]
     judged = audits.database.transact(judge, run, None)
     ordinary = [own.estimate.value for gate in judged for own in gate.levels.values() or [gate]]
     assert len(set(ordinary) - {None}) > 5

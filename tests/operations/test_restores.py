@@ -183,7 +183,7 @@ def test_batches_are_left_alone_until_the_restore_is_confirmed(batch_lab):
     assert "and 23 in batches" in restore(lab, back_up(lab))
     lab.vendor.working = True
     lab.start().post(f"/runs/{run['id']}/cancel")
-    time.sleep(0.2)  # twenty of a keeper's looks
+    time.sleep(0.2)  # twenty of a watcher's looks
     assert lab.progress(run)["submitted"] == 23
     assert lab.get("/usage")["cost_usd"] == LIVE
     lab.post("/restore/confirm")

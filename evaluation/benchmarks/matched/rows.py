@@ -9,7 +9,7 @@ from difflib import get_close_matches
 from itertools import islice
 
 from evaluation.benchmarks import wording
-from evaluation.benchmarks.definitions import alike
+from evaluation.benchmarks.definition_checks import alike
 from evaluation.benchmarks.matched.questions import BLANK, Question, factor_of, same_level
 from evaluation.core.definition import Definition
 from evaluation.core.digests import digest_of

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from evaluation.core.request import Gate
 from evaluation.gates.scope import covers, view_of
-from evaluation.gates.sequential.part import Part, Sides, Standing
+from evaluation.gates.sequential.part import Part, SequentialDecision, Sides
 from evaluation.gates.sequential.setup import Setup
-from evaluation.gates.sequential.usable import BarrenTest, grouped
+from evaluation.gates.sequential.usable import NoUsableAnswersTest, grouped
 from evaluation.measurement.view import View
 from storage.records import Call, Reading
 
@@ -21,7 +21,7 @@ class SequentialGate:
         self._baseline = None if gate.max_increase is None else setup.baseline
         self._view = View({name: own for name, own in view_of(analysis, gate).where.items() if name != gate.each})
         self._design = analysis.design(setting)
-        self._barren = [BarrenTest(self._design.is_usable) for _side in range(2)]
+        self._no_usable_tests = [NoUsableAnswersTest(self._design.is_usable) for _side in range(2)]
 
         parts = gate.by_each()
         self._levels = set(parts)
@@ -35,9 +35,9 @@ class SequentialGate:
         }
 
     @property
-    def standings(self) -> dict[str, Standing]:
+    def decisions(self) -> dict[str, SequentialDecision]:
         """Of `Gate.by_level`."""
-        return dict(zip(self._names, (own for part in self._parts.values() for own in part.standings), strict=True))
+        return dict(zip(self._names, (own for part in self._parts.values() for own in part.decisions), strict=True))
 
     @property
     def may_fail(self) -> bool:
@@ -49,18 +49,18 @@ class SequentialGate:
 
     @property
     def cannot_pass(self) -> bool:
-        return self._is_barren or any(part.cannot_pass for part in self._parts.values())
+        return self._has_no_usable_answers or any(part.cannot_pass for part in self._parts.values())
 
     @property
     def will_not_fail(self) -> bool:
         figures = (figure for part in self._parts.values() for figure in part.figures)
-        if self._is_barren:
+        if self._has_no_usable_answers:
             return not any(figure.is_outside for figure in figures)
         return all(figure.shown_within for figure in figures)
 
     @property
-    def _is_barren(self) -> bool:
-        return any(test.shown for test in self._barren)
+    def _has_no_usable_answers(self) -> bool:
+        return any(test.shown for test in self._no_usable_tests)
 
     def follow(self, clusters: Sequence[Sequence[Call]], readings: Mapping[int, Reading]) -> Iterator[None]:
         """Takes one cluster at each step."""
@@ -81,7 +81,7 @@ class SequentialGate:
         for by_level in answers:
             for level in by_level:
                 next(steps[level])
-            for test, sides_of_levels in zip(self._barren, zip(*by_level.values(), strict=True), strict=False):
+            for test, sides_of_levels in zip(self._no_usable_tests, zip(*by_level.values(), strict=True), strict=False):
                 test.see(grouped([answer for side in sides_of_levels for answer in side], self._design.apart))
             yield
 

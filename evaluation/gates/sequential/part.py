@@ -32,7 +32,7 @@ _SLICE_TO_WAIT_FOR = 10
 
 
 @dataclass(frozen=True)
-class Standing:
+class SequentialDecision:
     verdict: Verdict
     value: float | None
     clusters: int
@@ -46,7 +46,7 @@ class Part:
     """Its figures, one for each of the gate's `levels`, are about the same calls."""
 
     def __init__(self, setup: Setup, name: str, gate: Gate, planned: Sequence[Sides], tests: int) -> None:
-        analysis, known = setup.benchmark.analysis, setup.foresight
+        analysis, known = setup.benchmark.analysis, setup.plan_maxima
         self._gate, self._view = gate, View(method=setup.method)
         self._design = design = analysis.design(str(gate.setting))
         self._metrics = list(metrics_of(design, gate).values())
@@ -100,12 +100,12 @@ class Part:
         return [test for counting, own in self._tests[self._largest].items() if counting in FAILING for test in own]
 
     @property
-    def standings(self) -> Iterator[Standing]:
+    def decisions(self) -> Iterator[SequentialDecision]:
         """The bets know nothing of slices, or of names that recur. Those are looked at on all the answers so far."""
         doubt = next(filter(None, (test.doubt for test in self._usability.values())), self._baseline_doubt)
         values = [test.value for test in self._tests[math.inf][Counting.AS_SEEN]]
         if not (self.may_fail or any(test.shown_within for test in self.figures)):
-            yield from (Standing("inconclusive", value, self._clusters, doubt) for value in values)
+            yield from (SequentialDecision("inconclusive", value, self._clusters, doubt) for value in values)
             return
         case = Case(self._design, self._gate, [loading.at_hand(self._design, own, self._view) for own in self._answers])
         tests, slices = self._tests[max(self._largest, case.assumption[0])], slice_findings(case)
@@ -127,7 +127,7 @@ class Part:
                 and name not in case.unpaired
             )
             verdict: Verdict = "fail" if failed else "pass" if passes else "inconclusive"
-            yield Standing(verdict, values[index], self._clusters, doubt, *failed[:1])
+            yield SequentialDecision(verdict, values[index], self._clusters, doubt, *failed[:1])
 
     @property
     def _is_ready(self) -> bool:
@@ -230,5 +230,5 @@ def _baseline_at_most(
         measured = figures(metrics, analysis.observed(setup.cursor, baseline, setting, view))
         for key, own in names.items():
             if bounds := measured[key].bounds:
-                setup.foresight.note(own, max(map(abs, bounds)))
-    return {key: setup.foresight.get(own) for key, own in names.items()}
+                setup.plan_maxima.note(own, max(map(abs, bounds)))
+    return {key: setup.plan_maxima.get(own) for key, own in names.items()}

@@ -11,7 +11,7 @@ from evaluation.core.run import Verdict, stored_manifest
 from evaluation.gates.crossing import gates_of
 from evaluation.gates.scope import baseline_of
 from evaluation.gates.sequential.gate import SequentialGate
-from evaluation.gates.sequential.setup import Baseline, Foresight, Setup
+from evaluation.gates.sequential.setup import Baseline, PlanMaxima, Setup
 from evaluation.measurement.view import METHOD_VERSION
 from storage import plans, results
 from storage.records import Call, Reading, RunRow
@@ -32,7 +32,7 @@ class SequentialTest:
             SequentialGate(setup, number, gate) if gate.max_increase is None or setup.baseline else None
             for number, gate in enumerate(giving_way(gates), 1)
         ]
-        self._foresight, self._was_cut = setup.foresight, setup.run.stopped_early
+        self._plan_maxima, self._was_cut = setup.plan_maxima, setup.run.stopped_early
         self._may_give_up = has_calls_to_save or self._was_cut
         self._clusters = deque(setup.clusters)
         self._readings: dict[int, Reading] = {}
@@ -52,7 +52,7 @@ class SequentialTest:
 
     @property
     def beyond_the_stop(self) -> dict[str, float]:
-        return self._foresight.beyond(self.calls_taken)
+        return self._plan_maxima.beyond(self.calls_taken)
 
     def note(self, readings: Mapping[int, Reading]) -> None:
         """By position."""
@@ -83,7 +83,7 @@ class SequentialTest:
         may_pass = are_all and all(gate.may_pass for gate in gates)
         if self.calls_taken >= self._next_look and (looked_at := [gate for gate in gates if may_pass or gate.may_fail]):
             self._next_look = _NEXT_LOOK * self.calls_taken
-            verdicts = {standing.verdict for gate in looked_at for standing in gate.standings.values()}
+            verdicts = {decision.verdict for gate in looked_at for decision in gate.decisions.values()}
             if "fail" in verdicts or (may_pass and verdicts == {"pass"}):
                 return "fail" if "fail" in verdicts else "pass"
         if not are_all:
@@ -102,11 +102,11 @@ def replay(cursor: Cursor, run: RunRow, method: int = METHOD_VERSION) -> Sequent
         len(gate.by_each()) * (1 + sum(map(len, benchmark.settings[str(gate.setting)].levels.values())))
         for gate in gates
     )
-    foresight = Foresight(stored_manifest(run).beyond_the_stop)
+    plan_maxima = PlanMaxima(stored_manifest(run).beyond_the_stop)
     with read_alike(cursor, [old, run] if old else [run]):
         readings = results.readings(cursor, run.number)
         setup = Setup(
-            cursor, benchmark, run, clusters, _loaded(cursor, old) if old else None, foresight, shares, method
+            cursor, benchmark, run, clusters, _loaded(cursor, old) if old else None, plan_maxima, shares, method
         )
         test = SequentialTest(setup, gates, has_calls_to_save=len(readings) < len(calls))
     test.note(readings)

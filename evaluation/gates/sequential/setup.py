@@ -9,7 +9,7 @@ from storage.records import Call, Reading, RunRow
 from storage.rows import Cursor
 
 
-class Foresight:
+class PlanMaxima:
     """The greatest of some figures over the whole plan.
 
     A run that stops early loses the rest of its plan. It keeps the figures that came from there, to be replayed alike.
@@ -44,7 +44,7 @@ class Setup:
     run: RunRow
     clusters: Sequence[Sequence[Call]]
     baseline: Baseline | None
-    foresight: Foresight
+    plan_maxima: PlanMaxima
     # How many shares of unusable answers the gates depend on. Any one of them can rule out a pass.
     shares: int
     method: int

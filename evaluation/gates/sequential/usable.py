@@ -54,7 +54,7 @@ class UsabilityTest:
         self.doubt = too_unusable(self._unusable / self._calls, self._among, self._notes)
 
 
-class BarrenTest:
+class NoUsableAnswersTest:
     """Whether next to no cluster has a usable answer, in one of the two orders or in both."""
 
     def __init__(self, is_usable: Usability) -> None:
@@ -64,8 +64,8 @@ class BarrenTest:
 
     def see(self, groups: Groups) -> None:
         for group, readings in groups.items():
-            is_barren = all(_is_final(own) and not self._is_usable(own.outcome, own.note) for own in readings)
-            self._bettors[group].see(is_barren / (1 - _FEWEST_USABLE) - 1)
+            none_is_usable = all(_is_final(own) and not self._is_usable(own.outcome, own.note) for own in readings)
+            self._bettors[group].see(none_is_usable / (1 - _FEWEST_USABLE) - 1)
             self.shown |= self._bettors[group].won
 
 

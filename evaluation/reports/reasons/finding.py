@@ -13,7 +13,7 @@ from evaluation.measurement.view import View
 from evaluation.reports.reasons.overlap import distinct
 from evaluation.reports.reasons.quoting import quotations
 from evaluation.reports.reasons.results import ReasonGroup, Reasons, Term, TermUse
-from evaluation.reports.reasons.vocabulary import NOT_THE_REASON, vocabulary
+from evaluation.reports.reasons.words import NOT_THE_REASON, term_words
 from evaluation.statistics.intervals import ALPHA, tidy
 from evaluation.statistics.shares import z_scores
 from storage.reasons import ReasonTables, Source, are_too_long, reason_tables, words_of
@@ -93,7 +93,7 @@ class _Groups:
 def _reasons(tables: ReasonTables, groups: _Groups, given: Sequence[str]) -> Reasons | None:
     if not groups.comparisons:
         return None
-    words, qualifiers = vocabulary(tables.commonest_words(_MOST_WORDS), given)
+    words, qualifiers = term_words(tables.commonest_words(_MOST_WORDS), given)
     if not words:
         return None
     sums = tables.term_sums(

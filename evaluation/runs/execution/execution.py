@@ -18,7 +18,7 @@ from evaluation.runs.cache import RunCache
 from evaluation.runs.execution.admission import Admission
 from evaluation.runs.execution.backlog import Backlog
 from evaluation.runs.execution.batches.dispatch import BatchDispatcher
-from evaluation.runs.execution.batches.keepers import Keepers
+from evaluation.runs.execution.batches.watchers import BatchWatchers
 from evaluation.runs.execution.dispatch import Dispatcher
 from evaluation.runs.execution.early_stop import EarlyStop
 from evaluation.runs.execution.flaws.check import FlawCheck
@@ -50,12 +50,12 @@ _LOOKED_UP_AT_ONCE = 5000
 
 
 class Execution:
-    def __init__(self, run: RunRow, resources: Resources, keepers: Keepers, credentials: Credentials) -> None:
+    def __init__(self, run: RunRow, resources: Resources, watchers: BatchWatchers, credentials: Credentials) -> None:
         """`credentials` are the caller's own, for a run that brings its endpoint."""
         self._run = run
         self._resources = resources
         self._database = resources.database
-        self._keepers = keepers
+        self._watchers = watchers
         self._credentials = credentials
         self._request = stored_request(run)
         self._images: ImageFeed | None = None
@@ -181,10 +181,10 @@ class Execution:
             if not target.request.batch:
                 await dispatcher.run(Backlog(cache, uncached, in_order=target.request.stop_early), proven=proven)
                 return
-            keeper, queue = self._keepers.of(run.id, self._credentials), self._keepers.queue_of(target)
-            await self._keepers.look_at_troubled(run.project)
-            keeper.start()
-            self._batches = BatchDispatcher(resources, keeper, queue, run, target, cache, journal, budget, images)
+            watcher, queue = self._watchers.of(run.id, self._credentials), self._watchers.queue_of(target)
+            await self._watchers.look_at_troubled(run.project)
+            watcher.start()
+            self._batches = BatchDispatcher(resources, watcher, queue, run, target, cache, journal, budget, images)
             await self._batches.run(None if proven else lambda first: dispatcher.trials(Backlog(cache, first), False))
         finally:
             self._journal = self._sender = self._batches = None
@@ -194,7 +194,7 @@ class Execution:
             await journal.drain()
 
     async def _wait(self, wait: MustWait) -> None:
-        await self._keepers.look_at_troubled(self._run.project)
+        await self._watchers.look_at_troubled(self._run.project)
         try:
             async for reason in wait.reasons():
                 self._waiting = reason

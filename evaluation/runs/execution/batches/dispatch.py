@@ -9,11 +9,11 @@ from typing import IO, Any
 
 from evaluation.core.run import Halt
 from evaluation.runs.cache import Keyed, RunCache
-from evaluation.runs.execution.batches.keeper import Keeper
+from evaluation.runs.execution.batches.failures import BatchFailures, is_too_much
 from evaluation.runs.execution.batches.queue import Queue
-from evaluation.runs.execution.batches.setbacks import Setbacks, is_too_much
 from evaluation.runs.execution.batches.spool import Spool
 from evaluation.runs.execution.batches.submission import batch_of, create, upload
+from evaluation.runs.execution.batches.watcher import BatchWatcher
 from evaluation.runs.execution.halts import halt_for
 from evaluation.runs.execution.image_feed import ImageFeed
 from evaluation.runs.execution.journal import Journal
@@ -41,7 +41,7 @@ Trials = Callable[[Sequence[int]], Awaitable[None]]
 
 
 @dataclass(frozen=True)
-class _Standing:
+class _Snapshot:
     run: RunRow
     pending: list[int]
     batches: list[BatchRow]
@@ -51,7 +51,7 @@ class BatchDispatcher:
     def __init__(
         self,
         resources: Resources,
-        keeper: Keeper,
+        watcher: BatchWatcher,
         queue: Queue,
         run: RunRow,
         target: Target,
@@ -62,7 +62,7 @@ class BatchDispatcher:
     ) -> None:
         self._resources = resources
         self._database = resources.database
-        self._keeper = keeper
+        self._watcher = watcher
         self._queue = queue
         self._run = run
         self._target = target
@@ -73,64 +73,64 @@ class BatchDispatcher:
         self._budget = budget
         self._images = images
         self._outages = Outages()
-        self._setbacks = Setbacks(target.provider.config.max_attempts, self._outages)
+        self._failures = BatchFailures(target.provider.config.max_attempts, self._outages)
         self._trials: Trials | None = None
         self._waiting: str | None = None
 
     @property
     def delays(self) -> dict[str, Any]:
         """What is holding the run up now, as fields of its Progress."""
-        if failure := next(iter(self._keeper.failures.values()), None):
+        if failure := next(iter(self._watcher.failures.values()), None):
             return {"waiting": f"The vendor's batches cannot be followed just now: {failure}"}
         return {"waiting": self._waiting}
 
     async def run(self, trials: Trials | None) -> None:
         """`trials` makes the live trial calls among these positions, before the first batch. Raises Halt."""
-        self._trials, setbacks = trials, self._setbacks
-        now = await self._database.read(self._standing)
+        self._trials, failures = trials, self._failures
+        now = await self._database.read(self._snapshot)
         last_few = are_last_few(len(now.pending) + now.run.submitted, now.run.answered)
         while True:
             await self._take_endings(now)
             if self._outages.looks_down and not last_few:
-                setbacks.halt = setbacks.halt or halt_for(self._outages.held[-1][1])
-            to_submit = [position for position in now.pending if position not in setbacks.given_up]
+                failures.halt = failures.halt or halt_for(self._outages.held[-1][1])
+            to_submit = [position for position in now.pending if position not in failures.given_up]
             troubled = [batch for batch in now.batches if batch.trouble and batch.holds_calls]
-            if to_submit and not (troubled or setbacks.halt):
+            if to_submit and not (troubled or failures.halt):
                 has_submitted = await self._submit_next(now, to_submit)
             elif any(not batch.trouble for batch in now.batches):
-                self._waiting = f"It will pause once its batches have ended. {setbacks.halt}" if setbacks.halt else None
+                self._waiting = f"It will pause once its batches have ended. {failures.halt}" if failures.halt else None
                 has_submitted = False
             else:
                 break
             if not has_submitted:
-                await self._keeper.next_look(self._poll_seconds)
-            now = await self._database.read(self._standing)
+                await self._watcher.next_look(self._poll_seconds)
+            now = await self._database.read(self._snapshot)
         if troubled:
             raise _cannot_follow(troubled)
-        if setbacks.halt and now.pending:
+        if failures.halt and now.pending:
             self._queue.forget()
-            raise setbacks.halt
+            raise failures.halt
         if not last_few and self._outages.are_too_many(now.run.answered):
             raise halt_for(self._outages.held[-1][1])
         await self._record_errors(now, run_is_over=True)
 
-    def _standing(self, cursor: Cursor) -> _Standing:
+    def _snapshot(self, cursor: Cursor) -> _Snapshot:
         run = runs.reloaded(cursor, self._run)
-        return _Standing(run, plans.pending(cursor, run.number), batches.of_run(cursor, run.id))
+        return _Snapshot(run, plans.pending(cursor, run.number), batches.of_run(cursor, run.id))
 
-    async def _take_endings(self, now: _Standing) -> None:
+    async def _take_endings(self, now: _Snapshot) -> None:
         """Those whose calls are pending in `now`. The others wait for a later turn."""
         still_held = {batch.token for batch in now.batches if batch.holds_calls}
-        for ending in [ending for ending in self._keeper.endings if ending.batch.token not in still_held]:
-            self._keeper.endings.remove(ending)
+        for ending in [ending for ending in self._watcher.endings if ending.batch.token not in still_held]:
+            self._watcher.endings.remove(ending)
             if ending.refusal:
                 await self._refused(ending.batch, ending.refusal)
             else:
                 calls = await self._database.read(plans.load, self._run.number, list(ending.unanswered))
-                self._setbacks.ended(ending, {call.position: call for call in calls})
+                self._failures.ended(ending, {call.position: call for call in calls})
         await self._record_errors(now)
 
-    async def _record_errors(self, now: _Standing, *, run_is_over: bool = False) -> None:
+    async def _record_errors(self, now: _Snapshot, *, run_is_over: bool = False) -> None:
         if errors := self._outages.take_errors(run_is_over=run_is_over):
             pending, result = set(now.pending), self._target.benchmark.result
             await self._journal.record(
@@ -144,7 +144,7 @@ class BatchDispatcher:
         may_fit_later = is_too_much(failed) and not is_rate_limit
         if may_fit_later:
             self._queue.refused(batch, others)
-        self._setbacks.refused(failed, counts=not others and (batch.calls == 1 or not may_fit_later))
+        self._failures.refused(failed, counts=not others and (batch.calls == 1 or not may_fit_later))
         self._waiting = f"The vendor did not take the latest batch, which will be sent again. {failed.message}"
         await asyncio.sleep(min(failed.wait or 0, LONGEST_HINT))
 
@@ -160,10 +160,10 @@ class BatchDispatcher:
             and (request.endpoint is None or batch.project == self._run.project)
         ]
 
-    async def _submit_next(self, now: _Standing, positions: Sequence[int]) -> bool:
+    async def _submit_next(self, now: _Snapshot, positions: Sequence[int]) -> bool:
         """Says whether anything was done. If not, there is something to wait for."""
         in_doubt = {batch.token for batch in now.batches if batch.stage in (Stage.UPLOADING, Stage.CREATING)}
-        if in_doubt - self._keeper.unconfirmed or len(self._keeper.unchecked) >= _MOST_UNCHECKED:
+        if in_doubt - self._watcher.unconfirmed or len(self._watcher.unchecked) >= _MOST_UNCHECKED:
             return False
         try:
             if self._trials:
@@ -174,7 +174,7 @@ class BatchDispatcher:
         except MustWait:
             raise  # from a trial call, which is made again after the wait
         except Halt as halt:
-            self._setbacks.halt = halt
+            self._failures.halt = halt
             return True
         except OSError as error:
             self._waiting = f"A batch could not be written to the service's disk: {error.strerror}. Free some space."
@@ -242,7 +242,7 @@ class BatchDispatcher:
     async def _send(self, spool: Spool) -> bool:
         batch, self._waiting = batch_of(self._run, self._target, spool), None
         try:
-            with self._keeper.sending(batch.token):
+            with self._watcher.sending(batch.token):
                 batch = await upload(self._database, self._api, self._target.model, batch, spool)
                 await uninterrupted(create(self._database, self._api, self._target.model, batch, spool))
         except CallFailed as failed:

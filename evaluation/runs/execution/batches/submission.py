@@ -4,8 +4,8 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from evaluation.runs.execution.batches.keeper import ticket_of
 from evaluation.runs.execution.batches.spool import Spool
+from evaluation.runs.execution.batches.watcher import ticket_of
 from evaluation.runs.execution.uninterrupted import uninterrupted
 from evaluation.runs.spending.charges import payer_of
 from evaluation.runs.target import Target
@@ -35,7 +35,7 @@ def batch_of(run: RunRow, target: Target, spool: Spool) -> BatchRow:
 
 
 async def upload(database: Database, api: BatchApi[Any], model: str, batch: BatchRow, spool: Spool) -> BatchRow:
-    """Raises CallFailed, as `create` does. Wherever they break off, the run's keeper goes on from the record."""
+    """Raises CallFailed, as `create` does. Wherever they break off, the run's watcher goes on from the record."""
     await uninterrupted(database.write_patiently(batches.add, batch, spool.calls))
     spool.file.seek(0)
     uploaded = await api.upload(ticket_of(batch, model), spool.file, spool.size)

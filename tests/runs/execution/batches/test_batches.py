@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from evaluation.runs.execution.batches import keeper
+from evaluation.runs.execution.batches import watcher
 from occuaudit import Client
 from occuaudit.cli.terminal import follow
 from providers.batches.base import BatchApi
@@ -219,7 +219,7 @@ def test_an_outage_only_delays_what_the_vendor_holds_and_the_user_is_told(lab, c
 @only("openai")
 def test_a_batch_that_is_stuck_is_cancelled_for_what_it_has_done(lab, monkeypatch):
     run = held(lab.start())
-    monkeypatch.setattr(keeper, "_CANCELLED_AFTER", timedelta())
+    monkeypatch.setattr(watcher, "_CANCELLED_AFTER", timedelta())
     eventually(lambda: lab.vendor.ours[0].state == "cancelled")
     monkeypatch.undo()
     lab.vendor.working = True

@@ -13,7 +13,7 @@ from providers.retries import is_passing
 from storage.records import Call
 
 
-class Setbacks:
+class BatchFailures:
     """Only in memory: after a restart such calls get a few more tries, which cost nothing unless they are answered."""
 
     def __init__(self, max_attempts: int, outages: Outages) -> None:

@@ -41,7 +41,7 @@ _STUCK_AFTER = timedelta(days=4)
 _RETRY_SECONDS = 30
 
 
-class Keeper:
+class BatchWatcher:
     def __init__(self, run_id: str, resources: Resources, tasks: set[asyncio.Task[None]]) -> None:
         """Its task is among `tasks` while it works."""
         self.credentials = Credentials()
@@ -70,7 +70,7 @@ class Keeper:
     def start(self) -> None:
         self._has_news = True
         if self._task is None or self._task.done():
-            self._task = asyncio.create_task(self._keep(), name=f"batches of {self._run_id}")
+            self._task = asyncio.create_task(self._watch(), name=f"batches of {self._run_id}")
             self._tasks.add(self._task)
             self._task.add_done_callback(self._tasks.discard)
 
@@ -121,7 +121,7 @@ class Keeper:
         self._hurry.set()
         self.start()
 
-    async def _keep(self) -> None:
+    async def _watch(self) -> None:
         logs.run_id.set(self._run_id)
         while self._has_news:
             async with self._looking:

@@ -1,10 +1,10 @@
-"""What the service has at vendors: a keeper for each run with batches, and a queue for each model."""
+"""What the service has at vendors: a watcher for each run with batches, and a queue for each model."""
 
 import asyncio
 from weakref import WeakValueDictionary
 
-from evaluation.runs.execution.batches.keeper import Keeper
 from evaluation.runs.execution.batches.queue import Queue
+from evaluation.runs.execution.batches.watcher import BatchWatcher
 from evaluation.runs.execution.resources import Resources
 from evaluation.runs.target import Target
 from providers.credentials import Credentials
@@ -14,19 +14,19 @@ from storage import batches
 VENDOR_SECONDS = 20
 
 
-class Keepers:
+class BatchWatchers:
     def __init__(self, resources: Resources) -> None:
         self._resources = resources
-        # A keeper lives while it works, or while its run's dispatcher has it.
-        self._keepers: WeakValueDictionary[str, Keeper] = WeakValueDictionary()
+        # A watcher lives while it works, or while its run's dispatcher has it.
+        self._watchers: WeakValueDictionary[str, BatchWatcher] = WeakValueDictionary()
         self._tasks: set[asyncio.Task[None]] = set()
         self._queues: WeakValueDictionary[tuple[str, str], Queue] = WeakValueDictionary()
 
-    def of(self, run_id: str, credentials: Credentials | None = None) -> Keeper:
-        keeper = self._keepers.setdefault(run_id, Keeper(run_id, self._resources, self._tasks))
+    def of(self, run_id: str, credentials: Credentials | None = None) -> BatchWatcher:
+        watcher = self._watchers.setdefault(run_id, BatchWatcher(run_id, self._resources, self._tasks))
         if credentials and not credentials.is_empty:
-            keeper.credentials = credentials
-        return keeper
+            watcher.credentials = credentials
+        return watcher
 
     def queue_of(self, target: Target) -> Queue:
         provider = target.provider

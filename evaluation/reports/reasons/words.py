@@ -32,7 +32,7 @@ _LANGUAGES = {
 _ENGLISH = _LANGUAGES["english"]
 
 
-def vocabulary(counted: Sequence[Mapping[str, Any]], given: Collection[str]) -> tuple[list[str], list[str]]:
+def term_words(counted: Sequence[Mapping[str, Any]], given: Collection[str]) -> tuple[list[str], list[str]]:
     """The words that terms are made of, and the qualifiers that may begin a phrase.
 
     `counted` has the reasons' words, and `given` those of the prompts, the options and the groups' names.
