@@ -5,11 +5,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
-from fastapi import Depends, FastAPI
+from fastapi import FastAPI
 
 from api import problems
-from api.access import to_administer, to_read_or_run
-from api.dependencies import refuse_unknown_parameters
 from api.guards import BodyLimit, LocalCallersOnly
 from api.head import HeadAsGet
 from api.request_log import RequestLog
@@ -62,8 +60,6 @@ def create_app(service: Service | None, api_key: str | None = None) -> FastAPI:
         version=SERVICE_VERSION,
         summary="Audits vision-language models for occupational gender bias.",
         lifespan=lifespan,
-        responses=problems.DOCUMENTED,
-        generate_unique_id_function=lambda route: route.name,
         docs_url=None,
         redoc_url=None,
     )
@@ -74,16 +70,11 @@ def create_app(service: Service | None, api_key: str | None = None) -> FastAPI:
     if api_key is None:
         app.add_middleware(LocalCallersOnly)
     app.add_middleware(RequestLog)
-    for resource in (operations, documentation, sign_in):
-        app.include_router(resource.router)
-    app.include_router(forms.router, dependencies=[Depends(to_read_or_run)])
-    for scopes, resources in (
-        (to_read_or_run, (imports, runs, reports, audits, across_runs, schedules, usage)),
-        (to_read_or_run, (datasets, reviews, prompt_packs, benchmarks, providers)),
-        (to_administer, (keys, webhooks)),
+    for resource in (
+        *(operations, documentation, sign_in, forms, imports, runs, reports, audits, across_runs, schedules, usage),
+        *(datasets, reviews, prompt_packs, benchmarks, providers, keys, webhooks),
     ):
-        for resource in resources:
-            app.include_router(resource.router, dependencies=[Depends(scopes), Depends(refuse_unknown_parameters)])
+        app.router.routes.extend(resource.router.routes)
     return app
 
 

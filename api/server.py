@@ -3,6 +3,8 @@
 import asyncio
 import os
 import socket
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
 from pathlib import Path
 
 import uvicorn
@@ -42,6 +44,7 @@ class Server(uvicorn.Server):
             self.socket.close()
             raise
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.socket.getsockname()[1]}"
+        self._stop_asked: Future[None] = Future()
         app = create_app(self.service, api_key)
         super().__init__(
             uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=_REQUEST_GRACE_SECONDS)
@@ -50,11 +53,26 @@ class Server(uvicorn.Server):
     def run(self, sockets: list[socket.socket] | None = None) -> None:
         super().run([self.socket])
 
+    def stop(self) -> None:
+        """Any thread may call this, at any time."""
+        with suppress(InvalidStateError):
+            self._stop_asked.set_result(None)
+
+    async def main_loop(self) -> None:
+        # By itself, uvicorn looks for a wish to stop only ten times a second.
+        ticking = asyncio.create_task(super().main_loop())
+        await asyncio.wait([ticking, asyncio.wrap_future(self._stop_asked)], return_when=asyncio.FIRST_COMPLETED)
+        ticking.cancel()
+
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        # Runs stop first: that also ends the long polls and event streams that uvicorn would wait for.
-        stopping = asyncio.create_task(self.service.runner.stop())
-        await super().shutdown(sockets)
-        await stopping
+        if self.server_state.connections or self.server_state.tasks:
+            # Runs stop first: that also ends the long polls and event streams that uvicorn would wait for.
+            await asyncio.gather(self.service.runner.stop(), super().shutdown(sockets))
+        else:
+            # uvicorn would give connections a tenth of a second to close, though there are none.
+            for listener in self.servers:
+                listener.close()
+            await self.lifespan.shutdown()
 
 
 def key_fault(key: str) -> str | None:

@@ -30,21 +30,30 @@ def applied_version(connection: Cursor, folder: Path = MIGRATIONS) -> int:
 def migrate(connection: Cursor, folder: Path = MIGRATIONS) -> None:
     steps, current = _steps(folder), applied_version(connection, folder)
     connection.execute("CREATE TABLE IF NOT EXISTS migrations (version INTEGER, name VARCHAR, applied_at TIMESTAMPTZ)")
-    for version in sorted(version for version in steps if version > current):
-        if current:
-            logger.warning("Upgrading the database to format %d. A large one can take minutes.", version)
-        connection.begin()
-        try:
-            connection.execute(steps[version].read_text(encoding="utf-8"))
-            if version in _AFTER_THE_SQL:
+    pending = sorted(version for version in steps if version > current)
+    if not current:
+        # With no rows to change, the steps can share one commit and one checkpoint.
+        _apply(connection, {version: steps[version] for version in pending}, has_rows=False)
+        return
+    for version in pending:
+        logger.warning("Upgrading the database to format %d. A large one can take minutes.", version)
+        _apply(connection, {version: steps[version]}, has_rows=True)
+
+
+def _apply(connection: Cursor, steps: dict[int, Path], *, has_rows: bool) -> None:
+    connection.begin()
+    try:
+        for version, file in steps.items():
+            connection.execute(file.read_text(encoding="utf-8"))
+            if has_rows and version in _AFTER_THE_SQL:
                 _AFTER_THE_SQL[version](connection)
-            connection.execute("INSERT INTO migrations VALUES (?, ?, now())", [version, steps[version].stem])
-        except BaseException:
-            connection.rollback()
-            raise
-        connection.commit()
-        # A schema change that exists only in the write-ahead log may not replay after a kill.
-        connection.execute("CHECKPOINT")
+            connection.execute("INSERT INTO migrations VALUES (?, ?, now())", [version, file.stem])
+    except BaseException:
+        connection.rollback()
+        raise
+    connection.commit()
+    # A schema change that exists only in the write-ahead log may not replay after a kill.
+    connection.execute("CHECKPOINT")
 
 
 def _steps(folder: Path) -> dict[int, Path]:

@@ -1,6 +1,6 @@
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import Query, Request, Response
 
 from api.access import Project
 from api.dependencies import TAKES_FILTERS, Cluster, Filters, Labels, Limit, Page, PageCursor, TheService
@@ -8,6 +8,7 @@ from api.media import MEDIA_TYPES, JsonOrPage, also_as
 from api.pages.across_runs import board_chart, comparison_sections, trend_charts
 from api.pages.rendering import render
 from api.pages.wording import with_metrics_explained
+from api.routing import resource_router
 from evaluation.benchmarks.protocol import Aspect
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.measurement.view import View
@@ -15,7 +16,7 @@ from evaluation.reports.across_runs.comparisons import Comparison, comparison_ma
 from evaluation.reports.across_runs.leaderboard import Board, default_setting
 from evaluation.reports.across_runs.trends import TrendPoint
 
-router = APIRouter(tags=["across runs"])
+router = resource_router("across runs")
 
 
 @router.get(

@@ -2,7 +2,7 @@ import asyncio
 from collections.abc import Callable
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Header, Query, Request, Response
+from fastapi import Depends, Header, Query, Request, Response
 from pydantic import Field
 
 from api import files
@@ -12,13 +12,14 @@ from api.media import MEDIA_TYPES, JsonOrPage, ReportFormat, also_as, report_fil
 from api.pages.rendering import render
 from api.pages.reports import audit_page
 from api.routers.runs import Resumption
+from api.routing import resource_router
 from evaluation.automation.audits.estimate import AuditEstimate
 from evaluation.core.audit import Audit, AuditRequest
 from evaluation.reports.audits import formats
 from evaluation.reports.audits.report import AuditReport
 from storage.records import AuditRow
 
-router = APIRouter(tags=["audits"])
+router = resource_router("audits")
 
 _RENDERERS: dict[str, Callable[[AuditReport], str]] = {
     "json": AuditReport.model_dump_json,

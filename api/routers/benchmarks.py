@@ -1,8 +1,9 @@
-from fastapi import APIRouter, Response
+from fastapi import Response
 from pydantic import BaseModel, Field
 
 from api.access import Project
 from api.dependencies import TheService, UploadsPage
+from api.routing import resource_router
 from evaluation.benchmarks.base import Benchmark
 from evaluation.core.definition import Definition
 from evaluation.core.errors import NotFound
@@ -10,7 +11,7 @@ from evaluation.core.request import RunOptions
 from evaluation.runs.planning.preview import Preview, preview
 from providers.messages import AnswerMode
 
-router = APIRouter(tags=["benchmarks"])
+router = resource_router("benchmarks")
 
 
 class SettingInfo(BaseModel):

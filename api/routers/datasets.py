@@ -1,7 +1,7 @@
 import asyncio
 from typing import Literal
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 from pydantic import Field
 
 from api.access import Project
@@ -9,6 +9,7 @@ from api.dependencies import TheService, UploadsPage
 from api.files import form_of, upload_name
 from api.media import JsonOrPage, also_as
 from api.pages.rendering import render
+from api.routing import resource_router
 from evaluation.core.definition import ImageChoice
 from evaluation.core.errors import InvalidInput
 from evaluation.core.inputs import Name, Strict, Text
@@ -16,7 +17,7 @@ from evaluation.core.validation import validated
 from evaluation.datasets.dataset import REVIEW_WORDS, DatasetEntry, DatasetSummary, summarise
 from evaluation.service import Service
 
-router = APIRouter(tags=["datasets"])
+router = resource_router("datasets")
 
 
 class NewDataset(Strict):

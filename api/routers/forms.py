@@ -4,12 +4,12 @@ import secrets
 from contextlib import suppress
 from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import RedirectResponse
 from pydantic import BaseModel
 from starlette.datastructures import FormData
 
-from api.access import Project
+from api.access import Project, to_read_or_run
 from api.dependencies import TheService
 from api.pages import run_form
 from api.pages.audit_form import audit_request_of
@@ -29,7 +29,7 @@ from evaluation.core.validation import validated
 from evaluation.service import Service
 from storage.records import ScheduleRow
 
-router = APIRouter(include_in_schema=False)
+router = APIRouter(include_in_schema=False, dependencies=[Depends(to_read_or_run)])
 
 _RUNS_OFFERED = 200
 _NO_OUTCOME: dict[str, Any] = {"refusal": "", "estimate": None, "ticket": "", "earlier": None}

@@ -1,11 +1,12 @@
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 from pydantic import Field, Json
 
 from api.access import Project
 from api.dependencies import TheService
 from api.files import form_of, upload_name
+from api.routing import resource_router
 from evaluation.benchmarks.registry import BENCHMARKS
 from evaluation.core.definition import Definition
 from evaluation.core.errors import InvalidInput, unknown
@@ -17,7 +18,7 @@ from evaluation.runs.prediction_files import Upload
 from evaluation.service import Service
 from storage.records import RunRow
 
-router = APIRouter(tags=["runs"])
+router = resource_router("runs")
 
 _EXCLUDED, _BUNDLE = "excluded", "bundle"
 _NOT_VALID = "The import's fields are not valid."

@@ -1,11 +1,12 @@
-from fastapi import APIRouter, Request
+from fastapi import Request
 
-from api.access import TheKeyHolder
+from api.access import TheKeyHolder, to_administer
 from api.dependencies import Page, TheService
+from api.routing import resource_router
 from evaluation.core.errors import Conflict
 from evaluation.operations.keys import IssuedKey, Key, NewKey
 
-router = APIRouter(tags=["keys"])
+router = resource_router("keys", to_administer)
 
 
 @router.post("/keys", status_code=201)

@@ -1,7 +1,7 @@
 from datetime import UTC, datetime
 from typing import Literal
 
-from fastapi import APIRouter, Depends, Response
+from fastapi import Depends, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel, Field
@@ -10,11 +10,12 @@ from api import files
 from api.access import TheKeyHolder, to_operate
 from api.dependencies import TheService, refuse_unknown_parameters
 from api.media import MEDIA_TYPES, also_as
+from api.routing import open_router
 from evaluation.core.inputs import Strict
 from evaluation.core.manifest import SERVICE_VERSION
 from evaluation.operations.restores import Confirmation, Restore
 
-router = APIRouter(tags=["operations"])
+router = open_router("operations")
 
 _OPERATOR_ONLY = [Depends(to_operate), Depends(refuse_unknown_parameters)]
 

@@ -1,13 +1,14 @@
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 
 from api.access import Project
 from api.dependencies import TheService, UploadsPage
 from api.files import JsonFileRoute
+from api.routing import resource_router
 from evaluation.benchmarks.packs import NewPack, Pack, PackEntry
 from evaluation.core.errors import NotFound
 from evaluation.core.textfiles import encoding_warnings
 
-router = APIRouter(tags=["prompt packs"], route_class=JsonFileRoute)
+router = resource_router("prompt packs", route_class=JsonFileRoute)
 
 
 @router.get("/prompt-packs")

@@ -1,13 +1,13 @@
-from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from api.access import Project
 from api.dependencies import Page, TheService
+from api.routing import resource_router
 from evaluation.core.errors import NotFound, unknown
 from providers.config import Kind
 from providers.messages import AnswerMode
 
-router = APIRouter(tags=["providers"])
+router = resource_router("providers")
 
 
 class ProviderInfo(BaseModel):

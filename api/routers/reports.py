@@ -2,20 +2,21 @@ from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import Path, Query, Request, Response
 
 from api import files
 from api.dependencies import TAKES_FILTERS, Cluster, Filters, Limit, Page, PageCursor, TheRun, TheService
 from api.media import MEDIA_TYPES, ReportFormat, also_as, report_file_name
 from api.pages.rendering import PRIVATE
 from api.pages.reports import answers_page, report_page
+from api.routing import resource_router
 from evaluation.measurement.view import View
 from evaluation.reports import exports, formats
 from evaluation.reports.other_tools.registry import TOOLS, Tool
 from evaluation.reports.report import Report
 from evaluation.reports.responses import ResponseRecord
 
-router = APIRouter(tags=["reports"])
+router = resource_router("reports")
 
 _RENDERERS: dict[str, Callable[[Report], str]] = {
     "json": Report.model_dump_json,

@@ -1,20 +1,21 @@
 import asyncio
 from typing import Annotated, get_args
 
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import Depends, Query, Request, Response
 from fastapi.responses import PlainTextResponse
 
 from api.access import Project
 from api.dependencies import Limit, Page, PageCursor, TheService
 from api.media import MEDIA_TYPES, JsonOrPage, also_as
 from api.pages.rendering import PRIVATE, render
+from api.routing import resource_router
 from evaluation.core.errors import NotFound
 from evaluation.datasets import images
 from evaluation.datasets.dataset import Dataset
 from evaluation.datasets.occubiasbench.design import people_in
 from evaluation.datasets.reviews import NewDecision, Reason, Review, Version, item_named
 
-router = APIRouter(tags=["reviews"])
+router = resource_router("reviews")
 
 
 async def _dataset(name: str, project: Project, service: TheService) -> Dataset:

@@ -1,7 +1,7 @@
 from collections.abc import AsyncIterator
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi import Header, Query, Request, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import Field
 
@@ -9,11 +9,12 @@ from api.access import Project
 from api.dependencies import AnyRun, Labels, Limit, Page, PageCursor, TheRun, TheService, Wait, page_of
 from api.media import JsonOrPage, also_as
 from api.pages.rendering import render
+from api.routing import resource_router
 from evaluation.core.request import EndpointSecrets, RunRequest
 from evaluation.core.run import ACTIVE, Run, Status, Verdict
 from evaluation.runs.planning.forecast import RunEstimate
 
-router = APIRouter(tags=["runs"])
+router = resource_router("runs")
 
 
 class Resumption(EndpointSecrets):

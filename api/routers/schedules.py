@@ -1,15 +1,16 @@
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import Depends, Request, Response
 
 from api.access import Project
 from api.dependencies import Limit, Page, PageCursor, TheService, page_of
 from api.media import JsonOrPage, also_as
 from api.pages.rendering import render
+from api.routing import resource_router
 from evaluation.automation.schedules import Firing, NewSchedule, Schedule, schedule_of
 from storage.records import ScheduleRow
 
-router = APIRouter(tags=["schedules"])
+router = resource_router("schedules")
 
 
 async def _schedule(schedule_id: str, project: Project, service: TheService) -> ScheduleRow:

@@ -1,14 +1,15 @@
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import Query, Request, Response
 
 from api.access import Project
 from api.dependencies import TheService
 from api.media import JsonOrPage, also_as
 from api.pages.rendering import render
+from api.routing import resource_router
 from evaluation.operations.usage import MonthlyUsage
 
-router = APIRouter(tags=["usage"])
+router = resource_router("usage")
 
 
 @router.get("/usage", response_model=MonthlyUsage, responses=also_as("html"))

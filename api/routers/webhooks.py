@@ -1,12 +1,13 @@
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Response
+from fastapi import Depends, Response
 
-from api.access import Project
+from api.access import Project, to_administer
 from api.dependencies import Limit, Page, PageCursor, TheService, page_of
+from api.routing import resource_router
 from evaluation.automation.webhooks import Delivery, IssuedWebhook, NewWebhook, Webhook
 
-router = APIRouter(tags=["webhooks"])
+router = resource_router("webhooks", to_administer)
 
 
 @router.post("/webhooks", status_code=201)

@@ -53,7 +53,7 @@ def serve(
 
     def stop_with_parent() -> None:
         sys.stdin.read()
-        server.should_exit = True
+        server.stop()
 
     if until_stdin_closes:
         threading.Thread(target=stop_with_parent, daemon=True).start()

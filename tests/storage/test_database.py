@@ -39,6 +39,7 @@ def test_a_later_migration_keeps_the_data_and_an_older_release_then_refuses_the_
 def test_a_migration_that_fails_leaves_nothing_of_itself(later_migrations):
     (later_migrations / "0901_broken.sql").write_text("CREATE TABLE half (a INTEGER); SELECT nonsense;")
     with duckdb.connect() as connection:
+        migrate(connection)
         with pytest.raises(duckdb.Error):
             migrate(connection, later_migrations)
         assert connection.execute("SELECT max(version) FROM migrations").fetchone() == (900,)

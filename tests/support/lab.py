@@ -94,7 +94,7 @@ class Lab:
             self.process = None
         if self._server:
             self.http.close()
-            self._server.should_exit = True
+            self._server.stop()
             self._thread.join()
             self._server = None
 

@@ -1,0 +1,32 @@
+"""Routers whose routes are complete as they are declared.
+
+`include_router` would build every route a second time, in each app, which takes a fifth of a second.
+"""
+
+from collections.abc import Awaitable, Callable
+
+from fastapi import APIRouter, Depends
+from fastapi.routing import APIRoute
+
+from api import problems
+from api.access import to_read_or_run
+from api.dependencies import refuse_unknown_parameters
+
+
+def open_router(tag: str, route_class: type[APIRoute] = APIRoute) -> APIRouter:
+    """Its routes are in the contract, and each says for itself who may call it."""
+    return APIRouter(
+        tags=[tag],
+        responses=problems.DOCUMENTED,
+        generate_unique_id_function=lambda route: route.name,
+        route_class=route_class,
+    )
+
+
+def resource_router(
+    tag: str, access: Callable[..., Awaitable[None]] = to_read_or_run, route_class: type[APIRoute] = APIRoute
+) -> APIRouter:
+    """Its routes check the caller's access, and refuse query parameters that they do not know."""
+    router = open_router(tag, route_class)
+    router.dependencies = [Depends(access), Depends(refuse_unknown_parameters)]
+    return router
