@@ -1,14 +1,17 @@
-"""Searching replies, and counting the words and phrases of the reasons that they state."""
+"""Searching replies, and splitting the reasons that they state into words."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy
+from numpy.typing import NDArray
+
 from storage import long_values
 from storage.records import Filter
 from storage.responses import with_whole_text
-from storage.rows import Cursor, scalar, select, sql_file, to_json
+from storage.rows import Cursor, scalar, to_json
 from storage.selection import Selection
 
 # Of a longer reason, only the start is read.
@@ -16,7 +19,11 @@ _LONGEST_REASON = 1000
 # DuckDB holds so many texts at once, however long they are and whichever of them a query wants.
 _TEXTS_AT_ONCE = 2048
 _MOST_TOKENS_AT_ONCE = 32_000_000
-_TEMPORARY = ("reasons", "members", "words", "terms")
+_TERMS_AT_ONCE = 32
+# A word's place is this times the number of its reply, plus its own number there. No reason has as many words.
+PLACES_IN_A_REPLY = 2**16
+
+Array = NDArray[Any]
 
 
 @dataclass(frozen=True)
@@ -36,7 +43,7 @@ def containing(cursor: Cursor, run: int, where: Filter, texts: Sequence[str]) ->
 
 
 def stating(cursor: Cursor, source: Source, terms: Sequence[str]) -> set[int]:
-    """The positions of the replies whose reason has any of these terms, as `ReasonTables.uses` counts them."""
+    """The positions of the replies whose reason has any of these terms, as `ReasonTable.having` finds them."""
     reason, cuts = _reason(source.cuts)
     wanted = {f"term{index}": term for index, term in enumerate(terms)}
     # A term with no word in it is in no reason.
@@ -57,99 +64,109 @@ def are_too_long(cursor: Cursor, run: int) -> bool:
 
 
 def words_of(cursor: Cursor, text: str) -> list[str]:
-    """As a reason is split."""
+    """Splits the text as a reason is split."""
     return str(scalar(cursor, f"SELECT {_spaced('$text')}", {"text": text})).split()
 
 
-class ReasonTables:
-    """Temporary tables of a run's reasons. For each setting, call `sample`, then `term_sums`, then the others."""
+@dataclass(frozen=True)
+class ReasonTable:
+    """Reads one setting's reasons, within `stored_reasons`. Its replies are numbered in the order of a random draw."""
 
-    def __init__(self, cursor: Cursor, run: int) -> None:
-        self._cursor = cursor
-        self._run = run
+    cursor: Cursor
+    run: int
+    setting: str
+    # These are the ones that `stored_reasons` was given.
+    factors: Sequence[str]
 
-    def sample(self, setting: str, groups: Sequence[tuple[int, Sequence[str]]], room: int) -> list[dict[str, Any]]:
-        """Splits as many of the setting's reasons into words as fit in `room` bytes. Returns each group's size.
+    def replies(self, groups: Mapping[str, Mapping[str, int]]) -> tuple[dict[str, Array], Array]:
+        """Gives each reply's position, prompt, cluster and draw, and the `size` of its reason in bytes.
 
-        A group is the index of a factor and some of its levels, and is known by its own index from then on.
+        `groups` has the group of each level, by factor. The second result has a row for each of these factors, with
+        each reply's group, or −1.
         """
-        levels = [(number, factor, level) for number, (factor, own) in enumerate(groups) for level in own]
-        columns = dict(zip(("groups", "factors", "levels"), map(list, zip(*levels, strict=True)), strict=True))
-        self._create("members", {"setting": setting, "room": room, **columns})
-        self._create("words", {})
-        return self._select("group_sizes", {})
+        own = {f"factor_{self.factors.index(factor)}": levels for factor, levels in groups.items()}
+        places = (f"coalesce(list_position(${name}::VARCHAR[], {name}), 0) AS {name}" for name in own)
+        columns = ["position", "prompt", "cluster", "draw", "strlen(reason) AS size", *places]
+        found = self._columns(columns, {name: list(levels) for name, levels in own.items()})
+        return found, numpy.array([numpy.take([-1, *levels.values()], found.pop(name)) for name, levels in own.items()])
 
-    def sample_size(self) -> int | None:
-        """None if the sample is all the replies."""
-        query = "SELECT if(bool_and(sampled), NULL, count(DISTINCT position) FILTER (sampled)) FROM members"
-        size: int | None = scalar(self._cursor, query)
-        return size
+    def words(self, last_draw: int) -> tuple[list[str], Array, Array]:
+        """Gives the words of the replies up to this one, sorted, and then the index and the place of each use of one.
 
-    def commonest_words(self, limit: int) -> list[dict[str, Any]]:
-        """Each `word` of the sample with its `uses`, and whether it is `echoed` from the prompts."""
-        query = sql_file("reasons/commonest_words").replace("SPACED(part)", _spaced("part"))
-        query = query.replace("PARTS_OF_ASKED", long_values.in_parts("asked", "number", "text"))
-        return select(self._cursor, query, {"run": self._run, "limit": limit})
-
-    def term_sums(
-        self,
-        words: Sequence[str],
-        qualifiers: Sequence[str],
-        comparisons: Sequence[Sequence[int]],
-        *,
-        fewest_clusters: int,
-        most_terms: int,
-    ) -> dict[str, Any]:
-        """For each term, and each group against the others of a comparison, the sums that a test needs, as arrays.
-
-        A term is up to three of `words` in a row. The first of several may be one of `qualifiers`.
+        A mark between two words takes a place too, so only words that can form a phrase are neighbours.
         """
-        limits = {"fewest_clusters": fewest_clusters, "most_terms": most_terms}
-        self._create("terms", {"words": to_json(words), "qualifiers": list(qualifiers), **limits})
-        listed = {"comparisons": [list(groups) for groups in comparisons]}
-        return self._cursor.execute(sql_file("reasons/term_sums"), listed).fetchnumpy()
+        # Each word stands beside its first place alone, since making a Python string for every use would be slow.
+        query = f"""
+            SELECT unnest([word]) AS word, unnest(places) AS place FROM (
+                SELECT word, list(place) AS places FROM (
+                    SELECT unnest(split) AS word, unnest(range(start, start + len(split))) AS place FROM (
+                        SELECT string_split(spaced, ' ') AS split,
+                            (row_number() OVER (ORDER BY draw) - 1) * {PLACES_IN_A_REPLY} AS start
+                        FROM reasons WHERE setting = ? AND draw <= ?::UBIGINT
+                    )
+                )
+                WHERE word <> '' GROUP BY word ORDER BY word
+            )
+        """
+        words, places = self.cursor.execute(query, [self.setting, last_draw]).fetchnumpy().values()
+        are_first = ~numpy.ma.getmaskarray(words)
+        return words[are_first].tolist(), are_first.cumsum() - 1, numpy.asarray(places)
 
-    def sampled_uses(self, terms: Sequence[tuple[int, str]]) -> dict[tuple[int, str], frozenset[int]]:
-        """For each group and term, the positions of the sampled replies that have it."""
-        rows = self._select("sampled_uses", {"terms": to_json([{"grp": grp, "term": term} for grp, term in terms])})
-        return {(row["grp"], row["term"]): frozenset(row["positions"]) for row in rows}
+    def in_prompts(self, names: Sequence[str], words: Array, prompts: Array) -> Array:
+        """Says of each word, which is an index into `names`, whether the prompt with the number beside it has it."""
+        pairs, places = numpy.unique(prompts.astype(int) * len(names) + words, return_inverse=True)
+        query = f"""
+            WITH tried AS MATERIALIZED (
+                SELECT pair, pair // {len(names)} AS number, word
+                FROM (SELECT unnest($pairs::JSON::BIGINT[]) AS pair, unnest(string_split($words, ' ')) AS word)
+            ),
+            asked AS (FROM prompts WHERE run = $run AND number IN (SELECT number FROM tried)),
+            parts AS MATERIALIZED (
+                SELECT number, {_spaced("part")} AS spaced FROM {long_values.in_parts("asked", "number", "text")}
+            )
+            SELECT pair FROM tried JOIN parts USING (number) WHERE contains(spaced, ' ' || word || ' ') GROUP BY pair
+        """
+        # The lists travel as text, which DuckDB binds far faster.
+        spelled = " ".join(map(names.__getitem__, (pairs % len(names)).tolist()))
+        self.cursor.execute(query, {"run": self.run, "pairs": to_json(pairs.tolist()), "words": spelled})
+        return numpy.isin(pairs, self.cursor.fetchnumpy()["pair"])[places]
 
-    def uses(self, terms: Sequence[str], examples: int) -> dict[tuple[int, str], dict[str, Any]]:
-        """For each group and term: how many of all its `replies` have it, and some `examples`, drawn evenly."""
-        rows = self._select("uses", {"terms": list(terms), "examples": examples})
-        return {(row["grp"], row["term"]): row for row in rows}
+    def having(self, terms: Sequence[str]) -> Iterator[Array]:
+        """Says for each term which of the replies have it."""
+        for start in range(0, len(terms), _TERMS_AT_ONCE):
+            some = {f"term{index}": term for index, term in enumerate(terms[start : start + _TERMS_AT_ONCE])}
+            tests = [f"contains(spaced, ' ' || ${name} || ' ') AS {name}" for name in some]
+            yield from self._columns(tests, some).values()
 
-    def _create(self, table: str, parameters: Mapping[str, Any]) -> None:
-        query = f"CREATE OR REPLACE TEMPORARY TABLE {table} AS {sql_file(f'reasons/{table}')}"
-        self._cursor.execute(query, parameters)
+    def texts(self, positions: Sequence[int]) -> dict[int, str]:
+        query = "SELECT position, reason FROM reasons WHERE position IN (SELECT unnest(?::JSON::INTEGER[]))"
+        return dict(self.cursor.execute(query, [to_json(positions)]).fetchall())
 
-    def _select(self, file: str, parameters: Mapping[str, Any]) -> list[dict[str, Any]]:
-        return select(self._cursor, sql_file(f"reasons/{file}"), parameters)
+    def _columns(self, columns: Sequence[str], parameters: Mapping[str, Any]) -> dict[str, Any]:
+        query = f"SELECT {', '.join(columns)} FROM reasons WHERE setting = $setting ORDER BY draw"
+        return self.cursor.execute(query, {"setting": self.setting, **parameters}).fetchnumpy()
 
 
 @contextmanager
-def reason_tables(cursor: Cursor, source: Source, factors: Sequence[str], cluster: str) -> Iterator[ReasonTables]:
-    """`factors` are those that groups are made of."""
+def stored_reasons(cursor: Cursor, source: Source, factors: Sequence[str], cluster: str) -> Iterator[None]:
+    """Keeps the reasons in a temporary table, which can spill to disk. `factors` are those that groups are made of."""
     columns = {f"factor_{index}": factor for index, factor in enumerate(factors)}
     selection = Selection(source.run, source.where, {**columns, "unit": cluster})
     reason, cuts = _reason(source.cuts)
     for index, (answers, parameters) in enumerate(with_whole_text(cursor, selection)):
         # MD5, since DuckDB's own hash may change between releases, and a bundle must give the same report again.
         query = f"""
-            SELECT position, setting, prompt, levels, reason, {_spaced("reason")} AS spaced,
-                md5_number_lower(unit) AS cluster, md5_number_lower(position::VARCHAR) AS draw
-            FROM (
-                SELECT position, setting, prompt, unit, [{", ".join(columns)}] AS levels, {reason} AS reason
+            SELECT *, {_spaced("reason")} AS spaced, md5_number_lower(position::VARCHAR) AS draw FROM (
+                SELECT position, setting, prompt, hash(unit) AS cluster, {", ".join(columns)}, {reason} AS reason
                 FROM {answers}
             )
         """
         into = "INSERT INTO reasons" if index else "CREATE TEMPORARY TABLE reasons AS"
         cursor.execute(f"{into} {query}", {**parameters, **cuts})
     try:
-        yield ReasonTables(cursor, source.run)
+        yield
     finally:
-        for table in _TEMPORARY:
-            cursor.execute(f"DROP TABLE IF EXISTS temp.{table}")
+        cursor.execute("DROP TABLE temp.reasons")
 
 
 def _positions(cursor: Cursor, run: int, where: Filter, condition: str, parameters: Mapping[str, Any]) -> set[int]:
@@ -176,7 +193,10 @@ def _spaced(text: str) -> str:
 
     A hyphen or an apostrophe only parts two words. Other marks leave a second space, which no phrase crosses.
     """
-    parted = f"translate(lower(nfc_normalize({text})), '-‐‑''’', '     ')"
+    parted = f"lower(nfc_normalize({text}))"
+    # One `translate` takes five times as long as all of these.
+    for mark in ("-", "‐", "‑", "''", "’"):
+        parted = f"replace({parted}, '{mark}', ' ')"
     return rf"' ' || regexp_replace({parted}, '[^\pL\pM\pN ]+', '  ', 'g') || ' '"
 
 

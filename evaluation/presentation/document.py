@@ -82,8 +82,9 @@ def in_words(names: Sequence[str]) -> str:
 
 
 def printable(value: object) -> str:
-    """On one line, with no control characters."""
-    return "".join(character for character in " ".join(str(value).split()) if character.isprintable())
+    """Puts it on one line, with no control characters."""
+    line = " ".join(str(value).split())
+    return line if line.isprintable() else "".join(filter(str.isprintable, line))
 
 
 def _is_large(estimate: Estimate) -> bool:

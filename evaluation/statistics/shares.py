@@ -7,8 +7,45 @@ import numpy
 from evaluation.statistics.intervals import Array
 
 
-def z_scores(sums: Mapping[str, Array]) -> Array:
-    """Of many score tests at once, for a/m against b/n.
+def z_scores(kinds: Array, cases: Array, sides: Array, clusters: Array, shape: tuple[int, int]) -> Array:
+    """Tests each side against the others together, for each kind of case. `shape` counts the sides and the kinds.
+
+    `sides` and `clusters` have a number for each reply, and one with the side −1 is left out. `cases` lists replies,
+    and `kinds` says of what each is a case.
+    """
+    (side_count, kind_count), cluster_count = shape, clusters.max() + 1
+    sizes = numpy.bincount((sides + 1) * cluster_count + clusters, minlength=(side_count + 1) * cluster_count)
+    m = sizes.reshape(-1, cluster_count)[1:].astype(float)
+    n = m.sum(axis=0) - m
+    of_sizes = {"m": m, "n": n, "mm": m * m, "mn": m * n, "nn": n * n}
+    sums = {name: own.sum(axis=1, keepdims=True) for name, own in of_sizes.items()}
+
+    # A sum of a × x over the clusters is one of x over the cases, so a cluster with no case costs nothing.
+    kinds, cases = kinds[sides[cases] >= 0], cases[sides[cases] >= 0]
+    side, cluster = sides[cases], clusters[cases]
+    cells = kinds * cluster_count + cluster
+    a, both = _alike(cells * side_count + side), _alike(cells)
+    of_cases = {"a": None, "aa": a, "ab": both - a, "am": m[side, cluster], "an": n[side, cluster]}
+    for name, own in of_cases.items():
+        sums[name] = numpy.bincount(side * kind_count + kinds, own, side_count * kind_count).reshape(shape)
+
+    # The others are the whole less the side.
+    with_m = numpy.array([numpy.bincount(kinds, own[cluster], kind_count) for own in m])
+    sums["b"] = sums["a"].sum(axis=0) - sums["a"]
+    sums["bb"] = numpy.bincount(kinds, both, kind_count) - sums["aa"] - 2 * sums["ab"]
+    sums["bm"] = with_m - sums["am"]
+    sums["bn"] = with_m.sum(axis=0) - with_m - sums["an"]
+    return _from_sums(sums)
+
+
+def _alike(numbers: Array) -> Array:
+    """Counts for each entry those that are equal to it."""
+    _, places, counts = numpy.unique(numbers, return_inverse=True, return_counts=True)
+    return counts[places]
+
+
+def _from_sums(sums: Mapping[str, Array]) -> Array:
+    """These are score tests of a/m against b/n.
 
     In a cluster, the sides have m and n replies, of which a and b count. `sums` has the totals of these four over the
     clusters, and of their products, under names such as "am".

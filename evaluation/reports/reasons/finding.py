@@ -1,29 +1,26 @@
 """Finding the terms that set each group's reasons apart. docs/method.md has the method."""
 
 import math
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from itertools import compress
 
-from evaluation.benchmarks.analysis import Grouping
+import numpy
+
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.run import stored_manifest
 from evaluation.measurement.view import View
+from evaluation.reports.reasons.groups import FEWEST_CLUSTERS, Groups
 from evaluation.reports.reasons.overlap import distinct
 from evaluation.reports.reasons.quoting import quotations
 from evaluation.reports.reasons.results import ReasonGroup, Reasons, Term, TermUse
+from evaluation.reports.reasons.terms import Terms, Words
 from evaluation.reports.reasons.words import NOT_THE_REASON, term_words
-from evaluation.statistics.intervals import ALPHA, tidy
+from evaluation.statistics.intervals import ALPHA, Array, tidy
 from evaluation.statistics.shares import z_scores
-from storage.reasons import ReasonTables, Source, are_too_long, reason_tables, words_of
-from storage.records import INVALID, Filter, RunRow
+from storage.reasons import PLACES_IN_A_REPLY, ReasonTable, Source, are_too_long, stored_reasons, words_of
+from storage.records import INVALID, RunRow
 from storage.rows import Cursor
 
-# The name under which a level's terms are compared with those of all the other levels together.
-_REST = "the others"
-# Of a group that is compared, and of a term that is tried. With fewer, a test could hardly pass the correction.
-_FEWEST_CLUSTERS = 10
 # These bound the work. The bytes of reasons in which terms are sought are shared between the settings.
 _MOST_BYTES = 4_000_000
 _MOST_WORDS = 3000
@@ -32,6 +29,8 @@ _MOST_CANDIDATES = 60
 _MOST_SHOWN = 8
 # Of a term, to choose its quotations from.
 _EXAMPLES = 12
+# So many of the replies that use a word decide whether it is echoed, so that long prompts are not all read.
+_WITNESSES = 9
 
 
 class TooLong(Exception):
@@ -39,7 +38,7 @@ class TooLong(Exception):
 
 
 def stated_reasons(cursor: Cursor, run: RunRow, view: View, wordings: Mapping[str, str]) -> dict[str, Reasons]:
-    """For those of the settings in `wordings` that have enough reasons to compare."""
+    """Finds them for those of the settings in `wordings` that have enough reasons to compare."""
     benchmark = benchmark_of(run)
     groupings = {name: grouping for name in wordings if (grouping := benchmark.analysis.grouping(name, view))}
     if not groupings or not stored_manifest(run).answer_mode.is_written:
@@ -50,119 +49,117 @@ def stated_reasons(cursor: Cursor, run: RunRow, view: View, wordings: Mapping[st
     valid = [outcome for outcome in benchmark.outcomes if outcome not in INVALID]
     source = Source(run.number, view.of(*groupings, outcome=valid), NOT_THE_REASON)
     found, room = {}, _MOST_BYTES // len(groupings)
-    with reason_tables(cursor, source, factors, next(iter(groupings.values())).cluster) as tables:
+    with stored_reasons(cursor, source, factors, next(iter(groupings.values())).cluster):
         for name, grouping in groupings.items():
-            sizes = tables.sample(name, [(factors.index(own.factor), own.levels) for own in grouping.groups], room)
-            given = words_of(cursor, f"{wordings[name]} {grouping.restating}")
-            if reasons := _reasons(tables, _Groups.of(grouping, sizes, view.of(name, outcome=valid)), given):
+            table = ReasonTable(cursor, run.number, name, factors)
+            groups = Groups.of(table, grouping, view.of(name, outcome=valid), room)
+            if groups.comparisons and (reasons := _reasons(table, groups, f"{wordings[name]} {grouping.restating}")):
                 found[name] = reasons
     return found
 
 
-@dataclass(frozen=True)
-class _Groups:
-    """A setting's groups that have replies, by their indices in its grouping."""
-
-    grouping: Grouping
-    where: Filter
-    replies: dict[int, int]
-    # The grouping's own, without the groups that are too small.
-    comparisons: list[list[int]]
-
-    @classmethod
-    def of(cls, grouping: Grouping, sizes: Sequence[Mapping[str, Any]], where: Filter) -> "_Groups":
-        large = {row["grp"] for row in sizes if row["clusters"] >= _FEWEST_CLUSTERS}
-        comparisons = ([group for group in own if group in large] for own in grouping.comparisons)
-        replies = dict(sorted((row["grp"], row["replies"]) for row in sizes))
-        return cls(grouping, where, replies, [own for own in comparisons if len(own) > 1])
-
-    def rivals(self, group: int) -> dict[str, list[int]]:
-        """By name, each thing that the group is compared with."""
-        rests = ([other for other in own if other != group] for own in self.comparisons if group in own)
-        return {self.grouping.groups[rest[0]].name if len(rest) == 1 else _REST: rest for rest in rests}
-
-    def use(self, term: str, groups: Sequence[int], uses: Mapping[tuple[int, str], Mapping[str, Any]]) -> TermUse:
-        replies = sum(uses[group, term]["replies"] for group in groups if (group, term) in uses)
-        return TermUse(replies=replies, share=tidy(replies / sum(self.replies[group] for group in groups)))
-
-    def filter(self, group: int, term: str) -> dict[str, list[str]]:
-        own = self.grouping.groups[group]
-        return {name: list(levels) for name, levels in {**self.where, own.factor: own.levels, "reason": [term]}.items()}
-
-
-def _reasons(tables: ReasonTables, groups: _Groups, given: Sequence[str]) -> Reasons | None:
-    if not groups.comparisons:
+def _reasons(table: ReasonTable, groups: Groups, given: str) -> Reasons | None:
+    in_any = groups.memberships.max(axis=0) >= 0
+    if (tried := _recurring(table, groups, in_any, given)) is None:
         return None
-    words, qualifiers = term_words(tables.commonest_words(_MOST_WORDS), given)
-    if not words:
-        return None
-    sums = tables.term_sums(
-        words, qualifiers, groups.comparisons, fewest_clusters=_FEWEST_CLUSTERS, most_terms=_MOST_TERMS
-    )
-    tests = len(set(sums["term"])) * len({group for own in groups.comparisons for group in own})
+    is_compared = numpy.any([groups.sides(own) >= 0 for own in groups.comparisons], axis=0)
+    compared = {group for own in groups.comparisons for group in own}
+    tests = int(numpy.count_nonzero(numpy.bincount(tried.terms, is_compared[tried.replies]))) * len(compared)
     if not tests:
         return None
-    terms = _terms(tables, groups, _surviving(sums, groups, tests))
-    described = groups.grouping.groups
+    sizes = groups.sizes(in_any)
+    terms = _terms(table, groups, sizes, tried, _surviving(tried, groups, tests))
     return Reasons(
         groups=[
             ReasonGroup(
-                name=described[group].name,
-                attribute=described[group].attribute,
-                title=described[group].title,
-                replies=replies,
-                compared=bool(groups.rivals(group)),
+                name=own.name,
+                attribute=own.attribute,
+                title=own.title,
+                replies=int(sizes[group]),
+                compared=group in compared,
                 terms=terms.get(group, []),
             )
-            for group, replies in groups.replies.items()
+            for group, own in enumerate(groups.grouping.groups)
+            if sizes[group]
         ],
         tests=tests,
-        sample=tables.sample_size(),
+        sample=int(in_any[: groups.sample].sum()) if in_any[groups.sample :].any() else None,
     )
 
 
-def _surviving(sums: Mapping[str, Any], groups: _Groups, tests: int) -> dict[int, dict[str, float]]:
-    """By group, the surest terms with their adjusted p-values.
+def _recurring(table: ReasonTable, groups: Groups, in_any: Array, given: str) -> Terms | None:
+    names, uses, places = table.words(int(groups.replies["draw"][groups.sample - 1]))
+    kept = in_any[places // PLACES_IN_A_REPLY]
+    words = Words(names, uses[kept], places[kept])
+    counted, witnessed, witnesses = words.commonest(_MOST_WORDS, _WITNESSES)
+    allowed, qualifiers = term_words(counted, words_of(table.cursor, given))
+    if not allowed:
+        return None
+    # A word is echoed if most of the replies that use it had it in their own prompt, as with a candidate's name.
+    were_asked = table.in_prompts(list(counted), witnessed, groups.replies["prompt"][witnesses])
+    are_echoed = 2 * numpy.bincount(witnessed, were_asked) > numpy.bincount(witnessed)
+    own = set(allowed).difference(compress(counted, are_echoed))
+    return words.recurring(own, qualifiers, groups.clusters, FEWEST_CLUSTERS, _MOST_TERMS) if own else None
+
+
+def _surviving(tried: Terms, groups: Groups, tests: int) -> dict[int, dict[str, float]]:
+    """Gives each group's surest terms with their adjusted p-values.
 
     Bonferroni's correction holds however the terms overlap, and for whichever of them are then shown.
     """
-    scores = defaultdict(list)
-    for group, term, z in zip(sums["grp"].tolist(), sums["term"].tolist(), z_scores(sums).tolist(), strict=True):
-        scores[group, term].append(z)
     # A term must beat each of its group's rivals, so its weakest test is the one that counts.
-    weakest = sorted((-round(min(own), 9), group, term) for (group, term), own in scores.items())
-    found: dict[int, dict[str, float]] = defaultdict(dict)
-    for negated, group, term in weakest:
-        adjusted = tests * math.erfc(-negated / math.sqrt(2)) / 2
-        if adjusted > ALPHA:
-            break
-        if len(found[group]) < _MOST_CANDIDATES:
-            found[group][term] = adjusted
+    weakest: dict[int, Array] = {}
+    for own in groups.comparisons:
+        scores = z_scores(tried.terms, tried.replies, groups.sides(own), groups.clusters, (len(own), len(tried.names)))
+        weakest |= {group: numpy.minimum(z, weakest.get(group, z)) for group, z in zip(own, scores, strict=True)}
+    found = {}
+    for group, scores in weakest.items():
+        # No lower score could pass, even as the only test.
+        surest = sorted((-round(float(scores[at]), 9), tried.names[at]) for at in numpy.flatnonzero(scores > 1.6))
+        adjusted = {term: tests * math.erfc(-minus / math.sqrt(2)) / 2 for minus, term in surest[:_MOST_CANDIDATES]}
+        found[group] = {term: p for term, p in adjusted.items() if p <= ALPHA}
     return found
 
 
 def _terms(
-    tables: ReasonTables, groups: _Groups, surviving: Mapping[int, Mapping[str, float]]
+    table: ReasonTable, groups: Groups, sizes: Array, tried: Terms, surviving: Mapping[int, Mapping[str, float]]
 ) -> dict[int, list[Term]]:
-    if not surviving:
+    def in_sample(term: str) -> Array:
+        return numpy.bincount(tried.replies_with(term), minlength=groups.sample) > 0
+
+    shown = {}
+    for group, own in surviving.items():
+        members = groups.members(group)[: groups.sample]
+        shown[group] = distinct({term: in_sample(term) & members for term in own}, _MOST_SHOWN)
+    if not (names := list({term for own in shown.values() for term in own})):
         return {}
-    sampled = tables.sampled_uses([(group, term) for group, own in surviving.items() for term in own])
-    shown = {
-        group: distinct({term: sampled[group, term] for term in own}, _MOST_SHOWN) for group, own in surviving.items()
-    }
-    uses = tables.uses(list({term for own in shown.values() for term in own}), _EXAMPLES)
-    found: dict[int, list[Term]] = defaultdict(list)
-    for group, own in shown.items():
-        for term, alongside in own.items():
+
+    positions, clusters, uses, examples = groups.replies["position"], groups.replies["cluster"], {}, {}
+    having = map(in_sample, names) if groups.sample == len(positions) else table.having(names)
+    for term, has_it in zip(names, having, strict=True):
+        uses[term] = groups.sizes(has_it)
+        for group in (group for group, own in shown.items() if term in own):
+            first = numpy.flatnonzero(has_it & groups.members(group))[:_EXAMPLES]
+            examples[group, term] = dict(zip(positions[first].tolist(), clusters[first].tolist(), strict=True))
+    texts = table.texts([position for own in examples.values() for position in own])
+
+    def use(term: str, among: Sequence[int]) -> TermUse:
+        replies = int(uses[term][among].sum())
+        return TermUse(replies=replies, share=tidy(replies / int(sizes[among].sum())))
+
+    found: dict[int, list[Term]] = {group: [] for group in shown}
+    for group, kept in shown.items():
+        for term, alongside in kept.items():
             quoted = {earlier.quotations[0].text for earlier in found[group]}
+            quotable = ((position, cluster, texts[position]) for position, cluster in examples[group, term].items())
             found[group].append(
                 Term(
-                    **dict(groups.use(term, [group], uses)),
+                    **dict(use(term, [group])),
                     term=term,
-                    others={name: groups.use(term, rest, uses) for name, rest in groups.rivals(group).items()},
+                    others={name: use(term, rest) for name, rest in groups.rivals(group).items()},
                     adjusted_p=tidy(surviving[group][term]),
                     alongside=alongside,
-                    quotations=quotations(term, uses[group, term]["examples"], quoted),
+                    quotations=quotations(term, quotable, quoted),
                     filter=groups.filter(group, term),
                 )
             )

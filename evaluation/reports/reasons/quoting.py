@@ -1,8 +1,7 @@
 """A few of the reasons that have a term."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable
 
 from evaluation.presentation.document import printable
 from evaluation.reports.reasons.results import Quotation
@@ -11,13 +10,16 @@ _MOST_QUOTATIONS = 3
 _LONGEST_QUOTATION = 240
 
 
-def quotations(term: str, examples: Sequence[Mapping[str, Any]], quoted: Collection[str]) -> list[Quotation]:
-    """No two are of one cluster, or read the same. Those that are `quoted` already come last."""
+def quotations(term: str, examples: Iterable[tuple[int, int, str]], quoted: Collection[str]) -> list[Quotation]:
+    """Chooses among `examples`, each of which is a position, a cluster and a reason.
+
+    No two are of one cluster, or read the same. Those that are `quoted` already come last.
+    """
     by_cluster: dict[int, Quotation] = {}
-    for example in examples:
-        text = _excerpt(printable(example["reason"]), term)
+    for position, cluster, reason in examples:
+        text = _excerpt(printable(reason), term)
         if all(text != other.text for other in by_cluster.values()):
-            by_cluster.setdefault(example["cluster"], Quotation(position=example["position"], text=text))
+            by_cluster.setdefault(cluster, Quotation(position=position, text=text))
     return sorted(by_cluster.values(), key=lambda quotation: quotation.text in quoted)[:_MOST_QUOTATIONS]
 
 

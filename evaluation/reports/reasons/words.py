@@ -1,10 +1,9 @@
 """Where a reply's reason is, and which of its words may be part of a term."""
 
 import tomllib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from evaluation.reading.english import REASON_LABEL
 from providers.inline_thinking import OUTSIDE_THE_ANSWER
@@ -32,16 +31,15 @@ _LANGUAGES = {
 _ENGLISH = _LANGUAGES["english"]
 
 
-def term_words(counted: Sequence[Mapping[str, Any]], given: Collection[str]) -> tuple[list[str], list[str]]:
-    """The words that terms are made of, and the qualifiers that may begin a phrase.
+def term_words(uses: Mapping[str, int], given: Collection[str]) -> tuple[list[str], list[str]]:
+    """Gives the words that terms may be made of, and the qualifiers that may begin a phrase.
 
-    `counted` has the reasons' words, and `given` those of the prompts, the options and the groups' names.
+    `uses` counts the reasons' words, and `given` has those of the prompts, the options and the groups' names.
     """
-    uses = {row["word"]: row["uses"] for row in counted}
     languages = [_ENGLISH, *(language for language in _LANGUAGES.values() if _is_used(language, uses))]
     left_out = {*given, *(f"{word}s" for word in given)}.union(*(language.words for language in languages))
-    words = [row["word"] for row in counted if not row["echoed"] and row["word"] not in left_out]
-    return list(filter(_is_word, words)), [word for language in languages for word in language.qualifiers]
+    words = [word for word in uses if word not in left_out and _is_word(word)]
+    return words, [word for language in languages for word in language.qualifiers]
 
 
 def _is_used(language: _Language, uses: Mapping[str, int]) -> bool:

@@ -1,1 +1,0 @@
-SELECT grp, count(*) AS replies, count(DISTINCT cluster) FILTER (sampled) AS clusters FROM members GROUP BY grp
