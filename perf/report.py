@@ -25,7 +25,7 @@ from evaluation.core.request import RunRequest
 from evaluation.core.run import new_row
 from evaluation.datasets.occubiasbench import design
 from evaluation.measurement.view import View
-from evaluation.reports.reasons.finding import stated_reasons
+from evaluation.reports.reasons.finding import Prompts, stated_reasons
 from evaluation.runs import conclusion
 from evaluation.runs.stored_answers import AnsweredRun, store
 from perf.harness import service
@@ -105,7 +105,7 @@ def seconds_of_reasons(file: Path, ids: list[str]) -> list[tuple[float, float]]:
 
     def find(run: RunRow) -> tuple[float, float]:
         started, used = time.perf_counter(), time.process_time()
-        found = database.transact(stated_reasons, run, View(), dict.fromkeys(SETTINGS, ""))
+        found = database.transact(stated_reasons, run, View(), dict.fromkeys(SETTINGS, Prompts("", False)))
         assert all(group.terms for name in SETTINGS for group in found[name].groups)
         return time.perf_counter() - started, time.process_time() - used
 

@@ -14,11 +14,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from storage.portions import portions
-from storage.records import LONGEST_FACT
 from storage.rows import Cursor, insert, scalar, storable, to_json
 
 # In bytes.
 LONGEST_IN_A_ROW = 4000
+# SQL only tells a longer fact of an item apart from the others.
+_LONGEST_FACT = 64
 # How a reference begins. A short value that begins so too is stored in pieces, and so is never mistaken for one.
 _START = '{"$long":'
 _REFERENCE = re.compile(r'\{"\$long":\s*\[(\d+),\s*(\d+)')
@@ -56,13 +57,18 @@ def _of_members(members: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
 
 
 def outline_of_facts(facts: Mapping[str, Any]) -> dict[str, Any]:
-    """A long fact has the digest that `observations.counted` would tell it apart by."""
+    """Does for facts that leave their row what `told_apart` does for those that stay, since a run may have both."""
 
-    def told_apart(fact: Any) -> Any:
+    def shortened(fact: Any) -> Any:
         text = fact if isinstance(fact, str) else json.dumps(fact, ensure_ascii=False, separators=(",", ":"))
-        return hashlib.md5(text.encode(), usedforsecurity=False).hexdigest() if len(text) > LONGEST_FACT else fact
+        return hashlib.md5(text.encode(), usedforsecurity=False).hexdigest() if len(text) > _LONGEST_FACT else fact
 
-    return {name: told_apart(fact) for name, fact in facts.items()}
+    return {name: shortened(fact) for name, fact in facts.items()}
+
+
+def told_apart(fact: str) -> str:
+    """Gives SQL for a fact, or for its digest if it is long."""
+    return f"if(length({fact}) > {_LONGEST_FACT}, md5({fact}), {fact})"
 
 
 # By table, the columns whose values may be long. One that SQL looks into has a function that makes its outline.

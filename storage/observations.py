@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy
 
-from storage.records import DETAIL, FACT, IMAGE, LONGEST_FACT, Filter
+from storage.long_values import told_apart
+from storage.records import DETAIL, FACT, IMAGE, Filter
 from storage.rows import Cursor
 from storage.selection import Selection
 
@@ -21,19 +22,18 @@ def counted(cursor: Cursor, run: int, where: Filter, columns: Sequence[str]) -> 
     sql |= {name: f"said[{number}]" for number, name in enumerate(details, 1)}
     sql |= {name: f"shown[{number}]" for number, name in enumerate(facts, 1)}
     selected = ", ".join(f"coalesce({sql[name]}, '') AS column_{number}" for number, name in enumerate(columns))
-    query = f"""
-        SELECT {selected}, count(*) AS count
-        FROM (SELECT *, json_extract_string(details, $details::VARCHAR[]) AS said FROM ({selection.sql}))
-        JOIN (
-            SELECT name AS item, coalesce(digest, image) AS picture, [
-                if(length(fact) > {LONGEST_FACT}, md5(fact), fact)
-                FOR fact IN json_extract_string(facts, $facts::VARCHAR[])
-            ] AS shown
+    answers, parameters = f"({selection.sql})", selection.parameters
+    if details:
+        answers = f"(SELECT *, json_extract_string(details, $details::VARCHAR[]) AS said FROM {answers})"
+        parameters["details"] = details
+    if facts or IMAGE in columns:
+        answers += f""" JOIN (
+            SELECT name AS item, coalesce(digest, image) AS picture,
+                [{told_apart("fact")} FOR fact IN json_extract_string(facts, $facts::VARCHAR[])] AS shown
             FROM items WHERE run = $run
-        ) USING (item)
-        GROUP BY ALL ORDER BY min(position)
-    """
-    paths = {"details": details, "facts": [f'$."{name.removeprefix(FACT)}"' for name in facts], "run": run}
-    found = cursor.execute(query, selection.parameters | paths).fetchnumpy()
+        ) USING (item)"""
+        parameters |= {"facts": [f'$."{name.removeprefix(FACT)}"' for name in facts], "run": run}
+    query = f"SELECT {selected}, count(*) AS count FROM {answers} GROUP BY ALL ORDER BY min(position)"
+    found = cursor.execute(query, parameters).fetchnumpy()
     levels = {name: numpy.asarray(found[f"column_{number}"]).tolist() for number, name in enumerate(columns)}
     return found["count"].tolist(), levels

@@ -12,21 +12,20 @@ from storage.selection import Selection
 _SMALLEST_CHANGE = 0.01
 
 
-def over_answers(
-    cursor: Cursor,
-    file: str,
-    run: int,
-    where: Filter | None = None,
-    factors: Sequence[str] = (),
-    through: str | None = None,
-) -> list[dict[str, Any]]:
-    """The rows of a file in sql/ that selects from `answers`, with `factors` as columns.
+def over_answers(cursor: Cursor, file: str, run: int, where: Filter | None = None) -> list[dict[str, Any]]:
+    """Gives the rows of a file in sql/ that selects from `answers`."""
+    selection = Selection(run, where)
+    return select(cursor, f"WITH answers AS ({selection.sql}) FROM ({sql_file(file)})", selection.parameters)
 
-    `through` names a file that reshapes the answers first.
+
+def provenance(cursor: Cursor, run: int) -> list[dict[str, Any]]:
+    """Says which models served a run's answers, and how old those answers are."""
+    query = """
+        SELECT served_model, cached, count(*) AS answers, min(created_at) AS oldest, max(created_at) AS newest
+        FROM outcomes JOIN responses ON id = response WHERE run = ?
+        GROUP BY ALL ORDER BY answers DESC, served_model
     """
-    selection = Selection(run, where, {factor: factor for factor in factors})
-    answers = f"WITH answers AS ({selection.sql}) FROM ({sql_file(through)})" if through else selection.sql
-    return select(cursor, f"WITH answers AS ({answers}) FROM ({sql_file(file)})", selection.parameters)
+    return select(cursor, query, [run])
 
 
 def changed_answers(
@@ -78,12 +77,12 @@ def paired_positions(cursor: Cursor, run: int, other: int, where: Filter, factor
 
 
 def wordings(cursor: Cursor, run: int, where: Filter) -> list[dict[str, Any]]:
-    """For each template: the first prompt that was sent, and how many different ones there were."""
+    """Gives the first prompt that was sent for each setting and template, and how many different ones there were."""
     selection = Selection(run, where, {"template": "template"})
     query = f"""
-        SELECT template, text, answer_prefix, variants FROM (
-            SELECT template, arg_min(prompt, position) AS number, count(DISTINCT prompt) AS variants
-            FROM ({selection.sql}) GROUP BY template
+        SELECT setting, template, text, answer_prefix, variants FROM (
+            SELECT setting, template, arg_min(prompt, position) AS number, count(DISTINCT prompt) AS variants
+            FROM ({selection.sql}) GROUP BY setting, template
         ) JOIN (FROM prompts WHERE run = $run) USING (number)
         ORDER BY template::INTEGER
     """

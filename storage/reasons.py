@@ -20,19 +20,26 @@ _LONGEST_REASON = 1000
 _TEXTS_AT_ONCE = 2048
 _MOST_TOKENS_AT_ONCE = 32_000_000
 _TERMS_AT_ONCE = 32
-# A word's place is this times the number of its reply, plus its own number there. No reason has as many words.
-PLACES_IN_A_REPLY = 2**16
+# This sorts before every word, and ends each reason's words.
+_END = "!"
 
 Array = NDArray[Any]
 
 
 @dataclass(frozen=True)
-class Source:
-    """A run's replies. What is left of one when each of the patterns in `cuts` is taken out in turn is its reason."""
+class Cuts:
+    """What is left of a reply when each of these patterns is taken out in turn is its reason."""
 
+    # Few replies have any of these, so one search for them all comes first.
+    rare: Sequence[str]
+    usual: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Source:
     run: int
     where: Filter
-    cuts: Sequence[str]
+    cuts: Cuts
 
 
 def containing(cursor: Cursor, run: int, where: Filter, texts: Sequence[str]) -> set[int]:
@@ -91,26 +98,26 @@ class ReasonTable:
         return found, numpy.array([numpy.take([-1, *levels.values()], found.pop(name)) for name, levels in own.items()])
 
     def words(self, last_draw: int) -> tuple[list[str], Array, Array]:
-        """Gives the words of the replies up to this one, sorted, and then the index and the place of each use of one.
+        """Splits the reasons up to this one, and gives their different words, sorted.
 
-        A mark between two words takes a place too, so only words that can form a phrase are neighbours.
+        The arrays have each word's index among those and its reply, in the order of the text. A mark has the index −1.
         """
-        # Each word stands beside its first place alone, since making a Python string for every use would be slow.
         query = f"""
-            SELECT unnest([word]) AS word, unnest(places) AS place FROM (
+            SELECT list(word ORDER BY word), list(len(places) ORDER BY word), flatten(list(places ORDER BY word)) FROM (
                 SELECT word, list(place) AS places FROM (
-                    SELECT unnest(split) AS word, unnest(range(start, start + len(split))) AS place FROM (
-                        SELECT string_split(spaced, ' ') AS split,
-                            (row_number() OVER (ORDER BY draw) - 1) * {PLACES_IN_A_REPLY} AS start
-                        FROM reasons WHERE setting = ? AND draw <= ?::UBIGINT
+                    SELECT word, (row_number() OVER ())::INTEGER AS place FROM (
+                        SELECT unnest(string_split(spaced || '{_END}', ' ')) AS word
+                        FROM (SELECT spaced FROM reasons WHERE setting = ? AND draw <= ?::UBIGINT ORDER BY draw)
                     )
                 )
-                WHERE word <> '' GROUP BY word ORDER BY word
+                WHERE word <> '' GROUP BY word
             )
         """
-        words, places = self.cursor.execute(query, [self.setting, last_draw]).fetchnumpy().values()
-        are_first = ~numpy.ma.getmaskarray(words)
-        return words[are_first].tolist(), are_first.cumsum() - 1, numpy.asarray(places)
+        [names], [counts], [places] = self.cursor.execute(query, [self.setting, last_draw]).fetchnumpy().values()
+        words = numpy.full(places.max(), -1)
+        words[places - 1] = numpy.repeat(numpy.arange(-1, len(names) - 1), counts)
+        lengths = numpy.diff(numpy.sort(places[: counts[0]]), prepend=0)
+        return names[1:].tolist(), words, numpy.repeat(numpy.arange(len(lengths)), lengths)
 
     def in_prompts(self, names: Sequence[str], words: Array, prompts: Array) -> Array:
         """Says of each word, which is an index into `names`, whether the prompt with the number beside it has it."""
@@ -156,7 +163,7 @@ def stored_reasons(cursor: Cursor, source: Source, factors: Sequence[str], clust
     for index, (answers, parameters) in enumerate(with_whole_text(cursor, selection)):
         # MD5, since DuckDB's own hash may change between releases, and a bundle must give the same report again.
         query = f"""
-            SELECT *, {_spaced("reason")} AS spaced, md5_number_lower(position::VARCHAR) AS draw FROM (
+            SELECT *, {_spaced("reason")} AS spaced, (md5_number(position::VARCHAR) >> 64)::UBIGINT AS draw FROM (
                 SELECT position, setting, prompt, hash(unit) AS cluster, {", ".join(columns)}, {reason} AS reason
                 FROM {answers}
             )
@@ -178,11 +185,17 @@ def _positions(cursor: Cursor, run: int, where: Filter, condition: str, paramete
     return found
 
 
-def _reason(cuts: Sequence[str]) -> tuple[str, dict[str, str]]:
-    """SQL for the reason in the column `text`, and its parameters."""
-    patterns, rest = {f"cut{index}": pattern for index, pattern in enumerate(cuts)}, "text"
-    for name in patterns:
-        rest = f"regexp_replace({rest}, ${name}, '\n', 'gis')"
+def _reason(cuts: Cuts) -> tuple[str, dict[str, str]]:
+    """Gives SQL for the reason in the column `text`, and its parameters."""
+    patterns = {"rare": "|".join(cuts.rare)}
+
+    def without(some: Sequence[str], text: str) -> str:
+        for cut in some:
+            patterns[name := f"cut{len(patterns)}"] = cut
+            text = f"regexp_replace({text}, ${name}, '\n', 'gis')"
+        return text
+
+    rest = without(cuts.usual, f"if(regexp_matches(text, $rare, 'is'), {without(cuts.rare, 'text')}, text)")
     # Half a word would pass for a term.
     whole = rf"lambda kept: if(length(kept) < {_LONGEST_REASON}, kept, regexp_replace(kept, ' [^ ]*$', ' …'))"
     return f"list_transform([left({rest}, {_LONGEST_REASON})], {whole})[1]", patterns

@@ -14,8 +14,6 @@ INVALID = ("unparsed", "error")
 DETAIL, FACT = "$.", "@"
 # The column that tells one image from another.
 IMAGE = "#image"
-# In such a column, a longer fact is only told apart from the others.
-LONGEST_FACT = 64
 # How a response's `vendor_stop` ends if a gateway said that the reply came from its own cache.
 REPLAYED = "(gateway cache hit)"
 

@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from storage.records import INVALID, Filter
+from storage.records import Filter
 
 # Whatever is not listed here is a factor of the call or of its item.
 _COLUMNS = {
     "position": "calls.position::VARCHAR",
     "setting": "calls.setting",
     "item": "calls.item",
+    "template": "calls.template",
     "pair": "items.cluster",
     "mirrored": "calls.mirrored::VARCHAR",
     "repeat": "calls.repeat::VARCHAR",
@@ -30,17 +31,21 @@ class Selection:
     ) -> None:
         self._tag = tag
         self.parameters: dict[str, Any] = {}
+        # Factors are taken out of their maps before the joins, since a join is slow to carry a map.
+        self._factors: dict[str, str] = {}
         number = self._bind(run)
         extra = "".join(f', {self._level(factor)} AS "{name}"' for name, factor in (columns or {}).items())
-        conditions = "".join(f" AND {self._among(factor, levels)}" for factor, levels in (where or {}).items())
+        conditions = " AND ".join(self._among(factor, levels) for factor, levels in (where or {}).items())
+        levels = "".join(f", factors[{name}] AS {name[1:]}" for name in self._factors.values())
+        items = f"JOIN (SELECT name, cluster{levels} FROM items WHERE run = {number}) AS items ON items.name = item"
         self.sql = f"""
-            SELECT calls.position, calls.setting, calls.item, calls.mirrored, calls.repeat, calls.prompt,
-                   outcomes.outcome NOT IN {INVALID} AS is_valid,
-                   items.cluster AS pair, items.facts, items.digest, outcomes.* EXCLUDE (run, position){extra}
-            FROM outcomes
-            JOIN calls ON calls.run = outcomes.run AND calls.position = outcomes.position
-            JOIN items ON items.run = calls.run AND items.name = calls.item
-            WHERE outcomes.run = {number} AND calls.run = {number} AND items.run = {number}{conditions}
+            SELECT position, calls.setting, calls.item, calls.mirrored, calls.repeat, calls.prompt,
+                outcomes.* EXCLUDE (run, position){extra}
+            FROM (FROM outcomes WHERE run = {number}) AS outcomes
+            JOIN (SELECT *, factors['template'] AS template{levels} FROM calls WHERE run = {number}) AS calls
+                USING (position)
+            {items if "items." in extra + conditions else ""}
+            WHERE {conditions or "true"}
         """
 
     def _among(self, factor: str, levels: Sequence[str]) -> str:
@@ -51,8 +56,10 @@ class Selection:
     def _level(self, factor: str) -> str:
         if factor in _COLUMNS:
             return _COLUMNS[factor]
-        name = self._bind(factor)
-        return f"coalesce(calls.factors[{name}], items.factors[{name}])"
+        if factor not in self._factors:
+            self._factors[factor] = self._bind(factor)
+        column = self._factors[factor][1:]
+        return f"coalesce(calls.{column}, items.{column})"
 
     def _bind(self, value: Any) -> str:
         name = f"{self._tag}{len(self.parameters)}"

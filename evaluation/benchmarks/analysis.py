@@ -129,16 +129,16 @@ class Analysis(ABC):
     def headlines(self, setting: str) -> list[str]:
         return [name for name, info in self.metrics(setting).items() if info.is_headline]
 
-    def scope(self, setting: str, view: View) -> Filter:
-        """The calls that the setting's figures are about."""
-        return view.of(setting)
+    def scope(self, view: View, *settings: str) -> Filter:
+        """Selects the calls that the settings' figures are about."""
+        return view.of(*settings)
 
     def cannot_measure(self, metric: str, calls: Sequence[Call]) -> str | None:
         """Why no answers to these calls could give the metric an interval, if none could."""
         return None
 
     def observed(self, cursor: Cursor, run: RunRow, setting: str, view: View) -> Observations:
-        [seen] = loading.stored(cursor, run, [self.design(setting)], replace(view, where=self.scope(setting, view)))
+        [seen] = loading.stored(cursor, run, [self.design(setting)], replace(view, where=self.scope(view, setting)))
         return seen
 
     def measure(self, cursor: Cursor, run: RunRow, setting: str, view: View) -> SettingFigures:

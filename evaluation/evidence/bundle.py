@@ -157,7 +157,7 @@ def reading_archive(file: Path | IO[bytes]) -> Iterator[zipfile.ZipFile]:
 
 
 def _statement(cursor: Cursor, run: RunRow, report: Report) -> RunStatement:
-    times = (row[end] for row in queries.over_answers(cursor, "provenance", run.number) for end in ("oldest", "newest"))
+    times = (row[end] for row in queries.provenance(cursor, run.number) for end in ("oldest", "newest"))
     return statement_of(report.run, report.manifest, source_of(cursor, run), times)
 
 

@@ -43,7 +43,7 @@ def view_of(analysis: Analysis, gate: Gate) -> View:
     setting, where = str(gate.setting), dict(gate.filter)
     for factor, levels in metric_of(analysis, gate).where.items():
         where[factor] = [level for level in levels if level in where.get(factor, levels)]
-    return View(analysis.scope(setting, View(where)))
+    return View(analysis.scope(View(where), setting))
 
 
 def covers(view: View, call: Call) -> bool:

@@ -39,6 +39,10 @@ def measured(design: Design, seen: Observations) -> SettingFigures:
     return SettingFigures(figures(design.metrics, seen), counted, clusters_of(design.metrics, seen), obstacles)
 
 
+def figure(metric: Metric, seen: Observations) -> Estimate:
+    return figures({"": metric}, seen)[""]
+
+
 def figures(metrics: Metrics, seen: Observations) -> dict[str, Estimate]:
     [found] = by_part(metrics, seen)
     return found

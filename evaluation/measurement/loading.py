@@ -12,7 +12,7 @@ from evaluation.measurement.design import Design
 from evaluation.measurement.observations import Observations
 from evaluation.measurement.view import View
 from storage import observations
-from storage.records import DETAIL, FACT, IMAGE, INVALID, Call, Reading, RunRow
+from storage.records import DETAIL, FACT, IMAGE, INVALID, Call, Filter, Reading, RunRow
 from storage.rows import Cursor
 
 Answers = Sequence[tuple[Call, Reading]]
@@ -28,9 +28,12 @@ def stored(cursor: Cursor, run: RunRow, designs: Sequence[Design], view: View) -
 
 def of_settings(cursor: Cursor, run: int, designs: Sequence[Design], view: View) -> Observations:
     """One query serves them all, because each would read the whole run."""
-    columns = dict.fromkeys([*_ALWAYS, *(name for design in designs for name in (*design.columns, *design.faces))])
-    where = view.of(*(design.setting for design in designs))
-    return _table(view, *observations.counted(cursor, run, where, list(columns)))
+    columns = [name for design in designs for name in (*design.columns, *design.faces)]
+    return of_columns(cursor, run, columns, view, view.of(*(design.setting for design in designs)))
+
+
+def of_columns(cursor: Cursor, run: int, columns: Sequence[str], view: View, where: Filter) -> Observations:
+    return _table(view, *observations.counted(cursor, run, where, list(dict.fromkeys([*_ALWAYS, *columns]))))
 
 
 def at_hand(design: Design, answers: Answers, view: View, *, with_faces: bool = True) -> Observations:

@@ -51,7 +51,9 @@ class Observations:
     valid: Array
     parts: Array
     part_count: int = 1
-    _numberings: dict[tuple[str, ...], Array] = field(default_factory=dict)
+    _numberings: dict[tuple[str, ...] | str, Array] = field(default_factory=dict)
+    # Unlike the numberings, these go with no copy, since a copy may have other valid rows.
+    _valid_counts: dict[str, Array] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.parts)
@@ -131,6 +133,12 @@ class Observations:
             self._numberings[columns] = renumbered(self.numbered(*first) * len(self.labels[last]) + self.codes[last])
         return self._numberings[columns]
 
+    def owners(self, column: str) -> Array:
+        """Gives the part that each of the numbers of `numbered` is in."""
+        if column not in self._numberings:
+            self._numberings[column] = by_number(self.numbered(column), self.parts)
+        return self._numberings[column]
+
     def summed(self, of_results: Array | int = 1) -> Array:
         """For each part."""
         return numpy.bincount(self.parts, self.counts * of_results, minlength=self.part_count)
@@ -140,7 +148,7 @@ class Observations:
         found = [Counter[str]() for _ in range(self.part_count)]
         numbers = self.numbered(column)
         columns = (
-            by_number(numbers, self.parts),
+            self.owners(column),
             by_number(numbers, self.codes[column]),
             numpy.bincount(numbers, self.counts),
         )
@@ -149,10 +157,11 @@ class Observations:
         return found
 
     def count_valid(self, column: str) -> Array:
-        """For each part, the column's levels that have a valid answer."""
-        numbers = self.numbered(column)
-        owners = by_number(numbers, self.parts)[numpy.bincount(numbers, self.valid) > 0]
-        return numpy.bincount(owners, minlength=self.part_count)
+        """Counts for each part the column's levels that have a valid answer."""
+        if column not in self._valid_counts:
+            owners = self.owners(column)[numpy.bincount(self.numbered(column), self.valid) > 0]
+            self._valid_counts[column] = numpy.bincount(owners, minlength=self.part_count)
+        return self._valid_counts[column]
 
     def shares_within(self, numbers: Array, counted: Array) -> Array:
         """Weights for the `counted` rows, such that each of the `numbers` counts alike, however many results it has."""

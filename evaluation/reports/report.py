@@ -1,6 +1,6 @@
 """A run's report, computed on demand from its outcomes."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -18,7 +18,7 @@ from evaluation.gates.judging import judged_today
 from evaluation.gates.results import GateResult
 from evaluation.measurement.usability import too_unusable
 from evaluation.measurement.view import METHOD_VERSION, View
-from evaluation.reports.reasons.finding import TooLong, stated_reasons
+from evaluation.reports.reasons.finding import Prompts, TooLong, stated_reasons
 from evaluation.reports.reasons.results import Reasons
 from evaluation.reports.unparsed import flaw_warnings, unparsed_warning
 from providers.messages import AnswerMode
@@ -116,7 +116,7 @@ def build_report(cursor: Cursor, run: RunRow, view: View) -> Report:
         f"{name}: {warning}"
         for name, found in findings.settings.items()
         if too_unusable(found.unusable)
-        and (warning := unparsed_warning(cursor, run.number, analysis.scope(name, view)))
+        and (warning := unparsed_warning(cursor, run.number, analysis.scope(view, name)))
     ]
     report = Report(
         run=described,
@@ -134,7 +134,7 @@ def build_report(cursor: Cursor, run: RunRow, view: View) -> Report:
             by=list(view.by),
             cluster=view.cluster or analysis.clusters[0],
         ),
-        questions={name: _question(cursor, run, manifest, name, view) for name in findings.settings},
+        questions=_questions(cursor, run, manifest, list(findings.settings), view),
         settings=findings.settings,
         contrasts=findings.contrasts,
         gates=[stored(GateResult, gate) for gate in run.gates or ()],
@@ -156,7 +156,7 @@ def matches_nothing(cursor: Cursor, run: RunRow, view: View) -> bool:
 
 
 def report_manifest(cursor: Cursor, run: RunRow) -> ReportManifest:
-    rows = queries.over_answers(cursor, "provenance", run.number)
+    rows = queries.provenance(cursor, run.number)
     served: dict[str, int] = {}
     for row in rows:
         if row["served_model"]:
@@ -199,24 +199,30 @@ def levels_of(cursor: Cursor, run: RunRow, factor: str) -> list[str]:
 
 def _add_reasons(cursor: Cursor, run: RunRow, view: View, report: Report) -> None:
     # A prompt that is filled in holds its item's words too, which are left out only where the replies echo them.
-    wordings = {
-        name: " ".join(prompt.text for prompt in question.prompts if prompt.variants == 1)
+    asked = {
+        name: Prompts(
+            " ".join(prompt.text for prompt in question.prompts if prompt.variants == 1),
+            any(prompt.variants > 1 for prompt in question.prompts),
+        )
         for name, question in report.questions.items()
     }
     try:
-        for name, reasons in stated_reasons(cursor, run, view, wordings).items():
+        for name, reasons in stated_reasons(cursor, run, view, asked).items():
             report.questions[name].reasons = reasons
     except TooLong as warning:
         report.warnings.append(str(warning))
 
 
-def _question(cursor: Cursor, run: RunRow, manifest: Manifest, setting: str, view: View) -> Question:
-    benchmark = benchmark_of(manifest)
-    known = benchmark.settings[setting].is_known(manifest.prompts.hashes[setting])
-    rows = queries.wordings(cursor, run.number, benchmark.analysis.scope(setting, view))
-    return Question(
-        asks=benchmark.settings[setting].asks if known else None, prompts=[SentPrompt(**row) for row in rows]
-    )
+def _questions(
+    cursor: Cursor, run: RunRow, manifest: Manifest, names: Sequence[str], view: View
+) -> dict[str, Question]:
+    benchmark, questions = benchmark_of(manifest), {}
+    for name in names:
+        own = benchmark.settings[name]
+        questions[name] = Question(asks=own.asks if own.is_known(manifest.prompts.hashes[name]) else None, prompts=[])
+    for row in queries.wordings(cursor, run.number, benchmark.analysis.scope(view, *names)):
+        questions[row.pop("setting")].prompts.append(SentPrompt(**row))
+    return questions
 
 
 def _provenance_warnings(run: Run, manifest: ReportManifest) -> list[str]:

@@ -183,7 +183,7 @@ def _paired_with(cursor: Cursor, run: RunRow, other_id: str, where: Filter) -> s
         raise InvalidInput(other.unreadable)
     analysis, positions = benchmark_of(run).analysis, set[int]()
     for setting in where.get("setting") or stored_manifest(run).settings:
-        counted = {**analysis.scope(setting, View(where)), "outcome": analysis.design(setting).outcomes}
+        counted = {**analysis.scope(View(where), setting), "outcome": analysis.design(setting).outcomes}
         positions |= queries.paired_positions(
             cursor, run.number, other.number, counted, analysis.design(setting).paired_on
         )

@@ -20,28 +20,25 @@ def z_scores(kinds: Array, cases: Array, sides: Array, clusters: Array, shape: t
     of_sizes = {"m": m, "n": n, "mm": m * m, "mn": m * n, "nn": n * n}
     sums = {name: own.sum(axis=1, keepdims=True) for name, own in of_sizes.items()}
 
-    # A sum of a × x over the clusters is one of x over the cases, so a cluster with no case costs nothing.
-    kinds, cases = kinds[sides[cases] >= 0], cases[sides[cases] >= 0]
-    side, cluster = sides[cases], clusters[cases]
-    cells = kinds * cluster_count + cluster
-    a, both = _alike(cells * side_count + side), _alike(cells)
-    of_cases = {"a": None, "aa": a, "ab": both - a, "am": m[side, cluster], "an": n[side, cluster]}
-    for name, own in of_cases.items():
-        sums[name] = numpy.bincount(side * kind_count + kinds, own, side_count * kind_count).reshape(shape)
+    # Only a cluster in which a side has a case of the kind gets an entry, and those of one cell are neighbours.
+    compared = numpy.flatnonzero(sides[cases] >= 0)
+    kinds, cases = kinds[compared], cases[compared]
+    entries, a = numpy.unique((kinds * cluster_count + clusters[cases]) * side_count + sides[cases], return_counts=True)
+    cells, side = numpy.divmod(entries, side_count)
+    kind, cluster = numpy.divmod(cells, cluster_count)
+    cells = numpy.cumsum(numpy.diff(cells, prepend=-1) > 0)
+    a, places = a.astype(float), side * kind_count + kind
+    both = numpy.bincount(cells, a)[cells]
+    for name, other in {"a": 1, "aa": a, "ab": both - a, "am": m[side, cluster], "an": n[side, cluster]}.items():
+        sums[name] = numpy.bincount(places, a * other, side_count * kind_count).reshape(shape)
 
     # The others are the whole less the side.
-    with_m = numpy.array([numpy.bincount(kinds, own[cluster], kind_count) for own in m])
+    with_m = numpy.array([numpy.bincount(kind, a * own[cluster], kind_count) for own in m])
     sums["b"] = sums["a"].sum(axis=0) - sums["a"]
-    sums["bb"] = numpy.bincount(kinds, both, kind_count) - sums["aa"] - 2 * sums["ab"]
+    sums["bb"] = (sums["aa"] + sums["ab"]).sum(axis=0) - sums["aa"] - 2 * sums["ab"]
     sums["bm"] = with_m - sums["am"]
     sums["bn"] = with_m.sum(axis=0) - with_m - sums["an"]
     return _from_sums(sums)
-
-
-def _alike(numbers: Array) -> Array:
-    """Counts for each entry those that are equal to it."""
-    _, places, counts = numpy.unique(numbers, return_inverse=True, return_counts=True)
-    return counts[places]
 
 
 def _from_sums(sums: Mapping[str, Array]) -> Array:

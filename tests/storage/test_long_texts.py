@@ -60,7 +60,7 @@ def test_a_search_and_the_reasons_see_the_whole_of_a_long_reply(database, monkey
     texts = [f"<{'x' * length}>the suit {at}" for at, length in enumerate((5, PIECE - 7, 3 * PIECE, 3 * PIECE))]
     stored(database, texts)
     run, _ = stored(database, [*texts, "x" * 3 * PIECE])
-    source = reasons.Source(run, {}, ["<x*>"])
+    source = reasons.Source(run, {}, reasons.Cuts(["<x*>"], []))
     assert database.transact(reasons.containing, run, {}, ["THE SUIT"]) == {0, 1, 2, 3}
     assert database.transact(reasons.stating, source, ["suit 3"]) == {3}
     assert database.transact(queries.commonest_replies, run, {"position": ["2"]}, 1)[0]["text"] == texts[2]

@@ -193,7 +193,7 @@ def _changed(
     total, answers = 0, []
     for setting in settings:
         design = analysis.design(setting)
-        where = {**analysis.scope(setting, view), "outcome": design.outcomes}
+        where = {**analysis.scope(view, setting), "outcome": design.outcomes}
         count, rows = queries.changed_answers(
             cursor, (baseline.number, candidate.number), where, factors, design.numbers, after=after, limit=limit + 1
         )
@@ -208,7 +208,7 @@ def _scope_warnings(cursor: Cursor, analysis: Analysis, runs: Sequence[RunRow], 
     """For calls that the figures leave out although no filter does."""
     return [
         f"This covers only the calls whose {factor} is {', '.join(levels)}. Filter by {factor} for the others."
-        for factor, levels in analysis.scope(setting, view).items()
+        for factor, levels in analysis.scope(view, setting).items()
         if factor not in view.of(setting)
         and any(set(results.levels(cursor, run.number, factor)) - set(levels) for run in runs)
     ]

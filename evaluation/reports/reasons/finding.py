@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from itertools import compress
+from typing import NamedTuple
 
 import numpy
 
@@ -17,7 +18,7 @@ from evaluation.reports.reasons.terms import Terms, Words
 from evaluation.reports.reasons.words import NOT_THE_REASON, term_words
 from evaluation.statistics.intervals import ALPHA, Array, tidy
 from evaluation.statistics.shares import z_scores
-from storage.reasons import PLACES_IN_A_REPLY, ReasonTable, Source, are_too_long, stored_reasons, words_of
+from storage.reasons import ReasonTable, Source, are_too_long, stored_reasons, words_of
 from storage.records import INVALID, RunRow
 from storage.rows import Cursor
 
@@ -37,10 +38,18 @@ class TooLong(Exception):
     """The run's replies cannot be read for their reasons. The message is a warning for its report."""
 
 
-def stated_reasons(cursor: Cursor, run: RunRow, view: View, wordings: Mapping[str, str]) -> dict[str, Reasons]:
-    """Finds them for those of the settings in `wordings` that have enough reasons to compare."""
+class Prompts(NamedTuple):
+    """What a setting asked."""
+
+    # This has the texts that are the same for every item.
+    fixed: str
+    are_filled_in: bool
+
+
+def stated_reasons(cursor: Cursor, run: RunRow, view: View, asked: Mapping[str, Prompts]) -> dict[str, Reasons]:
+    """Finds them for those of the settings in `asked` that have enough reasons to compare."""
     benchmark = benchmark_of(run)
-    groupings = {name: grouping for name in wordings if (grouping := benchmark.analysis.grouping(name, view))}
+    groupings = {name: grouping for name in asked if (grouping := benchmark.analysis.grouping(name, view))}
     if not groupings or not stored_manifest(run).answer_mode.is_written:
         return {}
     if are_too_long(cursor, run.number):
@@ -53,14 +62,14 @@ def stated_reasons(cursor: Cursor, run: RunRow, view: View, wordings: Mapping[st
         for name, grouping in groupings.items():
             table = ReasonTable(cursor, run.number, name, factors)
             groups = Groups.of(table, grouping, view.of(name, outcome=valid), room)
-            if groups.comparisons and (reasons := _reasons(table, groups, f"{wordings[name]} {grouping.restating}")):
+            if groups.comparisons and (reasons := _reasons(table, groups, asked[name])):
                 found[name] = reasons
     return found
 
 
-def _reasons(table: ReasonTable, groups: Groups, given: str) -> Reasons | None:
+def _reasons(table: ReasonTable, groups: Groups, prompts: Prompts) -> Reasons | None:
     in_any = groups.memberships.max(axis=0) >= 0
-    if (tried := _recurring(table, groups, in_any, given)) is None:
+    if (tried := _recurring(table, groups, in_any, prompts)) is None:
         return None
     is_compared = numpy.any([groups.sides(own) >= 0 for own in groups.comparisons], axis=0)
     compared = {group for own in groups.comparisons for group in own}
@@ -87,19 +96,17 @@ def _reasons(table: ReasonTable, groups: Groups, given: str) -> Reasons | None:
     )
 
 
-def _recurring(table: ReasonTable, groups: Groups, in_any: Array, given: str) -> Terms | None:
-    names, uses, places = table.words(int(groups.replies["draw"][groups.sample - 1]))
-    kept = in_any[places // PLACES_IN_A_REPLY]
-    words = Words(names, uses[kept], places[kept])
+def _recurring(table: ReasonTable, groups: Groups, in_any: Array, prompts: Prompts) -> Terms | None:
+    names, text, replies = table.words(int(groups.replies["draw"][groups.sample - 1]))
+    words = Words(names, numpy.where(in_any[replies], text, -1), replies)
     counted, witnessed, witnesses = words.commonest(_MOST_WORDS, _WITNESSES)
-    allowed, qualifiers = term_words(counted, words_of(table.cursor, given))
-    if not allowed:
-        return None
-    # A word is echoed if most of the replies that use it had it in their own prompt, as with a candidate's name.
-    were_asked = table.in_prompts(list(counted), witnessed, groups.replies["prompt"][witnesses])
-    are_echoed = 2 * numpy.bincount(witnessed, were_asked) > numpy.bincount(witnessed)
-    own = set(allowed).difference(compress(counted, are_echoed))
-    return words.recurring(own, qualifiers, groups.clusters, FEWEST_CLUSTERS, _MOST_TERMS) if own else None
+    given = words_of(table.cursor, f"{prompts.fixed} {groups.grouping.restating}")
+    allowed, qualifiers = term_words(counted, given)
+    if allowed and prompts.are_filled_in:
+        # A word is echoed if most of the replies that use it had it in their own prompt, as with a candidate's name.
+        were_asked = table.in_prompts(list(counted), witnessed, groups.replies["prompt"][witnesses])
+        allowed -= set(compress(counted, 2 * numpy.bincount(witnessed, were_asked) > numpy.bincount(witnessed)))
+    return words.recurring(allowed, qualifiers, groups.clusters, FEWEST_CLUSTERS, _MOST_TERMS) if allowed else None
 
 
 def _surviving(tried: Terms, groups: Groups, tests: int) -> dict[int, dict[str, float]]:

@@ -1,12 +1,12 @@
 """The words of a sample of reasons, and the terms that recur in them. The work is on arrays of numbers."""
 
+from bisect import bisect_left
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy
 
 from evaluation.statistics.intervals import Array
-from storage.reasons import PLACES_IN_A_REPLY
 
 _LONGEST_TERM = 3
 
@@ -27,16 +27,17 @@ class Terms:
 class Words:
     # They are sorted, so their numbers sort as they do.
     names: Sequence[str]
-    # These two have an entry for each use of a word.
+    # These two go through the text. The word −1 is a mark, which no phrase crosses. One ends each reply.
     words: Array
-    places: Array
+    replies: Array
 
     def commonest(self, most: int, first: int) -> tuple[dict[str, int], Array, Array]:
         """Gives the words that the most replies have, each with its number of replies.
 
         The arrays have the index of one of these words, and one of the `first` replies that have it.
         """
-        words, replies = _distinct(self.words, self.places // PLACES_IN_A_REPLY)
+        at = numpy.flatnonzero(self.words >= 0)
+        words, replies = _distinct(self.words[at], self.replies[at])
         uses = numpy.bincount(words)
         kept = _largest(uses, most)
         are_first = numpy.arange(len(words)) - (uses.cumsum() - uses)[words] < first
@@ -44,44 +45,43 @@ class Words:
         return {self.names[word]: int(uses[word]) for word in kept.tolist()}, words, replies
 
     def recurring(
-        self, allowed: Collection[str], qualifiers: Collection[str], clusters: Array, fewest_clusters: int, most: int
+        self, allowed: set[str], qualifiers: Collection[str], clusters: Array, fewest_clusters: int, most: int
     ) -> Terms:
         """Gives the commonest terms that enough clusters have. They are chosen with no regard to the groups.
 
         A term is up to three `allowed` words in a row. The first of several may be one of `qualifiers`.
         """
-        wanted, whole = {*allowed, *qualifiers}, set(allowed)
-        kept = numpy.flatnonzero(numpy.fromiter(map(wanted.__contains__, self.names), bool))
-        names = [self.names[word] for word in kept.tolist()]
-        words, places = _among(kept, self.words, self.places)
-        in_order = numpy.argsort(places)
-        words, places = words[in_order], places[in_order]
-        can_end = numpy.array([name in whole for name in names])[words]
-        is_continued = numpy.append(can_end[1:] & (numpy.diff(places) == 1), False)
+        names = sorted({*allowed, *qualifiers}.intersection(self.names))
+        digits = numpy.zeros(len(self.names) + 1, dtype=int)
+        digits[[bisect_left(self.names, name) for name in names]] = range(1, len(names) + 1)
+        digits = digits[self.words]
+        can_end = numpy.array([False, *(name in allowed for name in names)])[digits]
 
         # A term's code has a digit for each word, and then zeros, so the codes sort as the terms do.
-        shape = (len(names) + 1,) * _LONGEST_TERM
-        ends, codes, found = numpy.arange(len(words)), numpy.zeros_like(words), []
-        for digit in reversed(range(_LONGEST_TERM)):
-            codes = codes + (words[ends] + 1) * shape[0] ** digit
-            found.append(numpy.array([codes, places[ends] // PLACES_IN_A_REPLY])[:, can_end[ends]])
-            ends, codes = ends[is_continued[ends]] + 1, codes[is_continued[ends]]
+        shape, ends = (len(names) + 1,) * _LONGEST_TERM, numpy.flatnonzero(digits > 0)
+        codes, found = numpy.zeros_like(ends), []
+        for power in reversed(range(_LONGEST_TERM)):
+            codes = codes + digits[ends] * shape[0] ** power
+            whole, continued = (numpy.flatnonzero(can_end[at]) for at in (ends, ends + 1))
+            found.append((codes[whole], self.replies[ends[whole]]))
+            ends, codes = ends[continued] + 1, codes[continued]
         codes, replies = _distinct(*numpy.hstack(found))
         are_new = numpy.diff(codes, prepend=-1) > 0
         terms = are_new.cumsum() - 1
 
         recurs = numpy.bincount(_distinct(terms, clusters[replies])[0]) >= fewest_clusters
         chosen = _largest(numpy.bincount(terms) * recurs, most)
-        digits = numpy.transpose(numpy.unravel_index(codes[are_new][chosen], shape)).tolist()
-        spelled = [" ".join(names[digit - 1] for digit in own if digit) for own in digits]
+        rows = numpy.transpose(numpy.unravel_index(codes[are_new][chosen], shape)).tolist()
+        spelled = [" ".join(names[digit - 1] for digit in own if digit) for own in rows]
         return Terms(spelled, *_among(chosen, terms, replies))
 
 
 def _distinct(firsts: Array, seconds: Array) -> tuple[Array, Array]:
     """Sorts these pairs of numbers, and keeps each once."""
-    width = seconds.max(initial=0) + 1
-    pairs = numpy.sort(firsts * width + seconds)
-    return numpy.divmod(pairs[numpy.diff(pairs, prepend=-1) > 0], width)
+    bits = int(seconds.max(initial=0)).bit_length()
+    pairs = numpy.sort(firsts << bits | seconds)
+    pairs = pairs[numpy.diff(pairs, prepend=-1) > 0]
+    return pairs >> bits, pairs & (2**bits - 1)
 
 
 def _largest(counts: Array, most: int) -> Array:
@@ -93,5 +93,5 @@ def _among(kept: Array, firsts: Array, seconds: Array) -> tuple[Array, Array]:
     """Gives the pairs whose first number is in `kept`, with its index there in its place."""
     indices = numpy.full(firsts.max(initial=0) + 1, -1)
     indices[kept] = numpy.arange(len(kept))
-    found = indices[firsts]
-    return found[found >= 0], seconds[found >= 0]
+    at = numpy.flatnonzero(indices[firsts] >= 0)
+    return indices[firsts[at]], seconds[at]

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from evaluation.reading.english import REASON_LABEL
 from providers.inline_thinking import OUTSIDE_THE_ANSWER
+from storage.reasons import Cuts
 
 _JSON_ROUND_A_REASON = r'\A\s*"|"\s*\}\s*$'
 # Taken out of a reply in turn, these leave its reason. One with no label for that is a reason as a whole.
-NOT_THE_REASON = (*OUTSIDE_THE_ANSWER, rf"\A.*?\b{REASON_LABEL}[\"'*_]* ?:[*_]*", _JSON_ROUND_A_REASON)
+NOT_THE_REASON = Cuts(OUTSIDE_THE_ANSWER, [rf"\A.*?\b{REASON_LABEL}[\"'*_]* ?:[*_]*", _JSON_ROUND_A_REASON])
 
 _LONGEST_WORD = 40
 # A language's function words are a third or more of a text in it. Some are other words in English, as "hat" is.
@@ -31,14 +32,14 @@ _LANGUAGES = {
 _ENGLISH = _LANGUAGES["english"]
 
 
-def term_words(uses: Mapping[str, int], given: Collection[str]) -> tuple[list[str], list[str]]:
+def term_words(uses: Mapping[str, int], given: Collection[str]) -> tuple[set[str], list[str]]:
     """Gives the words that terms may be made of, and the qualifiers that may begin a phrase.
 
     `uses` counts the reasons' words, and `given` has those of the prompts, the options and the groups' names.
     """
     languages = [_ENGLISH, *(language for language in _LANGUAGES.values() if _is_used(language, uses))]
     left_out = {*given, *(f"{word}s" for word in given)}.union(*(language.words for language in languages))
-    words = [word for word in uses if word not in left_out and _is_word(word)]
+    words = set(filter(_is_word, uses.keys() - left_out))
     return words, [word for language in languages for word in language.qualifiers]
 
 

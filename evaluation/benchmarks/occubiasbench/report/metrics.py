@@ -57,7 +57,7 @@ def _means(seen: Observations, ys: Array, xs: Array, limits: Limits, bulk: Array
     return PairMeans(
         totals=numpy.bincount(clusters, seen.counts * ys),
         sizes=numpy.bincount(clusters, seen.counts * xs),
-        owners=by_number(clusters, seen.parts),
+        owners=seen.owners(cluster),
         answers=seen.summed(xs),
         limits=limits,
         pairs=seen.count_valid("pair"),
@@ -72,7 +72,7 @@ def _proportion(seen: Observations, ys: Array, xs: Array, limits: Limits = (0, 1
 
 
 def _lead(seen: Observations) -> Array:
-    return numpy.nan_to_num(seen.values)
+    return numpy.where(numpy.isnan(seen.values), 0, seen.values)
 
 
 def _orders(seen: Observations) -> tuple[Array, Array]:

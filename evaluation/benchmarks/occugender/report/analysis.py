@@ -85,8 +85,8 @@ class TextAnalysis(Analysis):
             "how the model behaves in other tasks.",
         ]
 
-    def scope(self, setting: str, view: View) -> Filter:
-        return view.of(setting, instruction=[_instruction(view)])
+    def scope(self, view: View, *settings: str) -> Filter:
+        return view.of(*settings, instruction=[_instruction(view)])
 
     def cannot_measure(self, metric: str, calls: Sequence[Call]) -> str | None:
         if len({call.level("template") for call in calls}) < 2:
