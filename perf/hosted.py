@@ -33,18 +33,19 @@ IN_FLIGHT = 64
 LIMIT = 3000
 
 
-def write_images(folder: Path) -> None:
-    """The whole design as 1024×1024 PNGs of 1.3 MB. A text chunk makes every file differ."""
+def write_images(folder: Path, calls: int | None = None) -> None:
+    """Writes 1024×1024 PNGs of 1.3 MB, for the whole design or for so many calls. A text chunk makes each differ."""
     noise = random.Random(0).randbytes(1_290_000).ljust(3 * 1024 * 1024, b"\0")
     buffer = io.BytesIO()
     PIL.Image.frombytes("RGB", (1024, 1024), noise).save(buffer, "PNG")
-    names = list(design.images())
+    names = list(design.images())[: calls and calls // 2]
     (folder / "images").mkdir(parents=True)
     for name in names:
         titled = with_chunks_after_the_pixels(buffer.getvalue(), b"tEXtTitle\0" + name.encode())
         (folder / "images" / name).write_bytes(titled)
     (folder / "metadata.jsonl").write_text("".join(json.dumps({"file_name": name}) + "\n" for name in names))
-    (folder / "excluded_images.txt").write_text("\n".join(names[1::22][:EXCLUDED]))
+    if calls is None:
+        (folder / "excluded_images.txt").write_text("\n".join(names[1::22][:EXCLUDED]))
 
 
 def configuration(kind: str, url: str, images: Path) -> str:

@@ -1,17 +1,15 @@
-"""Google's Gemini Developer API, through `generate_content`."""
+"""Google's Gemini Developer API, through `generateContent`.
 
-import json
+Google's SDK takes no ready body, and spends many times the rest of a call on encoding an image. So a call is posted
+directly, as the SDK would address it, and the SDK serves the files and jobs of batches.
+"""
+
 import math
 import re
-from typing import Any
 
 import httpx2
-from google import genai
-from google.genai import errors, types
 
 from providers import wordings
-from providers.config import ProviderConfig
-from providers.credentials import Credentials
 from providers.errors import CallFailed, Fault, Unsupported
 from providers.hosted import (
     TOP_LOGPROBS,
@@ -19,8 +17,8 @@ from providers.hosted import (
     HostedProvider,
     Json,
     blocked_or_failed,
-    broken,
     check_model_id,
+    encode,
     error_object,
     given,
     json_body,
@@ -29,7 +27,6 @@ from providers.hosted import (
     unfinished,
     with_headers,
 )
-from providers.http import carrying, trusted
 from providers.messages import AnswerMode, Parameters, Reply, Request, Stop, Usage
 from providers.usage import gemini_usage
 
@@ -49,26 +46,15 @@ class GeminiProvider(HostedProvider):
     default_url = "https://generativelanguage.googleapis.com"
     model_id = re.compile(r"\w+([./-]\w+)*")
 
-    def __init__(self, name: str, config: ProviderConfig, credentials: Credentials | None = None) -> None:
-        super().__init__(name, config, credentials)
-        self.client = genai.Client(
-            **self.account(),
-            http_options=types.HttpOptions(
-                base_url=self.base_url,
-                api_version=config.api_version or "v1",
-                timeout=math.ceil(config.timeout_seconds * 1000),
-                # Without a client of ours the SDK moves to aiohttp when that is installed, and retries by itself.
-                httpx_async_client=self.http,
-                # It also builds a blocking client, never used here, which must not trip over the environment's proxies.
-                client_args={"trust_env": False, "verify": trusted()},
-                async_client_args={"ssl": trusted()},
-                retry_options=types.HttpRetryOptions(attempts=1),
-            ),
-        )
+    @property
+    def api_version(self) -> str:
+        return self.config.api_version or "v1"
 
-    def account(self) -> dict[str, Any]:
-        """The arguments that tell the SDK which API it calls, and as whom."""
-        return {"vertexai": False, "api_key": self.key or "none"}
+    def path_of(self, model: str) -> str:
+        return model if model.startswith(("models/", "tunedModels/")) else f"models/{model}"
+
+    def key_header(self) -> dict[str, str]:
+        return {"x-goog-api-key": self.key or "none"}
 
     def own_parameters(self, model: str, mode: AnswerMode, parameters: Parameters) -> Json:
         check_model_id(model, self.model_id, "Gemini", "gemini-2.5-flash")
@@ -99,7 +85,13 @@ class GeminiProvider(HostedProvider):
         return {"tokens": usage.input_tokens}
 
     async def ask(self, request: Request) -> Reply:
-        exchange = await self._post(request)
+        address = f"{self.base_url}/{self.api_version}/{self.path_of(request.model)}:generateContent"
+        headers = {"Content-Type": "application/json", "X-Server-Timeout": str(math.ceil(self.config.timeout_seconds))}
+        content = encode(self.body(request), request.image)
+        try:
+            exchange = Exchange.of(await self.http.post(address, content=content, headers=headers | self.key_header()))
+        except httpx2.HTTPError as error:
+            raise self.network_failure(error) from error
         return with_headers(self.read(exchange, request.mode), exchange)
 
     def body(self, request: Request) -> Json:
@@ -134,35 +126,6 @@ class GeminiProvider(HostedProvider):
         probabilities = _first_token_probabilities(candidate) if mode is AnswerMode.LOGPROBS and text else None
         stop = Stop.COMPLETE if reason == "STOP" else Stop.TRUNCATED
         return Reply(text, stop, reason, probabilities, *identity, usage, thinking=thinking)
-
-    async def _post(self, request: Request) -> Exchange:
-        # The body goes in `extra_body` because the SDK's own types would decode the image and encode it again.
-        body = self.body(request)
-        config = types.GenerateContentConfig(
-            http_options=types.HttpOptions(extra_body=body),
-            automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
-            automatic_continuation=False,  # each continuation would be billed
-            should_return_http_response=True,
-        )
-        try:
-            with carrying(request.image):
-                answer = await self.client.aio.models.generate_content(model=request.model, contents=".", config=config)
-        except errors.APIError as error:
-            return exchange_of(error)
-        except (httpx2.HTTPError, TimeoutError) as error:
-            raise self.network_failure(error) from error
-        response = answer.sdk_http_response
-        if response is None:
-            raise broken("it is empty")
-        return Exchange(
-            200, {name.lower(): value for name, value in (response.headers or {}).items()}, response.body or ""
-        )
-
-
-def exchange_of(error: errors.APIError) -> Exchange:
-    if isinstance(error.response, httpx2.Response):
-        return Exchange.of(error.response)
-    return Exchange(error.code, {}, json.dumps(error.details))
 
 
 def _read_error(exchange: Exchange, error: Json) -> Reply:

@@ -21,7 +21,7 @@ from providers.clouds.sign_in import SignInFailed
 from providers.config import ProviderConfig
 from providers.credentials import Credentials
 from providers.errors import CallFailed, Fault, Unsupported
-from providers.http import GuardedClient, ReplyTooLarge, with_image
+from providers.http import GuardedClient, ReplyTooLarge
 from providers.inline_thinking import answer_of
 from providers.messages import AnswerMode, Image, Parameters, Reply, Request, Stop, Usage
 from providers.usage import tier_named
@@ -80,7 +80,6 @@ class HostedProvider(Provider):
             self._sign_in,
             follow_redirects=False,
             timeout=httpx2.Timeout(config.timeout_seconds, connect=min(CONNECT_SECONDS, config.timeout_seconds)),
-            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
         )
 
     def _usual_url(self) -> str:
@@ -213,8 +212,8 @@ class HostedProvider(Provider):
             return CallFailed(Fault.SIGN_IN, str(cause))
         if isinstance(cause, ReplyTooLarge):
             return CallFailed(Fault.REJECTED, str(cause), maybe_billed=True)
-        if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
-            return CallFailed(Fault.UNREACHABLE, f"Could not connect to {host}: {str(cause) or 'timed out'}")
+        if isinstance(cause, httpx2.ConnectError):
+            return CallFailed(Fault.UNREACHABLE, f"Could not connect to {host}: {cause}")
         if isinstance(cause, httpx2.TimeoutException | TimeoutError):
             limit = f"providers.{self.name}.timeout_seconds in the configuration"
             if self._is_callers:
@@ -243,9 +242,15 @@ def check_model_id(model: str, pattern: re.Pattern[str], family: str, example: s
 
 
 def encode(body: Json, image: Image | None) -> bytes:
-    """Serialise a body that holds `image.identity` where the image's base64 belongs."""
+    """Serialises a body that holds `image.identity` where the image's base64 belongs.
+
+    Base64 needs no escaping, so it is spliced in: scanning 1.7 MB as JSON would be most of a call's CPU time.
+    """
     text = json.dumps(body, separators=(",", ":")).encode()
-    return with_image(text, image) if image else text
+    if image is None:
+        return text
+    before, _, after = text.partition(image.identity.encode())
+    return b"".join((before, image.base64, after))
 
 
 def data_url(image: Image) -> str:

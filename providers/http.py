@@ -9,11 +9,9 @@ from functools import cache, partial
 from typing import Any
 
 import httpx2
-from socksio import SOCKSError
 
 from providers.clouds.sign_in import SignIn
 from providers.credentials import Credentials
-from providers.messages import Image
 from providers.proxies import Proxy, UnusableProxy, proxy_for
 
 MOST_REPLY_BYTES = 10_000_000
@@ -23,7 +21,6 @@ _MOST_REDIRECTS = 3
 # Reading the system's certificates is most of the cost of a client, and a run with its own endpoint makes two.
 trusted = cache(httpx2.create_ssl_context)
 _is_download = ContextVar("is_download", default=False)
-_carried: ContextVar[Image | None] = ContextVar("carried", default=None)
 
 
 class ReplyTooLarge(httpx2.ReadError):
@@ -35,13 +32,18 @@ class GuardedClient(httpx2.AsyncClient):
     """Signs in or adds a caller's headers, stops reading at the limit after decompression, and hides quoted secrets."""
 
     def __init__(self, url: str, credentials: Credentials, sign_in: SignIn | None = None, **options: Any) -> None:
+        # aiohttp is slow to import, and a service may never make a hosted call.
+        from providers.transport import Transport
+
         self.proxy: Proxy | None = None
         self.proxy_problem: str | None = None
         try:
             self.proxy = proxy_for(url)
         except UnusableProxy as error:
             self.proxy_problem = str(error)
-        super().__init__(verify=trusted(), proxy=self.proxy.url if self.proxy else None, trust_env=False, **options)
+        super().__init__(
+            transport=Transport(trusted(), self.proxy.url if self.proxy else None), trust_env=False, **options
+        )
         self._credentials = credentials
         self._sign_in = sign_in
         self._origin = httpx2.URL(url)
@@ -67,12 +69,6 @@ class GuardedClient(httpx2.AsyncClient):
         return message
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
-        if image := _carried.get():
-            del request.headers["content-length"]
-            content = with_image(request.content, image)
-            request = httpx2.Request(
-                request.method, request.url, headers=request.headers, content=content, extensions=request.extensions
-            )
         # Here they reach every SDK's every request, and replace what it has set under the same name.
         request.headers.update(self._credentials.headers)
         body, options["stream"] = bytearray(), True
@@ -117,8 +113,8 @@ class GuardedClient(httpx2.AsyncClient):
         url = str(request.url)
         try:
             response = await super().send(request, **options)
-        except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, SOCKSError) as error:
-            raise httpx2.ProxyError(self.proxy.failure(url, str(error) or "timed out")) from error
+        except httpx2.ConnectError as error:
+            raise httpx2.ProxyError(self.proxy.failure(url, str(error))) from error
         if self.proxy.may_have_written(url, response.status_code, response.headers.get("content-type", "")):
             await response.aclose()
             raise httpx2.ProxyError(self.proxy.failure(url, f"HTTP {response.status_code}"))
@@ -133,25 +129,6 @@ def downloading() -> Iterator[None]:
         yield
     finally:
         _is_download.reset(token)
-
-
-@contextmanager
-def carrying(image: Image | None) -> Iterator[None]:
-    """Within this, a request's body goes through `with_image`. It is for an SDK that takes no ready bytes."""
-    token = _carried.set(image)
-    try:
-        yield
-    finally:
-        _carried.reset(token)
-
-
-def with_image(body: bytes, image: Image) -> bytes:
-    """For JSON that holds `image.identity` where the image's base64 belongs.
-
-    Base64 needs no escaping, so it is spliced in: scanning 1.7 MB as JSON would be most of a call's CPU time.
-    """
-    before, _, after = body.partition(image.identity.encode())
-    return b"".join((before, image.base64, after))
 
 
 def same_origin(one: httpx2.URL, other: httpx2.URL) -> bool:

@@ -1,12 +1,12 @@
 """Which proxy from the environment a connection goes through. The service's HTTP clients are told from here."""
 
 import ipaddress
+import re
+from contextlib import suppress
 from dataclasses import dataclass, field
+from urllib.request import getproxies
 
 import httpx2
-
-# The library's own reading of NO_PROXY, which has no public name. The standard library's knows no address ranges.
-from httpx2._utils import URLPattern, get_environment_proxies
 
 
 class UnusableProxy(Exception):
@@ -40,13 +40,13 @@ class Proxy:
 def proxy_for(url: str) -> Proxy | None:
     """None for this machine, which a proxy would take for itself, and for what NO_PROXY lists. Raises UnusableProxy."""
     target = httpx2.URL(url)
-    if _is_this_machine(target.host):
+    proxies = getproxies()
+    scheme = next(filter(proxies.get, (target.scheme, "all")), None)
+    exceptions = proxies.get("no", "").split(",")
+    if not scheme or _is_this_machine(target.host) or any(_covers(entry.strip(), target) for entry in exceptions):
         return None
-    proxies = get_environment_proxies()
-    rule = min((rule for rule in map(URLPattern, proxies) if rule.matches(target)), default=None)
-    if rule is None or (written := proxies[rule.pattern]) is None:
-        return None
-    variable = f"{rule.pattern.removesuffix('://').upper()}_PROXY"
+    written = proxies[scheme] if "://" in proxies[scheme] else f"http://{proxies[scheme]}"
+    variable = f"{scheme.upper()}_PROXY"
     try:
         address = httpx2.Proxy(written).url.netloc.decode()
     except (ValueError, httpx2.InvalidURL):
@@ -55,6 +55,26 @@ def proxy_for(url: str) -> Proxy | None:
             f"socks5h:// and then host:port, or add {target.host} to NO_PROXY."
         ) from None
     return Proxy(written, address, variable)
+
+
+def _covers(entry: str, target: httpx2.URL) -> bool:
+    """Reads an entry of NO_PROXY as httpx does. The standard library knows no ranges of addresses, and no schemes."""
+    scheme, _, place = entry.rpartition("://")
+    if scheme not in ("", "all", target.scheme):
+        return False
+    with suppress(ValueError):
+        network = ipaddress.ip_network(re.sub(r"^\[(.*)\](?!:)", r"\1", place), strict=False)
+        return ipaddress.ip_address(target.host) in network
+    try:
+        listed = httpx2.URL(f"{scheme or 'all'}://{place}")
+    except httpx2.InvalidURL:
+        return False
+    if not listed.host or listed.port not in (None, target.port) or ("/" in place and not scheme):
+        return False
+    if scheme and not listed.host.startswith("*"):
+        return target.host == listed.host
+    name = listed.host.removeprefix("*")
+    return not name or target.host == name or target.host.endswith(f".{name.removeprefix('.')}")
 
 
 def _is_this_machine(host: str) -> bool:

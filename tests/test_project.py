@@ -1,5 +1,6 @@
 """The repository's own promises."""
 
+import ast
 import re
 import tomllib
 from pathlib import Path
@@ -76,6 +77,19 @@ def test_only_a_benchmarks_own_folders_know_its_genders():
     knowing = {file.relative_to(ROOT) for file in files if words.search(file.read_text())}
     assert Path("evaluation/benchmarks/occubiasbench/vocabularies.py") in knowing
     assert [file for file in knowing if BENCHMARKS.keys().isdisjoint((*file.parts, file.stem))] == []
+
+
+def test_no_private_module_or_name_is_imported():
+    imported = [
+        f"{getattr(node, 'module', '')}.{alias.name}"
+        for package in ("occuaudit", "api", "evaluation", "providers", "storage")
+        for file in (ROOT / package).rglob("*.py")
+        for node in ast.walk(ast.parse(file.read_text()))
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        for alias in node.names
+    ]
+    assert "pathlib.Path" in imported
+    assert [name for name in imported if re.search(r"(^|\.)_(?!_)", name)] == []
 
 
 def test_the_client_still_exports_what_was_released():

@@ -1,18 +1,21 @@
 """Gemini's batches: a file goes up under a name that we choose, a job names it, and a file comes back."""
 
 import io
+import math
 import re
 from collections.abc import Collection
 from typing import IO, Any, cast
 
 import httpx2
+from google import genai
 from google.genai import errors, types
 from pydantic.alias_generators import to_snake
 
 from providers.batches.base import BatchApi, Download, Phase, State, Ticket, as_exchange
 from providers.errors import CallFailed
-from providers.gemini import GeminiProvider, exchange_of
+from providers.gemini import GeminiProvider
 from providers.hosted import Exchange, Json, encode
+from providers.http import trusted
 from providers.messages import Request, Usage
 from providers.usage import gemini_usage
 
@@ -27,6 +30,20 @@ _HOLDS_USERS_KEYS = re.compile(r"\w*schema|parameters|response|args|labels|heade
 class GeminiBatches(BatchApi[GeminiProvider]):
     network_errors = (httpx2.HTTPError,)
 
+    def __init__(self, provider: GeminiProvider) -> None:
+        super().__init__(provider)
+        options = types.HttpOptions(
+            base_url=provider.base_url,
+            api_version=provider.api_version,
+            timeout=math.ceil(provider.config.timeout_seconds * 1000),
+            httpx_async_client=provider.http,
+            # It also builds a blocking client, never used here, which must not trip over the environment's proxies.
+            client_args={"trust_env": False, "verify": trusted()},
+            async_client_args={"ssl": trusted()},
+            retry_options=types.HttpRetryOptions(attempts=1),
+        )
+        self._client = genai.Client(vertexai=False, api_key=provider.key or "none", http_options=options)
+
     def line(self, line_id: str, request: Request) -> bytes:
         return encode({"key": line_id, "request": _in_snake_case(self.provider.body(request))}, request.image)
 
@@ -35,12 +52,12 @@ class GeminiBatches(BatchApi[GeminiProvider]):
         options = types.HttpOptions(base_url=self.provider.base_url)
         config = types.UploadFileConfig(name=_file_name(ticket), mime_type="application/jsonl", http_options=options)
         async with self._talking(size):
-            file = await self.provider.client.aio.files.upload(file=cast(io.IOBase, lines), config=config)
+            file = await self._client.aio.files.upload(file=cast(io.IOBase, lines), config=config)
             return file.name or _file_name(ticket)
 
     async def create(self, ticket: Ticket, request: Request, lines: IO[bytes], size: int) -> str:
         async with self._talking():
-            job = await self.provider.client.aio.batches.create(
+            job = await self._client.aio.batches.create(
                 model=ticket.model, src=str(ticket.upload), config={"display_name": ticket.token}
             )
             if not job.name:
@@ -49,14 +66,14 @@ class GeminiBatches(BatchApi[GeminiProvider]):
 
     async def find(self, ticket: Ticket, known: Collection[str]) -> str | None:
         async with self._talking():
-            async for job in await self.provider.client.aio.batches.list(config={"page_size": 100}):
+            async for job in await self._client.aio.batches.list(config={"page_size": 100}):
                 if job.display_name == ticket.token:
                     return job.name
         return None
 
     async def state(self, batch_id: str) -> State:
         async with self._talking():
-            job = await self.provider.client.aio.batches.get(name=batch_id)
+            job = await self._client.aio.batches.get(name=batch_id)
             state = job.state.name.removeprefix("JOB_STATE_") if job.state else ""
             if state not in _ENDED:
                 return State(Phase.CANCELLING if state == "CANCELLING" else Phase.RUNNING)
@@ -68,11 +85,11 @@ class GeminiBatches(BatchApi[GeminiProvider]):
 
     async def cancel(self, batch_id: str) -> None:
         async with self._talking():
-            await self.provider.client.aio.batches.cancel(name=batch_id)
+            await self._client.aio.batches.cancel(name=batch_id)
 
     async def remove(self, ticket: Ticket) -> None:
         """The API may refuse to delete a file of results, and so the job is deleted too."""
-        client = self.provider.client.aio
+        client = self._client.aio
         async with self._unless_gone():
             await client.files.delete(name=ticket.upload or _file_name(ticket))
         if ticket.id:
@@ -84,12 +101,12 @@ class GeminiBatches(BatchApi[GeminiProvider]):
 
     async def _refusal(self, batch_id: str) -> CallFailed:
         """The SDK drops a job's error."""
-        address = f"{self.provider.base_url}/{self.provider.config.api_version or 'v1'}/{batch_id}"
-        job = (await self.provider.http.get(address, headers={"x-goog-api-key": self.provider.key})).json()
+        address = f"{self.provider.base_url}/{self.provider.api_version}/{batch_id}"
+        job = (await self.provider.http.get(address, headers=self.provider.key_header())).json()
         return self._failure(_error_exchange(job.get("error") or {"message": "The batch failed"}))
 
     async def _download(self, name: str, into: Download) -> None:
-        await self.provider.client.aio.files.download(file=name, destination=cast(io.IOBase, into))
+        await self._client.aio.files.download(file=name, destination=cast(io.IOBase, into))
 
     def _answer_in(self, line: Json, model: str) -> Exchange | None:
         if "response" in line:
@@ -101,7 +118,11 @@ class GeminiBatches(BatchApi[GeminiProvider]):
         return gemini_usage(reply)
 
     def _exchange_of(self, error: Exception) -> Exchange | None:
-        return exchange_of(error) if isinstance(error, errors.APIError) else None
+        if not isinstance(error, errors.APIError):
+            return None
+        if isinstance(error.response, httpx2.Response):
+            return Exchange.of(error.response)
+        return as_exchange(error.code, error.details)
 
 
 def _in_snake_case(value: Any) -> Any:

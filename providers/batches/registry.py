@@ -28,6 +28,7 @@ def why_no_batches(provider: Provider) -> str | None:
 
 
 def batch_api(provider: Provider) -> BatchApi[Any]:
+    """Call this off the event loop, since it may import an SDK."""
     if reason := why_no_batches(provider):
         raise Unsupported(f"{reason} Remove batch.")
     module, _, class_name = _CLASSES[provider.config.kind].partition(":")

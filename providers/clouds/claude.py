@@ -3,6 +3,7 @@
 import re
 from abc import abstractmethod
 from typing import Any, ClassVar
+from urllib.parse import quote
 
 import anthropic
 import httpx2
@@ -18,13 +19,14 @@ from providers.hosted import (
     ambient_header_names,
     blocked_or_failed,
     check_model_id,
+    encode,
     json_body,
     with_headers,
 )
-from providers.http import carrying
 from providers.messages import AnswerMode, Parameters, Reply, Request, Stop
 from providers.usage import anthropic_usage
 
+_API_VERSION = "2026-10-21"
 # Their statuses, 400 and 424, would say that the request is wrong.
 _FAULT_OF_BEDROCK_ERROR = {"ServiceQuotaExceededException": Fault.QUOTA, "ModelErrorException": Fault.TRANSIENT}
 
@@ -32,7 +34,7 @@ _FAULT_OF_BEDROCK_ERROR = {"ServiceQuotaExceededException": Fault.QUOTA, "ModelE
 class CloudClaude(MessagesProvider):
     model_id: ClassVar[re.Pattern[str]]
     example_id: ClassVar[str]
-    # The cloud's name for the version of the API before the SDK's own.
+    # The cloud's name for the version of the API before `_API_VERSION`.
     older_version: ClassVar[str]
 
     def __init__(self, name: str, config: ProviderConfig, credentials: Credentials | None = None) -> None:
@@ -53,22 +55,28 @@ class CloudClaude(MessagesProvider):
     ) -> anthropic.AsyncAnthropicBedrock | anthropic.AsyncAnthropicVertex:
         """The SDK's client for this cloud."""
 
+    @abstractmethod
+    def path_of(self, model: str) -> str:
+        """The SDK would take this from the body, but only from one that it encodes itself, image and all."""
+
+    @abstractmethod
+    def cloud_body(self, request: Request) -> Json:
+        """Gives the body as this cloud takes it, for a reply that is not streamed."""
+
     def own_parameters(self, model: str, mode: AnswerMode, parameters: Parameters) -> Json:
         check_model_id(model, self.model_id, "Claude", self.example_id)
         return super().own_parameters(model, mode, parameters)
 
     async def post(self, request: Request) -> httpx2.Response:
-        # These clients move the model from the body to the address, so they cannot be given encoded bytes.
-        body = self.body(request) | NOT_STREAMED
-        # The SDK's version refuses a temperature, and Bedrock refuses it for these models. An ARN may hide one.
-        if UP_TO_4_6.search(request.model) or "claude-" not in request.model:
-            body.setdefault("anthropic_version", self.older_version)
-        with carrying(request.image):
-            return await self.client.post("/v1/messages", cast_to=httpx2.Response, body=body)
+        body = self.cloud_body(request)
+        # The later version refuses a temperature, and Bedrock refuses it for these models. An ARN may hide one.
+        is_older = UP_TO_4_6.search(request.model) or "claude-" not in request.model
+        body.setdefault("anthropic_version", self.older_version if is_older else _API_VERSION)
+        path = self.path_of(body.pop("model"))
+        return await self.client.post(path, cast_to=httpx2.Response, content=encode(body, request.image))
 
 
 class BedrockClaude(CloudClaude):
-    # The SDK escapes an ARN's slash.
     model_id = re.compile(r"\w+((::|[.:/-])\w+)*", re.ASCII)
     example_id = "global.anthropic.claude-sonnet-4-5-20250929-v1:0"
     older_version = "bedrock-2023-05-31"
@@ -77,6 +85,12 @@ class BedrockClaude(CloudClaude):
         return anthropic.AsyncAnthropicBedrock(
             api_key=token, aws_region=self.config.region, base_url=self.base_url, **options
         )
+
+    def path_of(self, model: str) -> str:
+        return f"/model/{quote(model, safe=':')}/invoke"
+
+    def cloud_body(self, request: Request) -> Json:
+        return {name: value for name, value in self.body(request).items() if name != "stream"}
 
     def price_source(self) -> dict[str, str]:
         return {"provider_id": "aws"}
@@ -105,6 +119,13 @@ class VertexClaude(CloudClaude):
             base_url=f"{self.base_url}/v1",
             **options,
         )
+
+    def path_of(self, model: str) -> str:
+        place = f"/projects/{self.config.project}/locations/{self.config.region}"
+        return f"{place}/publishers/anthropic/models/{model}:rawPredict"
+
+    def cloud_body(self, request: Request) -> Json:
+        return self.body(request) | NOT_STREAMED
 
     def price_source(self) -> dict[str, str]:
         return {"provider_id": "google"}

@@ -118,6 +118,29 @@ def test_no_proxy_takes_a_range_of_addresses(monkeypatch):
     )
 
 
+@pytest.mark.parametrize(
+    ("entry", "direct", "proxied"),
+    [
+        ("a.invalid", "a.invalid b.a.invalid A.invalid:81", "ba.invalid"),
+        (".a.invalid", "b.a.invalid", "a.invalid"),
+        ("*.a.invalid", "b.a.invalid", "a.invalid"),
+        ("a.invalid:81", "a.invalid:81 b.a.invalid:81", "a.invalid a.invalid:82"),
+        ("http://a.invalid", "a.invalid", "b.a.invalid"),
+        ("https://a.invalid", "", "a.invalid"),
+        ("192.0.2.1", "192.0.2.1:81", "192.0.2.10 a.invalid"),
+        ("192.0.2.1:81", "192.0.2.1:81", "192.0.2.1"),
+        ("2001:db8::/64", "[2001:db8::1]", "[2001:db9::1] 192.0.2.1 a.invalid"),
+        ("[2001:db8::1]:81", "[2001:db8::1]:81", "[2001:db8::1]"),
+        ("b.invalid, *", "a.invalid", ""),
+        ("a.invalid/path,,a.invalid:port", "", "a.invalid"),
+    ],
+)
+def test_no_proxy_takes_each_form_that_httpx_does(monkeypatch, entry, direct, proxied):
+    monkeypatch.setenv("HTTP_PROXY", "http://proxy.invalid:3128")
+    monkeypatch.setenv("NO_PROXY", entry)
+    assert [host for host in f"{direct} {proxied}".split() if proxy_for(f"http://{host}")] == proxied.split()
+
+
 def test_a_run_its_webhook_and_the_client_reach_this_machine_directly(lab, proxy, monkeypatch):
     monkeypatch.setenv("HTTP_PROXY", f"http://{proxy.address}")
     monkeypatch.setenv("ALL_PROXY", f"socks4://{proxy.address}")
@@ -166,8 +189,8 @@ def test_a_proxy_that_is_down_is_blamed_by_a_run_and_by_its_webhook(lab, monkeyp
         [attempt] = eventually(lambda: lab.get(f"/webhooks/{webhook['id']}/deliveries")["items"][0]["attempts"])
         lab.http.delete(f"/webhooks/{webhook['id']}")
     assert (run["status"], run["reason_code"], "endpoint" in run["reason"]) == ("failed", "endpoint", False)
-    for message in (run["reason"], attempt["error"]):
-        assert f"(HTTP_PROXY): All connection attempts failed. Check that proxy, or add {FAR} to NO_PROXY" in message
+    for message, cause in ((run["reason"], "Connection refused"), (attempt["error"], "All connection attempts failed")):
+        assert f"(HTTP_PROXY): {cause}. Check that proxy, or add {FAR} to NO_PROXY" in message
 
 
 @pytest.mark.parametrize("address", ["socks4://127.0.0.1:1", "socks://127.0.0.1:1/", "http://127.0.0.1:port"])

@@ -7,7 +7,7 @@ from evaluation.datasets.occubiasbench import design
 from providers.http import trusted
 
 for name in (
-    *("api.server", "occuaudit.cli", "providers.openai_compatible"),
+    *("api.server", "occuaudit.cli", "providers.openai_compatible", "providers.transport"),
     *(f"providers.batches.{vendor}_batches" for vendor in ("openai", "anthropic", "gemini")),
     *("openai.resources.batches", "openai.resources.files", "anthropic.resources.messages"),
     *("anyio._backends._asyncio", "genai_prices.data", "httpcore2", "openai.resources.models", "scipy.special"),

@@ -35,6 +35,7 @@ from evaluation.runs.spending.charges import payer_of
 from evaluation.runs.spending.reservations import Reservations
 from evaluation.runs.target import Target, parameters_of
 from evaluation.runs.waiting import MustWait
+from providers.batches.registry import batch_api
 from providers.credentials import Credentials
 from providers.errors import Unsupported
 from providers.prices import find_pricer
@@ -181,10 +182,11 @@ class Execution:
             if not target.request.batch:
                 await dispatcher.run(Backlog(cache, uncached, in_order=target.request.stop_early), proven=proven)
                 return
+            api = await asyncio.to_thread(batch_api, target.provider)
             watcher, queue = self._watchers.of(run.id, self._credentials), self._watchers.queue_of(target)
             await self._watchers.look_at_troubled(run.project)
             watcher.start()
-            self._batches = BatchDispatcher(resources, watcher, queue, run, target, cache, journal, budget, images)
+            self._batches = BatchDispatcher(resources, watcher, queue, run, target, api, cache, journal, budget, images)
             await self._batches.run(None if proven else lambda first: dispatcher.trials(Backlog(cache, first), False))
         finally:
             self._journal = self._sender = self._batches = None

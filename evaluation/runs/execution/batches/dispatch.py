@@ -24,7 +24,7 @@ from evaluation.runs.spending.budget import Budget
 from evaluation.runs.spending.reservations import Reservations
 from evaluation.runs.target import Target
 from evaluation.runs.waiting import MustWait
-from providers.batches.registry import batch_api
+from providers.batches.base import BatchApi
 from providers.errors import CallFailed, Fault
 from providers.prices import in_batch
 from providers.retries import LONGEST_HINT
@@ -55,6 +55,7 @@ class BatchDispatcher:
         queue: Queue,
         run: RunRow,
         target: Target,
+        api: BatchApi[Any],
         cache: RunCache,
         journal: Journal,
         budget: Budget,
@@ -66,7 +67,7 @@ class BatchDispatcher:
         self._queue = queue
         self._run = run
         self._target = target
-        self._api = batch_api(target.provider)
+        self._api = api
         self._poll_seconds = target.provider.config.batch_poll_seconds
         self._cache = cache
         self._journal = journal

@@ -174,7 +174,7 @@ class BatchWatcher:
                 raise Unsupported(problem)
             if (await provider.identify(model, None)).endpoint != batch.address:
                 raise Unsupported(f"It was sent to {batch.address}, which is no longer the provider's address.")
-            yield batch_api(provider), model
+            yield await asyncio.to_thread(batch_api, provider), model
 
     async def _out_of_reach(self, collector: Collector, batch: BatchRow, run: RunRow | None, why: str) -> None:
         # A later start may have the key, but no one can send a deleted run's own secrets again.
