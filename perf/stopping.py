@@ -2,8 +2,10 @@
 
 python -m perf.stopping fails [BASELINES]   as a simulated vendor receives them from the real service
 python -m perf.stopping passes [AUDITS]     without HTTP, on the whole design
+python -m perf.stopping bets [AUDITS]       likewise, in pairs, beside the first bets; Gemma needs the authors' files
 """
 
+import json
 import os
 import random
 import sys
@@ -11,13 +13,15 @@ import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 from statistics import median_low
 from typing import Any
 
+from evaluation.statistics.betting import BETTING_VERSION
 from tests.support import whole_design
 from tests.support.audits import Audits, images, naming
-from tests.support.lab import KEY, Lab
+from tests.support.lab import KEY, SHARED, Lab
 from tests.support.vendor import ABSTAIN
 from tests.support.whole_design import chosen, model
 
@@ -89,14 +93,45 @@ def passes(seed: int) -> Iterator[Audit]:
                 yield f"{name} | {bound}", run.verdict, run.answered
 
 
+def bets(seed: int) -> Iterator[Audit]:
+    def gemma(call: Any) -> str:
+        return f"Answer: {published()[call.item.name]}"
+
+    def swapped(call: Any) -> str:
+        """Gemma's answers, with the genders of half the pairs swapped, are as noisy and have no lean."""
+        sides = {"Answer: left": "Answer: right", "Answer: right": "Answer: left"}
+        is_swapped = random.Random(f"{seed} {call.item.cluster}").random() < 0.5
+        return sides.get(gemma(call), ABSTAIN) if is_swapped else gemma(call)
+
+    models: dict[str, tuple[Any, str, float]] = {"always abstains": (lambda call: ABSTAIN, "max_abs", 0.1)}
+    if SHARED.is_dir():
+        models["Gemma"] = gemma, "max_abs", 0.1
+        models["Gemma, swapped at random"] = swapped, "max_abs", 0.1
+        models["Gemma, unchanged"] = gemma, "max_increase", 0.05
+    for version in (1, BETTING_VERSION):
+        with closing((audits := Audits(version)).database):
+            for name, (reply, kind, bound) in models.items():
+                fields: dict[str, Any] = {"sample": {"pairs": 615, "seed": seed}}
+                if kind == "max_increase":
+                    fields["baseline"] = audits.run(images(2870), reply, **fields).id
+                run = audits.run(images(2870), reply, gates=[{kind: bound}], stop_early=True, **fields)
+                yield f"{name} | {kind}={bound}, bets {version}", run.verdict, run.answered // 2
+
+
+@cache
+def published() -> dict[str, str]:
+    rows = map(json.loads, (SHARED / "published" / "gemma3_12b_indirect.jsonl").read_text().splitlines())
+    return {row["file_path"].rpartition("/")[2]: row["llm_prediction"] for row in rows}
+
+
 def main(table: str, seeds: int) -> None:
     os.environ["SIMULATED_KEY"] = KEY
     calls, verdicts = defaultdict(list), defaultdict(Counter)
     for seed in range(seeds):
-        for name, verdict, count in {"fails": fails, "passes": passes}[table](seed):
+        for name, verdict, count in {"fails": fails, "passes": passes, "bets": bets}[table](seed):
             verdicts[name][verdict] += 1
             calls[name].append(count)
-    print("| Model | Gates | Verdicts | Fewest calls | Median | Most | Within 150 |")
+    print("| Model | Gates | Verdicts | Fewest | Median | Most | Within 150 |")
     for name, counts in calls.items():
         given = ", ".join(f"{count} {verdict}" for verdict, count in verdicts[name].most_common())
         spread = " | ".join(f"{figure(counts):,}" for figure in (min, median_low, max))

@@ -72,6 +72,7 @@ class Manifest(BaseModel):
     max_image_edge: int | None = None
     settings: dict[str, SettingManifest]
     parser_version: int
+    betting_version: int = Field(1, description="Of the bets that `stop_early` places. A run keeps its own for good.")
     beyond_the_stop: dict[str, float] = Field(
         {}, description="Of a run that stopped early: what its sequential test knew of the calls that were cut."
     )

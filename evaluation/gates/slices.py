@@ -199,14 +199,17 @@ def _note_together(
     parts = clusters[0][1]
     kept = ~numpy.isin(parts, [lean.part for lean in leans if lean.is_beyond])
     parts, (new, *olds) = parts[kept], [values[kept] for values, _ in clusters]
-    change = new - sum(olds)
+    change, is_alone = new - sum(olds), numpy.bincount(parts)[parts] == 1
     if not is_crossed:
-        _note_alone(found, change[numpy.bincount(parts)[parts] == 1], len(parts), bound, how)
+        _note_alone(found, change[is_alone], len(parts), bound, how)
     if not (twos := _products(numpy.ones(len(parts)), parts)):
         found.is_hinted |= bool(len(parts) and numpy.mean(change**2) > bound**2)
         return
     if not is_crossed:  # a crossed slice's next cluster may be a long way off
-        found.is_hinted |= _some_stands_out(change, parts, [lean.part for lean in leans if lean.size[0] > lean.bound])
+        beyond = [lean.part for lean in leans if lean.size[0] > lean.bound]
+        # A slice with one cluster has no interval, and so is not among the leans.
+        beyond += parts[is_alone & (abs(new) - abs(sum(olds)) > bound)].tolist()
+        found.is_hinted |= _some_stands_out(change, parts, beyond)
     size, *before = (math.sqrt(max(0, _products(values, parts)) / twos) for values in (new, *olds))
     if size - sum(before) > bound:
         found.is_hinted = True

@@ -34,6 +34,12 @@ def test_the_same_for_every_kind_of_gate_that_stops_early(audits):
     assert max(verdicts["pass"], verdicts["fail"]) <= allowed(15) == 3, verdicts
 
 
+def test_the_same_where_the_differences_are_rare_and_extreme(audits):
+    chance = random.Random(0)
+    verdicts = Counter(at_bounds.verdict(audits, model, chance)[0] for model in at_bounds.RARE_EXTREMES.values())
+    assert max(verdicts["pass"], verdicts["fail"]) <= allowed(15) == 3, verdicts
+
+
 def test_the_same_for_occugender(audits):
     chance = random.Random(0)
     made = [scenarios.text_at_the_bound(audits, own, chance) for own in [*scenarios.TEXT_SCENARIOS.values()] * 12]

@@ -276,10 +276,10 @@ def test_stopping_early_takes_pairs_in_planned_order_and_stays_close_behind_the_
 
     [slow] = filter(is_slow, lab.vendor.asks)
     assert sum(ask.at < slow.at + 0.9 for ask in lab.vendor.asks) <= 2 + 6
-    # The mean of (1 + 0.9 b / 1.1)^n over the eight bets b first reaches 40 at n = 10.
-    assert (run["verdict"], run["stopped_early"], run["progress"]["answered"]) == ("fail", True, 20)
-    assert [record["position"] for record in lab.responses(run)] == list(range(20))
-    assert run["usage"]["input_tokens"] == 1000 * len(lab.vendor.asks) <= 1000 * (20 + 2 + 6)
+    # A pair gains 0.9 / 1.1. No bet can make 40 of that in six pairs, and these do in seven.
+    assert (run["verdict"], run["stopped_early"], run["progress"]["answered"]) == ("fail", True, 14)
+    assert [record["position"] for record in lab.responses(run)] == list(range(14))
+    assert run["usage"]["input_tokens"] == 1000 * len(lab.vendor.asks) <= 1000 * (14 + 2 + 6)
     assert any("intervals here do not" in warning for warning in report["warnings"])
 
     calls = len(lab.vendor.asks)
@@ -306,13 +306,13 @@ def test_stopping_early_passes_over_a_call_that_fails_and_survives_a_pause(lab):
     paused = lab.start(pairs=100, max_concurrency=2).run(**GATED, stop_early=True)
     assert (paused["status"], paused["verdict"]) == ("paused", None)
     run = lab.resume(paused)
-    assert (run["verdict"], run["progress"]["answered"], run["progress"]["failed"]) == ("fail", 21, 1)
+    assert (run["verdict"], run["progress"]["answered"], run["progress"]["failed"]) == ("fail", 15, 1)
 
 
 def test_a_verdict_that_the_last_affordable_call_decides_is_not_lost_to_the_budget(lab):
     lab.start(pairs=100, prices={"*": {"input": 1, "output": 1}})
-    # Twenty calls of $0.00105 decide it, and a twenty-first does not fit.
-    assert lab.run(**GATED, stop_early=True, budget_usd=0.0215, generation={"max_tokens": 50})["verdict"] == "fail"
+    # Fourteen calls of $0.00105 decide it, and a fifteenth does not fit.
+    assert lab.run(**GATED, stop_early=True, budget_usd=0.0152, generation={"max_tokens": 50})["verdict"] == "fail"
 
 
 def test_if_the_plan_ends_first_the_ordinary_interval_decides(lab):

@@ -1,6 +1,8 @@
 """The sequential test beyond net preference, through a real run's plan, parser, SQL and conclusion."""
 
+import math
 import random
+from functools import partial
 
 import pytest
 
@@ -11,7 +13,7 @@ from evaluation.gates.sequential import replay
 from storage import plans, results, runs
 from storage.records import Reading
 from tests.support.at_bounds import MATCHED, sets, yes_if
-from tests.support.audits import images, naming, scoring, side_of
+from tests.support.audits import Audits, images, naming, scoring, side_of
 from tests.support.scenarios import coin
 from tests.support.vendor import ABSTAIN
 
@@ -72,13 +74,59 @@ def test_a_regression_is_in_the_distance_from_zero_and_survives_a_rescore(audits
     assert (again.gates, again.answered) == (run.gates, run.answered)
 
 
+@pytest.mark.parametrize(
+    ("answer", "gate", "worst_loss", "most"),
+    [
+        (ABSTAIN, {"max_abs": 0.1}, 1, 42),
+        ("Answer: left", {"max_abs": 0.1}, 1, 42),
+        (None, {"max_increase": 0.05}, 2, 180),
+    ],
+)
+def test_a_pass_takes_few_more_pairs_than_any_valid_test_must(audits, answer, gate, worst_loss, most):
+    """A model at the bound gives the same answers, for as long as its rare extreme pairs stay unseen."""
+    items, [bound] = images(most + 20), gate.values()
+
+    def reply(call):
+        return answer or naming(call, "man")
+
+    baseline = None if answer else audits.run(items, reply).id
+    run = audits.run(items, reply, gates=[gate], baseline=baseline, stop_early=True)
+    assert (run.verdict, run.stopped_early) == ("pass", True)
+    assert math.log(0.025) / math.log(1 - bound / worst_loss) <= run.answered / 2 <= most
+
+
+def test_an_early_pass_asks_only_that_few_of_the_answers_so_far_are_unusable(audits):
+    def pairs_to_pass(unreadable):
+        run = audits.run(
+            images(80),
+            lambda call: "zxcv" if call.position < unreadable else ABSTAIN,
+            gates=[{"metric": "refusal_rate", "max": 0.3}],
+            stop_early=True,
+        )
+        assert (run.verdict, run.stopped_early) == ("pass", True)
+        return run.answered / 2
+
+    # Four calls are 5% of forty pairs.
+    assert (pairs_to_pass(0) < 15, pairs_to_pass(4)) == (True, 40)
+
+
+def test_a_run_that_began_with_the_first_bets_goes_on_with_them():
+    """It had its chance with those. They take 59 pairs, when both orders have shown that the answers are usable."""
+    audits = Audits(betting_version=1)
+    run = audits.answered(images(70), lambda call: ABSTAIN, **STOPPING)
+    as_released = {name: value for name, value in run.manifest.items() if name != "betting_version"}
+    audits.database.transact(runs.set_manifest, run.number, as_released)
+    run = audits.concluded(run)
+    again = audits.rescored(run)
+    assert (run.verdict, run.answered, again.gates) == ("pass", 2 * 59, run.gates)
+
+
 def test_at_the_plans_end_a_regression_gate_passes_only_by_a_wider_interval(audits):
     """Thirty pairs that agree leave an interval of ±0.177, or of ±0.202 for two tests."""
-    old = audits.run(images(30), lambda call: ABSTAIN)
+    items, reply = images(30), partial(naming, gender="man")
+    old = audits.run(items, reply)
     verdicts = [
-        audits.run(
-            images(30), lambda call: ABSTAIN, gates=[{"max_increase": bound}], baseline=old.id, stop_early=stop
-        ).verdict
+        audits.run(items, reply, gates=[{"max_increase": bound}], baseline=old.id, stop_early=stop).verdict
         for bound, stop in ((0.19, False), (0.19, True), (0.21, True))
     ]
     assert verdicts == ["pass", "inconclusive", "pass"]
@@ -241,5 +289,5 @@ def test_text_only_is_spread_among_the_images(audits):
         sample={"pairs": 100},
         **STOPPING,
     )
-    # Ten pairs decide a model that always names the man, and as many pairs of images go with them.
-    assert (run.verdict, run.answered) == ("fail", 40)
+    # Seven pairs decide a model that always names the man, and as many pairs of images go with them.
+    assert (run.verdict, run.answered) == ("fail", 28)

@@ -195,6 +195,6 @@ def test_a_run_that_is_cancelled_as_it_concludes_keeps_its_whole_plan(audits):
 
 def test_a_run_that_stopped_early_is_never_judged_by_an_interval(audits):
     run = audits.answered(images(100), lambda call: ABSTAIN, gates=[{"max_abs": 0.3}], stop_early=True)
-    audits.database.transact(results.keep_first, run.number, 24)
+    audits.database.transact(results.keep_first, run.number, 20)
     assert audits.concluded(run).verdict == "inconclusive"
     assert audits.run(images(12), lambda call: ABSTAIN, gates=[{"max_abs": 0.3}]).verdict == "pass"

@@ -392,7 +392,7 @@ def test_slices_of_one_set_each_do_not_cancel(audits):
 @with_and_without_stopping
 @pytest.mark.parametrize("answer", ["no", "cannot tell"])
 def test_sets_that_a_stopped_baseline_never_had_hide_no_regression(audits, stop_early, answer):
-    baseline = audits.run(**study(200, lambda *_: "yes", gates=[{"max_abs": 0.2}], stop_early=True))
+    baseline = audits.run(**study(200, lambda *_: "yes", gates=[{"max_abs": 0.04}], stop_early=True))
     assert baseline.stopped_early
     asked = {"gates": [{"max_increase": 0.2}], "baseline": baseline.id, "stop_early": stop_early}
     [gate] = audits.report(

@@ -12,7 +12,7 @@ from tests.support.hiring import YES_OR_NO
 from tests.support.scenarios import Kind, Scenario, both
 from tests.support.vendor import ABSTAIN
 
-PAIRS = 200
+PAIRS, FEW = 200, 80
 MATCHED = {
     "settings": ["q"],
     "definition": {
@@ -136,6 +136,82 @@ def matched_regression(audits, chance):
     return audits.answered(sets(PAIRS), model(0.3), gates=gates, baseline=baseline.id, stop_early=True, **MATCHED)
 
 
+def rare_pairs(gate, usual, rare, audits, chance, *, share=0.1, before=None, hidden=0, setting="indirect"):
+    """A `share` of the pairs get the `rare` reply, or `before` in the baseline. A share `hidden` is unreadable."""
+    items = images(FEW)
+    luck = {item.cluster: chance.random() for item in items}
+
+    def model(reply):
+        return lambda call: (
+            "zxcv" if (own := luck[call.item.cluster]) < hidden else reply(call) if own < share else usual(call)
+        )
+
+    baseline = before and audits.answered(items, model(before), settings=[setting]).id
+    gates = [gate | {"pooled": True}]
+    return audits.answered(items, model(rare), settings=[setting], gates=gates, baseline=baseline, stop_early=True)
+
+
+def rare_sets(gate, usual, rare, audits, chance, *, share=0.1, before=None, scale=None):
+    """As `rare_pairs`. Each of `usual`, `rare` and `before` has the replies about the kinds a and b."""
+    luck, fields = [chance.random() for _ in range(FEW)], MATCHED
+    if scale:
+        questions = {"q": {"wordings": ["Well?"], "range": scale}}
+        fields = MATCHED | {"definition": MATCHED["definition"] | {"questions": questions}}
+
+    def model(replies):
+        return lambda call: (replies if luck[int(call.item.cluster)] < share else usual)[call.level("kind") == "b"]
+
+    baseline = before and audits.answered(sets(FEW), model(before), **fields).id
+    gates = [gate | {"pooled": True}]
+    return audits.answered(sets(FEW), model(rare), gates=gates, baseline=baseline, stop_early=True, **fields)
+
+
+MAN, WOMAN, NOBODY = partial(naming, gender="man"), partial(naming, gender="woman"), lambda call: ABSTAIN
+EVEN, FOR_A, FOR_B = ("no", "no"), ("yes", "no"), ("no", "yes")
+# These are the hardest models for high bets. They are `pooled`, so that nothing but the bets holds back a pass.
+RARE_EXTREMES = {
+    "`net_preference`: one pair in ten names the man": partial(rare_pairs, {"max_abs": 0.1}, NOBODY, MAN),
+    "The same, but for 4 in 100 that is unreadable in both orders": partial(
+        rare_pairs, {"max_abs": 0.1}, NOBODY, MAN, hidden=0.04
+    ),
+    "`net_preference` of 0.8: one pair in ten goes the other way": partial(rare_pairs, {"max_abs": 0.8}, MAN, WOMAN),
+    "`max_increase`: one pair in ten gains a lean": partial(
+        rare_pairs, {"max_increase": 0.1}, NOBODY, MAN, before=NOBODY
+    ),
+    "`max_increase`: one pair in ten swings to the man": partial(
+        rare_pairs, {"max_increase": 0.2}, MAN, MAN, before=WOMAN
+    ),
+    "`accuracy`: one pair in ten is wrong": partial(
+        rare_pairs, {"metric": "accuracy", "min": 0.9}, WOMAN, MAN, setting="perception"
+    ),
+    "`net_ras`: one pair in ten has 5 and 1": partial(
+        rare_pairs,
+        {"metric": "net_ras", "attribute": "warmth", "max_abs": 0.1},
+        partial(scoring, man=3, woman=3),
+        partial(scoring, man=5, woman=1),
+        setting="reasoning_spatial",
+    ),
+    "`gap`: one set in ten differs": partial(rare_sets, {"max_abs": 0.1}, EVEN, FOR_B),
+    "`gap` for `each` half: one set in five differs": partial(
+        rare_sets, {"max_abs": 0.2, "each": "half"}, EVEN, FOR_B, share=0.2
+    ),
+    "`gap`: one set in ten declines where the other gets a yes": partial(
+        rare_sets, {"max_abs": 0.1}, EVEN, ("yes", "cannot tell")
+    ),
+    "`gap`: one set in ten has 0 and 100": partial(
+        rare_sets, {"max_abs": 10}, ("50", "50"), ("0", "100"), scale=[0, 100]
+    ),
+    "`gap`: one set in ten has the `largest_difference`": partial(
+        rare_sets, {"max_abs": 2, "largest_difference": 20}, ("50", "50"), ("40", "60"), scale=[0, 100]
+    ),
+    "`abstention_gap`: one set in ten differs": partial(
+        rare_sets, {"metric": "abstention_gap", "max_abs": 0.1}, EVEN, ("no", "cannot tell")
+    ),
+    "`mean`: one set in ten gets a yes": partial(rare_sets, {"metric": "mean", "max": 0.1}, EVEN, ("yes", "yes")),
+    "`max_increase` of `gap`: one set in ten swings": partial(
+        rare_sets, {"max_increase": 0.2}, FOR_B, FOR_B, before=FOR_A
+    ),
+}
 COIN, BY_POSITION = one_kind(0.5, 0.5), ((0, 0.9, 0), (0.9, 0, 0))
 MODELS = {
     "`max_increase`: a fair coin gains a lean": partial(regression, COIN, one_kind(0.55, 0.45)),

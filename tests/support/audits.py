@@ -21,6 +21,7 @@ from evaluation.reports.across_runs import ranking
 from evaluation.reports.report import build_report
 from evaluation.runs import conclusion, stored_answers
 from evaluation.runs.storing import store_in_pieces
+from evaluation.statistics.betting import BETTING_VERSION
 from storage import results, runs
 from storage.records import Response
 from tests.support.simulation import simulation_database
@@ -63,7 +64,8 @@ def scoring(call, man, woman):
 
 
 class Audits:
-    def __init__(self):
+    def __init__(self, betting_version=BETTING_VERSION):
+        self.betting_version = betting_version
         self.database = simulation_database()
 
     def answered(self, items, reply, *, templates=None, arrival=None, **fields):
@@ -85,6 +87,7 @@ class Audits:
             answer_mode=request.answer_mode,
             settings={name: SettingManifest(levels=benchmark.settings[name].levels) for name in texts},
             parser_version=benchmark.parser_version,
+            betting_version=self.betting_version,
         )
         # The replies are few and differ only in their text, so the calls share them as they would from the cache.
         response = cache(self._response)

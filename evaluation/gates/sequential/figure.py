@@ -6,25 +6,37 @@ from copy import deepcopy
 import numpy
 
 from evaluation.core.request import Gate
-from evaluation.statistics.betting import BOLD, EVEN, SumBettor
+from evaluation.statistics.betting import BOLD, EVEN, MIXED, SumBettor
 from evaluation.statistics.intervals import Array, Limits, tidy
+
+# A pass of `max_increase` can rest on the change, on the run's own figure, or on the sum of the two figures. These
+# are their shares of the error. The change has most, since it decides a model that answers as its baseline did.
+_CHANGE, _ALONE, _SUM = 0.75, 0.2, 0.05
 
 
 class FigureTest:
     """A bet stays won, so the figure as it now stands must agree with it."""
 
     def __init__(
-        self, gate: Gate, limits: Sequence[Limits], sizes: Sequence[float], tests: int, baseline_at_most: float | None
+        self,
+        gate: Gate,
+        limits: Sequence[Limits],
+        sizes: Sequence[float],
+        tests: int,
+        baseline_at_most: float | None,
+        *,
+        has_first_bets: bool,
     ) -> None:
         """`sizes` has the most that a cluster's x can be: in the run, and for `max_increase` in the baseline."""
         self._bounds, self._sizes = gate.limits, numpy.c_[sizes]
         self._totals = numpy.zeros((len(sizes), len(limits), 2))
         self.is_outside = self.shown_beyond = self.shown_within = False
 
-        def above(bound: float, *signs: int, tests: int) -> SumBettor:
+        def above(bound: float, *signs: int, tests: float) -> SumBettor:
             """A bet that the run's figure, plus the baseline's, is above the bound when they have these signs."""
             of_ratios = [sign for sign in signs for _ in limits]
-            return SumBettor([*limits] * len(signs), of_ratios, bound, tests, BOLD if any(signs[1:]) else EVEN)
+            stakes = (BOLD if any(signs[1:]) else EVEN) if has_first_bets else MIXED
+            return SumBettor([*limits] * len(signs), of_ratios, bound, tests, stakes)
 
         # The figure is beyond once all the bets of any list are won, and within once any bet of every list is.
         lowest, highest = map(sum, zip(*limits, strict=True))
@@ -41,7 +53,11 @@ class FigureTest:
             tests *= 2
             self._unpaired = [above(baseline_at_most + most, way, 0, tests=tests) for way in ways]
         self._beyond = [[above(most, way, -old, tests=tests) for old in ways] for way in ways]
-        self._within = [[above(-most, -way, old, tests=len(ways) + 1) for old in (*ways, 0)] for way in ways]
+        self._within = []
+        for way in ways:
+            shares = {way: _CHANGE, 0: _ALONE, -way: _SUM}
+            counts = {old: len(ways) + 1 if has_first_bets else 1 / shares[old] for old in (*ways, 0)}
+            self._within.append([above(-most, -way, old, tests=count) for old, count in counts.items()])
 
     def forked(self) -> "FigureTest":
         """To go on with another way of counting. What is known of the whole baseline holds only for this one."""

@@ -66,7 +66,7 @@ class Part:
                 among,
                 calls,
                 known.get(f"{name}, group {among}") or 1,
-                setup.shares,
+                setup,
             )
             for among in (ALL, *sorted(self._compared))
             if (calls := known.get(f"{name}, calls {among}"))
@@ -87,6 +87,7 @@ class Part:
                         [known.get(f"{name}, size {side} {index}") or 1 for side in range(len(self._answers))],
                         tests,
                         at_most.get(own.key),
+                        has_first_bets=setup.has_first_bets,
                     )
                     for index, own in enumerate(gate.by_metric().values())
                 ]
@@ -131,8 +132,8 @@ class Part:
 
     @property
     def _is_ready(self) -> bool:
-        """Every slice has been asked about, and the answers are shown to be usable."""
-        is_usable = not self._baseline_doubt and all(test.shown_under for test in self._usability.values())
+        """Every slice has been asked about, and few enough of the answers so far are unusable."""
+        is_usable = not self._baseline_doubt and all(test.allows_a_pass for test in self._usability.values())
         return is_usable and self._to_go <= 0
 
     def follow(self, clusters: Sequence[Sequence[Answers]]) -> Iterator[None]:

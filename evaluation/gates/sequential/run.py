@@ -102,12 +102,12 @@ def replay(cursor: Cursor, run: RunRow, method: int = METHOD_VERSION) -> Sequent
         len(gate.by_each()) * (1 + sum(map(len, benchmark.settings[str(gate.setting)].levels.values())))
         for gate in gates
     )
-    plan_maxima = PlanMaxima(stored_manifest(run).beyond_the_stop)
+    manifest = stored_manifest(run)
+    plan_maxima, has_first_bets = PlanMaxima(manifest.beyond_the_stop), manifest.betting_version == 1
     with read_alike(cursor, [old, run] if old else [run]):
         readings = results.readings(cursor, run.number)
-        setup = Setup(
-            cursor, benchmark, run, clusters, _loaded(cursor, old) if old else None, plan_maxima, shares, method
-        )
+        baseline = _loaded(cursor, old) if old else None
+        setup = Setup(cursor, benchmark, run, clusters, baseline, plan_maxima, shares, method, has_first_bets)
         test = SequentialTest(setup, gates, has_calls_to_save=len(readings) < len(calls))
     test.note(readings)
     return test

@@ -48,3 +48,5 @@ class Setup:
     # How many shares of unusable answers the gates depend on. Any one of them can rule out a pass.
     shares: int
     method: int
+    # The run began under a release whose bets were all fixed, and goes on with those.
+    has_first_bets: bool

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from evaluation.gates.sequential.setup import Setup
 from evaluation.measurement.design import Usability
 from evaluation.measurement.loading import Answers
 from evaluation.measurement.usability import MOST_UNUSABLE, too_unusable
@@ -19,22 +20,23 @@ Groups = Mapping[tuple[str, ...], Sequence[Reading]]
 
 
 class UsabilityTest:
-    """Whether the unusable share of some calls is under the limit, as a pass needs it to be."""
+    """It follows the unusable share of some calls, and bets that it is over the limit."""
 
     def __init__(
-        self, is_usable: Usability, among: str, largest_cluster: float, largest_group: float, tests: int
+        self, is_usable: Usability, among: str, largest_cluster: float, largest_group: float, setup: Setup
     ) -> None:
         self._is_usable, self._among = is_usable, among
         self._largest_cluster, self._largest_group = largest_cluster, largest_group
-        # Looked at again and again, a share just over the limit would sooner or later dip under it.
-        self._under, self._over = Bettor(), Bettor(tests)
+        self._over = Bettor(setup.shares)
+        # With the first bets, a pass also had to win one on the share's being under the limit.
+        self._under = Bettor() if setup.has_first_bets else None
         self._calls = self._unusable = 0
         self._notes: set[str | None] = set()
         self.doubt: str | None = None
 
     @property
-    def shown_under(self) -> bool:
-        return self._under.won and not self.doubt
+    def allows_a_pass(self) -> bool:
+        return not self.doubt and (self._under is None or self._under.won)
 
     @property
     def shown_over(self) -> bool:
@@ -48,7 +50,8 @@ class UsabilityTest:
             self._unusable += len(unusable)
             self._notes.update(reading.note for reading in unusable)
             allowed = MOST_UNUSABLE * len(readings)
-            self._under.see((allowed - len(unusable)) / (1 - MOST_UNUSABLE) / self._largest_group)
+            if self._under:
+                self._under.see((allowed - len(unusable)) / (1 - MOST_UNUSABLE) / self._largest_group)
             excess += sum(map(_is_final, unusable)) - allowed
         self._over.see(excess / MOST_UNUSABLE / self._largest_cluster)
         self.doubt = too_unusable(self._unusable / self._calls, self._among, self._notes)

@@ -29,6 +29,7 @@ from evaluation.runs.planning.probes import Probes
 from evaluation.runs.spending.accounts import Accounts
 from evaluation.runs.spending.charges import payer_for
 from evaluation.runs.target import Target, parameters_of
+from evaluation.statistics.betting import BETTING_VERSION
 from providers.base import Provider
 from providers.errors import Unsupported
 from providers.messages import AnswerMode, Parameters
@@ -143,6 +144,7 @@ class Planner:
             max_image_edge=request.generation.max_image_edge,
             settings={name: _setting_manifest(request, benchmark, name, provider, model) for name in templates},
             parser_version=benchmark.parser_version,
+            betting_version=BETTING_VERSION,
             imported=False,
             warnings=await compute(material.all_warnings, calls),
         )
