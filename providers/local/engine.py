@@ -55,8 +55,8 @@ class Engine:
     def batch_size(self) -> int:
         return self._limit.size
 
-    def submit(self, requests: Sequence[Request]) -> list[Future[Reply]]:
-        """Each future gives a reply or raises CallFailed, and may be cancelled at any time."""
+    def submit(self, requests: Sequence[Request]) -> list[Future[Reply | CallFailed]]:
+        """Each future gives a reply or a failure, and may be cancelled at any time."""
         if jobs := [Job(request) for request in requests]:
             self._arrivals.put(jobs)
         return [job.reply for job in jobs]
@@ -199,13 +199,11 @@ class Engine:
             self._finish(jobs[0], failure)
 
     def _finish(self, job: Job, outcome: Reply | CallFailed) -> None:
+        if isinstance(outcome, Reply):
+            self._limit.note_answer()
+            self._reading_limit.note_answer()
         with suppress(InvalidStateError):  # it was cancelled meanwhile
-            if isinstance(outcome, Reply):
-                self._limit.note_answer()
-                self._reading_limit.note_answer()
-                job.reply.set_result(outcome)
-            else:
-                job.reply.set_exception(outcome)
+            job.reply.set_result(outcome)
 
 
 def _as_failure(error: BaseException) -> CallFailed:

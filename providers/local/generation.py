@@ -17,7 +17,7 @@ from providers.messages import Reply
 class _Draft:
     job: Job
     prompt_length: int
-    opening: str
+    opened_thinking: str
     cap: int
     # The token that the model has yet to read.
     last: int
@@ -47,7 +47,7 @@ class Generation:
         """`read` holds each prompt but for its last token."""
         self._sequences = Sequences.joined([self._sequences, read]) if self._drafts else read
         for job, prompt in zip(jobs, prompts, strict=True):
-            self._drafts.append(_Draft(job, len(prompt.tokens), prompt.opening, prompt.cap, prompt.tokens[-1]))
+            self._drafts.append(_Draft(job, len(prompt.tokens), prompt.opened_thinking, prompt.cap, prompt.tokens[-1]))
 
     def abandon(self) -> list[Job]:
         jobs = self.jobs
@@ -75,7 +75,7 @@ class Generation:
             draft.last = _sampled(draft, logits[row]) if draft.job.request.parameters.temperature else token
             draft.written.append(draft.last)
             if self._model.ends_with(draft.last) or len(draft.written) == draft.cap:
-                ended.append((draft.job, self._model.written_reply(draft.prompt_length, draft.opening, draft.written)))
+                ended.append((draft.job, self._model.written_reply(draft.prompt_length, draft.opened_thinking, draft.written)))
         return ended
 
 

@@ -3,6 +3,7 @@
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
+from providers.errors import CallFailed
 from providers.local.prompts import Prompt
 from providers.messages import Reply, Request
 
@@ -11,7 +12,7 @@ from providers.messages import Reply, Request
 class Job:
     request: Request
     # Never marked as running, so that it can be cancelled to the end.
-    reply: Future[Reply] = field(default_factory=Future)
+    reply: Future[Reply | CallFailed] = field(default_factory=Future)
     # Held only from shortly before its turn until it is read, as pixels are large.
     prompt: Future[Prompt] | None = None
     # It was in a group that failed, and may be the cause.

@@ -37,11 +37,6 @@ def gpu_count() -> int:
     return torch.cuda.device_count() if torch.cuda.is_available() else 0
 
 
-def library_versions() -> dict[str, str]:
-    """For the manifest alone. In the cache key, they would make every upgrade ask everything again."""
-    return {"torch": str(torch.__version__), "transformers": transformers.__version__}
-
-
 def choose_options(config: ProviderConfig) -> dict[str, Any]:
     """What goes into the manifest and the cache key. An option that is off is left out, so old keys stay valid."""
     device, _, index = config.device.partition(":")

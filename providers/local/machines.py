@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 from uuid import uuid4
 
 from providers.config import ProviderConfig
@@ -39,25 +39,6 @@ class Slot:
         return f"{self.node.id[:8] if self.node else 'local'}/{self.number}"
 
 
-class Replica(Protocol):
-    """A Worker somewhere else."""
-
-    async def call(self, method: str, *arguments: Any) -> Any:
-        """Raises Lost."""
-
-    async def close(self) -> None: ...
-
-
-class Machines(Protocol):
-    async def slots(self, placement: Placement | None) -> list[Slot]:
-        """Those that exist now: at least one, or it raises CallFailed. The first is asked for the placement."""
-
-    async def start(self, slot: Slot) -> Replica:
-        """Raises Lost."""
-
-    async def close(self) -> None: ...
-
-
 class ThisMachine:
     def __init__(self, config: ProviderConfig) -> None:
         self._config = config
@@ -68,7 +49,7 @@ class ThisMachine:
         gpus = placement.gpus if placement.options["device"] == "cuda" else 0
         return [Slot(number) for number in range(_replica_count(self._config, gpus))]
 
-    async def start(self, slot: Slot) -> Replica:
+    async def start(self, slot: Slot) -> Child:
         return await Child.start(_WORKER)
 
     async def close(self) -> None:
@@ -84,11 +65,13 @@ class Cluster:
         self._connecting = asyncio.Lock()
 
     async def slots(self, placement: Placement | None) -> list[Slot]:
+        """Gives those that exist now, or raises CallFailed if there are none."""
         address = self._config.ray_address
         try:
-            async with self._connecting:
-                async with asyncio.timeout(_CONNECT_SECONDS):
-                    nodes = await self._nodes()
+            async with self._connecting, asyncio.timeout(_CONNECT_SECONDS):
+                if self._driver is None or not self._driver.alive:
+                    self._driver = await Child.start(_DRIVER)
+                nodes = await self._driver.call("nodes", address)
         except (Lost, TimeoutError) as error:
             await self.close()
             raise CallFailed(
@@ -103,7 +86,7 @@ class Cluster:
         message = f"The Ray cluster at {address} has no node with {lacking}. Add one: ray start --address={address}"
         raise CallFailed(Fault.UNREACHABLE, message)
 
-    async def start(self, slot: Slot) -> Replica:
+    async def start(self, slot: Slot) -> "_Actor":
         if self._driver is None:
             raise Lost("the connection to the Ray cluster is gone")
         return _Actor(self._driver, slot)
@@ -112,12 +95,6 @@ class Cluster:
         if driver := self._driver:
             self._driver = None
             await driver.close()
-
-    async def _nodes(self) -> list[Node]:
-        if self._driver is None or not self._driver.alive:
-            self._driver = await Child.start(_DRIVER)
-        nodes: list[Node] = await self._driver.call("nodes", self._config.ray_address)
-        return nodes
 
 
 class _Actor:
@@ -133,6 +110,11 @@ class _Actor:
         with suppress(Lost, TimeoutError):
             async with asyncio.timeout(5):
                 await self._driver.call("end", self._name)
+
+
+Machines = ThisMachine | Cluster
+# A replica is a Worker somewhere else. Starting or calling one may raise Lost.
+Replica = Child | _Actor
 
 
 def cluster_slots(config: ProviderConfig, nodes: list[Node], device: str) -> list[Slot]:

@@ -6,11 +6,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+import transformers
 
 from providers.errors import CallFailed, Fault
 from providers.messages import Reply, Stop, Usage
 
 Tokens = tuple[int, ...]
+
+# These are for the manifest alone. In the cache key, they would make every upgrade ask everything again.
+_LIBRARIES = {"torch": str(torch.__version__), "transformers": transformers.__version__}
 
 
 @dataclass(frozen=True)
@@ -38,16 +42,17 @@ class LocalModel:
         ends = self.network.generation_config.eos_token_id
         return token in (ends if isinstance(ends, list | tuple) else [ends])
 
-    def written_reply(self, prompt_length: int, opening: str, written: Sequence[int]) -> Reply:
-        """`opening` is the thinking that the prompt began. Without it, thinking that is cut short would be read."""
+    def written_reply(self, prompt_length: int, thinking: str, written: Sequence[int]) -> Reply:
+        """`thinking` is what the prompt began of it. Without that, thinking that is cut short would be read."""
         ended = self.ends_with(written[-1])
         shown = written[:-1] if ended and self.has_special_markers else written
         return Reply(
-            text=opening + self.tokenizer.decode(shown, skip_special_tokens=not self.has_special_markers),
+            text=thinking + self.tokenizer.decode(shown, skip_special_tokens=not self.has_special_markers),
             stop=Stop.COMPLETE if ended else Stop.TRUNCATED,
             vendor_stop="eos" if ended else "length",
             served_model=f"{self.name}@{self.weights}",
             usage=Usage(prompt_length, len(written)),
+            libraries=_LIBRARIES,
         )
 
     def scored_reply(
@@ -63,6 +68,7 @@ class LocalModel:
             probabilities={option: math.exp(uncounted.pop(tokens, -math.inf)) for option, tokens in options.items()},
             served_model=f"{self.name}@{self.weights}",
             usage=Usage(prompt_length, 0),
+            libraries=_LIBRARIES,
         )
 
     def on_device(self, inputs: dict[str, Any]) -> dict[str, Any]:

@@ -48,7 +48,7 @@ def _write(model: LocalModel, prompt: Prompt, inputs: dict[str, Any], cancelled:
     )
     # An encoder-decoder's output starts with one token of its own, not with the prompt.
     start = 1 if model.network.config.is_encoder_decoder else len(prompt.tokens)
-    return model.written_reply(len(prompt.tokens), prompt.opening, output[0, start:].tolist())
+    return model.written_reply(len(prompt.tokens), prompt.opened_thinking, output[0, start:].tolist())
 
 
 def _logits_along(model: LocalModel, inputs: dict[str, Any], stem: Tokens) -> torch.Tensor:

@@ -1,10 +1,11 @@
-"""Reading prompts in a batch, with each image encoded and read once for all its prompts."""
+"""Reading prompts in a batch, with what they share read once: an image, or the words that they all start with."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from os.path import commonprefix
 
 import torch
-from transformers.cache_utils import DynamicCache
+from transformers import DynamicCache
 
 from providers.errors import CallFailed, Fault
 from providers.local.model import LocalModel
@@ -23,13 +24,19 @@ class Prefill:
         self._openings: dict[Hashable, Sequences] = {}
 
     def read(self, prompts: Sequence[Prompt]) -> Sequences:
-        """All but the last token of each prompt, which the caller goes on from. Either all have an image, or none."""
-        start = self._read_openings(prompts) if prompts[0].request.image else Sequences.empty(len(prompts))
+        """Reads all but the last token of each prompt, where the caller goes on. Either all have an image, or none."""
+        start = self._read_openings(prompts) if prompts[0].request.image else self._read_shared_start(prompts)
         rests = [prompt.tokens[length:-1] for prompt, length in zip(prompts, start.lengths, strict=True)]
         return start.extended(self._model.network, rests)[0]
 
     def forget(self) -> None:
         self._openings.clear()
+
+    def _read_shared_start(self, prompts: Sequence[Prompt]) -> Sequences:
+        shared = tuple(commonprefix([prompt.tokens[:-1] for prompt in prompts]))  # noqa: RUF071 - no path
+        if len(prompts) == 1 or not shared:
+            return Sequences.empty(len(prompts))
+        return Sequences.empty(1).extended(self._model.network, [shared])[0].select([0] * len(prompts))
 
     def _read_openings(self, prompts: Sequence[Prompt]) -> Sequences:
         keys = [self._key(prompt) for prompt in prompts]

@@ -37,7 +37,7 @@ class Prompt:
     # The most tokens that may follow: the longest option, or the reply.
     cap: int
     # The thinking that the chat template has begun, which the reply goes on with.
-    opening: str
+    opened_thinking: str
 
 
 class Prompter:
@@ -68,8 +68,8 @@ class Prompter:
             raise CallFailed(
                 Fault.REJECTED, f"{message}, its answer included. Shorten the prompt, or shrink the image."
             )
-        opening = "" if scoring else self._template.opened_thinking(request, switch)
-        return Prompt(request, tokens, text, pixels, options, min(cap, room), opening)
+        thinking = "" if scoring else self._template.opened_thinking(request, switch)
+        return Prompt(request, tokens, text, pixels, options, min(cap, room), thinking)
 
     def _without_image(self, request: Request, switch: Switch) -> Inputs:
         if request.chat and self._model.processor.chat_template:

@@ -11,7 +11,7 @@ from providers.credentials import Credentials
 from providers.errors import CallFailed, Unsupported
 from providers.extras import how_to_install
 from providers.local import weights
-from providers.local.machines import Cluster, Machines, ThisMachine
+from providers.local.machines import Cluster, ThisMachine
 from providers.local.pool import Pool
 from providers.local.traits import Traits
 from providers.local.worker import Placement
@@ -25,7 +25,7 @@ class LocalProvider(Provider):
 
     def __init__(self, name: str, config: ProviderConfig, credentials: Credentials | None = None) -> None:
         super().__init__(name, config, credentials)
-        self._machines: Machines = Cluster(config) if config.ray_address else ThisMachine(config)
+        self._machines = Cluster(config) if config.ray_address else ThisMachine(config)
         self._pools: dict[tuple[str, str], Pool] = {}
         self._placement: Placement | None = None
         self._placing = asyncio.Lock()

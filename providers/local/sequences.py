@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import torch
 from torch.nn.functional import pad
-from transformers.cache_utils import DynamicCache, DynamicLayer
+from transformers import DynamicCache, DynamicLayer
 
 from providers.local.model import Tokens
 

@@ -36,9 +36,9 @@ def traits_of(name: str, processor: Any, sees_images: bool) -> Traits:
         uses_torchvision=uses_torchvision(processor),
         needs_markers_kept=has_special_markers(processor) or bool(template.opened_thinking(writing, {})),
         scores_in_thinking=bool(template.opened_thinking(scoring, {})),
-        without_thinking=_or_refusal(lambda: template.thinking_switch(unthinking)),
-        system_refusal=_or_refusal(lambda: template.check_system(with_image=False)),
-        system_refusal_with_images=_or_refusal(lambda: template.check_system(with_image=True)),
+        without_thinking=or_refusal(lambda: template.thinking_switch(unthinking)),
+        system_refusal=or_refusal(lambda: template.check_system(with_image=False)),
+        system_refusal_with_images=or_refusal(lambda: template.check_system(with_image=True)),
     )
 
 
@@ -53,7 +53,8 @@ def has_special_markers(processor: Any) -> bool:
     return any(not tokenizer.decode([number], skip_special_tokens=True) for number in markers)
 
 
-def _or_refusal(check: Callable[[], T]) -> T | CallFailed:
+def or_refusal(check: Callable[[], T]) -> T | CallFailed:
+    """Returns the failure that `check` raises, so that it can cross to the service as a value."""
     try:
         return check()
     except CallFailed as refusal:

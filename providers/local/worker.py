@@ -7,7 +7,7 @@ import gc
 import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
@@ -15,7 +15,7 @@ from providers.config import ProviderConfig
 from providers.errors import CallFailed, Fault
 from providers.extras import how_to_install
 from providers.local.child import summary
-from providers.local.traits import Traits
+from providers.local.traits import Traits, or_refusal
 from providers.local.weights import forbid_hub_kernels
 from providers.messages import Reply, Request
 
@@ -43,22 +43,18 @@ class Worker:
         # Without huge pages, Linux takes longer to hand torch a large tensor than torch takes to fill it.
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
         gc.set_threshold(100_000)  # at the default, a quarter of importing torch is garbage collection
-        self._calls: dict[int, Future[Reply]] = {}
+        self._calls: dict[int, Future[Reply | CallFailed]] = {}
 
     def placement(self, config: ProviderConfig) -> Placement | CallFailed:
-        try:
+        def find() -> Placement:
             loading = _import_loading(config)
             return Placement(loading.choose_options(config), loading.gpu_count())
-        except CallFailed as failed:
-            return failed
+
+        return or_refusal(find)
 
     def traits(self, config: ProviderConfig, name: str, weights: str) -> Traits | CallFailed:
         """This needs no GPU."""
-        try:
-            found: Traits = _import_loading(config).read_traits(name, weights, config)
-        except CallFailed as failed:
-            return failed
-        return found
+        return or_refusal(lambda: _import_loading(config).read_traits(name, weights, config))
 
     def load(
         self, config: ProviderConfig, name: str, weights: str, options: Mapping[str, Any], replica: int
@@ -72,7 +68,6 @@ class Worker:
 
         from providers.local import engine, loading
 
-        self._libraries = loading.library_versions()
         try:
             self._engine = engine.Engine(loading.load(name, weights, config, replica), config.max_batch_size)
         except CallFailed as failed:
@@ -88,13 +83,7 @@ class Worker:
         done = [number for number, call in self._calls.items() if call.done()]
         if not done:
             self._engine.check_alive()
-        return Progress({number: self._outcome(self._calls.pop(number)) for number in done}, self._engine.batch_size)
-
-    def _outcome(self, call: Future[Reply]) -> Reply | CallFailed:
-        try:
-            return replace(call.result(), libraries=self._libraries)
-        except CallFailed as failed:
-            return failed
+        return Progress({number: self._calls.pop(number).result() for number in done}, self._engine.batch_size)
 
 
 def _import_loading(config: ProviderConfig) -> ModuleType:

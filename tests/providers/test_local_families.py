@@ -82,7 +82,7 @@ def mixed_requests(sees):
 
 
 def answers(engine, requests):
-    return [call.exception(60) or call.result() for call in engine.submit(requests)]
+    return [call.result(60) for call in engine.submit(requests)]
 
 
 def assert_plain(replies, requests, loop):
