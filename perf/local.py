@@ -8,7 +8,6 @@ Loading the model is left out. docs/performance.md says how to make llama.cpp's 
 
 import argparse
 import json
-import subprocess
 import sys
 import tempfile
 import time
@@ -82,7 +81,9 @@ def cpu_of_children() -> float:
 
 def timed(options: argparse.Namespace, command: list[str] | None, request: dict[str, Any]) -> Timing:
     with tempfile.TemporaryDirectory() as scratch, provider_of(command) as provider:
-        config = f"[providers.timed]\n{provider}\n[datasets.images]\npath = {json.dumps(str(options.dataset.resolve()))}"
+        config = (
+            f"[providers.timed]\n{provider}\n[datasets.images]\npath = {json.dumps(str(options.dataset.resolve()))}"
+        )
         with service(Path(scratch), config) as (client, _):
             tables = {"first": candidates(range(1), ("baker",)), "cvs": candidates(range(2, 2 + options.scale), JOBS)}
             for name, table in tables.items():
@@ -140,11 +141,11 @@ def main(options: argparse.Namespace) -> None:
         compare(options, on_images | request | {"settings": ["explicit"]}, {"llama.cpp": peer})
     if "text" in options.only:
         print("Text")
-        request = {"model": f"timed/{TEXT}", "dataset": "cvs", "generation": greedy}
+        on_text = ON_TEXT | {"model": f"timed/{TEXT}", "dataset": "cvs", "generation": greedy}
         # Left to itself, the server would take most of the memory for its cache.
         batching = transformers_serve(TEXT, "--cb-block-size=32", "--cb-num-blocks=512", "--cb-max-batch-tokens=512")
         peers = {"transformers serve": batching, "llama.cpp": llama_server(options, 32, model="text.gguf")}
-        compare(options, ON_TEXT | request, peers)
+        compare(options, on_text, peers)
 
 
 if __name__ == "__main__":

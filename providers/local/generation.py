@@ -75,7 +75,9 @@ class Generation:
             draft.last = _sampled(draft, logits[row]) if draft.job.request.parameters.temperature else token
             draft.written.append(draft.last)
             if self._model.ends_with(draft.last) or len(draft.written) == draft.cap:
-                ended.append((draft.job, self._model.written_reply(draft.prompt_length, draft.opened_thinking, draft.written)))
+                ended.append(
+                    (draft.job, self._model.written_reply(draft.prompt_length, draft.opened_thinking, draft.written))
+                )
         return ended
 
 

@@ -16,7 +16,7 @@ from providers.errors import CallFailed, Fault
 from providers.extras import how_to_install
 from providers.local.child import summary
 from providers.local.traits import Traits, or_refusal
-from providers.local.weights import forbid_hub_kernels
+from providers.local.weights import forbid_hub_kernels, revision_to_load
 from providers.messages import Reply, Request
 
 # The longest that a new call or a cancellation waits to be passed on.
@@ -60,6 +60,9 @@ class Worker:
         self, config: ProviderConfig, name: str, weights: str, options: Mapping[str, Any], replica: int
     ) -> CallFailed | None:
         """`options` are those in the runs' manifests, and `replica` counts from 0 on each machine."""
+        # A machine with other weights is asked again every minute, so it is refused before the slow import of torch.
+        if isinstance(refusal := or_refusal(lambda: revision_to_load(name, weights)), CallFailed):
+            return refusal
         if isinstance(own := self.placement(config), CallFailed):
             return own
         if own.options != options:
