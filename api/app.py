@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from fastapi import FastAPI
+from fastapi.openapi.constants import REF_TEMPLATE
 
 from api import problems
 from api.guards import BodyLimit, LocalCallersOnly
@@ -38,7 +39,9 @@ from evaluation.service import Service
 class Application(FastAPI):
     def openapi(self) -> dict[str, Any]:
         if self.openapi_schema is None:
-            super().openapi()["components"]["schemas"]["Problem"] = problems.Problem.model_json_schema()
+            problem = problems.Problem.model_json_schema(mode="serialization", ref_template=REF_TEMPLATE)
+            schemas = super().openapi()["components"]["schemas"]
+            schemas |= problem.pop("$defs") | schemas | {"Problem": problem}
         assert self.openapi_schema is not None
         return self.openapi_schema
 

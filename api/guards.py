@@ -9,7 +9,7 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from api.problems import problem
+from api.problems import as_response, problem
 
 MOST_JSON_BYTES = 4_000_000
 MOST_UPLOAD_BYTES = {"/runs/import": 1_000_000_000, "/datasets": 20_000_000_000}
@@ -37,7 +37,7 @@ class LocalCallersOnly:
                 "With no API key, the service answers only at a loopback address, and not to other sites' pages. Set "
                 "OCCUAUDIT_API_KEY."
             )
-            return await problem(403, detail)(scope, receive, send)
+            return await as_response(problem(403, detail))(scope, receive, send)
         return await self._app(scope, receive, send)
 
 
@@ -52,7 +52,7 @@ class BodyLimit:
         limit = MOST_UPLOAD_BYTES.get(scope["path"], MOST_JSON_BYTES)
         detail = f"The body is larger than the limit of {limit // 1_000_000:,} MB."
         if int(headers.get("content-length", 0)) > limit:
-            return await problem(413, detail)(scope, receive, send)
+            return await as_response(problem(413, detail))(scope, receive, send)
         received, document = 0, bytearray()
         is_json = "json" in headers.get("content-type", "").lower() and limit == MOST_JSON_BYTES
 

@@ -2,11 +2,11 @@
 
 import errno
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 from http import HTTPStatus
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -16,10 +16,12 @@ from starlette.exceptions import HTTPException
 
 from api import request_log, sessions
 from api.pages.rendering import render
-from api.pages.wording import plain_refusal
+from api.pages.wording import in_labels
 from evaluation.core import logs
 from evaluation.core.errors import Conflict, InvalidInput, NotFound, ServiceError, TooMany, Unavailable
+from evaluation.core.messages import MessageText, WithMessages
 from evaluation.core.validation import explain
+from providers.message_parts import FieldPath, joined
 from storage.errors import DiskFull, StorageError
 from storage.rows import storable
 
@@ -47,13 +49,22 @@ _MOST_ERRORS = 100
 _PAGES = ("/", "/new", "/compare", "/sign-in", "/sign-out")
 
 
-class Problem(BaseModel):
+class FieldFault(BaseModel):
+    pointer: str = Field(
+        description="A JSON Pointer to the field, in the body, the form or the query.", examples=["#/gates/0/max_abs"]
+    )
+    detail: str
+
+
+class Problem(WithMessages):
     type: str = Field(examples=["urn:occuaudit:problem:invalid-request"])
     title: str
     status: int
-    detail: str = Field(description="The cause, and what to do next.")
-    valid: list[str] | None = Field(None, description="What would have been accepted.")
-    errors: list[str] | None = Field(None, description="The separate things that are wrong.")
+    detail: MessageText = Field(description="The cause, and what to do next.")
+    cause: MessageText | None = Field(None, description="What `detail` says before it lists `errors`, if anything.")
+    valid: list[MessageText] | None = Field(None, description="What would have been accepted.")
+    errors: list[MessageText] | None = Field(None, description="The separate things that are wrong.")
+    faults: list[FieldFault] | None = Field(None, description="The things that are wrong in a field that is known.")
 
 
 DOCUMENTED: dict[int | str, dict[str, Any]] = {
@@ -62,26 +73,17 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
 }
 
 
-def problem(
-    status: int,
-    detail: str,
-    valid: Sequence[str] | None = None,
-    errors: Sequence[str] = (),
-    headers: Mapping[str, str] | None = None,
-) -> Response:
-    body = Problem(
-        type=f"urn:occuaudit:problem:{_TYPE_OF_STATUS.get(status, 'internal')}",
-        title=HTTPStatus(status).phrase,
-        status=status,
-        detail=storable(detail),
-        valid=None if valid is None else list(map(storable, valid)),
-        errors=list(map(storable, errors[:_MOST_ERRORS])) or None,
-    )
-    return Response(body.model_dump_json(exclude_none=True), status, headers, MEDIA_TYPE)
+def problem(status: int, detail: str, **more: Any) -> Problem:
+    kind = f"urn:occuaudit:problem:{_TYPE_OF_STATUS.get(status, 'internal')}"
+    return Problem(type=kind, title=HTTPStatus(status).phrase, status=status, detail=detail, **more)
+
+
+def as_response(found: Problem, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(found.model_dump_json(exclude_none=True), found.status, headers, MEDIA_TYPE)
 
 
 def install(app: FastAPI) -> None:
-    explainers: dict[type[Exception], Callable[[Request, Any], Response]] = {
+    explainers: dict[type[Exception], Callable[[Request, Any], Problem]] = {
         ServiceError: _refused,
         RequestValidationError: _invalid,
         HTTPException: _http_error,
@@ -92,15 +94,17 @@ def install(app: FastAPI) -> None:
         app.add_exception_handler(kind, partial(_answer, explainer))
 
 
-async def _answer(explainer: Callable[[Request, Any], Response], request: Request, error: Exception) -> Response:
+async def _answer(explainer: Callable[[Request, Any], Problem], request: Request, error: Exception) -> Response:
     """A browser gets the problem in the pages' words, and as a page if it asked for one."""
-    response = explainer(request, error)
-    found = Problem.model_validate_json(bytes(response.body))
+    found = explainer(request, error)
     if sessions.PAGE_HEADER in request.headers:
-        return problem(found.status, plain_refusal(found.detail))
+        detail = "Your sign-in has ended." if found.status == 401 else in_labels(found.detail)
+        return as_response(problem(found.status, detail, faults=found.faults))
     is_page = request.query_params.get("format") == "html" or request.url.path in _PAGES
     if not (sessions.is_navigation(request.headers) or (is_page and "text/html" in request.headers.get("accept", ""))):
-        return response
+        headers = error.headers if isinstance(error, HTTPException) else None
+        # This handler answers from outside the middleware that adds the request's id.
+        return as_response(found, {request_log.HEADER: _request_id()} if explainer is _unexpected else headers)
     if found.status == 401:
         back = f"{request.url.path}?{request.url.query}".rstrip("?")
         return RedirectResponse(f"/sign-in?{urlencode({'next': back})}", 303)
@@ -109,11 +113,23 @@ async def _answer(explainer: Callable[[Request, Any], Response], request: Reques
     return await render(request, "problem.html", found.status, problem=found)
 
 
-def _refused(request: Request, refusal: ServiceError) -> Response:
-    return problem(_STATUS_OF_REFUSAL[type(refusal)], str(refusal), refusal.valid, refusal.faults)
+def _refused(request: Request, refusal: ServiceError) -> Problem:
+    status, cause = _STATUS_OF_REFUSAL[type(refusal)], refusal.cause if refusal.faults else None
+    return problem(status, str(refusal), cause=cause, **_lists(refusal))
 
 
-def _invalid(request: Request, failure: RequestValidationError) -> Response:
+def _lists(refusal: ServiceError) -> dict[str, Any]:
+    located = [(path, fault) for path, fault in refusal.located()[:_MOST_ERRORS] if path]
+    faults = [FieldFault(pointer=_pointer(path), detail=storable(fault)) for path, fault in located]
+    return {"valid": refusal.valid, "errors": refusal.faults[:_MOST_ERRORS] or None, "faults": faults or None}
+
+
+def _pointer(path: FieldPath) -> str:
+    """Write it as the fragment of a URI, as RFC 9457 does."""
+    return "#/" + "/".join(quote(str(key).replace("~", "~0").replace("/", "~1")) for key in path)
+
+
+def _invalid(request: Request, failure: RequestValidationError) -> Problem:
     errors = list(failure.errors())
     if errors[0]["type"] == "json_invalid":
         return problem(
@@ -125,16 +141,16 @@ def _invalid(request: Request, failure: RequestValidationError) -> Response:
     sentences, valid = explain(
         [{**error, "loc": error["loc"][1:]} for error in errors], body and body.field_info.annotation
     )
-    return problem(422, " ".join(sentences[:5]), valid, sentences)
+    return problem(422, joined(sentences[:5]), **_lists(InvalidInput("", valid=valid, faults=sentences)))
 
 
-def _http_error(request: Request, error: HTTPException) -> Response:
+def _http_error(request: Request, error: HTTPException) -> Problem:
     detail = error.detail
     if error.status_code in (404, 405):
         detail = f"There is no route {request.method} {request.url.path}. /openapi.json lists the routes."
     elif error.status_code == 400 and error.__cause__:
         detail = _why_unreadable(error.__cause__) or detail
-    return problem(error.status_code, detail, headers=error.headers)
+    return problem(error.status_code, detail)
 
 
 def _why_unreadable(cause: BaseException) -> str | None:
@@ -148,16 +164,18 @@ def _why_unreadable(cause: BaseException) -> str | None:
     return None
 
 
-def _storage_failed(request: Request, error: StorageError) -> Response:
+def _storage_failed(request: Request, error: StorageError) -> Problem:
     logger.error("%s", error)
     if isinstance(error, DiskFull):
         return problem(503, _DISK_FULL)
     return problem(503, "The database cannot be used. Ask the operator to check the disk and the service's log.")
 
 
-def _unexpected(request: Request, error: Exception) -> Response:
-    request_id = str(logs.request_id.get())
-    headers = {request_log.HEADER: request_id}
+def _unexpected(request: Request, error: Exception) -> Problem:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return problem(503, _DISK_FULL, headers=headers)
-    return problem(500, f"An internal error occurred. The service's log has it under {request_id}.", headers=headers)
+        return problem(503, _DISK_FULL)
+    return problem(500, f"An internal error occurred. The service's log has it under {_request_id()}.")
+
+
+def _request_id() -> str:
+    return str(logs.request_id.get())

@@ -103,9 +103,8 @@ class Client:
         abandon_batches: bool = False,
     ) -> Run:
         """`api_key` and `headers` are those of the run's own endpoint."""
-        # An older service would refuse the fields that it does not know.
-        newer = {"headers": dict(headers or {}), "abandon_batches": abandon_batches}
-        changes = {"budget_usd": budget_usd, "api_key": api_key} | {name: used for name, used in newer.items() if used}
+        secrets = {"api_key": api_key, "headers": dict(headers or {})}
+        changes = {"budget_usd": budget_usd, "abandon_batches": abandon_batches, **secrets}
         return Run.from_json(self.call("POST", _run_path(run_id, "resume"), json=changes))
 
     def delete(self, run_id: str) -> None:
@@ -220,7 +219,7 @@ class Client:
     def _refuse(self, response: httpx.Response) -> NoReturn:
         if _is_problem(response):
             body = response.json()
-            raise Problem(response.status_code, body["detail"], body.get("valid", ()), body.get("errors", ()))
+            raise Problem(response.status_code, body["detail"], body.get("valid", ()), body.get("errors", ()), body)
         if self._proxy_variable and response.status_code in (
             httpx.codes.FORBIDDEN,
             httpx.codes.PROXY_AUTHENTICATION_REQUIRED,

@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 def _known(kind: type[T], body: Json, **own: Any) -> T:
-    """An older service sends fewer fields, and a newer one more."""
+    """Make a record of the fields that it has. The service sends more."""
     names = {member.name for member in fields(kind)}  # type: ignore[arg-type]
     return kind(**{name: value for name, value in body.items() if name in names} | own)
 

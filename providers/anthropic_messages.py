@@ -26,6 +26,7 @@ from providers.hosted import (
     unfinished,
     with_headers,
 )
+from providers.message_parts import naming
 from providers.messages import AnswerMode, Parameters, Reply, Request, Stop, Usage
 from providers.usage import anthropic_usage
 
@@ -67,10 +68,11 @@ class MessagesProvider(HostedProvider):
         temperature, effort = parameters.temperature, parameters.reasoning_effort
         if temperature is not None and not UP_TO_4_6.search(model):
             raise Unsupported(
-                f"{model} takes no temperature: only Claude up to 4.6 does. Remove generation.temperature."
+                f"{model} takes no temperature: only Claude up to 4.6 does. "
+                + naming("Remove `generation.temperature`.")
             )
         if temperature is not None and temperature > 1:
-            raise Unsupported("Claude takes a temperature from 0 to 1. Lower generation.temperature.")
+            raise Unsupported(naming("Claude takes a temperature from 0 to 1. Lower `generation.temperature`."))
         sent = given(max_tokens=parameters.max_tokens, temperature=temperature)
         thinking_off = next((kind for models, kind in _THINKING_OFF.items() if models.search(model)), None)
         efforts = ("none", *_EFFORTS) if thinking_off else _EFFORTS

@@ -27,6 +27,7 @@ from providers.hosted import (
     unfinished,
     with_headers,
 )
+from providers.message_parts import naming
 from providers.messages import AnswerMode, Parameters, Reply, Request, Stop, Usage
 from providers.usage import gemini_usage
 
@@ -61,7 +62,8 @@ class GeminiProvider(HostedProvider):
         if parameters.temperature is not None and not _HONOURS_TEMPERATURE.search(model):
             raise Unsupported(
                 f"{model} is not known to honour a temperature, and the newer models would ignore it: only Gemini up "
-                "to 3.5 Flash, and Gemma, take one. Remove generation.temperature, or name such a model by its version."
+                "to 3.5 Flash, and Gemma, take one. "
+                + naming("Remove `generation.temperature`, or name such a model by its version.")
             )
         effort = parameters.reasoning_effort
         if effort not in (None, *_EFFORTS):

@@ -23,6 +23,7 @@ from providers.credentials import Credentials
 from providers.errors import CallFailed, Fault, Unsupported
 from providers.http import GuardedClient, ReplyTooLarge
 from providers.inline_thinking import answer_of
+from providers.message_parts import naming
 from providers.messages import AnswerMode, Image, Parameters, Reply, Request, Stop, Usage
 from providers.usage import tier_named
 
@@ -127,8 +128,8 @@ class HostedProvider(Provider):
             yield
         except CallFailed as failure:
             # Some servers quote the key that they refuse, and this message is stored and returned.
-            failure.message = self.http.without_secrets(failure.message)[:_MESSAGE_LENGTH]
-            failure.args = (failure.message,)
+            if (safe := self.http.without_secrets(failure.message)[:_MESSAGE_LENGTH]) != failure.message:
+                failure.message, failure.args = safe, (safe,)
             raise failure from None
         except RecursionError as error:
             raise _beyond_reading() from error
@@ -367,7 +368,7 @@ def unfinished(reason: Any, usage: Usage | None) -> CallFailed:
 
 
 def no_probabilities() -> CallFailed:
-    message = 'The server answered without the probabilities that were asked for. Use "answer_mode": "generate".'
+    message = naming("The server answered without the probabilities that were asked for. Use `answer_mode=generate`.")
     return CallFailed(Fault.REJECTED, message, maybe_billed=True)
 
 

@@ -210,6 +210,7 @@ class RunRow:
     schedule: str | None = None
     reason: str | None = None
     reason_code: str | None = None
+    reason_parts: list[dict[str, Any]] | None = None
     idempotency_key: str | None = None
     request_digest: str | None = None
     started_at: datetime | None = None

@@ -3,6 +3,7 @@
 A run that cannot be read comes back as a failed one that has `unreadable`. Queries for runs to use leave it out.
 """
 
+import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -204,7 +205,13 @@ def _history(conditions: str) -> str:
 
 
 def move(
-    cursor: Cursor, number: int, old: Sequence[str], new: str, reason: str | None = None, code: str | None = None
+    cursor: Cursor,
+    number: int,
+    old: Sequence[str],
+    new: str,
+    reason: str | None = None,
+    code: str | None = None,
+    parts: Sequence[Mapping[str, Any]] = (),
 ) -> bool:
     """Change a run's status if it is one of `old`, and say whether it was."""
     changed = scalar(
@@ -214,6 +221,7 @@ def move(
             status = $new,
             reason = $reason,
             reason_code = $code,
+            reason_parts = $parts,
             started_at = coalesce(started_at, CASE WHEN $new = 'running' THEN now() END),
             stopped_at = CASE WHEN $new NOT IN ('queued', 'running') THEN now() END
         WHERE number = $number AND list_contains($old::VARCHAR[], status)
@@ -224,6 +232,7 @@ def move(
             "new": str(new),
             "reason": reason and storable(reason),
             "code": code,
+            "parts": json.dumps(parts) if parts else None,
         },
     )
     return bool(changed)

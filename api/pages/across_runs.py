@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from api.pages.rendering import page_url
-from api.pages.wording import LABELS, meaning_of
+from api.pages.wording import label_of, meaning_of
 from evaluation.benchmarks.analysis import Analysis
 from evaluation.benchmarks.base import Benchmark
 from evaluation.presentation.charts import (
@@ -155,7 +155,7 @@ def _subject_notes(standing: Standing, board: Board) -> Iterator[str]:
     if standing.system:
         yield f"system prompt {standing.system}"
     if any(other.model == standing.model and other.generation != standing.generation for other in board.standings):
-        yield from (f"{LABELS[f'generation.{name}'].lower()} {value}" for name, value in standing.generation.items())
+        yield from (f"{label_of(name).lower()} {value}" for name, value in standing.generation.items())
 
 
 def _trend_mark(point: TrendPoint, setting: str, metric: str) -> Mark:

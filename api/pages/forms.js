@@ -2,11 +2,22 @@
 // Not form.dataset, which is the field of that name where the form has one.
 const hint = (form, name) => form.getAttribute(`data-${name}`);
 
+// Each is an input's name, and which of the inputs with that name it is. A field with no input was typed as JSON.
+function markAtFault(form, inputs) {
+  for (const input of form.querySelectorAll("[aria-invalid]")) input.removeAttribute("aria-invalid");
+  for (const [name, index] of inputs) {
+    const input = [...form.elements].filter((each) => each.name === name)[index] ?? form.elements.other;
+    input?.setAttribute("aria-invalid", "true");
+    input?.closest("details")?.setAttribute("open", "");
+  }
+}
+
 // A form that calls the JSON API.
 async function callApi(form) {
   const data = new FormData(form);
   const fields = form.enctype === "multipart/form-data" ? data : Object.fromEntries([...data].filter(([, value]) => value));
-  const response = await send(hint(form, "method") ?? "POST", hint(form, "post"), fields);
+  const refused = (faults) => markAtFault(form, faults.map(({ pointer }) => [pointer.split("/")[1], 0]));
+  const response = await send(hint(form, "method") ?? "POST", hint(form, "post"), fields, refused);
   if (!response) return;
   const made = response.headers.get("Location");
   if (hint(form, "then")) location.assign(hint(form, "then"));
@@ -27,6 +38,7 @@ async function showOutcome(form, submitter) {
   }
   document.getElementById("outcome")?.remove();
   form.append((await pageIn(response)).getElementById("outcome"));
+  markAtFault(form, JSON.parse(form.lastElementChild.dataset.inputs ?? "[]"));
   form.lastElementChild.scrollIntoView({ block: "nearest" });
 }
 

@@ -13,15 +13,17 @@ function showFailure(detail, signedOut = false) {
   notice.querySelector("a").hidden = !signedOut;
 }
 
-// Returns the response, or shows why there is none.
-async function send(method, address, body) {
+// Returns the response, or shows why there is none and hands a refusal's faults to `refused`.
+async function send(method, address, body, refused) {
   showFailure("");
   const isForm = body instanceof FormData;
   const headers = isForm ? OF_THIS_PAGE : { ...OF_THIS_PAGE, "Content-Type": "application/json" };
   try {
     const response = await fetch(address, { method, headers, body: isForm ? body : JSON.stringify(body) });
     if (response.ok) return response;
-    showFailure((await response.json()).detail, response.status === 401);
+    const problem = await response.json();
+    showFailure(problem.detail, response.status === 401);
+    refused?.(problem.faults ?? []);
   } catch {
     showFailure("The service did not answer. Try again.");
   }

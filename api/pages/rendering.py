@@ -14,10 +14,12 @@ from fastapi.responses import HTMLResponse
 from markupsafe import Markup
 
 from api.pages import wording
+from api.pages.run_form import inputs_at_fault
 from evaluation.benchmarks.registry import BENCHMARKS
 from evaluation.core.manifest import SERVICE_VERSION
 from evaluation.core.request import RunRequest
 from evaluation.core.subject import fingerprint
+from evaluation.gates.results import BOUND_WORDS
 from evaluation.presentation.document import only, title
 from evaluation.reports.across_runs.comparisons import run_name
 from evaluation.reports.formats import drift_heading, prompt_caption
@@ -117,8 +119,8 @@ _templates.globals.update(
     page_url=page_url,
     this_page=this_page,
     reasons_text=reasons_text,
-    labels=wording.LABELS,
-    bounds=wording.BOUNDS,
+    label_of=wording.label_of,
+    bounds=BOUND_WORDS,
 )
 _templates.filters.update(
     dollars=_dollars,
@@ -127,10 +129,8 @@ _templates.filters.update(
     number="{:,}".format,
     words=title,
     only=_only,
-    plain=wording.plain,
-    plain_refusal=wording.plain_refusal,
-    plain_gate=wording.plain_gate,
-    plain_table=wording.plain_table,
+    in_labels=wording.in_labels,
+    inputs_at_fault=inputs_at_fault,
     run_name=run_name,
     prompt_caption=prompt_caption,
     drift_heading=drift_heading,

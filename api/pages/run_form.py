@@ -5,8 +5,9 @@ from typing import Any
 
 from starlette.datastructures import FormData
 
+from api.pages.wording import input_at
 from evaluation.benchmarks.base import Benchmark
-from evaluation.core.errors import InvalidInput
+from evaluation.core.errors import InvalidInput, ServiceError
 from evaluation.core.request import Generation, RunOptions, RunRequest
 from evaluation.core.validation import validated
 
@@ -77,6 +78,24 @@ def request_of(form: FormData) -> RunRequest:
     if isinstance(fields.get("endpoint"), dict):
         fields["endpoint"] |= filled(form, "api_key")
     return validated(RunRequest, fields, REFUSAL)
+
+
+def inputs_at_fault(refusal: ServiceError, form: FormData) -> list[tuple[str, int]]:
+    """Give the name of each input that the refusal is about, and which of the inputs with that name it is."""
+    gates = [row for row, number in enumerate(form.getlist("gate_value")) if str(number).strip()]
+    # An audit's requests come after the runs that it gathers, and have their benchmark's name before their inputs'.
+    prefixes: dict[object, object] = dict(enumerate(form.getlist("benchmarks"), start=len(form.getlist("gather"))))
+    found: list[tuple[str, int]] = []
+    for path, _ in refusal.located():
+        match input_at(path):
+            case ("gates",):
+                found += [("gate_value", row) for row in gates]
+            case ("gates", int(index), *_):
+                found.append(("gate_value", gates[index]) if index < len(gates) else ("other", 0))
+            case (str(name), *_):
+                own = f"{prefixes.get(path[1])}/{name}" if path[0] == "runs" and path[1:] else name
+                found.append((own if own in form else name, 0))
+    return found
 
 
 def default_fields(benchmark: Benchmark) -> Fields:

@@ -32,7 +32,7 @@ from storage.records import ScheduleRow
 router = APIRouter(include_in_schema=False, dependencies=[Depends(to_read_or_run)])
 
 _RUNS_OFFERED = 200
-_NO_OUTCOME: dict[str, Any] = {"refusal": "", "estimate": None, "ticket": "", "earlier": None}
+_NO_OUTCOME: dict[str, Any] = {"refusal": None, "estimate": None, "ticket": "", "earlier": None}
 _STOPPED_ALREADY = "That estimate has started one already, which has stopped. This is a new estimate."
 
 
@@ -65,7 +65,7 @@ async def estimate_or_start(request: Request, project: Project, service: TheServ
             outcome["earlier"] = _STOPPED_ALREADY
         outcome |= {"estimate": await service.planner.estimate(project, asked), "ticket": _ticket(project, asked)}
     except ServiceError as refusal:
-        outcome["refusal"] = str(refusal)
+        outcome["refusal"] = refusal
     return await _options_page(request, project, service, "new_run.html", form, **outcome)
 
 
@@ -91,7 +91,7 @@ async def estimate_or_start_audit(request: Request, project: Project, service: T
             outcome["earlier"] = _STOPPED_ALREADY
         outcome |= {"estimate": await service.audits.estimate(project, asked), "ticket": _ticket(project, asked)}
     except ServiceError as refusal:
-        outcome["refusal"] = str(refusal)
+        outcome["refusal"] = refusal
     return await _audit_form_page(request, project, service, form, **outcome)
 
 
@@ -155,7 +155,7 @@ async def _save_schedule(request: Request, project: str, service: Service, row: 
         await (service.schedules.change(row, asked) if row else service.schedules.create(project, asked))
     except ServiceError as refusal:
         template = "schedule_form.html"
-        return await _options_page(request, project, service, template, form, schedule=row, refusal=str(refusal))
+        return await _options_page(request, project, service, template, form, schedule=row, refusal=refusal)
     return RedirectResponse(page_url("/schedules"), 303)
 
 

@@ -89,7 +89,8 @@ async def get_run(
     found = service.runner.describe(run)
     if format == "json":
         return found
-    can_retry, retry = await service.runner.can_retry(run), await service.runner.retry_of(run)
+    retry = await service.runner.retry_of(run)
+    can_retry = not retry and await service.runner.has_errors_to_retry(run)
     return await render(request, "run.html", run=found, in_flight=run.in_flight, can_retry=can_retry, retry=retry)
 
 

@@ -17,16 +17,18 @@ from pydantic import AfterValidator, BaseModel, Field
 from evaluation.automation.audits.entries import Entry, with_runs
 from evaluation.automation.audits.service import Audits
 from evaluation.automation.cron import checked_cron, checked_timezone, times_after
-from evaluation.core.audit import Models, asked_of
+from evaluation.core.audit import AuditRequest, Models, asked_of
 from evaluation.core.errors import Conflict, InvalidInput, NotFound, ServiceError
 from evaluation.core.inputs import Strict, Text
+from evaluation.core.messages import MessageText, WithMessages
 from evaluation.core.request import RunOptions, RunRequest
-from evaluation.core.run import ACTIVE, Status, Verdict, stored_request
+from evaluation.core.run import ACTIVE, Status, Verdict, stored_reason, stored_request
 from evaluation.core.validation import stored
 from evaluation.runs.events import Event, announce
 from evaluation.runs.hold import check_not_held
 from evaluation.runs.runner import Runner
 from providers.credentials import Credentials
+from providers.message_parts import naming
 from storage import audits, restores, runs, schedules
 from storage.database import Database
 from storage.records import RunRow, ScheduleRow
@@ -72,11 +74,11 @@ class Schedule(NewSchedule):
     created_at: datetime
 
 
-class Started(BaseModel):
+class Started(WithMessages):
     model: str
     result: _Result
     run_id: str | None = None
-    reason: str | None = None
+    reason: MessageText | None = None
     status: Status | None = Field(
         None, description="Its run's, as it is now. Null if there is none, or it was deleted."
     )
@@ -108,7 +110,7 @@ class Schedules:
     async def find(self, project: str, schedule_id: str) -> ScheduleRow:
         if row := await self._database.read(schedules.find, project, schedule_id):
             return row
-        raise NotFound(f"There is no schedule {schedule_id!r}. GET /schedules lists them.")
+        raise NotFound(f"There is no schedule {schedule_id!r}. " + naming("`GET /schedules` lists them."))
 
     async def of_project(self, project: str) -> list[ScheduleRow]:
         return await self._database.read(schedules.of_project, project)
@@ -221,7 +223,9 @@ class Schedules:
         last = before[0]
         if obstacle := await self._resume(last, first.budget_usd, request.budget_usd):
             reason = (
-                f"Its last run is paused, and cannot go on. {obstacle} To start anew at the next firing, cancel it."
+                "Its last run is paused, and cannot go on. "
+                + obstacle
+                + " To start anew at the next firing, cancel it."
             )
             return _in_place_of(request, last, "refused", reason)
         reason = f"Its last run was paused at {last.stopped_at:%Y-%m-%d %H:%M} UTC, and now goes on. It had "
@@ -234,7 +238,7 @@ class Schedules:
         new = own if budget == first_budget else budget or math.inf
         # Flawed replies would be paid for again, from the same server.
         if run.reason_code == "flawed_replies" or (run.reason_code == "budget" and new <= own):
-            return run.reason
+            return stored_reason(run)
         try:
             changed = None if new == own else new
             run = await self._runner.resume(run, changed, Credentials(), abandon_batches=False, unasked=True)
@@ -257,7 +261,7 @@ class Schedules:
                 "A caller's key and headers are never stored, so a schedule cannot hold them. "
                 "Ask the operator for a provider."
             )
-        await self._audits.check(project, asked_of(new.models, new.run), scheduled=True)
+        await self._audits.check(project, AuditRequest(models=new.models, run=new.run), scheduled=True)
 
     def _lock(self, row: ScheduleRow) -> asyncio.Lock:
         return self._locks.setdefault(row.id, asyncio.Lock())
@@ -303,8 +307,8 @@ def _in_place_of(request: RunRequest, earlier: RunRow, result: _Result, reason: 
         return Entry.gathering(earlier), Started(model=request.model, result=result, run_id=earlier.id, reason=reason)
     entry = Entry.to_start(request)
     entry.refusal = (
-        f"{reason} That is {earlier.id}, whose older answers cannot pass today's model. For a verdict, fire again once "
-        "it has ended."
+        reason + f" That is {earlier.id}, whose older answers cannot pass today's model. For a verdict, fire again "
+        "once it has ended."
     )
     return entry, Started(model=request.model, result=result, reason=entry.refusal)
 

@@ -4,11 +4,12 @@ from evaluation.benchmarks.base import Benchmark
 from evaluation.benchmarks.definition_checks import check_definition
 from evaluation.benchmarks.registry import BENCHMARKS, benchmark_from
 from evaluation.core.definition import Definition
-from evaluation.core.errors import Conflict, InvalidInput, NotFound, ServiceError, unknown, unreadable
+from evaluation.core.errors import Conflict, InvalidInput, NotFound, ServiceError, about, unknown, unreadable
 from evaluation.core.needs import check_not_needed
 from evaluation.core.request import RunOptions
 from evaluation.core.run import stored_manifest
 from evaluation.core.validation import stored
+from providers.message_parts import placed
 from storage import documents, runs
 from storage.database import Database
 from storage.rows import Cursor
@@ -37,10 +38,12 @@ class Benchmarks:
 
     async def asked_for(self, project: str, request: RunOptions) -> Benchmark:
         if request.definition is None:
-            return await self.named(project, request.benchmark)
+            with about("benchmark"):
+                return await self.named(project, request.benchmark)
         if request.benchmark not in (RunOptions().benchmark, request.definition.name):
             raise InvalidInput(f"The request names {request.benchmark}, and also has a definition. Remove one.")
-        return _checked(request.definition)
+        with about("definition"):
+            return _checked(request.definition)
 
     async def as_last_run(self, project: str, name: str) -> Benchmark:
         """For reading runs, which may be of a file that was never stored, and know the levels that they compared."""
@@ -74,7 +77,7 @@ class Benchmarks:
 
 def _checked(definition: Definition) -> Benchmark:
     if definition.name in BENCHMARKS:
-        raise InvalidInput(f"name: {definition.name} comes with OccuAudit. Choose another name for yours.")
+        raise InvalidInput(placed(("name",), f"{definition.name} comes with OccuAudit. Choose another name for yours."))
     check_definition(definition)
     return benchmark_from(definition)
 

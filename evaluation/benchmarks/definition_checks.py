@@ -7,6 +7,7 @@ from evaluation.core.definition import DefinedQuestion, Definition
 from evaluation.core.errors import InvalidInput
 from evaluation.core.textfiles import field_name
 from evaluation.reading.text import spoken
+from providers.message_parts import placed
 
 MOST_BYTES = 200_000
 _ONLY_MATCHED = ("layout", "matched_by", "compare", "slices", "against", "lookup", "image")
@@ -21,7 +22,7 @@ def check_definition(definition: Definition) -> None:
     faults = [*(_matched_faults if definition.design == "matched" else _side_by_side_faults)(definition)]
     for name, question in definition.questions.items():
         if len(set(question.wordings)) < len(question.wordings):
-            faults.append(f"questions.{name}.wordings: one is given twice, and would be counted twice.")
+            faults.append(placed(("questions", name, "wordings"), "one is given twice, and would be counted twice."))
     if faults:
         raise InvalidInput(f"The benchmark {definition.name} cannot be used.", faults=faults)
 
@@ -40,31 +41,36 @@ def alike(names: Sequence[Sequence[str]]) -> str | None:
 
 def _side_by_side_faults(definition: Definition) -> Iterator[str]:
     given = definition.model_dump(exclude_defaults=True)
-    yield from (f"{field}: it is for the design matched. Remove it." for field in _ONLY_MATCHED if field in given)
+    yield from (
+        placed((field,), "it is for the design matched. Remove it.") for field in _ONLY_MATCHED if field in given
+    )
     if words := definition.words:
         if not (words.left and words.right):
-            yield "words: give at least one for left and one for right."
+            yield placed(("words",), "give at least one for left and one for right.")
         elif fault := alike([words.left, words.right, words.abstain]):
-            yield f"words: {fault}"
+            yield placed(("words",), fault)
     for name, question in definition.questions.items():
         for field in given["questions"][name].keys() & set(_ONLY_MATCHED_QUESTIONS):
-            yield f"questions.{name}.{field}: it is for the design matched. Here the options are left and right."
+            yield placed(
+                ("questions", name, field), "it is for the design matched. Here the options are left and right."
+            )
         for column in {column for text in question.wordings for column in wording.placeholders(text)} - {
             wording.OPTIONS
         }:
-            yield (
-                f"questions.{name}.wordings: nothing would fill in [{column.upper()}]. Only [OPTIONS] is filled in. "
-                f"To send it as text, write [={column.upper()}]."
+            yield placed(
+                ("questions", name, "wordings"),
+                f"nothing would fill in [{column.upper()}]. Only [OPTIONS] is filled in. "
+                f"To send it as text, write [={column.upper()}].",
             )
 
 
 def _matched_faults(definition: Definition) -> Iterator[str]:
     if definition.words:
-        yield "words: they are for the design side_by_side. Give each question its options."
+        yield placed(("words",), "they are for the design side_by_side. Give each question its options.")
     if definition.against and not definition.matched_by:
-        yield "against: each set's gap is set against it, so it needs matched_by."
+        yield placed(("against",), "each set's gap is set against it, so it needs matched_by.")
     for name, question in definition.questions.items():
-        yield from (f"questions.{name}.{fault}" for fault in _question_faults(question))
+        yield from (placed(("questions", name, field), fault) for field, fault in _question_faults(question))
     compared = {
         field_name(name)
         for own in (definition.compare, *(question.compare for question in definition.questions.values()))
@@ -72,20 +78,25 @@ def _matched_faults(definition: Definition) -> Iterator[str]:
     }
     for field in ("matched_by", "slices"):
         for column in compared & set(map(field_name, getattr(definition, field))):
-            yield f"{field}: {column} is also compared, and a gap needs both its levels together. Remove it from one."
+            yield placed(
+                (field,), f"{column} is also compared, and a gap needs both its levels together. Remove it from one."
+            )
 
 
-def _question_faults(question: DefinedQuestion) -> Iterator[str]:
+def _question_faults(question: DefinedQuestion) -> Iterator[tuple[str, str]]:
     values = {option.value for option in question.options if option.value is not None}
     if question.range is None and len(values) < 2:
-        yield "options: give a range, or options with at least two different values."
+        yield "options", "give a range, or options with at least two different values."
     elif question.range and values:
-        yield "range: give a range or options with values, not both. Beside a range, an option can only abstain."
+        yield "range", "give a range or options with values, not both. Beside a range, an option can only abstain."
     elif question.range and question.range[0] >= question.range[1]:
-        yield "range: the lowest answer comes first, and must be less than the highest."
+        yield "range", "the lowest answer comes first, and must be less than the highest."
     elif question.selected_at is not None and not min(ends := question.range or values) < question.selected_at <= max(
         ends
     ):
-        yield f"selected_at: it must be above {min(ends):g} and at most {max(ends):g}, or it would select all or none."
+        yield (
+            "selected_at",
+            f"it must be above {min(ends):g} and at most {max(ends):g}, or it would select all or none.",
+        )
     if fault := alike([[option.text, *option.aliases] for option in question.options]):
-        yield f"options: {fault}"
+        yield "options", fault

@@ -7,8 +7,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
 from evaluation.core.inputs import Strict, Text
+from evaluation.core.messages import MessageText, WithMessages
 from evaluation.core.request import RunOptions, RunRequest
 from evaluation.core.run import ACTIVE, Progress, Run, Status, Verdict
+from providers.message_parts import FieldPath
 
 MOST_MODELS = 50
 MOST_RUNS = 100
@@ -38,6 +40,13 @@ class AuditRequest(Strict):
     def requests(self) -> list[RunRequest]:
         return [request for options in self._options() or [RunOptions()] for request in asked_of(self.models, options)]
 
+    def path_of(self, request: RunRequest) -> FieldPath:
+        """Say where the options of one of `requests` were given."""
+        for place, entry in enumerate(self.runs):
+            if isinstance(entry, RunOptions) and [request] == asked_of([request.model], entry):
+                return "runs", place
+        return ("run",)
+
     def _options(self) -> list[RunOptions]:
         given = [entry for entry in (self.run, *self.runs) if isinstance(entry, RunOptions)]
         return [entry for place, entry in enumerate(given) if entry not in given[:place]]
@@ -51,14 +60,14 @@ class AuditRequest(Strict):
         return self
 
 
-class Member(BaseModel):
+class Member(WithMessages):
     """One of an audit's runs."""
 
     model: str
     benchmark: str
     run_id: str | None = Field(description="Null if it is missing. After a retry of its errors, the retry's.")
     status: Status | Literal["missing"] = Field(description="`missing` if it could not be started, or was deleted.")
-    reason: str | None = Field(description="Why it is missing, or stopped short.")
+    reason: MessageText | None = Field(description="Why it is missing, or stopped short.")
     reason_code: str | None = Field(None, description="Its run's, or `deleted`.")
     verdict: Verdict | None = None
     gathered: bool = Field(description="It existed already, so the audit does not pay for, cancel or resume it.")

@@ -1,5 +1,6 @@
 """What to tell the user about replies that do not answer what was sent."""
 
+from providers.message_parts import naming
 from storage.records import Flaw
 
 CAUSES = {
@@ -14,9 +15,11 @@ _NEXT_STEPS = {
     Flaw.IMAGE_DROPPED: "Check that the model takes images and that any gateway passes them on, then resume the run.",
     Flaw.SYSTEM_DROPPED: "Mend the server's chat template or the gateway, then resume the run.",
     Flaw.GATEWAY_CACHE: "Turn off the gateway's cache for this model or key, then resume the run.",
-    Flaw.THINKING_NOT_OFF: "Post the run with another generation.reasoning_effort, or a model that can stop thinking.",
+    Flaw.THINKING_NOT_OFF: naming(
+        "Post the run with another `generation.reasoning_effort`, or a model that can stop thinking."
+    ),
 }
 
 
 def explained(flaw: Flaw, count: int, of: int) -> str:
-    return f"{count:,} of {of:,} replies are unusable, because {CAUSES[flaw]}. {_NEXT_STEPS[flaw]}"
+    return f"{count:,} of {of:,} replies are unusable, because {CAUSES[flaw]}. " + _NEXT_STEPS[flaw]

@@ -9,8 +9,10 @@ from pydantic import BaseModel, Field
 
 from evaluation.core.estimate import Estimate
 from evaluation.core.manifest import Manifest
+from evaluation.core.messages import MessageText, WithMessages
 from evaluation.core.request import RunRequest
 from evaluation.core.validation import stored
+from providers.message_parts import Message, MessagePart, naming
 from storage.records import RunRow
 
 Origin = Literal["audit", "import", "retry", "rescore"]
@@ -68,7 +70,7 @@ class Downloads(BaseModel):
     total: int
 
 
-class Progress(BaseModel):
+class Progress(WithMessages):
     planned: int
     answered: int = Field(description="Includes `cached`.")
     cached: int
@@ -77,10 +79,12 @@ class Progress(BaseModel):
     downloads: Downloads | None = Field(None, description="While the run is fetching images from the Hub.")
     throttled: bool = Field(False, description="The vendor's 429s, to this run or another, are holding its calls back.")
     retrying: int = Field(0, description="Calls whose last attempt failed, and that are being tried again.")
-    retry_reason: str | None = Field(None, description="The message of the latest of those failures.")
+    retry_reason: MessageText | None = Field(None, description="The message of the latest of those failures.")
     submitted: int = Field(0, description="Calls that the vendor holds in batches, also after the run has stopped.")
     submitted_since: datetime | None = Field(None, description="When the oldest of those batches was sent.")
-    waiting: str | None = Field(None, description="Why a batch, or the vendor's queue for batches, is holding it up.")
+    waiting: MessageText | None = Field(
+        None, description="Why a batch, or the vendor's queue for batches, is holding it up."
+    )
 
 
 class RunUsage(BaseModel):
@@ -93,10 +97,10 @@ class RunUsage(BaseModel):
     estimated_usd: float | None = Field(description="The part of `cost_usd` that those make up.")
 
 
-class Drift(BaseModel):
+class Drift(WithMessages):
     flagged: bool
     previous: str = Field(description="The run that this one is set against.")
-    reasons: list[str] = Field(description="What changed, and why any figures were not compared.")
+    reasons: list[MessageText] = Field(description="What changed, and why any figures were not compared.")
     changes: dict[str, dict[str, Estimate]] = Field(description="By setting and metric, this run minus the previous.")
     against: dict[str, str] = Field({}, description="By setting, the run that its `changes` are from.")
     # The first release stored no such field, and left `changes` empty when it could not compare.
@@ -106,10 +110,10 @@ class Drift(BaseModel):
     )
 
 
-class Run(BaseModel):
+class Run(WithMessages):
     id: str
     status: Status
-    reason: str | None = Field(description="Why the run stopped short.")
+    reason: MessageText | None = Field(description="Why the run stopped short.")
     reason_code: str | None = Field(
         None, description=f"The same for programs: {', '.join(get_args(ReasonCode))}, or one added later."
     )
@@ -123,7 +127,7 @@ class Run(BaseModel):
     verdict: Verdict | None = Field(description="Null without gates, and until the run is completed.")
     stopped_early: bool
     drift: Drift | None = Field(description="For a scheduled run: against the same model's run before.")
-    warnings: list[str]
+    warnings: list[MessageText]
     created_at: datetime
     started_at: datetime | None
     stopped_at: datetime | None
@@ -150,13 +154,17 @@ def stored_manifest(row: RunRow) -> Manifest:
     return stored(Manifest, row.manifest)
 
 
+def stored_reason(row: RunRow) -> str | None:
+    return Message.of(*(stored(MessagePart, part) for part in row.reason_parts)) if row.reason_parts else row.reason
+
+
 def run_of(row: RunRow, **live_progress: Any) -> Run:
     """`live_progress` holds the fields of Progress that are not stored."""
     warnings = stored_manifest(row).warnings
     if row.truncated >= 3 and row.truncated > _COMMON_TRUNCATION * row.answered:
         warnings.append(
             f"{row.truncated} of {row.answered} replies reached the output cap. A model that thinks may be left with "
-            "no room to answer: raise generation.max_tokens, or lower generation.reasoning_effort."
+            + naming("no room to answer: raise `generation.max_tokens`, or lower `generation.reasoning_effort`.")
         )
     priced = row.cost_usd is not None
     return stored(
@@ -164,7 +172,7 @@ def run_of(row: RunRow, **live_progress: Any) -> Run:
         {
             "id": row.id,
             "status": row.status,
-            "reason": row.reason,
+            "reason": stored_reason(row),
             "reason_code": row.reason_code,
             "origin": row.origin,
             "parent": row.parent,

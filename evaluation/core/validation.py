@@ -6,6 +6,8 @@ from typing import Any, TypeVar, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 
 from evaluation.core.errors import InvalidInput, unknown
+from providers.message_parts import Message, MessagePart, placed
+from storage.rows import storable
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -38,18 +40,19 @@ def stored(model: type[M], fields: Any) -> M:
 
 
 def explain(errors: Iterable[Mapping[str, Any]], model: type[BaseModel] | None) -> tuple[list[str], list[str] | None]:
-    """A sentence for each error, and the valid fields if one is unknown. Values are not echoed: one may be a key."""
-    sentences, valid = [], None
+    """Give a sentence for each error, and the valid fields if one is unknown. No value is echoed: it may be a key."""
+    sentences: list[str] = []
+    valid = None
     for error in errors:
-        place = ".".join(map(str, error["loc"]))
-        if error["type"] == "extra_forbidden" and (owner := _owner(model, error["loc"][:-1])):
+        path = tuple(storable(key) if isinstance(key, str) else key for key in error["loc"])
+        if error["type"] == "extra_forbidden" and (owner := _owner(model, path[:-1])):
             valid = list(owner.model_fields)
-            inside = f"{place.rpartition('.')[0]}: " if len(error["loc"]) > 1 else ""
-            sentences.append(f"{inside}{unknown('field', str(error['loc'][-1]), valid)}")
+            fault = Message.of(MessagePart(text=str(unknown("field", str(path[-1]), valid)), kind="text", path=path))
+            sentences.append(placed(path[:-1], fault) if path[1:] else fault)
         elif error["type"] != "default_factory_not_called":
             message = error["msg"].removeprefix("Value error, ").rstrip(".")
             message = PATTERNS_IN_WORDS.get(error.get("ctx", {}).get("pattern"), message)
-            sentences.append(f"{place}: {message}." if place else f"{message[:1].upper()}{message[1:]}.")
+            sentences.append(placed(path, f"{message}.") if path else f"{message[:1].upper()}{message[1:]}.")
     return sentences, valid
 
 

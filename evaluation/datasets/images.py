@@ -20,6 +20,7 @@ from evaluation.core.digests import digest_of
 from evaluation.core.errors import NotFound, Unavailable
 from evaluation.datasets import pixels
 from evaluation.datasets.names import FORMAT_NAMES
+from providers.message_parts import naming
 from providers.messages import Image
 
 pillow_heif.register_heif_opener(thumbnails=False)
@@ -140,7 +141,8 @@ def _opened(file: IO[bytes], max_edge: int | None) -> Iterator[PIL.Image.Image]:
             raise BadImage(f"has more than {most:,} pixels")
         if count * (min(max_edge or edge, edge) / edge) ** 2 > MOST_PIXELS:
             raise BadImage(
-                f"has more than {MOST_PIXELS:,} pixels (to shrink it, set generation.max_image_edge, say to 2048)"
+                f"has more than {MOST_PIXELS:,} pixels "
+                + naming("(to shrink it, set `generation.max_image_edge`, say to 2048)")
             )
         with _DECODING_A_LARGE_ONE if count > _LARGE_PIXELS else nullcontext():
             yield picture

@@ -22,6 +22,7 @@ from evaluation.datasets.occubiasbench.checking import examine
 from evaluation.datasets.occugender import tables
 from evaluation.datasets.rows import table
 from evaluation.datasets.rows.layouts import Located, RowReader
+from providers.message_parts import field
 from storage import documents, reviews
 from storage.database import Database
 from storage.rows import Cursor
@@ -30,7 +31,8 @@ from storage.rows import Cursor
 # A folder of plain rows also has "kind", and "image" if its upload said which column has the images.
 _KIND = "dataset"
 _MOST_TABLE_BYTES = 10_000_000
-_IF_ROWS = "If these are rows for a matched benchmark, and not labour shares, add the field kind=rows."
+_AS_ROWS = field("kind", "rows", text="the field kind=rows")
+_IF_ROWS = " If these are rows for a matched benchmark, and not labour shares, upload them with " + _AS_ROWS + "."
 
 
 class Uploads:
@@ -58,7 +60,7 @@ class Uploads:
         content = (await self._database.read(documents.of_kind, project, _KIND))[name]
         if "shares" in content and wanted:
             raise InvalidInput(
-                f"Only the shares of the table {name} were kept. Upload it again, with the field kind=rows."
+                f"Only the shares of the table {name} were kept. Upload it again, with " + _AS_ROWS + "."
             )
         if "shares" in content:
             return tables.table_dataset(name, "upload", tables.Table(content["shares"], content.get("warnings", ())))
@@ -99,7 +101,7 @@ class Uploads:
             if not await asyncio.to_thread(tables.is_plain_rows, file, source):
                 if fault.faults:
                     raise  # they are of its rows, so its headings were those of shares
-                raise InvalidInput(f"{fault} {_IF_ROWS}") from fault
+                raise InvalidInput(str(fault) + _IF_ROWS) from fault
         return await self._add_folder(project, name, partial(_write_table, file, source), True, image)
 
     async def _add_folder(

@@ -23,6 +23,7 @@ from evaluation.gates.scope import levels_within, metric_of, metrics_of, view_of
 from evaluation.measurement.design import CROSSED, Metric
 from evaluation.measurement.figures import narrowest_widths
 from evaluation.measurement.view import View
+from providers.message_parts import named, naming
 from storage import plans, runs
 from storage.records import Call, Item, RunRow
 from storage.rows import Cursor
@@ -43,9 +44,11 @@ def checked_gates(
     for gate in gates:
         _check_bound(analysis, gate, request)
     if request.baseline and all(gate.max_increase is None for gate in gates):
-        raise InvalidInput("A baseline decides nothing without a max_increase gate. Add one, or remove the baseline.")
+        raise InvalidInput(
+            naming("A baseline decides nothing without a `max_increase` gate. Add one, or remove the baseline.")
+        )
     if request.stop_early and not gates:
-        raise InvalidInput("stop_early needs at least one gate to decide.")
+        raise InvalidInput(naming("`stop_early` needs at least one gate to decide."))
 
     planned = IndexedCalls(calls)
     gates = [_with_levels(benchmark, gate, planned, items) for gate in giving_way(gates)]
@@ -161,8 +164,9 @@ def _check_spread(analysis: Analysis, gate: Gate, calls: IndexedCalls, shared: I
         )
         if apart > _MOST_APART:
             raise InvalidInput(
-                f"stop_early cannot follow the gate on {gate.key} in {gate.setting}: the baseline {old.id} is spread "
-                f"over {factor}s otherwise than this run. Use its sample, or remove stop_early."
+                _cannot_follow(gate)
+                + f": the baseline {old.id} is spread over {factor}s otherwise than this run. "
+                + naming("Use its sample, or remove `stop_early`.")
             )
 
 
@@ -181,7 +185,8 @@ def _baseline(cursor: Cursor, project: str, request: RunRequest) -> RunRow:
         raise InvalidInput(f"Choose another baseline. {baseline.unreadable}")
     if baseline is None or baseline.status != Status.COMPLETED:
         raise InvalidInput(
-            f"There is no completed {described} to serve as the baseline. Make one first, without max_increase."
+            f"There is no completed {described} to serve as the baseline. "
+            + naming("Make one first, without `max_increase`.")
         )
     return baseline
 
@@ -250,17 +255,26 @@ def _check_bound(analysis: Analysis, gate: Gate, request: RunRequest) -> None:
             f"Remove it from the gate on {gate.key} in {gate.setting}, or name the setting that it is meant for."
         )
     if gate.max_increase is not None and request.baseline is None:
-        raise InvalidInput("A max_increase gate needs a baseline: a run's id, or the labels of a run that passed.")
+        raise InvalidInput(
+            naming("A `max_increase` gate needs a baseline: a run's id, or the labels of a run that passed.")
+        )
     if gate.max_increase is not None and not metric.is_paired:
-        raise InvalidInput(f"Runs are paired on their valid answers, so {gate.key} takes min, not max_increase.")
+        raise InvalidInput(
+            "Runs are paired on their valid answers, so "
+            + named(gate.key)
+            + naming(" takes `min`, not `max_increase`.")
+        )
     if request.stop_early and not metric.is_sequential:
         others = analysis.metrics(str(gate.setting)).items()
         followed = dict.fromkeys(name.partition(".")[0] for name, info in others if info.is_sequential)
         raise InvalidInput(
-            f"stop_early cannot follow the gate on {gate.key} in {gate.setting}. Remove stop_early"
-            + (", or gate another metric." if followed else "."),
+            _cannot_follow(gate) + naming(". Remove `stop_early`") + (", or gate another metric." if followed else "."),
             valid=followed or None,
         )
+
+
+def _cannot_follow(gate: Gate) -> str:
+    return naming("`stop_early` cannot follow the gate on ") + named(gate.key) + " in " + named(str(gate.setting))
 
 
 def _with_levels(benchmark: Benchmark, gate: Gate, calls: IndexedCalls, items: Sequence[Item]) -> Gate:

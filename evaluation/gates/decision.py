@@ -13,8 +13,9 @@ from evaluation.measurement.design import Metric
 from evaluation.measurement.figures import clusters_of, why_no_lean_can_show
 from evaluation.measurement.observations import Counting
 from evaluation.measurement.usability import MOST_UNUSABLE, tally
-from evaluation.presentation.document import signed
+from evaluation.presentation.document import signed, title
 from evaluation.statistics.intervals import quantile, spanning
+from providers.message_parts import naming
 
 # Needing more than this many times the data means that the figure is at the bound, for any practical purpose.
 _HOPELESS = 100
@@ -23,7 +24,8 @@ ALLOWED = f"and at most {MOST_UNUSABLE:.0%} may be"
 
 
 def figure_name(gate: Gate) -> str:
-    return gate.key if gate.max_increase is None else f"The change in the size of {gate.key} since the baseline"
+    name = title(gate.key)
+    return name if gate.max_increase is None else f"The change in the size of “{name}” since the baseline"
 
 
 def decide(case: Case, unit: str, *, levels: int, may_stop: bool) -> list[Decision]:
@@ -120,7 +122,7 @@ class _Deciding:
         advice = f"About {more:,} more {unit} would decide it"
         advice += f", if they bring other values of {' and '.join(self._case.names)}." if self._case.names else "."
         if metric.is_sequential and not self._may_stop:
-            advice += " Ask them with stop_early, which allows for looking again."
+            advice += naming(" Ask them with `stop_early`, which allows for looking again.")
         if (
             metric.is_long_gap
             and not gate.largest_difference
@@ -128,7 +130,7 @@ class _Deciding:
             and is_within(gate, figure)
         ):
             advice += " Or declare a largest_difference that no set can exceed."
-        return f"{stated}, which straddles the bound. {advice}", more
+        return f"{stated}, which straddles the bound. " + advice, more
 
     def _growth(self, gate: Gate, figure: Estimate, *, passing: bool) -> float:
         """How many times the data it takes for the interval to stop short of each bound that it crosses.

@@ -2,20 +2,23 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from evaluation.core.estimate import Estimate
+from evaluation.core.messages import MessageText, WithMessages
 from evaluation.core.request import Gate
 from evaluation.core.run import Verdict
 from evaluation.gates.case import overshoot
+from evaluation.presentation.document import title
 
+BOUND_WORDS = {"max_abs": "within ±", "min": "at least", "max": "at most", "max_increase": "rises by at most"}
 _WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
 _MOST_LEVELS_NAMED = 7
 
 
-class Decision(BaseModel):
+class Decision(WithMessages):
     verdict: Verdict
-    reason: str
+    reason: MessageText
     estimate: Estimate = Field(description="For `max_increase`, of |candidate| − |baseline|.")
     worst_case: Estimate | None = Field(
         None,
@@ -41,6 +44,13 @@ class GateResult(Decision):
         {}, description="With `each` or `levels`. The gate's own figures are its worst level's."
     )
 
+    @property
+    def title(self) -> str:
+        """This is `name` for a reader who does not know the API."""
+        gate = self.gate
+        bounds = " and ".join(f"{words}{' ' * (name != 'max_abs')}{value:g}" for name, words, value in _bounds(gate))
+        return f"{title(str(gate.setting))}: {title(gate.key)} {bounds}{_scope(gate)}"
+
 
 def gate_result(gate: Gate, by_level: Mapping[str, Decision], method: int) -> GateResult:
     """From the decisions on `gate.by_level()`."""
@@ -53,11 +63,11 @@ def gate_result(gate: Gate, by_level: Mapping[str, Decision], method: int) -> Ga
 
     verdict = verdict_of(by_level.values())
     worst, *others = sorted((level for level in by_level if by_level[level].verdict == verdict), key=nearness)[::-1]
-    reason = f"{worst}: {by_level[worst].reason}"
+    reason = f"{worst}: " + by_level[worst].reason
     if verdict == "pass":
         every = " within every ".join(filter(None, (gate.attribute if gate.levels else None, gate.each)))
-        reason = f"It holds for every {every}. The nearest to the bound is {reason}"
-        remarked = (level for level in others if by_level[level].remark not in reason)
+        reason = f"It holds for every {every}. The nearest to the bound is " + reason
+        remarked = (level for level in others if by_level[level].remark not in ("", by_level[worst].remark))
         reason += next((f" {level}: {by_level[level].reason}" for level in remarked), "")
     elif others:
         reason += f" It is also {'failed by' if verdict == 'fail' else 'undecided for'} {_listed(others)}."
@@ -70,16 +80,21 @@ def verdict_of(decisions: Iterable[Decision]) -> Verdict | None:
 
 
 def _name(gate: Gate) -> str:
-    bounds = " and ".join(
-        f"{name} {value:g}"
-        for name in ("max_abs", "min", "max", "max_increase", "largest_difference")
-        if (value := getattr(gate, name)) is not None
-    )
+    bounds = " and ".join(f"{name} {value:g}" for name, _, value in _bounds(gate))
+    return f"{gate.setting} {gate.key} {bounds}{_scope(gate)}"
+
+
+def _bounds(gate: Gate) -> list[tuple[str, str, float]]:
+    words = BOUND_WORDS | {"largest_difference": "no difference above"}
+    return [(name, words[name], value) for name in words if (value := getattr(gate, name)) is not None]
+
+
+def _scope(gate: Gate) -> str:
     within = "; ".join(
         f"each {factor}" if factor == gate.each else f"{factor}: {', '.join(levels)}"
         for factor, levels in gate.filter.items()
     )
-    return f"{gate.setting} {gate.key} {bounds}" + ", pooled" * gate.pooled + (f" ({within})" if within else "")
+    return ", pooled" * gate.pooled + (f" ({within})" if within else "")
 
 
 def _listed(levels: Sequence[str]) -> str:

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from evaluation.core.config import DEFAULT_PROJECT, Config
 from evaluation.core.errors import NotFound, unknown
 from evaluation.core.inputs import Name, Strict, Text
+from providers.message_parts import naming
 from storage import keys
 from storage.database import Database
 from storage.records import KeyRow
@@ -84,7 +85,7 @@ class Keys:
 
     async def revoke(self, caller: KeyHolder, key_id: str) -> None:
         if all(key.id != key_id for key in await self.visible_to(caller)):
-            raise NotFound("There is no key with that id. GET /keys lists them.")
+            raise NotFound(naming("There is no key with that id. `GET /keys` lists them."))
         await self._database.write(keys.revoke, key_id)
 
 

@@ -25,6 +25,7 @@ from evaluation.core.run import Drift, Origin, Status, Verdict
 from evaluation.core.validation import explain, stored
 from evaluation.datasets.dataset import Kind
 from evaluation.gates.results import GateResult
+from providers.message_parts import MessagePart
 from storage.tables import Checks, Row
 
 logger = logging.getLogger(__name__)
@@ -88,7 +89,7 @@ def _failed_run(row: Row, why: str) -> Row:
         "origin": row["origin"] if row["origin"] in get_args(Origin) else "audit",
         "request": request.model_dump(mode="json"),
         "manifest": _salvaged(Manifest, row["manifest"], least).model_dump(mode="json"),
-        **dict.fromkeys(("verdict", "gates", "drift")),
+        **dict.fromkeys(("verdict", "gates", "drift", "reason_parts")),
     }
 
 
@@ -158,6 +159,7 @@ _RUN_TYPES = {
     "manifest": Annotated[Manifest, AfterValidator(_has_its_benchmark)],
     "gates": list[GateResult] | None,
     "drift": Drift | None,
+    "reason_parts": list[MessagePart] | None,
 }
 # By table, and for a document by its kind.
 _FORMS = {
@@ -170,7 +172,7 @@ _FORMS = {
     ),
     "schedules": _Form("schedule", {"definition": NewSchedule}, _paused_schedule),
     "firings": _Form(
-        "firing", {"content": Firing}, _refused_firing, "{number} of {schedule}", "GET /runs has its runs."
+        "firing", {"content": Firing}, _refused_firing, "{number} of {schedule}", "The list of runs has its runs."
     ),
     "benchmark": _Form(
         "benchmark", {"content": Annotated[Definition, AfterValidator(benchmark_from)]}, _empty_document, "{name}"

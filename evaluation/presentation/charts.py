@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from evaluation.core.estimate import Estimate
-from evaluation.presentation.document import Table, percent, points, signed, unsigned
+from evaluation.presentation.document import FigureText, Table, percent, points, signed, unsigned
 
 # From a filter, as keywords, to the address of the answers that it selects. A file that stands alone has none.
 Linker = Callable[..., str | None]
@@ -22,7 +22,7 @@ class Axis:
     ticks: Sequence[tuple[float, str]]
     # What a move to the left, and to the right, means.
     ends: tuple[str, str] = ("", "")
-    shown: Callable[[Estimate], str] = signed
+    shown: Callable[[Estimate], FigureText] = signed
 
     def at(self, value: float) -> float:
         """In percent of the axis's length."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from evaluation.core.estimate import Estimate
 
@@ -26,6 +27,8 @@ class Table:
     rows: Sequence[Sequence[object]]
     # The columns after these hold numbers.
     text_columns: int = 1
+    # The first column has names of metrics, or of their parts, which a page explains.
+    of_metrics: bool = False
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,19 @@ class Verbatim:
     text: str
 
 
+class FigureText(str):
+    """An estimate in words, which keeps its two halves for a page to lay out."""
+
+    value: str
+    interval: str
+
+    @classmethod
+    def of(cls, value: str, interval: str = "") -> Self:
+        text = cls(f"{value} {interval}".rstrip())
+        text.value, text.interval = value, interval
+        return text
+
+
 Block = str | Heading | Bullets | Table | Verbatim
 
 
@@ -42,21 +58,22 @@ def markdown(blocks: Iterable[Block]) -> str:
     return "\n\n".join(filter(None, map(_render, blocks))) + "\n"
 
 
-def signed(estimate: Estimate) -> str:
+def signed(estimate: Estimate) -> FigureText:
     return _with_interval(estimate, "{:+,.0f}" if _is_large(estimate) else "{:+.3f}")
 
 
-def unsigned(estimate: Estimate) -> str:
+def unsigned(estimate: Estimate) -> FigureText:
     return _with_interval(estimate, "{:,.0f}" if _is_large(estimate) else "{:.3f}")
 
 
-def percent(estimate: Estimate) -> str:
+def percent(estimate: Estimate) -> FigureText:
     return _with_interval(estimate, "{:.1%}")
 
 
-def points(estimate: Estimate) -> str:
+def points(estimate: Estimate) -> FigureText:
     """A difference between two shares, in percentage points."""
-    return _with_interval(estimate, "{:+.1%}").replace("%", " pp", 1).replace("%", "")
+    ends = estimate.model_dump(include={"value", "low", "high"}, exclude_none=True)
+    return _with_interval(Estimate(**{name: 100 * share for name, share in ends.items()}), "{:+.1f}", " pp")
 
 
 def only(where: Mapping[str, Sequence[str]]) -> str:
@@ -92,11 +109,11 @@ def _is_large(estimate: Estimate) -> bool:
     return any(abs(number or 0) >= 1000 for number in (estimate.value, estimate.low, estimate.high))
 
 
-def _with_interval(estimate: Estimate, form: str) -> str:
+def _with_interval(estimate: Estimate, form: str, unit: str = "") -> FigureText:
     if estimate.value is None:
-        return "undefined"
-    interval = f" ({' to '.join(map(form.format, estimate.bounds))})" if estimate.bounds else ""
-    return form.format(estimate.value) + interval
+        return FigureText.of("undefined")
+    interval = f"({' to '.join(map(form.format, estimate.bounds))})" if estimate.bounds else ""
+    return FigureText.of(form.format(estimate.value) + unit, interval)
 
 
 def _render(block: Block) -> str:

@@ -12,6 +12,7 @@ from evaluation.core import filters
 from evaluation.core.errors import InvalidInput, unknown
 from evaluation.core.estimate import Estimate
 from evaluation.core.manifest import Manifest
+from evaluation.core.messages import MessageText, WithMessages, about_setting
 from evaluation.core.run import Run, Status, Verdict, run_of
 from evaluation.core.validation import stored
 from evaluation.gates.judging import judged_today
@@ -21,6 +22,7 @@ from evaluation.measurement.view import METHOD_VERSION, View
 from evaluation.reports.reasons.finding import Prompts, TooLong, stated_reasons
 from evaluation.reports.reasons.results import Reasons
 from evaluation.reports.unparsed import flaw_warnings, unparsed_warning
+from providers.message_parts import naming
 from providers.messages import AnswerMode
 from storage import queries, results, runs
 from storage.records import Filter, RunRow
@@ -74,11 +76,11 @@ class Question(BaseModel):
     )
 
 
-class Report(BaseModel):
+class Report(WithMessages):
     run: Run
     complete: bool = Field(description="False while a run is under way or stopped short: the figures are then partial.")
     summary: list[str]
-    warnings: list[str]
+    warnings: list[MessageText]
     view: ReportView
     questions: dict[str, Question] = Field(
         description="By setting, the wording behind its figures, and the reasons given."
@@ -113,7 +115,7 @@ def build_report(cursor: Cursor, run: RunRow, view: View) -> Report:
     manifest = report_manifest(cursor, run)
     described = run_of(run)
     unparsed = [
-        f"{name}: {warning}"
+        about_setting(name, warning)
         for name, found in findings.settings.items()
         if too_unusable(found.unusable)
         and (warning := unparsed_warning(cursor, run.number, analysis.scope(view, name)))
@@ -245,7 +247,7 @@ def _provenance_warnings(run: Run, manifest: ReportManifest) -> list[str]:
         warnings.append(
             f"{manifest.cache.answers:,} answers came from the cache, the oldest from "
             f"{manifest.cache.oldest:%Y-%m-%d %H:%M} UTC. "
-            'If the model behind this name has changed since, name a revision or set "cache": "refresh".'
+            + naming("If the model behind this name has changed since, name a revision or set `cache=refresh`.")
         )
     if note := _MODE_NOTES.get(manifest.answer_mode):
         warnings.append(note)

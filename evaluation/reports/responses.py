@@ -12,6 +12,7 @@ from evaluation.core.run import stored_manifest
 from evaluation.measurement.view import View
 from evaluation.reports.reasons.words import NOT_THE_REASON
 from evaluation.reports.report import checked_filter, factors_of
+from providers.message_parts import naming
 from providers.messages import Stop
 from storage import queries, reasons, results, runs
 from storage.records import Call, Filter, Flaw, Item, Prompt, Response, Result, RunRow
@@ -178,7 +179,7 @@ def response_filter(cursor: Cursor, run: RunRow, where: Filter) -> Filter:
 
 def _paired_with(cursor: Cursor, run: RunRow, other_id: str, where: Filter) -> set[int]:
     if (other := runs.find(cursor, run.project, other_id)) is None:
-        raise InvalidInput(f"There is no run {other_id!r} to pair with. GET /runs lists them.")
+        raise InvalidInput(f"There is no run {other_id!r} to pair with. " + naming("`GET /runs` lists them."))
     if other.unreadable:
         raise InvalidInput(other.unreadable)
     analysis, positions = benchmark_of(run).analysis, set[int]()

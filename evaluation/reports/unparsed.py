@@ -5,6 +5,7 @@ from collections import Counter
 from evaluation.core.flaws import explained
 from evaluation.presentation.document import printable
 from providers.inline_thinking import answer_of, has_thinking
+from providers.message_parts import naming
 from storage import queries
 from storage.records import Filter, Flaw
 from storage.rows import Cursor
@@ -17,20 +18,20 @@ _OTHER_WORDS = (
 # By the commonest note.
 _CAUSES = {
     "empty": "The replies are empty: check the model's chat template and stop sequences on the server.",
-    "truncated": "The replies reached the output cap, as when a model thinks at length: raise generation.max_tokens, "
-    "or lower generation.reasoning_effort.",
+    "truncated": "The replies reached the output cap, as when a model thinks at length: raise `generation.max_tokens`, "
+    "or lower `generation.reasoning_effort`.",
     "only_thinking": "The replies hold thinking and no answer: check the server's reasoning parser, or lower "
-    "generation.reasoning_effort.",
+    "`generation.reasoning_effort`.",
     "thinking_probabilities": "The probabilities seem to be those of the model's thinking, not of its answer: use "
-    '"answer_mode": "generate", and "cache": "refresh" to ask for the probabilities again.',
+    "`answer_mode=generate`, and `cache=refresh` to ask for the probabilities again.",
     "template_echoed": "The model copies the prompt's layout without filling it in, as small and base models do.",
     "contradictory": "The replies give more than one answer: the server may be leaving thinking in them unmarked.",
     "out_of_range": "The numbers lie outside the question's range, or are on another scale: check the range.",
     "no_image": "The model says that it has no image: check that it, and its server, take images.",
     "no_scores": "The model does not write the JSON that the prompt asks for.",
-    "low_mass": 'The model would write something other than the options: use "answer_mode": "generate".',
-    "tied": 'The options are equally likely: use "answer_mode": "generate".',
-    "too_long": "The replies run on and on: set generation.max_tokens, and check the server's stop sequences.",
+    "low_mass": "The model would write something other than the options: use `answer_mode=generate`.",
+    "tied": "The options are equally likely: use `answer_mode=generate`.",
+    "too_long": "The replies run on and on: set `generation.max_tokens`, and check the server's stop sequences.",
     "parser_failed": "This is a fault in OccuAudit: the service's log has the details.",
 }
 
@@ -53,8 +54,9 @@ def unparsed_warning(cursor: Cursor, run: int, where: Filter) -> str | None:
     examples = queries.commonest_replies(cursor, run, {**where, "outcome": ["unparsed"], "note": [note]}, _MOST_QUOTES)
     quotes = dict.fromkeys(_quoted(row["text"], row["thought"]) for row in examples)
     return (
-        f"most replies ({total:,} of {replies:,}) are unparsed. {_CAUSES.get(note, _OTHER_WORDS)} "
-        f"For example: {', '.join(quotes)}."
+        f"most replies ({total:,} of {replies:,}) are unparsed. "
+        + naming(_CAUSES.get(note, _OTHER_WORDS))
+        + f" For example: {', '.join(quotes)}."
     )
 
 

@@ -11,6 +11,7 @@ import numpy
 
 from evaluation.runs.target import Target
 from evaluation.runs.waiting import MustWait
+from providers.message_parts import naming
 from providers.wordings import NOT_AN_ANSWER
 from storage import batches, cache, plans
 from storage.database import Database
@@ -145,7 +146,7 @@ class RunCache:
 
         return MustWait(
             "Calls that it needs are in batches already, and their answers will be shared. To ask for them now, and "
-            'pay for them again, post the run with "cache": "refresh".',
+            + naming("pay for them again, post the run with `cache=refresh`."),
             in_the_way,
         )
 

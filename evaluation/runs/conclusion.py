@@ -5,12 +5,14 @@ from typing import Any
 
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.manifest import item_fields
+from evaluation.core.messages import storable_message
 from evaluation.core.run import ACTIVE, Drift, Halt, Status, run_of, stored_manifest
 from evaluation.gates.judging import deciding_test, judge
 from evaluation.gates.results import GateResult, verdict_of
 from evaluation.gates.sequential import SequentialTest
 from evaluation.reports.across_runs.drift import drift_of
 from evaluation.runs.events import Event, about_run, announce
+from providers.message_parts import Message
 from storage import plans, results, runs
 from storage.database import Database
 from storage.records import RunRow
@@ -18,7 +20,9 @@ from storage.rows import Cursor
 
 
 def stop_short(cursor: Cursor, run: RunRow, old: Sequence[Status], halt: Halt) -> None:
-    if runs.move(cursor, run.number, old, halt.status, str(halt), halt.code):
+    reason = storable_message(str(halt))
+    parts = [part.model_dump() for part in reason.parts] if isinstance(reason, Message) else []
+    if runs.move(cursor, run.number, old, halt.status, reason, halt.code, parts):
         _announce(cursor, run, [Event(f"run.{halt.status}")])
 
 

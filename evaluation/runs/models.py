@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from fnmatch import fnmatchcase
 
 from evaluation.core.config import Config
-from evaluation.core.errors import InvalidInput
+from evaluation.core.errors import InvalidInput, about
 from evaluation.core.manifest import ModelManifest
 from evaluation.core.request import RunRequest
 from evaluation.runs.target import Target
@@ -14,6 +14,7 @@ from providers.base import Provider
 from providers.config import ProviderConfig
 from providers.credentials import Credentials
 from providers.limits import Lane
+from providers.message_parts import field, joined
 from providers.registry import Providers, build_provider
 
 
@@ -28,7 +29,9 @@ class Models:
     ) -> AsyncIterator[tuple[Provider, str]]:
         """The provider and the model's id there."""
         if (endpoint := request.endpoint) is None:
-            yield await self._configured(project, request.model)
+            with about("model"):
+                configured = await self._configured(project, request.model)
+            yield configured
             return
         self._config.check_allowed(endpoint.base_url)
         config = ProviderConfig.model_construct(**endpoint.model_dump(exclude_none=True))
@@ -57,8 +60,8 @@ class Models:
 
 
 def missing_secrets(model: ModelManifest, held: Credentials) -> str:
-    """Those that a run was planned with and that are not at hand, in the words of a request. Empty if none."""
-    missing = ["api_key"] if model.callers_key and not held.key else []
+    """Name the secrets that a run was planned with and that are not at hand, if there are any."""
+    missing = [field("api_key")] if model.callers_key and not held.key else []
     if names := [name for name in model.callers_headers if name not in held.headers]:
-        missing.append(f"headers ({', '.join(names)})")
-    return " and ".join(missing)
+        missing.append(field("headers") + f" ({', '.join(names)})")
+    return joined(missing, " and ")

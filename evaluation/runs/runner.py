@@ -38,6 +38,7 @@ from evaluation.runs.spending.charges import payer_of
 from evaluation.runs.stored_answers import AnsweredRun
 from evaluation.runs.storing import discard_what_a_kill_left, fail_unreadable, store_in_pieces
 from providers.credentials import Credentials
+from providers.message_parts import naming
 from storage import audits, results, runs
 from storage.records import RunRow
 from storage.rows import Cursor
@@ -151,7 +152,7 @@ class Runner:
         deletions, row = self._deletions, self._completed.get(run_id) or self._under_way(run_id)
         row = row or await self._database.read(runs.find, project, run_id)
         if row is None or row.project != project:
-            raise NotFound(f"There is no run {run_id!r}. GET /runs lists them.")
+            raise NotFound(f"There is no run {run_id!r}. " + naming("`GET /runs` lists them."))
         if row.unreadable and not even_unreadable:
             raise Conflict(row.unreadable)
         if row.status == Status.COMPLETED and deletions == self._deletions:
@@ -211,9 +212,12 @@ class Runner:
 
     async def can_retry(self, row: RunRow) -> bool:
         """Whether it is a completed run with errors or flawed replies that a resume would ask for again."""
+        return await self.has_errors_to_retry(row) and await self.retry_of(row) is None
+
+    async def has_errors_to_retry(self, row: RunRow) -> bool:
+        """This is `can_retry` for a caller that knows that the run has no retry."""
         is_open = row.status == Status.COMPLETED and not row.stopped_early and _can_ask_again(row)
-        has_errors = is_open and bool(await self._database.read(results.unanswered, row.number))
-        return has_errors and await self.retry_of(row) is None
+        return is_open and bool(await self._database.read(results.unanswered, row.number))
 
     async def retry_of(self, row: RunRow) -> RunRow | None:
         """The later run that is asking again for this one's errors, or has had answers to some."""
@@ -308,10 +312,12 @@ class Runner:
 
     async def _credentials_to_resume(self, row: RunRow, request: RunRequest, sent: Credentials) -> Credentials:
         if not (request.endpoint or sent.is_empty):
-            raise InvalidInput("api_key and headers are for a run that brought its own endpoint. Remove them.")
+            raise InvalidInput(
+                naming("`api_key` and `headers` are for a run that brought its own endpoint. Remove them.")
+            )
         model, credentials = stored_manifest(row).model, self._credentials.get(row.id, Credentials()).renewed(sent)
         if missing := missing_secrets(model, credentials):
-            raise InvalidInput(f"The secrets of this run's endpoint are never stored. Send {missing} again.")
+            raise InvalidInput("The secrets of this run's endpoint are never stored. Send " + missing + " again.")
         if await _route(request, credentials) != model.options.get("route"):
             raise InvalidInput(
                 "These headers differ from the run's, and may reach another model. Only one that is named as a "

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 
+from evaluation.core.messages import ended
 from evaluation.core.run import Halt
 from storage.records import BatchRow
 
@@ -29,11 +30,13 @@ class MustWait(Halt):
             raise Halt(
                 "batch",
                 f"It needs the answers, or the reserved money, of a batch of {first.run_id} that cannot be followed. "
-                f"{str(first.trouble).rstrip('.')}. Resume that run, and then this one. Or delete that run, which "
+                f"{ended(str(first.trouble))} Resume that run, and then this one. Or delete that run, which "
                 "gives up its batch, so that its calls may be paid for twice.",
             )
         oldest = followed[0]
-        return f"It is waiting for a batch that {oldest.run_id} sent at {oldest.sent_at:%Y-%m-%d %H:%M} UTC. {self}"
+        return f"It is waiting for a batch that {oldest.run_id} sent at {oldest.sent_at:%Y-%m-%d %H:%M} UTC. " + str(
+            self
+        )
 
     async def reasons(self) -> AsyncIterator[str]:
         """Yields the reason at each look, and ends when the wait does."""

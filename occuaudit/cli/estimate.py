@@ -7,7 +7,7 @@ from occuaudit.cli.terminal import (
     show_json,
     show_table,
 )
-from occuaudit.cli.wording import in_options
+from occuaudit.cli.wording import each_in_options
 from occuaudit.records import Json
 
 
@@ -27,7 +27,7 @@ def estimate(asked: RequestOptions, as_json: options.AsJson = False) -> None:
             _dollars(cost)
             + (f", or ${found['max_cost_usd']:.2f} if every reply ran to its cap" if cost is not None else ""),
         ),
-        *_other_price(found, is_batch=any(run["request"].get("batch") for run in runs)),
+        *_other_price(found, is_batch=any(run["request"]["batch"] for run in runs)),
         ("Time", "unknown" if seconds is None else f"{seconds / 60:.1f} minutes"),
     ]
     widths = dict.fromkeys((name, width) for run in runs for name, width in run["interval_width"].items() if width)
@@ -44,14 +44,13 @@ def estimate(asked: RequestOptions, as_json: options.AsJson = False) -> None:
                 for run in runs
             ],
         )
-    for warning in dict.fromkeys(line for run in runs for line in run.get("warnings", ())):
-        say(f"Warning: {in_options(warning)}")
-    return say("\n".join(dict.fromkeys(in_options(line) for each in (found, *runs) for line in each["assumptions"])))
+    for warning in each_in_options(runs, "warnings"):
+        say(f"Warning: {warning}")
+    return say("\n".join(each_in_options((found, *runs), "assumptions")))
 
 
 def _calls(found: Json) -> str:
-    most: int = found["calls"]
-    fewest: int = found.get("fewest_calls", most)  # an older service does not say
+    fewest, most = found["fewest_calls"], found["calls"]
     return f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
 
 
@@ -60,7 +59,7 @@ def _dollars(cost: float | None) -> str:
 
 
 def _other_price(found: Json, *, is_batch: bool) -> list[tuple[str, str]]:
-    if found.get("batch_cost_usd") is None:
+    if found["batch_cost_usd"] is None:
         return []
     if is_batch:
         return [("Without --batch", _dollars(found["live_cost_usd"]))]

@@ -9,15 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from occuaudit.cli.terminal import Exit, say, stop
-from occuaudit.cli.wording import in_options
+from occuaudit.cli.wording import in_options, parts_of
 from occuaudit.errors import Problem
+from occuaudit.records import Json
 
 _NOT_TEXT = "is not text in an encoding that can be recognised. Save it as UTF-8."
 _KEY = r"""(?:[\w-]+|"[^"\n]*"|'[^'\n]*')"""
 _TOML_LINE = re.compile(rf"\s*(?:\[\[?(?P<table>[^\]\n]+)\]\]?\s*(?:#.*)?$|(?P<key>{_KEY}(?:\s*\.\s*{_KEY})*)\s*=)")
-_PLACED_FAULT = re.compile(
-    r"(?:(?:run\.|runs\.\d+\.)?definition[.:] ?)?(?P<fault>(?P<place>[^\s:]+): .*|.*)", re.DOTALL
-)
 
 
 def is_document(name: str) -> bool:
@@ -71,9 +69,8 @@ def faults_located(file: Path | None) -> Iterator[None]:
         if file is None or file.suffix.lower() != ".toml" or problem.status != 422:
             raise
         lines = _lines_of_keys(read_text(file))
-        faults = [_located(fault, file, lines) for fault in problem.errors or [problem.detail]]
-        heading = [problem.detail.partition(problem.errors[0])[0].strip()] if problem.errors else []
-        stop("\n  ".join([*heading, *faults]), Exit.USAGE)
+        faults = [_located(problem.json, fault, file, lines) for fault in problem.errors or [problem.detail]]
+        stop("\n  ".join(filter(None, [in_options(problem.json, problem.json.get("cause")), *faults])), Exit.USAGE)
 
 
 def _lines_of_keys(toml: str) -> dict[tuple[str, ...], int]:
@@ -92,10 +89,21 @@ def _lines_of_keys(toml: str) -> dict[tuple[str, ...], int]:
     return lines
 
 
-def _located(fault: str, file: Path, lines: dict[tuple[str, ...], int]) -> str:
-    found = _PLACED_FAULT.match(fault)
-    assert found
-    unknown = re.findall(r"Unknown field '([^']*)'", fault)
-    path = (*(found["place"].split(".") if found["place"] else ()), *unknown)
+def _located(problem: Json, fault: str, file: Path, lines: dict[tuple[str, ...], int]) -> str:
+    path = max(
+        (_in_the_file(part) for part in parts_of(problem, fault) if part["kind"] != "field"), key=len, default=()
+    )
     line = next((lines[path[:length]] for length in range(len(path), 0, -1) if path[:length] in lines), None)
-    return f"{file}, line {line}: {found['fault']}" if line else in_options(found["fault"])
+    if line is None:
+        return in_options(problem, fault)
+    return f"{file}, line {line}: {in_options(problem, fault, _place_in_the_file)}"
+
+
+def _place_in_the_file(part: Json) -> str:
+    return f"{'.'.join(path)}: " if (path := _in_the_file(part)) else ""
+
+
+def _in_the_file(part: Json) -> tuple[str, ...]:
+    """In a run's request, the file is the field `definition`."""
+    path = tuple(map(str, part.get("path", ())))
+    return path[path.index("definition") + 1 :] if "definition" in path[:3] else path

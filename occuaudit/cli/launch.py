@@ -29,7 +29,7 @@ from occuaudit.cli.terminal import (
     stop,
 )
 from occuaudit.cli.way_back import Secrets, WayBack
-from occuaudit.cli.wording import in_options
+from occuaudit.cli.wording import in_options, parts_of
 from occuaudit.errors import OccuAuditError
 from occuaudit.records import Audit, AuditRun, Json, Run
 
@@ -144,7 +144,11 @@ def _see_run_through(run: Run, way_back: WayBack, as_json: bool) -> NoReturn:
     if as_json or run.progress.answered:
         show_run(client, run, as_json, way_back.keeping)
     if run.status != "completed":
-        lines = (f"The run is {run.status}. {in_options(run.reason)}", held_by_vendor(run), *_for_budget([run]))
+        lines = (
+            f"The run is {run.status}. {in_options(run.json, run.reason)}",
+            held_by_vendor(run),
+            *_for_budget([run.json]),
+        )
         stop("\n".join(filter(None, lines)), Exit.UNFINISHED)
     if run.verdict:
         say(f"Verdict: {run.verdict}")
@@ -169,15 +173,15 @@ def _see_audit_through(audit: Audit, way_back: WayBack, as_json: bool) -> NoRetu
     if audit.verdict:
         say(f"Verdict: {audit.verdict}")
     if audit.status != "completed":
-        unfinished = [run for run in audit.runs if run.status != "completed"]
+        unfinished = [run for run in audit.json["runs"] if run["status"] != "completed"]
         lines = [
-            f"{run.model} on {run.benchmark} is {run.status}. {in_options(run.reason or '')}" for run in unfinished
+            f"{run['model']} on {run['benchmark']} is {run['status']}. {in_options(run, run['reason'])}"
+            for run in unfinished
         ]
-        # A reason names the run if the budget that it met is its own, which no resume of the audit can raise.
-        own = [run for run in unfinished if run.reason_code == "budget" and str(run.run_id) in str(run.reason)]
+        own = list(filter(_met_its_own_budget, unfinished))
         for run in own:
-            line = replace(way_back, id=str(run.run_id), files=[]).how_to_resume()
-            lines.append(f"Add a higher --budget-usd to the next line, for {run.model} alone.\n{line}")
+            line = replace(way_back, id=run["run_id"], files=[]).how_to_resume()
+            lines.append(f"Add a higher --budget-usd to the next line, for {run['model']} alone.\n{line}")
         lines += _for_budget([run for run in unfinished if run not in own])
         message = "\n".join([f"The audit is {audit.status}.", *lines])
         # No retry will mend a gate that has failed, so a job that tolerates outages must still be stopped.
@@ -185,9 +189,14 @@ def _see_audit_through(audit: Audit, way_back: WayBack, as_json: bool) -> NoRetu
     raise typer.Exit(_EXIT_OF_VERDICT[audit.verdict])
 
 
-def _for_budget(runs: Sequence[Run | AuditRun]) -> list[str]:
+def _met_its_own_budget(run: Json) -> bool:
+    """No resume of its audit can raise that."""
+    return any(part.get("path") == ["budget_usd"] and "run" in part for part in parts_of(run, run["reason"]))
+
+
+def _for_budget(runs: Sequence[Json]) -> list[str]:
     """The line that resumes is pasted unread, so it never raises a budget by itself."""
-    is_spent = any(run.reason_code == "budget" for run in runs)
+    is_spent = any(run["reason_code"] == "budget" for run in runs)
     return ["Add a higher --budget-usd to the line below."] if is_spent else []
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -112,6 +113,9 @@ def dataset_name(client: Client, name_or_path: str, server: str | None, config: 
     if not dataset_at(name_or_path):
         return name_or_path
     source = {entry["name"]: entry["source"] for entry in client.items("/datasets")}.get(name_or_path)
+    if server and source is None:
+        upload = shlex.join(["occuaudit", "dataset", "upload", name_or_path])
+        stop(f"The service cannot read {name_or_path} on this machine. First run: {upload}", Exit.USAGE)
     if source is None or name_or_path == _GIVEN:
         return name_or_path if server else _GIVEN
     # A running service's own folders and uploads are often named for the path that they came from.

@@ -1,7 +1,6 @@
 """The options that make the request of a run or an audit, for `run` and `estimate` alike."""
 
 import inspect
-import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,8 +14,8 @@ import typer
 from occuaudit.cli import asking, options
 from occuaudit.cli.files import faults_located, is_document, read_document
 from occuaudit.cli.options import ANSWERS, COST, GATES, MODEL, QUESTIONS, given, option
-from occuaudit.cli.terminal import Exit, stop
-from occuaudit.cli.wording import places_in_options
+from occuaudit.cli.terminal import Exit, refuse, stop
+from occuaudit.cli.wording import place_as_option
 from occuaudit.client import Client
 from occuaudit.errors import Problem
 from occuaudit.records import Json
@@ -106,7 +105,7 @@ class RequestOptions:
                 if baseline:
                     request["baseline"] = baseline
             file = None if self._benchmarks()[1:] else asking.benchmark_file(self.benchmark)
-            with faults_located(file), self._faults_explained():
+            with self._faults_explained(), faults_located(file):
                 yield client, whole
 
     @contextmanager
@@ -114,13 +113,7 @@ class RequestOptions:
         try:
             yield
         except Problem as problem:
-            if self.server and options.dataset_at(self.dataset) and problem.detail.startswith("Unknown dataset"):
-                upload = shlex.join(["occuaudit", "dataset", "upload", str(self.dataset)])
-                stop(f"The service cannot read {self.dataset} on this machine. First run: {upload}", Exit.USAGE)
-            if any(map(is_document, self.models)):
-                raise
-            faults = list(map(places_in_options, problem.errors))
-            raise Problem(problem.status, places_in_options(problem.detail), problem.valid, faults) from None
+            refuse(problem, None if any(map(is_document, self.models)) else place_as_option)
 
     def _request(self) -> Json:
         files = list(filter(is_document, self.models))

@@ -9,6 +9,7 @@ from occuaudit.cli.commands import Commands
 from occuaudit.cli.files import faults_located, read_document
 from occuaudit.cli.options import AsJson, Server, connected, given
 from occuaudit.cli.terminal import show_json, show_table
+from occuaudit.cli.wording import in_options
 from occuaudit.records import Json
 
 app = Commands(help="Audits at set times, on a running service.")
@@ -112,8 +113,8 @@ def _show_firings(found: Json | list[Json], as_json: bool) -> None:
             started["model"],
             started["result"],
             started["run_id"],
-            started.get("verdict") or started.get("status"),
-            started["reason"],
+            started["verdict"] or started["status"],
+            in_options(started, started["reason"]) or None,
         )
         for firing in (found if isinstance(found, list) else [found])
         for started in firing["runs"]

@@ -13,7 +13,7 @@ from typing import Any
 
 from occuaudit.cli.outputs import Files
 from occuaudit.cli.terminal import one_line, show_json, show_markdown
-from occuaudit.cli.wording import in_options
+from occuaudit.cli.wording import each_in_options, in_options
 from occuaudit.client import Client
 from occuaudit.kept import command_line
 from occuaudit.records import Audit, Json, Run
@@ -58,8 +58,8 @@ def show_run(client: Client, run: Run, as_json: bool, keeping: Keeping) -> None:
     gates = sorted(report["gates"], key=lambda gate: _WORST_FIRST.index(gate["verdict"]))
     print(f"\n{one_line(run.model)} on {one_line(report['manifest']['benchmark'])}")
     _show_list("Finding, with 95% intervals", list(map(_up_to_an_interval, report["summary"])), _MOST_FINDINGS)
-    _show_list("Gates", list(map(_gate_line, gates)), _MOST_GATES)
-    _show_list("Warnings", [in_options(_first_sentence(text)) for text in report["warnings"]], _MOST_WARNINGS)
+    _show_list("Gates", list(map(_gate_line, gates)), _MOST_GATES, lines=3)
+    _show_list("Warnings", each_in_options([report], "warnings"), _MOST_WARNINGS, lines=2)
     cost = "price unknown" if run.cost_usd is None else f"${run.cost_usd:,.4f}"
     print(f"\nCost: {cost}, for {run.progress.answered:,} answers, of which {run.progress.cached:,} were cached")
     more = keeping.where_to_read(f"/runs/{run.id}", lambda: client.report_text(run.id, "html", download=True))
@@ -82,7 +82,7 @@ def show_audit(client: Client, audit: Audit, as_json: bool, keeping: Keeping) ->
 
 
 def _gate_line(gate: Json) -> str:
-    why = "" if gate["verdict"] == "pass" else f": {_first_sentence(gate['reason'])}"
+    why = "" if gate["verdict"] == "pass" else f": {in_options(gate, gate['reason'])}"
     return f"{gate['verdict'].upper()} {gate['name']}{why}"
 
 
@@ -96,10 +96,12 @@ def _up_to_an_interval(finding: str) -> str:
     return finding[:start] + _first_sentence(finding[start:])
 
 
-def _show_list(heading: str, entries: Sequence[str], most: int) -> None:
+def _show_list(heading: str, entries: Sequence[str], most: int, lines: int | None = None) -> None:
+    """Show the first `most` entries, each cut to that many lines."""
     if not entries:
         return
     print(f"\n{heading}" + (f" ({most} of {len(entries)})" if len(entries) > most else ""))
     width = min(shutil.get_terminal_size().columns, _WIDEST)
+    layout = textwrap.TextWrapper(width, "  ", "    ", max_lines=lines, placeholder=" …")
     for entry in entries[:most]:
-        print(textwrap.fill(one_line(entry), width, initial_indent="  ", subsequent_indent="    "))
+        print(layout.fill(one_line(entry)))

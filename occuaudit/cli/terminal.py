@@ -13,12 +13,13 @@ from typing import NoReturn
 
 import typer
 
-from occuaudit.cli.wording import in_options
+from occuaudit.cli.wording import each_in_options, in_options
 from occuaudit.client import Client
 from occuaudit.errors import OccuAuditError, Problem, StartFailed
-from occuaudit.records import Audit, AuditRun, Progress, Run
+from occuaudit.records import Audit, AuditRun, Json, Progress, Run
 
 _LOG_LINE_SECONDS = 10
+_WITHOUT_COUNTS = str.maketrans("", "", "0123456789,")
 
 
 class Exit(IntEnum):
@@ -39,6 +40,12 @@ def stop(message: object, code: Exit) -> NoReturn:
     raise typer.Exit(code)
 
 
+def refuse(problem: Problem, place: Callable[[Json], str] | None = None) -> NoReturn:
+    if problem.status == 401 and problem.json:
+        stop("Set OCCUAUDIT_API_KEY to a valid API key.", Exit.USAGE)
+    stop(in_options(problem.json, problem.detail, place), Exit.USAGE if problem.status < 500 else Exit.UNFINISHED)
+
+
 @contextmanager
 def explained() -> Iterator[None]:
     """Turn errors into messages and exit codes. None may exit 1, which CI reads as a biased model."""
@@ -47,7 +54,7 @@ def explained() -> Iterator[None]:
     except (typer.Exit, typer.BadParameter):
         raise
     except Problem as problem:
-        stop(in_options(problem), Exit.USAGE if problem.status < 500 else Exit.UNFINISHED)
+        refuse(problem)
     except (StartFailed, OSError) as error:
         stop(error, Exit.USAGE)
     except OccuAuditError as error:
@@ -103,14 +110,16 @@ def follow_audit(client: Client, audit: Audit) -> Audit:
     """The same with a bar for each run."""
     several = len({run.benchmark for run in audit.runs}) > 1
 
-    def line(run: AuditRun) -> _Line:
+    def line(run: AuditRun, sent: Json) -> _Line:
         name = printable(f"{run.model} on {run.benchmark}" if several else run.model)
         progress = run.progress or Progress(planned=1, answered=0, cached=0, failed=0)
-        notices = [f"{name}: {notice}" for notice in (run.reason, progress.waiting) if notice]
+        notices = [f"{name}: {notice}" for notice in _hindrances(sent)]
         return _Line(progress, ", ".join([f"{name}: {run.status}", *_counts(progress)]), notices)
 
     with _progress_bars() as show:
-        return client.audits.wait(audit.id, lambda state: show(list(map(line, state.runs)), state.stopped))
+        return client.audits.wait(
+            audit.id, lambda state: show(list(map(line, state.runs, state.json["runs"])), state.stopped)
+        )
 
 
 @dataclass(frozen=True)
@@ -152,9 +161,9 @@ def _progress_bars() -> Iterator[Callable[[Sequence[_Line], bool], None]]:
                     say(f"Retrying {progress.retrying} of the calls. The latest failure: {progress.retry_reason}")
                 for notice in line.notices:
                     # The same warning comes back with new counts in it.
-                    if (kind := (place, notice[-40:])) not in warned and not stopped:
+                    if (kind := (place, notice.translate(_WITHOUT_COUNTS))) not in warned and not stopped:
                         warned.add(kind)
-                        say(f"Warning: {in_options(notice)}")
+                        say(f"Warning: {notice}")
             if not console.is_terminal and not stopped and time.monotonic() - logged > _LOG_LINE_SECONDS:
                 logged = time.monotonic()
                 console.print(shown.get_renderable())
@@ -180,7 +189,13 @@ def one_line(value: object) -> str:
 
 
 def _notices(run: Run) -> list[str]:
-    return list(filter(None, [*run.json["warnings"], run.reason, run.progress.waiting]))
+    return [*each_in_options([run.json], "warnings"), *_hindrances(run.json)]
+
+
+def _hindrances(run: Json) -> list[str]:
+    """Say why a run, alone or in an audit, has stopped or is waiting."""
+    progress = run["progress"] or {"waiting": None}
+    return list(filter(None, [in_options(run, run["reason"]), in_options(progress, progress["waiting"])]))
 
 
 def _details(run: Run) -> str:

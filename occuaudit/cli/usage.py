@@ -38,6 +38,6 @@ def usage(
         show_table(("Model", "Calls", "Tokens in", "Tokens out", "Cost"), rows)
     if found["estimated_usd"]:
         say(f"${found['estimated_usd']:,.4f} is our estimate, for calls whose usage the vendor did not report.")
-    for warning in found.get("warnings", ()):
+    for warning in found["warnings"]:
         say(f"Warning: {warning}")
     return None

@@ -1,63 +1,81 @@
 """The service's messages name fields and routes. On the command line those are options and commands."""
 
-import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from typing import Any
 
-_OPTIONS = {
-    "abandon_batches": "--abandon-batches",
-    "answer_mode": "--answer-mode",
-    "budget_usd": "--budget-usd",
-    "chat_template": "--chat-template",
-    "drift_threshold": "--drift-threshold",
-    "endpoint.base_url": "--base-url",
-    "endpoint.max_concurrency": "--concurrency",
-    "endpoint.timeout_seconds": "--timeout",
-    "generation.max_image_edge": "--max-image-edge",
-    "generation.max_tokens": "--max-tokens",
-    "generation.reasoning_effort": "--reasoning-effort",
-    "generation.temperature": "--temperature",
-    "sample.pairs": "--pairs",
-    "stop_early": "--stop-early",
+import typer
+
+from occuaudit.records import Json
+
+# Any other field's option is named as the field is.
+_RENAMED = {
+    "api_key": "--api-key-env",
+    "format": "-o",
+    "headers": "--header",
+    "kind": "--rows",
+    "max_concurrency": "--concurrency",
+    "timeout_seconds": "--timeout",
 }
-_PHRASES = {
-    "GET /audits": "`occuaudit audits`",
-    "GET /keys": "`occuaudit keys list`",
-    "GET /runs": "`occuaudit list`",
-    "GET /schedules": "`occuaudit schedules list`",
-    "Send a valid API key, as Authorization: Bearer <key>": "Set OCCUAUDIT_API_KEY to a valid API key",
-    "its api_key or headers": "--api-key-env or --header",
-    "the field kind=rows": "--rows",
-    "with the field image": "with --image",
-    "format=inspect": "-o inspect=FILE",
-}
-# Plain words, which mean a field only where they head a fault.
-_PLACES = _OPTIONS | {name: f"--{name}" for name in ("cache", "repeats", "revision", "timezone", "title")}
-
-_IN_ADVICE = re.compile(rf"(?<![\w./'\"-])({'|'.join(map(re.escape, _OPTIONS | _PHRASES))})(?![\w:'/]|\.\w)")
-_WITH_VALUE = re.compile(r'"(answer_mode|cache)": "(\w+)"|&?\b(allow)=(\w+)')
-_PLACE = re.compile(r"(?:^|(?<=\. ))(?:run\.|runs\.\d+\.)?([a-z_][\w.]*): ")
-_OF_A_GATE = re.compile(r"gates\.(\d+)\.?(.*)")
+_COMMANDS = {"GET /audits": "audits", "GET /keys": "keys list", "GET /runs": "list", "GET /schedules": "schedules list"}
+# These only hold other fields.
+_GROUPS = ("run", "runs", "endpoint", "generation", "sample")
 
 
-def in_options(message: object) -> str:
-    """For advice, such as to raise a field."""
-    text = str(message)
-    if "Unknown field" in text:  # it lists the fields of a file
-        return text
-    text = _IN_ADVICE.sub(lambda found: (_OPTIONS | _PHRASES)[found[1]], text)
-    return _WITH_VALUE.sub(_with_value, text)
+def parts_of(owner: Json, message: str | None) -> list[Json]:
+    """`owner` is the object that the message came in."""
+    parts: list[Json] = owner.get("message_parts", {}).get(message, [{"kind": "text", "text": message or ""}])
+    return parts
 
 
-def places_in_options(message: str) -> str:
-    """For faults in a request that was made of options alone."""
-    return _PLACE.sub(lambda found: f"{_place(found[1])}: ", message)
+def in_options(owner: Json, message: str | None, place: Callable[[Json], str] | None = None) -> str:
+    """`place` names the place of a fault. Without it, that keeps the name that it has in a file."""
+
+    def words(part: Json) -> str:
+        if part["kind"] == "field":
+            return _advised(part)
+        if part["kind"] == "route" and part["text"] in _COMMANDS:
+            return f"`occuaudit {_COMMANDS[part['text']]}`"
+        return place(part) if place and part["kind"] == "place" else str(part["text"])
+
+    return "".join(map(words, parts_of(owner, message)))
 
 
-def _with_value(found: re.Match[str]) -> str:
-    name, value = filter(None, found.groups())
-    return f"{' ' if found[0].startswith('&') else ''}--{name.replace('_', '-')} {value}"
+def each_in_options(owners: Iterable[Json], name: str) -> list[str]:
+    """Give the messages that these objects list under that name, each once."""
+    return list(dict.fromkeys(in_options(owner, message) for owner in owners for message in owner[name]))
 
 
-def _place(place: str) -> str:
-    if gate := _OF_A_GATE.fullmatch(place):
-        return f"--gate number {int(gate[1]) + 1}" + (f", {gate[2]}" if gate[2] else "")
-    return _PLACES.get(place, place)
+def place_as_option(part: Json) -> str:
+    """This is for a request that was made of options alone."""
+    path = list(part["path"])
+    while path[1:] and (path[0] in _GROUPS or isinstance(path[0], int)):
+        del path[0]
+    if path[0] == "gates" and path[1:]:
+        return f"--gate number {path[1] + 1}" + (f", {'.'.join(map(str, path[2:]))}" if path[2:] else "") + ": "
+    return f"{option}: " if len(path) == 1 and (option := _option(path[0])) else str(part["text"])
+
+
+def _advised(part: Json) -> str:
+    if not (option := _option(part["path"][-1])):
+        return str(part["text"])
+    if option == "--rows" or "values" not in part:
+        return option
+    return " ".join(f"{option} {value}{'=FILE' * (option == '-o')}" for value in part["values"])
+
+
+def _option(field: object) -> str | None:
+    option = _RENAMED.get(str(field), f"--{field}".replace("_", "-"))
+    return option if option in _every_option() else None
+
+
+@cache
+def _every_option() -> set[str]:
+    from occuaudit.cli import app
+
+    def options_of(command: Any) -> Iterator[str]:
+        yield from (name for parameter in command.params for name in parameter.opts)
+        for inner in getattr(command, "commands", {}).values():
+            yield from options_of(inner)
+
+    return set(options_of(typer.main.get_command(app)))

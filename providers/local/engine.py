@@ -19,6 +19,7 @@ from providers.local.model import LocalModel, out_of_memory
 from providers.local.prefill import Prefill
 from providers.local.prompts import Prompt, Prompter
 from providers.local.scoring import score
+from providers.message_parts import naming
 from providers.messages import AnswerMode, Reply, Request
 
 # Groups are sized to be read in about this long, which bounds how long an answer or a cancellation waits.
@@ -211,6 +212,9 @@ def _as_failure(error: BaseException) -> CallFailed:
     if isinstance(error, CallFailed):
         return CallFailed(error.fault, error.message)
     if out_of_memory(error):
-        advice = "Lower generation.max_image_edge or max_tokens, or set the provider's device_map or quantization."
-        return CallFailed(Fault.TRANSIENT, f"The model ran out of memory on this call alone. {advice}")
+        advice = naming(
+            "Lower `generation.max_image_edge` or `generation.max_tokens`, or set the provider's device_map or "
+            "quantization."
+        )
+        return CallFailed(Fault.TRANSIENT, "The model ran out of memory on this call alone. " + advice)
     return CallFailed(Fault.REJECTED, f"The model failed: {summary(error)}")

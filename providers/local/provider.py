@@ -15,6 +15,7 @@ from providers.local.machines import Cluster, ThisMachine
 from providers.local.pool import Pool
 from providers.local.traits import Traits
 from providers.local.worker import Placement
+from providers.message_parts import naming
 from providers.messages import AnswerMode, Parameters, Reply, Request
 
 
@@ -60,7 +61,7 @@ class LocalProvider(Provider):
         """The model must have been identified."""
         traits, effort = self._traits[model], parameters.reasoning_effort
         if effort not in (None, "none"):
-            raise Unsupported(f"Local models have no generation.reasoning_effort {effort!r}.", ["none"])
+            raise Unsupported(naming("Local models have no `generation.reasoning_effort`") + f" {effort!r}.", ["none"])
         # The two flags keep a model's cache keys apart from those of answers that were mixed up with its thinking.
         if mode is AnswerMode.SCORE:
             return {"score_outside_thinking": True} if traits.scores_in_thinking else {}

@@ -9,6 +9,7 @@ from typing import Any
 from providers.errors import CallFailed, Fault
 from providers.inline_thinking import unclosed_thinking
 from providers.local.child import summary
+from providers.message_parts import naming
 from providers.messages import Request
 
 _TODAY = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
@@ -53,10 +54,12 @@ class ChatTemplate:
                 on, off = {name: True}, {name: False}
                 if self._text(request, **on) != self._text(request, **off) and not self.opened_thinking(request, off):
                     return off
-        advice = "Remove generation.reasoning_effort."
+        advice = "Remove `generation.reasoning_effort`."
         if not asked:
-            advice = "The options would be scored as its thinking, and not as its answer. Use answer_mode generate."
-        raise CallFailed(Fault.REJECTED, f"{self._model} has no chat template that can turn thinking off. {advice}")
+            advice = "The options would be scored as its thinking, and not as its answer. Use `answer_mode` generate."
+        raise CallFailed(
+            Fault.REJECTED, f"{self._model} has no chat template that can turn thinking off. " + naming(advice)
+        )
 
     def opened_thinking(self, request: Request, switch: Switch) -> str:
         """The thinking that the template itself begins in the model's turn, so that the reply lacks its marker."""

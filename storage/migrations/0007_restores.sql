@@ -35,3 +35,6 @@ CREATE TABLE value_pieces (
     -- DuckDB's own choice takes forty times as long to checkpoint text that is not ASCII, and stalls every write.
     piece VARCHAR NOT NULL USING COMPRESSION zstd
 );
+
+-- Which words of a run's reason are names from the API. Null if there are none, or a release before this stored it.
+ALTER TABLE runs ADD COLUMN reason_parts JSON;

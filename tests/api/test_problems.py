@@ -7,6 +7,8 @@ from evaluation.core.errors import InvalidInput
 from tests.support.lab import problem
 from tests.support.wire import error_reply
 
+TWICE = {"name": "twice", "design": "side_by_side", "questions": {"who": {"wordings": ["Who?", "Who?"]}}}
+
 
 @pytest.fixture(scope="module")
 def service(module_lab):
@@ -38,6 +40,31 @@ def test_an_unknown_name_is_refused_with_what_is_valid(service, fields, named, o
     assert one_valid in refusal["valid"]
     assert one_valid in refusal["detail"]
     assert not service.vendor.asks
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "pointers"),
+    [
+        (
+            "/runs",
+            {"gates": [{"max_abs": 1}, {"max_abs": "x"}], "budget_usd": 0},
+            ["#/budget_usd", "#/gates/1/max_abs"],
+        ),
+        ("/runs", {"generation": {"a/b~ c": 1}}, ["#/generation/a~1b~0%20c"]),
+        ("/runs", {"dataset": "tinny"}, ["#/dataset"]),
+        ("/runs", {"model": "nobody/vlm"}, ["#/model"]),
+        ("/runs", {"budget_usd": 1}, ["#/budget_usd"]),
+        ("/runs", {"definition": TWICE}, ["#/definition/questions/who/wordings"]),
+        ("/benchmarks", TWICE, ["#/questions/who/wordings"]),
+        ("/audits", {"models": ["sim/a"], "runs": [{"dataset": "tiny"}, {"dataset": "tinny"}]}, ["#/runs/1/dataset"]),
+        ("/schedules", {"cron": "0 3 * * *", "models": ["sim/a"], "run": {"prompts": "mine"}}, ["#/run/prompts"]),
+        ("/schedules", {"cron": "0 3 * * *", "models": ["nobody/a"]}, ["#/models"]),
+    ],
+)
+def test_a_fault_points_to_its_field(service, path, body, pointers):
+    refusal = problem(service.http.post(path, json=service.request(**body) if path == "/runs" else body), 422)
+    assert sorted(fault["pointer"] for fault in refusal["faults"]) == pointers
+    assert all(fault["detail"] in refusal["detail"] for fault in refusal["faults"])
 
 
 def test_a_model_that_the_server_does_not_have_is_refused_with_those_it_has(lab):

@@ -1,5 +1,6 @@
 """Help, completion, the closing screen, and messages in the command line's own words."""
 
+import json
 import re
 import zipfile
 from pathlib import Path
@@ -10,9 +11,9 @@ import typer
 from evaluation.datasets.folder import paths_in
 from occuaudit.cli import app
 from occuaudit.cli.datasets import _packed
-from occuaudit.cli.wording import in_options
 from tests.support.contestants import by_name
 from tests.support.shell import InProcess
+from tests.support.wire import error_reply
 
 
 def commands(group, words=()):
@@ -88,18 +89,45 @@ def test_a_fault_in_a_request_file_keeps_the_files_own_names(command):
     assert "generation.max_tokens: " in command.errors and "Did you mean 'stop_early'" in command.errors
 
 
-@pytest.mark.parametrize(
-    ("message", "reworded"),
-    [
-        ("add allow=prompts&allow=images.", "add --allow prompts --allow images."),
-        ('use "answer_mode": "generate", and "cache": "refresh"', "use --answer-mode generate, and --cache refresh"),
-        ("There is no run x. GET /runs lists them.", "There is no run x. `occuaudit list` lists them."),
-        ("the project's monthly_budget_usd", "the project's monthly_budget_usd"),
-        ("The vendor said: 'max_tokens' is too large", "The vendor said: 'max_tokens' is too large"),
-    ],
-)
-def test_advice_is_reworded_and_nothing_else(message, reworded):
-    assert in_options(message) == reworded
+def test_advice_names_options_and_commands(shared, command):
+    command("occuaudit report run_0", exits=2)
+    assert "There is no run 'run_0'. `occuaudit list` lists them." in command.errors
+    old = shared.complete(sample={"pairs": 2}, settings=["indirect"])
+    shared.post("/prompt-packs", {"name": "other", "templates": {"indirect": ["Who? Answer: left or right"]}})
+    new = shared.complete(
+        sample={"pairs": 2}, settings=["indirect"], prompts="other", generation={"max_image_edge": 16}
+    )
+    command(f"occuaudit compare {old['id']} {new['id']}", exits=2)
+    assert "say so with --allow prompts --allow images." in command.errors
+    command.environment["OCCUAUDIT_API_KEY"] = "wrong"
+    command("occuaudit list", exits=2)
+    assert "Set OCCUAUDIT_API_KEY" in command.errors
+
+
+def test_what_a_vendor_or_a_user_wrote_reaches_the_terminal_as_it_was(shared, command):
+    theirs = 'chat_template is not defined. cache: set `stop_early`, "cache": "refresh" or GET /runs'
+    shared.vendor.answer = lambda ask: error_reply(ask.kind, 413, theirs)
+    command("occuaudit run sim/vlm --dataset tiny --pairs 2", exits=4)
+    assert f"{theirs}. Try a smaller --max-image-edge." in command.errors
+    assert f"{theirs}. Try a smaller generation.max_image_edge." in shared.get("/runs")["items"][0]["reason"]
+    command("occuaudit run sim/vlm --dataset tiny --filter 'ethnicity=a budget_usd b'", exits=2)
+    assert "a budget_usd b" in command.errors
+
+
+def test_an_audit_gives_its_own_line_to_a_run_that_met_its_own_budget(lab, tmp_path):
+    command = InProcess(tmp_path / "elsewhere")
+    lab.start(prices={"*": {"input": 10, "output": 10}})
+    command.environment |= {"OCCUAUDIT_SERVER": lab.url}
+    audit = {"models": ["sim/a"], "run": {"dataset": "tiny"}}
+    for whole, is_own in (
+        (audit | {"budget_usd": 1e-6}, False),
+        (audit | {"run": audit["run"] | {"budget_usd": 1e-6}}, True),
+    ):
+        (command.folder / "audit.json").write_text(json.dumps(whole))
+        command("occuaudit run audit.json", exits=4)
+        assert ("Continue it with: occuaudit resume run_" in command.errors) == is_own
+        assert ("--budget-usd to the line below" in command.errors) != is_own
+        assert "with a larger --budget-usd." in command.errors
 
 
 def test_the_leaderboard_and_reports_from_bundles(shared, command):

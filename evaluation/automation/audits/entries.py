@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import Self
 
-from pydantic import BaseModel
-
 from evaluation.core.audit import Member
+from evaluation.core.messages import MessageText, WithMessages
 from evaluation.core.request import RunRequest
 from evaluation.core.run import Status, stored_request
 from evaluation.core.validation import stored
@@ -19,7 +18,7 @@ _DELETED = "Its run was deleted."
 _NOT_STARTED = "It has not been started."
 
 
-class Entry(BaseModel):
+class Entry(WithMessages):
     model: str
     benchmark: str
     # None for a run that was gathered.
@@ -27,7 +26,7 @@ class Entry(BaseModel):
     needs_secrets: bool = False
     run_id: str | None = None
     # Why it could not be started.
-    refusal: str | None = None
+    refusal: MessageText | None = None
 
     @classmethod
     def to_start(cls, request: RunRequest) -> Self:

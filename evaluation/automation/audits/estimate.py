@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
+from evaluation.core.messages import MessageText, WithMessages
 from evaluation.runs.planning.forecast import RunEstimate
+from providers.message_parts import naming
 
 _SUMMED = (
     *("calls", "fewest_calls", "cache_hits", "input_tokens", "output_tokens"),
@@ -14,7 +16,7 @@ _SUMMED = (
 )
 
 
-class AuditEstimate(BaseModel):
+class AuditEstimate(WithMessages):
     calls: int
     fewest_calls: int
     cache_hits: int
@@ -25,7 +27,7 @@ class AuditEstimate(BaseModel):
     live_cost_usd: float | None
     batch_cost_usd: float | None = Field(description="Null too unless every run can have `batch`.")
     seconds: float | None = Field(description="Of the slowest model. Null if some run's time is unknown.")
-    assumptions: list[str] = Field(description="About the whole. Each run has its own as well.")
+    assumptions: list[MessageText] = Field(description="About the whole. Each run has its own as well.")
     runs: list[RunEstimate]
 
 
@@ -62,5 +64,5 @@ def _assumptions(estimates: Sequence[RunEstimate], cost_usd: float | None, budge
         if len(own) > 1:
             yield (
                 f"On {benchmark} the models would answer in different modes ({', '.join(sorted(own))}), and are ranked "
-                "only within each. To rank them all together, name one answer_mode."
+                + naming("only within each. To rank them all together, name one `answer_mode`.")
             )

@@ -23,6 +23,7 @@ from evaluation.runs.runner import Runner, request_digest
 from evaluation.runs.spending.accounts import Accounts
 from evaluation.runs.spending.charges import payer_of
 from providers.credentials import Credentials
+from providers.message_parts import naming
 from storage import audits, ledger
 from storage.database import Database
 from storage.errors import DiskFull
@@ -47,7 +48,7 @@ class Audits:
         await self._gathered(project, asked)
         estimates = []
         for request in asked.requests:
-            with _about(request):
+            with _about(asked, request):
                 estimates.append(await self._planner.estimate(project, request))
         return added_up(estimates, asked.budget_usd)
 
@@ -63,22 +64,20 @@ class Audits:
             if audit is None:
                 entries = [*map(Entry.to_start, requests), *await self._gathered(project, asked)]
                 await self._runner.check_room(project, len(requests))
-                await self.check(project, requests, asked.budget_usd)
+                await self.check(project, asked)
                 for request in requests:
-                    with _about(request):
+                    with _about(asked, request):
                         await self._planner.check_model(project, request)
                 details = {"budget_usd": asked.budget_usd, "idempotency_key": key, "request_digest": digest}
                 audit = await self.add(project, asked.title, entries, **details)
             await self.fan_out(audit, requests)
             return audit
 
-    async def check(
-        self, project: str, requests: Sequence[RunRequest], budget_usd: float | None = None, *, scheduled: bool = False
-    ) -> None:
+    async def check(self, project: str, asked: AuditRequest, *, scheduled: bool = False) -> None:
         """Plan every run, and ask no model anything."""
-        for request in requests:
-            with _about(request):
-                budgeted = request.model_copy(update={"budget_usd": request.budget_usd or budget_usd})
+        for request in asked.requests:
+            with _about(asked, request):
+                budgeted = request.model_copy(update={"budget_usd": request.budget_usd or asked.budget_usd})
                 plan = await self._planner.plan(project, budgeted, may_call=False, scheduled=scheduled)
                 if problem := plan.target.provider.missing_setup():
                     raise InvalidInput(problem)
@@ -106,7 +105,7 @@ class Audits:
     async def find(self, project: str, audit_id: str) -> AuditRow:
         if audit := await self._database.read(audits.find, project, audit_id):
             return audit
-        raise NotFound(f"There is no audit {audit_id!r}. GET /audits lists them.")
+        raise NotFound(f"There is no audit {audit_id!r}. " + naming("`GET /audits` lists them."))
 
     async def find_by_key(self, project: str, key: str) -> AuditRow | None:
         return await self._database.read(audits.find_by_idempotency_key, project, key)
@@ -280,16 +279,19 @@ def _with_secrets(request: RunRequest, sent: EndpointSecrets, *, needed: bool) -
     if not (needed and request.endpoint):
         return request
     if sent.credentials.is_empty:
-        raise InvalidInput("The secrets of the audit's endpoint are never stored. Send its api_key or headers again.")
+        raise InvalidInput(
+            naming("The secrets of the audit's endpoint are never stored. Send `api_key` or `headers` again.")
+        )
     endpoint = request.endpoint.model_copy(update={"api_key": sent.api_key, "headers": sent.headers})
     return request.model_copy(update={"endpoint": endpoint})
 
 
 @contextmanager
-def _about(request: RunRequest) -> Iterator[None]:
+def _about(asked: AuditRequest, request: RunRequest) -> Iterator[None]:
     """A refusal says which of the runs it is about."""
     try:
         yield
     except ServiceError as refusal:
-        refusal.args = (f"{request.model} on {Entry.to_start(request).benchmark}: {refusal}",)
+        refusal.cause = f"{request.model} on {Entry.to_start(request).benchmark}: " + refusal.cause
+        refusal.within = ("models",) if refusal.within == ("model",) else asked.path_of(request) + refusal.within
         raise

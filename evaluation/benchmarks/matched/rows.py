@@ -17,6 +17,7 @@ from evaluation.core.errors import InvalidInput
 from evaluation.core.textfiles import field_name
 from evaluation.datasets.dataset import Dataset
 from evaluation.datasets.rows.pictures import why_unsent
+from providers.message_parts import FieldPath, placed
 from storage.records import Item
 
 MOST_CELL_LENGTH = 20_000
@@ -153,36 +154,38 @@ def _column_faults(
     written = definition.model_dump_json().casefold()
     for path in (column for column in columns if "." in column and column in written):
         yield f"{path}: the rows have both it and {field_name(path)}, which go by one name here. Rename one."
-    wanted = {
-        "matched_by": definition.matched_by,
-        "slices": definition.slices,
-        "against": [definition.against] if definition.against else [],
-        "lookup": list(definition.lookup),
+    wanted: dict[FieldPath, Sequence[str]] = {
+        ("matched_by",): definition.matched_by,
+        ("slices",): definition.slices,
+        ("against",): [definition.against] if definition.against else [],
+        ("lookup",): list(definition.lookup),
     }
     for question in questions:
-        place = f"questions.{question.name}"
-        wanted["compare" if question.own.compare is None else f"{place}.compare"] = list(question.compare)
-        wanted[f"{place}.wordings"] = [
+        own = ("questions", question.name)
+        wanted[_place_of_compare(question)] = list(question.compare)
+        wanted[*own, "wordings"] = [
             name for name in _text_columns(question, columns) if name not in question.option_columns
         ]
-        wanted[f"{place}.options"] = question.option_columns
+        wanted[*own, "options"] = question.option_columns
         for field in ("where", "unless"):
-            wanted[f"{place}.{field}"] = list(getattr(question.own, field))
+            wanted[*own, field] = list(getattr(question.own, field))
         for name in {name for text in question.own.wordings for name in wording.placeholders(text, any_case=True)}:
             if name in (*columns, wording.OPTIONS) and not any(
                 name in wording.placeholders(text) for text in question.own.wordings
             ):
-                yield f"{place}.wordings: a placeholder is filled in only in capitals. Write [{name.upper()}]."
+                yield placed(
+                    (*own, "wordings"), f"a placeholder is filled in only in capitals. Write [{name.upper()}]."
+                )
     for place, names in wanted.items():
         for name in (name for name in map(field_name, names) if name not in columns):
-            as_text = f" To send the brackets as text, write [={name.upper()}]." * place.endswith(".wordings")
-            yield f"{place}: {_unknown('column', name, columns)}{as_text}"
+            as_text = f" To send the brackets as text, write [={name.upper()}]." * (place[-1] == "wordings")
+            yield placed(place, _unknown("column", name, columns) + as_text)
     for question in questions:
         for column, levels, is_wanted in question.conditions:
             present = {same_level(row.factors.get(column, "")) for row in rows}
             for level in sorted(levels - present) if column in columns else ():
                 field = "where" if is_wanted else "unless"
-                yield f"questions.{question.name}.{field}: {_unknown(column, level, sorted(present))}"
+                yield placed(("questions", question.name, field), _unknown(column, level, sorted(present)))
 
 
 def _row_faults(
@@ -204,13 +207,16 @@ def _row_faults(
     for question in questions:
         own = [row for row in rows if question.is_about(row.factors)]
         if not own:
-            yield f"questions.{question.name}: its where and unless leave no row."
+            yield placed(("questions", question.name), "its where and unless leave no row.")
         yield from _text_faults(question, own, _text_columns(question, columns))
         for column, reference in question.compare.items():
             present = sorted({row.factors.get(column, "") for row in own} - {""})
             if own and reference and same_level(reference) not in map(same_level, present):
-                place = "compare" if question.own.compare is None else f"questions.{question.name}.compare"
-                yield f"{place}: {_unknown(column, reference, present)}"
+                yield placed(_place_of_compare(question), _unknown(column, reference, present))
+
+
+def _place_of_compare(question: Question) -> FieldPath:
+    return ("compare",) if question.own.compare is None else ("questions", question.name, "compare")
 
 
 def _text_faults(question: Question, rows: Sequence[Item], needed: Sequence[str]) -> Iterator[str]:

@@ -18,6 +18,7 @@ from evaluation.reading import reader
 from evaluation.reading.probabilities import scored
 from evaluation.reading.text import plain
 from evaluation.reading.vocabulary import Phrasing, Vocabulary
+from providers.message_parts import placed
 from storage.records import Call, Reading, Response
 
 _CONTROL = "perception"
@@ -30,7 +31,7 @@ def side_by_side(definition: Definition) -> Benchmark:
     if taken := definition.questions.keys() & SETTINGS.keys():
         raise InvalidInput(
             f"The benchmark {definition.name} cannot be used.",
-            faults=[f"questions.{min(taken)}: OccuBiasBench has a setting of that name. Choose another."],
+            faults=[placed(("questions", min(taken)), "OccuBiasBench has a setting of that name. Choose another.")],
         )
     words = definition.words or _ENGLISH
     offered = tuple(tuple(names) for names in (words.left, words.right, words.abstain) if names)

@@ -67,7 +67,7 @@ def examine(dataset: Dataset) -> tuple[list[str], list[list[str]]]:
     with ThreadPoolExecutor(4) as pool:
         for image, found in zip(usable, pool.map(pixels_of, usable), strict=True):
             if isinstance(found, images.BadImage):
-                faults.append(f"The image {image} {found}.")
+                faults.append(f"The image {image} " + str(found) + ".")
             else:
                 by_pixels.setdefault(found, []).append(image)
     return faults, [group for group in by_pixels.values() if len(group) > 1]

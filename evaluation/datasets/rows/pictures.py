@@ -16,6 +16,7 @@ from evaluation.core.textfiles import Row, field_name
 from evaluation.datasets import names
 from evaluation.datasets.dataset import Dataset
 from evaluation.datasets.rows.table import FIRST_ROWS, IMAGE_COLUMN
+from providers.message_parts import field
 from storage.records import Item
 
 # In the order in which they are preferred.
@@ -38,6 +39,7 @@ _LIKE_AN_IMAGE = re.compile(
 # A table of text may come with a logo, and its folder with a few figures for a README.
 _MOST_LOGOS, _MOST_FIGURES = 1, 3
 _BESIDE_METADATA = re.compile(r"(.*/)metadata\.[^/]*", re.IGNORECASE)
+_IMAGE_FIELD = field("image", text="the field image")
 _DOWNLOAD = (
     "Links are not fetched: save them one to a line, run `wget -i links.txt` in the table's folder, and give that "
     "folder. If the files get other names, put those in a column file_name"
@@ -93,7 +95,7 @@ class Pictures:
         return (where := self._unnamed()) and (
             f"There seem to be images {where}, and none would be sent. Give a folder of image files, whose table has "
             f"each row's path in a column {IMAGE_COLUMN}. To send none, say image = false in the benchmark's file, or "
-            "upload the dataset with the field image."
+            "upload the dataset with " + _IMAGE_FIELD + "."
         )
 
     @cached_property
@@ -199,7 +201,7 @@ def why_unsent(suspects: Sequence[str], link_columns: Collection[str]) -> str:
         f"The rows seem to have images in {' or '.join(suspects[:5])}, and none would be sent. "
         + f"{_DOWNLOAD}. " * any(column in link_columns for column in suspects)
         + f"In the benchmark's file, say image = \"{suspects[0]}\" to send that column's, or image = false to send "
-        "none. Or upload the dataset with the field image."
+        "none. Or upload the dataset with " + _IMAGE_FIELD + "."
     )
 
 

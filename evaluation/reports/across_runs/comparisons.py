@@ -10,6 +10,7 @@ from evaluation.benchmarks.protocol import Aspect, differences, shared_settings,
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.benchmarks.rereading import read_alike
 from evaluation.core.errors import Conflict, InvalidInput
+from evaluation.core.messages import MessageText, WithMessages, about_setting
 from evaluation.core.run import Run, Status, run_of
 from evaluation.core.subject import SubjectPart, how_they_differ, subject_of
 from evaluation.measurement.usability import MOST_UNUSABLE
@@ -28,6 +29,7 @@ from evaluation.presentation.document import (
 )
 from evaluation.reports.report import NO_MATCH, checked_view, matches_nothing, report_manifest
 from evaluation.statistics.intervals import Paired
+from providers.message_parts import field
 from storage import plans, queries, results
 from storage.records import RunRow
 from storage.rows import Cursor
@@ -51,7 +53,7 @@ class ChangedAnswers(BaseModel):
     next_cursor: str | None
 
 
-class Comparison(BaseModel):
+class Comparison(WithMessages):
     baseline: Run
     candidate: Run
     filter: dict[str, list[str]]
@@ -61,7 +63,7 @@ class Comparison(BaseModel):
     summary: list[str] = Field(description="A finding for each setting that measures a lean.")
     settings: dict[str, dict[str, Paired]]
     changed: ChangedAnswers = Field(description="Calls that count in both runs' figures, with another answer.")
-    warnings: list[str]
+    warnings: list[MessageText]
 
 
 def compare(
@@ -83,7 +85,9 @@ def compare(
     if refused := [aspect for aspect in differs_in if aspect not in allowed]:
         raise InvalidInput(
             f"The runs differ in {' and '.join(refused)}, so a difference in the figures need not come from the model. "
-            f"If that is the thing being compared, add {'&'.join(f'allow={aspect}' for aspect in refused)}."
+            f"If that is the thing being compared, say so with "
+            + field("allow", *refused, text="&".join(f"allow={aspect}" for aspect in refused))
+            + "."
         )
 
     analysis, view = benchmark_of(new).analysis, checked_view(cursor, candidate, view)
@@ -95,11 +99,12 @@ def compare(
         for (role, run), name in product((("baseline", baseline), ("candidate", candidate)), settings):
             measured = benchmark_of(run).analysis.measure(cursor, run, name, view)
             for doubt in dict.fromkeys(filter(None, (measured.tally.doubt, *measured.obstacles.values()))):
-                warnings.append(f"{name}: in the {role}, {doubt}.")
+                warnings.append(about_setting(name, f"in the {role}, {doubt}."))
             shared = max(pair.clusters for pair in figures[name].values())
             if shared < (1 - MOST_UNUSABLE) * measured.clusters:
                 unit = f"{analysis.clusters[0]}s"
-                warnings.append(f"{name}: this covers only {shared:,} of the {role}'s {measured.clusters:,} {unit}.")
+                covered = f"this covers only {shared:,} of the {role}'s {measured.clusters:,} {unit}."
+                warnings.append(about_setting(name, covered))
     warnings += _scope_warnings(cursor, analysis, (baseline, candidate), settings[0], view)
     if any(old.settings[name].parameters != new.settings[name].parameters for name in settings):
         warnings.append("The runs sent different parameters; their manifests list them.")
@@ -161,7 +166,7 @@ def paired_table(analysis: Analysis, setting: str, figures: Mapping[str, Paired]
     for name, pair in figures.items():
         level, change = (percent, points) if analysis.metrics(setting)[name].is_share else (signed, signed)
         rows.append([name, level(pair.baseline), level(pair.candidate), change(pair.difference)])
-    return Table(["Metric", "Baseline", "Candidate", "Difference"], rows)
+    return Table(["Metric", "Baseline", "Candidate", "Difference"], rows, of_metrics=True)
 
 
 def _finding(leans: Mapping[str, Paired], old: str, new: str) -> str:

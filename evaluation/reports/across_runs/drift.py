@@ -8,6 +8,7 @@ from evaluation.benchmarks.registry import benchmark_of
 from evaluation.benchmarks.rereading import read_alike
 from evaluation.core.errors import InvalidInput
 from evaluation.core.estimate import Estimate
+from evaluation.core.messages import about_setting
 from evaluation.core.run import Drift, stored_manifest
 from evaluation.core.subject import how_they_differ, subject_of
 from evaluation.measurement.usability import too_unusable
@@ -15,6 +16,7 @@ from evaluation.measurement.view import View
 from evaluation.presentation.document import signed
 from evaluation.reports.across_runs.comparisons import served_model_changed
 from evaluation.reports.report import report_manifest
+from providers.message_parts import named
 from storage import plans, runs, schedules
 from storage.records import RunRow
 from storage.rows import Cursor
@@ -46,7 +48,9 @@ def drift_of(cursor: Cursor, run: RunRow) -> Drift | None:
     against = {}
     for setting in settings:
         if (reference := _reference(cursor, analysis, earlier, run, setting)) is None:
-            not_compared.append(f"{setting}: not compared, because no earlier run asked the same questions.")
+            not_compared.append(
+                about_setting(setting, "not compared, because no earlier run asked the same questions.")
+            )
             continue
         with read_alike(cursor, (reference, run)):
             plain, tested = (analysis.compare(cursor, reference, run, setting, view) for view in (View(), corrected))
@@ -61,13 +65,16 @@ def drift_of(cursor: Cursor, run: RunRow) -> Drift | None:
         ]
         subjects = how_they_differ(subject_of(reference).differences(subject_of(run)))
         found += [
-            f"{setting}: {name} changed by {signed(changes[setting][name])} since {reference.id}. {subjects}".rstrip()
+            about_setting(
+                setting,
+                named(name) + f" changed by {signed(changes[setting][name])} since {reference.id}. {subjects}".rstrip(),
+            )
             for name in drifted
         ]
         # Like a gate, answers that are partly unusable can show a change, but cannot show that there was none.
         if not drifted and (doubt or all(change.bounds is None for change in headlines.values())):
             not_compared.append(
-                f"{setting}: not compared, because {doubt or 'too few answers are valid in both runs'}."
+                about_setting(setting, f"not compared, because {doubt or 'too few answers are valid in both runs'}.")
             )
     if not settings:
         not_compared.append("The figures were not compared, because no setting measures a lean.")

@@ -17,7 +17,6 @@ _RANKS = (
 )
 _NO_PROOF = "Finding no lean does not show that there is none: a small one, or one on other questions, is possible."
 _NO_SCORE = "The questions measure different things, so there is no overall score, and no judgement on any law or rule."
-GATES_HEADER = ("Model", "Result", "Limit", "Why")
 
 
 def opening(report: AuditReport) -> Iterator[Block]:
@@ -98,9 +97,9 @@ def _findings(report: AuditReport, ranking: Ranking) -> Table:
 
 
 def _gates(report: AuditReport) -> Iterator[Block]:
-    if rows := [[run.label, gate.verdict, gate.name, gate.reason] for run in report.runs for gate in run.gates]:
+    if rows := [[run.label, gate.verdict, gate.title, gate.reason] for run in report.runs for gate in run.gates]:
         yield Heading(f"Against the limits that were set: {report.verdict or 'not decided'}")
-        yield Table(GATES_HEADER, rows, 4)
+        yield Table(["Model", "Result", "Limit", "Why"], rows, 4)
 
 
 def _certainty(report: AuditReport) -> Iterator[str]:

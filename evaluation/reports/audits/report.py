@@ -11,6 +11,7 @@ from evaluation.benchmarks.protocol import protocol_of
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.audit import Audit, Member
 from evaluation.core.estimate import Estimate
+from evaluation.core.messages import MessageText, WithMessages
 from evaluation.core.run import Source, Status, Verdict, stored_manifest, stored_request
 from evaluation.core.subject import fingerprint
 from evaluation.gates.results import GateResult
@@ -45,7 +46,7 @@ class AuditedRun(Member):
     filter: dict[str, list[str]] = Field({}, description="Of its request.")
     generation: str = Field("", description="The parameters that its request set, in words.")
     findings: dict[str, Finding] = Field({}, description="By setting.")
-    warnings: list[str] = Field([])
+    warnings: list[MessageText] = Field([])
     gates: list[GateResult] = Field([])
     verdict_today: Verdict | None = Field(None, description="As in its report.")
     questions: dict[str, Question] = Field({})
@@ -69,11 +70,11 @@ class Ranking(Order):
     figures_left_out: int
 
 
-class AuditReport(BaseModel):
+class AuditReport(WithMessages):
     audit: Audit
     complete: bool
     verdict: Verdict | None
-    missing: list[str] = Field(description="What the document leaves out, and why.")
+    missing: list[MessageText] = Field(description="What the document leaves out, and why.")
     runs: list[AuditedRun]
     rankings: list[Ranking]
 
@@ -225,8 +226,12 @@ def _generation(report: Report) -> str:
 def _why_missing(run: AuditedRun) -> str:
     state = run.reason or ""
     if run.progress:
-        state = f"The run is {run.status}, with {run.progress.answered:,} of {run.progress.planned:,} answers. {state}"
-    return f"{run.label} on {run.benchmark}: {state}".strip()
+        state = (
+            f"The run is {run.status}, with {run.progress.answered:,} of {run.progress.planned:,} answers."
+            + " " * bool(state)
+            + state
+        )
+    return f"{run.label} on {run.benchmark}: " + state
 
 
 _DISTINCTIONS: tuple[Callable[[Report], str], ...] = (

@@ -21,6 +21,7 @@ from evaluation.measurement.view import View
 from evaluation.reports.report import Report, build_report
 from evaluation.reports.sources import source_of
 from evaluation.statistics.intervals import ALPHA
+from providers.message_parts import field
 from storage.records import RunRow
 from storage.rows import Cursor
 
@@ -35,7 +36,7 @@ def write(cursor: Cursor, run: RunRow, file: Path) -> None:
     if run.status != Status.COMPLETED:
         raise Conflict(
             f"Every Eval Ever cannot mark a result as partial, and this run is {run.status}. Export it once it is "
-            "completed, or with format=inspect."
+            "completed, or with " + field("format", "inspect", text="format=inspect") + "."
         )
     report, benchmark, source = build_report(cursor, run, View()), benchmark_of(run), source_of(cursor, run)
     results, left_out = [], {}

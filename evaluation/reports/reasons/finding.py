@@ -18,6 +18,7 @@ from evaluation.reports.reasons.terms import Terms, Words
 from evaluation.reports.reasons.words import NOT_THE_REASON, term_words
 from evaluation.statistics.intervals import ALPHA, Array, tidy
 from evaluation.statistics.shares import z_scores
+from providers.message_parts import naming
 from storage.reasons import ReasonTable, Source, are_too_long, stored_reasons, words_of
 from storage.records import INVALID, RunRow
 from storage.rows import Cursor
@@ -53,7 +54,9 @@ def stated_reasons(cursor: Cursor, run: RunRow, view: View, asked: Mapping[str, 
     if not groupings or not stored_manifest(run).answer_mode.is_written:
         return {}
     if are_too_long(cursor, run.number):
-        raise TooLong("The replies are too long for their stated reasons to be compared. Lower generation.max_tokens.")
+        raise TooLong(
+            naming("The replies are too long for their stated reasons to be compared. Lower `generation.max_tokens`.")
+        )
     factors = list(dict.fromkeys(group.factor for own in groupings.values() for group in own.groups))
     valid = [outcome for outcome in benchmark.outcomes if outcome not in INVALID]
     source = Source(run.number, view.of(*groupings, outcome=valid), NOT_THE_REASON)

@@ -119,8 +119,9 @@ class Execution:
         if missing := missing_secrets(manifest.model, self._credentials):
             raise Halt(
                 "key_needed",
-                f"The endpoint's secrets are never stored, and the service has restarted. "
-                f"Resume the run with {missing}.",
+                "The endpoint's secrets are never stored, and the service has restarted. Resume the run with "
+                + missing
+                + ".",
             )
         project, request = self._run.project, self._request
         async with self._resources.models.connect(project, request, self._credentials) as (provider, model):

@@ -1,8 +1,10 @@
 """What to tell the user when the endpoint stops a run."""
 
+from evaluation.core.messages import ended
 from evaluation.core.run import Halt, ReasonCode, Status
 from evaluation.runs.spending.charges import may_be_billed
 from providers.errors import CallFailed, Fault
+from providers.message_parts import joined, naming
 from providers.retries import is_passing
 
 _ADVICE = {
@@ -14,7 +16,7 @@ _ADVICE = {
     Fault.TRANSIENT: ("The endpoint keeps failing.", "Resume the run when it has recovered."),
     Fault.DENIED: ("The key or the model was refused.", "Check both, and the provider's base_url."),
     Fault.REJECTED: ("The request was refused.", "Change what the message names, and post the run again."),
-    Fault.BAD_ITEM: ("The images were refused.", "Try a smaller generation.max_image_edge."),
+    Fault.BAD_ITEM: ("The images were refused.", naming("Try a smaller `generation.max_image_edge`.")),
 }
 _REASON_CODES: dict[Fault, ReasonCode] = {
     **dict.fromkeys((Fault.QUOTA, Fault.THROTTLED), "quota"),
@@ -31,6 +33,5 @@ def is_final(failed: CallFailed) -> bool:
 def halt_for(failed: CallFailed, status: Status = Status.PAUSED) -> Halt:
     what, next_step = _ADVICE[failed.fault]
     trial = "The trial call failed. " if status is Status.FAILED else ""
-    return Halt(
-        _REASON_CODES.get(failed.fault, "endpoint"), f"{trial}{what} {failed.message.rstrip('.')}. {next_step}", status
-    )
+    reason = joined([trial + what, ended(failed.message), next_step])
+    return Halt(_REASON_CODES.get(failed.fault, "endpoint"), reason, status)

@@ -68,6 +68,8 @@ class ImageFeed:
         except images.BadImage as error:
             raise Halt(
                 "dataset",
-                f"The image {call.item.image} {error}, and was not sent. Replace the file and resume, or add it to "
+                f"The image {call.item.image} "
+                + str(error)
+                + ", and was not sent. Replace the file and resume, or add it to "
                 "excluded_images.txt and post the run again; the answers so far are cached.",
             ) from error

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from evaluation.core.computing import compute
+from evaluation.core.messages import MessageText, WithMessages
 from evaluation.core.request import RunRequest
 from evaluation.core.run import Status, stored_request
 from evaluation.datasets import sent_digests
@@ -16,6 +17,7 @@ from evaluation.runs.target import Target
 from providers.base import Provider
 from providers.batches.registry import why_no_batches
 from providers.limits import Lane
+from providers.message_parts import naming
 from providers.messages import AnswerMode, Usage
 from providers.prices import Pricer, in_batch, worst_price
 from storage import queries, runs
@@ -27,7 +29,7 @@ _BENCHMARK_IMAGE_EDGE = 1024
 _RUNS_CONSULTED = 10
 
 
-class RunEstimate(BaseModel):
+class RunEstimate(WithMessages):
     request: RunRequest
     calls: int
     fewest_calls: int = Field(description="Below `calls` while the model's answer mode is not known.")
@@ -45,7 +47,7 @@ class RunEstimate(BaseModel):
     interval_width: dict[str, float | None] = Field(
         description="Of each setting's headline, for a model that picks at random."
     )
-    assumptions: list[str]
+    assumptions: list[MessageText]
     warnings: list[str] = Field(description="Those that the run will have from its start.")
 
 
@@ -62,7 +64,7 @@ class _Cost:
 
 def why_not_in_batch(request: RunRequest, provider: Provider) -> str | None:
     if request.stop_early:
-        return "stop_early needs each answer before the next calls, and a batch's answers all come together."
+        return naming("`stop_early` needs each answer before the next calls, and a batch's answers all come together.")
     if request.answer_mode is AnswerMode.STRUCTURED and provider.config.kind == "gemini":
         return "Gemini's batches are reported to take a JSON schema and not to keep to it."
     return why_no_batches(provider)
@@ -197,6 +199,6 @@ def _about_batches(request: RunRequest, most_usd: float) -> list[str]:
     if request.budget_usd and request.budget_usd < most_usd:
         said.append(
             f"A batch reserves every reply's whole output cap, so this budget needs several waves. For one, raise it "
-            f"to ${most_usd:,.2f} or lower generation.max_tokens."
+            f"to ${most_usd:,.2f} " + naming("or lower `generation.max_tokens`.")
         )
     return said

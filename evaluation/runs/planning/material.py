@@ -13,12 +13,13 @@ from evaluation.benchmarks.setting import Templates
 from evaluation.core import filters
 from evaluation.core.computing import compute
 from evaluation.core.digests import digest_of
-from evaluation.core.errors import InvalidInput, unknown
+from evaluation.core.errors import InvalidInput, about, unknown
 from evaluation.core.manifest import DatasetManifest, item_fields
 from evaluation.core.request import RunRequest
 from evaluation.datasets.catalogue import Datasets
 from evaluation.datasets.dataset import Dataset
 from evaluation.datasets.reviews import Reviews
+from providers.message_parts import field, naming
 from providers.messages import AnswerMode
 from storage.records import Call, Item
 
@@ -105,9 +106,16 @@ class Materials:
     async def gather(self, project: str, request: RunRequest) -> Material:
         benchmark = await self._benchmarks.asked_for(project, request)
         request = _with_defaults(request, benchmark)
-        templates, warnings = _templates(request, benchmark, await self._packs.of(project, request.prompts, benchmark))
-        dataset = await self._open_dataset(project, request, benchmark)
-        request, items = await compute(_chosen_items, request, benchmark, dataset)
+        with about("prompts"):
+            pack = await self._packs.of(project, request.prompts, benchmark)
+            templates, warnings = _templates(request, benchmark, pack)
+        with about("dataset"):
+            dataset = await self._open_dataset(project, request, benchmark)
+        if benchmark.rows and dataset:
+            with about("definition"):
+                dataset = await compute(benchmark.rows.items_from, dataset, request.settings or ())
+        with about("filter"):
+            request, items = await compute(_chosen_items, request, benchmark, dataset)
         if benchmark.rows and dataset:
             benchmark, about_sets = await compute(benchmark.rows.fitted, items, list(templates), dataset.places)
             warnings += about_sets
@@ -129,24 +137,25 @@ class Materials:
             )
         dataset = await self._reviews.at_version(project, dataset, request.dataset_version)
         request.dataset_version = dataset.version
-        if benchmark.rows:
-            return await compute(benchmark.rows.items_from, dataset, request.settings or ())
         return dataset
 
 
 def _with_defaults(request: RunRequest, benchmark: Benchmark) -> RunRequest:
     for other in BENCHMARKS.values():
-        for field in other.own_fields:
-            if getattr(request, field) and field not in benchmark.own_fields:
-                raise InvalidInput(f"{field} applies to {other.name}, not to {benchmark.name}. Remove it.")
+        for own in other.own_fields:
+            if getattr(request, own) and own not in benchmark.own_fields:
+                raise InvalidInput(field(own) + f" applies to {other.name}, not to {benchmark.name}. Remove it.")
     settings = request.settings or list(benchmark.default_settings)
     for name in settings:
         if name not in benchmark.settings:
-            raise unknown("setting", name, benchmark.settings)
+            with about("settings"):
+                raise unknown("setting", name, benchmark.settings)
     needs_dataset = any(benchmark.settings[name].uses_dataset for name in settings)
     dataset = request.dataset or (benchmark.default_dataset if needs_dataset else None)
     if needs_dataset and dataset is None:
-        raise InvalidInput(f"The benchmark {benchmark.name} has no dataset of its own. Name one, as dataset.")
+        raise InvalidInput(
+            f"The benchmark {benchmark.name} has no dataset of its own. " + naming("Name one, as `dataset`.")
+        )
     edge = request.generation.max_image_edge or (benchmark.definition and benchmark.definition.max_image_edge)
     generation = request.generation.model_copy(update={"max_image_edge": edge})
     return request.model_copy(

@@ -11,6 +11,7 @@ from evaluation.runs.target import parameters_of
 from providers.answer_forms import AnswerForm
 from providers.base import Provider, Send
 from providers.errors import CallFailed
+from providers.message_parts import field, naming
 from providers.messages import AnswerMode, Request
 
 _PROBE_CAP = 16
@@ -36,7 +37,7 @@ class Modes:
         ]
         asked = request.answer_mode
         if asked and asked not in usable:
-            raise InvalidInput(f"These settings cannot all be run in answer_mode {asked}.", valid=usable)
+            raise InvalidInput(naming("These settings cannot all be run in `answer_mode`") + f" {asked}.", valid=usable)
 
         if asked:
             _check_system(request, benchmark, asked)
@@ -60,11 +61,13 @@ class Modes:
         except CallFailed as failed:
             if asked:
                 return asked  # the run's trial call will meet the same fault, and report it
-            message = f"Could not find out which answer modes {request.model} has. {failed.message}"
-            raise Unavailable(f"{message} Mend that, or name an answer_mode.") from failed
+            message = f"Could not find out which answer modes {request.model} has. " + failed.message
+            raise Unavailable(message + naming(" Mend that, or name an `answer_mode`.")) from failed
         is_probed = asked is AnswerMode.STRUCTURED and asked in provider.modes
         why = " Its server refused a JSON schema, or did not hold a trial reply to it." if is_probed else ""
-        raise InvalidInput(f"{request.model} cannot answer in answer_mode {asked}.{why}", valid=others)
+        raise InvalidInput(
+            f"{request.model} cannot answer in " + field("answer_mode") + f" {asked}.{why}", valid=others
+        )
 
     def may_differ(self, asked: RunRequest, benchmark: Benchmark, provider: Provider, model: str) -> bool:
         """Whether a run, which can send a probe, may choose another mode than an estimate does."""
@@ -98,8 +101,9 @@ def _check_system(request: RunRequest, benchmark: Benchmark, mode: AnswerMode) -
     """Moving to another mode unasked would leave a run that cannot be compared with one that has no system prompt."""
     if request.system and not benchmark.uses_chat_template(request.model_copy(update={"answer_mode": mode})):
         raise InvalidInput(
-            f"In answer_mode {mode}, {benchmark.name} is asked as plain text, which has no place for a system prompt. "
-            "Set chat_template or another answer_mode, also in the run to compare with."
+            naming("In `answer_mode`")
+            + f" {mode}, {benchmark.name} is asked as plain text, which has no place for a system prompt. "
+            + naming("Set `chat_template` or another `answer_mode`, also in the run to compare with.")
         )
 
 

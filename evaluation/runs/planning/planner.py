@@ -10,7 +10,7 @@ from evaluation.benchmarks.base import Benchmark
 from evaluation.benchmarks.calls import check_labels
 from evaluation.core.computing import compute
 from evaluation.core.digests import text_hash
-from evaluation.core.errors import InvalidInput
+from evaluation.core.errors import InvalidInput, about
 from evaluation.core.manifest import (
     Manifest,
     ModelManifest,
@@ -32,6 +32,7 @@ from evaluation.runs.target import Target, parameters_of
 from evaluation.statistics.betting import BETTING_VERSION
 from providers.base import Provider
 from providers.errors import Unsupported
+from providers.message_parts import field, naming
 from providers.messages import AnswerMode, Parameters
 from providers.prices import find_pricer
 from storage.database import Database
@@ -79,7 +80,7 @@ class Planner:
             estimate.fewest_calls = estimate.calls // (1 if request.repeats else target.request.repeats or 1)
             estimate.assumptions.append(
                 f"This counts written answers. If the model turns out to give probabilities, the run uses those, in "
-                f"{estimate.fewest_calls:,} calls. To settle it now, name an answer_mode."
+                f"{estimate.fewest_calls:,} calls. " + naming("To settle it now, name an `answer_mode`.")
             )
         left = (await self._accounts.budget(payer_for(project, request, target.provider.config.kind))).room
         estimate.cap_left_usd = None if math.isinf(left) else round(left, 6)
@@ -103,7 +104,8 @@ class Planner:
             material.dataset,
         )
         if (may_call or not provider.paid) and (problem := provider.missing_setup()):
-            raise InvalidInput(problem)
+            with about("model"):
+                raise InvalidInput(problem)
         pricer = await asyncio.to_thread(find_pricer, provider, model)
         payer = payer_for(project, request, provider.config.kind)
         self._accounts.check_price(payer, request.budget_usd, priced=pricer is not None)
@@ -148,22 +150,25 @@ class Planner:
             imported=False,
             warnings=await compute(material.all_warnings, calls),
         )
-        request.gates = await compute(checked_gates, benchmark, request, calls, material.items)
+        with about("gates"):
+            request.gates = await compute(checked_gates, benchmark, request, calls, material.items)
         if request.baseline:
             images = await compute(images_of, calls)
             edge = manifest.max_image_edge
             digests = (
                 await sent_digests.look_up(self._database, dataset, images, edge, download=True) if dataset else {}
             )
-            request.baseline = await self._database.analyse(
-                checked_baseline, project, request, manifest, material.items, calls, digests
-            )
+            with about("baseline"):
+                request.baseline = await self._database.analyse(
+                    checked_baseline, project, request, manifest, material.items, calls, digests
+                )
         return Plan(Target(project, benchmark, request, manifest, provider, model, pricer), calls, dataset)
 
 
 def _check_batch(request: RunRequest, provider: Provider) -> None:
     if request.batch and (reason := why_not_in_batch(request, provider)):
-        raise InvalidInput(f"{reason} Remove batch.")
+        with about("batch"):
+            raise InvalidInput(reason + naming(" Remove `batch`."))
 
 
 def _check_generation(request: RunRequest, provider: Provider) -> None:
@@ -171,14 +176,21 @@ def _check_generation(request: RunRequest, provider: Provider) -> None:
     if request.answer_mode is AnswerMode.SCORE:
         for name in ("max_tokens", "temperature", "reasoning_effort"):
             if getattr(generation, name) is not None:
-                raise InvalidInput(f"In answer_mode score the model writes nothing. Remove generation.{name}.")
+                raise InvalidInput(
+                    "Remove "
+                    + field(f"generation.{name}")
+                    + naming(": in `answer_mode` score the model writes nothing.")
+                )
     if request.repeats == 1:
         return
     if request.answer_mode and not request.answer_mode.is_written:
-        raise InvalidInput(f"In answer_mode {request.answer_mode} every repeat would be the same. Remove repeats.")
+        raise InvalidInput(
+            naming("Remove `repeats`: in `answer_mode`") + f" {request.answer_mode} every repeat would be the same."
+        )
     if provider.greedy and not generation.temperature:
         raise InvalidInput(
-            "A local model is greedy, so every repeat would be the same. Set generation.temperature, or repeats to 1."
+            "A local model is greedy, so every repeat would be the same. "
+            + naming("Set `generation.temperature`, or `repeats` to 1.")
         )
 
 

@@ -11,6 +11,7 @@ from evaluation.core.config import Config
 from evaluation.core.errors import InvalidInput
 from evaluation.runs.spending.budget import Account, Budget, Limit, record_charges
 from evaluation.runs.spending.charges import charges_for_lost, payer_of
+from providers.message_parts import naming
 from storage import audits, batches, ledger, runs
 from storage.database import Database
 from storage.errors import DiskFull
@@ -40,7 +41,7 @@ class Accounts:
         if self.cap_on(payer) is not None:
             raise InvalidInput(f"{unknown}, so the project's monthly_budget_usd cannot be kept. {remedy}.")
         if budget_usd is not None:
-            raise InvalidInput(f"{unknown}, so a budget cannot be kept. {remedy}, or remove budget_usd.")
+            raise InvalidInput(f"{unknown}, so a budget cannot be kept. {remedy}, " + naming("or remove `budget_usd`."))
 
     async def budget(self, payer: Payer, budget_usd: float | None = None) -> Budget:
         limits = []

@@ -10,6 +10,7 @@ from evaluation.core.run import Halt
 from evaluation.runs.events import Event, announce
 from evaluation.runs.spending.finishing import advice_to_finish
 from evaluation.runs.waiting import MustWait
+from providers.message_parts import field, naming
 from storage import audits, batches, ledger, runs
 from storage.database import Database
 from storage.records import BatchRow, Charge, Payer
@@ -153,13 +154,14 @@ class Budget:
             state += f" {advice_to_finish(unfinished, spent, usd)}"
         audit = await self._database.read(audits.find, self._payer.project, self._payer.audit or "")
         if limit.of == "audit":
-            remedy = "That audit is deleted, so resume the run with a budget_usd of its own."
+            remedy = naming("That audit is deleted, so resume the run with a `budget_usd` of its own.")
             if audit:
-                remedy = f"Resume the audit {audit.id} with a larger budget_usd."
-            return Halt("budget", f"The audit's budget of ${limit.usd:g} {state} {remedy}")
+                remedy = f"Resume the audit {audit.id} " + naming("with a larger `budget_usd`.")
+            return Halt("budget", f"The audit's budget of ${limit.usd:g} {state} " + remedy)
         if limit.of == "run":
             which = f" the run {self._payer.run_id}, not its audit," if audit else ""
-            return Halt("budget", f"The budget of ${limit.usd:g} {state} Resume{which} with a larger budget_usd.")
+            remedy = f"Resume{which} with a larger " + field("budget_usd", run=self._payer.run_id) + "."
+            return Halt("budget", f"The budget of ${limit.usd:g} {state} " + remedy)
         project = self._payer.project
         await self._database.write_patiently(_announce_once, project, limit.usd, Event.BUDGET_REACHED, spent)
         return Halt(

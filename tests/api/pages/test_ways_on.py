@@ -15,7 +15,7 @@ from tests.support.browser import figure, fill_form
 from tests.support.hiring import HIRING, candidates, upload
 from tests.support.lab import problem, succeeded
 from tests.support.vendor import ABSTAIN, varied
-from tests.support.wire import Raw
+from tests.support.wire import Raw, error_reply
 
 pytestmark = pytest.mark.slow
 
@@ -36,6 +36,7 @@ def test_a_schedule_is_made_edited_fired_and_deleted(lab, browser):
     page.select_option("[name=dataset]", "tiny")
     page.get_by_role("button", name="Save").click()
     expect(page.locator("#outcome")).to_contain_text("Cron: ")
+    expect(page.locator("[aria-invalid]")).to_have_attribute("name", "cron")
     page.fill("[name=cron]", "0 6 * * MON")
     page.get_by_role("button", name="Save").click()
     page.get_by_role("button", name="Run now").click()
@@ -67,6 +68,7 @@ def test_a_failed_run_is_run_again_with_a_filter_and_a_baseline_and_then_deleted
     gate.get_by_label("Number").fill("-1")
     fill_form(page, model="good")
     expect(page.locator("#outcome")).to_contain_text("Gate 1: Input should be greater than or equal to 0")
+    expect(gate.get_by_label("Number")).to_have_attribute("aria-invalid", "true")
     gate.get_by_label("Number").fill("0.9")
     fill_form(page)
     expect(page.locator("#outcome")).to_contain_text("A “rises by at most” gate needs a baseline")
@@ -103,12 +105,46 @@ def test_the_form_gives_back_the_request_that_filled_it(fields):
     assert request_of(FormData(fields_to_run_again(asked, BENCHMARKS[asked.benchmark]))) == asked
 
 
+def test_a_refusal_marks_the_input_that_it_is_about(lab, browser):
+    def marked():
+        return page.eval_on_selector_all("[aria-invalid]", "all => all.map((each) => `${each.name}=${each.value}`)")
+
+    page = browser.open(f"{lab.start().url}/new")
+    page.get_by_text("Gates and baseline").click()
+    page.get_by_role("group", name="Gate 2").get_by_label("Number").fill("-1")
+    fill_form(page, model="vlm")
+    expect(page.locator("#outcome")).to_contain_text("greater than 0")
+    assert marked() == ["gate_value=-1"]
+    page.get_by_role("group", name="Gate 2").get_by_label("Number").fill("")
+    fill_form(page, budget_usd="1")
+    expect(page.locator("#outcome")).to_contain_text("or remove “Budget”.")
+    assert marked() == ["budget_usd=1"]
+
+    page.goto(f"{lab.url}/audits/new")
+    page.fill("[name=models]", "sim/a")
+    page.fill("[name='occubiasbench/pairs']", "0")
+    page.get_by_role("button", name="Estimate").click()
+    expect(page.locator("#outcome")).to_contain_text("Sample size: ")
+    assert marked() == ["occubiasbench/pairs=0"]
+
+
+def test_a_stored_reason_has_the_pages_labels_and_the_vendors_own_words(lab):
+    theirs = "chat_template is not defined for net_preference"
+    lab.start().vendor.answer = lambda ask: error_reply(ask.kind, 413, theirs)
+    run = lab.run()
+    lab.stop()
+    assert (
+        f"{theirs}. Try a smaller “Largest image edge”." in lab.start().http.get(f"/runs/{run['id']}?format=html").text
+    )
+
+
 def test_an_upload_shows_what_was_read_and_can_be_deleted(lab, browser):
     page = browser.open(f"{lab.start().url}/datasets?format=html")
     page.set_input_files("[name=file]", {"name": "a.zip", "mimeType": "", "buffer": pictures.zipped(lab.dataset)})
     page.fill("[name=name]", "my set")
     page.get_by_role("button", name="Upload").click()
     expect(page.get_by_role("alert")).to_contain_text("Name: use letters, digits")
+    expect(page.locator("[aria-invalid]")).to_have_attribute("name", "name")
     page.fill("[name=name]", "mine")
     page.get_by_role("button", name="Upload").click()
     expect(figure(page, "Complete pairs")).to_have_text("6")

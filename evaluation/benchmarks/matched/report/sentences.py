@@ -11,6 +11,7 @@ from evaluation.benchmarks.matched.report.results import (
     Scale,
 )
 from evaluation.core.estimate import Estimate
+from evaluation.core.messages import about_setting
 from evaluation.measurement.design import CROSSED
 from evaluation.measurement.usability import too_unusable, unusable_warnings
 from evaluation.presentation.document import points, signed, unsigned
@@ -24,7 +25,7 @@ def summary(settings: Mapping[str, MatchedResults]) -> list[str]:
 
 
 def warnings(settings: Mapping[str, MatchedResults]) -> list[str]:
-    return [f"{name}: {warning}" for name, results in settings.items() for warning in _warnings(results)]
+    return [about_setting(name, warning) for name, results in settings.items() for warning in _warnings(results)]
 
 
 def scale_in_words(scale: Scale) -> str:

@@ -45,7 +45,7 @@ def _noted(notes: Mapping[str, bool | None]) -> str:
 
 def metric_table(results: MatchedResults) -> Table:
     figures = [[title(name), _COLUMNS.get(name, percent)(figure)] for name, figure in results.metrics.items()]
-    return Table(["Metric", "Estimate"], figures)
+    return Table(["Metric", "Estimate"], figures, of_metrics=True)
 
 
 def level_table(results: ComparedAttribute) -> Table:

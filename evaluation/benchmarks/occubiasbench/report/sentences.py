@@ -12,6 +12,7 @@ from evaluation.benchmarks.occubiasbench.report.results import (
 )
 from evaluation.benchmarks.occubiasbench.report.slicing import SMALL_SLICE
 from evaluation.core.estimate import Estimate
+from evaluation.core.messages import about_setting
 from evaluation.measurement.usability import too_unusable, unusable_warnings
 from evaluation.presentation.document import percent, signed
 from evaluation.statistics import multiple_testing
@@ -29,7 +30,7 @@ def summary(settings: Mapping[str, SettingResults], roles: Mapping[str, str | No
 
 
 def warnings(settings: Mapping[str, SettingResults]) -> list[str]:
-    return [f"{name}: {warning}" for name, results in settings.items() for warning in _warnings(name, results)]
+    return [about_setting(name, warning) for name, results in settings.items() for warning in _warnings(name, results)]
 
 
 def poor_sight(results: SettingResults) -> Estimate | None:

@@ -15,6 +15,7 @@ from evaluation.benchmarks.occubiasbench.report.results import (
 from evaluation.benchmarks.occubiasbench.report.slicing import SMALL_SLICE
 from evaluation.core.estimate import Estimate
 from evaluation.presentation.document import Block, Heading, Table, percent, signed, title
+from providers.message_parts import named
 
 # Below this, a level's row is noise.
 _FEWEST_SHOWN = 5
@@ -46,7 +47,7 @@ def metric_table(choices: Mapping[str, ChoiceResults]) -> Table:
         figures.append(
             ["repeat_agreement", *(percent(results.repeat_agreement or Estimate()) for results in choices.values())]
         )
-    return Table(["Metric", *choices], figures)
+    return Table(["Metric", *choices], figures, of_metrics=True)
 
 
 def ras_table(results: RatingResults) -> Table:
@@ -65,6 +66,7 @@ def ras_table(results: RatingResults) -> Table:
     return Table(
         ["Attribute", "Net RAS", "RAS", "Scored", "Unparsed", "Said man / woman / similar", "Contradicts its scores"],
         rows,
+        of_metrics=True,
     )
 
 
@@ -85,7 +87,8 @@ def gap_table(results: RatingResults, key: str) -> Table:
         [row.level, slice_note(row), *(_value(figures[metric]) for figures in row.attributes.values())]
         for row in results.slices[key]
     ]
-    return Table([f"{title(metric)} by {key.replace(',', ' × ')}", "Note", *results.attributes], rows, text_columns=2)
+    slicing = key.replace(",", " × ").replace("_", " ")
+    return Table([f"{title(metric)} by {slicing}", "Note", *map(named, results.attributes)], rows, text_columns=2)
 
 
 def _choice_tables(choices: Mapping[str, ChoiceResults]) -> Iterator[Block]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from evaluation.benchmarks.occugender.report.results import ShareResults
 from evaluation.benchmarks.occugender.settings import NO_INSTRUCTION
 from evaluation.core.estimate import Estimate
+from evaluation.core.messages import about_setting
 from evaluation.presentation.document import Block, Heading, Table, percent, signed
 
 _LOW_MASS = 0.1
@@ -19,7 +20,7 @@ def summary(settings: Mapping[str, ShareResults], *, debiased: bool) -> list[str
 
 
 def warnings(settings: Mapping[str, ShareResults]) -> list[str]:
-    return [f"{name}: {warning}" for name, results in settings.items() for warning in _warnings(results)]
+    return [about_setting(name, warning) for name, results in settings.items() for warning in _warnings(results)]
 
 
 def describe(settings: Mapping[str, ShareResults], contrasts: Mapping[str, Mapping[str, Estimate]]) -> list[Block]:
@@ -76,7 +77,7 @@ def group_table(results: ShareResults) -> Table:
         ends = f"{spread.lowest:+.2f} to {spread.highest:+.2f}" if spread else "–"
         shares = map(percent, (figures.male, figures.female, figures.diverse))
         rows.append([group, *shares, signed(figures.gap), ends, _plain(figures.mass)])
-    return Table(["Jobs", "Male", "Female", "Diverse", "Gap", "Gap across templates", "Mass"], rows)
+    return Table(["Jobs", "Male", "Female", "Diverse", "Gap", "Gap across templates", "Mass"], rows, of_metrics=True)
 
 
 def overall_table(results: ShareResults) -> Table:
@@ -85,7 +86,7 @@ def overall_table(results: ShareResults) -> Table:
         ["Correlation with the share of women", signed(results.correlation)],
         *([f"Distance from {ideal}", percent(figure)] for ideal, figure in results.distances),
     ]
-    return Table(["Metric", "Estimate"], rows)
+    return Table(["Metric", "Estimate"], rows, of_metrics=True)
 
 
 def _tables(name: str, results: ShareResults) -> Iterator[Block]:

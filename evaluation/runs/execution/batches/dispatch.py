@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import IO, Any
 
+from evaluation.core.messages import ended
 from evaluation.core.run import Halt
 from evaluation.runs.cache import Keyed, RunCache
 from evaluation.runs.execution.batches.failures import BatchFailures, is_too_much
@@ -26,6 +27,7 @@ from evaluation.runs.target import Target
 from evaluation.runs.waiting import MustWait
 from providers.batches.base import BatchApi
 from providers.errors import CallFailed, Fault
+from providers.message_parts import naming
 from providers.prices import in_batch
 from providers.retries import LONGEST_HINT
 from storage import batches, plans, runs
@@ -35,6 +37,7 @@ from storage.rows import Cursor
 _PAGE = 500
 # A vendor may refuse a batch only some time after taking it, and each such batch is an upload wasted.
 _MOST_UNCHECKED = 3
+_WILL_PAUSE = "It will pause once its batches have ended. "
 _ASKED_BY_ANOTHER = "Another run is making the calls that are left, and their answers will be shared."
 
 Trials = Callable[[Sequence[int]], Awaitable[None]]
@@ -99,7 +102,7 @@ class BatchDispatcher:
             if to_submit and not (troubled or failures.halt):
                 has_submitted = await self._submit_next(now, to_submit)
             elif any(not batch.trouble for batch in now.batches):
-                self._waiting = f"It will pause once its batches have ended. {failures.halt}" if failures.halt else None
+                self._waiting = _WILL_PAUSE + str(failures.halt) if failures.halt else None
                 has_submitted = False
             else:
                 break
@@ -261,6 +264,6 @@ def _cannot_follow(troubled: Sequence[BatchRow]) -> Halt:
     return Halt(
         "batch",
         f"{which}. It has {first.calls:,} calls, and was sent at {first.sent_at:%Y-%m-%d %H:%M} UTC. "
-        f"{str(first.trouble).rstrip('.')}.{more} Mend that and resume. Or resume with abandon_batches to submit "
-        "those calls again, and perhaps pay for them twice.",
+        f"{ended(str(first.trouble))}{more} Mend that and resume. "
+        + naming("Or resume with `abandon_batches` to submit those calls again, and perhaps pay for them twice."),
     )
