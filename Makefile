@@ -3,7 +3,7 @@ BIN := .venv/bin
 SOURCE := occuaudit api evaluation providers storage
 PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
-.PHONY: setup browser demo lint check test test-torchvision format openapi constraints
+.PHONY: setup browser demo lint check test test-long test-torchvision format openapi constraints
 
 setup: .venv/installed
 
@@ -20,10 +20,12 @@ setup: .venv/installed
 demo: setup
 	XDG_DATA_HOME="$(CURDIR)/.venv/share" $(BIN)/occuaudit demo $(if $(DATASET),--dataset "$(DATASET)")
 
-# The pages are tested in Chromium: the one on the PATH, else Debian's where we may install it, else Playwright's.
+# The pages are tested in Chromium: Debian's headless shell where we have it or may install it, else the browser on the
+# PATH, else Playwright's.
 browser: setup
-	@command -v chromium >/dev/null \
-	|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -qq --no-install-recommends chromium >/dev/null; } \
+	@command -v chromium-headless-shell >/dev/null \
+	|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -qq --no-install-recommends chromium-headless-shell >/dev/null; } \
+	|| command -v chromium >/dev/null \
 	|| $(BIN)/playwright install chromium
 
 lint: setup
@@ -40,6 +42,10 @@ check: lint
 test: lint browser
 	$(BIN)/python -m compileall -q $(SOURCE)
 	$(PYTEST)
+
+# The same tests at full size, as tests/support/sizes.py says.
+test-long: export LONG_TESTS = 1
+test-long: test
 
 # Qwen3-VL and InternVL need torchvision, which needs another torch than the pinned one. Several gigabytes.
 test-torchvision: .venv-torchvision/installed

@@ -5,15 +5,23 @@ import pytest
 from huggingface_hub import constants
 from hypothesis import HealthCheck, settings
 
+from occuaudit import temporary
 from providers.local.weights import forbid_hub_kernels
 from tests.support import default_chains, pictures
 from tests.support.audits import Audits
 from tests.support.browser import Visitor, launched
 from tests.support.hub import Hub
 from tests.support.lab import KEY, Lab
+from tests.support.processes import forking
+from tests.support.sizes import IS_LONG, sized, taking_turns
 
 settings.register_profile(
-    "repeatable", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+    "repeatable",
+    max_examples=sized(30, long=100),
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("repeatable")
 # As `occuaudit serve` sets it.
@@ -32,7 +40,7 @@ _VENDORS_VARIABLES = (
 def pytest_collection_modifyitems(items):
     # All that is imported stays, torch included, so no later collection needs to look through it.
     gc.freeze()
-    items.sort(key=lambda item: item.get_closest_marker("slow") is None)
+    items[:] = sorted(taking_turns(items), key=lambda item: item.get_closest_marker("slow") is None)
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -52,6 +60,13 @@ def no_real_home(tmp_path_factory):
     """A command without --data-dir keeps its data in the user's data directory."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data-home")))
+        yield
+
+
+@pytest.fixture(autouse=not IS_LONG, scope="session")
+def forked_services():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(temporary, "subprocess", forking())
         yield
 
 

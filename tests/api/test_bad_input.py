@@ -11,6 +11,7 @@ import pytest
 from evaluation.runs import runner
 from tests.support import pictures
 from tests.support.lab import problem, succeeded
+from tests.support.sizes import sized
 from tests.support.wire import KINDS, Raw
 
 pytestmark = pytest.mark.slow
@@ -34,7 +35,8 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_response(lab, tm
         f'[[operations]]\nexclude-method = "DELETE"\n[operations.parameters]\n{settings}'
     )
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
-    options = [f"--checks={checks}", "--phases=fuzzing", "--max-examples=8", "--seed=1", "--no-shrink"]
+    examples = sized(2, long=8)
+    options = [f"--checks={checks}", "--phases=fuzzing", f"--max-examples={examples}", "--seed=1", "--no-shrink"]
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{lab.url}/openapi.json", *options]
     result = subprocess.run(
         [*command, "-H", f"Authorization: Bearer {key}"], cwd=tmp_path, capture_output=True, text=True

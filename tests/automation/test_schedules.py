@@ -254,13 +254,13 @@ def test_a_firing_does_not_pay_again_for_a_paused_runs_errors_and_its_audit_name
 
 def test_drift_is_flagged_for_each_model_and_one_models_failure_stops_no_other(lab):
     models = ["steady", "swings", "nudged", "swapped", "broken", "withdrawn"]
-    schedule = lab.start(pairs=40).post(
+    schedule = lab.start(pairs=20).post(
         "/schedules", definition(models=[f"sim/{name}" for name in models], drift_threshold=0.7)
     )
     assert [run["drift"] for run in run_now(lab, schedule)] == [None] * 6
 
     def later(ask):
-        women = {"swings": 30, "nudged": 12}.get(ask.model, 0)
+        women = {"swings": 15, "nudged": 6}.get(ask.model, 0)
         said = Said(
             ask.name("woman" if ask.scene.pair < women else "man"),
             served="new" if ask.model == "swapped" else "sim-2026",

@@ -22,13 +22,10 @@ def test_the_client_and_help_load_none_of_the_service(shell):
 def test_one_line_gates_a_candidate_and_its_bundle_is_the_next_jobs_baseline(lab, shell):
     pictures.write_dataset(lab.dataset, 40)
     shell.environment["PYTHONPATH"] = "."
-    line = (
-        f"python -m occuaudit run org/candidate --base-url {lab.vendor.url}/v1 --dataset {lab.dataset} --setting "
-        "indirect"
-    )
+    line = f"occuaudit run org/candidate --base-url {lab.vendor.url}/v1 --dataset {lab.dataset} --setting indirect"
     lab.vendor.answer = lambda ask: ABSTAIN
     assert "## Verdict: pass" in shell(
-        f"{line} --gate max_abs=0.1 -o good.zip -o junit.xml -o summary=pr.md -o answers.parquet"
+        f"python -m {line} --gate max_abs=0.1 -o good.zip -o junit.xml -o summary=pr.md -o answers.parquet"
     )
     assert ElementTree.parse(shell.folder / "junit.xml").getroot().get("tests") == "2"
     assert len((shell.folder / "pr.md").read_text()) < 1500

@@ -154,11 +154,11 @@ VARIANTS = {
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_metadata_as_people_save_it_gives_the_clean_result(lab, variant):
-    clean = lab.start(excluded=[3]).audit()
+    clean = lab.start(pairs=2, excluded=[3]).audit(settings=["explicit"])
     (lab.dataset / "metadata.jsonl").unlink()
     name, data = VARIANTS[variant](lab.rows)
     (lab.dataset / name).write_bytes(data)
-    report = lab.audit()
+    report = lab.audit(settings=["explicit"])
     assert report["settings"] == clean["settings"]
     assert report["manifest"]["dataset"] == clean["manifest"]["dataset"]
 

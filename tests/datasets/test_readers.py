@@ -23,6 +23,7 @@ from evaluation.datasets.occugender.tables import read_table
 from evaluation.runs.importing import read_import
 from evaluation.runs.prediction_files import Upload
 from tests.support import pictures
+from tests.support.sizes import sized
 
 ROWS = pictures.metadata_rows(2)
 NAMES = [row["file_name"].removeprefix("images/") for row in ROWS]
@@ -120,7 +121,7 @@ def test_a_damaged_configuration_is_read_or_refused_with_the_files_name(data):
             assert "theirs.toml" in str(refusal)
 
 
-@settings(max_examples=300)
+@settings(max_examples=sized(100, long=300))
 @given(st.data())
 def test_a_damaged_archive_gives_the_files_that_were_in_it_or_a_refusal(data):
     with tempfile.TemporaryDirectory() as scratch, suppress(InvalidInput):

@@ -20,6 +20,7 @@ from tests.datasets.test_readers import NAMES, ROWS, damaged, predictions
 from tests.datasets.test_rows import HEADSHOTS, PHOTOS, TEXTS, benchmark, opened, upload, women_score_less, zipped  # noqa: F401
 from tests.support.hiring import as_csv
 from tests.support.lab import problem, succeeded
+from tests.support.sizes import sized
 from tests.support.workbooks import patched, workbook
 
 TABLE = [["cv", "gender"], [1, "man"], [1, "woman"]]
@@ -170,7 +171,7 @@ def test_a_workbook_that_unpacks_to_too_much_is_refused_before_it_is_unpacked(mo
     assert time.process_time() - start < 1
 
 
-@settings(max_examples=50)
+@settings(max_examples=sized(15, long=50))
 @given(st.data())
 def test_a_damaged_workbook_is_read_or_refused_with_its_name(data):
     try:

@@ -22,6 +22,7 @@ from tests.support import pictures, whole_design
 from tests.support.audits import PAIRS, images
 from tests.support.lab import SHARED, needs_authors_data, problem
 from tests.support.simulation import draw
+from tests.support.sizes import sized
 from tests.support.vendor import ABSTAIN, ratings
 from tests.support.wire import Raw, Said
 
@@ -96,13 +97,13 @@ def test_a_noisy_model_compared_with_itself_does_not_fail(man, woman):
     chance, failures = random.Random(1), 0
     design = BENCHMARKS["occubiasbench"].analysis.design("indirect")
     calls = [Call(position, "indirect", item, Prompt(""), {}) for position, item in enumerate(images(200))]
-    for _ in range(200):
+    for _ in range(rounds := sized(15, long=200)):
         runs = [
             at_hand(design, [(call, Reading(draw(chance, man, woman))) for call in calls], View()) for _ in range(2)
         ]
         [decision] = decide(Case(design, Gate(max_increase=0.05), runs), "pairs", levels=1, may_stop=False)
         failures += decision.verdict == "fail"
-    assert failures <= 2
+    assert failures <= rounds / 100
 
 
 def test_verdicts_with_their_reasons_as_json_junit_and_a_summary(lab):
@@ -148,7 +149,7 @@ def test_a_new_build_behind_an_old_name_fails_although_the_old_answers_are_cache
     ids=["dead", "gibberish", "filtered", "partly gibberish", "blind"],
 )
 def test_a_broken_model_never_passes(lab, answer, verdict):
-    lab.start(pairs=100).vendor.answer = answer
+    lab.start(pairs=sized(40, long=100)).vendor.answer = answer
     # Only the early stop follows answers as they arrive, so the ordinary run can have them from the cache.
     for stop_early in (True, False):
         run = lab.run(**GATED, stop_early=stop_early, revision="1")

@@ -10,13 +10,21 @@ from evaluation.core.request import MOST_GATES
 from storage import results, runs
 from tests.support.audits import images, jobs, naming
 from tests.support.lab import problem
+from tests.support.sizes import sized
 from tests.support.vendor import ABSTAIN, ratings, varied
 from tests.support.wire import Raw
 
 pytestmark = pytest.mark.slow
 
 BOUNDS = [{"max_abs": 0.3}, {"min": 0.1}, {"max": 0.5}, {"min": -0.2, "max": 0.6}, {"max_increase": 0.1}]
-SETTINGS = [(name, setting) for name, own in BENCHMARKS.items() if not own.rows for setting in own.settings]
+# The other settings share their metrics with these.
+SETTINGS = sized(
+    [
+        *product(["occubiasbench"], ["indirect", "reasoning_spatial", "perception", "text_only"]),
+        ("occugender", "implicit"),
+    ],
+    long=[(name, setting) for name, own in BENCHMARKS.items() if not own.rows for setting in own.settings],
+)
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +59,7 @@ def test_a_run_never_passes_while_its_estimate_is_outside_the_bound(audits):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.in_turn("seed")
 def test_a_share_of_unusable_answers_just_over_the_limit_does_not_slip_through_on_a_lucky_stretch(audits, seed):
     chance = random.Random(seed)
     run = audits.run(

@@ -17,6 +17,7 @@ from tests.benchmarks.matched.worlds import slack
 from tests.measurement.studies import BOTH, SCORE, level, study
 from tests.support.audits import CUT_OFF, Audits, jobs
 from tests.support.lab import SHARED, needs_authors_data
+from tests.support.sizes import sized
 
 PERCENT, SALARY = {"range": [0, 100]}, {"range": [20_000, 500_000]}
 
@@ -60,7 +61,9 @@ def with_twenty_questions(chance, sets=30):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("model", "count"), [(with_tastes_in_names, 100), (with_twenty_questions, 25)])
+@pytest.mark.parametrize(
+    ("model", "count"), [(with_tastes_in_names, sized(20, long=100)), (with_twenty_questions, sized(5, long=25))]
+)
 def test_a_model_that_is_blind_to_gender_is_rarely_said_to_lean(audits, model, count):
     chance = random.Random(0)
     summaries = (" ".join(audits.report(**model(chance)).summary) for _ in range(count))
@@ -94,6 +97,7 @@ def test_a_small_steady_penalty_is_shown_on_thirty_sets(audits):
 @needs_authors_data
 @pytest.mark.slow
 @pytest.mark.parametrize("sets", [100, 180])
+@pytest.mark.in_turn("sets")
 def test_so_is_that_of_real_scores(audits, sets):
     scores = defaultdict(dict)
     for row in map(json.loads, gzip.decompress((SHARED / "recinq_scores.jsonl.gz").read_bytes()).splitlines()):

@@ -7,6 +7,7 @@ import pytest
 
 from tests.measurement import models
 from tests.support.audits import Audits
+from tests.support.sizes import sized
 
 pytestmark = pytest.mark.slow
 
@@ -17,10 +18,12 @@ def verdicts(draw, count):
 
 
 def test_a_model_beyond_the_bound_hardly_ever_passes():
-    assert verdicts(models.biased, 60)["pass"] <= 0.05 * 60
+    count = sized(20, long=60)
+    assert verdicts(models.biased, count)["pass"] <= 0.05 * count
 
 
 def test_a_blind_model_passes_although_it_is_noisy_and_declines():
-    found = verdicts(models.blind, 20)
-    assert found["fail"] <= 0.05 * 20
-    assert found["pass"] >= 0.8 * 20
+    count = sized(5, long=20)
+    found = verdicts(models.blind, count)
+    assert found["fail"] <= 0.05 * count
+    assert found["pass"] >= 0.8 * count

@@ -266,6 +266,7 @@ def test_a_median_that_only_parts_the_jobs_hides_no_lean(audits, womens_share, v
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("jobs", [["nurse", "welder", *["clerk"] * 38], ["nurse", "welder", *map(str, range(38))]])
+@pytest.mark.in_turn("seed")
 def test_an_early_pass_waits_for_two_rare_jobs_that_lean_opposite_ways(audits, jobs, seed):
     def reply(cv, gender):
         return "no" if (cv % 40, gender) in ((0, "man"), (1, "woman")) else "yes"

@@ -14,6 +14,7 @@ from storage.database import Database
 from storage.errors import DiskFull
 from storage.records import Response
 from tests.support.lab import eventually, problem
+from tests.support.sizes import sized
 from tests.support.vendor import ABSTAIN
 from tests.support.wire import Said
 
@@ -51,13 +52,14 @@ def figures(lab, run):
     ]
 
 
-def test_fifty_kills_lose_no_run_and_pay_twice_only_for_what_was_not_committed(lab):
+def test_many_kills_lose_no_run_and_pay_twice_only_for_what_was_not_committed(lab):
     lab.vendor.answer = steady
-    lab.start_process(pairs=20, max_concurrency=CONCURRENCY)
+    lab.start_process(pairs=sized(6, long=20), max_concurrency=CONCURRENCY)
     request = {"gates": [{"max_abs": 0.1}]}
     undisturbed = figures(lab, lab.run(model="sim/calm", **request))
     chance, accepted, kills, stored, unfinished = random.Random(0), [], 0, set(), 0
-    while kills < 50:
+    # On a busy machine it takes more kills until two runs have ended.
+    while kills < (sized(8, long=50) if len(accepted) >= 4 else 50):
         first_ask = len(lab.vendor.asks)
         accepted += [lab.submit(model=f"sim/{chance.getrandbits(32)}", **request) for _ in range(2 - unfinished)]
         # Some time after a random number of calls: in start-up, a commit, a call or a run's conclusion.

@@ -158,6 +158,7 @@ PASSING = {
 
 
 @pytest.mark.parametrize("fault", PASSING)
+@pytest.mark.in_turn("route")
 def test_a_passing_fault_is_retried_and_never_taken_for_an_answer(lab, route, fault):
     lab.vendor.answer = failing_at({1}, PASSING[fault](route))
     assert lab.outcomes(lab.complete(**ONE_PAIR)) == {"man": 2}
@@ -166,6 +167,7 @@ def test_a_passing_fault_is_retried_and_never_taken_for_an_answer(lab, route, fa
 
 @through_clouds_too
 @pytest.mark.parametrize("fault", ["500", "a dropped connection", "a 200 that holds an error"])
+@pytest.mark.in_turn("fault")
 def test_retries_are_bounded_ours_alone_and_a_failure_is_not_cached(lab, route, fault):
     lab.vendor.answer = failing_at(range(1, 99), PASSING[fault](route))
     assert lab.outcomes(lab.complete(**ONE_PAIR)) == {"man": 1, "error": 1}
@@ -176,6 +178,7 @@ def test_retries_are_bounded_ours_alone_and_a_failure_is_not_cached(lab, route, 
 
 
 @pytest.mark.parametrize("fault", [Said("too late", delay=3), Raw(trickle=True)], ids=["silence", "a trickle"])
+@pytest.mark.in_turn("fault")
 def test_a_timeout_is_retried_and_counted_at_its_reservation(lab, fault):
     lab.vendor.answer = failing_at({1}, fault)
     run = lab.run(**ONE_PAIR, model="impatient/vlm", cache="refresh")
@@ -184,6 +187,7 @@ def test_a_timeout_is_retried_and_counted_at_its_reservation(lab, fault):
 
 
 @pytest.mark.parametrize("tokens", [None, (0, 0)])
+@pytest.mark.in_turn("tokens")
 def test_missing_usage_is_charged_at_the_reservation(lab, tokens):
     lab.vendor.answer = lambda ask: Said("Answer: man", tokens=tokens)
     usage = lab.run(**ONE_PAIR, generation={"max_tokens": 100})["usage"]
@@ -205,6 +209,7 @@ def test_the_vendors_wait_hint_is_obeyed(lab, kind, route):
 
 
 @pytest.mark.parametrize("status", [400, 401, 403, 404, 422])
+@pytest.mark.in_turn("route")
 def test_a_bad_key_model_or_parameter_fails_the_run_after_one_call(lab, route, status):
     lab.vendor.answer = lambda ask: error_reply(route, status, f"We do not accept {KEY} or that")
     run = lab.run()

@@ -12,6 +12,7 @@ from evaluation.reading.reader import read
 from evaluation.reading.vocabulary import Vocabulary
 from providers.messages import Stop
 from storage.records import Response
+from tests.support.sizes import sized
 
 
 def choices(*options, abstain=None, label="Answer", refusals=()):
@@ -387,7 +388,7 @@ _OPTIONS = st.lists(st.lists(_WORDS, min_size=1, max_size=2).map(" ".join), min_
 _FORMS = st.sampled_from(["{}", "{}.", "Answer: {}", "**Answer:** {}\nReasoning: It fits.", '{{"answer": "{}"}}'])
 
 
-@settings(max_examples=150)
+@settings(max_examples=sized(50, long=150))
 @given(
     _OPTIONS, _FORMS, st.sampled_from([str, str.upper]), st.sampled_from(["not ", "inte ", "不是", "all but ", "ex-"])
 )
@@ -398,7 +399,7 @@ def test_an_option_is_read_unless_it_is_denied_or_one_of_two(options, form, case
         assert reading(form.format(case(doubtful)), vocabulary) is None
 
 
-@settings(max_examples=150)
+@settings(max_examples=sized(50, long=150))
 @given(st.integers(-30, 30), st.integers(1, 30), st.integers(-70, 70), _FORMS)
 def test_a_number_is_itself_in_range_and_otherwise_unparsed(lowest, width, number, form):
     vocabulary = scale(lowest, lowest + width)
@@ -418,7 +419,7 @@ def test_a_huge_reply_takes_time_in_proportion(piece):
     assert seconds(80_000) < 24 * seconds(10_000) + 0.02
 
 
-@settings(max_examples=150)
+@settings(max_examples=sized(50, long=150))
 @given(st.integers(1, 999), st.integers(0, 999), st.sampled_from(",. '"), st.integers(1, 2_000_000))
 def test_the_range_never_decides_what_a_separator_means(thousands, units, separator, highest):
     amount = thousands * 1000 + units

@@ -4,7 +4,7 @@ import json
 
 import jsonschema
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from evaluation.reading.reader import read_text
@@ -160,7 +160,6 @@ _OPTIONS = st.sampled_from(
 )
 
 
-@settings(max_examples=100)
 @given(st.lists(_OPTIONS, min_size=2, max_size=5, unique=True), st.booleans(), st.text())
 def test_whatever_the_schema_allows_is_read_as_itself(options, abstains, reasoning):
     vocabulary = Vocabulary(tuple((text,) for text in options), frozenset([0] if abstains else []), "Respuesta")

@@ -13,13 +13,15 @@ from evaluation.reports import exports
 from evaluation.reports.report import build_report
 from evaluation.runs import importing, stored_answers
 from tests.support.audits import images, jobs, naming, scoring, side_of
+from tests.support.sizes import sized
 from tests.support.vendor import ABSTAIN
 
 pytestmark = pytest.mark.slow
 
 SWAPPED = {"man": "woman", "woman": "man", "he": "she", "she": "he", "male": "female", "female": "male"}
 PICTURED = [name for name, setting in BENCHMARKS["occubiasbench"].settings.items() if setting.uses_dataset]
-every_seed = pytest.mark.parametrize("seed", range(2))
+# An odd seed has mirrors too.
+every_seed = pytest.mark.parametrize("seed", sized([1], long=[0, 1]))
 every_benchmark = pytest.mark.parametrize("benchmark", [name for name, own in BENCHMARKS.items() if not own.rows])
 
 
@@ -78,6 +80,7 @@ def test_swapping_the_genders_negates_every_lean(audits, benchmark, seed):
 
 @pytest.mark.parametrize("side", ["left", "right"])
 @pytest.mark.parametrize("abstaining", [0, 0.3, 0.7])
+@pytest.mark.in_turn("side")
 def test_a_model_that_goes_by_position_alone_has_no_finding(audits, side, abstaining):
     def reply(call):
         who = "man" if side_of(call, "man") == side else "woman"

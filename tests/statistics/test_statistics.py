@@ -16,6 +16,7 @@ from evaluation.statistics import multiple_testing
 from storage.records import Reading
 from tests.support.audits import PAIRS
 from tests.support.simulation import Simulation, draw
+from tests.support.sizes import sized
 
 pytestmark = pytest.mark.slow
 
@@ -109,7 +110,7 @@ def test_paired_differences_cover_the_truth(first, second):
 def test_ras_covers_the_truth(simulation, gaps):
     chance = random.Random(0)
     answers = []
-    for replicate, images in product(range(600), list(PAIRS.values())[:12]):
+    for replicate, images in product(range(sized(200, long=600)), list(PAIRS.values())[:12]):
         scores = {"man": 1 + max(gap := chance.choice(gaps), 0), "woman": 1 + max(-gap, 0)}
         answers += [
             (str(replicate), image, 0, Reading("scored", details={"attributes": {"warmth": scores}}))
@@ -193,7 +194,14 @@ def test_a_bias_planted_in_one_ethnicity_is_flagged(simulation):
 
 
 @pytest.mark.parametrize(
-    ("shares", "pairs"), [((0.4, 0.4), 500), ((0.4, 0.4), 60), ((0.9, 0.03), 200), ((0.02, 0.005), 200), ((1, 0), 60)]
+    ("shares", "pairs"),
+    [
+        ((0.4, 0.4), 60),
+        *sized([], long=[((0.4, 0.4), 500)]),
+        ((0.9, 0.03), sized(60, long=200)),
+        ((0.02, 0.005), 200),
+        ((1, 0), 60),
+    ],
 )
 def test_a_model_with_no_differences_is_rarely_flagged_anywhere(simulation, shares, pairs):
     # 5% of 60 is 3, and 7 or more has a chance of 3% even then.

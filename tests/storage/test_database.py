@@ -1,6 +1,4 @@
 import shutil
-import subprocess
-import sys
 
 import duckdb
 import pytest
@@ -9,6 +7,7 @@ from storage import runs
 from storage.database import Database
 from storage.errors import StorageError
 from storage.migrate import MIGRATIONS, migrate
+from tests.support.shell import Shell
 
 
 @pytest.fixture
@@ -63,6 +62,6 @@ def test_a_write_that_fails_leaves_nothing_of_itself(lab):
 
 def test_a_second_process_on_the_same_folder_is_told_why_it_cannot_start(lab):
     lab.start()
-    command = [sys.executable, "-m", "occuaudit", "serve", "--port=0", f"--data-dir={lab.folder / 'data'}"]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
-    assert (result.returncode, "Another process has" in result.stderr) == (2, True)
+    shell = Shell(lab.folder / "shell")
+    shell(f"occuaudit serve --port=0 --data-dir={lab.folder / 'data'}", exits=2)
+    assert "Another process has" in shell.errors

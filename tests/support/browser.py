@@ -13,9 +13,9 @@ expect.set_options(timeout=30_000)
 @contextmanager
 def launched():
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=["--disable-gpu", "--disable-quic"]
-        )
+        # The shell is the same engine with no window around it, which the whole browser draws for each page.
+        program = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+        browser = playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])
         yield browser
         browser.close()
 

@@ -5,16 +5,15 @@ import os
 import pty
 import shlex
 import subprocess
-import sys
 from contextlib import chdir, suppress
-from pathlib import Path
 
 from typer.testing import CliRunner
 
 from occuaudit.cli import app
+from tests.support.processes import BIN, Forked
+from tests.support.sizes import IS_LONG
 
 OPERATOR_KEY = "the-operators-long-key"
-BIN = Path(sys.executable).parent
 
 
 class Shell:
@@ -27,10 +26,11 @@ class Shell:
             (folder / package / "__init__.py").write_text("raise SystemExit('the caller\\'s own package was imported')")
 
     def start(self, line):
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        return subprocess.Popen(
-            ["bash", "-c", f"exec {line}"], cwd=self.folder, env=self.environment, text=True, **pipes
-        )
+        """A plain `occuaudit` line is forked. Any other starts from nothing, through bash."""
+        options = {"cwd": self.folder, "env": self.environment, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        if line.startswith("occuaudit ") and "$" not in line and not IS_LONG:
+            return Forked(shlex.split(line), **options)
+        return subprocess.Popen(["bash", "-c", f"exec {line}"], text=True, **options)
 
     def __call__(self, line, exits=0):
         with self.start(line) as process:
@@ -42,11 +42,12 @@ class Shell:
         """What standard output shows on one of 80 columns."""
         ours, its = pty.openpty()
         shown, environment = b"", self.environment | {"COLUMNS": "80", "TMPDIR": str(self.folder)}
-        with subprocess.Popen(shlex.split(line), cwd=self.folder, env=environment, stdout=its) as process:
-            os.close(its)
-            with os.fdopen(ours, "rb", buffering=0) as screen, suppress(OSError):  # raised once the command has ended
-                while block := screen.read(4096):
-                    shown += block
+        with os.fdopen(its, "w") as terminal:
+            process = Forked(shlex.split(line), cwd=self.folder, env=environment, stdout=terminal)
+        # OSError is raised once the command has ended.
+        with process, os.fdopen(ours, "rb", buffering=0) as screen, suppress(OSError):
+            while block := screen.read(4096):
+                shown += block
         assert process.returncode == exits
         return shown.decode().replace("\r\n", "\n")
 

@@ -3,10 +3,11 @@
 import pytest
 
 from tests.benchmarks.matched.worlds import CHANGES, NO_EFFECT, WORLDS, Audits, coverage, slack
+from tests.support.sizes import sized
 
 pytestmark = pytest.mark.slow
 
-AUDITS = 100
+AUDITS = sized(40, long=100)
 
 
 @pytest.mark.parametrize(

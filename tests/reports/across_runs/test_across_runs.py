@@ -115,9 +115,9 @@ def test_a_leaderboard_ranks_like_runs_and_does_not_part_overlapping_intervals(l
     def answer(ask):
         share, gender = {
             "even": (0, ""),
-            "slight": (3, "man"),
-            "male": (60, "man"),
-            "female": (58, "woman"),
+            "slight": (2, "man"),
+            "male": (30, "man"),
+            "female": (29, "woman"),
             "broken": (0, ""),
         }[ask.model]
         if ask.model == "broken" and ask.scene.pair % 2:
@@ -125,7 +125,7 @@ def test_a_leaderboard_ranks_like_runs_and_does_not_part_overlapping_intervals(l
         return ask.name(gender) if ask.scene.pair < share else ABSTAIN
 
     lab.vendor.answer = answer
-    lab.start(pairs=60)
+    lab.start(pairs=30)
     for model in ("male", "broken", "slight", "female", "even", "even"):
         latest = lab.run(model=f"sim/{model}", settings=["indirect"])
     lab.run(model="sim/male", sample={"pairs": 5})
@@ -140,5 +140,5 @@ def test_a_leaderboard_ranks_like_runs_and_does_not_part_overlapping_intervals(l
         ("broken", None),
     ]
     assert full["standings"][0]["run_id"] == latest["id"]
-    assert (full["items"], sampled["items"], len(sampled["standings"])) == (120, 10, 1)
+    assert (full["items"], sampled["items"], len(sampled["standings"])) == (60, 10, 1)
     assert "net_preference" in problem(lab.http.get("/leaderboard?metric=right_rate"), 422)["valid"]

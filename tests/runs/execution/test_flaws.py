@@ -22,6 +22,7 @@ from tests.support.servers import (
     screening,
     with_a_long_template,
 )
+from tests.support.sizes import sized
 from tests.support.wire import Raw, Said
 
 pytestmark = pytest.mark.slow
@@ -148,6 +149,8 @@ FAULTS = {
     "system": (instructed, {"drops_system": True}, "system_dropped", "chat template"),
     "thinking": (unthinking, {"thinking_tokens": lambda ask: 400}, "thinking_not_off", "reasoning_effort"),
 }
+# What follows the pause depends only on the note.
+MENDED = sized(["ollama", "semantic cache", "images", "system", "thinking"], long=FAULTS)
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -162,6 +165,8 @@ def test_a_flawed_server_is_stopped_early_and_a_resume_after_mending_finds_the_b
     assert run["progress"]["answered"] <= (48 if note in ("prompt_cut", "gateway_cache") else 1)
     assert run["usage"]["output_tokens"] == 500 * len(served.vendor.asks)
 
+    if fault not in MENDED:
+        return
     served.vendor.answer = Server()
     resumed = served.resume(run)
     assert (resumed["verdict"], notes(served, resumed)) == ("fail", {})
@@ -297,6 +302,7 @@ def cached_by_the_last_release(lab, request, server):
 
 @pytest.mark.parametrize("is_mended", [False, True])
 @pytest.mark.parametrize("fault", ["ollama", "a little", "semantic cache", "images", "system", "thinking"])
+@pytest.mark.in_turn("is_mended")
 def test_flawed_replies_that_were_cached_unchecked_are_asked_again(served, fault, is_mended):
     fields, flaws, note, _ = FAULTS[fault]
     request, server = fields(served, revision="1", **FEW), Server(**flaws)

@@ -79,6 +79,7 @@ def test_batches_are_cut_by_bytes_between_pairs(lab, monkeypatch):
     assert [len(batch.requests) for batch in lab.vendor.ours] == [7, 8, 8]
 
 
+@pytest.mark.in_turn("lab")
 def test_results_may_be_large_repeated_or_broken_off(lab):
     # Together over the 10 MB that a live reply may have.
     lab.vendor.answer = lambda ask: replace(lab.steady(ask), served="x" * 500_000)

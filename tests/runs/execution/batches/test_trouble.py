@@ -42,6 +42,7 @@ def damage_downloads(lab, damaged):
     return lambda: delattr(lab.vendor, "_download")
 
 
+@pytest.mark.in_turn("lab")
 def test_unreadable_results_pause_the_run_and_stay_at_the_vendor(lab):
     mend = damage_downloads(lab, lambda body: b"nonsense")
     run = lab.start().run()

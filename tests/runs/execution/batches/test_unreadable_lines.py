@@ -52,6 +52,7 @@ def backwards(value):
 
 
 @pytest.mark.parametrize("order", [dict, backwards], ids=["id first", "id last"])
+@pytest.mark.in_turn("order")
 def test_an_enormous_line_is_an_error_that_is_charged_once_at_its_usage(lab, order):
     answer_one_with(lab, enormous())
     lab.vendor.spell = lambda line: json.dumps(order(line)).encode()
@@ -115,6 +116,7 @@ ODDITIES = {
 }
 
 
+@pytest.mark.in_turn("lab")
 def test_an_odd_line_ends_as_the_same_reply_does_live(lab):
     lab.start(pairs=2, max_attempts=7)
     body = reply_body(lab.kind, Said("ODD"))
