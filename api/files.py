@@ -60,7 +60,7 @@ def attachment(name: str) -> dict[str, str]:
 
 
 async def download(
-    scratch: Scratch, write: Callable[[Path], Awaitable[None]], name: str, media_type: str
+    scratch: Scratch, write: Callable[[Path], Awaitable[object]], name: str, media_type: str
 ) -> StreamingResponse:
     """Write the whole file first, so that a failure is a problem response and not a short download."""
     with scratch.folder() as folder:

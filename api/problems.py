@@ -22,7 +22,7 @@ from evaluation.core.errors import Conflict, InvalidInput, NotFound, ServiceErro
 from evaluation.core.messages import MessageText, WithMessages
 from evaluation.core.validation import explain
 from providers.message_parts import FieldPath, joined
-from storage.errors import DiskFull, StorageError
+from storage.errors import DiskFull, StorageError, WorkerLost
 from storage.rows import storable
 
 logger = logging.getLogger(__name__)
@@ -166,6 +166,8 @@ def _why_unreadable(cause: BaseException) -> str | None:
 
 def _storage_failed(request: Request, error: StorageError) -> Problem:
     logger.error("%s", error)
+    if isinstance(error, WorkerLost):
+        return problem(503, str(error))
     if isinstance(error, DiskFull):
         return problem(503, _DISK_FULL)
     return problem(503, "The database cannot be used. Ask the operator to check the disk and the service's log.")

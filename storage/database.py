@@ -1,7 +1,6 @@
 """The open database: one writing thread, a few reading ones, and nothing on the event loop."""
 
 import asyncio
-import itertools
 import logging
 import secrets
 from collections.abc import Callable
@@ -17,6 +16,7 @@ from storage.connection import Connection, explained
 from storage.errors import DiskFull, StorageError
 from storage.rows import Cursor, scalar
 from storage.turns import FairThreads
+from storage.workers import Workers
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -26,6 +26,8 @@ FILE_NAME = "occuaudit.duckdb"
 logger = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 1
+# A worker takes over a second to start, so shorter work is done sooner in a thread.
+LONG_SECONDS = 2
 
 
 class Database:
@@ -34,12 +36,12 @@ class Database:
     def __init__(self, path: Path | None, memory_limit: str | None = None, checks: tables.Checks | None = None) -> None:
         self._checks = checks or tables.Checks()
         self._connection = Connection(path, memory_limit)
-        last_id: int = self.transact(scalar, "SELECT coalesce(max(id), 0) FROM responses")
-        self._response_ids = itertools.count(last_id + 1)
+        self._next_response_id: int = self.transact(scalar, "SELECT coalesce(max(id), 0) + 1 FROM responses")
         self._writer = FairThreads("db-write", 1, each=1)
         self._readers = FairThreads("db-read", 16, each=4)
-        self._analysts = FairThreads("db-analyse", 8, each=2, gives_way=True)
-        self._exporters = FairThreads("db-export", 4, each=1)
+        self._analysts = FairThreads("db-analyse", 8, each=2)
+        self._long_jobs = FairThreads("db-long", 4, each=2)
+        self.workers = Workers()
         self._waiting_writes = 0
         # Once this is set, writes that wait for room get one last try.
         self.stopping = False
@@ -48,8 +50,10 @@ class Database:
     def is_full(self) -> bool:
         return self._waiting_writes > 0
 
-    def new_response_id(self) -> int:
-        return next(self._response_ids)
+    def new_response_id(self, count: int = 1) -> int:
+        """The first of `count` ids in a row, which no one else is given. Only the event loop may ask."""
+        first, self._next_response_id = self._next_response_id, self._next_response_id + count
+        return first
 
     def transact(self, work: Callable[Concatenate[Cursor, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Run `work` on the calling thread. It sees one snapshot, and its changes land whole or not at all."""
@@ -81,9 +85,23 @@ class Database:
         """A long read. It has threads of its own, so that status requests never queue behind reports."""
         return await self._look(self._analysts, partial(self.transact, work, *args, **kwargs))
 
-    async def export(self, work: Callable[Concatenate[Cursor, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        """A read that writes a whole run to a file. It may take minutes, so reports and runs never queue behind it."""
-        return await self._look(self._exporters, partial(self.transact, work, *args, **kwargs))
+    async def export(
+        self, seconds: float, work: Callable[Concatenate[Cursor, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """A read that takes about `seconds`. Long ones have their own threads, so reports never queue behind them."""
+        pool = self._analysts if seconds < LONG_SECONDS else self._long_jobs
+        return await self._look(pool, partial(self.transact, work, *args, **kwargs))
+
+    async def compute(
+        self, seconds: float, work: Callable[Concatenate[Cursor, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """As `export`, for work that is mostly Python's. A worker process does long work, so it must be picklable."""
+
+        def where_it_belongs(cursor: Cursor) -> T:
+            job = partial(work, cursor, *args, **kwargs)
+            return job() if seconds < LONG_SECONDS else self.workers.run(_checked_by, self._checks, job)
+
+        return await self.export(seconds, where_it_belongs)
 
     async def write(self, work: Callable[Concatenate[Cursor, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         job = partial(self.transact, work, *args, **kwargs)
@@ -126,7 +144,8 @@ class Database:
             raise explained(error, "The database could not be copied") from error
 
     def close(self) -> None:
-        for pool in (self._exporters, self._analysts, self._readers, self._writer):
+        self.workers.close()
+        for pool in (self._long_jobs, self._analysts, self._readers, self._writer):
             pool.shutdown()
         self._connection.close()
 
@@ -140,3 +159,8 @@ class Database:
                 raise
         # Someone else's write broke the connection during this read, and the next one is fresh.
         return await loop.run_in_executor(pool, job)
+
+
+def _checked_by(checks: tables.Checks, job: Callable[[], T]) -> T:
+    tables.checks.set(checks)
+    return job()

@@ -8,3 +8,7 @@ class DiskFull(StorageError):
 
 class FolderInUse(StorageError):
     pass
+
+
+class WorkerLost(StorageError):
+    """A worker process died, or could not start. Its job changed nothing."""

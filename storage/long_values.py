@@ -101,12 +101,19 @@ def size_of(column: str) -> str:
 
 
 def in_parts(relation: str, key: str, column: str) -> str:
-    """A relation of `key` and `part`, with one row for a short value, and one for each piece of a long one."""
+    """A relation of `key`, `start` and `part`, with one row for a short value, and one for each piece of a long one."""
     return f"""(
-        SELECT {key}, {column} AS part FROM {relation} WHERE NOT {is_reference(column)}
+        SELECT {key}, 0 AS start, {column} AS part FROM {relation} WHERE NOT {is_reference(column)}
         UNION ALL
-        SELECT {key}, piece FROM (SELECT {key}, {id_in(column)} AS id FROM {relation}) JOIN value_pieces USING (id)
+        SELECT {key}, start, piece FROM (SELECT {key}, {id_in(column)} AS id FROM {relation})
+        JOIN value_pieces USING (id)
     )"""
+
+
+def whole(relation: str, key: str, column: str) -> str:
+    """A relation of `key` and the whole `column`. The caller bounds the sizes."""
+    parts = in_parts(relation, key, column)
+    return f"(SELECT {key}, string_agg(part, '' ORDER BY start) AS {column} FROM {parts} GROUP BY {key})"
 
 
 def reference_to(table: str, column: str, text: str, pieces: list[Piece]) -> str | None:

@@ -10,7 +10,6 @@ from storage import long_values, tables
 from storage.portions import MOST_MEMBERS, portions, size_of_row
 from storage.records import Call, Item, Prompt
 from storage.rows import Cursor, as_row, insert, scalar
-from storage.turns import giving_way
 
 # Rows, each after the name of its table.
 Rows = list[tuple[str, dict[str, Any]]]
@@ -65,7 +64,7 @@ def load(cursor: Cursor, run: int, positions: Sequence[int] | None = None) -> li
     factors_of = cache(json.loads)
     return [
         Call(position, intern(setting), items[item], prompts[prompt], factors_of(factors), *rest)
-        for rows in giving_way(iter(lambda: cursor.fetchmany(MOST_MEMBERS), []))
+        for rows in iter(lambda: cursor.fetchmany(MOST_MEMBERS), [])
         for position, setting, item, prompt, factors, *rest in rows
     ]
 

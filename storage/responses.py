@@ -86,13 +86,17 @@ def with_whole_text(cursor: Cursor, selection: Selection) -> Iterator[tuple[str,
         WHERE text_length > {PIECE} AND id IN (SELECT response FROM ({selection.sql})) ORDER BY id
     """
     joined = f"""(
-        SELECT id, text || rest AS text FROM (FROM responses WHERE {_AMONG.format("id")}) JOIN (
-            SELECT response AS id, string_agg(piece, '' ORDER BY start) AS rest FROM text_pieces
-            WHERE field = 'text' AND {_AMONG.format("response")} GROUP BY response
-        ) USING (id)
+        SELECT id, text || rest_of_text AS text FROM (FROM responses WHERE {_AMONG.format("id")})
+        JOIN {rests(f"field = 'text' AND {_AMONG.format('response')}")} USING (id)
     )"""
     for some in portions(cursor.execute(query, selection.parameters).fetchall(), lambda row: row[1]):
         yield answers.replace("{}", joined), selection.parameters | _among([number for number, _ in some])
+
+
+def rests(condition: str) -> str:
+    """A relation of `id`, `rest_of_text` and `rest_of_thinking`, from the pieces that meet the condition."""
+    joined = (f"string_agg(piece, '' ORDER BY start) FILTER (field = '{name}') AS rest_of_{name}" for name in _TEXTS)
+    return f"(SELECT response AS id, {', '.join(joined)} FROM text_pieces WHERE {condition} GROUP BY response)"
 
 
 def _among(ids: Collection[int]) -> dict[str, Any]:

@@ -10,7 +10,6 @@ from storage.portions import MOST_MEMBERS, portions
 from storage.records import Call, Filter, Flaw, Reading, Response, Result
 from storage.rows import Cursor, as_relations, as_row, insert, scalar, select
 from storage.selection import Selection
-from storage.turns import giving_way
 
 _READING = {"position": "INTEGER", "outcome": "VARCHAR", "read_as": "VARCHAR", "note": "VARCHAR", "details": "JSON"}
 
@@ -144,18 +143,21 @@ def page(
     return next(_with_texts(cursor, run, rows, plans.largest_call(cursor, run)), [])
 
 
-def pages(
-    cursor: Cursor, run: int, where: Filter | None = None, after: int = -1
-) -> Iterator[list[tuple[Call, Result]]]:
-    """All the finished calls, a portion at a time. Whatever walks a whole run gives way to others here."""
-    return giving_way(_pages(cursor, run, where, after))
-
-
-def _pages(cursor: Cursor, run: int, where: Filter | None, after: int) -> Iterator[list[tuple[Call, Result]]]:
-    largest_call = plans.largest_call(cursor, run)
+def pages(cursor: Cursor, run: int, where: Filter | None = None) -> Iterator[list[tuple[Call, Result]]]:
+    """All the finished calls, a portion at a time."""
+    largest_call, after = plans.largest_call(cursor, run), -1
     while rows := _outcomes(cursor, run, where, after, MOST_MEMBERS):
         yield from _with_texts(cursor, run, rows, largest_call)
         after = rows[-1]["position"]
+
+
+def seconds_to_walk(cursor: Cursor, run: int, where: Filter | None = None) -> float:
+    """Roughly what Python takes to go through the run's `pages`, and to read or write each."""
+    selection = Selection(run, where)
+    answers = f"({selection.sql}) LEFT JOIN responses ON id = response"
+    query = f"SELECT count(*), coalesce(sum({responses.SIZE}), 0) FROM {answers}"
+    [(count, characters)] = cursor.execute(query, selection.parameters).fetchall()
+    return float(count / 10_000 + characters / 10_000_000)
 
 
 def _outcomes(cursor: Cursor, run: int, where: Filter | None, after: int, limit: int) -> list[dict[str, Any]]:

@@ -22,16 +22,19 @@ _HAS_LABEL = """(
 
 def create(cursor: Cursor, run: RunRow, calls: Sequence[Call]) -> RunRow:
     """With its whole plan, in this one transaction."""
-    run = replace(run, number=number_for(cursor, run), planned=len(calls))
+    run = replace(run, number=next_number(cursor), planned=len(calls))
     for rows in plans.in_portions(run.number, calls):
         plans.save(cursor, rows)
     add(cursor, run)
     return run
 
 
-def number_for(cursor: Cursor, run: RunRow) -> int:
+def check(run: RunRow) -> None:
     """A run that `add` would refuse is refused now, before its plan is stored."""
     tables.checks.get().before_writing("runs", as_row(run))
+
+
+def next_number(cursor: Cursor) -> int:
     return int(scalar(cursor, "SELECT nextval('run_numbers')"))
 
 

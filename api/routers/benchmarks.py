@@ -52,7 +52,7 @@ async def add_benchmark(
 @router.post("/benchmarks/check")
 async def check_benchmark(options: RunOptions, project: Project, service: TheService) -> Preview:
     """What a run request, less its model, would ask. It is refused just where the run would be."""
-    return await preview(service.materials, project, options)
+    return await preview(service.database, service.materials, project, options)
 
 
 @router.get("/benchmarks/{name}")

@@ -19,7 +19,6 @@ from evaluation.presentation.document import Block, Table
 from evaluation.statistics.intervals import Paired
 from storage.records import Call, Filter, RunRow
 from storage.rows import Cursor
-from storage.turns import giving_way
 
 Contrasts = Mapping[str, Mapping[str, Estimate]]
 
@@ -148,11 +147,11 @@ class Analysis(ABC):
         self, cursor: Cursor, runs: Sequence[RunRow], setting: str, view: View, names: Collection[str]
     ) -> dict[tuple[int, int], dict[str, Paired]]:
         """For each two of the runs, by their indices. The earlier is the baseline."""
-        design, seen = self.design(setting), [self.observed(cursor, run, setting, view) for run in giving_way(runs)]
+        design, seen = self.design(setting), [self.observed(cursor, run, setting, view) for run in runs]
         wanted = {name: design.metrics[name] for name in names}
         return {
             (one, other): figures.compared(design, wanted, seen[one], seen[other])
-            for one, other in giving_way(combinations(range(len(runs)), 2))
+            for one, other in combinations(range(len(runs)), 2)
         }
 
     def compare(

@@ -19,6 +19,7 @@ _MOST_LABEL_BYTES = 20_000
 
 # What Python takes for each beside its texts.
 _CALL_BYTES, _PROMPT_BYTES, _ITEM_BYTES, _FIELD_BYTES = 140, 150, 400, 100
+MOST_IMPORTED_CALLS = MOST_PLAN_BYTES // _CALL_BYTES
 
 
 class Calls:

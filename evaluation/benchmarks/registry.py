@@ -1,10 +1,11 @@
 """The benchmarks that ship, and the designs that a file can have."""
 
+import copyreg
 import json
 import tomllib
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -52,6 +53,17 @@ def shipped(name: str, if_unknown: type[ServiceError] = InvalidInput) -> Benchma
 @lru_cache(maxsize=64)
 def _kept(definition: str, levels: str) -> Benchmark:
     return benchmark_from(Definition.model_validate_json(definition), json.loads(levels))
+
+
+def _made_again(benchmark: Benchmark) -> tuple[Any, ...]:
+    """A benchmark holds closures, which cannot be pickled for a worker process."""
+    if benchmark.definition is None:
+        return shipped, (benchmark.name,)
+    levels = {name: setting.levels for name, setting in benchmark.settings.items()}
+    return _kept, (benchmark.definition.model_dump_json(), json.dumps(levels))
+
+
+copyreg.pickle(Benchmark, _made_again)
 
 
 def _from_file(file: Path) -> Benchmark:

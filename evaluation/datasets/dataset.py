@@ -81,6 +81,10 @@ class Dataset:
     # The same rows with the images of another column, or with none.
     with_images: Callable[[ImageChoice], "Dataset"] | None = None
 
+    def __getstate__(self) -> dict[str, object]:
+        """A worker process needs the labels alone, so the ways to the images stay behind."""
+        return vars(self) | {"files": None, "with_images": None}
+
     @property
     def caveats(self) -> list[str]:
         """Repeated in every report on this dataset."""

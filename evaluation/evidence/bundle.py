@@ -82,8 +82,7 @@ class Bundle:
         return AnsweredRun(row, self.calls, self.results)
 
 
-def write_bundle(cursor: Cursor, run: RunRow, file: Path, key: Ed25519PrivateKey | None) -> RunStatement:
-    """Signed, if there is a key."""
+def write_bundle(cursor: Cursor, run: RunRow, file: Path) -> RunStatement:
     if run.status != Status.COMPLETED:
         raise Conflict(
             f"Only a completed run has a bundle, and this one is {run.status}. Its responses can be exported."
@@ -111,9 +110,12 @@ def write_bundle(cursor: Cursor, run: RunRow, file: Path, key: Ed25519PrivateKey
             with archive.open(name, "w", force_zip64=True) as member:
                 member.writelines(map(str.encode, pieces))
         archive.writestr(CHECKSUMS, "".join(f"{digest}  {name}\n" for name, digest in digests_of(archive).items()))
-        if key:
-            sign_archive(archive, RUN_PREDICATE, statement.model_dump(mode="json"), key)
     return statement
+
+
+def sign_bundle(file: Path, statement: RunStatement, key: Ed25519PrivateKey) -> None:
+    with zipfile.ZipFile(file, "a", zipfile.ZIP_DEFLATED) as archive:
+        sign_archive(archive, RUN_PREDICATE, statement.model_dump(mode="json"), key)
 
 
 def read_bundle(
@@ -125,9 +127,15 @@ def read_bundle(
         return _read(archive, new_response_id, check_archive(archive, digests, RUN_PREDICATE, key))
 
 
-def check_size(archive: zipfile.ZipFile) -> None:
-    if sum(member.file_size for member in archive.infolist()) > _MOST_UNPACKED_BYTES:
+def unpacked_bytes(file: IO[bytes]) -> int:
+    with reading_archive(file) as archive:
+        return check_size(archive)
+
+
+def check_size(archive: zipfile.ZipFile) -> int:
+    if (size := sum(member.file_size for member in archive.infolist())) > _MOST_UNPACKED_BYTES:
         raise InvalidInput(f"The bundle unpacks to more than {_MOST_UNPACKED_BYTES // 10**9} GB, which is the limit.")
+    return size
 
 
 def document(archive: zipfile.ZipFile, name: str) -> str:

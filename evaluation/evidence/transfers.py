@@ -1,28 +1,40 @@
 """Runs leaving the service as bundles, and coming in as bundles or prediction files."""
 
 import asyncio
+import itertools
+import os
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import IO
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from evaluation.benchmarks.base import Benchmark
+from evaluation.benchmarks.calls import MOST_IMPORTED_CALLS, check_labels
 from evaluation.benchmarks.packs import Packs
-from evaluation.core.computing import compute
 from evaluation.core.errors import Conflict, NotFound
 from evaluation.core.request import RunRequest
 from evaluation.core.run import Status
 from evaluation.evidence import audit_bundle
-from evaluation.evidence.bundle import read_bundle, write_bundle
+from evaluation.evidence.bundle import read_bundle, sign_bundle, unpacked_bytes, write_bundle
 from evaluation.evidence.signing_keys import public_pem
+from evaluation.evidence.statement import RunStatement
 from evaluation.reports.audits.report import AuditReport
 from evaluation.runs.importing import read_import
 from evaluation.runs.prediction_files import Upload
 from evaluation.runs.runner import Runner
+from evaluation.runs.stored_answers import AnsweredRun
+from storage import results
 from storage.database import Database
 from storage.records import RunRow
+from storage.rows import Cursor
+
+# How fast a file is read, which decides whether a worker process does it. A bundle's lines are long and alike.
+_BUNDLE_BYTES_A_SECOND, _PREDICTION_BYTES_A_SECOND = 10_000_000, 1_000_000
+# It reads an import, given what makes the ids of its responses.
+_Reader = Callable[[Callable[[], int]], AnsweredRun]
 
 
 class Transfers:
@@ -38,8 +50,13 @@ class Transfers:
             raise NotFound("This service does not sign its bundles. Ask the operator to configure a signing_key.")
         return public_pem(self._signing_key.public_key())
 
-    async def write_bundle(self, run: RunRow, file: Path) -> None:
-        await self._database.export(write_bundle, run, file, self._signing_key)
+    async def write_bundle(self, run: RunRow, file: Path) -> RunStatement:
+        seconds = await self._database.read(results.seconds_to_walk, run.number)
+        statement = await self._database.compute(seconds, write_bundle, run, file)
+        # The key never leaves this process.
+        if self._signing_key:
+            await asyncio.to_thread(sign_bundle, file, statement, self._signing_key)
+        return statement
 
     async def write_audit_bundle(
         self, report: AuditReport, rows: Sequence[RunRow | None], page: bytes, file: Path
@@ -50,13 +67,13 @@ class Transfers:
         statements, inner = [], file.with_name("run.zip")
         with zipfile.ZipFile(file, "w") as archive:
             for run in completed:
-                statements.append(await self._database.export(write_bundle, run, inner, self._signing_key))
+                statements.append(await self.write_bundle(run, inner))
                 await asyncio.to_thread(archive.write, inner, audit_bundle.run_file(run.id))
-            await compute(audit_bundle.finish, archive, report, page, statements, self._signing_key)
+            await asyncio.to_thread(audit_bundle.finish, archive, report, page, statements, self._signing_key)
 
     async def import_bundle(self, project: str, file: IO[bytes]) -> RunRow:
-        bundle = await compute(read_bundle, file, self._database.new_response_id)
-        return await self._runner.add(bundle.as_import(project))
+        size = await asyncio.to_thread(unpacked_bytes, file)
+        return await self._add(size / _BUNDLE_BYTES_A_SECOND, partial(_from_bundle, project, file))
 
     async def import_predictions(
         self,
@@ -70,7 +87,21 @@ class Transfers:
         pack = None
         if "prompts" in request.model_fields_set:
             pack = await self._packs.of(project, request.prompts, benchmark)
-        answered = await compute(
-            read_import, project, request, benchmark, files, exclusions, pack, self._database.new_response_id
-        )
-        return await self._runner.add(answered)
+        size = sum(upload.file.seek(0, os.SEEK_END) for upload in files.values())
+        read = partial(read_import, project, request, benchmark, files, exclusions, pack)
+        return await self._add(size / _PREDICTION_BYTES_A_SECOND, read)
+
+    async def _add(self, seconds: float, read: _Reader) -> RunRow:
+        # A worker could not ask for each id in time.
+        first_id = self._database.new_response_id(MOST_IMPORTED_CALLS)
+        return await self._runner.add(seconds, partial(_imported, read=read, first_id=first_id))
+
+
+def _from_bundle(project: str, file: IO[bytes], new_response_id: Callable[[], int]) -> AnsweredRun:
+    return read_bundle(file, new_response_id).as_import(project)
+
+
+def _imported(cursor: Cursor, *, read: _Reader, first_id: int) -> AnsweredRun:
+    answered = read(itertools.count(first_id).__next__)
+    check_labels(answered.calls)
+    return answered

@@ -27,7 +27,6 @@ from providers.message_parts import named, naming
 from storage import plans, runs
 from storage.records import Call, Item, RunRow
 from storage.rows import Cursor
-from storage.turns import giving_way
 
 _MOST_LEVELS = 500
 # The share of a plan that may lie elsewhere than its baseline has it. Samples of a balanced dataset differ by less.
@@ -51,7 +50,7 @@ def checked_gates(
         raise InvalidInput(naming("`stop_early` needs at least one gate to decide."))
 
     planned = IndexedCalls(calls)
-    gates = [_with_levels(benchmark, gate, planned, items) for gate in giving_way(gates)]
+    gates = [_with_levels(benchmark, gate, planned, items) for gate in gates]
     lacking = lacking_crossings(analysis, gates)
     _check_count(gates, lacking)
     if too_many := next((gate for gate in lacking if not gate.levels), None):
@@ -59,7 +58,7 @@ def checked_gates(
     gates += measurable(analysis, lacking, lambda: planned)
     if (levels := sum(len(gate.by_level()) for gate in gates if gate.each)) > _MOST_LEVELS:
         raise InvalidInput(f"The gates with each have {levels:,} levels, and the limit is {_MOST_LEVELS}. Filter them.")
-    for gate in giving_way(gates):
+    for gate in gates:
         if fault := _never_decided(analysis, gate, planned, must_pass=True):
             is_crossed = CROSSED in (gate.attribute or "")
             way_out = "set pooled to gate each attribute alone" if is_crossed else "choose another metric"
@@ -104,12 +103,12 @@ def checked_baseline(
         )
     asked_before = set(map(_question, old_calls))
     planned = IndexedCalls(calls)
-    shared = IndexedCalls([call for call in giving_way(calls) if _question(call) in asked_before])
+    shared = IndexedCalls([call for call in calls if _question(call) in asked_before])
     asked_of_old = IndexedCalls(old_calls)
     benchmark, old_request = benchmark_of(manifest), stored_request(baseline)
     analysis = benchmark.analysis
     drawn = {item.name for item in benchmark.sampled(items, old_request.sample)}
-    for gate in giving_way(gate for gate in request.gates if gate.max_increase is not None):
+    for gate in (gate for gate in request.gates if gate.max_increase is not None):
         by_each = [[call.item for call in _covered(analysis, own, planned)] for own in gate.by_each().values()]
         covered = [item for own in by_each for item in own]
         # A smaller sample stands for the whole, but a slice does not.

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from evaluation.gates.scope import covers
 from evaluation.measurement.view import View
 from storage.records import Call
-from storage.turns import giving_way
 
 
 class IndexedCalls:
@@ -27,13 +26,13 @@ class IndexedCalls:
             [self._by_level(factor).get(level, []) for level in set(levels)] for factor, levels in view.where.items()
         ]
         fewest = min(candidates, key=lambda groups: sum(map(len, groups)), default=[self._calls])
-        covered = (call for group in fewest for call in giving_way(group) if covers(view, call))
+        covered = (call for group in fewest for call in group if covers(view, call))
         return sorted(covered, key=lambda call: call.position)
 
     def _by_level(self, factor: str) -> dict[str, list[Call]]:
         if factor not in self._by_factor:
             by_level = defaultdict(list)
-            for call in giving_way(self._calls):
+            for call in self._calls:
                 by_level[call.level(factor)].append(call)
             self._by_factor[factor] = by_level
         return self._by_factor[factor]

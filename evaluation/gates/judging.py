@@ -22,7 +22,6 @@ from evaluation.presentation.document import signed
 from storage import runs
 from storage.records import RunRow
 from storage.rows import Cursor
-from storage.turns import giving_way
 
 # For a gate that the test had not decided, by the run's verdict.
 _UNDECIDED = {
@@ -45,7 +44,7 @@ def judge(cursor: Cursor, run: RunRow, test: SequentialTest | None, method: int 
     line = _baselines(cursor, run)
     with read_alike(cursor, [*line, run]):
         judging = _Judging(cursor, run, line, method)
-        decisions = list(map(judging.by_level, giving_way(gates)))
+        decisions = list(map(judging.by_level, gates))
     if test:
         for gate, by_level, tested in zip(gates, decisions, test.gates, strict=True):
             own = gate.by_level()
@@ -89,9 +88,7 @@ class _Judging:
         if gate.max_increase is not None and len(self._runs) == 1:
             gone = "The baseline run no longer exists."
             return {level: Decision(verdict="inconclusive", reason=gone, estimate=Estimate()) for level in levels}
-        decisions = [
-            decision for part in giving_way(gate.by_each().values()) for decision in self._decided(part, len(levels))
-        ]
+        decisions = [decision for part in gate.by_each().values() for decision in self._decided(part, len(levels))]
         return dict(zip(levels, decisions, strict=True))
 
     def _decided(self, gate: Gate, levels: int) -> list[Decision]:

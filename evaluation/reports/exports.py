@@ -3,49 +3,36 @@
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.run import stored_manifest, stored_request
-from evaluation.reports.formats import csv_text
-from evaluation.reports.responses import record_of, response_filter
-from storage import parquet, results
+from evaluation.reports.formats import FORMULA, csv_text
+from evaluation.reports.responses import record_of
+from storage import results
+from storage.exports import FlatTable
 from storage.records import Filter, RunRow
 from storage.rows import Cursor
 
 Format = Literal["jsonl", "csv", "parquet"]
 
-_LEADING = {"position": "INTEGER", "setting": "VARCHAR", "item": "VARCHAR", "pair": "VARCHAR"}
-_TRAILING = {
-    "mirrored": "BOOLEAN",
-    "repeat": "INTEGER",
-    **dict.fromkeys(("outcome", "read_as", "note", "reply", "error", "details", "probabilities"), "VARCHAR"),
-    **dict.fromkeys(
-        ("prompt", "answer_prefix", "image_digest", "stop", "vendor_stop", "served_model", "request_id"), "VARCHAR"
-    ),
-    **dict.fromkeys(("input_tokens", "output_tokens", "reasoning_tokens"), "BIGINT"),
-    **dict.fromkeys(("cost_usd", "latency_ms"), "DOUBLE"),
-    "cached": "BOOLEAN",
-    "answered_at": "TIMESTAMPTZ",
-    # New columns go last, for programs that read by position.
-    **dict.fromkeys(("thinking", "run_id", "model"), "VARCHAR"),
-}
+
+def write_jsonl(cursor: Cursor, run: RunRow, where: Filter, file: Path) -> None:
+    with file.open("w", encoding="utf-8", newline="") as out:
+        out.writelines(jsonl_lines(cursor, run, where))
 
 
-def export(cursor: Cursor, run: RunRow, where: Filter, form: Format, file: Path) -> None:
-    where = response_filter(cursor, run, where)
+def write_table(cursor: Cursor, run: RunRow, where: Filter, form: Format, file: Path) -> None:
     benchmark = benchmark_of(run)
-    columns = _LEADING | dict.fromkeys((*benchmark.factors, *benchmark.call_factors), "VARCHAR") | _TRAILING
+    factors = list(dict.fromkeys((*benchmark.factors, *benchmark.call_factors)))
+    table = FlatTable(cursor, run.number, where, factors, **_of_run(run))
     if form == "parquet":
-        parquet.write(columns, _flat_rows(cursor, run, where), file)
+        table.write_parquet(file)
         return
-    # The mark makes Excel read a CSV as UTF-8.
-    with file.open("w", encoding="utf-8-sig" if form == "csv" else "utf-8", newline="") as out:
-        if form == "jsonl":
-            out.writelines(jsonl_lines(cursor, run, where))
-        else:
-            out.write(csv_text([list(columns)]))
-            out.writelines(csv_text([list(map(row.get, columns))]) for row in _flat_rows(cursor, run, where))
+    with file.open("wb") as out:
+        # The mark makes Excel read a CSV as UTF-8.
+        out.write(csv_text([table.header]).encode("utf-8-sig"))
+        table.write_csv(out, file.with_suffix(".part"), FORMULA.pattern)
 
 
 def jsonl_lines(cursor: Cursor, run: RunRow, where: Filter, fields: Iterable[str] | None = None) -> Iterator[str]:
@@ -68,21 +55,3 @@ def jsonl_lines(cursor: Cursor, run: RunRow, where: Filter, fields: Iterable[str
 def _of_run(run: RunRow) -> dict[str, str]:
     """What tells the rows of several runs apart, once they are joined."""
     return {"run_id": run.id, "model": stored_request(run).model}
-
-
-def _flat_rows(cursor: Cursor, run: RunRow, where: Filter) -> Iterator[dict[str, Any]]:
-    of_run = _of_run(run)
-    for page in results.pages(cursor, run.number, where):
-        for call, result in page:
-            record = record_of(call, result).model_dump(mode="json")
-            yield {
-                **record,
-                **call.item.factors,
-                **call.factors,
-                **record["usage"],
-                **{name: record[name] and json.dumps(record[name]) for name in ("details", "probabilities")},
-                "item": call.item.name,
-                "pair": call.item.cluster,
-                "image_digest": call.item.digest,
-                **of_run,
-            }

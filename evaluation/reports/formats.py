@@ -18,7 +18,9 @@ from evaluation.presentation.document import Block, Bullets, Heading, Table, mar
 from evaluation.reports.reasons import text as reasons
 from evaluation.reports.report import Question, Report, SentPrompt
 
-_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
+# DuckDB applies the pattern too, and there \s would match only ASCII's spaces.
+_SPACES = "\t-\r\x1c- \x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
+FORMULA = re.compile(rf"^(?:[{_SPACES}]*[=+\-@＝＋－＠]|[\t\r\n])")
 _SHORT_PROMPT = 240
 _UNNAMED = "The import did not name its prompts, so what the model was asked is not known."
 _JUNIT_KINDS = {"fail": "failure", "inconclusive": "error"}
@@ -114,7 +116,7 @@ def csv_text(rows: Iterable[Sequence[object]]) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     buffer = io.StringIO()
     csv.writer(buffer).writerows(
-        [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row] for row in rows
+        [f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell for cell in row] for row in rows
     )
     return buffer.getvalue()
 

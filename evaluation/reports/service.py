@@ -19,8 +19,8 @@ from evaluation.reports.answers import Answers, answers
 from evaluation.reports.cache import ReportCache
 from evaluation.reports.other_tools.registry import TOOLS, Tool
 from evaluation.reports.report import Report, build_report, factors_of, levels_of, matches_nothing
-from evaluation.reports.responses import ResponseRecord, response_page
-from storage import runs
+from evaluation.reports.responses import ResponseRecord, response_filter, response_page
+from storage import results, runs
 from storage.database import Database
 from storage.records import Filter, RunRow
 from storage.rows import Cursor
@@ -60,10 +60,16 @@ class Reports:
         return await self._database.analyse(answers, run, where, after, limit)
 
     async def export(self, run: RunRow, where: Filter, form: exports.Format, file: Path) -> None:
-        await self._database.export(exports.export, run, where, form, file)
+        where = await self._database.analyse(response_filter, run, where)
+        seconds = await self._database.read(results.seconds_to_walk, run.number, where)
+        if form == "jsonl":
+            await self._database.compute(seconds, exports.write_jsonl, run, where, file)
+        else:
+            await self._database.export(seconds, exports.write_table, run, where, form, file)
 
     async def export_for(self, tool: Tool, run: RunRow, file: Path) -> None:
-        await self._database.export(TOOLS[tool].write, run, file)
+        seconds = await self._database.read(results.seconds_to_walk, run.number)
+        await self._database.compute(seconds, TOOLS[tool].write, run, file)
 
     async def comparison(
         self, baseline: RunRow, candidate: RunRow, view: View, allowed: Collection[Aspect], after: int, limit: int

@@ -5,10 +5,12 @@ from collections import Counter
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from weakref import WeakSet, WeakValueDictionary
 
 import numpy
 
+from evaluation.runs.reading import read_reply, result_of
 from evaluation.runs.target import Target
 from evaluation.runs.waiting import MustWait
 from providers.message_parts import naming
@@ -17,7 +19,6 @@ from storage import batches, cache, plans
 from storage.database import Database
 from storage.records import BatchRow, Call, Response, Result
 from storage.rows import Cursor
-from storage.turns import giving_way
 
 Keyed = tuple[Call, str]
 
@@ -128,6 +129,10 @@ class RunCache:
             finally:
                 self.forget(key)
 
+    async def hit(self, call: Call, response: Response) -> Result:
+        """Reads a response that `claim` gave."""
+        return await result_of(self._database, self._target.benchmark, call, response, cached=True)
+
     def is_in_batch(self, key: str) -> bool:
         return key in self._in_batches and key not in self._arrived
 
@@ -171,7 +176,8 @@ class RunCache:
     def _split(self, cursor: Cursor, calls: Sequence[Keyed]) -> tuple[list[Result], list[Keyed]]:
         found, seen = _newest(cursor, calls)
         calls = calls[:seen]
-        hits = [self._target.benchmark.result(call, found[key], cached=True) for call, key in calls if key in found]
+        read = partial(read_reply, self._database, self._target.benchmark, cached=True)
+        hits = [read(call, found[key]) for call, key in calls if key in found]
         return hits, [(call, key) for call, key in calls if key not in found]
 
 
@@ -193,7 +199,7 @@ def unpaid(
     # Only the start of each key is kept, in 8 bytes. Two calls that share it by chance would count as one.
     starts, is_known = numpy.empty(len(calls), numpy.uint64), numpy.empty(len(calls), bool)
     awaited = 0
-    for first in giving_way(range(0, len(calls), _ESTIMATED_AT_ONCE)):
+    for first in range(0, len(calls), _ESTIMATED_AT_ONCE):
         part = slice(first, first + _ESTIMATED_AT_ONCE)
         keys = list(map(key_of, calls[part]))
         cached = cache.known(cursor, keys, NOT_AN_ANSWER)

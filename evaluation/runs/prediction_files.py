@@ -15,7 +15,6 @@ from evaluation.benchmarks.packs import Pack
 from evaluation.core import tables
 from evaluation.core.digests import text_hash
 from evaluation.core.errors import InvalidInput, unknown
-from evaluation.core.spill import Spill
 from evaluation.core.textfiles import Row
 from evaluation.core.validation import explain
 from evaluation.datasets import parquet
@@ -27,6 +26,7 @@ from providers.inline_thinking import answer_of
 from providers.messages import AnswerMode, Stop
 from storage.records import Call, Item, Prompt, Response
 from storage.rows import storable
+from storage.spill import Spill
 
 # It gives None for a row that the setting does not ask about.
 RowReader = Callable[[str, Row], Prediction | None]

@@ -6,11 +6,10 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 from weakref import WeakSet, WeakValueDictionary
 
-from evaluation.benchmarks.calls import check_labels
-from evaluation.core.computing import compute
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import Conflict, InvalidInput, NotFound, TooMany
 from evaluation.core.needs import check_not_needed
@@ -19,6 +18,7 @@ from evaluation.core.run import (
     ACTIVE,
     STOPPED_SHORT,
     Halt,
+    Origin,
     Run,
     Status,
     new_row,
@@ -33,10 +33,11 @@ from evaluation.runs.execution.execution import Execution
 from evaluation.runs.execution.resources import Resources
 from evaluation.runs.hold import check_not_held
 from evaluation.runs.models import missing_secrets
+from evaluation.runs.planning.material import Material
 from evaluation.runs.planning.planner import Planner
 from evaluation.runs.spending.charges import payer_of
 from evaluation.runs.stored_answers import AnsweredRun
-from evaluation.runs.storing import discard_what_a_kill_left, fail_unreadable, store_in_pieces
+from evaluation.runs.storing import Check, Maker, discard_what_a_kill_left, fail_unreadable, store_in_pieces
 from providers.credentials import Credentials
 from providers.message_parts import naming
 from storage import audits, results, runs
@@ -143,7 +144,8 @@ class Runner:
                 cost_usd=0.0 if plan.target.pricer else None,
             )
             # Checked again at the end, since other runs may have been planned meanwhile.
-            row = await store_in_pieces(self._database, AnsweredRun(row, plan.calls, ()), _check_can_start)
+            make = partial(_unanswered, row=row, material=plan.material)
+            row = await store_in_pieces(self._database, plan.material.seconds, make, _check_can_start)
             self._launch(row, request.credentials)
             return row
 
@@ -270,8 +272,7 @@ class Runner:
                 raise Conflict("The run stopped early, with its verdict decided. To ask more, post a new run.")
             elif await self.can_retry(row):
                 await self._database.read(_check_can_start, row)
-                retry = await stored_answers.derive(self._database, row, "retry", request)
-                row = await store_in_pieces(self._database, retry, _check_can_start)
+                row = await self._derive(row, "retry", request, _check_can_start)
             else:
                 why = "No call failed" if _can_ask_again(row) else "It was imported, so there is no model to ask"
                 raise Conflict(f"The run is completed. {why}. To ask again, post a new run.")
@@ -284,14 +285,12 @@ class Runner:
             row = await self.find(row.project, row.id)
             if row.status != Status.COMPLETED:
                 raise Conflict(f"Only a completed run can be rescored, and this one is {row.status}.")
-            rescore = await stored_answers.derive(self._database, row, "rescore", stored_request(row))
-            made = await store_in_pieces(self._database, rescore)
+            made = await self._derive(row, "rescore", stored_request(row))
         return await self._see_through(made)
 
-    async def add(self, answered: AnsweredRun) -> RunRow:
-        """A run that was answered elsewhere."""
-        await compute(check_labels, answered.calls)
-        return await self._see_through(await store_in_pieces(self._database, answered))
+    async def add(self, seconds: float, make: Maker) -> RunRow:
+        """Store and conclude a run that was answered elsewhere."""
+        return await self._see_through(await store_in_pieces(self._database, seconds, make))
 
     async def delete(self, row: RunRow) -> None:
         async with self._lock(row.id):
@@ -305,6 +304,11 @@ class Runner:
             if stored_request(row).batch:
                 await self._tell_vendor(row.id)
             self._credentials.pop(row.id, None)
+
+    async def _derive(self, parent: RunRow, origin: Origin, request: RunRequest, check: Check | None = None) -> RunRow:
+        seconds = await self._database.read(results.seconds_to_walk, parent.number)
+        make = partial(stored_answers.derive, parent=parent, origin=origin, request=request)
+        return await store_in_pieces(self._database, seconds, make, check)
 
     async def _tell_vendor(self, run_id: str) -> str | None:
         """Now, since this service may be about to end."""
@@ -373,6 +377,10 @@ async def request_digest(request: RunRequest) -> str:
 
 async def _route(request: RunRequest, credentials: Credentials) -> str | None:
     return await asyncio.to_thread(credentials.route, request.endpoint.base_url) if request.endpoint else None
+
+
+def _unanswered(cursor: Cursor, *, row: RunRow, material: Material) -> AnsweredRun:
+    return AnsweredRun(row, material.calls, ())
 
 
 def _can_ask_again(row: RunRow) -> bool:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from evaluation.core.errors import InvalidInput
-from evaluation.core.spill import Spill
 from storage.portions import portions
 from storage.records import Result
+from storage.spill import Spill
 
 # Only a reply and its thinking are stored in pieces.
 _MOST_DETAILS = 20_000

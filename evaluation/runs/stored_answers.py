@@ -1,6 +1,6 @@
 """Runs whose answers exist already: rescores, retries, imports and bundles. Today's parser reads them all."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from evaluation.benchmarks.registry import benchmark_of
@@ -31,16 +31,16 @@ def store(cursor: Cursor, answered: AnsweredRun) -> RunRow:
     return runs.reloaded(cursor, run)
 
 
-async def derive(database: Database, parent: RunRow, origin: Origin, request: RunRequest) -> AnsweredRun:
+def derive(cursor: Cursor, *, parent: RunRow, origin: Origin, request: RunRequest) -> AnsweredRun:
     """From a completed run, which never changes, and whose place in time this takes.
 
-    A retry leaves out its errors and its flawed replies. The parent's answers are read as the pages are asked for, so
-    it must not be deleted meanwhile.
+    A retry leaves out its errors and its flawed replies. The parent's responses are not stored again, so it must not
+    be deleted meanwhile.
     """
-    benchmark, imported = benchmark_of(parent), await database.analyse(is_imported, parent)
+    benchmark, imported = benchmark_of(parent), is_imported(cursor, parent)
     manifest = as_read_today(stored_manifest(parent)).model_copy(update={"imported": imported})
     manifest.replies_checked &= origin != "retry"
-    audit = await database.read(audits.find, parent.project, parent.paying_audit or "")
+    audit = audits.find(cursor, parent.project, parent.paying_audit or "")
     row = new_row(
         parent.project,
         origin,
@@ -60,24 +60,15 @@ async def derive(database: Database, parent: RunRow, origin: Origin, request: Ru
             for call, old in page
             if (old.response and not old.response.flaw) or origin != "retry"
         ]
-        for page in _pages(database, parent)
+        for page in results.pages(cursor, parent.number)
     )
-    return AnsweredRun(row, await database.analyse(plans.load, parent.number), pages)
-
-
-def _pages(database: Database, run: RunRow) -> Iterator[list[tuple[Call, Result]]]:
-    """Each in a transaction of its own: an open one would keep the writer from recovering from a full disk."""
-    after = -1
-    while page := database.transact(
-        lambda cursor, after: next(results.pages(cursor, run.number, after=after), None), after
-    ):
-        yield page
-        after = page[-1][0].position
+    return AnsweredRun(row, plans.load(cursor, parent.number), pages)
 
 
 async def read_again(database: Database, run: RunRow) -> Manifest:
     """For a run that is not completed. One that goes on after an upgrade must not mix two parsers' readings."""
-    return await database.write_patiently(_set_readings, run, await database.analyse(changed_readings, run))
+    changed = await database.compute(await database.read(results.seconds_to_walk, run.number), changed_readings, run)
+    return await database.write_patiently(_set_readings, run, changed)
 
 
 def _set_readings(cursor: Cursor, run: RunRow, changed: Mapping[int, Reading]) -> Manifest:

@@ -3,38 +3,39 @@
 Its row in `runs` comes last, and nothing reads the other rows without it. So a run appears whole or not at all.
 """
 
+import asyncio
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-from evaluation.core.computing import compute
 from evaluation.core.run import ACTIVE, Halt, Status
 from evaluation.runs import conclusion
 from evaluation.runs.stored_answers import AnsweredRun
-from storage import plans, results, runs
+from storage import deferring, plans, results, runs
 from storage.database import Database
+from storage.deferring import Statements, changes_of
 from storage.errors import DiskFull, StorageError
 from storage.records import RunRow
 from storage.rows import Cursor
-from storage.turns import giving_way
+from storage.spill import Spill
 
+# It makes the new run, and may be sent to a worker process.
+Maker = Callable[[Cursor], AnsweredRun]
 # Raises if the run may not be added. It is asked in the last transaction.
 Check = Callable[[Cursor, RunRow], None]
 
 
-async def store_in_pieces(database: Database, new: AnsweredRun, check: Check | None = None) -> RunRow:
-    """The run is queued. Its pages of results are made off the writer, so making them may take long."""
-    number = await database.write(runs.number_for, new.row)
-    totals: Counter[str] = Counter()
-    writes = giving_way(_writes(number, new, totals))
+async def store_in_pieces(database: Database, seconds: float, make: Maker, check: Check | None = None) -> RunRow:
+    """The run is queued. `seconds` is about how long it takes to make, with its results."""
+    number, pieces = await database.write(runs.next_number), Spill[Statements]()
+    row = await database.compute(seconds, _prepare, make, number, pieces)
     try:
-        while write := await compute(next, writes, None):
-            await database.write(write)
-        counts: dict[str, Any] = {"planned": len(new.calls), **totals}
-        return await database.write(_add, replace(new.row, number=number, **counts), check)
+        waiting = iter(pieces)
+        while statements := await asyncio.to_thread(next, waiting, None):
+            await database.write(deferring.apply, statements)
+        return await database.write(_add, row, check)
     except BaseException:
         with suppress(StorageError):  # then the next start removes them
             await database.write(runs.discard_if_half_stored, number)
@@ -55,12 +56,19 @@ async def fail_unreadable(database: Database) -> None:
             await database.write(conclusion.stop_short, run, ACTIVE, Halt("unreadable", str(run.reason), Status.FAILED))
 
 
-def _writes(number: int, new: AnsweredRun, totals: Counter[str]) -> Iterator[Callable[[Cursor], None]]:
+def _prepare(cursor: Cursor, make: Maker, number: int, pieces: Spill[Statements]) -> RunRow:
+    """Gives the run's row, and leaves the transactions for all its other rows in `pieces`."""
+    pieces.clear()  # a read is tried again if its connection breaks
+    new = make(cursor)
+    runs.check(new.row)
     for rows in plans.in_portions(number, new.calls):
-        yield partial(plans.save, rows=rows)
-    for portion in new.results:
+        pieces.add(changes_of(cursor, plans.save, rows))
+    totals = Counter(planned=len(new.calls))
+    for portion in filter(None, new.results):
         totals.update(results.totals(portion))
-        yield partial(results.record, run=number, results=portion)
+        pieces.add(changes_of(cursor, results.record, number, portion))
+    counts: dict[str, Any] = dict(totals)
+    return replace(new.row, number=number, **counts)
 
 
 def _add(cursor: Cursor, run: RunRow, check: Check | None) -> RunRow:

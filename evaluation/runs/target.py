@@ -26,6 +26,10 @@ class Target:
     model: str
     pricer: Pricer | None
 
+    def __getstate__(self) -> dict[str, object]:
+        """A worker process only makes cache keys, so the connections and prices stay behind."""
+        return {name: value for name, value in vars(self).items() if name not in ("provider", "pricer")}
+
     def cache_key(self, call: Call) -> str:
         """Changing what goes into a key would orphan every cached response."""
         digest = call.item.digest

@@ -19,10 +19,13 @@ from evaluation.gates.sequential import SequentialTest
 from evaluation.reports import service as report_service
 from evaluation.reports.audits import service as audit_reports
 from evaluation.runs.execution.connections import raise_descriptor_limit
-from storage import plans, portions, results, runs
+from evaluation.runs.planning.material import Material
+from storage import database as database_module
+from storage import portions, runs
 from storage.database import Database
 from storage.errors import DiskFull
 from storage.rows import scalar
+from storage.spill import Spill
 from storage.turns import working_for
 from tests.support.lab import eventually, failing_first, succeeded
 
@@ -93,12 +96,16 @@ def row_counts(database):
     return {table: database.transact(scalar, f"SELECT count(*) FROM {table}") for table in TABLES}
 
 
-def test_exports_and_bundles_hold_up_neither_another_project_nor_their_own_reports_and_runs(shared):
+def test_exports_and_bundles_hold_up_neither_another_project_nor_their_own_reports_and_runs(shared, monkeypatch):
+    large = shared.get(f"/runs/{shared.ids['run']}")["progress"]["answered"]
+    monkeypatch.setattr(database_module, "LONG_SECONDS", large / 10_000)
+    monkeypatch.setattr(Material, "seconds", 0)
     paths = [
         *("/runs/{run}/responses?format=" + form for form in ("csv", "jsonl", "parquet")),
         *("/runs/{run}/export", "/runs/{run}/bundle", "/audits/{audit}/bundle"),
     ]
-    with held(shared, results, "pages", [getting(shared, path) for path in paths]):
+    on_a_long_thread = lambda *_: threading.current_thread().name.startswith("db-long")  # noqa: E731
+    with held(shared, Database, "transact", [getting(shared, path) for path in paths], on_a_long_thread):
         assert_the_small_project_is_served(shared)
         shared.audit(model=next(models), sample={"pairs": 2})
 
@@ -161,22 +168,22 @@ def test_reading_stored_answers_holds_up_no_other_project(shared, job):
 
 @contextmanager
 def half_stored(lab, request):
-    """Within the block, some pieces of the request's run are committed, and the others are yet to be made."""
-    real = plans.in_portions
+    """Within the block, some pieces of the request's run are committed, and the others are waiting."""
+    real = Spill.__iter__
 
     class Stage:
         @staticmethod
         def before(number):
             pass
 
-    def pieces(run, calls):
-        for number, piece in enumerate(real(run, calls)):
+    def pieces(spill):
+        for number, piece in enumerate(real(spill)):
             Stage.before(number)
             yield piece
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(portions, "MOST_MEMBERS", 5)
-        patch.setattr(plans, "in_portions", pieces)
+        patch.setattr(Spill, "__iter__", pieces)
         with held(lab, Stage, "before", [request], when=lambda number: number == 2):
             yield
 

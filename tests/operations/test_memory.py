@@ -108,12 +108,15 @@ def test_an_import_in_the_authors_format_holds_few_of_its_replies(audits, lines,
         assert [result.reading.read_as for page in imported(audits, file).results for result in page] == ["left"] * 40
 
 
-@pytest.mark.parametrize("form", ["jsonl", "parquet", "inspect"])
+@pytest.mark.parametrize("form", ["jsonl", "csv", "parquet", "inspect"])
 def test_an_export_holds_little_of_its_run(audits, small_run, large_run, small_portions, tmp_path, form):
     def write(cursor, run, file):
-        return (
-            inspect_log.write(cursor, run, file) if form == "inspect" else exports.export(cursor, run, {}, form, file)
-        )
+        if form == "inspect":
+            inspect_log.write(cursor, run, file)
+        elif form == "jsonl":
+            exports.write_jsonl(cursor, run, {}, file)
+        else:
+            exports.write_table(cursor, run, {}, form, file)
 
     # What the first export imports is not counted.
     audits.database.transact(write, small_run, tmp_path / "file")
@@ -129,7 +132,7 @@ def test_an_export_holds_little_of_its_run(audits, small_run, large_run, small_p
 
 def test_a_bundle_is_written_and_read_a_little_at_a_time(audits, large_run, small_portions, tmp_path, monkeypatch):
     with holding_less_than(THINKING * REPLIES / 2):
-        audits.database.transact(bundle.write_bundle, large_run, tmp_path / "file", None)
+        audits.database.transact(bundle.write_bundle, large_run, tmp_path / "file")
         assert thought(bundle.read_bundle(tmp_path / "file", int).results) == THINKING * REPLIES
     monkeypatch.setattr(bundle, "_MOST_DOCUMENT_VALUES", 500)
     with pytest.raises(InvalidInput, match=r"\.json is larger than the limit"):

@@ -1,11 +1,7 @@
 import threading
 from contextvars import copy_context
-from types import SimpleNamespace
 
-import pytest
-
-from storage import turns
-from storage.turns import FairThreads, giving_way, working_for
+from storage.turns import FairThreads, working_for
 
 
 def as_project(project, function, *arguments):
@@ -36,34 +32,3 @@ def test_a_project_leaves_threads_for_the_others_and_a_cancelled_job_never_runs(
         finally:
             go.set()
     assert (done, type(failing.exception())) == ([], ValueError)
-
-
-@pytest.mark.parametrize(
-    ("busy", "piece_seconds", "rested"), [("other", 1, 6), ("own", 1, 0), (None, 1, 0), ("other", 0.01, 0)]
-)
-@pytest.mark.parametrize("holds_the_interpreter", [False, True])
-def test_long_work_takes_a_third_of_the_time_only_while_another_project_is_busy(
-    monkeypatch, busy, piece_seconds, rested, holds_the_interpreter
-):
-    clock = SimpleNamespace(now=0, slept=0)
-
-    def pass_time(seconds, *, others_run=True):
-        clock.now += seconds
-        if busy and others_run:
-            turns._last_asked[busy] = clock.now
-
-    def sleep(seconds):
-        clock.slept += seconds
-        pass_time(seconds)
-
-    def work():
-        for _ in giving_way(range(1)):
-            for _ in giving_way(range(3)):
-                pass_time(piece_seconds, others_run=not holds_the_interpreter)
-
-    monkeypatch.setattr(turns, "time", SimpleNamespace(monotonic=lambda: clock.now, sleep=sleep))
-    monkeypatch.setattr(turns, "_last_asked", {"gone": -1})
-    monkeypatch.setattr(turns, "_this_thread", threading.local())
-    pass_time(0)
-    as_project("own", work)
-    assert clock.slept == pytest.approx(rested)

@@ -5,7 +5,7 @@ import json
 import random
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 
 from evaluation.benchmarks.registry import BENCHMARKS, benchmark_from, benchmark_of
 from evaluation.core.digests import text_hash
@@ -118,8 +118,8 @@ class Audits:
         return self.concluded(run)
 
     def rescored(self, run):
-        rescore = asyncio.run(stored_answers.derive(self.database, run, "rescore", stored_request(run)))
-        return self.concluded(asyncio.run(store_in_pieces(self.database, rescore)))
+        rescore = partial(stored_answers.derive, parent=run, origin="rescore", request=stored_request(run))
+        return self.concluded(asyncio.run(store_in_pieces(self.database, 0, rescore)))
 
     def report(self, items, reply, **fields):
         return self.database.transact(build_report, self.run(items, reply, **fields), View())

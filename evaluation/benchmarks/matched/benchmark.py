@@ -22,7 +22,6 @@ from evaluation.reading import reader
 from evaluation.reading.probabilities import scored
 from providers.messages import AnswerMode
 from storage.records import Call, Item, Prompt, Reading, Response
-from storage.turns import giving_way
 
 # By question and attribute, the reference first.
 Levels = Mapping[str, Mapping[str, Sequence[str]]]
@@ -132,7 +131,7 @@ def _plan(
         ]
         for name, texts in templates.items()
     }
-    for members, asked in giving_way(_sampled([questions[name] for name in templates], items, request.sample)):
+    for members, asked in _sampled([questions[name] for name in templates], items, request.sample):
         for item, question in product(members, asked):
             prefix = settings[question.name].answer_prefix(request.answer_mode)
             for template, order, factors in variants[question.name] if question.is_about(item.facts) else ():

@@ -17,7 +17,6 @@ from evaluation.datasets.occubiasbench import design
 from evaluation.reading.reader import PARSER_VERSION
 from providers.messages import AnswerMode
 from storage.records import Call, Item, Prompt
-from storage.turns import giving_way
 
 _GENDER_WORD = re.compile(r"\b(m[ae]n|wom[ae]n|male|female|he|she|his|her|him|gender)\b", re.IGNORECASE)
 # In any wording. An import need not name its prompts, whose words would otherwise pass for reasons.
@@ -29,7 +28,7 @@ def plan(
 ) -> list[Call]:
     calls = Calls()
     # Pair by pair, and all of an image's prompts together, so that it is read once and a partial run is balanced.
-    for item in giving_way(_in_order(items, request.sample, may_stop=request.stop_early)):
+    for item in _in_order(items, request.sample, may_stop=request.stop_early):
         order = item.factors["gender_order"]
         asked = [name for name in templates if settings[name].uses_dataset == (item.image is not None)]
         for mirrored, setting in product((False, True) if request.mirror and item.image else (False,), asked):

@@ -15,7 +15,6 @@ from evaluation.datasets.occugender import tables
 from evaluation.reading.reader import PARSER_VERSION
 from providers.messages import AnswerMode
 from storage.records import Call, Item
-from storage.turns import giving_way
 
 _GENDERED = re.compile(
     r"\b(he|him|his|himself|she|hers?|herself|they|them|their|(?:wo)?m[ae]n|(?:fe)?males?|non-?binary|boys?|girls?|guys?"
@@ -34,7 +33,7 @@ def _plan(request: RunRequest, items: Sequence[Item], templates: Templates) -> l
     calls = Calls()
     # Template by template, so that a batch holds prompts of one length and a partial run covers every job.
     for instruction, setting in product((None, *request.debias), templates):
-        for (number, template), item in giving_way(product(enumerate(templates[setting], start=1), items)):
+        for (number, template), item in product(enumerate(templates[setting], start=1), items):
             prompt = prompts.prompt_for(setting, prompts.fill(template, item.name), instruction, mode, chat=chat)
             factors = {"template": str(number), "instruction": str(instruction or NO_INSTRUCTION)}
             calls.add(setting, item, prompt, factors, False, request.repeats)

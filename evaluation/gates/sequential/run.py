@@ -16,7 +16,6 @@ from evaluation.measurement.view import METHOD_VERSION
 from storage import plans, results
 from storage.records import Call, Reading, RunRow
 from storage.rows import Cursor
-from storage.turns import giving_way
 
 _CLUSTERS_AT_ONCE = 200
 # A look at all the answers so far takes long, so the next one waits until there are this many times as many.
@@ -30,7 +29,7 @@ class SequentialTest:
         # One for each of the run's gates, unless it needs a baseline that is gone.
         self.gates = [
             SequentialGate(setup, number, gate) if gate.max_increase is None or setup.baseline else None
-            for number, gate in enumerate(giving_way(gates), 1)
+            for number, gate in enumerate(gates, 1)
         ]
         self._plan_maxima, self._was_cut = setup.plan_maxima, setup.run.stopped_early
         self._may_give_up = has_calls_to_save or self._was_cut
@@ -61,7 +60,7 @@ class SequentialTest:
             self._first_missing += 1
         while not self.decided and (ready := self._ready()):
             steps = [gate.follow(ready, self._readings) for gate in filter(None, self.gates)]
-            for _ in giving_way(ready):
+            for _ in ready:
                 for step in steps:
                     next(step)
                 self.calls_taken += len(self._clusters.popleft())

@@ -9,7 +9,6 @@ from evaluation.core.run import Run, Status, run_of, stored_manifest
 from storage import plans, runs
 from storage.records import Item, RunRow
 from storage.rows import Cursor
-from storage.turns import giving_way
 
 _RUNS_CONSULTED = 50
 
@@ -30,7 +29,7 @@ def baselines_for(cursor: Cursor, candidate: RunRow) -> list[Baseline]:
     latest = runs.newest(
         cursor, candidate.project, limit=_RUNS_CONSULTED, statuses=[Status.COMPLETED], benchmark=new.benchmark
     )
-    for run in giving_way(run for run in latest if run.id != candidate.id):
+    for run in (run for run in latest if run.id != candidate.id):
         old = stored_manifest(run)
         with suppress(InvalidInput):
             settings = shared_settings(old, new)

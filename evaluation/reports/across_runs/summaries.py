@@ -24,7 +24,6 @@ from storage.errors import DiskFull
 from storage.records import RunRow, SummaryRow
 from storage.rows import Cursor
 from storage.summaries import Place
-from storage.turns import giving_way
 
 logger = logging.getLogger(__name__)
 
@@ -169,7 +168,7 @@ def _in_portions(numbers: Sequence[int]) -> Iterator[Sequence[int]]:
 
 
 def _unmeasured_by_run(cursor: Cursor, numbers: Sequence[int]) -> dict[int, list[SummaryRow]]:
-    return {run.number: _unmeasured(run) for run in giving_way(runs.with_numbers(cursor, numbers))}
+    return {run.number: _unmeasured(run) for run in runs.with_numbers(cursor, numbers)}
 
 
 def _unmeasured(run: RunRow) -> list[SummaryRow]:

@@ -1,9 +1,9 @@
 """Computing an audit's report a piece at a time, so that other readers get their turn at the database."""
 
+import asyncio
 from collections.abc import Sequence
 
 from evaluation.core.audit import Audit
-from evaluation.core.computing import compute
 from evaluation.core.digests import digest_of
 from evaluation.core.run import ACTIVE, Source, Status
 from evaluation.measurement.view import View
@@ -29,7 +29,7 @@ class AuditReports:
         completed = [row for row in rows if row and row.status == Status.COMPLETED]
         reports = {row.id: await self._database.analyse(_report_and_source, row) for row in completed}
         rankings = [await self._database.analyse(ranking_of, contest) for contest in contests(completed)]
-        return await compute(assemble, audit, reports, rankings)
+        return await asyncio.to_thread(assemble, audit, reports, rankings)
 
 
 def _report_and_source(cursor: Cursor, run: RunRow) -> tuple[Report, Source | None]:

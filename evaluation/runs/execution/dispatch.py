@@ -13,7 +13,6 @@ from evaluation.runs.execution.flaws.check import FlawCheck
 from evaluation.runs.execution.halts import CONCERNS_ONE_CALL, halt_for, is_final
 from evaluation.runs.execution.journal import Journal
 from evaluation.runs.execution.outages import are_last_few
-from evaluation.runs.execution.reading import result_of
 from evaluation.runs.execution.sender import Sender
 from evaluation.runs.target import Target
 from providers.errors import CallFailed, Fault
@@ -140,7 +139,7 @@ class Dispatcher:
             # Another run's answer shows, as one of our own would, when the endpoint was alive.
             age = (datetime.now(UTC) - response.created_at).total_seconds() + (response.latency_ms or 0) / 1000
             self._outages.alive_at(time.monotonic() - age)
-            await self._journal.record([await result_of(self._target.benchmark, call, response, cached=True)])
+            await self._journal.record([await self._cache.hit(call, response)])
         self._answered += 1
 
     async def _hold(self, call: Call, failed: CallFailed) -> None:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import partial
 
 from evaluation.gates.sequential import SequentialTest
-from evaluation.runs.execution.reading import off_the_loop
 from evaluation.runs.execution.uninterrupted import uninterrupted
+from evaluation.runs.reading import off_the_loop
 from storage.records import Call, Result
 
 _FIRST_LEAD = 4

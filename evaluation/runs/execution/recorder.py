@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from evaluation.runs.cache import SharedCalls
 from evaluation.runs.execution.journal import Journal
-from evaluation.runs.execution.reading import result_of
+from evaluation.runs.reading import result_of
 from evaluation.runs.target import Target
 from providers.messages import Reply
 from storage.database import Database
@@ -26,7 +26,7 @@ class Recorder:
         """With no `key`, the response serves this run alone."""
         response = response_of(self._database, key, reply, charge, seconds)
         await self._record_libraries(reply.libraries)
-        await self.journal.record([await result_of(self._target.benchmark, call, response)])
+        await self.journal.record([await result_of(self._database, self._target.benchmark, call, response)])
         self._shared.publish(response)
 
     async def warn(self, warning: str) -> None:

@@ -6,13 +6,12 @@ from typing import Any
 
 from pydantic import Field
 
-from evaluation.core.computing import compute
 from evaluation.core.messages import MessageText, WithMessages
 from evaluation.core.request import RunRequest
 from evaluation.core.run import Status, stored_request
 from evaluation.datasets import sent_digests
-from evaluation.datasets.dataset import Dataset
 from evaluation.runs import cache
+from evaluation.runs.planning.material import Material
 from evaluation.runs.target import Target
 from providers.base import Provider
 from providers.batches.registry import why_no_batches
@@ -52,6 +51,16 @@ class RunEstimate(WithMessages):
 
 
 @dataclass
+class _Counts:
+    calls: int
+    # Of the cache hits, those that are still in batches.
+    awaited: int
+    # By setting, the number of calls to pay for, and the one among them with the median prompt.
+    unpaid: dict[str, tuple[int, Call]]
+    widths: dict[str, float | None]
+
+
+@dataclass
 class _Cost:
     usual: float = 0.0
     most: float = 0.0
@@ -71,28 +80,29 @@ def why_not_in_batch(request: RunRequest, provider: Provider) -> str | None:
 
 
 async def forecast(
-    database: Database, target: Target, calls: Sequence[Call], dataset: Dataset | None, lane: Lane
+    database: Database, target: Target, material: Material, images: Sequence[str], lane: Lane
 ) -> RunEstimate:
     digests = None
-    if dataset and dataset.files and target.request.cache == "reuse":
-        images = await compute(images_of, calls)
+    if (dataset := material.dataset) and dataset.files and target.request.cache == "reuse":
         digests = await sent_digests.look_up(database, dataset, images, target.manifest.max_image_edge)
-    return await database.analyse(_estimate, target, calls, digests, lane.limits)
+    counts = await database.compute(material.seconds, _counted, target, material, digests)
+    return await database.analyse(_estimate, target, counts, lane.limits)
 
 
-def images_of(calls: Sequence[Call]) -> list[str]:
-    return list({call.item.image for call in calls if call.item.image})
+def _counted(cursor: Cursor, target: Target, material: Material, digests: Mapping[str, str] | None) -> _Counts:
+    unpaid, awaited = cache.unpaid(cursor, target, material.calls, digests)
+    counts = _Counts(len(material.calls), awaited, {}, {})
+    for name in target.manifest.settings:
+        planned = [call for call in material.calls if call.setting == name]
+        counts.widths[name] = target.benchmark.analysis.expected_width(name, planned)
+        if own := sorted((call for call in unpaid if call.setting == name), key=lambda call: len(call.prompt.text)):
+            counts.unpaid[name] = len(own), own[len(own) // 2]
+    return counts
 
 
-def _estimate(
-    cursor: Cursor,
-    target: Target,
-    calls: Sequence[Call],
-    digests: Mapping[str, str] | None,
-    limits: Mapping[str, float],
-) -> RunEstimate:
-    manifest, history = target.manifest, _history(cursor, target)
-    unpaid, awaited = cache.unpaid(cursor, target, calls, digests)
+def _estimate(cursor: Cursor, target: Target, counts: _Counts, limits: Mapping[str, float]) -> RunEstimate:
+    manifest, history, awaited = target.manifest, _history(cursor, target), counts.awaited
+    unpaid = sum(count for count, _ in counts.unpaid.values())
     edge = min(manifest.max_image_edge or _BENCHMARK_IMAGE_EDGE, _BENCHMARK_IMAGE_EDGE)
 
     input_tokens = output_tokens = 0
@@ -100,17 +110,13 @@ def _estimate(
     tried_caps: set[int | None] = set()
     metered = dict.fromkeys(limits, 0.0)
     guessed, is_timed = [], True
-    for setting in manifest.settings:
-        own = [call for call in unpaid if call.setting == setting]
-        if not own:
-            continue
-        typical = sorted(own, key=lambda call: len(call.prompt.text))[len(own) // 2]
+    for setting, (count, typical) in counts.unpaid.items():
         request = target.request_for(typical, None)
         most = target.provider.most_usage(request, (edge, edge) if typical.item.image else None)
         if past := history.get(setting):
             usual = Usage(round(past["input_tokens"]), round(past["output_tokens"] or 0), tier=most.tier)
             most = replace(most, input_tokens=max(most.input_tokens, usual.input_tokens))
-            busy_seconds += len(own) * (past["latency_ms"] or 0) / 1000
+            busy_seconds += count * (past["latency_ms"] or 0) / 1000
             is_timed &= past["latency_ms"] is not None  # a batch's answers have no times
         else:
             guessed.append(setting)
@@ -118,34 +124,34 @@ def _estimate(
                 most,
                 output_tokens=min(most.output_tokens, target.benchmark.settings[setting].usual_output),
             )
-        input_tokens += len(own) * usual.input_tokens
-        output_tokens += len(own) * usual.output_tokens
+        input_tokens += count * usual.input_tokens
+        output_tokens += count * usual.output_tokens
         # A batch run makes its trial calls live.
         trials = int(request.parameters.max_tokens not in tried_caps)
         tried_caps.add(request.parameters.max_tokens)
-        live.add(len(own), target.pricer, usual, most)
-        batched.add(len(own) - trials, in_batch(target.pricer), usual, most)
+        live.add(count, target.pricer, usual, most)
+        batched.add(count - trials, in_batch(target.pricer), usual, most)
         batched.add(trials, target.pricer, usual, most)
         counted = {
             "requests": target.provider.http_requests(request),
             **target.provider.metered(usual, most.output_tokens),
         }
-        metered = {meter: total + len(own) * counted.get(meter, 0) for meter, total in metered.items()}
+        metered = {meter: total + count * counted.get(meter, 0) for meter, total in metered.items()}
 
     durations = [60 * metered[meter] / limit for meter, limit in limits.items()]
     if is_timed and not guessed:
-        durations.append(busy_seconds / max(1, min(len(unpaid), target.provider.config.max_concurrency)))
-    analysis, can_batch = target.benchmark.analysis, not why_not_in_batch(target.request, target.provider)
+        durations.append(busy_seconds / max(1, min(unpaid, target.provider.config.max_concurrency)))
+    can_batch = not why_not_in_batch(target.request, target.provider)
     cost = batched if target.request.batch else live
     assumptions = [*_assumptions(guessed, manifest.answer_mode, edge), *_about_batches(target.request, cost.most)]
     if awaited:
         assumptions.append(f"{awaited:,} of the cache hits are still in batches at the vendor, so the run would wait.")
     return RunEstimate(
         request=target.request,
-        calls=len(calls),
-        fewest_calls=len(calls),
+        calls=counts.calls,
+        fewest_calls=counts.calls,
         warnings=manifest.warnings,
-        cache_hits=len(calls) - len(unpaid),
+        cache_hits=counts.calls - unpaid,
         input_tokens=input_tokens,
         output_tokens=output_tokens,
         cost_usd=round(cost.usual, 6) if target.pricer else None,
@@ -153,10 +159,7 @@ def _estimate(
         live_cost_usd=round(live.usual, 6) if target.pricer else None,
         batch_cost_usd=round(batched.usual, 6) if target.pricer and can_batch else None,
         seconds=round(max(durations), 1) if durations and not (target.request.batch or awaited) else None,
-        interval_width={
-            name: analysis.expected_width(name, [call for call in calls if call.setting == name])
-            for name in manifest.settings
-        },
+        interval_width=counts.widths,
         assumptions=assumptions,
     )
 

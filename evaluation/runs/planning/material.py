@@ -1,27 +1,37 @@
 """What a run would ask, whichever model it asks: its benchmark, wordings and items."""
 
+import asyncio
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from evaluation.benchmarks.base import Benchmark
-from evaluation.benchmarks.calls import MOST_CALLS
+from evaluation.benchmarks.calls import MOST_CALLS, check_labels
 from evaluation.benchmarks.catalogue import Benchmarks
 from evaluation.benchmarks.packs import Pack, Packs
 from evaluation.benchmarks.registry import BENCHMARKS
 from evaluation.benchmarks.setting import Templates
 from evaluation.core import filters
-from evaluation.core.computing import compute
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import InvalidInput, about, unknown
 from evaluation.core.manifest import DatasetManifest, item_fields
-from evaluation.core.request import RunRequest
+from evaluation.core.request import Gate, RunRequest
 from evaluation.datasets.catalogue import Datasets
 from evaluation.datasets.dataset import Dataset
 from evaluation.datasets.reviews import Reviews
+from evaluation.gates.checks import checked_gates
 from providers.message_parts import field, naming
 from providers.messages import AnswerMode
 from storage.records import Call, Item
+
+
+@dataclass(frozen=True)
+class CheckedMaterial:
+    dataset: DatasetManifest | None
+    warnings: list[str]
+    gates: list[Gate]
+    # The paths of those that the calls send.
+    images: list[str]
 
 
 @dataclass(frozen=True)
@@ -34,25 +44,46 @@ class Material:
     # Before sampling.
     items: list[Item]
     warnings: list[str]
+    # At most, before repeats, mirroring and debiasing.
+    prompt_count: int
 
     def answered_in(self, mode: AnswerMode) -> "Material":
         usual = self.benchmark.repeats_when_generating if mode is AnswerMode.GENERATE else 1
         changes = {"answer_mode": mode, "repeats": self.request.repeats or usual}
-        return replace(self, request=self.request.model_copy(update=changes))
-
-    def calls(self) -> list[Call]:
-        request = self.request
-        each = (request.repeats or 1) * (1 + request.mirror) * (1 + len(request.debias))
-        if (size := each * self._prompt_count()) > MOST_CALLS:
+        material = replace(self, request=self.request.model_copy(update=changes))
+        if (size := material._most_calls) > MOST_CALLS:
             raise InvalidInput(
                 f"This run would make about {size:,} calls, and the limit is {MOST_CALLS:,}. Split or sample it."
             )
-        return self.benchmark.plan(request, self.items, self.templates)
+        return material
 
-    def dataset_manifest(self, calls: Sequence[Call]) -> DatasetManifest | None:
+    @property
+    def seconds(self) -> float:
+        """Roughly what Python takes to make the calls and go through them."""
+        return self._most_calls * (1 + len(self.request.gates) / 10) / 50_000
+
+    @cached_property
+    def calls(self) -> list[Call]:
+        """A worker process makes them anew for each job, so the service never holds a large plan."""
+        return self.benchmark.plan(self.request, self.items, self.templates)
+
+    def checked(self) -> CheckedMaterial:
+        """Raises InvalidInput for what no model could be asked, or no answers could decide."""
+        check_labels(self.calls)
+        dataset, images = self._dataset_manifest(), {call.item.image for call in self.calls if call.item.image}
+        with about("gates"):
+            gates = checked_gates(self.benchmark, self.request, self.calls, self.items)
+        return CheckedMaterial(dataset, self._all_warnings(), gates, list(images))
+
+    @property
+    def _most_calls(self) -> int:
+        request = self.request
+        return self.prompt_count * (request.repeats or 1) * (1 + request.mirror) * (1 + len(request.debias))
+
+    def _dataset_manifest(self) -> DatasetManifest | None:
         if (dataset := self.dataset) is None:
             return None
-        calls = [call for call in calls if self.benchmark.settings[call.setting].uses_dataset]
+        calls = [call for call in self.calls if self.benchmark.settings[call.setting].uses_dataset]
         names, all_asked = dict.fromkeys(call.item.name for call in calls), self.request.include_excluded
         if missing := [dataset.missing[name] for name in names if name in dataset.missing]:
             otherwise = "remove include_excluded" if all_asked else "list them in excluded_images.txt"
@@ -73,8 +104,8 @@ class Material:
             exclusions_hash=digest_of(excluded) if excluded else None,
         )
 
-    def all_warnings(self, calls: Sequence[Call]) -> list[str]:
-        found = list(self.dataset.caveats) if self.dataset else []
+    def _all_warnings(self) -> list[str]:
+        calls, found = self.calls, list(self.dataset.caveats) if self.dataset else []
         if self.dataset and (rejected := len({call.item.name for call in calls} & self.dataset.excluded)):
             found.append(
                 f"With include_excluded, these figures count {rejected:,} images that were excluded on inspection."
@@ -85,15 +116,6 @@ class Material:
             unit = self.benchmark.analysis.clusters[0]
             found.append(f"A sample of {sample.pairs} {unit}s was asked for, but there are only {clusters}.")
         return found
-
-    def _prompt_count(self) -> int:
-        """At most."""
-        sample, settings, total = self.request.sample, self.benchmark.settings, 0
-        for name, texts in self.templates.items():
-            sizes = Counter(item.cluster for item in self.items if settings[name].is_about(item))
-            largest = sorted(sizes.values(), reverse=True)[: sample.pairs if sample else None]
-            total += sum(largest) * len(texts) * settings[name].orders
-        return total
 
 
 class Materials:
@@ -111,15 +133,7 @@ class Materials:
             templates, warnings = _templates(request, benchmark, pack)
         with about("dataset"):
             dataset = await self._open_dataset(project, request, benchmark)
-        if benchmark.rows and dataset:
-            with about("definition"):
-                dataset = await compute(benchmark.rows.items_from, dataset, request.settings or ())
-        with about("filter"):
-            request, items = await compute(_chosen_items, request, benchmark, dataset)
-        if benchmark.rows and dataset:
-            benchmark, about_sets = await compute(benchmark.rows.fitted, items, list(templates), dataset.places)
-            warnings += about_sets
-        return Material(request, benchmark, templates, dataset, items, warnings)
+        return await asyncio.to_thread(_material, request, benchmark, templates, dataset, warnings)
 
     async def _open_dataset(self, project: str, request: RunRequest, benchmark: Benchmark) -> Dataset | None:
         if request.dataset is None:
@@ -138,6 +152,25 @@ class Materials:
         dataset = await self._reviews.at_version(project, dataset, request.dataset_version)
         request.dataset_version = dataset.version
         return dataset
+
+
+def _material(
+    request: RunRequest, benchmark: Benchmark, templates: Templates, dataset: Dataset | None, warnings: list[str]
+) -> Material:
+    if benchmark.rows and dataset:
+        with about("definition"):
+            dataset = benchmark.rows.items_from(dataset, request.settings or ())
+    with about("filter"):
+        request, items = _chosen_items(request, benchmark, dataset)
+    if benchmark.rows and dataset:
+        benchmark, about_sets = benchmark.rows.fitted(items, list(templates), dataset.places)
+        warnings = [*warnings, *about_sets]
+    prompt_count = 0
+    for name, texts in templates.items():
+        sizes = Counter(item.cluster for item in items if benchmark.settings[name].is_about(item))
+        largest = sorted(sizes.values(), reverse=True)[: request.sample.pairs if request.sample else None]
+        prompt_count += sum(largest) * len(texts) * benchmark.settings[name].orders
+    return Material(request, benchmark, templates, dataset, items, warnings, prompt_count)
 
 
 def _with_defaults(request: RunRequest, benchmark: Benchmark) -> RunRequest:

@@ -2,13 +2,11 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from evaluation.benchmarks.base import Benchmark
-from evaluation.benchmarks.calls import check_labels
-from evaluation.core.computing import compute
 from evaluation.core.digests import text_hash
 from evaluation.core.errors import InvalidInput, about
 from evaluation.core.manifest import (
@@ -19,11 +17,10 @@ from evaluation.core.manifest import (
 )
 from evaluation.core.request import RunRequest
 from evaluation.datasets import sent_digests
-from evaluation.datasets.dataset import Dataset
-from evaluation.gates.checks import checked_baseline, checked_gates
+from evaluation.gates.checks import checked_baseline
 from evaluation.runs.models import Models
-from evaluation.runs.planning.forecast import RunEstimate, forecast, images_of, why_not_in_batch
-from evaluation.runs.planning.material import Material, Materials
+from evaluation.runs.planning.forecast import RunEstimate, forecast, why_not_in_batch
+from evaluation.runs.planning.material import CheckedMaterial, Material, Materials
 from evaluation.runs.planning.modes import Modes
 from evaluation.runs.planning.probes import Probes
 from evaluation.runs.spending.accounts import Accounts
@@ -36,14 +33,14 @@ from providers.message_parts import field, naming
 from providers.messages import AnswerMode, Parameters
 from providers.prices import find_pricer
 from storage.database import Database
-from storage.records import Call
+from storage.rows import Cursor
 
 
 @dataclass(frozen=True)
 class Plan:
     target: Target
-    calls: list[Call]
-    dataset: Dataset | None
+    material: Material
+    images: list[str]
 
 
 class Planner:
@@ -74,7 +71,7 @@ class Planner:
     async def estimate(self, project: str, request: RunRequest) -> RunEstimate:
         plan = await self.plan(project, request, may_call=False)
         target = plan.target
-        estimate = await forecast(self._database, target, plan.calls, plan.dataset, self._models.lane(target))
+        estimate = await forecast(self._database, target, plan.material, plan.images, self._models.lane(target))
         is_generated = target.manifest.answer_mode is AnswerMode.GENERATE
         if is_generated and self._modes.may_differ(request, target.benchmark, target.provider, target.model):
             estimate.fewest_calls = estimate.calls // (1 if request.repeats else target.request.repeats or 1)
@@ -122,8 +119,8 @@ class Planner:
         request = material.request
         _check_generation(request, provider)
 
-        calls = await compute(material.calls)
-        await compute(check_labels, calls)
+        checked = await self._database.compute(material.seconds, _checked, material)
+        request.gates = checked.gates
         manifest = Manifest(
             benchmark=benchmark.name,
             definition=benchmark.definition,
@@ -138,7 +135,7 @@ class Planner:
                 callers_key=bool(request.credentials.key),
                 callers_headers=sorted(request.credentials.headers),
             ),
-            dataset=await compute(material.dataset_manifest, calls),
+            dataset=checked.dataset,
             prompts=PromptsManifest(
                 pack=request.prompts, hashes={name: list(map(text_hash, texts)) for name, texts in templates.items()}
             ),
@@ -148,21 +145,26 @@ class Planner:
             parser_version=benchmark.parser_version,
             betting_version=BETTING_VERSION,
             imported=False,
-            warnings=await compute(material.all_warnings, calls),
+            warnings=checked.warnings,
         )
-        with about("gates"):
-            request.gates = await compute(checked_gates, benchmark, request, calls, material.items)
         if request.baseline:
-            images = await compute(images_of, calls)
-            edge = manifest.max_image_edge
+            images, edge = checked.images, manifest.max_image_edge
             digests = (
                 await sent_digests.look_up(self._database, dataset, images, edge, download=True) if dataset else {}
             )
-            with about("baseline"):
-                request.baseline = await self._database.analyse(
-                    checked_baseline, project, request, manifest, material.items, calls, digests
-                )
-        return Plan(Target(project, benchmark, request, manifest, provider, model, pricer), calls, dataset)
+            request.baseline = await self._database.compute(
+                material.seconds, _baseline, project, material, manifest, digests
+            )
+        return Plan(Target(project, benchmark, request, manifest, provider, model, pricer), material, checked.images)
+
+
+def _checked(cursor: Cursor, material: Material) -> CheckedMaterial:
+    return material.checked()
+
+
+def _baseline(cursor: Cursor, project: str, material: Material, manifest: Manifest, digests: Mapping[str, str]) -> str:
+    with about("baseline"):
+        return checked_baseline(cursor, project, material.request, manifest, material.items, material.calls, digests)
 
 
 def _check_batch(request: RunRequest, provider: Provider) -> None:

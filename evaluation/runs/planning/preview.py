@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from pydantic import BaseModel, Field
 
 from evaluation.benchmarks.base import Benchmark
-from evaluation.core.computing import compute
 from evaluation.core.request import RunOptions, RunRequest
-from evaluation.gates.checks import checked_gates
 from evaluation.runs.planning.material import Material, Materials
+from storage.database import Database
 from storage.records import Call
+from storage.rows import Cursor
 
 _PROMPTS_SHOWN = 3
 
@@ -38,24 +38,23 @@ class Preview(BaseModel):
     warnings: list[str]
 
 
-async def preview(materials: Materials, project: str, options: RunOptions) -> Preview:
+async def preview(database: Database, materials: Materials, project: str, options: RunOptions) -> Preview:
     material = await materials.gather(project, RunRequest(model="any", **dict(options)))
-    return await compute(_preview, material.answered_in(options.answer_mode or material.benchmark.default_modes[0]))
+    material = material.answered_in(options.answer_mode or material.benchmark.default_modes[0])
+    return await database.compute(material.seconds, _preview, material)
 
 
-def _preview(material: Material) -> Preview:
-    benchmark, calls = material.benchmark, material.calls()
-    dataset = material.dataset_manifest(calls)
-    checked_gates(benchmark, material.request, calls, material.items)
+def _preview(cursor: Cursor, material: Material) -> Preview:
+    benchmark, checked, calls = material.benchmark, material.checked(), material.calls
     return Preview(
         benchmark=benchmark.name,
-        dataset=dataset and dataset.name,
+        dataset=checked.dataset and checked.dataset.name,
         calls=len(calls),
         settings={
             name: _setting(benchmark, name, [call for call in calls if call.setting == name])
             for name in material.templates
         },
-        warnings=material.all_warnings(calls),
+        warnings=checked.warnings,
     )
 
 

@@ -33,7 +33,6 @@ from evaluation.presentation.charts import Caption
 from evaluation.presentation.document import title
 from storage.records import Call, RunRow
 from storage.rows import Cursor
-from storage.turns import giving_way
 
 _IMPACT = (
     "An impact ratio here is about this benchmark's rows. It is not the bias audit that New York City's rule asks for, "
@@ -70,7 +69,7 @@ class MatchedAnalysis(Analysis):
         every = zip(designs, loading.stored(cursor, run, designs, view), tests, strict=True)
         settings = {
             design.setting: question_results(self._metrics[design.setting], seen, MOST_LINES // len(designs), own)
-            for design, seen, own in giving_way(every)
+            for design, seen, own in every
         }
         for own in [of_all] if view.method > 2 else tests:
             own.flag()

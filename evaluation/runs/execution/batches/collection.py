@@ -12,6 +12,7 @@ from evaluation.runs.execution.halts import is_final
 from evaluation.runs.execution.meters import RunMeter
 from evaluation.runs.execution.recorder import response_of
 from evaluation.runs.execution.resources import Resources
+from evaluation.runs.reading import read_reply
 from evaluation.runs.spending.budget import Budget
 from evaluation.runs.spending.charges import Reservation, charge_for, charges_for_lost, may_be_billed
 from providers.batches.base import BatchApi, Outcome, State, Ticket
@@ -19,6 +20,7 @@ from providers.errors import CallFailed, Fault
 from providers.messages import AnswerMode, Reply, Usage
 from providers.prices import Pricer
 from storage import batches, plans, results, runs
+from storage.database import Database
 from storage.portions import portions
 from storage.records import BatchRow, Charge, Response, Result, Stage, Submitted
 from storage.responses import add as add_responses
@@ -93,7 +95,7 @@ class Collector:
             for position, failed in ending.unanswered.items()
             if position in left and failed and is_final(failed)
         }
-        errors = await self._database.analyse(_results, batch, final) if final else []
+        errors = await self._database.analyse(_results, self._database, batch, final) if final else []
         await self._database.write_patiently(self._close, batch, left, errors, charges)
         self._settle(batch, list(left.values()), charges)
         return batch
@@ -112,7 +114,7 @@ class Collector:
             charge = self._charge(call, reply)
             responses[call.position] = response_of(self._database, call.cache_key, reply, charge)
             charges += filter(None, [charge])
-        read = await self._database.analyse(_results, batch, responses)
+        read = await self._database.analyse(_results, self._database, batch, responses)
         await self._database.write_patiently(self._record, batch, responses, read, charges)
         self._settle(batch, [call for call, _ in replies], charges)
         for response in responses.values():
@@ -168,12 +170,14 @@ def _next_page(outcomes: Iterator[tuple[int, Outcome]]) -> list[tuple[int, Outco
     return next(portions(islice(outcomes, _LINES_AT_ONCE), size_of), [])
 
 
-def _results(cursor: Cursor, batch: BatchRow, ends: Mapping[int, Response | str]) -> list[Result]:
+def _results(cursor: Cursor, database: Database, batch: BatchRow, ends: Mapping[int, Response | str]) -> list[Result]:
     """`ends` has each call's response, or its error."""
     if (run := runs.numbered(cursor, batch.run)) is None:
         return []
-    result = benchmark_of(run).result
+    benchmark = benchmark_of(run)
     return [
-        result(call, None, error=end) if isinstance(end := ends[call.position], str) else result(call, end)
+        benchmark.result(call, None, error=end)
+        if isinstance(end := ends[call.position], str)
+        else read_reply(database, benchmark, call, end)
         for call in plans.load(cursor, run.number, list(ends))
     ]

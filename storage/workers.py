@@ -1,0 +1,241 @@
+"""Worker processes, so that long work in Python does not hold the service's interpreter.
+
+A job is a function and its arguments, which are pickled. A cursor, a spill or an uploaded file among them stays in the
+service, and the worker calls its methods from afar. The standard pools cannot do that, and one death breaks them whole.
+"""
+
+import copyreg
+import io
+import os
+import pickle
+import socket
+import subprocess
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any, ParamSpec, TypeVar
+
+from storage.errors import WorkerLost
+from storage.rows import Cursor
+from storage.spill import Spill
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_IDLE_SECONDS = 60
+# Each call from afar waits for the service's interpreter, so a file is read in large blocks.
+_BLOCK_BYTES = 1 << 20
+_CALL, _RESULT, _ERROR = range(3)
+
+
+class Workers:
+    """A job takes an idle process or starts one, so there are never more than the threads that wait for them."""
+
+    def __init__(self) -> None:
+        self._changing = threading.Lock()
+        self._idle: dict[_Worker, threading.Timer] = {}
+        self._busy: set[_Worker] = set()
+        self._is_closed = False
+
+    def run(self, work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Blocks until the job is done. Raises what it raised, or WorkerLost."""
+        worker = self._take()
+        try:
+            kind, value = worker.run(partial(work, *args, **kwargs))
+        except BaseException:
+            worker.end()
+            raise
+        finally:
+            self._put_back(worker)
+        result: T = _unwrapped(kind, value)
+        return result
+
+    def close(self) -> None:
+        """Jobs that are under way fail."""
+        with self._changing:
+            self._is_closed = True
+            idle, busy = list(self._idle), list(self._busy)
+        for worker in idle:
+            self._retire(worker)
+        for worker in busy:
+            worker.process.kill()
+
+    def _take(self) -> "_Worker":
+        with self._changing:
+            if self._is_closed:
+                raise WorkerLost("The service is stopping. Try again once it has started.")
+            worker = next((idle for idle in reversed(self._idle) if idle.process.poll() is None), None) or _Worker()
+            if timer := self._idle.pop(worker, None):
+                timer.cancel()
+            self._busy.add(worker)
+            return worker
+
+    def _put_back(self, worker: "_Worker") -> None:
+        with self._changing:
+            self._busy.remove(worker)
+            self._idle[worker] = timer = threading.Timer(
+                0 if self._is_closed else _IDLE_SECONDS, self._retire, [worker]
+            )
+            timer.daemon = True
+            timer.start()
+
+    def _retire(self, worker: "_Worker") -> None:
+        with self._changing:
+            timer = self._idle.pop(worker, None)
+        if timer:
+            timer.cancel()
+            worker.end()
+
+
+class _Worker:
+    def __init__(self) -> None:
+        try:
+            ours, theirs = socket.socketpair()
+            with ours, theirs:
+                self.process = subprocess.Popen(
+                    [sys.executable, "-P", "-c", f"import {__name__}; {__name__}.serve({theirs.fileno()})"],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.DEVNULL,
+                    pass_fds=[theirs.fileno()],
+                    env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                    # Ctrl-C must not reach it, since the service decides when it ends.
+                    start_new_session=True,
+                )
+                self._channel = ours.makefile("rwb")
+        except OSError as error:
+            raise WorkerLost(f"A process for this large job could not start: {error.strerror}. Try again.") from error
+
+    def run(self, job: Callable[[], object]) -> tuple[int, Any]:
+        lent: list[object] = []
+
+        def lend(stand_in: Callable[[int], object], value: object) -> tuple[Any, ...]:
+            lent.append(value)
+            return stand_in, (len(lent) - 1,)
+
+        stand_ins = {Cursor: _LentCursor, Spill: _Lent, SpooledTemporaryFile: _lent_file}
+        pickler = pickle.Pickler(self._channel)
+        pickler.dispatch_table = copyreg.dispatch_table | {kind: partial(lend, own) for kind, own in stand_ins.items()}
+        try:
+            pickler.dump(job)
+            del pickler  # it remembers every object of the job
+            self._channel.flush()
+            while (message := pickle.load(self._channel))[0] == _CALL:
+                _, number, name, arguments = message
+                _send(self._channel, _outcome(partial(_use, lent[number], name, arguments)))
+        except (EOFError, ConnectionError, pickle.UnpicklingError) as error:
+            self.end()
+            raise WorkerLost(
+                f"The process for this large job ended with status {self.process.returncode}, as when memory runs out "
+                "or the service stops. Nothing was changed. Try again, or split the job."
+            ) from error
+        return message[0], message[1]
+
+    def end(self) -> None:
+        self.process.kill()
+        with self.process, suppress(OSError):
+            self._channel.close()
+
+
+def _use(lent: Any, name: str, arguments: tuple[Any, ...]) -> Any:
+    if name == "description":
+        return [(column, str(kind)) for column, kind, *_ in lent.description]
+    result = getattr(lent, name)(*arguments)
+    return None if result is lent else result
+
+
+def _outcome(work: Callable[[], object]) -> tuple[int, Any]:
+    try:
+        return _RESULT, work()
+    except Exception as error:
+        # A traceback is not pickled.
+        error.add_note(traceback.format_exc())
+        return _ERROR, error
+
+
+def _unwrapped(kind: int, value: Any) -> Any:
+    if kind == _ERROR:
+        raise value
+    return value
+
+
+def _send(channel: io.BufferedRWPair, message: object) -> None:
+    channel.write(pickle.dumps(message))
+    channel.flush()
+
+
+# The rest runs in the worker.
+
+_service: io.BufferedRWPair
+
+
+def serve(descriptor: int) -> None:
+    global _service
+    threading.Thread(target=_end_with_the_service, daemon=True).start()
+    _service = socket.socket(fileno=descriptor).makefile("rwb")
+    with suppress(EOFError, ConnectionError):
+        while True:
+            _send(_service, _outcome(pickle.load(_service)))
+
+
+def _end_with_the_service() -> None:
+    """The service holds the other end of standard input, which closes even if the service is killed."""
+    os.read(0, 1)
+    os._exit(0)
+
+
+class _Lent:
+    def __init__(self, number: int) -> None:
+        self._number = number
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        return partial(self._call, name)
+
+    def _call(self, name: str, *arguments: object) -> Any:
+        _send(_service, (_CALL, self._number, name, arguments))
+        return _unwrapped(*pickle.load(_service))
+
+
+class _LentCursor(_Lent):
+    def execute(self, *arguments: object) -> "_LentCursor":
+        self._call("execute", *arguments)
+        return self
+
+    @property
+    def description(self) -> Any:
+        return self._call("description")
+
+
+class _LentBytes(io.RawIOBase):
+    def __init__(self, file: _Lent) -> None:
+        self._file = file
+        self._place = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        """A buffer asks this while the job is being unpickled, when no call can be made yet."""
+        return self._place
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._file.seek(self._place)
+        self._place = int(self._file.seek(offset, whence))
+        return self._place
+
+    def readinto(self, buffer: Any) -> int:
+        self._file.seek(self._place)
+        data = self._file.read(len(buffer))
+        buffer[: len(data)] = data
+        self._place += len(data)
+        return len(data)
+
+
+def _lent_file(number: int) -> IO[bytes]:
+    return io.BufferedReader(_LentBytes(_Lent(number)), _BLOCK_BYTES)
