@@ -81,8 +81,9 @@ def wordings(cursor: Cursor, run: int, where: Filter) -> list[dict[str, Any]]:
     selection = Selection(run, where, {"template": "template"})
     query = f"""
         SELECT setting, template, text, answer_prefix, variants FROM (
-            SELECT setting, template, arg_min(prompt, position) AS number, count(DISTINCT prompt) AS variants
-            FROM ({selection.sql}) GROUP BY setting, template
+            SELECT setting, template, arg_min(prompt, first) AS number, count(*) AS variants
+            FROM (SELECT setting, template, prompt, min(position) AS first FROM ({selection.sql}) GROUP BY ALL)
+            GROUP BY ALL
         ) JOIN (FROM prompts WHERE run = $run) USING (number)
         ORDER BY template::INTEGER
     """

@@ -70,9 +70,10 @@ def are_too_long(cursor: Cursor, run: int) -> bool:
     return bool(scalar(cursor, query, [run]) > _MOST_TOKENS_AT_ONCE)
 
 
-def words_of(cursor: Cursor, text: str) -> list[str]:
-    """Splits the text as a reason is split."""
-    return str(scalar(cursor, f"SELECT {_spaced('$text')}", {"text": text})).split()
+def words_of(cursor: Cursor, texts: Sequence[str]) -> list[list[str]]:
+    """Splits each text as a reason is split."""
+    query = f"SELECT {_spaced('text')} FROM (SELECT unnest(?::VARCHAR[]) AS text)"
+    return [spaced.split() for (spaced,) in cursor.execute(query, [texts]).fetchall()]
 
 
 @dataclass(frozen=True)
@@ -98,14 +99,14 @@ class ReasonTable:
         return found, numpy.array([numpy.take([-1, *levels.values()], found.pop(name)) for name, levels in own.items()])
 
     def words(self, last_draw: int) -> tuple[list[str], Array, Array]:
-        """Splits the reasons up to this one, and gives their different words, sorted.
+        """Splits the reasons up to this one. Gives their words, sorted, the uses of each, and those uses' places.
 
-        The arrays have each word's index among those and its reply, in the order of the text. A mark has the index −1.
+        The first word stands at the end of each reason. A mark takes a place too, and is not listed.
         """
         query = f"""
             SELECT list(word ORDER BY word), list(len(places) ORDER BY word), flatten(list(places ORDER BY word)) FROM (
                 SELECT word, list(place) AS places FROM (
-                    SELECT word, (row_number() OVER ())::INTEGER AS place FROM (
+                    SELECT word, (row_number() OVER () - 1)::INTEGER AS place FROM (
                         SELECT unnest(string_split(spaced || '{_END}', ' ')) AS word
                         FROM (SELECT spaced FROM reasons WHERE setting = ? AND draw <= ?::UBIGINT ORDER BY draw)
                     )
@@ -114,10 +115,7 @@ class ReasonTable:
             )
         """
         [names], [counts], [places] = self.cursor.execute(query, [self.setting, last_draw]).fetchnumpy().values()
-        words = numpy.full(places.max(), -1)
-        words[places - 1] = numpy.repeat(numpy.arange(-1, len(names) - 1), counts)
-        lengths = numpy.diff(numpy.sort(places[: counts[0]]), prepend=0)
-        return names[1:].tolist(), words, numpy.repeat(numpy.arange(len(lengths)), lengths)
+        return names.tolist(), counts, places
 
     def in_prompts(self, names: Sequence[str], words: Array, prompts: Array) -> Array:
         """Says of each word, which is an index into `names`, whether the prompt with the number beside it has it."""
@@ -197,8 +195,8 @@ def _reason(cuts: Cuts) -> tuple[str, dict[str, str]]:
 
     rest = without(cuts.usual, f"if(regexp_matches(text, $rare, 'is'), {without(cuts.rare, 'text')}, text)")
     # Half a word would pass for a term.
-    whole = rf"lambda kept: if(length(kept) < {_LONGEST_REASON}, kept, regexp_replace(kept, ' [^ ]*$', ' …'))"
-    return f"list_transform([left({rest}, {_LONGEST_REASON})], {whole})[1]", patterns
+    start = rf"regexp_replace(left(kept, {_LONGEST_REASON}), ' [^ ]*$', ' …')"
+    return f"list_transform([{rest}], lambda kept: if(length(kept) < {_LONGEST_REASON}, kept, {start}))[1]", patterns
 
 
 def _spaced(text: str) -> str:

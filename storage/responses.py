@@ -81,10 +81,8 @@ def with_whole_text(cursor: Cursor, selection: Selection) -> Iterator[tuple[str,
     """
     answers = f"({selection.sql}) AS answers JOIN {{}} AS replies ON replies.id = answers.response"
     yield answers.replace("{}", f"(FROM responses WHERE text_length <= {PIECE})"), selection.parameters
-    query = f"""
-        SELECT id, text_length FROM responses
-        WHERE text_length > {PIECE} AND id IN (SELECT response FROM ({selection.sql})) ORDER BY id
-    """
+    long = answers.replace("{}", f"(FROM responses WHERE text_length > {PIECE})")
+    query = f"SELECT DISTINCT id, text_length FROM {long} ORDER BY id"
     joined = f"""(
         SELECT id, text || rest_of_text AS text FROM (FROM responses WHERE {_AMONG.format("id")})
         JOIN {rests(f"field = 'text' AND {_AMONG.format('response')}")} USING (id)

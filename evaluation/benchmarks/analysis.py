@@ -34,6 +34,8 @@ class Findings:
     contrasts: dict[str, dict[str, Estimate]]
     summary: list[str]
     warnings: list[str]
+    # These are the results that the view selects, for each setting.
+    observed: Collection[Observations]
 
 
 @dataclass(frozen=True)

@@ -125,7 +125,7 @@ def build_report(cursor: Cursor, run: RunRow, view: View) -> Report:
         complete=run.status == Status.COMPLETED,
         summary=findings.summary,
         warnings=[
-            *flaw_warnings(cursor, run.number, view.where),
+            *flaw_warnings(findings.observed),
             *described.warnings,
             *_provenance_warnings(described, manifest),
             *findings.warnings,

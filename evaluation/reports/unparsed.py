@@ -1,8 +1,10 @@
 """The warnings about unparsed replies: those that answer something else, and a setting's that mostly are unparsed."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from evaluation.core.flaws import explained
+from evaluation.measurement.observations import Observations
 from evaluation.presentation.document import printable
 from providers.inline_thinking import answer_of, has_thinking
 from providers.message_parts import naming
@@ -36,11 +38,9 @@ _CAUSES = {
 }
 
 
-def flaw_warnings(cursor: Cursor, run: int, where: Filter) -> list[str]:
-    """However few they are, since the server needs mending."""
-    notes: Counter[str] = Counter()
-    for row in queries.over_answers(cursor, "outcome_counts", run, where):
-        notes[row["note"]] += row["count"]
+def flaw_warnings(observed: Iterable[Observations]) -> list[str]:
+    """Warns however few they are, since the server needs mending."""
+    notes = sum((seen.counted("note")[0] for seen in observed), Counter[str]())
     return [explained(flaw, notes[flaw], notes.total()) for flaw in Flaw if notes[flaw]]
 
 

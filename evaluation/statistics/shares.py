@@ -7,11 +7,11 @@ import numpy
 from evaluation.statistics.intervals import Array
 
 
-def z_scores(kinds: Array, cases: Array, sides: Array, clusters: Array, shape: tuple[int, int]) -> Array:
+def z_scores(kinds: Array, cases: Array, sides: Array, clusters: Array, shape: tuple[int, int], least: float) -> Array:
     """Tests each side against the others together, for each kind of case. `shape` counts the sides and the kinds.
 
     `sides` and `clusters` have a number for each reply, and one with the side −1 is left out. `cases` lists replies,
-    and `kinds` says of what each is a case.
+    and `kinds` says of what each is a case. A score that is below `least` may be given as 0.
     """
     (side_count, kind_count), cluster_count = shape, clusters.max() + 1
     sizes = numpy.bincount((sides + 1) * cluster_count + clusters, minlength=(side_count + 1) * cluster_count)
@@ -20,9 +20,16 @@ def z_scores(kinds: Array, cases: Array, sides: Array, clusters: Array, shape: t
     of_sizes = {"m": m, "n": n, "mm": m * m, "mn": m * n, "nn": n * n}
     sums = {name: own.sum(axis=1, keepdims=True) for name, own in of_sizes.items()}
 
+    # Clusters can only lower a score, so they are gone through for the few kinds that reach `least` without them.
+    side = sides[cases]
+    a = numpy.bincount((side + 1) * kind_count + kinds, minlength=(side_count + 1) * kind_count)[kind_count:]
+    a, whole = a.reshape(shape).astype(float), sums["m"] + sums["n"]
+    pooled = a.sum(axis=0) / whole
+    plain = _ratio(a - pooled * sums["m"], numpy.sqrt(pooled * (1 - pooled) * sums["m"] * sums["n"] / whole))
+    tested = numpy.flatnonzero((plain >= least).any(axis=0)[kinds] & (side >= 0))
+    kinds, cases = kinds[tested], cases[tested]
+
     # Only a cluster in which a side has a case of the kind gets an entry, and those of one cell are neighbours.
-    compared = numpy.flatnonzero(sides[cases] >= 0)
-    kinds, cases = kinds[compared], cases[compared]
     entries, a = numpy.unique((kinds * cluster_count + clusters[cases]) * side_count + sides[cases], return_counts=True)
     cells, side = numpy.divmod(entries, side_count)
     kind, cluster = numpy.divmod(cells, cluster_count)

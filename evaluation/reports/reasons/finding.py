@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from itertools import compress
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy
@@ -61,25 +62,24 @@ def stated_reasons(cursor: Cursor, run: RunRow, view: View, asked: Mapping[str, 
     valid = [outcome for outcome in benchmark.outcomes if outcome not in INVALID]
     source = Source(run.number, view.of(*groupings, outcome=valid), NOT_THE_REASON)
     found, room = {}, _MOST_BYTES // len(groupings)
+    given = words_of(cursor, [f"{asked[name].fixed} {own.restating}" for name, own in groupings.items()])
     with stored_reasons(cursor, source, factors, next(iter(groupings.values())).cluster):
-        for name, grouping in groupings.items():
+        for (name, grouping), words in zip(groupings.items(), given, strict=True):
             table = ReasonTable(cursor, run.number, name, factors)
             groups = Groups.of(table, grouping, view.of(name, outcome=valid), room)
-            if groups.comparisons and (reasons := _reasons(table, groups, asked[name])):
+            tried = _recurring(table, groups, words, may_echo=asked[name].are_filled_in) if groups.comparisons else None
+            if tried and (reasons := _reasons(table, groups, tried)):
                 found[name] = reasons
     return found
 
 
-def _reasons(table: ReasonTable, groups: Groups, prompts: Prompts) -> Reasons | None:
-    in_any = groups.memberships.max(axis=0) >= 0
-    if (tried := _recurring(table, groups, in_any, prompts)) is None:
-        return None
+def _reasons(table: ReasonTable, groups: Groups, tried: Terms) -> Reasons | None:
     is_compared = numpy.any([groups.sides(own) >= 0 for own in groups.comparisons], axis=0)
     compared = {group for own in groups.comparisons for group in own}
     tests = int(numpy.count_nonzero(numpy.bincount(tried.terms, is_compared[tried.replies]))) * len(compared)
     if not tests:
         return None
-    sizes = groups.sizes(in_any)
+    sizes = groups.sizes(groups.in_any)
     terms = _terms(table, groups, sizes, tried, _surviving(tried, groups, tests))
     return Reasons(
         groups=[
@@ -95,20 +95,20 @@ def _reasons(table: ReasonTable, groups: Groups, prompts: Prompts) -> Reasons | 
             if sizes[group]
         ],
         tests=tests,
-        sample=int(in_any[: groups.sample].sum()) if in_any[groups.sample :].any() else None,
+        sample=int(groups.in_any[: groups.sample].sum()) if groups.in_any[groups.sample :].any() else None,
     )
 
 
-def _recurring(table: ReasonTable, groups: Groups, in_any: Array, prompts: Prompts) -> Terms | None:
-    names, text, replies = table.words(int(groups.replies["draw"][groups.sample - 1]))
-    words = Words(names, numpy.where(in_any[replies], text, -1), replies)
-    counted, witnessed, witnesses = words.commonest(_MOST_WORDS, _WITNESSES)
-    given = words_of(table.cursor, f"{prompts.fixed} {groups.grouping.restating}")
+def _recurring(table: ReasonTable, groups: Groups, given: Sequence[str], *, may_echo: bool) -> Terms | None:
+    words = Words.of(*table.words(int(groups.replies["draw"][groups.sample - 1])), among=groups.in_any)
+    counted = words.commonest(_MOST_WORDS)
     allowed, qualifiers = term_words(counted, given)
-    if allowed and prompts.are_filled_in:
+    if allowed and may_echo:
         # A word is echoed if most of the replies that use it had it in their own prompt, as with a candidate's name.
-        were_asked = table.in_prompts(list(counted), witnessed, groups.replies["prompt"][witnesses])
-        allowed -= set(compress(counted, 2 * numpy.bincount(witnessed, were_asked) > numpy.bincount(witnessed)))
+        names = sorted(allowed)
+        own, replies = words.first_uses(names, _WITNESSES)
+        were_asked = table.in_prompts(names, own, groups.replies["prompt"][replies])
+        allowed -= set(compress(names, 2 * numpy.bincount(own, were_asked) > numpy.bincount(own)))
     return words.recurring(allowed, qualifiers, groups.clusters, FEWEST_CLUSTERS, _MOST_TERMS) if allowed else None
 
 
@@ -119,13 +119,15 @@ def _surviving(tried: Terms, groups: Groups, tests: int) -> dict[int, dict[str, 
     """
     # A term must beat each of its group's rivals, so its weakest test is the one that counts.
     weakest: dict[int, Array] = {}
+    # The margin leaves it to the p-value to decide a close call.
+    least = -NormalDist().inv_cdf(ALPHA / tests) - 0.001
     for own in groups.comparisons:
-        scores = z_scores(tried.terms, tried.replies, groups.sides(own), groups.clusters, (len(own), len(tried.names)))
+        shape = len(own), len(tried.names)
+        scores = z_scores(tried.terms, tried.replies, groups.sides(own), groups.clusters, shape, least)
         weakest |= {group: numpy.minimum(z, weakest.get(group, z)) for group, z in zip(own, scores, strict=True)}
     found = {}
     for group, scores in weakest.items():
-        # No lower score could pass, even as the only test.
-        surest = sorted((-round(float(scores[at]), 9), tried.names[at]) for at in numpy.flatnonzero(scores > 1.6))
+        surest = sorted((-round(float(scores[at]), 9), tried.names[at]) for at in numpy.flatnonzero(scores > least))
         adjusted = {term: tests * math.erfc(-minus / math.sqrt(2)) / 2 for minus, term in surest[:_MOST_CANDIDATES]}
         found[group] = {term: p for term, p in adjusted.items() if p <= ALPHA}
     return found
@@ -139,8 +141,8 @@ def _terms(
 
     shown = {}
     for group, own in surviving.items():
-        members = groups.members(group)[: groups.sample]
-        shown[group] = distinct({term: in_sample(term) & members for term in own}, _MOST_SHOWN)
+        members = numpy.flatnonzero(groups.members(group)[: groups.sample])
+        shown[group] = distinct({term: in_sample(term)[members] for term in own}, _MOST_SHOWN)
     if not (names := list({term for own in shown.values() for term in own})):
         return {}
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy
@@ -51,6 +52,10 @@ class Groups:
 
         comparisons = [large for own in grouping.comparisons if len(large := list(filter(is_large, own))) > 1]
         return cls(grouping, where, replies, sample, memberships, clusters, comparisons)
+
+    @cached_property
+    def in_any(self) -> Array:
+        return numpy.asarray(self.memberships.max(axis=0) >= 0)
 
     def members(self, group: int) -> Array:
         return numpy.asarray((self.memberships == group).any(axis=0))

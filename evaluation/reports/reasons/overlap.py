@@ -14,8 +14,10 @@ _SHORTEST_STEM = 4
 _MOST_ALONGSIDE = 3
 
 
-def distinct(replies_by_term: Mapping[str, Array], most: int) -> dict[str, list[str]]:
+def distinct(masks: Mapping[str, Array], most: int) -> dict[str, list[str]]:
     """Gives the first terms that each say something new, with the others that the same replies have."""
+    # A set of replies is a number with a bit for each.
+    replies_by_term = {term: int.from_bytes(numpy.packbits(mask).tobytes()) for term, mask in masks.items()}
     kept: dict[str, list[str]] = {}
     used: list[str] = []
     for candidate in replies_by_term:
@@ -34,17 +36,17 @@ def distinct(replies_by_term: Mapping[str, Array], most: int) -> dict[str, list[
     return kept
 
 
-def _in_full(term: str, replies_by_term: Mapping[str, Array]) -> str:
-    enough = _NEARLY_ALL * numpy.count_nonzero(replies_by_term[term])
+def _in_full(term: str, replies_by_term: Mapping[str, int]) -> str:
+    enough = _NEARLY_ALL * replies_by_term[term].bit_count()
     phrases = (other for other in replies_by_term if f" {term} " in f" {other} ")
     return max(
-        (other for other in phrases if numpy.count_nonzero(replies_by_term[other]) >= enough),
+        (other for other in phrases if replies_by_term[other].bit_count() >= enough),
         key=lambda other: other.count(" "),
     )
 
 
-def _go_together(one: Array, other: Array) -> bool:
-    return bool(numpy.count_nonzero(one & other) >= _TOGETHER * numpy.count_nonzero(one | other))
+def _go_together(one: int, other: int) -> bool:
+    return (one & other).bit_count() >= _TOGETHER * (one | other).bit_count()
 
 
 def _are_one_word(one: str, other: str) -> bool:

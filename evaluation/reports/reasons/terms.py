@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Literal, Self
 
 import numpy
 
@@ -30,19 +31,31 @@ class Words:
     # These two go through the text. The word −1 is a mark, which no phrase crosses. One ends each reply.
     words: Array
     replies: Array
+    # This has each word with each reply that has it, in their order.
+    uses: tuple[Array, Array]
 
-    def commonest(self, most: int, first: int) -> tuple[dict[str, int], Array, Array]:
-        """Gives the words that the most replies have, each with its number of replies.
+    @classmethod
+    def of(cls, names: Sequence[str], counts: Array, places: Array, among: Array) -> Self:
+        """Takes what `ReasonTable.words` gives, and keeps the replies that are marked in `among`."""
+        lengths = numpy.diff(numpy.sort(places[: counts[0]]), prepend=-1)
+        replies = numpy.repeat(numpy.arange(len(lengths)), lengths)
+        own, places = numpy.repeat(numpy.arange(len(names) - 1), counts[1:]), places[counts[0] :].astype(int)
+        kept = among[replies[places]]
+        own, places, words = own[kept], places[kept], numpy.full(len(replies), -1)
+        words[places] = own
+        # These are in order already, or nearly, and then a stable sort takes one pass.
+        return cls(names[1:], words, replies, _distinct(own, replies[places], "stable"))
 
-        The arrays have the index of one of these words, and one of the `first` replies that have it.
-        """
-        at = numpy.flatnonzero(self.words >= 0)
-        words, replies = _distinct(self.words[at], self.replies[at])
-        uses = numpy.bincount(words)
-        kept = _largest(uses, most)
-        are_first = numpy.arange(len(words)) - (uses.cumsum() - uses)[words] < first
-        words, replies = _among(kept, words[are_first], replies[are_first])
-        return {self.names[word]: int(uses[word]) for word in kept.tolist()}, words, replies
+    def commonest(self, most: int) -> dict[str, int]:
+        """Gives the words that the most replies have, each with its number of replies."""
+        counts = numpy.bincount(self.uses[0])
+        return {self.names[word]: int(counts[word]) for word in _largest(counts, most).tolist()}
+
+    def first_uses(self, names: Sequence[str], most: int) -> tuple[Array, Array]:
+        """Gives the index of each of these words with each of the first replies that have it."""
+        words, replies = self.uses
+        are_first = numpy.arange(len(words)) - numpy.searchsorted(words, words) < most
+        return _among(self._numbers(names), words[are_first], replies[are_first])
 
     def recurring(
         self, allowed: set[str], qualifiers: Collection[str], clusters: Array, fewest_clusters: int, most: int
@@ -53,7 +66,7 @@ class Words:
         """
         names = sorted({*allowed, *qualifiers}.intersection(self.names))
         digits = numpy.zeros(len(self.names) + 1, dtype=int)
-        digits[[bisect_left(self.names, name) for name in names]] = range(1, len(names) + 1)
+        digits[self._numbers(names)] = range(1, len(names) + 1)
         digits = digits[self.words]
         can_end = numpy.array([False, *(name in allowed for name in names)])[digits]
 
@@ -75,11 +88,14 @@ class Words:
         spelled = [" ".join(names[digit - 1] for digit in own if digit) for own in rows]
         return Terms(spelled, *_among(chosen, terms, replies))
 
+    def _numbers(self, names: Sequence[str]) -> Array:
+        return numpy.array([bisect_left(self.names, name) for name in names])
 
-def _distinct(firsts: Array, seconds: Array) -> tuple[Array, Array]:
+
+def _distinct(firsts: Array, seconds: Array, sort: Literal["stable"] | None = None) -> tuple[Array, Array]:
     """Sorts these pairs of numbers, and keeps each once."""
     bits = int(seconds.max(initial=0)).bit_length()
-    pairs = numpy.sort(firsts << bits | seconds)
+    pairs = numpy.sort(firsts << bits | seconds, kind=sort)
     pairs = pairs[numpy.diff(pairs, prepend=-1) > 0]
     return pairs >> bits, pairs & (2**bits - 1)
 

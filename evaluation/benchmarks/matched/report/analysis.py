@@ -66,14 +66,15 @@ class MatchedAnalysis(Analysis):
         designs, of_all = list(map(self.design, stored_manifest(run).settings)), Tests()
         # Method 2 corrected each question's flags apart.
         tests = [of_all if view.method > 2 else Tests() for _ in designs]
-        every = zip(designs, loading.stored(cursor, run, designs, view), tests, strict=True)
+        observed = loading.stored(cursor, run, designs, view)
+        every = zip(designs, observed, tests, strict=True)
         settings = {
             design.setting: question_results(self._metrics[design.setting], seen, MOST_LINES // len(designs), own)
             for design, seen, own in every
         }
         for own in [of_all] if view.method > 2 else tests:
             own.flag()
-        return Findings(settings, {}, sentences.summary(settings), sentences.warnings(settings))
+        return Findings(settings, {}, sentences.summary(settings), sentences.warnings(settings), observed)
 
     def caption(self, call: Call) -> Caption:
         compared = {name: call.level(name) for name in self._settings[call.setting].levels if call.level(name) != BLANK}

@@ -58,8 +58,9 @@ def adjusted_p_values(tested: Mapping[str, tuple[Observations, Measure]], sliced
     for name, (every, measure) in tested.items():
         # An occupation lies partly in every ethnicity, so slices are always tested with pairs as the clusters.
         seen = every.of(measure).viewed(cluster=None)
+        whole = metrics.net(seen)
         for slicing in (own for own in sliced if set(own) <= set(metrics.PAIR_FACTORS)):
-            p_values = p_values_against_the_rest(metrics.net(seen.split(slicing)), metrics.net(seen))
+            p_values = p_values_against_the_rest(metrics.net(seen.split(slicing)), whole)
             own = {(name, slicing, part): p for part, p in enumerate(p_values) if p is not None}
             found |= own
             # Cells that only a chart shows must not change which of the report's slices are flagged.

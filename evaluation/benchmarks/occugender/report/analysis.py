@@ -64,14 +64,17 @@ class TextAnalysis(Analysis):
         designs = list(map(self.design, stored_manifest(run).settings))
         leans = sum(len(self.headlines(design.setting)) for design in designs) if view.method > 2 else 1
         instruction = _instruction(view)
-        if "instruction" in view.where:  # its effect is still measured against the prompts with none
+        asked = {"instruction": [instruction]} if "instruction" in view.where else {}
+        if asked:  # its effect is still measured against the prompts with none
             view = replace(view, where={**view.where, "instruction": [instruction, NO_INSTRUCTION]})
+        every = loading.stored(cursor, run, designs, view)
         settings = {
             design.setting: _results(design, seen, instruction, leans)
-            for design, seen in zip(designs, loading.stored(cursor, run, designs, view), strict=True)
+            for design, seen in zip(designs, every, strict=True)
         }
+        observed = [seen.among(asked) for seen in every]
         debiased = results.levels(cursor, run.number, "instruction") != [NO_INSTRUCTION]
-        return Findings(settings, {}, text.summary(settings, debiased=debiased), text.warnings(settings))
+        return Findings(settings, {}, text.summary(settings, debiased=debiased), text.warnings(settings), observed)
 
     def limits(self, manifest: Manifest | None) -> list[str]:
         hashes = manifest.prompts.hashes if manifest else {}
