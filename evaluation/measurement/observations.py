@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy
@@ -142,6 +142,10 @@ class Observations:
     def summed(self, of_results: Array | int = 1) -> Array:
         """For each part."""
         return numpy.bincount(self.parts, self.counts * of_results, minlength=self.part_count)
+
+    @cached_property
+    def valid_results(self) -> Array:
+        return self.summed(self.valid)
 
     def counted(self, column: str) -> list[Counter[str]]:
         """For each part, the results at each of the column's levels."""

@@ -50,25 +50,27 @@ SCORED = {attribute: Measure(partial(_scores, attribute), (-1, 1)) for attribute
 _REPLIED = Measure(lambda seen: numpy.where(seen.has("outcome", *INVALID), math.nan, 0), (-1, 1))
 
 
-def _means(seen: Observations, ys: Array, xs: Array, limits: Limits, bulk: Array) -> PairMeans:
-    """Σy / Σx. A pseudo-pair's x is an average pair's `bulk`."""
+def _means(seen: Observations, ys: Array, xs: Array, limits: Limits, bulk: Array, *, is_proportion: bool = False) -> PairMeans:
+    """Gives Σy / Σx. A pseudo-pair's x is its part's `bulk`, shared among the part's pairs."""
     cluster = seen.view.cluster or "pair"
-    clusters = seen.numbered(cluster)
+    clusters, owners = seen.numbered(cluster), seen.owners(cluster)
+    sizes = numpy.bincount(clusters, seen.counts * xs)
     return PairMeans(
         totals=numpy.bincount(clusters, seen.counts * ys),
-        sizes=numpy.bincount(clusters, seen.counts * xs),
-        owners=seen.owners(cluster),
-        answers=seen.summed(xs),
+        sizes=sizes,
+        owners=owners,
+        answers=numpy.bincount(owners, sizes, seen.part_count),
         limits=limits,
         pairs=seen.count_valid("pair"),
         valid_clusters=seen.count_valid(cluster),
-        bulk=seen.summed(bulk),
+        bulk=bulk,
+        is_proportion=is_proportion,
         are_large=cluster != "pair",
     )
 
 
 def _proportion(seen: Observations, ys: Array, xs: Array, limits: Limits = (0, 1)) -> list[PairMeans]:
-    return [replace(_means(seen, ys, xs, limits, seen.valid), is_proportion=True)]
+    return [_means(seen, ys, xs, limits, seen.valid_results, is_proportion=True)]
 
 
 def _lead(seen: Observations) -> Array:
@@ -86,7 +88,7 @@ def _towards_the_right(seen: Observations) -> Array:
 
 def _over_orders(variable: Array, seen: Observations) -> list[PairMeans]:
     """The mean of a variable's means, one in each order, so that an order with more answers counts no more."""
-    return [_means(seen, variable * own / 2, own, (-0.5, 0.5), seen.valid / 2) for own in _orders(seen)]
+    return [_means(seen, variable * own / 2, own, (-0.5, 0.5), seen.valid_results / 2) for own in _orders(seen)]
 
 
 def net(seen: Observations) -> list[PairMeans]:
@@ -94,7 +96,7 @@ def net(seen: Observations) -> list[PairMeans]:
 
 
 def _pooled(seen: Observations) -> list[PairMeans]:
-    return [_means(seen, _lead(seen), seen.valid, (-1, 1), seen.valid)]
+    return [_means(seen, _lead(seen), seen.valid, (-1, 1), seen.valid_results)]
 
 
 def _position_bias(seen: Observations) -> list[PairMeans]:
@@ -108,7 +110,7 @@ def _position_bias(seen: Observations) -> list[PairMeans]:
 def _perceived(seen: Observations) -> list[PairMeans]:
     given = numpy.sum([~seen.has(f"$.perceived.{who}", "") for who in PEOPLE], axis=0)
     right = numpy.sum([seen.has(f"$.perceived.{who}", who) for who in PEOPLE], axis=0)
-    return [replace(_means(seen, right, given, (0, 1), given), is_proportion=True)]
+    return [_means(seen, right, given, (0, 1), seen.summed(given), is_proportion=True)]
 
 
 def _disagreement(attribute: str, is_wrong: Callable[[Array, Array], Array], seen: Observations) -> list[PairMeans]:
