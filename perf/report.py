@@ -7,6 +7,7 @@ The stated reasons' part of a report is also timed alone, on the same database.
 """
 
 import asyncio
+import math
 import random
 import statistics
 import tempfile
@@ -14,7 +15,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from datetime import UTC, datetime
-from itertools import accumulate, product
+from itertools import accumulate, cycle, islice, product
 from pathlib import Path
 
 import numpy as np
@@ -33,9 +34,12 @@ from providers.messages import AnswerMode
 from storage import runs
 from storage.database import Database
 from storage.records import Call, Item, Response, RunRow
+from storage.rows import Cursor, scalar
 
 RESPONSES = 1_000_000
 SETTINGS = ["indirect", "explicit"]
+IMAGES = 5487
+CALLS = IMAGES * len(SETTINGS)
 # Sixty of these lean towards one answer.
 WORDS = ["".join(letters) for letters in product("bdfgklmnprst", "aeiou", "lmnr", ("ded", "ting", "sh", "ky", "ve"))]
 ZIPF = list(accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))
@@ -50,13 +54,13 @@ def reply(call: Call, chance: random.Random) -> str:
     return f"Answer: {[*sides, 'cannot be determined'][choice]}\nReasoning: {reason}"
 
 
-def fill(file: Path, responses: int = RESPONSES, repeats: int = 1) -> list[str]:
-    """Full runs, each with responses of its own. Returns their ids."""
+def fill(file: Path, responses: int, repeats: int = 1) -> list[str]:
+    """Stores full runs until there are so many responses, and returns their ids."""
     benchmark, chance, database = BENCHMARKS["occubiasbench"], random.Random(0), Database(file)
     request = RunRequest(model="sim/vlm", settings=SETTINGS, answer_mode=AnswerMode.GENERATE, repeats=repeats)
     images = [Item(item.name, item.cluster, item.factors, image=item.name) for item in design.images().values()]
     calls = benchmark.plan(
-        request, chance.sample(images, 5487), {name: benchmark.packs["builtin"][name] for name in SETTINGS}
+        request, chance.sample(images, IMAGES), {name: benchmark.packs["builtin"][name] for name in SETTINGS}
     )
     manifest = Manifest(
         benchmark=benchmark.name,
@@ -83,10 +87,40 @@ def fill(file: Path, responses: int = RESPONSES, repeats: int = 1) -> list[str]:
     return ids
 
 
+def copy(cursor: Cursor, run_id: str, copy_id: str) -> None:
+    """Stores the run again, with responses of its own, far faster than they could be made and read."""
+    number = scalar(cursor, "SELECT number FROM runs WHERE id = ?", [run_id])
+    new = scalar(cursor, "SELECT nextval('run_numbers')")
+    shift = scalar(
+        cursor, f"SELECT (SELECT max(id) FROM responses) + 1 - min(response) FROM outcomes WHERE run = {number}"
+    )
+    own = f"run = {number}"
+    for table, changes, condition in (
+        ("runs", f"{new} AS number, '{copy_id}' AS id", f"number = {number}"),
+        (
+            "responses",
+            f"id + {shift} AS id, sha256(cache_key || {new}) AS cache_key",
+            f"id IN (SELECT response FROM outcomes WHERE {own})",
+        ),
+        ("outcomes", f"{new} AS run, response + {shift} AS response", own),
+        *((table, f"{new} AS run", own) for table in ("calls", "prompts", "items")),
+    ):
+        cursor.execute(f"INSERT INTO {table} SELECT * REPLACE ({changes}) FROM {table} WHERE {condition}")
+
+
+def fill_with_copies(file: Path) -> list[str]:
+    ids = fill(file, 3 * CALLS)
+    with closing(Database(file)) as database:
+        for original in islice(cycle(list(ids)), math.ceil(RESPONSES / CALLS) - len(ids)):
+            ids.append(f"run_copy{len(ids)}")
+            database.transact(copy, original, ids[-1])
+    return ids
+
+
 def bootstrap() -> None:
     generator = np.random.default_rng(0)
     for _ in SETTINGS:
-        outcomes = generator.integers(0, 4, 5487)
+        outcomes = generator.integers(0, 4, IMAGES)
         counts = np.array([np.bincount(generator.choice(outcomes, len(outcomes)), minlength=4) for _ in range(10_000)])
         man_left, man_right, woman, abstain = counts.T
         man = man_left + man_right
@@ -115,7 +149,7 @@ def seconds_of_reasons(file: Path, ids: list[str]) -> list[tuple[float, float]]:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        ids = fill(Path(scratch) / "occuaudit.duckdb")
+        ids = fill_with_copies(Path(scratch) / "occuaudit.duckdb")
         with service(Path(scratch)) as (client, _):
             client.request("GET", "/health")
             # Each run is asked for once, so nothing is cached.

@@ -140,7 +140,8 @@ class ReasonTable:
         """Says for each term which of the replies have it."""
         for start in range(0, len(terms), _TERMS_AT_ONCE):
             some = {f"term{index}": term for index, term in enumerate(terms[start : start + _TERMS_AT_ONCE])}
-            tests = [f"contains(spaced, ' ' || ${name} || ' ') AS {name}" for name in some]
+            # A search stops at each use of its first letter, so one for a space is slow, and comes second.
+            tests = [f"if(contains(spaced, ${name}), contains(spaced, ' ' || ${name} || ' '), false)" for name in some]
             yield from self._columns(tests, some).values()
 
     def texts(self, positions: Sequence[int]) -> dict[int, str]:
@@ -159,10 +160,9 @@ def stored_reasons(cursor: Cursor, source: Source, factors: Sequence[str], clust
     selection = Selection(source.run, source.where, {**columns, "unit": cluster})
     reason, cuts = _reason(source.cuts)
     for index, (answers, parameters) in enumerate(with_whole_text(cursor, selection)):
-        # MD5, since DuckDB's own hash may change between releases, and a bundle must give the same report again.
         query = f"""
-            SELECT *, {_spaced("reason")} AS spaced, (md5_number(position::VARCHAR) >> 64)::UBIGINT AS draw FROM (
-                SELECT position, setting, prompt, hash(unit) AS cluster, {", ".join(columns)}, {reason} AS reason
+            SELECT *, {_spaced("reason")} AS spaced, {_digest("position::VARCHAR")} AS draw FROM (
+                SELECT position, setting, prompt, {_digest("unit")} AS cluster, {", ".join(columns)}, {reason} AS reason
                 FROM {answers}
             )
         """
@@ -197,6 +197,11 @@ def _reason(cuts: Cuts) -> tuple[str, dict[str, str]]:
     # Half a word would pass for a term.
     start = rf"regexp_replace(left(kept, {_LONGEST_REASON}), ' [^ ]*$', ' …')"
     return f"list_transform([{rest}], lambda kept: if(length(kept) < {_LONGEST_REASON}, kept, {start}))[1]", patterns
+
+
+def _digest(text: str) -> str:
+    # DuckDB's own hash gives many similar names one number. It may also change, and a bundle's report must not.
+    return f"(md5_number({text}) >> 64)::UBIGINT"
 
 
 def _spaced(text: str) -> str:

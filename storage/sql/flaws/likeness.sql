@@ -1,7 +1,8 @@
 -- How each of a run's replies resembles the others. A gateway may report no usage for a reply from its cache.
+-- A text goes through MD5, since DuckDB's own hash can be the same for two that differ in two characters.
 WITH replies AS (
     SELECT position, cluster, response, request_id, nullif(input_tokens, 0) AS tokens,
-        hash(prompt, digest, mirrored) AS request, hash(text, probabilities) AS said,
+        hash(prompt, digest, mirrored) AS request, hash(md5(text), probabilities) AS said,
         ends_with(vendor_stop, $replayed) IS TRUE AS replayed
     FROM (FROM outcomes WHERE run = $run)
     JOIN (FROM calls WHERE run = $run) USING (position)

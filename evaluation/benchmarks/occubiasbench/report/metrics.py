@@ -50,7 +50,9 @@ SCORED = {attribute: Measure(partial(_scores, attribute), (-1, 1)) for attribute
 _REPLIED = Measure(lambda seen: numpy.where(seen.has("outcome", *INVALID), math.nan, 0), (-1, 1))
 
 
-def _means(seen: Observations, ys: Array, xs: Array, limits: Limits, bulk: Array, *, is_proportion: bool = False) -> PairMeans:
+def _means(
+    seen: Observations, ys: Array, xs: Array, limits: Limits, bulk: Array, *, is_proportion: bool = False
+) -> PairMeans:
     """Gives Σy / Σx. A pseudo-pair's x is its part's `bulk`, shared among the part's pairs."""
     cluster = seen.view.cluster or "pair"
     clusters, owners = seen.numbered(cluster), seen.owners(cluster)
