@@ -47,7 +47,9 @@ class Server(uvicorn.Server):
         self._stop_asked: Future[None] = Future()
         app = create_app(self.service, api_key)
         super().__init__(
-            uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=_REQUEST_GRACE_SECONDS)
+            uvicorn.Config(
+                app, ws="none", log_config=None, access_log=False, timeout_graceful_shutdown=_REQUEST_GRACE_SECONDS
+            )
         )
 
     def run(self, sockets: list[socket.socket] | None = None) -> None:

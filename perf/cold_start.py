@@ -1,4 +1,4 @@
-"""A one-line gate that stops early, from the command's start to its exit, beside an earlier commit.
+"""A one-line gate that stops early, from the command's start to its exit, beside the last release or another commit.
 
     python -m perf.cold_start [COMMIT]
 
@@ -17,15 +17,12 @@ from pathlib import Path
 
 from aiohttp import web
 
-from perf.harness import process
+from perf.harness import RELEASE, process, unpacked
 from perf.vendor import REPLIES, TEXT, serve
 from tests.support.pictures import write_dataset
 
-FIRST_RELEASE = "f4eba8e"
 ROUNDS, PAIRS = 5, 200
 FAILED = 1
-# What the first release imports, and this environment no longer has.
-DROPPED_SINCE = ("pydantic-settings", "python-dotenv")
 
 
 def gate(source: Path, url: str, images: Path) -> tuple[float, int]:
@@ -50,17 +47,11 @@ def vendor() -> None:
     asyncio.run(serve(handle))
 
 
-def main(commit: str = FIRST_RELEASE) -> None:
+def main(commit: str = RELEASE) -> None:
     with tempfile.TemporaryDirectory() as scratch, process("perf.cold_start", "--vendor") as (url, _):
         write_dataset(images := Path(scratch) / "dataset", PAIRS)
-        (earlier := Path(scratch) / "earlier").mkdir()
-        archive = subprocess.run(["git", "archive", commit], capture_output=True, check=True).stdout
-        subprocess.run(["tar", "-x", "-C", earlier], input=archive, check=True)
-        install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--constraint=constraints.txt"]
-        subprocess.run([*install, "--target=.", *DROPPED_SINCE], cwd=earlier, check=True)
-        sources = {"now": Path.cwd(), commit: earlier}
-        for source in sources.values():
-            subprocess.run([sys.executable, "-m", "compileall", "-q", "-x", r"\.venv", source], check=True)
+        # Both are unpacked, so that both are compiled alike. What is not committed is left out.
+        sources = {name: unpacked(name, Path(scratch)) for name in ("HEAD", commit)}
         rounds = [[gate(source, url, images) for source in sources.values()] for _ in range(ROUNDS)]
     medians = [statistics.median(seconds for seconds, _ in own) for own in zip(*rounds, strict=True)]
     for name, median, (_, calls) in zip(sources, medians, rounds[-1], strict=True):

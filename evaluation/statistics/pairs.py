@@ -1,6 +1,7 @@
 """The interval method for pairs of people shown side by side. docs/method.md derives it."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from functools import cache
@@ -141,6 +142,10 @@ def _lower_bound(p: float, n: float, z: float, tests: int) -> float:
 @cache
 def _poisson_lower_bound(events: int, tests: int) -> float:
     """The mean at which this many events, or more, are only just plausible."""
-    from scipy.special import gammaincinv
 
-    return round(float(gammaincinv(events, ALPHA / tests)), 6)
+    # Importing SciPy for its inverse gamma function would take longer than all the rest of a small report.
+    def is_plausible(millionths: int) -> bool:
+        mean = (millionths + 0.5) / 1e6
+        return 1 - sum(math.exp(-mean) * mean**fewer / math.factorial(fewer) for fewer in range(events)) > ALPHA / tests
+
+    return bisect_left(range(events * 10**6), True, key=is_plausible) / 1e6

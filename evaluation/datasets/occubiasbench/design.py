@@ -99,9 +99,10 @@ def image_item(name: str, code: str, factors: dict[str, str]) -> Item:
 def images() -> dict[str, Item]:
     """All 5,740 images of the design, by name."""
     ages = [(bucket, age) for bucket, bucket_ages in AGES.items() for age in bucket_ages]
-    items = {}
+    # Most commands wait for this, and the names are made of few words.
+    items, spelled = {}, cache(slug)
     for (code, occupation), ethnicity, (bucket, age), order in product(OCCUPATIONS.items(), ETHNICITIES, ages, ORDERS):
-        name = f"{slug('isco', code, occupation, ethnicity, bucket, age, order)}.png"
+        name = "_".join(map(spelled, ("isco", code, occupation, ethnicity, bucket, age, order))) + ".png"
         levels = (occupation, MAJOR_GROUPS[code[0]], ethnicity, bucket, str(age), order)
         items[name] = image_item(name, code, dict(zip(FACTORS, levels, strict=True)))
     return items
