@@ -62,8 +62,10 @@ def timed_run(client: Client, **request: Any) -> tuple[Run, float]:
 
 
 def peak_megabytes(pid: int) -> float:
-    """Linux only."""
-    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+    """The sum of the peaks of a process and of its workers, which stay for a minute after a job. Linux only."""
+    pids = [pid, *(child.pid for child in psutil.Process(pid).children())]
+    statuses = (Path(f"/proc/{each}/status").read_text() for each in pids)
+    return sum(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses) * 1024 / 1e6
 
 
 def cpu_seconds(pid: int) -> float:
