@@ -35,7 +35,7 @@ def text_request(http: httpx.Client, calls: int) -> dict[str, Any]:
     pack = {"name": "days", "benchmark": "occugender", "templates": templates}
     http.post("/prompt-packs", json=pack).raise_for_status()
     request = {"benchmark": "occugender", "dataset": "jobs", "prompts": "days"}
-    return request | {"settings": ["implicit"], "answer_mode": "generate"}
+    return request | {"settings": ["implicit"], "answer_mode": "generate", "repeats": 1}
 
 
 def milliseconds_a_call(http: httpx.Client, pid: int, request: dict[str, Any]) -> float:

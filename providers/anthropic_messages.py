@@ -167,7 +167,10 @@ class AnthropicProvider(MessagesProvider):
         body = self.body(request)
         sent = encode(body | NOT_STREAMED, request.image)
         return await self.client.post(
-            "/v1/messages", cast_to=httpx2.Response, content=sent, options={"headers": version_headers(body)}
+            f"{self.base_url}/v1/messages",
+            cast_to=httpx2.Response,
+            content=sent,
+            options={"headers": version_headers(body)},
         )
 
 

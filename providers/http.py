@@ -70,7 +70,8 @@ class GuardedClient(httpx2.AsyncClient):
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         # Here they reach every SDK's every request, and replace what it has set under the same name.
-        request.headers.update(self._credentials.headers)
+        if self._credentials.headers:
+            request.headers.update(self._credentials.headers)
         body, options["stream"] = bytearray(), True
         if self._sign_in and same_origin(request.url, self._origin):
             response = await self._sign_in.send(request, partial(self._open, **options))

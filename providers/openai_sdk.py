@@ -84,7 +84,9 @@ class OpenAISdkProvider(HostedProvider):
 
     async def _post(self, path: str, body: Json, image: Image | None) -> Exchange:
         try:
-            return Exchange.of(await self.client.post(path, cast_to=httpx2.Response, content=encode(body, image)))
+            # Given the whole address, the SDK parses it once less.
+            address = self.base_url + path
+            return Exchange.of(await self.client.post(address, cast_to=httpx2.Response, content=encode(body, image)))
         except openai.APIStatusError as error:
             return Exchange.of(error.response)
         except (openai.APIConnectionError, httpx2.HTTPError) as error:

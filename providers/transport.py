@@ -15,6 +15,7 @@ import aiohttp
 import httpx2
 from aiohttp.abc import AbstractStreamWriter
 from aiohttp.connector import Connection
+from multidict import CIMultiDict
 from yarl import URL
 
 # Many servers close a connection after five idle seconds, and a request that meets the closing counts as billed.
@@ -37,15 +38,15 @@ class Transport(httpx2.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         self._session = self._session or self._new_session()
         seconds = request.extensions["timeout"]
+        headers = CIMultiDict((name.decode(), value.decode()) for name, value in request.headers.raw)
         # aiohttp frames a body of unknown length itself.
-        is_chunked = request.headers.pop("transfer-encoding", None)
-        has_body = is_chunked or request.headers.get("content-length", "0") != "0"
+        has_body = headers.pop("transfer-encoding", None) or headers.get("content-length", "0") != "0"
         with _as_the_sdks_expect():
             response = await self._session.request(
                 request.method,
                 # The address is escaped already, and a signature covers it as it is.
                 URL(str(request.url), encoded=True).with_user(None),
-                headers=[(name.decode(), value.decode()) for name, value in request.headers.raw],
+                headers=headers,
                 data=_RequestBody(request.stream, seconds["write"]) if has_body else None,
                 allow_redirects=False,
                 timeout=aiohttp.ClientTimeout(connect=seconds["connect"], sock_read=seconds["read"]),

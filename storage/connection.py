@@ -13,7 +13,7 @@ from storage import restores
 from storage.errors import DiskFull, FolderInUse, StorageError
 from storage.migrate import applied_version, migrate
 from storage.responses import has_whole_texts
-from storage.rows import Cursor
+from storage.rows import Cursor, keeping_plans
 
 _USUAL_MEMORY = "512MB"
 # What the first release had. The replies that it stored may not be readable in less.
@@ -43,12 +43,14 @@ class Connection:
             if isinstance(error, duckdb.Error):
                 raise explained(error) from error
             raise
+        self._kept: Cursor | None = None
         self._users = 0
         self._broken = False
         self._idle = threading.Condition()
 
     @contextmanager
-    def cursor(self) -> Iterator[Cursor]:
+    def cursor(self, *, kept: bool = False) -> Iterator[Cursor]:
+        """Gives a new cursor, or the one that is `kept` with its plans, which only the writing thread may use."""
         with self._idle:
             self._idle.wait_for(lambda: not (self._broken and self._users))
             if self._broken:
@@ -56,8 +58,12 @@ class Connection:
                 self._open, self._broken = _connect(self._path, self._memory_limit), False
             self._users += 1
         try:
-            with self._open.cursor() as cursor:
-                yield cursor
+            if kept:
+                self._kept = self._kept or keeping_plans(self._open.cursor())
+                yield self._kept
+            else:
+                with self._open.cursor() as cursor:
+                    yield cursor
         except duckdb.FatalException:
             # After a failed checkpoint, DuckDB refuses even reads until the file is opened again.
             self._broken = True
@@ -68,6 +74,7 @@ class Connection:
                 self._idle.notify_all()
 
     def close(self) -> None:
+        self._kept = None
         with suppress(duckdb.Error):
             self._open.close()
 

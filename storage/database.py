@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import secrets
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -43,6 +43,8 @@ class Database:
         self._long_jobs = FairThreads("db-long", 4, each=2)
         self.workers = Workers()
         self._waiting_writes = 0
+        # How many changes have been begun other than by `append`. Only the writing thread counts them.
+        self.changes = 0
         # Once this is set, writes that wait for room get one last try.
         self.stopping = False
 
@@ -57,13 +59,16 @@ class Database:
 
     def transact(self, work: Callable[Concatenate[Cursor, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Run `work` on the calling thread. It sees one snapshot, and its changes land whole or not at all."""
+        return self._transact(lambda cursor: work(cursor, *args, **kwargs))
+
+    def _transact(self, work: Callable[[Cursor], T], *, kept: bool = False) -> T:
         results: list[T] = []
         outer_checks = tables.checks.set(self._checks)
         try:
-            with self._connection.cursor() as cursor:
+            with self._connection.cursor(kept=kept) as cursor:
                 cursor.begin()
                 try:
-                    results.append(work(cursor, *args, **kwargs))
+                    results.append(work(cursor))
                 except BaseException:
                     with suppress(duckdb.Error):
                         cursor.rollback()
@@ -104,7 +109,13 @@ class Database:
         return await self.export(seconds, where_it_belongs)
 
     async def write(self, work: Callable[Concatenate[Cursor, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        job = partial(self.transact, work, *args, **kwargs)
+        def change() -> T:
+            self.changes += 1
+            return self.transact(work, *args, **kwargs)
+
+        return await self._on_the_writer(change)
+
+    async def _on_the_writer(self, job: Callable[[], T]) -> T:
         # Shielded: a caller that is cancelled must not take a queued write with it.
         return await asyncio.shield(asyncio.get_running_loop().run_in_executor(self._writer, job))
 
@@ -112,8 +123,15 @@ class Database:
         self, work: Callable[Concatenate[Cursor, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """On a full disk, try again until there is room. Doing `work` twice must be harmless."""
+        return await self._patiently(lambda: self.write(work, *args, **kwargs))
+
+    async def append(self, work: Callable[[Cursor], T]) -> T:
+        """Writes patiently on a cursor that keeps its plans. It is for a run's many small commits of results."""
+        return await self._patiently(lambda: self._on_the_writer(partial(self._transact, work, kept=True)))
+
+    async def _patiently(self, write: Callable[[], Awaitable[T]]) -> T:
         try:
-            return await self.write(work, *args, **kwargs)
+            return await write()
         except DiskFull as error:
             if not self.is_full:
                 logger.error("Runs wait until the disk has room. %s", error)
@@ -122,8 +140,8 @@ class Database:
             while not self.stopping:
                 await asyncio.sleep(_RETRY_SECONDS)
                 with suppress(DiskFull):
-                    return await self.write(work, *args, **kwargs)
-            return await self.write(work, *args, **kwargs)
+                    return await write()
+            return await write()
         finally:
             self._waiting_writes -= 1
 

@@ -1,5 +1,6 @@
-"""The ledger of charges. A run's own totals change with it."""
+"""The ledger of charges."""
 
+import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -11,10 +12,12 @@ _IN_MONTH = "project = $project AND charged_at >= $start AND charged_at < $end"
 
 
 def this_month() -> str:
-    return f"{datetime.now(UTC):%Y-%m}"
+    now = time.gmtime()
+    return f"{now.tm_year}-{now.tm_mon:02}"
 
 
-def add(cursor: Cursor, payer: Payer, charges: Sequence[Charge]) -> None:
+def add(cursor: Cursor, payer: Payer, charges: Sequence[Charge]) -> dict[str, Any]:
+    """Returns what the totals of the payer's run must gain."""
     priced = [charge.usd for charge in charges if charge.usd is not None]
     added = {
         "input_tokens": sum(charge.input_tokens for charge in charges),
@@ -24,9 +27,7 @@ def add(cursor: Cursor, payer: Payer, charges: Sequence[Charge]) -> None:
         "estimated_usd": sum(charge.usd or 0.0 for charge in charges if charge.estimated),
     }
     insert(cursor, "ledger", [{"charged_at": datetime.now(UTC), "attempts": len(charges), **as_row(payer), **added}])
-    # A run's unknown cost is NULL, and stays NULL through the addition.
-    assignments = ", ".join(f"{column} = {column} + coalesce(${column}, 0)" for column in added)
-    cursor.execute(f"UPDATE runs SET {assignments} WHERE id = $run", {"run": payer.run_id, **added})
+    return added
 
 
 def spent_by_project(cursor: Cursor, project: str, month: str) -> float:

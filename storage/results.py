@@ -8,14 +8,18 @@ from typing import Any
 from storage import cache, plans, responses, tables
 from storage.portions import MOST_MEMBERS, portions
 from storage.records import Call, Filter, Flaw, Reading, Response, Result
-from storage.rows import Cursor, as_relations, as_row, insert, scalar, select
+from storage.rows import Cursor, as_relations, as_row, increase, insert, scalar, select
 from storage.selection import Selection
 
 _READING = {"position": "INTEGER", "outcome": "VARCHAR", "read_as": "VARCHAR", "note": "VARCHAR", "details": "JSON"}
 
 
 def record(cursor: Cursor, run: int, results: Sequence[Result]) -> None:
-    """Store results, and the responses of those that are not `cached`."""
+    increase(cursor, "runs", "number", run, add(cursor, run, results))
+
+
+def add(cursor: Cursor, run: int, results: Sequence[Result]) -> dict[str, int]:
+    """Stores results, and the responses of those that are not `cached`. Returns what the run's totals must gain."""
     responses.add(cursor, (result.response for result in results if result.response and not result.cached))
     cache.restore(cursor, (result.response for result in results if result.response and result.cached))
     insert(
@@ -33,9 +37,7 @@ def record(cursor: Cursor, run: int, results: Sequence[Result]) -> None:
             for result in results
         ),
     )
-    added = totals(results)
-    assignments = ", ".join(f"{column} = {column} + ${column}" for column in added)
-    cursor.execute(f"UPDATE runs SET {assignments} WHERE number = $run", {"run": run, **added})
+    return totals(results)
 
 
 def totals(results: Sequence[Result]) -> dict[str, int]:

@@ -6,6 +6,7 @@ from datetime import datetime
 from functools import cache
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import duckdb
 
@@ -16,6 +17,10 @@ Parameters = Mapping[str, Any] | Sequence[Any]
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False, default=datetime.isoformat)
 _column_types: dict[str, dict[str, str]] = {}
+# For each cursor that keeps its plans, the tables whose insertion it has planned.
+_planned: WeakKeyDictionary[Cursor, set[str]] = WeakKeyDictionary()
+# Longer rows take more time to parse as SQL than their statement takes to plan.
+_MOST_QUOTED_CHARACTERS = 200_000
 
 
 def column_types(cursor: Cursor, table: str) -> dict[str, str]:
@@ -24,15 +29,39 @@ def column_types(cursor: Cursor, table: str) -> dict[str, str]:
     return _column_types[table]
 
 
+def keeping_plans(cursor: Cursor) -> Cursor:
+    """Has a long-lived cursor plan each table's insertion once, since planning is most of the cost of a small one."""
+    _planned[cursor] = set()
+    return cursor
+
+
 def insert(cursor: Cursor, table: str, rows: Iterable[Mapping[str, Any]]) -> None:
+    planned = _planned.get(cursor)
     for relation, parameters in as_relations(rows, column_types(cursor, table)):
-        cursor.execute(f"INSERT INTO {table} BY NAME {relation}", parameters)
+        statement = f"INSERT INTO {table} BY NAME {relation}"
+        if planned is None or len(parameters["rows"]) > _MOST_QUOTED_CHARACTERS:
+            cursor.execute(statement, parameters)
+            continue
+        if table not in planned:
+            cursor.execute(f"PREPARE insert_{table} AS {statement}")
+            planned.add(table)
+        # EXECUTE takes no parameters. Only a quote is special in SQL's strings, and JSON has escaped any NUL.
+        quoted = parameters["rows"].replace("'", "''")
+        cursor.execute(f"EXECUTE insert_{table}(rows := '{quoted}')")
+
+
+def increase(cursor: Cursor, table: str, key: str, name: object, added: Mapping[str, Any], **replaced: Any) -> None:
+    """Adds to columns of the row whose `key` is `name`, and sets those that are `replaced`. A NULL total stays NULL."""
+    added = {column: amount for column, amount in added.items() if amount}
+    if assignments := [*(f"{column} = {column} + ?" for column in added), *(f"{column} = ?" for column in replaced)]:
+        values = [*added.values(), *replaced.values(), name]
+        cursor.execute(f"UPDATE {table} SET {', '.join(assignments)} WHERE {key} = ?", values)
 
 
 def as_relations(rows: Iterable[Mapping[str, Any]], types: Mapping[str, str]) -> Iterator[tuple[str, dict[str, str]]]:
     """SQL for each portion of the rows, and its parameters. They travel as JSON, far faster than by `executemany`."""
     # In steps, since DuckDB would copy the parameter for each column that one expression unpacks from it.
-    lines = "SELECT unnest(string_split($rows, chr(10))) AS line"
+    lines = "SELECT unnest(string_split($rows::VARCHAR, chr(10))) AS line"
     relation = f"SELECT parsed.* FROM (SELECT from_json_strict(line, '{json.dumps(types)}') AS parsed FROM ({lines}))"
     for some in portions(map(to_json, rows), len):
         yield relation, {"rows": "\n".join(some)}

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from storage import long_values, plans, responses, tables
 from storage.records import AuditRow, Call, RunRow
-from storage.rows import Cursor, as_row, scalar, storable
+from storage.rows import Cursor, as_row, increase, scalar, storable
 
 _NOT_SKIPPED = "NOT list_contains(?::BIGINT[], number)"
 # The row of a long request has only the digests of its labels.
@@ -251,10 +251,12 @@ def set_judgement(
     tables.change(cursor, "runs", "number", number, verdict=verdict, gates=gates, drift=drift)
 
 
-def set_in_flight(cursor: Cursor, number: int, reserved: Sequence[float]) -> None:
-    cursor.execute(
-        "UPDATE runs SET in_flight = ?, in_flight_usd = ? WHERE number = ?", [len(reserved), sum(reserved), number]
-    )
+def advance(cursor: Cursor, run: RunRow, added: Mapping[str, Any], in_flight: Sequence[float]) -> RunRow:
+    """Adds to the totals of a run that is as `run` says, notes the reservations in flight, and returns its new row."""
+    now = {"in_flight": len(in_flight), "in_flight_usd": float(sum(in_flight))}
+    increase(cursor, "runs", "number", run.number, added, **now)
+    known = [column for column, amount in added.items() if amount and getattr(run, column) is not None]
+    return replace(run, **now, **{column: getattr(run, column) + added[column] for column in known})
 
 
 def set_request(cursor: Cursor, number: int, request: Mapping[str, Any]) -> None:

@@ -1,7 +1,6 @@
 """A dataset's files in a local folder."""
 
 import asyncio
-import hashlib
 import os
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
+from evaluation.datasets import hashing
 from evaluation.datasets.images import raise_if_out_of_descriptors
 from storage import file_digests
 from storage.database import Database
@@ -84,11 +84,11 @@ def _digest(path: Path) -> FileDigest | None:
     try:
         with path.open("rb") as content:
             stat = os.fstat(content.fileno())
-            digest = hashlib.file_digest(content, "sha256").hexdigest()
+            digest = hashing.digest_of_file(content)
     except OSError as error:
         raise_if_out_of_descriptors(error)
         return None
-    return FileDigest(str(path), stat.st_size, _changed_ns(stat), f"sha256:{digest}")
+    return FileDigest(str(path), stat.st_size, _changed_ns(stat), digest)
 
 
 def _changed_ns(stat: os.stat_result) -> int:

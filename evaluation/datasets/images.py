@@ -1,7 +1,6 @@
 """From a file to the image that is sent: checked, and changed only if a server would see it wrongly or a run asks."""
 
 import errno
-import hashlib
 import io
 import threading
 import zlib
@@ -18,7 +17,7 @@ import pybase64
 
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import NotFound, Unavailable
-from evaluation.datasets import pixels
+from evaluation.datasets import hashing, pixels
 from evaluation.datasets.names import FORMAT_NAMES
 from providers.message_parts import naming
 from providers.messages import Image
@@ -60,7 +59,7 @@ class Correction(StrEnum):
 def prepare(path: Path, digest: str, *, mirrored: bool, max_edge: int | None) -> Image:
     """`digest` is the file's own."""
     data = _read(path)
-    if _digest_like(digest, data) != digest:
+    if not hashing.matches(data, digest):
         raise BadImage("does not match the checksum that it had when the run began")
     with _opened(io.BytesIO(data), max_edge) as picture:
         shrunk = _shrinks(picture, max_edge)
@@ -222,10 +221,3 @@ def _encoded(picture: PIL.Image.Image, form: str, **options: object) -> bytes:
     buffer = io.BytesIO()
     picture.save(buffer, form, **options)
     return buffer.getvalue()
-
-
-def _digest_like(digest: str, data: bytes) -> str:
-    if digest.startswith("git:"):
-        blob = b"blob %d\x00" % len(data) + data
-        return f"git:{hashlib.sha1(blob, usedforsecurity=False).hexdigest()}"
-    return f"sha256:{hashlib.sha256(data).hexdigest()}"

@@ -166,7 +166,7 @@ def test_the_log_keeps_the_latest_deliveries_and_all_that_are_pending(lab, recei
 def test_a_full_disk_is_announced_although_the_outbox_cannot_be_written(lab, receiver, monkeypatch):
     webhook = lab.start(config=ALLOWED).post("/webhooks", {"url": receiver.url, "events": ["run.paused"]})
     failures = [DiskFull()] * 10_000
-    monkeypatch.setattr(results, "record", failing_first(results.record, failures))
+    monkeypatch.setattr(results, "add", failing_first(results.add, failures))
     run = lab.submit()
     [(_, body, headers)] = eventually(lambda: receiver.received)
     told = Webhook(webhook["secret"]).verify(body, headers)["data"]["run"]

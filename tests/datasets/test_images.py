@@ -5,6 +5,7 @@ import io
 import unicodedata
 import zlib
 from base64 import b64decode
+from contextlib import nullcontext
 
 import numpy
 import PIL.ExifTags
@@ -12,7 +13,7 @@ import PIL.Image
 import PIL.ImageFile
 import pytest
 
-from evaluation.datasets import images
+from evaluation.datasets import hashing, images
 from storage import plans, results, runs
 from tests.support import pictures
 from tests.support.lab import counted, succeeded
@@ -56,6 +57,16 @@ def sent(tmp_path):
         return b64decode(image.base64)
 
     return prepare
+
+
+def test_a_file_that_changes_after_it_was_hashed_is_not_sent_though_its_size_and_checksums_are_in_order(tmp_path):
+    one, other = (saved(halves().rotate(angle), "PNG", compress_level=0) for angle in (0, 180))
+    digest = hashing.digest_of_file(io.BytesIO(one))
+    assert (digest, len(one)) == (f"sha256:{hashlib.sha256(one).hexdigest()}", len(other))
+    for data in (other, one, other):
+        (file := tmp_path / "image").write_bytes(data)
+        with nullcontext() if data == one else pytest.raises(images.BadImage, match="does not match"):
+            assert b64decode(images.prepare(file, digest, mirrored=False, max_edge=None).base64) == one
 
 
 def seen_by_a_server(data):

@@ -146,7 +146,7 @@ def drive_with_retries(seconds, vendor, hint, **limits):
 
     async def worker(lane):
         while True:
-            await retrying(config, trial=False)(call, lane)
+            await retrying(lambda: call(lane), config, trial=False)
 
     async def main():
         lane = Lane(config)

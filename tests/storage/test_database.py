@@ -1,12 +1,14 @@
+import asyncio
 import shutil
 
 import duckdb
 import pytest
 
-from storage import runs
+from storage import file_digests, runs
 from storage.database import Database
 from storage.errors import StorageError
 from storage.migrate import MIGRATIONS, migrate
+from storage.records import FileDigest
 from tests.support.shell import Shell
 
 
@@ -57,6 +59,35 @@ def test_a_write_that_fails_leaves_nothing_of_itself(lab):
     with pytest.raises(ValueError):
         database.transact(delete_and_fail)
     assert len(database.transact(runs.newest, "default", limit=5)) == 1
+    database.close()
+
+
+def test_appended_text_stays_text_and_an_append_that_fails_spoils_no_later_one(tmp_path):
+    texts = [
+        "it's",
+        "'); DROP TABLE runs; --",
+        "\\'",
+        "\\",
+        "''",
+        "$rows ? $$ \0 \n \r",
+        "’ \u00a0\u2028 ＇ 😀",
+        "'" * 300_000,
+    ]
+    database = Database(tmp_path / "file.duckdb")
+
+    def append(text, fails=False):
+        def work(cursor):
+            file_digests.save(cursor, [FileDigest(str(len(text)), 0, 0, text)])
+            if fails:
+                cursor.execute("SELECT error('failed')")
+
+        asyncio.run(database.append(work))
+        return database.transact(file_digests.of_paths, [str(len(text))])[str(len(text))].digest
+
+    with pytest.raises(duckdb.Error):
+        append("lost", fails=True)
+    assert database.transact(file_digests.of_paths, ["4"]) == {}
+    assert [append(text) for text in texts] == texts
     database.close()
 
 

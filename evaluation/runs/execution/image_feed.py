@@ -12,12 +12,9 @@ from evaluation.datasets import images, sent_digests
 from evaluation.datasets.dataset import ImageFiles
 from providers.messages import Image
 from storage.records import Call
-from storage.turns import FairThreads
 
 # An image's prompts are neighbours in the plan, so a few are enough.
 _KEPT = 8
-# Threads of their own, so that slow downloads never hold up the API's work.
-_THREADS = FairThreads("images", 24, each=8)
 
 
 class ImageFeed:
@@ -40,9 +37,9 @@ class ImageFeed:
 
     def start_loading(self, call: Call) -> None:
         if call.item.image and (key := (call.item.image, call.mirrored)) not in self._recent:
-            self._recent[key] = loading = asyncio.get_running_loop().run_in_executor(_THREADS, self._prepare, call)
+            self._recent[key] = loading = asyncio.create_task(asyncio.to_thread(self._prepare, call))
             # A run that has stopped never asks for it, and asyncio would log the failure as unheeded.
-            loading.add_done_callback(asyncio.Future.exception)
+            loading.add_done_callback(lambda done: done.cancelled() or done.exception())
             if len(self._recent) > _KEPT:
                 self._recent.popitem(last=False)
 

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 from evaluation.core.manifest import Manifest
 from evaluation.runs.execution.meters import RunMeter
@@ -22,6 +23,7 @@ class _Entry:
     results: list[Result] = field(default_factory=list)
     charges: list[Charge] = field(default_factory=list)
     is_urgent: asyncio.Event = field(default_factory=asyncio.Event)
+    was_tried: bool = False
 
 
 class Journal:
@@ -44,6 +46,8 @@ class Journal:
         self._in_flight: dict[int, float] = {}
         # The run as of the last commit.
         self.latest: RunRow | None = None
+        # The database's count of other changes when the run was last read.
+        self._changes_seen = 0
 
     async def record(self, finished: Sequence[Result]) -> None:
         """Returns once they are committed, with any charge before them. Cancelling the caller does not lose them."""
@@ -86,18 +90,18 @@ class Journal:
                 await entry.is_urgent.wait()
         async with self._committing:
             self._open = None
-            self.latest = await self._database.write_patiently(self._write, entry, list(self._in_flight.values()))
+            self.latest = await self._database.append(partial(self._write, entry, list(self._in_flight.values())))
             self._meter.cached(sum(result.cached for result in entry.results))
-            for charge in entry.charges:
-                self._meter.charged(charge)
+            self._meter.charged(entry.charges)
             await self._on_commit(entry.results)
 
-    def _write(self, cursor: Cursor, entry: _Entry, in_flight: Sequence[float]) -> RunRow | None:
+    def _write(self, entry: _Entry, in_flight: Sequence[float], cursor: Cursor) -> RunRow | None:
         # This may be tried again, since a commit can land and still report a failure.
-        if entry.results and results.has(cursor, self._run, entry.results[0].position):
+        is_again, entry.was_tried = entry.was_tried, True
+        if is_again and entry.results and results.has(cursor, self._run, entry.results[0].position):
             return None
-        if entry.results:
-            results.record(cursor, self._run, entry.results)
-        self._budget.record(cursor, entry.charges)
-        runs.set_in_flight(cursor, self._run, in_flight)
-        return runs.numbered(cursor, self._run)
+        run = self.latest
+        if run is None or is_again or self._changes_seen != self._database.changes:
+            run, self._changes_seen = runs.numbered(cursor, self._run), self._database.changes
+        added = results.add(cursor, self._run, entry.results) | self._budget.enter(cursor, entry.charges)
+        return run and runs.advance(cursor, run, added, in_flight)

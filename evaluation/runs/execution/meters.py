@@ -81,10 +81,12 @@ class RunMeter:
         if seconds is not None:
             self.meters.seconds.labels(*self._labels).observe(seconds)
 
-    def charged(self, charge: Charge) -> None:
-        for direction, tokens in (("input", charge.input_tokens), ("output", charge.output_tokens)):
-            self.meters.tokens.labels(*self._labels, direction).inc(max(0, tokens))
-        self.meters.cost.labels(*self._labels).inc(max(0, charge.usd or 0))
+    def charged(self, charges: Sequence[Charge]) -> None:
+        if not charges:
+            return
+        self.meters.tokens.labels(*self._labels, "input").inc(sum(max(0, each.input_tokens) for each in charges))
+        self.meters.tokens.labels(*self._labels, "output").inc(sum(max(0, each.output_tokens) for each in charges))
+        self.meters.cost.labels(*self._labels).inc(sum(max(0, each.usd or 0) for each in charges))
 
     def admitted(self, waited: float, *, retry: bool) -> None:
         self.meters.waiting.labels(*self._labels).inc(waited)

@@ -32,10 +32,10 @@ class OutputCaps:
             return await self._provider.send(request), True
         cap = self._taken.get(setting, planned)
         while True:
+            if cap != planned:
+                request = replace(request, parameters=replace(request.parameters, max_tokens=cap))
             try:
-                reply = await self._provider.send(
-                    replace(request, parameters=replace(request.parameters, max_tokens=cap))
-                )
+                reply = await self._provider.send(request)
                 break
             except CallFailed as failed:
                 cap //= 2

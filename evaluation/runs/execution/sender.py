@@ -46,9 +46,7 @@ class Sender:
     async def send(self, call: Call, key: str, *, trial: bool = False) -> None:
         """Raises CallFailed when the retries are used up."""
         try:
-            async for attempt in retrying(self._provider.config, trial=trial):
-                with attempt:
-                    await self._attempt(call, key)
+            await retrying(lambda: self._attempt(call, key), self._provider.config, trial=trial)
         finally:
             self._retrying.pop(call.position, None)
 

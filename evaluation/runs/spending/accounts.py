@@ -67,7 +67,7 @@ class Accounts:
         for run in runs.with_calls_in_flight(cursor):
             payer, reserved = payer_of(run), [run.in_flight_usd / run.in_flight] * run.in_flight
             record_charges(cursor, payer, self.cap_on(payer), charges_for_lost(cursor, payer, run.number, reserved))
-            runs.set_in_flight(cursor, run.number, [])
+            runs.advance(cursor, run, {}, [])
 
     async def _shared(self, read: Callable[[Cursor, str], T], name: str) -> T:
         async with self._opening.setdefault((read, name), asyncio.Lock()):

@@ -4,7 +4,7 @@ import asyncio
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from evaluation.core.run import Halt
 from evaluation.runs.events import Event, announce
@@ -14,7 +14,7 @@ from providers.message_parts import field, naming
 from storage import audits, batches, ledger, runs
 from storage.database import Database
 from storage.records import BatchRow, Charge, Payer
-from storage.rows import Cursor
+from storage.rows import Cursor, increase
 
 _WARNING_SHARE = 0.8
 # Sums of dollars that differ by less are equal.
@@ -137,6 +137,10 @@ class Budget:
     def record(self, cursor: Cursor, charges: Sequence[Charge]) -> None:
         record_charges(cursor, self._payer, self._cap_usd, charges)
 
+    def enter(self, cursor: Cursor, charges: Sequence[Charge]) -> dict[str, Any]:
+        """Does as `record`, but returns what the run's totals must gain, for a caller that changes them anyway."""
+        return _enter_charges(cursor, self._payer, self._cap_usd, charges)
+
     def _without_room(self, usd: float, *, in_batch: bool = False) -> Limit | None:
         return next((limit for limit in self._limits if not limit.has_room(usd, in_batch=in_batch)), None)
 
@@ -172,14 +176,19 @@ class Budget:
 
 
 def record_charges(cursor: Cursor, payer: Payer, cap_usd: float | None, charges: Sequence[Charge]) -> None:
+    increase(cursor, "runs", "id", payer.run_id, _enter_charges(cursor, payer, cap_usd, charges))
+
+
+def _enter_charges(cursor: Cursor, payer: Payer, cap_usd: float | None, charges: Sequence[Charge]) -> dict[str, Any]:
     if not charges:
-        return
-    ledger.add(cursor, payer, charges)
+        return {}
+    added = ledger.add(cursor, payer, charges)
     if cap_usd is not None:
         spent = ledger.spent_by_project(cursor, payer.project, ledger.this_month())
         for share, event in ((_WARNING_SHARE, Event.BUDGET_WARNING), (1, Event.BUDGET_REACHED)):
             if spent + _ROUNDING >= share * cap_usd:
                 _announce_once(cursor, payer.project, cap_usd, event, spent)
+    return added
 
 
 def _announce_once(cursor: Cursor, project: str, cap_usd: float, event: Event, spent: float) -> None:

@@ -156,8 +156,7 @@ class Collector:
 
     def _settle(self, batch: BatchRow, calls: Sequence[Submitted], charges: Sequence[Charge]) -> None:
         self._budget.settle_batch(sum(call.usd for call in calls), charges)
-        for charge in charges:
-            self._meter(batch).charged(charge)
+        self._meter(batch).charged(charges)
 
     def _meter(self, batch: BatchRow) -> RunMeter:
         return RunMeter(self._resources.meters, batch.project, batch.model)

@@ -147,7 +147,7 @@ class Server:
     async def _send(self, request: Request) -> Reply | None:
         """None if it is refused. Raises Halt if the server cannot be asked, since the doubt then stands."""
         try:
-            return await retrying(self._target.provider.config, trial=False)(self._probes.send, request)
+            return await retrying(lambda: self._probes.send(request), self._target.provider.config, trial=False)
         except CallFailed as failed:
             if isinstance(failed.__cause__, Halt):
                 raise failed.__cause__ from None
