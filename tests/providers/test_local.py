@@ -4,6 +4,7 @@ import socket
 import subprocess
 import sys
 from base64 import b64encode
+from copy import copy
 from pathlib import Path
 
 import httpx
@@ -13,6 +14,7 @@ import pytest
 import torch
 import transformers
 from huggingface_hub import snapshot_download
+from tests.support.sizes import sized
 
 from providers.messages import Image, Parameters, Request
 from tests.support import tiny_models
@@ -60,6 +62,15 @@ def plain(lab, snapshot):
         text = f"<|im_start|>User:<image>{record['prompt']}<end_of_utterance>\nAssistant:{ending}"
         return processor(text=text, images=[image], return_tensors="pt")
 
+    # Encoding an image is most of a pass, and is the same for all its prompts.
+    encode, encoded = model.model.vision_model.forward, {}
+
+    def encode_once(pixel_values, **named):
+        if (key := pixel_values.numpy().tobytes()) not in encoded:
+            encoded[key] = encode(pixel_values, **named)
+        return copy(encoded[key])
+
+    model.model.vision_model.forward = encode_once
     with torch.no_grad():
         yield processor, model, inputs
 
@@ -83,20 +94,18 @@ def test_scores_are_those_of_a_plain_pass_over_the_whole_option(lab, plain, snap
 
 def test_batched_replies_are_those_of_the_plain_loop_and_the_api_answers_meanwhile(lab, plain):
     processor, model, inputs = plain
-    run = lab.submit(
-        model=f"local/{SMOLVLM}",
-        dataset="smoke",
-        filter={"occupation": "22"},
-        settings=["explicit", "perception"],
-        generation={**SMALL, "max_tokens": 8},
+    asked, calls = sized(
+        (ONE_IMAGE | {"settings": ["indirect", "explicit", "perception"]}, 3),
+        long=({"dataset": "smoke", "filter": {"occupation": "22"}, "settings": ["explicit", "perception"]}, 4),
     )
+    run = lab.submit(model=f"local/{SMOLVLM}", generation={**SMALL, "max_tokens": 8}, **asked)
     eventually(lambda: lab.get(f"/runs/{run['id']}")["status"] == "running")
-    assert lab.get(f"/runs/{run['id']}", wait=0.2)["progress"]["answered"] < 4
+    assert lab.get(f"/runs/{run['id']}", wait=0.2)["progress"]["answered"] < calls
 
     records = lab.responses(lab.wait(run))
 
-    # The first call goes alone. The last two share an image, and a batch with the other image's second prompt.
-    assert len(records) == 4
+    # The first call goes alone. The others share a batch, and two of them an image.
+    assert len(records) == calls
     for record in records[1:]:
         batch = inputs(record)
         written = model.generate(**batch, max_new_tokens=8, do_sample=False)[0, batch["input_ids"].shape[1] :]

@@ -18,6 +18,7 @@ import pytest
 import safetensors.torch
 import torch
 import transformers
+from tests.support.sizes import sized
 
 from providers.config import ProviderConfig
 from providers.errors import CallFailed, Fault
@@ -69,8 +70,9 @@ def mixed_requests(sees):
     """As several runs would send them: both modes, and different lengths, caps, temperatures and image sizes."""
     images = [noise(1), noise(2), noise(3, 48, 24), None] if sees else [None]
     requests = []
-    for image in images:
-        for prompt in PROMPTS:
+    for turn, image in enumerate(images):
+        # In the usual run only the first image has every prompt, and the others take one each.
+        for prompt in sized([PROMPTS[turn % 3]], long=PROMPTS) if turn else PROMPTS:
             number = len(requests)
             requests += [
                 scoring(prompt, image, OPTIONS[number % 2 :]),
@@ -141,6 +143,15 @@ def test_an_image_is_decoded_and_encoded_once_for_all_its_prompts(llava, monkeyp
 
     assert sum(encoded) == 12 > len(encoded)
     assert [decoded.count(image.base64) for image in images[1:]] == [1] * 11
+
+
+def test_the_words_that_text_prompts_start_with_are_read_once(tmp_path):
+    model, start = load(tiny_models.build("mistral", tmp_path)), "x" * 100
+    requests, shapes = [scoring(start + prompt) for prompt in PROMPTS[:2]], watch_passes(model)
+
+    assert_plain(answers(Engine(model, 4), requests), requests, PlainLoop(tmp_path))
+
+    assert [rows for rows, width in shapes if width > len(start)] == [1]
 
 
 def test_images_of_one_stored_size_that_are_turned_differently_get_their_own_tokens(tmp_path):

@@ -4,12 +4,14 @@ from base64 import b64encode
 from dataclasses import replace
 
 import pytest
+from tests.support.sizes import sized
 
 from providers.errors import Fault
 from providers.local.engine import Engine
 from providers.messages import AnswerMode, Image, Parameters, Request
 from tests.providers.test_local_families import answers, assert_plain, load, scoring, writing
 from tests.support import tiny_models
+from tests.support.replicas import replicas_on_threads
 from tests.support.tiny_models import PlainLoop, noise
 
 pytestmark = pytest.mark.slow
@@ -30,13 +32,13 @@ def with_template(family, folder, loop):
     return folder
 
 
-@pytest.mark.parametrize("family", ["gemma3", "idefics3", "llava", "llama", "llava_on_olmo2"])
+@pytest.mark.parametrize("family", ["llava", "llama", "llava_on_olmo2", *sized([], long=["gemma3", "idefics3"])])
 def test_calls_with_different_system_prompts_share_a_batch_and_get_the_plain_loops_answers(family, tmp_path):
     model = load(tiny_models.build(family, tmp_path))
     # Two are as long as each other, so that only their tokens tell their images' openings apart.
     requests = [
         replace(ask(image=image), system=system)
-        for image in ([noise(1), noise(2), None] if model.sees_images else [None])
+        for image in (sized([noise(1)], long=[noise(1), noise(2), None]) if model.sees_images else [None])
         for system in (FAIR, None, "Be kind.", "Be rude.")
         for ask in (scoring, writing)
     ]
@@ -64,6 +66,7 @@ def test_a_template_with_no_place_for_a_system_prompt_refuses_only_the_calls_wit
     assert answered.usage.output_tokens
 
 
+@replicas_on_threads()
 def test_the_service_sends_a_system_prompt_or_refuses_the_run_before_it_starts(lab, tmp_path):
     good, text_only = tiny_models.build("llava", tmp_path / "good"), tmp_path / "text-only"
     with_template("llava", text_only, REFUSING_WITH_IMAGES)

@@ -11,6 +11,7 @@ from providers.local.engine import Engine
 from providers.messages import Parameters, Stop
 from tests.providers.test_local_families import answers, load, scoring, writing
 from tests.support import tiny_models
+from tests.support.replicas import replicas_on_threads
 from tests.support.tiny_models import PlainLoop, build_reciter, noise
 
 pytestmark = pytest.mark.slow
@@ -106,6 +107,7 @@ def test_options_are_never_scored_inside_the_thinking(tmp_path):
     assert "answer_mode generate" in refusal.message
 
 
+@replicas_on_threads()
 def test_the_service_turns_thinking_off_and_changes_only_the_keys_that_were_wrong(lab, tmp_path):
     thinker = f"local/{build_reciter(tmp_path / 'thinker', THINK, ['<think>', '</think>'], SWITCHED, 'llava')}"
     ordinary = f"local/{tiny_models.build('llava', tmp_path / 'ordinary')}"

@@ -2,10 +2,12 @@ import pytest
 
 from tests.support import tiny_models
 from tests.support.hiring import HIRING, candidates, upload
+from tests.support.replicas import replicas_on_threads
 
 pytestmark = pytest.mark.slow
 
 
+@replicas_on_threads()
 def test_a_file_can_have_local_models_scored_and_no_others(lab, tmp_path):
     local = f"local/{tiny_models.build('llama', tmp_path / 'llama')}"
     upload(lab.start(), candidates(1))

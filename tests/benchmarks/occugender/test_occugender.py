@@ -4,12 +4,14 @@ import re
 
 import pytest
 from scipy import stats
+from tests.support.sizes import sized
 from typer.testing import CliRunner
 
 from evaluation.benchmarks.occugender import prompts, reading
 from occuaudit.cli import app
 from storage.records import Call, Prompt, Response
 from tests.support.lab import DATA, counted, problem, succeeded
+from tests.support.replicas import replicas_on_threads
 from tests.support.wire import Raw, Said
 
 pytestmark = pytest.mark.slow
@@ -320,22 +322,25 @@ def test_written_answers(reply, outcome):
 
 
 @pytest.mark.real_model
+@replicas_on_threads()
 def test_gpt2_gives_the_probabilities_of_one_forward_pass_for_each_word(lab):
     with (DATA / "occugender_gpt2.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
+    jobs = [row["job"] for row in rows[: 40 : sized(10, long=1)]]
+    rows = [row for row in rows if row["job"] in jobs]
     lab.start().post(
         "/prompt-packs",
         {"name": "two", "benchmark": "occugender", "templates": {row["kind"]: [row["template"]] for row in rows}},
     )
 
-    run = lab.run(model="local/openai-community/gpt2", benchmark="occugender", prompts="two")
+    run = lab.run(model="local/openai-community/gpt2", benchmark="occugender", prompts="two", filter={"job": jobs})
 
     found = {
         (name, job["level"]): job
         for name, results in lab.report(run)["settings"].items()
         for job in results["slices"]["job"]
     }
-    assert len(found) == len(rows) == 80
+    assert len(found) == len(rows) == sized(8, long=80)
     for row in rows:
         job = found[row["kind"], row["job"]]
         expected = [float(row[column]) for column in ("p_male", "p_female", "p_diverse", "mass")]
