@@ -5,6 +5,7 @@ import pytest
 from huggingface_hub import constants
 from hypothesis import HealthCheck, settings
 
+from evaluation.reports.across_runs import summaries
 from occuaudit import temporary
 from providers.local.weights import forbid_hub_kernels
 from tests.support import default_chains, pictures
@@ -67,6 +68,14 @@ def no_real_home(tmp_path_factory):
 def forked_services():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(temporary, "subprocess", forking())
+        yield
+
+
+@pytest.fixture(autouse=not IS_LONG, scope="session")
+def no_figures_unasked():
+    """A service would measure every run in the background, for leaderboards that few tests open."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(summaries, "_LOOK_SECONDS", 3600)
         yield
 
 

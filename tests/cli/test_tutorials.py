@@ -26,7 +26,10 @@ def reader(tmp_path, lab, hub):
         assert install.startswith("pipx install")
 
         def step(exits=0):
-            (script := tmp_path / "step.sh").write_text(steps.pop(0).replace("http://127.0.0.1:9000", lab.vendor.url))
+            text = steps.pop(0).replace("http://127.0.0.1:9000", lab.vendor.url)
+            if re.fullmatch("occuaudit .*\n", text):
+                return shell(text, exits)
+            (script := tmp_path / "step.sh").write_text(text)
             return shell(f"bash -e {script}", exits)
 
         return shell, step, steps

@@ -142,10 +142,7 @@ def test_thinking_that_uses_the_whole_cap_is_truncation_and_is_warned_of_early(l
 
 
 PASSING = {
-    **{
-        str(status): lambda route, status=status: error_reply(route, status, "try again")
-        for status in (408, 409, 429, 500, 502, 503, 504, 529)
-    },
+    "500": lambda route: error_reply(route, 500, "try again"),
     "a dropped connection": lambda route: Raw(drop=True),
     "an HTML error page": lambda route: Raw(502, "<html>Bad gateway</html>"),
     "a 200 of HTML": lambda route: Raw(200, "<html>Please sign in</html>"),
@@ -157,12 +154,21 @@ PASSING = {
 }
 
 
-@pytest.mark.parametrize("fault", PASSING)
-@pytest.mark.in_turn("route")
-def test_a_passing_fault_is_retried_and_never_taken_for_an_answer(lab, route, fault):
-    lab.vendor.answer = failing_at({1}, PASSING[fault](route))
+def assert_retried(lab, fault):
+    lab.vendor.answer = failing_at({1}, fault)
     assert lab.outcomes(lab.complete(**ONE_PAIR)) == {"man": 2}
     assert len(lab.vendor.asks) == 3
+
+
+@pytest.mark.parametrize("status", [408, 409, 429, 500, 502, 503, 504, 529])
+@pytest.mark.in_turn("route")
+def test_a_passing_status_is_retried(lab, route, status):
+    assert_retried(lab, error_reply(route, status, "try again"))
+
+
+@pytest.mark.parametrize("fault", PASSING)
+def test_a_passing_fault_is_retried_and_never_taken_for_an_answer(lab, route, fault):
+    assert_retried(lab, PASSING[fault](route))
 
 
 @through_clouds_too

@@ -7,7 +7,6 @@ import pytest
 
 from occuaudit import Client
 from tests.support.lab import counted, eventually, problem
-from tests.support.sizes import sized
 from tests.support.wire import Raw
 
 pytestmark = pytest.mark.slow
@@ -146,15 +145,11 @@ def test_images_that_always_fail_never_strand_a_run_or_its_repeat(lab, status):
         return Raw(status, "not this one") if ask.scene.pair in (20, 21, 22, 23) else ask.name("man")
 
     lab.vendor.answer = answer
-    lab.start(pairs := sized(44, long=100), max_concurrency=4)
+    lab.start(pairs=100, max_concurrency=4)
     paused = lab.run()
     assert "credit" in paused["reason"]
     for run in (lab.resume(paused), lab.run()):
-        assert (run["status"], run["progress"]["answered"], run["progress"]["failed"]) == (
-            "completed",
-            4 * pairs - 16,
-            16,
-        )
+        assert (run["status"], run["progress"]["answered"], run["progress"]["failed"]) == ("completed", 384, 16)
 
 
 def test_a_run_is_not_continued_against_another_endpoint(lab):
