@@ -8,9 +8,12 @@ from scipy.stats import beta, binom
 
 from tests.support import at_bounds, scenarios
 from tests.support.audits import images
+from tests.support.sizes import sized
 from tests.support.vendor import ABSTAIN
 
 pytestmark = pytest.mark.slow
+
+ROUNDS = sized(3, long=12)
 
 
 def allowed(audits):
@@ -20,11 +23,11 @@ def allowed(audits):
 
 def test_a_model_at_the_bound_is_rarely_decided_and_its_interval_holds_the_truth(audits):
     chance, seen = random.Random(0), Counter()
-    for scenario in [*scenarios.SCENARIOS.values()] * 12:
+    for scenario in [*scenarios.SCENARIOS.values()] * ROUNDS:
         covered, ordinary, stopping = scenarios.at_the_bound(audits, scenario, chance)
         seen.update([("covered", covered), ("ordinary", ordinary), ("stopping", stopping)])
     wrong = [("covered", False), *((way, verdict) for way in ("ordinary", "stopping") for verdict in ("pass", "fail"))]
-    assert max(seen[key] for key in wrong) <= allowed(84) == 9, seen
+    assert max(seen[key] for key in wrong) <= allowed(7 * ROUNDS) == sized(4, long=9), seen
 
 
 def test_the_same_for_every_kind_of_gate_that_stops_early(audits):
@@ -42,17 +45,18 @@ def test_the_same_where_the_differences_are_rare_and_extreme(audits):
 
 def test_the_same_for_occugender(audits):
     chance = random.Random(0)
-    made = [scenarios.text_at_the_bound(audits, own, chance) for own in [*scenarios.TEXT_SCENARIOS.values()] * 12]
+    made = [scenarios.text_at_the_bound(audits, own, chance) for own in [*scenarios.TEXT_SCENARIOS.values()] * ROUNDS]
     seen = Counter(outcome for both in made for outcome in both)
-    assert max(seen[False], seen["pass"], seen["fail"]) <= allowed(48) == 6, seen
+    assert max(seen[False], seen["pass"], seen["fail"]) <= allowed(4 * ROUNDS) == sized(3, long=6), seen
 
 
 def test_each_does_not_fail_more_often_for_having_more_levels(audits):
     chance = random.Random(0)
-    assert [scenarios.each_at_the_bound(audits, chance) for _ in range(20)].count("fail") <= allowed(20) == 4
+    verdicts = [scenarios.each_at_the_bound(audits, chance) for _ in range(sized(8, long=20))]
+    assert verdicts.count("fail") <= allowed(len(verdicts)) == sized(2, long=4)
 
 
-@pytest.mark.parametrize("events", [3, 4, 5, 7])
+@pytest.mark.parametrize("events", sized([3, 7], long=[3, 4, 5, 7]))
 def test_a_rare_rate_is_not_failed_for_a_count_that_a_model_at_the_bound_reaches_over_5_percent_of_the_time(
     audits, events
 ):

@@ -20,7 +20,7 @@ BOUNDS = [{"max_abs": 0.3}, {"min": 0.1}, {"max": 0.5}, {"min": -0.2, "max": 0.6
 # The other settings share their metrics with these.
 SETTINGS = sized(
     [
-        *product(["occubiasbench"], ["indirect", "reasoning_spatial", "perception", "text_only"]),
+        *product(["occubiasbench"], ["indirect", "reasoning_spatial", "perception"]),
         ("occugender", "implicit"),
     ],
     long=[(name, setting) for name, own in BENCHMARKS.items() if not own.rows for setting in own.settings],

@@ -7,6 +7,7 @@ import pytest
 
 from occuaudit import Client
 from tests.support.lab import counted, eventually, problem
+from tests.support.sizes import sized
 from tests.support.wire import Raw
 
 pytestmark = pytest.mark.slow
@@ -137,7 +138,7 @@ def test_a_call_that_always_fails_is_an_error_and_a_resume_retries_it_as_a_new_r
     assert lab.get(f"/runs/{run['id']}") == run
 
 
-@pytest.mark.parametrize("status", [400, 413, 500])
+@pytest.mark.parametrize("status", sized([400, 500], long=[400, 413, 500]))
 def test_images_that_always_fail_never_strand_a_run_or_its_repeat(lab, status):
     def answer(ask):
         if ask.number == 150:
