@@ -34,6 +34,8 @@ _ids = itertools.count(time.time_ns())
 _recent: dict[int, str] = {}
 
 Piece = dict[str, Any]
+# A column that SQL looks into has a function that makes its outline.
+Outliner = Callable[[Any], dict[str, Any]] | None
 
 
 def label_digest(name: str, value: str) -> str:
@@ -71,8 +73,8 @@ def told_apart(fact: str) -> str:
     return f"if(length({fact}) > {_LONGEST_FACT}, md5({fact}), {fact})"
 
 
-# By table, the columns whose values may be long. One that SQL looks into has a function that makes its outline.
-COLUMNS: dict[str, dict[str, Callable[[Any], dict[str, Any]] | None]] = {
+# The upgrade to format 7 moves these, so they never change. A later format adds its own to `COLUMNS`.
+_COLUMNS_OF_FORMAT_7: Mapping[str, Mapping[str, Outliner]] = {
     "runs": {"request": _of_request, "manifest": _of_manifest, "gates": None, "drift": None},
     "audits": {"members": _of_members},
     "schedules": {"definition": lambda definition: {"name": definition.get("name")}},
@@ -83,6 +85,8 @@ COLUMNS: dict[str, dict[str, Callable[[Any], dict[str, Any]] | None]] = {
     "prompts": {"text": None},
     "items": {"facts": outline_of_facts},
 }
+# By table, these are the columns whose values may be long.
+COLUMNS = {**_COLUMNS_OF_FORMAT_7}
 
 
 def is_reference(column: str) -> str:
@@ -116,7 +120,7 @@ def whole(relation: str, key: str, column: str) -> str:
     return f"(SELECT {key}, string_agg(part, '' ORDER BY start) AS {column} FROM {parts} GROUP BY {key})"
 
 
-def reference_to(table: str, column: str, text: str, pieces: list[Piece]) -> str | None:
+def reference_to(text: str, outline_of: Outliner, pieces: list[Piece]) -> str | None:
     """None for a text that can stay in its row. Otherwise its pieces are added to those that the caller must save."""
     text = storable(text)
     if (size := len(text.encode())) <= LONGEST_IN_A_ROW and not text.startswith(_START):
@@ -124,7 +128,7 @@ def reference_to(table: str, column: str, text: str, pieces: list[Piece]) -> str
     number = next(_ids)
     pieces += ({"id": number, "start": found.start(), "piece": found[0]} for found in _PIECE.finditer(text))
     try:
-        outline = outline_of(json.loads(text)) if (outline_of := COLUMNS[table][column]) else {}
+        outline = outline_of(json.loads(text)) if outline_of else {}
     except (AttributeError, TypeError):
         outline = {}  # a value of the wrong shape must not stop an upgrade
     outline.pop("$long", None)
@@ -164,7 +168,7 @@ def load(cursor: Cursor, sizes: Mapping[int, int]) -> dict[int, str]:
 
 def move_out_of_rows(cursor: Cursor) -> None:
     """For a database whose rows have them whole. Only one column's long values are ever read at a time."""
-    for table, columns in COLUMNS.items():
+    for table, columns in _COLUMNS_OF_FORMAT_7.items():
         long = {column: _long_rows(cursor, table, column) for column in columns}
         if not any(long.values()):
             continue
@@ -203,6 +207,6 @@ def _moved(
         query = f"SELECT rowid, {column} FROM {table} WHERE rowid BETWEEN ? AND ? AND {_must_move(column)}"
         texts = dict(cursor.execute(query, [some[0][0], some[-1][0]]).fetchall())
         pieces: list[Piece] = []
-        references = [reference_to(table, column, text, pieces) for text in texts.values()]
+        references = [reference_to(text, _COLUMNS_OF_FORMAT_7[table][column], pieces) for text in texts.values()]
         save(cursor, pieces)
         yield list(texts), references

@@ -88,10 +88,10 @@ def _to_store(cursor: Cursor, table: str, given: Mapping[str, Any], pieces: list
     checks.get().before_writing(table, given)
     row, types = dict(given), column_types(cursor, table)
     row.pop("unreadable", None)
-    for column in COLUMNS[table]:
+    for column, outline_of in COLUMNS[table].items():
         if (value := row.get(column)) is not None:
             is_json = types[column] == "JSON"
-            if reference := long_values.reference_to(table, column, to_json(value) if is_json else value, pieces):
+            if reference := long_values.reference_to(to_json(value) if is_json else value, outline_of, pieces):
                 row[column] = json.loads(reference) if is_json else reference
     return row
 

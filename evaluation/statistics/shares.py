@@ -26,7 +26,7 @@ def z_scores(kinds: Array, cases: Array, sides: Array, clusters: Array, shape: t
     a, whole = a.reshape(shape).astype(float), sums["m"] + sums["n"]
     pooled = a.sum(axis=0) / whole
     plain = _ratio(a - pooled * sums["m"], numpy.sqrt(pooled * (1 - pooled) * sums["m"] * sums["n"] / whole))
-    tested = numpy.flatnonzero((plain >= least).any(axis=0)[kinds] & (side >= 0))
+    tested = numpy.flatnonzero((plain.max(axis=0) >= least)[kinds] & (side >= 0))
     kinds, cases = kinds[tested], cases[tested]
 
     # Only a cluster in which a side has a case of the kind gets an entry, and those of one cell are neighbours.

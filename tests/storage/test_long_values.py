@@ -4,13 +4,14 @@ import json
 import random
 import zipfile
 from contextlib import closing
+from datetime import UTC, datetime
 
 import duckdb
 import pytest
 
-from storage import long_values, plans, runs
+from storage import long_values, observations, plans, results, runs
 from storage.database import FILE_NAME, Database
-from storage.records import Call, Item, Prompt
+from storage.records import Call, Item, Prompt, Reading, Result, RunRow
 from storage.rows import scalar
 from tests.support.hiring import HIRING, candidates, hiring, upload
 from tests.support.lab import DATA, eventually, problem, succeeded
@@ -118,3 +119,14 @@ def test_an_upgrade_moves_long_values_out_of_the_rows_which_then_fit_in_a_fracti
             (run.number, run.request, run.manifest) for run in database.transact(runs.newest, "default", limit=999)
         ]
     assert after == [(number, json.loads(request), json.loads(manifest)) for number, request, manifest in before]
+
+
+def test_a_long_fact_is_one_level_whether_or_not_its_item_stays_in_the_row():
+    names = ["é" * 65, {"of": ["é"] * 30}, "é" * 66]
+    facts = [{"name": name, "cv": cv} for name in names for cv in ("short", "long " * 1000)]
+    calls = [Call(at, "s", Item(str(at), "c", {}, own), Prompt(""), {}) for at, own in enumerate(facts)]
+    with closing(Database(None)) as database:
+        run = database.transact(runs.create, RunRow("id", "default", "audit", "running", {}, {}, datetime.now(UTC)), calls)
+        database.transact(results.record, run.number, [Result(call.position, Reading("error")) for call in calls])
+        counts, _ = database.transact(observations.counted, run.number, {}, ["@name"])
+    assert counts == [2, 2, 2]

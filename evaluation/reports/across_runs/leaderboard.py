@@ -18,7 +18,7 @@ from evaluation.reports.across_runs.ranking import (
     ranked,
     standings_of,
 )
-from evaluation.reports.across_runs.summaries import Summaries, parsed
+from evaluation.reports.across_runs.summaries import StoredSummary, Summaries
 from evaluation.reports.cache import ReportCache
 from providers.messages import AnswerMode
 from storage import runs
@@ -59,19 +59,19 @@ class Leaderboards:
         if benchmark.rows and setting in benchmark.settings and not benchmark.analysis.leans(setting):
             return []  # its gaps are known only from a run
         metric = _checked_metric(benchmark, setting, metric)
-        by_protocol: dict[str, list[SummaryRow]] = {}
-        for row in await self._summaries.of_latest(project, benchmark.name, setting):
-            by_protocol.setdefault(row.protocol, []).append(row)
+        by_protocol: dict[str, list[StoredSummary]] = {}
+        for summary in await self._summaries.of_latest(project, benchmark.name, setting):
+            by_protocol.setdefault(summary.row.protocol, []).append(summary)
         boards = [await self._board(project, own, metric) for own in by_protocol.values()]
         return sorted(filter(None, boards), key=lambda board: -len(board.standings))
 
-    async def _board(self, project: str, newest_first: Sequence[SummaryRow], metric: str) -> Board | None:
-        first = newest_first[0]
+    async def _board(self, project: str, newest_first: Sequence[StoredSummary], metric: str) -> Board | None:
+        first, figures = newest_first[0]
         newest = await self._database.read(runs.numbered, first.run)
         # Another version of a benchmark's file may have made these runs.
-        if newest is None or metric not in parsed(first).leans:
+        if newest is None or metric not in figures.leans:
             return None
-        standings = await asyncio.to_thread(lambda: standings_of(list(map(parsed, newest_first)), metric))
+        standings = await asyncio.to_thread(standings_of, [own.figures for own in newest_first], metric)
         differences: list[Difference] = []
         if (entrants := entrants_of(standings))[1:]:
             differences = await self._differences.shared(

@@ -2,10 +2,11 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import astuple, replace
 from datetime import datetime
+from typing import NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
@@ -31,6 +32,8 @@ _MADE_BY = f"{SERVICE_VERSION}/{METHOD_VERSION}"
 _LOOK_SECONDS = 10
 _YIELD_SECONDS = 0.2
 _AT_ONCE = 250
+# Storing a small run's figures alone would take half as long as computing them.
+_MEASURED_AT_ONCE = 10
 
 
 class Summary(BaseModel):
@@ -69,8 +72,9 @@ def summary_of(cursor: Cursor, run: RunRow, setting: str, method: int = METHOD_V
     )
 
 
-def parsed(row: SummaryRow) -> Summary:
-    return Summary.model_validate_json(row.content)
+class StoredSummary(NamedTuple):
+    row: SummaryRow
+    figures: Summary
 
 
 class Summaries:
@@ -80,21 +84,21 @@ class Summaries:
         self._known_readable: set[int] = set()
         self._callers_waiting = 0
 
-    async def of(self, numbers: Sequence[int], setting: str | None = None) -> dict[int, list[SummaryRow]]:
-        """In the runs' order, with those of one setting or of all. No other figures are computed."""
-        found = await self._database.read(summaries.of_runs, numbers, _MADE_BY)
+    async def of(self, numbers: Sequence[int], setting: str | None = None) -> dict[int, list[StoredSummary]]:
+        """Gives those of one setting or of all, in the runs' order. No other figures are computed."""
+        stored = await self._database.read(summaries.of_runs, numbers, _MADE_BY)
+        found = await asyncio.to_thread(_with_figures, stored, setting)
         self._callers_waiting += 1
         try:
-            for number in numbers:
-                if not (rows := found.get(number, [])) or not all(map(_has_figures, _of_setting(rows, setting))):
-                    found[number] = await self._database.analyse(_measured, number, rows, setting)
-                    await self._keep({number: found[number]})
+            for some in _in_portions([number for number in numbers if number not in found], _MEASURED_AT_ONCE):
+                await self._keep(made := await self._database.analyse(_measured, some, stored, setting))
+                found |= _with_figures(made, setting)
         finally:
             self._callers_waiting -= 1
-        return {number: _of_setting(found[number], setting) for number in numbers}
+        return {number: found.get(number, []) for number in numbers}
 
-    async def of_latest(self, project: str, benchmark: str, setting: str) -> list[SummaryRow]:
-        """Of each subject's latest run under each protocol, the newest first."""
+    async def of_latest(self, project: str, benchmark: str, setting: str) -> list[StoredSummary]:
+        """Gives that of each subject's latest run under each protocol, the newest first."""
         unreadable: set[int] = set()
         while True:
             numbers = await self._database.analyse(runs.whole_history, project, benchmark, unreadable)
@@ -152,19 +156,22 @@ class Summaries:
             await self._database.write(summaries.add, by_run)
 
 
-def _has_figures(row: SummaryRow) -> bool:
-    """One that is damaged is made again, like one that was never made."""
-    with suppress(ValidationError):
-        return bool(row.content and parsed(row))
-    return False
+def _with_figures(by_run: Mapping[int, Sequence[SummaryRow]], setting: str | None) -> dict[int, list[StoredSummary]]:
+    """Leaves out the runs that lack some. Figures that are damaged are made again, like those that were never made."""
+    found = {}
+    for number, rows in by_run.items():
+        with suppress(ValidationError):
+            own = _of_setting(rows, setting)
+            found[number] = [StoredSummary(row, Summary.model_validate_json(row.content)) for row in own]
+    return found
 
 
 def _of_setting(rows: Sequence[SummaryRow], setting: str | None) -> list[SummaryRow]:
     return [row for row in rows if setting in (None, row.setting)]
 
 
-def _in_portions(numbers: Sequence[int]) -> Iterator[Sequence[int]]:
-    return (numbers[start : start + _AT_ONCE] for start in range(0, len(numbers), _AT_ONCE))
+def _in_portions(numbers: Sequence[int], size: int = _AT_ONCE) -> Iterator[Sequence[int]]:
+    return (numbers[start : start + size] for start in range(0, len(numbers), size))
 
 
 def _unmeasured_by_run(cursor: Cursor, numbers: Sequence[int]) -> dict[int, list[SummaryRow]]:
@@ -179,13 +186,17 @@ def _unmeasured(run: RunRow) -> list[SummaryRow]:
     ]
 
 
-def _measured(cursor: Cursor, number: int, stored: Sequence[SummaryRow], setting: str | None) -> list[SummaryRow]:
-    """All the run's rows, now with the figures of this setting, or of every one."""
-    if (run := runs.numbered(cursor, number)) is None:
-        return []
-    return [
-        replace(row, content=summary_of(cursor, run, row.setting).model_dump_json())
-        if setting in (None, row.setting) and not _has_figures(row)
-        else row
-        for row in stored or _unmeasured(run)
-    ]
+def _measured(
+    cursor: Cursor, numbers: Sequence[int], stored: Mapping[int, Sequence[SummaryRow]], setting: str | None
+) -> dict[int, list[SummaryRow]]:
+    """Gives all the rows of each run that can be read, now with the figures of this setting, or of every one."""
+
+    def with_figures(run: RunRow, row: SummaryRow) -> SummaryRow:
+        if _with_figures({run.number: [row]}, setting):
+            return row
+        return replace(row, content=summary_of(cursor, run, row.setting).model_dump_json())
+
+    return {
+        run.number: [with_figures(run, row) for row in stored.get(run.number) or _unmeasured(run)]
+        for run in runs.with_numbers(cursor, numbers)
+    }

@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field
 from evaluation.core.estimate import Estimate
 from evaluation.core.run import stored_request
 from evaluation.reports.across_runs.comparisons import served_model_changed
-from evaluation.reports.across_runs.summaries import parsed
-from storage.records import RunRow, SummaryRow
+from evaluation.reports.across_runs.summaries import StoredSummary
+from storage.records import RunRow
 
 
 class TrendPoint(BaseModel):
@@ -34,13 +34,12 @@ class TrendPoint(BaseModel):
 
 
 def trend(
-    oldest_first: Sequence[tuple[RunRow, Sequence[SummaryRow]]], ancestors: Mapping[str, RunRow]
+    oldest_first: Sequence[tuple[RunRow, Sequence[StoredSummary]]], ancestors: Mapping[str, RunRow]
 ) -> list[TrendPoint]:
     points: list[TrendPoint] = []
-    for run, rows in oldest_first:
-        previous, protocols = points[-1] if points else None, {row.setting: row.protocol for row in rows}
-        summaries = {row.setting: parsed(row) for row in rows}
-        own = summaries[rows[0].setting]
+    for run, stored in oldest_first:
+        previous, protocols = points[-1] if points else None, {row.setting: row.protocol for row, _ in stored}
+        summaries, own = {row.setting: figures for row, figures in stored}, stored[0].figures
         # A rescore or a retry counts all that it inherits as cached, though the model was really asked at its time.
         asking = ancestors.get(run.ancestor) if run.ancestor else run
         points.append(
