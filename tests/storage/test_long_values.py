@@ -126,7 +126,9 @@ def test_a_long_fact_is_one_level_whether_or_not_its_item_stays_in_the_row():
     facts = [{"name": name, "cv": cv} for name in names for cv in ("short", "long " * 1000)]
     calls = [Call(at, "s", Item(str(at), "c", {}, own), Prompt(""), {}) for at, own in enumerate(facts)]
     with closing(Database(None)) as database:
-        run = database.transact(runs.create, RunRow("id", "default", "audit", "running", {}, {}, datetime.now(UTC)), calls)
+        run = database.transact(
+            runs.create, RunRow("id", "default", "audit", "running", {}, {}, datetime.now(UTC)), calls
+        )
         database.transact(results.record, run.number, [Result(call.position, Reading("error")) for call in calls])
         counts, _ = database.transact(observations.counted, run.number, {}, ["@name"])
     assert counts == [2, 2, 2]

@@ -57,7 +57,6 @@ class MatchedAnalysis(Analysis):
     def __init__(self, questions: Mapping[str, Question], settings: Mapping[str, Setting]) -> None:
         self._settings = settings
         self._metrics = {name: Metrics(question, settings[name]) for name, question in questions.items()}
-        self._definition = next(iter(questions.values())).definition
 
     def design(self, setting: str) -> Design:
         return self._metrics[setting].design
