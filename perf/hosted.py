@@ -2,7 +2,8 @@
 
     python -m perf.hosted --inspect-python /path/to/inspect-env/bin/python
 
-Writes 7.5 GB of images to a temporary folder, and takes about fifteen minutes.
+Writes 7.5 GB of images to a temporary folder, and takes about fifteen minutes. With `--calls 3000` it takes about five,
+and leaves out the rate limit.
 """
 
 import argparse
@@ -86,7 +87,7 @@ async def post_barely(url: str, images: Path) -> None:
             await asyncio.gather(*(post_some() for _ in range(IN_FLIGHT)))
 
 
-def measure(kind: str, url: str, images: Path, scratch: Path, inspect_python: str | None) -> None:
+def measure(kind: str, url: str, images: Path, scratch: Path, inspect_python: str | None, *, limited: bool) -> None:
     with service(scratch / kind, configuration(kind, url, images)) as (client, pid):
         run, seconds = timed_run(client, model="sim/vlm", dataset="full")
         rate, calls, _ = tally(url)
@@ -103,12 +104,12 @@ def measure(kind: str, url: str, images: Path, scratch: Path, inspect_python: st
         assert run.progress.cached == calls
         print(f"  cached re-run: {seconds:.2f} s")
 
-        timed_run(
-            client, model=f"sim/limit-{LIMIT}", dataset="full", sample={"pairs": 1500 if kind == "gemini" else 400}
-        )
-        limited_rate, accepted, refused = tally(url)
-        used = limited_rate * 60 / LIMIT
-        print(f"  under a limit of {LIMIT} a minute: {used:.1%} used; {refused} of {accepted + refused:,} got a 429")
+        if limited:
+            pairs = 1500 if kind == "gemini" else 400
+            timed_run(client, model=f"sim/limit-{LIMIT}", dataset="full", sample={"pairs": pairs})
+            paced, accepted, refused = tally(url)
+            used = paced * 60 / LIMIT
+            print(f"  limited to {LIMIT} a minute: {used:.1%} used; {refused} of {accepted + refused:,} got a 429")
     if inspect_python:
         peer = [
             inspect_python,
@@ -116,7 +117,7 @@ def measure(kind: str, url: str, images: Path, scratch: Path, inspect_python: st
             kind,
             url,
             str(images / "images"),
-            str(PEER_CALLS),
+            str(min(PEER_CALLS, calls // 5)),
         ]
         subprocess.run(peer, check=True)
         peer_rate, _, _ = tally(url)
@@ -127,15 +128,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--inspect-python", help="the Python of an environment that has inspect-ai and the three SDKs")
     parser.add_argument("--kind", action="append", choices=KINDS)
+    parser.add_argument("--calls", type=int, help="make so many calls, and not a full audit's")
     parser.add_argument("--images", type=Path, help="keep the images in this folder between runs")
     arguments = parser.parse_args()
     os.environ["SIMULATED_KEY"] = "simulated"
     with tempfile.TemporaryDirectory() as scratch, process("perf.vendor") as (url, _):
         images = (arguments.images or Path(scratch) / "dataset").resolve()
         if not images.exists():
-            write_images(images)
+            write_images(images, arguments.calls)
         for kind in arguments.kind or KINDS:
-            measure(kind, url, images, Path(scratch), arguments.inspect_python)
+            measure(kind, url, images, Path(scratch), arguments.inspect_python, limited=not arguments.calls)
 
 
 if __name__ == "__main__":
