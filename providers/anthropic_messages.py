@@ -18,9 +18,9 @@ from providers.hosted import (
     ambient_header_names,
     blocked_or_failed,
     broken,
-    encode,
     error_object,
     given,
+    in_parts,
     json_body,
     thinking_text,
     unfinished,
@@ -165,7 +165,7 @@ class AnthropicProvider(MessagesProvider):
 
     async def post(self, request: Request) -> httpx2.Response:
         body = self.body(request)
-        sent = encode(body | NOT_STREAMED, request.image)
+        sent = in_parts(body | NOT_STREAMED, request.image)
         return await self.client.post(
             f"{self.base_url}/v1/messages",
             cast_to=httpx2.Response,

@@ -18,9 +18,9 @@ from providers.hosted import (
     Json,
     blocked_or_failed,
     check_model_id,
-    encode,
     error_object,
     given,
+    in_parts,
     json_body,
     no_probabilities,
     thinking_text,
@@ -89,7 +89,7 @@ class GeminiProvider(HostedProvider):
     async def ask(self, request: Request) -> Reply:
         address = f"{self.base_url}/{self.api_version}/{self.path_of(request.model)}:generateContent"
         headers = {"Content-Type": "application/json", "X-Server-Timeout": str(math.ceil(self.config.timeout_seconds))}
-        content = encode(self.body(request), request.image)
+        content = in_parts(self.body(request), request.image)
         try:
             exchange = Exchange.of(await self.http.post(address, content=content, headers=headers | self.key_header()))
         except httpx2.HTTPError as error:

@@ -21,7 +21,7 @@ from providers.clouds.sign_in import SignInFailed
 from providers.config import ProviderConfig
 from providers.credentials import Credentials
 from providers.errors import CallFailed, Fault, Unsupported
-from providers.http import GuardedClient, ReplyTooLarge
+from providers.http import GuardedClient, Parts, ReplyTooLarge
 from providers.inline_thinking import answer_of
 from providers.message_parts import naming
 from providers.messages import AnswerMode, Image, Parameters, Reply, Request, Stop, Usage
@@ -247,15 +247,25 @@ def check_model_id(model: str, pattern: re.Pattern[str], family: str, example: s
 
 
 def encode(body: Json, image: Image | None) -> bytes:
+    return b"".join(_spliced(body, image))
+
+
+def in_parts(body: Json, image: Image | None) -> Parts | bytes:
+    """Gives the same bytes as `encode`, for a request that need not be signed."""
+    parts = _spliced(body, image)
+    return Parts(parts) if image else parts[0]
+
+
+def _spliced(body: Json, image: Image | None) -> list[bytes]:
     """Serialises a body that holds `image.identity` where the image's base64 belongs.
 
     Base64 needs no escaping, so it is spliced in: scanning 1.7 MB as JSON would be most of a call's CPU time.
     """
     text = json.dumps(body, separators=(",", ":")).encode()
     if image is None:
-        return text
+        return [text]
     before, _, after = text.partition(image.identity.encode())
-    return b"".join((before, image.base64, after))
+    return [before, image.base64, after]
 
 
 def data_url(image: Image) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
@@ -26,6 +26,18 @@ _is_download = ContextVar("is_download", default=False)
 class ReplyTooLarge(httpx2.ReadError):
     def __init__(self) -> None:
         super().__init__(f"The reply is larger than the limit of {MOST_REPLY_BYTES // 10**6} MB")
+
+
+class Parts:
+    """A request's body that is sent part by part, since joining an image into it would copy the image at each call."""
+
+    def __init__(self, parts: list[bytes]) -> None:
+        self._parts = parts
+        self.length = sum(map(len, parts))
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        for part in self._parts:
+            yield part
 
 
 class GuardedClient(httpx2.AsyncClient):
@@ -67,6 +79,13 @@ class GuardedClient(httpx2.AsyncClient):
             else:
                 message = re.sub(rf"(?<![\w.]){re.escape(secret)}(?!\w)", placeholder, message)
         return message
+
+    def build_request(self, *arguments: Any, **options: Any) -> httpx2.Request:
+        request = super().build_request(*arguments, **options)
+        if isinstance(content := options.get("content"), Parts):
+            del request.headers["Transfer-Encoding"]
+            request.headers["Content-Length"] = str(content.length)
+        return request
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         # Here they reach every SDK's every request, and replace what it has set under the same name.

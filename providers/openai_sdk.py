@@ -18,8 +18,8 @@ from providers.hosted import (
     Json,
     ambient_header_names,
     blocked_or_failed,
-    encode,
     error_object,
+    in_parts,
     no_probabilities,
 )
 from providers.inline_thinking import answer_of, first_token_of
@@ -86,7 +86,7 @@ class OpenAISdkProvider(HostedProvider):
         try:
             # Given the whole address, the SDK parses it once less.
             address = self.base_url + path
-            return Exchange.of(await self.client.post(address, cast_to=httpx2.Response, content=encode(body, image)))
+            return Exchange.of(await self.client.post(address, cast_to=httpx2.Response, content=in_parts(body, image)))
         except openai.APIStatusError as error:
             return Exchange.of(error.response)
         except (openai.APIConnectionError, httpx2.HTTPError) as error:

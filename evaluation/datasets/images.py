@@ -3,7 +3,6 @@
 import errno
 import io
 import threading
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from enum import StrEnum
@@ -14,6 +13,7 @@ import PIL.Image
 import PIL.ImageCms
 import pillow_heif
 import pybase64
+from zlib_ng import zlib_ng
 
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import NotFound, Unavailable
@@ -200,7 +200,7 @@ def _check_png_chunks(data: memoryview) -> None:
         end = start + 8 + int.from_bytes(data[start : start + 4])
         if end + 4 > len(data):
             break
-        if zlib.crc32(data[start + 4 : end]) != int.from_bytes(data[end : end + 4]):
+        if zlib_ng.crc32(data[start + 4 : end]) != int.from_bytes(data[end : end + 4]):
             raise ValueError("a checksum is wrong")
         if bytes(data[start + 4 : start + 8]) == b"IEND":
             return

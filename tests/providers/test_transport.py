@@ -175,6 +175,7 @@ def test_tls_goes_through_a_proxy_that_wants_a_password_and_only_to_the_named_ho
     if host == FAR:
         [(_, headers, body)] = requests
         assert (outcome.text, "proxy-authorization" in headers) == ("Answer: left", False)
+        assert "transfer-encoding" not in headers
         assert json.loads(body)["input"][0]["content"][0]["image_url"].endswith("," + "A" * 1_000_000)
     else:
         assert (outcome.maybe_billed, requests, "CERTIFICATE_VERIFY_FAILED" in outcome.message) == (False, [], True)
