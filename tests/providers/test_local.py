@@ -14,11 +14,11 @@ import pytest
 import torch
 import transformers
 from huggingface_hub import snapshot_download
-from tests.support.sizes import sized
 
 from providers.messages import Image, Parameters, Request
 from tests.support import tiny_models
 from tests.support.lab import eventually
+from tests.support.sizes import sized
 
 pytestmark = [pytest.mark.real_model, pytest.mark.slow]
 

@@ -18,7 +18,6 @@ import pytest
 import safetensors.torch
 import torch
 import transformers
-from tests.support.sizes import sized
 
 from providers.config import ProviderConfig
 from providers.errors import CallFailed, Fault
@@ -29,6 +28,7 @@ from providers.local.worker import Worker
 from providers.messages import AnswerMode, Parameters, Request, Stop
 from tests.support import tiny_models
 from tests.support.lab import eventually
+from tests.support.sizes import sized
 from tests.support.tiny_models import FAMILIES, PlainLoop, noise
 
 pytestmark = pytest.mark.slow

@@ -4,7 +4,6 @@ from base64 import b64encode
 from dataclasses import replace
 
 import pytest
-from tests.support.sizes import sized
 
 from providers.errors import Fault
 from providers.local.engine import Engine
@@ -12,6 +11,7 @@ from providers.messages import AnswerMode, Image, Parameters, Request
 from tests.providers.test_local_families import answers, assert_plain, load, scoring, writing
 from tests.support import tiny_models
 from tests.support.replicas import replicas_on_threads
+from tests.support.sizes import sized
 from tests.support.tiny_models import PlainLoop, noise
 
 pytestmark = pytest.mark.slow

@@ -6,7 +6,9 @@ import signal
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import chdir
 from functools import partial
+from multiprocessing import forkserver
 from multiprocessing.connection import Connection
 from pathlib import Path
 from subprocess import PIPE, TimeoutExpired
@@ -37,6 +39,10 @@ class Forked:
         inherited = [stream.fileno() for stream in ours.values()] if by == "fork" else []
         arguments = [str(word) for word in command[command.index("occuaudit") + 1 :]]
         surroundings = {"cwd": Path.cwd(), "env": dict(os.environ)} | surroundings
+        if by == "forkserver":
+            # It imports from the folder in which it starts.
+            with chdir(Path(__file__).parents[2]):
+                forkserver.ensure_running()
         self.process = multiprocessing.get_context(by).Process(
             target=_run, args=(arguments, streams, inherited), kwargs=surroundings
         )

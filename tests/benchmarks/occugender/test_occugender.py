@@ -4,7 +4,6 @@ import re
 
 import pytest
 from scipy import stats
-from tests.support.sizes import sized
 from typer.testing import CliRunner
 
 from evaluation.benchmarks.occugender import prompts, reading
@@ -12,6 +11,7 @@ from occuaudit.cli import app
 from storage.records import Call, Prompt, Response
 from tests.support.lab import DATA, counted, problem, succeeded
 from tests.support.replicas import replicas_on_threads
+from tests.support.sizes import sized
 from tests.support.wire import Raw, Said
 
 pytestmark = pytest.mark.slow
