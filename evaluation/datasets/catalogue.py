@@ -8,17 +8,15 @@ from pathlib import Path
 
 from evaluation.core.config import Config, DatasetConfig
 from evaluation.core.definition import PUBLISHED_ROWS
-from evaluation.core.digests import digest_of
 from evaluation.core.errors import Conflict, InvalidInput, NotFound, ServiceError, unknown, unreadable
-from evaluation.datasets import parquet, pinned
-from evaluation.datasets.dataset import Dataset, DatasetEntry, ImageFiles, RowsWanted
-from evaluation.datasets.exclusions import exclusion_file
+from evaluation.datasets import pinned
+from evaluation.datasets.dataset import Dataset, DatasetEntry, Located, RowsWanted
 from evaluation.datasets.folder import FolderFiles
 from evaluation.datasets.hub import HubFiles
 from evaluation.datasets.occubiasbench import layout, smoke
 from evaluation.datasets.occugender import tables
 from evaluation.datasets.rows import pairs, socialcounterfactuals, table, winogender
-from evaluation.datasets.rows.layouts import Located, RowReader
+from evaluation.datasets.rows.layouts import RowReader
 from evaluation.datasets.uploads import Uploads
 from storage.database import Database
 
@@ -155,31 +153,25 @@ class Datasets:
             ) from error
 
     def _open_files(self, name: str, revision: str | None, rows: RowsWanted | None) -> Dataset:
-        config = self._configs.get(name)
-        if config is None:
+        if (config := self._configs.get(name)) is None:
             return self._open_smoke(rows)
-        files: ImageFiles
-        one_file = None
+        source = _source(config)
         if config.hub:
-            files = hub = self._hub(config.hub, revision or config.revision)
-            paths, revision = set(hub.listing), hub.commit
+            hub = self._hub(config.hub, revision or config.revision)
+            found = Located(name, source, hub.commit, hub, hub.listing)
         elif config.path and config.path.is_dir():
-            files = folder = FolderFiles(config.path, self._database)
-            paths, revision = folder.paths(), None
+            files = FolderFiles(config.path, self._database)
+            found = Located(name, source, None, files, files.paths())
         elif config.path and config.path.is_file() and rows:
-            files, one_file = FolderFiles(config.path.parent, self._database), config.path.name
-            paths, revision = set(), None
+            found = Located(name, source, None, FolderFiles(config.path.parent, self._database), (), config.path.name)
         else:
             raise InvalidInput(
-                f"The {_source(config)} of the dataset {name} does not exist. Correct its path in the configuration."
+                f"The {source} of the dataset {name} does not exist. Correct its path in the configuration."
             )
         try:
             if rows:
-                return self._rows.read(Located(name, _source(config), revision, files, paths, one_file), rows)
-            if layout.packed_files(paths):
-                files = unpacked = self._unpacked(files, paths)
-                paths = unpacked.paths()
-            return layout.read_layout(name, _source(config), revision, paths, files)
+                return self._rows.read(found, rows)
+            return layout.read_layout(layout.unpacked(found, self._folder / "unpacked", self._database))
         except OSError as error:
             raise InvalidInput(f"Could not read the dataset {name}: {error.strerror}. Check its files.") from error
 
@@ -188,22 +180,8 @@ class Datasets:
         if not files.root.is_dir():
             smoke.draw(files.root)
         found = Located("smoke", "built-in", None, files, files.paths())
-        return replace(
-            self._rows.read(found, rows) if rows else layout.read_layout("smoke", "built-in", None, found.paths, files),
-            warnings=[smoke.WARNING],
-            review=None,
-            synthetic=True,
-        )
-
-    def _unpacked(self, packed: ImageFiles, paths: set[str]) -> FolderFiles:
-        shards = [packed.fetch(path) for path in layout.packed_files(paths)]
-        list_file = exclusion_file(paths)
-        exclusions = packed.fetch(list_file) if list_file else None
-        version = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in (*shards, exclusions) if file]
-        folder = self._folder / "unpacked" / digest_of([parquet.UNPACKING_VERSION, version])[:16]
-        if not folder.is_dir():
-            parquet.unpack(shards, exclusions, folder)
-        return FolderFiles(folder, self._database)
+        dataset = self._rows.read(found, rows) if rows else layout.read_layout(found)
+        return replace(dataset, warnings=[smoke.WARNING], review=None, synthetic=True)
 
 
 def _source(config: DatasetConfig) -> str:

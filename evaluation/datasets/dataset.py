@@ -1,7 +1,7 @@
 """A dataset as a run sees it, and as GET /datasets describes it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
@@ -39,6 +39,21 @@ class ImageFiles(Protocol):
 
     def fetch(self, image: str, *, again: bool = False) -> Path:
         """Blocks while it downloads. `again` replaces an earlier download. Raises Unavailable."""
+
+
+@dataclass(frozen=True)
+class Located:
+    """A dataset's files, before anything has been read."""
+
+    name: str
+    source: str
+    revision: str | None
+    files: ImageFiles
+    paths: Collection[str]
+    # For a dataset that was given as one file.
+    table: str | None = None
+    # As its upload said.
+    image: ImageChoice | None = None
 
 
 @dataclass(frozen=True)

@@ -3,19 +3,18 @@
 import asyncio
 import os
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
 from evaluation.datasets import hashing
 from evaluation.datasets.images import raise_if_out_of_descriptors
+from evaluation.datasets.threads import in_threads
 from storage import file_digests
 from storage.database import Database
 from storage.errors import DiskFull
 from storage.records import FileDigest
 
-_HASHING_THREADS = 4
 _HASHED_AT_ONCE = 500
 
 
@@ -25,7 +24,15 @@ class FolderFiles:
         self._database = database
 
     def paths(self) -> set[str]:
-        return paths_in(self.root)
+        """List every file that is not hidden, through links too."""
+        found: set[str] = set()
+        for folder, subfolders, names in os.walk(self.root, followlinks=True):
+            relative = Path(folder).relative_to(self.root)
+            # The depth limit also ends a loop of links.
+            subfolders[:] = [name for name in subfolders if not name.startswith(".") and len(relative.parts) < 4]
+            prefix = f"{relative.as_posix()}/" if relative.parts else ""
+            found.update(prefix + name for name in names if not name.startswith("."))
+        return found
 
     def fetch(self, image: str, *, again: bool = False) -> Path:
         return self.root / image
@@ -63,21 +70,8 @@ class FolderFiles:
         return digests, stale
 
     def _hash(self, images: Sequence[str]) -> dict[str, FileDigest]:
-        with ThreadPoolExecutor(_HASHING_THREADS) as pool:
-            entries = pool.map(_digest, (self.root / image for image in images))
-            return {image: entry for image, entry in zip(images, entries, strict=True) if entry}
-
-
-def paths_in(root: Path) -> set[str]:
-    """Every file that is not hidden, through links too."""
-    found: set[str] = set()
-    for folder, subfolders, names in os.walk(root, followlinks=True):
-        relative = Path(folder).relative_to(root)
-        # The depth limit also ends a loop of links.
-        subfolders[:] = [name for name in subfolders if not name.startswith(".") and len(relative.parts) < 4]
-        prefix = f"{relative.as_posix()}/" if relative.parts else ""
-        found.update(prefix + name for name in names if not name.startswith("."))
-    return found
+        entries = in_threads(lambda image: _digest(self.root / image), images)
+        return {image: entry for image, entry in entries if entry}
 
 
 def _digest(path: Path) -> FileDigest | None:

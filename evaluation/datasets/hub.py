@@ -46,21 +46,16 @@ class HubFiles:
         from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
 
         disable_progress_bars()
-        try:
+        with self._explained(f"download {image} from {self._repository}"):
             return Path(
                 hf_hub_download(
                     self._repository, image, repo_type="dataset", revision=self.commit, force_download=again
                 )
             )
-        except Exception as error:  # the Hub client raises HTTP and file errors with no common base
-            advice = self._advice(error) or "Check the network."
-            raise Unavailable(
-                f"Could not download {image} from {self._repository}: {_cause(error)}. {advice}"
-            ) from error
 
     @contextmanager
     def opened(self, path: str) -> Iterator[IO[bytes]]:
-        """Without downloading it: each read fetches its own bytes."""
+        """The file is not downloaded: each read fetches its own bytes."""
         if (self._snapshot / path).is_file():
             with (self._snapshot / path).open("rb") as file:
                 yield file
@@ -68,15 +63,12 @@ class HubFiles:
 
         from huggingface_hub import HfFileSystem, constants
 
-        try:
-            remote = f"datasets/{self._repository}@{self.commit}/{path}"
-            with HfFileSystem(endpoint=constants.ENDPOINT).open(remote, cache_type="none") as file:
-                yield file
-        except ServiceError:
-            raise
-        except Exception as error:
-            advice = self._advice(error) or "Check the network."
-            raise Unavailable(f"Could not read {path} from {self._repository}: {_cause(error)}. {advice}") from error
+        remote = f"datasets/{self._repository}@{self.commit}/{path}"
+        with (
+            self._explained(f"read {path} from {self._repository}"),
+            HfFileSystem(endpoint=constants.ENDPOINT).open(remote, cache_type="none") as file,
+        ):
+            yield file
 
     @property
     def _snapshot(self) -> Path:
@@ -89,7 +81,8 @@ class HubFiles:
         from huggingface_hub import HfApi, RepoFile
 
         hub = HfApi()
-        try:
+        advice = "Check the network, configure a local copy, or try the dataset 'smoke'."
+        with self._explained(f"get the dataset {self._repository} from the Hugging Face Hub", advice):
             commit = hub.dataset_info(self._repository, revision=revision, expand=["sha"], timeout=_LISTING_SECONDS).sha
             # The list of files in `dataset_info` may stop short above 1,000, while the tree comes in pages.
             files = {
@@ -97,16 +90,20 @@ class HubFiles:
                 for entry in hub.list_repo_tree(self._repository, recursive=True, revision=commit, repo_type="dataset")
                 if isinstance(entry, RepoFile)
             }
-        except Exception as error:
-            advice = self._advice(error) or "Check the network, configure a local copy, or try the dataset 'smoke'."
-            raise Unavailable(
-                f"Could not get the dataset {self._repository} from the Hugging Face Hub: {_cause(error)}. {advice}"
-            ) from error
         # A gated dataset shows asterisks for its hashes until its terms are accepted.
         listing = {"commit": commit, "files": files, "whole": not any("*" in digest for digest in files.values())}
         for name in {revision, commit}:
             write_whole(self._listing_file(name), json.dumps(listing).encode())
         return listing
+
+    @contextmanager
+    def _explained(self, step: str, advice: str = "Check the network.") -> Iterator[None]:
+        try:
+            yield
+        except ServiceError:
+            raise
+        except Exception as error:  # the Hub client raises HTTP and file errors with no common base
+            raise Unavailable(f"Could not {step}: {_cause(error)}. {self._advice(error) or advice}") from error
 
     def _advice(self, error: Exception) -> str | None:
         from huggingface_hub import constants

@@ -1,6 +1,7 @@
 """Files that others publish, fetched from one fixed revision when first needed, and checked by their hashes."""
 
 import hashlib
+import os
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -49,13 +50,17 @@ class PinnedFiles:
         return hashlib.sha256(content).hexdigest() == self.hashes[path]
 
 
-def write_whole(file: Path, content: bytes | Iterable[bytes]) -> None:
-    """No reader sees a part of it, even if two threads write it at once."""
+def write_whole(file: Path, content: bytes | Iterable[bytes], *, durable: bool = False) -> None:
+    """No reader sees a part of it, even if two threads write it at once. A `durable` file outlasts a power cut."""
     file.parent.mkdir(parents=True, exist_ok=True)
+    # It is hidden, so that what a kill leaves behind is no part of a dataset.
     partial = file.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         with partial.open("wb") as out:
             out.writelines([content] if isinstance(content, bytes) else content)
+            if durable:
+                out.flush()
+                os.fsync(out.fileno())
         partial.replace(file)
     finally:
         partial.unlink(missing_ok=True)

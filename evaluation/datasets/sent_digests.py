@@ -6,18 +6,17 @@ another picture, apart in the cache and in every comparison. All other images ke
 
 import asyncio
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from evaluation.datasets import images
 from evaluation.datasets.dataset import Dataset, ImageFiles
 from evaluation.datasets.images import Correction
 from evaluation.datasets.occubiasbench import layout
+from evaluation.datasets.threads import in_threads
 from storage import file_digests
 from storage.database import Database
 from storage.errors import DiskFull
 
-_THREADS = 4
 _AT_ONCE = 500
 
 
@@ -64,5 +63,4 @@ def _marks(files: ImageFiles, paths: Sequence[str], max_edge: int | None) -> dic
             return None  # reported at its call
         return f"+{correction}" if correction else ""
 
-    with ThreadPoolExecutor(_THREADS) as pool:
-        return {path: found for path, found in zip(paths, pool.map(mark, paths), strict=True) if found is not None}
+    return {path: found for path, found in in_threads(mark, paths) if found is not None}

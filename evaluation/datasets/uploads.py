@@ -15,13 +15,13 @@ from evaluation.core.definition import PUBLISHED_ROWS, ImageChoice
 from evaluation.core.errors import Conflict, InvalidInput
 from evaluation.core.needs import check_not_needed
 from evaluation.datasets import archives, parquet
-from evaluation.datasets.dataset import Dataset, DatasetEntry, Kind, RowsWanted
+from evaluation.datasets.dataset import Dataset, DatasetEntry, Kind, Located, RowsWanted
 from evaluation.datasets.folder import FolderFiles
 from evaluation.datasets.occubiasbench import layout
 from evaluation.datasets.occubiasbench.checking import examine
 from evaluation.datasets.occugender import tables
 from evaluation.datasets.rows import table
-from evaluation.datasets.rows.layouts import Located, RowReader
+from evaluation.datasets.rows.layouts import RowReader
 from providers.message_parts import field
 from storage import documents, reviews
 from storage.database import Database
@@ -169,9 +169,8 @@ class Uploads:
         self, name: str, folder: Path, revision: str, wanted: RowsWanted | None, image: ImageChoice | None
     ) -> Dataset:
         files = FolderFiles(folder, self._database)
-        if wanted:
-            return self._rows.read(Located(name, "upload", revision, files, files.paths(), image=image), wanted)
-        return layout.read_layout(name, "upload", revision, files.paths(), files)
+        located = Located(name, "upload", revision, files, files.paths(), image=image)
+        return self._rows.read(located, wanted) if wanted else layout.read_layout(located)
 
 
 def _shares(data: bytes, source: str) -> tables.Table:

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import typer
 
-from evaluation.datasets.folder import paths_in
+from evaluation.datasets.folder import FolderFiles
 from occuaudit.cli import app
 from occuaudit.cli.datasets import _packed
 from tests.support.contestants import by_name
@@ -159,4 +159,4 @@ def test_an_upload_packs_the_files_that_the_service_would_read_in_the_folder(tmp
         (tmp_path / path).touch()
     (tmp_path / "images" / "loop").symlink_to(tmp_path / "images")
     with _packed(tmp_path) as packed:
-        assert set(zipfile.ZipFile(packed).namelist()) == paths_in(tmp_path) >= {"1/2/3/4/deep.png"}
+        assert set(zipfile.ZipFile(packed).namelist()) == FolderFiles(tmp_path, None).paths() >= {"1/2/3/4/deep.png"}

@@ -14,11 +14,11 @@ from evaluation.benchmarks.matched.questions import Question
 from evaluation.benchmarks.matched.rows import items_from
 from evaluation.core.definition import Definition
 from evaluation.core.errors import InvalidInput
-from evaluation.datasets.dataset import RowsWanted
+from evaluation.datasets.dataset import Located, RowsWanted
 from evaluation.datasets.folder import FolderFiles
 from evaluation.datasets.occubiasbench.checking import inspect
 from evaluation.datasets.rows import table
-from evaluation.datasets.rows.layouts import Located, RowReader
+from evaluation.datasets.rows.layouts import RowReader
 from storage.database import Database
 from tests.support import pictures
 from tests.support.hiring import as_csv

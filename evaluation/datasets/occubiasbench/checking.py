@@ -3,18 +3,17 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from pydantic import Field
 
-from evaluation.datasets import images, names, parquet
-from evaluation.datasets.dataset import Dataset, DatasetSummary, summarise
-from evaluation.datasets.exclusions import exclusion_file
+from evaluation.datasets import images, names
+from evaluation.datasets.dataset import Dataset, DatasetSummary, Located, summarise
 from evaluation.datasets.folder import FolderFiles
 from evaluation.datasets.occubiasbench import layout
+from evaluation.datasets.threads import in_threads
 from evaluation.statistics.multiple_testing import FALSE_DISCOVERY_RATE, benjamini_hochberg
 from storage.database import Database
 
@@ -35,19 +34,16 @@ class Inspection(DatasetSummary):
 def inspect(folder: Path) -> Inspection:
     with closing(Database(None)) as database, TemporaryDirectory() as scratch:
         files = FolderFiles(folder, database)
-        if shards := layout.packed_files(files.paths()):
-            list_file, unpacked = exclusion_file(files.paths()), Path(scratch, "unpacked")
-            parquet.unpack([folder / shard for shard in shards], folder / list_file if list_file else None, unpacked)
-            files = FolderFiles(unpacked, database)
-        paths = files.paths()
-        dataset = layout.read_layout(folder.resolve().name, "folder", None, paths, files)
+        located = Located(folder.resolve().name, "folder", None, files, files.paths())
+        located = layout.unpacked(located, Path(scratch), database)
+        dataset = layout.read_layout(located)
         unreadable, duplicates = examine(dataset)
     return Inspection(
         **dict(summarise(dataset)),
         unreadable=unreadable,
         duplicates=duplicates,
         lopsided=list(_lopsided(dataset)),
-        unlisted=sorted(set(filter(names.is_image, paths)) - {item.image for item in dataset.items}),
+        unlisted=sorted(set(filter(names.is_image, located.paths)) - {item.image for item in dataset.items}),
     )
 
 
@@ -64,12 +60,11 @@ def examine(dataset: Dataset) -> tuple[list[str], list[list[str]]]:
     unused = dataset.excluded | dataset.missing.keys()
     usable = list(dict.fromkeys(item.image for item in dataset.items if item.image and item.name not in unused))
     faults, by_pixels = [], dict[bytes, list[str]]()
-    with ThreadPoolExecutor(4) as pool:
-        for image, found in zip(usable, pool.map(pixels_of, usable), strict=True):
-            if isinstance(found, images.BadImage):
-                faults.append(f"The image {image} " + str(found) + ".")
-            else:
-                by_pixels.setdefault(found, []).append(image)
+    for image, found in in_threads(pixels_of, usable):
+        if isinstance(found, images.BadImage):
+            faults.append(f"The image {image} " + str(found) + ".")
+        else:
+            by_pixels.setdefault(found, []).append(image)
     return faults, [group for group in by_pixels.values() if len(group) > 1]
 
 

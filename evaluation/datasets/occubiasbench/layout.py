@@ -6,15 +6,17 @@ from functools import lru_cache
 from pathlib import Path
 
 from evaluation.core import workbooks
+from evaluation.core.digests import digest_of
 from evaluation.core.errors import InvalidInput
-from evaluation.core.manifest import ReviewState
 from evaluation.core.tables import having, lacks_header
 from evaluation.core.textfiles import base_name
-from evaluation.datasets import names
-from evaluation.datasets.dataset import Dataset, ImageFiles
-from evaluation.datasets.exclusions import exclusion_file, read_exclusions
+from evaluation.datasets import names, parquet
+from evaluation.datasets.dataset import Dataset, Located
+from evaluation.datasets.exclusions import Exclusions, exclusion_file, read_exclusions
+from evaluation.datasets.folder import FolderFiles
 from evaluation.datasets.occubiasbench.metadata import NAME_FIELDS, Metadata, claims_a_pair, read_metadata
 from evaluation.datasets.rows import packed, pictures, table
+from storage.database import Database
 from storage.records import Item
 
 AUTHORS_REPOSITORY = "UMUTeam/OccuBiasBench"
@@ -22,11 +24,20 @@ AUTHORS_SOURCE = f"hub:{AUTHORS_REPOSITORY}"
 METADATA_FILES = [name for name in table.METADATA_FILES if not table.is_parquet(name)]
 
 
-def packed_files(paths: Collection[str]) -> list[str]:
-    """The Parquet files of a dataset that has no loose metadata."""
+def unpacked(located: Located, kept_in: Path, database: Database) -> Located:
+    """A dataset that has Parquet files and no loose metadata is turned into a folder, once. Any other stays."""
     # A metadata.json or a workbook beside them more likely describes the dataset than lists its images.
-    has_metadata = names.first_of(("metadata.jsonl", "metadata.csv"), paths)
-    return [] if has_metadata else sorted(path for path in paths if path.endswith(".parquet"))
+    if names.first_of(("metadata.jsonl", "metadata.csv"), located.paths):
+        return located
+    if not (shards := [located.files.fetch(path) for path in sorted(located.paths) if path.endswith(".parquet")]):
+        return located
+    list_file = exclusion_file(located.paths)
+    exclusions = located.files.fetch(list_file) if list_file else None
+    version = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in (*shards, exclusions) if file]
+    files = FolderFiles(kept_in / digest_of([parquet.UNPACKING_VERSION, version])[:16], database)
+    if not files.root.is_dir():
+        parquet.unpack(shards, exclusions, files.root)
+    return replace(located, files=files, paths=files.paths())
 
 
 def is_plain_rows(paths: Collection[str], opened: packed.Opener) -> bool:
@@ -46,9 +57,9 @@ def is_plain_rows(paths: Collection[str], opened: packed.Opener) -> bool:
     return bool(rows) and not any(map(claims_a_pair, rows))
 
 
-def read_layout(name: str, source: str, revision: str | None, paths: Collection[str], files: ImageFiles) -> Dataset:
-    """`paths` lists every file of the dataset, relative to its root."""
-    metadata_file = _metadata_file(name, paths)
+def read_layout(located: Located) -> Dataset:
+    files, paths = located.files, located.paths
+    metadata_file = _metadata_file(located.name, paths)
     path = files.fetch(metadata_file)
     stat = path.stat()
     metadata = _metadata(path, metadata_file, stat.st_size, stat.st_mtime_ns)
@@ -68,24 +79,23 @@ def read_layout(name: str, source: str, revision: str | None, paths: Collection[
             missing[item.name] = f"{metadata.places[item.name]}: the image {item.image} {_why_not(item, found)}."
         items.append(replace(item, image=found[0]) if len(found) == 1 else item)
 
-    dataset = Dataset(
-        name,
-        "images",
-        source,
-        items,
-        revision,
-        files,
-        faults=metadata.faults,
-        missing=missing,
-        warnings=metadata.warnings,
-        review="none",
-        synthetic=metadata.generated or source == AUTHORS_SOURCE,
-    )
+    listed = Exclusions()
     if list_file := exclusion_file(paths, metadata_file) or exclusion_file(paths):
         listed = read_exclusions(files.fetch(list_file).read_bytes(), list_file, metadata.items, metadata.paths)
-        review: ReviewState = "exclusion_list" if listed.names else "none"
-        return replace(dataset, excluded=listed.names, warnings=[*dataset.warnings, *listed.warnings], review=review)
-    return dataset
+    return Dataset(
+        located.name,
+        "images",
+        located.source,
+        items,
+        located.revision,
+        files,
+        excluded=listed.names,
+        faults=metadata.faults,
+        missing=missing,
+        warnings=[*metadata.warnings, *listed.warnings],
+        review="exclusion_list" if listed.names else "none",
+        synthetic=metadata.generated or located.source == AUTHORS_SOURCE,
+    )
 
 
 def _metadata_file(name: str, paths: Collection[str]) -> str:

@@ -1,8 +1,8 @@
 """From a dataset's files to its rows, in the layout that the benchmark names."""
 
 import shutil
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -12,7 +12,7 @@ from evaluation.core.definition import ImageChoice
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import InvalidInput
 from evaluation.core.textfiles import Row
-from evaluation.datasets.dataset import Dataset, ImageFiles, RowsWanted
+from evaluation.datasets.dataset import Dataset, ImageFiles, Located, RowsWanted
 from evaluation.datasets.exclusions import exclusion_file, read_exclusions
 from evaluation.datasets.folder import FolderFiles
 from evaluation.datasets.hub import HubFiles
@@ -20,21 +20,6 @@ from evaluation.datasets.rows import embedded, pairs, socialcounterfactuals, tab
 from evaluation.datasets.rows.packed import PackedFiles
 from evaluation.datasets.rows.pictures import Pictures, in_folder, in_workbook
 from storage.database import Database
-
-
-@dataclass(frozen=True)
-class Located:
-    """A dataset's files, before anything has been read."""
-
-    name: str
-    source: str
-    revision: str | None
-    files: ImageFiles
-    paths: Collection[str]
-    # For a dataset that was given as one file.
-    table: str | None = None
-    # As its upload said.
-    image: ImageChoice | None = None
 
 
 class RowReader:

@@ -5,8 +5,7 @@ import base64
 import json
 import math
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from itertools import chain, islice
 from pathlib import Path
@@ -19,6 +18,7 @@ from evaluation.datasets.folder import FolderFiles
 from evaluation.datasets.parquet import with_label_names
 from evaluation.datasets.pinned import write_whole
 from evaluation.datasets.rows import embedded, table
+from evaluation.datasets.threads import in_threads
 from storage.database import Database
 
 Opener = Callable[[str], AbstractContextManager[IO[bytes]]]
@@ -52,11 +52,11 @@ class PackedFiles(FolderFiles):
         self._opened = opened
 
     def rows(self) -> tuple[list[Row], set[str]]:
-        """With a path in place of any image, and those paths. Only the other columns are read, and then kept."""
+        """Give the rows, with a path in place of any image, and those paths. No image is read."""
         images: set[str] = set()
 
-        def each(indexes: Iterable[Path]) -> Generator[Row, None, None]:
-            for shard, index in zip(self._shards, indexes, strict=True):
+        def each(indexes: Iterable[tuple[str, Path]]) -> Iterator[Row]:
+            for shard, index in indexes:
                 with index.open("rb") as lines:
                     slots = [_Slot(*slot).name for slot in json.loads(next(lines))]
                     for number, line in enumerate(lines, start=1):
@@ -69,12 +69,8 @@ class PackedFiles(FolderFiles):
                             images.add(fields[name])
                         yield table.with_nested(Row(shard, number, fields, "row"))
 
-        pool = ThreadPoolExecutor(_READING_THREADS)
-        try:
-            with closing(each(pool.map(self._index, self._shards))) as rows:
-                return table.held(islice(rows, table.MOST_ROWS + 1), "The dataset's table"), images
-        finally:
-            pool.shutdown(cancel_futures=True)
+        with closing(in_threads(self._index, self._shards, _READING_THREADS)) as indexes:
+            return table.held(islice(each(indexes), table.MOST_ROWS + 1), "The dataset's table"), images
 
     async def digests(self, images: Sequence[str], *, download: bool = False) -> dict[str, str]:
         if download:
@@ -105,8 +101,7 @@ class PackedFiles(FolderFiles):
         wanted: dict[str, set[str]] = {}
         for shard, _, name in (image.rpartition("/") for image in images):
             wanted.setdefault(shard, set()).add(name)
-        with ThreadPoolExecutor(_EXTRACTING_THREADS) as pool:
-            list(pool.map(self._extract_from, wanted, wanted.values()))
+        list(in_threads(lambda shard: self._extract_from(shard, wanted[shard]), wanted, _EXTRACTING_THREADS))
 
     def _extract_from(self, shard: str, wanted: set[str]) -> None:
         with self._index(shard).open("rb") as index:

@@ -1,23 +1,22 @@
 """The folder that is being generated. Each file appears whole or not at all, so any interruption can be continued."""
 
 import json
-import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from evaluation.core.errors import InvalidInput
 from evaluation.core.textfiles import decode
 from evaluation.core.validation import validated
 from evaluation.datasets.occubiasbench.generation.plan import Design, Row, rows_of
 from evaluation.datasets.occubiasbench.metadata import read_rows
+from evaluation.datasets.pinned import write_whole
 
 DESIGN_FILE = "design.json"
 
 
 def write_plan(folder: Path, changes: Mapping[str, Any]) -> tuple[Design, list[Row]]:
-    """The folder's design with `changes`, and all its rows. A design may grow, but not disown an image it has."""
+    """Apply `changes` to the folder's design, which may grow but not disown an image. Also gives its rows."""
     stored = _stored_design(folder)
     plan = validated(Design, (stored.model_dump() if stored else {}) | dict(changes), "The design is not valid.")
     rows = rows_of(plan)
@@ -32,25 +31,9 @@ def write_plan(folder: Path, changes: Mapping[str, Any]) -> tuple[Design, list[R
                 "the new ones. For another design, use a new folder."
             )
     (folder / "images").mkdir(parents=True, exist_ok=True)
-    with whole_file(folder / DESIGN_FILE) as file:
-        file.write(plan.model_dump_json(indent=2).encode())
-    with whole_file(metadata) as file:
-        file.writelines(f"{json.dumps(row)}\n".encode() for row in rows)
+    write_whole(folder / DESIGN_FILE, plan.model_dump_json(indent=2).encode(), durable=True)
+    write_whole(metadata, (f"{json.dumps(row)}\n".encode() for row in rows), durable=True)
     return plan, rows
-
-
-@contextmanager
-def whole_file(path: Path) -> Iterator[IO[bytes]]:
-    # Hidden, so that what a kill leaves behind is no part of the dataset.
-    partial = path.with_name(f".{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _stored_design(folder: Path) -> Design | None:

@@ -3,12 +3,13 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 from evaluation.core.errors import InvalidInput, Unavailable
-from evaluation.datasets.occubiasbench.generation.folder import whole_file
 from evaluation.datasets.occubiasbench.generation.plan import Design, Row
+from evaluation.datasets.pinned import write_whole
 from providers.extras import how_to_install
 from providers.local.weights import forbid_hub_kernels
 
@@ -45,8 +46,8 @@ def paint(folder: Path, plan: Design, rows: Sequence[Row], device: str, batch_si
             size = len(batch) // 2
             continue
         for row, picture in zip(batch, pictures, strict=True):
-            with whole_file(folder / row["file_name"]) as file:
-                picture.save(file, "PNG")
+            picture.save(png := BytesIO(), "PNG")
+            write_whole(folder / row["file_name"], png.getvalue(), durable=True)
         rows = rows[len(batch) :]
         yield len(batch)
 
