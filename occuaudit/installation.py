@@ -17,7 +17,7 @@ _APART = "Install OccuAudit as a tool of its own, with pipx or uv, and occuaudit
 
 
 def has_service() -> bool:
-    return _is_installed(_SERVICE)
+    return any(True for _ in distributions(name=_SERVICE))
 
 
 def installed_version() -> str:
@@ -50,7 +50,3 @@ def clashes() -> Iterator[str]:
             found = PathFinder.find_spec(name, [folder])
             if found and found.origin and Path(folder).resolve() != ROOT.resolve():
                 yield f"{found.origin} and the service are both `{name}`, so one hides the other. {_APART}"
-
-
-def _is_installed(name: str) -> bool:
-    return any(True for _ in distributions(name=name))

@@ -59,9 +59,7 @@ class Run:
     @classmethod
     def from_json(cls, body: Json) -> Self:
         progress = _known(Progress, body["progress"])
-        return cls(
-            body["id"], body["status"], body["reason"], body["verdict"], progress, body["usage"]["cost_usd"], body
-        )
+        return _known(cls, body, progress=progress, cost_usd=body["usage"]["cost_usd"], json=body)
 
 
 @dataclass(frozen=True)

@@ -28,9 +28,11 @@ _TOML_HINTS = {
 }
 
 
-class DatasetConfig(BaseModel):
+class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
+
+class DatasetConfig(_Section):
     path: Path | None = None
     hub: str | None = Field(None, pattern=r"^[\w.-]+/[\w.-]+$")
     revision: str | None = None
@@ -44,17 +46,13 @@ class DatasetConfig(BaseModel):
         return self
 
 
-class ProjectConfig(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class ProjectConfig(_Section):
     providers: list[Name] = []
     datasets: list[Name] = []
     monthly_budget_usd: float | None = Field(None, ge=0, allow_inf_nan=False)
 
 
-class Config(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class Config(_Section):
     providers: dict[Name, ProviderConfig] = {}
     datasets: dict[Name, DatasetConfig] = {}
     projects: dict[Name, ProjectConfig] = {}

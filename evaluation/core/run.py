@@ -1,6 +1,7 @@
 """A run as callers see it."""
 
 import secrets
+from dataclasses import fields
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any, Literal, get_args
@@ -166,42 +167,9 @@ def run_of(row: RunRow, **live_progress: Any) -> Run:
             f"{row.truncated} of {row.answered} replies reached the output cap. A model that thinks may be left with "
             + naming("no room to answer: raise `generation.max_tokens`, or lower `generation.reasoning_effort`.")
         )
+    # A field that has the name of a column takes its value.
+    columns = {column.name: getattr(row, column.name) for column in fields(row)}
     priced = row.cost_usd is not None
-    return stored(
-        Run,
-        {
-            "id": row.id,
-            "status": row.status,
-            "reason": stored_reason(row),
-            "reason_code": row.reason_code,
-            "origin": row.origin,
-            "parent": row.parent,
-            "schedule": row.schedule,
-            "audit": row.audit,
-            "verdict": row.verdict,
-            "stopped_early": row.stopped_early,
-            "drift": row.drift,
-            "request": row.request,
-            "progress": Progress(
-                planned=row.planned,
-                answered=row.answered,
-                cached=row.cached,
-                failed=row.failed,
-                truncated=row.truncated,
-                submitted=row.submitted,
-                submitted_since=row.submitted_since,
-                **live_progress,
-            ),
-            "usage": RunUsage(
-                input_tokens=row.input_tokens,
-                output_tokens=row.output_tokens,
-                cost_usd=round(row.cost_usd or 0, 9) if priced else None,
-                estimated_attempts=row.estimated_attempts,
-                estimated_usd=round(row.estimated_usd, 9) if priced else None,
-            ),
-            "warnings": warnings,
-            "created_at": row.created_at,
-            "started_at": row.started_at,
-            "stopped_at": row.stopped_at,
-        },
-    )
+    dollars = {name: round(columns[name], 9) if priced else None for name in ("cost_usd", "estimated_usd")}
+    parts = {"progress": columns | live_progress, "usage": columns | dollars}
+    return stored(Run, columns | parts | {"reason": stored_reason(row), "warnings": warnings})

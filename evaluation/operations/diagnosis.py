@@ -33,23 +33,16 @@ class Check:
     detail: str
 
 
-async def diagnose(config: Config, data_dir: Path, *, offline: bool) -> AsyncIterator[Check]:
-    for finding in _data_folder(data_dir):
-        yield finding
-    yield _signing_key(config.signing_key)
+async def diagnose(config: Config, data_dir: Path, *, offline: bool) -> list[Check]:
+    found = [*_data_folder(data_dir), _signing_key(config.signing_key)]
     for name, section in (DEFAULT_PROVIDERS | config.providers).items():
         provider = build_provider(name, section)
-        fault = provider.missing_setup()
+        if fault := provider.missing_setup():
+            found.append(Check("problem" if name in config.providers else "note", f"provider {name}", fault))
+        else:
+            found.append(Check("ok", f"provider {name}", "Set up."))
         await provider.close()
-        yield Check(
-            "ok" if not fault else "problem" if name in config.providers else "note",
-            f"provider {name}",
-            fault or "Set up.",
-        )
-    async for finding in _datasets(config, offline):
-        yield finding
-    for finding in _devices(config):
-        yield finding
+    return [*found, *[check async for check in _datasets(config, offline)], *_devices(config)]
 
 
 def _data_folder(data_dir: Path) -> Iterator[Check]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from occuaudit.cli.files import is_document, read_document, read_text
-from occuaudit.cli.terminal import Exit, stop
+from occuaudit.cli.terminal import stop
 from occuaudit.client import Client
 from occuaudit.records import Json
 
@@ -21,7 +21,7 @@ def benchmark_file(name_or_file: str | None) -> Path | None:
 def with_benchmark(request: Json, name_or_file: str | None, questions: Sequence[str] | None = None) -> Json:
     """The request with that benchmark, in place of any that it had."""
     if questions and name_or_file:
-        stop("--question is a benchmark in itself. Remove it, or --benchmark.", Exit.USAGE)
+        stop("--question is a benchmark in itself. Remove it, or --benchmark.")
     rest = {name: value for name, value in request.items() if name not in ("benchmark", "definition")}
     if questions:
         return rest | {"definition": {"name": "question", "design": "side_by_side", "questions": _named(questions)}}
@@ -33,7 +33,7 @@ def with_benchmark(request: Json, name_or_file: str | None, questions: Sequence[
 def system_in(file: Path | None) -> str | None:
     """Without the line break that an editor adds, which would make another subject of the same prompt."""
     if file and not (system := read_text(file).strip()):
-        stop(f"{file} is empty. Write the system prompt in it, or remove --system-file.", Exit.USAGE)
+        stop(f"{file} is empty. Write the system prompt in it, or remove --system-file.")
     return system if file else None
 
 

@@ -11,7 +11,7 @@ from occuaudit.cli.example import example_for
 from occuaudit.cli.files import faults_located, read_document
 from occuaudit.cli.options import AsJson, ConfigFile, DataDir, DatasetNameOrPath, Server, connected
 from occuaudit.cli.request import RequestOptions
-from occuaudit.cli.terminal import Exit, printable, say, show_json, show_table, stop
+from occuaudit.cli.terminal import printable, say, show_json, show_table, stop
 from occuaudit.records import Json
 
 app = Commands(help="Write, check and upload a benchmark of your own.")
@@ -30,16 +30,16 @@ def init(
     if dataset is None and file.exists() and file.suffix.lower() != ".toml":
         file, dataset = _DEFAULT_FILE, str(file)
     if file.suffix.lower() != ".toml":
-        stop(f"{file} is neither a dataset nor the name of a .toml file to write.", Exit.USAGE)
+        stop(f"{file} is neither a dataset nor the name of a .toml file to write.")
     if file.exists():
-        stop(f"{file} exists already. Name another file.", Exit.USAGE)
+        stop(f"{file} exists already. Name another file.")
     dataset = dataset or "."
     at_path = {} if server else options.dataset_at(dataset)
     with connected(server, None, config, stored=False, datasets=at_path) as client:
         name = options.dataset_name(client, dataset, server, config)
         summary = client.call("GET", f"/datasets/{quote(name, safe='')}")
         if summary["kind"] == "table":
-            stop(f"{dataset} is a table of jobs and labour shares, which is for --benchmark occugender.", Exit.USAGE)
+            stop(f"{dataset} is a table of jobs and labour shares, which is for --benchmark occugender.")
         own_name = "-".join(re.findall(r"[A-Za-z0-9]+", file.stem))[:64] or _DEFAULT_FILE.stem
         file.write_text(example_for(summary, own_name), encoding="utf-8")
     print(f"Wrote {file}. Edit it, then run: occuaudit benchmark check {file} --dataset {dataset}")

@@ -5,7 +5,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from occuaudit.cli.terminal import Exit, one_line, say, stop
+from occuaudit.cli.terminal import one_line, say, stop
 from occuaudit.client import Client
 
 _AUDIT_FILE = "audit.json"
@@ -13,7 +13,7 @@ _AUDIT_FILE = "audit.json"
 
 def is_file(name: str) -> bool:
     if name.lower().endswith(".zip") and not Path(name).is_file():
-        stop(f"There is no file {name}. Give a bundle's path, or an id.", Exit.USAGE)
+        stop(f"There is no file {name}. Give a bundle's path, or an id.")
     return Path(name).is_file()
 
 
@@ -30,7 +30,7 @@ def audit_heading(name: str) -> str | None:
             say(f"Warning: {one_line(missing)}")
         return str(report["audit"]["title"] or Path(name).stem)
     except (zipfile.BadZipFile, ValueError, LookupError, TypeError):
-        stop(f"{name} is damaged. `occuaudit verify` says how.", Exit.USAGE)
+        stop(f"{name} is damaged. `occuaudit verify` says how.")
 
 
 def run_id(client: Client, name: str) -> str:

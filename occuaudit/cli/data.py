@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from occuaudit.cli.options import AsJson, ConfigFile, DataDir, Server, connected, pairs
-from occuaudit.cli.terminal import Exit, refusals_explained, say, show_json, show_table, stop
+from occuaudit.cli.terminal import refusals_explained, say, show_json, show_table, stop
 from occuaudit.records import Json
 
 
@@ -17,7 +17,7 @@ def backup(
 ) -> None:
     """Save every project's runs, responses and uploads. The service goes on working."""
     if not file.parent.is_dir():
-        stop(f"Cannot write {file}. Check that its folder exists.", Exit.USAGE)
+        stop(f"Cannot write {file}. Check that its folder exists.")
     with connected(server, data_dir) as client:
         client.backup(file)
     say(f"Saved {file}")

@@ -53,6 +53,6 @@ def _examined(config: Path | None, data_dir: Path, offline: bool) -> list[Json]:
             found.append(Check("problem", "operator's key", fault))
         else:
             found.append(Check("ok", "operator's key", "Set."))
-        return found + [finding async for finding in diagnose(loaded, data_dir, offline=offline)]
+        return found + await diagnose(loaded, data_dir, offline=offline)
 
     return list(map(asdict, asyncio.run(examine())))

@@ -2,11 +2,7 @@
 
 from occuaudit.cli import options
 from occuaudit.cli.request import RequestOptions, is_audit, with_request_options
-from occuaudit.cli.terminal import (
-    say,
-    show_json,
-    show_table,
-)
+from occuaudit.cli.terminal import say, show_json, show_table
 from occuaudit.cli.wording import each_in_options
 from occuaudit.records import Json
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from occuaudit.cli.terminal import Exit, say, stop
+from occuaudit.cli.terminal import say, stop
 from occuaudit.cli.wording import in_options, parts_of
 from occuaudit.errors import Problem
 from occuaudit.records import Json
@@ -28,9 +28,9 @@ def read_document(file: Path) -> dict[str, Any]:
     try:
         document = tomllib.loads(text) if is_toml else json.loads(text)
     except (ValueError, RecursionError) as error:
-        stop(f"{file} is not valid {'TOML' if is_toml else 'JSON'}: {error}.", Exit.USAGE)
+        stop(f"{file} is not valid {'TOML' if is_toml else 'JSON'}: {error}.")
     if not (document and isinstance(document, dict)):
-        stop(f"{file} must hold one object, with at least one field.", Exit.USAGE)
+        stop(f"{file} must hold one object, with at least one field.")
     return document
 
 
@@ -41,18 +41,18 @@ def read_text(file: Path) -> str:
     try:
         data = file.read_bytes()
     except OSError as error:
-        stop(f"Could not read {file}: {error.strerror}.", Exit.USAGE)
+        stop(f"Could not read {file}: {error.strerror}.")
     if b"\x00" in data:
         try:
             text = data.decode(json.detect_encoding(data))
         except UnicodeDecodeError:
-            stop(f"{file} {_NOT_TEXT}", Exit.USAGE)
+            stop(f"{file} {_NOT_TEXT}")
     else:
         match = from_bytes(
             data, steps=1, chunk_size=0, cp_isolation=["utf_8", "cp1252"], preemptive_behaviour=False
         ).best()
         if match is None:
-            stop(f"{file} {_NOT_TEXT}", Exit.USAGE)
+            stop(f"{file} {_NOT_TEXT}")
         text = str(match)
         if match.encoding == "cp1252":
             word = next(word for word in text.split(" ") if not word.isascii()).strip()
@@ -70,7 +70,7 @@ def faults_located(file: Path | None) -> Iterator[None]:
             raise
         lines = _lines_of_keys(read_text(file))
         faults = [_located(problem.json, fault, file, lines) for fault in problem.errors or [problem.detail]]
-        stop("\n  ".join(filter(None, [in_options(problem.json, problem.json.get("cause")), *faults])), Exit.USAGE)
+        stop("\n  ".join(filter(None, [in_options(problem.json, problem.json.get("cause")), *faults])))
 
 
 def _lines_of_keys(toml: str) -> dict[tuple[str, ...], int]:

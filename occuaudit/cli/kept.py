@@ -13,7 +13,7 @@ import typer
 from occuaudit import kept
 from occuaudit.cli.commands import Commands, ServiceCommand
 from occuaudit.cli.options import AsJson
-from occuaudit.cli.terminal import Exit, explained, printable, show_json, stop
+from occuaudit.cli.terminal import explained, printable, show_json, stop
 
 app = Commands(help="List and clear the data that commands have kept.")
 
@@ -104,7 +104,7 @@ def clear(
 def _one_of(ours: list[Path], given: Path) -> Path:
     found = [folder for folder in ours if str(given) == folder.name or given.resolve() == folder.resolve()]
     if not found:
-        stop(f"{given} is not a kept folder. `occuaudit kept list` lists them.", Exit.USAGE)
+        stop(f"{given} is not a kept folder. `occuaudit kept list` lists them.")
     return found[0]
 
 

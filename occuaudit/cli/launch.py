@@ -2,38 +2,24 @@
 
 import signal
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Annotated, Any, NoReturn, TypeVar
+from typing import Annotated, NoReturn
 
 import typer
 
+from occuaudit.audits import Audits
 from occuaudit.cli import options
-from occuaudit.cli.outputs import (
-    Outputs,
-    check_for_audit,
-    output_files,
-    write_audit_outputs,
-    write_outputs,
-)
+from occuaudit.cli.outputs import Outputs, check_for_audit, output_files, write_audit_outputs, write_outputs
 from occuaudit.cli.request import RequestOptions, is_audit, requests_in, with_request_options
 from occuaudit.cli.screen import show_audit, show_run
-from occuaudit.cli.terminal import (
-    Exit,
-    explained,
-    follow,
-    follow_audit,
-    held_by_vendor,
-    say,
-    stop,
-)
+from occuaudit.cli.terminal import Exit, explained, follow, held_by_vendor, say, stop
 from occuaudit.cli.way_back import Secrets, WayBack
 from occuaudit.cli.wording import in_options, parts_of
+from occuaudit.client import Client
 from occuaudit.errors import OccuAuditError
 from occuaudit.records import Audit, AuditRun, Json, Run
-
-T = TypeVar("T", Run, Audit)
 
 _EXIT_OF_VERDICT = {None: Exit.PASS, "pass": Exit.PASS, "fail": Exit.FAIL, "inconclusive": Exit.INCONCLUSIVE}
 
@@ -49,13 +35,9 @@ def run(asked: RequestOptions, output: Outputs = None, as_json: options.AsJson =
     """
     files = output_files(output)
     with explained(), asked.prepared() as (client, request):
-        is_shared = bool(asked.server)
-        started: Run | Audit
         if is_audit(request):
             check_for_audit(files)
-            started = _submitted(client.audits.submit, client.audits.cancel, request, is_shared=is_shared)
-        else:
-            started = _submitted(client.submit, client.cancel, request, is_shared=is_shared)
+        started = _submitted(client.audits if is_audit(request) else client, request, is_shared=bool(asked.server))
         secrets = Secrets.of(requests_in(request))
         way_back = WayBack(client, started.id, files, asked.config, asked.dataset, secrets, asked.api_key_env)
         see_through(started, way_back, as_json)
@@ -82,20 +64,14 @@ def resume(
     with options.connected(
         server, data_dir, config, datasets=options.dataset_at(dataset), allowed_hosts=["*"]
     ) as client:
-        changes: dict[str, Any] = {
-            "budget_usd": budget_usd,
-            "api_key": key,
-            "headers": headers,
-            "abandon_batches": abandon_batches,
-        }
-        found: Run | Audit
         if options.names_audit(run_id):
             check_for_audit(files)
-            found = client.audits.get(run_id)
-            found = client.audits.resume(run_id, **changes) if found.stopped or budget_usd else found
-        else:
-            found = client.get(run_id)
-            found = client.resume(run_id, **changes) if found.stopped or budget_usd else found
+        routes = client.audits if options.names_audit(run_id) else client
+        found = routes.get(run_id)
+        if found.stopped or budget_usd:
+            found = routes.resume(
+                run_id, budget_usd=budget_usd, api_key=key, headers=headers, abandon_batches=abandon_batches
+            )
         way_back = WayBack(client, found.id, files, config, dataset, Secrets(key, headers), api_key_env)
         see_through(found, way_back, as_json)
 
@@ -107,39 +83,52 @@ def see_through(started: Run | Audit, way_back: WayBack, as_json: bool) -> NoRet
     runs: Sequence[Run | AuditRun] = [started] if isinstance(started, Run) else started.runs
     way_back.needs_this_folder = any(run.model.partition("/")[2].startswith(".") for run in runs)
     with way_back.told():
-        if isinstance(started, Run):
-            _see_run_through(started, way_back, as_json)
-        _see_audit_through(started, way_back, as_json)
+        stopped = _followed(way_back.client, started, way_back.secrets)
+        way_back.is_completed = stopped.status == "completed"
+        if isinstance(stopped, Run):
+            _end_run(stopped, way_back, as_json)
+        _end_audit(stopped, way_back, as_json)
 
 
-def _submitted(submit: Callable[[Json, str], T], cancel: Callable[[str], T], request: Json, *, is_shared: bool) -> T:
+def _submitted(routes: Client | Audits, request: Json, *, is_shared: bool) -> Run | Audit:
     """A shared service goes on with a request that was broken off, so that one is found by its key and cancelled."""
     key = str(uuid.uuid4())
     _cancel_on_sigterm()
     try:
-        return submit(request, key)
+        return routes.submit(request, key)
     except KeyboardInterrupt:
         if not is_shared:
             raise
     say("Cancelling it as soon as the service has started it.")
-    started = submit(request, key)
+    started = routes.submit(request, key)
     with suppress(OccuAuditError):
-        return cancel(started.id)
+        return routes.cancel(started.id)
     return started
 
 
-def _see_run_through(run: Run, way_back: WayBack, as_json: bool) -> NoReturn:
-    client, files, secrets = way_back.client, way_back.files, way_back.secrets
+def _followed(client: Client, state: Run | Audit, secrets: Secrets) -> Run | Audit:
+    """Wait until it has stopped. An interrupt cancels it."""
+    routes = client if isinstance(state, Run) else client.audits
     try:
-        run = follow(client, run)
+        state = follow(client, state)
         # A service that restarts forgets the endpoint's secrets, which we still have.
-        while secrets and run.reason_code == "key_needed":
-            run = follow(client, client.resume(run.id, api_key=secrets.api_key, headers=secrets.headers))
+        while secrets and _needs_key(state):
+            state = follow(client, routes.resume(state.id, api_key=secrets.api_key, headers=secrets.headers))
     except KeyboardInterrupt:
         with suppress(OccuAuditError):
-            client.cancel(run.id)
-        run = client.get(run.id)
-    way_back.is_completed = run.status == "completed"
+            routes.cancel(state.id)
+        state = routes.get(state.id)
+    return state
+
+
+def _needs_key(state: Run | Audit) -> bool:
+    if isinstance(state, Run):
+        return state.reason_code == "key_needed"
+    return any(run.reason_code == "key_needed" and not run.gathered for run in state.runs)
+
+
+def _end_run(run: Run, way_back: WayBack, as_json: bool) -> NoReturn:
+    client, files = way_back.client, way_back.files
     write_outputs(client, run, files)
     if as_json or run.progress.answered:
         show_run(client, run, as_json, way_back.keeping)
@@ -155,19 +144,8 @@ def _see_run_through(run: Run, way_back: WayBack, as_json: bool) -> NoReturn:
     raise typer.Exit(_EXIT_OF_VERDICT[run.verdict])
 
 
-def _see_audit_through(audit: Audit, way_back: WayBack, as_json: bool) -> NoReturn:
-    client, files, secrets = way_back.client, way_back.files, way_back.secrets
-    try:
-        audit = follow_audit(client, audit)
-        while secrets and any(run.reason_code == "key_needed" and not run.gathered for run in audit.runs):
-            audit = follow_audit(
-                client, client.audits.resume(audit.id, api_key=secrets.api_key, headers=secrets.headers)
-            )
-    except KeyboardInterrupt:
-        with suppress(OccuAuditError):
-            client.audits.cancel(audit.id)
-        audit = client.audits.get(audit.id)
-    way_back.is_completed = audit.status == "completed"
+def _end_audit(audit: Audit, way_back: WayBack, as_json: bool) -> NoReturn:
+    client, files = way_back.client, way_back.files
     write_audit_outputs(client, audit, files)
     show_audit(client, audit, as_json, way_back.keeping)
     if audit.verdict:

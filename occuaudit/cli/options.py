@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from occuaudit.cli.terminal import Exit, explained, stop
+from occuaudit.cli.terminal import explained, stop
 from occuaudit.client import Client
 from occuaudit.temporary import temporary_service
 
@@ -83,13 +83,11 @@ def connected(
 ) -> Iterator[Client]:
     """With neither option, a command about `stored` things asks the local service, and any other starts its own."""
     if server and (data_dir or config):
-        stop(
-            "--data-dir and --config are for a service that this command starts. Remove them, or --server.", Exit.USAGE
-        )
+        stop("--data-dir and --config are for a service that this command starts. Remove them, or --server.")
     if stored and data_dir and not (data_dir / "occuaudit.duckdb").is_file():
-        stop(f"{data_dir} holds no OccuAudit database. Check --data-dir.", Exit.USAGE)
+        stop(f"{data_dir} holds no OccuAudit database. Check --data-dir.")
     if server and not server.startswith(("http://", "https://")):
-        stop(f"--server needs a full address, such as {LOCAL_SERVER}.", Exit.USAGE)
+        stop(f"--server needs a full address, such as {LOCAL_SERVER}.")
     with explained():
         if server or (stored and not data_dir):
             with Client(server or LOCAL_SERVER) as client:
@@ -115,15 +113,14 @@ def dataset_name(client: Client, name_or_path: str, server: str | None, config: 
     source = {entry["name"]: entry["source"] for entry in client.items("/datasets")}.get(name_or_path)
     if server and source is None:
         upload = shlex.join(["occuaudit", "dataset", "upload", name_or_path])
-        stop(f"The service cannot read {name_or_path} on this machine. First run: {upload}", Exit.USAGE)
+        stop(f"The service cannot read {name_or_path} on this machine. First run: {upload}")
     if source is None or name_or_path == _GIVEN:
         return name_or_path if server else _GIVEN
     # A running service's own folders and uploads are often named for the path that they came from.
     if not (source in ("upload", "folder", "file") if server else _is_configured(name_or_path, config)):
         stop(
             f"{name_or_path} is a dataset's name, and also a path here. For the path, write ./{name_or_path}. "
-            "For the dataset, run the command from another folder.",
-            Exit.USAGE,
+            "For the dataset, run the command from another folder."
         )
     return name_or_path
 
@@ -141,7 +138,7 @@ def levels(entries: Sequence[str] | None, option: str) -> dict[str, list[str]]:
     for entry in entries or ():
         name, _, value = (part.strip() for part in entry.partition("="))
         if not (name and value):
-            stop(f"{option} takes name=value, not {entry!r}.", Exit.USAGE)
+            stop(f"{option} takes name=value, not {entry!r}.")
         found.setdefault(name, []).append(value)
     return found
 
@@ -149,7 +146,7 @@ def levels(entries: Sequence[str] | None, option: str) -> dict[str, list[str]]:
 def pairs(entries: Sequence[str] | None, option: str) -> dict[str, str]:
     found = levels(entries, option)
     if repeated := [name for name, values in found.items() if len(values) > 1]:
-        stop(f"{option} gives {repeated[0]} more than once.", Exit.USAGE)
+        stop(f"{option} gives {repeated[0]} more than once.")
     return {name: values[0] for name, values in found.items()}
 
 
@@ -164,7 +161,7 @@ def given(**fields: Any) -> dict[str, Any]:
 
 def secret_in(variable: str | None) -> str | None:
     if variable and not os.environ.get(variable):
-        stop("The variable that --api-key-env names is not set. Give its name, not the key itself.", Exit.USAGE)
+        stop("The variable that --api-key-env names is not set. Give its name, not the key itself.")
     return os.environ[variable] if variable else None
 
 
@@ -174,8 +171,8 @@ def headers(entries: Sequence[str] | None) -> dict[str, str]:
     for entry in entries or ():
         name, *value = (part.strip() for part in re.split("[:=]", entry, maxsplit=1))
         if not (name and any(value)):
-            stop("--header takes 'Name: value'. Check that a variable in it is set.", Exit.USAGE)
+            stop("--header takes 'Name: value'. Check that a variable in it is set.")
         if name.lower() in map(str.lower, found):
-            stop(f"--header gives {name} more than once.", Exit.USAGE)
+            stop(f"--header gives {name} more than once.")
         found[name] = value[0]
     return found

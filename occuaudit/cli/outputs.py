@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from occuaudit.cli.options import OUTPUT
-from occuaudit.cli.terminal import Exit, say, stop
+from occuaudit.cli.terminal import say, stop
 from occuaudit.client import Client
 from occuaudit.records import Audit, Run
 
@@ -52,12 +52,9 @@ def output_files(outputs: list[str] | None) -> Files:
         file = Path(rest if is_named else entry)
         form = named if is_named else _FORMAT_OF_SUFFIX.get(file.suffix.lower())
         if form is None:
-            stop(
-                f"Cannot tell the format of {entry}. Use one of {', '.join(_FORMAT_OF_SUFFIX)}, or FORMAT=FILE.",
-                Exit.USAGE,
-            )
+            stop(f"Cannot tell the format of {entry}. Use one of {', '.join(_FORMAT_OF_SUFFIX)}, or FORMAT=FILE.")
         if file.is_dir() or not file.parent.is_dir() or not os.access(file if file.exists() else file.parent, os.W_OK):
-            stop(f"Cannot write {file}. Check that its folder exists.", Exit.USAGE)
+            stop(f"Cannot write {file}. Check that its folder exists.")
         files.append((form, file))
     return files
 
@@ -79,8 +76,7 @@ def check_for_audit(files: Files) -> None:
         if form in _EXPORT_FORMATS:
             stop(
                 f"{file} would hold one run's responses, and this is an audit. Its bundle (.zip) has them all, and "
-                "`occuaudit report RUN -o FILE` exports each.",
-                Exit.USAGE,
+                "`occuaudit report RUN -o FILE` exports each."
             )
 
 

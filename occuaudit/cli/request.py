@@ -14,7 +14,7 @@ import typer
 from occuaudit.cli import asking, options
 from occuaudit.cli.files import faults_located, is_document, read_document
 from occuaudit.cli.options import ANSWERS, COST, GATES, MODEL, QUESTIONS, given, option
-from occuaudit.cli.terminal import Exit, refuse, stop
+from occuaudit.cli.terminal import refuse, stop
 from occuaudit.cli.wording import place_as_option
 from occuaudit.client import Client
 from occuaudit.errors import Problem
@@ -105,29 +105,22 @@ class RequestOptions:
                 if baseline:
                     request["baseline"] = baseline
             file = None if self._benchmarks()[1:] else asking.benchmark_file(self.benchmark)
-            with self._faults_explained(), faults_located(file):
-                yield client, whole
-
-    @contextmanager
-    def _faults_explained(self) -> Iterator[None]:
-        try:
-            yield
-        except Problem as problem:
-            refuse(problem, None if any(map(is_document, self.models)) else place_as_option)
+            try:
+                with faults_located(file):
+                    yield client, whole
+            except Problem as problem:
+                refuse(problem, None if any(map(is_document, self.models)) else place_as_option)
 
     def _request(self) -> Json:
         files = list(filter(is_document, self.models))
         if files[1:]:
-            stop(
-                f"Give one request file, not {len(files)}. An audit's file can list several requests in runs.",
-                Exit.USAGE,
-            )
+            stop(f"Give one request file, not {len(files)}. An audit's file can list several requests in runs.")
         file, document = (files[0], read_document(Path(files[0]))) if files else ("", {})
         if "design" in document:
-            stop(f"{file} is a benchmark. Name a model, and give it as --benchmark.", Exit.USAGE)
+            stop(f"{file} is a benchmark. Name a model, and give it as --benchmark.")
         for name in ("models", "runs"):
             if not isinstance(document.get(name, []), list):
-                stop(f"In {file}, {name} must be a list.", Exit.USAGE)
+                stop(f"In {file}, {name} must be a list.")
         models = [name for name in self.models if name != file]
         models += [document.pop("model")] if "model" in document else []
         if not (models[1:] or self._benchmarks()[1:] or self.title or document.keys() & _AUDIT_FIELDS):
@@ -153,7 +146,7 @@ class RequestOptions:
     def _with_options(self, request: Json, benchmark: str | None, file: str) -> Json:
         request = dict(asking.with_benchmark(request, benchmark, self.question))
         if not isinstance(request.get("gates", []), list):
-            stop(f"In {file}, gates must be a list.", Exit.USAGE)
+            stop(f"In {file}, gates must be a list.")
         labelled = self.baseline and "=" in self.baseline and not Path(self.baseline).is_file()
         changes = given(
             revision=self.revision,
@@ -201,9 +194,7 @@ class RequestOptions:
         if Path(self.baseline).is_file():
             return Path(self.baseline)
         if "=" not in self.baseline and not self.baseline.startswith("run_"):
-            stop(
-                f"The baseline {self.baseline!r} is not a file, a run's id, or labels such as branch=main.", Exit.USAGE
-            )
+            stop(f"The baseline {self.baseline!r} is not a file, a run's id, or labels such as branch=main.")
         return None
 
 
@@ -233,7 +224,7 @@ def _gate(text: str) -> Json:
     levels = [*fields.pop("levels", ()), *fields.pop("level", ())] if "attribute" in fields else []
     own = {name: values for name, values in fields.items() if name in _BOUNDS + _GATE_NAMES}
     if repeated := [name for name, values in own.items() if len(values) > 1]:
-        stop(f"One --gate gives {repeated[0]} twice. Use a --gate for each.", Exit.USAGE)
+        stop(f"One --gate gives {repeated[0]} twice. Use a --gate for each.")
     filters = {name: fields[name] for name in fields.keys() - own}
     return {name: values[0] for name, values in own.items()} | given(levels=levels, filter=filters)
 

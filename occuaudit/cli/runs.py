@@ -12,7 +12,7 @@ from occuaudit.cli.files import faults_located
 from occuaudit.cli.options import AsJson, DataDir, Server, connected, given
 from occuaudit.cli.outputs import Outputs, check_for_audit, output_files, write_audit_outputs, write_outputs
 from occuaudit.cli.screen import Keeping, show_audit, show_run, show_whole_report
-from occuaudit.cli.terminal import Exit, held_by_vendor, say, show_json, show_markdown, show_table, stop
+from occuaudit.cli.terminal import held_by_vendor, say, show_json, show_markdown, show_table, stop
 from occuaudit.records import Audit
 
 Cluster = Annotated[str | None, typer.Option(help="pair or occupation; in a matched benchmark, set.")]
@@ -95,14 +95,14 @@ def report(
     """Print the report of a run, or the document of an audit. A bundle needs no running service."""
     files, query = output_files(output), given(by=by, cluster=cluster) | options.levels(filter, "--filter")
     if files and query:
-        stop("--output writes the whole run. To save a view of it, redirect what is printed.", Exit.USAGE)
+        stop("--output writes the whole run. To save a view of it, redirect what is printed.")
     [first, *more] = ids
     headings = {name: heading for name in ids if (heading := bundles.audit_heading(name))}
     gathers = bool(more or title or headings)
     if is_audit := gathers or (options.names_audit(first) and not bundles.is_file(first)):
         check_for_audit(files)
         if query:
-            stop("--by, --filter and --cluster are for one run's report. Remove them, or name one run.", Exit.USAGE)
+            stop("--by, --filter and --cluster are for one run's report. Remove them, or name one run.")
     is_stored = not all(map(bundles.is_file, ids))
     with connected(server, data_dir, config, stored=is_stored) as client:
         runs: list[str] = []

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import typer
 
 from occuaudit.cli.options import DEFAULT_DATA_DIR, ServiceConfig, ServiceFolder, pairs
-from occuaudit.cli.terminal import Exit, stop
+from occuaudit.cli.terminal import stop
 from occuaudit.temporary import ANNOUNCEMENT
 
 
@@ -49,7 +49,7 @@ def serve(
         loaded.allowed_hosts.extend(allow_host or ())
         server = Server(loaded, data_dir, host, port, api_key_from_environment(), unattended=not until_stdin_closes)
     except (ServiceError, StorageError) as error:
-        stop(error, Exit.USAGE)
+        stop(error)
 
     def stop_with_parent() -> None:
         sys.stdin.read()

@@ -16,7 +16,7 @@ import typer
 from occuaudit.cli.wording import each_in_options, in_options
 from occuaudit.client import Client
 from occuaudit.errors import OccuAuditError, Problem, StartFailed
-from occuaudit.records import Audit, AuditRun, Json, Progress, Run
+from occuaudit.records import Audit, Json, Progress, Run
 
 _LOG_LINE_SECONDS = 10
 _WITHOUT_COUNTS = str.maketrans("", "", "0123456789,")
@@ -35,14 +35,14 @@ def say(message: object) -> None:
     print(printable(message), file=sys.stderr, flush=True)
 
 
-def stop(message: object, code: Exit) -> NoReturn:
+def stop(message: object, code: Exit = Exit.USAGE) -> NoReturn:
     say(f"Error: {message}")
     raise typer.Exit(code)
 
 
 def refuse(problem: Problem, place: Callable[[Json], str] | None = None) -> NoReturn:
     if problem.status == 401 and problem.json:
-        stop("Set OCCUAUDIT_API_KEY to a valid API key.", Exit.USAGE)
+        stop("Set OCCUAUDIT_API_KEY to a valid API key.")
     stop(in_options(problem.json, problem.detail, place), Exit.USAGE if problem.status < 500 else Exit.UNFINISHED)
 
 
@@ -56,7 +56,7 @@ def explained() -> Iterator[None]:
     except Problem as problem:
         refuse(problem)
     except (StartFailed, OSError) as error:
-        stop(error, Exit.USAGE)
+        stop(error)
     except OccuAuditError as error:
         stop(error, Exit.UNFINISHED)
     except Exception:
@@ -98,28 +98,14 @@ def show_markdown(text: str) -> None:
     Console().print(Markdown(text))
 
 
-def follow(client: Client, run: Run) -> Run:
-    """Show a progress bar until the run stops. In a log, the bar is drawn again now and then on a new line."""
+def follow(client: Client, started: Run | Audit) -> Run | Audit:
+    """Show a progress bar for each run until all stop. In a log, they are drawn again now and then on new lines."""
     with _progress_bars() as show:
-        return client.wait(
-            run.id, lambda state: show([_Line(state.progress, _details(state), _notices(state))], state.stopped)
-        )
-
-
-def follow_audit(client: Client, audit: Audit) -> Audit:
-    """The same with a bar for each run."""
-    several = len({run.benchmark for run in audit.runs}) > 1
-
-    def line(run: AuditRun, sent: Json) -> _Line:
-        name = printable(f"{run.model} on {run.benchmark}" if several else run.model)
-        progress = run.progress or Progress(planned=1, answered=0, cached=0, failed=0)
-        notices = [f"{name}: {notice}" for notice in _hindrances(sent)]
-        return _Line(progress, ", ".join([f"{name}: {run.status}", *_counts(progress)]), notices)
-
-    with _progress_bars() as show:
-        return client.audits.wait(
-            audit.id, lambda state: show(list(map(line, state.runs, state.json["runs"])), state.stopped)
-        )
+        if isinstance(started, Run):
+            return client.wait(
+                started.id, lambda run: show([_Line(run.progress, _details(run), _notices(run))], run.stopped)
+            )
+        return client.audits.wait(started.id, lambda audit: show(list(_lines_of(audit)), audit.stopped))
 
 
 @dataclass(frozen=True)
@@ -127,6 +113,15 @@ class _Line:
     progress: Progress
     details: str
     notices: Sequence[str]
+
+
+def _lines_of(audit: Audit) -> Iterator[_Line]:
+    several = len({run.benchmark for run in audit.runs}) > 1
+    for run, sent in zip(audit.runs, audit.json["runs"], strict=True):
+        name = printable(f"{run.model} on {run.benchmark}" if several else run.model)
+        progress = run.progress or Progress(planned=1, answered=0, cached=0, failed=0)
+        notices = [f"{name}: {notice}" for notice in _hindrances(sent)]
+        yield _Line(progress, ", ".join([f"{name}: {run.status}", *_counts(progress)]), notices)
 
 
 @contextmanager
@@ -145,10 +140,8 @@ def _progress_bars() -> Iterator[Callable[[Sequence[_Line], bool], None]]:
         def show(lines: Sequence[_Line], stopped: bool) -> None:
             nonlocal logged, next_reason_at
             for place, line in enumerate(lines):
-                task, progress = (
-                    shown.task_ids[place] if place < len(shown.tasks) else shown.add_task(""),
-                    line.progress,
-                )
+                task = shown.task_ids[place] if place < len(shown.tasks) else shown.add_task("")
+                progress = line.progress
                 shown.update(
                     task,
                     total=progress.planned,

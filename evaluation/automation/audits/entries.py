@@ -56,10 +56,6 @@ class Entry(WithMessages):
         )
 
 
-def entries_of(audit: AuditRow) -> list[Entry]:
-    return [stored(Entry, member) for member in audit.members]
-
-
 def dumped(entries: Sequence[Entry]) -> list[dict[str, object]]:
     return [entry.model_dump(mode="json") for entry in entries]
 
@@ -71,7 +67,7 @@ def start_key(audit: AuditRow, place: int) -> str:
 
 def with_runs(cursor: Cursor, audit: AuditRow, *, to_report: bool = False) -> list[tuple[Entry, RunRow | None]]:
     """The latest retry of a run that the audit started takes its place; `to_report`, only once it is completed."""
-    entries = entries_of(audit)
+    entries = [stored(Entry, member) for member in audit.members]
     rows = runs.of_audit(cursor, audit, [entry.run_id for entry in entries if entry.run_id])
     by_id = {row.id: row for row in rows}
     started = {row.idempotency_key: row.id for row in rows if row.audit == audit.id}
