@@ -48,7 +48,7 @@ class FlatTable:
         self._cursor = cursor
         # A factor's name is a caller's text, so it stays out of the SQL.
         by_number = {f"factor_{number}": name for number, name in enumerate(factors)}
-        every, chosen = Selection(run, None, by_number), Selection(run, where)
+        every, chosen = Selection(run, None, {"pair": "pair", **by_number}), Selection(run, where)
         self._parameters = {**every.parameters, "run": run, "run_id": run_id, "model": model}
         cursor.execute(
             f"""
@@ -70,6 +70,7 @@ class FlatTable:
             SELECT {", ".join(columns)}
             FROM ({every.sql}) AS answers
             JOIN {long_values.whole(prompts, "number", "text")} AS asked ON asked.number = answers.prompt
+            JOIN (SELECT name AS item, digest FROM items WHERE run = $run) USING (item)
             JOIN (SELECT number, answer_prefix FROM {prompts}) USING (number)
             LEFT JOIN (FROM responses WHERE {among.format("id")}) AS replies ON replies.id = answers.response
             LEFT JOIN {responses.rests(among.format("response"))} AS rests ON rests.id = answers.response
