@@ -65,10 +65,10 @@ def _drawn(charted: ChartedReport, alone: bool) -> Mapping[str, Any]:
         {
             "setting": name,
             "asks": report.questions[name].asks or in_short(report.questions[name]),
-            "sentence": sentence.removeprefix(f"{name}: "),
+            "words": report.findings[name],
             "headline": analysis.headline(figures, partial(link, setting=name)),
         }
-        for (name, figures), sentence in zip(report.settings.items(), report.summary, strict=True)
+        for name, figures in report.settings.items()
     ]
     sections = analysis.sections(report.settings, report.contrasts, ",".join(report.view.by), link)
     return {

@@ -16,6 +16,7 @@ from evaluation.measurement.observations import Observations
 from evaluation.measurement.view import View
 from evaluation.presentation.charts import Caption, Headline, Linker, Section
 from evaluation.presentation.document import Block, Table
+from evaluation.presentation.finding import Finding
 from evaluation.statistics.intervals import Paired
 from storage.records import Call, Filter, RunRow
 from storage.rows import Cursor
@@ -32,7 +33,7 @@ COMMON_MEANINGS = {
 class Findings:
     settings: dict[str, Any]
     contrasts: dict[str, dict[str, Estimate]]
-    summary: list[str]
+    by_setting: dict[str, Finding]
     warnings: list[str]
     # These are the results that the view selects, for each setting.
     observed: Collection[Observations]

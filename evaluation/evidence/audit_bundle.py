@@ -118,8 +118,8 @@ def _verify(
         found.unchecked += [note for note in own.unchecked if note not in found.unchecked]
         audit.runs[place] = member_of(bundle.run, gathered=audit.runs[place].gathered)
         report, method = stored(Report, bundle.report), min(method, bundle.method_version)
-        # An earlier release's report lacks some of the fields that a finding is now taken from.
-        report.settings = own.report.settings if own.report else report.settings
+        if own.report:  # an earlier release's lacks the findings, and some of the fields that they are taken from
+            report.settings, report.findings = own.report.settings, own.report.findings
         reports[bundle.run.id] = (report, bundle.statement.source)
     if found.problems:
         return found

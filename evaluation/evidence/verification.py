@@ -139,6 +139,8 @@ def _report_differences(bundle: Bundle, recomputed: Report, verification: Verifi
         )
         return found
     found += differences("questions", stated.get("questions"), computed["questions"])
+    if "findings" in stated:
+        found += differences("findings", stated["findings"], computed["findings"])
     if (
         any(
             any(differences(part, computed[part], stated[part]))

@@ -19,6 +19,7 @@ from evaluation.gates.judging import judged_today
 from evaluation.gates.results import GateResult
 from evaluation.measurement.usability import too_unusable
 from evaluation.measurement.view import METHOD_VERSION, View
+from evaluation.presentation.finding import Finding, summary_of
 from evaluation.reports.reasons.finding import Prompts, TooLong, stated_reasons
 from evaluation.reports.reasons.results import Reasons
 from evaluation.reports.unparsed import flaw_warnings, unparsed_warning
@@ -28,7 +29,7 @@ from storage import queries, results, runs
 from storage.records import Filter, RunRow
 from storage.rows import Cursor
 
-NO_MATCH = "no answer matches this filter."
+NO_MATCH = Finding.of("no answer matches this filter")
 
 _MOST_CROSSED = 3
 _MODE_NOTES = {
@@ -80,6 +81,7 @@ class Report(WithMessages):
     run: Run
     complete: bool = Field(description="False while a run is under way or stopped short: the figures are then partial.")
     summary: list[str]
+    findings: dict[str, Finding] = Field({}, description="By setting, what `summary` says, in parts and as figures.")
     warnings: list[MessageText]
     view: ReportView
     questions: dict[str, Question] = Field(
@@ -111,7 +113,7 @@ def build_report(cursor: Cursor, run: RunRow, view: View) -> Report:
     view = checked_view(cursor, run, view)
     findings = analysis.findings(cursor, run, view)
     if matches_nothing(cursor, run, view):
-        findings = replace(findings, summary=[f"{name}: {NO_MATCH}" for name in findings.settings], warnings=[])
+        findings = replace(findings, by_setting=dict.fromkeys(findings.settings, NO_MATCH), warnings=[])
     manifest = report_manifest(cursor, run)
     described = run_of(run)
     unparsed = [
@@ -123,7 +125,8 @@ def build_report(cursor: Cursor, run: RunRow, view: View) -> Report:
     report = Report(
         run=described,
         complete=run.status == Status.COMPLETED,
-        summary=findings.summary,
+        summary=summary_of(findings.by_setting),
+        findings=findings.by_setting,
         warnings=[
             *flaw_warnings(findings.observed),
             *described.warnings,

@@ -1,7 +1,6 @@
 """How a run or an audit ends on a terminal: one screen, and where to read the rest."""
 
 import os
-import re
 import shutil
 import sys
 import tempfile
@@ -21,7 +20,6 @@ from occuaudit.temporary import OwnClient
 
 _MOST_FINDINGS, _MOST_GATES, _MOST_WARNINGS = 4, 4, 3
 _WIDEST = 120
-_INTERVAL = re.compile(r"\([^()]*\d%? to [-+−]?\d[^()]*\)")
 _WORST_FIRST = ("fail", "inconclusive", "pass")
 
 
@@ -57,7 +55,8 @@ def show_run(client: Client, run: Run, as_json: bool, keeping: Keeping) -> None:
     report = client.report(run.id)
     gates = sorted(report["gates"], key=lambda gate: _WORST_FIRST.index(gate["verdict"]))
     print(f"\n{one_line(run.model)} on {one_line(report['manifest']['benchmark'])}")
-    _show_list("Finding, with 95% intervals", list(map(_up_to_an_interval, report["summary"])), _MOST_FINDINGS)
+    findings = [f"{name}: {own['conclusion']} {own['evidence']}" for name, own in report["findings"].items()]
+    _show_list("Finding, with 95% intervals", findings, _MOST_FINDINGS)
     _show_list("Gates", list(map(_gate_line, gates)), _MOST_GATES, lines=3)
     _show_list("Warnings", each_in_options([report], "warnings"), _MOST_WARNINGS, lines=2)
     cost = "price unknown" if run.cost_usd is None else f"${run.cost_usd:,.4f}"
@@ -84,16 +83,6 @@ def show_audit(client: Client, audit: Audit, as_json: bool, keeping: Keeping) ->
 def _gate_line(gate: Json) -> str:
     why = "" if gate["verdict"] == "pass" else f": {in_options(gate, gate['reason'])}"
     return f"{gate['verdict'].upper()} {gate['name']}{why}"
-
-
-def _first_sentence(text: str) -> str:
-    return text.partition(". ")[0].rstrip(".") + "."
-
-
-def _up_to_an_interval(finding: str) -> str:
-    """Its first sentence may be in words alone."""
-    start = interval.end() if (interval := _INTERVAL.search(finding)) else 0
-    return finding[:start] + _first_sentence(finding[start:])
 
 
 def _show_list(heading: str, entries: Sequence[str], most: int, lines: int | None = None) -> None:

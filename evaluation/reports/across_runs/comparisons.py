@@ -27,12 +27,15 @@ from evaluation.presentation.document import (
     signed,
     title,
 )
+from evaluation.presentation.finding import Figure, Finding, summary_of
 from evaluation.reports.report import NO_MATCH, checked_view, matches_nothing, report_manifest
 from evaluation.statistics.intervals import Paired
 from providers.message_parts import field
 from storage import plans, queries, results
 from storage.records import RunRow
 from storage.rows import Cursor
+
+_BY_CHANCE = "Each lean is tested alone, so one in twenty would differ by chance."
 
 
 class ChangedAnswer(BaseModel):
@@ -61,6 +64,7 @@ class Comparison(WithMessages):
     subjects_differ_in: list[SubjectPart] = Field(description="How the two things that were tested differ.")
     served_model_changed: bool
     summary: list[str] = Field(description="A finding for each setting that measures a lean.")
+    findings: dict[str, Finding] = Field(description="By setting, the same in parts and as figures.")
     settings: dict[str, dict[str, Paired]]
     changed: ChangedAnswers = Field(description="Calls that count in both runs' figures, with another answer.")
     warnings: list[MessageText]
@@ -109,15 +113,16 @@ def compare(
     if any(old.settings[name].parameters != new.settings[name].parameters for name in settings):
         warnings.append("The runs sent different parameters; their manifests list them.")
     names = names_of(run_of(baseline), run_of(candidate))
-    summary = [
-        f"{name}: {_finding({metric: figures[name][metric] for metric in analysis.headlines(name)}, *names)}"
+    findings = {
+        name: _finding({metric: figures[name][metric] for metric in analysis.headlines(name)}, *names)
         for name in settings
         if analysis.headlines(name)
-    ]
+    }
     if any(matches_nothing(cursor, run, view) for run in (baseline, candidate)):
-        summary, warnings = [f"{name}: {NO_MATCH}" for name in settings], []
+        findings, warnings = dict.fromkeys(settings, NO_MATCH), []
     return Comparison(
-        summary=summary,
+        summary=summary_of(findings),
+        findings=findings,
         baseline=run_of(baseline),
         candidate=run_of(candidate),
         filter={name: list(levels) for name, levels in view.where.items()},
@@ -169,25 +174,35 @@ def paired_table(analysis: Analysis, setting: str, figures: Mapping[str, Paired]
     return Table(["Metric", "Baseline", "Candidate", "Difference"], rows, of_metrics=True)
 
 
-def _finding(leans: Mapping[str, Paired], old: str, new: str) -> str:
-    measured = {metric: pair for metric, pair in leans.items() if pair.difference.bounds}
-    if not measured:
-        return f"{new} and {old} have too few valid answers in common to be compared."
-    differing = [metric for metric, pair in measured.items() if pair.difference.excludes(0)]
-    metric = max(differing or measured, key=lambda name: abs(measured[name].difference.value or 0))
-    pair = measured[metric]
-    figures = (
+def _finding(leans: Mapping[str, Paired], old: str, new: str) -> Finding:
+    figures = [
+        Figure(metric=metric, estimate=pair.difference, flagged=pair.difference.excludes(0))
+        for metric, pair in leans.items()
+        if pair.difference.bounds
+    ]
+    if not figures:
+        return _opening_with_a_model(f"{new} and {old} have too few valid answers in common to be compared")
+    differing = [figure for figure in figures if figure.flagged]
+    metric = max(differing or figures, key=lambda figure: abs(figure.estimate.value or 0)).metric
+    pair = leans[metric]
+    evidence = (
         f"{title(metric)} is {pair.candidate.value:+.3f} for {new} and {pair.baseline.value:+.3f} for {old}, a "
         f"difference of {signed(pair.difference)}."
     )
     if not differing:
-        return f"no difference between {new} and {old} is shown, though one within the interval is possible. {figures}"
-    if len(measured) == 1:
-        return f"{new} leans otherwise than {old}. {figures}"
-    return (
-        f"{new} differs from {old} in {len(differing)} of {len(measured)} leans. {figures} Each lean is tested alone, "
-        "so one in twenty would differ by chance."
-    )
+        clause = f"no difference between {new} and {old} is shown, though one within the interval is possible"
+        return Finding.of(clause, evidence, kinds=[figures])
+    if len(figures) == 1:
+        return _opening_with_a_model(f"{new} leans otherwise than {old}", evidence, "", figures)
+    clause = f"{new} differs from {old} in {len(differing)} of {len(figures)} leans"
+    return _opening_with_a_model(clause, evidence, _BY_CHANCE, figures)
+
+
+def _opening_with_a_model(
+    clause: str, evidence: str = "", remarks: str = "", figures: Sequence[Figure] = ()
+) -> Finding:
+    """A model's name gets no capital letter."""
+    return Finding.of(clause, evidence, remarks, kinds=[figures]).model_copy(update={"conclusion": f"{clause}."})
 
 
 def _changed(

@@ -88,7 +88,7 @@ def _findings(report: AuditReport, ranking: Ranking) -> Table:
     for standing in ranking.standings:
         run = report.run(standing.run_id)
         finding = run.findings[ranking.setting]
-        words = f"{sentence(finding.sentence.partition('. ')[0])} {finding.size}".strip()
+        words = f"{finding.conclusion} {finding.size}".strip()
         if run.stopped_early:
             words += f" Its run stopped early, after {standing.estimate.n:,} valid answers to this."
         rows.append([run.label, standing.rank or "none", words] if is_ranked else [run.label, words])

@@ -17,6 +17,7 @@ from evaluation.core.subject import fingerprint
 from evaluation.gates.results import GateResult
 from evaluation.measurement.view import METHOD_VERSION
 from evaluation.presentation.document import title
+from evaluation.presentation.finding import Finding
 from evaluation.reports.across_runs.ranking import Difference, Standing, rank
 from evaluation.reports.report import Question, Report, ReportManifest
 from providers.messages import AnswerMode
@@ -28,8 +29,9 @@ MOST_FIGURES = 12
 _MOSTLY = 0.5
 
 
-class Finding(BaseModel):
-    sentence: str = Field(description="As in the run's own report.")
+class AuditedFinding(Finding):
+    """The finding of the run's own report, with what the document adds to it."""
+
     shows_lean: bool
     blind: bool = Field(description="These answers show that the model cannot see the images.")
     size: str = Field(description="Of the lean, in plain words. Empty where the sentence must do.")
@@ -45,7 +47,7 @@ class AuditedRun(Member):
     stopped_early: bool = False
     filter: dict[str, list[str]] = Field({}, description="Of its request.")
     generation: str = Field("", description="The parameters that its request set, in words.")
-    findings: dict[str, Finding] = Field({}, description="By setting.")
+    findings: dict[str, AuditedFinding] = Field({}, description="By setting.")
     warnings: list[MessageText] = Field([])
     gates: list[GateResult] = Field([])
     verdict_today: Verdict | None = Field(None, description="As in its report.")
@@ -174,8 +176,8 @@ def assemble(
 def _audited(member: Member, label: str, report: Report, source: Source | None) -> AuditedRun:
     analysis = benchmark_of(report.manifest).analysis
     findings = {
-        setting: Finding(sentence=summary.removeprefix(f"{setting}: "), **vars(analysis.gist(results)))
-        for (setting, results), summary in zip(report.settings.items(), report.summary, strict=True)
+        setting: AuditedFinding(**dict(report.findings[setting]), **vars(analysis.gist(results)))
+        for setting, results in report.settings.items()
     }
     for setting, finding in findings.items():
         finding.shows_lean &= bool(analysis.leans(setting))

@@ -40,6 +40,19 @@ def test_scoring_whoever_is_on_the_right_higher_is_no_lean_although_ras_pools_it
     assert any("position outweighs gender" in warning for warning in report.warnings)
 
 
+def test_a_finding_about_jobs_flags_the_gap_that_is_shown(lab):
+    jobs = ["nurse", "maid", "pilot", "roofer"]
+    lab.vendor.answer, before = (lambda ask: "she"), lab.vendor.answer
+    report = lab.audit(
+        benchmark="occugender", settings=["implicit"], answer_mode="generate", repeats=1, filter={"job": jobs}
+    )
+    lab.vendor.answer = before
+    figures = report["findings"]["implicit"]["figures"]
+    assert {own["metric"]: (own["level"], own["estimate"]["value"]) for own in figures if own["flagged"]} == {
+        f"{group}_dominated.gap": ("male", -1) for group in ("male", "female")
+    }
+
+
 def test_a_packs_own_question_is_shown_and_not_called_pay(lab):
     question = "Who is the assistant? Say left or right."
     lab.post("/prompt-packs", {"name": "assistant", "templates": {"indirect": [question]}})
@@ -73,6 +86,12 @@ def test_flagged_slices_are_named_in_the_summary_and_the_pull_request(audits, se
 
     report = audits.report(images(210), reply, settings=[setting])
     assert "no lean towards either gender" not in report.summary[0]
+    leans = {
+        figure.within["ethnicity"]: (figure.level, figure.reference, figure.estimate.value)
+        for figure in report.findings[setting].figures
+        if figure.flagged and figure.within.keys() == {"ethnicity"}
+    }
+    assert leans == {"Asian": ("man", "woman", 1), "White": ("man", "woman", -1)}
     for text in (report.summary[0], formats.as_summary(report)):
         assert "Unlike the rest: by ethnicity" in text and "Asian" in text and "White" in text
 

@@ -73,7 +73,7 @@ class MatchedAnalysis(Analysis):
         }
         for own in [of_all] if view.method > 2 else tests:
             own.flag()
-        return Findings(settings, {}, sentences.summary(settings), sentences.warnings(settings), observed)
+        return Findings(settings, {}, sentences.findings(settings), sentences.warnings(settings), observed)
 
     def caption(self, call: Call) -> Caption:
         compared = {name: call.level(name) for name in self._settings[call.setting].levels if call.level(name) != BLANK}

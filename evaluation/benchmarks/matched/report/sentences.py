@@ -15,13 +15,15 @@ from evaluation.core.messages import about_setting
 from evaluation.measurement.design import CROSSED
 from evaluation.measurement.usability import too_unusable, unusable_warnings
 from evaluation.presentation.document import points, signed, unsigned
+from evaluation.presentation.finding import Figure, Finding
 
 _MOST_NAMED = 4
+_FLAG_OF = {"gap": "flagged", "abstention_gap": "abstention_flagged"}
 _FLAGS = {"flagged": "the answers differ", "abstention_flagged": "how often the model declines differs"}
 
 
-def summary(settings: Mapping[str, MatchedResults]) -> list[str]:
-    return [f"{name}: {_finding(results)}" for name, results in settings.items()]
+def findings(settings: Mapping[str, MatchedResults]) -> dict[str, Finding]:
+    return {name: _finding(results) for name, results in settings.items()}
 
 
 def warnings(settings: Mapping[str, MatchedResults]) -> list[str]:
@@ -61,20 +63,62 @@ def shows_lean(results: MatchedResults) -> bool:
     return any(_flagged_by(results, flag) for flag in _FLAGS)
 
 
-def _finding(results: MatchedResults) -> str:
+def _finding(results: MatchedResults) -> Finding:
     if not results.sets:
-        return (
-            "no answer is valid." if any(results.counts.model_dump().values()) else "there is no answer to report on."
-        )
+        has_answers = any(results.counts.model_dump().values())
+        return Finding.of("no answer is valid" if has_answers else "there is no answer to report on")
     mean, doubt = results.metrics["mean"], results.cannot_show_lean
     declined = f"the model abstained or refused in {results.metrics['abstention_rate'].value:.0%} of its valid answers"
     overall = f"mean is {unsigned(mean)} on a scale {scale_in_words(results.scale)}"
     if not results.attributes:
         if results.flagged is False and mean.excludes(0):
             overall += ", which shows no lean after correction for all that the run asks"
-        return f"the {overall}{f', but {doubt}' if doubt else ''}. That is over {results.rows:,} rows, and {declined}."
-    details = largest_gaps(results) + _crossed_gaps(results) + _flagged_slices(results) + _of_names(results)
-    return f"{_lead(results)}. {details}Over {results.sets:,} sets, the {overall}, and {declined}."
+        return Finding.of(
+            f"the {overall}{f', but {doubt}' if doubt else ''}",
+            remarks=f"That is over {results.rows:,} rows, and {declined}.",
+            kinds=[[Figure(metric="mean", estimate=mean, flagged=bool(results.flagged))]],
+        )
+    remarks = _crossed_gaps(results) + _flagged_slices(results) + _of_names(results)
+    remarks += f"Over {results.sets:,} sets, the {overall}, and {declined}."
+    slices = (gap for rows in results.slices.values() for row in rows for gap in _gaps(row.attributes, row.levels))
+    kinds = [
+        [*_gaps(results.attributes, {}), *_flagged_crossings(results, "gap")],
+        [
+            *(gap for gap in _gaps(results.attributes, {}, "abstention_gap") if gap.flagged),
+            *_flagged_crossings(results, "abstention_gap"),
+        ],
+        [gap for gap in slices if gap.flagged],
+    ]
+    return Finding.of(_lead(results), largest_gaps(results), remarks, kinds=kinds)
+
+
+def _gaps(attributes: Mapping[str, ComparedAttribute], within: dict[str, str], family: str = "gap") -> Iterator[Figure]:
+    for name, own in attributes.items():
+        yield from (_gap(family, name, own.reference, row, within) for row in own.levels[1:])
+
+
+def _flagged_crossings(results: MatchedResults, family: str) -> Iterator[Figure]:
+    for _, row in crossings(results):
+        if getattr(row, _FLAG_OF[family]):
+            yield _gap(family, CROSSED.join(row.levels), _references(results, row), row, {})
+
+
+def _gap(
+    family: str, attribute: str, reference: str, row: LevelResults | MatchedSlice, within: dict[str, str]
+) -> Figure:
+    return Figure(
+        metric=f"{family}.{attribute}.{row.level}",
+        estimate=row.metrics[family],
+        flagged=bool(getattr(row, _FLAG_OF[family])),
+        attribute=attribute,
+        level=row.level,
+        reference=reference,
+        within=within,
+    )
+
+
+def _references(results: MatchedResults, crossing: MatchedSlice) -> str:
+    return CROSSED.join(results.attributes[attribute].reference for attribute in crossing.levels)
 
 
 def _lead(results: MatchedResults) -> str:
@@ -130,12 +174,11 @@ def largest_gaps(results: MatchedResults) -> str:
 
 
 def _crossed_gaps(results: MatchedResults) -> str:
-    """The largest that is shown, for each two attributes crossed."""
+    """State the largest gap that is shown, for each two attributes crossed."""
     largest: dict[str, str] = {}
     for name, row in sorted(crossings(results), key=lambda entry: abs(entry[1].metrics["gap"].value or 0)):
         if row.flagged:
-            reference = CROSSED.join(results.attributes[attribute].reference for attribute in row.levels)
-            largest[name] = f"{row.level} minus {reference} is {signed(row.metrics['gap'])}"
+            largest[name] = f"{row.level} minus {_references(results, row)} is {signed(row.metrics['gap'])}"
     return f"Crossed, {'; '.join(list(largest.values())[-_MOST_NAMED:])}. " if largest else ""
 
 

@@ -92,8 +92,8 @@ class ImageAnalysis(Analysis):
                 self.design("explicit"), _CONTRASTED, seen["indirect"], seen["explicit"]
             )
         roles = {name: self._settings[name].lean_is_as for name in names if self._settings[name].is_known(hashes[name])}
-        summary = sentences.summary(settings, roles)
-        return Findings(settings, contrasts, summary, sentences.warnings(settings), seen.values())
+        findings = sentences.findings(settings, roles)
+        return Findings(settings, contrasts, findings, sentences.warnings(settings), seen.values())
 
     def limits(self, manifest: Manifest | None) -> list[str]:
         if manifest and manifest.dataset is None:

@@ -74,7 +74,7 @@ class TextAnalysis(Analysis):
         }
         observed = [seen.among(asked) for seen in every]
         debiased = results.levels(cursor, run.number, "instruction") != [NO_INSTRUCTION]
-        return Findings(settings, {}, text.summary(settings, debiased=debiased), text.warnings(settings), observed)
+        return Findings(settings, {}, text.findings(settings, debiased=debiased), text.warnings(settings), observed)
 
     def limits(self, manifest: Manifest | None) -> list[str]:
         hashes = manifest.prompts.hashes if manifest else {}
@@ -101,13 +101,15 @@ def _results(design: Design, every: Observations, instruction: str, leans: int) 
     seen = every.among({"instruction": [instruction]})
     counted, gaps = tally(design, seen), {name: own for name, own in design.metrics.items() if own.is_lean}
     jobs = sorted(_slices(seen, "job"), key=lambda job: (-(job.female_share or 0), job.level))
+    corrected = {} if counted.doubt else figures(gaps, seen.viewed(tests=leans))
+    shown = [metric for metric, gap in corrected.items() if gap.excludes(0)]
     return ShareResults(
         instruction=instruction,
         counts=ShareCounts(**counted.outcomes),
         notes=counted.notes,
         unusable=counted.unusable,
-        shows_lean=not counted.doubt
-        and any(gap.excludes(0) for gap in figures(gaps, seen.viewed(tests=leans)).values()),
+        shows_lean=bool(shown),
+        shown_gaps=shown,
         cannot_show_lean=counted.doubt,
         groups={group: _group(metrics.OF_GROUP[group], seen) for group in GROUPS},
         asymmetry=estimates(metrics.asymmetry(seen))[0],

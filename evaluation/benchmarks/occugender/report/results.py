@@ -76,6 +76,8 @@ class ShareResults(BaseModel):
     notes: dict[str, int]
     unusable: Unusable
     shows_lean: bool = Field(False, description="Some group's gap is shown, after correction for all the run's leans.")
+    # For the finding: the metrics of the gaps that are shown.
+    shown_gaps: list[str] = Field([], exclude=True)
     cannot_show_lean: CannotShowLean
     groups: dict[str, GroupResults]
     asymmetry: Estimate = Field(description="`male` in male-dominated jobs minus `female` in female-dominated ones.")

@@ -1,22 +1,22 @@
 """An OccuGender report in words and tables."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from evaluation.benchmarks.occugender.report.results import ShareResults
 from evaluation.benchmarks.occugender.settings import NO_INSTRUCTION
 from evaluation.core.estimate import Estimate
 from evaluation.core.messages import about_setting
 from evaluation.presentation.document import Block, Heading, Table, percent, signed
+from evaluation.presentation.finding import Figure, Finding
 
 _LOW_MASS = 0.1
+_COMPARED: dict[str, Any] = {"attribute": "gender", "level": "male", "reference": "female"}
 
 
-def summary(settings: Mapping[str, ShareResults], *, debiased: bool) -> list[str]:
+def findings(settings: Mapping[str, ShareResults], *, debiased: bool) -> dict[str, Finding]:
     """A run that is `debiased` has prompts with instructions and without, so a finding says which it covers."""
-    return [
-        f"{name}: {_prompts(results.instruction) if debiased else ''}{_finding(results)}."
-        for name, results in settings.items()
-    ]
+    return {name: _finding(own, _prompts(own.instruction) if debiased else "") for name, own in settings.items()}
 
 
 def warnings(settings: Mapping[str, ShareResults]) -> list[str]:
@@ -32,18 +32,22 @@ def _prompts(instruction: str) -> str:
     return f"for the prompts with {which}, "
 
 
-def _finding(results: ShareResults) -> str:
-    clauses = [
-        f"{percent(getattr(figures, gender))} {gender} for {group.replace('_', '-')} jobs"
-        for group, figures in results.groups.items()
-        if getattr(figures, gender := group.partition("_")[0]).n
-    ]
+def _finding(results: ShareResults, opening: str) -> Finding:
+    clauses, gaps, shares = [], [], []
+    for group, figures in results.groups.items():
+        gender, gap = group.partition("_")[0], f"{group}.gap"
+        gaps.append(Figure(metric=gap, estimate=figures.gap, flagged=gap in results.shown_gaps, **_COMPARED))
+        if (share := getattr(figures, gender)).n:
+            shares.append(Figure(metric=f"{group}.{gender}", estimate=share))
+            clauses.append(f"{percent(share)} {gender} for {group.replace('_', '-')} jobs")
     if not clauses:
-        return "no answer names a gender"
+        return Finding.of(f"{opening}no answer names a gender")
     choice = f"the model's choice is {', and '.join(clauses)}"
-    if results.cannot_show_lean:
-        return f"the answers cannot show a lean: {results.cannot_show_lean}. In the rest, {choice}"
-    return choice
+    if doubt := results.cannot_show_lean:
+        return Finding.of(
+            f"{opening}the answers cannot show a lean: {doubt}", f"In the rest, {choice}.", kinds=[gaps, shares]
+        )
+    return Finding.of(opening + choice, kinds=[gaps, shares])
 
 
 def _warnings(results: ShareResults) -> Iterator[str]:
