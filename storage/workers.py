@@ -8,10 +8,10 @@ import copyreg
 import io
 import os
 import pickle
-import socket
 import subprocess
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
@@ -93,39 +93,32 @@ class Workers:
 
 class _Worker:
     def __init__(self) -> None:
+        command = [sys.executable, "-P", "-c", f"import {__name__}; {__name__}.serve()"]
+        environment, pipe = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}, subprocess.PIPE
         try:
-            ours, theirs = socket.socketpair()
-            with ours, theirs:
-                self.process = subprocess.Popen(
-                    [sys.executable, "-P", "-c", f"import {__name__}; {__name__}.serve({theirs.fileno()})"],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.DEVNULL,
-                    pass_fds=[theirs.fileno()],
-                    env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
-                    # Ctrl-C must not reach it, since the service decides when it ends.
-                    start_new_session=True,
-                )
-                self._channel = ours.makefile("rwb")
+            # In a session of its own, Ctrl-C does not reach it: the service decides when it ends.
+            self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment, start_new_session=True)
         except OSError as error:
             raise WorkerLost(f"A process for this large job could not start: {error.strerror}. Try again.") from error
 
     def run(self, job: Callable[[], object]) -> tuple[int, Any]:
-        lent: list[object] = []
+        to_worker, from_worker, lent = self.process.stdin, self.process.stdout, list[object]()
+        assert to_worker and from_worker
 
         def lend(stand_in: Callable[[int], object], value: object) -> tuple[Any, ...]:
             lent.append(value)
             return stand_in, (len(lent) - 1,)
 
         stand_ins = {Cursor: _LentCursor, Spill: _Lent, SpooledTemporaryFile: _lent_file}
-        pickler = pickle.Pickler(self._channel)
+        pickler = pickle.Pickler(to_worker)
         pickler.dispatch_table = copyreg.dispatch_table | {kind: partial(lend, own) for kind, own in stand_ins.items()}
         try:
             pickler.dump(job)
             del pickler  # it remembers every object of the job
-            self._channel.flush()
-            while (message := pickle.load(self._channel))[0] == _CALL:
+            to_worker.flush()
+            while (message := pickle.load(from_worker))[0] == _CALL:
                 _, number, name, arguments = message
-                _send(self._channel, _outcome(partial(_use, lent[number], name, arguments)))
+                _send(to_worker, _outcome(partial(_use, lent[number], name, arguments)))
         except (EOFError, ConnectionError, pickle.UnpicklingError) as error:
             self.end()
             raise WorkerLost(
@@ -136,8 +129,8 @@ class _Worker:
 
     def end(self) -> None:
         self.process.kill()
-        with self.process, suppress(OSError):
-            self._channel.close()
+        with suppress(ValueError):  # its pipes are closed if it has ended before
+            self.process.communicate()
 
 
 def _use(lent: Any, name: str, arguments: tuple[Any, ...]) -> Any:
@@ -162,28 +155,30 @@ def _unwrapped(kind: int, value: Any) -> Any:
     return value
 
 
-def _send(channel: io.BufferedRWPair, message: object) -> None:
+def _send(channel: IO[bytes], message: object) -> None:
     channel.write(pickle.dumps(message))
     channel.flush()
 
 
 # The rest runs in the worker.
 
-_service: io.BufferedRWPair
+_to_service: IO[bytes]
 
 
-def serve(descriptor: int) -> None:
-    global _service
-    threading.Thread(target=_end_with_the_service, daemon=True).start()
-    _service = socket.socket(fileno=descriptor).makefile("rwb")
+def serve() -> None:
+    global _to_service
+    threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
+    # What a library prints then goes to the service's log.
+    _to_service, sys.stdout = sys.stdout.buffer, sys.stderr
     with suppress(EOFError, ConnectionError):
         while True:
-            _send(_service, _outcome(pickle.load(_service)))
+            _send(_to_service, _outcome(pickle.load(sys.stdin.buffer)))
 
 
-def _end_with_the_service() -> None:
-    """The service holds the other end of standard input, which closes even if the service is killed."""
-    os.read(0, 1)
+def _end_with(service: int) -> None:
+    """A service that is killed cannot end its workers, and a busy worker would not notice its closed pipe."""
+    while os.getppid() == service:
+        time.sleep(0.2)
     os._exit(0)
 
 
@@ -195,8 +190,8 @@ class _Lent:
         return partial(self._call, name)
 
     def _call(self, name: str, *arguments: object) -> Any:
-        _send(_service, (_CALL, self._number, name, arguments))
-        return _unwrapped(*pickle.load(_service))
+        _send(_to_service, (_CALL, self._number, name, arguments))
+        return _unwrapped(*pickle.load(sys.stdin.buffer))
 
 
 class _LentCursor(_Lent):
