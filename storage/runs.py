@@ -253,7 +253,7 @@ def set_judgement(
 
 def advance(cursor: Cursor, run: RunRow, added: Mapping[str, Any], in_flight: Sequence[float]) -> RunRow:
     """Adds to the totals of a run that is as `run` says, notes the reservations in flight, and returns its new row."""
-    now = {"in_flight": len(in_flight), "in_flight_usd": float(sum(in_flight))}
+    now: dict[str, Any] = {"in_flight": len(in_flight), "in_flight_usd": float(sum(in_flight))}
     increase(cursor, "runs", "number", run.number, added, **now)
     known = [column for column, amount in added.items() if amount and getattr(run, column) is not None]
     return replace(run, **now, **{column: getattr(run, column) + added[column] for column in known})

@@ -59,16 +59,14 @@ class CloudClaude(MessagesProvider):
     def path_of(self, model: str) -> str:
         """The SDK would take this from the body, but only from one that it encodes itself, image and all."""
 
-    @abstractmethod
-    def cloud_body(self, request: Request) -> Json:
-        """Gives the body as this cloud takes it, for a reply that is not streamed."""
-
     def own_parameters(self, model: str, mode: AnswerMode, parameters: Parameters) -> Json:
         check_model_id(model, self.model_id, "Claude", self.example_id)
         return super().own_parameters(model, mode, parameters)
 
     async def post(self, request: Request) -> httpx2.Response:
-        body = self.cloud_body(request)
+        body = self.body(request) | NOT_STREAMED
+        if self.config.cloud == "bedrock":
+            del body["stream"]  # there the address says it
         # The later version refuses a temperature, and Bedrock refuses it for these models. An ARN may hide one.
         is_older = UP_TO_4_6.search(request.model) or "claude-" not in request.model
         body.setdefault("anthropic_version", self.older_version if is_older else _API_VERSION)
@@ -88,9 +86,6 @@ class BedrockClaude(CloudClaude):
 
     def path_of(self, model: str) -> str:
         return f"/model/{quote(model, safe=':')}/invoke"
-
-    def cloud_body(self, request: Request) -> Json:
-        return {name: value for name, value in self.body(request).items() if name != "stream"}
 
     def price_source(self) -> dict[str, str]:
         return {"provider_id": "aws"}
@@ -123,9 +118,6 @@ class VertexClaude(CloudClaude):
     def path_of(self, model: str) -> str:
         place = f"/projects/{self.config.project}/locations/{self.config.region}"
         return f"{place}/publishers/anthropic/models/{model}:rawPredict"
-
-    def cloud_body(self, request: Request) -> Json:
-        return self.body(request) | NOT_STREAMED
 
     def price_source(self) -> dict[str, str]:
         return {"provider_id": "google"}
