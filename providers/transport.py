@@ -20,7 +20,7 @@ from yarl import URL
 
 # Many servers close a connection after five idle seconds, and a request that meets the closing counts as billed.
 _IDLE_SECONDS = 4
-_BLOCK_BYTES = 1 << 18
+_BLOCK_BYTES = 1 << 21
 # Gateways add many headers and long ones, and aiohttp's own limits would lose a paid reply over them.
 _MOST_HEADERS, _LONGEST_HEADER = 256, 32_768
 _SOCKS_PORT = 1080
@@ -92,7 +92,7 @@ def _socks_connector(proxy: httpx2.URL, options: dict[str, Any]) -> _Connector:
 
 
 class _RequestBody(aiohttp.Payload):
-    """Goes out a block at a time, so that no image is copied whole and a server that stops reading is given up."""
+    """Goes out a block at a time, so that a server that stops reading is given up."""
 
     def __init__(self, stream: Any, seconds: float | None) -> None:
         super().__init__(stream)

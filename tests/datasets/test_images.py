@@ -69,6 +69,14 @@ def test_a_file_that_changes_after_it_was_hashed_is_not_sent_though_its_size_and
             assert b64decode(images.prepare(file, digest, mirrored=False, max_edge=None).base64) == one
 
 
+def test_a_png_with_damage_in_any_byte_is_not_sent(sent):
+    data = saved(halves(), "PNG")
+    assert sent(data) == data
+    for at in range(len(data)):
+        with pytest.raises(images.BadImage):
+            sent(data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :])
+
+
 def seen_by_a_server(data):
     """The colours at the top left and right, to one that ignores tags and alpha."""
     picture = PIL.Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "WEBP")).convert("RGB")
