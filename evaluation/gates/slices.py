@@ -208,7 +208,7 @@ def _note_together(
     if not is_crossed:  # a crossed slice's next cluster may be a long way off
         beyond = [lean.part for lean in leans if lean.size[0] > lean.bound]
         # A slice with one cluster has no interval, and so is not among the leans.
-        beyond += parts[is_alone & (abs(new) - abs(sum(olds)) > bound)].tolist()
+        beyond += parts[is_alone & (abs(new) - numpy.abs(sum(olds)) > bound)].tolist()
         found.is_hinted |= _some_stands_out(change, parts, beyond)
     size, *before = (math.sqrt(max(0, _products(values, parts)) / twos) for values in (new, *olds))
     if size - sum(before) > bound:
