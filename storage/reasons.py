@@ -98,13 +98,14 @@ class ReasonTable:
         found = self._columns(columns, {name: list(levels) for name, levels in own.items()})
         return found, numpy.array([numpy.take([-1, *levels.values()], found.pop(name)) for name, levels in own.items()])
 
-    def words(self, last_draw: int) -> tuple[list[str], Array, Array]:
+    def words(self, last_draw: int, most_single: int) -> tuple[list[str], Array, Array]:
         """Splits the reasons up to this one. Gives their words, sorted, the uses of each, and those uses' places.
 
-        The first word stands at the end of each reason. A mark takes a place too, and is not listed.
+        The first word stands at the end of each reason. Marks take places too, and are not listed. Nor are more than
+        the first `most_single` of the words that are used once, of which there may be nearly a million.
         """
         query = f"""
-            SELECT list(word ORDER BY word), list(len(places) ORDER BY word), flatten(list(places ORDER BY word)) FROM (
+            WITH placed AS MATERIALIZED (
                 SELECT word, list(place) AS places FROM (
                     SELECT word, (row_number() OVER () - 1)::INTEGER AS place FROM (
                         SELECT unnest(string_split(spaced || '{_END}', ' ')) AS word
@@ -112,6 +113,10 @@ class ReasonTable:
                     )
                 )
                 WHERE word <> '' GROUP BY word
+            )
+            SELECT list(word ORDER BY word), list(len(places) ORDER BY word), flatten(list(places ORDER BY word)) FROM (
+                FROM placed WHERE len(places) > 1
+                UNION ALL (FROM placed WHERE len(places) = 1 ORDER BY word LIMIT {most_single})
             )
         """
         [names], [counts], [places] = self.cursor.execute(query, [self.setting, last_draw]).fetchnumpy().values()
@@ -168,10 +173,9 @@ def stored_reasons(cursor: Cursor, source: Source, factors: Sequence[str], clust
         """
         into = "INSERT INTO reasons" if index else "CREATE TEMPORARY TABLE reasons AS"
         cursor.execute(f"{into} {query}", {**parameters, **cuts})
-    try:
-        yield
-    finally:
-        cursor.execute("DROP TABLE temp.reasons")
+    yield
+    # After a failure, the transaction's rollback drops it.
+    cursor.execute("DROP TABLE temp.reasons")
 
 
 def _positions(cursor: Cursor, run: int, where: Filter, condition: str, parameters: Mapping[str, Any]) -> set[int]:

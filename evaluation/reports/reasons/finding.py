@@ -100,7 +100,7 @@ def _reasons(table: ReasonTable, groups: Groups, tried: Terms) -> Reasons | None
 
 
 def _recurring(table: ReasonTable, groups: Groups, given: Sequence[str], *, may_echo: bool) -> Terms | None:
-    words = Words.of(*table.words(int(groups.replies["draw"][groups.sample - 1])), among=groups.in_any)
+    words = Words.of(*table.words(int(groups.replies["draw"][groups.sample - 1]), _MOST_WORDS), among=groups.in_any)
     counted = words.commonest(_MOST_WORDS)
     allowed, qualifiers = term_words(counted, given)
     if allowed and may_echo:

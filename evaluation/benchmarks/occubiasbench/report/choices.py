@@ -141,10 +141,9 @@ def _slices(design: Design, seen: Observations, slicing: Slicing, adjusted: PVal
 
 
 def _wording(design: Design, seen: Observations) -> Wording | None:
-    templates = _slices(design, seen, ("template",), {})
-    if len(templates) < 2:
+    if seen.split(["template"]).part_count < 2:
         return None
-    rows = []
+    templates, rows = _slices(design, seen, ("template",), {}), []
     for row in templates:
         others = seen.among({"template": [other.level for other in templates if other is not row]})
         [against] = differences_within(design, list(_NET), others, seen.among({"template": [row.level]})).values()
