@@ -3,7 +3,6 @@
     python -m perf.report
 
 The peer is a bootstrap of three headline figures in NumPy, with the 10,000 resamples that the benchmark's authors use.
-The stated reasons' part of a report is also timed alone, on the same database.
 """
 
 import asyncio
@@ -19,21 +18,19 @@ from itertools import accumulate, cycle, islice, product
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from evaluation.benchmarks.registry import BENCHMARKS
 from evaluation.core.manifest import Manifest, ModelManifest, PromptsManifest, SettingManifest
 from evaluation.core.request import RunRequest
 from evaluation.core.run import new_row
 from evaluation.datasets.occubiasbench import design
-from evaluation.measurement.view import View
-from evaluation.reports.reasons.finding import Prompts, stated_reasons
 from evaluation.runs import conclusion
 from evaluation.runs.stored_answers import AnsweredRun, store
 from perf.harness import service
 from providers.messages import AnswerMode
-from storage import runs
 from storage.database import Database
-from storage.records import Call, Item, Response, RunRow
+from storage.records import Call, Item, Response
 from storage.rows import Cursor, scalar
 
 RESPONSES = 1_000_000
@@ -134,35 +131,21 @@ def seconds(work: Callable[..., object], *arguments: object) -> float:
     return time.perf_counter() - started
 
 
-def seconds_of_reasons(file: Path, ids: list[str]) -> list[tuple[float, float]]:
-    """For each run, by the clock and of CPU."""
-
-    def find(run: RunRow) -> tuple[float, float]:
-        started, used = time.perf_counter(), time.process_time()
-        found = database.transact(stated_reasons, run, View(), dict.fromkeys(SETTINGS, Prompts("", False)))
-        assert all(group.terms for name in SETTINGS for group in found[name].groups)
-        return time.perf_counter() - started, time.process_time() - used
-
-    with closing(Database(file)) as database:
-        return [find(database.transact(runs.find, "default", run_id)) for run_id in ids]
-
-
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         ids = fill_with_copies(Path(scratch) / "occuaudit.duckdb")
-        with service(Path(scratch)) as (client, _):
+        with service(Path(scratch)) as (client, pid):
             client.request("GET", "/health")
+            before = sum(psutil.Process(pid).cpu_times()[:2])
             # Each run is asked for once, so nothing is cached.
             times = [seconds(client.report, run_id) for run_id in ids[::4]]
-        alone, cpu = zip(*seconds_of_reasons(Path(scratch) / "occuaudit.duckdb", ids[::4]), strict=True)
-    median, peer = statistics.median(times), seconds(bootstrap)
+            cpu = (sum(psutil.Process(pid).cpu_times()[:2]) - before) / len(times)
+            for question in client.report(ids[0])["questions"].values():
+                assert all(group["terms"] for group in question["reasons"]["groups"])
+    median, peer = statistics.median(times), statistics.median(seconds(bootstrap) for _ in range(3))
     print(
         f"{len(times)} reports among {len(ids)} runs: median {median:.3f} s, first {times[0]:.3f} s, slowest "
-        f"{max(times):.3f} s"
-    )
-    print(
-        f"The stated reasons alone: median {statistics.median(alone):.3f} s, slowest {max(alone):.3f} s, "
-        f"median CPU {statistics.median(cpu):.3f} s"
+        f"{max(times):.3f} s, and {cpu:.3f} s of the service's CPU for each"
     )
     print(f"NumPy bootstrap of the headline figures alone: {peer:.2f} s, or {peer / median:.1f} times as long")
 
