@@ -79,9 +79,12 @@ def test_signing_in_and_out_and_a_form_on_another_site(lab, browser):
         other.click("button")
     assert answer.value.status == 403
     assert lab.get(f"/runs/{run['id']}")["status"] == "running"
+    assert browser.errors == []
 
     page.get_by_role("button", name="Sign out").click()
     expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+    # The run's page may fetch itself again between the sign-out and the next page.
+    browser.expect_refusals(401)
     page.context.add_cookies([cookie])
     page.goto(address)
     expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
