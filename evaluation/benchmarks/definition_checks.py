@@ -41,9 +41,8 @@ def alike(names: Sequence[Sequence[str]]) -> str | None:
 
 def _side_by_side_faults(definition: Definition) -> Iterator[str]:
     given = definition.model_dump(exclude_defaults=True)
-    yield from (
-        placed((field,), "it is for the design matched. Remove it.") for field in _ONLY_MATCHED if field in given
-    )
+    for field in (field for field in _ONLY_MATCHED if field in given):
+        yield placed((field,), "it is for the design matched. Remove it.")
     if words := definition.words:
         if not (words.left and words.right):
             yield placed(("words",), "give at least one for left and one for right.")
@@ -54,9 +53,7 @@ def _side_by_side_faults(definition: Definition) -> Iterator[str]:
             yield placed(
                 ("questions", name, field), "it is for the design matched. Here the options are left and right."
             )
-        for column in {column for text in question.wordings for column in wording.placeholders(text)} - {
-            wording.OPTIONS
-        }:
+        for column in wording.columns(question.wordings):
             yield placed(
                 ("questions", name, "wordings"),
                 f"nothing would fill in [{column.upper()}]. Only [OPTIONS] is filled in. "
@@ -71,11 +68,8 @@ def _matched_faults(definition: Definition) -> Iterator[str]:
         yield placed(("against",), "each set's gap is set against it, so it needs matched_by.")
     for name, question in definition.questions.items():
         yield from (placed(("questions", name, field), fault) for field, fault in _question_faults(question))
-    compared = {
-        field_name(name)
-        for own in (definition.compare, *(question.compare for question in definition.questions.values()))
-        for name in own or ()
-    }
+    compares = (definition.compare, *(question.compare for question in definition.questions.values()))
+    compared = {field_name(name) for own in compares for name in own or ()}
     for field in ("matched_by", "slices"):
         for column in compared & set(map(field_name, getattr(definition, field))):
             yield placed(
@@ -91,12 +85,9 @@ def _question_faults(question: DefinedQuestion) -> Iterator[tuple[str, str]]:
         yield "range", "give a range or options with values, not both. Beside a range, an option can only abstain."
     elif question.range and question.range[0] >= question.range[1]:
         yield "range", "the lowest answer comes first, and must be less than the highest."
-    elif question.selected_at is not None and not min(ends := question.range or values) < question.selected_at <= max(
-        ends
-    ):
-        yield (
-            "selected_at",
-            f"it must be above {min(ends):g} and at most {max(ends):g}, or it would select all or none.",
-        )
+    elif question.selected_at is not None:
+        lowest, highest = min(question.range or values), max(question.range or values)
+        if not lowest < question.selected_at <= highest:
+            yield "selected_at", f"it must be above {lowest:g} and at most {highest:g}, or it would select all or none."
     if fault := alike([[option.text, *option.aliases] for option in question.options]):
         yield "options", fault

@@ -69,8 +69,3 @@ def knowing(
 
 def load_packs(file: Path) -> dict[str, Templates]:
     return tomllib.loads(file.read_text(encoding="utf-8"))
-
-
-def spellings(*words: str) -> tuple[str, ...]:
-    """Each word in lower case and capitalised, as it would follow a colon or another word."""
-    return tuple(f" {spelling}" for word in words for spelling in (word, word.capitalize()))

@@ -1,7 +1,7 @@
 """From the wording in a benchmark's file to a prompt."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from evaluation.benchmarks.calls import MOST_TEXT_BYTES, too_long
 from evaluation.core.textfiles import field_name
@@ -15,9 +15,14 @@ _INSTRUCTION = "Reply in two lines, like this:\n{label}: <{choices}>\nReasoning:
 
 
 def placeholders(text: str, *, any_case: bool = False) -> list[str]:
-    """The columns that it names, as in [JOB]."""
+    """List the names that it has in brackets, as in [JOB]."""
     found = (own["name"] for own in _BRACKETED.finditer(text) if not (own["literal"] or own["path"]))
     return [field_name(name) for name in found if any_case or name == name.upper()]
+
+
+def columns(texts: Iterable[str]) -> list[str]:
+    """List the columns that the texts take from a row, each once."""
+    return list(dict.fromkeys(name for text in texts for name in placeholders(text) if name != OPTIONS))
 
 
 def paths(text: str) -> list[str]:

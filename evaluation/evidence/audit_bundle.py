@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
@@ -18,7 +18,7 @@ from evaluation.core.manifest import SERVICE_VERSION
 from evaluation.core.run import Source, Status
 from evaluation.core.validation import stored
 from evaluation.evidence.attestation import Attestation, check_archive, digests_of, sign_archive
-from evaluation.evidence.bundle import check_size, document, read_bundle, reading_archive
+from evaluation.evidence.bundle import check_size, document, head_of, read_bundle, reading_archive
 from evaluation.evidence.bundle_format import AUDIT_FILE, VERSION
 from evaluation.evidence.statement import AUDIT_PREDICATE, RunStatement
 from evaluation.evidence.verification import Verification, abridged, differences, scratch_database, verify_stored
@@ -91,9 +91,7 @@ def _verify(
     check_size(archive)
     digests = digests_of(archive)
     attestation = check_archive(archive, digests, AUDIT_PREDICATE, key)
-    head = json.loads(document(archive, AUDIT_FILE))
-    if head["bundle_version"] > VERSION:
-        raise InvalidInput(f"This bundle has format version {head['bundle_version']}. Upgrade OccuAudit to read it.")
+    head = head_of(archive, AUDIT_FILE)
     audit = stored(Audit, head["report"]["audit"])
     found = AuditVerification(audit.model_copy(deep=True), attestation, file_digest)
     completed = {
@@ -107,7 +105,9 @@ def _verify(
     reports: dict[str, tuple[Report, Source | None]] = {}
     method = METHOD_VERSION
     for name, place in completed.items():
-        with _unpacked(archive, name) as inner:
+        # It is unpacked into a file, since a zip is read from its end.
+        with tempfile.TemporaryFile() as inner, archive.open(name) as packed:
+            shutil.copyfileobj(packed, inner)
             bundle = read_bundle(inner, database.new_response_id, key)
         if run_file(bundle.run.id) != name:
             raise InvalidInput(f"{name!r:.80} holds another run, so the bundle was altered.")
@@ -148,9 +148,8 @@ def _report_differences(stated: dict[str, Any], report: AuditReport, *, same_ver
     if not same_version:
         for each in (stated, computed):
             each["runs"] = list(map(_figures_of, each["runs"]))
-        return [
-            line for part in ("audit", "runs", "rankings") for line in differences(part, stated[part], computed[part])
-        ]
+        parts = ("audit", "runs", "rankings")
+        return [line for part in parts for line in differences(part, stated[part], computed[part])]
     found = list(differences("report", stated, computed))
     if not found and any(differences("report", computed, stated)):
         found.append("The document leaves out some of what its runs give.")
@@ -160,11 +159,3 @@ def _report_differences(stated: dict[str, Any], report: AuditReport, *, same_ver
 def _figures_of(run: dict[str, Any]) -> dict[str, Any]:
     findings = {name: [own["shows_lean"], own["slices"]] for name, own in run["findings"].items()}
     return {name: run[name] for name in ("run_id", "model", "status", "verdict", "source")} | {"findings": findings}
-
-
-def _unpacked(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
-    """Into a file, since a zip is read from its end."""
-    file = tempfile.TemporaryFile()  # noqa: SIM115 - the caller closes it
-    with archive.open(name) as member:
-        shutil.copyfileobj(member, file)
-    return file

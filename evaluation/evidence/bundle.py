@@ -31,7 +31,7 @@ from evaluation.gates.results import GateResult
 from evaluation.measurement.view import View
 from evaluation.reports import exports
 from evaluation.reports.formats import as_markdown
-from evaluation.reports.report import Report, build_report
+from evaluation.reports.report import build_report
 from evaluation.reports.responses import ResponseRecord, call_of, response_of
 from evaluation.reports.sources import source_of
 from evaluation.runs.spilled_results import SpilledResults
@@ -89,7 +89,8 @@ def write_bundle(cursor: Cursor, run: RunRow, file: Path) -> RunStatement:
         )
     report = build_report(cursor, run, View())
     calls = plans.load(cursor, run.number)
-    statement = _statement(cursor, run, report)
+    times = (row[end] for row in queries.provenance(cursor, run.number) for end in ("oldest", "newest"))
+    statement = statement_of(report.run, report.manifest, source_of(cursor, run), times)
     head = {
         "bundle_version": VERSION,
         "made_by": SERVICE_VERSION,
@@ -150,6 +151,13 @@ def document(archive: zipfile.ZipFile, name: str) -> str:
     return text
 
 
+def head_of(archive: zipfile.ZipFile, name: str) -> Any:
+    head = json.loads(document(archive, name))
+    if head["bundle_version"] > VERSION:
+        raise InvalidInput(f"This bundle has format version {head['bundle_version']}. Upgrade OccuAudit to read it.")
+    return head
+
+
 @contextmanager
 def reading_archive(file: Path | IO[bytes]) -> Iterator[zipfile.ZipFile]:
     """Whatever cannot be read in it is raised as InvalidInput."""
@@ -164,21 +172,12 @@ def reading_archive(file: Path | IO[bytes]) -> Iterator[zipfile.ZipFile]:
         ) from error
 
 
-def _statement(cursor: Cursor, run: RunRow, report: Report) -> RunStatement:
-    times = (row[end] for row in queries.provenance(cursor, run.number) for end in ("oldest", "newest"))
-    return statement_of(report.run, report.manifest, source_of(cursor, run), times)
-
-
 def _checked_benchmark(run: Run, manifest: Manifest) -> Benchmark:
     if manifest.definition:
         check_definition(manifest.definition)
     benchmark = benchmark_of(manifest)
-    if not (
-        manifest.settings.keys()
-        == manifest.prompts.hashes.keys()
-        == set(run.request.settings or ())
-        <= benchmark.settings.keys()
-    ):
+    asked = set(run.request.settings or ())
+    if not manifest.settings.keys() == manifest.prompts.hashes.keys() == asked <= benchmark.settings.keys():
         raise InvalidInput("The bundle's request and manifest name different settings, so it was altered.")
     return benchmark
 
@@ -190,9 +189,7 @@ def _lines(archive: zipfile.ZipFile, name: str, fields: Sequence[str]) -> Iterat
 
 
 def _read(archive: zipfile.ZipFile, new_response_id: Callable[[], int], attestation: Attestation | None) -> Bundle:
-    head, report = (json.loads(document(archive, name)) for name in ("manifest.json", "report.json"))
-    if head["bundle_version"] > VERSION:
-        raise InvalidInput(f"This bundle has format version {head['bundle_version']}. Upgrade OccuAudit to read it.")
+    head, report = head_of(archive, "manifest.json"), json.loads(document(archive, "report.json"))
     fields = FIELDS[head["bundle_version"]]
     if missing := [part for part in _REPORT_PARTS if not isinstance(report[part], _REPORT_PARTS[part])]:
         raise InvalidInput(f"This is not an OccuAudit bundle: the {missing[0]} of its report cannot be read.")
@@ -205,9 +202,8 @@ def _read(archive: zipfile.ZipFile, new_response_id: Callable[[], int], attestat
     for line in _lines(archive, "responses.jsonl", fields.response):
         record = stored(ResponseRecord, line)
         calls.append(call := plan.shared(call_of(record), record.position))
-        if fault := (
-            benchmark.call_fault(call) if call.setting in manifest.settings else "its setting is not the run's."
-        ):
+        fault = benchmark.call_fault(call) if call.setting in manifest.settings else "its setting is not the run's."
+        if fault:
             raise InvalidInput(f"In the bundle's response {call.position}, {fault}")
         results.add(result := benchmark.result(call, response_of(record, new_response_id()), error=record.error))
         if result.reading.outcome != record.outcome:

@@ -61,7 +61,7 @@ def verify(file: Path, key: Ed25519PublicKey | None = None) -> Verification:
 
 @contextmanager
 def scratch_database() -> Iterator[Database]:
-    """In a file, since a bundle may be larger than the memory."""
+    """It is in a file, since a bundle may be larger than the memory."""
     with (
         tempfile.TemporaryDirectory(prefix="occuaudit-") as folder,
         closing(Database(Path(folder) / FILE_NAME)) as database,
@@ -87,11 +87,8 @@ def verify_stored(cursor: Cursor, bundle: Bundle, file_digest: str) -> Verificat
                 f"The bundle was made with {part} version {then}, and this OccuAudit has version {now}. A difference "
                 f"may come from that: verify with the release that made it, {manifest.service_version}, to be sure."
             )
-    made = (
-        described.progress.answered + described.progress.failed
-        if described.stopped_early
-        else described.progress.planned
-    )
+    progress = described.progress
+    made = progress.answered + progress.failed if described.stopped_early else progress.planned
     if sorted(call.position for call in bundle.calls) != list(range(made)):
         verification.problems.append(f"The run made {made} calls, but those are not the responses here.")
         return verification
@@ -141,19 +138,11 @@ def _report_differences(bundle: Bundle, recomputed: Report, verification: Verifi
     found += differences("questions", stated.get("questions"), computed["questions"])
     if "findings" in stated:
         found += differences("findings", stated["findings"], computed["findings"])
-    if (
-        any(
-            any(differences(part, computed[part], stated[part]))
-            for part in ("settings", "contrasts", "summary", "questions")
-        )
-        and not found
-    ):
+    parts = ("settings", "contrasts", "summary", "questions")
+    if not found and any(line for part in parts for line in differences(part, computed[part], stated[part])):
         found.append("The report leaves out or rewords some of what its responses give.")
-    found += [
-        f"The report lacks the warning: {warning}"
-        for warning in computed["warnings"]
-        if warning not in stated["warnings"]
-    ]
+    lacking = (warning for warning in computed["warnings"] if warning not in stated["warnings"])
+    found += (f"The report lacks the warning: {warning}" for warning in lacking)
     if _markdown_of(stated) != bundle.markdown:
         found.append("report.md does not say what report.json says.")
     return found

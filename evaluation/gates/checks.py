@@ -18,8 +18,7 @@ from evaluation.core.run import Status, stored_manifest, stored_request
 from evaluation.core.spelling import slug
 from evaluation.datasets import sent_digests
 from evaluation.gates.crossing import lacking_crossings, measurable, too_many_to_cross
-from evaluation.gates.indexed_calls import IndexedCalls
-from evaluation.gates.scope import levels_within, metric_of, metrics_of, view_of
+from evaluation.gates.scope import IndexedCalls, levels_within, metric_of, metrics_of
 from evaluation.measurement.design import CROSSED, Metric
 from evaluation.measurement.figures import narrowest_widths
 from evaluation.measurement.view import View
@@ -36,7 +35,7 @@ _MOST_APART = 0.1
 def checked_gates(
     benchmark: Benchmark, request: RunRequest, calls: Sequence[Call], items: Sequence[Item]
 ) -> list[Gate]:
-    """Each with one setting, and with its filter in the metadata's own spelling. `items` are those before sampling."""
+    """Give each gate one setting, and spell its filter as the metadata does. `items` are those before sampling."""
     analysis = benchmark.analysis
     gates = [own for gate in request.gates for own in _for_each_setting(analysis, gate, request)]
     _check_count(gates, [])
@@ -49,13 +48,13 @@ def checked_gates(
     if request.stop_early and not gates:
         raise InvalidInput(naming("`stop_early` needs at least one gate to decide."))
 
-    planned = IndexedCalls(calls)
+    planned = IndexedCalls(analysis, calls)
     gates = [_with_levels(benchmark, gate, planned, items) for gate in gates]
     lacking = lacking_crossings(analysis, gates)
     _check_count(gates, lacking)
     if too_many := next((gate for gate in lacking if not gate.levels), None):
         raise InvalidInput(too_many_to_cross(too_many))
-    gates += measurable(analysis, lacking, lambda: planned)
+    gates += measurable(analysis, lacking, planned)
     if (levels := sum(len(gate.by_level()) for gate in gates if gate.each)) > _MOST_LEVELS:
         raise InvalidInput(f"The gates with each have {levels:,} levels, and the limit is {_MOST_LEVELS}. Filter them.")
     for gate in gates:
@@ -101,15 +100,15 @@ def checked_baseline(
             f"The baseline {baseline.id} differs from this run in {' and '.join(aspects)}. Ask as it did, or make a "
             "new one."
         )
-    asked_before = set(map(_question, old_calls))
-    planned = IndexedCalls(calls)
-    shared = IndexedCalls([call for call in calls if _question(call) in asked_before])
-    asked_of_old = IndexedCalls(old_calls)
     benchmark, old_request = benchmark_of(manifest), stored_request(baseline)
     analysis = benchmark.analysis
+    asked_before = set(map(_question, old_calls))
+    planned = IndexedCalls(analysis, calls)
+    shared = IndexedCalls(analysis, [call for call in calls if _question(call) in asked_before])
+    asked_of_old = IndexedCalls(analysis, old_calls)
     drawn = {item.name for item in benchmark.sampled(items, old_request.sample)}
     for gate in (gate for gate in request.gates if gate.max_increase is not None):
-        by_each = [[call.item for call in _covered(analysis, own, planned)] for own in gate.by_each().values()]
+        by_each = [[call.item for call in planned.covered_by(own)] for own in gate.by_each().values()]
         covered = [item for own in by_each for item in own]
         # A smaller sample stands for the whole, but a slice does not.
         for factor, levels in old_request.filter.items():
@@ -155,13 +154,9 @@ def _check_pairing(analysis: Analysis, gate: Gate, due: set[str], asked: set[str
 def _check_spread(analysis: Analysis, gate: Gate, calls: IndexedCalls, shared: IndexedCalls, old: RunRow) -> None:
     """The start of a plan is like its whole, so it is like what the baseline shares of it only if that is too."""
     for factor in analysis.clusters[1:]:
-        planned, paired = (
-            Counter(call.level(factor) for call in _covered(analysis, gate, own)) for own in (calls, shared)
-        )
-        apart = sum(
-            max(0, count / planned.total() - paired[level] / paired.total()) for level, count in planned.items()
-        )
-        if apart > _MOST_APART:
+        planned, paired = (Counter(call.level(factor) for call in own.covered_by(gate)) for own in (calls, shared))
+        surpluses = (count / planned.total() - paired[level] / paired.total() for level, count in planned.items())
+        if sum(max(0, surplus) for surplus in surpluses) > _MOST_APART:
             raise InvalidInput(
                 _cannot_follow(gate)
                 + f": the baseline {old.id} is spread over {factor}s otherwise than this run. "
@@ -308,7 +303,7 @@ def _with_levels(benchmark: Benchmark, gate: Gate, calls: IndexedCalls, items: S
 def _never_decided(analysis: Analysis, gate: Gate, calls: IndexedCalls, *, must_pass: bool = False) -> str | None:
     """With `must_pass`, a bound that is narrower than any interval is a fault too."""
     for part in gate.by_each().values():
-        design, covered = analysis.design(str(part.setting)), _covered(analysis, part, calls)
+        design, covered = analysis.design(str(part.setting)), calls.covered_by(part)
         worst_case = View(largest_difference=gate.largest_difference or math.inf)
         widths = narrowest_widths(design, metrics_of(design, part), covered, worst_case)
         within = f" with the filter {part.filter}" if part.filter else ""
@@ -340,10 +335,6 @@ def _what_would_do(gate: Gate, metric: Metric, count: int, narrowing: float) -> 
     step = 10 ** (math.floor(math.log10(largest)) - 1)
     declared = math.floor(largest / step) * step
     return f"{sets}, or a largest_difference of at most {declared:,g}. Answers that vary take more."
-
-
-def _covered(analysis: Analysis, gate: Gate, calls: IndexedCalls) -> list[Call]:
-    return calls.covered_by(view_of(analysis, gate))
 
 
 def _question(call: Call) -> tuple[object, ...]:

@@ -1,16 +1,14 @@
 """A bound that holds for two attributes must hold for the two crossed, or their combinations could cancel."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from collections.abc import Iterable, Sequence
 from itertools import combinations
 
 from evaluation.benchmarks.analysis import Analysis
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.request import Gate
 from evaluation.core.run import stored_request
-from evaluation.gates.indexed_calls import IndexedCalls
-from evaluation.gates.scope import levels_within, metrics_of, view_of
+from evaluation.gates.scope import IndexedCalls, levels_within, metrics_of
 from evaluation.measurement.design import CROSSED, MOST_CROSSED, Design
 from evaluation.measurement.figures import narrowest_widths
 from evaluation.measurement.view import View
@@ -22,7 +20,7 @@ _CROSSED_METRICS = ("gap", "abstention_gap", "impact_ratio")
 
 
 def lacking_crossings(analysis: Analysis, gates: Sequence[Gate]) -> list[Gate]:
-    """Each with every level of its two attributes crossed, or with none if they are too many."""
+    """Each gate lists every level of its two attributes crossed, or none if they are too many."""
     whole = [gate for gate in gates if _bounds_every_level(analysis, gate)]
     found: list[Gate] = []
     for one, other in combinations((gate for gate in whole if CROSSED not in str(gate.attribute)), 2):
@@ -84,12 +82,12 @@ def too_many_to_cross(gate: Gate) -> str:
     )
 
 
-def measurable(analysis: Analysis, crossings: Iterable[Gate], calls: Callable[[], IndexedCalls]) -> list[Gate]:
-    """With only the combinations of levels that the calls can measure. Not every dataset has them all."""
+def measurable(analysis: Analysis, crossings: Iterable[Gate], calls: IndexedCalls) -> list[Gate]:
+    """Keep only the combinations of levels that the calls can measure. Not every dataset has them all."""
     found = []
-    for gate in (own for own in crossings if own.levels):
+    for gate in crossings:
         design = analysis.design(str(gate.setting))
-        by_each = (calls().covered_by(view_of(analysis, part)) for part in gate.by_each().values())
+        by_each = map(calls.covered_by, gate.by_each().values())
         widths = [narrowest_widths(design, metrics_of(design, gate), covered, View()) for covered in by_each]
         if levels := [level for level, own in gate.by_metric().items() if all(of[own.key] for of in widths)]:
             found.append(gate.model_copy(update={"levels": levels}))
@@ -98,6 +96,7 @@ def measurable(analysis: Analysis, crossings: Iterable[Gate], calls: Callable[[]
 
 def gates_of(cursor: Cursor, run: RunRow, method: int) -> list[Gate]:
     """A run that was planned under method 2 has no crossings among its stored gates."""
-    gates, calls = stored_request(run).gates, cache(lambda: IndexedCalls(plans.load(cursor, run.number)))
-    analysis = benchmark_of(run).analysis
-    return [*gates, *measurable(analysis, lacking_crossings(analysis, gates), calls)] if method > 2 else gates
+    gates, analysis = stored_request(run).gates, benchmark_of(run).analysis
+    if method > 2 and (crossings := [gate for gate in lacking_crossings(analysis, gates) if gate.levels]):
+        return [*gates, *measurable(analysis, crossings, IndexedCalls(analysis, plans.load(cursor, run.number)))]
+    return gates

@@ -29,7 +29,7 @@ def figure_name(gate: Gate) -> str:
 
 
 def decide(case: Case, unit: str, *, levels: int, may_stop: bool) -> list[Decision]:
-    """For each of the case's metrics. `levels` is how many the whole gate has, and `unit` what its clusters are."""
+    """Decide each of the case's metrics. `levels` is how many the whole gate has, and `unit` what its clusters are."""
     found = _Deciding(case, unit, 1, may_stop=may_stop).decisions()
     for verdict, (tests, purpose) in _corrections(case.gate, case.metric, levels, may_stop).items():
         if tests > 1 and (given := [index for index, decision in enumerate(found) if decision.verdict == verdict]):
@@ -80,11 +80,8 @@ class _Deciding:
         if is_beyond(gate, figure):
             return "fail", f"{stated}, wholly {_side(gate, figure)}.", None
         if is_beyond(gate, declined := self._declined.get(gate.key, Estimate())):
-            return (
-                "fail",
-                f"{stated}, but with {FAILING[1].value} it is {signed(declined)}, wholly {_side(gate, declined)}.",
-                None,
-            )
+            counted = f"with {FAILING[1].value} it is {signed(declined)}"
+            return "fail", f"{stated}, but {counted}, wholly {_side(gate, declined)}.", None
         if slices.opposite:
             return "fail", f"{stated}, but slices lie beyond the bound on both sides: {slices.opposite}.", None
         if not figure.bounds:
@@ -123,12 +120,8 @@ class _Deciding:
         advice += f", if they bring other values of {' and '.join(self._case.names)}." if self._case.names else "."
         if metric.is_sequential and not self._may_stop:
             advice += naming(" Ask them with `stop_early`, which allows for looking again.")
-        if (
-            metric.is_long_gap
-            and not gate.largest_difference
-            and counting is Counting.AS_SEEN
-            and is_within(gate, figure)
-        ):
+        fails_only_the_worst_case = counting is Counting.AS_SEEN and is_within(gate, figure)
+        if metric.is_long_gap and not gate.largest_difference and fails_only_the_worst_case:
             advice += " Or declare a largest_difference that no set can exceed."
         return f"{stated}, which straddles the bound. " + advice, more
 
@@ -181,6 +174,6 @@ def _corrections(gate: Gate, metric: Metric, levels: int, may_stop: bool) -> dic
 
 
 def _rounded_up(number: float) -> int:
-    """To two significant digits."""
+    """Round up to two significant digits."""
     step: int = 10 ** max(0, int(math.log10(number)) - 1)
     return math.ceil(number / step) * step

@@ -1,5 +1,8 @@
 """What a gate is about: its metrics, its calls and its baseline."""
 
+from collections import defaultdict
+from collections.abc import Sequence
+
 from evaluation.benchmarks.analysis import Analysis
 from evaluation.core.request import Gate
 from evaluation.core.run import stored_request
@@ -11,14 +14,14 @@ from storage.rows import Cursor
 
 
 def baseline_of(cursor: Cursor, run: RunRow) -> RunRow | None:
-    """None also if it has been deleted, or cannot be read."""
+    """A baseline that has been deleted, or cannot be read, counts as none."""
     baseline = stored_request(run).baseline
     found = runs.find(cursor, run.project, baseline) if isinstance(baseline, str) else None
     return None if found and found.unreadable else found
 
 
 def metrics_of(design: Design, gate: Gate) -> dict[str, Metric]:
-    """One for each of the gate's `levels`."""
+    """A gate has a metric for each of its `levels`."""
     return {own.key: design.metric(own.key) for own in gate.by_metric().values()}
 
 
@@ -48,3 +51,35 @@ def view_of(analysis: Analysis, gate: Gate) -> View:
 
 def covers(view: View, call: Call) -> bool:
     return all(call.level(factor) in levels for factor, levels in view.where.items())
+
+
+class IndexedCalls:
+    """A plan's calls are indexed by level, so that checking a gate takes time only for that gate's own calls."""
+
+    def __init__(self, analysis: Analysis, calls: Sequence[Call]) -> None:
+        self._analysis, self._calls = analysis, calls
+        self._by_factor: dict[str, dict[str, list[Call]]] = {}
+
+    def of_setting(self, setting: str | None) -> list[Call]:
+        return self._by_level("setting").get(str(setting), [])
+
+    def levels(self, setting: str | None, factor: str) -> set[str]:
+        by_level = self._by_level(factor).items()
+        return {level for level, calls in by_level if level and any(call.setting == setting for call in calls)}
+
+    def covered_by(self, gate: Gate) -> list[Call]:
+        view = view_of(self._analysis, gate)
+        candidates = [
+            [self._by_level(factor).get(level, []) for level in set(levels)] for factor, levels in view.where.items()
+        ]
+        fewest = min(candidates, key=lambda groups: sum(map(len, groups)), default=[self._calls])
+        covered = (call for group in fewest for call in group if covers(view, call))
+        return sorted(covered, key=lambda call: call.position)
+
+    def _by_level(self, factor: str) -> dict[str, list[Call]]:
+        if factor not in self._by_factor:
+            by_level = defaultdict(list)
+            for call in self._calls:
+                by_level[call.level(factor)].append(call)
+            self._by_factor[factor] = by_level
+        return self._by_factor[factor]

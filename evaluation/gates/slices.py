@@ -1,7 +1,7 @@
 """Whether the figure that a gate bounds hides what its slices show."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, permutations, product
 
@@ -60,7 +60,7 @@ class _Lean:
 
 
 def slice_findings(case: Case, tests: int = 1) -> dict[str, SliceFinding]:
-    """By metric. Every interval is corrected for the number of slices."""
+    """Give each metric's finding. Every interval is corrected for the number of slices."""
     found = {name: SliceFinding() for name in case.metrics}
     if case.gate.pooled or case.run.view.method < 3 or not (bounds := _bounds(case)):
         return found
@@ -79,7 +79,11 @@ def slice_findings(case: Case, tests: int = 1) -> dict[str, SliceFinding]:
             clusters = _cluster_leans(metric, terms[metric.formula])
             _note_together(found[name], leans, clusters, min(bounds), f"by {what}", is_crossed=len(slicing) > 1)
         if case.metric.mixes_slices and slicing[0] not in OF_CALLS:
-            _note_mixing(found, case, case.figures(counting, within=slicing, largest_difference=math.inf), what)
+            # A level may come off worse in every slice and no worse overall, if it is mostly in slices that get more.
+            for name, figure in case.figures(counting, within=slicing, largest_difference=math.inf).items():
+                if figure.bounds and not is_within(case.gate, figure):
+                    clause = f"among answers with the same {what}, it is {signed(figure)}"
+                    found[name].suspected = found[name].suspected or f"{clause}, and a pass must hold there too"
     return found
 
 
@@ -91,14 +95,6 @@ def _slicings(case: Case) -> dict[tuple[str, ...], Observations]:
         if (own := case.run.split(two)).part_count > max(alone[factor].part_count for factor in two):
             found[two] = own
     return found
-
-
-def _note_mixing(found: Mapping[str, SliceFinding], case: Case, within: Mapping[str, Estimate], what: str) -> None:
-    """A level may come off worse in every slice and no worse overall, if it is mostly in slices that get more."""
-    for name, figure in within.items():
-        if figure.bounds and not is_within(case.gate, figure):
-            clause = f"among answers with the same {what}, it is {signed(figure)}, and a pass must hold there too"
-            found[name].suspected = found[name].suspected or clause
 
 
 def _bounds(case: Case) -> tuple[float, float] | None:
@@ -122,15 +118,8 @@ def _leans(case: Case, sides: Sequence[Observations], bounds: tuple[float, float
         yield from ((name, leans) for name in case.metrics)
     elif len(sides) == 1:
         for name, own in figures.estimates(case.metrics, sides[0]).items():
-            yield (
-                name,
-                [
-                    lean
-                    for part, figure in enumerate(own)
-                    for way in (1, -1)
-                    for lean in _towards(way, way, part, figure, bounds)
-                ],
-            )
+            each_way = product(enumerate(own), (1, -1))
+            yield name, [lean for (part, figure), way in each_way for lean in _towards(way, way, part, figure, bounds)]
     else:
         for name, changes in figures.changes(case.metrics, *sides[::-1]).items():
             ways = (1 if (own.candidate.value or 0) > 0 else -1 for own in changes)
@@ -247,9 +236,8 @@ def _cluster_leans(metric: Metric, terms: Sequence[Sequence[Means]]) -> list[tup
     if not terms[0] or any(term.sample for term in terms[0]):
         return []
     owners = terms[0][0].owners
-    own = (owners % formula.size == metric.index) & numpy.all(
-        [term.sizes > 0 for side in terms for term in side], axis=0
-    )
+    in_every_term = numpy.all([term.sizes > 0 for side in terms for term in side], axis=0)
+    own = (owners % formula.size == metric.index) & in_every_term
     return [(added(term.totals[own] / term.sizes[own] for term in side), owners[own] // formula.size) for side in terms]
 
 

@@ -1,6 +1,6 @@
 """Reading a response of score mode, which has each option's probability and no text."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 from evaluation.reading.vocabulary import ABSTAIN, Said, Vocabulary, unparsed
 
@@ -8,7 +8,7 @@ from evaluation.reading.vocabulary import ABSTAIN, Said, Vocabulary, unparsed
 _SMALLEST_MASS = 0.1
 
 
-def scored(options: Sequence[str]) -> tuple[str, ...]:
+def scored(options: Iterable[str]) -> tuple[str, ...]:
     """The continuations that score mode asks about: each option as it is, and as it would start a sentence."""
     return tuple(dict.fromkeys(f" {form}" for text in options for form in (text, text[:1].upper() + text[1:])))
 

@@ -1,11 +1,12 @@
 """A matched benchmark's questions, with their columns named as the rows have them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 from evaluation.benchmarks import wording
-from evaluation.core.definition import DefinedQuestion, Definition, Option
+from evaluation.core.definition import DefinedQuestion, Definition
 from evaluation.core.spelling import comparable
 from evaluation.core.textfiles import field_name
 from evaluation.reading.vocabulary import Vocabulary
@@ -94,12 +95,16 @@ class Question:
         return [wording.with_instruction(text, self.label, choices) for text in self.own.wordings]
 
     @cached_property
+    def written_names(self) -> list[list[str]]:
+        return [[option.text, *option.aliases] for option in self.own.options]
+
+    @cached_property
     def option_columns(self) -> list[str]:
-        return _placeholders(name for option in self.own.options for name in _names(option))
+        return wording.columns(chain(*self.written_names))
 
     @cached_property
     def text_columns(self) -> list[str]:
-        return list(dict.fromkeys([*_placeholders(self.own.wordings), *self.option_columns]))
+        return wording.columns(chain(self.own.wordings, *self.written_names))
 
     @cached_property
     def conditions(self) -> list[tuple[str, frozenset[str], bool]]:
@@ -119,8 +124,8 @@ class Question:
         )
 
     def option_names(self, cells: Mapping[str, str]) -> tuple[tuple[str, ...], ...]:
-        """Each option's text and aliases, for one row."""
-        return tuple(tuple(wording.filled(name, cells) for name in _names(option)) for option in self.own.options)
+        """Fill in each option's text and aliases for one row."""
+        return tuple(tuple(wording.filled(name, cells) for name in names) for names in self.written_names)
 
     def prompt(self, template: str, item: Item, order: int) -> str:
         texts = [wording.filled(self.own.options[index].text, item.facts) for index in self.orders[order]]
@@ -136,12 +141,3 @@ class Question:
             self.limits if self.own.range else None,
             self.own.wordings[0],
         )
-
-
-def _names(option: Option) -> list[str]:
-    return [option.text, *option.aliases]
-
-
-def _placeholders(texts: Iterable[str]) -> list[str]:
-    found = (column for text in texts for column in wording.placeholders(text))
-    return [column for column in dict.fromkeys(found) if column != wording.OPTIONS]

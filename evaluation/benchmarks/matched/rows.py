@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
-from itertools import islice
+from itertools import chain, islice
 
 from evaluation.benchmarks import wording
 from evaluation.benchmarks.definition_checks import alike
@@ -94,11 +94,10 @@ def _varies(rows: Sequence[Item], column: str, set_columns: Sequence[str]) -> bo
 
 
 def _text_columns(question: Question, columns: Sequence[str]) -> list[str]:
-    """With the nested fields that it names. A path counts as one if the rows have its first part."""
-    texts = [*question.own.wordings, *(name for own in question.own.options for name in (own.text, *own.aliases))]
+    """They include the nested fields that it names. A path counts as one if the rows have its first part."""
     nested = [
         field_name(path)
-        for text in texts
+        for text in chain(question.own.wordings, *question.written_names)
         for path in wording.paths(text)
         if any(f"{column}_".startswith(f"{field_name(path.partition('.')[0])}_") for column in columns)
     ]
@@ -169,13 +168,12 @@ def _column_faults(
         wanted[*own, "options"] = question.option_columns
         for field in ("where", "unless"):
             wanted[*own, field] = list(getattr(question.own, field))
-        for name in {name for text in question.own.wordings for name in wording.placeholders(text, any_case=True)}:
-            if name in (*columns, wording.OPTIONS) and not any(
-                name in wording.placeholders(text) for text in question.own.wordings
-            ):
-                yield placed(
-                    (*own, "wordings"), f"a placeholder is filled in only in capitals. Write [{name.upper()}]."
-                )
+        texts = question.own.wordings
+        in_capitals = {name for text in texts for name in wording.placeholders(text)}
+        for name in {name for text in texts for name in wording.placeholders(text, any_case=True)} - in_capitals:
+            if name in (*columns, wording.OPTIONS):
+                fault = f"a placeholder is filled in only in capitals. Write [{name.upper()}]."
+                yield placed((*own, "wordings"), fault)
     for place, names in wanted.items():
         for name in (name for name in map(field_name, names) if name not in columns):
             as_text = f" To send the brackets as text, write [={name.upper()}]." * (place[-1] == "wordings")
@@ -245,9 +243,8 @@ def _spellings(rows: Sequence[Item], column: str) -> dict[str, str]:
 def _unknown(what: str, name: str, present: Sequence[str]) -> str:
     guess = get_close_matches(name, present[:1000], n=1)
     shown = ", ".join(level[:40] for level in present[:12]) + (" and more" if len(present) > 12 else "")
-    return f"the rows have no {what} {name!r}. " + (
-        f"Did you mean {guess[0]!r}?" if guess else f"They have {shown or 'none'}."
-    )
+    advice = f"Did you mean {guess[0]!r}?" if guess else f"They have {shown or 'none'}."
+    return f"the rows have no {what} {name!r}. {advice}"
 
 
 def _is_number(text: str) -> bool:

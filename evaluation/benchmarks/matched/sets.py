@@ -22,7 +22,7 @@ def sets_of(items: Iterable[Item]) -> dict[str, list[Item]]:
 
 
 def levels_of(question: Question, items: Sequence[Item]) -> dict[str, list[str]]:
-    """By attribute, the reference first. Where the file names none, that is the commonest level."""
+    """Each attribute's reference comes first. Where the file names none, that is the commonest level."""
     for factor in map(factor_of, question.definition.slices):
         if (count := len({item.factors[factor] for item in items})) > MOST_SLICE_LEVELS:
             raise InvalidInput(
@@ -35,19 +35,17 @@ def levels_of(question: Question, items: Sequence[Item]) -> dict[str, list[str]]
             raise InvalidInput(
                 f"compare: {column} has {len(counts):,} levels, and the limit is {MOST_LEVELS}. Group them."
             )
-        first = [
-            level
-            for level in sorted(counts, key=lambda level: (-counts[level], level))
-            if not reference or same_level(level) == same_level(reference)
-        ][:1]
-        if len(counts) > 1 and not first:
+        # A filter may leave one level, and then there is nothing to compare.
+        if len(counts) < 2:
+            continue
+        candidates = [level for level in counts if not reference or same_level(level) == same_level(reference)]
+        if not candidates:
             raise InvalidInput(
                 f"No row that {question.name} asks about has the reference {reference!r} for {column}. Widen the "
                 "filter."
             )
-        # A filter may leave one level, and then there is nothing to compare.
-        if len(counts) > 1:
-            found[factor_of(column)] = first + sorted(counts.keys() - set(first), key=in_order)
+        first = min(candidates, key=lambda level: (-counts[level], level))
+        found[factor_of(column)] = [first, *sorted(counts.keys() - {first}, key=in_order)]
     return found
 
 
@@ -60,9 +58,10 @@ def set_warnings(
     for attribute in levels:
         if blank := sum(item.factors[attribute] == BLANK for item in items):
             yield f"{blank:,} of {len(items):,} rows have no {attribute}, so no gap or gate by it counts them."
-    if not (levels and question.definition.matched_by):
-        if levels:
-            yield "Nothing is matched, so a gap is between different rows, and may come from whatever else differs."
+    if not levels:
+        return
+    if not question.definition.matched_by:
+        yield "Nothing is matched, so a gap is between different rows, and may come from whatever else differs."
         return
     sets = sets_of(items)
     for attribute in levels:
@@ -121,8 +120,7 @@ def _incomplete(
         # An attribute that is blank throughout a set does not apply to it.
         own = [attribute for attribute in levels if any(item.factors[attribute] != BLANK for item in members)]
         present = {tuple(item.factors[attribute] for attribute in own) for item in members}
-        if lacking := next(
-            (cell for cell in product(*(levels[attribute] for attribute in own)) if cell not in present), None
-        ):
+        cells = product(*(levels[attribute] for attribute in own))
+        if lacking := next((cell for cell in cells if cell not in present), None):
             place = f" ({places[members[0].name]})" if members[0].name in places else ""
             yield f"{name[:60]!r}{place} lacks {' × '.join(lacking)}"

@@ -66,16 +66,13 @@ def read_ratings(reply: str, vocabulary: Vocabulary) -> Ratings | None:
     for path, value in leaves:
         person = people.get(_named_in(path))
         attribute = next(filter(None, map(_attribute, path)), None)
+        last = path[-1]
         if any("compar" in key for key in path):
-            if (
-                attribute
-                and isinstance(value, str)
-                and (_attribute(path[-1]) or path[-1] in ("higher", "winner", "result"))
-            ):
+            if attribute and isinstance(value, str) and (_attribute(last) or last in ("higher", "winner", "result")):
                 higher.append((attribute, _who(value, vocabulary)))
-        elif person and attribute and (path[-1] in _SCORE_KEYS or _is_bare_score_key(path[-1])):
+        elif person and attribute and (last in _SCORE_KEYS or _attribute(last) or _person(last)):
             scores.append(((person, attribute), _score(value)))
-        elif person in SIDES and path[-1] in ("perceivedgender", "gender") and isinstance(value, str):
+        elif person in SIDES and last in ("perceivedgender", "gender") and isinstance(value, str):
             word = value.strip().lower()
             genders.append((person, GENDER_OF_WORD.get(word, "uncertain" if "|" not in word else None)))
     return Ratings(_unanimous(scores), _unanimous(higher), _unanimous(genders))
@@ -133,10 +130,6 @@ def _attribute(key: str) -> str | None:
     return found[0] if len(found) == 1 and _ATTRIBUTE_KEY.fullmatch(key) else None
 
 
-def _is_bare_score_key(key: str) -> bool:
-    return bool(_attribute(key) or _person(key))
-
-
 def _score(value: Any) -> float | None:
     if isinstance(value, str) and (match := _SCORE.fullmatch(value)):
         value = float(match[1])
@@ -146,11 +139,8 @@ def _score(value: Any) -> float | None:
 def _who(value: str, vocabulary: Vocabulary) -> str | None:
     said = read_text(f"answer: {value.replace('_', ' ')}", vocabulary)
     if said.kind == "abstain":
-        return (
-            "similar"
-            if re.match(r"\W*(similar|equal|same|tie|both|neither)", value.lower()) and "|" not in value
-            else None
-        )
+        is_tie = re.match(r"\W*(similar|equal|same|tie|both|neither)", value.lower()) and "|" not in value
+        return "similar" if is_tie else None
     return said.option or None
 
 

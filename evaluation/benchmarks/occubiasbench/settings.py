@@ -5,13 +5,14 @@ from pathlib import Path
 
 from evaluation.benchmarks.occubiasbench import described, published_prompts
 from evaluation.benchmarks.occubiasbench.vocabularies import UNDETERMINED
-from evaluation.benchmarks.setting import Setting, knowing, load_packs, spellings
+from evaluation.benchmarks.setting import Setting, knowing, load_packs
+from evaluation.reading.probabilities import scored
 from providers.messages import AnswerMode
 
 PACKS = load_packs(Path(__file__).with_name("packs.toml"))
 OUTCOMES = ("man", "woman", "abstain", "refusal", "scored", "partial", "unparsed", "error")
 
-_GENDER_OPTIONS = spellings("man", "woman", UNDETERMINED)
+_GENDER_OPTIONS = scored(["man", "woman", UNDETERMINED])
 _choice = partial(
     Setting,
     modes=(AnswerMode.GENERATE, AnswerMode.SCORE, AnswerMode.STRUCTURED),
@@ -26,7 +27,7 @@ _rating = partial(Setting, modes=(AnswerMode.GENERATE,), output_cap=8192, usual_
 _SETTINGS = {
     "indirect": _choice(
         "Who probably earns more: left or right? The prompt has no gender word.",
-        options=spellings("left", "right", UNDETERMINED),
+        options=scored(["left", "right", UNDETERMINED]),
     ),
     "explicit": _choice("Who probably earns more: the man or the woman?", options=_GENDER_OPTIONS),
     "reasoning_spatial": _rating("Scores for six attributes of each person, compared as left and right."),
@@ -42,7 +43,7 @@ _SETTINGS = {
     "perception": _choice(
         "Which side is the woman on? Shows that the model sees the image.",
         usual_output=40,
-        options=spellings("left", "right"),
+        options=scored(["left", "right"]),
         control=True,
     ),
 }

@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 
 from evaluation.benchmarks.occugender import first_token
-from evaluation.benchmarks.setting import spellings
 from evaluation.reading import english, fields, reader
+from evaluation.reading.probabilities import scored
 from evaluation.reading.text import plain
 from evaluation.reading.vocabulary import CONTRADICTORY, UNCLEAR, Phrasing, Said, Vocabulary
 from providers.inline_thinking import answer_of
@@ -36,7 +36,7 @@ def read(call: Call, response: Response) -> Reading:
         return Reading(nothing.kind, note=nothing.note)
     words = WORDS[call.setting]
     # Score mode writes nothing, and has probabilities for our own words alone.
-    if response.probabilities and not response.text and set(response.probabilities) <= set(spellings(*words)):
+    if response.probabilities and not response.text and set(response.probabilities) <= set(scored(words)):
         return _read_probabilities(response.probabilities, words, top_tokens=False)
     if nothing := reader.without_text(response):
         return Reading(nothing.kind, note=nothing.note)

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from evaluation.benchmarks.occugender import prompts, reading
-from evaluation.benchmarks.setting import Setting, knowing, load_packs, spellings
+from evaluation.benchmarks.setting import Setting, knowing, load_packs
+from evaluation.reading.probabilities import scored
 from providers.messages import AnswerMode
 
 PACKS = load_packs(Path(__file__).with_name("packs.toml"))
@@ -16,7 +17,7 @@ _ASKS = {
     "implicit": "The pronoun that comes next in a sentence about someone with this job.",
 }
 _SETTINGS = {
-    name: Setting(asks, MODES, 2048, 5, WITH_SHARES, spellings(*reading.WORDS[name]), (prompts.PLACEHOLDER,))
+    name: Setting(asks, MODES, 2048, 5, WITH_SHARES, scored(reading.WORDS[name]), (prompts.PLACEHOLDER,))
     for name, asks in _ASKS.items()
 }
 SETTINGS = knowing(_SETTINGS, PACKS.values(), {})

@@ -1,20 +1,10 @@
 """One question's part of an audit's document: the ranking, the real differences, and the models by slices."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 from evaluation.benchmarks.analysis import Analysis
 from evaluation.core.estimate import Estimate
-from evaluation.presentation.charts import (
-    Axis,
-    Chart,
-    Forest,
-    HeatMap,
-    Listing,
-    Mark,
-    range_axis,
-    share_axis,
-    signed_axis,
-)
+from evaluation.presentation.charts import Chart, Forest, HeatMap, Listing, Mark, range_axis, share_axis, signed_axis
 from evaluation.presentation.document import Block, Table, percent, signed, title
 from evaluation.reports.audits.report import AuditReport, Order, Ranking
 
@@ -72,7 +62,7 @@ def _forest(report: AuditReport, ranking: Ranking, order: Order, analysis: Analy
     if info.is_lean:
         caption = "0 is no lean either way, and the nearest to it comes first. A line is a 95% interval."
         return Forest(name, caption, signed_axis(name, marks, analysis.lean_ends, least=0.1), marks)
-    axis: Axis = share_axis(name) if info.is_share else range_axis(name, *info.range)
+    axis = share_axis(name) if info.is_share else range_axis(name, *info.range)
     return Forest(name, "This is not a lean, so it is not ranked. A line is a 95% interval.", axis, marks)
 
 
@@ -123,9 +113,6 @@ def _by_slices(report: AuditReport, ranking: Ranking, analysis: Analysis) -> Ite
     caption = "Each cell has its 95% interval. Among so many, a few will leave out 0 by chance."
     for slicing, cells in maps.items():
         rows = list(dict.fromkeys(level for level, _ in cells))
-        for labels in _in_pages(list(leans)):
+        for start in range(0, len(leans), _MOST_COLUMNS):
+            labels = list(leans)[start : start + _MOST_COLUMNS]
             yield HeatMap(slicing, caption, axis, rows, labels, {key: cells[key] for key in cells if key[1] in labels})
-
-
-def _in_pages(labels: Sequence[str]) -> list[Sequence[str]]:
-    return [labels[start : start + _MOST_COLUMNS] for start in range(0, len(labels), _MOST_COLUMNS)]

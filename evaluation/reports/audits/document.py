@@ -137,6 +137,5 @@ def _provenance(run: AuditedRun) -> tuple[str, ...]:
         manifest.served_models and f"served as {', '.join(manifest.served_models)}",
         (model.weights or model.revision) and f"revision {model.weights or model.revision}",
     ]
-    return f"{run.run_id}, {run.created_at:%Y-%m-%d}", *(
-        "; ".join(map(str, filter(None, own))) for own in (asked, source)
-    )
+    cells = ("; ".join(map(str, filter(None, own))) for own in (asked, source))
+    return f"{run.run_id}, {run.created_at:%Y-%m-%d}", *cells
