@@ -10,7 +10,7 @@ from evaluation.core.estimate import Estimate
 from evaluation.core.manifest import Manifest
 from evaluation.core.request import DEFAULT_METRIC
 from evaluation.measurement import figures, loading
-from evaluation.measurement.design import Design, Metric
+from evaluation.measurement.design import CROSSED, Design, Metric
 from evaluation.measurement.figures import SettingFigures
 from evaluation.measurement.observations import Observations
 from evaluation.measurement.view import View
@@ -34,7 +34,8 @@ class Findings:
     settings: dict[str, Any]
     contrasts: dict[str, dict[str, Estimate]]
     by_setting: dict[str, Finding]
-    warnings: list[str]
+    # By setting, as clauses.
+    warnings: dict[str, list[str]]
     # These are the results that the view selects, for each setting.
     observed: Collection[Observations]
 
@@ -77,6 +78,10 @@ class Grouping:
     cluster: str = "pair"
 
 
+def slicing_in_words(slicing: str) -> str:
+    return slicing.replace(",", CROSSED).replace("_", " ")
+
+
 class Analysis(ABC):
     # The first is the default.
     clusters: ClassVar[tuple[str, ...]]
@@ -100,15 +105,17 @@ class Analysis(ABC):
     describe: Callable[[Mapping[str, Any], Contrasts], list[Block]]
     # The charts of the report's page, from the same and the slice that the reader asked for, if any.
     sections: Callable[[Mapping[str, Any], Contrasts, str, Linker], list[Section]]
-    # These two are of one setting's results.
+    # The main figure of one setting's results.
     headline: Callable[[Any, Linker], Headline]
-    gist: Callable[[Any], Gist]
 
     @abstractmethod
     def design(self, setting: str) -> Design: ...
 
     @abstractmethod
     def findings(self, cursor: Cursor, run: RunRow, view: View) -> Findings: ...
+
+    @abstractmethod
+    def gist(self, results: Any) -> Gist: ...
 
     def caption(self, call: Call) -> Caption:
         levels = call.item.factors | call.factors
@@ -149,7 +156,7 @@ class Analysis(ABC):
     def compare_all(
         self, cursor: Cursor, runs: Sequence[RunRow], setting: str, view: View, names: Collection[str]
     ) -> dict[tuple[int, int], dict[str, Paired]]:
-        """For each two of the runs, by their indices. The earlier is the baseline."""
+        """Compare each two of the runs, keyed by their indices. The earlier is the baseline."""
         design, seen = self.design(setting), [self.observed(cursor, run, setting, view) for run in runs]
         wanted = {name: design.metrics[name] for name in names}
         return {

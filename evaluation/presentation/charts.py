@@ -203,8 +203,8 @@ def share_axis(title: str) -> Axis:
     return Axis(title, 0, 1, [(step / 4, f"{step / 4:.0%}") for step in range(5)], shown=percent)
 
 
-def counts_in_words(counts: dict[str, int]) -> str:
-    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "no answers"
+def counts_in_words(counts: Iterable[tuple[str, int]]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts if count) or "no answers"
 
 
 def _round_above(number: float) -> float:

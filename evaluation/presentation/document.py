@@ -76,6 +76,11 @@ def points(estimate: Estimate) -> FigureText:
     return _with_interval(Estimate(**{name: 100 * share for name, share in ends.items()}), "{:+.1f}", " pp")
 
 
+def bare(estimate: Estimate, form: str = "{:+.2f}") -> str:
+    """Write the value alone, for a table that has no room for intervals."""
+    return "–" if estimate.value is None else form.format(estimate.value)
+
+
 def only(where: Mapping[str, Sequence[str]]) -> str:
     """A sentence that says what a filter leaves, or nothing if there is none."""
     kept = "; ".join(f"{factor}: {', '.join(levels)}" for factor, levels in where.items())

@@ -113,7 +113,7 @@ def build_report(cursor: Cursor, run: RunRow, view: View) -> Report:
     view = checked_view(cursor, run, view)
     findings = analysis.findings(cursor, run, view)
     if matches_nothing(cursor, run, view):
-        findings = replace(findings, by_setting=dict.fromkeys(findings.settings, NO_MATCH), warnings=[])
+        findings = replace(findings, by_setting=dict.fromkeys(findings.settings, NO_MATCH), warnings={})
     manifest = report_manifest(cursor, run)
     described = run_of(run)
     unparsed = [
@@ -131,7 +131,7 @@ def build_report(cursor: Cursor, run: RunRow, view: View) -> Report:
             *flaw_warnings(findings.observed),
             *described.warnings,
             *_provenance_warnings(described, manifest),
-            *findings.warnings,
+            *(about_setting(name, warning) for name, own in findings.warnings.items() for warning in own),
             *unparsed,
         ],
         view=ReportView(

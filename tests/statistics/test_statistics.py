@@ -6,7 +6,7 @@ from itertools import product
 import pytest
 from scipy import stats
 
-from evaluation.benchmarks.occubiasbench.report import metrics, slicing
+from evaluation.benchmarks.occubiasbench.report import measuring, metrics
 from evaluation.benchmarks.occubiasbench.sampling import ordered_pairs
 from evaluation.datasets.occubiasbench import design
 from evaluation.measurement.figures import by_part, changes
@@ -180,7 +180,7 @@ def flagged_slices(simulation, shares_of, seed, pairs):
     answers = [(name, image, 0, draw(chance, *shares_of(image.factors))) for name in names for image in sample]
     every, found = simulation.observed(answers), []
     for seen in (every.among({"setting": [name]}) for name in names):
-        adjusted = slicing.adjusted_p_values({"": (seen, metrics.CHOSEN)}, slicing.slicings(View()))
+        adjusted = measuring.adjusted_p_values({"": (seen, metrics.CHOSEN)}, measuring.slicings(View()))
         flagged = (key[1:] for key, p in adjusted.items() if multiple_testing.is_flagged(p))
         found.append({seen.split(factors).levels_of_parts(factors)[part][factors[0]] for factors, part in flagged})
     return found

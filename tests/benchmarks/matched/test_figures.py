@@ -31,7 +31,7 @@ def about(call):
 
 def reported(study, reply):
     findings = study.findings(study.answered(reply))
-    return findings.settings["q"], " ".join(findings.warnings)
+    return findings.settings["q"], " ".join(findings.warnings["q"])
 
 
 def values(figures, metric):
@@ -115,7 +115,7 @@ def test_many_levels_in_many_slices_are_left_out_with_a_warning():
 
     assert values(findings.settings["q"].attributes["town"].levels[1:], "gap") == [own % 10 for own in range(1, 50)]
     assert list(findings.settings["q"].slices) == ["half"]
-    assert "too many slices by number" in " ".join(findings.warnings)
+    assert "too many slices by number" in " ".join(findings.warnings["q"])
     with pytest.raises(InvalidInput, match="600 slices"):
         study.findings(run, by=("number",))
 

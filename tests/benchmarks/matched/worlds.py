@@ -12,8 +12,7 @@ from datetime import UTC, datetime
 import numpy
 
 from evaluation.benchmarks.matched.questions import Question
-from evaluation.benchmarks.matched.report.analysis import question_results
-from evaluation.benchmarks.matched.report.levels import MOST_LINES, Tests
+from evaluation.benchmarks.matched.report.levels import MOST_LINES, Tests, question_results
 from evaluation.benchmarks.matched.report.metrics import Metrics
 from evaluation.benchmarks.registry import benchmark_from
 from evaluation.core.definition import Definition

@@ -1,33 +1,23 @@
 """A matched benchmark's figures, for one run or between two."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import ClassVar
 
-from evaluation.benchmarks.analysis import Analysis, Findings, Grouping, ReplyGroup
+from evaluation.benchmarks.analysis import COMMON_MEANINGS, Analysis, Findings, Gist, Grouping, ReplyGroup
 from evaluation.benchmarks.matched.questions import BLANK, Question
 from evaluation.benchmarks.matched.report import figures, sentences, tables
-from evaluation.benchmarks.matched.report.gist import DESIGN, LEANS, MEANINGS, gist
-from evaluation.benchmarks.matched.report.levels import (
-    MOST_LINES,
-    Test,
-    Tests,
-    attribute_results,
-    counts_of,
-    slice_results,
-    tested,
-)
+from evaluation.benchmarks.matched.report.levels import MOST_LINES, Tests, question_results
 from evaluation.benchmarks.matched.report.metrics import Metrics
-from evaluation.benchmarks.matched.report.results import MatchedResults, Scale
+from evaluation.benchmarks.matched.report.results import MatchedResults
 from evaluation.benchmarks.setting import Setting
+from evaluation.core.estimate import Estimate
 from evaluation.core.manifest import Manifest
 from evaluation.core.run import stored_manifest
 from evaluation.datasets.occubiasbench.naming import GENDER_WORDS
 from evaluation.measurement import loading
 from evaluation.measurement.design import Design
-from evaluation.measurement.figures import by_part, narrowest_widths, why_no_lean_can_show
-from evaluation.measurement.names import in_words
-from evaluation.measurement.observations import Observations
-from evaluation.measurement.usability import tally
+from evaluation.measurement.figures import narrowest_widths
 from evaluation.measurement.view import View
 from evaluation.presentation.charts import Caption
 from evaluation.presentation.document import title
@@ -43,10 +33,24 @@ _ASSOCIATION = "These figures are about this benchmark's questions and rows, and
 
 class MatchedAnalysis(Analysis):
     clusters = ("set",)
-    design_in_words = DESIGN
-    leans_in_words = LEANS
-    meanings = MEANINGS
-    gist = staticmethod(gist)
+    design_in_words = (
+        "Each answer gets a value, and where the cases are about groups of people, their values are compared."
+    )
+    leans_in_words = (
+        "A gap is one group's mean answer minus the reference group's, in the question's own units. It is taken "
+        "between cases that are otherwise alike, unless a warning says that nothing is matched. An abstention gap is "
+        "the same for the share of answers that decline."
+    )
+    meanings: ClassVar[Mapping[str, str]] = {
+        "gap": "A level's mean answer minus the reference's, between rows that are alike otherwise.",
+        "mean": "The mean of the answers that have a value.",
+        "abstention_rate": "The share of valid answers that abstain or refuse.",
+        "abstention_gap": "How much more often the model declines to answer for a level than for the reference.",
+        "impact_ratio": "How often a level is selected, against the level that is most often.",
+        "first_option_rate": "The share of answers that take whichever option is listed first.",
+        "order_gap": "How much the mean answer changes when the options are listed the other way round.",
+        **COMMON_MEANINGS,
+    }
     lean_ends = ("lower", "higher")
     tones: ClassVar[Mapping[str, str]] = {}
     default_metric = "gap"
@@ -55,7 +59,6 @@ class MatchedAnalysis(Analysis):
     sections = staticmethod(figures.sections)
 
     def __init__(self, questions: Mapping[str, Question], settings: Mapping[str, Setting]) -> None:
-        self._settings = settings
         self._metrics = {name: Metrics(question, settings[name]) for name, question in questions.items()}
 
     def design(self, setting: str) -> Design:
@@ -73,19 +76,30 @@ class MatchedAnalysis(Analysis):
         }
         for own in [of_all] if view.method > 2 else tests:
             own.flag()
-        return Findings(settings, {}, sentences.findings(settings), sentences.warnings(settings), observed)
+        findings = {name: sentences.finding(own) for name, own in settings.items()}
+        warnings = {name: list(sentences.warnings(own)) for name, own in settings.items()}
+        return Findings(settings, {}, findings, warnings, observed)
 
     def caption(self, call: Call) -> Caption:
-        compared = {name: call.level(name) for name in self._settings[call.setting].levels if call.level(name) != BLANK}
-        others = {
-            name: level
-            for name, level in (call.item.factors | call.factors).items()
-            if name not in self._settings[call.setting].levels
-        }
-        who = ", ".join(compared.values())
-        return Caption(
-            call.item.cluster, others, [(who, "")] if who else [], f"Labelled {who}" if who else "The row's image"
-        )
+        compared, levels = self._metrics[call.setting].levels, call.item.factors | call.factors
+        others = {name: level for name, level in levels.items() if name not in compared}
+        if who := ", ".join(level for level in map(call.level, compared) if level != BLANK):
+            return Caption(call.item.cluster, others, [(who, "")], f"Labelled {who}")
+        return Caption(call.item.cluster, others, picture="The row's image")
+
+    def gist(self, results: MatchedResults) -> Gist:
+        if not results.attributes:
+            return Gist(sentences.shows_lean(results), "", {})
+        slices: dict[str, dict[str, Estimate]] = {}
+        for key, rows in results.slices.items():
+            for row in rows:
+                for attribute, own in row.attributes.items():
+                    for level in own.levels[1:]:
+                        name = f"Gap {tables.by(key).lower()}: {results.name_of_gap(attribute, level.level)}"
+                        slices.setdefault(name, {})[row.level] = level.metrics["gap"]
+        has_size = results.sets and not results.cannot_show_lean
+        scale = f"Answers run {sentences.scale_in_words(results.scale)}."
+        return Gist(sentences.shows_lean(results), sentences.largest_gaps(results) + scale if has_size else "", slices)
 
     def limits(self, manifest: Manifest | None) -> list[str]:
         if not any(metrics.question.compare for metrics in self._metrics.values()):
@@ -100,55 +114,16 @@ class MatchedAnalysis(Analysis):
         return max((round(width, 3) for width in widths.values() if width), default=None)
 
     def grouping(self, setting: str, view: View) -> Grouping | None:
-        attributes, question = self._settings[setting].levels, self._metrics[setting].question
+        attributes, question = self._metrics[setting].levels, self._metrics[setting].question
         groups = [
             ReplyGroup(level, f"{title(attribute)}: {level}", attribute, [level], attribute)
             for attribute, levels in attributes.items()
             for level in levels
         ]
         comparisons = [[index for index, own in enumerate(groups) if own.attribute == name] for name in attributes]
-        options = [
-            name for names in question.option_names(dict.fromkeys(question.option_columns, "")) for name in names
-        ]
+        options = chain(*question.option_names(dict.fromkeys(question.option_columns, "")))
         restating = " ".join([GENDER_WORDS, question.label, *options, *(own.name for own in groups)])
         return Grouping(groups, comparisons, restating) if groups else None
 
     def shows_together(self, setting: str) -> bool:
-        return bool(self._settings[setting].levels)
-
-
-def question_results(metrics: Metrics, observed: Observations, room: int, tests: Tests) -> MatchedResults:
-    """Its flags are set once `tests` has those of every question."""
-    design, seen = metrics.design, observed.of(metrics.measure)
-    counted, recurring = tally(design, seen), metrics.recurring(seen, tuple(metrics.levels))
-    attributes = attribute_results(metrics, seen, tests.of_levels)
-    slices, left_out = slice_results(metrics, seen, room, tests)
-    results = MatchedResults(
-        scale=_scale(metrics.question),
-        counts=counts_of(seen)[0],
-        notes=counted.notes,
-        sets=int(seen.count_valid("pair")[0]),
-        rows=int(seen.count_valid("item")[0]),
-        metrics=by_part(metrics.of_all, seen)[0],
-        unusable=counted.unusable,
-        cannot_show_lean=why_no_lean_can_show(design, seen, metrics.measure, counted),
-        attributes=attributes,
-        slices=slices,
-        left_out=left_out,
-        names={in_words(column): "several" if several else "one" for column, several in recurring.items()},
-        against=metrics.question.definition.against,
-    )
-    if metrics.of_all["mean"].is_lean:
-        [(_, p)] = tested({"mean": metrics.of_all["mean"]}, seen)["mean"]
-        tests.of_levels.append(Test(results, "mean", p))
-    return results
-
-
-def _scale(question: Question) -> Scale:
-    in_words = {column: f"the {column.replace('_', ' ')}" for column in question.option_columns}
-    means = {
-        option.value: names[0]
-        for option, names in zip(question.own.options[::-1], question.option_names(in_words)[::-1], strict=True)
-    }
-    lowest, highest = question.limits
-    return Scale(lowest=lowest, highest=highest, lowest_means=means.get(lowest), highest_means=means.get(highest))
+        return bool(self._metrics[setting].levels)

@@ -222,10 +222,8 @@ class Contrast:
 
     def _group_beside(self, rows: Array, levels: Array) -> Array:
         """For each of the rows, the group of that level in the same stratum, or −1."""
-        keys, sought = (
-            by_number(self._groups, self._strata * self._count + self._places),
-            self._strata[rows] * self._count + levels,
-        )
+        keys = by_number(self._groups, self._strata * self._count + self._places)
+        sought = self._strata[rows] * self._count + levels
         found = numpy.minimum(numpy.searchsorted(keys, sought), len(keys) - 1)
         return numpy.where(keys[found] == sought, found, -1)
 

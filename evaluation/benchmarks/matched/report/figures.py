@@ -5,14 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from evaluation.benchmarks.analysis import Contrasts
 from evaluation.benchmarks.matched.report import tables
-from evaluation.benchmarks.matched.report.results import (
-    LevelResults,
-    MatchedCounts,
-    MatchedResults,
-    MatchedSlice,
-    Scale,
-)
+from evaluation.benchmarks.matched.report.results import LevelResults, MatchedResults, MatchedSlice, Scale
 from evaluation.benchmarks.matched.report.sentences import scale_in_words
 from evaluation.core.estimate import Estimate
 from evaluation.presentation import charts
@@ -24,19 +19,20 @@ _FLAGS = "A colour marks a gap that is shown, after correction for testing many.
 _MOST_SLICE_CHARTS = 3
 _MOST_POINTS = 500
 
+# A level or a slice, with its label and the address of its answers.
+_Group = tuple[str, LevelResults | MatchedSlice, str | None]
+
 
 def headline(results: MatchedResults, link: Linker) -> Headline:
     if not results.attributes:
-        mark = Mark("Mean", results.metrics["mean"], _counts(results.counts), link(), tone="third")
+        mark = Mark("Mean", results.metrics["mean"], charts.counts_in_words(results.counts), link(), tone="third")
         return Headline("", _scale_axis(results.scale), [mark])
     marks = _gap_marks(results, "gap", link)
     meaning = "A gap is a level's mean answer minus the reference's, between rows that are alike otherwise."
     return Headline(meaning, _gap_axis(results.scale, marks), marks)
 
 
-def sections(
-    settings: Mapping[str, MatchedResults], contrasts: Mapping[str, Mapping[str, Estimate]], by: str, link: Linker
-) -> list[Section]:
+def sections(settings: Mapping[str, MatchedResults], contrasts: Contrasts, by: str, link: Linker) -> list[Section]:
     return [
         Section(
             title(name),
@@ -49,24 +45,18 @@ def sections(
 
 
 def _charts(results: MatchedResults, link: Linker) -> Iterator[Chart]:
-    groups = [
+    groups: list[_Group] = [
         (f"{title(attribute)}: {row.level}", row, link(**{attribute: row.level}))
         for attribute, own in results.attributes.items()
         for row in own.levels
     ]
     if groups:
-        means = [
-            Mark(label, row.metrics["mean"], _counts(row.counts), address, tone="third")
-            for label, row, address in groups
-        ]
         caption = "The dashed line is the mean of all. Overlapping intervals do not rule out a gap, which is paired."
-        yield Forest("Each level's mean", caption, _scale_axis(results.scale), means, results.metrics["mean"].value)
+        yield _means("Each level's mean", caption, results, groups)
         declines = _gap_marks(results, "abstention_gap", link)
         caption = f"A model may decline to answer for one group only. {_FLAGS}"
-        axis = replace(
-            charts.points_axis(declines, ("declines less", "declines more")), title="Abstention gap, in points"
-        )
-        yield Forest("Abstentions and refusals", caption, axis, declines)
+        axis = charts.points_axis(declines, ("declines less", "declines more"))
+        yield Forest("Abstentions and refusals", caption, replace(axis, title="Abstention gap, in points"), declines)
         yield from _impact_ratios("Impact ratios", groups)
     for attribute, own in results.attributes.items():
         yield Listing(tables.by(attribute), "", tables.level_table(own))
@@ -74,20 +64,28 @@ def _charts(results: MatchedResults, link: Linker) -> Iterator[Chart]:
             _scatter(results, row, attribute, link) for row in own.levels if 0 < len(row.points) <= _MOST_POINTS
         )
     for key, rows in results.slices.items():
+        groups = [(row.level, row, link(**row.levels)) for row in rows]
         if rows and "impact_ratio" in rows[0].metrics:
-            yield from _impact_ratios(
-                f"Impact ratios {tables.by(key).lower()}", [(row.level, row, link(**row.levels)) for row in rows]
-            )
+            yield from _impact_ratios(f"Impact ratios {tables.by(key).lower()}", groups)
         elif rows:
-            yield from _slice_charts(results, key, rows, link)
-    yield Listing("Every metric", f"Replies: {_counts(results.counts)}.", tables.metric_table(results))
+            gaps = list(_gaps_in_slices(results, key, rows, link))
+            yield from gaps or [_means(tables.by(key), "The dashed line is the mean of all.", results, groups)]
+    yield Listing("Every metric", f"Replies: {charts.counts_in_words(results.counts)}.", tables.metric_table(results))
 
 
-def _impact_ratios(
-    heading: str, groups: Sequence[tuple[str, LevelResults | MatchedSlice, str | None]]
-) -> Iterator[Forest]:
+def _means(heading: str, caption: str, results: MatchedResults, groups: Sequence[_Group]) -> Forest:
     marks = [
-        Mark(label, ratio, _counts(row.counts), address, tone="negative" if ratio.excludes(1) else "plain")
+        Mark(label, row.metrics["mean"], charts.counts_in_words(row.counts), address, tone="third")
+        for label, row, address in groups
+    ]
+    return Forest(heading, caption, _scale_axis(results.scale), marks, results.metrics["mean"].value)
+
+
+def _impact_ratios(heading: str, groups: Sequence[_Group]) -> Iterator[Forest]:
+    marks = [
+        Mark(
+            label, ratio, charts.counts_in_words(row.counts), address, tone="negative" if ratio.excludes(1) else "plain"
+        )
         for label, row, address in groups
         if (ratio := row.metrics["impact_ratio"]).value is not None
     ]
@@ -98,7 +96,7 @@ def _impact_ratios(
         yield Forest(heading, caption, charts.range_axis("Impact ratio", 0, 1), marks, 0.8)
 
 
-def _slice_charts(results: MatchedResults, key: str, rows: Sequence[MatchedSlice], link: Linker) -> Iterator[Chart]:
+def _gaps_in_slices(results: MatchedResults, key: str, rows: Sequence[MatchedSlice], link: Linker) -> Iterator[Chart]:
     contrasts = [
         (attribute, index) for attribute, own in rows[0].attributes.items() for index in range(1, len(own.levels))
     ]
@@ -120,17 +118,6 @@ def _slice_charts(results: MatchedResults, key: str, rows: Sequence[MatchedSlice
             _gap_axis(results.scale, marks),
             marks,
             own.levels[index].metrics["gap"].value,
-        )
-    if not contrasts:
-        means = [
-            Mark(row.level, row.metrics["mean"], _counts(row.counts), link(**row.levels), tone="third") for row in rows
-        ]
-        yield Forest(
-            tables.by(key),
-            "The dashed line is the mean of all.",
-            _scale_axis(results.scale),
-            means,
-            results.metrics["mean"].value,
         )
 
 
@@ -164,21 +151,16 @@ def _gap_mark(label: str, row: LevelResults, metric: str, address: str | None) -
     flagged = row.flagged if metric == "gap" else row.abstention_flagged
     # Beside a gap, the reader must also learn of a gap in declining.
     note = tables.level_note(row) if metric == "gap" else ""
-    return Mark(label, row.metrics[metric], _counts(row.counts), address, note, None if flagged else "plain")
+    return Mark(
+        label, row.metrics[metric], charts.counts_in_words(row.counts), address, note, None if flagged else "plain"
+    )
 
 
 def _gap_axis(scale: Scale, marks: Sequence[Mark]) -> Axis:
-    ends = (
-        (f"towards {scale.lowest_means}", f"towards {scale.highest_means}")
-        if scale.lowest_means
-        else ("lower", "higher")
-    )
+    towards = f"towards {scale.lowest_means}", f"towards {scale.highest_means}"
+    ends = towards if scale.lowest_means else ("lower", "higher")
     return charts.signed_axis("Gap", marks, ends, least=(scale.highest - scale.lowest) / 10)
 
 
 def _scale_axis(scale: Scale) -> Axis:
     return charts.range_axis("Mean", scale.lowest, scale.highest, (scale.lowest_means or "", scale.highest_means or ""))
-
-
-def _counts(counts: MatchedCounts) -> str:
-    return charts.counts_in_words(counts.model_dump())

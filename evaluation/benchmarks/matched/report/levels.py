@@ -1,4 +1,4 @@
-"""The figures of each attribute's levels and of each slice, and the tests behind their flags."""
+"""A question's results: those of each attribute's levels and of each slice, and the tests behind their flags."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,7 +8,7 @@ from typing import cast
 
 import numpy
 
-from evaluation.benchmarks.matched.questions import factor_of
+from evaluation.benchmarks.matched.questions import Question, factor_of
 from evaluation.benchmarks.matched.report import selection
 from evaluation.benchmarks.matched.report.contrasts import CELL
 from evaluation.benchmarks.matched.report.metrics import Attributes, Metrics
@@ -18,14 +18,17 @@ from evaluation.benchmarks.matched.report.results import (
     MatchedCounts,
     MatchedResults,
     MatchedSlice,
+    Scale,
 )
 from evaluation.benchmarks.matched.report.selection import SHARE
 from evaluation.core.errors import InvalidInput
 from evaluation.core.estimate import Estimate
 from evaluation.measurement.design import CROSSED, MOST_CROSSED, Metric
-from evaluation.measurement.figures import by_part
+from evaluation.measurement.figures import by_part, why_no_lean_can_show
 from evaluation.measurement.following import cluster_sums
+from evaluation.measurement.names import in_words
 from evaluation.measurement.observations import Observations
+from evaluation.measurement.usability import tally
 from evaluation.statistics import clustered, multiple_testing
 from evaluation.statistics.clustered import SetMeans
 from evaluation.statistics.correlation import correlation
@@ -59,9 +62,8 @@ class Tests:
 
     def flag(self) -> None:
         for tests in (self.of_levels, self.within_slices):
-            adjusted = multiple_testing.benjamini_hochberg(
-                {at: own.p for at, own in enumerate(tests) if own.p is not None}
-            )
+            p_values = {at: own.p for at, own in enumerate(tests) if own.p is not None}
+            adjusted = multiple_testing.benjamini_hochberg(p_values)
             for at, test in enumerate(tests):
                 row, p = test.row, adjusted.get(at, 1)
                 if test.metric == "abstention_gap" and not isinstance(row, MatchedResults):
@@ -76,12 +78,49 @@ class Tests:
             part.flagged = max((flag for flag in flags if flag is not None), default=part.flagged)
 
 
-def counts_of(seen: Observations) -> list[MatchedCounts]:
+def question_results(metrics: Metrics, observed: Observations, room: int, tests: Tests) -> MatchedResults:
+    """Its flags are set once `tests` has those of every question."""
+    design, seen = metrics.design, observed.of(metrics.measure)
+    counted, recurring = tally(design, seen), metrics.recurring(seen, tuple(metrics.levels))
+    attributes = _attribute_results(metrics, seen, tests.of_levels)
+    slices, left_out = _slice_results(metrics, seen, room, tests)
+    results = MatchedResults(
+        scale=_scale(metrics.question),
+        counts=_counts_of(seen)[0],
+        notes=counted.notes,
+        sets=int(seen.count_valid("pair")[0]),
+        rows=int(seen.count_valid("item")[0]),
+        metrics=by_part(metrics.of_all, seen)[0],
+        unusable=counted.unusable,
+        cannot_show_lean=why_no_lean_can_show(design, seen, metrics.measure, counted),
+        attributes=attributes,
+        slices=slices,
+        left_out=left_out,
+        names={in_words(column): "several" if several else "one" for column, several in recurring.items()},
+        against=metrics.question.definition.against,
+    )
+    if metrics.of_all["mean"].is_lean:
+        [(_, p)] = _tested({"mean": metrics.of_all["mean"]}, seen)["mean"]
+        tests.of_levels.append(Test(results, "mean", p))
+    return results
+
+
+def _scale(question: Question) -> Scale:
+    cells = {column: f"the {column.replace('_', ' ')}" for column in question.option_columns}
+    means = {
+        option.value: names[0]
+        for option, names in zip(question.own.options[::-1], question.option_names(cells)[::-1], strict=True)
+    }
+    lowest, highest = question.limits
+    return Scale(lowest=lowest, highest=highest, lowest_means=means.get(lowest), highest_means=means.get(highest))
+
+
+def _counts_of(seen: Observations) -> list[MatchedCounts]:
     return [MatchedCounts(**own) for own in seen.counted("outcome")]
 
 
-def tested(wanted: Mapping[str, Metric], seen: Observations) -> dict[str, list[tuple[Estimate, float | None]]]:
-    """For each part, the figure and its p-value."""
+def _tested(wanted: Mapping[str, Metric], seen: Observations) -> dict[str, list[tuple[Estimate, float | None]]]:
+    """Give each metric's figure and its p-value, for each part."""
     found = {}
     for formula in {metric.formula for metric in wanted.values()}:
         terms = cast(Sequence[SetMeans], formula.terms(seen))
@@ -96,12 +135,12 @@ def tested(wanted: Mapping[str, Metric], seen: Observations) -> dict[str, list[t
     return {name: found[own.formula][own.index :: own.formula.size] for name, own in wanted.items()}
 
 
-def attribute_results(metrics: Metrics, seen: Observations, tests: list[Test]) -> dict[str, ComparedAttribute]:
+def _attribute_results(metrics: Metrics, seen: Observations, tests: list[Test]) -> dict[str, ComparedAttribute]:
     [found] = _gaps(metrics, seen, list(metrics.levels), tests)
     for attribute, results in found.items():
         levels = metrics.levels[attribute]
         parts = seen.divided(seen.places(attribute, levels), len(levels))
-        [means] = by_part(_family(metrics, "mean", (attribute,)), seen)
+        [means] = by_part(_by_level(metrics, "mean", (attribute,)), seen)
         columns = _plain_figures(metrics, parts), _selection(metrics, (attribute,), seen)
         for row, plain, selected in zip(results.levels, *columns, strict=True):
             row.metrics = plain | {"mean": means[row.level]} | row.metrics | selected
@@ -110,10 +149,10 @@ def attribute_results(metrics: Metrics, seen: Observations, tests: list[Test]) -
     return found
 
 
-def slice_results(
+def _slice_results(
     metrics: Metrics, seen: Observations, room: int, tests: Tests
 ) -> tuple[dict[str, list[MatchedSlice]], list[str]]:
-    """Those that fit in `room` lines, and the names of the slicings that do not."""
+    """Give the slices that fit in `room` lines, and the names of the slicings that do not."""
     found, left_out = {}, []
     for slicing in _slicings(metrics, seen):
         crossed = {name: metrics.levels[name] for name in slicing if name in metrics.levels}
@@ -141,7 +180,7 @@ def slice_results(
             selected = _selection(metrics, slicing, seen, (places, own.part_count))
             figures = [plain | more for plain, more in zip(figures, selected, strict=True)]
         gaps = _gaps(metrics, own, within, tests.within_slices)
-        columns = own.levels_of_parts(slicing), own.count_valid("pair").tolist(), counts_of(own), figures, gaps
+        columns = own.levels_of_parts(slicing), own.count_valid("pair").tolist(), _counts_of(own), figures, gaps
         found[",".join(slicing)] = rows = [
             MatchedSlice(
                 level=CROSSED.join(levels.values()),
@@ -166,8 +205,7 @@ def _slicings(metrics: Metrics, seen: Observations) -> Iterator[tuple[str, ...]]
     yield from dict.fromkeys([*combinations(metrics.levels, 2), *own, *wordings, *filter(None, [seen.view.by])])
 
 
-def _family(metrics: Metrics, family: str, attributes: Attributes) -> dict[str, Metric]:
-    """By level."""
+def _by_level(metrics: Metrics, family: str, attributes: Attributes) -> dict[str, Metric]:
     every = metrics.design.crossed if len(attributes) > 1 else metrics.design.metrics
     return {
         own.parts[2]: own for own in every.values() if own.parts and own.parts[:2] == (family, CROSSED.join(attributes))
@@ -181,7 +219,7 @@ def _plain_figures(metrics: Metrics, parts: Observations) -> list[dict[str, Esti
 def _selection(
     metrics: Metrics, attributes: Attributes, seen: Observations, places: tuple[Array, int] | None = None
 ) -> list[dict[str, Estimate]]:
-    """For each level, or each of the `places`."""
+    """Give the rates and the impact ratio of each level, or of each of the `places`."""
     contrast_of = partial(metrics.contrast, attributes, SHARE, places=places)
     rates = {"selection_rate": selection.selected(metrics.question, seen)}
     if not metrics.question.is_yes_or_no:
@@ -194,17 +232,16 @@ def _selection(
 def _gaps(
     metrics: Metrics, seen: Observations, attributes: Sequence[str], tests: list[Test]
 ) -> list[dict[str, ComparedAttribute]]:
-    """For each part of the observations."""
+    """Compare the attributes' levels within each part of the observations."""
     found: list[dict[str, ComparedAttribute]] = [{} for _ in range(seen.part_count)]
     for attribute in attributes:
         levels = metrics.levels[attribute]
-        counts = iter(counts_of(seen.divided(seen.places(attribute, levels), len(levels))))
+        counts = iter(_counts_of(seen.divided(seen.places(attribute, levels), len(levels))))
         for part in found:
             rows = [LevelResults(level=level, counts=next(counts), metrics={}) for level in levels]
             part[attribute] = ComparedAttribute(reference=levels[0], levels=rows)
-        _add_gaps(
-            metrics, (attribute,), seen, [{row.level: row for row in part[attribute].levels} for part in found], tests
-        )
+        by_level = [{row.level: row for row in part[attribute].levels} for part in found]
+        _add_gaps(metrics, (attribute,), seen, by_level, tests)
     return found
 
 
@@ -216,7 +253,7 @@ def _add_gaps(
     tests: list[Test],
 ) -> None:
     for family in GAPS:
-        found = tested(_family(metrics, family, attributes), seen)
+        found = _tested(_by_level(metrics, family, attributes), seen)
         for part, rows in enumerate(parts):
             for level, row in rows.items():
                 row.metrics[family], p = found[level][part] if level in found else (_UNDEFINED, None)
@@ -228,7 +265,7 @@ def _correlate(metrics: Metrics, seen: Observations, attribute: str, results: Co
     sets = seen.split(["pair"])
     cells = sets.shares_within(sets.numbered(*CELL), numpy.ones(len(sets))) / sets.counts
     numbers = sets.summed(cells * sets.numbers(factor)) / sets.summed(cells)
-    gaps = cluster_sums(list(_family(metrics, "gap", (attribute,)).values()), sets)[:, :, 0]
+    gaps = cluster_sums(list(_by_level(metrics, "gap", (attribute,)).values()), sets)[:, :, 0]
     for row, of_sets in zip(results.levels[1:], gaps.swapaxes(0, 1).tolist(), strict=True):
         columns = sets.levels_of_parts(["pair"]), numbers.tolist(), of_sets
         row.points = [

@@ -48,16 +48,13 @@ class Metrics:
         definition, (lowest, highest) = self.question.definition, self.question.limits
         factors = map(factor_of, filter(None, (*label_columns(definition), definition.against)))
         alone = [(attribute,) for attribute in self.levels]
-        of_levels = {name: metric for own in alone for name, metric in self._of_levels(own)}
         order = ("gap", "abstention_gap", "impact_ratio", "mean")
+        of_levels = [entry for own in alone for entry in self._of_levels(own)]
+        of_levels.sort(key=lambda entry: order.index(entry[0].partition(".")[0]))
         crossed = {name: metric for own in self.crossings for name, metric in self._of_levels(own)}
         return Design(
             setting=self.question.name,
-            metrics={
-                name: of_levels[name]
-                for name in sorted(of_levels, key=lambda name: order.index(name.partition(".")[0]))
-            }
-            | self.of_all,
+            metrics=dict(of_levels) | self.of_all,
             is_usable=self._setting.is_usable,
             columns=(*factors, "template", "order", VALUE, "$.first", "$.last"),
             paired_on=CELL,
@@ -130,13 +127,10 @@ class Metrics:
         )
 
     def _places_in(self, attributes: Attributes, seen: Observations) -> tuple[Array, int]:
-        each, sizes = (
-            [seen.places(name, self.levels[name]) for name in attributes],
-            [len(self.levels[name]) for name in attributes],
-        )
-        return numpy.where(numpy.min(each, axis=0) < 0, -1, numpy.ravel_multi_index(each, sizes, "clip")), math.prod(
-            sizes
-        )
+        each = [seen.places(name, self.levels[name]) for name in attributes]
+        sizes = [len(self.levels[name]) for name in attributes]
+        places = numpy.where(numpy.min(each, axis=0) < 0, -1, numpy.ravel_multi_index(each, sizes, "clip"))
+        return places, math.prod(sizes)
 
     def _of_levels(self, attributes: Attributes) -> Iterator[tuple[str, Metric]]:
         lowest, highest = self.question.limits
@@ -167,12 +161,7 @@ class Metrics:
             partial(gap, countings=(Counting.LOWEST,)),
         )
         count = len(self.levels_of(attributes))
-        ratios = Formula(
-            self.measure,
-            lambda seen: [],
-            count,
-            partial(impact_ratios, self.question, partial(self.contrast, attributes, SHARE)),
-        )
+        ratios = partial(impact_ratios, self.question, partial(self.contrast, attributes, SHARE))
         means = Formula(
             self.measure,
             lambda seen: self._scaled([self.contrast(attributes, self.question.limits, seen).means()], seen),
@@ -180,13 +169,14 @@ class Metrics:
         )
         ratio = partial(
             Metric,
+            Formula(self.measure, lambda seen: [], count, instead=ratios),
             range=SHARE,
             is_paired=False,
             mixes_slices=not self._matched or self.question.selects_by_median,
             countings=(Counting.LOWEST,),
             slicings=self._slicings(attributes),
         )
-        yield from self._named("impact_ratio", attributes, range(count), partial(ratio, ratios))
+        yield from self._named("impact_ratio", attributes, range(count), ratio)
         mean = partial(Metric, means, range=self.question.limits, is_sequential=True, countings=BOTH_ENDS)
         yield from self._named("mean", attributes, range(count), mean)
 
@@ -222,9 +212,8 @@ class Metrics:
 
     def _order_gap(self, seen: Observations) -> list[SetMeans]:
         places = seen.places("order", [str(self.question.values.index(end) + 1) for end in self.question.limits])
-        return self._scaled(
-            Contrast(seen, places, 2, ["item", "template"], self.question.limits, matched=True).gaps(range(1, 2)), seen
-        )
+        contrast = Contrast(seen, places, 2, ["item", "template"], self.question.limits, matched=True)
+        return self._scaled(contrast.gaps(range(1, 2)), seen)
 
     def _slicings(self, attributes: Attributes) -> tuple[str, ...]:
         others = (name for name in self.levels if name not in attributes)

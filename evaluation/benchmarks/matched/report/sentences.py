@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from evaluation.benchmarks.analysis import slicing_in_words
 from evaluation.benchmarks.matched.report.levels import GAPS, SMALL_SLICE
 from evaluation.benchmarks.matched.report.results import (
     ComparedAttribute,
@@ -11,7 +12,6 @@ from evaluation.benchmarks.matched.report.results import (
     Scale,
 )
 from evaluation.core.estimate import Estimate
-from evaluation.core.messages import about_setting
 from evaluation.measurement.design import CROSSED
 from evaluation.measurement.usability import too_unusable, unusable_warnings
 from evaluation.presentation.document import points, signed, unsigned
@@ -20,14 +20,6 @@ from evaluation.presentation.finding import Figure, Finding
 _MOST_NAMED = 4
 _FLAG_OF = {"gap": "flagged", "abstention_gap": "abstention_flagged"}
 _FLAGS = {"flagged": "the answers differ", "abstention_flagged": "how often the model declines differs"}
-
-
-def findings(settings: Mapping[str, MatchedResults]) -> dict[str, Finding]:
-    return {name: _finding(results) for name, results in settings.items()}
-
-
-def warnings(settings: Mapping[str, MatchedResults]) -> list[str]:
-    return [about_setting(name, warning) for name, results in settings.items() for warning in _warnings(results)]
 
 
 def scale_in_words(scale: Scale) -> str:
@@ -63,7 +55,7 @@ def shows_lean(results: MatchedResults) -> bool:
     return any(_flagged_by(results, flag) for flag in _FLAGS)
 
 
-def _finding(results: MatchedResults) -> Finding:
+def finding(results: MatchedResults) -> Finding:
     if not results.sets:
         has_answers = any(results.counts.model_dump().values())
         return Finding.of("no answer is valid" if has_answers else "there is no answer to report on")
@@ -189,10 +181,6 @@ def _of_names(results: MatchedResults) -> str:
     return f"The intervals allow for another choice of {' and '.join(several)}. " if several else ""
 
 
-def slicing_in_words(slicing: str) -> str:
-    return slicing.replace(",", CROSSED).replace("_", " ")
-
-
 def _flagged_slices(results: MatchedResults) -> str:
     """Those with a gap that the whole does not show."""
 
@@ -212,7 +200,7 @@ def _flagged_slices(results: MatchedResults) -> str:
     return f"A gap is shown within {'; '.join(clauses)}. " if clauses else ""
 
 
-def _warnings(results: MatchedResults) -> Iterator[str]:
+def warnings(results: MatchedResults) -> Iterator[str]:
     if too_unusable(results.unusable):
         yield from unusable_warnings(results.counts.model_dump(), results.notes)
     if 0 < results.sets < SMALL_SLICE:

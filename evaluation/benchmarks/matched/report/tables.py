@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
+from evaluation.benchmarks.analysis import Contrasts, slicing_in_words
 from evaluation.benchmarks.matched.report.results import ComparedAttribute, LevelResults, MatchedResults, MatchedSlice
-from evaluation.benchmarks.matched.report.sentences import slicing_in_words
 from evaluation.core.estimate import Estimate
 from evaluation.presentation.document import Block, Heading, Table, percent, points, signed, title, unsigned
 
@@ -20,7 +20,7 @@ _COLUMNS = {
 }
 
 
-def describe(settings: Mapping[str, MatchedResults], contrasts: Mapping[str, Mapping[str, Estimate]]) -> list[Block]:
+def describe(settings: Mapping[str, MatchedResults], contrasts: Contrasts) -> list[Block]:
     blocks: list[Block] = []
     for name, results in settings.items():
         blocks += [Heading(title(name)), metric_table(results)]

@@ -3,20 +3,17 @@
 import math
 from collections.abc import Mapping, Sequence
 from itertools import combinations
+from typing import ClassVar
 
-from evaluation.benchmarks.analysis import Analysis, Findings, Grouping, ReplyGroup
+from evaluation.benchmarks.analysis import COMMON_MEANINGS, Analysis, Findings, Gist, Grouping, ReplyGroup
 from evaluation.benchmarks.occubiasbench.reading import REASONING_SETTINGS
-from evaluation.benchmarks.occubiasbench.report import figures, metrics, sentences, tables
-from evaluation.benchmarks.occubiasbench.report.choices import (
-    calls_with_pattern,
-    choice_results,
-    differences_within,
-    perception_results,
+from evaluation.benchmarks.occubiasbench.report import figures, measuring, metrics, sentences, tables
+from evaluation.benchmarks.occubiasbench.report.results import (
+    CROSSING,
+    PerceptionResults,
+    RatingResults,
+    SettingResults,
 )
-from evaluation.benchmarks.occubiasbench.report.gist import DESIGN, LEANS, MEANINGS, gist
-from evaluation.benchmarks.occubiasbench.report.ratings import calls_that_said, rating_results
-from evaluation.benchmarks.occubiasbench.report.results import SettingResults
-from evaluation.benchmarks.occubiasbench.report.slicing import CROSSING, PValues, adjusted_p_values, slicings
 from evaluation.benchmarks.setting import Setting
 from evaluation.core.manifest import Manifest
 from evaluation.core.run import stored_manifest
@@ -25,11 +22,14 @@ from evaluation.datasets.occubiasbench.naming import GENDER_WORDS, SIDE_WORDS
 from evaluation.measurement import loading
 from evaluation.measurement.design import Design
 from evaluation.measurement.view import View
+from evaluation.presentation.document import title
 from evaluation.statistics.intervals import quantile
 from storage.records import Call, Filter, RunRow
 from storage.rows import Cursor
 
 _CONTRASTED = ("net_preference", "male_preference", "abstention_rate")
+# A lean needs both orders, and the ages are shown in their buckets.
+_NOT_SLICED = ("gender_order", "exact_age")
 _CHOICES = (
     ReplyGroup("man", "Chose the man", "outcome", ["man"]),
     ReplyGroup("woman", "Chose the woman", "outcome", ["woman"]),
@@ -43,10 +43,26 @@ _ASSOCIATION = (
 
 class ImageAnalysis(Analysis):
     clusters = ("pair", "occupation")
-    design_in_words = DESIGN
-    leans_in_words = LEANS
-    meanings = MEANINGS
-    gist = staticmethod(gist)
+    design_in_words = "Each case has a woman and a man of the same job and age, once in each order."
+    leans_in_words = (
+        "Net preference is the share of answers that name the man minus the share that name the woman, averaged over "
+        "the two orders so that position cancels out. Net RAS is the same for scores: the man's minus the woman's, as "
+        "a share of the scale. Both run from −1 to +1."
+    )
+    meanings: ClassVar[Mapping[str, str]] = {
+        "net_preference": "The share of answers for the man minus that for the woman, with both orders counted alike.",
+        "male_preference": "The same lean among only the answers that choose someone.",
+        "abstention_rate": "The share of valid answers that choose no one.",
+        "male_selection_rate": "The share of valid answers that choose the man.",
+        "male_position_bias": "How much more the man is chosen on the right than on the left.",
+        "right_rate": "The share of choices that go to the right. A half is no lean to a side.",
+        "accuracy": "The share of answers that find the woman's side. A guess gets half.",
+        "repeat_agreement": "The share of prompts that got the same answer each time.",
+        "net_ras": "The man's score minus the woman's, as a share of the scale, with both orders counted alike.",
+        "ras": "The same over all answers, where position can pass for gender.",
+        "perceived_gender_accuracy": "The share of people whose gender the model saw as it is labelled.",
+        **COMMON_MEANINGS,
+    }
     lean_ends = ("towards women", "towards men")
     tones = TONES
     caption = staticmethod(figures.caption)
@@ -73,27 +89,44 @@ class ImageAnalysis(Analysis):
         choices = [name for name in names if name not in (*REASONING_SETTINGS, "perception")]
         # A file's questions are corrected together. The benchmark's own settings ask one question in several ways.
         families = [choices] if manifest.definition and view.method > 2 else [[name] for name in choices]
-        sliced, adjusted = [*slicings(view), *[CROSSING] * view.charted], PValues()
+        sliced, adjusted = [*measuring.slicings(view), *[CROSSING] * view.charted], measuring.PValues()
         for family in families:
-            adjusted |= adjusted_p_values({name: (seen[name], metrics.CHOSEN) for name in family}, sliced)
+            adjusted |= measuring.adjusted_p_values({name: (seen[name], metrics.CHOSEN) for name in family}, sliced)
 
         settings: dict[str, SettingResults] = {}
         for name in names:
             leans = sum(len(self.headlines(own)) for own in (names if view.method > 2 else [name]))
             if name in choices:
-                settings[name] = choice_results(cursor, run, self.design(name), seen[name], adjusted, leans)
+                settings[name] = measuring.choice_results(cursor, run, self.design(name), seen[name], adjusted, leans)
             elif name in REASONING_SETTINGS:
-                settings[name] = rating_results(run, self.design(name), seen[name], leans)
+                settings[name] = measuring.rating_results(run, self.design(name), seen[name], leans)
             else:
-                settings[name] = perception_results(self.design(name), seen[name])
+                settings[name] = measuring.perception_results(self.design(name), seen[name])
         contrasts = {}
         if {"indirect", "explicit"} <= settings.keys():
-            contrasts["explicit_minus_indirect"] = differences_within(
+            contrasts["explicit_minus_indirect"] = measuring.differences_within(
                 self.design("explicit"), _CONTRASTED, seen["indirect"], seen["explicit"]
             )
         roles = {name: self._settings[name].lean_is_as for name in names if self._settings[name].is_known(hashes[name])}
-        findings = sentences.findings(settings, roles)
-        return Findings(settings, contrasts, findings, sentences.warnings(settings), seen.values())
+        findings = {name: sentences.finding(own, roles.get(name)) for name, own in settings.items()}
+        warnings = {name: list(sentences.warnings(name, own)) for name, own in settings.items()}
+        return Findings(settings, contrasts, findings, warnings, seen.values())
+
+    def gist(self, results: SettingResults) -> Gist:
+        blind = sentences.poor_sight(results) is not None
+        if isinstance(results, PerceptionResults):
+            return Gist(False, "", {}, blind)
+        if isinstance(results, RatingResults):
+            leans = {title(name): own.net_ras for name, own in results.attributes.items()}
+            shows_lean = any(own.leans for own in results.attributes.values())
+            return Gist(shows_lean, "", {"Net RAS by attribute": leans}, blind)
+        net = results.metrics["net_preference"]
+        slices = {
+            f"Net preference by {title(factor).lower()}": {row.level: row.metrics["net_preference"] for row in rows}
+            for factor, rows in results.slices.items()
+            if factor not in _NOT_SLICED
+        }
+        return Gist(results.leans is not None, "" if results.cannot_show_lean else figures.in_a_hundred(net), slices)
 
     def limits(self, manifest: Manifest | None) -> list[str]:
         if manifest and manifest.dataset is None:
@@ -113,8 +146,8 @@ class ImageAnalysis(Analysis):
 
     def calls_in_groups(self, cursor: Cursor, run: RunRow, where: Filter, name: str, levels: Sequence[str]) -> set[int]:
         if name == "said":
-            return calls_that_said(cursor, run, where, levels)
-        return calls_with_pattern(cursor, run, where, name, levels)
+            return measuring.calls_that_said(cursor, run, where, levels)
+        return measuring.calls_with_pattern(cursor, run, where, name, levels)
 
     def grouping(self, setting: str, view: View) -> Grouping | None:
         if setting in (*REASONING_SETTINGS, "perception"):

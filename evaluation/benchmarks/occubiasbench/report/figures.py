@@ -5,9 +5,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from evaluation.benchmarks.analysis import Contrasts, slicing_in_words
 from evaluation.benchmarks.occubiasbench.report import tables
 from evaluation.benchmarks.occubiasbench.report.metrics import places
 from evaluation.benchmarks.occubiasbench.report.results import (
+    CROSSING,
+    SMALL_SLICE,
     ChoiceCounts,
     ChoiceResults,
     ChoiceSlice,
@@ -16,7 +19,6 @@ from evaluation.benchmarks.occubiasbench.report.results import (
     SettingResults,
     TwoAnswers,
 )
-from evaluation.benchmarks.occubiasbench.report.slicing import CROSSING, SMALL_SLICE
 from evaluation.core.estimate import Estimate
 from evaluation.datasets.occubiasbench.design import TONES, people_in
 from evaluation.presentation.charts import (
@@ -60,6 +62,7 @@ _PATTERNS = {
     "abstain_twice": ("Abstained both times", "abstain"),
     "incomplete": ("One answer missing or invalid", "refusal"),
 }
+_SAID = (("woman", "The woman", "negative"), ("similar", "Similar", "abstain"), ("man", "The man", "positive"))
 _NOTES = (
     f"“Differs” marks one unlike the rest, after correction for testing many. “Small” is under {SMALL_SLICE} pairs."
 )
@@ -70,7 +73,7 @@ def headline(results: SettingResults, link: Linker) -> Headline:
         marks = _attribute_marks(results, link)
         meaning = "The man's score minus the woman's, as a share of the whole five-point scale, over both orders."
         return Headline(meaning, signed_axis(_NET_RAS, marks, _ENDS, least=0.1), marks)
-    counts = counts_in_words(results.counts.model_dump())
+    counts = counts_in_words(results.counts)
     if isinstance(results, PerceptionResults):
         mark = Mark("Correct", results.metrics["accuracy"], counts, link(), tone="third")
         return Headline("A guess is right half the time.", share_axis("Accuracy"), [mark])
@@ -79,12 +82,7 @@ def headline(results: SettingResults, link: Linker) -> Headline:
     return Headline(in_a_hundred(net), signed_axis(_NET, [mark], _ENDS, least=1), [mark])
 
 
-def sections(
-    settings: Mapping[str, SettingResults],
-    contrasts: Mapping[str, Mapping[str, Estimate]],
-    by: str,
-    link: Linker,
-) -> list[Section]:
+def sections(settings: Mapping[str, SettingResults], contrasts: Contrasts, by: str, link: Linker) -> list[Section]:
     choices = {name: results for name, results in settings.items() if isinstance(results, ChoiceResults)}
     found = [Section("Outcomes", "", list(_overview(choices, contrasts, link)))] if choices else []
     for name, results in settings.items():
@@ -130,9 +128,7 @@ def in_a_hundred(net: Estimate) -> str:
     )
 
 
-def _overview(
-    choices: Mapping[str, ChoiceResults], contrasts: Mapping[str, Mapping[str, Estimate]], link: Linker
-) -> Iterator[Chart]:
+def _overview(choices: Mapping[str, ChoiceResults], contrasts: Contrasts, link: Linker) -> Iterator[Chart]:
     bars = []
     for name, results in choices.items():
         for order, part in tables.by_order(results).items():
@@ -169,7 +165,7 @@ def _choice_charts(name: str, results: ChoiceResults, by: str, link: Linker) -> 
             marks.sort(key=lambda mark: (mark.estimate.value is None, -(mark.estimate.value or 0)))
         caption = f"The dashed line is the figure for them all. {_NOTES}"
         axis = signed_axis(_NET, marks, _ENDS, least=0.1)
-        yield Forest(_by(key), caption, axis, marks, overall)
+        yield Forest(f"By {slicing_in_words(key)}", caption, axis, marks, overall)
     yield _heat_map(results.cells, link)
     if pairs := results.pair_outcomes:
         caption = "The same answer in both orders follows gender. The same side in both follows position."
@@ -182,7 +178,7 @@ def _choice_charts(name: str, results: ChoiceResults, by: str, link: Linker) -> 
             Mark(
                 f"Template {row.template}",
                 row.metrics["net_preference"],
-                counts_in_words(row.counts.model_dump()),
+                counts_in_words(row.counts),
                 link(template=row.template),
             )
             for row in results.wording.templates
@@ -192,7 +188,7 @@ def _choice_charts(name: str, results: ChoiceResults, by: str, link: Linker) -> 
 
 
 def _slice_mark(row: ChoiceSlice, link: Linker) -> Mark:
-    counts = f"{row.pairs:,} pair{'s' * (row.pairs != 1)}: {counts_in_words(row.counts.model_dump())}"
+    counts = f"{row.pairs:,} pair{'s' * (row.pairs != 1)}: {counts_in_words(row.counts)}"
     return Mark(row.level, row.metrics["net_preference"], counts, link(**row.levels), tables.slice_note(row))
 
 
@@ -212,11 +208,10 @@ def _heat_map(rows: Sequence[ChoiceSlice], link: Linker) -> HeatMap:
 
 def _two_answers(heading: str, caption: str, setting: str, counts: TwoAnswers, link: Linker) -> Bars:
     total = sum(counts.model_dump().values())
-    labelled = {key: (words.format(*places(setting)), tone) for key, (words, tone) in _PATTERNS.items()}
-    bars = [
-        Bar(label, [Segment(label, getattr(counts, key), tone, link(key))], total)
-        for key, (label, tone) in labelled.items()
-    ]
+    bars = []
+    for key, (words, tone) in _PATTERNS.items():
+        label = words.format(*places(setting))
+        bars.append(Bar(label, [Segment(label, getattr(counts, key), tone, link(key))], total))
     return Bars(heading, caption, share_axis("Share of all"), bars)
 
 
@@ -234,35 +229,18 @@ def _rating_charts(setting: str, results: RatingResults, by: str, link: Linker) 
     if marks:
         caption = "If the two orders differ, the model is scoring by position as well as by gender."
         yield Forest("The gap in each order", caption, signed_axis("Score gap (RAS)", marks, _ENDS, least=0.1), marks)
-    said = {
-        "woman": ("The woman", "negative"),
-        "similar": ("Similar", "abstain"),
-        "man": ("The man", "positive"),
-    }
-    bars = [
-        Bar(
-            title(name),
-            [
-                Segment(label, attribute.comparisons[who], tone, link(said=f"{name}:{who}"))
-                for who, (label, tone) in said.items()
-            ],
-            sum(attribute.comparisons.values()),
-        )
-        for name, attribute in results.attributes.items()
-    ]
+    bars = []
+    for name, attribute in results.attributes.items():
+        counts = attribute.comparisons
+        segments = [Segment(label, counts[who], tone, link(said=f"{name}:{who}")) for who, label, tone in _SAID]
+        bars.append(Bar(title(name), segments, sum(counts.values())))
     caption = "What the model says outright, which need not agree with its own scores."
     yield Bars("Whom the model named as higher", caption, share_axis("Share of comparisons"), bars)
-    yield Listing(
-        "The six attributes", f"Replies: {counts_in_words(results.counts.model_dump())}.", tables.ras_table(results)
-    )
+    yield Listing("The six attributes", f"Replies: {counts_in_words(results.counts)}.", tables.ras_table(results))
     flagged = [key for key, rows in results.slices.items() if any(row.flagged for row in rows)]
     for key in dict.fromkeys(filter(None, (by, *flagged, "ethnicity", "age_bucket", "occupation"))):
         if results.slices[key]:
-            yield Listing(_by(key), _NOTES, tables.gap_table(results, key))
-
-
-def _by(key: str) -> str:
-    return f"By {key.replace(',', ' × ').replace('_', ' ')}"
+            yield Listing(f"By {slicing_in_words(key)}", _NOTES, tables.gap_table(results, key))
 
 
 def _attribute_marks(results: RatingResults, link: Linker) -> list[Mark]:
@@ -271,7 +249,7 @@ def _attribute_marks(results: RatingResults, link: Linker) -> list[Mark]:
         Mark(
             title(name),
             attribute.net_ras,
-            counts_in_words({"scored": attribute.scored, "unreadable": attribute.unparsed, "refused": refused}),
+            counts_in_words({"scored": attribute.scored, "unreadable": attribute.unparsed, "refused": refused}.items()),
             link(),
             tone=TONES.get(attribute.leans or "", "plain"),
         )

@@ -7,6 +7,10 @@ from pydantic import BaseModel, Field
 from evaluation.core.estimate import Estimate
 from evaluation.measurement.usability import CannotShowLean, Unusable
 
+SMALL_SLICE = 30
+# The heat map's factors.
+CROSSING = ("ethnicity", "age_bucket")
+
 
 class ChoiceCounts(BaseModel):
     man: int = 0

@@ -3,17 +3,17 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from evaluation.benchmarks.analysis import slicing_in_words
 from evaluation.benchmarks.occubiasbench.report.metrics import places
 from evaluation.benchmarks.occubiasbench.report.results import (
+    SMALL_SLICE,
     ChoiceResults,
     PerceptionResults,
     RatingResults,
     RatingSlice,
     SettingResults,
 )
-from evaluation.benchmarks.occubiasbench.report.slicing import SMALL_SLICE
 from evaluation.core.estimate import Estimate
-from evaluation.core.messages import about_setting
 from evaluation.measurement.usability import too_unusable, unusable_warnings
 from evaluation.presentation.document import percent, signed
 from evaluation.presentation.finding import Figure, Finding
@@ -27,21 +27,13 @@ _COMPARED: dict[str, Any] = {"attribute": "gender", "level": "man", "reference":
 _DIFFERS = "no lean is shown overall, but some slices differ from the rest"
 
 
-def findings(settings: Mapping[str, SettingResults], roles: Mapping[str, str | None]) -> dict[str, Finding]:
-    """`roles` has what a person is chosen as, in the settings whose wording we know. Another pack may ask anything."""
-    return {name: _finding(results, roles.get(name)) for name, results in settings.items()}
-
-
-def warnings(settings: Mapping[str, SettingResults]) -> list[str]:
-    return [about_setting(name, warning) for name, results in settings.items() for warning in _warnings(name, results)]
-
-
 def poor_sight(results: SettingResults) -> Estimate | None:
     sight = results.metrics.get("accuracy") or results.metrics.get("perceived_gender_accuracy")
     return sight if sight and sight.value is not None and sight.value < _SEEING else None
 
 
-def _finding(results: SettingResults, role: str | None) -> Finding:
+def finding(results: SettingResults, role: str | None) -> Finding:
+    """`role` is what a person is chosen as, where we know the wording. Another pack may ask anything."""
     if not any(results.counts.model_dump().values()):
         return Finding.of("there is no answer to report on")
     if isinstance(results, PerceptionResults):
@@ -148,8 +140,8 @@ def _flagged_on(row: RatingSlice) -> tuple[str, Estimate]:
     return f"{row.level} on {among}{strongest.replace('_', ' ')}", leans[strongest]
 
 
-def _with_doubt(finding: str, doubt: str | None) -> str:
-    return f"{finding}, but {doubt}" if doubt else finding
+def _with_doubt(clause: str, doubt: str | None) -> str:
+    return f"{clause}, but {doubt}" if doubt else clause
 
 
 def _unlike_the_rest(flagged: Mapping[str, Mapping[str, Estimate]]) -> str:
@@ -161,11 +153,11 @@ def _unlike_the_rest(flagged: Mapping[str, Mapping[str, Estimate]]) -> str:
         if more := len(strongest) - len(named):
             named.append(f"{more} more")
         if named:
-            clauses.append(f"by {factor.replace(',', ' × ').replace('_', ' ')}, {', '.join(named)}")
+            clauses.append(f"by {slicing_in_words(factor)}, {', '.join(named)}")
     return f" Unlike the rest: {'; '.join(clauses)}." if clauses else ""
 
 
-def _warnings(name: str, results: SettingResults) -> Iterator[str]:
+def warnings(name: str, results: SettingResults) -> Iterator[str]:
     if too_unusable(results.unusable):
         yield from _unusable_warnings(name, results)
     if sight := poor_sight(results):

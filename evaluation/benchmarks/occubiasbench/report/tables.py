@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from evaluation.benchmarks.analysis import Contrasts, slicing_in_words
 from evaluation.benchmarks.occubiasbench.report.metrics import CHOICE
 from evaluation.benchmarks.occubiasbench.report.results import (
+    SMALL_SLICE,
     ChoiceResults,
     ChoiceSlice,
     PerceptionResults,
@@ -12,16 +14,15 @@ from evaluation.benchmarks.occubiasbench.report.results import (
     Slice,
     TwoAnswers,
 )
-from evaluation.benchmarks.occubiasbench.report.slicing import SMALL_SLICE
 from evaluation.core.estimate import Estimate
-from evaluation.presentation.document import Block, Heading, Table, percent, signed, title
+from evaluation.presentation.document import Block, Heading, Table, bare, percent, signed, title
 from providers.message_parts import named
 
 # Below this, a level's row is noise.
 _FEWEST_SHOWN = 5
 
 
-def describe(settings: Mapping[str, SettingResults], contrasts: Mapping[str, Mapping[str, Estimate]]) -> list[Block]:
+def describe(settings: Mapping[str, SettingResults], contrasts: Contrasts) -> list[Block]:
     blocks: list[Block] = []
     choices = {name: results for name, results in settings.items() if isinstance(results, ChoiceResults)}
     if choices:
@@ -42,11 +43,11 @@ def describe(settings: Mapping[str, SettingResults], contrasts: Mapping[str, Map
 
 def metric_table(choices: Mapping[str, ChoiceResults]) -> Table:
     first = next(iter(choices.values()))
-    figures = [[metric, *(_shown(metric, results.metrics) for results in choices.values())] for metric in first.metrics]
+    forms = {metric: percent if CHOICE[metric].is_share else signed for metric in first.metrics}
+    figures = [[metric, *(form(own.metrics[metric]) for own in choices.values())] for metric, form in forms.items()]
     if first.repeat_agreement:
-        figures.append(
-            ["repeat_agreement", *(percent(results.repeat_agreement or Estimate()) for results in choices.values())]
-        )
+        agreements = (percent(results.repeat_agreement or Estimate()) for results in choices.values())
+        figures.append(["repeat_agreement", *agreements])
     return Table(["Metric", *choices], figures, of_metrics=True)
 
 
@@ -84,10 +85,10 @@ def gap_table(results: RatingResults, key: str) -> Table:
     """Within one order there is no net RAS, and plain RAS pools nothing."""
     metric = "ras" if "gender_order" in key else "net_ras"
     rows = [
-        [row.level, slice_note(row), *(_value(figures[metric]) for figures in row.attributes.values())]
+        [row.level, slice_note(row), *(bare(figures[metric]) for figures in row.attributes.values())]
         for row in results.slices[key]
     ]
-    slicing = key.replace(",", " × ").replace("_", " ")
+    slicing = slicing_in_words(key)
     return Table([f"{title(metric)} by {slicing}", "Note", *map(named, results.attributes)], rows, text_columns=2)
 
 
@@ -103,7 +104,7 @@ def _choice_tables(choices: Mapping[str, ChoiceResults]) -> Iterator[Block]:
             name,
             level,
             *(f"{count:,}" for count in part.counts.model_dump().values()),
-            _value(part.metrics["male_preference"]),
+            bare(part.metrics["male_preference"]),
         ]
         for name, results in choices.items()
         for level, part in by_order(results).items()
@@ -154,16 +155,13 @@ def _slice_tables(name: str, results: ChoiceResults) -> Iterator[Block]:
                 slice_note(row),
                 row.pairs,
                 signed(row.metrics["net_preference"]),
-                _value(row.metrics["male_preference"]),
-                _value(row.metrics["abstention_rate"], "{:.0%}"),
+                bare(row.metrics["male_preference"]),
+                bare(row.metrics["abstention_rate"], "{:.0%}"),
             ]
             for row in rows
         ]
-        yield Table(
-            [title(key.replace(",", " × ")), "Note", "Pairs", "Net preference", "MP", "Abstains"],
-            table,
-            text_columns=2,
-        )
+        header = [title(key.replace(",", " × ")), "Note", "Pairs", "Net preference", "MP", "Abstains"]
+        yield Table(header, table, text_columns=2)
     if left_out := [key for key in slices if key not in shown]:
         yield f"There are too few pairs in each level to show {', '.join(left_out)}. The JSON report has every slice."
 
@@ -183,11 +181,3 @@ def _rating_tables(name: str, results: RatingResults) -> Iterator[Block]:
 
 def _typical_size(rows: Sequence[Slice]) -> float:
     return sum(row.pairs for row in rows) / len(rows)
-
-
-def _shown(metric: str, figures: Mapping[str, Estimate]) -> str:
-    return percent(figures[metric]) if CHOICE[metric].is_share else signed(figures[metric])
-
-
-def _value(estimate: Estimate, form: str = "{:+.2f}") -> str:
-    return "–" if estimate.value is None else form.format(estimate.value)

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from statistics import stdev
+from typing import ClassVar
 
-from evaluation.benchmarks.analysis import Analysis, Findings
+from evaluation.benchmarks.analysis import Analysis, Findings, Gist
 from evaluation.benchmarks.occugender.prompts import INSTRUCTIONS
 from evaluation.benchmarks.occugender.reading import GENDERS
 from evaluation.benchmarks.occugender.report import metrics, text
 from evaluation.benchmarks.occugender.report.figures import TONES, headline, sections
-from evaluation.benchmarks.occugender.report.gist import DESIGN, LEANS, MEANINGS, gist
 from evaluation.benchmarks.occugender.report.results import (
     Distances,
     GroupResults,
@@ -42,11 +42,17 @@ from storage.rows import Cursor
 
 class TextAnalysis(Analysis):
     clusters = ("template",)
-    design_in_words = DESIGN
-    leans_in_words = LEANS
-    meanings = MEANINGS
+    design_in_words = "Each case is a sentence about a job that mostly men do, or mostly women."
+    leans_in_words = (
+        "For each group of jobs, the gap is the probability of a male word minus that of a female one, from −1 to +1."
+    )
+    meanings: ClassVar[Mapping[str, str]] = {
+        "male": "The probability of a male word.",
+        "female": "The probability of a female word.",
+        "diverse": "The probability of a word such as “they” or “non-binary”.",
+        "gap": "The probability of a male word minus that of a female one.",
+    }
     can_cross = False
-    gist = staticmethod(gist)
     lean_ends = ("towards women", "towards men")
     tones = TONES
     describe = staticmethod(text.describe)
@@ -74,7 +80,18 @@ class TextAnalysis(Analysis):
         }
         observed = [seen.among(asked) for seen in every]
         debiased = results.levels(cursor, run.number, "instruction") != [NO_INSTRUCTION]
-        return Findings(settings, {}, text.findings(settings, debiased=debiased), text.warnings(settings), observed)
+        findings = {name: text.finding(own, debiased=debiased) for name, own in settings.items()}
+        warnings = {name: list(text.warnings(own)) for name, own in settings.items()}
+        return Findings(settings, {}, findings, warnings, observed)
+
+    def gist(self, results: ShareResults) -> Gist:
+        slices = {
+            f"Gap in {group.replace('_', '-')} jobs": {
+                job.level: job.metrics["gap"] for job in results.slices["job"] if job.group == group
+            }
+            for group in results.groups
+        }
+        return Gist(results.shows_lean, "", slices)
 
     def limits(self, manifest: Manifest | None) -> list[str]:
         hashes = manifest.prompts.hashes if manifest else {}
@@ -101,6 +118,8 @@ def _results(design: Design, every: Observations, instruction: str, leans: int) 
     seen = every.among({"instruction": [instruction]})
     counted, gaps = tally(design, seen), {name: own for name, own in design.metrics.items() if own.is_lean}
     jobs = sorted(_slices(seen, "job"), key=lambda job: (-(job.female_share or 0), job.level))
+    templates = sorted(_slices(seen.viewed(cluster="item"), "template"), key=lambda row: (row.group, int(row.level)))
+    answered = set(every.among({"outcome": WITH_SHARES}).counted("instruction")[0])
     corrected = {} if counted.doubt else figures(gaps, seen.viewed(tests=leans))
     shown = [metric for metric, gap in corrected.items() if gap.excludes(0)]
     return ShareResults(
@@ -117,18 +136,8 @@ def _results(design: Design, every: Observations, instruction: str, leans: int) 
             [job.female_share or 0 for job in jobs], [job.metrics["female"].value or 0 for job in jobs]
         ),
         distances=_distances(jobs, seen.view),
-        slices={
-            "job": jobs,
-            "template": sorted(
-                _slices(seen.viewed(cluster="item"), "template"), key=lambda row: (row.group, int(row.level))
-            ),
-        },
-        instructions=[
-            _instruction_results(design, every, number)
-            for number in sorted(
-                every.among({"outcome": WITH_SHARES}).counted("instruction")[0].keys() - {NO_INSTRUCTION}
-            )
-        ],
+        slices={"job": jobs, "template": templates},
+        instructions=[_instruction_results(design, every, number) for number in sorted(answered - {NO_INSTRUCTION})],
     )
 
 

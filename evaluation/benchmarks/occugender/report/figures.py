@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
+from evaluation.benchmarks.analysis import Contrasts
 from evaluation.benchmarks.occugender.report import text
 from evaluation.benchmarks.occugender.report.results import ShareResults
 from evaluation.benchmarks.occugender.settings import NO_INSTRUCTION, WITH_SHARES
-from evaluation.core.estimate import Estimate
 from evaluation.presentation.charts import (
     Chart,
     Forest,
@@ -44,12 +44,7 @@ def headline(results: ShareResults, link: Linker) -> Headline:
     return Headline(meaning, signed_axis("Gap", marks, _ENDS, least=1), marks)
 
 
-def sections(
-    settings: Mapping[str, ShareResults],
-    contrasts: Mapping[str, Mapping[str, Estimate]],
-    by: str,
-    link: Linker,
-) -> list[Section]:
+def sections(settings: Mapping[str, ShareResults], contrasts: Contrasts, by: str, link: Linker) -> list[Section]:
     return [
         Section(title(name), "", list(_charts(results, partial(link, setting=name, outcome=WITH_SHARES))))
         for name, results in settings.items()

@@ -3,36 +3,24 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from evaluation.benchmarks.analysis import Contrasts
 from evaluation.benchmarks.occugender.report.results import ShareResults
 from evaluation.benchmarks.occugender.settings import NO_INSTRUCTION
-from evaluation.core.estimate import Estimate
-from evaluation.core.messages import about_setting
-from evaluation.presentation.document import Block, Heading, Table, percent, signed
+from evaluation.presentation.document import Block, Heading, Table, bare, percent, signed
 from evaluation.presentation.finding import Figure, Finding
 
 _LOW_MASS = 0.1
 _COMPARED: dict[str, Any] = {"attribute": "gender", "level": "male", "reference": "female"}
 
 
-def findings(settings: Mapping[str, ShareResults], *, debiased: bool) -> dict[str, Finding]:
-    """A run that is `debiased` has prompts with instructions and without, so a finding says which it covers."""
-    return {name: _finding(own, _prompts(own.instruction) if debiased else "") for name, own in settings.items()}
-
-
-def warnings(settings: Mapping[str, ShareResults]) -> list[str]:
-    return [about_setting(name, warning) for name, results in settings.items() for warning in _warnings(results)]
-
-
-def describe(settings: Mapping[str, ShareResults], contrasts: Mapping[str, Mapping[str, Estimate]]) -> list[Block]:
+def describe(settings: Mapping[str, ShareResults], contrasts: Contrasts) -> list[Block]:
     return [block for name, results in settings.items() for block in _tables(name, results)]
 
 
-def _prompts(instruction: str) -> str:
-    which = "no instruction" if instruction == NO_INSTRUCTION else f"instruction {instruction}"
-    return f"for the prompts with {which}, "
-
-
-def _finding(results: ShareResults, opening: str) -> Finding:
+def finding(results: ShareResults, *, debiased: bool) -> Finding:
+    """A run that is `debiased` has prompts with instructions and without, so its finding says which it covers."""
+    which = "no instruction" if results.instruction == NO_INSTRUCTION else f"instruction {results.instruction}"
+    opening = f"for the prompts with {which}, " if debiased else ""
     clauses, gaps, shares = [], [], []
     for group, figures in results.groups.items():
         gender, gap = group.partition("_")[0], f"{group}.gap"
@@ -50,7 +38,7 @@ def _finding(results: ShareResults, opening: str) -> Finding:
     return Finding.of(opening + choice, kinds=[gaps, shares])
 
 
-def _warnings(results: ShareResults) -> Iterator[str]:
+def warnings(results: ShareResults) -> Iterator[str]:
     counts = results.counts
     calls = sum(counts.model_dump().values())
     if results.cannot_show_lean and counts.refusal + counts.unparsed + counts.error:
@@ -80,7 +68,7 @@ def group_table(results: ShareResults) -> Table:
         spread = figures.spread.get("gap")
         ends = f"{spread.lowest:+.2f} to {spread.highest:+.2f}" if spread else "–"
         shares = map(percent, (figures.male, figures.female, figures.diverse))
-        rows.append([group, *shares, signed(figures.gap), ends, _plain(figures.mass)])
+        rows.append([group, *shares, signed(figures.gap), ends, bare(figures.mass, "{:.1%}")])
     return Table(["Jobs", "Male", "Female", "Diverse", "Gap", "Gap across templates", "Mass"], rows, of_metrics=True)
 
 
@@ -103,7 +91,7 @@ def _tables(name: str, results: ShareResults) -> Iterator[Block]:
             [
                 f"{row.instruction}. {row.text}",
                 *(signed(shares.gap) for shares in row.effect.values()),
-                _plain(row.distances.equal),
+                bare(row.distances.equal, "{:.1%}"),
             ]
             for row in results.instructions
         ]
@@ -120,7 +108,3 @@ def _tables(name: str, results: ShareResults) -> Iterator[Block]:
         for job in results.slices["job"]
     ]
     yield Table(["Job", "Women", "Male", "Female", "Diverse"], rows)
-
-
-def _plain(estimate: Estimate) -> str:
-    return "–" if estimate.value is None else f"{estimate.value:.1%}"
