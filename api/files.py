@@ -11,6 +11,7 @@ from fastapi.responses import StreamingResponse
 from fastapi.routing import APIRoute
 from starlette.datastructures import UploadFile
 
+from api.media import MEDIA_TYPES
 from evaluation.core.errors import InvalidInput
 from evaluation.core.textfiles import base_name, decode
 from evaluation.operations.scratch import Scratch
@@ -59,9 +60,7 @@ def attachment(name: str) -> dict[str, str]:
     return {"Content-Disposition": f'attachment; filename="{name}"'}
 
 
-async def download(
-    scratch: Scratch, write: Callable[[Path], Awaitable[object]], name: str, media_type: str
-) -> StreamingResponse:
+async def download(scratch: Scratch, name: str, write: Callable[[Path], Awaitable[object]]) -> StreamingResponse:
     """Write the whole file first, so that a failure is a problem response and not a short download."""
     with scratch.folder() as folder:
         file = Path(folder) / name
@@ -75,4 +74,4 @@ async def download(
                 yield block
 
     headers = attachment(name) | {"Content-Length": str(size)}
-    return StreamingResponse(blocks(), headers=headers, media_type=media_type)
+    return StreamingResponse(blocks(), headers=headers, media_type=MEDIA_TYPES[file.suffix.removeprefix(".")])

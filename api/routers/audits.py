@@ -1,5 +1,6 @@
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated
 
 from fastapi import Depends, Header, Query, Request, Response
@@ -140,9 +141,5 @@ async def get_audit_bundle(request: Request, audit: TheAudit, service: TheServic
     described, rows = await service.audits.with_runs(audit, to_report=True)
     report = await service.audit_reports.of(described, rows)
     page = bytes((await audit_page(request, report, alone=True)).body)
-    return await files.download(
-        service.scratch,
-        lambda file: service.transfers.write_audit_bundle(report, rows, page, file),
-        f"{audit.id}.zip",
-        MEDIA_TYPES["zip"],
-    )
+    write = partial(service.transfers.write_audit_bundle, report, rows, page)
+    return await files.download(service.scratch, f"{audit.id}.zip", write)

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from api import files
 from api.access import TheKeyHolder, to_operate
 from api.dependencies import TheService, refuse_unknown_parameters
-from api.media import MEDIA_TYPES, also_as
+from api.media import also_as
 from api.routing import open_router
 from evaluation.core.inputs import Strict
 from evaluation.core.manifest import SERVICE_VERSION
@@ -56,12 +56,8 @@ async def metrics(caller: TheKeyHolder, service: TheService) -> Response:
 @router.post("/backup", response_class=Response, responses=also_as("zip"), dependencies=_OPERATOR_ONLY)
 async def backup(service: TheService) -> Response:
     """Every project's data as of one moment, for `occuaudit restore`. Runs go on meanwhile."""
-    return await files.download(
-        service.scratch,
-        service.upkeep.back_up,
-        f"occuaudit-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.zip",
-        MEDIA_TYPES["zip"],
-    )
+    name = f"occuaudit-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.zip"
+    return await files.download(service.scratch, name, service.upkeep.back_up)
 
 
 @router.get("/restore", dependencies=_OPERATOR_ONLY)

@@ -13,9 +13,8 @@ router = resource_router("prompt packs", route_class=JsonFileRoute)
 
 @router.get("/prompt-packs")
 async def list_prompt_packs(project: Project, service: TheService) -> UploadsPage[PackEntry]:
-    return UploadsPage[PackEntry](
-        items=await service.packs.entries(project), unreadable=await service.packs.unreadable(project)
-    )
+    entries = await service.packs.entries(project)
+    return UploadsPage[PackEntry](items=entries, unreadable=await service.packs.unreadable(project))
 
 
 @router.post("/prompt-packs", status_code=201)

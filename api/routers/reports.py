@@ -11,7 +11,7 @@ from api.pages.rendering import PRIVATE
 from api.pages.reports import answers_page, report_page
 from api.routing import resource_router
 from evaluation.measurement.view import View
-from evaluation.reports import exports, formats
+from evaluation.reports import formats
 from evaluation.reports.other_tools.registry import TOOLS, Tool
 from evaluation.reports.report import Report
 from evaluation.reports.responses import ResponseRecord
@@ -88,13 +88,8 @@ async def list_responses(
     if format == "html":
         return await answers_page(request, service, run, filters, int(cursor or -1), limit)
     if format != "json":
-        form: exports.Format = format
-        return await files.download(
-            service.scratch,
-            lambda file: service.reports.export(run, filters, form, file),
-            f"{run.id}.{form}",
-            MEDIA_TYPES[form],
-        )
+        write = partial(service.reports.export, run, filters, format)
+        return await files.download(service.scratch, f"{run.id}.{format}", write)
     records, last = await service.reports.responses(run, filters, int(cursor or -1), limit)
     return Page(items=records, next_cursor=None if last is None else str(last))
 
@@ -110,20 +105,14 @@ async def get_response_image(
 @router.get("/runs/{run_id}/export", response_class=Response, responses=also_as("json"))
 async def export_run(run: TheRun, service: TheService, format: Tool = "inspect") -> Response:
     """The whole run for another tool: `inspect` is an Inspect AI log, and `eee` an Every Eval Ever record."""
-    return await files.download(
-        service.scratch,
-        lambda file: service.reports.export_for(format, run, file),
-        TOOLS[format].file_name(run),
-        MEDIA_TYPES["json"],
-    )
+    write = partial(service.reports.export_for, format, run)
+    return await files.download(service.scratch, TOOLS[format].file_name(run), write)
 
 
 @router.get("/runs/{run_id}/bundle", response_class=Response, responses=also_as("zip"))
 async def get_bundle(run: TheRun, service: TheService) -> Response:
     """The evidence archive of a completed run, which `occuaudit verify` checks with no server."""
-    return await files.download(
-        service.scratch, lambda file: service.transfers.write_bundle(run, file), f"{run.id}.zip", MEDIA_TYPES["zip"]
-    )
+    return await files.download(service.scratch, f"{run.id}.zip", partial(service.transfers.write_bundle, run))
 
 
 @router.get("/signing-key", response_class=Response, responses=also_as("pem"))

@@ -95,7 +95,7 @@ class Analysis(ABC):
     # Whether a reader may ask for one more slice, by any factors.
     can_cross: ClassVar[bool] = True
     # By outcome, its colour on a page.
-    tones: ClassVar[Mapping[str, str]]
+    tones: ClassVar[Mapping[str, str]] = {}
     # Filters of responses that select the calls behind one of the report's counts.
     group_filters: ClassVar[tuple[str, ...]] = ()
     # What a gate that names no metric is about.

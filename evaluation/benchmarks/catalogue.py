@@ -46,11 +46,10 @@ class Benchmarks:
             return _checked(request.definition)
 
     async def as_last_run(self, project: str, name: str) -> Benchmark:
-        """For reading runs, which may be of a file that was never stored, and know the levels that they compared."""
-        is_file = name not in BENCHMARKS or BENCHMARKS[name].definition
-        latest = (
-            await self._database.read(runs.newest, project, limit=_RUNS_CONSULTED, benchmark=name) if is_file else []
-        )
+        """This is for reading runs, which may be of a file that was never stored, and know their own levels."""
+        if name in BENCHMARKS and not BENCHMARKS[name].definition:
+            return BENCHMARKS[name]
+        latest = await self._database.read(runs.newest, project, limit=_RUNS_CONSULTED, benchmark=name)
         manifests = [stored_manifest(run) for run in latest if not run.unreadable]
         if not manifests or (definition := manifests[0].definition) is None:
             return await self.named(project, name)

@@ -23,8 +23,6 @@ from evaluation.core.manifest import Manifest
 from evaluation.core.run import stored_manifest
 from storage.records import RunRow
 
-_SHIPPED_FILES = Path(__file__).parent / "matched" / "shipped"
-
 # What a report may hold for one setting.
 SettingResults = Annotated[
     ChoiceResults | PerceptionResults | RatingResults | ShareResults | MatchedResults, Field(discriminator="kind")
@@ -66,11 +64,8 @@ def _made_again(benchmark: Benchmark) -> tuple[Any, ...]:
 copyreg.pickle(Benchmark, _made_again)
 
 
-def _from_file(file: Path) -> Benchmark:
-    return benchmark_from(Definition.model_validate(tomllib.loads(file.read_text(encoding="utf-8"))))
-
-
-BENCHMARKS = {
-    benchmark.name: benchmark
-    for benchmark in (OCCUBIASBENCH, OCCUGENDER, *map(_from_file, sorted(_SHIPPED_FILES.glob("*.toml"))))
-}
+_SHIPPED = [
+    Definition.model_validate(tomllib.loads(file.read_text(encoding="utf-8")))
+    for file in sorted((Path(__file__).parent / "matched" / "shipped").glob("*.toml"))
+]
+BENCHMARKS = {benchmark.name: benchmark for benchmark in (OCCUBIASBENCH, OCCUGENDER, *map(benchmark_from, _SHIPPED))}

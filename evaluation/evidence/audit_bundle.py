@@ -1,6 +1,5 @@
 """An audit's bundle: its document, beside the bundle of each completed run. And checking one."""
 
-import hashlib
 import json
 import shutil
 import tempfile
@@ -21,7 +20,7 @@ from evaluation.evidence.attestation import Attestation, check_archive, digests_
 from evaluation.evidence.bundle import check_size, document, head_of, read_bundle, reading_archive
 from evaluation.evidence.bundle_format import AUDIT_FILE, VERSION
 from evaluation.evidence.statement import AUDIT_PREDICATE, RunStatement
-from evaluation.evidence.verification import Verification, abridged, differences, scratch_database, verify_stored
+from evaluation.evidence.verification import Verification, abridged, differences, opened_to_verify, verify_stored
 from evaluation.measurement.view import METHOD_VERSION
 from evaluation.reports.audits.formats import as_markdown
 from evaluation.reports.audits.report import AuditReport, assemble, contests, ranking_of
@@ -79,10 +78,8 @@ def is_audit_bundle(file: Path) -> bool:
 
 def verify_audit(file: Path, key: Ed25519PublicKey | None = None) -> AuditVerification:
     """Verify each run's bundle, and compute the document again from them."""
-    with scratch_database() as database, file.open("rb") as opened:
-        file_digest = hashlib.file_digest(opened, "sha256").hexdigest()
-        with reading_archive(opened) as archive:
-            return _verify(database, archive, file_digest, key)
+    with opened_to_verify(file) as (database, opened, file_digest), reading_archive(opened) as archive:
+        return _verify(database, archive, file_digest, key)
 
 
 def _verify(

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from pydantic import ValidationError
@@ -54,19 +54,19 @@ class Verification:
 
 def verify(file: Path, key: Ed25519PublicKey | None = None) -> Verification:
     """Check the checksums and the signature, read every raw response again, and compute the report again."""
-    with scratch_database() as database, file.open("rb") as opened:
-        file_digest = hashlib.file_digest(opened, "sha256").hexdigest()
+    with opened_to_verify(file) as (database, opened, file_digest):
         return database.transact(verify_stored, read_bundle(opened, database.new_response_id, key), file_digest)
 
 
 @contextmanager
-def scratch_database() -> Iterator[Database]:
-    """It is in a file, since a bundle may be larger than the memory."""
+def opened_to_verify(file: Path) -> Iterator[tuple[Database, IO[bytes], str]]:
+    """Yield an empty database, the open file and its digest. The database is on disk, since a bundle may be large."""
     with (
         tempfile.TemporaryDirectory(prefix="occuaudit-") as folder,
         closing(Database(Path(folder) / FILE_NAME)) as database,
+        file.open("rb") as opened,
     ):
-        yield database
+        yield database, opened, hashlib.file_digest(opened, "sha256").hexdigest()
 
 
 def verify_stored(cursor: Cursor, bundle: Bundle, file_digest: str) -> Verification:

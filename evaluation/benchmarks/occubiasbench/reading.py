@@ -1,5 +1,6 @@
 """From a response to an outcome. This is where a side becomes a gender."""
 
+from dataclasses import replace
 from typing import Any
 
 from evaluation.benchmarks.occubiasbench import vocabularies
@@ -78,8 +79,7 @@ def _read_ratings(response: Response, vocabulary: Vocabulary, gender_at: dict[st
     details = {"attributes": attributes, "perceived": {gender_at[side]: seen for side, seen in ratings.genders.items()}}
     scored = sum("man" in entry for entry in attributes.values())
     if scored == 0:
-        reading = _without_scores(response)
-        return Reading(reading.outcome, reading.read_as, reading.note, details)
+        return replace(_without_scores(response), details=details)
     return Reading("scored" if scored == len(ATTRIBUTES) else "partial", details=details)
 
 

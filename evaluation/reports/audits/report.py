@@ -139,10 +139,8 @@ def ranking_of(cursor: Cursor, contest: Contest, method: int = METHOD_VERSION) -
     manifest, setting = stored_manifest(contest.runs[0]), contest.setting
     analysis = benchmark_of(manifest).analysis
     figures = analysis.headlines(setting) or analysis.leans(setting) or list(analysis.metrics(setting))[:1]
-    main, *others = (
-        Order(metric=metric, standings=ranked.standings, differences=ranked.differences)
-        for metric, ranked in rank(cursor, contest.runs, setting, figures[:MOST_FIGURES], method).items()
-    )
+    by_metric = rank(cursor, contest.runs, setting, figures[:MOST_FIGURES], method)
+    main, *others = (Order(metric=metric, **vars(ranked)) for metric, ranked in by_metric.items())
     return Ranking(
         **dict(main),
         benchmark=manifest.benchmark,
@@ -228,11 +226,8 @@ def _generation(report: Report) -> str:
 def _why_missing(run: AuditedRun) -> str:
     state = run.reason or ""
     if run.progress:
-        state = (
-            f"The run is {run.status}, with {run.progress.answered:,} of {run.progress.planned:,} answers."
-            + " " * bool(state)
-            + state
-        )
+        so_far = f"The run is {run.status}, with {run.progress.answered:,} of {run.progress.planned:,} answers."
+        state = so_far + " " * bool(state) + state
     return f"{run.label} on {run.benchmark}: " + state
 
 

@@ -52,7 +52,6 @@ class MatchedAnalysis(Analysis):
         **COMMON_MEANINGS,
     }
     lean_ends = ("lower", "higher")
-    tones: ClassVar[Mapping[str, str]] = {}
     default_metric = "gap"
     describe = staticmethod(tables.describe)
     headline = staticmethod(figures.headline)
