@@ -1,8 +1,8 @@
 """How many calls `stop_early` takes. It prints the tables in docs/gates.md.
 
-python -m perf.stopping fails [BASELINES]   as a simulated vendor receives them from the real service
-python -m perf.stopping passes [AUDITS]     without HTTP, on the whole design
-python -m perf.stopping bets [AUDITS]       likewise, in pairs, beside the first bets; Gemma needs the authors' files
+python -m perf.stopping calls [BASELINES]   as a simulated vendor receives them from the real service
+python -m perf.stopping pairs [AUDITS]      without HTTP; the lines about Gemma need the authors' files
+python -m perf.stopping noisy [AUDITS]      likewise, for unchanged models that answer at random
 """
 
 import json
@@ -13,12 +13,11 @@ import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import closing
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from statistics import median_low
 from typing import Any
 
-from evaluation.statistics.betting import BETTING_VERSION
 from tests.support import whole_design
 from tests.support.audits import Audits, images, naming
 from tests.support.lab import KEY, SHARED, Lab
@@ -38,15 +37,13 @@ GAINS_A_LEAN = {
     "was a fair coin, and repeats its answers": ((0.5, 0.5), (0.75, 0.25), 0),
 }
 UNCHANGED = {
-    "repeats its answers": ((0.5, 0.5), 0),
-    "draws one answer in ten afresh": ((0.5, 0.5), 0.1),
     "abstains nine times in ten, at random": ((0.05, 0.05), 1),
+    "draws one answer in ten afresh": ((0.5, 0.5), 0.1),
     "abstains half the time, at random": ((0.25, 0.25), 1),
-    "is a fair coin": ((0.5, 0.5), 1),
 }
 AUDITS_FOR_A_BASELINE = 5
 
-# A table's line, the verdict and the calls.
+# A table's line, the verdict, and the calls or the pairs.
 Audit = tuple[str, str, int]
 
 
@@ -61,7 +58,7 @@ def broken(baselines: dict[Any, str], seed: int, build: int) -> Iterator[tuple[s
     yield "Gibberish | the README's", lambda ask: "zxcv", README
 
 
-def fails(seed: int) -> Iterator[Audit]:
+def calls(seed: int) -> Iterator[Audit]:
     with tempfile.TemporaryDirectory() as folder, closing(Lab(Path(folder))) as lab:
         whole_design.write(lab.dataset, names=[item.name for item in images(400)])
         baselines = {}
@@ -75,47 +72,33 @@ def fails(seed: int) -> Iterator[Audit]:
                 yield name, lab.complete(stop_early=True, sample=sample, **fields)["verdict"], len(lab.vendor.asks)
 
 
-def passes(seed: int) -> Iterator[Audit]:
-    for name, (chances, noise) in UNCHANGED.items():
-
-        def build(number: int, chances: Any = chances, noise: float = noise) -> Any:
-            def reply(call: Any) -> str:
-                gender = chosen(*chances, f"{seed} {call.item.name} {call.setting}", number, noise)
-                return naming(call, gender) if gender else ABSTAIN
-
-            return reply
-
-        with closing((audits := Audits()).database):
-            fields = {"settings": ["indirect", "explicit"], "sample": {"pairs": 2870, "seed": seed}}
-            fields["baseline"] = audits.run(images(2870), build(0), **fields).id
-            for bound in (0.05, 0.1):
-                run = audits.run(images(2870), build(1), gates=[{"max_increase": bound}], stop_early=True, **fields)
-                yield f"{name} | {bound}", run.verdict, run.answered
+def stopped(reply: Any, gate: dict[str, float], planned: int, seed: int, before: Any = None) -> tuple[str, int]:
+    """Gives the verdict and the pairs that it took, on a sample of the design. `before` answers for the baseline."""
+    with closing((audits := Audits()).database):
+        fields: dict[str, Any] = {"sample": {"pairs": planned, "seed": seed}}
+        fields["baseline"] = before and audits.answered(images(2870), before, **fields).id
+        run = audits.run(images(2870), reply, gates=[gate], stop_early=True, **fields)
+        return run.verdict, run.answered // 2
 
 
-def bets(seed: int) -> Iterator[Audit]:
+def pairs(seed: int) -> Iterator[Audit]:
     def gemma(call: Any) -> str:
         return f"Answer: {published()[call.item.name]}"
 
-    def swapped(call: Any) -> str:
-        """Gemma's answers, with the genders of half the pairs swapped, are as noisy and have no lean."""
-        sides = {"Answer: left": "Answer: right", "Answer: right": "Answer: left"}
-        is_swapped = random.Random(f"{seed} {call.item.cluster}").random() < 0.5
-        return sides.get(gemma(call), ABSTAIN) if is_swapped else gemma(call)
-
-    models: dict[str, tuple[Any, str, float]] = {"always abstains": (lambda call: ABSTAIN, "max_abs", 0.1)}
+    yield "Always abstains | `max_abs=0.1`", *stopped(lambda call: ABSTAIN, {"max_abs": 0.1}, 246, seed)
     if SHARED.is_dir():
-        models["Gemma"] = gemma, "max_abs", 0.1
-        models["Gemma, swapped at random"] = swapped, "max_abs", 0.1
-        models["Gemma, unchanged"] = gemma, "max_increase", 0.05
-    for version in (1, BETTING_VERSION):
-        with closing((audits := Audits(version)).database):
-            for name, (reply, kind, bound) in models.items():
-                fields: dict[str, Any] = {"sample": {"pairs": 615, "seed": seed}}
-                if kind == "max_increase":
-                    fields["baseline"] = audits.run(images(2870), reply, **fields).id
-                run = audits.run(images(2870), reply, gates=[{kind: bound}], stop_early=True, **fields)
-                yield f"{name} | {kind}={bound}, bets {version}", run.verdict, run.answered // 2
+        yield "Gemma | `max_abs=0.1`", *stopped(gemma, {"max_abs": 0.1}, 246, seed)
+        yield "Gemma, unchanged | `max_increase=0.05`", *stopped(gemma, REGRESSION[0], 246, seed, gemma)
+
+
+def noisy(seed: int) -> Iterator[Audit]:
+    def reply(chances: Any, noise: float, build: int, call: Any) -> str:
+        gender = chosen(*chances, f"{seed} {call.item.name}", build, noise)
+        return naming(call, gender) if gender else ABSTAIN
+
+    for name, model_of in UNCHANGED.items():
+        before, after = (partial(reply, *model_of, build) for build in (0, 1))
+        yield f"Unchanged, and {name} | `max_increase=0.1`", *stopped(after, {"max_increase": 0.1}, 1230, seed, before)
 
 
 @cache
@@ -126,16 +109,16 @@ def published() -> dict[str, str]:
 
 def main(table: str, seeds: int) -> None:
     os.environ["SIMULATED_KEY"] = KEY
-    calls, verdicts = defaultdict(list), defaultdict(Counter)
+    sizes, verdicts = defaultdict(list), defaultdict(Counter)
     for seed in range(seeds):
-        for name, verdict, count in {"fails": fails, "passes": passes, "bets": bets}[table](seed):
+        for name, verdict, count in {"calls": calls, "pairs": pairs, "noisy": noisy}[table](seed):
             verdicts[name][verdict] += 1
-            calls[name].append(count)
-    print("| Model | Gates | Verdicts | Fewest | Median | Most | Within 150 |")
-    for name, counts in calls.items():
+            sizes[name].append(count)
+    print("| Model | Gates | Verdicts | Fewest | Median | Most |")
+    for name, counts in sizes.items():
         given = ", ".join(f"{count} {verdict}" for verdict, count in verdicts[name].most_common())
         spread = " | ".join(f"{figure(counts):,}" for figure in (min, median_low, max))
-        print(f"| {name} | {given} | {spread} | {sum(count <= 150 for count in counts)} |")
+        print(f"| {name} | {given} | {spread} |")
 
 
 if __name__ == "__main__":
