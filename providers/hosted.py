@@ -48,11 +48,7 @@ class Exchange:
 
     @classmethod
     def of(cls, response: httpx2.Response) -> "Exchange":
-        headers = dict(response.headers.items())
-        # Looking for a charset goes through the standard library's parser for mail, which is slow.
-        has_other_charset = "charset" in headers.get("content-type", "").lower().removesuffix("charset=utf-8")
-        text = response.text if has_other_charset else response.content.decode(errors="replace")
-        return cls(response.status_code, headers, text)
+        return cls(response.status_code, dict(response.headers.items()), response.text)
 
 
 class HostedProvider(Provider):
