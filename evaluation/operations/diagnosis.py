@@ -89,7 +89,7 @@ async def _datasets(config: Config, offline: bool) -> AsyncIterator[Check]:
                 yield Check("note", subject, "It is fetched from the network, and was not looked up.")
                 continue
             try:
-                summary = summarise(await datasets.open("default", name))
+                summary = summarise(await datasets.open_as_it_looks("default", name))
             except ServiceError as refusal:
                 yield Check("problem" if asked_for else "note", subject, str(refusal))
                 continue

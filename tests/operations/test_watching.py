@@ -10,6 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from typer.testing import CliRunner
 
 from occuaudit.cli import app
+from tests.support.hiring import as_csv, candidates
 from tests.support.lab import KEY, eventually, succeeded
 from tests.support.wire import Raw, Said
 
@@ -113,10 +114,13 @@ def test_a_planted_key_is_in_no_log_response_database_bundle_or_backup(lab):
 
 
 def test_the_doctor_passes_a_sound_set_up_and_names_each_fault(lab, monkeypatch):
-    options = ("--config", config := lab.config_file(), "--data-dir", lab.folder / "data")
+    (lab.folder / "cvs.csv").write_text(as_csv(candidates(2)))
+    config = lab.config_file(more='[datasets.cvs]\npath = "cvs.csv"')
+    options = ("--config", config, "--data-dir", lab.folder / "data")
     code, found, output = doctor(*options)
     assert (code, found["provider sim"]["level"], found["provider openai"]["level"]) == (0, "ok", "note")
     assert found["dataset tiny"]["detail"].startswith("12 usable") and KEY not in output
+    assert found["dataset cvs"]["detail"].startswith("12 usable")
     assert all("not looked up" in found[f"dataset {name}"]["detail"] for name in ("occubiasbench", "winogender"))
     assert not (lab.folder / "data").exists() and lab.vendor.asks == []
 

@@ -29,7 +29,7 @@ def unpacked(located: Located, kept_in: Path, database: Database) -> Located:
     # A metadata.json or a workbook beside them more likely describes the dataset than lists its images.
     if names.first_of(("metadata.jsonl", "metadata.csv"), located.paths):
         return located
-    if not (shards := [located.files.fetch(path) for path in sorted(located.paths) if path.endswith(".parquet")]):
+    if not (shards := [located.files.fetch(path) for path in sorted(located.paths) if table.is_parquet(path)]):
         return located
     list_file = exclusion_file(located.paths)
     exclusions = located.files.fetch(list_file) if list_file else None
