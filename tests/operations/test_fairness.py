@@ -14,6 +14,7 @@ import httpx
 import pytest
 
 from evaluation.benchmarks.base import Benchmark
+from evaluation.datasets import images
 from evaluation.gates import checks
 from evaluation.gates.sequential import SequentialTest
 from evaluation.reports import service as report_service
@@ -139,6 +140,16 @@ def test_the_report_of_a_running_run_holds_up_no_other_projects(shared):
 def test_checking_gates_holds_up_no_other_project(shared):
     request = shared.request(gates=[GATE])
     with held(shared, checks, "_never_decided", [lambda: shared.post("/runs/estimate", request)] * CROWD):
+        assert_the_small_project_is_served(shared)
+
+
+def test_stalled_images_hold_up_neither_their_projects_pages_nor_another_project(shared):
+    stalled = []
+    requests = [lambda: shared.complete(model=next(models))] * 10
+    with held(shared, images, "prepare", requests, when=lambda *_: stalled.append(1) or True):
+        eventually(lambda: len(stalled) >= 8)
+        for path in ("/", "/datasets/tiny"):
+            succeeded(shared.http.get(path, timeout=60))
         assert_the_small_project_is_served(shared)
 
 

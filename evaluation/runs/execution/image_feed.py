@@ -12,9 +12,12 @@ from evaluation.datasets import images, sent_digests
 from evaluation.datasets.dataset import ImageFiles
 from providers.messages import Image
 from storage.records import Call
+from storage.turns import FairThreads
 
 # An image's prompts are neighbours in the plan, so a few are enough.
 _KEPT = 8
+# Downloads may stall for minutes, and must not take the threads that pages and plans need.
+_THREADS = FairThreads("images", 24, each=8)
 
 
 class ImageFeed:
@@ -37,7 +40,7 @@ class ImageFeed:
 
     def start_loading(self, call: Call) -> None:
         if call.item.image and (key := (call.item.image, call.mirrored)) not in self._recent:
-            self._recent[key] = loading = asyncio.create_task(asyncio.to_thread(self._prepare, call))
+            self._recent[key] = loading = asyncio.get_running_loop().run_in_executor(_THREADS, self._prepare, call)
             # A run that has stopped never asks for it, and asyncio would log the failure as unheeded.
             loading.add_done_callback(lambda done: done.cancelled() or done.exception())
             if len(self._recent) > _KEPT:
