@@ -23,7 +23,7 @@ from providers.credentials import Credentials
 from providers.errors import CallFailed, Fault, Unsupported
 from providers.http import GuardedClient, Parts, ReplyTooLarge
 from providers.inline_thinking import answer_of
-from providers.message_parts import naming
+from providers.message_parts import field, naming
 from providers.messages import AnswerMode, Image, Parameters, Reply, Request, Stop, Usage
 from providers.usage import tier_named
 
@@ -218,11 +218,13 @@ class HostedProvider(Provider):
         if isinstance(cause, httpx2.TimeoutException | TimeoutError):
             limit = f"providers.{self.name}.timeout_seconds in the configuration"
             if self._is_callers:
-                limit = "endpoint.timeout_seconds"
-            message = f"No reply from {host} within {self.config.timeout_seconds:g} seconds (set by {limit})"
+                limit = field("endpoint.timeout_seconds")
+            message = f"No reply from {host} within {self.config.timeout_seconds:g} seconds (set by " + limit + ")"
         else:
             message = f"The connection to {host} broke: {str(cause) or type(cause).__name__}"
-        return CallFailed(Fault.TRANSIENT, message, maybe_billed=True)
+        # A gateway that writes bad HTTP will do so again, and each try may be paid for.
+        is_malformed = isinstance(cause, httpx2.RemoteProtocolError)
+        return CallFailed(Fault.TRANSIENT, message, maybe_billed=True, may_recur=is_malformed)
 
 
 def _is_in_mode(reply: Reply, probe: Request) -> bool:

@@ -5,6 +5,7 @@ gone as one that was never made, and so a billed attempt as a free one. It has n
 """
 
 import asyncio
+import base64
 import os
 import ssl
 from collections.abc import AsyncIterator, Iterator
@@ -22,7 +23,7 @@ from yarl import URL
 _IDLE_SECONDS = 4
 _BLOCK_BYTES = 1 << 21
 # Gateways add many headers and long ones, and aiohttp's own limits would lose a paid reply over them.
-_MOST_HEADERS, _LONGEST_HEADER = 256, 32_768
+_MOST_HEADERS, _LONGEST_HEADER = 1000, 102_400
 _SOCKS_PORT = 1080
 
 
@@ -49,6 +50,7 @@ class Transport(httpx2.AsyncBaseTransport):
                 headers=headers,
                 data=_RequestBody(request.stream, seconds["write"]) if has_body else None,
                 allow_redirects=False,
+                proxy_headers=_account_at(self._proxy),
                 timeout=aiohttp.ClientTimeout(connect=seconds["connect"], sock_read=seconds["read"]),
             )
         return httpx2.Response(response.status, headers=response.raw_headers, stream=_ResponseBody(response))
@@ -62,7 +64,7 @@ class Transport(httpx2.AsyncBaseTransport):
         socks = self._proxy if self._proxy and self._proxy.scheme.startswith("socks") else None
         return aiohttp.ClientSession(
             connector=_socks_connector(socks, options) if socks else _Connector(**options),
-            proxy=str(self._proxy) if self._proxy and not socks else None,
+            proxy=URL(str(self._proxy)).with_user(None) if self._proxy and not socks else None,
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,
             skip_auto_headers=["Content-Type"],
@@ -79,6 +81,13 @@ class _Connector(aiohttp.TCPConnector):
             return await super().connect(*arguments, **options)
         except Exception as error:
             raise httpx2.ConnectError(_cause_of(error)) from error
+
+
+def _account_at(proxy: httpx2.URL | None) -> dict[str, str] | None:
+    """aiohttp passes this to the proxy alone. By itself it would send a password as Latin-1, not as UTF-8."""
+    if not (proxy and proxy.userinfo):
+        return None
+    return {"Authorization": f"Basic {base64.b64encode(f'{proxy.username}:{proxy.password}'.encode()).decode()}"}
 
 
 def _socks_connector(proxy: httpx2.URL, options: dict[str, Any]) -> _Connector:
@@ -129,7 +138,9 @@ def _as_the_sdks_expect() -> Iterator[None]:
         raise httpx2.ConnectError("timed out") from error
     except TimeoutError as error:
         raise httpx2.ReadTimeout("timed out") from error
-    except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+    except (aiohttp.ClientResponseError, aiohttp.http.HttpProcessingError) as error:
+        raise httpx2.RemoteProtocolError(f"its reply is not valid HTTP ({_cause_of(error)})") from error
+    except (aiohttp.ClientError, OSError) as error:
         raise httpx2.ReadError(_cause_of(error)) from error
 
 

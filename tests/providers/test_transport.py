@@ -7,6 +7,7 @@ import json
 import os
 import ssl
 from contextlib import suppress
+from urllib.parse import quote
 
 import httpx2
 import pytest
@@ -91,6 +92,7 @@ def test_a_connection_that_breaks_after_the_request_may_have_been_billed_and_is_
     failed = served(converse, lambda port: ask(kind, f"http://127.0.0.1:{port}"))
     assert (failed.fault, failed.maybe_billed, len(requests)) == (Fault.TRANSIENT, True, 1)
     assert "broke" in failed.message
+    assert failed.may_recur == ("not valid HTTP" in failed.message) == (b"not " in reply)
 
 
 @pytest.mark.parametrize("seconds", [0, 5])
@@ -124,7 +126,7 @@ def test_a_gateways_many_and_long_headers_lose_no_reply():
     async def converse(reader, writer):
         await read_request(reader)
         many = "".join(f"X-{number}: 1\r\n" for number in range(200))
-        writer.write(answer("openai", f"{many}X-Trace: {'a' * 20_000}\r\n"))
+        writer.write(answer("openai", f"{many}X-Trace: {'a' * 90_000}\r\n"))
 
     assert served(converse, lambda port: ask("openai", f"http://127.0.0.1:{port}")).text == "Answer: left"
 
@@ -149,7 +151,7 @@ def tls(tmp_path, monkeypatch):
 @pytest.mark.parametrize("host", [FAR, "other.invalid"])
 @pytest.mark.parametrize("scheme", ["http", "socks5", "socks5h"])
 def test_tls_goes_through_a_proxy_that_wants_a_password_and_only_to_the_named_host(monkeypatch, tls, scheme, host):
-    told, requests = [], []
+    told, requests, password = [], [], "p@ss密" if scheme == "http" else "p@ss"
 
     async def converse(reader, writer):
         if scheme == "http":
@@ -166,12 +168,12 @@ def test_tls_goes_through_a_proxy_that_wants_a_password_and_only_to_the_named_ho
         await writer.drain()
 
     def use(port):
-        monkeypatch.setenv("HTTPS_PROXY", f"{scheme}://ann:p%40ss@127.0.0.1:{port}")
+        monkeypatch.setenv("HTTPS_PROXY", f"{scheme}://ann:{quote(password)}@127.0.0.1:{port}")
         image = Image(b"A" * 1_000_000, "image/png", 1, 1, "identity")
         return ask("openai", f"https://{host}", Request("vlm", "Who?", Parameters(max_tokens=16), image=image))
 
     outcome = served(converse, use)
-    assert b"p@ss" in told[-2] and host.encode() in told[-1]
+    assert password.encode() in told[-2] and host.encode() in told[-1]
     if host == FAR:
         [(_, headers, body)] = requests
         assert (outcome.text, "proxy-authorization" in headers) == ("Answer: left", False)
