@@ -59,7 +59,7 @@ class FlatTable:
             FROM ({chosen.sql})
             JOIN (SELECT number AS prompt, {long_values.size_of("text")} AS prompt_size FROM prompts WHERE run = $run)
                 USING (prompt)
-            LEFT JOIN (SELECT id AS response, {responses.SIZE} AS size FROM responses) USING (response)
+            LEFT JOIN {responses.EXACT_SIZES} USING (response)
             """,
             {**chosen.parameters, "run": run},
         )

@@ -13,6 +13,11 @@ from storage.selection import Selection
 PIECE = 4000
 # SQL for a response's characters, which reads none of them.
 SIZE = "text_length + thinking_length"
+# A relation of `response` and `size`, which also measures the texts that were stored before there were pieces.
+EXACT_SIZES = f"""(
+    SELECT id AS response, {SIZE} AS size FROM responses WHERE text_length >= 0
+    UNION ALL SELECT id, length(text) + coalesce(length(thinking), 0) FROM responses WHERE text_length < 0
+)"""
 
 _TEXTS = ("text", "thinking")
 # The range lets DuckDB skip the texts of other responses, which the list alone does not.

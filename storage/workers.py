@@ -169,7 +169,8 @@ def serve() -> None:
     global _to_service
     threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
     # What a library prints then goes to the service's log.
-    _to_service, sys.stdout = sys.stdout.buffer, sys.stderr
+    _to_service = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
     with suppress(EOFError, ConnectionError):
         while True:
             _send(_to_service, _outcome(pickle.load(sys.stdin.buffer)))

@@ -11,6 +11,9 @@ import pytest
 
 from evaluation.reports.formats import FORMULA
 from storage import portions
+from storage.exports import FlatTable
+from storage.rows import scalar
+from tests.support.audits import images
 from tests.support.hiring import HIRING, candidates, hiring, upload, who
 
 FORMULAS = ["=1+1", "  @SUM(A1)", "\u3000＝cmd", "\xa0-5", "\tx", "\r\nAnswer: 3", "+" + "long 🙂 " * 2000]
@@ -64,6 +67,20 @@ def test_a_filter_holds_and_one_that_matches_nothing_leaves_the_header(exported)
     empty = pyarrow.parquet.read_table(io.BytesIO(lab.export(run, "parquet", q="nowhere")))
     assert (empty.num_rows, empty.schema) == (0, table.schema)
     assert lab.export(run, "csv", q="nowhere").decode("utf-8-sig") == ",".join(table.column_names) + "\r\n"
+
+
+def test_replies_that_an_early_release_stored_whole_are_portioned_by_their_length(audits, monkeypatch):
+    monkeypatch.setattr(portions, "MOST_SIZE", 100_000)
+    run = audits.run(images(5), lambda call: "Answer: left")
+    audits.database.transact(scalar, "UPDATE responses SET text = repeat('x', 100000), text_length = -1")
+
+    def write(cursor):
+        FlatTable(cursor, run.number, {}, [], "id", "m").write_parquet(file := io.BytesIO())
+        return pyarrow.parquet.ParquetFile(file)
+
+    written = audits.database.transact(write)
+    assert written.num_row_groups == written.metadata.num_rows == run.answered
+    assert set(written.read()["reply"].to_pylist()) == {"x" * 100_000}
 
 
 def test_a_formula_is_known_after_any_of_unicodes_spaces():
