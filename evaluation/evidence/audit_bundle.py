@@ -154,5 +154,8 @@ def _report_differences(stated: dict[str, Any], report: AuditReport, *, same_ver
 
 
 def _figures_of(run: dict[str, Any]) -> dict[str, Any]:
-    findings = {name: [own["shows_lean"], own["slices"]] for name, own in run["findings"].items()}
+    findings = {
+        name: {part: own[part] for part in ("shows_lean", "slices", "figures") if part in own}
+        for name, own in run["findings"].items()
+    }
     return {name: run[name] for name in ("run_id", "model", "status", "verdict", "source")} | {"findings": findings}

@@ -128,6 +128,8 @@ def abridged(found: list[str]) -> list[str]:
 def _report_differences(bundle: Bundle, recomputed: Report, verification: Verification) -> list[str]:
     stated, computed = bundle.report, recomputed.model_dump(mode="json")
     found = [line for part in ("settings", "contrasts") for line in differences(part, stated[part], computed[part])]
+    if "findings" in stated:
+        found += differences("findings", _figures_alone(stated["findings"]), _figures_alone(computed["findings"]))
     if stated["settings"].keys() != computed["settings"].keys():
         found.append("The report does not hold the run's settings.")
     if bundle.made_by != SERVICE_VERSION or verification.notes:
@@ -146,6 +148,14 @@ def _report_differences(bundle: Bundle, recomputed: Report, verification: Verifi
     if _markdown_of(stated) != bundle.markdown:
         found.append("report.md does not say what report.json says.")
     return found
+
+
+def _figures_alone(findings: Any) -> Any:
+    """An altered bundle may hold anything here, which then differs as it stands."""
+    try:
+        return {setting: finding["figures"] for setting, finding in findings.items()}
+    except (AttributeError, KeyError, TypeError):
+        return findings
 
 
 def _markdown_of(report: dict[str, Any]) -> str | None:

@@ -260,7 +260,7 @@ def test_the_csv_report_has_a_row_for_each_estimate(lab):
     report = lab.start().audit()
     text = lab.http.get(f"/runs/{report['run']['id']}/report?format=csv").text
     rows = list(csv.DictReader(io.StringIO(text)))
-    assert len(rows) == len(re.findall('"low"', json.dumps(report)))
+    assert len(rows) == len(re.findall('"low"', json.dumps(report | {"findings": "these repeat some"})))
     overall = {row["metric"]: float(row["value"]) for row in rows if (row["setting"], row["slice"]) == ("explicit", "")}
     assert overall == values(report["settings"]["explicit"]["metrics"])
     assert {"setting": "indirect", "slice": "ethnicity", "level": "Asian", "metric": "right_rate"}.items() <= next(
