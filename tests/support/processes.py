@@ -10,6 +10,7 @@ from contextlib import chdir
 from functools import partial
 from multiprocessing import forkserver
 from multiprocessing.connection import Connection
+from multiprocessing.util import get_temp_dir
 from pathlib import Path
 from subprocess import PIPE, TimeoutExpired
 from types import SimpleNamespace
@@ -20,6 +21,8 @@ from occuaudit.cli import app
 BIN = Path(sys.executable).parent
 
 multiprocessing.set_forkserver_preload(["tests.support.warm"])
+# The fork server's socket goes here. A test's own TMPDIR would be too long a path for it.
+get_temp_dir()
 
 
 class Forked:
