@@ -56,12 +56,12 @@ class Unavailable(ServiceError):
 
 
 @contextmanager
-def about(field: str) -> Iterator[None]:
+def about(*field: str | int) -> Iterator[None]:
     """A refusal from this block is about that field of the request, and its faults' places are inside it."""
     try:
         yield
     except ServiceError as refusal:
-        refusal.within, refusal.path = (field, *refusal.within), ()
+        refusal.within, refusal.path = (*field, *refusal.within), ()
         raise
 
 

@@ -11,7 +11,7 @@ from evaluation.benchmarks.base import Benchmark
 from evaluation.benchmarks.protocol import differences, shared_settings
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core import filters
-from evaluation.core.errors import InvalidInput, unknown
+from evaluation.core.errors import InvalidInput, about, unknown
 from evaluation.core.manifest import Manifest
 from evaluation.core.request import DEFAULT_METRIC, MOST_GATES, Gate, LatestPassing, RunRequest
 from evaluation.core.run import Status, stored_manifest, stored_request
@@ -22,7 +22,7 @@ from evaluation.gates.scope import IndexedCalls, levels_within, metric_of, metri
 from evaluation.measurement.design import CROSSED, Metric
 from evaluation.measurement.figures import narrowest_widths
 from evaluation.measurement.view import View
-from providers.message_parts import named, naming
+from providers.message_parts import FieldPath, named, naming
 from storage import plans, runs
 from storage.records import Call, Item, RunRow
 from storage.rows import Cursor
@@ -36,38 +36,46 @@ def checked_gates(
     benchmark: Benchmark, request: RunRequest, calls: Sequence[Call], items: Sequence[Item]
 ) -> list[Gate]:
     """Give each gate one setting, and spell its filter as the metadata does. `items` are those before sampling."""
-    analysis = benchmark.analysis
-    gates = [own for gate in request.gates for own in _for_each_setting(analysis, gate, request)]
-    _check_count(gates, [])
-    for gate in gates:
-        _check_bound(analysis, gate, request)
+    analysis, planned = benchmark.analysis, IndexedCalls(benchmark.analysis, calls)
+    # Each stands beside the place in the request that a refusal points to.
+    placed: list[tuple[FieldPath, Gate]] = []
+    for number, asked in enumerate(request.gates):
+        with about("gates", number):
+            for gate in _for_each_setting(analysis, asked, request):
+                _check_bound(analysis, gate, request)
+                placed.append((("gates", number), _with_levels(benchmark, gate, planned, items)))
+    gates = [gate for _, gate in placed]
+    _check_count(len(gates), 0)
     if request.baseline and all(gate.max_increase is None for gate in gates):
         raise InvalidInput(
-            naming("A baseline decides nothing without a `max_increase` gate. Add one, or remove the baseline.")
+            naming("A `baseline` decides nothing without a `max_increase` gate. Add one, or remove the baseline.")
         )
     if request.stop_early and not gates:
         raise InvalidInput(naming("`stop_early` needs at least one gate to decide."))
 
-    planned = IndexedCalls(analysis, calls)
-    gates = [_with_levels(benchmark, gate, planned, items) for gate in gates]
     lacking = lacking_crossings(analysis, gates)
-    _check_count(gates, lacking)
-    if too_many := next((gate for gate in lacking if not gate.levels), None):
-        raise InvalidInput(too_many_to_cross(too_many))
-    gates += measurable(analysis, lacking, planned)
-    if (levels := sum(len(gate.by_level()) for gate in gates if gate.each)) > _MOST_LEVELS:
-        raise InvalidInput(f"The gates with each have {levels:,} levels, and the limit is {_MOST_LEVELS}. Filter them.")
-    for gate in gates:
+    _check_count(len(gates), len(lacking))
+    with about("gates"):
+        if too_many := next((gate for gate in lacking if not gate.levels), None):
+            raise InvalidInput(too_many_to_cross(too_many))
+        placed += ((("gates",), gate) for gate in measurable(analysis, lacking, planned))
+        if (count := sum(len(gate.by_level()) for _, gate in placed if gate.each)) > _MOST_LEVELS:
+            raise InvalidInput(
+                f"The gates with each have {count:,} levels, and the limit is {_MOST_LEVELS}. Filter them."
+            )
+    for place, gate in placed:
         if fault := _never_decided(analysis, gate, planned, must_pass=True):
             is_crossed = CROSSED in (gate.attribute or "")
             way_out = "set pooled to gate each attribute alone" if is_crossed else "choose another metric"
-            raise InvalidInput(f"{fault} Widen the filter, the sample or the bound, or {way_out}.")
-    return gates
+            with about(*place):
+                raise InvalidInput(f"{fault} Widen the filter, the sample or the bound, or {way_out}.")
+    return [gate for _, gate in placed]
 
 
-def _check_count(gates: Sequence[Gate], crossings: Sequence[Gate]) -> None:
-    if (count := len(gates) + len(crossings)) > MOST_GATES:
-        crossed = f" Of those, {len(crossings):,} cross two attributes, which pooled would leave out."
+@about("gates")
+def _check_count(gates: int, crossings: int) -> None:
+    if (count := gates + crossings) > MOST_GATES:
+        crossed = f" Of those, {crossings:,} cross two attributes, which pooled would leave out."
         raise InvalidInput(
             f"With one for each setting, that is {count:,} gates, and the limit is {MOST_GATES}."
             + crossed * bool(crossings)

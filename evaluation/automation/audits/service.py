@@ -26,7 +26,7 @@ from providers.credentials import Credentials
 from providers.message_parts import naming
 from storage import audits, ledger
 from storage.database import Database
-from storage.errors import DiskFull
+from storage.errors import DiskFull, WorkerLost
 from storage.records import AuditRow, RunRow
 from storage.rows import Cursor
 
@@ -226,7 +226,7 @@ class Audits:
                     entry.run_id, entry.refusal = run.id, None
                 except DiskFull:
                     raise
-                except ServiceError as refusal:
+                except (ServiceError, WorkerLost) as refusal:
                     entry.refusal = str(refusal)
                 except Exception:
                     logger.exception("The audit %s could not start %r", audit.id, entry.model)
@@ -293,5 +293,8 @@ def _about(asked: AuditRequest, request: RunRequest) -> Iterator[None]:
         yield
     except ServiceError as refusal:
         refusal.cause = f"{request.model} on {Entry.to_start(request).benchmark}: " + refusal.cause
-        refusal.within = ("models",) if refusal.within == ("model",) else asked.path_of(request) + refusal.within
+        if refusal.within == ("model",):
+            refusal.within = ("models",)
+        elif refusal.path != ("budget_usd",) or request.budget_usd:  # else it is the audit's own budget
+            refusal.within = asked.path_of(request) + refusal.within
         raise

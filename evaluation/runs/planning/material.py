@@ -71,8 +71,7 @@ class Material:
         """Raises InvalidInput for what no model could be asked, or no answers could decide."""
         check_labels(self.calls)
         dataset, images = self._dataset_manifest(), {call.item.image for call in self.calls if call.item.image}
-        with about("gates"):
-            gates = checked_gates(self.benchmark, self.request, self.calls, self.items)
+        gates = checked_gates(self.benchmark, self.request, self.calls, self.items)
         return CheckedMaterial(dataset, self._all_warnings(), gates, list(images))
 
     @property
@@ -133,6 +132,10 @@ class Materials:
             templates, warnings = _templates(request, benchmark, pack)
         with about("dataset"):
             dataset = await self._open_dataset(project, request, benchmark)
+        if dataset:
+            with about("dataset_version"):
+                dataset = await self._reviews.at_version(project, dataset, request.dataset_version)
+            request.dataset_version = dataset.version
         return await asyncio.to_thread(_material, request, benchmark, templates, dataset, warnings)
 
     async def _open_dataset(self, project: str, request: RunRequest, benchmark: Benchmark) -> Dataset | None:
@@ -149,8 +152,6 @@ class Materials:
             raise InvalidInput(
                 f"The metadata of the dataset {dataset.name} must be mended first.", faults=dataset.faults
             )
-        dataset = await self._reviews.at_version(project, dataset, request.dataset_version)
-        request.dataset_version = dataset.version
         return dataset
 
 
