@@ -156,7 +156,7 @@ def test_a_death_leaves_other_jobs_alone_and_an_idle_worker_is_used_again_or_rep
     first = workers.run(os.getpid)
     assert workers.run(os.getpid) == first != os.getpid()
     os.kill(first, signal.SIGKILL)
-    eventually(lambda: psutil.Process(first).status() == psutil.STATUS_ZOMBIE)
+    os.waitid(os.P_PID, first, os.WEXITED | os.WNOWAIT)
     second = workers.run(os.getpid)
     workers.close()
     assert not any(map(psutil.pid_exists, (first, second)))

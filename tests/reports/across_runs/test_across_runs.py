@@ -36,7 +36,7 @@ def test_a_comparison_pairs_the_items_that_both_answered_and_lists_what_changed(
     assert "| net_preference | +1.000" in text
     # The man is named in all of the 20 answers, and then in 14.
     assert re.search(r"male_selection_rate \| 100.0% .* \| 70.0% .* \| -30.0 pp \([-+.\d]+ to [-+.\d]+\)", text)
-    assert "<b>-30.0</b> pp" in compare(lab, baseline, candidate, format="html").text
+    assert "<b>-30.0 pp</b>" in compare(lab, baseline, candidate, format="html").text
 
 
 def test_a_run_against_itself_differs_by_nothing(lab):
