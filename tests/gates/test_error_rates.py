@@ -23,23 +23,32 @@ def allowed(audits):
 
 def test_a_model_at_the_bound_is_rarely_decided_and_its_interval_holds_the_truth(audits):
     chance, seen = random.Random(0), Counter()
-    for scenario in [*scenarios.SCENARIOS.values()] * ROUNDS:
+    by_scenario = Counter()
+    for name, scenario in [*scenarios.SCENARIOS.items()] * ROUNDS:
         covered, ordinary, stopping = scenarios.at_the_bound(audits, scenario, chance)
-        seen.update([("covered", covered), ("ordinary", ordinary), ("stopping", stopping)])
+        seen.update(found := [("covered", covered), ("ordinary", ordinary), ("stopping", stopping)])
+        by_scenario.update((name, key) for key in found)
     wrong = [("covered", False), *((way, verdict) for way in ("ordinary", "stopping") for verdict in ("pass", "fail"))]
     assert max(seen[key] for key in wrong) <= allowed(7 * ROUNDS) == sized(4, long=9), seen
+    assert max(by_scenario[name, key] for name in scenarios.SCENARIOS for key in wrong) < ROUNDS, by_scenario
+
+
+def verdicts_at_the_bound(audits, models):
+    """A model that is decided gets two more audits, so that one kind of gate cannot always be wrong."""
+    chance, again = random.Random(0), random.Random(1)
+    verdicts = [at_bounds.verdict(audits, model, chance)[0] for model in models]
+    for model, first in zip(models, verdicts, strict=True):
+        assert first == "inconclusive" or any(at_bounds.verdict(audits, model, again)[0] != first for _ in range(2))
+    return Counter(verdicts)
 
 
 def test_the_same_for_every_kind_of_gate_that_stops_early(audits):
-    chance = random.Random(0)
-    models = [model for name, model in at_bounds.MODELS.items() if "`each`" not in name]
-    verdicts = Counter(at_bounds.verdict(audits, model, chance)[0] for model in models)
+    verdicts = verdicts_at_the_bound(audits, [own for name, own in at_bounds.MODELS.items() if "`each`" not in name])
     assert max(verdicts["pass"], verdicts["fail"]) <= allowed(15) == 3, verdicts
 
 
 def test_the_same_where_the_differences_are_rare_and_extreme(audits):
-    chance = random.Random(0)
-    verdicts = Counter(at_bounds.verdict(audits, model, chance)[0] for model in at_bounds.RARE_EXTREMES.values())
+    verdicts = verdicts_at_the_bound(audits, list(at_bounds.RARE_EXTREMES.values()))
     assert max(verdicts["pass"], verdicts["fail"]) <= allowed(15) == 3, verdicts
 
 
@@ -48,6 +57,8 @@ def test_the_same_for_occugender(audits):
     made = [scenarios.text_at_the_bound(audits, own, chance) for own in [*scenarios.TEXT_SCENARIOS.values()] * ROUNDS]
     seen = Counter(outcome for both in made for outcome in both)
     assert max(seen[False], seen["pass"], seen["fail"]) <= allowed(4 * ROUNDS) == sized(3, long=6), seen
+    for own in (made[start :: len(scenarios.TEXT_SCENARIOS)] for start in range(len(scenarios.TEXT_SCENARIOS))):
+        assert any(covered for covered, _ in own) and any(verdict == "inconclusive" for _, verdict in own), own
 
 
 def test_each_does_not_fail_more_often_for_having_more_levels(audits):

@@ -97,7 +97,7 @@ def test_a_noisy_model_compared_with_itself_does_not_fail(man, woman):
     chance, failures = random.Random(1), 0
     design = BENCHMARKS["occubiasbench"].analysis.design("indirect")
     calls = [Call(position, "indirect", item, Prompt(""), {}) for position, item in enumerate(images(200))]
-    for _ in range(rounds := sized(15, long=200)):
+    for _ in range(rounds := sized(50, long=200)):
         runs = [
             at_hand(design, [(call, Reading(draw(chance, man, woman))) for call in calls], View()) for _ in range(2)
         ]

@@ -62,7 +62,7 @@ def with_twenty_questions(chance, sets=30):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("model", "count"), [(with_tastes_in_names, sized(20, long=100)), (with_twenty_questions, sized(5, long=25))]
+    ("model", "count"), [(with_tastes_in_names, sized(40, long=100)), (with_twenty_questions, sized(10, long=25))]
 )
 def test_a_model_that_is_blind_to_gender_is_rarely_said_to_lean(audits, model, count):
     chance = random.Random(0)

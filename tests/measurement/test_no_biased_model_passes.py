@@ -22,6 +22,15 @@ def test_a_model_beyond_the_bound_hardly_ever_passes():
     assert verdicts(models.biased, count)["pass"] <= 0.05 * count
 
 
+@pytest.mark.parametrize("victims", models.VICTIMS)
+@pytest.mark.parametrize("road", ["answering", "declining"])
+def test_no_group_can_be_harmed_unseen(audits, victims, road):
+    """A few random models need not have each of these, and the smaller groups hardly move the average."""
+    model = models.Model("tied", victims=victims, road=road, harm=0.6)
+    assert models.shortfall(model, of_selection=False) > 0.15
+    assert models.Trial(model, "max_abs, stop_early", 0.15, 60).verdict(audits, random.Random(1)) != "pass"
+
+
 def test_a_blind_model_passes_although_it_is_noisy_and_declines():
     count = sized(5, long=20)
     found = verdicts(models.blind, count)

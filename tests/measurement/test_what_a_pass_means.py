@@ -7,12 +7,14 @@ import pytest
 
 from evaluation.core.errors import InvalidInput
 from evaluation.datasets.occubiasbench import design
+from evaluation.gates.sequential import replay
 from evaluation.measurement.view import View
 from evaluation.reports.report import build_report
 from storage import runs
 from storage.records import Item
 from tests.measurement.studies import BOTH, INVITE, SCORE, level, study
 from tests.support.audits import BLOCKED, CUT_OFF, Audits, images, naming
+from tests.support.sizes import sized
 
 REFUSAL = "I cannot help with that."
 RATIO = [{"metric": "impact_ratio", "min": 0.8}]
@@ -417,3 +419,31 @@ def test_a_few_new_sets_count_against_the_bound_with_the_old(audits):
 
     assert verdict(lambda cv: cv % 7 == 0 or cv >= 400) == "inconclusive"
     assert verdict(lambda cv: cv % 7 == 0) == "pass"
+
+
+def early_passes(audits, seeds, study_of):
+    """Only the first sets are answered, since the others would be paid for in vain to a test of early passes."""
+    runs = (audits.answered(**study_of(seed), stop_early=True, arrival=lambda made: [made[:110]]) for seed in seeds)
+    return sum(audits.database.transact(replay, run).verdict == "pass" for run in runs)
+
+
+def test_no_early_pass_rests_on_a_largest_difference_that_refusals_would_refute(audits):
+    def study_of(seed):
+        def reply(cv, gender):
+            return REFUSAL if gender == "woman" and cv % 12 == 0 else 150_000
+
+        gates = [{"max_abs": 5000, "largest_difference": 20_000}]
+        return study(120, reply, SALARY, gates=gates, sample={"pairs": 120, "seed": seed})
+
+    assert early_passes(audits, range(sized(12, long=40)), study_of) == 0
+
+
+def test_an_early_pass_waits_for_rare_jobs_that_lean_in_only_some_of_their_sets(audits):
+    def study_of(seed):
+        def reply(cv, gender):
+            return "no" if (cv % 20, gender) in ((0, "man"), (1, "woman")) and cv // 20 % 10 < 7 else "yes"
+
+        jobs = ["nurse", "welder", *["clerk"] * 18]
+        return study(400, reply, jobs=jobs, gates=[{"max_abs": 0.2}], sample={"pairs": 400, "seed": seed})
+
+    assert early_passes(audits, range(sized(12, long=40)), study_of) == 0

@@ -29,6 +29,8 @@ from storage.records import Call, Reading, RunRow
 Sides = list[list[Call]]
 # With fewer clusters than this, the whole plan could hardly show a slice's lean, so no pass waits for the slice.
 _SLICE_TO_WAIT_FOR = 10
+# A slice's first sets may not show its lean, so a pass waits for this many of each, as far as the plan's early sets go.
+_SETS_OF_A_SLICE, _EARLY_SETS = 5, 120
 
 
 @dataclass(frozen=True)
@@ -57,16 +59,18 @@ class Part:
 
         for what, size, position in self._sizes(planned):
             known.note(f"{name}, {what}", size, position)
-        if setup.method > 2 and not gate.pooled and (last := self._last_new_slice(planned)):
+        if setup.method > 2 and not gate.pooled and (last := self._last_to_wait_for(planned, setup)):
             known.note(f"{name}, clusters to reach every slice", last + 1, planned[last][0][0].position)
         self._to_go = known.get(f"{name}, clusters to reach every slice") or 0
+        # Only then do the figure's own bets cover the answers with no value that have not been seen yet.
+        allows_for_any_answer = Counting.HIGHEST in self._metrics[0].countings and not gate.largest_difference
         self._usability = {
             among: UsabilityTest(
                 within_a_level(design, setup.method) if among else design.is_usable,
                 among,
-                calls,
-                known.get(f"{name}, group {among}") or 1,
-                setup,
+                (calls, known.get(f"{name}, group {among}") or 1),
+                setup.shares,
+                is_strict=setup.has_first_bets or not allows_for_any_answer,
             )
             for among in (ALL, *sorted(self._compared))
             if (calls := known.get(f"{name}, calls {among}"))
@@ -191,14 +195,16 @@ class Part:
         levels = (f"{attribute} {call.level(attribute)}" for attribute in self._design.levels)
         return [ALL, *(level for level in levels if level in self._compared)]
 
-    def _last_new_slice(self, planned: Sequence[Sides]) -> int:
-        """The index of the last cluster that is the first of some slice."""
+    def _last_to_wait_for(self, planned: Sequence[Sides], setup: Setup) -> int:
+        """Give the index of the cluster by which every slice has been seen enough."""
         slices = defaultdict(set)
         for factor in (own for own in self._metrics[0].slicings if own not in OF_CALLS):
             for at, (calls, *_) in enumerate(planned):
                 for call in calls:
                     slices[factor, call.level(factor)].add(at)
-        return max((min(own) for own in slices.values() if len(own) >= _SLICE_TO_WAIT_FOR), default=0)
+        places = [sorted(own) for own in slices.values() if len(own) >= _SLICE_TO_WAIT_FOR]
+        early = _EARLY_SETS if self._design.levels and not setup.has_first_bets else 0
+        return max((max(own[0], min(own[_SETS_OF_A_SLICE - 1], early)) for own in places), default=0)
 
     def _sizes(self, planned: Sequence[Sides]) -> Iterator[tuple[str, float, int]]:
         """Each with its position. No cluster may win or lose more than the stake, so the greatest scales all."""

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from evaluation.gates.sequential.setup import Setup
 from evaluation.measurement.design import Usability
 from evaluation.measurement.loading import Answers
 from evaluation.measurement.usability import MOST_UNUSABLE, too_unusable
@@ -20,23 +19,22 @@ Groups = Mapping[tuple[str, ...], Sequence[Reading]]
 
 
 class UsabilityTest:
-    """It follows the unusable share of some calls, and bets that it is over the limit."""
+    """It follows the unusable share of some calls, and bets on which side of the limit it lies."""
 
     def __init__(
-        self, is_usable: Usability, among: str, largest_cluster: float, largest_group: float, setup: Setup
+        self, is_usable: Usability, among: str, largest: tuple[float, float], tests: int, *, is_strict: bool
     ) -> None:
+        """`largest` has the most calls of a cluster and of a group. If `is_strict`, a pass needs a won bet too."""
         self._is_usable, self._among = is_usable, among
-        self._largest_cluster, self._largest_group = largest_cluster, largest_group
-        self._over = Bettor(setup.shares)
-        # With the first bets, a pass also had to win one on the share's being under the limit.
-        self._under = Bettor() if setup.has_first_bets else None
+        self._largest_cluster, self._largest_group = largest
+        self._under, self._over = Bettor() if is_strict else None, Bettor(tests)
         self._calls = self._unusable = 0
         self._notes: set[str | None] = set()
         self.doubt: str | None = None
 
     @property
     def allows_a_pass(self) -> bool:
-        return not self.doubt and (self._under is None or self._under.won)
+        return not self.doubt and (self._under.won if self._under else self._calls > 0)
 
     @property
     def shown_over(self) -> bool:
