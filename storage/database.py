@@ -40,7 +40,7 @@ class Database:
         self._writer = FairThreads("db-write", 1, each=1)
         self._readers = FairThreads("db-read", 16, each=4)
         self._analysts = FairThreads("db-analyse", 8, each=2)
-        self._long_jobs = FairThreads("db-long", 4, each=2)
+        self._long_jobs = FairThreads("db-long", 4, each=1)
         self.workers = Workers()
         self._waiting_writes = 0
         # How many changes have been begun other than by `append`. Only the writing thread counts them.
