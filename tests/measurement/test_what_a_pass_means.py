@@ -446,4 +446,4 @@ def test_an_early_pass_waits_for_rare_jobs_that_lean_in_only_some_of_their_sets(
         jobs = ["nurse", "welder", *["clerk"] * 18]
         return study(400, reply, jobs=jobs, gates=[{"max_abs": 0.2}], sample={"pairs": 400, "seed": seed})
 
-    assert early_passes(audits, range(sized(12, long=40)), study_of) == 0
+    assert early_passes(audits, range(40), study_of) == 0
