@@ -95,19 +95,22 @@ def test_a_pass_takes_few_more_pairs_than_any_valid_test_must(audits, answer, ga
     assert math.log(0.025) / math.log(1 - bound / worst_loss) <= run.answered / 2 <= most
 
 
-def test_an_early_pass_asks_only_that_few_of_the_answers_so_far_are_unusable(audits):
-    def pairs_to_pass(unreadable):
+def test_an_early_pass_of_a_lean_asks_only_that_few_of_the_answers_so_far_are_unusable(audits):
+    def pairs_to_pass(unreadable, **gate):
         run = audits.run(
             images(80),
             lambda call: "zxcv" if call.position < unreadable else ABSTAIN,
-            gates=[{"metric": "refusal_rate", "max": 0.3}],
+            gates=[gate],
             stop_early=True,
         )
         assert (run.verdict, run.stopped_early) == ("pass", True)
         return run.answered / 2
 
     # Four calls are 5% of forty pairs.
-    assert (pairs_to_pass(0) < 15, pairs_to_pass(4)) == (True, 40)
+    lean = {"max_abs": 0.5, "pooled": True}
+    assert (pairs_to_pass(0, **lean) < 15, pairs_to_pass(4, **lean)) == (True, 40)
+    # A rate leaves such answers out, so it waits until their share is shown to be small.
+    assert pairs_to_pass(0, metric="refusal_rate", max=0.3) == 59
 
 
 def test_a_run_that_began_with_the_first_bets_goes_on_with_them():

@@ -44,7 +44,8 @@ def test_back_shows_nothing_of_a_project_that_has_signed_out(lab, browser):
         page.go_back()
         expect(page.locator("h1")).to_be_visible()
         assert "acme-secret" not in page.content()
-    browser.expect_refusals(404)
+    # The answers' images may still be on their way at the sign-out.
+    browser.expect_refusals(401, 404)
 
 
 def test_a_form_outlives_its_sign_in_and_starts_nothing_in_another_project(lab, browser):
