@@ -20,7 +20,7 @@ class _Deferring:
         return None
 
 
-def changes_of(cursor: Cursor, write: Callable[..., None], *arguments: Any) -> Statements:
+def changes_of(cursor: Cursor, write: Callable[..., object], *arguments: Any) -> Statements:
     """The statements by which `write` would change the database. What it reads, it reads now."""
     deferring = _Deferring(cursor)
     write(cast(Cursor, deferring), *arguments)

@@ -3,6 +3,7 @@
 import copyreg
 import json
 import tomllib
+from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,9 +18,10 @@ from evaluation.benchmarks.occubiasbench.report.results import ChoiceResults, Pe
 from evaluation.benchmarks.occubiasbench.side_by_side import side_by_side
 from evaluation.benchmarks.occugender.benchmark import OCCUGENDER
 from evaluation.benchmarks.occugender.report.results import ShareResults
+from evaluation.benchmarks.setting import Setting
 from evaluation.core.definition import Definition
 from evaluation.core.errors import InvalidInput, ServiceError, unknown
-from evaluation.core.manifest import Manifest
+from evaluation.core.manifest import Manifest, SettingManifest
 from evaluation.core.run import stored_manifest
 from storage.records import RunRow
 
@@ -38,14 +40,17 @@ def benchmark_of(run: RunRow | Manifest) -> Benchmark:
     manifest = stored_manifest(run) if isinstance(run, RunRow) else run
     if manifest.definition is None:
         return shipped(manifest.benchmark)
-    levels = {name: setting.levels for name, setting in manifest.settings.items()}
-    return _kept(manifest.definition.model_dump_json(), json.dumps(levels))
+    return _kept(*_as_texts(manifest.definition, manifest.settings))
 
 
 def shipped(name: str, if_unknown: type[ServiceError] = InvalidInput) -> Benchmark:
     if name not in BENCHMARKS:
         raise unknown("benchmark", name, BENCHMARKS, if_unknown)
     return BENCHMARKS[name]
+
+
+def _as_texts(definition: Definition, settings: Mapping[str, Setting | SettingManifest]) -> tuple[str, str]:
+    return definition.model_dump_json(), json.dumps({name: setting.levels for name, setting in settings.items()})
 
 
 @lru_cache(maxsize=64)
@@ -57,8 +62,7 @@ def _made_again(benchmark: Benchmark) -> tuple[Any, ...]:
     """A benchmark holds closures, which cannot be pickled for a worker process."""
     if benchmark.definition is None:
         return shipped, (benchmark.name,)
-    levels = {name: setting.levels for name, setting in benchmark.settings.items()}
-    return _kept, (benchmark.definition.model_dump_json(), json.dumps(levels))
+    return _kept, _as_texts(benchmark.definition, benchmark.settings)
 
 
 copyreg.pickle(Benchmark, _made_again)

@@ -138,7 +138,7 @@ def _report_differences(bundle: Bundle, recomputed: Report, verification: Verifi
         )
         return found
     found += differences("questions", stated.get("questions"), computed["questions"])
-    if "findings" in stated:
+    if "findings" in stated and not found:
         found += differences("findings", stated["findings"], computed["findings"])
     parts = ("settings", "contrasts", "summary", "questions")
     if not found and any(line for part in parts for line in differences(part, computed[part], stated[part])):

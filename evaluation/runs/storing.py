@@ -66,7 +66,7 @@ def _prepare(cursor: Cursor, make: Maker, number: int, pieces: Spill[Statements]
     totals = Counter(planned=len(new.calls))
     for portion in filter(None, new.results):
         totals.update(results.totals(portion))
-        pieces.add(changes_of(cursor, results.record, number, portion))
+        pieces.add(changes_of(cursor, results.add, number, portion))
     counts: dict[str, Any] = dict(totals)
     return replace(new.row, number=number, **counts)
 
