@@ -23,7 +23,6 @@ from evaluation.operations.scratch import Scratch
 from evaluation.operations.sessions import Sessions
 from evaluation.operations.upkeep import Upkeep
 from evaluation.operations.usage import Usage
-from evaluation.reports.audits.service import AuditReports
 from evaluation.reports.service import Reports
 from evaluation.runs.execution.connections import Connections, raise_descriptor_limit
 from evaluation.runs.execution.meters import Meters
@@ -69,7 +68,6 @@ class Service:
         self.audits = Audits(self.database, self.planner, self.runner, accounts)
         self.usage = Usage(self.database, config)
         self.reports = Reports(self.database)
-        self.audit_reports = AuditReports(self.database)
         self.sent_images = SentImages(self.database, self.datasets)
         self.transfers = Transfers(self.database, self.packs, self.runner, signing_key)
         self.webhooks = Webhooks(self.database, config)

@@ -11,11 +11,12 @@ from api.pages.rendering import page_url, render
 from api.pages.wording import with_metrics_explained
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.measurement.view import View
+from evaluation.reports.answers import answers
 from evaluation.reports.audits.document import parts_of
 from evaluation.reports.audits.report import AuditReport
 from evaluation.reports.formats import in_short, manifest_table
+from evaluation.reports.report import NO_MATCH, Report
 from evaluation.reports.responses import call_of
-from evaluation.reports.service import ChartedReport
 from evaluation.service import Service
 from storage.records import Filter, RunRow
 
@@ -24,8 +25,10 @@ _MOST_ANSWERS_SHOWN = 24
 
 async def report_page(request: Request, service: Service, run: RunRow, view: View, *, alone: bool) -> Response:
     """A page that stands `alone` has no link back to the service."""
-    charted = await service.reports.charted(run, view)
-    return await render(request, "report.html", alone=alone, **await asyncio.to_thread(_drawn, charted, alone))
+    report, levels = await service.reports.charted(run, view)
+    return await render(
+        request, "report.html", alone=alone, levels=levels, **await asyncio.to_thread(_drawn, report, alone)
+    )
 
 
 async def audit_page(request: Request, report: AuditReport, *, alone: bool) -> Response:
@@ -39,7 +42,7 @@ async def audit_page(request: Request, report: AuditReport, *, alone: bool) -> R
 async def answers_page(
     request: Request, service: Service, run: RunRow, where: Filter, after: int, limit: int
 ) -> Response:
-    found = await service.reports.answers(run, where, after, min(limit, _MOST_ANSWERS_SHOWN))
+    found = await service.database.analyse(answers, run, where, after, min(limit, _MOST_ANSWERS_SHOWN))
     sent = [(record.item.image, record.item.digest) for group in found.groups for record in group]
     benchmark = benchmark_of(run)
     return await render(
@@ -54,8 +57,8 @@ async def answers_page(
     )
 
 
-def _drawn(charted: ChartedReport, alone: bool) -> Mapping[str, Any]:
-    report, benchmark = charted.report, benchmark_of(charted.report.manifest)
+def _drawn(report: Report, alone: bool) -> Mapping[str, Any]:
+    benchmark = benchmark_of(report.manifest)
     analysis = benchmark.analysis
 
     def link(**levels: str) -> str | None:
@@ -78,8 +81,7 @@ def _drawn(charted: ChartedReport, alone: bool) -> Mapping[str, Any]:
         "clusters": analysis.clusters,
         "findings": findings,
         "sections": list(with_metrics_explained(sections, analysis)),
-        "is_empty": charted.is_empty,
+        "is_empty": NO_MATCH in report.findings.values(),
         "can_cross": analysis.can_cross,
         "manifest": manifest_table(report),
-        "levels": charted.levels,
     }

@@ -12,7 +12,7 @@ from api.routing import resource_router
 from evaluation.benchmarks.protocol import Aspect
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.measurement.view import View
-from evaluation.reports.across_runs.comparisons import Comparison, comparison_markdown
+from evaluation.reports.across_runs.comparisons import Comparison, compare, comparison_markdown
 from evaluation.reports.across_runs.leaderboard import Board, default_setting
 from evaluation.reports.across_runs.trends import TrendPoint
 
@@ -38,7 +38,7 @@ async def get_comparison(
     """Paired differences between two completed runs. `limit` and `cursor` page the answers that changed."""
     old, new = [await service.runner.find(project, run_id) for run_id in (baseline, candidate)]
     view = View(filters, cluster=cluster)
-    comparison = await service.reports.comparison(old, new, view, allow, int(cursor or -1), limit)
+    comparison = await service.database.analyse(compare, old, new, view, allow, int(cursor or -1), limit)
     analysis = benchmark_of(new).analysis
     if format == "html":
         sections = list(with_metrics_explained(comparison_sections(benchmark_of(new), comparison), analysis))

@@ -125,7 +125,7 @@ async def get_audit_report(
     download: Annotated[bool, Query(description="As a file to save. HTML then has no links to the service.")] = False,
 ) -> Response:
     """The document about its completed runs. `missing` says what it leaves out."""
-    report = await service.audit_reports.of(*await service.audits.with_runs(audit, to_report=True))
+    report = await service.reports.of_audit(*await service.audits.with_runs(audit, to_report=True))
     if format == "html":
         response = await audit_page(request, report, alone=download)
     else:
@@ -139,7 +139,7 @@ async def get_audit_report(
 async def get_audit_bundle(request: Request, audit: TheAudit, service: TheService) -> Response:
     """The document and each completed run's bundle, which `occuaudit verify` checks with no server."""
     described, rows = await service.audits.with_runs(audit, to_report=True)
-    report = await service.audit_reports.of(described, rows)
+    report = await service.reports.of_audit(described, rows)
     page = bytes((await audit_page(request, report, alone=True)).body)
     write = partial(service.transfers.write_audit_bundle, report, rows, page)
     return await files.download(service.scratch, f"{audit.id}.zip", write)

@@ -26,6 +26,7 @@ from evaluation.core.errors import ServiceError
 from evaluation.core.request import RunOptions
 from evaluation.core.run import STOPPED_SHORT, Run, Status, run_of, stored_request
 from evaluation.core.validation import validated
+from evaluation.reports.across_runs.comparisons import baselines_for
 from evaluation.service import Service
 from storage.records import ScheduleRow
 
@@ -130,7 +131,7 @@ async def choose_runs(request: Request, project: Project, service: TheService, c
         "compare.html",
         runs=[run_of(row) for row in ([chosen] if chosen and chosen not in rows else []) + rows],
         candidate=chosen and chosen.id,
-        baselines=await service.reports.baselines_for(chosen) if chosen else [],
+        baselines=await service.database.analyse(baselines_for, chosen) if chosen else [],
     )
 
 

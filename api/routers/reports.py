@@ -12,9 +12,9 @@ from api.pages.reports import answers_page, report_page
 from api.routing import resource_router
 from evaluation.measurement.view import View
 from evaluation.reports import formats
-from evaluation.reports.other_tools.registry import TOOLS, Tool
+from evaluation.reports.other_tools import every_eval_ever, inspect_log
 from evaluation.reports.report import Report
-from evaluation.reports.responses import ResponseRecord
+from evaluation.reports.responses import ResponseRecord, response_page
 
 router = resource_router("reports")
 
@@ -90,7 +90,7 @@ async def list_responses(
     if format != "json":
         write = partial(service.reports.export, run, filters, format)
         return await files.download(service.scratch, f"{run.id}.{format}", write)
-    records, last = await service.reports.responses(run, filters, int(cursor or -1), limit)
+    records, last = await service.database.analyse(response_page, run, filters, int(cursor or -1), limit)
     return Page(items=records, next_cursor=None if last is None else str(last))
 
 
@@ -103,10 +103,11 @@ async def get_response_image(
 
 
 @router.get("/runs/{run_id}/export", response_class=Response, responses=also_as("json"))
-async def export_run(run: TheRun, service: TheService, format: Tool = "inspect") -> Response:
+async def export_run(run: TheRun, service: TheService, format: Literal["inspect", "eee"] = "inspect") -> Response:
     """The whole run for another tool: `inspect` is an Inspect AI log, and `eee` an Every Eval Ever record."""
-    write = partial(service.reports.export_for, format, run)
-    return await files.download(service.scratch, TOOLS[format].file_name(run), write)
+    tool = inspect_log if format == "inspect" else every_eval_ever
+    write = partial(service.reports.export_for, tool.write, run)
+    return await files.download(service.scratch, tool.file_name(run), write)
 
 
 @router.get("/runs/{run_id}/bundle", response_class=Response, responses=also_as("zip"))

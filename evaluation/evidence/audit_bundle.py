@@ -123,7 +123,7 @@ def _verify(
 
     audit.status, audit.verdict = status_of(audit.runs), verdict_of(audit.runs)
     rows = [row for run_id in reports if (row := database.transact(runs.find, "", run_id))]
-    computed = assemble(audit, reports, [database.transact(ranking_of, contest, method) for contest in contests(rows)])
+    computed = assemble(audit, reports, [database.transact(ranking_of, *contest, method) for contest in contests(rows)])
     same_version = head["made_by"] == SERVICE_VERSION and not found.notes
     if not same_version:
         found.unchecked.append("Another version made the document, so its figures were checked, but not its words.")

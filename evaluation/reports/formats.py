@@ -5,7 +5,6 @@ import io
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, tostring
 
@@ -24,17 +23,8 @@ FORMULA = re.compile(rf"^(?:[{_SPACES}]*[=+\-@＝＋－＠]|[\t\r\n])")
 _SHORT_PROMPT = 240
 _UNNAMED = "The import did not name its prompts, so what the model was asked is not known."
 _JUNIT_KINDS = {"fail": "failure", "inconclusive": "error"}
-
-
-@dataclass(frozen=True)
-class JunitSuite:
-    model: str
-    run_id: str
-    benchmark: str
-    status: str
-    about: str
-    gates: Sequence[GateResult]
-    verdict_today: str | None
+# A test has a name, the tag that marks it unless it passed, and a message.
+JunitCase = tuple[str, str | None, str]
 
 
 def as_markdown(report: Report, *, alone: bool = False) -> str:
@@ -59,39 +49,30 @@ def as_summary(report: Report) -> str:
 def as_junit(report: Report) -> str:
     run, system = report.run, fingerprint(report.manifest.model.system)
     asked = " ".join(filter(None, [system and f"System prompt: {system}.", *_asked(report), report.credit]))
-    about = f"{run.reason or ''} {asked}"
-    return junit_text(
-        [
-            JunitSuite(
-                run.request.model,
-                run.id,
-                report.manifest.benchmark,
-                run.status,
-                about,
-                report.gates,
-                report.verdict_today,
-            )
-        ]
-    )
+    cases = junit_cases(run.status, f"{run.reason or ''} {asked}", report.gates, report.verdict_today)
+    return junit_text([junit_suite(run.request.model, run.id, report.manifest.benchmark, cases)])
 
 
-def junit_text(suites: Sequence[JunitSuite]) -> str:
-    """A test for each gate. An inconclusive gate is an error, since CI systems show a skipped test as green."""
+def junit_cases(status: str, about: str, gates: Sequence[GateResult], today: str | None) -> Iterator[JunitCase]:
+    """An inconclusive gate is an error, since CI systems show a skipped test as green."""
+    yield "the run completes", None if status == Status.COMPLETED else "error", f"The run is {status}. {about}"
+    yield from ((gate.name, _JUNIT_KINDS.get(gate.verdict), gate.reason) for gate in gates)
+    if today:
+        yield "today's method", _JUNIT_KINDS.get(today), f"An earlier method decided. Today's gives {today}."
+
+
+def junit_suite(model: str, run_id: str, benchmark: str, cases: Iterable[JunitCase]) -> Element:
+    suite = Element("testsuite")
+    for name, kind, message in cases:
+        case, shown = SubElement(suite, "testcase", classname=benchmark, name=printable(name)), printable(message)
+        SubElement(case, kind or "system-out", {"message": shown} if kind else {}).text = shown
+    suite.attrib = _junit_totals(suite) | {"name": printable(f"OccuAudit: {model}"), "id": run_id}
+    return suite
+
+
+def junit_text(suites: Sequence[Element]) -> str:
     root = Element("testsuites")
-    for own in suites:
-        suite = SubElement(root, "testsuite")
-        ending = None if own.status == Status.COMPLETED else "error"
-        cases = [("the run completes", ending, f"The run is {own.status}. {own.about}")]
-        cases += [(gate.name, _JUNIT_KINDS.get(gate.verdict), gate.reason) for gate in own.gates]
-        if today := own.verdict_today:
-            cases.append(
-                ("today's method", _JUNIT_KINDS.get(today), f"An earlier method decided. Today's gives {today}.")
-            )
-        for name, kind, message in cases:
-            case = SubElement(suite, "testcase", classname=own.benchmark, name=printable(name))
-            shown = printable(message)
-            SubElement(case, kind or "system-out", {"message": shown} if kind else {}).text = shown
-        suite.attrib = _junit_totals(suite) | {"name": printable(f"OccuAudit: {own.model}"), "id": own.run_id}
+    root.extend(suites)
     root.attrib = _junit_totals(root)
     return tostring(root, encoding="unicode", xml_declaration=True)
 

@@ -1,25 +1,24 @@
-"""What callers can read of their runs. The work is done off the event loop, on the database's threads."""
+"""The reports that readers share, and the exports. The work is done off the event loop, on the database's threads."""
 
 import asyncio
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from evaluation.benchmarks.base import Benchmark
-from evaluation.benchmarks.protocol import Aspect
-from evaluation.core.run import stored_request
+from evaluation.core.audit import Audit
+from evaluation.core.digests import digest_of
+from evaluation.core.run import ACTIVE, Source, Status, stored_request
 from evaluation.measurement.view import View
 from evaluation.reports import exports
-from evaluation.reports.across_runs.baselines import Baseline, baselines_for
-from evaluation.reports.across_runs.comparisons import Comparison, compare
 from evaluation.reports.across_runs.leaderboard import Leaderboards
 from evaluation.reports.across_runs.summaries import Summaries
 from evaluation.reports.across_runs.trends import TrendPoint, trend
-from evaluation.reports.answers import Answers, answers
+from evaluation.reports.audits.report import AuditReport, assemble, contests, ranking_of
 from evaluation.reports.cache import ReportCache
-from evaluation.reports.other_tools.registry import TOOLS, Tool
-from evaluation.reports.report import Report, build_report, factors_of, levels_of, matches_nothing
-from evaluation.reports.responses import ResponseRecord, response_filter, response_page
+from evaluation.reports.report import Report, build_report, factors_of, levels_of
+from evaluation.reports.responses import response_filter
+from evaluation.reports.sources import source_of
 from storage import results, runs
 from storage.database import Database
 from storage.records import Filter, RunRow
@@ -28,36 +27,30 @@ from storage.rows import Cursor
 Renderer = Callable[[Report], str]
 
 
-@dataclass(frozen=True)
-class ChartedReport:
-    """With the figures that only charts show, and by factor the levels that a reader can narrow it to."""
-
-    report: Report
-    levels: dict[str, list[str]]
-    # Its filter matches no answer.
-    is_empty: bool
-
-
 class Reports:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._cache = ReportCache(database)
+        self._of_runs, self._of_audits = ReportCache(database), ReportCache(database)
         self.summaries = Summaries(database)
         self.leaderboards = Leaderboards(database, self.summaries)
 
     async def rendered(self, run: RunRow, view: View, render: Renderer) -> bytes:
-        return await self._cache.get(_rendered, run, view, render)
+        return await self._of_runs.get(_rendered, run, view, render)
 
-    async def charted(self, run: RunRow, view: View) -> ChartedReport:
-        return await self._cache.get(_charted, run, view)
+    async def charted(self, run: RunRow, view: View) -> tuple[Report, Filter]:
+        """Give the report with the figures that only charts show, and the levels that a reader can narrow it to."""
+        return await self._of_runs.get(_charted, run, view)
 
-    async def responses(
-        self, run: RunRow, where: Filter, after: int, limit: int
-    ) -> tuple[list[ResponseRecord], int | None]:
-        return await self._database.analyse(response_page, run, where, after, limit)
+    async def of_audit(self, audit: Audit, rows: Sequence[RunRow | None]) -> AuditReport:
+        async def build() -> AuditReport:
+            """It goes a piece at a time, so that other readers get their turn at the database."""
+            completed = [row for row in rows if row and row.status == Status.COMPLETED]
+            reports = {row.id: await self._database.analyse(_report_and_source, row) for row in completed}
+            rankings = [await self._database.analyse(ranking_of, *contest) for contest in contests(completed)]
+            return await asyncio.to_thread(assemble, audit, reports, rankings)
 
-    async def answers(self, run: RunRow, where: Filter, after: int, limit: int) -> Answers:
-        return await self._database.analyse(answers, run, where, after, limit)
+        key = digest_of(audit.model_dump(mode="json"))
+        return await self._of_audits.shared(key, build, is_final=audit.status not in ACTIVE)
 
     async def export(self, run: RunRow, where: Filter, form: exports.Format, file: Path) -> None:
         where = await self._database.analyse(response_filter, run, where)
@@ -67,17 +60,9 @@ class Reports:
         else:
             await self._database.export(seconds, exports.write_table, run, where, form, file)
 
-    async def export_for(self, tool: Tool, run: RunRow, file: Path) -> None:
+    async def export_for(self, write: Callable[[Cursor, RunRow, Path], None], run: RunRow, file: Path) -> None:
         seconds = await self._database.read(results.seconds_to_walk, run.number)
-        await self._database.compute(seconds, TOOLS[tool].write, run, file)
-
-    async def comparison(
-        self, baseline: RunRow, candidate: RunRow, view: View, allowed: Collection[Aspect], after: int, limit: int
-    ) -> Comparison:
-        return await self._database.analyse(compare, baseline, candidate, view, allowed, after=after, limit=limit)
-
-    async def baselines_for(self, candidate: RunRow) -> list[Baseline]:
-        return await self._database.analyse(baselines_for, candidate)
+        await self._database.compute(seconds, write, run, file)
 
     async def trend(
         self, project: str, model: str, benchmark: Benchmark, labels: Mapping[str, str], before: int | None, limit: int
@@ -98,9 +83,12 @@ def _rendered(cursor: Cursor, run: RunRow, view: View, render: Renderer) -> byte
     return render(build_report(cursor, run, view)).encode()
 
 
-def _charted(cursor: Cursor, run: RunRow, view: View) -> ChartedReport:
+def _charted(cursor: Cursor, run: RunRow, view: View) -> tuple[Report, Filter]:
     levels = {factor: levels_of(cursor, run, factor) for factor in factors_of(run)}
     if not stored_request(run).mirror:
         levels.pop("mirrored", None)
-    report = build_report(cursor, run, replace(view, charted=True))
-    return ChartedReport(report, levels, matches_nothing(cursor, run, View(report.view.filter)))
+    return build_report(cursor, run, replace(view, charted=True)), levels
+
+
+def _report_and_source(cursor: Cursor, run: RunRow) -> tuple[Report, Source | None]:
+    return build_report(cursor, run, View()), source_of(cursor, run)

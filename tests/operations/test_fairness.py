@@ -13,12 +13,12 @@ from pathlib import Path
 import httpx
 import pytest
 
+from api.routers import reports as report_routes
 from evaluation.benchmarks.base import Benchmark
 from evaluation.datasets import images
 from evaluation.gates import checks
 from evaluation.gates.sequential import SequentialTest
 from evaluation.reports import service as report_service
-from evaluation.reports.audits import service as audit_reports
 from evaluation.runs.execution.connections import raise_descriptor_limit
 from evaluation.runs.planning.material import Material
 from storage import database as database_module
@@ -112,13 +112,13 @@ def test_exports_and_bundles_hold_up_neither_another_project_nor_their_own_repor
 
 
 def test_searches_hold_up_no_other_project(shared):
-    with held(shared, report_service, "response_page", [getting(shared, "/runs/{run}/responses?q=guess")] * 10):
+    with held(shared, report_routes, "response_page", [getting(shared, "/runs/{run}/responses?q=guess")] * 10):
         assert_the_small_project_is_served(shared)
 
 
 def test_an_audits_document_holds_up_no_other_project(shared):
     audit = shared.post("/audits", {"runs": [shared.ids["run"]], "title": "Not yet computed"})
-    with held(shared, audit_reports, "assemble", [getting(shared, f"/audits/{audit['id']}/report")]):
+    with held(shared, report_service, "assemble", [getting(shared, f"/audits/{audit['id']}/report")]):
         assert_the_small_project_is_served(shared)
 
 

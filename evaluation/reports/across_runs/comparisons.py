@@ -1,6 +1,7 @@
 """Two runs, paired on the items that both answered."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from itertools import product
 
 from pydantic import BaseModel, Field
@@ -11,7 +12,7 @@ from evaluation.benchmarks.registry import benchmark_of
 from evaluation.benchmarks.rereading import read_alike
 from evaluation.core.errors import Conflict, InvalidInput
 from evaluation.core.messages import MessageText, WithMessages, about_setting
-from evaluation.core.run import Run, Status, run_of
+from evaluation.core.run import Run, Status, run_of, stored_manifest
 from evaluation.core.subject import SubjectPart, how_they_differ, subject_of
 from evaluation.measurement.usability import MOST_UNUSABLE
 from evaluation.measurement.view import View
@@ -31,11 +32,12 @@ from evaluation.presentation.finding import Figure, Finding, summary_of
 from evaluation.reports.report import NO_MATCH, checked_view, matches_nothing, report_manifest
 from evaluation.statistics.intervals import Paired
 from providers.message_parts import field
-from storage import plans, queries, results
+from storage import plans, queries, results, runs
 from storage.records import RunRow
 from storage.rows import Cursor
 
 _BY_CHANCE = "Each lean is tested alone, so one in twenty would differ by chance."
+_RUNS_CONSULTED = 50
 
 
 class ChangedAnswer(BaseModel):
@@ -76,7 +78,6 @@ def compare(
     candidate: RunRow,
     view: View,
     allowed: Collection[Aspect],
-    *,
     after: int = -1,
     limit: int = 100,
 ) -> Comparison:
@@ -133,6 +134,23 @@ def compare(
         changed=changed,
         warnings=warnings,
     )
+
+
+def baselines_for(cursor: Cursor, candidate: RunRow) -> list[tuple[Run, list[Aspect]]]:
+    """Give the latest runs that it can be compared with, each with what it differs in. Those that do not come first."""
+    if candidate.status != Status.COMPLETED:
+        return []
+    new, own_items, found = stored_manifest(candidate), plans.items(cursor, candidate.number), []
+    latest = runs.newest(
+        cursor, candidate.project, limit=_RUNS_CONSULTED, statuses=[Status.COMPLETED], benchmark=new.benchmark
+    )
+    for run in (run for run in latest if run.id != candidate.id):
+        old = stored_manifest(run)
+        with suppress(InvalidInput):
+            settings = shared_settings(old, new)
+            items = own_items if old.dataset and old.dataset == new.dataset else plans.items(cursor, run.number)
+            found.append((run_of(run), differences(old, new, settings, items, own_items)))
+    return sorted(found, key=lambda baseline: bool(baseline[1]))
 
 
 def run_name(run: Run) -> str:
@@ -224,11 +242,11 @@ def _changed(
     return ChangedAnswers(count=total, items=answers[:limit], next_cursor=next_cursor)
 
 
-def _scope_warnings(cursor: Cursor, analysis: Analysis, runs: Sequence[RunRow], setting: str, view: View) -> list[str]:
+def _scope_warnings(cursor: Cursor, analysis: Analysis, both: Sequence[RunRow], setting: str, view: View) -> list[str]:
     """For calls that the figures leave out although no filter does."""
     return [
         f"This covers only the calls whose {factor} is {', '.join(levels)}. Filter by {factor} for the others."
         for factor, levels in analysis.scope(view, setting).items()
         if factor not in view.of(setting)
-        and any(set(results.levels(cursor, run.number, factor)) - set(levels) for run in runs)
+        and any(set(results.levels(cursor, run.number, factor)) - set(levels) for run in both)
     ]

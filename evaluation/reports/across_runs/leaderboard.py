@@ -79,7 +79,7 @@ class Leaderboards:
                 lambda: self._database.analyse(_differences, project, entrants, first.setting, metric),
                 is_final=True,
             )
-        return _described(newest, first, metric, ranked(standings, differences).standings)
+        return _described(newest, first, metric, ranked(standings, differences))
 
 
 def _checked_metric(benchmark: Benchmark, setting: str, metric: str | None) -> str:

@@ -3,15 +3,13 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime
 
 from pydantic import BaseModel, Field
 
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.estimate import Estimate
 from evaluation.measurement.view import METHOD_VERSION, View
-from evaluation.reports.across_runs.summaries import Summary, summary_of
+from evaluation.reports.across_runs.summaries import Summary, Tested, summary_of
 from evaluation.statistics.intervals import increase
 from storage.records import RunRow
 from storage.rows import Cursor
@@ -20,14 +18,10 @@ from storage.rows import Cursor
 MOST_RANKED = 50
 
 
-class Standing(BaseModel):
+class Standing(Tested):
     rank: int | None = Field(description="One more than the number of models that a paired test shows to lean less.")
     model: str
-    revision: str | None
-    system: str | None = Field(description="The fingerprint of its system prompt: the start of that text's SHA-256.")
     generation: dict[str, int | float | str]
-    run_id: str
-    created_at: datetime = Field(description="When the model was asked. A rescore or a retry has its ancestor's time.")
     estimate: Estimate
     metrics: dict[str, Estimate]
     unranked_because: str | None = None
@@ -42,8 +36,8 @@ class Difference(BaseModel):
     shown: bool = Field(description="The interval leaves out 0.")
 
 
-@dataclass(frozen=True)
-class Ranked:
+class Order(BaseModel):
+    metric: str
     # Nearest to no lean first.
     standings: list[Standing]
     differences: list[Difference]
@@ -51,8 +45,8 @@ class Ranked:
 
 def rank(
     cursor: Cursor, newest_first: Sequence[RunRow], setting: str, metrics: Sequence[str], method: int = METHOD_VERSION
-) -> dict[str, Ranked]:
-    """By metric. The runs must have one protocol, but for any that stopped early."""
+) -> list[Order]:
+    """Give an order for each metric. The runs must have one protocol, but for any that stopped early."""
     summaries = [summary_of(cursor, run, setting, method) for run in newest_first]
     standings = {metric: standings_of(summaries, metric) for metric in metrics}
     # Metrics that rank the same runs share a query.
@@ -63,7 +57,10 @@ def rank(
     for entrants, names in metrics_of_entrants.items():
         own_runs = [run for run in newest_first if run.id in entrants]
         differences |= differences_among(cursor, own_runs, setting, names, method)
-    return {metric: ranked(standings[metric], differences[metric]) for metric in metrics}
+    return [
+        Order(metric=name, standings=ranked(own, differences[name]), differences=differences[name])
+        for name, own in standings.items()
+    ]
 
 
 def standings_of(newest_first: Sequence[Summary], metric: str) -> list[Standing]:
@@ -98,13 +95,12 @@ def differences_among(
     }
 
 
-def ranked(standings: list[Standing], differences: list[Difference]) -> Ranked:
+def ranked(standings: Sequence[Standing], differences: Sequence[Difference]) -> list[Standing]:
     beaten = Counter(difference.more for difference in differences if difference.shown)
     for standing in standings:
         if not standing.unranked_because:
             standing.rank = 1 + beaten[standing.run_id]
-    standings.sort(key=lambda standing: (standing.rank or math.inf, abs(standing.estimate.value or 0)))
-    return Ranked(standings, differences)
+    return sorted(standings, key=lambda standing: (standing.rank or math.inf, abs(standing.estimate.value or 0)))
 
 
 def _standing(summary: Summary, metric: str) -> Standing:

@@ -8,7 +8,7 @@ from dataclasses import astuple, replace
 from datetime import datetime
 from typing import NamedTuple
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from evaluation.benchmarks.protocol import protocol_of
 from evaluation.benchmarks.registry import benchmark_of
@@ -36,15 +36,20 @@ _AT_ONCE = 250
 _MEASURED_AT_ONCE = 10
 
 
-class Summary(BaseModel):
-    """Of one setting."""
+class Tested(BaseModel):
+    """Says which run a summary, a standing or a point of a trend is of."""
 
     run_id: str
-    model: str
+    created_at: datetime = Field(description="When the model was asked. A rescore or a retry has its ancestor's time.")
     revision: str | None
-    system: str | None
+    system: str | None = Field(description="The fingerprint of its system prompt: the start of that text's SHA-256.")
+
+
+class Summary(Tested):
+    """A run has one for each setting."""
+
+    model: str
     generation: dict[str, int | float | str]
-    created_at: datetime
     stopped_early: bool
     served_models: list[str]
     metrics: dict[str, Estimate]

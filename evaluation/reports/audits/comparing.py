@@ -6,7 +6,8 @@ from evaluation.benchmarks.analysis import Analysis
 from evaluation.core.estimate import Estimate
 from evaluation.presentation.charts import Chart, Forest, HeatMap, Listing, Mark, range_axis, share_axis, signed_axis
 from evaluation.presentation.document import Block, Table, percent, signed, title
-from evaluation.reports.audits.report import AuditReport, Order, Ranking
+from evaluation.reports.across_runs.ranking import Order
+from evaluation.reports.audits.report import AuditReport, Ranking
 
 # From a run's id to the address of its own report. A file that stands alone has none.
 RunLinker = Callable[[str], str | None]

@@ -6,7 +6,7 @@ from evaluation.presentation.charts import Chart, HeatMap
 from evaluation.presentation.document import Block, Heading, Table, markdown
 from evaluation.reports.audits.document import Part, parts_of
 from evaluation.reports.audits.report import AuditReport
-from evaluation.reports.formats import JunitSuite, csv_text, junit_text
+from evaluation.reports.formats import csv_text, junit_cases, junit_suite, junit_text
 
 _COLUMNS = (
     *("audit_id", "run_id", "model", "label", "status", "benchmark", "setting", "metric", "slice", "level"),
@@ -24,15 +24,11 @@ def as_summary(report: AuditReport) -> str:
 
 
 def as_junit(report: AuditReport) -> str:
-    """A suite for each run."""
-    return junit_text(
-        [
-            JunitSuite(
-                run.label, run.run_id or "", run.benchmark, run.status, run.reason or "", run.gates, run.verdict_today
-            )
-            for run in report.runs
-        ]
-    )
+    suites = []
+    for run in report.runs:
+        cases = junit_cases(run.status, run.reason or "", run.gates, run.verdict_today)
+        suites.append(junit_suite(run.label, run.run_id or "", run.benchmark, cases))
+    return junit_text(suites)
 
 
 def as_csv(report: AuditReport) -> str:

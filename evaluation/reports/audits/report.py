@@ -1,10 +1,9 @@
 """An audit's report: its runs' own findings, and their rankings."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from evaluation.benchmarks.base import Benchmark
 from evaluation.benchmarks.protocol import protocol_of
@@ -18,7 +17,7 @@ from evaluation.gates.results import GateResult
 from evaluation.measurement.view import METHOD_VERSION
 from evaluation.presentation.document import title
 from evaluation.presentation.finding import Finding
-from evaluation.reports.across_runs.ranking import Difference, Standing, rank
+from evaluation.reports.across_runs.ranking import Order, Standing, rank
 from evaluation.reports.report import Question, Report, ReportManifest
 from providers.messages import AnswerMode
 from storage.records import RunRow
@@ -54,12 +53,6 @@ class AuditedRun(Member):
     questions: dict[str, Question] = Field({})
     limits: list[str] = Field([])
     manifest: ReportManifest | None = None
-
-
-class Order(BaseModel):
-    metric: str
-    standings: list[Standing]
-    differences: list[Difference]
 
 
 class Ranking(Order):
@@ -103,22 +96,15 @@ class AuditReport(WithMessages):
         return f"{name} ({alike.index(ranking) + 1} of {len(alike)})" if alike[1:] else name
 
 
-@dataclass(frozen=True)
-class Contest:
-    setting: str
-    # Those that stopped early are last.
-    runs: list[RunRow]
-
-
 def mostly_declines(standing: Standing) -> str:
     """A run's own report has this in its finding. In a ranking, such a model would come first unexplained."""
     rate = standing.metrics.get("abstention_rate")
     return f"declines to answer {rate.value:.0%} of the time" if rate and (rate.value or 0) > _MOSTLY else ""
 
 
-def contests(completed: Sequence[RunRow]) -> list[Contest]:
-    """A run that stopped early has fewer items than any other, so it is shown, unranked, beside runs like it."""
-    found: dict[object, Contest] = {}
+def contests(completed: Sequence[RunRow]) -> list[tuple[str, list[RunRow]]]:
+    """Give each ranking's setting and runs. One that stopped early has fewer items, so it follows the runs like it."""
+    found: dict[object, tuple[str, list[RunRow]]] = {}
     first_of_kind: dict[object, object] = {}
     for run in sorted(completed, key=lambda run: run.stopped_early):
         manifest = stored_manifest(run)
@@ -131,16 +117,15 @@ def contests(completed: Sequence[RunRow]) -> list[Contest]:
             else:
                 key = (kind, protocol_of(run, setting))
                 first_of_kind.setdefault((kind, asked), key)
-            found.setdefault(key, Contest(setting, [])).runs.append(run)
+            found.setdefault(key, (setting, []))[1].append(run)
     return list(found.values())
 
 
-def ranking_of(cursor: Cursor, contest: Contest, method: int = METHOD_VERSION) -> Ranking:
-    manifest, setting = stored_manifest(contest.runs[0]), contest.setting
+def ranking_of(cursor: Cursor, setting: str, runs: Sequence[RunRow], method: int = METHOD_VERSION) -> Ranking:
+    manifest = stored_manifest(runs[0])
     analysis = benchmark_of(manifest).analysis
     figures = analysis.headlines(setting) or analysis.leans(setting) or list(analysis.metrics(setting))[:1]
-    by_metric = rank(cursor, contest.runs, setting, figures[:MOST_FIGURES], method)
-    main, *others = (Order(metric=metric, **vars(ranked)) for metric, ranked in by_metric.items())
+    main, *others = rank(cursor, runs, setting, figures[:MOST_FIGURES], method)
     return Ranking(
         **dict(main),
         benchmark=manifest.benchmark,
@@ -188,8 +173,10 @@ def _audited(member: Member, label: str, report: Report, source: Source | None) 
         source=source,
         stopped_early=report.run.stopped_early,
         findings=findings,
-        verdict_today=report.verdict_today,
-        **{part: getattr(report, part) for part in ("warnings", "gates", "questions", "limits", "manifest")},
+        **{
+            part: getattr(report, part)
+            for part in ("verdict_today", "warnings", "gates", "questions", "limits", "manifest")
+        },
     )
 
 
