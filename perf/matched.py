@@ -26,10 +26,10 @@ from evaluation.core.manifest import Manifest, ModelManifest, PromptsManifest, S
 from evaluation.core.request import RunRequest
 from evaluation.core.run import new_row
 from evaluation.runs import conclusion
-from evaluation.runs.stored_answers import AnsweredRun, store
 from perf.harness import peak_megabytes, service
 from perf.report import seconds
 from providers.messages import AnswerMode
+from storage import runs
 from storage.database import Database
 from storage.records import Call, Item, Response, Result
 
@@ -106,7 +106,7 @@ def fill(file: Path, shape: Shape) -> tuple[str, int]:
         )
 
     row = new_row("default", "audit", request, manifest)
-    run = database.transact(store, AnsweredRun(row, calls, [list(map(answered, calls))]))
+    run = database.transact(runs.create, row, calls, [list(map(answered, calls))])
     asyncio.run(conclusion.complete(database, run))
     database.close()
     return row.id, len(calls)

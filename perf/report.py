@@ -26,9 +26,9 @@ from evaluation.core.request import RunRequest
 from evaluation.core.run import new_row
 from evaluation.datasets.occubiasbench import design
 from evaluation.runs import conclusion
-from evaluation.runs.stored_answers import AnsweredRun, store
 from perf.harness import service
 from providers.messages import AnswerMode
+from storage import runs
 from storage.database import Database
 from storage.records import Call, Item, Response
 from storage.rows import Cursor, scalar
@@ -78,7 +78,7 @@ def fill(file: Path, responses: int, repeats: int = 1) -> list[str]:
             )
             results.append(benchmark.result(call, response))
         row = new_row("default", "audit", request, manifest)
-        asyncio.run(conclusion.complete(database, database.transact(store, AnsweredRun(row, calls, [results]))))
+        asyncio.run(conclusion.complete(database, database.transact(runs.create, row, calls, [results])))
         ids.append(row.id)
     database.close()
     return ids

@@ -1,28 +1,24 @@
 """The batches that vendors hold. A planned call has an outcome, or is in one of these, or is pending."""
 
 from collections.abc import Collection, Sequence
-from typing import Any
 
+from storage import tables
 from storage.records import BatchRow, Spender, Submitted
-from storage.rows import Cursor, as_row, insert, scalar, select, storable
+from storage.rows import Cursor, among, as_row, first_column, insert, scalar, select
+
+_BATCHES = tables.Table("batches", BatchRow, key="token")
+change = _BATCHES.change
 
 
 def add(cursor: Cursor, batch: BatchRow, calls: Sequence[Submitted]) -> None:
-    if not _where(cursor, "token = ?", [batch.token]):
-        insert(cursor, "batches", [as_row(batch)])
+    if not _BATCHES.first(cursor, "token = ?", batch.token):
+        _BATCHES.add(cursor, batch)
         insert(cursor, "submitted", ({"batch": batch.token, "run": batch.run, **as_row(call)} for call in calls))
         _count_again(cursor, batch.run)
 
 
 def save_progress(cursor: Cursor, batch: BatchRow) -> None:
-    cursor.execute(
-        "UPDATE batches SET stage = ?, sent_at = ?, upload = ?, vendor_id = ? WHERE token = ?",
-        [str(batch.stage), batch.sent_at, batch.upload, batch.vendor_id, batch.token],
-    )
-
-
-def set_trouble(cursor: Cursor, token: str, trouble: str | None) -> None:
-    cursor.execute("UPDATE batches SET trouble = ? WHERE token = ?", [trouble and storable(trouble), token])
+    change(cursor, batch.token, **{name: getattr(batch, name) for name in ("stage", "sent_at", "upload", "vendor_id")})
 
 
 def remove(cursor: Cursor, token: str) -> None:
@@ -30,11 +26,11 @@ def remove(cursor: Cursor, token: str) -> None:
 
 
 def everything(cursor: Cursor) -> list[BatchRow]:
-    return _where(cursor, "true", [])
+    return _BATCHES.where(cursor, "true ORDER BY sent_at")
 
 
 def of_run(cursor: Cursor, run_id: str) -> list[BatchRow]:
-    return _where(cursor, "run_id = ?", [run_id])
+    return _BATCHES.where(cursor, "run_id = ? ORDER BY sent_at", run_id)
 
 
 def calls_of(cursor: Cursor, token: str) -> dict[int, Submitted]:
@@ -44,19 +40,18 @@ def calls_of(cursor: Cursor, token: str) -> dict[int, Submitted]:
 
 def take_back(cursor: Cursor, batch: BatchRow, positions: Collection[int]) -> bool:
     """Says whether the batch still had any of them."""
-    query = "DELETE FROM submitted WHERE batch = ? AND position IN (SELECT unnest(?::INTEGER[]))"
-    had = scalar(cursor, query, [batch.token, list(positions)])
+    had = scalar(cursor, f"DELETE FROM submitted WHERE batch = ? AND {among('position', positions)}", [batch.token])
     _count_again(cursor, batch.run)
     return bool(had)
 
 
 def submitted_keys(cursor: Cursor, keys: Sequence[str]) -> set[str]:
     query = "SELECT cache_key FROM submitted WHERE cache_key IN (SELECT unnest(?::VARCHAR[]))"
-    return {key for (key,) in cursor.execute(query, [list(keys)]).fetchall()}
+    return set(first_column(cursor, query, [list(keys)]))
 
 
 def holding(cursor: Cursor, key: str) -> list[BatchRow]:
-    return _where(cursor, "token IN (SELECT batch FROM submitted WHERE cache_key = ?)", [key])
+    return _BATCHES.where(cursor, "token IN (SELECT batch FROM submitted WHERE cache_key = ?) ORDER BY sent_at", key)
 
 
 def reserved_by_project(cursor: Cursor, project: str) -> float:
@@ -85,7 +80,3 @@ def _count_again(cursor: Cursor, run: int) -> None:
         """,
         {"run": run},
     )
-
-
-def _where(cursor: Cursor, clause: str, parameters: Sequence[Any]) -> list[BatchRow]:
-    return [BatchRow(**row) for row in select(cursor, f"FROM batches WHERE {clause} ORDER BY sent_at", parameters)]

@@ -1,12 +1,12 @@
 """The response cache."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 
 from storage import responses
 from storage.portions import portions
 from storage.records import Response
-from storage.rows import Cursor
+from storage.rows import Cursor, among, first_column
 
 # Some stored responses have a finish reason, `$not_answers`, that was taken for an answer when it was none.
 _HITS = """
@@ -26,26 +26,13 @@ def newest(cursor: Cursor, keys: Sequence[str], not_answers: str | None = None) 
 
 
 def known(cursor: Cursor, keys: Sequence[str], not_answers: str | None = None) -> set[str]:
-    rows = cursor.execute(f"SELECT cache_key FROM {_HITS}", {"keys": list(keys), "not_answers": not_answers}).fetchall()
-    return {key for (key,) in rows}
+    return set(first_column(cursor, f"SELECT cache_key FROM {_HITS}", {"keys": list(keys), "not_answers": not_answers}))
 
 
 def evict(cursor: Cursor, run: int, positions: Sequence[int]) -> None:
     """The responses to these calls stay stored, and are served to no other."""
-    cursor.execute(
-        """
-        UPDATE responses SET cache_key = NULL WHERE id IN (
-            SELECT response FROM outcomes WHERE run = ? AND position IN (SELECT unnest(?::INTEGER[]))
-        )
-        """,
-        [run, list(positions)],
-    )
-
-
-def restore(cursor: Cursor, found: Iterable[Response]) -> None:
-    """Put back any of these that were pruned between a run's finding them and its recording them."""
-    if wanted := {response.id: response for response in found}:
-        responses.add(cursor, (wanted[number] for number in sorted(wanted.keys() - responses.present(cursor, wanted))))
+    used = f"SELECT response FROM outcomes WHERE run = ? AND {among('position', positions)}"
+    cursor.execute(f"UPDATE responses SET cache_key = NULL WHERE id IN ({used})", [run])
 
 
 def prune(cursor: Cursor, before: datetime, *, dry_run: bool) -> tuple[int, float]:

@@ -1,32 +1,37 @@
-"""Making a transaction's statements ahead of it, so that the writer only has to run them."""
+"""Making statements ahead of their transactions, so that the writer only has to run them."""
 
-from collections.abc import Callable
-from typing import Any, cast
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
 
-from storage.rows import Cursor, Parameters
+from storage.portions import portions, size_of_row
+from storage.rows import Cursor
+from storage.spill import Spill
 
-Statements = list[tuple[str, Parameters]]
+Statement = tuple[str, dict[str, Any]]
+
+# Statements with fewer characters than this share a transaction.
+_SMALL = 200_000
 
 
-class _Deferring:
-    def __init__(self, cursor: Cursor) -> None:
-        self._cursor = cursor
-        self.statements: Statements = []
+@dataclass(frozen=True)
+class Deferring:
+    """Stands in for a cursor. What is read is read now, and what would be inserted is left in `statements`."""
 
-    def execute(self, query: str, parameters: Parameters = ()) -> Cursor | None:
-        if query.lstrip().startswith(("SELECT", "DESCRIBE")):
-            return self._cursor.execute(query, parameters)
-        self.statements.append((query, parameters))
+    cursor: Cursor
+    statements: Spill[Statement]
+
+    def execute(self, query: str, parameters: Any = ()) -> Cursor | None:
+        if query.startswith(("SELECT", "DESCRIBE")):
+            return self.cursor.execute(query, parameters)
+        self.statements.add((query, parameters))
         return None
 
 
-def changes_of(cursor: Cursor, write: Callable[..., object], *arguments: Any) -> Statements:
-    """The statements by which `write` would change the database. What it reads, it reads now."""
-    deferring = _Deferring(cursor)
-    write(cast(Cursor, deferring), *arguments)
-    return deferring.statements
+def in_transactions(statements: Iterable[Statement]) -> Iterator[list[Statement]]:
+    return portions(statements, lambda statement: size_of_row(statement[1]), _SMALL)
 
 
-def apply(cursor: Cursor, statements: Statements) -> None:
+def apply(cursor: Cursor, statements: Iterable[Statement]) -> None:
     for query, parameters in statements:
         cursor.execute(query, parameters)

@@ -6,6 +6,8 @@ from typing import Any
 from storage import tables
 from storage.rows import Cursor
 
+_DOCUMENTS = tables.Table[tables.Row]("documents", dict)
+
 
 def of_kind(cursor: Cursor, project: str, kind: str) -> dict[str, Any]:
     """By name, those that can be read."""
@@ -19,8 +21,8 @@ def unreadable(cursor: Cursor, project: str, kind: str) -> dict[str, str]:
 
 def find(cursor: Cursor, project: str, kind: str, name: str) -> Any | None:
     """Of one that cannot be read, whatever could be."""
-    query = "FROM documents WHERE project = ? AND kind = ? AND name = ?"
-    return next((row["content"] for row in tables.read(cursor, "documents", query, [project, kind, name])), None)
+    row = _DOCUMENTS.first(cursor, "project = ? AND kind = ? AND name = ?", project, kind, name)
+    return row and row["content"]
 
 
 def add(cursor: Cursor, project: str, kind: str, name: str, content: Any) -> Any | None:
@@ -38,10 +40,8 @@ def delete(cursor: Cursor, project: str, kind: str, name: str) -> bool:
 
 def in_every_project(cursor: Cursor, kind: str) -> list[Any]:
     """As `find` gives them."""
-    return [row["content"] for row in tables.read(cursor, "documents", "FROM documents WHERE kind = ?", [kind])]
+    return [row["content"] for row in _DOCUMENTS.where(cursor, "kind = ?", kind)]
 
 
 def _rows(cursor: Cursor, project: str, kind: str) -> list[tables.Row]:
-    return tables.read(
-        cursor, "documents", "FROM documents WHERE project = ? AND kind = ? ORDER BY name", [project, kind]
-    )
+    return _DOCUMENTS.where(cursor, "project = ? AND kind = ? ORDER BY name", project, kind)

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from storage.portions import portions
-from storage.rows import Cursor, insert, scalar, storable, to_json
+from storage.rows import Cursor, among, insert, scalar, storable, to_json
 
 # In bytes.
 LONGEST_IN_A_ROW = 4000
@@ -135,10 +135,6 @@ def reference_to(text: str, outline_of: Outliner, pieces: list[Piece]) -> str | 
     return to_json({"$long": [number, size], **outline})
 
 
-def save(cursor: Cursor, pieces: list[Piece]) -> None:
-    insert(cursor, "value_pieces", pieces)
-
-
 def id_and_size(text: str | None) -> tuple[int, int] | None:
     """None if the text is no reference."""
     return (int(found[1]), int(found[2])) if text and (found := _REFERENCE.match(text)) else None
@@ -148,12 +144,7 @@ def load(cursor: Cursor, sizes: Mapping[int, int]) -> dict[int, str]:
     """By id, those of the values that are whole."""
     texts = {number: text for number in sizes if (text := _recent.get(number)) is not None}
     if wanted := [number for number in sizes if number not in texts]:
-        # The range lets DuckDB skip the pieces of other values. The list is text, which it binds far faster.
-        query = """
-            SELECT id, start, piece FROM value_pieces
-            WHERE id BETWEEN ? AND ? AND id IN (SELECT unnest(string_split(?, ',')::BIGINT[]))
-        """
-        rows = cursor.execute(query, [min(wanted), max(wanted), ",".join(map(str, wanted))]).fetchall()
+        rows = cursor.execute(f"SELECT id, start, piece FROM value_pieces WHERE {among('id', wanted)}").fetchall()
         for number, own in itertools.groupby(sorted(rows), lambda row: row[0]):
             text = "".join(piece for *_, piece in own)
             if len(text.encode()) != sizes[number]:
@@ -208,5 +199,5 @@ def _moved(
         texts = dict(cursor.execute(query, [some[0][0], some[-1][0]]).fetchall())
         pieces: list[Piece] = []
         references = [reference_to(text, _COLUMNS_OF_FORMAT_7[table][column], pieces) for text in texts.values()]
-        save(cursor, pieces)
+        insert(cursor, "value_pieces", pieces)
         yield list(texts), references

@@ -1,65 +1,37 @@
 """A run's plan: its calls, with their items and prompts."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from sys import intern
-from typing import Any
 
 from storage import long_values, tables
-from storage.portions import MOST_MEMBERS, portions, size_of_row
+from storage.portions import MOST_MEMBERS
 from storage.records import Call, Item, Prompt
-from storage.rows import Cursor, as_row, insert, scalar
-
-# Rows, each after the name of its table.
-Rows = list[tuple[str, dict[str, Any]]]
+from storage.rows import Cursor, among, as_row, insert, scalar
 
 _ASKED = "(SELECT position FROM outcomes WHERE run = $run UNION ALL SELECT position FROM submitted WHERE run = $run)"
 
 
-def in_portions(run: int, calls: Sequence[Call]) -> Iterator[Rows]:
-    return portions(_rows(run, calls), lambda named: size_of_row(named[1]))
-
-
-def save(cursor: Cursor, rows: Rows) -> None:
-    for table, add in (("prompts", tables.add), ("items", tables.add), ("calls", insert)):
-        add(cursor, table, (row for name, row in rows if name == table))
-
-
-def _rows(run: int, calls: Sequence[Call]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """A call follows its prompt and its item. So the first row is a prompt, which `runs.half_stored` relies on."""
-    unsaved = {call.item.name: call.item for call in calls}
-    numbers: dict[Prompt, int] = {}
-    for call in calls:
-        if (number := numbers.get(call.prompt)) is None:
-            number = numbers[call.prompt] = len(numbers)
-            yield "prompts", {"run": run, "number": number, **as_row(call.prompt)}
-        if item := unsaved.pop(call.item.name, None):
-            yield "items", {"run": run, **as_row(item)}
-        yield "calls", {**as_row(call), "run": run, "item": call.item.name, "prompt": number}
+def save(cursor: Cursor, run: int, calls: Sequence[Call]) -> None:
+    """The prompts come first, which `runs.half_stored` relies on."""
+    numbers = {prompt: number for number, prompt in enumerate(dict.fromkeys(call.prompt for call in calls))}
+    tables.add(cursor, "prompts", ({"run": run, "number": numbers[prompt], **as_row(prompt)} for prompt in numbers))
+    items = {call.item.name: call.item for call in calls}
+    tables.add(cursor, "items", ({"run": run, **as_row(item)} for item in items.values()))
+    rows = ({**as_row(call), "run": run, "item": call.item.name, "prompt": numbers[call.prompt]} for call in calls)
+    insert(cursor, "calls", rows)
 
 
 def load(cursor: Cursor, run: int, positions: Sequence[int] | None = None) -> list[Call]:
     """The calls at `positions`, or all of them, in planned order."""
-    if positions is None:
-        wanted, parameters = "FROM calls WHERE run = $run", dict[str, object](run=run)
-    else:
-        # The range lets DuckDB skip the rest of a long plan.
-        among = "position BETWEEN $first AND $last AND position IN (SELECT unnest($positions::INTEGER[]))"
-        wanted = f"FROM calls WHERE run = $run AND {among}"
-        first, last = min(positions, default=0), max(positions, default=0)
-        parameters = {"run": run, "first": first, "last": last, "positions": list(positions)}
-    query = f"SELECT * EXCLUDE run FROM items WHERE run = $run AND name IN (SELECT item {wanted})"
-    items = {row["name"]: Item(**row) for row in tables.read(cursor, "items", query, parameters)}
-    query = f"SELECT * EXCLUDE run FROM prompts WHERE run = $run AND number IN (SELECT prompt {wanted})"
-    prompts = {
-        row["number"]: Prompt(row["text"], row["answer_prefix"])
-        for row in tables.read(cursor, "prompts", query, parameters)
-    }
-    cursor.execute(
-        f"SELECT position, setting, item, prompt, factors::JSON, mirrored, repeat {wanted} ORDER BY position",
-        parameters,
-    )
+    wanted = f"FROM calls WHERE run = $1 AND {'true' if positions is None else among('position', positions)}"
+    query = f"SELECT * EXCLUDE run FROM items WHERE run = $1 AND name IN (SELECT item {wanted})"
+    items = {row["name"]: Item(**row) for row in tables.read(cursor, "items", query, [run])}
+    query = f"SELECT * EXCLUDE run FROM prompts WHERE run = $1 AND number IN (SELECT prompt {wanted})"
+    prompts = {row.pop("number"): Prompt(**row) for row in tables.read(cursor, "prompts", query, [run])}
+    query = f"SELECT position, setting, item, prompt, factors::JSON, mirrored, repeat {wanted} ORDER BY position"
+    cursor.execute(query, [run])
     # Calls share what is equal, as they did when they were planned.
     factors_of = cache(json.loads)
     return [
@@ -84,11 +56,8 @@ def items(cursor: Cursor, run: int) -> list[Item]:
 
 def pending(cursor: Cursor, run: int) -> list[int]:
     """The positions that have no outcome, and are in no batch."""
-    query = f"SELECT position FROM calls WHERE run = $run EXCEPT {_ASKED}"
-    positions: list[int] = scalar(
-        cursor, f"SELECT coalesce(list(position ORDER BY position), []) FROM ({query})", {"run": run}
-    )
-    return positions
+    query = f"SELECT list(position ORDER BY position) FROM calls WHERE run = $run AND position NOT IN {_ASKED}"
+    return scalar(cursor, query, {"run": run}) or []
 
 
 def images(cursor: Cursor, run: int) -> dict[str, str | None]:

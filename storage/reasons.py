@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from storage import long_values
 from storage.records import Filter
 from storage.responses import with_whole_text
-from storage.rows import Cursor, scalar, to_json
+from storage.rows import Cursor, among, scalar, to_json
 from storage.selection import Selection
 
 # Of a longer reason, only the start is read.
@@ -150,8 +150,8 @@ class ReasonTable:
             yield from self._columns(tests, some).values()
 
     def texts(self, positions: Sequence[int]) -> dict[int, str]:
-        query = "SELECT position, reason FROM reasons WHERE position IN (SELECT unnest(?::JSON::INTEGER[]))"
-        return dict(self.cursor.execute(query, [to_json(positions)]).fetchall())
+        query = f"SELECT position, reason FROM reasons WHERE {among('position', positions)}"
+        return dict(self.cursor.execute(query).fetchall())
 
     def _columns(self, columns: Sequence[str], parameters: Mapping[str, Any]) -> dict[str, Any]:
         query = f"SELECT {', '.join(columns)} FROM reasons WHERE setting = $setting ORDER BY draw"
@@ -164,7 +164,7 @@ def stored_reasons(cursor: Cursor, source: Source, factors: Sequence[str], clust
     columns = {f"factor_{index}": factor for index, factor in enumerate(factors)}
     selection = Selection(source.run, source.where, {**columns, "unit": cluster})
     reason, cuts = _reason(source.cuts)
-    for index, (answers, parameters) in enumerate(with_whole_text(cursor, selection)):
+    for index, answers in enumerate(with_whole_text(cursor, selection)):
         query = f"""
             SELECT *, {_spaced("reason")} AS spaced, {_digest("position::VARCHAR")} AS draw FROM (
                 SELECT position, setting, prompt, {_digest("unit")} AS cluster, {", ".join(columns)}, {reason} AS reason
@@ -172,7 +172,7 @@ def stored_reasons(cursor: Cursor, source: Source, factors: Sequence[str], clust
             )
         """
         into = "INSERT INTO reasons" if index else "CREATE TEMPORARY TABLE reasons AS"
-        cursor.execute(f"{into} {query}", {**parameters, **cuts})
+        cursor.execute(f"{into} {query}", selection.parameters | cuts)
     yield
     # After a failure, the transaction's rollback drops it.
     cursor.execute("DROP TABLE temp.reasons")
@@ -180,10 +180,10 @@ def stored_reasons(cursor: Cursor, source: Source, factors: Sequence[str], clust
 
 def _positions(cursor: Cursor, run: int, where: Filter, condition: str, parameters: Mapping[str, Any]) -> set[int]:
     found: set[int] = set()
-    for answers, own in with_whole_text(cursor, Selection(run, where)):
+    for answers in with_whole_text(cursor, selection := Selection(run, where)):
         # In a WHERE, the condition would be pushed below the join, and tried on other runs' responses too.
         query = f"SELECT list(position) FILTER ({condition}) FROM {answers}"
-        found.update(scalar(cursor, query, {**own, **parameters}) or ())
+        found.update(scalar(cursor, query, {**selection.parameters, **parameters}) or ())
     return found
 
 

@@ -1,12 +1,12 @@
 """The responses table. A long text has its start in the row, and the rest in `text_pieces`."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from storage.portions import portions
 from storage.records import Response
-from storage.rows import Cursor, Parameters, as_row, insert, scalar, select, storable
+from storage.rows import Cursor, Parameters, among, as_row, first_column, insert, scalar, select, storable
 from storage.selection import Selection
 
 # In characters. Never raise it: a stored text is known to have pieces by being longer.
@@ -20,8 +20,6 @@ EXACT_SIZES = f"""(
 )"""
 
 _TEXTS = ("text", "thinking")
-# The range lets DuckDB skip the texts of other responses, which the list alone does not.
-_AMONG = "{0} BETWEEN $first AND $last AND {0} IN (SELECT unnest($ids::BIGINT[]))"
 
 
 def add(cursor: Cursor, responses: Iterable[Response]) -> None:
@@ -51,20 +49,22 @@ def load(cursor: Cursor, ids: Collection[int]) -> dict[int, Response]:
     """Whole, by id. The caller bounds their `SIZE`."""
     if not ids:
         return {}
-    rows = {row["id"]: row for row in select(cursor, f"FROM responses WHERE {_AMONG.format('id')}", _among(ids))}
+    rows = {row["id"]: row for row in select(cursor, f"FROM responses WHERE {among('id', ids)}")}
     if long := [number for number, row in rows.items() if max(row.pop(f"{name}_length") for name in _TEXTS) > PIECE]:
         rest: dict[tuple[int, str], list[str]] = defaultdict(list)
-        query = f"SELECT response, field, start, piece FROM text_pieces WHERE {_AMONG.format('response')}"
-        for number, field, _, piece in sorted(cursor.execute(query, _among(long)).fetchall()):
+        query = f"SELECT response, field, start, piece FROM text_pieces WHERE {among('response', long)}"
+        for number, field, _, piece in sorted(cursor.execute(query).fetchall()):
             rest[number, field].append(piece)
         for (number, field), pieces in rest.items():
             rows[number][field] = "".join([rows[number][field], *pieces])
     return {number: Response(**row) for number, row in rows.items()}
 
 
-def present(cursor: Cursor, ids: Collection[int]) -> set[int]:
-    query = f"SELECT id FROM responses WHERE {_AMONG.format('id')}"
-    return {number for (number,) in cursor.execute(query, _among(ids)).fetchall()}
+def restore(cursor: Cursor, found: Iterable[Response]) -> None:
+    """Puts back any of these that were pruned between a run's finding them and its recording them."""
+    if wanted := {response.id: response for response in found}:
+        present = first_column(cursor, f"SELECT id FROM responses WHERE {among('id', wanted)}")
+        add(cursor, (wanted[number] for number in sorted(wanted.keys() - present)))
 
 
 def has_whole_texts(cursor: Cursor) -> bool:
@@ -79,28 +79,25 @@ def delete(cursor: Cursor, condition: str, parameters: Parameters) -> None:
     cursor.execute(f"DELETE FROM responses WHERE {condition}", parameters)
 
 
-def with_whole_text(cursor: Cursor, selection: Selection) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    """Relations, each with its parameters, that together are the selected answers with their reply as `text`.
+def with_whole_text(cursor: Cursor, selection: Selection) -> Iterator[str]:
+    """Gives relations, with the selection's parameters, that together are its answers with their reply as `text`.
 
     The first has all the short replies, and each of the others a portion of the long ones.
     """
     answers = f"({selection.sql}) AS answers JOIN {{}} AS replies ON replies.id = answers.response"
-    yield answers.replace("{}", f"(FROM responses WHERE text_length <= {PIECE})"), selection.parameters
+    yield answers.replace("{}", f"(FROM responses WHERE text_length <= {PIECE})")
     long = answers.replace("{}", f"(FROM responses WHERE text_length > {PIECE})")
     query = f"SELECT DISTINCT id, text_length FROM {long} ORDER BY id"
-    joined = f"""(
-        SELECT id, text || rest_of_text AS text FROM (FROM responses WHERE {_AMONG.format("id")})
-        JOIN {rests(f"field = 'text' AND {_AMONG.format('response')}")} USING (id)
-    )"""
     for some in portions(cursor.execute(query, selection.parameters).fetchall(), lambda row: row[1]):
-        yield answers.replace("{}", joined), selection.parameters | _among([number for number, _ in some])
+        ids = [number for number, _ in some]
+        joined = f"""(
+            SELECT id, text || rest_of_text AS text FROM (FROM responses WHERE {among("id", ids)})
+            JOIN {rests(f"field = 'text' AND {among('response', ids)}")} USING (id)
+        )"""
+        yield answers.replace("{}", joined)
 
 
 def rests(condition: str) -> str:
     """A relation of `id`, `rest_of_text` and `rest_of_thinking`, from the pieces that meet the condition."""
     joined = (f"string_agg(piece, '' ORDER BY start) FILTER (field = '{name}') AS rest_of_{name}" for name in _TEXTS)
     return f"(SELECT response AS id, {', '.join(joined)} FROM text_pieces WHERE {condition} GROUP BY response)"
-
-
-def _among(ids: Collection[int]) -> dict[str, Any]:
-    return {"first": min(ids), "last": max(ids), "ids": list(ids)}

@@ -1,11 +1,11 @@
 """Restores, and what each holds back until it is confirmed."""
 
 from collections.abc import Collection
-from typing import Any, Literal
+from typing import Any
 
-from storage import schedules
-from storage.records import RestoreRow, ScheduleRow
-from storage.rows import Cursor, as_row, insert, scalar, select
+from storage import tables
+from storage.records import RestoreRow
+from storage.rows import Cursor, scalar, select
 
 # Of the database, with the table.
 FIRST_VERSION = 7
@@ -13,13 +13,12 @@ FIRST_VERSION = 7
 _GOES_ON_AT_A_START = "status IN ('queued', 'running') OR (status = 'paused' AND reason_code = 'interrupted')"
 _HELD_RUN = "status = 'paused' AND reason_code = 'restored'"
 
-
-def add(cursor: Cursor, restore: RestoreRow) -> None:
-    insert(cursor, "restores", [as_row(restore)])
+_RESTORES = tables.Table("restores", RestoreRow)
+add = _RESTORES.add
 
 
 def everything(cursor: Cursor) -> list[RestoreRow]:
-    return [RestoreRow(**row) for row in select(cursor, "FROM restores ORDER BY backed_up_at")]
+    return _RESTORES.where(cursor, "true ORDER BY backed_up_at")
 
 
 def is_held(cursor: Cursor) -> bool:
@@ -34,14 +33,6 @@ def runs_under_way(cursor: Cursor) -> list[dict[str, Any]]:
         FROM runs WHERE {_GOES_ON_AT_A_START} ORDER BY number
     """
     return select(cursor, query)
-
-
-def schedules_that(cursor: Cursor, state: Literal["fire", "are held"]) -> list[ScheduleRow]:
-    query = (
-        f"SELECT project, id FROM schedules WHERE {'next_at IS NOT NULL' if state == 'fire' else 'held'} ORDER BY id"
-    )
-    found = (schedules.find(cursor, *names) for names in cursor.execute(query).fetchall())
-    return [row for row in found if row and not row.unreadable]
 
 
 def hold(cursor: Cursor, reason: str) -> None:

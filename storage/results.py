@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from storage import cache, plans, responses, tables
+from storage import plans, responses, tables
 from storage.portions import MOST_MEMBERS, portions
 from storage.records import Call, Filter, Flaw, Reading, Response, Result
-from storage.rows import Cursor, as_relations, as_row, increase, insert, scalar, select
+from storage.rows import Cursor, among, as_relations, as_row, first_column, increase, insert, scalar, select
 from storage.selection import Selection
 
 _READING = {"position": "INTEGER", "outcome": "VARCHAR", "read_as": "VARCHAR", "note": "VARCHAR", "details": "JSON"}
@@ -20,34 +20,27 @@ def record(cursor: Cursor, run: int, results: Sequence[Result]) -> None:
 
 def add(cursor: Cursor, run: int, results: Sequence[Result]) -> dict[str, int]:
     """Stores results, and the responses of those that are not `cached`. Returns what the run's totals must gain."""
+    # The outcomes come first, since only they lead to the responses of a run that a kill leaves half stored.
+    insert(cursor, "outcomes", (_outcome_row(run, result) for result in results))
     responses.add(cursor, (result.response for result in results if result.response and not result.cached))
-    cache.restore(cursor, (result.response for result in results if result.response and result.cached))
-    insert(
-        cursor,
-        "outcomes",
-        (
-            {
-                "run": run,
-                "position": result.position,
-                "response": result.response and result.response.id,
-                "cached": result.cached,
-                "error": result.error and result.error[: responses.PIECE],
-                **as_row(result.reading),
-            }
-            for result in results
-        ),
-    )
-    return totals(results)
-
-
-def totals(results: Sequence[Result]) -> dict[str, int]:
-    """What they add to their run's columns."""
+    responses.restore(cursor, (result.response for result in results if result.response and result.cached))
     answers = [result.response for result in results if result.response]
     return {
         "answered": len(answers),
         "cached": sum(result.cached for result in results),
         "failed": len(results) - len(answers),
         "truncated": sum(response.stop == "truncated" for response in answers),
+    }
+
+
+def _outcome_row(run: int, result: Result) -> dict[str, Any]:
+    response, error = result.response and result.response.id, result.error and result.error[: responses.PIECE]
+    return as_row(result.reading) | {
+        "run": run,
+        "position": result.position,
+        "response": response,
+        "cached": result.cached,
+        "error": error,
     }
 
 
@@ -58,14 +51,12 @@ def has(cursor: Cursor, run: int, position: int) -> bool:
 def unanswered(cursor: Cursor, run: int) -> list[int]:
     """The positions of the calls that ended in an error, or in a reply to something else."""
     query = "SELECT position FROM outcomes WHERE run = ? AND (response IS NULL OR list_contains(?, note))"
-    return [position for (position,) in cursor.execute(query, [run, [flaw.value for flaw in Flaw]]).fetchall()]
+    return first_column(cursor, query, [run, list(Flaw)])
 
 
 def forget(cursor: Cursor, run: int, positions: Sequence[int]) -> None:
     """Leave these calls to be made again. What they cost stays in what the run paid."""
-    cursor.execute(
-        "DELETE FROM outcomes WHERE run = ? AND position IN (SELECT unnest(?::INTEGER[]))", [run, list(positions)]
-    )
+    cursor.execute(f"DELETE FROM outcomes WHERE run = ? AND {among('position', positions)}", [run])
     _count_again(cursor, run)
 
 
@@ -117,10 +108,7 @@ def set_readings(cursor: Cursor, run: int, by_position: Mapping[int, Reading]) -
 def as_if_read(cursor: Cursor, readings_by_run: Mapping[int, Mapping[int, Reading]]) -> Iterator[None]:
     """Within the block, this cursor sees the outcomes of these runs alone, with these readings. Nothing is stored."""
     # A temporary table hides the stored one of the same name.
-    cursor.execute(
-        "CREATE TEMPORARY TABLE outcomes AS FROM outcomes WHERE list_contains(?::BIGINT[], run)",
-        [list(readings_by_run)],
-    )
+    cursor.execute(f"CREATE TEMPORARY TABLE outcomes AS FROM outcomes WHERE {among('run', readings_by_run)}")
     try:
         for run, by_position in readings_by_run.items():
             set_readings(cursor, run, by_position)
@@ -133,24 +121,29 @@ def positions(cursor: Cursor, run: int, where: Filter, *, after: int = -1, limit
     """Of finished calls, in order."""
     selection = Selection(run, where)
     query = f"SELECT position FROM ({selection.sql}) WHERE position > $after ORDER BY position LIMIT $limit"
-    rows = cursor.execute(query, {**selection.parameters, "after": after, "limit": limit}).fetchall()
-    return [position for (position,) in rows]
+    return first_column(cursor, query, {**selection.parameters, "after": after, "limit": limit})
 
 
 def page(
     cursor: Cursor, run: int, *, where: Filter | None = None, after: int = -1, limit: int = MOST_MEMBERS
 ) -> list[tuple[Call, Result]]:
     """Finished calls in planned order. There are fewer than `limit` if their texts are long."""
-    rows = _outcomes(cursor, run, where, after, limit)
-    return next(_with_texts(cursor, run, rows, plans.largest_call(cursor, run)), [])
+    return next(pages(cursor, run, where, after, limit), [])
 
 
-def pages(cursor: Cursor, run: int, where: Filter | None = None) -> Iterator[list[tuple[Call, Result]]]:
-    """All the finished calls, a portion at a time."""
-    largest_call, after = plans.largest_call(cursor, run), -1
-    while rows := _outcomes(cursor, run, where, after, MOST_MEMBERS):
-        yield from _with_texts(cursor, run, rows, largest_call)
-        after = rows[-1]["position"]
+def pages(
+    cursor: Cursor, run: int, where: Filter | None = None, after: int = -1, limit: int = MOST_MEMBERS
+) -> Iterator[list[tuple[Call, Result]]]:
+    """Gives all the finished calls, at most `limit` at a time."""
+    largest_call = plans.largest_call(cursor, run)
+    while outcomes := _outcomes(cursor, run, where, after, limit):
+        for rows in portions(outcomes, lambda row: row["size"] + largest_call):
+            found = responses.load(cursor, {row["response"] for row in rows} - {None})
+            calls = plans.load(cursor, run, [row["position"] for row in rows])
+            yield [(call, _result(row, found.get(row["response"]))) for call, row in zip(calls, rows, strict=True)]
+        if len(outcomes) < limit:
+            return
+        after = outcomes[-1]["position"]
 
 
 def seconds_to_walk(cursor: Cursor, run: int, where: Filter | None = None) -> float:
@@ -177,39 +170,14 @@ def _outcomes(cursor: Cursor, run: int, where: Filter | None, after: int, limit:
     return select(cursor, query, {**selection.parameters, "after": after, "limit": limit})
 
 
-def _with_texts(
-    cursor: Cursor, run: int, outcomes: Sequence[Mapping[str, Any]], largest_call: int
-) -> Iterator[list[tuple[Call, Result]]]:
-    for rows in portions(outcomes, lambda row: row["size"] + largest_call):
-        found = responses.load(cursor, {row["response"] for row in rows} - {None})
-        results = [
-            Result(
-                position=row["position"],
-                reading=Reading(row["outcome"], row["read_as"], row["note"], row["details"]),
-                response=_with_flaw(found.get(row["response"]), row["note"]),
-                cached=row["cached"],
-                error=row["error"],
-            )
-            for row in rows
-        ]
-        yield list(zip(plans.load(cursor, run, [result.position for result in results]), results, strict=True))
-
-
-def _with_flaw(response: Response | None, note: str | None) -> Response | None:
-    return replace(response, flaw=flaw) if response and (flaw := Flaw.in_note(note)) else response
+def _result(row: Mapping[str, Any], response: Response | None) -> Result:
+    if response and (flaw := Flaw.in_note(row["note"])):
+        response = replace(response, flaw=flaw)
+    reading = Reading(row["outcome"], row["read_as"], row["note"], row["details"])
+    return Result(row["position"], reading, response, row["cached"], row["error"])
 
 
 def levels(cursor: Cursor, run: int, factor: str) -> list[str]:
     """The levels that a factor takes in a run's plan."""
-    return sorted(
-        scalar(
-            cursor,
-            """
-            SELECT coalesce(list(DISTINCT level) FILTER (level IS NOT NULL), []) FROM (
-                SELECT factors[$factor] AS level FROM items WHERE run = $run
-                UNION ALL SELECT factors[$factor] FROM calls WHERE run = $run
-            )
-            """,
-            {"run": run, "factor": factor},
-        )
-    )
+    every = " UNION ".join(f"SELECT factors[$2] AS level FROM {table} WHERE run = $1" for table in ("items", "calls"))
+    return sorted(first_column(cursor, f"FROM ({every}) WHERE level IS NOT NULL", [run, factor]))

@@ -1,7 +1,7 @@
 """Moving rows between Python and DuckDB."""
 
 import json
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cache
 from pathlib import Path
@@ -82,6 +82,21 @@ def select(
 
 def scalar(cursor: Cursor, query: str, parameters: Parameters = ()) -> Any:
     return cursor.execute(query, parameters).fetchall()[0][0]
+
+
+def first_column(cursor: Cursor, query: str, parameters: Parameters = ()) -> list[Any]:
+    return [row[0] for row in cursor.execute(query, parameters).fetchall()]
+
+
+def among(column: str, numbers: Collection[int]) -> str:
+    """Gives SQL for whether the column has one of the numbers. Their range lets DuckDB skip the rest of its table."""
+    first, last = min(numbers, default=0), max(numbers, default=-1)
+    in_range = f"{column} BETWEEN {first:d} AND {last:d}"
+    if len(set(numbers)) == last - first + 1:
+        return in_range
+    # As one text, since DuckDB parses or binds a long list a value at a time.
+    listed = ",".join(f"{number:d}" for number in numbers)
+    return f"{in_range} AND {column} IN (SELECT unnest(string_split('{listed}', ',')::BIGINT[]))"
 
 
 def as_row(record: Any) -> dict[str, Any]:

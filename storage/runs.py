@@ -4,61 +4,79 @@ A run that cannot be read comes back as a failed one that has `unreadable`. Quer
 """
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
-from storage import long_values, plans, responses, tables
-from storage.records import AuditRow, Call, RunRow
-from storage.rows import Cursor, as_row, increase, scalar, storable
+from storage import long_values, plans, responses, results, tables
+from storage.records import AuditRow, Call, Result, RunRow
+from storage.rows import Cursor, among, as_row, first_column, increase, scalar, storable
 
-_NOT_SKIPPED = "NOT list_contains(?::BIGINT[], number)"
 # The row of a long request has only the digests of its labels.
 _HAS_LABEL = """(
     TRY_CAST(request -> 'labels' AS MAP(VARCHAR, VARCHAR))[?] = ?
     OR list_contains(TRY_CAST(request -> 'label_digests' AS VARCHAR[]), ?)
 )"""
+# By name, the filters of `newest` and `history`. Both take `labels` too.
+_FILTERS = {
+    "statuses": "list_contains(?::VARCHAR[], status)",
+    "model": "(request ->> 'model') = ?",
+    "named": "contains(lower(concat_ws(' ', request ->> 'model', request ->> 'revision')), lower(?))",
+    "benchmark": "(request ->> 'benchmark') = ?",
+    "verdict": "verdict = ?",
+    "stopped_early": "stopped_early = ?",
+}
+_NEWEST_FILTERS = _FILTERS | {"before": "number < ?", "schedule": "schedule = ?"}
+_HISTORY_FILTERS = _FILTERS | {
+    "before": """NOT EXISTS (
+        FROM (FROM runs WHERE number >= ? ORDER BY number LIMIT 1) AS mark
+        WHERE (coalesce(mark.asked_at, mark.created_at), mark.number) <= (entry.place, entry.number)
+    )""",
+    "schedule": "coalesce(ancestor, id) IN (SELECT id FROM runs WHERE schedule = ?)",
+}
+_NOT_SKIPPED = "NOT list_contains(?::BIGINT[], number)"
+
+_RUNS = tables.Table("runs", RunRow, key="number")
+add, find, change = _RUNS.add, _RUNS.find, _RUNS.change
 
 
-def create(cursor: Cursor, run: RunRow, calls: Sequence[Call]) -> RunRow:
-    """With its whole plan, in this one transaction."""
-    run = replace(run, number=next_number(cursor), planned=len(calls))
-    for rows in plans.in_portions(run.number, calls):
-        plans.save(cursor, rows)
+def create(cursor: Cursor, run: RunRow, calls: Sequence[Call], answers: Iterable[Sequence[Result]] = ()) -> RunRow:
+    """Stores a run whole in this one transaction, for a database that serves no one else."""
+    run = add_contents(cursor, next_number(cursor), run, calls, answers)
     add(cursor, run)
     return run
 
 
-def check(run: RunRow) -> None:
-    """A run that `add` would refuse is refused now, before its plan is stored."""
+def add_contents(
+    cursor: Cursor, number: int, run: RunRow, calls: Sequence[Call], answers: Iterable[Sequence[Result]]
+) -> RunRow:
+    """Stores a new run's plan and results, unless `add` would refuse the run. Returns the row for `add`."""
     tables.checks.get().before_writing("runs", as_row(run))
+    plans.save(cursor, number, calls)
+    totals = Counter(planned=len(calls))
+    for portion in answers:
+        totals.update(results.add(cursor, number, portion))
+    return replace(run, number=number, **dict[str, Any](totals))
 
 
 def next_number(cursor: Cursor) -> int:
     return int(scalar(cursor, "SELECT nextval('run_numbers')"))
 
 
-def add(cursor: Cursor, run: RunRow) -> None:
-    tables.add(cursor, "runs", [as_row(run)])
-
-
 def half_stored(cursor: Cursor) -> list[int]:
     """The numbers that have rows of a plan, and no run."""
-    return [number for (number,) in cursor.execute("SELECT run FROM prompts EXCEPT SELECT number FROM runs").fetchall()]
+    return first_column(cursor, "SELECT run FROM prompts EXCEPT SELECT number FROM runs")
 
 
 def discard_if_half_stored(cursor: Cursor, number: int) -> None:
-    if not _where(cursor, "number = ?", [number]):
+    if not _RUNS.first(cursor, "number = ?", number):
         delete(cursor, number)
-
-
-def find(cursor: Cursor, project: str, run_id: str) -> RunRow | None:
-    return next(iter(_where(cursor, "project = ? AND id = ?", [project, run_id])), None)
 
 
 def numbered(cursor: Cursor, number: int) -> RunRow | None:
     """None if it has been deleted, or cannot be read."""
-    return next(iter(_readable(cursor, "number = ?", [number])), None)
+    return next(iter(with_numbers(cursor, [number])), None)
 
 
 def reloaded(cursor: Cursor, run: RunRow) -> RunRow:
@@ -66,35 +84,28 @@ def reloaded(cursor: Cursor, run: RunRow) -> RunRow:
     return find(cursor, run.project, run.id) or run
 
 
-def find_by_idempotency_key(cursor: Cursor, project: str, key: str) -> RunRow | None:
-    return next(iter(_where(cursor, "project = ? AND idempotency_key = ?", [project, key])), None)
-
-
 def of_audit(cursor: Cursor, audit: AuditRow, gathered: Sequence[str]) -> list[RunRow]:
     """Those that it started, their retries, and those with these ids. Oldest first."""
     clause = "project = ? AND (audit = ? OR id IN (SELECT unnest(?::VARCHAR[]))) ORDER BY number"
-    return _where(cursor, clause, [audit.project, audit.id, list(gathered)])
+    return _RUNS.where(cursor, clause, audit.project, audit.id, list(gathered))
 
 
 def of_line(cursor: Cursor, run: RunRow) -> list[RunRow]:
     """Oldest first."""
-    return _where(cursor, "project = ? AND coalesce(ancestor, id) = ? ORDER BY number", [run.project, run.line])
+    return _RUNS.where(cursor, "project = ? AND coalesce(ancestor, id) = ? ORDER BY number", run.project, run.line)
 
 
 def not_completed(cursor: Cursor, owner: Literal["id", "paying_audit"], name: str | None) -> list[RunRow]:
-    return _readable(cursor, f"{owner} = ? AND status <> 'completed'", [name])
+    return _readable(cursor, f"{owner} = ? AND status <> 'completed'", name)
 
 
-def unfinished(cursor: Cursor) -> list[RunRow]:
-    return _readable(cursor, "status IN ('queued', 'running') ORDER BY number", [])
-
-
-def unfinished_and_unreadable(cursor: Cursor) -> list[RunRow]:
-    return [run for run in _where(cursor, "status IN ('queued', 'running')", []) if run.unreadable]
+def unfinished(cursor: Cursor, *, readable: bool = True) -> list[RunRow]:
+    found = _RUNS.where(cursor, "status IN ('queued', 'running') ORDER BY number")
+    return [run for run in found if (run.unreadable is None) == readable]
 
 
 def with_calls_in_flight(cursor: Cursor) -> list[RunRow]:
-    return _where(cursor, "in_flight > 0", [])
+    return _RUNS.where(cursor, "in_flight > 0")
 
 
 def requeue_interrupted(cursor: Cursor) -> list[str]:
@@ -104,93 +115,42 @@ def requeue_interrupted(cursor: Cursor) -> list[str]:
 
 
 def count_unfinished(cursor: Cursor, project: str) -> int:
-    return int(
-        scalar(cursor, "SELECT count(*) FROM runs WHERE project = ? AND status IN ('queued', 'running')", [project])
-    )
+    query = "SELECT count(*) FROM runs WHERE project = ? AND status IN ('queued', 'running')"
+    return int(scalar(cursor, query, [project]))
 
 
-def newest(
-    cursor: Cursor,
-    project: str,
-    *,
-    limit: int,
-    before: int | None = None,
-    statuses: Sequence[str] | None = None,
-    model: str | None = None,
-    named: str | None = None,
-    benchmark: str | None = None,
-    verdict: str | None = None,
-    schedule: str | None = None,
-    labels: Mapping[str, str] | None = None,
-) -> list[RunRow]:
+def newest(cursor: Cursor, /, project: str, *, limit: int, **wanted: Any) -> list[RunRow]:
     """In the order in which the rows were made. For which run came after which, use `history`."""
-    conditions, parameters = _conditions(
-        model,
-        benchmark,
-        verdict,
-        labels,
-        ("project = ?", project),
-        ("number < ?", before),
-        ("list_contains(?::VARCHAR[], status)", None if statuses is None else list(map(str, statuses))),
-        ("schedule = ?", schedule),
-        ("contains(lower(concat_ws(' ', request ->> 'model', request ->> 'revision')), lower(?))", named),
-    )
-    query = f"FROM runs WHERE {_NOT_SKIPPED} AND {conditions} ORDER BY number DESC LIMIT ?"
-    wants_unreadable = verdict is None and (statuses is None or "failed" in statuses)
-    return _filled(cursor, query, [*parameters, limit], wants_unreadable=wants_unreadable)
+    conditions, parameters = _conditions(_NEWEST_FILTERS, **wanted)
+    query = f"FROM runs WHERE {_NOT_SKIPPED} AND project = ? AND {conditions} ORDER BY number DESC LIMIT ?"
+    wants_unreadable = wanted.get("verdict") is None and "failed" in wanted.get("statuses", ["failed"])
+    return _filled(cursor, query, [project, *parameters, limit], wants_unreadable=wants_unreadable)
 
 
-def history(
-    cursor: Cursor,
-    project: str,
-    *,
-    limit: int,
-    before: int | None = None,
-    model: str | None = None,
-    benchmark: str | None = None,
-    verdict: str | None = None,
-    schedule: str | None = None,
-    labels: Mapping[str, str] | None = None,
-    stopped_early: bool | None = None,
-) -> list[RunRow]:
-    """Completed runs, the one that asked the model last first. `before` is a run's number.
+def history(cursor: Cursor, /, project: str, *, limit: int, **wanted: Any) -> list[RunRow]:
+    """Completed runs, the one that asked the model last first. The filter `before` is a run's number.
 
     A run and those derived from it are one entry, at the ancestor's time: the one with the fewest errors, made last.
     A line that once passed still has, unless that entry fails: a rescore is inconclusive once its baseline is gone.
     """
-    earlier = """
-        NOT EXISTS (
-            FROM (FROM runs WHERE number >= ? ORDER BY number LIMIT 1) AS mark
-            WHERE (coalesce(mark.asked_at, mark.created_at), mark.number) <= (entry.place, entry.number)
-        )
-    """
-    conditions, parameters = _conditions(
-        model,
-        benchmark,
-        verdict,
-        labels,
-        (earlier, before),
-        ("coalesce(ancestor, id) IN (SELECT id FROM runs WHERE schedule = ?)", schedule),
-        ("stopped_early = ?", stopped_early),
-    )
+    conditions, parameters = _conditions(_HISTORY_FILTERS, **wanted)
     query = f"SELECT * EXCLUDE (place) {_history(conditions)} LIMIT ?"
     return _filled(cursor, query, [project, *parameters, limit], wants_unreadable=False)
 
 
 def whole_history(cursor: Cursor, project: str, benchmark: str, skipped: Collection[int] = ()) -> list[int]:
     """The numbers of all the runs in `history` that did not stop early. None is read, so some may be unreadable."""
-    conditions, parameters = _conditions(None, benchmark, None, None, ("stopped_early = ?", False))
-    rows = cursor.execute(f"SELECT number {_history(conditions)}", [list(skipped), project, *parameters]).fetchall()
-    return [number for (number,) in rows]
+    conditions, parameters = _conditions(_FILTERS, benchmark=benchmark, stopped_early=False)
+    return first_column(cursor, f"SELECT number {_history(conditions)}", [list(skipped), project, *parameters])
 
 
 def with_numbers(cursor: Cursor, numbers: Sequence[int]) -> list[RunRow]:
     """Those that can be read."""
-    return _readable(cursor, "number IN (SELECT unnest(?::BIGINT[]))", [list(numbers)])
+    return _readable(cursor, among("number", numbers))
 
 
 def with_ids(cursor: Cursor, project: str, ids: Sequence[str]) -> dict[str, RunRow]:
-    found = _where(cursor, "project = ? AND id IN (SELECT unnest(?::VARCHAR[]))", [project, list(ids)])
+    found = _RUNS.where(cursor, "project = ? AND id IN (SELECT unnest(?::VARCHAR[]))", project, list(ids))
     return {run.id: run for run in found}
 
 
@@ -217,38 +177,15 @@ def move(
     parts: Sequence[Mapping[str, Any]] = (),
 ) -> bool:
     """Change a run's status if it is one of `old`, and say whether it was."""
-    changed = scalar(
-        cursor,
-        """
+    query = """
         UPDATE runs SET
-            status = $new,
-            reason = $reason,
-            reason_code = $code,
-            reason_parts = $parts,
+            status = $new, reason = $reason, reason_code = $code, reason_parts = $parts,
             started_at = coalesce(started_at, CASE WHEN $new = 'running' THEN now() END),
             stopped_at = CASE WHEN $new NOT IN ('queued', 'running') THEN now() END
         WHERE number = $number AND list_contains($old::VARCHAR[], status)
-        """,
-        {
-            "number": number,
-            "old": list(map(str, old)),
-            "new": str(new),
-            "reason": reason and storable(reason),
-            "code": code,
-            "parts": json.dumps(parts) if parts else None,
-        },
-    )
-    return bool(changed)
-
-
-def set_judgement(
-    cursor: Cursor,
-    number: int,
-    verdict: str | None,
-    gates: Sequence[Mapping[str, Any]],
-    drift: Mapping[str, Any] | None,
-) -> None:
-    tables.change(cursor, "runs", "number", number, verdict=verdict, gates=gates, drift=drift)
+    """
+    why = {"reason": reason and storable(reason), "code": code, "parts": json.dumps(parts) if parts else None}
+    return bool(scalar(cursor, query, {"number": number, "old": list(old), "new": new, **why}))
 
 
 def advance(cursor: Cursor, run: RunRow, added: Mapping[str, Any], in_flight: Sequence[float]) -> RunRow:
@@ -259,16 +196,8 @@ def advance(cursor: Cursor, run: RunRow, added: Mapping[str, Any], in_flight: Se
     return replace(run, **now, **{column: getattr(run, column) + added[column] for column in known})
 
 
-def set_request(cursor: Cursor, number: int, request: Mapping[str, Any]) -> None:
-    tables.change(cursor, "runs", "number", number, request=request)
-
-
-def set_paying_audit(cursor: Cursor, number: int, audit: str | None) -> None:
-    cursor.execute("UPDATE runs SET paying_audit = ? WHERE number = ?", [audit, number])
-
-
 def set_manifest(cursor: Cursor, number: int, manifest: Mapping[str, Any]) -> None:
-    tables.change(cursor, "runs", "number", number, manifest=manifest)
+    change(cursor, number, manifest=manifest)
 
 
 def delete(cursor: Cursor, number: int) -> None:
@@ -282,41 +211,25 @@ def delete(cursor: Cursor, number: int) -> None:
         """,
         {"run": number},
     )
-    for table in ("outcomes", "calls"):
-        cursor.execute(f"DELETE FROM {table} WHERE run = ?", [number])
-    for table in ("prompts", "items", "summaries"):
+    for table in ("outcomes", "calls", "prompts", "items", "summaries"):
         tables.remove(cursor, table, "run = ?", [number])
     tables.remove(cursor, "runs", "number = ?", [number])
 
 
 def _conditions(
-    model: str | None,
-    benchmark: str | None,
-    verdict: str | None,
-    labels: Mapping[str, str] | None,
-    *more: tuple[str, Any],
+    filters: Mapping[str, str], labels: Mapping[str, str] | None = None, **wanted: Any
 ) -> tuple[str, list[Any]]:
-    """A condition whose value is None is left out."""
-    wanted = [
-        *more,
-        ("verdict = ?", verdict),
-        ("(request ->> 'model') = ?", model),
-        ("(request ->> 'benchmark') = ?", benchmark),
-    ]
-    conditions = [condition for condition, value in wanted if value is not None]
-    parameters = [value for _, value in wanted if value is not None]
+    """A filter whose value is None is left out."""
+    given = {filters[name]: value for name, value in wanted.items() if value is not None}
+    conditions, parameters = list(given), list(given.values())
     for label in (labels or {}).items():
         conditions.append(_HAS_LABEL)
         parameters += [*label, long_values.label_digest(*label)]
     return " AND ".join(conditions) or "true", parameters
 
 
-def _where(cursor: Cursor, clause: str, parameters: Sequence[Any]) -> list[RunRow]:
-    return [RunRow(**row) for row in tables.read(cursor, "runs", f"FROM runs WHERE {clause}", parameters)]
-
-
-def _readable(cursor: Cursor, clause: str, parameters: Sequence[Any]) -> list[RunRow]:
-    return [run for run in _where(cursor, clause, parameters) if not run.unreadable]
+def _readable(cursor: Cursor, clause: str, *parameters: Any) -> list[RunRow]:
+    return [run for run in _RUNS.where(cursor, clause, *parameters) if not run.unreadable]
 
 
 def _filled(cursor: Cursor, query: str, parameters: Sequence[Any], *, wants_unreadable: bool) -> list[RunRow]:

@@ -1,29 +1,29 @@
 """Schedules and their firings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from storage import tables
 from storage.records import ScheduleRow
-from storage.rows import Cursor, as_row, scalar
+from storage.rows import Cursor, scalar
+
+_SCHEDULES = tables.Table("schedules", ScheduleRow)
+find, of_project = _SCHEDULES.find, _SCHEDULES.of_project
 
 
 def save(cursor: Cursor, schedule: ScheduleRow) -> None:
     tables.remove(cursor, "schedules", "id = ?", [schedule.id])
-    tables.add(cursor, "schedules", [as_row(schedule)])
-
-
-def of_project(cursor: Cursor, project: str) -> list[ScheduleRow]:
-    return _where(cursor, "project = ? ORDER BY created_at DESC", [project])
-
-
-def find(cursor: Cursor, project: str, schedule_id: str) -> ScheduleRow | None:
-    return next(iter(_where(cursor, "project = ? AND id = ?", [project, schedule_id])), None)
+    _SCHEDULES.add(cursor, schedule)
 
 
 def due(cursor: Cursor, now: datetime) -> list[ScheduleRow]:
-    return [row for row in _where(cursor, "next_at <= ? ORDER BY next_at", [now]) if not row.unreadable]
+    return [row for row in _SCHEDULES.where(cursor, "next_at <= ? ORDER BY next_at", now) if not row.unreadable]
+
+
+def that(cursor: Cursor, state: Literal["fire", "are held"]) -> list[ScheduleRow]:
+    clause = "next_at IS NOT NULL" if state == "fire" else "held"
+    return [row for row in _SCHEDULES.where(cursor, f"{clause} ORDER BY id") if not row.unreadable]
 
 
 def delete(cursor: Cursor, schedule_id: str) -> None:
@@ -38,12 +38,5 @@ def add_firing(cursor: Cursor, schedule_id: str, content: Mapping[str, Any]) -> 
 
 def firings(cursor: Cursor, schedule_id: str, before: int | None, limit: int) -> list[tuple[int, dict[str, Any]]]:
     query = "FROM firings WHERE schedule = ? AND number < coalesce(?, number + 1) ORDER BY number DESC LIMIT ?"
-    return [
-        (row["number"], row["content"]) for row in tables.read(cursor, "firings", query, [schedule_id, before, limit])
-    ]
-
-
-def _where(cursor: Cursor, clause: str, parameters: Sequence[Any]) -> list[ScheduleRow]:
-    return [
-        ScheduleRow(**row) for row in tables.read(cursor, "schedules", f"FROM schedules WHERE {clause}", parameters)
-    ]
+    rows = tables.read(cursor, "firings", query, [schedule_id, before, limit])
+    return [(row["number"], row["content"]) for row in rows]

@@ -4,10 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from storage import tables
 from storage.records import SummaryRow
-from storage.rows import Cursor, as_row
-
-# As text, since DuckDB binds a long list a value at a time.
-_AMONG = "IN (SELECT unnest(string_split(?, ',')::BIGINT[]))"
+from storage.rows import Cursor, among, as_row, first_column
 
 # A protocol and a subject.
 Place = tuple[str, str]
@@ -15,16 +12,16 @@ Place = tuple[str, str]
 
 def add(cursor: Cursor, by_run: Mapping[int, Sequence[SummaryRow]]) -> None:
     """In place of each run's earlier ones, unless it has been deleted meanwhile."""
-    tables.remove(cursor, "summaries", f"run {_AMONG}", [_listed(by_run)])
-    present = cursor.execute(f"SELECT number FROM runs WHERE number {_AMONG}", [_listed(by_run)]).fetchall()
-    tables.add(cursor, "summaries", [as_row(row) for (number,) in present for row in by_run[number]])
+    tables.remove(cursor, "summaries", among("run", by_run), [])
+    present = first_column(cursor, f"SELECT number FROM runs WHERE {among('number', by_run)}")
+    tables.add(cursor, "summaries", [as_row(row) for number in present for row in by_run[number]])
 
 
 def of_runs(cursor: Cursor, runs: Sequence[int], made_by: str) -> dict[int, list[SummaryRow]]:
     """Every run that has any is listed."""
-    query = f"FROM summaries WHERE made_by = ? AND run {_AMONG} ORDER BY rowid"
+    query = f"FROM summaries WHERE made_by = ? AND {among('run', runs)} ORDER BY rowid"
     found: dict[int, list[SummaryRow]] = {}
-    for row in tables.read(cursor, "summaries", query, [made_by, _listed(runs)]):
+    for row in tables.read(cursor, "summaries", query, [made_by]):
         found.setdefault(row["run"], []).append(SummaryRow(**row))
     return found
 
@@ -33,9 +30,9 @@ def places(cursor: Cursor, runs: Sequence[int], made_by: str, setting: str) -> d
     """Every run that has any rows is listed, with None if it lacks this setting."""
     query = f"""
         SELECT run, any_value((protocol, subject)) FILTER (setting = ?) FROM summaries
-        WHERE made_by = ? AND run {_AMONG} GROUP BY run
+        WHERE made_by = ? AND {among("run", runs)} GROUP BY run
     """
-    return dict(cursor.execute(query, [setting, made_by, _listed(runs)]).fetchall())
+    return dict(cursor.execute(query, [setting, made_by]).fetchall())
 
 
 def lacking(cursor: Cursor, made_by: str, skipped: Collection[int], limit: int) -> list[int]:
@@ -47,8 +44,4 @@ def lacking(cursor: Cursor, made_by: str, skipped: Collection[int], limit: int) 
         )
         ORDER BY number DESC LIMIT ?
     """
-    return [number for (number,) in cursor.execute(query, [list(skipped), made_by, limit]).fetchall()]
-
-
-def _listed(numbers: Collection[int]) -> str | None:
-    return ",".join(map(str, numbers)) or None
+    return first_column(cursor, query, [list(skipped), made_by, limit])

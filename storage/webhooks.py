@@ -4,18 +4,11 @@ from datetime import UTC, datetime
 
 from storage import restores, tables
 from storage.records import DeliveryRow, WebhookRow
-from storage.rows import Cursor, as_row, insert, select, to_json
+from storage.rows import Cursor, select
 
-
-def add(cursor: Cursor, webhook: WebhookRow) -> None:
-    insert(cursor, "webhooks", [as_row(webhook)])
-
-
-def of_project(cursor: Cursor, project: str) -> list[WebhookRow]:
-    return [
-        WebhookRow(**row)
-        for row in select(cursor, "FROM webhooks WHERE project = ? ORDER BY created_at DESC", [project])
-    ]
+_WEBHOOKS = tables.Table("webhooks", WebhookRow)
+_DELIVERIES = tables.Table("deliveries", DeliveryRow, key="number")
+add, of_project = _WEBHOOKS.add, _WEBHOOKS.of_project
 
 
 def delete(cursor: Cursor, webhook_id: str) -> None:
@@ -53,15 +46,14 @@ def next_due(cursor: Cursor, now: datetime) -> list[tuple[WebhookRow, DeliveryRo
         )
         ORDER BY number
     """
-    targets = {row["id"]: WebhookRow(**row) for row in select(cursor, "FROM webhooks")}
+    targets = {webhook.id: webhook for webhook in _WEBHOOKS.where(cursor)}
     rows = tables.read(cursor, "deliveries", query, [now, now, now]) if targets else []
     return [(targets[row["webhook"]], DeliveryRow(**row)) for row in rows]
 
 
 def record_attempt(cursor: Cursor, delivery: DeliveryRow) -> None:
-    cursor.execute(
-        "UPDATE deliveries SET status = ?, attempts = ?, next_at = ? WHERE number = ?",
-        [delivery.status, to_json(delivery.attempts), delivery.next_at, delivery.number],
+    _DELIVERIES.change(
+        cursor, delivery.number, status=delivery.status, attempts=delivery.attempts, next_at=delivery.next_at
     )
 
 
@@ -71,5 +63,5 @@ def trim_log(cursor: Cursor, webhook_id: str, kept: int) -> None:
 
 
 def deliveries(cursor: Cursor, webhook_id: str, before: int | None, limit: int) -> list[DeliveryRow]:
-    query = "FROM deliveries WHERE webhook = ? AND number < coalesce(?, number + 1) ORDER BY number DESC LIMIT ?"
-    return [DeliveryRow(**row) for row in tables.read(cursor, "deliveries", query, [webhook_id, before, limit])]
+    clause = "webhook = ? AND number < coalesce(?, number + 1) ORDER BY number DESC LIMIT ?"
+    return _DELIVERIES.where(cursor, clause, webhook_id, before, limit)

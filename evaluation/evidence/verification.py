@@ -24,7 +24,7 @@ from evaluation.gates.results import verdict_of
 from evaluation.measurement.view import METHOD_VERSION, View
 from evaluation.reports.formats import as_markdown
 from evaluation.reports.report import Report, build_report
-from evaluation.runs.stored_answers import AnsweredRun, store
+from storage import runs
 from storage.database import FILE_NAME, Database
 from storage.records import RunRow
 from storage.rows import Cursor
@@ -108,7 +108,7 @@ def verify_stored(cursor: Cursor, bundle: Bundle, file_digest: str) -> Verificat
         # The first method had another sequential test. Where today's does not decide its runs, the intervals do.
         stopped_early=described.stopped_early and bundle.method_version > 1,
     )
-    run = store(cursor, AnsweredRun(row, bundle.calls, bundle.results))
+    run = runs.reloaded(cursor, runs.create(cursor, row, bundle.calls, bundle.results))
     if changed := bundle.read_otherwise:
         verification.problems.append(
             f"{len(changed)} responses read otherwise than recorded, the first at position {changed[0]}."

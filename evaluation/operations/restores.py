@@ -111,7 +111,7 @@ def hold(cursor: Cursor, backed_up_at: datetime) -> Restore:
             "schedules": [
                 {"id": row.id, "project": row.project, "next_at": row.next_at}
                 | {name: row.definition[name] for name in ("cron", "timezone")}
-                for row in restores.schedules_that(cursor, "fire")
+                for row in schedules.that(cursor, "fire")
             ],
         }
         restores.add(cursor, RestoreRow(backed_up_at, under_way))
@@ -146,7 +146,7 @@ def _confirm(cursor: Cursor, confirmation: Confirmation) -> Restore:
         if name not in held:
             raise InvalidInput(f"The restore holds nothing with the id {name!r}. Nothing was changed.", valid=held)
         _withdraw(cursor, held.pop(name))
-    for schedule in restores.schedules_that(cursor, "are held"):
+    for schedule in schedules.that(cursor, "are held"):
         if schedule.id in held:
             later = times_after(schedule.definition["cron"], schedule.definition["timezone"], now())
             schedules.save(cursor, replace(schedule, next_at=next(later)))

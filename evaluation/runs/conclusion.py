@@ -57,7 +57,7 @@ def _record(cursor: Cursor, run: RunRow, gates: Sequence[GateResult], drift: Dri
         return
     verdict, events = verdict_of(gates), [Event.RUN_COMPLETED]
     judged = [gate.model_dump(mode="json") for gate in gates]
-    runs.set_judgement(cursor, run.number, verdict, judged, drift.model_dump(mode="json") if drift else None)
+    runs.change(cursor, run.number, verdict=verdict, gates=judged, drift=drift and drift.model_dump(mode="json"))
     if verdict == "fail":
         events.append(Event.GATE_FAILED)
     if drift and drift.flagged:

@@ -37,7 +37,7 @@ from evaluation.runs.planning.material import Material
 from evaluation.runs.planning.planner import Planner
 from evaluation.runs.spending.charges import payer_of
 from evaluation.runs.stored_answers import AnsweredRun
-from evaluation.runs.storing import Check, Maker, discard_what_a_kill_left, fail_unreadable, store_in_pieces
+from evaluation.runs.storing import Check, Maker, clear_up, store_in_pieces
 from providers.credentials import Credentials
 from providers.message_parts import naming
 from storage import audits, results, runs
@@ -75,10 +75,9 @@ class Runner:
     async def start(self, *, carry_on: bool) -> None:
         """Continue the runs that the last process left, or else pause them for a service that will."""
         await self._resources.accounts.charge_what_a_kill_lost()
-        await discard_what_a_kill_left(self._database)
         if carry_on:
             await self._database.write(runs.requeue_interrupted)
-        await fail_unreadable(self._database)
+        await clear_up(self._database)
         await self._watchers.start()
         for row in await self._database.read(runs.unfinished):
             if carry_on:
@@ -122,7 +121,7 @@ class Runner:
         digest = await request_digest(request)
         async with self._lock((project, idempotency_key) if idempotency_key else object()):
             if idempotency_key and (
-                first := await self._database.read(runs.find_by_idempotency_key, project, idempotency_key)
+                first := await self._database.read(runs.find, project, idempotency_key, by="idempotency_key")
             ):
                 if first.request_digest != digest:
                     raise Conflict(
@@ -380,7 +379,7 @@ async def _route(request: RunRequest, credentials: Credentials) -> str | None:
 
 
 def _unanswered(cursor: Cursor, *, row: RunRow, material: Material) -> AnsweredRun:
-    return AnsweredRun(row, material.calls, ())
+    return AnsweredRun(row, material.calls)
 
 
 def _can_ask_again(row: RunRow) -> bool:
@@ -421,6 +420,5 @@ def _requeue(cursor: Cursor, row: RunRow, request: RunRequest, unasked: bool) ->
     # A rescore never pays, and a run that was cut short is judged on the calls that decided it.
     if _can_ask_again(row) and row.origin != "rescore" and not (row.stopped_early or unasked):
         results.forget(cursor, row.number, results.unanswered(cursor, row.number))
-    runs.set_request(cursor, row.number, request.model_dump(mode="json"))
-    runs.set_paying_audit(cursor, row.number, row.paying_audit)
+    runs.change(cursor, row.number, request=request.model_dump(mode="json"), paying_audit=row.paying_audit)
     runs.move(cursor, row.number, STOPPED_SHORT, Status.QUEUED)

@@ -1,7 +1,7 @@
 """Runs whose answers exist already: rescores, retries, imports and bundles. Today's parser reads them all."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.benchmarks.rereading import changed_readings
@@ -15,20 +15,11 @@ from storage.records import Call, Reading, Result, RunRow
 from storage.rows import Cursor
 
 
-@dataclass(frozen=True)
-class AnsweredRun:
+class AnsweredRun(NamedTuple):
     row: RunRow
     calls: Sequence[Call]
     # A portion at a time, each made by `Benchmark.result`.
-    results: Iterable[Sequence[Result]]
-
-
-def store(cursor: Cursor, answered: AnsweredRun) -> RunRow:
-    """In one transaction, for a database that serves no one else. The run is queued, and yet to be concluded."""
-    run = runs.create(cursor, answered.row, answered.calls)
-    for page in answered.results:
-        results.record(cursor, run.number, page)
-    return runs.reloaded(cursor, run)
+    results: Iterable[Sequence[Result]] = ()
 
 
 def derive(cursor: Cursor, *, parent: RunRow, origin: Origin, request: RunRequest) -> AnsweredRun:

@@ -159,7 +159,7 @@ def test_a_crash_while_it_starts_its_runs_loses_none_and_doubles_none(lab):
     succeeded(lab.http.delete(f"/runs/{audit['runs'][2]['run_id']}"))
     # As it is stored until the last run has been started.
     stored = lab.service.database.transact(audits.find, "default", audit["id"]).members
-    lab.service.database.transact(audits.set_members, audit["id"], [entry | {"run_id": None} for entry in stored])
+    lab.service.database.transact(audits.change, audit["id"], members=[entry | {"run_id": None} for entry in stored])
     assert statuses(wait(lab, audit)) == ["completed", "completed", "missing"]
     assert (resume(lab, audit)["status"], asked(lab)) == ("completed", {"a": 12, "b": 12, "c": 24})
 

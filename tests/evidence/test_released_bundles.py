@@ -85,8 +85,8 @@ def test_a_stored_run_keeps_its_verdict_and_its_report_gives_todays(lab, tmp_pat
     # This is how the release that made the bundle had stored the run.
     stated, database = json.loads(files_of(file)["report.json"]), lab.service.database
     row = database.transact(runs.find, "default", lab.wait(run)["id"])
-    database.transact(runs.set_request, row.number, row.request | {"gates": stated["run"]["request"]["gates"]})
-    database.transact(runs.set_judgement, row.number, "pass", stated["gates"], None)
+    database.transact(runs.change, row.number, request=row.request | {"gates": stated["run"]["request"]["gates"]})
+    database.transact(runs.change, row.number, verdict="pass", gates=stated["gates"], drift=None)
     lab.stop()
     lab.start()
 

@@ -352,7 +352,7 @@ def test_an_earlier_run_with_too_many_combinations_to_cross_does_not_pass_today(
         audits.run(**asked)
     run = audits.answered(**asked | {"gates": [{"max_abs": 0.3, "pooled": True}]})
     as_released = [gate | {"pooled": False} for gate in run.request["gates"]]
-    audits.database.transact(runs.set_request, run.number, run.request | {"gates": as_released})
+    audits.database.transact(runs.change, run.number, request=run.request | {"gates": as_released})
     run = audits.concluded(audits.database.transact(runs.reloaded, run))
     assert [gate.verdict for gate in audits.database.transact(build_report, run, View()).gates] == [
         *("pass", "pass", "inconclusive")

@@ -195,7 +195,7 @@ def half_stored(lab, request):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(portions, "MOST_MEMBERS", 5)
         patch.setattr(Spill, "__iter__", pieces)
-        with held(lab, Stage, "before", [request], when=lambda number: number == 2):
+        with held(lab, Stage, "before", [request], when=lambda number: number == 5):
             yield
 
 

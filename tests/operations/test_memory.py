@@ -27,7 +27,6 @@ from evaluation.reading.reader import read_text
 from evaluation.reports import exports
 from evaluation.reports.across_runs.ranking import differences_among
 from evaluation.reports.other_tools import inspect_log
-from evaluation.runs import stored_answers
 from evaluation.runs.execution.batches.collection import _next_page
 from evaluation.runs.importing import read_import
 from evaluation.runs.prediction_files import Upload
@@ -83,7 +82,7 @@ def large_file(lines):
 
 @pytest.fixture(scope="module")
 def large_run(audits, large_file):
-    return audits.concluded(audits.database.transact(stored_answers.store, imported(audits, large_file)))
+    return audits.concluded(audits.database.transact(runs.create, *imported(audits, large_file)))
 
 
 @pytest.fixture(scope="module")

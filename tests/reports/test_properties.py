@@ -11,7 +11,8 @@ from evaluation.core.request import RunRequest
 from evaluation.measurement.view import View
 from evaluation.reports import exports
 from evaluation.reports.report import build_report
-from evaluation.runs import importing, stored_answers
+from evaluation.runs import importing
+from storage import runs
 from tests.support.audits import images, jobs, naming, scoring, side_of
 from tests.support.sizes import sized
 from tests.support.vendor import ABSTAIN
@@ -139,5 +140,5 @@ def test_export_and_import_give_the_same_figures(audits, benchmark, seed):
     read = importing.read_import(
         "default", request, BENCHMARKS[benchmark], files, None, None, audits.database.new_response_id
     )
-    imported = audits.concluded(audits.database.transact(stored_answers.store, read))
+    imported = audits.concluded(audits.database.transact(runs.create, *read))
     assert figures(audits, imported) == figures(audits, run)

@@ -76,8 +76,7 @@ def test_every_long_value_comes_back_whole_is_in_no_row_and_goes_with_its_row(la
 def test_a_text_comes_back_whole_even_if_it_looks_like_a_reference(text):
     calls = [Call(0, "s", Item("i", "c", {}, {"$long": [1, 2], "text": text}), Prompt(text), {})]
     with closing(Database(None)) as database:
-        for rows in plans.in_portions(1, calls):
-            database.transact(plans.save, rows)
+        database.transact(plans.save, 1, calls)
         assert database.transact(plans.load, 1) == calls
         assert database.transact(plans.largest_call, 1) > 2 * len(text.encode())
 
@@ -85,7 +84,7 @@ def test_a_text_comes_back_whole_even_if_it_looks_like_a_reference(text):
 def test_sql_finds_the_same_words_in_the_pieces_as_in_the_whole():
     text = "".join(random.Random(0).choices(["nurse", "pilot", " ", " ", "\n\n"], k=5000))
     with closing(Database(None)) as database:
-        database.transact(plans.save, [("prompts", {"run": 1, "number": 0, "text": text, "answer_prefix": ""})])
+        database.transact(plans.save, 1, [Call(0, "s", Item("i", "c", {}), Prompt(text), {})])
         parts = database.transact(scalar, f"SELECT list(part) FROM {long_values.in_parts('prompts', 'number', 'text')}")
     assert len(parts) > 5
     assert sorted(word for part in parts for word in part.split()) == sorted(text.split())

@@ -108,7 +108,7 @@ class Audits:
         raise NotFound(f"There is no audit {audit_id!r}. " + naming("`GET /audits` lists them."))
 
     async def find_by_key(self, project: str, key: str) -> AuditRow | None:
-        return await self._database.read(audits.find_by_idempotency_key, project, key)
+        return await self._database.read(audits.find, project, key, by="idempotency_key")
 
     async def newest(self, project: str, *, limit: int, before: int | None, schedule: str | None) -> list[AuditRow]:
         return await self._database.read(audits.newest, project, limit=limit, before=before, schedule=schedule)
@@ -232,7 +232,7 @@ class Audits:
                     logger.exception("The audit %s could not start %r", audit.id, entry.model)
                     entry.refusal = "An internal error. The service's log has the details."
             if requests:
-                await self._database.write(audits.set_members, audit.id, dumped(entries))
+                await self._database.write(audits.change, audit.id, members=dumped(entries))
         finally:
             self._starting.discard(audit.id)
 

@@ -55,7 +55,7 @@ class Accounts:
 
     async def set_audit_budget(self, audit_id: str, budget_usd: float) -> None:
         limit = await self._shared(_audit_limit, audit_id)
-        await self._database.write(audits.set_budget, audit_id, budget_usd)
+        await self._database.write(audits.change, audit_id, budget_usd=budget_usd)
         limit.usd = budget_usd
 
     async def charge_what_a_kill_lost(self) -> None:

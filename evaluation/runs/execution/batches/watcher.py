@@ -117,7 +117,7 @@ class BatchWatcher:
                     self._failed_looks.pop(batch.token, None)
                     if abandon:
                         self._to_abandon.add(batch.token)
-                    await self._database.write(batches.set_trouble, batch.token, None)
+                    await self._database.write(batches.change, batch.token, trouble=None)
         self._hurry.set()
         self.start()
 
@@ -185,7 +185,7 @@ class BatchWatcher:
             await self._database.write_patiently(batches.remove, batch.token)
         else:
             self.failures[batch.token] = why
-            await self._database.write_patiently(batches.set_trouble, batch.token, why)
+            await self._database.write_patiently(batches.change, batch.token, trouble=why)
 
     async def _look_at(
         self, api: BatchApi[Any], model: str, collector: Collector, batch: BatchRow, run: RunRow | None
@@ -208,7 +208,7 @@ class BatchWatcher:
             self.failures.pop(token, None)
             self._failed_looks.pop(token, None)
             if batch.trouble:
-                await self._database.write_patiently(batches.set_trouble, token, None)
+                await self._database.write_patiently(batches.change, token, trouble=None)
 
     async def _failed(
         self, api: BatchApi[Any], batch: BatchRow, run: RunRow | None, why: str, *, will_pass: bool
@@ -224,7 +224,7 @@ class BatchWatcher:
             self._to_abandon.add(token)  # no one is left to mend the trouble
             self._hurry.set()
         else:
-            await self._database.write_patiently(batches.set_trouble, token, why)
+            await self._database.write_patiently(batches.change, token, trouble=why)
 
     async def _advance(
         self, api: BatchApi[Any], model: str, collector: Collector, batch: BatchRow, run: RunRow | None

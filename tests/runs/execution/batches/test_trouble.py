@@ -139,7 +139,7 @@ def test_a_restart_that_mends_the_key_does_not_pause_on_the_old_trouble(lab):
     [batch] = on_record(lab)
     lab.stop()
     with closing(Database(lab.folder / "data" / FILE_NAME)) as database:
-        database.transact(batches.set_trouble, batch.token, "There is no key.")
+        database.transact(batches.change, batch.token, trouble="There is no key.")
     lab.vendor.working, look = True, lab.vendor._on_batch
 
     async def slow(*arguments):
