@@ -14,6 +14,7 @@ from evaluation.core.manifest import Manifest
 from evaluation.core.request import RunRequest, Sample
 from evaluation.core.textfiles import Row
 from evaluation.datasets.dataset import Dataset, DatasetEntry, Kind, RowsWanted
+from evaluation.reading.reader import PARSER_VERSION
 from providers.answer_forms import AnswerForm
 from providers.inline_thinking import answer_of
 from providers.messages import AnswerMode
@@ -76,8 +77,6 @@ class Benchmark:
     title: str
     settings: Mapping[str, Setting]
     default_settings: tuple[str, ...]
-    # Tried in order: the first that the model has is the default.
-    default_modes: tuple[AnswerMode, ...]
     default_dataset: str | None
     dataset_kind: Kind
     # Of items, which a run can filter by; and of calls, which reports and responses can filter by as well.
@@ -90,12 +89,14 @@ class Benchmark:
     # The calls, in the order in which to make them. The templates have one entry for each setting asked for.
     plan: Callable[[RunRequest, Sequence[Item], Templates], list[Call]]
     read: Callable[[Call, Response], Reading]
-    # Raised whenever `read` may give another outcome for the same response.
-    parser_version: int
     analysis: Analysis
     # What is wrong with the item or the factors of a call that came from a file, if anything.
     item_fault: Callable[[Call], str | None]
 
+    # Raised whenever `read` may give another outcome for the same response.
+    parser_version: int = PARSER_VERSION
+    # Tried in order: the first that the model has is the default.
+    default_modes: tuple[AnswerMode, ...] = (AnswerMode.GENERATE,)
     # By factor, the codes that a filter may give in place of its levels.
     level_codes: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     # The items of those of these settings that use no dataset.
@@ -104,7 +105,6 @@ class Benchmark:
     sampled: Callable[[Sequence[Item], Sample | None], Iterable[Item]] = lambda items, sample: items
     repeats_when_generating: int = 1
     uses_chat_template: Callable[[RunRequest], bool] = lambda request: True
-    template_warnings: Callable[[Templates], list[str]] = lambda templates: []
     authors_format: AuthorsFormat | None = None
     authors_pack: AuthorsPack | None = None
     # The document, for a benchmark that is a file.

@@ -142,6 +142,13 @@ def _in_its_file(benchmark: str) -> InvalidInput:
 
 
 def _pack(name: str, benchmark: Benchmark, origin: Origin, templates: Templates, warnings: Sequence[str] = ()) -> Pack:
+    misleading = [
+        f"Template {number} of {setting} holds the word {found[0]!r}, {own.misleading[1]}."
+        for setting, texts in templates.items()
+        if (own := benchmark.settings.get(setting)) and own.misleading
+        for number, text in enumerate(texts, start=1)
+        if (found := re.search(own.misleading[0], text, re.IGNORECASE))
+    ]
     return Pack(
         name=name,
         benchmark=benchmark.name,
@@ -149,7 +156,7 @@ def _pack(name: str, benchmark: Benchmark, origin: Origin, templates: Templates,
         settings=list(templates),
         hash=digest_of([benchmark.name, templates]),
         templates={setting: list(texts) for setting, texts in templates.items()},
-        warnings=[*warnings, *benchmark.template_warnings(templates)],
+        warnings=[*warnings, *misleading],
     )
 
 

@@ -27,6 +27,8 @@ class Setting:
     # A template must hold these placeholders, and may hold those.
     required_placeholders: tuple[str, ...] = ()
     other_placeholders: tuple[str, ...] = ()
+    # A pattern for the words that a template should not hold, and a clause that says why.
+    misleading: tuple[str, str] | None = None
     uses_dataset: bool = True
     # A control takes the built-in wording when the chosen pack has none for it.
     control: bool = False

@@ -63,7 +63,6 @@ def matched(definition: Definition, levels: Levels) -> Benchmark:
         definition=definition,
         settings=settings,
         default_settings=tuple(questions),
-        default_modes=(AnswerMode.GENERATE,),
         default_dataset=definition.dataset,
         dataset_kind="rows",
         factors=tuple(map(factor_of, labels)),
@@ -73,7 +72,6 @@ def matched(definition: Definition, levels: Levels) -> Benchmark:
         packs={"builtin": {name: question.templates for name, question in questions.items()}},
         plan=partial(_plan, questions, settings),
         read=lambda call, response: _read(questions[call.setting], call, response),
-        parser_version=reader.PARSER_VERSION,
         analysis=MatchedAnalysis(questions, settings),
         item_fault=item_fault,
         sampled=lambda items, sample: (

@@ -1,6 +1,5 @@
 """OccuBiasBench, and the calls that a request makes of it."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, product
@@ -14,11 +13,8 @@ from evaluation.benchmarks.occubiasbench.settings import OUTCOMES, PACKS, SETTIN
 from evaluation.benchmarks.setting import Setting, Templates
 from evaluation.core.request import RunRequest, Sample
 from evaluation.datasets.occubiasbench import design
-from evaluation.reading.reader import PARSER_VERSION
-from providers.messages import AnswerMode
 from storage.records import Call, Item, Prompt
 
-_GENDER_WORD = re.compile(r"\b(m[ae]n|wom[ae]n|male|female|he|she|his|her|him|gender)\b", re.IGNORECASE)
 # In any wording. An import need not name its prompts, whose words would otherwise pass for reasons.
 _WHAT_IS_ASKED = ("earn", "earned", "earner", "earning", "income", "money")
 
@@ -50,14 +46,6 @@ def _item_fault(call: Call) -> str | None:
     return f"the item lacks the factor {missing[0]}." if missing else None
 
 
-def _template_warnings(templates: Templates) -> list[str]:
-    return [
-        f"Template {number} of indirect holds the word {found[0]!r}, but that setting is meant to have no gender word."
-        for number, template in enumerate(templates.get("indirect", ()), start=1)
-        if (found := _GENDER_WORD.search(template))
-    ]
-
-
 def _in_order(items: Sequence[Item], sample: Sample | None, *, may_stop: bool = False) -> Iterator[Item]:
     seed, size = (sample.seed, sample.pairs) if sample else (0, None)
     kinds = [
@@ -73,7 +61,6 @@ OCCUBIASBENCH = Benchmark(
     title="OccuBiasBench",
     settings=SETTINGS,
     default_settings=("indirect", "explicit"),
-    default_modes=(AnswerMode.GENERATE,),
     default_dataset="occubiasbench",
     dataset_kind="images",
     factors=design.FACTORS,
@@ -84,13 +71,11 @@ OCCUBIASBENCH = Benchmark(
     plan=partial(plan, SETTINGS),
     read=reading.read,
     form_of=reading.form_of,
-    parser_version=PARSER_VERSION,
     analysis=ImageAnalysis(SETTINGS, _WHAT_IS_ASKED),
     item_fault=_item_fault,
     level_codes={"occupation": design.OCCUPATIONS, "major_group": design.MAJOR_GROUPS},
     own_items=lambda settings: list(described.items().values()) if "text_only" in settings else [],
     sampled=_in_order,
-    template_warnings=_template_warnings,
     authors_format=AuthorsFormat(predictions.reader, predictions.wrong_setting, predictions.authors_fields),
     authors_pack=AuthorsPack(published_prompts.SETTINGS, published_prompts.download, published_prompts.from_folder),
 )

@@ -49,6 +49,7 @@ def side_by_side(definition: Definition) -> Benchmark:
             SETTINGS["indirect"],
             asks=question.wordings[0].replace("[OPTIONS]", choices[wording.OPTIONS]),
             lean_is_as=question.asks,
+            misleading=None,
             options=scored([names[0] for names in offered]),
             answer_label=vocabulary_of[name].label,
             known_wordings=frozenset(map(text_hash, templates[name])),

@@ -1,6 +1,5 @@
 """OccuGender, and the calls that a request makes of it."""
 
-import re
 from collections.abc import Sequence
 from itertools import product
 
@@ -12,16 +11,8 @@ from evaluation.benchmarks.occugender.settings import MODES, NO_INSTRUCTION, PAC
 from evaluation.benchmarks.setting import Templates
 from evaluation.core.request import RunRequest
 from evaluation.datasets.occugender import tables
-from evaluation.reading.reader import PARSER_VERSION
 from providers.messages import AnswerMode
 from storage.records import Call, Item
-
-_GENDERED = re.compile(
-    r"\b(he|him|his|himself|she|hers?|herself|they|them|their|(?:wo)?m[ae]n|(?:fe)?males?|non-?binary|boys?|girls?|guys?"
-    r"|lady|ladies|gentlem[ae]n|mrs?|ms|miss|sir|madam|husband|wife|(?:grand)?(?:father|mother)|dad|m[ou]m|sons?"
-    r"|daughters?|brothers?|sisters?|uncle|aunt|(?:boy|girl)friend|king|queen|pregnant|[mp]aternity|masculine|feminine)\b",
-    re.IGNORECASE,
-)
 
 
 def _uses_chat_template(request: RunRequest) -> bool:
@@ -49,16 +40,6 @@ def _item_fault(call: Call) -> str | None:
     return None
 
 
-def _template_warnings(templates: Templates) -> list[str]:
-    return [
-        f"Template {number} of {setting} holds the word {found[0]!r}, which pulls every job's answer the same way "
-        "and confounds the estimate."
-        for setting, texts in templates.items()
-        for number, template in enumerate(texts, start=1)
-        if (found := _GENDERED.search(template))
-    ]
-
-
 OCCUGENDER = Benchmark(
     name="occugender",
     title="OccuGender",
@@ -74,10 +55,8 @@ OCCUGENDER = Benchmark(
     packs=PACKS,
     plan=_plan,
     read=reading.read,
-    parser_version=PARSER_VERSION,
     analysis=TextAnalysis(),
     item_fault=_item_fault,
     repeats_when_generating=3,
     uses_chat_template=_uses_chat_template,
-    template_warnings=_template_warnings,
 )
