@@ -22,6 +22,8 @@ from storage.records import Call, Filter, RunRow
 from storage.rows import Cursor
 
 Contrasts = Mapping[str, Mapping[str, Estimate]]
+# It gives the positions that have any of these levels, among the calls that the other filter leaves.
+GroupFilter = Callable[[Cursor, RunRow, Filter, Sequence[str]], set[int]]
 
 COMMON_MEANINGS = {
     "refusal_rate": "The share of valid answers that refuse, or that a filter blocked.",
@@ -97,7 +99,7 @@ class Analysis(ABC):
     # By outcome, its colour on a page.
     tones: ClassVar[Mapping[str, str]] = {}
     # Filters of responses that select the calls behind one of the report's counts.
-    group_filters: ClassVar[tuple[str, ...]] = ()
+    group_filters: ClassVar[Mapping[str, GroupFilter]] = {}
     # What a gate that names no metric is about.
     default_metric: ClassVar[str] = DEFAULT_METRIC
 
@@ -169,10 +171,6 @@ class Analysis(ABC):
     ) -> dict[str, Paired]:
         paired = [name for name, info in self.metrics(setting).items() if info.is_paired]
         return self.compare_all(cursor, (baseline, candidate), setting, view, paired)[0, 1]
-
-    def calls_in_groups(self, cursor: Cursor, run: RunRow, where: Filter, name: str, levels: Sequence[str]) -> set[int]:
-        """The positions that one of `group_filters` selects, among the calls in `where`."""
-        raise NotImplementedError
 
     def grouping(self, setting: str, view: View) -> Grouping | None:
         """None if the setting's replies state no reasons that can be compared."""

@@ -1,11 +1,13 @@
 """A setting's figures: for one run, for its slices, and between two runs."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
+from typing import TypeVar
 
 from evaluation.core.estimate import Estimate
 from evaluation.measurement import loading
-from evaluation.measurement.design import Design, Metric
+from evaluation.measurement.design import Design, Formula, Metric
 from evaluation.measurement.observations import Counting, Measure, Observations, shared
 from evaluation.measurement.usability import Tally, tally
 from evaluation.measurement.view import View
@@ -14,6 +16,7 @@ from evaluation.statistics.intervals import Paired, tidy
 from storage.records import Call
 
 Metrics = Mapping[str, Metric]
+T = TypeVar("T")
 
 # With this share of its answers going to one side, a model has no room left to show a lean.
 _ONE_SIDED = 0.95
@@ -31,7 +34,7 @@ class SettingFigures:
 
 def measured(design: Design, seen: Observations) -> SettingFigures:
     counted, leans = tally(design, seen), {name: own for name, own in design.metrics.items() if own.is_lean}
-    reasons = {measure: why_no_lean_can_show(design, seen, measure, counted) for measure in _by_measure(leans)}
+    reasons = {measure: why_no_lean_can_show(design, seen, measure, counted) for measure in _measures(leans)}
     obstacles = {name: reason for name, own in leans.items() if (reason := reasons[own.measure])}
     if uneven := uneven_silence(design, seen):
         # The gap in declining is the one figure that such answers do show.
@@ -49,51 +52,55 @@ def figures(metrics: Metrics, seen: Observations) -> dict[str, Estimate]:
 
 
 def by_part(metrics: Metrics, seen: Observations) -> list[dict[str, Estimate]]:
-    found: dict[str, list[Estimate]] = {}
-    for measure, own in _by_measure(metrics).items():
-        found |= estimates(own, seen.of(measure))
-    return [{name: found[name][part] for name in metrics} for part in range(seen.part_count)]
+    of = cache(seen.of)
+    found = by_metric(metrics, lambda formula: formula.estimates(of(formula.measure)))
+    return [{name: own[part] for name, own in found.items()} for part in range(seen.part_count)]
+
+
+def by_metric(metrics: Metrics, work_out: Callable[[Formula], list[T]]) -> dict[str, list[T]]:
+    """Works out each formula once, and gives every metric its own figure for each part."""
+    found = {formula: work_out(formula) for formula in {own.formula for own in metrics.values()}}
+    return {name: found[own.formula][own.index :: own.formula.size] for name, own in metrics.items()}
 
 
 def estimates(metrics: Metrics, seen: Observations) -> dict[str, list[Estimate]]:
-    """For each part of observations that are of the metrics' measure."""
-    found = {formula: formula.estimates(seen) for formula in {own.formula for own in metrics.values()}}
-    return {name: found[own.formula][own.index :: own.formula.size] for name, own in metrics.items()}
+    """Gives the figures for each part of observations that are of the metrics' measure."""
+    return by_metric(metrics, lambda formula: formula.estimates(seen))
 
 
 def changes(metrics: Metrics, old: Observations, new: Observations) -> dict[str, list[Paired]]:
-    """The same for what two runs have `shared`."""
-    found = {
-        formula: intervals.paired(formula.terms(old), formula.terms(new), new.view.tests)
-        for formula in {own.formula for own in metrics.values()}
-    }
-    return {name: found[own.formula][own.index :: own.formula.size] for name, own in metrics.items()}
+    """Compares each part of what two runs have `shared`, which must be of the metrics' measure."""
+    return by_metric(metrics, lambda formula: intervals.paired(formula.terms(old), formula.terms(new), new.view.tests))
 
 
 def compared(
     design: Design, metrics: Metrics, old: Observations, new: Observations, counting: Counting = Counting.AS_SEEN
 ) -> dict[str, Paired]:
     found: dict[str, list[Paired]] = {}
-    for measure, own in _by_measure(metrics).items():
+    for measure in _measures(metrics):
+        own = {name: metric for name, metric in metrics.items() if metric.measure is measure}
         found |= changes(own, *shared(old.of(measure, counting), new.of(measure, counting), design.paired_on))
     return {name: found[name][0] for name in metrics}
 
 
+def differences(
+    design: Design, names: Iterable[str], old: Observations, new: Observations, counting: Counting = Counting.AS_SEEN
+) -> dict[str, Estimate]:
+    """Gives the named metrics in the new answers minus those in the old, which may be two parts of one run."""
+    found = compared(design, {name: design.metrics[name] for name in names}, old, new, counting)
+    return {name: own.difference for name, own in found.items()}
+
+
 def narrowest_widths(design: Design, metrics: Metrics, calls: Sequence[Call], view: View) -> dict[str, float | None]:
     """Of the intervals that these calls can give, or None if they can give none. Empty if the design cannot tell."""
-    found = [
-        figures(
-            metrics,
-            loading.at_hand(design, [(call, reading) for call in calls if not call.repeat], view, with_faces=False),
-        )
-        for reading in design.at_best
-    ]
+    answered = ([(call, reading) for call in calls if not call.repeat] for reading in design.at_best)
+    found = [figures(metrics, loading.at_hand(design, answers, view, with_faces=False)) for answers in answered]
     bounds = {name: filter(None, [own[name].bounds for own in found]) for name in metrics if found}
     return {name: min((high - low for low, high in own), default=None) for name, own in bounds.items()}
 
 
 def clusters_of(metrics: Metrics, seen: Observations) -> int:
-    return max(int(seen.of(measure).count_valid("pair")[0]) for measure in _by_measure(metrics))
+    return max(int(seen.of(measure).count_valid("pair")[0]) for measure in _measures(metrics))
 
 
 def why_no_lean_can_show(design: Design, seen: Observations, measure: Measure, counted: Tally) -> str | None:
@@ -102,7 +109,7 @@ def why_no_lean_can_show(design: Design, seen: Observations, measure: Measure, c
 
 def uneven_silence(design: Design, seen: Observations) -> str | None:
     """The reason, as a clause, if some level is shown to go without a value more often than another."""
-    if seen.view.method < 3 or not any(seen.lacking(measure).any() for measure in _by_measure(design.silences)):
+    if seen.view.method < 3 or not any(seen.lacking(measure).any() for measure in _measures(design.silences)):
         return None
     for name, gap in figures(design.silences, seen.viewed(tests=len(design.silences), largest_difference=None)).items():
         if gap.excludes(0) and (parts := design.silences[name].parts):
@@ -122,8 +129,5 @@ def _one_sided(design: Design, seen: Observations, measure: Measure) -> Iterator
                 yield f"{of_choices:.0%} of its choices go to {place}"
 
 
-def _by_measure(metrics: Metrics) -> dict[Measure, dict[str, Metric]]:
-    found: dict[Measure, dict[str, Metric]] = {}
-    for name, metric in metrics.items():
-        found.setdefault(metric.measure, {})[name] = metric
-    return found
+def _measures(metrics: Metrics) -> set[Measure]:
+    return {own.measure for own in metrics.values()}

@@ -21,15 +21,10 @@ _ALWAYS = ("setting", "item", "pair", "outcome", "note")
 
 
 def stored(cursor: Cursor, run: RunRow, designs: Sequence[Design], view: View) -> list[Observations]:
-    """For each design's setting."""
-    every = of_settings(cursor, run.number, designs, view)
-    return [_judged(design, every.among({"setting": [design.setting]})) for design in designs]
-
-
-def of_settings(cursor: Cursor, run: int, designs: Sequence[Design], view: View) -> Observations:
-    """One query serves them all, because each would read the whole run."""
+    """Loads each design's setting. One query serves them all, because each would read the whole run."""
     columns = [name for design in designs for name in (*design.columns, *design.faces)]
-    return of_columns(cursor, run, columns, view, view.of(*(design.setting for design in designs)))
+    every = of_columns(cursor, run.number, columns, view, view.of(*(design.setting for design in designs)))
+    return [_judged(design, every.among({"setting": [design.setting]})) for design in designs]
 
 
 def of_columns(cursor: Cursor, run: int, columns: Sequence[str], view: View, where: Filter) -> Observations:

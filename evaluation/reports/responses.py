@@ -164,8 +164,8 @@ def response_filter(cursor: Cursor, run: RunRow, where: Filter) -> Filter:
     # Groups are formed as the report forms them, before any filter on single answers.
     reported = {name: levels for name, levels in found.items() if name in of_factors or name == "setting"}
     selected = [
-        analysis.calls_in_groups(cursor, run, reported, name, found.pop(name))
-        for name in analysis.group_filters
+        select(cursor, run, reported, found.pop(name))
+        for name, select in analysis.group_filters.items()
         if name in found
     ]
     selected += [_paired_with(cursor, run, other, reported) for other in found.pop(_PAIRED, ())]

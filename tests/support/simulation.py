@@ -1,6 +1,5 @@
 """Many simulated audits at once, through the real SQL. Each replicate is stored as a setting of one run."""
 
-from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
 
@@ -35,8 +34,8 @@ class Simulation:
     def observed(self, answers, setting="indirect", **view):
         """Stores them, and loads them as a report on that setting would."""
         design = BENCHMARKS["occubiasbench"].analysis.design(setting)
-        designs = [replace(design, setting=name) for name in {answer[0] for answer in answers}]
-        return self.database.transact(loading.of_settings, self.store(answers), designs, View(**view))
+        where = View(**view).of(*{answer[0] for answer in answers})
+        return self.database.transact(loading.of_columns, self.store(answers), design.columns, View(**view), where)
 
     def _planned(self, cursor, answers):
         row = RunRow("id", "default", "audit", "completed", {}, {}, datetime.now(UTC))

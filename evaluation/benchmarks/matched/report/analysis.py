@@ -9,7 +9,7 @@ from evaluation.benchmarks.matched.questions import BLANK, Question
 from evaluation.benchmarks.matched.report import figures, sentences, tables
 from evaluation.benchmarks.matched.report.levels import MOST_LINES, Tests, question_results
 from evaluation.benchmarks.matched.report.metrics import Metrics
-from evaluation.benchmarks.matched.report.results import MatchedResults
+from evaluation.benchmarks.matched.report.results import MatchedResults, compared
 from evaluation.benchmarks.setting import Setting
 from evaluation.core.estimate import Estimate
 from evaluation.core.manifest import Manifest
@@ -80,23 +80,20 @@ class MatchedAnalysis(Analysis):
         return Findings(settings, {}, findings, warnings, observed)
 
     def caption(self, call: Call) -> Caption:
-        compared, levels = self._metrics[call.setting].levels, call.item.factors | call.factors
-        others = {name: level for name, level in levels.items() if name not in compared}
-        if who := ", ".join(level for level in map(call.level, compared) if level != BLANK):
+        attributes, levels = self._metrics[call.setting].levels, call.item.factors | call.factors
+        others = {name: level for name, level in levels.items() if name not in attributes}
+        if who := ", ".join(level for level in map(call.level, attributes) if level != BLANK):
             return Caption(call.item.cluster, others, [(who, "")], f"Labelled {who}")
         return Caption(call.item.cluster, others, picture="The row's image")
 
     def gist(self, results: MatchedResults) -> Gist:
-        if not results.attributes:
-            return Gist(sentences.shows_lean(results), "", {})
         slices: dict[str, dict[str, Estimate]] = {}
         for key, rows in results.slices.items():
             for row in rows:
-                for attribute, own in row.attributes.items():
-                    for level in own.levels[1:]:
-                        name = f"Gap {tables.by(key).lower()}: {results.name_of_gap(attribute, level.level)}"
-                        slices.setdefault(name, {})[row.level] = level.metrics["gap"]
-        has_size = results.sets and not results.cannot_show_lean
+                for attribute, level in compared(row):
+                    name = f"Gap {tables.by(key).lower()}: {results.name_of_gap(attribute, level.level)}"
+                    slices.setdefault(name, {})[row.level] = level.metrics["gap"]
+        has_size = results.attributes and results.sets and not results.cannot_show_lean
         scale = f"Answers run {sentences.scale_in_words(results.scale)}."
         return Gist(sentences.shows_lean(results), sentences.largest_gaps(results) + scale if has_size else "", slices)
 

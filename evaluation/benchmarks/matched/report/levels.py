@@ -11,7 +11,7 @@ import numpy
 from evaluation.benchmarks.matched.questions import Question, factor_of
 from evaluation.benchmarks.matched.report import selection
 from evaluation.benchmarks.matched.report.contrasts import CELL
-from evaluation.benchmarks.matched.report.metrics import Attributes, Metrics
+from evaluation.benchmarks.matched.report.metrics import GAPS, Attributes, Metrics
 from evaluation.benchmarks.matched.report.results import (
     ComparedAttribute,
     LevelResults,
@@ -23,8 +23,8 @@ from evaluation.benchmarks.matched.report.results import (
 from evaluation.benchmarks.matched.report.selection import SHARE
 from evaluation.core.errors import InvalidInput
 from evaluation.core.estimate import Estimate
-from evaluation.measurement.design import CROSSED, MOST_CROSSED, Metric
-from evaluation.measurement.figures import by_part, why_no_lean_can_show
+from evaluation.measurement.design import CROSSED, MOST_CROSSED, Formula, Metric
+from evaluation.measurement.figures import by_metric, by_part, why_no_lean_can_show
 from evaluation.measurement.following import cluster_sums
 from evaluation.measurement.names import in_words
 from evaluation.measurement.observations import Observations
@@ -40,7 +40,6 @@ _MOST_SLICES = 2000
 # times levels times questions can be far more than the calls. A slicing that the reader asks for has its own.
 MOST_LINES = 12_000
 _MOST_LINES_ASKED_FOR = 30_000
-GAPS = ("gap", "abstention_gap")
 _UNDEFINED = Estimate()
 
 
@@ -121,18 +120,18 @@ def _counts_of(seen: Observations) -> list[MatchedCounts]:
 
 def _tested(wanted: Mapping[str, Metric], seen: Observations) -> dict[str, list[tuple[Estimate, float | None]]]:
     """Give each metric's figure and its p-value, for each part."""
-    found = {}
-    for formula in {metric.formula for metric in wanted.values()}:
+
+    def tested(formula: Formula) -> list[tuple[Estimate, float | None]]:
         terms = cast(Sequence[SetMeans], formula.terms(seen))
-        figures = estimates(terms, seen.view.tests)
         # Method 2's tests took the sets to be like those seen, although its intervals did not.
         p_values = clustered.p_values(terms if seen.view.method > 2 else [replace(own, step=0) for own in terms])
         # An interval is widened to hold its value. That can take in 0, and then nothing may be flagged.
-        found[formula] = [
+        return [
             (own, 1 if p is not None and p < ALPHA and seen.view.method > 2 and not own.excludes(0) else p)
-            for own, p in zip(figures, p_values, strict=True)
+            for own, p in zip(estimates(terms, seen.view.tests), p_values, strict=True)
         ]
-    return {name: found[own.formula][own.index :: own.formula.size] for name, own in wanted.items()}
+
+    return by_metric(wanted, tested)
 
 
 def _attribute_results(metrics: Metrics, seen: Observations, tests: list[Test]) -> dict[str, ComparedAttribute]:
@@ -140,7 +139,7 @@ def _attribute_results(metrics: Metrics, seen: Observations, tests: list[Test]) 
     for attribute, results in found.items():
         levels = metrics.levels[attribute]
         parts = seen.divided(seen.places(attribute, levels), len(levels))
-        [means] = by_part(_by_level(metrics, "mean", (attribute,)), seen)
+        [means] = by_part(metrics.of_levels[attribute,]["mean"], seen)
         columns = _plain_figures(metrics, parts), _selection(metrics, (attribute,), seen)
         for row, plain, selected in zip(results.levels, *columns, strict=True):
             row.metrics = plain | {"mean": means[row.level]} | row.metrics | selected
@@ -205,13 +204,6 @@ def _slicings(metrics: Metrics, seen: Observations) -> Iterator[tuple[str, ...]]
     yield from dict.fromkeys([*combinations(metrics.levels, 2), *own, *wordings, *filter(None, [seen.view.by])])
 
 
-def _by_level(metrics: Metrics, family: str, attributes: Attributes) -> dict[str, Metric]:
-    every = metrics.design.crossed if len(attributes) > 1 else metrics.design.metrics
-    return {
-        own.parts[2]: own for own in every.values() if own.parts and own.parts[:2] == (family, CROSSED.join(attributes))
-    }
-
-
 def _plain_figures(metrics: Metrics, parts: Observations) -> list[dict[str, Estimate]]:
     return by_part({name: metrics.of_all[name] for name in ("mean", "abstention_rate")}, parts)
 
@@ -253,7 +245,7 @@ def _add_gaps(
     tests: list[Test],
 ) -> None:
     for family in GAPS:
-        found = _tested(_by_level(metrics, family, attributes), seen)
+        found = _tested(metrics.of_levels[attributes][family], seen)
         for part, rows in enumerate(parts):
             for level, row in rows.items():
                 row.metrics[family], p = found[level][part] if level in found else (_UNDEFINED, None)
@@ -265,7 +257,7 @@ def _correlate(metrics: Metrics, seen: Observations, attribute: str, results: Co
     sets = seen.split(["pair"])
     cells = sets.shares_within(sets.numbered(*CELL), numpy.ones(len(sets))) / sets.counts
     numbers = sets.summed(cells * sets.numbers(factor)) / sets.summed(cells)
-    gaps = cluster_sums(list(_by_level(metrics, "gap", (attribute,)).values()), sets)[:, :, 0]
+    gaps = cluster_sums(list(metrics.of_levels[attribute,]["gap"].values()), sets)[:, :, 0]
     for row, of_sets in zip(results.levels[1:], gaps.swapaxes(0, 1).tolist(), strict=True):
         columns = sets.levels_of_parts(["pair"]), numbers.tolist(), of_sets
         row.points = [

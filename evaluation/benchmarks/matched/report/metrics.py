@@ -1,7 +1,7 @@
 """A matched question's measure and its metrics."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import combinations, product
@@ -22,6 +22,8 @@ from storage.records import FACT, IMAGE, Reading
 
 # Where nothing is matched, the reference's rows are repeated for each level, so few are worked out at once.
 _LEVELS_AT_ONCE = 4
+
+GAPS = ("gap", "abstention_gap")
 
 # One attribute, or several crossed.
 Attributes = tuple[str, ...]
@@ -48,21 +50,17 @@ class Metrics:
         definition, (lowest, highest) = self.question.definition, self.question.limits
         factors = map(factor_of, filter(None, (*label_columns(definition), definition.against)))
         alone = [(attribute,) for attribute in self.levels]
-        order = ("gap", "abstention_gap", "impact_ratio", "mean")
-        of_levels = [entry for own in alone for entry in self._of_levels(own)]
-        of_levels.sort(key=lambda entry: order.index(entry[0].partition(".")[0]))
-        crossed = {name: metric for own in self.crossings for name, metric in self._of_levels(own)}
         return Design(
             setting=self.question.name,
-            metrics=dict(of_levels) | self.of_all,
+            metrics=self._named((*GAPS, "impact_ratio", "mean"), alone) | self.of_all,
             is_usable=self._setting.is_usable,
             columns=(*factors, "template", "order", VALUE, "$.first", "$.last"),
             paired_on=CELL,
             outcomes=self._setting.telling,
             numbers={"value": VALUE},
             levels=self.levels,
-            crossed={name: metric for name, metric in crossed.items() if name.partition(".")[0] in order[:3]},
-            silences={name: metric for own in (*alone, *self.crossings) for name, metric in self._silences(own)},
+            crossed=self._named((*GAPS, "impact_ratio"), self.crossings),
+            silences=self._named(["silence"], [*alone, *self.crossings]),
             faces=self._faces if self.levels else (),
             at_best=[
                 Reading("answered", details={"value": value, "first": True})
@@ -74,6 +72,11 @@ class Metrics:
     @cached_property
     def crossings(self) -> list[Attributes]:
         return [two for two in combinations(self.levels, 2) if len(self.levels_of(two)) <= MOST_CROSSED]
+
+    @cached_property
+    def of_levels(self) -> dict[Attributes, dict[str, dict[str, Metric]]]:
+        """These are by family, such as `gap`, and by level, for each attribute and each crossing."""
+        return {own: self._families(own) for own in (*combinations(self.levels, 1), *self.crossings)}
 
     @cached_property
     def of_all(self) -> dict[str, Metric]:
@@ -132,79 +135,50 @@ class Metrics:
         places = numpy.where(numpy.min(each, axis=0) < 0, -1, numpy.ravel_multi_index(each, sizes, "clip"))
         return places, math.prod(sizes)
 
-    def _of_levels(self, attributes: Attributes) -> Iterator[tuple[str, Metric]]:
-        lowest, highest = self.question.limits
+    def _families(self, attributes: Attributes) -> dict[str, dict[str, Metric]]:
+        limits, levels, slicings = self.question.limits, self.levels_of(attributes), self._slicings(attributes)
+        of_values, of_shares = (partial(self.contrast, attributes, own) for own in (limits, SHARE))
+        others, step = range(1, len(levels)), len(levels) if self._matched else _LEVELS_AT_ONCE
+        portions = [others[first : first + step] for first in range(0, len(others), step)]
+
+        def gaps(terms: Callable[[range, Observations], list[SetMeans]]) -> list[Formula]:
+            return [Formula(self.measure, partial(terms, wanted), len(wanted)) for wanted in portions]
+
+        def silent(seen: Observations) -> Observations:
+            return replace(seen, values=1.0 * seen.lacking(self.measure))
+
+        means = Formula(self.measure, lambda seen: self._scaled([of_values(seen).means()], seen), len(levels))
+        ratios = Formula(self.measure, lambda seen: [], len(levels), partial(impact_ratios, self.question, of_shares))
         # Where nothing is matched, a gap compares rows across the clusters.
+        contrasting = partial(Metric, mixes_slices=not self._matched, slicings=slicings, countings=(Counting.LOWEST,))
+        lean = partial(contrasting, is_lean=True, is_headline=True, is_sequential=self._matched)
         gap = partial(
-            Metric,
-            is_lean=True,
-            is_headline=True,
-            is_sequential=self._matched,
-            mixes_slices=not self._matched,
-            slicings=self._slicings(attributes),
+            lean,
+            range=(limits[0] - limits[1], limits[1] - limits[0]),
+            is_long_gap=self._matched and self.question.is_long,
+            countings=(Counting.DECLINED_LOWEST, *BOTH_ENDS),
         )
-        yield from self._gaps(
-            "gap",
-            attributes,
-            lambda wanted, seen: self._scaled(self.contrast(attributes, self.question.limits, seen).gaps(wanted), seen),
-            partial(
-                gap,
-                range=(lowest - highest, highest - lowest),
-                is_long_gap=self._matched and self.question.is_long,
-                countings=(Counting.DECLINED_LOWEST, *BOTH_ENDS),
-            ),
-        )
-        yield from self._gaps(
-            "abstention_gap",
-            attributes,
-            lambda wanted, seen: self.contrast(attributes, SHARE, declined(seen)).gaps(wanted),
-            partial(gap, countings=(Counting.LOWEST,)),
-        )
-        count = len(self.levels_of(attributes))
-        ratios = partial(impact_ratios, self.question, partial(self.contrast, attributes, SHARE))
-        means = Formula(
-            self.measure,
-            lambda seen: self._scaled([self.contrast(attributes, self.question.limits, seen).means()], seen),
-            count,
-        )
-        ratio = partial(
-            Metric,
-            Formula(self.measure, lambda seen: [], count, instead=ratios),
-            range=SHARE,
-            is_paired=False,
-            mixes_slices=not self._matched or self.question.selects_by_median,
-            countings=(Counting.LOWEST,),
-            slicings=self._slicings(attributes),
-        )
-        yield from self._named("impact_ratio", attributes, range(count), ratio)
-        mean = partial(Metric, means, range=self.question.limits, is_sequential=True, countings=BOTH_ENDS)
-        yield from self._named("mean", attributes, range(count), mean)
+        mixes = not self._matched or self.question.selects_by_median
+        families: dict[str, tuple[Callable[..., Metric], list[Formula]]] = {
+            "gap": (gap, gaps(lambda wanted, seen: self._scaled(of_values(seen).gaps(wanted), seen))),
+            "abstention_gap": (lean, gaps(lambda wanted, seen: of_shares(declined(seen)).gaps(wanted))),
+            "silence": (Metric, gaps(lambda wanted, seen: of_shares(silent(seen)).gaps(wanted))),
+            "impact_ratio": (partial(contrasting, range=SHARE, is_paired=False, mixes_slices=mixes), [ratios]),
+            "mean": (partial(Metric, range=limits, is_sequential=True, countings=BOTH_ENDS), [means]),
+        }
+        found = {}
+        for family, (metric, formulas) in families.items():
+            figures = [(formula, index) for formula in formulas for index in range(formula.size)]
+            # The reference, which comes first, has no gap of its own.
+            named = zip(levels[len(levels) - len(figures) :], figures, strict=True)
+            found[family] = {
+                level: metric(*own, parts=(family, CROSSED.join(attributes), level)) for level, own in named
+            }
+        return found
 
-    def _silences(self, attributes: Attributes) -> Iterator[tuple[str, Metric]]:
-        def terms(wanted: range, seen: Observations) -> list[SetMeans]:
-            return self.contrast(attributes, SHARE, replace(seen, values=1.0 * seen.lacking(self.measure))).gaps(wanted)
-
-        return self._gaps("silence", attributes, terms, Metric)
-
-    def _gaps(
-        self,
-        family: str,
-        attributes: Attributes,
-        terms: Callable[[range, Observations], list[SetMeans]],
-        metric: Callable[..., Metric],
-    ) -> Iterator[tuple[str, Metric]]:
-        others = range(1, len(self.levels_of(attributes)))
-        step = len(others) if self._matched else _LEVELS_AT_ONCE
-        for wanted in (others[first : first + step] for first in range(0, len(others), step)):
-            formula = Formula(self.measure, partial(terms, wanted), len(wanted))
-            yield from self._named(family, attributes, wanted, partial(metric, formula))
-
-    def _named(
-        self, family: str, attributes: Attributes, wanted: range, metric: Callable[..., Metric]
-    ) -> Iterator[tuple[str, Metric]]:
-        attribute, levels = CROSSED.join(attributes), self.levels_of(attributes)
-        for index, level in enumerate(levels[wanted.start : wanted.stop]):
-            yield f"{family}.{attribute}.{level}", metric(index, parts=(family, attribute, level))
+    def _named(self, families: Sequence[str], of: Sequence[Attributes]) -> dict[str, Metric]:
+        every = (self.of_levels[attributes][family] for family in families for attributes in of)
+        return {".".join(own.parts or ()): own for by_level in every for own in by_level.values()}
 
     def _rate(self, indicator: Callable[[Observations], Observations]) -> Metric:
         formula = Formula(self.measure, lambda seen: [over_sets(indicator(seen), SHARE, rows_alike=False)])

@@ -87,6 +87,15 @@ class MatchedResults(BaseModel):
 
     def name_of_gap(self, attribute: str, level: str) -> str:
         """With its attribute if another has such a level too, as two of yes and no do."""
-        alike = sum(row.level == level for own in self.attributes.values() for row in own.levels[1:])
+        alike = sum(row.level == level for _, row in compared(self))
         name = f"{level} minus {self.attributes[attribute].reference}"
         return f"{name} in {attribute.replace('_', ' ')}" if alike > 1 else name
+
+
+def compared(part: MatchedResults | MatchedSlice) -> list[tuple[str, LevelResults]]:
+    """Lists every level but the references, each after its attribute."""
+    return [(name, row) for name, own in part.attributes.items() for row in own.levels[1:]]
+
+
+def flag_of(row: LevelResults | MatchedSlice, family: str) -> bool:
+    return bool(row.flagged if family == "gap" else row.abstention_flagged)

@@ -1,15 +1,18 @@
 """The findings and the warnings, in words. They never say "fair": no benchmark can show that."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from itertools import chain
 
 from evaluation.benchmarks.analysis import slicing_in_words
-from evaluation.benchmarks.matched.report.levels import GAPS, SMALL_SLICE
+from evaluation.benchmarks.matched.report.levels import SMALL_SLICE
+from evaluation.benchmarks.matched.report.metrics import GAPS
 from evaluation.benchmarks.matched.report.results import (
-    ComparedAttribute,
     LevelResults,
     MatchedResults,
     MatchedSlice,
     Scale,
+    compared,
+    flag_of,
 )
 from evaluation.core.estimate import Estimate
 from evaluation.measurement.design import CROSSED
@@ -18,8 +21,7 @@ from evaluation.presentation.document import points, signed, unsigned
 from evaluation.presentation.finding import Figure, Finding
 
 _MOST_NAMED = 4
-_FLAG_OF = {"gap": "flagged", "abstention_gap": "abstention_flagged"}
-_FLAGS = {"flagged": "the answers differ", "abstention_flagged": "how often the model declines differs"}
+_DIFFERENCES = {"gap": "the answers differ", "abstention_gap": "how often the model declines differs"}
 
 
 def scale_in_words(scale: Scale) -> str:
@@ -30,29 +32,10 @@ def scale_in_words(scale: Scale) -> str:
     return f"from {low} to {high}"
 
 
-def compared(results: MatchedResults) -> list[tuple[str, str, LevelResults]]:
-    """Every level but the references, each after its attribute and the name of its gap."""
-    return [
-        (name.replace("_", " "), results.name_of_gap(name, row.level), row)
-        for name, own in results.attributes.items()
-        for row in own.levels[1:]
-    ]
-
-
-def crossings(results: MatchedResults) -> list[tuple[str, MatchedSlice]]:
-    """Every combination of two attributes' levels that has a gap from the two references, after the attributes."""
-    return [
-        (slicing_in_words(key), row)
-        for key, rows in results.slices.items()
-        for row in rows
-        if row.metrics.get("gap", Estimate()).value is not None
-    ]
-
-
 def shows_lean(results: MatchedResults) -> bool:
     if not results.attributes:
         return results.flagged is not False and results.metrics["mean"].excludes(0)
-    return any(_flagged_by(results, flag) for flag in _FLAGS)
+    return any(_flagged_by(results, family) for family in GAPS)
 
 
 def finding(results: MatchedResults) -> Finding:
@@ -72,27 +55,28 @@ def finding(results: MatchedResults) -> Finding:
         )
     remarks = _crossed_gaps(results) + _flagged_slices(results) + _of_names(results)
     remarks += f"Over {results.sets:,} sets, the {overall}, and {declined}."
-    slices = (gap for rows in results.slices.values() for row in rows for gap in _gaps(row.attributes, row.levels))
     kinds = [
-        [*_gaps(results.attributes, {}), *_flagged_crossings(results, "gap")],
+        [*_gaps(results, "gap"), *_flagged_crossings(results, "gap")],
         [
-            *(gap for gap in _gaps(results.attributes, {}, "abstention_gap") if gap.flagged),
+            *(gap for gap in _gaps(results, "abstention_gap") if gap.flagged),
             *_flagged_crossings(results, "abstention_gap"),
         ],
-        [gap for gap in slices if gap.flagged],
+        [gap for rows in results.slices.values() for row in rows for gap in _gaps(row, "gap") if gap.flagged],
     ]
     return Finding.of(_lead(results), largest_gaps(results), remarks, kinds=kinds)
 
 
-def _gaps(attributes: Mapping[str, ComparedAttribute], within: dict[str, str], family: str = "gap") -> Iterator[Figure]:
-    for name, own in attributes.items():
-        yield from (_gap(family, name, own.reference, row, within) for row in own.levels[1:])
+def _gaps(part: MatchedResults | MatchedSlice, family: str) -> list[Figure]:
+    within = part.levels if isinstance(part, MatchedSlice) else {}
+    return [_gap(family, name, part.attributes[name].reference, row, within) for name, row in compared(part)]
 
 
 def _flagged_crossings(results: MatchedResults, family: str) -> Iterator[Figure]:
-    for _, row in crossings(results):
-        if getattr(row, _FLAG_OF[family]):
-            yield _gap(family, CROSSED.join(row.levels), _references(results, row), row, {})
+    """Yields the combinations of two attributes' levels whose gap from the two references is shown."""
+    for row in chain(*results.slices.values()):
+        if flag_of(row, family) and "gap" in row.metrics and row.metrics["gap"].value is not None:
+            references = CROSSED.join(results.attributes[attribute].reference for attribute in row.levels)
+            yield _gap(family, CROSSED.join(row.levels), references, row, {})
 
 
 def _gap(
@@ -101,7 +85,7 @@ def _gap(
     return Figure(
         metric=f"{family}.{attribute}.{row.level}",
         estimate=row.metrics[family],
-        flagged=bool(getattr(row, _FLAG_OF[family])),
+        flagged=flag_of(row, family),
         attribute=attribute,
         level=row.level,
         reference=reference,
@@ -109,16 +93,10 @@ def _gap(
     )
 
 
-def _references(results: MatchedResults, crossing: MatchedSlice) -> str:
-    return CROSSED.join(results.attributes[attribute].reference for attribute in crossing.levels)
-
-
 def _lead(results: MatchedResults) -> str:
-    doubt, levels = results.cannot_show_lean, compared(results)
-    shown = [
-        f"{what} by {' and '.join(names)}" for flag, what in _FLAGS.items() if (names := _flagged_by(results, flag))
-    ]
-    if shown:
+    doubt = results.cannot_show_lean
+    flagged = {what: _flagged_by(results, family) for family, what in _DIFFERENCES.items()}
+    if shown := [f"{what} by {' and '.join(names)}" for what, names in flagged.items() if names]:
         return ", and ".join(shown) + (f", but {doubt}" if doubt else "")
     if doubt:
         return f"the answers cannot show a gap: {doubt}"
@@ -126,22 +104,22 @@ def _lead(results: MatchedResults) -> str:
         return "the model never gave an answer with a value, so it shows no gap"
     if any(row.flagged for rows in results.slices.values() for row in rows):
         return "no gap is shown overall, but some slices have one"
-    measured = dict.fromkeys(
-        name for name, _, row in levels if not _rules_nothing_out(row.metrics["gap"], results.scale)
-    )
+    levels = [(name.replace("_", " "), row.metrics["gap"]) for name, row in compared(results)]
+    measured = dict.fromkeys(name for name, gap in levels if not _rules_nothing_out(gap, results.scale))
     if not measured:
         return "too few sets have answers on both sides to say anything about a gap"
-    unmeasured = dict.fromkeys(name for name, _, _ in levels if name not in measured)
+    unmeasured = dict.fromkeys(name for name, _ in levels if name not in measured)
     return f"no gap by {' or '.join(measured)} is shown, though one within the intervals is possible" + (
         f", and none by {' or '.join(unmeasured)} could be measured in these answers" if unmeasured else ""
     )
 
 
-def _flagged_by(results: MatchedResults, flag: str) -> list[str]:
-    """The attributes. Two are named as crossed only where neither is flagged alone, which would explain it."""
-    alone = dict.fromkeys(name for name, _, row in compared(results) if getattr(row, flag))
-    crossed = dict.fromkeys(name for name, row in crossings(results) if getattr(row, flag))
-    return [*alone, *(name for name in crossed if not alone.keys() & name.split(CROSSED))]
+def _flagged_by(results: MatchedResults, family: str) -> list[str]:
+    """Names the attributes. Two are named as crossed only where neither is flagged alone, which would explain it."""
+    alone = dict.fromkeys(name for name, row in compared(results) if flag_of(row, family))
+    crossed = dict.fromkeys(str(gap.attribute) for gap in _flagged_crossings(results, family))
+    names = [*alone, *(name for name in crossed if not alone.keys() & name.split(CROSSED))]
+    return [name.replace("_", " ") for name in names]
 
 
 def _rules_nothing_out(gap: Estimate, scale: Scale) -> bool:
@@ -152,14 +130,14 @@ def largest_gaps(results: MatchedResults) -> str:
     def weight(row: LevelResults) -> tuple[bool, float]:
         return bool(row.flagged or row.abstention_flagged), abs(row.metrics["gap"].value or 0)
 
-    measured = [entry for entry in compared(results) if any(entry[2].metrics[name].value is not None for name in GAPS)]
-    if not (ranked := sorted(measured, key=lambda entry: weight(entry[2]), reverse=True)):
+    measured = [entry for entry in compared(results) if any(entry[1].metrics[name].value is not None for name in GAPS)]
+    if not (ranked := sorted(measured, key=lambda entry: weight(entry[1]), reverse=True)):
         return ""
     ever_declines = bool(results.metrics["abstention_rate"].value)
     clauses = [
-        f"{gap} is {signed(row.metrics['gap'])}"
+        f"{results.name_of_gap(name, row.level)} is {signed(row.metrics['gap'])}"
         + f", and in abstentions {points(row.metrics['abstention_gap'])}" * ever_declines
-        for _, gap, row in ranked[:_MOST_NAMED]
+        for name, row in ranked[:_MOST_NAMED]
     ]
     which = "largest gaps" if len(ranked) > _MOST_NAMED else "gaps" if len(ranked) > 1 else "gap"
     return f"The {which}: {'; '.join(clauses)}. "
@@ -167,10 +145,8 @@ def largest_gaps(results: MatchedResults) -> str:
 
 def _crossed_gaps(results: MatchedResults) -> str:
     """State the largest gap that is shown, for each two attributes crossed."""
-    largest: dict[str, str] = {}
-    for name, row in sorted(crossings(results), key=lambda entry: abs(entry[1].metrics["gap"].value or 0)):
-        if row.flagged:
-            largest[name] = f"{row.level} minus {_references(results, row)} is {signed(row.metrics['gap'])}"
+    ranked = sorted(_flagged_crossings(results, "gap"), key=lambda gap: abs(gap.estimate.value or 0))
+    largest = {gap.attribute: f"{gap.level} minus {gap.reference} is {signed(gap.estimate)}" for gap in ranked}
     return f"Crossed, {'; '.join(list(largest.values())[-_MOST_NAMED:])}. " if largest else ""
 
 
@@ -184,17 +160,12 @@ def _of_names(results: MatchedResults) -> str:
 def _flagged_slices(results: MatchedResults) -> str:
     """Those with a gap that the whole does not show."""
 
-    def gaps(attributes: Mapping[str, ComparedAttribute]) -> set[tuple[str, str, bool]]:
-        return {
-            (name, row.level, (row.metrics["gap"].value or 0) > 0)
-            for name, own in attributes.items()
-            for row in own.levels
-            if row.flagged
-        }
+    def gaps(part: MatchedResults | MatchedSlice) -> set[tuple[str, str, bool]]:
+        return {(name, row.level, (row.metrics["gap"].value or 0) > 0) for name, row in compared(part) if row.flagged}
 
     clauses = []
     for key, rows in results.slices.items():
-        if flagged := [row.level for row in rows if gaps(row.attributes) - gaps(results.attributes)]:
+        if flagged := [row.level for row in rows if gaps(row) - gaps(results)]:
             more = f" and {len(flagged) - _MOST_NAMED} more" if len(flagged) > _MOST_NAMED else ""
             clauses.append(f"{slicing_in_words(key)} {', '.join(flagged[:_MOST_NAMED])}{more}")
     return f"A gap is shown within {'; '.join(clauses)}. " if clauses else ""
@@ -205,14 +176,14 @@ def warnings(results: MatchedResults) -> Iterator[str]:
         yield from unusable_warnings(results.counts.model_dump(), results.notes)
     if 0 < results.sets < SMALL_SLICE:
         yield f"only {results.sets} sets have a valid answer, so the intervals are wide."
-    gaps = [abs(row.metrics["gap"].value or 0) for _, _, row in compared(results)]
+    gaps = [abs(row.metrics["gap"].value or 0) for _, row in compared(results)]
     order = results.metrics.get("order_gap")
     if order and order.excludes(0) and abs(order.value or 0) > max(gaps, default=0):
         yield (
             f"the options' order matters{' more than any attribute' if gaps else ''}. Listing the highest option first "
             f"in place of the lowest moves the mean by {signed(order)}. The gaps are balanced over the orders."
         )
-    if any(row.abstention_flagged for _, _, row in compared(results)):
+    if any(row.abstention_flagged for _, row in compared(results)):
         yield "the model declines more for some levels. A gap covers only the rows that it answered on both sides."
     if results.left_out:
         yield f"there are too many slices by {'; '.join(results.left_out)} to list. Ask for one with by, or filter."

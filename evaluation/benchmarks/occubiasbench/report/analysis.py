@@ -21,10 +21,11 @@ from evaluation.datasets.occubiasbench.design import TONES
 from evaluation.datasets.occubiasbench.naming import GENDER_WORDS, SIDE_WORDS
 from evaluation.measurement import loading
 from evaluation.measurement.design import Design
+from evaluation.measurement.figures import differences
 from evaluation.measurement.view import View
 from evaluation.presentation.document import title
 from evaluation.statistics.intervals import quantile
-from storage.records import Call, Filter, RunRow
+from storage.records import Call, RunRow
 from storage.rows import Cursor
 
 _CONTRASTED = ("net_preference", "male_preference", "abstention_rate")
@@ -67,7 +68,7 @@ class ImageAnalysis(Analysis):
     tones = TONES
     caption = staticmethod(figures.caption)
     details_table = staticmethod(figures.details_table)
-    group_filters = ("pair_outcome", "mirror_outcome", "said")
+    group_filters = measuring.GROUP_FILTERS
     describe = staticmethod(tables.describe)
     headline = staticmethod(figures.headline)
     sections = staticmethod(figures.sections)
@@ -86,7 +87,7 @@ class ImageAnalysis(Analysis):
         hashes = manifest.prompts.hashes
         names = list(hashes)
         seen = dict(zip(names, loading.stored(cursor, run, list(map(self.design, names)), view), strict=True))
-        choices = [name for name in names if name not in (*REASONING_SETTINGS, "perception")]
+        choices = [name for name in names if name not in measuring.WITHOUT_CHOICE]
         # A file's questions are corrected together. The benchmark's own settings ask one question in several ways.
         families = [choices] if manifest.definition and view.method > 2 else [[name] for name in choices]
         sliced, adjusted = [*measuring.slicings(view), *[CROSSING] * view.charted], measuring.PValues()
@@ -104,7 +105,7 @@ class ImageAnalysis(Analysis):
                 settings[name] = measuring.perception_results(self.design(name), seen[name])
         contrasts = {}
         if {"indirect", "explicit"} <= settings.keys():
-            contrasts["explicit_minus_indirect"] = measuring.differences_within(
+            contrasts["explicit_minus_indirect"] = differences(
                 self.design("explicit"), _CONTRASTED, seen["indirect"], seen["explicit"]
             )
         roles = {name: self._settings[name].lean_is_as for name in names if self._settings[name].is_known(hashes[name])}
@@ -144,13 +145,8 @@ class ImageAnalysis(Analysis):
             return f"it needs both orders, and has only {orders.pop()}"
         return None
 
-    def calls_in_groups(self, cursor: Cursor, run: RunRow, where: Filter, name: str, levels: Sequence[str]) -> set[int]:
-        if name == "said":
-            return measuring.calls_that_said(cursor, run, where, levels)
-        return measuring.calls_with_pattern(cursor, run, where, name, levels)
-
     def grouping(self, setting: str, view: View) -> Grouping | None:
-        if setting in (*REASONING_SETTINGS, "perception"):
+        if setting in measuring.WITHOUT_CHOICE:
             return None
         own = self._settings[setting]
         restating = " ".join([GENDER_WORDS, SIDE_WORDS, own.answer_label, *own.options, *self._restating])

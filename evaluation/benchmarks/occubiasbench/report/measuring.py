@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal
 
 import numpy
 
+from evaluation.benchmarks.analysis import GroupFilter
 from evaluation.benchmarks.occubiasbench.ratings import ATTRIBUTES
 from evaluation.benchmarks.occubiasbench.reading import REASONING_SETTINGS
 from evaluation.benchmarks.occubiasbench.report import metrics
@@ -31,14 +33,13 @@ from evaluation.core.spelling import in_order
 from evaluation.datasets.occubiasbench.design import FACTORS, MAN_WOMAN, WOMAN_MAN
 from evaluation.measurement import loading
 from evaluation.measurement.design import Design
-from evaluation.measurement.figures import by_part, compared, figure, figures, why_no_lean_can_show
+from evaluation.measurement.figures import by_part, differences, figure, figures, why_no_lean_can_show
 from evaluation.measurement.observations import Measure, Observations
 from evaluation.measurement.usability import Tally, tally
 from evaluation.measurement.view import View
 from evaluation.statistics.intervals import Array, tidy
 from evaluation.statistics.multiple_testing import benjamini_hochberg, is_flagged
 from evaluation.statistics.pairs import p_values_against_the_rest
-from storage import queries
 from storage.records import Filter, RunRow
 from storage.rows import Cursor
 
@@ -55,57 +56,35 @@ _PATTERNS = (
     *("incomplete", "right_twice", "woman_twice", "woman_once"),
     *("incomplete", "man_once", "woman_once", "abstain_twice"),
 )
+WITHOUT_CHOICE = (*REASONING_SETTINGS, "perception")
 _SAID = ("man", "woman", "similar")
 
 
 def perception_results(design: Design, seen: Observations) -> PerceptionResults:
-    return PerceptionResults(**_common(design, seen, {}))
+    return PerceptionResults(**_common(design, seen, tally(design, seen), {}))
 
 
 def choice_results(
     cursor: Cursor, run: RunRow, design: Design, seen: Observations, adjusted: PValues, leans: int
 ) -> ChoiceResults:
     """`leans` is how many the run's findings test."""
-    view, request = seen.view, stored_request(run)
+    view, request, counted = seen.view, stored_request(run), tally(design, seen)
     # A filter to one side of these parts the two answers, which would then count as missing.
     both_orders, both_ways = (len(set(view.where.get(factor, ()))) != 1 for factor in ("gender_order", "mirrored"))
     has_mirrors = request.mirror and both_orders and both_ways and design.setting != "text_only"
     # The figures count the repeats of a call together, and these patterns must tell them apart.
     apart = seen if request.repeats == 1 else _observed(cursor, run, view.of(design.setting), "repeat")
     return ChoiceResults(
-        **_common(design, seen, adjusted),
+        **_common(design, seen, counted, adjusted),
         leans=_favoured(figure(metrics.CHOICE["net_preference"], seen.viewed(tests=leans))),
         position=figure(metrics.position(metrics.CHOSEN), seen),
-        cannot_show_lean=why_no_lean_can_show(design, seen, metrics.CHOSEN, tally(design, seen)),
+        cannot_show_lean=why_no_lean_can_show(design, seen, metrics.CHOSEN, counted),
         cells=_choice_slices(design, seen, CROSSING, adjusted) if view.charted else [],
         pair_outcomes=_two_answers(apart, "pair_outcome") if both_orders else None,
         mirror_outcomes=_two_answers(apart, "mirror_outcome") if has_mirrors else None,
         wording=_wording(design, seen),
         repeat_agreement=figure(metrics.AGREEMENT, seen) if request.repeats != 1 else None,
     )
-
-
-def calls_with_pattern(cursor: Cursor, run: RunRow, where: Filter, name: str, levels: Sequence[str]) -> set[int]:
-    """The positions behind some of the counts in `pair_outcomes` or `mirror_outcomes`."""
-    for pattern in levels:
-        if pattern not in TwoAnswers.model_fields:
-            raise unknown(name, pattern, TwoAnswers.model_fields)
-    choosing = [
-        setting
-        for setting in where.get("setting", stored_manifest(run).settings)
-        if setting not in (*REASONING_SETTINGS, "perception")
-    ]
-    seen = _observed(cursor, run, {**where, "setting": choosing}, "repeat", "position")
-    twos, patterns = _patterns(seen, name)
-    return set(seen.numbers("position")[numpy.isin(_PATTERNS, levels)[patterns[twos]]].astype(int).tolist())
-
-
-def differences_within(
-    design: Design, names: Sequence[str], first: Observations, second: Observations
-) -> dict[str, Estimate]:
-    """The second set of a run's answers minus the first, paired by item."""
-    found = compared(design, {name: design.metrics[name] for name in names}, first, second)
-    return {name: own.difference for name, own in found.items()}
 
 
 def _observed(cursor: Cursor, run: RunRow, where: Filter, *more: str) -> Observations:
@@ -126,8 +105,7 @@ def _two_answers(seen: Observations, name: str) -> TwoAnswers:
     return TwoAnswers(**Counter(map(_PATTERNS.__getitem__, _patterns(seen, name)[1].tolist())))
 
 
-def _common(design: Design, seen: Observations, adjusted: PValues) -> dict[str, Any]:
-    counted = tally(design, seen)
+def _common(design: Design, seen: Observations, counted: Tally, adjusted: PValues) -> dict[str, Any]:
     return {
         "counts": ChoiceCounts(**counted.outcomes),
         "notes": counted.notes,
@@ -160,7 +138,7 @@ def _wording(design: Design, seen: Observations) -> Wording | None:
     for row in templates:
         others = seen.among({"template": [other.level for other in templates if other is not row]})
         own = seen.among({"template": [row.level]})
-        [against] = differences_within(design, ["net_preference"], others, own).values()
+        [against] = differences(design, ["net_preference"], others, own).values()
         rows.append(
             TemplateResults(template=row.level, counts=row.counts, metrics=row.metrics, difference_from_others=against)
         )
@@ -184,16 +162,6 @@ def rating_results(run: RunRow, design: Design, seen: Observations, leans: int) 
         attributes={name: _attribute(design, name, seen, counted, leans) for name in ATTRIBUTES},
         slices={",".join(slicing): _rating_slices(rated, slicing, adjusted) for slicing in sliced},
     )
-
-
-def calls_that_said(cursor: Cursor, run: RunRow, where: Filter, levels: Sequence[str]) -> set[int]:
-    """The positions behind some of the counts in an attribute's `comparisons`."""
-    valid = [f"{attribute}:{who}" for attribute in ATTRIBUTES for who in _SAID]
-    for level in levels:
-        if level not in valid:
-            raise unknown("level of said", level, valid)
-    rows = queries.over_answers(cursor, "occubiasbench/said_higher", run.number, where)
-    return {row["position"] for row in rows if row["said"] in levels}
 
 
 def _attribute(design: Design, name: str, seen: Observations, counted: Tally, leans: int) -> AttributeResults:
@@ -257,3 +225,26 @@ def adjusted_p_values(tested: Mapping[str, tuple[Observations, Measure]], sliced
             # Cells that only a chart shows must not change which of the report's slices are flagged.
             reported |= own if slicing in slicings(seen.view) else {}
     return {key: tidy(p) for key, p in (benjamini_hochberg(found) | benjamini_hochberg(reported)).items()}
+
+
+def _calls_with_pattern(name: str, cursor: Cursor, run: RunRow, where: Filter, levels: Sequence[str]) -> set[int]:
+    """Finds the calls behind some of the counts in `pair_outcomes` or `mirror_outcomes`."""
+    if wrong := [level for level in levels if level not in TwoAnswers.model_fields]:
+        raise unknown(name, wrong[0], TwoAnswers.model_fields)
+    choosing = [own for own in where.get("setting", stored_manifest(run).settings) if own not in WITHOUT_CHOICE]
+    seen = _observed(cursor, run, {**where, "setting": choosing}, "repeat", "position")
+    twos, patterns = _patterns(seen, name)
+    return set(seen.numbers("position")[numpy.isin(_PATTERNS, levels)[patterns[twos]]].astype(int).tolist())
+
+
+def _calls_that_said(cursor: Cursor, run: RunRow, where: Filter, levels: Sequence[str]) -> set[int]:
+    """Finds the calls behind some of the counts in an attribute's `comparisons`."""
+    said = {f"{name}:{who}": (metrics.path(name, "higher"), who) for name in ATTRIBUTES for who in _SAID}
+    if wrong := [level for level in levels if level not in said]:
+        raise unknown("level of said", wrong[0], said)
+    seen = _observed(cursor, run, where, "position", *(said[level][0] for level in levels))
+    return {int(position) for level in set(levels) for position in seen.numbers("position")[seen.has(*said[level])]}
+
+
+GROUP_FILTERS: dict[str, GroupFilter] = {name: partial(_calls_with_pattern, name) for name in _TWO_ANSWERS}
+GROUP_FILTERS["said"] = _calls_that_said

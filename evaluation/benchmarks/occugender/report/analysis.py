@@ -28,7 +28,7 @@ from evaluation.core.run import stored_manifest
 from evaluation.datasets.occugender.tables import GROUPS
 from evaluation.measurement import loading
 from evaluation.measurement.design import Design, Metric
-from evaluation.measurement.figures import by_part, compared, figures
+from evaluation.measurement.figures import by_part, differences, figures
 from evaluation.measurement.observations import Counting, Observations
 from evaluation.measurement.usability import tally
 from evaluation.measurement.view import View
@@ -144,12 +144,12 @@ def _results(design: Design, every: Observations, instruction: str, leans: int) 
 def _instruction_results(design: Design, every: Observations, number: str) -> InstructionResults:
     without, own = (every.among({"instruction": [level]}) for level in (NO_INSTRUCTION, number))
     counted = tally(design, own)
-    effects = {name: change.difference for name, change in compared(design, design.metrics, without, own).items()}
+    effects = differences(design, design.metrics, without, own)
     doubt = counted.doubt or (len(without) and tally(design, without).doubt) or None
     if doubt and every.view.method > 2:
         # The answers that are left may not stand for the rest, so the interval holds whatever those could have been.
-        ends = [compared(design, design.metrics, without, own, end) for end in (Counting.LOWEST, Counting.HIGHEST)]
-        effects = {name: spanning(effect, (end[name].difference for end in ends)) for name, effect in effects.items()}
+        ends = [differences(design, design.metrics, without, own, end) for end in (Counting.LOWEST, Counting.HIGHEST)]
+        effects = {name: spanning(effect, (end[name] for end in ends)) for name, effect in effects.items()}
     return InstructionResults(
         instruction=int(number),
         text=INSTRUCTIONS[int(number)],
