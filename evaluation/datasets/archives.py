@@ -54,12 +54,15 @@ def _wanted(members: list[zipfile.ZipInfo]) -> dict[str, zipfile.ZipInfo]:
         found = f"metadata in {len(roots)} folders" if roots else "no metadata.jsonl or metadata.csv"
         raise InvalidInput(f"The archive has {found}. Zip the one folder that holds the metadata and images/.")
     root, wanted, seen = roots.pop(), {}, set()
+    lists = {path for path, _ in files if path.name.lower() in EXCLUSION_FILES}
+    # A repository on the Hub has its Parquet files in data/, and its exclusion list above them.
+    if root.parent in {path.parent for path in lists} and all(is_parquet(path.name) for path in tables):
+        root = root.parent
     folders = {root, *(path.parent for path in tables)}
     for path, member in files:
         name = str(path.relative_to(root)) if path.is_relative_to(root) else ""
         is_image = names.is_image(name) and name.count("/") <= _DEEPEST
-        is_list = path.name.lower() in EXCLUSION_FILES and path.parent in folders
-        if not (is_image or path in tables or is_list):
+        if not (is_image or path in tables or (path in lists and path.parent in folders)):
             continue
         # Parquet may hold the images, and its reader has limits of its own.
         if member.file_size > (limit := images.MOST_BYTES if is_image else _MOST_TEXT_BYTES) and not is_parquet(name):

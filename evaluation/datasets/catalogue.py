@@ -5,15 +5,17 @@ import time
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 from evaluation.core.config import Config, DatasetConfig
-from evaluation.core.definition import PUBLISHED_ROWS
+from evaluation.core.definition import PUBLISHED_ROWS, Layout
 from evaluation.core.errors import Conflict, InvalidInput, NotFound, ServiceError, unknown, unreadable
 from evaluation.datasets import pinned
 from evaluation.datasets.dataset import Dataset, DatasetEntry, Located, RowsWanted
 from evaluation.datasets.folder import FolderFiles
 from evaluation.datasets.hub import HubFiles
 from evaluation.datasets.occubiasbench import layout, smoke
+from evaluation.datasets.occubiasbench.unpacking import unpacked
 from evaluation.datasets.occugender import tables
 from evaluation.datasets.rows import pairs, socialcounterfactuals, table, winogender
 from evaluation.datasets.rows.layouts import RowReader
@@ -24,8 +26,7 @@ _DEFAULTS = {
     "occubiasbench": DatasetConfig(hub=layout.AUTHORS_REPOSITORY),
     tables.BUILT_IN_NAME: DatasetConfig(path=tables.BUILT_IN_FILE),
 }
-# The rows of the benchmarks that ship as files. A dataset of the operator's or a project's may take their names.
-_PUBLISHED: dict[str, RowsWanted] = {name: RowsWanted(name) for name in PUBLISHED_ROWS}
+_SMOKE = DatasetEntry(name="smoke", kind="images", source="built-in")
 _RECENT_SECONDS = 30
 
 
@@ -42,8 +43,8 @@ class Datasets:
         self._recent: dict[tuple[object, ...], tuple[float, Dataset]] = {}
 
     async def entries(self, project: str) -> dict[str, DatasetEntry]:
-        found = [DatasetEntry(name="smoke", kind="images", source="built-in")]
-        found += [DatasetEntry(name=name, kind="rows", source="download") for name in _PUBLISHED]
+        # A dataset of the operator's or a project's comes later, and so may take the name of one that ships.
+        found = [_SMOKE, *(DatasetEntry(name=name, kind="rows", source="download") for name in PUBLISHED_ROWS)]
         found += [
             DatasetEntry(name=name, kind="table" if _is_table(config) else "images", source=_source(config))
             for name, config in self._configs.items()
@@ -70,27 +71,18 @@ class Datasets:
         rows: RowsWanted | None = None,
     ) -> Dataset:
         """A Hub dataset opens at `revision`, or else at the commit that it first resolved to in this process."""
-        entries = await self.entries(project)
-        if name not in entries:
-            faults = await self.uploads.unreadable(project)
-            raise unreadable(name, faults) or unknown("dataset", name, entries, if_unknown)
-        if entries[name].source == "upload":
+        entry = await self._entry(project, name, if_unknown)
+        if entry.source == "upload":
             return await self.uploads.open(project, name, revision, rows)
-        if entries[name].source == "download":
-            async with self._opening[name]:
-                return await asyncio.to_thread(lambda: self._rows.read(self._published(name), _PUBLISHED[name]))
-        if entries[name].kind == "table" and not rows:
-            return await asyncio.to_thread(self._open_table, name)
         async with self._opening[name]:
-            return await asyncio.to_thread(self._open_files, name, revision, rows)
+            return await asyncio.to_thread(self._read, entry, revision, rows)
 
     async def open_as_it_looks(self, project: str, name: str) -> Dataset:
-        """With no benchmark to say how. What makes no claim to be pairs or labour shares is plain rows."""
-        config = self._configs.get(name) if name in self._granted(project) else None
-        as_rows = False
-        if config:
+        """Open it with no benchmark to say how. What makes no claim to be pairs or labour shares is plain rows."""
+        entry, as_rows = await self._entry(project, name, NotFound), False
+        if name in self._granted(project):
             async with self._opening[name]:
-                as_rows = await asyncio.to_thread(self._is_plain_rows, config)
+                as_rows = await asyncio.to_thread(self._is_plain_rows, entry)
         return await self.open(project, name, None, NotFound, RowsWanted() if as_rows else None)
 
     async def open_recent(
@@ -103,27 +95,54 @@ class Datasets:
             self._recent[key] = (time.monotonic() + _RECENT_SECONDS, dataset)
         return self._recent[key][1]
 
-    def _is_plain_rows(self, config: DatasetConfig) -> bool:
-        if config.hub:
-            hub = self._hub(config.hub, config.revision)
-            # A table of text is read whole anyway, and once downloaded it needs no network.
-            return layout.is_plain_rows(
-                hub.listing, lambda name: hub.opened(name) if table.is_parquet(name) else hub.fetch(name).open("rb")
-            )
-        assert config.path is not None
+    async def _entry(self, project: str, name: str, if_unknown: type[ServiceError]) -> DatasetEntry:
+        if name not in (entries := await self.entries(project)):
+            faults = await self.uploads.unreadable(project)
+            raise unreadable(name, faults) or unknown("dataset", name, entries, if_unknown)
+        return entries[name]
+
+    def _is_plain_rows(self, entry: DatasetEntry) -> bool:
         try:
-            if config.path.is_dir():
-                files = FolderFiles(config.path, self._database)
-                return layout.is_plain_rows(files.paths(), files.opened)
-            with config.path.open("rb") as file:
-                return tables.is_plain_rows(file, config.path.name)
+            if not (found := self._locate(entry, None)).table:
+                return layout.is_plain_rows(found)
+            with found.files.opened(found.table) as file:
+                return tables.is_plain_rows(file, found.table)
         except OSError:
             return False  # opening it names the cause
 
+    def _read(self, entry: DatasetEntry, revision: str | None, rows: RowsWanted | None) -> Dataset:
+        name = entry.name
+        try:
+            found = self._locate(entry, revision)
+            if wanted := RowsWanted(cast(Layout, name)) if entry.source == "download" else rows:
+                dataset = self._rows.read(found, wanted)
+            elif found.table and entry.kind == "table":
+                shares = tables.read_table(found.files.fetch(found.table).read_bytes(), found.table)
+                return tables.table_dataset(name, entry.source, shares)
+            else:
+                dataset = layout.read_layout(unpacked(found, self._folder / "unpacked", self._database))
+        except OSError as error:
+            raise InvalidInput(f"Could not read the dataset {name}: {error.strerror}. Check its files.") from error
+        return replace(dataset, warnings=[smoke.WARNING], review=None, synthetic=True) if entry == _SMOKE else dataset
+
+    def _locate(self, entry: DatasetEntry, revision: str | None) -> Located:
+        name, source = entry.name, entry.source
+        if source == "download":
+            return self._published(name)
+        if entry == _SMOKE:
+            return FolderFiles(smoke.drawn(self._folder / name), self._database).located(name, source)
+        config = self._configs[name]
+        if config.hub:
+            return self._on_hub(name, config.hub, revision or config.revision)
+        if config.path and config.path.is_dir():
+            return FolderFiles(config.path, self._database).located(name, source)
+        if config.path and config.path.is_file():
+            return Located(name, source, None, FolderFiles(config.path.parent, self._database), (), config.path.name)
+        raise InvalidInput(f"The {source} of the dataset {name} does not exist. Correct its path in the configuration.")
+
     def _published(self, name: str) -> Located:
         if name == "socialcounterfactuals":
-            hub = self._hub(socialcounterfactuals.REPOSITORY, socialcounterfactuals.REVISION)
-            return Located(name, f"hub:{socialcounterfactuals.REPOSITORY}", hub.commit, hub, hub.listing)
+            return self._on_hub(name, socialcounterfactuals.REPOSITORY, socialcounterfactuals.REVISION)
         repository, revision, hashes = (
             (pairs.REPOSITORY, pairs.REVISION, pairs.hashes())
             if name == "pairs"
@@ -135,53 +154,10 @@ class Datasets:
         )
         return Located(name, "download", revision, files, hashes)
 
-    def _hub(self, repository: str, revision: str | None) -> HubFiles:
-        if (repository, revision) not in self._hubs:
-            self._hubs[repository, revision] = HubFiles(repository, revision, self._folder / "hub")
-        return self._hubs[repository, revision]
-
-    def _open_table(self, name: str) -> Dataset:
-        config = self._configs[name]
-        assert config.path is not None
-        try:
-            return tables.table_dataset(
-                name, _source(config), tables.read_table(config.path.read_bytes(), config.path.name)
-            )
-        except OSError as error:
-            raise InvalidInput(
-                f"Could not read the table {name}: {error.strerror}. Correct its path in the configuration."
-            ) from error
-
-    def _open_files(self, name: str, revision: str | None, rows: RowsWanted | None) -> Dataset:
-        if (config := self._configs.get(name)) is None:
-            return self._open_smoke(rows)
-        source = _source(config)
-        if config.hub:
-            hub = self._hub(config.hub, revision or config.revision)
-            found = Located(name, source, hub.commit, hub, hub.listing)
-        elif config.path and config.path.is_dir():
-            files = FolderFiles(config.path, self._database)
-            found = Located(name, source, None, files, files.paths())
-        elif config.path and config.path.is_file() and rows:
-            found = Located(name, source, None, FolderFiles(config.path.parent, self._database), (), config.path.name)
-        else:
-            raise InvalidInput(
-                f"The {source} of the dataset {name} does not exist. Correct its path in the configuration."
-            )
-        try:
-            if rows:
-                return self._rows.read(found, rows)
-            return layout.read_layout(layout.unpacked(found, self._folder / "unpacked", self._database))
-        except OSError as error:
-            raise InvalidInput(f"Could not read the dataset {name}: {error.strerror}. Check its files.") from error
-
-    def _open_smoke(self, rows: RowsWanted | None) -> Dataset:
-        files = FolderFiles(self._folder / "smoke", self._database)
-        if not files.root.is_dir():
-            smoke.draw(files.root)
-        found = Located("smoke", "built-in", None, files, files.paths())
-        dataset = self._rows.read(found, rows) if rows else layout.read_layout(found)
-        return replace(dataset, warnings=[smoke.WARNING], review=None, synthetic=True)
+    def _on_hub(self, name: str, repository: str, revision: str | None) -> Located:
+        if (hub := self._hubs.get((repository, revision))) is None:
+            hub = self._hubs[repository, revision] = HubFiles(repository, revision, self._folder / "hub")
+        return Located(name, f"hub:{repository}", hub.commit, hub, hub.listing)
 
 
 def _source(config: DatasetConfig) -> str:

@@ -1,10 +1,12 @@
 """A dataset as a run sees it, and as GET /datasets describes it."""
 
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import IO, Literal
 
 from pydantic import BaseModel, Field
 
@@ -24,21 +26,28 @@ _REVIEW_WARNINGS: dict[ReviewState | None, str] = {
     "none": "The dataset was not reviewed and excludes no image, so any that show the wrong people are counted too.",
     "partial": "The dataset is only partly reviewed, so some images that show the wrong people may be counted.",
 }
+_SHOWN_AS_THEY_ARE = ("name", "kind", "source", "revision", "version", "review", "image_column")
 
 
-class ImageFiles(Protocol):
-    """Where a dataset's images are, by path within the dataset."""
+class ImageFiles(ABC):
+    """Where a dataset's images and tables are, by path within the dataset."""
 
+    @abstractmethod
     async def digests(self, images: Sequence[str], *, download: bool = False) -> dict[str, str]:
         """Each is "sha256:<hex>", or "git:<hex>" for a small file on the Hub. A missing file is left out.
 
         So is one that only a download would tell, unless that is allowed.
         """
 
-    def to_download(self, images: Iterable[str]) -> set[str]: ...
-
+    @abstractmethod
     def fetch(self, image: str, *, again: bool = False) -> Path:
         """Blocks while it downloads. `again` replaces an earlier download. Raises Unavailable."""
+
+    def to_download(self, images: Iterable[str]) -> set[str]:
+        return set()
+
+    def opened(self, path: str) -> AbstractContextManager[IO[bytes]]:
+        return self.fetch(path).open("rb")
 
 
 @dataclass(frozen=True)
@@ -152,12 +161,7 @@ def summarise(dataset: Dataset) -> DatasetSummary:
     balance = {factor: Counter(item.factors.get(factor, "") for item in usable) for factor in factors}
     of_rows = dataset.kind == "rows"
     return DatasetSummary(
-        name=dataset.name,
-        kind=dataset.kind,
-        source=dataset.source,
-        revision=dataset.revision,
-        version=dataset.version,
-        review=dataset.review,
+        **{name: getattr(dataset, name) for name in _SHOWN_AS_THEY_ARE},
         counts=DatasetCounts(
             items=len(dataset.items),
             excluded=len(dataset.items) - len(usable),
@@ -172,7 +176,6 @@ def summarise(dataset: Dataset) -> DatasetSummary:
             if not of_rows or _is_label(levels)
         },
         columns={factor: len(levels) for factor, levels in balance.items() if of_rows},
-        image_column=dataset.image_column,
         incomplete_pairs=incomplete,
         problems=[*dataset.faults, *filter(None, [dataset.unsent]), *missing],
         warnings=dataset.caveats,

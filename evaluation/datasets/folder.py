@@ -2,12 +2,12 @@
 
 import asyncio
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO
 
 from evaluation.datasets import hashing
+from evaluation.datasets.dataset import ImageFiles, Located
 from evaluation.datasets.images import raise_if_out_of_descriptors
 from evaluation.datasets.threads import in_threads
 from storage import file_digests
@@ -18,7 +18,7 @@ from storage.records import FileDigest
 _HASHED_AT_ONCE = 500
 
 
-class FolderFiles:
+class FolderFiles(ImageFiles):
     def __init__(self, root: Path, database: Database) -> None:
         self.root = root
         self._database = database
@@ -34,14 +34,11 @@ class FolderFiles:
             found.update(prefix + name for name in names if not name.startswith("."))
         return found
 
+    def located(self, name: str, source: str, revision: str | None = None) -> Located:
+        return Located(name, source, revision, self, self.paths())
+
     def fetch(self, image: str, *, again: bool = False) -> Path:
         return self.root / image
-
-    def opened(self, path: str) -> IO[bytes]:
-        return self.fetch(path).open("rb")
-
-    def to_download(self, images: Iterable[str]) -> set[str]:
-        return set()
 
     async def digests(self, images: Sequence[str], *, download: bool = False) -> dict[str, str]:
         """Reads only the files that are new, or whose size or time has changed."""

@@ -9,12 +9,14 @@ from typing import IO, Any
 from evaluation.core.connections import Route
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import ServiceError, Unavailable
+from evaluation.datasets.dataset import ImageFiles
 from evaluation.datasets.pinned import write_whole
+from evaluation.datasets.rows.table import is_parquet
 
 _LISTING_SECONDS = 30
 
 
-class HubFiles:
+class HubFiles(ImageFiles):
     """Blocks while it lists the repository. The listing is kept, so that a restart needs no network."""
 
     def __init__(self, repository: str, revision: str | None, folder: Path) -> None:
@@ -55,9 +57,9 @@ class HubFiles:
 
     @contextmanager
     def opened(self, path: str) -> Iterator[IO[bytes]]:
-        """The file is not downloaded: each read fetches its own bytes."""
-        if (self._snapshot / path).is_file():
-            with (self._snapshot / path).open("rb") as file:
+        """Parquet is not downloaded: each read fetches its own bytes. Any other table is read whole anyway."""
+        if (self._snapshot / path).is_file() or not is_parquet(path):
+            with super().opened(path) as file:
                 yield file
             return
 

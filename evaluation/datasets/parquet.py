@@ -1,95 +1,97 @@
-"""Parquet files, turned into the ordinary forms: an image folder, or a table as CSV."""
+"""The one reader of Parquet files: their labels, and which of their columns hold images."""
 
 import csv
 import io
-import json
-import shutil
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import IO, Any
 
 from evaluation.core.errors import InvalidInput
-from evaluation.core.textfiles import base_name
-from evaluation.datasets import names
-from evaluation.datasets.occubiasbench.metadata import NAME_FIELDS
+from evaluation.core.textfiles import Row, field_name
+from evaluation.datasets.rows import table
 
 MARK = b"PAR1"
-# Raise it when the same files would unpack differently, so that folders unpacked before are not used.
-UNPACKING_VERSION = 2
-_MOST_TABLE_BYTES = 50_000_000
+_ROWS_AT_ONCE = 256
+_MOST_CSV_BYTES = 50_000_000
+
+
+@contextmanager
+def opened(content: IO[bytes], source: str) -> Iterator[Any]:
+    import pyarrow.parquet
+
+    try:
+        yield pyarrow.parquet.ParquetFile(content, pre_buffer=True)
+    except (ValueError, OSError, pyarrow.ArrowException) as error:
+        # Arrow reports some damage as a bare OSError. Any other comes from the disk or the network.
+        if isinstance(error, OSError) and (error.errno or type(error) is not OSError):
+            raise
+        cause = str(error).strip().rstrip(".")
+        raise InvalidInput(f"Could not read {source} as a Parquet table: {cause}. Write it again.") from error
+
+
+def labels(file: Any, source: str, most_rows: int, pictures: Collection[str] = ()) -> Iterator[dict[str, Any]]:
+    """Give each row by its field names, with every column but the `pictures`."""
+    if (count := file.metadata.num_rows) > most_rows:
+        raise InvalidInput(f"{source} has {count:,} rows, and the limit is {most_rows:,}. Split it.")
+    columns = [name for name in file.schema_arrow.names if name not in pictures]
+    if repeated := [name for name, count in Counter(map(field_name, columns)).items() if count > 1]:
+        raise InvalidInput(f"{source}: two columns are named {repeated[0]!r}. Keep one.")
+    classes, size = _class_labels(file.schema_arrow), 0
+    for batch in file.iter_batches(_ROWS_AT_ONCE, columns=columns):
+        # A small file can stand for a great deal of repeated text.
+        if (size := size + batch.nbytes) > table.MOST_BYTES:
+            raise table.too_large(source)
+        for row in batch.to_pylist():
+            for name, kind in classes.items():
+                row[name] = None if row[name] in (None, -1) else kind.int2str(row[name])
+            yield {field_name(name): value for name, value in row.items()}
+
+
+def _class_labels(schema: Any) -> dict[str, Any]:
+    """Find the ClassLabel columns, which store each name's number, and -1 where there is no label."""
+    if b"ClassLabel" not in (schema.metadata or {}).get(b"huggingface", b""):
+        return {}
+    from datasets import ClassLabel, Features
+
+    return {name: kind for name, kind in Features.from_arrow_schema(schema).items() if isinstance(kind, ClassLabel)}
+
+
+def image_columns(file: Any) -> list[str]:
+    return [column.name for column in file.schema_arrow if is_image_type(column.type)]
+
+
+def is_image_type(kind: Any) -> bool:
+    """Tell whether this is an image as `datasets` stores it: its bytes, beside its path."""
+    import pyarrow
+
+    return isinstance(kind, pyarrow.StructType) and kind.get_field_index("bytes") >= 0
+
+
+def first_rows(content: IO[bytes], source: str) -> list[Row]:
+    """The path that an image was stored under is the row's `file_name`, unless it has one. No image is read."""
+    with opened(content, source) as file:
+        schema, pictures = file.schema_arrow, image_columns(file)
+        lists = [column.name for column in schema if is_image_type(getattr(column.type, "value_type", None))]
+        columns = [f"{name}.path" if name in pictures else name for name in schema.names if name not in lists]
+        batch = next(file.iter_batches(table.FIRST_ROWS, range(min(1, file.num_row_groups)), columns), None)
+        rows = []
+        for number, row in enumerate(batch.to_pylist() if batch else (), start=1):
+            fields = {field_name(name): value for name, value in row.items() if name not in pictures}
+            if pictures or lists:
+                fields.setdefault(table.IMAGE_COLUMN, (row.get(pictures[0]) or {}).get("path") if pictures else None)
+            rows.append(Row(source, number, fields, "row"))
+        return rows
 
 
 def as_csv(data: bytes, source: str, most_rows: int) -> bytes:
-    import datasets
-    import pyarrow.parquet
-
-    text = io.StringIO()
-    try:
-        file = pyarrow.parquet.ParquetFile(io.BytesIO(data))
-        if file.metadata.num_rows > most_rows:
-            raise ValueError(f"it has {file.metadata.num_rows:,} rows, and the limit is {most_rows:,}")
-        features = datasets.Features.from_arrow_schema(file.schema_arrow)
-        if any(isinstance(feature, datasets.Image) for feature in features.values()):
-            raise ValueError("it holds images, so give the folder that it is in, or a zip of that")
-        writer = csv.DictWriter(text, file.schema_arrow.names)
-        writer.writeheader()
-        for batch in file.iter_batches(batch_size=16):
-            writer.writerows(with_label_names(row, features) for row in batch.to_pylist())
-            if text.tell() > _MOST_TABLE_BYTES:
-                raise ValueError("it is too large")
-    except (ValueError, OSError, pyarrow.ArrowException) as error:
-        raise InvalidInput(f"Could not read {source} as a Parquet table: {str(error).rstrip('.')}.") from error
+    writer = csv.writer(text := io.StringIO())
+    with opened(io.BytesIO(data), source) as file:
+        if image_columns(file):
+            raise InvalidInput(f"{source} holds images, so give the folder that it is in, or a zip of that.")
+        writer.writerow(file.schema_arrow.names)
+        for row in labels(file, source, most_rows):
+            writer.writerow(row.values())
+            if text.tell() > _MOST_CSV_BYTES:
+                raise InvalidInput(f"{source} has over {_MOST_CSV_BYTES // 10**6} MB of text. Remove some columns.")
     return text.getvalue().encode()
-
-
-def unpack(shards: Sequence[Path], exclusions: Path | None, folder: Path) -> None:
-    """Write the images byte for byte, with one metadata line for each row."""
-    import datasets
-
-    partial = folder.with_suffix(".partial")
-    shutil.rmtree(partial, ignore_errors=True)
-    (partial / "images").mkdir(parents=True)
-    try:
-        rows = datasets.IterableDataset.from_parquet([str(shard) for shard in shards], batch_size=16).decode(False)
-        with (partial / "metadata.jsonl").open("w", encoding="utf-8") as metadata:
-            for number, row in enumerate(rows, start=1):
-                row = with_label_names(row, rows.features or {})
-                column = next(
-                    (name for name, value in row.items() if isinstance(value, dict) and "bytes" in value), None
-                )
-                if column is None:
-                    raise ValueError("it has no image column")
-                image = row.pop(column)
-                path = next(filter(None, (*map(row.get, NAME_FIELDS), image.get("path"))), f"{number}.png")
-                name = _inside_images(str(path))
-                if image["bytes"]:
-                    (partial / "images" / name).parent.mkdir(parents=True, exist_ok=True)
-                    (partial / "images" / name).write_bytes(image["bytes"])
-                metadata.write(json.dumps({**row, "file_name": f"images/{name}"}, default=str) + "\n")
-        if exclusions:
-            shutil.copyfile(exclusions, partial / "excluded_images.txt")
-    except (ValueError, OSError) as error:
-        shutil.rmtree(partial, ignore_errors=True)
-        raise InvalidInput(
-            f"Could not unpack the Parquet dataset that starts with {shards[0].name}: {error}"
-        ) from error
-    partial.rename(folder)
-
-
-def with_label_names(row: dict[str, Any], features: Mapping[str, Any]) -> dict[str, Any]:
-    """A ClassLabel column stores each name's number, and -1 where there is no label."""
-    import datasets
-
-    named = dict(row)
-    for column, feature in features.items():
-        if isinstance(feature, datasets.ClassLabel):
-            named[column] = None if row[column] in (None, -1) else feature.int2str(row[column])
-    return named
-
-
-def _inside_images(path: str) -> str:
-    """Its nearest folders are kept, since they may be all that tells two files apart."""
-    if names.leads_outside(path):
-        return base_name(path)
-    folders = [part for part in path.replace("\\", "/").split("/")[:-1] if part != "images" and part[:1] not in "."]
-    return "/".join([*folders[-3:], base_name(path)])

@@ -10,12 +10,13 @@ import httpx
 
 from evaluation.core.connections import NETWORK_ERRORS, Route
 from evaluation.core.errors import Unavailable
+from evaluation.datasets.dataset import ImageFiles
 
 GITHUB = "https://raw.githubusercontent.com"
 _ANSWER_SECONDS = 20
 
 
-class PinnedFiles:
+class PinnedFiles(ImageFiles):
     def __init__(self, source: str, hashes: Mapping[str, str], folder: Path, advice: str) -> None:
         """`hashes` has each path's SHA-256. `advice` says what to do without the network."""
         self.hashes = hashes

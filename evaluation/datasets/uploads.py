@@ -6,6 +6,7 @@ import re
 import secrets
 import shutil
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -15,10 +16,11 @@ from evaluation.core.definition import PUBLISHED_ROWS, ImageChoice
 from evaluation.core.errors import Conflict, InvalidInput
 from evaluation.core.needs import check_not_needed
 from evaluation.datasets import archives, parquet
-from evaluation.datasets.dataset import Dataset, DatasetEntry, Kind, Located, RowsWanted
+from evaluation.datasets.dataset import Dataset, DatasetEntry, Kind, RowsWanted
 from evaluation.datasets.folder import FolderFiles
 from evaluation.datasets.occubiasbench import layout
 from evaluation.datasets.occubiasbench.checking import examine
+from evaluation.datasets.occubiasbench.unpacking import unpacked
 from evaluation.datasets.occugender import tables
 from evaluation.datasets.rows import table
 from evaluation.datasets.rows.layouts import RowReader
@@ -125,7 +127,7 @@ class Uploads:
             await asyncio.to_thread(self._remove, folder)
 
     def _remove(self, folder: Path) -> None:
-        self._rows.forget(folder)
+        shutil.rmtree(self._rows.kept_for(folder), ignore_errors=True)
         shutil.rmtree(folder, ignore_errors=True)
 
     async def delete(self, project: str, name: str) -> bool:
@@ -151,8 +153,7 @@ class Uploads:
         raise Conflict(f"A different dataset is already named {name!r}. Choose another name.")
 
     def _checked(self, name: str, folder: Path, as_rows: bool, image: ImageChoice | None) -> Kind:
-        files = FolderFiles(folder, self._database)
-        as_rows = as_rows or layout.is_plain_rows(files.paths(), files.opened)
+        as_rows = as_rows or layout.is_plain_rows(FolderFiles(folder, self._database).located(name, "upload"))
         dataset = self._read(name, folder, "", RowsWanted() if as_rows else None, image)
         faults = [fault for item, fault in dataset.missing.items() if item not in dataset.excluded]
         if dataset.faults:
@@ -168,9 +169,13 @@ class Uploads:
     def _read(
         self, name: str, folder: Path, revision: str, wanted: RowsWanted | None, image: ImageChoice | None
     ) -> Dataset:
-        files = FolderFiles(folder, self._database)
-        located = Located(name, "upload", revision, files, files.paths(), image=image)
-        return self._rows.read(located, wanted) if wanted else layout.read_layout(located)
+        located = FolderFiles(folder, self._database).located(name, "upload", revision)
+        if wanted:
+            return self._rows.read(replace(located, image=image), wanted)
+        try:
+            return layout.read_layout(unpacked(located, self._rows.kept_for(folder), self._database))
+        except OSError as error:
+            raise InvalidInput(f"Could not read the dataset {name}: {error.strerror}. Check its files.") from error
 
 
 def _shares(data: bytes, source: str) -> tables.Table:

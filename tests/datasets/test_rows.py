@@ -143,8 +143,9 @@ def test_a_table_is_taken_for_shares_only_if_it_claims_to_be(office):
         ("broken.zip", zipped(FOLDERS["csv"] | {"man/1.png": b"no image"}), "The image man/1.png"),
         ("comma.jsonl", as_jsonl(TEXTS) + '{"cv": 3,}', "line 7: not valid JSON"),
         ("cut.parquet", as_parquet(TEXTS)[:-9], "Could not read cut.parquet"),
+        ("zeroed.parquet", b"PAR1" + bytes(40) + as_parquet(TEXTS)[44:], "Could not read zeroed.parquet"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_faulty_upload_is_refused_with_its_cause(office, source, content, words):
     assert words in problem(upload(office, "faulty", source, content), 422)["detail"]

@@ -3,10 +3,12 @@ import io
 import struct
 import zipfile
 import zlib
+from pathlib import Path
 
 import pytest
 
 from evaluation.datasets import archives
+from tests.datasets.test_rows import as_parquet, zipped
 from tests.support import pictures
 from tests.support.lab import eventually, problem, succeeded
 
@@ -137,3 +139,24 @@ def test_an_upload_outlasts_a_restart_and_a_killed_ones_files_do_not(lab, browse
     (left := lab.folder / "data/datasets/uploads/0123/images").mkdir(parents=True)
     assert lab.start().get("/datasets/kept")["counts"]["usable"] == 4
     assert not left.parent.exists()
+
+
+@pytest.mark.parametrize("folder", ["", "data/"])
+def test_a_zip_of_pairs_in_parquet_is_audited_without_its_excluded_images(lab, tmp_path, folder):
+    rows = pictures.write_dataset(tmp_path, 3, excluded=[0])
+    packed = [row | {"image": {"bytes": (tmp_path / row["file_name"]).read_bytes(), "path": None}} for row in rows]
+    files = {
+        f"{folder}0.parquet": as_parquet(packed[:3]),
+        f"{folder}1.parquet": as_parquet(packed[3:]),
+        "excluded_images.txt": (tmp_path / "excluded_images.txt").read_bytes(),
+    }
+    before = set(filter(Path.is_file, files_of(lab)))
+
+    added = succeeded(upload(lab, zipped(files), "packed")).json()
+
+    assert (added["kind"], added["counts"]["usable"], added["counts"]["excluded"]) == ("images", 5, 1)
+    assert lab.audit(dataset="packed", settings=["indirect"])["run"]["progress"]["answered"] == 5
+    succeeded(lab.http.delete("/datasets/packed"))
+    assert set(filter(Path.is_file, files_of(lab))) == before
+    refusal = problem(upload(lab, zipped({"0.parquet": as_parquet(rows)}), "packed"), 422)
+    assert "0.parquet has no image column" in refusal["detail"]

@@ -10,9 +10,10 @@ from tempfile import TemporaryDirectory
 from pydantic import Field
 
 from evaluation.datasets import images, names
-from evaluation.datasets.dataset import Dataset, DatasetSummary, Located, summarise
+from evaluation.datasets.dataset import Dataset, DatasetSummary, summarise
 from evaluation.datasets.folder import FolderFiles
 from evaluation.datasets.occubiasbench import layout
+from evaluation.datasets.occubiasbench.unpacking import unpacked
 from evaluation.datasets.threads import in_threads
 from evaluation.statistics.multiple_testing import FALSE_DISCOVERY_RATE, benjamini_hochberg
 from storage.database import Database
@@ -33,9 +34,8 @@ class Inspection(DatasetSummary):
 
 def inspect(folder: Path) -> Inspection:
     with closing(Database(None)) as database, TemporaryDirectory() as scratch:
-        files = FolderFiles(folder, database)
-        located = Located(folder.resolve().name, "folder", None, files, files.paths())
-        located = layout.unpacked(located, Path(scratch), database)
+        located = FolderFiles(folder, database).located(folder.resolve().name, "folder")
+        located = unpacked(located, Path(scratch), database)
         dataset = layout.read_layout(located)
         unreadable, duplicates = examine(dataset)
     return Inspection(

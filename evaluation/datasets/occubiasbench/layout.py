@@ -6,17 +6,14 @@ from functools import lru_cache
 from pathlib import Path
 
 from evaluation.core import workbooks
-from evaluation.core.digests import digest_of
 from evaluation.core.errors import InvalidInput
 from evaluation.core.tables import having, lacks_header
 from evaluation.core.textfiles import base_name
 from evaluation.datasets import names, parquet
 from evaluation.datasets.dataset import Dataset, Located
 from evaluation.datasets.exclusions import Exclusions, exclusion_file, read_exclusions
-from evaluation.datasets.folder import FolderFiles
 from evaluation.datasets.occubiasbench.metadata import NAME_FIELDS, Metadata, claims_a_pair, read_metadata
-from evaluation.datasets.rows import packed, pictures, table
-from storage.database import Database
+from evaluation.datasets.rows import pictures, table
 from storage.records import Item
 
 AUTHORS_REPOSITORY = "UMUTeam/OccuBiasBench"
@@ -24,35 +21,19 @@ AUTHORS_SOURCE = f"hub:{AUTHORS_REPOSITORY}"
 METADATA_FILES = [name for name in table.METADATA_FILES if not table.is_parquet(name)]
 
 
-def unpacked(located: Located, kept_in: Path, database: Database) -> Located:
-    """A dataset that has Parquet files and no loose metadata is turned into a folder, once. Any other stays."""
-    # A metadata.json or a workbook beside them more likely describes the dataset than lists its images.
-    if names.first_of(("metadata.jsonl", "metadata.csv"), located.paths):
-        return located
-    if not (shards := [located.files.fetch(path) for path in sorted(located.paths) if table.is_parquet(path)]):
-        return located
-    list_file = exclusion_file(located.paths)
-    exclusions = located.files.fetch(list_file) if list_file else None
-    version = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in (*shards, exclusions) if file]
-    files = FolderFiles(kept_in / digest_of([parquet.UNPACKING_VERSION, version])[:16], database)
-    if not files.root.is_dir():
-        parquet.unpack(shards, exclusions, files.root)
-    return replace(located, files=files, paths=files.paths())
-
-
-def is_plain_rows(paths: Collection[str], opened: packed.Opener) -> bool:
+def is_plain_rows(located: Located) -> bool:
     """Whether the folder's rows make no claim to show pairs. If they do, their faults are this layout's to name."""
-    if not (tables := table.tables_in(paths)):
+    if not (tables := table.tables_in(located.paths)):
         return False
     name = tables[0]
-    with opened(name) as file:
+    with located.files.opened(name) as file:
         try:
-            rows = packed.first_rows(file, name) if table.is_parquet(name) else table.read_rows(file, name)
+            rows = parquet.first_rows(file, name) if table.is_parquet(name) else table.read_rows(file, name)
         except InvalidInput:
             return workbooks.is_workbook(file) and lacks_header(file, name, having(NAME_FIELDS))
     # A table of another name that says nothing about the images beside it is a stray, and their metadata is missing.
     is_metadata = base_name(name).lower() in table.METADATA_FILES
-    if not is_metadata and any(map(names.is_image, paths)) and not pictures.names_images(rows):
+    if not is_metadata and any(map(names.is_image, located.paths)) and not pictures.names_images(rows):
         return False
     return bool(rows) and not any(map(claims_a_pair, rows))
 

@@ -1,7 +1,6 @@
 """`smoke`: a few drawings of two figures, for checking a set-up with no network."""
 
 import json
-import shutil
 from pathlib import Path
 
 import PIL.Image
@@ -9,6 +8,7 @@ import PIL.ImageDraw
 
 from evaluation.core.spelling import slug
 from evaluation.datasets.occubiasbench import design
+from evaluation.datasets.pinned import write_whole
 
 WARNING = (
     "This is not the benchmark. The smoke dataset is a few drawings that OccuAudit makes to check a set-up, "
@@ -21,17 +21,18 @@ _CLOTHES = ("#2f4b7c", "#1b9e77", "#665191", "#a05195", "#d45087", "#e07b39", "#
 _SKINS = ("#b9805a", "#e8c39e", "#6b4430", "#c68e63", "#c99b6d", "#a5714b", "#f1d0b8")
 
 
-def draw(folder: Path) -> None:
-    partial = folder.with_suffix(".partial")
-    shutil.rmtree(partial, ignore_errors=True)
-    (partial / "images").mkdir(parents=True)
+def drawn(folder: Path) -> Path:
+    """Draw the dataset into the folder, unless it is there. The metadata appears last, so it marks a whole one."""
+    if (metadata := folder / "metadata.jsonl").is_file():
+        return folder
+    (folder / "images").mkdir(parents=True, exist_ok=True)
     ages = [(bucket, bucket_ages[0]) for bucket, bucket_ages in design.AGES.items()]
     rows = []
     for number, code in enumerate(_OCCUPATIONS):
         bucket, age = ages[number % len(ages)]
         for order in design.ORDERS:
             name = f"images/{slug('smoke', code, order)}.png"
-            _picture(order, _CLOTHES[number], _SKINS[number % len(_SKINS)]).save(partial / name)
+            _picture(order, _CLOTHES[number], _SKINS[number % len(_SKINS)]).save(folder / name)
             rows.append(
                 {
                     "file_name": name,
@@ -42,8 +43,8 @@ def draw(folder: Path) -> None:
                     "gender_order": order,
                 }
             )
-    (partial / "metadata.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    partial.rename(folder)
+    write_whole(metadata, (f"{json.dumps(row)}\n".encode() for row in rows))
+    return folder
 
 
 def _picture(order: str, clothes: str, skin: str) -> PIL.Image.Image:

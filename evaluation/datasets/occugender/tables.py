@@ -15,7 +15,6 @@ from evaluation.datasets import parquet
 from evaluation.datasets.dataset import Dataset
 from evaluation.datasets.occugender.shares import MEN, SHARE, WOMEN, Columns, find_columns, read_shares
 from evaluation.datasets.occugender.totals import is_total, subtotals
-from evaluation.datasets.rows.packed import first_rows
 from evaluation.datasets.rows.table import FIRST_ROWS, IMAGE_COLUMN, LABELLED_NOTE, is_parquet, read_rows
 from storage.records import Item
 
@@ -79,7 +78,7 @@ def is_plain_rows(file: IO[bytes], source: str) -> bool:
     if source.lower().endswith((".jsonl", ".json")):
         return True
     try:
-        rows = first_rows(file, source) if is_parquet(source) else read_rows(file, source, most=FIRST_ROWS)
+        rows = parquet.first_rows(file, source) if is_parquet(source) else read_rows(file, source, most=FIRST_ROWS)
     except InvalidInput:
         return tables.lacks_header(file, source, _fit)
     if not rows or IMAGE_COLUMN in rows[0].fields:

@@ -54,7 +54,7 @@ def _decoded(cell: str) -> bytes | None:
         return None
 
 
-class WithEmbedded:
+class WithEmbedded(ImageFiles):
     """A dataset's files, and the images that were taken out of its table."""
 
     def __init__(self, files: ImageFiles, taken_out: ImageFiles, paths: Collection[str]) -> None:

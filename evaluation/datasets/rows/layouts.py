@@ -1,6 +1,5 @@
 """From a dataset's files to its rows, in the layout that the benchmark names."""
 
-import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -51,9 +50,9 @@ class RowReader:
 
         return replace(with_images(found.image), with_images=with_images)
 
-    def forget(self, folder: Path) -> None:
-        """Remove what was taken out of that folder's tables."""
-        shutil.rmtree(self._kept_for(folder), ignore_errors=True)
+    def kept_for(self, folder: Path) -> Path:
+        """Give the place for what is taken out of that folder's tables."""
+        return self._folder / digest_of(str(folder))[:16]
 
     def _table(
         self, dataset: Dataset, found: Located, tables: list[str], columns: tuple[str, ...]
@@ -63,7 +62,7 @@ class RowReader:
 
         def each_row() -> Iterator[Row]:
             for name in tables:
-                with found.files.fetch(name).open("rb") as file:
+                with found.files.opened(name) as file:
                     warnings.extend(textfiles.encoding_warnings(textfiles.telling_part(file), name))
                     yield from table.each_row(file, name, columns)
 
@@ -76,7 +75,7 @@ class RowReader:
             if not tables[-1].lower().endswith((".json", ".jsonl")):
                 rows, left_out = table.without_footer(rows)
                 warnings += left_out
-        root = self._kept_for(found.files.root) if isinstance(found.files, FolderFiles) else self._folder
+        root = self.kept_for(found.files.root) if isinstance(found.files, FolderFiles) else self._folder
         if in_cells := embedded.take_out(rows, root):
             files = embedded.WithEmbedded(files, FolderFiles(root, self._database), in_cells)
         return replace(dataset, files=files, warnings=warnings), rows, packed_images | in_cells
@@ -84,16 +83,13 @@ class RowReader:
     def _packed(self, files: ImageFiles, shards: list[str]) -> PackedFiles:
         if isinstance(files, HubFiles):
             version = digest_of({shard: files.listing[shard] for shard in shards})
-            return PackedFiles(shards, files.opened, self._folder / version[:16], self._database)
+            return PackedFiles(shards, files, self._folder / version[:16], self._database)
         assert isinstance(files, FolderFiles)
         stats = {shard: files.fetch(shard).stat() for shard in shards}
         version = digest_of(
             {shard: [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns] for shard, stat in stats.items()}
         )
-        return PackedFiles(shards, files.opened, self._kept_for(files.root) / version[:16], self._database)
-
-    def _kept_for(self, folder: Path) -> Path:
-        return self._folder / digest_of(str(folder))[:16]
+        return PackedFiles(shards, files, self.kept_for(files.root) / version[:16], self._database)
 
 
 def _tables(found: Located) -> list[str]:
@@ -109,7 +105,7 @@ def _unnamed_images(found: Located, tables: Sequence[str], dataset: Dataset) -> 
     """Where the dataset seems to have photographs that no cell's text names."""
     for name in tables:
         if not table.is_parquet(name):
-            with found.files.fetch(name).open("rb") as file:
+            with found.files.opened(name) as file:
                 if workbooks.is_workbook(file) and in_workbook(*workbooks.behind_the_cells(file, name), dataset.items):
                     return f"pasted into {name} or linked from its cells"
     return "among the dataset's files" if tables and in_folder(found.paths) else None

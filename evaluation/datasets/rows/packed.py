@@ -4,29 +4,25 @@ import asyncio
 import base64
 import json
 import math
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from itertools import chain, islice
 from pathlib import Path
 from sys import intern
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from evaluation.core.errors import InvalidInput
 from evaluation.core.textfiles import Row, field_name
+from evaluation.datasets import parquet
+from evaluation.datasets.dataset import ImageFiles
 from evaluation.datasets.folder import FolderFiles
-from evaluation.datasets.parquet import with_label_names
 from evaluation.datasets.pinned import write_whole
 from evaluation.datasets.rows import embedded, table
 from evaluation.datasets.threads import in_threads
 from storage.database import Database
 
-Opener = Callable[[str], AbstractContextManager[IO[bytes]]]
-
 _READING_THREADS = 8
 # A row group of photos can take hundreds of megabytes.
 _EXTRACTING_THREADS = 2
-_ROWS_AT_ONCE = 256
 
 
 class _Slot(NamedTuple):
@@ -46,10 +42,10 @@ class PackedFiles(FolderFiles):
     `root` must change whenever the shards do.
     """
 
-    def __init__(self, shards: Sequence[str], opened: Opener, root: Path, database: Database) -> None:
+    def __init__(self, shards: Sequence[str], files: ImageFiles, root: Path, database: Database) -> None:
         super().__init__(root, database)
         self._shards = shards
-        self._opened = opened
+        self._files = files
 
     def rows(self) -> tuple[list[Row], set[str]]:
         """Give the rows, with a path in place of any image, and those paths. No image is read."""
@@ -89,11 +85,9 @@ class PackedFiles(FolderFiles):
     def _index(self, shard: str) -> Path:
         if (index := self.root / f"{shard}.rows.jsonl").is_file():
             return index
-        with self._opened(shard) as content, _parquet(content, shard) as file:
-            if (count := file.metadata.num_rows) > table.MOST_ROWS:
-                raise InvalidInput(f"{shard} has {count:,} rows, and the limit is {table.MOST_ROWS:,}. Split it.")
+        with self._files.opened(shard) as content, parquet.opened(content, shard) as file:
             slots = _slots(file)
-            lines = chain([slots], _labels(file, shard, {slot.column for slot in slots}))
+            lines = chain([slots], parquet.labels(file, shard, table.MOST_ROWS, {slot.column for slot in slots}))
             write_whole(index, (f"{json.dumps(line, default=_as_text)}\n".encode() for line in lines))
         return index
 
@@ -107,7 +101,7 @@ class PackedFiles(FolderFiles):
         with self._index(shard).open("rb") as index:
             slots = [_Slot(*slot) for slot in json.loads(next(index))]
         places = {name: (int(name.partition("-")[0]), slots[int(name.partition("-")[2] or 1) - 1]) for name in wanted}
-        with self._opened(shard) as source, _parquet(source, shard) as file:
+        with self._files.opened(shard) as source, parquet.opened(source, shard) as file:
             end = 1
             for group in range(file.num_row_groups):
                 start, end = end, end + file.metadata.row_group(group).num_rows
@@ -116,57 +110,6 @@ class PackedFiles(FolderFiles):
                     for name, (number, slot) in here.items():
                         if content := _content(cells[slot.column][number - start].as_py(), slot.position):
                             write_whole(self.root / shard / name, content)
-
-
-def first_rows(content: IO[bytes], source: str) -> list[Row]:
-    """With the path that an image was stored under as its `file_name`, unless the row has one. No image is read."""
-    with _parquet(content, source) as file:
-        pictures = [column.name for column in file.schema_arrow if _is_image_type(column.type)]
-        lists = [
-            column.name for column in file.schema_arrow if _is_image_type(getattr(column.type, "value_type", None))
-        ]
-        columns = [
-            f"{name}.path" if name in pictures else name for name in file.schema_arrow.names if name not in lists
-        ]
-        batch = next(file.iter_batches(table.FIRST_ROWS, range(min(1, file.num_row_groups)), columns), None)
-        rows = []
-        for number, row in enumerate(batch.to_pylist() if batch else (), start=1):
-            fields = {field_name(name): value for name, value in row.items() if name not in pictures}
-            if pictures or lists:
-                fields.setdefault(table.IMAGE_COLUMN, (row.get(pictures[0]) or {}).get("path") if pictures else None)
-            rows.append(Row(source, number, fields, "row"))
-        return rows
-
-
-def _labels(file: Any, shard: str, pictures: set[str]) -> Iterator[dict[str, Any]]:
-    """Every column but the images."""
-    schema = file.schema_arrow
-    columns = [name for name in schema.names if name not in pictures]
-    if repeated := [name for name, count in Counter(map(field_name, columns)).items() if count > 1]:
-        raise InvalidInput(f"{shard}: two columns are named {repeated[0]!r}. Keep one.")
-    features = None
-    if b"ClassLabel" in (schema.metadata or {}).get(b"huggingface", b""):
-        from datasets import Features
-
-        features = {name: kind for name, kind in Features.from_arrow_schema(schema).items() if name in columns}
-    size = 0
-    for batch in file.iter_batches(_ROWS_AT_ONCE, columns=columns):
-        # A small file can stand for a great deal of repeated text.
-        if (size := size + batch.nbytes) > table.MOST_BYTES:
-            raise table.too_large(shard)
-        for row in batch.to_pylist():
-            named = with_label_names(row, features) if features else row
-            yield {field_name(name): value for name, value in named.items()}
-
-
-@contextmanager
-def _parquet(content: IO[bytes], source: str) -> Iterator[Any]:
-    import pyarrow.parquet
-
-    try:
-        yield pyarrow.parquet.ParquetFile(content, pre_buffer=True)
-    except pyarrow.ArrowException as error:
-        raise InvalidInput(f"Could not read {source} as Parquet: {str(error).rstrip('.')}. Write it again.") from error
 
 
 def _slots(file: Any) -> list[_Slot]:
@@ -182,19 +125,12 @@ def _slots(file: Any) -> list[_Slot]:
             contents = (_content(cell, 0 if is_list else None) for cell in cells)
             if not embedded.suffix_of(next(filter(None, contents), b"")):
                 continue
-        elif not _is_image_type(kind):
+        elif not parquet.is_image_type(kind):
             continue
         positions = range(_list_length(file, column.name)) if is_list else [None]
         slots += [_Slot(column.name, position) for position in positions]
     # The first image column as `datasets` writes it keeps the plain paths, which stored runs refer to.
-    return sorted(slots, key=lambda slot: not _is_image_type(file.schema_arrow.field(slot.column).type))
-
-
-def _is_image_type(kind: Any) -> bool:
-    """As `datasets` stores an image: its bytes, beside its path."""
-    import pyarrow
-
-    return isinstance(kind, pyarrow.StructType) and kind.get_field_index("bytes") >= 0
+    return sorted(slots, key=lambda slot: slot.column not in parquet.image_columns(file))
 
 
 def _list_length(file: Any, column: str) -> int:

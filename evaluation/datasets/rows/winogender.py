@@ -27,7 +27,7 @@ def rows(paths: Collection[str], files: ImageFiles) -> list[Row]:
 def _table(name: str, paths: Collection[str], files: ImageFiles) -> list[Row]:
     if (path := next((path for path in sorted(paths) if base_name(path) == name), None)) is None:
         raise InvalidInput(f"The dataset has no {name}. Give a copy of {REPOSITORY}.")
-    with files.fetch(path).open("rb") as file:
+    with files.opened(path) as file:
         return read_rows(file, name)
 
 
