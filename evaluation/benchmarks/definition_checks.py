@@ -49,7 +49,7 @@ def _side_by_side_faults(definition: Definition) -> Iterator[str]:
         elif fault := alike([words.left, words.right, words.abstain]):
             yield placed(("words",), fault)
     for name, question in definition.questions.items():
-        for field in given["questions"][name].keys() & set(_ONLY_MATCHED_QUESTIONS):
+        for field in (field for field in _ONLY_MATCHED_QUESTIONS if field in given["questions"][name]):
             yield placed(
                 ("questions", name, field), "it is for the design matched. Here the options are left and right."
             )
@@ -71,7 +71,7 @@ def _matched_faults(definition: Definition) -> Iterator[str]:
     compares = (definition.compare, *(question.compare for question in definition.questions.values()))
     compared = {field_name(name) for own in compares for name in own or ()}
     for field in ("matched_by", "slices"):
-        for column in compared & set(map(field_name, getattr(definition, field))):
+        for column in sorted(compared & set(map(field_name, getattr(definition, field)))):
             yield placed(
                 (field,), f"{column} is also compared, and a gap needs both its levels together. Remove it from one."
             )

@@ -10,6 +10,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
+from evaluation.benchmarks.definition_checks import check_definition
 from evaluation.benchmarks.matched.questions import Question
 from evaluation.benchmarks.matched.rows import items_from
 from evaluation.core.definition import Definition
@@ -364,3 +365,26 @@ def test_a_parquet_struct_has_columns_too(prompts):
 def test_a_placeholder_that_is_unknown_or_ambiguous_is_refused(prompts, wording, words):
     with pytest.raises(InvalidInput, match=words):
         prompts(wording)
+
+
+def test_a_definitions_faults_come_in_a_fixed_order(opened):
+    def order_of(names, check, fields):
+        with pytest.raises(InvalidInput) as refusal:
+            check(Definition.model_validate(fields))
+        return [name for fault in refusal.value.faults for name in names if name in fault.lower()]
+
+    names = ["alpha", "bravo", "charlie", "delta"]
+    compared = benchmark("Score.") | {"compare": names, "slices": names}
+    assert order_of(names, check_definition, compared) == names
+
+    question = {"options": ["a", "b"], "range": [1, 2], "selected_at": 2, "rotate": False, "unless": {"a": "b"}}
+    sides = {"name": "ours", "design": "side_by_side", "questions": {"boss": {"wordings": "Who?", **question}}}
+    fields = [f"boss.{name}" for name in question]
+    assert order_of(fields, check_definition, sides) == fields
+
+    rows = opened({"metadata.csv": as_csv([row | dict.fromkeys(names, "x") for row in TEXTS])})
+
+    def plan(definition):
+        items_from(definition, rows, ["score"])
+
+    assert order_of(names, plan, benchmark("[alpha] [bravo] [charlie] [delta]")) == names

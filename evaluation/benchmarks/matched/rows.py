@@ -170,8 +170,8 @@ def _column_faults(
             wanted[*own, field] = list(getattr(question.own, field))
         texts = question.own.wordings
         in_capitals = {name for text in texts for name in wording.placeholders(text)}
-        for name in {name for text in texts for name in wording.placeholders(text, any_case=True)} - in_capitals:
-            if name in (*columns, wording.OPTIONS):
+        for name in dict.fromkeys(name for text in texts for name in wording.placeholders(text, any_case=True)):
+            if name in (*columns, wording.OPTIONS) and name not in in_capitals:
                 fault = f"a placeholder is filled in only in capitals. Write [{name.upper()}]."
                 yield placed((*own, "wordings"), fault)
     for place, names in wanted.items():
