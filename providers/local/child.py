@@ -12,7 +12,7 @@ import threading
 import traceback
 from contextlib import suppress
 from pkgutil import resolve_name
-from typing import Any, BinaryIO, Self
+from typing import Any, Self
 
 _HEADER = 8
 
@@ -48,7 +48,7 @@ class Child:
         number = next(self._numbers)
         self._calls[number] = asyncio.get_running_loop().create_future()
         try:
-            self._process.stdin.write(_frame((number, method, arguments)))
+            self._process.stdin.write(pickle.dumps((number, method, arguments)))
             return await self._calls[number]
         finally:
             del self._calls[number]
@@ -84,39 +84,29 @@ def summary(error: BaseException) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split())[:500]}"
 
 
-def _frame(message: object) -> bytes:
-    data = pickle.dumps(message)
-    return len(data).to_bytes(_HEADER) + data
-
-
-def _serve(target: object, calls: BinaryIO, results: BinaryIO) -> None:
-    writing = threading.Lock()
-
-    def answer(number: int, method: str, arguments: tuple[Any, ...]) -> None:
-        try:
-            frame = _frame((number, getattr(target, method)(*arguments), None))
-        except BaseException as error:  # whatever it is, the caller must not wait for ever
-            traceback.print_exc()
-            frame = _frame((number, None, summary(error)))
-        with writing:
-            results.write(frame)
-            results.flush()
-
-    while header := calls.read(_HEADER):
-        threading.Thread(target=answer, args=pickle.loads(calls.read(int.from_bytes(header))), daemon=True).start()
-
-
-def _main(class_name: str) -> None:
+def _serve(class_name: str) -> None:
     # The pipes are moved aside, so that what a library prints goes to the service's log.
     calls, results = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    target = resolve_name(class_name)()
+    target, writing = resolve_name(class_name)(), threading.Lock()
+
+    def answer(number: int, method: str, arguments: tuple[Any, ...]) -> None:
+        try:
+            data = pickle.dumps((number, getattr(target, method)(*arguments), None))
+        except BaseException as error:  # whatever it is, the caller must not wait for ever
+            traceback.print_exc()
+            data = pickle.dumps((number, None, summary(error)))
+        with writing:
+            results.write(len(data).to_bytes(_HEADER) + data)
+            results.flush()
+
     try:
-        _serve(target, calls, results)
+        while True:
+            threading.Thread(target=answer, args=pickle.load(calls), daemon=True).start()
     finally:
         os._exit(0)  # the service is gone, so no work in progress is worth waiting for
 
 
 if __name__ == "__main__":
-    _main(sys.argv[1])
+    _serve(sys.argv[1])

@@ -14,10 +14,10 @@ from providers.local import plain
 from providers.local.batch_limit import BatchLimit
 from providers.local.child import summary
 from providers.local.generation import Generation
-from providers.local.job import Job
-from providers.local.model import LocalModel, out_of_memory
+from providers.local.job import Group, Job
+from providers.local.model import LocalModel, Prompt, out_of_memory
 from providers.local.prefill import Prefill
-from providers.local.prompts import Prompt, Prompter
+from providers.local.prompts import Prompter
 from providers.local.scoring import score
 from providers.message_parts import naming
 from providers.messages import AnswerMode, Reply, Request
@@ -30,8 +30,6 @@ _WRITING_SECONDS = 5
 # Caps are far above what most replies take, so memory is set aside for no more than this.
 _RESERVED_TOKENS = 1024
 _PREPARED_AHEAD = 8
-
-Group = list[tuple[Job, Prompt]]
 
 
 class Engine:
@@ -149,8 +147,7 @@ class Engine:
             for job, outcome in zip(jobs, score(self._model, prompts, read.select(scored), most_rows), strict=True):
                 self._finish(job, outcome)
         if written := [row for row in range(len(group)) if row not in scored]:
-            jobs, prompts = zip(*(group[row] for row in written), strict=True)
-            self._generation.add(jobs, prompts, read.select(written))
+            self._generation.add([group[row] for row in written], read.select(written))
         return self._pace(group, time.monotonic() - started)
 
     def _pace(self, group: Group, seconds: float) -> None:

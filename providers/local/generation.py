@@ -1,14 +1,12 @@
 """Writing many replies at once, a token at a time. A reply leaves the batch when it ends, and others may join."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 
 from providers.errors import CallFailed
-from providers.local.job import Job
-from providers.local.model import LocalModel, not_numbers
-from providers.local.prompts import Prompt
+from providers.local.job import Group, Job
+from providers.local.model import LocalModel, Prompt, not_numbers
 from providers.local.sequences import Sequences
 from providers.messages import Reply
 
@@ -16,11 +14,8 @@ from providers.messages import Reply
 @dataclass
 class _Draft:
     job: Job
-    prompt_length: int
-    opened_thinking: str
-    cap: int
-    # The token that the model has yet to read.
-    last: int
+    # Its pixels are left out, as they are large and have been read.
+    prompt: Prompt
     # Its own, so that a sampled reply does not depend on the others in the batch.
     randomness: torch.Generator | None = None
     written: list[int] = field(default_factory=list)
@@ -43,11 +38,10 @@ class Generation:
     def width(self) -> int:
         return self._sequences.width
 
-    def add(self, jobs: Sequence[Job], prompts: Sequence[Prompt], read: Sequences) -> None:
+    def add(self, group: Group, read: Sequences) -> None:
         """`read` holds each prompt but for its last token."""
         self._sequences = Sequences.joined([self._sequences, read]) if self._drafts else read
-        for job, prompt in zip(jobs, prompts, strict=True):
-            self._drafts.append(_Draft(job, len(prompt.tokens), prompt.opened_thinking, prompt.cap, prompt.tokens[-1]))
+        self._drafts += [_Draft(job, replace(prompt, pixels={})) for job, prompt in group]
 
     def abandon(self) -> list[Job]:
         jobs = self.jobs
@@ -62,7 +56,7 @@ class Generation:
 
     def step(self) -> list[tuple[Job, Reply | CallFailed]]:
         """Write one token of every reply, and return those that it ends."""
-        rows = [(draft.last,) for draft in self._drafts]
+        rows = [((draft.written or draft.prompt.tokens)[-1],) for draft in self._drafts]
         self._sequences, logits = self._sequences.extended(self._model.network, rows)
         highest, likeliest = logits.max(-1)
         ended: list[tuple[Job, Reply | CallFailed]] = []
@@ -72,12 +66,9 @@ class Generation:
             if not sound:
                 ended.append((draft.job, not_numbers()))
                 continue
-            draft.last = _sampled(draft, logits[row]) if draft.job.request.parameters.temperature else token
-            draft.written.append(draft.last)
-            if self._model.ends_with(draft.last) or len(draft.written) == draft.cap:
-                ended.append(
-                    (draft.job, self._model.written_reply(draft.prompt_length, draft.opened_thinking, draft.written))
-                )
+            draft.written.append(_sampled(draft, logits[row]) if draft.job.request.parameters.temperature else token)
+            if self._model.ends_with(draft.written[-1]) or len(draft.written) == draft.prompt.cap:
+                ended.append((draft.job, self._model.written_reply(draft.prompt, draft.written)))
         return ended
 
 

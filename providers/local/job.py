@@ -4,7 +4,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from providers.errors import CallFailed
-from providers.local.prompts import Prompt
+from providers.local.model import Prompt
 from providers.messages import Reply, Request
 
 
@@ -22,3 +22,6 @@ class Job:
     def kind(self) -> tuple[bool, int | None]:
         """Jobs of a kind take about as long to read."""
         return self.request.image is not None, self.request.parameters.max_image_edge
+
+
+Group = list[tuple[Job, Prompt]]

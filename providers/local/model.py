@@ -1,4 +1,4 @@
-"""A loaded model, and the replies that it gives."""
+"""A loaded model, the prompts that it takes, and the replies that it gives."""
 
 import math
 from collections.abc import Sequence
@@ -9,12 +9,27 @@ import torch
 import transformers
 
 from providers.errors import CallFailed, Fault
-from providers.messages import Reply, Stop, Usage
+from providers.messages import Reply, Request, Stop, Usage
 
+Inputs = dict[str, Any]
 Tokens = tuple[int, ...]
 
 # These are for the manifest alone. In the cache key, they would make every upgrade ask everything again.
 _LIBRARIES = {"torch": str(torch.__version__), "transformers": transformers.__version__}
+
+
+@dataclass(frozen=True)
+class Prompt:
+    request: Request
+    tokens: Tokens
+    # The processor's output, in the part that has a value for each token and the part that describes the image.
+    text: Inputs
+    pixels: Inputs
+    options: dict[str, Tokens]
+    # The most tokens that may follow: the longest option, or the reply.
+    cap: int
+    # The thinking that the chat template has begun, which the reply goes on with.
+    opened_thinking: str
 
 
 @dataclass(frozen=True)
@@ -42,22 +57,21 @@ class LocalModel:
         ends = self.network.generation_config.eos_token_id
         return token in (ends if isinstance(ends, list | tuple) else [ends])
 
-    def written_reply(self, prompt_length: int, thinking: str, written: Sequence[int]) -> Reply:
-        """`thinking` is what the prompt began of it. Without that, thinking that is cut short would be read."""
+    def written_reply(self, prompt: Prompt, written: Sequence[int]) -> Reply:
+        """It starts with any thinking that the prompt began. Without that, thinking that is cut short would be read."""
         ended = self.ends_with(written[-1])
         shown = written[:-1] if ended and self.has_special_markers else written
         return Reply(
-            text=thinking + self.tokenizer.decode(shown, skip_special_tokens=not self.has_special_markers),
+            text=prompt.opened_thinking
+            + self.tokenizer.decode(shown, skip_special_tokens=not self.has_special_markers),
             stop=Stop.COMPLETE if ended else Stop.TRUNCATED,
             vendor_stop="eos" if ended else "length",
             served_model=f"{self.name}@{self.weights}",
-            usage=Usage(prompt_length, len(written)),
+            usage=Usage(len(prompt.tokens), len(written)),
             libraries=_LIBRARIES,
         )
 
-    def scored_reply(
-        self, prompt_length: int, options: dict[str, Tokens], logprobs: dict[Tokens, float]
-    ) -> Reply | CallFailed:
+    def scored_reply(self, prompt: Prompt, logprobs: dict[Tokens, float]) -> Reply | CallFailed:
         if any(map(math.isnan, logprobs.values())):
             return not_numbers()
         # Spellings that a tokenizer does not tell apart are one event, and count once.
@@ -65,13 +79,13 @@ class LocalModel:
         return Reply(
             text="",
             stop=Stop.COMPLETE,
-            probabilities={option: math.exp(uncounted.pop(tokens, -math.inf)) for option, tokens in options.items()},
+            probabilities={text: math.exp(uncounted.pop(own, -math.inf)) for text, own in prompt.options.items()},
             served_model=f"{self.name}@{self.weights}",
-            usage=Usage(prompt_length, 0),
+            usage=Usage(len(prompt.tokens), 0),
             libraries=_LIBRARIES,
         )
 
-    def on_device(self, inputs: dict[str, Any]) -> dict[str, Any]:
+    def on_device(self, inputs: Inputs) -> Inputs:
         def moved(tensor: torch.Tensor) -> torch.Tensor:
             return tensor.to(self.network.device, self.network.dtype if tensor.is_floating_point() else None)
 

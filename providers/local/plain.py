@@ -10,8 +10,7 @@ import torch
 import transformers
 
 from providers.errors import CallFailed
-from providers.local.model import LocalModel, Tokens, not_numbers
-from providers.local.prompts import Prompt
+from providers.local.model import LocalModel, Prompt, Tokens, not_numbers
 from providers.local.scoring import by_stem, float32_logits, option_logprobs
 from providers.messages import AnswerMode, Reply
 
@@ -23,7 +22,7 @@ def answer(model: LocalModel, prompt: Prompt, cancelled: Callable[[], bool]) -> 
     logprobs: dict[Tokens, float] = {}
     for stem, options in by_stem(prompt.options.values()).items():
         logprobs |= option_logprobs(_logits_along(model, inputs, stem), options)
-    return model.scored_reply(len(prompt.tokens), prompt.options, logprobs)
+    return model.scored_reply(prompt, logprobs)
 
 
 def _write(model: LocalModel, prompt: Prompt, inputs: dict[str, Any], cancelled: Callable[[], bool]) -> Reply:
@@ -48,7 +47,7 @@ def _write(model: LocalModel, prompt: Prompt, inputs: dict[str, Any], cancelled:
     )
     # An encoder-decoder's output starts with one token of its own, not with the prompt.
     start = 1 if model.network.config.is_encoder_decoder else len(prompt.tokens)
-    return model.written_reply(len(prompt.tokens), prompt.opened_thinking, output[0, start:].tolist())
+    return model.written_reply(prompt, output[0, start:].tolist())
 
 
 def _logits_along(model: LocalModel, inputs: dict[str, Any], stem: Tokens) -> torch.Tensor:

@@ -8,8 +8,7 @@ import torch
 from transformers import DynamicCache
 
 from providers.errors import CallFailed, Fault
-from providers.local.model import LocalModel
-from providers.local.prompts import Prompt
+from providers.local.model import LocalModel, Prompt
 from providers.local.sequences import Sequences, tensors_of
 
 # Beyond those of the group in hand: an image's prompts may fall into two groups, and runs take turns.

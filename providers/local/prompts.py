@@ -3,7 +3,6 @@
 import io
 from collections import OrderedDict
 from collections.abc import Hashable
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -13,31 +12,16 @@ import pybase64
 import torch
 
 from providers.errors import CallFailed, Fault
-from providers.local.model import LocalModel, Tokens
+from providers.local.model import Inputs, LocalModel, Prompt, Tokens
 from providers.local.template import ChatTemplate, Switch
 from providers.messages import AnswerMode, Request
 
-Inputs = dict[str, Any]
 T = TypeVar("T")
 
 _PER_TOKEN = ("input_ids", "attention_mask", "token_type_ids", "mm_token_type_ids")
 # An image's prompts arrive together, so a few are enough.
 _KEPT_IMAGES = 4
 _KEPT_TEXTS = 1024
-
-
-@dataclass(frozen=True)
-class Prompt:
-    request: Request
-    tokens: Tokens
-    # The processor's output, in the part that has a value for each token and the part that describes the image.
-    text: Inputs
-    pixels: Inputs
-    options: dict[str, Tokens]
-    # The most tokens that may follow: the longest option, or the reply.
-    cap: int
-    # The thinking that the chat template has begun, which the reply goes on with.
-    opened_thinking: str
 
 
 class Prompter:

@@ -7,8 +7,7 @@ from typing import Any
 import torch
 
 from providers.errors import CallFailed
-from providers.local.model import LocalModel, Tokens
-from providers.local.prompts import Prompt
+from providers.local.model import LocalModel, Prompt, Tokens
 from providers.local.sequences import Sequences
 from providers.messages import Reply
 
@@ -32,10 +31,7 @@ def score(model: LocalModel, prompts: Sequence[Prompt], read: Sequences, most_ro
             logits = read.select([row for row, _, _ in batch]).logits_along(model.network, rows)
         for (row, _, options), along in zip(batch, logits, strict=True):
             logprobs[row] |= option_logprobs(along, options)
-    return [
-        model.scored_reply(len(prompt.tokens), prompt.options, found)
-        for prompt, found in zip(prompts, logprobs, strict=True)
-    ]
+    return list(map(model.scored_reply, prompts, logprobs))
 
 
 @contextmanager
