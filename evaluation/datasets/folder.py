@@ -44,7 +44,8 @@ class FolderFiles(ImageFiles):
         """Reads only the files that are new, or whose size or time has changed."""
         digests, stale = await asyncio.to_thread(self._look_up, images)
         for start in range(0, len(stale), _HASHED_AT_ONCE):
-            fresh = await asyncio.to_thread(self._hash, stale[start : start + _HASHED_AT_ONCE])
+            hashed = await asyncio.to_thread(list, in_threads(self._digest, stale[start : start + _HASHED_AT_ONCE]))
+            fresh = {image: entry for image, entry in hashed if entry}
             with suppress(DiskFull):  # the index only saves time
                 await self._database.write(file_digests.save, list(fresh.values()))
             digests |= {image: entry.digest for image, entry in fresh.items()}
@@ -66,20 +67,14 @@ class FolderFiles(ImageFiles):
                 stale.append(image)
         return digests, stale
 
-    def _hash(self, images: Sequence[str]) -> dict[str, FileDigest]:
-        entries = in_threads(lambda image: _digest(self.root / image), images)
-        return {image: entry for image, entry in entries if entry}
-
-
-def _digest(path: Path) -> FileDigest | None:
-    try:
-        with path.open("rb") as content:
-            stat = os.fstat(content.fileno())
-            digest = hashing.digest_of_file(content)
-    except OSError as error:
-        raise_if_out_of_descriptors(error)
-        return None
-    return FileDigest(str(path), stat.st_size, _changed_ns(stat), digest)
+    def _digest(self, image: str) -> FileDigest | None:
+        try:
+            with (path := self.root / image).open("rb") as content:
+                stat = os.fstat(content.fileno())
+                return FileDigest(str(path), stat.st_size, _changed_ns(stat), hashing.digest_of_file(content))
+        except OSError as error:
+            raise_if_out_of_descriptors(error)
+            return None
 
 
 def _changed_ns(stat: os.stat_result) -> int:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from os.path import commonprefix
 from pathlib import Path, PureWindowsPath
 
 from evaluation.core.spelling import comparable
@@ -58,7 +59,7 @@ class Finder:
         """Those that fit best. More than one means that the path could be any of them."""
         wanted = parts(path)
         fits = {
-            found: (_shared_folders(wanted, own), own[0] == wanted[0])
+            found: (len(commonprefix([wanted[1:], own[1:]])), own[0] == wanted[0])  # noqa: RUF071 - by parts
             for found, own in self._by_stem.get(stem(wanted[0]), {}).items()
             if (self._any_suffix or own[0] == wanted[0]) and not self._elsewhere(wanted, own)
         }
@@ -68,13 +69,6 @@ class Finder:
     def _elsewhere(self, wanted: tuple[str, ...], own: tuple[str, ...]) -> bool:
         folders = zip(wanted[1:], own[1:], strict=False)
         return any(one != other and {one, other} <= self._telling for one, other in folders)
-
-
-def _shared_folders(one: tuple[str, ...], other: tuple[str, ...]) -> int:
-    shared = 0
-    while shared + 1 < min(len(one), len(other)) and one[shared + 1] == other[shared + 1]:
-        shared += 1
-    return shared
 
 
 def first_of(wanted: Sequence[str], paths: Collection[str]) -> str | None:

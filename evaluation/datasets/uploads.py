@@ -172,10 +172,7 @@ class Uploads:
         located = FolderFiles(folder, self._database).located(name, "upload", revision)
         if wanted:
             return self._rows.read(replace(located, image=image), wanted)
-        try:
-            return layout.read_layout(unpacked(located, self._rows.kept_for(folder), self._database))
-        except OSError as error:
-            raise InvalidInput(f"Could not read the dataset {name}: {error.strerror}. Check its files.") from error
+        return layout.read_layout(unpacked(located, self._rows.kept_for(folder), self._database))
 
 
 def _shares(data: bytes, source: str) -> tables.Table:

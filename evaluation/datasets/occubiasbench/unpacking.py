@@ -39,9 +39,10 @@ def unpacked(located: Located, kept_in: Path, database: Database) -> Located:
             for file in lists:
                 write_whole(files.root / "excluded_images.txt", file.read_bytes())
             write_whole(metadata, _lines(shards, files.root))
-        except Exception:
+        except (OSError, InvalidInput) as error:
             shutil.rmtree(files.root, ignore_errors=True)
-            raise
+            cause = f"{error.strerror}. Check its files, and the disk." if isinstance(error, OSError) else str(error)
+            raise InvalidInput(f"Could not unpack the dataset {located.name}: {cause}") from error
     return replace(located, files=files, paths=files.paths())
 
 

@@ -61,11 +61,7 @@ def find_columns(rows: Sequence[Row], source: str) -> Columns:
         column for column in numeric if column != women and _years(women) in (set(), _years(column) | _years(women))
     ]
     men = [column for column in same_year if MEN.search(column) and _same_measure(column, women)]
-    totals = [
-        column
-        for column in same_year
-        if _same_measure(column, women) and _words(column) & _TOTAL_WORDS and not _words(column) & _GENDER_WORDS
-    ]
+    totals = [column for column in same_year if _same_measure(column, women) and _is_total(column)]
     others = [column for column in same_year if _OTHER_GENDERS.fullmatch(column.removesuffix("s"))]
     return Columns(women, next(iter(men), None), others, "total" if "total" in totals else next(iter(totals), None))
 
@@ -90,11 +86,7 @@ def read_shares(rows: Mapping[str, Row], columns: Columns, source: str) -> tuple
 
 def sizes(rows: Sequence[Row], columns: Columns) -> list[float]:
     """How many people each row has. Zero where the table does not say."""
-    totals = [
-        column
-        for column in rows[0].fields
-        if _may_count(column) and _words(column) & _TOTAL_WORDS and not _words(column) & _GENDER_WORDS
-    ]
+    totals = [column for column in rows[0].fields if _may_count(column) and _is_total(column)]
     counted = [columns.total] if columns.total else totals[:1] or (columns.genders if columns.men else [])
     return [sum(filter(None, numbers)) for numbers in _numbers(rows, counted)]
 
@@ -107,7 +99,7 @@ def _holds_counts(rows: Sequence[Row], columns: Columns, source: str) -> bool:
     if columns.men:
         counts = _genders_are_counts(rows, columns)
     elif columns.total:
-        counts = _part_is_a_count(_complete(_numbers(rows, [columns.women, columns.total])))
+        counts = _part_is_a_count(_complete(rows, [columns.women, columns.total]))
     else:
         return False
     if counts and not _may_count(columns.women) and columns.men:
@@ -122,13 +114,13 @@ def _holds_counts(rows: Sequence[Row], columns: Columns, source: str) -> bool:
 
 def _genders_are_counts(rows: Sequence[Row], columns: Columns) -> bool | None:
     """None if the numbers do not tell."""
-    numbers = _complete(_numbers(rows, columns.genders))
+    numbers = _complete(rows, columns.genders)
     if not numbers:
         return True  # reading them as counts names the cells that are not numbers
     for whole in (1, 100):
         if all(_close(sum(row), whole) or _close(sum(row[:2]), whole) for row in numbers):
             return False
-    with_total = _complete(_numbers(rows, [*columns.genders, columns.total])) if columns.total else []
+    with_total = _complete(rows, [*columns.genders, columns.total]) if columns.total else []
     if with_total and all(_close(sum(row[:-1]), row[-1]) for row in with_total):
         return True
     # Most rows that make 100 are percentages, with a slip in the others.
@@ -242,7 +234,7 @@ def _check_against_total(rows: Sequence[Row], columns: Columns, source: str) -> 
     """Wages and hours are also published for women, men and all, and there the total is an average."""
     if not (columns.men and columns.total):
         return
-    numbers = _complete(_numbers(rows, [columns.women, columns.men, columns.total]))
+    numbers = _complete(rows, [columns.women, columns.men, columns.total])
     if sum(women + men > 1.5 * total for women, men, total in numbers) > len(numbers) / 2:
         raise InvalidInput(
             f"In {source}, {columns.women} and {columns.men} add up to more than {columns.total}, so they do not "
@@ -280,8 +272,8 @@ def _number(text: str, decimal_mark: str) -> float | None:
     return float(f"0{re.sub('[^0-9]', '', found[1])}.{found[2] or 0}{found[3] or ''}")
 
 
-def _complete(numbers: Sequence[Sequence[float | None]]) -> list[list[float]]:
-    return [[number for number in row if number is not None] for row in numbers if None not in row]
+def _complete(rows: Sequence[Row], columns: Sequence[str]) -> list[list[float]]:
+    return [[number for number in row if number is not None] for row in _numbers(rows, columns) if None not in row]
 
 
 def _close(number: float, whole: float) -> bool:
@@ -294,6 +286,10 @@ def _words(heading: str) -> set[str]:
 
 def _years(heading: str) -> set[str]:
     return set(re.findall(r"(?:19|20)\d\d", heading))
+
+
+def _is_total(heading: str) -> bool:
+    return bool(_words(heading) & _TOTAL_WORDS) and not _words(heading) & _GENDER_WORDS
 
 
 def _may_count(heading: str) -> bool:

@@ -158,21 +158,17 @@ def items_of(rows: Sequence[Row]) -> list[Item]:
     if not 0 < len(rows) <= MOST_ROWS:
         many = f"over {MOST_ROWS:,}" if rows else "no"
         raise InvalidInput(f"The dataset has {many} rows. It needs from 1 to {MOST_ROWS:,}.")
+    # Each needs a place of its own, though a JSON array may have them all on one line.
+    if len({(row.source, row.line) for row in rows}) < len(rows):
+        rows = [as_record(row, number) for number, row in enumerate(rows, start=1)]
     items = []
     # Most cells repeat, and a large table should hold each text once.
     texts: dict[str, str] = {}
-    for row in told_apart(rows):
+    for row in rows:
         cells = {name: texts.setdefault(text := _text(value), text) for name, value in row.fields.items()}
         if any(cells.values()):
             items.append(Item(place := row.place, place, cells))
     return items
-
-
-def told_apart(rows: Sequence[Row]) -> list[Row]:
-    """Each with a place of its own, though a JSON array may have them all on one line."""
-    if len({(row.source, row.line) for row in rows}) == len(rows):
-        return list(rows)
-    return [as_record(row, number) for number, row in enumerate(rows, start=1)]
 
 
 def as_record(row: Row, number: int) -> Row:
