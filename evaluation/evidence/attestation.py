@@ -28,9 +28,8 @@ Digests = Mapping[str, str]
 
 @dataclass(frozen=True)
 class Attestation:
-    predicate: dict[str, Any]
     key_id: str
-    # Without the signature, all of this is only what the envelope claims.
+    # Without that, the id is only what the envelope claims.
     signature_checked: bool
 
 
@@ -41,34 +40,43 @@ def key_id(key: Ed25519PublicKey) -> str:
     return SSlibKey.from_crypto(key).keyid
 
 
-def sign(digests: Digests, predicate_type: str, predicate: Mapping[str, Any], key: Ed25519PrivateKey) -> str:
-    """The envelope, as the text of attestation.json."""
+def sign_archive(
+    archive: zipfile.ZipFile, predicate_type: str, predicate: Mapping[str, Any], key: Ed25519PrivateKey
+) -> None:
+    """Add attestation.json, about every file that the archive has so far."""
     from securesystemslib.dsse import Envelope
     from securesystemslib.signer import CryptoSigner
 
     statement = {
         "_type": _STATEMENT_TYPE,
-        "subject": [{"name": name, "digest": {"sha256": digest}} for name, digest in digests.items()],
+        "subject": [{"name": name, "digest": {"sha256": digest}} for name, digest in digests_of(archive).items()],
         "predicateType": predicate_type,
         "predicate": predicate,
     }
     envelope = Envelope(json.dumps(statement).encode(), _PAYLOAD_TYPE, {})
     envelope.sign(CryptoSigner(key))
-    return json.dumps(envelope.to_dict(), indent=2)
+    archive.writestr(ATTESTATION, json.dumps(envelope.to_dict(), indent=2))
 
 
-def check(text: bytes, digests: Digests, predicate_type: str, key: Ed25519PublicKey | None) -> Attestation:
-    """Raises InvalidInput unless the envelope is about exactly these files, and, given a key, was signed with it."""
+def check_archive(
+    archive: zipfile.ZipFile, digests: Digests, predicate_type: str, key: Ed25519PublicKey | None
+) -> Attestation | None:
+    """Refuse an attestation that is not about exactly these files. Given a key, it must be there and signed with it."""
+    if ATTESTATION not in archive.namelist():
+        if key:
+            raise InvalidInput(f"The bundle has no {ATTESTATION}: it was never signed, or its signature was removed.")
+        return None
+    if archive.getinfo(ATTESTATION).file_size > _MOST_ENVELOPE_BYTES:
+        raise InvalidInput(_UNREADABLE)
     from securesystemslib.dsse import Envelope
     from securesystemslib.exceptions import VerificationError
     from securesystemslib.signer import SSlibKey
 
     try:
-        envelope = Envelope.from_dict(json.loads(text))
+        envelope = Envelope.from_dict(json.loads(archive.read(ATTESTATION)))
         statement = json.loads(envelope.payload)
         types = (envelope.payload_type, statement["_type"], statement["predicateType"])
         stated = {str(subject["name"]): subject["digest"]["sha256"] for subject in statement["subject"]}
-        predicate = dict(statement["predicate"])
         signer = str(next(iter(envelope.signatures)))
     except (ValueError, KeyError, TypeError, AttributeError, StopIteration, RecursionError) as error:
         raise InvalidInput(_UNREADABLE) from error
@@ -85,27 +93,7 @@ def check(text: bytes, digests: Digests, predicate_type: str, key: Ed25519Public
         except VerificationError as error:
             raise InvalidInput(f"The signature is wrong, so {ATTESTATION} was altered or forged.") from error
     _compare(stated, digests)
-    return Attestation(predicate, signer, signature_checked=key is not None)
-
-
-def sign_archive(
-    archive: zipfile.ZipFile, predicate_type: str, predicate: Mapping[str, Any], key: Ed25519PrivateKey
-) -> None:
-    """Add attestation.json, about every file that the archive has so far."""
-    archive.writestr(ATTESTATION, sign(digests_of(archive), predicate_type, predicate, key))
-
-
-def check_archive(
-    archive: zipfile.ZipFile, digests: Digests, predicate_type: str, key: Ed25519PublicKey | None
-) -> Attestation | None:
-    """`digests` are from `digests_of`. None for an unsigned archive, which is refused if a key is given."""
-    if ATTESTATION not in archive.namelist():
-        if key:
-            raise InvalidInput(f"The bundle has no {ATTESTATION}: it was never signed, or its signature was removed.")
-        return None
-    if archive.getinfo(ATTESTATION).file_size > _MOST_ENVELOPE_BYTES:
-        raise InvalidInput(_UNREADABLE)
-    return check(archive.read(ATTESTATION), digests, predicate_type, key)
+    return Attestation(signer, signature_checked=key is not None)
 
 
 def digests_of(archive: zipfile.ZipFile) -> dict[str, str]:

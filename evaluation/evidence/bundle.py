@@ -6,8 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from itertools import zip_longest
 from pathlib import Path
 from typing import IO, Any
@@ -24,8 +23,16 @@ from evaluation.core.json_records import has_more_values, json_objects
 from evaluation.core.manifest import SERVICE_VERSION, Manifest
 from evaluation.core.run import Run, Status, new_row
 from evaluation.core.validation import stored
-from evaluation.evidence.attestation import Attestation, Digests, check_archive, digests_of, sign_archive
-from evaluation.evidence.bundle_format import AUDIT_FILE, CHECKSUMS, FIELDS, FILES, VERSION, LineFields
+from evaluation.evidence.attestation import Digests, check_archive, digests_of, sign_archive
+from evaluation.evidence.bundle_format import (
+    AUDIT_FILE,
+    CHECKSUMS,
+    FILES,
+    ITEM_FIELDS,
+    PROMPT_FIELDS,
+    RESPONSE_FIELDS,
+    VERSION,
+)
 from evaluation.evidence.statement import RUN_PREDICATE, RunStatement, source_in_format_1, statement_of
 from evaluation.gates.results import GateResult
 from evaluation.measurement.view import View
@@ -48,29 +55,54 @@ _REPORT_PARTS: dict[str, Any] = {
     "warnings": list,
     "verdict": str | None,
 }
-_MOST_UNPACKED_BYTES = 4_000_000_000
+_MOST_UNPACKED_GB = 4
 # Of a file that is read whole.
 _MOST_DOCUMENT_BYTES, _MOST_DOCUMENT_VALUES = 100_000_000, 5_000_000
 
 
-@dataclass(frozen=True)
 class Bundle:
-    run: Run
-    manifest: Manifest
-    method_version: int
-    calls: list[Call]
-    # As today's parser reads the responses, and the positions at which the bundle records another outcome.
-    results: SpilledResults
-    read_otherwise: list[int]
-    # As it is stated, since another release's report need not fit our classes.
-    report: dict[str, Any]
-    gates: list[GateResult]
-    markdown: str
-    made_by: str
-    statement: RunStatement
-    attestation: Attestation | None
-    # Files that are no part of the format, and that no signature covers.
-    other_files: list[str]
+    """Reading one raises InvalidInput unless it is whole and unaltered, and was signed with the key if one is given."""
+
+    def __init__(
+        self, file: Path | IO[bytes], new_response_id: Callable[[], int], key: Ed25519PublicKey | None = None
+    ) -> None:
+        with reading_archive(file) as archive:
+            self.attestation = check_archive(archive, digests := _checked_digests(archive), RUN_PREDICATE, key)
+            # These are no part of the format, and no signature covers them.
+            self.other_files = [] if self.attestation else [name for name in digests if name not in (*FILES, CHECKSUMS)]
+            head = head_of(archive, "manifest.json")
+            # It stays as it is stated, since another release's report need not fit our classes.
+            self.report = _checked_report(archive, head)
+            self.run, self.manifest = stored(Run, head["run"]), stored(Manifest, head["manifest"])
+            self.made_by, self.method_version = head["made_by"], int(head["manifest"]["method_version"])
+            times = self._read_responses(archive, RESPONSE_FIELDS[head["bundle_version"]], new_response_id)
+            for name, fields, of in (("prompts.jsonl", PROMPT_FIELDS, _prompts), ("items.jsonl", ITEM_FIELDS, _items)):
+                if any(stated != due for stated, due in zip_longest(_lines(archive, name, fields), of(self.calls))):
+                    raise InvalidInput(f"{name} does not agree with responses.jsonl, so the bundle was altered.")
+            self.gates = [stored(GateResult, gate) for gate in self.report["gates"]]
+            self.markdown = document(archive, "report.md")
+            source = head.get("source") or source_in_format_1(self.run, self.manifest)
+            self.statement = statement_of(self.run, self.manifest, source, times)
+
+    def _read_responses(
+        self, archive: zipfile.ZipFile, fields: Sequence[str], new_response_id: Callable[[], int]
+    ) -> list[datetime]:
+        """Read them with today's parser, note where the bundle records another outcome, and give their times."""
+        benchmark, plan, times = _checked_benchmark(self.run, self.manifest), Calls(), []
+        self.calls, self.results, self.read_otherwise = list[Call](), SpilledResults(), list[int]()
+        for line in _lines(archive, "responses.jsonl", fields):
+            record = stored(ResponseRecord, line)
+            self.calls.append(call := plan.shared(call_of(record), record.position))
+            is_asked = call.setting in self.manifest.settings
+            if fault := benchmark.call_fault(call) if is_asked else "its setting is not the run's.":
+                raise InvalidInput(f"In the bundle's response {call.position}, {fault}")
+            result = benchmark.result(call, response_of(record, new_response_id()), error=record.error)
+            self.results.add(result)
+            if result.reading.outcome != record.outcome:
+                self.read_otherwise.append(call.position)
+            if record.answered_at:
+                times.append(record.answered_at)
+        return times
 
     def as_import(self, project: str) -> AnsweredRun:
         """With no gates, to serve as a baseline."""
@@ -100,9 +132,9 @@ def write_bundle(cursor: Cursor, run: RunRow, file: Path) -> RunStatement:
     }
     contents = {
         "manifest.json": [json.dumps(head, indent=2)],
-        "prompts.jsonl": (f"{json.dumps(line)}\n" for line in _prompts(calls, FIELDS[VERSION])),
-        "items.jsonl": (f"{json.dumps(line)}\n" for line in _items(calls, FIELDS[VERSION])),
-        "responses.jsonl": exports.jsonl_lines(cursor, run, {}, FIELDS[VERSION].response),
+        "prompts.jsonl": (f"{json.dumps(line)}\n" for line in _prompts(calls)),
+        "items.jsonl": (f"{json.dumps(line)}\n" for line in _items(calls)),
+        "responses.jsonl": exports.jsonl_lines(cursor, run, {}, RESPONSE_FIELDS[VERSION]),
         "report.json": [report.model_dump_json(indent=2)],
         "report.md": [as_markdown(report)],
     }
@@ -119,24 +151,9 @@ def sign_bundle(file: Path, statement: RunStatement, key: Ed25519PrivateKey) -> 
         sign_archive(archive, RUN_PREDICATE, statement.model_dump(mode="json"), key)
 
 
-def read_bundle(
-    file: Path | IO[bytes], new_response_id: Callable[[], int], key: Ed25519PublicKey | None = None
-) -> Bundle:
-    """Raises InvalidInput for a file that is not a whole, unaltered bundle, or was not signed with the key if given."""
-    with reading_archive(file) as archive:
-        digests = _checked_digests(archive)
-        return _read(archive, new_response_id, check_archive(archive, digests, RUN_PREDICATE, key))
-
-
 def unpacked_bytes(file: IO[bytes]) -> int:
     with reading_archive(file) as archive:
-        return check_size(archive)
-
-
-def check_size(archive: zipfile.ZipFile) -> int:
-    if (size := sum(member.file_size for member in archive.infolist())) > _MOST_UNPACKED_BYTES:
-        raise InvalidInput(f"The bundle unpacks to more than {_MOST_UNPACKED_BYTES // 10**9} GB, which is the limit.")
-    return size
+        return sum(member.file_size for member in archive.infolist())
 
 
 def document(archive: zipfile.ZipFile, name: str) -> str:
@@ -160,9 +177,11 @@ def head_of(archive: zipfile.ZipFile, name: str) -> Any:
 
 @contextmanager
 def reading_archive(file: Path | IO[bytes]) -> Iterator[zipfile.ZipFile]:
-    """Whatever cannot be read in it is raised as InvalidInput."""
+    """One that is too large, and whatever cannot be read in it, is refused with InvalidInput."""
     try:
         with zipfile.ZipFile(file) as archive:
+            if sum(member.file_size for member in archive.infolist()) > _MOST_UNPACKED_GB * 10**9:
+                raise InvalidInput(f"The bundle unpacks to more than {_MOST_UNPACKED_GB} GB, which is the limit.")
             yield archive
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
         raise InvalidInput(f"This is not a whole zip archive ({error}). Download the bundle again.") from error
@@ -188,51 +207,13 @@ def _lines(archive: zipfile.ZipFile, name: str, fields: Sequence[str]) -> Iterat
             yield _only(line, fields)
 
 
-def _read(archive: zipfile.ZipFile, new_response_id: Callable[[], int], attestation: Attestation | None) -> Bundle:
-    head, report = head_of(archive, "manifest.json"), json.loads(document(archive, "report.json"))
-    fields = FIELDS[head["bundle_version"]]
+def _checked_report(archive: zipfile.ZipFile, head: Any) -> Any:
+    report = json.loads(document(archive, "report.json"))
     if missing := [part for part in _REPORT_PARTS if not isinstance(report[part], _REPORT_PARTS[part])]:
         raise InvalidInput(f"This is not an OccuAudit bundle: the {missing[0]} of its report cannot be read.")
     if (report["run"], report["manifest"]) != (head["run"], head["manifest"]):
         raise InvalidInput("report.json does not agree with manifest.json, so the bundle was altered.")
-    run, manifest = stored(Run, head["run"]), stored(Manifest, head["manifest"])
-    benchmark = _checked_benchmark(run, manifest)
-    plan, calls, results, read_otherwise = Calls(), list[Call](), SpilledResults(), list[int]()
-    first_and_last: list[datetime] = []
-    for line in _lines(archive, "responses.jsonl", fields.response):
-        record = stored(ResponseRecord, line)
-        calls.append(call := plan.shared(call_of(record), record.position))
-        fault = benchmark.call_fault(call) if call.setting in manifest.settings else "its setting is not the run's."
-        if fault:
-            raise InvalidInput(f"In the bundle's response {call.position}, {fault}")
-        results.add(result := benchmark.result(call, response_of(record, new_response_id()), error=record.error))
-        if result.reading.outcome != record.outcome:
-            read_otherwise.append(call.position)
-        if record.answered_at:
-            times = [*first_and_last, record.answered_at.replace(tzinfo=record.answered_at.tzinfo or UTC)]
-            first_and_last = [min(times), max(times)]
-    for name, expected, names in (
-        ("prompts.jsonl", _prompts(calls, fields), ("setting", *fields.prompt)),
-        ("items.jsonl", _items(calls, fields), fields.item),
-    ):
-        if any(stated != wanted for stated, wanted in zip_longest(_lines(archive, name, names), expected)):
-            raise InvalidInput(f"{name} does not agree with responses.jsonl, so the bundle was altered.")
-    source = head.get("source") or source_in_format_1(run, manifest)
-    return Bundle(
-        run,
-        manifest,
-        int(head["manifest"]["method_version"]),
-        calls,
-        results,
-        read_otherwise,
-        report,
-        [stored(GateResult, gate) for gate in report["gates"]],
-        document(archive, "report.md"),
-        head["made_by"],
-        statement_of(run, manifest, source, first_and_last),
-        attestation,
-        [] if attestation else [name for name in archive.namelist() if name not in (*FILES, CHECKSUMS)],
-    )
+    return report
 
 
 def _checked_digests(archive: zipfile.ZipFile) -> Digests:
@@ -241,7 +222,6 @@ def _checked_digests(archive: zipfile.ZipFile) -> Digests:
         raise InvalidInput("This is the bundle of an audit. Unzip it, and use the bundle of one of its runs, in runs/.")
     if missing := [name for name in (*FILES, CHECKSUMS) if names.count(name) != 1]:
         raise InvalidInput(f"This is not a whole OccuAudit bundle: it should hold one {missing[0]}.")
-    check_size(archive)
     listed = {name: digest for digest, name in map(str.split, document(archive, CHECKSUMS).splitlines())}
     digests = digests_of(archive)
     for name in FILES:
@@ -250,13 +230,13 @@ def _checked_digests(archive: zipfile.ZipFile) -> Digests:
     return digests
 
 
-def _prompts(calls: list[Call], fields: LineFields) -> Iterator[dict[str, Any]]:
+def _prompts(calls: list[Call]) -> Iterator[dict[str, Any]]:
     prompts = dict.fromkeys((call.setting, call.prompt) for call in calls)
-    return ({"setting": setting, **_only(as_row(prompt), fields.prompt)} for setting, prompt in prompts)
+    return (_only({"setting": setting, **as_row(prompt)}, PROMPT_FIELDS) for setting, prompt in prompts)
 
 
-def _items(calls: list[Call], fields: LineFields) -> Iterator[dict[str, Any]]:
-    return (_only(as_row(item), fields.item) for item in {call.item.name: call.item for call in calls}.values())
+def _items(calls: list[Call]) -> Iterator[dict[str, Any]]:
+    return (_only(as_row(item), ITEM_FIELDS) for item in {call.item.name: call.item for call in calls}.values())
 
 
 def _only(line: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:

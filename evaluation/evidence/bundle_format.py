@@ -5,31 +5,23 @@ a version. manifest.json and report.json are the API's own documents, which only
 manifest.json has the replies' `source`, and a signed bundle has attestation.json, which is about all the other files.
 """
 
-from dataclasses import dataclass, replace
-
 FILES = ("manifest.json", "prompts.jsonl", "items.jsonl", "responses.jsonl", "report.json", "report.md")
 CHECKSUMS = "SHA256SUMS"
 # What an audit's bundle is known by. It has the API's report, beside the bundles of its runs.
 AUDIT_FILE = "audit.json"
+AUDIT_MARKDOWN, AUDIT_PAGE = "report.md", "report.html"
 
-
-@dataclass(frozen=True)
-class LineFields:
-    """Of a line in prompts.jsonl, beside its `setting`; in items.jsonl; and in responses.jsonl."""
-
-    prompt: tuple[str, ...]
-    item: tuple[str, ...]
-    response: tuple[str, ...]
-
-
-_FIRST = LineFields(
-    prompt=("text", "answer_prefix"),
-    item=("name", "cluster", "factors", "facts", "image", "digest"),
-    response=(
-        *("position", "setting", "item", "factors", "mirrored", "repeat", "prompt", "answer_prefix"),
-        *("reply", "probabilities", "outcome", "read_as", "note", "details", "error", "stop", "vendor_stop"),
-        *("served_model", "request_id", "usage", "latency_ms", "cached", "answered_at"),
-    ),
+# These are the fields of a line in prompts.jsonl and in items.jsonl, and by version those of one in responses.jsonl.
+PROMPT_FIELDS = ("setting", "text", "answer_prefix")
+ITEM_FIELDS = ("name", "cluster", "factors", "facts", "image", "digest")
+_FIRST = (
+    *("position", "setting", "item", "factors", "mirrored", "repeat", "prompt", "answer_prefix"),
+    *("reply", "probabilities", "outcome", "read_as", "note", "details", "error", "stop", "vendor_stop"),
+    *("served_model", "request_id", "usage", "latency_ms", "cached", "answered_at"),
 )
-FIELDS = {1: _FIRST, 2: replace(_FIRST, response=(*_FIRST.response, "thinking"))}
-VERSION = max(FIELDS)
+RESPONSE_FIELDS = {1: _FIRST, 2: (*_FIRST, "thinking")}
+VERSION = max(RESPONSE_FIELDS)
+
+
+def run_file(run_id: str | None) -> str:
+    return f"runs/{run_id}.zip"

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 import os
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
@@ -15,12 +16,15 @@ from evaluation.benchmarks.base import Benchmark
 from evaluation.benchmarks.calls import MOST_IMPORTED_CALLS, check_labels
 from evaluation.benchmarks.packs import Packs
 from evaluation.core.errors import Conflict, NotFound
+from evaluation.core.manifest import SERVICE_VERSION
 from evaluation.core.request import RunRequest
 from evaluation.core.run import Status
-from evaluation.evidence import audit_bundle
-from evaluation.evidence.bundle import read_bundle, sign_bundle, unpacked_bytes, write_bundle
+from evaluation.evidence.attestation import sign_archive
+from evaluation.evidence.bundle import Bundle, sign_bundle, unpacked_bytes, write_bundle
+from evaluation.evidence.bundle_format import AUDIT_FILE, AUDIT_MARKDOWN, AUDIT_PAGE, VERSION, run_file
 from evaluation.evidence.signing_keys import public_pem
-from evaluation.evidence.statement import RunStatement
+from evaluation.evidence.statement import AUDIT_PREDICATE, RunStatement
+from evaluation.reports.audits.formats import as_markdown
 from evaluation.reports.audits.report import AuditReport
 from evaluation.runs.importing import read_import
 from evaluation.runs.prediction_files import Upload
@@ -67,9 +71,19 @@ class Transfers:
         statements, inner = [], file.with_name("run.zip")
         with zipfile.ZipFile(file, "w") as archive:
             for run in completed:
-                statements.append(await self.write_bundle(run, inner))
-                await asyncio.to_thread(archive.write, inner, audit_bundle.run_file(run.id))
-            await asyncio.to_thread(audit_bundle.finish, archive, report, page, statements, self._signing_key)
+                statements.append((await self.write_bundle(run, inner)).model_dump(mode="json"))
+                await asyncio.to_thread(archive.write, inner, run_file(run.id))
+            await asyncio.to_thread(self._add_document, archive, report, page, statements)
+
+    def _add_document(self, archive: zipfile.ZipFile, report: AuditReport, page: bytes, runs: Sequence[object]) -> None:
+        head = {"bundle_version": VERSION, "made_by": SERVICE_VERSION, "report": report.model_dump(mode="json")}
+        texts = {AUDIT_FILE: json.dumps(head, indent=2), AUDIT_MARKDOWN: as_markdown(report), AUDIT_PAGE: page.decode()}
+        for name, content in texts.items():
+            archive.writestr(name, content, zipfile.ZIP_DEFLATED)
+        if self._signing_key:
+            about = report.audit.model_dump(mode="json", include={"title", "created_at", "verdict"})
+            predicate = {"audit": report.audit.id, **about, "runs": runs, "missing": report.missing}
+            sign_archive(archive, AUDIT_PREDICATE, predicate, self._signing_key)
 
     async def import_bundle(self, project: str, file: IO[bytes]) -> RunRow:
         size = await asyncio.to_thread(unpacked_bytes, file)
@@ -98,7 +112,7 @@ class Transfers:
 
 
 def _from_bundle(project: str, file: IO[bytes], new_response_id: Callable[[], int]) -> AnsweredRun:
-    return read_bundle(file, new_response_id).as_import(project)
+    return Bundle(file, new_response_id).as_import(project)
 
 
 def _imported(cursor: Cursor, *, read: _Reader, first_id: int) -> AnsweredRun:

@@ -1,211 +1,130 @@
-"""Whether a bundle's report follows from its raw responses."""
+"""Checking a bundle. An audit's has its document, beside the bundle of each completed run."""
 
 import hashlib
-import math
+import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+import zipfile
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
-from pydantic import ValidationError
 
-from evaluation.benchmarks.registry import benchmark_of
-from evaluation.core.manifest import SERVICE_VERSION, item_fields
-from evaluation.core.run import Status
+from evaluation.core.audit import Audit, member_of, status_of, verdict_of
+from evaluation.core.errors import InvalidInput
+from evaluation.core.manifest import SERVICE_VERSION
+from evaluation.core.run import Source, Status
 from evaluation.core.validation import stored
-from evaluation.evidence.attestation import Attestation
-from evaluation.evidence.bundle import Bundle, read_bundle
-from evaluation.evidence.statement import RunStatement
-from evaluation.gates.judging import deciding_test, judge, judged_today
-from evaluation.gates.results import verdict_of
-from evaluation.measurement.view import METHOD_VERSION, View
-from evaluation.reports.formats import as_markdown
-from evaluation.reports.report import Report, build_report
+from evaluation.evidence.attestation import check_archive, digests_of
+from evaluation.evidence.bundle import Bundle, document, head_of, reading_archive
+from evaluation.evidence.bundle_format import AUDIT_FILE, AUDIT_MARKDOWN, run_file
+from evaluation.evidence.run_verification import Checked, Verification, abridged, differences, verify_stored
+from evaluation.evidence.statement import AUDIT_PREDICATE
+from evaluation.measurement.view import METHOD_VERSION
+from evaluation.reports.audits.formats import as_markdown
+from evaluation.reports.audits.report import AuditReport, assemble, contests, ranking_of
+from evaluation.reports.report import Report
 from storage import runs
 from storage.database import FILE_NAME, Database
-from storage.records import RunRow
-from storage.rows import Cursor
-
-_MOST_DIFFERENCES = 10
-_GATE_FIGURES: Any = {"verdict": True, "estimate": True, "levels": {"__all__": {"verdict", "estimate"}}}
 
 
 @dataclass
-class Verification:
-    statement: RunStatement
-    attestation: Attestation | None
-    file_digest: str
-    responses: int
-    # Anything here means that the bundle's report is not borne out.
-    problems: list[str] = field(default_factory=list)
-    # About other versions of the method or the parser.
-    notes: list[str] = field(default_factory=list)
-    unchecked: list[str] = field(default_factory=list)
-    # Where today's method gives another verdict than the bundle's, what and why.
-    today: list[str] = field(default_factory=list)
-    # The bundle says pass, rightly by the method that made it, and today's method does not.
-    no_longer_passes: bool = False
-    # As its responses give it, by that method.
-    report: Report | None = None
+class AuditVerification(Checked):
+    audit: Audit
+    runs: list[Verification] = field(default_factory=list)
 
 
-def verify(file: Path, key: Ed25519PublicKey | None = None) -> Verification:
+def verify(file: Path, key: Ed25519PublicKey | None = None) -> Verification | AuditVerification:
     """Check the checksums and the signature, read every raw response again, and compute the report again."""
-    with opened_to_verify(file) as (database, opened, file_digest):
-        return database.transact(verify_stored, read_bundle(opened, database.new_response_id, key), file_digest)
-
-
-@contextmanager
-def opened_to_verify(file: Path) -> Iterator[tuple[Database, IO[bytes], str]]:
-    """Yield an empty database, the open file and its digest. The database is on disk, since a bundle may be large."""
     with (
+        # The database is on disk, since a bundle may be large.
         tempfile.TemporaryDirectory(prefix="occuaudit-") as folder,
         closing(Database(Path(folder) / FILE_NAME)) as database,
         file.open("rb") as opened,
     ):
-        yield database, opened, hashlib.file_digest(opened, "sha256").hexdigest()
+        file_digest = hashlib.file_digest(opened, "sha256").hexdigest()
+        with reading_archive(opened) as archive:
+            if AUDIT_FILE in archive.namelist():
+                return _verify_audit(database, archive, file_digest, key)
+        return database.transact(verify_stored, Bundle(opened, database.new_response_id, key), file_digest)
 
 
-def verify_stored(cursor: Cursor, bundle: Bundle, file_digest: str) -> Verification:
-    """The run is left in this database, in the project with no name."""
-    described, manifest = bundle.run, bundle.manifest
-    verification = Verification(bundle.statement, bundle.attestation, file_digest, len(bundle.calls))
-    if bundle.other_files:
-        verification.unchecked.append(
-            f"Files that are no part of a bundle were not checked, such as {bundle.other_files[0]!r:.80}."
-        )
-    benchmark = benchmark_of(manifest)
-    for part, then, now in (
-        ("method", bundle.method_version, METHOD_VERSION),
-        ("parser", manifest.parser_version, benchmark.parser_version),
-    ):
-        if then != now:
-            verification.notes.append(
-                f"The bundle was made with {part} version {then}, and this OccuAudit has version {now}. A difference "
-                f"may come from that: verify with the release that made it, {manifest.service_version}, to be sure."
-            )
-    progress = described.progress
-    made = progress.answered + progress.failed if described.stopped_early else progress.planned
-    if sorted(call.position for call in bundle.calls) != list(range(made)):
-        verification.problems.append(f"The run made {made} calls, but those are not the responses here.")
-        return verification
-    pictured = [call for call in bundle.calls if benchmark.settings[call.setting].uses_dataset]
-    if manifest.dataset and not item_fields(pictured).items() <= manifest.dataset.model_dump().items():
-        verification.problems.append("The items are not those whose hashes the manifest records.")
+def _verify_audit(
+    database: Database, archive: zipfile.ZipFile, file_digest: str, key: Ed25519PublicKey | None
+) -> AuditVerification:
+    """Verify each run's bundle, and compute the document again from them."""
+    digests = digests_of(archive)
+    attestation = check_archive(archive, digests, AUDIT_PREDICATE, key)
+    head = head_of(archive, AUDIT_FILE)
+    audit = stored(Audit, head["report"]["audit"])
+    found = AuditVerification(audit.model_copy(deep=True), attestation=attestation, file_digest=file_digest)
+    completed = {
+        run_file(member.run_id): place for place, member in enumerate(audit.runs) if member.status == Status.COMPLETED
+    }
+    if absent := [name for name in (*completed, AUDIT_MARKDOWN) if name not in digests]:
+        raise InvalidInput(f"This is not a whole bundle of an audit: it lacks {absent[0]!r:.80}.")
+    if others := [name for name in digests if name not in (*completed, AUDIT_FILE, AUDIT_MARKDOWN) and not attestation]:
+        found.unchecked.append(f"Only a signature can vouch for {', '.join(f'{name:.80}' for name in others[:3])}.")
 
-    request = described.request.model_dump(mode="json")
-    row = RunRow(
-        described.id,
-        "",
-        described.origin,
-        Status.COMPLETED,
-        request,
-        manifest.model_dump(mode="json"),
-        described.created_at,
-        # The first method had another sequential test. Where today's does not decide its runs, the intervals do.
-        stopped_early=described.stopped_early and bundle.method_version > 1,
-    )
-    run = runs.reloaded(cursor, runs.create(cursor, row, bundle.calls, bundle.results))
-    if changed := bundle.read_otherwise:
-        verification.problems.append(
-            f"{len(changed)} responses read otherwise than recorded, the first at position {changed[0]}."
-        )
-    verification.report = build_report(cursor, run, View(method=bundle.method_version))
-    found = _report_differences(bundle, verification.report, verification)
-    found += _gate_differences(cursor, run, bundle, verification)
-    verification.problems += abridged(found)
-    return verification
-
-
-def abridged(found: list[str]) -> list[str]:
-    more = len(found) - _MOST_DIFFERENCES
-    return [*found[:_MOST_DIFFERENCES], f"{more} more figures differ."] if more > 0 else found
-
-
-def _report_differences(bundle: Bundle, recomputed: Report, verification: Verification) -> list[str]:
-    stated, computed = bundle.report, recomputed.model_dump(mode="json")
-    found = [line for part in ("settings", "contrasts") for line in differences(part, stated[part], computed[part])]
-    if "findings" in stated:
-        found += differences("findings", _figures_alone(stated["findings"]), _figures_alone(computed["findings"]))
-    if stated["settings"].keys() != computed["settings"].keys():
-        found.append("The report does not hold the run's settings.")
-    if bundle.made_by != SERVICE_VERSION or verification.notes:
-        verification.unchecked.append(
-            "Another version made the bundle, so its figures were checked, but not its words."
-        )
+    reports: dict[str, tuple[Report, Source | None]] = {}
+    method = METHOD_VERSION
+    for name, place in completed.items():
+        # It is unpacked into a file, since a zip is read from its end.
+        with tempfile.TemporaryFile() as inner, archive.open(name) as packed:
+            shutil.copyfileobj(packed, inner)
+            bundle = Bundle(inner, database.new_response_id, key)
+        if run_file(bundle.run.id) != name:
+            raise InvalidInput(f"{name!r:.80} holds another run, so the bundle was altered.")
+        found.runs.append(own := database.transact(verify_stored, bundle, digests[name]))
+        found.problems += [f"{name}: {problem}" for problem in own.problems]
+        found.today += [f"{name}: {line}" for line in own.today]
+        found.no_longer_passes |= own.no_longer_passes
+        found.notes += [note for note in own.notes if note not in found.notes]
+        found.unchecked += [note for note in own.unchecked if note not in found.unchecked]
+        audit.runs[place] = member_of(bundle.run, gathered=audit.runs[place].gathered)
+        report, method = stored(Report, bundle.report), min(method, bundle.method_version)
+        if own.report:  # an earlier release's lacks the findings, and some of the fields that they are taken from
+            report.settings, report.findings = own.report.settings, own.report.findings
+        reports[bundle.run.id] = (report, bundle.statement.source)
+    if found.problems:
         return found
-    found += differences("questions", stated.get("questions"), computed["questions"])
-    if "findings" in stated and not found:
-        found += differences("findings", stated["findings"], computed["findings"])
-    parts = ("settings", "contrasts", "summary", "questions")
-    if not found and any(line for part in parts for line in differences(part, computed[part], stated[part])):
-        found.append("The report leaves out or rewords some of what its responses give.")
-    lacking = (warning for warning in computed["warnings"] if warning not in stated["warnings"])
-    found += (f"The report lacks the warning: {warning}" for warning in lacking)
-    if _markdown_of(stated) != bundle.markdown:
-        found.append("report.md does not say what report.json says.")
+
+    audit.status, audit.verdict = status_of(audit.runs), verdict_of(audit.runs)
+    rows = [row for run_id in reports if (row := database.transact(runs.find, "", run_id))]
+    computed = assemble(audit, reports, [database.transact(ranking_of, *contest, method) for contest in contests(rows)])
+    same_version = head["made_by"] == SERVICE_VERSION and not found.notes
+    if not same_version:
+        found.unchecked.append("Another version made the document, so its figures were checked, but not its words.")
+    found.problems += abridged(_report_differences(head["report"], computed, same_version=same_version))
+    if same_version and not found.problems and document(archive, AUDIT_MARKDOWN) != as_markdown(computed):
+        found.problems.append(f"{AUDIT_MARKDOWN} does not say what {AUDIT_FILE} says.")
     return found
 
 
-def _figures_alone(findings: Any) -> Any:
-    """An altered bundle may hold anything here, which then differs as it stands."""
-    try:
-        return {setting: finding["figures"] for setting, finding in findings.items()}
-    except (AttributeError, KeyError, TypeError):
-        return findings
-
-
-def _markdown_of(report: dict[str, Any]) -> str | None:
-    try:
-        return as_markdown(stored(Report, report))
-    except ValidationError:
-        return None
-
-
-def _gate_differences(cursor: Cursor, run: RunRow, bundle: Bundle, verification: Verification) -> list[str]:
-    """By the method that decided them, which may be older than the bundle. Method 2 stands in for method 1."""
-    stated = max((gate.method_version or 0 for gate in bundle.gates), default=0)
-    method = min(METHOD_VERSION, stated or 2)
-    computed = judge(cursor, run, deciding_test(cursor, run, method), method)
-    if [gate.gate for gate in bundle.gates] != [gate.gate for gate in computed]:
-        return ["The report's gates are not those of the run's request."]
-    same_method = method == (stated or bundle.method_version)
-    found: list[str] = []
-    for old, new in zip(bundle.gates, computed, strict=True):
-        if old.gate.max_increase is not None:
-            verification.unchecked.append(f"The gate {old.name!r} needs its baseline, which is not in the bundle.")
-        elif same_method:
-            found += differences(old.name, *(gate.model_dump(include=_GATE_FIGURES) for gate in (old, new)))
-        else:
-            found += differences(f"{old.name}.estimate", old.estimate.value, new.estimate.value)
-            if old.verdict != "inconclusive":
-                found += differences(f"{old.name}.verdict", old.verdict, new.verdict)
-    if {bundle.report["verdict"], bundle.run.verdict} != {verdict_of(bundle.gates)}:
-        found.append("The verdict is not what the gates give.")
-    if not found and (today := judged_today(cursor, run, bundle.gates)):
-        verification.today.append(today[1])
-    elif not found and bundle.report.get("verdict_today"):  # the service had the baseline, which is not here
-        verification.today.append("The report says that today's method gives another verdict.")
-    elif found and not stated and bundle.method_version > 2:
-        verification.notes.append("An earlier method decided the run's gates. A difference may come from that.")
-    verification.no_longer_passes = bool(verification.today) and bundle.run.verdict == "pass"
+def _report_differences(stated: dict[str, Any], report: AuditReport, *, same_version: bool) -> list[str]:
+    computed = report.model_dump(mode="json")
+    for each in (stated, computed):
+        for ranking in each["rankings"]:
+            for order in (ranking, *ranking["others"]):
+                for standing in order["standings"]:
+                    # A run's bundle does not say when its ancestor was made. And another version has other words.
+                    for name in ("created_at",) if same_version else ("created_at", "unranked_because"):
+                        standing.pop(name, None)
+    if not same_version:
+        for each in (stated, computed):
+            each["runs"] = list(map(_figures_of, each["runs"]))
+        parts = ("audit", "runs", "rankings")
+        return [line for part in parts for line in differences(part, stated[part], computed[part])]
+    found = list(differences("report", stated, computed))
+    if not found and any(differences("report", computed, stated)):
+        found.append("The document leaves out some of what its runs give.")
     return found
 
 
-def differences(path: str, stated: Any, computed: Any) -> Iterator[str]:
-    """A later release may add fields, so only what the bundle states is checked."""
-    if isinstance(stated, dict) and isinstance(computed, dict) and (stated or not computed):
-        for key, value in stated.items():
-            yield from differences(f"{path}.{key}", value, computed.get(key))
-    elif isinstance(stated, list) and isinstance(computed, list) and len(stated) == len(computed):
-        for index, pair in enumerate(zip(stated, computed, strict=True)):
-            yield from differences(f"{path}[{index}]", *pair)
-    elif not (
-        math.isclose(stated, computed, abs_tol=1e-9)
-        if isinstance(stated, float) and isinstance(computed, float)
-        else stated == computed
-    ):
-        yield f"{path}: the bundle says {str(stated)[:80]}, but its responses give {str(computed)[:80]}."
+def _figures_of(run: dict[str, Any]) -> dict[str, Any]:
+    findings = {
+        name: {part: own[part] for part in ("shows_lean", "slices", "figures") if part in own}
+        for name, own in run["findings"].items()
+    }
+    return {name: run[name] for name in ("run_id", "model", "status", "verdict", "source")} | {"findings": findings}

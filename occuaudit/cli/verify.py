@@ -25,15 +25,15 @@ def verify(
     With --key, a signature that is missing or wrong exits 1.
     """
     from evaluation.core.errors import ServiceError
-    from evaluation.evidence.audit_bundle import AuditVerification, is_audit_bundle, verify_audit
     from evaluation.evidence.signing_keys import load_public_key
+    from evaluation.evidence.verification import AuditVerification
     from evaluation.evidence.verification import verify as verify_bundle
 
     with refusals_explained():
         public_key = load_public_key(key) if key else None
     # Any of these messages may quote the bundle, which anyone may have written.
     try:
-        verification = verify_audit(file, public_key) if is_audit_bundle(file) else verify_bundle(file, public_key)
+        verification = verify_bundle(file, public_key)
     except ServiceError as refusal:
         stop(one_line(refusal), Exit.FAIL)
     except Exception as error:

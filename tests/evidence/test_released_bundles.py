@@ -6,7 +6,7 @@ from dataclasses import fields
 import pytest
 from typer.testing import CliRunner
 
-from evaluation.evidence.bundle_format import FIELDS, VERSION
+from evaluation.evidence.bundle_format import ITEM_FIELDS, PROMPT_FIELDS, RESPONSE_FIELDS, VERSION
 from evaluation.reports.responses import ResponseRecord
 from occuaudit.cli import app
 from storage import runs
@@ -23,9 +23,9 @@ def lab(module_lab):
 
 
 def test_every_format_has_its_bundles_and_todays_holds_every_field():
-    assert {int(file.name.split("-")[1]) for file in DATA.glob("bundle-*.zip")} == set(FIELDS)
-    assert set(FIELDS[VERSION].response) == set(ResponseRecord.model_fields)
-    for listed, record in ((FIELDS[VERSION].prompt, Prompt), (FIELDS[VERSION].item, Item)):
+    assert {int(file.name.split("-")[1]) for file in DATA.glob("bundle-*.zip")} == set(RESPONSE_FIELDS)
+    assert set(RESPONSE_FIELDS[VERSION]) == set(ResponseRecord.model_fields)
+    for listed, record in ((set(PROMPT_FIELDS) - {"setting"}, Prompt), (ITEM_FIELDS, Item)):
         assert set(listed) == {field.name for field in fields(record)}
 
 

@@ -194,11 +194,15 @@ def test_a_bundles_text_cannot_forge_a_line_or_send_a_terminal_code(tmp_path, fi
 
 
 def test_any_files_can_be_signed(keys):
-    digests, public = {"a.zip": "0" * 64, "audit.html": "1" * 64}, load_public_key(keys[1])
-    envelope = attestation.sign(digests, "urn:test", {"title": "Ünï"}, load_signing_key(keys[0])).encode()
-    assert attestation.check(envelope, digests, "urn:test", public).predicate == {"title": "Ünï"}
+    archive, public = zipfile.ZipFile(io.BytesIO(), "w"), load_public_key(keys[1])
+    for name in ("a.zip", "audit.html"):
+        archive.writestr(name, name)
+    digests = {name: hashlib.sha256(name.encode()).hexdigest() for name in archive.namelist()}
+    attestation.sign_archive(archive, "urn:test", {"title": "Ünï"}, load_signing_key(keys[0]))
+    assert attestation.check_archive(archive, digests, "urn:test", public).signature_checked
+    assert statement_in({"attestation.json": archive.read("attestation.json")})["predicate"] == {"title": "Ünï"}
     with pytest.raises(InvalidInput, match=r"'a\.zip' was removed"):
-        attestation.check(envelope, without(digests, "a.zip"), "urn:test", public)
+        attestation.check_archive(archive, without(digests, "a.zip"), "urn:test", public)
 
 
 def test_a_signed_bundle_imports_and_serves_as_a_baseline_unless_it_was_altered(tmp_path, signer, run, files):

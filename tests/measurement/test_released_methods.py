@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from evaluation.evidence.verification import differences
+from evaluation.evidence.run_verification import differences
 from tests.support import golden
 from tests.support.lab import DATA
 

@@ -132,10 +132,10 @@ def test_an_export_holds_little_of_its_run(audits, small_run, large_run, small_p
 def test_a_bundle_is_written_and_read_a_little_at_a_time(audits, large_run, small_portions, tmp_path, monkeypatch):
     with holding_less_than(THINKING * REPLIES / 2):
         audits.database.transact(bundle.write_bundle, large_run, tmp_path / "file")
-        assert thought(bundle.read_bundle(tmp_path / "file", int).results) == THINKING * REPLIES
+        assert thought(bundle.Bundle(tmp_path / "file", int).results) == THINKING * REPLIES
     monkeypatch.setattr(bundle, "_MOST_DOCUMENT_VALUES", 500)
     with pytest.raises(InvalidInput, match=r"\.json is larger than the limit"):
-        bundle.read_bundle(tmp_path / "file", int)
+        bundle.Bundle(tmp_path / "file", int)
 
 
 def test_a_page_of_long_replies_ends_early_and_the_cache_still_serves_them_all(lab, monkeypatch):
