@@ -60,7 +60,7 @@ class _Deciding:
             verdict, reason, more = self._verdict(gate, worst, self._slices[gate.key])
             decision = Decision(verdict=verdict, reason=reason, estimate=self._figures[gate.key], more_needed=more)
             decision.worst_case = _worst_case(gate, worst)
-            decision.assumption = case.assumption[1]
+            decision.context = case.assumption[1]
             if gate.max_increase is not None:
                 own = clusters_of(case.metrics, case.run)
                 decision.reason += f" It is paired on {self._clusters:,} of this run's {own:,} {self._unit}."
@@ -68,7 +68,7 @@ class _Deciding:
                 decision.remark = f" But {obstacle}, so it could hardly have shown a lean."
             if beyond := self._slices[gate.key].beyond:
                 decision.remark += f" That is the average: {beyond}, which is beyond the bound."
-            decision.reason += decision.assumption + decision.remark * (verdict == "pass")
+            decision.reason += decision.context + decision.remark * (verdict == "pass")
             found.append(decision)
         return found
 

@@ -1,8 +1,9 @@
 """A run's gates, judged on its stored outcomes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
+from evaluation.benchmarks.analysis import Analysis
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.benchmarks.rereading import read_alike
 from evaluation.core.estimate import Estimate
@@ -41,15 +42,19 @@ def deciding_test(cursor: Cursor, run: RunRow, method: int = METHOD_VERSION) -> 
 def judge(cursor: Cursor, run: RunRow, test: SequentialTest | None, method: int = METHOD_VERSION) -> list[GateResult]:
     """The gates' results: by the test that decided them, or else by their intervals."""
     gates, analysis = gates_of(cursor, run, method), benchmark_of(run).analysis
-    line = _baselines(cursor, run)
-    with read_alike(cursor, [*line, run]):
-        judging = _Judging(cursor, run, line, method)
-        decisions = list(map(judging.by_level, gates))
+    line = [run, *_baselines(cursor, run)]
+
+    @cache
+    def observed(setting: str, index: int) -> Observations:
+        return loading.stored(cursor, line[index], [analysis.design(setting)], View(method=method))[0]
+
+    with read_alike(cursor, [*line[1:], run]):
+        decisions = [_by_intervals(analysis, gate, line, observed) for gate in gates]
     if test:
         for gate, by_level, tested in zip(gates, decisions, test.gates, strict=True):
             own = gate.by_level()
             for level, early in tested.decisions.items() if tested else ():
-                by_level[level] = _overruled(own[level], by_level[level], early, test.verdict, analysis.clusters[0])
+                _overrule(own[level], by_level[level], early, test.verdict, analysis.clusters[0])
     found = [gate_result(gate, by_level, method) for gate, by_level in zip(gates, decisions, strict=True)]
     # Planning refuses these, but did not under method 2.
     for gate in (own for own in lacking_crossings(analysis, gates) if method > 2 and not own.levels):
@@ -72,46 +77,32 @@ def judged_today(cursor: Cursor, run: RunRow, stored: Sequence[GateResult]) -> t
     return verdict, f"An earlier method gave the verdict {verdict_of(stored)}, and today's gives {verdict}. {reason}"
 
 
-class _Judging:
-    def __init__(self, cursor: Cursor, run: RunRow, line: Sequence[RunRow], method: int) -> None:
-        self._analysis, self._may_stop = benchmark_of(run).analysis, stored_request(run).stop_early
-        self._runs = [run, *line]
+def _by_intervals(
+    analysis: Analysis, gate: Gate, line: Sequence[RunRow], observed: Callable[[str, int], Observations]
+) -> dict[str, Decision]:
+    """Decide each level. `line` has the run and its baselines, and `observed` gives a setting of one of those."""
+    levels, setting, is_paired = gate.by_level(), str(gate.setting), gate.max_increase is not None
+    if is_paired and len(line) == 1:
+        gone = "The baseline run no longer exists."
+        return {level: Decision(verdict="inconclusive", reason=gone, estimate=Estimate()) for level in levels}
 
-        @cache
-        def observed(setting: str, index: int) -> Observations:
-            return loading.stored(cursor, self._runs[index], [self._analysis.design(setting)], View(method=method))[0]
+    def case(part: Gate, *indices: int) -> Case:
+        where = view_of(analysis, part).where
+        return Case(analysis.design(setting), part, [observed(setting, index).among(where) for index in indices])
 
-        self._observed = observed
-
-    def by_level(self, gate: Gate) -> dict[str, Decision]:
-        levels = gate.by_level()
-        if gate.max_increase is not None and len(self._runs) == 1:
-            gone = "The baseline run no longer exists."
-            return {level: Decision(verdict="inconclusive", reason=gone, estimate=Estimate()) for level in levels}
-        decisions = [decision for part in gate.by_each().values() for decision in self._decided(part, len(levels))]
-        return dict(zip(levels, decisions, strict=True))
-
-    def _decided(self, gate: Gate, levels: int) -> list[Decision]:
-        case = self._case(gate, 1 if gate.max_increase is not None else None)
-        decisions = decide(case, f"{self._analysis.clusters[0]}s", levels=levels, may_stop=self._may_stop)
-        if gate.max_increase is None:
-            return decisions
-        run, baseline, *first = self._runs
-        subjects = how_they_differ(subject_of(baseline).differences(subject_of(run)))
-        crept = self._case(gate, 2).figures() if first else {}
-        for decision, name in zip(decisions, case.metrics, strict=True):
-            decision.differences = f" {subjects}".rstrip()
+    decisions, unit, may_stop = [], f"{analysis.clusters[0]}s", stored_request(line[0]).stop_early
+    subjects = how_they_differ(subject_of(line[1]).differences(subject_of(line[0]))) if is_paired else ""
+    for part in gate.by_each().values():
+        own = case(part, 0, 1) if is_paired else case(part, 0)
+        crept = case(part, 0, 2).figures() if is_paired and line[2:] else {}
+        for name, decision in zip(own.metrics, decide(own, unit, levels=len(levels), may_stop=may_stop), strict=True):
+            since = f" {subjects}".rstrip()
             if (change := crept.get(name)) and change.value is not None:
-                decision.differences += (
-                    f" Since the first baseline of its line, {first[0].id}, the change is {signed(change)}."
-                )
-            decision.reason += decision.differences
-        return decisions
-
-    def _case(self, gate: Gate, against: int | None) -> Case:
-        setting, where = str(gate.setting), view_of(self._analysis, gate).where
-        seen = (self._observed(setting, index).among(where) for index in (0, against) if index is not None)
-        return Case(self._analysis.design(setting), gate, list(seen))
+                since += f" Since the first baseline of its line, {line[2].id}, the change is {signed(change)}."
+            decision.reason += since
+            decision.context += since
+            decisions.append(decision)
+    return dict(zip(levels, decisions, strict=True))
 
 
 def _baselines(cursor: Cursor, run: RunRow) -> list[RunRow]:
@@ -124,27 +115,19 @@ def _baselines(cursor: Cursor, run: RunRow) -> list[RunRow]:
     return line
 
 
-def _overruled(
-    gate: Gate, ordinary: Decision, early: SequentialDecision, of_run: Verdict | None, unit: str
-) -> Decision:
+def _overrule(gate: Gate, ordinary: Decision, early: SequentialDecision, of_run: Verdict | None, unit: str) -> None:
+    """The sequential test's verdict replaces that of the intervals, whose figures stay."""
     seen = f"{early.clusters:,} {unit}s"
     if early.verdict != "inconclusive":
         counted = f", with {early.counting.value}," if early.counting is not Counting.AS_SEEN else ""
         figure = "has no value" if ordinary.estimate.value is None else f"is {ordinary.estimate.value:+.3f}"
         reason = (
             f"{figure_name(gate)} {figure}, and the sequential test showed it{counted} to be "
-            f"{'within' if early.verdict == 'pass' else 'beyond'} the bound after {seen}."
-            f"{ordinary.assumption}{ordinary.differences}"
+            f"{'within' if early.verdict == 'pass' else 'beyond'} the bound after {seen}.{ordinary.context}"
         )
     elif of_run == "inconclusive" and early.doubt:
         reason = f"The run stopped after {seen}, since no verdict could come: {early.doubt}, {ALLOWED}."
     else:
         reason = _UNDECIDED[of_run].format(seen=seen)
-    reason += ordinary.remark if early.verdict == "pass" else ""
-    return Decision(
-        verdict=early.verdict,
-        reason=reason,
-        estimate=ordinary.estimate,
-        worst_case=ordinary.worst_case,
-        remark=ordinary.remark,
-    )
+    ordinary.reason = reason + ordinary.remark * (early.verdict == "pass")
+    ordinary.verdict, ordinary.more_needed = early.verdict, None

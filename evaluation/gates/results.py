@@ -30,10 +30,8 @@ class Decision(WithMessages):
     )
     # What a pass must be read with, whichever test gives it.
     remark: str = Field("", exclude=True)
-    # What became of the gate's `largest_difference`.
-    assumption: str = Field("", exclude=True)
-    # What else was changed since the baseline.
-    differences: str = Field("", exclude=True)
+    # What any verdict must be read with: the gate's `largest_difference`, and what has changed since the baseline.
+    context: str = Field("", exclude=True)
 
 
 class GateResult(Decision):

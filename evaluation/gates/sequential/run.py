@@ -1,19 +1,16 @@
 """A run's gates together, and when they end it."""
 
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Mapping, Sequence
-from itertools import groupby, islice, takewhile
+from itertools import islice, takewhile
 
-from evaluation.benchmarks.registry import benchmark_of
 from evaluation.benchmarks.rereading import read_alike
-from evaluation.core.request import Gate
-from evaluation.core.run import Verdict, stored_manifest
-from evaluation.gates.crossing import gates_of
+from evaluation.core.run import Verdict
 from evaluation.gates.scope import baseline_of
 from evaluation.gates.sequential.gate import SequentialGate
-from evaluation.gates.sequential.setup import Baseline, PlanMaxima, Setup
+from evaluation.gates.sequential.setup import Setup
 from evaluation.measurement.view import METHOD_VERSION
-from storage import plans, results
+from storage import results
 from storage.records import Call, Reading, RunRow
 from storage.rows import Cursor
 
@@ -25,11 +22,11 @@ _NEXT_LOOK = 1.05
 class SequentialTest:
     """Takes clusters in planned order, whatever the order in which their answers arrive."""
 
-    def __init__(self, setup: Setup, gates: list[Gate], *, has_calls_to_save: bool) -> None:
+    def __init__(self, setup: Setup, *, has_calls_to_save: bool) -> None:
         # One for each of the run's gates, unless it needs a baseline that is gone.
         self.gates = [
             SequentialGate(setup, number, gate) if gate.max_increase is None or setup.baseline else None
-            for number, gate in enumerate(gates, 1)
+            for number, gate in enumerate(setup.gates, 1)
         ]
         self._plan_maxima, self._was_cut = setup.plan_maxima, setup.run.stopped_early
         self._may_give_up = has_calls_to_save or self._was_cut
@@ -94,26 +91,9 @@ class SequentialTest:
 
 def replay(cursor: Cursor, run: RunRow, method: int = METHOD_VERSION) -> SequentialTest:
     """The test as far as the stored outcomes take it."""
-    benchmark, gates, old = benchmark_of(run), gates_of(cursor, run, method), baseline_of(cursor, run)
-    calls = plans.load(cursor, run.number)
-    clusters = [list(cluster) for _, cluster in groupby(calls, key=lambda call: call.item.cluster)]
-    shares = sum(
-        len(gate.by_each()) * (1 + sum(map(len, benchmark.settings[str(gate.setting)].levels.values())))
-        for gate in gates
-    )
-    manifest = stored_manifest(run)
-    plan_maxima, has_first_bets = PlanMaxima(manifest.beyond_the_stop), manifest.betting_version == 1
+    old = baseline_of(cursor, run)
     with read_alike(cursor, [old, run] if old else [run]):
-        readings = results.readings(cursor, run.number)
-        baseline = _loaded(cursor, old) if old else None
-        setup = Setup(cursor, benchmark, run, clusters, baseline, plan_maxima, shares, method, has_first_bets)
-        test = SequentialTest(setup, gates, has_calls_to_save=len(readings) < len(calls))
+        setup, readings = Setup(cursor, run, old, method), results.readings(cursor, run.number)
+        test = SequentialTest(setup, has_calls_to_save=len(readings) < sum(map(len, setup.clusters)))
     test.note(readings)
     return test
-
-
-def _loaded(cursor: Cursor, baseline: RunRow) -> Baseline:
-    calls_by_item = defaultdict(list)
-    for call in plans.load(cursor, baseline.number):
-        calls_by_item[call.item.name].append(call)
-    return Baseline(baseline, calls_by_item, results.readings(cursor, baseline.number))

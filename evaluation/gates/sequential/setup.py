@@ -1,11 +1,14 @@
 """What the test knows before it sees any answer."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from itertools import groupby
 
-from evaluation.benchmarks.base import Benchmark
-from storage.records import Call, Reading, RunRow
+from evaluation.benchmarks.registry import benchmark_of
+from evaluation.core.run import stored_manifest
+from evaluation.gates.crossing import gates_of
+from storage import plans, results
+from storage.records import Call, RunRow
 from storage.rows import Cursor
 
 
@@ -30,23 +33,27 @@ class PlanMaxima:
         return {name: value for name, (value, position) in self._greatest.items() if position >= calls}
 
 
-@dataclass(frozen=True)
 class Baseline:
-    run: RunRow
-    calls_by_item: Mapping[str, Sequence[Call]]
-    readings: Mapping[int, Reading]
+    def __init__(self, cursor: Cursor, run: RunRow) -> None:
+        self.run, self.readings = run, results.readings(cursor, run.number)
+        self.calls_by_item: dict[str, list[Call]] = {}
+        for call in plans.load(cursor, run.number):
+            self.calls_by_item.setdefault(call.item.name, []).append(call)
 
 
-@dataclass(frozen=True)
 class Setup:
-    cursor: Cursor
-    benchmark: Benchmark
-    run: RunRow
-    clusters: Sequence[Sequence[Call]]
-    baseline: Baseline | None
-    plan_maxima: PlanMaxima
-    # How many shares of unusable answers the gates depend on. Any one of them can rule out a pass.
-    shares: int
-    method: int
-    # The run began under a release whose bets were all fixed, and goes on with those.
-    has_first_bets: bool
+    def __init__(self, cursor: Cursor, run: RunRow, baseline: RunRow | None, method: int) -> None:
+        self.cursor, self.run, self.method = cursor, run, method
+        self.gates, self.benchmark, manifest = gates_of(cursor, run, method), benchmark_of(run), stored_manifest(run)
+        self.clusters = [
+            list(own) for _, own in groupby(plans.load(cursor, run.number), lambda call: call.item.cluster)
+        ]
+        self.baseline = Baseline(cursor, baseline) if baseline else None
+        self.plan_maxima = PlanMaxima(manifest.beyond_the_stop)
+        # How many shares of unusable answers the gates depend on. Any one of them can rule out a pass.
+        self.shares = sum(
+            len(gate.by_each()) * (1 + sum(map(len, self.benchmark.settings[str(gate.setting)].levels.values())))
+            for gate in self.gates
+        )
+        # The run began under a release whose bets were all fixed, and goes on with those.
+        self.has_first_bets = manifest.betting_version == 1
