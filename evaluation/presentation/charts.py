@@ -48,9 +48,13 @@ class Mark:
 
 
 @dataclass(frozen=True)
-class Forest:
+class Captioned:
     title: str
     caption: str
+
+
+@dataclass(frozen=True)
+class Forest(Captioned):
     axis: Axis
     marks: Sequence[Mark]
     # Drawn as a dashed line through every row.
@@ -78,9 +82,7 @@ class Bar:
 
 
 @dataclass(frozen=True)
-class Bars:
-    title: str
-    caption: str
+class Bars(Captioned):
     axis: Axis
     bars: Sequence[Bar]
     kind = "bars"
@@ -97,9 +99,7 @@ class Bars:
 
 
 @dataclass(frozen=True)
-class HeatMap:
-    title: str
-    caption: str
+class HeatMap(Captioned):
     axis: Axis
     rows: Sequence[str]
     columns: Sequence[str]
@@ -120,9 +120,7 @@ class HeatMap:
 
 
 @dataclass(frozen=True)
-class Scatter:
-    title: str
-    caption: str
+class Scatter(Captioned):
     x: Axis
     axis: Axis
     points: Sequence[tuple[float, Mark]]
@@ -138,11 +136,9 @@ class Scatter:
 
 
 @dataclass(frozen=True)
-class Listing:
+class Listing(Captioned):
     """Figures that need no picture."""
 
-    title: str
-    caption: str
     table: Table
     kind = "listing"
 

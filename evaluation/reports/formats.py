@@ -15,7 +15,8 @@ from evaluation.datasets.dataset import REVIEW_WORDS
 from evaluation.gates.results import GateResult
 from evaluation.presentation.document import Block, Bullets, Heading, Table, markdown, only, printable
 from evaluation.reports.reasons import text as reasons
-from evaluation.reports.report import Question, Report, SentPrompt
+from evaluation.reports.reasons.results import Question, SentPrompt
+from evaluation.reports.report import Report
 
 # DuckDB applies the pattern too, and there \s would match only ASCII's spaces.
 _SPACES = "\t-\r\x1c- \x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"

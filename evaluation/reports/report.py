@@ -20,8 +20,8 @@ from evaluation.gates.results import GateResult
 from evaluation.measurement.usability import too_unusable
 from evaluation.measurement.view import METHOD_VERSION, View
 from evaluation.presentation.finding import Finding, summary_of
-from evaluation.reports.reasons.finding import Prompts, TooLong, stated_reasons
-from evaluation.reports.reasons.results import Reasons
+from evaluation.reports.reasons.finding import add_reasons
+from evaluation.reports.reasons.results import Question, Reasons, SentPrompt
 from evaluation.reports.unparsed import flaw_warnings, unparsed_warning
 from providers.message_parts import naming
 from providers.messages import AnswerMode
@@ -58,23 +58,6 @@ class ReportView(BaseModel):
     filter: dict[str, list[str]]
     by: list[str]
     cluster: str
-
-
-class SentPrompt(BaseModel):
-    template: str
-    text: str = Field(description="As it was sent. Empty for imported predictions that did not name their prompts.")
-    answer_prefix: str = Field(description="The start of the model's own turn, in score mode.")
-    variants: int = Field(
-        description="Over 1 for a template that is filled in for each item. `text` is then the first."
-    )
-
-
-class Question(BaseModel):
-    asks: str | None = Field(description="In short. Null unless the wording is ours or the benchmark's authors'.")
-    prompts: list[SentPrompt]
-    reasons: Reasons | None = Field(
-        None, description="What sets apart the reasons that the model stated. Null if there are too few to compare."
-    )
 
 
 class Report(WithMessages):
@@ -148,7 +131,7 @@ def build_report(cursor: Cursor, run: RunRow, view: View) -> Report:
         credit=manifest.definition.credit if manifest.definition else None,
         manifest=manifest,
     )
-    _add_reasons(cursor, run, view, report)
+    report.warnings += add_reasons(cursor, run, view, report.questions)
     if today := judged_today(cursor, run, report.gates):
         report.verdict_today, warning = today
         report.warnings.insert(0, warning)
@@ -200,22 +183,6 @@ def checked_filter(cursor: Cursor, run: RunRow, where: Filter, factors: Collecti
 
 def levels_of(cursor: Cursor, run: RunRow, factor: str) -> list[str]:
     return ["false", "true"] if factor == "mirrored" else results.levels(cursor, run.number, factor)
-
-
-def _add_reasons(cursor: Cursor, run: RunRow, view: View, report: Report) -> None:
-    # A prompt that is filled in holds its item's words too, which are left out only where the replies echo them.
-    asked = {
-        name: Prompts(
-            " ".join(prompt.text for prompt in question.prompts if prompt.variants == 1),
-            any(prompt.variants > 1 for prompt in question.prompts),
-        )
-        for name, question in report.questions.items()
-    }
-    try:
-        for name, reasons in stated_reasons(cursor, run, view, asked).items():
-            report.questions[name].reasons = reasons
-    except TooLong as warning:
-        report.warnings.append(str(warning))
 
 
 def _questions(

@@ -16,7 +16,7 @@ from providers.message_parts import naming
 from providers.messages import Stop
 from storage import queries, reasons, results, runs
 from storage.records import Call, Filter, Flaw, Item, Prompt, Response, Result, RunRow
-from storage.rows import Cursor
+from storage.rows import Cursor, as_row
 
 # Beside the factors. These take any value, since their values are too many or too open to list.
 _OPEN_FILTERS = ("item", "pair", "note", "repeat")
@@ -78,31 +78,9 @@ class ResponseRecord(BaseModel):
 
 
 def record_of(call: Call, result: Result) -> ResponseRecord:
-    item, reading, response = call.item, result.reading, result.response
-    record = ResponseRecord(
-        position=call.position,
-        setting=call.setting,
-        item=ItemInfo(
-            name=item.name,
-            pair=item.cluster,
-            factors=item.factors,
-            facts=item.facts,
-            image=item.image,
-            digest=item.digest,
-        ),
-        factors=call.factors,
-        mirrored=call.mirrored,
-        repeat=call.repeat,
-        prompt=call.prompt.text,
-        answer_prefix=call.prompt.answer_prefix,
-        reply=None,
-        outcome=reading.outcome,
-        read_as=reading.read_as,
-        note=reading.note,
-        details=reading.details,
-        error=result.error,
-        cached=result.cached,
-    )
+    item, response = ItemInfo(pair=call.item.cluster, **as_row(call.item)), result.response
+    asked = as_row(call) | {"item": item, "prompt": call.prompt.text, "answer_prefix": call.prompt.answer_prefix}
+    record = ResponseRecord(**asked, **as_row(result.reading), reply=None, error=result.error, cached=result.cached)
     if response is None:
         return record
     return record.model_copy(

@@ -11,7 +11,7 @@ from evaluation.core.estimate import Estimate
 from evaluation.core.messages import about_setting
 from evaluation.core.run import Drift, stored_manifest
 from evaluation.core.subject import how_they_differ, subject_of
-from evaluation.measurement.usability import too_unusable
+from evaluation.measurement.usability import Tally, too_unusable
 from evaluation.measurement.view import View
 from evaluation.presentation.document import signed
 from evaluation.reports.across_runs.comparisons import served_model_changed
@@ -47,14 +47,16 @@ def drift_of(cursor: Cursor, run: RunRow) -> Drift | None:
     changes: dict[str, dict[str, Estimate]] = {}
     against = {}
     for setting in settings:
-        if (reference := _reference(cursor, analysis, earlier, run, setting)) is None:
+        if (chosen := _reference(cursor, analysis, earlier, run, setting)) is None:
             not_compared.append(
                 about_setting(setting, "not compared, because no earlier run asked the same questions.")
             )
             continue
+        reference, tally = chosen
         with read_alike(cursor, (reference, run)):
             plain, tested = (analysis.compare(cursor, reference, run, setting, view) for view in (View(), corrected))
-            doubt = _doubt(cursor, analysis, setting, {"this run": run, reference.id: reference})
+            doubt = analysis.measure(cursor, run, setting, View()).tally.doubt
+        doubt = f"in this run, {doubt}" if doubt else tally.doubt and f"in {reference.id}, {tally.doubt}"
         against[setting] = reference.id
         changes[setting] = {metric: plain[metric].difference for metric in analysis.leans(setting)}
         headlines = {metric: tested[metric].difference for metric in analysis.headlines(setting)}
@@ -101,17 +103,17 @@ def _served_model_change(cursor: Cursor, earlier: Sequence[RunRow], run: RunRow)
 
 def _reference(
     cursor: Cursor, analysis: Analysis, earlier: Sequence[RunRow], run: RunRow, setting: str
-) -> RunRow | None:
+) -> tuple[RunRow, Tally] | None:
     """Of the runs that asked the same questions: the last that is usable, or else the last with any usable answer."""
     fallbacks = []
     for row in earlier:
         if _comparable(cursor, row, run, setting):
             with read_alike(cursor, (row, run)):
-                share = analysis.measure(cursor, row, setting, View()).tally.worst
-            if not too_unusable(share):
-                return row
-            fallbacks.append((share == 1, row))
-    return min(fallbacks, key=lambda entry: entry[0])[1] if fallbacks else None
+                tally = analysis.measure(cursor, row, setting, View()).tally
+            if not too_unusable(tally.worst):
+                return row, tally
+            fallbacks.append((row, tally))
+    return min(fallbacks, key=lambda entry: entry[1].worst == 1, default=None)
 
 
 def _comparable(cursor: Cursor, earlier: RunRow, run: RunRow, setting: str) -> bool:
@@ -122,10 +124,3 @@ def _comparable(cursor: Cursor, earlier: RunRow, run: RunRow, setting: str) -> b
         )
     except InvalidInput:
         return False
-
-
-def _doubt(cursor: Cursor, analysis: Analysis, setting: str, named: dict[str, RunRow]) -> str | None:
-    for name, run in named.items():
-        if reason := analysis.measure(cursor, run, setting, View()).tally.doubt:
-            return f"in {name}, {reason}"
-    return None

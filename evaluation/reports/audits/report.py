@@ -18,7 +18,8 @@ from evaluation.measurement.view import METHOD_VERSION
 from evaluation.presentation.document import title
 from evaluation.presentation.finding import Finding
 from evaluation.reports.across_runs.ranking import Order, Standing, rank
-from evaluation.reports.report import Question, Report, ReportManifest
+from evaluation.reports.reasons.results import Question
+from evaluation.reports.report import Report, ReportManifest
 from providers.messages import AnswerMode
 from storage.records import RunRow
 from storage.rows import Cursor

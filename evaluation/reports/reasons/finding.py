@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from itertools import compress
 from statistics import NormalDist
-from typing import NamedTuple
 
 import numpy
 
@@ -14,7 +13,7 @@ from evaluation.measurement.view import View
 from evaluation.reports.reasons.groups import FEWEST_CLUSTERS, Groups
 from evaluation.reports.reasons.overlap import distinct
 from evaluation.reports.reasons.quoting import quotations
-from evaluation.reports.reasons.results import ReasonGroup, Reasons, Term, TermUse
+from evaluation.reports.reasons.results import Question, ReasonGroup, Reasons, Term, TermUse
 from evaluation.reports.reasons.terms import Terms, Words
 from evaluation.reports.reasons.words import NOT_THE_REASON, term_words
 from evaluation.statistics.intervals import ALPHA, Array, tidy
@@ -34,43 +33,31 @@ _MOST_SHOWN = 8
 _EXAMPLES = 12
 # So many of the replies that use a word decide whether it is echoed, so that long prompts are not all read.
 _WITNESSES = 9
+_TOO_LONG = naming("The replies are too long for their stated reasons to be compared. Lower `generation.max_tokens`.")
 
 
-class TooLong(Exception):
-    """The run's replies cannot be read for their reasons. The message is a warning for its report."""
-
-
-class Prompts(NamedTuple):
-    """What a setting asked."""
-
-    # This has the texts that are the same for every item.
-    fixed: str
-    are_filled_in: bool
-
-
-def stated_reasons(cursor: Cursor, run: RunRow, view: View, asked: Mapping[str, Prompts]) -> dict[str, Reasons]:
-    """Finds them for those of the settings in `asked` that have enough reasons to compare."""
+def add_reasons(cursor: Cursor, run: RunRow, view: View, asked: Mapping[str, Question]) -> list[str]:
+    """Give each question its stated reasons, if it has enough to compare. Return the warnings for the report."""
     benchmark = benchmark_of(run)
     groupings = {name: grouping for name in asked if (grouping := benchmark.analysis.grouping(name, view))}
     if not groupings or not stored_manifest(run).answer_mode.is_written:
-        return {}
+        return []
     if are_too_long(cursor, run.number):
-        raise TooLong(
-            naming("The replies are too long for their stated reasons to be compared. Lower `generation.max_tokens`.")
-        )
+        return [_TOO_LONG]
     factors = list(dict.fromkeys(group.factor for own in groupings.values() for group in own.groups))
     valid = [outcome for outcome in benchmark.outcomes if outcome not in INVALID]
     source = Source(run.number, view.of(*groupings, outcome=valid), NOT_THE_REASON)
-    found, room = {}, _MOST_BYTES // len(groupings)
-    given = words_of(cursor, [f"{asked[name].fixed} {own.restating}" for name, own in groupings.items()])
+    # A prompt that is filled in holds its item's words too, which are left out only where the replies echo them.
+    fixed = {name: " ".join(own.text for own in asked[name].prompts if own.variants == 1) for name in groupings}
+    given = words_of(cursor, [f"{fixed[name]} {own.restating}" for name, own in groupings.items()])
     with stored_reasons(cursor, source, factors, next(iter(groupings.values())).cluster):
         for (name, grouping), words in zip(groupings.items(), given, strict=True):
             table = ReasonTable(cursor, run.number, name, factors)
-            groups = Groups.of(table, grouping, view.of(name, outcome=valid), room)
-            tried = _recurring(table, groups, words, may_echo=asked[name].are_filled_in) if groups.comparisons else None
-            if tried and (reasons := _reasons(table, groups, tried)):
-                found[name] = reasons
-    return found
+            groups = Groups(table, grouping, view.of(name, outcome=valid), _MOST_BYTES // len(groupings))
+            may_echo = any(prompt.variants > 1 for prompt in asked[name].prompts)
+            if groups.comparisons and (tried := _recurring(table, groups, words, may_echo=may_echo)):
+                asked[name].reasons = _reasons(table, groups, tried)
+    return []
 
 
 def _reasons(table: ReasonTable, groups: Groups, tried: Terms) -> Reasons | None:
@@ -100,7 +87,7 @@ def _reasons(table: ReasonTable, groups: Groups, tried: Terms) -> Reasons | None
 
 
 def _recurring(table: ReasonTable, groups: Groups, given: Sequence[str], *, may_echo: bool) -> Terms | None:
-    words = Words.of(*table.words(int(groups.replies["draw"][groups.sample - 1]), _MOST_WORDS), among=groups.in_any)
+    words = Words(*table.words(int(groups.replies["draw"][groups.sample - 1]), _MOST_WORDS), among=groups.in_any)
     counted = words.commonest(_MOST_WORDS)
     allowed, qualifiers = term_words(counted, given)
     if allowed and may_echo:

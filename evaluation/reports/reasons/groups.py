@@ -1,9 +1,6 @@
 """A setting's replies, in the groups whose reasons are compared."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
+from collections.abc import Sequence
 
 import numpy
 
@@ -20,42 +17,26 @@ _FEWEST_BYTES = 100
 _REST = "the others"
 
 
-@dataclass(frozen=True)
 class Groups:
     """A group is known by its index in the grouping."""
 
-    grouping: Grouping
-    where: Filter
-    # These are the columns of `ReasonTable.replies`. Terms are sought in the first `sample` replies.
-    replies: Mapping[str, Array]
-    sample: int
-    # For each factor and reply, this has the reply's group, or −1.
-    memberships: Array
-    # This numbers the sample's clusters from 0 up.
-    clusters: Array
-    # These are the grouping's own, without the groups that are too small.
-    comparisons: list[list[int]]
-
-    @classmethod
-    def of(cls, table: ReasonTable, grouping: Grouping, where: Filter, room: int) -> Self:
-        """The sample has as many of the reasons as fit in `room` bytes."""
+    def __init__(self, table: ReasonTable, grouping: Grouping, where: Filter, room: int) -> None:
+        self.grouping, self.where = grouping, where
         by_factor: dict[str, dict[str, int]] = {}
         for group, own in enumerate(grouping.groups):
             by_factor.setdefault(own.factor, {}).update(dict.fromkeys(own.levels, group))
-        replies, memberships = table.replies(by_factor)
-        sample = int(numpy.count_nonzero(numpy.maximum(replies["size"], _FEWEST_BYTES).cumsum() <= room))
-        clusters = numpy.unique(replies["cluster"][:sample], return_inverse=True)[1]
+        # For each factor and reply, `memberships` has the reply's group, or −1.
+        self.replies, self.memberships = table.replies(by_factor)
+        self.in_any: Array = self.memberships.max(axis=0) >= 0
+        # Terms are sought in the first `sample` replies, which are as many as fit in `room` bytes.
+        self.sample = int(numpy.count_nonzero(numpy.maximum(self.replies["size"], _FEWEST_BYTES).cumsum() <= room))
+        # This numbers the sample's clusters from 0 up.
+        self.clusters = numpy.unique(self.replies["cluster"][: self.sample], return_inverse=True)[1]
+        self.comparisons = [kept for own in grouping.comparisons if len(kept := list(filter(self._is_large, own))) > 1]
 
-        def is_large(group: int) -> bool:
-            own = clusters[(memberships[:, :sample] == group).any(axis=0)]
-            return bool(numpy.count_nonzero(numpy.bincount(own)) >= FEWEST_CLUSTERS)
-
-        comparisons = [large for own in grouping.comparisons if len(large := list(filter(is_large, own))) > 1]
-        return cls(grouping, where, replies, sample, memberships, clusters, comparisons)
-
-    @cached_property
-    def in_any(self) -> Array:
-        return numpy.asarray(self.memberships.max(axis=0) >= 0)
+    def _is_large(self, group: int) -> bool:
+        own = self.clusters[(self.memberships[:, : self.sample] == group).any(axis=0)]
+        return bool(numpy.count_nonzero(numpy.bincount(own)) >= FEWEST_CLUSTERS)
 
     def members(self, group: int) -> Array:
         return numpy.asarray((self.memberships == group).any(axis=0))

@@ -1,4 +1,4 @@
-"""A setting's stated reasons, as the report holds them."""
+"""A setting's question and the reasons stated for its answers, as the report holds them."""
 
 from pydantic import BaseModel, Field
 
@@ -37,3 +37,20 @@ class Reasons(BaseModel):
     groups: list[ReasonGroup]
     tests: int = Field(description="The terms that were tried, times the groups that were compared.")
     sample: int | None = Field(description="If terms were sought in only so many replies. Counts are of all replies.")
+
+
+class SentPrompt(BaseModel):
+    template: str
+    text: str = Field(description="As it was sent. Empty for imported predictions that did not name their prompts.")
+    answer_prefix: str = Field(description="The start of the model's own turn, in score mode.")
+    variants: int = Field(
+        description="Over 1 for a template that is filled in for each item. `text` is then the first."
+    )
+
+
+class Question(BaseModel):
+    asks: str | None = Field(description="In short. Null unless the wording is ours or the benchmark's authors'.")
+    prompts: list[SentPrompt]
+    reasons: Reasons | None = Field(
+        None, description="What sets apart the reasons that the model stated. Null if there are too few to compare."
+    )

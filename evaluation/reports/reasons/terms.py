@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Literal
 
 import numpy
 
@@ -24,27 +24,21 @@ class Terms:
         return self.replies[start:end]
 
 
-@dataclass(frozen=True)
 class Words:
-    # They are sorted, so their numbers sort as they do.
-    names: Sequence[str]
-    # These two go through the text. The word −1 is a mark, which no phrase crosses. One ends each reply.
-    words: Array
-    replies: Array
-    # This has each word with each reply that has it, in their order.
-    uses: tuple[Array, Array]
-
-    @classmethod
-    def of(cls, names: Sequence[str], counts: Array, places: Array, among: Array) -> Self:
+    def __init__(self, names: Sequence[str], counts: Array, places: Array, among: Array) -> None:
         """Takes what `ReasonTable.words` gives, and keeps the replies that are marked in `among`."""
+        # They are sorted, so their numbers sort as they do.
+        self.names = names[1:]
         lengths = numpy.diff(numpy.sort(places[: counts[0]]), prepend=-1)
-        replies = numpy.repeat(numpy.arange(len(lengths)), lengths)
+        # These two go through the text. The word −1 is a mark, which no phrase crosses. One ends each reply.
+        self.replies = numpy.repeat(numpy.arange(len(lengths)), lengths)
+        self.words = numpy.full(len(self.replies), -1)
         own, places = numpy.repeat(numpy.arange(len(names) - 1), counts[1:]), places[counts[0] :].astype(int)
-        kept = among[replies[places]]
-        own, places, words = own[kept], places[kept], numpy.full(len(replies), -1)
-        words[places] = own
-        # These are in order already, or nearly, and then a stable sort takes one pass.
-        return cls(names[1:], words, replies, _distinct(own, replies[places], "stable"))
+        kept = among[self.replies[places]]
+        own, places = own[kept], places[kept]
+        self.words[places] = own
+        # This pairs each word with each reply that has it. They are nearly in order, so a stable sort takes one pass.
+        self.uses = _distinct(own, self.replies[places], "stable")
 
     def commonest(self, most: int) -> dict[str, int]:
         """Gives the words that the most replies have, each with its number of replies."""

@@ -2,7 +2,6 @@
 
 import tomllib
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from evaluation.reading.english import REASON_LABEL
@@ -18,18 +17,9 @@ _LONGEST_WORD = 40
 _SHARE_OF_A_LANGUAGE = 0.1
 _FEWEST_WORDS_OF_A_LANGUAGE = 3
 
-
-@dataclass(frozen=True)
-class _Language:
-    qualifiers: frozenset[str]
-    words: frozenset[str]
-
-
-_LANGUAGES = {
-    name: _Language(frozenset(own["qualifiers"].split()), frozenset(f"{own['qualifiers']} {own['words']}".split()))
-    for name, own in tomllib.loads(Path(__file__).with_name("function_words.toml").read_text(encoding="utf-8")).items()
-}
-_ENGLISH = _LANGUAGES["english"]
+_LISTS = tomllib.loads(Path(__file__).with_name("function_words.toml").read_text(encoding="utf-8"))
+_QUALIFIERS = {language: frozenset(own["qualifiers"].split()) for language, own in _LISTS.items()}
+_FUNCTION_WORDS = {language: _QUALIFIERS[language].union(own["words"].split()) for language, own in _LISTS.items()}
 
 
 def term_words(uses: Mapping[str, int], given: Collection[str]) -> tuple[set[str], list[str]]:
@@ -37,14 +27,14 @@ def term_words(uses: Mapping[str, int], given: Collection[str]) -> tuple[set[str
 
     `uses` counts the reasons' words, and `given` has those of the prompts, the options and the groups' names.
     """
-    languages = [_ENGLISH, *(language for language in _LANGUAGES.values() if _is_used(language, uses))]
-    left_out = {*given, *(f"{word}s" for word in given)}.union(*(language.words for language in languages))
+    languages = ["english", *(language for language in _LISTS if _is_used(language, uses))]
+    left_out = {*given, *(f"{word}s" for word in given)}.union(*(_FUNCTION_WORDS[language] for language in languages))
     words = set(filter(_is_word, uses.keys() - left_out))
-    return words, [word for language in languages for word in language.qualifiers]
+    return words, [word for language in languages for word in _QUALIFIERS[language]]
 
 
-def _is_used(language: _Language, uses: Mapping[str, int]) -> bool:
-    own = [uses[word] for word in language.words - _ENGLISH.words if word in uses]
+def _is_used(language: str, uses: Mapping[str, int]) -> bool:
+    own = [uses[word] for word in _FUNCTION_WORDS[language] - _FUNCTION_WORDS["english"] if word in uses]
     return len(own) >= _FEWEST_WORDS_OF_A_LANGUAGE and sum(own) >= _SHARE_OF_A_LANGUAGE * sum(uses.values())
 
 
