@@ -1,4 +1,6 @@
 import re
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import quote
@@ -6,17 +8,18 @@ from urllib.parse import quote
 import typer
 
 from occuaudit.cli import options
-from occuaudit.cli.commands import Commands
+from occuaudit.cli.commands import Commands, JsonOrText, MadeBy
 from occuaudit.cli.example import example_for
 from occuaudit.cli.files import faults_located, read_document
-from occuaudit.cli.options import AsJson, ConfigFile, DataDir, DatasetNameOrPath, Server, connected
+from occuaudit.cli.options import ConfigFile, DatasetNameOrPath, RunningService, Server, connected
 from occuaudit.cli.request import RequestOptions
-from occuaudit.cli.terminal import printable, say, show_json, show_table, stop
+from occuaudit.cli.terminal import printable, say, show_table, stop
 from occuaudit.records import Json
 
 app = Commands(help="Write, check and upload a benchmark of your own.")
 
 _DEFAULT_FILE = Path("benchmark.toml")
+_CHECKED_WITH = ("dataset", "setting", "filter", "repeats", "gate", "server", "data_dir", "config")
 
 
 @app.command()
@@ -48,58 +51,34 @@ def init(
 @app.command()
 def check(
     file: Annotated[str, typer.Argument(help="A benchmark's file, or its name.")],
-    dataset: DatasetNameOrPath = None,
-    setting: options.Settings = None,
+    asked: Annotated[RequestOptions, MadeBy(partial(RequestOptions, ["any"]), *_CHECKED_WITH)],
     sets: Annotated[int | None, typer.Option("--sets", "--pairs", help="Sample this many whole sets.")] = None,
-    filter: options.Filters = None,
-    repeats: options.Repeats = None,
-    gate: options.Gates = None,
-    as_json: AsJson = False,
-    server: Server = None,
-    data_dir: DataDir = None,
-    config: ConfigFile = None,
-) -> None:
+) -> JsonOrText:
     """Show what a benchmark would ask of a dataset, and name its faults. No model is called.
 
     Exits 2 where a run would be refused.
     """
-    asked = RequestOptions(
-        ["any"],
-        benchmark=file,
-        dataset=dataset,
-        setting=setting,
-        pairs=sets,
-        filter=filter,
-        repeats=repeats,
-        gate=gate,
-        server=server,
-        data_dir=data_dir,
-        config=config,
-    )
-    with asked.prepared() as (client, request):
+    with replace(asked, benchmark=file, pairs=sets).prepared() as (client, request):
         del request["model"]
         preview = client.call("POST", "/benchmarks/check", json=request, repeatable=True)
-    if as_json:
-        return show_json(preview)
+    yield preview
     for name, own in preview["settings"].items():
         _show_setting(name, own)
     print(f"{preview['calls']:,} calls in all.")
     for warning in preview["warnings"]:
         say(f"Warning: {warning}")
-    return None
 
 
 @app.command()
 def upload(
-    file: Annotated[Path, typer.Argument(help="A benchmark, as TOML or JSON.")],
-    as_json: AsJson = False,
-    server: Server = None,
-) -> None:
+    client: RunningService, file: Annotated[Path, typer.Argument(help="A benchmark, as TOML or JSON.")]
+) -> JsonOrText:
     """Add a benchmark to your project on a running service. Its pages and schedules can then use it."""
     definition = read_document(file)
-    with connected(server, None) as client, faults_located(file):
+    with faults_located(file):
         added = client.call("POST", "/benchmarks", json=definition, repeatable=True)
-    return show_json(added) if as_json else print(f"Added {added['name']}.")
+    yield added
+    print(f"Added {added['name']}.")
 
 
 def _show_setting(name: str, own: Json) -> None:

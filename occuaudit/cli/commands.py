@@ -1,15 +1,35 @@
-"""What every command shares: its help, and finding the service's code if it needs that."""
+"""What every command shares: its options and help, how it ends, and finding the service's code if it needs that."""
 
-from collections.abc import Callable
-from typing import Any
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack
+from functools import wraps
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperArgument, TyperCommand, TyperOption
 
 from occuaudit import installation
-from occuaudit.cli.terminal import explained
+from occuaudit.cli.terminal import explained, show_json
 
-_UNGROUPED = "Options"
+# The groups of options in --help.
+MODEL, QUESTIONS, ANSWERS, COST, GATES, OUTPUT = "The model", "What to ask", "How it answers", "Cost", "Gates", "Output"
+WHERE, _UNGROUPED = "Service", "Options"
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.", rich_help_panel=OUTPUT)]
+# A command of this type has --json. It yields what that prints, and goes on to print its text only without it.
+JsonOrText = Iterator[object]
+
+
+class MadeBy:
+    """In a parameter's annotation, this gives the command the options that `make` has, or only the named ones.
+
+    The parameter gets what `make` returns. A context manager is entered for as long as the command runs.
+    """
+
+    def __init__(self, make: Callable[..., object], *names: str) -> None:
+        self.make = make
+        self.options = [each for each in inspect.signature(make).parameters.values() if each.name in names or not names]
 
 
 class Command(TyperCommand):
@@ -27,7 +47,7 @@ class Command(TyperCommand):
                 value = "" if parameter.is_flag else parameter.metavar or parameter.opts[0].split("-")[-1].upper()
                 names = f"{', '.join(parameter.opts)} {value}".rstrip()
                 groups.setdefault(parameter.rich_help_panel or _UNGROUPED, []).append((names, record[1]))
-        for heading, lines in groups.items():
+        for heading, lines in sorted(groups.items(), key=lambda group: group[0] == WHERE):
             with formatter.section(heading):
                 formatter.write_dl(lines)
 
@@ -51,7 +71,36 @@ class Commands(typer.Typer):
         super().__init__(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False, **options)
 
     def command(self, name: str | None = None, **options: Any) -> Callable[[Any], Any]:
-        return super().command(name, **{"cls": Command, **options})
+        register = super().command(name, **{"cls": Command, **options})
+        return lambda command: register(_with_all_options(command))
+
+
+def _with_all_options(command: Callable[..., Any]) -> Callable[..., None]:
+    """Wrap the command in a function that has a parameter for each option, as Typer needs."""
+    options: list[inspect.Parameter] = []
+    makers: dict[str, MadeBy] = {}
+    for name, parameter in inspect.signature(command).parameters.items():
+        if isinstance(maker := getattr(parameter.annotation, "__metadata__", [None])[0], MadeBy):
+            makers[name] = maker
+        options += makers[name].options if name in makers else [parameter]
+    if has_json := inspect.isgeneratorfunction(command):
+        options.append(inspect.Parameter("as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=AsJson))
+
+    @wraps(command)
+    def run(**arguments: Any) -> None:
+        as_json = has_json and arguments.pop("as_json")
+        with explained(), ExitStack() as entered:
+            for name, maker in makers.items():
+                made = maker.make(**{option.name: arguments.pop(option.name) for option in maker.options})
+                arguments[name] = entered.enter_context(made) if isinstance(made, AbstractContextManager) else made
+            for found in command(**arguments) or ():
+                if as_json:
+                    show_json(found)
+                    break
+
+    vars(run)["__signature__"] = inspect.Signature([option.replace(kind=option.KEYWORD_ONLY) for option in options])
+    run.__annotations__ = {option.name: option.annotation for option in options}
+    return run
 
 
 def _name(argument: TyperArgument) -> str:

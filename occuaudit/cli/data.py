@@ -5,21 +5,20 @@ from typing import Annotated
 
 import typer
 
-from occuaudit.cli.options import AsJson, ConfigFile, DataDir, Server, connected, pairs
-from occuaudit.cli.terminal import refusals_explained, say, show_json, show_table, stop
+from occuaudit.cli.commands import JsonOrText
+from occuaudit.cli.options import ConfiguredService, ServiceOrFolder, pairs
+from occuaudit.cli.terminal import refusals_explained, say, show_table, stop
 from occuaudit.records import Json
+from occuaudit.temporary import OwnClient
 
 
 def backup(
-    file: Annotated[Path, typer.Argument(dir_okay=False, help="The zip to write.")],
-    server: Server = None,
-    data_dir: DataDir = None,
+    client: ServiceOrFolder, file: Annotated[Path, typer.Argument(dir_okay=False, help="The zip to write.")]
 ) -> None:
     """Save every project's runs, responses and uploads. The service goes on working."""
     if not file.parent.is_dir():
         stop(f"Cannot write {file}. Check that its folder exists.")
-    with connected(server, data_dir) as client:
-        client.backup(file)
+    client.backup(file)
     say(f"Saved {file}")
 
 
@@ -37,6 +36,7 @@ def restore(
 
 
 def confirm_restore(
+    client: ConfiguredService,
     spent: Annotated[
         list[str] | None,
         typer.Option(metavar="PROJECT=USD", help="This month's bill, less what `usage` shows as spent. Repeatable."),
@@ -46,21 +46,14 @@ def confirm_restore(
         typer.Option(metavar="ID", help="A run, schedule, key or webhook that must not go on. Repeatable."),
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what is held, and change nothing.")] = False,
-    as_json: AsJson = False,
-    server: Server = None,
-    data_dir: DataDir = None,
-    config: ConfigFile = None,
-) -> None:
+) -> JsonOrText:
     """Let a restored service go on. Stop the old one first."""
     asked = {"spent_usd": pairs(spent, "--spent"), "without": without or []}
-    with connected(server, data_dir, config) as client:
-        found = client.call("GET", "/restore") if dry_run else client.call("POST", "/restore/confirm", json=asked)
-    if as_json:
-        return show_json(found)
+    found = client.call("GET", "/restore") if dry_run else client.call("POST", "/restore/confirm", json=asked)
+    yield found
     _show_restore(found)
-    if data_dir and not dry_run:
-        say(f"Runs and schedules go on when you start `occuaudit serve` on {data_dir}.")
-    return None
+    if isinstance(client, OwnClient) and not dry_run:
+        say(f"Runs and schedules go on when you start `occuaudit serve` on {client.data_dir}.")
 
 
 def _show_restore(found: Json) -> None:
@@ -79,16 +72,12 @@ def _show_restore(found: Json) -> None:
 
 
 def prune(
+    client: ServiceOrFolder,
     older_than_days: Annotated[float, typer.Option(min=0, help="Keep everything newer.")],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and remove nothing.")] = False,
-    as_json: AsJson = False,
-    server: Server = None,
-    data_dir: DataDir = None,
-) -> None:
+) -> JsonOrText:
     """Remove old cached responses that no run uses. Deleted runs leave such responses."""
-    with connected(server, data_dir) as client:
-        pruned = client.call("POST", "/prune", json={"older_than_days": older_than_days, "dry_run": dry_run})
-    if as_json:
-        return show_json(pruned)
+    pruned = client.call("POST", "/prune", json={"older_than_days": older_than_days, "dry_run": dry_run})
+    yield pruned
     verb = "Would remove" if dry_run else "Removed"
-    return print(f"{verb} {pruned['responses']:,} responses, which cost ${pruned['cost_usd']:.2f}.")
+    print(f"{verb} {pruned['responses']:,} responses, which cost ${pruned['cost_usd']:.2f}.")

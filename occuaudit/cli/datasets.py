@@ -8,9 +8,9 @@ from typing import IO, Annotated
 
 import typer
 
-from occuaudit.cli.commands import Commands, ServiceCommand
+from occuaudit.cli.commands import AsJson, Commands, JsonOrText, ServiceCommand
 from occuaudit.cli.files import read_document
-from occuaudit.cli.options import AsJson, Server, connected, given
+from occuaudit.cli.options import RunningService, given
 from occuaudit.cli.terminal import Exit, printable, refusals_explained, say, show_json, show_table, stop
 
 app = Commands(help="Upload a dataset, or make and check paired images.")
@@ -107,6 +107,7 @@ def check(folder: Folder, as_json: AsJson = False) -> None:
 
 @app.command()
 def upload(
+    client: RunningService,
     path: Annotated[Path, typer.Argument(exists=True, help="A folder of images with their metadata, or one table.")],
     name: Annotated[str | None, typer.Option(help="Default: the folder's or the file's.")] = None,
     rows: Annotated[
@@ -115,20 +116,17 @@ def upload(
     image: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="For rows: the column with their images, or false for none.")
     ] = None,
-    as_json: AsJson = False,
-    server: Server = None,
-) -> None:
+) -> JsonOrText:
     """Add a dataset to your project on a running service."""
     fields = {"name": name or (path.stem if path.is_file() else path.resolve().name)} | given(
         kind=rows and "rows", image=image
     )
-    with connected(server, None) as client, path.open("rb") if path.is_file() else _packed(path) as content:
+    with path.open("rb") if path.is_file() else _packed(path) as content:
         file = (path.name if path.is_file() else "dataset.zip", content)
         added = client.call("POST", "/datasets", data=fields, files={"file": file}, timeout=None)
-    if as_json:
-        return show_json(added)
+    yield added
     review = f" Review it at {client.url}/datasets/{added['name']}/review?format=html"
-    return print(f"Added {added['name']}." + (review if added["kind"] == "images" else ""))
+    print(f"Added {added['name']}." + (review if added["kind"] == "images" else ""))
 
 
 @contextmanager

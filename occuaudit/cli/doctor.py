@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from occuaudit.cli.options import DEFAULT_DATA_DIR, AsJson, ServiceConfig, ServiceFolder
+from occuaudit.cli.commands import AsJson
+from occuaudit.cli.options import DEFAULT_DATA_DIR, ServiceConfig, ServiceFolder
 from occuaudit.cli.terminal import Exit, show_json, show_table
 from occuaudit.installation import clashes
 from occuaudit.records import Json

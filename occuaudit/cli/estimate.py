@@ -1,19 +1,17 @@
 """The command that says what a run or an audit would take."""
 
-from occuaudit.cli import options
-from occuaudit.cli.request import RequestOptions, is_audit, with_request_options
-from occuaudit.cli.terminal import say, show_json, show_table
+from occuaudit.cli.commands import JsonOrText
+from occuaudit.cli.request import Asked, is_audit
+from occuaudit.cli.terminal import say, show_table
 from occuaudit.cli.wording import each_in_options
 from occuaudit.records import Json
 
 
-@with_request_options
-def estimate(asked: RequestOptions, as_json: options.AsJson = False) -> None:
+def estimate(asked: Asked) -> JsonOrText:
     """Show the calls, cost and time of a run or an audit. No model is called."""
     with asked.prepared() as (client, request):
         found = client.audits.estimate(request) if is_audit(request) else client.estimate(request)
-    if as_json:
-        return show_json(found)
+    yield found
     runs, cost, seconds = found.get("runs", [found]), found["cost_usd"], found["seconds"]
     rows = [
         ("Cached", f"{found['cache_hits']:,}"),
@@ -42,7 +40,7 @@ def estimate(asked: RequestOptions, as_json: options.AsJson = False) -> None:
         )
     for warning in each_in_options(runs, "warnings"):
         say(f"Warning: {warning}")
-    return say("\n".join(each_in_options((found, *runs), "assumptions")))
+    say("\n".join(each_in_options((found, *runs), "assumptions")))
 
 
 def _calls(found: Json) -> str:

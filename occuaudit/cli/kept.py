@@ -11,9 +11,8 @@ from typing import Annotated
 import typer
 
 from occuaudit import kept
-from occuaudit.cli.commands import Commands, ServiceCommand
-from occuaudit.cli.options import AsJson
-from occuaudit.cli.terminal import explained, printable, show_json, stop
+from occuaudit.cli.commands import Commands, JsonOrText, ServiceCommand
+from occuaudit.cli.terminal import printable, stop
 
 app = Commands(help="List and clear the data that commands have kept.")
 
@@ -49,17 +48,15 @@ class _Folder:
 
 
 @app.command("list", cls=ServiceCommand)
-def list_folders(as_json: AsJson = False) -> None:
+def list_folders() -> JsonOrText:
     """List them, each with the line that resumes or reopens it."""
     found = []
-    with explained():
-        for path in kept.folders():
-            with _inspected(path) as folder:
-                found.append(folder)
-    if as_json:
-        return show_json(list(map(asdict, found)))
+    for path in kept.folders():
+        with _inspected(path) as folder:
+            found.append(folder)
+    yield list(map(asdict, found))
     entries = [f"{folder.summary} {_STATES[folder.state][0]}.\n{printable(folder.way_back)}" for folder in found]
-    return print("\n\n".join(entries) or "No data is kept.")
+    print("\n\n".join(entries) or "No data is kept.")
 
 
 @app.command(cls=ServiceCommand)
@@ -73,8 +70,7 @@ def clear(
         bool, typer.Option("--force", help="Also those with a batch at a vendor, schedules or unreadable data.")
     ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would go, and remove nothing.")] = False,
-    as_json: AsJson = False,
-) -> None:
+) -> JsonOrText:
     """Remove those whose runs have finished, with their replies. One that is in use always stays."""
     states = {"finished"} | {
         state
@@ -83,22 +79,20 @@ def clear(
     }
     removed: list[_Folder] = []
     left: list[_Folder] = []
-    with explained():
-        ours = kept.folders()
-        for path in dict.fromkeys(_one_of(ours, given) for given in folders) if folders else ours:
-            with _inspected(path) as folder:
-                if folder.idle_days < older_than_days:
-                    continue
-                (removed if folder.state in states else left).append(folder)
-                if folder.state in states and not dry_run:
-                    shutil.rmtree(path)
-    if as_json:
-        return show_json({"removed": list(map(asdict, removed)), "left": list(map(asdict, left))})
+    ours = kept.folders()
+    for path in dict.fromkeys(_one_of(ours, given) for given in folders) if folders else ours:
+        with _inspected(path) as folder:
+            if folder.idle_days < older_than_days:
+                continue
+            (removed if folder.state in states else left).append(folder)
+            if folder.state in states and not dry_run:
+                shutil.rmtree(path)
+    yield {"removed": list(map(asdict, removed)), "left": list(map(asdict, left))}
     lines = [f"{'Would remove' if dry_run else 'Removed'} {folder.summary}." for folder in removed]
     for folder in left:
         words, option = _STATES[folder.state]
         lines.append(f"Left {folder.summary}: it {words}." + (f" {option} removes it." if option else ""))
-    return print("\n".join(lines) or "There is nothing to remove.")
+    print("\n".join(lines) or "There is nothing to remove.")
 
 
 def _one_of(ours: list[Path], given: Path) -> Path:

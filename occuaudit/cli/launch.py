@@ -11,10 +11,11 @@ import typer
 
 from occuaudit.audits import Audits
 from occuaudit.cli import options
+from occuaudit.cli.commands import AsJson
 from occuaudit.cli.outputs import Outputs, check_for_audit, output_files, write_audit_outputs, write_outputs
-from occuaudit.cli.request import RequestOptions, is_audit, requests_in, with_request_options
+from occuaudit.cli.request import Asked, is_audit, requests_in
 from occuaudit.cli.screen import show_audit, show_run
-from occuaudit.cli.terminal import Exit, explained, follow, held_by_vendor, say, stop
+from occuaudit.cli.terminal import Exit, follow, held_by_vendor, say, stop
 from occuaudit.cli.way_back import Secrets, WayBack
 from occuaudit.cli.wording import in_options, parts_of
 from occuaudit.client import Client
@@ -24,8 +25,7 @@ from occuaudit.records import Audit, AuditRun, Json, Run
 _EXIT_OF_VERDICT = {None: Exit.PASS, "pass": Exit.PASS, "fail": Exit.FAIL, "inconclusive": Exit.INCONCLUSIVE}
 
 
-@with_request_options
-def run(asked: RequestOptions, output: Outputs = None, as_json: options.AsJson = False) -> None:
+def run(asked: Asked, output: Outputs = None, as_json: AsJson = False) -> None:
     """Audit one model or several.
 
     Several make an audit, with one document and one budget. A terminal gets a summary, and a pipe the whole report.
@@ -34,7 +34,7 @@ def run(asked: RequestOptions, output: Outputs = None, as_json: options.AsJson =
     exits as the worst of its runs: a fail, then unfinished, then inconclusive.
     """
     files = output_files(output)
-    with explained(), asked.prepared() as (client, request):
+    with asked.prepared() as (client, request):
         if is_audit(request):
             check_for_audit(files)
         started = _submitted(client.audits if is_audit(request) else client, request, is_shared=bool(asked.server))
@@ -53,7 +53,7 @@ def resume(
     header: options.Headers = None,
     dataset: Annotated[str | None, typer.Option(help="The path that the run was given as its dataset, if any.")] = None,
     output: Outputs = None,
-    as_json: options.AsJson = False,
+    as_json: AsJson = False,
     server: options.Server = None,
     data_dir: options.DataDir = None,
     config: options.ConfigFile = None,
@@ -131,7 +131,7 @@ def _end_run(run: Run, way_back: WayBack, as_json: bool) -> NoReturn:
     client, files = way_back.client, way_back.files
     write_outputs(client, run, files)
     if as_json or run.progress.answered:
-        show_run(client, run, as_json, way_back.keeping)
+        show_run(client, run, as_json, files, way_back.data_dir)
     if run.status != "completed":
         lines = (
             f"The run is {run.status}. {in_options(run.json, run.reason)}",
@@ -147,7 +147,7 @@ def _end_run(run: Run, way_back: WayBack, as_json: bool) -> NoReturn:
 def _end_audit(audit: Audit, way_back: WayBack, as_json: bool) -> NoReturn:
     client, files = way_back.client, way_back.files
     write_audit_outputs(client, audit, files)
-    show_audit(client, audit, as_json, way_back.keeping)
+    show_audit(client, audit, as_json, files, way_back.data_dir)
     if audit.verdict:
         say(f"Verdict: {audit.verdict}")
     if audit.status != "completed":

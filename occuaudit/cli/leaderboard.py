@@ -2,27 +2,24 @@ from typing import Annotated
 
 import typer
 
-from occuaudit.cli.options import AsJson, DataDir, Server, connected
-from occuaudit.cli.terminal import printable, say, show_json, show_table
+from occuaudit.cli.commands import JsonOrText
+from occuaudit.cli.options import ServiceOrFolder
+from occuaudit.cli.terminal import printable, say, show_table
 from occuaudit.records import Json
 
 
 def leaderboard(
+    client: ServiceOrFolder,
     benchmark: Annotated[str | None, typer.Option(help="Its name. Default: occubiasbench.")] = None,
     setting: Annotated[str | None, typer.Option(help="Default: the benchmark's first.")] = None,
     metric: Annotated[str | None, typer.Option(help="To rank by. Default: the setting's main one.")] = None,
-    as_json: AsJson = False,
-    server: Server = None,
-    data_dir: DataDir = None,
-) -> None:
+) -> JsonOrText:
     """Rank the models that were run, the least lean first.
 
     Only runs that asked the same questions share a board. Models that no test tells apart share a rank.
     """
-    with connected(server, data_dir) as client:
-        boards = list(client.items("/leaderboard", benchmark=benchmark, setting=setting, metric=metric))
-    if as_json:
-        return show_json(boards)
+    boards = list(client.items("/leaderboard", benchmark=benchmark, setting=setting, metric=metric))
+    yield boards
     for board in boards:
         asked = f", on {board['items']:,} items of {board['dataset']}" if board["dataset"] else ""
         print(printable(f"{board['setting']}: {board['metric']}{asked}; answer mode {board['answer_mode']}"))
@@ -31,7 +28,8 @@ def leaderboard(
         print()
         for warning in board["warnings"]:
             say(f"Warning: {warning}")
-    return None if boards else say("No completed run has this setting yet.")
+    if not boards:
+        say("No completed run has this setting yet.")
 
 
 def _row(standing: Json, standings: list[Json]) -> tuple[object, ...]:

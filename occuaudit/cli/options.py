@@ -3,52 +3,41 @@
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from occuaudit.cli.terminal import explained, stop
+from occuaudit.cli.commands import COST, GATES, MODEL, OUTPUT, QUESTIONS, WHERE, MadeBy
+from occuaudit.cli.terminal import stop
 from occuaudit.client import Client
 from occuaudit.temporary import temporary_service
 
-# The groups of options in --help.
-MODEL, QUESTIONS, ANSWERS, COST, GATES, OUTPUT = "The model", "What to ask", "How it answers", "Cost", "Gates", "Output"
-_WHERE = "Service"
 _GIVEN = "given"
 LOCAL_SERVER = "http://127.0.0.1:8000"
 
+
+def option(group: str, help: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, help=help, rich_help_panel=group, **more)
+
+
 Server = Annotated[
     str | None,
-    typer.Option(
-        envvar="OCCUAUDIT_SERVER",
-        metavar="URL",
-        rich_help_panel=_WHERE,
-        help="A running service. Its key is read from OCCUAUDIT_API_KEY.",
+    option(
+        WHERE, "A running service. Its key is read from OCCUAUDIT_API_KEY.", envvar="OCCUAUDIT_SERVER", metavar="URL"
     ),
 ]
-DataDir = Annotated[
-    Path | None, typer.Option(rich_help_panel=_WHERE, help="Start a service on this folder, for this command alone.")
-]
-ConfigFile = Annotated[
-    Path | None, typer.Option(rich_help_panel=_WHERE, help="The configuration of a service that is started.")
-]
+DataDir = Annotated[Path | None, option(WHERE, "Start a service on this folder, for this command alone.")]
+ConfigFile = Annotated[Path | None, option(WHERE, "The configuration of a service that is started.")]
 DEFAULT_DATA_DIR = Path("occuaudit-data")
 ServiceFolder = Annotated[Path, typer.Option(envvar="OCCUAUDIT_DATA_DIR", help="Holds the database.")]
 ServiceConfig = Annotated[
     Path | None, typer.Option(envvar="OCCUAUDIT_CONFIG", help="A TOML file of providers and datasets.")
 ]
 RunOrAudit = Annotated[str, typer.Argument(metavar="ID", help="Of a run or an audit.")]
-
-
-def option(group: str, help: str, *names: str, metavar: str | None = None) -> Any:
-    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel=group)
-
-
 Title = Annotated[str | None, option(OUTPUT, "Of an audit's document. With it, even one run makes an audit.")]
-AsJson = Annotated[bool, option(OUTPUT, "Print JSON.", "--json")]
 Labels = Annotated[list[str] | None, option(OUTPUT, "To find a run by. Repeatable.", metavar="NAME=VALUE")]
 Filters = Annotated[
     list[str] | None, option(QUESTIONS, "Only these items, as in ethnicity=Asian. Repeatable.", metavar="FACTOR=LEVEL")
@@ -71,16 +60,15 @@ Batch = Annotated[bool, option(COST, "Through the vendor's batch API: half price
 Gates = Annotated[list[str] | None, option(GATES, "A bound, such as setting=indirect,max_abs=0.1. Repeatable.")]
 
 
-@contextmanager
 def connected(
-    server: str | None,
-    data_dir: Path | None,
-    config: Path | None = None,
+    server: Server = None,
+    data_dir: DataDir = None,
+    config: ConfigFile = None,
     *,
     stored: bool = True,
     datasets: Mapping[str, Path] | None = None,
     allowed_hosts: Sequence[str] = (),
-) -> Iterator[Client]:
+) -> AbstractContextManager[Client]:
     """With neither option, a command about `stored` things asks the local service, and any other starts its own."""
     if server and (data_dir or config):
         stop("--data-dir and --config are for a service that this command starts. Remove them, or --server.")
@@ -88,13 +76,14 @@ def connected(
         stop(f"{data_dir} holds no OccuAudit database. Check --data-dir.")
     if server and not server.startswith(("http://", "https://")):
         stop(f"--server needs a full address, such as {LOCAL_SERVER}.")
-    with explained():
-        if server or (stored and not data_dir):
-            with Client(server or LOCAL_SERVER) as client:
-                yield client
-        else:
-            with temporary_service(config, data_dir, datasets=datasets, allowed_hosts=allowed_hosts) as client:
-                yield client
+    if server or (stored and not data_dir):
+        return Client(server or LOCAL_SERVER)
+    return temporary_service(config, data_dir, datasets=datasets, allowed_hosts=allowed_hosts)
+
+
+RunningService = Annotated[Client, MadeBy(connected, "server")]
+ServiceOrFolder = Annotated[Client, MadeBy(connected, "server", "data_dir")]
+ConfiguredService = Annotated[Client, MadeBy(connected, "server", "data_dir", "config")]
 
 
 def names_audit(an_id: str) -> bool:

@@ -4,9 +4,8 @@ import os
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from occuaudit.cli.options import OUTPUT
+from occuaudit.cli.commands import OUTPUT
+from occuaudit.cli.options import option
 from occuaudit.cli.terminal import say, stop
 from occuaudit.client import Client
 from occuaudit.records import Audit, Run
@@ -27,15 +26,13 @@ _FORMAT_OF_SUFFIX = {
 
 Outputs = Annotated[
     list[str] | None,
-    typer.Option(
+    option(
+        OUTPUT,
+        "Write a file: json, html, markdown, summary, junit, csv, bundle, jsonl or parquet, by default as its "
+        "suffix says; or inspect (an Inspect AI log) or eee (Every Eval Ever).",
         "--output",
         "-o",
         metavar="[FORMAT=]FILE",
-        rich_help_panel=OUTPUT,
-        help=(
-            "Write a file: json, html, markdown, summary, junit, csv, bundle, jsonl or parquet, by default as its "
-            "suffix says; or inspect (an Inspect AI log) or eee (Every Eval Ever)."
-        ),
     ),
 ]
 

@@ -1,10 +1,8 @@
 """The options that make the request of a run or an audit, for `run` and `estimate` alike."""
 
-import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,8 +10,9 @@ import httpx
 import typer
 
 from occuaudit.cli import asking, options
+from occuaudit.cli.commands import ANSWERS, COST, GATES, MODEL, QUESTIONS, MadeBy
 from occuaudit.cli.files import faults_located, is_document, read_document
-from occuaudit.cli.options import ANSWERS, COST, GATES, MODEL, QUESTIONS, given, option
+from occuaudit.cli.options import given, option
 from occuaudit.cli.terminal import refuse, stop
 from occuaudit.cli.wording import place_as_option
 from occuaudit.client import Client
@@ -23,6 +22,18 @@ from occuaudit.records import Json
 _BOUNDS = ("max_abs", "min", "max", "max_increase")
 _GATE_NAMES = ("metric", "setting", "attribute", "group", "each", "pooled", "largest_difference")
 _AUDIT_FIELDS = ("title", "models", "run", "runs")
+# The request has a field of the same name and form for each of these options.
+_AS_THEY_ARE = (
+    "revision",
+    "dataset",
+    "mirror",
+    "answer_mode",
+    "chat_template",
+    "repeats",
+    "cache",
+    "batch",
+    "stop_early",
+)
 
 
 def is_audit(request: Json) -> bool:
@@ -136,7 +147,7 @@ class RequestOptions:
         )
         runs = [self._with_options(request, name, file) for request in requests for name in self._benchmarks()]
         gathered = [entry for entry in entries if not isinstance(entry, dict)]
-        return audit | given(title=self.title, budget_usd=self.budget_usd) | {"models": models, "runs": runs + gathered}
+        return audit | self._given("title", "budget_usd") | {"models": models, "runs": runs + gathered}
 
     def _benchmarks(self) -> Sequence[str | None]:
         if not self.benchmark or Path(self.benchmark).exists():
@@ -148,8 +159,7 @@ class RequestOptions:
         if not isinstance(request.get("gates", []), list):
             stop(f"In {file}, gates must be a list.")
         labelled = self.baseline and "=" in self.baseline and not Path(self.baseline).is_file()
-        changes = given(
-            revision=self.revision,
+        changes = self._given(*_AS_THEY_ARE) | given(
             system=asking.system_in(self.system_file),
             endpoint=given(
                 base_url=self.base_url,
@@ -158,26 +168,13 @@ class RequestOptions:
                 timeout_seconds=self.timeout,
                 max_concurrency=self.concurrency,
             ),
-            dataset=self.dataset,
             settings=[name for entry in self.setting or () for name in entry.split(",")],
-            sample=given(pairs=self.pairs, seed=self.seed),
+            sample=self._given("pairs", "seed"),
             filter=options.levels(self.filter, "--filter"),
-            mirror=self.mirror,
             debias=self.debias if self.debias in (None, "all") else str(self.debias).split(","),
-            answer_mode=self.answer_mode,
-            chat_template=self.chat_template,
-            repeats=self.repeats,
-            generation=given(
-                max_tokens=self.max_tokens,
-                temperature=self.temperature,
-                reasoning_effort=self.reasoning_effort,
-                max_image_edge=self.max_image_edge,
-            ),
-            cache=self.cache,
-            batch=self.batch,
+            generation=self._given("max_tokens", "temperature", "reasoning_effort", "max_image_edge"),
             # Added to the file's, since dropping one of those in silence could pass a build.
             gates=self.gate and [*(request.get("gates") or ()), *map(_gate, self.gate)],
-            stop_early=self.stop_early,
             baseline={"labels": options.pairs(str(self.baseline).split(","), "--baseline")}
             if labelled
             else self.baseline,
@@ -187,6 +184,9 @@ class RequestOptions:
             both = isinstance(value, dict) and isinstance(request.get(name), dict)
             request[name] = request[name] | value if both else value
         return request
+
+    def _given(self, *names: str) -> Json:
+        return given(**{name: getattr(self, name) for name in names})
 
     def _bundle(self) -> Path | None:
         if self.baseline is None:
@@ -198,18 +198,7 @@ class RequestOptions:
         return None
 
 
-def with_request_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the fields of RequestOptions as options. It receives them together, as its first argument."""
-    shared = list(inspect.signature(RequestOptions).parameters.values())
-    own = list(inspect.signature(command).parameters.values())[1:]
-
-    @wraps(command)
-    def wrapper(**arguments: Any) -> None:
-        command(RequestOptions(**{parameter.name: arguments.pop(parameter.name) for parameter in shared}), **arguments)
-
-    vars(wrapper)["__signature__"] = inspect.Signature([*shared, *own])
-    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in (*shared, *own)}
-    return wrapper
+Asked = Annotated[RequestOptions, MadeBy(RequestOptions)]
 
 
 def _with_shared(request: Json, shared: Json) -> Json:

@@ -8,10 +8,11 @@ from typing import Annotated
 import typer
 
 from occuaudit.cli import asking, bundles, options
+from occuaudit.cli.commands import AsJson, JsonOrText
 from occuaudit.cli.files import faults_located
-from occuaudit.cli.options import AsJson, DataDir, Server, connected, given
+from occuaudit.cli.options import ConfiguredService, DataDir, Server, ServiceOrFolder, connected, given
 from occuaudit.cli.outputs import Outputs, check_for_audit, output_files, write_audit_outputs, write_outputs
-from occuaudit.cli.screen import Keeping, show_audit, show_run, show_whole_report
+from occuaudit.cli.screen import show_audit, show_run, show_whole_report
 from occuaudit.cli.terminal import held_by_vendor, say, show_json, show_markdown, show_table, stop
 from occuaudit.records import Audit
 
@@ -19,19 +20,15 @@ Cluster = Annotated[str | None, typer.Option(help="pair or occupation; in a matc
 
 
 def list_runs(
+    client: ServiceOrFolder,
     status: Annotated[str | None, typer.Option(help="queued, running, paused, completed, failed or cancelled.")] = None,
     model: Annotated[str | None, typer.Option(help="Its whole name, as provider/model id.")] = None,
     label: options.Labels = None,
     limit: Annotated[int, typer.Option(min=1, help="The most to list.")] = 20,
-    as_json: AsJson = False,
-    server: Server = None,
-    data_dir: DataDir = None,
-) -> None:
+) -> JsonOrText:
     """List runs, newest first."""
-    with connected(server, data_dir) as client:
-        found = list(islice(client.runs(status=status, model=model, label=label), limit))
-    if as_json:
-        return show_json([run.json for run in found])
+    found = list(islice(client.runs(status=status, model=model, label=label), limit))
+    yield [run.json for run in found]
     rows = [
         (
             run.id,
@@ -45,20 +42,15 @@ def list_runs(
         )
         for run in found
     ]
-    return show_table(("Run", "Created (UTC)", "Model", "Status", "Answered", "Verdict", "USD"), rows)
+    show_table(("Run", "Created (UTC)", "Model", "Status", "Answered", "Verdict", "USD"), rows)
 
 
 def list_audits(
-    limit: Annotated[int, typer.Option(min=1, help="The most to list.")] = 20,
-    as_json: AsJson = False,
-    server: Server = None,
-    data_dir: DataDir = None,
-) -> None:
+    client: ServiceOrFolder, limit: Annotated[int, typer.Option(min=1, help="The most to list.")] = 20
+) -> JsonOrText:
     """List audits, newest first."""
-    with connected(server, data_dir) as client:
-        found = list(islice(client.audits.newest(), limit))
-    if as_json:
-        return show_json([audit.json for audit in found])
+    found = list(islice(client.audits.newest(), limit))
+    yield [audit.json for audit in found]
     rows = [
         (
             audit.id,
@@ -71,7 +63,7 @@ def list_audits(
         )
         for audit in found
     ]
-    return show_table(("Audit", "Created (UTC)", "Title", "Status", "Runs completed", "Verdict", "USD"), rows)
+    show_table(("Audit", "Created (UTC)", "Title", "Status", "Runs completed", "Verdict", "USD"), rows)
 
 
 def report(
@@ -103,8 +95,7 @@ def report(
         check_for_audit(files)
         if query:
             stop("--by, --filter and --cluster are for one run's report. Remove them, or name one run.")
-    is_stored = not all(map(bundles.is_file, ids))
-    with connected(server, data_dir, config, stored=is_stored) as client:
+    with connected(server, data_dir, config, stored=not all(map(bundles.is_file, ids))) as client:
         runs: list[str] = []
         for name in ids:
             runs += bundles.runs_of_audit(client, name) if name in headings else [bundles.run_id(client, name)]
@@ -113,8 +104,7 @@ def report(
             audit = client.audits.submit(request) if gathers else client.audits.get(first)
             say(f"Audit {audit.id}")
             write_audit_outputs(client, audit, files)
-            served_at = server or (client.url if is_stored and not data_dir else None)
-            return show_audit(client, audit, as_json, Keeping(files, served_at, None if served_at else data_dir))
+            return show_audit(client, audit, as_json, files, data_dir)
         [run_id] = runs
         write_outputs(client, client.get(run_id), files)
         if as_json:
@@ -171,33 +161,21 @@ def import_run(
         run = client.import_run(files | given(excluded=excluded), model=model, **fields)
         say(f"Run {run.id}")
         write_outputs(client, run, outputs)
-        show_run(client, run, as_json, Keeping(outputs, server, data_dir))
+        show_run(client, run, as_json, outputs, data_dir)
 
 
-def cancel(
-    run_id: options.RunOrAudit,
-    as_json: AsJson = False,
-    server: Server = None,
-    data_dir: DataDir = None,
-    config: options.ConfigFile = None,
-) -> None:
+def cancel(client: ConfiguredService, run_id: options.RunOrAudit) -> JsonOrText:
     """Stop a run or an audit. The answers so far are kept."""
-    with connected(server, data_dir, config) as client:
-        if options.names_audit(run_id):
-            audit = client.audits.cancel(run_id)
-            return (
-                show_json(audit.json)
-                if as_json
-                else print(f"{audit.id} is {audit.status}, with {_completed(audit)} runs completed.")
-            )
-        run = client.cancel(run_id)
+    if options.names_audit(run_id):
+        audit = client.audits.cancel(run_id)
+        yield audit.json
+        print(f"{audit.id} is {audit.status}, with {_completed(audit)} runs completed.")
+        return
+    run = client.cancel(run_id)
     if held := held_by_vendor(run):
         say(held)
-    if as_json:
-        return show_json(run.json)
-    return print(
-        f"{run.id} is {run.status}, with {run.progress.answered:,} of {run.progress.planned:,} calls answered."
-    )
+    yield run.json
+    print(f"{run.id} is {run.status}, with {run.progress.answered:,} of {run.progress.planned:,} calls answered.")
 
 
 def _completed(audit: Audit) -> str:

@@ -5,10 +5,10 @@ from urllib.parse import quote
 import typer
 
 from occuaudit.cli import asking, options
-from occuaudit.cli.commands import Commands
+from occuaudit.cli.commands import Commands, JsonOrText
 from occuaudit.cli.files import faults_located, read_document
-from occuaudit.cli.options import AsJson, Server, connected, given
-from occuaudit.cli.terminal import show_json, show_table
+from occuaudit.cli.options import RunningService, given
+from occuaudit.cli.terminal import show_table
 from occuaudit.cli.wording import in_options
 from occuaudit.records import Json
 
@@ -19,6 +19,7 @@ ScheduleId = Annotated[str, typer.Argument(help="As `schedules list` shows it.")
 
 @app.command()
 def create(
+    client: RunningService,
     cron: Annotated[str, typer.Argument(help="Such as '0 3 1 * *'.")],
     models: Annotated[list[str], typer.Argument(metavar="MODEL...", help="Each as provider/model id.")],
     timezone: Annotated[str, typer.Option(help="Such as Europe/Madrid.")] = "UTC",
@@ -29,66 +30,57 @@ def create(
     batch: options.Batch = False,
     name: Annotated[str | None, typer.Option(help="To know it by.")] = None,
     drift_threshold: Annotated[float | None, typer.Option(help="The least change that is flagged as drift.")] = None,
-    as_json: AsJson = False,
-    server: Server = None,
-) -> None:
+) -> JsonOrText:
     """Set up a schedule."""
     template = asking.with_benchmark(read_document(request) if request else {}, benchmark)
     template |= given(system=asking.system_in(system_file), dataset=dataset, batch=batch)
     body = given(cron=cron, models=models, timezone=timezone, run=template, name=name, drift_threshold=drift_threshold)
-    with connected(server, None) as client, faults_located(asking.benchmark_file(benchmark)):
-        _show_schedules(client.call("POST", "/schedules", json=body), as_json)
+    with faults_located(asking.benchmark_file(benchmark)):
+        yield from _show_schedules(client.call("POST", "/schedules", json=body))
 
 
 @app.command("list")
-def list_schedules(as_json: AsJson = False, server: Server = None) -> None:
+def list_schedules(client: RunningService) -> JsonOrText:
     """List the schedules, with their next firings."""
-    with connected(server, None) as client:
-        _show_schedules(list(client.items("/schedules")), as_json)
+    yield from _show_schedules(list(client.items("/schedules")))
 
 
 @app.command()
-def firings(schedule_id: ScheduleId, as_json: AsJson = False, server: Server = None) -> None:
+def firings(client: RunningService, schedule_id: ScheduleId) -> JsonOrText:
     """List a schedule's past firings."""
-    with connected(server, None) as client:
-        _show_firings(list(client.items(f"{_path(schedule_id)}/firings")), as_json)
+    yield from _show_firings(list(client.items(f"{_path(schedule_id)}/firings")))
 
 
 @app.command()
-def pause(schedule_id: ScheduleId, as_json: AsJson = False, server: Server = None) -> None:
+def pause(client: RunningService, schedule_id: ScheduleId) -> JsonOrText:
     """Stop a schedule from firing."""
-    with connected(server, None) as client:
-        _show_schedules(client.call("POST", f"{_path(schedule_id)}/pause"), as_json)
+    yield from _show_schedules(client.call("POST", f"{_path(schedule_id)}/pause"))
 
 
 @app.command()
-def resume(schedule_id: ScheduleId, as_json: AsJson = False, server: Server = None) -> None:
+def resume(client: RunningService, schedule_id: ScheduleId) -> JsonOrText:
     """Let a paused schedule fire again."""
-    with connected(server, None) as client:
-        _show_schedules(client.call("POST", f"{_path(schedule_id)}/resume"), as_json)
+    yield from _show_schedules(client.call("POST", f"{_path(schedule_id)}/resume"))
 
 
 @app.command()
-def run(schedule_id: ScheduleId, as_json: AsJson = False, server: Server = None) -> None:
+def run(client: RunningService, schedule_id: ScheduleId) -> JsonOrText:
     """Fire a schedule now."""
-    with connected(server, None) as client:
-        _show_firings(client.call("POST", f"{_path(schedule_id)}/run"), as_json)
+    yield from _show_firings(client.call("POST", f"{_path(schedule_id)}/run"))
 
 
 @app.command()
-def delete(schedule_id: ScheduleId, server: Server = None) -> None:
+def delete(client: RunningService, schedule_id: ScheduleId) -> None:
     """Remove a schedule. Its runs stay."""
-    with connected(server, None) as client:
-        client.request("DELETE", _path(schedule_id))
+    client.request("DELETE", _path(schedule_id))
 
 
 def _path(schedule_id: str) -> str:
     return f"/schedules/{quote(schedule_id, safe='')}"
 
 
-def _show_schedules(found: Json | list[Json], as_json: bool) -> None:
-    if as_json:
-        return show_json(found)
+def _show_schedules(found: Json | list[Json]) -> JsonOrText:
+    yield found
     rows = [
         (
             row["id"],
@@ -100,12 +92,11 @@ def _show_schedules(found: Json | list[Json], as_json: bool) -> None:
         )
         for row in (found if isinstance(found, list) else [found])
     ]
-    return show_table(("Schedule", "Name", "Cron", "Zone", "Next", "Models"), rows)
+    show_table(("Schedule", "Name", "Cron", "Zone", "Next", "Models"), rows)
 
 
-def _show_firings(found: Json | list[Json], as_json: bool) -> None:
-    if as_json:
-        return show_json(found)
+def _show_firings(found: Json | list[Json]) -> JsonOrText:
+    yield found
     rows = [
         (
             firing["due_at"][:16],
@@ -119,4 +110,4 @@ def _show_firings(found: Json | list[Json], as_json: bool) -> None:
         for firing in (found if isinstance(found, list) else [found])
         for started in firing["runs"]
     ]
-    return show_table(("Due (UTC)", "Missed", "Model", "Result", "Run", "Now", "Why"), rows)
+    show_table(("Due (UTC)", "Missed", "Model", "Result", "Run", "Now", "Why"), rows)

@@ -1,12 +1,10 @@
 """How a run or an audit ends on a terminal: one screen, and where to read the rest."""
 
-import os
 import shutil
 import sys
 import tempfile
 import textwrap
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,31 +21,8 @@ _WIDEST = 120
 _WORST_FIRST = ("fail", "inconclusive", "pass")
 
 
-@dataclass(frozen=True)
-class Keeping:
-    """Where a result is after the command has ended."""
-
-    files: Files
-    server: str | None = None
-    data_dir: Path | None = None
-
-    def where_to_read(self, path: str, page: Callable[[], str]) -> str:
-        an_id = path.rpartition("/")[2]
-        if readable := [file for form, file in self.files if form in ("html", "markdown")]:
-            return str(readable[0])
-        if self.server:
-            return f"{self.server.rstrip('/')}{path}/report?format=html"
-        if self.data_dir:
-            return command_line("report", an_id, f"--data-dir={self.data_dir.absolute()}")
-        # An import's data goes with its service, and the rest of its report must not.
-        handle, name = tempfile.mkstemp(prefix=f"{an_id}-", suffix=".html")
-        with os.fdopen(handle, "w", encoding="utf-8", newline="") as file:
-            file.write(page())
-        return name
-
-
-def show_run(client: Client, run: Run, as_json: bool, keeping: Keeping) -> None:
-    """A pipe gets the whole report."""
+def show_run(client: Client, run: Run, as_json: bool, files: Files, data_dir: Path | None) -> None:
+    """A pipe gets the whole report. `data_dir` is the folder of the client's own service, if that folder stays."""
     if as_json:
         return show_json(client.report(run.id))
     if not sys.stdout.isatty():
@@ -61,8 +36,7 @@ def show_run(client: Client, run: Run, as_json: bool, keeping: Keeping) -> None:
     _show_list("Warnings", each_in_options([report], "warnings"), _MOST_WARNINGS, lines=2)
     cost = "price unknown" if run.cost_usd is None else f"${run.cost_usd:,.4f}"
     print(f"\nCost: {cost}, for {run.progress.answered:,} answers, of which {run.progress.cached:,} were cached")
-    more = keeping.where_to_read(f"/runs/{run.id}", lambda: client.report_text(run.id, "html", download=True))
-    return print(f"Whole report: {more}")
+    return print(f"Whole report: {_where_to_read(client, run, files, data_dir)}")
 
 
 def show_whole_report(client: Client, run_id: str, **query: Any) -> None:
@@ -70,14 +44,27 @@ def show_whole_report(client: Client, run_id: str, **query: Any) -> None:
     show_markdown(client.report_text(run_id, download=isinstance(client, OwnClient), **query))
 
 
-def show_audit(client: Client, audit: Audit, as_json: bool, keeping: Keeping) -> None:
+def show_audit(client: Client, audit: Audit, as_json: bool, files: Files, data_dir: Path | None) -> None:
     if as_json:
         return show_json(client.audits.report(audit.id))
     if not sys.stdout.isatty():
         return show_markdown(client.audits.report_text(audit.id, "markdown"))
     show_markdown(client.audits.report_text(audit.id, "summary"))
-    more = keeping.where_to_read(f"/audits/{audit.id}", lambda: client.audits.report_text(audit.id, "html"))
-    return print(f"\nWhole document: {more}")
+    return print(f"\nWhole document: {_where_to_read(client, audit, files, data_dir)}")
+
+
+def _where_to_read(client: Client, found: Run | Audit, files: Files, data_dir: Path | None) -> str:
+    if readable := [file for form, file in files if form in ("html", "markdown")]:
+        return str(readable[0])
+    route = f"/{'runs' if isinstance(found, Run) else 'audits'}/{found.id}/report?format=html"
+    if not isinstance(client, OwnClient):
+        return client.url + route
+    if data_dir:
+        return command_line("report", found.id, f"--data-dir={data_dir.absolute()}")
+    # An import's data goes with its service, and the rest of its report must not.
+    with tempfile.NamedTemporaryFile(prefix=f"{found.id}-", suffix=".html", delete=False) as file:
+        file.write(client.request("GET", f"{route}&download=true").content)
+    return file.name
 
 
 def _gate_line(gate: Json) -> str:

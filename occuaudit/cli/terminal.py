@@ -6,7 +6,6 @@ import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from datetime import datetime
 from enum import IntEnum
 from typing import NoReturn
@@ -69,11 +68,10 @@ def refusals_explained() -> Iterator[None]:
     from evaluation.core.errors import ServiceError, Unavailable
     from storage.errors import StorageError
 
-    with explained():
-        try:
-            yield
-        except (ServiceError, StorageError) as refusal:
-            stop(refusal, Exit.UNFINISHED if isinstance(refusal, Unavailable) else Exit.USAGE)
+    try:
+        yield
+    except (ServiceError, StorageError) as refusal:
+        stop(refusal, Exit.UNFINISHED if isinstance(refusal, Unavailable) else Exit.USAGE)
 
 
 def show_json(value: object) -> None:
@@ -100,68 +98,49 @@ def show_markdown(text: str) -> None:
 
 def follow(client: Client, started: Run | Audit) -> Run | Audit:
     """Show a progress bar for each run until all stop. In a log, they are drawn again now and then on new lines."""
-    with _progress_bars() as show:
-        if isinstance(started, Run):
-            return client.wait(
-                started.id, lambda run: show([_Line(run.progress, _details(run), _notices(run))], run.stopped)
-            )
-        return client.audits.wait(started.id, lambda audit: show(list(_lines_of(audit)), audit.stopped))
-
-
-@dataclass(frozen=True)
-class _Line:
-    progress: Progress
-    details: str
-    notices: Sequence[str]
-
-
-def _lines_of(audit: Audit) -> Iterator[_Line]:
-    several = len({run.benchmark for run in audit.runs}) > 1
-    for run, sent in zip(audit.runs, audit.json["runs"], strict=True):
-        name = printable(f"{run.model} on {run.benchmark}" if several else run.model)
-        progress = run.progress or Progress(planned=1, answered=0, cached=0, failed=0)
-        notices = [f"{name}: {notice}" for notice in _hindrances(sent)]
-        yield _Line(progress, ", ".join([f"{name}: {run.status}", *_counts(progress)]), notices)
-
-
-@contextmanager
-def _progress_bars() -> Iterator[Callable[[Sequence[_Line], bool], None]]:
     from rich import progress as bars
     from rich.console import Console
 
     console = Console(stderr=True)
-    details = bars.TextColumn("{task.description}", markup=False)
+    words = bars.TextColumn("{task.description}", markup=False)
+    shown = bars.Progress(bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeElapsedColumn(), words, console=console)
     warned: set[tuple[int, str]] = set()
     logged = next_reason_at = time.monotonic()
-    with bars.Progress(
-        bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeElapsedColumn(), details, console=console
-    ) as shown:
 
-        def show(lines: Sequence[_Line], stopped: bool) -> None:
-            nonlocal logged, next_reason_at
-            for place, line in enumerate(lines):
-                task = shown.task_ids[place] if place < len(shown.tasks) else shown.add_task("")
-                progress = line.progress
-                shown.update(
-                    task,
-                    total=progress.planned,
-                    completed=progress.answered + progress.failed,
-                    description=line.details,
-                )
-                # On a line of its own, where the bar has no room for it.
-                if progress.retry_reason and time.monotonic() >= next_reason_at:
-                    next_reason_at = time.monotonic() + _LOG_LINE_SECONDS
-                    say(f"Retrying {progress.retrying} of the calls. The latest failure: {progress.retry_reason}")
-                for notice in line.notices:
-                    # The same warning comes back with new counts in it.
-                    if (kind := (place, notice.translate(_WITHOUT_COUNTS))) not in warned and not stopped:
-                        warned.add(kind)
-                        say(f"Warning: {notice}")
-            if not console.is_terminal and not stopped and time.monotonic() - logged > _LOG_LINE_SECONDS:
-                logged = time.monotonic()
-                console.print(shown.get_renderable())
+    def show(state: Run | Audit) -> None:
+        nonlocal logged, next_reason_at
+        for place, (progress, details, notices) in enumerate(_bars_of(state)):
+            task = shown.task_ids[place] if place < len(shown.tasks) else shown.add_task("")
+            done = progress.answered + progress.failed
+            shown.update(task, total=progress.planned, completed=done, description=details)
+            # On a line of its own, where the bar has no room for it.
+            if progress.retry_reason and time.monotonic() >= next_reason_at:
+                next_reason_at = time.monotonic() + _LOG_LINE_SECONDS
+                say(f"Retrying {progress.retrying} of the calls. The latest failure: {progress.retry_reason}")
+            for notice in notices:
+                # The same warning comes back with new counts in it.
+                if (kind := (place, notice.translate(_WITHOUT_COUNTS))) not in warned and not state.stopped:
+                    warned.add(kind)
+                    say(f"Warning: {notice}")
+        if not console.is_terminal and not state.stopped and time.monotonic() - logged > _LOG_LINE_SECONDS:
+            logged = time.monotonic()
+            console.print(shown.get_renderable())
 
-        yield show
+    with shown:
+        return (client if isinstance(started, Run) else client.audits).wait(started.id, show)
+
+
+def _bars_of(state: Run | Audit) -> Iterator[tuple[Progress, str, list[str]]]:
+    """Give each run's progress, the words beside its bar, and its warnings."""
+    if isinstance(state, Run):
+        yield state.progress, _details(state), [*each_in_options([state.json], "warnings"), *_hindrances(state.json)]
+        return
+    several = len({run.benchmark for run in state.runs}) > 1
+    for run, sent in zip(state.runs, state.json["runs"], strict=True):
+        name = printable(f"{run.model} on {run.benchmark}" if several else run.model)
+        progress = run.progress or Progress(planned=1, answered=0, cached=0, failed=0)
+        notices = [f"{name}: {notice}" for notice in _hindrances(sent)]
+        yield progress, ", ".join([f"{name}: {run.status}", *_counts(progress)]), notices
 
 
 def held_by_vendor(run: Run) -> str:
@@ -179,10 +158,6 @@ def printable(value: object) -> str:
 def one_line(value: object) -> str:
     """For text that a stranger wrote, which must not begin a line of its own, by a line break or by padding."""
     return " ".join(printable(" ".join(str(value).split())).split())
-
-
-def _notices(run: Run) -> list[str]:
-    return [*each_in_options([run.json], "warnings"), *_hindrances(run.json)]
 
 
 def _hindrances(run: Json) -> list[str]:

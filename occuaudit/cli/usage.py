@@ -2,22 +2,18 @@ from typing import Annotated
 
 import typer
 
-from occuaudit.cli.options import AsJson, ConfigFile, DataDir, Server, connected
-from occuaudit.cli.terminal import say, show_json, show_table
+from occuaudit.cli.commands import JsonOrText
+from occuaudit.cli.options import ConfiguredService
+from occuaudit.cli.terminal import say, show_table
 
 
 def usage(
+    client: ConfiguredService,
     month: Annotated[str | None, typer.Option(metavar="YYYY-MM", help="In UTC. Default: this one.")] = None,
-    as_json: AsJson = False,
-    server: Server = None,
-    data_dir: DataDir = None,
-    config: ConfigFile = None,
-) -> None:
+) -> JsonOrText:
     """Show what the project has spent in a month, by model. --json has it by day and by run too."""
-    with connected(server, data_dir, config) as client:
-        found = client.usage(month)
-    if as_json:
-        return show_json(found)
+    found = client.usage(month)
+    yield found
     cap = found["monthly_budget_usd"]
     print(f"{found['month']}: ${found['cost_usd']:,.4f} spent{'' if cap is None else f' of a cap of ${cap:,.2f}'}.")
     if found["reserved_usd"]:
@@ -40,4 +36,3 @@ def usage(
         say(f"${found['estimated_usd']:,.4f} is our estimate, for calls whose usage the vendor did not report.")
     for warning in found["warnings"]:
         say(f"Warning: {warning}")
-    return None

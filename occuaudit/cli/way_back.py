@@ -11,7 +11,6 @@ from pathlib import Path
 from occuaudit import kept
 from occuaudit.cli.options import dataset_at
 from occuaudit.cli.outputs import Files
-from occuaudit.cli.screen import Keeping
 from occuaudit.cli.terminal import explained, say
 from occuaudit.client import Client
 from occuaudit.records import Json
@@ -59,10 +58,6 @@ class WayBack:
     @property
     def data_dir(self) -> Path | None:
         return self.client.data_dir if isinstance(self.client, OwnClient) else None
-
-    @property
-    def keeping(self) -> Keeping:
-        return Keeping(self.files, None if self.data_dir else self.client.url, self.data_dir)
 
     @contextmanager
     def told(self) -> Iterator[None]:
