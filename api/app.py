@@ -1,17 +1,18 @@
 """The FastAPI application."""
 
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 
 from fastapi import FastAPI
 from fastapi.openapi.constants import REF_TEMPLATE
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from api import problems
-from api.guards import BodyLimit, LocalCallersOnly
-from api.head import HeadAsGet
-from api.request_log import RequestLog
+from api.guards import limit_body, local_callers_only
+from api.head import head_as_get
+from api.request_log import log_request
 from api.routers import (
     across_runs,
     audits,
@@ -68,17 +69,19 @@ def create_app(service: Service | None, api_key: str | None = None) -> FastAPI:
     )
     app.state.service, app.state.api_key = service, api_key
     problems.install(app)
-    app.add_middleware(HeadAsGet)
-    app.add_middleware(BodyLimit)
-    if api_key is None:
-        app.add_middleware(LocalCallersOnly)
-    app.add_middleware(RequestLog)
+    for layer in (head_as_get, limit_body, *([local_callers_only] if api_key is None else []), log_request):
+        app.add_middleware(_around_requests, layer=layer)
     for resource in (
         *(operations, documentation, sign_in, forms, imports, runs, reports, audits, across_runs, schedules, usage),
         *(datasets, reviews, prompt_packs, benchmarks, providers, keys, webhooks),
     ):
         app.router.routes.extend(resource.router.routes)
     return app
+
+
+def _around_requests(app: ASGIApp, layer: Callable[[ASGIApp, Scope, Receive, Send], Awaitable[None]]) -> ASGIApp:
+    """Make middleware of a function. The app's start and stop go past it."""
+    return lambda scope, *channels: layer(app, scope, *channels) if scope["type"] == "http" else app(scope, *channels)
 
 
 def openapi_text() -> str:

@@ -1,7 +1,7 @@
 """What routes ask for: the service, the run in the path, pages and factor filters."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
 from fastapi import Depends, Query, Request
 from fastapi.dependencies.models import Dependant
@@ -68,16 +68,13 @@ Cluster = Annotated[
 PageCursor = Annotated[str | None, Query(pattern=r"^[0-9]{1,9}$", description="`next_cursor` of the page before.")]
 
 
-async def _run(run_id: str, project: Project, service: TheService) -> RunRow:
-    run = await service.runner.find(project, run_id)
-    logs.run_id.set(run.id)
-    return run
+def _run_in_path(*, even_unreadable: bool) -> Any:
+    async def find(run_id: str, project: Project, service: TheService) -> RunRow:
+        run = await service.runner.find(project, run_id, even_unreadable=even_unreadable)
+        logs.run_id.set(run.id)
+        return run
 
-
-async def _any_run(run_id: str, project: Project, service: TheService) -> RunRow:
-    run = await service.runner.find(project, run_id, even_unreadable=True)
-    logs.run_id.set(run.id)
-    return run
+    return Depends(find)
 
 
 async def _filters(request: Request) -> dict[str, list[str]]:
@@ -94,9 +91,9 @@ async def _labels(
 
 
 Labels = Annotated[dict[str, str], Depends(_labels)]
-TheRun = Annotated[RunRow, Depends(_run)]
+TheRun = Annotated[RunRow, _run_in_path(even_unreadable=False)]
 # One that cannot be read can still be shown and deleted.
-AnyRun = Annotated[RunRow, Depends(_any_run)]
+AnyRun = Annotated[RunRow, _run_in_path(even_unreadable=True)]
 Filters = Annotated[dict[str, list[str]], Depends(_filters)]
 
 

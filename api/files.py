@@ -1,7 +1,7 @@
 """Files in and out."""
 
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
@@ -50,6 +50,13 @@ async def form_of(request: Request) -> AsyncIterator[tuple[dict[str, str], dict[
             {name: value for name, value in form.items() if isinstance(value, str)},
             {name: value for name, value in form.items() if isinstance(value, UploadFile)},
         )
+
+
+def takes_form(texts: Mapping[str, Any], files: Iterable[str], **schema: Any) -> dict[str, Any]:
+    """Give the `openapi_extra` of a route that reads its body with `form_of`."""
+    fields = {**texts, **{name: {"type": "string", "format": "binary"} for name in files}}
+    content = {"multipart/form-data": {"schema": {"type": "object", "properties": fields, **schema}}}
+    return {"requestBody": {"required": True, "content": content}}
 
 
 def upload_name(field: str, upload: UploadFile) -> str:

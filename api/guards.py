@@ -25,50 +25,39 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-class LocalCallersOnly:
+async def local_callers_only(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
     """With no key, a page in the operator's browser must not reach the service, directly or by DNS rebinding."""
-
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http" and not _is_local(Headers(scope=scope)):
-            detail = (
-                "With no API key, the service answers only at a loopback address, and not to other sites' pages. Set "
-                "OCCUAUDIT_API_KEY."
-            )
-            return await as_response(problem(403, detail))(scope, receive, send)
-        return await self._app(scope, receive, send)
+    if not _is_local(Headers(scope=scope)):
+        detail = (
+            "With no API key, the service answers only at a loopback address, and not to other sites' pages. Set "
+            "OCCUAUDIT_API_KEY."
+        )
+        return await as_response(problem(403, detail))(scope, receive, send)
+    return await app(scope, receive, send)
 
 
-class BodyLimit:
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
+async def limit_body(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
+    headers = Headers(scope=scope)
+    limit = MOST_UPLOAD_BYTES.get(scope["path"], MOST_JSON_BYTES)
+    detail = f"The body is larger than the limit of {limit // 1_000_000:,} MB."
+    if int(headers.get("content-length", 0)) > limit:
+        return await as_response(problem(413, detail))(scope, receive, send)
+    received, document = 0, bytearray()
+    is_json = "json" in headers.get("content-type", "").lower() and limit == MOST_JSON_BYTES
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            return await self._app(scope, receive, send)
-        headers = Headers(scope=scope)
-        limit = MOST_UPLOAD_BYTES.get(scope["path"], MOST_JSON_BYTES)
-        detail = f"The body is larger than the limit of {limit // 1_000_000:,} MB."
-        if int(headers.get("content-length", 0)) > limit:
-            return await as_response(problem(413, detail))(scope, receive, send)
-        received, document = 0, bytearray()
-        is_json = "json" in headers.get("content-type", "").lower() and limit == MOST_JSON_BYTES
+    async def counted() -> Message:
+        nonlocal received
+        message = await receive()
+        received += len(message.get("body", b""))
+        if received > limit:
+            raise HTTPException(413, detail)
+        if is_json:
+            document.extend(message.get("body", b""))
+            if not message.get("more_body") and _too_deep(document):
+                raise HTTPException(400, f"The JSON nests deeper than the limit of {MOST_JSON_DEPTH}.")
+        return message
 
-        async def counted() -> Message:
-            nonlocal received
-            message = await receive()
-            received += len(message.get("body", b""))
-            if received > limit:
-                raise HTTPException(413, detail)
-            if is_json:
-                document.extend(message.get("body", b""))
-                if not message.get("more_body") and _too_deep(document):
-                    raise HTTPException(400, f"The JSON nests deeper than the limit of {MOST_JSON_DEPTH}.")
-            return message
-
-        return await self._app(scope, counted, send)
+    return await app(scope, counted, send)
 
 
 def _is_local(headers: Headers) -> bool:

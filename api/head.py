@@ -3,18 +3,14 @@
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 
-class HeadAsGet:
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
+async def head_as_get(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
+    if scope["method"] != "HEAD":
+        return await app(scope, receive, send)
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or scope["method"] != "HEAD":
-            return await self._app(scope, receive, send)
+    async def headers_only(message: Message) -> None:
+        # The answer ends here, or a stream of events would keep the connection busy.
+        if message["type"] == "http.response.start":
+            await send(message)
+            await send({"type": "http.response.body"})
 
-        async def headers_only(message: Message) -> None:
-            # The answer ends here, or a stream of events would keep the connection busy.
-            if message["type"] == "http.response.start":
-                await send(message)
-                await send({"type": "http.response.body"})
-
-        return await self._app({**scope, "method": "GET"}, receive, headers_only)
+    return await app({**scope, "method": "GET"}, receive, headers_only)

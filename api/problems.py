@@ -2,8 +2,7 @@
 
 import errno
 import logging
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -83,28 +82,23 @@ def as_response(found: Problem, headers: Mapping[str, str] | None = None) -> Res
 
 
 def install(app: FastAPI) -> None:
-    explainers: dict[type[Exception], Callable[[Request, Any], Problem]] = {
-        ServiceError: _refused,
-        RequestValidationError: _invalid,
-        HTTPException: _http_error,
-        StorageError: _storage_failed,
-        Exception: _unexpected,
-    }
-    for kind, explainer in explainers.items():
-        app.add_exception_handler(kind, partial(_answer, explainer))
+    for kind in (ServiceError, RequestValidationError, HTTPException, StorageError, Exception):
+        app.add_exception_handler(kind, _answer)
 
 
-async def _answer(explainer: Callable[[Request, Any], Problem], request: Request, error: Exception) -> Response:
+async def _answer(request: Request, error: Exception) -> Response:
     """A browser gets the problem in the pages' words, and as a page if it asked for one."""
-    found = explainer(request, error)
+    if isinstance(error, StorageError):
+        logger.error("%s", error)
+    found = _problem_of(request, error)
     if sessions.PAGE_HEADER in request.headers:
         detail = "Your sign-in has ended." if found.status == 401 else in_labels(found.detail)
         return as_response(problem(found.status, detail, faults=found.faults))
     is_page = request.query_params.get("format") == "html" or request.url.path in _PAGES
     if not (sessions.is_navigation(request.headers) or (is_page and "text/html" in request.headers.get("accept", ""))):
         headers = error.headers if isinstance(error, HTTPException) else None
-        # This handler answers from outside the middleware that adds the request's id.
-        return as_response(found, {request_log.HEADER: _request_id()} if explainer is _unexpected else headers)
+        # An unexpected error is answered from outside the middleware that adds the request's id.
+        return as_response(found, headers or {request_log.HEADER: str(logs.request_id.get())})
     if found.status == 401:
         back = f"{request.url.path}?{request.url.query}".rstrip("?")
         return RedirectResponse(f"/sign-in?{urlencode({'next': back})}", 303)
@@ -113,9 +107,29 @@ async def _answer(explainer: Callable[[Request, Any], Problem], request: Request
     return await render(request, "problem.html", found.status, problem=found)
 
 
-def _refused(request: Request, refusal: ServiceError) -> Problem:
-    status, cause = _STATUS_OF_REFUSAL[type(refusal)], refusal.cause if refusal.faults else None
-    return problem(status, str(refusal), cause=cause, **_lists(refusal))
+def _problem_of(request: Request, error: Exception) -> Problem:
+    match error:
+        case ServiceError():
+            cause = error.cause if error.faults else None
+            return problem(_STATUS_OF_REFUSAL[type(error)], str(error), cause=cause, **_lists(error))
+        case RequestValidationError():
+            return _invalid(request, error)
+        case HTTPException(status_code=404 | 405):
+            detail = f"There is no route {request.method} {request.url.path}. /openapi.json lists the routes."
+            return problem(error.status_code, detail)
+        case HTTPException(status_code=400, __cause__=ServiceError() | ValueError() as reason):
+            return problem(400, _why_unreadable(reason))
+        case HTTPException():
+            return problem(error.status_code, error.detail)
+        case WorkerLost():
+            return problem(503, str(error))
+        case DiskFull() | OSError(errno=errno.ENOSPC | errno.EDQUOT):
+            return problem(503, _DISK_FULL)
+        case StorageError():
+            return problem(
+                503, "The database cannot be used. Ask the operator to check the disk and the service's log."
+            )
+    return problem(500, f"An internal error occurred. The service's log has it under {logs.request_id.get()}.")
 
 
 def _lists(refusal: ServiceError) -> dict[str, Any]:
@@ -144,40 +158,10 @@ def _invalid(request: Request, failure: RequestValidationError) -> Problem:
     return problem(422, joined(sentences[:5]), **_lists(InvalidInput("", valid=valid, faults=sentences)))
 
 
-def _http_error(request: Request, error: HTTPException) -> Problem:
-    detail = error.detail
-    if error.status_code in (404, 405):
-        detail = f"There is no route {request.method} {request.url.path}. /openapi.json lists the routes."
-    elif error.status_code == 400 and error.__cause__:
-        detail = _why_unreadable(error.__cause__) or detail
-    return problem(error.status_code, detail)
-
-
-def _why_unreadable(cause: BaseException) -> str | None:
+def _why_unreadable(cause: ServiceError | ValueError) -> str:
     """FastAPI gives one message for whatever stops it from reading a body."""
     if isinstance(cause, ServiceError):
         return str(cause)
     if isinstance(cause, UnicodeDecodeError):
         return f"The body is not valid {cause.encoding.upper()}, at byte {cause.start + 1}. Save or send it as UTF-8."
-    if isinstance(cause, ValueError):
-        return f"The body cannot be read: {str(cause).partition(';')[0]}."
-    return None
-
-
-def _storage_failed(request: Request, error: StorageError) -> Problem:
-    logger.error("%s", error)
-    if isinstance(error, WorkerLost):
-        return problem(503, str(error))
-    if isinstance(error, DiskFull):
-        return problem(503, _DISK_FULL)
-    return problem(503, "The database cannot be used. Ask the operator to check the disk and the service's log.")
-
-
-def _unexpected(request: Request, error: Exception) -> Problem:
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return problem(503, _DISK_FULL)
-    return problem(500, f"An internal error occurred. The service's log has it under {_request_id()}.")
-
-
-def _request_id() -> str:
-    return str(logs.request_id.get())
+    return f"The body cannot be read: {str(cause).partition(';')[0]}."

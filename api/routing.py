@@ -13,20 +13,14 @@ from api.access import to_read_or_run
 from api.dependencies import refuse_unknown_parameters
 
 
-def open_router(tag: str, route_class: type[APIRoute] = APIRoute) -> APIRouter:
-    """Its routes are in the contract, and each says for itself who may call it."""
+def resource_router(
+    tag: str, access: Callable[..., Awaitable[None]] | None = to_read_or_run, route_class: type[APIRoute] = APIRoute
+) -> APIRouter:
+    """Its routes check the caller's `access`, and refuse unknown query parameters. With None, each says for itself."""
     return APIRouter(
         tags=[tag],
+        dependencies=[Depends(access), Depends(refuse_unknown_parameters)] if access else [],
         responses=problems.DOCUMENTED,
         generate_unique_id_function=lambda route: route.name,
         route_class=route_class,
     )
-
-
-def resource_router(
-    tag: str, access: Callable[..., Awaitable[None]] = to_read_or_run, route_class: type[APIRoute] = APIRoute
-) -> APIRouter:
-    """Its routes check the caller's access, and refuse query parameters that they do not know."""
-    router = open_router(tag, route_class)
-    router.dependencies = [Depends(access), Depends(refuse_unknown_parameters)]
-    return router

@@ -22,7 +22,7 @@ from evaluation.core.subject import fingerprint
 from evaluation.gates.results import BOUND_WORDS
 from evaluation.presentation.document import only, title
 from evaluation.reports.across_runs.comparisons import run_name
-from evaluation.reports.formats import drift_heading, prompt_caption
+from evaluation.reports.formats import drift_heading, in_short, manifest_table, prompt_caption
 from evaluation.reports.reasons import text as reasons_text
 from storage.records import Filter
 
@@ -120,6 +120,7 @@ _templates.globals.update(
     this_page=this_page,
     reasons_text=reasons_text,
     label_of=wording.label_of,
+    meaning_of=wording.meaning_of,
     bounds=BOUND_WORDS,
 )
 _templates.filters.update(
@@ -128,12 +129,15 @@ _templates.filters.update(
     duration=_duration,
     number="{:,}".format,
     words=title,
+    as_title=wording.as_title,
     only=_only,
     in_labels=wording.in_labels,
     inputs_at_fault=inputs_at_fault,
     run_name=run_name,
     prompt_caption=prompt_caption,
     drift_heading=drift_heading,
+    in_short=in_short,
+    manifest_table=manifest_table,
     benchmark_title=_benchmark_title,
     fingerprint=fingerprint,
 )

@@ -1,21 +1,18 @@
 """The reports of runs and audits, and the answers behind them."""
 
 import asyncio
-from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 from fastapi import Request, Response
 
 from api.pages.rendering import page_url, render
-from api.pages.wording import with_metrics_explained
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.measurement.view import View
 from evaluation.reports.answers import answers
 from evaluation.reports.audits.document import parts_of
 from evaluation.reports.audits.report import AuditReport
-from evaluation.reports.formats import in_short, manifest_table
-from evaluation.reports.report import NO_MATCH, Report
+from evaluation.reports.report import NO_MATCH
 from evaluation.reports.responses import call_of
 from evaluation.service import Service
 from storage.records import Filter, RunRow
@@ -25,10 +22,19 @@ _MOST_ANSWERS_SHOWN = 24
 
 async def report_page(request: Request, service: Service, run: RunRow, view: View, *, alone: bool) -> Response:
     """A page that stands `alone` has no link back to the service."""
-    report, levels = await service.reports.charted(run, view)
-    return await render(
-        request, "report.html", alone=alone, levels=levels, **await asyncio.to_thread(_drawn, report, alone)
-    )
+    report, choices = await service.reports.charted(run, view)
+    analysis = benchmark_of(report.manifest).analysis
+
+    def link(**levels: str) -> str | None:
+        return None if alone else page_url(f"/runs/{run.id}/responses", **{**report.view.filter, **levels})
+
+    def draw() -> dict[str, Any]:
+        headlines = {name: analysis.headline(own, partial(link, setting=name)) for name, own in report.settings.items()}
+        sections = analysis.sections(report.settings, report.contrasts, ",".join(report.view.by), link)
+        return {"headlines": headlines, "sections": list(sections), "is_empty": NO_MATCH in report.findings.values()}
+
+    shown = {"report": report, "run": report.run, "analysis": analysis, "levels": choices} | await asyncio.to_thread(draw)
+    return await render(request, "report.html", alone=alone, **shown)
 
 
 async def audit_page(request: Request, report: AuditReport, *, alone: bool) -> Response:
@@ -55,33 +61,3 @@ async def answers_page(
         answers=found,
         images=await service.sent_images.available(run, sent),
     )
-
-
-def _drawn(report: Report, alone: bool) -> Mapping[str, Any]:
-    benchmark = benchmark_of(report.manifest)
-    analysis = benchmark.analysis
-
-    def link(**levels: str) -> str | None:
-        return None if alone else page_url(f"/runs/{report.run.id}/responses", **{**report.view.filter, **levels})
-
-    findings = [
-        {
-            "setting": name,
-            "asks": report.questions[name].asks or in_short(report.questions[name]),
-            "words": report.findings[name],
-            "headline": analysis.headline(figures, partial(link, setting=name)),
-        }
-        for name, figures in report.settings.items()
-    ]
-    sections = analysis.sections(report.settings, report.contrasts, ",".join(report.view.by), link)
-    return {
-        "report": report,
-        "run": report.run,
-        "benchmark": benchmark,
-        "clusters": analysis.clusters,
-        "findings": findings,
-        "sections": list(with_metrics_explained(sections, analysis)),
-        "is_empty": NO_MATCH in report.findings.values(),
-        "can_cross": analysis.can_cross,
-        "manifest": manifest_table(report),
-    }

@@ -1,12 +1,9 @@
 """The service's messages name fields, routes and metrics as the API does. A page has its own words for them."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
 
 from evaluation.benchmarks.analysis import Analysis
 from evaluation.gates.results import BOUND_WORDS
-from evaluation.presentation.charts import Listing, Section
-from evaluation.presentation.document import Table, title
+from evaluation.presentation.document import title
 from providers.message_parts import FieldPath, MessagePart, parts_of
 
 # A form's input is named as its field is, and is labelled with that name in words unless it is here.
@@ -22,14 +19,6 @@ _LABELS = BOUND_WORDS | {
 }
 # These only hold other fields.
 _GROUPS = ("run", "runs", "endpoint", "generation", "sample")
-
-
-@dataclass(frozen=True)
-class Term:
-    """A table's cell that names a metric."""
-
-    name: str
-    meaning: str
 
 
 def label_of(name: str) -> str:
@@ -52,27 +41,7 @@ def meaning_of(analysis: Analysis, metric: str) -> str:
     return next((analysis.meanings[part] for part in metric.split(".") if part in analysis.meanings), "")
 
 
-def with_metrics_explained(sections: Iterable[Section], analysis: Analysis) -> Iterator[Section]:
-    for section in sections:
-        charts = [
-            replace(chart, table=_explained(chart.table, analysis)) if isinstance(chart, Listing) else chart
-            for chart in section.charts
-        ]
-        yield replace(section, charts=charts)
-
-
-def _explained(table: Table, analysis: Analysis) -> Table:
-    if not table.of_metrics:
-        return table
-    rows = [[_term(str(name), analysis), *figures] for name, *figures in table.rows]
-    return replace(table, header=list(map(_as_title, table.header)), rows=rows)
-
-
-def _term(name: str, analysis: Analysis) -> Term:
-    return Term(_as_title(name), meaning_of(analysis, name))
-
-
-def _as_title(name: str) -> str:
+def as_title(name: str) -> str:
     return title(name) if name[:1].islower() else name
 
 

@@ -7,7 +7,6 @@ from api.dependencies import TAKES_FILTERS, Cluster, Filters, Labels, Limit, Pag
 from api.media import MEDIA_TYPES, JsonOrPage, also_as
 from api.pages.across_runs import board_chart, comparison_sections, trend_charts
 from api.pages.rendering import render
-from api.pages.wording import with_metrics_explained
 from api.routing import resource_router
 from evaluation.benchmarks.protocol import Aspect
 from evaluation.benchmarks.registry import benchmark_of
@@ -41,8 +40,8 @@ async def get_comparison(
     comparison = await service.database.analyse(compare, old, new, view, allow, int(cursor or -1), limit)
     analysis = benchmark_of(new).analysis
     if format == "html":
-        sections = list(with_metrics_explained(comparison_sections(benchmark_of(new), comparison), analysis))
-        return await render(request, "comparison.html", comparison=comparison, sections=sections)
+        sections = list(comparison_sections(benchmark_of(new), comparison))
+        return await render(request, "comparison.html", comparison=comparison, sections=sections, analysis=analysis)
     if format == "markdown":
         return Response(comparison_markdown(analysis, comparison), media_type=MEDIA_TYPES[format])
     return comparison

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from api.access import Project
 from api.dependencies import TheService, UploadsPage
-from api.files import form_of, upload_name
+from api.files import form_of, takes_form, upload_name
 from api.media import JsonOrPage, also_as
 from api.pages.rendering import render
 from api.routing import resource_router
@@ -26,13 +26,7 @@ class NewDataset(Strict):
     image: Text | Literal[""] = Field("", description="For rows: the column with their images, or `false` for none.")
 
 
-_FIELDS = NewDataset.model_json_schema()["properties"] | {"file": {"type": "string", "format": "binary"}}
-_BODY = {
-    "required": True,
-    "content": {
-        "multipart/form-data": {"schema": {"type": "object", "properties": _FIELDS, "required": ["name", "file"]}}
-    },
-}
+_BODY = takes_form(NewDataset.model_json_schema()["properties"], ["file"], required=["name", "file"])
 
 
 @router.get("/datasets", response_model=UploadsPage[DatasetEntry], responses=also_as("html"))
@@ -46,7 +40,7 @@ async def list_datasets(
     return await render(request, "datasets.html", entries=entries, unreadable=unreadable)
 
 
-@router.post("/datasets", status_code=201, openapi_extra={"requestBody": _BODY})
+@router.post("/datasets", status_code=201, openapi_extra=_BODY)
 async def add_dataset(request: Request, project: Project, service: TheService, response: Response) -> DatasetSummary:
     """Add a zip of an image folder, a table of rows for a matched benchmark, or a table of jobs and labour shares."""
     async with form_of(request) as (texts, uploads):

@@ -24,11 +24,10 @@ from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import ServiceError
 from evaluation.core.request import RunOptions
-from evaluation.core.run import STOPPED_SHORT, Run, Status, run_of, stored_request
+from evaluation.core.run import STOPPED_SHORT, Status, run_of, stored_request
 from evaluation.core.validation import validated
 from evaluation.reports.across_runs.comparisons import baselines_for
 from evaluation.service import Service
-from storage.records import ScheduleRow
 
 router = APIRouter(include_in_schema=False, dependencies=[Depends(to_read_or_run)])
 
@@ -76,7 +75,7 @@ async def new_audit(request: Request, project: Project, service: TheService) -> 
     for name, benchmark in (await service.benchmarks.of_project(project)).items():
         defaults += [(f"{name}/settings", setting) for setting in benchmark.default_settings]
         defaults.append((f"{name}/dataset", benchmark.default_dataset or ""))
-    return await _audit_form_page(request, project, service, FormData(defaults))
+    return await _form_page(request, project, service, "new_audit.html", FormData(defaults))
 
 
 @router.post("/audits/new")
@@ -93,7 +92,7 @@ async def estimate_or_start_audit(request: Request, project: Project, service: T
         outcome |= {"estimate": await service.audits.estimate(project, asked), "ticket": _ticket(project, asked)}
     except ServiceError as refusal:
         outcome["refusal"] = refusal
-    return await _audit_form_page(request, project, service, form, **outcome)
+    return await _form_page(request, project, service, "new_audit.html", form, **outcome)
 
 
 @router.get("/schedules/new")
@@ -105,11 +104,6 @@ async def new_schedule(
     return await _options_page(request, project, service, "schedule_form.html", form, schedule=None)
 
 
-@router.post("/schedules/new")
-async def create_schedule_from_form(request: Request, project: Project, service: TheService) -> Response:
-    return await _save_schedule(request, project, service, None)
-
-
 @router.get("/schedules/{schedule_id}/edit")
 async def edit_schedule(request: Request, schedule: TheSchedule, service: TheService) -> Response:
     shown = schedule_of(schedule)
@@ -117,9 +111,18 @@ async def edit_schedule(request: Request, schedule: TheSchedule, service: TheSer
     return await _options_page(request, schedule.project, service, "schedule_form.html", form, schedule=schedule)
 
 
+@router.post("/schedules/new")
 @router.post("/schedules/{schedule_id}/edit")
-async def change_schedule_from_form(request: Request, schedule: TheSchedule, service: TheService) -> Response:
-    return await _save_schedule(request, schedule.project, service, schedule)
+async def save_schedule(request: Request, project: Project, service: TheService) -> Response:
+    schedule_id = request.path_params.get("schedule_id")
+    row = await service.schedules.find(project, schedule_id) if schedule_id else None
+    form = await request.form(max_files=0)
+    try:
+        asked = schedule_request_of(form)
+        await (service.schedules.change(row, asked) if row else service.schedules.create(project, asked))
+    except ServiceError as refusal:
+        return await _options_page(request, project, service, "schedule_form.html", form, schedule=row, refusal=refusal)
+    return RedirectResponse(page_url("/schedules"), 303)
 
 
 @router.get("/compare")
@@ -149,59 +152,33 @@ def _estimated(project: str, asked: BaseModel) -> str:
     return digest_of([project, asked.model_dump(mode="json")])
 
 
-async def _save_schedule(request: Request, project: str, service: Service, row: ScheduleRow | None) -> Response:
-    form = await request.form(max_files=0)
-    try:
-        asked = schedule_request_of(form)
-        await (service.schedules.change(row, asked) if row else service.schedules.create(project, asked))
-    except ServiceError as refusal:
-        template = "schedule_form.html"
-        return await _options_page(request, project, service, template, form, schedule=row, refusal=refusal)
-    return RedirectResponse(page_url("/schedules"), 303)
-
-
-async def _completed(service: Service, project: str, benchmark: str | None = None) -> list[Run]:
-    rows = await service.runner.newest(project, limit=_RUNS_OFFERED, status=Status.COMPLETED, benchmark=benchmark)
-    return list(map(run_of, rows))
-
-
-async def _audit_form_page(
-    request: Request, project: str, service: Service, form: FormData, **outcome: Any
+async def _form_page(
+    request: Request, project: str, service: Service, template: str, form: FormData, **context: Any
 ) -> Response:
-    benchmarks = await service.benchmarks.of_project(project)
+    """Draw a form with the project's choices. A form for one `benchmark` offers only that one's runs."""
+    name = context["benchmark"].name if "benchmark" in context else None
+    completed = await service.runner.newest(project, limit=_RUNS_OFFERED, status=Status.COMPLETED, benchmark=name)
     entries = (await service.datasets.entries(project)).values()
     return await render(
         request,
-        "new_audit.html",
+        template,
         form=form,
-        benchmarks=benchmarks,
+        benchmarks=await service.benchmarks.of_project(project),
         providers=(await list_providers(project, service)).items,
-        datasets={name: [entry.name for entry in entries if own.can_use(entry)] for name, own in benchmarks.items()},
-        runs=await _completed(service, project),
-        **_NO_OUTCOME | outcome,
+        datasets_for=lambda benchmark: [entry.name for entry in entries if benchmark.can_use(entry)],
+        runs=list(map(run_of, completed)),
+        **_NO_OUTCOME | context,
     )
 
 
 async def _options_page(
     request: Request, project: str, service: Service, template: str, form: FormData, **context: Any
 ) -> Response:
-    """A form that has the fields of options.html."""
+    """Draw a form that has the fields of options.html."""
     benchmark = await _benchmark_of(form, project, service)
-    datasets = (await service.datasets.entries(project)).values()
-    return await render(
-        request,
-        template,
-        form=form,
-        benchmark=benchmark,
-        benchmarks=await service.benchmarks.of_project(project),
-        providers=(await list_providers(project, service)).items,
-        datasets=[entry.name for entry in datasets if benchmark.can_use(entry)],
-        packs=[pack.name for pack in await service.packs.entries(project) if pack.benchmark == benchmark.name],
-        baselines=await _completed(service, project, benchmark.name),
-        gates=run_form.gate_rows(form),
-        gate_metrics=run_form.gate_metrics(benchmark),
-        **_NO_OUTCOME | context,
-    )
+    packs = [pack.name for pack in await service.packs.entries(project) if pack.benchmark == benchmark.name]
+    context |= {"gates": run_form.gate_rows(form), "gate_metrics": run_form.gate_metrics(benchmark)}
+    return await _form_page(request, project, service, template, form, benchmark=benchmark, packs=packs, **context)
 
 
 async def _benchmark_of(form: FormData, project: str, service: Service) -> Benchmark:

@@ -1,11 +1,11 @@
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import Request, Response
 from pydantic import Field, Json
 
 from api.access import Project
 from api.dependencies import TheService
-from api.files import form_of, upload_name
+from api.files import form_of, takes_form, upload_name
 from api.routing import resource_router
 from evaluation.benchmarks.registry import BENCHMARKS
 from evaluation.core.definition import Definition
@@ -35,18 +35,16 @@ class ImportFields(Strict):
     gates: Json[Annotated[list[Gate], Field(max_length=MOST_GATES)]] | None = Field(None, description="As JSON.")
 
 
-def _body() -> dict[str, Any]:
-    schema: dict[str, Any] = {"type": "object"}
-    schema["properties"] = {
-        name: {"type": "string", "description": field.description or name}
-        for name, field in ImportFields.model_fields.items()
-    }
-    files = [*(name for benchmark in BENCHMARKS.values() for name in benchmark.settings), _EXCLUDED, _BUNDLE]
-    schema["properties"] |= {name: {"type": "string", "format": "binary"} for name in files}
-    return {"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": schema}}}}
+_BODY = takes_form(
+    {
+        name: {"type": "string", "description": own.description or name}
+        for name, own in ImportFields.model_fields.items()
+    },
+    [*(name for benchmark in BENCHMARKS.values() for name in benchmark.settings), _EXCLUDED, _BUNDLE],
+)
 
 
-@router.post("/runs/import", status_code=201, openapi_extra=_body())
+@router.post("/runs/import", status_code=201, openapi_extra=_BODY)
 async def import_run(request: Request, project: Project, service: TheService, response: Response) -> Run:
     """Score prediction files, one for each setting, in a field named after it. `excluded` is an exclusion list.
 

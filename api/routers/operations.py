@@ -10,12 +10,12 @@ from api import files
 from api.access import TheKeyHolder, to_operate
 from api.dependencies import TheService, refuse_unknown_parameters
 from api.media import also_as
-from api.routing import open_router
+from api.routing import resource_router
 from evaluation.core.inputs import Strict
 from evaluation.core.manifest import SERVICE_VERSION
 from evaluation.operations.restores import Confirmation, Restore
 
-router = open_router("operations")
+router = resource_router("operations", access=None)
 
 _OPERATOR_ONLY = [Depends(to_operate), Depends(refuse_unknown_parameters)]
 

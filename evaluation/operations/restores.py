@@ -119,14 +119,14 @@ def hold(cursor: Cursor, backed_up_at: datetime) -> Restore:
     return _unconfirmed(cursor)
 
 
-def _unconfirmed(cursor: Cursor) -> Restore:
-    return _described(cursor, _unconfirmed_row(cursor))
-
-
-def _unconfirmed_row(cursor: Cursor) -> RestoreRow:
-    if row := next((row for row in restores.everything(cursor) if row.confirmed_at is None), None):
-        return row
-    raise Conflict("No restore is waiting to be confirmed: this service is not held.")
+def _unconfirmed(cursor: Cursor, confirmed_at: datetime | None = None) -> Restore:
+    """Describe the restore that is waiting. With `confirmed_at`, it is as a confirmation at that time leaves it."""
+    if not (row := next((row for row in restores.everything(cursor) if row.confirmed_at is None), None)):
+        raise Conflict("No restore is waiting to be confirmed: this service is not held.")
+    row = replace(row, confirmed_at=confirmed_at)
+    gaps, held = _gaps(row), [Held(**each) for each in restores.held(cursor)]
+    summary = _in_words(row, gaps)
+    return Restore(backed_up_at=row.backed_up_at, confirmed_at=confirmed_at, gaps=gaps, held=held, summary=summary)
 
 
 def ledger_warnings(cursor: Cursor, project: str, month: str) -> list[str]:
@@ -140,7 +140,7 @@ def ledger_warnings(cursor: Cursor, project: str, month: str) -> list[str]:
 
 
 def _confirm(cursor: Cursor, confirmation: Confirmation) -> Restore:
-    confirmed = _described(cursor, replace(_unconfirmed_row(cursor), confirmed_at=now()))
+    confirmed = _unconfirmed(cursor, now())
     held = {each.id: each for each in confirmed.held}
     for name in dict.fromkeys(confirmation.without):
         if name not in held:
@@ -201,17 +201,6 @@ def _gaps(row: RestoreRow) -> list[Gap]:
                 detail += f" and {more:,}{' or more' * (more == _MOST_TIMES_COUNTED)} later time{'s' * (more > 1)}"
             gaps.append(Gap(id=schedule["id"], project=schedule["project"], detail=detail))
     return gaps
-
-
-def _described(cursor: Cursor, row: RestoreRow) -> Restore:
-    gaps = _gaps(row)
-    return Restore(
-        backed_up_at=row.backed_up_at,
-        confirmed_at=row.confirmed_at,
-        gaps=gaps,
-        held=[Held(**each) for each in restores.held(cursor)],
-        summary=_in_words(row, gaps),
-    )
 
 
 def _in_words(row: RestoreRow, gaps: list[Gap]) -> str:
