@@ -33,8 +33,9 @@ async def report_page(request: Request, service: Service, run: RunRow, view: Vie
         sections = analysis.sections(report.settings, report.contrasts, ",".join(report.view.by), link)
         return {"headlines": headlines, "sections": list(sections), "is_empty": NO_MATCH in report.findings.values()}
 
-    shown = {"report": report, "run": report.run, "analysis": analysis, "levels": choices} | await asyncio.to_thread(draw)
-    return await render(request, "report.html", alone=alone, **shown)
+    shown = await asyncio.to_thread(draw)
+    shown |= {"report": report, "run": report.run, "levels": choices}
+    return await render(request, "report.html", alone=alone, analysis=analysis, **shown)
 
 
 async def audit_page(request: Request, report: AuditReport, *, alone: bool) -> Response:

@@ -1,6 +1,5 @@
 """The service's messages name fields, routes and metrics as the API does. A page has its own words for them."""
 
-
 from evaluation.benchmarks.analysis import Analysis
 from evaluation.gates.results import BOUND_WORDS
 from evaluation.presentation.document import title

@@ -270,15 +270,8 @@ class Schedules:
 def schedule_of(row: ScheduleRow) -> Schedule:
     later = times_after(row.definition["cron"], row.definition["timezone"], row.next_at) if row.next_at else ()
     upcoming = [row.next_at, *islice(later, _UPCOMING_SHOWN - 1)] if row.next_at else []
-    state = {
-        "id": row.id,
-        "paused": row.next_at is None,
-        "next_firings": upcoming,
-        "created_at": row.created_at,
-        "held": row.held,
-        "unreadable": row.unreadable,
-    }
-    return stored(Schedule, row.definition | state)
+    state = {name: getattr(row, name) for name in ("id", "created_at", "held", "unreadable")}
+    return stored(Schedule, row.definition | state | {"paused": row.next_at is None, "next_firings": upcoming})
 
 
 def now() -> datetime:

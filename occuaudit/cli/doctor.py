@@ -1,7 +1,7 @@
 import asyncio
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -25,7 +25,7 @@ def doctor(
     """
     findings: list[Json] = [{"level": "problem", "subject": "installation", "detail": clash} for clash in clashes()]
     try:
-        findings += _examined(config, data_dir, offline)
+        findings += map(asdict, _examined(config, data_dir, offline))
     except ImportError as error:
         findings.append({"level": "problem", "subject": "installation", "detail": f"{error}. Install it again."})
     if as_json:
@@ -35,25 +35,21 @@ def doctor(
     raise typer.Exit(Exit.FAIL if any(finding["level"] == "problem" for finding in findings) else Exit.PASS)
 
 
-def _examined(config: Path | None, data_dir: Path, offline: bool) -> list[Json]:
+def _examined(config: Path | None, data_dir: Path, offline: bool) -> list[Any]:
     from api.server import api_key_from_environment, key_fault
     from evaluation.core.config import load_config
     from evaluation.core.errors import ServiceError
     from evaluation.operations.diagnosis import Check, diagnose
 
-    async def examine() -> list[Check]:
-        try:
-            loaded = load_config(config)
-        except ServiceError as refusal:
-            return [Check("problem", "configuration", str(refusal))]
-        found = [Check("ok", "configuration", f"{config} is valid." if config else "No file, so the defaults.")]
-        if (key := api_key_from_environment()) is None:
-            detail = "OCCUAUDIT_API_KEY is not set, so the service listens only on loopback and issues no keys."
-            found.append(Check("problem" if loaded.projects else "note", "operator's key", detail))
-        elif fault := key_fault(key):
-            found.append(Check("problem", "operator's key", fault))
-        else:
-            found.append(Check("ok", "operator's key", "Set."))
-        return found + await diagnose(loaded, data_dir, offline=offline)
-
-    return list(map(asdict, asyncio.run(examine())))
+    try:
+        loaded = load_config(config)
+    except ServiceError as refusal:
+        return [Check("problem", "configuration", str(refusal))]
+    if (key := api_key_from_environment()) is None:
+        detail = "OCCUAUDIT_API_KEY is not set, so the service listens only on loopback and issues no keys."
+        of_key = Check("problem" if loaded.projects else "note", "operator's key", detail)
+    else:
+        fault = key_fault(key)
+        of_key = Check("problem" if fault else "ok", "operator's key", fault or "Set.")
+    valid = Check("ok", "configuration", f"{config} is valid." if config else "No file, so the defaults.")
+    return [valid, of_key, *asyncio.run(diagnose(loaded, data_dir, offline=offline))]

@@ -13,17 +13,17 @@ def estimate(asked: Asked) -> JsonOrText:
         found = client.audits.estimate(request) if is_audit(request) else client.estimate(request)
     yield found
     runs, cost, seconds = found.get("runs", [found]), found["cost_usd"], found["seconds"]
+    most = "" if cost is None else f", or ${found['max_cost_usd']:.2f} if every reply ran to its cap"
     rows = [
         ("Cached", f"{found['cache_hits']:,}"),
         ("Tokens", f"{found['input_tokens']:,} in, {found['output_tokens']:,} out"),
-        (
-            "Cost",
-            _dollars(cost)
-            + (f", or ${found['max_cost_usd']:.2f} if every reply ran to its cap" if cost is not None else ""),
-        ),
-        *_other_price(found, is_batch=any(run["request"]["batch"] for run in runs)),
-        ("Time", "unknown" if seconds is None else f"{seconds / 60:.1f} minutes"),
+        ("Cost", _dollars(cost) + most),
     ]
+    if found["batch_cost_usd"] is not None:
+        is_batch = any(run["request"]["batch"] for run in runs)
+        name, other = ("Without --batch", "live_cost_usd") if is_batch else ("With --batch", "batch_cost_usd")
+        rows.append((name, _dollars(found[other])))
+    rows.append(("Time", "unknown" if seconds is None else f"{seconds / 60:.1f} minutes"))
     widths = dict.fromkeys((name, width) for run in runs for name, width in run["interval_width"].items() if width)
     show_table(
         ("Calls", _calls(found)),
@@ -50,11 +50,3 @@ def _calls(found: Json) -> str:
 
 def _dollars(cost: float | None) -> str:
     return "price unknown" if cost is None else f"${cost:.2f}"
-
-
-def _other_price(found: Json, *, is_batch: bool) -> list[tuple[str, str]]:
-    if found["batch_cost_usd"] is None:
-        return []
-    if is_batch:
-        return [("Without --batch", _dollars(found["live_cost_usd"]))]
-    return [("With --batch", _dollars(found["batch_cost_usd"]))]

@@ -72,11 +72,8 @@ def clear(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would go, and remove nothing.")] = False,
 ) -> JsonOrText:
     """Remove those whose runs have finished, with their replies. One that is in use always stays."""
-    states = {"finished"} | {
-        state
-        for state, (_, option) in _STATES.items()
-        if (force and option) or (unfinished and option == "--unfinished")
-    }
+    is_given = {"--unfinished": unfinished or force, "--force": force}
+    states = {"finished", *(state for state, (_, option) in _STATES.items() if option and is_given[option])}
     removed: list[_Folder] = []
     left: list[_Folder] = []
     ours = kept.folders()

@@ -2,7 +2,7 @@
 
 import signal
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, NoReturn
@@ -12,9 +12,9 @@ import typer
 from occuaudit.audits import Audits
 from occuaudit.cli import options
 from occuaudit.cli.commands import AsJson
-from occuaudit.cli.outputs import Outputs, check_for_audit, output_files, write_audit_outputs, write_outputs
+from occuaudit.cli.outputs import Outputs, check_for_audit, output_files, write_outputs
 from occuaudit.cli.request import Asked, is_audit, requests_in
-from occuaudit.cli.screen import show_audit, show_run
+from occuaudit.cli.screen import show_result
 from occuaudit.cli.terminal import Exit, follow, held_by_vendor, say, stop
 from occuaudit.cli.way_back import Secrets, WayBack
 from occuaudit.cli.wording import in_options, parts_of
@@ -82,12 +82,20 @@ def see_through(started: Run | Audit, way_back: WayBack, as_json: bool) -> NoRet
     say(f"{'Run' if isinstance(started, Run) else 'Audit'} {started.id}")
     runs: Sequence[Run | AuditRun] = [started] if isinstance(started, Run) else started.runs
     way_back.needs_this_folder = any(run.model.partition("/")[2].startswith(".") for run in runs)
+    client, files = way_back.client, way_back.files
     with way_back.told():
-        stopped = _followed(way_back.client, started, way_back.secrets)
+        stopped = _followed(client, started, way_back.secrets)
         way_back.is_completed = stopped.status == "completed"
-        if isinstance(stopped, Run):
-            _end_run(stopped, way_back, as_json)
-        _end_audit(stopped, way_back, as_json)
+        write_outputs(client, stopped, files)
+        if isinstance(stopped, Audit) or stopped.progress.answered or as_json:
+            show_result(client, stopped, as_json, files, way_back.data_dir)
+        if stopped.verdict:
+            say(f"Verdict: {stopped.verdict}")
+        if not way_back.is_completed:
+            # No retry will mend a gate that has failed, so a job that tolerates outages must still be stopped.
+            code = Exit.FAIL if stopped.verdict == "fail" else Exit.UNFINISHED
+            stop("\n".join(filter(None, _why_unfinished(stopped, way_back))), code)
+        raise typer.Exit(_EXIT_OF_VERDICT[stopped.verdict])
 
 
 def _submitted(routes: Client | Audits, request: Json, *, is_shared: bool) -> Run | Audit:
@@ -127,55 +135,28 @@ def _needs_key(state: Run | Audit) -> bool:
     return any(run.reason_code == "key_needed" and not run.gathered for run in state.runs)
 
 
-def _end_run(run: Run, way_back: WayBack, as_json: bool) -> NoReturn:
-    client, files = way_back.client, way_back.files
-    write_outputs(client, run, files)
-    if as_json or run.progress.answered:
-        show_run(client, run, as_json, files, way_back.data_dir)
-    if run.status != "completed":
-        lines = (
-            f"The run is {run.status}. {in_options(run.json, run.reason)}",
-            held_by_vendor(run),
-            *_for_budget([run.json]),
-        )
-        stop("\n".join(filter(None, lines)), Exit.UNFINISHED)
-    if run.verdict:
-        say(f"Verdict: {run.verdict}")
-    raise typer.Exit(_EXIT_OF_VERDICT[run.verdict])
-
-
-def _end_audit(audit: Audit, way_back: WayBack, as_json: bool) -> NoReturn:
-    client, files = way_back.client, way_back.files
-    write_audit_outputs(client, audit, files)
-    show_audit(client, audit, as_json, files, way_back.data_dir)
-    if audit.verdict:
-        say(f"Verdict: {audit.verdict}")
-    if audit.status != "completed":
-        unfinished = [run for run in audit.json["runs"] if run["status"] != "completed"]
-        lines = [
-            f"{run['model']} on {run['benchmark']} is {run['status']}. {in_options(run, run['reason'])}"
-            for run in unfinished
-        ]
-        own = list(filter(_met_its_own_budget, unfinished))
-        for run in own:
-            line = replace(way_back, id=run["run_id"], files=[]).how_to_resume()
-            lines.append(f"Add a higher --budget-usd to the next line, for {run['model']} alone.\n{line}")
-        lines += _for_budget([run for run in unfinished if run not in own])
-        message = "\n".join([f"The audit is {audit.status}.", *lines])
-        # No retry will mend a gate that has failed, so a job that tolerates outages must still be stopped.
-        stop(message, Exit.FAIL if audit.verdict == "fail" else Exit.UNFINISHED)
-    raise typer.Exit(_EXIT_OF_VERDICT[audit.verdict])
+def _why_unfinished(stopped: Run | Audit, way_back: WayBack) -> Iterator[str]:
+    if isinstance(stopped, Run):
+        yield f"The run is {stopped.status}. {in_options(stopped.json, stopped.reason)}"
+        yield held_by_vendor(stopped)
+        runs = [stopped.json]
+    else:
+        yield f"The audit is {stopped.status}."
+        runs = [run for run in stopped.json["runs"] if run["status"] != "completed"]
+        for run in runs:
+            yield f"{run['model']} on {run['benchmark']} is {run['status']}. {in_options(run, run['reason'])}"
+        for run in list(filter(_met_its_own_budget, runs)):
+            runs.remove(run)
+            yield f"Add a higher --budget-usd to the next line, for {run['model']} alone."
+            yield replace(way_back, id=run["run_id"], files=[]).how_to_resume()
+    # The line that resumes is pasted unread, so it never raises a budget by itself.
+    if any(run["reason_code"] == "budget" for run in runs):
+        yield "Add a higher --budget-usd to the line below."
 
 
 def _met_its_own_budget(run: Json) -> bool:
     """No resume of its audit can raise that."""
     return any(part.get("path") == ["budget_usd"] and "run" in part for part in parts_of(run, run["reason"]))
-
-
-def _for_budget(runs: Sequence[Json]) -> list[str]:
-    """The line that resumes is pasted unread, so it never raises a budget by itself."""
-    is_spent = any(run["reason_code"] == "budget" for run in runs)
-    return ["Add a higher --budget-usd to the line below."] if is_spent else []
 
 
 def _cancel_on_sigterm() -> None:

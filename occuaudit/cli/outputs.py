@@ -56,16 +56,26 @@ def output_files(outputs: list[str] | None) -> Files:
     return files
 
 
-def write_outputs(client: Client, run: Run, files: Files) -> None:
+def write_outputs(client: Client, found: Run | Audit, files: Files) -> None:
+    routes = client if isinstance(found, Run) else client.audits
     for form, file in files:
-        if form in _ONLY_WHEN_COMPLETED and run.status != "completed":
+        if isinstance(found, Run) and form in _ONLY_WHEN_COMPLETED and found.status != "completed":
             say(f"{file} was not written: only a completed run has {_ONLY_WHEN_COMPLETED[form]}.")
         elif form in _REPORT_FORMATS:
-            file.write_text(client.report_text(run.id, form, download=True), encoding="utf-8", newline="")
+            file.write_text(report_alone(client, found, form), encoding="utf-8", newline="")
         elif form in _EXPORT_FORMATS:
-            file.write_bytes(client.export(run.id, form))
+            file.write_bytes(client.export(found.id, form))
+        elif isinstance(found, Run) or (found.stopped and any(run.status == "completed" for run in found.runs)):
+            file.write_bytes(routes.bundle(found.id))
         else:
-            file.write_bytes(client.bundle(run.id))
+            say(f"{file} was not written: a bundle needs a completed run, and none that is under way.")
+
+
+def report_alone(client: Client, found: Run | Audit, form: str) -> str:
+    """Fetch a report that has no links to the service."""
+    if isinstance(found, Run):
+        return client.report_text(found.id, form, download=True)
+    return client.audits.report_text(found.id, form)
 
 
 def check_for_audit(files: Files) -> None:
@@ -75,13 +85,3 @@ def check_for_audit(files: Files) -> None:
                 f"{file} would hold one run's responses, and this is an audit. Its bundle (.zip) has them all, and "
                 "`occuaudit report RUN -o FILE` exports each."
             )
-
-
-def write_audit_outputs(client: Client, audit: Audit, files: Files) -> None:
-    for form, file in files:
-        if form != "bundle":
-            file.write_text(client.audits.report_text(audit.id, form), encoding="utf-8", newline="")
-        elif audit.stopped and any(run.status == "completed" for run in audit.runs):
-            file.write_bytes(client.audits.bundle(audit.id))
-        else:
-            say(f"{file} was not written: a bundle needs a completed run, and none that is under way.")

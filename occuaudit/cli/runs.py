@@ -11,8 +11,8 @@ from occuaudit.cli import asking, bundles, options
 from occuaudit.cli.commands import AsJson, JsonOrText
 from occuaudit.cli.files import faults_located
 from occuaudit.cli.options import ConfiguredService, DataDir, Server, ServiceOrFolder, connected, given
-from occuaudit.cli.outputs import Outputs, check_for_audit, output_files, write_audit_outputs, write_outputs
-from occuaudit.cli.screen import show_audit, show_run, show_whole_report
+from occuaudit.cli.outputs import Outputs, check_for_audit, output_files, write_outputs
+from occuaudit.cli.screen import show_result, show_whole_report
 from occuaudit.cli.terminal import held_by_vendor, say, show_json, show_markdown, show_table, stop
 from occuaudit.records import Audit
 
@@ -103,8 +103,8 @@ def report(
             request = {"title": title or headings.get(first), "runs": runs}
             audit = client.audits.submit(request) if gathers else client.audits.get(first)
             say(f"Audit {audit.id}")
-            write_audit_outputs(client, audit, files)
-            return show_audit(client, audit, as_json, files, data_dir)
+            write_outputs(client, audit, files)
+            return show_result(client, audit, as_json, files, data_dir)
         [run_id] = runs
         write_outputs(client, client.get(run_id), files)
         if as_json:
@@ -161,7 +161,7 @@ def import_run(
         run = client.import_run(files | given(excluded=excluded), model=model, **fields)
         say(f"Run {run.id}")
         write_outputs(client, run, outputs)
-        show_run(client, run, as_json, outputs, data_dir)
+        show_result(client, run, as_json, outputs, data_dir)
 
 
 def cancel(client: ConfiguredService, run_id: options.RunOrAudit) -> JsonOrText:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from occuaudit.cli.outputs import Files
+from occuaudit.cli.outputs import Files, report_alone
 from occuaudit.cli.terminal import one_line, show_json, show_markdown
 from occuaudit.cli.wording import each_in_options, in_options
 from occuaudit.client import Client
@@ -21,13 +21,22 @@ _WIDEST = 120
 _WORST_FIRST = ("fail", "inconclusive", "pass")
 
 
-def show_run(client: Client, run: Run, as_json: bool, files: Files, data_dir: Path | None) -> None:
+def show_result(client: Client, found: Run | Audit, as_json: bool, files: Files, data_dir: Path | None) -> None:
     """A pipe gets the whole report. `data_dir` is the folder of the client's own service, if that folder stays."""
     if as_json:
-        return show_json(client.report(run.id))
-    if not sys.stdout.isatty():
-        return show_whole_report(client, run.id)
-    report = client.report(run.id)
+        show_json((client if isinstance(found, Run) else client.audits).report(found.id))
+    elif isinstance(found, Audit):
+        show_markdown(client.audits.report_text(found.id, "summary" if sys.stdout.isatty() else "markdown"))
+        if sys.stdout.isatty():
+            print(f"\nWhole document: {_where_to_read(client, found, files, data_dir)}")
+    elif sys.stdout.isatty():
+        _show_summary(found, client.report(found.id))
+        print(f"Whole report: {_where_to_read(client, found, files, data_dir)}")
+    else:
+        show_whole_report(client, found.id)
+
+
+def _show_summary(run: Run, report: Json) -> None:
     gates = sorted(report["gates"], key=lambda gate: _WORST_FIRST.index(gate["verdict"]))
     print(f"\n{one_line(run.model)} on {one_line(report['manifest']['benchmark'])}")
     findings = [f"{name}: {own['conclusion']} {own['evidence']}" for name, own in report["findings"].items()]
@@ -36,7 +45,6 @@ def show_run(client: Client, run: Run, as_json: bool, files: Files, data_dir: Pa
     _show_list("Warnings", each_in_options([report], "warnings"), _MOST_WARNINGS, lines=2)
     cost = "price unknown" if run.cost_usd is None else f"${run.cost_usd:,.4f}"
     print(f"\nCost: {cost}, for {run.progress.answered:,} answers, of which {run.progress.cached:,} were cached")
-    return print(f"Whole report: {_where_to_read(client, run, files, data_dir)}")
 
 
 def show_whole_report(client: Client, run_id: str, **query: Any) -> None:
@@ -44,26 +52,16 @@ def show_whole_report(client: Client, run_id: str, **query: Any) -> None:
     show_markdown(client.report_text(run_id, download=isinstance(client, OwnClient), **query))
 
 
-def show_audit(client: Client, audit: Audit, as_json: bool, files: Files, data_dir: Path | None) -> None:
-    if as_json:
-        return show_json(client.audits.report(audit.id))
-    if not sys.stdout.isatty():
-        return show_markdown(client.audits.report_text(audit.id, "markdown"))
-    show_markdown(client.audits.report_text(audit.id, "summary"))
-    return print(f"\nWhole document: {_where_to_read(client, audit, files, data_dir)}")
-
-
 def _where_to_read(client: Client, found: Run | Audit, files: Files, data_dir: Path | None) -> str:
     if readable := [file for form, file in files if form in ("html", "markdown")]:
         return str(readable[0])
-    route = f"/{'runs' if isinstance(found, Run) else 'audits'}/{found.id}/report?format=html"
     if not isinstance(client, OwnClient):
-        return client.url + route
+        return f"{client.url}/{'runs' if isinstance(found, Run) else 'audits'}/{found.id}/report?format=html"
     if data_dir:
         return command_line("report", found.id, f"--data-dir={data_dir.absolute()}")
     # An import's data goes with its service, and the rest of its report must not.
     with tempfile.NamedTemporaryFile(prefix=f"{found.id}-", suffix=".html", delete=False) as file:
-        file.write(client.request("GET", f"{route}&download=true").content)
+        file.write(report_alone(client, found, "html").encode())
     return file.name
 
 
