@@ -70,7 +70,7 @@ class Runner:
         self._interrupted: WeakSet[asyncio.Task[None]] = WeakSet()
         self._completed: dict[str, RunRow] = {}
         self._deletions = 0
-        self._closing = False
+        self.is_closing = False
 
     async def start(self, *, carry_on: bool) -> None:
         """Continue the runs that the last process left, or else pause them for a service that will."""
@@ -96,16 +96,12 @@ class Runner:
 
     async def stop(self) -> None:
         """Send nothing more, and store the answers that are on their way."""
-        self._closing = self._database.stopping = True
+        self.is_closing = self._database.stopping = True
         # Such a run may have been handing a batch to the vendor when it was cancelled.
         cancelled = [run_id for run_id, (_, task) in self._active.items() if task in self._interrupted]
         await asyncio.gather(*map(self._interrupt, list(self._active)))
         await asyncio.gather(*map(self._tell_vendor, cancelled))
         await self._watchers.stop()
-
-    @property
-    def is_closing(self) -> bool:
-        return self._closing
 
     async def check_room(self, project: str, more: int) -> None:
         await self._database.read(_check_room, project, more)
@@ -189,7 +185,7 @@ class Runner:
             while True:
                 if (run := self.describe(row)) != last:
                     yield (last := run)
-                if run.status not in ACTIVE or self._closing:
+                if run.status not in ACTIVE or self.is_closing:
                     return
                 await asyncio.sleep(_EVENT_SECONDS)
                 row = await self.find(row.project, row.id)
@@ -338,7 +334,7 @@ class Runner:
         return execution.latest if execution and run_id not in self._locks and task not in self._interrupted else None
 
     def _launch(self, row: RunRow, credentials: Credentials | None = None) -> None:
-        if self._closing:
+        if self.is_closing:
             return
         credentials = credentials or Credentials()
         if not credentials.is_empty:

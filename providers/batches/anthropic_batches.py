@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import AsyncIterator, Collection
+from contextlib import aclosing
 from datetime import datetime
 from typing import IO
 
@@ -15,7 +16,7 @@ from providers.batches.base import BatchApi, Download, NotYetKnown, Phase, State
 from providers.batches.lines import Skim
 from providers.hosted import Exchange, Json, encode
 from providers.http import downloading, same_origin
-from providers.messages import Request, Usage
+from providers.messages import Request
 from providers.usage import anthropic_usage
 
 _PATH = "/v1/messages/batches"
@@ -25,7 +26,8 @@ _BLOCK_BYTES = 1 << 20
 
 
 class AnthropicBatches(BatchApi[AnthropicProvider]):
-    network_errors = (anthropic.APIConnectionError, httpx2.HTTPError)
+    status_error, network_errors = anthropic.APIStatusError, (anthropic.APIConnectionError, httpx2.HTTPError)
+    usage_in = staticmethod(anthropic_usage)
 
     def line(self, line_id: str, request: Request) -> bytes:
         return encode({"custom_id": line_id, "params": self.provider.body(request)}, request.image)
@@ -86,23 +88,18 @@ class AnthropicBatches(BatchApi[AnthropicProvider]):
         async with self._talking():
             with downloading():
                 response = await self._results(self._results_path(batch))
-            try:
+            async with aclosing(response):
                 skim = Skim()
                 async for block in response.aiter_bytes():
                     skim.add(block)
                     if skim.ids:
                         return skim.ids[0].startswith(token)
-            finally:
-                await response.aclose()
             raise ValueError("there are no results")
 
     async def _download(self, name: str, into: Download) -> None:
-        response = await self._results(name)
-        try:
+        async with aclosing(await self._results(name)) as response:
             async for block in response.aiter_bytes():
                 into.write(block)
-        finally:
-            await response.aclose()
 
     async def _results(self, address: str) -> httpx2.Response:
         options: anthropic.RequestOptions = {"headers": {"Accept": "application/binary"}}
@@ -114,19 +111,13 @@ class AnthropicBatches(BatchApi[AnthropicProvider]):
             return batch.results_url
         return f"{_PATH}/{batch.id}/results"
 
-    def _answer_in(self, line: Json, model: str) -> Exchange | None:
+    def _answer_in(self, line: Json) -> Exchange | None:
         result = line["result"]
         if result["type"] in ("canceled", "expired"):
             return None
         if result["type"] == "succeeded":
             return as_exchange(200, result["message"])
         return as_exchange(200, {"error": result["error"].get("error") or result["error"]})
-
-    def _usage_in(self, reply: Json) -> Usage | None:
-        return anthropic_usage(reply)
-
-    def _exchange_of(self, error: Exception) -> Exchange | None:
-        return Exchange.of(error.response) if isinstance(error, anthropic.APIStatusError) else None
 
 
 async def _as_one_request(lines: IO[bytes], size: int) -> AsyncIterator[bytes]:

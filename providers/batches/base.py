@@ -9,7 +9,7 @@ from datetime import datetime
 from enum import Enum, auto
 from typing import IO, TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
-from providers.batches.lines import Skim, lines_in, skimmed
+from providers.batches.lines import Skim, lines_in
 from providers.errors import CallFailed, Fault
 from providers.hosted import Exchange, Json, parsed
 from providers.http import ReplyTooLarge, downloading
@@ -34,7 +34,6 @@ class Ticket:
     """What is on record of a batch."""
 
     token: str
-    model: str
     calls: int
     sent_at: datetime
     # What `upload` and `create` returned, once they have.
@@ -80,16 +79,19 @@ class Download:
 
 
 class BatchApi(ABC, Generic[P]):
-    """Every request raises CallFailed, and none is repeated here."""
+    """Handles one model's batches. Every request raises CallFailed, and none is repeated here."""
 
     # Within every vendor's limits, and small enough that an upload which fails is no great loss.
     most_bytes: ClassVar[int] = 190_000_000
     most_calls: ClassVar[int] = 50_000
-    # The SDK's errors for a request that had no answer.
+    # The SDK's errors for a request that the vendor refused, and for one that had no answer.
+    status_error: ClassVar[type[Exception]]
     network_errors: ClassVar[tuple[type[Exception], ...]]
+    usage_in: ClassVar["staticmethod[[Json], Usage | None]"]
 
-    def __init__(self, provider: P) -> None:
+    def __init__(self, provider: P, model: str) -> None:
         self.provider = provider
+        self.model = model
 
     @abstractmethod
     def line(self, line_id: str, request: Request) -> bytes:
@@ -121,15 +123,8 @@ class BatchApi(ABC, Generic[P]):
     async def _download(self, name: str, into: Download) -> None: ...
 
     @abstractmethod
-    def _answer_in(self, line: Json, model: str) -> Exchange | None:
+    def _answer_in(self, line: Json) -> Exchange | None:
         """A line of the results, as the reply to a live call would have come. None if the call was not run."""
-
-    @abstractmethod
-    def _usage_in(self, reply: Json) -> Usage | None: ...
-
-    @abstractmethod
-    def _exchange_of(self, error: Exception) -> Exchange | None:
-        """The vendor's response, if this is the SDK's error for one."""
 
     async def fetch(self, state: State, file: IO[bytes]) -> None:
         """Write all of a batch's results into the file."""
@@ -143,7 +138,7 @@ class BatchApi(ABC, Generic[P]):
         """By position. Lines that are damaged, or are not of this batch, are left out."""
         for line in lines_in(file):
             try:
-                line_id, outcome = self._read_line(line, ticket.model, mode)
+                line_id, outcome = self._read_line(line, mode)
                 token, _, number = line_id.rpartition("-")
                 position = int(number)
             except (AttributeError, KeyError, ValueError):
@@ -151,26 +146,26 @@ class BatchApi(ABC, Generic[P]):
             if token == ticket.token:
                 yield position, outcome
 
-    def _read_line(self, text: bytes | Skim, model: str, mode: AnswerMode) -> tuple[str, Outcome]:
+    def _read_line(self, text: bytes | Skim, mode: AnswerMode) -> tuple[str, Outcome]:
         if isinstance(text, Skim):
             [line_id] = text.ids
             return line_id, self._billed(self.provider.network_failure(ReplyTooLarge()), text)
         try:
             line = parsed(self.provider.http.hidden(text).decode("utf-8-sig", errors="replace"))
         except CallFailed as failed:
-            [line_id] = (skim := skimmed(text)).ids
+            [line_id] = (skim := Skim(text)).ids
             return line_id, self._billed(failed, skim)
         line_id = line.get("custom_id") or line["key"]
         try:
             with self.provider.reading():
-                exchange = self._answer_in(line, model)
+                exchange = self._answer_in(line)
                 return line_id, self.provider.read(exchange, mode) if exchange else None
         except CallFailed as failed:
-            return line_id, self._billed(failed, skimmed(text))
+            return line_id, self._billed(failed, Skim(text))
 
     def _billed(self, failed: CallFailed, skim: Skim) -> CallFailed:
         """At the line's own usage, if it has one. A batch's failures are all held, so none may hold on to its line."""
-        usage = self._usage_in(skim.usage)
+        usage = self.usage_in(skim.usage)
         if failed.maybe_billed and not failed.usage and usage and usage.input_tokens:
             failed.usage = usage
         failed.__cause__ = failed.__context__ = None
@@ -181,12 +176,13 @@ class BatchApi(ABC, Generic[P]):
         async with self.provider.talking(self.provider.config.timeout_seconds + size / _SLOWEST_BYTES_A_SECOND):
             try:
                 yield
-            except Exception as error:
-                if exchange := self._exchange_of(error):
-                    raise self._failure(exchange) from error
-                if isinstance(error, self.network_errors):
-                    raise self.provider.network_failure(error) from error
-                raise
+            except self.status_error as error:
+                raise self._failure(self._exchange_of(error)) from error
+            except self.network_errors as error:
+                raise self.provider.network_failure(error) from error
+
+    def _exchange_of(self, status_error: Any) -> Exchange:
+        return Exchange.of(status_error.response)
 
     def _failure(self, exchange: Exchange) -> CallFailed:
         try:

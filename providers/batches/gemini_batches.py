@@ -16,7 +16,7 @@ from providers.errors import CallFailed
 from providers.gemini import GeminiProvider
 from providers.hosted import Exchange, Json, encode
 from providers.http import trusted
-from providers.messages import Request, Usage
+from providers.messages import Request
 from providers.usage import gemini_usage
 
 _ENDED = ("SUCCEEDED", "PARTIALLY_SUCCEEDED", "FAILED", "CANCELLED", "EXPIRED")
@@ -28,10 +28,11 @@ _HOLDS_USERS_KEYS = re.compile(r"\w*schema|parameters|response|args|labels|heade
 
 
 class GeminiBatches(BatchApi[GeminiProvider]):
-    network_errors = (httpx2.HTTPError,)
+    status_error, network_errors = errors.APIError, (httpx2.HTTPError,)
+    usage_in = staticmethod(gemini_usage)
 
-    def __init__(self, provider: GeminiProvider) -> None:
-        super().__init__(provider)
+    def __init__(self, provider: GeminiProvider, model: str) -> None:
+        super().__init__(provider, model)
         options = types.HttpOptions(
             base_url=provider.base_url,
             api_version=provider.api_version,
@@ -58,7 +59,7 @@ class GeminiBatches(BatchApi[GeminiProvider]):
     async def create(self, ticket: Ticket, request: Request, lines: IO[bytes], size: int) -> str:
         async with self._talking():
             job = await self._client.aio.batches.create(
-                model=ticket.model, src=str(ticket.upload), config={"display_name": ticket.token}
+                model=self.model, src=str(ticket.upload), config={"display_name": ticket.token}
             )
             if not job.name:
                 raise ValueError("the job has no name")
@@ -108,21 +109,16 @@ class GeminiBatches(BatchApi[GeminiProvider]):
     async def _download(self, name: str, into: Download) -> None:
         await self._client.aio.files.download(file=name, destination=cast(io.IOBase, into))
 
-    def _answer_in(self, line: Json, model: str) -> Exchange | None:
+    def _answer_in(self, line: Json) -> Exchange | None:
         if "response" in line:
             return as_exchange(200, line["response"])
         error = line.get("error") or line["status"]
         return None if error.get("code") == _CANCELLED else _error_exchange(error)
 
-    def _usage_in(self, reply: Json) -> Usage | None:
-        return gemini_usage(reply)
-
-    def _exchange_of(self, error: Exception) -> Exchange | None:
-        if not isinstance(error, errors.APIError):
-            return None
-        if isinstance(error.response, httpx2.Response):
-            return Exchange.of(error.response)
-        return as_exchange(error.code, error.details)
+    def _exchange_of(self, status_error: Any) -> Exchange:
+        if isinstance(status_error.response, httpx2.Response):
+            return Exchange.of(status_error.response)
+        return as_exchange(status_error.code, status_error.details)
 
 
 def _in_snake_case(value: Any) -> Any:

@@ -22,12 +22,13 @@ _USAGE = re.compile(rb'"(usage|usageMetadata)"\s*:\s*(?=\{)')
 class Skim:
     """Takes JSON in blocks, and holds only what it finds."""
 
-    def __init__(self) -> None:
+    def __init__(self, start: bytes = b"") -> None:
         # Two are enough to show that this is not one call's line.
         self.ids: list[str] = []
         # As a reply that has nothing but its usage.
         self.usage: Json = {}
         self._tail = b""
+        self.add(start)
 
     def add(self, block: bytes) -> None:
         text = self._tail + block
@@ -48,13 +49,7 @@ def lines_in(file: IO[bytes]) -> Iterator[bytes | Skim]:
         if len(text) < MOST_LINE_BYTES or text.endswith(b"\n"):
             yield text
             continue
-        skim = skimmed(text)
+        skim = Skim(text)
         while not text.endswith(b"\n") and (text := file.readline(_BLOCK_BYTES)):
             skim.add(text)
         yield skim
-
-
-def skimmed(text: bytes) -> Skim:
-    skim = Skim()
-    skim.add(text)
-    return skim

@@ -11,7 +11,7 @@ import openai
 from providers.batches.base import BatchApi, Download, Phase, State, Ticket, as_exchange
 from providers.errors import CallFailed, Fault
 from providers.hosted import Exchange, Json, encode, error_object
-from providers.messages import Request, Usage
+from providers.messages import Request
 from providers.openai_responses import OpenAIProvider
 from providers.usage import openai_usage
 
@@ -29,7 +29,8 @@ _QUEUE_IS_FULL = "token_limit_exceeded"
 
 
 class OpenAIBatches(BatchApi[OpenAIProvider]):
-    network_errors = (openai.APIConnectionError, httpx2.HTTPError)
+    status_error, network_errors = openai.APIStatusError, (openai.APIConnectionError, httpx2.HTTPError)
+    usage_in = staticmethod(lambda reply: openai_usage(reply, "input_tokens", "output_tokens"))
 
     def line(self, line_id: str, request: Request) -> bytes:
         body = self.provider.cache_options(request.model) | self.provider.body(request)
@@ -102,22 +103,16 @@ class OpenAIBatches(BatchApi[OpenAIProvider]):
             async for block in response.iter_bytes():
                 into.write(block)
 
-    def _answer_in(self, line: Json, model: str) -> Exchange | None:
+    def _answer_in(self, line: Json) -> Exchange | None:
         response: Any = line.get("response") or {}
         body = response.get("body") or {"error": line.get("error") or "no reply"}
         if error_object(body).get("code") in ("batch_expired", "batch_cancelled"):
             return None
         # Some lines have no status, or 0. Under a 200, the body itself says whether it is an error.
         exchange = as_exchange(response.get("status_code") or 200, body)
-        if self.provider.refuses_cache_options(model, exchange):
+        if self.provider.refuses_cache_options(self.model, exchange):
             return None
         return Exchange(exchange.status, {"x-request-id": response.get("request_id")}, exchange.text)
-
-    def _usage_in(self, reply: Json) -> Usage | None:
-        return openai_usage(reply, "input_tokens", "output_tokens")
-
-    def _exchange_of(self, error: Exception) -> Exchange | None:
-        return Exchange.of(error.response) if isinstance(error, openai.APIStatusError) else None
 
     def _failure(self, exchange: Exchange) -> CallFailed:
         """OpenAI takes a batch that its queue has no room for, and fails it later. Azure may refuse it with a 400."""

@@ -27,10 +27,10 @@ def why_no_batches(provider: Provider) -> str | None:
     return None
 
 
-def batch_api(provider: Provider) -> BatchApi[Any]:
+def batch_api(provider: Provider, model: str) -> BatchApi[Any]:
     """Call this off the event loop, since it may import an SDK."""
     if reason := why_no_batches(provider):
         raise Unsupported(f"{reason} Remove batch.")
     module, _, class_name = _CLASSES[provider.config.kind].partition(":")
-    api: BatchApi[Any] = getattr(import_module(module), class_name)(provider)
+    api: BatchApi[Any] = getattr(import_module(module), class_name)(provider, model)
     return api

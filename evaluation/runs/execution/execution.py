@@ -183,7 +183,7 @@ class Execution:
             if not target.request.batch:
                 await dispatcher.run(Backlog(cache, uncached, in_order=target.request.stop_early), proven=proven)
                 return
-            api = await asyncio.to_thread(batch_api, target.provider)
+            api = await asyncio.to_thread(batch_api, target.provider, target.model)
             watcher, queue = self._watchers.of(run.id, self._credentials), self._watchers.queue_of(target)
             await self._watchers.look_at_troubled(run.project)
             watcher.start()

@@ -1,7 +1,6 @@
 """Choosing an answer mode that the model really has."""
 
 import time
-from collections.abc import Sequence
 from itertools import takewhile
 
 from evaluation.benchmarks.base import Benchmark
@@ -38,26 +37,21 @@ class Modes:
         asked = request.answer_mode
         if asked and asked not in usable:
             raise InvalidInput(naming("These settings cannot all be run in `answer_mode`") + f" {asked}.", valid=usable)
-
         if asked:
             _check_system(request, benchmark, asked)
 
-        async def offered(modes: Sequence[AnswerMode], *, first_only: bool) -> list[AnswerMode]:
-            found: list[AnswerMode] = []
-            for mode in modes:
-                probe = _probe(request.model_copy(update={"answer_mode": mode}), benchmark, model)
-                if not (first_only and found) and await self._has(provider, probe, request, send):
-                    found.append(mode)
-            return found
+        async def has(mode: AnswerMode) -> bool:
+            return await self._has(provider, _probe(request, mode, benchmark, model), request, send)
 
         usual = benchmark.default_modes
         if benchmark.definition and benchmark.definition.score_local_models and not provider.paid:
             usual = (*(mode for mode in usable if mode is AnswerMode.SCORE), *usual)
         try:
-            if chosen := await offered([asked] if asked else usual, first_only=True):
-                _check_system(request, benchmark, chosen[0])
-                return chosen[0]
-            others = await offered([mode for mode in usable if mode != asked], first_only=False)
+            for mode in [asked] if asked else usual:
+                if await has(mode):
+                    _check_system(request, benchmark, mode)
+                    return mode
+            others = [mode for mode in usable if mode != asked and await has(mode)]
         except CallFailed as failed:
             if asked:
                 return asked  # the run's trial call will meet the same fault, and report it
@@ -74,7 +68,7 @@ class Modes:
         if asked.answer_mode or not provider.paid:
             return False
         earlier = takewhile(lambda mode: mode is not AnswerMode.GENERATE, benchmark.default_modes)
-        probes = [_probe(asked.model_copy(update={"answer_mode": mode}), benchmark, model) for mode in earlier]
+        probes = [_probe(asked, mode, benchmark, model) for mode in earlier]
         return any(probe.mode in provider.modes and self._recalled(provider, probe, asked) is None for probe in probes)
 
     def _recalled(self, provider: Provider, probe: Request, request: RunRequest) -> bool | None:
@@ -89,11 +83,9 @@ class Modes:
         if send is None:
             return probe.mode == request.answer_mode
         found = await provider.has_mode(probe, send)
-        self._known = {other: known for other, known in self._known.items() if time.monotonic() < known[0]}
-        self._known[provider.name, provider.route, probe, request.revision] = (
-            time.monotonic() + _REMEMBERED_SECONDS,
-            found,
-        )
+        now = time.monotonic()
+        self._known = {other: known for other, known in self._known.items() if now < known[0]}
+        self._known[provider.name, provider.route, probe, request.revision] = now + _REMEMBERED_SECONDS, found
         return found
 
 
@@ -107,8 +99,7 @@ def _check_system(request: RunRequest, benchmark: Benchmark, mode: AnswerMode) -
         )
 
 
-def _probe(request: RunRequest, benchmark: Benchmark, model: str) -> Request:
-    mode = request.answer_mode or AnswerMode.GENERATE
+def _probe(request: RunRequest, mode: AnswerMode, benchmark: Benchmark, model: str) -> Request:
     scoring, structured = mode is AnswerMode.SCORE, mode is AnswerMode.STRUCTURED
     return Request(
         model,
@@ -117,6 +108,6 @@ def _probe(request: RunRequest, benchmark: Benchmark, model: str) -> Request:
         mode,
         options=(" yes",) if scoring else (),
         answer_prefix="Answer:" if scoring else "",
-        chat=benchmark.uses_chat_template(request),
+        chat=benchmark.uses_chat_template(request.model_copy(update={"answer_mode": mode})),
         form=_PROBE_FORM if structured else None,
     )

@@ -94,12 +94,7 @@ class Planner:
             raise InvalidInput(str(refusal), valid=refusal.valid or None) from refusal
 
     async def _plan(self, project: str, material: Material, provider: Provider, model: str, may_call: bool) -> Plan:
-        request, benchmark, templates, dataset = (
-            material.request,
-            material.benchmark,
-            material.templates,
-            material.dataset,
-        )
+        request, benchmark, dataset = material.request, material.benchmark, material.dataset
         if (may_call or not provider.paid) and (problem := provider.missing_setup()):
             with about("model"):
                 raise InvalidInput(problem)
@@ -121,6 +116,7 @@ class Planner:
 
         checked = await self._database.compute(material.seconds, _checked, material)
         request.gates = checked.gates
+        hashes = {name: list(map(text_hash, texts)) for name, texts in material.templates.items()}
         manifest = Manifest(
             benchmark=benchmark.name,
             definition=benchmark.definition,
@@ -136,12 +132,10 @@ class Planner:
                 callers_headers=sorted(request.credentials.headers),
             ),
             dataset=checked.dataset,
-            prompts=PromptsManifest(
-                pack=request.prompts, hashes={name: list(map(text_hash, texts)) for name, texts in templates.items()}
-            ),
+            prompts=PromptsManifest(pack=request.prompts, hashes=hashes),
             answer_mode=mode,
             max_image_edge=request.generation.max_image_edge,
-            settings={name: _setting_manifest(request, benchmark, name, provider, model) for name in templates},
+            settings={name: _setting_manifest(request, benchmark, name, provider, model) for name in hashes},
             parser_version=benchmark.parser_version,
             betting_version=BETTING_VERSION,
             imported=False,
@@ -201,11 +195,8 @@ def _setting_manifest(
 ) -> SettingManifest:
     setting, mode = benchmark.settings[name], request.answer_mode or AnswerMode.GENERATE
     scoring = mode is AnswerMode.SCORE
-    cap = (
-        None
-        if scoring
-        else request.generation.max_tokens or (16 if mode is AnswerMode.LOGPROBS else setting.output_cap)
-    )
+    usual_cap = 16 if mode is AnswerMode.LOGPROBS else setting.output_cap
+    cap = None if scoring else request.generation.max_tokens or usual_cap
     parameters = parameters_of(request.generation, cap)
     provider.check_additions(model, mode, parameters)
     return SettingManifest(

@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 from evaluation.core.config import Config
 from evaluation.core.errors import InvalidInput
-from evaluation.runs.spending.budget import Account, Budget, Limit, record_charges
+from evaluation.runs.spending.budget import Account, Budget, Limit
 from evaluation.runs.spending.charges import charges_for_lost, payer_of
 from providers.message_parts import naming
 from storage import audits, batches, ledger, runs
@@ -51,7 +51,7 @@ class Accounts:
             limits.append(await self._shared(_audit_limit, payer.audit))
         if (cap_usd := self.cap_on(payer)) is not None:
             limits.append(Limit("project", await self._shared(_project_account, payer.project), cap_usd))
-        return Budget(self._database, payer, limits)
+        return Budget(self._database, payer, cap_usd, limits)
 
     async def set_audit_budget(self, audit_id: str, budget_usd: float) -> None:
         limit = await self._shared(_audit_limit, audit_id)
@@ -66,8 +66,8 @@ class Accounts:
     def _charge_in_flight(self, cursor: Cursor) -> None:
         for run in runs.with_calls_in_flight(cursor):
             payer, reserved = payer_of(run), [run.in_flight_usd / run.in_flight] * run.in_flight
-            record_charges(cursor, payer, self.cap_on(payer), charges_for_lost(cursor, payer, run.number, reserved))
-            runs.advance(cursor, run, {}, [])
+            charges = charges_for_lost(cursor, payer, run.number, reserved)
+            runs.advance(cursor, run, Budget(self._database, payer, self.cap_on(payer)).enter(cursor, charges), [])
 
     async def _shared(self, read: Callable[[Cursor, str], T], name: str) -> T:
         async with self._opening.setdefault((read, name), asyncio.Lock()):

@@ -72,12 +72,12 @@ class Limit:
 class Budget:
     """Each attempt reserves the most that it can cost, and settles on what it did cost."""
 
-    def __init__(self, database: Database, payer: Payer, limits: Sequence[Limit]) -> None:
+    def __init__(self, database: Database, payer: Payer, cap_usd: float | None, limits: Sequence[Limit] = ()) -> None:
         self._database = database
         self._payer = payer
         self._limits = limits
         self._accounts = [limit.account for limit in limits]
-        self._cap_usd = next((limit.usd for limit in limits if limit.of == "project"), None)
+        self._cap_usd = cap_usd
 
     @property
     def is_limited(self) -> bool:
@@ -135,11 +135,19 @@ class Budget:
         return MustWait(f"Other calls reserve what is left of {what}. There may be room once they end.", in_the_way)
 
     def record(self, cursor: Cursor, charges: Sequence[Charge]) -> None:
-        record_charges(cursor, self._payer, self._cap_usd, charges)
+        increase(cursor, "runs", "id", self._payer.run_id, self.enter(cursor, charges))
 
     def enter(self, cursor: Cursor, charges: Sequence[Charge]) -> dict[str, Any]:
         """Does as `record`, but returns what the run's totals must gain, for a caller that changes them anyway."""
-        return _enter_charges(cursor, self._payer, self._cap_usd, charges)
+        if not charges:
+            return {}
+        added = ledger.add(cursor, self._payer, charges)
+        if self._cap_usd is not None:
+            spent = ledger.spent_by_project(cursor, self._payer.project, ledger.this_month())
+            for share, event in ((_WARNING_SHARE, Event.BUDGET_WARNING), (1, Event.BUDGET_REACHED)):
+                if spent + _ROUNDING >= share * self._cap_usd:
+                    self._announce_once(cursor, event, spent)
+        return added
 
     def _without_room(self, usd: float, *, in_batch: bool = False) -> Limit | None:
         return next((limit for limit in self._limits if not limit.has_room(usd, in_batch=in_batch)), None)
@@ -166,33 +174,15 @@ class Budget:
             which = f" the run {self._payer.run_id}, not its audit," if audit else ""
             remedy = f"Resume{which} with a larger " + field("budget_usd", run=self._payer.run_id) + "."
             return Halt("budget", f"The budget of ${limit.usd:g} {state} " + remedy)
-        project = self._payer.project
-        await self._database.write_patiently(_announce_once, project, limit.usd, Event.BUDGET_REACHED, spent)
+        await self._database.write_patiently(self._announce_once, Event.BUDGET_REACHED, spent)
         return Halt(
             "project_budget",
             f"The project's cap of ${limit.usd:g} for {ledger.this_month()} {state} Resume the run next month, or "
-            f"once the operator has raised projects.{project}.monthly_budget_usd.",
+            f"once the operator has raised projects.{self._payer.project}.monthly_budget_usd.",
         )
 
-
-def record_charges(cursor: Cursor, payer: Payer, cap_usd: float | None, charges: Sequence[Charge]) -> None:
-    increase(cursor, "runs", "id", payer.run_id, _enter_charges(cursor, payer, cap_usd, charges))
-
-
-def _enter_charges(cursor: Cursor, payer: Payer, cap_usd: float | None, charges: Sequence[Charge]) -> dict[str, Any]:
-    if not charges:
-        return {}
-    added = ledger.add(cursor, payer, charges)
-    if cap_usd is not None:
-        spent = ledger.spent_by_project(cursor, payer.project, ledger.this_month())
-        for share, event in ((_WARNING_SHARE, Event.BUDGET_WARNING), (1, Event.BUDGET_REACHED)):
-            if spent + _ROUNDING >= share * cap_usd:
-                _announce_once(cursor, payer.project, cap_usd, event, spent)
-    return added
-
-
-def _announce_once(cursor: Cursor, project: str, cap_usd: float, event: Event, spent: float) -> None:
-    month = ledger.this_month()
-    if ledger.is_first_notice(cursor, project, month, cap_usd, str(event)):
-        usage = {"project": project, "month": month, "cost_usd": round(spent, 9), "monthly_budget_usd": cap_usd}
-        announce(cursor, project, event, usage)
+    def _announce_once(self, cursor: Cursor, event: Event, spent: float) -> None:
+        project, month, cap_usd = self._payer.project, ledger.this_month(), self._cap_usd
+        if cap_usd is not None and ledger.is_first_notice(cursor, project, month, cap_usd, event):
+            usage = {"project": project, "month": month, "cost_usd": round(spent, 9), "monthly_budget_usd": cap_usd}
+            announce(cursor, project, event, usage)

@@ -2,7 +2,7 @@
 
 import asyncio
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
@@ -42,6 +42,10 @@ class Ending:
     lost: list[int] = field(default_factory=list)
 
 
+def ticket_of(batch: BatchRow) -> Ticket:
+    return Ticket(batch.token, batch.calls, batch.sent_at, batch.upload, batch.vendor_id)
+
+
 class Collector:
     def __init__(self, resources: Resources, budget: Budget, pricer: Pricer | None) -> None:
         self._resources = resources
@@ -49,7 +53,7 @@ class Collector:
         self._budget = budget
         self._pricer = pricer
 
-    async def store_replies(self, api: BatchApi[Any], batch: BatchRow, ticket: Ticket, state: State) -> Ending:
+    async def store_replies(self, api: BatchApi[Any], batch: BatchRow, state: State) -> Ending:
         """The other calls stay in the batch until `close`."""
         left, ending = await self._database.read(batches.calls_of, batch.token), Ending(batch, state.refusal)
         failures: dict[int, CallFailed | None] = {}
@@ -57,7 +61,7 @@ class Collector:
         unbilled: set[int] = set()
         with tempfile.TemporaryFile(dir=self._resources.scratch) as file:
             await api.fetch(state, file)
-            outcomes = api.outcomes(ticket, file, AnswerMode(batch.answer_mode))
+            outcomes = api.outcomes(ticket_of(batch), file, AnswerMode(batch.answer_mode))
             while page := await asyncio.to_thread(_next_page, outcomes):
                 replies = []
                 for position, outcome in page:
@@ -85,19 +89,13 @@ class Collector:
         left = await self._database.read(batches.calls_of, batch.token)
         lost = [left[position].usd for position in ending.lost if position in left]
         charges = await self._database.read(charges_for_lost, batch.payer, batch.run, lost)
-        for position, failed in ending.unanswered.items():
-            if failed and position in left:
-                self._meter(batch).attempted(failed.fault)
-                charges += filter(None, [self._charge(left[position], failed)])
+        failures = {position: failed for position, failed in ending.unanswered.items() if failed and position in left}
+        for position, failed in failures.items():
+            self._meter(batch).attempted(failed.fault)
+            charges += filter(None, [self._charge(left[position], failed)])
         # These end with their charge, since no other memory of them would outlast a restart.
-        final = {
-            position: failed.message
-            for position, failed in ending.unanswered.items()
-            if position in left and failed and is_final(failed)
-        }
-        errors = await self._database.analyse(_results, self._database, batch, final) if final else []
-        await self._database.write_patiently(self._close, batch, left, errors, charges)
-        self._settle(batch, list(left.values()), charges)
+        final = {position: failed.message for position, failed in failures.items() if is_final(failed)}
+        await self._take_back(batch, left.values(), final, charges)
         return batch
 
     async def write_off(self, batch: BatchRow) -> BatchRow:
@@ -114,49 +112,32 @@ class Collector:
             charge = self._charge(call, reply)
             responses[call.position] = response_of(self._database, call.cache_key, reply, charge)
             charges += filter(None, [charge])
-        read = await self._database.analyse(_results, self._database, batch, responses)
-        await self._database.write_patiently(self._record, batch, responses, read, charges)
-        self._settle(batch, [call for call, _ in replies], charges)
+        await self._take_back(batch, [call for call, _ in replies], responses, charges)
         for response in responses.values():
             self._resources.shared.publish(response)
             self._meter(batch).attempted("answered")
 
-    def _record(
-        self,
-        cursor: Cursor,
-        batch: BatchRow,
-        responses: Mapping[int, Response],
-        read: Sequence[Result],
-        charges: Sequence[Charge],
+    async def _take_back(
+        self, batch: BatchRow, calls: Collection[Submitted], ends: Mapping[int, Response | str], charges: list[Charge]
     ) -> None:
-        if not batches.take_back(cursor, batch, responses):
-            return
-        self._budget.record(cursor, charges)
-        if runs.numbered(cursor, batch.run):
-            results.record(cursor, batch.run, read)
-        else:
-            add_responses(cursor, responses.values())  # its run is deleted, but they are paid for
+        """The calls leave the batch in the transaction that stores their results and their charges."""
+        read = await self._database.analyse(_results, self._database, batch, ends) if ends else []
 
-    def _close(
-        self,
-        cursor: Cursor,
-        batch: BatchRow,
-        left: Mapping[int, Submitted],
-        errors: Sequence[Result],
-        charges: Sequence[Charge],
-    ) -> None:
-        if batches.take_back(cursor, batch, left):
-            self._budget.record(cursor, charges)
-            if errors and runs.numbered(cursor, batch.run):
-                results.record(cursor, batch.run, errors)
-        batches.save_progress(cursor, batch)
+        def record(cursor: Cursor) -> None:
+            if batches.take_back(cursor, batch, [call.position for call in calls]):
+                self._budget.record(cursor, charges)
+                if runs.numbered(cursor, batch.run):
+                    results.record(cursor, batch.run, read)
+                else:  # its run is deleted, but they are paid for
+                    add_responses(cursor, (end for end in ends.values() if isinstance(end, Response)))
+            batches.save_progress(cursor, batch)
+
+        await self._database.write_patiently(record)
+        self._budget.settle_batch(sum(call.usd for call in calls), charges)
+        self._meter(batch).charged(charges)
 
     def _charge(self, call: Submitted, outcome: Reply | CallFailed) -> Charge | None:
         return charge_for(outcome, Reservation(Usage(call.input_tokens, call.output_tokens), call.usd), self._pricer)
-
-    def _settle(self, batch: BatchRow, calls: Sequence[Submitted], charges: Sequence[Charge]) -> None:
-        self._budget.settle_batch(sum(call.usd for call in calls), charges)
-        self._meter(batch).charged(charges)
 
     def _meter(self, batch: BatchRow) -> RunMeter:
         return RunMeter(self._resources.meters, batch.project, batch.model)

@@ -50,41 +50,30 @@ class _Snapshot:
     batches: list[BatchRow]
 
 
+@dataclass
 class BatchDispatcher:
-    def __init__(
-        self,
-        resources: Resources,
-        watcher: BatchWatcher,
-        queue: Queue,
-        run: RunRow,
-        target: Target,
-        api: BatchApi[Any],
-        cache: RunCache,
-        journal: Journal,
-        budget: Budget,
-        images: ImageFeed,
-    ) -> None:
-        self._resources = resources
-        self._database = resources.database
-        self._watcher = watcher
-        self._queue = queue
-        self._run = run
-        self._target = target
-        self._api = api
-        self._poll_seconds = target.provider.config.batch_poll_seconds
-        self._cache = cache
-        self._journal = journal
-        self._budget = budget
-        self._images = images
+    resources: Resources
+    watcher: BatchWatcher
+    queue: Queue
+    row: RunRow
+    target: Target
+    api: BatchApi[Any]
+    cache: RunCache
+    journal: Journal
+    budget: Budget
+    images: ImageFeed
+
+    def __post_init__(self) -> None:
+        self._database = self.resources.database
         self._outages = Outages()
-        self._failures = BatchFailures(target.provider.config.max_attempts, self._outages)
+        self._failures = BatchFailures(self.target.provider.config.max_attempts, self._outages)
         self._trials: Trials | None = None
         self._waiting: str | None = None
 
     @property
     def delays(self) -> dict[str, Any]:
         """What is holding the run up now, as fields of its Progress."""
-        if failure := next(iter(self._watcher.failures.values()), None):
+        if failure := next(iter(self.watcher.failures.values()), None):
             return {"waiting": f"The vendor's batches cannot be followed just now: {failure}"}
         return {"waiting": self._waiting}
 
@@ -107,37 +96,37 @@ class BatchDispatcher:
             else:
                 break
             if not has_submitted:
-                await self._watcher.next_look(self._poll_seconds)
+                await self.watcher.next_look(self.target.provider.config.batch_poll_seconds)
             now = await self._database.read(self._snapshot)
         if troubled:
             raise _cannot_follow(troubled)
         if failures.halt and now.pending:
-            self._queue.forget()
+            self.queue.forget()
             raise failures.halt
         if not last_few and self._outages.are_too_many(now.run.answered):
             raise halt_for(self._outages.held[-1][1])
         await self._record_errors(now, run_is_over=True)
 
     def _snapshot(self, cursor: Cursor) -> _Snapshot:
-        run = runs.reloaded(cursor, self._run)
+        run = runs.reloaded(cursor, self.row)
         return _Snapshot(run, plans.pending(cursor, run.number), batches.of_run(cursor, run.id))
 
     async def _take_endings(self, now: _Snapshot) -> None:
-        """Those whose calls are pending in `now`. The others wait for a later turn."""
+        """Deals with the batches that have ended, if `now` already shows their calls as pending."""
         still_held = {batch.token for batch in now.batches if batch.holds_calls}
-        for ending in [ending for ending in self._watcher.endings if ending.batch.token not in still_held]:
-            self._watcher.endings.remove(ending)
+        for ending in [ending for ending in self.watcher.endings if ending.batch.token not in still_held]:
+            self.watcher.endings.remove(ending)
             if ending.refusal:
                 await self._refused(ending.batch, ending.refusal)
             else:
-                calls = await self._database.read(plans.load, self._run.number, list(ending.unanswered))
+                calls = await self._database.read(plans.load, self.row.number, list(ending.unanswered))
                 self._failures.ended(ending, {call.position: call for call in calls})
         await self._record_errors(now)
 
     async def _record_errors(self, now: _Snapshot, *, run_is_over: bool = False) -> None:
         if errors := self._outages.take_errors(run_is_over=run_is_over):
-            pending, result = set(now.pending), self._target.benchmark.result
-            await self._journal.record(
+            pending, result = set(now.pending), self.target.benchmark.result
+            await self.journal.record(
                 [result(call, None, error=failed.message) for call, failed in errors if call.position in pending]
             )
 
@@ -147,33 +136,33 @@ class BatchDispatcher:
         is_rate_limit = failed.fault is Fault.THROTTLED and batch.stage == Stage.UPLOADING and not others
         may_fit_later = is_too_much(failed) and not is_rate_limit
         if may_fit_later:
-            self._queue.refused(batch, others)
+            self.queue.refused(batch, others)
         self._failures.refused(failed, counts=not others and (batch.calls == 1 or not may_fit_later))
         self._waiting = f"The vendor did not take the latest batch, which will be sent again. {failed.message}"
         await asyncio.sleep(min(failed.wait or 0, LONGEST_HINT))
 
     def _queued(self, cursor: Cursor) -> list[BatchRow]:
         """The batches of every run that take room in this model's queue."""
-        request, address = self._target.request, self._target.manifest.model.endpoint
+        request, address = self.target.request, self.target.manifest.model.endpoint
         return [
             batch
             for batch in batches.everything(cursor)
             if (batch.model, batch.address) == (request.model, address)
             and batch.stage in (Stage.CREATING, Stage.RUNNING)
             and not batch.trouble
-            and (request.endpoint is None or batch.project == self._run.project)
+            and (request.endpoint is None or batch.project == self.row.project)
         ]
 
     async def _submit_next(self, now: _Snapshot, positions: Sequence[int]) -> bool:
         """Says whether anything was done. If not, there is something to wait for."""
         in_doubt = {batch.token for batch in now.batches if batch.stage in (Stage.UPLOADING, Stage.CREATING)}
-        if in_doubt - self._watcher.unconfirmed or len(self._watcher.unchecked) >= _MOST_UNCHECKED:
+        if in_doubt - self.watcher.unconfirmed or len(self.watcher.unchecked) >= _MOST_UNCHECKED:
             return False
         try:
             if self._trials:
                 return await self._make_trials(self._trials, positions)
-            async with self._queue.submitting:
-                with tempfile.TemporaryFile(dir=self._resources.scratch) as file:
+            async with self.queue.submitting:
+                with tempfile.TemporaryFile(dir=self.resources.scratch) as file:
                     return await self._fill_and_send(file, positions)
         except MustWait:
             raise  # from a trial call, which is made again after the wait
@@ -184,30 +173,30 @@ class BatchDispatcher:
             self._waiting = f"A batch could not be written to the service's disk: {error.strerror}. Free some space."
             return False
         finally:
-            self._cache.release()
+            self.cache.release()
 
     async def _make_trials(self, trials: Trials, positions: Sequence[int]) -> bool:
         """Outside the queue's lock, since a slow reply must not hold up other runs' batches."""
         if (page := await anext(self._unasked(positions), None)) is None:
             return await self._note_left_to_others()
         self._trials = None
-        self._cache.release()
+        self.cache.release()
         await trials([call.position for call, _ in page])
         return True
 
     async def _note_left_to_others(self) -> bool:
         """When no call could be submitted. Says whether the cache answered them all, and else notes the wait."""
-        if key := self._cache.left_to_others:
-            self._waiting = await self._cache.wait_for(key).reason_now() or _ASKED_BY_ANOTHER
+        if key := self.cache.left_to_others:
+            self._waiting = await self.cache.wait_for(key).reason_now() or _ASKED_BY_ANOTHER
         return key is None
 
     async def _fill_and_send(self, file: IO[bytes], positions: Sequence[int]) -> bool:
         queued = await self._database.read(self._queued)
-        room = self._queue.room(queued)
-        run = await self._database.read(runs.reloaded, self._run)
-        reservations = await self._database.read(Reservations, self._target, in_batch(self._target.pricer), run)
+        room = self.queue.room(queued)
+        run = await self._database.read(runs.reloaded, self.row)
+        reservations = await self._database.read(Reservations, self.target, in_batch(self.target.pricer), run)
         token = f"occuaudit-{secrets.token_hex(8)}"
-        spool = Spool(token, file, self._target, self._api, self._images, self._budget, reservations)
+        spool = Spool(token, file, self.target, self.api, self.images, self.budget, reservations)
         try:
             async for page in self._unasked(positions):
                 if not await spool.add(page, room):
@@ -225,7 +214,7 @@ class BatchDispatcher:
         if spool.met_queue_limit and queued:
             self._waiting = "The vendor's queue for this model is full. More is submitted as batches end."
         elif spool.unaffordable is not None:
-            if not isinstance(refusal := await self._budget.refusal(spool.unaffordable, in_batch=True), MustWait):
+            if not isinstance(refusal := await self.budget.refusal(spool.unaffordable, in_batch=True), MustWait):
                 raise refusal
             self._waiting = await refusal.reason_now() or str(refusal)
         else:
@@ -236,19 +225,19 @@ class BatchDispatcher:
         """Without those that the cache answers meanwhile, or that another run or batch is asking for."""
         start = 0
         while start < len(positions):
-            hits, calls, seen = await self._cache.split_for_batch(positions[start : start + _PAGE])
+            hits, calls, seen = await self.cache.split_for_batch(positions[start : start + _PAGE])
             start += seen
             if hits:
-                await self._journal.record(hits)
+                await self.journal.record(hits)
             if calls:
                 yield calls
 
     async def _send(self, spool: Spool) -> bool:
-        batch, self._waiting = batch_of(self._run, self._target, spool), None
+        batch, self._waiting = batch_of(self.row, spool), None
         try:
-            with self._watcher.sending(batch.token):
-                batch = await upload(self._database, self._api, self._target.model, batch, spool)
-                await uninterrupted(create(self._database, self._api, self._target.model, batch, spool))
+            with self.watcher.sending(batch.token):
+                batch = await upload(self._database, batch, spool)
+                await uninterrupted(create(self._database, batch, spool))
         except CallFailed as failed:
             await self._refused(batch, failed)
             return False

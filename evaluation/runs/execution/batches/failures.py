@@ -20,8 +20,6 @@ class BatchFailures:
         # No more is submitted. The run stops once the vendor has handed back what it holds.
         self.halt: Halt | None = None
         self.given_up: set[int] = set()
-        # Why the latest batch was refused, unless one has been taken since.
-        self.refusal: CallFailed | None = None
         self._max_attempts = max_attempts
         self._outages = outages
         self._refusals = 0
@@ -30,13 +28,12 @@ class BatchFailures:
 
     def refused(self, failed: CallFailed, *, counts: bool) -> None:
         """A whole batch. A refusal that waiting or a smaller batch may mend does not count."""
-        self.refusal = failed
         self._refusals += counts
         if self._refusals >= self._max_attempts or not (is_passing(failed) or is_too_much(failed)):
             self.halt = self.halt or halt_for(failed)
 
     def ended(self, ending: Ending, calls: Mapping[int, Call]) -> None:
-        self.refusal, self._refusals = None, 0
+        self._refusals = 0
         for position, failed in ending.unanswered.items():
             if failed and failed.fault in CONCERNS_ONE_CALL:
                 self._failed(calls[position], failed)

@@ -30,8 +30,7 @@ class Queue:
 
     def refused(self, batch: BatchRow, held: Sequence[BatchRow]) -> None:
         """The vendor had no room for this batch beside those."""
-        others = sum(other.input_tokens for other in held if other.token != batch.token)
-        self._learnt = others or batch.input_tokens / 2
+        self._learnt = sum(other.input_tokens for other in held) or batch.input_tokens / 2
         self._learnt_until = time.monotonic() + _REMEMBERED_SECONDS
 
     def forget(self) -> None:

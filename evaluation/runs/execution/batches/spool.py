@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import IO, Any
 
 from evaluation.runs.cache import Keyed
@@ -16,51 +17,43 @@ from storage.records import Submitted
 _READ_AHEAD = 6
 
 
+@dataclass
 class Spool:
     """Each call in it holds its reservation in the budget."""
 
-    def __init__(
-        self,
-        token: str,
-        file: IO[bytes],
-        target: Target,
-        api: BatchApi[Any],
-        images: ImageFeed,
-        budget: Budget,
-        reservations: Reservations,
-    ) -> None:
-        self.token = token
-        self.file = file
-        self.size = self.input_tokens = 0
-        self.calls: list[Submitted] = []
-        self.example: Request | None = None
-        # What the call that found no room in the budget would have reserved.
-        self.unaffordable: float | None = None
-        self.met_queue_limit = False
-        self._target = target
-        self._api = api
-        self._images = images
-        self._budget = budget
-        self._reservations = reservations
-        self._cluster: str | None = None
-        # The calls and the bytes before the latest cluster.
-        self._whole = (0, 0)
+    token: str
+    file: IO[bytes]
+    target: Target
+    api: BatchApi[Any]
+    images: ImageFeed
+    budget: Budget
+    reservations: Reservations
+    calls: list[Submitted] = field(default_factory=list)
+    size: int = 0
+    input_tokens: int = 0
+    example: Request | None = None
+    # What the call that found no room in the budget would have reserved.
+    unaffordable: float | None = None
+    met_queue_limit: bool = False
+    _cluster: str | None = None
+    # The calls and the bytes before the latest cluster.
+    _whole: tuple[int, int] = (0, 0)
 
     async def add(self, calls: Sequence[Keyed], most_tokens: float) -> bool:
         """Says whether all had room. If not, the batch ends on a whole cluster where it can."""
         for index, (call, key) in enumerate(calls):
             for coming, _ in calls[index : index + _READ_AHEAD]:
-                self._images.start_loading(coming)
+                self.images.start_loading(coming)
             if call.item.cluster != self._cluster:
                 self._cluster, self._whole = call.item.cluster, (len(self.calls), self.size)
-            request = self._target.request_for(call, await self._images.load(call))
-            most = self._reservations.of(call.setting, request)
-            line = self._api.line(call_id(self.token, call.position), request)
-            is_full = len(self.calls) >= self._api.most_calls or self.size + len(line) >= self._api.most_bytes
+            request = self.target.request_for(call, await self.images.load(call))
+            most = self.reservations.of(call.setting, request)
+            line = self.api.line(call_id(self.token, call.position), request)
+            is_full = len(self.calls) >= self.api.most_calls or self.size + len(line) >= self.api.most_bytes
             self.met_queue_limit = self.input_tokens + most.usage.input_tokens > most_tokens
             if self.calls and (is_full or self.met_queue_limit):
                 return self._end()
-            if not self._budget.reserve_for_batch(most.usd):
+            if not self.budget.reserve_for_batch(most.usd):
                 self.unaffordable = most.usd
                 return self._end()
             self.calls.append(
@@ -74,11 +67,11 @@ class Spool:
 
     @property
     def has_whole_cluster(self) -> bool:
-        """Once a call has found no room."""
+        """This has a meaning only once a call has found no room."""
         return self._whole[0] > 0
 
     def drop_from(self, count: int) -> None:
-        self._budget.settle_batch(sum(call.usd for call in self.calls[count:]))
+        self.budget.settle_batch(sum(call.usd for call in self.calls[count:]))
         del self.calls[count:]
         self.input_tokens = sum(call.input_tokens for call in self.calls)
 

@@ -2,14 +2,12 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any
 
+from evaluation.runs.execution.batches.collection import ticket_of
 from evaluation.runs.execution.batches.spool import Spool
-from evaluation.runs.execution.batches.watcher import ticket_of
 from evaluation.runs.execution.uninterrupted import uninterrupted
 from evaluation.runs.spending.charges import payer_of
-from evaluation.runs.target import Target
-from providers.batches.base import BatchApi, may_have_worked
+from providers.batches.base import may_have_worked
 from providers.errors import CallFailed
 from storage import batches
 from storage.database import Database
@@ -17,8 +15,8 @@ from storage.records import BatchRow, RunRow, Stage
 from storage.rows import as_row
 
 
-def batch_of(run: RunRow, target: Target, spool: Spool) -> BatchRow:
-    model = target.manifest.model
+def batch_of(run: RunRow, spool: Spool) -> BatchRow:
+    model = spool.target.manifest.model
     return BatchRow(
         token=spool.token,
         run=run.number,
@@ -26,7 +24,7 @@ def batch_of(run: RunRow, target: Target, spool: Spool) -> BatchRow:
         endpoint=run.request["endpoint"],
         needs_secrets=bool(model.callers_key or model.callers_headers),
         address=str(model.endpoint),
-        answer_mode=target.manifest.answer_mode,
+        answer_mode=spool.target.manifest.answer_mode,
         calls=len(spool.calls),
         input_tokens=spool.input_tokens,
         stage=Stage.UPLOADING,
@@ -34,20 +32,20 @@ def batch_of(run: RunRow, target: Target, spool: Spool) -> BatchRow:
     )
 
 
-async def upload(database: Database, api: BatchApi[Any], model: str, batch: BatchRow, spool: Spool) -> BatchRow:
+async def upload(database: Database, batch: BatchRow, spool: Spool) -> BatchRow:
     """Raises CallFailed, as `create` does. Wherever they break off, the run's watcher goes on from the record."""
     await uninterrupted(database.write_patiently(batches.add, batch, spool.calls))
     spool.file.seek(0)
-    uploaded = await api.upload(ticket_of(batch, model), spool.file, spool.size)
+    uploaded = await spool.api.upload(ticket_of(batch), spool.file, spool.size)
     return replace(batch, stage=Stage.CREATING, upload=uploaded, sent_at=datetime.now(UTC))
 
 
-async def create(database: Database, api: BatchApi[Any], model: str, batch: BatchRow, spool: Spool) -> None:
+async def create(database: Database, batch: BatchRow, spool: Spool) -> None:
     assert spool.example
     await database.write_patiently(batches.save_progress, batch)
     spool.file.seek(0)
     try:
-        vendor_id = await api.create(ticket_of(batch, model), spool.example, spool.file, spool.size)
+        vendor_id = await spool.api.create(ticket_of(batch), spool.example, spool.file, spool.size)
     except CallFailed as failed:
         if not may_have_worked(failed):
             await database.write_patiently(batches.save_progress, replace(batch, stage=Stage.UPLOADING))

@@ -14,9 +14,9 @@ from evaluation.core.errors import ServiceError
 from evaluation.core.request import RunRequest
 from evaluation.core.run import ACTIVE, Status
 from evaluation.core.validation import stored
-from evaluation.runs.execution.batches.collection import Collector, Ending
+from evaluation.runs.execution.batches.collection import Collector, Ending, ticket_of
 from evaluation.runs.execution.resources import Resources
-from providers.batches.base import BatchApi, NotYetKnown, Phase, Ticket
+from providers.batches.base import BatchApi, NotYetKnown, Phase
 from providers.batches.registry import batch_api
 from providers.credentials import Credentials
 from providers.errors import CallFailed, Fault, Unsupported
@@ -148,15 +148,15 @@ class BatchWatcher:
         working_for.set(held[0].project)
         async with AsyncExitStack() as stack:
             try:
-                api, model = await stack.enter_async_context(self._connected(held[0]))
+                api = await stack.enter_async_context(self._connected(held[0]))
             except (ServiceError, Unsupported) as error:
                 for batch in held:
                     await self._out_of_reach(await self._collector(batch, None), batch, run, str(error))
                 return None
-            pricer = in_batch(await asyncio.to_thread(find_pricer, api.provider, model))
+            pricer = in_batch(await asyncio.to_thread(find_pricer, api.provider, api.model))
             for batch in held:
                 if batch.token not in self._not_to_touch:
-                    await self._look_at(api, model, await self._collector(batch, pricer), batch, run)
+                    await self._look_at(api, await self._collector(batch, pricer), batch, run)
             poll: float = api.provider.config.batch_poll_seconds
             return poll * _SLOWER_IN_TROUBLE if all(batch.trouble for batch in held) else poll
 
@@ -165,7 +165,7 @@ class BatchWatcher:
         return Collector(self._resources, await self._resources.accounts.budget(batch.payer), pricer)
 
     @asynccontextmanager
-    async def _connected(self, batch: BatchRow) -> AsyncIterator[tuple[BatchApi[Any], str]]:
+    async def _connected(self, batch: BatchRow) -> AsyncIterator[BatchApi[Any]]:
         if batch.needs_secrets and self.credentials.is_empty:
             raise Unsupported("The endpoint's secrets are never stored, and the service has restarted.")
         request = stored(RunRequest, {"model": batch.model, "endpoint": batch.endpoint})
@@ -174,7 +174,7 @@ class BatchWatcher:
                 raise Unsupported(problem)
             if (await provider.identify(model, None)).endpoint != batch.address:
                 raise Unsupported(f"It was sent to {batch.address}, which is no longer the provider's address.")
-            yield await asyncio.to_thread(batch_api, provider), model
+            yield await asyncio.to_thread(batch_api, provider, model)
 
     async def _out_of_reach(self, collector: Collector, batch: BatchRow, run: RunRow | None, why: str) -> None:
         # A later start may have the key, but no one can send a deleted run's own secrets again.
@@ -187,14 +187,12 @@ class BatchWatcher:
             self.failures[batch.token] = why
             await self._database.write_patiently(batches.change, batch.token, trouble=why)
 
-    async def _look_at(
-        self, api: BatchApi[Any], model: str, collector: Collector, batch: BatchRow, run: RunRow | None
-    ) -> None:
+    async def _look_at(self, api: BatchApi[Any], collector: Collector, batch: BatchRow, run: RunRow | None) -> None:
         token = batch.token
         try:
             if batch.holds_calls and token in self._to_abandon:
                 batch = await collector.write_off(batch)
-            await self._advance(api, model, collector, batch, run)
+            await self._advance(api, collector, batch, run)
         except (CallFailed, OSError) as error:
             logger.info("A batch could not be followed", extra={"fields": {"batch": token, "detail": str(error)}})
             # An outage only delays a batch whose id is known.
@@ -226,24 +224,22 @@ class BatchWatcher:
         else:
             await self._database.write_patiently(batches.change, token, trouble=why)
 
-    async def _advance(
-        self, api: BatchApi[Any], model: str, collector: Collector, batch: BatchRow, run: RunRow | None
-    ) -> None:
+    async def _advance(self, api: BatchApi[Any], collector: Collector, batch: BatchRow, run: RunRow | None) -> None:
         if batch.stage == Stage.CREATING:
-            batch = await self._identified(api, model, batch)
+            batch = await self._identified(api, batch)
         if batch.stage == Stage.UPLOADING:
             batch = await collector.close(Ending(batch))
         if batch.stage == Stage.RUNNING:
-            batch = await self._followed(api, model, collector, batch, run)
+            batch = await self._followed(api, collector, batch, run)
         if batch.stage == Stage.REMOVING:
             self.unchecked.discard(batch.token)
-            await api.remove(ticket_of(batch, model))
+            await api.remove(ticket_of(batch))
             await self._database.write_patiently(batches.remove, batch.token)
 
-    async def _identified(self, api: BatchApi[Any], model: str, batch: BatchRow) -> BatchRow:
+    async def _identified(self, api: BatchApi[Any], batch: BatchRow) -> BatchRow:
         known = {other.vendor_id for other in await self._database.read(batches.everything) if other.vendor_id}
         try:
-            found = await api.find(ticket_of(batch, model), known)
+            found = await api.find(ticket_of(batch), known)
         except NotYetKnown:
             if _is_stuck(batch):
                 raise CallFailed(Fault.REJECTED, "A batch that may be this one has not ended in four days") from None
@@ -259,11 +255,11 @@ class BatchWatcher:
         return batch
 
     async def _followed(
-        self, api: BatchApi[Any], model: str, collector: Collector, batch: BatchRow, run: RunRow | None
+        self, api: BatchApi[Any], collector: Collector, batch: BatchRow, run: RunRow | None
     ) -> BatchRow:
         state = await api.state(str(batch.vendor_id))
         if state.phase is Phase.ENDED:
-            ending = await collector.store_replies(api, batch, ticket_of(batch, model), state)
+            ending = await collector.store_replies(api, batch, state)
             if ending.lost and not self._has_looked_enough(batch):
                 return batch
             if len(ending.lost) > max(1, _MOST_LOST * batch.calls):
@@ -284,10 +280,6 @@ class BatchWatcher:
     def _has_looked_enough(self, batch: BatchRow) -> bool:
         self._fruitless_looks[key := f"{batch.token} {batch.stage}"] += 1
         return self._fruitless_looks[key] >= _LOOKS
-
-
-def ticket_of(batch: BatchRow, model: str) -> Ticket:
-    return Ticket(batch.token, model, batch.calls, batch.sent_at, batch.upload, batch.vendor_id)
 
 
 def _state(cursor: Cursor, run_id: str) -> tuple[list[BatchRow], RunRow | None]:

@@ -149,7 +149,7 @@ def test_an_id_and_a_usage_are_found_wherever_a_block_ends():
 
 @only("gemini")
 def test_memory_grows_neither_with_a_line_nor_with_the_lines_that_fail(lab, tmp_path):
-    api = batch_api(build_provider("sim", ProviderConfig(**lab.provider())))
+    api = batch_api(build_provider("sim", ProviderConfig(**lab.provider())), "vlm")
     megabyte = b"a" * 1_000_000
     with (tmp_path / "results").open("w+b") as file:
         file.writelines([b'{"response": {"text": "', *[megabyte] * 100, b'"}, "key": "t-0"}\n'])
@@ -157,7 +157,7 @@ def test_memory_grows_neither_with_a_line_nor_with_the_lines_that_fail(lab, tmp_
             file.write(b'{"key": "t-%d", "response": {"text": "%s"}}\n' % (position, megabyte))
         tracemalloc.start()
         try:
-            found = list(api.outcomes(Ticket("t", "vlm", 60, datetime.now(UTC)), file, AnswerMode.GENERATE))
+            found = list(api.outcomes(Ticket("t", 60, datetime.now(UTC)), file, AnswerMode.GENERATE))
             peak = tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
