@@ -1,6 +1,7 @@
 """The batches that vendors hold. A planned call has an outcome, or is in one of these, or is pending."""
 
 from collections.abc import Collection, Sequence
+from typing import Literal
 
 from storage import tables
 from storage.records import BatchRow, Spender, Submitted
@@ -54,18 +55,10 @@ def holding(cursor: Cursor, key: str) -> list[BatchRow]:
     return _BATCHES.where(cursor, "token IN (SELECT batch FROM submitted WHERE cache_key = ?) ORDER BY sent_at", key)
 
 
-def reserved_by_project(cursor: Cursor, project: str) -> float:
-    """What counts against its cap."""
-    return _reserved(cursor, "project = ? AND NOT exempt", project)
-
-
-def reserved_by(cursor: Cursor, spender: Spender, name: str) -> float:
-    return _reserved(cursor, f"{spender} = ?", name)
-
-
-def _reserved(cursor: Cursor, clause: str, value: str) -> float:
-    query = f"SELECT coalesce(sum(usd), 0) FROM submitted WHERE batch IN (SELECT token FROM batches WHERE {clause})"
-    return float(scalar(cursor, query, [value]))
+def reserved_by(cursor: Cursor, spender: Spender | Literal["project"], name: str) -> float:
+    """Of a project's, only what counts against its cap."""
+    own = f"SELECT token FROM batches WHERE {spender} = ? {'AND NOT exempt' if spender == 'project' else ''}"
+    return float(scalar(cursor, f"SELECT coalesce(sum(usd), 0) FROM submitted WHERE batch IN ({own})", [name]))
 
 
 def _count_again(cursor: Cursor, run: int) -> None:

@@ -62,7 +62,7 @@ class Usage:
 
 def _usage(cursor: Cursor, project: str, month: str, cap_usd: float | None) -> MonthlyUsage:
     [total] = ledger.month_by(cursor, project, month)
-    reserved = batches.reserved_by_project(cursor, project) if month == ledger.this_month() else 0
+    reserved = batches.reserved_by(cursor, "project", project) if month == ledger.this_month() else 0
     return MonthlyUsage.model_validate(
         total
         | {"project": project, "month": month, "monthly_budget_usd": cap_usd, "reserved_usd": round(reserved, 9)}

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
@@ -31,16 +31,18 @@ class SharedCalls:
     def __init__(self) -> None:
         self.caches: WeakSet[RunCache] = WeakSet()
         self.locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        # The keys that are on their way into a batch. Each stays here until the batch is on record.
-        self.spooled: set[str] = set()
 
     def publish(self, response: Response) -> None:
         for each in self.caches:
             each.offer(response)
 
+    def spooled(self, keys: Collection[str]) -> set[str]:
+        """Those that some run is putting into a batch."""
+        return set[str]().union(*(each.spooled.intersection(keys) for each in self.caches if each.spooled))
+
     def unclaimed(self, keys: set[str]) -> set[str]:
         """Those that no run is about to ask for, live or in a batch."""
-        return (keys - self.spooled).difference(*(each.needed.keys() & keys for each in self.caches))
+        return keys.difference(self.spooled(keys), *(each.needed.keys() & keys for each in self.caches))
 
 
 class RunCache:
@@ -59,7 +61,8 @@ class RunCache:
         self.needed: Counter[str] = Counter()
         self._arrived: dict[str, Response] = {}
         self._in_batches: set[str] = set()
-        self._spooled: set[str] = set()
+        # The keys that are on their way into a batch. Each stays here until the batch is on record.
+        self.spooled: set[str] = set()
         # The key of the latest call that was left out of a batch because another run is asking for it.
         self.left_to_others: str | None = None
         shared.caches.add(self)
@@ -80,8 +83,7 @@ class RunCache:
         if not self._reuse:
             return [], calls, len(calls)
         free = self._shared.unclaimed({key for _, key in calls})
-        self._spooled |= free
-        self._shared.spooled |= free
+        self.spooled |= free
         # In this order, since a call that leaves a batch is in the cache from then on.
         submitted = await self._database.read(batches.submitted_keys, list(free))
         hits, misses = await self._database.analyse(self._split, calls)
@@ -92,7 +94,7 @@ class RunCache:
                 fresh.append((call, key))
             else:
                 self.left_to_others = key
-        self._unspool(unused)
+        self.spooled -= unused
         return hits, fresh, len(hits) + len(misses)
 
     async def expect(self, positions: Sequence[int]) -> list[Keyed]:
@@ -102,14 +104,13 @@ class RunCache:
             keys = [key for _, key in calls]
             self.needed.update(keys)
             # In the order in which a call passes through them: a spool, a batch, and the cache.
-            self._in_batches |= self._shared.spooled.intersection(keys)
+            self._in_batches |= self._shared.spooled(keys)
             self._in_batches |= await self._database.read(batches.submitted_keys, keys)
-            unseen = calls
-            while unseen:
-                found, seen = await self._database.read(_newest, unseen)
+            while keys:
+                found, seen = await self._database.read(cache.newest, keys, NOT_AN_ANSWER)
                 for response in found.values():
                     self.offer(response)
-                unseen = unseen[seen:]
+                keys = keys[seen:]
         return calls
 
     @asynccontextmanager
@@ -146,7 +147,7 @@ class RunCache:
 
     def wait_for(self, key: str) -> MustWait:
         async def in_the_way() -> list[BatchRow] | None:
-            is_spooled = key in self._shared.spooled
+            is_spooled = self._shared.spooled([key])
             return await self._database.read(batches.holding, key) or ([] if is_spooled else None)
 
         return MustWait(
@@ -161,20 +162,15 @@ class RunCache:
 
     def release(self) -> None:
         """Leave to other runs whatever this one has claimed and not asked for."""
-        self._unspool(set(self._spooled))
-        for claimed in (self.needed, self._arrived, self._in_batches):
+        for claimed in (self.spooled, self.needed, self._arrived, self._in_batches):
             claimed.clear()
         self.left_to_others = None
-
-    def _unspool(self, keys: set[str]) -> None:
-        self._spooled -= keys
-        self._shared.spooled -= keys
 
     def _keyed(self, cursor: Cursor, positions: Sequence[int]) -> list[Keyed]:
         return [(call, self._target.cache_key(call)) for call in plans.load(cursor, self._run, positions)]
 
     def _split(self, cursor: Cursor, calls: Sequence[Keyed]) -> tuple[list[Result], list[Keyed]]:
-        found, seen = _newest(cursor, calls)
+        found, seen = cache.newest(cursor, [key for _, key in calls], NOT_AN_ANSWER)
         calls = calls[:seen]
         read = partial(read_reply, self._database, self._target.benchmark, cached=True)
         hits = [read(call, found[key]) for call, key in calls if key in found]
@@ -208,7 +204,3 @@ def unpaid(
         starts[part], is_known[part] = [int(key[:16], 16) for key in keys], [key in known for key in keys]
     distinct = numpy.sort(numpy.unique(starts, return_index=True)[1])
     return [calls[index] for index in distinct[~is_known[distinct]]], awaited
-
-
-def _newest(cursor: Cursor, calls: Sequence[Keyed]) -> tuple[dict[str, Response], int]:
-    return cache.newest(cursor, [key for _, key in calls], NOT_AN_ANSWER)

@@ -42,10 +42,10 @@ def _items_kept(cursor: Cursor, run: RunRow, test: SequentialTest) -> dict[str, 
 
 
 def _cut(cursor: Cursor, run: RunRow, test: SequentialTest, items_kept: dict[str, Any]) -> None:
-    if runs.reloaded(cursor, run).status not in ACTIVE:
+    if (run := runs.reloaded(cursor, run)).status not in ACTIVE:
         return  # cancelled meanwhile, and a resume may want the rest
     results.keep_first(cursor, run.number, test.calls_taken)
-    manifest = stored_manifest(runs.reloaded(cursor, run))
+    manifest = stored_manifest(run)
     manifest.beyond_the_stop = test.beyond_the_stop
     if manifest.dataset:
         manifest.dataset = manifest.dataset.model_copy(update=items_kept)

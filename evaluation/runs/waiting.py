@@ -33,10 +33,8 @@ class MustWait(Halt):
                 f"{ended(str(first.trouble))} Resume that run, and then this one. Or delete that run, which "
                 "gives up its batch, so that its calls may be paid for twice.",
             )
-        oldest = followed[0]
-        return f"It is waiting for a batch that {oldest.run_id} sent at {oldest.sent_at:%Y-%m-%d %H:%M} UTC. " + str(
-            self
-        )
+        oldest = f"{followed[0].run_id} sent at {followed[0].sent_at:%Y-%m-%d %H:%M} UTC"
+        return f"It is waiting for a batch that {oldest}. " + str(self)
 
     async def reasons(self) -> AsyncIterator[str]:
         """Yields the reason at each look, and ends when the wait does."""

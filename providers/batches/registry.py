@@ -1,6 +1,6 @@
 """Which providers take batches."""
 
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any
 
 from providers.base import Provider
@@ -31,6 +31,5 @@ def batch_api(provider: Provider, model: str) -> BatchApi[Any]:
     """Call this off the event loop, since it may import an SDK."""
     if reason := why_no_batches(provider):
         raise Unsupported(f"{reason} Remove batch.")
-    module, _, class_name = _CLASSES[provider.config.kind].partition(":")
-    api: BatchApi[Any] = getattr(import_module(module), class_name)(provider, model)
+    api: BatchApi[Any] = resolve_name(_CLASSES[provider.config.kind])(provider, model)
     return api

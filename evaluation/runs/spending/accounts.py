@@ -87,5 +87,5 @@ def _audit_limit(cursor: Cursor, audit_id: str) -> Limit:
 
 
 def _project_account(cursor: Cursor, project: str) -> Account:
-    month = ledger.this_month()
-    return Account(ledger.spent_by_project(cursor, project, month), batches.reserved_by_project(cursor, project), month)
+    month, reserved = ledger.this_month(), batches.reserved_by(cursor, "project", project)
+    return Account(ledger.spent_by_project(cursor, project, month), reserved, month)

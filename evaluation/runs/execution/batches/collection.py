@@ -22,7 +22,7 @@ from providers.prices import Pricer
 from storage import batches, plans, results, runs
 from storage.database import Database
 from storage.portions import portions
-from storage.records import BatchRow, Charge, Response, Result, Stage, Submitted
+from storage.records import BatchRow, Charge, Payer, Response, Result, Stage, Submitted
 from storage.responses import add as add_responses
 from storage.rows import Cursor
 
@@ -47,11 +47,12 @@ def ticket_of(batch: BatchRow) -> Ticket:
 
 
 class Collector:
-    def __init__(self, resources: Resources, budget: Budget, pricer: Pricer | None) -> None:
+    def __init__(self, resources: Resources, budget: Budget, pricer: Pricer | None, payer: Payer) -> None:
         self._resources = resources
         self._database = resources.database
         self._budget = budget
         self._pricer = pricer
+        self._meter = RunMeter(resources.meters, payer.project, payer.model)
 
     async def store_replies(self, api: BatchApi[Any], batch: BatchRow, state: State) -> Ending:
         """The other calls stay in the batch until `close`."""
@@ -91,7 +92,7 @@ class Collector:
         charges = await self._database.read(charges_for_lost, batch.payer, batch.run, lost)
         failures = {position: failed for position, failed in ending.unanswered.items() if failed and position in left}
         for position, failed in failures.items():
-            self._meter(batch).attempted(failed.fault)
+            self._meter.attempted(failed.fault)
             charges += filter(None, [self._charge(left[position], failed)])
         # These end with their charge, since no other memory of them would outlast a restart.
         final = {position: failed.message for position, failed in failures.items() if is_final(failed)}
@@ -115,7 +116,7 @@ class Collector:
         await self._take_back(batch, [call for call, _ in replies], responses, charges)
         for response in responses.values():
             self._resources.shared.publish(response)
-            self._meter(batch).attempted("answered")
+            self._meter.attempted("answered")
 
     async def _take_back(
         self, batch: BatchRow, calls: Collection[Submitted], ends: Mapping[int, Response | str], charges: list[Charge]
@@ -134,13 +135,10 @@ class Collector:
 
         await self._database.write_patiently(record)
         self._budget.settle_batch(sum(call.usd for call in calls), charges)
-        self._meter(batch).charged(charges)
+        self._meter.charged(charges)
 
     def _charge(self, call: Submitted, outcome: Reply | CallFailed) -> Charge | None:
         return charge_for(outcome, Reservation(Usage(call.input_tokens, call.output_tokens), call.usd), self._pricer)
-
-    def _meter(self, batch: BatchRow) -> RunMeter:
-        return RunMeter(self._resources.meters, batch.project, batch.model)
 
 
 def _next_page(outcomes: Iterator[tuple[int, Outcome]]) -> list[tuple[int, Outcome]]:

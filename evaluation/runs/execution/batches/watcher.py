@@ -162,7 +162,7 @@ class BatchWatcher:
 
     async def _collector(self, batch: BatchRow, pricer: Pricer | None) -> Collector:
         """A batch settles with the accounts in which it was reserved, though its run may have left one since."""
-        return Collector(self._resources, await self._resources.accounts.budget(batch.payer), pricer)
+        return Collector(self._resources, await self._resources.accounts.budget(batch.payer), pricer, batch.payer)
 
     @asynccontextmanager
     async def _connected(self, batch: BatchRow) -> AsyncIterator[BatchApi[Any]]:

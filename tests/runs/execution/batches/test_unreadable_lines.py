@@ -142,7 +142,7 @@ def test_output_that_the_vendor_faults_is_paid_for_twice_at_most(lab, batch):
 def test_an_id_and_a_usage_are_found_wherever_a_block_ends():
     line = b'{"response": {"usage": {"input_tokens": 7, "details": {"a": 1}}}, "custom_id": "occuaudit-ab-123"}'
     for cut in range(len(line)):
-        skim = lines.skimmed(line[:cut])
+        skim = lines.Skim(line[:cut])
         skim.add(line[cut:])
         assert (skim.ids, skim.usage) == (["occuaudit-ab-123"], {"usage": {"input_tokens": 7, "details": {"a": 1}}})
 
