@@ -90,7 +90,7 @@ async def get_run(
     if format == "json":
         return found
     retry = await service.runner.retry_of(run)
-    can_retry = not retry and await service.runner.has_errors_to_retry(run)
+    can_retry = not retry and await service.runner.can_retry(run)
     return await render(request, "run.html", run=found, in_flight=run.in_flight, can_retry=can_retry, retry=retry)
 
 

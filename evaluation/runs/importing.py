@@ -1,6 +1,6 @@
 """A run made from prediction files, with no model and no images."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import replace
 
 from evaluation.benchmarks.base import Benchmark
@@ -14,7 +14,6 @@ from evaluation.core.manifest import (
     Manifest,
     ModelManifest,
     PromptsManifest,
-    ReviewState,
     SettingManifest,
     item_fields,
 )
@@ -94,8 +93,18 @@ def read_import(
         }
     )
     request.gates = checked_gates(benchmark, request, calls, ())
-    review: ReviewState | None = "exclusion_list" if excluded else None
-    manifest = _manifest(request, benchmark, calls, mode, hashes, sorted(names & excluded), review, warnings)
+    manifest = Manifest(
+        benchmark=benchmark.name,
+        definition=benchmark.definition,
+        model=ModelManifest(asked=request.model, revision=request.revision, system=request.system),
+        dataset=_dataset(benchmark, calls, names, excluded),
+        prompts=PromptsManifest(pack=request.prompts, hashes={name: _in_order(own) for name, own in hashes.items()}),
+        answer_mode=mode,
+        settings={name: SettingManifest(levels=benchmark.settings[name].levels) for name in hashes},
+        parser_version=benchmark.parser_version,
+        imported=True,
+        warnings=warnings,
+    )
     return AnsweredRun(new_row(project, "import", request, manifest, asked_at=results.last_answered), calls, results)
 
 
@@ -109,41 +118,21 @@ def _exclusions(upload: Upload, names: set[str], paths: Mapping[str, str]) -> Ex
     return read_exclusions(data, upload.name, names, paths)
 
 
-def _manifest(
-    request: RunRequest,
-    benchmark: Benchmark,
-    calls: Sequence[Call],
-    mode: AnswerMode,
-    hashes: Mapping[str, Mapping[int, str]],
-    excluded: list[str],
-    review: ReviewState | None,
-    warnings: list[str],
-) -> Manifest:
-    """`hashes` are by setting and template."""
-    calls = [call for call in calls if benchmark.settings[call.setting].uses_dataset]
-    dataset = DatasetManifest(
+def _dataset(benchmark: Benchmark, calls: Sequence[Call], names: Set[str], listed: Set[str]) -> DatasetManifest | None:
+    """`names` are those of all the files' items, and `listed` those that the exclusion list has."""
+    if not (calls := [call for call in calls if benchmark.settings[call.setting].uses_dataset]):
+        return None
+    excluded = sorted(names & listed)
+    return DatasetManifest(
         name="imported",
         source="import",
-        review=review,
+        review="exclusion_list" if listed else None,
         **item_fields(calls),
         excluded=len(excluded),
         exclusions_hash=digest_of(excluded) if excluded else None,
     )
-    return Manifest(
-        benchmark=benchmark.name,
-        definition=benchmark.definition,
-        model=ModelManifest(asked=request.model, revision=request.revision, system=request.system),
-        dataset=dataset if calls else None,
-        prompts=PromptsManifest(
-            pack=request.prompts,
-            hashes={
-                name: [known.get(number, UNKNOWN_PACK) for number in range(1, max(known, default=0) + 1)]
-                for name, known in hashes.items()
-            },
-        ),
-        answer_mode=mode,
-        settings={name: SettingManifest(levels=benchmark.settings[name].levels) for name in hashes},
-        parser_version=benchmark.parser_version,
-        imported=True,
-        warnings=warnings,
-    )
+
+
+def _in_order(hashes: Mapping[int, str]) -> list[str]:
+    """Lists a setting's hashes by the numbers of their templates, of which the files may lack some."""
+    return [hashes.get(number, UNKNOWN_PACK) for number in range(1, max(hashes, default=0) + 1)]

@@ -209,12 +209,9 @@ class Runner:
 
     async def can_retry(self, row: RunRow) -> bool:
         """Whether it is a completed run with errors or flawed replies that a resume would ask for again."""
-        return await self.has_errors_to_retry(row) and await self.retry_of(row) is None
-
-    async def has_errors_to_retry(self, row: RunRow) -> bool:
-        """This is `can_retry` for a caller that knows that the run has no retry."""
         is_open = row.status == Status.COMPLETED and not row.stopped_early and _can_ask_again(row)
-        return is_open and bool(await self._database.read(results.unanswered, row.number))
+        has_errors = is_open and bool(await self._database.read(results.unanswered, row.number))
+        return has_errors and await self.retry_of(row) is None
 
     async def retry_of(self, row: RunRow) -> RunRow | None:
         """The later run that is asking again for this one's errors, or has had answers to some."""

@@ -34,7 +34,7 @@ class FlawCheck:
         self._database = database
         self._target = target
         self._run = run
-        self._rules = Rules(database, target, run, Server(database, target, run, budget, images))
+        self._rules = Rules(Server(database, target, run, budget, images))
         self._since = datetime.now(UTC)
         self._checking = asyncio.Lock()
         self._calls, self._due = 0, _FIRST_CHECK_AFTER

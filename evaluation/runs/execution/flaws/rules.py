@@ -5,9 +5,7 @@ from collections.abc import Iterable, Sequence
 from evaluation.runs.execution.flaws.cuts import Cuts
 from evaluation.runs.execution.flaws.drops import Drops
 from evaluation.runs.execution.flaws.server import Part, Server
-from evaluation.runs.target import Target
 from storage import flaws
-from storage.database import Database
 from storage.flaws import Replies
 from storage.records import Flaw
 
@@ -21,11 +19,9 @@ _MOST_HALF_ASKED_SETS = 4
 
 
 class Rules:
-    def __init__(self, database: Database, target: Target, run: int, server: Server) -> None:
-        self._database = database
-        self._run = run
+    def __init__(self, server: Server) -> None:
         self._server = server
-        self._request = target.request
+        self._request = server.target.request
         self._answers_from_cache: bool | None = None
         # One flaw can look like a later one, so each rule sees the replies that the earlier ones left.
         self._in_turn = {
@@ -55,7 +51,7 @@ class Rules:
         hits = _positions(own for own in replies if own.replayed)
         if self._request.cache == "refresh" and hits:
             return _positions(own for own in replies if own.replayed and not own.checked)
-        alike = await self._database.analyse(flaws.likeness, self._run)
+        alike = await self._server.database.analyse(flaws.likeness, self._server.run)
         copied = set[int]().union(*alike.copies.values())
         is_by_chance = copied.isdisjoint(hits) and len(copied) <= _MOST_CHANCE_COPIES * len(_positions(replies))
         is_made_up = alike.has_one_id and all(len(name) < _SHORTEST_UNIQUE_ID for name in alike.copies)

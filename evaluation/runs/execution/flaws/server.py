@@ -53,9 +53,9 @@ class Server:
     """A probe that the server refuses, or does not count, accuses it of nothing."""
 
     def __init__(self, database: Database, target: Target, run: int, budget: Budget, images: ImageFeed) -> None:
-        self._database = database
-        self._target = target
-        self._run = run
+        self.database = database
+        self.target = target
+        self.run = run
         self._images = images
         self._probes = Probes(database, target.provider, target.pricer, budget)
         self._greeted: list[Reply | None] = []
@@ -134,11 +134,11 @@ class Server:
         return self._greeted[0]
 
     def _small(self, prompt: str, cap: int) -> Request:
-        return Request(self._target.model, _unseen() + prompt, parameters_of(self._target.request.generation, cap))
+        return Request(self.target.model, _unseen() + prompt, parameters_of(self.target.request.generation, cap))
 
     async def _request(self, position: int) -> Request:
-        [call] = await self._database.read(plans.load, self._run, [position])
-        return self._target.request_for(call, await self._images.load(call))
+        [call] = await self.database.read(plans.load, self.run, [position])
+        return self.target.request_for(call, await self._images.load(call))
 
     async def _for_counting(self, position: int, cap: int) -> Request:
         asked = await self._request(position)
@@ -147,7 +147,7 @@ class Server:
     async def _send(self, request: Request) -> Reply | None:
         """None if it is refused. Raises Halt if the server cannot be asked, since the doubt then stands."""
         try:
-            return await retrying(lambda: self._probes.send(request), self._target.provider.config, trial=False)
+            return await retrying(lambda: self._probes.send(request), self.target.provider.config, trial=False)
         except CallFailed as failed:
             if isinstance(failed.__cause__, Halt):
                 raise failed.__cause__ from None
