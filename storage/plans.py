@@ -8,7 +8,7 @@ from sys import intern
 from storage import long_values, tables
 from storage.portions import MOST_MEMBERS
 from storage.records import Call, Item, Prompt
-from storage.rows import Cursor, among, as_row, insert, scalar, update
+from storage.rows import Cursor, among, as_row, insert, scalar
 
 _ASKED = "(SELECT position FROM outcomes WHERE run = $run UNION ALL SELECT position FROM submitted WHERE run = $run)"
 
@@ -80,7 +80,14 @@ def unanswered_images(cursor: Cursor, run: int) -> dict[str, str | None]:
 
 
 def set_digests(cursor: Cursor, run: int, digests: Mapping[str, str]) -> None:
-    update(cursor, "items", run, "image", {image: {"digest": digest} for image, digest in digests.items()})
+    cursor.execute(
+        """
+        UPDATE items SET digest = fresh.digest
+        FROM (SELECT unnest($images::VARCHAR[]) AS image, unnest($digests::VARCHAR[]) AS digest) AS fresh
+        WHERE run = $run AND items.image = fresh.image
+        """,
+        {"run": run, "images": list(digests), "digests": list(digests.values())},
+    )
 
 
 def image_digests(cursor: Cursor, run: int) -> dict[str, str]:

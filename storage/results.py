@@ -8,8 +8,10 @@ from typing import Any
 from storage import plans, responses, tables
 from storage.portions import MOST_MEMBERS, portions
 from storage.records import Call, Filter, Flaw, Reading, Response, Result
-from storage.rows import Cursor, among, as_row, first_column, increase, insert, scalar, select, update
+from storage.rows import Cursor, among, as_relations, as_row, first_column, increase, insert, scalar, select
 from storage.selection import Selection
+
+_READING = {"position": "INTEGER", "outcome": "VARCHAR", "read_as": "VARCHAR", "note": "VARCHAR", "details": "JSON"}
 
 
 def record(cursor: Cursor, run: int, results: Sequence[Result]) -> None:
@@ -91,7 +93,15 @@ def readings(cursor: Cursor, run: int) -> dict[int, Reading]:
 
 
 def set_readings(cursor: Cursor, run: int, by_position: Mapping[int, Reading]) -> None:
-    update(cursor, "outcomes", run, "position", {position: as_row(new) for position, new in by_position.items()})
+    rows = ({"position": position, **as_row(reading)} for position, reading in by_position.items())
+    for relation, parameters in as_relations(rows, _READING):
+        cursor.execute(
+            f"""
+            UPDATE outcomes SET outcome = new.outcome, read_as = new.read_as, note = new.note, details = new.details
+            FROM ({relation}) AS new WHERE run = $run AND outcomes.position = new.position
+            """,
+            {**parameters, "run": run},
+        )
 
 
 @contextmanager

@@ -50,16 +50,6 @@ def insert(cursor: Cursor, table: str, rows: Iterable[Mapping[str, Any]]) -> Non
         cursor.execute(f"EXECUTE insert_{table}(rows := '{quoted}')")
 
 
-def update(cursor: Cursor, table: str, run: int, key: str, changes: Mapping[Any, Mapping[str, Any]]) -> None:
-    """Changes some of a run's rows. By their `key`, `changes` has new values for the same columns of each."""
-    columns = next(iter(changes.values()), {})
-    types = {name: column_types(cursor, table)[name] for name in (key, *columns)}
-    setting = f"UPDATE {table} AS old SET {', '.join(f'{name} = new.{name}' for name in columns)}"
-    for relation, parameters in as_relations(({key: name, **row} for name, row in changes.items()), types):
-        query = f"{setting} FROM ({relation}) AS new WHERE run = $run AND old.{key} = new.{key}"
-        cursor.execute(query, {**parameters, "run": run})
-
-
 def increase(cursor: Cursor, table: str, key: str, name: object, added: Mapping[str, Any], **replaced: Any) -> None:
     """Adds to columns of the row whose `key` is `name`, and sets those that are `replaced`. A NULL total stays NULL."""
     added = {column: amount for column, amount in added.items() if amount}
