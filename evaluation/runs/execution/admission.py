@@ -5,7 +5,7 @@ import time
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from evaluation.runs.execution.image_feed import ImageFeed
+from evaluation.runs.execution.image_feed import CALLS_AHEAD, ImageFeed
 from evaluation.runs.execution.resources import Resources
 from evaluation.runs.spending.budget import Budget
 from evaluation.runs.spending.charges import Reservation
@@ -14,9 +14,6 @@ from evaluation.runs.target import Target
 from providers.limits import Cost, Lane, Permit
 from providers.messages import Request, Usage
 from storage.records import Call, Charge
-
-# Calls that may hold an image while they wait for their turn.
-_READY_CALLS = 8
 
 
 @dataclass(frozen=True)
@@ -45,7 +42,7 @@ class Admission:
         self._images = images
         self._starting = resources.starting
         self._connections = resources.connections
-        self._ready = asyncio.Semaphore(_READY_CALLS)
+        self._ready = asyncio.Semaphore(CALLS_AHEAD)
         # One place in the lane's queue for each run, which is what makes the runs take turns.
         self._turn = asyncio.Lock()
         self._latest_usage: dict[str, Usage] = {}

@@ -14,8 +14,8 @@ from providers.messages import Image
 from storage.records import Call
 from storage.turns import FairThreads
 
-# An image's prompts are neighbours in the plan, so a few are enough.
-_KEPT = 8
+# So many calls may hold an image while they wait for their turn. With fewer, a fast run waits for the next one's.
+CALLS_AHEAD = 16
 # Downloads may stall for minutes, and must not take the threads that pages and plans need.
 _THREADS = FairThreads("images", 24, each=8)
 
@@ -43,7 +43,7 @@ class ImageFeed:
             self._recent[key] = loading = asyncio.get_running_loop().run_in_executor(_THREADS, self._prepare, call)
             # A run that has stopped never asks for it, and asyncio would log the failure as unheeded.
             loading.add_done_callback(lambda done: done.cancelled() or done.exception())
-            if len(self._recent) > _KEPT:
+            if len(self._recent) > CALLS_AHEAD:
                 self._recent.popitem(last=False)
 
     async def load(self, call: Call) -> Image | None:
