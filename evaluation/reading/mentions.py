@@ -20,6 +20,8 @@ _WORD = re.compile(r"\w")
 # No more than this is looked at on either side of a mention, so that the time keeps in proportion to the text.
 LONGEST_SENTENCE = 600
 
+_Names = tuple[str, ...]
+
 
 @dataclass(frozen=True, eq=False)
 class Mention:
@@ -74,7 +76,7 @@ def mentions_in(text: str, vocabulary: Vocabulary) -> Iterator[Mention]:
 def _options_in(text: str, vocabulary: Vocabulary) -> Iterator[Mention]:
     if not vocabulary.options:
         return
-    pattern, index_of = _finder(vocabulary.options, vocabulary.phrasing.names)
+    pattern, index_of = _finder(vocabulary.options, vocabulary.phrasing.names, text.isascii())
     for found in pattern.finditer(text):
         # In other languages, a "no" before a word is as likely to be the answer.
         is_english = found[0] == "a" or (found[0] == "no" and "yes" in index_of)
@@ -85,9 +87,11 @@ def _options_in(text: str, vocabulary: Vocabulary) -> Iterator[Mention]:
 
 
 @lru_cache(maxsize=1024)
-def _finder(options: tuple[tuple[str, ...], ...], patterns: tuple[str, ...]) -> tuple[re.Pattern[str], dict[str, int]]:
+def _finder(options: tuple[_Names, ...], patterns: _Names, is_ascii: bool) -> tuple[re.Pattern[str], dict[str, int]]:
     """It finds whole words, and the longest first, since one option can hold another."""
     index_of = {spoken(name): index for index, names in enumerate(options) for name in names}
     words = sorted((name for name, index in index_of.items() if index >= len(patterns)), key=len, reverse=True)
     alternatives = "|".join([*(f"({pattern})" for pattern in patterns), *map(re.escape, words)])
-    return re.compile(f"{_WORD_STARTS}(?:{alternatives}){_WORD_ENDS}"), index_of
+    # The unspaced scripts are slow to compile, which is done for each row with options of its own. ASCII has none.
+    starts, ends = (edge.replace(_UNSPACED, r"\u0e00") if is_ascii else edge for edge in (_WORD_STARTS, _WORD_ENDS))
+    return re.compile(f"{starts}(?:{alternatives}){ends}"), index_of
