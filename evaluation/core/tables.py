@@ -117,7 +117,7 @@ def _likeliest_header(lines: Lines, fit: Fit) -> _Header:
     filled = [{at for at, cell in enumerate(cells) if at and cell} for _, cells in top]
     for after, (line, cells) in enumerate(top, start=1):
         below = top[after][1] if top[after:] else []
-        names = [field_name(cell) for cell in cells]
+        names = [field_name(cell[:1000]) for cell in cells]  # a cell may hold a whole document, and a heading cannot
         found.append(_Header(fit(names, below), _heads(cells, filled[after:]), -line, len(cells)))
     return max(found)
 

@@ -101,11 +101,9 @@ class _Moments:
 def _moments(terms: Sequence[PairMeans]) -> _Moments:
     first = terms[0]
     table = numpy.array([*(term.totals for term in terms), *(term.sizes for term in terms)], dtype=float)
-    # The clusters are in the order of their owners.
-    blocks = numpy.hsplit(table, numpy.searchsorted(first.owners, range(1, len(first.answers))))[: len(first.answers)]
     return _Moments(
-        numpy.reshape([block.sum(axis=1) for block in blocks], (-1, len(table))),
-        numpy.reshape([block @ block.T for block in blocks], (-1, len(table), len(table))),
+        numpy.array([first.summed(row) for row in table]).T,
+        numpy.array([[first.summed(row * other) for other in table] for row in table]).T,
         numpy.array([term.bulk for term in terms]).T,
         first.pairs,
         first.valid_clusters,
