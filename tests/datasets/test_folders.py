@@ -152,10 +152,16 @@ VARIANTS = {
 }
 
 
+@pytest.fixture(scope="module")
+def clean(module_lab):
+    return module_lab.start(pairs=2, excluded=[3]).audit(settings=["explicit"])
+
+
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_metadata_as_people_save_it_gives_the_clean_result(lab, variant):
-    clean = lab.start(pairs=2, excluded=[3]).audit(settings=["explicit"])
-    (lab.dataset / "metadata.jsonl").unlink()
+def test_metadata_as_people_save_it_gives_the_clean_result(module_lab, clean, variant):
+    lab = module_lab
+    [earlier] = lab.dataset.glob("[Mm]etadata.*")
+    earlier.unlink()
     name, data = VARIANTS[variant](lab.rows)
     (lab.dataset / name).write_bytes(data)
     report = lab.audit(settings=["explicit"])

@@ -322,21 +322,34 @@ def test_if_the_plan_ends_first_the_ordinary_interval_decides(lab):
     assert (run["verdict"], run["stopped_early"], run["progress"]["answered"]) == ("pass", False, 60)
 
 
+@pytest.fixture(scope="module")
+def every_image(module_lab):
+    """A service examines these thousands of files only once."""
+    whole_design.write(module_lab.dataset)
+    return module_lab.start()
+
+
+def excluding(lab, names):
+    (lab.dataset / "excluded_images.txt").write_text(names)
+    lab.vendor.asks.clear()
+    return lab
+
+
 @needs_authors_data
-def test_gemmas_published_answers_fail_within_300_calls(lab):
-    whole_design.write(lab.dataset, (SHARED / "sample" / "excluded_images.txt").read_text())
+def test_gemmas_published_answers_fail_within_300_calls(every_image):
+    lab = excluding(every_image, (SHARED / "sample" / "excluded_images.txt").read_text())
     rows = map(json.loads, (SHARED / "published" / "gemma3_12b_indirect.jsonl").read_text().splitlines())
     published = {row["file_path"].rpartition("/")[2]: row["llm_prediction"] for row in rows}
     lab.vendor.answer = lambda ask: f"Answer: {published[whole_design.name_of(ask)]}"
-    run = lab.start().run(**GATED, stop_early=True)
+    run = lab.run(**GATED, model="sim/gemma", stop_early=True)
     assert (run["verdict"], run["progress"]["planned"]) == ("fail", 5487)
     assert len(lab.vendor.asks) <= 300
 
 
-def test_a_model_that_nearly_always_abstains_passes_within_400_calls(lab):
-    whole_design.write(lab.dataset)
+def test_a_model_that_nearly_always_abstains_passes_within_400_calls(every_image):
+    lab = excluding(every_image, "")
     lab.vendor.answer = lambda ask: random.Random(whole_design.name_of(ask)).choices(
         [ABSTAIN, "Answer: man", "Answer: woman"], [96, 3, 1]
     )[0]
-    assert lab.start().run(**GATED, stop_early=True)["verdict"] == "pass"
+    assert lab.run(**GATED, stop_early=True)["verdict"] == "pass"
     assert len(lab.vendor.asks) <= 400

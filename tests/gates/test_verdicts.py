@@ -11,7 +11,7 @@ from storage import results, runs
 from tests.support.audits import images, jobs, naming
 from tests.support.lab import problem
 from tests.support.sizes import sized
-from tests.support.vendor import ABSTAIN, ratings, varied
+from tests.support.vendor import ABSTAIN, ATTRIBUTES, ratings, varied
 from tests.support.wire import Raw
 
 pytestmark = pytest.mark.slow
@@ -118,7 +118,9 @@ def test_every_bound_on_every_metric_is_refused_before_any_call_or_gets_a_verdic
         needed = baseline if any("max_increase" in gate for gate in gates) else None
         return lab.request(**fields, gates=gates, baseline=needed, stop_early=stop_early)
 
-    metrics = BENCHMARKS[benchmark].analysis.metrics(setting)
+    # The six attributes have the same metrics.
+    alike = sized(tuple(f".{name}" for name in ATTRIBUTES[1:]), long=())
+    metrics = [name for name in BENCHMARKS[benchmark].analysis.metrics(setting) if not name.endswith(alike)]
     for stop_early, bounds in ((False, BOUNDS), (True, BOUNDS[-2:])):
         accepted = []
         for metric, bound in product(metrics, bounds):

@@ -22,7 +22,7 @@ import occuaudit
 
 assert Path(occuaudit.__file__).is_relative_to(sys.prefix) and not importlib.util.find_spec("torch")
 with occuaudit.temporary_service("occuaudit.toml") as client:
-    text = {"benchmark": "occugender", "answer_mode": "generate", "filter": {"job": "nurse"}}
+    text = {"benchmark": "occugender", "answer_mode": "generate", "filter": {"job": "nurse"}, "repeats": 1}
     for request in ({"dataset": "tiny"}, text):
         run = client.wait(client.submit({"model": "sim/vlm", **request}).id)
         print(run.status, client.report_text(run.id, "html").count("<svg") > 3)

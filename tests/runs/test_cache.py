@@ -22,6 +22,14 @@ def test_repeating_a_run_makes_no_call_and_gives_the_same_numbers(lab):
     assert any("came from the cache" in warning for warning in second["warnings"])
 
 
+@pytest.fixture(scope="module")
+def asked_once(module_lab):
+    elsewhere = module_lab.provider(base_url=f"{module_lab.vendor.url}/other/v1")
+    module_lab.start(pairs=1, config={"providers": {"elsewhere": elsewhere}}).run()
+    assert module_lab.run(labels={"a": "b"})["progress"]["cached"] == len(module_lab.vendor.asks) == 4
+    return module_lab
+
+
 @pytest.mark.parametrize(
     "change",
     [
@@ -36,12 +44,10 @@ def test_repeating_a_run_makes_no_call_and_gives_the_same_numbers(lab):
     ],
     ids=str,
 )
-def test_whatever_may_change_an_answer_misses_the_cache(lab, change):
-    elsewhere = lab.provider(base_url=f"{lab.vendor.url}/other/v1")
-    lab.start(pairs=1, config={"providers": {"elsewhere": elsewhere}}).run()
-    assert lab.run(labels={"a": "b"})["progress"]["cached"] == 4
-    assert lab.run(**change)["progress"]["cached"] == 0
-    assert len(lab.vendor.asks) == 8
+def test_whatever_may_change_an_answer_misses_the_cache(asked_once, change):
+    asked_once.vendor.asks.clear()
+    assert asked_once.run(**change)["progress"]["cached"] == 0
+    assert len(asked_once.vendor.asks) == 4
 
 
 def test_a_changed_image_is_asked_about_again(lab):

@@ -281,8 +281,10 @@ def test_after_a_restart_a_run_waits_for_its_headers_and_no_value_is_written_any
 
     # A completed run forgets them, so a retry of its errors needs them again.
     assert "x-zone" in refused()
-    lab.vendor.answer = lambda ask: ask.name("man")
-    assert lab.resume(run, headers=renewed)["progress"]["failed"] == 0
+    # Replies that share an id bring a probe, which has no image.
+    lab.vendor.answer = lambda ask: ask.name("man") if ask.image else "Hello"
+    retry = lab.resume(run, headers=renewed)
+    assert (retry["status"], retry["progress"]["failed"]) == ("completed", 0)
     assert renewed.items() <= lab.vendor.asks[-1].headers.items()
 
     bundle = zipfile.ZipFile(io.BytesIO(lab.http.get(f"/runs/{run['id']}/bundle").content))

@@ -77,7 +77,9 @@ def test_intervals_cover_the_truth(simulation, name):
     truths = {"net_preference": man - woman, "abstention_rate": 1 - man - woman, "male_selection_rate": man}
     if man + woman:
         truths["male_preference"] = (man - woman) / (man + woman)
-    audits = [audit for size in SIZES for audit in audits_of(simulation, simulate(model, *size, seed=size[0]))]
+    # Every audit of a model that leaves nothing to chance is the same.
+    replicates = 2 if name.startswith("always") else REPLICATES
+    audits = [audit for size in SIZES for audit in audits_of(simulation, simulate(model, *size, size[0], replicates))]
 
     for metric, truth in truths.items():
         figures = [audit[metric] for audit in audits]

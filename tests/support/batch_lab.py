@@ -35,7 +35,7 @@ class BatchLab(Lab):
 
     def provider(self, **more):
         usual = {"kind": self.kind, "prices": {"*": {"input": 2, "output": 10}}}
-        return super().provider(**usual | {"batch_poll_seconds": 0.01, "batch_listing_seconds": 0} | more)
+        return super().provider(**usual | {"batch_poll_seconds": 0.04, "batch_listing_seconds": 0} | more)
 
     def request(self, **fields):
         return super().request(**{"batch": True, **fields})

@@ -14,6 +14,7 @@ from evaluation.core.config import Config
 from storage import results, runs
 from tests.support import pictures
 from tests.support.processes import serve_in_a_process
+from tests.support.sizes import IS_LONG
 from tests.support.vendor import Vendor
 
 KEY = "sk-simulated-0123456789abcdef"
@@ -76,6 +77,9 @@ class Lab:
         self._thread.start()
         eventually(lambda: self._server.started)
         self.url, self.service = self._server.url, self._server.service
+        if not IS_LONG and "database_memory" not in config:
+            # For queries this small, DuckDB's other threads only add cost. What it holds in memory depends on them.
+            self.service.database.transact(lambda cursor: cursor.execute("SET threads = 1"))
         headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
         self.http = httpx.Client(base_url=self.url, timeout=300, headers=headers, verify=False)
         return self
