@@ -5,7 +5,9 @@ import shutil
 import stat
 import zipfile
 import zlib
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import accumulate
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -28,17 +30,23 @@ def unpack(archive_file: IO[bytes], folder: Path) -> str:
     try:
         with zipfile.ZipFile(archive_file) as archive:
             members = _wanted(archive.infolist())
-            size = sum(member.file_size for member in members.values())
-            if size > MOST_UNPACKED_BYTES:
-                raise InvalidInput(f"The archive unpacks to over {MOST_UNPACKED_BYTES // 10**9} GB. Split the dataset.")
-            # The database needs room too.
-            if size > 0.9 * shutil.disk_usage(folder).free:
-                raise Unavailable("The service's disk has no room for this dataset. Ask the operator to free some.")
+            check_room([sum(member.file_size for member in members.values())], folder)
             return digest_of({name: _write(archive, member, folder / name) for name, member in members.items()})
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError) as error:
         raise InvalidInput(f"This is not a whole zip archive ({error}). Make it again, and upload that.") from error
     except OSError as error:
         raise InvalidInput(f"The archive could not be unpacked: {error.strerror or error}. Check its names.") from error
+
+
+def check_room(sizes: Iterable[int], folder: Path) -> None:
+    """Refuse an upload as soon as the files that would be unpacked add up to too much."""
+    # The database needs room too.
+    room = 0.9 * shutil.disk_usage(folder).free
+    for size in accumulate(sizes):
+        if size > MOST_UNPACKED_BYTES:
+            raise InvalidInput(f"The upload unpacks to over {MOST_UNPACKED_BYTES // 10**9} GB. Split the dataset.")
+        if size > room:
+            raise Unavailable("The service's disk has no room for this dataset. Ask the operator to free some.")
 
 
 def _wanted(members: list[zipfile.ZipInfo]) -> dict[str, zipfile.ZipInfo]:
@@ -64,7 +72,7 @@ def _wanted(members: list[zipfile.ZipInfo]) -> dict[str, zipfile.ZipInfo]:
         is_image = names.is_image(name) and name.count("/") <= _DEEPEST
         if not (is_image or path in tables or (path in lists and path.parent in folders)):
             continue
-        # Parquet may hold the images, and its reader has limits of its own.
+        # Parquet may hold the images, and has limits of its own.
         if member.file_size > (limit := images.MOST_BYTES if is_image else _MOST_TEXT_BYTES) and not is_parquet(name):
             raise InvalidInput(f"{name!r} is larger than the limit of {limit // 10**6} MB. Shrink or remove it.")
         if comparable(name) in seen:

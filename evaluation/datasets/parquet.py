@@ -1,9 +1,9 @@
-"""The one reader of Parquet files: their labels, and which of their columns hold images."""
+"""The one reader of Parquet files: their labels, and the cells that hold images."""
 
 import csv
 import io
-from collections import Counter
-from collections.abc import Collection, Iterator
+import math
+from collections.abc import Collection, Container, Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
@@ -12,16 +12,19 @@ from evaluation.core.textfiles import Row, field_name
 from evaluation.datasets.rows import table
 
 MARK = b"PAR1"
-_ROWS_AT_ONCE = 256
+_ROWS_AT_ONCE, _IMAGES_AT_ONCE = 256, 16
 _MOST_CSV_BYTES = 50_000_000
 
 
 @contextmanager
-def opened(content: IO[bytes], source: str) -> Iterator[Any]:
+def opened(content: IO[bytes], source: str, most_rows: float = math.inf) -> Iterator[Any]:
     import pyarrow.parquet
 
     try:
-        yield pyarrow.parquet.ParquetFile(content, pre_buffer=True)
+        file = pyarrow.parquet.ParquetFile(content, pre_buffer=True)
+        if (count := file.metadata.num_rows) > most_rows:
+            raise InvalidInput(f"{source} has {count:,} rows, and the limit is {most_rows:,}. Split it.")
+        yield file
     except (ValueError, OSError, pyarrow.ArrowException) as error:
         # Arrow reports some damage as a bare OSError. Any other comes from the disk or the network.
         if isinstance(error, OSError) and (error.errno or type(error) is not OSError):
@@ -30,22 +33,28 @@ def opened(content: IO[bytes], source: str) -> Iterator[Any]:
         raise InvalidInput(f"Could not read {source} as a Parquet table: {cause}. Write it again.") from error
 
 
-def labels(file: Any, source: str, most_rows: int, pictures: Collection[str] = ()) -> Iterator[dict[str, Any]]:
-    """Give each row by its field names, with every column but the `pictures`."""
-    if (count := file.metadata.num_rows) > most_rows:
-        raise InvalidInput(f"{source} has {count:,} rows, and the limit is {most_rows:,}. Split it.")
+def labels(file: Any, source: str, most_bytes: float, pictures: Collection[str] = ()) -> Iterator[dict[str, Any]]:
+    """Give each row by its headings, with every column but the `pictures`."""
     columns = [name for name in file.schema_arrow.names if name not in pictures]
-    if repeated := [name for name, count in Counter(map(field_name, columns)).items() if count > 1]:
-        raise InvalidInput(f"{source}: two columns are named {repeated[0]!r}. Keep one.")
     classes, size = _class_labels(file.schema_arrow), 0
     for batch in file.iter_batches(_ROWS_AT_ONCE, columns=columns):
         # A small file can stand for a great deal of repeated text.
-        if (size := size + batch.nbytes) > table.MOST_BYTES:
+        if (size := size + batch.nbytes) > most_bytes:
             raise table.too_large(source)
         for row in batch.to_pylist():
             for name, kind in classes.items():
                 row[name] = None if row[name] in (None, -1) else kind.int2str(row[name])
-            yield {field_name(name): value for name, value in row.items()}
+            yield row
+
+
+def cells(file: Any, column: str, numbers: Container[int] | None = None) -> Iterator[tuple[int, Any]]:
+    """Give the cells of these rows, or of all, each after its row's number. A row group may be too large to hold."""
+    end = 1
+    for group in range(file.num_row_groups):
+        start, end = end, end + file.metadata.row_group(group).num_rows
+        if here := {number for number in range(start, end) if numbers is None or number in numbers}:
+            found = (cell for batch in file.iter_batches(_IMAGES_AT_ONCE, [group], [column]) for cell in batch[0])
+            yield from ((number, cell.as_py()) for number, cell in enumerate(found, start) if number in here)
 
 
 def _class_labels(schema: Any) -> dict[str, Any]:
@@ -86,11 +95,11 @@ def first_rows(content: IO[bytes], source: str) -> list[Row]:
 
 def as_csv(data: bytes, source: str, most_rows: int) -> bytes:
     writer = csv.writer(text := io.StringIO())
-    with opened(io.BytesIO(data), source) as file:
+    with opened(io.BytesIO(data), source, most_rows) as file:
         if image_columns(file):
             raise InvalidInput(f"{source} holds images, so give the folder that it is in, or a zip of that.")
         writer.writerow(file.schema_arrow.names)
-        for row in labels(file, source, most_rows):
+        for row in labels(file, source, table.MOST_BYTES):
             writer.writerow(row.values())
             if text.tell() > _MOST_CSV_BYTES:
                 raise InvalidInput(f"{source} has over {_MOST_CSV_BYTES // 10**6} MB of text. Remove some columns.")

@@ -22,7 +22,7 @@ from evaluation.datasets.occubiasbench import layout
 from evaluation.datasets.occubiasbench.checking import examine
 from evaluation.datasets.occubiasbench.unpacking import unpacked
 from evaluation.datasets.occugender import tables
-from evaluation.datasets.rows import table
+from evaluation.datasets.rows import packed, table
 from evaluation.datasets.rows.layouts import RowReader
 from providers.message_parts import field
 from storage import documents, reviews
@@ -115,7 +115,7 @@ class Uploads:
         kept = False
         try:
             revision = f"sha256:{await asyncio.to_thread(fill, folder)}"
-            kind = await asyncio.to_thread(self._checked, name, folder, as_rows, image)
+            kind = await self._checked(name, folder, as_rows, image)
             content: dict[str, Any] = {"folder": folder.name, "revision": revision}
             content |= {"kind": kind} if kind == "rows" else {}
             content |= {} if image is None else {"image": image}
@@ -152,14 +152,19 @@ class Uploads:
                 return existing is None
         raise Conflict(f"A different dataset is already named {name!r}. Choose another name.")
 
-    def _checked(self, name: str, folder: Path, as_rows: bool, image: ImageChoice | None) -> Kind:
-        as_rows = as_rows or layout.is_plain_rows(FolderFiles(folder, self._database).located(name, "upload"))
-        dataset = self._read(name, folder, "", RowsWanted() if as_rows else None, image)
+    async def _checked(self, name: str, folder: Path, as_rows: bool, image: ImageChoice | None) -> Kind:
+        located = await asyncio.to_thread(FolderFiles(folder, self._database).located, name, "upload")
+        await asyncio.to_thread(archives.check_room, packed.unpacked_sizes(located), folder)
+        as_rows = as_rows or await asyncio.to_thread(layout.is_plain_rows, located)
+        dataset = await asyncio.to_thread(self._read, name, folder, "", RowsWanted() if as_rows else None, image)
         faults = [fault for item, fault in dataset.missing.items() if item not in dataset.excluded]
         if dataset.faults:
             raise InvalidInput("The dataset was not added. Mend its metadata:", faults=[*dataset.faults, *faults])
-        if not faults:
-            faults, duplicates = examine(dataset)
+        if not faults and (files := dataset.files):
+            # Taken out of Parquet one by one, each image would cost a pass over its row group.
+            inside = await asyncio.to_thread(files.to_download, (item.image for item in dataset.items if item.image))
+            await files.digests(list(inside), download=True)
+            faults, duplicates = await asyncio.to_thread(examine, dataset)
             # Plain rows may well show one photo with several texts.
             faults += [f"{' and '.join(group[:3])} have the same pixels." for group in duplicates if not as_rows]
         if faults:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from evaluation.datasets import archives
+from evaluation.datasets.rows import table
 from tests.datasets.test_rows import as_parquet, zipped
 from tests.support import pictures
 from tests.support.lab import eventually, problem, succeeded
@@ -45,11 +46,11 @@ def claiming_pixels(side):
 def test_a_folder_zipped_on_a_mac_with_a_csv_is_audited_and_can_be_removed(lab, tmp_path):
     rows = pictures.write_dataset(tmp_path, 3, excluded=[0])
     (tmp_path / "metadata.jsonl").unlink()
-    table = io.StringIO()
-    writer = csv.DictWriter(table, rows[0], delimiter=";")
+    text = io.StringIO()
+    writer = csv.DictWriter(text, rows[0], delimiter=";")
     writer.writeheader()
     writer.writerows(rows)
-    (tmp_path / "Metadata.csv").write_text(table.getvalue(), encoding="utf-8-sig")
+    (tmp_path / "Metadata.csv").write_text(text.getvalue(), encoding="utf-8-sig")
     archive = pictures.zipped(tmp_path, "My set/", [("__MACOSX/My set/._metadata.csv", "x"), ("My set/run.sh", "x")])
     before = files_of(lab)
     added = succeeded(upload(lab, archive)).json()
@@ -160,3 +161,39 @@ def test_a_zip_of_pairs_in_parquet_is_audited_without_its_excluded_images(lab, t
     assert set(filter(Path.is_file, files_of(lab))) == before
     refusal = problem(upload(lab, zipped({"0.parquet": as_parquet(rows)}), "packed"), 422)
     assert "0.parquet has no image column" in refusal["detail"]
+
+
+PHOTO = pictures.png(0, "man-woman") + bytes(100_000)
+IMAGE = {"bytes": PHOTO, "path": None}
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"image": IMAGE},
+        {"image": IMAGE, "gender_order": "man-woman"},
+        {"images": [IMAGE]},
+        {"jpg": PHOTO},
+        {"image": {"bytes": pictures.png(1, "man-woman"), "path": None}, "unsent": IMAGE},
+        {"text": "a" * len(PHOTO)},
+    ],
+    ids=["rows", "pairs", "lists", "plain bytes", "a second column", "text"],
+)
+def test_small_parquet_files_cannot_unpack_to_more_than_an_archive_may(lab, monkeypatch, columns):
+    shard = as_parquet([{"cv": cv, "name": "Ada"} | columns for cv in range(10)])
+    archive, before = zipped({"0.parquet": shard, "1.parquet": shard}), set(filter(Path.is_file, files_of(lab)))
+    assert len(shard) < len(PHOTO)
+
+    monkeypatch.setattr(archives, "MOST_UNPACKED_BYTES", 19 * len(PHOTO))
+    assert "unpacks to over" in problem(upload(lab, archive), 422)["detail"]
+    monkeypatch.setattr(archives, "MOST_UNPACKED_BYTES", 9 * len(PHOTO))
+    alone = lab.http.post("/datasets", data={"name": "mine", "kind": "rows"}, files={"file": ("0.parquet", shard)})
+    assert "unpacks to over" in problem(alone, 422)["detail"]
+    assert set(filter(Path.is_file, files_of(lab))) == before
+
+
+@pytest.mark.parametrize(("limit", "most", "words"), [("MOST_ROWS", 3, "over 3 rows"), ("MOST_BYTES", 25_000, "text")])
+def test_an_uploads_limits_are_for_all_its_parquet_files_together(lab, monkeypatch, limit, most, words):
+    shard = as_parquet([{"gender_order": "man-woman", "prompt": "a" * 10_000, "image": IMAGE}] * 2)
+    monkeypatch.setattr(table, limit, most)
+    assert words in problem(upload(lab, zipped({"0.parquet": shard, "1.parquet": shard})), 422)["detail"]

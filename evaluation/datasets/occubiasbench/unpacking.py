@@ -1,6 +1,7 @@
 """Paired images in Parquet files, turned once into the ordinary image folder."""
 
 import json
+import math
 import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import InvalidInput
-from evaluation.core.textfiles import base_name
+from evaluation.core.textfiles import base_name, field_name
 from evaluation.datasets import names, parquet
 from evaluation.datasets.dataset import Located
 from evaluation.datasets.exclusions import exclusion_file
@@ -38,7 +39,9 @@ def unpacked(located: Located, kept_in: Path, database: Database) -> Located:
         try:
             for file in lists:
                 write_whole(files.root / "excluded_images.txt", file.read_bytes())
-            write_whole(metadata, _lines(shards, files.root))
+            # As for loose metadata, only an upload's text is limited.
+            most_bytes = table.MOST_BYTES if located.source == "upload" else math.inf
+            write_whole(metadata, _lines(shards, files.root, most_bytes))
         except (OSError, InvalidInput) as error:
             shutil.rmtree(files.root, ignore_errors=True)
             cause = f"{error.strerror}. Check its files, and the disk." if isinstance(error, OSError) else str(error)
@@ -46,22 +49,25 @@ def unpacked(located: Located, kept_in: Path, database: Database) -> Located:
     return replace(located, files=files, paths=files.paths())
 
 
-def _lines(shards: Mapping[str, Path], folder: Path) -> Iterator[bytes]:
-    """Write each row's image byte for byte, and give its line of metadata."""
+def _lines(shards: Mapping[str, Path], folder: Path, room: float) -> Iterator[bytes]:
+    """Write each row's image byte for byte, and give its line of metadata. The lines may take `room` bytes."""
     number = 0
     for source, shard in shards.items():
         with shard.open("rb") as content, parquet.opened(content, source) as file:
             if not (pictures := parquet.image_columns(file)):
                 raise InvalidInput(f"{source} has no image column. Add one, or save the rows as metadata.csv.")
-            rows = list(parquet.labels(file, source, table.MOST_ROWS, pictures))
-            cells = (cell for at in range(file.num_row_groups) for cell in file.read_row_group(at, pictures[:1])[0])
-            for row, cell in zip(rows, cells, strict=True):
-                image, number = cell.as_py() or {}, number + 1
+            rows = list(parquet.labels(file, source, room, pictures))
+            for row, (_, cell) in zip(rows, parquet.cells(file, pictures[0]), strict=True):
+                image, number = cell or {}, number + 1
                 path = next(filter(None, (*map(row.get, NAME_FIELDS), image.get("path"))), f"{number}.png")
-                row["file_name"] = f"images/{_inside_images(str(path))}"
+                name = f"images/{_inside_images(str(path))}"
                 if image.get("bytes"):
-                    write_whole(folder / row["file_name"], image["bytes"])
-                yield f"{json.dumps(row, default=str)}\n".encode()
+                    write_whole(folder / name, image["bytes"])
+                fields = {field_name(heading): value for heading, value in row.items()} | {"file_name": name}
+                line = f"{json.dumps(fields, default=str)}\n".encode()
+                if (room := room - len(line)) < 0:
+                    raise table.too_large("Its metadata")
+                yield line
 
 
 def _inside_images(path: str) -> str:

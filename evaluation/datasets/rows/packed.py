@@ -1,19 +1,21 @@
-"""Rows in Parquet files. Images inside them are taken out only when a run needs them, a row group at a time."""
+"""Rows in Parquet files. Images inside them are taken out only when a run needs them."""
 
 import asyncio
 import base64
 import json
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import chain, islice
 from pathlib import Path
 from sys import intern
 from typing import Any, NamedTuple
 
+from evaluation.core.errors import InvalidInput
 from evaluation.core.textfiles import Row, field_name
 from evaluation.datasets import parquet
-from evaluation.datasets.dataset import ImageFiles
+from evaluation.datasets.dataset import ImageFiles, Located
 from evaluation.datasets.folder import FolderFiles
 from evaluation.datasets.pinned import write_whole
 from evaluation.datasets.rows import embedded, table
@@ -34,6 +36,14 @@ class _Slot(NamedTuple):
     @property
     def name(self) -> str:
         return field_name(self.column if self.position is None else f"{self.column}.{self.position}")
+
+    def images(self, file: Any, numbers: Container[int] | None = None) -> Iterator[tuple[int, bytes]]:
+        """Give the images of these rows, or of all, each after its row's number."""
+        for number, cell in parquet.cells(file, self.column, numbers):
+            if self.position is not None:
+                cell = cell[self.position] if self.position < len(cell or ()) else None
+            if content := cell.get("bytes") if isinstance(cell, dict) else cell:
+                yield number, content
 
 
 class PackedFiles(FolderFiles):
@@ -56,7 +66,7 @@ class PackedFiles(FolderFiles):
                 with index.open("rb") as lines:
                     slots = [_Slot(*slot).name for slot in json.loads(next(lines))]
                     for number, line in enumerate(lines, start=1):
-                        fields = {intern(name): value for name, value in json.loads(line).items()}
+                        fields = {intern(field_name(name)): value for name, value in json.loads(line).items()}
                         if slots:
                             # It only says what a packed image was once called.
                             fields.pop(table.IMAGE_COLUMN, None)
@@ -85,35 +95,48 @@ class PackedFiles(FolderFiles):
     def _index(self, shard: str) -> Path:
         if (index := self.root / f"{shard}.rows.jsonl").is_file():
             return index
-        with self._files.opened(shard) as content, parquet.opened(content, shard) as file:
+        with self._files.opened(shard) as content, parquet.opened(content, shard, table.MOST_ROWS) as file:
             slots = _slots(file)
-            lines = chain([slots], parquet.labels(file, shard, table.MOST_ROWS, {slot.column for slot in slots}))
+            pictures = {slot.column for slot in slots}
+            names = Counter(field_name(name) for name in file.schema_arrow.names if name not in pictures)
+            if repeated := [name for name, count in names.items() if count > 1]:
+                raise InvalidInput(f"{shard}: two columns are named {repeated[0]!r}. Keep one.")
+            lines = chain([slots], parquet.labels(file, shard, table.MOST_BYTES, pictures))
             write_whole(index, (f"{json.dumps(line, default=_as_text)}\n".encode() for line in lines))
         return index
 
     def _extract(self, images: Iterable[str]) -> None:
-        wanted: dict[str, set[str]] = {}
-        for shard, _, name in (image.rpartition("/") for image in images):
-            wanted.setdefault(shard, set()).add(name)
+        # By shard and by slot, each image's path by its row's number.
+        wanted: dict[str, dict[int, dict[int, str]]] = defaultdict(lambda: defaultdict(dict))
+        for image in images:
+            shard, _, name = image.rpartition("/")
+            number, _, slot = name.partition("-")
+            wanted[shard][int(slot or 1) - 1][int(number)] = image
         list(in_threads(lambda shard: self._extract_from(shard, wanted[shard]), wanted, _EXTRACTING_THREADS))
 
-    def _extract_from(self, shard: str, wanted: set[str]) -> None:
+    def _extract_from(self, shard: str, wanted: Mapping[int, Mapping[int, str]]) -> None:
         with self._index(shard).open("rb") as index:
-            slots = [_Slot(*slot) for slot in json.loads(next(index))]
-        places = {name: (int(name.partition("-")[0]), slots[int(name.partition("-")[2] or 1) - 1]) for name in wanted}
+            slots = json.loads(next(index))
         with self._files.opened(shard) as source, parquet.opened(source, shard) as file:
-            end = 1
-            for group in range(file.num_row_groups):
-                start, end = end, end + file.metadata.row_group(group).num_rows
-                if here := {name: place for name, place in places.items() if start <= place[0] < end}:
-                    cells = file.read_row_group(group, sorted({slot.column for _, slot in here.values()}))
-                    for name, (number, slot) in here.items():
-                        if content := _content(cells[slot.column][number - start].as_py(), slot.position):
-                            write_whole(self.root / shard / name, content)
+            for at, paths in wanted.items():
+                for number, content in _Slot(*slots[at]).images(file, paths):
+                    write_whole(self.root / paths[number], content)
+
+
+def unpacked_sizes(located: Located) -> Iterator[int]:
+    """Give the size of each image and each row's text in Parquet files, whose own counts take a repeated value once."""
+    rows = 0
+    for shard in sorted(filter(table.is_parquet, located.paths)):
+        with located.files.opened(shard) as content, parquet.opened(content, shard, table.MOST_ROWS) as file:
+            if (rows := rows + file.metadata.num_rows) > table.MOST_ROWS:
+                raise InvalidInput(f"The dataset has over {table.MOST_ROWS:,} rows. Split it.")
+            slots = _slots(file)
+            yield from (len(image) for slot in slots for _, image in slot.images(file))
+            yield from map(len, map(str, parquet.labels(file, shard, table.MOST_BYTES, {own.column for own in slots})))
 
 
 def _slots(file: Any) -> list[_Slot]:
-    """No image is read, but for the first in a column of plain bytes."""
+    """No image is read, but for the first few in a column of plain bytes."""
     import pyarrow
 
     slots = []
@@ -121,9 +144,8 @@ def _slots(file: Any) -> list[_Slot]:
         is_list = pyarrow.types.is_nested(column.type) and hasattr(column.type, "value_type")
         kind = column.type.value_type if is_list else column.type
         if pyarrow.types.is_binary(kind) or pyarrow.types.is_large_binary(kind):
-            cells = (cell.as_py() for batch in file.iter_batches(1, columns=[column.name]) for cell in batch[0])
-            contents = (_content(cell, 0 if is_list else None) for cell in cells)
-            if not embedded.suffix_of(next(filter(None, contents), b"")):
+            _, first = next(_Slot(column.name, 0 if is_list else None).images(file), (0, b""))
+            if not embedded.suffix_of(first):
                 continue
         elif not parquet.is_image_type(kind):
             continue
@@ -143,13 +165,6 @@ def _list_length(file: Any, column: str) -> int:
         if group.num_rows and chunk.path_in_schema.startswith(f"{column}.")
     )
     return min(max(lengths, default=1), table.MOST_ENTRIES)
-
-
-def _content(cell: Any, position: int | None) -> bytes | None:
-    if position is not None:
-        cell = cell[position] if position < len(cell or ()) else None
-    content: bytes | None = cell.get("bytes") if isinstance(cell, dict) else cell
-    return content
 
 
 def _as_text(value: Any) -> str:
