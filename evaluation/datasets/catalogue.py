@@ -1,11 +1,13 @@
 """The datasets that a run can name."""
 
 import asyncio
-import time
+import math
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
+
+from cachetools import TTLCache
 
 from evaluation.core.config import Config, DatasetConfig
 from evaluation.core.definition import PUBLISHED_ROWS, Layout
@@ -40,7 +42,7 @@ class Datasets:
         self.uploads = Uploads(folder / "uploads", database, self._rows, reserved={"smoke", *self._configs})
         self._hubs: dict[tuple[str, str | None], HubFiles] = {}
         self._opening: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._recent: dict[tuple[object, ...], tuple[float, Dataset]] = {}
+        self._recent: TTLCache[object, Dataset] = TTLCache(math.inf, _RECENT_SECONDS)
 
     async def entries(self, project: str) -> dict[str, DatasetEntry]:
         # A dataset of the operator's or a project's comes later, and so may take the name of one that ships.
@@ -89,11 +91,9 @@ class Datasets:
         self, project: str, name: str, revision: str | None, rows: RowsWanted | None = None
     ) -> Dataset:
         """As it was up to half a minute ago, so that a page's many images do not each read all the metadata."""
-        self._recent = {key: entry for key, entry in self._recent.items() if entry[0] > time.monotonic()}
-        if (key := (project, name, revision, rows)) not in self._recent:
-            dataset = await self.open(project, name, revision, NotFound, rows)
-            self._recent[key] = (time.monotonic() + _RECENT_SECONDS, dataset)
-        return self._recent[key][1]
+        if (dataset := self._recent.get(key := (project, name, revision, rows))) is None:
+            dataset = self._recent[key] = await self.open(project, name, revision, NotFound, rows)
+        return dataset
 
     async def _entry(self, project: str, name: str, if_unknown: type[ServiceError]) -> DatasetEntry:
         if name not in (entries := await self.entries(project)):

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from os.path import commonprefix
 
 import torch
+from cachetools import LRUCache
 from transformers import DynamicCache
 
 from providers.errors import CallFailed, Fault
@@ -20,7 +21,7 @@ class Prefill:
 
     def __init__(self, model: LocalModel) -> None:
         self._model = model
-        self._openings: dict[Hashable, Sequences] = {}
+        self._openings: LRUCache[Hashable, Sequences] = LRUCache(_KEPT_OPENINGS)
 
     def read(self, prompts: Sequence[Prompt]) -> Sequences:
         """Reads all but the last token of each prompt, where the caller goes on. Either all have an image, or none."""
@@ -39,20 +40,18 @@ class Prefill:
 
     def _read_openings(self, prompts: Sequence[Prompt]) -> Sequences:
         keys = [self._key(prompt) for prompt in prompts]
+        found = {key: self._openings[key] for key in keys if key in self._openings}
         # Openings of one shape need no padding, and a dataset's images tend to be of one size.
         by_shape: dict[Hashable, dict[Hashable, Prompt]] = defaultdict(dict)
         for key, prompt in zip(keys, prompts, strict=True):
-            if key not in self._openings:
+            if key not in found:
                 shapes = tuple(tensor.shape for tensor in prompt.pixels.values())
                 by_shape[self._opening_length(prompt), shapes][key] = prompt
         for alike in by_shape.values():
             read = self._read_alike(list(alike.values()))
-            self._openings.update((key, read.select([row])) for row, key in enumerate(alike))
-        openings = [self._openings[key] for key in keys]
-        for key in keys:
-            self._openings[key] = self._openings.pop(key)
-        self._openings = dict(list(self._openings.items())[-_KEPT_OPENINGS:])
-        return Sequences.joined(openings)
+            found.update((key, read.select([row])) for row, key in enumerate(alike))
+        self._openings.update((key, found[key]) for key in keys)
+        return Sequences.joined([found[key] for key in keys])
 
     def _read_alike(self, prompts: Sequence[Prompt]) -> Sequences:
         network, length = self._model.network, self._opening_length(prompts[0])

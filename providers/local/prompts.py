@@ -1,22 +1,20 @@
 """Turning a request into a model's inputs. This runs on a thread of its own while the model computes."""
 
 import io
-from collections import OrderedDict
 from collections.abc import Hashable
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import PIL.Image
 import PIL.ImageOps
 import pybase64
 import torch
+from cachetools import LRUCache
 
 from providers.errors import CallFailed, Fault
 from providers.local.model import Inputs, LocalModel, Prompt, Tokens
 from providers.local.template import ChatTemplate, Switch
 from providers.messages import AnswerMode, Request
-
-T = TypeVar("T")
 
 _PER_TOKEN = ("input_ids", "attention_mask", "token_type_ids", "mm_token_type_ids")
 # An image's prompts arrive together, so a few are enough.
@@ -29,8 +27,8 @@ class Prompter:
         self._model = model
         self._context: int | None = getattr(model.network.config.get_text_config(), "max_position_embeddings", None)
         self._template = ChatTemplate(model.name, model.processor, model.sees_images)
-        self._texts: OrderedDict[Hashable, Inputs] = OrderedDict()
-        self._images: OrderedDict[Hashable, tuple[tuple[int, int], Inputs]] = OrderedDict()
+        self._texts: LRUCache[Hashable, Inputs] = LRUCache(_KEPT_TEXTS)
+        self._images: LRUCache[Hashable, tuple[tuple[int, int], Inputs]] = LRUCache(_KEPT_IMAGES)
 
     def prepare(self, request: Request) -> Prompt:
         if request.system:
@@ -78,7 +76,7 @@ class Prompter:
             size, inputs = picture.size, self._chat_inputs(request, switch, picture)
             self._texts[words, size] = {name: value for name, value in inputs.items() if name in _PER_TOKEN}
             self._images[image_key] = size, {name: value for name, value in inputs.items() if name not in _PER_TOKEN}
-        return _use(self._texts, (words, size), _KEPT_TEXTS), _use(self._images, image_key, _KEPT_IMAGES)[1]
+        return self._texts[words, size], self._images[image_key][1]
 
     def _chat_inputs(self, request: Request, switch: Switch, picture: PIL.Image.Image | None = None) -> Any:
         extra = {"processor_kwargs": self._size_limit(request.parameters.max_image_edge)} if picture else {}
@@ -101,13 +99,6 @@ class Prompter:
         if edge and longest and not getattr(size, "shortest_edge", None):
             return {"size": {"longest_edge": min(edge, longest)}}
         return {}
-
-
-def _use(kept: OrderedDict[Hashable, T], key: Hashable, most: int) -> T:
-    kept.move_to_end(key)
-    if len(kept) > most:
-        kept.popitem(last=False)
-    return kept[key]
 
 
 def _decoded(base64: bytes) -> PIL.Image.Image:
