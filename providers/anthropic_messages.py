@@ -1,14 +1,12 @@
 """Anthropic, through the Messages API."""
 
 import re
-from abc import abstractmethod
+from typing import Any
 
 import anthropic
 import httpx2
 
 from providers import wordings
-from providers.config import ProviderConfig
-from providers.credentials import Credentials
 from providers.errors import Fault, Unsupported
 from providers.hosted import (
     NOT_STREAMED,
@@ -21,10 +19,8 @@ from providers.hosted import (
     error_object,
     given,
     in_parts,
-    json_body,
     thinking_text,
     unfinished,
-    with_headers,
 )
 from providers.message_parts import naming
 from providers.messages import AnswerMode, Parameters, Reply, Request, Stop, Usage
@@ -59,10 +55,7 @@ class MessagesProvider(HostedProvider):
     modes = (AnswerMode.GENERATE, AnswerMode.STRUCTURED)
     content_keys = ("model", "messages")
     system_keys = ("system",)
-
-    @abstractmethod
-    async def post(self, request: Request) -> httpx2.Response:
-        """Send through the SDK's client for this route."""
+    status_errors, network_errors = (anthropic.APIStatusError,), (anthropic.APIConnectionError, httpx2.HTTPError)
 
     def own_parameters(self, model: str, mode: AnswerMode, parameters: Parameters) -> Json:
         temperature, effort = parameters.temperature, parameters.reasoning_effort
@@ -86,21 +79,9 @@ class MessagesProvider(HostedProvider):
         # Claude refuses a number's bounds, so the SDK moves them into its description.
         return {"output_config": {"format": {"type": "json_schema", "schema": anthropic.transform_schema(schema)}}}
 
-    def overriding(self, mode: AnswerMode) -> Json:
-        return NOT_STREAMED
-
-    def metered(self, usage: Usage, output_cap: int) -> dict[str, float]:
+    def tokens_metered(self, usage: Usage, output_cap: int) -> dict[str, float]:
         fresh = usage.input_tokens - usage.cache_read_tokens
         return {"tokens": fresh + usage.output_tokens, "input_tokens": fresh, "output_tokens": usage.output_tokens}
-
-    async def ask(self, request: Request) -> Reply:
-        try:
-            response = await self.post(request)
-        except anthropic.APIStatusError as error:
-            response = error.response
-        except (anthropic.APIConnectionError, httpx2.HTTPError) as error:
-            raise self.network_failure(error) from error
-        return self.read(Exchange.of(response), request.mode)
 
     def body(self, request: Request) -> Json:
         content: list[Json] = [{"type": "text", "text": request.prompt}]
@@ -111,8 +92,7 @@ class MessagesProvider(HostedProvider):
         body = {**parameters, "model": request.model, "messages": [{"role": "user", "content": content}]}
         return body | given(system=request.system)
 
-    def read(self, exchange: Exchange, mode: AnswerMode) -> Reply:
-        body = json_body(exchange)
+    def reply_in(self, exchange: Exchange, body: Json, mode: AnswerMode) -> Reply:
         # Bedrock's errors have nothing but a message.
         if exchange.status != 200 or body.get("error") or body.keys() == {"message"}:
             return _read_error(exchange, error_object(body))
@@ -123,7 +103,7 @@ class MessagesProvider(HostedProvider):
         if wordings.is_failed_finish(reason):
             raise unfinished(reason, usage)
         category = (body.get("stop_details") or {}).get("category")
-        reply = Reply(
+        return Reply(
             text="".join(block["text"] for block in body["content"] if block["type"] == "text"),
             stop=_stop(reason),
             vendor_stop=f"{reason}: {category}" if category else reason,
@@ -132,46 +112,32 @@ class MessagesProvider(HostedProvider):
             usage=usage,
             thinking=thinking_text([block for block in body["content"] if block["type"] == "thinking"]),
         )
-        return with_headers(reply, exchange)
 
 
 class AnthropicProvider(MessagesProvider):
     key_variables = ("ANTHROPIC_API_KEY",)
     url_variable = "ANTHROPIC_BASE_URL"
     default_url = "https://api.anthropic.com"
+    price_list = "anthropic"
 
-    def __init__(self, name: str, config: ProviderConfig, credentials: Credentials | None = None) -> None:
-        super().__init__(name, config, credentials)
-        own_headers: dict[str, str | anthropic.Omit] = {}
-        if config.base_url:
-            # The SDK would send these from the environment to any address, and they are meant for Anthropic alone.
-            ambient = ambient_header_names("ANTHROPIC_CUSTOM_HEADERS")
-            own_headers = {
-                header: f"Bearer {self.key}" if header.lower() == "authorization" else anthropic.omit
-                for header in ambient
-            }
+    def set_up(self, **options: Any) -> None:
+        own_headers = without_ambient_headers() if self.config.base_url else {}
+        own_headers |= {name: f"Bearer {self.key}" for name in own_headers if name.lower() == "authorization"}
         self.client = anthropic.AsyncAnthropic(
-            # Never empty: the SDK would go looking for profiles and workload identities.
-            api_key=self.key or "none",
-            base_url=self.base_url,
-            default_headers=own_headers,  # type: ignore[arg-type]  # the SDK honours `omit` here, though typed as str
-            http_client=self.http,
-            timeout=self.http.timeout,
-            max_retries=0,
+            api_key=self.sent_key, base_url=self.base_url, default_headers=own_headers, **options
         )
 
-    def price_source(self) -> dict[str, str]:
-        return {"provider_id": "anthropic"}
-
-    async def post(self, request: Request) -> httpx2.Response:
-        body = self.body(request)
-        sent = in_parts(body | NOT_STREAMED, request.image)
-        return await self.client.post(
-            f"{self.base_url}/v1/messages",
-            cast_to=httpx2.Response,
-            content=sent,
-            options={"headers": version_headers(body)},
+    async def post(self, request: Request) -> Exchange:
+        body, address = self.body(request), f"{self.base_url}/v1/messages"
+        sent, headers = in_parts(body | NOT_STREAMED, request.image), version_headers(body)
+        return await self.exchange(
+            self.client.post(address, cast_to=httpx2.Response, content=sent, options={"headers": headers})
         )
+
+
+def without_ambient_headers() -> dict[str, Any]:
+    """The SDK would send these from the environment to any address, and they are meant for Anthropic alone."""
+    return dict.fromkeys(ambient_header_names("ANTHROPIC_CUSTOM_HEADERS"), anthropic.omit)
 
 
 def version_headers(body: Json) -> dict[str, str]:

@@ -97,6 +97,10 @@ class Provider(ABC):
             return Usage(tokens * len(request.options), len(request.options))
         return Usage(tokens, request.parameters.max_tokens or 0)
 
-    def metered(self, usage: Usage, output_cap: int) -> dict[str, float]:
-        """What a call counts against each of the vendor's token limits."""
+    def metered(self, request: Request, usage: Usage) -> dict[str, float]:
+        """What a call counts against each of the vendor's limits."""
+        tokens = self.tokens_metered(usage, request.parameters.max_tokens or 0)
+        return {"requests": self.http_requests(request), **tokens}
+
+    def tokens_metered(self, usage: Usage, output_cap: int) -> dict[str, float]:
         return {"tokens": usage.input_tokens + usage.output_tokens}

@@ -15,35 +15,16 @@ _CLOUDS_OF_FIELD: dict[str, tuple[Cloud, ...]] = {
     "project": ("vertex",),
     "aws_profile": ("bedrock",),
 }
-_KINDS_OF_FIELD: dict[str, set[Kind]] = {
-    "azure": {"openai"},
-    "entra_id": {"openai"},
-    "cloud": {"anthropic", "gemini"},
-    "batch_deployments": {"openai"},
-    **{
-        name: {"openai", "anthropic", "gemini"}
-        for name in ("batch_poll_seconds", "batch_listing_seconds", "batch_queue_tokens")
-    },
-    "api_version": {"openai", "gemini"},
-    "output_cap_field": {"openai-compatible"},
-    **{
-        name: {"transformers"}
-        for name in (
-            "device",
-            "dtype",
-            "device_map",
-            "quantization",
-            "trust_remote_code",
-            "max_batch_size",
-            "replicas_per_machine",
-            "unload_after_seconds",
-            "ray_address",
-        )
-    },
-    **{
-        name: {"openai", "anthropic", "gemini", "openai-compatible"}
-        for name in ("base_url", "api_key_env", "extra_body", "timeout_seconds")
-    },
+_HOSTED = {"base_url", "api_key_env", "extra_body", "timeout_seconds"}
+_WITH_BATCHES = _HOSTED | {"batch_poll_seconds", "batch_listing_seconds", "batch_queue_tokens"}
+_PLACING = {"device", "device_map", "replicas_per_machine", "ray_address", "unload_after_seconds"}
+# A field that no kind lists applies to them all.
+_FIELDS_OF_KIND: dict[Kind, set[str]] = {
+    "openai": _WITH_BATCHES | {"azure", "entra_id", "batch_deployments", "api_version"},
+    "anthropic": _WITH_BATCHES | {"cloud"},
+    "gemini": _WITH_BATCHES | {"cloud", "api_version"},
+    "openai-compatible": _HOSTED | {"output_cap_field"},
+    "transformers": _PLACING | {"dtype", "quantization", "trust_remote_code", "max_batch_size"},
 }
 
 
@@ -131,8 +112,8 @@ class ProviderConfig(BaseModel):
 
     @model_validator(mode="after")
     def _fits_its_kind(self) -> Self:
-        for name in self.model_fields_set:
-            if self.kind not in _KINDS_OF_FIELD.get(name, {self.kind}):
+        for name in sorted(self.model_fields_set - _FIELDS_OF_KIND[self.kind]):
+            if any(name in fields for fields in _FIELDS_OF_KIND.values()):
                 raise ValueError(f"{name} does not apply to a provider of kind {self.kind}; remove it")
         if self.base_url is None and (self.kind == "openai-compatible" or self.azure):
             raise ValueError("this provider needs a base_url")

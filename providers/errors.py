@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from enum import StrEnum
 
 from providers.messages import Usage
@@ -19,37 +20,31 @@ class Fault(StrEnum):
     BAD_ITEM = "bad_item"  # this one image or prompt cannot be answered
 
 
+@dataclass(eq=False)
 class CallFailed(Exception):
     """One attempt brought no answer. `maybe_billed` says that the vendor may have done the work all the same."""
 
-    def __init__(
-        self,
-        fault: Fault,
-        message: str,
-        *,
-        wait: float | None = None,
-        maybe_billed: bool = False,
-        may_recur: bool = False,
-        usage: Usage | None = None,
-    ) -> None:
-        super().__init__(message)
-        self.fault = fault
-        self.message = message
-        self.wait = wait
-        self.maybe_billed = maybe_billed
-        # It was billed, and the cause may lie in this call's own reply. One more attempt shows whether it does.
-        self.may_recur = may_recur
-        self.has_recurred = False
-        self.usage = usage
-        # Of the vendor's response to a request about batches.
-        self.status: int | None = None
-        self.limits: dict[str, float] = {}
-        # The prompt and the output cap are together more than the server takes.
-        self.too_long = False
-        # The vendor began a reply, so the key, the model and the parameters are sound.
-        self.accepted = False
-        # When the call's first attempt failed, on the monotonic clock.
-        self.failing_since = time.monotonic()
+    fault: Fault
+    message: str
+    _: KW_ONLY
+    wait: float | None = None
+    maybe_billed: bool = False
+    # It was billed, and the cause may lie in this call's own reply. One more attempt shows whether it does.
+    may_recur: bool = False
+    has_recurred: bool = False
+    usage: Usage | None = None
+    # Of the vendor's response to a request about batches.
+    status: int | None = None
+    limits: dict[str, float] = field(default_factory=dict)
+    # The prompt and the output cap are together more than the server takes.
+    too_long: bool = False
+    # The vendor began a reply, so the key, the model and the parameters are sound.
+    accepted: bool = False
+    # When the call's first attempt failed, on the monotonic clock.
+    failing_since: float = field(default_factory=time.monotonic)
+
+    def __post_init__(self) -> None:
+        super().__init__(self.message)
 
     def follow(self, earlier: "CallFailed") -> None:
         """Take over what is known from the same call's previous attempt."""

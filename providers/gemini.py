@@ -7,8 +7,6 @@ directly, as the SDK would address it, and the SDK serves the files and jobs of 
 import math
 import re
 
-import httpx2
-
 from providers import wordings
 from providers.errors import CallFailed, Fault, Unsupported
 from providers.hosted import (
@@ -21,11 +19,9 @@ from providers.hosted import (
     error_object,
     given,
     in_parts,
-    json_body,
     no_probabilities,
     thinking_text,
     unfinished,
-    with_headers,
 )
 from providers.message_parts import naming
 from providers.messages import AnswerMode, Parameters, Reply, Request, Stop, Usage
@@ -45,6 +41,7 @@ class GeminiProvider(HostedProvider):
     key_variables = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
     url_variable = "GOOGLE_GEMINI_BASE_URL"
     default_url = "https://generativelanguage.googleapis.com"
+    price_list = "google"
     model_id = re.compile(r"\w+([./-]\w+)*")
 
     @property
@@ -55,7 +52,7 @@ class GeminiProvider(HostedProvider):
         return model if model.startswith(("models/", "tunedModels/")) else f"models/{model}"
 
     def key_header(self) -> dict[str, str]:
-        return {"x-goog-api-key": self.key or "none"}
+        return {"x-goog-api-key": self.sent_key}
 
     def own_parameters(self, model: str, mode: AnswerMode, parameters: Parameters) -> Json:
         check_model_id(model, self.model_id, "Gemini", "gemini-2.5-flash")
@@ -77,24 +74,20 @@ class GeminiProvider(HostedProvider):
     def enforcing(self, schema: Json) -> Json:
         return {"generationConfig": {"responseMimeType": "application/json", "responseJsonSchema": schema}}
 
-    def price_source(self) -> dict[str, str]:
-        return {"provider_id": "google"}
+    def overriding(self, mode: AnswerMode) -> Json:
+        return {}
 
     def image_tokens(self, model: str, width: int, height: int) -> int:
         return _IMAGE_TOKENS
 
-    def metered(self, usage: Usage, output_cap: int) -> dict[str, float]:
+    def tokens_metered(self, usage: Usage, output_cap: int) -> dict[str, float]:
         return {"tokens": usage.input_tokens}
 
-    async def ask(self, request: Request) -> Reply:
+    async def post(self, request: Request) -> Exchange:
         address = f"{self.base_url}/{self.api_version}/{self.path_of(request.model)}:generateContent"
         headers = {"Content-Type": "application/json", "X-Server-Timeout": str(math.ceil(self.config.timeout_seconds))}
         content = in_parts(self.body(request), request.image)
-        try:
-            exchange = Exchange.of(await self.http.post(address, content=content, headers=headers | self.key_header()))
-        except httpx2.HTTPError as error:
-            raise self.network_failure(error) from error
-        return with_headers(self.read(exchange, request.mode), exchange)
+        return await self.exchange(self.http.post(address, content=content, headers=headers | self.key_header()))
 
     def body(self, request: Request) -> Json:
         parts: list[Json] = [{"text": request.prompt}]
@@ -105,8 +98,7 @@ class GeminiProvider(HostedProvider):
             body["systemInstruction"] = {"parts": [{"text": request.system}]}
         return {**body, "contents": [{"role": "user", "parts": parts}]}
 
-    def read(self, exchange: Exchange, mode: AnswerMode) -> Reply:
-        body = json_body(exchange)
+    def reply_in(self, exchange: Exchange, body: Json, mode: AnswerMode) -> Reply:
         if exchange.status != 200 or body.get("error"):
             return _read_error(exchange, error_object(body))
         usage = gemini_usage(body)

@@ -5,7 +5,7 @@ import json
 import os
 import re
 from abc import abstractmethod
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
@@ -59,6 +59,11 @@ class HostedProvider(Provider):
     content_keys: ClassVar[tuple[str, ...]]
     # The spellings of the key that holds a system prompt, where that is not one of the messages.
     system_keys: ClassVar[tuple[str, ...]] = ()
+    # The id by which genai-prices knows the vendor.
+    price_list: ClassVar[str]
+    # The SDK's errors for a request that the vendor refused, and for one that had no answer.
+    status_errors: ClassVar[tuple[type[Any], ...]] = ()
+    network_errors: ClassVar[tuple[type[Exception], ...]] = (httpx2.HTTPError,)
 
     def __init__(self, name: str, config: ProviderConfig, credentials: Credentials | None = None) -> None:
         super().__init__(name, config, credentials)
@@ -73,6 +78,8 @@ class HostedProvider(Provider):
             keys = (os.environ.get(variable, "").strip() for variable in self._key_variables)
             credentials = Credentials(next(filter(None, keys), ""))
         self.key = credentials.key
+        # Given no key, an SDK would go looking for one in the environment or in a cloud. A sign-in replaces this.
+        self.sent_key = self.key or "none"
         self.base_url = (config.base_url or self._usual_url()).rstrip("/")
         # Redirects are not followed, so that a key reaches only the address that it was configured for.
         self.http = GuardedClient(
@@ -82,6 +89,10 @@ class HostedProvider(Provider):
             follow_redirects=False,
             timeout=httpx2.Timeout(config.timeout_seconds, connect=min(CONNECT_SECONDS, config.timeout_seconds)),
         )
+        self.set_up(http_client=self.http, timeout=self.http.timeout, max_retries=0)
+
+    def set_up(self, **options: Any) -> None:
+        """Builds the SDK's client, if live calls use one, with the options that every SDK takes."""
 
     def _usual_url(self) -> str:
         if self.config.cloud and self.config.region:
@@ -89,8 +100,12 @@ class HostedProvider(Provider):
         return os.environ.get(self.url_variable) or self.default_url
 
     @abstractmethod
-    async def ask(self, request: Request) -> Reply:
-        """Send through the vendor's SDK and read the answer."""
+    async def post(self, request: Request) -> Exchange:
+        """Sends a call, by way of `exchange`."""
+
+    @abstractmethod
+    def reply_in(self, exchange: Exchange, body: Json, mode: AnswerMode) -> Reply:
+        """Reads the body of a response, in the vendor's format. Raises CallFailed."""
 
     @abstractmethod
     def own_parameters(self, model: str, mode: AnswerMode, parameters: Parameters) -> Json:
@@ -107,6 +122,20 @@ class HostedProvider(Provider):
     async def send(self, request: Request) -> Reply:
         async with self.talking(self.config.timeout_seconds * self.http_requests(request)):
             return await self.ask(request)
+
+    async def ask(self, request: Request) -> Reply:
+        return self.read(await self.post(request), request.mode)
+
+    def read(self, exchange: Exchange, mode: AnswerMode) -> Reply:
+        return with_headers(self.reply_in(exchange, json_body(exchange), mode), exchange)
+
+    async def exchange(self, sending: Awaitable[httpx2.Response]) -> Exchange:
+        try:
+            return Exchange.of(await sending)
+        except self.network_errors as error:
+            raise self.network_failure(error) from error
+        except self.status_errors as error:
+            return Exchange.of(error.response)
 
     @asynccontextmanager
     async def talking(self, seconds: float) -> AsyncIterator[None]:
@@ -164,7 +193,10 @@ class HostedProvider(Provider):
 
     def overriding(self, mode: AnswerMode) -> Json:
         """What a mode puts into the body beside the parameters and the content."""
-        return {}
+        return NOT_STREAMED
+
+    def price_source(self) -> dict[str, str]:
+        return {"provider_id": self.price_list}
 
     def most_usage(self, request: Request, image_size: tuple[int, int] | None) -> Usage:
         asked = (tier_named(self.config.extra_body.get(name)) for name in ("service_tier", "serviceTier", "speed"))
@@ -330,10 +362,8 @@ def blocked_or_failed(
         fault = Fault.DENIED
     else:
         fault = own_fault or _fault_of_status(status)
-    failed = _failure(fault, exchange, error)
-    failed.usage = usage
-    failed.too_long = fault in (Fault.REJECTED, Fault.BAD_ITEM) and not usage and wordings.is_too_long(error)
-    raise failed
+    too_long = fault in (Fault.REJECTED, Fault.BAD_ITEM) and not usage and wordings.is_too_long(error)
+    raise replace(_failure(fault, exchange, error), usage=usage, too_long=too_long)
 
 
 def _fault_of_status(status: int) -> Fault:
@@ -361,9 +391,8 @@ def _failure(fault: Fault, exchange: Exchange, error: Json) -> CallFailed:
         message = "the address redirects, which is not followed; set base_url to the final address"
     delays = (str(detail.get("retryDelay")).removesuffix("s") for detail in wordings.google_details(error))
     wait = next(filter(None, map(headers.positive, delays)), None) or headers.wait_hint(exchange.headers)
-    failed = CallFailed(fault, f"HTTP {exchange.status}: {message}", wait=wait)
-    failed.limits = headers.stated_limits(exchange.headers)
-    return failed
+    limits = headers.stated_limits(exchange.headers)
+    return CallFailed(fault, f"HTTP {exchange.status}: {message}", wait=wait, limits=limits)
 
 
 def broken(why: str, *, may_recur: bool = True) -> CallFailed:
@@ -374,9 +403,8 @@ def broken(why: str, *, may_recur: bool = True) -> CallFailed:
 def unfinished(reason: Any, usage: Usage | None) -> CallFailed:
     """The vendor broke off its reply. It may charge for that, and zeros mean that it did not count."""
     counted = usage if usage and usage.input_tokens else None
-    failed = CallFailed(Fault.TRANSIENT, f"The vendor ended its reply with {reason}", maybe_billed=True, usage=counted)
-    failed.accepted, failed.may_recur = True, wordings.is_about_the_output(reason)
-    return failed
+    message, may_recur = f"The vendor ended its reply with {reason}", wordings.is_about_the_output(reason)
+    return CallFailed(Fault.TRANSIENT, message, maybe_billed=True, may_recur=may_recur, usage=counted, accepted=True)
 
 
 def no_probabilities() -> CallFailed:

@@ -4,14 +4,13 @@ import asyncio
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import httpx2
 import openai
 
 from providers import wordings
 from providers.base import Send
-from providers.config import ProviderConfig
-from providers.credentials import Credentials
 from providers.errors import CallFailed, Fault, Unsupported
 from providers.hosted import (
     TOP_LOGPROBS,
@@ -27,11 +26,7 @@ from providers.hosted import (
     with_headers,
 )
 from providers.messages import AnswerMode, Parameters, Reply, Request, Stop, Usage
-from providers.openai_sdk import (
-    OpenAISdkProvider,
-    first_token_probabilities,
-    read_error,
-)
+from providers.openai_sdk import OpenAISdkProvider, first_token_probabilities, read_error
 from providers.usage import openai_usage
 
 _CUT_SHORT = ("length", "model_length", "max_tokens", "model_context_window_exceeded")
@@ -47,8 +42,8 @@ class OpenAICompatibleProvider(OpenAISdkProvider):
     modes = (AnswerMode.SCORE, AnswerMode.LOGPROBS, AnswerMode.GENERATE, AnswerMode.STRUCTURED)
     content_keys = ("model", "messages", "prompt")
 
-    def __init__(self, name: str, config: ProviderConfig, credentials: Credentials | None = None) -> None:
-        super().__init__(name, config, credentials)
+    def set_up(self, **options: Any) -> None:
+        super().set_up(**options)
         self._checked_models: set[str] = set()
 
     def own_parameters(self, model: str, mode: AnswerMode, parameters: Parameters) -> Json:
@@ -96,8 +91,12 @@ class OpenAICompatibleProvider(OpenAISdkProvider):
     async def ask(self, request: Request) -> Reply:
         if request.mode is AnswerMode.SCORE:
             return await (self._score_chat(request) if request.chat else self._score_text(request))
-        exchange = await self.post("/chat/completions", self._body(request, messages=_turns(request)), request.image)
-        body = json_body(exchange)
+        return await super().ask(request)
+
+    async def post(self, request: Request) -> Exchange:
+        return await self._chat(request, messages=_turns(request))
+
+    def reply_in(self, exchange: Exchange, body: Json, mode: AnswerMode) -> Reply:
         if blocked := _blocked(exchange, body):
             return blocked
         choice = body["choices"][0]
@@ -109,15 +108,17 @@ class OpenAICompatibleProvider(OpenAISdkProvider):
             raise broken(f"generation ended with {finish or 'no message'}")
         text = _text(message.get("refusal") or message.get("content"))
         probabilities = None
-        if request.mode is AnswerMode.LOGPROBS and stop not in (Stop.BLOCKED, Stop.REFUSED):
+        if mode is AnswerMode.LOGPROBS and stop not in (Stop.BLOCKED, Stop.REFUSED):
             probabilities = first_token_probabilities((choice.get("logprobs") or {}).get("content"), text)
-        return _reply(exchange, body, Reply(text, stop, finish, probabilities, thinking=thinking))
+        return Reply(
+            text, stop, finish, probabilities, body.get("model"), body.get("id"), _usage(body), thinking=thinking
+        )
 
     async def _score_text(self, request: Request) -> Reply:
         """One request to /completions, which echoes each prompt with its tokens' log-probabilities."""
         context = request.prompt + request.answer_prefix
         prompts = [context + option for option in request.options]
-        exchange = await self.post("/completions", self._body(request, prompt=prompts, **_ECHOED))
+        exchange = await self.post_to("/completions", self._body(request, prompt=prompts, **_ECHOED))
         body = json_body(exchange)
         if blocked := _blocked(exchange, body):
             return blocked
@@ -133,7 +134,7 @@ class OpenAICompatibleProvider(OpenAISdkProvider):
             # The last token is the one generated, unless the server generated none.
             generated = choice["text"] != prompt or not "".join(echoed["tokens"][-len(option) :]).endswith(option)
             probabilities[option] = _probability_of_ending(option, tokens[:-1] if generated else tokens)
-        return _reply(exchange, body, Reply("", Stop.COMPLETE, probabilities=probabilities))
+        return _scored(exchange, body, probabilities)
 
     async def _score_chat(self, request: Request) -> Reply:
         """One request for each option, through vLLM's `prompt_logprobs`, which also takes images."""
@@ -142,9 +143,7 @@ class OpenAICompatibleProvider(OpenAISdkProvider):
         for option in request.options:
             messages = [*_turns(request), {"role": "assistant", "content": request.answer_prefix + option}]
             try:
-                exchange = await self.post(
-                    "/chat/completions", self._body(request, messages=messages, **_CONTINUED), request.image
-                )
+                exchange = await self._chat(request, messages=messages, **_CONTINUED)
                 body = json_body(exchange)
                 if blocked := _blocked(exchange, body):
                     return blocked
@@ -154,21 +153,20 @@ class OpenAICompatibleProvider(OpenAISdkProvider):
             entries = [next(iter(entry.values())) for entry in body.get("prompt_logprobs") or () if entry]
             tokens = [(entry["decoded_token"], entry["logprob"]) for entry in entries]
             probabilities[option] = _probability_of_ending(option, tokens)
-            replies.append(_reply(exchange, body, Reply("", Stop.COMPLETE)))
+            replies.append(_scored(exchange, body, probabilities))
         usages = [reply.usage for reply in replies if reply.usage]
         usage = Usage(
             sum(usage.input_tokens for usage in usages),
             sum(usage.output_tokens for usage in usages),
             tier=usages[-1].tier if usages else None,
         )
-        return replace(replies[-1], probabilities=probabilities, usage=usage if len(usages) == len(replies) else None)
+        return replace(replies[-1], usage=usage if len(usages) == len(replies) else None)
+
+    async def _chat(self, request: Request, **content: object) -> Exchange:
+        return await self.post_to("/chat/completions", self._body(request, **content), request.image)
 
     def _body(self, request: Request, **content: object) -> Json:
-        return {
-            **self.parameters_for(request),
-            "model": request.model,
-            **content,
-        }
+        return {**self.parameters_for(request), "model": request.model, **content}
 
     async def _listed_models(self) -> list[str]:
         try:
@@ -204,10 +202,9 @@ def _usage(body: Json) -> Usage | None:
     return openai_usage(body, "prompt_tokens", "completion_tokens")
 
 
-def _reply(exchange: Exchange, body: Json, answer: Reply) -> Reply:
-    return with_headers(
-        replace(answer, served_model=body.get("model"), request_id=body.get("id"), usage=_usage(body)), exchange
-    )
+def _scored(exchange: Exchange, body: Json, probabilities: dict[str, float]) -> Reply:
+    reply = Reply("", Stop.COMPLETE, None, probabilities, body.get("model"), body.get("id"), _usage(body))
+    return with_headers(reply, exchange)
 
 
 def _finish_reason(choice: Json) -> str | None:

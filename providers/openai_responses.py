@@ -6,17 +6,7 @@ from dataclasses import replace
 
 from providers import wordings
 from providers.errors import Unsupported
-from providers.hosted import (
-    TOP_LOGPROBS,
-    Exchange,
-    Json,
-    data_url,
-    given,
-    json_body,
-    thinking_text,
-    unfinished,
-    with_headers,
-)
+from providers.hosted import TOP_LOGPROBS, Exchange, Json, data_url, given, thinking_text, unfinished
 from providers.messages import AnswerMode, Parameters, Reply, Request, Stop, Usage
 from providers.openai_sdk import OpenAISdkProvider, first_token_probabilities, read_error
 from providers.usage import openai_usage
@@ -57,12 +47,12 @@ class OpenAIProvider(OpenAISdkProvider):
             return 85 + 170 * math.ceil(width * scale / 512) * math.ceil(height * scale / 512)
         return math.ceil(math.ceil(width / 32) * math.ceil(height / 32) * 1.2)
 
-    def metered(self, usage: Usage, output_cap: int) -> dict[str, float]:
+    def tokens_metered(self, usage: Usage, output_cap: int) -> dict[str, float]:
         # Both count the cap on arrival, whatever the model then writes.
         return {"tokens": usage.input_tokens + output_cap if self.config.azure else max(usage.input_tokens, output_cap)}
 
-    async def ask(self, request: Request) -> Reply:
-        return self.read(await self.post("/responses", self.body(request), request.image), request.mode)
+    async def post(self, request: Request) -> Exchange:
+        return await self.post_to("/responses", self.body(request), request.image)
 
     def body(self, request: Request) -> Json:
         """For `encode`."""
@@ -73,8 +63,7 @@ class OpenAIProvider(OpenAISdkProvider):
         sent = {**parameters, "model": request.model, "input": [{"role": "user", "content": content}]}
         return sent | given(instructions=request.system)
 
-    def read(self, exchange: Exchange, mode: AnswerMode) -> Reply:
-        body = json_body(exchange)
+    def reply_in(self, exchange: Exchange, body: Json, mode: AnswerMode) -> Reply:
         usage = openai_usage(body, "input_tokens", "output_tokens")
         if exchange.status != 200 or body.get("error"):
             return read_error(exchange, body, usage)
@@ -99,4 +88,4 @@ class OpenAIProvider(OpenAISdkProvider):
         text = "".join(refusals or [part["text"] for part in texts])
         reply = Reply(text, stop, reason or body["status"], probabilities, body.get("model"), body.get("id"), usage)
         thoughts = [part for part in body["output"] if part["type"] == "reasoning" or part.get("phase") == "commentary"]
-        return with_headers(replace(reply, thinking=thinking_text(thoughts)), exchange)
+        return replace(reply, thinking=thinking_text(thoughts))

@@ -3,13 +3,12 @@
 import math
 import re
 from collections.abc import Iterable
+from typing import Any
 
 import httpx2
 import openai
 
 from providers import wordings
-from providers.config import ProviderConfig
-from providers.credentials import Credentials
 from providers.errors import Fault
 from providers.hosted import (
     NOT_STREAMED,
@@ -23,7 +22,7 @@ from providers.hosted import (
     no_probabilities,
 )
 from providers.inline_thinking import answer_of, first_token_of
-from providers.messages import AnswerMode, Image, Reply, Usage
+from providers.messages import Image, Reply, Usage
 
 _STATUS_OF_CODE = {
     "rate_limit_exceeded": 429,
@@ -40,38 +39,31 @@ _NO_CACHE_WRITE: Json = {"prompt_cache_options": {"mode": "explicit"}}
 
 
 class OpenAISdkProvider(HostedProvider):
-    def __init__(self, name: str, config: ProviderConfig, credentials: Credentials | None = None) -> None:
-        super().__init__(name, config, credentials)
-        own_headers: dict[str, str | openai.Omit] = {}
+    status_errors, network_errors = (openai.APIStatusError,), (openai.APIConnectionError, httpx2.HTTPError)
+
+    def set_up(self, **options: Any) -> None:
+        config, own_headers = self.config, dict[str, Any]()
         if config.base_url:
             # The SDK would send these from the environment to any address, and they are meant for OpenAI alone.
             ambient = ["OpenAI-Organization", "OpenAI-Project", *ambient_header_names("OPENAI_CUSTOM_HEADERS")]
             own_headers = {header: openai.omit for header in ambient if header.lower() != "authorization"}
-            own_headers["Authorization"] = f"Bearer {self.key or 'none'}"
+            own_headers["Authorization"] = f"Bearer {self.sent_key}"
         if config.azure and not config.entra_id:
             own_headers["api-key"] = self.key
+        query = {"api-version": config.api_version} if config.api_version else None
         self.client = openai.AsyncOpenAI(
-            # Never empty: the SDK would fall back to OPENAI_API_KEY.
-            api_key=self.key or "none",
-            base_url=self.base_url,
-            default_headers=own_headers,  # type: ignore[arg-type]  # the SDK honours `omit` here, though typed as str
-            default_query={"api-version": config.api_version} if config.api_version else None,
-            http_client=self.http,
-            timeout=self.http.timeout,
-            max_retries=0,
+            api_key=self.sent_key, base_url=self.base_url, default_headers=own_headers, default_query=query, **options
         )
         self._without_cache_options: set[str] = set()
 
-    def overriding(self, mode: AnswerMode) -> Json:
-        return NOT_STREAMED
-
-    async def post(self, path: str, body: Json, image: Image | None = None) -> Exchange:
-        body, model = body | NOT_STREAMED, body["model"]
-        if options := self.cache_options(model):
-            exchange = await self._post(path, options | body, image)
-            if not self.refuses_cache_options(model, exchange):
-                return exchange
-        return await self._post(path, body, image)
+    async def post_to(self, path: str, body: Json, image: Image | None = None) -> Exchange:
+        # Given the whole address, the SDK parses it once less.
+        address, options = self.base_url + path, self.cache_options(body["model"])
+        content = in_parts(options | body | NOT_STREAMED, image)
+        exchange = await self.exchange(self.client.post(address, cast_to=httpx2.Response, content=content))
+        if options and self.refuses_cache_options(body["model"], exchange):
+            return await self.post_to(path, body, image)
+        return exchange
 
     def cache_options(self, model: str) -> Json:
         return _NO_CACHE_WRITE if _charges_for_caching(model) and model not in self._without_cache_options else {}
@@ -81,16 +73,6 @@ class OpenAISdkProvider(HostedProvider):
         if refused := exchange.status in (400, 422) and "prompt_cache_options" in exchange.text:
             self._without_cache_options.add(model)
         return refused
-
-    async def _post(self, path: str, body: Json, image: Image | None) -> Exchange:
-        try:
-            # Given the whole address, the SDK parses it once less.
-            address = self.base_url + path
-            return Exchange.of(await self.client.post(address, cast_to=httpx2.Response, content=in_parts(body, image)))
-        except openai.APIStatusError as error:
-            return Exchange.of(error.response)
-        except (openai.APIConnectionError, httpx2.HTTPError) as error:
-            raise self.network_failure(error) from error
 
 
 def _charges_for_caching(model: str) -> bool:

@@ -1,10 +1,11 @@
 """The configured providers, each built when it is first used."""
 
 import asyncio
-from collections import deque
 from collections.abc import Mapping
-from importlib import import_module
+from pkgutil import resolve_name
 from weakref import WeakValueDictionary
+
+from cachetools import LRUCache
 
 from providers.base import Provider
 from providers.config import Cloud, Kind, ProviderConfig
@@ -34,7 +35,7 @@ class Providers:
         self._building = asyncio.Lock()
         # A lane lives while a run has it. The latest are kept for longer, with the limits that they have learnt.
         self._lanes: WeakValueDictionary[tuple[str, str | None, str, int], Lane] = WeakValueDictionary()
-        self._latest_lanes: deque[Lane] = deque(maxlen=MOST_IDLE_LANES)
+        self._latest_lanes: LRUCache[object, Lane] = LRUCache(MOST_IDLE_LANES)
 
     async def get(self, name: str) -> Provider:
         if name not in self._built:
@@ -46,10 +47,7 @@ class Providers:
     def lane(self, provider: Provider, model: str) -> Lane:
         # Runs that bring one endpoint may each name a concurrency, and the first must not decide for the rest.
         key = (provider.name, provider.route, model, provider.config.max_concurrency)
-        lane = self._lanes.setdefault(key, Lane(provider.config))
-        if lane in self._latest_lanes:
-            self._latest_lanes.remove(lane)
-        self._latest_lanes.append(lane)
+        lane = self._latest_lanes[key] = self._lanes.setdefault(key, Lane(provider.config))
         return lane
 
     async def close(self) -> None:
@@ -59,6 +57,5 @@ class Providers:
 
 def build_provider(name: str, config: ProviderConfig, credentials: Credentials | None = None) -> Provider:
     path = _CLOUD_CLASSES[config.kind, config.cloud] if config.cloud else _CLASSES[config.kind]
-    module, _, class_name = path.partition(":")
-    provider: Provider = getattr(import_module(module), class_name)(name, config, credentials)
+    provider: Provider = resolve_name(path)(name, config, credentials)
     return provider

@@ -10,6 +10,8 @@ from functools import partial
 from typing import Any
 from weakref import WeakSet, WeakValueDictionary
 
+from cachetools import LRUCache
+
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import Conflict, InvalidInput, NotFound, TooMany
 from evaluation.core.needs import check_not_needed
@@ -68,7 +70,7 @@ class Runner:
         self._active: dict[str, tuple[Execution, asyncio.Task[None]]] = {}
         self._locks: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
         self._interrupted: WeakSet[asyncio.Task[None]] = WeakSet()
-        self._completed: dict[str, RunRow] = {}
+        self._completed: LRUCache[str, RunRow] = LRUCache(_COMPLETED_KEPT)
         self._deletions = 0
         self.is_closing = False
 
@@ -154,8 +156,6 @@ class Runner:
             raise Conflict(row.unreadable)
         if row.status == Status.COMPLETED and deletions == self._deletions:
             self._completed[run_id] = row
-            if len(self._completed) > _COMPLETED_KEPT:
-                del self._completed[next(iter(self._completed))]
         return row
 
     def describe(self, row: RunRow) -> Run:

@@ -26,7 +26,6 @@ _BLOCK_BYTES = 1 << 20
 
 
 class AnthropicBatches(BatchApi[AnthropicProvider]):
-    status_error, network_errors = anthropic.APIStatusError, (anthropic.APIConnectionError, httpx2.HTTPError)
     usage_in = staticmethod(anthropic_usage)
 
     def line(self, line_id: str, request: Request) -> bytes:

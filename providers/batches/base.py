@@ -84,14 +84,12 @@ class BatchApi(ABC, Generic[P]):
     # Within every vendor's limits, and small enough that an upload which fails is no great loss.
     most_bytes: ClassVar[int] = 190_000_000
     most_calls: ClassVar[int] = 50_000
-    # The SDK's errors for a request that the vendor refused, and for one that had no answer.
-    status_error: ClassVar[type[Exception]]
-    network_errors: ClassVar[tuple[type[Exception], ...]]
     usage_in: ClassVar["staticmethod[[Json], Usage | None]"]
 
     def __init__(self, provider: P, model: str) -> None:
         self.provider = provider
         self.model = model
+        self._status_errors = provider.status_errors
 
     @abstractmethod
     def line(self, line_id: str, request: Request) -> bytes:
@@ -176,9 +174,9 @@ class BatchApi(ABC, Generic[P]):
         async with self.provider.talking(self.provider.config.timeout_seconds + size / _SLOWEST_BYTES_A_SECOND):
             try:
                 yield
-            except self.status_error as error:
+            except self._status_errors as error:
                 raise self._failure(self._exchange_of(error)) from error
-            except self.network_errors as error:
+            except self.provider.network_errors as error:
                 raise self.provider.network_failure(error) from error
 
     def _exchange_of(self, status_error: Any) -> Exchange:

@@ -28,11 +28,11 @@ _HOLDS_USERS_KEYS = re.compile(r"\w*schema|parameters|response|args|labels|heade
 
 
 class GeminiBatches(BatchApi[GeminiProvider]):
-    status_error, network_errors = errors.APIError, (httpx2.HTTPError,)
     usage_in = staticmethod(gemini_usage)
 
     def __init__(self, provider: GeminiProvider, model: str) -> None:
         super().__init__(provider, model)
+        self._status_errors = (errors.APIError,)
         options = types.HttpOptions(
             base_url=provider.base_url,
             api_version=provider.api_version,
@@ -43,7 +43,7 @@ class GeminiBatches(BatchApi[GeminiProvider]):
             async_client_args={"ssl": trusted()},
             retry_options=types.HttpRetryOptions(attempts=1),
         )
-        self._client = genai.Client(vertexai=False, api_key=provider.key or "none", http_options=options)
+        self._client = genai.Client(vertexai=False, api_key=provider.sent_key, http_options=options)
 
     def line(self, line_id: str, request: Request) -> bytes:
         return encode({"key": line_id, "request": _in_snake_case(self.provider.body(request))}, request.image)

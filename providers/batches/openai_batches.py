@@ -5,7 +5,6 @@ from collections.abc import Collection
 from datetime import timedelta
 from typing import IO, Any
 
-import httpx2
 import openai
 
 from providers.batches.base import BatchApi, Download, Phase, State, Ticket, as_exchange
@@ -29,7 +28,6 @@ _QUEUE_IS_FULL = "token_limit_exceeded"
 
 
 class OpenAIBatches(BatchApi[OpenAIProvider]):
-    status_error, network_errors = openai.APIStatusError, (openai.APIConnectionError, httpx2.HTTPError)
     usage_in = staticmethod(lambda reply: openai_usage(reply, "input_tokens", "output_tokens"))
 
     def line(self, line_id: str, request: Request) -> bytes:

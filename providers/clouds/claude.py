@@ -8,21 +8,9 @@ from urllib.parse import quote
 import anthropic
 import httpx2
 
-from providers.anthropic_messages import UP_TO_4_6, MessagesProvider
-from providers.config import ProviderConfig
-from providers.credentials import Credentials
+from providers.anthropic_messages import UP_TO_4_6, MessagesProvider, without_ambient_headers
 from providers.errors import Fault
-from providers.hosted import (
-    NOT_STREAMED,
-    Exchange,
-    Json,
-    ambient_header_names,
-    blocked_or_failed,
-    check_model_id,
-    encode,
-    json_body,
-    with_headers,
-)
+from providers.hosted import NOT_STREAMED, Exchange, Json, blocked_or_failed, check_model_id, encode
 from providers.messages import AnswerMode, Parameters, Reply, Request, Stop
 from providers.usage import anthropic_usage
 
@@ -36,24 +24,7 @@ class CloudClaude(MessagesProvider):
     example_id: ClassVar[str]
     # The cloud's name for the version of the API before `_API_VERSION`.
     older_version: ClassVar[str]
-
-    def __init__(self, name: str, config: ProviderConfig, credentials: Credentials | None = None) -> None:
-        super().__init__(name, config, credentials)
-        self.client = self.sdk_client(
-            # Never empty: the SDK would run the cloud's default chain. A sign-in replaces the placeholder.
-            self.key or "none",
-            # The SDK would add these from the environment, and they are meant for Anthropic alone.
-            default_headers=dict.fromkeys(ambient_header_names("ANTHROPIC_CUSTOM_HEADERS"), anthropic.omit),
-            http_client=self.http,
-            timeout=self.http.timeout,
-            max_retries=0,
-        )
-
-    @abstractmethod
-    def sdk_client(
-        self, token: str, **options: Any
-    ) -> anthropic.AsyncAnthropicBedrock | anthropic.AsyncAnthropicVertex:
-        """The SDK's client for this cloud."""
+    client: anthropic.AsyncAnthropicBedrock | anthropic.AsyncAnthropicVertex
 
     @abstractmethod
     def path_of(self, model: str) -> str:
@@ -63,7 +34,7 @@ class CloudClaude(MessagesProvider):
         check_model_id(model, self.model_id, "Claude", self.example_id)
         return super().own_parameters(model, mode, parameters)
 
-    async def post(self, request: Request) -> httpx2.Response:
+    async def post(self, request: Request) -> Exchange:
         body = self.body(request) | NOT_STREAMED
         if self.config.cloud == "bedrock":
             del body["stream"]  # there the address says it
@@ -71,44 +42,43 @@ class CloudClaude(MessagesProvider):
         is_older = UP_TO_4_6.search(request.model) or "claude-" not in request.model
         body.setdefault("anthropic_version", self.older_version if is_older else _API_VERSION)
         path = self.path_of(body.pop("model"))
-        return await self.client.post(path, cast_to=httpx2.Response, content=encode(body, request.image))
+        return await self.exchange(self.client.post(path, cast_to=httpx2.Response, content=encode(body, request.image)))
 
 
 class BedrockClaude(CloudClaude):
     model_id = re.compile(r"\w+((::|[.:/-])\w+)*", re.ASCII)
     example_id = "global.anthropic.claude-sonnet-4-5-20250929-v1:0"
     older_version = "bedrock-2023-05-31"
+    price_list = "aws"
 
-    def sdk_client(self, token: str, **options: Any) -> anthropic.AsyncAnthropicBedrock:
-        return anthropic.AsyncAnthropicBedrock(
-            api_key=token, aws_region=self.config.region, base_url=self.base_url, **options
+    def set_up(self, **options: Any) -> None:
+        options["default_headers"] = without_ambient_headers()
+        self.client = anthropic.AsyncAnthropicBedrock(
+            api_key=self.sent_key, aws_region=self.config.region, base_url=self.base_url, **options
         )
 
     def path_of(self, model: str) -> str:
         return f"/model/{quote(model, safe=':')}/invoke"
 
-    def price_source(self) -> dict[str, str]:
-        return {"provider_id": "aws"}
-
-    def read(self, exchange: Exchange, mode: AnswerMode) -> Reply:
-        body = json_body(exchange)
+    def reply_in(self, exchange: Exchange, body: Json, mode: AnswerMode) -> Reply:
         if fault := _FAULT_OF_BEDROCK_ERROR.get(exchange.headers.get("x-amzn-errortype", "").partition(":")[0]):
             return blocked_or_failed(exchange, body, exchange.status, fault)
         # A guardrail puts its own words in the answer's place.
         if exchange.status == 200 and body.get("amazon-bedrock-guardrailAction") == "INTERVENED":
-            model, usage = body.get("model"), anthropic_usage(body)
-            return with_headers(Reply("", Stop.BLOCKED, "guardrail_intervened", None, model, usage=usage), exchange)
-        return super().read(exchange, mode)
+            return Reply("", Stop.BLOCKED, "guardrail_intervened", None, body.get("model"), usage=anthropic_usage(body))
+        return super().reply_in(exchange, body, mode)
 
 
 class VertexClaude(CloudClaude):
     model_id = re.compile(r"\w+([.@-]\w+)*", re.ASCII)
     example_id = "claude-sonnet-4-5@20250929"
     older_version = "vertex-2023-10-16"
+    price_list = "google"
 
-    def sdk_client(self, token: str, **options: Any) -> anthropic.AsyncAnthropicVertex:
-        return anthropic.AsyncAnthropicVertex(
-            access_token=token,
+    def set_up(self, **options: Any) -> None:
+        self.client = anthropic.AsyncAnthropicVertex(
+            access_token=self.sent_key,
+            default_headers=without_ambient_headers(),
             project_id=self.config.project or "",
             region=self.config.region or "",
             base_url=f"{self.base_url}/v1",
@@ -118,6 +88,3 @@ class VertexClaude(CloudClaude):
     def path_of(self, model: str) -> str:
         place = f"/projects/{self.config.project}/locations/{self.config.region}"
         return f"{place}/publishers/anthropic/models/{model}:rawPredict"
-
-    def price_source(self) -> dict[str, str]:
-        return {"provider_id": "google"}

@@ -13,5 +13,4 @@ class VertexGemini(GeminiProvider):
         return f"projects/{self.config.project}/locations/{self.config.region}/publishers/google/models/{model}"
 
     def key_header(self) -> dict[str, str]:
-        """A sign-in replaces the placeholder."""
-        return {"Authorization": f"Bearer {self.key or 'none'}"}
+        return {"Authorization": f"Bearer {self.sent_key}"}

@@ -5,13 +5,11 @@ import time
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from evaluation.runs.execution.image_feed import CALLS_AHEAD, ImageFeed
-from evaluation.runs.execution.resources import Resources
-from evaluation.runs.spending.budget import Budget
+from evaluation.runs.execution.active_run import ActiveRun
+from evaluation.runs.execution.image_feed import CALLS_AHEAD
 from evaluation.runs.spending.charges import Reservation
 from evaluation.runs.spending.reservations import Reservations
-from evaluation.runs.target import Target
-from providers.limits import Cost, Lane, Permit
+from providers.limits import Cost, Permit
 from providers.messages import Request, Usage
 from storage.records import Call, Charge
 
@@ -26,22 +24,14 @@ class Attempt:
 
 
 class Admission:
-    def __init__(
-        self,
-        target: Target,
-        lane: Lane,
-        budget: Budget,
-        reservations: Reservations,
-        images: ImageFeed,
-        resources: Resources,
-    ) -> None:
-        self.lane = lane
-        self._target = target
-        self._budget = budget
+    def __init__(self, run: ActiveRun, reservations: Reservations) -> None:
+        self.lane = run.resources.models.lane(run.target)
+        self._target = run.target
+        self._budget = run.budget
         self._reservations = reservations
-        self._images = images
-        self._starting = resources.starting
-        self._connections = resources.connections
+        self._images = run.images
+        self._starting = run.resources.starting
+        self._connections = run.resources.connections
         self._ready = asyncio.Semaphore(CALLS_AHEAD)
         # One place in the lane's queue for each run, which is what makes the runs take turns.
         self._turn = asyncio.Lock()
@@ -65,7 +55,7 @@ class Admission:
                     await self._connections.take(self._target.project)
                     unless_admitted.callback(self._connections.give_back, self._target.project)
                     permit = await self.lane.admit(
-                        lambda: self._cost(request, self._latest_usage.get(call.setting, most.usage))
+                        lambda: self._target.provider.metered(request, self._latest_usage.get(call.setting, most.usage))
                     )
                     unless_admitted.pop_all()
                 return Attempt(call, request, most, permit, time.monotonic() - queued)
@@ -76,12 +66,6 @@ class Admission:
         if usage and usage.input_tokens:
             self._latest_usage[attempt.call.setting] = usage
         self._reservations.learn(attempt.call.setting, usage, charge)
-        self.lane.release(attempt.permit, self._cost(attempt.request, usage) if usage else None, limits)
+        used = self._target.provider.metered(attempt.request, usage) if usage else None
+        self.lane.release(attempt.permit, used, limits)
         self._budget.settle(attempt.reservation.usd, charge)
-
-    def _cost(self, request: Request, usage: Usage) -> Cost:
-        provider = self._target.provider
-        return {
-            "requests": provider.http_requests(request),
-            **provider.metered(usage, request.parameters.max_tokens or 0),
-        }

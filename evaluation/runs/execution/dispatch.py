@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from evaluation.core.run import Halt, Status
@@ -19,52 +20,45 @@ from providers.errors import CallFailed, Fault
 from storage.records import Call
 
 
+@dataclass
 class Dispatcher:
-    def __init__(
-        self,
-        target: Target,
-        sender: Sender,
-        cache: RunCache,
-        journal: Journal,
-        early_stop: EarlyStop,
-        check: FlawCheck,
-        answered: int,
-    ) -> None:
-        self._target = target
-        self._sender = sender
-        self._outages = sender.outages
-        self._cache = cache
-        self._journal = journal
-        self._early_stop = early_stop
-        self._check = check
-        self._answered = answered
+    target: Target
+    sender: Sender
+    cache: RunCache
+    journal: Journal
+    early_stop: EarlyStop
+    check: FlawCheck
+    answered: int
+
+    def __post_init__(self) -> None:
+        self._outages = self.sender.outages
         self._last_few = False
         self._probing = asyncio.Lock()
 
     async def run(self, calls: Backlog, *, proven: bool) -> None:
         """`proven` says that this run has had an answer from the endpoint before. Raises Halt."""
-        self._last_few = are_last_few(len(calls), self._answered)
+        self._last_few = are_last_few(len(calls), self.answered)
         try:
             await self._make(calls, proven)
-            if not self._last_few and self._outages.are_too_many(self._answered):
-                raise halt_for(self._outages.held[-1][1])
+            if not self._last_few and self._outages.are_too_many(self.answered):
+                raise self._outages.halt()
         except Decided:
             pass
         except Halt:
-            await self._journal.drain()
-            if not self._early_stop.decided:  # the answers that were still on their way may have been enough
+            await self.journal.drain()
+            if not self.early_stop.decided:  # the answers that were still on their way may have been enough
                 raise
-        await self._record_errors(run_is_over=not calls.left_in_batch)
+        await self._record(self._outages.take_errors(run_is_over=not calls.left_in_batch))
         if calls.left_in_batch:
-            raise self._cache.wait_for(calls.left_in_batch)
+            raise self.cache.wait_for(calls.left_in_batch)
 
     async def _make(self, calls: Backlog, proven: bool) -> None:
-        self._early_stop.check()
+        self.early_stop.check()
         await self.trials(calls, proven)
         try:
             async with asyncio.TaskGroup() as workers:
                 # A few more than can be in flight: a worker also spends time reading its image and committing.
-                for _ in range(min(len(calls), self._target.provider.config.max_concurrency + 8)):
+                for _ in range(min(len(calls), self.target.provider.config.max_concurrency + 8)):
                     workers.create_task(self._work(calls))
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
@@ -74,10 +68,10 @@ class Dispatcher:
         rest: list[Keyed] = []
         tried_caps: set[int | None] = set()
         # An answer in the cache shows that this very request is sound, though not that the key still is.
-        sound = proven or self._answered > 0
+        sound = proven or self.answered > 0
         while len(rest) < PAGE // 2 and (taken := await calls.take()):
             call, key = taken
-            cap = self._target.manifest.settings[call.setting].output_cap
+            cap = self.target.manifest.settings[call.setting].output_cap
             if cap in tried_caps:
                 rest.append(taken)
                 continue
@@ -97,18 +91,18 @@ class Dispatcher:
             tried_caps.add(cap)
         calls.put_back(rest)
         await self.record_final_errors()
-        await self._check.now(may_halt=bool(calls))
+        await self.check.now(may_halt=bool(calls))
 
     async def _work(self, calls: Backlog) -> None:
         while taken := await calls.take():
             call, key = taken
-            await self._early_stop.room_for(call)
+            await self.early_stop.room_for(call)
             await self._try(call, key)
-            await self._check.after_call(may_halt=bool(calls))
+            await self.check.after_call(may_halt=bool(calls))
             if self._outages.looks_down and not self._last_few:
                 await self._probe(calls)
-            await self._record_errors()
-            self._early_stop.check()
+            await self._record(self._outages.take_errors())
+            self.early_stop.check()
 
     async def _probe(self, calls: Backlog) -> None:
         """Bad images can lie side by side, so a call from the far end of the plan says whether it is an outage."""
@@ -132,30 +126,27 @@ class Dispatcher:
         return None
 
     async def _answer(self, call: Call, key: str, *, trial: bool = False) -> None:
-        async with self._cache.claim(key) as response:
+        async with self.cache.claim(key) as response:
             if response is None:
-                await self._sender.send(call, key, trial=trial)
+                await self.sender.send(call, key, trial=trial)
         if response:
             # Another run's answer shows, as one of our own would, when the endpoint was alive.
             age = (datetime.now(UTC) - response.created_at).total_seconds() + (response.latency_ms or 0) / 1000
             self._outages.alive_at(time.monotonic() - age)
-            await self._journal.record([await self._cache.hit(call, response)])
-        self._answered += 1
+            await self.journal.record([await self.cache.hit(call, response)])
+        self.answered += 1
 
     async def _hold(self, call: Call, failed: CallFailed) -> None:
         if not is_final(failed):  # the sender holds those
             self._outages.held.append((call, failed))
-        await self._early_stop.note([self._target.benchmark.result(call, None)])
+        await self.early_stop.note([self.target.benchmark.result(call, None)])
 
     async def record_final_errors(self) -> None:
         """However the calls end, so that none is paid for again unasked. Those of an outage are still no errors."""
-        if not self._outages.are_too_many(self._answered):
-            await self._record(self._outages.take_final())
-
-    async def _record_errors(self, *, run_is_over: bool = False) -> None:
-        await self._record(self._outages.take_errors(run_is_over=run_is_over))
+        if not self._outages.are_too_many(self.answered):
+            await self._record(self._outages.take(is_final))
 
     async def _record(self, errors: Sequence[tuple[Call, CallFailed]]) -> None:
         if errors:
-            benchmark = self._target.benchmark
-            await self._journal.record([benchmark.result(call, None, error=failed.message) for call, failed in errors])
+            benchmark = self.target.benchmark
+            await self.journal.record([benchmark.result(call, None, error=failed.message) for call, failed in errors])

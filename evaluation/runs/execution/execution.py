@@ -15,6 +15,7 @@ from evaluation.core.run import ACTIVE, Halt, Status, stored_manifest, stored_re
 from evaluation.gates.sequential import replay
 from evaluation.runs import conclusion, stored_answers
 from evaluation.runs.cache import RunCache
+from evaluation.runs.execution.active_run import ActiveRun
 from evaluation.runs.execution.admission import Admission
 from evaluation.runs.execution.backlog import Backlog
 from evaluation.runs.execution.batches.dispatch import BatchDispatcher
@@ -26,11 +27,9 @@ from evaluation.runs.execution.image_feed import ImageFeed
 from evaluation.runs.execution.journal import Journal
 from evaluation.runs.execution.meters import RunMeter
 from evaluation.runs.execution.pinning import pin_images
-from evaluation.runs.execution.recorder import Recorder
 from evaluation.runs.execution.resources import Resources
 from evaluation.runs.execution.sender import Sender
 from evaluation.runs.models import missing_secrets
-from evaluation.runs.spending.budget import Budget
 from evaluation.runs.spending.charges import payer_of
 from evaluation.runs.spending.reservations import Reservations
 from evaluation.runs.target import Target, parameters_of
@@ -132,25 +131,27 @@ class Execution:
             yield target
 
     async def _answer_all(self, target: Target) -> None:
-        database, resources, manifest = self._database, self._resources, target.manifest
-        files = await pin_images(database, resources.datasets, target, self._run.number)
-        images = ImageFeed(files, manifest.max_image_edge)
+        resources = self._resources
+        files = await pin_images(self._database, resources.datasets, target, self._run.number)
+        images = ImageFeed(files, target.manifest.max_image_edge)
         budget = await resources.accounts.budget(payer_of(self._run), target.request.budget_usd)
-        check = FlawCheck(database, target, self._run.number, budget, images)
-        await check.begin()
+        meter = RunMeter(resources.meters, target.project, target.request.model)
+        active = ActiveRun(resources, self._run, target, images, budget, meter)
+        check = FlawCheck(active)
+        await check.note_in_manifest(checked=False)
         while True:
             try:
-                if await self._answer_and_check(target, images, budget, check):
+                if await self._answer_and_check(active, check):
                     break
             except MustWait as wait:
                 await self._wait(wait)
-        await check.end()
+        await check.note_in_manifest(checked=target.provider.paid)
 
-    async def _answer_and_check(self, target: Target, images: ImageFeed, budget: Budget, check: FlawCheck) -> bool:
+    async def _answer_and_check(self, active: ActiveRun, check: FlawCheck) -> bool:
         """Says whether the run is done. A check may leave calls to be made again, or undo a sequential test's stop."""
         revisions = check.revisions
         try:
-            await self._answer_pending(target, images, budget, check)
+            await self._answer_pending(active, check)
         except Halt as halt:
             if halt.code == "flawed_replies":
                 await check.now(may_halt=False)  # of the replies that were on their way
@@ -158,26 +159,23 @@ class Execution:
         await check.now(may_halt=False)
         return check.revisions == revisions
 
-    async def _answer_pending(self, target: Target, images: ImageFeed, budget: Budget, check: FlawCheck) -> None:
-        database, resources, number = self._database, self._resources, self._run.number
-        meter = RunMeter(resources.meters, target.project, target.request.model)
+    async def _answer_pending(self, active: ActiveRun, check: FlawCheck) -> None:
+        database, target, number = self._database, active.target, self._run.number
         early_stop = EarlyStop(target.provider.config.max_concurrency)
-        cache = RunCache(database, resources.shared, target, number)
-        self._journal = journal = Journal(database, number, budget, early_stop.note, meter)
+        cache = RunCache(database, self._resources.shared, target, number)
+        self._journal = journal = Journal(active, early_stop.note)
         dispatcher: Dispatcher | None = None
         try:
             uncached = await _answer_from_cache(await database.read(plans.pending, number), cache, journal)
             if not (uncached or target.request.batch):
                 return
             run = await database.read(runs.reloaded, self._run)
-            self._images = images
-            await images.expect(await database.read(plans.unanswered_images, number))
+            self._images = active.images
+            await active.images.expect(await database.read(plans.unanswered_images, number))
             if target.request.stop_early:
                 early_stop.follow(await database.analyse(replay, run))
             reservations = await database.read(Reservations, target, target.pricer, run)
-            lane = resources.models.lane(target)
-            admission = Admission(target, lane, budget, reservations, images, resources)
-            self._sender = Sender(target, admission, Recorder(database, target, journal, resources.shared), meter)
+            self._sender = Sender(active, journal, Admission(active, reservations))
             dispatcher = Dispatcher(target, self._sender, cache, journal, early_stop, check, run.answered)
             proven = run.answered > run.cached or run.origin == "retry"
             if not target.request.batch:
@@ -187,7 +185,7 @@ class Execution:
             watcher, queue = self._watchers.of(run.id, self._credentials), self._watchers.queue_of(target)
             await self._watchers.look_at_troubled(run.project)
             watcher.start()
-            self._batches = BatchDispatcher(resources, watcher, queue, run, target, api, cache, journal, budget, images)
+            self._batches = BatchDispatcher(active, watcher, queue, api, cache, journal)
             await self._batches.run(None if proven else lambda first: dispatcher.trials(Backlog(cache, first), False))
         finally:
             self._journal = self._sender = self._batches = None

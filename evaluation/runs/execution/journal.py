@@ -6,11 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
-from evaluation.core.manifest import Manifest
-from evaluation.runs.execution.meters import RunMeter
-from evaluation.runs.spending.budget import Budget
+from evaluation.runs.execution.active_run import ActiveRun
 from storage import results, runs
-from storage.database import Database
 from storage.records import Charge, Result, RunRow
 from storage.rows import Cursor
 
@@ -27,18 +24,11 @@ class _Entry:
 
 
 class Journal:
-    def __init__(
-        self,
-        database: Database,
-        run: int,
-        budget: Budget,
-        on_commit: Callable[[Sequence[Result]], Awaitable[None]],
-        meter: RunMeter,
-    ) -> None:
-        self._database = database
-        self._run = run
-        self._budget = budget
-        self._meter = meter
+    def __init__(self, run: ActiveRun, on_commit: Callable[[Sequence[Result]], Awaitable[None]]) -> None:
+        self._database = run.database
+        self._run = run.row.number
+        self._budget = run.budget
+        self._meter = run.meter
         self._on_commit = on_commit
         self._open: tuple[_Entry, asyncio.Task[None]] | None = None
         self._committing = asyncio.Lock()
@@ -68,9 +58,6 @@ class Journal:
         self._in_flight.pop(position, None)
         if charge:
             entry.charges.append(charge)
-
-    async def save_manifest(self, manifest: Manifest) -> None:
-        await self._database.write_patiently(runs.set_manifest, self._run, manifest.model_dump(mode="json"))
 
     async def drain(self) -> None:
         if self._open:

@@ -20,9 +20,11 @@ class Meters:
     def __init__(self) -> None:
         self._registry = CollectorRegistry()
         self._models: dict[str, OrderedDict[str, None]] = {}
+        self._counters: list[Counter] = []
 
         def counter(name: str, text: str, *labels: str) -> Counter:
-            return Counter(f"occuaudit_{name}", text, (*_LABELS, *labels), registry=self._registry)
+            self._counters.append(Counter(f"occuaudit_{name}", text, (*_LABELS, *labels), registry=self._registry))
+            return self._counters[-1]
 
         self.calls = counter("calls", "Attempts, by whether they were answered or how they failed.", "result")
         self.retries = counter("retries", "Attempts after a call's first.")
@@ -41,15 +43,7 @@ class Meters:
         models.move_to_end(model)
         if len(models) > MOST_MODELS:
             oldest, _ = models.popitem(last=False)
-            for metric in (
-                self.calls,
-                self.retries,
-                self.waiting,
-                self.cache_hits,
-                self.tokens,
-                self.cost,
-                self.seconds,
-            ):
+            for metric in (*self._counters, self.seconds):
                 metric.remove_by_labels({"project": project, "model": oldest})
         return project, model
 

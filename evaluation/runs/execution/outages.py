@@ -1,9 +1,11 @@
 """Telling a call that fails from an endpoint that is down."""
 
 import math
+from collections.abc import Callable
 
+from evaluation.core.run import Halt
 from evaluation.measurement.usability import MOST_UNUSABLE
-from evaluation.runs.execution.halts import is_final
+from evaluation.runs.execution.halts import halt_for
 from providers.errors import CallFailed
 from storage.records import Call
 
@@ -34,16 +36,16 @@ class Outages:
         """To be recorded as errors at the run's end."""
         return self.looks_down or len(self.held) > answered
 
-    def take_errors(self, *, run_is_over: bool = False) -> list[tuple[Call, CallFailed]]:
-        before = math.inf if run_is_over else self._last_alive
-        errors = [(call, failed) for call, failed in self.held if failed.failing_since < before]
-        self.held = [(call, failed) for call, failed in self.held if failed.failing_since >= before]
-        return errors
+    def halt(self) -> Halt:
+        return halt_for(self.held[-1][1])
 
-    def take_final(self) -> list[tuple[Call, CallFailed]]:
-        final = [(call, failed) for call, failed in self.held if is_final(failed)]
-        self.held = [(call, failed) for call, failed in self.held if not is_final(failed)]
-        return final
+    def take_errors(self, *, run_is_over: bool = False) -> list[tuple[Call, CallFailed]]:
+        return self.take(lambda failed: run_is_over or failed.failing_since < self._last_alive)
+
+    def take(self, is_wanted: Callable[[CallFailed], bool]) -> list[tuple[Call, CallFailed]]:
+        taken = [(call, failed) for call, failed in self.held if is_wanted(failed)]
+        self.held = [(call, failed) for call, failed in self.held if not is_wanted(failed)]
+        return taken
 
 
 def are_last_few(calls: int, answered: int) -> bool:

@@ -1,9 +1,8 @@
 """Fitting our default output cap into a server's context."""
 
-from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
-from evaluation.runs.target import Target
+from evaluation.runs.execution.active_run import ActiveRun
 from providers.errors import CallFailed
 from providers.messages import Reply, Request, Stop
 
@@ -17,11 +16,11 @@ class OutputCaps:
     A reply that ends by itself is the one that the planned cap would have given, so it keeps the planned cache key.
     """
 
-    def __init__(self, target: Target, warn: Callable[[str], Awaitable[None]]) -> None:
-        self._provider = target.provider
+    def __init__(self, run: ActiveRun) -> None:
+        self._run = run
+        self._provider = run.target.provider
         # A batch could not follow a lowered cap, so its trial call must show that the planned one is taken.
-        self._is_fixed = target.request.generation.max_tokens is not None or target.request.batch
-        self._warn = warn
+        self._is_fixed = run.target.request.generation.max_tokens is not None or run.target.request.batch
         # By setting, the first cap that was taken. One large image later on lowers it for that call alone.
         self._taken: dict[str, int] = {}
 
@@ -44,8 +43,11 @@ class OutputCaps:
         self._taken.setdefault(setting, cap)
         if cap == planned:
             return reply, True
-        await self._warn(
+        warning = (
             f"The server had no room for the default output cap of {planned} tokens, so calls were sent with a cap of "
             f"{cap}. If replies are truncated, give the server a longer context."
         )
+        if warning not in (warnings := self._run.target.manifest.warnings):
+            warnings.append(warning)
+            await self._run.save_manifest()
         return reply, reply.stop is not Stop.TRUNCATED

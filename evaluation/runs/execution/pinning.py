@@ -30,7 +30,7 @@ async def pin_images(database: Database, datasets: Datasets, target: Target, run
         image: digest for image, digest in current.items() if digest != pinned[image] == sent_digests.of_file(digest)
     }:
         outdated = await database.analyse(_outdated, run, target, corrected)
-        await database.write_patiently(_record_corrections, run, manifest, corrected, outdated)
+        await database.write_patiently(_record_digests, run, manifest, corrected, outdated)
     recorded = await database.read(plans.unanswered_images, run)
     if missing := sorted(recorded.keys() - current.keys()):
         raise Halt(
@@ -41,7 +41,7 @@ async def pin_images(database: Database, datasets: Datasets, target: Target, run
         if any(map(recorded.get, changed)) and manifest.dataset.review == "complete":
             manifest.dataset.review = "partial"
             manifest.warnings.append("Some images were replaced during the run, after they had been reviewed.")
-        await database.write_patiently(_record_digests, run, manifest, changed)
+        await database.write_patiently(_record_digests, run, manifest, changed, [])
     return dataset.files
 
 
@@ -55,15 +55,9 @@ def _outdated(cursor: Cursor, run: int, target: Target, digests: dict[str, str])
     ]
 
 
-def _record_corrections(
-    cursor: Cursor, run: int, manifest: Manifest, digests: dict[str, str], outdated: list[int]
-) -> None:
-    _record_digests(cursor, run, manifest, digests)
-    results.forget(cursor, run, outdated)
-
-
-def _record_digests(cursor: Cursor, run: int, manifest: Manifest, digests: dict[str, str]) -> None:
+def _record_digests(cursor: Cursor, run: int, manifest: Manifest, digests: dict[str, str], outdated: list[int]) -> None:
     assert manifest.dataset is not None
     plans.set_digests(cursor, run, digests)
+    results.forget(cursor, run, outdated)
     manifest.dataset.images_hash = images_hash(plans.image_digests(cursor, run))
     runs.set_manifest(cursor, run, manifest.model_dump(mode="json"))

@@ -132,10 +132,7 @@ def _estimate(cursor: Cursor, target: Target, counts: _Counts, limits: Mapping[s
         live.add(count, target.pricer, usual, most)
         batched.add(count - trials, in_batch(target.pricer), usual, most)
         batched.add(trials, target.pricer, usual, most)
-        counted = {
-            "requests": target.provider.http_requests(request),
-            **target.provider.metered(usual, most.output_tokens),
-        }
+        counted = target.provider.metered(request, usual)
         metered = {meter: total + count * counted.get(meter, 0) for meter, total in metered.items()}
 
     durations = [60 * metered[meter] / limit for meter, limit in limits.items()]

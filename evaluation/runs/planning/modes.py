@@ -1,7 +1,9 @@
 """Choosing an answer mode that the model really has."""
 
-import time
+import math
 from itertools import takewhile
+
+from cachetools import TTLCache
 
 from evaluation.benchmarks.base import Benchmark
 from evaluation.core.errors import InvalidInput, Unavailable
@@ -23,7 +25,7 @@ class Modes:
     """Servers ignore a request for probabilities or a schema without a word, so a tiny call finds out first."""
 
     def __init__(self) -> None:
-        self._known: dict[tuple[str, str | None, Request, str | None], tuple[float, bool]] = {}
+        self._known: TTLCache[object, bool] = TTLCache(math.inf, _REMEMBERED_SECONDS)
 
     async def choose(
         self, request: RunRequest, benchmark: Benchmark, provider: Provider, model: str, send: Send | None
@@ -69,24 +71,21 @@ class Modes:
             return False
         earlier = takewhile(lambda mode: mode is not AnswerMode.GENERATE, benchmark.default_modes)
         probes = [_probe(asked, mode, benchmark, model) for mode in earlier]
-        return any(probe.mode in provider.modes and self._recalled(provider, probe, asked) is None for probe in probes)
-
-    def _recalled(self, provider: Provider, probe: Request, request: RunRequest) -> bool | None:
-        until, has = self._known.get((provider.name, provider.route, probe, request.revision), (0, None))
-        return has if time.monotonic() < until else None
+        return any(each.mode in provider.modes and _key(provider, each, asked) not in self._known for each in probes)
 
     async def _has(self, provider: Provider, probe: Request, request: RunRequest, send: Send | None) -> bool:
         if probe.mode not in provider.modes or probe.mode is AnswerMode.GENERATE or not provider.paid:
             return probe.mode in provider.modes
-        if (recalled := self._recalled(provider, probe, request)) is not None:
+        if (recalled := self._known.get(key := _key(provider, probe, request))) is not None:
             return recalled
         if send is None:
             return probe.mode == request.answer_mode
-        found = await provider.has_mode(probe, send)
-        now = time.monotonic()
-        self._known = {other: known for other, known in self._known.items() if now < known[0]}
-        self._known[provider.name, provider.route, probe, request.revision] = now + _REMEMBERED_SECONDS, found
+        found = self._known[key] = await provider.has_mode(probe, send)
         return found
+
+
+def _key(provider: Provider, probe: Request, request: RunRequest) -> object:
+    return provider.name, provider.route, probe, request.revision
 
 
 def _check_system(request: RunRequest, benchmark: Benchmark, mode: AnswerMode) -> None:

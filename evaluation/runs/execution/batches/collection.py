@@ -10,8 +10,8 @@ from typing import Any
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.runs.execution.halts import is_final
 from evaluation.runs.execution.meters import RunMeter
-from evaluation.runs.execution.recorder import response_of
 from evaluation.runs.execution.resources import Resources
+from evaluation.runs.execution.sender import response_of
 from evaluation.runs.reading import read_reply
 from evaluation.runs.spending.budget import Budget
 from evaluation.runs.spending.charges import Reservation, charge_for, charges_for_lost, may_be_billed

@@ -1,7 +1,6 @@
 """Putting a run's calls into batches, wave after wave, until none is left or the run must halt."""
 
 import asyncio
-import secrets
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -10,20 +9,16 @@ from typing import IO, Any
 from evaluation.core.messages import ended
 from evaluation.core.run import Halt
 from evaluation.runs.cache import Keyed, RunCache
+from evaluation.runs.execution.active_run import ActiveRun
 from evaluation.runs.execution.batches.failures import BatchFailures, is_too_much
 from evaluation.runs.execution.batches.queue import Queue
 from evaluation.runs.execution.batches.spool import Spool
 from evaluation.runs.execution.batches.submission import batch_of, create, upload
 from evaluation.runs.execution.batches.watcher import BatchWatcher
-from evaluation.runs.execution.halts import halt_for
-from evaluation.runs.execution.image_feed import ImageFeed
 from evaluation.runs.execution.journal import Journal
 from evaluation.runs.execution.outages import Outages, are_last_few
-from evaluation.runs.execution.resources import Resources
 from evaluation.runs.execution.uninterrupted import uninterrupted
-from evaluation.runs.spending.budget import Budget
 from evaluation.runs.spending.reservations import Reservations
-from evaluation.runs.target import Target
 from evaluation.runs.waiting import MustWait
 from providers.batches.base import BatchApi
 from providers.errors import CallFailed, Fault
@@ -52,21 +47,17 @@ class _Snapshot:
 
 @dataclass
 class BatchDispatcher:
-    resources: Resources
+    active: ActiveRun
     watcher: BatchWatcher
     queue: Queue
-    row: RunRow
-    target: Target
     api: BatchApi[Any]
     cache: RunCache
     journal: Journal
-    budget: Budget
-    images: ImageFeed
 
     def __post_init__(self) -> None:
-        self._database = self.resources.database
+        self._database, self._row, self._target = self.active.database, self.active.row, self.active.target
         self._outages = Outages()
-        self._failures = BatchFailures(self.target.provider.config.max_attempts, self._outages)
+        self._failures = BatchFailures(self._target.provider.config.max_attempts, self._outages)
         self._trials: Trials | None = None
         self._waiting: str | None = None
 
@@ -85,7 +76,7 @@ class BatchDispatcher:
         while True:
             await self._take_endings(now)
             if self._outages.looks_down and not last_few:
-                failures.halt = failures.halt or halt_for(self._outages.held[-1][1])
+                failures.halt = failures.halt or self._outages.halt()
             to_submit = [position for position in now.pending if position not in failures.given_up]
             troubled = [batch for batch in now.batches if batch.trouble and batch.holds_calls]
             if to_submit and not (troubled or failures.halt):
@@ -96,7 +87,7 @@ class BatchDispatcher:
             else:
                 break
             if not has_submitted:
-                await self.watcher.next_look(self.target.provider.config.batch_poll_seconds)
+                await self.watcher.next_look(self._target.provider.config.batch_poll_seconds)
             now = await self._database.read(self._snapshot)
         if troubled:
             raise _cannot_follow(troubled)
@@ -104,11 +95,11 @@ class BatchDispatcher:
             self.queue.forget()
             raise failures.halt
         if not last_few and self._outages.are_too_many(now.run.answered):
-            raise halt_for(self._outages.held[-1][1])
+            raise self._outages.halt()
         await self._record_errors(now, run_is_over=True)
 
     def _snapshot(self, cursor: Cursor) -> _Snapshot:
-        run = runs.reloaded(cursor, self.row)
+        run = runs.reloaded(cursor, self._row)
         return _Snapshot(run, plans.pending(cursor, run.number), batches.of_run(cursor, run.id))
 
     async def _take_endings(self, now: _Snapshot) -> None:
@@ -119,13 +110,13 @@ class BatchDispatcher:
             if ending.refusal:
                 await self._refused(ending.batch, ending.refusal)
             else:
-                calls = await self._database.read(plans.load, self.row.number, list(ending.unanswered))
+                calls = await self._database.read(plans.load, self._row.number, list(ending.unanswered))
                 self._failures.ended(ending, {call.position: call for call in calls})
         await self._record_errors(now)
 
     async def _record_errors(self, now: _Snapshot, *, run_is_over: bool = False) -> None:
         if errors := self._outages.take_errors(run_is_over=run_is_over):
-            pending, result = set(now.pending), self.target.benchmark.result
+            pending, result = set(now.pending), self._target.benchmark.result
             await self.journal.record(
                 [result(call, None, error=failed.message) for call, failed in errors if call.position in pending]
             )
@@ -143,14 +134,14 @@ class BatchDispatcher:
 
     def _queued(self, cursor: Cursor) -> list[BatchRow]:
         """The batches of every run that take room in this model's queue."""
-        request, address = self.target.request, self.target.manifest.model.endpoint
+        request, address = self._target.request, self._target.manifest.model.endpoint
         return [
             batch
             for batch in batches.everything(cursor)
             if (batch.model, batch.address) == (request.model, address)
             and batch.stage in (Stage.CREATING, Stage.RUNNING)
             and not batch.trouble
-            and (request.endpoint is None or batch.project == self.row.project)
+            and (request.endpoint is None or batch.project == self._row.project)
         ]
 
     async def _submit_next(self, now: _Snapshot, positions: Sequence[int]) -> bool:
@@ -162,7 +153,7 @@ class BatchDispatcher:
             if self._trials:
                 return await self._make_trials(self._trials, positions)
             async with self.queue.submitting:
-                with tempfile.TemporaryFile(dir=self.resources.scratch) as file:
+                with tempfile.TemporaryFile(dir=self.active.resources.scratch) as file:
                     return await self._fill_and_send(file, positions)
         except MustWait:
             raise  # from a trial call, which is made again after the wait
@@ -193,10 +184,9 @@ class BatchDispatcher:
     async def _fill_and_send(self, file: IO[bytes], positions: Sequence[int]) -> bool:
         queued = await self._database.read(self._queued)
         room = self.queue.room(queued)
-        run = await self._database.read(runs.reloaded, self.row)
-        reservations = await self._database.read(Reservations, self.target, in_batch(self.target.pricer), run)
-        token = f"occuaudit-{secrets.token_hex(8)}"
-        spool = Spool(token, file, self.target, self.api, self.images, self.budget, reservations)
+        run = await self._database.read(runs.reloaded, self._row)
+        reservations = await self._database.read(Reservations, self._target, in_batch(self._target.pricer), run)
+        spool = Spool(self.active, self.api, file, reservations)
         try:
             async for page in self._unasked(positions):
                 if not await spool.add(page, room):
@@ -214,7 +204,7 @@ class BatchDispatcher:
         if spool.met_queue_limit and queued:
             self._waiting = "The vendor's queue for this model is full. More is submitted as batches end."
         elif spool.unaffordable is not None:
-            if not isinstance(refusal := await self.budget.refusal(spool.unaffordable, in_batch=True), MustWait):
+            if not isinstance(refusal := await self.active.budget.refusal(spool.unaffordable, in_batch=True), MustWait):
                 raise refusal
             self._waiting = await refusal.reason_now() or str(refusal)
         else:
@@ -233,7 +223,7 @@ class BatchDispatcher:
                 yield calls
 
     async def _send(self, spool: Spool) -> bool:
-        batch, self._waiting = batch_of(self.row, spool), None
+        batch, self._waiting = batch_of(spool), None
         try:
             with self.watcher.sending(batch.token):
                 batch = await upload(self._database, batch, spool)

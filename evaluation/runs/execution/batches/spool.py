@@ -1,15 +1,14 @@
 """The next batch, written to disk call by call until something is full."""
 
 import asyncio
+import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import IO, Any
 
 from evaluation.runs.cache import Keyed
-from evaluation.runs.execution.image_feed import ImageFeed
-from evaluation.runs.spending.budget import Budget
+from evaluation.runs.execution.active_run import ActiveRun
 from evaluation.runs.spending.reservations import Reservations
-from evaluation.runs.target import Target
 from providers.batches.base import BatchApi, call_id
 from providers.messages import Request
 from storage.records import Submitted
@@ -21,13 +20,11 @@ _READ_AHEAD = 6
 class Spool:
     """Each call in it holds its reservation in the budget."""
 
-    token: str
-    file: IO[bytes]
-    target: Target
+    run: ActiveRun
     api: BatchApi[Any]
-    images: ImageFeed
-    budget: Budget
+    file: IO[bytes]
     reservations: Reservations
+    token: str = field(default_factory=lambda: f"occuaudit-{secrets.token_hex(8)}")
     calls: list[Submitted] = field(default_factory=list)
     size: int = 0
     input_tokens: int = 0
@@ -43,17 +40,17 @@ class Spool:
         """Says whether all had room. If not, the batch ends on a whole cluster where it can."""
         for index, (call, key) in enumerate(calls):
             for coming, _ in calls[index : index + _READ_AHEAD]:
-                self.images.start_loading(coming)
+                self.run.images.start_loading(coming)
             if call.item.cluster != self._cluster:
                 self._cluster, self._whole = call.item.cluster, (len(self.calls), self.size)
-            request = self.target.request_for(call, await self.images.load(call))
+            request = self.run.target.request_for(call, await self.run.images.load(call))
             most = self.reservations.of(call.setting, request)
             line = self.api.line(call_id(self.token, call.position), request)
             is_full = len(self.calls) >= self.api.most_calls or self.size + len(line) >= self.api.most_bytes
             self.met_queue_limit = self.input_tokens + most.usage.input_tokens > most_tokens
             if self.calls and (is_full or self.met_queue_limit):
                 return self._end()
-            if not self.budget.reserve_for_batch(most.usd):
+            if not self.run.budget.reserve_for_batch(most.usd):
                 self.unaffordable = most.usd
                 return self._end()
             self.calls.append(
@@ -71,7 +68,7 @@ class Spool:
         return self._whole[0] > 0
 
     def drop_from(self, count: int) -> None:
-        self.budget.settle_batch(sum(call.usd for call in self.calls[count:]))
+        self.run.budget.settle_batch(sum(call.usd for call in self.calls[count:]))
         del self.calls[count:]
         self.input_tokens = sum(call.input_tokens for call in self.calls)
 

@@ -11,20 +11,20 @@ from providers.batches.base import may_have_worked
 from providers.errors import CallFailed
 from storage import batches
 from storage.database import Database
-from storage.records import BatchRow, RunRow, Stage
+from storage.records import BatchRow, Stage
 from storage.rows import as_row
 
 
-def batch_of(run: RunRow, spool: Spool) -> BatchRow:
-    model = spool.target.manifest.model
+def batch_of(spool: Spool) -> BatchRow:
+    run, manifest = spool.run.row, spool.run.target.manifest
     return BatchRow(
         token=spool.token,
         run=run.number,
         **as_row(payer_of(run)),
         endpoint=run.request["endpoint"],
-        needs_secrets=bool(model.callers_key or model.callers_headers),
-        address=str(model.endpoint),
-        answer_mode=spool.target.manifest.answer_mode,
+        needs_secrets=bool(manifest.model.callers_key or manifest.model.callers_headers),
+        address=str(manifest.model.endpoint),
+        answer_mode=manifest.answer_mode,
         calls=len(spool.calls),
         input_tokens=spool.input_tokens,
         stage=Stage.UPLOADING,

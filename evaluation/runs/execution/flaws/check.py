@@ -11,13 +11,10 @@ from datetime import UTC, datetime
 
 from evaluation.core.flaws import explained
 from evaluation.core.run import Halt
+from evaluation.runs.execution.active_run import ActiveRun
 from evaluation.runs.execution.flaws.rules import Rules
 from evaluation.runs.execution.flaws.server import Server
-from evaluation.runs.execution.image_feed import ImageFeed
-from evaluation.runs.spending.budget import Budget
-from evaluation.runs.target import Target
-from storage import cache, flaws, results, runs
-from storage.database import Database
+from storage import cache, flaws, results
 from storage.flaws import Replies
 from storage.records import Flaw
 from storage.rows import Cursor
@@ -30,11 +27,10 @@ _FEWEST_CUT = 8
 
 
 class FlawCheck:
-    def __init__(self, database: Database, target: Target, run: int, budget: Budget, images: ImageFeed) -> None:
-        self._database = database
-        self._target = target
+    def __init__(self, run: ActiveRun) -> None:
         self._run = run
-        self._rules = Rules(Server(database, target, run, budget, images))
+        self._target = run.target
+        self._rules = Rules(Server(run))
         self._since = datetime.now(UTC)
         self._checking = asyncio.Lock()
         self._calls, self._due = 0, _FIRST_CHECK_AFTER
@@ -42,12 +38,6 @@ class FlawCheck:
         self._found: Counter[Flaw] = Counter()
         # How often a check has changed the run's results.
         self.revisions = 0
-
-    async def begin(self) -> None:
-        await self._set_checked(False)
-
-    async def end(self) -> None:
-        await self._set_checked(self._target.provider.paid)
 
     async def after_call(self, *, may_halt: bool) -> None:
         """Every caller waits for a check that is under way, so that no more is paid meanwhile."""
@@ -61,7 +51,7 @@ class FlawCheck:
         """Raises Halt if a probe cannot be made, or with `may_halt`, if too many replies are flawed."""
         if not self._target.provider.paid:
             return  # a local model is given the request itself
-        replies = await self._database.analyse(flaws.replies, self._run, self._since)
+        replies = await self._run.database.analyse(flaws.replies, self._run.row.number, self._since)
         found = await self._rules.flaws_of(replies)
         flawed: dict[int, Flaw] = {}
         again: list[int] = []
@@ -76,7 +66,7 @@ class FlawCheck:
                 flawed |= {position: found[position] for position in positions}
                 self._found.update(found[position] for position in positions if not own.earlier)
         if again or flawed:
-            await self._database.write_patiently(_revise, self._run, flawed, again)
+            await self._run.database.write_patiently(_revise, self._run.row.number, flawed, again)
             self.revisions += 1
         if may_halt:
             self._halt_if_wasteful(replies)
@@ -89,11 +79,10 @@ class FlawCheck:
             if count > _MOST_FLAWED * given and not may_be_few:
                 raise Halt("flawed_replies", explained(flaw, count, given))
 
-    async def _set_checked(self, checked: bool) -> None:
-        manifest = self._target.manifest
-        if manifest.replies_checked != checked:
-            manifest.replies_checked = checked
-            await self._database.write_patiently(runs.set_manifest, self._run, manifest.model_dump(mode="json"))
+    async def note_in_manifest(self, *, checked: bool) -> None:
+        if self._target.manifest.replies_checked != checked:
+            self._target.manifest.replies_checked = checked
+            await self._run.save_manifest()
 
 
 def _revise(cursor: Cursor, run: int, flawed: Mapping[int, Flaw], again: Sequence[int]) -> None:

@@ -21,7 +21,7 @@ _MOST_HALF_ASKED_SETS = 4
 class Rules:
     def __init__(self, server: Server) -> None:
         self._server = server
-        self._request = server.target.request
+        self._request = server.run.target.request
         self._answers_from_cache: bool | None = None
         # One flaw can look like a later one, so each rule sees the replies that the earlier ones left.
         self._in_turn = {
@@ -51,7 +51,7 @@ class Rules:
         hits = _positions(own for own in replies if own.replayed)
         if self._request.cache == "refresh" and hits:
             return _positions(own for own in replies if own.replayed and not own.checked)
-        alike = await self._server.database.analyse(flaws.likeness, self._server.run)
+        alike = await self._server.run.database.analyse(flaws.likeness, self._server.run.row.number)
         copied = set[int]().union(*alike.copies.values())
         is_by_chance = copied.isdisjoint(hits) and len(copied) <= _MOST_CHANCE_COPIES * len(_positions(replies))
         is_made_up = alike.has_one_id and all(len(name) < _SHORTEST_UNIQUE_ID for name in alike.copies)

@@ -10,16 +10,14 @@ import PIL.Image
 
 from evaluation.core.digests import digest_of
 from evaluation.core.run import Halt
+from evaluation.runs.execution.active_run import ActiveRun
 from evaluation.runs.execution.halts import halt_for
-from evaluation.runs.execution.image_feed import ImageFeed
 from evaluation.runs.planning.probes import Probes
-from evaluation.runs.spending.budget import Budget
-from evaluation.runs.target import Target, parameters_of
+from evaluation.runs.target import parameters_of
 from providers.errors import CallFailed, Fault
 from providers.messages import AnswerMode, Image, Reply, Request, Stop
 from providers.retries import retrying
 from storage import plans
-from storage.database import Database
 
 PADDING = "This sentence is only here to take up some room. " * 30
 
@@ -52,12 +50,10 @@ class Handling(Enum):
 class Server:
     """A probe that the server refuses, or does not count, accuses it of nothing."""
 
-    def __init__(self, database: Database, target: Target, run: int, budget: Budget, images: ImageFeed) -> None:
-        self.database = database
-        self.target = target
+    def __init__(self, run: ActiveRun) -> None:
         self.run = run
-        self._images = images
-        self._probes = Probes(database, target.provider, target.pricer, budget)
+        self._target = target = run.target
+        self._probes = Probes(run.database, target.provider, target.pricer, run.budget)
         self._greeted: list[Reply | None] = []
         self._count_with: dict[Part, int] = {}
         system = (target.manifest.model.system or "").split()
@@ -134,11 +130,11 @@ class Server:
         return self._greeted[0]
 
     def _small(self, prompt: str, cap: int) -> Request:
-        return Request(self.target.model, _unseen() + prompt, parameters_of(self.target.request.generation, cap))
+        return Request(self._target.model, _unseen() + prompt, parameters_of(self._target.request.generation, cap))
 
     async def _request(self, position: int) -> Request:
-        [call] = await self.database.read(plans.load, self.run, [position])
-        return self.target.request_for(call, await self._images.load(call))
+        [call] = await self.run.database.read(plans.load, self.run.row.number, [position])
+        return self._target.request_for(call, await self.run.images.load(call))
 
     async def _for_counting(self, position: int, cap: int) -> Request:
         asked = await self._request(position)
@@ -147,7 +143,7 @@ class Server:
     async def _send(self, request: Request) -> Reply | None:
         """None if it is refused. Raises Halt if the server cannot be asked, since the doubt then stands."""
         try:
-            return await retrying(lambda: self._probes.send(request), self.target.provider.config, trial=False)
+            return await retrying(lambda: self._probes.send(request), self._target.provider.config, trial=False)
         except CallFailed as failed:
             if isinstance(failed.__cause__, Halt):
                 raise failed.__cause__ from None
