@@ -77,9 +77,11 @@ def check_archive(
         statement = json.loads(envelope.payload)
         types = (envelope.payload_type, statement["_type"], statement["predicateType"])
         stated = {str(subject["name"]): subject["digest"]["sha256"] for subject in statement["subject"]}
-        signer = str(next(iter(envelope.signatures)))
+        signer, predicate = str(next(iter(envelope.signatures))), statement["predicate"]
     except (ValueError, KeyError, TypeError, AttributeError, StopIteration, RecursionError) as error:
         raise InvalidInput(_UNREADABLE) from error
+    if not isinstance(predicate, dict):
+        raise InvalidInput(_UNREADABLE)
     if types != (_PAYLOAD_TYPE, _STATEMENT_TYPE, predicate_type):
         raise InvalidInput(f"{ATTESTATION} is not a statement of the type {predicate_type}.")
     if key:

@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import zip_longest
 from pathlib import Path
 from typing import IO, Any
@@ -87,8 +87,8 @@ class Bundle:
     def _read_responses(
         self, archive: zipfile.ZipFile, fields: Sequence[str], new_response_id: Callable[[], int]
     ) -> list[datetime]:
-        """Read them with today's parser, note where the bundle records another outcome, and give their times."""
-        benchmark, plan, times = _checked_benchmark(self.run, self.manifest), Calls(), []
+        """Read them with today's parser, note where the bundle records another outcome, and give their time span."""
+        benchmark, plan, times = _checked_benchmark(self.run, self.manifest), Calls(), list[datetime]()
         self.calls, self.results, self.read_otherwise = list[Call](), SpilledResults(), list[int]()
         for line in _lines(archive, "responses.jsonl", fields):
             record = stored(ResponseRecord, line)
@@ -100,8 +100,9 @@ class Bundle:
             self.results.add(result)
             if result.reading.outcome != record.outcome:
                 self.read_otherwise.append(call.position)
-            if record.answered_at:
-                times.append(record.answered_at)
+            if when := record.answered_at:
+                times.append(when.replace(tzinfo=when.tzinfo or UTC))
+                times = [min(times), max(times)]
         return times
 
     def as_import(self, project: str) -> AnsweredRun:
@@ -121,7 +122,7 @@ def write_bundle(cursor: Cursor, run: RunRow, file: Path) -> RunStatement:
         )
     report = build_report(cursor, run, View())
     calls = plans.load(cursor, run.number)
-    times = (row[end] for row in queries.provenance(cursor, run.number) for end in ("oldest", "newest"))
+    times = [row[end] for row in queries.provenance(cursor, run.number) for end in ("oldest", "newest")]
     statement = statement_of(report.run, report.manifest, source_of(cursor, run), times)
     head = {
         "bundle_version": VERSION,

@@ -1,7 +1,7 @@
 """What a run's bundle says of itself, and what its signature vouches for."""
 
-from collections.abc import Iterable
-from datetime import UTC, datetime
+from collections.abc import Sequence
+from datetime import datetime
 
 from pydantic import BaseModel
 
@@ -30,8 +30,7 @@ class RunStatement(BaseModel):
     verdict: Verdict | None
 
 
-def statement_of(run: Run, manifest: Manifest, source: Source | None, reply_times: Iterable[datetime]) -> RunStatement:
-    times = [time.replace(tzinfo=time.tzinfo or UTC) for time in reply_times]
+def statement_of(run: Run, manifest: Manifest, source: Source | None, times: Sequence[datetime]) -> RunStatement:
     # An imported bundle's manifest names a provider that we never asked.
     asked = None if source == "import" else manifest.model
     return RunStatement(

@@ -59,13 +59,14 @@ def summed(files):
     return files | {"SHA256SUMS": "".join(lines).encode()}
 
 
-def restated(files, **changes):
+def restated(files, lacking=None, **changes):
     """With a statement that fits the files again, under the old signature."""
     subject = [
         {"name": name, "digest": {"sha256": hashlib.sha256(data).hexdigest()}}
         for name, data in without(files, "attestation.json").items()
     ]
-    payload = base64.b64encode(json.dumps(statement_in(files) | {"subject": subject} | changes).encode()).decode()
+    statement = without(statement_in(files) | {"subject": subject} | changes, lacking)
+    payload = base64.b64encode(json.dumps(statement).encode()).decode()
     return files | {"attestation.json": json.dumps(json.loads(files["attestation.json"]) | {"payload": payload})}
 
 
@@ -126,6 +127,9 @@ def test_openssl_verifies_the_envelope(tmp_path, signer, keys, run, files):
         (lambda files: summed(renamed(files)), "'manifest.json' was changed", 1),
         (lambda files: restated(summed(renamed(files))), "signature is wrong", 0),
         (lambda files: restated(files, predicate={"source": "provider"}), "signature is wrong", 0),
+        (lambda files: restated(files, predicate=None), "cannot be read", 1),
+        (lambda files: restated(files, predicate="all is well"), "cannot be read", 1),
+        (lambda files: restated(files, lacking="predicate"), "cannot be read", 1),
         (lambda files: restated(files, predicateType="urn:other"), "not a statement of the type", 1),
         (lambda files: without(summed(renamed(files)), "attestation.json"), "signature was removed", 0),
         (lambda files: files | {"summary.pdf": b"All is well"}, "'summary.pdf' was added", 1),
