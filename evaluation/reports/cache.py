@@ -2,10 +2,12 @@
 
 import asyncio
 import time
-from collections import OrderedDict, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any, TypeVar
+
+from cachetools import LRUCache
 
 from evaluation.core.digests import digest_of
 from evaluation.core.run import ACTIVE, Status
@@ -25,11 +27,11 @@ class ReportCache:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._reports: OrderedDict[object, asyncio.Task[Any]] = OrderedDict()
+        self._reports: LRUCache[object, asyncio.Task[Any]] = LRUCache(_KEPT)
         # Readers who poll running runs would otherwise take all the processor from the runs themselves.
         self._one_partial_by_project: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         # The last partial report of each, after the time at which it was begun.
-        self._editions: OrderedDict[object, tuple[float, Any]] = OrderedDict()
+        self._editions: LRUCache[object, tuple[float, Any]] = LRUCache(_KEPT)
 
     async def get(self, make: Callable[..., T], run: RunRow, view: View, *more: object) -> T:
         """What `make(cursor, run, view, *more)` gives."""
@@ -48,7 +50,7 @@ class ReportCache:
         async def next_edition() -> T:
             async with turn:
                 begun, report = time.monotonic(), await compute()
-            _keep(self._editions, key, (begun, report))
+            self._editions[key] = begun, report
             return report
 
         making, last = self._making(key, next_edition, is_final=False), self._editions.get(key)
@@ -63,14 +65,6 @@ class ReportCache:
                 self._reports.pop(key, None)
 
         if (task := self._reports.get(key)) is None:
-            task = asyncio.create_task(compute())
+            task = self._reports[key] = asyncio.create_task(compute())
             task.add_done_callback(forget_unless_final)
-        _keep(self._reports, key, task)
         return task
-
-
-def _keep(latest: OrderedDict[object, T], key: object, value: T) -> None:
-    latest[key] = value
-    latest.move_to_end(key)
-    if len(latest) > _KEPT:
-        latest.popitem(last=False)
