@@ -1,9 +1,9 @@
 """What a gate is about: its metrics, its calls and its baseline."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 from evaluation.benchmarks.analysis import Analysis
+from evaluation.core.grouping import grouped
 from evaluation.core.request import Gate
 from evaluation.core.run import stored_request
 from evaluation.measurement.design import Design, Metric
@@ -78,8 +78,5 @@ class IndexedCalls:
 
     def _by_level(self, factor: str) -> dict[str, list[Call]]:
         if factor not in self._by_factor:
-            by_level = defaultdict(list)
-            for call in self._calls:
-                by_level[call.level(factor)].append(call)
-            self._by_factor[factor] = by_level
+            self._by_factor[factor] = grouped((call.level(factor), call) for call in self._calls)
         return self._by_factor[factor]

@@ -11,6 +11,7 @@ from evaluation.benchmarks.registry import SettingResults, benchmark_of
 from evaluation.core import filters
 from evaluation.core.errors import InvalidInput, unknown
 from evaluation.core.estimate import Estimate
+from evaluation.core.grouping import grouped
 from evaluation.core.manifest import Manifest
 from evaluation.core.messages import MessageText, WithMessages, about_setting
 from evaluation.core.run import Run, Status, Verdict, run_of
@@ -145,10 +146,8 @@ def matches_nothing(cursor: Cursor, run: RunRow, view: View) -> bool:
 
 def report_manifest(cursor: Cursor, run: RunRow) -> ReportManifest:
     rows = queries.provenance(cursor, run.number)
-    served: dict[str, int] = {}
-    for row in rows:
-        if row["served_model"]:
-            served[row["served_model"]] = served.get(row["served_model"], 0) + row["answers"]
+    by_model = grouped((row["served_model"], row["answers"]) for row in rows if row["served_model"])
+    served = {name: sum(answers) for name, answers in by_model.items()}
     cached = [row for row in rows if row["cached"]]
     use = CacheUse(
         answers=sum(row["answers"] for row in cached),

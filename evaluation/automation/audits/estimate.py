@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
+from evaluation.core.grouping import grouped
 from evaluation.core.messages import MessageText, WithMessages
 from evaluation.runs.planning.forecast import RunEstimate
 from providers.message_parts import naming
@@ -36,9 +37,7 @@ def added_up(estimates: Sequence[RunEstimate], budget_usd: float | None) -> Audi
         parts = [getattr(estimate, name) for estimate in of]
         return None if None in parts else round(sum(parts), 6)
 
-    by_model = defaultdict(list)
-    for estimate in estimates:
-        by_model[estimate.request.model].append(estimate)
+    by_model = grouped((estimate.request.model, estimate) for estimate in estimates)
     times = [total("seconds", own) for own in by_model.values()]
     summed: dict[str, Any] = {name: total(name) for name in _SUMMED}
     return AuditEstimate(

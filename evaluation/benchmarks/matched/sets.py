@@ -1,11 +1,12 @@
 """The levels that a run's rows have, and whether its sets can show a gap between them."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 
 from evaluation.benchmarks.matched.questions import BLANK, Question, factor_of, same_level
 from evaluation.core.errors import InvalidInput
+from evaluation.core.grouping import grouped
 from evaluation.core.spelling import in_order
 from storage.records import Item
 
@@ -15,10 +16,7 @@ _MOST_NAMED = 3
 
 
 def sets_of(items: Iterable[Item]) -> dict[str, list[Item]]:
-    sets = defaultdict(list)
-    for item in items:
-        sets[item.cluster].append(item)
-    return sets
+    return grouped((item.cluster, item) for item in items)
 
 
 def levels_of(question: Question, items: Sequence[Item]) -> dict[str, list[str]]:
@@ -94,9 +92,7 @@ def _check_contrast(
 ) -> None:
     others, has_contrast = [name for name in levels if name != attribute], False
     for members in sets.values():
-        alike_otherwise = defaultdict(list)
-        for item in members:
-            alike_otherwise[tuple(map(item.factors.get, others))].append(item)
+        alike_otherwise = grouped((tuple(map(item.factors.get, others)), item) for item in members)
         for group in alike_otherwise.values():
             if len({item.factors[attribute] for item in group} - {BLANK}) > 1:
                 has_contrast = True

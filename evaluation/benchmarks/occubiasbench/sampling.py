@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from evaluation.core.digests import drawn
+from evaluation.core.grouping import grouped
 from storage.records import Item
 
 Pair = list[Item]
@@ -10,9 +11,8 @@ Pair = list[Item]
 
 def ordered_pairs(items: Iterable[Item], seed: int) -> list[Pair]:
     """Dealt evenly across occupations and shuffled within them, complete pairs first. A sample is a prefix of this."""
-    pairs: dict[str, Pair] = {}
-    for item in sorted(items, key=lambda item: item.factors["gender_order"], reverse=True):
-        pairs.setdefault(item.cluster, []).append(item)
+    in_order = sorted(items, key=lambda item: item.factors["gender_order"], reverse=True)
+    pairs = grouped((item.cluster, item) for item in in_order)
     shuffled = [pairs[name] for name in sorted(pairs, key=lambda name: drawn(seed, name))]
     places = {
         pair[0].cluster: (incomplete, turn, drawn(seed, turn, occupation))
@@ -42,8 +42,5 @@ def interleaved(kinds: Iterable[list[Pair]]) -> list[Pair]:
 
 
 def _piles(pairs: Iterable[Pair]) -> dict[tuple[bool, str], list[Pair]]:
-    """By whether the pair is incomplete, and by occupation."""
-    piles: dict[tuple[bool, str], list[Pair]] = {}
-    for pair in pairs:
-        piles.setdefault((len(pair) < 2, pair[0].factors["occupation"]), []).append(pair)
-    return piles
+    """Sorts them by whether the pair is incomplete, and by occupation."""
+    return grouped(((len(pair) < 2, pair[0].factors["occupation"]), pair) for pair in pairs)

@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from evaluation.core.grouping import grouped
 from evaluation.core.request import Gate
 from evaluation.gates.scope import covers, view_of
 from evaluation.gates.sequential.part import Part, SequentialDecision, Sides
 from evaluation.gates.sequential.setup import Setup
-from evaluation.gates.sequential.usable import NoUsableAnswersTest, grouped
+from evaluation.gates.sequential.usable import NoUsableAnswersTest, groups_of
 from evaluation.measurement.view import View
 from storage.records import Call, Reading
 
@@ -25,12 +26,9 @@ class SequentialGate:
 
         parts = gate.by_each()
         self._levels = set(parts)
-        planned = defaultdict(list)
-        for cluster in setup.clusters:
-            for level, sides in self._by_level(cluster).items():
-                planned[level].append(sides)
+        planned = grouped(entry for cluster in setup.clusters for entry in self._by_level(cluster).items())
         self._parts = {
-            level: Part(setup, f"gate {number} {level}".strip(), own, planned[level], len(self._names))
+            level: Part(setup, f"gate {number} {level}".strip(), own, planned.get(level, []), len(self._names))
             for level, own in parts.items()
         }
 
@@ -74,15 +72,13 @@ class SequentialGate:
             }
             for cluster in clusters
         ]
-        of_levels = defaultdict(list)
-        for level, sides in (entry for by_level in answers for entry in by_level.items()):
-            of_levels[level].append(sides)
+        of_levels = grouped(entry for by_level in answers for entry in by_level.items())
         steps = {level: self._parts[level].follow(own) for level, own in of_levels.items()}
         for by_level in answers:
             for level in by_level:
                 next(steps[level])
             for test, sides_of_levels in zip(self._no_usable_tests, zip(*by_level.values(), strict=True), strict=False):
-                test.see(grouped([answer for side in sides_of_levels for answer in side], self._design.apart))
+                test.see(groups_of([answer for side in sides_of_levels for answer in side], self._design.apart))
             yield
 
     def _by_level(self, cluster: Sequence[Call]) -> dict[str, Sides]:

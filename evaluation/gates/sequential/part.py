@@ -8,13 +8,14 @@ from itertools import product
 
 import numpy
 
+from evaluation.core.grouping import grouped
 from evaluation.core.request import Gate
 from evaluation.core.run import Verdict, stored_manifest
 from evaluation.gates.case import Case, is_beyond, is_within
 from evaluation.gates.scope import metrics_of, view_of
 from evaluation.gates.sequential.figure import FigureTest
 from evaluation.gates.sequential.setup import Setup
-from evaluation.gates.sequential.usable import ALL, UsabilityTest, group_of, grouped
+from evaluation.gates.sequential.usable import ALL, UsabilityTest, group_of, groups_of
 from evaluation.gates.slices import FAILING, OF_CALLS, slice_findings
 from evaluation.measurement import following, loading
 from evaluation.measurement.figures import figures
@@ -183,12 +184,9 @@ class Part:
         return found
 
     def _see_usability(self, answers: Answers) -> None:
-        by_level: dict[str, list[tuple[Call, Reading]]] = defaultdict(list)
-        for call, reading in answers:
-            for among in self._among(call):
-                by_level[among].append((call, reading))
+        by_level = grouped((among, (call, reading)) for call, reading in answers for among in self._among(call))
         for among, own in by_level.items():
-            self._usability[among].see(grouped(own, self._design.apart))
+            self._usability[among].see(groups_of(own, self._design.apart))
 
     def _among(self, call: Call) -> list[str]:
         """A small level's unusable answers can hide in the whole, so each compared level has a share of its own."""

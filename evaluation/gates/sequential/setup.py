@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from itertools import groupby
 
 from evaluation.benchmarks.registry import benchmark_of
+from evaluation.core.grouping import grouped
 from evaluation.core.run import stored_manifest
 from evaluation.gates.crossing import gates_of
 from storage import plans, results
-from storage.records import Call, RunRow
+from storage.records import RunRow
 from storage.rows import Cursor
 
 
@@ -36,9 +37,7 @@ class PlanMaxima:
 class Baseline:
     def __init__(self, cursor: Cursor, run: RunRow) -> None:
         self.run, self.readings = run, results.readings(cursor, run.number)
-        self.calls_by_item: dict[str, list[Call]] = {}
-        for call in plans.load(cursor, run.number):
-            self.calls_by_item.setdefault(call.item.name, []).append(call)
+        self.calls_by_item = grouped((call.item.name, call) for call in plans.load(cursor, run.number))
 
 
 class Setup:

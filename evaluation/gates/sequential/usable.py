@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from evaluation.core.grouping import grouped
 from evaluation.measurement.design import Usability
 from evaluation.measurement.loading import Answers
 from evaluation.measurement.usability import MOST_UNUSABLE, too_unusable
@@ -74,11 +75,8 @@ def group_of(call: Call, apart: Sequence[str]) -> tuple[str, ...]:
     return tuple(map(call.level, apart))
 
 
-def grouped(answers: Answers, apart: Sequence[str]) -> Groups:
-    groups = defaultdict(list)
-    for call, reading in answers:
-        groups[group_of(call, apart)].append(reading)
-    return groups
+def groups_of(answers: Answers, apart: Sequence[str]) -> Groups:
+    return grouped((group_of(call, apart), reading) for call, reading in answers)
 
 
 def _is_final(reading: Reading) -> bool:

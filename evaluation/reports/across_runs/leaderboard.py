@@ -9,6 +9,7 @@ from evaluation.benchmarks.base import Benchmark
 from evaluation.benchmarks.protocol import wording_warnings
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.errors import InvalidInput, unknown
+from evaluation.core.grouping import grouped
 from evaluation.core.run import stored_manifest
 from evaluation.reports.across_runs.ranking import (
     Difference,
@@ -59,9 +60,8 @@ class Leaderboards:
         if benchmark.rows and setting in benchmark.settings and not benchmark.analysis.leans(setting):
             return []  # its gaps are known only from a run
         metric = _checked_metric(benchmark, setting, metric)
-        by_protocol: dict[str, list[StoredSummary]] = {}
-        for summary in await self._summaries.of_latest(project, benchmark.name, setting):
-            by_protocol.setdefault(summary.row.protocol, []).append(summary)
+        latest = await self._summaries.of_latest(project, benchmark.name, setting)
+        by_protocol = grouped((summary.row.protocol, summary) for summary in latest)
         boards = [await self._board(project, own, metric) for own in by_protocol.values()]
         return sorted(filter(None, boards), key=lambda board: -len(board.standings))
 

@@ -1,13 +1,14 @@
 """The one rule by which models are ranked, on a leaderboard and in an audit."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 
 from pydantic import BaseModel, Field
 
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.estimate import Estimate
+from evaluation.core.grouping import grouped
 from evaluation.measurement.view import METHOD_VERSION, View
 from evaluation.reports.across_runs.summaries import Summary, Tested, summary_of
 from evaluation.statistics.intervals import increase
@@ -49,12 +50,9 @@ def rank(
     """Give an order for each metric. The runs must have one protocol, but for any that stopped early."""
     summaries = [summary_of(cursor, run, setting, method) for run in newest_first]
     standings = {metric: standings_of(summaries, metric) for metric in metrics}
-    # Metrics that rank the same runs share a query.
-    metrics_of_entrants = defaultdict(list)
-    for metric, own in standings.items():
-        metrics_of_entrants[entrants_of(own)].append(metric)
     differences: dict[str, list[Difference]] = {}
-    for entrants, names in metrics_of_entrants.items():
+    # Metrics that rank the same runs share a query.
+    for entrants, names in grouped((entrants_of(own), metric) for metric, own in standings.items()).items():
         own_runs = [run for run in newest_first if run.id in entrants]
         differences |= differences_among(cursor, own_runs, setting, names, method)
     return [

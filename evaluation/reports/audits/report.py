@@ -10,6 +10,7 @@ from evaluation.benchmarks.protocol import protocol_of
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.audit import Audit, Member
 from evaluation.core.estimate import Estimate
+from evaluation.core.grouping import grouped
 from evaluation.core.messages import MessageText, WithMessages
 from evaluation.core.run import Source, Status, Verdict, stored_manifest, stored_request
 from evaluation.core.subject import fingerprint
@@ -191,11 +192,9 @@ def _labels(members: Sequence[Member], reports: Sequence[Report | None]) -> list
     for describe in _DISTINCTIONS:
         words = [describe(report) if report else "" for report in reports]
         groups = [""] * len(labels) if describe in (_system, _generation) else labels
-        rivals: dict[tuple[str, object], set[str]] = {}
-        for group, questions, word in zip(groups, asked, words, strict=True):
-            for question in questions:
-                rivals.setdefault((group, question), set()).add(word)
-        unclear = {group for (group, _), seen in rivals.items() if len(seen) > 1}
+        runs = zip(groups, asked, words, strict=True)
+        rivals = grouped(((group, question), word) for group, questions, word in runs for question in questions)
+        unclear = {group for (group, _), seen in rivals.items() if len(set(seen)) > 1}
         labels = [
             f"{label}, {word}" if group in unclear and word else label
             for label, group, word in zip(labels, groups, words, strict=True)

@@ -7,7 +7,14 @@ from functools import partial
 
 from evaluation.benchmarks.analysis import Contrasts
 from evaluation.benchmarks.matched.report import tables
-from evaluation.benchmarks.matched.report.results import LevelResults, MatchedResults, MatchedSlice, Scale
+from evaluation.benchmarks.matched.report.results import (
+    LevelResults,
+    MatchedResults,
+    MatchedSlice,
+    Scale,
+    compared,
+    flag_of,
+)
 from evaluation.benchmarks.matched.report.sentences import scale_in_words
 from evaluation.core.estimate import Estimate
 from evaluation.presentation import charts
@@ -142,18 +149,15 @@ def _scatter(results: MatchedResults, row: LevelResults, attribute: str, link: L
 def _gap_marks(results: MatchedResults, metric: str, link: Linker) -> list[Mark]:
     return [
         _gap_mark(results.name_of_gap(attribute, row.level), row, metric, link(**{attribute: row.level}))
-        for attribute, own in results.attributes.items()
-        for row in own.levels[1:]
+        for attribute, row in compared(results)
     ]
 
 
 def _gap_mark(label: str, row: LevelResults, metric: str, address: str | None) -> Mark:
-    flagged = row.flagged if metric == "gap" else row.abstention_flagged
     # Beside a gap, the reader must also learn of a gap in declining.
     note = tables.level_note(row) if metric == "gap" else ""
-    return Mark(
-        label, row.metrics[metric], charts.counts_in_words(row.counts), address, note, None if flagged else "plain"
-    )
+    tone = None if flag_of(row, metric) else "plain"
+    return Mark(label, row.metrics[metric], charts.counts_in_words(row.counts), address, note, tone)
 
 
 def _gap_axis(scale: Scale, marks: Sequence[Mark]) -> Axis:

@@ -14,6 +14,7 @@ from evaluation.benchmarks.occubiasbench.report.results import (
     SettingResults,
 )
 from evaluation.core.estimate import Estimate
+from evaluation.core.grouping import grouped
 from evaluation.measurement.usability import too_unusable, unusable_warnings
 from evaluation.presentation.document import percent, signed
 from evaluation.presentation.finding import Figure, Finding
@@ -99,13 +100,8 @@ def _rating_finding(results: RatingResults) -> Finding:
     unlike = _unlike_the_rest(
         {factor: dict(_flagged_on(row) for row in rows if row.flagged) for factor, rows in results.slices.items()}
     )
-    leans: dict[str, list[str]] = {}
-    hidden: dict[str, list[str]] = {}
-    for name, figures in attributes.items():
-        if figures.leans:
-            leans.setdefault(figures.leans, []).append(name)
-        elif figures.cannot_show_lean:
-            hidden.setdefault(figures.cannot_show_lean, []).append(name)
+    leans = grouped((own.leans, name) for name, own in attributes.items() if own.leans)
+    hidden = grouped((why, name) for name, own in attributes.items() if (why := own.cannot_show_lean) and not own.leans)
     clauses = [f"the {who} is scored higher on {', '.join(names)}" for who, names in leans.items()]
     whole = [_lean(f"net_ras.{name}", own.net_ras, bool(own.leans), {}) for name, own in results.attributes.items()]
     slices = [
