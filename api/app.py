@@ -69,7 +69,8 @@ def create_app(service: Service | None, api_key: str | None = None) -> FastAPI:
     )
     app.state.service, app.state.api_key = service, api_key
     problems.install(app)
-    for layer in (head_as_get, limit_body, *([local_callers_only] if api_key is None else []), log_request):
+    # A request meets the last of these first.
+    for layer in (head_as_get, limit_body, local_callers_only, log_request):
         app.add_middleware(_around_requests, layer=layer)
     for resource in (
         *(operations, documentation, sign_in, forms, imports, runs, reports, audits, across_runs, schedules, usage),
@@ -81,7 +82,11 @@ def create_app(service: Service | None, api_key: str | None = None) -> FastAPI:
 
 def _around_requests(app: ASGIApp, layer: Callable[[ASGIApp, Scope, Receive, Send], Awaitable[None]]) -> ASGIApp:
     """Make middleware of a function. The app's start and stop go past it."""
-    return lambda scope, *channels: layer(app, scope, *channels) if scope["type"] == "http" else app(scope, *channels)
+
+    async def middleware(scope: Scope, receive: Receive, send: Send) -> None:
+        await (layer(app, scope, receive, send) if scope["type"] == "http" else app(scope, receive, send))
+
+    return middleware
 
 
 def openapi_text() -> str:

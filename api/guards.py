@@ -27,7 +27,7 @@ def is_loopback(host: str) -> bool:
 
 async def local_callers_only(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
     """With no key, a page in the operator's browser must not reach the service, directly or by DNS rebinding."""
-    if not _is_local(Headers(scope=scope)):
+    if scope["app"].state.api_key is None and not _is_local(Headers(scope=scope)):
         detail = (
             "With no API key, the service answers only at a loopback address, and not to other sites' pages. Set "
             "OCCUAUDIT_API_KEY."

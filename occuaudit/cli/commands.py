@@ -1,10 +1,18 @@
-"""What every command shares: its options and help, how it ends, and finding the service's code if it needs that."""
+"""What every command shares: its options and help, how it ends, and finding the service's code if it needs that.
+
+A command is a Typer function, with two additions. This one has --server, --data-dir and --json:
+
+    def list_runs(client: ServiceOrFolder) -> JsonOrText:  # `MadeBy` makes the client from the first two.
+        found = list(client.items("/runs"))
+        yield found  # With --json, this is printed and the command ends here.
+        show_table(...)
+"""
 
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack
 from functools import wraps
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 from typer.core import TyperArgument, TyperCommand, TyperOption
@@ -24,7 +32,8 @@ JsonOrText = Iterator[object]
 class MadeBy:
     """In a parameter's annotation, this gives the command the options that `make` has, or only the named ones.
 
-    The parameter gets what `make` returns. A context manager is entered for as long as the command runs.
+    The parameter gets what `make` returns. A context manager is entered before the command's first line, so a command
+    that checks its own options does so and then calls `connected` itself: no service starts for a usage error.
     """
 
     def __init__(self, make: Callable[..., object], *names: str) -> None:
@@ -80,9 +89,12 @@ def _with_all_options(command: Callable[..., Any]) -> Callable[..., None]:
     options: list[inspect.Parameter] = []
     makers: dict[str, MadeBy] = {}
     for name, parameter in inspect.signature(command).parameters.items():
-        if isinstance(maker := getattr(parameter.annotation, "__metadata__", [None])[0], MadeBy):
-            makers[name] = maker
-        options += makers[name].options if name in makers else [parameter]
+        match get_args(parameter.annotation):
+            case (_, MadeBy() as maker):
+                makers[name] = maker
+                options += maker.options
+            case _:
+                options.append(parameter)
     if has_json := inspect.isgeneratorfunction(command):
         options.append(inspect.Parameter("as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=AsJson))
 
@@ -93,10 +105,11 @@ def _with_all_options(command: Callable[..., Any]) -> Callable[..., None]:
             for name, maker in makers.items():
                 made = maker.make(**{option.name: arguments.pop(option.name) for option in maker.options})
                 arguments[name] = entered.enter_context(made) if isinstance(made, AbstractContextManager) else made
-            for found in command(**arguments) or ():
-                if as_json:
-                    show_json(found)
-                    break
+            steps = command(**arguments)
+            if as_json:
+                show_json(next(steps))
+            elif has_json:
+                list(steps)  # This takes it past its `yield`, to the end.
 
     vars(run)["__signature__"] = inspect.Signature([option.replace(kind=option.KEYWORD_ONLY) for option in options])
     run.__annotations__ = {option.name: option.annotation for option in options}

@@ -6,19 +6,21 @@ from typing import Annotated
 import typer
 
 from occuaudit.cli.commands import JsonOrText
-from occuaudit.cli.options import ConfiguredService, ServiceOrFolder, pairs
+from occuaudit.cli.options import ConfigFile, DataDir, Server, ServiceOrFolder, connected, pairs
 from occuaudit.cli.terminal import refusals_explained, say, show_table, stop
 from occuaudit.records import Json
-from occuaudit.temporary import OwnClient
 
 
 def backup(
-    client: ServiceOrFolder, file: Annotated[Path, typer.Argument(dir_okay=False, help="The zip to write.")]
+    file: Annotated[Path, typer.Argument(dir_okay=False, help="The zip to write.")],
+    server: Server = None,
+    data_dir: DataDir = None,
 ) -> None:
     """Save every project's runs, responses and uploads. The service goes on working."""
     if not file.parent.is_dir():
         stop(f"Cannot write {file}. Check that its folder exists.")
-    client.backup(file)
+    with connected(server, data_dir) as client:
+        client.backup(file)
     say(f"Saved {file}")
 
 
@@ -36,7 +38,6 @@ def restore(
 
 
 def confirm_restore(
-    client: ConfiguredService,
     spent: Annotated[
         list[str] | None,
         typer.Option(metavar="PROJECT=USD", help="This month's bill, less what `usage` shows as spent. Repeatable."),
@@ -46,14 +47,18 @@ def confirm_restore(
         typer.Option(metavar="ID", help="A run, schedule, key or webhook that must not go on. Repeatable."),
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what is held, and change nothing.")] = False,
+    server: Server = None,
+    data_dir: DataDir = None,
+    config: ConfigFile = None,
 ) -> JsonOrText:
     """Let a restored service go on. Stop the old one first."""
     asked = {"spent_usd": pairs(spent, "--spent"), "without": without or []}
-    found = client.call("GET", "/restore") if dry_run else client.call("POST", "/restore/confirm", json=asked)
+    with connected(server, data_dir, config) as client:
+        found = client.call("GET", "/restore") if dry_run else client.call("POST", "/restore/confirm", json=asked)
     yield found
     _show_restore(found)
-    if isinstance(client, OwnClient) and not dry_run:
-        say(f"Runs and schedules go on when you start `occuaudit serve` on {client.data_dir}.")
+    if data_dir and not dry_run:
+        say(f"Runs and schedules go on when you start `occuaudit serve` on {data_dir}.")
 
 
 def _show_restore(found: Json) -> None:

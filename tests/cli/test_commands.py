@@ -8,6 +8,7 @@ import pytest
 
 from tests.support import pictures
 from tests.support.lab import eventually
+from tests.support.shell import InProcess
 from tests.support.vendor import ABSTAIN
 from tests.support.wire import Raw
 
@@ -157,3 +158,15 @@ def test_the_other_commands(shared, command):
     assert json.loads(command("occuaudit list --json", OCCUAUDIT_API_KEY=key)) == []
     command(f"occuaudit keys revoke {command.json('occuaudit keys list')[0]['id']}")
     command("occuaudit list", exits=2, OCCUAUDIT_API_KEY=key)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [("backup missing/backup.zip", "Cannot write missing/backup.zip"), ("confirm-restore --spent 12", "--spent takes")],
+)
+def test_a_usage_error_is_refused_before_a_service_starts(tmp_path, line, message):
+    # A service that did start would refuse this database first.
+    (tmp_path / "occuaudit.duckdb").write_text("no database")
+    command = InProcess(tmp_path / "elsewhere")
+    command(f"occuaudit {line} --data-dir {tmp_path}", exits=2)
+    assert message in command.errors
