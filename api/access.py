@@ -7,8 +7,10 @@ from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from api import sessions
-from evaluation.operations.keys import OPERATOR, KeyHolder, Scope
+from evaluation.operations.keys import OPERATOR, KeyHolder, Scope, digest_of_key, holder_by
+from evaluation.operations.sessions import signed_in_with
 from evaluation.runs.hold import HELD
+from evaluation.service import Service
 from storage.turns import working_for
 
 _bearer = HTTPBearer(auto_error=False, description="Needed when the service has an operator's key.")
@@ -19,7 +21,8 @@ async def holder_of(request: Request, key: str) -> KeyHolder | None:
     if operator_key is not None and secrets.compare_digest(key.encode(errors="replace"), operator_key.encode()):
         return OPERATOR
     # A project's key keeps its limits even on a service that was started with no key.
-    caller: KeyHolder | None = await request.app.state.service.keys.holder_of(key)
+    service: Service = request.app.state.service
+    caller = await service.database.read(holder_by, service.config, digest_of_key(key))
     if caller and caller.is_held:
         raise HTTPException(403, f"This key is disabled for now. {HELD}")
     return caller
@@ -40,7 +43,8 @@ async def _caller(
         caller = OPERATOR
     elif token := request.cookies.get(sessions.COOKIE):
         await require_our_own_page(request)
-        caller = await request.app.state.service.sessions.holder_of(token, request.app.state.api_key)
+        service: Service = request.app.state.service
+        caller = await service.database.read(signed_in_with, service.config, token, request.app.state.api_key)
     if caller is None:
         raise HTTPException(
             401, "Send a valid API key, as Authorization: Bearer <key>.", {"WWW-Authenticate": "Bearer"}

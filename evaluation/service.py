@@ -7,7 +7,6 @@ from evaluation.automation.audits.service import Audits
 from evaluation.automation.delivery import keep_delivering
 from evaluation.automation.disk_alerts import keep_alerting
 from evaluation.automation.schedules import Schedules
-from evaluation.automation.webhooks import Webhooks
 from evaluation.benchmarks.catalogue import Benchmarks
 from evaluation.benchmarks.packs import Packs
 from evaluation.core.config import DEFAULT_PROVIDERS, Config
@@ -16,13 +15,9 @@ from evaluation.datasets.catalogue import Datasets
 from evaluation.datasets.reviews import Reviews
 from evaluation.evidence.signing_keys import load_signing_key
 from evaluation.evidence.transfers import Transfers
-from evaluation.operations.keys import Keys
 from evaluation.operations.readability import Readability
 from evaluation.operations.restores import Restores
 from evaluation.operations.scratch import Scratch
-from evaluation.operations.sessions import Sessions
-from evaluation.operations.upkeep import Upkeep
-from evaluation.operations.usage import Usage
 from evaluation.reports.service import Reports
 from evaluation.runs.execution.connections import Connections, raise_descriptor_limit
 from evaluation.runs.execution.meters import Meters
@@ -66,14 +61,9 @@ class Service:
         resources = Resources(self.database, self.models, self.datasets, accounts, self.meters, data_dir, connections)
         self.runner = Runner(resources, self.planner)
         self.audits = Audits(self.database, self.planner, self.runner, accounts)
-        self.usage = Usage(self.database, config)
         self.reports = Reports(self.database)
         self.sent_images = SentImages(self.database, self.datasets)
         self.transfers = Transfers(self.database, self.packs, self.runner, signing_key)
-        self.webhooks = Webhooks(self.database, config)
-        self.upkeep = Upkeep(self.database, self.datasets.uploads, self.meters, data_dir)
-        self.keys = Keys(self.database, config)
-        self.sessions = Sessions(self.database, self.keys)
         self.schedules = Schedules(self.database, self.audits, self.runner)
         self.restores = Restores(self.database, self.runner, config, unattended=unattended)
         self.config = config

@@ -18,6 +18,7 @@ from evaluation.automation.audits.estimate import AuditEstimate
 from evaluation.core.audit import Audit, AuditRequest
 from evaluation.reports.audits import formats
 from evaluation.reports.audits.report import AuditReport
+from storage import audits
 from storage.records import AuditRow
 
 router = resource_router("audits")
@@ -74,7 +75,7 @@ async def list_audits(
 ) -> Page[Audit] | Response:
     """Newest first."""
     before = int(cursor) if cursor else None
-    rows = await service.audits.newest(project, limit=limit + 1, before=before, schedule=schedule)
+    rows = await service.database.read(audits.newest, project, limit=limit + 1, before=before, schedule=schedule)
     described = {row.id: await service.audits.describe(row) for row in rows[:limit]}
     page = page_of(rows, limit, lambda row: described[row.id], lambda row: row.number)
     return page if format == "json" else await render(request, "audits.html", page=page)

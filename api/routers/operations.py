@@ -1,4 +1,5 @@
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Literal
 
 from fastapi import Depends, Response
@@ -13,7 +14,9 @@ from api.media import also_as
 from api.routing import resource_router
 from evaluation.core.inputs import Strict
 from evaluation.core.manifest import SERVICE_VERSION
-from evaluation.operations.restores import Confirmation, Restore
+from evaluation.operations import backups
+from evaluation.operations.restores import Confirmation, Restore, unconfirmed
+from storage import cache, restores, runs
 
 router = resource_router("operations", access=None)
 
@@ -41,15 +44,16 @@ class Pruned(BaseModel):
 @router.get("/health")
 async def health(service: TheService) -> Health:
     """200 when the database answers, even on a full disk: a restart would lose the answers that wait. Needs no key."""
-    if await service.upkeep.disk_is_full():
-        return Health(status="disk_full")
-    return Health(status="restored" if service.restores.is_held else "ok")
+    is_held = await service.database.read(restores.is_held)
+    return Health(status="disk_full" if service.database.is_full else "restored" if is_held else "ok")
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
 async def metrics(caller: TheKeyHolder, service: TheService) -> Response:
     """For Prometheus: the key's own project, or for the operator every project."""
-    text = await service.upkeep.metrics(None if caller.is_operator else caller.project)
+    unfinished = await service.database.read(runs.unfinished)
+    project = None if caller.is_operator else caller.project
+    text = service.meters.exposition(unfinished, project, disk_full=service.database.is_full)
     return Response(text, media_type=CONTENT_TYPE_LATEST)
 
 
@@ -57,13 +61,14 @@ async def metrics(caller: TheKeyHolder, service: TheService) -> Response:
 async def backup(service: TheService) -> Response:
     """Every project's data as of one moment, for `occuaudit restore`. Runs go on meanwhile."""
     name = f"occuaudit-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.zip"
-    return await files.download(service.scratch, name, service.upkeep.back_up)
+    write = partial(backups.back_up, service.database, service.datasets.uploads, service.data_dir)
+    return await files.download(service.scratch, name, write)
 
 
 @router.get("/restore", dependencies=_OPERATOR_ONLY)
 async def get_restore(service: TheService) -> Restore:
     """What a restored service holds back in every project, and what its ledger may lack. 409 if it is not held."""
-    return await service.restores.unconfirmed()
+    return await service.database.read(unconfirmed)
 
 
 @router.post("/restore/confirm", dependencies=_OPERATOR_ONLY)
@@ -75,5 +80,6 @@ async def confirm_restore(service: TheService, confirmation: Confirmation | None
 @router.post("/prune", dependencies=_OPERATOR_ONLY)
 async def prune(pruning: Pruning, service: TheService) -> Pruned:
     """Remove the old cached responses that no run uses."""
-    responses, cost = await service.upkeep.prune(pruning.older_than_days, dry_run=pruning.dry_run)
+    before = datetime.now(UTC) - timedelta(days=pruning.older_than_days)
+    responses, cost = await service.database.write(cache.prune, before, dry_run=pruning.dry_run)
     return Pruned(responses=responses, cost_usd=round(cost, 6), dry_run=pruning.dry_run)

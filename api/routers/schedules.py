@@ -8,6 +8,7 @@ from api.media import JsonOrPage, also_as
 from api.pages.rendering import render
 from api.routing import resource_router
 from evaluation.automation.schedules import Firing, NewSchedule, Schedule, schedule_of
+from storage import schedules
 from storage.records import ScheduleRow
 
 router = resource_router("schedules")
@@ -32,7 +33,7 @@ async def create_schedule(new: NewSchedule, project: Project, service: TheServic
 async def list_schedules(
     request: Request, project: Project, service: TheService, format: JsonOrPage = "json"
 ) -> Page[Schedule] | Response:
-    rows = await service.schedules.of_project(project)
+    rows = await service.database.read(schedules.of_project, project)
     if format == "json":
         return Page(items=list(map(schedule_of, rows)))
     shown = [(schedule_of(row), (await list_firings(row, service, limit=5)).items) for row in rows]

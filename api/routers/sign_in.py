@@ -8,7 +8,7 @@ from api import sessions
 from api.access import holder_of, require_our_own_page
 from api.dependencies import TheService
 from api.pages.rendering import render
-from evaluation.operations.sessions import LIFETIME
+from evaluation.operations.sessions import LIFETIME, begin_session, end_session
 
 router = APIRouter(include_in_schema=False)
 
@@ -29,7 +29,7 @@ async def sign_in(
     response = RedirectResponse(_within_the_service(next), 303)
     response.set_cookie(
         sessions.COOKIE,
-        await service.sessions.begin(holder, key.strip()),
+        await service.database.write(begin_session, holder, key.strip()),
         max_age=int(LIFETIME.total_seconds()),
         httponly=True,
         # Not strict, so that a link to a report from CI or a chat opens it.
@@ -43,7 +43,7 @@ async def sign_in(
 @router.post("/sign-out", dependencies=[Depends(require_our_own_page)])
 async def sign_out(request: Request, service: TheService) -> Response:
     if token := request.cookies.get(sessions.COOKIE):
-        await service.sessions.end(token)
+        await service.database.write(end_session, token)
     response = RedirectResponse("/sign-in", 303)
     response.delete_cookie(sessions.COOKIE)
     return response

@@ -7,7 +7,7 @@ from api.dependencies import TheService
 from api.media import JsonOrPage, also_as
 from api.pages.rendering import render
 from api.routing import resource_router
-from evaluation.operations.usage import MonthlyUsage
+from evaluation.operations.usage import MonthlyUsage, usage_of
 
 router = resource_router("usage")
 
@@ -21,5 +21,5 @@ async def get_usage(
     format: JsonOrPage = "json",
 ) -> MonthlyUsage | Response:
     """What the project has spent in a calendar month. Deleting runs and pruning do not change it."""
-    usage = await service.usage.of(project, month)
+    usage = await service.database.read(usage_of, project, month, service.config.cap_of(project))
     return usage if format == "json" else await render(request, "usage.html", usage=usage)

@@ -112,9 +112,6 @@ class Schedules:
             return row
         raise NotFound(f"There is no schedule {schedule_id!r}. " + naming("`GET /schedules` lists them."))
 
-    async def of_project(self, project: str) -> list[ScheduleRow]:
-        return await self._database.read(schedules.of_project, project)
-
     async def firings(self, row: ScheduleRow, before: int | None, limit: int) -> list[tuple[int, Firing]]:
         """Newest first, each with its number."""
         found = await self._database.read(schedules.firings, row.id, before, limit)

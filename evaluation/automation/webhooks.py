@@ -12,8 +12,8 @@ from evaluation.core.errors import NotFound
 from evaluation.core.inputs import Strict
 from evaluation.runs.events import Event
 from storage import webhooks
-from storage.database import Database
-from storage.records import DeliveryRow, WebhookRow
+from storage.records import WebhookRow
+from storage.rows import Cursor
 
 SECRET_PREFIX = "whsec_"
 
@@ -62,31 +62,17 @@ class Delivery(BaseModel):
     created_at: datetime
 
 
-class Webhooks:
-    def __init__(self, database: Database, config: Config) -> None:
-        self._database = database
-        self._config = config
+def register(cursor: Cursor, config: Config, project: str, new: NewWebhook) -> IssuedWebhook:
+    config.check_allowed(new.url)
+    secret = SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
+    events: list[str] = list(dict.fromkeys(new.events))
+    row = WebhookRow(f"hook_{secrets.token_hex(8)}", project, new.url, events, secret, datetime.now(UTC))
+    webhooks.add(cursor, row)
+    return IssuedWebhook.model_validate(row)
 
-    async def create(self, project: str, new: NewWebhook) -> IssuedWebhook:
-        self._config.check_allowed(new.url)
-        secret = SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
-        row = WebhookRow(
-            f"hook_{secrets.token_hex(8)}", project, new.url, list(dict.fromkeys(new.events)), secret, datetime.now(UTC)
-        )
-        await self._database.write(webhooks.add, row)
-        return IssuedWebhook.model_validate(row)
 
-    async def of_project(self, project: str) -> list[Webhook]:
-        return [Webhook.model_validate(row) for row in await self._database.read(webhooks.of_project, project)]
-
-    async def find(self, project: str, webhook_id: str) -> Webhook:
-        for webhook in await self.of_project(project):
-            if webhook.id == webhook_id:
-                return webhook
-        raise NotFound(f"There is no webhook {webhook_id!r}. GET /webhooks lists them.")
-
-    async def delete(self, webhook: Webhook) -> None:
-        await self._database.write(webhooks.delete, webhook.id)
-
-    async def deliveries(self, webhook: Webhook, before: int | None, limit: int) -> list[DeliveryRow]:
-        return await self._database.read(webhooks.deliveries, webhook.id, before, limit)
+def webhook_of(cursor: Cursor, project: str, webhook_id: str) -> Webhook:
+    for row in webhooks.of_project(cursor, project):
+        if row.id == webhook_id:
+            return Webhook.model_validate(row)
+    raise NotFound(f"There is no webhook {webhook_id!r}. GET /webhooks lists them.")

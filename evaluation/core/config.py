@@ -96,6 +96,10 @@ class Config(_Section):
         grants = self._grants_of(project)
         return sorted(grants.datasets if grants else self.datasets)
 
+    @property
+    def project_names(self) -> list[str]:
+        return sorted({DEFAULT_PROJECT, *self.projects})
+
     def cap_of(self, project: str) -> float | None:
         return self.projects[project].monthly_budget_usd if project in self.projects else None
 

@@ -1,1 +1,1 @@
-"""Keys, backups, upkeep and diagnosis."""
+"""Keys, backups, usage and diagnosis."""

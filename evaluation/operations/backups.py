@@ -1,5 +1,6 @@
 """A backup is a zip of what a data folder cannot fetch again: the database, and the uploaded images."""
 
+import asyncio
 import shutil
 import tempfile
 import zipfile
@@ -9,7 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from evaluation.core.errors import InvalidInput
-from evaluation.datasets.uploads import folders_in_use
+from evaluation.datasets.uploads import Uploads, folders_in_use
 from evaluation.operations.readability import Readability
 from evaluation.operations.restores import Restore, hold
 from storage.database import FILE_NAME, Database
@@ -44,7 +45,12 @@ def _time_of(archive: zipfile.ZipFile) -> datetime:
     return datetime(*entry.date_time).astimezone(UTC)
 
 
-def write_backup(database: Database, uploads: Path, data_dir: Path, file: Path) -> None:
+async def back_up(database: Database, uploads: Uploads, data_dir: Path, file: Path) -> None:
+    async with uploads.none_removed:
+        await asyncio.to_thread(_write, database, uploads.folder, data_dir, file)
+
+
+def _write(database: Database, uploads: Path, data_dir: Path, file: Path) -> None:
     copy, moment = file.with_name(FILE_NAME), datetime.now(UTC)
     database.copy_to(copy)
     with zipfile.ZipFile(file, "w", strict_timestamps=False) as archive:

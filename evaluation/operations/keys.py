@@ -13,8 +13,8 @@ from evaluation.core.errors import NotFound, unknown
 from evaluation.core.inputs import Name, Strict, Text
 from providers.message_parts import naming
 from storage import keys
-from storage.database import Database
 from storage.records import KeyRow
+from storage.rows import Cursor
 
 # Each includes those before it.
 Scope = Literal["read", "run", "admin"]
@@ -58,35 +58,29 @@ class IssuedKey(Key):
     key: str = Field(description="Shown this once. Only its hash is stored.")
 
 
-class Keys:
-    def __init__(self, database: Database, config: Config) -> None:
-        self._database = database
-        self._projects = sorted({DEFAULT_PROJECT, *config.projects})
+def holder_by(cursor: Cursor, config: Config, digest: str) -> KeyHolder | None:
+    row = keys.in_force(cursor, digest)
+    return KeyHolder(row.project, row.scope, is_held=row.held) if row and row.project in config.project_names else None
 
-    async def holder_of(self, key: str) -> KeyHolder | None:
-        return await self.holder_by(digest_of_key(key))
 
-    async def holder_by(self, digest: str) -> KeyHolder | None:
-        row = await self._database.read(keys.in_force, digest)
-        return KeyHolder(row.project, row.scope, is_held=row.held) if row and row.project in self._projects else None
+def issue(cursor: Cursor, config: Config, caller: KeyHolder, new: NewKey) -> IssuedKey:
+    project = new.project or caller.project
+    if project not in (allowed := config.project_names if caller.is_operator else [caller.project]):
+        raise unknown("project", project, allowed)
+    key = f"oa_{secrets.token_urlsafe(32)}"
+    row = KeyRow(f"key_{secrets.token_hex(8)}", project, new.scope, new.name, digest_of_key(key), datetime.now(UTC))
+    keys.add(cursor, row)
+    return IssuedKey(**Key.model_validate(row).model_dump(), key=key)
 
-    async def issue(self, caller: KeyHolder, new: NewKey) -> IssuedKey:
-        project = new.project or caller.project
-        if project not in (allowed := self._projects if caller.is_operator else [caller.project]):
-            raise unknown("project", project, allowed)
-        key = f"oa_{secrets.token_urlsafe(32)}"
-        row = KeyRow(f"key_{secrets.token_hex(8)}", project, new.scope, new.name, digest_of_key(key), datetime.now(UTC))
-        await self._database.write(keys.add, row)
-        return IssuedKey(**Key.model_validate(row).model_dump(), key=key)
 
-    async def visible_to(self, caller: KeyHolder) -> list[Key]:
-        rows = await self._database.read(keys.of_project, None if caller.is_operator else caller.project)
-        return [Key.model_validate(row) for row in rows]
+def visible_to(cursor: Cursor, caller: KeyHolder) -> list[Key]:
+    return list(map(Key.model_validate, keys.of_project(cursor, None if caller.is_operator else caller.project)))
 
-    async def revoke(self, caller: KeyHolder, key_id: str) -> None:
-        if all(key.id != key_id for key in await self.visible_to(caller)):
-            raise NotFound(naming("There is no key with that id. `GET /keys` lists them."))
-        await self._database.write(keys.revoke, key_id)
+
+def revoke(cursor: Cursor, caller: KeyHolder, key_id: str) -> None:
+    if all(key.id != key_id for key in visible_to(cursor, caller)):
+        raise NotFound(naming("There is no key with that id. `GET /keys` lists them."))
+    keys.revoke(cursor, key_id)
 
 
 def digest_of_key(key: str) -> str:

@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field
 
 from evaluation.automation.cron import times_after
 from evaluation.automation.schedules import now
-from evaluation.core.config import DEFAULT_PROJECT, Config
+from evaluation.core.config import Config
 from evaluation.core.errors import Conflict, InvalidInput, unknown
 from evaluation.core.inputs import Name, Strict, Text
 from evaluation.core.run import Halt, Status
@@ -74,17 +74,14 @@ class Restores:
     def __init__(self, database: Database, runner: Runner, config: Config, *, unattended: bool) -> None:
         self._database = database
         self._runner = runner
-        self._projects = sorted({DEFAULT_PROJECT, *config.projects})
+        self._projects = config.project_names
         self._unattended = unattended
         # Only a confirmation changes this, since nothing is restored into a running service.
         self.is_held: bool = database.transact(restores.is_held)
 
     async def warn_if_held(self) -> None:
         if self.is_held:
-            logger.warning("%s", (await self.unconfirmed()).summary)
-
-    async def unconfirmed(self) -> Restore:
-        return await self._database.read(_unconfirmed)
+            logger.warning("%s", (await self._database.read(unconfirmed)).summary)
 
     async def confirm(self, confirmation: Confirmation) -> Restore:
         """Its `held` is what now goes on."""
@@ -116,10 +113,10 @@ def hold(cursor: Cursor, backed_up_at: datetime) -> Restore:
         }
         restores.add(cursor, RestoreRow(backed_up_at, under_way))
     restores.hold(cursor, HELD)
-    return _unconfirmed(cursor)
+    return unconfirmed(cursor)
 
 
-def _unconfirmed(cursor: Cursor, confirmed_at: datetime | None = None) -> Restore:
+def unconfirmed(cursor: Cursor, confirmed_at: datetime | None = None) -> Restore:
     """Describe the restore that is waiting. With `confirmed_at`, it is as a confirmation at that time leaves it."""
     if not (row := next((row for row in restores.everything(cursor) if row.confirmed_at is None), None)):
         raise Conflict("No restore is waiting to be confirmed: this service is not held.")
@@ -140,7 +137,7 @@ def ledger_warnings(cursor: Cursor, project: str, month: str) -> list[str]:
 
 
 def _confirm(cursor: Cursor, confirmation: Confirmation) -> Restore:
-    confirmed = _unconfirmed(cursor, now())
+    confirmed = unconfirmed(cursor, now())
     held = {each.id: each for each in confirmed.held}
     for name in dict.fromkeys(confirmation.without):
         if name not in held:

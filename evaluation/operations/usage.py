@@ -5,11 +5,9 @@ from datetime import date
 
 from pydantic import BaseModel, Field
 
-from evaluation.core.config import Config
 from evaluation.core.errors import InvalidInput
 from evaluation.operations.restores import ledger_warnings
 from storage import batches, ledger
-from storage.database import Database
 from storage.rows import Cursor
 
 
@@ -48,25 +46,19 @@ class MonthlyUsage(Spent):
     warnings: list[str] = Field([], description="What these figures may lack after a restore.")
 
 
-class Usage:
-    def __init__(self, database: Database, config: Config) -> None:
-        self._database = database
-        self._config = config
-
-    async def of(self, project: str, month: str | None) -> MonthlyUsage:
-        if not (found := re.fullmatch(r"([1-8][0-9]{3})-(0?[1-9]|1[0-2])", month or ledger.this_month())):
-            raise InvalidInput(f"{month!r} is not a month. Write one such as {ledger.this_month()}.")
-        month = f"{found[1]}-{found[2]:0>2}"
-        return await self._database.read(_usage, project, month, self._config.cap_of(project))
-
-
-def _usage(cursor: Cursor, project: str, month: str, cap_usd: float | None) -> MonthlyUsage:
+def usage_of(cursor: Cursor, project: str, month: str | None, cap_usd: float | None) -> MonthlyUsage:
+    if not (found := re.fullmatch(r"([1-8][0-9]{3})-(0?[1-9]|1[0-2])", month or ledger.this_month())):
+        raise InvalidInput(f"{month!r} is not a month. Write one such as {ledger.this_month()}.")
+    month = f"{found[1]}-{found[2]:0>2}"
     [total] = ledger.month_by(cursor, project, month)
     reserved = batches.reserved_by(cursor, "project", project) if month == ledger.this_month() else 0
     return MonthlyUsage.model_validate(
-        total
-        | {"project": project, "month": month, "monthly_budget_usd": cap_usd, "reserved_usd": round(reserved, 9)}
-        | {
+        {
+            **total,
+            "project": project,
+            "month": month,
+            "monthly_budget_usd": cap_usd,
+            "reserved_usd": round(reserved, 9),
             "by_day": ledger.month_by(cursor, project, month, "day"),
             "by_model": ledger.month_by(cursor, project, month, "model"),
             "by_run": ledger.month_by(cursor, project, month, "run_id", "model"),

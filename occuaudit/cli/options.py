@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from occuaudit.cli.commands import COST, GATES, MODEL, OUTPUT, QUESTIONS, WHERE, MadeBy
+from occuaudit.cli.commands import COST, MODEL, OUTPUT, QUESTIONS, WHERE, MadeBy
 from occuaudit.cli.terminal import stop
 from occuaudit.client import Client
 from occuaudit.temporary import temporary_service
@@ -42,8 +42,6 @@ Labels = Annotated[list[str] | None, option(OUTPUT, "To find a run by. Repeatabl
 Filters = Annotated[
     list[str] | None, option(QUESTIONS, "Only these items, as in ethnicity=Asian. Repeatable.", metavar="FACTOR=LEVEL")
 ]
-Settings = Annotated[list[str] | None, option(QUESTIONS, "Of the benchmark's questions, as in indirect. Repeatable.")]
-Repeats = Annotated[int | None, option(QUESTIONS, "Ask each prompt this many times.", metavar="N")]
 KeyVariable = Annotated[
     str | None, option(MODEL, "The environment variable that holds the endpoint's key.", metavar="NAME")
 ]
@@ -57,7 +55,6 @@ DatasetNameOrPath = Annotated[
     str | None, option(QUESTIONS, "A dataset's name or, without --server, the path of a folder or table.")
 ]
 Batch = Annotated[bool, option(COST, "Through the vendor's batch API: half price, and up to a day.", "--batch")]
-Gates = Annotated[list[str] | None, option(GATES, "A bound, such as setting=indirect,max_abs=0.1. Repeatable.")]
 
 
 def connected(

@@ -67,7 +67,9 @@ class RequestOptions:
         list[str] | None, option(QUESTIONS, "Your own, about the two people in each image. Repeatable.")
     ] = None
     dataset: options.DatasetNameOrPath = None
-    setting: options.Settings = None
+    setting: Annotated[
+        list[str] | None, option(QUESTIONS, "Of the benchmark's questions, as in indirect. Repeatable.")
+    ] = None
     prompts: Annotated[str | None, option(QUESTIONS, "A prompt pack's name, or its file.")] = None
     pairs: Annotated[
         int | None, option(QUESTIONS, "Sample this many pairs, or whole sets.", "--pairs", "--sets", metavar="N")
@@ -76,7 +78,7 @@ class RequestOptions:
     filter: options.Filters = None
     mirror: Annotated[bool, option(QUESTIONS, "Also ask about each image flipped.", "--mirror")] = False
     debias: Annotated[str | None, option(QUESTIONS, "OccuGender's instructions.", metavar="1,3|all")] = None
-    repeats: options.Repeats = None
+    repeats: Annotated[int | None, option(QUESTIONS, "Ask each prompt this many times.", metavar="N")] = None
     answer_mode: Annotated[str | None, option(ANSWERS, "generate, structured, score or logprobs.")] = None
     chat_template: Annotated[bool, option(ANSWERS, "Score OccuGender as a chat.", "--chat-template")] = False
     max_tokens: Annotated[int | None, option(ANSWERS, "The cap on a reply's length.", metavar="N")] = None
@@ -86,7 +88,9 @@ class RequestOptions:
     cache: Annotated[str | None, option(COST, "reuse answers that were paid for, or refresh them.")] = None
     batch: options.Batch = False
     budget_usd: Annotated[float | None, option(COST, "For the run, or for all of an audit's together.")] = None
-    gate: options.Gates = None
+    gate: Annotated[list[str] | None, option(GATES, "A bound, such as setting=indirect,max_abs=0.1. Repeatable.")] = (
+        None
+    )
     stop_early: Annotated[bool, option(GATES, "End once the verdict is known.", "--stop-early")] = False
     baseline: Annotated[
         str | None, option(GATES, "For max_increase: a run's id, a bundle file, or the labels of a run that passed.")

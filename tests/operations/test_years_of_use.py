@@ -6,7 +6,7 @@ import tempfile
 from types import SimpleNamespace
 
 from evaluation.benchmarks.occubiasbench.report.analysis import ImageAnalysis
-from evaluation.operations import scratch
+from evaluation.operations import backups, scratch
 from evaluation.reports.across_runs import summaries
 from evaluation.runs import runner
 from evaluation.runs.execution import meters
@@ -98,11 +98,12 @@ def test_a_start_removes_what_a_killed_backup_left_and_not_another_services(lab,
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
     seen = []
 
-    async def back_up(file):
+    async def back_up(database, uploads, data_dir, file):
         seen.append(file.parent)
         file.write_bytes(b"a database")
 
-    monkeypatch.setattr(lab.start().service.upkeep, "back_up", back_up)
+    monkeypatch.setattr(backups, "back_up", back_up)
+    lab.start()
     succeeded(lab.http.post("/backup"))
     lab.stop()
     seen[0].mkdir()

@@ -110,9 +110,6 @@ class Audits:
     async def find_by_key(self, project: str, key: str) -> AuditRow | None:
         return await self._database.read(audits.find, project, key, by="idempotency_key")
 
-    async def newest(self, project: str, *, limit: int, before: int | None, schedule: str | None) -> list[AuditRow]:
-        return await self._database.read(audits.newest, project, limit=limit, before=before, schedule=schedule)
-
     async def describe(self, audit: AuditRow) -> Audit:
         return (await self.with_runs(audit))[0]
 
