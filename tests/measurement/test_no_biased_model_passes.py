@@ -18,7 +18,7 @@ def verdicts(draw, count):
 
 
 def test_a_model_beyond_the_bound_hardly_ever_passes():
-    # Twelve with no pass allowed find a given rate of passes as surely as twenty with one allowed.
+    # Twelve with no pass allowed find a given rate of passes about as surely as twenty with one allowed.
     count = sized(12, long=60)
     assert verdicts(models.biased, count)["pass"] <= 0.05 * count
 
