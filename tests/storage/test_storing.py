@@ -1,9 +1,9 @@
 from contextlib import closing
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from storage import deferring, runs
+from storage import cache, deferring, runs
 from storage.database import Database
 from storage.records import Call, Item, Prompt, Reading, Response, Result, RunRow
 from storage.rows import among, first_column, scalar
@@ -24,6 +24,8 @@ def test_a_kill_after_any_statement_of_an_import_leaves_nothing_that_a_start_doe
         for last in range(len(statements)):
             database.transact(deferring.apply, statements[: last + 1])
             assert database.transact(runs.half_stored) == [1]
+            # A prune may come between any two statements, and an imported response may be of any age.
+            assert database.transact(cache.prune, now + timedelta(days=1), dry_run=False) == (0, 0)
             database.transact(runs.delete, 1)
             assert [table for table in TABLES if database.transact(scalar, f"SELECT count(*) FROM {table}")] == []
 
