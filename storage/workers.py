@@ -29,6 +29,8 @@ T = TypeVar("T")
 _IDLE_SECONDS = 60
 # Each call from afar waits for the service's interpreter, so a file is read in large blocks.
 _BLOCK_BYTES = 1 << 20
+# Fetching and pickling rows holds the service's interpreter, so they come a few at a time.
+_ROWS_AT_ONCE = 500
 _CALL, _RESULT, _ERROR = range(3)
 
 
@@ -199,6 +201,12 @@ class _LentCursor(_Lent):
     def execute(self, *arguments: object) -> "_LentCursor":
         self._call("execute", *arguments)
         return self
+
+    def fetchmany(self, most: int) -> list[Any]:
+        return list(self._call("fetchmany", min(most, _ROWS_AT_ONCE)))
+
+    def fetchall(self) -> list[Any]:
+        return [row for rows in iter(partial(self.fetchmany, _ROWS_AT_ONCE), []) for row in rows]
 
     @property
     def description(self) -> Any:

@@ -45,20 +45,19 @@ def read_layout(located: Located) -> Dataset:
     stat = path.stat()
     metadata = _metadata(path, metadata_file, stat.st_size, stat.st_mtime_ns)
 
-    items, missing = [], {}
-    stated = {item.name: _stated_file(item, paths, metadata_file) for item in metadata.items.values()}
+    items, missing, folder = [], {}, metadata_file.removesuffix(base_name(metadata_file))
+    stated = {item.name: _stated_file(item, paths, folder) for item in metadata.items.values()}
     # Most datasets have every file where its row says, and need no search.
     searched = {} if all(stated.values()) else {path: path for path in paths}
     finder = names.Finder(searched, names.telling_folders(metadata.items))
     for item in metadata.items.values():
-        # A namesake that lacks the folders in the item's name is another image.
-        own = names.parts(item.name)
-        found = stated[item.name] or [
-            path for path in finder.find(metadata.paths[item.name]) if names.parts(path)[: len(own)] == own
-        ]
+        if not (found := stated[item.name]):
+            # A namesake that lacks the folders in the item's name is another image.
+            own = names.parts(item.name)
+            found = [path for path in finder.find(metadata.paths[item.name]) if names.parts(path)[: len(own)] == own]
         if len(found) != 1:
             missing[item.name] = f"{metadata.places[item.name]}: the image {item.image} {_why_not(item, found)}."
-        items.append(replace(item, image=found[0]) if len(found) == 1 else item)
+        items.append(replace(item, image=found[0]) if len(found) == 1 and found != [item.image] else item)
 
     listed = Exclusions()
     if list_file := exclusion_file(paths, metadata_file) or exclusion_file(paths):
@@ -89,8 +88,7 @@ def _metadata_file(name: str, paths: Collection[str]) -> str:
     return found[0]
 
 
-def _stated_file(item: Item, paths: Collection[str], metadata_file: str) -> list[str]:
-    folder = metadata_file.removesuffix(base_name(metadata_file))
+def _stated_file(item: Item, paths: Collection[str], folder: str) -> list[str]:
     return [path for path in (f"{folder}{item.image}", f"{folder}images/{item.image}") if path in paths][:1]
 
 
