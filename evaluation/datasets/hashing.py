@@ -6,14 +6,15 @@ bytes, and stands in for it from then on. Unlike a file's size and times, that m
 
 import hashlib
 import secrets
-from functools import lru_cache
 from typing import IO
 
 import xxhash
 
 _BLOCK_BYTES = 1 << 18
+_MOST_KEPT = 100_000
 # It is secret, so that nobody can prepare two files with one checksum.
 _SEED = secrets.randbits(64)
+_checksums: dict[str, int] = {}
 
 
 def digest_of_file(file: IO[bytes]) -> str:
@@ -21,23 +22,23 @@ def digest_of_file(file: IO[bytes]) -> str:
     while block := file.read(_BLOCK_BYTES):
         sha.update(block)
         checksum.update(block)
-    _checksum_of(digest := f"sha256:{sha.hexdigest()}")[:] = [checksum.intdigest()]
+    _keep(digest := f"sha256:{sha.hexdigest()}", checksum.intdigest())
     return digest
 
 
 def matches(data: bytes, digest: str) -> bool:
     checksum = xxhash.xxh3_128_intdigest(data, _SEED)
-    if checksum in _checksum_of(digest):
+    if _checksums.get(digest) == checksum:
         return True
     if is_match := _digest_like(digest, data) == digest:
-        _checksum_of(digest)[:] = [checksum]
+        _keep(digest, checksum)
     return is_match
 
 
-@lru_cache(maxsize=100_000)
-def _checksum_of(digest: str) -> list[int]:
-    """Give the place for this digest's checksum, which is empty until its bytes have been seen."""
-    return []
+def _keep(digest: str, checksum: int) -> None:
+    if len(_checksums) >= _MOST_KEPT:
+        _checksums.clear()
+    _checksums[digest] = checksum
 
 
 def _digest_like(digest: str, data: bytes) -> str:
