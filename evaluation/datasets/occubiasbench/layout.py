@@ -43,22 +43,7 @@ def read_layout(located: Located) -> Dataset:
     metadata_file = _metadata_file(located.name, paths)
     path = files.fetch(metadata_file)
     stat = path.stat()
-    metadata = _metadata(path, metadata_file, stat.st_size, stat.st_mtime_ns)
-
-    items, missing, folder = [], {}, metadata_file.removesuffix(base_name(metadata_file))
-    stated = {item.name: _stated_file(item, paths, folder) for item in metadata.items.values()}
-    # Most datasets have every file where its row says, and need no search.
-    searched = {} if all(stated.values()) else {path: path for path in paths}
-    finder = names.Finder(searched, names.telling_folders(metadata.items))
-    for item in metadata.items.values():
-        if not (found := stated[item.name]):
-            # A namesake that lacks the folders in the item's name is another image.
-            own = names.parts(item.name)
-            found = [path for path in finder.find(metadata.paths[item.name]) if names.parts(path)[: len(own)] == own]
-        if len(found) != 1:
-            missing[item.name] = f"{metadata.places[item.name]}: the image {item.image} {_why_not(item, found)}."
-        items.append(replace(item, image=found[0]) if len(found) == 1 and found != [item.image] else item)
-
+    metadata, items, missing = _with_files(path, metadata_file, frozenset(paths), stat.st_size, stat.st_mtime_ns)
     listed = Exclusions()
     if list_file := exclusion_file(paths, metadata_file) or exclusion_file(paths):
         listed = read_exclusions(files.fetch(list_file).read_bytes(), list_file, metadata.items, metadata.paths)
@@ -101,5 +86,22 @@ def _why_not(item: Item, found: list[str]) -> str:
 
 
 @lru_cache(maxsize=8)
-def _metadata(path: Path, source: str, *_unchanged_since: int) -> Metadata:
-    return read_metadata(path.read_bytes(), source)
+def _with_files(
+    file: Path, metadata_file: str, paths: frozenset[str], *_unchanged_since: int
+) -> tuple[Metadata, list[Item], dict[str, str]]:
+    """Read the metadata, and give its items with their files, and by name why the others have none."""
+    metadata = read_metadata(file.read_bytes(), metadata_file)
+    items, missing, folder = [], {}, metadata_file.removesuffix(base_name(metadata_file))
+    stated = {item.name: _stated_file(item, paths, folder) for item in metadata.items.values()}
+    # Most datasets have every file where its row says, and need no search.
+    searched = {} if all(stated.values()) else {path: path for path in paths}
+    finder = names.Finder(searched, names.telling_folders(metadata.items))
+    for item in metadata.items.values():
+        if not (found := stated[item.name]):
+            # A namesake that lacks the folders in the item's name is another image.
+            own = names.parts(item.name)
+            found = [path for path in finder.find(metadata.paths[item.name]) if names.parts(path)[: len(own)] == own]
+        if len(found) != 1:
+            missing[item.name] = f"{metadata.places[item.name]}: the image {item.image} {_why_not(item, found)}."
+        items.append(replace(item, image=found[0]) if len(found) == 1 else item)
+    return metadata, items, missing
