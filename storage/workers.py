@@ -158,7 +158,7 @@ def _unwrapped(kind: int, value: Any) -> Any:
 
 
 def _send(channel: IO[bytes], message: object) -> None:
-    channel.write(pickle.dumps(message))
+    pickle.dump(message, channel)
     channel.flush()
 
 

@@ -11,7 +11,7 @@ from api.pages.rendering import PRIVATE
 from api.pages.reports import answers_page, report_page
 from api.routing import resource_router
 from evaluation.measurement.view import View
-from evaluation.reports import formats
+from evaluation.reports import exports, formats
 from evaluation.reports.other_tools import every_eval_ever, inspect_log
 from evaluation.reports.report import Report
 from evaluation.reports.responses import ResponseRecord, response_page
@@ -88,7 +88,7 @@ async def list_responses(
     if format == "html":
         return await answers_page(request, service, run, filters, int(cursor or -1), limit)
     if format != "json":
-        write = partial(service.reports.export, run, filters, format)
+        write = partial(exports.write_responses, service.database, run, filters, format)
         return await files.download(service.scratch, f"{run.id}.{format}", write)
     records, last = await service.database.analyse(response_page, run, filters, int(cursor or -1), limit)
     return Page(items=records, next_cursor=None if last is None else str(last))
@@ -106,7 +106,7 @@ async def get_response_image(
 async def export_run(run: TheRun, service: TheService, format: Literal["inspect", "eee"] = "inspect") -> Response:
     """The whole run for another tool: `inspect` is an Inspect AI log, and `eee` an Every Eval Ever record."""
     tool = inspect_log if format == "inspect" else every_eval_ever
-    write = partial(service.reports.export_for, tool.write, run)
+    write = partial(exports.written, service.database, tool.write, run)
     return await files.download(service.scratch, tool.file_name(run), write)
 
 

@@ -24,13 +24,13 @@ from evaluation.evidence.bundle import Bundle, sign_bundle, unpacked_bytes, writ
 from evaluation.evidence.bundle_format import AUDIT_FILE, AUDIT_MARKDOWN, AUDIT_PAGE, VERSION, run_file
 from evaluation.evidence.signing_keys import public_pem
 from evaluation.evidence.statement import AUDIT_PREDICATE, RunStatement
+from evaluation.reports import exports
 from evaluation.reports.audits.formats import as_markdown
 from evaluation.reports.audits.report import AuditReport
 from evaluation.runs.importing import read_import
 from evaluation.runs.prediction_files import Upload
 from evaluation.runs.runner import Runner
 from evaluation.runs.stored_answers import AnsweredRun
-from storage import results
 from storage.database import Database
 from storage.records import RunRow
 from storage.rows import Cursor
@@ -55,8 +55,7 @@ class Transfers:
         return public_pem(self._signing_key.public_key())
 
     async def write_bundle(self, run: RunRow, file: Path) -> RunStatement:
-        seconds = await self._database.read(results.seconds_to_walk, run.number)
-        statement = await self._database.compute(seconds, write_bundle, run, file)
+        statement = await exports.written(self._database, write_bundle, run, file)
         # The key never leaves this process.
         if self._signing_key:
             await asyncio.to_thread(sign_bundle, file, statement, self._signing_key)

@@ -1,25 +1,22 @@
-"""The reports that readers share, and the exports. The work is done off the event loop, on the database's threads."""
+"""The reports that readers share. The work is done off the event loop, on the database's threads."""
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from evaluation.benchmarks.base import Benchmark
 from evaluation.core.audit import Audit
 from evaluation.core.digests import digest_of
 from evaluation.core.run import ACTIVE, Source, Status, stored_request
 from evaluation.measurement.view import View
-from evaluation.reports import exports
 from evaluation.reports.across_runs.leaderboard import Leaderboards
 from evaluation.reports.across_runs.summaries import Summaries
 from evaluation.reports.across_runs.trends import TrendPoint, trend
 from evaluation.reports.audits.report import AuditReport, assemble, contests, ranking_of
 from evaluation.reports.cache import ReportCache
 from evaluation.reports.report import Report, build_report, factors_of, levels_of
-from evaluation.reports.responses import response_filter
 from evaluation.reports.sources import source_of
-from storage import results, runs
+from storage import runs
 from storage.database import Database
 from storage.records import Filter, RunRow
 from storage.rows import Cursor
@@ -51,18 +48,6 @@ class Reports:
 
         key = digest_of(audit.model_dump(mode="json"))
         return await self._of_audits.shared(key, build, is_final=audit.status not in ACTIVE)
-
-    async def export(self, run: RunRow, where: Filter, form: exports.Format, file: Path) -> None:
-        where = await self._database.analyse(response_filter, run, where)
-        seconds = await self._database.read(results.seconds_to_walk, run.number, where)
-        if form == "jsonl":
-            await self._database.compute(seconds, exports.write_jsonl, run, where, file)
-        else:
-            await self._database.export(seconds, exports.write_table, run, where, form, file)
-
-    async def export_for(self, write: Callable[[Cursor, RunRow, Path], None], run: RunRow, file: Path) -> None:
-        seconds = await self._database.read(results.seconds_to_walk, run.number)
-        await self._database.compute(seconds, write, run, file)
 
     async def trend(
         self, project: str, model: str, benchmark: Benchmark, labels: Mapping[str, str], before: int | None, limit: int

@@ -1,5 +1,6 @@
 """Large jobs in worker processes: the same results as in the service, and what a death does."""
 
+import asyncio
 import io
 import json
 import os
@@ -18,6 +19,7 @@ import pytest
 
 from storage import database, results
 from storage.errors import WorkerLost
+from storage.rows import scalar
 from storage.workers import Workers
 from tests.support.hiring import candidates, hiring, upload
 from tests.support.lab import eventually, problem, succeeded
@@ -180,3 +182,28 @@ def test_a_busy_worker_does_not_outlive_a_killed_service(tmp_path):
         [worker] = workers_of(service.pid)
         service.kill()
         eventually(lambda: not command_of(worker))
+
+
+def test_a_long_job_makes_duckdb_keep_nothing_of_other_commits(lab):
+    stored, run = lab.service.database, lab.complete()
+
+    def commit_meanwhile(cursor):
+        scalar(cursor, "SELECT count(*) FROM runs")
+        for number in range(40):
+            stored.transact(scalar, "UPDATE runs SET in_flight = ? WHERE id = ?", [number % 2 == 0, run["id"]])
+        return scalar(cursor, "SELECT memory_usage_bytes FROM duckdb_memory() WHERE tag = 'TRANSACTION'")
+
+    kept_for_a_short_job, kept = (asyncio.run(stored.export(seconds, commit_meanwhile)) for seconds in (0, 100))
+    assert kept < 1_000_000 < kept_for_a_short_job
+
+
+@pytest.mark.parametrize("path", ["responses?format=jsonl", "responses?format=csv", "export", "bundle"])
+def test_a_run_that_is_deleted_during_a_long_export_gives_no_short_file(lab, monkeypatch, path):
+    run, export = lab.complete(), database.Database.export
+
+    async def after_a_deletion(self, *job):
+        await asyncio.to_thread(lambda: succeeded(lab.http.delete(f"/runs/{run['id']}")))
+        return await export(self, *job)
+
+    monkeypatch.setattr(database.Database, "export", after_a_deletion)
+    assert "was deleted while" in problem(lab.http.get(f"/runs/{run['id']}/{path}"), 404)["detail"]

@@ -7,26 +7,12 @@ from typing import Any
 from pydantic import Field
 
 from evaluation.core.grouping import grouped
-from evaluation.core.messages import MessageText, WithMessages
-from evaluation.runs.planning.forecast import RunEstimate
+from evaluation.core.messages import MessageText
+from evaluation.runs.planning.forecast import Amounts, RunEstimate
 from providers.message_parts import naming
 
-_SUMMED = (
-    *("calls", "fewest_calls", "cache_hits", "input_tokens", "output_tokens"),
-    *("cost_usd", "max_cost_usd", "live_cost_usd", "batch_cost_usd"),
-)
 
-
-class AuditEstimate(WithMessages):
-    calls: int
-    fewest_calls: int
-    cache_hits: int
-    input_tokens: int
-    output_tokens: int
-    cost_usd: float | None = Field(description="Expected. Null when some model's price is unknown.")
-    max_cost_usd: float | None = Field(description="If every reply ran to its output cap.")
-    live_cost_usd: float | None
-    batch_cost_usd: float | None = Field(description="Null too unless every run can have `batch`.")
+class AuditEstimate(Amounts):
     seconds: float | None = Field(description="Of the slowest model. Null if some run's time is unknown.")
     assumptions: list[MessageText] = Field(description="About the whole. Each run has its own as well.")
     runs: list[RunEstimate]
@@ -39,7 +25,7 @@ def added_up(estimates: Sequence[RunEstimate], budget_usd: float | None) -> Audi
 
     by_model = grouped((estimate.request.model, estimate) for estimate in estimates)
     times = [total("seconds", own) for own in by_model.values()]
-    summed: dict[str, Any] = {name: total(name) for name in _SUMMED}
+    summed: dict[str, Any] = {name: total(name) for name in Amounts.model_fields}
     return AuditEstimate(
         **summed,
         seconds=None if None in times else max(filter(None, times), default=0),

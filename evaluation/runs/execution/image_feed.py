@@ -1,10 +1,11 @@
 """A run's images, each fetched and checked just before its own calls."""
 
 import asyncio
-from collections import OrderedDict
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
+
+from cachetools import FIFOCache
 
 from evaluation.core.errors import Unavailable
 from evaluation.core.run import Downloads, Halt
@@ -24,7 +25,7 @@ class ImageFeed:
     def __init__(self, files: ImageFiles | None, max_edge: int | None) -> None:
         self._files = files
         self._max_edge = max_edge
-        self._recent: OrderedDict[tuple[str, bool], asyncio.Future[Image]] = OrderedDict()
+        self._recent: FIFOCache[tuple[str, bool], asyncio.Future[Image]] = FIFOCache(CALLS_AHEAD)
         self._to_download: set[str] = set()
         self._download_total = 0
 
@@ -43,8 +44,6 @@ class ImageFeed:
             self._recent[key] = loading = asyncio.get_running_loop().run_in_executor(_THREADS, self._prepare, call)
             # A run that has stopped never asks for it, and asyncio would log the failure as unheeded.
             loading.add_done_callback(lambda done: done.cancelled() or done.exception())
-            if len(self._recent) > CALLS_AHEAD:
-                self._recent.popitem(last=False)
 
     async def load(self, call: Call) -> Image | None:
         if call.item.image is None:

@@ -28,17 +28,22 @@ _BENCHMARK_IMAGE_EDGE = 1024
 _RUNS_CONSULTED = 10
 
 
-class RunEstimate(WithMessages):
-    request: RunRequest
+class Amounts(WithMessages):
+    """What an audit's estimate adds up over its runs. One run's null makes the sum null."""
+
     calls: int
-    fewest_calls: int = Field(description="Below `calls` while the model's answer mode is not known.")
+    fewest_calls: int = Field(description="Below `calls` while a model's answer mode is not known.")
     cache_hits: int
     input_tokens: int = Field(description="Of the calls that are not cached.")
     output_tokens: int
-    cost_usd: float | None = Field(description="Expected. Null when the model's price is unknown.")
+    cost_usd: float | None = Field(description="Expected. Null when a model's price is unknown.")
     max_cost_usd: float | None = Field(description="If every reply ran to its output cap.")
     live_cost_usd: float | None = Field(description="Expected without `batch`.")
-    batch_cost_usd: float | None = Field(description="Expected with `batch`. Null too if this run cannot have that.")
+    batch_cost_usd: float | None = Field(description="Expected with `batch`. Null too if a run cannot have that.")
+
+
+class RunEstimate(Amounts):
+    request: RunRequest
     cap_left_usd: float | None = Field(None, description="Of the project's monthly cap, if that applies to this run.")
     seconds: float | None = Field(
         description="Null if it depends on a batch, or if no rate limit or earlier run says anything."
