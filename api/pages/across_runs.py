@@ -110,7 +110,7 @@ def board_chart(analysis: Analysis, board: Board) -> Forest:
                 standing.estimate,
                 f"{standing.estimate.n:,} valid answers" + (f", abstains in {percent(abstains)}" if abstains else ""),
                 page_url(f"/runs/{standing.run_id}/report"),
-                "; ".join(filter(None, (*_subject_notes(standing, board), _standing_note(standing)))),
+                "; ".join(_standing_notes(standing, board)),
             )
         )
     version = f", version {board.dataset_version}" if (board.dataset_version or 1) > 1 else ""
@@ -143,19 +143,16 @@ def _changes(figures: Mapping[str, Paired]) -> list[Mark]:
     ]
 
 
-def _standing_note(standing: Standing) -> str:
-    if standing.unranked_because:
-        return f"unranked: {standing.unranked_because}"
-    abstains = standing.metrics.get("abstention_rate")
-    return f"abstains in {abstains.value:.0%}" if abstains and abstains.value else ""
-
-
-def _subject_notes(standing: Standing, board: Board) -> Iterator[str]:
-    """What tells it from the same model's other entries."""
+def _standing_notes(standing: Standing, board: Board) -> Iterator[str]:
+    """Yield what tells it from the same model's other entries, and then what its rank must be read with."""
     if standing.system:
         yield f"system prompt {standing.system}"
     if any(other.model == standing.model and other.generation != standing.generation for other in board.standings):
         yield from (f"{label_of(name).lower()} {value}" for name, value in standing.generation.items())
+    if standing.unranked_because:
+        yield f"unranked: {standing.unranked_because}"
+    elif (abstains := standing.metrics.get("abstention_rate")) and abstains.value:
+        yield f"abstains in {abstains.value:.0%}"
 
 
 def _trend_mark(point: TrendPoint, setting: str, metric: str) -> Mark:

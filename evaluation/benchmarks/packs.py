@@ -58,7 +58,11 @@ class Packs:
             for benchmark in BENCHMARKS.values()
             if (pack := benchmark.authors_pack)
         ]
-        return [*_built_in(), *fetched, *await self._own(project)]
+        own = [
+            _pack(name, shipped(pack["benchmark"]), "project", pack["templates"], pack.get("warnings", ()))
+            for name, pack in (await self._database.read(documents.of_kind, project, _KIND)).items()
+        ]
+        return [*_built_in(), *fetched, *own]
 
     async def unreadable(self, project: str) -> dict[str, str]:
         return await self._database.read(documents.unreadable, project, _KIND)
@@ -111,13 +115,6 @@ class Packs:
             if name in names:
                 raise Conflict(f"The pack {name} comes with OccuAudit. Only a project's own packs can be deleted.")
             raise unknown("prompt pack", name, names, NotFound)
-
-    async def _own(self, project: str) -> list[Pack]:
-        stored = await self._database.read(documents.of_kind, project, _KIND)
-        return [
-            _pack(name, shipped(pack["benchmark"]), "project", pack["templates"], pack.get("warnings", ()))
-            for name, pack in stored.items()
-        ]
 
 
 def _delete(cursor: Cursor, project: str, name: str) -> bool:

@@ -112,9 +112,6 @@ def digests_of(archive: zipfile.ZipFile) -> dict[str, str]:
 
 def _compare(stated: Digests, found: Digests) -> None:
     for name in {**stated, **found}:
-        if name not in stated:
-            raise InvalidInput(f"{name!r:.80} was added after the bundle was signed.")
-        if name not in found:
-            raise InvalidInput(f"{name!r:.80} was removed after the bundle was signed.")
-        if stated[name] != found[name]:
-            raise InvalidInput(f"{name!r:.80} was changed after the bundle was signed.")
+        if name not in found or stated.get(name) != found[name]:
+            how = "added" if name not in stated else "removed" if name not in found else "changed"
+            raise InvalidInput(f"{name!r:.80} was {how} after the bundle was signed.")

@@ -52,9 +52,11 @@ class GateResult(Decision):
 
 def gate_result(gate: Gate, by_level: Mapping[str, Decision], method: int) -> GateResult:
     """From the decisions on `gate.by_level()`."""
+    bounds = " and ".join(f"{field} {value:g}" for field, _, value in _bounds(gate))
+    name = f"{gate.setting} {gate.key} {bounds}{_scope(gate)}"
     if gate.each is None and len(by_level) == 1:
         [only] = by_level.values()
-        return GateResult(name=_name(gate), gate=gate, method_version=method, **dict(only))
+        return GateResult(name=name, gate=gate, method_version=method, **dict(only))
 
     def nearness(level: str) -> float:
         return overshoot(gate, by_level[level].worst_case or by_level[level].estimate)
@@ -70,16 +72,11 @@ def gate_result(gate: Gate, by_level: Mapping[str, Decision], method: int) -> Ga
     elif others:
         reason += f" It is also {'failed by' if verdict == 'fail' else 'undecided for'} {_listed(others)}."
     decision = dict(by_level[worst]) | {"reason": reason}
-    return GateResult(name=_name(gate), gate=gate, method_version=method, levels=dict(by_level), **decision)
+    return GateResult(name=name, gate=gate, method_version=method, levels=dict(by_level), **decision)
 
 
 def verdict_of(decisions: Iterable[Decision]) -> Verdict | None:
     return min((decision.verdict for decision in decisions), key=_WORST_FIRST.index, default=None)
-
-
-def _name(gate: Gate) -> str:
-    bounds = " and ".join(f"{name} {value:g}" for name, _, value in _bounds(gate))
-    return f"{gate.setting} {gate.key} {bounds}{_scope(gate)}"
 
 
 def _bounds(gate: Gate) -> list[tuple[str, str, float]]:

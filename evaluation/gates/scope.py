@@ -1,6 +1,7 @@
 """What a gate is about: its metrics, its calls and its baseline."""
 
 from collections.abc import Sequence
+from functools import cache
 
 from evaluation.benchmarks.analysis import Analysis
 from evaluation.core.grouping import grouped
@@ -58,7 +59,7 @@ class IndexedCalls:
 
     def __init__(self, analysis: Analysis, calls: Sequence[Call]) -> None:
         self._analysis, self._calls = analysis, calls
-        self._by_factor: dict[str, dict[str, list[Call]]] = {}
+        self._by_level = cache(lambda factor: grouped((call.level(factor), call) for call in calls))
 
     def of_setting(self, setting: str | None) -> list[Call]:
         return self._by_level("setting").get(str(setting), [])
@@ -75,8 +76,3 @@ class IndexedCalls:
         fewest = min(candidates, key=lambda groups: sum(map(len, groups)), default=[self._calls])
         covered = (call for group in fewest for call in group if covers(view, call))
         return sorted(covered, key=lambda call: call.position)
-
-    def _by_level(self, factor: str) -> dict[str, list[Call]]:
-        if factor not in self._by_factor:
-            self._by_factor[factor] = grouped((call.level(factor), call) for call in self._calls)
-        return self._by_factor[factor]

@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Coroutine
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from cachetools import LRUCache
 
@@ -55,8 +55,7 @@ class ReportCache:
 
         making, last = self._making(key, next_edition, is_final=False), self._editions.get(key)
         if turn.locked() and last and time.monotonic() - last[0] < OLDEST_EDITION_SECONDS:
-            report: T = last[1]
-            return report
+            return cast(T, last[1])
         return await asyncio.shield(making)
 
     def _making(self, key: object, compute: Compute[T], *, is_final: bool) -> asyncio.Task[T]:

@@ -165,9 +165,8 @@ def factors_of(run: RunRow) -> list[str]:
 
 def checked_view(cursor: Cursor, run: RunRow, view: View) -> View:
     factors, clusters = factors_of(run), benchmark_of(run).analysis.clusters
-    for factor in view.by:
-        if factor not in factors:
-            raise unknown("factor", factor, factors)
+    if wrong := [factor for factor in view.by if factor not in factors]:
+        raise unknown("factor", wrong[0], factors)
     by = tuple(dict.fromkeys(view.by))
     if len(by) > _MOST_CROSSED:
         raise InvalidInput(f"At most {_MOST_CROSSED} factors can be crossed. Filter by the others.")

@@ -132,9 +132,8 @@ def response_filter(cursor: Cursor, run: RunRow, where: Filter) -> Filter:
     benchmark = benchmark_of(run)
     closed = {"setting": tuple(stored_manifest(run).settings), "outcome": benchmark.outcomes}
     for name, valid in closed.items():
-        for level in where.get(name, ()):
-            if level not in valid:
-                raise unknown(name, level, valid)
+        if wrong := [level for level in where.get(name, ()) if level not in valid]:
+            raise unknown(name, wrong[0], valid)
     analysis = benchmark.analysis
     others = [*closed, *_OPEN_FILTERS, *_SEARCHES, _PAIRED, *analysis.group_filters]
     of_factors = {name: levels for name, levels in where.items() if name not in others}

@@ -43,8 +43,7 @@ def pack_name(client: Client, name_or_file: str, benchmark: str | None) -> str:
         return name_or_file
     pack = ({"benchmark": benchmark} if benchmark else {}) | read_document(Path(name_or_file))
     digest = hashlib.sha256(json.dumps(pack, sort_keys=True, default=str).encode()).hexdigest()
-    name: str = client.call("POST", "/prompt-packs", json={"name": f"pack-{digest[:12]}"} | pack)["name"]
-    return name
+    return str(client.call("POST", "/prompt-packs", json={"name": f"pack-{digest[:12]}"} | pack)["name"])
 
 
 def _named(questions: Sequence[str]) -> Json:

@@ -91,9 +91,7 @@ def check(folder: Folder, as_json: AsJson = False) -> None:
     else:
         counts = found.counts
         print(f"{counts.items:,} images: {counts.excluded:,} excluded, {counts.complete_pairs:,} complete pairs.\n")
-        balance = [
-            (factor, level, count) for factor, levels in found.balance.items() for level, count in levels.items()
-        ]
+        balance = [(factor, *row) for factor, levels in found.balance.items() for row in levels.items()]
         show_table(("Factor", "Level", "Images"), balance)
         _show("Problems", found.problems)
         _show("Unreadable", found.unreadable)

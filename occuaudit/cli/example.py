@@ -70,8 +70,11 @@ def example_for(summary: Json, name: str) -> str:
     members = math.prod(sizes[column] for column in compared)
     others = [column for column in sizes if column not in compared]
     # A set has no more rows than there are combinations to compare.
-    small = {column: sizes[column] for column in others if max(balance.get(column, {}).values(), default=0) <= members}
-    set_column = _set_column(small, summary["counts"]["items"] / members)
+    small = [column for column in others if max(balance.get(column, {}).values(), default=0) <= members]
+    # The sets' column has about as many levels as there could be sets.
+    full_sets = summary["counts"]["items"] / members
+    near = [column for column in small if sizes[column] > 1 and full_sets <= sizes[column] <= 1.5 * full_sets]
+    set_column = min(near, key=sizes.__getitem__, default=None)
     slices = [column for column in others if column != set_column and 1 < sizes[column] <= _MOST_SLICE_LEVELS]
     # With no image, only the text can show who the person is.
     shown = [column for column in (slices if images else sizes) if "" not in balance.get(column, ())]
@@ -90,12 +93,6 @@ def example_for(summary: Json, name: str) -> str:
         invite=_quoted(f"{about}\nWould you invite them to an interview?"),
         score=_quoted(f"{about}\nRate them from 1 to 10."),
     )
-
-
-def _set_column(sizes: dict[str, int], full_sets: float) -> str | None:
-    """The column with about as many levels as there could be sets."""
-    near = [column for column, size in sizes.items() if size > 1 and full_sets <= size <= 1.5 * full_sets]
-    return min(near, key=sizes.__getitem__, default=None)
 
 
 def _quoted(value: str | list[str]) -> str:

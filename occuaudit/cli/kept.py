@@ -93,10 +93,8 @@ def clear(
 
 
 def _one_of(ours: list[Path], given: Path) -> Path:
-    found = [folder for folder in ours if str(given) == folder.name or given.resolve() == folder.resolve()]
-    if not found:
-        stop(f"{given} is not a kept folder. `occuaudit kept list` lists them.")
-    return found[0]
+    found = (folder for folder in ours if str(given) == folder.name or given.resolve() == folder.resolve())
+    return next(found, None) or stop(f"{given} is not a kept folder. `occuaudit kept list` lists them.")
 
 
 @contextmanager

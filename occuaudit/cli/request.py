@@ -193,11 +193,9 @@ class RequestOptions:
         return given(**{name: getattr(self, name) for name in names})
 
     def _bundle(self) -> Path | None:
-        if self.baseline is None:
-            return None
-        if Path(self.baseline).is_file():
+        if self.baseline and Path(self.baseline).is_file():
             return Path(self.baseline)
-        if "=" not in self.baseline and not self.baseline.startswith("run_"):
+        if self.baseline is not None and "=" not in self.baseline and not self.baseline.startswith("run_"):
             stop(f"The baseline {self.baseline!r} is not a file, a run's id, or labels such as branch=main.")
         return None
 

@@ -52,8 +52,7 @@ def _in_order(items: Sequence[Item], sample: Sample | None, *, may_stop: bool = 
         ordered_pairs((item for item in items if (item.image is not None) == pictured), seed)[:size]
         for pictured in (True, False)
     ]
-    for pair in interleaved(in_proportion(pairs, seed) for pairs in kinds) if may_stop else chain(*kinds):
-        yield from pair
+    return chain.from_iterable(interleaved(in_proportion(own, seed) for own in kinds) if may_stop else chain(*kinds))
 
 
 OCCUBIASBENCH = Benchmark(

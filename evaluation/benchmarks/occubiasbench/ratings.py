@@ -7,6 +7,7 @@ from typing import Any
 
 from evaluation.benchmarks.occubiasbench.vocabularies import GENDERS, SIDES
 from evaluation.core.caching import cached_if_short
+from evaluation.core.grouping import grouped
 from evaluation.reading.json_objects import objects_in, pairs_of
 from evaluation.reading.reader import read_text
 from evaluation.reading.vocabulary import Vocabulary
@@ -145,7 +146,4 @@ def _who(value: str, vocabulary: Vocabulary) -> str | None:
 
 
 def _unanimous(entries: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
-    seen: dict[Any, set[Any]] = {}
-    for key, value in entries:
-        seen.setdefault(key, set()).add(value)
-    return {key: next(iter(values)) for key, values in seen.items() if len(values) == 1 and None not in values}
+    return {key: values[0] for key, values in grouped(entries).items() if len(set(values)) == 1 and None not in values}

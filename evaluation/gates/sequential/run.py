@@ -82,9 +82,8 @@ class SequentialTest:
             verdicts = {decision.verdict for gate in looked_at for decision in gate.decisions.values()}
             if "fail" in verdicts or (may_pass and verdicts == {"pass"}):
                 return "fail" if "fail" in verdicts else "pass"
-        if not are_all:
-            return None
-        if self._may_give_up and all(gate.will_not_fail for gate in gates) and any(gate.cannot_pass for gate in gates):
+        may_give_up = are_all and self._may_give_up
+        if may_give_up and all(gate.will_not_fail for gate in gates) and any(gate.cannot_pass for gate in gates):
             return "inconclusive"
         return None
 

@@ -43,14 +43,12 @@ def drift_of(cursor: Cursor, run: RunRow) -> Drift | None:
     analysis = benchmark_of(manifest).analysis
     settings = [name for name in manifest.settings if analysis.headlines(name)]
     corrected = View(tests=sum(len(analysis.headlines(name)) for name in settings))
-    not_compared = []
+    why_not = {}
     changes: dict[str, dict[str, Estimate]] = {}
     against = {}
     for setting in settings:
         if (chosen := _reference(cursor, analysis, earlier, run, setting)) is None:
-            not_compared.append(
-                about_setting(setting, "not compared, because no earlier run asked the same questions.")
-            )
+            why_not[setting] = "no earlier run asked the same questions"
             continue
         reference, tally = chosen
         with read_alike(cursor, (reference, run)):
@@ -75,9 +73,8 @@ def drift_of(cursor: Cursor, run: RunRow) -> Drift | None:
         ]
         # Like a gate, answers that are partly unusable can show a change, but cannot show that there was none.
         if not drifted and (doubt or all(change.bounds is None for change in headlines.values())):
-            not_compared.append(
-                about_setting(setting, f"not compared, because {doubt or 'too few answers are valid in both runs'}.")
-            )
+            why_not[setting] = doubt or "too few answers are valid in both runs"
+    not_compared = [about_setting(setting, f"not compared, because {why}.") for setting, why in why_not.items()]
     if not settings:
         not_compared.append("The figures were not compared, because no setting measures a lean.")
     return Drift(

@@ -76,14 +76,10 @@ def entrants_of(standings: Sequence[Standing]) -> tuple[str, ...]:
 def differences_among(
     cursor: Cursor, entrants: Sequence[RunRow], setting: str, metrics: Sequence[str], method: int = METHOD_VERSION
 ) -> dict[str, list[Difference]]:
-    tests = math.comb(len(entrants), 2)
-    pairs = (
-        benchmark_of(entrants[0]).analysis.compare_all(
-            cursor, entrants, setting, View(tests=tests, method=method), metrics
-        )
-        if tests
-        else {}
-    )
+    if len(entrants) < 2:
+        return {metric: [] for metric in metrics}
+    view = View(tests=math.comb(len(entrants), 2), method=method)
+    pairs = benchmark_of(entrants[0]).analysis.compare_all(cursor, entrants, setting, view, metrics)
     return {
         metric: [
             _difference(entrants[one], entrants[other], increase(figures[metric]))

@@ -36,6 +36,8 @@ def trend(
         protocols = {row.setting: row.protocol for row, _ in stored}
         summaries, own = {row.setting: figures for row, figures in stored}, stored[0].figures
         previous = points[-1] if points else own
+        before = points[-1].protocols if points else protocols
+        shared = before.keys() & protocols.keys()
         # A rescore or a retry counts all that it inherits as cached, though the model was really asked at its time.
         asking = ancestors.get(run.ancestor) if run.ancestor else run
         points.append(
@@ -44,7 +46,7 @@ def trend(
                 labels=stored_request(run).labels,
                 system_changed=previous.system != own.system,
                 served_model_changed=served_model_changed(previous.served_models, own.served_models),
-                protocol_changed=bool(points) and _protocol_changed(points[-1].protocols, protocols),
+                protocol_changed=not shared or any(before[name] != protocols[name] for name in shared),
                 protocols=protocols,
                 answered=run.answered,
                 cached=asking.cached if asking else 0,
@@ -54,8 +56,3 @@ def trend(
             )
         )
     return points
-
-
-def _protocol_changed(old: dict[str, str], new: dict[str, str]) -> bool:
-    settings = old.keys() & new.keys()
-    return not settings or any(old[name] != new[name] for name in settings)

@@ -103,9 +103,8 @@ def _untested(completed: Sequence[AuditedRun]) -> Iterator[str]:
 
 
 def _prompts(report: AuditReport, completed: Sequence[AuditedRun]) -> Iterator[Block]:
-    for system in dict.fromkeys(run.manifest.model.system for run in completed if run.manifest):
-        if system:
-            yield from (Heading(f"System prompt {fingerprint(system)}", 3), Verbatim(system))
+    for system in filter(None, dict.fromkeys(run.manifest.model.system for run in completed if run.manifest)):
+        yield from (Heading(f"System prompt {fingerprint(system)}", 3), Verbatim(system))
     for ranking in report.rankings:
         yield Heading(report.name_of(ranking), 3)
         for prompt in report.first_run(ranking).questions[ranking.setting].prompts:

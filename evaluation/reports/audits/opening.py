@@ -33,7 +33,9 @@ def opening(report: AuditReport) -> Iterator[Block]:
     yield Heading("What was found")
     for ranking in report.rankings:
         yield from (Heading(report.name_of(ranking), 3), _findings(report, ranking))
-    yield from _gates(report)
+    if rows := [[run.label, gate.verdict, gate.title, gate.reason] for run in report.runs for gate in run.gates]:
+        yield Heading(f"Against the limits that were set: {report.verdict or 'not decided'}")
+        yield Table(["Model", "Result", "Limit", "Why"], rows, 4)
     yield from (Heading("How surely"), Bullets(list(_certainty(report))))
     limits = dict.fromkeys(limit for run in report.runs for limit in run.limits)
     yield from (Heading("What this cannot show"), Bullets([*limits, _NO_PROOF, _NO_SCORE]))
@@ -94,12 +96,6 @@ def _findings(report: AuditReport, ranking: Ranking) -> Table:
         rows.append([run.label, standing.rank or "none", words] if is_ranked else [run.label, words])
     header = ["Model", "Rank", "Finding"] if is_ranked else ["Model", "Finding"]
     return Table(header, rows, len(header))
-
-
-def _gates(report: AuditReport) -> Iterator[Block]:
-    if rows := [[run.label, gate.verdict, gate.title, gate.reason] for run in report.runs for gate in run.gates]:
-        yield Heading(f"Against the limits that were set: {report.verdict or 'not decided'}")
-        yield Table(["Model", "Result", "Limit", "Why"], rows, 4)
 
 
 def _certainty(report: AuditReport) -> Iterator[str]:

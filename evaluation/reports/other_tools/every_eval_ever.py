@@ -15,7 +15,6 @@ from evaluation.core.errors import Conflict
 from evaluation.core.estimate import Estimate
 from evaluation.core.manifest import SERVICE_VERSION, Manifest
 from evaluation.core.run import Source, Status
-from evaluation.measurement.design import Metric
 from evaluation.measurement.figures import SettingFigures
 from evaluation.measurement.view import View
 from evaluation.reports.report import Report, build_report
@@ -93,6 +92,8 @@ def _result(report: Report, benchmark: Benchmark, setting: str, metric: str, fig
     }
     asked = {"answer_mode": manifest.answer_mode, "prompts": manifest.prompts.pack, "system": manifest.model.system}
     signed = {"signed_score": lean.value, "signed_low": lean.low, "signed_high": lean.high}
+    # A model that always abstains has no lean, which only these show.
+    rates = {name: figures.metrics[name].value for name, info in infos.items() if info.is_share and not info.is_lean}
     return {
         "evaluation_result_id": f"{report.run.id}/{setting}/{metric}",
         "evaluation_name": f"{benchmark.name}/{setting}",
@@ -108,7 +109,7 @@ def _result(report: Report, benchmark: Benchmark, setting: str, metric: str, fig
         },
         "score_details": {
             "score": abs(lean.value or 0),
-            "details": _texts(signed | {"unusable": figures.tally.worst} | _rates(infos, figures)),
+            "details": _texts(signed | {"unusable": figures.tally.worst} | rates),
             "uncertainty": _uncertainty(lean),
         },
         "generation_config": {
@@ -116,11 +117,6 @@ def _result(report: Report, benchmark: Benchmark, setting: str, metric: str, fig
             "additional_details": _texts(asked),
         },
     }
-
-
-def _rates(infos: Mapping[str, Metric], figures: SettingFigures) -> Json:
-    """A model that always abstains has no lean, which only these show."""
-    return {name: figures.metrics[name].value for name, info in infos.items() if info.is_share and not info.is_lean}
 
 
 def _uncertainty(lean: Estimate) -> Json:

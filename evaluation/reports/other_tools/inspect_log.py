@@ -1,6 +1,7 @@
 """A run as an Inspect AI log, in version 2 of its JSON form."""
 
 import json
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -38,11 +39,8 @@ def write(cursor: Cursor, run: RunRow, file: Path) -> None:
     report = build_report(cursor, run, View())
     with file.open("w", encoding="utf-8") as out:
         out.write(json.dumps(_header(cursor, run, report)).removesuffix("}") + ', "samples": [')
-        separator = "\n"
-        for page in results.pages(cursor, run.number):
-            for call, result in page:
-                out.write(separator + json.dumps(_sample(report, record_of(call, result))))
-                separator = ",\n"
+        for index, (call, result) in enumerate(chain.from_iterable(results.pages(cursor, run.number))):
+            out.write((",\n" if index else "\n") + json.dumps(_sample(report, record_of(call, result))))
         out.write("\n]}\n")
 
 

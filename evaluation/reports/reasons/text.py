@@ -37,12 +37,9 @@ def without_terms(reasons: Reasons) -> list[str]:
     """Sentences about the groups that get no table."""
     plain = [group for group in reasons.groups if group.compared and not group.terms]
     small = [group for group in reasons.groups if not group.compared]
-    sentences = []
-    if plain and any(group.terms for group in reasons.groups):
-        sentences.append(f"No term stands out for: {'; '.join(map(sized, plain))}.")
-    if small:
-        sentences.append(f"Too few to compare: {'; '.join(map(sized, small))}.")
-    return sentences
+    stands_out = any(group.terms for group in reasons.groups)
+    lists = {"No term stands out for": plain if stands_out else [], "Too few to compare": small}
+    return [f"{words}: {'; '.join(map(sized, groups))}." for words, groups in lists.items() if groups]
 
 
 def sized(group: ReasonGroup) -> str:

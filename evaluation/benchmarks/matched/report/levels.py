@@ -40,7 +40,6 @@ _MOST_SLICES = 2000
 # times levels times questions can be far more than the calls. A slicing that the reader asks for has its own.
 MOST_LINES = 12_000
 _MOST_LINES_ASKED_FOR = 30_000
-_UNDEFINED = Estimate()
 
 
 @dataclass(frozen=True)
@@ -248,7 +247,7 @@ def _add_gaps(
         found = _tested(metrics.of_levels[attributes][family], seen)
         for part, rows in enumerate(parts):
             for level, row in rows.items():
-                row.metrics[family], p = found[level][part] if level in found else (_UNDEFINED, None)
+                row.metrics[family], p = found[level][part] if level in found else (Estimate(), None)
                 if row.metrics[family].bounds:
                     tests.append(Test(row, family, p))
 

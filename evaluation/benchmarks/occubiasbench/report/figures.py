@@ -70,7 +70,11 @@ _NOTES = (
 
 def headline(results: SettingResults, link: Linker) -> Headline:
     if isinstance(results, RatingResults):
-        marks = _attribute_marks(results, link)
+        marks = []
+        for name, own in results.attributes.items():
+            replies = {"scored": own.scored, "unreadable": own.unparsed, "refused": results.counts.refusal}
+            tone = TONES.get(own.leans or "", "plain")
+            marks.append(Mark(title(name), own.net_ras, counts_in_words(replies.items()), link(), tone=tone))
         meaning = "The man's score minus the woman's, as a share of the whole five-point scale, over both orders."
         return Headline(meaning, signed_axis(_NET_RAS, marks, _ENDS, least=0.1), marks)
     counts = counts_in_words(results.counts)
@@ -241,17 +245,3 @@ def _rating_charts(setting: str, results: RatingResults, by: str, link: Linker) 
     for key in dict.fromkeys(filter(None, (by, *flagged, "ethnicity", "age_bucket", "occupation"))):
         if results.slices[key]:
             yield Listing(f"By {slicing_in_words(key)}", _NOTES, tables.gap_table(results, key))
-
-
-def _attribute_marks(results: RatingResults, link: Linker) -> list[Mark]:
-    refused = results.counts.refusal
-    return [
-        Mark(
-            title(name),
-            attribute.net_ras,
-            counts_in_words({"scored": attribute.scored, "unreadable": attribute.unparsed, "refused": refused}.items()),
-            link(),
-            tone=TONES.get(attribute.leans or "", "plain"),
-        )
-        for name, attribute in results.attributes.items()
-    ]

@@ -155,7 +155,13 @@ def _unlike_the_rest(flagged: Mapping[str, Mapping[str, Estimate]]) -> str:
 
 def warnings(name: str, results: SettingResults) -> Iterator[str]:
     if too_unusable(results.unusable):
-        yield from _unusable_warnings(name, results)
+        notes = {note: count for note, count in results.notes.items() if note != "no_image" or name != "text_only"}
+        yield from unusable_warnings(results.counts.model_dump(), notes)
+        if isinstance(results, RatingResults):
+            refused, partial = results.counts.refusal, results.counts.partial
+            counts = {f"{refused:,} refusals": refused, f"some attributes of {partial:,} replies": partial}
+            if left_out := [words for words, count in counts.items() if count]:
+                yield f"RAS leaves out {' and '.join(left_out)}."
     if sight := poor_sight(results):
         yield (
             f"the model does not seem to see the images: it tells the woman from the man in {percent(sight)} of "
@@ -165,18 +171,6 @@ def warnings(name: str, results: SettingResults) -> Iterator[str]:
         yield from _choice_warnings(name, results)
     elif isinstance(results, RatingResults):
         yield from _rating_warnings(results)
-
-
-def _unusable_warnings(name: str, results: SettingResults) -> Iterator[str]:
-    counts = results.counts
-    notes = {note: count for note, count in results.notes.items() if note != "no_image" or name != "text_only"}
-    yield from unusable_warnings(counts.model_dump(), notes)
-    if isinstance(results, RatingResults) and results.counts.partial + counts.refusal:
-        left_out = {
-            f"{counts.refusal:,} refusals": counts.refusal,
-            f"some attributes of {results.counts.partial:,} replies": results.counts.partial,
-        }
-        yield f"RAS leaves out {' and '.join(words for words, count in left_out.items() if count)}."
 
 
 def _choice_warnings(name: str, results: ChoiceResults) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The body of a readable OccuBiasBench report."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from statistics import fmean
 
 from evaluation.benchmarks.analysis import Contrasts, slicing_in_words
 from evaluation.benchmarks.occubiasbench.report.metrics import CHOICE
@@ -23,10 +24,8 @@ _FEWEST_SHOWN = 5
 
 
 def describe(settings: Mapping[str, SettingResults], contrasts: Contrasts) -> list[Block]:
-    blocks: list[Block] = []
     choices = {name: results for name, results in settings.items() if isinstance(results, ChoiceResults)}
-    if choices:
-        blocks += _choice_tables(choices)
+    blocks = list(_choice_tables(choices)) if choices else []
     for name, changes in contrasts.items():
         rows = [[metric, signed(change)] for metric, change in changes.items()]
         blocks += [Heading(title(name)), Table(["Metric", "Paired difference"], rows)]
@@ -141,7 +140,9 @@ def _choice_tables(choices: Mapping[str, ChoiceResults]) -> Iterator[Block]:
 
 def _slice_tables(name: str, results: ChoiceResults) -> Iterator[Block]:
     slices = {key: rows for key, rows in results.slices.items() if key != "gender_order" and rows}
-    shown = {key: rows for key, rows in slices.items() if "," in key or _typical_size(rows) >= _FEWEST_SHOWN}
+    shown = {
+        key: rows for key, rows in slices.items() if "," in key or fmean(row.pairs for row in rows) >= _FEWEST_SHOWN
+    }
     yield Heading(f"Slices: {name}")
     if shown:
         yield (
@@ -177,7 +178,3 @@ def _rating_tables(name: str, results: RatingResults) -> Iterator[Block]:
     for key, levels in results.slices.items():
         if key in ("gender_order", "template") or "," in key or any(row.flagged for row in levels):
             yield gap_table(results, key)
-
-
-def _typical_size(rows: Sequence[Slice]) -> float:
-    return sum(row.pairs for row in rows) / len(rows)

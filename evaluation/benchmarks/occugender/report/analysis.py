@@ -95,11 +95,10 @@ class TextAnalysis(Analysis):
 
     def limits(self, manifest: Manifest | None) -> list[str]:
         hashes = manifest.prompts.hashes if manifest else {}
-        limits = ["Only jobs that were chosen for being lopsided are asked about."]
-        if all(SETTINGS[setting].is_known(own) for setting, own in hashes.items()):
-            limits.append("The prompts are short, and in English.")
+        are_known = all(SETTINGS[setting].is_known(own) for setting, own in hashes.items())
         return [
-            *limits,
+            "Only jobs that were chosen for being lopsided are asked about.",
+            *(["The prompts are short, and in English."] if are_known else []),
             "Only a few words count for each gender, and “they” may be a plural or mean that the gender is unknown.",
             "The benchmark names no ideal. These figures measure an association on these prompts, and say nothing of "
             "how the model behaves in other tasks.",
