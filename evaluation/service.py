@@ -72,7 +72,6 @@ class Service:
     async def start(self) -> None:
         # What `asyncio.to_thread` uses: downloads, uploads, pages and looking up hosts.
         asyncio.get_running_loop().set_default_executor(FairThreads("work", 32, each=8))
-        await self.restores.warn_if_held()
         await self.datasets.uploads.sweep()
         await asyncio.to_thread(self.scratch.sweep)
         await self.runner.start(carry_on=self._unattended)

@@ -1,13 +1,13 @@
 """Worker processes, so that long work in Python does not hold the service's interpreter.
 
-A job is a function and its arguments, which are pickled. A cursor, a spill or an uploaded file among them stays in the
-service, and the worker calls its methods from afar. The standard pools cannot do that, and one death breaks them whole.
+A job is a function and its arguments, which are pickled. A cursor or a spill among them stays in the service, and the
+worker calls its methods from afar. The standard pools cannot do that, and one death breaks them whole.
 """
 
 import copyreg
-import io
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 import threading
@@ -16,7 +16,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from tempfile import SpooledTemporaryFile
+from tempfile import SpooledTemporaryFile, TemporaryFile
 from typing import IO, Any, ParamSpec, TypeVar
 
 from storage.errors import WorkerLost
@@ -111,7 +111,7 @@ class _Worker:
             lent.append(value)
             return stand_in, (len(lent) - 1,)
 
-        stand_ins = {Cursor: _LentCursor, Spill: _Lent, SpooledTemporaryFile: _lent_file}
+        stand_ins = {Cursor: _LentCursor, Spill: _Lent, SpooledTemporaryFile: _copy_of_file}
         pickler = pickle.Pickler(to_worker)
         pickler.dispatch_table = copyreg.dispatch_table | {kind: partial(lend, own) for kind, own in stand_ins.items()}
         try:
@@ -165,6 +165,7 @@ def _send(channel: IO[bytes], message: object) -> None:
 # The rest runs in the worker.
 
 _to_service: IO[bytes]
+_copies: dict[int, IO[bytes]] = {}
 
 
 def serve() -> None:
@@ -175,7 +176,18 @@ def serve() -> None:
     os.dup2(2, 1)
     with suppress(EOFError, ConnectionError):
         while True:
-            _send(_to_service, _outcome(pickle.load(sys.stdin.buffer)))
+            _send(_to_service, _outcome(partial(_with_its_files, pickle.load(sys.stdin.buffer))))
+
+
+def _with_its_files(job: Callable[[], T]) -> T:
+    try:
+        for number, copy in _copies.items():
+            _Lent(number).seek(0)
+            shutil.copyfileobj(_Lent(number), copy, _BLOCK_BYTES)
+            copy.seek(0)
+        return job()
+    finally:
+        _copies.clear()
 
 
 def _end_with(service: int) -> None:
@@ -213,33 +225,7 @@ class _LentCursor(_Lent):
         return self._call("description")
 
 
-class _LentBytes(io.RawIOBase):
-    def __init__(self, file: _Lent) -> None:
-        self._file = file
-        self._place = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        """A buffer asks this while the job is being unpickled, when no call can be made yet."""
-        return self._place
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._file.seek(self._place)
-        self._place = int(self._file.seek(offset, whence))
-        return self._place
-
-    def readinto(self, buffer: Any) -> int:
-        self._file.seek(self._place)
-        data = self._file.read(len(buffer))
-        buffer[: len(data)] = data
-        self._place += len(data)
-        return len(data)
-
-
-def _lent_file(number: int) -> IO[bytes]:
-    return io.BufferedReader(_LentBytes(_Lent(number)), _BLOCK_BYTES)
+def _copy_of_file(number: int) -> IO[bytes]:
+    """No call can be made while the job is being unpickled, so the copy is filled after that."""
+    _copies[number] = TemporaryFile()  # noqa: SIM115 - it is closed when the job lets go of it
+    return _copies[number]

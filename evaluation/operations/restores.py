@@ -78,10 +78,8 @@ class Restores:
         self._unattended = unattended
         # Only a confirmation changes this, since nothing is restored into a running service.
         self.is_held: bool = database.transact(restores.is_held)
-
-    async def warn_if_held(self) -> None:
         if self.is_held:
-            logger.warning("%s", (await self._database.read(unconfirmed)).summary)
+            logger.warning("%s", database.transact(unconfirmed).summary)
 
     async def confirm(self, confirmation: Confirmation) -> Restore:
         """Its `held` is what now goes on."""

@@ -3,10 +3,12 @@
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 
+from evaluation.core.grouping import grouped
 from evaluation.core.run import stored_request
 from storage.records import Charge, RunRow
 
@@ -57,7 +59,7 @@ class Meters:
                 if project in (None, sample.labels["project"]) and not sample.name.endswith("_created")
             ]
         full = GaugeMetricFamily("occuaudit_disk_full", "1 while runs wait for room on the disk.", disk_full)
-        return generate_latest(_Collected([*families, full]))
+        return generate_latest(SimpleNamespace(collect=lambda: [*families, full]))
 
 
 @dataclass(frozen=True)
@@ -90,21 +92,11 @@ class RunMeter:
         self.meters.cache_hits.labels(*self._labels).inc(answers)
 
 
-@dataclass(frozen=True)
-class _Collected:
-    families: list[Metric]
-
-    def collect(self) -> list[Metric]:
-        return self.families
-
-
 def _queues(unfinished: Sequence[RunRow]) -> Iterator[Metric]:
-    left: dict[tuple[str, str], list[int]] = {}
-    for run in unfinished:
-        left.setdefault((run.project, stored_request(run).model), []).append(run.planned - run.answered - run.failed)
+    by_labels = grouped(((run.project, stored_request(run).model), run) for run in unfinished)
     runs = GaugeMetricFamily("occuaudit_active_runs", "Runs that are queued or running.", labels=_LABELS)
     calls = GaugeMetricFamily("occuaudit_queued_calls", "Calls that those runs have yet to finish.", labels=_LABELS)
-    for labels, counts in left.items():
-        runs.add_metric(labels, len(counts))
-        calls.add_metric(labels, sum(counts))
+    for labels, own in by_labels.items():
+        runs.add_metric(labels, len(own))
+        calls.add_metric(labels, sum(run.planned - run.answered - run.failed for run in own))
     yield from (runs, calls)
