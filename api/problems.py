@@ -111,7 +111,8 @@ def _problem_of(request: Request, error: Exception) -> Problem:
     match error:
         case ServiceError():
             cause = error.cause if error.faults else None
-            return problem(_STATUS_OF_REFUSAL[type(error)], str(error), cause=cause, **_lists(error))
+            status = next(status for kind, status in _STATUS_OF_REFUSAL.items() if isinstance(error, kind))
+            return problem(status, str(error), cause=cause, **_lists(error))
         case RequestValidationError():
             return _invalid(request, error)
         case HTTPException(status_code=404 | 405):

@@ -93,18 +93,9 @@ class Database:
     async def export(
         self, seconds: float, work: Callable[Concatenate[Cursor, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """A read that takes about `seconds`. Long ones have their own threads, so reports never queue behind them.
-
-        A long one has no snapshot. While one is open, DuckDB keeps 256 kB for each commit of any run, and when those
-        fill its memory, every commit crawls.
-        """
-
-        def without_snapshot(cursor: Cursor) -> T:
-            return work(cursor.commit(), *args, **kwargs)
-
-        if seconds < LONG_SECONDS:
-            return await self.analyse(work, *args, **kwargs)
-        return await self._look(self._long_jobs, partial(self.transact, without_snapshot))
+        """A read that takes about `seconds`. Long ones have their own threads, so reports never queue behind them."""
+        pool = self._analysts if seconds < LONG_SECONDS else self._long_jobs
+        return await self._look(pool, partial(self.transact, work, *args, **kwargs))
 
     async def compute(
         self, seconds: float, work: Callable[Concatenate[Cursor, P], T], /, *args: P.args, **kwargs: P.kwargs

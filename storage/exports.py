@@ -74,10 +74,7 @@ class FlatTable:
             JOIN (SELECT number, answer_prefix FROM {prompts}) USING (number)
             LEFT JOIN (FROM responses WHERE {among.format("id")}) AS replies ON replies.id = answers.response
             LEFT JOIN {responses.rests(among.format("response"))} AS rests ON rests.id = answers.response
-            -- A call that has been asked again meanwhile is left out, since its new reply is in no portion.
-            SEMI JOIN chosen ON chosen.position = answers.position
-                AND chosen.response IS NOT DISTINCT FROM answers.response
-            WHERE position BETWEEN $first AND $last
+            WHERE position BETWEEN $first AND $last AND position IN (SELECT position FROM chosen)
             ORDER BY position
         """
 

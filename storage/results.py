@@ -139,8 +139,8 @@ def pages(
     while outcomes := _outcomes(cursor, run, where, after, limit):
         for rows in portions(outcomes, lambda row: row["size"] + largest_call):
             found = responses.load(cursor, {row["response"] for row in rows} - {None})
-            finished = {row["position"]: _result(row, found.get(row["response"])) for row in rows}
-            yield [(call, finished[call.position]) for call in plans.load(cursor, run, list(finished))]
+            calls = plans.load(cursor, run, [row["position"] for row in rows])
+            yield [(call, _result(row, found.get(row["response"]))) for call, row in zip(calls, rows, strict=True)]
         if len(outcomes) < limit:
             return
         after = outcomes[-1]["position"]

@@ -35,6 +35,14 @@ def keeping_plans(cursor: Cursor) -> Cursor:
     return cursor
 
 
+def end_snapshot(cursor: Cursor) -> None:
+    """For a long read of what cannot change. Each statement after this sees the latest commit.
+
+    While a snapshot is open, DuckDB keeps 256 kB for each commit of any run. Once those fill its memory, commits crawl.
+    """
+    cursor.commit()
+
+
 def insert(cursor: Cursor, table: str, rows: Iterable[Mapping[str, Any]]) -> None:
     planned = _planned.get(cursor)
     for relation, parameters in as_relations(rows, column_types(cursor, table)):

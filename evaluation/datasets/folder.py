@@ -61,7 +61,7 @@ class FolderFiles(ImageFiles):
             except OSError:
                 continue
             entry = index.get(str(path))
-            if entry and (entry.size, entry.modified_ns) == (stat.st_size, _changed_ns(stat)):
+            if entry and (entry.size, entry.modified_ns) == (stat.st_size, changed_ns(stat)):
                 digests[image] = entry.digest
             else:
                 stale.append(image)
@@ -71,12 +71,12 @@ class FolderFiles(ImageFiles):
         try:
             with (path := self.root / image).open("rb") as content:
                 stat = os.fstat(content.fileno())
-                return FileDigest(str(path), stat.st_size, _changed_ns(stat), hashing.digest_of_file(content))
+                return FileDigest(str(path), stat.st_size, changed_ns(stat), hashing.digest_of_file(content))
         except OSError as error:
             raise_if_out_of_descriptors(error)
             return None
 
 
-def _changed_ns(stat: os.stat_result) -> int:
+def changed_ns(stat: os.stat_result) -> int:
     """Copying tools set the modification time back, but cannot set the change time."""
     return max(stat.st_mtime_ns, stat.st_ctime_ns)

@@ -1,48 +1,48 @@
 """A run's responses as a file: JSON Lines, CSV or Parquet."""
 
 import json
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Literal, TypeVar
 
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.errors import NotFound
-from evaluation.core.run import stored_manifest, stored_request
+from evaluation.core.run import Status, stored_manifest, stored_request
 from evaluation.reports.formats import FORMULA, csv_text
 from evaluation.reports.responses import record_of, response_filter
 from storage import results, runs
 from storage.database import Database
 from storage.exports import FlatTable
 from storage.records import Filter, RunRow
-from storage.rows import Cursor
+from storage.rows import Cursor, end_snapshot
 
 Format = Literal["jsonl", "csv", "parquet"]
 T = TypeVar("T")
 
 
-@asynccontextmanager
-async def _walking(database: Database, run: RunRow, where: Filter | None = None) -> AsyncIterator[float]:
-    """Gives the seconds that a file of these results takes. A long job has no snapshot, and a deletion would cut it."""
-    try:
-        yield await database.read(results.seconds_to_walk, run.number, where)
-    finally:
-        if not await database.read(runs.numbered, run.number):
-            raise NotFound(f"The run {run.id} was deleted while its file was being written.")
-
-
 async def written(database: Database, write: Callable[[Cursor, RunRow, Path], T], run: RunRow, file: Path) -> T:
-    async with _walking(database, run) as seconds:
-        return await database.compute(seconds, write, run, file)
+    return await database.compute(await database.read(results.seconds_to_walk, run.number), _whole, write, run, file)
 
 
 async def write_responses(database: Database, run: RunRow, where: Filter, form: Format, file: Path) -> None:
     where = await database.analyse(response_filter, run, where)
-    async with _walking(database, run, where) as seconds:
-        if form == "jsonl":
-            await database.compute(seconds, write_jsonl, run, where, file)
-        else:
-            await database.export(seconds, write_table, run, where, form, file)
+    seconds = await database.read(results.seconds_to_walk, run.number, where)
+    if form == "jsonl":
+        await database.compute(seconds, _whole, write_jsonl, run, where, file)
+    else:
+        await database.export(seconds, _whole, write_table, run, where, form, file)
+
+
+def _whole(cursor: Cursor, write: Callable[..., T], run: RunRow, *more: object) -> T:
+    """A completed run needs no snapshot, since only its deletion could cut the file short."""
+    if run.status != Status.COMPLETED:
+        return write(cursor, run, *more)
+    end_snapshot(cursor)
+    try:
+        return write(cursor, run, *more)
+    finally:
+        if not runs.numbered(cursor, run.number):
+            raise NotFound(f"The run {run.id} was deleted while its file was being written.")
 
 
 def write_jsonl(cursor: Cursor, run: RunRow, where: Filter, file: Path) -> None:

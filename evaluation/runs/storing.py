@@ -16,7 +16,7 @@ from storage.database import Database
 from storage.deferring import Deferring, Statement
 from storage.errors import DiskFull, StorageError
 from storage.records import RunRow
-from storage.rows import Cursor
+from storage.rows import Cursor, end_snapshot
 from storage.spill import Spill
 
 # It makes the new run, and may be sent to a worker process.
@@ -52,6 +52,7 @@ async def clear_up(database: Database) -> None:
 
 def _prepare(cursor: Cursor, make: Maker, number: int, pieces: Spill[Statement]) -> RunRow:
     """Gives the run's row, and leaves the statements for all its other rows in `pieces`."""
+    end_snapshot(cursor)
     pieces.clear()  # a read is tried again if its connection breaks
     return runs.add_contents(cast(Cursor, Deferring(cursor, pieces)), number, *make(cursor))
 

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import os
 
 import PIL.Image
 import pytest
@@ -10,7 +11,7 @@ from evaluation.datasets import sent_digests
 from occuaudit.cli import app
 from storage import file_digests
 from tests.support import pictures
-from tests.support.lab import counted
+from tests.support.lab import counted, problem
 
 pytestmark = pytest.mark.slow
 
@@ -283,3 +284,17 @@ def test_examining_a_folder_reads_its_index_a_few_times_however_many_steps_it_ta
     monkeypatch.setattr(file_digests, "of_paths", recording)
     lab.start().post("/runs/estimate", lab.request())
     assert len(read) == len(set(read)) == len(list((lab.dataset / "images").iterdir()))
+
+
+def test_metadata_that_is_replaced_with_its_size_and_time_kept_is_read_again(lab):
+    lab.start()
+    assert not lab.get("/datasets/tiny")["problems"]
+    before = (file := lab.dataset / "metadata.jsonl").stat()
+    file.write_text(file.read_text().replace(".png", ".pnx", 1))
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert lab.get("/datasets/tiny")["problems"]
+
+
+def test_predictions_with_no_header_are_refused_with_the_cause(lab):
+    sent = {"data": {"model": "m"}, "files": {"indirect": ("p.csv", "a,b\n1,2\n")}}
+    assert "header" in problem(lab.start().http.post("/runs/import", **sent), 422)["detail"]

@@ -1,6 +1,7 @@
 """Large jobs in worker processes: the same results as in the service, and what a death does."""
 
 import asyncio
+import csv
 import io
 import json
 import os
@@ -11,14 +12,17 @@ import threading
 import time
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import psutil
 import pytest
 
-from storage import database, results
+from evaluation.reports import exports
+from storage import database, results, runs
 from storage.errors import WorkerLost
+from storage.exports import FlatTable
 from storage.rows import scalar
 from storage.workers import Workers
 from tests.support.hiring import candidates, hiring, upload
@@ -184,17 +188,21 @@ def test_a_busy_worker_does_not_outlive_a_killed_service(tmp_path):
         eventually(lambda: not command_of(worker))
 
 
-def test_a_long_job_makes_duckdb_keep_nothing_of_other_commits(lab):
-    stored, run = lab.service.database, lab.complete()
+def test_the_export_of_a_completed_run_makes_duckdb_keep_nothing_of_other_commits(lab):
+    stored = lab.service.database
+    run = stored.transact(runs.find, "default", lab.complete()["id"])
 
-    def commit_meanwhile(cursor):
+    def commit_meanwhile(cursor, run, file):
         scalar(cursor, "SELECT count(*) FROM runs")
         for number in range(40):
-            stored.transact(scalar, "UPDATE runs SET in_flight = ? WHERE id = ?", [number % 2 == 0, run["id"]])
+            stored.transact(scalar, "UPDATE runs SET in_flight = ? WHERE id = ?", [number % 2 == 0, run.id])
         return scalar(cursor, "SELECT memory_usage_bytes FROM duckdb_memory() WHERE tag = 'TRANSACTION'")
 
-    kept_for_a_short_job, kept = (asyncio.run(stored.export(seconds, commit_meanwhile)) for seconds in (0, 100))
-    assert kept < 1_000_000 < kept_for_a_short_job
+    kept, kept_for_a_snapshot = (
+        asyncio.run(exports.written(stored, commit_meanwhile, replace(run, status=status), None))
+        for status in ("completed", "running")
+    )
+    assert kept < 1_000_000 < kept_for_a_snapshot
 
 
 @pytest.mark.parametrize("path", ["responses?format=jsonl", "responses?format=csv", "export", "bundle"])
@@ -207,3 +215,18 @@ def test_a_run_that_is_deleted_during_a_long_export_gives_no_short_file(lab, mon
 
     monkeypatch.setattr(database.Database, "export", after_a_deletion)
     assert "was deleted while" in problem(lab.http.get(f"/runs/{run['id']}/{path}"), 404)["detail"]
+
+
+def test_the_export_of_a_run_that_is_resumed_meanwhile_has_the_calls_that_are_asked_again(lab, monkeypatch):
+    stored, write_csv = lab.service.database, FlatTable.write_csv
+    number = stored.transact(runs.find, "default", (run := lab.complete(model="sim/resumed"))["id"]).number
+    stored.transact(runs.change, number, status="cancelled")
+
+    def after_a_resume(*arguments):
+        stored.transact(results.forget, number, [3, 4])
+        write_csv(*arguments)
+
+    lab.service.runner._completed.clear()
+    monkeypatch.setattr(FlatTable, "write_csv", after_a_resume)
+    monkeypatch.setattr(database, "LONG_SECONDS", 0)
+    assert len(list(csv.DictReader(io.StringIO(lab.export(run, "csv").decode())))) == run["progress"]["planned"]

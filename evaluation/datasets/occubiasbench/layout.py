@@ -12,6 +12,7 @@ from evaluation.core.textfiles import base_name
 from evaluation.datasets import names, parquet
 from evaluation.datasets.dataset import Dataset, Located
 from evaluation.datasets.exclusions import Exclusions, exclusion_file, read_exclusions
+from evaluation.datasets.folder import changed_ns
 from evaluation.datasets.occubiasbench.metadata import NAME_FIELDS, Metadata, claims_a_pair, read_metadata
 from evaluation.datasets.rows import pictures, table
 from storage.records import Item
@@ -43,7 +44,7 @@ def read_layout(located: Located) -> Dataset:
     metadata_file = _metadata_file(located.name, paths)
     path = files.fetch(metadata_file)
     stat = path.stat()
-    metadata, items, missing = _with_files(path, metadata_file, frozenset(paths), stat.st_size, stat.st_mtime_ns)
+    metadata, items, missing = _with_files(path, metadata_file, frozenset(paths), stat.st_size, changed_ns(stat))
     listed = Exclusions()
     if list_file := exclusion_file(paths, metadata_file) or exclusion_file(paths):
         listed = read_exclusions(files.fetch(list_file).read_bytes(), list_file, metadata.items, metadata.paths)

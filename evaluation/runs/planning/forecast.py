@@ -22,7 +22,7 @@ from providers.prices import Pricer, in_batch, worst_price
 from storage import queries, runs
 from storage.database import Database
 from storage.records import Call
-from storage.rows import Cursor
+from storage.rows import Cursor, end_snapshot
 
 _BENCHMARK_IMAGE_EDGE = 1024
 _RUNS_CONSULTED = 10
@@ -95,6 +95,7 @@ async def forecast(
 
 
 def _counted(cursor: Cursor, target: Target, material: Material, digests: Mapping[str, str] | None) -> _Counts:
+    end_snapshot(cursor)
     unpaid, awaited = cache.unpaid(cursor, target, material.calls, digests)
     counts = _Counts(len(material.calls), awaited, {}, {})
     for name in target.manifest.settings:
