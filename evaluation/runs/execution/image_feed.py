@@ -15,8 +15,8 @@ from providers.messages import Image
 from storage.records import Call
 from storage.turns import FairThreads
 
-# So many calls may hold an image while they wait for their turn. With fewer, a fast run waits for the next one's.
-CALLS_AHEAD = 16
+# So many calls may hold an image while they wait for their turn.
+CALLS_AHEAD = 8
 # Downloads may stall for minutes, and must not take the threads that pages and plans need.
 _THREADS = FairThreads("images", 24, each=8)
 
