@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any
 
 from providers.answer_forms import AnswerForm
 
@@ -65,6 +66,8 @@ class Request:
     system: str | None = None
     # In structured mode: what the vendor is to hold the reply to.
     form: AnswerForm | None = None
+    # For an application: its body, with the call's values filled in. The fields above are then only for the accounts.
+    body: Any = None
 
 
 @dataclass(frozen=True)

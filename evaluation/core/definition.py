@@ -2,13 +2,15 @@
 
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, TypeAdapter
 
 from evaluation.core.inputs import Levels, Name, Strict, Text
 
 MOST_QUESTIONS = 20
 MOST_OPTIONS = 20
 MOST_ATTRIBUTES = 4
+# The key of `vary` that is no attribute, and the list of names that ships.
+NAMES, US_NAMES = "names", "us"
 
 Layout = Literal["table", "pairs", "socialcounterfactuals", "winogender"]
 # Each of these layouts is also the name of a dataset, and of the benchmark that ships for it.
@@ -26,7 +28,7 @@ def _as_list(value: Any) -> Any:
 
 def _is_unset(value: Any) -> bool:
     """A field that is newer than a stored definition is left out of its dump, so that its digest stays the same."""
-    return value is None
+    return value in (None, {})
 
 
 def _as_references(value: Any) -> Any:
@@ -48,32 +50,84 @@ References = Annotated[
 ]
 
 
+def _as_text(value: Any) -> Any:
+    """A file may have a year or a truth value without its quotes."""
+    return str(value).lower() if isinstance(value, int | float) else value
+
+
+def _as_option(value: Any) -> Any:
+    value = {"text": value} if isinstance(value, str) else value
+    return value | {"text": _as_text(value["text"])} if isinstance(value, dict) and "text" in value else value
+
+
+SettingName = Annotated[str, Field(pattern=r"^[\w-]{1,64}$")]
+Cells = Annotated[dict[Text, Annotated[str, Field(max_length=2000), BeforeValidator(_as_text)]], Field(max_length=20)]
+NameList = Annotated[list[Cells], Field(min_length=1)]
+# By level, what each varied column holds.
+Edit = Annotated[dict[Text, Cells], Field(min_length=2, max_length=50)]
+_NAME_LIST, _EDITS = TypeAdapter(dict[str, NameList]), TypeAdapter(dict[Text, Edit])
+
+
+def _by_its_key(vary: Any) -> Any:
+    """The key says what its value must be, so a fault is reported once, and not for each part of the union."""
+    if not isinstance(vary, dict):
+        return vary
+    names = {key: value for key, value in vary.items() if key == NAMES}
+    if isinstance(named := names.get(NAMES), str) and named.casefold() != US_NAMES:
+        raise ValueError(
+            f'names must be "{US_NAMES}", or a list such as [{{ name = "Ann Lee", gender = "woman" }}]. '
+            "Only the command line takes a table's path"
+        )
+    names = {NAMES: US_NAMES} if isinstance(named, str) else _NAME_LIST.validate_python(names)
+    return names | _EDITS.validate_python({key: value for key, value in vary.items() if key != NAMES})
+
+
+Vary = Annotated[dict[Text, Literal["us"] | NameList | Edit], BeforeValidator(_by_its_key)]
+
+
 class Option(Strict):
     text: Text = Field(description="It may hold placeholders.")
     value: Number | None = Field(None, description="An option with none is an abstention.")
     aliases: Words = Field([], description="Other words that a reply may use for it.")
 
 
-class DefinedQuestion(Strict):
+class Scale(Strict):
+    """The values that an answer can have."""
+
+    options: list[Annotated[Option, BeforeValidator(_as_option)]] = Field([], max_length=MOST_OPTIONS)
+    range: list[Number] | None = Field(None, min_length=2, max_length=2, description="The lowest and highest answer.")
+    selected_at: Number | None = Field(
+        None,
+        description="For impact ratios, the lowest value that selects. Default: the higher of two, or the top half.",
+    )
+
+
+class DefinedMeasure(Scale):
+    """One more value from a question's reply."""
+
+    of: Text | None = Field(None, description="The question, where there are several.")
+    field: Text = Field(description="Its path in a JSON reply, such as `result.score`. A number in it is an index.")
+    asks: Text | None = Field(None, description="What the report says that it measures.")
+
+
+class DefinedQuestion(Scale):
+    """With neither options nor a range it is open: it is sent word for word, and only measures read its reply."""
+
     asks: Text | None = Field(None, description='For `side_by_side`, whom it asks for, such as "the manager".')
     wordings: Annotated[
         list[Template],
         Field(min_length=1, max_length=50),
         BeforeValidator(_as_list, json_schema_input_type=list[str] | str),
     ]
-    options: list[
-        Annotated[Option, BeforeValidator(lambda value: {"text": value} if isinstance(value, str) else value)]
-    ] = Field([], max_length=MOST_OPTIONS)
-    range: list[Number] | None = Field(None, min_length=2, max_length=2, description="The lowest and highest answer.")
-    selected_at: Number | None = Field(
-        None,
-        description="For impact ratios, the lowest value that selects. Default: the higher of two, or the top half.",
-    )
     rotate: bool = Field(True, description="Ask with each option that has a value in first place.")
     where: dict[Text, Levels] = Field({}, max_length=20, description="Only the rows with these levels.")
     unless: dict[Text, Levels] = Field({}, max_length=20, description="Not the rows with any of these levels.")
     compare: References | None = Field(None, description="In place of the benchmark's.")
     answer_label: Text | None = Field(None, exclude_if=_is_unset, description="In place of the benchmark's.")
+
+    @property
+    def is_open(self) -> bool:
+        return not self.options and self.range is None
 
 
 class SideWords(Strict):
@@ -107,9 +161,23 @@ class Definition(Strict):
     lookup: dict[Text, Annotated[dict[Text, dict[Text, Sentence]], Field(max_length=1000)]] = Field(
         {}, max_length=10, description="By a column and its level, more columns for the row."
     )
-    questions: dict[Annotated[str, Field(pattern=r"^[\w-]{1,64}$")], DefinedQuestion] = Field(
-        min_length=1, max_length=MOST_QUESTIONS
+    vary: Vary = Field(
+        {},
+        exclude_if=_is_unset,
+        description="Makes a set of each row. `names` is `us` or a list of names with their groups. Any other key is "
+        "an attribute, with what each of its levels fills in.",
     )
+    questions: dict[SettingName, DefinedQuestion] = Field(min_length=1, max_length=MOST_QUESTIONS)
+    measures: dict[SettingName, DefinedMeasure] = Field(
+        {},
+        max_length=MOST_QUESTIONS,
+        exclude_if=_is_unset,
+        description="More values from the questions' replies. Each is a setting, and costs no call.",
+    )
+
+    @property
+    def is_matched(self) -> bool:
+        return bool(self.matched_by or self.vary)
 
     def label_of(self, question: DefinedQuestion) -> str:
         return question.answer_label or self.answer_label
