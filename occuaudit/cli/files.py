@@ -1,7 +1,6 @@
 """Reading the files that a command is handed, and pointing to a line in one."""
 
 import json
-import re
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,10 +11,9 @@ from occuaudit.cli.terminal import say, stop
 from occuaudit.cli.wording import in_options, parts_of
 from occuaudit.errors import Problem
 from occuaudit.records import Json
+from occuaudit.toml_lines import Lines, line_of, lines_of_keys
 
 _NOT_TEXT = "is not text in an encoding that can be recognised. Save it as UTF-8."
-_KEY = r"""(?:[\w-]+|"[^"\n]*"|'[^'\n]*')"""
-_TOML_LINE = re.compile(rf"\s*(?:\[\[?(?P<table>[^\]\n]+)\]\]?\s*(?:#.*)?$|(?P<key>{_KEY}(?:\s*\.\s*{_KEY})*)\s*=)")
 
 
 def is_document(name: str) -> bool:
@@ -68,33 +66,16 @@ def faults_located(file: Path | None) -> Iterator[None]:
     except Problem as problem:
         if file is None or file.suffix.lower() != ".toml" or problem.status != 422:
             raise
-        lines = _lines_of_keys(read_text(file))
+        lines = lines_of_keys(read_text(file))
         faults = [_located(problem.json, fault, file, lines) for fault in problem.errors or [problem.detail]]
         stop("\n  ".join(filter(None, [in_options(problem.json, problem.json.get("cause")), *faults])))
 
 
-def _lines_of_keys(toml: str) -> dict[tuple[str, ...], int]:
-    """tomllib keeps no positions."""
-    lines: dict[tuple[str, ...], int] = {}
-    table: tuple[str, ...] = ()
-    in_text = False
-    for number, line in enumerate(toml.split("\n"), start=1):
-        if not in_text and (found := _TOML_LINE.match(line)):
-            keys = tuple(key.strip("\"'") for key in re.findall(_KEY, found["table"] or found["key"]))
-            table = keys if found["table"] else table
-            path = keys if found["table"] else table + keys
-            for length in range(1, len(path) + 1):
-                lines.setdefault(path[:length], number)
-        in_text ^= (line.count('"""') + line.count("'''")) % 2 == 1
-    return lines
-
-
-def _located(problem: Json, fault: str, file: Path, lines: dict[tuple[str, ...], int]) -> str:
+def _located(problem: Json, fault: str, file: Path, lines: Lines) -> str:
     path = max(
         (_in_the_file(part) for part in parts_of(problem, fault) if part["kind"] != "field"), key=len, default=()
     )
-    line = next((lines[path[:length]] for length in range(len(path), 0, -1) if path[:length] in lines), None)
-    if line is None:
+    if (line := line_of(path, lines)) is None:
         return in_options(problem, fault)
     return f"{file}, line {line}: {in_options(problem, fault, _place_in_the_file)}"
 
