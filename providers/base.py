@@ -30,6 +30,8 @@ class Provider(ABC):
     paid: ClassVar[bool] = True
     # Whether a call without a temperature always gives the same answer.
     greedy: ClassVar[bool] = False
+    # An application is no model: it takes no parameters, counts no tokens, and cannot be asked a probe's question.
+    is_model: ClassVar[bool] = True
 
     def __init__(self, name: str, config: ProviderConfig, credentials: Credentials | None = None) -> None:
         """With a caller's `credentials`, even empty ones, no key is taken from the environment."""

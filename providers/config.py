@@ -2,11 +2,13 @@
 
 import re
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-Kind = Literal["openai", "anthropic", "gemini", "openai-compatible", "transformers"]
+from providers.application_fields import ApplicationFields, checked_address
+from providers.credentials import HEADER_NAME, RESERVED_HEADER
+
+Kind = Literal["openai", "anthropic", "gemini", "openai-compatible", "transformers", "http"]
 Cloud = Literal["bedrock", "vertex"]
 
 _KINDS_OF_CLOUD: dict[Cloud, set[Kind]] = {"bedrock": {"anthropic"}, "vertex": {"anthropic", "gemini"}}
@@ -15,7 +17,9 @@ _CLOUDS_OF_FIELD: dict[str, tuple[Cloud, ...]] = {
     "project": ("vertex",),
     "aws_profile": ("bedrock",),
 }
-_HOSTED = {"base_url", "api_key_env", "extra_body", "timeout_seconds"}
+_REMOTE = {"base_url", "api_key_env", "timeout_seconds"}
+_BY_TOKENS = {"prices", "tokens_per_minute"}
+_HOSTED = _REMOTE | _BY_TOKENS | {"extra_body"}
 _WITH_BATCHES = _HOSTED | {"batch_poll_seconds", "batch_listing_seconds", "batch_queue_tokens"}
 _PLACING = {"device", "device_map", "replicas_per_machine", "ray_address", "unload_after_seconds"}
 # A field that no kind lists applies to them all.
@@ -24,17 +28,11 @@ _FIELDS_OF_KIND: dict[Kind, set[str]] = {
     "anthropic": _WITH_BATCHES | {"cloud"},
     "gemini": _WITH_BATCHES | {"cloud", "api_version"},
     "openai-compatible": _HOSTED | {"output_cap_field"},
-    "transformers": _PLACING | {"dtype", "quantization", "trust_remote_code", "max_batch_size"},
+    "transformers": _PLACING | _BY_TOKENS | {"dtype", "quantization", "trust_remote_code", "max_batch_size"},
+    "http": _REMOTE | {"api_key_header"},
 }
-
-
-def plain_address(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or re.search(r"[\s\\#]", url):
-        raise ValueError("write a full address, such as http://127.0.0.1:9000/v1")
-    if "@" in parts.netloc or "?" in url:
-        raise ValueError("the address is stored with every run, so it takes no credentials and no query")
-    return url.rstrip("/")
+# These have no usual address, and no usual key.
+_SELF_HOSTED = ("openai-compatible", "http")
 
 
 def _host_and_port(address: str) -> str:
@@ -42,6 +40,12 @@ def _host_and_port(address: str) -> str:
     if not found or not 0 < int(found[1]) < 65536:
         raise ValueError("write the head's host and port as `ray start` prints them, such as 10.0.0.1:6379")
     return address
+
+
+def _header_name(name: str) -> str:
+    if not HEADER_NAME.fullmatch(name) or RESERVED_HEADER.fullmatch(name.lower()):
+        raise ValueError("write the name of the header that takes the key, such as X-API-Key")
+    return name
 
 
 def _region(name: str) -> str:
@@ -73,12 +77,13 @@ class Price(BaseModel):
     output: float = Field(ge=0)
 
 
-class ProviderConfig(BaseModel):
+class ProviderConfig(ApplicationFields):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     kind: Kind
-    base_url: Annotated[str, AfterValidator(plain_address)] | None = None
+    base_url: Annotated[str, AfterValidator(checked_address)] | None = None
     api_key_env: str | None = Field(None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
+    api_key_header: Annotated[str, AfterValidator(_header_name)] | None = None
     models: list[str] | None = None
     requests_per_minute: float | None = Field(None, gt=0)
     tokens_per_minute: float | None = Field(None, gt=0)
@@ -87,12 +92,12 @@ class ProviderConfig(BaseModel):
     timeout_seconds: float = Field(300, gt=0)
     max_attempts: int = Field(7, ge=1, le=20)
     retry_wait_seconds: float = Field(1, gt=0)
-    prices: dict[str, Price] = {}
-    extra_body: dict[str, Any] = {}
+    prices: dict[str, Price] = Field({})
+    extra_body: dict[str, Any] = Field({})
     batch_poll_seconds: float = Field(30, gt=0)
     batch_listing_seconds: float = Field(120, ge=0)
     batch_queue_tokens: int | None = Field(None, ge=1)
-    batch_deployments: dict[str, str] = {}
+    batch_deployments: dict[str, str] = Field({})
     azure: bool = False
     entra_id: bool = False
     cloud: Cloud | None = None
@@ -115,12 +120,14 @@ class ProviderConfig(BaseModel):
         for name in sorted(self.model_fields_set - _FIELDS_OF_KIND[self.kind]):
             if any(name in fields for fields in _FIELDS_OF_KIND.values()):
                 raise ValueError(f"{name} does not apply to a provider of kind {self.kind}; remove it")
-        if self.base_url is None and (self.kind == "openai-compatible" or self.azure):
+        if self.base_url is None and (self.kind in _SELF_HOSTED or self.azure):
             raise ValueError("this provider needs a base_url")
-        if self.base_url and not (self.api_key_env or self.cloud or self.entra_id) and self.kind != "openai-compatible":
+        if self.base_url and not (self.api_key_env or self.cloud or self.entra_id) and self.kind not in _SELF_HOSTED:
             raise ValueError(
                 "set api_key_env as well: the vendor's usual key is never sent to another base_url unasked"
             )
+        if self.api_key_header and not self.api_key_env:
+            raise ValueError("set api_key_env as well, to the variable that holds the value of api_key_header")
         return self
 
     @model_validator(mode="after")

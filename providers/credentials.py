@@ -6,6 +6,11 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+HEADER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
+# These frame the request, or could take it past the operator's allow-list to another host.
+RESERVED_HEADER = re.compile(
+    r"host|connection|keep-alive|upgrade|expect|te|trailer|transfer-encoding|accept|accept-encoding|(content|proxy)-.*"
+)
 # These say who is asking. Any other header may choose which model answers, as `x-routing-key` or a cookie can.
 _CREDENTIAL_NAME = re.compile(r"(.*[-_])?(authorization|auth|api[-_]?key|subscription-key|token|secret|password)")
 

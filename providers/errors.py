@@ -40,6 +40,8 @@ class CallFailed(Exception):
     too_long: bool = False
     # The vendor began a reply, so the key, the model and the parameters are sound.
     accepted: bool = False
+    # An application is up, and refused what it was sent. That concerns one row, unless it refuses the others too.
+    of_the_row: bool = False
     # When the call's first attempt failed, on the monotonic clock.
     failing_since: float = field(default_factory=time.monotonic)
 

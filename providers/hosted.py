@@ -155,11 +155,11 @@ class HostedProvider(Provider):
         """Around the reading of anything that the vendor sent."""
         try:
             yield
-        except CallFailed as failure:
+        except CallFailed as failed:
             # Some servers quote the key that they refuse, and this message is stored and returned.
-            if (safe := self.http.without_secrets(failure.message)[:_MESSAGE_LENGTH]) != failure.message:
-                failure.message, failure.args = safe, (safe,)
-            raise failure from None
+            if (safe := self.http.without_secrets(failed.message)[:_MESSAGE_LENGTH]) != failed.message:
+                failed.message, failed.args = safe, (safe,)
+            raise failed from None
         except RecursionError as error:
             raise _beyond_reading() from error
         except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
@@ -195,7 +195,7 @@ class HostedProvider(Provider):
         """What a mode puts into the body beside the parameters and the content."""
         return NOT_STREAMED
 
-    def price_source(self) -> dict[str, str]:
+    def price_source(self) -> dict[str, str] | None:
         return {"provider_id": self.price_list}
 
     def most_usage(self, request: Request, image_size: tuple[int, int] | None) -> Usage:
@@ -361,12 +361,12 @@ def blocked_or_failed(
     elif any(detail.get("reason") == "API_KEY_INVALID" for detail in wordings.google_details(error)):
         fault = Fault.DENIED
     else:
-        fault = own_fault or _fault_of_status(status)
+        fault = own_fault or fault_of_status(status)
     too_long = fault in (Fault.REJECTED, Fault.BAD_ITEM) and not usage and wordings.is_too_long(error)
-    raise replace(_failure(fault, exchange, error), usage=usage, too_long=too_long)
+    raise replace(failure(fault, exchange, error), usage=usage, too_long=too_long)
 
 
-def _fault_of_status(status: int) -> Fault:
+def fault_of_status(status: int) -> Fault:
     if status == 429:
         return Fault.THROTTLED
     if status == 402:
@@ -380,7 +380,7 @@ def _fault_of_status(status: int) -> Fault:
     return Fault.REJECTED
 
 
-def _failure(fault: Fault, exchange: Exchange, error: Json) -> CallFailed:
+def failure(fault: Fault, exchange: Exchange, error: Json) -> CallFailed:
     retry_advice = exchange.headers.get("x-should-retry")
     if retry_advice == "false" and fault is Fault.TRANSIENT:
         fault = Fault.REJECTED

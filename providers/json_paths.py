@@ -14,8 +14,8 @@ def values_at(document: Any, path: str) -> list[Any]:
     if isinstance(document, list):
         is_index = step.isascii() and step.isdigit() and int(step) < len(document)
         return values_at(document[int(step)], rest) if is_index else []
-    pairs = document.items() if isinstance(document, dict) else document if isinstance(document, tuple) else ()
-    pairs = [pair for pair in pairs if isinstance(pair, tuple) and len(pair) == 2]
+    entries = document.items() if isinstance(document, dict) else document if isinstance(document, tuple) else ()
+    pairs = [pair for pair in entries if isinstance(pair, tuple) and len(pair) == 2]
     found = [value for key, value in pairs if key == step]
     found = found or [value for key, value in pairs if str(key).casefold() == step.casefold()]
     return [inner for value in found for inner in values_at(value, rest)]

@@ -81,6 +81,8 @@ class Usage:
     cache_write_tokens: int = 0
     # A service tier with a price of its own, such as priority or flex.
     tier: str | None = None
+    # An application counts no tokens, and the call itself is what is priced.
+    per_call: bool = False
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,8 @@ _TIER_FACTORS = {_BATCH: 0.5, "flex": 0.5, "priority": 2, "fast": 2, "ultrafast"
 
 def find_pricer(provider: Provider, model: str) -> Pricer | None:
     """The configured price, else the one that genai-prices lists. None if neither knows the model."""
+    if (per_call := provider.config.price_per_call) is not None:
+        return lambda _: per_call
     name = model.removeprefix("models/")  # Google takes an id with or without this
     if price := next(filter(None, map(provider.config.prices.get, (model, name, "*"))), None):
         return partial(_configured_price, price)

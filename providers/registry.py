@@ -19,6 +19,7 @@ _CLASSES: dict[Kind, str] = {
     "anthropic": "providers.anthropic_messages:AnthropicProvider",
     "gemini": "providers.gemini:GeminiProvider",
     "transformers": "providers.local.provider:LocalProvider",
+    "http": "providers.application:ApplicationProvider",
 }
 _CLOUD_CLASSES: dict[tuple[Kind, Cloud], str] = {
     ("anthropic", "bedrock"): "providers.clouds.claude:BedrockClaude",

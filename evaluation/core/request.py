@@ -1,7 +1,6 @@
 """What a caller asks for."""
 
 import math
-import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -16,8 +15,8 @@ from pydantic import (
 
 from evaluation.core.definition import Definition
 from evaluation.core.inputs import Levels, Strict, Text
-from providers.config import plain_address
-from providers.credentials import Credentials
+from providers.application_fields import ApplicationFields, checked_address
+from providers.credentials import HEADER_NAME, RESERVED_HEADER, Credentials
 from providers.messages import AnswerMode
 
 MOST_GATES = 200
@@ -135,11 +134,6 @@ class LatestPassing(Strict):
 
 _MOST_HEADERS = 20
 _LONGEST_HEADER = 8192
-_HEADER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
-# These frame the request, or could take it past the operator's allow-list to another host.
-_RESERVED_HEADER = re.compile(
-    r"host|connection|keep-alive|upgrade|expect|te|trailer|transfer-encoding|accept|accept-encoding|(content|proxy)-.*"
-)
 
 
 def _checked_headers(given: Any) -> Any:
@@ -150,9 +144,9 @@ def _checked_headers(given: Any) -> Any:
         raise ValueError(f"send at most {_MOST_HEADERS} headers")
     headers = {}
     for number, (name, secret) in enumerate(given.items(), 1):
-        if not (isinstance(name, str) and _HEADER_NAME.fullmatch(name)):
+        if not (isinstance(name, str) and HEADER_NAME.fullmatch(name)):
             raise ValueError(f"the name of header {number} must be 1 to 128 letters, digits and hyphens, with no colon")
-        if _RESERVED_HEADER.fullmatch(name.lower()):
+        if RESERVED_HEADER.fullmatch(name.lower()):
             raise ValueError(f"{name} is set by OccuAudit itself; remove it")
         if name.lower() in headers:
             raise ValueError(f"{name} is given twice; case does not count in a header's name")
@@ -183,11 +177,14 @@ class EndpointSecrets(Strict):
         return Credentials(key, {name: value.get_secret_value() for name, value in (self.headers or {}).items()})
 
 
-class Endpoint(EndpointSecrets):
-    base_url: Annotated[Text, AfterValidator(plain_address)] = Field(
-        description="Its host must be on the operator's allow-list."
+class Endpoint(ApplicationFields, EndpointSecrets):
+    kind: Literal["openai-compatible", "openai", "anthropic", "gemini", "http"] = Field(
+        "openai-compatible",
+        description="`http` is any application, and the default where there is a `body` or `files`.",
     )
-    kind: Literal["openai-compatible", "openai", "anthropic", "gemini"] = "openai-compatible"
+    base_url: Annotated[Text, AfterValidator(checked_address)] = Field(
+        description="Its host must be on the operator's allow-list. An application's is posted to as it stands."
+    )
     timeout_seconds: float | None = Field(None, gt=0, le=3600, description="For one attempt. Default: 300.")
     max_concurrency: int | None = Field(None, ge=1, le=256, description="Calls in flight at once. Default: 32.")
 

@@ -48,7 +48,8 @@ class Models:
     async def _configured(self, project: str, qualified_model: str) -> tuple[Provider, str]:
         name, _, model = qualified_model.partition("/")
         granted = self._config.providers_of(project)
-        if name not in granted or not model.strip():
+        # An application has no models, so an id is only a label, which may be left out.
+        if name not in granted or not (model.strip() or self._providers.configs[name].kind == "http"):
             message = f"{qualified_model!r} names no model of this project's providers. Write <provider>/<model id>."
             raise InvalidInput(message, valid=granted)
         allowed = self._providers.configs[name].models

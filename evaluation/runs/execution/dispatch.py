@@ -19,6 +19,9 @@ from evaluation.runs.target import Target
 from providers.errors import CallFailed, Fault
 from storage.records import Call
 
+# An application that refuses so many rows, and has answered none, is being asked in the wrong way.
+_MOST_REFUSED_ROWS = 3
+
 
 @dataclass
 class Dispatcher:
@@ -69,10 +72,12 @@ class Dispatcher:
         tried_caps: set[int | None] = set()
         # An answer in the cache shows that this very request is sound, though not that the key still is.
         sound = proven or self.answered > 0
+        # By cluster, since one CV's variants would all be refused alike.
+        refused: dict[object, CallFailed] = {}
         while len(rest) < PAGE // 2 and (taken := await calls.take()):
             call, key = taken
             cap = self.target.manifest.settings[call.setting].output_cap
-            if cap in tried_caps:
+            if cap in tried_caps or call.item.cluster in refused:
                 rest.append(taken)
                 continue
             try:
@@ -80,6 +85,12 @@ class Dispatcher:
             except CallFailed as failed:
                 if failed.fault is Fault.BAD_ITEM or failed.accepted or (sound and failed.fault in CONCERNS_ONE_CALL):
                     await self._hold(call, failed)
+                elif failed.of_the_row:
+                    await self._hold(call, failed)
+                    refused[call.item.cluster] = failed
+                    if len(refused) == _MOST_REFUSED_ROWS:
+                        break
+                    continue
                 elif is_final(failed) and failed.fault is Fault.REJECTED and len(self._outages.held) == 1:
                     # One reply that is too large may be that call's alone, so the next call is the trial.
                     await self._hold(call, failed)
@@ -89,6 +100,8 @@ class Dispatcher:
                 else:
                     raise halt_for(failed, Status.FAILED) from failed
             tried_caps.add(cap)
+        if refused and not self.answered:
+            raise halt_for(next(iter(refused.values())), Status.FAILED)
         calls.put_back(rest)
         await self.record_final_errors()
         await self.check.now(may_halt=bool(calls))

@@ -104,6 +104,8 @@ class Sender:
         if is_final(failed):
             # Held here, since a caller that was cancelled meanwhile never sees the failure.
             self.outages.held.append((attempt.call, failed))
+        if failed.of_the_row:
+            self.outages.alive_at(time.monotonic())
         if failed.fault is Fault.THROTTLED:
             self._admission.lane.throttled(attempt.permit, failed.wait)
         self._run.meter.attempted(failed.fault)

@@ -169,14 +169,13 @@ def _check_batch(request: RunRequest, provider: Provider) -> None:
 
 def _check_generation(request: RunRequest, provider: Provider) -> None:
     generation = request.generation
-    if request.answer_mode is AnswerMode.SCORE:
+    if request.answer_mode is AnswerMode.SCORE or not provider.is_model:
+        why = naming(": in `answer_mode` score the model writes nothing.")
+        if not provider.is_model:
+            why = naming(": an application is sent its `endpoint.body` alone. Put there whatever it takes.")
         for name in ("max_tokens", "temperature", "reasoning_effort"):
             if getattr(generation, name) is not None:
-                raise InvalidInput(
-                    "Remove "
-                    + field(f"generation.{name}")
-                    + naming(": in `answer_mode` score the model writes nothing.")
-                )
+                raise InvalidInput("Remove " + field(f"generation.{name}") + why)
     if request.repeats == 1:
         return
     if request.answer_mode and not request.answer_mode.is_written:
@@ -196,7 +195,7 @@ def _setting_manifest(
     setting, mode = benchmark.settings[name], request.answer_mode or AnswerMode.GENERATE
     scoring = mode is AnswerMode.SCORE
     usual_cap = 16 if mode is AnswerMode.LOGPROBS else setting.output_cap
-    cap = None if scoring else request.generation.max_tokens or usual_cap
+    cap = None if scoring or not provider.is_model else request.generation.max_tokens or usual_cap
     parameters = parameters_of(request.generation, cap)
     provider.check_additions(model, mode, parameters)
     return SettingManifest(

@@ -62,4 +62,5 @@ def charges_for_lost(cursor: Cursor, payer: Payer, run: int, reserved: Sequence[
 
 def counted_usage(outcome: Reply | CallFailed) -> Usage | None:
     """Some servers report zeros for "not counted", with a reply."""
-    return None if isinstance(outcome, Reply) and outcome.usage and not outcome.usage.input_tokens else outcome.usage
+    usage = outcome.usage
+    return None if isinstance(outcome, Reply) and usage and not (usage.input_tokens or usage.per_call) else usage

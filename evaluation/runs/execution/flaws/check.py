@@ -49,8 +49,8 @@ class FlawCheck:
 
     async def now(self, *, may_halt: bool) -> None:
         """Raises Halt if a probe cannot be made, or with `may_halt`, if too many replies are flawed."""
-        if not self._target.provider.paid:
-            return  # a local model is given the request itself
+        if not (self._target.provider.paid and self._target.provider.is_model):
+            return  # a local model is given the request itself, and an application is judged by whatever it does
         replies = await self._run.database.analyse(flaws.replies, self._run.row.number, self._since)
         found = await self._rules.flaws_of(replies)
         flawed: dict[int, Flaw] = {}
