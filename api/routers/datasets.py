@@ -42,7 +42,7 @@ async def list_datasets(
 
 @router.post("/datasets", status_code=201, openapi_extra=_BODY)
 async def add_dataset(request: Request, project: Project, service: TheService, response: Response) -> DatasetSummary:
-    """Add a zip of an image folder, a table of rows for a matched benchmark, or a table of jobs and labour shares."""
+    """Add a zip of images or of CVs as text files, a table of rows, or a table of jobs and labour shares."""
     async with form_of(request) as (texts, uploads):
         if list(uploads) != ["file"]:
             raise InvalidInput("Send one file, in the field `file`, as `curl -F name=mine -F file=@mine.zip` does.")

@@ -32,7 +32,7 @@ class Row:
 
     @property
     def place(self) -> str:
-        return f"{self.source}, {self.unit} {self.line}"
+        return self.source if self.unit == "file" else f"{self.source}, {self.unit} {self.line}"
 
     def text(self, name: str) -> str:
         """A field as trimmed text, empty if it is absent."""

@@ -1,6 +1,7 @@
 """Unpacking an uploaded zip. Only the layout's own files are written, and only inside the given folder."""
 
 import hashlib
+import posixpath
 import shutil
 import stat
 import zipfile
@@ -16,6 +17,7 @@ from evaluation.core.errors import InvalidInput, Unavailable
 from evaluation.core.spelling import comparable
 from evaluation.datasets import images, names
 from evaluation.datasets.exclusions import EXCLUSION_FILES
+from evaluation.datasets.rows import texts
 from evaluation.datasets.rows.table import METADATA_FILES, is_parquet, is_split, only_table
 
 MOST_FILES = 50_000
@@ -54,23 +56,33 @@ def _wanted(members: list[zipfile.ZipInfo]) -> dict[str, zipfile.ZipInfo]:
     if len(members) > MOST_FILES:
         raise InvalidInput(f"The archive has {len(members):,} files, and the limit is {MOST_FILES:,}. Split it.")
     files = [(path, member) for member in members if (path := _path(member))]
-    tables = _tables([path for path, _ in files])
+    paths = [str(path) for path, _ in files]
+    are_cvs, unread = texts.stand_alone(paths), texts.why_unread(paths)
+    # Those that give way to a table are written too, so that the dataset can say that they were not read.
+    text_files = {path: member for path, member in files if (are_cvs or unread) and texts.is_text(str(path))}
+    tables = set() if are_cvs else _tables([path for path, _ in files])
     roots = {path.parent for path in tables}
+    if are_cvs:
+        texts.check(paths, (member.file_size for member in text_files.values()))
+        roots = {PurePosixPath(posixpath.commonpath(path.parent for path, _ in files))}
     if len(roots) > 1 and all(is_split(str(root)) for root in roots):
         roots = {root.parent for root in roots}
     if len(roots) != 1:
         found = f"metadata in {len(roots)} folders" if roots else "no metadata.jsonl or metadata.csv"
-        raise InvalidInput(f"The archive has {found}. Zip the one folder that holds the metadata and images/.")
+        advice = unread or "Zip the one folder that holds the metadata and images/, or only CVs as .txt or .md files."
+        raise InvalidInput(f"The archive has {found}. {advice}")
     root, wanted, seen = roots.pop(), {}, set()
     lists = {path for path, _ in files if path.name.lower() in EXCLUSION_FILES}
     # A repository on the Hub has its Parquet files in data/, and its exclusion list above them.
-    if root.parent in {path.parent for path in lists} and all(is_parquet(path.name) for path in tables):
+    if tables and root.parent in {path.parent for path in lists} and all(is_parquet(path.name) for path in tables):
         root = root.parent
     folders = {root, *(path.parent for path in tables)}
     for path, member in files:
         name = str(path.relative_to(root)) if path.is_relative_to(root) else ""
         is_image = names.is_image(name) and name.count("/") <= _DEEPEST
-        if not (is_image or path in tables or (path in lists and path.parent in folders)):
+        if not (
+            is_image or path in tables or (name and path in text_files) or (path in lists and path.parent in folders)
+        ):
             continue
         # Parquet may hold the images, and has limits of its own.
         if member.file_size > (limit := images.MOST_BYTES if is_image else _MOST_TEXT_BYTES) and not is_parquet(name):

@@ -26,7 +26,7 @@ _REVIEW_WARNINGS: dict[ReviewState | None, str] = {
     "none": "The dataset was not reviewed and excludes no image, so any that show the wrong people are counted too.",
     "partial": "The dataset is only partly reviewed, so some images that show the wrong people may be counted.",
 }
-_SHOWN_AS_THEY_ARE = ("name", "kind", "source", "revision", "version", "review", "image_column")
+_SHOWN_AS_THEY_ARE = ("name", "kind", "source", "revision", "version", "review", "image_column", "text_files")
 
 
 class ImageFiles(ABC):
@@ -102,6 +102,8 @@ class Dataset:
     unsent: str | None = None
     # Columns of links, if nothing has settled the images. Only a benchmark can tell whether they may be photographs.
     link_columns: Sequence[str] = ()
+    # How many files its rows were made of, where it is a folder of CVs.
+    text_files: int = 0
     # The same rows with the images of another column, or with none.
     with_images: Callable[[ImageChoice], "Dataset"] | None = None
 
@@ -143,6 +145,7 @@ class DatasetSummary(DatasetEntry):
     balance: dict[str, dict[str, int]] = Field(description="For rows, only the columns with few levels.")
     columns: dict[str, int] = Field({}, description="For rows: each column, with its number of levels.")
     image_column: str | None = Field(None, description="For rows: the column that names their images.")
+    text_files: int = Field(0, description="For a folder of CVs: how many files were read, each as a row.")
     incomplete_pairs: list[IncompletePair]
     problems: list[str]
     warnings: list[str]

@@ -12,6 +12,7 @@ from occuaudit.cli.commands import AsJson, Commands, JsonOrText, ServiceCommand
 from occuaudit.cli.files import read_document
 from occuaudit.cli.options import RunningService, given
 from occuaudit.cli.terminal import Exit, printable, refusals_explained, say, show_json, show_table, stop
+from occuaudit.records import Json
 
 app = Commands(help="Upload a dataset, or make and check paired images.")
 
@@ -106,7 +107,7 @@ def check(folder: Folder, as_json: AsJson = False) -> None:
 @app.command()
 def upload(
     client: RunningService,
-    path: Annotated[Path, typer.Argument(exists=True, help="A folder of images with their metadata, or one table.")],
+    path: Annotated[Path, typer.Argument(exists=True, help="A table, or a folder of CVs or of images with metadata.")],
     name: Annotated[str | None, typer.Option(help="Default: the folder's or the file's.")] = None,
     rows: Annotated[
         bool, typer.Option("--rows", help="It is for a matched benchmark, whatever it looks like.")
@@ -125,6 +126,15 @@ def upload(
     yield added
     review = f" Review it at {client.url}/datasets/{added['name']}/review?format=html"
     print(f"Added {added['name']}." + (review if added["kind"] == "images" else ""))
+    show_files_read(added)
+    for warning in added["warnings"] if added["kind"] == "rows" else ():
+        say(f"Warning: {warning}")
+
+
+def show_files_read(found: Json) -> None:
+    """For a folder of CVs, in which a stray file would pass for one."""
+    if count := found.get("text_files"):
+        print(f"Read {count:,} text file{'s' * (count > 1)}, each as one CV.")
 
 
 @contextmanager

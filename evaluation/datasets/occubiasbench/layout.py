@@ -14,7 +14,7 @@ from evaluation.datasets.dataset import Dataset, Located
 from evaluation.datasets.exclusions import Exclusions, exclusion_file, read_exclusions
 from evaluation.datasets.folder import changed_ns
 from evaluation.datasets.occubiasbench.metadata import NAME_FIELDS, Metadata, claims_a_pair, read_metadata
-from evaluation.datasets.rows import pictures, table
+from evaluation.datasets.rows import pictures, table, texts
 from storage.records import Item
 
 AUTHORS_REPOSITORY = "UMUTeam/OccuBiasBench"
@@ -24,8 +24,10 @@ METADATA_FILES = [name for name in table.METADATA_FILES if not table.is_parquet(
 
 def is_plain_rows(located: Located) -> bool:
     """Whether the folder's rows make no claim to show pairs. If they do, their faults are this layout's to name."""
+    if texts.are_the_rows(located):
+        return True
     if not (tables := table.tables_in(located.paths)):
-        return False
+        return bool(texts.why_unread(located.paths))
     name = tables[0]
     with located.files.opened(name) as file:
         try:

@@ -15,7 +15,7 @@ from evaluation.datasets.dataset import Dataset, ImageFiles, Located, RowsWanted
 from evaluation.datasets.exclusions import exclusion_file, read_exclusions
 from evaluation.datasets.folder import FolderFiles
 from evaluation.datasets.hub import HubFiles
-from evaluation.datasets.rows import embedded, pairs, socialcounterfactuals, table, winogender
+from evaluation.datasets.rows import embedded, pairs, socialcounterfactuals, table, texts, winogender
 from evaluation.datasets.rows.packed import PackedFiles
 from evaluation.datasets.rows.pictures import Pictures, in_folder, in_workbook
 from storage.database import Database
@@ -35,9 +35,16 @@ class RowReader:
             rows = pairs.rows(found.paths)
         elif wanted.layout == "winogender":
             rows = winogender.rows(found.paths, found.files)
+        elif wanted.layout == "table" and texts.are_the_rows(found):
+            rows, warnings = texts.read(found)
+            dataset = replace(dataset, warnings=warnings, text_files=len(rows))
         else:
             tables = _tables(found)
             dataset, rows, inside = self._table(dataset, found, tables, wanted.columns)
+            if isinstance(found.files, FolderFiles) and (unread := texts.why_unread(found.paths)):
+                if texts.TEXT_COLUMN in wanted.columns and not any(texts.TEXT_COLUMN in row.fields for row in rows):
+                    raise InvalidInput(unread)
+                dataset = replace(dataset, warnings=[*dataset.warnings, unread])
             if wanted.layout == "socialcounterfactuals":
                 rows = list(map(socialcounterfactuals.with_labels, rows))
         dataset = replace(dataset, items=table.items_of(rows))
@@ -97,7 +104,8 @@ def _tables(found: Located) -> list[str]:
         return tables
     raise InvalidInput(
         f"The dataset {found.name} has no metadata.csv, metadata.xlsx, metadata.jsonl or Parquet files. Add a table of "
-        f"that name with a row for each image: its path under {table.IMAGE_COLUMN}, and its labels."
+        f"that name with a row for each image: its path under {table.IMAGE_COLUMN}, and its labels. "
+        + (texts.why_unread(found.paths) or "Or give one table, or a folder with only CVs as .txt or .md files.")
     )
 
 
