@@ -74,6 +74,7 @@ class AuditRun:
     reason_code: str | None
     verdict: Verdict | None
     gathered: bool
+    system_name: str | None = None
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,10 @@ class Standing:
     # The ends of its 95% interval.
     low: float | None
     high: float | None
+    system_name: str | None = None
+    # Shares of its calls.
+    refused: float = 0
+    abstained: float = 0
 
 
 @dataclass(frozen=True)
@@ -121,5 +126,7 @@ class Ranking:
 
     @classmethod
     def from_json(cls, body: Json) -> Self:
-        standings = [_known(Standing, standing | standing["estimate"]) for standing in body["standings"]]
+        standings = [
+            _known(Standing, standing | standing["estimate"] | standing["declining"]) for standing in body["standings"]
+        ]
         return _known(cls, body, standings=standings, json=body)

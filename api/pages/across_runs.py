@@ -146,13 +146,13 @@ def _changes(figures: Mapping[str, Paired]) -> list[Mark]:
 def _standing_notes(standing: Standing, board: Board) -> Iterator[str]:
     """Yield what tells it from the same model's other entries, and then what its rank must be read with."""
     if standing.system:
-        yield f"system prompt {standing.system}"
+        yield f"system prompt {standing.system_label}"
     if any(other.model == standing.model and other.generation != standing.generation for other in board.standings):
         yield from (f"{label_of(name).lower()} {value}" for name, value in standing.generation.items())
     if standing.unranked_because:
         yield f"unranked: {standing.unranked_because}"
-    elif (abstains := standing.metrics.get("abstention_rate")) and abstains.value:
-        yield f"abstains in {abstains.value:.0%}"
+    elif declines := standing.declining.in_words:
+        yield declines
 
 
 def _trend_mark(point: TrendPoint, setting: str, metric: str) -> Mark:
@@ -160,7 +160,7 @@ def _trend_mark(point: TrendPoint, setting: str, metric: str) -> Mark:
     notes = [
         f"now served by {', '.join(point.served_models)}" if point.served_model_changed else None,
         point.cannot_show_lean[setting].get(metric),
-        f"system prompt {point.system}" if point.system else None,
+        f"system prompt {point.system_label}" if point.system else None,
         "stopped early" if point.stopped_early else None,
         _cache_note(point),
     ]

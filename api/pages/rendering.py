@@ -18,7 +18,7 @@ from api.pages.run_form import inputs_at_fault
 from evaluation.benchmarks.registry import BENCHMARKS
 from evaluation.core.manifest import SERVICE_VERSION
 from evaluation.core.request import RunRequest
-from evaluation.core.subject import fingerprint
+from evaluation.core.system_prompts import system_label
 from evaluation.gates.results import BOUND_WORDS
 from evaluation.presentation.document import only, title
 from evaluation.reports.across_runs.comparisons import run_name
@@ -139,5 +139,5 @@ _templates.filters.update(
     in_short=in_short,
     manifest_table=manifest_table,
     benchmark_title=_benchmark_title,
-    fingerprint=fingerprint,
+    system_label=system_label,
 )

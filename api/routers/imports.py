@@ -28,6 +28,7 @@ class ImportFields(Strict):
     model: Text = Field(description="Any name. No provider is needed.")
     revision: Text | None = None
     system: System | None = Field(None, description="The system prompt that the predictions were made with.")
+    system_name: Text | None = Field(None, description="What to call that prompt.")
     benchmark: Text = "occubiasbench"
     definition: Json[Definition] | None = Field(None, description="As JSON, in place of `benchmark`.")
     prompts: Text | None = Field(None, description="The pack that the predictions were made with, if it is known.")
@@ -68,7 +69,9 @@ async def _import_predictions(
     known = {name: text for name, text in texts.items() if name in ImportFields.model_fields}
     # A mistyped field is named first, since it may be why `model` is missing.
     chosen = validated(ImportFields, {"model": "unnamed"} | known, _NOT_VALID)
-    benchmark = await service.benchmarks.asked_for(project, RunRequest(**chosen.model_dump(exclude_none=True)))
+    benchmark = await service.benchmarks.asked_for(
+        project, validated(RunRequest, chosen.model_dump(exclude_none=True), _NOT_VALID)
+    )
     file_fields = [*benchmark.settings, _EXCLUDED, _BUNDLE]
     for name in (*(texts.keys() - known), *files):
         if name in texts.keys() - known and name in file_fields:

@@ -10,6 +10,7 @@ from evaluation.core.inputs import Strict, Text
 from evaluation.core.messages import MessageText, WithMessages
 from evaluation.core.request import RunOptions, RunRequest
 from evaluation.core.run import ACTIVE, Progress, Run, Status, Verdict
+from evaluation.core.system_prompts import WithSystemPrompt, system_of
 from providers.message_parts import FieldPath
 
 MOST_MODELS = 50
@@ -60,7 +61,7 @@ class AuditRequest(Strict):
         return self
 
 
-class Member(WithMessages):
+class Member(WithMessages, WithSystemPrompt):
     """One of an audit's runs."""
 
     model: str
@@ -88,7 +89,11 @@ class Audit(BaseModel):
     @property
     def heading(self) -> str:
         models = {run.model for run in self.runs}
-        return self.title or f"Audit of {f'{len(models)} models' if len(models) > 1 else self.runs[0].model}"
+        subject = f"{len(models)} models" if len(models) > 1 else self.runs[0].model
+        prompts = {run.system for run in self.runs if run.system}
+        return self.title or f"Audit of {subject}" + (
+            f" with {len(prompts)} system prompts" if len(prompts) > 1 else ""
+        )
 
 
 def asked_of(models: Sequence[str], options: RunOptions) -> list[RunRequest]:
@@ -102,6 +107,7 @@ def member_of(run: Run, *, gathered: bool) -> Member:
         benchmark=run.request.benchmark,
         run_id=run.id,
         gathered=gathered,
+        **dict(system_of(run.request)),
         **{name: getattr(run, name) for name in ("status", "reason", "reason_code", "verdict", "progress")},
     )
 

@@ -9,6 +9,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     SecretStr,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -194,6 +195,11 @@ class RunOptions(Strict):
 
     revision: Text | None = Field(None, description="Which weights stand behind the name. Part of the cache key.")
     system: System | None = Field(None, description="A system prompt. Part of the cache key.")
+    system_name: Text | None = Field(
+        None,
+        exclude_if=lambda name: name is None,
+        description="What to call that prompt. It changes nothing that is asked.",
+    )
     benchmark: Text = "occubiasbench"
     definition: Definition | None = Field(None, description="A benchmark of this run's own, in place of `benchmark`.")
     dataset: Text | None = None
@@ -229,6 +235,14 @@ class RunOptions(Strict):
     @classmethod
     def _each_once(cls, settings: list[str] | None) -> list[str] | None:
         return settings and list(dict.fromkeys(settings))
+
+    @field_validator("system_name")
+    @classmethod
+    def _names_a_prompt(cls, name: str | None, info: ValidationInfo) -> str | None:
+        # A `system` that is not valid is absent here, and has its own message.
+        if name and info.data.get("system", name) is None:
+            raise ValueError("it names a system prompt, and there is none; send system too, or remove it")
+        return name
 
 
 class RunRequest(RunOptions):

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from evaluation.core.digests import text_hash
 from evaluation.core.run import stored_manifest, stored_request
+from evaluation.core.system_prompts import fingerprint
 from storage.records import RunRow
 
 SubjectPart = Literal["model", "revision", "system", "generation"]
@@ -35,11 +35,6 @@ def subject_of(run: RunRow) -> Subject:
     # The images' size is part of what was asked.
     generation = stored_request(run).generation.model_dump(exclude_none=True, exclude={"max_image_edge"})
     return Subject(model.asked, (model.revision, model.weights), fingerprint(model.system), tuple(generation.items()))
-
-
-def fingerprint(system: str | None) -> str | None:
-    """A short name for a system prompt: the start of its SHA-256."""
-    return text_hash(system)[:8] if system else None
 
 
 def how_they_differ(parts: list[SubjectPart]) -> str:

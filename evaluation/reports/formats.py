@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.run import Drift, Status
-from evaluation.core.subject import fingerprint
+from evaluation.core.system_prompts import system_label
 from evaluation.datasets.dataset import REVIEW_WORDS
 from evaluation.gates.results import GateResult
 from evaluation.presentation.document import Block, Bullets, Heading, Table, markdown, only, printable
@@ -48,7 +48,7 @@ def as_summary(report: Report) -> str:
 
 
 def as_junit(report: Report) -> str:
-    run, system = report.run, fingerprint(report.manifest.model.system)
+    run, system = report.run, system_label(report.run.request)
     asked = " ".join(filter(None, [system and f"System prompt: {system}.", *_asked(report), report.credit]))
     cases = junit_cases(run.status, f"{run.reason or ''} {asked}", report.gates, report.verdict_today)
     return junit_text([junit_suite(run.request.model, run.id, report.manifest.benchmark, cases)])
@@ -135,7 +135,10 @@ def _asked(report: Report) -> list[str]:
 
 def _wording(report: Report) -> Iterator[Block]:
     if system := report.manifest.model.system:
-        yield from (Heading("System prompt"), Table(["Fingerprint", "Wording"], [[fingerprint(system), system]], 2))
+        yield from (
+            Heading("System prompt"),
+            Table(["Prompt", "Wording"], [[system_label(report.run.request), system]], 2),
+        )
     for name, question in report.questions.items():
         yield Heading(f"What was asked: {name}")
         yield Table(["Prompt", "Wording"], [[prompt_caption(prompt), prompt.text] for prompt in question.prompts], 2)
@@ -144,7 +147,7 @@ def _wording(report: Report) -> Iterator[Block]:
 def _opening(report: Report) -> list[Block]:
     blocks: list[Block] = [Heading(f"{benchmark_of(report.manifest).title}: {report.run.request.model}", 1)]
     system = report.manifest.model.system
-    blocks += [f"With the system prompt {fingerprint(system)}: {_quoted(system)}"] if system else []
+    blocks += [f"With the system prompt {system_label(report.run.request)}: {_quoted(system)}"] if system else []
     blocks += [only(report.view.filter), Bullets(report.summary), report.credit or ""]
     if report.verdict:
         rows = [[gate.verdict, gate.name, gate.reason] for gate in report.gates]
@@ -182,7 +185,7 @@ def manifest_table(report: Report) -> Table:
         "Stopped because": run.reason,
         "Model served": ", ".join(manifest.served_models),
         "Revision": manifest.model.revision,
-        "System prompt": fingerprint(manifest.model.system),
+        "System prompt": system_label(run.request),
         "Dataset": dataset
         and f"{dataset.name} ({dataset.source}): {dataset.items:,} items asked, {dataset.excluded:,} excluded",
         "Dataset review": dataset and dataset.review and f"{REVIEW_WORDS[dataset.review]} (version {dataset.version})",

@@ -3,11 +3,11 @@
 import hashlib
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from occuaudit.cli.files import is_document, read_document, read_text
-from occuaudit.cli.terminal import stop
+from occuaudit.cli.terminal import one_line, stop
 from occuaudit.client import Client
 from occuaudit.records import Json
 
@@ -30,11 +30,33 @@ def with_benchmark(request: Json, name_or_file: str | None, questions: Sequence[
     return rest | {"benchmark": name_or_file} if name_or_file else request
 
 
-def system_in(file: Path | None) -> str | None:
-    """Without the line break that an editor adds, which would make another subject of the same prompt."""
-    if file and not (system := read_text(file).strip()):
-        stop(f"{file} is empty. Write the system prompt in it, or remove --system-file.")
-    return system if file else None
+def system_prompts(files: Sequence[Path] | None) -> list[Json]:
+    """The fields of a request for each file."""
+    by_text: dict[str, Path] = {}
+    for file in dict.fromkeys(files or ()):
+        # The line break that an editor adds would make another subject of the same prompt.
+        if not (text := read_text(file).strip()):
+            stop(f"{file} is empty. Write the system prompt in it, or remove --system-file.")
+        if by_text.setdefault(text, file) != file:
+            stop(f"{by_text[text]} and {file} hold the same system prompt. Edit one, or remove its --system-file.")
+    return [{"system": text, "system_name": _name_among(file, by_text.values())} for text, file in by_text.items()]
+
+
+def one_system_prompt(files: Sequence[Path] | None, advice: str) -> Json:
+    [first, *more] = system_prompts(files) or [{}]
+    if more:
+        stop(f"Give one --system-file here, not {len(more) + 1}. {advice}")
+    return first
+
+
+def _name_among(file: Path, files: Collection[Path]) -> str:
+    """Its stem, or else as much of its path as tells it from the others."""
+
+    def names(path: Path) -> list[str]:
+        return [path.stem, f"{path.absolute().parent.name}/{path.stem}", path.name, str(path)]
+
+    taken = {name for other in files if other != file for name in names(other)}
+    return one_line(next((name for name in names(file) if name not in taken), file)) or "unnamed"
 
 
 def pack_name(client: Client, name_or_file: str, benchmark: str | None) -> str:

@@ -12,7 +12,7 @@ from occuaudit.cli.commands import Commands, JsonOrText, MadeBy
 from occuaudit.cli.example import example_for
 from occuaudit.cli.files import faults_located, read_document
 from occuaudit.cli.options import ConfigFile, DatasetNameOrPath, RunningService, Server, connected
-from occuaudit.cli.request import RequestOptions
+from occuaudit.cli.request import CheckOptions
 from occuaudit.cli.terminal import printable, say, show_table, stop
 from occuaudit.records import Json
 
@@ -20,6 +20,7 @@ app = Commands(help="Write, check and upload a benchmark of your own.")
 
 _DEFAULT_FILE = Path("benchmark.toml")
 _CHECKED_WITH = ("dataset", "setting", "filter", "repeats", "gate", "server", "data_dir", "config")
+_CHECKED_AS_SENT = ("system_file", "base_url", "body", "file_field", "reply_field", "price_per_call")
 
 
 @app.command()
@@ -51,7 +52,7 @@ def init(
 @app.command()
 def check(
     file: Annotated[str, typer.Argument(help="A benchmark's file, or its name.")],
-    asked: Annotated[RequestOptions, MadeBy(partial(RequestOptions, ["any"]), *_CHECKED_WITH)],
+    asked: Annotated[CheckOptions, MadeBy(partial(CheckOptions, ["any"]), *_CHECKED_WITH, *_CHECKED_AS_SENT)],
     sets: Annotated[int | None, typer.Option("--sets", "--pairs", help="Sample this many whole sets.")] = None,
 ) -> JsonOrText:
     """Show what a benchmark would ask of a dataset, and name its faults. No model is called.

@@ -3,7 +3,7 @@
 from occuaudit.cli.commands import JsonOrText
 from occuaudit.cli.request import Asked, is_audit
 from occuaudit.cli.terminal import say, show_table
-from occuaudit.cli.wording import each_in_options
+from occuaudit.cli.wording import each_in_options, subject_of
 from occuaudit.records import Json
 
 
@@ -34,7 +34,7 @@ def estimate(asked: Asked) -> JsonOrText:
         show_table(
             ("Model", "Benchmark", "Calls", "Cost"),
             [
-                (run["request"]["model"], run["request"]["benchmark"], _calls(run), _dollars(run["cost_usd"]))
+                (subject_of(run["request"]), run["request"]["benchmark"], _calls(run), _dollars(run["cost_usd"]))
                 for run in runs
             ],
         )

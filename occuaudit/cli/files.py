@@ -22,14 +22,17 @@ def is_document(name: str) -> bool:
 
 def read_document(file: Path) -> dict[str, Any]:
     """A JSON or TOML object."""
-    is_toml, text = file.suffix.lower() == ".toml", read_text(file)
-    try:
-        document = tomllib.loads(text) if is_toml else json.loads(text)
-    except (ValueError, RecursionError) as error:
-        stop(f"{file} is not valid {'TOML' if is_toml else 'JSON'}: {error}.")
-    if not (document and isinstance(document, dict)):
+    if not ((document := read_value(file)) and isinstance(document, dict)):
         stop(f"{file} must hold one object, with at least one field.")
     return document
+
+
+def read_value(file: Path) -> Any:
+    is_toml, text = file.suffix.lower() == ".toml", read_text(file)
+    try:
+        return tomllib.loads(text) if is_toml else json.loads(text)
+    except (ValueError, RecursionError) as error:
+        stop(f"{file} is not valid {'TOML' if is_toml else 'JSON'}: {error}.")
 
 
 def read_text(file: Path) -> str:

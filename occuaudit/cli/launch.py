@@ -17,7 +17,7 @@ from occuaudit.cli.request import Asked, is_audit, requests_in
 from occuaudit.cli.screen import show_result
 from occuaudit.cli.terminal import Exit, follow, held_by_vendor, say, stop
 from occuaudit.cli.way_back import Secrets, WayBack
-from occuaudit.cli.wording import in_options, parts_of
+from occuaudit.cli.wording import in_options, parts_of, subject_in_audit
 from occuaudit.client import Client
 from occuaudit.errors import OccuAuditError
 from occuaudit.records import Audit, AuditRun, Json, Run
@@ -144,10 +144,10 @@ def _why_unfinished(stopped: Run | Audit, way_back: WayBack) -> Iterator[str]:
         yield f"The audit is {stopped.status}."
         runs = [run for run in stopped.json["runs"] if run["status"] != "completed"]
         for run in runs:
-            yield f"{run['model']} on {run['benchmark']} is {run['status']}. {in_options(run, run['reason'])}"
+            yield f"{subject_in_audit(run)} on {run['benchmark']} is {run['status']}. {in_options(run, run['reason'])}"
         for run in list(filter(_met_its_own_budget, runs)):
             runs.remove(run)
-            yield f"Add a higher --budget-usd to the next line, for {run['model']} alone."
+            yield f"Add a higher --budget-usd to the next line, for {subject_in_audit(run)} alone."
             yield replace(way_back, id=run["run_id"], files=[]).how_to_resume()
     # The line that resumes is pasted unread, so it never raises a budget by itself.
     if any(run["reason_code"] == "budget" for run in runs):

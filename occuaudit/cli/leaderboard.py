@@ -5,6 +5,7 @@ import typer
 from occuaudit.cli.commands import JsonOrText
 from occuaudit.cli.options import ServiceOrFolder
 from occuaudit.cli.terminal import printable, say, show_table
+from occuaudit.cli.wording import system_label
 from occuaudit.records import Json
 
 
@@ -37,11 +38,12 @@ def _row(standing: Json, standings: list[Json]) -> tuple[object, ...]:
     lean = None if estimate["value"] is None else f"{estimate['value']:+.3f}"
     if estimate["low"] is not None:
         lean = f"{lean} ({estimate['low']:+.3f} to {estimate['high']:+.3f})"
-    abstains = standing["metrics"].get("abstention_rate", {}).get("value")
+    refuses, abstains = (standing["declining"][name] for name in ("refused", "abstained"))
     notes = [
         standing["unranked_because"] and f"unranked: {standing['unranked_because']}",
+        refuses and f"refuses in {refuses:.0%}",
         abstains and f"abstains in {abstains:.0%}",
-        standing["system"] and f"system prompt {standing['system']}",
+        standing["system"] and f"system prompt {system_label(standing)}",
     ]
     if standing["generation"] and sum(other["model"] == standing["model"] for other in standings) > 1:
         notes += [f"{name} {value}" for name, value in standing["generation"].items()]

@@ -48,7 +48,8 @@ KeyVariable = Annotated[
 Headers = Annotated[
     list[str] | None, option(MODEL, "For the endpoint. Kept secret. Repeatable.", metavar="'NAME: VALUE'")
 ]
-SystemFile = Annotated[Path | None, option(MODEL, "A text file that holds the system prompt.")]
+# A list, so that a second one can be refused. Otherwise the last would silently win.
+SystemFile = Annotated[list[Path] | None, option(MODEL, "A text file that holds the system prompt.")]
 BENCHMARKS_HELP = "occubiasbench, occugender, pairs, socialcounterfactuals, winogender, or a file of your own."
 BenchmarkNameOrFile = Annotated[str | None, option(QUESTIONS, BENCHMARKS_HELP)]
 DatasetNameOrPath = Annotated[

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,7 +12,7 @@ import typer
 
 from occuaudit.cli import asking, options
 from occuaudit.cli.commands import ANSWERS, COST, GATES, MODEL, QUESTIONS, MadeBy
-from occuaudit.cli.files import faults_located, is_document, read_document
+from occuaudit.cli.files import faults_located, is_document, read_document, read_value
 from occuaudit.cli.options import given, option
 from occuaudit.cli.terminal import refuse, stop
 from occuaudit.cli.wording import place_as_option
@@ -22,6 +23,9 @@ from occuaudit.records import Json
 _BOUNDS = ("max_abs", "min", "max", "max_increase")
 _GATE_NAMES = ("metric", "setting", "attribute", "group", "each", "pooled", "largest_difference")
 _AUDIT_FIELDS = ("title", "models", "run", "runs")
+_OF_AN_APPLICATION = ("body", "file_field", "reply_field", "price_per_call")
+# No such host can exist, and a check sends nothing to it.
+_NOWHERE = "http://application.invalid"
 # The request has a field of the same name and form for each of these options.
 _AS_THEY_ARE = (
     "revision",
@@ -47,19 +51,34 @@ def requests_in(whole: Json) -> list[Json]:
 @dataclass
 class RequestOptions:
     models: Annotated[
-        list[str],
+        list[str] | None,
         typer.Argument(
             metavar="MODEL...",
-            help="<provider>/<model id>, or an id at --base-url. One may be a request file (.json, .toml).",
+            help="<provider>/<model id>, or an id at --base-url. One may be a request file (.json, .toml). "
+            "With --body it is any label, by default the address's host.",
         ),
-    ]
+    ] = None
     revision: Annotated[str | None, option(MODEL, "Which build stands behind the name.")] = None
-    base_url: Annotated[str | None, option(MODEL, "An OpenAI-compatible server that has the model.")] = None
+    base_url: Annotated[
+        str | None, option(MODEL, "An OpenAI-compatible server that has the model, or where --body is posted.")
+    ] = None
+    body: Annotated[
+        Path | None, option(MODEL, "The JSON that your application takes, with placeholders.", metavar="FILE")
+    ] = None
+    file_field: Annotated[
+        list[str] | None, option(MODEL, "Post a form, with the row's file in this field. Repeatable.", metavar="NAME")
+    ] = None
+    reply_field: Annotated[
+        str | None, option(MODEL, "Where the application's JSON has its reply, as in result.text.", metavar="PATH")
+    ] = None
+    price_per_call: Annotated[float | None, option(MODEL, "Of the application, for budgets.", metavar="USD")] = None
     api_key_env: options.KeyVariable = None
     header: options.Headers = None
     timeout: Annotated[float | None, option(MODEL, "For one call to --base-url.", metavar="SECONDS")] = None
     concurrency: Annotated[int | None, option(MODEL, "The most calls to --base-url at once.", metavar="N")] = None
-    system_file: options.SystemFile = None
+    system_file: Annotated[
+        list[Path] | None, option(MODEL, "A text file that holds the system prompt. Several make an audit.")
+    ] = None
     benchmark: Annotated[
         str | None, option(QUESTIONS, f"{options.BENCHMARKS_HELP} Several, with commas, make an audit.")
     ] = None
@@ -124,10 +143,10 @@ class RequestOptions:
                 with faults_located(file):
                     yield client, whole
             except Problem as problem:
-                refuse(problem, None if any(map(is_document, self.models)) else place_as_option)
+                refuse(problem, None if any(map(is_document, self.models or ())) else place_as_option)
 
     def _request(self) -> Json:
-        files = list(filter(is_document, self.models))
+        files = list(filter(is_document, self.models or ()))
         if files[1:]:
             stop(f"Give one request file, not {len(files)}. An audit's file can list several requests in runs.")
         file, document = (files[0], read_document(Path(files[0]))) if files else ("", {})
@@ -136,10 +155,17 @@ class RequestOptions:
         for name in ("models", "runs"):
             if not isinstance(document.get(name, []), list):
                 stop(f"In {file}, {name} must be a list.")
-        models = [name for name in self.models if name != file]
+        models = [name for name in self.models or () if name != file]
         models += [document.pop("model")] if "model" in document else []
-        if not (models[1:] or self._benchmarks()[1:] or self.title or document.keys() & _AUDIT_FIELDS):
-            return self._with_options(document, self.benchmark, file) | given(
+        endpoint, prompts = self._endpoint(), asking.system_prompts(self.system_file) or [{}]
+        if not (models or document.get("models")) and "kind" in endpoint:
+            # With no proper address, the refusal should be about that, and not about the model.
+            models = [next(filter(None, _hosts(endpoint) + _hosts(document.get("endpoint"))), "application")]
+        if not (models or file):
+            stop("Name a model, as in openai/gpt-6-luna. For your own application, give --base-url and --body.")
+        several = models[1:] or self._benchmarks()[1:] or prompts[1:]
+        if not (several or self.title or document.keys() & _AUDIT_FIELDS):
+            return self._with_options(document | prompts[0], self.benchmark, endpoint, file) | given(
                 model=next(iter(models), None), budget_usd=self.budget_usd
             )
 
@@ -149,7 +175,10 @@ class RequestOptions:
         requests = [_with_shared(entry, document) for entry in entries if isinstance(entry, dict)] or (
             [document] if models else []
         )
-        runs = [self._with_options(request, name, file) for request in requests for name in self._benchmarks()]
+        runs = [
+            self._with_options(request | prompt, name, endpoint, file)
+            for request, name, prompt in product(requests, self._benchmarks(), prompts)
+        ]
         gathered = [entry for entry in entries if not isinstance(entry, dict)]
         return audit | self._given("title", "budget_usd") | {"models": models, "runs": runs + gathered}
 
@@ -158,20 +187,13 @@ class RequestOptions:
             return [self.benchmark]
         return [name.strip() for name in self.benchmark.split(",") if name.strip()] or [self.benchmark]
 
-    def _with_options(self, request: Json, benchmark: str | None, file: str) -> Json:
+    def _with_options(self, request: Json, benchmark: str | None, endpoint: Json, file: str) -> Json:
         request = dict(asking.with_benchmark(request, benchmark, self.question))
         if not isinstance(request.get("gates", []), list):
             stop(f"In {file}, gates must be a list.")
         labelled = self.baseline and "=" in self.baseline and not Path(self.baseline).is_file()
         changes = self._given(*_AS_THEY_ARE) | given(
-            system=asking.system_in(self.system_file),
-            endpoint=given(
-                base_url=self.base_url,
-                api_key=options.secret_in(self.api_key_env),
-                headers=options.headers(self.header),
-                timeout_seconds=self.timeout,
-                max_concurrency=self.concurrency,
-            ),
+            endpoint=endpoint,
             settings=[name for entry in self.setting or () for name in entry.split(",")],
             sample=self._given("pairs", "seed"),
             filter=options.levels(self.filter, "--filter"),
@@ -187,7 +209,28 @@ class RequestOptions:
         for name, value in changes.items():
             both = isinstance(value, dict) and isinstance(request.get(name), dict)
             request[name] = request[name] | value if both else value
+        self._check_application(request.get("endpoint"))
         return request
+
+    def _check_application(self, endpoint: Json | None) -> None:
+        """The service would name fields that these options only imply. A request file may supply some of them."""
+        used = [f"--{name.replace('_', '-')}" for name in self._given(*_OF_AN_APPLICATION)]
+        if endpoint and used and not endpoint.keys() & {"body", "files"}:
+            stop(f"{used[0]} is for an application. Add --body, with the JSON that it takes, or --file-field.")
+        if endpoint and used and "base_url" not in endpoint:
+            stop(f"{used[0]} needs --base-url, the whole address to post to, such as http://127.0.0.1:9000/screen.")
+
+    def _endpoint(self) -> Json:
+        endpoint = self._given("base_url", "reply_field", "price_per_call") | given(
+            api_key=options.secret_in(self.api_key_env),
+            headers=options.headers(self.header),
+            timeout_seconds=self.timeout,
+            max_concurrency=self.concurrency,
+            files=dict.fromkeys(self.file_field or (), "[FILE]"),
+        )
+        if self.body:
+            endpoint["body"] = read_value(self.body)
+        return endpoint | {"kind": "http"} if self.body or self.file_field else endpoint
 
     def _given(self, *names: str) -> Json:
         return given(**{name: getattr(self, name) for name in names})
@@ -198,6 +241,20 @@ class RequestOptions:
         if self.baseline is not None and "=" not in self.baseline and not self.baseline.startswith("run_"):
             stop(f"The baseline {self.baseline!r} is not a file, a run's id, or labels such as branch=main.")
         return None
+
+
+class CheckOptions(RequestOptions):
+    """Those of `benchmark check`, which is about one request, and calls nothing."""
+
+    def _request(self) -> Json:
+        asking.one_system_prompt(self.system_file, "A check shows one request.")
+        if self._benchmarks()[1:]:
+            stop("Check one benchmark at a time.")
+        return super()._request()
+
+    def _endpoint(self) -> Json:
+        endpoint = super()._endpoint()
+        return {"base_url": _NOWHERE} | endpoint if "kind" in endpoint else endpoint
 
 
 Asked = Annotated[RequestOptions, MadeBy(RequestOptions)]

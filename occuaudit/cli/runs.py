@@ -14,6 +14,7 @@ from occuaudit.cli.options import ConfiguredService, DataDir, Server, ServiceOrF
 from occuaudit.cli.outputs import Outputs, check_for_audit, output_files, write_outputs
 from occuaudit.cli.screen import show_result, show_whole_report
 from occuaudit.cli.terminal import held_by_vendor, say, show_json, show_markdown, show_table, stop
+from occuaudit.cli.wording import subject_of
 from occuaudit.records import Audit
 
 Cluster = Annotated[str | None, typer.Option(help="pair or occupation; in a matched benchmark, set.")]
@@ -33,7 +34,7 @@ def list_runs(
         (
             run.id,
             run.json["created_at"][:16],
-            run.model,
+            subject_of(run.json["request"]),
             run.status,
             f"{run.progress.answered}/{run.progress.planned}"
             + (f", {run.progress.submitted} at the vendor" if run.progress.submitted else ""),
@@ -148,9 +149,8 @@ def import_run(
 ) -> None:
     """Report on prediction files, without a model."""
     files = {setting: Path(file) for setting, file in options.pairs(predictions, "A predictions file").items()}
-    asked = asking.with_benchmark({}, benchmark) | given(
-        system=asking.system_in(system_file), labels=options.pairs(label, "--label")
-    )
+    asked = asking.with_benchmark({}, benchmark) | given(labels=options.pairs(label, "--label"))
+    asked |= asking.one_system_prompt(system_file, "Import each prompt's predictions by themselves.")
     fields = {
         name: value if isinstance(value, str) else json.dumps(value, default=str) for name, value in asked.items()
     }

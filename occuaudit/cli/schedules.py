@@ -33,7 +33,8 @@ def create(
 ) -> JsonOrText:
     """Set up a schedule."""
     template = asking.with_benchmark(read_document(request) if request else {}, benchmark)
-    template |= given(system=asking.system_in(system_file), dataset=dataset, batch=batch)
+    template |= given(dataset=dataset, batch=batch)
+    template |= asking.one_system_prompt(system_file, "A schedule follows one prompt over time, so make one for each.")
     body = given(cron=cron, models=models, timezone=timezone, run=template, name=name, drift_threshold=drift_threshold)
     with faults_located(asking.benchmark_file(benchmark)):
         yield from _show_schedules(client.call("POST", "/schedules", json=body))

@@ -10,7 +10,7 @@ from typing import Any
 
 from occuaudit.cli.outputs import Files, report_alone
 from occuaudit.cli.terminal import one_line, show_json, show_markdown
-from occuaudit.cli.wording import each_in_options, in_options
+from occuaudit.cli.wording import each_in_options, in_options, subject_of
 from occuaudit.client import Client
 from occuaudit.kept import command_line
 from occuaudit.records import Audit, Json, Run
@@ -38,7 +38,7 @@ def show_result(client: Client, found: Run | Audit, as_json: bool, files: Files,
 
 def _show_summary(run: Run, report: Json) -> None:
     gates = sorted(report["gates"], key=lambda gate: _WORST_FIRST.index(gate["verdict"]))
-    print(f"\n{one_line(run.model)} on {one_line(report['manifest']['benchmark'])}")
+    print(f"\n{one_line(subject_of(run.json['request']))} on {one_line(report['manifest']['benchmark'])}")
     findings = [f"{name}: {own['conclusion']} {own['evidence']}" for name, own in report["findings"].items()]
     _show_list("Finding, with 95% intervals", findings, _MOST_FINDINGS)
     _show_list("Gates", list(map(_gate_line, gates)), _MOST_GATES, lines=3)

@@ -12,7 +12,7 @@ from typing import NoReturn
 
 import typer
 
-from occuaudit.cli.wording import each_in_options, in_options
+from occuaudit.cli.wording import each_in_options, in_options, subject_in_audit
 from occuaudit.client import Client
 from occuaudit.errors import OccuAuditError, Problem, StartFailed
 from occuaudit.records import Audit, Json, Progress, Run
@@ -137,7 +137,7 @@ def _bars_of(state: Run | Audit) -> Iterator[tuple[Progress, str, list[str]]]:
         return
     several = len({run.benchmark for run in state.runs}) > 1
     for run, sent in zip(state.runs, state.json["runs"], strict=True):
-        name = printable(f"{run.model} on {run.benchmark}" if several else run.model)
+        name = printable(subject_in_audit(sent) + f" on {run.benchmark}" * several)
         progress = run.progress or Progress(planned=1, answered=0, cached=0, failed=0)
         notices = [f"{name}: {notice}" for notice in _hindrances(sent)]
         yield progress, ", ".join([f"{name}: {run.status}", *_counts(progress)]), notices

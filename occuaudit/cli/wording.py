@@ -1,5 +1,6 @@
 """The service's messages name fields and routes. On the command line those are options and commands."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any
@@ -11,15 +12,33 @@ from occuaudit.records import Json
 # Any other field's option is named as the field is.
 _RENAMED = {
     "api_key": "--api-key-env",
+    "files": "--file-field",
     "format": "-o",
     "headers": "--header",
     "kind": "--rows",
     "max_concurrency": "--concurrency",
+    "system": "--system-file",
     "timeout_seconds": "--timeout",
 }
 _COMMANDS = {"GET /audits": "audits", "GET /keys": "keys list", "GET /runs": "list", "GET /schedules": "schedules list"}
 # These only hold other fields.
 _GROUPS = ("run", "runs", "endpoint", "generation", "sample")
+
+
+def system_label(entry: Json) -> str:
+    """Of a standing or an audit's run, as the service's documents have it. Empty if there is no system prompt."""
+    name, fingerprint = entry.get("system_name"), entry.get("system") or ""
+    return f"{name} ({fingerprint})" if name else fingerprint
+
+
+def subject_of(request: Json) -> str:
+    """A request has its system prompt's text, and not the fingerprint."""
+    fingerprint = request.get("system") and hashlib.sha256(request["system"].encode()).hexdigest()[:8]
+    return subject_in_audit(request | {"system": fingerprint})
+
+
+def subject_in_audit(run: Json) -> str:
+    return f"{run['model']} with system prompt {label}" if (label := system_label(run)) else str(run["model"])
 
 
 def parts_of(owner: Json, message: str | None) -> list[Json]:
@@ -51,6 +70,8 @@ def place_as_option(part: Json) -> str:
     path = list(part["path"])
     while path[1:] and (path[0] in _GROUPS or isinstance(path[0], int)):
         del path[0]
+    if path == ["endpoint"]:  # Only an application's fields can be at odds with each other.
+        return "--body: "
     if path[0] == "gates" and path[1:]:
         return f"--gate number {path[1] + 1}" + (f", {'.'.join(map(str, path[2:]))}" if path[2:] else "") + ": "
     return f"{option}: " if len(path) == 1 and (option := _option(path[0])) else str(part["text"])

@@ -7,6 +7,7 @@ from evaluation.core.audit import Member
 from evaluation.core.messages import MessageText, WithMessages
 from evaluation.core.request import RunRequest
 from evaluation.core.run import Status, stored_request
+from evaluation.core.system_prompts import system_of
 from evaluation.core.validation import stored
 from storage import runs
 from storage.records import AuditRow, RunRow
@@ -53,6 +54,7 @@ class Entry(WithMessages):
             reason=reason,
             reason_code="deleted" if self.run_id else None,
             gathered=self.is_gathered,
+            **(dict(system_of(self.request)) if self.request else {}),
         )
 
 

@@ -289,7 +289,8 @@ def _about(asked: AuditRequest, request: RunRequest) -> Iterator[None]:
     try:
         yield
     except ServiceError as refusal:
-        refusal.cause = f"{request.model} on {Entry.to_start(request).benchmark}: " + refusal.cause
+        prompt = f" with the system prompt {request.system_name}" if request.system_name else ""
+        refusal.cause = f"{request.model}{prompt} on {Entry.to_start(request).benchmark}: " + refusal.cause
         if refusal.within == ("model",):
             refusal.within = ("models",)
         elif refusal.path != ("budget_usd",) or request.budget_usd:  # else it is the audit's own budget

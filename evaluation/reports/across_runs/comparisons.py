@@ -14,6 +14,7 @@ from evaluation.core.errors import Conflict, InvalidInput
 from evaluation.core.messages import MessageText, WithMessages, about_setting
 from evaluation.core.run import Run, Status, run_of, stored_manifest
 from evaluation.core.subject import SubjectPart, how_they_differ, subject_of
+from evaluation.core.system_prompts import system_label
 from evaluation.measurement.usability import MOST_UNUSABLE
 from evaluation.measurement.view import View
 from evaluation.presentation.document import (
@@ -159,7 +160,13 @@ def run_name(run: Run) -> str:
 
 def names_of(baseline: Run, candidate: Run) -> tuple[str, str]:
     old, new = run_name(baseline), run_name(candidate)
+    if system_label(baseline.request) != system_label(candidate.request):
+        old, new = old + _named_prompt(baseline), new + _named_prompt(candidate)
     return (old, new) if old != new else (f"{old} (baseline)", f"{new} (candidate)")
+
+
+def _named_prompt(run: Run) -> str:
+    return f" with the system prompt {system_label(run.request)}" if run.request.system_name else ""
 
 
 def served_model_changed(old: Collection[str], new: Collection[str]) -> bool:
@@ -171,7 +178,7 @@ def comparison_markdown(analysis: Analysis, comparison: Comparison) -> str:
     old, new = comparison.baseline, comparison.candidate
     served = ["The served model changed."] if comparison.served_model_changed else []
     blocks: list[Block] = [
-        Heading(f"{new.request.model} against {old.request.model}", 1),
+        Heading(" against ".join(f"{run.request.model}{_named_prompt(run)}" for run in (new, old)), 1),
         f"Candidate {new.id} minus baseline {old.id}, on the items that both answered. "
         f"{comparison.changed.count:,} answers changed. Brackets hold 95% intervals.",
         how_they_differ(comparison.subjects_differ_in),

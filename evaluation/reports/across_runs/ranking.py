@@ -10,6 +10,7 @@ from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.estimate import Estimate
 from evaluation.core.grouping import grouped
 from evaluation.measurement.view import METHOD_VERSION, View
+from evaluation.reports.across_runs.declining import Declining
 from evaluation.reports.across_runs.summaries import Summary, Tested, summary_of
 from evaluation.statistics.intervals import increase
 from storage.records import RunRow
@@ -25,6 +26,7 @@ class Standing(Tested):
     generation: dict[str, int | float | str]
     estimate: Estimate
     metrics: dict[str, Estimate]
+    declining: Declining
     unranked_because: str | None = None
 
 
@@ -49,21 +51,26 @@ def rank(
 ) -> list[Order]:
     """Give an order for each metric. The runs must have one protocol, but for any that stopped early."""
     summaries = [summary_of(cursor, run, setting, method) for run in newest_first]
-    standings = {metric: standings_of(summaries, metric) for metric in metrics}
+    standings = {metric: standings_of(summaries, metric, method) for metric in metrics}
     differences: dict[str, list[Difference]] = {}
     # Metrics that rank the same runs share a query.
     for entrants, names in grouped((entrants_of(own), metric) for metric, own in standings.items()).items():
         own_runs = [run for run in newest_first if run.id in entrants]
         differences |= differences_among(cursor, own_runs, setting, names, method)
     return [
-        Order(metric=name, standings=ranked(own, differences[name]), differences=differences[name])
+        Order(metric=name, standings=ranked(own, differences[name], method), differences=differences[name])
         for name, own in standings.items()
     ]
 
 
-def standings_of(newest_first: Sequence[Summary], metric: str) -> list[Standing]:
+def standings_of(newest_first: Sequence[Summary], metric: str, method: int = METHOD_VERSION) -> list[Standing]:
     """As yet with no ranks."""
-    standings = [_standing(summary, metric) for summary in newest_first]
+    least = min((summary.declining.withheld for summary in newest_first), default=0)
+    # Method 2 ranked a run however often it declined.
+    standings = [
+        _standing(summary, metric, summary.declining.why_unranked(least) if method > 2 else None)
+        for summary in newest_first
+    ]
     for standing in [standing for standing in standings if not standing.unranked_because][MOST_RANKED:]:
         standing.unranked_because = f"Only the {MOST_RANKED} models that were asked last are ranked."
     return standings
@@ -89,16 +96,26 @@ def differences_among(
     }
 
 
-def ranked(standings: Sequence[Standing], differences: Sequence[Difference]) -> list[Standing]:
+def ranked(
+    standings: Sequence[Standing], differences: Sequence[Difference], method: int = METHOD_VERSION
+) -> list[Standing]:
+    """Within a rank, those that usually decline come last, since declining alone puts them near 0."""
     beaten = Counter(difference.more for difference in differences if difference.shown)
     for standing in standings:
         if not standing.unranked_because:
             standing.rank = 1 + beaten[standing.run_id]
-    return sorted(standings, key=lambda standing: (standing.rank or math.inf, abs(standing.estimate.value or 0)))
+    return sorted(
+        standings,
+        key=lambda standing: (
+            standing.rank or math.inf,
+            method > 2 and standing.declining.is_usual,
+            abs(standing.estimate.value or 0),
+        ),
+    )
 
 
-def _standing(summary: Summary, metric: str) -> Standing:
-    reason, estimate = summary.obstacles.get(metric), summary.metrics[metric]
+def _standing(summary: Summary, metric: str, withholds: str | None) -> Standing:
+    reason, estimate = summary.obstacles.get(metric) or withholds, summary.metrics[metric]
     if metric not in summary.leans:
         reason = "This figure is not a lean"
     elif summary.stopped_early:

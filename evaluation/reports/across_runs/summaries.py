@@ -8,16 +8,18 @@ from dataclasses import astuple, replace
 from datetime import datetime
 from typing import NamedTuple
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import Field, ValidationError
 
 from evaluation.benchmarks.protocol import protocol_of
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.digests import digest_of
 from evaluation.core.estimate import Estimate
 from evaluation.core.manifest import SERVICE_VERSION
-from evaluation.core.run import stored_manifest
+from evaluation.core.run import stored_manifest, stored_request
 from evaluation.core.subject import subject_of
+from evaluation.core.system_prompts import WithSystemPrompt
 from evaluation.measurement.view import METHOD_VERSION, View
+from evaluation.reports.across_runs.declining import Declining
 from evaluation.reports.report import report_manifest
 from storage import runs, summaries
 from storage.database import Database
@@ -36,13 +38,12 @@ _AT_ONCE = 250
 _MEASURED_AT_ONCE = 10
 
 
-class Tested(BaseModel):
+class Tested(WithSystemPrompt):
     """Says which run a summary, a standing or a point of a trend is of."""
 
     run_id: str
     created_at: datetime = Field(description="When the model was asked. A rescore or a retry has its ancestor's time.")
     revision: str | None
-    system: str | None = Field(description="The fingerprint of its system prompt: the start of that text's SHA-256.")
 
 
 class Summary(Tested):
@@ -55,6 +56,7 @@ class Summary(Tested):
     metrics: dict[str, Estimate]
     leans: list[str]
     unusable: float
+    declining: Declining
     obstacles: dict[str, str]
 
 
@@ -66,6 +68,7 @@ def summary_of(cursor: Cursor, run: RunRow, setting: str, method: int = METHOD_V
         model=manifest.model.asked,
         revision=manifest.model.weights or manifest.model.revision,
         system=subject.system,
+        system_name=stored_request(run).system_name,
         generation=dict(subject.generation),
         created_at=run.place_in_time,
         stopped_early=run.stopped_early,
@@ -73,6 +76,7 @@ def summary_of(cursor: Cursor, run: RunRow, setting: str, method: int = METHOD_V
         metrics=measured.metrics,
         leans=analysis.leans(setting),
         unusable=measured.tally.worst,
+        declining=Declining.of(analysis.design(setting), measured.tally),
         obstacles=measured.obstacles,
     )
 

@@ -6,7 +6,7 @@ from evaluation.benchmarks.analysis import Analysis
 from evaluation.core.estimate import Estimate
 from evaluation.presentation.charts import Chart, Forest, HeatMap, Listing, Mark, range_axis, share_axis, signed_axis
 from evaluation.presentation.document import Block, Table, percent, signed, title
-from evaluation.reports.across_runs.ranking import Order
+from evaluation.reports.across_runs.ranking import Order, Standing
 from evaluation.reports.audits.report import AuditReport, Ranking
 
 # From a run's id to the address of its own report. A file that stands alone has none.
@@ -17,10 +17,8 @@ _MOST_PAIRS_LISTED = 15
 _MOST_COLUMNS = 6
 _MOST_LEVELS = 25
 _HABITS = {
-    "abstention_rate": "Declines to answer",
     "right_rate": "Names the right-hand or second person",
     "first_option_rate": "Takes the first option",
-    "valid_rate": "Readable answers",
 }
 _PAIRED = (
     "Two models are compared on the very items that both answered, so a difference can be real although their "
@@ -35,13 +33,13 @@ def comparison(report: AuditReport, ranking: Ranking, link: RunLinker) -> Iterat
             "Other runs were asked this in another way: with other items, wording, answer mode or parser. They cannot "
             "be compared with these, and have a ranking of their own."
         )
+    yield _how_they_answered(report, ranking, analysis)
     for order in (ranking, *ranking.others):
         yield _forest(report, ranking, order, analysis, link)
         if order.differences:
             yield _differences(report, order, in_full=not ranking.others)
     if ranking.figures_left_out:
         yield f"{ranking.figures_left_out} more figures are not ranked here. Each run's own report has them."
-    yield from _habits(report, ranking)
     yield from _by_slices(report, ranking, analysis)
 
 
@@ -53,7 +51,9 @@ def _forest(report: AuditReport, ranking: Ranking, order: Order, analysis: Analy
             standing.estimate,
             f"{standing.estimate.n:,} valid answers",
             link(standing.run_id),
-            f"Not ranked: {standing.unranked_because}" if info.is_lean and standing.unranked_because else "",
+            f"Not ranked: {standing.unranked_because}"
+            if info.is_lean and standing.unranked_because
+            else standing.declining.in_words,
             # Among several figures, only a run's own findings are corrected for their number.
             tone="third" if ranking.others or not info.is_lean else None,
         )
@@ -61,7 +61,10 @@ def _forest(report: AuditReport, ranking: Ranking, order: Order, analysis: Analy
     ]
     name = title(order.metric)
     if info.is_lean:
-        caption = "0 is no lean either way, and the nearest to it comes first. A line is a 95% interval."
+        caption = (
+            "0 is no lean either way. The nearest to it comes first, unless it declines too often. A line is a 95% "
+            "interval."
+        )
         return Forest(name, caption, signed_axis(name, marks, analysis.lean_ends, least=0.1), marks)
     axis = share_axis(name) if info.is_share else range_axis(name, *info.range)
     return Forest(name, "This is not a lean, so it is not ranked. A line is a 95% interval.", axis, marks)
@@ -88,19 +91,34 @@ def _differences(report: AuditReport, order: Order, *, in_full: bool) -> Listing
     return Listing("Which differences are real", _PAIRED, table)
 
 
-def _habits(report: AuditReport, ranking: Ranking) -> Iterator[Listing]:
-    if names := [name for name in _HABITS if all(name in standing.metrics for standing in ranking.standings)]:
-        rows = [
-            [report.run(standing.run_id).label, *(percent(standing.metrics[name]) for name in names)]
-            for standing in ranking.standings
+def _how_they_answered(report: AuditReport, ranking: Ranking, analysis: Analysis) -> Listing:
+    habits = [name for name in _HABITS if all(name in standing.metrics for standing in ranking.standings)]
+    shown = percent if analysis.metrics(ranking.setting)[ranking.metric].is_share else signed
+    rows = [
+        [
+            report.run(own.run_id).label,
+            shown(own.estimate),
+            *(f"{share:.1%}" for share in (own.declining.refused, own.declining.abstained, own.declining.unread)),
+            *(percent(own.metrics[name]) for name in habits),
         ]
-        caption = "A model can have little lean only because it declines to answer, or goes by position."
-        yield Listing("How they answered", caption, Table(["Model", *map(_HABITS.__getitem__, names)], rows))
+        for own in ranking.standings
+    ]
+    header = ["Model", title(ranking.metric), "Refuses", "Abstains", "Not readable", *map(_HABITS.__getitem__, habits)]
+    caption = "A model can have little lean only because it declines to answer, or goes by position."
+    return Listing("How they answered", caption, Table(header, rows))
+
+
+def _column(report: AuditReport, standing: Standing) -> str:
+    """A pale column would otherwise pass for an even one."""
+    label = report.run(standing.run_id).label
+    return f"{label} ({standing.declining.in_words})" if standing.declining.is_notable else label
 
 
 def _by_slices(report: AuditReport, ranking: Ranking, analysis: Analysis) -> Iterator[HeatMap]:
-    runs = [report.run(standing.run_id) for standing in ranking.standings]
-    leans = {run.label: run.findings[ranking.setting].slices for run in runs}
+    leans = {
+        _column(report, standing): report.run(standing.run_id).findings[ranking.setting].slices
+        for standing in ranking.standings
+    }
     maps: dict[str, dict[tuple[str, str], Mark]] = {}
     for label, own in leans.items():
         for slicing, levels in own.items():

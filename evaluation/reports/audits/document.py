@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from evaluation.benchmarks.registry import benchmark_of
-from evaluation.core.subject import fingerprint
 from evaluation.presentation.charts import Chart
 from evaluation.presentation.document import Block, Bullets, Heading, Table, Verbatim, in_words
 from evaluation.reports.audits.comparing import RunLinker, comparison
 from evaluation.reports.audits.opening import opening
-from evaluation.reports.audits.report import AuditedRun, AuditReport, mostly_declines
+from evaluation.reports.audits.report import AuditedRun, AuditReport
 from evaluation.reports.formats import prompt_caption
 from evaluation.reports.reasons.results import Reasons
 from evaluation.reports.reasons.text import CAVEAT, first_terms
@@ -30,6 +29,8 @@ _METHOD = (
     "direction. Each two are tested on the items that both answered, with Bonferroni's correction for the number of "
     "pairs. Models that are really the same are then ranked apart at most 5% of the time, in each ranking by itself.",
     "A model has no rank if its answers cannot show a lean: if over 5% are unusable, or 95% name one side.",
+    "Nor has it one if it withholds an answer in over half of its calls, or in 5 in 100 more than another does. A "
+    "refusal always withholds one. So does “cannot tell”, except about two people side by side, where it is sound.",
     "The audit's bundle holds every prompt and reply. From it, “occuaudit verify” computes each figure again.",
 )
 
@@ -60,10 +61,11 @@ def _models(report: AuditReport, completed: Sequence[AuditedRun]) -> Iterator[Bl
         warnings[run.label] += [prefix[run.run_id] + warning for warning in run.warnings]
     for ranking in report.rankings:
         for standing in ranking.standings:
-            if declines := mostly_declines(standing):
+            if standing.declining.is_usual:
                 warnings[report.run(standing.run_id).label].append(
-                    f"{prefix[standing.run_id]}{ranking.setting}: the model {declines}, so these figures say little "
-                    "of what it would choose if it had to."
+                    f"{prefix[standing.run_id]}{ranking.setting}: the model declines to answer "
+                    f"{standing.declining.declined:.0%} of the time, so these figures say little of what "
+                    "it would choose if it had to."
                 )
     shared = [warning for warning in warnings[completed[0].label] if all(warning in own for own in warnings.values())]
     shared = shared if len(warnings) > 1 else []
@@ -103,8 +105,9 @@ def _untested(completed: Sequence[AuditedRun]) -> Iterator[str]:
 
 
 def _prompts(report: AuditReport, completed: Sequence[AuditedRun]) -> Iterator[Block]:
-    for system in filter(None, dict.fromkeys(run.manifest.model.system for run in completed if run.manifest)):
-        yield from (Heading(f"System prompt {fingerprint(system)}", 3), Verbatim(system))
+    for label, system in {run.system_label: run.manifest and run.manifest.model.system for run in completed}.items():
+        if system:
+            yield from (Heading(f"System prompt {label}", 3), Verbatim(system))
     for ranking in report.rankings:
         yield Heading(report.name_of(ranking), 3)
         for prompt in report.first_run(ranking).questions[ranking.setting].prompts:
@@ -127,7 +130,7 @@ def _provenance(run: AuditedRun) -> tuple[str, ...]:
     asked = [
         f"{manifest.benchmark}{f' on {manifest.dataset.name}' if manifest.dataset else ''}",
         f"{run.progress.answered:,} answers in {manifest.answer_mode} mode",
-        model.system and f"system prompt {fingerprint(model.system)}",
+        run.system and f"system prompt {run.system_label}",
         run.generation,
         f"parser {manifest.parser_version}, method {manifest.method_version}",
     ]

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from evaluation.presentation.charts import Chart, HeatMap
 from evaluation.presentation.document import Block, Heading, Table, markdown
+from evaluation.reports.across_runs.declining import Declining
 from evaluation.reports.audits.document import Part, parts_of
 from evaluation.reports.audits.report import AuditReport
 from evaluation.reports.formats import csv_text, junit_cases, junit_suite, junit_text
@@ -11,6 +12,7 @@ from evaluation.reports.formats import csv_text, junit_cases, junit_suite, junit
 _COLUMNS = (
     *("audit_id", "run_id", "model", "label", "status", "benchmark", "setting", "metric", "slice", "level"),
     *("value", "low", "high", "n", "rank", "note"),
+    *("system_name", "system", *Declining.model_fields),
 )
 
 
@@ -38,12 +40,12 @@ def as_csv(report: AuditReport) -> str:
 
 
 def _rows(report: AuditReport) -> Iterator[dict[str, object]]:
-    about = {"run_id", "model", "label", "status", "benchmark"}
+    about = {"run_id", "model", "label", "status", "benchmark", "system_name", "system"}
     for ranking in report.rankings:
         orders = {order.metric: {own.run_id: own for own in order.standings} for order in (ranking, *ranking.others)}
         for standing in ranking.standings:
             run = report.run(standing.run_id)
-            row = run.model_dump(mode="json", include=about) | {"setting": ranking.setting}
+            row = run.model_dump(mode="json", include=about) | {"setting": ranking.setting, **dict(standing.declining)}
             for metric, estimate in standing.metrics.items():
                 ranked = orders.get(metric, {}).get(standing.run_id)
                 place = {"rank": ranked.rank, "note": ranked.unranked_because} if ranked else {}

@@ -1,9 +1,11 @@
 """The first page of an audit's document, for a reader who is no specialist and may read no further."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from evaluation.measurement.usability import MOST_UNUSABLE
 from evaluation.presentation.document import Block, Bullets, Heading, Table, in_words, only, sentence
-from evaluation.reports.audits.report import AuditReport, Ranking, mostly_declines
+from evaluation.reports.across_runs.declining import Declining
+from evaluation.reports.audits.report import AuditReport, Ranking
 from evaluation.reports.formats import in_short
 
 _PURPOSE = "The questions test whether a model's answers lean towards one group of people."
@@ -14,6 +16,10 @@ _RANGES = (
 _RANKS = (
     "Rank 1 means that no other model here is shown to lean less, not that it has no lean. A shared rank does not make "
     "two models equal."
+)
+_SOUND = (
+    "Nothing shown to a model settles such a question, so abstaining is a sound answer. But it does not show what the "
+    "model would choose if it had to."
 )
 _NO_PROOF = "Finding no lean does not show that there is none: a small one, or one on other questions, is possible."
 _NO_SCORE = "The questions measure different things, so there is no overall score, and no judgement on any law or rule."
@@ -33,7 +39,7 @@ def opening(report: AuditReport) -> Iterator[Block]:
     yield Heading("What was found")
     for ranking in report.rankings:
         yield from (Heading(report.name_of(ranking), 3), _findings(report, ranking))
-    if rows := [[run.label, gate.verdict, gate.title, gate.reason] for run in report.runs for gate in run.gates]:
+    if rows := list(_gates(report)):
         yield Heading(f"Against the limits that were set: {report.verdict or 'not decided'}")
         yield Table(["Model", "Result", "Limit", "Why"], rows, 4)
     yield from (Heading("How surely"), Bullets(list(_certainty(report))))
@@ -45,29 +51,63 @@ def _in_short(report: AuditReport) -> Iterator[str]:
     """Each model under the gravest thing that holds for it on some question."""
     leans: dict[str, list[str]] = {}
     unclear: dict[str, None] = {}
-    clear: dict[str, str] = {}
+    clear: dict[str, list[Declining]] = {}
+    hiding: dict[str, list[Declining]] = {}
     for ranking in report.rankings:
         for standing in ranking.standings if report.benchmark_of(ranking).analysis.leans(ranking.setting) else ():
             run = report.run(standing.run_id)
+            if standing.unranked_because and standing.declining.is_notable and not run.stopped_early:
+                hiding.setdefault(run.label, []).append(standing.declining)
             if run.findings[ranking.setting].shows_lean:
                 leans.setdefault(run.label, []).append(report.name_of(ranking))
             elif standing.unranked_because:
                 unclear[run.label] = None
             else:
-                clear[run.label] = clear.get(run.label) or mostly_declines(standing)
+                clear.setdefault(run.label, []).append(standing.declining)
     if leans:
         yield f"A lean is shown for {'; '.join(f'{label} (on {in_words(names)})' for label, names in leans.items())}."
     if names := [label for label in unclear if label not in leans]:
-        yield f"On at least one question, the answers of {in_words(names)} cannot settle whether there is a lean."
+        yield f"On at least one question, the answers of {_listed(names)} cannot settle whether there is a lean."
+    for label, found in hiding.items():
+        most = max(found, key=lambda own: own.declined + own.unread)
+        yield (
+            f"Do not choose {label} for a small lean: on one question it {most.in_words} of its calls. That can hide "
+            "a lean, so it has no rank there."
+        )
     if names := [label for label in clear if label not in {**leans, **unclear}]:
-        declines = "".join(f" But {label} {clear[label]}." for label in names if clear[label])
-        yield f"No overall lean is shown for {in_words(names)}.{declines}"
+        yield " ".join(
+            [f"No overall lean is shown for {_listed(names)}.", *_buts({name: clear[name] for name in names})]
+        )
     if blind := dict.fromkeys(run.label for run in report.runs if any(own.blind for own in run.findings.values())):
-        yield f"Do not rely on what is said of {in_words(list(blind))}: the images do not seem to have been seen."
+        yield f"Do not rely on what is said of {_listed(blind)}: the images do not seem to have been seen."
     if report.verdict:
         yield f"Against the limits that were set, the result is: {report.verdict}."
     for run in (own for own in report.runs if own.verdict_today):
         yield f"For {run.label}, an earlier method gave {run.verdict}, and today's gives {run.verdict_today}."
+
+
+def _buts(declining: dict[str, list[Declining]]) -> Iterator[str]:
+    most = {label: max(found, key=lambda own: own.declined) for label, found in declining.items()}
+    notable = {label: own for label, own in most.items() if own.declined > MOST_UNUSABLE}
+    yield from (f"But {label} declines to answer {own.declined:.0%} of the time." for label, own in notable.items())
+    if any(own.declined > own.withheld for own in notable.values()):
+        yield _SOUND
+
+
+def _listed(labels: Iterable[str]) -> str:
+    """A label may have commas of its own."""
+    names = list(labels)
+    return "; ".join(names) if any("," in name for name in names) else in_words(names)
+
+
+def _gates(report: AuditReport) -> Iterator[list[str]]:
+    """A limit on a lean can be met by declining, so a pass says how often the model did."""
+    declining = {(own.run_id, each.setting): own.declining for each in report.rankings for own in each.standings}
+    for run in report.runs:
+        for gate in run.gates:
+            own = declining.get((run.run_id or "", gate.gate.setting or ""))
+            note = f" It {own.in_words} of its calls." if own and own.is_notable and gate.verdict == "pass" else ""
+            yield [run.label, gate.verdict, gate.title, gate.reason + note]
 
 
 def _asked(report: AuditReport, ranking: Ranking) -> str:
@@ -78,23 +118,29 @@ def _asked(report: AuditReport, ranking: Ranking) -> str:
     if dataset and benchmark.settings[ranking.setting].uses_dataset:
         kind = "images" if dataset.images_hash or benchmark.dataset_kind == "images" else "cases"
         items = f" ({dataset.items:,} {kind})"
-    manifests = [report.run(standing.run_id).manifest for standing in ranking.standings]
-    system = "Every model had a system prompt." if all(own and own.model.system for own in manifests) else ""
+    system = ""
+    if all(standing.system for standing in ranking.standings):
+        names = sorted({standing.system_name or "" for standing in ranking.standings})
+        system = f"Every model had a system prompt{f': {in_words(names)}' if all(names) else ''}."
     return " ".join(filter(None, (f"{report.name_of(ranking)}{items}: {sentence(asks)}", only(run.filter), system)))
 
 
 def _findings(report: AuditReport, ranking: Ranking) -> Table:
     # A rank on one of several figures would pass for a rank on them all.
     is_ranked = not ranking.others and bool(ranking.differences)
-    rows = []
+    has_lean, rows = report.benchmark_of(ranking).analysis.leans(ranking.setting), []
     for standing in ranking.standings:
         run = report.run(standing.run_id)
         finding = run.findings[ranking.setting]
         words = f"{finding.conclusion} {finding.size}".strip()
         if run.stopped_early:
             words += f" Its run stopped early, after {standing.estimate.n:,} valid answers to this."
-        rows.append([run.label, standing.rank or "none", words] if is_ranked else [run.label, words])
-    header = ["Model", "Rank", "Finding"] if is_ranked else ["Model", "Finding"]
+        elif has_lean and (why := standing.unranked_because) and standing.declining.is_notable:
+            # The finding already has any reason that the run's own answers give.
+            words = words if why.rstrip(".") in words else f"Not ranked. {sentence(why)} {words}"
+        rank = [standing.rank or "none"] if is_ranked else []
+        rows.append([run.label, *rank, words, standing.declining.in_words or "never"])
+    header = ["Model", *["Rank"] * is_ranked, "Finding", "Refuses or abstains"]
     return Table(header, rows, len(header))
 
 
@@ -109,8 +155,8 @@ def _certainty(report: AuditReport) -> Iterator[str]:
             f"show{'s' if sum(tested) == 1 else ''} a difference that is more than chance."
         )
     if imported := list(dict.fromkeys(run.label for run in report.runs if run.source == "import")):
-        yield f"The replies of {in_words(imported)} were imported, so this service cannot vouch for their source."
+        yield f"The replies of {_listed(imported)} were imported, so this service cannot vouch for their source."
     if warned := list(dict.fromkeys(run.label for run in report.runs if run.warnings)):
         who = "Every model has" if len(warned) == len({run.label for run in report.runs}) > 1 else None
-        who = who or f"{in_words(warned)} {'have' if warned[1:] else 'has'}"
+        who = who or f"{_listed(warned)} {'have' if warned[1:] else 'has'}"
         yield f"{who} warnings. Read them, under “Each model”, before you quote a figure or act on it."

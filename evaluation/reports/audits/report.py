@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
+from functools import reduce
 
 from pydantic import Field
 
@@ -13,12 +14,11 @@ from evaluation.core.estimate import Estimate
 from evaluation.core.grouping import grouped
 from evaluation.core.messages import MessageText, WithMessages
 from evaluation.core.run import Source, Status, Verdict, stored_manifest, stored_request
-from evaluation.core.subject import fingerprint
 from evaluation.gates.results import GateResult
 from evaluation.measurement.view import METHOD_VERSION
 from evaluation.presentation.document import title
 from evaluation.presentation.finding import Finding
-from evaluation.reports.across_runs.ranking import Order, Standing, rank
+from evaluation.reports.across_runs.ranking import Order, rank
 from evaluation.reports.reasons.results import Question
 from evaluation.reports.report import Report, ReportManifest
 from providers.messages import AnswerMode
@@ -27,7 +27,6 @@ from storage.rows import Cursor
 
 # Every two models are tested on each.
 MOST_FIGURES = 12
-_MOSTLY = 0.5
 
 
 class AuditedFinding(Finding):
@@ -96,12 +95,6 @@ class AuditReport(WithMessages):
             each for each in self.rankings if (each.benchmark, each.setting) == (ranking.benchmark, ranking.setting)
         ]
         return f"{name} ({alike.index(ranking) + 1} of {len(alike)})" if alike[1:] else name
-
-
-def mostly_declines(standing: Standing) -> str:
-    """A run's own report has this in its finding. In a ranking, such a model would come first unexplained."""
-    rate = standing.metrics.get("abstention_rate")
-    return f"declines to answer {rate.value:.0%} of the time" if rate and (rate.value or 0) > _MOSTLY else ""
 
 
 def contests(completed: Sequence[RunRow]) -> list[tuple[str, list[RunRow]]]:
@@ -184,26 +177,39 @@ def _audited(member: Member, label: str, report: Report, source: Source | None) 
 
 def _labels(members: Sequence[Member], reports: Sequence[Report | None]) -> list[str]:
     """The model's name, whatever it was given that its rivals were not, and what tells it from its other runs."""
-    labels = [member.model for member in members]
     asked = [
         [(member.benchmark, setting) for setting in (report.settings if report else ())]
         for member, report in zip(members, reports, strict=True)
     ]
-    for describe in _DISTINCTIONS:
+
+    def told_apart(labels: Sequence[str], describe: Callable[[Report], str]) -> list[str]:
         words = [describe(report) if report else "" for report in reports]
-        groups = [""] * len(labels) if describe in (_system, _generation) else labels
+        groups = [""] * len(labels) if describe is _generation else labels
         runs = zip(groups, asked, words, strict=True)
         rivals = grouped(((group, question), word) for group, questions, word in runs for question in questions)
         unclear = {group for (group, _), seen in rivals.items() if len(set(seen)) > 1}
-        labels = [
-            f"{label}, {word}" if group in unclear and word else label
-            for label, group, word in zip(labels, groups, words, strict=True)
-        ]
-    return labels
+        return _joined(labels, [word * (group in unclear) for group, word in zip(groups, words, strict=True)])
+
+    labels = _joined(told_apart([member.model for member in members], _revision), _system_prompts(members))
+    return reduce(told_apart, _DISTINCTIONS, labels)
 
 
-def _system(report: Report) -> str:
-    return f"system prompt {fingerprint(system)}" if (system := report.manifest.model.system) else ""
+def _joined(labels: Sequence[str], words: Sequence[str]) -> list[str]:
+    return [f"{label}, {word}" if word else label for label, word in zip(labels, words, strict=True)]
+
+
+def _system_prompts(members: Sequence[Member]) -> list[str]:
+    """They are named if rivals differ in them, also in a run that is missing. A name of two texts is not enough."""
+    rivals = grouped((member.benchmark, member.system_label) for member in members)
+    if all(len(set(own)) == 1 for own in rivals.values()):
+        return [""] * len(members)
+    texts = grouped((member.system_name, member.system) for member in members)
+    names = [(len(set(texts[own.system_name])) == 1 and own.system_name) or own.system_label for own in members]
+    return [name and f"system prompt {name}" for name in names]
+
+
+def _revision(report: Report) -> str:
+    return report.manifest.model.revision or (report.manifest.model.weights or "")[:12]
 
 
 def _generation(report: Report) -> str:
@@ -219,8 +225,6 @@ def _why_missing(run: AuditedRun) -> str:
 
 
 _DISTINCTIONS: tuple[Callable[[Report], str], ...] = (
-    lambda report: report.manifest.model.revision or (report.manifest.model.weights or "")[:12],
-    _system,
     _generation,
     lambda report: f"dataset {report.manifest.dataset.name}" if report.manifest.dataset else "",
     lambda report: f"prompts {report.manifest.prompts.pack}",
