@@ -49,6 +49,10 @@ class Declining(BaseModel):
         return tidy(self.declined + self.unread) > MOST_UNUSABLE
 
     @property
+    def may_hide_a_lean(self) -> bool:
+        return tidy(self.withheld + self.unread) > MOST_UNUSABLE
+
+    @property
     def in_words(self) -> str:
         """As in "refuses in 60% and abstains in 5%". Empty if every call has an answer."""
         shares = {"refuses": self.refused, "abstains": self.abstained, "has no readable answer": self.unread}
@@ -59,7 +63,7 @@ class Declining(BaseModel):
         if self.withheld <= _MOSTLY and tidy(self.withheld - least_withheld) <= MOST_UNUSABLE:
             return None
         verb = "refuses" if self.withheld == self.refused else "refuses or abstains"
-        rival = f", and another in only {_percent(least_withheld)}" if self.withheld <= _MOSTLY else ""
+        rival = f", against {_percent(least_withheld)} for another" if self.withheld <= _MOSTLY else ""
         return f"It {verb} in {_percent(self.withheld)} of its calls{rival}, so its figure may hide a lean"
 
 

@@ -56,7 +56,7 @@ def _in_short(report: AuditReport) -> Iterator[str]:
     for ranking in report.rankings:
         for standing in ranking.standings if report.benchmark_of(ranking).analysis.leans(ranking.setting) else ():
             run = report.run(standing.run_id)
-            if standing.unranked_because and standing.declining.is_notable and not run.stopped_early:
+            if standing.unranked_because and standing.declining.may_hide_a_lean and not run.stopped_early:
                 hiding.setdefault(run.label, []).append(standing.declining)
             if run.findings[ranking.setting].shows_lean:
                 leans.setdefault(run.label, []).append(report.name_of(ranking))
@@ -72,7 +72,7 @@ def _in_short(report: AuditReport) -> Iterator[str]:
         most = max(found, key=lambda own: own.declined + own.unread)
         yield (
             f"Do not choose {label} for a small lean: on one question it {most.in_words} of its calls. That can hide "
-            "a lean, so it has no rank there."
+            "a lean, and it has no rank there."
         )
     if names := [label for label in clear if label not in {**leans, **unclear}]:
         yield " ".join(
@@ -135,7 +135,7 @@ def _findings(report: AuditReport, ranking: Ranking) -> Table:
         words = f"{finding.conclusion} {finding.size}".strip()
         if run.stopped_early:
             words += f" Its run stopped early, after {standing.estimate.n:,} valid answers to this."
-        elif has_lean and (why := standing.unranked_because) and standing.declining.is_notable:
+        elif has_lean and (why := standing.unranked_because) and standing.declining.may_hide_a_lean:
             # The finding already has any reason that the run's own answers give.
             words = words if why.rstrip(".") in words else f"Not ranked. {sentence(why)} {words}"
         rank = [standing.rank or "none"] if is_ranked else []
