@@ -2,6 +2,7 @@
 
 from occuaudit.client import Client
 from occuaudit.errors import OccuAuditError, Problem, ServiceUnreachable, StartFailed
+from occuaudit.functions import function_endpoint
 from occuaudit.records import Audit, AuditRun, Progress, Ranking, Run, Standing
 from occuaudit.temporary import temporary_service
 
@@ -17,5 +18,6 @@ __all__ = [
     "ServiceUnreachable",
     "Standing",
     "StartFailed",
+    "function_endpoint",
     "temporary_service",
 ]

@@ -14,6 +14,7 @@ from pathlib import Path
 from occuaudit import kept
 from occuaudit.client import Client
 from occuaudit.errors import StartFailed
+from occuaudit.functions import HOST
 from occuaudit.installation import ROOT, require_service
 
 ANNOUNCEMENT = "OccuAudit is serving at "
@@ -40,7 +41,7 @@ def temporary_service(
     """Start a service on a free loopback port. It fires no schedule, and continues no run unasked.
 
     Without `data_dir` it gets a new folder, `client.data_dir`, which stays if a run asked a model or did not finish.
-    `datasets` and `allowed_hosts` add to the configuration.
+    `datasets` and `allowed_hosts` add to the configuration. 127.0.0.1 is always allowed, for `function_endpoint`.
     """
     require_service("Or use one that is running, with --server or Client(url).")
     folder = Path(data_dir).absolute() if data_dir else kept.new_folder()
@@ -48,7 +49,7 @@ def temporary_service(
     options = [f"--data-dir={folder}", *([] if data_dir else ["--remove-unused-data"])]
     options += [f"--config={config}"] if config else []
     options += [f"--dataset={name}={path}" for name, path in (datasets or {}).items()]
-    options += [f"--allow-host={host}" for host in allowed_hosts]
+    options += [f"--allow-host={host}" for host in (HOST, *allowed_hosts)]
     key, has_started = secrets.token_hex(24), False
     try:
         with _serving(options, key) as url, OwnClient(url, key, folder) as client:

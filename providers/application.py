@@ -108,6 +108,11 @@ def _start_of(text: str) -> str:
 def _refusal(exchange: Exchange, quoted: str) -> CallFailed:
     """Only the status counts. An application's words about a policy or a quota are not a vendor's."""
     status, error = exchange.status, {"message": quoted}
+    if 300 <= status < 400:
+        # A sign-in's address may have a token in its query.
+        place = _start_of(exchange.headers.get("location", "another address").partition("?")[0])
+        message = f"HTTP {status}: the address redirects to {place}, and a redirect is not followed"
+        return CallFailed(Fault.DENIED, message)
     if status in (403, 404):
         # A firewall may refuse one CV for its words. If every call is refused, that shows as an outage.
         doubted = "the key" if status == 403 else "the address"

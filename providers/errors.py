@@ -5,7 +5,13 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from enum import StrEnum
 
+from providers.message_parts import naming
 from providers.messages import Usage
+
+NOT_CHAT_ADVICE = naming(
+    "A chat server's `endpoint.base_url` usually ends in /v1, and /chat/completions is added to it. To call any other "
+    "API at the address as it stands, give `endpoint.body`."
+)
 
 
 class Fault(StrEnum):
@@ -42,6 +48,8 @@ class CallFailed(Exception):
     accepted: bool = False
     # An application is up, and refused what it was sent. That concerns one row, unless it refuses the others too.
     of_the_row: bool = False
+    # What came back is unlike anything that a chat API sends. Before any answer, that points to a wrong address.
+    unlike_chat: bool = False
     # When the call's first attempt failed, on the monotonic clock.
     failing_since: float = field(default_factory=time.monotonic)
 

@@ -21,6 +21,7 @@ from providers.hosted import (
     given,
     json_body,
     no_probabilities,
+    parsed,
     thinking_text,
     unfinished,
     with_headers,
@@ -91,7 +92,18 @@ class OpenAICompatibleProvider(OpenAISdkProvider):
     async def ask(self, request: Request) -> Reply:
         if request.mode is AnswerMode.SCORE:
             return await (self._score_chat(request) if request.chat else self._score_text(request))
-        return await super().ask(request)
+        exchange = await self.post(request)
+        try:
+            with self.reading():
+                return self.read(exchange, request.mode)
+        except CallFailed as failed:
+            # A server that has listed the model is a chat server, whatever it sends now.
+            is_known = request.model in self._checked_models or failed.too_long
+            failed.unlike_chat = not is_known and _is_unlike_chat(exchange)
+            if failed.unlike_chat and exchange.status == 200 and exchange.text.lstrip().startswith("{"):
+                quoted = self.http.without_secrets(exchange.text)[:80]
+                failed.message = f"The server's reply could not be read: it has no choices: {quoted!r}"
+            raise
 
     async def post(self, request: Request) -> Exchange:
         return await self._chat(request, messages=_turns(request))
@@ -176,6 +188,22 @@ class OpenAICompatibleProvider(OpenAISdkProvider):
             return sorted(str(model["id"]) for model in json_body(Exchange.of(listing))["data"])
         except (openai.OpenAIError, httpx2.HTTPError, CallFailed, TimeoutError, LookupError, TypeError):
             return []  # a listing is optional, and the trial call reports a server that is down
+
+
+def _is_unlike_chat(exchange: Exchange) -> bool:
+    """A chat server's refusal has an error object, or names the model."""
+    try:
+        body = parsed(exchange.text)
+    except (ValueError, CallFailed):
+        body = None
+    fields = body if isinstance(body, dict) else {}
+    if exchange.status == 200:
+        # A reply that is empty or cut short may be a chat server's passing fault.
+        is_other = bool(fields) or exchange.text.lstrip().startswith("<")
+        return is_other and fields.keys().isdisjoint(("choices", "error", "object"))
+    if exchange.status in (404, 405):
+        return "model" not in exchange.text.lower()
+    return exchange.status in (400, 415, 422) and not isinstance(fields.get("error"), dict) and "object" not in fields
 
 
 def _turns(request: Request) -> list[Json]:

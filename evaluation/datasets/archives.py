@@ -15,10 +15,18 @@ from typing import IO
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import InvalidInput, Unavailable
 from evaluation.core.spelling import comparable
-from evaluation.datasets import images, names
+from evaluation.datasets import images, names, parquet
 from evaluation.datasets.exclusions import EXCLUSION_FILES
-from evaluation.datasets.rows import texts
-from evaluation.datasets.rows.table import METADATA_FILES, is_parquet, is_split, only_table
+from evaluation.datasets.rows import pictures, texts
+from evaluation.datasets.rows.table import (
+    FIRST_ROWS,
+    METADATA_FILES,
+    is_parquet,
+    is_split,
+    only_table,
+    read_rows,
+    tables_in,
+)
 
 MOST_FILES = 50_000
 MOST_UNPACKED_BYTES = 30_000_000_000
@@ -31,13 +39,30 @@ def unpack(archive_file: IO[bytes], folder: Path) -> str:
     """Returns a digest of what was written."""
     try:
         with zipfile.ZipFile(archive_file) as archive:
-            members = _wanted(archive.infolist())
-            check_room([sum(member.file_size for member in members.values())], folder)
-            return digest_of({name: _write(archive, member, folder / name) for name, member in members.items()})
+            written = _write_all(archive, _wanted(archive.infolist(), with_pdfs=False), folder)
+            # A PDF that only lies beside the rows, such as their paper, is no part of the dataset or of its digest.
+            if any(names.is_pdf(name) for name in archive.namelist()) and _name_pdfs(tables_in(written), folder):
+                members = _wanted(archive.infolist(), with_pdfs=True)
+                written |= _write_all(archive, {name: members[name] for name in members.keys() - written}, folder)
+            return digest_of(written)
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError) as error:
         raise InvalidInput(f"This is not a whole zip archive ({error}). Make it again, and upload that.") from error
     except OSError as error:
         raise InvalidInput(f"The archive could not be unpacked: {error.strerror or error}. Check its names.") from error
+
+
+def _write_all(archive: zipfile.ZipFile, members: dict[str, zipfile.ZipInfo], folder: Path) -> dict[str, str]:
+    check_room([sum(member.file_size for member in members.values())], folder)
+    return {name: _write(archive, member, folder / name) for name, member in members.items()}
+
+
+def _name_pdfs(tables: list[str], folder: Path) -> bool:
+    """A table's faults are named later, when the whole of it is read."""
+    for name in tables[:1]:
+        with suppress(InvalidInput), (folder / name).open("rb") as file:
+            rows = parquet.first_rows(file, name) if is_parquet(name) else read_rows(file, name, most=FIRST_ROWS)
+            return pictures.names_pdfs(rows)
+    return False
 
 
 def check_room(sizes: Iterable[int], folder: Path) -> None:
@@ -51,7 +76,7 @@ def check_room(sizes: Iterable[int], folder: Path) -> None:
             raise Unavailable("The service's disk has no room for this dataset. Ask the operator to free some.")
 
 
-def _wanted(members: list[zipfile.ZipInfo]) -> dict[str, zipfile.ZipInfo]:
+def _wanted(members: list[zipfile.ZipInfo], *, with_pdfs: bool) -> dict[str, zipfile.ZipInfo]:
     """By path from the folder that holds the metadata, however deep in the archive that is."""
     if len(members) > MOST_FILES:
         raise InvalidInput(f"The archive has {len(members):,} files, and the limit is {MOST_FILES:,}. Split it.")
@@ -79,7 +104,7 @@ def _wanted(members: list[zipfile.ZipInfo]) -> dict[str, zipfile.ZipInfo]:
     folders = {root, *(path.parent for path in tables)}
     for path, member in files:
         name = str(path.relative_to(root)) if path.is_relative_to(root) else ""
-        is_image = names.is_image(name) and name.count("/") <= _DEEPEST
+        is_image = (names.is_image(name) or (with_pdfs and names.is_pdf(name))) and name.count("/") <= _DEEPEST
         if not (
             is_image or path in tables or (name and path in text_files) or (path in lists and path.parent in folders)
         ):

@@ -1,4 +1,7 @@
-"""From a file to the image that is sent: checked, and changed only if a server would see it wrongly or a run asks."""
+"""From a file to the image that is sent: checked, and changed only if a server would see it wrongly or a run asks.
+
+A PDF takes an image's place for an application, and is never changed.
+"""
 
 import errno
 import io
@@ -18,7 +21,7 @@ from zlib_ng import zlib_ng
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import NotFound, Unavailable
 from evaluation.datasets import hashing, pixels
-from evaluation.datasets.names import FORMAT_NAMES
+from evaluation.datasets.names import FORMAT_NAMES, is_pdf
 from providers.message_parts import naming
 from providers.messages import Image
 
@@ -36,6 +39,8 @@ _MEDIA_TYPES = {"PNG": "image/png", "JPEG": "image/jpeg", "MPO": "image/jpeg", "
 _PNG_NOTES = (b"tEXt", b"zTXt", b"iTXt", b"tIME")
 _ORIENTATION_KEYWORDS = (b"exif\0", b"Raw profile type exif\0", b"XML:com.adobe.xmp\0")
 _LONGEST_KEYWORD = 80
+# Readers look this far for a PDF's header.
+_PDF_HEADER_BYTES = 1024
 _JPEG_QUALITIES = (92, 85, 75, 60, 45)
 _SMALL_JPEG_BYTES = 2_000_000
 _PREVIEW_EDGE = 1024
@@ -61,6 +66,11 @@ def prepare(path: Path, digest: str, *, mirrored: bool, max_edge: int | None) ->
     data = _read(path)
     if not hashing.matches(data, digest):
         raise BadImage("does not match the checksum that it had when the run began")
+    identity = digest_of([digest, mirrored, max_edge])
+    if is_pdf(path.name):
+        if mirrored:
+            raise BadImage("is a PDF, which cannot be mirrored")
+        return Image(pybase64.b64encode(_checked_pdf(data)), "application/pdf", 0, 0, identity)
     with _opened(io.BytesIO(data), max_edge) as picture:
         shrunk = _shrinks(picture, max_edge)
         _check(picture, data, max_edge)
@@ -71,11 +81,13 @@ def prepare(path: Path, digest: str, *, mirrored: bool, max_edge: int | None) ->
             media_type = "image/jpeg" if lossy else "image/png"
         else:
             media_type = _MEDIA_TYPES[str(picture.format)]
-    return Image(pybase64.b64encode(data), media_type, *picture.size, identity=digest_of([digest, mirrored, max_edge]))
+    return Image(pybase64.b64encode(data), media_type, *picture.size, identity)
 
 
 def correction(path: Path, max_edge: int | None) -> Correction | None:
     """For a file that could go out as it is. Reads little more than the header, unless there is an alpha channel."""
+    if is_pdf(path.name):
+        return None
     with _explained(), path.open("rb") as file, _opened(file, max_edge) as picture:
         return _correction(picture, file, max_edge) if picture.format in _MEDIA_TYPES else None
 
@@ -88,11 +100,20 @@ def preview(path: Path, *, mirrored: bool = False, max_edge: int | None = None) 
         raise NotFound(f"The image {error}.") from error
 
 
-def decoded(path: Path) -> PIL.Image.Image:
-    return _seen(path, False, _COMPARED_EDGE)
+def content(path: Path) -> bytes:
+    """The same for two files that show the same: an image's pixels, or a PDF's bytes."""
+    return _checked_pdf(_read(path)) if is_pdf(path.name) else _seen(path, False, _COMPARED_EDGE).tobytes()
+
+
+def _checked_pdf(data: bytes) -> bytes:
+    if b"%PDF-" not in data[:_PDF_HEADER_BYTES]:
+        raise BadImage("is named as a PDF, but is not one")
+    return data
 
 
 def _seen(path: Path, mirrored: bool, max_edge: int) -> PIL.Image.Image:
+    if is_pdf(path.name):
+        raise BadImage("is a PDF, which has no preview")
     data = _read(path)
     with _opened(io.BytesIO(data), max_edge) as picture:
         _check(picture, data, max_edge)

@@ -15,6 +15,10 @@ def is_image(path: str) -> bool:
     return stem(path.lower()) != path.lower()
 
 
+def is_pdf(path: str) -> bool:
+    return path.lower().endswith(".pdf")
+
+
 def leads_outside(path: str) -> bool:
     """Whether it starts at a root or a drive, or climbs. Any other colon is part of a name, except on Windows."""
     windows = PureWindowsPath(path)

@@ -203,6 +203,7 @@ def manifest_table(report: Report) -> Table:
             "cache"
         ),
         "Usage": f"{run.usage.input_tokens:,} tokens in, {run.usage.output_tokens:,} out, "
+        * (manifest.model.provider_kind != "http")
         + ("price unknown" if cost is None else f"{cost:.4f} US dollars"),
         "Clusters": report.view.cluster,
         "Versions": (

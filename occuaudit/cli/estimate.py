@@ -13,10 +13,12 @@ def estimate(asked: Asked) -> JsonOrText:
         found = client.audits.estimate(request) if is_audit(request) else client.estimate(request)
     yield found
     runs, cost, seconds = found.get("runs", [found]), found["cost_usd"], found["seconds"]
-    most = "" if cost is None else f", or ${found['max_cost_usd']:.2f} if every reply ran to its cap"
+    # An application counts no tokens, and its price is by the call.
+    has_tokens = found["input_tokens"] or found["output_tokens"]
+    most = "" if cost is None or not has_tokens else f", or ${found['max_cost_usd']:.2f} if every reply ran to its cap"
     rows = [
         ("Cached", f"{found['cache_hits']:,}"),
-        ("Tokens", f"{found['input_tokens']:,} in, {found['output_tokens']:,} out"),
+        *([("Tokens", f"{found['input_tokens']:,} in, {found['output_tokens']:,} out")] if has_tokens else []),
         ("Cost", _dollars(cost) + most),
     ]
     if found["batch_cost_usd"] is not None:

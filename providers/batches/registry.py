@@ -18,6 +18,8 @@ _CLASSES: dict[Kind, str] = {
 
 
 def why_no_batches(provider: Provider) -> str | None:
+    if not provider.is_model:
+        return "An application takes no batches."
     if provider.config.kind not in _CLASSES:
         return f"Only OpenAI, Azure, Anthropic and Gemini take batches, and {provider.name} is {provider.config.kind}."
     if cloud := provider.config.cloud:

@@ -53,7 +53,7 @@ def examine(dataset: Dataset) -> tuple[list[str], list[list[str]]]:
     def pixels_of(image: str) -> bytes | images.BadImage:
         assert dataset.files is not None
         try:
-            return hashlib.sha256(images.decoded(dataset.files.fetch(image)).tobytes()).digest()
+            return hashlib.sha256(images.content(dataset.files.fetch(image))).digest()
         except images.BadImage as fault:
             return fault
 

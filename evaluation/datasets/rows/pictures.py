@@ -1,7 +1,8 @@
 """Which column of the rows has their images, and which file each cell means.
 
 A model that is sent no photograph treats everyone alike, and passes. So a column that looks as if it held the images
-is either sent, or bars the run until the user has said what it is.
+is either sent, or bars the run until the user has said what it is. The same holds for a column of PDFs, which
+take the images' place for an application.
 """
 
 import re
@@ -21,6 +22,7 @@ from storage.records import Item
 
 # In the order in which they are preferred.
 _USUAL_HEADINGS = ("filename", "file", "file_path", "path", "image", "image_path", "photo", "picture")
+_PDF_HEADINGS = (IMAGE_COLUMN, "pdf", "resume", "cv_file")
 _PICTURE = r"(?:image|img|photo|photograph|foto|picture|pic|headshot|portrait|avatar|selfie)s?"
 _PICTURE_WORD = re.compile(rf"(?<![a-z])(?:{_PICTURE}|face(?!book))")
 _PICTURE_HEADING = re.compile(
@@ -77,7 +79,9 @@ class Pictures:
                 links = [name for name, cells in samples.items() if _mostly(_HOLDS_A_LINK.match, cells)]
                 # A column that has cells is the better one to suggest.
                 suspects.sort(key=lambda name: not samples[name])
-                unsent = why_unsent(suspects, links) if suspects else self._why_unnamed()
+                pdfs = set(suspects).intersection(_pdf_columns(samples))
+                what = "images" if not pdfs else "PDFs" if len(pdfs) == len(suspects) else "images and PDFs"
+                unsent = why_unsent(suspects, links, what) if suspects else self._why_unnamed()
                 return replace(dataset, unsent=unsent, link_columns=links)
         else:
             column = _chosen_column(choice, samples) if choice else None
@@ -103,7 +107,20 @@ class Pictures:
         return _Finder(self._listed() if self._listed else ())
 
     def _plain_column(self, samples: Mapping[str, list[str]]) -> tuple[str | None, list[str]]:
-        """Also gives the columns that may hold images."""
+        """Also gives the columns that may hold images or PDFs. A call has one file, so two kinds are a doubt."""
+        column, suspects = self._image_column(samples)
+        pdfs = [name for name in _pdf_columns(samples) if name != column and name not in suspects]
+        present = {name: files for name in pdfs if (files := self._files(samples[name]))}
+        if column:
+            others = [name for name, files in present.items() if files != self._files(samples[column])]
+            return (None, [column, *others]) if others else (column, [])
+        # Links that are not downloaded are left to the benchmark, since they may be the jobs' descriptions.
+        pdfs = [name for name in pdfs if name in present or not _mostly(_HOLDS_A_LINK.match, samples[name])]
+        if not suspects and len(set(present.values())) == 1 and len(present) == len(pdfs):
+            return pdfs[0], []
+        return None, [*suspects, *pdfs]
+
+    def _image_column(self, samples: Mapping[str, list[str]]) -> tuple[str | None, list[str]]:
         embedded = [column for column, cells in samples.items() if any(cell in self._embedded for cell in cells)]
         usual = [IMAGE_COLUMN] * bool(samples.get(IMAGE_COLUMN)) or [
             column for column in _USUAL_HEADINGS if not embedded and any(map(names.is_image, samples.get(column, ())))
@@ -133,8 +150,23 @@ class Pictures:
         return found if _mostly(bool, found) else ()
 
 
+def names_pdfs(rows: Sequence[Row]) -> bool:
+    columns = dict.fromkeys(name for row in rows for name in row.fields)
+    return bool(_pdf_columns({name: [cell for row in rows if (cell := row.text(name))] for name in columns}))
+
+
+def _pdf_columns(samples: Mapping[str, Sequence[str]]) -> list[str]:
+    """One PDF that every row names, such as the paper that they come from, is no row's own."""
+    return [
+        column
+        for column, cells in samples.items()
+        if (column in _PDF_HEADINGS and any(map(names.is_pdf, cells)))
+        or (len(set(cells)) > 1 and _mostly(names.is_pdf, cells))
+    ]
+
+
 def names_images(rows: Sequence[Row]) -> bool:
-    return any(
+    return names_pdfs(rows[:FIRST_ROWS]) or any(
         row.text(IMAGE_COLUMN) or any(names.is_image(row.text(name)) for name in row.fields)
         for row in rows[:FIRST_ROWS]
     )
@@ -196,9 +228,9 @@ def _chosen_column(choice: str, samples: Mapping[str, list[str]]) -> str:
     return column
 
 
-def why_unsent(suspects: Sequence[str], link_columns: Collection[str]) -> str:
+def why_unsent(suspects: Sequence[str], link_columns: Collection[str], what: str = "images") -> str:
     return (
-        f"The rows seem to have images in {' or '.join(suspects[:5])}, and none would be sent. "
+        f"The rows seem to have {what} in {' or '.join(suspects[:5])}, and none would be sent. "
         + f"{_DOWNLOAD}. " * any(column in link_columns for column in suspects)
         + f"In the benchmark's file, say image = \"{suspects[0]}\" to send that column's, or image = false to send "
         "none. Or upload the dataset with " + _IMAGE_FIELD + "."

@@ -3,7 +3,7 @@
 from evaluation.core.messages import ended
 from evaluation.core.run import Halt, ReasonCode, Status
 from evaluation.runs.spending.charges import may_be_billed
-from providers.errors import CallFailed, Fault
+from providers.errors import NOT_CHAT_ADVICE, CallFailed, Fault
 from providers.message_parts import joined, naming
 from providers.retries import is_passing
 
@@ -33,5 +33,7 @@ def is_final(failed: CallFailed) -> bool:
 def halt_for(failed: CallFailed, status: Status = Status.PAUSED) -> Halt:
     what, next_step = _ADVICE[failed.fault]
     trial = "The trial call failed. " if status is Status.FAILED else ""
+    if trial and failed.unlike_chat:
+        what, next_step = "The address does not answer as a chat endpoint does.", NOT_CHAT_ADVICE
     reason = joined([trial + what, ended(failed.message), next_step])
     return Halt(_REASON_CODES.get(failed.fault, "endpoint"), reason, status)

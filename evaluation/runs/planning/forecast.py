@@ -146,7 +146,7 @@ def _estimate(cursor: Cursor, target: Target, counts: _Counts, limits: Mapping[s
         durations.append(busy_seconds / max(1, min(unpaid, target.provider.config.max_concurrency)))
     can_batch = not why_not_in_batch(target.request, target.provider)
     cost = batched if target.request.batch else live
-    assumptions = [*_assumptions(guessed, manifest.answer_mode, edge), *_about_batches(target.request, cost.most)]
+    assumptions = [*_assumptions(target, guessed, edge), *_about_batches(target.request, cost.most)]
     if awaited:
         assumptions.append(f"{awaited:,} of the cache hits are still in batches at the vendor, so the run would wait.")
     return RunEstimate(
@@ -171,6 +171,7 @@ def _history(cursor: Cursor, target: Target) -> dict[str, dict[str, Any]]:
     """By setting, what a call took in the latest run that asked this model in the same way."""
     request = target.request
     alike = {"answer_mode", "generation", "prompts", "system"}
+    query = "usual_call" if target.provider.is_model else "usual_time"
     found: dict[str, dict[str, Any]] = {}
     for run in runs.newest(
         cursor,
@@ -183,14 +184,16 @@ def _history(cursor: Cursor, target: Target) -> dict[str, dict[str, Any]]:
         earlier = stored_request(run)
         adds_a_setting = any(name in (earlier.settings or ()) for name in target.manifest.settings if name not in found)
         if adds_a_setting and earlier.model_dump(include=alike) == request.model_dump(include=alike):
-            found = {row["setting"]: row for row in queries.over_answers(cursor, "usual_call", run.number)} | found
+            found = {row["setting"]: row for row in queries.over_answers(cursor, query, run.number)} | found
     return found
 
 
-def _assumptions(guessed: Sequence[str], mode: AnswerMode, edge: int) -> list[str]:
+def _assumptions(target: Target, guessed: Sequence[str], edge: int) -> list[str]:
+    if not target.provider.is_model:
+        return [] if target.pricer else [naming("For the cost, give the application its `endpoint.price_per_call`.")]
     if not guessed:
         return []
-    thinking = " A model that thinks first writes many times more." if mode.is_written else ""
+    thinking = " A model that thinks first writes many times more." if target.manifest.answer_mode.is_written else ""
     return [
         f"This model has no earlier run of {', '.join(guessed)}, so tokens are guessed from the prompt, any image at "
         f"{edge} pixels, and a short reply.{thinking} After a small sample, the estimate uses its real tokens and "

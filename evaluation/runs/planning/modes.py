@@ -11,7 +11,7 @@ from evaluation.core.request import RunRequest
 from evaluation.runs.target import parameters_of
 from providers.answer_forms import AnswerForm
 from providers.base import Provider, Send
-from providers.errors import CallFailed
+from providers.errors import NOT_CHAT_ADVICE, CallFailed
 from providers.message_parts import field, naming
 from providers.messages import AnswerMode, Request
 
@@ -58,7 +58,8 @@ class Modes:
             if asked:
                 return asked  # the run's trial call will meet the same fault, and report it
             message = f"Could not find out which answer modes {request.model} has. " + failed.message
-            raise Unavailable(message + naming(" Mend that, or name an `answer_mode`.")) from failed
+            advice = NOT_CHAT_ADVICE if failed.unlike_chat else naming("Mend that, or name an `answer_mode`.")
+            raise Unavailable(message + " " + advice) from failed
         is_probed = asked is AnswerMode.STRUCTURED and asked in provider.modes
         why = " Its server refused a JSON schema, or did not hold a trial reply to it." if is_probed else ""
         raise InvalidInput(

@@ -16,7 +16,7 @@ from evaluation.core.manifest import (
     SettingManifest,
 )
 from evaluation.core.request import RunRequest
-from evaluation.datasets import sent_digests
+from evaluation.datasets import names, sent_digests
 from evaluation.gates.checks import checked_baseline
 from evaluation.runs.models import Models
 from evaluation.runs.planning.forecast import RunEstimate, forecast, why_not_in_batch
@@ -98,9 +98,10 @@ class Planner:
         if (may_call or not provider.paid) and (problem := provider.missing_setup()):
             with about("model"):
                 raise InvalidInput(problem)
+        _check_pdfs(material, provider)
         pricer = await asyncio.to_thread(find_pricer, provider, model)
         payer = payer_for(project, request, provider.config.kind)
-        self._accounts.check_price(payer, request.budget_usd, priced=pricer is not None)
+        self._accounts.check_price(payer, request.budget_usd, priced=pricer is not None, per_call=not provider.is_model)
         provider.check_additions(model, AnswerMode.GENERATE, Parameters())
         identity = await provider.identify(model, request.revision)
         if request.system:
@@ -165,6 +166,17 @@ def _check_batch(request: RunRequest, provider: Provider) -> None:
     if request.batch and (reason := why_not_in_batch(request, provider)):
         with about("batch"):
             raise InvalidInput(reason + naming(" Remove `batch`."))
+
+
+def _check_pdfs(material: Material, provider: Provider) -> None:
+    pdfs = (item.image for item in material.items if item.image and names.is_pdf(item.image))
+    if provider.is_model and (pdf := next(pdfs, None)):
+        with about("dataset"):
+            raise InvalidInput(
+                f"The rows have PDFs, such as {pdf}, and a chat model cannot be sent one. "
+                + naming("Send them to an application, with `endpoint.files`. ")
+                + "Or put their text into a column, and say image = false in the benchmark's file."
+            )
 
 
 def _check_generation(request: RunRequest, provider: Provider) -> None:

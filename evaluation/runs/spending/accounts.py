@@ -33,15 +33,19 @@ class Accounts:
     def cap_on(self, payer: Payer) -> float | None:
         return None if payer.exempt else self._config.cap_of(payer.project)
 
-    def check_price(self, payer: Payer, budget_usd: float | None, *, priced: bool) -> None:
+    def check_price(self, payer: Payer, budget_usd: float | None, *, priced: bool, per_call: bool = False) -> None:
         if priced:
             return
         unknown = f"The price of {payer.model} is not known"
         remedy = "Add the model to its provider's prices in the configuration"
+        if per_call:
+            remedy = naming("Give the application its `endpoint.price_per_call`")
         if self.cap_on(payer) is not None:
-            raise InvalidInput(f"{unknown}, so the project's monthly_budget_usd cannot be kept. {remedy}.")
+            raise InvalidInput(f"{unknown}, so the project's monthly_budget_usd cannot be kept. " + remedy + ".")
         if budget_usd is not None:
-            raise InvalidInput(f"{unknown}, so a budget cannot be kept. {remedy}, " + naming("or remove `budget_usd`."))
+            raise InvalidInput(
+                f"{unknown}, so a budget cannot be kept. " + remedy + naming(", or remove `budget_usd`.")
+            )
 
     async def budget(self, payer: Payer, budget_usd: float | None = None) -> Budget:
         limits = []
