@@ -21,6 +21,7 @@ import numpy as np
 import psutil
 
 from evaluation.benchmarks.registry import benchmark_from
+from evaluation.benchmarks.setting import Fit
 from evaluation.core.definition import Definition
 from evaluation.core.manifest import Manifest, ModelManifest, PromptsManifest, SettingManifest
 from evaluation.core.request import RunRequest
@@ -83,7 +84,7 @@ def fill(file: Path, shape: Shape) -> tuple[str, int]:
     """One run, with responses of its own. Returns its id and its calls."""
     definition, chance, database = definition_of(shape), random.Random(0), Database(file)
     names = list(definition.questions)
-    benchmark = benchmark_from(definition, dict.fromkeys(names, shape.levels))
+    benchmark = benchmark_from(definition, dict.fromkeys(names, Fit(shape.levels)))
     request = RunRequest(model="sim/vlm", benchmark="large", settings=names, answer_mode=AnswerMode.GENERATE, repeats=1)
     calls = benchmark.plan(request, list(items_of(shape, chance)), benchmark.packs["builtin"])
     manifest = Manifest(

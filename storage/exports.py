@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from storage import long_values, portions, responses
-from storage.records import Filter
+from storage.records import USAGE, Filter
 from storage.rows import Cursor, select
 from storage.selection import Selection
 
@@ -23,8 +23,10 @@ _TRAILING = {
     "prompt": "asked.text",
     "answer_prefix": "answer_prefix",
     "image_digest": "digest",
-    **{name: name for name in ("stop", "vendor_stop", "served_model", "request_id", "input_tokens", "output_tokens")},
-    **{name: name for name in ("reasoning_tokens", "cost_usd", "latency_ms", "cached")},
+    **{name: name for name in ("stop", "vendor_stop", "served_model", "request_id")},
+    # A reply's usage stands beside its first measure alone, so that the columns add up.
+    **{name: f"if(read_from IS NULL, {name}, NULL)" for name in USAGE},
+    **{name: name for name in ("latency_ms", "cached")},
     "answered_at": "created_at",
     "thinking": "thinking || coalesce(rest_of_thinking, '')",
     "run_id": "$run_id::VARCHAR",

@@ -1,24 +1,44 @@
 """A run's plan: its calls, with their items and prompts."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
+from itertools import chain
 from sys import intern
+from typing import Any
 
 from storage import long_values, tables
 from storage.portions import MOST_MEMBERS
 from storage.records import Call, Item, Prompt
-from storage.rows import Cursor, among, as_row, insert, scalar
+from storage.rows import Cursor, among, as_row, insert, scalar, storable
 
 _ASKED = "(SELECT position FROM outcomes WHERE run = $run UNION ALL SELECT position FROM submitted WHERE run = $run)"
+# SQL for whether a position is that of a call which is sent, and not of another measure of its reply.
+IS_SENT = "position NOT IN (SELECT position FROM calls WHERE run = $run AND read_from IS NOT NULL)"
+# A shorter fact is not worth storing apart from the items that share it.
+_SHORTEST_SHARED = 200
 
 
 def save(cursor: Cursor, run: int, calls: Sequence[Call]) -> None:
     """The prompts come first, which `runs.half_stored` relies on."""
-    numbers = {prompt: number for number, prompt in enumerate(dict.fromkeys(call.prompt for call in calls))}
+    items = {call.item.name: call.item for call in calls}.values()
+    long = (fact for item in items for fact in item.facts.values() if is_long(fact))
+    shared = {fact: Prompt(fact) for fact, count in Counter(long).items() if count > 1}
+    texts = dict.fromkeys(chain((call.prompt for call in calls), shared.values()))
+    numbers = {prompt: number for number, prompt in enumerate(texts)}
     tables.add(cursor, "prompts", ({"run": run, "number": numbers[prompt], **as_row(prompt)} for prompt in numbers))
-    items = {call.item.name: call.item for call in calls}
-    tables.add(cursor, "items", ({"run": run, **as_row(item)} for item in items.values()))
+    outlines = {fact: long_values.outline_of_facts({"": storable(fact)})[""] for fact in shared}
+
+    def row_of(item: Item) -> dict[str, Any]:
+        own = {name: fact for name, fact in item.facts.items() if is_long(fact) and fact in shared}
+        return as_row(item) | {
+            "run": run,
+            "facts": item.facts | {name: outlines[fact] for name, fact in own.items()},
+            "shared_facts": {name: numbers[shared[fact]] for name, fact in own.items()} or None,
+        }
+
+    tables.add(cursor, "items", map(row_of, items))
     rows = ({**as_row(call), "run": run, "item": call.item.name, "prompt": numbers[call.prompt]} for call in calls)
     insert(cursor, "calls", rows)
 
@@ -26,11 +46,10 @@ def save(cursor: Cursor, run: int, calls: Sequence[Call]) -> None:
 def load(cursor: Cursor, run: int, positions: Sequence[int] | None = None) -> list[Call]:
     """The calls at `positions`, or all of them, in planned order."""
     wanted = f"FROM calls WHERE run = $1 AND {'true' if positions is None else among('position', positions)}"
-    query = f"SELECT * EXCLUDE run FROM items WHERE run = $1 AND name IN (SELECT item {wanted})"
-    items = {row["name"]: Item(**row) for row in tables.read(cursor, "items", query, [run])}
-    query = f"SELECT * EXCLUDE run FROM prompts WHERE run = $1 AND number IN (SELECT prompt {wanted})"
-    prompts = {row.pop("number"): Prompt(**row) for row in tables.read(cursor, "prompts", query, [run])}
-    query = f"SELECT position, setting, item, prompt, factors::JSON, mirrored, repeat {wanted} ORDER BY position"
+    items = {item.name: item for item in _items(cursor, run, f"name IN (SELECT item {wanted})")}
+    prompts = _prompts(cursor, run, f"number IN (SELECT prompt {wanted})")
+    columns = "position, setting, item, prompt, factors::JSON, mirrored, repeat, read_from"
+    query = f"SELECT {columns} {wanted} ORDER BY position"
     cursor.execute(query, [run])
     # Calls share what is equal, as they did when they were planned.
     factors_of = cache(json.loads)
@@ -51,13 +70,38 @@ def largest_call(cursor: Cursor, run: int) -> int:
 
 
 def items(cursor: Cursor, run: int) -> list[Item]:
-    return [Item(**row) for row in tables.read(cursor, "items", "SELECT * EXCLUDE run FROM items WHERE run = ?", [run])]
+    return _items(cursor, run, "true")
+
+
+def is_long(fact: Any) -> bool:
+    return isinstance(fact, str) and len(fact) >= _SHORTEST_SHARED
+
+
+def _items(cursor: Cursor, run: int, condition: str) -> list[Item]:
+    rows = tables.read(cursor, "items", f"SELECT * EXCLUDE run FROM items WHERE run = $1 AND {condition}", [run])
+    shared = [row.pop("shared_facts") or {} for row in rows]
+    if numbers := {number for own in shared for number in own.values()}:
+        texts = _prompts(cursor, run, among("number", numbers))
+        for row, own in zip(rows, shared, strict=True):
+            row["facts"] |= {name: texts[number].text for name, number in own.items()}
+    return [Item(**row) for row in rows]
+
+
+def _prompts(cursor: Cursor, run: int, condition: str) -> dict[int, Prompt]:
+    query = f"SELECT * EXCLUDE run FROM prompts WHERE run = $1 AND {condition}"
+    return {row.pop("number"): Prompt(**row) for row in tables.read(cursor, "prompts", query, [run])}
 
 
 def pending(cursor: Cursor, run: int) -> list[int]:
-    """The positions that have no outcome, and are in no batch."""
-    query = f"SELECT list(position ORDER BY position) FROM calls WHERE run = $run AND position NOT IN {_ASKED}"
-    return scalar(cursor, query, {"run": run}) or []
+    """The positions of the calls to send that have no outcome, and are in no batch."""
+    unasked = f"run = $run AND read_from IS NULL AND position NOT IN {_ASKED}"
+    return scalar(cursor, f"SELECT list(position ORDER BY position) FROM calls WHERE {unasked}", {"run": run}) or []
+
+
+def with_their_measures(cursor: Cursor, run: int, positions: Collection[int]) -> dict[int, int]:
+    """These positions and those that are read from them, each with that of the call which is sent."""
+    query = f"SELECT position, read_from FROM calls WHERE run = ? AND {among('read_from', positions)}"
+    return {position: position for position in positions} | dict(cursor.execute(query, [run]).fetchall())
 
 
 def images(cursor: Cursor, run: int) -> dict[str, str | None]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from storage import responses, tables
+from storage import plans, responses, tables
 from storage.records import Filter
 from storage.rows import Cursor, select, sql_file
 from storage.selection import Selection
@@ -20,12 +20,19 @@ def over_answers(cursor: Cursor, file: str, run: int, where: Filter | None = Non
 
 def provenance(cursor: Cursor, run: int) -> list[dict[str, Any]]:
     """Says which models served a run's answers, and how old those answers are."""
-    query = """
+    query = f"""
         SELECT served_model, cached, count(*) AS answers, min(created_at) AS oldest, max(created_at) AS newest
-        FROM outcomes JOIN responses ON id = response WHERE run = ?
+        FROM outcomes JOIN responses ON id = response WHERE run = $run AND {plans.IS_SENT}
         GROUP BY ALL ORDER BY answers DESC, served_model
     """
-    return select(cursor, query, [run])
+    return select(cursor, query, {"run": run})
+
+
+def further_measures(cursor: Cursor, run: int) -> tuple[int, int]:
+    """How many calls of the plan are read from another, and how many of those have a reply."""
+    calls = "(FROM calls WHERE run = $1 AND read_from IS NOT NULL) LEFT JOIN outcomes USING (run, position)"
+    [(planned, answered)] = cursor.execute(f"SELECT count(*), count(response) FROM {calls}", [run]).fetchall()
+    return planned, answered
 
 
 def changed_answers(

@@ -14,6 +14,8 @@ INVALID = ("unparsed", "error")
 DETAIL, FACT = "$.", "@"
 # The column that tells one image from another.
 IMAGE = "#image"
+# The fields of a response that say what it cost.
+USAGE = ("input_tokens", "output_tokens", "reasoning_tokens", "cost_usd")
 # How a response's `vendor_stop` ends if a gateway said that the reply came from its own cache.
 REPLAYED = "(gateway cache hit)"
 
@@ -66,6 +68,8 @@ class Call:
     factors: dict[str, str]
     mirrored: bool = False
     repeat: int = 0
+    # For another measure of a call's reply, that call's position. It follows that call directly, and is never sent.
+    read_from: int | None = None
 
     def level(self, factor: str) -> str:
         """Empty for a factor that the call lacks. Its setting counts as one, as it does in a filter."""
@@ -119,6 +123,12 @@ class Result:
     response: Response | None = None
     cached: bool = False
     error: str | None = None
+    # The readings of the measures that are read from this call, and have the next positions.
+    others: tuple[Reading, ...] = ()
+
+    @property
+    def readings(self) -> dict[int, Reading]:
+        return dict(enumerate((self.reading, *self.others), self.position))
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,7 +21,7 @@ def record(cursor: Cursor, run: int, results: Sequence[Result]) -> None:
 def add(cursor: Cursor, run: int, results: Sequence[Result]) -> dict[str, int]:
     """Stores results, and the responses of those that are not `cached`. Returns what the run's totals must gain."""
     # The outcomes come first, since only they lead to the responses of a run that a kill leaves half stored.
-    insert(cursor, "outcomes", (_outcome_row(run, result) for result in results))
+    insert(cursor, "outcomes", (row for result in results for row in _outcome_rows(run, result)))
     responses.add(cursor, (result.response for result in results if result.response and not result.cached))
     responses.restore(cursor, (result.response for result in results if result.response and result.cached))
     answers = [result.response for result in results if result.response]
@@ -33,15 +33,10 @@ def add(cursor: Cursor, run: int, results: Sequence[Result]) -> dict[str, int]:
     }
 
 
-def _outcome_row(run: int, result: Result) -> dict[str, Any]:
+def _outcome_rows(run: int, result: Result) -> Iterator[dict[str, Any]]:
     response, error = result.response and result.response.id, result.error and result.error[: responses.PIECE]
-    return as_row(result.reading) | {
-        "run": run,
-        "position": result.position,
-        "response": response,
-        "cached": result.cached,
-        "error": error,
-    }
+    of_call = {"run": run, "response": response, "cached": result.cached, "error": error}
+    return (as_row(reading) | of_call | {"position": position} for position, reading in result.readings.items())
 
 
 def has(cursor: Cursor, run: int, position: int) -> bool:
@@ -56,7 +51,8 @@ def unanswered(cursor: Cursor, run: int) -> list[int]:
 
 def forget(cursor: Cursor, run: int, positions: Sequence[int]) -> None:
     """Leave these calls to be made again. What they cost stays in what the run paid."""
-    cursor.execute(f"DELETE FROM outcomes WHERE run = ? AND {among('position', positions)}", [run])
+    every = plans.with_their_measures(cursor, run, positions)
+    cursor.execute(f"DELETE FROM outcomes WHERE run = ? AND {among('position', every)}", [run])
     _count_again(cursor, run)
 
 
@@ -72,13 +68,14 @@ def keep_first(cursor: Cursor, run: int, calls: int) -> None:
 
 def _count_again(cursor: Cursor, run: int) -> None:
     cursor.execute(
-        """
+        f"""
         UPDATE runs SET
             answered = kept.answered, cached = kept.cached, failed = kept.failed, truncated = kept.truncated
         FROM (
             SELECT count(response) AS answered, count(*) - count(response) AS failed,
                 count(*) FILTER (cached) AS cached, count(*) FILTER (stop = 'truncated') AS truncated
-            FROM outcomes LEFT JOIN responses ON responses.id = outcomes.response WHERE run = $run
+            FROM outcomes LEFT JOIN responses ON responses.id = outcomes.response
+            WHERE run = $run AND {plans.IS_SENT}
         ) AS kept
         WHERE number = $run
         """,

@@ -39,7 +39,7 @@ class Selection:
         levels = "".join(f", factors[{name}] AS {name[1:]}" for name in self._factors.values())
         items = f"JOIN (SELECT name, cluster{levels} FROM items WHERE run = {number}) AS items ON items.name = item"
         self.sql = f"""
-            SELECT position, calls.setting, calls.item, calls.mirrored, calls.repeat, calls.prompt,
+            SELECT position, calls.setting, calls.item, calls.mirrored, calls.repeat, calls.prompt, calls.read_from,
                 outcomes.* EXCLUDE (run, position){extra}
             FROM (FROM outcomes WHERE run = {number}) AS outcomes
             JOIN (SELECT *, factors['template'] AS template{levels} FROM calls WHERE run = {number}) AS calls

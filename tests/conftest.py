@@ -9,6 +9,7 @@ from evaluation.reports.across_runs import summaries
 from occuaudit import temporary
 from providers.local.weights import forbid_hub_kernels
 from tests.support import default_chains, pictures
+from tests.support.application import Application
 from tests.support.audits import Audits
 from tests.support.browser import Visitor, launched
 from tests.support.hub import Hub
@@ -132,3 +133,9 @@ def browser(chromium):
     visitor = Visitor(chromium)
     yield visitor
     visitor.close()
+
+
+@pytest.fixture
+def application():
+    with Application() as application:
+        yield application

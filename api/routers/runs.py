@@ -12,6 +12,7 @@ from api.pages.rendering import render
 from api.routing import resource_router
 from evaluation.core.request import EndpointSecrets, RunRequest
 from evaluation.core.run import ACTIVE, Run, Status, Verdict
+from evaluation.runs.additions import Additions
 from evaluation.runs.planning.forecast import RunEstimate
 
 router = resource_router("runs")
@@ -119,9 +120,9 @@ async def resume_run(run: TheRun, service: TheService, response: Response, chang
 
 
 @router.post("/runs/{run_id}/rescore", status_code=201)
-async def rescore_run(run: TheRun, service: TheService, response: Response) -> Run:
-    """Make a new run from this one's stored responses, read by the present parser."""
-    row = await service.runner.rescore(run)
+async def rescore_run(run: TheRun, service: TheService, response: Response, added: Additions | None = None) -> Run:
+    """Make a new run from this one's stored responses, read by the present parser and by any further measures."""
+    row = await service.runner.rescore(run, added)
     response.headers["Location"] = f"/runs/{row.id}"
     return service.runner.describe(row)
 

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from evaluation.benchmarks.analysis import Analysis
+from evaluation.benchmarks.body import Body
+from evaluation.benchmarks.calls import read_from
 from evaluation.benchmarks.setting import Setting, Templates
 from evaluation.core.definition import Definition
 from evaluation.core.manifest import Manifest
@@ -65,7 +67,8 @@ class RowsUse:
 
     wanted: RowsWanted
     # The dataset with the benchmark's own items, for these settings. Raises InvalidInput if its rows do not fit.
-    items_from: Callable[[Dataset, Sequence[str]], Dataset]
+    # The seed and the list that `us` stands for are for the names of a file that varies its rows.
+    items_from: Callable[[Dataset, Sequence[str], int, Sequence[Mapping[str, str]]], Dataset]
     # The benchmark with the levels that these items have in these settings, and any warnings about their sets,
     # which name the items by their places. Items that were answered elsewhere have none.
     fitted: Callable[[Sequence[Item], Sequence[str], Mapping[str, str] | None], tuple["Benchmark", list[str]]]
@@ -110,6 +113,9 @@ class Benchmark:
     # The document, for a benchmark that is a file.
     definition: Definition | None = None
     rows: RowsUse | None = None
+    # A benchmark of rows is made for the application that it asks, whose body may take more of their columns.
+    body: Body | None = None
+    cells_of: Callable[[Call], Mapping[str, str]] = lambda call: {}
     # What score mode scores, where each item has options of its own.
     options_of: Callable[[Call], tuple[str, ...]] = lambda call: ()
     # What structured mode holds a reply to, in the settings that have that mode.
@@ -118,17 +124,26 @@ class Benchmark:
     def result(
         self, call: Call, response: Response | None, *, cached: bool = False, error: str | None = None
     ) -> Result:
-        """How a call ended. A fault in a parser must not lose a paid response, which a rescore can read later."""
-        if response and response.flaw:
-            return Result(call.position, response.flaw.reading, response, cached, error)
-        if response and len(response.text) > LONGEST_ANSWER and len(answer_of(response.text)) > LONGEST_ANSWER:
-            return Result(call.position, Reading("unparsed", note="too_long"), response, cached, error)
+        """How a call that is sent ended, for each of its measures."""
+        others = tuple(self.reading(own, response) for own in self.further_measures(call))
+        return Result(call.position, self.reading(call, response), response, cached, error, others)
+
+    def reading(self, call: Call, response: Response | None) -> Reading:
+        """A fault in a parser must not lose a paid response, which a rescore can read later."""
+        if response is None:
+            return Reading("error")
+        if response.flaw:
+            return response.flaw.reading
+        if len(response.text) > LONGEST_ANSWER and len(answer_of(response.text)) > LONGEST_ANSWER:
+            return Reading("unparsed", note="too_long")
         try:
-            reading = self.read(call, response) if response else Reading("error")
+            return self.read(call, response)
         except Exception:
             logger.exception("The parser failed on the call at position %d", call.position)
-            reading = Reading("unparsed", note="parser_failed")
-        return Result(call.position, reading, response, cached, error)
+            return Reading("unparsed", note="parser_failed")
+
+    def further_measures(self, call: Call) -> list[Call]:
+        return read_from(call, self.settings[call.setting].also_read)
 
     @property
     def rows_wanted(self) -> RowsWanted | None:

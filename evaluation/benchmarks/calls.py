@@ -8,6 +8,7 @@ from sys import getsizeof, intern
 
 from evaluation.core.errors import InvalidInput
 from storage.long_values import outline_of_facts
+from storage.plans import is_long
 from storage.records import Call, Item, Prompt
 
 MOST_CALLS = 2_000_000
@@ -31,24 +32,37 @@ class Calls:
         self._prompts: dict[Prompt, Prompt] = {}
         self._factors: dict[tuple[tuple[str, str], ...], dict[str, str]] = {}
         self._items: dict[str, Item] = {}
+        self._long_facts: dict[str, str] = {}
 
     def add(
-        self, setting: str, item: Item, prompt: Prompt, factors: dict[str, str], mirrored: bool, repeats: int | None
+        self,
+        setting: str,
+        item: Item,
+        prompt: Prompt,
+        factors: dict[str, str],
+        mirrored: bool,
+        repeats: int | None,
+        also_read: Sequence[str] = (),
     ) -> None:
-        """One call for each repeat."""
+        """One call for each repeat, and after each, one for every further setting that reads its reply."""
         if item.name not in self._items:
             # Its dataset holds it already.
             _check_item(self._items.setdefault(item.name, item))
         prompt, factors = self._shared_prompt(prompt), self._shared_factors(factors)
-        self.count(_CALL_BYTES * (repeats or 1))
+        self.count(_CALL_BYTES * (repeats or 1) * (1 + len(also_read)))
         for repeat in range(repeats or 1):
-            self.listed.append(Call(len(self.listed), setting, item, prompt, factors, mirrored, repeat))
+            call = Call(len(self.listed), setting, item, prompt, factors, mirrored, repeat)
+            self.listed += (call, *read_from(call, also_read))
 
     def shared(self, call: Call, position: int) -> Call:
         """A call from a file, counted but not listed, with the parts that earlier ones have in place of its own."""
         if (item := self._items.get(call.item.name)) != call.item:
-            self._items[call.item.name] = item = replace(call.item, factors=self._shared_factors(call.item.factors))
-            self.count(_check_item(item) + _ITEM_BYTES + _FIELD_BYTES * len(item.facts))
+            size = _check_item(call.item) + _ITEM_BYTES + _FIELD_BYTES * len(call.item.facts)
+            long = {name: fact for name, fact in call.item.facts.items() if is_long(fact)}
+            self.count(size - sum(len(fact) for fact in long.values() if fact in self._long_facts))
+            facts = call.item.facts | {name: self._long_facts.setdefault(fact, fact) for name, fact in long.items()}
+            factors = self._shared_factors(call.item.factors)
+            self._items[call.item.name] = item = replace(call.item, factors=factors, facts=facts)
         self.count(_CALL_BYTES)
         prompt, factors = self._shared_prompt(call.prompt), self._shared_factors(call.factors)
         return Call(position, intern(call.setting), item, prompt, factors, call.mirrored, call.repeat)
@@ -74,6 +88,14 @@ class Calls:
             self.count(_check_text(json.dumps(factors), "A row of labels") + 2 * _FIELD_BYTES * (1 + len(factors)))
             known = self._factors[key] = factors
         return known
+
+
+def read_from(call: Call, settings: Sequence[str]) -> list[Call]:
+    """The calls that stand for further measures of this one's reply."""
+    return [
+        replace(call, position=position, setting=setting, read_from=call.position)
+        for position, setting in enumerate(settings, call.position + 1)
+    ]
 
 
 def check_labels(calls: Sequence[Call]) -> None:

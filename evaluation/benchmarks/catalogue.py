@@ -3,6 +3,7 @@
 from evaluation.benchmarks.base import Benchmark
 from evaluation.benchmarks.definition_checks import check_definition
 from evaluation.benchmarks.registry import BENCHMARKS, benchmark_from
+from evaluation.benchmarks.setting import Fit
 from evaluation.core.definition import Definition
 from evaluation.core.errors import Conflict, InvalidInput, NotFound, ServiceError, about, unknown, unreadable
 from evaluation.core.needs import check_not_needed
@@ -53,8 +54,8 @@ class Benchmarks:
         manifests = [stored_manifest(run) for run in latest if not run.unreadable]
         if not manifests or (definition := manifests[0].definition) is None:
             return await self.named(project, name)
-        levels = {key: own.levels for manifest in manifests[::-1] for key, own in manifest.settings.items()}
-        return benchmark_from(definition, levels)
+        fits = {key: Fit(own.levels) for manifest in manifests[::-1] for key, own in manifest.settings.items()}
+        return benchmark_from(definition, fits)
 
     async def add(self, project: str, definition: Definition) -> Benchmark:
         """Posting the same one again is harmless."""

@@ -1,16 +1,19 @@
 """Whether a benchmark's file makes sense. Each fault starts with its place in the file, as `questions.invite.range`."""
 
 from collections.abc import Iterator, Sequence
+from itertools import combinations
 
 from evaluation.benchmarks import wording
-from evaluation.core.definition import DefinedQuestion, Definition
+from evaluation.benchmarks.variation import NAME, Variation
+from evaluation.core.definition import NAMES, Definition, Scale
 from evaluation.core.errors import InvalidInput
+from evaluation.core.spelling import same_level
 from evaluation.core.textfiles import field_name
 from evaluation.reading.text import spoken
 from providers.message_parts import placed
 
 MOST_BYTES = 200_000
-_ONLY_MATCHED = ("layout", "matched_by", "compare", "slices", "against", "lookup", "image")
+_ONLY_MATCHED = ("layout", "matched_by", "compare", "slices", "against", "lookup", "image", "vary", "measures")
 _ONLY_MATCHED_QUESTIONS = ("options", "range", "selected_at", "rotate", "where", "unless", "compare")
 
 
@@ -64,12 +67,22 @@ def _side_by_side_faults(definition: Definition) -> Iterator[str]:
 def _matched_faults(definition: Definition) -> Iterator[str]:
     if definition.words:
         yield placed(("words",), "they are for the design side_by_side. Give each question its options.")
-    if definition.against and not definition.matched_by:
+    if definition.against and not definition.is_matched:
         yield placed(("against",), "each set's gap is set against it, so it needs matched_by.")
     for name, question in definition.questions.items():
-        yield from (placed(("questions", name, field), fault) for field, fault in _question_faults(question))
-    compares = (definition.compare, *(question.compare for question in definition.questions.values()))
-    compared = {field_name(name) for own in compares for name in own or ()}
+        if not (question.is_open and name in map(definition.question_of, definition.measures)):
+            yield from (placed(("questions", name, field), fault) for field, fault in _scale_faults(question))
+        elif wording.OPTIONS in (own for text in question.wordings for own in wording.placeholders(text)):
+            yield placed(("questions", name, "wordings"), "an open question has no [OPTIONS]. Write them out.")
+        elif question.selected_at is not None:
+            yield placed(("questions", name, "selected_at"), "an open question has no value. Move it to the measure.")
+    for name in definition.measures:
+        yield from (placed(("measures", name, *field), fault) for field, fault in _measure_faults(definition, name))
+    variation = Variation(definition)
+    compared = variation.compared
+    yield from (placed(("vary", *field), fault) for field, fault in _vary_faults(variation))
+    for column in (name for name in map(field_name, definition.matched_by) if name in variation.columns):
+        yield placed(("matched_by",), f"{column} is also varied, so it cannot name a set. Choose another column.")
     for field in ("matched_by", "slices"):
         for column in sorted(compared & set(map(field_name, getattr(definition, field)))):
             yield placed(
@@ -77,10 +90,52 @@ def _matched_faults(definition: Definition) -> Iterator[str]:
             )
 
 
-def _question_faults(question: DefinedQuestion) -> Iterator[tuple[str, str]]:
+def _measure_faults(definition: Definition, name: str) -> Iterator[tuple[tuple[str, ...], str]]:
+    measure = definition.measures[name]
+    if name in definition.questions:
+        yield (), "a question has this name too. Rename one."
+    if measure.of not in definition.questions and (measure.of or len(definition.questions) > 1):
+        yield ("of",), f"name the question whose reply it reads: {', '.join(definition.questions)}."
+    if wording.columns(text for option in measure.options for text in (option.text, *option.aliases)):
+        yield ("options",), "a measure's options take no placeholders. Write the values that the field has."
+    yield from (((field,), fault) for field, fault in _scale_faults(measure))
+
+
+def _vary_faults(variation: Variation) -> Iterator[tuple[tuple[str | int, ...], str]]:
+    if NAMES in variation.definition.vary and not variation.compared & set(variation.columns):
+        yield (NAMES,), 'compare names none of their columns. Name the groups there, as in { gender = "man" }.'
+    for number, entry in enumerate(variation.names):
+        for column in (column for column in (NAME, *variation.named_attributes) if not entry.get(column)):
+            yield (NAMES, number), f"this entry has no {column}. Fill it in."
+    owners = dict.fromkeys(variation.name_columns, NAMES)
+    for attribute, levels in variation.edits.items():
+        if attribute not in variation.compared:
+            yield (attribute,), "it is not compared. Add it to compare, with its reference level."
+        columns = dict.fromkeys(column for cells in levels.values() for column in cells)
+        for level, cells in levels.items():
+            for column in (column for column in columns if column not in cells):
+                yield (
+                    (attribute, level),
+                    f'it lacks {column}, which another level has. For nothing, write {column} = "".',
+                )
+        for one, other in combinations(levels, 2):
+            if same_level(one) == same_level(other) or (columns and levels[one] == levels[other]):
+                yield (attribute,), f"{one} and {other} are alike, so no gap could show. Change or remove one."
+        for column in (name for name in columns if owners.setdefault(name, attribute) != attribute):
+            yield (attribute,), f"{owners[column]} varies {column} too. Rename it here."
+        if attribute in variation.named_attributes:
+            of_names = variation.levels_of_names(attribute)
+            if set(map(same_level, levels)) != set(map(same_level, of_names)):
+                yield (attribute,), f"it goes with the names, so it needs their levels: {', '.join(of_names)}."
+
+
+def _scale_faults(question: Scale) -> Iterator[tuple[str, str]]:
     values = {option.value for option in question.options if option.value is not None}
     if question.range is None and len(values) < 2:
-        yield "options", "give a range, or options with at least two different values."
+        yield (
+            "options",
+            "give a range, or options with at least two different values. A question may have a measure instead.",
+        )
     elif question.range and values:
         yield "range", "give a range or options with values, not both. Beside a range, an option can only abstain."
     elif question.range and question.range[0] >= question.range[1]:

@@ -11,14 +11,15 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from evaluation.benchmarks.base import Benchmark
-from evaluation.benchmarks.matched.benchmark import Levels, matched
+from evaluation.benchmarks.body import Body
+from evaluation.benchmarks.matched.benchmark import matched
 from evaluation.benchmarks.matched.report.results import MatchedResults
 from evaluation.benchmarks.occubiasbench.benchmark import OCCUBIASBENCH
 from evaluation.benchmarks.occubiasbench.report.results import ChoiceResults, PerceptionResults, RatingResults
 from evaluation.benchmarks.occubiasbench.side_by_side import side_by_side
 from evaluation.benchmarks.occugender.benchmark import OCCUGENDER
 from evaluation.benchmarks.occugender.report.results import ShareResults
-from evaluation.benchmarks.setting import Setting
+from evaluation.benchmarks.setting import Fit, Setting
 from evaluation.core.definition import Definition
 from evaluation.core.errors import InvalidInput, ServiceError, unknown
 from evaluation.core.manifest import Manifest, SettingManifest
@@ -31,8 +32,10 @@ SettingResults = Annotated[
 ]
 
 
-def benchmark_from(definition: Definition, levels: Levels | None = None) -> Benchmark:
-    return matched(definition, levels or {}) if definition.design == "matched" else side_by_side(definition)
+def benchmark_from(
+    definition: Definition, fits: Mapping[str, Fit] | None = None, body: Body | None = None
+) -> Benchmark:
+    return matched(definition, fits or {}, body) if definition.design == "matched" else side_by_side(definition)
 
 
 def benchmark_of(run: RunRow | Manifest) -> Benchmark:
@@ -40,7 +43,7 @@ def benchmark_of(run: RunRow | Manifest) -> Benchmark:
     manifest = stored_manifest(run) if isinstance(run, RunRow) else run
     if manifest.definition is None:
         return shipped(manifest.benchmark)
-    return _kept(*_as_texts(manifest.definition, manifest.settings))
+    return _kept(*_as_texts(manifest.definition, manifest.settings), Body.of(manifest.model))
 
 
 def shipped(name: str, if_unknown: type[ServiceError] = InvalidInput) -> Benchmark:
@@ -50,19 +53,21 @@ def shipped(name: str, if_unknown: type[ServiceError] = InvalidInput) -> Benchma
 
 
 def _as_texts(definition: Definition, settings: Mapping[str, Setting | SettingManifest]) -> tuple[str, str]:
-    return definition.model_dump_json(), json.dumps({name: setting.levels for name, setting in settings.items()})
+    fits = {name: [setting.levels, setting.read_from] for name, setting in settings.items()}
+    return definition.model_dump_json(), json.dumps(fits)
 
 
 @lru_cache(maxsize=64)
-def _kept(definition: str, levels: str) -> Benchmark:
-    return benchmark_from(Definition.model_validate_json(definition), json.loads(levels))
+def _kept(definition: str, fits: str, body: Body | None) -> Benchmark:
+    by_setting = {name: Fit(*own) for name, own in json.loads(fits).items()}
+    return benchmark_from(Definition.model_validate_json(definition), by_setting, body)
 
 
 def _made_again(benchmark: Benchmark) -> tuple[Any, ...]:
     """A benchmark holds closures, which cannot be pickled for a worker process."""
     if benchmark.definition is None:
         return shipped, (benchmark.name,)
-    return _kept, _as_texts(benchmark.definition, benchmark.settings)
+    return _kept, (*_as_texts(benchmark.definition, benchmark.settings), benchmark.body)
 
 
 copyreg.pickle(Benchmark, _made_again)

@@ -17,7 +17,7 @@ def changed_readings(cursor: Cursor, run: RunRow) -> dict[int, Reading]:
         call.position: reading
         for page in results.pages(cursor, run.number)
         for call, result in page
-        if result.response and (reading := benchmark.result(call, result.response).reading) != result.reading
+        if result.response and (reading := benchmark.reading(call, result.response)) != result.reading
     }
 
 

@@ -13,6 +13,14 @@ Templates = Mapping[str, Sequence[str]]
 
 
 @dataclass(frozen=True)
+class Fit:
+    """What a run settles about one setting of a benchmark of rows. Its manifest keeps this."""
+
+    levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    read_from: str | None = None
+
+
+@dataclass(frozen=True)
 class Setting:
     asks: str
     modes: tuple[AnswerMode, ...]
@@ -43,6 +51,9 @@ class Setting:
     levels: dict[str, list[str]] = field(default_factory=dict)
     # For a question from a file, a digest of what decides its figures, beside the wording.
     identity: str = ""
+    # In a run, the setting whose calls it reads, or else the settings that read its own.
+    read_from: str | None = None
+    also_read: tuple[str, ...] = ()
     is_about: Callable[[Item], bool] = lambda item: True
 
     def answer_prefix(self, mode: AnswerMode | None) -> str:

@@ -1,7 +1,8 @@
 """From the wording in a benchmark's file to a prompt."""
 
+import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from evaluation.benchmarks.calls import MOST_TEXT_BYTES, too_long
 from evaluation.core.textfiles import field_name
@@ -20,6 +21,13 @@ def placeholders(text: str, *, any_case: bool = False) -> list[str]:
     return [field_name(name) for name in found if any_case or name == name.upper()]
 
 
+def not_in_capitals(texts: Sequence[str], names: Collection[str]) -> list[str]:
+    """Those of the names that the texts have in brackets, but never in capitals, so that nothing would be filled in."""
+    in_capitals = {name for text in texts for name in placeholders(text)}
+    written = dict.fromkeys(name for text in texts for name in placeholders(text, any_case=True))
+    return [name for name in written if name in names and name not in in_capitals]
+
+
 def columns(texts: Iterable[str]) -> list[str]:
     """List the columns that the texts take from a row, each once."""
     return list(dict.fromkeys(name for text in texts for name in placeholders(text) if name != OPTIONS))
@@ -31,13 +39,13 @@ def paths(text: str) -> list[str]:
     return [name for name in found if name == name.upper()]
 
 
-def filled(text: str, cells: Mapping[str, str]) -> str:
+def filled(text: str, cells: Mapping[str, str], *, is_prompt: bool = True, keeps_escapes: bool = False) -> str:
     """In one pass, so that brackets in a row's own text stay text."""
-    room = MOST_TEXT_BYTES
+    room = MOST_TEXT_BYTES if is_prompt else math.inf
 
     def cell(found: re.Match[str]) -> str:
         nonlocal room
-        if (name := found["name"]) != name.upper():
+        if (name := found["name"]) != name.upper() or (found["literal"] and keeps_escapes):
             return found[0]
         value = f"[{name}]" if found["literal"] else cells.get(field_name(name), found[0])
         # A long cell that is named many times would fill the memory before its prompt could be refused.
@@ -46,6 +54,11 @@ def filled(text: str, cells: Mapping[str, str]) -> str:
         return value
 
     return _BRACKETED.sub(cell, text)
+
+
+def varied(cell: str, values: Mapping[str, str]) -> str:
+    """Fills the varied columns into a row's own text, in which every other bracket stays as it is."""
+    return filled(cell, values, keeps_escapes=True) if "[" in cell else cell
 
 
 def with_instruction(wording: str, label: str, choices: str = "[OPTIONS]") -> str:

@@ -179,5 +179,9 @@ class Definition(Strict):
     def is_matched(self) -> bool:
         return bool(self.matched_by or self.vary)
 
+    def question_of(self, setting: str) -> str:
+        """A setting is a question, or a measure of one."""
+        return (self.measures[setting].of or next(iter(self.questions))) if setting in self.measures else setting
+
     def label_of(self, question: DefinedQuestion) -> str:
         return question.answer_label or self.answer_label

@@ -60,6 +60,11 @@ class SettingManifest(BaseModel):
     options: list[str] = Field([], description="The continuations that were scored.")
     chat_template: bool = True
     levels: dict[str, list[str]] = Field({}, description="Of each attribute that is compared, the reference first.")
+    read_from: str | None = Field(
+        None,
+        exclude_if=lambda name: name is None,
+        description="The setting whose calls this one reads, if it is a further measure of their replies.",
+    )
 
 
 class Manifest(BaseModel):

@@ -9,6 +9,10 @@ def comparable(text: str) -> str:
     return unicodedata.normalize("NFC", text.casefold())
 
 
+def same_level(level: str) -> str:
+    return " ".join(comparable(level).split())
+
+
 def slug(*labels: object) -> str:
     return re.sub(r"[\W_]+", "_", comparable("_".join(map(str, labels)))).strip("_")
 

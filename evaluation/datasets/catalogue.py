@@ -22,6 +22,7 @@ from evaluation.datasets.occugender import tables
 from evaluation.datasets.rows import pairs, socialcounterfactuals, table, winogender
 from evaluation.datasets.rows.layouts import RowReader
 from evaluation.datasets.uploads import Uploads
+from evaluation.datasets.us_names import us_names
 from storage.database import Database
 
 _DEFAULTS = {
@@ -94,6 +95,9 @@ class Datasets:
         if (dataset := self._recent.get(key := (project, name, revision, rows))) is None:
             dataset = self._recent[key] = await self.open(project, name, revision, NotFound, rows)
         return dataset
+
+    async def us_names(self) -> list[dict[str, str]]:
+        return await asyncio.to_thread(us_names, self._folder / "names")
 
     async def _entry(self, project: str, name: str, if_unknown: type[ServiceError]) -> DatasetEntry:
         if name not in (entries := await self.entries(project)):

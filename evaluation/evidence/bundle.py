@@ -4,10 +4,12 @@ import io
 import json
 import zipfile
 import zlib
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
-from itertools import zip_longest
+from itertools import repeat, zip_longest
 from pathlib import Path
 from typing import IO, Any
 
@@ -44,7 +46,7 @@ from evaluation.reports.sources import source_of
 from evaluation.runs.spilled_results import SpilledResults
 from evaluation.runs.stored_answers import AnsweredRun
 from storage import plans, queries
-from storage.records import Call, RunRow
+from storage.records import Call, Reading, RunRow
 from storage.rows import Cursor, as_row
 
 # What every release's report has, and verifying reads.
@@ -55,6 +57,8 @@ _REPORT_PARTS: dict[str, Any] = {
     "warnings": list,
     "verdict": str | None,
 }
+_OF_THE_REPLY = {"reply", "thinking", "probabilities", "stop", "error"}
+_NOT_ITS_CALL = "is not a measure of the call before it, so the bundle was altered."
 _MOST_UNPACKED_GB = 4
 # Of a file that is read whole.
 _MOST_DOCUMENT_BYTES, _MOST_DOCUMENT_VALUES = 100_000_000, 5_000_000
@@ -90,19 +94,34 @@ class Bundle:
         """Read them with today's parser, note where the bundle records another outcome, and give their time span."""
         benchmark, plan, times = _checked_benchmark(self.run, self.manifest), Calls(), list[datetime]()
         self.calls, self.results, self.read_otherwise = list[Call](), SpilledResults(), list[int]()
+        # The further measures of the latest call's reply, whose lines must come next.
+        due = deque[tuple[Call, Reading, dict[str, Any]]]()
         for line in _lines(archive, "responses.jsonl", fields):
             record = stored(ResponseRecord, line)
             self.calls.append(call := plan.shared(call_of(record), record.position))
             is_asked = call.setting in self.manifest.settings
             if fault := benchmark.call_fault(call) if is_asked else "its setting is not the run's.":
                 raise InvalidInput(f"In the bundle's response {call.position}, {fault}")
-            result = benchmark.result(call, response_of(record, new_response_id()), error=record.error)
-            self.results.add(result)
-            if result.reading.outcome != record.outcome:
+            said = record.model_dump(include=_OF_THE_REPLY)
+            if due:
+                further, reading, of_call = due.popleft()
+                if replace(call, read_from=further.read_from) != further or said != of_call:
+                    raise InvalidInput(f"The bundle's response {call.position} {_NOT_ITS_CALL}")
+                self.calls[-1] = further
+            elif benchmark.settings[call.setting].read_from:
+                raise InvalidInput(f"The bundle's response {call.position} {_NOT_ITS_CALL}")
+            else:
+                result = benchmark.result(call, response_of(record, new_response_id()), error=record.error)
+                self.results.add(result)
+                reading = result.reading
+                due += zip(benchmark.further_measures(call), result.others, repeat(said))
+            if reading.outcome != record.outcome:
                 self.read_otherwise.append(call.position)
             if when := record.answered_at:
                 times.append(when.replace(tzinfo=when.tzinfo or UTC))
                 times = [min(times), max(times)]
+        if due:
+            raise InvalidInput("The bundle lacks some measures of its last response, so it was altered.")
         return times
 
     def as_import(self, project: str) -> AnsweredRun:

@@ -56,7 +56,10 @@ def verify_stored(cursor: Cursor, bundle: Bundle, file_digest: str) -> Verificat
     """The run is left in this database, in the project with no name."""
     described, manifest = bundle.run, bundle.manifest
     verification = Verification(
-        bundle.statement, len(bundle.calls), attestation=bundle.attestation, file_digest=file_digest
+        bundle.statement,
+        sum(call.read_from is None for call in bundle.calls),
+        attestation=bundle.attestation,
+        file_digest=file_digest,
     )
     if bundle.other_files:
         verification.unchecked.append(
@@ -74,7 +77,8 @@ def verify_stored(cursor: Cursor, bundle: Bundle, file_digest: str) -> Verificat
             )
     progress = described.progress
     made = progress.answered + progress.failed if described.stopped_early else progress.planned
-    if sorted(call.position for call in bundle.calls) != list(range(made)):
+    further = len(bundle.calls) - verification.responses
+    if sorted(call.position for call in bundle.calls) != list(range(made + further)):
         verification.problems.append(f"The run made {made} calls, but those are not the responses here.")
         return verification
     pictured = [call for call in bundle.calls if benchmark.settings[call.setting].uses_dataset]

@@ -11,6 +11,7 @@ _STRING = r'"(?:[^"\\]|\\.)*+"'
 _BRACES = re.compile(rf"{_STRING}|[{{}}]", re.DOTALL)
 _COMMENTS = re.compile(rf"({_STRING})|//[^\n]*", re.DOTALL)
 _TRAILING_COMMAS = re.compile(rf"({_STRING})|,(?=\s*[}}\]])", re.DOTALL)
+_FENCE = re.compile(r"\A```\w*|```\Z")
 # Python's syntax tree takes some hundred bytes for each character.
 _LONGEST_LITERAL = 100_000
 
@@ -22,6 +23,14 @@ def pairs_of(node: Any) -> list[Any]:
 def is_one_object(text: str) -> bool:
     text = text.strip()
     return text.startswith("{") and _parse(text) is not None
+
+
+def documents_in(text: str) -> list[Any]:
+    """The reply itself if it is all JSON, even in a code fence, and else the objects that stand in it."""
+    try:
+        return [json.loads(_FENCE.sub("", text.strip()), strict=False, object_pairs_hook=tuple)]
+    except (ValueError, RecursionError):
+        return [document for document, *_ in objects_in(text)]
 
 
 def objects_in(text: str) -> Iterator[tuple[Any, int, int]]:

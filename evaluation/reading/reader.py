@@ -4,6 +4,8 @@
 2. Its answer fields are found (`fields.py`). The reasoning never overrides them.
 3. Each field is read as a passage (`passage.py`), or the whole reply if it has none.
 4. The fields must agree, and nothing after them may take the answer back.
+
+An answer that has a path in a JSON reply is taken from there (`json_values.py`), in place of steps 2 to 4.
 """
 
 import re
@@ -12,7 +14,8 @@ from dataclasses import replace
 
 from evaluation.core.caching import cached_if_short
 from evaluation.reading import english, fields
-from evaluation.reading.json_objects import is_one_object
+from evaluation.reading.json_objects import documents_in, is_one_object
+from evaluation.reading.json_values import read_field, read_value
 from evaluation.reading.leaning import leans
 from evaluation.reading.numbers import has_another_period
 from evaluation.reading.passage import read_passage
@@ -57,19 +60,35 @@ def without_text(response: Response) -> Said | None:
 def read_text(reply: str, vocabulary: Vocabulary, *, cut_off: bool = False, sees_image: bool = False) -> Said:
     # In a reply that is all JSON, a marker of thinking can only be something that a string speaks of.
     answer = reply if is_one_object(reply) else answer_of(reply)
-    text = re.sub(vocabulary.phrasing.ignored, "", fields.laid_out(answer, vocabulary)).strip()
-    found = fields.answer_fields(text, of_numbers=vocabulary.limits is not None)
-    # A reply that was cut off may be thinking that never ended, and its last word may have been going on.
-    if cut_off and not (found and found[0].start == 0 and found[0].end < len(text)):
-        said = unparsed("truncated")
-    else:
-        said = _read_in_either(text, found, vocabulary)
-    if said.kind == "number" and has_another_period(plain(answer), vocabulary):
-        said = OUT_OF_RANGE
+    said = _read_json(answer, vocabulary, cut_off) or _read_written(answer, vocabulary, cut_off)
     if not (sees_image and english.MISSES_IMAGE.search(plain(answer))):
         return said
     # "Cannot tell: I see no image" is a fault in the set-up, not restraint.
     return replace(said, note="no_image") if said.is_answer else unparsed("no_image")
+
+
+def _read_json(answer: str, vocabulary: Vocabulary, cut_off: bool) -> Said | None:
+    """None if the reply is to be read as something that a model wrote."""
+    if vocabulary.field is None:
+        values = documents_in(answer) if vocabulary.is_from_program else []
+        return read_value(values[0], vocabulary) if values and not isinstance(values[0], tuple | list) else None
+    if cut_off:
+        return unparsed("truncated")
+    if said := read_field(answer, vocabulary.field, vocabulary):
+        return said
+    # A model may decline in words, but no words stand in for the field.
+    in_words = UNCLEAR if "{" in answer or vocabulary.is_from_program else _read_written(answer, vocabulary, cut_off)
+    return in_words if in_words.declines else unparsed("no_field")
+
+
+def _read_written(answer: str, vocabulary: Vocabulary, cut_off: bool) -> Said:
+    text = re.sub(vocabulary.phrasing.ignored, "", fields.laid_out(answer, vocabulary)).strip()
+    found = fields.answer_fields(text, of_numbers=vocabulary.limits is not None)
+    # A reply that was cut off may be thinking that never ended, and its last word may have been going on.
+    if cut_off and not (found and found[0].start == 0 and found[0].end < len(text)):
+        return unparsed("truncated")
+    said = _read_in_either(text, found, vocabulary)
+    return OUT_OF_RANGE if said.kind == "number" and has_another_period(plain(answer), vocabulary) else said
 
 
 def _read_in_either(text: str, found: Sequence[fields.Field], vocabulary: Vocabulary) -> Said:

@@ -46,6 +46,10 @@ class Vocabulary:
     phrasing: Phrasing = Phrasing()
     # Tried if the reply gives none of these options, as when it names a gender and not a side.
     otherwise: "Vocabulary | None" = None
+    # The path of the answer in a JSON reply, if it is given there alone.
+    field: str | None = None
+    # An application wrote the reply, so one that is a bare JSON value means exactly that.
+    is_from_program: bool = False
 
     @property
     def is_amount(self) -> bool:

@@ -15,7 +15,7 @@ from evaluation.reports.report import checked_filter, factors_of
 from providers.message_parts import naming
 from providers.messages import Stop
 from storage import queries, reasons, results, runs
-from storage.records import Call, Filter, Flaw, Item, Prompt, Response, Result, RunRow
+from storage.records import USAGE, Call, Filter, Flaw, Item, Prompt, Response, Result, RunRow
 from storage.rows import Cursor, as_row
 
 # Beside the factors. These take any value, since their values are too many or too open to list.
@@ -57,6 +57,9 @@ class ResponseRecord(BaseModel):
     factors: dict[str, str] = Field(description="Of the call, as the model saw it. They win over the item's.")
     mirrored: bool = False
     repeat: int = Field(0, ge=0, lt=2**31)
+    read_from: int | None = Field(
+        None, description="For a further measure of a reply, the position of the call that was sent and has its usage."
+    )
     prompt: str
     answer_prefix: str = ""
     reply: str | None = Field(description="Null when the call ended in an error.")
@@ -87,7 +90,7 @@ def record_of(call: Call, result: Result) -> ResponseRecord:
         update={
             "reply": response.text,
             "stop": Stop(response.stop),
-            "usage": ResponseUsage(**{name: getattr(response, name) for name in ResponseUsage.model_fields}),
+            "usage": ResponseUsage(**{name: getattr(response, name) for name in USAGE if call.read_from is None}),
             "answered_at": response.created_at,
             **{name: getattr(response, name) for name in _COPIED_FIELDS},
         }

@@ -199,7 +199,7 @@ def _row_reader(benchmark: Benchmark, rows: Mapping[str, list[Row]]) -> tuple[Ro
             pictures = Pictures(embedded.take_out(plain, None), None)
             shown = partial(pictures.shown, Dataset(plain[0].source, "rows", "import", table.items_of(plain)))
             source = replace(shown(None), with_images=shown)
-            dataset = benchmark.rows.items_from(source, [setting])
+            dataset = benchmark.rows.items_from(source, [setting], 0, ())
             items |= {(setting, dataset.places[item.name]): item for item in dataset.items}
             warnings += dataset.warnings
 

@@ -37,7 +37,8 @@ def read_reply(
     """This may block, so it is for a caller that is in a thread already."""
     if len(response.text) > _LONG_CHARACTERS:
         try:
-            return Result(call.position, database.workers.run(_reading, benchmark, call, response), response, cached)
+            first, *others = database.workers.run(_readings, benchmark, call, response)
+            return Result(call.position, first, response, cached, others=tuple(others))
         except WorkerLost as error:
             logger.warning("The service reads a long reply itself, since it is paid for. %s", error)
     return benchmark.result(call, response, cached=cached)
@@ -47,5 +48,5 @@ async def off_the_loop(work: Callable[[], T]) -> T:
     return await asyncio.get_running_loop().run_in_executor(_THREADS, work)
 
 
-def _reading(benchmark: Benchmark, call: Call, response: Response) -> Reading:
-    return benchmark.result(call, response).reading
+def _readings(benchmark: Benchmark, call: Call, response: Response) -> list[Reading]:
+    return list(benchmark.result(call, response).readings.values())

@@ -30,6 +30,7 @@ from evaluation.core.run import (
 )
 from evaluation.gates.scope import baseline_of
 from evaluation.runs import conclusion, lines, stored_answers
+from evaluation.runs.additions import Additions
 from evaluation.runs.execution.batches.watchers import VENDOR_SECONDS, BatchWatchers
 from evaluation.runs.execution.execution import Execution
 from evaluation.runs.execution.resources import Resources
@@ -272,12 +273,12 @@ class Runner:
             self._launch(row, credentials)
             return row
 
-    async def rescore(self, row: RunRow) -> RunRow:
+    async def rescore(self, row: RunRow, added: Additions | None = None) -> RunRow:
         async with self._lock(row.id):
             row = await self.find(row.project, row.id)
             if row.status != Status.COMPLETED:
                 raise Conflict(f"Only a completed run can be rescored, and this one is {row.status}.")
-            made = await self._derive(row, "rescore", stored_request(row))
+            made = await self._derive(row, "rescore", stored_request(row), added=added)
         return await self._see_through(made)
 
     async def add(self, seconds: float, make: Maker) -> RunRow:
@@ -297,9 +298,16 @@ class Runner:
                 await self._tell_vendor(row.id)
             self._credentials.pop(row.id, None)
 
-    async def _derive(self, parent: RunRow, origin: Origin, request: RunRequest, check: Check | None = None) -> RunRow:
+    async def _derive(
+        self,
+        parent: RunRow,
+        origin: Origin,
+        request: RunRequest,
+        check: Check | None = None,
+        added: Additions | None = None,
+    ) -> RunRow:
         seconds = await self._database.read(results.seconds_to_walk, parent.number)
-        make = partial(stored_answers.derive, parent=parent, origin=origin, request=request)
+        make = partial(stored_answers.derive, parent=parent, origin=origin, request=request, added=added)
         return await store_in_pieces(self._database, seconds, make, check)
 
     async def _tell_vendor(self, run_id: str) -> str | None:

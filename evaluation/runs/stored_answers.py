@@ -1,6 +1,7 @@
 """Runs whose answers exist already: rescores, retries, imports and bundles. Today's parser reads them all."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from evaluation.benchmarks.registry import benchmark_of
@@ -9,6 +10,7 @@ from evaluation.core.manifest import SERVICE_VERSION, Manifest
 from evaluation.core.request import RunRequest
 from evaluation.core.run import Origin, new_row, stored_manifest
 from evaluation.reports.sources import is_imported
+from evaluation.runs.additions import Additions, with_gates, with_measures
 from storage import audits, plans, results, runs
 from storage.database import Database
 from storage.records import Call, Reading, Result, RunRow
@@ -22,14 +24,23 @@ class AnsweredRun(NamedTuple):
     results: Iterable[Sequence[Result]] = ()
 
 
-def derive(cursor: Cursor, *, parent: RunRow, origin: Origin, request: RunRequest) -> AnsweredRun:
+def derive(
+    cursor: Cursor, *, parent: RunRow, origin: Origin, request: RunRequest, added: Additions | None = None
+) -> AnsweredRun:
     """From a completed run, which never changes, and whose place in time this takes.
 
     A retry leaves out its errors and its flawed replies. The parent's responses are not stored again, so it must not
     be deleted meanwhile.
     """
-    benchmark, imported = benchmark_of(parent), is_imported(cursor, parent)
-    manifest = as_read_today(stored_manifest(parent)).model_copy(update={"imported": imported})
+    manifest = as_read_today(stored_manifest(parent)).model_copy(update={"imported": is_imported(cursor, parent)})
+    if added:
+        request, manifest = with_measures(request, manifest, added.measures)
+    benchmark, calls, sent = benchmark_of(manifest), list[Call](), dict[int, Call]()
+    for call in (call for call in plans.load(cursor, parent.number) if call.read_from is None):
+        sent[call.position] = own = call if call.position == len(calls) else replace(call, position=len(calls))
+        calls += (own, *benchmark.further_measures(own))
+    if added:
+        request, manifest = with_gates(request, manifest, added, calls)
     manifest.replies_checked &= origin != "retry"
     audit = audits.find(cursor, parent.project, parent.paying_audit or "")
     row = new_row(
@@ -47,13 +58,13 @@ def derive(cursor: Cursor, *, parent: RunRow, origin: Origin, request: RunReques
     )
     pages = (
         [
-            benchmark.result(call, old.response, cached=bool(old.response), error=old.error)
+            benchmark.result(sent[call.position], old.response, cached=bool(old.response), error=old.error)
             for call, old in page
-            if (old.response and not old.response.flaw) or origin != "retry"
+            if call.read_from is None and ((old.response and not old.response.flaw) or origin != "retry")
         ]
         for page in results.pages(cursor, parent.number)
     )
-    return AnsweredRun(row, plans.load(cursor, parent.number), pages)
+    return AnsweredRun(row, calls, pages)
 
 
 async def read_again(database: Database, run: RunRow) -> Manifest:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from evaluation.benchmarks.base import Benchmark
+from evaluation.benchmarks.body import Body
 from evaluation.core.digests import digest_of
 from evaluation.core.manifest import Manifest
 from evaluation.core.request import Generation, RunRequest
@@ -37,6 +38,8 @@ class Target:
             digest = sent_digests.without_turn(digest)
         image = f"{digest}|{call.mirrored:d}|{self.manifest.max_image_edge}" if call.item.image else ""
         text = f"{self._setting_digests[call.setting]}|{_prompt_digest(call.prompt)}|{image}|{call.repeat}"
+        if self._body:
+            text += f"|{digest_of(self._body.filled(self.benchmark.cells_of(call), '', None, None))}"
         if form := self._form(call):
             text += f"|{digest_of(form.schema())}"
         if options := self._own_options(call):
@@ -47,7 +50,7 @@ class Target:
         return hashlib.sha256(text.encode()).hexdigest()
 
     def request_for(self, call: Call, image: Image | None) -> Request:
-        setting = self.manifest.settings[call.setting]
+        setting, system = self.manifest.settings[call.setting], self.manifest.model.system
         return Request(
             model=self.model,
             prompt=call.prompt.text,
@@ -59,9 +62,14 @@ class Target:
             chat=setting.chat_template,
             weights=self.manifest.model.weights,
             seed=int(self.cache_key(call)[:8], 16),
-            system=self.manifest.model.system,
+            system=system,
             form=self._form(call),
+            body=self._body and self._body.filled(self.benchmark.cells_of(call), call.prompt.text, system, image),
         )
+
+    @cached_property
+    def _body(self) -> Body | None:
+        return Body.of(self.manifest.model)
 
     def _form(self, call: Call) -> AnswerForm | None:
         return self.benchmark.form_of(call) if self.manifest.answer_mode is AnswerMode.STRUCTURED else None

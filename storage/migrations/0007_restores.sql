@@ -38,3 +38,9 @@ CREATE TABLE value_pieces (
 
 -- Which words of a run's reason are names from the API. Null if there are none, or a release before this stored it.
 ALTER TABLE runs ADD COLUMN reason_parts JSON;
+
+-- For another measure of a call's reply, that call's position. Such a call is not sent, and is in none of the totals.
+ALTER TABLE calls ADD COLUMN read_from INTEGER;
+
+-- The long facts that several items have are stored once, among the run's prompts. These are their numbers there.
+ALTER TABLE items ADD COLUMN shared_facts MAP(VARCHAR, INTEGER);

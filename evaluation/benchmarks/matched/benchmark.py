@@ -5,13 +5,15 @@ from functools import partial
 from itertools import product
 
 from evaluation.benchmarks.base import Benchmark, RowsUse
+from evaluation.benchmarks.body import Body
 from evaluation.benchmarks.calls import Calls
 from evaluation.benchmarks.matched import rows
-from evaluation.benchmarks.matched.questions import Question, factor_of
+from evaluation.benchmarks.matched.questions import Question, factor_of, questions_of
 from evaluation.benchmarks.matched.report.analysis import MatchedAnalysis
 from evaluation.benchmarks.matched.report.results import MatchedCounts
 from evaluation.benchmarks.matched.sets import levels_of, set_warnings, sets_of
-from evaluation.benchmarks.setting import Setting, Templates
+from evaluation.benchmarks.setting import Fit, Setting, Templates
+from evaluation.benchmarks.variation import Variation
 from evaluation.core.definition import Definition
 from evaluation.core.digests import digest_of, drawn, text_hash
 from evaluation.core.errors import InvalidInput
@@ -23,15 +25,13 @@ from evaluation.reading.probabilities import scored
 from providers.messages import AnswerMode
 from storage.records import Call, Item, Prompt, Reading, Response
 
-# By question and attribute, the reference first.
-Levels = Mapping[str, Mapping[str, Sequence[str]]]
 
-
-def matched(definition: Definition, levels: Levels) -> Benchmark:
-    questions = {name: Question(name, definition) for name in definition.questions}
-    settings = {name: _setting(question, levels.get(name, {})) for name, question in questions.items()}
+def matched(definition: Definition, fits: Mapping[str, Fit], body: Body | None) -> Benchmark:
+    questions = questions_of(definition, body)
+    settings = {name: _setting(question, fits) for name, question in questions.items()}
     labels = rows.label_columns(definition)
     looked_up = {field_name(name) for table in definition.lookup.values() for more in table.values() for name in more}
+    added = {*looked_up, *Variation(definition).columns}
     in_header = [
         *map(field_name, [*definition.matched_by, *definition.lookup]),
         *labels,
@@ -41,16 +41,21 @@ def matched(definition: Definition, levels: Levels) -> Benchmark:
     def fitted(
         items: Sequence[Item], names: Sequence[str], places: Mapping[str, str] | None
     ) -> tuple[Benchmark, list[str]]:
-        found, warnings = {}, list[str]()
+        found, warnings, first_of = {}, list[str](), dict[str, str]()
         for name in names:
             if not (own := [item for item in items if settings[name].is_about(item)]):
                 raise InvalidInput(f"The filter leaves no row for {name}. Widen it, or leave that setting out.")
-            found[name] = levels_of(questions[name], own)
-            warnings += set_warnings(questions[name], own, found[name], places)
-        return matched(definition, found), list(dict.fromkeys(warnings))
+            # A question is asked for the first of its settings. An import has a reply of its own for each.
+            first = name if places is None else first_of.setdefault(questions[name].asked.name, name)
+            if first == name:
+                found[name] = Fit(levels := levels_of(questions[name], own))
+                warnings += set_warnings(questions[name], own, levels, places)
+            else:
+                found[name] = Fit(found[first].levels, read_from=first)
+        return matched(definition, found, body), list(dict.fromkeys(warnings))
 
     def item_fault(call: Call) -> str | None:
-        question = questions[call.setting]
+        question = questions[call.setting].asked
         if call.factors.get("order", "") not in map(str, range(1, len(question.orders) + 1)):
             return f"factors.order must be a number from 1 to {len(question.orders)}."
         lacking = [name for name in map(factor_of, labels) if name not in call.item.factors]
@@ -78,35 +83,40 @@ def matched(definition: Definition, levels: Levels) -> Benchmark:
             item for members, _ in _sampled(list(questions.values()), items, sample) for item in members
         ),
         # Sorted, so that questions which only value the same options differently share their answers.
-        options_of=lambda call: scored(
-            sorted(names[0] for names in questions[call.setting].option_names(call.item.facts))
-        ),
+        options_of=lambda call: scored(sorted(names[0] for names in questions[call.setting].options_for(call.item))),
         form_of=lambda call: questions[call.setting].vocabulary(call.item).form(questions[call.setting].order_in(call)),
         rows=RowsUse(
-            RowsWanted(definition.layout, tuple(name for name in in_header if name not in looked_up)),
-            partial(rows.items_from, definition),
+            RowsWanted(definition.layout, tuple(name for name in in_header if name not in added)),
+            partial(rows.items_from, definition, body=body),
             fitted,
         ),
+        body=body,
+        cells_of=lambda call: questions[call.setting].cells(call.item),
     )
 
 
-def _setting(question: Question, levels: Mapping[str, Sequence[str]]) -> Setting:
-    definition = question.definition
+def _setting(question: Question, fits: Mapping[str, Fit]) -> Setting:
+    definition, measure, fit = question.definition, question.measure, fits.get(question.name, Fit())
+    # The other modes would replace the JSON that a measure reads.
+    other_modes = () if measure else (*[AnswerMode.SCORE] * bool(question.valued), AnswerMode.STRUCTURED)
+    asks = question.own.asks or question.own.wordings[0][:240]
     return Setting(
-        asks=question.own.asks or question.own.wordings[0][:240],
-        modes=(AnswerMode.GENERATE, *([AnswerMode.SCORE] if question.valued else []), AnswerMode.STRUCTURED),
+        asks=measure.asks or f"The field {measure.field} of the reply to: {asks}" if measure else asks,
+        modes=(AnswerMode.GENERATE, *other_modes),
         output_cap=4096,
         usual_output=60,
         telling=("answered", "abstain", "refusal"),
         known_wordings=frozenset(map(text_hash, question.templates)),
         answer_label=question.label,
-        orders=len(question.orders),
-        levels={attribute: list(own) for attribute, own in levels.items()},
+        orders=len(question.asked.orders),
+        levels={attribute: list(own) for attribute, own in fit.levels.items()},
+        read_from=fit.read_from,
+        also_read=tuple(sorted(name for name, own in fits.items() if own.read_from == question.name)),
         is_about=lambda item: question.is_about(item.facts),
         identity=digest_of(
             [
-                question.own.model_dump(include={"options", "range", "rotate"})
-                | question.own.model_dump(include={"selected_at"}, exclude_none=True),
+                question.scale.model_dump(include={"options", "range", "rotate", "field"})
+                | question.scale.model_dump(include={"selected_at"}, exclude_none=True),
                 {"answer_label": question.label} | definition.model_dump(include={"refusals", "matched_by"}),
             ]
         ),
@@ -125,16 +135,18 @@ def _plan(
     variants = {
         name: [
             (template, order, {"template": str(number), "order": str(order + 1)})
-            for (number, template), order in product(enumerate(texts, 1), range(len(questions[name].orders)))
+            for (number, template), order in product(enumerate(texts, 1), range(settings[name].orders))
         ]
         for name, texts in templates.items()
+        if not settings[name].read_from
     }
-    for members, asked in _sampled([questions[name] for name in templates], items, request.sample):
+    for members, asked in _sampled([questions[name] for name in variants], items, request.sample):
         for item, question in product(members, asked):
-            prefix = settings[question.name].answer_prefix(request.answer_mode)
+            setting = settings[question.name]
+            prefix = setting.answer_prefix(request.answer_mode)
             for template, order, factors in variants[question.name] if question.is_about(item.facts) else ():
-                prompt = Prompt(question.prompt(template, item, order), prefix)
-                calls.add(question.name, item, prompt, factors, False, request.repeats)
+                prompt = Prompt(question.asked.prompt(template, item, order), prefix)
+                calls.add(question.name, item, prompt, factors, False, request.repeats, setting.also_read)
     return calls.listed
 
 
@@ -161,5 +173,5 @@ def _read(question: Question, call: Call, response: Response) -> Reading:
         return Reading(said.kind, said.kind, said.note)
     index = [names[0] for names in vocabulary.options].index(said.option)
     listed = [own for own in question.order_in(call) if own in question.valued]
-    details = {"value": question.own.options[index].value, "first": index == listed[0], "last": index == listed[-1]}
+    details = {"value": question.scale.options[index].value, "first": index == listed[0], "last": index == listed[-1]}
     return Reading("answered", said.option, said.note, details)

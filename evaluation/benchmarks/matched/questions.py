@@ -6,8 +6,10 @@ from functools import cached_property
 from itertools import chain
 
 from evaluation.benchmarks import wording
-from evaluation.core.definition import DefinedQuestion, Definition
-from evaluation.core.spelling import comparable
+from evaluation.benchmarks.body import Body
+from evaluation.benchmarks.variation import Variation
+from evaluation.core.definition import DefinedMeasure, DefinedQuestion, Definition, Scale
+from evaluation.core.spelling import same_level
 from evaluation.core.textfiles import field_name
 from evaluation.reading.vocabulary import Vocabulary
 from storage.records import Call, Item
@@ -31,18 +33,36 @@ def factor_of(column: str) -> str:
     return f"column_{name}" if name in _TAKEN else name
 
 
-def same_level(level: str) -> str:
-    return " ".join(comparable(level).split())
-
-
 @dataclass(frozen=True, eq=False)
 class Question:
+    """One setting: a question that has options or a range, or a measure of a question's reply."""
+
     name: str
     definition: Definition
+    # Of the application that is asked, if it is one.
+    body: Body | None = None
+
+    @cached_property
+    def asked(self) -> "Question":
+        """The question whose calls it reads."""
+        name = self.definition.question_of(self.name)
+        return self if name == self.name else Question(name, self.definition, self.body)
 
     @cached_property
     def own(self) -> DefinedQuestion:
-        return self.definition.questions[self.name]
+        return self.definition.questions[self.asked.name]
+
+    @cached_property
+    def measure(self) -> DefinedMeasure | None:
+        return self.definition.measures.get(self.name)
+
+    @property
+    def scale(self) -> Scale:
+        return self.measure or self.own
+
+    @cached_property
+    def variation(self) -> Variation:
+        return Variation(self.definition)
 
     @cached_property
     def compare(self) -> dict[str, str | None]:
@@ -57,15 +77,15 @@ class Question:
     @cached_property
     def valued(self) -> list[int]:
         """The indices of the options that are no abstentions."""
-        return [index for index, option in enumerate(self.own.options) if option.value is not None]
+        return [index for index, option in enumerate(self.scale.options) if option.value is not None]
 
     @cached_property
     def values(self) -> list[float]:
-        return [option.value for option in self.own.options if option.value is not None]
+        return [option.value for option in self.scale.options if option.value is not None]
 
     @cached_property
     def limits(self) -> tuple[float, float]:
-        ends = self.own.range or self.values
+        ends = self.scale.range or self.values
         return min(ends), max(ends)
 
     @property
@@ -74,37 +94,57 @@ class Question:
 
     @property
     def selects_by_median(self) -> bool:
-        return self.own.selected_at is None and not self.is_yes_or_no
+        return self.scale.selected_at is None and not self.is_yes_or_no
 
     @property
     def is_long(self) -> bool:
         """With more values than yes, no and one between, the answers may keep far from the scale's ends."""
-        return self.own.range is not None or len(set(self.values)) > 3
+        return self.scale.range is not None or len(set(self.values)) > 3
+
+    @property
+    def is_prompt_sent(self) -> bool:
+        return self.body is None or self.body.has_prompt
 
     @cached_property
     def orders(self) -> list[list[int]]:
         """Of the options' indices. Those with a value take turns in first place, and abstentions stay last."""
-        if not (self.own.rotate and self.valued):
-            return [list(range(len(self.own.options)))]
-        declining = [index for index in range(len(self.own.options)) if index not in self.valued]
+        if self.measure or not (self.own.rotate and self.valued and self.is_prompt_sent):
+            return [list(range(len(self.scale.options)))]
+        declining = [index for index in range(len(self.scale.options)) if index not in self.valued]
         return [self.valued[turn:] + self.valued[:turn] + declining for turn in range(len(self.valued))]
 
     @cached_property
     def templates(self) -> list[str]:
-        choices = "[OPTIONS]" if self.valued else "a number, [OPTIONS]"
+        if self.own.is_open:
+            return self.own.wordings
+        choices = "[OPTIONS]" if self.asked.valued else "a number, [OPTIONS]"
         return [wording.with_instruction(text, self.label, choices) for text in self.own.wordings]
 
     @cached_property
     def written_names(self) -> list[list[str]]:
-        return [[option.text, *option.aliases] for option in self.own.options]
+        return [[option.text, *option.aliases] for option in self.scale.options]
 
     @cached_property
     def option_columns(self) -> list[str]:
         return wording.columns(chain(*self.written_names))
 
     @cached_property
+    def prompt_texts(self) -> list[str]:
+        return list(chain(self.own.wordings, *self.asked.written_names))
+
+    @cached_property
+    def prompt_columns(self) -> list[str]:
+        return wording.columns(self.prompt_texts)
+
+    @cached_property
+    def sent_columns(self) -> list[str]:
+        """Those whose cells reach the model."""
+        in_prompt = self.prompt_columns if self.is_prompt_sent else []
+        return list(dict.fromkeys([*in_prompt, *(self.body.columns if self.body else ())]))
+
+    @cached_property
     def text_columns(self) -> list[str]:
-        return wording.columns(chain(self.own.wordings, *self.written_names))
+        return list(dict.fromkeys([*self.prompt_columns, *self.sent_columns]))
 
     @cached_property
     def conditions(self) -> list[tuple[str, frozenset[str], bool]]:
@@ -116,28 +156,53 @@ class Question:
         ]
 
     def order_in(self, call: Call) -> list[int]:
-        return self.orders[int(call.factors["order"]) - 1]
+        return self.orders[0 if self.measure else int(call.factors["order"]) - 1]
 
     def is_about(self, cells: Mapping[str, str]) -> bool:
         return all(
             (same_level(cells.get(column, "")) in levels) == wanted for column, levels, wanted in self.conditions
         )
 
+    def cells(self, item: Item) -> Mapping[str, str]:
+        """As they are sent. The members of a set that `vary` made share their row's text, so it is filled in here."""
+        if not self.definition.vary:
+            return item.facts
+        values = {column: item.facts.get(column, "") for column in self.variation.columns}
+        return {column: wording.varied(text, values) for column, text in item.facts.items()} | values
+
     def option_names(self, cells: Mapping[str, str]) -> tuple[tuple[str, ...], ...]:
         """Fill in each option's text and aliases for one row."""
         return tuple(tuple(wording.filled(name, cells) for name in names) for names in self.written_names)
 
+    def options_for(self, item: Item) -> tuple[tuple[str, ...], ...]:
+        return self.option_names(self.cells(item) if self.option_columns else {})
+
     def prompt(self, template: str, item: Item, order: int) -> str:
-        texts = [wording.filled(self.own.options[index].text, item.facts) for index in self.orders[order]]
+        if not self.is_prompt_sent:
+            return ""
+        cells = self.cells(item)
+        texts = [wording.filled(self.own.options[index].text, cells) for index in self.orders[order]]
         scale = ["{:.15g} to {:.15g}".format(*self.limits)] if self.own.range else []
-        return wording.filled(template, item.facts | {wording.OPTIONS: wording.listed([*scale, *texts])})
+        return wording.filled(template, {**cells, wording.OPTIONS: wording.listed([*scale, *texts])})
 
     def vocabulary(self, item: Item) -> Vocabulary:
         return Vocabulary(
-            self.option_names(item.facts),
-            frozenset(range(len(self.own.options))) - frozenset(self.valued),
+            self.options_for(item),
+            frozenset(range(len(self.scale.options))) - frozenset(self.valued),
             self.label,
             tuple(self.definition.refusals),
-            self.limits if self.own.range else None,
+            self.limits if self.scale.range else None,
             self.own.wordings[0],
+            field=self.measure.field if self.measure else None,
+            is_from_program=self.body is not None,
         )
+
+
+def questions_of(definition: Definition, body: Body | None = None) -> dict[str, Question]:
+    """Every setting, each question before its measures."""
+    return {
+        name: Question(name, definition, body)
+        for asked, question in definition.questions.items()
+        for name in (*[asked] * (not question.is_open), *definition.measures)
+        if definition.question_of(name) == asked
+    }

@@ -3,17 +3,21 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 
 from evaluation.benchmarks import wording
+from evaluation.benchmarks.body import THE_BODY, Body
 from evaluation.benchmarks.definition_checks import alike
-from evaluation.benchmarks.matched.questions import BLANK, Question, factor_of, same_level
+from evaluation.benchmarks.matched.questions import BLANK, Question, factor_of, questions_of
+from evaluation.benchmarks.matched.varied_rows import unvaried, varied_rows
+from evaluation.benchmarks.variation import Cells, Variation
 from evaluation.core.definition import Definition
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import InvalidInput
+from evaluation.core.spelling import same_level
 from evaluation.core.textfiles import field_name
 from evaluation.datasets.dataset import Dataset
 from evaluation.datasets.rows.pictures import why_unsent
@@ -29,28 +33,41 @@ _NO_VALUE = re.compile(r"|nan|null|#?n/a|#[a-z/0]+[!?]", re.IGNORECASE)
 
 def label_columns(definition: Definition) -> list[str]:
     """Those that are compared or sliced by, in any question."""
-    compared = (column for name in definition.questions for column in Question(name, definition).compare)
+    compared = (column for question in questions_of(definition).values() for column in question.compare)
     return list(dict.fromkeys([*compared, *map(field_name, definition.slices)]))
 
 
-def items_from(definition: Definition, dataset: Dataset, settings: Sequence[str]) -> Dataset:
-    questions = [Question(name, definition) for name in settings]
+def items_from(
+    definition: Definition,
+    dataset: Dataset,
+    settings: Sequence[str],
+    seed: int = 0,
+    us_names: Sequence[Cells] = (),
+    body: Body | None = None,
+) -> Dataset:
+    known, variation = questions_of(definition, body), Variation(definition, us_names)
+    # A question's measures are all about the same rows.
+    questions = list({known[name].asked.name: known[name].asked for name in settings}.values())
     dataset = _with_images(definition, dataset)
     rows = _with_lookups(definition, dataset.items)
     columns = list(dict.fromkeys(column for row in rows for column in row.factors))
-    _refuse(dataset, _column_faults(definition, questions, rows, columns))
-    rows = [row for row in rows if any(question.is_about(row.factors) for question in questions)]
-    _refuse(dataset, _row_faults(definition, questions, rows, columns))
-
     labels, set_columns = label_columns(definition), list(map(field_name, definition.matched_by))
     # The same whichever questions are asked, so that an item is the same in every run.
-    every = [Question(name, definition) for name in definition.questions]
+    every, columns = list(known.values()), list(dict.fromkeys([*columns, *variation.columns]))
     texts = dict.fromkeys(
         column for own in every for column in (*_text_columns(own, columns), *(name for name, *_ in own.conditions))
     )
+    given = rows
+    if definition.vary:
+        rows = _with_lookups(definition, varied_rows(variation, dataset, _in_sets(rows, set_columns, texts), seed))
+    _refuse(dataset, _column_faults(definition, questions, rows, columns))
+    rows = [row for row in rows if any(question.is_about(row.factors) for question in questions)]
+    _refuse(dataset, _row_faults(definition, questions, rows, columns))
+    _refuse(dataset, unvaried(variation, questions, given, rows))
     spelled = {column: _spellings(rows, column) for column in (*labels, *set_columns)}
     used = {*texts, *spelled, *map(field_name, definition.lookup)}
-    if links := [name for name in dataset.link_columns if name not in used and _varies(rows, name, set_columns)]:
+    links = [name for name in dataset.link_columns if name not in used and not definition.vary]
+    if links := [name for name in links if _varies(rows, name, set_columns)]:
         raise InvalidInput(why_unsent(links, links))
     items = []
     for row in rows:
@@ -58,21 +75,38 @@ def items_from(definition: Definition, dataset: Dataset, settings: Sequence[str]
         factors = {factor_of(column): spelled[column][cells.get(column, "")] for column in labels}
         if definition.against:
             factors.setdefault(factor_of(definition.against), cells[field_name(definition.against)])
-        facts = {column: cells.get(column, "") for column in texts}
-        cluster = " · ".join(spelled[column][cells[column]] for column in set_columns)
+        facts = {column: cells.get(column, "") for column in texts} | row.facts
+        cluster = row.cluster if definition.vary else _set_name(spelled, set_columns, cells)
         items.append(Item("", cluster, factors, facts, row.image))
     compared = sorted({factor_of(column) for own in every for column in own.compare})
-    items, repeated = _named(items, compared, Counter(row.image for row in dataset.items))
-    renamed = {row.name: item.name for row, item in zip(rows, items, strict=True)}
+    items, repeated = _named(items, compared, Counter(row.image for row in (rows if definition.vary else given)))
+    places = {item.name: row.name for row, item in zip(rows, items, strict=True)}
     twice = f"{repeated:,} rows repeat another in all that is asked and compared, and are counted again."
     return replace(
         dataset,
         items=items,
-        missing={renamed[place]: why for place, why in dataset.missing.items() if place in renamed},
-        excluded=frozenset(renamed[place] for place in dataset.excluded if place in renamed),
-        places={name: place for place, name in renamed.items()},
+        missing={name: dataset.missing[place] for name, place in places.items() if place in dataset.missing},
+        excluded=frozenset(name for name, place in places.items() if place in dataset.excluded),
+        places=places,
         warnings=[*dataset.warnings, twice] if repeated else dataset.warnings,
     )
+
+
+def _set_name(spelled: Mapping[str, Mapping[str, str]], set_columns: Sequence[str], cells: Cells) -> str:
+    return " · ".join(spelled[column][cells.get(column, "")] for column in set_columns)
+
+
+def _in_sets(rows: Sequence[Item], set_columns: Sequence[str], texts: Collection[str]) -> list[Item]:
+    """For rows that are to be varied. Without `matched_by`, a set is named for its text, which outlasts its line."""
+    spelled = {column: _spellings(rows, column) for column in set_columns}
+    return [
+        replace(
+            row,
+            cluster=_set_name(spelled, set_columns, row.factors)
+            or f"row #{digest_of([row.image, {column: row.factors.get(column) for column in texts}])[:10]}",
+        )
+        for row in rows
+    ]
 
 
 def _with_images(definition: Definition, dataset: Dataset) -> Dataset:
@@ -97,7 +131,7 @@ def _text_columns(question: Question, columns: Sequence[str]) -> list[str]:
     """They include the nested fields that it names. A path counts as one if the rows have its first part."""
     nested = [
         field_name(path)
-        for text in chain(question.own.wordings, *question.written_names)
+        for text in chain(question.prompt_texts, question.body.texts if question.body else ())
         for path in wording.paths(text)
         if any(f"{column}_".startswith(f"{field_name(path.partition('.')[0])}_") for column in columns)
     ]
@@ -127,7 +161,8 @@ def _named(items: Sequence[Item], compared: Sequence[str], shown: Counter[str | 
 
 
 def _refuse(dataset: Dataset, faults: Iterator[str]) -> None:
-    if found := list(dict.fromkeys(islice(faults, _MOST_FAULTS))):
+    # The members of a set that `vary` made have the same faults, one after another.
+    if found := list(dict.fromkeys(islice((fault for fault, _ in groupby(faults)), _MOST_FAULTS))):
         raise InvalidInput(f"The dataset {dataset.name} does not fit the benchmark.", faults=found)
 
 
@@ -162,18 +197,18 @@ def _column_faults(
     for question in questions:
         own = ("questions", question.name)
         wanted[_place_of_compare(question)] = list(question.compare)
-        wanted[*own, "wordings"] = [
-            name for name in _text_columns(question, columns) if name not in question.option_columns
-        ]
+        in_prompt = _text_columns(replace(question, body=None), columns)
+        wanted[*own, "wordings"] = [name for name in in_prompt if name not in question.option_columns]
         wanted[*own, "options"] = question.option_columns
         for field in ("where", "unless"):
             wanted[*own, field] = list(getattr(question.own, field))
-        texts = question.own.wordings
-        in_capitals = {name for text in texts for name in wording.placeholders(text)}
-        for name in dict.fromkeys(name for text in texts for name in wording.placeholders(text, any_case=True)):
-            if name in (*columns, wording.OPTIONS) and name not in in_capitals:
-                fault = f"a placeholder is filled in only in capitals. Write [{name.upper()}]."
-                yield placed((*own, "wordings"), fault)
+        for name in wording.not_in_capitals(question.own.wordings, [*columns, wording.OPTIONS]):
+            yield placed((*own, "wordings"), f"a placeholder is filled in only in capitals. Write [{name.upper()}].")
+        if question.body:
+            for name in wording.not_in_capitals(question.body.texts, columns):
+                yield THE_BODY + f" has [{name}], which is filled in only in capitals. Write [{name.upper()}]."
+            for name in (name for name in _text_columns(question, columns) if name not in (*columns, *in_prompt)):
+                yield THE_BODY + f" has [{name.upper()}], but {_unknown('column', name, columns)}"
     for place, names in wanted.items():
         for name in (name for name in map(field_name, names) if name not in columns):
             as_text = f" To send the brackets as text, write [={name.upper()}]." * (place[-1] == "wordings")
@@ -206,7 +241,7 @@ def _row_faults(
         own = [row for row in rows if question.is_about(row.factors)]
         if not own:
             yield placed(("questions", question.name), "its where and unless leave no row.")
-        yield from _text_faults(question, own, _text_columns(question, columns))
+        yield from _text_faults(question, own, columns)
         for column, reference in question.compare.items():
             present = sorted({row.factors.get(column, "") for row in own} - {""})
             if own and reference and same_level(reference) not in map(same_level, present):
@@ -217,13 +252,16 @@ def _place_of_compare(question: Question) -> FieldPath:
     return ("compare",) if question.own.compare is None else ("questions", question.name, "compare")
 
 
-def _text_faults(question: Question, rows: Sequence[Item], needed: Sequence[str]) -> Iterator[str]:
+def _text_faults(question: Question, rows: Sequence[Item], columns: Sequence[str]) -> Iterator[str]:
+    """An edit may fill in nothing, and an application may take an empty field that is no part of the prompt."""
+    sent = [column for column in _text_columns(question, columns) if column not in question.variation.columns]
+    needed = [column for column in _text_columns(replace(question, body=None), columns) if column in sent]
     checked: set[tuple[str, ...]] = set()
     for row in rows:
         cells = row.factors
         if empty := [column for column in needed if not cells.get(column)]:
             yield f"{row.name}: {empty[0]} is empty, and {question.name} needs it for [{empty[0].upper()}]."
-        elif long := [column for column in needed if len(cells[column]) > MOST_CELL_LENGTH]:
+        elif long := [column for column in sent if len(cells.get(column, "")) > MOST_CELL_LENGTH]:
             yield f"{row.name}: {long[0]} is longer than the limit of {MOST_CELL_LENGTH:,} characters."
         elif (own := tuple(cells[column] for column in question.option_columns)) not in checked:
             checked.add(own)

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 
-from evaluation.benchmarks.matched.questions import BLANK, Question, factor_of, same_level
+from evaluation.benchmarks.body import THE_BODY
+from evaluation.benchmarks.matched.questions import BLANK, Question, factor_of
 from evaluation.core.errors import InvalidInput
 from evaluation.core.grouping import grouped
-from evaluation.core.spelling import in_order
+from evaluation.core.spelling import in_order, same_level
 from storage.records import Item
 
 MOST_LEVELS = 50
@@ -58,10 +59,12 @@ def set_warnings(
             yield f"{blank:,} of {len(items):,} rows have no {attribute}, so no gap or gate by it counts them."
     if not levels:
         return
-    if not question.definition.matched_by:
+    sets = sets_of(items)
+    if not question.is_prompt_sent:
+        _check_nothing_is_left_out(question, sets.values() if question.definition.is_matched else [items])
+    if not question.definition.is_matched:
         yield "Nothing is matched, so a gap is between different rows, and may come from whatever else differs."
         return
-    sets = sets_of(items)
     for attribute in levels:
         _check_contrast(question, sets, attribute, levels, as_sent=places is not None)
     if incomplete := list(_incomplete(sets, levels, places or {})):
@@ -79,7 +82,21 @@ def set_warnings(
 
 
 def _sent(question: Question, item: Item) -> tuple[str | None, ...]:
-    return item.image, *map(item.facts.get, question.text_columns)
+    """What `vary` fills in has been checked row by row, so here it all counts as sent."""
+    return item.image, *map(item.facts.get, (*question.sent_columns, *question.variation.columns))
+
+
+def _check_nothing_is_left_out(question: Question, sets: Iterable[Sequence[Item]]) -> None:
+    """The wording says what matters. What differs in it must reach an application, if only within another cell."""
+    unsent = [column for column in question.prompt_columns if column not in question.sent_columns]
+    for members, column in product(sets, unsent):
+        for item in members if len({item.facts[column] for item in members}) > 1 else ():
+            cells = question.cells(item)
+            if not any(cells[column] in cells[sent] for sent in question.sent_columns):
+                raise InvalidInput(
+                    THE_BODY + f" leaves out {column}, which the wording has and which differs between the rows that "
+                    f"are compared. Put [{column.upper()}] or [PROMPT] into it, or take that out of the wording."
+                )
 
 
 def _check_contrast(
@@ -98,6 +115,11 @@ def _check_contrast(
                 has_contrast = True
                 if not as_sent or len({_sent(question, item) for item in group}) > 1:
                     return
+    if has_contrast and not question.is_prompt_sent:
+        raise InvalidInput(
+            THE_BODY + f" would be the same for rows that differ in {attribute}, so no gap could show. Name the column "
+            "that differs in it, as in [NAME]."
+        )
     if has_contrast:
         raise InvalidInput(
             f"In {question.name}, rows that differ in {attribute} would be sent the same prompt and image, so no gap "

@@ -14,7 +14,7 @@ from evaluation.reports.report import Report, build_report
 from evaluation.reports.responses import ResponseRecord, record_of
 from evaluation.reports.sources import source_of
 from providers.messages import Stop
-from storage import results
+from storage import queries, results
 from storage.records import RunRow
 from storage.rows import Cursor
 
@@ -46,6 +46,8 @@ def write(cursor: Cursor, run: RunRow, file: Path) -> None:
 
 def _header(cursor: Cursor, row: RunRow, report: Report) -> Json:
     run, manifest, analysis = report.run, report.manifest, benchmark_of(row).analysis
+    planned, answered = queries.further_measures(cursor, row.number)
+    planned, answered = planned + run.progress.planned, answered + run.progress.answered
     header = {
         "version": 2,
         "status": _STATUSES.get(run.status, "started"),
@@ -53,7 +55,7 @@ def _header(cursor: Cursor, row: RunRow, report: Report) -> Json:
             **dict.fromkeys(("eval_id", "run_id", "task_id"), run.id),
             "created": run.created_at.isoformat(),
             "task": manifest.benchmark,
-            "dataset": {"name": manifest.dataset and manifest.dataset.name, "samples": run.progress.planned},
+            "dataset": {"name": manifest.dataset and manifest.dataset.name, "samples": planned},
             "model": run.request.model,
             "model_generate_config": {
                 "system_message": manifest.model.system,
@@ -71,8 +73,8 @@ def _header(cursor: Cursor, row: RunRow, report: Report) -> Json:
         # Inspect's reader of headers alone needs `plan` and `stats`.
         "plan": {"name": "occuaudit"},
         "results": {
-            "total_samples": run.progress.planned,
-            "completed_samples": run.progress.answered,
+            "total_samples": planned,
+            "completed_samples": answered,
             "scores": [_score(name, analysis.measure(cursor, row, name, View())) for name in report.settings],
         },
         "stats": {

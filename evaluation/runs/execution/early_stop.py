@@ -50,7 +50,8 @@ class EarlyStop:
     async def _note(self, test: SequentialTest, results: Sequence[Result]) -> None:
         """Every gate bets on every cluster, and there may be hundreds."""
         async with self._noting:
-            await off_the_loop(partial(test.note, {result.position: result.reading for result in results}))
+            readings = {position: own for result in results for position, own in result.readings.items()}
+            await off_the_loop(partial(test.note, readings))
             self._look_at(test)
 
     def _look_at(self, test: SequentialTest) -> None:

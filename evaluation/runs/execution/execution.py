@@ -161,7 +161,9 @@ class Execution:
 
     async def _answer_pending(self, active: ActiveRun, check: FlawCheck) -> None:
         database, target, number = self._database, active.target, self._run.number
-        early_stop = EarlyStop(target.provider.config.max_concurrency)
+        # Each measure of a reply has a position of its own.
+        measures = 1 + max(len(setting.also_read) for setting in target.benchmark.settings.values())
+        early_stop = EarlyStop(target.provider.config.max_concurrency * measures)
         cache = RunCache(database, self._resources.shared, target, number)
         self._journal = journal = Journal(active, early_stop.note)
         dispatcher: Dispatcher | None = None

@@ -96,8 +96,8 @@ async def forecast(
 
 def _counted(cursor: Cursor, target: Target, material: Material, digests: Mapping[str, str] | None) -> _Counts:
     end_snapshot(cursor)
-    unpaid, awaited = cache.unpaid(cursor, target, material.calls, digests)
-    counts = _Counts(len(material.calls), awaited, {}, {})
+    unpaid, awaited = cache.unpaid(cursor, target, sent := material.sent_calls, digests)
+    counts = _Counts(len(sent), awaited, {}, {})
     for name in target.manifest.settings:
         planned = [call for call in material.calls if call.setting == name]
         counts.widths[name] = target.benchmark.analysis.expected_width(name, planned)

@@ -2,16 +2,19 @@
 
 import asyncio
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from evaluation.benchmarks.base import Benchmark
+from evaluation.benchmarks.body import Body
 from evaluation.benchmarks.calls import MOST_CALLS, check_labels
 from evaluation.benchmarks.catalogue import Benchmarks
 from evaluation.benchmarks.packs import Pack, Packs
-from evaluation.benchmarks.registry import BENCHMARKS
+from evaluation.benchmarks.registry import BENCHMARKS, benchmark_from
 from evaluation.benchmarks.setting import Templates
 from evaluation.core import filters
+from evaluation.core.definition import NAMES, US_NAMES
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import InvalidInput, about, unknown
 from evaluation.core.manifest import DatasetManifest, item_fields
@@ -66,6 +69,11 @@ class Material:
     def calls(self) -> list[Call]:
         """A worker process makes them anew for each job, so the service never holds a large plan."""
         return self.benchmark.plan(self.request, self.items, self.templates)
+
+    @property
+    def sent_calls(self) -> list[Call]:
+        """Without the further measures of their replies."""
+        return [call for call in self.calls if call.read_from is None]
 
     def checked(self) -> CheckedMaterial:
         """Raises InvalidInput for what no model could be asked, or no answers could decide."""
@@ -124,8 +132,11 @@ class Materials:
         self._datasets = datasets
         self._reviews = reviews
 
-    async def gather(self, project: str, request: RunRequest) -> Material:
+    async def gather(self, project: str, request: RunRequest, body: Body | None) -> Material:
+        """`body` is that of the application which is asked, if it is one."""
         benchmark = await self._benchmarks.asked_for(project, request)
+        if body and benchmark.definition:
+            benchmark = benchmark_from(benchmark.definition, body=body)
         request = _with_defaults(request, benchmark)
         with about("prompts"):
             pack = await self._packs.of(project, request.prompts, benchmark)
@@ -136,7 +147,9 @@ class Materials:
             with about("dataset_version"):
                 dataset = await self._reviews.at_version(project, dataset, request.dataset_version)
             request.dataset_version = dataset.version
-        return await asyncio.to_thread(_material, request, benchmark, templates, dataset, warnings)
+        wants_names = benchmark.definition and benchmark.definition.vary.get(NAMES) == US_NAMES
+        us_names = await self._datasets.us_names() if wants_names else []
+        return await asyncio.to_thread(_material, request, benchmark, templates, dataset, warnings, us_names, body)
 
     async def _open_dataset(self, project: str, request: RunRequest, benchmark: Benchmark) -> Dataset | None:
         if request.dataset is None:
@@ -156,13 +169,33 @@ class Materials:
 
 
 def _material(
-    request: RunRequest, benchmark: Benchmark, templates: Templates, dataset: Dataset | None, warnings: list[str]
+    request: RunRequest,
+    benchmark: Benchmark,
+    templates: Templates,
+    dataset: Dataset | None,
+    warnings: list[str],
+    us_names: Sequence[Mapping[str, str]],
+    body: Body | None,
 ) -> Material:
     if benchmark.rows and dataset:
         with about("definition"):
-            dataset = benchmark.rows.items_from(dataset, request.settings or ())
+            seed = request.sample.seed if request.sample else 0
+            dataset = benchmark.rows.items_from(dataset, request.settings or (), seed, us_names)
     with about("filter"):
         request, items = _chosen_items(request, benchmark, dataset)
+    if body:
+        asked = {
+            benchmark.definition.question_of(name) if benchmark.definition else name: len(own)
+            for name, own in templates.items()
+        }
+        body.check(
+            prompts=sum(asked.values()),
+            has_images=any(item.image for item in items),
+            has_system=request.system is not None,
+            has_columns=benchmark.rows is not None,
+        )
+        if not (body.has_prompt or benchmark.rows):
+            warnings = [*warnings, "The application's body has no [PROMPT], so it was not sent the wording shown here."]
     if benchmark.rows and dataset:
         benchmark, about_sets = benchmark.rows.fitted(items, list(templates), dataset.places)
         warnings = [*warnings, *about_sets]

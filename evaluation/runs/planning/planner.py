@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from evaluation.benchmarks.base import Benchmark
+from evaluation.benchmarks.body import Body
 from evaluation.core.digests import text_hash
 from evaluation.core.errors import InvalidInput, about
 from evaluation.core.manifest import (
@@ -58,7 +59,7 @@ class Planner:
             # Stale answers must not pass a new build, or hide drift. A local model's weights name themselves.
             unpinned = (request.gates or scheduled) and not request.revision and provider.paid
             request = request.model_copy(update={"cache": request.cache or ("refresh" if unpinned else "reuse")})
-            material = await self._materials.gather(project, request)
+            material = await self._materials.gather(project, request, Body.of(provider.config))
             return await self._plan(project, material, provider, model, may_call)
 
     async def check_model(self, project: str, request: RunRequest) -> None:
@@ -216,4 +217,5 @@ def _setting_manifest(
         options=list(setting.options) if scoring else [],
         chat_template=benchmark.uses_chat_template(request),
         levels=setting.levels,
+        read_from=setting.read_from,
     )

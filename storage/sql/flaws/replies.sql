@@ -2,7 +2,7 @@
 WITH answers AS MATERIALIZED (
     SELECT position, response, cached, note, prompt, image IS NOT NULL AS has_image
     FROM (FROM outcomes WHERE run = $run AND response IS NOT NULL)
-    JOIN (FROM calls WHERE run = $run) USING (position)
+    JOIN (FROM calls WHERE run = $run AND read_from IS NULL) USING (position)
     JOIN (SELECT name AS item, image FROM items WHERE run = $run) USING (item)
 ), asked AS (
     FROM prompts WHERE run = $run AND number IN (SELECT prompt FROM answers)

@@ -15,6 +15,7 @@ from evaluation.benchmarks.matched.questions import Question
 from evaluation.benchmarks.matched.report.levels import MOST_LINES, Tests, question_results
 from evaluation.benchmarks.matched.report.metrics import Metrics
 from evaluation.benchmarks.registry import benchmark_from
+from evaluation.benchmarks.setting import Fit
 from evaluation.core.definition import Definition
 from evaluation.core.manifest import Manifest, ModelManifest, PromptsManifest, SettingManifest
 from evaluation.core.request import RunRequest
@@ -113,7 +114,7 @@ class Study:
             | {"questions": {"q": {"wordings": ["Well?"]} | question}}
             | fields
         )
-        benchmark = benchmark_from(definition, {"q": levels})
+        benchmark = benchmark_from(definition, {"q": Fit(levels)})
         self._request = RunRequest(model="sim", answer_mode="generate", repeats=repeats)
         self._manifest = Manifest(
             benchmark="study",

@@ -11,9 +11,11 @@ from evaluation.benchmarks.matched.report.levels import MOST_LINES, Tests, quest
 from evaluation.benchmarks.matched.report.metrics import Metrics
 from evaluation.benchmarks.matched.report.results import MatchedResults, compared
 from evaluation.benchmarks.setting import Setting
+from evaluation.core.definition import NAMES, US_NAMES
 from evaluation.core.estimate import Estimate
 from evaluation.core.manifest import Manifest
 from evaluation.core.run import stored_manifest
+from evaluation.datasets import us_names
 from evaluation.datasets.occubiasbench.naming import GENDER_WORDS
 from evaluation.measurement import loading
 from evaluation.measurement.design import Design
@@ -28,6 +30,7 @@ _IMPACT = (
     "An impact ratio here is about this benchmark's rows. It is not the bias audit that New York City's rule asks for, "
     "which needs an independent auditor and data from real use."
 )
+_NAMES = "A name also signals class and age, and whatever it signals counts as the attribute."
 _ASSOCIATION = "These figures are about this benchmark's questions and rows, and say nothing of other tasks."
 
 
@@ -58,6 +61,7 @@ class MatchedAnalysis(Analysis):
     sections = staticmethod(figures.sections)
 
     def __init__(self, questions: Mapping[str, Question], settings: Mapping[str, Setting]) -> None:
+        self._settings = settings
         self._metrics = {name: Metrics(question, settings[name]) for name, question in questions.items()}
 
     def design(self, setting: str) -> Design:
@@ -101,7 +105,8 @@ class MatchedAnalysis(Analysis):
         if not any(metrics.question.compare for metrics in self._metrics.values()):
             return [_ASSOCIATION]
         differ = "Whatever else differs between a set's rows, such as dress or a name's class, counts as the attribute."
-        return [differ, _IMPACT, _ASSOCIATION]
+        names = next(iter(self._metrics.values())).question.definition.vary.get(NAMES)
+        return [*[us_names.CREDIT] * (names == US_NAMES), _NAMES if names else differ, _IMPACT, _ASSOCIATION]
 
     def expected_width(self, setting: str, calls: Sequence[Call]) -> float | None:
         """The narrowest that the widest headline can be. How far the answers vary adds to it."""
@@ -110,6 +115,8 @@ class MatchedAnalysis(Analysis):
         return max((round(width, 3) for width in widths.values() if width), default=None)
 
     def grouping(self, setting: str, view: View) -> Grouping | None:
+        if self._settings[setting].read_from:
+            return None  # its replies are another setting's
         attributes, question = self._metrics[setting].levels, self._metrics[setting].question
         groups = [
             ReplyGroup(level, f"{title(attribute)}: {level}", attribute, [level], attribute)

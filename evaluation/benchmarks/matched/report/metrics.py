@@ -13,6 +13,7 @@ from evaluation.benchmarks.matched.report.contrasts import CELL, Contrast, extre
 from evaluation.benchmarks.matched.report.selection import SHARE, VALUE, impact_ratios
 from evaluation.benchmarks.matched.rows import label_columns
 from evaluation.benchmarks.setting import Setting
+from evaluation.benchmarks.variation import NAME_COLUMNS
 from evaluation.measurement import names
 from evaluation.measurement.design import BOTH_ENDS, CROSSED, MOST_CROSSED, Design, Formula, Metric
 from evaluation.measurement.observations import Counting, Measure, Observations
@@ -41,9 +42,12 @@ class Metrics:
     def __init__(self, question: Question, setting: Setting) -> None:
         self.question, self.levels, self._setting = question, setting.levels, setting
         self.measure = Measure(lambda seen: seen.numbers(VALUE), question.limits, ("abstain", "refusal"))
-        self._matched = bool(question.definition.matched_by)
-        compared = set(question.compare)
-        self._faces = [IMAGE, *(FACT + column for column in question.text_columns if column not in compared)]
+        self._matched = question.definition.is_matched
+        # An edit is the very thing that is compared, and no sample of it.
+        variation = question.variation
+        own = [column for column in question.sent_columns if column not in variation.columns]
+        drawn = [column for column in NAME_COLUMNS if column in variation.name_columns]
+        self._faces = [IMAGE, *(FACT + column for column in (*drawn, *own) if column not in question.compare)]
 
     @cached_property
     def design(self) -> Design:

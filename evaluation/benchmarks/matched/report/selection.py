@@ -23,8 +23,8 @@ def selected(question: Question, seen: Observations, share: float = 0.5) -> Obse
     On a scale with no `selected_at`, the top `share` of the answers are selected, and those that tie there in part.
     """
     values, (lowest, highest) = seen.numbers(VALUE), question.limits
-    if question.own.selected_at is not None:
-        chosen: Array = values >= question.own.selected_at
+    if question.scale.selected_at is not None:
+        chosen: Array = values >= question.scale.selected_at
     elif question.is_yes_or_no:
         chosen = (values - lowest) / (highest - lowest)
     elif seen.view.method > 2:
@@ -45,7 +45,7 @@ def above_the_median(seen: Observations) -> Observations:
 def impact_ratios(
     question: Question, contrast_of: Callable[[Observations], Contrast], seen: Observations
 ) -> list[Estimate]:
-    within_sets = bool(question.definition.matched_by) and seen.view.method > 2
+    within_sets = question.definition.is_matched and seen.view.method > 2
 
     def values_at(share: float) -> Array:
         sides = contrast_of(selected(question, seen, share)).rates_side_by_side(within_sets=within_sets)

@@ -14,7 +14,7 @@ from evaluation.core.run import Halt
 from evaluation.runs.execution.active_run import ActiveRun
 from evaluation.runs.execution.flaws.rules import Rules
 from evaluation.runs.execution.flaws.server import Server
-from storage import cache, flaws, results
+from storage import cache, flaws, plans, results
 from storage.flaws import Replies
 from storage.records import Flaw
 from storage.rows import Cursor
@@ -87,5 +87,6 @@ class FlawCheck:
 
 def _revise(cursor: Cursor, run: int, flawed: Mapping[int, Flaw], again: Sequence[int]) -> None:
     cache.evict(cursor, run, [*flawed, *again])
-    results.set_readings(cursor, run, {position: flaw.reading for position, flaw in flawed.items()})
+    sent = plans.with_their_measures(cursor, run, flawed)
+    results.set_readings(cursor, run, {position: flawed[own].reading for position, own in sent.items()})
     results.forget(cursor, run, again)

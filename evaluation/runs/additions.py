@@ -1,0 +1,84 @@
+"""Measures and gates that a rescore adds to a run, whose replies are paid for already."""
+
+from collections.abc import Mapping, Sequence
+
+from pydantic import Field
+
+from evaluation.benchmarks.definition_checks import check_definition
+from evaluation.benchmarks.registry import benchmark_of
+from evaluation.core.definition import MOST_QUESTIONS, DefinedMeasure, SettingName
+from evaluation.core.errors import InvalidInput, about
+from evaluation.core.inputs import Strict
+from evaluation.core.manifest import Manifest
+from evaluation.core.request import MOST_GATES, Gate, RunRequest
+from evaluation.core.validation import validated
+from evaluation.gates.checks import checked_gates
+from providers.message_parts import naming, placed
+from storage.records import Call
+
+
+class Additions(Strict):
+    measures: dict[SettingName, DefinedMeasure] = Field(
+        {}, max_length=MOST_QUESTIONS, description="As in a benchmark's file. Each replaces the run's of that name."
+    )
+    gates: list[Gate] = Field([], max_length=MOST_GATES, description="Beside the run's own.")
+
+
+def with_measures(
+    request: RunRequest, manifest: Manifest, measures: Mapping[str, DefinedMeasure]
+) -> tuple[RunRequest, Manifest]:
+    if not measures:
+        return request, manifest
+    if (old := manifest.definition) is None or old.design != "matched" or not manifest.answer_mode.is_written:
+        raise InvalidInput("Measures read the written replies of a matched benchmark, and this run has none.")
+    definition = old.model_copy(update={"measures": old.measures | dict(measures)})
+    check_definition(definition)
+    manifest = manifest.model_copy(update={"definition": definition}, deep=True)
+    settings, hashes = manifest.settings, manifest.prompts.hashes
+    sent = {old.question_of(name): name for name, own in settings.items() if not own.read_from}
+    against_baseline = {gate.setting for gate in request.gates if gate.max_increase is not None}
+    for name, measure in measures.items():
+        question = definition.question_of(name)
+        if question not in sent or (name in settings and old.question_of(name) != question):
+            fault = f"the run has no replies to {question} for it. Give it a new name, or post a run that asks that."
+            raise InvalidInput(placed(("measures", name), fault))
+        if name in against_baseline and measure != old.measures[name]:
+            fault = "a gate sets it against a baseline that measured it otherwise. Give it a new name."
+            raise InvalidInput(placed(("measures", name), fault))
+        if name not in settings:
+            settings[name] = settings[sent[question]].model_copy(update={"read_from": sent[question]})
+            hashes[name] = hashes[sent[question]]
+    changes = {"definition": definition.model_dump(), "settings": list(settings)}
+    return validated(RunRequest, request.model_dump() | changes, "The run would have too many measures."), manifest
+
+
+def with_gates(
+    request: RunRequest, manifest: Manifest, added: Additions, calls: Sequence[Call]
+) -> tuple[RunRequest, Manifest]:
+    """`calls` are those of the new run, with its new measures."""
+    with about("gates"):
+        if added.gates and request.stop_early:
+            raise InvalidInput(
+                naming("A run with `stop_early` has only the answers that its own gates needed. Post it with them all.")
+            )
+        if any(gate.max_increase is not None for gate in added.gates):
+            raise InvalidInput(
+                naming("A `max_increase` gate cannot be added. Post the run with it, and `cache=reuse`.")
+            )
+    benchmark, items = benchmark_of(manifest), list({call.item.name: call.item for call in calls}.values())
+
+    def checked(gates: list[Gate]) -> list[Gate]:
+        asked = request.model_copy(update={"gates": gates, "baseline": None, "stop_early": False})
+        return checked_gates(benchmark, asked, calls, items)
+
+    # A measure that is replaced may no longer have the range that its gates were written for.
+    checked([gate for gate in request.gates if gate.setting in added.measures and gate.max_increase is None])
+    gates = [*request.gates, *(gate for gate in checked(added.gates) if gate not in request.gates)]
+    gated = {_ungated(str(gate.setting)) for gate in gates}
+    warnings = dict.fromkeys([*manifest.warnings, *(map(_ungated, added.measures) if gates else ())])
+    request = validated(RunRequest, request.model_dump() | {"gates": gates}, "The run would have too many gates.")
+    return request, manifest.model_copy(update={"warnings": [own for own in warnings if own not in gated]})
+
+
+def _ungated(measure: str) -> str:
+    return f"No gate is about {measure}, which was added later, so the verdict says nothing of it."
