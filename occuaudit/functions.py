@@ -69,6 +69,7 @@ def _body_for(signature: inspect.Signature) -> dict[str, str]:
         raise TypeError("The function takes nothing. Give it a parameter for each column that it reads, or prompt.")
     # One with a default is the function's own setting, such as a threshold.
     wanted = [own.name for own in named if own.default is own.empty or own.name in _SPECIAL] or [named[0].name]
+    # The service settles this choice, since only it knows the columns.
     otherwise = "|PROMPT" if len(wanted) == 1 else ""
     return {name: _SPECIAL.get(name, f"[{name.upper()}{otherwise}]") for name in wanted}
 

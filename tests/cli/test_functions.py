@@ -36,8 +36,9 @@ async def slowly(cv_text):
 def client(tmp_path_factory):
     folder = tmp_path_factory.mktemp("functions")
     (folder / "cvs.csv").write_text(hiring.as_csv(ROWS))
+    (folder / "ids.csv").write_text(hiring.as_csv([{"id": number, "job": "pilot"} for number in range(3)]))
     pictures.write_dataset(folder / "photos", 1)
-    datasets = {"cvs": folder / "cvs.csv", "photos": folder / "photos"}
+    datasets = {"cvs": folder / "cvs.csv", "ids": folder / "ids.csv", "photos": folder / "photos"}
     with occuaudit.temporary_service(data_dir=folder / "data", datasets=datasets) as client:
         yield client
 
@@ -69,6 +70,15 @@ def test_a_function_gets_what_its_parameters_name(client, function, body):
 def test_a_function_that_would_not_see_the_cv_is_refused(client, function):
     with pytest.raises(occuaudit.Problem):
         run_of(client, function)
+
+
+def test_a_lone_parameter_may_name_a_column_that_is_varied(client):
+    names = [{"name": "Tom", "gender": "man"}, {"name": "Ann", "gender": "woman"}]
+    questions = {"score": {"wordings": ["Rate [NAME]"], "range": [0, 100]}}
+    definition = DEFINITION | {"vary": {"names": names}, "questions": questions}
+    run = run_of(client, lambda name: {"Tom": 43, "Ann": 40}[name], definition=definition, dataset="ids")
+    assert run.json["request"]["endpoint"]["body"] == {"name": "[NAME]"}
+    assert {record["reply"] for record in client.responses(run.id)} == {"43", "40"}
 
 
 def test_an_image_comes_as_bytes(client):

@@ -23,6 +23,7 @@ from evaluation.datasets.catalogue import Datasets
 from evaluation.datasets.dataset import Dataset
 from evaluation.datasets.reviews import Reviews
 from evaluation.gates.checks import checked_gates
+from evaluation.runs.planning.column_or_prompt import choice_in, has_column
 from providers.message_parts import field, naming
 from providers.messages import AnswerMode
 from storage.records import Call, Item
@@ -131,6 +132,18 @@ class Materials:
         self._packs = packs
         self._datasets = datasets
         self._reviews = reviews
+
+    async def with_body_settled(self, project: str, request: RunRequest) -> RunRequest:
+        """Makes the choice in a body that takes a column or else the prompt."""
+        if not (request.endpoint and (choice := choice_in(request.endpoint))):
+            return request
+        (key, column), benchmark = choice, await self._benchmarks.asked_for(project, request)
+        with_defaults = _with_defaults(request, benchmark)
+        with about("dataset"):
+            dataset = await self._open_dataset(project, with_defaults, benchmark)
+        is_column = await asyncio.to_thread(has_column, benchmark.definition, dataset, column)
+        body = {key: f"[{column.upper()}]" if is_column else "[PROMPT]"}
+        return request.model_copy(update={"endpoint": request.endpoint.model_copy(update={"body": body})})
 
     async def gather(self, project: str, request: RunRequest, body: Body | None) -> Material:
         """`body` is that of the application which is asked, if it is one."""

@@ -54,6 +54,7 @@ class Planner:
 
     async def plan(self, project: str, request: RunRequest, *, may_call: bool = True, scheduled: bool = False) -> Plan:
         """Without `may_call`, the model's server is not asked anything, and its key is not needed."""
+        request = await self._materials.with_body_settled(project, request)
         async with self._connected(project, request) as (provider, model):
             _check_batch(request, provider)
             # Stale answers must not pass a new build, or hide drift. A local model's weights name themselves.

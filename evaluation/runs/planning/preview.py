@@ -51,7 +51,8 @@ class Preview(BaseModel):
 
 
 async def preview(database: Database, materials: Materials, project: str, options: RunOptions) -> Preview:
-    material = await materials.gather(project, RunRequest(model="any", **dict(options)), Body.of(options.endpoint))
+    request = await materials.with_body_settled(project, RunRequest(model="any", **dict(options)))
+    material = await materials.gather(project, request, Body.of(request.endpoint))
     material = material.answered_in(options.answer_mode or material.benchmark.default_modes[0])
     return await database.compute(material.seconds, _preview, material)
 
