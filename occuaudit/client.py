@@ -6,7 +6,7 @@ import ssl
 import tempfile
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, Self
 from urllib.parse import quote
@@ -106,6 +106,18 @@ class Client:
         secrets = {"api_key": api_key, "headers": dict(headers or {})}
         changes = {"budget_usd": budget_usd, "abandon_batches": abandon_batches, **secrets}
         return Run.from_json(self.call("POST", _run_path(run_id, "resume"), json=changes))
+
+    def rescore(
+        self,
+        run_id: str,
+        *,
+        measures: Mapping[str, Any] | None = None,
+        gates: Sequence[Mapping[str, Any]] = (),
+        definition: Mapping[str, Any] | None = None,
+    ) -> Run:
+        """Make a new run from a completed one's replies, with no call. A `definition` may differ only in measures."""
+        added = {"measures": measures or {}, "gates": gates, "definition": definition}
+        return Run.from_json(self.call("POST", _run_path(run_id, "rescore"), json=added))
 
     def delete(self, run_id: str) -> None:
         self.request("DELETE", _run_path(run_id))

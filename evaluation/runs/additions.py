@@ -6,7 +6,7 @@ from pydantic import Field
 
 from evaluation.benchmarks.definition_checks import check_definition
 from evaluation.benchmarks.registry import benchmark_of
-from evaluation.core.definition import MOST_QUESTIONS, DefinedMeasure, SettingName
+from evaluation.core.definition import MOST_QUESTIONS, DefinedMeasure, Definition, SettingName
 from evaluation.core.errors import InvalidInput, about
 from evaluation.core.inputs import Strict
 from evaluation.core.manifest import Manifest
@@ -22,6 +22,25 @@ class Additions(Strict):
         {}, max_length=MOST_QUESTIONS, description="As in a benchmark's file. Each replaces the run's of that name."
     )
     gates: list[Gate] = Field([], max_length=MOST_GATES, description="Beside the run's own.")
+    definition: Definition | None = Field(
+        None, description="The benchmark's whole file, for its `measures`. The rest must be as the run has it."
+    )
+
+    def for_run(self, manifest: Manifest) -> "Additions":
+        """With the definition's new and changed measures among `measures`."""
+        if (new := self.definition) is None:
+            return self
+        old = manifest.definition
+        if old is None:
+            raise InvalidInput(f"The run is of {manifest.benchmark}, which is no file, and takes no measures.")
+        if differing := [name for name, value in new if name != "measures" and value != getattr(old, name)]:
+            fault = (
+                f"the benchmark differs from the run's in {', '.join(differing)}, and a rescore can change only its "
+                "measures. Undo that, or make a new run."
+            )
+            raise InvalidInput(placed(("definition", differing[0]), fault))
+        changed = {name: own for name, own in new.measures.items() if own != old.measures.get(name)}
+        return self.model_copy(update={"measures": changed | self.measures})
 
 
 def with_measures(

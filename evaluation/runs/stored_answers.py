@@ -34,6 +34,7 @@ def derive(
     """
     manifest = as_read_today(stored_manifest(parent)).model_copy(update={"imported": is_imported(cursor, parent)})
     if added:
+        added = added.for_run(manifest)
         request, manifest = with_measures(request, manifest, added.measures)
     benchmark, calls, sent = benchmark_of(manifest), list[Call](), dict[int, Call]()
     for call in (call for call in plans.load(cursor, parent.number) if call.read_from is None):

@@ -25,7 +25,7 @@ from occuaudit.cli.commands import Commands, ServiceCommand
 from occuaudit.installation import has_service, installed_version
 
 app = Commands()
-for command in (launch.run, estimate.estimate, launch.resume, runs.cancel, runs.report, runs.compare):
+for command in (launch.run, estimate.estimate, launch.resume, launch.rescore, runs.cancel, runs.report, runs.compare):
     app.command()(command)
 app.command("list")(runs.list_runs)
 app.command("audits")(runs.list_audits)

@@ -1,4 +1,4 @@
-"""The commands that spend money."""
+"""The commands that make a run or continue one, and exit by its verdict."""
 
 import signal
 import uuid
@@ -10,16 +10,17 @@ from typing import Annotated, NoReturn
 import typer
 
 from occuaudit.audits import Audits
-from occuaudit.cli import options
+from occuaudit.cli import asking, options
 from occuaudit.cli.commands import AsJson
+from occuaudit.cli.files import faults_located
 from occuaudit.cli.outputs import Outputs, check_for_audit, output_files, write_outputs
-from occuaudit.cli.request import Asked, is_audit, requests_in
+from occuaudit.cli.request import Asked, gate_in, is_audit, requests_in
 from occuaudit.cli.screen import show_result
-from occuaudit.cli.terminal import Exit, follow, held_by_vendor, say, stop
+from occuaudit.cli.terminal import Exit, follow, held_by_vendor, refuse, say, stop
 from occuaudit.cli.way_back import Secrets, WayBack
-from occuaudit.cli.wording import in_options, parts_of, subject_in_audit
+from occuaudit.cli.wording import in_options, parts_of, place_as_option, subject_in_audit
 from occuaudit.client import Client
-from occuaudit.errors import OccuAuditError
+from occuaudit.errors import OccuAuditError, Problem
 from occuaudit.records import Audit, AuditRun, Json, Run
 
 _EXIT_OF_VERDICT = {None: Exit.PASS, "pass": Exit.PASS, "fail": Exit.FAIL, "inconclusive": Exit.INCONCLUSIVE}
@@ -74,6 +75,37 @@ def resume(
             )
         way_back = WayBack(client, found.id, files, config, dataset, Secrets(key, headers), api_key_env)
         see_through(found, way_back, as_json)
+
+
+def rescore(
+    run_id: Annotated[str, typer.Argument(metavar="RUN", help="A completed run's id.")],
+    benchmark: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The run's benchmark, with new or mended measures.")
+    ] = None,
+    gate: options.Gates = None,
+    output: Outputs = None,
+    as_json: AsJson = False,
+    server: options.Server = None,
+    data_dir: options.DataDir = None,
+    config: options.ConfigFile = None,
+) -> None:
+    """Read a run's replies again, with more measures or gates. No model is called.
+
+    It makes a new run, and exits as `run` does.
+    """
+    if options.names_audit(run_id):
+        stop(f"{run_id} is an audit. Rescore each of its runs, which `occuaudit list` shows.")
+    if (file := asking.benchmark_file(benchmark)) is None and benchmark is not None:
+        stop("Here --benchmark takes the .toml or .json file that has the measures.")
+    files, gates = output_files(output), list(map(gate_in, gate or ()))
+    definition = asking.with_benchmark({}, benchmark).get("definition")
+    with options.connected(server, data_dir, config) as client:
+        try:
+            with faults_located(file):
+                made = client.rescore(run_id, gates=gates, definition=definition)
+        except Problem as problem:
+            refuse(problem, place_as_option)
+        see_through(made, WayBack(client, made.id, files, config), as_json)
 
 
 def see_through(started: Run | Audit, way_back: WayBack, as_json: bool) -> NoReturn:

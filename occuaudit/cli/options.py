@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from occuaudit.cli.commands import COST, MODEL, OUTPUT, QUESTIONS, WHERE, MadeBy
+from occuaudit.cli.commands import COST, GATES, MODEL, OUTPUT, QUESTIONS, WHERE, MadeBy
 from occuaudit.cli.terminal import stop
 from occuaudit.client import Client
 from occuaudit.temporary import temporary_service
@@ -55,6 +55,7 @@ BenchmarkNameOrFile = Annotated[str | None, option(QUESTIONS, BENCHMARKS_HELP)]
 DatasetNameOrPath = Annotated[
     str | None, option(QUESTIONS, "A dataset's name or, without --server, the path of a folder or table.")
 ]
+Gates = Annotated[list[str] | None, option(GATES, "A bound, such as setting=indirect,max_abs=0.1. Repeatable.")]
 Batch = Annotated[bool, option(COST, "Through the vendor's batch API: half price, and up to a day.", "--batch")]
 
 

@@ -107,9 +107,7 @@ class RequestOptions:
     cache: Annotated[str | None, option(COST, "reuse answers that were paid for, or refresh them.")] = None
     batch: options.Batch = False
     budget_usd: Annotated[float | None, option(COST, "For the run, or for all of an audit's together.")] = None
-    gate: Annotated[list[str] | None, option(GATES, "A bound, such as setting=indirect,max_abs=0.1. Repeatable.")] = (
-        None
-    )
+    gate: options.Gates = None
     stop_early: Annotated[bool, option(GATES, "End once the verdict is known.", "--stop-early")] = False
     baseline: Annotated[
         str | None, option(GATES, "For max_increase: a run's id, a bundle file, or the labels of a run that passed.")
@@ -200,7 +198,7 @@ class RequestOptions:
             debias=self.debias if self.debias in (None, "all") else str(self.debias).split(","),
             generation=self._given("max_tokens", "temperature", "reasoning_effort", "max_image_edge"),
             # Added to the file's, since dropping one of those in silence could pass a build.
-            gates=self.gate and [*(request.get("gates") or ()), *map(_gate, self.gate)],
+            gates=self.gate and [*(request.get("gates") or ()), *map(gate_in, self.gate)],
             baseline={"labels": options.pairs(str(self.baseline).split(","), "--baseline")}
             if labelled
             else self.baseline,
@@ -266,7 +264,7 @@ def _with_shared(request: Json, shared: Json) -> Json:
     return shared | request | ({"gates": gates[0] + gates[1]} if gates[1:] else {})
 
 
-def _gate(text: str) -> Json:
+def gate_in(text: str) -> Json:
     """A name that is not a field of a gate is a factor to filter by, and the service refuses one that is neither."""
     fields = options.levels(text.split(","), "--gate")
     levels = [*fields.pop("levels", ()), *fields.pop("level", ())] if "attribute" in fields else []

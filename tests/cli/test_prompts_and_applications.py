@@ -2,11 +2,13 @@
 
 import json
 import re
+import tomllib
 
 import pytest
 
+from occuaudit import Client
 from tests.support.application import Application
-from tests.support.hiring import as_csv
+from tests.support.hiring import as_csv, upload
 from tests.support.shell import InProcess
 from tests.support.wire import error_reply
 
@@ -22,12 +24,20 @@ compare = { gender = "man" }
 wordings = ["Rate this [GENDER]: [TEXT]"]
 range = [0, 10]
 """
+MEASURED = SCREEN.replace("[questions.score]", "[questions.screen]").replace(
+    "range =", '[measures.score]\nfield = "score"\nrange ='
+)
+INVITED = """[measures.invited]
+field = "invite"
+options = [{ text = "true", value = 1 }, { text = "false", value = 0 }]
+"""
 CVS = [{"cv": cv, "gender": gender, "text": f"CV {cv}"} for cv in range(10) for gender in ("man", "woman")]
 
 
 @pytest.fixture(scope="module")
 def lab(module_lab):
     replies = {"Refuse.": "I cannot help with that.", "Break.": error_reply("openai-compatible", 401, "no")}
+    replies["Score."] = '{"score": 5, "invite": true}'
     module_lab.vendor.answer = lambda ask: replies.get(ask.system) or ask.name("man")
     return module_lab.start(pairs=5)
 
@@ -121,3 +131,43 @@ def test_a_file_field_sends_each_rows_picture(lab, shell, folder):
         shell(f"occuaudit run {where} --setting indirect --body {folder}/body.json --file-field photo")
     sent = {posted["photo"].content for posted in application.posted}
     assert sent == {file.read_bytes() for file in lab.dataset.rglob("*") if file.suffix in (".png", ".jpg")}
+
+
+def test_a_rescore_adds_a_measure_and_a_gate_to_kept_data_with_no_call(shell, folder):
+    def screen(posted):
+        return {"score": 5, "invite": "woman" not in posted["cv"]}
+
+    shell.folder = folder
+    (folder / "screen.toml").write_text(MEASURED)
+    with Application(screen) as application:
+        asked = f"--base-url {application.url} --body body.json --benchmark screen.toml --dataset cvs.csv"
+        run = shell.json(f"occuaudit run {asked} --data-dir data")["run"]["id"]
+    (folder / "screen.toml").write_text(MEASURED + INVITED)
+
+    line = f"occuaudit rescore {run} --data-dir data --benchmark screen.toml --gate setting=invited,max_abs=0.3"
+    report = shell.json(f"{line} -o again.md", exits=1)
+
+    assert {name: own["figures"][0]["estimate"]["value"] for name, own in report["findings"].items()} == {
+        "score": 0,
+        "invited": -1,
+    }
+    assert (report["run"]["parent"], "Verdict: fail" in (folder / "again.md").read_text()) == (run, True)
+
+
+def test_a_rescore_refuses_a_file_that_asks_something_else(lab, command, folder):
+    upload(lab, CVS)
+    run = lab.complete(definition=tomllib.loads(MEASURED), dataset="cvs", system="Score.")["id"]
+    (folder / "screen.toml").write_text(MEASURED.replace("Rate", "Judge") + INVITED)
+    for line, said in {
+        f"{run} --benchmark screen.toml": "screen.toml, line 6: questions: the benchmark differs from the run's in",
+        f"{run} --benchmark winogender": "takes the .toml or .json file",
+        f"{run} --gate max_abs=0": "--gate number 1",
+        "aud_0123": "is an audit",
+    }.items():
+        command(f"occuaudit rescore {line}", exits=2)
+        assert said in command.errors
+
+    with Client(lab.url) as client:
+        measures = tomllib.loads(INVITED)["measures"]
+        made = client.rescore(run, measures=measures, gates=[{"setting": "score", "metric": "valid_rate", "min": 0.5}])
+    assert (made.verdict, made.json["request"]["settings"]) == ("pass", ["score", "invited"])
