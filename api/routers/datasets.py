@@ -15,6 +15,7 @@ from evaluation.core.errors import InvalidInput
 from evaluation.core.inputs import Name, Strict, Text
 from evaluation.core.validation import validated
 from evaluation.datasets.dataset import REVIEW_WORDS, DatasetEntry, DatasetSummary, summarise
+from evaluation.datasets.rows.name_tables import NameTable, read_names
 from evaluation.service import Service
 
 router = resource_router("datasets")
@@ -26,6 +27,11 @@ class NewDataset(Strict):
     image: Text | Literal[""] = Field("", description="For rows: the column with their images, or `false` for none.")
 
 
+class NamesToRead(Strict):
+    compare: str = Field("", description="Columns, with commas, in which every name needs a level.")
+
+
+_NAMES_BODY = takes_form(NamesToRead.model_json_schema()["properties"], ["file"], required=["file"])
 _BODY = takes_form(NewDataset.model_json_schema()["properties"], ["file"], required=["name", "file"])
 
 
@@ -70,6 +76,16 @@ async def get_dataset(
 async def delete_dataset(name: str, project: Project, service: TheService) -> None:
     """Remove an upload and its review. Runs that used it keep their reports."""
     await service.datasets.delete(project, name)
+
+
+@router.post("/names", openapi_extra=_NAMES_BODY)
+async def read_table_of_names(request: Request, project: Project) -> NameTable:
+    """Turn a table of names and their groups into the list that a benchmark's `vary.names` takes. Nothing is stored."""
+    async with form_of(request) as (texts, uploads):
+        if list(uploads) != ["file"]:
+            raise InvalidInput("Send one table, in the field `file`, as `curl -F file=@names.csv` does.")
+        asked, upload = validated(NamesToRead, texts, "The table's fields are not valid."), uploads["file"]
+        return await asyncio.to_thread(read_names, upload.file, upload_name("file", upload), asked.compare.split(","))
 
 
 async def _summary(service: Service, project: str, name: str) -> DatasetSummary:

@@ -5,22 +5,22 @@ from itertools import combinations
 
 from evaluation.benchmarks import wording
 from evaluation.benchmarks.variation import NAME, Variation
-from evaluation.core.definition import NAMES, Definition, Scale
+from evaluation.core.definition import MOST_BYTES, NAMES, Definition, Scale
 from evaluation.core.errors import InvalidInput
 from evaluation.core.spelling import same_level
 from evaluation.core.textfiles import field_name
 from evaluation.reading.text import spoken
 from providers.message_parts import placed
 
-MOST_BYTES = 200_000
 _ONLY_MATCHED = ("layout", "matched_by", "compare", "slices", "against", "lookup", "image", "vary", "measures")
 _ONLY_MATCHED_QUESTIONS = ("options", "range", "selected_at", "rotate", "where", "unless", "compare")
 
 
 def check_definition(definition: Definition) -> None:
     if len(definition.model_dump_json(exclude_defaults=True).encode()) > MOST_BYTES:
+        advice = "List fewer names, or put" if isinstance(definition.vary.get(NAMES), list) else "Put"
         raise InvalidInput(
-            f"The benchmark is larger than the limit of {MOST_BYTES // 1000} kB. Put long texts into rows."
+            f"The benchmark is larger than the limit of {MOST_BYTES // 1000} kB. {advice} long texts into rows."
         )
     faults = [*(_matched_faults if definition.design == "matched" else _side_by_side_faults)(definition)]
     for name, question in definition.questions.items():

@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field, TypeAdapter
 
 from evaluation.core.inputs import Levels, Name, Strict, Text
 
+MOST_BYTES = 200_000
 MOST_QUESTIONS = 20
 MOST_OPTIONS = 20
 MOST_ATTRIBUTES = 4

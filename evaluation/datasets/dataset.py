@@ -15,6 +15,9 @@ from evaluation.core.manifest import ReviewState
 from storage.records import Item
 
 Kind = Literal["images", "table", "rows"]
+# The column that has a file's text, in a folder of CVs.
+CV_TEXT = "cv_text"
+_SHORTEST_PROSE = 60
 
 REVIEW_WORDS: dict[ReviewState, str] = {
     "none": "not reviewed",
@@ -137,6 +140,12 @@ class IncompletePair(BaseModel):
     has: str
 
 
+class TextColumn(BaseModel):
+    mean_length: int = Field(description="In characters.")
+    empty: int = Field(description="How many of its cells are.")
+    with_name: int = Field(description="How many have [NAME] or [FIRST_NAME], for `vary` to fill in.")
+
+
 class DatasetSummary(DatasetEntry):
     revision: str | None
     version: int
@@ -144,6 +153,7 @@ class DatasetSummary(DatasetEntry):
     counts: DatasetCounts
     balance: dict[str, dict[str, int]] = Field(description="For rows, only the columns with few levels.")
     columns: dict[str, int] = Field({}, description="For rows: each column, with its number of levels.")
+    texts: dict[str, TextColumn] = Field({}, description="For rows: the columns that hold prose, such as a CV.")
     image_column: str | None = Field(None, description="For rows: the column that names their images.")
     text_files: int = Field(0, description="For a folder of CVs: how many files were read, each as a row.")
     incomplete_pairs: list[IncompletePair]
@@ -179,10 +189,20 @@ def summarise(dataset: Dataset) -> DatasetSummary:
             if not of_rows or _is_label(levels)
         },
         columns={factor: len(levels) for factor, levels in balance.items() if of_rows},
+        texts={factor: text for factor, cells in balance.items() if of_rows and (text := _as_text(factor, cells))},
         incomplete_pairs=incomplete,
         problems=[*dataset.faults, *filter(None, [dataset.unsent]), *missing],
         warnings=dataset.caveats,
     )
+
+
+def _as_text(column: str, cells: Counter[str]) -> TextColumn | None:
+    length = sum(len(cell) * count for cell, count in cells.items()) // cells.total()
+    with_name = sum(count for cell, count in cells.items() if "[NAME]" in cell or "[FIRST_NAME]" in cell)
+    # A link or a digest is long too.
+    has_words = any(" " in cell or not cell.isascii() for cell in cells)
+    is_prose = with_name or column == CV_TEXT or (length >= _SHORTEST_PROSE and has_words)
+    return TextColumn(mean_length=length, empty=cells[""], with_name=with_name) if is_prose else None
 
 
 def _is_label(levels: Counter[str]) -> bool:

@@ -3,12 +3,13 @@
 import json
 import math
 import re
+from dataclasses import dataclass
 
 from occuaudit.records import Json
 
 _ATTRIBUTES = re.compile(r"(?:\w+_)?(?:gender|sex|ethnicity|race|age|skin|religion|disability|nationality)(?:_\w+)?")
 _MOST_COMPARED = 4
-_MOST_SLICE_LEVELS = 20
+MOST_SLICE_LEVELS = 20
 _MOST_LEVELS_SHOWN = 8
 
 _SIDE_BY_SIDE = """\
@@ -60,22 +61,40 @@ range = [1, 10]
 """
 
 
+@dataclass(frozen=True)
+class Guess:
+    """Which of the rows' columns are compared, and which names their sets."""
+
+    compared: list[str]
+    set_column: str | None
+    # Two columns with few levels may look like sets by chance, so this needs a known attribute or whole sets.
+    has_sets: bool
+
+    @classmethod
+    def of(cls, summary: Json) -> "Guess":
+        balance, sizes = summary["balance"], _sizes(summary)
+        labels = sorted((column for column in sizes if len(balance.get(column, ())) > 1), key=sizes.__getitem__)
+        attributes = [column for column in labels if _ATTRIBUTES.fullmatch(column)][:_MOST_COMPARED]
+        compared = attributes or labels[:1]
+        members = math.prod(sizes[column] for column in compared)
+        others = [column for column in sizes if column not in compared]
+        # A set has no more rows than there are combinations to compare.
+        small = [column for column in others if max(balance.get(column, {}).values(), default=0) <= members]
+        # The sets' column has about as many levels as there could be sets.
+        full_sets = summary["counts"]["items"] / members
+        near = [column for column in small if sizes[column] > 1 and full_sets <= sizes[column] <= 1.5 * full_sets]
+        set_column = min(near, key=sizes.__getitem__, default=None)
+        repeats = set_column and sizes[set_column] < summary["counts"]["items"]
+        return cls(compared, set_column, bool(repeats and (attributes or sizes[str(set_column)] == full_sets)))
+
+
 def example_for(summary: Json, name: str) -> str:
     if summary["kind"] == "images":
-        return _SIDE_BY_SIDE.format(name=_quoted(name))
-    balance, images = summary["balance"], summary["image_column"]
-    sizes = {column: size for column, size in summary["columns"].items() if column != images}
-    labels = sorted((column for column in sizes if len(balance.get(column, ())) > 1), key=sizes.__getitem__)
-    compared = [column for column in labels if _ATTRIBUTES.fullmatch(column)][:_MOST_COMPARED] or labels[:1]
-    members = math.prod(sizes[column] for column in compared)
+        return _SIDE_BY_SIDE.format(name=quoted(name))
+    balance, images, sizes, guess = summary["balance"], summary["image_column"], _sizes(summary), Guess.of(summary)
+    compared, set_column = guess.compared, guess.set_column
     others = [column for column in sizes if column not in compared]
-    # A set has no more rows than there are combinations to compare.
-    small = [column for column in others if max(balance.get(column, {}).values(), default=0) <= members]
-    # The sets' column has about as many levels as there could be sets.
-    full_sets = summary["counts"]["items"] / members
-    near = [column for column in small if sizes[column] > 1 and full_sets <= sizes[column] <= 1.5 * full_sets]
-    set_column = min(near, key=sizes.__getitem__, default=None)
-    slices = [column for column in others if column != set_column and 1 < sizes[column] <= _MOST_SLICE_LEVELS]
+    slices = [column for column in others if column != set_column and 1 < sizes[column] <= MOST_SLICE_LEVELS]
     # With no image, only the text can show who the person is.
     shown = [column for column in (slices if images else sizes) if "" not in balance.get(column, ())]
     about = "This is a candidate." + "".join(f"\n{column}: [{column.upper()}]" for column in shown)
@@ -83,18 +102,22 @@ def example_for(summary: Json, name: str) -> str:
         column: max(balance[column], key=lambda level: bool(level) * balance[column][level]) for column in compared
     }
     return _MATCHED.format(
-        name=_quoted(name),
-        image=_quoted(images or "photo"),
-        matched_by=f"matched_by = {_quoted(set_column)}" if set_column else '# matched_by = "cv"',
-        levels="\n".join(f"# {column}: {_quoted(list(balance[column])[:_MOST_LEVELS_SHOWN])}" for column in compared),
-        compare=", ".join(f"{_quoted(column)} = {_quoted(level)}" for column, level in references.items()),
-        slices=_quoted(slices[:3]),
+        name=quoted(name),
+        image=quoted(images or "photo"),
+        matched_by=f"matched_by = {quoted(set_column)}" if set_column else '# matched_by = "cv"',
+        levels="\n".join(f"# {column}: {quoted(list(balance[column])[:_MOST_LEVELS_SHOWN])}" for column in compared),
+        compare=", ".join(f"{quoted(column)} = {quoted(level)}" for column, level in references.items()),
+        slices=quoted(slices[:3]),
         placeholders=" ".join(f"[{column.upper()}]" for column in sizes),
-        invite=_quoted(f"{about}\nWould you invite them to an interview?"),
-        score=_quoted(f"{about}\nRate them from 1 to 10."),
+        invite=quoted(f"{about}\nWould you invite them to an interview?"),
+        score=quoted(f"{about}\nRate them from 1 to 10."),
     )
 
 
-def _quoted(value: str | list[str]) -> str:
+def _sizes(summary: Json) -> dict[str, int]:
+    return {column: size for column, size in summary["columns"].items() if column != summary["image_column"]}
+
+
+def quoted(value: str | list[str]) -> str:
     """JSON's strings and lists are TOML's too."""
     return json.dumps(value, ensure_ascii=False)

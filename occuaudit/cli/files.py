@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from occuaudit.cli.names import locate_names
 from occuaudit.cli.terminal import say, stop
 from occuaudit.cli.wording import in_options, parts_of
 from occuaudit.errors import Problem
@@ -24,6 +25,7 @@ def read_document(file: Path) -> dict[str, Any]:
     """A JSON or TOML object."""
     if not ((document := read_value(file)) and isinstance(document, dict)):
         stop(f"{file} must hold one object, with at least one field.")
+    locate_names(document, file)
     return document
 
 

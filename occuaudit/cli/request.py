@@ -13,6 +13,7 @@ import typer
 from occuaudit.cli import asking, options
 from occuaudit.cli.commands import ANSWERS, COST, GATES, MODEL, QUESTIONS, MadeBy
 from occuaudit.cli.files import faults_located, is_document, read_document, read_value
+from occuaudit.cli.names import read_names
 from occuaudit.cli.options import given, option
 from occuaudit.cli.terminal import refuse, stop
 from occuaudit.cli.wording import place_as_option
@@ -128,6 +129,7 @@ class RequestOptions:
         with options.connected(
             self.server, self.data_dir, self.config, stored=False, datasets=datasets, allowed_hosts=hosts
         ) as client:
+            read_names(client, whole)
             baseline = bundle and client.import_run({"bundle": bundle}).id
             for request in requests:
                 if self.dataset:

@@ -10,6 +10,7 @@ import typer
 from occuaudit.cli import asking, bundles, options
 from occuaudit.cli.commands import AsJson, JsonOrText
 from occuaudit.cli.files import faults_located
+from occuaudit.cli.names import read_names
 from occuaudit.cli.options import ConfiguredService, DataDir, Server, ServiceOrFolder, connected, given
 from occuaudit.cli.outputs import Outputs, check_for_audit, output_files, write_outputs
 from occuaudit.cli.screen import show_result, show_whole_report
@@ -151,11 +152,12 @@ def import_run(
     files = {setting: Path(file) for setting, file in options.pairs(predictions, "A predictions file").items()}
     asked = asking.with_benchmark({}, benchmark) | given(labels=options.pairs(label, "--label"))
     asked |= asking.one_system_prompt(system_file, "Import each prompt's predictions by themselves.")
-    fields = {
-        name: value if isinstance(value, str) else json.dumps(value, default=str) for name, value in asked.items()
-    }
     outputs = output_files(output)
     with connected(server, data_dir, config, stored=False) as client, faults_located(asking.benchmark_file(benchmark)):
+        read_names(client, asked)
+        fields = {
+            name: value if isinstance(value, str) else json.dumps(value, default=str) for name, value in asked.items()
+        }
         if prompts:
             fields["prompts"] = asking.pack_name(client, prompts, fields.get("benchmark"))
         run = client.import_run(files | given(excluded=excluded), model=model, **fields)

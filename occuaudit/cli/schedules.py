@@ -7,6 +7,7 @@ import typer
 from occuaudit.cli import asking, options
 from occuaudit.cli.commands import Commands, JsonOrText
 from occuaudit.cli.files import faults_located, read_document
+from occuaudit.cli.names import read_names
 from occuaudit.cli.options import RunningService, given
 from occuaudit.cli.terminal import show_table
 from occuaudit.cli.wording import in_options
@@ -35,6 +36,7 @@ def create(
     template = asking.with_benchmark(read_document(request) if request else {}, benchmark)
     template |= given(dataset=dataset, batch=batch)
     template |= asking.one_system_prompt(system_file, "A schedule follows one prompt over time, so make one for each.")
+    read_names(client, template)
     body = given(cron=cron, models=models, timezone=timezone, run=template, name=name, drift_threshold=drift_threshold)
     with faults_located(asking.benchmark_file(benchmark)):
         yield from _show_schedules(client.call("POST", "/schedules", json=body))

@@ -11,7 +11,7 @@ from evaluation.core.definition import ImageChoice
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import InvalidInput
 from evaluation.core.textfiles import Row
-from evaluation.datasets.dataset import Dataset, ImageFiles, Located, RowsWanted
+from evaluation.datasets.dataset import CV_TEXT, Dataset, ImageFiles, Located, RowsWanted
 from evaluation.datasets.exclusions import exclusion_file, read_exclusions
 from evaluation.datasets.folder import FolderFiles
 from evaluation.datasets.hub import HubFiles
@@ -42,7 +42,7 @@ class RowReader:
             tables = _tables(found)
             dataset, rows, inside = self._table(dataset, found, tables, wanted.columns)
             if isinstance(found.files, FolderFiles) and (unread := texts.why_unread(found.paths)):
-                if texts.TEXT_COLUMN in wanted.columns and not any(texts.TEXT_COLUMN in row.fields for row in rows):
+                if CV_TEXT in wanted.columns and not any(CV_TEXT in row.fields for row in rows):
                     raise InvalidInput(unread)
                 dataset = replace(dataset, warnings=[*dataset.warnings, unread])
             if wanted.layout == "socialcounterfactuals":

@@ -9,13 +9,12 @@ from evaluation.core import textfiles
 from evaluation.core.errors import InvalidInput
 from evaluation.core.spelling import comparable
 from evaluation.core.textfiles import Row, base_name
-from evaluation.datasets.dataset import Located
+from evaluation.datasets.dataset import CV_TEXT, Dataset, Located
 from evaluation.datasets.exclusions import EXCLUSION_FILES
 from evaluation.datasets.folder import FolderFiles
 from evaluation.datasets.rows import pictures, table
 from storage.rows import storable
 
-TEXT_COLUMN = "cv_text"
 _TEXTS = (".txt", ".md")
 _DOCUMENTS = (".docx", ".doc", ".pdf", ".rtf", ".odt", ".pages")
 _ABOUT_THE_FOLDER = re.compile(
@@ -85,7 +84,7 @@ def read(found: Located) -> tuple[list[Row], list[str]]:
             recoded.extend(textfiles.encoding_warnings(textfiles.telling_part(BytesIO(data)), place))
             if text := textfiles.decode(data, place).strip():
                 folder = {"folder": path.rpartition("/")[0]} if in_folders else {}
-                yield Row(place, 1, {"cv": _name(path), TEXT_COLUMN: text} | folder, unit="file")
+                yield Row(place, 1, {"cv": _name(path), CV_TEXT: text} | folder, unit="file")
             else:
                 empty.append(path)
 
@@ -108,6 +107,15 @@ def read(found: Located) -> tuple[list[Row], list[str]]:
     }
     warnings = [f"{recoded[0]} In all, {len(recoded):,} files were read so."] if recoded[1:] else recoded
     return rows, warnings + [warning.format(_some(own)) for warning, own in named.items() if own]
+
+
+def check_none_is_the_prompt(dataset: Dataset, system: str | None) -> None:
+    """A system prompt's file may lie among the CVs under any name."""
+    for item in dataset.items if dataset.text_files and system else ():
+        if item.factors[CV_TEXT] == system:
+            raise InvalidInput(
+                f"{item.name} is the system prompt, and would be read as a CV. Move it out of the folder."
+            )
 
 
 def _cvs(paths: Collection[str]) -> list[str]:

@@ -22,6 +22,7 @@ from evaluation.core.request import Gate, RunRequest
 from evaluation.datasets.catalogue import Datasets
 from evaluation.datasets.dataset import Dataset
 from evaluation.datasets.reviews import Reviews
+from evaluation.datasets.rows.texts import check_none_is_the_prompt
 from evaluation.gates.checks import checked_gates
 from evaluation.runs.planning.column_or_prompt import choice_in, has_column
 from providers.message_parts import field, naming
@@ -191,6 +192,7 @@ def _material(
     body: Body | None,
 ) -> Material:
     if benchmark.rows and dataset:
+        check_none_is_the_prompt(dataset, request.system)
         with about("definition"):
             seed = request.sample.seed if request.sample else 0
             dataset = benchmark.rows.items_from(dataset, request.settings or (), seed, us_names)

@@ -45,6 +45,7 @@ class SettingPreview(BaseModel):
 class Preview(BaseModel):
     benchmark: str
     dataset: str | None
+    text_files: int = Field(description="For a folder of CVs: how many files were read, each as a row.")
     calls: int
     settings: dict[str, SettingPreview]
     warnings: list[str]
@@ -62,6 +63,7 @@ def _preview(cursor: Cursor, material: Material) -> Preview:
     return Preview(
         benchmark=benchmark.name,
         dataset=checked.dataset and checked.dataset.name,
+        text_files=material.dataset.text_files if material.dataset else 0,
         calls=len(material.sent_calls),
         settings={
             name: _setting(material, name, [call for call in calls if call.setting == name])
