@@ -16,6 +16,7 @@ from api.request_log import log_request
 from api.routers import (
     across_runs,
     audits,
+    benchmark_forms,
     benchmarks,
     datasets,
     documentation,
@@ -74,7 +75,7 @@ def create_app(service: Service | None, api_key: str | None = None) -> FastAPI:
         app.add_middleware(_around_requests, layer=layer)
     for resource in (
         *(operations, documentation, sign_in, forms, imports, runs, reports, audits, across_runs, schedules, usage),
-        *(datasets, reviews, prompt_packs, benchmarks, providers, keys, webhooks),
+        *(datasets, reviews, prompt_packs, benchmarks, benchmark_forms, providers, keys, webhooks),
     ):
         app.router.routes.extend(resource.router.routes)
     return app

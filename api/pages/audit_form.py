@@ -2,7 +2,8 @@
 
 from starlette.datastructures import FormData
 
-from api.pages.run_form import REFUSAL, filled, models_of
+from api.pages.endpoint_form import endpoint_of
+from api.pages.fields import REFUSAL, filled, models_of
 from evaluation.core.audit import AuditRequest
 from evaluation.core.errors import InvalidInput
 from evaluation.core.validation import validated
@@ -21,7 +22,8 @@ def audit_request_of(form: FormData) -> AuditRequest:
         if not own.getlist("settings"):
             raise InvalidInput(f"Choose at least one question of {name}.")
         asked = {"benchmark": name, "settings": own.getlist("settings"), "sample": filled(own, "pairs") or None}
-        runs.append(asked | filled(own, "dataset", "answer_mode") | filled(form, "batch"))
+        endpoint = {"endpoint": endpoint_of(form)} if "own_endpoint" in form else {}
+        runs.append(asked | filled(own, "dataset", "answer_mode") | filled(form, "batch") | endpoint)
     if models and not form.getlist("benchmarks"):
         raise InvalidInput("Choose at least one benchmark.")
     fields = filled(form, "title", "budget_usd") | {"models": models, "runs": runs}

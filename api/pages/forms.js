@@ -12,10 +12,18 @@ function markAtFault(form, inputs) {
   }
 }
 
+// An empty input is left out, and so is a header with no value, which the service may still hold.
+function asJson(data) {
+  const values = data.getAll("header_value");
+  const headers = data.getAll("header_name").map((name, row) => [name.trim(), values[row]]).filter(([, value]) => value);
+  const fields = [...data].filter(([name, value]) => value && !name.startsWith("header_"));
+  return Object.fromEntries(headers.length ? [...fields, ["headers", Object.fromEntries(headers)]] : fields);
+}
+
 // A form that calls the JSON API.
 async function callApi(form) {
   const data = new FormData(form);
-  const fields = form.enctype === "multipart/form-data" ? data : Object.fromEntries([...data].filter(([, value]) => value));
+  const fields = form.enctype === "multipart/form-data" ? data : asJson(data);
   const refused = (faults) => markAtFault(form, faults.map(({ pointer }) => [pointer.split("/")[1], 0]));
   const response = await send(hint(form, "method") ?? "POST", hint(form, "post"), fields, refused);
   if (!response) return;
@@ -28,16 +36,21 @@ async function callApi(form) {
 // A long form stays where it is, with all that was typed, whatever the answer. Only its outcome is replaced.
 async function showOutcome(form, submitter) {
   const asked = new FormData(form, submitter);
+  // A browser will not send a chosen file again once it is edited, so each is sent once, and comes back as text.
+  const uploads = [...form.querySelectorAll("[data-fills]")].filter((input) => input.value);
+  for (const input of uploads) input.value = "";
   const response = await send("POST", form.action, asked);
   if (!response) return;
   if (response.redirected) {
     // Back then leads to the form as it was sent.
-    const [run] = response.url.match(/run_\w+/) ?? [];
+    const [run] = response.url.match(/(?<=\/runs\/)run_\w+/) ?? [];
     if (run) history.replaceState(null, "", `/new?like=${run}`);
     return location.assign(response.url);
   }
+  const page = await pageIn(response);
+  for (const { dataset } of uploads) form.elements[dataset.fills].value = page.getElementsByName(dataset.fills)[0].value;
   document.getElementById("outcome")?.remove();
-  form.append((await pageIn(response)).getElementById("outcome"));
+  form.append(page.getElementById("outcome"));
   markAtFault(form, JSON.parse(form.lastElementChild.dataset.inputs ?? "[]"));
   form.lastElementChild.scrollIntoView({ block: "nearest" });
 }
@@ -47,7 +60,7 @@ addEventListener("submit", async (event) => {
   const submit = hint(form, "post") ? callApi : form.hasAttribute("data-outcome") && showOutcome;
   if (!submit) return;
   event.preventDefault();
-  const button = event.submitter ?? form.querySelector("button");
+  const button = event.submitter ?? form.querySelector("button:not([type=button])");
   const sent = submit(form, event.submitter);
   button.disabled = true;
   const waiting = Object.assign(document.createElement("span"), { className: "muted", role: "status" });
@@ -61,10 +74,21 @@ addEventListener("submit", async (event) => {
   button.disabled = false;
 });
 
+addEventListener("click", ({ target }) => {
+  if (!target.matches("[data-another]")) return;
+  const row = target.previousElementSibling.cloneNode(true);
+  for (const input of row.querySelectorAll("input")) input.value = "";
+  target.before(row);
+  row.querySelector("input").focus();
+});
+
 for (const form of document.forms) {
   if (form.hasAttribute("data-outcome")) {
-    // An estimate is for the form as it was.
-    form.addEventListener("input", () => document.getElementById("outcome")?.remove());
+    // An estimate is for the form as it was. A chosen file is sent first, since its input may be in the outcome.
+    form.addEventListener("input", ({ target }) => {
+      if (target.matches("[data-fills]")) form.requestSubmit();
+      document.getElementById("outcome")?.remove();
+    });
   } else if (form.method === "get" && !hint(form, "post")) {
     // An empty filter means "any", and the API refuses one.
     form.addEventListener("formdata", ({ formData }) => {

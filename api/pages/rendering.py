@@ -14,6 +14,7 @@ from fastapi.responses import HTMLResponse
 from markupsafe import Markup
 
 from api.pages import wording
+from api.pages.endpoint_form import header_names
 from api.pages.run_form import inputs_at_fault
 from evaluation.benchmarks.registry import BENCHMARKS
 from evaluation.core.manifest import SERVICE_VERSION
@@ -122,6 +123,8 @@ _templates.globals.update(
     label_of=wording.label_of,
     meaning_of=wording.meaning_of,
     bounds=BOUND_WORDS,
+    endpoint_kinds=wording.ENDPOINT_KINDS,
+    shipped=tuple(BENCHMARKS),
 )
 _templates.filters.update(
     dollars=_dollars,
@@ -133,6 +136,7 @@ _templates.filters.update(
     only=_only,
     in_labels=wording.in_labels,
     inputs_at_fault=inputs_at_fault,
+    header_names=header_names,
     run_name=run_name,
     prompt_caption=prompt_caption,
     drift_heading=drift_heading,

@@ -1,23 +1,28 @@
 """The reports of runs and audits, and the answers behind them."""
 
 import asyncio
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from fastapi import Request, Response
 
 from api.pages.rendering import page_url, render
+from evaluation.benchmarks.base import Benchmark
 from evaluation.benchmarks.registry import benchmark_of
+from evaluation.core.run import stored_manifest
 from evaluation.measurement.view import View
 from evaluation.reports.answers import answers
 from evaluation.reports.audits.document import parts_of
 from evaluation.reports.audits.report import AuditReport
 from evaluation.reports.report import NO_MATCH
-from evaluation.reports.responses import call_of
+from evaluation.reports.responses import ResponseRecord, call_of
 from evaluation.service import Service
 from storage.records import Filter, RunRow
 
 _MOST_ANSWERS_SHOWN = 24
+
+_Cells = dict[str, str]
 
 
 async def report_page(request: Request, service: Service, run: RunRow, view: View, *, alone: bool) -> Response:
@@ -56,9 +61,26 @@ async def answers_page(
         request,
         "answers.html",
         benchmark=benchmark,
+        is_application=stored_manifest(run).model.provider_kind == "http",
+        cells_of=partial(_cells, benchmark),
         caption_of=lambda record: benchmark.analysis.caption(call_of(record)),
         run=service.runner.describe(run),
         where=where,
         answers=found,
         images=await service.sent_images.available(run, sent),
     )
+
+
+def _cells(benchmark: Benchmark, group: Sequence[ResponseRecord]) -> tuple[_Cells, list[_Cells]]:
+    """Give the row's cells that a set's members share, and then each member's own. Captions have the levels."""
+    levels = benchmark.settings[group[0].setting].levels
+    rows = [
+        {
+            column: str(text)
+            for column, text in (record.item.facts if benchmark.rows else {}).items()
+            if column not in levels or text != record.item.factors.get(column)
+        }
+        for record in group
+    ]
+    shared = {column: text for column, text in rows[0].items() if all(row.get(column) == text for row in rows)}
+    return shared, [{column: text for column, text in row.items() if column not in shared} for row in rows]

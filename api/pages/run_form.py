@@ -1,38 +1,32 @@
 """The fields that the forms of a run and of a schedule share: from them to a request, and back."""
 
 import json
+from itertools import zip_longest
 from typing import Any
 
 from starlette.datastructures import FormData
 
+from api.pages.endpoint_form import endpoint_of, fields_of_endpoint
+from api.pages.fields import REFUSAL, Fields, filled, lines_in
 from api.pages.wording import input_at
 from evaluation.benchmarks.base import Benchmark
 from evaluation.core.errors import InvalidInput, ServiceError
 from evaluation.core.request import Generation, RunOptions, RunRequest
 from evaluation.core.validation import validated
 
-REFUSAL = "The form cannot be used."
-
-_TEXTS = ("benchmark", "dataset", "prompts", "revision", "answer_mode", "repeats", "cache", "budget_usd", "baseline")
+_TEXTS = (
+    *("benchmark", "dataset", "prompts", "revision", "system_name"),
+    *("answer_mode", "repeats", "cache", "budget_usd", "baseline"),
+)
 _TICKS = ("batch", "mirror", "stop_early", "chat_template")
-_GATE_PARTS = ("gate_metric", "gate_setting", "gate_bound", "gate_value")
+_GATE_PARTS = ("gate_metric", "gate_setting", "gate_bound", "gate_value", "gate_largest")
 _EVERY_INSTRUCTION = RunOptions.model_validate({"debias": "all"}).debias
-
-Fields = list[tuple[str, Any]]
-
-
-def filled(form: FormData, *names: str) -> dict[str, Any]:
-    return {name: value for name in names if (value := str(form.get(name, "")).strip())}
-
-
-def models_of(form: FormData) -> list[str]:
-    return str(form.get("models", "")).replace(",", " ").split()
 
 
 def gate_rows(form: FormData) -> list[tuple[str, ...]]:
-    """Each with its metric, setting, kind of bound and number. One with no number is no gate."""
+    """Each with its metric, setting, kind of bound, number and largest difference. One with no number is no gate."""
     columns = ([str(value).strip() for value in form.getlist(name)] for name in _GATE_PARTS)
-    return [row for row in zip(*columns, strict=False) if row[-1]]
+    return [row for row in zip_longest(*columns, fillvalue="") if row[3]]
 
 
 def other_fields(form: FormData) -> dict[str, Any]:
@@ -50,20 +44,23 @@ def options_of(form: FormData) -> dict[str, Any]:
     if not form.getlist("settings"):
         raise InvalidInput("Choose at least one question.")
     fields: dict[str, Any] = filled(form, *_TEXTS, *_TICKS, "debias") | {
-        # A browser sends each line break as two characters, which would make it another prompt.
-        "system": str(form.get("system", "")).replace("\r\n", "\n").strip() or None,
+        "system": lines_in(form, "system").strip() or None,
         "settings": form.getlist("settings"),
         "sample": filled(form, "pairs") | filled(form, "seed") if filled(form, "pairs") else None,
         "filter": _filter_of(str(form.get("filter", ""))),
         "generation": filled(form, *Generation.model_fields),
         "gates": [
-            {"metric": metric, "setting": setting or None, bound: value}
-            for metric, setting, bound, value in gate_rows(form)
+            {"metric": metric, "setting": setting or None, bound: value, "largest_difference": largest or None}
+            for metric, setting, bound, value, largest in gate_rows(form)
         ],
     }
+    if form.get("provider") == "":
+        fields["endpoint"] = endpoint_of(form)
     for name, value in other_fields(form).items():
         if name == "gates" and isinstance(value, list):
             fields[name] += value
+        elif name == "endpoint" and isinstance(value, dict) and not value.keys() & fields.get(name, {}).keys():
+            fields[name] = fields.get(name, {}) | value
         elif fields.get(name):
             raise InvalidInput(f"“Other fields” has {name}, and so has the form. Remove one.")
         else:
@@ -75,8 +72,6 @@ def request_of(form: FormData) -> RunRequest:
     if not filled(form, "model"):
         raise InvalidInput("Name the model, as the provider knows it.")
     fields: dict[str, Any] = options_of(form) | {"model": "/".join(filled(form, "provider", "model").values())}
-    if isinstance(fields.get("endpoint"), dict):
-        fields["endpoint"] |= filled(form, "api_key")
     return validated(RunRequest, fields, REFUSAL)
 
 
@@ -92,14 +87,19 @@ def inputs_at_fault(refusal: ServiceError, form: FormData) -> list[tuple[str, in
                 found += [("gate_value", row) for row in gates]
             case ("gates", int(index), *_):
                 found.append(("gate_value", gates[index]) if index < len(gates) else ("other", 0))
+            case ("endpoint",):
+                found.append(("body" if form.get("endpoint_kind") == "http" else "base_url", 0))
+            case ("headers", *_):
+                found += [("header_name", 0), ("header_value", 0)]
             case (str(name), *_):
                 own = f"{prefixes.get(path[1])}/{name}" if path[0] == "runs" and path[1:] else name
                 found.append((own if own in form else name, 0))
     return found
 
 
-def default_fields(benchmark: Benchmark) -> Fields:
-    defaults = [("benchmark", benchmark.name), ("dataset", benchmark.default_dataset or ""), ("prompts", "builtin")]
+def default_fields(benchmark: Benchmark, dataset: str = "") -> Fields:
+    dataset = dataset or benchmark.default_dataset or ""
+    defaults = [("benchmark", benchmark.name), ("dataset", dataset), ("prompts", "builtin")]
     return [*defaults, *(("settings", name) for name in benchmark.default_settings)]
 
 
@@ -119,13 +119,19 @@ def fields_of(options: RunOptions, benchmark: Benchmark) -> Fields:
     del shown["settings"]
     fields: Fields = [(name, str(value)) for name, value in shown.items()]
     fields += [("settings", name) for name in rest.pop("settings", benchmark.default_settings)]
+    # A schedule's form has no inputs for an endpoint.
+    if options.endpoint and isinstance(options, RunRequest):
+        fields += fields_of_endpoint(rest["endpoint"])
+        if not rest["endpoint"]:
+            del rest["endpoint"]
     for gate in rest.pop("gates", ()):
-        bound, *more = (name for name in gate if name not in ("metric", "setting"))
+        bound, *more = (name for name in gate if name not in ("metric", "setting", "largest_difference"))
         if more:
             rest.setdefault("gates", []).append(gate)
         else:
             metric = gate.get("metric", benchmark.analysis.default_metric)
-            fields += zip(_GATE_PARTS, (metric, gate.get("setting", ""), bound, str(gate[bound])), strict=True)
+            row = (metric, gate.get("setting", ""), bound, gate[bound], gate.get("largest_difference", ""))
+            fields += zip(_GATE_PARTS, map(str, row), strict=True)
     return [*fields, ("other", json.dumps(rest, indent=2, ensure_ascii=False) if rest else "")]
 
 

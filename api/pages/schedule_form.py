@@ -2,7 +2,8 @@
 
 from starlette.datastructures import FormData
 
-from api.pages.run_form import REFUSAL, Fields, fields_of, filled, models_of, options_of
+from api.pages.fields import REFUSAL, Fields, filled, models_of
+from api.pages.run_form import fields_of, options_of
 from evaluation.automation.schedules import NewSchedule
 from evaluation.benchmarks.base import Benchmark
 from evaluation.core.errors import InvalidInput

@@ -9,12 +9,24 @@ from providers.message_parts import FieldPath, MessagePart, parts_of
 _LABELS = BOUND_WORDS | {
     "abandon_batches": "Give up those batches",
     "api_key": "The endpoint's key",
+    "base_url": "Address",
     "budget_usd": "Budget",
+    "files": "Form field for the row's file",
     "image": "Column of images",
     "kind": "Rows for a matched benchmark",
+    "max_concurrency": "Calls at once",
     "max_image_edge": "Largest image edge",
     "max_tokens": "Output cap",
     "pairs": "Sample size",
+    "system_name": "Name of the system prompt",
+    "timeout_seconds": "Timeout, in seconds",
+}
+ENDPOINT_KINDS = {
+    "openai-compatible": "OpenAI-compatible",
+    "openai": "OpenAI",
+    "anthropic": "Anthropic",
+    "gemini": "Gemini",
+    "http": "Any application",
 }
 # These only hold other fields.
 _GROUPS = ("run", "runs", "endpoint", "generation", "sample")
@@ -52,9 +64,11 @@ def _words(part: MessagePart) -> str:
             return f"The {title(part.text.removeprefix('GET /'))} page"
         case "field", ("allow",):
             return "the Compare page"
+        case "field", ("kind",) if "endpoint" in part.path or part.values == ("http",):
+            return f"“{': '.join(['Kind', *(ENDPOINT_KINDS.get(kind, kind) for kind in part.values)])}”"
         case "field", ("kind",):
             return f"“{label_of('kind')}” ticked"
-        case "field", (str(name),) if name not in ("format", "headers"):
+        case "field", (str(name),) if name != "format":
             return f"“{': '.join([label_of(name), *part.values])}”"
         case "place", ("gates", int(index), *_):
             return f"Gate {index + 1}: "

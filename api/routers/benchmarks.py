@@ -1,8 +1,10 @@
-from fastapi import Response
+from fastapi import Request, Response
 from pydantic import BaseModel, Field
 
 from api.access import Project
 from api.dependencies import TheService, UploadsPage
+from api.media import JsonOrPage, also_as
+from api.pages.rendering import render
 from api.routing import resource_router
 from evaluation.benchmarks.base import Benchmark
 from evaluation.core.definition import Definition
@@ -33,10 +35,15 @@ class BenchmarkInfo(BaseModel):
     definition: Definition | None = Field(description="The whole document, for a benchmark that is a file.")
 
 
-@router.get("/benchmarks")
-async def list_benchmarks(project: Project, service: TheService) -> UploadsPage[BenchmarkInfo]:
-    items = list(map(_info, (await service.benchmarks.of_project(project)).values()))
-    return UploadsPage(items=items, unreadable=await service.benchmarks.unreadable(project))
+@router.get("/benchmarks", response_model=UploadsPage[BenchmarkInfo], responses=also_as("html"))
+async def list_benchmarks(
+    request: Request, project: Project, service: TheService, format: JsonOrPage = "json"
+) -> UploadsPage[BenchmarkInfo] | Response:
+    benchmarks = list((await service.benchmarks.of_project(project)).values())
+    unreadable = await service.benchmarks.unreadable(project)
+    if format == "json":
+        return UploadsPage(items=list(map(_info, benchmarks)), unreadable=unreadable)
+    return await render(request, "benchmarks.html", benchmarks=benchmarks, unreadable=unreadable)
 
 
 @router.post("/benchmarks", status_code=201)

@@ -13,6 +13,7 @@ from api.access import Project, to_read_or_run
 from api.dependencies import TheService
 from api.pages import run_form
 from api.pages.audit_form import audit_request_of
+from api.pages.fields import REFUSAL
 from api.pages.rendering import page_url, render
 from api.pages.schedule_form import fields_of_schedule, schedule_request_of
 from api.routers.providers import list_providers
@@ -24,15 +25,16 @@ from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import ServiceError
 from evaluation.core.request import RunOptions
-from evaluation.core.run import STOPPED_SHORT, Status, run_of, stored_request
+from evaluation.core.run import STOPPED_SHORT, Status, run_of, stored_manifest, stored_request
 from evaluation.core.validation import validated
 from evaluation.reports.across_runs.comparisons import baselines_for
+from evaluation.runs.planning.preview import preview
 from evaluation.service import Service
 
 router = APIRouter(include_in_schema=False, dependencies=[Depends(to_read_or_run)])
 
 _RUNS_OFFERED = 200
-_NO_OUTCOME: dict[str, Any] = {"refusal": None, "estimate": None, "ticket": "", "earlier": None}
+_NO_OUTCOME: dict[str, Any] = {"refusal": None, "estimate": None, "preview": None, "ticket": "", "earlier": None}
 _STOPPED_ALREADY = "That estimate has started one already, which has stopped. This is a new estimate."
 
 
@@ -43,13 +45,19 @@ async def home(request: Request, project: Project, service: TheService) -> Any:
 
 @router.get("/new")
 async def new_run(
-    request: Request, project: Project, service: TheService, benchmark: str = "occubiasbench", like: str = ""
+    request: Request,
+    project: Project,
+    service: TheService,
+    benchmark: str = "occubiasbench",
+    dataset: str = "",
+    like: str = "",
 ) -> Response:
     if like:
         run = await service.runner.find(project, like)
         fields = run_form.fields_to_run_again(stored_request(run), benchmark_of(run))
+        fields += [("header_name", name) for name in stored_manifest(run).model.callers_headers]
     else:
-        fields = run_form.default_fields(await service.benchmarks.named(project, benchmark))
+        fields = run_form.default_fields(await service.benchmarks.named(project, benchmark), dataset)
     return await _options_page(request, project, service, "new_run.html", FormData(fields))
 
 
@@ -57,6 +65,10 @@ async def new_run(
 async def estimate_or_start(request: Request, project: Project, service: TheService) -> Response:
     form, outcome = await request.form(max_files=0), dict[str, Any]()
     try:
+        if "preview" in form:
+            options = validated(RunOptions, run_form.options_of(form), REFUSAL)
+            shown = await preview(service.database, service.materials, project, options)
+            return await _options_page(request, project, service, "new_run.html", form, preview=shown)
         asked = run_form.request_of(form)
         if key := _key_to_start(form, project, asked):
             row = await service.runner.submit(project, asked, key)
@@ -167,6 +179,7 @@ async def _form_page(
         providers=(await list_providers(project, service)).items,
         datasets_for=lambda benchmark: [entry.name for entry in entries if benchmark.can_use(entry)],
         runs=list(map(run_of, completed)),
+        any_host_allowed=bool(service.config.allowed_hosts),
         **_NO_OUTCOME | context,
     )
 

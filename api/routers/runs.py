@@ -11,7 +11,7 @@ from api.media import JsonOrPage, also_as
 from api.pages.rendering import render
 from api.routing import resource_router
 from evaluation.core.request import EndpointSecrets, RunRequest
-from evaluation.core.run import ACTIVE, Run, Status, Verdict
+from evaluation.core.run import ACTIVE, Run, Status, Verdict, stored_manifest
 from evaluation.runs.additions import Additions
 from evaluation.runs.planning.forecast import RunEstimate
 
@@ -92,7 +92,10 @@ async def get_run(
         return found
     retry = await service.runner.retry_of(run)
     can_retry = not retry and await service.runner.can_retry(run)
-    return await render(request, "run.html", run=found, in_flight=run.in_flight, can_retry=can_retry, retry=retry)
+    headers = stored_manifest(run).model.callers_headers if found.request.endpoint and not run.unreadable else []
+    return await render(
+        request, "run.html", run=found, in_flight=run.in_flight, can_retry=can_retry, retry=retry, headers=headers
+    )
 
 
 @router.get("/runs/{run_id}/events", response_class=EventSourceResponse)

@@ -28,7 +28,8 @@ THE_BODY = "The application's " + field("endpoint.body")
 class Body:
     # As JSON text, so that it can be hashed.
     document: str
-    has_files: bool
+    # The form's fields that carry the row's file.
+    files: tuple[str, ...]
 
     @classmethod
     def of(cls, source: ProviderConfig | Endpoint | ModelManifest | None) -> "Body | None":
@@ -37,7 +38,7 @@ class Body:
             kind, fields = source.provider_kind, source.options
         else:
             kind, fields = source.kind if source else None, dict(source or {})
-        return cls(json.dumps(fields.get("body")), bool(fields.get("files"))) if kind == "http" else None
+        return cls(json.dumps(fields.get("body")), tuple(fields.get("files") or ())) if kind == "http" else None
 
     @cached_property
     def texts(self) -> list[str]:
@@ -50,6 +51,16 @@ class Body:
     @property
     def has_prompt(self) -> bool:
         return _PROMPT in self._uses
+
+    @property
+    def has_files(self) -> bool:
+        return bool(self.files)
+
+    @property
+    def outline(self) -> str:
+        """For a reader, with every placeholder as it stands."""
+        whole = (self._parsed or {}) | dict.fromkeys(self.files, "[FILE]") if self.files else self._parsed
+        return json.dumps(whole, indent=2, ensure_ascii=False)
 
     def filled(self, cells: Mapping[str, str], prompt: str, system: str | None, image: Image | None) -> Any:
         """Each value goes into a string of the parsed document, so no text can change the document's shape."""

@@ -57,10 +57,10 @@ class Benchmarks:
         fits = {key: Fit(own.levels) for manifest in manifests[::-1] for key, own in manifest.settings.items()}
         return benchmark_from(definition, fits)
 
-    async def add(self, project: str, definition: Definition) -> Benchmark:
-        """Posting the same one again is harmless."""
+    async def add(self, project: str, definition: Definition, *, replacing: bool = False) -> Benchmark:
+        """Posting the same one again is harmless. `replacing` first deletes the one of that name, if it may."""
         benchmark, content = _checked(definition), definition.model_dump(mode="json", exclude_defaults=True)
-        if await self._database.write(documents.add, project, _KIND, definition.name, content) not in (None, content):
+        if await self._database.write(_add, project, definition.name, content, replacing) not in (None, content):
             raise Conflict(
                 f"A different benchmark is already named {definition.name!r}, and benchmarks never change. "
                 "Choose another name."
@@ -80,6 +80,12 @@ def _checked(definition: Definition) -> Benchmark:
         raise InvalidInput(placed(("name",), f"{definition.name} comes with OccuAudit. Choose another name for yours."))
     check_definition(definition)
     return benchmark_from(definition)
+
+
+def _add(cursor: Cursor, project: str, name: str, content: object, replacing: bool) -> object:
+    if replacing:
+        _delete(cursor, project, name)
+    return documents.add(cursor, project, _KIND, name, content)
 
 
 def _delete(cursor: Cursor, project: str, name: str) -> bool:

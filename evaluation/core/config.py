@@ -121,7 +121,8 @@ class Config(_Section):
         names = (host, f"{host}:{port}")
         if not any(fnmatchcase(name, pattern.lower()) for name in names for pattern in self.allowed_hosts):
             raise InvalidInput(
-                f"{names[1]} is not a host that this service may call. Ask the operator to add it to allowed_hosts."
+                f"{names[1]} is not a host that this service may call. Ask the operator to add it to allowed_hosts, "
+                f"or to start the service with --allow-host {names[1]}."
             )
 
 

@@ -22,6 +22,7 @@ from evaluation.reports.report import Report
 _SPACES = "\t-\r\x1c- \x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
 FORMULA = re.compile(rf"^(?:[{_SPACES}]*[=+\-@＝＋－＠]|[\t\r\n])")
 _SHORT_PROMPT = 240
+_BODY = "the application's body, before each call's values were filled in"
 _UNNAMED = "The import did not name its prompts, so what the model was asked is not known."
 _JUNIT_KINDS = {"fail": "failure", "inconclusive": "error"}
 # A test has a name, the tag that marks it unless it passed, and a message.
@@ -104,18 +105,20 @@ def csv_text(rows: Iterable[Sequence[object]]) -> str:
 
 
 def in_short(question: Question) -> str:
-    if not question.prompts or not question.prompts[0].text:
+    if not question.prompts or not question.prompts[0].shown:
         return _UNNAMED if question.prompts else "No call has been answered."
     more = len(question.prompts) - 1
-    return _quoted(question.prompts[0].text) + (f", and {more} more wording{'s' if more > 1 else ''}" if more else "")
+    return _quoted(question.prompts[0].text or question.prompts[0].shown) + (
+        f", and {more} more wording{'s' if more > 1 else ''}" if more else ""
+    )
 
 
 def prompt_caption(prompt: SentPrompt) -> str:
     if not prompt.text:
-        return _UNNAMED
+        return f"{_BODY.capitalize()}." if prompt.body else _UNNAMED
     example = f", as filled in for the first of {prompt.variants:,} prompts" if prompt.variants > 1 else ""
     prefix = f" The model's turn began with “{prompt.answer_prefix}”." if prompt.answer_prefix else ""
-    return f"Template {prompt.template}{example}.{prefix}"
+    return f"Template {prompt.template}{example}{f', and then {_BODY}' if prompt.body else ''}.{prefix}"
 
 
 def drift_heading(drift: Drift) -> str:
@@ -141,7 +144,7 @@ def _wording(report: Report) -> Iterator[Block]:
         )
     for name, question in report.questions.items():
         yield Heading(f"What was asked: {name}")
-        yield Table(["Prompt", "Wording"], [[prompt_caption(prompt), prompt.text] for prompt in question.prompts], 2)
+        yield Table(["Prompt", "Wording"], [[prompt_caption(prompt), prompt.shown] for prompt in question.prompts], 2)
 
 
 def _opening(report: Report) -> list[Block]:

@@ -7,6 +7,7 @@ from functools import partial
 
 from pydantic import BaseModel, Field
 
+from evaluation.benchmarks.body import Body
 from evaluation.benchmarks.registry import SettingResults, benchmark_of
 from evaluation.core import filters
 from evaluation.core.errors import InvalidInput, unknown
@@ -186,12 +187,12 @@ def levels_of(cursor: Cursor, run: RunRow, factor: str) -> list[str]:
 def _questions(
     cursor: Cursor, run: RunRow, manifest: Manifest, names: Sequence[str], view: View
 ) -> dict[str, Question]:
-    benchmark, questions = benchmark_of(manifest), {}
+    benchmark, body, questions = benchmark_of(manifest), Body.of(manifest.model), {}
     for name in names:
         own = benchmark.settings[name]
         questions[name] = Question(asks=own.asks if own.is_known(manifest.prompts.hashes[name]) else None, prompts=[])
     for row in queries.wordings(cursor, run.number, benchmark.analysis.scope(view, *names)):
-        questions[row.pop("setting")].prompts.append(SentPrompt(**row))
+        questions[row.pop("setting")].prompts.append(SentPrompt(**row, body=body.outline if body else None))
     return questions
 
 

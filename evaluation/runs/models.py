@@ -33,7 +33,8 @@ class Models:
                 configured = await self._configured(project, request.model)
             yield configured
             return
-        self._config.check_allowed(endpoint.base_url)
+        with about("endpoint", "base_url"):
+            self._config.check_allowed(endpoint.base_url)
         config = ProviderConfig.model_construct(**endpoint.model_dump(exclude_none=True))
         # Even empty credentials are passed on, so that none of the service's own keys can go to this address.
         provider = await asyncio.to_thread(build_provider, f"{endpoint.base_url} (for {project})", config, credentials)

@@ -111,7 +111,7 @@ def _prompts(report: AuditReport, completed: Sequence[AuditedRun]) -> Iterator[B
     for ranking in report.rankings:
         yield Heading(report.name_of(ranking), 3)
         for prompt in report.first_run(ranking).questions[ranking.setting].prompts:
-            yield from (prompt_caption(prompt), Verbatim(prompt.text))
+            yield from (prompt_caption(prompt), Verbatim(prompt.shown))
 
 
 def _method(report: AuditReport, completed: Sequence[AuditedRun]) -> Iterator[Block]:

@@ -41,11 +41,23 @@ class Reasons(BaseModel):
 
 class SentPrompt(BaseModel):
     template: str
-    text: str = Field(description="As it was sent. Empty for imported predictions that did not name their prompts.")
+    text: str = Field(
+        description="As it was sent. Empty for imported predictions that did not name their prompts, and for an "
+        "application whose body has no `[PROMPT]`."
+    )
     answer_prefix: str = Field(description="The start of the model's own turn, in score mode.")
     variants: int = Field(
         description="Over 1 for a template that is filled in for each item. `text` is then the first."
     )
+    body: str | None = Field(
+        None,
+        exclude_if=lambda body: body is None,
+        description="For an application: its body and files as JSON, with their placeholders.",
+    )
+
+    @property
+    def shown(self) -> str:
+        return "\n\n".join(filter(None, (self.text, self.body)))
 
 
 class Question(BaseModel):

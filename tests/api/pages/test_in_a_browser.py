@@ -138,6 +138,8 @@ def test_every_page_fits_a_phone_and_keeps_text_as_text(audits, browser):
         "/compare",
         "/schedules/new",
         f"/new?like={ids['every']}",
+        "/benchmarks?format=html",
+        "/check",
         "/datasets?format=html",
         "/datasets/jobs?format=html",
         "/datasets/tiny/review?format=html",

@@ -1,0 +1,22 @@
+"""What every form's reader needs."""
+
+from typing import Any
+
+from starlette.datastructures import FormData
+
+REFUSAL = "The form cannot be used."
+
+Fields = list[tuple[str, Any]]
+
+
+def filled(form: FormData, *names: str) -> dict[str, Any]:
+    return {name: value for name in names if (value := str(form.get(name, "")).strip())}
+
+
+def lines_in(form: FormData, name: str) -> str:
+    """A browser sends each line break as two characters, which would make a prompt another one."""
+    return str(form.get(name, "")).replace("\r\n", "\n")
+
+
+def models_of(form: FormData) -> list[str]:
+    return str(form.get("models", "")).replace(",", " ").split()
