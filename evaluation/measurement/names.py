@@ -9,6 +9,9 @@ from evaluation.statistics.clustered import NamePulls
 from evaluation.statistics.intervals import Array, divided
 from storage.records import FACT, IMAGE
 
+# With fewer values in a group, their spread may be small by chance.
+_ENOUGH_VALUES = 10
+
 
 def recurring(
     seen: Observations, faces: Sequence[str], attributes: Sequence[str], of: Sequence[str]
@@ -31,6 +34,16 @@ def recurring(
             partitions.add(partition)
             found[column] = _most_within(seen.numbered(*attributes), seen.numbered(*attributes, column)) > 1
     return found
+
+
+def outermost(seen: Observations, columns: Sequence[str], attributes: Sequence[str]) -> list[str]:
+    """The spread between surnames takes in that between the full names within them, which must not count twice."""
+
+    def takes_in(outer: str, inner: str) -> bool:
+        values = _levels_within(seen.numbered(*attributes), seen.numbered(*attributes, outer))
+        return values.min() >= _ENOUGH_VALUES and _most_within(seen.numbered(inner), seen.numbered(inner, outer)) == 1
+
+    return [inner for inner in columns if not any(takes_in(outer, inner) for outer in columns if outer != inner)]
 
 
 def in_words(column: str) -> str:
@@ -57,14 +70,22 @@ def pulls(
     cells, in_sets = seen.numbered(*attributes), seen.numbered(*attributes, "pair")
     leads = centred(leads, cells) / numpy.maximum(1, sums(levels))[levels]
     for column in columns:
-        names, uses = seen.numbered(*attributes, column), seen.numbered(*attributes, "pair", column)
+        in_cells = seen.numbered(*attributes, column), seen.numbered(*attributes, "pair", column)
         per_cell, per_set = (
-            numpy.bincount(by_number(own, of), sums(own) > 0) for own, of in ((names, cells), (uses, in_sets))
+            numpy.bincount(by_number(own, of), sums(own) > 0)
+            for own, of in zip(in_cells, (cells, in_sets), strict=True)
         )
+        # A surname that a level's men and women share is one draw, and counts in the first of its cells.
+        names, uses = (
+            renumbered(own * (levels.max() + 1) + levels)
+            for own in (seen.numbered(column), seen.numbered("pair", column))
+        )
+        first_cells = numpy.full(names.max() + 1, cells.max())
+        numpy.minimum.at(first_cells, names, cells)
         noise = numpy.where(per_set[in_sets] > 1, centred(leads, in_sets), leads)
         yield NamePulls(
             between=sums(names, leads * _unbiased(per_cell)[cells]),
-            cells=by_number(names, cells),
+            cells=first_cells,
             cell_degrees=per_cell - 1,
             cell_levels=by_number(cells, levels),
             within=sums(uses, noise * _unbiased(per_set)[in_sets]),

@@ -40,6 +40,8 @@ class ItemInfo(BaseModel):
 
 
 class ResponseUsage(BaseModel):
+    """A reply that several measures read has it beside the first alone, so that it can be added up."""
+
     input_tokens: int | None = None
     output_tokens: int | None = None
     reasoning_tokens: int | None = None
@@ -57,9 +59,6 @@ class ResponseRecord(BaseModel):
     factors: dict[str, str] = Field(description="Of the call, as the model saw it. They win over the item's.")
     mirrored: bool = False
     repeat: int = Field(0, ge=0, lt=2**31)
-    read_from: int | None = Field(
-        None, description="For a further measure of a reply, the position of the call that was sent and has its usage."
-    )
     prompt: str
     answer_prefix: str = ""
     reply: str | None = Field(description="Null when the call ended in an error.")

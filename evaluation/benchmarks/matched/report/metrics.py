@@ -123,13 +123,14 @@ class Metrics:
     ) -> Contrast:
         """Balanced over the other attributes, the wordings and the options' order."""
         alike_in = ["template", "order", *(name for name in self.levels if name not in attributes), *seen.view.within]
+        faces = [column for column, several in self.recurring(seen, attributes).items() if several]
         return Contrast(
             seen,
             *(places or self._places_in(attributes, seen)),
             alike_in,
             limits,
             matched=self._matched,
-            faces=[column for column, several in self.recurring(seen, attributes).items() if several],
+            faces=names.outermost(seen, faces, list(self.levels)),
             attributes=list(self.levels),
         )
 
