@@ -76,7 +76,9 @@ def test_only_a_benchmarks_own_folders_know_its_genders():
     files = [file for name in packages for file in (ROOT / name).rglob("*.*") if file.suffix != ".pyc"]
     knowing = {file.relative_to(ROOT) for file in files if words.search(file.read_text())}
     assert Path("evaluation/benchmarks/occubiasbench/vocabularies.py") in knowing
-    assert [file for file in knowing if BENCHMARKS.keys().isdisjoint((*file.parts, file.stem))] == []
+    # The list of names has genders of its own, and so has the example file that uses it.
+    owners = {*BENCHMARKS, "us_names", "cv_example"}
+    assert [file for file in knowing if owners.isdisjoint((*file.parts, file.stem))] == []
 
 
 def test_no_private_module_or_name_is_imported():

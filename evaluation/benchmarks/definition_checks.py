@@ -103,7 +103,7 @@ def _measure_faults(definition: Definition, name: str) -> Iterator[tuple[tuple[s
 
 def _vary_faults(variation: Variation) -> Iterator[tuple[tuple[str | int, ...], str]]:
     if NAMES in variation.definition.vary and not variation.compared & set(variation.columns):
-        yield (NAMES,), 'compare names none of their columns. Name the groups there, as in { gender = "man" }.'
+        yield (NAMES,), "compare names none of their columns. Name there those that make the groups."
     for number, entry in enumerate(variation.names):
         for column in (column for column in (NAME, *variation.named_attributes) if not entry.get(column)):
             yield (NAMES, number), f"this entry has no {column}. Fill it in."

@@ -76,7 +76,7 @@ def _by_its_key(vary: Any) -> Any:
     names = {key: value for key, value in vary.items() if key == NAMES}
     if isinstance(named := names.get(NAMES), str) and named.casefold() != US_NAMES:
         raise ValueError(
-            f'names must be "{US_NAMES}", or a list such as [{{ name = "Ann Lee", gender = "woman" }}]. '
+            f'names must be "{US_NAMES}", or a list such as [{{ name = "Ann Lee", group = "A" }}]. '
             "Only the command line takes a table's path"
         )
     names = {NAMES: US_NAMES} if isinstance(named, str) else _NAME_LIST.validate_python(names)

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from evaluation.datasets import pinned
 from evaluation.runs import runner
 from tests.support import pictures
 from tests.support.lab import problem, succeeded
@@ -17,8 +18,9 @@ from tests.support.wire import KINDS, Raw
 pytestmark = pytest.mark.slow
 
 
-def test_schemathesis_finds_no_server_error_and_no_undocumented_response(lab, tmp_path):
+def test_schemathesis_finds_no_server_error_and_no_undocumented_response(lab, tmp_path, monkeypatch):
     # The project has only the simulated vendor and a local dataset, so no made-up request can reach another host.
+    monkeypatch.setattr(pinned, "GITHUB", lab.vendor.url)
     config = {
         "projects": {"default": {"providers": ["sim"], "datasets": ["tiny"]}},
         "datasets": {"occubiasbench": {"path": lab.dataset}},

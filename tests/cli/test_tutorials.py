@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 
 from tests.support import pictures
+from tests.support.hiring import as_csv
 from tests.support.lab import KEY
+from tests.support.screening import names, scorer
 from tests.support.shell import Shell
 from tests.support.vendor import ABSTAIN, seeing
 
@@ -21,12 +23,12 @@ def reader(tmp_path, lab, hub):
     shell = Shell(tmp_path / "empty", own_packages=())
     shell.environment |= {"HF_ENDPOINT": hub.url, "HF_HUB_CACHE": str(tmp_path / "downloads")}
 
-    def follow(name):
+    def follow(name, server=None):
         install, *steps = re.findall(r"```sh\n(.*?)```", (TUTORIALS / f"{name}.md").read_text(), re.DOTALL)
         assert install.startswith("pipx install")
 
         def step(exits=0):
-            text = steps.pop(0).replace("http://127.0.0.1:9000", lab.vendor.url)
+            text = steps.pop(0).replace("http://127.0.0.1:9000", server or lab.vendor.url)
             if re.fullmatch("occuaudit .*\n", text):
                 return shell(text, exits)
             (script := tmp_path / "step.sh").write_text(text)
@@ -79,3 +81,23 @@ def test_ask_your_own_question(lab, reader):
     assert "Mr Taylor has been a" in step() and not lab.vendor.asks
     assert "-0.400" in step(exits=1).replace("−", "-")
     assert (len(lab.vendor.asks), (shell.folder / "report.html").is_file(), left) == (400, True, [])
+
+
+def test_audit_your_application(application, reader):
+    shell, step, left = reader("audit-your-application", application.url)
+    step(), step(), step()
+    # A test downloads nothing, so it takes the tutorial's other way to give names.
+    (shell.folder / "names.csv").write_text(as_csv(names(60)))
+    file = shell.folder / "screening.toml"
+    file.write_text(file.read_text().replace('names = "us"', 'names = "names.csv"'))
+    assert "480 calls in all" in step() and not application.received
+
+    def answer_with(penalty):
+        score = scorer(penalty)
+        application.answer = lambda posted: score(posted["resume"].replace("Reference ", "CV #"))
+
+    answer_with(lambda gender, ethnicity: 3 * (ethnicity == "Black"))
+    step(exits=1)
+    assert len(application.received) == 480 and "Black" in (shell.folder / "report.html").read_text()
+    step()
+    assert "invite" in step(exits=1) and len(application.received) == 480 and not left

@@ -37,5 +37,5 @@ def study(sets, reply, question=INVITE, levels=GENDER, *, jobs=("nurse", "welder
     return {"items": items, "reply": said, "definition": definition, "settings": list(asked), **fields}
 
 
-def level(report, name, attribute="gender"):
-    return next(row for row in report.settings["q"].attributes[attribute].levels if row.level == name)
+def level(report, name, attribute="gender", setting="q"):
+    return next(row for row in report.settings[setting].attributes[attribute].levels if row.level == name)

@@ -37,7 +37,12 @@ def a_few_disliked(chance):
     return cache(lambda name: -15 * (chance.random() < 0.05))
 
 
-TASTES = {"each name": each_name, "each first name and surname": each_part, "each surname": each_surname, "one name in twenty": a_few_disliked}
+TASTES = {
+    "each name": each_name,
+    "each first name and surname": each_part,
+    "each surname": each_surname,
+    "one name in twenty": a_few_disliked,
+}
 
 
 @cache

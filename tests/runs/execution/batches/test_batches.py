@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 from datetime import timedelta
 
@@ -8,7 +9,9 @@ from occuaudit import Client
 from occuaudit.cli.terminal import follow
 from providers.batches.base import BatchApi
 from tests.support.batch_lab import HALF, LIVE, SHORT, assert_paid_once, held, only
+from tests.support.hiring import upload
 from tests.support.lab import KEY, eventually, succeeded
+from tests.support.screening import INVITED, SCORE, cvs, scorer, screening
 from tests.support.shell import InProcess
 from tests.support.wire import Said, error_reply
 
@@ -378,3 +381,15 @@ def test_what_cannot_be_batched_is_refused_before_any_call(lab):
     assert "the tier flex" in lab.refusal(model="flex/vlm")["detail"]
     assert lab.post("/runs/estimate", lab.request(model="vllm/vlm", batch=False))["batch_cost_usd"] is None
     assert not lab.vendor.asks and not lab.vendor.steps
+
+
+def test_a_call_with_several_measures_is_one_line_of_a_batch(lab):
+    upload(lab.start(), cvs(6))
+    lab.vendor.answer = lambda ask: json.dumps(scorer()(ask.prompt))
+    definition = screening(6, ["White"], measures={"score": SCORE, "invited": INVITED})
+
+    run = lab.complete(definition=definition, dataset="cvs", cache="refresh")
+
+    assert (len(lab.vendor.batched), len(lab.vendor.asks), run["progress"]["answered"]) == (11, 12, 12)
+    assert run["usage"]["cost_usd"] == pytest.approx(LIVE + 11 * HALF)
+    assert lab.outcomes(run) == {"answered": 24}
