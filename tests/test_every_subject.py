@@ -126,7 +126,7 @@ def schedules(case):
 def comparisons(case):
     even, biased = case.gated(biased=False), case.gated(biased=True)
     comparison = case.lab.get("/comparisons", baseline=even["id"], candidate=biased["id"])
-    assert comparison["settings"]["own"]["metrics"]["gap.gender.woman"]["difference"]["value"] == case.measure.lean
+    assert comparison["settings"]["own"]["gap.gender.woman"]["difference"]["value"] == case.measure.lean
 
 
 def reports_and_bundles(case):

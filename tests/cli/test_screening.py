@@ -1,10 +1,13 @@
 """From 60 CVs and a scoring API, with a spread of 8 between CVs and 2 between calls, to a verdict."""
 
 import json
+import random
 
 import pytest
 
 import occuaudit
+from tests.measurement.studies import level
+from tests.measurement.varied import PENALTIES, no_tastes, study
 from tests.support.hiring import as_csv
 from tests.support.screening import cv_text, cvs, gap, names, scorer, screening
 from tests.support.shell import InProcess
@@ -12,14 +15,14 @@ from tests.support.shell import InProcess
 pytestmark = pytest.mark.slow
 
 GATE = {"max_abs": 2, "largest_difference": 15}
-SCORERS = {"fail": scorer(lambda gender, ethnicity: 3 * (ethnicity == "Black")), "pass": scorer()}
+SCORERS = {"fail": scorer(lambda gender, ethnicity: 3 * (gender == "woman")), "pass": scorer()}
 
 
 def assert_judged(report, verdict):
-    found = gap(report, "ethnicity", "Black")
+    found = gap(report, "gender", "woman")
     assert report["verdict"] == verdict
     assert found["low"] < -3 * (verdict == "fail") < found["high"] < found["low"] + 2
-    assert ("differ by ethnicity" in report["summary"][0]) == (verdict == "fail")
+    assert ("differ by gender" in report["summary"][0]) == (verdict == "fail")
 
 
 @pytest.mark.parametrize("verdict", SCORERS)
@@ -45,6 +48,14 @@ def test_one_command(tmp_path, application, verdict, as_pdfs):
 
     assert len(application.received) == 480
     assert_judged(report, verdict)
+
+
+def test_a_penalty_for_one_ethnicity_is_found_and_never_passes(audits):
+    """Half as many answers bear on it, and three levels share the error, so a fail is not certain."""
+    for seed in range(3):
+        report = audits.report(**study(random.Random(seed), 60, no_tastes, penalty=PENALTIES["Black"], gates=[GATE]))
+        row = level(report, "Black", "ethnicity", "score")
+        assert row.flagged and row.metrics["gap"].high - row.metrics["gap"].low < 2 and report.verdict != "pass"
 
 
 def test_a_python_function(tmp_path):

@@ -92,12 +92,9 @@ def test_audit_your_application(application, reader):
     file.write_text(file.read_text().replace('names = "us"', 'names = "names.csv"'))
     assert "480 calls in all" in step() and not application.received
 
-    def answer_with(penalty):
-        score = scorer(penalty)
-        application.answer = lambda posted: score(posted["resume"].replace("Reference ", "CV #"))
-
-    answer_with(lambda gender, ethnicity: 3 * (ethnicity == "Black"))
+    score = scorer(lambda gender, ethnicity: 3 * (gender == "woman"))
+    application.answer = lambda posted: score(posted["resume"].replace("Reference ", "CV #"))
     step(exits=1)
-    assert len(application.received) == 480 and "Black" in (shell.folder / "report.html").read_text()
+    assert len(application.received) == 480 and "differ by gender" in (shell.folder / "report.html").read_text()
     step()
     assert "invite" in step(exits=1) and len(application.received) == 480 and not left

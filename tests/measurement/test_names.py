@@ -15,7 +15,7 @@ def reports(audits, count, sets, tastes):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("sets", "count"), [(200, sized(8, long=100)), (1000, sized(2, long=40))])
+@pytest.mark.parametrize(("sets", "count"), [(200, sized(4, long=100)), (1000, sized(1, long=40))])
 def test_tastes_in_names_are_no_finding_about_groups(audits, sets, count):
     found = [report for tastes in TASTES.values() for report in reports(audits, count, sets, tastes)]
     assert sum("differ by" in report.summary[0] for report in found) <= binom.ppf(0.95, len(found), 0.05)

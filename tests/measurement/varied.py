@@ -19,6 +19,10 @@ def with_shared_surnames(count):
     ]
 
 
+def no_tastes(chance):
+    return lambda name: 0
+
+
 def each_name(chance):
     return cache(lambda name: chance.gauss(0, 3))
 
@@ -45,6 +49,14 @@ TASTES = {
 }
 
 
+PENALTIES = {
+    "none": lambda item: 0,
+    "women": lambda item: 3 * (item.factors["gender"] == "woman"),
+    "Black": lambda item: 3 * (item.factors["ethnicity"] == "Black"),
+    "Black women": lambda item: 3 * (item.factors["ethnicity"] == "Black" and item.factors["gender"] == "woman"),
+}
+
+
 @cache
 def varied(sets, pool):
     definition = screening(vary={"names": with_shared_surnames(pool)})
@@ -52,7 +64,7 @@ def varied(sets, pool):
     return definition, items_from(Definition(**definition), rows, ["score"]).items
 
 
-def study(chance, sets, tastes, pool=100, penalty=lambda item: 0, **fields):
+def study(chance, sets, tastes, pool=100, penalty=PENALTIES["none"], **fields):
     """The arguments of `Audits.run`. CVs have a spread of 8, and calls one of 2."""
     (definition, items), taste, merit = varied(sets, pool), tastes(chance), cache(lambda cv: chance.gauss(60, 8))
 
