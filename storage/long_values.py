@@ -11,6 +11,7 @@ import json
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 from storage.portions import portions
@@ -63,9 +64,15 @@ def outline_of_facts(facts: Mapping[str, Any]) -> dict[str, Any]:
 
     def shortened(fact: Any) -> Any:
         text = fact if isinstance(fact, str) else json.dumps(fact, ensure_ascii=False, separators=(",", ":"))
-        return hashlib.md5(text.encode(), usedforsecurity=False).hexdigest() if len(text) > _LONGEST_FACT else fact
+        return _digest(text) if len(text) > _LONGEST_FACT else fact
 
     return {name: shortened(fact) for name, fact in facts.items()}
+
+
+@lru_cache(maxsize=16)
+def _digest(text: str) -> str:
+    """The members of a set come together, and often share their long texts."""
+    return hashlib.md5(storable(text).encode(), usedforsecurity=False).hexdigest()
 
 
 def told_apart(fact: str) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 from storage import long_values, tables
 from storage.portions import MOST_MEMBERS
 from storage.records import Call, Item, Prompt
-from storage.rows import Cursor, among, as_row, insert, scalar, storable
+from storage.rows import Cursor, among, as_row, insert, scalar
 
 _ASKED = "(SELECT position FROM outcomes WHERE run = $run UNION ALL SELECT position FROM submitted WHERE run = $run)"
 # SQL for whether a position is that of a call which is sent, and not of another measure of its reply.
@@ -28,13 +28,12 @@ def save(cursor: Cursor, run: int, calls: Sequence[Call]) -> None:
     texts = dict.fromkeys(chain((call.prompt for call in calls), shared.values()))
     numbers = {prompt: number for number, prompt in enumerate(texts)}
     tables.add(cursor, "prompts", ({"run": run, "number": numbers[prompt], **as_row(prompt)} for prompt in numbers))
-    outlines = {fact: long_values.outline_of_facts({"": storable(fact)})[""] for fact in shared}
 
     def row_of(item: Item) -> dict[str, Any]:
         own = {name: fact for name, fact in item.facts.items() if is_long(fact) and fact in shared}
         return as_row(item) | {
             "run": run,
-            "facts": item.facts | {name: outlines[fact] for name, fact in own.items()},
+            "facts": item.facts | long_values.outline_of_facts(own),
             "shared_facts": {name: numbers[shared[fact]] for name, fact in own.items()} or None,
         }
 

@@ -313,7 +313,7 @@ def _never_decided(analysis: Analysis, gate: Gate, calls: IndexedCalls, *, must_
     for part in gate.by_each().values():
         design, covered = analysis.design(str(part.setting)), calls.covered_by(part)
         worst_case = View(largest_difference=gate.largest_difference or math.inf)
-        widths = narrowest_widths(design, metrics_of(design, part), covered, worst_case)
+        widths = narrowest_widths(metrics_of(design, part), calls.at_best(part), worst_case)
         within = f" with the filter {part.filter}" if part.filter else ""
         for own in part.by_metric().values():
             named, width = f"The gate on {own.key} in {own.setting}{within}", widths.get(own.key, 0)

@@ -87,8 +87,8 @@ def measurable(analysis: Analysis, crossings: Iterable[Gate], calls: IndexedCall
     found = []
     for gate in crossings:
         design = analysis.design(str(gate.setting))
-        by_each = map(calls.covered_by, gate.by_each().values())
-        widths = [narrowest_widths(design, metrics_of(design, gate), covered, View()) for covered in by_each]
+        by_each = map(calls.at_best, gate.by_each().values())
+        widths = [narrowest_widths(metrics_of(design, gate), best, View()) for best in by_each]
         if levels := [level for level, own in gate.by_metric().items() if all(of[own.key] for of in widths)]:
             found.append(gate.model_copy(update={"levels": levels}))
     return found

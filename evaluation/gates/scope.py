@@ -2,12 +2,17 @@
 
 from collections.abc import Sequence
 from functools import cache
+from typing import Any
+
+from cachetools import LRUCache, cachedmethod
 
 from evaluation.benchmarks.analysis import Analysis
 from evaluation.core.grouping import grouped
 from evaluation.core.request import Gate
 from evaluation.core.run import stored_request
 from evaluation.measurement.design import Design, Metric
+from evaluation.measurement.figures import at_best
+from evaluation.measurement.observations import Observations
 from evaluation.measurement.view import View
 from storage import runs
 from storage.records import Call, Filter, RunRow
@@ -60,6 +65,8 @@ class IndexedCalls:
     def __init__(self, analysis: Analysis, calls: Sequence[Call]) -> None:
         self._analysis, self._calls = analysis, calls
         self._by_level = cache(lambda factor: grouped((call.level(factor), call) for call in calls))
+        # The gates of several attributes come one after another, and are about the same calls.
+        self._latest: LRUCache[object, list[Any]] = LRUCache(2)
 
     def of_setting(self, setting: str | None) -> list[Call]:
         return self._by_level("setting").get(str(setting), [])
@@ -68,6 +75,11 @@ class IndexedCalls:
         by_level = self._by_level(factor).items()
         return {level for level, calls in by_level if level and any(call.setting == setting for call in calls)}
 
+    @cachedmethod(lambda self: self._latest, lambda self, gate: ("at best", repr(view_of(self._analysis, gate))))
+    def at_best(self, gate: Gate) -> list[Observations]:
+        return at_best(self._analysis.design(str(gate.setting)), self.covered_by(gate))
+
+    @cachedmethod(lambda self: self._latest, lambda self, gate: repr(view_of(self._analysis, gate)))
     def covered_by(self, gate: Gate) -> list[Call]:
         view = view_of(self._analysis, gate)
         candidates = [

@@ -1,7 +1,7 @@
 """A setting's figures: for one run, for its slices, and between two runs."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import TypeVar
 
@@ -91,10 +91,15 @@ def differences(
     return {name: own.difference for name, own in found.items()}
 
 
-def narrowest_widths(design: Design, metrics: Metrics, calls: Sequence[Call], view: View) -> dict[str, float | None]:
-    """Of the intervals that these calls can give, or None if they can give none. Empty if the design cannot tell."""
+def at_best(design: Design, calls: Sequence[Call]) -> list[Observations]:
+    """The calls as if they had the answers that give the narrowest intervals."""
     answered = ([(call, reading) for call in calls if not call.repeat] for reading in design.at_best)
-    found = [figures(metrics, loading.at_hand(design, answers, view, with_faces=False)) for answers in answered]
+    return [loading.at_hand(design, answers, View(), with_faces=False) for answers in answered]
+
+
+def narrowest_widths(metrics: Metrics, best: Sequence[Observations], view: View) -> dict[str, float | None]:
+    """Of the intervals that calls can give `at_best`, or None if they can give none. Empty if the design can't tell."""
+    found = [figures(metrics, replace(seen, view=view)) for seen in best]
     bounds = {name: filter(None, [own[name].bounds for own in found]) for name in metrics if found}
     return {name: min((high - low for low, high in own), default=None) for name, own in bounds.items()}
 

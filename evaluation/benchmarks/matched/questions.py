@@ -163,11 +163,15 @@ class Question:
             (same_level(cells.get(column, "")) in levels) == wanted for column, levels, wanted in self.conditions
         )
 
+    def varied_values(self, item: Item) -> dict[str, str]:
+        """A value that is the item's level is not kept among its facts as well."""
+        return {name: item.facts.get(name, item.factors.get(name, "")) for name in self.variation.columns}
+
     def cells(self, item: Item) -> Mapping[str, str]:
         """As they are sent. The members of a set that `vary` made share their row's text, so it is filled in here."""
         if not self.definition.vary:
             return item.facts
-        values = {column: item.facts.get(column, "") for column in self.variation.columns}
+        values = self.varied_values(item)
         return {column: wording.varied(text, values) for column, text in item.facts.items()} | values
 
     def option_names(self, cells: Mapping[str, str]) -> tuple[tuple[str, ...], ...]:

@@ -69,15 +69,17 @@ def items_from(
     links = [name for name in dataset.link_columns if name not in used and not definition.vary]
     if links := [name for name in links if _varies(rows, name, set_columns)]:
         raise InvalidInput(why_unsent(links, links))
-    items = []
+    items, alike = [], dict[tuple[str, ...], dict[str, str]]()
     for row in rows:
         cells = row.factors
         factors = {factor_of(column): spelled[column][cells.get(column, "")] for column in labels}
         if definition.against:
             factors.setdefault(factor_of(definition.against), cells[field_name(definition.against)])
-        facts = {column: cells.get(column, "") for column in texts} | row.facts
+        facts = {column: cells.get(column, "") for column in texts} | {
+            column: text for column, text in row.facts.items() if column in texts or text != factors.get(column)
+        }
         cluster = row.cluster if definition.vary else _set_name(spelled, set_columns, cells)
-        items.append(Item("", cluster, factors, facts, row.image))
+        items.append(Item("", cluster, alike.setdefault(tuple(factors.values()), factors), facts, row.image))
     compared = sorted({factor_of(column) for own in every for column in own.compare})
     items, repeated = _named(items, compared, Counter(row.image for row in (rows if definition.vary else given)))
     places = {item.name: row.name for row, item in zip(rows, items, strict=True)}

@@ -83,7 +83,7 @@ def set_warnings(
 
 def _sent(question: Question, item: Item) -> tuple[str | None, ...]:
     """What `vary` fills in has been checked row by row, so here it all counts as sent."""
-    return item.image, *map(item.facts.get, (*question.sent_columns, *question.variation.columns))
+    return item.image, *map(item.facts.get, question.sent_columns), *question.varied_values(item).values()
 
 
 def _check_nothing_is_left_out(question: Question, sets: Iterable[Sequence[Item]]) -> None:

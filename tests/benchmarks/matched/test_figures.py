@@ -5,7 +5,7 @@ from itertools import product
 import pytest
 
 from evaluation.core.errors import InvalidInput
-from evaluation.measurement.figures import narrowest_widths
+from evaluation.measurement.figures import at_best, narrowest_widths
 from evaluation.measurement.view import View
 from storage.records import Item
 from tests.benchmarks.matched.worlds import Study
@@ -148,7 +148,7 @@ def test_the_narrowest_widths_are_those_of_the_steadiest_models(matched):
         lambda call: "yes" if about(call)[0] % 3 else "no",
     ]
     measured = [study.measured(study.answered(reply)) for reply in replies]
-    narrowest = narrowest_widths(study.metrics.design, study.metrics.design.metrics, study.calls, View())
+    narrowest = narrowest_widths(study.metrics.design.metrics, at_best(study.metrics.design, study.calls), View())
 
     for name in ("mean", "mean.sex.f", "gap.sex.f", "abstention_gap.sex.f", "impact_ratio.sex.f"):
         assert narrowest[name] == pytest.approx(min(own[name].high - own[name].low for own in measured)), name

@@ -19,7 +19,7 @@ from evaluation.datasets import us_names
 from evaluation.datasets.occubiasbench.naming import GENDER_WORDS
 from evaluation.measurement import loading
 from evaluation.measurement.design import Design
-from evaluation.measurement.figures import narrowest_widths
+from evaluation.measurement.figures import at_best, narrowest_widths
 from evaluation.measurement.view import View
 from evaluation.presentation.charts import Caption
 from evaluation.presentation.document import title
@@ -111,7 +111,7 @@ class MatchedAnalysis(Analysis):
     def expected_width(self, setting: str, calls: Sequence[Call]) -> float | None:
         """The narrowest that the widest headline can be. How far the answers vary adds to it."""
         wanted = {name: self.metrics(setting)[name] for name in self.headlines(setting) or ["mean"]}
-        widths = narrowest_widths(self.design(setting), wanted, calls, View())
+        widths = narrowest_widths(wanted, at_best(self.design(setting), calls), View())
         return max((round(width, 3) for width in widths.values() if width), default=None)
 
     def grouping(self, setting: str, view: View) -> Grouping | None:
