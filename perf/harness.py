@@ -3,9 +3,10 @@
 import os
 import subprocess
 import sys
+import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -66,6 +67,24 @@ def peak_megabytes(pid: int) -> float:
     pids = [pid, *(child.pid for child in psutil.Process(pid).children())]
     statuses = (Path(f"/proc/{each}/status").read_text() for each in pids)
     return sum(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses) * 1024 / 1e6
+
+
+@contextmanager
+def most_memory(pid: int) -> Iterator[Callable[[], float]]:
+    """Gives the most megabytes that a process and its workers have held together, as sampled every 50 ms."""
+    samples, done = [0.0], threading.Event()
+
+    def watch() -> None:
+        while not done.wait(0.05):
+            with suppress(psutil.NoSuchProcess):
+                own = psutil.Process(pid)
+                samples.append(sum(each.memory_info().rss for each in (own, *own.children())) / 1e6)
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield lambda: max(samples)
+    finally:
+        done.set()
 
 
 def cpu_seconds(pid: int) -> float:

@@ -15,7 +15,7 @@ from pathlib import Path
 import aiohttp
 from aiohttp import web
 
-from perf.harness import peak_megabytes, process, service
+from perf.harness import most_memory, process, service
 from perf.memory import prose
 from perf.vendor import REPLIES, serve
 from tests.support.screening import AGE, INVITED, SCORE, screening
@@ -61,20 +61,20 @@ def measure(url: str, count: int, *, is_chat: bool) -> None:
         (table := Path(scratch) / "cvs.jsonl").write_text("".join(rows))
         subject = 'kind = "openai-compatible"' if is_chat else 'body = { cv = "[CV_TEXT]" }'
         config = f'[providers.screen]\nbase_url = "{url}"\n{subject}\n[datasets.cvs]\npath = "{table}"\n'
-        with service(Path(scratch) / "data", config) as (client, pid):
+        with service(Path(scratch) / "data", config) as (client, pid), most_memory(pid) as peak:
             request = {"model": "screen/v1", "definition": DEFINITION, "dataset": "cvs"}
             started = time.perf_counter()
             run_id = client.submit(request | {"gates": [{"setting": "score", "max_abs": 2}]}).id
-            planned, peak = time.perf_counter(), peak_megabytes(pid)
+            planned = time.perf_counter()
             run = client.wait(run_id)
             asked = time.perf_counter()
             assert (run.progress.answered, run.verdict) == (count * VARIANTS, "pass"), run.reason
             client.call("GET", f"/runs/{run_id}/report")
-            ended, peak = time.perf_counter(), max(peak, peak_megabytes(pid))
+            ended = time.perf_counter()
     bare, calls = asyncio.run(bare_seconds(url, count * VARIANTS)), count * VARIANTS
     times = " | ".join(f"{seconds:.1f} s" for seconds in (planned - started, asked - planned, ended - asked))
     whole = ended - started
-    print(f"| {count:,} | {times} | {1000 * whole / calls:.2f} ms | {whole / bare:.1f} | {peak:.0f} MB |", flush=True)
+    print(f"| {count:,} | {times} | {1000 * whole / calls:.2f} ms | {whole / bare:.1f} | {peak():.0f} MB |", flush=True)
 
 
 def main() -> None:

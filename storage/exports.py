@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
-from storage import long_values, portions, responses
+from storage import long_values, plans, portions, responses
 from storage.records import USAGE, Filter
 from storage.rows import Cursor, select
 from storage.selection import Selection
@@ -20,7 +20,7 @@ _TRAILING = {
     "error": "error",
     "details": "nullif(details::VARCHAR, 'null')",
     "probabilities": "probabilities::JSON::VARCHAR",
-    "prompt": "asked.text",
+    "prompt": f"if(fills IS NULL, asked.text, {plans.filled('asked.text')})",
     "answer_prefix": "answer_prefix",
     "image_digest": "digest",
     **{name: name for name in ("stop", "vendor_stop", "served_model", "request_id")},

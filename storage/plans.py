@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import chain
 from sys import intern
@@ -10,7 +11,7 @@ from typing import Any
 
 from storage import long_values, tables
 from storage.portions import MOST_MEMBERS
-from storage.records import Call, Item, Prompt
+from storage.records import MARKS, Call, Item, Prompt
 from storage.rows import Cursor, among, as_row, insert, scalar
 
 _ASKED = "(SELECT position FROM outcomes WHERE run = $run UNION ALL SELECT position FROM submitted WHERE run = $run)"
@@ -24,22 +25,35 @@ def save(cursor: Cursor, run: int, calls: Sequence[Call]) -> None:
     """The prompts come first, which `runs.half_stored` relies on."""
     items = {call.item.name: call.item for call in calls}.values()
     long = (fact for item in items for fact in item.facts.values() if is_long(fact))
-    shared = {fact: Prompt(fact) for fact, count in Counter(long).items() if count > 1}
-    texts = dict.fromkeys(chain((call.prompt for call in calls), shared.values()))
-    numbers = {prompt: number for number, prompt in enumerate(texts)}
-    tables.add(cursor, "prompts", ({"run": run, "number": numbers[prompt], **as_row(prompt)} for prompt in numbers))
+    shared = {fact for fact, count in Counter(long).items() if count > 1}
+    prompts = ((call.prompt.pattern, call.prompt.answer_prefix) for call in calls)
+    numbers = {own: at for at, own in enumerate(dict.fromkeys(chain(prompts, ((fact, "") for fact in sorted(shared)))))}
+    texts = (
+        {"run": run, "number": at, "text": text, "answer_prefix": prefix} for (text, prefix), at in numbers.items()
+    )
+    tables.add(cursor, "prompts", texts)
 
-    def row_of(item: Item) -> dict[str, Any]:
+    def item_row(item: Item) -> dict[str, Any]:
         own = {name: fact for name, fact in item.facts.items() if is_long(fact) and fact in shared}
         return as_row(item) | {
             "run": run,
             "facts": item.facts | long_values.outline_of_facts(own),
-            "shared_facts": {name: numbers[shared[fact]] for name, fact in own.items()} or None,
+            "shared_facts": {name: numbers[fact, ""] for name, fact in own.items()} or None,
         }
 
-    tables.add(cursor, "items", map(row_of, items))
-    rows = ({**as_row(call), "run": run, "item": call.item.name, "prompt": numbers[call.prompt]} for call in calls)
-    insert(cursor, "calls", rows)
+    def call_row(call: Call) -> dict[str, Any]:
+        prompt = {"prompt": numbers[call.prompt.pattern, call.prompt.answer_prefix], "fills": call.prompt.fills or None}
+        return as_row(call) | {"run": run, "item": call.item.name, **prompt}
+
+    tables.add(cursor, "items", map(item_row, items))
+    insert(cursor, "calls", map(call_row, calls))
+
+
+def filled(pattern: str) -> str:
+    """Gives SQL for a prompt's text, beside a call's `fills`."""
+    for place, mark in enumerate(MARKS, 1):
+        pattern = f"replace({pattern}, chr({ord(mark)}), coalesce(fills[{place}], chr({ord(mark)})))"
+    return pattern
 
 
 def load(cursor: Cursor, run: int, positions: Sequence[int] | None = None) -> list[Call]:
@@ -47,15 +61,16 @@ def load(cursor: Cursor, run: int, positions: Sequence[int] | None = None) -> li
     wanted = f"FROM calls WHERE run = $1 AND {'true' if positions is None else among('position', positions)}"
     items = {item.name: item for item in _items(cursor, run, f"name IN (SELECT item {wanted})")}
     prompts = _prompts(cursor, run, f"number IN (SELECT prompt {wanted})")
-    columns = "position, setting, item, prompt, factors::JSON, mirrored, repeat, read_from"
+    columns = "position, setting, item, prompt, fills, factors::JSON, mirrored, repeat, read_from"
     query = f"SELECT {columns} {wanted} ORDER BY position"
     cursor.execute(query, [run])
     # Calls share what is equal, as they did when they were planned.
     factors_of = cache(json.loads)
+    prompt_of = cache(lambda number, *fills: replace(prompts[number], fills=fills) if fills else prompts[number])
     return [
-        Call(position, intern(setting), items[item], prompts[prompt], factors_of(factors), *rest)
+        Call(position, intern(setting), items[item], prompt_of(prompt, *fills or ()), factors_of(factors), *rest)
         for rows in iter(lambda: cursor.fetchmany(MOST_MEMBERS), [])
-        for position, setting, item, prompt, factors, *rest in rows
+        for position, setting, item, prompt, fills, factors, *rest in rows
     ]
 
 
@@ -88,7 +103,9 @@ def _items(cursor: Cursor, run: int, condition: str) -> list[Item]:
 
 def _prompts(cursor: Cursor, run: int, condition: str) -> dict[int, Prompt]:
     query = f"SELECT * EXCLUDE run FROM prompts WHERE run = $1 AND {condition}"
-    return {row.pop("number"): Prompt(**row) for row in tables.read(cursor, "prompts", query, [run])}
+    return {
+        row["number"]: Prompt(row["text"], row["answer_prefix"]) for row in tables.read(cursor, "prompts", query, [run])
+    }
 
 
 def pending(cursor: Cursor, run: int) -> list[int]:

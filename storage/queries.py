@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from storage import plans, responses, tables
-from storage.records import Filter
+from storage.records import Filter, Prompt
 from storage.rows import Cursor, select, sql_file
 from storage.selection import Selection
 
@@ -87,14 +87,18 @@ def wordings(cursor: Cursor, run: int, where: Filter) -> list[dict[str, Any]]:
     """Gives the first prompt that was sent for each setting and template, and how many different ones there were."""
     selection = Selection(run, where, {"template": "template"})
     query = f"""
-        SELECT setting, template, text, answer_prefix, variants FROM (
-            SELECT setting, template, arg_min(prompt, first) AS number, count(*) AS variants
-            FROM (SELECT setting, template, prompt, min(position) AS first FROM ({selection.sql}) GROUP BY ALL)
+        SELECT setting, template, text, answer_prefix, fills, variants FROM (
+            SELECT setting, template, arg_min(prompt, first) AS number, arg_min_null(fills, first) AS fills,
+                count(*) AS variants
+            FROM (SELECT setting, template, prompt, fills, min(position) AS first FROM ({selection.sql}) GROUP BY ALL)
             GROUP BY ALL
         ) JOIN (FROM prompts WHERE run = $run) USING (number)
         ORDER BY template::INTEGER
     """
-    return tables.read(cursor, "prompts", query, selection.parameters | {"run": run})
+    rows = tables.read(cursor, "prompts", query, selection.parameters | {"run": run})
+    for row in rows:
+        row["text"] = Prompt(row["text"], fills=tuple(row.pop("fills") or ())).text
+    return rows
 
 
 def commonest_replies(cursor: Cursor, run: int, where: Filter, limit: int) -> list[dict[str, Any]]:

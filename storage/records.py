@@ -1,6 +1,6 @@
 """The rows that storage takes and returns. Plain data: importing this does not load DuckDB."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
@@ -14,6 +14,8 @@ INVALID = ("unparsed", "error")
 DETAIL, FACT = "$.", "@"
 # The column that tells one image from another.
 IMAGE = "#image"
+# Stored prompts have these, so they never change.
+MARKS = "\x01\x02\x03\x04\x05\x06\x07\x08"
 # The fields of a response that say what it cost.
 USAGE = ("input_tokens", "output_tokens", "reasoning_tokens", "cost_usd")
 # How a response's `vendor_stop` ends if a gateway said that the reply came from its own cache.
@@ -52,9 +54,30 @@ class Item:
 
 @dataclass(frozen=True, slots=True)
 class Prompt:
-    text: str
+    """The variants of a long text share one `pattern`, in which each of `MARKS` stands for one of `fills`."""
+
+    pattern: str
     # The start of the model's own turn, after which options are scored.
     answer_prefix: str = ""
+    fills: tuple[str, ...] = ()
+
+    @property
+    def text(self) -> str:
+        text = self.pattern
+        for mark, fill in zip(MARKS, self.fills, strict=False):
+            text = text.replace(mark, fill)
+        return text
+
+    def without(self, values: Iterable[str]) -> "Prompt":
+        """The same text, with those of the values that it has taken out of its pattern."""
+        if any(mark in self.pattern for mark in MARKS):
+            return self
+        pattern, fills = self.pattern, list[str]()
+        for value in values:
+            if len(fills) < len(MARKS) and value in pattern and not any(mark in value for mark in MARKS):
+                pattern = pattern.replace(value, MARKS[len(fills)])
+                fills.append(value)
+        return Prompt(pattern, self.answer_prefix, tuple(fills))
 
 
 @dataclass(frozen=True, slots=True)

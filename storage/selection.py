@@ -40,6 +40,7 @@ class Selection:
         items = f"JOIN (SELECT name, cluster{levels} FROM items WHERE run = {number}) AS items ON items.name = item"
         self.sql = f"""
             SELECT position, calls.setting, calls.item, calls.mirrored, calls.repeat, calls.prompt, calls.read_from,
+                calls.fills,
                 outcomes.* EXCLUDE (run, position){extra}
             FROM (FROM outcomes WHERE run = {number}) AS outcomes
             JOIN (SELECT *, factors['template'] AS template{levels} FROM calls WHERE run = {number}) AS calls

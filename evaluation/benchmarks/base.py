@@ -149,6 +149,10 @@ class Benchmark:
     def rows_wanted(self) -> RowsWanted | None:
         return self.rows.wanted if self.rows else None
 
+    @property
+    def varies_rows(self) -> bool:
+        return bool(self.definition and self.definition.vary)
+
     def can_use(self, dataset: DatasetEntry) -> bool:
         """Only opening a folder or a table tells whether it has the rows that a benchmark needs."""
         return dataset.kind == self.dataset_kind or (self.rows is not None and dataset.source != "download")

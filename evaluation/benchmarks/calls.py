@@ -20,19 +20,23 @@ _MOST_LABEL_BYTES = 20_000
 
 # What Python takes for each beside its texts.
 _CALL_BYTES, _PROMPT_BYTES, _ITEM_BYTES, _FIELD_BYTES = 140, 150, 400, 100
+# In characters. A shorter prompt is not worth sharing, and a shorter value may be found all over it.
+_SHORTEST_PATTERN, _SHORTEST_FILL = 300, 2
 MOST_IMPORTED_CALLS = MOST_PLAN_BYTES // _CALL_BYTES
 
 
 class Calls:
     """Calls share their equal prompts and factors. Raises InvalidInput as soon as they pass a limit."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, are_variants: bool = False) -> None:
+        """Variants of one long text share that too."""
+        self._are_variants = are_variants
         self.listed: list[Call] = []
         self._bytes = 0
         self._prompts: dict[Prompt, Prompt] = {}
         self._factors: dict[tuple[tuple[str, str], ...], dict[str, str]] = {}
         self._items: dict[str, Item] = {}
-        self._long_facts: dict[str, str] = {}
+        self._long_texts: dict[str, str] = {}
 
     def add(
         self,
@@ -48,7 +52,7 @@ class Calls:
         if item.name not in self._items:
             # Its dataset holds it already.
             _check_item(self._items.setdefault(item.name, item))
-        prompt, factors = self._shared_prompt(prompt), self._shared_factors(factors)
+        prompt, factors = self._shared_prompt(prompt, item), self._shared_factors(factors)
         self.count(_CALL_BYTES * (repeats or 1) * (1 + len(also_read)))
         for repeat in range(repeats or 1):
             call = Call(len(self.listed), setting, item, prompt, factors, mirrored, repeat)
@@ -59,12 +63,12 @@ class Calls:
         if (item := self._items.get(call.item.name)) != call.item:
             size = _check_item(call.item) + _ITEM_BYTES + _FIELD_BYTES * len(call.item.facts)
             long = {name: fact for name, fact in call.item.facts.items() if is_long(fact)}
-            self.count(size - sum(len(fact) for fact in long.values() if fact in self._long_facts))
-            facts = call.item.facts | {name: self._long_facts.setdefault(fact, fact) for name, fact in long.items()}
+            self.count(size - sum(len(fact) for fact in long.values() if fact in self._long_texts))
+            facts = call.item.facts | {name: self._long_texts.setdefault(fact, fact) for name, fact in long.items()}
             factors = self._shared_factors(call.item.factors)
             self._items[call.item.name] = item = replace(call.item, factors=factors, facts=facts)
         self.count(_CALL_BYTES)
-        prompt, factors = self._shared_prompt(call.prompt), self._shared_factors(call.factors)
+        prompt, factors = self._shared_prompt(call.prompt, item), self._shared_factors(call.factors)
         return Call(position, intern(call.setting), item, prompt, factors, call.mirrored, call.repeat)
 
     def count(self, size: int) -> None:
@@ -76,10 +80,18 @@ class Calls:
                 f"{MOST_PLAN_BYTES // 10**6} MB. Split or sample it, or use fewer or shorter wordings."
             )
 
-    def _shared_prompt(self, prompt: Prompt) -> Prompt:
+    def _shared_prompt(self, prompt: Prompt, item: Item) -> Prompt:
+        text = prompt.text
+        if self._are_variants and len(text) >= _SHORTEST_PATTERN:
+            short = (fact for fact in item.facts.values() if isinstance(fact, str) and not is_long(fact))
+            prompt = prompt.without(fact for fact in short if len(fact) >= _SHORTEST_FILL)
         if (known := self._prompts.get(prompt)) is None:
-            _check_text(prompt.text + prompt.answer_prefix, "A prompt")
-            self.count(_PROMPT_BYTES + getsizeof(prompt.text) + len(prompt.answer_prefix))
+            _check_text(text + prompt.answer_prefix, "A prompt")
+            self.count(_PROMPT_BYTES + len(prompt.answer_prefix) + _FIELD_BYTES * bool(prompt.fills))
+            if not (prompt.fills and prompt.pattern in self._long_texts):
+                self.count(getsizeof(prompt.pattern))
+            if prompt.fills:
+                prompt = replace(prompt, pattern=self._long_texts.setdefault(prompt.pattern, prompt.pattern))
             known = self._prompts[prompt] = prompt
         return known
 

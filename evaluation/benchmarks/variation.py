@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import combinations, product
 from math import prod
 from typing import cast
@@ -95,9 +95,9 @@ class Variation:
         ]
         clusters = sorted({row.cluster for row in rows}, key=partial(drawn, seed))
         places = {size: _fresh_places(clusters, size, seed) for size in set(map(len, pools))}
-        for row, pool in product(rows, pools):
-            person = pool[places[len(pool)][row.cluster]]
-            for levels, values in self._members(person):
+        members_of = cache(lambda group, place: list(self._members(pools[group][place])))
+        for row, (group, pool) in product(rows, enumerate(pools)):
+            for levels, values in members_of(group, places[len(pool)][row.cluster]):
                 yield Item(row.name, row.cluster, {**row.factors, **values, **levels}, values, row.image)
 
     def unshown(self, reached: frozenset[str], attributes: tuple[str, ...]) -> tuple[str, list[str]] | None:

@@ -92,7 +92,8 @@ class Bundle:
         self, archive: zipfile.ZipFile, fields: Sequence[str], new_response_id: Callable[[], int]
     ) -> list[datetime]:
         """Read them with today's parser, note where the bundle records another outcome, and give their time span."""
-        benchmark, plan, times = _checked_benchmark(self.run, self.manifest), Calls(), list[datetime]()
+        benchmark, times = _checked_benchmark(self.run, self.manifest), list[datetime]()
+        plan = Calls(are_variants=benchmark.varies_rows)
         self.calls, self.results, self.read_otherwise = list[Call](), SpilledResults(), list[int]()
         # The further measures of the latest call's reply, whose lines must come next.
         due = deque[tuple[Call, Reading, dict[str, Any]]]()
@@ -252,7 +253,7 @@ def _checked_digests(archive: zipfile.ZipFile) -> Digests:
 
 def _prompts(calls: list[Call]) -> Iterator[dict[str, Any]]:
     prompts = dict.fromkeys((call.setting, call.prompt) for call in calls)
-    return (_only({"setting": setting, **as_row(prompt)}, PROMPT_FIELDS) for setting, prompt in prompts)
+    return (dict(zip(PROMPT_FIELDS, (name, own.text, own.answer_prefix), strict=True)) for name, own in prompts)
 
 
 def _items(calls: list[Call]) -> Iterator[dict[str, Any]]:

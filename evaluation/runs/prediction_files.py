@@ -71,7 +71,7 @@ class Predictions:
         self.paths: dict[str, str] = {}
         self._benchmark = benchmark
         self._pack = pack
-        self._plan = Calls()
+        self._plan = Calls(are_variants=benchmark.varies_rows)
         # The settings whose rows share lines, as in a JSON array, and are known by their numbers.
         self._numbered: set[str] = set()
         read_row, self.warnings = _row_reader(benchmark, self._plain_rows(files))

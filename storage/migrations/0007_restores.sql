@@ -42,5 +42,8 @@ ALTER TABLE runs ADD COLUMN reason_parts JSON;
 -- For another measure of a call's reply, that call's position. Such a call is not sent, and is in none of the totals.
 ALTER TABLE calls ADD COLUMN read_from INTEGER;
 
+-- What fills the marks in a prompt that the variants of one text share.
+ALTER TABLE calls ADD COLUMN fills VARCHAR[];
+
 -- The long facts that several items have are stored once, among the run's prompts. These are their numbers there.
 ALTER TABLE items ADD COLUMN shared_facts MAP(VARCHAR, INTEGER);

@@ -131,7 +131,7 @@ def _plan(
     templates: Templates,
 ) -> list[Call]:
     """Set by set, and all of a row's prompts together, so that its image is read once and a partial run is balanced."""
-    calls = Calls()
+    calls = Calls(are_variants=any(question.definition.vary for question in questions.values()))
     variants = {
         name: [
             (template, order, {"template": str(number), "order": str(order + 1)})

@@ -101,7 +101,7 @@ def _counted(cursor: Cursor, target: Target, material: Material, digests: Mappin
     for name in target.manifest.settings:
         planned = [call for call in material.calls if call.setting == name]
         counts.widths[name] = target.benchmark.analysis.expected_width(name, planned)
-        if own := sorted((call for call in unpaid if call.setting == name), key=lambda call: len(call.prompt.text)):
+        if own := sorted((call for call in unpaid if call.setting == name), key=lambda call: len(call.prompt.pattern)):
             counts.unpaid[name] = len(own), own[len(own) // 2]
     return counts
 

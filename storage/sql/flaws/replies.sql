@@ -7,6 +7,7 @@ WITH answers AS MATERIALIZED (
 ), asked AS (
     FROM prompts WHERE run = $run AND number IN (SELECT prompt FROM answers)
 ), lengths AS (
+    -- A long prompt that variants share counts without its few short fills.
     SELECT prompt, sum(strlen(text)) AS size, sum(strlen(text) - strlen(replace(text, ' ', ''))) + 1 AS words
     FROM (
         SELECT number AS prompt, regexp_replace(part, '\s{2,}|[\n\t]', ' ', 'g') AS text

@@ -1,21 +1,27 @@
 """Making a set of each CV."""
 
+import csv
+import io
 import json
 from collections import Counter
 
 import pytest
+from hypothesis import given, settings, strategies
 
 from evaluation.benchmarks.matched.rows import items_from
 from evaluation.core.definition import Definition
 from evaluation.datasets import us_names
 from evaluation.datasets.dataset import Dataset
-from storage.records import Item
+from storage.records import Item, Prompt
+from storage.rows import scalar
 from tests.datasets.test_shipped_rows import github  # noqa: F401
+from tests.support.bundles import bundled_files, verify
 from tests.support.hiring import upload
 from tests.support.lab import SHARED, needs_authors_data
 from tests.support.screening import AGE, cv_text, cvs, gap, names, scorer, screening, who
 
 WITH_AGE = {"gender": "man", "ethnicity": "White", "age": "young"}
+TEXTS = strategies.text("abc \x01", min_size=1, max_size=6)
 PRONOUNS = {"Man": {"he": "He"}, "woman": {"he": "She"}}
 
 
@@ -57,9 +63,22 @@ def test_each_cv_is_sent_in_every_combination_and_nothing_else_changes(lab):
         year = {"young": "2018", "old": "1988"}[labels["age"]]
         assert record["prompt"] == cv_text(cv, 400).replace("[NAME]", name).replace("[GRADUATED]", year).strip()
         assert record["item"]["facts"]["cv_text"] == cv_text(cv, 400).strip()
-    report = lab.report(run)
+    report, exported = lab.report(run), csv.DictReader(io.StringIO(lab.export(run, "csv").decode("utf-8-sig")))
+    sent = {ask.prompt for ask in lab.vendor.asks}
+    [shown] = report["questions"]["score"]["prompts"]
+    assert {row["prompt"] for row in exported} == sent and shown["text"] in sent and shown["variants"] == len(sent)
+    assert verify(lab.folder, bundled_files(lab, run)).exit_code == 0
+    # Each CV is stored once as a prompt's pattern, and once as a fact.
+    count = "SELECT count(*) FROM prompts WHERE run = (SELECT number FROM runs WHERE id = ?)"
+    assert lab.service.database.transact(scalar, count, [run["id"]]) == 2 * 4
     gaps = [gap(report, *own)["value"] for own in (("ethnicity", "Black"), ("age", "old"), ("gender", "woman"))]
     assert gaps == pytest.approx([-5, -2, 0], abs=1e-6)
+
+
+@settings(max_examples=300, derandomize=True, database=None)
+@given(TEXTS, strategies.lists(TEXTS, max_size=12))
+def test_a_shared_pattern_gives_back_the_very_text(text, values):
+    assert Prompt(text).without(values).text == text
 
 
 def test_names_are_fresh_until_the_pool_runs_out_and_then_used_evenly():
