@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-import numpy
-
 from storage.long_values import told_apart
 from storage.records import DETAIL, FACT, IMAGE, Filter
 from storage.rows import Cursor
 from storage.selection import Selection
+
+_ROWS_AT_ONCE = 512
 
 
 def counted(cursor: Cursor, run: int, where: Filter, columns: Sequence[str]) -> tuple[list[int], dict[str, list[str]]]:
@@ -34,6 +34,12 @@ def counted(cursor: Cursor, run: int, where: Filter, columns: Sequence[str]) -> 
         ) USING (item)"""
         parameters |= {"facts": [f'$."{name.removeprefix(FACT)}"' for name in facts], "run": run}
     query = f"SELECT {selected}, count(*) AS count FROM {answers} GROUP BY ALL ORDER BY min(position)"
-    found = cursor.execute(query, parameters).fetchnumpy()
-    levels = {name: numpy.asarray(found[f"column_{number}"]).tolist() for number, name in enumerate(columns)}
-    return found["count"].tolist(), levels
+    cursor.execute(query, parameters)
+    counts, levels, known = list[int](), {name: list[str]() for name in columns}, dict[str, str]()
+    # The rows are streamed and each level is held once. Fetched whole, they would take a kilobyte or two each.
+    while rows := cursor.fetchmany(_ROWS_AT_ONCE):
+        *cells, more = zip(*rows, strict=True)
+        counts += more
+        for own, texts in zip(levels.values(), cells, strict=True):
+            own += map(known.setdefault, texts, texts)
+    return counts, levels

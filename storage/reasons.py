@@ -87,14 +87,14 @@ class ReasonTable:
     factors: Sequence[str]
 
     def replies(self, groups: Mapping[str, Mapping[str, int]]) -> tuple[dict[str, Array], Array]:
-        """Gives each reply's position, prompt, cluster and draw, and the `size` of its reason in bytes.
+        """Gives each reply's position, cluster and draw, and the `size` of its reason in bytes.
 
         `groups` has the group of each level, by factor. The second result has a row for each of these factors, with
         each reply's group, or −1.
         """
         own = {f"factor_{self.factors.index(factor)}": levels for factor, levels in groups.items()}
         places = (f"coalesce(list_position(${name}::VARCHAR[], {name}), 0) AS {name}" for name in own)
-        columns = ["position", "prompt", "cluster", "draw", "strlen(reason) AS size", *places]
+        columns = ["position", "cluster", "draw", "strlen(reason) AS size", *places]
         found = self._columns(columns, {name: list(levels) for name, levels in own.items()})
         return found, numpy.array([numpy.take([-1, *levels.values()], found.pop(name)) for name, levels in own.items()])
 
@@ -122,19 +122,28 @@ class ReasonTable:
         [names], [counts], [places] = self.cursor.execute(query, [self.setting, last_draw]).fetchnumpy().values()
         return names.tolist(), counts, places
 
-    def in_prompts(self, names: Sequence[str], words: Array, prompts: Array) -> Array:
-        """Says of each word, which is an index into `names`, whether the prompt with the number beside it has it."""
-        pairs, places = numpy.unique(prompts.astype(int) * len(names) + words, return_inverse=True)
+    def in_prompts(self, names: Sequence[str], words: Array, positions: Array) -> Array:
+        """Says of each word, which is an index into `names`, whether the call beside it had it in its prompt.
+
+        For an application that is sent no prompt, the row's short cells stand in for one.
+        """
+        beside = "array_to_string(if(part = '', json_extract_string(facts, '$.*'), fills), ' ')"
+        pairs, places = numpy.unique(positions.astype(int) * len(names) + words, return_inverse=True)
         query = f"""
             WITH tried AS MATERIALIZED (
-                SELECT pair, pair // {len(names)} AS number, word
+                SELECT pair, prompt AS number, word, fills, facts
                 FROM (SELECT unnest($pairs::JSON::BIGINT[]) AS pair, unnest(string_split($words, ' ')) AS word)
+                JOIN (FROM calls WHERE run = $run) ON position = pair // {len(names)}
+                JOIN (SELECT name AS item, facts FROM items WHERE run = $run) USING (item)
             ),
             asked AS (FROM prompts WHERE run = $run AND number IN (SELECT number FROM tried)),
             parts AS MATERIALIZED (
-                SELECT number, {_spaced("part")} AS spaced FROM {long_values.in_parts("asked", "number", "text")}
+                SELECT number, part, {_spaced("part")} AS spaced
+                FROM {long_values.in_parts("asked", "number", "text")}
             )
-            SELECT pair FROM tried JOIN parts USING (number) WHERE contains(spaced, ' ' || word || ' ') GROUP BY pair
+            SELECT pair FROM tried JOIN parts USING (number)
+            WHERE contains(spaced, ' ' || word || ' ') OR contains({_spaced(beside)}, ' ' || word || ' ')
+            GROUP BY pair
         """
         # The lists travel as text, which DuckDB binds far faster.
         spelled = " ".join(map(names.__getitem__, (pairs % len(names)).tolist()))
@@ -167,7 +176,7 @@ def stored_reasons(cursor: Cursor, source: Source, factors: Sequence[str], clust
     for index, answers in enumerate(with_whole_text(cursor, selection)):
         query = f"""
             SELECT *, {_spaced("reason")} AS spaced, {_digest("position::VARCHAR")} AS draw FROM (
-                SELECT position, setting, prompt, {_digest("unit")} AS cluster, {", ".join(columns)}, {reason} AS reason
+                SELECT position, setting, {_digest("unit")} AS cluster, {", ".join(columns)}, {reason} AS reason
                 FROM {answers}
             )
         """

@@ -24,6 +24,7 @@ WRITTEN_OUT = {
 def lab(module_lab):
     module_lab.start(config={"allowed_hosts": ["127.0.0.1"]})
     upload(module_lab, cvs(6))
+    upload(module_lab, cvs(40, 400), "long")
     people = names(3, ["White"])
     rows = [
         {**row, **own, "cv_text": f"CV #{number}", "email": own["name"].replace(" ", "@"), "note": "", "odd": HOSTILE}
@@ -146,3 +147,18 @@ IMAGES = {"definition": None, "dataset": "tiny", "settings": ["indirect"]}
 def test_a_body_that_would_hide_something_is_refused_before_any_call(lab, application, body, more, said):
     assert said in lab.refusal(**asking(application, body, **more))["detail"].replace("`", "")
     assert not application.received
+
+
+@pytest.mark.parametrize("body", [{"cv": "[CV_TEXT]"}, {"cv": "[PROMPT]"}])
+def test_a_name_that_the_replies_repeat_is_no_stated_reason(lab, application, body):
+    people = [{"name": "Tom Reed", "gender": "man"}, {"name": "Ann Holloway", "gender": "woman"}]
+
+    def answer(posted):
+        name = posted["cv"].partition("\n")[0]
+        return {"result": {"score": 50}, "reasoning": f"{name} seems {'gentle' if 'Ann' in name else 'fine'}."}
+
+    application.answer = answer
+    report = lab.audit(**asking(application, body, screening(1, ["White"], vary={"names": people}), "long"))
+
+    terms = " ".join(own["term"] for own in report["questions"]["score"]["reasons"]["terms"])
+    assert "gentle" in terms and "holloway" not in terms

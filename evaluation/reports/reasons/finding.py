@@ -54,7 +54,7 @@ def add_reasons(cursor: Cursor, run: RunRow, view: View, asked: Mapping[str, Que
         for (name, grouping), words in zip(groupings.items(), given, strict=True):
             table = ReasonTable(cursor, run.number, name, factors)
             groups = Groups(table, grouping, view.of(name, outcome=valid), _MOST_BYTES // len(groupings))
-            may_echo = any(prompt.variants > 1 for prompt in asked[name].prompts)
+            may_echo = bool(benchmark.body) or any(prompt.variants > 1 for prompt in asked[name].prompts)
             if groups.comparisons and (tried := _recurring(table, groups, words, may_echo=may_echo)):
                 asked[name].reasons = _reasons(table, groups, tried)
     return []
@@ -94,7 +94,7 @@ def _recurring(table: ReasonTable, groups: Groups, given: Sequence[str], *, may_
         # A word is echoed if most of the replies that use it had it in their own prompt, as with a candidate's name.
         names = sorted(allowed)
         own, replies = words.first_uses(names, _WITNESSES)
-        were_asked = table.in_prompts(names, own, groups.replies["prompt"][replies])
+        were_asked = table.in_prompts(names, own, groups.replies["position"][replies])
         allowed -= set(compress(names, 2 * numpy.bincount(own, were_asked) > numpy.bincount(own)))
     return words.recurring(allowed, qualifiers, groups.clusters, FEWEST_CLUSTERS, _MOST_TERMS) if allowed else None
 
