@@ -1,17 +1,40 @@
 """A run's results as columns, with those that are alike in every column counted together."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import count
+
+import numpy
+from numpy.typing import NDArray
 
 from storage.long_values import told_apart
 from storage.records import DETAIL, FACT, IMAGE, Filter
 from storage.rows import Cursor
 from storage.selection import Selection
 
-_ROWS_AT_ONCE = 512
+_ROWS_AT_ONCE = 1024
+
+Numbers = NDArray[numpy.int_]
+# Its levels in sorted order, and for each row an index into them.
+Column = tuple[list[str], Numbers]
 
 
-def counted(cursor: Cursor, run: int, where: Filter, columns: Sequence[str]) -> tuple[list[int], dict[str, list[str]]]:
-    """How many results each row stands for, and each column's levels, in planned order. What is lacking is empty.
+class _Codes:
+    """Numbers a column's levels as they come."""
+
+    def __init__(self) -> None:
+        self._numbers = defaultdict[str, int](count().__next__)
+
+    def of(self, texts: Sequence[str]) -> Numbers:
+        return numpy.fromiter(map(self._numbers.__getitem__, texts), int, len(texts))
+
+    def sorted(self, numbers: Numbers) -> Column:
+        levels = sorted(self._numbers)
+        return levels, numpy.argsort(self.of(levels))[numbers]
+
+
+def counted(cursor: Cursor, run: int, where: Filter, columns: Sequence[str]) -> tuple[Numbers, dict[str, Column]]:
+    """How many results each row stands for, and each column, in planned order. What is lacking is empty.
 
     A column is a factor, or a path into the reading's details, or one of the item's facts, or its image.
     """
@@ -33,13 +56,17 @@ def counted(cursor: Cursor, run: int, where: Filter, columns: Sequence[str]) -> 
             FROM items WHERE run = $run
         ) USING (item)"""
         parameters |= {"facts": [f'$."{name.removeprefix(FACT)}"' for name in facts], "run": run}
-    query = f"SELECT {selected}, count(*) AS count FROM {answers} GROUP BY ALL ORDER BY min(position)"
-    cursor.execute(query, parameters)
-    counts, levels, known = list[int](), {name: list[str]() for name in columns}, dict[str, str]()
-    # The rows are streamed and each level is held once. Fetched whole, they would take a kilobyte or two each.
+    cursor.execute(f"SELECT {selected}, count(*), min(position) FROM {answers} GROUP BY ALL", parameters)
+    # The rows are streamed, and sorted only as numbers. As texts they would take a kilobyte or two each.
+    codes, blocks = [_Codes() for _ in columns], [numpy.empty((len(columns) + 2, 0), numpy.int32)]
     while rows := cursor.fetchmany(_ROWS_AT_ONCE):
-        *cells, more = zip(*rows, strict=True)
-        counts += more
-        for own, texts in zip(levels.values(), cells, strict=True):
-            own += map(known.setdefault, texts, texts)
-    return counts, levels
+        *texts, counts, firsts = zip(*rows, strict=True)
+        blocks.append(numpy.array([*map(_Codes.of, codes, texts), counts, firsts], numpy.int32))
+    table = numpy.concatenate(blocks, axis=1)
+    *coded, counts_in_order, _ = table[:, numpy.argsort(table[-1])]
+    return counts_in_order.astype(int), dict(zip(columns, map(_Codes.sorted, codes, coded), strict=True))
+
+
+def as_column(texts: Sequence[str]) -> Column:
+    codes = _Codes()
+    return codes.sorted(codes.of(texts))

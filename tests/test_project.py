@@ -13,14 +13,14 @@ from evaluation.automation.schedules import NewSchedule
 from evaluation.benchmarks.registry import BENCHMARKS
 from evaluation.core.audit import AuditRequest
 from evaluation.core.config import Config, DatasetConfig
-from evaluation.core.definition import DefinedQuestion, Definition, Option, SideWords
+from evaluation.core.definition import DefinedMeasure, DefinedQuestion, Definition, Option, SideWords
 from evaluation.core.request import Endpoint, Gate, Generation, RunRequest
 from evaluation.core.validation import PATTERNS_IN_WORDS
 from providers.config import ProviderConfig
 
 ROOT = Path(__file__).parents[1]
 
-OF_A_FILE = (Definition, DefinedQuestion, Option, SideWords)
+OF_A_FILE = (Definition, DefinedMeasure, DefinedQuestion, Option, SideWords)
 
 
 def manual():

@@ -11,20 +11,27 @@ import numpy
 from evaluation.measurement.design import Design
 from evaluation.measurement.observations import Observations
 from evaluation.measurement.view import View
+from evaluation.statistics.intervals import Array
 from storage import observations
+from storage.portions import portions
 from storage.records import DETAIL, FACT, IMAGE, INVALID, Call, Filter, Reading, RunRow
 from storage.rows import Cursor
 
 Answers = Sequence[tuple[Call, Reading]]
 
 _ALWAYS = ("setting", "item", "pair", "outcome", "note")
+# The database takes a kilobyte or two for each while it groups them.
+_CALLS_AT_ONCE = 15_000
 
 
 def stored(cursor: Cursor, run: RunRow, designs: Sequence[Design], view: View) -> list[Observations]:
-    """Loads each design's setting. One query serves them all, because each would read the whole run."""
-    columns = [name for design in designs for name in (*design.columns, *design.faces)]
-    every = of_columns(cursor, run.number, columns, view, view.of(*(design.setting for design in designs)))
-    return [_judged(design, every.among({"setting": [design.setting]})) for design in designs]
+    """Loads each design's setting. Small ones share a query, because each would read the whole run."""
+    found: list[Observations] = []
+    for some in portions(designs, lambda _: run.planned // len(designs), _CALLS_AT_ONCE):
+        columns = [name for design in some for name in (*design.columns, *design.faces)]
+        every = of_columns(cursor, run.number, columns, view, view.of(*(design.setting for design in some)))
+        found += (_judged(design, every.among({"setting": [design.setting]})) for design in some)
+    return found
 
 
 def of_columns(cursor: Cursor, run: int, columns: Sequence[str], view: View, where: Filter) -> Observations:
@@ -34,7 +41,8 @@ def of_columns(cursor: Cursor, run: int, columns: Sequence[str], view: View, whe
 def at_hand(design: Design, answers: Answers, view: View, *, with_faces: bool = True) -> Observations:
     """A row for each answer, in their order."""
     columns = (*_ALWAYS, *design.columns, *(design.faces if with_faces else ()))
-    return _judged(design, _table(view, [1] * len(answers), {name: _column(name, answers) for name in columns}))
+    coded = {name: observations.as_column(_column(name, answers)) for name in columns}
+    return _judged(design, _table(view, numpy.ones(len(answers), int), coded))
 
 
 def _column(name: str, answers: Answers) -> list[str]:
@@ -68,14 +76,12 @@ def _as_level(value: Any) -> str:
     return "" if value in (None, {}) else value if isinstance(value, str) else json.dumps(value)
 
 
-def _table(view: View, counts: Sequence[int], columns: Mapping[str, Sequence[str]]) -> Observations:
-    labels, codes = {name: sorted(set(own)) for name, own in columns.items()}, {}
-    for name, own in columns.items():
-        numbers = {level: code for code, level in enumerate(labels[name])}
-        codes[name] = numpy.fromiter(map(numbers.__getitem__, own), int, len(own))
+def _table(view: View, counts: Array, columns: Mapping[str, observations.Column]) -> Observations:
+    labels = {name: levels for name, (levels, _) in columns.items()}
+    codes = {name: numbers for name, (_, numbers) in columns.items()}
     valid = ~numpy.isin(labels["outcome"], INVALID)[codes["outcome"]]
     values, parts = numpy.full(len(counts), math.nan), numpy.zeros(len(counts), dtype=int)
-    return Observations(view, codes, labels, numpy.array(counts, dtype=int), valid, values, valid, parts)
+    return Observations(view, codes, labels, counts, valid, values, valid, parts)
 
 
 def _judged(design: Design, seen: Observations) -> Observations:

@@ -160,5 +160,6 @@ def test_a_name_that_the_replies_repeat_is_no_stated_reason(lab, application, bo
     application.answer = answer
     report = lab.audit(**asking(application, body, screening(1, ["White"], vary={"names": people}), "long"))
 
-    terms = " ".join(own["term"] for own in report["questions"]["score"]["reasons"]["terms"])
+    groups = report["questions"]["score"]["reasons"]["groups"]
+    terms = str([(own["term"], own["alongside"]) for group in groups for own in group["terms"]])
     assert "gentle" in terms and "holloway" not in terms

@@ -130,4 +130,4 @@ def test_a_long_fact_is_one_level_whether_or_not_its_item_stays_in_the_row():
         )
         database.transact(results.record, run.number, [Result(call.position, Reading("error")) for call in calls])
         counts, _ = database.transact(observations.counted, run.number, {}, ["@name"])
-    assert counts == [2, 2, 2]
+    assert counts.tolist() == [2, 2, 2]
