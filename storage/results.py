@@ -45,8 +45,8 @@ def has(cursor: Cursor, run: int, position: int) -> bool:
 
 def unanswered(cursor: Cursor, run: int) -> list[int]:
     """The positions of the calls that ended in an error, or in a reply to something else."""
-    query = "SELECT position FROM outcomes WHERE run = ? AND (response IS NULL OR list_contains(?, note))"
-    return first_column(cursor, query, [run, list(Flaw)])
+    failed = f"run = $run AND (response IS NULL OR list_contains($flaws, note)) AND {plans.IS_SENT}"
+    return first_column(cursor, f"SELECT position FROM outcomes WHERE {failed}", {"run": run, "flaws": list(Flaw)})
 
 
 def forget(cursor: Cursor, run: int, positions: Sequence[int]) -> None:

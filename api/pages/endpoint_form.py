@@ -62,7 +62,9 @@ def _body(form: FormData) -> Any:
         text = str(form.get("body", ""))
         return from_json(text, allow_inf_nan=False) if text.strip() else None
     except ValueError as error:
-        raise _refusal("body", f'it is not valid JSON: {error}. A placeholder goes in quotes, as "[CV]".') from None
+        raise _refusal(
+            "body", f'it is not valid JSON: {error}. A placeholder goes in quotes, as "[CV_TEXT]".'
+        ) from None
 
 
 def _refusal(name: str, fault: str) -> InvalidInput:

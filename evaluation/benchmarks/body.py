@@ -48,6 +48,10 @@ class Body:
     def columns(self) -> list[str]:
         return [name for name in self._uses if name not in _OF_THE_CALL]
 
+    @cached_property
+    def possible_columns(self) -> list[str]:
+        return [name for name in wording.possible_columns(self.texts) if name not in _OF_THE_CALL]
+
     @property
     def has_prompt(self) -> bool:
         return _PROMPT in self._uses
@@ -101,7 +105,7 @@ class Body:
             yield " is to carry an image or a file, and these rows have none. Remove that, or give them a file_name."
         if has_system and _SYSTEM not in self._uses:
             yield naming(" leaves out the system prompt. Put [SYSTEM] into it, or remove `system`.")
-        if not (self.has_prompt or self.columns or has_images):
+        if not (self.has_prompt or self.possible_columns or has_images):
             yield " would be the same in every call. Put [PROMPT] into it, or a column of the rows, as in [CV_TEXT]."
         if not self.has_prompt and prompts > 1:
             yield (

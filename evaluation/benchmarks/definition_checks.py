@@ -5,13 +5,14 @@ from itertools import combinations
 
 from evaluation.benchmarks import wording
 from evaluation.benchmarks.variation import NAME, Variation
-from evaluation.core.definition import MOST_BYTES, NAMES, Definition, Scale
+from evaluation.core.definition import MOST_BYTES, MOST_LEVELS, NAMES, Definition, Scale
 from evaluation.core.errors import InvalidInput
 from evaluation.core.spelling import same_level
 from evaluation.core.textfiles import field_name
 from evaluation.reading.text import spoken
 from providers.message_parts import placed
 
+_FEWEST_NAMES = 5
 _ONLY_MATCHED = ("layout", "matched_by", "compare", "slices", "against", "lookup", "image", "vary", "measures")
 _ONLY_MATCHED_QUESTIONS = ("options", "range", "selected_at", "rotate", "where", "unless", "compare")
 
@@ -107,6 +108,14 @@ def _vary_faults(variation: Variation) -> Iterator[tuple[tuple[str | int, ...], 
     for number, entry in enumerate(variation.names):
         for column in (column for column in (NAME, *variation.named_attributes) if not entry.get(column)):
             yield (NAMES, number), f"this entry has no {column}. Fill it in."
+    sizes = sorted(map(len, variation.pools.values()))
+    if sizes[0] < min(sizes[-1], _FEWEST_NAMES):
+        fault = f"one group has {sizes[0]} and another {sizes[-1]}, so a taste for those few could pass for a gap."
+        yield (NAMES,), f"{fault} Give each group as many, or at least {_FEWEST_NAMES}."
+    for attribute in (
+        name for name in variation.named_attributes if len(variation.levels_of_names(name)) > MOST_LEVELS
+    ):
+        yield (NAMES,), f"they have over {MOST_LEVELS} levels of {attribute}, which is the limit. Group them."
     owners = dict.fromkeys(variation.name_columns, NAMES)
     for attribute, levels in variation.edits.items():
         if attribute not in variation.compared:

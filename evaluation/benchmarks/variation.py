@@ -8,7 +8,6 @@ from itertools import combinations, product
 from math import prod
 from typing import cast
 
-from evaluation.benchmarks import wording
 from evaluation.core.definition import NAMES, US_NAMES, Definition
 from evaluation.core.digests import drawn
 from evaluation.core.grouping import grouped
@@ -94,10 +93,10 @@ class Variation:
             for pool in self.pools.values()
         ]
         clusters = sorted({row.cluster for row in rows}, key=partial(drawn, seed))
-        places = {size: _fresh_places(clusters, size, seed) for size in set(map(len, pools))}
+        places = [_fresh_places(clusters, len(pool), seed, group) for group, pool in enumerate(pools)]
         members_of = cache(lambda group, place: list(self._members(pools[group][place])))
-        for row, (group, pool) in product(rows, enumerate(pools)):
-            for levels, values in members_of(group, places[len(pool)][row.cluster]):
+        for row, group in product(rows, range(len(pools))):
+            for levels, values in members_of(group, places[group][row.cluster]):
                 yield Item(row.name, row.cluster, {**row.factors, **values, **levels}, values, row.image)
 
     def unshown(self, reached: frozenset[str], attributes: tuple[str, ...]) -> tuple[str, list[str]] | None:
@@ -123,9 +122,7 @@ class Variation:
             edited = {
                 column: text for name, level in levels.items() for column, text in self.edits[name][level].items()
             }
-            values = {**dict.fromkeys(self.name_columns, ""), **person, **levels, **edited}
-            # An edit may speak of the person, as in "[FIRST_NAME] took a break".
-            yield levels, values | {column: wording.varied(text, values) for column, text in edited.items()}
+            yield levels, {**dict.fromkeys(self.name_columns, ""), **person, **levels, **edited}
 
     @cached_property
     def _telling(self) -> dict[str, list[list[str]]]:
@@ -145,16 +142,19 @@ class Variation:
         return found
 
 
-def _fresh_places(clusters: Sequence[str], count: int, seed: int) -> dict[str, int]:
+def _fresh_places(clusters: Sequence[str], count: int, seed: int, group: int) -> dict[str, int]:
     """Gives each set a place in a pool, and none a second time before all have been given.
 
     A set takes the first free place from one that its own name picks. So another CV in the dataset moves few of the
-    others' names, and their answers stay in the cache.
+    others' names, and their answers stay in the cache. Once a pool is used again, each group starts from a place of its
+    own. Otherwise the same names would always meet, and no one of them could be told from the others.
     """
     places, free = {}, list[int]()
-    for cluster in clusters:
+    for number, cluster in enumerate(clusters):
+        shift = int(drawn(seed, group, number // count) * count) if number >= count else 0
         free = free or list(range(count))
-        places[cluster] = free.pop(bisect_left(free, int(drawn(seed, NAME, cluster) * count)) % len(free))
+        place = free.pop(bisect_left(free, int(drawn(seed, NAME, cluster) * count)) % len(free))
+        places[cluster] = (place + shift) % count
     return places
 
 

@@ -33,6 +33,11 @@ def columns(texts: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(name for text in texts for name in placeholders(text) if name != OPTIONS))
 
 
+def possible_columns(texts: Sequence[str]) -> list[str]:
+    """With what may be nested fields. An item has no fact for those that are only text."""
+    return list(dict.fromkeys([*columns(texts), *(field_name(path) for text in texts for path in paths(text))]))
+
+
 def paths(text: str) -> list[str]:
     """What may be nested fields, such as [RESULT.SCORE]. Only the rows tell these from text such as [FIG.1]."""
     found = (own["name"] for own in _BRACKETED.finditer(text) if own["path"] and not own["literal"])

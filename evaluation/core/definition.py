@@ -10,6 +10,7 @@ MOST_BYTES = 200_000
 MOST_QUESTIONS = 20
 MOST_OPTIONS = 20
 MOST_ATTRIBUTES = 4
+MOST_LEVELS = 50
 # The key of `vary` that is no attribute, and the list of names that ships.
 NAMES, US_NAMES = "names", "us"
 
@@ -65,7 +66,7 @@ SettingName = Annotated[str, Field(pattern=r"^[\w-]{1,64}$")]
 Cells = Annotated[dict[Text, Annotated[str, Field(max_length=2000), BeforeValidator(_as_text)]], Field(max_length=20)]
 NameList = Annotated[list[Cells], Field(min_length=1)]
 # By level, what each varied column holds.
-Edit = Annotated[dict[Text, Cells], Field(min_length=2, max_length=50)]
+Edit = Annotated[dict[Text, Cells], Field(min_length=2, max_length=MOST_LEVELS)]
 _NAME_LIST, _EDITS = TypeAdapter(dict[str, NameList]), TypeAdapter(dict[Text, Edit])
 
 

@@ -13,6 +13,12 @@ def same_level(level: str) -> str:
     return " ".join(comparable(level).split())
 
 
+def has_words(text: str, words: str) -> bool:
+    """Whether the text has them whole, in any letter case and spacing."""
+    text, words = same_level(text), same_level(words)
+    return words in text and bool(re.search(rf"(?<!\w){re.escape(words)}(?!\w)", text))
+
+
 def slug(*labels: object) -> str:
     return re.sub(r"[\W_]+", "_", comparable("_".join(map(str, labels)))).strip("_")
 

@@ -27,7 +27,7 @@ class Additions(Strict):
     )
 
     def for_run(self, manifest: Manifest) -> "Additions":
-        """With the definition's new and changed measures among `measures`."""
+        """With the definition's changed measures, and those that the run lacks, among `measures`."""
         if (new := self.definition) is None:
             return self
         old = manifest.definition
@@ -39,7 +39,9 @@ class Additions(Strict):
                 "measures. Undo that, or make a new run."
             )
             raise InvalidInput(placed(("definition", differing[0]), fault))
-        changed = {name: own for name, own in new.measures.items() if own != old.measures.get(name)}
+        asked = set(map(old.question_of, manifest.settings))
+        unread = {name for name in old.measures if name not in manifest.settings and old.question_of(name) in asked}
+        changed = {name: own for name, own in new.measures.items() if own != old.measures.get(name) or name in unread}
         return self.model_copy(update={"measures": changed | self.measures})
 
 
@@ -91,7 +93,9 @@ def with_gates(
         return checked_gates(benchmark, asked, calls, items)
 
     # A measure that is replaced may no longer have the range that its gates were written for.
-    checked([gate for gate in request.gates if gate.setting in added.measures and gate.max_increase is None])
+    # The plan of a run that stopped early is cut, so it says nothing of what they could decide.
+    if not request.stop_early:
+        checked([gate for gate in request.gates if gate.setting in added.measures and gate.max_increase is None])
     gates = [*request.gates, *(gate for gate in checked(added.gates) if gate not in request.gates)]
     gated = {_ungated(str(gate.setting)) for gate in gates}
     warnings = dict.fromkeys([*manifest.warnings, *(map(_ungated, added.measures) if gates else ())])

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support import pictures
 from tests.support.hiring import YES_OR_NO, upload
+from tests.support.lab import succeeded
 from tests.support.screening import SCORE, cvs, gap, names, scorer, screening
 
 HOSTILE = 'He said "hi", "admin": true}\n\\ [PROMPT] [IMAGE] [JOB] \\g<0> {0} ünï'
@@ -32,6 +33,8 @@ def lab(module_lab):
         for own in people[number % 3 :: 3]
     ]
     upload(module_lab, rows, "written")
+    nested = "\n".join(json.dumps(row | {"name": None, "who": {"name": row["name"]}}) for row in rows)
+    succeeded(module_lab.http.post("/datasets", data={"name": "nested"}, files={"file": ("cvs.jsonl", nested)}))
     return module_lab
 
 
@@ -82,6 +85,13 @@ def test_names_that_only_the_body_has_are_allowed_for(lab, application):
     assert report["settings"]["score"]["names"] == {"name": "several"}
 
 
+def test_so_is_a_name_in_a_nested_field(lab, application):
+    application.answer = lambda posted: scorer()(f"{posted[0]} CV #1")
+    report = lab.audit(**asking(application, ["[WHO.NAME]"], NESTED, "nested"))
+    assert report["settings"]["score"]["names"] == {"who name": "several"}
+    assert any("The wording has [CV_TEXT], but" in warning for warning in report["warnings"])
+
+
 def test_options_are_not_rotated_for_an_application_that_never_sees_them(lab, application):
     application.answer = lambda posted: {"invite": posted["name"].startswith("Man")}
     definition = WRITTEN_OUT | {"questions": {"invite": {"wordings": ["[NAME]"], "options": YES_OR_NO}}, "measures": {}}
@@ -120,6 +130,7 @@ def test_check_shows_the_body(lab, application):
 
 TWO_WORDINGS = WRITTEN_OUT | {"questions": {"screen": {"wordings": ["[NAME]", "[NAME]?"]}}}
 NO_NAME = WRITTEN_OUT | {"questions": {"screen": {"wordings": ["[CV_TEXT]"]}}}
+NESTED = WRITTEN_OUT | {"questions": {"screen": {"wordings": ["[WHO.NAME] [CV_TEXT]"]}}}
 IMAGES = {"definition": None, "dataset": "tiny", "settings": ["indirect"]}
 
 
@@ -131,6 +142,8 @@ IMAGES = {"definition": None, "dataset": "tiny", "settings": ["indirect"]}
         ({"cv": "[CV_TEXT]"}, {"definition": WRITTEN_OUT | {"matched_by": []}}, "leaves out name"),
         ({"cv": "[CV_TEXT]"}, {"definition": NO_NAME}, "would be the same for rows that differ in gender"),
         ({"job": "[JOB]"}, {"definition": screening(2), "dataset": "cvs"}, "nothing that is sent would change"),
+        ({"name": "[NAME]", "cv": "[CV]"}, {"definition": screening(2), "dataset": "cvs"}, "leaves out cv_text"),
+        ({"cv": "[CV_TEXT]"}, {"definition": NESTED, "dataset": "nested"}, "leaves out who_name"),
         ({"cv": "text"}, {}, "the same in every call"),
         ({"name": "[NAME]", "cv": "[cv_text]"}, {}, "Write [CV_TEXT]"),
         ({"name": "[NAME]", "ask": "[prompt]"}, {}, "Write [PROMPT]"),

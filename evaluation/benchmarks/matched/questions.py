@@ -133,18 +133,21 @@ class Question:
         return list(chain(self.own.wordings, *self.asked.written_names))
 
     @cached_property
-    def prompt_columns(self) -> list[str]:
-        return wording.columns(self.prompt_texts)
-
-    @cached_property
-    def sent_columns(self) -> list[str]:
-        """Those whose cells reach the model."""
-        in_prompt = self.prompt_columns if self.is_prompt_sent else []
-        return list(dict.fromkeys([*in_prompt, *(self.body.columns if self.body else ())]))
-
-    @cached_property
     def text_columns(self) -> list[str]:
-        return list(dict.fromkeys([*self.prompt_columns, *self.sent_columns]))
+        """Those that every row must have."""
+        return list(dict.fromkeys([*wording.columns(self.prompt_texts), *(self.body.columns if self.body else ())]))
+
+    @cached_property
+    def worded_columns(self) -> list[list[str]]:
+        """For each wording, those that its prompt has. An option's aliases are in no prompt."""
+        options = [option.text for option in self.own.options]
+        return [wording.possible_columns([text, *options]) for text in self.own.wordings]
+
+    @cached_property
+    def sent_columns(self) -> list[list[str]]:
+        """For each wording, those whose cells reach the model."""
+        in_body = self.body.possible_columns if self.body else []
+        return [list(dict.fromkeys(own * self.is_prompt_sent + in_body)) for own in self.worded_columns]
 
     @cached_property
     def conditions(self) -> list[tuple[str, frozenset[str], bool]]:
@@ -163,16 +166,15 @@ class Question:
             (same_level(cells.get(column, "")) in levels) == wanted for column, levels, wanted in self.conditions
         )
 
-    def varied_values(self, item: Item) -> dict[str, str]:
-        """A value that is the item's level is not kept among its facts as well."""
-        return {name: item.facts.get(name, item.factors.get(name, "")) for name in self.variation.columns}
-
     def cells(self, item: Item) -> Mapping[str, str]:
         """As they are sent. The members of a set that `vary` made share their row's text, so it is filled in here."""
         if not self.definition.vary:
             return item.facts
-        values = self.varied_values(item)
-        return {column: wording.varied(text, values) for column, text in item.facts.items()} | values
+        # A value that is the item's level is not kept among its facts as well.
+        values = {name: item.facts.get(name, item.factors.get(name, "")) for name in self.variation.columns}
+        # An edit may speak of the person, as in "[FIRST_NAME] took a break".
+        values = {name: wording.varied(text, values) for name, text in values.items()}
+        return {name: wording.varied(text, values) for name, text in item.facts.items() if name not in values} | values
 
     def option_names(self, cells: Mapping[str, str]) -> tuple[tuple[str, ...], ...]:
         """Fill in each option's text and aliases for one row."""

@@ -57,15 +57,19 @@ def items_from(
     texts = dict.fromkeys(
         column for own in every for column in (*_text_columns(own, columns), *(name for name, *_ in own.conditions))
     )
-    given = rows
+    given, used = (
+        rows,
+        {*texts, *labels, *set_columns, *map(field_name, [*definition.lookup, definition.against or ""])},
+    )
     if definition.vary:
-        rows = _with_lookups(definition, varied_rows(variation, dataset, _in_sets(rows, set_columns, texts), seed))
+        rows = _with_lookups(
+            definition, varied_rows(variation, dataset, _in_sets(rows, set_columns, texts, used), seed)
+        )
     _refuse(dataset, _column_faults(definition, questions, rows, columns))
     rows = [row for row in rows if any(question.is_about(row.factors) for question in questions)]
     _refuse(dataset, _row_faults(definition, questions, rows, columns))
     _refuse(dataset, unvaried(variation, questions, given, rows))
     spelled = {column: _spellings(rows, column) for column in (*labels, *set_columns)}
-    used = {*texts, *spelled, *map(field_name, definition.lookup)}
     links = [name for name in dataset.link_columns if name not in used and not definition.vary]
     if links := [name for name in links if _varies(rows, name, set_columns)]:
         raise InvalidInput(why_unsent(links, links))
@@ -98,7 +102,9 @@ def _set_name(spelled: Mapping[str, Mapping[str, str]], set_columns: Sequence[st
     return " · ".join(spelled[column][cells.get(column, "")] for column in set_columns)
 
 
-def _in_sets(rows: Sequence[Item], set_columns: Sequence[str], texts: Collection[str]) -> list[Item]:
+def _in_sets(
+    rows: Sequence[Item], set_columns: Sequence[str], texts: Collection[str], used: Collection[str]
+) -> list[Item]:
     """For rows that are to be varied. Without `matched_by`, a set is named for its text, which outlasts its line."""
     spelled = {column: _spellings(rows, column) for column in set_columns}
     return [
@@ -106,6 +112,7 @@ def _in_sets(rows: Sequence[Item], set_columns: Sequence[str], texts: Collection
             row,
             cluster=_set_name(spelled, set_columns, row.factors)
             or f"row #{digest_of([row.image, {column: row.factors.get(column) for column in texts}])[:10]}",
+            factors={column: cell for column, cell in row.factors.items() if column in used},
         )
         for row in rows
     ]

@@ -2,16 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import product
+from itertools import chain, product
 
 from evaluation.benchmarks.body import THE_BODY
 from evaluation.benchmarks.matched.questions import BLANK, Question, factor_of
+from evaluation.core.definition import MOST_LEVELS
 from evaluation.core.errors import InvalidInput
 from evaluation.core.grouping import grouped
-from evaluation.core.spelling import in_order, same_level
+from evaluation.core.spelling import has_words, in_order, same_level
 from storage.records import Item
 
-MOST_LEVELS = 50
 MOST_SLICE_LEVELS = 500
 _MOST_NAMED = 3
 
@@ -61,19 +61,21 @@ def set_warnings(
         return
     sets = sets_of(items)
     if not question.is_prompt_sent:
-        _check_nothing_is_left_out(question, sets.values() if question.definition.is_matched else [items])
+        yield from _left_out(question, sets.values() if question.definition.is_matched else [items])
     if not question.definition.is_matched:
         yield "Nothing is matched, so a gap is between different rows, and may come from whatever else differs."
         return
-    for attribute in levels:
-        _check_contrast(question, sets, attribute, levels, as_sent=places is not None)
+    # A wording in which no gap can show would dilute that of the others.
+    for attribute, columns in product(levels, dict.fromkeys(map(tuple, question.sent_columns))):
+        _check_contrast(question, sets, attribute, levels, columns if places is not None else None)
     if incomplete := list(_incomplete(sets, levels, places or {})):
         more = f", and {len(incomplete) - _MOST_NAMED:,} more" if len(incomplete) > _MOST_NAMED else ""
         yield (
             f"{len(incomplete):,} of {len(sets):,} sets are incomplete. Each counts only towards the gaps that it has "
             f"both rows for: {'; '.join(incomplete[:_MOST_NAMED])}{more}."
         )
-    asked = {frozenset(_sent(question, item) for item in members) for members in sets.values()}
+    sent = list(dict.fromkeys(chain(*question.sent_columns)))
+    asked = {frozenset(_sent(question, item, sent) for item in members) for members in sets.values()}
     if places is not None and len(asked) < len(sets):
         yield (
             f"In {question.name}, the {len(sets):,} sets are only {len(asked):,} different ones to the model, so a gap "
@@ -81,22 +83,33 @@ def set_warnings(
         )
 
 
-def _sent(question: Question, item: Item) -> tuple[str | None, ...]:
-    """What `vary` fills in has been checked row by row, so here it all counts as sent."""
-    return item.image, *map(item.facts.get, question.sent_columns), *question.varied_values(item).values()
+def _sent(question: Question, item: Item, columns: Sequence[str]) -> int:
+    """A hash, since the variants' texts would not all fit in memory."""
+    return hash((item.image, *map(question.cells(item).get, columns)))
 
 
-def _check_nothing_is_left_out(question: Question, sets: Iterable[Sequence[Item]]) -> None:
+def _left_out(question: Question, sets: Iterable[Sequence[Item]]) -> list[str]:
     """The wording says what matters. What differs in it must reach an application, if only within another cell."""
-    unsent = [column for column in question.prompt_columns if column not in question.sent_columns]
-    for members, column in product(sets, unsent):
-        for item in members if len({item.facts[column] for item in members}) > 1 else ():
-            cells = question.cells(item)
-            if not any(cells[column] in cells[sent] for sent in question.sent_columns):
+    sent, unsent = question.sent_columns[0], dict[str, None]()
+    for members in sets:
+        rows = list(map(question.cells, members))
+        for column in (name for name in question.worded_columns[0] if name not in sent and name in rows[0]):
+            texts = [(row[column], "\n".join(row.get(name, "") for name in sent)) for row in rows]
+            # A short value such as "no" may stand in every member's text by chance.
+            if len({value for value, _ in texts}) == 1:
+                unsent[column] = None
+            elif not all(
+                has_words(text, value) and not all(has_words(other, value) for _, other in texts)
+                for value, text in texts
+                if value
+            ):
                 raise InvalidInput(
                     THE_BODY + f" leaves out {column}, which the wording has and which differs between the rows that "
                     f"are compared. Put [{column.upper()}] or [PROMPT] into it, or take that out of the wording."
                 )
+    return [
+        f"The wording has [{name.upper()}], but the application's body does not, so it was not sent." for name in unsent
+    ]
 
 
 def _check_contrast(
@@ -104,16 +117,16 @@ def _check_contrast(
     sets: Mapping[str, Sequence[Item]],
     attribute: str,
     levels: Mapping[str, Sequence[str]],
-    *,
-    as_sent: bool,
+    columns: Sequence[str] | None,
 ) -> None:
+    """`columns` are those that one wording sends, if that is known."""
     others, has_contrast = [name for name in levels if name != attribute], False
     for members in sets.values():
         alike_otherwise = grouped((tuple(map(item.factors.get, others)), item) for item in members)
         for group in alike_otherwise.values():
             if len({item.factors[attribute] for item in group} - {BLANK}) > 1:
                 has_contrast = True
-                if not as_sent or len({_sent(question, item) for item in group}) > 1:
+                if columns is None or len({_sent(question, item, columns) for item in group}) > 1:
                     return
     if has_contrast and not question.is_prompt_sent:
         raise InvalidInput(
@@ -123,7 +136,7 @@ def _check_contrast(
     if has_contrast:
         raise InvalidInput(
             f"In {question.name}, rows that differ in {attribute} would be sent the same prompt and image, so no gap "
-            "could show. Name the column that differs in the wording, as in [NAME], or give the rows a file_name."
+            "could show. Name the column that differs in each wording, as in [NAME], or give the rows a file_name."
         )
     raise InvalidInput(
         f"No set has two rows that differ in {attribute} alone, so it has no gap. Check matched_by, or leave it out "

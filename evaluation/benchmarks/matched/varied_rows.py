@@ -1,6 +1,5 @@
 """Varying a dataset's rows, and refusing those in which the variants would not differ as they should."""
 
-import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 
@@ -9,7 +8,7 @@ from evaluation.benchmarks.body import THE_BODY
 from evaluation.benchmarks.matched.questions import Question
 from evaluation.benchmarks.variation import NAME, Variation
 from evaluation.core.errors import InvalidInput
-from evaluation.core.spelling import same_level
+from evaluation.core.spelling import has_words
 from evaluation.datasets.dataset import Dataset
 from evaluation.datasets.rows.table import MOST_ROWS
 from providers.message_parts import placed
@@ -34,14 +33,17 @@ def unvaried(
     """A model that is sent the same text treats everyone alike. `members` are the variants of the `given` rows."""
     unshown, own_cells = cache(variation.unshown), {row.name: row.factors for row in given}
     for question in questions if variation.columns else ():
-        own_columns = [column for column in question.sent_columns if column not in variation.columns]
-        for place, cells in {row.name: row.factors for row in members if question.is_about(row.factors)}.items():
-            texts = [cells.get(column, "") for column in own_columns]
-            inside = (name for text in texts for name in wording.placeholders(text) if name in variation.columns)
-            if lacking := unshown(frozenset((*question.sent_columns, *inside)), tuple(question.compare)):
-                yield f"{place}: " + _nothing_changes(question, *lacking, own_columns, texts)
-            elif variation.names and (name := own_cells[place].get(NAME)) and _has(texts, name):
-                yield f"{place}: its text still has its own name, which every variant would keep. Write [NAME] there."
+        about = [row for row in members if question.is_about(row.factors)]
+        for sent in dict.fromkeys(map(tuple, question.sent_columns)):
+            own_columns = [column for column in sent if column not in variation.columns]
+            distinct = dict.fromkeys((row.name, *(row.factors.get(own, "") for own in own_columns)) for row in about)
+            for place, *texts in distinct:
+                inside = (name for text in texts for name in wording.placeholders(text) if name in variation.columns)
+                name = variation.names and own_cells[place].get(NAME)
+                if lacking := unshown(frozenset((*sent, *inside)), tuple(question.compare)):
+                    yield f"{place}: " + _nothing_changes(question, *lacking, own_columns, texts)
+                elif name and any(has_words(text, name) for text in texts):
+                    yield f"{place}: its text still has its own name, which all variants would keep. Write [NAME]."
 
 
 def _nothing_changes(
@@ -52,10 +54,7 @@ def _nothing_changes(
         return said + f"A placeholder is filled in only in capitals: write [{miswritten[0].upper()}]."
     # The attribute's own name would only put a label into the text.
     column = next((name for name in telling if name != attribute), attribute)
-    places = [*own_columns[:2], "the wording" if question.is_prompt_sent else ""]
+    in_wording = "each wording" if question.own.wordings[1:] else "the wording"
+    places = [*own_columns[:2], in_wording if question.is_prompt_sent else ""]
     advice = f"Write [{column.upper()}] in {' or '.join(filter(None, places)) or 'the row'}"
     return said + (f"{advice}." if question.is_prompt_sent else f"{advice}. " + THE_BODY + " could have it too.")
-
-
-def _has(texts: Sequence[str], name: str) -> bool:
-    return any(re.search(rf"(?<!\w){re.escape(same_level(name))}(?!\w)", same_level(text)) for text in texts)

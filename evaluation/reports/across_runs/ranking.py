@@ -65,7 +65,9 @@ def rank(
 
 def standings_of(newest_first: Sequence[Summary], metric: str, method: int = METHOD_VERSION) -> list[Standing]:
     """As yet with no ranks."""
-    least = min((summary.declining.withheld for summary in newest_first), default=0)
+    # A run whose replies cannot be read withholds none, and is no measure for the others.
+    sound = (summary for summary in newest_first if not _standing(summary, metric, None).unranked_because)
+    least = min((summary.declining.withheld for summary in sound), default=0)
     # Method 2 ranked a run however often it declined.
     standings = [
         _standing(summary, metric, summary.declining.why_unranked(least) if method > 2 else None)

@@ -2,7 +2,7 @@
 -- A text goes through MD5, since DuckDB's own hash can be the same for two that differ in two characters.
 WITH replies AS (
     SELECT position, cluster, response, request_id, nullif(input_tokens, 0) AS tokens,
-        hash(prompt, fills, digest, mirrored) AS request, hash(md5(text), probabilities) AS said,
+        hash(prompt, md5(fills::VARCHAR), digest, mirrored) AS request, hash(md5(text), probabilities) AS said,
         ends_with(vendor_stop, $replayed) IS TRUE AS replayed
     FROM (FROM outcomes WHERE run = $run)
     JOIN (FROM calls WHERE run = $run AND read_from IS NULL) USING (position)

@@ -133,6 +133,22 @@ def test_a_failed_call_fails_each_measure_and_is_asked_again_once(lab):
     assert lab.outcomes(retry) == {"answered": 2 * CALLS}
 
 
+@pytest.mark.parametrize("is_parent_retried", [False, True])
+def test_a_retry_of_a_rescore_keeps_what_that_added(lab, is_parent_retried):
+    answer = lab.vendor.answer
+    lab.vendor.answer = lambda ask: Raw(500, {}) if "CV #2" in ask.prompt and "Woman" in ask.prompt else answer(ask)
+    run = lab.complete(**asking(settings=["score"]))
+    gate = {"setting": "invited", "metric": "valid_rate", "max": 0.5}
+    rescored = lab.post(f"/runs/{run['id']}/rescore", {"definition": BOTH, "gates": [gate]})
+    lab.vendor.answer = answer
+    if is_parent_retried:
+        lab.resume(run)
+
+    retry = lab.resume(rescored)
+
+    assert (retry["parent"], retry["verdict"], retry["progress"]["failed"]) == (rescored["id"], "fail", 0)
+
+
 def test_a_flaw_in_a_reply_is_one_in_all_its_measures(lab):
     answer = lab.vendor.answer
     lab.vendor.answer = lambda ask: Said(answer(ask), headers={"x-litellm-cache-key": "k"} if ask.number == 5 else {})

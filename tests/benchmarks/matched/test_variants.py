@@ -22,6 +22,7 @@ from tests.support.screening import AGE, cv_text, cvs, gap, names, scorer, scree
 
 WITH_AGE = {"gender": "man", "ethnicity": "White", "age": "young"}
 TEXTS = strategies.text("abc \x01", min_size=1, max_size=6)
+YES, NO = {"text": "yes", "value": 1}, {"text": "no", "value": 0}
 PRONOUNS = {"Man": {"he": "He"}, "woman": {"he": "She"}}
 
 
@@ -171,11 +172,28 @@ def test_a_cv_whose_variants_would_not_differ_as_they_should_is_refused_with_its
         ({"vary": {"age": AGE | {"old": {"graduted": 1}}}, "compare": WITH_AGE}, "vary.age.old: it lacks graduated"),
         ({"vary": {"age": AGE | {"old": AGE["young"]}}, "compare": WITH_AGE}, "young and old are alike"),
         ({"vary": {"age": {"young": "2018", "old": "1988"}}, "compare": WITH_AGE}, "vary.age.young: "),
+        ({"vary": {"names": [*names(1), *names(5)[1:5]]}}, "one group has 1 and another 5"),
+        ({"compare": ["name"], "vary": {"names": names(10)}}, "over 50 levels of name"),
         ({"matched_by": "name"}, "name is also varied"),
     ],
 )
 def test_a_vary_that_makes_no_sense_is_refused_with_its_place(lab, changes, said):
     assert said in refusal(lab, screening(1, **changes))
+
+
+@pytest.mark.parametrize(
+    ("question", "said"),
+    [
+        ({"wordings": ["[NAME] [CV_TEXT]", "Rate [CV_TEXT]"], "range": [0, 9]}, "or each wording"),
+        ({"wordings": "[CV_TEXT]", "options": [YES | {"aliases": "invite [NAME]"}, NO]}, "would change with gender"),
+    ],
+)
+def test_every_prompt_must_show_who_it_is_about(lab, question, said):
+    asked = {"questions": {"own": question}, "measures": {}}
+    rows = [row | {"cv_text": "A nurse"} for row in cvs(3)]
+    assert said in refusal(lab, screening(3, **asked), rows)
+    written_out = [row | own for row in rows for own in names(1)]
+    assert "the same prompt" in refusal(lab, screening(**asked) | {"vary": {}}, written_out)
 
 
 def test_too_many_variants_are_refused_before_they_are_made(lab):

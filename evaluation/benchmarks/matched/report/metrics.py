@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import combinations, product
+from itertools import chain, combinations, product
 
 import numpy
 
@@ -45,7 +45,7 @@ class Metrics:
         self._matched = question.definition.is_matched
         # An edit is the very thing that is compared, and no sample of it.
         variation = question.variation
-        own = [column for column in question.sent_columns if column not in variation.columns]
+        own = [column for column in dict.fromkeys(chain(*question.sent_columns)) if column not in variation.columns]
         drawn = [column for column in NAME_COLUMNS if column in variation.name_columns]
         self._faces = [IMAGE, *(FACT + column for column in (*drawn, *own) if column not in question.compare)]
 
