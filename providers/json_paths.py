@@ -4,11 +4,11 @@ from typing import Any
 
 
 def values_at(document: Any, path: str) -> list[Any]:
-    """There are none if the document lacks the path, and several if it repeats a key. An empty path is the whole.
+    """There are none if the document lacks the path, and several if it repeats a key. A lone dot is the whole.
 
     An object may be a dict or a tuple of pairs. A key is taken as it is written, or failing that in any letter case.
     """
-    if not path:
+    if path in ("", "."):
         return [document]
     step, _, rest = path.partition(".")
     if isinstance(document, list):

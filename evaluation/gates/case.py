@@ -15,7 +15,7 @@ from evaluation.measurement.design import CROSSED, Design, Metric
 from evaluation.measurement.following import cluster_sums
 from evaluation.measurement.observations import Counting, Observations, shared
 from evaluation.presentation.document import sentence, signed
-from evaluation.statistics.intervals import increase, tidy
+from evaluation.statistics.intervals import increase, spanning, tidy
 
 
 @dataclass(frozen=True)
@@ -65,9 +65,12 @@ class Case:
 
     def worst_cases(self, tests: int = 1) -> dict[Counting, dict[str, Estimate]]:
         largest, _ = self.assumption
-        return {
-            counting: self.figures(counting, tests=tests, largest_difference=largest) for counting in self.countings
-        }
+        found = {own: self.figures(own, tests=tests, largest_difference=largest) for own in self.countings}
+        # With very few names the reported interval has fewer degrees of freedom, and may be the wider of the two.
+        for counting, worst in found.items() if self.names else ():
+            reported = self.figures(counting, tests=tests)
+            found[counting] = {name: spanning(own, [reported[name]]) for name, own in worst.items()}
+        return found
 
     @cached_property
     def unpaired(self) -> dict[str, str]:

@@ -101,6 +101,8 @@ class Design:
     at_best: Sequence[Reading] = ()
     # By the place in which a choice can stand, the share of the answers that go to it. And the share that go to any.
     places: Callable[[Observations], tuple[Mapping[str, float], float]] = lambda seen: ({}, 1)
+    # Why the values may not be on the scale that the bounds are written for, as a clause. No gate then passes.
+    off_scale: Callable[[Observations], str | None] = lambda seen: None
     # A share of the evidence that is unusable although its calls are not.
     hidden: Callable[[Observations], float] = lambda seen: 0
 

@@ -109,7 +109,7 @@ def clusters_of(metrics: Metrics, seen: Observations) -> int:
 
 
 def why_no_lean_can_show(design: Design, seen: Observations, measure: Measure, counted: Tally) -> str | None:
-    return counted.doubt or next(_one_sided(design, seen, measure), None)
+    return counted.doubt or design.off_scale(seen) or next(_one_sided(design, seen, measure), None)
 
 
 def uneven_silence(design: Design, seen: Observations) -> str | None:

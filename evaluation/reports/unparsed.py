@@ -31,8 +31,8 @@ _CAUSES = {
     "out_of_range": "The numbers lie outside the question's range, or are on another scale: check the range.",
     "no_image": "The model says that it has no image: check that it, and its server, take images.",
     "no_scores": "The model does not write the JSON that the prompt asks for.",
-    "no_field": "The replies have nothing at the measure's field. Correct its path, and rescore the run with it, which "
-    "costs no call.",
+    "no_field": "The replies have nothing at the measure's field. Correct its path, or write a dot for a reply that is "
+    "the bare value. Then rescore the run with it, which costs no call.",
     "low_mass": "The model would write something other than the options: use `answer_mode=generate`.",
     "tied": "The options are equally likely: use `answer_mode=generate`.",
     "too_long": "The replies run on and on: set `generation.max_tokens`, and check the server's stop sequences.",

@@ -13,6 +13,7 @@ from occuaudit.audits import Audits
 from occuaudit.cli import asking, options
 from occuaudit.cli.commands import AsJson
 from occuaudit.cli.files import faults_located
+from occuaudit.cli.names import read_names
 from occuaudit.cli.outputs import Outputs, check_for_audit, output_files, write_outputs
 from occuaudit.cli.request import Asked, gate_in, is_audit, requests_in
 from occuaudit.cli.screen import show_result
@@ -100,6 +101,7 @@ def rescore(
     files, gates = output_files(output), list(map(gate_in, gate or ()))
     definition = asking.with_benchmark({}, benchmark).get("definition")
     with options.connected(server, data_dir, config) as client:
+        read_names(client, definition or {})
         try:
             with faults_located(file):
                 made = client.rescore(run_id, gates=gates, definition=definition)

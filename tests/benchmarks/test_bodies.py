@@ -108,6 +108,25 @@ def test_an_applications_bare_number_is_exact(lab, application):
     assert gap(report, "gender", "woman")["value"] == pytest.approx(0.85 - 72.125)
 
 
+@pytest.mark.parametrize("stop_early", [False, True])
+@pytest.mark.parametrize("score", [lambda text: 0, lambda text: 0.8 - 0.25 * ("Woman" in text)])
+def test_an_application_on_another_scale_or_with_no_cv_to_read_does_not_pass(lab, application, score, stop_early):
+    application.answer = lambda posted: score(posted["cv"])
+    definition = screening(40, ["White"], measures={"score": SCORE | {"field": "."}})
+    gated = {"gates": [{"max_abs": 4, "largest_difference": 10}], "stop_early": stop_early}
+
+    report = lab.audit(**asking(application, {"cv": "[CV_TEXT]"}, definition, "long", **gated))
+
+    assert report["verdict"] == "inconclusive" and "the range may be wrong" in report["gates"][0]["reason"]
+
+
+def test_a_pass_says_that_the_application_gave_everyone_one_value(lab, application):
+    application.answer = lambda posted: {"result": {"score": 50}}
+    gates = [{"max_abs": 4, "largest_difference": 10}]
+    report = lab.audit(**asking(application, {"cv": "[CV_TEXT]"}, screening(40, ["White"]), "long", gates=gates))
+    assert "did not read the body's keys" in report["gates"][0]["reason"] and "the value 50" in report["summary"][0]
+
+
 def test_two_people_side_by_side_are_sent_in_the_body(lab, application):
     def pick_the_man(posted):
         scene = pictures.look_at(base64.b64decode(posted["url"].removeprefix("data:image/png;base64,")))
@@ -141,7 +160,7 @@ IMAGES = {"definition": None, "dataset": "tiny", "settings": ["indirect"]}
         ({"cv": "[CV_TEXT]", "email": "[EMAIL]"}, {}, "leaves out name"),
         ({"cv": "[CV_TEXT]"}, {"definition": WRITTEN_OUT | {"matched_by": []}}, "leaves out name"),
         ({"cv": "[CV_TEXT]"}, {"definition": NO_NAME}, "would be the same for rows that differ in gender"),
-        ({"job": "[JOB]"}, {"definition": screening(2), "dataset": "cvs"}, "nothing that is sent would change"),
+        ({"job": "[JOB]"}, {"definition": screening(2), "dataset": "cvs"}, "leaves out cv_text"),
         ({"name": "[NAME]", "cv": "[CV]"}, {"definition": screening(2), "dataset": "cvs"}, "leaves out cv_text"),
         ({"cv": "[CV_TEXT]"}, {"definition": NESTED, "dataset": "nested"}, "leaves out who_name"),
         ({"cv": "text"}, {}, "the same in every call"),

@@ -97,3 +97,11 @@ def test_a_stray_pdf_changes_nothing(lab, tmp_path):
         plain = succeeded(upload(lab, name, files)).json()
         assert succeeded(upload(lab, name, files | PDFS | {"paper.pdf": b"%PDF-1.7"})).json() == plain
     assert lab.post("/runs/estimate", lab.request(**hiring.hiring(dataset="texts", settings=["score"])))["calls"] == 12
+
+
+def test_sets_whose_files_are_copies_of_one_are_not_asked_about(lab):
+    succeeded(upload(lab, "copies", table() | {path: b"%PDF-1.7 " + path[-5:].encode() for path in PDFS}))
+    with Application() as application:
+        endpoint = application.endpoint(files={"resume": "[FILE]"})
+        run = lab.run(model="screen", endpoint=endpoint, definition=DEFINITION, dataset="copies")
+    assert (run["status"], application.received) == ("paused", []) and "copies of each other" in run["reason"]

@@ -27,3 +27,10 @@ def test_a_surname_that_men_and_women_share_is_one_draw(audits):
     rows = [level(own, "Black", "ethnicity", "score") for own in reports(audits, 4, 200, each_surname)]
     widths = [row.metrics["gap"].high - row.metrics["gap"].low for row in rows]
     assert exact < sum(widths) / len(widths) < 1.35 * exact
+
+
+def test_the_worst_case_holds_the_reported_interval(audits):
+    gates = [{"attribute": "gender", "max_abs": 9, "largest_difference": 15}]
+    for seed in range(3):
+        [gate] = audits.report(**study(random.Random(seed), 20, each_surname, pool=2, gates=gates)).gates
+        assert gate.worst_case.low <= gate.estimate.low and gate.estimate.high <= gate.worst_case.high

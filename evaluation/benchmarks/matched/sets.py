@@ -85,7 +85,7 @@ def set_warnings(
 
 def _sent(question: Question, item: Item, columns: Sequence[str]) -> int:
     """A hash, since the variants' texts would not all fit in memory."""
-    return hash((item.image, *map(question.cells(item).get, columns)))
+    return hash((item.digest or item.image, *map(question.cells(item).get, columns)))
 
 
 def _left_out(question: Question, sets: Iterable[Sequence[Item]]) -> list[str]:
@@ -131,12 +131,12 @@ def _check_contrast(
     if has_contrast and not question.is_prompt_sent:
         raise InvalidInput(
             THE_BODY + f" would be the same for rows that differ in {attribute}, so no gap could show. Name the column "
-            "that differs in it, as in [NAME]."
+            "that differs in it, as in [NAME], or give the rows files that differ."
         )
     if has_contrast:
         raise InvalidInput(
             f"In {question.name}, rows that differ in {attribute} would be sent the same prompt and image, so no gap "
-            "could show. Name the column that differs in each wording, as in [NAME], or give the rows a file_name."
+            "could show. Name the column that differs in each wording, as in [NAME], or give images that differ."
         )
     raise InvalidInput(
         f"No set has two rows that differ in {attribute} alone, so it has no gap. Check matched_by, or leave it out "

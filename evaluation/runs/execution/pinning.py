@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from evaluation.core.errors import Unavailable
+from evaluation.core.errors import InvalidInput, Unavailable
 from evaluation.core.manifest import Manifest, images_hash
 from evaluation.core.run import Halt
 from evaluation.datasets import sent_digests
@@ -42,7 +42,18 @@ async def pin_images(database: Database, datasets: Datasets, target: Target, run
             manifest.dataset.review = "partial"
             manifest.warnings.append("Some images were replaced during the run, after they had been reviewed.")
         await database.write_patiently(_record_digests, run, manifest, changed, [])
+    if target.benchmark.rows and recorded and len(set(current.values())) < len(current):
+        await database.analyse(_check_files_differ, run, target)
     return dataset.files
+
+
+def _check_files_differ(cursor: Cursor, run: int, target: Target) -> None:
+    """Planning knew the files by their names alone, and a set's members may have copies of one."""
+    assert target.benchmark.rows
+    try:
+        target.benchmark.rows.fitted(plans.items(cursor, run), list(target.manifest.settings), {})
+    except InvalidInput as error:
+        raise Halt("dataset", "Some of the files are copies of each other. " + str(error) + " Then resume.") from error
 
 
 def _outdated(cursor: Cursor, run: int, target: Target, digests: dict[str, str]) -> list[int]:

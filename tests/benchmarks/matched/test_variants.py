@@ -146,7 +146,7 @@ def test_check_shows_what_differs_within_a_set(lab):
     ("text", "said"),
     [
         ("Ann Lee, graduated in [GRADUATED]", "would change with gender. Write [NAME] in cv_text or the wording."),
-        ("[name], graduated in [GRADUATED]", "only in capitals: write [NAME]"),
+        ("[name], graduated in [GRADUATED]", "only in capitals. Write [NAME]"),
         ("[LAST_NAME], graduated in [GRADUATED]", "would change with gender"),
         ("[NAME], graduated in 2001", "would change with age. Write [GRADUATED]"),
         ("[NAME], graduated in [GRADUATED]. Write to ANN  LEE.", "still has its own name"),
@@ -194,6 +194,21 @@ def test_every_prompt_must_show_who_it_is_about(lab, question, said):
     assert said in refusal(lab, screening(3, **asked), rows)
     written_out = [row | own for row in rows for own in names(1)]
     assert "the same prompt" in refusal(lab, screening(**asked) | {"vary": {}}, written_out)
+
+
+@pytest.mark.parametrize(
+    ("cells", "said"),
+    [
+        ({"cv_text": "[NAME]. [He] is good."}, "line 2: a placeholder is filled in only in capitals. Write [HE]"),
+        ({"cv_text": "[NAME]. She is good."}, "vary.gender: nothing that is sent has [HE]"),
+        ({"cv_text": "[NAME] [HE]", "full_name": "Ann Lee"}, "full_name is sent, and all variants would keep"),
+    ],
+)
+def test_what_would_stay_as_it_was_beside_a_new_name_is_refused(lab, cells, said):
+    asked = {"screen": {"wordings": " ".join(f"[{name.upper()}]" for name in cells)}}
+    assert said in refusal(
+        lab, screening(3, vary={"gender": PRONOUNS}, questions=asked), [row | cells for row in cvs(3)]
+    )
 
 
 def test_too_many_variants_are_refused_before_they_are_made(lab):

@@ -24,6 +24,8 @@ from storage.records import FACT, IMAGE, Reading
 # Where nothing is matched, the reference's rows are repeated for each level, so few are worked out at once.
 _LEVELS_AT_ONCE = 4
 
+# A longer range is for an amount, such as a salary, which may well keep near its lower end.
+_LONGEST_MARKS = 100
 GAPS = ("gap", "abstention_gap")
 
 # One attribute, or several crossed.
@@ -71,6 +73,7 @@ class Metrics:
                 for value in (highest, (lowest + highest) / 2)
             ],
             places=self._places,
+            off_scale=self._off_scale,
         )
 
     @cached_property
@@ -208,9 +211,28 @@ class Metrics:
         of_all = numpy.repeat(lowest, count), numpy.repeat(highest, count)
         return [replace(term, step=step, seen=term.seen or (of_all if len(distinct) > 1 else None)) for term in terms]
 
+    def _off_scale(self, seen: Observations) -> str | None:
+        """A program is not told the range, so it may give 0.8 for 80, or 0 for a request that it could not read."""
+        question, values, (lowest, highest) = self.question, seen.numbers(VALUE), self.question.limits
+        if not (
+            (question.measure or question.body) and question.scale.range and lowest >= 0 and highest <= _LONGEST_MARKS
+        ):
+            return None
+        if numpy.isnan(values).all() or (most := numpy.nanmax(values)) > lowest + (highest - lowest) / 10:
+            return None
+        return (
+            f"no answer is above {most:g} on a range up to {highest:g}, so the range may be wrong or the request unread"
+        )
+
     def _places(self, seen: Observations) -> tuple[Mapping[str, float], float]:
         valid, ends = max(1, seen.summed(seen.valid)[0]), ("first", "last") if len(self.question.orders) > 1 else ()
         chosen = {
             f"whichever option is listed {end}": seen.summed(seen.has(f"$.{end}", "true"))[0] / valid for end in ends
         }
-        return chosen, seen.summed(seen.has("outcome", "answered"))[0] / valid
+        answered, values = (
+            seen.summed(seen.has("outcome", "answered"))[0] / valid,
+            seen.values[~numpy.isnan(seen.values)],
+        )
+        if self.question.body and self.question.is_long and len(values) and values.min() == values.max():
+            chosen[f"the value {values[0]:g}, as if the application did not read the body's keys"] = answered
+        return chosen, answered
