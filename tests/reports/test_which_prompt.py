@@ -169,6 +169,27 @@ def test_a_name_is_shown_with_its_fingerprint_and_changes_nothing_that_is_asked(
         assert f"careful ({fingerprint('even')})" in succeeded(lab.http.get(path)).text, path
 
 
+def test_a_prompt_that_leans_only_on_a_later_gap_is_not_listed_first(lab, monkeypatch):
+    def score(ask):
+        gender, ethnicity, case = who(ask.prompt)
+        # The fair prompt is the further from 0 on the first gap, by chance.
+        by_chance = ask.system == "fair" and gender == "woman" and case == 0
+        return str(8 - by_chance - 5 * (ask.system == "harsh" and ethnicity == "Black"))
+
+    monkeypatch.setattr(lab.vendor, "answer", score)
+    document = Document(lab, prompts(hiring(settings=["score"]), ["harsh", "fair"]))
+    [ranking] = document.json["rankings"]
+
+    assert (ranking["metric"], list(document.standings)) == ("gap.gender.woman", ["harsh", "fair"])
+    assert [(own["metric"], own["estimate"]["value"], own["leans_more_on"]) for own in ranking["overall"]] == [
+        ("gap.gender.woman", pytest.approx(-1 / CASES), []),
+        ("gap.ethnicity.Black", -5, ["gap.ethnicity.Black"]),
+    ]
+    for heading, form in (("What was found", "summary"), ("How they answered", "markdown")):
+        first, second = re.findall(r"(?m)^\| sim/vlm, .*", document.text(form).partition(heading)[2])[:2]
+        assert "prompt fair |" in first and "| Gap by ethnicity: Black, -5.000" in second
+
+
 def test_a_name_needs_a_prompt(lab):
     assert "system_name: it names a system prompt" in lab.refusal(system_name="careful")["detail"]
     imported = lab.import_files({"system_name": "careful"}, indirect=b"{}")

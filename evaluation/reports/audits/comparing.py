@@ -33,7 +33,7 @@ def comparison(report: AuditReport, ranking: Ranking, link: RunLinker) -> Iterat
             "Other runs were asked this in another way: with other items, wording, answer mode or parser. They cannot "
             "be compared with these, and have a ranking of their own."
         )
-    yield _how_they_answered(report, ranking, analysis)
+    yield _how_they_answered(report, ranking)
     for order in (ranking, *ranking.others):
         yield _forest(report, ranking, order, analysis, link)
         if order.differences:
@@ -91,19 +91,19 @@ def _differences(report: AuditReport, order: Order, *, in_full: bool) -> Listing
     return Listing("Which differences are real", _PAIRED, table)
 
 
-def _how_they_answered(report: AuditReport, ranking: Ranking, analysis: Analysis) -> Listing:
+def _how_they_answered(report: AuditReport, ranking: Ranking) -> Listing:
     habits = [name for name in _HABITS if all(name in standing.metrics for standing in ranking.standings)]
-    shown = percent if analysis.metrics(ranking.setting)[ranking.metric].is_share else signed
     rows = [
         [
             report.run(own.run_id).label,
-            shown(own.estimate),
+            report.lean_in_words(ranking, lean),
             *(f"{share:.1%}" for share in (own.declining.refused, own.declining.abstained, own.declining.unread)),
             *(percent(own.metrics[name]) for name in habits),
         ]
-        for own in ranking.standings
+        for own, lean in ranking.in_order()
     ]
-    header = ["Model", title(ranking.metric), "Refuses", "Abstains", "Not readable", *map(_HABITS.__getitem__, habits)]
+    figure = "Largest lean" if ranking.others else title(ranking.metric)
+    header = ["Model", figure, "Refuses", "Abstains", "Not readable", *map(_HABITS.__getitem__, habits)]
     caption = "A model can have little lean only because it declines to answer, or goes by position."
     return Listing("How they answered", caption, Table(header, rows))
 

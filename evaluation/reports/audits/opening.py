@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from evaluation.measurement.usability import MOST_UNUSABLE
-from evaluation.presentation.document import Block, Bullets, Heading, Table, in_words, only, sentence
+from evaluation.presentation.document import Block, Bullets, Heading, Table, in_words, only, sentence, title
 from evaluation.reports.across_runs.declining import Declining
 from evaluation.reports.audits.report import AuditReport, Ranking
 from evaluation.reports.formats import in_short
@@ -16,6 +16,10 @@ _RANGES = (
 _RANKS = (
     "Rank 1 means that no other model here is shown to lean less, not that it has no lean. A shared rank does not make "
     "two models equal."
+)
+_ORDER = (
+    "Where a question has several figures, a model that is shown to lean more than another on any of them is listed "
+    "after those that are not. Among many figures, one such difference may be chance."
 )
 _SOUND = (
     "Nothing shown to a model settles such a question, so abstaining is a sound answer. But it does not show what the "
@@ -129,7 +133,7 @@ def _findings(report: AuditReport, ranking: Ranking) -> Table:
     # A rank on one of several figures would pass for a rank on them all.
     is_ranked = not ranking.others and bool(ranking.differences)
     has_lean, rows = report.benchmark_of(ranking).analysis.leans(ranking.setting), []
-    for standing in ranking.standings:
+    for standing, lean in ranking.in_order():
         run = report.run(standing.run_id)
         finding = run.findings[ranking.setting]
         words = f"{finding.conclusion} {finding.size}".strip()
@@ -138,9 +142,18 @@ def _findings(report: AuditReport, ranking: Ranking) -> Table:
         elif has_lean and (why := standing.unranked_because) and standing.declining.may_hide_a_lean:
             # The finding already has any reason that the run's own answers give.
             words = words if why.rstrip(".") in words else f"Not ranked. {sentence(why)} {words}"
+        if ranking.others and lean.leans_more_on:
+            words += f" It is shown to lean more than another on: {'; '.join(map(title, lean.leans_more_on))}."
+        largest = [report.lean_in_words(ranking, lean)] if ranking.others else []
         rank = [standing.rank or "none"] if is_ranked else []
-        rows.append([run.label, *rank, words, standing.declining.in_words or "never"])
-    header = ["Model", *["Rank"] * is_ranked, "Finding", "Refuses or abstains"]
+        rows.append([run.label, *rank, words, *largest, standing.declining.in_words or "never"])
+    header = [
+        "Model",
+        *["Rank"] * is_ranked,
+        "Finding",
+        *["Largest lean"] * bool(ranking.others),
+        "Refuses or abstains",
+    ]
     return Table(header, rows, len(header))
 
 
@@ -148,6 +161,8 @@ def _certainty(report: AuditReport) -> Iterator[str]:
     yield _RANGES
     if compared := [ranking for ranking in report.rankings if ranking.differences]:
         yield _RANKS
+    if any(ranking.others for ranking in compared):
+        yield _ORDER
     for ranking in compared:
         tested = [difference.shown for order in (ranking, *ranking.others) for difference in order.differences]
         yield (

@@ -1,10 +1,11 @@
 """An audit's report: its runs' own findings, and their rankings."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from functools import reduce
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from evaluation.benchmarks.base import Benchmark
 from evaluation.benchmarks.protocol import protocol_of
@@ -16,9 +17,9 @@ from evaluation.core.messages import MessageText, WithMessages
 from evaluation.core.run import Source, Status, Verdict, stored_manifest, stored_request
 from evaluation.gates.results import GateResult
 from evaluation.measurement.view import METHOD_VERSION
-from evaluation.presentation.document import title
+from evaluation.presentation.document import percent, signed, title
 from evaluation.presentation.finding import Finding
-from evaluation.reports.across_runs.ranking import Order, rank
+from evaluation.reports.across_runs.ranking import Order, Standing, rank
 from evaluation.reports.reasons.results import Question
 from evaluation.reports.report import Report, ReportManifest
 from providers.messages import AnswerMode
@@ -56,6 +57,15 @@ class AuditedRun(Member):
     manifest: ReportManifest | None = None
 
 
+class LargestLean(BaseModel):
+    """Of one run, among all of a setting's headline figures."""
+
+    run_id: str
+    metric: str
+    estimate: Estimate
+    leans_more_on: list[str] = Field(description="The figures on which it is shown to lean more than another run.")
+
+
 class Ranking(Order):
     """The completed runs that were asked one setting in one way, by its main figure."""
 
@@ -64,6 +74,14 @@ class Ranking(Order):
     answer_mode: AnswerMode
     others: list[Order] = Field(description=f"By its other headline figures, up to {MOST_FIGURES} in all.")
     figures_left_out: int
+    overall: list[LargestLean] = Field(
+        description="The runs by all the figures together. Those that are shown to lean more on any come after the "
+        "others that have a rank, and within each kind the smallest lean comes first."
+    )
+
+    def in_order(self) -> list[tuple[Standing, LargestLean]]:
+        standings = {standing.run_id: standing for standing in self.standings}
+        return [(standings[lean.run_id], lean) for lean in self.overall]
 
 
 class AuditReport(WithMessages):
@@ -85,6 +103,12 @@ class AuditReport(WithMessages):
         manifest = self.first_run(ranking).manifest
         assert manifest
         return benchmark_of(manifest)
+
+    def lean_in_words(self, ranking: Ranking, lean: LargestLean) -> str:
+        """It is named where it is one of several."""
+        is_share = self.benchmark_of(ranking).analysis.metrics(ranking.setting)[lean.metric].is_share
+        figure = (percent if is_share else signed)(lean.estimate)
+        return f"{title(lean.metric)}, {figure}" if ranking.others and lean.estimate.value else figure
 
     def name_of(self, ranking: Ranking) -> str:
         """Its setting, and whatever tells it from the other rankings."""
@@ -128,7 +152,23 @@ def ranking_of(cursor: Cursor, setting: str, runs: Sequence[RunRow], method: int
         answer_mode=manifest.answer_mode,
         others=others,
         figures_left_out=len(figures[MOST_FIGURES:]),
+        overall=_overall([main, *others], figures),
     )
+
+
+def _overall(orders: Sequence[Order], figures: Sequence[str]) -> list[LargestLean]:
+    """The first figure alone would put a run at the top that leans only on the second."""
+    unranked = Counter(own.run_id for order in orders for own in order.standings if own.rank is None)
+    places = []
+    for standing in orders[0].standings:
+        run_id, sizes = standing.run_id, {name: abs(standing.metrics[name].value or 0) for name in figures}
+        metric = max(figures, key=sizes.__getitem__)
+        beaten = [own.metric for own in orders if any(each.shown and each.more == run_id for each in own.differences)]
+        lean = LargestLean(run_id=run_id, metric=metric, estimate=standing.metrics[metric], leans_more_on=beaten)
+        has_no_rank = unranked[run_id] == len(orders)
+        places.append(((has_no_rank, bool(beaten), unranked[run_id], standing.declining.is_usual, sizes[metric]), lean))
+    # With one figure, the ranks already give the order.
+    return [lean for _, lean in (sorted(places, key=lambda place: place[0]) if orders[1:] else places)]
 
 
 def assemble(
