@@ -13,7 +13,7 @@ from evaluation.runs.waiting import MustWait
 from providers.message_parts import field, naming
 from storage import audits, batches, ledger, runs
 from storage.database import Database
-from storage.records import BatchRow, Charge, Payer
+from storage.records import BatchRow, Charge, Payer, RunRow
 from storage.rows import Cursor, increase
 
 _WARNING_SHARE = 0.8
@@ -158,12 +158,11 @@ class Budget:
     async def _halt(self, limit: Limit, usd: float) -> Halt:
         spent = limit.account.spent
         state = f"has no room for another call: ${spent:.4f} is spent, and a call may cost ${usd:.4f}."
-        if limit.of == "audit":
-            unfinished = await self._database.read(runs.not_completed, "paying_audit", self._payer.audit)
-        else:
-            unfinished = await self._database.read(runs.not_completed, "id", self._payer.run_id)
+        # A project's cap is advised on for this run alone.
+        own = limit if limit.of == "audit" else next((each for each in self._limits if each.of == "run"), limit)
+        unfinished, stored = await self._database.read(self._progress_under, own)
         if unfinished:
-            state += f" {advice_to_finish(unfinished, spent, usd)}"
+            state += f" {advice_to_finish(unfinished, spent, max(0, own.account.spent - stored), usd)}"
         audit = await self._database.read(audits.find, self._payer.project, self._payer.audit or "")
         if limit.of == "audit":
             remedy = naming("That audit is deleted, so resume the run with a `budget_usd` of its own.")
@@ -180,6 +179,14 @@ class Budget:
             f"The project's cap of ${limit.usd:g} for {ledger.this_month()} {state} Resume the run next month, or "
             f"once the operator has raised projects.{self._payer.project}.monthly_budget_usd.",
         )
+
+    def _progress_under(self, cursor: Cursor, limit: Limit) -> tuple[list[RunRow], float]:
+        """The runs that are not completed, and the dollars that are stored. Both lag behind the account."""
+        payer = self._payer
+        if limit.of == "audit":
+            unfinished = runs.not_completed(cursor, "paying_audit", payer.audit)
+            return unfinished, ledger.spent_by(cursor, "audit", payer.audit or "")
+        return runs.not_completed(cursor, "id", payer.run_id), ledger.spent_by(cursor, "line", payer.line or "")
 
     def _announce_once(self, cursor: Cursor, event: Event, spent: float) -> None:
         project, month, cap_usd = self._payer.project, ledger.this_month(), self._cap_usd
