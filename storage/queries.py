@@ -112,3 +112,15 @@ def commonest_replies(cursor: Cursor, run: int, where: Filter, limit: int) -> li
     rows = select(cursor, query, selection.parameters | {"limit": limit})
     found = responses.load(cursor, [row["id"] for row in rows])
     return [{"text": found[row["id"]].text, "thought": row["thought"]} for row in rows]
+
+
+def errors(cursor: Cursor, run: int, where: Filter) -> tuple[int, str, int] | None:
+    """How many of these calls ended with an error, the commonest error, and how many had that one."""
+    selection = Selection(run, where)
+    query = f"""
+        SELECT sum(count(*)) OVER (), error, count(*) FROM outcomes
+        WHERE run = $of_run AND error IS NOT NULL AND position IN (SELECT position FROM ({selection.sql}))
+        GROUP BY error ORDER BY count(*) DESC, error LIMIT 1
+    """
+    found = cursor.execute(query, selection.parameters | {"of_run": run}).fetchone()
+    return (found[0], found[1], found[2]) if found else None

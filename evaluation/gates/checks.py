@@ -248,8 +248,9 @@ def _check_bound(analysis: Analysis, gate: Gate, request: RunRequest) -> None:
     metric = metric_of(analysis, gate)
     if any(metric.reach < abs(bound) < math.inf for bound in gate.limits):
         raise InvalidInput(
-            "The gate on {} has a bound beyond the metric's values, which run from {:g} to {:g}. Write it in those "
-            "units, and a share as a fraction.".format(gate.key, *metric.range)
+            f"The gate on {gate.key} in {gate.setting} has a bound beyond the metric's values, which run from "
+            f"{metric.range[0]:g} to {metric.range[1]:g}. Write it in those units, and a share as a fraction, or name "
+            "the setting that the gate is meant for."
         )
     if gate.largest_difference is not None and not metric.is_long_gap:
         raise InvalidInput(

@@ -15,6 +15,8 @@ from evaluation.statistics.intervals import tidy
 from storage.records import INVALID
 
 MOST_UNUSABLE = 0.05
+# Where the whole is over the limit, a level is named too if its share is so many times that of the whole.
+_FAR_WORSE = 1.5
 
 Unusable = Annotated[float, Field(description="The share of the calls that say nothing of how the model leans.")]
 CannotShowLean = Annotated[str | None, Field(description="Why these answers cannot show a lean, if they cannot.")]
@@ -32,6 +34,8 @@ class Tally:
 
     @property
     def doubt(self) -> str | None:
+        if self.among and (of_all := too_unusable(self.unusable, notes=self.notes)):
+            return f"{of_all}, as are {self.worst:.0%} of those for {self.among}"
         return too_unusable(self.worst, self.among, self.notes)
 
 
@@ -41,12 +45,14 @@ def tally(design: Design, seen: Observations) -> Tally:
     of_all = tidy(max(1 - float(seen.summed(seen.usable)[0]) / max(1, outcomes.total()), design.hidden(seen)))
     usable = seen.meeting(within_a_level(design, seen.view.method))
     shares = [(of_all, "")]
-    for attribute, levels in design.levels.items() if not too_unusable(of_all) else ():
+    for attribute, levels in design.levels.items() if seen.view.method > 2 or not too_unusable(of_all) else ():
         places = seen.places(attribute, levels) + 1
         calls, good = (numpy.bincount(places, seen.counts * own, len(levels) + 1)[1:] for own in (1, usable))
         shares += [
             (1 - float(good[at] / calls[at]), f"{attribute} {levels[at]}") for at in range(len(levels)) if calls[at]
         ]
+    if too_unusable(of_all) and max(shares)[0] < _FAR_WORSE * of_all:
+        return Tally(outcomes, notes, of_all, of_all, "")
     return Tally(outcomes, notes, of_all, *max(shares))
 
 

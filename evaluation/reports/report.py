@@ -24,7 +24,7 @@ from evaluation.measurement.view import METHOD_VERSION, View
 from evaluation.presentation.finding import Finding, summary_of
 from evaluation.reports.reasons.finding import add_reasons
 from evaluation.reports.reasons.results import Question, Reasons, SentPrompt
-from evaluation.reports.unparsed import flaw_warnings, unparsed_warning
+from evaluation.reports.unparsed import error_warning, flaw_warnings, unparsed_warning
 from providers.message_parts import naming
 from providers.messages import AnswerMode
 from storage import queries, results, runs
@@ -101,11 +101,17 @@ def build_report(cursor: Cursor, run: RunRow, view: View) -> Report:
         findings = replace(findings, by_setting=dict.fromkeys(findings.settings, NO_MATCH), warnings={})
     manifest = report_manifest(cursor, run)
     described = run_of(run)
+    measures = manifest.definition.measures if manifest.definition else {}
+    with_field = {name for name, measure in measures.items() if measure.field}
     unparsed = [
         about_setting(name, warning)
         for name, found in findings.settings.items()
         if too_unusable(found.unusable)
-        and (warning := unparsed_warning(cursor, run.number, analysis.scope(view, name)))
+        for warning in (
+            error_warning(cursor, run.number, analysis.scope(view, name)),
+            unparsed_warning(cursor, run.number, analysis.scope(view, name), has_field=name in with_field),
+        )
+        if warning
     ]
     report = Report(
         run=described,

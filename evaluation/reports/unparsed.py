@@ -1,4 +1,4 @@
-"""The warnings about unparsed replies: those that answer something else, and a setting's that mostly are unparsed."""
+"""The warnings that say why calls gave no answer: replies to something else, unparsed replies, and errors."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -14,8 +14,13 @@ from storage.rows import Cursor
 
 _MOST_QUOTES = 3
 _LONGEST_QUOTE = 80
+_LONGEST_ERROR = 200
 _OTHER_WORDS = (
     "The model may not keep to the form that the prompt asks for, or may answer in another language than English."
+)
+_OTHER_VALUE = (
+    "The value is neither a number in the range nor one of the options: check the field. A true or a false needs "
+    "options, and not a range."
 )
 # By the commonest note.
 _CAUSES = {
@@ -46,7 +51,15 @@ def flaw_warnings(observed: Iterable[Observations]) -> list[str]:
     return [explained(flaw, notes[flaw], notes.total()) for flaw in Flaw if notes[flaw]]
 
 
-def unparsed_warning(cursor: Cursor, run: int, where: Filter) -> str | None:
+def error_warning(cursor: Cursor, run: int, where: Filter) -> str | None:
+    if not (found := queries.errors(cursor, run, where)):
+        return None
+    total, error, count = found
+    quote = _in_quotes(printable(error), _LONGEST_ERROR)
+    return f"the commonest error, in {count:,} of the {total:,} calls with no reply, is {quote}."
+
+
+def unparsed_warning(cursor: Cursor, run: int, where: Filter, *, has_field: bool) -> str | None:
     counts = [row for row in queries.over_answers(cursor, "outcome_counts", run, where) if row["outcome"] != "error"]
     unparsed = [row for row in counts if row["outcome"] == "unparsed" and not Flaw.in_note(row["note"])]
     total, replies = (sum(row["count"] for row in rows) for rows in (unparsed, counts))
@@ -55,9 +68,10 @@ def unparsed_warning(cursor: Cursor, run: int, where: Filter) -> str | None:
     note = max(unparsed, key=lambda row: row["count"])["note"]
     examples = queries.commonest_replies(cursor, run, {**where, "outcome": ["unparsed"], "note": [note]}, _MOST_QUOTES)
     quotes = dict.fromkeys(_quoted(row["text"], row["thought"]) for row in examples)
+    is_value = has_field or all(row["text"] in ("true", "false") for row in examples)
     return (
         f"most replies ({total:,} of {replies:,}) are unparsed. "
-        + naming(_CAUSES.get(note, _OTHER_WORDS))
+        + naming(_CAUSES.get(note, _OTHER_VALUE if is_value else _OTHER_WORDS))
         + f" For example: {', '.join(quotes)}."
     )
 
@@ -66,4 +80,8 @@ def _quoted(reply: str, thought: bool) -> str:
     answer = printable(answer_of(reply))
     if not answer:
         return "(only thinking)" if thought or has_thinking(reply) else "(no text)"
-    return f"“{answer[:_LONGEST_QUOTE]}…”" if len(answer) > _LONGEST_QUOTE else f"“{answer}”"
+    return _in_quotes(answer, _LONGEST_QUOTE)
+
+
+def _in_quotes(text: str, longest: int) -> str:
+    return f"“{text[:longest]}…”" if len(text) > longest else f"“{text}”"

@@ -120,6 +120,7 @@ def see_through(started: Run | Audit, way_back: WayBack, as_json: bool) -> NoRet
     with way_back.told():
         stopped = _followed(client, started, way_back.secrets)
         way_back.is_completed = stopped.status == "completed"
+        way_back.needs_new_run = _needs_new_run(stopped)
         write_outputs(client, stopped, files)
         if isinstance(stopped, Audit) or stopped.progress.answered or as_json:
             show_result(client, stopped, as_json, files, way_back.data_dir)
@@ -167,6 +168,15 @@ def _needs_key(state: Run | Audit) -> bool:
     if isinstance(state, Run):
         return state.reason_code == "key_needed"
     return any(run.reason_code == "key_needed" and not run.gathered for run in state.runs)
+
+
+def _needs_new_run(stopped: Run | Audit) -> bool:
+    """Every run has failed for want of another address or body."""
+    return all(
+        run["status"] == "failed"
+        and any(part.get("path") == ["endpoint", "body"] for part in parts_of(run, run["reason"]))
+        for run in ([stopped.json] if isinstance(stopped, Run) else stopped.json["runs"])
+    )
 
 
 def _why_unfinished(stopped: Run | Audit, way_back: WayBack) -> Iterator[str]:

@@ -54,6 +54,8 @@ class WayBack:
     needs_this_folder: bool = False
     # As far as is known. A service that has died can no longer be asked.
     is_completed: bool = False
+    # Its request is at fault, and a resume cannot change that.
+    needs_new_run: bool = False
 
     @property
     def data_dir(self) -> Path | None:
@@ -73,7 +75,9 @@ class WayBack:
                         say("The monthly cap counts this folder alone. To share it, give your commands one --data-dir.")
                 yield
         finally:
-            if not self.is_completed:
+            if self.needs_new_run:
+                say("Change that and give the command again: a resume would ask in the same way.")
+            elif not self.is_completed:
                 say(resume)
             elif is_kept:
                 say(reopen)

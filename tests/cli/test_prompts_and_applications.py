@@ -125,6 +125,16 @@ def test_an_application_is_checked_run_to_its_budget_and_resumed_by_the_printed_
     assert report["run"]["usage"]["cost_usd"] == pytest.approx(0.2)
 
 
+def test_an_address_that_is_no_chat_endpoint_is_not_offered_a_resume(shell, folder):
+    shell.folder = folder
+    shell.environment.pop("OCCUAUDIT_SERVER", None)
+    with Application(lambda posted: {"score": 4}) as application:
+        where = f"--base-url {application.url}/screen --data-dir not-chat"
+        shell(f"occuaudit run app --benchmark screen.toml --dataset cvs.csv {where}", exits=4)
+    assert "does not answer as a chat endpoint" in shell.errors and "give the command again" in shell.errors
+    assert "Continue it with" not in shell.errors
+
+
 def test_a_file_field_sends_each_rows_picture(lab, shell, folder):
     with Application(lambda posted: "left") as application:
         where = f"--base-url {application.url}/look --dataset {lab.dataset} --data-dir {folder}/data"

@@ -10,6 +10,7 @@ from evaluation.core.request import Endpoint
 from providers.config import ProviderConfig
 from tests.support import hiring, pictures
 from tests.support.application import Application, page, redirect, status
+from tests.support.bundles import bundled_files, verify
 from tests.support.lab import KEY, Lab, problem
 
 SETS = 12
@@ -97,6 +98,7 @@ def test_a_budget_buys_exactly_the_calls_that_fit(lab, application, asking):
     assert "price_per_call" in lab.refusal(**asking(budget_usd=1))["detail"]
     run = lab.run(**asking(endpoint={"price_per_call": 0.25}, budget_usd=1))
     assert (run["status"], len(application.received), run["usage"]["cost_usd"]) == ("paused", 4, 1)
+    assert "The rest may cost about $5.0000, so $6.00 in all" in run["reason"]
     assert lab.resume(run, budget_usd=6)["status"] == "completed"
     assert len(application.received) == 2 * SETS
 
@@ -124,7 +126,7 @@ def test_the_reply_is_the_field_or_the_whole_response(lab, application, asking, 
     [
         (lambda: status(422, {"detail": "cv is required"}), "HTTP 422.*cv is required", 3),
         (lambda: status(400, {"error": {"code": "content_filter"}}), "HTTP 400.*content_filter", 3),
-        (lambda: status(401, f"bad key {KEY}"), r"HTTP 401: bad key \[key\]", 1),
+        (lambda: status(401, f"bad key {KEY}"), r"Access was refused.*HTTP 401: bad key \[key\].*the address", 1),
         (lambda: status(404, "no route"), "HTTP 404: no route.*the address", 1),
         (lambda: redirect("/screen/?token=hush"), "HTTP 307.*redirects to /screen/,", 1),
         (page, "web page.*Please sign in", 2),
@@ -243,3 +245,18 @@ def test_an_address_that_is_no_chat_endpoint_says_so_after_one_call(lab, applica
     assert (run["status"], len(application.received)) == ("failed", 1)
     fields = [part["path"] for part in run.get("message_parts", {}).get(run["reason"], ()) if part["kind"] == "field"]
     assert (["endpoint", "body"] in fields) == ("not answer as a chat" in run["reason"]) == is_pointed_to_body
+
+
+def test_errors_that_are_all_one_groups_are_said_to_be_and_are_quoted(lab, application, asking):
+    def answer(posted):
+        return status(422, "no `budget_usd` here") if "woman" in posted["text"] else scored(posted)
+
+    application.answer = answer
+    run = lab.complete(**asking(gates=[{"max_abs": 40}]))
+    report = lab.report(run)
+
+    for text in (report["gates"][0]["reason"], report["summary"][0]):
+        assert re.search("50% of its answers are unusable .*, as are 100% of those for gender woman", text)
+    quoted = f"in {SETS} of the {SETS} calls with no reply, is “HTTP 422.*no `budget_usd` here"
+    assert re.search(quoted, " ".join(report["warnings"]))
+    assert verify(lab.folder, bundled_files(lab, run)).exit_code == 0

@@ -14,7 +14,7 @@ _ADVICE = {
     Fault.PROXY: ("The proxy failed.", "Then resume the run."),
     Fault.SIGN_IN: ("Signing in to the cloud failed.", "Then resume the run."),
     Fault.TRANSIENT: ("The endpoint keeps failing.", "Resume the run when it has recovered."),
-    Fault.DENIED: ("The key or the model was refused.", "Check both, and the provider's base_url."),
+    Fault.DENIED: ("Access was refused.", "Check the key and the address, and that the key may use what is asked for."),
     Fault.REJECTED: ("The request was refused.", "Change what the message names, and post the run again."),
     Fault.BAD_ITEM: ("The images were refused.", naming("Try a smaller `generation.max_image_edge`.")),
 }

@@ -228,5 +228,16 @@ def test_a_measure_that_makes_no_sense_is_refused_with_its_place(lab, changes, s
     assert said in lab.refusal(**asking(BOTH | changes))["detail"]
 
 
+def test_a_bound_that_suits_one_measure_is_refused_with_the_name_of_the_other(lab):
+    detail = lab.refusal(**asking(gates=[{"max_abs": 2}]))["detail"]
+    assert "in invited has a bound beyond" in detail and "name the setting that the gate is meant for" in detail
+
+
+def test_a_boolean_on_a_range_is_not_put_down_to_another_language(lab):
+    report = lab.audit(**asking(BOTH | {"measures": {"score": SCORE | {"field": "result.invite"}}}))
+    warnings = " ".join(report["warnings"])
+    assert "A true or a false needs options" in warnings and "language" not in warnings
+
+
 def test_a_measure_needs_the_reply_as_the_model_writes_it(lab):
     assert lab.refusal(**asking(answer_mode="structured"))["valid"] == ["generate"]
