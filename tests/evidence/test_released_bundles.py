@@ -25,8 +25,9 @@ def lab(module_lab):
 def test_every_format_has_its_bundles_and_todays_holds_every_field():
     assert {int(file.name.split("-")[1]) for file in DATA.glob("bundle-*.zip")} == set(RESPONSE_FIELDS)
     assert set(RESPONSE_FIELDS[VERSION]) == set(ResponseRecord.model_fields)
-    for listed, record in ((set(PROMPT_FIELDS) - {"setting"}, Prompt), (ITEM_FIELDS, Item)):
-        assert set(listed) == {field.name for field in fields(record)}
+    assert set(ITEM_FIELDS) == {field.name for field in fields(Item)}
+    # A prompt's text is all that its pattern and its fills say.
+    assert {*PROMPT_FIELDS, "pattern", "fills"} == {"setting", "text", *(field.name for field in fields(Prompt))}
 
 
 @pytest.mark.parametrize("file", sorted(DATA.glob("*bundle-*.zip")), ids=lambda file: file.stem)

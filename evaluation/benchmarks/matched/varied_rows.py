@@ -34,50 +34,67 @@ def unvaried(
     variation: Variation, questions: Sequence[Question], given: Sequence[Item], members: Sequence[Item]
 ) -> Iterator[str]:
     """A model that is sent the same text treats everyone alike. `members` are the variants of the `given` rows."""
-    own_names = {row.name: row.factors.get(NAME, "") for row in given}
+    own_names = {row.name: row.factors.get(NAME, "") for row in given} if variation.names else None
     for question in questions if variation.columns else ():
         about = [row for row in members if question.is_about(row.factors)]
-        for sent in dict.fromkeys(map(tuple, question.sent_columns)):
-            yield from _faults(variation, question, sent, about, own_names)
+        if about and (column := _left_out(variation, question, about[0])):
+            yield THE_BODY + f" leaves out {column}, which the variants differ in. Put [{column.upper()}] into it."
+        elif about:
+            for sent in dict.fromkeys(map(tuple, question.sent_columns)):
+                yield from _faults(variation, question, sent, about, own_names)
+
+
+def _left_out(variation: Variation, question: Question, row: Item) -> str | None:
+    """This is one fault of an application's body, which would otherwise be blamed on every row."""
+    unsent = (column for column in question.worded_columns[0] if column not in question.sent_columns[0])
+    return next((column for column in unsent if _varied_in(variation, row.factors.get(column, ""))), None)
 
 
 def _faults(
-    variation: Variation, question: Question, sent: Sequence[str], members: Sequence[Item], own_names: Mapping[str, str]
+    variation: Variation,
+    question: Question,
+    sent: Sequence[str],
+    members: Sequence[Item],
+    own_names: Mapping[str, str] | None,
 ) -> Iterator[str]:
-    """Of one wording, which sends these columns."""
-    own_columns, unshown, used = (
-        [name for name in sent if name not in variation.columns],
-        cache(variation.unshown),
-        {*sent},
-    )
-    for column in (name for name in question.worded_columns[0] if not question.is_prompt_sent and name not in sent):
-        if members and set(wording.placeholders(members[0].factors.get(column, ""))).intersection(variation.columns):
-            yield THE_BODY + f" leaves out {column}, which the variants differ in. Put [{column.upper()}] into it."
-            return
+    """Of one wording, which sends these columns. `own_names` are the rows' own, if names are varied."""
+    columns = [name for name in sent if name not in variation.columns]
     fills = [name for name in variation.columns if name not in variation.compared]
-    for place, *texts in dict.fromkeys(
-        (row.name, *(row.factors.get(name, "") for name in own_columns)) for row in members
-    ):
-        reached = {*sent, *(name for text in texts for name in wording.placeholders(text) if name in variation.columns)}
+    unshown, used = cache(variation.unshown), set(sent)
+    distinct = dict.fromkeys((row.name, *(row.factors.get(name, "") for name in columns)) for row in members)
+    for place, *texts in distinct:
+        reached = frozenset(sent).union(*(_varied_in(variation, text) for text in texts))
         used |= reached
         if miswritten := [name for name in wording.not_in_capitals(texts, fills) if name not in reached]:
             yield f"{place}: a placeholder is filled in only in capitals. Write [{miswritten[0].upper()}]."
-        elif lacking := unshown(frozenset(reached), tuple(question.compare)):
-            yield f"{place}: " + _nothing_changes(question, *lacking, own_columns)
-        elif variation.names and (name := own_names[place]) and any(has_words(text, name) for text in texts):
-            yield f"{place}: its text still has its own name, which all variants would keep. Write [NAME]."
-        for column, text in zip(own_columns, texts, strict=True) if variation.names else ():
-            if _OWN_NAME.fullmatch(column) and text and not wording.placeholders(text):
-                yield f"{place}: {column} is sent, and all variants would keep that name. Send [NAME] in its place."
-    # An edit that goes with the names, such as pronouns, is not missed above.
-    for attribute in (
-        name for name in variation.named_attributes if name in variation.edits and name in question.compare
-    ):
-        edited = list(next(iter(variation.edits[attribute].values())))
-        quoted = wording.columns(
-            text for edit in variation.edits.values() for own in edit.values() for text in own.values()
-        )
-        if members and edited and used.isdisjoint(edited) and set(quoted).isdisjoint(edited):
+        elif lacking := unshown(reached, tuple(question.compare)):
+            yield f"{place}: " + _nothing_changes(question, *lacking, columns)
+        elif own_names and (kept := _name_kept(own_names[place], dict(zip(columns, texts, strict=True)))):
+            yield f"{place}: {kept}"
+    yield from _unused_edits(variation, question, used)
+
+
+def _varied_in(variation: Variation, text: str) -> set[str]:
+    return set(wording.placeholders(text)).intersection(variation.columns)
+
+
+def _name_kept(name: str, cells: Mapping[str, str]) -> str | None:
+    for column, text in cells.items():
+        if name and has_words(text, name):
+            return "its text still has its own name, which all variants would keep. Write [NAME] there."
+        if _OWN_NAME.fullmatch(column) and text and not wording.placeholders(text):
+            return f"{column} is sent, and all variants would keep that name. Send [NAME] in its place."
+    return None
+
+
+def _unused_edits(variation: Variation, question: Question, used: set[str]) -> Iterator[str]:
+    """An edit that goes with the names, such as pronouns, may be missing from some rows, but not from all."""
+    every = [cells for levels in variation.edits.values() for cells in levels.values()]
+    used = used.union(wording.columns(text for cells in every for text in cells.values()))
+    for attribute, levels in variation.edits.items():
+        edited = list(next(iter(levels.values())))
+        is_tied = attribute in variation.named_attributes and attribute in question.compare
+        if is_tied and edited and used.isdisjoint(edited):
             yield placed(("vary", attribute), f"nothing that is sent has [{edited[0].upper()}]. Write it into the CVs.")
 
 
