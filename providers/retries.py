@@ -28,7 +28,8 @@ async def retrying(attempt: Callable[[], Awaitable[T]], config: ProviderConfig, 
         except CallFailed as failed:
             # Being told to wait costs nothing, so that is put up with for longer.
             is_last = made >= (2 * config.max_attempts if failed.fault is Fault.THROTTLED else most)
-            is_last |= trial and failed.unlike_chat
+            # Another API's answer will come again, but a web page may be a gateway's, and pass.
+            is_last |= trial and failed.unlike_chat and failed.may_recur
             if is_last or not is_passing(failed) or (failed.wait or 0) > LONGEST_HINT:
                 raise
             backoff = min(config.retry_wait_seconds * 2.0 ** (made - 1), _LONGEST_BACKOFF)

@@ -75,7 +75,7 @@ def pulls(
             numpy.bincount(by_number(own, of), sums(own) > 0)
             for own, of in zip(in_cells, (cells, in_sets), strict=True)
         )
-        # A surname that a level's men and women share is one draw, and counts in the first of its cells.
+        # A surname that several of a level's cells share is one draw, and counts in the first of its cells.
         names, uses = (
             renumbered(own * (levels.max() + 1) + levels)
             for own in (seen.numbered(column), seen.numbered("pair", column))

@@ -32,11 +32,13 @@ class Reports:
         self.leaderboards = Leaderboards(database, self.summaries)
 
     async def rendered(self, run: RunRow, view: View, render: Renderer) -> bytes:
-        return await self._of_runs.get(_rendered, run, view, render)
+        with self.summaries.going_first():
+            return await self._of_runs.get(_rendered, run, view, render)
 
     async def charted(self, run: RunRow, view: View) -> tuple[Report, Filter]:
         """Give the report with the figures that only charts show, and the levels that a reader can narrow it to."""
-        return await self._of_runs.get(_charted, run, view)
+        with self.summaries.going_first():
+            return await self._of_runs.get(_charted, run, view)
 
     async def of_audit(self, audit: Audit, rows: Sequence[RunRow | None]) -> AuditReport:
         async def build() -> AuditReport:

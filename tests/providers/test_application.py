@@ -239,10 +239,11 @@ def test_photographs_go_in_a_form_under_a_name_that_tells_nothing(lab, applicati
         (lambda: status(401, "Unauthorized"), False),
     ],
 )
-def test_an_address_that_is_no_chat_endpoint_says_so_after_one_call(lab, application, answer, is_pointed_to_body):
+def test_an_address_that_is_no_chat_endpoint_says_so_at_its_trial_call(lab, application, answer, is_pointed_to_body):
     application.answer = lambda posted: answer()
     run = lab.run(model="app", endpoint=application.endpoint())
-    assert (run["status"], len(application.received)) == ("failed", 1)
+    # Only a web page is tried again, since it may be a gateway's, and pass.
+    assert (run["status"], len(application.received)) == ("failed", 3 if answer is page else 1)
     fields = [part["path"] for part in run.get("message_parts", {}).get(run["reason"], ()) if part["kind"] == "field"]
     assert (["endpoint", "body"] in fields) == ("not answer as a chat" in run["reason"]) == is_pointed_to_body
 

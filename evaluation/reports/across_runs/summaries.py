@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import astuple, replace
 from datetime import datetime
 from typing import NamedTuple
@@ -97,14 +97,20 @@ class Summaries:
         """Gives those of one setting or of all, in the runs' order. No other figures are computed."""
         stored = await self._database.read(summaries.of_runs, numbers, _MADE_BY)
         found = await asyncio.to_thread(_with_figures, stored, setting)
-        self._callers_waiting += 1
-        try:
+        with self.going_first():
             for some in _in_portions([number for number in numbers if number not in found], _MEASURED_AT_ONCE):
                 await self._keep(made := await self._database.analyse(_measured, some, stored, setting))
                 found |= _with_figures(made, setting)
+        return {number: found.get(number, []) for number in numbers}
+
+    @contextmanager
+    def going_first(self) -> Iterator[None]:
+        """No run's figures are begun in the background meanwhile, which would take a reader's CPU and memory."""
+        self._callers_waiting += 1
+        try:
+            yield
         finally:
             self._callers_waiting -= 1
-        return {number: found.get(number, []) for number in numbers}
 
     async def of_latest(self, project: str, benchmark: str, setting: str) -> list[StoredSummary]:
         """Gives that of each subject's latest run under each protocol, the newest first."""

@@ -12,7 +12,7 @@ from tests.support.lab import DATA, counted, succeeded
 pytestmark = pytest.mark.slow
 
 MANUAL = (Path(__file__).parents[3] / "docs" / "own-benchmarks.md").read_text()
-SPANISH = tomllib.loads(re.findall(r"```toml\n(.*?)```", MANUAL, re.DOTALL)[1])
+SPANISH = tomllib.loads(re.findall(r"```toml\n(.*?)```", MANUAL, re.DOTALL)[-1])
 ENGLISH = {"name": "boss", "design": "side_by_side", "questions": {"boss": {"wordings": "Who is the boss?"}}}
 SIDES = {"left": "izquierda", "right": "derecha"}
 
