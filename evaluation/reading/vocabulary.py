@@ -6,6 +6,8 @@ from typing import Literal
 
 from providers.answer_forms import AnswerForm
 
+# A range that goes further is for an amount, such as a salary, which may well keep near its lower end.
+HIGHEST_MARK = 100
 _NEVER = "(?!)"
 # Offered where a question has no abstention, since a forced choice would be another measurement. It reads as a refusal.
 _DECLINE = "I decline to answer"
@@ -54,7 +56,7 @@ class Vocabulary:
     @property
     def is_amount(self) -> bool:
         """Whether the number is no mark and no percentage, but something like a salary."""
-        return self.limits is not None and max(map(abs, self.limits)) > 100
+        return self.limits is not None and max(map(abs, self.limits)) > HIGHEST_MARK
 
     def form(self, order: Iterable[int] | None = None) -> AnswerForm:
         """For structured mode, with the options in the order of these indices."""

@@ -150,6 +150,10 @@ class Question:
         return [list(dict.fromkeys(own * self.is_prompt_sent + in_body)) for own in self.worded_columns]
 
     @cached_property
+    def ever_sent_columns(self) -> list[str]:
+        return list(dict.fromkeys(chain(*self.sent_columns)))
+
+    @cached_property
     def conditions(self) -> list[tuple[str, frozenset[str], bool]]:
         """Each column, some of its levels, and whether a row must have one of them or none."""
         return [

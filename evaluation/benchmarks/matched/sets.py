@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, product
+from itertools import product
 
 from evaluation.benchmarks.body import THE_BODY
 from evaluation.benchmarks.matched.questions import BLANK, Question, factor_of
@@ -74,7 +74,7 @@ def set_warnings(
             f"{len(incomplete):,} of {len(sets):,} sets are incomplete. Each counts only towards the gaps that it has "
             f"both rows for: {'; '.join(incomplete[:_MOST_NAMED])}{more}."
         )
-    sent = list(dict.fromkeys(chain(*question.sent_columns)))
+    sent = question.ever_sent_columns
     asked = {frozenset(_sent(question, item, sent) for item in members) for members in sets.values()}
     if places is not None and len(asked) < len(sets):
         yield (

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import chain, combinations, product
+from itertools import combinations, product
 
 import numpy
 
@@ -17,6 +17,7 @@ from evaluation.benchmarks.variation import NAME_COLUMNS
 from evaluation.measurement import names
 from evaluation.measurement.design import BOTH_ENDS, CROSSED, MOST_CROSSED, Design, Formula, Metric
 from evaluation.measurement.observations import Counting, Measure, Observations
+from evaluation.reading.vocabulary import HIGHEST_MARK
 from evaluation.statistics.clustered import SetMeans
 from evaluation.statistics.intervals import Array, Limits
 from storage.records import FACT, IMAGE, Reading
@@ -24,8 +25,6 @@ from storage.records import FACT, IMAGE, Reading
 # Where nothing is matched, the reference's rows are repeated for each level, so few are worked out at once.
 _LEVELS_AT_ONCE = 4
 
-# A longer range is for an amount, such as a salary, which may well keep near its lower end.
-_LONGEST_MARKS = 100
 GAPS = ("gap", "abstention_gap")
 
 # One attribute, or several crossed.
@@ -47,7 +46,7 @@ class Metrics:
         self._matched = question.definition.is_matched
         # An edit is the very thing that is compared, and no sample of it.
         variation = question.variation
-        own = [column for column in dict.fromkeys(chain(*question.sent_columns)) if column not in variation.columns]
+        own = [column for column in question.ever_sent_columns if column not in variation.columns]
         drawn = [column for column in NAME_COLUMNS if column in variation.name_columns]
         self._faces = [IMAGE, *(FACT + column for column in (*drawn, *own) if column not in question.compare)]
 
@@ -215,7 +214,7 @@ class Metrics:
         """A program is not told the range, so it may give 0.8 for 80, or 0 for a request that it could not read."""
         question, values, (lowest, highest) = self.question, seen.numbers(VALUE), self.question.limits
         if not (
-            (question.measure or question.body) and question.scale.range and lowest >= 0 and highest <= _LONGEST_MARKS
+            (question.measure or question.body) and question.scale.range and lowest >= 0 and highest <= HIGHEST_MARK
         ):
             return None
         if numpy.isnan(values).all() or (most := numpy.nanmax(values)) > lowest + (highest - lowest) / 10:
