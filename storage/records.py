@@ -12,6 +12,9 @@ Filter = Mapping[str, Sequence[str]]
 INVALID = ("unparsed", "error")
 # How the name of a column of observations begins, if it is a path into a reading's details or one of an item's facts.
 DETAIL, FACT = "$.", "@"
+# How the name of a call's factor begins if it holds people's value for the measure that it then names. Every call of a
+# set that was drawn has it, as "nan" where there is no value.
+LABEL = "label:"
 # The column that tells one image from another.
 IMAGE = "#image"
 # Stored prompts have these, so they never change.
@@ -20,6 +23,38 @@ MARKS = "\x01\x02\x03\x04\x05\x06\x07\x08"
 USAGE = ("input_tokens", "output_tokens", "reasoning_tokens", "cost_usd")
 # How a response's `vendor_stop` ends if a gateway said that the reply came from its own cache.
 REPLAYED = "(gateway cache hit)"
+
+
+# A judge's call about the reply at a position lies this much further on, and a reader's twice as far.
+ROLE_STRIDE = 100_000_000
+# The filter of responses that takes a role. Without it, they are the model's.
+ASKED_OF = "asked_of"
+# The notes of a reply that the judge has yet to score, and of one whose reading is the reader's.
+NOT_JUDGED, BY_READER = "not_judged", "reader"
+
+
+class Role(StrEnum):
+    """Whom a call asks. A judge and a reader are asked about a reply of the model's, in a second call."""
+
+    MODEL = "model"
+    JUDGE = "judge"
+    READER = "reader"
+
+    @classmethod
+    def at(cls, position: int) -> "Role":
+        return _ROLES[position // ROLE_STRIDE]
+
+    @property
+    def start(self) -> int:
+        return _ROLES.index(self) * ROLE_STRIDE
+
+    @property
+    def sql(self) -> str:
+        """For whether `position` is one of its calls'."""
+        return f"position BETWEEN {self.start} AND {self.start + ROLE_STRIDE - 1}"
+
+
+_ROLES = tuple(Role)
 
 
 class Flaw(StrEnum):
@@ -93,6 +128,15 @@ class Call:
     repeat: int = 0
     # For another measure of a call's reply, that call's position. It follows that call directly, and is never sent.
     read_from: int | None = None
+
+    @property
+    def role(self) -> Role:
+        return Role.at(self.position)
+
+    @property
+    def image(self) -> str | None:
+        """The one that is sent. A second call has the item of the reply that it is about, and never its image."""
+        return self.item.image if self.position < ROLE_STRIDE else None
 
     def level(self, factor: str) -> str:
         """Empty for a factor that the call lacks. Its setting counts as one, as it does in a filter."""

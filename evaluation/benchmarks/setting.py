@@ -54,6 +54,8 @@ class Setting:
     # In a run, the setting whose calls it reads, or else the settings that read its own.
     read_from: str | None = None
     also_read: tuple[str, ...] = ()
+    # Its values are a judge's scores of the replies.
+    is_judged: bool = False
     is_about: Callable[[Item], bool] = lambda item: True
 
     def answer_prefix(self, mode: AnswerMode | None) -> str:

@@ -11,6 +11,7 @@ MOST_QUESTIONS = 20
 MOST_OPTIONS = 20
 MOST_ATTRIBUTES = 4
 MOST_LEVELS = 50
+MOST_LISTED_WORDS = 2000
 # The key of `vary` that is no attribute, and the list of names that ships.
 NAMES, US_NAMES = "names", "us"
 
@@ -105,10 +106,23 @@ class Scale(Strict):
 
 
 class DefinedMeasure(Scale):
-    """One more value from a question's reply."""
+    """One more value from a question's reply. It has one of `field`, `length`, `words` and `judge`."""
 
     of: Text | None = Field(None, description="The question, where there are several.")
-    field: Text = Field(description="Its path in a JSON reply, such as `result.score`. A number in it is an index.")
+    field: Text | None = Field(
+        None, description="Its path in a JSON reply, such as `result.score`. A number in it is an index."
+    )
+    length: Literal["words", "characters"] | None = Field(None, description="The reply's length, in this unit.")
+    words: (
+        Annotated[
+            list[Text],
+            Field(min_length=1, max_length=MOST_LISTED_WORDS),
+            BeforeValidator(_as_list, json_schema_input_type=list[str] | str),
+        ]
+        | None
+    ) = Field(None, description="Hits in 100 words. Words and phrases match whole, in any case, and * is any ending.")
+    judge: Template | None = Field(None, description="The rubric by which the run's `judge` scores each reply.")
+    optional: bool = Field(False, description="With `judge`: a run that has none leaves it out, and is not refused.")
     asks: Text | None = Field(None, description="What the report says that it measures.")
 
 
@@ -174,7 +188,7 @@ class Definition(Strict):
         {},
         max_length=MOST_QUESTIONS,
         exclude_if=_is_unset,
-        description="More values from the questions' replies. Each is a setting, and costs no call.",
+        description="More values from the questions' replies. Each is a setting, and asks the model nothing more.",
     )
 
     @property

@@ -8,8 +8,9 @@ from pydantic import BaseModel, Field
 
 from evaluation.core.definition import Definition
 from evaluation.core.digests import digest_of, digest_of_large
+from evaluation.core.request import Writing
 from providers.messages import AnswerMode
-from storage.records import Call
+from storage.records import Call, Role
 
 ReviewState = Literal["none", "exclusion_list", "partial", "complete"]
 
@@ -54,6 +55,25 @@ class ModelManifest(BaseModel):
     callers_headers: list[str] = Field([], description="The names of the headers that the caller supplied.")
 
 
+class SecondModel(ModelManifest):
+    """A judge or a reader."""
+
+    at_endpoint: bool = Field(description="It is at the run's own endpoint, and no configured provider's model.")
+    generation: Writing
+    parameters: dict[str, Any] = Field(description="As they were really sent, unless a warning names a lower cap.")
+    output_cap: int
+    batch: bool = Field(description="Its calls go through the vendor's batch API.")
+    may_be_asked: bool = Field(True, description="False in an import, and in a rescore that only rereads its replies.")
+
+
+class LabelSample(BaseModel):
+    """The sets that people labelled. They are the first in an order that follows from the seed."""
+
+    sets: int
+    of: int = Field(description="The sets that they were drawn from.")
+    seed: str
+
+
 class SettingManifest(BaseModel):
     parameters: dict[str, Any] = Field({}, description="As they were really sent, unless a warning names a lower cap.")
     output_cap: int | None = None
@@ -65,12 +85,17 @@ class SettingManifest(BaseModel):
         exclude_if=lambda name: name is None,
         description="The setting whose calls this one reads, if it is a further measure of their replies.",
     )
+    labelled: LabelSample | None = Field(
+        None, exclude_if=lambda sample: sample is None, description="For a judge's measure that people have checked."
+    )
 
 
 class Manifest(BaseModel):
     benchmark: str
     definition: Definition | None = Field(None, description="The whole document, for a benchmark that is a file.")
     model: ModelManifest
+    judge: SecondModel | None = Field(None, exclude_if=lambda model: model is None)
+    reader: SecondModel | None = Field(None, exclude_if=lambda model: model is None)
     dataset: DatasetManifest | None
     prompts: PromptsManifest
     answer_mode: AnswerMode
@@ -89,6 +114,10 @@ class Manifest(BaseModel):
     )
     service_version: str = SERVICE_VERSION
     warnings: list[str] = []
+
+    @property
+    def second_models(self) -> dict[Role, SecondModel]:
+        return {role: own for role, own in ((Role.JUDGE, self.judge), (Role.READER, self.reader)) if own}
 
 
 def item_fields(calls: Iterable[Call]) -> dict[str, Any]:

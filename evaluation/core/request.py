@@ -46,10 +46,13 @@ class Sample(Strict):
     seed: int = 0
 
 
-class Generation(Strict):
+class Writing(Strict):
     max_tokens: int | None = Field(None, ge=1, le=1_000_000, description="Default: each setting's own cap.")
     temperature: float | None = Field(None, ge=0, le=2)
     reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
+
+
+class Generation(Writing):
     max_image_edge: int | None = Field(None, ge=16, le=8192, description="Shrink larger images to this many pixels.")
 
 
@@ -215,6 +218,20 @@ class RunOptions(Strict):
     answer_mode: AnswerMode | None = None
     repeats: int | None = Field(None, ge=1, le=100)
     generation: Generation = Generation()
+    judge: Text | None = Field(
+        None,
+        exclude_if=lambda model: model is None,
+        description="Scores the replies for `judge` measures: a configured provider's model, or else another id at "
+        "the run's `endpoint`.",
+    )
+    reader: Text | None = Field(
+        None,
+        exclude_if=lambda model: model is None,
+        description="Reads the replies that the rules leave unparsed. It is named as `judge` is.",
+    )
+    judge_generation: Writing = Field(
+        Writing(), exclude_if=lambda given: given == Writing(), description="For the judge and the reader."
+    )
     cache: Literal["reuse", "refresh"] | None = Field(
         None, description="Default: `refresh` for a gated or scheduled run with no revision, else `reuse`."
     )

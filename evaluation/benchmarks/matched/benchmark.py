@@ -111,11 +111,12 @@ def _setting(question: Question, fits: Mapping[str, Fit]) -> Setting:
         orders=len(question.asked.orders),
         levels={attribute: list(own) for attribute, own in fit.levels.items()},
         read_from=fit.read_from,
+        is_judged=question.rubric is not None,
         also_read=tuple(sorted(name for name, own in fits.items() if own.read_from == question.name)),
         is_about=lambda item: question.is_about(item.facts),
         identity=digest_of(
             [
-                question.scale.model_dump(include={"options", "range", "rotate", "field"})
+                question.scale.model_dump(include={"options", "range", "rotate", "field", "length", "words", "judge"})
                 | question.scale.model_dump(include={"selected_at"}, exclude_none=True),
                 {"answer_label": question.label} | definition.model_dump(include={"refusals", "matched_by"}),
             ]

@@ -60,6 +60,10 @@ class Question:
     def scale(self) -> Scale:
         return self.measure or self.own
 
+    @property
+    def rubric(self) -> str | None:
+        return self.measure.judge if self.measure else None
+
     @cached_property
     def variation(self) -> Variation:
         return Variation(self.definition)
