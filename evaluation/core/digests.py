@@ -22,7 +22,7 @@ def text_hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def drawn(seed: int, *key: object) -> float:
+def drawn(seed: int | str, *key: object) -> float:
     """From 0 to 1. Shuffles are by hash, so that they are the same in every version of Python."""
     return int.from_bytes(hashlib.sha256("|".join(map(str, (seed, *key))).encode()).digest()) / 2**256
 
