@@ -53,7 +53,7 @@ def shipped(name: str, if_unknown: type[ServiceError] = InvalidInput) -> Benchma
 
 
 def _as_texts(definition: Definition, settings: Mapping[str, Setting | SettingManifest]) -> tuple[str, str]:
-    fits = {name: [setting.levels, setting.read_from] for name, setting in settings.items()}
+    fits = {name: [setting.levels, setting.read_from, bool(setting.labelled)] for name, setting in settings.items()}
     return definition.model_dump_json(), json.dumps(fits)
 
 

@@ -18,6 +18,7 @@ class Fit:
 
     levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
     read_from: str | None = None
+    labelled: bool = False
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ class Setting:
     also_read: tuple[str, ...] = ()
     # Its values are a judge's scores of the replies.
     is_judged: bool = False
+    # People have scored a random sample of its sets too.
+    labelled: bool = False
     is_about: Callable[[Item], bool] = lambda item: True
 
     def answer_prefix(self, mode: AnswerMode | None) -> str:

@@ -23,8 +23,14 @@ class LevelResults(BaseModel):
         None, description="After Benjamini-Hochberg correction over all the run's questions."
     )
     abstention_flagged: bool | None = Field(None, description="The same for its abstention gap.")
+    judge_flagged: bool | None = Field(
+        None, exclude_if=lambda flag: flag is None, description="With people's labels, the same for `judge_error_gap`."
+    )
     counts: MatchedCounts
-    metrics: dict[str, Estimate] = Field(description="The reference's own gaps are null.")
+    metrics: dict[str, Estimate] = Field(
+        description="The reference's own gaps are null. With people's labels, `gap` and `mean` estimate what people "
+        "would say, and there are `judged_gap`, `judge_error` and `judge_error_gap` too."
+    )
     # For the chart: each set's name, its number in the column `against`, and its gap.
     points: list[tuple[str, float, float]] = Field([], exclude=True)
 
@@ -59,11 +65,32 @@ class Scale(BaseModel):
     highest: float
     lowest_means: str | None = Field(description="The option with that value.")
     highest_means: str | None
+    unit: str | None = Field(
+        None, description="Of a length or a word list, such as `words`. The limits are then only formal."
+    )
+
+
+class JudgeCheck(BaseModel):
+    """What people labelled, and how well the judge agreed with them on the replies to which both gave a value."""
+
+    sets: int
+    of_sets: int
+    replies: int = Field(description="To which people gave a value.")
+    of_replies: int
+    correlation: Estimate = Field(description="Pearson's. It has no interval.")
+    mean_absolute_error: Estimate
+    exact_agreement: Estimate | None = Field(description="A share. Null unless the values are options or whole marks.")
+
+
+class JudgeResults(BaseModel):
+    name: str
+    labels: JudgeCheck | None = Field(description="Null if no one has checked it.")
 
 
 class MatchedResults(BaseModel):
     kind: Literal["matched"] = "matched"
     scale: Scale
+    judge: JudgeResults | None = Field(None, description="For a measure that a judge scores.")
     counts: MatchedCounts
     notes: dict[str, int] = Field({}, description="Why answers were unparsed, and how many refusals were `blocked`.")
     sets: int = Field(description="With a valid answer. Where nothing is matched, each row is one.")
