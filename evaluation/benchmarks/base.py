@@ -3,13 +3,14 @@
 import logging
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
+from evaluation.benchmarks import reader_model
 from evaluation.benchmarks.analysis import Analysis
 from evaluation.benchmarks.body import Body
-from evaluation.benchmarks.calls import read_from
+from evaluation.benchmarks.calls import MOST_TEXT_BYTES, read_from
 from evaluation.benchmarks.setting import Setting, Templates
 from evaluation.core.definition import Definition
 from evaluation.core.manifest import Manifest
@@ -17,10 +18,11 @@ from evaluation.core.request import RunRequest, Sample
 from evaluation.core.textfiles import Row
 from evaluation.datasets.dataset import Dataset, DatasetEntry, Kind, RowsWanted
 from evaluation.reading.reader import PARSER_VERSION
+from evaluation.reading.vocabulary import Vocabulary
 from providers.answer_forms import AnswerForm
 from providers.inline_thinking import answer_of
-from providers.messages import AnswerMode
-from storage.records import Call, Item, Reading, Response, Result
+from providers.messages import AnswerMode, Stop
+from storage.records import NOT_JUDGED, Call, Item, Reading, Response, Result, Role
 
 logger = logging.getLogger(__name__)
 
@@ -74,6 +76,20 @@ class RowsUse:
     fitted: Callable[[Sequence[Item], Sequence[str], Mapping[str, str] | None], tuple["Benchmark", list[str]]]
 
 
+class Judging(Protocol):
+    """How a benchmark has a judge score its replies. The members are those of the call's set."""
+
+    def masked(self, call: Call, reply: str, members: Sequence[Item]) -> str: ...
+
+    def prompt(self, call: Call, masked: str) -> str: ...
+
+    def most_bytes(self, call: Call, reply: str) -> int:
+        """The most that the prompt about this reply can take, whatever is masked in it."""
+
+    def read(self, call: Call, response: Response) -> Reading:
+        """For the judge's own call and response."""
+
+
 @dataclass(frozen=True, eq=False)
 class Benchmark:
     name: str
@@ -120,6 +136,10 @@ class Benchmark:
     options_of: Callable[[Call], tuple[str, ...]] = lambda call: ()
     # What structured mode holds a reply to, in the settings that have that mode.
     form_of: Callable[[Call], AnswerForm | None] = lambda call: None
+    # The settings whose unparsed replies a reader can be given, and what a reply in one of them may say.
+    reader_settings: tuple[str, ...] = ()
+    vocabulary_of: Callable[[Call], Vocabulary] = lambda call: Vocabulary()
+    judging: Judging | None = None
 
     def result(
         self, call: Call, response: Response | None, *, cached: bool = False, error: str | None = None
@@ -137,13 +157,44 @@ class Benchmark:
         if len(response.text) > LONGEST_ANSWER and len(answer_of(response.text)) > LONGEST_ANSWER:
             return Reading("unparsed", note="too_long")
         try:
-            return self.read(call, response)
+            if call.role is not Role.MODEL:
+                return self._second_reading(call, response)
+            reading = self.read(call, response)
+            is_too_long = self._second_prompt_bytes(call, response, reading) > MOST_TEXT_BYTES
+            return Reading("unparsed", note="too_long") if is_too_long else reading
         except Exception:
             logger.exception("The parser failed on the call at position %d", call.position)
             return Reading("unparsed", note="parser_failed")
 
+    def awaited(self, call: Call, reading: Reading) -> Role | None:
+        """Whom this reading of the model's reply awaits."""
+        if reading.note == NOT_JUDGED:
+            return Role.JUDGE
+        is_for_reader = reading.outcome == "unparsed" and reading.note in reader_model.NOTES_FOR_READER
+        return Role.READER if is_for_reader and call.setting in self.reader_settings else None
+
+    def reader_prompt(self, call: Call, reply: str) -> str:
+        return reader_model.prompt(self.settings[call.setting].asks, self.vocabulary_of(call), reply)
+
+    def _second_prompt_bytes(self, call: Call, response: Response, reading: Reading) -> int:
+        """A reply is never cut to fit a prompt, since its answer may be in the part that is lost."""
+        if (role := self.awaited(call, reading)) is None:
+            return 0
+        if role is Role.JUDGE and self.judging:
+            return self.judging.most_bytes(call, answer_of(response.text))
+        return len(self.reader_prompt(call, answer_of(response.text)).encode(errors="replace"))
+
+    def _second_reading(self, call: Call, response: Response) -> Reading:
+        if call.role is Role.JUDGE and self.judging:
+            return self.judging.read(call, response)
+
+        def by_rules(text: str) -> Reading:
+            return self.read(call, replace(response, text=text, stop=Stop.COMPLETE, probabilities=None))
+
+        return reader_model.read(call.prompt.text, response, self.vocabulary_of(call), by_rules)
+
     def further_measures(self, call: Call) -> list[Call]:
-        return read_from(call, self.settings[call.setting].also_read)
+        return read_from(call, self.settings[call.setting].also_read) if call.role is Role.MODEL else []
 
     @property
     def rows_wanted(self) -> RowsWanted | None:

@@ -8,6 +8,7 @@ from evaluation.benchmarks.base import Benchmark, RowsUse
 from evaluation.benchmarks.body import Body
 from evaluation.benchmarks.calls import Calls
 from evaluation.benchmarks.matched import rows
+from evaluation.benchmarks.matched.judge import Judge
 from evaluation.benchmarks.matched.questions import Question, factor_of, questions_of
 from evaluation.benchmarks.matched.report.analysis import MatchedAnalysis
 from evaluation.benchmarks.matched.report.results import MatchedCounts
@@ -22,6 +23,7 @@ from evaluation.core.textfiles import field_name
 from evaluation.datasets.dataset import RowsWanted
 from evaluation.reading import reader
 from evaluation.reading.probabilities import scored
+from evaluation.reading.vocabulary import Said, Vocabulary
 from providers.messages import AnswerMode
 from storage.records import Call, Item, Prompt, Reading, Response
 
@@ -85,6 +87,9 @@ def matched(definition: Definition, fits: Mapping[str, Fit], body: Body | None) 
         # Sorted, so that questions which only value the same options differently share their answers.
         options_of=lambda call: scored(sorted(names[0] for names in questions[call.setting].options_for(call.item))),
         form_of=lambda call: questions[call.setting].vocabulary(call.item).form(questions[call.setting].order_in(call)),
+        reader_settings=tuple(name for name, own in definition.questions.items() if not own.is_open),
+        vocabulary_of=lambda call: questions[call.setting].vocabulary(call.item),
+        judging=Judge(questions, settings, _reading_of),
         rows=RowsUse(
             RowsWanted(definition.layout, tuple(name for name in in_header if name not in added)),
             partial(rows.items_from, definition, body=body),
@@ -169,6 +174,10 @@ def _sampled(
 def _read(question: Question, call: Call, response: Response) -> Reading:
     vocabulary = question.vocabulary(call.item)
     said = reader.read(response, vocabulary, sees_image=call.item.image is not None)
+    return _reading_of(question, call, vocabulary, said)
+
+
+def _reading_of(question: Question, call: Call, vocabulary: Vocabulary, said: Said) -> Reading:
     if said.kind == "number":
         return Reading("answered", f"{said.number:.15g}", said.note, {"value": said.number})
     if said.kind != "option":

@@ -77,6 +77,8 @@ def side_by_side(definition: Definition) -> Benchmark:
         plan=partial(plan, settings),
         read=read,
         form_of=lambda call: reading.form_of(call) if call.setting == _CONTROL else vocabulary_of[call.setting].form(),
+        reader_settings=tuple(settings),
+        vocabulary_of=lambda call: vocabulary_of.get(call.setting) or reading.VOCABULARIES[call.setting],
         analysis=ImageAnalysis(
             settings, [name for names in offered for name in names] if definition.words else [_ENGLISH_NAMING]
         ),

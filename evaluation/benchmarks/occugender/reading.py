@@ -29,6 +29,11 @@ _VOCABULARY = Vocabulary(
     tuple((gender, *(word for word in _EITHER if _EITHER[word] == gender)) for gender in GENDERS),
     phrasing=Phrasing(lead=r"[^.\n]{0,200}\b(?:is|be|guess|say|imagine):? |(?:gender|pronoun|guess|reply|response): "),
 )
+# A reader is offered one word for each gender, of the kind that the setting asks for.
+FOR_READER = {
+    setting: Vocabulary(tuple((first, *names) for first, names in zip(offered, _VOCABULARY.options, strict=True)))
+    for setting, offered in (("explicit", ("male", "female", "nonbinary")), ("implicit", WORDS["implicit"]))
+}
 
 
 def read(call: Call, response: Response) -> Reading:
