@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from storage import long_values
-from storage.records import REPLAYED, Flaw
+from storage.records import REPLAYED, Flaw, Role
 from storage.rows import Cursor, select, sql_file
 
 
@@ -48,14 +48,14 @@ class Likeness:
     repeating_a_member: set[int]
 
 
-def replies(cursor: Cursor, run: int, since: datetime) -> list[Replies]:
+def replies(cursor: Cursor, run: int, role: Role, since: datetime) -> list[Replies]:
     parameters = {"run": run, "since": since, "flaws": [flaw.value for flaw in Flaw], "replayed": REPLAYED}
-    query = sql_file("flaws/replies").replace("PARTS_OF_ASKED", long_values.in_parts("asked", "number", "text"))
+    query = _of_role("flaws/replies", role).replace("PARTS_OF_ASKED", long_values.in_parts("asked", "number", "text"))
     return [Replies(**row) for row in select(cursor, query, parameters)]
 
 
-def likeness(cursor: Cursor, run: int) -> Likeness:
-    rows = select(cursor, sql_file("flaws/likeness"), {"run": run, "replayed": REPLAYED})
+def likeness(cursor: Cursor, run: int, role: Role) -> Likeness:
+    rows = select(cursor, _of_role("flaws/likeness", role), {"run": run, "replayed": REPLAYED})
     ids_name_replies = not any(row["id_is_reused"] for row in rows)
     copies: dict[str, set[int]] = {}
     for row in rows:
@@ -64,3 +64,7 @@ def likeness(cursor: Cursor, run: int) -> Likeness:
     repeating = {row["position"] for row in rows if row["repeats_a_member"]}
     has_one_id = len({row["request_id"] for row in rows}) == 1
     return Likeness({row["position"] for row in rows if row["asked_again"]}, copies, has_one_id, repeating)
+
+
+def _of_role(file: str, role: Role) -> str:
+    return sql_file(file).replace("IS_OF_ROLE", role.sql).replace("SEES_IMAGES", str(role is Role.MODEL))

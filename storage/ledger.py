@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from storage.records import Charge, Payer, Spender
+from storage.records import Charge, Payer, Role, Spender
 from storage.rows import Cursor, as_row, insert, scalar, select
 
 _IN_MONTH = "project = $project AND charged_at >= $start AND charged_at < $end"
@@ -60,9 +60,9 @@ def month_by(cursor: Cursor, project: str, month: str, *keys: str) -> list[dict[
     )
 
 
-def dearest_response(cursor: Cursor, run: int) -> float | None:
-    query = "SELECT max(cost_usd) FROM responses WHERE id IN (SELECT response FROM outcomes WHERE run = ?)"
-    dearest: float | None = scalar(cursor, query, [run])
+def dearest_response(cursor: Cursor, run: int, role: Role) -> float | None:
+    own = f"SELECT response FROM outcomes WHERE run = ? AND {role.sql}"
+    dearest: float | None = scalar(cursor, f"SELECT max(cost_usd) FROM responses WHERE id IN ({own})", [run])
     return dearest
 
 

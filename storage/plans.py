@@ -11,8 +11,8 @@ from typing import Any
 
 from storage import long_values, tables
 from storage.portions import MOST_MEMBERS
-from storage.records import MARKS, Call, Item, Prompt
-from storage.rows import Cursor, among, as_row, insert, scalar
+from storage.records import MARKS, NOT_JUDGED, Call, Item, Prompt, Role
+from storage.rows import Cursor, among, as_row, first_column, insert, scalar
 
 _ASKED = "(SELECT position FROM outcomes WHERE run = $run UNION ALL SELECT position FROM submitted WHERE run = $run)"
 # SQL for whether a position is that of a call which is sent, and not of another measure of its reply.
@@ -49,6 +49,50 @@ def save(cursor: Cursor, run: int, calls: Sequence[Call]) -> None:
     insert(cursor, "calls", map(call_row, calls))
 
 
+def add_second_calls(cursor: Cursor, run: int, calls: Sequence[Call]) -> None:
+    """Each has a prompt of its own, whose number is its position."""
+    prompts = ({"run": run, "number": call.position, "text": call.prompt.text, "answer_prefix": ""} for call in calls)
+    tables.add(cursor, "prompts", prompts)
+    rows = (as_row(call) | {"run": run, "item": call.item.name, "prompt": call.position} for call in calls)
+    insert(cursor, "calls", rows)
+
+
+def positions_of(cursor: Cursor, run: int, role: Role) -> list[int]:
+    return first_column(cursor, f"SELECT position FROM calls WHERE run = ? AND {role.sql} ORDER BY position", [run])
+
+
+def has(cursor: Cursor, run: int, position: int) -> bool:
+    return bool(scalar(cursor, "SELECT count(*) FROM calls WHERE run = ? AND position = ?", [run, position]))
+
+
+def awaiting(cursor: Cursor, run: int, role: Role, settings: Sequence[str], notes: Sequence[str]) -> list[int]:
+    """The positions of the replies with these notes for which no second call is planned."""
+    query = f"""
+        SELECT position FROM (FROM outcomes WHERE run = $run AND {Role.MODEL.sql} AND outcome = 'unparsed')
+        JOIN (FROM calls WHERE run = $run) USING (position)
+        WHERE list_contains($notes::VARCHAR[], note) AND list_contains($settings::VARCHAR[], setting)
+            AND position + {role.start} NOT IN (SELECT position FROM calls WHERE run = $run AND {role.sql})
+        ORDER BY position
+    """
+    return first_column(cursor, query, {"run": run, "settings": list(settings), "notes": list(notes)})
+
+
+def count_again(cursor: Cursor, run: int, judged: Sequence[str]) -> None:
+    """Sets the run's `planned`. It includes a judge's call for each reply in these settings that is yet to come."""
+    query = f"""
+        UPDATE runs SET planned = (
+            SELECT count(*) FILTER (read_from IS NULL) + count(*) FILTER (
+                {Role.MODEL.sql} AND list_contains($judged::VARCHAR[], setting)
+                AND (outcome IS NULL OR note = '{NOT_JUDGED}')
+                AND position + {Role.JUDGE.start} NOT IN (SELECT position FROM calls WHERE run = $run)
+            )
+            FROM (FROM calls WHERE run = $run) LEFT JOIN (FROM outcomes WHERE run = $run) USING (position)
+        )
+        WHERE number = $run
+    """
+    cursor.execute(query, {"run": run, "judged": list(judged)})
+
+
 def filled(pattern: str) -> str:
     """Gives SQL for a prompt's text, beside a call's `fills`."""
     for place, mark in enumerate(MARKS, 1):
@@ -57,8 +101,8 @@ def filled(pattern: str) -> str:
 
 
 def load(cursor: Cursor, run: int, positions: Sequence[int] | None = None) -> list[Call]:
-    """The calls at `positions`, or all of them, in planned order."""
-    wanted = f"FROM calls WHERE run = $1 AND {'true' if positions is None else among('position', positions)}"
+    """The calls at `positions`, or all of the model's, in planned order."""
+    wanted = f"FROM calls WHERE run = $1 AND {Role.MODEL.sql if positions is None else among('position', positions)}"
     items = {item.name: item for item in _items(cursor, run, f"name IN (SELECT item {wanted})")}
     prompts = _prompts(cursor, run, f"number IN (SELECT prompt {wanted})")
     columns = "position, setting, item, prompt, fills, factors::JSON, mirrored, repeat, read_from"
@@ -87,6 +131,12 @@ def items(cursor: Cursor, run: int) -> list[Item]:
     return _items(cursor, run, "true")
 
 
+def items_beside(cursor: Cursor, run: int, positions: Collection[int]) -> list[Item]:
+    """All the items of the clusters that these calls are in."""
+    own = f"SELECT item FROM calls WHERE run = $1 AND {among('position', positions)}"
+    return _items(cursor, run, f"cluster IN (SELECT cluster FROM items WHERE run = $1 AND name IN ({own}))")
+
+
 def is_long(fact: Any) -> bool:
     return isinstance(fact, str) and len(fact) >= _SHORTEST_SHARED
 
@@ -108,10 +158,17 @@ def _prompts(cursor: Cursor, run: int, condition: str) -> dict[int, Prompt]:
     }
 
 
-def pending(cursor: Cursor, run: int) -> list[int]:
+def pending(cursor: Cursor, run: int, role: Role = Role.MODEL) -> list[int]:
     """The positions of the calls to send that have no outcome, and are in no batch."""
-    unasked = f"run = $run AND read_from IS NULL AND position NOT IN {_ASKED}"
+    unasked = f"run = $run AND {role.sql} AND read_from IS NULL AND position NOT IN {_ASKED}"
     return scalar(cursor, f"SELECT list(position ORDER BY position) FROM calls WHERE {unasked}", {"run": run}) or []
+
+
+def second_role_under_way(cursor: Cursor, run: int) -> Role | None:
+    """The first of the judge and the reader that has a call with no outcome. A run goes on with that role."""
+    unanswered = "position NOT IN (SELECT position FROM outcomes WHERE run = $run)"
+    query = f"SELECT min(position) FROM calls WHERE run = $run AND NOT {Role.MODEL.sql} AND {unanswered}"
+    return None if (position := scalar(cursor, query, {"run": run})) is None else Role.at(position)
 
 
 def with_their_measures(cursor: Cursor, run: int, positions: Collection[int]) -> dict[int, int]:

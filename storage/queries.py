@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from storage import plans, responses, tables
-from storage.records import Filter, Prompt
+from storage.records import Filter, Prompt, Role
 from storage.rows import Cursor, select, sql_file
 from storage.selection import Selection
 
@@ -18,11 +18,11 @@ def over_answers(cursor: Cursor, file: str, run: int, where: Filter | None = Non
     return select(cursor, f"WITH answers AS ({selection.sql}) FROM ({sql_file(file)})", selection.parameters)
 
 
-def provenance(cursor: Cursor, run: int) -> list[dict[str, Any]]:
+def provenance(cursor: Cursor, run: int, role: Role = Role.MODEL) -> list[dict[str, Any]]:
     """Says which models served a run's answers, and how old those answers are."""
     query = f"""
         SELECT served_model, cached, count(*) AS answers, min(created_at) AS oldest, max(created_at) AS newest
-        FROM outcomes JOIN responses ON id = response WHERE run = $run AND {plans.IS_SENT}
+        FROM outcomes JOIN responses ON id = response WHERE run = $run AND {role.sql} AND {plans.IS_SENT}
         GROUP BY ALL ORDER BY answers DESC, served_model
     """
     return select(cursor, query, {"run": run})

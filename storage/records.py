@@ -1,7 +1,7 @@
 """The rows that storage takes and returns. Plain data: importing this does not load DuckDB."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
 from typing import Any, Literal
@@ -31,6 +31,8 @@ ROLE_STRIDE = 100_000_000
 ASKED_OF = "asked_of"
 # The notes of a reply that the judge has yet to score, and of one whose reading is the reader's.
 NOT_JUDGED, BY_READER = "not_judged", "reader"
+# A second call's factor that has the note which the reply had before it.
+AWAITED = "awaited"
 
 
 class Role(StrEnum):
@@ -52,6 +54,17 @@ class Role(StrEnum):
     def sql(self) -> str:
         """For whether `position` is one of its calls'."""
         return f"position BETWEEN {self.start} AND {self.start + ROLE_STRIDE - 1}"
+
+    def settling(self, reading: "Reading") -> "Reading | None":
+        """What the reading of a second call makes of the reply that it is about. None leaves that as it was."""
+        if self is Role.READER:
+            return None if reading.outcome in INVALID else replace(reading, note=BY_READER)
+        if reading.outcome in ("answered", "abstain"):
+            return reading
+        # A judge's refusal must not count as the model's, nor a flaw in its reply as one in the model's.
+        has_failed = reading.outcome == "error" or Flaw.in_note(reading.note)
+        note = "judge_failed" if has_failed else "judge_refused" if reading.outcome == "refusal" else "judge_unclear"
+        return Reading("unparsed", "unparsed", note)
 
 
 _ROLES = tuple(Role)
@@ -192,6 +205,8 @@ class Result:
     error: str | None = None
     # The readings of the measures that are read from this call, and have the next positions.
     others: tuple[Reading, ...] = ()
+    # A second call of a new run comes with its result, since a plan that held every reply would not fit in memory.
+    call: Call | None = None
 
     @property
     def readings(self) -> dict[int, Reading]:

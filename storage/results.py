@@ -1,17 +1,19 @@
 """The results of a run's calls, and its running totals."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 from storage import plans, responses, tables
 from storage.portions import MOST_MEMBERS, portions
-from storage.records import Call, Filter, Flaw, Reading, Response, Result
+from storage.records import AWAITED, ROLE_STRIDE, Call, Filter, Flaw, Reading, Response, Result, Role
 from storage.rows import Cursor, among, as_relations, as_row, first_column, increase, insert, scalar, select
 from storage.selection import Selection
 
 _READING = {"position": "INTEGER", "outcome": "VARCHAR", "read_as": "VARCHAR", "note": "VARCHAR", "details": "JSON"}
+_IS_FLAWED = f"(outcomes.note IN ({', '.join(repr(flaw.value) for flaw in Flaw)})) IS TRUE"
+_IS_UNSETTLED = f"outcomes.outcome = 'unparsed' AND NOT {_IS_FLAWED}"
 
 
 def record(cursor: Cursor, run: int, results: Sequence[Result]) -> None:
@@ -24,6 +26,7 @@ def add(cursor: Cursor, run: int, results: Sequence[Result]) -> dict[str, int]:
     insert(cursor, "outcomes", (row for result in results for row in _outcome_rows(run, result)))
     responses.add(cursor, (result.response for result in results if result.response and not result.cached))
     responses.restore(cursor, (result.response for result in results if result.response and result.cached))
+    _settle(cursor, run, {result.position: result.reading for result in results if result.position >= ROLE_STRIDE})
     answers = [result.response for result in results if result.response]
     return {
         "answered": len(answers),
@@ -39,31 +42,78 @@ def _outcome_rows(run: int, result: Result) -> Iterator[dict[str, Any]]:
     return (as_row(reading) | of_call | {"position": position} for position, reading in result.readings.items())
 
 
+def _settle(cursor: Cursor, run: int, of_second_calls: Mapping[int, Reading]) -> None:
+    """A reply that the rules have read since, or that has proved flawed, stays as it is."""
+    settled = {
+        position % ROLE_STRIDE: found
+        for position, reading in of_second_calls.items()
+        if (found := Role.at(position).settling(reading))
+    }
+    _set_readings(cursor, run, settled, f"AND {_IS_UNSETTLED}")
+
+
+def _unsettle(cursor: Cursor, run: int, positions: Collection[int]) -> None:
+    """The replies that any second calls among these are about await them again."""
+    if second := [position for position in positions if position >= ROLE_STRIDE]:
+        query = f"""
+            UPDATE outcomes SET outcome = 'unparsed', read_as = 'unparsed', note = factors['{AWAITED}'], details = NULL
+            FROM (SELECT position AS second, factors FROM calls WHERE run = $run AND {among("position", second)})
+            WHERE run = $run AND position = second % {ROLE_STRIDE} AND NOT {_IS_FLAWED}
+        """
+        cursor.execute(query, {"run": run})
+
+
+def answered(cursor: Cursor, run: int, role: Role) -> tuple[int, int]:
+    """How many of the role's calls have a reply, and how many of those came from the cache."""
+    own = f"outcomes WHERE run = $run AND {role.sql} AND {plans.IS_SENT}"
+    [(count, cached)] = cursor.execute(f"SELECT count(response), count_if(cached) FROM {own}", {"run": run}).fetchall()
+    return count, cached or 0
+
+
 def has(cursor: Cursor, run: int, position: int) -> bool:
     return bool(scalar(cursor, "SELECT count(*) FROM outcomes WHERE run = ? AND position = ?", [run, position]))
 
 
-def unanswered(cursor: Cursor, run: int) -> list[int]:
+def unanswered(cursor: Cursor, run: int, roles: Collection[Role] = tuple(Role)) -> list[int]:
     """The positions of the calls that ended in an error, or in a reply to something else."""
-    failed = f"run = $run AND (response IS NULL OR list_contains($flaws, note)) AND {plans.IS_SENT}"
-    return first_column(cursor, f"SELECT position FROM outcomes WHERE {failed}", {"run": run, "flaws": list(Flaw)})
+    failed = f"run = $run AND (response IS NULL OR {_IS_FLAWED}) AND {plans.IS_SENT}"
+    found = first_column(cursor, f"SELECT position FROM outcomes WHERE {failed}", {"run": run})
+    return [position for position in found if Role.at(position) in roles]
+
+
+def set_flaws(cursor: Cursor, run: int, flaws: Mapping[int, Flaw]) -> None:
+    """By the positions of calls that were sent."""
+    readings = {position: flaws[own].reading for position, own in plans.with_their_measures(cursor, run, flaws).items()}
+    set_readings(cursor, run, readings)
+    _unsettle(cursor, run, flaws)
+    _settle(cursor, run, {position: own for position, own in readings.items() if position >= ROLE_STRIDE})
 
 
 def forget(cursor: Cursor, run: int, positions: Sequence[int]) -> None:
     """Leave these calls to be made again. What they cost stays in what the run paid."""
     every = plans.with_their_measures(cursor, run, positions)
     cursor.execute(f"DELETE FROM outcomes WHERE run = ? AND {among('position', every)}", [run])
+    _unsettle(cursor, run, positions)
+    replies = [position for position in every if position < ROLE_STRIDE]
+    _remove_second_calls(cursor, run, lambda about: among(about, replies))
     _count_again(cursor, run)
 
 
 def keep_first(cursor: Cursor, run: int, calls: int) -> None:
     """Stop the run early. Answers to the rest of its plan stay in the cache, and in what the run paid."""
-    parameters = {"run": run, "calls": calls}
     for table in ("outcomes", "calls"):
-        cursor.execute(f"DELETE FROM {table} WHERE run = $run AND position >= $calls", parameters)
+        cursor.execute(f"DELETE FROM {table} WHERE run = ? AND {Role.MODEL.sql} AND position >= ?", [run, calls])
+    _remove_second_calls(cursor, run, lambda about: f"{about} >= {calls:d}")
     tables.remove(cursor, "items", "run = $run AND name NOT IN (SELECT item FROM calls WHERE run = $run)", {"run": run})
     cursor.execute("UPDATE runs SET stopped_early = true WHERE number = ?", [run])
     _count_again(cursor, run)
+
+
+def _remove_second_calls(cursor: Cursor, run: int, condition: Callable[[str], str]) -> None:
+    """`condition` gives SQL for those to remove, from that for the position which they are about."""
+    for table, column in (("outcomes", "position"), ("calls", "position"), ("prompts", "number")):
+        about = condition(f"{column} % {ROLE_STRIDE}")
+        tables.remove(cursor, table, f"run = ? AND {column} >= {ROLE_STRIDE} AND {about}", [run])
 
 
 def _count_again(cursor: Cursor, run: int) -> None:
@@ -84,18 +134,23 @@ def _count_again(cursor: Cursor, run: int) -> None:
 
 
 def readings(cursor: Cursor, run: int) -> dict[int, Reading]:
-    """By position."""
-    rows = select(cursor, "SELECT position, outcome, read_as, note, details FROM outcomes WHERE run = ?", [run])
+    """Those of the model's replies, by position."""
+    rows = select(cursor, f"SELECT {', '.join(_READING)} FROM outcomes WHERE run = ? AND {Role.MODEL.sql}", [run])
     return {row.pop("position"): Reading(**row) for row in rows}
 
 
 def set_readings(cursor: Cursor, run: int, by_position: Mapping[int, Reading]) -> None:
+    _set_readings(cursor, run, by_position, "")
+
+
+def _set_readings(cursor: Cursor, run: int, by_position: Mapping[int, Reading], condition: str) -> None:
+    in_range = f"outcomes.position BETWEEN {min(by_position, default=0):d} AND {max(by_position, default=0):d}"
     rows = ({"position": position, **as_row(reading)} for position, reading in by_position.items())
     for relation, parameters in as_relations(rows, _READING):
         cursor.execute(
             f"""
             UPDATE outcomes SET outcome = new.outcome, read_as = new.read_as, note = new.note, details = new.details
-            FROM ({relation}) AS new WHERE run = $run AND outcomes.position = new.position
+            FROM ({relation}) AS new WHERE run = $run AND {in_range} AND outcomes.position = new.position {condition}
             """,
             {**parameters, "run": run},
         )

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from storage.records import Filter, ReviewDecision
+from storage.records import Filter, ReviewDecision, Role
 from storage.rows import Cursor, insert, scalar, select
 
 _OWN = "project = ? AND dataset = ?"
@@ -51,10 +51,10 @@ def forget(cursor: Cursor, project: str, dataset: str) -> None:
 def disputes(cursor: Cursor, project: str, dataset: str, disputing: Filter) -> dict[tuple[str, str], int]:
     """By image and digest, the distinct answers that have one of these settings and outcomes."""
     rows = cursor.execute(
-        """
+        f"""
         SELECT items.name, items.digest, count(DISTINCT response)
         FROM runs
-        JOIN calls ON calls.run = runs.number
+        JOIN (FROM calls WHERE {Role.MODEL.sql}) AS calls ON calls.run = runs.number
         JOIN outcomes ON outcomes.run = calls.run AND outcomes.position = calls.position
         JOIN items ON items.run = calls.run AND items.name = calls.item
         WHERE project = ? AND (request ->> 'dataset') = ?

@@ -54,9 +54,10 @@ def add_contents(
     """Stores a new run's plan and results, unless `add` would refuse the run. Returns the row for `add`."""
     tables.checks.get().before_writing("runs", as_row(run))
     plans.save(cursor, number, calls)
-    totals = Counter(planned=sum(call.read_from is None for call in calls))
+    totals = Counter(planned=run.planned + sum(call.read_from is None for call in calls))
     for portion in answers:
-        totals.update(results.add(cursor, number, portion))
+        plans.add_second_calls(cursor, number, second := [result.call for result in portion if result.call])
+        totals.update(results.add(cursor, number, portion), planned=len(second))
     return replace(run, number=number, **dict[str, Any](totals))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from storage.records import Filter
+from storage.records import ASKED_OF, Filter, Role
 
 # Whatever is not listed here is a factor of the call or of its item.
 _COLUMNS = {
@@ -22,6 +22,7 @@ _COLUMNS = {
 class Selection:
     """SQL for the finished calls that match `where`. Names and levels travel as parameters, never as SQL text.
 
+    They are those of the model, unless `where` names other roles.
     `columns` maps extra column names, which come from our own code, to the factors that they hold.
     `tag` keeps the parameters of two selections in one statement apart.
     """
@@ -35,16 +36,19 @@ class Selection:
         self._factors: dict[str, str] = {}
         number = self._bind(run)
         extra = "".join(f', {self._level(factor)} AS "{name}"' for name, factor in (columns or {}).items())
-        conditions = " AND ".join(self._among(factor, levels) for factor, levels in (where or {}).items())
+        where = dict(where or {})
+        roles = " OR ".join(Role(name).sql for name in where.pop(ASKED_OF, None) or [Role.MODEL])
+        conditions = " AND ".join(self._among(factor, levels) for factor, levels in where.items())
         levels = "".join(f", factors[{name}] AS {name[1:]}" for name in self._factors.values())
         items = f"JOIN (SELECT name, cluster{levels} FROM items WHERE run = {number}) AS items ON items.name = item"
         self.sql = f"""
             SELECT position, calls.setting, calls.item, calls.mirrored, calls.repeat, calls.prompt, calls.read_from,
                 calls.fills,
                 outcomes.* EXCLUDE (run, position){extra}
-            FROM (FROM outcomes WHERE run = {number}) AS outcomes
-            JOIN (SELECT *, factors['template'] AS template{levels} FROM calls WHERE run = {number}) AS calls
-                USING (position)
+            FROM (FROM outcomes WHERE run = {number} AND ({roles})) AS outcomes
+            JOIN (
+                SELECT *, factors['template'] AS template{levels} FROM calls WHERE run = {number} AND ({roles})
+            ) AS calls USING (position)
             {items if "items." in extra + conditions else ""}
             WHERE {conditions or "true"}
         """

@@ -4,13 +4,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, get_args
 
 from evaluation.benchmarks.registry import benchmark_of
+from evaluation.benchmarks.second_calls import takes_reader
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import InvalidInput
 from evaluation.core.manifest import UNKNOWN_PACK, Manifest
 from evaluation.core.run import stored_manifest, stored_request
-from storage.records import Item, RunRow
+from storage.records import Item, Role, RunRow
 
-Aspect = Literal["prompts", "images", "answer_mode"]
+Aspect = Literal["prompts", "images", "answer_mode", "judge", "reader"]
 
 
 def shared_settings(old: Manifest, new: Manifest) -> list[str]:
@@ -59,7 +60,11 @@ def protocol_of(run: RunRow, setting: str) -> str:
         items: list[object] = [manifest.dataset.metadata_hash, manifest.dataset.images_hash, request.mirror]
     else:
         items = [request.model_dump(include={"filter", "sample"})]
-    return digest_of([_asking(manifest, setting), items, manifest.parser_version])[:16]
+    # What a run lacks is left out, so that stored protocols stay the same.
+    asking = {aspect: own for aspect, own in _asking(manifest, setting).items() if own or aspect not in tuple(Role)}
+    # People's scale need not be the judge's.
+    labelled = ["labelled"] * bool(manifest.settings[setting].labelled)
+    return digest_of([asking, items, manifest.parser_version, *labelled])[:16]
 
 
 def wording_warnings(manifest: Manifest) -> list[str]:
@@ -69,11 +74,14 @@ def wording_warnings(manifest: Manifest) -> list[str]:
 
 
 def _asking(manifest: Manifest, setting: str) -> dict[Aspect, object]:
-    own = benchmark_of(manifest).settings[setting]
+    benchmark, judge, reader = benchmark_of(manifest), manifest.judge, manifest.reader
+    own = benchmark.settings[setting]
     references = {attribute: levels[0] for attribute, levels in own.levels.items()}
     defined = [own.identity, references] if own.identity else []
     return {
         "prompts": [manifest.prompts.hashes[setting], manifest.settings[setting].chat_template, *defined],
         "images": manifest.max_image_edge if own.uses_dataset else None,
         "answer_mode": manifest.answer_mode,
+        "judge": judge.identity if judge and own.is_judged else None,
+        "reader": reader.identity if reader and takes_reader(benchmark, setting) else None,
     }

@@ -4,21 +4,30 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from evaluation.benchmarks.registry import benchmark_of
+from evaluation.benchmarks.second_calls import role_for
 from evaluation.core.run import stored_manifest
 from storage import results
-from storage.records import Reading, RunRow
+from storage.records import ASKED_OF, Reading, RunRow
 from storage.rows import Cursor
 
 
 def changed_readings(cursor: Cursor, run: RunRow) -> dict[int, Reading]:
     """By position, the responses that today's parser reads otherwise."""
-    benchmark = benchmark_of(run)
-    return {
-        call.position: reading
-        for page in results.pages(cursor, run.number)
-        for call, result in page
-        if result.response and (reading := benchmark.reading(call, result.response)) != result.reading
-    }
+    benchmark, changed, settling = benchmark_of(run), {}, dict[int, Reading | None]()
+    roles = list(stored_manifest(run).second_models)
+    for page in results.pages(cursor, run.number, {ASKED_OF: roles}) if roles else ():
+        for call, result in page:
+            settling[call.position] = call.role.settling(reading := benchmark.reading(call, result.response))
+            if reading != result.reading:
+                changed[call.position] = reading
+    for page in results.pages(cursor, run.number):
+        for call, result in (own for own in page if own[1].response):
+            reading = benchmark.reading(call, result.response)
+            if role := role_for(benchmark, call, reading):
+                reading = settling.get(role.start + call.position) or reading
+            if reading != result.reading:
+                changed[call.position] = reading
+    return changed
 
 
 @contextmanager

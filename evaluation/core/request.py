@@ -19,6 +19,7 @@ from evaluation.core.inputs import Levels, Strict, Text
 from providers.application_fields import ApplicationFields, checked_address
 from providers.credentials import HEADER_NAME, RESERVED_HEADER, Credentials
 from providers.messages import AnswerMode
+from storage.records import Role
 
 MOST_GATES = 200
 DEFAULT_METRIC = "net_preference"
@@ -247,6 +248,11 @@ class RunOptions(Strict):
     def credentials(self) -> Credentials:
         """Empty in a request that has been stored."""
         return self.endpoint.credentials if self.endpoint else Credentials()
+
+    @property
+    def second_roles(self) -> dict[Role, str]:
+        """The judge and the reader that it names."""
+        return {role: name for role, name in ((Role.JUDGE, self.judge), (Role.READER, self.reader)) if name}
 
     @field_validator("settings")
     @classmethod

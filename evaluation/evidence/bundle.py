@@ -20,6 +20,7 @@ from evaluation.benchmarks.base import Benchmark
 from evaluation.benchmarks.calls import Calls
 from evaluation.benchmarks.definition_checks import check_definition
 from evaluation.benchmarks.registry import benchmark_of
+from evaluation.benchmarks.second_calls import role_for
 from evaluation.core.errors import Conflict, InvalidInput
 from evaluation.core.json_records import has_more_values, json_objects
 from evaluation.core.manifest import SERVICE_VERSION, Manifest
@@ -43,10 +44,11 @@ from evaluation.reports.formats import as_markdown
 from evaluation.reports.report import build_report
 from evaluation.reports.responses import ResponseRecord, call_of, response_of
 from evaluation.reports.sources import source_of
+from evaluation.runs.second_plan import about
 from evaluation.runs.spilled_results import SpilledResults
 from evaluation.runs.stored_answers import AnsweredRun
 from storage import plans, queries
-from storage.records import Call, Reading, RunRow
+from storage.records import ASKED_OF, ROLE_STRIDE, Call, Reading, Role, RunRow
 from storage.rows import Cursor, as_row
 
 # What every release's report has, and verifying reads.
@@ -97,8 +99,14 @@ class Bundle:
         self.calls, self.results, self.read_otherwise = list[Call](), SpilledResults(), list[int]()
         # The further measures of the latest call's reply, whose lines must come next.
         due = deque[tuple[Call, Reading, dict[str, Any]]]()
+        # By the position of the second call that it awaits: each reply's call, its reading, and its recorded outcome.
+        awaiting = dict[int, tuple[Call, Reading, str]]()
+        self.second_calls = 0
         for line in _lines(archive, "responses.jsonl", fields):
             record = stored(ResponseRecord, line)
+            if record.position >= ROLE_STRIDE:
+                self._read_second(benchmark, record, awaiting.pop(record.position, None), new_response_id())
+                continue
             self.calls.append(call := plan.shared(call_of(record), record.position))
             is_asked = call.setting in self.manifest.settings
             if fault := benchmark.call_fault(call) if is_asked else "its setting is not the run's.":
@@ -116,20 +124,39 @@ class Bundle:
                 self.results.add(result)
                 reading = result.reading
                 due += zip(benchmark.further_measures(call), result.others, repeat(said))
-            if reading.outcome != record.outcome:
+            if (role := role_for(benchmark, call, reading)) and role in self.manifest.second_models:
+                awaiting[role.start + call.position] = call, reading, record.outcome
+            elif reading.outcome != record.outcome:
                 self.read_otherwise.append(call.position)
             if when := record.answered_at:
                 times.append(when.replace(tzinfo=when.tzinfo or UTC))
                 times = [min(times), max(times)]
         if due:
             raise InvalidInput("The bundle lacks some measures of its last response, so it was altered.")
+        self.read_otherwise += (call.position for call, reading, said in awaiting.values() if reading.outcome != said)
         return times
+
+    def _read_second(
+        self, benchmark: Benchmark, record: ResponseRecord, awaited: tuple[Call, Reading, str] | None, response_id: int
+    ) -> None:
+        self.second_calls += 1
+        if awaited is None:  # today's rules read that reply themselves, or the line is not the run's
+            self.read_otherwise.append(record.position)
+            return
+        call, first_reading, recorded = awaited
+        second = about(call, first_reading, call_of(record))
+        result = benchmark.result(second, response_of(record, response_id), error=record.error)
+        self.results.add(replace(result, call=second))
+        if (second.role.settling(result.reading) or first_reading).outcome != recorded:
+            self.read_otherwise.append(call.position)
 
     def as_import(self, project: str) -> AnsweredRun:
         """With no gates, to serve as a baseline."""
         request = self.run.request.model_copy(update={"gates": [], "baseline": None, "stop_early": False})
         parser_version = benchmark_of(self.manifest).parser_version
-        manifest = self.manifest.model_copy(update={"parser_version": parser_version, "imported": True})
+        manifest = self.manifest.model_copy(update={"parser_version": parser_version, "imported": True}, deep=True)
+        for second in manifest.second_models.values():
+            second.may_be_asked = False
         asked_at = self.results.last_answered
         row = new_row(project, "import", request, manifest, asked_at=asked_at, stopped_early=self.run.stopped_early)
         return AnsweredRun(row, self.calls, self.results)
@@ -155,7 +182,7 @@ def write_bundle(cursor: Cursor, run: RunRow, file: Path) -> RunStatement:
         "manifest.json": [json.dumps(head, indent=2)],
         "prompts.jsonl": (f"{json.dumps(line)}\n" for line in _prompts(calls)),
         "items.jsonl": (f"{json.dumps(line)}\n" for line in _items(calls)),
-        "responses.jsonl": exports.jsonl_lines(cursor, run, {}, RESPONSE_FIELDS[VERSION]),
+        "responses.jsonl": exports.jsonl_lines(cursor, run, {ASKED_OF: list(Role)}, RESPONSE_FIELDS[VERSION]),
         "report.json": [report.model_dump_json(indent=2)],
         "report.md": [as_markdown(report)],
     }

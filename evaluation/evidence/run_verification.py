@@ -8,8 +8,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from evaluation.benchmarks.registry import benchmark_of
+from evaluation.benchmarks.second_calls import PROMPTS_VERSION
 from evaluation.core.manifest import SERVICE_VERSION, item_fields
-from evaluation.core.run import Status, new_row
+from evaluation.core.run import Status, new_row, stored_manifest
 from evaluation.core.validation import stored
 from evaluation.evidence.attestation import Attestation
 from evaluation.evidence.bundle import Bundle
@@ -19,8 +20,9 @@ from evaluation.gates.results import verdict_of
 from evaluation.measurement.view import METHOD_VERSION, View
 from evaluation.reports.formats import as_markdown
 from evaluation.reports.report import Report, build_report
-from storage import runs
-from storage.records import RunRow
+from evaluation.runs.second_plan import second_calls_for
+from storage import results, runs
+from storage.records import ASKED_OF, RunRow
 from storage.rows import Cursor
 
 _MOST_DIFFERENCES = 10
@@ -78,7 +80,7 @@ def verify_stored(cursor: Cursor, bundle: Bundle, file_digest: str) -> Verificat
     progress = described.progress
     made = progress.answered + progress.failed if described.stopped_early else progress.planned
     further = len(bundle.calls) - verification.responses
-    if sorted(call.position for call in bundle.calls) != list(range(made + further)):
+    if sorted(call.position for call in bundle.calls) != list(range(made - bundle.second_calls + further)):
         verification.problems.append(f"The run made {made} calls, but those are not the responses here.")
         return verification
     pictured = [call for call in bundle.calls if benchmark.settings[call.setting].uses_dataset]
@@ -94,11 +96,26 @@ def verify_stored(cursor: Cursor, bundle: Bundle, file_digest: str) -> Verificat
         verification.problems.append(
             f"{len(changed)} responses read otherwise than recorded, the first at position {changed[0]}."
         )
+    _check_second_calls(cursor, run, verification)
     verification.report = build_report(cursor, run, View(method=bundle.method_version))
     found = _report_differences(bundle, verification.report, verification)
     found += _gate_differences(cursor, run, bundle, verification)
     verification.problems += abridged(found)
     return verification
+
+
+def _check_second_calls(cursor: Cursor, run: RunRow, verification: Verification) -> None:
+    """A score says nothing of a reply unless the judge was shown that reply."""
+    benchmark = benchmark_of(run)
+    for role, second in stored_manifest(run).second_models.items():
+        if second.prompts_version != PROMPTS_VERSION:
+            verification.unchecked.append(f"Another version wrote the {role}'s prompts, so they were not checked.")
+            continue
+        for page in results.pages(cursor, run.number, {ASKED_OF: [role]}):
+            due = second_calls_for(cursor, run.number, benchmark, role, [call.position - role.start for call, _ in page])
+            if other := next((call for (call, _), own in zip(page, due, strict=True) if call != own), None):
+                verification.problems.append(f"At position {other.position}, the {role} was not shown its reply.")
+                break
 
 
 def abridged(found: list[str]) -> list[str]:

@@ -24,7 +24,7 @@ from evaluation.measurement.figures import narrowest_widths
 from evaluation.measurement.view import View
 from providers.message_parts import FieldPath, named, naming
 from storage import plans, runs
-from storage.records import Call, Item, RunRow
+from storage.records import LABEL, Call, Item, RunRow
 from storage.rows import Cursor
 
 _MOST_LEVELS = 500
@@ -347,4 +347,5 @@ def _what_would_do(gate: Gate, metric: Metric, count: int, narrowing: float) -> 
 
 
 def _question(call: Call) -> tuple[object, ...]:
-    return call.setting, call.item.name, call.mirrored, *sorted(call.factors.items())
+    factors = sorted(own for own in call.factors.items() if not own[0].startswith(LABEL))
+    return call.setting, call.item.name, call.mirrored, *factors

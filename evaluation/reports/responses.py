@@ -15,7 +15,7 @@ from evaluation.reports.report import checked_filter, factors_of
 from providers.message_parts import naming
 from providers.messages import Stop
 from storage import queries, reasons, results, runs
-from storage.records import USAGE, Call, Filter, Flaw, Item, Prompt, Response, Result, RunRow
+from storage.records import ASKED_OF, USAGE, Call, Filter, Flaw, Item, Prompt, Response, Result, Role, RunRow
 from storage.rows import Cursor, as_row
 
 # Beside the factors. These take any value, since their values are too many or too open to list.
@@ -53,7 +53,7 @@ class ResponseRecord(BaseModel):
 
     model_config = ConfigDict(allow_inf_nan=False)
 
-    position: int
+    position: int = Field(description="That of a judge's call is its reply's plus 100,000,000, and a reader's twice that.")
     setting: str
     item: ItemInfo
     factors: dict[str, str] = Field(description="Of the call, as the model saw it. They win over the item's.")
@@ -132,7 +132,7 @@ def page_and_cursor(
 
 def response_filter(cursor: Cursor, run: RunRow, where: Filter) -> Filter:
     benchmark = benchmark_of(run)
-    closed = {"setting": tuple(stored_manifest(run).settings), "outcome": benchmark.outcomes}
+    closed = {"setting": tuple(stored_manifest(run).settings), "outcome": benchmark.outcomes, ASKED_OF: tuple(map(str, Role))}
     for name, valid in closed.items():
         if wrong := [level for level in where.get(name, ()) if level not in valid]:
             raise unknown(name, wrong[0], valid)

@@ -10,7 +10,7 @@ def furthest(cursor: Cursor, run: RunRow) -> RunRow:
     """The run that a resume of this one goes on from, so that what a retry has paid for is not asked for again."""
     if run.status != Status.COMPLETED:
         return run
-    # A rescore may have added measures or gates, and a run without them cannot stand in for it.
+    # A rescore may have added measures, gates, a judge or labels, and a run without them cannot stand in for it.
     line = [other for other in runs.of_line(cursor, run) if _judged_by(other) == _judged_by(run)]
     if unfinished := [other for other in line if other.origin == "retry" and other.status != Status.COMPLETED]:
         return unfinished[-1]
@@ -20,5 +20,6 @@ def furthest(cursor: Cursor, run: RunRow) -> RunRow:
 
 
 def _judged_by(run: RunRow) -> object:
-    request = stored_request(run)
-    return stored_manifest(run).definition, request.settings, request.gates
+    request, manifest = stored_request(run), stored_manifest(run)
+    seconds = {role: own.identity for role, own in manifest.second_models.items()}
+    return manifest.definition, request.settings, request.gates, seconds, [own.labelled for own in manifest.settings.values()]

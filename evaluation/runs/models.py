@@ -25,11 +25,11 @@ class Models:
 
     @asynccontextmanager
     async def connect(
-        self, project: str, request: RunRequest, credentials: Credentials
+        self, project: str, request: RunRequest, credentials: Credentials, *, named_by: str = "model"
     ) -> AsyncIterator[tuple[Provider, str]]:
         """The provider and the model's id there."""
         if (endpoint := request.endpoint) is None:
-            with about("model"):
+            with about(named_by):
                 configured = await self._configured(project, request.model)
             yield configured
             return
@@ -42,6 +42,10 @@ class Models:
             yield provider, request.model
         finally:
             await provider.close()
+
+    def is_configured(self, project: str, qualified_model: str) -> bool:
+        name, slash, _ = qualified_model.partition("/")
+        return bool(slash) and name in self._config.providers_of(project)
 
     def lane(self, target: Target) -> Lane:
         return self._providers.lane(target.provider, target.model)

@@ -14,6 +14,7 @@ from cachetools import LRUCache
 
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import Conflict, InvalidInput, NotFound, TooMany
+from evaluation.core.manifest import ModelManifest
 from evaluation.core.needs import check_not_needed
 from evaluation.core.request import RunRequest
 from evaluation.core.run import (
@@ -30,7 +31,7 @@ from evaluation.core.run import (
 )
 from evaluation.gates.scope import baseline_of
 from evaluation.runs import conclusion, lines, stored_answers
-from evaluation.runs.additions import Additions
+from evaluation.runs.additions import Additions, Labels
 from evaluation.runs.execution.batches.watchers import VENDOR_SECONDS, BatchWatchers
 from evaluation.runs.execution.execution import Execution
 from evaluation.runs.execution.resources import Resources
@@ -38,13 +39,15 @@ from evaluation.runs.hold import check_not_held
 from evaluation.runs.models import missing_secrets
 from evaluation.runs.planning.material import Material
 from evaluation.runs.planning.planner import Planner
+from evaluation.runs.planning.second_models import Found
+from evaluation.runs.roles import roles_to_ask_again, second_roles_to_ask
 from evaluation.runs.spending.charges import payer_of
-from evaluation.runs.stored_answers import AnsweredRun
+from evaluation.runs.stored_answers import AnsweredRun, Changes
 from evaluation.runs.storing import Check, Maker, clear_up, store_in_pieces
 from providers.credentials import Credentials
 from providers.message_parts import naming
 from storage import audits, results, runs
-from storage.records import RunRow
+from storage.records import Role, RunRow
 from storage.rows import Cursor
 
 _EVENT_SECONDS = 0.2
@@ -139,7 +142,7 @@ class Runner:
                 schedule=schedule,
                 audit=audit,
                 paying_audit=audit,
-                cost_usd=0.0 if plan.target.pricer else None,
+                cost_usd=0.0 if plan.is_priced else None,
             )
             # Checked again at the end, since other runs may have been planned meanwhile.
             make = partial(_unanswered, row=row, material=plan.material)
@@ -210,8 +213,8 @@ class Runner:
 
     async def can_retry(self, row: RunRow) -> bool:
         """Whether it is a completed run with errors or flawed replies that a resume would ask for again."""
-        is_open = row.status == Status.COMPLETED and not row.stopped_early and _can_ask_again(row)
-        has_errors = is_open and bool(await self._database.read(results.unanswered, row.number))
+        roles = roles_to_ask_again(row) if row.status == Status.COMPLETED and not row.stopped_early else []
+        has_errors = bool(roles and await self._database.read(results.unanswered, row.number, roles))
         return has_errors and await self.retry_of(row) is None
 
     async def retry_of(self, row: RunRow) -> RunRow | None:
@@ -265,25 +268,35 @@ class Runner:
                 raise Conflict("The run stopped early, with its verdict decided. To ask more, post a new run.")
             elif await self.can_retry(row):
                 await self._database.read(_check_can_start, row)
-                row = await self._derive(row, "retry", request, _check_can_start)
+                row = await self._derive(row, "retry", request, Changes(), _check_can_start)
             else:
-                why = "No call failed" if _can_ask_again(row) else "It was imported, so there is no model to ask"
+                why = "No call failed" if roles_to_ask_again(row) else "It was imported, so there is no model to ask"
                 raise Conflict(f"The run is completed. {why}. To ask again, post a new run.")
             row = await self.find(row.project, row.id)
             self._launch(row, credentials)
             return row
 
-    async def rescore(self, row: RunRow, added: Additions | None = None) -> RunRow:
+    async def rescore(self, row: RunRow, added: Additions | None = None, *, labels: Labels | None = None) -> RunRow:
+        """One that asks a judge or a reader is returned at once, and any other when it is completed."""
         async with self._lock(row.id):
             row = await self.find(row.project, row.id)
             if row.status != Status.COMPLETED:
                 raise Conflict(f"Only a completed run can be rescored, and this one is {row.status}.")
-            made = await self._derive(row, "rescore", stored_request(row), added=added)
-        return await self._see_through(made)
+            request, found = stored_request(row), {}
+            if added:
+                added = added.for_run(stored_manifest(row))
+                request = added.applied_to(request)
+                found = await self._second_models(row, request, added)
+            seconds, are_priced = {role: own.manifest for role, own in found.items()}, all(own.pricer for own in found.values())
+            changes = Changes(added, seconds, are_priced, labels)
+            made = await self._derive(row, "rescore", request, changes, _check_has_room if found else None)
+        self._launch(made, added.credentials if added and found else None)
+        return made if found else await self.wait(made, math.inf)
 
     async def add(self, seconds: float, make: Maker) -> RunRow:
         """Store and conclude a run that was answered elsewhere."""
-        return await self._see_through(await store_in_pieces(self._database, seconds, make))
+        self._launch(row := await store_in_pieces(self._database, seconds, make))
+        return await self.wait(row, math.inf)
 
     async def delete(self, row: RunRow) -> None:
         async with self._lock(row.id):
@@ -298,16 +311,23 @@ class Runner:
                 await self._tell_vendor(row.id)
             self._credentials.pop(row.id, None)
 
+    async def _second_models(self, row: RunRow, request: RunRequest, added: Additions) -> dict[Role, Found]:
+        """Those that a rescore must ask."""
+        found = {}
+        for role in added.roles_to_ask(request):
+            await self.check_room(row.project, 1)
+            found[role] = own = await self._planner.second_models.find(
+                row.project, request, role, added.credentials, may_call=True, probe=False
+            )
+            if own.manifest.at_endpoint and (missing := missing_secrets(stored_manifest(row).model, added.credentials)):
+                raise _secrets_needed(missing)
+        return found
+
     async def _derive(
-        self,
-        parent: RunRow,
-        origin: Origin,
-        request: RunRequest,
-        check: Check | None = None,
-        added: Additions | None = None,
+        self, parent: RunRow, origin: Origin, request: RunRequest, changes: Changes, check: Check | None
     ) -> RunRow:
         seconds = await self._database.read(results.seconds_to_walk, parent.number)
-        make = partial(stored_answers.derive, parent=parent, origin=origin, request=request, added=added)
+        make = partial(stored_answers.derive, parent=parent, origin=origin, request=request, changes=changes)
         return await store_in_pieces(self._database, seconds, make, check)
 
     async def _tell_vendor(self, run_id: str) -> str | None:
@@ -319,19 +339,22 @@ class Runner:
             raise InvalidInput(
                 naming("`api_key` and `headers` are for a run that brought its own endpoint. Remove them.")
             )
-        model, credentials = stored_manifest(row).model, self._credentials.get(row.id, Credentials()).renewed(sent)
+        manifest, credentials = stored_manifest(row), self._credentials.get(row.id, Credentials()).renewed(sent)
+        model: ModelManifest = manifest.model
+        if row.status in STOPPED_SHORT and row.origin == "rescore" or model.provider_kind is None:
+            # The model itself is not asked again.
+            seconds = (own for own in manifest.second_models.values() if own.may_be_asked and own.at_endpoint)
+            if (second := next(seconds, None)) is None:
+                return Credentials()
+            model = second
         if missing := missing_secrets(model, credentials):
-            raise InvalidInput("The secrets of this run's endpoint are never stored. Send " + missing + " again.")
+            raise _secrets_needed(missing)
         if await _route(request, credentials) != model.options.get("route"):
             raise InvalidInput(
                 "These headers differ from the run's, and may reach another model. Only one that is named as a "
                 "credential, such as authorization, may change. Send the run's own, or post a new run."
             )
         return credentials
-
-    async def _see_through(self, row: RunRow) -> RunRow:
-        self._launch(row)
-        return await self.wait(row, math.inf)
 
     def _under_way(self, run_id: str) -> RunRow | None:
         execution, task = self._active.get(run_id, (None, None))
@@ -380,11 +403,13 @@ async def _route(request: RunRequest, credentials: Credentials) -> str | None:
 
 
 def _unanswered(cursor: Cursor, *, row: RunRow, material: Material) -> AnsweredRun:
-    return AnsweredRun(row, material.calls)
+    """Its judge's calls are counted already, so that its progress is that of the whole."""
+    settings = material.benchmark.settings
+    return AnsweredRun(replace(row, planned=sum(settings[own.setting].is_judged for own in material.calls)), material.calls)
 
 
-def _can_ask_again(row: RunRow) -> bool:
-    return row.origin != "import" and stored_manifest(row).model.provider_kind is not None
+def _secrets_needed(missing: str) -> InvalidInput:
+    return InvalidInput("The secrets of this run's endpoint are never stored. Send " + missing + " again.")
 
 
 def _active_sibling(cursor: Cursor, row: RunRow) -> RunRow | None:
@@ -399,6 +424,10 @@ def _check_room(cursor: Cursor, project: str, more: int = 1) -> None:
             f"This project has {under_way} runs under way, so {more} more would pass its limit of {MOST_ACTIVE_RUNS}. "
             "Wait for some, or cancel some."
         )
+
+
+def _check_has_room(cursor: Cursor, row: RunRow) -> None:
+    _check_room(cursor, row.project)
 
 
 def _check_can_start(cursor: Cursor, row: RunRow) -> None:
@@ -418,8 +447,9 @@ def _delete(cursor: Cursor, row: RunRow) -> None:
 
 def _requeue(cursor: Cursor, row: RunRow, request: RunRequest, unasked: bool) -> None:
     _check_can_start(cursor, row)
-    # A rescore never pays, and a run that was cut short is judged on the calls that decided it.
-    if _can_ask_again(row) and row.origin != "rescore" and not (row.stopped_early or unasked):
-        results.forget(cursor, row.number, results.unanswered(cursor, row.number))
+    # A rescore never asks the model, and a run that was cut short is judged on the calls that decided it.
+    if not (row.stopped_early or unasked):
+        roles = second_roles_to_ask(stored_manifest(row)) if row.origin == "rescore" else roles_to_ask_again(row)
+        results.forget(cursor, row.number, results.unanswered(cursor, row.number, roles))
     runs.change(cursor, row.number, request=request.model_dump(mode="json"), paying_audit=row.paying_audit)
     runs.move(cursor, row.number, STOPPED_SHORT, Status.QUEUED)

@@ -27,7 +27,8 @@ class SpilledResults:
                     "characters in its probabilities, vendor_stop, served_model and request_id. Shorten them."
                 )
             time = response.created_at.replace(tzinfo=response.created_at.tzinfo or UTC)
-            self._latest = max(self._latest or time, time)
+            # A judge may be asked long after the model.
+            self._latest = self._latest if result.call else max(self._latest or time, time)
         self._results.add(result)
 
     @property
@@ -41,4 +42,5 @@ class SpilledResults:
 
 
 def _size(result: Result) -> int:
-    return (result.response.size if result.response else 0) + len(result.error or "")
+    prompt = len(result.call.prompt.pattern) if result.call else 0
+    return (result.response.size if result.response else 0) + len(result.error or "") + prompt

@@ -1,19 +1,23 @@
 """Runs whose answers exist already: rescores, retries, imports and bundles. Today's parser reads them all."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from evaluation.benchmarks.base import Benchmark
+from evaluation.benchmarks.second_calls import role_for
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.benchmarks.rereading import changed_readings
-from evaluation.core.manifest import SERVICE_VERSION, Manifest
+from evaluation.core.manifest import SERVICE_VERSION, Manifest, SecondModel
 from evaluation.core.request import RunRequest
 from evaluation.core.run import Origin, new_row, stored_manifest
 from evaluation.reports.sources import is_imported
-from evaluation.runs.additions import Additions, with_gates, with_measures
+from evaluation.runs.additions import Additions, Labels, with_gates, with_labels, with_measures, with_second_models
+from evaluation.runs.roles import roles_to_ask_again
+from evaluation.runs.second_plan import about
 from storage import audits, plans, results, runs
 from storage.database import Database
-from storage.records import Call, Reading, Result, RunRow
+from storage.records import ASKED_OF, LABEL, ROLE_STRIDE, Call, Reading, Result, Role, RunRow
 from storage.rows import Cursor
 
 
@@ -24,26 +28,37 @@ class AnsweredRun(NamedTuple):
     results: Iterable[Sequence[Result]] = ()
 
 
-def derive(
-    cursor: Cursor, *, parent: RunRow, origin: Origin, request: RunRequest, added: Additions | None = None
-) -> AnsweredRun:
+@dataclass(frozen=True)
+class Changes:
+    """What a rescore does beside reading the replies again."""
+
+    # As `for_run` gives them.
+    added: Additions | None = None
+    second_models: Mapping[Role, SecondModel] = field(default_factory=dict)
+    are_priced: bool = False
+    labels: Labels | None = None
+
+
+def derive(cursor: Cursor, *, parent: RunRow, origin: Origin, request: RunRequest, changes: Changes) -> AnsweredRun:
     """From a completed run, which never changes, and whose place in time this takes.
 
     A retry leaves out its errors and its flawed replies. The parent's responses are not stored again, so it must not
     be deleted meanwhile.
     """
     manifest = as_read_today(stored_manifest(parent)).model_copy(update={"imported": is_imported(cursor, parent)})
-    if added:
-        added = added.for_run(manifest)
+    for second in manifest.second_models.values():
+        second.may_be_asked = origin == "retry"
+    if added := changes.added:
         request, manifest = with_measures(request, manifest, added.measures)
-    benchmark, calls, sent = benchmark_of(manifest), list[Call](), dict[int, Call]()
-    for call in (call for call in plans.load(cursor, parent.number) if call.read_from is None):
-        sent[call.position] = own = call if call.position == len(calls) else replace(call, position=len(calls))
-        calls += (own, *benchmark.further_measures(own))
+        manifest = with_second_models(request, manifest, changes.second_models)
+    if changes.labels:
+        request, manifest = with_labels(parent, request, manifest, changes.labels)
+    calls, moved = _planned_again(plans.load(cursor, parent.number), benchmark_of(manifest), changes.labels)
     if added:
         request, manifest = with_gates(request, manifest, added, calls)
     manifest.replies_checked &= origin != "retry"
     audit = audits.find(cursor, parent.project, parent.paying_audit or "")
+    is_priced = changes.are_priced if changes.second_models else parent.cost_usd is not None
     row = new_row(
         parent.project,
         origin,
@@ -55,17 +70,63 @@ def derive(
         paying_audit=parent.paying_audit,
         asked_at=parent.place_in_time,
         stopped_early=parent.stopped_early,
-        cost_usd=None if parent.cost_usd is None else 0.0,
+        cost_usd=0.0 if is_priced else None,
     )
-    pages = (
-        [
-            benchmark.result(sent[call.position], old.response, cached=bool(old.response), error=old.error)
-            for call, old in page
-            if call.read_from is None and ((old.response and not old.response.flaw) or origin != "retry")
-        ]
-        for page in results.pages(cursor, parent.number)
-    )
-    return AnsweredRun(row, calls, pages)
+    return AnsweredRun(row, calls, _results_again(cursor, parent, row, calls, moved))
+
+
+def _planned_again(old: Sequence[Call], benchmark: Benchmark, labels: Labels | None) -> tuple[list[Call], list[int]]:
+    """The calls with the benchmark's further measures, and for each old position the new one."""
+    calls, moved, latest = list[Call](), list[int](), dict[str, int]()
+    labelled = {
+        position if (sent := old[position].read_from) is None else sent: {LABEL + labels.measure: f"{value:.15g}"}
+        for labels in filter(None, [labels])
+        for position, value in labels.values.items()
+    }
+    for call in old:
+        if call.read_from is None:
+            own = call if call.position == len(calls) else replace(call, position=len(calls))
+            if label := labelled.get(call.position):
+                own = replace(own, factors=own.factors | label)
+            calls += (group := (own, *benchmark.further_measures(own)))
+            latest = {each.setting: each.position for each in group}
+        moved.append(latest[call.setting])
+    return calls, moved
+
+
+def _results_again(
+    cursor: Cursor, parent: RunRow, run: RunRow, calls: Sequence[Call], moved: Sequence[int]
+) -> Iterator[list[Result]]:
+    """The model's, and then those of the second calls that would be made just so today."""
+    manifest, old_manifest = stored_manifest(run), stored_manifest(parent)
+    benchmark, was, unparsed = benchmark_of(manifest), benchmark_of(old_manifest), dict[int, Reading]()
+    roles = [
+        role for role, old in old_manifest.second_models.items() if old.identity == manifest.second_models[role].identity
+    ]
+    asked_again = roles_to_ask_again(parent) if run.origin == "retry" else []
+
+    def is_kept(call: Call, old: Result) -> bool:
+        return call.read_from is None and (call.role not in asked_again or bool(old.response and not old.response.flaw))
+
+    def again(call: Call, old: Result) -> Result:
+        return benchmark.result(call, old.response, cached=bool(old.response), error=old.error)
+
+    for page in results.pages(cursor, parent.number):
+        found = [again(calls[moved[call.position]], old) for call, old in page if is_kept(call, old)]
+        for result in found if roles else ():
+            unparsed |= {position: own for position, own in result.readings.items() if own.outcome == "unparsed"}
+        yield found
+    for page in results.pages(cursor, parent.number, {ASKED_OF: roles}) if roles else ():
+        found = []
+        for second, old in page:
+            call = calls[moved[second.position % ROLE_STRIDE]]
+            reading = unparsed.get(call.position)
+            is_due = reading and role_for(benchmark, call, reading) is second.role
+            is_alike = benchmark.settings[call.setting].identity == was.settings[call.setting].identity
+            if reading and is_due and is_alike and is_kept(second, old):
+                second = about(call, reading, second)
+                found.append(replace(again(second, old), call=second))
+        yield found
 
 
 async def read_again(database: Database, run: RunRow) -> Manifest:

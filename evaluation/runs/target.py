@@ -14,7 +14,7 @@ from providers.answer_forms import AnswerForm
 from providers.base import Provider
 from providers.messages import AnswerMode, Image, Parameters, Request
 from providers.prices import Pricer
-from storage.records import Call, Prompt
+from storage.records import Call, Prompt, Role
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,8 @@ class Target:
     provider: Provider
     model: str
     pricer: Pricer | None
+    # For a judge or a reader, the request and the manifest are those that `roles.as_asked_of` gives.
+    role: Role = Role.MODEL
 
     def __getstate__(self) -> dict[str, object]:
         """A worker process only makes cache keys, so the connections and prices stay behind."""
@@ -36,7 +38,7 @@ class Target:
         digest = call.item.digest
         if digest and (call.mirrored or self.manifest.model.provider_kind == "transformers"):
             digest = sent_digests.without_turn(digest)
-        image = f"{digest}|{call.mirrored:d}|{self.manifest.max_image_edge}" if call.item.image else ""
+        image = f"{digest}|{call.mirrored:d}|{self.manifest.max_image_edge}" if call.image else ""
         text = f"{self._setting_digests[call.setting]}|{_prompt_digest(call.prompt)}|{image}|{call.repeat}"
         if self._body:
             text += f"|{digest_of(self._body.filled(self.benchmark.cells_of(call), '', None, None))}"

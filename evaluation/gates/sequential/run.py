@@ -46,6 +46,10 @@ class SequentialTest:
     def end_of_next_cluster(self) -> int:
         return self._clusters[0][-1].position if self._clusters else self.calls_taken
 
+    def end_of_cluster_at(self, position: int) -> int | None:
+        """The position after the first cluster that reaches this one, or None if none does."""
+        return next((cluster[-1].position + 1 for cluster in self._clusters if cluster[-1].position >= position), None)
+
     @property
     def beyond_the_stop(self) -> dict[str, float]:
         return self._plan_maxima.beyond(self.calls_taken)

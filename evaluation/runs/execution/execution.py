@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from bisect import bisect_left
 from collections import ChainMap
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -11,6 +12,7 @@ from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core import logs
 from evaluation.core.errors import ServiceError
 from evaluation.core.manifest import Manifest
+from evaluation.core.request import RunRequest
 from evaluation.core.run import ACTIVE, Halt, Status, stored_manifest, stored_request
 from evaluation.gates.sequential import replay
 from evaluation.runs import conclusion, stored_answers
@@ -30,6 +32,8 @@ from evaluation.runs.execution.pinning import pin_images
 from evaluation.runs.execution.resources import Resources
 from evaluation.runs.execution.sender import Sender
 from evaluation.runs.models import missing_secrets
+from evaluation.runs.roles import as_asked_of, second_roles_to_ask
+from evaluation.runs.second_plan import plan_second_calls
 from evaluation.runs.spending.charges import payer_of
 from evaluation.runs.spending.reservations import Reservations
 from evaluation.runs.target import Target, parameters_of
@@ -38,15 +42,17 @@ from providers.batches.registry import batch_api
 from providers.credentials import Credentials
 from providers.errors import Unsupported
 from providers.prices import find_pricer
-from storage import batches, plans, runs
+from storage import batches, plans, results, runs
 from storage.errors import DiskFull, StorageError
-from storage.records import RunRow
+from storage.records import ROLE_STRIDE, Role, RunRow
 from storage.rows import Cursor
 from storage.turns import working_for
 
 logger = logging.getLogger(__name__)
 
 _LOOKED_UP_AT_ONCE = 5000
+# A round has at least so many of the model's calls, and this share of those before it. Its last may be paid in vain.
+_SMALLEST_ROUND, _ROUND_SHARE = 8, 0.15
 
 
 class Execution:
@@ -63,6 +69,9 @@ class Execution:
         self._journal: Journal | None = None
         self._batches: BatchDispatcher | None = None
         self._waiting: str | None = None
+        # In a run that is asked in rounds, the position before which this round's calls to the model lie.
+        self._end: int | None = None
+        self._checked: set[Role] = set()
 
     @property
     def latest(self) -> RunRow | None:
@@ -83,13 +92,8 @@ class Execution:
             manifest = stored_manifest(self._run)
             if manifest.parser_version != benchmark_of(manifest).parser_version:
                 manifest = await stored_answers.read_again(self._database, self._run)
-            if _awaits_check(self._run, manifest) or await self._database.read(_has_calls_out, self._run):
-                if not await self._database.write_patiently(runs.move, self._run.number, ACTIVE, Status.RUNNING):
-                    return False
-                fields = {"project": self._run.project, "model": self._request.model}
-                logger.info("The run is running", extra={"fields": fields})
-                async with self._connected(manifest) as target:
-                    await self._answer_all(target)
+            if not await self._ask_all(manifest):
+                return False
             await conclusion.complete(self._database, self._run)
             logger.info("The run is completed")
             return True
@@ -113,8 +117,63 @@ class Execution:
         logger.warning("The run is %s", halt.status, extra={"fields": {"reason": str(halt)}})
         return False
 
+    async def _ask_all(self, manifest: Manifest) -> bool:
+        """Says whether the run is still active.
+
+        A sequential test cannot follow replies that await a judge or a reader, so such a run is asked in rounds.
+        """
+        database, number, seconds = self._database, self._run.number, second_roles_to_ask(manifest)
+        in_rounds = bool(seconds) and self._request.stop_early
+        self._end = 0 if in_rounds else None
+        # Second calls that are out come first, so that the reply which they are about cannot change under them.
+        while seconds and (role := await database.read(plans.second_role_under_way, number)):
+            if not await self._ask(role, manifest):
+                return False
+        while True:
+            if _awaits_check(self._run, manifest) or await database.read(self._has_calls_out):
+                if not await self._ask(Role.MODEL, manifest):
+                    return False
+            for role in seconds:
+                await plan_second_calls(database, number, manifest, role)
+                if await database.read(self._has_second_calls, role) and not await self._ask(role, manifest):
+                    return False
+            if self._end is None or not await database.read(plans.pending, number):
+                return True
+            if (test := await database.analyse(replay, await database.read(runs.reloaded, self._run))).decided:
+                return True
+            more = max(_SMALLEST_ROUND * _measures(manifest), int(_ROUND_SHARE * test.calls_taken))
+            self._end = test.end_of_cluster_at(max(self._end, test.calls_taken) + more) or ROLE_STRIDE
+
+    def _pending(self, cursor: Cursor, role: Role) -> list[int]:
+        pending = plans.pending(cursor, self._run.number, role)
+        return pending if self._end is None or role is not Role.MODEL else pending[: bisect_left(pending, self._end)]
+
+    def _has_calls_out(self, cursor: Cursor) -> bool:
+        return bool(self._pending(cursor, Role.MODEL) or batches.of_run(cursor, self._run.id))
+
+    def _has_second_calls(self, cursor: Cursor, role: Role) -> bool:
+        """Also if all have their replies, since the run may have been stopped before it had checked those."""
+        is_checked = self._run.stopped_early or role in self._checked
+        return bool(self._pending(cursor, role) if is_checked else plans.positions_of(cursor, self._run.number, role))
+
+    async def _ask(self, role: Role, manifest: Manifest) -> bool:
+        """Makes the role's pending calls. Says whether the run is still active."""
+        if not await self._database.write_patiently(runs.move, self._run.number, ACTIVE, Status.RUNNING):
+            return False
+        request, own = as_asked_of(role, self._request, manifest)
+        logger.info("The run is running", extra={"fields": {"project": self._run.project, "model": request.model}})
+        try:
+            async with self._connected(role, request, own) as target:
+                await self._answer_all(manifest, target)
+        except Halt as halt:
+            if role is Role.MODEL:
+                raise
+            raise Halt(halt.code, f"It was asking its {role}, {request.model}. " + str(halt), halt.status) from halt
+        self._checked.add(role)
+        return True
+
     @asynccontextmanager
-    async def _connected(self, manifest: Manifest) -> AsyncIterator[Target]:
+    async def _connected(self, role: Role, request: RunRequest, manifest: Manifest) -> AsyncIterator[Target]:
         if missing := missing_secrets(manifest.model, self._credentials):
             raise Halt(
                 "key_needed",
@@ -122,21 +181,22 @@ class Execution:
                 + missing
                 + ".",
             )
-        project, request = self._run.project, self._request
+        project, benchmark = self._run.project, benchmark_of(self._run)
         async with self._resources.models.connect(project, request, self._credentials) as (provider, model):
             pricer = await asyncio.to_thread(find_pricer, provider, model)
-            target = Target(project, benchmark_of(manifest), request, manifest, provider, model, pricer)
+            target = Target(project, benchmark, request, manifest, provider, model, pricer, role)
             await _check_unchanged(target)
-            self._resources.accounts.check_price(payer_of(self._run), request.budget_usd, priced=pricer is not None)
+            payer = payer_of(self._run, role)
+            self._resources.accounts.check_price(payer, request.budget_usd, priced=pricer is not None)
             yield target
 
-    async def _answer_all(self, target: Target) -> None:
+    async def _answer_all(self, manifest: Manifest, target: Target) -> None:
         resources = self._resources
         files = await pin_images(self._database, resources.datasets, target, self._run.number)
         images = ImageFeed(files, target.manifest.max_image_edge)
-        budget = await resources.accounts.budget(payer_of(self._run), target.request.budget_usd)
+        budget = await resources.accounts.budget(payer_of(self._run, target.role), target.request.budget_usd)
         meter = RunMeter(resources.meters, target.project, target.request.model)
-        active = ActiveRun(resources, self._run, target, images, budget, meter)
+        active = ActiveRun(resources, self._run, manifest, target, images, budget, meter)
         check = FlawCheck(active)
         await check.note_in_manifest(checked=False)
         while True:
@@ -148,7 +208,7 @@ class Execution:
         await check.note_in_manifest(checked=target.provider.paid)
 
     async def _answer_and_check(self, active: ActiveRun, check: FlawCheck) -> bool:
-        """Says whether the run is done. A check may leave calls to be made again, or undo a sequential test's stop."""
+        """Says whether the role is done. A check may leave calls to be made again, or undo a sequential test's stop."""
         revisions = check.revisions
         try:
             await self._answer_pending(active, check)
@@ -161,27 +221,27 @@ class Execution:
 
     async def _answer_pending(self, active: ActiveRun, check: FlawCheck) -> None:
         database, target, number = self._database, active.target, self._run.number
-        # Each measure of a reply has a position of its own.
-        measures = 1 + max(len(setting.also_read) for setting in target.benchmark.settings.values())
-        early_stop = EarlyStop(target.provider.config.max_concurrency * measures)
+        early_stop = EarlyStop(target.provider.config.max_concurrency * _measures(active.manifest))
+        is_followed = target.request.stop_early and self._end is None
         cache = RunCache(database, self._resources.shared, target, number)
         self._journal = journal = Journal(active, early_stop.note)
         dispatcher: Dispatcher | None = None
         try:
-            uncached = await _answer_from_cache(await database.read(plans.pending, number), cache, journal)
+            uncached = await _answer_from_cache(await database.read(self._pending, target.role), cache, journal)
             if not (uncached or target.request.batch):
                 return
             run = await database.read(runs.reloaded, self._run)
             self._images = active.images
             await active.images.expect(await database.read(plans.unanswered_images, number))
-            if target.request.stop_early:
+            if is_followed:
                 early_stop.follow(await database.analyse(replay, run))
             reservations = await database.read(Reservations, target, target.pricer, run)
+            answered, cached = await database.read(results.answered, number, target.role) if run.answered else (0, 0)
             self._sender = Sender(active, journal, Admission(active, reservations))
-            dispatcher = Dispatcher(target, self._sender, cache, journal, early_stop, check, run.answered)
-            proven = run.answered > run.cached or run.origin == "retry"
+            dispatcher = Dispatcher(target, self._sender, cache, journal, early_stop, check, answered)
+            proven = answered > cached or (run.origin == "retry" and (answered > 0 or target.role is Role.MODEL))
             if not target.request.batch:
-                await dispatcher.run(Backlog(cache, uncached, in_order=target.request.stop_early), proven=proven)
+                await dispatcher.run(Backlog(cache, uncached, in_order=is_followed), proven=proven)
                 return
             api = await asyncio.to_thread(batch_api, target.provider, target.model)
             watcher, queue = self._watchers.of(run.id, self._credentials), self._watchers.queue_of(target)
@@ -211,8 +271,9 @@ def _awaits_check(run: RunRow, manifest: Manifest) -> bool:
     return is_hosted and run.origin in ("audit", "retry") and not (manifest.replies_checked or run.stopped_early)
 
 
-def _has_calls_out(cursor: Cursor, run: RunRow) -> bool:
-    return bool(plans.pending(cursor, run.number) or batches.of_run(cursor, run.id))
+def _measures(manifest: Manifest) -> int:
+    """The most positions that one call takes, since each measure of its reply has its own."""
+    return 1 + max(len(setting.also_read) for setting in benchmark_of(manifest).settings.values())
 
 
 async def _check_unchanged(target: Target) -> None:

@@ -40,17 +40,17 @@ class ImageFeed:
             self._download_total = len(self._to_download)
 
     def start_loading(self, call: Call) -> None:
-        if call.item.image and (key := (call.item.image, call.mirrored)) not in self._recent:
+        if call.image and (key := (call.image, call.mirrored)) not in self._recent:
             self._recent[key] = loading = asyncio.get_running_loop().run_in_executor(_THREADS, self._prepare, call)
             # A run that has stopped never asks for it, and asyncio would log the failure as unheeded.
             loading.add_done_callback(lambda done: done.cancelled() or done.exception())
 
     async def load(self, call: Call) -> Image | None:
-        if call.item.image is None:
+        if call.image is None:
             return None
         self.start_loading(call)
-        image = await asyncio.shield(self._recent[call.item.image, call.mirrored])
-        self._to_download.discard(call.item.image)
+        image = await asyncio.shield(self._recent[call.image, call.mirrored])
+        self._to_download.discard(call.image)
         return image
 
     def _prepare(self, call: Call) -> Image:

@@ -1,31 +1,39 @@
 """What a run would take, worked out without calling the model."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from typing import Any
 
 from pydantic import Field
 
+from evaluation.benchmarks.calls import MOST_TEXT_BYTES
+from evaluation.benchmarks.second_calls import second_call
 from evaluation.core.messages import MessageText, WithMessages
 from evaluation.core.request import RunRequest
-from evaluation.core.run import Status, stored_request
+from evaluation.core.run import Status, stored_manifest, stored_request
 from evaluation.datasets import sent_digests
 from evaluation.runs import cache
+from evaluation.runs.models import Models
 from evaluation.runs.planning.material import Material
+from evaluation.runs.roles import as_asked_of
+from evaluation.runs.second_plan import settings_of
 from evaluation.runs.target import Target
 from providers.base import Provider
 from providers.batches.registry import why_no_batches
-from providers.limits import Lane
 from providers.message_parts import naming
-from providers.messages import AnswerMode, Usage
+from providers.messages import AnswerMode, Stop, Usage
 from providers.prices import Pricer, in_batch, worst_price
 from storage import queries, runs
 from storage.database import Database
-from storage.records import Call
+from storage.records import ASKED_OF, Call, Response, Role
 from storage.rows import Cursor, end_snapshot
 
 _BENCHMARK_IMAGE_EDGE = 1024
 _RUNS_CONSULTED = 10
+# Guesses: the tokens of an answer with its reason, and how often the rules cannot read a reply.
+_SECOND_OUTPUT, _SHARE_FOR_A_READER = 60, 0.05
 
 
 class Amounts(WithMessages):
@@ -63,6 +71,8 @@ class _Counts:
     # By setting, the number of calls to pay for, and the one among them with the median prompt.
     unpaid: dict[str, tuple[int, Call]]
     widths: dict[str, float | None]
+    # By setting, its number of calls, also those that are read from another, and the first of them.
+    planned: dict[str, tuple[int, Call]] = field(default_factory=dict)
 
 
 @dataclass
@@ -85,13 +95,52 @@ def why_not_in_batch(request: RunRequest, provider: Provider) -> str | None:
 
 
 async def forecast(
-    database: Database, target: Target, material: Material, images: Sequence[str], lane: Lane
+    database: Database, targets: Sequence[Target], material: Material, images: Sequence[str], models: Models
 ) -> RunEstimate:
-    digests = None
+    """`targets` are the model, and then any judge and reader."""
+    target, digests = targets[0], None
     if (dataset := material.dataset) and dataset.files and target.request.cache == "reuse":
         digests = await sent_digests.look_up(database, dataset, images, target.manifest.max_image_edge)
     counts = await database.compute(material.seconds, _counted, target, material, digests)
-    return await database.analyse(_estimate, target, counts, lane.limits)
+    estimate = await database.analyse(_estimate, target, counts, models.lane(target).limits)
+    for second in targets[1:]:
+        usual, longest = [
+            await database.analyse(_estimate, second, own, models.lane(second).limits)
+            for own in await database.analyse(_second_counts, target, second.role, counts)
+        ]
+        _add_second(estimate, second, usual, longest)
+    return estimate
+
+
+def _second_counts(cursor: Cursor, target: Target, role: Role, counts: _Counts) -> list[_Counts]:
+    """As expected, and at most. Its prompts hold replies that are yet to come, so made-up ones stand in for them."""
+    benchmark, history = target.benchmark, _history(cursor, target)
+    usual, most = _Counts(0, 0, {}, {}), _Counts(0, 0, {}, {})
+    for name in settings_of(role, benchmark, list(target.manifest.settings)):
+        setting, (count, call) = benchmark.settings[name], counts.planned[name]
+        tokens = round(history.get(setting.read_from or name, {}).get("output_tokens") or setting.usual_output)
+        expected = count if role is Role.JUDGE else math.ceil(_SHARE_FOR_A_READER * count)
+        cap = target.manifest.settings[name].output_cap or setting.output_cap
+        for own, calls, length in ((usual, expected, tokens), (most, count, cap)):
+            reply = Response(0, None, datetime.now(UTC), "and " * min(length, MOST_TEXT_BYTES // 8), Stop.COMPLETE)
+            own.calls += calls
+            own.unpaid[name] = calls, second_call(benchmark, role, call, reply, [call.item])
+    return [usual, most]
+
+
+def _add_second(estimate: RunEstimate, second: Target, usual: RunEstimate, longest: RunEstimate) -> None:
+    """A part that is not known makes the sum unknown."""
+    usual.max_cost_usd, usual.fewest_calls = longest.max_cost_usd, usual.calls * (second.role is Role.JUDGE)
+    usual.batch_cost_usd = usual.live_cost_usd if usual.batch_cost_usd is None else usual.batch_cost_usd
+    for name in (*Amounts.model_fields, "seconds"):
+        parts = getattr(estimate, name), getattr(usual, name)
+        setattr(estimate, name, None if None in parts else round(sum(parts), 6))
+    which = "every reply" if second.role is Role.JUDGE else f"{_SHARE_FOR_A_READER:.0%} of the replies, as a guess"
+    price = ", at a price that is not known" if usual.cost_usd is None else f", for about ${usual.cost_usd:,.4f}"
+    estimate.assumptions.append(
+        f"Of the calls, {usual.calls:,} ask the {second.role} {second.request.model} about {which}{price}. "
+        "None of those is counted as cached."
+    )
 
 
 def _counted(cursor: Cursor, target: Target, material: Material, digests: Mapping[str, str] | None) -> _Counts:
@@ -100,6 +149,7 @@ def _counted(cursor: Cursor, target: Target, material: Material, digests: Mappin
     counts = _Counts(len(sent), awaited, {}, {})
     for name in target.manifest.settings:
         planned = [call for call in material.calls if call.setting == name]
+        counts.planned[name] = len(planned), planned[0]
         counts.widths[name] = target.benchmark.analysis.expected_width(name, planned)
         if own := sorted((call for call in unpaid if call.setting == name), key=lambda call: len(call.prompt.pattern)):
             counts.unpaid[name] = len(own), own[len(own) // 2]
@@ -118,7 +168,7 @@ def _estimate(cursor: Cursor, target: Target, counts: _Counts, limits: Mapping[s
     guessed, is_timed = [], True
     for setting, (count, typical) in counts.unpaid.items():
         request = target.request_for(typical, None)
-        most = target.provider.most_usage(request, (edge, edge) if typical.item.image else None)
+        most = target.provider.most_usage(request, (edge, edge) if typical.image else None)
         if past := history.get(setting):
             usual = Usage(round(past["input_tokens"]), round(past["output_tokens"] or 0), tier=most.tier)
             most = replace(most, input_tokens=max(most.input_tokens, usual.input_tokens))
@@ -126,10 +176,8 @@ def _estimate(cursor: Cursor, target: Target, counts: _Counts, limits: Mapping[s
             is_timed &= past["latency_ms"] is not None  # a batch's answers have no times
         else:
             guessed.append(setting)
-            usual = replace(
-                most,
-                output_tokens=min(most.output_tokens, target.benchmark.settings[setting].usual_output),
-            )
+            written = target.benchmark.settings[setting].usual_output if target.role is Role.MODEL else _SECOND_OUTPUT
+            usual = replace(most, output_tokens=min(most.output_tokens, written))
         input_tokens += count * usual.input_tokens
         output_tokens += count * usual.output_tokens
         # A batch run makes its trial calls live.
@@ -169,8 +217,8 @@ def _estimate(cursor: Cursor, target: Target, counts: _Counts, limits: Mapping[s
 
 def _history(cursor: Cursor, target: Target) -> dict[str, dict[str, Any]]:
     """By setting, what a call took in the latest run that asked this model in the same way."""
-    request = target.request
-    alike = {"answer_mode", "generation", "prompts", "system"}
+    request, role = target.request, target.role
+    alike = {"model", "answer_mode", "generation", "prompts", "system"}
     query = "usual_call" if target.provider.is_model else "usual_time"
     found: dict[str, dict[str, Any]] = {}
     for run in runs.newest(
@@ -178,13 +226,16 @@ def _history(cursor: Cursor, target: Target) -> dict[str, dict[str, Any]]:
         target.project,
         limit=_RUNS_CONSULTED,
         statuses=[Status.COMPLETED],
-        model=request.model,
+        model=request.model if role is Role.MODEL else None,
         benchmark=request.benchmark,
     ):
-        earlier = stored_request(run)
-        adds_a_setting = any(name in (earlier.settings or ()) for name in target.manifest.settings if name not in found)
-        if adds_a_setting and earlier.model_dump(include=alike) == request.model_dump(include=alike):
-            found = {row["setting"]: row for row in queries.over_answers(cursor, query, run.number)} | found
+        manifest = stored_manifest(run)
+        adds_a_setting = any(name in manifest.settings for name in target.manifest.settings if name not in found)
+        if adds_a_setting and role in (Role.MODEL, *manifest.second_models):
+            earlier, _ = as_asked_of(role, stored_request(run), manifest)
+            if earlier.model_dump(include=alike) == request.model_dump(include=alike):
+                rows = queries.over_answers(cursor, query, run.number, {ASKED_OF: [role]})
+                found = {row["setting"]: row for row in rows} | found
     return found
 
 

@@ -25,6 +25,7 @@ from evaluation.datasets.reviews import Reviews
 from evaluation.datasets.rows.texts import check_none_is_the_prompt
 from evaluation.gates.checks import checked_gates
 from evaluation.runs.planning.column_or_prompt import choice_in, has_column
+from evaluation.runs.roles import needs_a_judge
 from providers.message_parts import field, naming
 from providers.messages import AnswerMode
 from storage.records import Call, Item
@@ -227,11 +228,16 @@ def _with_defaults(request: RunRequest, benchmark: Benchmark) -> RunRequest:
         for own in other.own_fields:
             if getattr(request, own) and own not in benchmark.own_fields:
                 raise InvalidInput(field(own) + f" applies to {other.name}, not to {benchmark.name}. Remove it.")
-    settings = request.settings or list(benchmark.default_settings)
+    measures = benchmark.definition.measures if benchmark.definition else {}
+    left_out = {name for name, measure in measures.items() if measure.optional and not request.judge}
+    settings = request.settings or [name for name in benchmark.default_settings if name not in left_out]
     for name in settings:
         if name not in benchmark.settings:
             with about("settings"):
                 raise unknown("setting", name, benchmark.settings)
+        if benchmark.settings[name].is_judged and not request.judge:
+            with about("judge"):
+                raise needs_a_judge(name)
     needs_dataset = any(benchmark.settings[name].uses_dataset for name in settings)
     dataset = request.dataset or (benchmark.default_dataset if needs_dataset else None)
     if needs_dataset and dataset is None:

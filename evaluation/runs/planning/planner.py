@@ -24,6 +24,9 @@ from evaluation.runs.planning.forecast import RunEstimate, forecast, why_not_in_
 from evaluation.runs.planning.material import CheckedMaterial, Material, Materials
 from evaluation.runs.planning.modes import Modes
 from evaluation.runs.planning.probes import Probes
+from evaluation.runs.planning.second_models import Found, SecondModels
+from evaluation.runs.roles import as_asked_of
+from evaluation.runs.second_plan import settings_of
 from evaluation.runs.spending.accounts import Accounts
 from evaluation.runs.spending.charges import payer_for
 from evaluation.runs.target import Target, parameters_of
@@ -34,6 +37,7 @@ from providers.message_parts import field, naming
 from providers.messages import AnswerMode, Parameters
 from providers.prices import find_pricer
 from storage.database import Database
+from storage.records import Role
 from storage.rows import Cursor
 
 
@@ -42,6 +46,12 @@ class Plan:
     target: Target
     material: Material
     images: list[str]
+    # The judge and the reader.
+    seconds: list[Target]
+
+    @property
+    def is_priced(self) -> bool:
+        return all(target.pricer for target in (self.target, *self.seconds))
 
 
 class Planner:
@@ -51,6 +61,7 @@ class Planner:
         self._materials = materials
         self._accounts = accounts
         self._modes = Modes()
+        self.second_models = SecondModels(database, models, accounts)
 
     async def plan(self, project: str, request: RunRequest, *, may_call: bool = True, scheduled: bool = False) -> Plan:
         """Without `may_call`, the model's server is not asked anything, and its key is not needed."""
@@ -73,7 +84,7 @@ class Planner:
     async def estimate(self, project: str, request: RunRequest) -> RunEstimate:
         plan = await self.plan(project, request, may_call=False)
         target = plan.target
-        estimate = await forecast(self._database, target, plan.material, plan.images, self._models.lane(target))
+        estimate = await forecast(self._database, [target, *plan.seconds], plan.material, plan.images, self._models)
         is_generated = target.manifest.answer_mode is AnswerMode.GENERATE
         if is_generated and self._modes.may_differ(request, target.benchmark, target.provider, target.model):
             estimate.fewest_calls = estimate.calls // (1 if request.repeats else target.request.repeats or 1)
@@ -119,6 +130,7 @@ class Planner:
 
         checked = await self._database.compute(material.seconds, _checked, material)
         request.gates = checked.gates
+        seconds, unneeded = await self._second_models(project, material, may_call)
         hashes = {name: list(map(text_hash, texts)) for name, texts in material.templates.items()}
         manifest = Manifest(
             benchmark=benchmark.name,
@@ -134,6 +146,7 @@ class Planner:
                 callers_key=bool(request.credentials.key),
                 callers_headers=sorted(request.credentials.headers),
             ),
+            **{role.value: own.manifest for role, own in seconds.items()},
             dataset=checked.dataset,
             prompts=PromptsManifest(pack=request.prompts, hashes=hashes),
             answer_mode=mode,
@@ -142,7 +155,7 @@ class Planner:
             parser_version=benchmark.parser_version,
             betting_version=BETTING_VERSION,
             imported=False,
-            warnings=checked.warnings,
+            warnings=[*checked.warnings, *unneeded],
         )
         if request.baseline:
             images, edge = checked.images, manifest.max_image_edge
@@ -152,7 +165,27 @@ class Planner:
             request.baseline = await self._database.compute(
                 material.seconds, _baseline, project, material, manifest, digests
             )
-        return Plan(Target(project, benchmark, request, manifest, provider, model, pricer), material, checked.images)
+        targets = [
+            Target(project, benchmark, *as_asked_of(role, request, manifest), own.provider, own.model, own.pricer, role)
+            for role, own in seconds.items()
+        ]
+        target = Target(project, benchmark, request, manifest, provider, model, pricer)
+        return Plan(target, material, checked.images, targets)
+
+    async def _second_models(
+        self, project: str, material: Material, may_call: bool
+    ) -> tuple[dict[Role, Found], list[str]]:
+        """One that has nothing to do is left out with a warning, since an audit names it for all its benchmarks."""
+        request, found, warnings = material.request, {}, []
+        is_written = bool(request.answer_mode and request.answer_mode.is_written)
+        for role in request.second_roles:
+            if is_written and settings_of(role, material.benchmark, list(material.templates)):
+                found[role] = await self.second_models.find(
+                    project, request, role, request.credentials, may_call=may_call, probe=True
+                )
+            else:
+                warnings.append(f"No setting of this run has replies for a {role}, so none is asked.")
+        return found, warnings
 
 
 def _checked(cursor: Cursor, material: Material) -> CheckedMaterial:

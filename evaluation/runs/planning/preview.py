@@ -52,7 +52,9 @@ class Preview(BaseModel):
 
 
 async def preview(database: Database, materials: Materials, project: str, options: RunOptions) -> Preview:
-    request = await materials.with_body_settled(project, RunRequest(model="any", **dict(options)))
+    # A judge's measures are shown too, though none is named.
+    request = RunRequest(model="any", **dict(options) | {"judge": options.judge or "any"})
+    request = await materials.with_body_settled(project, request)
     material = await materials.gather(project, request, Body.of(request.endpoint))
     material = material.answered_in(options.answer_mode or material.benchmark.default_modes[0])
     return await database.compute(material.seconds, _preview, material)

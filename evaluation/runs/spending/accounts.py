@@ -12,10 +12,10 @@ from evaluation.core.errors import InvalidInput
 from evaluation.runs.spending.budget import Account, Budget, Limit
 from evaluation.runs.spending.charges import charges_for_lost, payer_of
 from providers.message_parts import naming
-from storage import audits, batches, ledger, runs
+from storage import audits, batches, ledger, plans, runs
 from storage.database import Database
 from storage.errors import DiskFull
-from storage.records import Payer
+from storage.records import Payer, Role
 from storage.rows import Cursor
 
 T = TypeVar("T")
@@ -69,8 +69,9 @@ class Accounts:
 
     def _charge_in_flight(self, cursor: Cursor) -> None:
         for run in runs.with_calls_in_flight(cursor):
-            payer, reserved = payer_of(run), [run.in_flight_usd / run.in_flight] * run.in_flight
-            charges = charges_for_lost(cursor, payer, run.number, reserved)
+            role = plans.second_role_under_way(cursor, run.number) or Role.MODEL
+            payer, reserved = payer_of(run, role), [run.in_flight_usd / run.in_flight] * run.in_flight
+            charges = charges_for_lost(cursor, payer, run.number, role, reserved)
             runs.advance(cursor, run, Budget(self._database, payer, self.cap_on(payer)).enter(cursor, charges), [])
 
     async def _shared(self, read: Callable[[Cursor, str], T], name: str) -> T:

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 from evaluation.core.request import RunRequest
 from evaluation.core.run import stored_manifest, stored_request
+from evaluation.runs.roles import as_asked_of
 from providers.errors import CallFailed
 from providers.messages import Reply, Stop, Usage
 from providers.prices import Pricer
 from storage import ledger
-from storage.records import Charge, Payer, RunRow
+from storage.records import Charge, Payer, Role, RunRow
 from storage.rows import Cursor
 
 
@@ -26,8 +27,9 @@ def payer_for(project: str, request: RunRequest, provider_kind: str | None) -> P
     return Payer(project, request.model, exempt=request.endpoint is not None or provider_kind == "transformers")
 
 
-def payer_of(run: RunRow) -> Payer:
-    payer = payer_for(run.project, stored_request(run), stored_manifest(run).model.provider_kind)
+def payer_of(run: RunRow, role: Role = Role.MODEL) -> Payer:
+    request, manifest = as_asked_of(role, stored_request(run), stored_manifest(run))
+    payer = payer_for(run.project, request, manifest.model.provider_kind)
     return replace(payer, run_id=run.id, line=run.line, audit=run.paying_audit)
 
 
@@ -48,7 +50,7 @@ def may_be_billed(outcome: Reply | CallFailed) -> bool:
     return outcome.stop is not Stop.BLOCKED if isinstance(outcome, Reply) else outcome.maybe_billed
 
 
-def charges_for_lost(cursor: Cursor, payer: Payer, run: int, reserved: Sequence[float]) -> list[Charge]:
+def charges_for_lost(cursor: Cursor, payer: Payer, run: int, role: Role, reserved: Sequence[float]) -> list[Charge]:
     """For calls whose replies will never be seen: each like the run's dearest, or else the model's usual one.
 
     They are lost many at a time, and their reservations would overstate the bill many times over. None is charged
@@ -56,7 +58,7 @@ def charges_for_lost(cursor: Cursor, payer: Payer, run: int, reserved: Sequence[
     """
     if not reserved:
         return []
-    likely = ledger.dearest_response(cursor, run) or ledger.usual_call(cursor, payer).usd
+    likely = ledger.dearest_response(cursor, run, role) or ledger.usual_call(cursor, payer).usd
     return [Charge(0, 0, min(filter(None, (likely, usd)), default=None), estimated=True) for usd in reserved]
 
 

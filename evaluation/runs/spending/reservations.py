@@ -7,7 +7,7 @@ from evaluation.runs.target import Target
 from providers.messages import Request, Usage
 from providers.prices import Pricer, worst_price
 from storage import ledger, queries
-from storage.records import Charge, RunRow
+from storage.records import ASKED_OF, Charge, RunRow
 from storage.rows import Cursor
 
 
@@ -15,10 +15,10 @@ class Reservations:
     def __init__(self, cursor: Cursor, target: Target, pricer: Pricer | None, run: RunRow) -> None:
         self._provider = target.provider
         self._pricer = pricer
-        known = queries.over_answers(cursor, "usual_call", run.number) if run.answered else []
+        known = queries.over_answers(cursor, "usual_call", run.number, {ASKED_OF: [target.role]}) if run.answered else []
         self._largest_input = {row["setting"]: row["most_input"] for row in known}
         # Else every run that starts just under a cap could pass it by its first call.
-        self._first_input = 0 if known else ledger.usual_call(cursor, payer_of(run)).input_tokens
+        self._first_input = 0 if known else ledger.usual_call(cursor, payer_of(run, target.role)).input_tokens
         # An account's settings can move its calls to a dearer tier unasked.
         self._tiers: set[str | None] = {None}
         # Some servers think beyond the output cap, so a call may cost as much as any before it.
@@ -26,7 +26,8 @@ class Reservations:
         self._dearest_call = max(map(pricer, largest), default=0.0) if pricer else 0.0
         if known and not target.request.batch:
             # Tokens do not show a dearer tier. A batch has no tiers, and costs less than its live trial.
-            self._dearest_call = max(self._dearest_call, ledger.dearest_response(cursor, run.number) or 0.0)
+            dearest = ledger.dearest_response(cursor, run.number, target.role)
+            self._dearest_call = max(self._dearest_call, dearest or 0.0)
 
     def of(self, setting: str, request: Request) -> Reservation:
         size = (request.image.width, request.image.height) if request.image else None

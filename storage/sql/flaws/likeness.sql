@@ -5,7 +5,7 @@ WITH replies AS (
         hash(prompt, md5(fills::VARCHAR), digest, mirrored) AS request, hash(md5(text), probabilities) AS said,
         ends_with(vendor_stop, $replayed) IS TRUE AS replayed
     FROM (FROM outcomes WHERE run = $run)
-    JOIN (FROM calls WHERE run = $run AND read_from IS NULL) USING (position)
+    JOIN (FROM calls WHERE run = $run AND read_from IS NULL AND IS_OF_ROLE) USING (position)
     JOIN (SELECT name AS item, cluster, digest FROM items WHERE run = $run) USING (item)
     JOIN responses ON responses.id = response
 ), requests AS (

@@ -1,8 +1,8 @@
 -- A run's replies, in groups with the fields of `storage.flaws.Replies`.
 WITH answers AS MATERIALIZED (
-    SELECT position, response, cached, note, prompt, image IS NOT NULL AS has_image
+    SELECT position, response, cached, note, prompt, SEES_IMAGES AND image IS NOT NULL AS has_image
     FROM (FROM outcomes WHERE run = $run AND response IS NOT NULL)
-    JOIN (FROM calls WHERE run = $run AND read_from IS NULL) USING (position)
+    JOIN (FROM calls WHERE run = $run AND read_from IS NULL AND IS_OF_ROLE) USING (position)
     JOIN (SELECT name AS item, image FROM items WHERE run = $run) USING (item)
 ), asked AS (
     FROM prompts WHERE run = $run AND number IN (SELECT prompt FROM answers)

@@ -22,7 +22,7 @@ from providers.prices import Pricer
 from storage import batches, plans, results, runs
 from storage.database import Database
 from storage.portions import portions
-from storage.records import BatchRow, Charge, Payer, Response, Result, Stage, Submitted
+from storage.records import BatchRow, Charge, Payer, Response, Result, Role, Stage, Submitted
 from storage.responses import add as add_responses
 from storage.rows import Cursor
 
@@ -89,7 +89,8 @@ class Collector:
         batch = replace(ending.batch, stage=Stage.REMOVING)
         left = await self._database.read(batches.calls_of, batch.token)
         lost = [left[position].usd for position in ending.lost if position in left]
-        charges = await self._database.read(charges_for_lost, batch.payer, batch.run, lost)
+        role = Role.at(next(iter(left), 0))
+        charges = await self._database.read(charges_for_lost, batch.payer, batch.run, role, lost)
         failures = {position: failed for position, failed in ending.unanswered.items() if failed and position in left}
         for position, failed in failures.items():
             self._meter.attempted(failed.fault)

@@ -25,7 +25,7 @@ from providers.errors import CallFailed, Fault
 from providers.message_parts import naming
 from providers.prices import in_batch
 from providers.retries import LONGEST_HINT
-from storage import batches, plans, runs
+from storage import batches, plans, results, runs
 from storage.records import BatchRow, RunRow, Stage
 from storage.rows import Cursor
 
@@ -41,6 +41,8 @@ Trials = Callable[[Sequence[int]], Awaitable[None]]
 @dataclass(frozen=True)
 class _Snapshot:
     run: RunRow
+    # These two are of the role that is being asked.
+    answered: int
     pending: list[int]
     batches: list[BatchRow]
 
@@ -72,7 +74,7 @@ class BatchDispatcher:
         """`trials` makes the live trial calls among these positions, before the first batch. Raises Halt."""
         self._trials, failures = trials, self._failures
         now = await self._database.read(self._snapshot)
-        last_few = are_last_few(len(now.pending) + now.run.submitted, now.run.answered)
+        last_few = are_last_few(len(now.pending) + now.run.submitted, now.answered)
         while True:
             await self._take_endings(now)
             if self._outages.looks_down and not last_few:
@@ -94,13 +96,14 @@ class BatchDispatcher:
         if failures.halt and now.pending:
             self.queue.forget()
             raise failures.halt
-        if not last_few and self._outages.are_too_many(now.run.answered):
+        if not last_few and self._outages.are_too_many(now.answered):
             raise self._outages.halt()
         await self._record_errors(now, run_is_over=True)
 
     def _snapshot(self, cursor: Cursor) -> _Snapshot:
-        run = runs.reloaded(cursor, self._row)
-        return _Snapshot(run, plans.pending(cursor, run.number), batches.of_run(cursor, run.id))
+        run, role = runs.reloaded(cursor, self._row), self._target.role
+        answered, _ = results.answered(cursor, run.number, role)
+        return _Snapshot(run, answered, plans.pending(cursor, run.number, role), batches.of_run(cursor, run.id))
 
     async def _take_endings(self, now: _Snapshot) -> None:
         """Deals with the batches that have ended, if `now` already shows their calls as pending."""

@@ -16,12 +16,12 @@ from storage.rows import as_row
 
 
 def batch_of(spool: Spool) -> BatchRow:
-    run, manifest = spool.run.row, spool.run.target.manifest
+    run, target, manifest = spool.run.row, spool.run.target, spool.run.target.manifest
     return BatchRow(
         token=spool.token,
         run=run.number,
-        **as_row(payer_of(run)),
-        endpoint=run.request["endpoint"],
+        **as_row(payer_of(run, target.role)),
+        endpoint=run.request["endpoint"] if target.request.endpoint else None,
         needs_secrets=bool(manifest.model.callers_key or manifest.model.callers_headers),
         address=str(manifest.model.endpoint),
         answer_mode=manifest.answer_mode,

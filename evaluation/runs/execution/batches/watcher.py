@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -11,6 +11,7 @@ from typing import Any
 
 from evaluation.core import logs
 from evaluation.core.errors import ServiceError
+from evaluation.core.grouping import grouped
 from evaluation.core.request import RunRequest
 from evaluation.core.run import ACTIVE, Status
 from evaluation.core.validation import stored
@@ -146,6 +147,12 @@ class BatchWatcher:
         if not held:
             return None
         working_for.set(held[0].project)
+        # A judge's batches may be with another vendor than the model's.
+        by_model = grouped(((batch.model, batch.address), batch) for batch in held)
+        pauses = [await self._look_at_all(own, run) for own in by_model.values()]
+        return min((pause for pause in pauses if pause is not None), default=None)
+
+    async def _look_at_all(self, held: Sequence[BatchRow], run: RunRow | None) -> float | None:
         async with AsyncExitStack() as stack:
             try:
                 api = await stack.enter_async_context(self._connected(held[0]))

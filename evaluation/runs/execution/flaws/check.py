@@ -16,7 +16,7 @@ from evaluation.runs.execution.flaws.rules import Rules
 from evaluation.runs.execution.flaws.server import Server
 from storage import cache, flaws, plans, results
 from storage.flaws import Replies
-from storage.records import Flaw
+from storage.records import Flaw, Role
 from storage.rows import Cursor
 
 _FIRST_CHECK_AFTER = 16
@@ -51,7 +51,7 @@ class FlawCheck:
         """Raises Halt if a probe cannot be made, or with `may_halt`, if too many replies are flawed."""
         if not (self._target.provider.paid and self._target.provider.is_model):
             return  # a local model is given the request itself, and an application is judged by whatever it does
-        replies = await self._run.database.analyse(flaws.replies, self._run.row.number, self._since)
+        replies = await self._run.database.analyse(flaws.replies, self._run.row.number, self._target.role, self._since)
         found = await self._rules.flaws_of(replies)
         flawed: dict[int, Flaw] = {}
         again: list[int] = []
@@ -80,13 +80,12 @@ class FlawCheck:
                 raise Halt("flawed_replies", explained(flaw, count, given))
 
     async def note_in_manifest(self, *, checked: bool) -> None:
-        if self._target.manifest.replies_checked != checked:
-            self._target.manifest.replies_checked = checked
+        if self._target.role is Role.MODEL and self._run.manifest.replies_checked != checked:
+            self._run.manifest.replies_checked = checked
             await self._run.save_manifest()
 
 
 def _revise(cursor: Cursor, run: int, flawed: Mapping[int, Flaw], again: Sequence[int]) -> None:
     cache.evict(cursor, run, [*flawed, *again])
-    sent = plans.with_their_measures(cursor, run, flawed)
-    results.set_readings(cursor, run, {position: flawed[own].reading for position, own in sent.items()})
+    results.set_flaws(cursor, run, flawed)
     results.forget(cursor, run, again)

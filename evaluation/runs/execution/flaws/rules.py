@@ -51,7 +51,8 @@ class Rules:
         hits = _positions(own for own in replies if own.replayed)
         if self._request.cache == "refresh" and hits:
             return _positions(own for own in replies if own.replayed and not own.checked)
-        alike = await self._server.run.database.analyse(flaws.likeness, self._server.run.row.number)
+        run = self._server.run
+        alike = await run.database.analyse(flaws.likeness, run.row.number, run.target.role)
         copied = set[int]().union(*alike.copies.values())
         is_by_chance = copied.isdisjoint(hits) and len(copied) <= _MOST_CHANCE_COPIES * len(_positions(replies))
         is_made_up = alike.has_one_id and all(len(name) < _SHORTEST_UNIQUE_ID for name in alike.copies)
