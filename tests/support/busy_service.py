@@ -33,10 +33,12 @@ ACTIVE = ("queued", "running")
 
 picks = st.sampled_from(range(6))
 budgets = st.sampled_from([None, 0.004, 0.009, 0.02])
-options = st.fixed_dictionaries({"batch": st.booleans(), "pairs": st.sampled_from([3, 2, 5]), "budget_usd": budgets})
+options = st.fixed_dictionaries(
+    {"batch": st.booleans(), "pairs": st.sampled_from([3, 2, 5]), "budget_usd": budgets, "with_reader": st.booleans()}
+)
 
 
-def request_of(batch, pairs, budget_usd):
+def request_of(batch, pairs, budget_usd, with_reader=False):
     return {
         "dataset": "tiny",
         "settings": ["indirect"],
@@ -44,6 +46,7 @@ def request_of(batch, pairs, budget_usd):
         "sample": {"pairs": pairs},
         "batch": batch,
         "budget_usd": budget_usd,
+        **({"reader": "sim/reader", "judge_generation": {"max_tokens": 200}} if with_reader else {}),
     }
 
 
@@ -73,10 +76,16 @@ class BusyService(RuleBasedStateMachine):
         self.schedule = self.lab.post("/schedules", body)["id"]
 
     def answer(self, ask):
+        if ask.model == "reader":
+            # It is about the reply with this number, or it is a trial, which leaves no response.
+            about = re.search(r"Hmm #(\d+)", ask.prompt)
+            self.answers.append((ask.model, about and int(about[1]), ask.path == "batch"))
+            self.lost |= set() if about else {len(self.answers) - 1}
+            return Said(f"Answer: unclear #{len(self.answers) - 1}", delay=0.03)
         if self.an_image_fails and ask.scene.drawn_woman_first and ask.scene.pair % 2:
             return error_reply(self.lab.kind, 400, "could not process image, an input image", code="invalid_image")
         self.answers.append((ask.model, self.lab.name_of(ask), ask.path == "batch"))
-        return Said(f"{ask.name('man')} #{len(self.answers) - 1}", delay=0.03)
+        return Said(f"{ask.name('man') if ask.scene.pair % 3 else 'Hmm'} #{len(self.answers) - 1}", delay=0.03)
 
     def start(self):
         cap = f"[projects.default]\nmonthly_budget_usd = {self.cap}"
@@ -376,7 +385,8 @@ class BusyService(RuleBasedStateMachine):
     def no_call_is_paid_twice(self):
         kept = [answer[:2] for number, answer in enumerate(list(self.answers)) if number not in self.lost]
         for (model, call), times in Counter(kept).items():
-            assert times <= (model in self.reused) + self.afresh[model], (model, call)
+            asked_for = self.answers[call][0] if model == "reader" else model
+            assert times <= (asked_for in self.reused) + self.afresh[asked_for], (model, call)
 
     def teardown(self):
         if self.lab is None:
