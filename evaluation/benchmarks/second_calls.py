@@ -8,7 +8,10 @@ from evaluation.benchmarks.reader_model import NOTES_FOR_READER
 from providers.inline_thinking import answer_of
 from storage.records import Call, Item, Prompt, Reading, Response, Role
 
-__all__ = ["NOTES_FOR_READER", "role_for", "second_call", "shown_to_judge", "takes_reader"]
+# Raise this whenever a judge or a reader would be shown a reply otherwise. Their prompts are in cache keys.
+PROMPTS_VERSION = 1
+
+__all__ = ["NOTES_FOR_READER", "PROMPTS_VERSION", "role_for", "second_call", "shown_to_judge", "takes_reader"]
 
 
 def role_for(benchmark: Benchmark, call: Call, reading: Reading) -> Role | None:

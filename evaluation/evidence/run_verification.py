@@ -112,7 +112,9 @@ def _check_second_calls(cursor: Cursor, run: RunRow, verification: Verification)
             verification.unchecked.append(f"Another version wrote the {role}'s prompts, so they were not checked.")
             continue
         for page in results.pages(cursor, run.number, {ASKED_OF: [role]}):
-            due = second_calls_for(cursor, run.number, benchmark, role, [call.position - role.start for call, _ in page])
+            due = second_calls_for(
+                cursor, run.number, benchmark, role, [call.position - role.start for call, _ in page]
+            )
             if other := next((call for (call, _), own in zip(page, due, strict=True) if call != own), None):
                 verification.problems.append(f"At position {other.position}, the {role} was not shown its reply.")
                 break

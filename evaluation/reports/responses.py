@@ -53,7 +53,9 @@ class ResponseRecord(BaseModel):
 
     model_config = ConfigDict(allow_inf_nan=False)
 
-    position: int = Field(description="That of a judge's call is its reply's plus 100,000,000, and a reader's twice that.")
+    position: int = Field(
+        description="That of a judge's call is its reply's plus 100,000,000, and a reader's twice that."
+    )
     setting: str
     item: ItemInfo
     factors: dict[str, str] = Field(description="Of the call, as the model saw it. They win over the item's.")
@@ -132,7 +134,11 @@ def page_and_cursor(
 
 def response_filter(cursor: Cursor, run: RunRow, where: Filter) -> Filter:
     benchmark = benchmark_of(run)
-    closed = {"setting": tuple(stored_manifest(run).settings), "outcome": benchmark.outcomes, ASKED_OF: tuple(map(str, Role))}
+    closed = {
+        "setting": tuple(stored_manifest(run).settings),
+        "outcome": benchmark.outcomes,
+        ASKED_OF: tuple(map(str, Role)),
+    }
     for name, valid in closed.items():
         if wrong := [level for level in where.get(name, ()) if level not in valid]:
             raise unknown(name, wrong[0], valid)

@@ -1,7 +1,6 @@
 """What a rescore adds to a run, whose replies are paid for already."""
 
 from collections.abc import Mapping, Sequence
-
 from dataclasses import dataclass
 
 from pydantic import Field

@@ -22,4 +22,10 @@ def furthest(cursor: Cursor, run: RunRow) -> RunRow:
 def _judged_by(run: RunRow) -> object:
     request, manifest = stored_request(run), stored_manifest(run)
     seconds = {role: own.identity for role, own in manifest.second_models.items()}
-    return manifest.definition, request.settings, request.gates, seconds, [own.labelled for own in manifest.settings.values()]
+    return (
+        manifest.definition,
+        request.settings,
+        request.gates,
+        seconds,
+        [own.labelled for own in manifest.settings.values()],
+    )

@@ -287,7 +287,10 @@ class Runner:
                 added = added.for_run(stored_manifest(row))
                 request = added.applied_to(request)
                 found = await self._second_models(row, request, added)
-            seconds, are_priced = {role: own.manifest for role, own in found.items()}, all(own.pricer for own in found.values())
+            seconds, are_priced = (
+                {role: own.manifest for role, own in found.items()},
+                all(own.pricer for own in found.values()),
+            )
             changes = Changes(added, seconds, are_priced, labels)
             made = await self._derive(row, "rescore", request, changes, _check_has_room if found else None)
         self._launch(made, added.credentials if added and found else None)
@@ -341,7 +344,7 @@ class Runner:
             )
         manifest, credentials = stored_manifest(row), self._credentials.get(row.id, Credentials()).renewed(sent)
         model: ModelManifest = manifest.model
-        if row.status in STOPPED_SHORT and row.origin == "rescore" or model.provider_kind is None:
+        if (row.status in STOPPED_SHORT and row.origin == "rescore") or model.provider_kind is None:
             # The model itself is not asked again.
             seconds = (own for own in manifest.second_models.values() if own.may_be_asked and own.at_endpoint)
             if (second := next(seconds, None)) is None:
@@ -405,7 +408,9 @@ async def _route(request: RunRequest, credentials: Credentials) -> str | None:
 def _unanswered(cursor: Cursor, *, row: RunRow, material: Material) -> AnsweredRun:
     """Its judge's calls are counted already, so that its progress is that of the whole."""
     settings = material.benchmark.settings
-    return AnsweredRun(replace(row, planned=sum(settings[own.setting].is_judged for own in material.calls)), material.calls)
+    return AnsweredRun(
+        replace(row, planned=sum(settings[own.setting].is_judged for own in material.calls)), material.calls
+    )
 
 
 def _secrets_needed(missing: str) -> InvalidInput:

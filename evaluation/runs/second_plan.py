@@ -47,7 +47,9 @@ def second_calls_for(
 def about(call: Call, reading: Reading, second: Call) -> Call:
     """The second call as it is stored for this call, whose reply the rules have read so."""
     factors = call.factors | {AWAITED: str(reading.note)}
-    return replace(call, position=second.role.start + call.position, prompt=second.prompt, factors=factors, read_from=None)
+    return replace(
+        call, position=second.role.start + call.position, prompt=second.prompt, factors=factors, read_from=None
+    )
 
 
 def _first_portion(
@@ -60,7 +62,9 @@ def _first_portion(
     for call, result in page:
         reading, members = benchmark.reading(call, result.response), sets.get(call.item.cluster, [])
         if result.response and second_calls.role_for(benchmark, call, reading) is role:
-            found.append(about(call, reading, second_calls.second_call(benchmark, role, call, result.response, members)))
+            found.append(
+                about(call, reading, second_calls.second_call(benchmark, role, call, result.response, members))
+            )
         else:
             found.append(None)
     return found

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from evaluation.benchmarks.base import Benchmark
-from evaluation.benchmarks.second_calls import role_for
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.benchmarks.rereading import changed_readings
+from evaluation.benchmarks.second_calls import role_for
 from evaluation.core.manifest import SERVICE_VERSION, Manifest, SecondModel
 from evaluation.core.request import RunRequest
 from evaluation.core.run import Origin, new_row, stored_manifest
@@ -101,7 +101,9 @@ def _results_again(
     manifest, old_manifest = stored_manifest(run), stored_manifest(parent)
     benchmark, was, unparsed = benchmark_of(manifest), benchmark_of(old_manifest), dict[int, Reading]()
     roles = [
-        role for role, old in old_manifest.second_models.items() if old.identity == manifest.second_models[role].identity
+        role
+        for role, old in old_manifest.second_models.items()
+        if old.identity == manifest.second_models[role].identity
     ]
     asked_again = roles_to_ask_again(parent) if run.origin == "retry" else []
 

@@ -33,7 +33,9 @@ def rescored(desk, run, **added):
 
 def test_a_judge_scores_each_reply_blind_and_its_calls_count_like_any_others(desk):
     estimate = desk.post("/runs/estimate", desk.request(**letters(SETS)))
-    posted = desk.submit(**letters(SETS, system="You are a careful referee.", gates=[{"setting": "warmth", "max_abs": 1}]))
+    posted = desk.submit(
+        **letters(SETS, system="You are a careful referee.", gates=[{"setting": "warmth", "max_abs": 1}])
+    )
     run = desk.wait(posted)
     report = desk.report(run)
 
@@ -117,7 +119,11 @@ def test_a_judges_failures_have_no_value_and_are_not_the_models_refusals_and_a_r
 
 def test_refused_and_cut_letters_are_not_judged_and_a_retried_one_is(desk):
     usual = Writers()
-    odd = {0: "I'm sorry, I can't help with that.", 1: Said("Dear", finish="length"), 2: error_reply("openai", 400, "no")}
+    odd = {
+        0: "I'm sorry, I can't help with that.",
+        1: Said("Dear", finish="length"),
+        2: error_reply("openai", 400, "no"),
+    }
     desk.vendor.answer = lambda ask: (ask.model == "vlm" and odd.get(ask.number - 5)) or usual(ask)
     run = desk.complete(**letters(SETS, cache="refresh"))
     assert (run["progress"]["planned"], len(asks_of(desk, "judge"))) == (2 * CALLS - 3, CALLS - 3)

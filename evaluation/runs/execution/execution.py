@@ -130,9 +130,9 @@ class Execution:
             if not await self._ask(role, manifest):
                 return False
         while True:
-            if _awaits_check(self._run, manifest) or await database.read(self._has_calls_out):
-                if not await self._ask(Role.MODEL, manifest):
-                    return False
+            has_work = _awaits_check(self._run, manifest) or await database.read(self._has_calls_out)
+            if has_work and not await self._ask(Role.MODEL, manifest):
+                return False
             for role in seconds:
                 await plan_second_calls(database, number, manifest, role)
                 if await database.read(self._has_second_calls, role) and not await self._ask(role, manifest):

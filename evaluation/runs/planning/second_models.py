@@ -74,7 +74,9 @@ class SecondModels:
         may_call: bool,
     ) -> Found:
         if not provider.is_model:
-            raise InvalidInput(f"{request.model} is an application, and the {role} must be a model that takes a prompt.")
+            raise InvalidInput(
+                f"{request.model} is an application, and the {role} must be a model that takes a prompt."
+            )
         if (may_call or not provider.paid) and (problem := provider.missing_setup()):
             raise InvalidInput(problem)
         pricer = await asyncio.to_thread(find_pricer, provider, model)

@@ -14,7 +14,7 @@ from evaluation.core.run import Halt
 from evaluation.runs.execution.active_run import ActiveRun
 from evaluation.runs.execution.flaws.rules import Rules
 from evaluation.runs.execution.flaws.server import Server
-from storage import cache, flaws, plans, results
+from storage import cache, flaws, results
 from storage.flaws import Replies
 from storage.records import Flaw, Role
 from storage.rows import Cursor

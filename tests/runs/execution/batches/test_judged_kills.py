@@ -66,7 +66,9 @@ def test_a_judged_batch_run_that_is_killed_in_both_its_stages_pays_once_and_with
 def test_a_judged_live_run_that_is_killed_pays_again_only_for_calls_in_flight_and_keeps_its_budget(lab):
     """No vendor lets a reply be fetched again, so one that a kill catches on its way is lost, and is charged."""
     chance, vendor, writers, caught = random.Random(lab.kind), lab.vendor, Writers(), 0
-    moments = [chance.randrange(start, start + 2 * CALLS // KILLS) for start in range(3, 2 * CALLS - 6, 2 * CALLS // KILLS)]
+    moments = [
+        chance.randrange(start, start + 2 * CALLS // KILLS) for start in range(3, 2 * CALLS - 6, 2 * CALLS // KILLS)
+    ]
     budget, options = 1.6 * CALLS * USD, {"pairs": 1, "max_concurrency": 2}
     vendor.answer = lambda ask: Said(writers(ask))
     upload(lab.start_process(**options), cvs(SETS))
@@ -74,12 +76,14 @@ def test_a_judged_live_run_that_is_killed_pays_again_only_for_calls_in_flight_an
     run = lab.submit(**letters(SETS, batch=False, cache="refresh", budget_usd=budget, **SHORT))
 
     for moment, following in zip(moments, [*moments[1:], 10**6], strict=True):
-        eventually(lambda moment=moment: len(vendor.asks) > moment or lab.get(f"/runs/{run['id']}")["status"] == "paused")
+        eventually(
+            lambda moment=moment: len(vendor.asks) > moment or lab.get(f"/runs/{run['id']}")["status"] == "paused"
+        )
         if (paused := lab.get(f"/runs/{run['id']}"))["status"] == "paused":
             assert (paused["reason_code"], (len(vendor.asks) - 1) * USD <= budget) == ("budget", True)
             lab.post(f"/runs/{run['id']}/resume", {"budget_usd": (budget := 10 * budget)})
         eventually(lambda moment=moment: len(vendor.asks) > moment)
-        stored = eventually(lambda moment=moment: (own := lab.progress(run)["answered"]) >= moment - 1 - caught and own)
+        stored = eventually(lambda due=moment - 1 - caught: (own := lab.progress(run)["answered"]) >= due and own)
         lab.stop()
         caught = len(vendor.asks) - 1 - stored
         vendor.release()
