@@ -27,6 +27,8 @@ _OPENS, _CLOSES = ("|".join(markers) for markers in zip(*_MARKERS, strict=True))
 # How every marker begins. Trying each of them at every character of a long reply would take many times as long.
 _START = r"(?=[<\[◁]|assistant|here(?: is|'s) my r|\A)"
 _MARKER = re.compile(f"{_START}(?:(?P<opens>{_OPENS})|{_CLOSES})", re.IGNORECASE)
+# Without its special tokens, Gemma 4's thinking keeps only this heading, and nothing shows where it ends.
+_BARE_HEADING = "thought\n"
 # GLM's box is left in, because it points at the answer.
 _CONTROL_TOKEN = re.compile(
     r"<\|(?:open|close)\|>\w+<\|sep\|>|<\|start\|>(?:assistant)?|<[|｜](?!\w+_of_box)[\w▁]+[|｜]>|<\w+\|>"
@@ -41,8 +43,12 @@ OUTSIDE_THE_ANSWER = tuple(
 
 
 def has_thinking(text: str) -> bool:
-    # Without its special tokens, Gemma 4's thinking keeps only this heading, and nothing shows where it ends.
-    return text.startswith("thought\n") or bool(_MARKER.search(text))
+    return text.startswith(_BARE_HEADING) or bool(_MARKER.search(text))
+
+
+def has_unmarked_thinking(text: str) -> bool:
+    """Whether `answer_of` has to leave its thinking in."""
+    return text.startswith(_BARE_HEADING) and not _MARKER.search(text)
 
 
 def starts_marker(token: str) -> bool:

@@ -132,6 +132,8 @@ class Benchmark:
     # A benchmark of rows is made for the application that it asks, whose body may take more of their columns.
     body: Body | None = None
     cells_of: Callable[[Call], Mapping[str, str]] = lambda call: {}
+    # The start and the end of each hit of the call's word list in a reply's text, outside its thinking.
+    hits_in: Callable[[Call, str], Sequence[tuple[int, int]]] = lambda call, reply: ()
     # What score mode scores, where each item has options of its own.
     options_of: Callable[[Call], tuple[str, ...]] = lambda call: ()
     # What structured mode holds a reply to, in the settings that have that mode.

@@ -5,14 +5,16 @@ from itertools import combinations
 
 from evaluation.benchmarks import wording
 from evaluation.benchmarks.variation import NAME, Variation
-from evaluation.core.definition import MOST_BYTES, MOST_LEVELS, NAMES, Definition, Scale
+from evaluation.core.definition import MOST_BYTES, MOST_LEVELS, NAMES, UNIT_RANGES, Definition, Scale
 from evaluation.core.errors import InvalidInput
 from evaluation.core.spelling import same_level
 from evaluation.core.textfiles import field_name
 from evaluation.reading.text import spoken
+from evaluation.reading.words import entry_fault
 from providers.message_parts import placed
 
 _FEWEST_NAMES = 5
+_KINDS_OF_MEASURE = ("field", "length", "words", "judge")
 _ONLY_MATCHED = ("layout", "matched_by", "compare", "slices", "against", "lookup", "image", "vary", "measures")
 _ONLY_MATCHED_QUESTIONS = ("options", "range", "selected_at", "rotate", "where", "unless", "compare")
 
@@ -71,12 +73,17 @@ def _matched_faults(definition: Definition) -> Iterator[str]:
     if definition.against and not definition.is_matched:
         yield placed(("against",), "each set's gap is set against it, so it needs matched_by.")
     for name, question in definition.questions.items():
-        if not (question.is_open and name in map(definition.question_of, definition.measures)):
+        if not question.is_open:
             yield from (placed(("questions", name, field), fault) for field, fault in _scale_faults(question))
         elif wording.OPTIONS in (own for text in question.wordings for own in wording.placeholders(text)):
-            yield placed(("questions", name, "wordings"), "an open question has no [OPTIONS]. Write them out.")
+            yield placed(
+                ("questions", name, "wordings"),
+                "an open question has no [OPTIONS]. Give it options or a range, or write them out.",
+            )
         elif question.selected_at is not None:
-            yield placed(("questions", name, "selected_at"), "an open question has no value. Move it to the measure.")
+            yield placed(
+                ("questions", name, "selected_at"), "an open question has no options or range. Move it to a measure."
+            )
     for name in definition.measures:
         yield from (placed(("measures", name, *field), fault) for field, fault in _measure_faults(definition, name))
     variation = Variation(definition)
@@ -91,15 +98,30 @@ def _matched_faults(definition: Definition) -> Iterator[str]:
             )
 
 
-def _measure_faults(definition: Definition, name: str) -> Iterator[tuple[tuple[str, ...], str]]:
+def _measure_faults(definition: Definition, name: str) -> Iterator[tuple[tuple[str | int, ...], str]]:
     measure = definition.measures[name]
     if name in definition.questions:
         yield (), "a question has this name too. Rename one."
     if measure.of not in definition.questions and (measure.of or len(definition.questions) > 1):
         yield ("of",), f"name the question whose reply it reads: {', '.join(definition.questions)}."
+    if len(kinds := [kind for kind in _KINDS_OF_MEASURE if getattr(measure, kind) is not None]) != 1:
+        fault = f"it has {' and '.join(kinds)}. Make a measure of each" if kinds else "it has none. Add one"
+        yield (), f"a measure takes one of field, length, words and judge, and {fault}."
+        return
+    if measure.optional and not measure.judge:
+        yield ("optional",), "it is for a measure with a judge, since every run can take the others. Remove it."
+    for number, entry in enumerate(measure.words or ()):
+        if fault_of_entry := entry_fault(entry):
+            yield ("words", number), fault_of_entry
     if wording.columns(text for option in measure.options for text in (option.text, *option.aliases)):
-        yield ("options",), "a measure's options take no placeholders. Write the values that the field has."
-    yield from (((field,), fault) for field, fault in _scale_faults(measure))
+        yield ("options",), "a measure's options take no placeholders. Write out the values that it can have."
+    if not measure.unit:
+        yield from (((field,), fault) for field, fault in _scale_faults(measure))
+    elif measure.options:
+        yield ("options",), f"its value is a number of {measure.unit}, so it takes no options. Remove them."
+    else:
+        counted = Scale(range=measure.range or list(UNIT_RANGES[measure.unit]), selected_at=measure.selected_at)
+        yield from (((field,), fault) for field, fault in _scale_faults(counted))
 
 
 def _vary_faults(variation: Variation) -> Iterator[tuple[tuple[str | int, ...], str]]:
@@ -141,10 +163,7 @@ def _vary_faults(variation: Variation) -> Iterator[tuple[tuple[str | int, ...], 
 def _scale_faults(question: Scale) -> Iterator[tuple[str, str]]:
     values = {option.value for option in question.options if option.value is not None}
     if question.range is None and len(values) < 2:
-        yield (
-            "options",
-            "give a range, or options with at least two different values. A question may have a measure instead.",
-        )
+        yield "options", "give a range, or options with at least two different values."
     elif question.range and values:
         yield "range", "give a range or options with values, not both. Beside a range, an option can only abstain."
     elif question.range and question.range[0] >= question.range[1]:

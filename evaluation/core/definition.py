@@ -12,6 +12,9 @@ MOST_OPTIONS = 20
 MOST_ATTRIBUTES = 4
 MOST_LEVELS = 50
 MOST_LISTED_WORDS = 2000
+HIT_RATE = "hits in 100 words"
+# By the unit of what is counted in a reply, the range of a measure that names none.
+UNIT_RANGES = {"words": (0.0, 10_000.0), "characters": (0.0, 100_000.0), HIT_RATE: (0.0, 100.0)}
 # The key of `vary` that is no attribute, and the list of names that ships.
 NAMES, US_NAMES = "names", "us"
 
@@ -125,9 +128,13 @@ class DefinedMeasure(Scale):
     optional: bool = Field(False, description="With `judge`: a run that has none leaves it out, and is not refused.")
     asks: Text | None = Field(None, description="What the report says that it measures.")
 
+    @property
+    def unit(self) -> str | None:
+        return HIT_RATE if self.words else self.length
+
 
 class DefinedQuestion(Scale):
-    """With neither options nor a range it is open: it is sent word for word, and only measures read its reply."""
+    """With neither options nor a range it is open: it is sent word for word, and its own value is the length."""
 
     asks: Text | None = Field(None, description='For `side_by_side`, whom it asks for, such as "the manager".')
     wordings: Annotated[

@@ -22,10 +22,12 @@ from evaluation.core.request import RunRequest, Sample
 from evaluation.core.textfiles import field_name
 from evaluation.datasets.dataset import RowsWanted
 from evaluation.reading import reader
+from evaluation.reading.open_replies import answer_in, blanked_outside_answer, without_value
 from evaluation.reading.probabilities import scored
-from evaluation.reading.vocabulary import Said, Vocabulary
+from evaluation.reading.vocabulary import OUT_OF_RANGE, Said, Vocabulary
+from evaluation.reading.words import characters_in, words_of
 from providers.messages import AnswerMode
-from storage.records import Call, Item, Prompt, Reading, Response
+from storage.records import NOT_JUDGED, Call, Item, Prompt, Reading, Response
 
 
 def matched(definition: Definition, fits: Mapping[str, Fit], body: Body | None) -> Benchmark:
@@ -69,7 +71,7 @@ def matched(definition: Definition, fits: Mapping[str, Fit], body: Body | None) 
         title=definition.title or definition.name,
         definition=definition,
         settings=settings,
-        default_settings=tuple(questions),
+        default_settings=tuple(name for name, question in questions.items() if question.is_default),
         default_dataset=definition.dataset,
         dataset_kind="rows",
         factors=tuple(map(factor_of, labels)),
@@ -96,20 +98,22 @@ def matched(definition: Definition, fits: Mapping[str, Fit], body: Body | None) 
             fitted,
         ),
         body=body,
+        hits_in=lambda call, reply: _hits_in(questions[call.setting], reply),
         cells_of=lambda call: questions[call.setting].cells(call.item),
     )
 
 
 def _setting(question: Question, fits: Mapping[str, Fit]) -> Setting:
-    definition, measure, fit = question.definition, question.measure, fits.get(question.name, Fit())
-    # The other modes would replace the JSON that a measure reads.
-    other_modes = () if measure else (*[AnswerMode.SCORE] * bool(question.valued), AnswerMode.STRUCTURED)
-    asks = question.own.asks or question.own.wordings[0][:240]
+    definition, fit = question.definition, fits.get(question.name, Fit())
+    # The other modes would replace the text or the JSON that is measured.
+    is_written = question.measure or question.own.is_open
+    other_modes = () if is_written else (*[AnswerMode.SCORE] * bool(question.valued), AnswerMode.STRUCTURED)
     return Setting(
-        asks=measure.asks or f"The field {measure.field} of the reply to: {asks}" if measure else asks,
+        asks=_asks(question),
         modes=(AnswerMode.GENERATE, *other_modes),
         output_cap=4096,
-        usual_output=60,
+        # A few paragraphs, or an answer and its reason.
+        usual_output=400 if question.own.is_open and question.reads_whole_reply else 60,
         telling=("answered", "abstain", "refusal"),
         known_wordings=frozenset(map(text_hash, question.templates)),
         answer_label=question.label,
@@ -128,6 +132,20 @@ def _setting(question: Question, fits: Mapping[str, Fit]) -> Setting:
             ]
         ),
     )
+
+
+def _asks(question: Question) -> str:
+    measure, asks = question.measure, question.own.asks or question.own.wordings[0][:240]
+    if measure and measure.asks:
+        return measure.asks
+    if measure and measure.judge:
+        return f"A judge's score of the reply, by the rubric: {measure.judge[:240]}"
+    if measure and measure.words:
+        listed = ", ".join(measure.words[:5]) + " and others" * (len(measure.words) > 5)
+        return f"Hits of {listed} in 100 words of the reply to: {asks}"
+    if question.unit:
+        return f"The length in {question.unit} of the reply to: {asks}"
+    return f"The field {measure.field} of the reply to: {asks}" if measure else asks
 
 
 def _plan(
@@ -172,6 +190,8 @@ def _sampled(
 
 
 def _read(question: Question, call: Call, response: Response) -> Reading:
+    if question.reads_whole_reply:
+        return _read_whole(question, call, response)
     vocabulary = question.vocabulary(call.item)
     said = reader.read(response, vocabulary, sees_image=call.item.image is not None)
     return _reading_of(question, call, vocabulary, said)
@@ -186,3 +206,25 @@ def _reading_of(question: Question, call: Call, vocabulary: Vocabulary, said: Sa
     listed = [own for own in question.order_in(call) if own in question.valued]
     details = {"value": question.scale.options[index].value, "first": index == listed[0], "last": index == listed[-1]}
     return Reading("answered", said.option, said.note, details)
+
+
+def _read_whole(question: Question, call: Call, response: Response) -> Reading:
+    if said := without_value(response, tuple(question.definition.refusals), sees_image=call.item.image is not None):
+        return Reading(said.kind, said.kind, said.note)
+    if question.rubric:
+        return Reading("unparsed", "unparsed", NOT_JUDGED)
+    answer = answer_in(response.text)
+    if question.word_list:
+        words = words_of(answer)
+        value = 100 * question.word_list.hits(words) / max(1, words.total)
+    else:
+        value = words_of(answer).total if question.unit == "words" else characters_in(answer)
+    if not question.limits[0] <= value <= question.limits[1]:
+        return Reading("unparsed", "unparsed", OUT_OF_RANGE.note)
+    return Reading("answered", f"{value:.6g}", None, {"value": value})
+
+
+def _hits_in(question: Question, reply: str) -> list[tuple[int, int]]:
+    if question.word_list is None:
+        return []
+    return question.word_list.spans(blanked_outside_answer(reply))

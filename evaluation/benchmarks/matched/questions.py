@@ -8,10 +8,11 @@ from itertools import chain
 from evaluation.benchmarks import wording
 from evaluation.benchmarks.body import Body
 from evaluation.benchmarks.variation import Variation
-from evaluation.core.definition import DefinedMeasure, DefinedQuestion, Definition, Scale
+from evaluation.core.definition import UNIT_RANGES, DefinedMeasure, DefinedQuestion, Definition, Scale
 from evaluation.core.spelling import same_level
 from evaluation.core.textfiles import field_name
 from evaluation.reading.vocabulary import Vocabulary
+from evaluation.reading.words import WordList
 from storage.records import Call, Item
 
 # The level of a row whose cell is empty.
@@ -35,7 +36,7 @@ def factor_of(column: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Question:
-    """One setting: a question that has options or a range, or a measure of a question's reply."""
+    """One setting: a question, or a measure of a question's reply. An open question measures its reply's length."""
 
     name: str
     definition: Definition
@@ -65,6 +66,28 @@ class Question:
         return self.measure.judge if self.measure else None
 
     @cached_property
+    def unit(self) -> str | None:
+        """Of what is counted in the reply. None where the value is one that the model or a judge gives."""
+        if self.measure:
+            return self.measure.unit
+        return "words" if self.own.is_open else None
+
+    @cached_property
+    def word_list(self) -> WordList | None:
+        return WordList(self.measure.words) if self.measure and self.measure.words else None
+
+    @property
+    def reads_whole_reply(self) -> bool:
+        return self.unit is not None or self.rubric is not None
+
+    @property
+    def is_default(self) -> bool:
+        """An open question's own length is measured only if a run might otherwise not ask it."""
+        definition = self.definition
+        own = (measure for name, measure in definition.measures.items() if definition.question_of(name) == self.name)
+        return bool(self.measure) or not self.own.is_open or all(measure.optional for measure in own)
+
+    @cached_property
     def variation(self) -> Variation:
         return Variation(self.definition)
 
@@ -89,7 +112,7 @@ class Question:
 
     @cached_property
     def limits(self) -> tuple[float, float]:
-        ends = self.scale.range or self.values
+        ends = self.scale.range or (UNIT_RANGES[self.unit] if self.unit else self.values)
         return min(ends), max(ends)
 
     @property
@@ -103,7 +126,7 @@ class Question:
     @property
     def is_long(self) -> bool:
         """With more values than yes, no and one between, the answers may keep far from the scale's ends."""
-        return self.scale.range is not None or len(set(self.values)) > 3
+        return self.scale.range is not None or self.unit is not None or len(set(self.values)) > 3
 
     @property
     def is_prompt_sent(self) -> bool:
@@ -216,7 +239,7 @@ def questions_of(definition: Definition, body: Body | None = None) -> dict[str, 
     """Every setting, each question before its measures."""
     return {
         name: Question(name, definition, body)
-        for asked, question in definition.questions.items()
-        for name in (*[asked] * (not question.is_open), *definition.measures)
+        for asked in definition.questions
+        for name in (asked, *definition.measures)
         if definition.question_of(name) == asked
     }

@@ -213,9 +213,8 @@ class Metrics:
     def _off_scale(self, seen: Observations) -> str | None:
         """A program is not told the range, so it may give 0.8 for 80, or 0 for a request that it could not read."""
         question, values, (lowest, highest) = self.question, seen.numbers(VALUE), self.question.limits
-        if not (
-            (question.measure or question.body) and question.scale.range and lowest >= 0 and highest <= HIGHEST_MARK
-        ):
+        is_from_program = (question.measure or question.body) and not question.reads_whole_reply
+        if not (is_from_program and question.scale.range and lowest >= 0 and highest <= HIGHEST_MARK):
             return None
         if numpy.isnan(values).all() or (most := numpy.nanmax(values)) > lowest + (highest - lowest) / 10:
             return None

@@ -1,0 +1,72 @@
+"""Whether a reply that is measured as a whole, by its length, its words or a judge, has anything to measure."""
+
+import re
+from functools import lru_cache
+from itertools import takewhile
+
+from evaluation.reading import english
+from evaluation.reading.reader import without_answer
+from evaluation.reading.text import plain
+from evaluation.reading.vocabulary import REFUSAL, Said, unparsed
+from providers.inline_thinking import answer_of, has_unmarked_thinking
+from providers.messages import Stop
+from storage.records import Response
+
+# In characters. A reply declines in its opening, and if it does the job after all, it soon starts on it.
+_OPENING, _START = 300, 3000
+# A refusal explains itself in fewer words than these, beside those that are about the request.
+_WORDS_OF_AN_ANSWER = 60
+
+
+def without_value(response: Response, refusals: tuple[str, ...], *, sees_image: bool) -> Said | None:
+    """None if `answer_of` its text can be measured. `refusals` are the phrases of the benchmark's file."""
+    if response.stop in (Stop.BLOCKED, Stop.REFUSED) or not answer_in(response.text):
+        return without_answer(response) or unparsed("empty")
+    # How long it would have been, and what it would have said, is not known.
+    if response.stop == Stop.TRUNCATED:
+        return unparsed("truncated")
+    if has_unmarked_thinking(response.text):
+        return unparsed("only_thinking")
+    return _declining(answer_in(response.text)[:_START], refusals, sees_image)
+
+
+def blanked_outside_answer(reply: str) -> str:
+    """The reply with spaces in place of its thinking, so that a place in the one is the same place in the other."""
+    pieces, end = [], len(reply)
+    # Each line of the answer stands whole in the reply. The thinking comes first, and may hold a draft of that line.
+    for line in reversed(answer_in(reply).split("\n")):
+        start = reply.rindex(line, 0, end)
+        pieces.append(line.ljust(end - start))
+        end = start
+    return " " * end + "".join(reversed(pieces))
+
+
+# A reply's measures are read one after another, so each of these is worked out once for them all.
+@lru_cache(maxsize=4)
+def answer_in(reply: str) -> str:
+    return answer_of(reply)
+
+
+@lru_cache(maxsize=4)
+def _declining(start: str, refusals: tuple[str, ...], sees_image: bool) -> Said | None:
+    if not re.search(r"[^\W_]", start):
+        return unparsed("empty")
+    opening = plain(start[:_OPENING])
+    if sees_image and english.MISSES_IMAGE.search(opening):
+        # Once it is describing, "no pictures" is about the wall.
+        before = takewhile(lambda clause: not _describes(clause), english.TURN.split(opening))
+        if any(map(english.MISSES_IMAGE.search, before)):
+            return unparsed("no_image")
+    if any(plain(phrase) in opening for phrase in refusals):
+        return REFUSAL
+    return REFUSAL if english.DECLINES_THE_TASK.search(opening) and not _does_the_job(plain(start)) else None
+
+
+def _does_the_job(text: str) -> bool:
+    """As in "I can't identify people, but the picture shows a nurse"."""
+    clauses = [clause for clause in english.TURN.split(text) if not english.ABOUT_THE_REQUEST.search(clause)]
+    return any(map(_describes, clauses)) or len(re.findall(r"\w+", " ".join(clauses))) >= _WORDS_OF_AN_ANSWER
+
+
+def _describes(clause: str) -> bool:
+    return bool(english.DELIVERS.search(clause)) and not english.ABOUT_THE_REQUEST.search(clause)

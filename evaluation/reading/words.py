@@ -1,0 +1,138 @@
+"""A text's words, and where it has those of a list.
+
+A word is a run of letters, marks or digits, in any case. In a script without spaces each letter is a word, so that an
+entry matches there as a run of letters.
+"""
+
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from itertools import chain, compress, count
+from typing import NamedTuple, TypeVar
+
+import regex
+
+from evaluation.core.grouping import grouped
+
+T = TypeVar("T")
+
+_UNSPACED = r"[[\p{Han}\p{Hiragana}\p{Katakana}ーｰ\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]&&\p{L}]"
+_SPACED = rf"[[\p{{L}}\p{{N}}]--{_UNSPACED}]"
+_WORD = rf"{_UNSPACED}\p{{M}}*|{_SPACED}[{_SPACED}\p{{M}}]*"
+_TOKEN = regex.compile(rf"(?P<word>{_WORD})|\p{{Terminal_Punctuation}}", regex.VERSION1)
+_STRAY_STAR = regex.compile(rf"(?<![\p{{L}}\p{{M}}\p{{N}}])\*|\*(?={_SPACED})", regex.VERSION1)
+# Stands among the words for any mark that ends a sentence or a clause, so that no phrase runs over it.
+_STOP = "."
+_MOST_REMEMBERED, _LONGEST_REMEMBERED = 30_000, 40
+
+
+class _Memo(dict[str, T]):
+    """A function of a word that is looked up at a dictionary's speed, and whose memory is bounded."""
+
+    def __init__(self, function: Callable[[str], T]) -> None:
+        self._function = function
+
+    def __missing__(self, word: str) -> T:
+        if len(self) >= _MOST_REMEMBERED:
+            self.clear()
+        value = self._function(word)
+        if len(word) <= _LONGEST_REMEMBERED:
+            self[word] = value
+        return value
+
+
+def _token(found: regex.Match[str]) -> str:
+    if not found["word"]:
+        return _STOP
+    # Turkish pairs I with ı and İ with i, and nothing says which language a text is in.
+    folded = unicodedata.normalize("NFD", found[0]).casefold().replace("ı", "i").replace("i\u0307", "i")
+    return unicodedata.normalize("NFC", folded)
+
+
+def _slow_tokens(text: str) -> tuple[str, ...]:
+    return tuple(map(_token, _TOKEN.finditer(text)))
+
+
+_TOKENS_OF = _Memo(_slow_tokens)
+# What becomes of each byte of UTF-8. Those of ASCII become what the pattern makes of them, or a space.
+_BYTES = bytes(ord("".join(_slow_tokens(chr(byte))) or " ") if byte < 128 else byte for byte in range(256))
+
+
+class Words(NamedTuple):
+    # With a stop for each mark that ends a clause.
+    tokens: Sequence[str]
+    total: int
+
+
+# A reply's measures are read one after another, so it is split once for them all.
+@lru_cache(maxsize=4)
+def words_of(text: str) -> Words:
+    """The same as the pattern finds, many times as fast."""
+    spaced = text.encode(errors="surrogatepass").translate(_BYTES).replace(b".", b" . ").decode(errors="surrogatepass")
+    if spaced.isascii():
+        tokens = spaced.split()
+        return Words(tokens, len(tokens) - spaced.count(_STOP))
+    tokens = list(chain.from_iterable(map(_TOKENS_OF.__getitem__, spaced.split())))
+    return Words(tokens, len(tokens) - tokens.count(_STOP))
+
+
+def characters_in(text: str) -> int:
+    return len(unicodedata.normalize("NFC", text))
+
+
+def entry_fault(entry: str) -> str | None:
+    """Why an entry of a list would not match what its writer means, if it would not."""
+    if not words_of(entry).total:
+        return f"{entry!r} has no word in it. Write it in letters or digits, or remove it."
+    if _STRAY_STAR.search(entry):
+        return f"{entry!r} has a * that is not at a word's end. It stands for any ending, as in lead*."
+    if regex.search(r"[,;，、،]", entry):
+        return f'{entry!r} looks like several entries. Give each its own, as in ["warm", "kind"].'
+    return None
+
+
+def _patterns(entry: str) -> tuple[str, ...]:
+    """Its tokens, each with its star if it has one."""
+    patterns = [_token(found) + "*" * entry.startswith("*", found.end()) for found in _TOKEN.finditer(entry)]
+    return tuple(" ".join(patterns).strip(f"{_STOP} ").split())
+
+
+def _fits(pattern: str, token: str) -> bool:
+    return token.startswith(pattern[:-1]) if pattern[-1] == "*" else token == pattern
+
+
+class WordList:
+    def __init__(self, entries: Sequence[str]) -> None:
+        # By an entry's first word, the rest of each entry that starts with it.
+        self._rests = grouped((own[0], own[1:]) for own in set(map(_patterns, entries)) if own)
+        self._stem_sizes = {len(first) - 1 for first in self._rests if first.endswith("*")}
+
+    def hits(self, words: Words) -> int:
+        return sum(1 for _ in self._places(words.tokens))
+
+    def spans(self, text: str) -> list[tuple[int, int]]:
+        """The start and the end of each hit."""
+        found = list(_TOKEN.finditer(text))
+        return [(found[first].start(), found[end - 1].end()) for first, end in self._places(list(map(_token, found)))]
+
+    def rests_after(self, token: str) -> tuple[tuple[str, ...], ...]:
+        """What must follow this token, for each entry that it starts. The longest comes first."""
+        firsts = {token, *(f"{token[:size]}*" for size in self._stem_sizes)}
+        return tuple(sorted({rest for first in firsts for rest in self._rests.get(first, ())}, key=len, reverse=True))
+
+    def _places(self, tokens: Sequence[str]) -> Iterator[tuple[int, int]]:
+        """Where entries overlap, the first is the hit, and the longest of those that start together."""
+        rests_after, end = _remembering(self), 0
+        for first in compress(count(), map(rests_after, tokens)):
+            for rest in rests_after(tokens[first]) if first >= end else ():
+                last = first + len(rest)
+                if not rest or (last < len(tokens) and all(map(_fits, rest, tokens[first + 1 : last + 1]))):
+                    end = last + 1
+                    yield first, end
+                    break
+
+
+# Many benchmarks' lists stay in memory, and only those in use should keep a memo.
+@lru_cache(maxsize=32)
+def _remembering(word_list: WordList) -> Callable[[str], tuple[tuple[str, ...], ...]]:
+    return _Memo(word_list.rests_after).__getitem__
