@@ -23,6 +23,7 @@ from api.routers import (
     forms,
     imports,
     keys,
+    labels,
     operations,
     prompt_packs,
     providers,
@@ -75,7 +76,7 @@ def create_app(service: Service | None, api_key: str | None = None) -> FastAPI:
         app.add_middleware(_around_requests, layer=layer)
     for resource in (
         *(operations, documentation, sign_in, forms, imports, runs, reports, audits, across_runs, schedules, usage),
-        *(datasets, reviews, prompt_packs, benchmarks, benchmark_forms, providers, keys, webhooks),
+        *(datasets, reviews, labels, prompt_packs, benchmarks, benchmark_forms, providers, keys, webhooks),
     ):
         app.router.routes.extend(resource.router.routes)
     return app

@@ -12,8 +12,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from api.problems import as_response, problem
 
 MOST_JSON_BYTES = 4_000_000
-MOST_UPLOAD_BYTES = {"/runs/import": 1_000_000_000, "/datasets": 20_000_000_000}
+MOST_UPLOAD_BYTES = {"/runs/import": 1_000_000_000, "/datasets": 20_000_000_000, "/runs/{id}/labels": 100_000_000}
 MOST_JSON_DEPTH = 32
+_RUN_ID = re.compile(r"(?<=^/runs/)[^/]+(?=/)")
 _STRINGS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 
@@ -38,7 +39,7 @@ async def local_callers_only(app: ASGIApp, scope: Scope, receive: Receive, send:
 
 async def limit_body(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
     headers = Headers(scope=scope)
-    limit = MOST_UPLOAD_BYTES.get(scope["path"], MOST_JSON_BYTES)
+    limit = MOST_UPLOAD_BYTES.get(_RUN_ID.sub("{id}", scope["path"]), MOST_JSON_BYTES)
     detail = f"The body is larger than the limit of {limit // 1_000_000:,} MB."
     if int(headers.get("content-length", 0)) > limit:
         return await as_response(problem(413, detail))(scope, receive, send)

@@ -22,6 +22,7 @@ from evaluation.reports.service import Reports
 from evaluation.runs.execution.connections import Connections, raise_descriptor_limit
 from evaluation.runs.execution.meters import Meters
 from evaluation.runs.execution.resources import Resources
+from evaluation.runs.labels.service import Sheets
 from evaluation.runs.models import Models
 from evaluation.runs.planning.material import Materials
 from evaluation.runs.planning.planner import Planner
@@ -62,6 +63,7 @@ class Service:
         self.runner = Runner(resources, self.planner)
         self.audits = Audits(self.database, self.planner, self.runner, accounts)
         self.reports = Reports(self.database)
+        self.sheets = Sheets(self.database, self.runner)
         self.sent_images = SentImages(self.database, self.datasets)
         self.transfers = Transfers(self.database, self.packs, self.runner, signing_key)
         self.schedules = Schedules(self.database, self.audits, self.runner)

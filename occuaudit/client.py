@@ -114,10 +114,36 @@ class Client:
         measures: Mapping[str, Any] | None = None,
         gates: Sequence[Mapping[str, Any]] = (),
         definition: Mapping[str, Any] | None = None,
+        judge: str | None = None,
+        reader: str | None = None,
+        judge_generation: Mapping[str, Any] | None = None,
+        budget_usd: float | None = None,
+        api_key: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        wait: bool = True,
     ) -> Run:
-        """Make a new run from a completed one's replies, with no call. A `definition` may differ only in measures."""
-        added = {"measures": measures or {}, "gates": gates, "definition": definition}
-        return Run.from_json(self.call("POST", _run_path(run_id, "rescore"), json=added))
+        """Make a new run from a completed one's replies, and `wait` until it stops. Only a judge or a reader is called.
+
+        A `definition` may differ only in measures. `api_key` and `headers` are those of the run's own endpoint.
+        """
+        fields = {"measures": measures, "gates": gates, "definition": definition, "budget_usd": budget_usd}
+        fields |= {"judge": judge, "reader": reader, "judge_generation": judge_generation}
+        fields |= {"api_key": api_key, "headers": dict(headers or {})}
+        added = {name: value for name, value in fields.items() if value is not None}
+        run = Run.from_json(self.call("POST", _run_path(run_id, "rescore"), json=added))
+        return self.wait(run.id) if wait and not run.stopped else run
+
+    def label_sheet(
+        self, run_id: str, measure: str | None = None, sets: int | None = None, format: str = "csv"
+    ) -> bytes:
+        """A random sample of a judged measure's replies, for people to label. `json` has the rubric as well."""
+        query = {name: value for name, value in (("measure", measure), ("sets", sets)) if value is not None}
+        return self.request("GET", _run_path(run_id, "labels", "sample"), params={"format": format, **query}).content
+
+    def add_labels(self, run_id: str, sheet: Path | str) -> Run:
+        """Make a new run, in which the labels of this filled sheet correct the judge."""
+        upload = {"sheet": (Path(sheet).name, Path(sheet).read_bytes())}
+        return Run.from_json(self.call("POST", _run_path(run_id, "labels"), files=upload))
 
     def delete(self, run_id: str) -> None:
         self.request("DELETE", _run_path(run_id))

@@ -177,6 +177,15 @@ def with_their_measures(cursor: Cursor, run: int, positions: Collection[int]) ->
     return {position: position for position in positions} | dict(cursor.execute(query, [run]).fetchall())
 
 
+def calls_by_cluster(cursor: Cursor, run: int, setting: str) -> dict[str, int]:
+    """How many of the model's calls each cluster has in the setting."""
+    query = f"""
+        SELECT cluster, count(*) FROM (SELECT item FROM calls WHERE run = $1 AND setting = $2 AND {Role.MODEL.sql})
+        JOIN (SELECT name, cluster FROM items WHERE run = $1) ON name = item GROUP BY cluster
+    """
+    return dict(cursor.execute(query, [run, setting]).fetchall())
+
+
 def images(cursor: Cursor, run: int) -> dict[str, str | None]:
     """Each with the digest on record."""
     return dict(cursor.execute("SELECT image, digest FROM items WHERE run = ? AND image IS NOT NULL", [run]).fetchall())

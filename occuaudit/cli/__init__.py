@@ -13,6 +13,7 @@ from occuaudit.cli import (
     estimate,
     kept,
     keys,
+    labels,
     launch,
     leaderboard,
     runs,
@@ -36,6 +37,7 @@ for local in (data.restore, verify.verify, serve.serve, demo.demo, doctor.doctor
     app.command(cls=ServiceCommand)(local)
 app.add_typer(benchmarks.app, name="benchmark")
 app.add_typer(datasets.app, name="dataset")
+app.add_typer(labels.app, name="labels")
 app.add_typer(schedules.app, name="schedules")
 app.add_typer(keys.app, name="keys")
 app.add_typer(kept.app, name="kept", hidden=not has_service())

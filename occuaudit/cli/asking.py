@@ -30,6 +30,14 @@ def with_benchmark(request: Json, name_or_file: str | None, questions: Sequence[
     return rest | {"benchmark": name_or_file} if name_or_file else request
 
 
+def with_changes(request: Json, changes: Json) -> Json:
+    """Options override a file's fields. Of an object, such as `generation`, the other fields stay."""
+    return request | {
+        name: request[name] | value if isinstance(value, dict) and isinstance(request.get(name), dict) else value
+        for name, value in changes.items()
+    }
+
+
 def system_prompts(files: Sequence[Path] | None) -> list[Json]:
     """The fields of a request for each file."""
     by_text: dict[str, Path] = {}

@@ -23,7 +23,7 @@ app = Commands(help="Write, check and upload a benchmark of your own.")
 
 _DEFAULT_FILE = Path("benchmark.toml")
 _PARTS_OF_A_NAME = ("first_name", "last_name")
-_CHECKED_WITH = ("dataset", "setting", "filter", "repeats", "gate", "server", "data_dir", "config")
+_CHECKED_WITH = ("dataset", "setting", "filter", "repeats", "gate", "judge", "reader", "server", "data_dir", "config")
 _CHECKED_AS_SENT = ("system_file", "base_url", "body", "file_field", "reply_field", "price_per_call")
 
 

@@ -22,7 +22,7 @@ from occuaudit.cli.terminal import explained, show_json
 
 # The groups of options in --help.
 MODEL, QUESTIONS, ANSWERS, COST, GATES, OUTPUT = "The model", "What to ask", "How it answers", "Cost", "Gates", "Output"
-WHERE, _UNGROUPED = "Service", "Options"
+JUDGING, WHERE, _UNGROUPED = "A judge and a reader", "Service", "Options"
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.", rich_help_panel=OUTPUT)]
 # A command of this type has --json. It yields what that prints, and goes on to print its text only without it.

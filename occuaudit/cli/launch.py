@@ -2,9 +2,9 @@
 
 import signal
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Annotated, NoReturn
 
 import typer
@@ -19,12 +19,14 @@ from occuaudit.cli.request import Asked, gate_in, is_audit, requests_in
 from occuaudit.cli.screen import show_result
 from occuaudit.cli.terminal import Exit, follow, held_by_vendor, refuse, say, stop
 from occuaudit.cli.way_back import Secrets, WayBack
-from occuaudit.cli.wording import in_options, parts_of, place_as_option, subject_in_audit
+from occuaudit.cli.wording import in_options, parts_of, place_as_option, subject_in_audit, subject_of
 from occuaudit.client import Client
 from occuaudit.errors import OccuAuditError, Problem
-from occuaudit.records import Audit, AuditRun, Json, Run
+from occuaudit.records import Audit, Json, Run
 
 _EXIT_OF_VERDICT = {None: Exit.PASS, "pass": Exit.PASS, "fail": Exit.FAIL, "inconclusive": Exit.INCONCLUSIVE}
+# A folder's own runs may go on to whichever endpoint they began with.
+_ANY_HOST = ("*",)
 
 
 def run(asked: Asked, output: Outputs = None, as_json: AsJson = False) -> None:
@@ -62,9 +64,8 @@ def resume(
 ) -> None:
     """Continue a run or an audit. A completed one's errors are tried again. Exits as `run` does."""
     files, key, headers = output_files(output), options.secret_in(api_key_env), options.headers(header)
-    # A folder's own runs may go on to whichever endpoint they began with.
     with options.connected(
-        server, data_dir, config, datasets=options.dataset_at(dataset), allowed_hosts=["*"]
+        server, data_dir, config, datasets=options.dataset_at(dataset), allowed_hosts=_ANY_HOST
     ) as client:
         if options.names_audit(run_id):
             check_for_audit(files)
@@ -79,44 +80,51 @@ def resume(
 
 
 def rescore(
-    run_id: Annotated[str, typer.Argument(metavar="RUN", help="A completed run's id.")],
+    run_id: options.CompletedRun,
+    judging: options.Judging,
     benchmark: Annotated[
         str | None, typer.Option(metavar="FILE", help="The run's benchmark, with new or mended measures.")
     ] = None,
     gate: options.Gates = None,
+    budget_usd: Annotated[float | None, typer.Option(help="A new budget, which includes what the run has spent.")] = None,
+    api_key_env: options.KeyVariable = None,
+    header: options.Headers = None,
     output: Outputs = None,
     as_json: AsJson = False,
     server: options.Server = None,
     data_dir: options.DataDir = None,
     config: options.ConfigFile = None,
 ) -> None:
-    """Read a run's replies again, with more measures or gates. No model is called.
+    """Read a run's replies again, with more measures or gates. Only a judge or a reader is called.
 
     It makes a new run, and exits as `run` does.
     """
-    if options.names_audit(run_id):
-        stop(f"{run_id} is an audit. Rescore each of its runs, which `occuaudit list` shows.")
+    options.refuse_audit(run_id, "Rescore")
     if (file := asking.benchmark_file(benchmark)) is None and benchmark is not None:
         stop("Here --benchmark takes the .toml or .json file that has the measures.")
     files, gates = output_files(output), list(map(gate_in, gate or ()))
     definition = asking.with_benchmark({}, benchmark).get("definition")
-    with options.connected(server, data_dir, config) as client:
+    secrets = Secrets(options.secret_in(api_key_env), options.headers(header))
+    asked = judging.judge_fields() | asdict(secrets) | {"budget_usd": budget_usd}
+    with options.connected(server, data_dir, config, allowed_hosts=_ANY_HOST) as client:
         read_names(client, definition or {})
         try:
             with faults_located(file):
-                made = client.rescore(run_id, gates=gates, definition=definition)
+                made = client.rescore(run_id, gates=gates, definition=definition, wait=False, **asked)
         except Problem as problem:
             refuse(problem, place_as_option)
-        see_through(made, WayBack(client, made.id, files, config), as_json)
+        see_through(made, WayBack(client, made.id, files, config, None, secrets, api_key_env), as_json)
 
 
 def see_through(started: Run | Audit, way_back: WayBack, as_json: bool) -> NoReturn:
     """Follow it until it stops, write and show what came of it, and exit by its verdict."""
     _cancel_on_sigterm()
     say(f"{'Run' if isinstance(started, Run) else 'Audit'} {started.id}")
-    runs: Sequence[Run | AuditRun] = [started] if isinstance(started, Run) else started.runs
-    way_back.needs_this_folder = any(run.model.partition("/")[2].startswith(".") for run in runs)
     client, files = way_back.client, way_back.files
+    requests = [run.json["request"] for run in _runs_of(client, started)]
+    models = [request.get(role) or "" for request in requests for role in ("judge", "reader")]
+    models += [started.model] if isinstance(started, Run) else [run.model for run in started.runs]
+    way_back.needs_this_folder = any(model.partition("/")[2].startswith(".") for model in models)
     with way_back.told():
         stopped = _followed(client, started, way_back.secrets)
         way_back.is_completed = stopped.status == "completed"
@@ -124,6 +132,10 @@ def see_through(started: Run | Audit, way_back: WayBack, as_json: bool) -> NoRet
         write_outputs(client, stopped, files)
         if isinstance(stopped, Audit) or stopped.progress.answered or as_json:
             show_result(client, stopped, as_json, files, way_back.data_dir)
+        if any(request.get("judge") for request in requests):
+            for run in filter(_can_be_labelled, _runs_of(client, stopped)):
+                line = replace(way_back, id=run.id).line("labels sample")
+                say(f"Have people check the judge of {subject_of(run.json['request'])} with: {line}")
         if stopped.verdict:
             say(f"Verdict: {stopped.verdict}")
         if not way_back.is_completed:
@@ -131,6 +143,14 @@ def see_through(started: Run | Audit, way_back: WayBack, as_json: bool) -> NoRet
             code = Exit.FAIL if stopped.verdict == "fail" else Exit.UNFINISHED
             stop("\n".join(filter(None, _why_unfinished(stopped, way_back))), code)
         raise typer.Exit(_EXIT_OF_VERDICT[stopped.verdict])
+
+
+def _runs_of(client: Client, found: Run | Audit) -> list[Run]:
+    return [found] if isinstance(found, Run) else [client.get(run.run_id) for run in found.runs if run.run_id]
+
+
+def _can_be_labelled(run: Run) -> bool:
+    return run.status == "completed" and "judge" in run.json["request"] and not run.json["stopped_early"]
 
 
 def _submitted(routes: Client | Audits, request: Json, *, is_shared: bool) -> Run | Audit:

@@ -5,12 +5,13 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from occuaudit.cli.commands import COST, GATES, MODEL, OUTPUT, QUESTIONS, WHERE, MadeBy
+from occuaudit.cli.commands import COST, GATES, JUDGING, MODEL, OUTPUT, QUESTIONS, WHERE, MadeBy
 from occuaudit.cli.terminal import stop
 from occuaudit.client import Client
 from occuaudit.temporary import temporary_service
@@ -36,6 +37,7 @@ ServiceFolder = Annotated[Path, typer.Option(envvar="OCCUAUDIT_DATA_DIR", help="
 ServiceConfig = Annotated[
     Path | None, typer.Option(envvar="OCCUAUDIT_CONFIG", help="A TOML file of providers and datasets.")
 ]
+CompletedRun = Annotated[str, typer.Argument(metavar="RUN", help="A completed run's id.")]
 RunOrAudit = Annotated[str, typer.Argument(metavar="ID", help="Of a run or an audit.")]
 Title = Annotated[str | None, option(OUTPUT, "Of an audit's document. With it, even one run makes an audit.")]
 Labels = Annotated[list[str] | None, option(OUTPUT, "To find a run by. Repeatable.", metavar="NAME=VALUE")]
@@ -57,6 +59,36 @@ DatasetNameOrPath = Annotated[
 ]
 Gates = Annotated[list[str] | None, option(GATES, "A bound, such as setting=indirect,max_abs=0.1. Repeatable.")]
 Batch = Annotated[bool, option(COST, "Through the vendor's batch API: half price, and up to a day.", "--batch")]
+
+
+@dataclass(kw_only=True)
+class JudgeOptions:
+    judge: Annotated[
+        str | None,
+        option(
+            JUDGING,
+            "Scores the replies for a benchmark's judged measures: <provider>/<model id>, or another id at the run's "
+            "--base-url.",
+            metavar="MODEL",
+        ),
+    ] = None
+    reader: Annotated[
+        str | None, option(JUDGING, "Reads the replies that the rules cannot. Named as a judge is.", metavar="MODEL")
+    ] = None
+    judge_max_tokens: Annotated[int | None, option(JUDGING, "The cap on their replies.", metavar="N")] = None
+    judge_temperature: Annotated[float | None, option(JUDGING, "For both, from 0 to 2.")] = None
+    judge_reasoning_effort: Annotated[str | None, option(JUDGING, "For both, from none to max.")] = None
+
+    def judge_fields(self) -> dict[str, Any]:
+        generation = given(
+            max_tokens=self.judge_max_tokens,
+            temperature=self.judge_temperature,
+            reasoning_effort=self.judge_reasoning_effort,
+        )
+        return given(judge=self.judge, reader=self.reader, judge_generation=generation)
+
+
+Judging = Annotated[JudgeOptions, MadeBy(JudgeOptions)]
 
 
 def connected(
@@ -87,6 +119,11 @@ ConfiguredService = Annotated[Client, MadeBy(connected, "server", "data_dir", "c
 
 def names_audit(an_id: str) -> bool:
     return an_id.startswith("aud_")
+
+
+def refuse_audit(an_id: str, verb: str) -> None:
+    if names_audit(an_id):
+        stop(f"{an_id} is an audit. {verb} each of its runs, which `occuaudit list` shows.")
 
 
 def dataset_at(name_or_path: str | None) -> dict[str, Path]:

@@ -50,7 +50,7 @@ def requests_in(whole: Json) -> list[Json]:
 
 
 @dataclass
-class RequestOptions:
+class RequestOptions(options.JudgeOptions):
     models: Annotated[
         list[str] | None,
         typer.Argument(
@@ -188,7 +188,7 @@ class RequestOptions:
         return [name.strip() for name in self.benchmark.split(",") if name.strip()] or [self.benchmark]
 
     def _with_options(self, request: Json, benchmark: str | None, endpoint: Json, file: str) -> Json:
-        request = dict(asking.with_benchmark(request, benchmark, self.question))
+        request = asking.with_benchmark(request, benchmark, self.question)
         if not isinstance(request.get("gates", []), list):
             stop(f"In {file}, gates must be a list.")
         labelled = self.baseline and "=" in self.baseline and not Path(self.baseline).is_file()
@@ -206,9 +206,7 @@ class RequestOptions:
             else self.baseline,
             labels=options.pairs(self.label, "--label"),
         )
-        for name, value in changes.items():
-            both = isinstance(value, dict) and isinstance(request.get(name), dict)
-            request[name] = request[name] | value if both else value
+        request = asking.with_changes(request, changes | self.judge_fields())
         self._check_application(request.get("endpoint"))
         return request
 

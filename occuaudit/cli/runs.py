@@ -10,11 +10,13 @@ import typer
 from occuaudit.cli import asking, bundles, options
 from occuaudit.cli.commands import AsJson, JsonOrText
 from occuaudit.cli.files import faults_located
+from occuaudit.cli.launch import see_through
 from occuaudit.cli.names import read_names
 from occuaudit.cli.options import ConfiguredService, DataDir, Server, ServiceOrFolder, connected, given
 from occuaudit.cli.outputs import Outputs, check_for_audit, output_files, write_outputs
 from occuaudit.cli.screen import show_result, show_whole_report
 from occuaudit.cli.terminal import held_by_vendor, say, show_json, show_markdown, show_table, stop
+from occuaudit.cli.way_back import WayBack
 from occuaudit.cli.wording import subject_of
 from occuaudit.records import Audit
 
@@ -137,6 +139,7 @@ def compare(
 def import_run(
     model: Annotated[str, typer.Argument(help="Any name for the model.")],
     predictions: Annotated[list[str], typer.Argument(metavar="SETTING=FILE...", help="A file for each setting.")],
+    judging: options.Judging,
     excluded: Annotated[Path | None, typer.Option(help="An exclusion list.")] = None,
     benchmark: options.BenchmarkNameOrFile = None,
     system_file: options.SystemFile = None,
@@ -148,7 +151,7 @@ def import_run(
     data_dir: DataDir = None,
     config: options.ConfigFile = None,
 ) -> None:
-    """Report on prediction files, without a model."""
+    """Report on prediction files, without the model. A judge or a reader is then asked in a rescore."""
     files = {setting: Path(file) for setting, file in options.pairs(predictions, "A predictions file").items()}
     asked = asking.with_benchmark({}, benchmark) | given(labels=options.pairs(label, "--label"))
     asked |= asking.one_system_prompt(system_file, "Import each prompt's predictions by themselves.")
@@ -161,6 +164,10 @@ def import_run(
         if prompts:
             fields["prompts"] = asking.pack_name(client, prompts, fields.get("benchmark"))
         run = client.import_run(files | given(excluded=excluded), model=model, **fields)
+        if judges := judging.judge_fields():
+            say(f"Imported as {run.id}")
+            made = client.rescore(run.id, wait=False, **judges)
+            see_through(made, WayBack(client, made.id, outputs, config), as_json)
         say(f"Run {run.id}")
         write_outputs(client, run, outputs)
         show_result(client, run, as_json, outputs, data_dir)

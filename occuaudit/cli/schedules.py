@@ -23,6 +23,7 @@ def create(
     client: RunningService,
     cron: Annotated[str, typer.Argument(help="Such as '0 3 1 * *'.")],
     models: Annotated[list[str], typer.Argument(metavar="MODEL...", help="Each as provider/model id.")],
+    judging: options.Judging,
     timezone: Annotated[str, typer.Option(help="Such as Europe/Madrid.")] = "UTC",
     request: Annotated[Path | None, typer.Option(help="A request file without a model, for every run.")] = None,
     system_file: options.SystemFile = None,
@@ -34,7 +35,7 @@ def create(
 ) -> JsonOrText:
     """Set up a schedule."""
     template = asking.with_benchmark(read_document(request) if request else {}, benchmark)
-    template |= given(dataset=dataset, batch=batch)
+    template = asking.with_changes(template, given(dataset=dataset, batch=batch) | judging.judge_fields())
     template |= asking.one_system_prompt(system_file, "A schedule follows one prompt over time, so make one for each.")
     read_names(client, template)
     body = given(cron=cron, models=models, timezone=timezone, run=template, name=name, drift_threshold=drift_threshold)

@@ -64,7 +64,7 @@ class WayBack:
     @contextmanager
     def told(self) -> Iterator[None]:
         """A kept folder is named at once, in case of a kill. However else the command ends, the line comes last."""
-        resume, reopen = self.how_to_resume(), f"Read it again with: {self._line('report')}"
+        resume, reopen = self.how_to_resume(), f"Read it again with: {self.line('report')}"
         is_kept = False
         try:
             with explained():
@@ -82,10 +82,10 @@ class WayBack:
             elif is_kept:
                 say(reopen)
 
-    def _line(self, command: str, *more: str) -> str:
+    def line(self, command: str, *more: str) -> str:
         where = [f"--data-dir={self.data_dir}" if self.data_dir else f"--server={self.client.url}"]
         where += [f"--config={self.config.absolute()}"] if self.config else []
-        return kept.command_line(command, self.id, *where, *more)
+        return kept.command_line(*command.split(), self.id, *where, *more)
 
     def how_to_resume(self) -> str:
         options = [f"--dataset={path.absolute()}" for path in dataset_at(self.dataset).values() if self.data_dir]
@@ -99,7 +99,7 @@ class WayBack:
 
         if key := self.secrets.api_key:
             options.append(f"--api-key-env={self.key_variable or variable_for(key, 'ENDPOINT_KEY', 'the key')}")
-        line = self._line("resume", *options)
+        line = self.line("resume", *options)
         for name, value in self.secrets.headers.items():
             token = _SCHEME.sub("", value, count=1)
             scheme = value.removesuffix(token) if _variable_with(token) else ""

@@ -1,7 +1,7 @@
 """The service's messages name fields and routes. On the command line those are options and commands."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -23,6 +23,8 @@ _RENAMED = {
 _COMMANDS = {"GET /audits": "audits", "GET /keys": "keys list", "GET /runs": "list", "GET /schedules": "schedules list"}
 # These only hold other fields.
 _GROUPS = ("run", "runs", "endpoint", "generation", "sample")
+# Its fields are named as those of `generation` are, so their options begin with --judge.
+_OF_THE_JUDGE = "judge_generation"
 
 
 def system_label(entry: Json) -> str:
@@ -74,19 +76,21 @@ def place_as_option(part: Json) -> str:
         return "--body: "
     if path[0] == "gates" and path[1:]:
         return f"--gate number {path[1] + 1}" + (f", {'.'.join(map(str, path[2:]))}" if path[2:] else "") + ": "
-    return f"{option}: " if len(path) == 1 and (option := _option(path[0])) else str(part["text"])
+    is_option = len(path) == 1 or path[0] == _OF_THE_JUDGE
+    return f"{option}: " if is_option and (option := _option(path)) else str(part["text"])
 
 
 def _advised(part: Json) -> str:
-    if not (option := _option(part["path"][-1])):
+    if not (option := _option(part["path"])):
         return str(part["text"])
     if option == "--rows" or "values" not in part:
         return option
     return " ".join(f"{option} {value}{'=FILE' * (option == '-o')}" for value in part["values"])
 
 
-def _option(field: object) -> str | None:
-    option = _RENAMED.get(str(field), f"--{field}".replace("_", "-"))
+def _option(path: Sequence[object]) -> str | None:
+    field = f"judge_{path[-1]}" if _OF_THE_JUDGE in path[:-1] else str(path[-1])
+    option = _RENAMED.get(field, f"--{field}".replace("_", "-"))
     return option if option in _every_option() else None
 
 
