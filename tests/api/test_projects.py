@@ -6,8 +6,10 @@ import pytest
 
 from api.app import create_app
 from tests.support import pictures
-from tests.support.hiring import HIRING
+from tests.support.hiring import HIRING, upload
 from tests.support.lab import KEY, eventually, problem, succeeded
+from tests.support.screening import cvs
+from tests.support.sheets import letter_or_score, letters
 from tests.support.signing import key_pair
 from tests.support.wire import KINDS, Raw
 
@@ -39,6 +41,9 @@ def acme(module_lab):
     succeeded(lab.http.post("/datasets", data={"name": "acme-secret"}, files={"file": pictures.zipped(lab.dataset)}))
     lab.post("/prompt-packs", {"name": "acme-secret", "templates": {"indirect": ["Who?"]}})
     lab.post("/benchmarks", HIRING | {"name": "acme-secret"})
+    usual, lab.vendor.answer = lab.vendor.answer, letter_or_score
+    upload(lab, cvs(2))
+    judged, lab.vendor.answer = lab.complete(**letters())["id"], usual
     ids = {
         "run_id": run["id"],
         "audit_id": lab.post("/audits", {"runs": [run["id"]]})["id"],
@@ -51,6 +56,7 @@ def acme(module_lab):
     def call(method, path, headers):
         filled = path.format(**ids, position=0, image=lab.rows[0]["file_name"].removeprefix("images/"))
         filled = filled.replace("providers/acme-secret", "providers/sim")
+        filled = filled.replace(run["id"], judged) if "/labels" in path else filled
         query = {
             "/comparisons": {"baseline": run["id"], "candidate": run["id"]},
             "/trends": {"model": "sim/acme-secret"},

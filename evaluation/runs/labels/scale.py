@@ -21,7 +21,9 @@ def in_words(scale: Scale) -> str:
 def as_label(scale: Scale, value: float) -> str | float | None:
     """What `values_of` reads as this value. None if there is no such label."""
     if scale.range and not math.isnan(value):
-        return int(value) if value.is_integer() else value
+        number = int(value) if value.is_integer() else value
+        # A fourth place tells 1.125 from 1,125.
+        return f"{number}0" if len(values_of(scale, str(number))) > 1 else number
     wanted = None if math.isnan(value) else value
     return next((option.text for option in scale.options if option.value == wanted), None)
 
