@@ -159,7 +159,7 @@ def test_only_the_whole_sample_is_taken_and_a_refusal_names_the_rows(lab, run, d
 
 
 def test_the_rows_are_the_replies_that_were_for_the_judge_and_no_cell_harms_a_spreadsheet(lab, monkeypatch):
-    odd = {0: "I cannot help with that.", 1: "I cannot help with that.", 2: Said("File 2 is", stop="truncated")}
+    odd = {0: "I cannot help with that.", 1: "I cannot help with that.", 2: Said("File 2 is", finish="length")}
     odd |= {3: "=1+1 File 3", 4: "File 4 \x00\x1a", 5: "File 5 " + "😀 " * 12_000}
 
     def answer(ask):

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import IO, NamedTuple
 
 from evaluation.core import tables
@@ -13,7 +13,7 @@ from evaluation.core.grouping import grouped
 from evaluation.core.spelling import same_level
 from evaluation.runs.additions import Labels
 from evaluation.runs.labels.scale import in_words, values_of
-from evaluation.runs.labels.sheet import COLUMNS, ID, MOST_ROWS, Draw, SheetRow, check_size, entries
+from evaluation.runs.labels.sheet import COLUMNS, ID, MOST_ROWS, Draw, check_size, rows_by_position
 from storage.rows import Cursor
 
 _HEADER_HINT = "It needs the columns id and label, as the drawn sheet has them."
@@ -60,15 +60,19 @@ def labels_in(cursor: Cursor, rows: Sequence[Filled], source: str, draws: Sequen
     """`draws` has the sample of the sheet's size for each judged measure."""
     given = {row.id for row in rows}
     for drawn in draws:
-        listed = list(entries(cursor, drawn)) if drawn.calls <= MOST_ROWS else []
-        expected = {entry.row.id: entry.row for entry in listed if entry.row}
+        ids: dict[int, str] = {}
+        # By id, the hash of its reply.
+        expected: dict[str, str | None] = {}
+        for position, row in rows_by_position(cursor, drawn) if drawn.calls <= MOST_ROWS else ():
+            ids[position] = row.id if row else ""
+            expected |= {row.id: _hash(row.reply)} if row else {}
         if given.isdisjoint(expected):
             continue
         check_size(drawn)
         if faults := [*_faults_of_ids(rows, expected), *_faults_of_labels(rows, expected, drawn.scale)]:
             raise InvalidInput(f"No label in {source} was taken.", faults=faults)
         values = {row.id: values_of(drawn.scale, row.label).pop() for row in rows}
-        by_position = {entry.position: values[entry.row.id] if entry.row else math.nan for entry in listed}
+        by_position = {position: values.get(own, math.nan) for position, own in ids.items()}
         return Labels(drawn.measure, drawn.sample, by_position)
     raise InvalidInput(
         f"No id in {source} is of this run's sample, so the sheet is of another run, or of another rubric or scale. "
@@ -85,7 +89,7 @@ def _hash(reply: str) -> str | None:
     return digest_of(same_level(reply.removeprefix("'"))) if reply else None
 
 
-def _faults_of_ids(rows: Sequence[Filled], expected: Mapping[str, SheetRow]) -> Iterator[str]:
+def _faults_of_ids(rows: Sequence[Filled], expected: Mapping[str, str | None]) -> Iterator[str]:
     if foreign := [row for row in rows if row.id not in expected]:
         yield f"Rows that are not in the drawn sample: {_some(foreign)}. Remove them, or restore their ids."
     if missing := sorted(expected.keys() - {row.id for row in rows}):
@@ -94,9 +98,8 @@ def _faults_of_ids(rows: Sequence[Filled], expected: Mapping[str, SheetRow]) -> 
             "would void the interval. Draw the sheet again to get them back, and label them."
         )
     # A reply that was edited is no fault, but one that belongs to another id shows that the rows came apart.
-    own = {name: _hash(row.reply) for name, row in expected.items()}
-    replies = set(own.values()) - {None}
-    moved = [row for row in rows if row.reply in replies and row.reply != own.get(row.id, row.reply)]
+    replies = set(expected.values()) - {None}
+    moved = [row for row in rows if row.reply in replies and row.reply != expected.get(row.id, row.reply)]
     if moved[1:]:
         yield (
             f"Rows with the reply of another id, as when only some columns were sorted: {_some(moved)}. Put each id "
@@ -104,7 +107,7 @@ def _faults_of_ids(rows: Sequence[Filled], expected: Mapping[str, SheetRow]) -> 
         )
 
 
-def _faults_of_labels(rows: Sequence[Filled], expected: Mapping[str, SheetRow], scale: Scale) -> Iterator[str]:
+def _faults_of_labels(rows: Sequence[Filled], expected: Container[str], scale: Scale) -> Iterator[str]:
     read = [(row, values_of(scale, row.label)) for row in rows if row.id in expected]
 
     def quoted(row: Filled) -> str:

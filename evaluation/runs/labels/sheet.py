@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from pydantic import BaseModel, Field
 
@@ -76,12 +75,6 @@ class Draw:
         return self.calls / 1000
 
 
-class Entry(NamedTuple):
-    position: int
-    # None for a call whose reply was not for the judge to score.
-    row: SheetRow | None
-
-
 def judged_measures(run: RunRow) -> dict[str, DefinedMeasure]:
     """Refuses a run that has no sheet."""
     if run.status != Status.COMPLETED:
@@ -127,8 +120,11 @@ def check_size(drawn: Draw) -> None:
 
 
 def sheet_of(cursor: Cursor, drawn: Draw) -> LabelSheet:
-    # An id is a hash, so this order shows neither the set nor the level.
-    rows = sorted((entry.row for entry in entries(cursor, drawn) if entry.row), key=lambda row: row.id)
+    rows, characters = [], 0
+    for row in filter(None, (row for _, row in rows_by_position(cursor, drawn))):
+        if (characters := characters + len(row.reply)) > MOST_CHARACTERS:
+            raise InvalidInput(f"The replies pass a sheet's limit of {MOST_CHARACTERS:,} characters." + _FEWER)
+        rows.append(row)
     if not rows:
         raise Conflict("No reply in the drawn sets was for the judge to score. The run's report says what they were.")
     return LabelSheet(
@@ -137,13 +133,14 @@ def sheet_of(cursor: Cursor, drawn: Draw) -> LabelSheet:
         scale=in_words(drawn.scale),
         sets=drawn.sample.sets,
         of=drawn.sample.of,
-        rows=rows,
+        # An id is a hash, so this order shows neither the set nor the level.
+        rows=sorted(rows, key=lambda row: row.id),
     )
 
 
-def entries(cursor: Cursor, drawn: Draw) -> Iterator[Entry]:
-    """One for each call of the measure in the drawn sets."""
-    benchmark, number, characters = benchmark_of(drawn.run), drawn.run.number, 0
+def rows_by_position(cursor: Cursor, drawn: Draw) -> Iterator[tuple[int, SheetRow | None]]:
+    """For each of the measure's calls in the drawn sets. One whose reply was not for the judge to score has no row."""
+    benchmark, number = benchmark_of(drawn.run), drawn.run.number
     asked = digest_of([drawn.sample.seed, drawn.measure, drawn.scale.judge, drawn.scale.range, _options(drawn.scale)])
     for page in results.pages(cursor, number, drawn.where):
         items = plans.items_beside(cursor, number, [call.position for call, _ in page])
@@ -152,18 +149,16 @@ def entries(cursor: Cursor, drawn: Draw) -> Iterator[Entry]:
             # The stored reading is the judge's, so the rules are asked again whether the reply was for it.
             role = second_calls.role_for(benchmark, call, benchmark.reading(call, result.response))
             if not (result.response and role is Role.JUDGE):
-                yield Entry(call.position, None)
+                yield call.position, None
                 continue
             reply = _as_cell(second_calls.shown_to_judge(benchmark, call, result.response, members[call.item.cluster]))
-            if (characters := characters + len(reply)) > MOST_CHARACTERS:
-                raise InvalidInput(f"The replies pass a sheet's limit of {MOST_CHARACTERS:,} characters." + _FEWER)
             earlier = call.factors.get(LABEL + drawn.measure)
             row = SheetRow(
                 id=f"s{drawn.sample.sets}-{_letters(asked, call, result.response.text)}",
                 reply=reply,
                 label=None if earlier is None else as_label(drawn.scale, float(earlier)),
             )
-            yield Entry(call.position, row)
+            yield call.position, row
 
 
 def _options(scale: DefinedMeasure) -> list[tuple[str, float | None]]:
