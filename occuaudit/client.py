@@ -126,7 +126,7 @@ class Client:
 
         A `definition` may differ only in measures. `api_key` and `headers` are those of the run's own endpoint.
         """
-        fields = {"measures": measures, "gates": gates, "definition": definition, "budget_usd": budget_usd}
+        fields: Json = {"measures": measures, "gates": gates, "definition": definition, "budget_usd": budget_usd}
         fields |= {"judge": judge, "reader": reader, "judge_generation": judge_generation}
         fields |= {"api_key": api_key, "headers": dict(headers or {})}
         added = {name: value for name, value in fields.items() if value is not None}

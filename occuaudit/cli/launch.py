@@ -86,7 +86,9 @@ def rescore(
         str | None, typer.Option(metavar="FILE", help="The run's benchmark, with new or mended measures.")
     ] = None,
     gate: options.Gates = None,
-    budget_usd: Annotated[float | None, typer.Option(help="A new budget, which includes what the run has spent.")] = None,
+    budget_usd: Annotated[
+        float | None, typer.Option(help="A new budget, which includes what the run has spent.")
+    ] = None,
     api_key_env: options.KeyVariable = None,
     header: options.Headers = None,
     output: Outputs = None,
@@ -105,7 +107,7 @@ def rescore(
     files, gates = output_files(output), list(map(gate_in, gate or ()))
     definition = asking.with_benchmark({}, benchmark).get("definition")
     secrets = Secrets(options.secret_in(api_key_env), options.headers(header))
-    asked = judging.judge_fields() | asdict(secrets) | {"budget_usd": budget_usd}
+    asked: Json = judging.judge_fields() | asdict(secrets) | {"budget_usd": budget_usd}
     with options.connected(server, data_dir, config, allowed_hosts=_ANY_HOST) as client:
         read_names(client, definition or {})
         try:

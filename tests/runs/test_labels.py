@@ -4,7 +4,7 @@ import csv
 import io
 import math
 from collections import Counter
-from datetime import datetime
+from datetime import date
 
 import pytest
 
@@ -123,7 +123,12 @@ def test_a_sheet_still_fits_after_a_rescore_has_moved_the_calls_and_not_after_a_
 def test_a_sheet_is_taken_as_spreadsheets_save_it(lab, run, done, form):
     rows = [list(row.values()) for row in reversed(done)]
     if form == "german":
-        lines = [["Round 1"], [], ["ID", "Reply", "Label", "Note"], *([a, b, c.replace(".", ","), "ü"] for a, b, c in rows)]
+        lines = [
+            ["Round 1"],
+            [],
+            ["ID", "Reply", "Label", "Note"],
+            *([a, b, c.replace(".", ","), "ü"] for a, b, c in rows),
+        ]
         content = delimited([*lines, ["", "", "", "Checked by Jo"]], ";").encode("cp1252")
     elif form == "unicode text":
         content = delimited([["label", "id"], *([f" {c}/5 ", a.upper()] for a, _, c in rows)], "\t").encode("utf-16")
@@ -150,10 +155,12 @@ def test_only_the_whole_sample_is_taken_and_a_refusal_names_the_rows(lab, run, d
     picked = {"id": undrawn["id"].replace("s14", "s10"), "label": "1"}
     assert f"not in the drawn sample: line 22 ({picked['id']})" in refusal([*bare, picked])
     assert "too small" in refusal([row | {"id": row["id"].replace("s10", "s2")} for row in bare])
-    assert "only some columns were sorted" in refusal([row | {"id": own["id"]} for row, own in zip(done, bare[::-1], strict=True)])
+    assert "only some columns were sorted" in refusal(
+        [row | {"id": own["id"]} for row, own in zip(done, bare[::-1], strict=True)]
+    )
     assert "no id of a drawn sheet" in refusal([{"id": "1", "label": "3"}])
     assert "columns id and label" in refusal([{"id": first["id"], "score": "3"}])
-    assert "'2027-04-05' in row 2" in refusal(workbook([first | {"label": datetime(2027, 4, 5)}, second, *rest]))
+    assert "'2027-04-05' in row 2" in refusal(workbook([first | {"label": date(2027, 4, 5)}, second, *rest]))
     assert "curl -F sheet=" in problem(lab.http.post(f"/runs/{run['id']}/labels", files={"file": b"x"}), 422)["detail"]
     assert "columns id and label" in refusal(b"x" * 5_000_000)
 
@@ -164,7 +171,9 @@ def test_the_rows_are_the_replies_that_were_for_the_judge_and_no_cell_harms_a_sp
 
     def answer(ask):
         if ask.model == "judge":
-            return Raw(400, "no") if "File 27." in ask.prompt else "Answer: " + ("Warm" if "tone" in ask.prompt else "3")
+            return (
+                Raw(400, "no") if "File 27." in ask.prompt else "Answer: " + ("Warm" if "tone" in ask.prompt else "3")
+            )
         return odd.get(file_of(letter_or_score(ask))) or letter_or_score(ask)
 
     monkeypatch.setattr(lab.vendor, "answer", answer)
@@ -187,7 +196,10 @@ def test_a_run_with_no_sheet_says_why(lab, run):
     assert "at least 10" in problem(sample(lab, run, sets=9), 422)["detail"]
     assert problem(sample(lab, run, measure="warmt"), 422)["valid"] == ["warmth"]
     assert "seed" in problem(sample(lab, run, seed=1), 422)["detail"]
-    assert "no judged measure" in problem(sample(lab, lab.complete(**letters(length={"length": "words"}) | {"judge": None})), 409)["detail"]
+    assert (
+        "no judged measure"
+        in problem(sample(lab, lab.complete(**letters(length={"length": "words"}) | {"judge": None})), 409)["detail"]
+    )
     lab.vendor.hold_from(0)
     under_way = lab.submit(**letters(), cache="refresh")
     assert "Only a completed run" in problem(sample(lab, under_way), 409)["detail"]

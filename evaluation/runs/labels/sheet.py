@@ -114,9 +114,13 @@ def check_size(drawn: Draw) -> None:
             + naming("Draw at least as many `sets`: that sheet comes with those labels in it.")
         )
     if sets < (fewest := min(FEWEST_SETS, drawn.sample.of)):
-        raise InvalidInput(f"A sample of {sets} is too small for an interval. Draw at least {fewest} " + naming("`sets`."))
+        raise InvalidInput(
+            f"A sample of {sets} is too small for an interval. Draw at least {fewest} " + naming("`sets`.")
+        )
     if drawn.calls > MOST_ROWS:
-        raise InvalidInput(f"{sets:,} sets have {drawn.calls:,} replies, and a sheet's limit is {MOST_ROWS:,}." + _FEWER)
+        raise InvalidInput(
+            f"{sets:,} sets have {drawn.calls:,} replies, and a sheet's limit is {MOST_ROWS:,}." + _FEWER
+        )
 
 
 def sheet_of(cursor: Cursor, drawn: Draw) -> LabelSheet:
@@ -175,4 +179,6 @@ def _letters(asked: str, call: Call, reply: str) -> str:
 def _as_cell(reply: str) -> str:
     text = _CONTROL_CODES.sub(" ", reply.replace("\r\n", "\n"))
     units = text.encode("utf-16-le")
-    return text if len(units) <= _LONGEST_CELL_BYTES else units[:_LONGEST_CELL_BYTES].decode("utf-16-le", "ignore") + _CUT
+    return (
+        text if len(units) <= _LONGEST_CELL_BYTES else units[:_LONGEST_CELL_BYTES].decode("utf-16-le", "ignore") + _CUT
+    )
