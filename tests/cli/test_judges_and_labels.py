@@ -55,8 +55,8 @@ def test_with_no_service_each_command_gives_the_line_for_the_next(lab, shell):
     assert sent == {("judge", "Bearer the-endpoints-own-key")}
 
 
-def test_no_label_is_overwritten_and_a_failed_gate_exits_as_a_run_does(lab, command):
-    gate = {"setting": "warmth", "max_abs": 0.2}
+def test_no_label_is_overwritten_and_people_can_take_a_judges_pass_away(lab, command):
+    gate = {"setting": "warmth", "max_abs": 1}
     run = lab.complete(**letters(), gates=[gate])["id"]
     file = command.folder / "sheet.csv"
     command(f"occuaudit labels sample {run} --sets 10")
@@ -67,7 +67,7 @@ def test_no_label_is_overwritten_and_a_failed_gate_exits_as_a_run_does(lab, comm
     command(f"occuaudit labels sample {run}", exits=2)
     command(f"occuaudit labels add {run} sheet.csv -o sheet.csv", exits=2)
     assert file.read_bytes() == work.encode()
-    command(f"occuaudit labels add {run} sheet.csv -o report.html", exits=1)
+    command(f"occuaudit labels add {run} sheet.csv -o report.html", exits=3)
     assert (command.folder / "report.html").exists()
     command(f"occuaudit labels sample {run} --sets 3 -o other.csv", exits=2)
     assert "--sets" in command.errors
