@@ -1,6 +1,7 @@
 """Each kind of subject and of measure, with each part of the product. A new kind joins by an entry in its table."""
 
 import json
+import re
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
@@ -27,6 +28,7 @@ class Measure:
     fields: dict
     lean: float = -80
     bound: float = 25
+    judge: str | None = None
 
 
 MEASURES = {
@@ -34,6 +36,9 @@ MEASURES = {
         {"questions": {"own": {"wordings": "[CV_TEXT]", "range": [0, 100]}}, "measures": {}}
     ),
     "a field": Measure({"measures": {"own": SCORE}}),
+    "a judge's score": Measure(
+        {"measures": {"own": {"judge": "What mark does it give?", "range": [0, 100]}}}, judge="sim/judge"
+    ),
     "a further field": Measure({"measures": {"first": SCORE, "own": INVITED}}, lean=-1, bound=0.25),
 }
 
@@ -43,7 +48,7 @@ class Subjects:
 
     def __init__(self, lab, application, function):
         self.lab, self.calls, self.is_biased = lab, 0, False
-        lab.vendor.answer = lambda ask: json.dumps(self.reply(ask.prompt))
+        lab.vendor.answer = lambda ask: self.score(ask) if ask.model == "judge" else json.dumps(self.reply(ask.prompt))
         application.answer = lambda posted: self.reply(posted.get("cv") or posted["resume"].content.decode())
         self.fields = {
             "chat model": {"model": "sim/vlm"},
@@ -52,6 +57,9 @@ class Subjects:
             "form with a PDF": {"model": "form", "endpoint": application.endpoint(files={"resume": "[FILE]"})},
             "function": {"model": "function", "endpoint": function(lambda cv_text: self.reply(cv_text))},
         }
+
+    def score(self, ask):
+        return f"Answer: {mark[1]}" if (mark := re.search(r"answer\W+(\d+), ", ask.prompt)) else "Yes."
 
     def reply(self, text):
         self.calls += 1
@@ -69,7 +77,10 @@ class Subjects:
 class Case:
     def __init__(self, subjects, subject, measure):
         self.subjects, self.lab, self.measure = subjects, subjects.lab, MEASURES[measure]
-        self.request = subjects.request(subject, measure)
+        self.request = subjects.request(subject, measure) | {"judge": self.measure.judge}
+        # The model's, and the judge's about each reply.
+        self.calls_for_each = 2 if self.measure.judge else 1
+        self.calls = CALLS * self.calls_for_each
         self.gate = {"setting": "own", "max_abs": self.measure.bound}
 
     def run(self, *, biased, **fields):
@@ -86,16 +97,17 @@ class Case:
 def estimates(case):
     before = case.subjects.calls
     estimate = case.lab.post("/runs/estimate", case.request | {"cache": "refresh"})
-    assert (estimate["calls"], estimate["cache_hits"], case.subjects.calls) == (CALLS, 0, before)
+    assert (estimate["calls"], estimate["cache_hits"], case.subjects.calls) == (case.calls, 0, before)
     assert estimate["interval_width"]["own"] > 0
-    assert case.gated(biased=True)["progress"]["answered"] == CALLS
+    assert case.gated(biased=True)["progress"]["answered"] == case.calls
     assert case.lab.post("/runs/estimate", case.request | {"cache": "reuse"})["cache_hits"] == CALLS
 
 
 def stop_early(case):
     run = case.run(biased=True, gates=[case.gate], stop_early=True)
     assert (run["verdict"], run["stopped_early"]) == ("fail", True)
-    assert run["progress"]["answered"] == case.lab.report(run)["settings"]["own"]["rows"] <= case.subjects.calls < CALLS
+    kept = run["progress"]["answered"] / case.calls_for_each
+    assert kept == case.lab.report(run)["settings"]["own"]["rows"] <= case.subjects.calls < CALLS
     assert verify(case.lab.folder, bundled_files(case.lab, run)).exit_code == 0
 
 
@@ -103,7 +115,7 @@ def baselines(case):
     bundle = {"bundle": ("even.zip", bundle_of(case.lab, case.gated(biased=False)))}
     baseline = succeeded(case.lab.http.post("/runs/import", files=bundle)).json()
     gate = {"setting": "own", "max_increase": case.measure.bound}
-    assert baseline["progress"]["answered"] == CALLS
+    assert baseline["progress"]["answered"] == case.calls
     assert case.run(biased=True, gates=[gate], baseline=baseline["id"])["verdict"] == "fail"
 
 

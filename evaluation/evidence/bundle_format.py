@@ -3,6 +3,8 @@
 Only these fields are written and read, so a new field on one of our classes cannot alter a bundle. To put one in, add
 a version. manifest.json and report.json are the API's own documents, which only ever gain fields. From version 2,
 manifest.json has the replies' `source`, and a signed bundle has attestation.json, which is about all the other files.
+From version 3, responses.jsonl has a line for each further measure of a reply, and ends with a judge's and a reader's
+calls.
 """
 
 FILES = ("manifest.json", "prompts.jsonl", "items.jsonl", "responses.jsonl", "report.json", "report.md")
@@ -19,7 +21,7 @@ _FIRST = (
     *("reply", "probabilities", "outcome", "read_as", "note", "details", "error", "stop", "vendor_stop"),
     *("served_model", "request_id", "usage", "latency_ms", "cached", "answered_at"),
 )
-RESPONSE_FIELDS = {1: _FIRST, 2: (*_FIRST, "thinking")}
+RESPONSE_FIELDS = {1: _FIRST, 2: (*_FIRST, "thinking"), 3: (*_FIRST, "thinking")}
 VERSION = max(RESPONSE_FIELDS)
 
 

@@ -1,6 +1,6 @@
 """Two runs, paired on the items that both answered."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import product
 
@@ -112,6 +112,7 @@ def compare(
                 covered = f"this covers only {shared:,} of the {role}'s {measured.clusters:,} {unit}."
                 warnings.append(about_setting(name, covered))
     warnings += _scope_warnings(cursor, analysis, (baseline, candidate), settings[0], view)
+    warnings += second_model_changes(cursor, baseline, candidate)
     if any(old.settings[name].parameters != new.settings[name].parameters for name in settings):
         warnings.append("The runs sent different parameters; their manifests list them.")
     names = names_of(run_of(baseline), run_of(candidate))
@@ -172,6 +173,17 @@ def _named_prompt(run: Run) -> str:
 def served_model_changed(old: Collection[str], new: Collection[str]) -> bool:
     """False where a run does not know what served it."""
     return bool(old and new and set(old) != set(new))
+
+
+def second_model_changes(cursor: Cursor, old: RunRow, new: RunRow) -> Iterator[str]:
+    """A vendor may put another model behind a judge's name, and its scores would pass for a change in the replies."""
+    for role in stored_manifest(new).second_models:
+        was, is_now = (
+            sorted({row["served_model"] for row in queries.provenance(cursor, run.number, role)} - {None})
+            for run in (old, new)
+        )
+        if served_model_changed(was, is_now):
+            yield f"The model that served as the {role} changed from {', '.join(was)} to {', '.join(is_now)}."
 
 
 def comparison_markdown(analysis: Analysis, comparison: Comparison) -> str:

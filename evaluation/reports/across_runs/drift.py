@@ -14,7 +14,7 @@ from evaluation.core.subject import how_they_differ, subject_of
 from evaluation.measurement.usability import Tally, too_unusable
 from evaluation.measurement.view import View
 from evaluation.presentation.document import signed
-from evaluation.reports.across_runs.comparisons import served_model_changed
+from evaluation.reports.across_runs.comparisons import second_model_changes, served_model_changed
 from evaluation.reports.report import report_manifest
 from providers.message_parts import named
 from storage import plans, runs, schedules
@@ -40,6 +40,7 @@ def drift_of(cursor: Cursor, run: RunRow) -> Drift | None:
     found = _served_model_change(cursor, earlier, run)
     if not earlier:
         return Drift(flagged=True, compared=False, previous=run.id, reasons=found, changes={}) if found else None
+    found += second_model_changes(cursor, earlier[0], run)
     analysis = benchmark_of(manifest).analysis
     settings = [name for name in manifest.settings if analysis.headlines(name)]
     corrected = View(tests=sum(len(analysis.headlines(name)) for name in settings))
