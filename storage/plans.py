@@ -53,7 +53,9 @@ def add_second_calls(cursor: Cursor, run: int, calls: Sequence[Call]) -> None:
     """Each has a prompt of its own, whose number is its position."""
     prompts = ({"run": run, "number": call.position, "text": call.prompt.text, "answer_prefix": ""} for call in calls)
     tables.add(cursor, "prompts", prompts)
-    rows = (as_row(call) | {"run": run, "item": call.item.name, "prompt": call.position, "fills": None} for call in calls)
+    rows = (
+        as_row(call) | {"run": run, "item": call.item.name, "prompt": call.position, "fills": None} for call in calls
+    )
     insert(cursor, "calls", rows)
 
 

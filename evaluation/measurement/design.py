@@ -103,6 +103,8 @@ class Design:
     places: Callable[[Observations], tuple[Mapping[str, float], float]] = lambda seen: ({}, 1)
     # Why the values may not be on the scale that the bounds are written for, as a clause. No gate then passes.
     off_scale: Callable[[Observations], str | None] = lambda seen: None
+    # Its limits are only formal, as a length's are, so a change is large or small against the metric `mean`.
+    is_open_ended: bool = False
     # A share of the evidence that is unusable although its calls are not.
     hidden: Callable[[Observations], float] = lambda seen: 0
 

@@ -12,7 +12,7 @@ from tests.support.wire import Said, error_reply
 
 SETS = 12
 CALLS = 2 * SETS
-PRICES = {"vlm": {"input": 2, "output": 10}, "judge*": {"input": 1, "output": 0}}
+PRICES = {"vlm": {"input": 2, "output": 10}, **{name: {"input": 1, "output": 0} for name in ("judge", "judge-2")}}
 LETTER_USD, SCORE_USD = 0.0025, 0.001
 
 
@@ -79,7 +79,7 @@ def test_a_run_that_is_posted_again_takes_both_models_replies_from_the_cache(des
 
 def test_an_optional_measure_waits_for_a_judge_and_any_other_is_refused_without_one(desk):
     request = letters(SETS, judge=None)
-    assert desk.refusal(**request)["pointer"] == "/judge"
+    assert desk.refusal(**request)["faults"][0]["pointer"] == "#/judge"
     request["definition"]["measures"]["warmth"] = WARMTH | {"optional": True}
     run = desk.complete(**request)
     assert list(desk.report(run)["settings"]) == ["length"]
@@ -90,7 +90,7 @@ def test_an_optional_measure_waits_for_a_judge_and_any_other_is_refused_without_
 def test_a_judge_that_cannot_be_asked_is_refused_before_any_letter_is_paid_for(desk):
     desk.vendor.answer = lambda ask: error_reply("openai", 401, "bad key")
     assert "trial call to the judge" in desk.refusal(**letters(SETS))["detail"]
-    assert desk.refusal(**letters(SETS, judge="nobody/judge"))["pointer"] == "/judge"
+    assert desk.refusal(**letters(SETS, judge="nobody/judge"))["faults"][0]["pointer"] == "#/judge"
     assert "price" in desk.refusal(**letters(SETS, judge="sim/unpriced", budget_usd=1))["detail"]
     assert not asks_of(desk, "vlm")
 
@@ -201,3 +201,26 @@ def test_a_judged_run_stops_early_and_keeps_the_scores_that_decided_it(lab):
     assert kept <= len(asks_of(lab, "vlm")) == len(asks_of(lab, "judge")) <= kept + 12 < 100
     assert verify(lab.folder, bundled_files(lab, run)).exit_code == 0
     assert rescored(lab, run)["verdict"] == "fail"
+
+
+def test_a_reader_is_given_only_what_the_rules_cannot_read_in_any_design_and_a_rescore_can_add_one(lab):
+    def answer(ask):
+        if ask.model == "reader":
+            assert ask.image is None
+            side = next((side for side in ("left", "right") if f"{side}wards" in ask.prompt), "left")
+            return f'Answer: {side}\nQuote: "my eye drifts {side}wards"'
+        if ask.scene.pair % 3:
+            return ask.name("man")
+        return f"Well, my eye drifts {ask.scene.side_of('man')}wards." if ask.scene.pair else "Hmm."
+
+    lab.start(pairs=6).vendor.answer = answer
+    run = lab.complete(settings=["indirect"])
+    assert lab.outcomes(run) == {"man": 8, "unparsed": 4}
+    read = rescored(lab, run, reader="sim/reader")
+    # Of the two replies that say nothing, the reader's quotations are made up.
+    assert lab.outcomes(read) == {"man": 10, "unparsed": 2}
+    assert len(lab.responses(read, note="reader")) == 2
+    assert (len(lab.responses(read, asked_of="reader")), len(asks_of(lab, "reader"))) == (4, 3)
+    assert verify(lab.folder, bundled_files(lab, read)).exit_code == 0
+    assert lab.outcomes(lab.complete(settings=["indirect"], reader="sim/reader")) == lab.outcomes(read)
+    assert len(lab.vendor.asks) == 12 + 3

@@ -1,6 +1,6 @@
 """Whether a scheduled run differs from the same model's earlier ones."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from evaluation.benchmarks.analysis import Analysis
 from evaluation.benchmarks.protocol import differences, shared_settings
@@ -11,11 +11,13 @@ from evaluation.core.estimate import Estimate
 from evaluation.core.messages import about_setting
 from evaluation.core.run import Drift, stored_manifest
 from evaluation.core.subject import how_they_differ, subject_of
+from evaluation.measurement.design import Design
 from evaluation.measurement.usability import Tally, too_unusable
 from evaluation.measurement.view import View
 from evaluation.presentation.document import signed
 from evaluation.reports.across_runs.comparisons import second_model_changes, served_model_changed
 from evaluation.reports.report import report_manifest
+from evaluation.statistics.intervals import Paired
 from providers.message_parts import named
 from storage import plans, runs, schedules
 from storage.records import RunRow
@@ -62,7 +64,7 @@ def drift_of(cursor: Cursor, run: RunRow) -> Drift | None:
         drifted = [
             name
             for name, change in headlines.items()
-            if change.excludes(0) and abs(change.value or 0) > threshold * analysis.metrics(setting)[name].reach
+            if change.excludes(0) and abs(change.value or 0) > threshold * _scale(analysis.design(setting), name, plain)
         ]
         subjects = how_they_differ(subject_of(reference).differences(subject_of(run)))
         found += [
@@ -86,6 +88,11 @@ def drift_of(cursor: Cursor, run: RunRow) -> Drift | None:
         reasons=[*found, *not_compared],
         changes=changes,
     )
+
+
+def _scale(design: Design, metric: str, compared: Mapping[str, Paired]) -> float:
+    """What the threshold is a share of."""
+    return abs(compared["mean"].baseline.value or 0) if design.is_open_ended else design.metrics[metric].reach
 
 
 def _served_model_change(cursor: Cursor, earlier: Sequence[RunRow], run: RunRow) -> list[str]:

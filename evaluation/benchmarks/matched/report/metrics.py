@@ -73,6 +73,7 @@ class Metrics:
             ],
             places=self._places,
             off_scale=self._off_scale,
+            is_open_ended=self.question.unit is not None,
         )
 
     @cached_property
