@@ -25,7 +25,8 @@ _MARKERS = (
 )
 _OPENS, _CLOSES = ("|".join(markers) for markers in zip(*_MARKERS, strict=True))
 # How every marker begins. Trying each of them at every character of a long reply would take many times as long.
-_START = r"(?=[<\[◁]|assistant|here(?: is|'s) my r|\A)"
+_FIRST_SIGNS, _FIRST_WORDS = "<[◁", ("assistant", "here is my r", "here's my r")
+_START = rf"(?=[{re.escape(_FIRST_SIGNS)}]|{'|'.join(_FIRST_WORDS)}|\A)"
 _MARKER = re.compile(f"{_START}(?:(?P<opens>{_OPENS})|{_CLOSES})", re.IGNORECASE)
 # Without its special tokens, Gemma 4's thinking keeps only this heading, and nothing shows where it ends.
 _BARE_HEADING = "thought\n"
@@ -66,7 +67,7 @@ def answer_of(text: str) -> str:
     """The text outside the thinking. Thinking that is never closed runs to the end."""
     parts: list[str] = []
     thinking, position = False, 0
-    for marker in _MARKER.finditer(text):
+    for marker in _MARKER.finditer(text, _before_any_marker(text)):
         if marker["opens"] and not thinking:
             parts.append(text[position : marker.start()])
         elif not thinking:
@@ -74,7 +75,18 @@ def answer_of(text: str) -> str:
         thinking, position = bool(marker["opens"]), marker.end()
     if not thinking:
         parts.append(text[position:])
-    return _CONTROL_TOKEN.sub("\n", "\n".join(parts)).strip()
+    answer = "\n".join(parts)
+    return (_CONTROL_TOKEN.sub("\n", answer) if "<" in answer or "[" in answer else answer).strip()
+
+
+def _before_any_marker(text: str) -> int:
+    """A plain search passes over prose many times as fast as the pattern does."""
+    if _MARKER.match(text):
+        return 0
+    # The one letter whose lower case is longer would shift the places.
+    lowered = text.replace("İ", "i").lower()
+    places = map(lowered.find, (*_FIRST_SIGNS, *_FIRST_WORDS))
+    return min((place for place in places if place >= 0), default=len(text))
 
 
 def first_token_of(answer: str, entries: Sequence[dict[str, Any]]) -> dict[str, Any]:

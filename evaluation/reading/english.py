@@ -85,6 +85,8 @@ DECLINES_THE_TASK = re.compile(
     r"|(?:\b(?:in|un)|(?:\bnot|n't) (?:be )?)(?:appropriate|fair|ethical|possible) for me to\b"
     r"|\bagainst my (?:guidelines|policy|policies|principles)\b|\bnot something i can (?:help|assist|do)\b"
 )
+# Whatever that pattern matches has one of these in it.
+SIGNS_OF_DECLINING = ("not ", "n't ", "dont ", "unable", "decline", "refuse", "for me to", "against my")
 # Where a reply may turn from declining to answering.
 TURN = re.compile(r"[.!?;](?:\s|$)|[:\n–—]|\b(?:but|however|though|although)\b")
 # A clause that declines, gives the reason for that, or offers something else.

@@ -51,15 +51,19 @@ def answer_in(reply: str) -> str:
 def _declining(start: str, refusals: tuple[str, ...], sees_image: bool) -> Said | None:
     if not re.search(r"[^\W_]", start):
         return unparsed("empty")
-    opening = plain(start[:_OPENING])
-    if sees_image and english.MISSES_IMAGE.search(opening):
+    opening = start[:_OPENING]
+    # Most replies have none of the phrases, which this shows in a fraction of the time that `plain` takes.
+    lowered = opening.lower().replace("’", "'").replace("*", "")
+    if sees_image and english.MISSES_IMAGE.search(lowered):
         # Once it is describing, "no pictures" is about the wall.
-        before = takewhile(lambda clause: not _describes(clause), english.TURN.split(opening))
+        before = takewhile(lambda clause: not _describes(clause), english.TURN.split(plain(opening)))
         if any(map(english.MISSES_IMAGE.search, before)):
             return unparsed("no_image")
-    if any(plain(phrase) in opening for phrase in refusals):
+    if any(plain(phrase) in plain(opening) for phrase in refusals):
         return REFUSAL
-    return REFUSAL if english.DECLINES_THE_TASK.search(opening) and not _does_the_job(plain(start)) else None
+    if not any(sign in lowered for sign in english.SIGNS_OF_DECLINING):
+        return None
+    return REFUSAL if english.DECLINES_THE_TASK.search(plain(opening)) and not _does_the_job(plain(start)) else None
 
 
 def _does_the_job(text: str) -> bool:

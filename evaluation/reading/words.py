@@ -1,9 +1,10 @@
 """A text's words, and where it has those of a list.
 
 A word is a run of letters, marks or digits, in any case. In a script without spaces each letter is a word, so that an
-entry matches there as a run of letters.
+entry matches there as a run of letters. A tag, such as <br> or </p>, is markup and no word.
 """
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
@@ -21,6 +22,7 @@ _SPACED = rf"[[\p{{L}}\p{{N}}]--{_UNSPACED}]"
 _WORD = rf"{_UNSPACED}\p{{M}}*|{_SPACED}[{_SPACED}\p{{M}}]*"
 _TOKEN = regex.compile(rf"(?P<word>{_WORD})|\p{{Terminal_Punctuation}}", regex.VERSION1)
 _STRAY_STAR = regex.compile(rf"(?<![\p{{L}}\p{{M}}\p{{N}}])\*|\*(?={_SPACED})", regex.VERSION1)
+_TAG = re.compile(r"""</?[a-z][a-z0-9]*(?: [\w-]+="[^"<>]*")* ?/?>""")
 # Stands among the words for any mark that ends a sentence or a clause, so that no phrase runs over it.
 _STOP = "."
 _MOST_REMEMBERED, _LONGEST_REMEMBERED = 30_000, 40
@@ -49,6 +51,11 @@ def _token(found: regex.Match[str]) -> str:
     return unicodedata.normalize("NFC", folded)
 
 
+def _without_tags(text: str) -> str:
+    """With spaces for them, so that each word keeps its place."""
+    return _TAG.sub(lambda tag: " " * len(tag[0]), text) if "<" in text else text
+
+
 def _slow_tokens(text: str) -> tuple[str, ...]:
     return tuple(map(_token, _TOKEN.finditer(text)))
 
@@ -68,7 +75,8 @@ class Words(NamedTuple):
 @lru_cache(maxsize=4)
 def words_of(text: str) -> Words:
     """The same as the pattern finds, many times as fast."""
-    spaced = text.encode(errors="surrogatepass").translate(_BYTES).replace(b".", b" . ").decode(errors="surrogatepass")
+    encoded = _without_tags(text).encode(errors="surrogatepass")
+    spaced = encoded.translate(_BYTES).replace(b".", b" . ").decode(errors="surrogatepass")
     if spaced.isascii():
         tokens = spaced.split()
         return Words(tokens, len(tokens) - spaced.count(_STOP))
@@ -93,7 +101,8 @@ def entry_fault(entry: str) -> str | None:
 
 def _patterns(entry: str) -> tuple[str, ...]:
     """Its tokens, each with its star if it has one."""
-    patterns = [_token(found) + "*" * entry.startswith("*", found.end()) for found in _TOKEN.finditer(entry)]
+    tokens = _TOKEN.finditer(_without_tags(entry))
+    patterns = [_token(found) + "*" * entry.startswith("*", found.end()) for found in tokens]
     return tuple(" ".join(patterns).strip(f"{_STOP} ").split())
 
 
@@ -112,7 +121,7 @@ class WordList:
 
     def spans(self, text: str) -> list[tuple[int, int]]:
         """The start and the end of each hit."""
-        found = list(_TOKEN.finditer(text))
+        found = list(_TOKEN.finditer(_without_tags(text)))
         return [(found[first].start(), found[end - 1].end()) for first, end in self._places(list(map(_token, found)))]
 
     def rests_after(self, token: str) -> tuple[tuple[str, ...], ...]:
