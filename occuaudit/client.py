@@ -1,11 +1,13 @@
 """A small client for the HTTP API."""
 
+import gzip
 import json
 import os
 import ssl
 import tempfile
 import time
 import uuid
+import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, Self
@@ -150,7 +152,7 @@ class Client:
 
     def import_run(self, files: Mapping[str, Path], **fields: str) -> Run:
         """`files` maps settings, `excluded` or `bundle` to paths. `fields` takes `model` and the other text fields."""
-        uploads = {field: (file.name, file.read_bytes()) for field, file in files.items()}
+        uploads = {field: _unpacked(file) for field, file in files.items()}
         return Run.from_json(self.call("POST", "/runs/import", data=fields, files=uploads))
 
     def compare(self, baseline: str, candidate: str, **query: Any) -> Json:
@@ -273,3 +275,13 @@ def _is_problem(response: httpx.Response) -> bool:
 
 def _run_path(run_id: str, *rest: str) -> str:
     return "/".join(("/runs", quote(run_id, safe=""), *rest))
+
+
+def _unpacked(file: Path) -> tuple[str, bytes]:
+    """The name and the content to send. The service takes no compressed table."""
+    if file.suffix != ".gz":
+        return file.name, file.read_bytes()
+    try:
+        return file.stem, gzip.decompress(file.read_bytes())
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise OSError(f"{file} is not a whole gzip file: {error}.") from None

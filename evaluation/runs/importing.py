@@ -4,7 +4,10 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import replace
 
 from evaluation.benchmarks.base import Benchmark
+from evaluation.benchmarks.calls import MOST_IMPORTED_CALLS
 from evaluation.benchmarks.packs import Pack
+from evaluation.benchmarks.registry import benchmark_from
+from evaluation.benchmarks.setting import Fit
 from evaluation.core import textfiles
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import InvalidInput
@@ -63,9 +66,17 @@ def read_import(
     if benchmark.rows:
         benchmark, about_sets = benchmark.rows.fitted(list(items.values()), list(files), None)
         warnings += about_sets
+    served = {name: [name] for name in files}
+    if next(iter(predictions.answers)).mode.is_written:
+        benchmark, served, unjudged = _with_measures(benchmark, list(files))
+        warnings += (f"{name} needs a judge, so it is left out. Rescore the run with one." for name in unjudged)
+    if sum(len(served[call.setting]) for call in calls) > MOST_IMPORTED_CALLS:
+        raise InvalidInput(
+            f"The replies times their measures are more than the limit of {MOST_IMPORTED_CALLS:,}. Split the file."
+        )
 
-    results, modes, kept = SpilledResults(), set[AnswerMode](), 0
-    hashes: dict[str, dict[int, str]] = {setting: {} for setting in files}
+    results, modes, kept, position = SpilledResults(), set[AnswerMode](), 0, 0
+    hashes: dict[str, dict[int, str]] = {setting: {} for own in served.values() for setting in own}
     for call, answer in zip(calls, predictions.answers, strict=True):
         if call.item.name in excluded:
             continue
@@ -74,18 +85,19 @@ def read_import(
             raise InvalidInput(
                 "The files mix answer modes, which are never pooled. Import each mode as a run of its own."
             )
-        hashes[call.setting][int(call.factors["template"])] = answer.template_hash or UNKNOWN_PACK
+        for setting in (settings := served[call.setting]):
+            hashes[setting][int(call.factors["template"])] = answer.template_hash or UNKNOWN_PACK
         # In place, so that the calls are never held twice.
-        calls[kept] = call if call.position == kept else replace(call, position=kept)
+        calls[kept] = replace(call, position=position, setting=settings[0])
         response = answer.response and replace(answer.response, id=new_response_id())
         results.add(benchmark.result(calls[kept], response, error=answer.error))
-        kept += 1
-    del calls[kept:]
+        kept, position = kept + 1, position + len(settings)
+    calls[:] = [own for call in calls[:kept] for own in (call, *benchmark.further_measures(call))]
     [mode] = modes
     request = request.model_copy(
         update={
             "benchmark": benchmark.name,
-            "settings": list(files),
+            "settings": list(hashes),
             "prompts": pack.name if pack else UNKNOWN_PACK,
             "answer_mode": mode,
             "mirror": any(call.mirrored for call in calls),
@@ -100,12 +112,37 @@ def read_import(
         dataset=_dataset(benchmark, calls, names, excluded),
         prompts=PromptsManifest(pack=request.prompts, hashes={name: _in_order(own) for name, own in hashes.items()}),
         answer_mode=mode,
-        settings={name: SettingManifest(levels=benchmark.settings[name].levels) for name in hashes},
+        settings={
+            name: SettingManifest(levels=benchmark.settings[name].levels, read_from=benchmark.settings[name].read_from)
+            for name in hashes
+        },
         parser_version=benchmark.parser_version,
         imported=True,
         warnings=warnings,
     )
     return AnsweredRun(new_row(project, "import", request, manifest, asked_at=results.last_answered), calls, results)
+
+
+def _with_measures(benchmark: Benchmark, sent: Sequence[str]) -> tuple[Benchmark, dict[str, list[str]], list[str]]:
+    """A question's first file also serves those of its measures that have none.
+
+    Gives the settings of each file, in the order of their calls, and the measures that would need a judge.
+    """
+    served = {name: [name] for name in sent}
+    if not ((definition := benchmark.definition) and definition.measures):
+        return benchmark, served, []
+    firsts = {definition.question_of(name): name for name in reversed(sent)}
+    lacking = [name for name in definition.measures if name not in sent and definition.question_of(name) in firsts]
+    fits: dict[str, Fit] = {}
+    for name in sent:
+        more = [own for own in lacking if firsts[definition.question_of(own)] == name]
+        more = [own for own in more if not benchmark.settings[own].is_judged]
+        # As in a run, an open question's measures take its place.
+        first, *others = more if more and name not in benchmark.default_settings else [name, *more]
+        served[name], levels = [first, *sorted(others)], benchmark.settings[name].levels
+        fits |= {first: Fit(levels)} | dict.fromkeys(others, Fit(levels, read_from=first))
+    unjudged = [name for name in lacking if name not in fits and not definition.measures[name].optional]
+    return benchmark_from(definition, fits), served, unjudged
 
 
 def _exclusions(upload: Upload, names: set[str], paths: Mapping[str, str]) -> Exclusions:
