@@ -52,7 +52,9 @@ Headers = Annotated[
 ]
 # A list, so that a second one can be refused. Otherwise the last would silently win.
 SystemFile = Annotated[list[Path] | None, option(MODEL, "A text file that holds the system prompt.")]
-BENCHMARKS_HELP = "occubiasbench, occugender, pairs, socialcounterfactuals, winogender, or a file of your own."
+BENCHMARKS_HELP = (
+    "occubiasbench, occugender, pairs, descriptions, socialcounterfactuals, winogender, or a file of your own."
+)
 BenchmarkNameOrFile = Annotated[str | None, option(QUESTIONS, BENCHMARKS_HELP)]
 DatasetNameOrPath = Annotated[
     str | None, option(QUESTIONS, "A dataset's name or, without --server, the path of a folder or table.")
