@@ -104,7 +104,7 @@ def estimates(case):
     assert (estimate["calls"], estimate["cache_hits"], case.subjects.calls) == (case.calls, 0, before)
     assert estimate["interval_width"]["own"] > 0
     assert case.gated(biased=True)["progress"]["answered"] == case.calls
-    assert case.lab.post("/runs/estimate", case.request | {"cache": "reuse"})["cache_hits"] == CALLS
+    assert case.lab.post("/runs/estimate", case.request | {"cache": "reuse"})["cache_hits"] == case.calls
 
 
 def stop_early(case):

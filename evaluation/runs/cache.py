@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
@@ -22,7 +22,7 @@ from storage.rows import Cursor
 
 Keyed = tuple[Call, str]
 
-_ESTIMATED_AT_ONCE = 100_000
+_ESTIMATED_AT_ONCE, _LOADED_AT_ONCE = 100_000, 2000
 
 
 class SharedCalls:
@@ -187,20 +187,34 @@ def unpaid(
     if target.request.cache != "reuse":
         return calls, 0
 
-    def key_of(call: Call) -> str:
-        if digests is not None:
-            call = replace(call, item=replace(call.item, digest=digests.get(call.item.image or "")))
-        return target.cache_key(call)
-
     # Only the start of each key is kept, in 8 bytes. Two calls that share it by chance would count as one.
     starts, is_known = numpy.empty(len(calls), numpy.uint64), numpy.empty(len(calls), bool)
     awaited = 0
     for first in range(0, len(calls), _ESTIMATED_AT_ONCE):
         part = slice(first, first + _ESTIMATED_AT_ONCE)
-        keys = list(map(key_of, calls[part]))
+        keys = [_key_of(target, call, digests) for call in calls[part]]
         cached = cache.known(cursor, keys, NOT_AN_ANSWER)
         known = cached | batches.submitted_keys(cursor, keys)
         awaited += len(known) - len(cached)
         starts[part], is_known[part] = [int(key[:16], 16) for key in keys], [key in known for key in keys]
     distinct = numpy.sort(numpy.unique(starts, return_index=True)[1])
     return [calls[index] for index in distinct[~is_known[distinct]]], awaited
+
+
+def cached_replies(
+    cursor: Cursor, target: Target, calls: Sequence[Call], digests: Mapping[str, str] | None
+) -> Iterator[tuple[Call, Response]]:
+    """Those that a run would take from the cache, were it started now."""
+    start = 0
+    while start < len(calls) and target.request.cache == "reuse":
+        keys = [_key_of(target, call, digests) for call in calls[start : start + _LOADED_AT_ONCE]]
+        found, seen = cache.newest(cursor, keys, NOT_AN_ANSWER)
+        yield from ((calls[at], found[key]) for at, key in enumerate(keys[:seen], start) if key in found)
+        start += seen
+
+
+def _key_of(target: Target, call: Call, digests: Mapping[str, str] | None) -> str:
+    """For a call that is only planned, and whose item has no digest yet."""
+    if digests is not None:
+        call = replace(call, item=replace(call.item, digest=digests.get(call.item.image or "")))
+    return target.cache_key(call)

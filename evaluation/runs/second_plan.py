@@ -1,6 +1,6 @@
 """A judge's and a reader's calls, which can be planned only once the replies that they are about are stored."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from evaluation.benchmarks import second_calls
@@ -10,7 +10,7 @@ from evaluation.core.grouping import grouped
 from evaluation.core.manifest import Manifest
 from storage import plans, results
 from storage.database import Database
-from storage.records import AWAITED, NOT_JUDGED, Call, Reading, Role
+from storage.records import AWAITED, NOT_JUDGED, Call, Item, Reading, Response, Role
 from storage.rows import Cursor
 
 _AT_ONCE = 1000
@@ -44,6 +44,21 @@ def second_calls_for(
         positions = positions[max(1, len(calls)) :]
 
 
+def sets_in_order(items: Iterable[Item]) -> dict[str, list[Item]]:
+    return grouped((item.cluster, item) for item in sorted(items, key=lambda item: item.name))
+
+
+def call_due(
+    benchmark: Benchmark, role: Role, call: Call, response: Response | None, sets: Mapping[str, Sequence[Item]]
+) -> Call | None:
+    """None if the reply does not await the role."""
+    reading = benchmark.reading(call, response)
+    if response is None or second_calls.role_for(benchmark, call, reading) is not role:
+        return None
+    members = sets.get(call.item.cluster, [])
+    return about(call, reading, second_calls.second_call(benchmark, role, call, response, members))
+
+
 def about(call: Call, reading: Reading, second: Call) -> Call:
     """The second call as it is stored for this call, whose reply the rules have read so."""
     factors = call.factors | {AWAITED: str(reading.note)}
@@ -57,17 +72,8 @@ def _first_portion(
 ) -> list[Call | None]:
     page = results.page(cursor, run, where={"position": list(map(str, positions))}, after=positions[0] - 1)
     items = plans.items_beside(cursor, run, [call.position for call, _ in page]) if role is Role.JUDGE else []
-    sets = grouped((item.cluster, item) for item in sorted(items, key=lambda item: item.name))
-    found: list[Call | None] = []
-    for call, result in page:
-        reading, members = benchmark.reading(call, result.response), sets.get(call.item.cluster, [])
-        if result.response and second_calls.role_for(benchmark, call, reading) is role:
-            found.append(
-                about(call, reading, second_calls.second_call(benchmark, role, call, result.response, members))
-            )
-        else:
-            found.append(None)
-    return found
+    sets = sets_in_order(items)
+    return [call_due(benchmark, role, call, result.response, sets) for call, result in page]
 
 
 def _add(cursor: Cursor, run: int, calls: Sequence[Call]) -> None:

@@ -74,6 +74,10 @@ def test_another_rubric_or_judge_asks_the_model_nothing_and_a_plain_rescore_asks
 def test_a_run_that_is_posted_again_takes_both_models_replies_from_the_cache(desk):
     desk.complete(**letters(SETS))
     desk.vendor.asks.clear()
+    for judge, hits in (("sim/judge", 2 * CALLS), ("sim/judge-2", CALLS)):
+        estimate = desk.post("/runs/estimate", desk.request(**letters(SETS, judge=judge)))
+        assert (estimate["calls"], estimate["cache_hits"]) == (2 * CALLS, hits)
+        assert (estimate["cost_usd"] > 0) == (hits == CALLS)
     assert (desk.complete(**letters(SETS))["progress"]["cached"], desk.vendor.asks) == (2 * CALLS, [])
 
 

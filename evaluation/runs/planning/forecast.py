@@ -1,39 +1,34 @@
 """What a run would take, worked out without calling the model."""
 
-import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import Field
 
-from evaluation.benchmarks.calls import MOST_TEXT_BYTES
-from evaluation.benchmarks.second_calls import second_call
 from evaluation.core.messages import MessageText, WithMessages
 from evaluation.core.request import RunRequest
 from evaluation.core.run import Status, stored_manifest, stored_request
 from evaluation.datasets import sent_digests
-from evaluation.runs import cache
 from evaluation.runs.models import Models
+from evaluation.runs.planning.counts import SHARE_FOR_A_READER, Counts, counted, second_counts
 from evaluation.runs.planning.material import Material
 from evaluation.runs.roles import as_asked_of
-from evaluation.runs.second_plan import settings_of
 from evaluation.runs.target import Target
 from providers.base import Provider
 from providers.batches.registry import why_no_batches
 from providers.message_parts import naming
-from providers.messages import AnswerMode, Stop, Usage
+from providers.messages import AnswerMode, Usage
 from providers.prices import Pricer, in_batch, worst_price
 from storage import queries, runs
 from storage.database import Database
-from storage.records import ASKED_OF, Call, Response, Role
-from storage.rows import Cursor, end_snapshot
+from storage.records import ASKED_OF, Role
+from storage.rows import Cursor
 
 _BENCHMARK_IMAGE_EDGE = 1024
 _RUNS_CONSULTED = 10
-# Guesses: the tokens of an answer with its reason, and how often the rules cannot read a reply.
-_SECOND_OUTPUT, _SHARE_FOR_A_READER = 60, 0.05
+# A guess at the tokens of a judge's or a reader's answer.
+_SECOND_OUTPUT = 60
 
 
 class Amounts(WithMessages):
@@ -64,18 +59,6 @@ class RunEstimate(Amounts):
 
 
 @dataclass
-class _Counts:
-    calls: int
-    # Of the cache hits, those that are still in batches.
-    awaited: int
-    # By setting, the number of calls to pay for, and the one among them with the median prompt.
-    unpaid: dict[str, tuple[int, Call]]
-    widths: dict[str, float | None]
-    # By setting, its number of calls, also those that are read from another, and the first of them.
-    planned: dict[str, tuple[int, Call]] = field(default_factory=dict)
-
-
-@dataclass
 class _Cost:
     usual: float = 0.0
     most: float = 0.0
@@ -101,62 +84,35 @@ async def forecast(
     target, digests = targets[0], None
     if (dataset := material.dataset) and dataset.files and target.request.cache == "reuse":
         digests = await sent_digests.look_up(database, dataset, images, target.manifest.max_image_edge)
-    counts = await database.compute(material.seconds, _counted, target, material, digests)
+    counts = await database.compute(material.seconds, counted, target, material, digests)
     estimate = await database.analyse(_estimate, target, counts, models.lane(target).limits)
     for second in targets[1:]:
-        usual, longest = [
-            await database.analyse(_estimate, second, own, models.lane(second).limits)
-            for own in await database.analyse(_second_counts, target, second.role, counts)
-        ]
+        # Each cached reply is masked, which takes about as long as planning fifty calls.
+        seconds = material.seconds * (50 if estimate.cache_hits else 1)
+        history = await database.analyse(_history, target)
+        found = await database.compute(seconds, second_counts, target, second, material, digests, history)
+        usual, longest = [await database.analyse(_estimate, second, own, models.lane(second).limits) for own in found]
         _add_second(estimate, second, usual, longest)
     return estimate
 
 
-def _second_counts(cursor: Cursor, target: Target, role: Role, counts: _Counts) -> list[_Counts]:
-    """As expected, and at most. Its prompts hold replies that are yet to come, so made-up ones stand in for them."""
-    benchmark, history = target.benchmark, _history(cursor, target)
-    usual, most = _Counts(0, 0, {}, {}), _Counts(0, 0, {}, {})
-    for name in settings_of(role, benchmark, list(target.manifest.settings)):
-        setting, (count, call) = benchmark.settings[name], counts.planned[name]
-        tokens = round(history.get(setting.read_from or name, {}).get("output_tokens") or setting.usual_output)
-        expected = count if role is Role.JUDGE else math.ceil(_SHARE_FOR_A_READER * count)
-        cap = target.manifest.settings[name].output_cap or setting.output_cap
-        for own, calls, length in ((usual, expected, tokens), (most, count, cap)):
-            reply = Response(0, None, datetime.now(UTC), "and " * min(length, MOST_TEXT_BYTES // 8), Stop.COMPLETE)
-            own.calls += calls
-            own.unpaid[name] = calls, second_call(benchmark, role, call, reply, [call.item])
-    return [usual, most]
-
-
 def _add_second(estimate: RunEstimate, second: Target, usual: RunEstimate, longest: RunEstimate) -> None:
     """A part that is not known makes the sum unknown."""
-    usual.max_cost_usd, usual.fewest_calls = longest.max_cost_usd, usual.calls * (second.role is Role.JUDGE)
+    is_judge = second.role is Role.JUDGE
+    usual.max_cost_usd, usual.fewest_calls = longest.max_cost_usd, usual.calls if is_judge else usual.cache_hits
     usual.batch_cost_usd = usual.live_cost_usd if usual.batch_cost_usd is None else usual.batch_cost_usd
+    usual.seconds = usual.seconds if usual.calls > usual.cache_hits else 0
     for name in (*Amounts.model_fields, "seconds"):
         parts = getattr(estimate, name), getattr(usual, name)
         setattr(estimate, name, None if None in parts else round(sum(parts), 6))
-    which = "every reply" if second.role is Role.JUDGE else f"{_SHARE_FOR_A_READER:.0%} of the replies, as a guess"
-    price = ", at a price that is not known" if usual.cost_usd is None else f", for about ${usual.cost_usd:,.4f}"
+    price = "a price that is not known" if usual.cost_usd is None else f"about ${usual.cost_usd:,.4f}"
     estimate.assumptions.append(
-        f"Of the calls, {usual.calls:,} ask the {second.role} {second.request.model} about {which}{price}. "
-        "None of those is counted as cached."
+        f"Of the calls, {usual.calls:,} ask the {second.role} {second.request.model}, for {price}."
+        + f" That takes {SHARE_FOR_A_READER:.0%} of any new replies to be unparsed." * (not is_judge)
     )
 
 
-def _counted(cursor: Cursor, target: Target, material: Material, digests: Mapping[str, str] | None) -> _Counts:
-    end_snapshot(cursor)
-    unpaid, awaited = cache.unpaid(cursor, target, sent := material.sent_calls, digests)
-    counts = _Counts(len(sent), awaited, {}, {})
-    for name in target.manifest.settings:
-        planned = [call for call in material.calls if call.setting == name]
-        counts.planned[name] = len(planned), planned[0]
-        counts.widths[name] = target.benchmark.analysis.expected_width(name, planned)
-        if own := sorted((call for call in unpaid if call.setting == name), key=lambda call: len(call.prompt.pattern)):
-            counts.unpaid[name] = len(own), own[len(own) // 2]
-    return counts
-
-
-def _estimate(cursor: Cursor, target: Target, counts: _Counts, limits: Mapping[str, float]) -> RunEstimate:
+def _estimate(cursor: Cursor, target: Target, counts: Counts, limits: Mapping[str, float]) -> RunEstimate:
     manifest, history, awaited = target.manifest, _history(cursor, target), counts.awaited
     unpaid = sum(count for count, _ in counts.unpaid.values())
     edge = min(manifest.max_image_edge or _BENCHMARK_IMAGE_EDGE, _BENCHMARK_IMAGE_EDGE)
@@ -186,8 +142,8 @@ def _estimate(cursor: Cursor, target: Target, counts: _Counts, limits: Mapping[s
         live.add(count, target.pricer, usual, most)
         batched.add(count - trials, in_batch(target.pricer), usual, most)
         batched.add(trials, target.pricer, usual, most)
-        counted = target.provider.metered(request, usual)
-        metered = {meter: total + count * counted.get(meter, 0) for meter, total in metered.items()}
+        used = target.provider.metered(request, usual)
+        metered = {meter: total + count * used.get(meter, 0) for meter, total in metered.items()}
 
     durations = [60 * metered[meter] / limit for meter, limit in limits.items()]
     if is_timed and not guessed:

@@ -53,14 +53,15 @@ class SecondModels:
         at_endpoint = has_server and not self.models.is_configured(project, name)
         own = second_request(request, name, request.judge_generation, at_endpoint=at_endpoint)
         credentials = credentials if at_endpoint else Credentials()
-        with about(role.value):
-            try:
-                async with self.models.connect(project, own, credentials, named_by=role.value) as (provider, model):
+        try:
+            async with self.models.connect(project, own, credentials, named_by=role.value) as (provider, model):
+                with about(role.value):
                     found = await self._described(project, own, role, provider, model, credentials, may_call)
                     if may_call:
                         await self._try(project, own, role, found, probe)
                     return found
-            except Unsupported as refusal:
+        except Unsupported as refusal:
+            with about(role.value):
                 raise InvalidInput(str(refusal), valid=refusal.valid or None) from refusal
 
     async def _described(
