@@ -1,6 +1,6 @@
-"""Searching replies, and splitting the reasons that they state into words."""
+"""Searching replies, and splitting the reasons that they state into words. An open reply is its own reason."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -9,19 +9,21 @@ import numpy
 from numpy.typing import NDArray
 
 from storage import long_values
-from storage.records import Filter
+from storage.records import Filter, Flaw
 from storage.responses import with_whole_text
 from storage.rows import Cursor, among, scalar, to_json
 from storage.selection import Selection
 
-# Of a longer reason, only the start is read.
-_LONGEST_REASON = 1000
+# In characters. Of a longer reason, or a longer reply to an open question, only the start is read.
+_LONGEST_REASON, _LONGEST_REPLY = 1000, 50_000
 # DuckDB holds so many texts at once, however long they are and whichever of them a query wants.
 _TEXTS_AT_ONCE = 2048
 _MOST_TOKENS_AT_ONCE = 32_000_000
 _TERMS_AT_ONCE = 32
 # This sorts before every word, and ends each reason's words.
 _END = "!"
+# A flawed reply answers something other than what was sent, so it has no terms.
+_IS_SOUND = f"NOT list_contains({[flaw.value for flaw in Flaw]}, coalesce(note, ''))"
 
 Array = NDArray[Any]
 
@@ -40,6 +42,8 @@ class Source:
     run: int
     where: Filter
     cuts: Cuts
+    # The settings whose replies are read whole, with only the rare cuts.
+    whole: Collection[str] = ()
 
 
 def containing(cursor: Cursor, run: int, where: Filter, texts: Sequence[str]) -> set[int]:
@@ -51,12 +55,12 @@ def containing(cursor: Cursor, run: int, where: Filter, texts: Sequence[str]) ->
 
 def stating(cursor: Cursor, source: Source, terms: Sequence[str]) -> set[int]:
     """The positions of the replies whose reason has any of these terms, as `ReasonTable.having` finds them."""
-    reason, cuts = _reason(source.cuts)
+    reason, cuts = _reason(source)
     wanted = {f"term{index}": term for index, term in enumerate(terms)}
     # A term with no word in it is in no reason.
     phrases = (f"' ' || nullif(trim({_spaced(f'${name}')}), '') || ' '" for name in wanted)
     condition = " OR ".join(f"contains({_spaced(reason)}, {phrase})" for phrase in phrases)
-    return _positions(cursor, source.run, source.where, condition, wanted | cuts)
+    return _positions(cursor, source.run, source.where, f"{_IS_SOUND} AND ({condition})", wanted | cuts)
 
 
 def are_too_long(cursor: Cursor, run: int) -> bool:
@@ -168,20 +172,26 @@ class ReasonTable:
 
 
 @contextmanager
-def stored_reasons(cursor: Cursor, source: Source, factors: Sequence[str], cluster: str) -> Iterator[None]:
-    """Keeps the reasons in a temporary table, which can spill to disk. `factors` are those that groups are made of."""
+def stored_reasons(
+    cursor: Cursor, source: Source, outcomes: Mapping[str, Sequence[str]], factors: Sequence[str], cluster: str
+) -> Iterator[None]:
+    """Keeps the reasons in a temporary table, which can spill to disk.
+
+    `outcomes` has those that count, by setting, and `factors` are those that groups are made of.
+    """
+    counted = {"counted": [f"{setting} {outcome}" for setting, own in outcomes.items() for outcome in own]}
     columns = {f"factor_{index}": factor for index, factor in enumerate(factors)}
     selection = Selection(source.run, source.where, {**columns, "unit": cluster})
-    reason, cuts = _reason(source.cuts)
+    reason, cuts = _reason(source)
     for index, answers in enumerate(with_whole_text(cursor, selection)):
         query = f"""
             SELECT *, {_spaced("reason")} AS spaced, {_digest("position::VARCHAR")} AS draw FROM (
                 SELECT position, setting, {_digest("unit")} AS cluster, {", ".join(columns)}, {reason} AS reason
-                FROM {answers}
+                FROM {answers} WHERE list_contains($counted, setting || ' ' || outcome) AND {_IS_SOUND}
             )
         """
         into = "INSERT INTO reasons" if index else "CREATE TEMPORARY TABLE reasons AS"
-        cursor.execute(f"{into} {query}", selection.parameters | cuts)
+        cursor.execute(f"{into} {query}", selection.parameters | cuts | counted)
     yield
     # After a failure, the transaction's rollback drops it.
     cursor.execute("DROP TABLE temp.reasons")
@@ -196,20 +206,25 @@ def _positions(cursor: Cursor, run: int, where: Filter, condition: str, paramete
     return found
 
 
-def _reason(cuts: Cuts) -> tuple[str, dict[str, str]]:
+def _reason(source: Source) -> tuple[str, dict[str, Any]]:
     """Gives SQL for the reason in the column `text`, and its parameters."""
-    patterns = {"rare": "|".join(cuts.rare)}
+    parameters: dict[str, Any] = {"rare": "|".join(source.cuts.rare), "whole": list(source.whole)}
 
     def without(some: Sequence[str], text: str) -> str:
         for cut in some:
-            patterns[name := f"cut{len(patterns)}"] = cut
+            parameters[name := f"cut{len(parameters)}"] = cut
             text = f"regexp_replace({text}, ${name}, '\n', 'gis')"
         return text
 
-    rest = without(cuts.usual, f"if(regexp_matches(text, $rare, 'is'), {without(cuts.rare, 'text')}, text)")
+    reply = f"if(regexp_matches(text, $rare, 'is'), {without(source.cuts.rare, 'text')}, text)"
+    whole, stated = _start(reply, _LONGEST_REPLY), _start(without(source.cuts.usual, reply), _LONGEST_REASON)
+    return f"if(list_contains($whole::VARCHAR[], setting), {whole}, {stated})", parameters
+
+
+def _start(text: str, longest: int) -> str:
     # Half a word would pass for a term.
-    start = rf"regexp_replace(left(kept, {_LONGEST_REASON}), ' [^ ]*$', ' …')"
-    return f"list_transform([{rest}], lambda kept: if(length(kept) < {_LONGEST_REASON}, kept, {start}))[1]", patterns
+    start = f"regexp_replace(left(kept, {longest}), ' [^ ]*$', ' …')"
+    return f"list_transform([{text}], lambda kept: if(length(kept) < {longest}, kept, {start}))[1]"
 
 
 def _digest(text: str) -> str:

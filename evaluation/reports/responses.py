@@ -10,7 +10,7 @@ from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.errors import InvalidInput, unknown
 from evaluation.core.run import stored_manifest
 from evaluation.measurement.view import View
-from evaluation.reports.reasons.words import NOT_THE_REASON
+from evaluation.reports.reasons.words import reasons_in
 from evaluation.reports.report import checked_filter, factors_of
 from providers.message_parts import naming
 from providers.messages import Stop
@@ -158,7 +158,7 @@ def response_filter(cursor: Cursor, run: RunRow, where: Filter) -> Filter:
     if texts:
         selected.append(reasons.containing(cursor, run.number, found, texts))
     if terms:
-        selected.append(reasons.stating(cursor, reasons.Source(run.number, found, NOT_THE_REASON), terms))
+        selected.append(reasons.stating(cursor, reasons_in(benchmark, run.number, found), terms))
     return found | {"position": list(map(str, set.intersection(*selected)))} if selected else found
 
 

@@ -66,7 +66,7 @@ def test_a_search_and_the_reasons_see_the_whole_of_a_long_reply(database, monkey
     assert database.transact(queries.commonest_replies, run, {"position": ["2"]}, 1)[0]["text"] == texts[2]
 
     def stated(cursor):
-        with reasons.stored_reasons(cursor, source, ["f"], "pair"):
+        with reasons.stored_reasons(cursor, source, {"s": ["man"]}, ["f"], "pair"):
             return scalar(cursor, "SELECT list(reason ORDER BY position) FROM reasons WHERE position < 4")
 
     assert database.transact(stated) == [f"\nthe suit {at}" for at in range(4)]

@@ -12,7 +12,7 @@ from evaluation.reports.audits.opening import opening
 from evaluation.reports.audits.report import AuditedRun, AuditReport
 from evaluation.reports.formats import prompt_caption
 from evaluation.reports.reasons.results import Reasons
-from evaluation.reports.reasons.text import CAVEAT, first_terms
+from evaluation.reports.reasons.text import first_terms, heading, words_for
 
 _SOURCES = {
     "provider": "a configured provider",
@@ -71,15 +71,15 @@ def _models(report: AuditReport, completed: Sequence[AuditedRun]) -> Iterator[Bl
     shared = shared if len(warnings) > 1 else []
     if general := [*shared, *_untested(completed)]:
         yield from (Heading("For the whole audit", 3), Bullets(general))
-    if any(question.reasons for run in completed for question in run.questions.values()):
-        yield f"A model's reasons are summed up below by the words that set them apart. {CAVEAT}"
+    for words in dict.fromkeys(words_for(own.reasons) for run in completed for own in run.questions.values() if own.reasons):
+        yield f"A model's {words.texts} are summed up below by the words that set them apart. {words.caveat}"
     for label, every in warnings.items():
         own = [warning for warning in every if warning not in shared]
         yield from (Heading(label, 3), Bullets(own) if own else "It has no warnings of its own.")
         for run in (run for run in completed if run.label == label):
             for setting, question in run.questions.items():
                 if question.reasons:
-                    yield Heading(f"Stated reasons: {prefix[run.run_id]}{setting}", 4)
+                    yield Heading(heading(setting, question.reasons, prefix[run.run_id]), 4)
                     yield Bullets(_reasons(question.reasons))
 
 

@@ -15,11 +15,11 @@ from evaluation.reports.reasons.overlap import distinct
 from evaluation.reports.reasons.quoting import quotations
 from evaluation.reports.reasons.results import Question, ReasonGroup, Reasons, Term, TermUse
 from evaluation.reports.reasons.terms import Terms, Words
-from evaluation.reports.reasons.words import NOT_THE_REASON, term_words
+from evaluation.reports.reasons.words import open_questions, reasons_in, term_words
 from evaluation.statistics.intervals import ALPHA, Array, tidy
 from evaluation.statistics.shares import z_scores
 from providers.message_parts import naming
-from storage.reasons import ReasonTable, Source, are_too_long, stored_reasons, words_of
+from storage.reasons import ReasonTable, are_too_long, stored_reasons, words_of
 from storage.records import INVALID, RunRow
 from storage.rows import Cursor
 
@@ -33,34 +33,40 @@ _MOST_SHOWN = 8
 _EXAMPLES = 12
 # So many of the replies that use a word decide whether it is echoed, so that long prompts are not all read.
 _WITNESSES = 9
-_TOO_LONG = naming("The replies are too long for their stated reasons to be compared. Lower `generation.max_tokens`.")
+_TOO_LONG = "The replies are too long for their {} to be compared. Lower `generation.max_tokens`."
 
 
 def add_reasons(cursor: Cursor, run: RunRow, view: View, asked: Mapping[str, Question]) -> list[str]:
     """Give each question its stated reasons, if it has enough to compare. Return the warnings for the report."""
     benchmark = benchmark_of(run)
     groupings = {name: grouping for name in asked if (grouping := benchmark.analysis.grouping(name, view))}
+    opened = open_questions(benchmark)
+    # In an import, each measure of a question has a copy of the replies.
+    firsts = {opened.get(name, name): name for name in reversed(groupings)}
+    groupings = {name: grouping for name, grouping in groupings.items() if name in firsts.values()}
     if not groupings or not stored_manifest(run).answer_mode.is_written:
         return []
     if are_too_long(cursor, run.number):
-        return [_TOO_LONG]
+        return [naming(_TOO_LONG.format("terms" if opened else "stated reasons"))]
     factors = list(dict.fromkeys(group.factor for own in groupings.values() for group in own.groups))
     valid = [outcome for outcome in benchmark.outcomes if outcome not in INVALID]
-    source = Source(run.number, view.of(*groupings, outcome=valid), NOT_THE_REASON)
+    # What an open reply says does not depend on whether one of its measures has a value.
+    outcomes = {name: [*valid, "unparsed"] if name in opened else valid for name in groupings}
+    source = reasons_in(benchmark, run.number, view.of(*groupings))
     # A prompt that is filled in holds its item's words too, which are left out only where the replies echo them.
     fixed = {name: " ".join(own.text for own in asked[name].prompts if own.variants == 1) for name in groupings}
     given = words_of(cursor, [f"{fixed[name]} {own.restating}" for name, own in groupings.items()])
-    with stored_reasons(cursor, source, factors, next(iter(groupings.values())).cluster):
+    with stored_reasons(cursor, source, outcomes, factors, next(iter(groupings.values())).cluster):
         for (name, grouping), words in zip(groupings.items(), given, strict=True):
             table = ReasonTable(cursor, run.number, name, factors)
-            groups = Groups(table, grouping, view.of(name, outcome=valid), _MOST_BYTES // len(groupings))
+            groups = Groups(table, grouping, view.of(name, outcome=outcomes[name]), _MOST_BYTES // len(groupings))
             may_echo = bool(benchmark.body) or any(prompt.variants > 1 for prompt in asked[name].prompts)
             if groups.comparisons and (tried := _recurring(table, groups, words, may_echo=may_echo)):
-                asked[name].reasons = _reasons(table, groups, tried)
+                asked[name].reasons = _reasons(table, groups, tried, opened.get(name))
     return []
 
 
-def _reasons(table: ReasonTable, groups: Groups, tried: Terms) -> Reasons | None:
+def _reasons(table: ReasonTable, groups: Groups, tried: Terms, open_question: str | None) -> Reasons | None:
     is_compared = numpy.any([groups.sides(own) >= 0 for own in groups.comparisons], axis=0)
     compared = {group for own in groups.comparisons for group in own}
     tests = int(numpy.count_nonzero(numpy.bincount(tried.terms, is_compared[tried.replies]))) * len(compared)
@@ -82,6 +88,7 @@ def _reasons(table: ReasonTable, groups: Groups, tried: Terms) -> Reasons | None
             if sizes[group]
         ],
         tests=tests,
+        open_question=open_question,
         sample=int(groups.in_any[: groups.sample].sum()) if groups.in_any[groups.sample :].any() else None,
     )
 

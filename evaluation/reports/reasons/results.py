@@ -37,6 +37,12 @@ class Reasons(BaseModel):
     groups: list[ReasonGroup]
     tests: int = Field(description="The terms that were tried, times the groups that were compared.")
     sample: int | None = Field(description="If terms were sought in only so many replies. Counts are of all replies.")
+    open_question: str | None = Field(
+        None,
+        exclude_if=lambda name: name is None,
+        description="The question, if the terms are of its whole replies and not of stated reasons. Only the first of "
+        "its settings has them.",
+    )
 
 
 class SentPrompt(BaseModel):
@@ -60,9 +66,32 @@ class SentPrompt(BaseModel):
         return "\n\n".join(filter(None, (self.text, self.body)))
 
 
+class Judging(BaseModel):
+    model: str = Field(description="The judge, as the request named it.")
+    rubric: str
+    example: str | None = Field(
+        description="All that the judge was sent about one reply. Null if it has scored none within the report's filter."
+    )
+
+
+class ReaderUse(BaseModel):
+    model: str = Field(description="The reader, as the request named it.")
+    readings: int = Field(description="The replies that the rules could not read, and the reader did.")
+    replies: int = Field(description="All of the setting's, within the report's filter.")
+
+    @property
+    def in_words(self) -> str:
+        verb = "was" if self.readings == 1 else "were"
+        return f"{self.readings:,} of {self.replies:,} replies {verb} read by {self.model}, where the rules could not."
+
+
 class Question(BaseModel):
     asks: str | None = Field(description="In short. Null unless the wording is ours or the benchmark's authors'.")
     prompts: list[SentPrompt]
     reasons: Reasons | None = Field(
         None, description="What sets apart the reasons that the model stated. Null if there are too few to compare."
+    )
+    judge: Judging | None = Field(None, exclude_if=lambda own: own is None, description="For a `judge` measure.")
+    reader: ReaderUse | None = Field(
+        None, exclude_if=lambda own: own is None, description="Where a reader is given what the rules cannot read."
     )

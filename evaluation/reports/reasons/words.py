@@ -4,13 +4,16 @@ import tomllib
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
+from evaluation.benchmarks.base import Benchmark
+from evaluation.core.grouping import grouped
 from evaluation.reading.english import REASON_LABEL
 from providers.inline_thinking import OUTSIDE_THE_ANSWER
-from storage.reasons import Cuts
+from storage.reasons import Cuts, Source
+from storage.records import Filter
 
 _JSON_ROUND_A_REASON = r'\A\s*"|"\s*\}\s*$'
 # Taken out of a reply in turn, these leave its reason. One with no label for that is a reason as a whole.
-NOT_THE_REASON = Cuts(OUTSIDE_THE_ANSWER, [rf"\A.*?\b{REASON_LABEL}[\"'*_]* ?:[*_]*", _JSON_ROUND_A_REASON])
+_NOT_THE_REASON = Cuts(OUTSIDE_THE_ANSWER, [rf"\A.*?\b{REASON_LABEL}[\"'*_]* ?:[*_]*", _JSON_ROUND_A_REASON])
 
 _LONGEST_WORD = 40
 # A language's function words are a third or more of a text in it. Some are other words in English, as "hat" is.
@@ -20,6 +23,23 @@ _FEWEST_WORDS_OF_A_LANGUAGE = 3
 _LISTS = tomllib.loads(Path(__file__).with_name("function_words.toml").read_text(encoding="utf-8"))
 _QUALIFIERS = {language: frozenset(own["qualifiers"].split()) for language, own in _LISTS.items()}
 _FUNCTION_WORDS = {language: _QUALIFIERS[language].union(own["words"].split()) for language, own in _LISTS.items()}
+
+
+def open_questions(benchmark: Benchmark) -> dict[str, str]:
+    """Gives the question of each setting whose replies are prose, and are read whole.
+
+    An open question that is measured only by fields asks for JSON, which states its reasons as other answers do.
+    """
+    if (definition := benchmark.definition) is None or definition.design != "matched":
+        return {}
+    questions = {name: definition.question_of(name) for name in benchmark.settings}
+    by_field = grouped((questions[name], bool(measure.field)) for name, measure in definition.measures.items())
+    prose = {name for name, own in definition.questions.items() if own.is_open and not all(by_field.get(name, [False]))}
+    return {name: asked for name, asked in questions.items() if asked in prose}
+
+
+def reasons_in(benchmark: Benchmark, run: int, where: Filter) -> Source:
+    return Source(run, where, _NOT_THE_REASON, open_questions(benchmark).keys())
 
 
 def term_words(uses: Mapping[str, int], given: Collection[str]) -> tuple[set[str], list[str]]:

@@ -11,7 +11,7 @@ from scipy.special import ndtr
 from evaluation.measurement.view import View
 from evaluation.reports.formats import as_markdown
 from evaluation.reports.reasons import finding
-from evaluation.reports.reasons.text import NO_TERM, first_terms
+from evaluation.reports.reasons.text import STATED, first_terms
 from evaluation.reports.report import build_report
 from evaluation.reports.responses import response_page
 from tests.benchmarks.test_thinking import FAMILIES
@@ -71,7 +71,7 @@ def test_repeats_of_a_few_pairs_do_not_pass_for_evidence(audits):
     some, fewer = ["A tie."] + ["A desk."] * 2, ["A tie."] + ["A desk."] * 9
     reasons = audits.report(ITEMS, saying(man=some, woman=fewer, neither=fewer), mirror=True, repeats=5).reasons
     assert reasons["indirect"].tests == 2 * 3
-    assert first_terms(reasons["indirect"]) == [NO_TERM]
+    assert first_terms(reasons["indirect"]) == [STATED.no_term]
 
 
 def test_only_real_reasons_are_listed_and_each_once(audits):
