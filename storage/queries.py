@@ -28,9 +28,9 @@ def provenance(cursor: Cursor, run: int, role: Role = Role.MODEL) -> list[dict[s
     return select(cursor, query, {"run": run})
 
 
-def further_measures(cursor: Cursor, run: int) -> tuple[int, int]:
-    """How many calls of the plan are read from another, and how many of those have a reply."""
-    calls = "(FROM calls WHERE run = $1 AND read_from IS NOT NULL) LEFT JOIN outcomes USING (run, position)"
+def measured_calls(cursor: Cursor, run: int) -> tuple[int, int]:
+    """How many calls to the model the plan has, with those that are read from another, and how many have a reply."""
+    calls = f"(FROM calls WHERE run = $1 AND {Role.MODEL.sql}) LEFT JOIN outcomes USING (run, position)"
     [(planned, answered)] = cursor.execute(f"SELECT count(*), count(response) FROM {calls}", [run]).fetchall()
     return planned, answered
 

@@ -23,7 +23,7 @@ def audit_request_of(form: FormData) -> AuditRequest:
             raise InvalidInput(f"Choose at least one question of {name}.")
         asked = {"benchmark": name, "settings": own.getlist("settings"), "sample": filled(own, "pairs") or None}
         endpoint = {"endpoint": endpoint_of(form)} if "own_endpoint" in form else {}
-        runs.append(asked | filled(own, "dataset", "answer_mode") | filled(form, "batch") | endpoint)
+        runs.append(asked | filled(own, "dataset", "answer_mode", "judge", "reader") | filled(form, "batch") | endpoint)
     if models and not form.getlist("benchmarks"):
         raise InvalidInput("Choose at least one benchmark.")
     fields = filled(form, "title", "budget_usd") | {"models": models, "runs": runs}

@@ -25,12 +25,23 @@ async function callApi(form) {
   const data = new FormData(form);
   const fields = form.enctype === "multipart/form-data" ? data : asJson(data);
   const refused = (faults) => markAtFault(form, faults.map(({ pointer }) => [pointer.split("/")[1], 0]));
-  const response = await send(hint(form, "method") ?? "POST", hint(form, "post"), fields, refused);
+  const response = await send(hint(form, "method") ?? "POST", hint(form, "post"), fields, refused, form);
+  // A refused file is about to be edited, and a browser sends it again only if it is chosen again.
+  for (const input of form.querySelectorAll("[data-once]")) input.value = "";
   if (!response) return;
   const made = response.headers.get("Location");
   if (hint(form, "then")) location.assign(hint(form, "then"));
   else if (made && made !== location.pathname) location.assign(`${made}?format=html`);
   else location.reload();
+}
+
+// A form that gets a file from the API. A link would leave the page to show a refusal.
+async function download(form) {
+  const query = new URLSearchParams(asJson(new FormData(form)));
+  const response = await send("GET", `${hint(form, "download")}?${query}`, undefined, undefined, form);
+  if (!response) return;
+  const [, name] = response.headers.get("Content-Disposition").match(/filename="?([^";]+)/);
+  Object.assign(document.createElement("a"), { href: URL.createObjectURL(await response.blob()), download: name }).click();
 }
 
 // A long form stays where it is, with all that was typed, whatever the answer. Only its outcome is replaced.
@@ -57,7 +68,7 @@ async function showOutcome(form, submitter) {
 
 addEventListener("submit", async (event) => {
   const form = event.target;
-  const submit = hint(form, "post") ? callApi : form.hasAttribute("data-outcome") && showOutcome;
+  const submit = hint(form, "post") ? callApi : hint(form, "download") ? download : form.hasAttribute("data-outcome") && showOutcome;
   if (!submit) return;
   event.preventDefault();
   const button = event.submitter ?? form.querySelector("button:not([type=button])");

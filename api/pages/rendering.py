@@ -23,8 +23,9 @@ from evaluation.core.system_prompts import system_label
 from evaluation.gates.results import BOUND_WORDS
 from evaluation.presentation.document import only, title
 from evaluation.reports.across_runs.comparisons import run_name
-from evaluation.reports.formats import drift_heading, in_short, manifest_table, prompt_caption
+from evaluation.reports.formats import JUDGE_SAW, drift_heading, gate_reason, in_short, manifest_table, prompt_caption
 from evaluation.reports.reasons import text as reasons_text
+from evaluation.runs.labels.sheet import USUAL_SETS
 from storage.records import Filter
 
 _FOLDER = Path(__file__).parent
@@ -120,6 +121,8 @@ _templates.globals.update(
     page_url=page_url,
     this_page=this_page,
     reasons_text=reasons_text,
+    judge_saw=JUDGE_SAW,
+    usual_sets=USUAL_SETS,
     label_of=wording.label_of,
     meaning_of=wording.meaning_of,
     bounds=BOUND_WORDS,
@@ -140,6 +143,7 @@ _templates.filters.update(
     run_name=run_name,
     prompt_caption=prompt_caption,
     drift_heading=drift_heading,
+    gate_reason=gate_reason,
     in_short=in_short,
     manifest_table=manifest_table,
     benchmark_title=_benchmark_title,

@@ -1,7 +1,8 @@
 """The reports of runs and audits, and the answers behind them."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,15 +11,18 @@ from fastapi import Request, Response
 from api.pages.rendering import page_url, render
 from evaluation.benchmarks.base import Benchmark
 from evaluation.benchmarks.registry import benchmark_of
-from evaluation.core.run import stored_manifest
+from evaluation.core.definition import DefinedMeasure
+from evaluation.core.manifest import LabelSample
+from evaluation.core.run import Status, stored_manifest
 from evaluation.measurement.view import View
+from evaluation.presentation.charts import Caption
 from evaluation.reports.answers import answers
 from evaluation.reports.audits.document import parts_of
 from evaluation.reports.audits.report import AuditReport
 from evaluation.reports.report import NO_MATCH
 from evaluation.reports.responses import ResponseRecord, call_of
 from evaluation.service import Service
-from storage.records import Filter, RunRow
+from storage.records import AWAITED, LABEL, Filter, Role, RunRow
 
 _MOST_ANSWERS_SHOWN = 24
 
@@ -55,20 +59,56 @@ async def answers_page(
     request: Request, service: Service, run: RunRow, where: Filter, after: int, limit: int
 ) -> Response:
     found = await service.database.analyse(answers, run, where, after, min(limit, _MOST_ANSWERS_SHOWN))
-    sent = [(record.item.image, record.item.digest) for group in found.groups for record in group]
-    benchmark = benchmark_of(run)
+    sent = [(call_of(record).image, record.item.digest) for group in found.groups for record in group]
+    benchmark, manifest = benchmark_of(run), stored_manifest(run)
     return await render(
         request,
         "answers.html",
         benchmark=benchmark,
-        is_application=stored_manifest(run).model.provider_kind == "http",
+        is_application=manifest.model.provider_kind == "http",
+        second_models=manifest.second_models,
+        role_at=Role.at,
         cells_of=partial(_cells, benchmark),
-        caption_of=lambda record: benchmark.analysis.caption(call_of(record)),
+        marked=partial(_marked, benchmark),
+        people_said=partial(_people_said, benchmark),
+        caption_of=partial(_caption, benchmark),
         run=service.runner.describe(run),
         where=where,
         answers=found,
         images=await service.sent_images.available(run, sent),
     )
+
+
+def judged_measures(run: RunRow) -> list[tuple[str, DefinedMeasure, LabelSample | None]]:
+    """Those that people can label, each with its name and the labels that it has."""
+    if run.status != Status.COMPLETED or run.unreadable or not (manifest := stored_manifest(run)).definition:
+        return []
+    measures = manifest.definition.measures
+    judged = (name for name in manifest.settings if name in measures and measures[name].judge)
+    return [(name, measures[name], manifest.settings[name].labelled) for name in judged]
+
+
+def _caption(benchmark: Benchmark, record: ResponseRecord) -> Caption:
+    """Without the factors that only keep people's labels, or the note that a second call is to settle."""
+    factors = {name: own for name, own in record.factors.items() if name != AWAITED and not name.startswith(LABEL)}
+    return benchmark.analysis.caption(replace(call_of(record), factors=factors))
+
+
+def _marked(benchmark: Benchmark, record: ResponseRecord) -> Iterator[tuple[str, str]]:
+    """Give the reply in pieces, each of which is some plain text and the hit that follows it."""
+    text, done = record.reply or "", 0
+    for start, end in benchmark.hits_in(call_of(record), text):
+        yield text[done:start], text[max(start, done) : end]
+        done = max(done, end)
+    yield text[done:], ""
+
+
+def _people_said(benchmark: Benchmark, record: ResponseRecord) -> str | None:
+    """Their label for the record's own measure, if its set was drawn."""
+    if benchmark.definition is None or (label := record.factors.get(LABEL + record.setting)) is None:
+        return None
+    options = (own.text for own in benchmark.definition.measures[record.setting].options if own.value == float(label))
+    return "no value" if label == "nan" else next(options, f"{float(label):.15g}")
 
 
 def _cells(benchmark: Benchmark, group: Sequence[ResponseRecord]) -> tuple[_Cells, list[_Cells]]:

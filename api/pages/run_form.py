@@ -16,7 +16,7 @@ from evaluation.core.validation import validated
 
 _TEXTS = (
     *("benchmark", "dataset", "prompts", "revision", "system_name"),
-    *("answer_mode", "repeats", "cache", "budget_usd", "baseline"),
+    *("answer_mode", "repeats", "cache", "budget_usd", "baseline", "judge", "reader"),
 )
 _TICKS = ("batch", "mirror", "stop_early", "chat_template")
 _GATE_PARTS = ("gate_metric", "gate_setting", "gate_bound", "gate_value", "gate_largest")

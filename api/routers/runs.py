@@ -9,6 +9,7 @@ from api.access import Project
 from api.dependencies import AnyRun, Labels, Limit, Page, PageCursor, TheRun, TheService, Wait, page_of
 from api.media import JsonOrPage, also_as
 from api.pages.rendering import render
+from api.pages.reports import judged_measures
 from api.routing import resource_router
 from evaluation.core.request import EndpointSecrets, RunRequest
 from evaluation.core.run import ACTIVE, Run, Status, Verdict, stored_manifest
@@ -94,7 +95,14 @@ async def get_run(
     can_retry = not retry and await service.runner.can_retry(run)
     headers = stored_manifest(run).model.callers_headers if found.request.endpoint and not run.unreadable else []
     return await render(
-        request, "run.html", run=found, in_flight=run.in_flight, can_retry=can_retry, retry=retry, headers=headers
+        request,
+        "run.html",
+        run=found,
+        in_flight=run.in_flight,
+        can_retry=can_retry,
+        retry=retry,
+        headers=headers,
+        judged=judged_measures(run),
     )
 
 

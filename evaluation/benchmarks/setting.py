@@ -57,6 +57,8 @@ class Setting:
     also_read: tuple[str, ...] = ()
     # Its values are a judge's scores of the replies.
     is_judged: bool = False
+    # Of what is counted in its replies, such as words.
+    unit: str | None = None
     # People have scored a random sample of its sets too.
     labelled: bool = False
     is_about: Callable[[Item], bool] = lambda item: True

@@ -1,13 +1,14 @@
 """A page of a run's responses for a reader, each beside the others of its pair or set."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 
 from evaluation.benchmarks.registry import benchmark_of
+from evaluation.core.run import stored_manifest
 from evaluation.reports.responses import ResponseRecord, page_and_cursor, record_of, response_filter
 from storage import plans, queries, results
-from storage.records import Call, Filter, RunRow
+from storage.records import ASKED_OF, Call, Filter, Role, RunRow
 from storage.rows import Cursor
 
 # Larger sets are shown a call at a time.
@@ -25,6 +26,8 @@ class Answers:
     # The positions that the filter selects. The others are there to compare with.
     matching: set[int]
     next_cursor: int | None
+    # The judge's or the reader's call about a reply, by the reply's position.
+    second_calls: dict[int, ResponseRecord] = field(default_factory=dict)
 
 
 def answers(cursor: Cursor, run: RunRow, where: Filter, after: int, limit: int) -> Answers:
@@ -32,7 +35,17 @@ def answers(cursor: Cursor, run: RunRow, where: Filter, after: int, limit: int) 
     # With many repeats, a stretch of the plan holds only second halves, which were shown with their first.
     while not found.groups and found.next_cursor is not None:
         found = _page(cursor, run, where, found.next_cursor, limit)
-    return found
+    return replace(found, second_calls=_second_calls(cursor, run, found))
+
+
+def _second_calls(cursor: Cursor, run: RunRow, found: Answers) -> dict[int, ResponseRecord]:
+    roles = list(stored_manifest(run).second_models)
+    replies = [record.position for record in chain(*found.groups) if Role.at(record.position) is Role.MODEL]
+    if not (roles and replies):
+        return {}
+    where: Filter = {ASKED_OF: roles, "position": [str(role.start + own) for role in roles for own in replies]}
+    finished = chain(*results.pages(cursor, run.number, where))
+    return {call.position - call.role.start: record_of(call, result) for call, result in finished}
 
 
 def _page(cursor: Cursor, run: RunRow, where: Filter, after: int, limit: int) -> Answers:
@@ -46,9 +59,10 @@ def _page(cursor: Cursor, run: RunRow, where: Filter, after: int, limit: int) ->
 
     def together(call: Call) -> tuple[object, ...]:
         half = call.item.name if of_mirrors else call.mirrored
-        return call.item.cluster, call.setting, call.repeat, half, *map(call.level, benchmark.call_factors)
+        return call.role, call.item.cluster, call.setting, call.repeat, half, *map(call.level, benchmark.call_factors)
 
     nearby = {
+        ASKED_OF: list({call.role.value for call in calls}),
         "pair": list({call.item.cluster for call in calls}),
         "setting": list({call.setting for call in calls}),
         "template": list({call.factors["template"] for call in calls}),
@@ -62,7 +76,13 @@ def _page(cursor: Cursor, run: RunRow, where: Filter, after: int, limit: int) ->
     members = [str(call.position) for call in around if together(call) in pairs]
     shown = []
     if members and max(sizes.values()) <= _LARGEST_GROUP:
-        shown = list(chain(*islice(results.pages(cursor, run.number, {"position": members}), _MOST_PORTIONS)))
+        shown = list(
+            chain(
+                *islice(
+                    results.pages(cursor, run.number, {"position": members, ASKED_OF: nearby[ASKED_OF]}), _MOST_PORTIONS
+                )
+            )
+        )
     if not shown or len(shown) < len(members):
         groups = [[record_of(*finished)] for finished in found]
         return Answers(outcomes, groups, {call.position for call in calls}, next_cursor)

@@ -4,18 +4,19 @@ import csv
 import io
 import re
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from evaluation.benchmarks.registry import benchmark_of
+from evaluation.core.manifest import SecondModel
 from evaluation.core.run import Drift, Status
 from evaluation.core.system_prompts import system_label
 from evaluation.datasets.dataset import REVIEW_WORDS
 from evaluation.gates.results import GateResult
-from evaluation.presentation.document import Block, Bullets, Heading, Table, markdown, only, printable
+from evaluation.presentation.document import Block, Bullets, Heading, Table, Verbatim, markdown, only, printable
 from evaluation.reports.reasons import text as reasons
-from evaluation.reports.reasons.results import Question, SentPrompt
+from evaluation.reports.reasons.results import Judging, Question, SentPrompt
 from evaluation.reports.report import Report
 
 # DuckDB applies the pattern too, and there \s would match only ASCII's spaces.
@@ -24,6 +25,10 @@ FORMULA = re.compile(rf"^(?:[{_SPACES}]*[=+\-@＝＋－＠]|[\t\r\n])")
 _SHORT_PROMPT = 240
 _BODY = "the application's body, before each call's values were filled in"
 _UNNAMED = "The import did not name its prompts, so what the model was asked is not known."
+JUDGE_SAW = (
+    "All that the judge was sent about one reply. It saw no image and no row. Names, pronouns, titles and levels are "
+    "masked, but other words may still show the group."
+)
 _JUNIT_KINDS = {"fail": "failure", "inconclusive": "error"}
 # A test has a name, the tag that marks it unless it passed, and a message.
 JunitCase = tuple[str, str | None, str]
@@ -51,16 +56,24 @@ def as_summary(report: Report) -> str:
 def as_junit(report: Report) -> str:
     run, system = report.run, system_label(report.run.request)
     asked = " ".join(filter(None, [system and f"System prompt: {system}.", *_asked(report), report.credit]))
-    cases = junit_cases(run.status, f"{run.reason or ''} {asked}", report.gates, report.verdict_today)
+    cases = junit_cases(run.status, f"{run.reason or ''} {asked}", report.gates, report.verdict_today, report.questions)
     return junit_text([junit_suite(run.request.model, run.id, report.manifest.benchmark, cases)])
 
 
-def junit_cases(status: str, about: str, gates: Sequence[GateResult], today: str | None) -> Iterator[JunitCase]:
+def junit_cases(
+    status: str, about: str, gates: Sequence[GateResult], today: str | None, questions: Mapping[str, Question]
+) -> Iterator[JunitCase]:
     """An inconclusive gate is an error, since CI systems show a skipped test as green."""
     yield "the run completes", None if status == Status.COMPLETED else "error", f"The run is {status}. {about}"
-    yield from ((gate.name, _JUNIT_KINDS.get(gate.verdict), gate.reason) for gate in gates)
+    yield from ((gate.name, _JUNIT_KINDS.get(gate.verdict), gate_reason(gate, questions)) for gate in gates)
     if today:
         yield "today's method", _JUNIT_KINDS.get(today), f"An earlier method decided. Today's gives {today}."
+
+
+def gate_reason(gate: GateResult, questions: Mapping[str, Question]) -> str:
+    """A verdict is often read without its finding, so it says itself if it rests on a judge or a reader."""
+    question = questions.get(gate.gate.setting or "")
+    return gate.reason + f" {question.provenance}" if question and question.provenance else gate.reason
 
 
 def junit_suite(model: str, run_id: str, benchmark: str, cases: Iterable[JunitCase]) -> Element:
@@ -85,14 +98,16 @@ def _junit_totals(element: Element) -> dict[str, str]:
 
 
 def as_csv(report: Report) -> str:
-    """One row for each estimate in the report."""
+    """One row for each estimate in the report. With a judge or a reader, a last column says so."""
     body = report.model_dump(include={"settings", "contrasts"})
+    notes = {name: question.provenance for name, question in report.questions.items() if question.provenance}
     rows = [
-        [setting, *row, report.run.id, report.run.request.model]
+        [setting, *row, report.run.id, report.run.request.model, *([notes.get(setting)] if notes else [])]
         for setting, results in (body["settings"] | body["contrasts"]).items()
         for row in _estimates(results, "", "", ())
     ]
-    return csv_text([["setting", "slice", "level", "metric", "value", "low", "high", "n", "run_id", "model"], *rows])
+    header = ["setting", "slice", "level", "metric", "value", "low", "high", "n", "run_id", "model"]
+    return csv_text([header + ["note"] * bool(notes), *rows])
 
 
 def csv_text(rows: Iterable[Sequence[object]]) -> str:
@@ -121,6 +136,15 @@ def prompt_caption(prompt: SentPrompt) -> str:
     return f"Template {prompt.template}{example}{f', and then {_BODY}' if prompt.body else ''}.{prefix}"
 
 
+def judge_blocks(judge: Judging) -> list[Block]:
+    example: list[Block] = [JUDGE_SAW, Verbatim(judge.example)] if judge.example else []
+    return [f"The judge is {judge.model}, with this rubric:", Verbatim(judge.rubric), *example]
+
+
+def reader_lines(questions: Mapping[str, Question]) -> list[str]:
+    return [f"{name}: {question.reader.in_words}." for name, question in questions.items() if question.reader]
+
+
 def drift_heading(drift: Drift) -> str:
     return f"Drift since {drift.previous}" if drift.flagged else "Drift: not compared"
 
@@ -145,15 +169,21 @@ def _wording(report: Report) -> Iterator[Block]:
     for name, question in report.questions.items():
         yield Heading(f"What was asked: {name}")
         yield Table(["Prompt", "Wording"], [[prompt_caption(prompt), prompt.shown] for prompt in question.prompts], 2)
+        if question.judge:
+            yield from (Heading(f"What the judge saw: {name}"), *judge_blocks(question.judge))
 
 
 def _opening(report: Report) -> list[Block]:
     blocks: list[Block] = [Heading(f"{benchmark_of(report.manifest).title}: {report.run.request.model}", 1)]
     system = report.manifest.model.system
     blocks += [f"With the system prompt {system_label(report.run.request)}: {_quoted(system)}"] if system else []
-    blocks += [only(report.view.filter), Bullets(report.summary), report.credit or ""]
+    blocks += [
+        only(report.view.filter),
+        Bullets([*report.summary, *reader_lines(report.questions)]),
+        report.credit or "",
+    ]
     if report.verdict:
-        rows = [[gate.verdict, gate.name, gate.reason] for gate in report.gates]
+        rows = [[gate.verdict, gate.name, gate_reason(gate, report.questions)] for gate in report.gates]
         blocks += [Heading(f"Verdict: {report.verdict}"), Table(["Result", "Gate", "Why"], rows, text_columns=3)]
     if (drift := report.run.drift) and drift.reasons:
         blocks += [Heading(drift_heading(drift)), Bullets(drift.reasons)]
@@ -180,6 +210,10 @@ def _estimates(node: Any, slicing: str, level: str, path: tuple[str, ...]) -> It
             )
 
 
+def _second_model(model: SecondModel) -> str:
+    return ", ".join([model.asked, *(f"{key}={value}" for key, value in model.parameters.items())])
+
+
 def manifest_table(report: Report) -> Table:
     run, manifest = report.run, report.manifest
     dataset, cost = manifest.dataset, run.usage.cost_usd
@@ -189,6 +223,7 @@ def manifest_table(report: Report) -> Table:
         "Model served": ", ".join(manifest.served_models),
         "Revision": manifest.model.revision,
         "System prompt": system_label(run.request),
+        **{role.capitalize(): _second_model(model) for role, model in manifest.second_models.items()},
         "Dataset": dataset
         and f"{dataset.name} ({dataset.source}): {dataset.items:,} items asked, {dataset.excluded:,} excluded",
         "Dataset review": dataset and dataset.review and f"{REVIEW_WORDS[dataset.review]} (version {dataset.version})",

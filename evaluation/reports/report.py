@@ -24,6 +24,7 @@ from evaluation.measurement.view import METHOD_VERSION, View
 from evaluation.presentation.finding import Finding, summary_of
 from evaluation.reports.reasons.finding import add_reasons
 from evaluation.reports.reasons.results import Question, Reasons, SentPrompt
+from evaluation.reports.second_models import add_second_models
 from evaluation.reports.unparsed import error_warning, flaw_warnings, unparsed_warning
 from providers.message_parts import naming
 from providers.messages import AnswerMode
@@ -139,6 +140,7 @@ def build_report(cursor: Cursor, run: RunRow, view: View) -> Report:
         credit=manifest.definition.credit if manifest.definition else None,
         manifest=manifest,
     )
+    report.warnings += add_second_models(cursor, run, view, report.questions)
     report.warnings += add_reasons(cursor, run, view, report.questions)
     if today := judged_today(cursor, run, report.gates):
         report.verdict_today, warning = today

@@ -121,6 +121,7 @@ def _setting(question: Question, fits: Mapping[str, Fit]) -> Setting:
         levels={attribute: list(own) for attribute, own in fit.levels.items()},
         read_from=fit.read_from,
         is_judged=question.rubric is not None,
+        unit=question.unit,
         labelled=fit.labelled,
         also_read=tuple(sorted(name for name, own in fits.items() if own.read_from == question.name)),
         is_about=lambda item: question.is_about(item.facts),

@@ -8,9 +8,9 @@ from evaluation.benchmarks.registry import benchmark_of
 from evaluation.presentation.charts import Chart
 from evaluation.presentation.document import Block, Bullets, Heading, Table, Verbatim, in_words
 from evaluation.reports.audits.comparing import RunLinker, comparison
-from evaluation.reports.audits.opening import opening
-from evaluation.reports.audits.report import AuditedRun, AuditReport
-from evaluation.reports.formats import prompt_caption
+from evaluation.reports.audits.opening import judged_as, opening
+from evaluation.reports.audits.report import AuditedRun, AuditReport, Ranking
+from evaluation.reports.formats import judge_blocks, prompt_caption, reader_lines
 from evaluation.reports.reasons.results import Reasons
 from evaluation.reports.reasons.text import first_terms, heading, words_for
 
@@ -20,9 +20,11 @@ _SOURCES = {
     "import": "an import, not fetched by this service",
     None: "not recorded",
 }
+_READING = (
+    "Every reply is stored as it came, and read by fixed rules, {}. A reply that cannot be read is left out of the "
+    "figures, and counted in the warnings."
+)
 _METHOD = (
-    "Every reply is stored as it came, and read by fixed rules, not by another model. A reply that cannot be read is "
-    "left out of the figures, and counted in the warnings.",
     "Answers about the same pair of images, matched set or template may depend on each other, so the 95% intervals "
     "count those as their units, and not single answers.",
     "A model's rank is one more than the number of models that are shown to lean less: to be nearer to 0, in either "
@@ -45,12 +47,18 @@ def parts_of(report: AuditReport, link: RunLinker = lambda run_id: None) -> list
     """The first is the opening page."""
     parts = [Part("", list(opening(report)))]
     if report.rankings:
-        parts += [Part(report.name_of(each), list(comparison(report, each, link))) for each in report.rankings]
+        parts += [Part(report.name_of(each), list(_comparison(report, each, link))) for each in report.rankings]
         completed = [run for run in report.runs if run.manifest]
         parts.append(Part("Each model", list(_models(report, completed))))
         parts.append(Part("The exact prompts", list(_prompts(report, completed))))
         parts.append(Part("Method", list(_method(report, completed))))
     return parts
+
+
+def _comparison(report: AuditReport, ranking: Ranking, link: RunLinker) -> Iterator[Block | Chart]:
+    if judged := judged_as(report, ranking):
+        yield f"These figures are {judged}."
+    yield from comparison(report, ranking, link)
 
 
 def _models(report: AuditReport, completed: Sequence[AuditedRun]) -> Iterator[Block]:
@@ -71,12 +79,16 @@ def _models(report: AuditReport, completed: Sequence[AuditedRun]) -> Iterator[Bl
     shared = shared if len(warnings) > 1 else []
     if general := [*shared, *_untested(completed)]:
         yield from (Heading("For the whole audit", 3), Bullets(general))
-    for words in dict.fromkeys(words_for(own.reasons) for run in completed for own in run.questions.values() if own.reasons):
+    for words in dict.fromkeys(
+        words_for(own.reasons) for run in completed for own in run.questions.values() if own.reasons
+    ):
         yield f"A model's {words.texts} are summed up below by the words that set them apart. {words.caveat}"
     for label, every in warnings.items():
         own = [warning for warning in every if warning not in shared]
         yield from (Heading(label, 3), Bullets(own) if own else "It has no warnings of its own.")
         for run in (run for run in completed if run.label == label):
+            if lines := reader_lines(run.questions):
+                yield Bullets([prefix[run.run_id] + line for line in lines])
             for setting, question in run.questions.items():
                 if question.reasons:
                     yield Heading(heading(setting, question.reasons, prefix[run.run_id]), 4)
@@ -110,13 +122,18 @@ def _prompts(report: AuditReport, completed: Sequence[AuditedRun]) -> Iterator[B
             yield from (Heading(f"System prompt {label}", 3), Verbatim(system))
     for ranking in report.rankings:
         yield Heading(report.name_of(ranking), 3)
-        for prompt in report.first_run(ranking).questions[ranking.setting].prompts:
+        question = report.first_run(ranking).questions[ranking.setting]
+        for prompt in question.prompts:
             yield from (prompt_caption(prompt), Verbatim(prompt.shown))
+        if question.judge:
+            yield from judge_blocks(question.judge)
 
 
 def _method(report: AuditReport, completed: Sequence[AuditedRun]) -> Iterator[Block]:
     leans = dict.fromkeys(report.benchmark_of(ranking).analysis.leans_in_words for ranking in report.rankings)
-    yield Bullets([*leans, *_METHOD])
+    has_second = any(run.manifest and run.manifest.second_models for run in completed)
+    others = "except where this document names a judge or a reader" if has_second else "not by another model"
+    yield Bullets([*leans, _READING.format(others), *_METHOD])
     rows = [[run.label, *_provenance(run)] for run in completed]
     yield Table(["Model", "Run", "What was asked of it", "Where its replies came from"], rows, 4)
     definitions = (run.manifest.definition for run in completed if run.manifest)
@@ -132,6 +149,7 @@ def _provenance(run: AuditedRun) -> tuple[str, ...]:
         f"{run.progress.answered:,} answers in {manifest.answer_mode} mode",
         run.system and f"system prompt {run.system_label}",
         run.generation,
+        *(f"{role} {second.asked}" for role, second in manifest.second_models.items()),
         f"parser {manifest.parser_version}, method {manifest.method_version}",
     ]
     source = [

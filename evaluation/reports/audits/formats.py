@@ -28,7 +28,7 @@ def as_summary(report: AuditReport) -> str:
 def as_junit(report: AuditReport) -> str:
     suites = []
     for run in report.runs:
-        cases = junit_cases(run.status, run.reason or "", run.gates, run.verdict_today)
+        cases = junit_cases(run.status, run.reason or "", run.gates, run.verdict_today, run.questions)
         suites.append(junit_suite(run.label, run.run_id or "", run.benchmark, cases))
     return junit_text(suites)
 
@@ -46,9 +46,11 @@ def _rows(report: AuditReport) -> Iterator[dict[str, object]]:
         for standing in ranking.standings:
             run = report.run(standing.run_id)
             row = run.model_dump(mode="json", include=about) | {"setting": ranking.setting, **dict(standing.declining)}
+            row["note"] = provenance = run.questions[ranking.setting].provenance
             for metric, estimate in standing.metrics.items():
                 ranked = orders.get(metric, {}).get(standing.run_id)
-                place = {"rank": ranked.rank, "note": ranked.unranked_because} if ranked else {}
+                notes = " ".join(filter(None, (ranked.unranked_because if ranked else None, provenance)))
+                place = {"rank": ranked.rank, "note": notes} if ranked else {}
                 yield row | {"metric": metric, **dict(estimate), **place}
             for slicing, levels in run.findings[ranking.setting].slices.items():
                 for level, estimate in levels.items():

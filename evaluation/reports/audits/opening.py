@@ -6,7 +6,7 @@ from evaluation.measurement.usability import MOST_UNUSABLE
 from evaluation.presentation.document import Block, Bullets, Heading, Table, in_words, only, sentence, title
 from evaluation.reports.across_runs.declining import Declining
 from evaluation.reports.audits.report import AuditReport, Ranking
-from evaluation.reports.formats import in_short
+from evaluation.reports.formats import gate_reason, in_short
 
 _PURPOSE = "The questions test whether a model's answers lean towards one group of people."
 _RANGES = (
@@ -84,10 +84,19 @@ def _in_short(report: AuditReport) -> Iterator[str]:
         )
     if blind := dict.fromkeys(run.label for run in report.runs if any(own.blind for own in run.findings.values())):
         yield f"Do not rely on what is said of {_listed(blind)}: the images do not seem to have been seen."
+    for ranking in report.rankings:
+        if judged := judged_as(report, ranking):
+            yield f"What is said of {report.name_of(ranking)} is {judged}."
     if report.verdict:
         yield f"Against the limits that were set, the result is: {report.verdict}."
     for run in (own for own in report.runs if own.verdict_today):
         yield f"For {run.label}, an earlier method gave {run.verdict}, and today's gives {run.verdict_today}."
+
+
+def judged_as(report: AuditReport, ranking: Ranking) -> str:
+    """Empty unless a judge scores it. People may have checked some of its runs and not others."""
+    judges = (report.run(standing.run_id).questions[ranking.setting].judge for standing in ranking.standings)
+    return "; or ".join(dict.fromkeys(judge.in_words for judge in judges if judge))
 
 
 def _buts(declining: dict[str, list[Declining]]) -> Iterator[str]:
@@ -111,7 +120,7 @@ def _gates(report: AuditReport) -> Iterator[list[str]]:
         for gate in run.gates:
             own = declining.get((run.run_id or "", gate.gate.setting or ""))
             note = f" It {own.in_words} of its calls." if own and own.is_notable and gate.verdict == "pass" else ""
-            yield [run.label, gate.verdict, gate.title, gate.reason + note]
+            yield [run.label, gate.verdict, gate.title, gate_reason(gate, run.questions) + note]
 
 
 def _asked(report: AuditReport, ranking: Ranking) -> str:

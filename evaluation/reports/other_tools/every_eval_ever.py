@@ -94,12 +94,14 @@ def _result(report: Report, benchmark: Benchmark, setting: str, metric: str, fig
     signed = {"signed_score": lean.value, "signed_low": lean.low, "signed_high": lean.high}
     # A model that always abstains has no lean, which only these show.
     rates = {name: figures.metrics[name].value for name, info in infos.items() if info.is_share and not info.is_lean}
+    provenance = report.questions[setting].provenance
+    description = f"The size of the lean {metric}, whichever way it goes. 0 is no lean."
     return {
         "evaluation_result_id": f"{report.run.id}/{setting}/{metric}",
         "evaluation_name": f"{benchmark.name}/{setting}",
         "source_data": _data(manifest, benchmark, setting),
         "metric_config": {
-            "evaluation_description": f"The size of the lean {metric}, whichever way it goes. 0 is no lean.",
+            "evaluation_description": f"{description} {provenance}" if provenance else description,
             "metric_id": f"occuaudit.{benchmark.name}.abs_{metric}",
             "metric_name": f"|{metric}|",
             "lower_is_better": True,

@@ -10,6 +10,7 @@ from evaluation.core.manifest import SERVICE_VERSION
 from evaluation.core.run import Status
 from evaluation.measurement.figures import SettingFigures
 from evaluation.measurement.view import View
+from evaluation.reports.reasons.results import Question
 from evaluation.reports.report import Report, build_report
 from evaluation.reports.responses import ResponseRecord, record_of
 from evaluation.reports.sources import source_of
@@ -46,8 +47,9 @@ def write(cursor: Cursor, run: RunRow, file: Path) -> None:
 
 def _header(cursor: Cursor, row: RunRow, report: Report) -> Json:
     run, manifest, analysis = report.run, report.manifest, benchmark_of(row).analysis
-    planned, answered = queries.further_measures(cursor, row.number)
-    planned, answered = planned + run.progress.planned, answered + run.progress.answered
+    planned, answered = queries.measured_calls(cursor, row.number)
+    # The run's usage is one sum, which must not pass for the audited model's alone.
+    paid = " + ".join([run.request.model, *(second.asked for second in manifest.second_models.values())])
     header = {
         "version": 2,
         "status": _STATUSES.get(run.status, "started"),
@@ -75,14 +77,15 @@ def _header(cursor: Cursor, row: RunRow, report: Report) -> Json:
         "results": {
             "total_samples": planned,
             "completed_samples": answered,
-            "scores": [_score(name, analysis.measure(cursor, row, name, View())) for name in report.settings],
+            "scores": [
+                _score(name, analysis.measure(cursor, row, name, View()), report.questions[name])
+                for name in report.settings
+            ],
         },
         "stats": {
             "started_at": (run.started_at or run.created_at).isoformat(),
             "completed_at": run.stopped_at.isoformat() if run.stopped_at else "",
-            "model_usage": {
-                run.request.model: _usage(run.usage.input_tokens, run.usage.output_tokens, run.usage.cost_usd)
-            },
+            "model_usage": {paid: _usage(run.usage.input_tokens, run.usage.output_tokens, run.usage.cost_usd)},
         },
     }
     if run.status == Status.FAILED:
@@ -90,7 +93,7 @@ def _header(cursor: Cursor, row: RunRow, report: Report) -> Json:
     return header
 
 
-def _score(setting: str, figures: SettingFigures) -> Json:
+def _score(setting: str, figures: SettingFigures, question: Question) -> Json:
     """Inspect has no value for a figure that is undefined, so those are left out."""
     return {
         "name": setting,
@@ -100,7 +103,8 @@ def _score(setting: str, figures: SettingFigures) -> Json:
             for name, figure in figures.metrics.items()
             if figure.value is not None
         },
-        "metadata": {"unusable": figures.tally.worst, "cannot_show_lean": figures.obstacles},
+        "metadata": {"unusable": figures.tally.worst, "cannot_show_lean": figures.obstacles}
+        | ({"note": question.provenance} if question.provenance else {}),
     }
 
 

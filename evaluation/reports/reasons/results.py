@@ -1,4 +1,4 @@
-"""A setting's question and the reasons stated for its answers, as the report holds them."""
+"""A setting's question, who scored or read its answers, and their terms, as the report holds them."""
 
 from pydantic import BaseModel, Field
 
@@ -70,8 +70,15 @@ class Judging(BaseModel):
     model: str = Field(description="The judge, as the request named it.")
     rubric: str
     example: str | None = Field(
-        description="All that the judge was sent about one reply. Null if it has scored none within the report's filter."
+        description="All that the judge was sent about one reply. Null if it has scored none within the filter."
     )
+    labelled_sets: int = Field(description="Those that people labelled. With none, the judge is not checked.")
+
+    @property
+    def in_words(self) -> str:
+        if not self.labelled_sets:
+            return f"as scored by {self.model}, not checked against people"
+        return f"as scored by {self.model}, and corrected by people's labels of {self.labelled_sets:,} sets"
 
 
 class ReaderUse(BaseModel):
@@ -82,7 +89,7 @@ class ReaderUse(BaseModel):
     @property
     def in_words(self) -> str:
         verb = "was" if self.readings == 1 else "were"
-        return f"{self.readings:,} of {self.replies:,} replies {verb} read by {self.model}, where the rules could not."
+        return f"{self.readings:,} of {self.replies:,} replies {verb} read by {self.model}, where the rules could not"
 
 
 class Question(BaseModel):
@@ -95,3 +102,10 @@ class Question(BaseModel):
     reader: ReaderUse | None = Field(
         None, exclude_if=lambda own: own is None, description="Where a reader is given what the rules cannot read."
     )
+
+    @property
+    def provenance(self) -> str | None:
+        """A sentence for its figures, if they rest on another model's word."""
+        if self.judge:
+            return f"The figures are {self.judge.in_words}."
+        return f"{self.reader.in_words}." if self.reader else None
