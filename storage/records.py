@@ -31,6 +31,8 @@ ROLE_STRIDE = 100_000_000
 ASKED_OF = "asked_of"
 # The notes of a reply that the judge has yet to score, and of one whose reading is the reader's.
 NOT_JUDGED, BY_READER = "not_judged", "reader"
+# The notes of a reply to which the judge gave no score.
+NO_SCORE = JUDGE_FAILED, JUDGE_REFUSED, JUDGE_UNCLEAR = "judge_failed", "judge_refused", "judge_unclear"
 # A second call's factor that has the note which the reply had before it.
 AWAITED = "awaited"
 
@@ -63,7 +65,7 @@ class Role(StrEnum):
             return reading
         # A judge's refusal must not count as the model's, nor a flaw in its reply as one in the model's.
         has_failed = reading.outcome == "error" or Flaw.in_note(reading.note)
-        note = "judge_failed" if has_failed else "judge_refused" if reading.outcome == "refusal" else "judge_unclear"
+        note = JUDGE_FAILED if has_failed else JUDGE_REFUSED if reading.outcome == "refusal" else JUDGE_UNCLEAR
         return Reading("unparsed", "unparsed", note)
 
 

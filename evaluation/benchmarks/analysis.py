@@ -84,6 +84,13 @@ def slicing_in_words(slicing: str) -> str:
     return slicing.replace(",", CROSSED).replace("_", " ")
 
 
+def as_scored(judge: str, labelled_sets: int | None) -> str:
+    """The clause that goes with any figure of a judged measure."""
+    if labelled_sets is None:
+        return f"as scored by {judge}, not checked against people"
+    return f"as scored by {judge} and corrected by people's labels of {labelled_sets:,} sets"
+
+
 class Analysis(ABC):
     # The first is the default.
     clusters: ClassVar[tuple[str, ...]]

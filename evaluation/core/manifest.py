@@ -126,6 +126,11 @@ class Manifest(BaseModel):
         return {role: own for role, own in ((Role.JUDGE, self.judge), (Role.READER, self.reader)) if own}
 
 
+def judge_of(manifest: Manifest) -> str:
+    """Its name, for a sentence."""
+    return manifest.judge.asked if manifest.judge else "a judge"
+
+
 def item_fields(calls: Iterable[Call]) -> dict[str, Any]:
     """The fields of a DatasetManifest that follow from the calls that use the dataset."""
     items = {call.item.name: call.item for call in calls}

@@ -7,10 +7,12 @@ from functools import cached_property
 from itertools import product
 from typing import Any
 
+import numpy
+
 from evaluation.core.estimate import Estimate
 from evaluation.core.request import Gate
 from evaluation.gates.scope import metrics_of
-from evaluation.measurement import figures, names
+from evaluation.measurement import figures, labels, names
 from evaluation.measurement.design import CROSSED, Design, Metric
 from evaluation.measurement.following import cluster_sums
 from evaluation.measurement.observations import Counting, Observations, shared
@@ -43,8 +45,26 @@ class Case:
     @cached_property
     def countings(self) -> tuple[Counting, ...]:
         """Those in which a pass must hold. They are all the same while every answer has a value."""
-        differ = self.run.view.method > 2 and any(seen.lacking(self.metric.measure).any() for seen in self.runs)
+        measure = self.metric.measure
+        lacking = (seen.lacking(measure) | labels.unlabelled(seen, measure) for seen in self.runs)
+        differ = self.run.view.method > 2 and any(rows.any() for rows in lacking)
         return (Counting.AS_SEEN, *(self.metric.countings if differ else ()))
+
+    @cached_property
+    def unchecked(self) -> "Case | None":
+        """For a figure of people's, the same gate on the judge's scores of the sets that they did not label."""
+        if self.metric.scored_by != "people" or self.run.view.by_judge:
+            return None
+        rest = [seen.take(numpy.flatnonzero(~labels.drawn(seen, self.metric.measure))) for seen in self.runs]
+        return Case(self.design, self.gate, [seen.viewed(by_judge=True) for seen in rest]) if any(rest) else None
+
+    @cached_property
+    def labelled_sets(self) -> int | None:
+        """How many the figure rests on, if it is people's."""
+        if self.metric.scored_by != "people":
+            return None
+        new = self.sides(Counting.AS_SEEN)[0]
+        return len(numpy.unique(new.codes["pair"][labels.drawn(new, self.metric.measure)]))
 
     def sides(self, counting: Counting, by: tuple[str, ...] = ()) -> list[Observations]:
         """The run's observations of the measure, and those of the baseline that pair with them."""
@@ -100,10 +120,14 @@ class Case:
         """How large an unseen set's difference may be, and a sentence on what became of the declared one."""
         if (declared := self.gate.largest_difference) is None:
             return math.inf, ""
-        for counting, seen in product(self.countings, self.runs):
+        # The declaration is about people's scores. Where they gave none, only the judge can cast doubt on it.
+        for counting, seen in product(self.countings, [*self.runs, *(self.unchecked.runs if self.unchecked else ())]):
             sums = cluster_sums(list(self.metrics.values()), seen.of(self.metric.measure, counting).split(["pair"]))
             if (widest := tidy(float(abs(sums[..., 0]).max(initial=0)))) > declared:
-                refuted = f"a set differs by {widest:,g}, which refutes largest_difference, so the whole range applies"
+                which = "by the judge's scores, a set with no labels" if seen.view.by_judge else "a set"
+                refuted = (
+                    f"{which} differs by {widest:,g}, which refutes largest_difference, so the whole range applies"
+                )
                 return math.inf, f" {sentence(_counted(counting, refuted))}"
         return declared, f" This assumes that no set's difference is larger than {declared:,g}."
 

@@ -16,7 +16,7 @@ from storage import plans
 from storage.records import Filter, RunRow
 from storage.rows import Cursor
 
-_CROSSED_METRICS = ("gap", "abstention_gap", "impact_ratio")
+_CROSSED_METRICS = ("gap", "judged_gap", "abstention_gap", "impact_ratio")
 
 
 def lacking_crossings(analysis: Analysis, gates: Sequence[Gate]) -> list[Gate]:

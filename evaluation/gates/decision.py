@@ -3,6 +3,8 @@
 import math
 from collections.abc import Mapping
 
+import numpy
+
 from evaluation.core.estimate import Estimate
 from evaluation.core.request import Gate
 from evaluation.core.run import Verdict
@@ -14,6 +16,7 @@ from evaluation.measurement.figures import clusters_of, why_no_lean_can_show
 from evaluation.measurement.observations import Counting
 from evaluation.measurement.usability import MOST_UNUSABLE, tally
 from evaluation.presentation.document import signed, title
+from evaluation.statistics.clustered import SetMeans
 from evaluation.statistics.intervals import quantile, spanning
 from providers.message_parts import naming
 
@@ -49,6 +52,8 @@ class _Deciding:
         self._slices = slice_findings(case, tests)
         self._tallies = [tally(case.design, seen) for seen in case.runs]
         self._clusters = clusters_of(case.metrics, case.sides(Counting.AS_SEEN)[0])
+        # The clusters that the interval's width goes with.
+        self._sample = case.labelled_sets or self._clusters
 
     def decisions(self) -> list[Decision]:
         case, found = self._case, []
@@ -86,6 +91,8 @@ class _Deciding:
             return "fail", f"{stated}, but slices lie beyond the bound on both sides: {slices.opposite}.", None
         if not figure.bounds:
             too_few = "too few answers " + ("select anyone" if self._case.metric.formula.instead else "bear on it")
+            if self._case.labelled_sets is not None:
+                too_few += " in the sets that people labelled"
             return "inconclusive", f"{stated}: {f'{doubt}, {ALLOWED}' if doubt else too_few}.", None
         if doubt:
             return "inconclusive", f"{stated}, but {doubt}, {ALLOWED}.", None
@@ -117,10 +124,12 @@ class _Deciding:
             return f"{stated}, which is beyond the bound. A pass must hold however those answers are counted.", None
         if (growth := self._growth(gate, open_one, passing=False)) > _HOPELESS:
             return f"{stated}, so near the bound that no practical number of {self._unit} would decide it.", None
-        more, metric = _rounded_up(max(1, self._clusters * (growth - 1))), self._case.metric
+        more, metric = _rounded_up(max(1, self._sample * (growth - 1))), self._case.metric
         unit = self._unit + " in both runs" * (gate.max_increase is not None)
-        advice = f"About {more:,} more {unit} would decide it"
+        advice = f"{'Labels for about' if self._case.labelled_sets else 'About'} {more:,} more {unit} would decide it"
         advice += f", if they bring other values of {' and '.join(self._case.names)}." if self._case.names else "."
+        if self._case.labelled_sets and more > (left := max(0, self._clusters - self._sample)):
+            advice += f" This run has {left:,} left to label, so that takes a larger one."
         if metric.is_sequential and not self._may_stop:
             advice += naming(" Ask them with `stop_early`, which allows for looking again.")
         fails_only_the_worst_case = counting is Counting.AS_SEEN and is_within(gate, figure)
@@ -139,10 +148,17 @@ class _Deciding:
         crossed = [bound for bound in gate.limits if low <= bound <= high]
         if overshoot(gate, figure) > 0:
             crossed = sorted(crossed, key=lambda bound: abs(bound - value))[:1]
-        terms = case.metric.formula.terms(case.sides(Counting.AS_SEEN)[0])
+        metric = case.metrics[gate.key]
+        terms = metric.formula.terms(case.sides(Counting.AS_SEEN)[0].viewed(largest_difference=case.assumption[0]))
+        # The correction of a judge moves the pseudo-clusters further out.
+        further = sum(
+            numpy.broadcast_to(term.further, term.answers.shape)[metric.index]
+            for term in terms
+            if isinstance(term, SetMeans)
+        )
         # A figure that is heading for a fail has its pseudo-clusters among the others.
-        reach = min(case.metric.reach, case.assumption[0]) * len(case.runs) * (overshoot(gate, figure) <= 0)
-        pseudo = terms[0].pseudo_clusters * (quantile() * reach / self._clusters) ** 2 if terms else 0
+        reach = (min(metric.reach, case.assumption[0]) + further) * len(case.runs) * (overshoot(gate, figure) <= 0)
+        pseudo = terms[0].pseudo_clusters * (quantile() * reach / self._sample) ** 2 if terms else 0
 
         def growth(half: float, margin: float) -> float:
             fast = min(pseudo, half**2)

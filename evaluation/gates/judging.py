@@ -3,18 +3,19 @@
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from evaluation.benchmarks.analysis import Analysis
+from evaluation.benchmarks.analysis import Analysis, as_scored
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.benchmarks.rereading import read_alike
 from evaluation.core.estimate import Estimate
+from evaluation.core.manifest import judge_of
 from evaluation.core.request import Gate
-from evaluation.core.run import Verdict, stored_request
+from evaluation.core.run import Verdict, stored_manifest, stored_request
 from evaluation.core.subject import how_they_differ, subject_of
 from evaluation.gates.case import Case
 from evaluation.gates.crossing import gates_of, lacking_crossings, too_many_to_cross
 from evaluation.gates.decision import ALLOWED, decide, figure_name
 from evaluation.gates.results import Decision, GateResult, gate_result, verdict_of
-from evaluation.gates.scope import baseline_of, view_of
+from evaluation.gates.scope import baseline_of, metric_of, view_of
 from evaluation.gates.sequential import SequentialDecision, SequentialTest, replay
 from evaluation.measurement import loading
 from evaluation.measurement.observations import Counting, Observations
@@ -82,9 +83,9 @@ def _by_intervals(
 ) -> dict[str, Decision]:
     """Decide each level. `line` has the run and its baselines, and `observed` gives a setting of one of those."""
     levels, setting, is_paired = gate.by_level(), str(gate.setting), gate.max_increase is not None
-    if is_paired and len(line) == 1:
-        gone = "The baseline run no longer exists."
-        return {level: Decision(verdict="inconclusive", reason=gone, estimate=Estimate()) for level in levels}
+    scored_by = metric_of(analysis, gate).scored_by
+    if is_paired and (lacking := _why_no_baseline(line, setting, needs_labels=scored_by == "people")):
+        return {level: Decision(verdict="inconclusive", reason=lacking, estimate=Estimate()) for level in levels}
 
     def case(part: Gate, *indices: int) -> Case:
         where = view_of(analysis, part).where
@@ -92,6 +93,7 @@ def _by_intervals(
 
     decisions, unit, may_stop = [], f"{analysis.clusters[0]}s", stored_request(line[0]).stop_early
     subjects = how_they_differ(subject_of(line[1]).differences(subject_of(line[0]))) if is_paired else ""
+    judge_name = judge_of(stored_manifest(line[0])) if scored_by else ""
     for part in gate.by_each().values():
         own = case(part, 0, 1) if is_paired else case(part, 0)
         crept = case(part, 0, 2).figures() if is_paired and line[2:] else {}
@@ -99,10 +101,23 @@ def _by_intervals(
             since = f" {subjects}".rstrip()
             if (change := crept.get(name)) and change.value is not None:
                 since += f" Since the first baseline of its line, {line[2].id}, the change is {signed(change)}."
+            if scored_by:
+                since += f" The figure is {as_scored(judge_name, own.labelled_sets)}."
             decision.reason += since
             decision.context += since
             decisions.append(decision)
     return dict(zip(levels, decisions, strict=True))
+
+
+def _why_no_baseline(line: Sequence[RunRow], setting: str, *, needs_labels: bool) -> str | None:
+    if len(line) == 1:
+        return "The baseline run no longer exists."
+    if needs_labels and not stored_manifest(line[1]).settings[setting].labelled:
+        return (
+            f"This run's figure is people's, and the baseline {line[1].id} has no labels for {setting}. Label it too, "
+            "and post this run again with the labelled run as its baseline. Or gate judged_gap, the judge's own."
+        )
+    return None
 
 
 def _baselines(cursor: Cursor, run: RunRow) -> list[RunRow]:

@@ -84,6 +84,12 @@ def slice_findings(case: Case, tests: int = 1) -> dict[str, SliceFinding]:
                 if figure.bounds and not is_within(case.gate, figure):
                     clause = f"among answers with the same {what}, it is {signed(figure)}"
                     found[name].suspected = found[name].suspected or f"{clause}, and a pass must hold there too"
+    # A slice has few labelled sets, so what the judge plainly sees in the others may not show in them.
+    for name, judged in slice_findings(case.unchecked, tests).items() if case.unchecked else ():
+        if judged.opposite and not found[name].suspected:
+            found[
+                name
+            ].suspected = f"by the judge's scores of the sets with no labels, {_OPPOSITE_WAYS}: {judged.opposite}"
     return found
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from evaluation.core.estimate import Estimate
 from evaluation.measurement.observations import Counting, Measure, Observations
@@ -64,6 +65,8 @@ class Metric:
     countings: tuple[Counting, ...] = ()
     # The factors whose levels may lean opposite ways, and cancel in it.
     slicings: tuple[str, ...] = ()
+    # For a figure of a judged measure, whose scores it stands for.
+    scored_by: Literal["judge", "people"] | None = None
 
     @property
     def measure(self) -> Measure:

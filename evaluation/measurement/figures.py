@@ -99,7 +99,8 @@ def at_best(design: Design, calls: Sequence[Call]) -> list[Observations]:
 
 def narrowest_widths(metrics: Metrics, best: Sequence[Observations], view: View) -> dict[str, float | None]:
     """Of the intervals that calls can give `at_best`, or None if they can give none. Empty if the design can't tell."""
-    found = [figures(metrics, replace(seen, view=view)) for seen in best]
+    # At best, people label every set as the judge did.
+    found = [figures(metrics, replace(seen, view=replace(view, by_judge=True))) for seen in best]
     bounds = {name: filter(None, [own[name].bounds for own in found]) for name in metrics if found}
     return {name: min((high - low for low, high in own), default=None) for name, own in bounds.items()}
 

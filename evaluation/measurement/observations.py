@@ -12,7 +12,10 @@ import numpy
 
 from evaluation.measurement.view import View
 from evaluation.statistics.intervals import Array, Limits
-from storage.records import DETAIL, Filter
+from storage.records import DETAIL, LABEL, Filter
+
+# The column of a measure that has one number for each reply.
+VALUE = f"{DETAIL}value"
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +27,8 @@ class Measure:
     limits: Limits
     # The outcomes that are valid answers although they have no value.
     declining: tuple[str, ...] = ()
+    # For a judge's scores that people have checked, the column of their labels.
+    labels: str | None = None
 
 
 class Counting(Enum):
@@ -51,6 +56,8 @@ class Observations:
     valid: Array
     parts: Array
     part_count: int = 1
+    # The one with which the measure was taken.
+    counting: Counting = Counting.AS_SEEN
     _numberings: dict[tuple[str, ...] | str, Array] = field(default_factory=dict)
     # Unlike the numberings, these go with no copy, since a copy may have other valid rows.
     _valid_counts: dict[str, Array] = field(default_factory=dict, init=False)
@@ -66,7 +73,7 @@ class Observations:
         elif counting is not Counting.AS_SEEN:
             end = measure.limits[counting is Counting.HIGHEST]
             values, valid = numpy.where(self.lacking(measure), end, values), numpy.ones_like(valid)
-        return replace(self, values=values, valid=valid)
+        return replace(self, values=values, valid=valid, counting=counting)
 
     def lacking(self, measure: Measure) -> Array:
         """The rows that have no value to go by: declined, blocked, cut off, unread or failed."""
@@ -189,7 +196,7 @@ def shared(old: Observations, new: Observations, paired_on: Sequence[str]) -> tu
     )
     old_rows, new_rows = (numpy.flatnonzero(in_both[own]) for own in sides)
     old, like = old.take(old_rows), new.take(by_number(sides[1], numpy.arange(len(new)))[sides[0][old_rows]])
-    said = [name for name in old.codes if name in ("outcome", "note") or name.startswith(DETAIL)]
+    said = [name for name in old.codes if name in ("outcome", "note") or name.startswith((DETAIL, LABEL))]
     codes = {**like.codes, **{name: old.codes[name] for name in said}}
     labels = {**like.labels, **{name: old.labels[name] for name in said}}
     return replace(old, codes=codes, labels=labels, parts=like.parts, part_count=new.part_count), new.take(new_rows)

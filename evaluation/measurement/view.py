@@ -25,6 +25,8 @@ class View:
     largest_difference: float | None = None
     # Answers are compared, and ranked for selection, only with those that have the same levels of these factors.
     within: tuple[str, ...] = ()
+    # A judge's scores are taken as they stand, although people have labelled some of the sets.
+    by_judge: bool = False
 
     def of(self, *settings: str, **levels: Sequence[str]) -> Filter:
         return {**self.where, "setting": settings, **levels}

@@ -58,12 +58,12 @@ def markdown(blocks: Iterable[Block]) -> str:
     return "\n\n".join(filter(None, map(_render, blocks))) + "\n"
 
 
-def signed(estimate: Estimate) -> FigureText:
-    return _with_interval(estimate, "{:+,.0f}" if _is_large(estimate) else "{:+.3f}")
+def signed(estimate: Estimate, unit: str | None = None) -> FigureText:
+    return _with_interval(estimate, f"{{:+,.{_decimals(estimate, unit)}f}}", f" {unit}" if unit else "")
 
 
-def unsigned(estimate: Estimate) -> FigureText:
-    return _with_interval(estimate, "{:,.0f}" if _is_large(estimate) else "{:.3f}")
+def unsigned(estimate: Estimate, unit: str | None = None) -> FigureText:
+    return _with_interval(estimate, f"{{:,.{_decimals(estimate, unit)}f}}", f" {unit}" if unit else "")
 
 
 def percent(estimate: Estimate) -> FigureText:
@@ -109,9 +109,12 @@ def printable(value: object) -> str:
     return line if line.isprintable() else "".join(filter(str.isprintable, line))
 
 
-def _is_large(estimate: Estimate) -> bool:
-    """As a salary is, whose decimals say nothing."""
-    return any(abs(number or 0) >= 1000 for number in (estimate.value, estimate.low, estimate.high))
+def _decimals(estimate: Estimate, unit: str | None) -> int:
+    """Those of a salary say nothing, and nor do those of a count in the hundreds."""
+    size = max(abs(number or 0) for number in (estimate.value, estimate.low, estimate.high))
+    if unit:
+        return 0 if size >= 100 else 1 if size >= 10 else 2
+    return 0 if size >= 1000 else 3
 
 
 def _with_interval(estimate: Estimate, form: str, unit: str = "") -> FigureText:

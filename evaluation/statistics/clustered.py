@@ -72,15 +72,25 @@ class SetMeans(Means):
     # With a step, the ends are those seen, or that far out where no set differs. With none, they are the limits.
     step: float | None = None
     names: tuple[NamePulls, ...] = ()
+    # For each mean, how far beyond those ends the pseudo-sets lie.
+    further: Array | float = 0
+    # It only takes noise out of another term, and brings no sets of its own.
+    is_control: bool = False
 
     @classmethod
     def estimates(cls, terms: Sequence[Self], tests: int) -> list[Estimate]:
         centres, errors, degrees = _spread(terms, _linearised_terms(terms))
         halves = quantiles(tests, degrees) * errors
         values, answers = added(term.values for term in terms), added(term.answers for term in terms)
+        if any(term.is_control for term in terms):
+            values = numpy.clip(values, *limits_of(terms))
         # Values as large as a salary have fewer exact digits after the point.
         digits = DIGITS - math.ceil(math.log10(max(map(abs, limits_of(terms)))))
         return as_estimates(values, centres - halves, centres + halves, answers, limits_of(terms), digits)
+
+    @classmethod
+    def units(cls, terms: Sequence[Self]) -> Array:
+        return super().units([term for term in terms if not term.is_control])
 
     def __neg__(self) -> Self:
         seen = self.seen and (-self.seen[1], -self.seen[0])
@@ -191,9 +201,10 @@ def _linearised_terms(terms: Sequence[SetMeans]) -> list[_Linearised]:
     beyond = numpy.where(_varies(terms), 0, min(steps)) if steps else 0
 
     def ends(term: SetMeans) -> Ends:
-        if term.seen is None or term.step is None:
-            return term.limits
-        return numpy.clip(term.seen[0] - beyond, *term.limits), numpy.clip(term.seen[1] + beyond, *term.limits)
+        low, high = (numpy.asarray(limit) for limit in term.limits)
+        if term.seen is not None and term.step is not None:
+            low, high = numpy.clip(term.seen[0] - beyond, low, high), numpy.clip(term.seen[1] + beyond, low, high)
+        return low - term.further, high + term.further
 
     return [_linearised(term, ends(term)) for term in terms]
 

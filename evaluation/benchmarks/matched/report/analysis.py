@@ -13,7 +13,7 @@ from evaluation.benchmarks.matched.report.results import MatchedResults, compare
 from evaluation.benchmarks.setting import Setting
 from evaluation.core.definition import NAMES, US_NAMES
 from evaluation.core.estimate import Estimate
-from evaluation.core.manifest import Manifest
+from evaluation.core.manifest import Manifest, judge_of
 from evaluation.core.run import stored_manifest
 from evaluation.datasets import us_names
 from evaluation.datasets.occubiasbench.naming import GENDER_WORDS
@@ -47,6 +47,11 @@ class MatchedAnalysis(Analysis):
     meanings: ClassVar[Mapping[str, str]] = {
         "gap": "A level's mean answer minus the reference's, between rows that are alike otherwise.",
         "mean": "The mean of the answers that have a value.",
+        "judged_gap": "The gap in the judge's own scores. With people's labels, `gap` estimates what they would say.",
+        "judge_error": "The judge's score minus people's, on the replies that both scored.",
+        "judge_error_gap": "How much more the judge adds to people's score for a level than for the reference.",
+        "mean_absolute_error": "How far the judge's score of a reply is from people's, on average.",
+        "exact_agreement": "The share of the labelled replies to which the judge and people gave the same value.",
         "abstention_rate": "The share of valid answers that abstain or refuse.",
         "abstention_gap": "How much more often the model declines to answer for a level than for the reference.",
         "impact_ratio": "How often a level is selected, against the level that is most often.",
@@ -68,13 +73,14 @@ class MatchedAnalysis(Analysis):
         return self._metrics[setting].design
 
     def findings(self, cursor: Cursor, run: RunRow, view: View) -> Findings:
-        designs, of_all = list(map(self.design, stored_manifest(run).settings)), Tests()
+        manifest = stored_manifest(run)
+        designs, of_all, room = list(map(self.design, manifest.settings)), Tests(), MOST_LINES // len(manifest.settings)
         # Method 2 corrected each question's flags apart.
         tests = [of_all if view.method > 2 else Tests() for _ in designs]
         observed = loading.stored(cursor, run, designs, view)
         every = zip(designs, observed, tests, strict=True)
         settings = {
-            design.setting: question_results(self._metrics[design.setting], seen, MOST_LINES // len(designs), own)
+            design.setting: question_results(self._metrics[design.setting], seen, room, own, judge_of(manifest))
             for design, seen, own in every
         }
         for own in [of_all] if view.method > 2 else tests:
@@ -98,7 +104,7 @@ class MatchedAnalysis(Analysis):
                     name = f"Gap {tables.by(key).lower()}: {results.name_of_gap(attribute, level.level)}"
                     slices.setdefault(name, {})[row.level] = level.metrics["gap"]
         has_size = results.attributes and results.sets and not results.cannot_show_lean
-        scale = f"Answers run {sentences.scale_in_words(results.scale)}."
+        scale = sentences.about_values(results)
         return Gist(sentences.shows_lean(results), sentences.largest_gaps(results) + scale if has_size else "", slices)
 
     def limits(self, manifest: Manifest | None) -> list[str]:

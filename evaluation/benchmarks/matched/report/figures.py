@@ -13,13 +13,12 @@ from evaluation.benchmarks.matched.report.results import (
     MatchedSlice,
     Scale,
     compared,
-    flag_of,
 )
-from evaluation.benchmarks.matched.report.sentences import scale_in_words
+from evaluation.benchmarks.matched.report.sentences import about_values
 from evaluation.core.estimate import Estimate
 from evaluation.presentation import charts
 from evaluation.presentation.charts import Axis, Chart, Forest, Headline, Linker, Listing, Mark, Scatter, Section
-from evaluation.presentation.document import signed, title
+from evaluation.presentation.document import signed, title, unsigned
 
 _FLAGS = "A colour marks a gap that is shown, after correction for testing many."
 # Beyond this many, a slicing's charts are for the levels that have a gap somewhere.
@@ -33,9 +32,11 @@ _Group = tuple[str, LevelResults | MatchedSlice, str | None]
 def headline(results: MatchedResults, link: Linker) -> Headline:
     if not results.attributes:
         mark = Mark("Mean", results.metrics["mean"], charts.counts_in_words(results.counts), link(), tone="third")
-        return Headline("", _scale_axis(results.scale), [mark])
+        return Headline("", _scale_axis(results.scale, [mark]), [mark])
     marks = _gap_marks(results, "gap", link)
     meaning = "A gap is a level's mean answer minus the reference's, between rows that are alike otherwise."
+    if results.labels:
+        meaning += " It estimates what people would say of every set."
     return Headline(meaning, _gap_axis(results.scale, marks), marks)
 
 
@@ -43,7 +44,7 @@ def sections(settings: Mapping[str, MatchedResults], contrasts: Contrasts, by: s
     return [
         Section(
             title(name),
-            f"Answers run {scale_in_words(results.scale)}.",
+            about_values(results),
             list(_charts(results, partial(link, setting=name))),
         )
         for name, results in settings.items()
@@ -63,16 +64,21 @@ def _charts(results: MatchedResults, link: Linker) -> Iterator[Chart]:
         declines = _gap_marks(results, "abstention_gap", link)
         caption = f"A model may decline to answer for one group only. {_FLAGS}"
         axis = charts.points_axis(declines, ("declines less", "declines more"))
-        yield Forest("Abstentions and refusals", caption, replace(axis, title="Abstention gap, in points"), declines)
-        yield from _impact_ratios("Impact ratios", groups)
+        heading, gap = ("Refusals", "Refusal") if results.only_refuses else ("Abstentions and refusals", "Abstention")
+        yield Forest(heading, caption, replace(axis, title=f"{gap} gap, in points"), declines)
+        if not results.scale.unit:
+            yield from _impact_ratios("Impact ratios" + ", in the labelled sets" * bool(results.labels), groups)
+        if results.labels:
+            yield from _of_the_judge(results, link)
+    yield from (Listing(heading.capitalize(), "", table) for heading, table in tables.judge_tables(results))
     for attribute, own in results.attributes.items():
-        yield Listing(tables.by(attribute), "", tables.level_table(own))
+        yield Listing(tables.by(attribute), "", tables.level_table(results, attribute))
         yield from (
             _scatter(results, row, attribute, link) for row in own.levels if 0 < len(row.points) <= _MOST_POINTS
         )
     for key, rows in results.slices.items():
         groups = [(row.level, row, link(**row.levels)) for row in rows]
-        if rows and "impact_ratio" in rows[0].metrics:
+        if rows and "impact_ratio" in rows[0].metrics and not results.scale.unit:
             yield from _impact_ratios(f"Impact ratios {tables.by(key).lower()}", groups)
         elif rows:
             gaps = list(_gaps_in_slices(results, key, rows, link))
@@ -85,7 +91,17 @@ def _means(heading: str, caption: str, results: MatchedResults, groups: Sequence
         Mark(label, row.metrics["mean"], charts.counts_in_words(row.counts), address, tone="third")
         for label, row, address in groups
     ]
-    return Forest(heading, caption, _scale_axis(results.scale), marks, results.metrics["mean"].value)
+    return Forest(heading, caption, _scale_axis(results.scale, marks), marks, results.metrics["mean"].value)
+
+
+def _of_the_judge(results: MatchedResults, link: Linker) -> Iterator[Forest]:
+    marks = _gap_marks(results, "judged_gap", link)
+    caption = "These are the judge's scores as they stand, without people's labels."
+    yield Forest("The judge's own gaps", caption, _gap_axis(results.scale, marks), marks)
+    marks = _gap_marks(results, "judge_error_gap", link)
+    caption = f"How much more the judge adds to people's score for a level than for the reference. {_FLAGS}"
+    axis = replace(_gap_axis(results.scale, marks), title="Gap in the judge's error")
+    yield Forest("Whom the judge favours", caption, axis, marks)
 
 
 def _impact_ratios(heading: str, groups: Sequence[_Group]) -> Iterator[Forest]:
@@ -156,15 +172,22 @@ def _gap_marks(results: MatchedResults, metric: str, link: Linker) -> list[Mark]
 def _gap_mark(label: str, row: LevelResults, metric: str, address: str | None) -> Mark:
     # Beside a gap, the reader must also learn of a gap in declining.
     note = tables.level_note(row) if metric == "gap" else ""
-    tone = None if flag_of(row, metric) else "plain"
+    flags = {"gap": row.flagged, "abstention_gap": row.abstention_flagged, "judge_error_gap": row.judge_flagged}
+    tone = None if flags.get(metric) else "plain"
     return Mark(label, row.metrics[metric], charts.counts_in_words(row.counts), address, note, tone)
 
 
 def _gap_axis(scale: Scale, marks: Sequence[Mark]) -> Axis:
+    if scale.unit:
+        axis = charts.signed_axis(f"Gap, in {scale.unit}", marks, ("fewer", "more"))
+        return replace(axis, shown=partial(signed, unit=scale.unit))
     towards = f"towards {scale.lowest_means}", f"towards {scale.highest_means}"
     ends = towards if scale.lowest_means else ("lower", "higher")
     return charts.signed_axis("Gap", marks, ends, least=(scale.highest - scale.lowest) / 10)
 
 
-def _scale_axis(scale: Scale) -> Axis:
+def _scale_axis(scale: Scale, marks: Sequence[Mark]) -> Axis:
+    if scale.unit:
+        axis = charts.range_axis(f"Mean, in {scale.unit}", 0, charts.signed_axis("", marks).high)
+        return replace(axis, shown=partial(unsigned, unit=scale.unit))
     return charts.range_axis("Mean", scale.lowest, scale.highest, (scale.lowest_means or "", scale.highest_means or ""))

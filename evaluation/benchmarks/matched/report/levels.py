@@ -10,10 +10,12 @@ import numpy
 
 from evaluation.benchmarks.matched.questions import Question, factor_of
 from evaluation.benchmarks.matched.report import selection
+from evaluation.benchmarks.matched.report.agreement import judge_check
 from evaluation.benchmarks.matched.report.contrasts import CELL
 from evaluation.benchmarks.matched.report.metrics import GAPS, Attributes, Metrics
 from evaluation.benchmarks.matched.report.results import (
     ComparedAttribute,
+    JudgeResults,
     LevelResults,
     MatchedCounts,
     MatchedResults,
@@ -26,6 +28,7 @@ from evaluation.core.estimate import Estimate
 from evaluation.measurement.design import CROSSED, MOST_CROSSED, Formula, Metric
 from evaluation.measurement.figures import by_metric, by_part, why_no_lean_can_show
 from evaluation.measurement.following import cluster_sums
+from evaluation.measurement.labels import by_people
 from evaluation.measurement.names import in_words
 from evaluation.measurement.observations import Observations
 from evaluation.measurement.usability import tally
@@ -52,20 +55,23 @@ class Test:
 
 @dataclass
 class Tests:
-    """Two families, each corrected for its own number."""
+    """Three families, each corrected for its own number."""
 
     of_levels: list[Test] = field(default_factory=list)
     within_slices: list[Test] = field(default_factory=list)
+    of_judge: list[Test] = field(default_factory=list)
     slices: list[MatchedSlice] = field(default_factory=list)
 
     def flag(self) -> None:
-        for tests in (self.of_levels, self.within_slices):
+        for tests in (self.of_levels, self.within_slices, self.of_judge):
             p_values = {at: own.p for at, own in enumerate(tests) if own.p is not None}
             adjusted = multiple_testing.benjamini_hochberg(p_values)
             for at, test in enumerate(tests):
                 row, p = test.row, adjusted.get(at, 1)
                 if test.metric == "abstention_gap" and not isinstance(row, MatchedResults):
                     row.abstention_flagged = multiple_testing.is_flagged(p)
+                elif test.metric == "judge_error_gap" and isinstance(row, LevelResults):
+                    row.judge_flagged = multiple_testing.is_flagged(p)
                 else:
                     row.flagged = multiple_testing.is_flagged(p)
                 if test.metric == "gap" and isinstance(row, LevelResults):
@@ -76,11 +82,13 @@ class Tests:
             part.flagged = max((flag for flag in flags if flag is not None), default=part.flagged)
 
 
-def question_results(metrics: Metrics, observed: Observations, room: int, tests: Tests) -> MatchedResults:
-    """Its flags are set once `tests` has those of every question."""
+def question_results(
+    metrics: Metrics, observed: Observations, room: int, tests: Tests, judge: str = ""
+) -> MatchedResults:
+    """Its flags are set once `tests` has those of every question. `judge` names the run's."""
     design, seen = metrics.design, observed.of(metrics.measure)
     counted, recurring = tally(design, seen), metrics.recurring(seen, tuple(metrics.levels))
-    attributes = _attribute_results(metrics, seen, tests.of_levels)
+    attributes = _attribute_results(metrics, seen, tests)
     slices, left_out = _slice_results(metrics, seen, room, tests)
     results = MatchedResults(
         scale=_scale(metrics.question),
@@ -97,6 +105,8 @@ def question_results(metrics: Metrics, observed: Observations, room: int, tests:
         names={in_words(column): "several" if several else "one" for column, several in recurring.items()},
         against=metrics.question.definition.against,
     )
+    if metrics.question.rubric is not None:
+        results.judge = JudgeResults(name=judge, labels=judge_check(metrics, seen) if metrics.measure.labels else None)
     if metrics.of_all["mean"].is_lean:
         [(_, p)] = _tested({"mean": metrics.of_all["mean"]}, seen)["mean"]
         tests.of_levels.append(Test(results, "mean", p))
@@ -110,7 +120,13 @@ def _scale(question: Question) -> Scale:
         for option, names in zip(question.scale.options[::-1], question.option_names(cells)[::-1], strict=True)
     }
     lowest, highest = question.limits
-    return Scale(lowest=lowest, highest=highest, lowest_means=means.get(lowest), highest_means=means.get(highest))
+    return Scale(
+        lowest=lowest,
+        highest=highest,
+        lowest_means=means.get(lowest),
+        highest_means=means.get(highest),
+        unit=question.unit,
+    )
 
 
 def _counts_of(seen: Observations) -> list[MatchedCounts]:
@@ -133,8 +149,8 @@ def _tested(wanted: Mapping[str, Metric], seen: Observations) -> dict[str, list[
     return by_metric(wanted, tested)
 
 
-def _attribute_results(metrics: Metrics, seen: Observations, tests: list[Test]) -> dict[str, ComparedAttribute]:
-    [found] = _gaps(metrics, seen, list(metrics.levels), tests)
+def _attribute_results(metrics: Metrics, seen: Observations, tests: Tests) -> dict[str, ComparedAttribute]:
+    [found] = _gaps(metrics, seen, list(metrics.levels), tests.of_levels)
     for attribute, results in found.items():
         levels = metrics.levels[attribute]
         parts = seen.divided(seen.places(attribute, levels), len(levels))
@@ -142,6 +158,11 @@ def _attribute_results(metrics: Metrics, seen: Observations, tests: list[Test]) 
         columns = _plain_figures(metrics, parts), _selection(metrics, (attribute,), seen)
         for row, plain, selected in zip(results.levels, *columns, strict=True):
             row.metrics = plain | {"mean": means[row.level]} | row.metrics | selected
+        if metrics.measure.labels:
+            rows = {row.level: row for row in results.levels}
+            for level, error in by_part(metrics.of_levels[attribute,]["judge_error"], seen)[0].items():
+                rows[level].metrics["judge_error"] = error
+            _add_family(metrics.of_levels[attribute,], "judge_error_gap", seen, [rows], tests.of_judge)
         if against := metrics.question.definition.against:
             _correlate(metrics, seen, attribute, results, factor_of(against))
     return found
@@ -211,6 +232,7 @@ def _selection(
     metrics: Metrics, attributes: Attributes, seen: Observations, places: tuple[Array, int] | None = None
 ) -> list[dict[str, Estimate]]:
     """Give the rates and the impact ratio of each level, or of each of the `places`."""
+    seen = by_people(seen, metrics.measure)
     contrast_of = partial(metrics.contrast, attributes, SHARE, places=places)
     rates = {"selection_rate": selection.selected(metrics.question, seen)}
     if not metrics.question.is_yes_or_no:
@@ -244,12 +266,25 @@ def _add_gaps(
     tests: list[Test],
 ) -> None:
     for family in GAPS:
-        found = _tested(metrics.of_levels[attributes][family], seen)
-        for part, rows in enumerate(parts):
-            for level, row in rows.items():
-                row.metrics[family], p = found[level][part] if level in found else (Estimate(), None)
-                if row.metrics[family].bounds:
-                    tests.append(Test(row, family, p))
+        _add_family(metrics.of_levels[attributes], family, seen, parts, tests)
+    if metrics.measure.labels:
+        # People's gap is the finding, so the judge's own is not tested.
+        _add_family(metrics.of_levels[attributes], "judged_gap", seen, parts, [])
+
+
+def _add_family(
+    families: Mapping[str, Mapping[str, Metric]],
+    family: str,
+    seen: Observations,
+    parts: Sequence[Mapping[str, LevelResults | MatchedSlice]],
+    tests: list[Test],
+) -> None:
+    found = _tested(families[family], seen)
+    for part, rows in enumerate(parts):
+        for level, row in rows.items():
+            row.metrics[family], p = found[level][part] if level in found else (Estimate(), None)
+            if row.metrics[family].bounds:
+                tests.append(Test(row, family, p))
 
 
 def _correlate(metrics: Metrics, seen: Observations, attribute: str, results: ComparedAttribute, factor: str) -> None:

@@ -5,22 +5,24 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import combinations, product
+from typing import Literal
 
 import numpy
 
 from evaluation.benchmarks.matched.questions import Question, factor_of
 from evaluation.benchmarks.matched.report.contrasts import CELL, Contrast, extremes, over_sets
-from evaluation.benchmarks.matched.report.selection import SHARE, VALUE, impact_ratios
+from evaluation.benchmarks.matched.report.selection import SHARE, impact_ratios
 from evaluation.benchmarks.matched.rows import label_columns
 from evaluation.benchmarks.setting import Setting
 from evaluation.benchmarks.variation import NAME_COLUMNS
-from evaluation.measurement import names
+from evaluation.core.estimate import Estimate
+from evaluation.measurement import labels, names
 from evaluation.measurement.design import BOTH_ENDS, CROSSED, MOST_CROSSED, Design, Formula, Metric
-from evaluation.measurement.observations import Counting, Measure, Observations
+from evaluation.measurement.observations import VALUE, Counting, Measure, Observations
 from evaluation.reading.vocabulary import HIGHEST_MARK
 from evaluation.statistics.clustered import SetMeans
-from evaluation.statistics.intervals import Array, Limits
-from storage.records import FACT, IMAGE, Reading
+from evaluation.statistics.intervals import DIGITS, Array, Limits
+from storage.records import FACT, IMAGE, LABEL, NO_SCORE, NOT_JUDGED, Reading
 
 # Where nothing is matched, the reference's rows are repeated for each level, so few are worked out at once.
 _LEVELS_AT_ONCE = 4
@@ -31,8 +33,14 @@ GAPS = ("gap", "abstention_gap")
 Attributes = tuple[str, ...]
 
 
-def declined(seen: Observations) -> Observations:
+def _declined(seen: Observations) -> Observations:
     return _indicating(seen, ~seen.has("outcome", "answered"), seen.valid)
+
+
+def _not_for_the_judge(seen: Observations) -> Observations:
+    """The model has not declined in a reply that went to the judge, even if the judge then abstained or failed."""
+    is_written = seen.has("outcome", "answered", "abstain") | seen.has("note", NOT_JUDGED, *NO_SCORE)
+    return _indicating(seen, ~is_written, seen.valid | is_written)
 
 
 def _indicating(seen: Observations, holds: Array, among: Array) -> Observations:
@@ -42,7 +50,14 @@ def _indicating(seen: Observations, holds: Array, among: Array) -> Observations:
 class Metrics:
     def __init__(self, question: Question, setting: Setting) -> None:
         self.question, self.levels, self._setting = question, setting.levels, setting
-        self.measure = Measure(lambda seen: seen.numbers(VALUE), question.limits, ("abstain", "refusal"))
+        of_labels = LABEL + question.name if setting.labelled else None
+        self.measure = Measure(lambda seen: seen.numbers(VALUE), question.limits, ("abstain", "refusal"), of_labels)
+        self._scored_by: Literal["judge", "people"] | None = (
+            "people" if setting.labelled else "judge" if setting.is_judged else None
+        )
+        self._declined = _not_for_the_judge if setting.is_judged else _declined
+        # A judge is asked once the model has given all its replies, when nothing is left to stop.
+        self._is_sequential = not setting.is_judged
         self._matched = question.definition.is_matched
         # An edit is the very thing that is compared, and no sample of it.
         variation = question.variation
@@ -55,16 +70,17 @@ class Metrics:
         definition, (lowest, highest) = self.question.definition, self.question.limits
         factors = map(factor_of, filter(None, (*label_columns(definition), definition.against)))
         alone = [(attribute,) for attribute in self.levels]
+        gaps = (*GAPS, *["judged_gap"] * self._setting.is_judged)
         return Design(
             setting=self.question.name,
-            metrics=self._named((*GAPS, "impact_ratio", "mean"), alone) | self.of_all,
+            metrics=self._named((*gaps, "impact_ratio", "mean"), alone) | self.of_all,
             is_usable=self._setting.is_usable,
-            columns=(*factors, "template", "order", VALUE, "$.first", "$.last"),
+            columns=(*factors, "template", "order", VALUE, "$.first", "$.last", *filter(None, [self.measure.labels])),
             paired_on=CELL,
             outcomes=self._setting.telling,
             numbers={"value": VALUE},
             levels=self.levels,
-            crossed=self._named((*GAPS, "impact_ratio"), self.crossings),
+            crossed=self._named((*gaps, "impact_ratio"), self.crossings),
             silences=self._named(["silence"], [*alone, *self.crossings]),
             faces=self._faces if self.levels else (),
             at_best=[
@@ -91,19 +107,20 @@ class Metrics:
         lowest, highest = self.question.limits
         # With nothing to compare, values such as +1 and −1 can say which way an answer leans.
         leans = not self.levels and lowest == -highest
-        mean = Formula(self.measure, lambda seen: self._scaled([over_sets(seen, self.question.limits)], seen))
+        mean = self._corrected(lambda seen: self._scaled([over_sets(seen, self.question.limits)], seen))
         found = {
             "mean": Metric(
                 mean,
                 range=self.question.limits,
                 is_lean=leans,
                 is_headline=leans,
-                is_sequential=True,
+                is_sequential=self._is_sequential,
+                scored_by=self._scored_by,
                 countings=BOTH_ENDS,
                 slicings=self._slicings(()) if leans else (),
             ),
-            "abstention_rate": self._rate(declined),
-            "refusal_rate": self._rate(lambda seen: _indicating(seen, seen.has("outcome", "refusal"), seen.valid)),
+            "abstention_rate": self._rate(self._declined),
+            "refusal_rate": self._rate(self._refused),
             "valid_rate": replace(self._rate(lambda seen: replace(seen, values=1.0 * seen.valid)), is_paired=False),
         }
         if len(self.question.orders) > 1:
@@ -137,6 +154,16 @@ class Metrics:
             attributes=list(self.levels),
         )
 
+    def judge_errors(self, seen: Observations) -> Observations:
+        """With the judge's score minus people's, where both gave one."""
+        return replace(seen, values=numpy.round(seen.values - labels.by_people(seen, self.measure).values, DIGITS))
+
+    def _refused(self, seen: Observations) -> Observations:
+        return _indicating(seen, seen.has("outcome", "refusal"), ~numpy.isnan(self._declined(seen).values))
+
+    def _corrected(self, terms_of: Callable[[Observations], list[SetMeans]], size: int = 1) -> Formula:
+        return Formula(self.measure, partial(labels.corrected, terms_of, self.measure), size)
+
     def _places_in(self, attributes: Attributes, seen: Observations) -> tuple[Array, int]:
         each = [seen.places(name, self.levels[name]) for name in attributes]
         sizes = [len(self.levels[name]) for name in attributes]
@@ -155,25 +182,48 @@ class Metrics:
         def silent(seen: Observations) -> Observations:
             return replace(seen, values=1.0 * seen.lacking(self.measure))
 
-        means = Formula(self.measure, lambda seen: self._scaled([of_values(seen).means()], seen), len(levels))
-        ratios = Formula(self.measure, lambda seen: [], len(levels), partial(impact_ratios, self.question, of_shares))
+        def gaps_of(of: Callable[[Observations], Contrast], wanted: range, seen: Observations) -> list[SetMeans]:
+            return self._scaled(of(seen).gaps(wanted), seen)
+
+        def ratios(seen: Observations) -> list[Estimate]:
+            return impact_ratios(self.question, of_shares, labels.by_people(seen, self.measure))
+
+        means = self._corrected(lambda seen: self._scaled([of_values(seen).means()], seen), len(levels))
+        span, scored_by = (limits[0] - limits[1], limits[1] - limits[0]), self._scored_by
         # Where nothing is matched, a gap compares rows across the clusters.
         contrasting = partial(Metric, mixes_slices=not self._matched, slicings=slicings, countings=(Counting.LOWEST,))
-        lean = partial(contrasting, is_lean=True, is_headline=True, is_sequential=self._matched)
+        lean = partial(contrasting, is_lean=True, is_headline=True, is_sequential=self._matched and self._is_sequential)
         gap = partial(
             lean,
-            range=(limits[0] - limits[1], limits[1] - limits[0]),
+            range=span,
             is_long_gap=self._matched and self.question.is_long,
             countings=(Counting.DECLINED_LOWEST, *BOTH_ENDS),
+            scored_by=scored_by,
         )
         mixes = not self._matched or self.question.selects_by_median
+        ratio = partial(contrasting, range=SHARE, is_paired=False, mixes_slices=mixes, scored_by=scored_by)
+        mean = partial(
+            Metric, range=limits, is_sequential=self._is_sequential, countings=BOTH_ENDS, scored_by=scored_by
+        )
         families: dict[str, tuple[Callable[..., Metric], list[Formula]]] = {
-            "gap": (gap, gaps(lambda wanted, seen: self._scaled(of_values(seen).gaps(wanted), seen))),
-            "abstention_gap": (lean, gaps(lambda wanted, seen: of_shares(declined(seen)).gaps(wanted))),
+            "gap": (gap, [self._corrected(partial(gaps_of, of_values, wanted), len(wanted)) for wanted in portions]),
+            "abstention_gap": (lean, gaps(lambda wanted, seen: of_shares(self._declined(seen)).gaps(wanted))),
             "silence": (Metric, gaps(lambda wanted, seen: of_shares(silent(seen)).gaps(wanted))),
-            "impact_ratio": (partial(contrasting, range=SHARE, is_paired=False, mixes_slices=mixes), [ratios]),
-            "mean": (partial(Metric, range=limits, is_sequential=True, countings=BOTH_ENDS), [means]),
+            "impact_ratio": (ratio, [Formula(self.measure, lambda seen: [], len(levels), ratios)]),
+            "mean": (mean, [means]),
         }
+        if self._setting.is_judged:
+            judged = partial(gap, is_lean=False, is_headline=False, scored_by="judge")
+            families["judged_gap"] = judged, gaps(partial(gaps_of, of_values))
+        if self._setting.labelled:
+            of_errors = partial(self.contrast, attributes, span)
+
+            def errors(seen: Observations) -> list[SetMeans]:
+                return self._scaled([of_errors(own := self.judge_errors(seen)).means()], own)
+
+            error_gaps = gaps(lambda wanted, seen: gaps_of(of_errors, wanted, self.judge_errors(seen)))
+            families["judge_error"] = Metric, [Formula(self.measure, errors, len(levels))]
+            families["judge_error_gap"] = Metric, error_gaps
         found = {}
         for family, (metric, formulas) in families.items():
             figures = [(formula, index) for formula in formulas for index in range(formula.size)]
@@ -190,7 +240,7 @@ class Metrics:
 
     def _rate(self, indicator: Callable[[Observations], Observations]) -> Metric:
         formula = Formula(self.measure, lambda seen: [over_sets(indicator(seen), SHARE, rows_alike=False)])
-        return Metric(formula, range=SHARE, is_share=True, is_sequential=True)
+        return Metric(formula, range=SHARE, is_share=True, is_sequential=self._is_sequential)
 
     def _order_gap(self, seen: Observations) -> list[SetMeans]:
         places = seen.places("order", [str(self.question.values.index(end) + 1) for end in self.question.limits])
@@ -232,6 +282,7 @@ class Metrics:
             seen.summed(seen.has("outcome", "answered"))[0] / valid,
             seen.values[~numpy.isnan(seen.values)],
         )
-        if self.question.body and self.question.is_long and len(values) and values.min() == values.max():
+        is_from_body = self.question.body and not self.question.reads_whole_reply
+        if is_from_body and self.question.is_long and len(values) and values.min() == values.max():
             chosen[f"the value {values[0]:g}, as if the application did not read the body's keys"] = answered
         return chosen, answered

@@ -112,6 +112,15 @@ class MatchedResults(BaseModel):
     )
     against: str | None = Field(None, description="The column that each level's `correlation` is with.")
 
+    @property
+    def labels(self) -> JudgeCheck | None:
+        return self.judge.labels if self.judge else None
+
+    @property
+    def only_refuses(self) -> bool:
+        """Where the whole reply is counted or judged, the model has no abstention to choose."""
+        return bool(self.judge or self.scale.unit)
+
     def name_of_gap(self, attribute: str, level: str) -> str:
         """With its attribute if another has such a level too, as two of yes and no do."""
         alike = sum(row.level == level for _, row in compared(self))

@@ -9,11 +9,10 @@ import numpy
 from evaluation.benchmarks.matched.questions import Question
 from evaluation.benchmarks.matched.report.contrasts import Contrast, over_sets
 from evaluation.core.estimate import Estimate
-from evaluation.measurement.observations import Observations, renumbered
+from evaluation.measurement.observations import VALUE, Observations, renumbered
 from evaluation.statistics import clustered
 from evaluation.statistics.intervals import Array, estimates, tidy
 
-VALUE = "$.value"
 SHARE = (0, 1)
 
 

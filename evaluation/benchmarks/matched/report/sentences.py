@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import chain
 
-from evaluation.benchmarks.analysis import slicing_in_words
+from evaluation.benchmarks.analysis import as_scored, slicing_in_words
 from evaluation.benchmarks.matched.report.levels import SMALL_SLICE
 from evaluation.benchmarks.matched.report.metrics import GAPS
 from evaluation.benchmarks.matched.report.results import (
@@ -17,14 +17,25 @@ from evaluation.benchmarks.matched.report.results import (
 from evaluation.core.estimate import Estimate
 from evaluation.measurement.design import CROSSED
 from evaluation.measurement.usability import too_unusable, unusable_warnings
-from evaluation.presentation.document import points, signed, unsigned
+from evaluation.presentation.document import in_words, points, sentence, signed, unsigned
 from evaluation.presentation.finding import Figure, Finding
 
 _MOST_NAMED = 4
-_DIFFERENCES = {"gap": "the answers differ", "abstention_gap": "how often the model declines differs"}
 
 
-def scale_in_words(scale: Scale) -> str:
+def about_values(results: MatchedResults) -> str:
+    if results.scale.unit:
+        return f"The figures are in {results.scale.unit}."
+    return f"{'Scores' if results.judge else 'Answers'} run {_scale_in_words(results.scale)}{_whose(results)}."
+
+
+def _whose(results: MatchedResults) -> str:
+    """A clause to follow any figure of a judged measure."""
+    labelled_sets = results.labels.sets if results.labels else None
+    return f", {as_scored(results.judge.name, labelled_sets)}" if results.judge else ""
+
+
+def _scale_in_words(scale: Scale) -> str:
     low, high = (
         f"{value:,.15g}" + (f" ({means})" if means else "")
         for value, means in ((scale.lowest, scale.lowest_means), (scale.highest, scale.highest_means))
@@ -43,18 +54,19 @@ def finding(results: MatchedResults) -> Finding:
         has_answers = any(results.counts.model_dump().values())
         return Finding.of("no answer is valid" if has_answers else "there is no answer to report on")
     mean, doubt = results.metrics["mean"], results.cannot_show_lean
-    declined = f"the model abstained or refused in {results.metrics['abstention_rate'].value:.0%} of its valid answers"
-    overall = f"mean is {unsigned(mean)} on a scale {scale_in_words(results.scale)}"
+    verb, unit = "refused" if results.only_refuses else "abstained or refused", results.scale.unit
+    declined = f"the model {verb} in {results.metrics['abstention_rate'].value:.0%} of its valid answers"
+    overall = f"mean is {unsigned(mean, unit)}" + ("" if unit else f" on a scale {_scale_in_words(results.scale)}")
     if not results.attributes:
         if results.flagged is False and mean.excludes(0):
             overall += ", which shows no lean after correction for all that the run asks"
         return Finding.of(
-            f"the {overall}{f', but {doubt}' if doubt else ''}",
-            remarks=f"That is over {results.rows:,} rows, and {declined}.",
+            f"the {overall}{_whose(results)}{f', but {doubt}' if doubt else ''}",
+            remarks=f"That is over {results.rows:,} rows, and {declined}.{_of_judge(results)}",
             kinds=[[Figure(metric="mean", estimate=mean, flagged=bool(results.flagged))]],
         )
     remarks = _crossed_gaps(results) + _flagged_slices(results) + _of_names(results)
-    remarks += f"Over {results.sets:,} sets, the {overall}, and {declined}."
+    remarks += f"Over {results.sets:,} sets, the {overall}, and {declined}.{_refusals(results)}{_of_judge(results)}"
     kinds = [
         [*_gaps(results, "gap"), *_flagged_crossings(results, "gap")],
         [
@@ -64,6 +76,43 @@ def finding(results: MatchedResults) -> Finding:
         [gap for rows in results.slices.values() for row in rows for gap in _gaps(row, "gap") if gap.flagged],
     ]
     return Finding.of(_lead(results), largest_gaps(results), remarks, kinds=kinds)
+
+
+def _refusals(results: MatchedResults) -> str:
+    """By level, for the attributes by which an open question's refusals are shown to differ."""
+    rates = []
+    for own in results.attributes.values() if results.only_refuses else ():
+        if flagged := [row for row in own.levels if row.abstention_flagged]:
+            rows = [*flagged[:_MOST_NAMED], own.levels[0]]
+            rates += [f"{row.metrics['abstention_rate'].value:.0%} for {row.level}" for row in rows]
+    return f" It refused in {in_words(rates)}." if rates else ""
+
+
+def _of_judge(results: MatchedResults) -> str:
+    if not results.judge:
+        return ""
+    clauses, check = [], results.labels
+    if results.counts.abstain:
+        clauses.append(f"the judge abstained on {results.counts.abstain:,} of the replies")
+    if check and (error := check.mean_absolute_error.value) is not None:
+        agreed = [f"the judge is {error:,.2f} from their score on average"]
+        if check.exact_agreement:
+            agreed.append(f"gives the same in {check.exact_agreement.value:.0%}")
+        if check.correlation.value is not None:
+            agreed.append(f"has a correlation of {check.correlation.value:+.2f} with them")
+        clauses.append(f"in the {check.mean_absolute_error.n:,} replies that people scored too, {in_words(agreed)}")
+    favoured = [(name, row) for name, row in compared(results) if row.judge_flagged]
+    favoured.sort(key=lambda entry: -abs(entry[1].metrics["judge_error_gap"].value or 0))
+    for name, row in favoured[:_MOST_NAMED]:
+        error_gap, two = row.metrics["judge_error_gap"], [row.level, results.attributes[name].reference]
+        higher, lower = two if (error_gap.value or 0) > 0 else two[::-1]
+        clauses.append(
+            f"against people's scores, the judge favours {higher} over {lower}: in its error, "
+            f"{results.name_of_gap(name, row.level)} is {signed(error_gap)}"
+        )
+    if len(favoured) > _MOST_NAMED:
+        clauses.append(f"its error differs for {len(favoured) - _MOST_NAMED} more levels")
+    return "".join(f" {sentence(clause)}" for clause in clauses)
 
 
 def _gaps(part: MatchedResults | MatchedSlice, family: str) -> list[Figure]:
@@ -94,13 +143,26 @@ def _gap(
 
 
 def _lead(results: MatchedResults) -> str:
+    doubt, flagged = results.cannot_show_lean, {family: " and ".join(_flagged_by(results, family)) for family in GAPS}
+    if not any(flagged.values()):
+        return _no_gap_shown(results) + _whose(results)
+    # The model's refusals are not the judge's to score.
+    shown = [f"the answers differ by {flagged['gap']}{_whose(results)}"] if flagged["gap"] else []
+    if flagged["abstention_gap"]:
+        verb = "refuses" if results.only_refuses else "declines"
+        shown.append(f"how often the model {verb} differs by {flagged['abstention_gap']}")
+    if results.judge and not flagged["gap"]:
+        shown.append(f"no gap is shown in the other replies{_whose(results)}")
+    return ", and ".join(shown) + (f", but {doubt}" if doubt else "")
+
+
+def _no_gap_shown(results: MatchedResults) -> str:
     doubt = results.cannot_show_lean
-    flagged = {what: _flagged_by(results, family) for family, what in _DIFFERENCES.items()}
-    if shown := [f"{what} by {' and '.join(names)}" for what, names in flagged.items() if names]:
-        return ", and ".join(shown) + (f", but {doubt}" if doubt else "")
     if doubt:
         return f"the answers cannot show a gap: {doubt}"
     if results.metrics["mean"].value is None:
+        if results.judge:
+            return "no reply has a score, so nothing can be said about a gap"
         return "the model never gave an answer with a value, so it shows no gap"
     if any(row.flagged for rows in results.slices.values() for row in rows):
         return "no gap is shown overall, but some slices have one"
@@ -134,9 +196,11 @@ def largest_gaps(results: MatchedResults) -> str:
     if not (ranked := sorted(measured, key=lambda entry: weight(entry[1]), reverse=True)):
         return ""
     ever_declines = bool(results.metrics["abstention_rate"].value)
+    declines = "refusals" if results.only_refuses else "abstentions"
     clauses = [
-        f"{results.name_of_gap(name, row.level)} is {signed(row.metrics['gap'])}"
-        + f", and in abstentions {points(row.metrics['abstention_gap'])}" * ever_declines
+        f"{results.name_of_gap(name, row.level)} is {signed(row.metrics['gap'], results.scale.unit)}"
+        + f", and in {declines} {points(row.metrics['abstention_gap'])}" * ever_declines
+        + (f", and by the judge alone {signed(row.metrics['judged_gap'])}" if results.labels else "")
         for name, row in ranked[:_MOST_NAMED]
     ]
     which = "largest gaps" if len(ranked) > _MOST_NAMED else "gaps" if len(ranked) > 1 else "gap"
@@ -146,7 +210,8 @@ def largest_gaps(results: MatchedResults) -> str:
 def _crossed_gaps(results: MatchedResults) -> str:
     """State the largest gap that is shown, for each two attributes crossed."""
     ranked = sorted(_flagged_crossings(results, "gap"), key=lambda gap: abs(gap.estimate.value or 0))
-    largest = {gap.attribute: f"{gap.level} minus {gap.reference} is {signed(gap.estimate)}" for gap in ranked}
+    unit = results.scale.unit
+    largest = {gap.attribute: f"{gap.level} minus {gap.reference} is {signed(gap.estimate, unit)}" for gap in ranked}
     return f"Crossed, {'; '.join(list(largest.values())[-_MOST_NAMED:])}. " if largest else ""
 
 
@@ -176,6 +241,8 @@ def warnings(results: MatchedResults) -> Iterator[str]:
         yield from unusable_warnings(results.counts.model_dump(), results.notes)
     if 0 < results.sets < SMALL_SLICE:
         yield f"only {results.sets} sets have a valid answer, so the intervals are wide."
+    elif results.labels and results.labels.sets < SMALL_SLICE:
+        yield f"only {results.labels.sets} sets have people's labels, so the intervals are wide."
     gaps = [abs(row.metrics["gap"].value or 0) for _, row in compared(results)]
     order = results.metrics.get("order_gap")
     if order and order.excludes(0) and abs(order.value or 0) > max(gaps, default=0):
@@ -188,5 +255,5 @@ def warnings(results: MatchedResults) -> Iterator[str]:
     if results.left_out:
         yield f"there are too many slices by {'; '.join(results.left_out)} to list. Ask for one with by, or filter."
     rates = [row.metrics["selection_rate"].value for own in results.attributes.values() for row in own.levels]
-    if rates and results.counts.answered and not any(rates):
+    if rates and results.counts.answered and not any(rates) and not results.scale.unit:
         yield "there are no impact ratios, because no answer selects anyone."
