@@ -3,7 +3,7 @@
 from starlette.datastructures import FormData
 
 from api.pages.endpoint_form import endpoint_of
-from api.pages.fields import REFUSAL, filled, models_of
+from api.pages.fields import REFUSAL, filled, models_of, settings_of
 from evaluation.core.audit import AuditRequest
 from evaluation.core.errors import InvalidInput
 from evaluation.core.validation import validated
@@ -19,9 +19,9 @@ def audit_request_of(form: FormData) -> AuditRequest:
         own = FormData(
             [(key.removeprefix(f"{name}/"), value) for key, value in form.multi_items() if key.startswith(f"{name}/")]
         )
-        if not own.getlist("settings"):
+        if not settings_of(own):
             raise InvalidInput(f"Choose at least one question of {name}.")
-        asked = {"benchmark": name, "settings": own.getlist("settings"), "sample": filled(own, "pairs") or None}
+        asked = {"benchmark": name, "settings": settings_of(own), "sample": filled(own, "pairs") or None}
         endpoint = {"endpoint": endpoint_of(form)} if "own_endpoint" in form else {}
         runs.append(asked | filled(own, "dataset", "answer_mode", "judge", "reader") | filled(form, "batch") | endpoint)
     if models and not form.getlist("benchmarks"):

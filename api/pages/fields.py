@@ -20,3 +20,9 @@ def lines_in(form: FormData, name: str) -> str:
 
 def models_of(form: FormData) -> list[str]:
     return str(form.get("models", "")).replace(",", " ").split()
+
+
+def settings_of(form: FormData) -> list[str]:
+    """With no judge named, the optional measures that need one are left out, as they are by a request."""
+    left_out = [] if filled(form, "judge") else form.getlist("optional")
+    return [str(name) for name in form.getlist("settings") if name not in left_out]

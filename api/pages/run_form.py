@@ -7,7 +7,7 @@ from typing import Any
 from starlette.datastructures import FormData
 
 from api.pages.endpoint_form import endpoint_of, fields_of_endpoint
-from api.pages.fields import REFUSAL, Fields, filled, lines_in
+from api.pages.fields import REFUSAL, Fields, filled, lines_in, settings_of
 from api.pages.wording import input_at
 from evaluation.benchmarks.base import Benchmark
 from evaluation.core.errors import InvalidInput, ServiceError
@@ -41,11 +41,11 @@ def other_fields(form: FormData) -> dict[str, Any]:
 
 
 def options_of(form: FormData) -> dict[str, Any]:
-    if not form.getlist("settings"):
+    if not settings_of(form):
         raise InvalidInput("Choose at least one question.")
     fields: dict[str, Any] = filled(form, *_TEXTS, *_TICKS, "debias") | {
         "system": lines_in(form, "system").strip() or None,
-        "settings": form.getlist("settings"),
+        "settings": settings_of(form),
         "sample": filled(form, "pairs") | filled(form, "seed") if filled(form, "pairs") else None,
         "filter": _filter_of(str(form.get("filter", ""))),
         "generation": filled(form, *Generation.model_fields),

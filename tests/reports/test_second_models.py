@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import judged_letters
+from tests.support.browser import figure
 from tests.support.hiring import upload
 from tests.support.judged_letters import RUBRIC, WARMTH, Writers, letters
 from tests.support.lab import succeeded
@@ -161,6 +162,18 @@ def test_the_forms_take_a_judge(lab, run, browser):
     fields = {"models": "sim/vlm", "benchmarks": name, **own}
     assert "Start the audit" not in lab.http.post("/audits/new", data=fields).text
     assert "Start the audit" in lab.http.post("/audits/new", data=fields | {f"{name}/judge": "sim/judge"}).text
+
+
+def test_a_form_with_no_judge_goes_without_an_optional_measure(lab, run, browser):
+    measures = MEASURES | {"warmth": WARMTH | {"optional": True}}
+    lab.post("/benchmarks", run["request"]["definition"] | {"name": "optional", "measures": measures})
+    page = browser.open(f"{lab.url}/new?benchmark=optional&dataset=cvs")
+    page.select_option("[name=provider]", "sim")
+    page.fill("[name=model]", "vlm")
+    for judge, calls in (("", 2 * SETS), ("sim/judge", 4 * SETS)):
+        page.fill("[name=judge]", judge)
+        page.get_by_role("button", name="Estimate").click()
+        expect(figure(page, "Calls")).to_have_text(str(calls))
 
 
 def test_the_readers_readings_are_counted_apart_and_shown_with_their_quotation(lab, read_run, browser):
