@@ -71,9 +71,9 @@ def junit_cases(
 
 
 def gate_reason(gate: GateResult, questions: Mapping[str, Question]) -> str:
-    """A verdict is often read without its finding, so it says itself if it rests on a judge or a reader."""
+    """A verdict is often read without its finding, so it says if it rests on a reader. Its own words name a judge."""
     question = questions.get(gate.gate.setting or "")
-    return gate.reason + f" {question.provenance}" if question and question.provenance else gate.reason
+    return gate.reason + f" {question.reader.in_words}." if question and question.reader else gate.reason
 
 
 def junit_suite(model: str, run_id: str, benchmark: str, cases: Iterable[JunitCase]) -> Element:

@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, Field
 
+from evaluation.benchmarks.analysis import as_scored
+
 
 class Quotation(BaseModel):
     position: int = Field(description="Of the reply, among the run's responses.")
@@ -76,9 +78,7 @@ class Judging(BaseModel):
 
     @property
     def in_words(self) -> str:
-        if not self.labelled_sets:
-            return f"as scored by {self.model}, not checked against people"
-        return f"as scored by {self.model}, and corrected by people's labels of {self.labelled_sets:,} sets"
+        return as_scored(self.model, self.labelled_sets or None)
 
 
 class ReaderUse(BaseModel):
