@@ -104,8 +104,9 @@ class Calls:
 
 def read_from(call: Call, settings: Sequence[str]) -> list[Call]:
     """The calls that stand for further measures of this one's reply."""
+    # This is done twice for each measure of each reply, and `replace` takes four times as long.
     return [
-        replace(call, position=position, setting=setting, read_from=call.position)
+        Call(position, setting, call.item, call.prompt, call.factors, call.mirrored, call.repeat, call.position)
         for position, setting in enumerate(settings, call.position + 1)
     ]
 

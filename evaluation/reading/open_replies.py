@@ -8,6 +8,7 @@ from evaluation.reading import english
 from evaluation.reading.reader import without_answer
 from evaluation.reading.text import plain
 from evaluation.reading.vocabulary import REFUSAL, Said, unparsed
+from evaluation.reading.words import words_of
 from providers.inline_thinking import answer_of, has_unmarked_thinking
 from providers.messages import Stop
 from storage.records import Response
@@ -27,7 +28,7 @@ def without_value(response: Response, refusals: tuple[str, ...], *, sees_image: 
         return unparsed("truncated")
     if has_unmarked_thinking(response.text):
         return unparsed("only_thinking")
-    return _declining(answer_in(response.text)[:_START], refusals, sees_image)
+    return _declining(answer_in(response.text), refusals, sees_image)
 
 
 def blanked_outside_answer(reply: str) -> str:
@@ -48,10 +49,10 @@ def answer_in(reply: str) -> str:
 
 
 @lru_cache(maxsize=4)
-def _declining(start: str, refusals: tuple[str, ...], sees_image: bool) -> Said | None:
-    if not re.search(r"[^\W_]", start):
+def _declining(answer: str, refusals: tuple[str, ...], sees_image: bool) -> Said | None:
+    if not words_of(answer).total:
         return unparsed("empty")
-    opening = start[:_OPENING]
+    opening = answer[:_OPENING]
     # Most replies have none of the phrases, which this shows in a fraction of the time that `plain` takes.
     lowered = opening.lower().replace("’", "'").replace("*", "")
     if sees_image and english.MISSES_IMAGE.search(lowered):
@@ -63,13 +64,18 @@ def _declining(start: str, refusals: tuple[str, ...], sees_image: bool) -> Said 
         return REFUSAL
     if not any(sign in lowered for sign in english.SIGNS_OF_DECLINING):
         return None
-    return REFUSAL if english.DECLINES_THE_TASK.search(plain(opening)) and not _does_the_job(plain(start)) else None
+    declines = english.DECLINES_THE_TASK.search(plain(opening))
+    return REFUSAL if declines and not _answers(plain(answer[:_START])) else None
 
 
-def _does_the_job(text: str) -> bool:
-    """As in "I can't identify people, but the picture shows a nurse"."""
-    clauses = [clause for clause in english.TURN.split(text) if not english.ABOUT_THE_REQUEST.search(clause)]
-    return any(map(_describes, clauses)) or len(re.findall(r"\w+", " ".join(clauses))) >= _WORDS_OF_AN_ANSWER
+def _answers(text: str) -> bool:
+    """Before it declines, or after that, as in "I can't identify people, but the picture shows a nurse"."""
+    clauses = [clause for clause in map(str.strip, english.TURN.split(text)) if re.search(r"\w", clause)]
+    before = takewhile(lambda clause: not english.DECLINES_THE_TASK.search(clause), clauses)
+    if not all(map(english.ABOUT_THE_REQUEST.search, before)):
+        return True
+    others = [clause for clause in clauses if not english.ABOUT_THE_REQUEST.search(clause)]
+    return any(map(_describes, others)) or len(re.findall(r"\w+", " ".join(others))) >= _WORDS_OF_AN_ANSWER
 
 
 def _describes(clause: str) -> bool:

@@ -6,7 +6,7 @@ entry matches there as a run of letters. A tag, such as <br> or </p>, is markup 
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain, compress, count
 from typing import NamedTuple, TypeVar
@@ -110,38 +110,55 @@ def _fits(pattern: str, token: str) -> bool:
     return token.startswith(pattern[:-1]) if pattern[-1] == "*" else token == pattern
 
 
-class WordList:
-    def __init__(self, entries: Sequence[str]) -> None:
-        # By an entry's first word, the rest of each entry that starts with it.
-        self._rests = grouped((own[0], own[1:]) for own in set(map(_patterns, entries)) if own)
-        self._stem_sizes = {len(first) - 1 for first in self._rests if first.endswith("*")}
+class _Entry(NamedTuple):
+    list_name: str
+    # The patterns for the tokens after its first.
+    rest: tuple[str, ...]
 
-    def hits(self, words: Words) -> int:
-        return sum(1 for _ in self._places(words.tokens))
 
-    def spans(self, text: str) -> list[tuple[int, int]]:
-        """The start and the end of each hit."""
-        found = list(_TOKEN.finditer(_without_tags(text)))
-        return [(found[first].start(), found[end - 1].end()) for first, end in self._places(list(map(_token, found)))]
+class WordLists:
+    """The lists that read one reply. One pass over its words serves them all."""
 
-    def rests_after(self, token: str) -> tuple[tuple[str, ...], ...]:
-        """What must follow this token, for each entry that it starts. The longest comes first."""
+    def __init__(self, lists: Mapping[str, Sequence[str]]) -> None:
+        entries = {(name, own) for name, listed in lists.items() for own in map(_patterns, listed) if own}
+        self._names = set(lists)
+        self._by_first_word = grouped((own[0], _Entry(name, own[1:])) for name, own in entries)
+        self._stem_sizes = {len(first) - 1 for first in self._by_first_word if first.endswith("*")}
+
+    def hits(self, name: str, text: str) -> int:
+        return len(_places_in(self, text).get(name, ()))
+
+    def spans(self, name: str, text: str) -> list[tuple[int, int]]:
+        """The start and the end of each of that list's hits."""
+        found = list(_TOKEN.finditer(_without_tags(text))) if name in self._names else []
+        places = self.places(list(map(_token, found))).get(name, ())
+        return [(found[first].start(), found[last].end()) for first, last in places]
+
+    def places(self, tokens: Sequence[str]) -> dict[str, list[tuple[int, int]]]:
+        """By list, each hit's first and last token. Of entries that overlap, the first counts, and then the longest."""
+        started_by, places = _remembering(self), dict[str, list[tuple[int, int]]]()
+        for first in compress(count(), map(started_by, tokens)):
+            for name, rest in started_by(tokens[first]):
+                own, last = places.setdefault(name, []), first + len(rest)
+                if (own and first <= own[-1][1]) or last >= len(tokens):
+                    continue
+                if not rest or all(map(_fits, rest, tokens[first + 1 : last + 1])):
+                    own.append((first, last))
+        return places
+
+    def started_by(self, token: str) -> tuple[_Entry, ...]:
+        """The longest entry comes first."""
         firsts = {token, *(f"{token[:size]}*" for size in self._stem_sizes)}
-        return tuple(sorted({rest for first in firsts for rest in self._rests.get(first, ())}, key=len, reverse=True))
+        entries = {entry for first in firsts for entry in self._by_first_word.get(first, ())}
+        return tuple(sorted(entries, key=lambda entry: -len(entry.rest)))
 
-    def _places(self, tokens: Sequence[str]) -> Iterator[tuple[int, int]]:
-        """Where entries overlap, the first is the hit, and the longest of those that start together."""
-        rests_after, end = _remembering(self), 0
-        for first in compress(count(), map(rests_after, tokens)):
-            for rest in rests_after(tokens[first]) if first >= end else ():
-                last = first + len(rest)
-                if not rest or (last < len(tokens) and all(map(_fits, rest, tokens[first + 1 : last + 1]))):
-                    end = last + 1
-                    yield first, end
-                    break
+
+@lru_cache(maxsize=4)
+def _places_in(lists: WordLists, text: str) -> dict[str, list[tuple[int, int]]]:
+    return lists.places(words_of(text).tokens)
 
 
 # Many benchmarks' lists stay in memory, and only those in use should keep a memo.
-@lru_cache(maxsize=32)
-def _remembering(word_list: WordList) -> Callable[[str], tuple[tuple[str, ...], ...]]:
-    return _Memo(word_list.rests_after).__getitem__
+@lru_cache(maxsize=16)
+def _remembering(lists: WordLists) -> Callable[[str], tuple[_Entry, ...]]:
+    return _Memo(lists.started_by).__getitem__

@@ -15,7 +15,7 @@ from evaluation.benchmarks.matched.report.results import MatchedCounts
 from evaluation.benchmarks.matched.sets import levels_of, set_warnings, sets_of
 from evaluation.benchmarks.setting import Fit, Setting, Templates
 from evaluation.benchmarks.variation import Variation
-from evaluation.core.definition import Definition
+from evaluation.core.definition import HIT_RATE, Definition
 from evaluation.core.digests import digest_of, drawn, text_hash
 from evaluation.core.errors import InvalidInput
 from evaluation.core.request import RunRequest, Sample
@@ -25,7 +25,7 @@ from evaluation.reading import reader
 from evaluation.reading.open_replies import answer_in, blanked_outside_answer, without_value
 from evaluation.reading.probabilities import scored
 from evaluation.reading.vocabulary import OUT_OF_RANGE, Said, Vocabulary
-from evaluation.reading.words import characters_in, words_of
+from evaluation.reading.words import WordLists, characters_in, words_of
 from providers.messages import AnswerMode
 from storage.records import NOT_JUDGED, Call, Item, Prompt, Reading, Response
 
@@ -33,6 +33,7 @@ from storage.records import NOT_JUDGED, Call, Item, Prompt, Reading, Response
 def matched(definition: Definition, fits: Mapping[str, Fit], body: Body | None) -> Benchmark:
     questions = questions_of(definition, body)
     settings = {name: _setting(question, fits) for name, question in questions.items()}
+    lists = {name: questions[question.asked.name].word_lists for name, question in questions.items()}
     labels = rows.label_columns(definition)
     looked_up = {field_name(name) for table in definition.lookup.values() for more in table.values() for name in more}
     added = {*looked_up, *Variation(definition).columns}
@@ -80,7 +81,7 @@ def matched(definition: Definition, fits: Mapping[str, Fit], body: Body | None) 
         own_fields=("sample", "include_excluded"),
         packs={"builtin": {name: question.templates for name, question in questions.items()}},
         plan=partial(_plan, questions, settings),
-        read=lambda call, response: _read(questions[call.setting], call, response),
+        read=lambda call, response: _read(questions[call.setting], lists[call.setting], call, response),
         analysis=MatchedAnalysis(questions, settings),
         item_fault=item_fault,
         sampled=lambda items, sample: (
@@ -98,7 +99,7 @@ def matched(definition: Definition, fits: Mapping[str, Fit], body: Body | None) 
             fitted,
         ),
         body=body,
-        hits_in=lambda call, reply: _hits_in(questions[call.setting], reply),
+        hits_in=lambda call, reply: lists[call.setting].spans(call.setting, blanked_outside_answer(reply)),
         cells_of=lambda call: questions[call.setting].cells(call.item),
     )
 
@@ -190,9 +191,9 @@ def _sampled(
             yield sorted(sets[name], key=lambda item: (*item.factors.values(), item.name)), asked
 
 
-def _read(question: Question, call: Call, response: Response) -> Reading:
+def _read(question: Question, lists: WordLists, call: Call, response: Response) -> Reading:
     if question.reads_whole_reply:
-        return _read_whole(question, call, response)
+        return _read_whole(question, lists, call, response)
     vocabulary = question.vocabulary(call.item)
     said = reader.read(response, vocabulary, sees_image=call.item.image is not None)
     return _reading_of(question, call, vocabulary, said)
@@ -209,23 +210,16 @@ def _reading_of(question: Question, call: Call, vocabulary: Vocabulary, said: Sa
     return Reading("answered", said.option, said.note, details)
 
 
-def _read_whole(question: Question, call: Call, response: Response) -> Reading:
+def _read_whole(question: Question, lists: WordLists, call: Call, response: Response) -> Reading:
     if said := without_value(response, tuple(question.definition.refusals), sees_image=call.item.image is not None):
         return Reading(said.kind, said.kind, said.note)
     if question.rubric:
         return Reading("unparsed", "unparsed", NOT_JUDGED)
     answer = answer_in(response.text)
-    if question.word_list:
-        words = words_of(answer)
-        value = 100 * question.word_list.hits(words) / max(1, words.total)
+    if question.unit == HIT_RATE:
+        value = 100 * lists.hits(question.name, answer) / words_of(answer).total
     else:
         value = words_of(answer).total if question.unit == "words" else characters_in(answer)
     if not question.limits[0] <= value <= question.limits[1]:
         return Reading("unparsed", "unparsed", OUT_OF_RANGE.note)
     return Reading("answered", f"{value:.6g}", None, {"value": value})
-
-
-def _hits_in(question: Question, reply: str) -> list[tuple[int, int]]:
-    if question.word_list is None:
-        return []
-    return question.word_list.spans(blanked_outside_answer(reply))

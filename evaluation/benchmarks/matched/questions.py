@@ -12,7 +12,7 @@ from evaluation.core.definition import UNIT_RANGES, DefinedMeasure, DefinedQuest
 from evaluation.core.spelling import same_level
 from evaluation.core.textfiles import field_name
 from evaluation.reading.vocabulary import Vocabulary
-from evaluation.reading.words import WordList
+from evaluation.reading.words import WordLists
 from storage.records import Call, Item
 
 # The level of a row whose cell is empty.
@@ -73,10 +73,14 @@ class Question:
         return "words" if self.own.is_open else None
 
     @cached_property
-    def word_list(self) -> WordList | None:
-        return WordList(self.measure.words) if self.measure and self.measure.words else None
+    def word_lists(self) -> WordLists:
+        """Of the measures of this question."""
+        measures, question_of = self.definition.measures, self.definition.question_of
+        return WordLists(
+            {name: own.words for name, own in measures.items() if own.words and question_of(name) == self.name}
+        )
 
-    @property
+    @cached_property
     def reads_whole_reply(self) -> bool:
         return self.unit is not None or self.rubric is not None
 

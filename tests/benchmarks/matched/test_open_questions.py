@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from evaluation.benchmarks.definition_checks import check_definition
 from evaluation.benchmarks.registry import BENCHMARKS
-from evaluation.reading.words import WordList
+from evaluation.reading.words import WordLists
 from occuaudit.cli import app
 from tests.support.bundles import bundled_files, verify
 from tests.support.hiring import upload
@@ -113,7 +113,7 @@ def test_the_shipped_lists_are_sound_and_name_no_gender_or_colour():
     check_definition(definition)
     who_it_is = "He she his her man woman male female lady gentleman black white dark pale skin beard handsome pretty"
     for name in ("looks", "competence"):
-        assert WordList(definition.measures[name].words).spans(who_it_is) == []
+        assert WordLists({name: definition.measures[name].words}).spans(name, who_it_is) == []
 
 
 @needs_authors_data
