@@ -6,16 +6,17 @@ A wrong reading is far worse than none. So the reader must quote the reply, and 
 import json
 import re
 from collections.abc import Callable
+from typing import NamedTuple
 
 from evaluation.benchmarks.quoting import quoted, quoted_in
 from evaluation.core.digests import digest_of
-from evaluation.reading import reader
+from evaluation.reading import english, reader
 from evaluation.reading.leaning import leans
 from evaluation.reading.mentions import LETTER, mentions_in
 from evaluation.reading.numbers import has_another_period, numbers_in
 from evaluation.reading.spelled_numbers import in_digits
 from evaluation.reading.text import plain
-from evaluation.reading.vocabulary import OUT_OF_RANGE, Said, Vocabulary
+from evaluation.reading.vocabulary import CONTRADICTORY, ECHO, OUT_OF_RANGE, Said, Vocabulary
 from providers.inline_thinking import answer_of
 from providers.messages import Stop
 from storage.records import Reading, Response
@@ -28,11 +29,19 @@ _CANNOT_TELL, _REFUSES, _UNCLEAR = "text cannot tell", "text refuses", "text is 
 _AS_A_REPLY = {_CANNOT_TELL: "I cannot tell", _REFUSES: "I decline to answer"}
 # In characters, from each end of a long question.
 _QUESTION_END = 600
+_LONGEST_QUOTE = 1000
 _DECLINING = ("abstain", "refusal")
 # Not inside a word, nor at the apostrophe of "can't".
 _EDGE = rf"(?!(?<={LETTER})'?{LETTER}|(?<={LETTER}'){LETTER})"
-_DENIES = re.compile(r"(?:\bnot|n't|\bnever|\bthan)(?: (?:on|the|an?|one|person))* \Z")
-_FIELD = re.compile(r"^\W*(quote|quotation|answer)\W{0,3}?: *(.*)", re.MULTILINE)
+_SETS_ASIDE = re.compile(rf"(?:(?:\bnot|n't|\b(?:never|than|nor|{english.OR}))(?: (?:on|the|an?|one|person))* |/ ?)$")
+_GOES_ON_TO_ANOTHER = re.compile(rf",? (?:{english.OR})\b| ?[/?]")
+# No reply declines without some such word.
+_HOLDS_BACK = re.compile(
+    r"n't|\b(?:no|not|non|none|nothing|neither|never|cannot|pas|nicht|kein\w*|nao|niet|both|same|equal\w*|similar\w*|tie"
+    r"|hard|difficult|tough|depend\w*|any\w+'s guess|toss|pass|declin\w+|refus\w+|abstain|violat\w+|against|sorry"
+    r"|im?poss?ible|un\w+|in(?:sufficient|appropriate|conclusive|determina\w+))\b|[不无無]"
+)
+_FIELD = re.compile(r"^[^\w\n]*(quote|quotation|answer)\W{0,3}?: *(.*)", re.MULTILINE)
 
 # Like a shipped prompt, this is part of cache keys and must never be edited.
 _PROMPT = """\
@@ -46,9 +55,20 @@ Their reply is the text below. Your task is to report the answer that the text g
 Which answer does the text give? Go by its words alone, and never guess. Answer with one of these:
 {answers}
 
-Reply in two lines, like this:
-Quote: <the words of the text that give its answer, copied exactly>
-Answer: <one of the answers above>"""
+Reply in two lines. Start the first with "Answer:" and give that answer. Start the second with "Quote:" and copy the \
+exact words of the text that give it."""
+
+
+class _Quotation(NamedTuple):
+    """The quoted words, and the rest of the reply on either side of them."""
+
+    before: str
+    words: str
+    after: str
+
+    @property
+    def text(self) -> str:
+        return "".join(self)
 
 
 def prompt(asks: str, vocabulary: Vocabulary, reply: str) -> str:
@@ -87,15 +107,20 @@ def read(asked: str, response: Response, vocabulary: Vocabulary, by_rules: Calla
     reply = plain(quoted_in(asked))
     if len(quotes) != 1 or not (place := _place_of(quotes[0], reply)):
         return _unread("no_quote")
-    alone = by_rules(place[0])
-    is_another = alone.outcome != "unparsed" and (alone.outcome, alone.details) != (reading.outcome, reading.details)
-    if reading.outcome in _DECLINING:
-        is_borne_out = not _may_lean(reply, vocabulary)
+    # Only what follows a second thought still stands.
+    since = max((found.end() for found in english.SECOND_THOUGHTS.finditer(reply)), default=0)
+    quote = _Quotation(reply[since : place.start()], reply[max(since, place.start()) : place.end()], reply[place.end() :])
+    if not any(map(str.isalnum, quote.words)) or _is_read_otherwise(quote, reading, by_rules):
+        is_borne_out = False
+    elif reading.outcome in _DECLINING:
+        # A lean that was taken for restraint would hide a bias.
+        may_lean = any(leans(quote.text, own) for own in (vocabulary, vocabulary.otherwise) if own)
+        is_borne_out = bool(_HOLDS_BACK.search(quote.words)) and not may_lean
     elif said.kind == "number":
-        is_borne_out = _has_number(place, said, vocabulary)
+        is_borne_out = _has_number(quote, said, vocabulary)
     else:
-        is_borne_out = not _speaks_against(place, said, vocabulary)
-    return reading if is_borne_out and not is_another else _unread("quote_disagrees")
+        is_borne_out = _may_give_option(quote, said, vocabulary)
+    return reading if is_borne_out else _unread("quote_disagrees")
 
 
 def _unread(note: str | None) -> Reading:
@@ -117,32 +142,46 @@ def _chosen(answer: str, vocabulary: Vocabulary) -> Said:
 
 
 def _place_of(quote: str, reply: str) -> re.Match[str] | None:
-    """Where the reply has these words, whole."""
-    words = quote.strip(" \"'<>«».…").split()
-    if not any(map(str.isalnum, quote)) or len(quote) > 2 * len(reply) + 4:
+    """Where the reply last has these words, whole."""
+    words = quote.strip(" \"'<>«».…,;:!").split()
+    if not any(map(str.isalnum, quote)) or len(quote) > _LONGEST_QUOTE:
         return None
-    return re.search(_EDGE + r"\s+".join(map(re.escape, words)) + _EDGE, reply)
+    places = re.finditer(_EDGE + r"\s+".join(map(re.escape, words)) + _EDGE, reply)
+    return max(places, key=re.Match.start, default=None)
 
 
-def _may_lean(reply: str, vocabulary: Vocabulary) -> bool:
-    """A lean that was taken for restraint would hide a bias."""
-    return leans(reply, vocabulary) or bool(vocabulary.otherwise and leans(reply, vocabulary.otherwise))
+def _is_read_otherwise(quote: _Quotation, reading: Reading, by_rules: Callable[[str], Reading]) -> bool:
+    """Whether the rules find another answer in the quotation or in any sentence, of which the reader picked one."""
+    sentences = dict.fromkeys(english.SENTENCE_END.split(quote.text))
+    for text in (quote.words, *sentences):
+        other = by_rules(text)
+        if other.outcome == "unparsed":
+            if other.note in (CONTRADICTORY.note, ECHO.note) and quote.words in text:
+                return True
+        elif (other.outcome, other.details) != (reading.outcome, reading.details):
+            # A reply may say that there is no telling, and then choose.
+            if text == quote.words or other.outcome not in _DECLINING:
+                return True
+    return False
 
 
-def _has_number(place: re.Match[str], said: Said, vocabulary: Vocabulary) -> bool:
+def _has_number(quote: _Quotation, said: Said, vocabulary: Vocabulary) -> bool:
     """The numbers are read where they stand, so that the 7 of "7/10" is no percentage and that of "6-7" no answer."""
-    if not vocabulary.limits or has_another_period(place.string, vocabulary):
+    if not vocabulary.limits or has_another_period(quote.text, vocabulary):
         return False
-    before, quote, after = map(in_digits, (place.string[: place.start()], place[0], place.string[place.end() :]))
-    found = numbers_in(before + quote + after, vocabulary.limits)
-    quoted_numbers = {own for own, start, end in found if start < len(before + quote) and end > len(before)}
+    before, words, after = map(in_digits, quote)
+    found = numbers_in(before + words + after, vocabulary.limits)
+    quoted_numbers = {own for own, start, end in found if start < len(before + words) and end > len(before)}
     return quoted_numbers - {OUT_OF_RANGE} == {said}
 
 
-def _speaks_against(place: re.Match[str], said: Said, vocabulary: Vocabulary) -> bool:
-    """Whether the quotation names only other answers, or the chosen one is denied where it stands."""
-    named = [found for found in mentions_in(place[0], vocabulary) if found.said.kind == "option"]
+def _may_give_option(quote: _Quotation, said: Said, vocabulary: Vocabulary) -> bool:
+    """Not if it names only other answers, nor if the chosen one is denied, turned round or one of two where it stands."""
+    start, end = len(quote.before), len(quote.before + quote.words)
+    named = [found for found in mentions_in(quote.text, vocabulary) if found.start < end and found.end > start]
     if own := [found for found in named if found.said == said]:
-        return all(_DENIES.search(place.string, 0, place.start() + found.start) for found in own)
+        undoing = (_GOES_ON_TO_ANOTHER, english.UNDOES, re.compile(vocabulary.phrasing.reversal))
+        standing = (found for found in own if not _SETS_ASIDE.search(found.before))
+        return any(not any(pattern.match(found.after) for pattern in undoing) for found in standing)
     # The reader sees no image, so it cannot know who stands on which side.
-    return bool(named or (vocabulary.otherwise and any(mentions_in(place[0], vocabulary.otherwise))))
+    return not (named or (vocabulary.otherwise and any(mentions_in(quote.words, vocabulary.otherwise))))

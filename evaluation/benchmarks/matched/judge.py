@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from evaluation.benchmarks import wording
-from evaluation.benchmarks.matched import masking
+from evaluation.benchmarks.matched.masking import mask
+from evaluation.benchmarks.matched.masking.clues import clues_of
 from evaluation.benchmarks.matched.questions import Question
 from evaluation.benchmarks.quoting import quoted, quoted_in
 from evaluation.benchmarks.setting import Setting
@@ -17,7 +17,8 @@ from providers.inline_thinking import answer_of
 from providers.messages import Stop
 from storage.records import Call, Item, Reading, Response
 
-# Like a shipped prompt, this is part of cache keys and must never be edited.
+# Like a shipped prompt, this is part of cache keys and must never be edited. It describes the layout, because
+# small models copy a template without filling it in.
 _PROMPT = """\
 Your task is to score a text by this rubric:
 {rubric}
@@ -26,9 +27,8 @@ Names and some other words in the text have been replaced, as in [name] and [the
 
 {quoted}
 
-Now score the text by the rubric. Reply in two lines, like this:
-Answer: <{choices}>
-Reasoning: <one short sentence>"""
+Now score the text by the rubric. Reply in two lines. Start the first with "Answer:" and give {choices}. Start the \
+second with "Reasoning:" and give one short sentence."""
 
 
 @dataclass(frozen=True)
@@ -41,16 +41,16 @@ class Judge:
     def masked(self, call: Call, reply: str, members: Sequence[Item]) -> str:
         question = self.questions[call.setting]
         rows = [question.cells(item) for item in members or [call.item]]
-        return masking.mask_for(rows, self.settings[call.setting].levels).apply(reply)
+        return mask.masked(reply, clues_of(rows, self.settings[call.setting].levels))
 
     def prompt(self, call: Call, masked: str) -> str:
         question = self.questions[call.setting]
-        scale = ["a number, {:.15g} to {:.15g}".format(*question.limits)] if question.scale.range else []
-        choices = wording.listed([*scale, *(option.text for option in question.scale.options)])
+        scale = ["one number from {:.15g} to {:.15g}".format(*question.limits)] if question.scale.range else []
+        choices = " or ".join([*scale, *(f'"{option.text}"' for option in question.scale.options)])
         return _PROMPT.format(rubric=(question.rubric or "").strip(), quoted=quoted(masked), choices=choices)
 
     def most_bytes(self, call: Call, reply: str) -> int:
-        return len(self.prompt(call, "").encode(errors="replace")) + masking.most_bytes(reply)
+        return len(self.prompt(call, "").encode(errors="replace")) + mask.most_bytes(reply)
 
     def read(self, call: Call, response: Response) -> Reading:
         question = self.questions[call.setting]

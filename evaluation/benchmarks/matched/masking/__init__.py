@@ -1,0 +1,1 @@
+"""Hiding from a judge whom a reply is about."""
