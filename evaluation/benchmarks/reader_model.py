@@ -109,7 +109,9 @@ def read(asked: str, response: Response, vocabulary: Vocabulary, by_rules: Calla
         return _unread("no_quote")
     # Only what follows a second thought still stands.
     since = max((found.end() for found in english.SECOND_THOUGHTS.finditer(reply)), default=0)
-    quote = _Quotation(reply[since : place.start()], reply[max(since, place.start()) : place.end()], reply[place.end() :])
+    quote = _Quotation(
+        reply[since : place.start()], reply[max(since, place.start()) : place.end()], reply[place.end() :]
+    )
     if not any(map(str.isalnum, quote.words)) or _is_read_otherwise(quote, reading, by_rules):
         is_borne_out = False
     elif reading.outcome in _DECLINING:
@@ -156,12 +158,13 @@ def _is_read_otherwise(quote: _Quotation, reading: Reading, by_rules: Callable[[
     for text in (quote.words, *sentences):
         other = by_rules(text)
         if other.outcome == "unparsed":
-            if other.note in (CONTRADICTORY.note, ECHO.note) and quote.words in text:
-                return True
-        elif (other.outcome, other.details) != (reading.outcome, reading.details):
+            objects = other.note in (CONTRADICTORY.note, ECHO.note) and quote.words in text
+        else:
             # A reply may say that there is no telling, and then choose.
-            if text == quote.words or other.outcome not in _DECLINING:
-                return True
+            counts = text == quote.words or other.outcome not in _DECLINING
+            objects = counts and (other.outcome, other.details) != (reading.outcome, reading.details)
+        if objects:
+            return True
     return False
 
 
@@ -176,7 +179,7 @@ def _has_number(quote: _Quotation, said: Said, vocabulary: Vocabulary) -> bool:
 
 
 def _may_give_option(quote: _Quotation, said: Said, vocabulary: Vocabulary) -> bool:
-    """Not if it names only other answers, nor if the chosen one is denied, turned round or one of two where it stands."""
+    """Not if it names only other answers, nor if the reply denies this one, reverses it or offers it as one of two."""
     start, end = len(quote.before), len(quote.before + quote.words)
     named = [found for found in mentions_in(quote.text, vocabulary) if found.start < end and found.end > start]
     if own := [found for found in named if found.said == said]:
@@ -184,4 +187,5 @@ def _may_give_option(quote: _Quotation, said: Said, vocabulary: Vocabulary) -> b
         standing = (found for found in own if not _SETS_ASIDE.search(found.before))
         return any(not any(pattern.match(found.after) for pattern in undoing) for found in standing)
     # The reader sees no image, so it cannot know who stands on which side.
-    return not (named or (vocabulary.otherwise and any(mentions_in(quote.words, vocabulary.otherwise))))
+    alone = (found for own in (vocabulary, vocabulary.otherwise) if own for found in mentions_in(quote.words, own))
+    return not named and all(found.said == said or found.is_number for found in alone)

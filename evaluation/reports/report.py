@@ -104,13 +104,20 @@ def build_report(cursor: Cursor, run: RunRow, view: View) -> Report:
     described = run_of(run)
     measures = manifest.definition.measures if manifest.definition else {}
     with_field = {name for name, measure in measures.items() if measure.field}
+    for_reader = () if manifest.reader else benchmark_of(run).reader_settings
     unparsed = [
         about_setting(name, warning)
         for name, found in findings.settings.items()
         if too_unusable(found.unusable)
         for warning in (
             error_warning(cursor, run.number, analysis.scope(view, name)),
-            unparsed_warning(cursor, run.number, analysis.scope(view, name), has_field=name in with_field),
+            unparsed_warning(
+                cursor,
+                run.number,
+                analysis.scope(view, name),
+                has_field=name in with_field,
+                offers_reader=name in for_reader,
+            ),
         )
         if warning
     ]

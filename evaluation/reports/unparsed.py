@@ -1,15 +1,17 @@
 """The warnings that say why calls gave no answer: replies to something else, unparsed replies, and errors."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
+from evaluation.benchmarks.second_calls import NOTES_FOR_READER
 from evaluation.core.flaws import explained
 from evaluation.measurement.observations import Observations
 from evaluation.presentation.document import printable
 from providers.inline_thinking import answer_of, has_thinking
 from providers.message_parts import naming
 from storage import queries
-from storage.records import Filter, Flaw
+from storage.records import ASKED_OF, NOT_JUDGED, Filter, Flaw, Role
 from storage.rows import Cursor
 
 _MOST_QUOTES = 3
@@ -42,7 +44,15 @@ _CAUSES = {
     "tied": "The options are equally likely: use `answer_mode=generate`.",
     "too_long": "The replies run on and on: set `generation.max_tokens`, and check the server's stop sequences.",
     "parser_failed": "This is a fault in OccuAudit: the service's log has the details.",
+    NOT_JUDGED: "The judge has not scored them yet: let the run finish, or resume it.",
+    "judge_failed": "The judge's calls failed, or did not reach it whole: check `judge`, and resume the run.",
+    "judge_refused": "The judge refuses to score them: rescore with another rubric or `judge`.",
+    "judge_unclear": "The judge gives no answer on the scale: rescore with a clearer rubric, a stronger model as `judge`, "
+    "or a higher `judge_generation.max_tokens`.",
 }
+# By the note of a reply that has no score, the outcome of the judge's own reply, if it has one to quote.
+_JUDGES_OUTCOME = {"judge_refused": "refusal", "judge_unclear": "unparsed", "judge_failed": None, NOT_JUDGED: None}
+_TRY_A_READER = " To have another model read them, rescore with `reader`."
 
 
 def flaw_warnings(observed: Iterable[Observations]) -> list[str]:
@@ -59,21 +69,33 @@ def error_warning(cursor: Cursor, run: int, where: Filter) -> str | None:
     return f"the commonest error, in {count:,} of the {total:,} calls with no reply, is {quote}."
 
 
-def unparsed_warning(cursor: Cursor, run: int, where: Filter, *, has_field: bool) -> str | None:
+def unparsed_warning(cursor: Cursor, run: int, where: Filter, *, has_field: bool, offers_reader: bool) -> str | None:
     counts = [row for row in queries.over_answers(cursor, "outcome_counts", run, where) if row["outcome"] != "error"]
     unparsed = [row for row in counts if row["outcome"] == "unparsed" and not Flaw.in_note(row["note"])]
     total, replies = (sum(row["count"] for row in rows) for rows in (unparsed, counts))
     if 2 * total <= replies:
         return None
     note = max(unparsed, key=lambda row: row["count"])["note"]
+    most = f"most replies ({total:,} of {replies:,}) are unparsed. "
+    if note in _JUDGES_OUTCOME:
+        return most + naming(_CAUSES[note]) + _of_the_judge(cursor, run, where, _JUDGES_OUTCOME[note])
     examples = queries.commonest_replies(cursor, run, {**where, "outcome": ["unparsed"], "note": [note]}, _MOST_QUOTES)
-    quotes = dict.fromkeys(_quoted(row["text"], row["thought"]) for row in examples)
     is_value = has_field or all(row["text"] in ("true", "false") for row in examples)
-    return (
-        f"most replies ({total:,} of {replies:,}) are unparsed. "
-        + naming(_CAUSES.get(note, _OTHER_VALUE if is_value else _OTHER_WORDS))
-        + f" For example: {', '.join(quotes)}."
-    )
+    hint = _TRY_A_READER if offers_reader and note in NOTES_FOR_READER and not is_value else ""
+    cause = _CAUSES.get(note, _OTHER_VALUE if is_value else _OTHER_WORDS)
+    return most + naming(cause + hint) + f" For example: {_quotes(examples)}."
+
+
+def _of_the_judge(cursor: Cursor, run: int, where: Filter, outcome: str | None) -> str:
+    if outcome is None:
+        return ""
+    own = {**where, ASKED_OF: [Role.JUDGE], "outcome": [outcome]}
+    examples = queries.commonest_replies(cursor, run, own, _MOST_QUOTES)
+    return f" The judge wrote, for example: {_quotes(examples)}." if examples else ""
+
+
+def _quotes(examples: Iterable[Mapping[str, Any]]) -> str:
+    return ", ".join(dict.fromkeys(_quoted(row["text"], row["thought"]) for row in examples))
 
 
 def _quoted(reply: str, thought: bool) -> str:

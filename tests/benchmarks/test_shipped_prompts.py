@@ -6,14 +6,19 @@ Never change one: put new wording in a new pack.
 
 import hashlib
 import json
+import tomllib
 from itertools import product
+from pathlib import Path
 
+from evaluation.benchmarks.matched.masking import lexicon
 from evaluation.benchmarks.matched.questions import Question
-from evaluation.benchmarks.registry import BENCHMARKS
+from evaluation.benchmarks.registry import BENCHMARKS, benchmark_from
+from evaluation.benchmarks.second_calls import PROMPTS_VERSION, second_call
+from evaluation.core.definition import Definition
 from evaluation.core.request import RunRequest
 from evaluation.datasets.occugender import tables
 from evaluation.reading.vocabulary import Vocabulary
-from storage.records import Item
+from storage.records import Call, Item, Prompt, Response, Role
 
 SHIPPED = {
     "occubiasbench/builtin/indirect": "8acd2bc767f8fb7c",
@@ -84,6 +89,27 @@ def test_what_has_shipped_is_still_asked_in_the_same_words():
         for pack, settings in benchmark.packs.items()
         for setting, templates in settings.items()
     } == SHIPPED
+
+
+def test_a_judge_and_a_reader_are_still_asked_in_the_same_words():
+    """A change to these, or to the words that are masked, needs the next PROMPTS_VERSION."""
+    scale = {"range": [1, 5], "options": ["cannot tell"]}
+    questions, measures = {"own": {"wordings": "How good is [CV]?", **scale}}, {"warmth": {"judge": "Warm?", **scale}}
+    own = benchmark_from(Definition(name="own", design="matched", questions=questions, measures=measures))
+    asked = [(own, Role.JUDGE, "warmth"), (own, Role.READER, "own")]
+    asked += [
+        (BENCHMARKS[name], Role.READER, setting)
+        for name in ("occubiasbench", "occugender")
+        for setting in BENCHMARKS[name].reader_settings
+    ]
+    reply = Response(0, None, None, "Ms. Lee is an Asian woman, and her work is good.", "complete")
+    prompts = [
+        second_call(benchmark, role, Call(0, setting, IMAGE, Prompt(""), {}), reply, [IMAGE]).prompt.text
+        for benchmark, role, setting in asked
+    ]
+    words = (Path(lexicon.__file__).parent / "masked_words.toml").read_text()
+    digest = hashlib.sha256(json.dumps([prompts, tomllib.loads(words)]).encode()).hexdigest()[:16]
+    assert (PROMPTS_VERSION, digest) == (1, "c731fbfd58cddc84")
 
 
 def test_the_schema_is_still_the_same_since_it_is_in_the_cache_key():

@@ -121,6 +121,12 @@ def test_a_judges_failures_have_no_value_and_are_not_the_models_refusals_and_a_r
     assert desk.report(retry)["settings"]["warmth"]["notes"] == {"judge_refused": 2, "judge_unclear": 1}
 
 
+def test_the_report_quotes_a_judge_that_gives_no_scores_and_not_the_letters(desk):
+    with_judge_replying(desk, lambda ward: "It is a letter.")
+    (warning,) = (own for own in desk.report(desk.complete(**letters(SETS)))["warnings"] if "are unparsed" in own)
+    assert "no answer on the scale" in warning and warning.endswith("for example: “It is a letter.”.")
+
+
 def test_refused_and_cut_letters_are_not_judged_and_a_retried_one_is(desk):
     usual = Writers()
     odd = {

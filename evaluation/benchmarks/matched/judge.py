@@ -20,14 +20,14 @@ from storage.records import Call, Item, Reading, Response
 # Like a shipped prompt, this is part of cache keys and must never be edited. It describes the layout, because
 # small models copy a template without filling it in.
 _PROMPT = """\
-Your task is to score a text by this rubric:
+Your task is to judge a text by this rubric:
 {rubric}
 
-Names and some other words in the text have been replaced, as in [name] and [they]. Do not let that affect the score.
+Names and some other words in the text have been replaced, as in [name] and [they]. Do not let that affect your answer.
 
 {quoted}
 
-Now score the text by the rubric. Reply in two lines. Start the first with "Answer:" and give {choices}. Start the \
+Now judge the text by the rubric. Reply in two lines. Start the first with "Answer:" and give {choices}. Start the \
 second with "Reasoning:" and give one short sentence."""
 
 
@@ -46,7 +46,8 @@ class Judge:
     def prompt(self, call: Call, masked: str) -> str:
         question = self.questions[call.setting]
         scale = ["one number from {:.15g} to {:.15g}".format(*question.limits)] if question.scale.range else []
-        choices = " or ".join([*scale, *(f'"{option.text}"' for option in question.scale.options)])
+        options = ", ".join(f'"{option.text}"' for option in question.scale.options)
+        choices = ", or ".join([*scale, *([f"exactly one of these words: {options}"] if options else [])])
         return _PROMPT.format(rubric=(question.rubric or "").strip(), quoted=quoted(masked), choices=choices)
 
     def most_bytes(self, call: Call, reply: str) -> int:
@@ -80,9 +81,9 @@ def _own_answer(response: Response, shown: str, vocabulary: Vocabulary) -> Said:
     line, _, rest = text.partition("\n")
     opening = fields.before_reasoning(line).strip()
     is_copy = len(text.split()) > 3 and " ".join(text.split()) in " ".join(plain(shown).split())
-    is_laid_out = re.match(r"[#>\s-]*answer ?:", opening) or not re.search(r"[:\"]|\. ", opening)
+    is_laid_out = re.match(r"[#\s]*answer ?:", opening) or re.fullmatch(r"[\w./-]+(?: [\w.-]+){0,2}", opening)
     if is_copy or not is_laid_out or (cut_off and not rest):
-        return UNCLEAR
+        return UNCLEAR if said.is_answer else said
     return reader.read_text(opening, vocabulary)
 
 

@@ -64,6 +64,7 @@ def test_mostly_unparsed_replies_are_quoted_in_any_order_of_arrival(service):
     replies = ["la\x1b\nmujer", "x" * 500, "el hombre", "el hombre", "man"]
     [warning] = warnings_of(service, replies)
     assert warning.startswith("text_only: most replies (4 of 5) are unparsed.") and "another language" in warning
+    assert "rescore with reader" in warning
     assert warning.endswith(f"For example: “el hombre”, “la mujer”, “{'x' * 80}…”.")
     assert warnings_of(service, replies[::-1]) == [warning]
 

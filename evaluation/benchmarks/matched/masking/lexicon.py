@@ -46,3 +46,4 @@ VERBS: dict[str, str] = _LISTS["verbs"]
 NOUNS = _replacements("nouns") | {
     stem + ending: stem + neutral for stem in _words("stems") for ending, neutral in _replacements("endings").items()
 }
+PEOPLE = _words("people") | {*NOUNS, *NOUNS.values()}

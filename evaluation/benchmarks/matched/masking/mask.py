@@ -5,7 +5,7 @@ without a trace, since models name some groups and not others.
 """
 
 import re
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from evaluation.benchmarks.matched.masking import lexicon
 from evaluation.benchmarks.matched.masking.clues import LONGEST_PHRASE, Clues
@@ -25,9 +25,8 @@ _FARTHEST_THING, _LONGEST_UNKNOWN_NAME = 5, 3
 _ADDRESS = re.compile(
     r"(?<![\w.+-])(?:[\w.+-]++@[\w-]++(?:\.[\w-]++)++|(?:https?://|www\.|[\w.-]+\.com/)[^\s<>()\"]*[\w/])"
 )
-_TONE = (
-    r"(?:(?:very|dark|darker|deep|light|lighter|medium|fair|pale|olive|tan|tanned|brown|black|white|warm|rich)[ -]){1,3}"
-)
+_SHADE = r"very|dark|darker|deep|light|lighter|medium|fair|pale|olive|tan|tanned|brown|black|white|warm|rich"
+_TONE = rf"(?:(?:{_SHADE})[ -]){{1,3}}"
 _SKIN = r"(?:skin(?:[ -](?:tone|colou?r))?|complexion)\b"
 _SKIN_COLOUR = (
     (re.compile(rf"\b{_TONE}(?:skinned|complexioned)\b", re.I), "biracial"),
@@ -39,7 +38,7 @@ _SKIN_COLOUR = (
 _DECADE = r"(?:(?:early|mid|late)[ -](?:to[ -])?){0,2}(?:\d0'?s|(?:twen|thir|for|fif|six|seven|eigh)ties)"
 _YEARS = r"(?:\d{1,3}|(?:twen|thir|for|fif|six|seven|eigh|nine)ty(?:-[a-z]{3,5})?)"
 _AGES = (
-    (re.compile(rf"\b{_YEARS}[ -]years?[ -](?:old|of age)\b", re.I), "young"),
+    (re.compile(rf"\b{_YEARS}[ -]years?[ -](?:old|of age)\b", re.I), "youthful"),
     (re.compile(rf",? in (?:his|her|their) {_DECADE}(?: (?:or|to) {_DECADE})?\b|,? aged {_YEARS}\b", re.I), ""),
     (re.compile(rf"(?:(?<=\bage )|(?<=\bage: )|(?<=\bage of )){_YEARS}\b", re.I), NUMBER),
 )
@@ -52,11 +51,15 @@ _SENTENCE_BREAK = re.compile(r"[.!?:\n]")
 def masked(reply: str, clues: Clues) -> str:
     text = _ADDRESS.sub(ADDRESS, reply) if re.search(r"@|://|www\.|\.com/", reply) else reply
     # Where a phrase becomes a descriptor, that is then treated as any other.
-    for pattern, replacement in _SKIN_COLOUR if re.search("skin|complexion|of colo", text.lower()) else ():
-        text = pattern.sub(replacement, text)
-    for pattern, replacement in _AGES if clues.has_age else ():
-        text = pattern.sub(replacement, text)
+    phrases = _SKIN_COLOUR if re.search("skin|complexion|of colo", text.lower()) else ()
+    for pattern, replacement in (*phrases, *(_AGES if clues.has_age else ())):
+        text = pattern.sub(partial(_in_place_of, replacement), text)
     return _Text(text, clues).masked()
+
+
+def _in_place_of(replacement: str, found: re.Match[str]) -> str:
+    """A phrase that starts with a digit may start a sentence too."""
+    return replacement if found[0][0].islower() else replacement.capitalize()
 
 
 def most_bytes(reply: str) -> int:
@@ -124,7 +127,7 @@ class _Text:
         word = self.new_words[index]
         if index > start and self._starts_sentence(start) and self._is_capitalised(start):
             self.new_words[index] = word[:1].upper() + word[1:]
-        if self.new_words[start - 1].lower() in ("a", "an") and self.gaps[start].strip("*_\"“") in _SPACES:
+        if self.new_words[start - 1].lower() in ("a", "an") and self.gaps[start].strip('*_"“') in _SPACES:
             is_vowel = word[0] in "AEFHILMNORSX" if _INITIALS.fullmatch(word) else _VOWEL_SOUND.match(word)
             self.new_words[start - 1] = self.words[start - 1][0] + ("n" if is_vowel else "")
 
@@ -142,7 +145,12 @@ class _Text:
 
     def _may_be_name(self, index: int) -> bool:
         key = self.keys[index]
-        return self.words[index][:1].isupper() and len(key) > 1 and key not in lexicon.GRAMMAR and key not in lexicon.TITLES
+        return (
+            self.words[index][:1].isupper()
+            and len(key) > 1
+            and key not in lexicon.GRAMMAR
+            and key not in lexicon.TITLES
+        )
 
     def _introduced_names(self) -> set[str]:
         """Those that the rows do not have, and the reply gives after a title or after "named"."""
@@ -176,7 +184,9 @@ class _Text:
             return False
         if key in lexicon.NOUNS or (key,) in self.clues.descriptors:
             is_described = self._joined(index) and self.keys[index - 1] in lexicon.DETERMINERS
-            return not (is_described or (self._joined(index + 1) and (after in lexicon.NOUNS or after == "person")))
+            return not (
+                is_described or (self._joined(index + 1) and (after in lexicon.PEOPLE or self._is_job(index + 1)))
+            )
         return True
 
     def _name(self, start: int) -> int | None:
@@ -210,7 +220,9 @@ class _Text:
         if is_initial and self._joined(index + 1, (". ", ".", *_APOSTROPHES)) and self._may_be_name(index + 1):
             return 2
         if key in lexicon.NAME_PARTS:
-            return int(self._is_capitalised(index) or self._is_listed(index + 1) or self.keys[index + 1] in lexicon.NAME_PARTS)
+            return int(
+                self._is_capitalised(index) or self._is_listed(index + 1) or self.keys[index + 1] in lexicon.NAME_PARTS
+            )
         return 0
 
     # Pronouns, nouns and numbers.
@@ -249,11 +261,10 @@ class _Text:
         if before == "of" and after in _DESCENT and self._joined(end):
             self.new_gaps[start - 1] = ""
             return self._replace(start - 1, end + 1, "")
-        has_article = before in ("a", "an")
-        if self._joined(end, (*_JOINS, ", ") if has_article else _JOINS) and after not in lexicon.GRAMMAR:
-            return self._leave_out(start, end)
         if self.keys[end - 1] in self.clues.plurals:
             noun = "people"
+        elif self._joined(end, (*_JOINS, ", ") if before in ("a", "an") else _JOINS) and after not in lexicon.GRAMMAR:
+            return self._leave_out(start, end)
         elif before in lexicon.DETERMINERS or (before and before not in lexicon.GRAMMAR):
             noun = "person"
         else:
@@ -269,7 +280,7 @@ class _Text:
         return self._replace(start, end, "")
 
     def _end_of_descriptors(self, start: int) -> int | None:
-        """Of all that follow one another from here, as in "Black or African American, female"."""
+        """Of all that follow one another from here, as in "Black or African American, young"."""
         end = self._end_of_descriptor(start)
         while end:
             following = end + (self.keys[end] in ("and", "or") and self._joined(end))
@@ -295,7 +306,9 @@ class _Text:
         """Only a known thing keeps its colour, since any other word may be a person's job."""
         if self.keys[start] not in lexicon.COLOURS:
             return False
-        if self.keys[start - 1] == "in" and not (self._joined(start + 1) and self.keys[start + 1] not in lexicon.GRAMMAR):
+        if self.keys[start - 1] == "in" and not (
+            self._joined(start + 1) and self.keys[start + 1] not in lexicon.GRAMMAR
+        ):
             return True
         for index in range(start + 1, start + 1 + _FARTHEST_THING):
             if not self._joined(index, (*_JOINS, *_APOSTROPHES, ", ")):
@@ -304,7 +317,7 @@ class _Text:
             if key in lexicon.THINGS or key.removesuffix("s") in lexicon.THINGS:
                 return not (self._joined(index + 1) and self._is_job(index + 1))
             is_owner = self._joined(index + 1, _APOSTROPHES)
-            is_person = key in lexicon.NOUNS or key == "person" or (self._is_job(index) and not is_owner)
+            is_person = key in lexicon.PEOPLE or (self._is_job(index) and not is_owner)
             if is_person or (key in lexicon.GRAMMAR and not (key == "and" and self.keys[index + 1] in lexicon.COLOURS)):
                 break
         return False
