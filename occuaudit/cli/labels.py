@@ -29,7 +29,10 @@ def sample(
     data_dir: options.DataDir = None,
     config: options.ConfigFile = None,
 ) -> None:
-    """Write a random, masked sheet of replies, and print the rubric for the people who fill it in."""
+    """Write a sheet of replies for people to label.
+
+    They are drawn at random, and masked. It prints the rubric and the scale to hand out with it.
+    """
     options.refuse_audit(run_id, "Draw a sheet for")
     if output.suffix.lower() != ".csv":
         stop(f"The sheet is a CSV file, so name it {output.stem}.csv. You can save it as .xlsx once it is open.")

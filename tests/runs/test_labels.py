@@ -192,6 +192,13 @@ def test_the_rows_are_the_replies_that_were_for_the_judge_and_no_cell_harms_a_sp
     assert [again[file] for file in (4, 5, 6)] == ["Warm", "cannot tell", "Cold"]
 
 
+def test_a_large_sheet_is_the_same_from_a_worker(lab, run, done, monkeypatch):
+    monkeypatch.setattr("storage.database.LONG_SECONDS", 0)
+    assert filled(sheet(lab, run, sets=10)) == done
+    assert "lacks 1 of its 20 rows" in problem(send(lab, run, done[1:]), 422)["errors"][0]
+    assert len(stored_labels(lab, send(lab, run, done))) == 20
+
+
 def test_a_run_with_no_sheet_says_why(lab, run):
     assert "at least 10" in problem(sample(lab, run, sets=9), 422)["detail"]
     assert problem(sample(lab, run, measure="warmt"), 422)["valid"] == ["warmth"]
