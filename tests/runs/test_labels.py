@@ -207,6 +207,9 @@ def test_a_run_with_no_sheet_says_why(lab, run):
         "no judged measure"
         in problem(sample(lab, lab.complete(**letters(length={"length": "words"}) | {"judge": None})), 409)["detail"]
     )
+    upload(lab, cvs(80), "more")
+    cut = lab.complete(**letters() | {"dataset": "more"}, gates=[{"setting": "warmth", "max_abs": 3}], stop_early=True)
+    assert "stopped early" in problem(sample(lab, cut), 409)["detail"]
     lab.vendor.hold_from(0)
     under_way = lab.submit(**letters(), cache="refresh")
     assert "Only a completed run" in problem(sample(lab, under_way), 409)["detail"]
