@@ -54,8 +54,9 @@ def test_with_no_service_each_command_gives_the_line_for_the_next(lab, shell):
     shell(f"{rescore} --api-key-env OWN_KEY")
     sent = {(ask.model, ask.headers["authorization"]) for ask in lab.vendor.asks[asked:]}
     assert sent == {("judge", "Bearer the-endpoints-own-key")}
-    shell(f"{rescore} --judge sim/judge --config {lab.config_file()}")
-    assert lab.vendor.asks[-1].headers["authorization"] == f"Bearer {KEY}"
+    asked = len(lab.vendor.asks)
+    shell(f"{rescore} --judge sim/judge --judge-temperature 1 --config {lab.config_file()}")
+    assert {ask.headers["authorization"] for ask in lab.vendor.asks[asked:]} == {f"Bearer {KEY}"}
 
 
 def test_no_label_is_overwritten_and_people_can_take_a_judges_pass_away(lab, command):

@@ -208,7 +208,8 @@ def test_a_run_with_no_sheet_says_why(lab, run):
         in problem(sample(lab, lab.complete(**letters(length={"length": "words"}) | {"judge": None})), 409)["detail"]
     )
     upload(lab, cvs(80), "more")
-    cut = lab.complete(**letters() | {"dataset": "more"}, gates=[{"setting": "warmth", "max_abs": 3}], stop_early=True)
+    both = letters(warmth=WARMTH, praise={"words": ["able"]}) | {"dataset": "more"}
+    cut = lab.complete(**both, gates=[{"setting": "praise", "max_abs": 60}], stop_early=True)
     assert "stopped early" in problem(sample(lab, cut), 409)["detail"]
     lab.vendor.hold_from(0)
     under_way = lab.submit(**letters(), cache="refresh")

@@ -1,10 +1,12 @@
 """The command line in a process of its own. It is forked with its imports done, which would be most of its cost."""
 
+import itertools
 import multiprocessing
 import os
 import signal
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir
 from functools import partial
@@ -17,12 +19,15 @@ from types import SimpleNamespace
 
 from occuaudit import temporary
 from occuaudit.cli import app
+from storage import long_values
 
 BIN = Path(sys.executable).parent
 
 multiprocessing.set_forkserver_preload(["tests.support.warm"])
 # The fork server's socket goes here. A test's own TMPDIR would be too long a path for it.
 get_temp_dir()
+# As a new process does. Otherwise two services on one folder would give their long values the same ids.
+os.register_at_fork(after_in_child=lambda: setattr(long_values, "_ids", itertools.count(time.time_ns())))
 
 
 class Forked:
