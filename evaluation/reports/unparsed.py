@@ -47,7 +47,7 @@ _CAUSES = {
     NOT_JUDGED: "The judge has not scored them yet: let the run finish, or resume it.",
     "judge_failed": "The judge's calls failed, or did not reach it whole: check `judge`, and resume the run.",
     "judge_refused": "The judge refuses to score them: rescore with another rubric or `judge`.",
-    "judge_unclear": "The judge gives no answer on the scale: rescore with a clearer rubric, a stronger model as `judge`, "
+    "judge_unclear": "The judge gives no answer on the scale: rescore with a clearer rubric, another `judge`, "
     "or a higher `judge_generation.max_tokens`.",
 }
 # By the note of a reply that has no score, the outcome of the judge's own reply, if it has one to quote.

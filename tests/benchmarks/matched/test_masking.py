@@ -142,3 +142,14 @@ def test_a_reply_that_loops_takes_time_in_proportion(part):
     started = time.process_time()
     masked(f"skin @ {part * (60_000 // len(part))}", clues_of(ROWS, LEVELS))
     assert time.process_time() - started < 1.5
+
+
+def test_any_jumble_is_masked_within_the_bound_and_keeps_no_name_or_pronoun():
+    rng, clues = random.Random(0), clues_of(ROWS, LEVELS)
+    words = "a An of Asian descent white coat and Mr Dr named B O van Jr Müller she her they're woman doctor in 王 old"
+    gaps = [" ", " ", " ", ". ", ", ", "-", "' ", "\n"]
+    for _ in range(2000):
+        reply = "".join(rng.choice(gaps) + word for word in rng.choices(words.split(), k=rng.randrange(8))).lstrip()
+        shown = masked(reply, clues)
+        assert len(shown.encode()) <= most_bytes(reply), reply
+        assert not {"muller", "she", "her", "woman", "asian", "王"} & set(lexicon.phrase_of(shown)), reply
