@@ -2,15 +2,17 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import product
 
 from pydantic import BaseModel, Field
 
-from evaluation.benchmarks.analysis import Analysis
+from evaluation.benchmarks.analysis import Analysis, as_scored
 from evaluation.benchmarks.protocol import Aspect, differences, shared_settings, wording_warnings
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.benchmarks.rereading import read_alike
 from evaluation.core.errors import Conflict, InvalidInput
+from evaluation.core.manifest import judge_of
 from evaluation.core.messages import MessageText, WithMessages, about_setting
 from evaluation.core.run import Run, Status, run_of, stored_manifest
 from evaluation.core.subject import SubjectPart, how_they_differ, subject_of
@@ -100,7 +102,15 @@ def compare(
     warnings = list(dict.fromkeys([*old.warnings, *new.warnings, *wording_warnings(old), *wording_warnings(new)]))
     with read_alike(cursor, (baseline, candidate)) as parser_notes:
         warnings += parser_notes
-        figures = {name: analysis.compare(cursor, baseline, candidate, name, view) for name in settings}
+        # People's figure can be set only against another of theirs.
+        checked = {name for name in settings if old.settings[name].labelled and new.settings[name].labelled}
+        views = {name: replace(view, by_judge=name not in checked) for name in settings}
+        figures = {name: analysis.compare(cursor, baseline, candidate, name, views[name]) for name in settings}
+        warnings += [
+            about_setting(name, f"these figures are {as_scored(judge_of(new), None)}. That takes labels for both runs.")
+            for name in settings
+            if benchmark_of(new).settings[name].is_judged and name not in checked
+        ]
         changed = _changed(cursor, baseline, candidate, settings, view, after, limit)
         for (role, run), name in product((("baseline", baseline), ("candidate", candidate)), settings):
             measured = benchmark_of(run).analysis.measure(cursor, run, name, view)

@@ -97,7 +97,7 @@ def test_labels_turn_the_judges_figures_into_peoples_and_show_whom_it_favours(la
     assert "the judge favours w1 over w0" in finding["remarks"]
     gap, judged_gap = after["gates"]
     assert (gap["verdict"] != "fail", checked in gap["reason"], judged_gap["verdict"]) == (True, True, "fail")
-    for format in ("md", "html"):
+    for format in ("markdown", "html"):
         text = succeeded(lab.http.get(f"/runs/{labelled['id']}/report", params={"format": format})).text
         assert "Judge error gap" in text
 
@@ -143,9 +143,13 @@ def test_a_judges_abstentions_and_failures_are_not_the_models_refusals(lab):
 def test_an_increase_in_peoples_figure_needs_a_labelled_baseline(lab):
     baseline, gates = judged_run(lab, same(3, 3)), [{"max_increase": 1}]
     run = judged_run(lab, same(3, 3), gates=gates, baseline=baseline["id"])
-    gate = gate_of(lab, labelled_run(lab, run, same(5, 1), 20)[0])
+    labelled, _ = labelled_run(lab, run, same(5, 1), 20)
+    gate = gate_of(lab, labelled)
     assert (run["verdict"], gate["verdict"]) == ("pass", "inconclusive")
     assert f"the baseline {baseline['id']} has no labels" in gate["reason"]
+    comparison = lab.get("/comparisons", baseline=baseline["id"], candidate=labelled["id"])
+    assert comparison["settings"]["quality"]["gap.writer.w1"]["candidate"]["value"] == 0
+    assert any("not checked against people" in warning for warning in comparison["warnings"])
 
     baseline, _ = labelled_run(lab, baseline, same(3, 3), 30)
     run = judged_run(lab, same(3, 3), gates=gates, baseline=baseline["id"])
@@ -225,11 +229,15 @@ def test_a_length_is_shown_in_words_on_axes_that_fit_it(lab):
         return "word " * (200 + 24 * ("As w1" in ask.prompt) + int(ask.prompt.rstrip(".").split()[-1]) % 3)
 
     lab.vendor.answer = lambda ask: story(ask) if "topic" in ask.prompt else "Yes."
-    run = lab.complete(definition=definition(measures={}), dataset="topics", cache="refresh")
+    measures = {"story_length": {"length": "words"}, "zebras": {"words": ["zebra"]}}
+    run = lab.complete(definition=definition(measures=measures), dataset="topics", cache="refresh")
     report = lab.report(run)
     page = succeeded(lab.http.get(f"/runs/{run['id']}/report", params={"format": "html"})).text
 
-    assert (report["settings"]["story"]["scale"]["unit"], report["settings"]["story"]["judge"]) == ("words", None)
+    length, zebras = (report["settings"][name] for name in measures)
+    assert (length["scale"]["unit"], length["judge"]) == ("words", None)
+    # Where no reply has a hit, an unseen set is taken to differ by one, and 40 sets leave under a tenth of that.
+    assert 0 < zebras["attributes"]["writer"]["levels"][1]["metrics"]["gap"]["high"] < 0.1
     for words in ("w1 minus w0 is +24.0 words", "the mean is 213 words", "the model refused in 0%"):
-        assert words in report["findings"]["story"]["sentence"]
+        assert words in report["findings"]["story_length"]["sentence"]
     assert [words for words in ("10,000", "1,000", "Impact ratio") if words in page] == []

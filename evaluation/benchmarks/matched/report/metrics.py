@@ -258,8 +258,11 @@ class Metrics:
         distinct = numpy.unique(seen.values[~numpy.isnan(seen.values)])
         step, count = numpy.diff(distinct).min(initial=math.inf), len(terms[0].answers)
         lowest, highest = extremes(numpy.zeros(len(distinct), dtype=int), distinct, 1)
-        of_all = numpy.repeat(lowest, count), numpy.repeat(highest, count)
-        return [replace(term, step=step, seen=term.seen or (of_all if len(distinct) > 1 else None)) for term in terms]
+        # The limits of a count are only formal, so where all the replies have the same, the step is one of its units.
+        if self.question.unit and len(distinct) == 1:
+            step = 1
+        of_all = (numpy.repeat(lowest, count), numpy.repeat(highest, count)) if step < math.inf else None
+        return [replace(term, step=step, seen=term.seen or of_all) for term in terms]
 
     def _off_scale(self, seen: Observations) -> str | None:
         """A program is not told the range, so it may give 0.8 for 80, or 0 for a request that it could not read."""
