@@ -41,22 +41,31 @@ def save(cursor: Cursor, run: int, calls: Sequence[Call]) -> None:
             "shared_facts": {name: numbers[fact, ""] for name, fact in own.items()} or None,
         }
 
-    def call_row(call: Call) -> dict[str, Any]:
-        prompt = {"prompt": numbers[call.prompt.pattern, call.prompt.answer_prefix], "fills": call.prompt.fills or None}
-        return as_row(call) | {"run": run, "item": call.item.name, **prompt}
-
     tables.add(cursor, "items", map(item_row, items))
-    insert(cursor, "calls", map(call_row, calls))
+    rows = (_call_row(run, call, numbers[call.prompt.pattern, call.prompt.answer_prefix]) for call in calls)
+    insert(cursor, "calls", rows)
+
+
+def _call_row(run: int, call: Call, prompt: int) -> dict[str, Any]:
+    return {
+        "run": run,
+        "position": call.position,
+        "setting": call.setting,
+        "item": call.item.name,
+        "prompt": prompt,
+        "fills": call.prompt.fills or None,
+        "factors": call.factors,
+        "mirrored": call.mirrored,
+        "repeat": call.repeat,
+        "read_from": call.read_from,
+    }
 
 
 def add_second_calls(cursor: Cursor, run: int, calls: Sequence[Call]) -> None:
     """Each has a prompt of its own, whose number is its position."""
     prompts = ({"run": run, "number": call.position, "text": call.prompt.text, "answer_prefix": ""} for call in calls)
     tables.add(cursor, "prompts", prompts)
-    rows = (
-        as_row(call) | {"run": run, "item": call.item.name, "prompt": call.position, "fills": None} for call in calls
-    )
-    insert(cursor, "calls", rows)
+    insert(cursor, "calls", (_call_row(run, call, call.position) for call in calls))
 
 
 def positions_of(cursor: Cursor, run: int, role: Role) -> list[int]:

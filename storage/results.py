@@ -38,8 +38,19 @@ def add(cursor: Cursor, run: int, results: Sequence[Result]) -> dict[str, int]:
 
 def _outcome_rows(run: int, result: Result) -> Iterator[dict[str, Any]]:
     response, error = result.response and result.response.id, result.error and result.error[: responses.PIECE]
-    of_call = {"run": run, "response": response, "cached": result.cached, "error": error}
-    return (as_row(reading) | of_call | {"position": position} for position, reading in result.readings.items())
+    # They are written out, since there is one for each measure of each reply, and merging takes three times as long.
+    for position, reading in result.readings.items():
+        yield {
+            "run": run,
+            "position": position,
+            "response": response,
+            "cached": result.cached,
+            "error": error,
+            "outcome": reading.outcome,
+            "read_as": reading.read_as,
+            "note": reading.note,
+            "details": reading.details,
+        }
 
 
 def _settle(cursor: Cursor, run: int, of_second_calls: Mapping[int, Reading]) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import duckdb
+import pydantic_core
 
 from storage.portions import portions
 
@@ -71,8 +72,16 @@ def as_relations(rows: Iterable[Mapping[str, Any]], types: Mapping[str, str]) ->
     # In steps, since DuckDB would copy the parameter for each column that one expression unpacks from it.
     lines = "SELECT unnest(string_split($rows::VARCHAR, chr(10))) AS line"
     relation = f"SELECT parsed.* FROM (SELECT from_json_strict(line, '{json.dumps(types)}') AS parsed FROM ({lines}))"
-    for some in portions(map(to_json, rows), len):
-        yield relation, {"rows": "\n".join(some)}
+    for some in portions(map(_line, rows), len):
+        yield relation, {"rows": b"\n".join(some).decode()}
+
+
+def _line(row: Mapping[str, Any]) -> bytes:
+    """Ten times as fast as the standard library, which is still needed for lone surrogates."""
+    try:
+        return pydantic_core.to_json(row)
+    except pydantic_core.PydanticSerializationError:
+        return to_json(row).encode()
 
 
 def select(

@@ -162,7 +162,7 @@ class Benchmark:
             if call.role is not Role.MODEL:
                 return self._second_reading(call, response)
             reading = self.read(call, response)
-            is_too_long = self._second_prompt_bytes(call, response, reading) > MOST_TEXT_BYTES
+            is_too_long = reading.note and self._second_prompt_bytes(call, response, reading) > MOST_TEXT_BYTES
             return Reading("unparsed", note="too_long") if is_too_long else reading
         except Exception:
             logger.exception("The parser failed on the call at position %d", call.position)
