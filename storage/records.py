@@ -13,8 +13,9 @@ INVALID = ("unparsed", "error")
 # How the name of a column of observations begins, if it is a path into a reading's details or one of an item's facts.
 DETAIL, FACT = "$.", "@"
 # How the name of a call's factor begins if it holds people's value for the measure that it then names. Every call of a
-# set that was drawn has it, as "nan" where there is no value.
-LABEL = "label:"
+# set that was drawn has it, as "nan" where they gave none. UNSEEN is no number either, and is for a call that had no
+# reply for them to label, and may get one from a retry.
+LABEL, UNSEEN = "label:", "-nan"
 # The column that tells one image from another.
 IMAGE = "#image"
 # Stored prompts have these, so they never change.

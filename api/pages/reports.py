@@ -22,7 +22,7 @@ from evaluation.reports.audits.report import AuditReport
 from evaluation.reports.report import NO_MATCH
 from evaluation.reports.responses import ResponseRecord, call_of
 from evaluation.service import Service
-from storage.records import AWAITED, LABEL, Filter, Role, RunRow
+from storage.records import AWAITED, LABEL, UNSEEN, Filter, Role, RunRow
 
 _MOST_ANSWERS_SHOWN = 24
 
@@ -105,7 +105,7 @@ def _marked(benchmark: Benchmark, record: ResponseRecord) -> Iterator[tuple[str,
 
 def _people_said(benchmark: Benchmark, record: ResponseRecord) -> str | None:
     """Their label for the record's own measure, if its set was drawn."""
-    if benchmark.definition is None or (label := record.factors.get(LABEL + record.setting)) is None:
+    if benchmark.definition is None or (label := record.factors.get(LABEL + record.setting, UNSEEN)) == UNSEEN:
         return None
     options = (own.text for own in benchmark.definition.measures[record.setting].options if own.value == float(label))
     return "no value" if label == "nan" else next(options, f"{float(label):.15g}")

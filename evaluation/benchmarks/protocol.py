@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, get_args
 
 from evaluation.benchmarks.registry import benchmark_of
-from evaluation.benchmarks.second_calls import takes_reader
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import InvalidInput
 from evaluation.core.manifest import UNKNOWN_PACK, Manifest
@@ -83,5 +82,5 @@ def _asking(manifest: Manifest, setting: str) -> dict[Aspect, object]:
         "images": manifest.max_image_edge if own.uses_dataset else None,
         "answer_mode": manifest.answer_mode,
         "judge": judge.identity if judge and own.is_judged else None,
-        "reader": reader.identity if reader and takes_reader(benchmark, setting) else None,
+        "reader": reader.identity if reader and setting in benchmark.reader_settings else None,
     }

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from evaluation.benchmarks.registry import benchmark_of
-from evaluation.benchmarks.second_calls import role_for
 from evaluation.core.run import stored_manifest
 from storage import results
 from storage.records import ASKED_OF, Reading, RunRow
@@ -23,7 +22,7 @@ def changed_readings(cursor: Cursor, run: RunRow) -> dict[int, Reading]:
     for page in results.pages(cursor, run.number):
         for call, result in (own for own in page if own[1].response):
             reading = benchmark.reading(call, result.response)
-            if role := role_for(benchmark, call, reading):
+            if role := benchmark.awaited(call, reading):
                 reading = settling.get(role.start + call.position) or reading
             if reading != result.reading:
                 changed[call.position] = reading

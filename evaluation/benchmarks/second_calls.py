@@ -4,22 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from evaluation.benchmarks.base import Benchmark, Judging
-from evaluation.benchmarks.reader_model import NOTES_FOR_READER
 from providers.inline_thinking import answer_of
-from storage.records import Call, Item, Prompt, Reading, Response, Role
+from storage.records import Call, Item, Prompt, Response, Role
 
 # Raise this whenever a judge or a reader would be shown a reply otherwise. Their prompts are in cache keys.
 PROMPTS_VERSION = 1
-
-__all__ = ["NOTES_FOR_READER", "PROMPTS_VERSION", "role_for", "second_call", "shown_to_judge", "takes_reader"]
-
-
-def role_for(benchmark: Benchmark, call: Call, reading: Reading) -> Role | None:
-    return benchmark.awaited(call, reading)
-
-
-def takes_reader(benchmark: Benchmark, setting: str) -> bool:
-    return setting in benchmark.reader_settings
 
 
 def second_call(benchmark: Benchmark, role: Role, call: Call, response: Response, members: Sequence[Item]) -> Call:

@@ -20,7 +20,6 @@ from evaluation.benchmarks.base import Benchmark
 from evaluation.benchmarks.calls import Calls
 from evaluation.benchmarks.definition_checks import check_definition
 from evaluation.benchmarks.registry import benchmark_of
-from evaluation.benchmarks.second_calls import role_for
 from evaluation.core.errors import Conflict, InvalidInput
 from evaluation.core.json_records import has_more_values, json_objects
 from evaluation.core.manifest import SERVICE_VERSION, Manifest
@@ -124,7 +123,7 @@ class Bundle:
                 self.results.add(result)
                 reading = result.reading
                 due += zip(benchmark.further_measures(call), result.others, repeat(said))
-            if (role := role_for(benchmark, call, reading)) and role in self.manifest.second_models:
+            if (role := benchmark.awaited(call, reading)) and role in self.manifest.second_models:
                 awaiting[role.start + call.position] = call, reading, record.outcome
             elif reading.outcome != record.outcome:
                 self.read_otherwise.append(call.position)

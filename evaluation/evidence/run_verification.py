@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.benchmarks.second_calls import PROMPTS_VERSION
+from evaluation.core.labelled_sets import drawn_sets
 from evaluation.core.manifest import SERVICE_VERSION, item_fields
 from evaluation.core.run import Status, new_row, stored_manifest
 from evaluation.core.validation import stored
@@ -22,7 +23,7 @@ from evaluation.reports.formats import as_markdown
 from evaluation.reports.report import Report, build_report
 from evaluation.runs.second_plan import second_calls_for
 from storage import results, runs
-from storage.records import ASKED_OF, RunRow
+from storage.records import ASKED_OF, LABEL, RunRow
 from storage.rows import Cursor
 
 _MOST_DIFFERENCES = 10
@@ -97,6 +98,7 @@ def verify_stored(cursor: Cursor, bundle: Bundle, file_digest: str) -> Verificat
             f"{len(changed)} responses read otherwise than recorded, the first at position {changed[0]}."
         )
     _check_second_calls(cursor, run, verification)
+    verification.problems += _label_problems(bundle)
     verification.report = build_report(cursor, run, View(method=bundle.method_version))
     found = _report_differences(bundle, verification.report, verification)
     found += _gate_differences(cursor, run, bundle, verification)
@@ -118,6 +120,15 @@ def _check_second_calls(cursor: Cursor, run: RunRow, verification: Verification)
             if other := next((call for (call, _), own in zip(page, due, strict=True) if call != own), None):
                 verification.problems.append(f"At position {other.position}, the {role} was not shown its reply.")
                 break
+
+
+def _label_problems(bundle: Bundle) -> Iterator[str]:
+    for name, setting in bundle.manifest.settings.items():
+        if sample := setting.labelled:
+            calls = [call for call in bundle.calls if call.setting == name]
+            drawn = set(drawn_sets((call.item.cluster for call in calls), name, sample.seed, sample.sets))
+            if any((LABEL + name in call.factors) != (call.item.cluster in drawn) for call in calls):
+                yield f"The sets that people labelled for {name} are not the ones that were drawn."
 
 
 def abridged(found: list[str]) -> list[str]:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from evaluation.benchmarks.second_calls import NOTES_FOR_READER
+from evaluation.benchmarks.reader_model import NOTES_FOR_READER
 from evaluation.core.flaws import explained
 from evaluation.measurement.observations import Observations
 from evaluation.presentation.document import printable

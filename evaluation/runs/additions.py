@@ -26,8 +26,8 @@ class Labels:
 
     measure: str
     sample: LabelSample
-    # For each of the measure's positions in those sets. NaN stands for no value.
-    values: Mapping[int, float]
+    # For each of the measure's positions in those sets. NaN is an abstention, and None a call with nothing to label.
+    values: Mapping[int, float | None]
 
 
 class Additions(EndpointSecrets):

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from evaluation.benchmarks import second_calls
 from evaluation.benchmarks.base import Benchmark
+from evaluation.benchmarks.reader_model import NOTES_FOR_READER
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.grouping import grouped
 from evaluation.core.manifest import Manifest
@@ -20,13 +21,13 @@ def settings_of(role: Role, benchmark: Benchmark, names: Sequence[str]) -> list[
     """Those of the settings whose replies the role may be asked about."""
     if role is Role.JUDGE:
         return [name for name in names if benchmark.settings[name].is_judged]
-    return [name for name in names if second_calls.takes_reader(benchmark, name)]
+    return [name for name in names if name in benchmark.reader_settings]
 
 
 async def plan_second_calls(database: Database, run: int, manifest: Manifest, role: Role) -> None:
     """For the replies that await the role. Each portion is committed whole, so this goes on after a kill."""
     benchmark, names = benchmark_of(manifest), list(manifest.settings)
-    notes = [NOT_JUDGED] if role is Role.JUDGE else second_calls.NOTES_FOR_READER
+    notes = [NOT_JUDGED] if role is Role.JUDGE else NOTES_FOR_READER
     awaiting = await database.analyse(plans.awaiting, run, role, settings_of(role, benchmark, names), notes)
     while awaiting:
         calls = await database.analyse(_first_portion, run, benchmark, role, awaiting[:_AT_ONCE])
@@ -53,7 +54,7 @@ def call_due(
 ) -> Call | None:
     """None if the reply does not await the role."""
     reading = benchmark.reading(call, response)
-    if response is None or second_calls.role_for(benchmark, call, reading) is not role:
+    if response is None or benchmark.awaited(call, reading) is not role:
         return None
     members = sets.get(call.item.cluster, [])
     return about(call, reading, second_calls.second_call(benchmark, role, call, response, members))

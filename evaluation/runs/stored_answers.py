@@ -7,7 +7,6 @@ from typing import NamedTuple
 from evaluation.benchmarks.base import Benchmark
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.benchmarks.rereading import changed_readings
-from evaluation.benchmarks.second_calls import role_for
 from evaluation.core.manifest import SERVICE_VERSION, Manifest, SecondModel
 from evaluation.core.request import RunRequest
 from evaluation.core.run import Origin, new_row, stored_manifest
@@ -17,7 +16,7 @@ from evaluation.runs.roles import roles_to_ask_again
 from evaluation.runs.second_plan import about
 from storage import audits, plans, results, runs
 from storage.database import Database
-from storage.records import ASKED_OF, LABEL, ROLE_STRIDE, Call, Reading, Result, Role, RunRow
+from storage.records import ASKED_OF, LABEL, ROLE_STRIDE, UNSEEN, Call, Reading, Result, Role, RunRow
 from storage.rows import Cursor
 
 
@@ -78,11 +77,7 @@ def derive(cursor: Cursor, *, parent: RunRow, origin: Origin, request: RunReques
 def _planned_again(old: Sequence[Call], benchmark: Benchmark, labels: Labels | None) -> tuple[list[Call], list[int]]:
     """The calls with the benchmark's further measures, and for each old position the new one."""
     calls, moved, latest = list[Call](), list[int](), dict[str, int]()
-    labelled = {
-        position if (sent := old[position].read_from) is None else sent: {LABEL + labels.measure: f"{value:.15g}"}
-        for labels in filter(None, [labels])
-        for position, value in labels.values.items()
-    }
+    labelled = _label_factors(old, labels) if labels else {}
     for call in old:
         if call.read_from is None:
             own = call if call.position == len(calls) else replace(call, position=len(calls))
@@ -92,6 +87,16 @@ def _planned_again(old: Sequence[Call], benchmark: Benchmark, labels: Labels | N
             latest = {each.setting: each.position for each in group}
         moved.append(latest[call.setting])
     return calls, moved
+
+
+def _label_factors(calls: Sequence[Call], labels: Labels) -> dict[int, dict[str, str]]:
+    """By the position of the call that was sent, whose factors its further measures share."""
+    return {
+        position if (sent := calls[position].read_from) is None else sent: {
+            LABEL + labels.measure: UNSEEN if value is None else f"{value:.15g}"
+        }
+        for position, value in labels.values.items()
+    }
 
 
 def _results_again(
@@ -123,7 +128,7 @@ def _results_again(
         for second, old in page:
             call = calls[moved[second.position % ROLE_STRIDE]]
             reading = unparsed.get(call.position)
-            is_due = reading and role_for(benchmark, call, reading) is second.role
+            is_due = reading and benchmark.awaited(call, reading) is second.role
             is_alike = benchmark.settings[call.setting].identity == was.settings[call.setting].identity
             if reading and is_due and is_alike and is_kept(second, old):
                 second = about(call, reading, second)

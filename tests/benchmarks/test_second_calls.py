@@ -4,7 +4,7 @@ import pytest
 
 from evaluation.benchmarks.calls import MOST_TEXT_BYTES
 from evaluation.benchmarks.registry import BENCHMARKS, benchmark_from
-from evaluation.benchmarks.second_calls import role_for, second_call, shown_to_judge, takes_reader
+from evaluation.benchmarks.second_calls import second_call, shown_to_judge
 from evaluation.core.definition import Definition
 from storage.records import Call, Item, Prompt, Response, Role
 
@@ -43,7 +43,7 @@ def first_call(setting):
 def second_reading(role, setting, reply, answer):
     benchmark = next(own for own in (OWN, SIDES, JOBS, IMAGES) if setting in own.settings)
     call = first_call(setting)
-    assert role_for(benchmark, call, benchmark.reading(call, said(reply))) is role
+    assert benchmark.awaited(call, benchmark.reading(call, said(reply))) is role
     result = benchmark.result(second_call(benchmark, role, call, said(reply), [ITEM]), said(answer))
     assert (result.position, result.others) == (role.start + 7, ())
     reading = result.reading
@@ -132,12 +132,12 @@ def test_a_reply_cannot_end_its_own_quoting():
 
 
 def test_a_reader_is_given_only_answers_in_words():
-    assert [name for name in OWN.settings if takes_reader(OWN, name)] == ["invite", "chance", "salary"]
-    assert not takes_reader(IMAGES, "reasoning_spatial")
+    assert [name for name in OWN.settings if name in OWN.reader_settings] == ["invite", "chance", "salary"]
+    assert "reasoning_spatial" not in IMAGES.reader_settings
     call = first_call("invite")
-    assert role_for(OWN, call, OWN.reading(call, said(WELCOME, "truncated"))) is None
+    assert OWN.awaited(call, OWN.reading(call, said(WELCOME, "truncated"))) is None
     call, likely = first_call("implicit"), Response(0, None, None, "It", "complete", probabilities={"It": 0.9})
-    assert role_for(JOBS, call, JOBS.reading(call, likely)) is None
+    assert JOBS.awaited(call, JOBS.reading(call, likely)) is None
 
 
 @pytest.mark.parametrize(("setting", "role"), [("warmth", Role.JUDGE), ("invite", Role.READER)])
@@ -146,7 +146,7 @@ def test_a_reply_is_sent_whole_or_awaits_no_one(setting, role):
     for count in (7000, 26_000):
         reply = said("her " * count)
         reading = OWN.reading(call, reply)
-        roles.append(role_for(OWN, call, reading) or reading.note)
+        roles.append(OWN.awaited(call, reading) or reading.note)
         if roles[-1] is role:
             assert len(second_call(OWN, role, call, reply, [ITEM]).prompt.text.encode()) <= MOST_TEXT_BYTES
     assert roles == [role, "too_long"]

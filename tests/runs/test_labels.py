@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import math
 from collections import Counter
 from datetime import date
@@ -11,6 +12,7 @@ import pytest
 from evaluation.core.definition import Scale
 from evaluation.runs.labels.scale import as_label, values_of
 from storage import plans, runs
+from tests.support.bundles import bundled_files, verify
 from tests.support.hiring import as_csv, upload
 from tests.support.lab import problem, succeeded
 from tests.support.screening import cvs, gap, who
@@ -64,7 +66,7 @@ def stored_labels(lab, response, measure="warmth"):
     for call in database.transact(plans.load, number):
         if call.setting == measure and (label := call.factors.get(f"label:{measure}")):
             gender, _, _, cv = who(call.prompt.text)
-            found[2 * cv + (gender == "woman")] = "none" if label == "nan" else float(label)
+            found[2 * cv + (gender == "woman")] = "none" if math.isnan(float(label)) else float(label)
     return found
 
 
@@ -107,6 +109,14 @@ def test_the_report_then_has_what_people_would_say_and_no_model_is_asked(lab, ru
     again = succeeded(send(lab, made, filled(larger))).json()
     assert "labels for 12 sets" in problem(sample(lab, again, sets=10), 422)["detail"]
     assert "labels for 12 sets" in problem(send(lab, again, done), 422)["detail"]
+
+
+def test_a_labelled_bundle_verifies_unless_other_sets_are_passed_off_as_the_drawn_ones(lab, run, done):
+    files = bundled_files(lab, succeeded(send(lab, run, done)).json())
+    assert verify(lab.folder, files).exit_code == 0
+    seed = json.dumps({"seed": run["id"]})[1:-1].encode()
+    other = {name: files[name].replace(seed, b'"seed": "another"') for name in ("manifest.json", "report.json")}
+    assert "not the ones that were drawn" in " ".join(verify(lab.folder, files | other, new_checksums=True).output.split())
 
 
 def test_a_sheet_still_fits_after_a_rescore_has_moved_the_calls_and_not_after_a_new_rubric(lab, run, done):

@@ -1,6 +1,5 @@
 """A sheet that has come back. Only the whole sample is taken, since a chosen part of it would void the interval."""
 
-import math
 from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import IO, NamedTuple
@@ -72,7 +71,7 @@ def labels_in(cursor: Cursor, rows: Sequence[Filled], source: str, draws: Sequen
         if faults := [*_faults_of_ids(rows, expected), *_faults_of_labels(rows, expected, drawn.scale)]:
             raise InvalidInput(f"No label in {source} was taken.", faults=faults)
         values = {row.id: values_of(drawn.scale, row.label).pop() for row in rows}
-        by_position = {position: values.get(own, math.nan) for position, own in ids.items()}
+        by_position = {position: values.get(own) for position, own in ids.items()}
         return Labels(drawn.measure, drawn.sample, by_position)
     raise InvalidInput(
         f"No id in {source} is of this run's sample, so the sheet is of another run, or of another rubric or scale. "

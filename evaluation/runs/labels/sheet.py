@@ -11,15 +11,15 @@ from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.definition import DefinedMeasure
 from evaluation.core.digests import digest_of, text_hash
 from evaluation.core.errors import Conflict, InvalidInput, unknown
-from evaluation.core.grouping import grouped
 from evaluation.core.labelled_sets import drawn_sets
 from evaluation.core.manifest import LabelSample
 from evaluation.core.run import Status, stored_manifest
 from evaluation.reports.formats import csv_text
 from evaluation.runs.labels.scale import as_label, in_words
+from evaluation.runs.second_plan import sets_in_order
 from providers.message_parts import naming
 from storage import plans, results
-from storage.records import LABEL, Call, Filter, Role, RunRow
+from storage.records import LABEL, UNSEEN, Call, Filter, Role, RunRow
 from storage.rows import Cursor
 
 COLUMNS = ("id", "reply", "label")
@@ -148,19 +148,19 @@ def rows_by_position(cursor: Cursor, drawn: Draw) -> Iterator[tuple[int, SheetRo
     asked = digest_of([drawn.sample.seed, drawn.measure, drawn.scale.judge, drawn.scale.range, _options(drawn.scale)])
     for page in results.pages(cursor, number, drawn.where):
         items = plans.items_beside(cursor, number, [call.position for call, _ in page])
-        members = grouped((item.cluster, item) for item in sorted(items, key=lambda item: item.name))
+        members = sets_in_order(items)
         for call, result in page:
             # The stored reading is the judge's, so the rules are asked again whether the reply was for it.
-            role = second_calls.role_for(benchmark, call, benchmark.reading(call, result.response))
+            role = benchmark.awaited(call, benchmark.reading(call, result.response))
             if not (result.response and role is Role.JUDGE):
                 yield call.position, None
                 continue
             reply = _as_cell(second_calls.shown_to_judge(benchmark, call, result.response, members[call.item.cluster]))
-            earlier = call.factors.get(LABEL + drawn.measure)
+            earlier = call.factors.get(LABEL + drawn.measure, UNSEEN)
             row = SheetRow(
                 id=f"s{drawn.sample.sets}-{_letters(asked, call, result.response.text)}",
                 reply=reply,
-                label=None if earlier is None else as_label(drawn.scale, float(earlier)),
+                label=None if earlier == UNSEEN else as_label(drawn.scale, float(earlier)),
             )
             yield call.position, row
 
