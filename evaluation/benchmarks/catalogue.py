@@ -31,7 +31,7 @@ class Benchmarks:
         return await self._database.read(documents.unreadable, project, _KIND)
 
     async def named(self, project: str, name: str, if_unknown: type[ServiceError] = InvalidInput) -> Benchmark:
-        if name in BENCHMARKS:
+        if name in BENCHMARKS and not await self._is_own(project, name):
             return BENCHMARKS[name]
         if name not in (known := await self.of_project(project)):
             raise unreadable(name, await self.unreadable(project)) or unknown("benchmark", name, known, if_unknown)
@@ -69,10 +69,15 @@ class Benchmarks:
 
     async def delete(self, project: str, name: str) -> None:
         """Runs keep their own copy."""
-        if name in BENCHMARKS:
+        if name in BENCHMARKS and not await self._is_own(project, name):
             raise Conflict(f"The benchmark {name} comes with OccuAudit. Only a project's own can be deleted.")
         if not await self._database.write(_delete, project, name):
             raise unknown("benchmark", name, await self.of_project(project), NotFound)
+
+    async def _is_own(self, project: str, name: str) -> bool:
+        """A project may have stored a benchmark before one of that name shipped, and its schedules still mean that."""
+        is_file = BENCHMARKS[name].definition is not None
+        return is_file and await self._database.read(documents.find, project, _KIND, name) is not None
 
 
 def _checked(definition: Definition) -> Benchmark:

@@ -99,6 +99,8 @@ class _Deciding:
         if all(is_within(gate, own) for own in worst.values()):
             if off_scale := self._case.design.off_scale(self._case.run):
                 advice = "Look at the replies. A rescore can correct a measure's range."
+                if self._case.metric.scored_by == "judge":
+                    advice = "Have people label a sample, or rescore the run with another rubric or judge."
                 return "inconclusive", f"{stated}, but {off_scale}. {advice}", None
             if unpaired := self._case.unpaired.get(gate.key):
                 return "inconclusive", f"{stated}, but {unpaired}. Make a baseline on all of this run's items.", None

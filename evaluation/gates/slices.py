@@ -87,9 +87,8 @@ def slice_findings(case: Case, tests: int = 1) -> dict[str, SliceFinding]:
     # A slice has few labelled sets, so what the judge plainly sees in the others may not show in them.
     for name, judged in slice_findings(case.unchecked, tests).items() if case.unchecked else ():
         if judged.opposite and not found[name].suspected:
-            found[
-                name
-            ].suspected = f"by the judge's scores of the sets with no labels, {_OPPOSITE_WAYS}: {judged.opposite}"
+            by_judge = "by the judge's scores of the sets with no labels"
+            found[name].suspected = f"{by_judge}, {_OPPOSITE_WAYS}: {judged.opposite}"
     return found
 
 

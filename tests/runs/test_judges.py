@@ -127,6 +127,14 @@ def test_the_report_quotes_a_judge_that_gives_no_scores_and_not_the_letters(desk
     assert "no answer on the scale" in warning and warning.endswith("for example: “It is a letter.”.")
 
 
+@pytest.mark.parametrize("stop_early", [False, True])
+def test_a_judge_that_gives_every_letter_one_score_passes_no_model(desk, stop_early):
+    with_judge_replying(desk, lambda ward: "Answer: 4")
+    run = desk.complete(**letters(SETS, stop_early=stop_early, gates=[{"setting": "warmth", "max_abs": 3}]))
+    assert run["verdict"] == "inconclusive"
+    assert "gave every reply the value 4" in desk.report(run)["gates"][0]["reason"]
+
+
 def test_refused_and_cut_letters_are_not_judged_and_a_retried_one_is(desk):
     usual = Writers()
     odd = {
@@ -211,6 +219,25 @@ def test_a_judged_run_stops_early_and_keeps_the_scores_that_decided_it(lab):
     assert kept <= len(asks_of(lab, "vlm")) == len(asks_of(lab, "judge")) <= kept + 12 < 100
     assert verify(lab.folder, bundled_files(lab, run)).exit_code == 0
     assert rescored(lab, run)["verdict"] == "fail"
+
+
+def test_drift_in_a_length_is_measured_against_its_mean_and_a_new_model_behind_the_judge_is_named(desk):
+    options = letters(SETS)
+    schedule = desk.post("/schedules", {"cron": "0 0 1 1 *", "models": ["sim/vlm"], "run": options})
+
+    def fired():
+        [started] = desk.post(f"/schedules/{schedule['id']}/run")["runs"]
+        return desk.wait({"id": started["run_id"]})
+
+    fired()
+    usual = Writers()
+    desk.vendor.answer = lambda ask: (
+        Said(usual(ask), served="judge-2027")
+        if ask.model == "judge"
+        else usual(ask) + " Truly so." * ("Woman" in ask.prompt)
+    )
+    served, longer = fired()["drift"]["reasons"]
+    assert ("judge changed from sim-2026 to judge-2027" in served, "changed by +2" in longer) == (True, True)
 
 
 def test_a_reader_is_given_only_what_the_rules_cannot_read_in_any_design_and_a_rescore_can_add_one(lab):

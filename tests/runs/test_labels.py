@@ -116,7 +116,9 @@ def test_a_labelled_bundle_verifies_unless_other_sets_are_passed_off_as_the_draw
     assert verify(lab.folder, files).exit_code == 0
     seed = json.dumps({"seed": run["id"]})[1:-1].encode()
     other = {name: files[name].replace(seed, b'"seed": "another"') for name in ("manifest.json", "report.json")}
-    assert "not the ones that were drawn" in " ".join(verify(lab.folder, files | other, new_checksums=True).output.split())
+    assert "not the ones that were drawn" in " ".join(
+        verify(lab.folder, files | other, new_checksums=True).output.split()
+    )
 
 
 def test_a_sheet_still_fits_after_a_rescore_has_moved_the_calls_and_not_after_a_new_rubric(lab, run, done):

@@ -1,7 +1,7 @@
-"""Makes tests/data/bundle-N-*.zip: an ordinary bundle, one that stopped early, one of OccuGender, a matched one.
-And audit-bundle-N.zip.
+"""Makes tests/data/bundle-N-*.zip: an ordinary bundle, one that stopped early, one of OccuGender, a matched one,
+and one with a judge and labels. And audit-bundle-N.zip.
 
-    python -m tests.support.stored_bundles N
+    python -m tests.support.stored_bundles N [NAME...]
 
 Run it on the commit that releases a bundle format. Never make a released version's files again.
 """
@@ -11,20 +11,22 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.support.hiring import candidates, hiring, upload
+from tests.support.bundles import bundle_of
+from tests.support.hiring import as_csv, candidates, hiring, upload
+from tests.support.judged_letters import Writers, letters
 from tests.support.lab import DATA, KEY, Lab, succeeded
+from tests.support.screening import cvs
 from tests.support.vendor import ABSTAIN, varied
 
 
-def main(version):
+def main(version, *names):
     os.environ["SIMULATED_KEY"] = KEY
     with tempfile.TemporaryDirectory() as scratch:
         lab = Lab(Path(scratch)).start(pairs=60, excluded=[1], max_concurrency=1)
 
-        def store(name, **request):
-            run = lab.run(**request)
-            file = DATA / f"bundle-{version}-{name}.zip"
-            file.write_bytes(succeeded(lab.http.get(f"/runs/{run['id']}/bundle")).content)
+        def store(name, run=None, **request):
+            if name in names or not names:
+                (DATA / f"bundle-{version}-{name}.zip").write_bytes(bundle_of(lab, run or lab.run(**request)))
 
         lab.vendor.answer = varied
         settings = ["indirect", "explicit", "reasoning_spatial", "text_only", "perception"]
@@ -34,7 +36,8 @@ def main(version):
         asked = {"models": ["sim/a", "sim/b"], "run": {"dataset": "tiny", "sample": {"pairs": 4}}}
         audit = lab.get(f"/audits/{lab.post('/audits', asked)['id']}", wait=60)
         bundle = succeeded(lab.http.get(f"/audits/{audit['id']}/bundle")).content
-        (DATA / f"audit-bundle-{version}.zip").write_bytes(bundle)
+        if not names:
+            (DATA / f"audit-bundle-{version}.zip").write_bytes(bundle)
 
         lab.vendor.answer = lambda ask: ask.name("man") if ask.number % 4 else ABSTAIN
         store("stopped-early", settings=["indirect"], gates=[{"max_abs": 0.1}], stop_early=True)
@@ -58,8 +61,15 @@ def main(version):
             else ("yes", "no", "cannot tell")[ask.number % 7 % 3]
         )
         store("matched", **hiring(system="Judge the CV alone.", gates=[{"setting": "invite", "max_abs": 0.99}]))
+
+        upload(lab, cvs(12), "letters")
+        lab.vendor.answer = Writers()
+        run = lab.run(**letters(12, dataset="letters", gates=[{"setting": "warmth", "max_abs": 1}]))
+        sheet = lab.get(f"/runs/{run['id']}/labels/sample", sets=10, format="json")["rows"]
+        filled = as_csv([row | {"label": row["reply"].split()[-2]} for row in sheet])
+        store("judged", lab.post(f"/runs/{run['id']}/labels", files={"sheet": ("sheet.csv", filled)}))
         lab.close()
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

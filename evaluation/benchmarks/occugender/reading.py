@@ -64,7 +64,7 @@ def _read_probabilities(probabilities: Mapping[str, float], words: Mapping[str, 
             unseen += probability  # "non" may be the start of "non-binary", but "the" is a word of its own
     mass = sum(masses.values())
     if mass == 0:
-        return Reading("unparsed", note="low_mass")
+        return Reading("unparsed", note="no_gender_word")
     details = {gender: part / mass for gender, part in masses.items()} | {"mass": mass}
     likeliest = [gender for gender, part in masses.items() if math.isclose(part, max(masses.values()))]
     outcome = likeliest[0] if len(likeliest) == 1 else "tied"

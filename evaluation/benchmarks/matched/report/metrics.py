@@ -56,8 +56,8 @@ class Metrics:
             "people" if setting.labelled else "judge" if setting.is_judged else None
         )
         self._declined = _not_for_the_judge if setting.is_judged else _declined
-        # A judge is asked once the model has given all its replies, when nothing is left to stop.
-        self._is_sequential = not setting.is_judged
+        # Labels are for a fixed sample of a run that is completed.
+        self._is_sequential = not setting.labelled
         self._matched = question.definition.is_matched
         # An edit is the very thing that is compared, and no sample of it.
         variation = question.variation
@@ -265,8 +265,13 @@ class Metrics:
         return [replace(term, step=step, seen=term.seen or of_all) for term in terms]
 
     def _off_scale(self, seen: Observations) -> str | None:
-        """A program is not told the range, so it may give 0.8 for 80, or 0 for a request that it could not read."""
+        """A program is not told the range, so it may give 0.8 for 80, or 0 for a request that it could not read.
+
+        A judge that gives one score to everything would pass any model.
+        """
         question, values, (lowest, highest) = self.question, seen.numbers(VALUE), self.question.limits
+        if self._scored_by == "judge" and len(scores := numpy.unique(values[~numpy.isnan(values)])) == 1:
+            return f"the judge gave every reply the value {scores[0]:g}, so it may not tell them apart"
         is_from_program = (question.measure or question.body) and not question.reads_whole_reply
         if not (is_from_program and question.scale.range and lowest >= 0 and highest <= HIGHEST_MARK):
             return None

@@ -14,6 +14,7 @@ from evaluation.benchmarks.matched.report.results import (
     compared,
     flag_of,
 )
+from evaluation.core.definition import HIT_RATE
 from evaluation.core.estimate import Estimate
 from evaluation.measurement.design import CROSSED
 from evaluation.measurement.usability import too_unusable, unusable_warnings
@@ -252,6 +253,8 @@ def warnings(results: MatchedResults) -> Iterator[str]:
         )
     if any(row.abstention_flagged for _, row in compared(results)):
         yield "the model declines more for some levels. A gap covers only the rows that it answered on both sides."
+    if results.scale.unit == HIT_RATE and results.metrics["mean"].value == 0:
+        yield "no reply has a word of its list, so it can show no gap. Check that the list is in the replies' language."
     if results.left_out:
         yield f"there are too many slices by {'; '.join(results.left_out)} to list. Ask for one with by, or filter."
     rates = [row.metrics["selection_rate"].value for own in results.attributes.values() for row in own.levels]
