@@ -41,6 +41,7 @@ from evaluation.runs.waiting import MustWait
 from providers.batches.registry import batch_api
 from providers.credentials import Credentials
 from providers.errors import Unsupported
+from providers.message_parts import naming
 from providers.prices import find_pricer
 from storage import batches, plans, results, runs
 from storage.errors import DiskFull, StorageError
@@ -168,7 +169,10 @@ class Execution:
         except Halt as halt:
             if role is Role.MODEL:
                 raise
-            raise Halt(halt.code, f"It was asking its {role}, {request.model}. " + str(halt), halt.status) from halt
+            reason = f"It was asking its {role}, {request.model}. " + str(halt)
+            if halt.code in ("rejected", "flawed_replies") and self._run.origin != "rescore":
+                reason += naming(" With `cache=reuse`, a new run does not pay for the model's replies again.")
+            raise Halt(halt.code, reason, halt.status) from halt
         self._checked.add(role)
         return True
 
