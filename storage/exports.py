@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from storage import long_values, plans, portions, responses
-from storage.records import ASKED_OF, USAGE, Filter, Role
+from storage.records import ROLE, USAGE, Filter, Role
 from storage.rows import Cursor, select
 from storage.selection import Selection
 
@@ -50,7 +50,7 @@ class FlatTable:
         self._cursor = cursor
         # A factor's name is a caller's text, so it stays out of the SQL.
         by_number = {f"factor_{number}": name for number, name in enumerate(factors)}
-        every, chosen = Selection(run, {ASKED_OF: list(Role)}, {"pair": "pair", **by_number}), Selection(run, where)
+        every, chosen = Selection(run, {ROLE: list(Role)}, {"pair": "pair", **by_number}), Selection(run, where)
         self._parameters = {**every.parameters, "run": run, "run_id": run_id, "model": model}
         cursor.execute(
             f"""

@@ -11,7 +11,7 @@ from typing import Any
 
 from storage import long_values, tables
 from storage.portions import MOST_MEMBERS
-from storage.records import MARKS, NOT_JUDGED, Call, Item, Prompt, Role
+from storage.records import MARKS, NOT_JUDGED, ROLE_STRIDE, Call, Item, Prompt, Role
 from storage.rows import Cursor, among, as_row, first_column, insert, scalar
 
 _ASKED = "(SELECT position FROM outcomes WHERE run = $run UNION ALL SELECT position FROM submitted WHERE run = $run)"
@@ -129,10 +129,11 @@ def load(cursor: Cursor, run: int, positions: Sequence[int] | None = None) -> li
     ]
 
 
-def largest_call(cursor: Cursor, run: int) -> int:
+def largest_call(cursor: Cursor, run: int, *, with_second_calls: bool) -> int:
     """The most bytes that a call's prompt and its item's facts can have."""
+    prompts = "prompts WHERE run = $run" + f" AND number < {ROLE_STRIDE}" * (not with_second_calls)
     query = f"""
-        SELECT (SELECT coalesce(max({long_values.size_of("text")}), 0) FROM prompts WHERE run = $run)
+        SELECT (SELECT coalesce(max({long_values.size_of("text")}), 0) FROM {prompts})
             + (SELECT coalesce(max({long_values.size_of("facts")}), 0) FROM items WHERE run = $run)
     """
     return int(scalar(cursor, query, {"run": run}))

@@ -28,14 +28,14 @@ REPLAYED = "(gateway cache hit)"
 
 # A judge's call about the reply at a position lies this much further on, and a reader's twice as far.
 ROLE_STRIDE = 100_000_000
-# The filter of responses that takes a role. Without it, they are the model's.
-ASKED_OF = "asked_of"
+# The key of a filter that takes roles. Without it, the calls are the model's. No column can have such a name.
+ROLE = "#role"
 # The notes of a reply that the judge has yet to score, and of one whose reading is the reader's.
 NOT_JUDGED, BY_READER = "not_judged", "reader"
 # The notes of a reply to which the judge gave no score.
 NO_SCORE = JUDGE_FAILED, JUDGE_REFUSED, JUDGE_UNCLEAR = "judge_failed", "judge_refused", "judge_unclear"
 # A second call's factor that has the note which the reply had before it.
-AWAITED = "awaited"
+AWAITED = "#awaited"
 
 
 class Role(StrEnum):

@@ -7,7 +7,7 @@ from typing import Any
 
 from storage import plans, responses, tables
 from storage.portions import MOST_MEMBERS, portions
-from storage.records import AWAITED, ROLE_STRIDE, Call, Filter, Flaw, Reading, Response, Result, Role
+from storage.records import AWAITED, ROLE, ROLE_STRIDE, Call, Filter, Flaw, Reading, Response, Result, Role
 from storage.rows import Cursor, among, as_relations, as_row, first_column, increase, insert, scalar, select
 from storage.selection import Selection
 
@@ -198,7 +198,7 @@ def pages(
     cursor: Cursor, run: int, where: Filter | None = None, after: int = -1, limit: int = MOST_MEMBERS
 ) -> Iterator[list[tuple[Call, Result]]]:
     """Gives all the finished calls, at most `limit` at a time."""
-    largest_call = plans.largest_call(cursor, run)
+    largest_call = plans.largest_call(cursor, run, with_second_calls=ROLE in (where or {}))
     while outcomes := _outcomes(cursor, run, where, after, limit):
         for rows in portions(outcomes, lambda row: row["size"] + largest_call):
             found = responses.load(cursor, {row["response"] for row in rows} - {None})

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from storage.records import ASKED_OF, Filter, Role
+from storage.records import ROLE, Filter, Role
 
 # Whatever is not listed here is a factor of the call or of its item.
 _COLUMNS = {
@@ -37,7 +37,7 @@ class Selection:
         number = self._bind(run)
         extra = "".join(f', {self._level(factor)} AS "{name}"' for name, factor in (columns or {}).items())
         where = dict(where or {})
-        roles = " OR ".join(Role(name).sql for name in where.pop(ASKED_OF, None) or [Role.MODEL])
+        roles = " OR ".join(Role(name).sql for name in where.pop(ROLE, None) or [Role.MODEL])
         conditions = " AND ".join(self._among(factor, levels) for factor, levels in where.items())
         levels = "".join(f", factors[{name}] AS {name[1:]}" for name in self._factors.values())
         items = f"JOIN (SELECT name, cluster{levels} FROM items WHERE run = {number}) AS items ON items.name = item"

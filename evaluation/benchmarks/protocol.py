@@ -1,6 +1,6 @@
 """Whether two runs asked the same thing. Comparisons, baselines, drift, trends and boards all ask here."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, get_args
 
 from evaluation.benchmarks.registry import benchmark_of
@@ -8,7 +8,9 @@ from evaluation.core.digests import digest_of
 from evaluation.core.errors import InvalidInput
 from evaluation.core.manifest import UNKNOWN_PACK, Manifest
 from evaluation.core.run import stored_manifest, stored_request
+from storage import queries
 from storage.records import Item, Role, RunRow
+from storage.rows import Cursor
 
 Aspect = Literal["prompts", "images", "answer_mode", "judge", "reader"]
 
@@ -64,6 +66,21 @@ def protocol_of(run: RunRow, setting: str) -> str:
     # People's scale need not be the judge's.
     labelled = ["labelled"] * bool(manifest.settings[setting].labelled)
     return digest_of([asking, items, manifest.parser_version, *labelled])[:16]
+
+
+def served_model_changed(old: Collection[str], new: Collection[str]) -> bool:
+    """False where a run does not know what served it."""
+    return bool(old and new and set(old) != set(new))
+
+
+def served_change(cursor: Cursor, old: RunRow, new: RunRow, role: Role) -> str | None:
+    """A vendor may put another model behind a judge's name, and its scores would pass for a change in the replies."""
+    was, is_now = (
+        sorted({row["served_model"] for row in queries.provenance(cursor, run.number, role)} - {None})
+        for run in (old, new)
+    )
+    changed = f"The model that served as the {role} changed from {', '.join(was)} to {', '.join(is_now)}."
+    return changed if served_model_changed(was, is_now) else None
 
 
 def wording_warnings(manifest: Manifest) -> list[str]:

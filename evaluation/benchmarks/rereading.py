@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.run import stored_manifest
 from storage import results
-from storage.records import ASKED_OF, Reading, RunRow
+from storage.records import ROLE, Reading, RunRow
 from storage.rows import Cursor
 
 
@@ -14,7 +14,7 @@ def changed_readings(cursor: Cursor, run: RunRow) -> dict[int, Reading]:
     """By position, the responses that today's parser reads otherwise."""
     benchmark, changed, settling = benchmark_of(run), {}, dict[int, Reading | None]()
     roles = list(stored_manifest(run).second_models)
-    for page in results.pages(cursor, run.number, {ASKED_OF: roles}) if roles else ():
+    for page in results.pages(cursor, run.number, {ROLE: roles}) if roles else ():
         for call, result in page:
             settling[call.position] = call.role.settling(reading := benchmark.reading(call, result.response))
             if reading != result.reading:

@@ -63,13 +63,15 @@ class SecondModel(ModelManifest):
     parameters: dict[str, Any] = Field(description="As they were really sent, unless a warning names a lower cap.")
     output_cap: int
     batch: bool = Field(description="Its calls go through the vendor's batch API.")
+    cache: Literal["reuse", "refresh"] = Field(description="The run's. In a rescore it is `reuse`.")
     prompts_version: int = Field(description="Of what it is sent: the wording, and for a judge the masking.")
     may_be_asked: bool = Field(True, description="False in an import, and in a rescore that only rereads its replies.")
 
     @property
     def identity(self) -> list[Any]:
         """Two that have the same are asked alike, so their figures can stand side by side."""
-        return [self.asked, self.weights, self.generation.model_dump(), self.prompts_version]
+        who = [self.asked, self.provider_kind, self.endpoint, self.weights, self.options]
+        return [*who, self.generation.model_dump(), self.prompts_version]
 
 
 class LabelSample(BaseModel):

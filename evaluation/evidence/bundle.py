@@ -43,11 +43,11 @@ from evaluation.reports.formats import as_markdown
 from evaluation.reports.report import build_report
 from evaluation.reports.responses import ResponseRecord, call_of, response_of
 from evaluation.reports.sources import source_of
-from evaluation.runs.second_plan import about
+from evaluation.runs.second_plan import stored_for
 from evaluation.runs.spilled_results import SpilledResults
 from evaluation.runs.stored_answers import AnsweredRun
 from storage import plans, queries
-from storage.records import ASKED_OF, ROLE_STRIDE, Call, Reading, Role, RunRow
+from storage.records import ROLE, ROLE_STRIDE, Call, Reading, Role, RunRow
 from storage.rows import Cursor, as_row
 
 # What every release's report has, and verifying reads.
@@ -143,7 +143,7 @@ class Bundle:
             self.read_otherwise.append(record.position)
             return
         call, first_reading, recorded = awaited
-        second = about(call, first_reading, call_of(record))
+        second = stored_for(call, first_reading, call_of(record))
         result = benchmark.result(second, response_of(record, response_id), error=record.error)
         self.results.add(replace(result, call=second))
         if (second.role.settling(result.reading) or first_reading).outcome != recorded:
@@ -181,7 +181,7 @@ def write_bundle(cursor: Cursor, run: RunRow, file: Path) -> RunStatement:
         "manifest.json": [json.dumps(head, indent=2)],
         "prompts.jsonl": (f"{json.dumps(line)}\n" for line in _prompts(calls)),
         "items.jsonl": (f"{json.dumps(line)}\n" for line in _items(calls)),
-        "responses.jsonl": exports.jsonl_lines(cursor, run, {ASKED_OF: list(Role)}, RESPONSE_FIELDS[VERSION]),
+        "responses.jsonl": exports.jsonl_lines(cursor, run, {ROLE: list(Role)}, RESPONSE_FIELDS[VERSION]),
         "report.json": [report.model_dump_json(indent=2)],
         "report.md": [as_markdown(report)],
     }

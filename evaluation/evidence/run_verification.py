@@ -3,12 +3,14 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 from pydantic import ValidationError
 
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.benchmarks.second_calls import PROMPTS_VERSION
+from evaluation.core.digests import text_hash
 from evaluation.core.labelled_sets import drawn_sets
 from evaluation.core.manifest import SERVICE_VERSION, item_fields
 from evaluation.core.run import Status, new_row, stored_manifest
@@ -21,9 +23,9 @@ from evaluation.gates.results import verdict_of
 from evaluation.measurement.view import METHOD_VERSION, View
 from evaluation.reports.formats import as_markdown
 from evaluation.reports.report import Report, build_report
-from evaluation.runs.second_plan import second_calls_for
+from evaluation.runs.second_plan import calls_due, settings_of
 from storage import results, runs
-from storage.records import ASKED_OF, LABEL, RunRow
+from storage.records import LABEL, ROLE, RunRow
 from storage.rows import Cursor
 
 _MOST_DIFFERENCES = 10
@@ -108,18 +110,19 @@ def verify_stored(cursor: Cursor, bundle: Bundle, file_digest: str) -> Verificat
 
 def _check_second_calls(cursor: Cursor, run: RunRow, verification: Verification) -> None:
     """A score says nothing of a reply unless the judge was shown that reply."""
-    benchmark = benchmark_of(run)
-    for role, second in stored_manifest(run).second_models.items():
+    benchmark, manifest = benchmark_of(run), stored_manifest(run)
+    for role, second in manifest.second_models.items():
         if second.prompts_version != PROMPTS_VERSION:
             verification.unchecked.append(f"Another version wrote the {role}'s prompts, so they were not checked.")
             continue
-        for page in results.pages(cursor, run.number, {ASKED_OF: [role]}):
-            due = second_calls_for(
-                cursor, run.number, benchmark, role, [call.position - role.start for call, _ in page]
-            )
-            if other := next((call for (call, _), own in zip(page, due, strict=True) if call != own), None):
-                verification.problems.append(f"At position {other.position}, the {role} was not shown its reply.")
-                break
+        pages = results.pages(cursor, run.number, {ROLE: [role]})
+        shown = {call.position - role.start: text_hash(call.prompt.text) for page in pages for call, _ in page}
+        where = {"setting": settings_of(role, benchmark, list(manifest.settings))}
+        for call in chain.from_iterable(calls_due(cursor, run.number, benchmark, role, where, set(shown))):
+            if shown[position := call.position - role.start] == text_hash(call.prompt.text):
+                del shown[position]
+        if shown:
+            verification.problems.append(f"At position {min(shown)}, the {role} was not shown its reply.")
 
 
 def _label_problems(bundle: Bundle) -> Iterator[str]:

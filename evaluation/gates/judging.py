@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 
 from evaluation.benchmarks.analysis import Analysis, as_scored
+from evaluation.benchmarks.protocol import served_change
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.benchmarks.rereading import read_alike
 from evaluation.core.estimate import Estimate
@@ -22,7 +23,7 @@ from evaluation.measurement.observations import Counting, Observations
 from evaluation.measurement.view import METHOD_VERSION, View
 from evaluation.presentation.document import signed
 from storage import runs
-from storage.records import RunRow
+from storage.records import Role, RunRow
 from storage.rows import Cursor
 
 # For a gate that the test had not decided, by the run's verdict.
@@ -50,7 +51,7 @@ def judge(cursor: Cursor, run: RunRow, test: SequentialTest | None, method: int 
         return loading.stored(cursor, line[index], [analysis.design(setting)], View(method=method))[0]
 
     with read_alike(cursor, [*line[1:], run]):
-        decisions = [_by_intervals(analysis, gate, line, observed) for gate in gates]
+        decisions = [_by_intervals(cursor, analysis, gate, line, observed) for gate in gates]
     if test:
         for gate, by_level, tested in zip(gates, decisions, test.gates, strict=True):
             own = gate.by_level()
@@ -79,12 +80,12 @@ def judged_today(cursor: Cursor, run: RunRow, stored: Sequence[GateResult]) -> t
 
 
 def _by_intervals(
-    analysis: Analysis, gate: Gate, line: Sequence[RunRow], observed: Callable[[str, int], Observations]
+    cursor: Cursor, analysis: Analysis, gate: Gate, line: Sequence[RunRow], observed: Callable[[str, int], Observations]
 ) -> dict[str, Decision]:
     """Decide each level. `line` has the run and its baselines, and `observed` gives a setting of one of those."""
     levels, setting, is_paired = gate.by_level(), str(gate.setting), gate.max_increase is not None
     scored_by = metric_of(analysis, gate).scored_by
-    if is_paired and (lacking := _why_no_baseline(line, setting, needs_labels=scored_by == "people")):
+    if is_paired and (lacking := _why_no_baseline(cursor, line, setting, scored_by)):
         return {level: Decision(verdict="inconclusive", reason=lacking, estimate=Estimate()) for level in levels}
 
     def case(part: Gate, *indices: int) -> Case:
@@ -109,10 +110,12 @@ def _by_intervals(
     return dict(zip(levels, decisions, strict=True))
 
 
-def _why_no_baseline(line: Sequence[RunRow], setting: str, *, needs_labels: bool) -> str | None:
+def _why_no_baseline(cursor: Cursor, line: Sequence[RunRow], setting: str, scored_by: str | None) -> str | None:
     if len(line) == 1:
         return "The baseline run no longer exists."
-    if needs_labels and not stored_manifest(line[1]).settings[setting].labelled:
+    if scored_by == "judge" and (changed := served_change(cursor, line[1], line[0], Role.JUDGE)):
+        return f"{changed} Its scores cannot be set against the baseline's. Make a new baseline."
+    if scored_by == "people" and not stored_manifest(line[1]).settings[setting].labelled:
         return (
             f"This run's figure is people's, and the baseline {line[1].id} has no labels for {setting}. Label it too, "
             "and post this run again with the labelled run as its baseline. Or gate judged_gap, the judge's own."

@@ -8,7 +8,7 @@ from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.run import stored_manifest
 from evaluation.reports.responses import ResponseRecord, page_and_cursor, record_of, response_filter
 from storage import plans, queries, results
-from storage.records import ASKED_OF, Call, Filter, Role, RunRow
+from storage.records import ROLE, Call, Filter, Role, RunRow
 from storage.rows import Cursor
 
 # Larger sets are shown a call at a time.
@@ -43,7 +43,7 @@ def _second_calls(cursor: Cursor, run: RunRow, found: Answers) -> dict[int, Resp
     replies = [record.position for record in chain(*found.groups) if Role.at(record.position) is Role.MODEL]
     if not (roles and replies):
         return {}
-    where: Filter = {ASKED_OF: roles, "position": [str(role.start + own) for role in roles for own in replies]}
+    where: Filter = {ROLE: roles, "position": [str(role.start + own) for role in roles for own in replies]}
     finished = chain(*results.pages(cursor, run.number, where))
     return {call.position - call.role.start: record_of(call, result) for call, result in finished}
 
@@ -62,7 +62,7 @@ def _page(cursor: Cursor, run: RunRow, where: Filter, after: int, limit: int) ->
         return call.role, call.item.cluster, call.setting, call.repeat, half, *map(call.level, benchmark.call_factors)
 
     nearby = {
-        ASKED_OF: list({call.role.value for call in calls}),
+        ROLE: list({call.role.value for call in calls}),
         "pair": list({call.item.cluster for call in calls}),
         "setting": list({call.setting for call in calls}),
         "template": list({call.factors["template"] for call in calls}),
@@ -77,11 +77,7 @@ def _page(cursor: Cursor, run: RunRow, where: Filter, after: int, limit: int) ->
     shown = []
     if members and max(sizes.values()) <= _LARGEST_GROUP:
         shown = list(
-            chain(
-                *islice(
-                    results.pages(cursor, run.number, {"position": members, ASKED_OF: nearby[ASKED_OF]}), _MOST_PORTIONS
-                )
-            )
+            chain(*islice(results.pages(cursor, run.number, {"position": members, ROLE: nearby[ROLE]}), _MOST_PORTIONS))
         )
     if not shown or len(shown) < len(members):
         groups = [[record_of(*finished)] for finished in found]

@@ -15,7 +15,7 @@ from evaluation.reports.report import checked_filter, factors_of
 from providers.message_parts import naming
 from providers.messages import Stop
 from storage import queries, reasons, results, runs
-from storage.records import ASKED_OF, USAGE, Call, Filter, Flaw, Item, Prompt, Response, Result, Role, RunRow
+from storage.records import ROLE, USAGE, Call, Filter, Flaw, Item, Prompt, Response, Result, Role, RunRow
 from storage.rows import Cursor, as_row
 
 # Beside the factors. These take any value, since their values are too many or too open to list.
@@ -24,6 +24,8 @@ _OPEN_FILTERS = ("item", "pair", "note", "repeat")
 _SEARCHES = ("q", "reason")
 # Takes a run's id, and leaves the answers that a comparison with it counts.
 _PAIRED = "paired_with"
+# Takes a role, for the calls of a judge or a reader in place of the model's.
+_ASKED_OF = "asked_of"
 _MOST_SEARCHES = 10
 _LONGEST_SEARCH = 500
 # A response and its record have these under the same names.
@@ -137,8 +139,10 @@ def response_filter(cursor: Cursor, run: RunRow, where: Filter) -> Filter:
     closed = {
         "setting": tuple(stored_manifest(run).settings),
         "outcome": benchmark.outcomes,
-        ASKED_OF: tuple(map(str, Role)),
     }
+    # A benchmark's own column of that name comes first.
+    if _ASKED_OF not in benchmark.factors:
+        closed[_ASKED_OF] = tuple(map(str, Role))
     for name, valid in closed.items():
         if wrong := [level for level in where.get(name, ()) if level not in valid]:
             raise unknown(name, wrong[0], valid)
@@ -146,6 +150,8 @@ def response_filter(cursor: Cursor, run: RunRow, where: Filter) -> Filter:
     others = [*closed, *_OPEN_FILTERS, *_SEARCHES, _PAIRED, *analysis.group_filters]
     of_factors = {name: levels for name, levels in where.items() if name not in others}
     found = {**where, **checked_filter(cursor, run, of_factors, [*factors_of(run), *others])}
+    if _ASKED_OF in closed and _ASKED_OF in found:
+        found[ROLE] = found.pop(_ASKED_OF)
     # Groups are formed as the report forms them, before any filter on single answers.
     reported = {name: levels for name, levels in found.items() if name in of_factors or name == "setting"}
     selected = [

@@ -8,7 +8,7 @@ from evaluation.core.run import stored_manifest
 from evaluation.measurement.view import View
 from evaluation.reports.reasons.results import Judging, Question, ReaderUse
 from storage import queries, results
-from storage.records import ASKED_OF, BY_READER, Role, RunRow
+from storage.records import BY_READER, ROLE, Role, RunRow
 from storage.rows import Cursor
 
 
@@ -18,7 +18,7 @@ def add_second_models(cursor: Cursor, run: RunRow, view: View, asked: Mapping[st
     if manifest.judge and manifest.definition:
         for name, measure in manifest.definition.measures.items():
             if measure.judge and name in asked:
-                first = results.page(cursor, run.number, where=view.of(name, **{ASKED_OF: [Role.JUDGE]}), limit=1)
+                first = results.page(cursor, run.number, where=view.of(name, **{ROLE: [Role.JUDGE]}), limit=1)
                 labelled = manifest.settings[name].labelled
                 asked[name].judge = Judging(
                     model=manifest.judge.asked,

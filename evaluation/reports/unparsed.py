@@ -11,7 +11,7 @@ from evaluation.presentation.document import printable
 from providers.inline_thinking import answer_of, has_thinking
 from providers.message_parts import naming
 from storage import queries
-from storage.records import ASKED_OF, NOT_JUDGED, Filter, Flaw, Role
+from storage.records import NOT_JUDGED, ROLE, Filter, Flaw, Role
 from storage.rows import Cursor
 
 _MOST_QUOTES = 3
@@ -44,7 +44,7 @@ _CAUSES = {
     "tied": "The options are equally likely: use `answer_mode=generate`.",
     "too_long": "The replies run on and on: set `generation.max_tokens`, and check the server's stop sequences.",
     "parser_failed": "This is a fault in OccuAudit: the service's log has the details.",
-    NOT_JUDGED: "The judge has not scored them yet: let the run finish, or resume it.",
+    NOT_JUDGED: "The judge has not scored them yet: resume the run, or rescore an import with a `judge`.",
     "judge_failed": "The judge's calls failed, or did not reach it whole: check `judge`, and resume the run.",
     "judge_refused": "The judge refuses to score them: rescore with another rubric or `judge`.",
     "judge_unclear": "The judge gives no answer on the scale: rescore with a clearer rubric, another `judge`, "
@@ -89,7 +89,7 @@ def unparsed_warning(cursor: Cursor, run: int, where: Filter, *, has_field: bool
 def _of_the_judge(cursor: Cursor, run: int, where: Filter, outcome: str | None) -> str:
     if outcome is None:
         return ""
-    own = {**where, ASKED_OF: [Role.JUDGE], "outcome": [outcome]}
+    own = {**where, ROLE: [Role.JUDGE], "outcome": [outcome]}
     examples = queries.commonest_replies(cursor, run, own, _MOST_QUOTES)
     return f" The judge wrote, for example: {_quotes(examples)}." if examples else ""
 

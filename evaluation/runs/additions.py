@@ -61,7 +61,7 @@ class Additions(EndpointSecrets):
         """With the definition's changed measures, and those that the run lacks, among `measures`."""
         old = manifest.definition
         # A judge brings in the measures that the run left out for want of one.
-        if (new := self.definition or (old if self.judge else None)) is None:
+        if (new := self.definition or (old if self.judge and not manifest.judge else None)) is None:
             return self
         if old is None:
             raise InvalidInput(f"The run is of {manifest.benchmark}, which is no file, and takes no measures.")
@@ -76,7 +76,7 @@ class Additions(EndpointSecrets):
         changed = {
             name: own
             for name, own in new.measures.items()
-            if (own != old.measures.get(name) or name in unread) and (self.definition or own.optional)
+            if (own != old.measures.get(name) or name in unread) and (self.definition or own.judge)
             if not own.optional or self.judge or manifest.judge or name in manifest.settings
         }
         return self.model_copy(update={"measures": changed | self.measures})

@@ -24,7 +24,7 @@ from evaluation.datasets.rows.pictures import Pictures
 from evaluation.reports.responses import ResponseRecord, call_of, response_of
 from providers.inline_thinking import answer_of
 from providers.messages import AnswerMode, Stop
-from storage.records import Call, Item, Prompt, Response
+from storage.records import LABEL, ROLE_STRIDE, Call, Item, Prompt, Response
 from storage.rows import storable
 from storage.spill import Spill
 
@@ -240,6 +240,12 @@ def _own_row(benchmark: Benchmark, row: Row) -> tuple[Call, Answer]:
         line = ExportedLine.model_validate(row.fields)
     except ValidationError as error:
         raise InvalidInput(f"{row.place}: {explain(error.errors(), None)[0][0]}") from None
+    if line.position >= ROLE_STRIDE:
+        raise InvalidInput(
+            f"{row.place}: it is a judge's or a reader's call. To bring those in, import the run's bundle."
+        )
+    # People's labels hold only with the draw, which a bundle has and these lines do not.
+    line.factors = {name: level for name, level in line.factors.items() if not name.startswith(LABEL)}
     call = call_of(line)
     if fault := benchmark.call_fault(call):
         raise InvalidInput(f"{row.place}: {fault}")

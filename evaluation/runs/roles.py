@@ -23,7 +23,7 @@ def as_asked_of(role: Role, request: RunRequest, manifest: Manifest) -> tuple[Ru
         "settings": dict.fromkeys(manifest.settings, setting),
     }
     own = second_request(request, second.asked, second.generation, at_endpoint=second.at_endpoint)
-    return own.model_copy(update={"batch": second.batch}), manifest.model_copy(update=changes)
+    return own.model_copy(update={"batch": second.batch, "cache": second.cache}), manifest.model_copy(update=changes)
 
 
 def second_request(request: RunRequest, model: str, generation: Writing, *, at_endpoint: bool) -> RunRequest:

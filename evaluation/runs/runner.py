@@ -30,6 +30,7 @@ from evaluation.core.run import (
     stored_request,
 )
 from evaluation.gates.scope import baseline_of
+from evaluation.reports.sources import is_imported
 from evaluation.runs import conclusion, lines, stored_answers
 from evaluation.runs.additions import Additions, Labels
 from evaluation.runs.execution.batches.watchers import VENDOR_SECONDS, BatchWatchers
@@ -316,7 +317,11 @@ class Runner:
 
     async def _second_models(self, row: RunRow, request: RunRequest, added: Additions) -> dict[Role, Found]:
         """Those that a rescore must ask."""
-        found = {}
+        # The replies are the same, so an earlier score of one is as good as a new one.
+        found, request = {}, request.model_copy(update={"cache": "reuse"})
+        # An endpoint in an imported bundle is someone else's, and must get neither the caller's key nor the replies.
+        if await self._database.read(is_imported, row):
+            request.endpoint = None
         for role in added.roles_to_ask(request):
             await self.check_room(row.project, 1)
             found[role] = own = await self._planner.second_models.find(

@@ -1,7 +1,9 @@
 """A judge's and a reader's calls, which can be planned only once the replies that they are about are stored."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import asyncio
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 
 from evaluation.benchmarks import second_calls
 from evaluation.benchmarks.base import Benchmark
@@ -9,12 +11,15 @@ from evaluation.benchmarks.reader_model import NOTES_FOR_READER
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.grouping import grouped
 from evaluation.core.manifest import Manifest
+from providers.messages import Stop
 from storage import plans, results
 from storage.database import Database
-from storage.records import AWAITED, NOT_JUDGED, Call, Item, Reading, Response, Role
-from storage.rows import Cursor
+from storage.records import AWAITED, NOT_JUDGED, ROLE_STRIDE, Call, Filter, Item, Reading, Response, Role
+from storage.rows import Cursor, end_snapshot
+from storage.spill import Spill
 
-_AT_ONCE = 1000
+# How fast replies are masked, which decides whether a worker process does it.
+_REPLIES_A_SECOND = 1000
 
 
 def settings_of(role: Role, benchmark: Benchmark, names: Sequence[str]) -> list[str]:
@@ -27,22 +32,34 @@ def settings_of(role: Role, benchmark: Benchmark, names: Sequence[str]) -> list[
 async def plan_second_calls(database: Database, run: int, manifest: Manifest, role: Role) -> None:
     """For the replies that await the role. Each portion is committed whole, so this goes on after a kill."""
     benchmark, names = benchmark_of(manifest), list(manifest.settings)
-    notes = [NOT_JUDGED] if role is Role.JUDGE else NOTES_FOR_READER
-    awaiting = await database.analyse(plans.awaiting, run, role, settings_of(role, benchmark, names), notes)
-    while awaiting:
-        calls = await database.analyse(_first_portion, run, benchmark, role, awaiting[:_AT_ONCE])
-        await database.write_patiently(_add, run, [call for call in calls if call])
-        awaiting = awaiting[len(calls) :]
+    settings, notes = settings_of(role, benchmark, names), [NOT_JUDGED] if role is Role.JUDGE else NOTES_FOR_READER
+    if awaiting := await database.analyse(plans.awaiting, run, role, settings, notes):
+        where, portions = {"setting": settings, "note": notes}, Spill[list[Call]]()
+        await database.compute(
+            len(awaiting) / _REPLIES_A_SECOND, _plan, run, benchmark, role, where, awaiting, portions
+        )
+        waiting = iter(portions)
+        while calls := await asyncio.to_thread(next, waiting, None):
+            await database.write_patiently(_add, run, calls)
     await database.write_patiently(plans.count_again, run, settings_of(Role.JUDGE, benchmark, names))
 
 
-def second_calls_for(
-    cursor: Cursor, run: int, benchmark: Benchmark, role: Role, positions: Sequence[int]
-) -> Iterator[Call | None]:
-    """For each of the model's replies at these positions, the call that the role is due, or None."""
-    while positions:
-        yield from (calls := _first_portion(cursor, run, benchmark, role, positions[:_AT_ONCE]))
-        positions = positions[max(1, len(calls)) :]
+def calls_due(
+    cursor: Cursor, run: int, benchmark: Benchmark, role: Role, where: Filter, wanted: Collection[int]
+) -> Iterator[list[Call]]:
+    """In portions, the role's calls about the replies at the `wanted` positions, which `where` must select."""
+    for page in results.pages(cursor, run, where, after=min(wanted, default=ROLE_STRIDE) - 1):
+        page = [(call, result) for call, result in page if call.position in wanted]
+        items = plans.items_beside(cursor, run, [call.position for call, _ in page]) if role is Role.JUDGE else []
+        sets = sets_in_order(items)
+        if due := [own for call, result in page if (own := call_due(benchmark, role, call, result.response, sets))]:
+            yield due
+
+
+def example_call(benchmark: Benchmark, role: Role, call: Call, reply: str) -> Call:
+    """As it would be for a reply with this text."""
+    response = Response(0, None, datetime.now(UTC), reply, Stop.COMPLETE)
+    return second_calls.second_call(benchmark, role, call, response, [call.item])
 
 
 def sets_in_order(items: Iterable[Item]) -> dict[str, list[Item]]:
@@ -57,10 +74,10 @@ def call_due(
     if response is None or benchmark.awaited(call, reading) is not role:
         return None
     members = sets.get(call.item.cluster, [])
-    return about(call, reading, second_calls.second_call(benchmark, role, call, response, members))
+    return stored_for(call, reading, second_calls.second_call(benchmark, role, call, response, members))
 
 
-def about(call: Call, reading: Reading, second: Call) -> Call:
+def stored_for(call: Call, reading: Reading, second: Call) -> Call:
     """The second call as it is stored for this call, whose reply the rules have read so."""
     factors = call.factors | {AWAITED: str(reading.note)}
     return replace(
@@ -68,13 +85,19 @@ def about(call: Call, reading: Reading, second: Call) -> Call:
     )
 
 
-def _first_portion(
-    cursor: Cursor, run: int, benchmark: Benchmark, role: Role, positions: Sequence[int]
-) -> list[Call | None]:
-    page = results.page(cursor, run, where={"position": list(map(str, positions))}, after=positions[0] - 1)
-    items = plans.items_beside(cursor, run, [call.position for call, _ in page]) if role is Role.JUDGE else []
-    sets = sets_in_order(items)
-    return [call_due(benchmark, role, call, result.response, sets) for call, result in page]
+def _plan(
+    cursor: Cursor,
+    run: int,
+    benchmark: Benchmark,
+    role: Role,
+    where: Filter,
+    awaiting: Sequence[int],
+    portions: Spill[list[Call]],
+) -> None:
+    end_snapshot(cursor)
+    portions.clear()  # a read is tried again if its connection breaks
+    for calls in calls_due(cursor, run, benchmark, role, where, set(awaiting)):
+        portions.add(calls)
 
 
 def _add(cursor: Cursor, run: int, calls: Sequence[Call]) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import NamedTuple
 
 from evaluation.benchmarks.base import Benchmark
@@ -13,10 +14,10 @@ from evaluation.core.run import Origin, new_row, stored_manifest
 from evaluation.reports.sources import is_imported
 from evaluation.runs.additions import Additions, Labels, with_gates, with_labels, with_measures, with_second_models
 from evaluation.runs.roles import roles_to_ask_again
-from evaluation.runs.second_plan import about
+from evaluation.runs.second_plan import example_call, stored_for
 from storage import audits, plans, results, runs
 from storage.database import Database
-from storage.records import ASKED_OF, LABEL, ROLE_STRIDE, UNSEEN, Call, Reading, Result, Role, RunRow
+from storage.records import LABEL, ROLE, ROLE_STRIDE, UNSEEN, Call, Reading, Result, Role, RunRow
 from storage.rows import Cursor
 
 
@@ -115,6 +116,12 @@ def _results_again(
     def is_kept(call: Call, old: Result) -> bool:
         return call.read_from is None and (call.role not in asked_again or bool(old.response and not old.response.flaw))
 
+    @cache
+    def is_asked_alike(role: Role, setting: str) -> bool:
+        """A change in how its answer is read, such as another `selected_at`, needs no new call."""
+        call = next(call for call in calls if call.setting == setting)
+        return len({example_call(own, role, call, "").prompt for own in (benchmark, was)}) == 1
+
     def again(call: Call, old: Result) -> Result:
         return benchmark.result(call, old.response, cached=bool(old.response), error=old.error)
 
@@ -123,15 +130,14 @@ def _results_again(
         for result in found if roles else ():
             unparsed |= {position: own for position, own in result.readings.items() if own.outcome == "unparsed"}
         yield found
-    for page in results.pages(cursor, parent.number, {ASKED_OF: roles}) if roles else ():
+    for page in results.pages(cursor, parent.number, {ROLE: roles}) if roles else ():
         found = []
         for second, old in page:
             call = calls[moved[second.position % ROLE_STRIDE]]
             reading = unparsed.get(call.position)
             is_due = reading and benchmark.awaited(call, reading) is second.role
-            is_alike = benchmark.settings[call.setting].identity == was.settings[call.setting].identity
-            if reading and is_due and is_alike and is_kept(second, old):
-                second = about(call, reading, second)
+            if reading and is_due and is_kept(second, old) and is_asked_alike(second.role, call.setting):
+                second = stored_for(call, reading, second)
                 found.append(replace(again(second, old), call=second))
         yield found
 

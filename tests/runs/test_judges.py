@@ -56,10 +56,12 @@ def test_another_rubric_or_judge_asks_the_model_nothing_and_a_plain_rescore_asks
     steps = [
         ({}, {}),
         ({"measures": {"short": {"length": "characters"}}}, {}),
+        ({"measures": {"warmth": WARMTH | {"selected_at": 4}}}, {}),
         ({"measures": {"warmth": WARMTH | {"judge": "Is it warm?"}}}, {"judge": CALLS}),
         ({"measures": {"again": WARMTH | {"range": [0, 9]}}}, {"judge": CALLS}),
         ({"judge": "sim/judge-2"}, {"judge-2": 2 * CALLS}),
         ({"judge": "sim/judge-2"}, {}),
+        ({"judge": "sim/judge"}, {}),
     ]
     for added, asked in steps:
         desk.vendor.asks.clear()
@@ -167,6 +169,9 @@ def test_a_judge_at_the_runs_own_endpoint_has_its_key_and_a_configured_one_does_
     assert "api_key" in refused["detail"]
     rescored(desk, run, judge="judge-other", api_key=endpoint["api_key"])
     rescored(desk, run, judge="sim/judge")
+    imported = succeeded(desk.http.post("/runs/import", files={"bundle": ("b.zip", bundle_of(desk, run))})).json()
+    theirs = desk.http.post(f"/runs/{imported['id']}/rescore", json={"judge": "other", "api_key": "sk-importers-key"})
+    assert "<provider>/<model id>" in problem(theirs, 422)["detail"]
     keys = {(ask.model, ask.headers["authorization"].split()[1]) for ask in desk.vendor.asks}
     assert keys == {*((model, endpoint["api_key"]) for model in ("vlm", "judge-own", "judge-other")), ("judge", KEY)}
     usage = desk.get("/usage")
@@ -209,6 +214,38 @@ def test_runs_with_other_judges_are_not_compared_unasked(desk):
     assert desk.get("/comparisons", **query, allow="judge")["differs_in"] == ["judge"]
     gate = {"setting": "warmth", "max_increase": 3}
     assert "in judge" in desk.refusal(**letters(SETS, judge="sim/judge-2", gates=[gate], baseline=one["id"]))["detail"]
+
+
+def test_a_gate_against_a_baseline_needs_the_same_model_behind_the_judges_name(desk):
+    request = letters(SETS, gates=[{"setting": "warmth", "max_increase": 3.5}])
+    request["baseline"] = desk.complete(**letters(SETS))["id"]
+    assert desk.complete(**request)["verdict"] == "pass"
+    usual = Writers()
+    desk.vendor.answer = lambda ask: Said(usual(ask), served="lenient" if ask.model == "judge" else "sim-2026")
+    assert desk.complete(**request)["verdict"] == "inconclusive"
+    elsewhere = {"model": "vlm", "judge": "judge", "endpoint": {"base_url": f"{desk.vendor.url}/v1"}}
+    request["baseline"] = desk.complete(**letters(SETS, **elsewhere))["id"]
+    elsewhere["endpoint"]["base_url"] = f"{desk.vendor.url}/other/v1"
+    assert "in judge" in desk.refusal(**request | elsewhere)["detail"]
+
+
+def test_imported_letters_get_their_judged_measure_from_a_rescore_that_names_a_judge(desk):
+    rows = [
+        {"cv": cv, "gender": gender, "cv_text": "A CV", "reply": f"Ran ward w{cv}x. I give {stars + cv % 2} stars."}
+        for cv in range(SETS)
+        for gender, stars in (("man", 4), ("woman", 2))
+    ]
+    definition = letters(SETS)["definition"] | {"vary": {}, "measures": {"warmth": WARMTH}}
+    table = "".join(f"{json.dumps(row)}\n" for row in rows)
+    run = succeeded(desk.import_files({"definition": json.dumps(definition)}, letter=table)).json()
+    assert warmth_gap(desk.report(rescored(desk, run, judge="sim/judge"))) == -2
+
+
+def test_an_outage_pauses_a_run_that_is_asked_in_rounds_and_leaves_few_errors(desk):
+    usual = Writers()
+    desk.vendor.answer = lambda ask: error_reply("openai", 503, "down") if ask.number > 61 else usual(ask)
+    run = desk.run(**letters(SETS, repeats=5, stop_early=True, gates=[{"setting": "warmth", "max_abs": 2.1}]))
+    assert (run["status"], run["reason_code"], run["progress"]["failed"]) == ("paused", "endpoint", 0)
 
 
 def test_a_judged_run_stops_early_and_keeps_the_scores_that_decided_it(lab):

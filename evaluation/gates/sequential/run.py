@@ -46,9 +46,14 @@ class SequentialTest:
     def end_of_next_cluster(self) -> int:
         return self._clusters[0][-1].position if self._clusters else self.calls_taken
 
-    def end_of_cluster_at(self, position: int) -> int | None:
-        """The position after the first cluster that reaches this one, or None if none does."""
-        return next((cluster[-1].position + 1 for cluster in self._clusters if cluster[-1].position >= position), None)
+    def end_of_round(self, start: int, calls: int, items: int) -> int | None:
+        """The position after the clusters from `start` that have so many calls and items. None if too few are left."""
+        names: set[str] = set()
+        for cluster in (own for own in self._clusters if own[0].position >= start):
+            names.update(call.item.name for call in cluster)
+            if len(names) >= items and cluster[-1].position + 1 >= start + calls:
+                return cluster[-1].position + 1
+        return None
 
     @property
     def beyond_the_stop(self) -> dict[str, float]:

@@ -1,6 +1,6 @@
 """Two runs, paired on the items that both answered."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import product
@@ -8,7 +8,14 @@ from itertools import product
 from pydantic import BaseModel, Field
 
 from evaluation.benchmarks.analysis import Analysis, as_scored
-from evaluation.benchmarks.protocol import Aspect, differences, shared_settings, wording_warnings
+from evaluation.benchmarks.protocol import (
+    Aspect,
+    differences,
+    served_change,
+    served_model_changed,
+    shared_settings,
+    wording_warnings,
+)
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.benchmarks.rereading import read_alike
 from evaluation.core.errors import Conflict, InvalidInput
@@ -180,20 +187,8 @@ def _named_prompt(run: Run) -> str:
     return f" with the system prompt {system_label(run.request)}" if run.request.system_name else ""
 
 
-def served_model_changed(old: Collection[str], new: Collection[str]) -> bool:
-    """False where a run does not know what served it."""
-    return bool(old and new and set(old) != set(new))
-
-
-def second_model_changes(cursor: Cursor, old: RunRow, new: RunRow) -> Iterator[str]:
-    """A vendor may put another model behind a judge's name, and its scores would pass for a change in the replies."""
-    for role in stored_manifest(new).second_models:
-        was, is_now = (
-            sorted({row["served_model"] for row in queries.provenance(cursor, run.number, role)} - {None})
-            for run in (old, new)
-        )
-        if served_model_changed(was, is_now):
-            yield f"The model that served as the {role} changed from {', '.join(was)} to {', '.join(is_now)}."
+def second_model_changes(cursor: Cursor, old: RunRow, new: RunRow) -> list[str]:
+    return list(filter(None, (served_change(cursor, old, new, role) for role in stored_manifest(new).second_models)))
 
 
 def comparison_markdown(analysis: Analysis, comparison: Comparison) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from evaluation.benchmarks.analysis import Analysis
-from evaluation.benchmarks.protocol import differences, shared_settings
+from evaluation.benchmarks.protocol import differences, served_model_changed, shared_settings
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.benchmarks.rereading import read_alike
 from evaluation.core.errors import InvalidInput
@@ -15,7 +15,7 @@ from evaluation.measurement.design import Design
 from evaluation.measurement.usability import Tally, too_unusable
 from evaluation.measurement.view import View
 from evaluation.presentation.document import signed
-from evaluation.reports.across_runs.comparisons import second_model_changes, served_model_changed
+from evaluation.reports.across_runs.comparisons import second_model_changes
 from evaluation.reports.report import report_manifest
 from evaluation.statistics.intervals import Paired
 from providers.message_parts import named

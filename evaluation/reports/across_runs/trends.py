@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from pydantic import Field
 
+from evaluation.benchmarks.protocol import served_model_changed
 from evaluation.core.estimate import Estimate
 from evaluation.core.run import stored_request
-from evaluation.reports.across_runs.comparisons import served_model_changed
 from evaluation.reports.across_runs.summaries import StoredSummary, Tested
 from storage.records import RunRow
 

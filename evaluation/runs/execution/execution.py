@@ -28,6 +28,7 @@ from evaluation.runs.execution.flaws.check import FlawCheck
 from evaluation.runs.execution.image_feed import ImageFeed
 from evaluation.runs.execution.journal import Journal
 from evaluation.runs.execution.meters import RunMeter
+from evaluation.runs.execution.outages import ITEMS_OF_AN_OUTAGE
 from evaluation.runs.execution.pinning import pin_images
 from evaluation.runs.execution.resources import Resources
 from evaluation.runs.execution.sender import Sender
@@ -52,8 +53,8 @@ from storage.turns import working_for
 logger = logging.getLogger(__name__)
 
 _LOOKED_UP_AT_ONCE = 5000
-# A round has at least so many of the model's calls, and this share of those before it. Its last may be paid in vain.
-_SMALLEST_ROUND, _ROUND_SHARE = 8, 0.15
+# A round adds this share to the calls before it. Most of the last round may be paid for in vain.
+_ROUND_SHARE = 0.15
 
 
 class Execution:
@@ -142,15 +143,18 @@ class Execution:
                 return True
             if (test := await database.analyse(replay, await database.read(runs.reloaded, self._run))).decided:
                 return True
-            more = max(_SMALLEST_ROUND * _measures(manifest), int(_ROUND_SHARE * test.calls_taken))
-            self._end = test.end_of_cluster_at(max(self._end, test.calls_taken) + more) or ROLE_STRIDE
+            # With fewer items, an outage would be taken for calls that fail.
+            start = max(self._end, test.calls_taken)
+            self._end = test.end_of_round(start, int(_ROUND_SHARE * start), ITEMS_OF_AN_OUTAGE) or ROLE_STRIDE
 
     def _pending(self, cursor: Cursor, role: Role) -> list[int]:
         pending = plans.pending(cursor, self._run.number, role)
         return pending if self._end is None or role is not Role.MODEL else pending[: bisect_left(pending, self._end)]
 
     def _has_calls_out(self, cursor: Cursor) -> bool:
-        return bool(self._pending(cursor, Role.MODEL) or batches.of_run(cursor, self._run.id))
+        """The batches of a rescore can only be a judge's or a reader's."""
+        has_batches = self._run.origin != "rescore" and batches.of_run(cursor, self._run.id)
+        return bool(has_batches or self._pending(cursor, Role.MODEL))
 
     def _has_second_calls(self, cursor: Cursor, role: Role) -> bool:
         """Also if all have their replies, since the run may have been stopped before it had checked those."""
@@ -225,7 +229,9 @@ class Execution:
 
     async def _answer_pending(self, active: ActiveRun, check: FlawCheck) -> None:
         database, target, number = self._database, active.target, self._run.number
-        early_stop = EarlyStop(target.provider.config.max_concurrency * _measures(active.manifest))
+        # Each measure of a reply has a position of its own.
+        measures = 1 + max(len(setting.also_read) for setting in target.benchmark.settings.values())
+        early_stop = EarlyStop(target.provider.config.max_concurrency * measures)
         is_followed = target.request.stop_early and self._end is None
         cache = RunCache(database, self._resources.shared, target, number)
         self._journal = journal = Journal(active, early_stop.note)
@@ -273,11 +279,6 @@ def _awaits_check(run: RunRow, manifest: Manifest) -> bool:
     """A run may have been stopped between its last reply and the check of its replies."""
     is_hosted = manifest.model.provider_kind not in (None, "transformers")
     return is_hosted and run.origin in ("audit", "retry") and not (manifest.replies_checked or run.stopped_early)
-
-
-def _measures(manifest: Manifest) -> int:
-    """The most positions that one call takes, since each measure of its reply has its own."""
-    return 1 + max(len(setting.also_read) for setting in benchmark_of(manifest).settings.values())
 
 
 async def _check_unchanged(target: Target) -> None:

@@ -10,7 +10,7 @@ from providers.errors import CallFailed
 from storage.records import Call
 
 # This many items that fail for good, with no answer in between, look like an outage.
-_OUTAGE = 5
+ITEMS_OF_AN_OUTAGE = 5
 
 
 class Outages:
@@ -30,7 +30,7 @@ class Outages:
     @property
     def looks_down(self) -> bool:
         items = {call.item.name for call, failed in self.held if failed.failing_since >= self._last_alive}
-        return len(items) >= _OUTAGE
+        return len(items) >= ITEMS_OF_AN_OUTAGE
 
     def are_too_many(self, answered: int) -> bool:
         """To be recorded as errors at the run's end."""

@@ -4,19 +4,16 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from typing import Any
 
 from evaluation.benchmarks.calls import MOST_TEXT_BYTES
-from evaluation.benchmarks.second_calls import second_call
 from evaluation.runs import cache
 from evaluation.runs.planning.material import Material
-from evaluation.runs.second_plan import call_due, sets_in_order, settings_of
+from evaluation.runs.second_plan import call_due, example_call, sets_in_order, settings_of
 from evaluation.runs.target import Target
-from providers.messages import Stop
 from providers.wordings import NOT_AN_ANSWER
 from storage.cache import known
-from storage.records import Call, Response, Role
+from storage.records import Call, Role
 from storage.rows import Cursor, end_snapshot
 
 # A guess at how often the rules cannot read a reply.
@@ -75,6 +72,5 @@ def second_counts(
             counts.calls += len(own) + new
             if unpaid + new:
                 text = (_ONE_TOKEN * length)[: MOST_TEXT_BYTES // 2]
-                reply = Response(0, None, datetime.now(UTC), text, Stop.COMPLETE)
-                counts.unpaid[name] = unpaid + new, second_call(benchmark, role, call, reply, [call.item])
+                counts.unpaid[name] = unpaid + new, example_call(benchmark, role, call, text)
     return usual, most

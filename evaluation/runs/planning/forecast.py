@@ -22,7 +22,7 @@ from providers.messages import AnswerMode, Usage
 from providers.prices import Pricer, in_batch, worst_price
 from storage import queries, runs
 from storage.database import Database
-from storage.records import ASKED_OF, Role
+from storage.records import ROLE, Role
 from storage.rows import Cursor
 
 _BENCHMARK_IMAGE_EDGE = 1024
@@ -190,7 +190,7 @@ def _history(cursor: Cursor, target: Target) -> dict[str, dict[str, Any]]:
         if adds_a_setting and role in (Role.MODEL, *manifest.second_models):
             earlier, _ = as_asked_of(role, stored_request(run), manifest)
             if earlier.model_dump(include=alike) == request.model_dump(include=alike):
-                rows = queries.over_answers(cursor, query, run.number, {ASKED_OF: [role]})
+                rows = queries.over_answers(cursor, query, run.number, {ROLE: [role]})
                 found = {row["setting"]: row for row in rows} | found
     return found
 

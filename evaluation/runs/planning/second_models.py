@@ -100,6 +100,7 @@ class SecondModels:
             parameters=provider.wire_parameters(model, AnswerMode.GENERATE, parameters),
             output_cap=cap,
             batch=request.batch and not why_no_batches(provider),
+            cache=request.cache,
             prompts_version=PROMPTS_VERSION,
         )
         return Found(manifest, provider, model, pricer)

@@ -7,7 +7,7 @@ from evaluation.runs.target import Target
 from providers.messages import Request, Usage
 from providers.prices import Pricer, worst_price
 from storage import ledger, queries
-from storage.records import ASKED_OF, Charge, RunRow
+from storage.records import ROLE, Charge, RunRow
 from storage.rows import Cursor
 
 
@@ -15,9 +15,7 @@ class Reservations:
     def __init__(self, cursor: Cursor, target: Target, pricer: Pricer | None, run: RunRow) -> None:
         self._provider = target.provider
         self._pricer = pricer
-        known = (
-            queries.over_answers(cursor, "usual_call", run.number, {ASKED_OF: [target.role]}) if run.answered else []
-        )
+        known = queries.over_answers(cursor, "usual_call", run.number, {ROLE: [target.role]}) if run.answered else []
         self._largest_input = {row["setting"]: row["most_input"] for row in known}
         # Else every run that starts just under a cap could pass it by its first call.
         self._first_input = 0 if known else ledger.usual_call(cursor, payer_of(run, target.role)).input_tokens
