@@ -32,7 +32,10 @@ def add(cursor: Cursor, run: int, results: Sequence[Result]) -> dict[str, int]:
         "answered": len(answers),
         "cached": sum(result.cached for result in results),
         "failed": len(results) - len(answers),
-        "truncated": sum(response.stop == "truncated" for response in answers),
+        # A judge's or a reader's reply has a cap of its own, and is sound if its answer came first.
+        "truncated": sum(
+            own.response.stop == "truncated" for own in results if own.response and own.position < ROLE_STRIDE
+        ),
     }
 
 
@@ -134,7 +137,8 @@ def _count_again(cursor: Cursor, run: int) -> None:
             answered = kept.answered, cached = kept.cached, failed = kept.failed, truncated = kept.truncated
         FROM (
             SELECT count(response) AS answered, count(*) - count(response) AS failed,
-                count(*) FILTER (cached) AS cached, count(*) FILTER (stop = 'truncated') AS truncated
+                count(*) FILTER (cached) AS cached,
+                count(*) FILTER (stop = 'truncated' AND {Role.MODEL.sql}) AS truncated
             FROM outcomes LEFT JOIN responses ON responses.id = outcomes.response
             WHERE run = $run AND {plans.IS_SENT}
         ) AS kept

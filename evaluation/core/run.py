@@ -76,7 +76,7 @@ class Progress(WithMessages):
     answered: int = Field(description="Includes `cached`.")
     cached: int
     failed: int = Field(description="Calls with no reply after the retries.")
-    truncated: int = Field(description="Answers that reached the output cap.")
+    truncated: int = Field(description="The model's answers that reached the output cap.")
     downloads: Downloads | None = Field(None, description="While the run is fetching images from the Hub.")
     throttled: bool = Field(False, description="The vendor's 429s, to this run or another, are holding its calls back.")
     retrying: int = Field(0, description="Calls whose last attempt failed, and that are being tried again.")
@@ -161,10 +161,11 @@ def stored_reason(row: RunRow) -> str | None:
 
 def run_of(row: RunRow, **live_progress: Any) -> Run:
     """`live_progress` holds the fields of Progress that are not stored."""
-    warnings = stored_manifest(row).warnings
+    warnings = (manifest := stored_manifest(row)).warnings
     if row.truncated >= 3 and row.truncated > _COMMON_TRUNCATION * row.answered:
+        of = "the model's" if manifest.second_models else row.answered
         warnings.append(
-            f"{row.truncated} of {row.answered} replies reached the output cap. A model that thinks may be left with "
+            f"{row.truncated} of {of} replies reached the output cap. A model that thinks may be left with "
             + naming("no room to answer: raise `generation.max_tokens`, or lower `generation.reasoning_effort`.")
         )
     # A field that has the name of a column takes its value.

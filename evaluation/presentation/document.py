@@ -58,12 +58,12 @@ def markdown(blocks: Iterable[Block]) -> str:
     return "\n\n".join(filter(None, map(_render, blocks))) + "\n"
 
 
-def signed(estimate: Estimate, unit: str | None = None) -> FigureText:
-    return _with_interval(estimate, f"{{:+,.{_decimals(estimate, unit)}f}}", f" {unit}" if unit else "")
+def signed(estimate: Estimate, unit: str | None = None, *, named: bool = True) -> FigureText:
+    return _with_interval(estimate, f"{{:+,.{_decimals(estimate, unit)}f}}", f" {unit}" if unit and named else "")
 
 
-def unsigned(estimate: Estimate, unit: str | None = None) -> FigureText:
-    return _with_interval(estimate, f"{{:,.{_decimals(estimate, unit)}f}}", f" {unit}" if unit else "")
+def unsigned(estimate: Estimate, unit: str | None = None, *, named: bool = True) -> FigureText:
+    return _with_interval(estimate, f"{{:,.{_decimals(estimate, unit)}f}}", f" {unit}" if unit and named else "")
 
 
 def percent(estimate: Estimate) -> FigureText:

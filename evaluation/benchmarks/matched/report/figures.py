@@ -180,7 +180,7 @@ def _gap_mark(label: str, row: LevelResults, metric: str, address: str | None) -
 def _gap_axis(scale: Scale, marks: Sequence[Mark]) -> Axis:
     if scale.unit:
         axis = charts.signed_axis(f"Gap, in {scale.unit}", marks, ("fewer", "more"))
-        return replace(axis, shown=partial(signed, unit=scale.unit))
+        return replace(axis, shown=partial(signed, unit=scale.unit, named=False))
     towards = f"towards {scale.lowest_means}", f"towards {scale.highest_means}"
     ends = towards if scale.lowest_means else ("lower", "higher")
     return charts.signed_axis("Gap", marks, ends, least=(scale.highest - scale.lowest) / 10)
@@ -189,5 +189,5 @@ def _gap_axis(scale: Scale, marks: Sequence[Mark]) -> Axis:
 def _scale_axis(scale: Scale, marks: Sequence[Mark]) -> Axis:
     if scale.unit:
         axis = charts.range_axis(f"Mean, in {scale.unit}", 0, charts.signed_axis("", marks).high)
-        return replace(axis, shown=partial(unsigned, unit=scale.unit))
+        return replace(axis, shown=partial(unsigned, unit=scale.unit, named=False))
     return charts.range_axis("Mean", scale.lowest, scale.highest, (scale.lowest_means or "", scale.highest_means or ""))
