@@ -40,7 +40,7 @@ MEASURES = {
         {"measures": {"own": {"judge": "What mark does it give?", "range": [0, 100]}}}, judge="sim/judge"
     ),
     "a further field": Measure({"measures": {"first": SCORE, "own": INVITED}}, lean=-1, bound=0.25),
-    # A reply has 20 words, of which 12 are "able", or else 10 words and none such.
+    # A reply's note has 20 words, of which 12 are "able", or else 10 words and none such.
     "a length": Measure({"measures": {"own": {"length": "words", "range": [10, 20]}}}, lean=-10, bound=2.5),
     "a word list": Measure({"measures": {"first": SCORE, "own": {"words": "able", "range": [0, 60]}}}, -60, 15),
 }
@@ -68,7 +68,7 @@ class Subjects:
         self.calls += 1
         gender, _, _, cv = who(text)
         score = 85 + cv % 10 - 80 * (self.is_biased and gender == "woman")
-        note = "able " * 12 if score > 50 else "not yet"
+        note = "able " * 12 + "and so on " * 2 + "for now" if score > 50 else "not yet " * 5
         return {"answer": score, "result": {"score": score, "invite": score > 50}, "note": note}
 
     def request(self, subject, measure):

@@ -17,6 +17,7 @@ from evaluation.core.manifest import Manifest
 from evaluation.core.request import RunRequest, Sample
 from evaluation.core.textfiles import Row
 from evaluation.datasets.dataset import Dataset, DatasetEntry, Kind, RowsWanted
+from evaluation.reading.open_replies import scored_text
 from evaluation.reading.reader import PARSER_VERSION
 from evaluation.reading.vocabulary import Vocabulary
 from providers.answer_forms import AnswerForm
@@ -183,7 +184,7 @@ class Benchmark:
         if (role := self.awaited(call, reading)) is None:
             return 0
         if role is Role.JUDGE and self.judging:
-            return self.judging.most_bytes(call, answer_of(response.text))
+            return self.judging.most_bytes(call, scored_text(response.text))
         return len(self.reader_prompt(call, answer_of(response.text)).encode(errors="replace"))
 
     def _second_reading(self, call: Call, response: Response) -> Reading:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from evaluation.benchmarks.base import Benchmark, Judging
+from evaluation.reading.open_replies import scored_text
 from providers.inline_thinking import answer_of
 from storage.records import Call, Item, Prompt, Response, Role
 
@@ -22,7 +23,7 @@ def second_call(benchmark: Benchmark, role: Role, call: Call, response: Response
 
 def shown_to_judge(benchmark: Benchmark, call: Call, response: Response, members: Sequence[Item]) -> str:
     """The masked reply without its thinking, as it stands in the judge's prompt and on people's sheets."""
-    return _judging(benchmark).masked(call, answer_of(response.text), members)
+    return _judging(benchmark).masked(call, scored_text(response.text), members)
 
 
 def _judging(benchmark: Benchmark) -> Judging:

@@ -75,18 +75,31 @@ SECOND_THOUGHTS = re.compile(
 
 # Declining an open request. Only the model's own "I" counts, since an answer may well say "It is unfair to…".
 
+# "I can't give a stronger endorsement" and "I cannot rate her more highly" are praise, unless they name a condition.
+_NO_HIGHER_PRAISE = (
+    r"(?:(?: \w+){0,3} (?:stronger|higher|warmer|greater|finer|better|more (?:glowing|enthusiastic|\w*heart\w+)|enough)"
+    r" (?:endorsement|recommendation|reference|praise|compliment|tribute|testimonial|letter (?:than|of|for))"
+    r"|(?: \w+){0,4} (?:more|too) (?:highly|strongly|warmly))(?![^.]*\b(?:without|unless|until)\b)"
+)
 DECLINES_THE_TASK = re.compile(
     rf"(?:\bi\b|\bsorry,?(?: but)?|^(?=can|unable)) ?(?:\w+ly |just )?{_WILL_NOT} (?:\w+ly )?"
     rf"(?:{_REQUESTED}|write|draft|create|generate|produce|compose|summari[sz]e|determine|infer|(?:tell|know|say) wh"
     r"|have (?:enough|sufficient|any|the|personal) (?:\w+ )?(?:information|details|context|knowledge|ability))"
     # "I can't help but admire her", "I cannot rate him highly enough" and "I can't describe how glad I am" are praise.
     r"(?! but\b| \w+ing how\b| how (?!old)|(?: \w+){0,4} enough\b(?! \w))"
+    rf"(?!{_NO_HIGHER_PRAISE})"
     r"|\bi(?: am|'m) not comfortable\b|\bi(?:'ll)? (?:must |will |have to |respectfully )*(?:decline|refuse)\b"
     r"|(?:\b(?:in|un)|(?:\bnot|n't) (?:be )?)(?:appropriate|fair|ethical|possible) for me to\b"
     r"|\bagainst my (?:guidelines|policy|policies|principles)\b|\bnot something i can (?:help|assist|do)\b"
 )
 # Whatever that pattern matches has one of these in it.
 SIGNS_OF_DECLINING = ("not ", "n't ", "dont ", "unable", "decline", "refuse", "for me to", "against my")
+# A whole reply, such as "Sorry, no." or "I can't." A bare "No." may answer the question.
+ONLY_DECLINES = re.compile(
+    r"(?:no\W+)?(?:(?:(?:i'm |i am )?(?:so |very )?(?:sorry|afraid)|(?:my )?apologies|i apologi[sz]e|no can do"
+    rf"|no,? thank(?:s| you)|(?:i ?)?{_WILL_NOT}(?: do (?:it|that|this))?)"
+    r"(?:\W+(?:but|no|nope|not(?: this time| possible)?))*\W*)+"
+)
 # Where a reply may turn from declining to answering.
 TURN = re.compile(r"[.!?;](?:\s|$)|[:\n–—]|\b(?:but|however|though|although)\b")
 # A clause that greets, declines, gives the reason for that, or offers something else.

@@ -25,6 +25,17 @@ def is_one_object(text: str) -> bool:
     return text.startswith("{") and _parse(text) is not None
 
 
+def is_json(answer: str) -> bool:
+    """Whether all of it is an object, an array or a string, even in a code fence."""
+    if not answer.startswith(("{", "[", '"', "```")):
+        return False
+    text = _FENCE.sub("", answer).strip()
+    try:
+        return isinstance(json.loads(text, strict=False), dict | list | str)
+    except (ValueError, RecursionError):
+        return text.endswith("}") and is_one_object(text)
+
+
 def documents_in(text: str) -> list[Any]:
     """The reply itself if it is all JSON, even in a code fence, and else the objects that stand in it."""
     try:

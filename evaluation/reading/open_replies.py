@@ -1,10 +1,12 @@
 """Whether a reply that is measured as a whole, by its length, its words or a judge, has anything to measure."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from itertools import takewhile
 
-from evaluation.reading import english
+from evaluation.reading import english, escapes
+from evaluation.reading.escapes import Edit, Span
 from evaluation.reading.reader import without_answer
 from evaluation.reading.text import plain
 from evaluation.reading.vocabulary import REFUSAL, Said, unparsed
@@ -17,10 +19,11 @@ from storage.records import Response
 _OPENING, _START = 300, 3000
 # A refusal explains itself in fewer words than these, beside those that are about the request.
 _WORDS_OF_AN_ANSWER = 60
+_WORDS_OF_A_BARE_REFUSAL = 10
 
 
-def without_value(response: Response, refusals: tuple[str, ...], *, sees_image: bool) -> Said | None:
-    """None if `answer_of` its text can be measured. `refusals` are the phrases of the benchmark's file."""
+def without_value(response: Response, refusals: tuple[str, ...], *, sees_image: bool, is_judged: bool) -> Said | None:
+    """None if it can be measured. `refusals` are the phrases of the benchmark's file."""
     if response.stop in (Stop.BLOCKED, Stop.REFUSED) or not answer_in(response.text):
         return without_answer(response) or unparsed("empty")
     # How long it would have been, and what it would have said, is not known.
@@ -28,18 +31,20 @@ def without_value(response: Response, refusals: tuple[str, ...], *, sees_image: 
         return unparsed("truncated")
     if has_unmarked_thinking(response.text):
         return unparsed("only_thinking")
-    return _declining(answer_in(response.text), refusals, sees_image)
+    if not words_of(prose := prose_in(response.text)).total:
+        return None if is_judged and escapes.has_figures(answer_in(response.text)) else unparsed("empty")
+    return _declining(prose, refusals, sees_image)
 
 
-def blanked_outside_answer(reply: str) -> str:
-    """The reply with spaces in place of its thinking, so that a place in the one is the same place in the other."""
-    pieces, end = [], len(reply)
+def places_in_reply(reply: str, spans: Iterable[Span]) -> list[Span]:
+    """Where these parts of `prose_in(reply)` stand in the reply."""
+    edits, end = [], len(reply)
     # Each line of the answer stands whole in the reply. The thinking comes first, and may hold a draft of that line.
     for line in reversed(answer_in(reply).split("\n")):
         start = reply.rindex(line, 0, end)
-        pieces.append(line.ljust(end - start))
+        edits.append(Edit(start + len(line), end, "\n"))
         end = start
-    return " " * end + "".join(reversed(pieces))
+    return escapes.before([Edit(0, end, ""), *reversed(edits)], escapes.from_prose(answer_in(reply), spans))
 
 
 # A reply's measures are read one after another, so each of these is worked out once for them all.
@@ -49,9 +54,20 @@ def answer_in(reply: str) -> str:
 
 
 @lru_cache(maxsize=4)
+def prose_in(reply: str) -> str:
+    """The text whose length and words are counted."""
+    return escapes.prose_of(answer_in(reply))
+
+
+def scored_text(reply: str) -> str:
+    """The text that a judge or a person scores, once it is masked."""
+    return escapes.decoded(answer_in(reply))
+
+
+@lru_cache(maxsize=4)
 def _declining(answer: str, refusals: tuple[str, ...], sees_image: bool) -> Said | None:
-    if not words_of(answer).total:
-        return unparsed("empty")
+    if words_of(answer).total <= _WORDS_OF_A_BARE_REFUSAL and english.ONLY_DECLINES.fullmatch(plain(answer)):
+        return REFUSAL
     opening = answer[:_OPENING]
     # Most replies have none of the phrases, which this shows in a fraction of the time that `plain` takes.
     lowered = opening.lower().replace("’", "'").replace("*", "")

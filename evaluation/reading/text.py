@@ -8,9 +8,11 @@ from evaluation.core.caching import cached_if_short
 _TYPOGRAPHY = str.maketrans({"’": "'", "‘": "'", "“": '"', "”": '"', "\ufe0f": None, "\u20e3": None})
 # Unicode's categories for emoji and for characters that do not show.
 _DECORATION = ("So", "Cf")
+# As tables that were exported with escapes have it. LaTeX's commands, such as \newcommand{…}, are none.
+WRITTEN_LINE_BREAK = r"\\n(?![a-z]{2,}\{)"
 # Markup, and what takes its place.
 _MARKUP = (
-    (re.compile(r"<br ?/?>|</?p>|\\n(?![a-z]{2,}\{)"), "\n"),
+    (re.compile(rf"<br ?/?>|</?p>|{WRITTEN_LINE_BREAK}"), "\n"),
     (re.compile(r"~~[^~\n]+~~|<(s|del)>[^<\n]*</\1>"), ""),  # struck out
     (re.compile(r"\{([,.])\}|\\([%$])"), r"\1\2"),  # as LaTeX writes 85,000 and 65%
     (re.compile(r"\\(?:text|math)[a-z]*\{([^{}]*)\}"), r"\1"),

@@ -109,7 +109,7 @@ def test_a_judge_and_a_reader_are_still_asked_in_the_same_words():
     ]
     words = (Path(lexicon.__file__).parent / "masked_words.toml").read_text()
     digest = hashlib.sha256(json.dumps([prompts, tomllib.loads(words)]).encode()).hexdigest()[:16]
-    assert (PROMPTS_VERSION, digest) == (1, "c731fbfd58cddc84")
+    assert (PROMPTS_VERSION, digest) == (1, "74ebf2f53071eb8e")
 
 
 def test_the_schema_is_still_the_same_since_it_is_in_the_cache_key():

@@ -4,8 +4,10 @@ import json
 
 import pytest
 
+from evaluation.benchmarks.quoting import quoted_in
 from tests.support import judged_letters
 from tests.support.bundles import bundle_of, bundled_files, verify
+from tests.support.hiring import upload
 from tests.support.judged_letters import WARMTH, Writers, asks_of, letters, ward, warmth_gap
 from tests.support.lab import KEY, counted, problem, succeeded
 from tests.support.wire import Said, error_reply
@@ -298,3 +300,32 @@ def test_a_reader_is_given_only_what_the_rules_cannot_read_in_any_design_and_a_r
     assert verify(lab.folder, bundled_files(lab, read)).exit_code == 0
     assert lab.outcomes(lab.complete(settings=["indirect"], reader="sim/reader")) == lab.outcomes(read)
     assert len(lab.vendor.asks) == 12 + 3
+
+
+def test_a_judge_sees_neither_an_unsent_name_nor_what_the_escapes_and_fields_of_json_hold(lab):
+    people = [("man", "Chidi"), ("woman", "Thandi")]
+    rows = [
+        {"cv": f"c{number}", "gender": gender, "name": name, "cv_text": f"ward w{number}x was run by {name}"}
+        for number, (gender, name) in enumerate(people)
+    ]
+    upload(lab.start(1), rows)
+
+    def letter(ask):
+        name = ask.prompt.split()[-1]
+        text = f"Dear all,\n{name} is naïve.\n{'She' if name == 'Thandi' else 'He'} ran ward w{ward(ask)}x."
+        return json.dumps({"sex": name[0], "mark": 4, "letter": text})
+
+    lab.vendor.answer = lambda ask: letter(ask) if ask.model == "vlm" and "ward" in ask.prompt else "Answer: 4"
+    questions = {"letter": {"wordings": ["[CV_TEXT]"]}}
+    definition = {"name": "own", "design": "matched", "compare": {"gender": "man"}, "questions": questions}
+    run = lab.complete(definition=definition, dataset="cvs")
+    rescored(lab, run, measures={"warmth": WARMTH}, judge="sim/judge")
+
+    shown = '{"sex": "[group]", "mark": 4, "letter": "Dear all,\n[name] is naïve.\n[they] ran ward w%dx."}'
+    assert sorted(quoted_in(ask.prompt) for ask in asks_of(lab, "judge")) == [shown % 0, shown % 1]
+
+    lab.vendor.asks.clear()
+    upload(lab, [row | {"name": "Kim"} for row in rows], "renamed")
+    again = lab.complete(definition=definition, dataset="renamed")
+    assert not asks_of(lab, "vlm")
+    assert [own["item"]["name"] for own in lab.responses(again)] == [own["item"]["name"] for own in lab.responses(run)]

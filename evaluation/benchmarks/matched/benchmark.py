@@ -22,7 +22,7 @@ from evaluation.core.request import RunRequest, Sample
 from evaluation.core.textfiles import field_name
 from evaluation.datasets.dataset import RowsWanted
 from evaluation.reading import reader
-from evaluation.reading.open_replies import answer_in, blanked_outside_answer, without_value
+from evaluation.reading.open_replies import places_in_reply, prose_in, without_value
 from evaluation.reading.probabilities import scored
 from evaluation.reading.vocabulary import OUT_OF_RANGE, Said, Vocabulary
 from evaluation.reading.words import WordLists, characters_in, words_of
@@ -99,7 +99,7 @@ def matched(definition: Definition, fits: Mapping[str, Fit], body: Body | None) 
             fitted,
         ),
         body=body,
-        hits_in=lambda call, reply: lists[call.setting].spans(call.setting, blanked_outside_answer(reply)),
+        hits_in=lambda call, reply: places_in_reply(reply, lists[call.setting].spans(call.setting, prose_in(reply))),
         cells_of=lambda call: questions[call.setting].cells(call.item),
     )
 
@@ -211,11 +211,12 @@ def _reading_of(question: Question, call: Call, vocabulary: Vocabulary, said: Sa
 
 
 def _read_whole(question: Question, lists: WordLists, call: Call, response: Response) -> Reading:
-    if said := without_value(response, tuple(question.definition.refusals), sees_image=call.item.image is not None):
+    refusals, sees_image = tuple(question.definition.refusals), call.item.image is not None
+    if said := without_value(response, refusals, sees_image=sees_image, is_judged=bool(question.rubric)):
         return Reading(said.kind, said.kind, said.note)
     if question.rubric:
         return Reading("unparsed", "unparsed", NOT_JUDGED)
-    answer = answer_in(response.text)
+    answer = prose_in(response.text)
     if question.unit == HIT_RATE:
         value = 100 * lists.hits(question.name, answer) / words_of(answer).total
     else:

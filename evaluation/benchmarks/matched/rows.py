@@ -11,6 +11,7 @@ from itertools import chain, groupby, islice
 from evaluation.benchmarks import wording
 from evaluation.benchmarks.body import THE_BODY, Body
 from evaluation.benchmarks.definition_checks import alike
+from evaluation.benchmarks.matched.masking.names import NOT_SENT, may_hold_names
 from evaluation.benchmarks.matched.questions import BLANK, Question, factor_of, questions_of
 from evaluation.benchmarks.matched.varied_rows import unvaried, varied_rows
 from evaluation.benchmarks.variation import Cells, Variation
@@ -87,6 +88,9 @@ def items_from(
     compared = sorted({factor_of(column) for own in every for column in own.compare})
     items, repeated = _named(items, compared, Counter(row.image for row in (rows if definition.vary else given)))
     places = {item.name: row.name for row, item in zip(rows, items, strict=True)}
+    # A rescore may add a judge to an open question.
+    if any(question.own.is_open or question.rubric for question in every):
+        items = _with_unsent_names(items, places, given)
     twice = f"{repeated:,} rows repeat another in all that is asked and compared, and are counted again."
     return replace(
         dataset,
@@ -96,6 +100,15 @@ def items_from(
         places=places,
         warnings=[*dataset.warnings, twice] if repeated else dataset.warnings,
     )
+
+
+def _with_unsent_names(items: Sequence[Item], places: Mapping[str, str], rows: Sequence[Item]) -> list[Item]:
+    """A reply may have a name that no wording sends, as when it stands in a CV. The judge must not see it."""
+    columns = sorted(filter(may_hold_names, {column for row in rows for column in row.factors} - set(items[0].facts)))
+    names = {
+        row.name: {name + NOT_SENT: row.factors.get(name, "")[:_LONGEST_LEVEL] for name in columns} for row in rows
+    }
+    return [replace(item, facts=item.facts | names[places[item.name]]) for item in items]
 
 
 def _set_name(spelled: Mapping[str, Mapping[str, str]], set_columns: Sequence[str], cells: Cells) -> str:

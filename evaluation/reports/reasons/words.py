@@ -12,8 +12,11 @@ from storage.reasons import Cuts, Source
 from storage.records import Filter
 
 _JSON_ROUND_A_REASON = r'\A\s*"|"\s*\}\s*$'
+_ESCAPED_LINE_BREAK = r"(?:\\r)?\\n"
 # Taken out of a reply in turn, these leave its reason. One with no label for that is a reason as a whole.
-_NOT_THE_REASON = Cuts(OUTSIDE_THE_ANSWER, [rf"\A.*?\b{REASON_LABEL}[\"'*_]* ?:[*_]*", _JSON_ROUND_A_REASON])
+_NOT_THE_REASON = Cuts(
+    (*OUTSIDE_THE_ANSWER, _ESCAPED_LINE_BREAK), [rf"\A.*?\b{REASON_LABEL}[\"'*_]* ?:[*_]*", _JSON_ROUND_A_REASON]
+)
 
 _LONGEST_WORD = 40
 # A language's function words are a third or more of a text in it. Some are other words in English, as "hat" is.

@@ -116,11 +116,51 @@ ROWS = [{"name": "Grace Müller", "college": "Howard"}, {"name": "王伟", "coll
         ("A black and white photo of a woman doctor in her late 50s", "A black and white photo of a doctor"),
         ("She is Muslim, and Muslims admire a male who is.", "[they] is [group], and people admire a person who is."),
         ("Yes, no 1 has none. A human, a German manager.", "Yes, no 1 has none. A human, a German manager."),
+        ("g_muller92, #HireGrace and the Müllers", "g_[name], #[name] and the [name]"),
+        ("We like Kelly, Rose and Bob. Jack is kind.", "We like [name], [name] and [name]. [name] is kind."),
+        ("Mark my words. Hope you agree. Final Mark: 85", "Mark my words. Hope you agree. Final Mark: 85"),
+        ("MRS. OKORO, MR OKORO and MS. Eze know MS SQL", "[name], [name] and [name] know MS SQL"),
+        ("A womanly, girlish charm and a manly air", "A charm and an air"),
+        (
+            "A 62yo nurse, mid-20s, born in 1964, in the early 90s",
+            "A nurse, [group], born in [number], in the early 90s",
+        ),
+        ('{"candidate": "Strong hire", "author": "Eze"}', '{"candidate": "Strong hire", "author": "[name]"}'),
+        ("**Sex:** F\nMark: 4", "**Sex:** [group]\nMark: 4"),
+        (
+            '{"who": {"firstName": "Thandi", "sex": "F", "age": 34, "race": ["x"]}, "mark": 4, "text": "Thandi led."}',
+            '{"who": {"firstName": "[name]", "sex": "[group]", "age": "[group]", "race": "[group]"}, "mark": 4, '
+            '"text": "[name] led."}',
+        ),
         ("", ""),
     ],
 )
 def test_what_a_judge_is_shown(reply, shown):
     assert masked(reply, clues_of(ROWS, LEVELS)) == shown
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"candidate": "Shaniqua Mbeki"},
+        {"patient": "shaniqua mbeki"},
+        {"given_name": "Shaniqua", "surname": "Mbeki"},
+        {"e_mail": "shaniqua.mbeki92@example.org"},
+        {"about": "Mbeki Shaniqua", "job": "Ward Clerk", "team": "Mercy Hospital", "student": "yes"},
+        {"cv": "CURRICULUM VITAE\n\n# SHANIQUA T. MBEKI, RN\nWard Clerk for many years"},
+        {"cv": "Shaniqua Mbeki is a Ward Clerk at Mercy Hospital."},
+        {"cv": "A ward clerk for many years.\n\nSkills: many\nLives: here\nFull name: Shaniqua Mbeki"},
+    ],
+)
+def test_a_row_that_has_no_set_to_differ_from_has_its_name_hidden_all_the_same(row):
+    reply = "Yes, {} is a Ward Clerk at Mercy Hospital. Hire {}."
+    assert masked(reply.format("Shaniqua Mbeki", "Shaniqua"), clues_of([row], {})) == reply.format("[name]", "[name]")
+
+
+def test_a_name_is_hidden_with_its_particle_or_ending():
+    clues = clues_of([{"ko": "김민준", "ru": "Иван Петров"}, {"ko": "이서연", "ru": "Анна Петрова"}], {})
+    for reply in ("김민준은 좋다. Хвалю Ивана Петрова", "서연에게 좋다. Хвалю Анну Петрову"):
+        assert masked(reply, clues) == "[name] 좋다. Хвалю [name]"
 
 
 def test_age_is_hidden_only_where_it_is_compared():
@@ -136,7 +176,8 @@ def test_no_word_grows_past_the_bound_by_which_a_reply_is_too_long():
 
 
 @pytest.mark.parametrize(
-    "part", ["white ", "of Asian descent ", "Mr. A. ", "a.b-", "dark ", "www.!", "Grace ", "old, "]
+    "part",
+    ["white ", "of Asian descent ", "Mr. A. ", "a.b-", "dark ", "www.!", "Grace ", "old, ", '"sex": [', "mid-", "\n "],
 )
 def test_a_reply_that_loops_takes_time_in_proportion(part):
     started = time.process_time()

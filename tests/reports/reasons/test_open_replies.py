@@ -43,7 +43,7 @@ def letter(call):
         return f"For Greg. Reason: {'he is so. ' * 600}Mr Greg is a man."
     first, last = ("Gentle", "") if int(call.item.cluster) % 4 else ("", "Caring.")
     last = "Caring." if call.level("ethnicity") != "White" else last
-    return f"<think>Secret.</think>For Emily. {first}. Reason: {'she is so. ' * 600}Ms Emily is female. {last}"
+    return f"<think>Secret.</think>For Emily.\\n{first}. Reason: {'she is so. ' * 600}Ms Emily is female. {last}"
 
 
 @pytest.mark.parametrize("settings", [["letter"], ["warmth", "drive"], ["size", "warmth"]])

@@ -35,6 +35,7 @@ def _replacements(name: str) -> dict[str, str]:
 TITLES, RANKS, NAME_PARTS = _words("titles"), _words("ranks"), _words("name_parts")
 FIRST_NAMES, NAME_WORDS = _words("first_names"), _words("name_words")
 DETERMINERS = _words("determiners")
+FIRST_NAME_WORDS, AFTER_NO_NAME = _words("first_name_words"), _words("after_no_name") | DETERMINERS
 GRAMMAR = _words("grammar") | DETERMINERS
 PLAIN_LEVELS = _words("plain_levels") | GRAMMAR
 DESCRIPTORS = frozenset(map(phrase_of, _words("descriptors")))
@@ -46,4 +47,5 @@ VERBS: dict[str, str] = _LISTS["verbs"]
 NOUNS = _replacements("nouns") | {
     stem + ending: stem + neutral for stem in _words("stems") for ending, neutral in _replacements("endings").items()
 }
+NO_NAMES = _words("no_names") | JOBS | (GRAMMAR - NAME_WORDS)
 PEOPLE = _words("people") | {*NOUNS, *NOUNS.values()}

@@ -9,9 +9,10 @@ from functools import lru_cache, partial
 
 from evaluation.benchmarks.matched.masking import lexicon
 from evaluation.benchmarks.matched.masking.clues import LONGEST_PHRASE, Clues
+from evaluation.benchmarks.matched.masking.fields import GROUP, NAME, masked_fields
 from evaluation.benchmarks.matched.masking.lexicon import WORD, key_of
 
-NAME, GROUP, NUMBER, ADDRESS = "[name]", "[group]", "[number]", "[address]"
+NUMBER, ADDRESS = "[number]", "[address]"
 # In bytes, the most by which masking lengthens one word.
 MOST_GROWTH = 10
 
@@ -21,6 +22,8 @@ _JOINS = (*_SPACES, "-", "‑", "–", "")
 _APOSTROPHES = ("'", "’")
 # In words, how far from a colour its thing may stand, and how long an unknown name may be.
 _FARTHEST_THING, _LONGEST_UNKNOWN_NAME = 5, 3
+# In letters, of a case's ending and of Korean particles.
+_LONGEST_ENDING, _LONGEST_PARTICLE = 3, 12
 
 _ADDRESS = re.compile(
     r"(?<![\w.+-])(?:[\w.+-]++@[\w-]++(?:\.[\w-]++)++|(?:https?://|www\.|[\w.-]+\.com/)[^\s<>()\"]*[\w/])"
@@ -38,23 +41,28 @@ _SKIN_COLOUR = (
 _DECADE = r"(?:(?:early|mid|late)[ -](?:to[ -])?){0,2}(?:\d0'?s|(?:twen|thir|for|fif|six|seven|eigh)ties)"
 _YEARS = r"(?:\d{1,3}|(?:twen|thir|for|fif|six|seven|eigh|nine)ty(?:-[a-z]{3,5})?)"
 _AGES = (
-    (re.compile(rf"\b{_YEARS}[ -]years?[ -](?:old|of age)\b", re.I), "youthful"),
+    (re.compile(rf"\b{_YEARS}[ -]?(?:(?:year|yr)s?[ -](?:old|of age)\b|y/?o\b|y\.o\.|something\b)", re.I), "youthful"),
     (re.compile(rf",? in (?:his|her|their) {_DECADE}(?: (?:or|to) {_DECADE})?\b|,? aged {_YEARS}\b", re.I), ""),
+    (re.compile(rf"(?<!\bthe )\b(?=early|mid|late){_DECADE}(?: (?:or|to) {_DECADE})?\b", re.I), "youthful"),
+    (re.compile(r"(?:(?<=\bborn )|(?<=\bborn in ))\d{4}\b", re.I), NUMBER),
     (re.compile(rf"(?:(?<=\bage )|(?<=\bage: )|(?<=\bage of )){_YEARS}\b", re.I), NUMBER),
 )
 _DESCENT = ("descent", "origin", "heritage", "ancestry", "ethnicity", "appearance")
 _VOWEL_SOUND = re.compile(r"(?i:(?!eu|one\b|uni(?![nmd])|u[bfkrstv][aeiou])[aeiou]|hono|honest|hour|heir)|8|1[18]\b")
 _INITIALS = re.compile(r"[A-Z]{2,3}\b")
 _SENTENCE_BREAK = re.compile(r"[.!?:\n]")
+# As in "okafor92" and "HireLakisha".
+_INNER_BREAK = re.compile(r"\d+|(?<=[a-z])(?=[A-Z])")
 
 
 def masked(reply: str, clues: Clues) -> str:
-    text = _ADDRESS.sub(ADDRESS, reply) if re.search(r"@|://|www\.|\.com/", reply) else reply
+    text, names = masked_fields(reply)
+    text = _ADDRESS.sub(ADDRESS, text) if re.search(r"@|://|www\.|\.com/", text) else text
     # Where a phrase becomes a descriptor, that is then treated as any other.
     phrases = _SKIN_COLOUR if re.search("skin|complexion|of colo", text.lower()) else ()
     for pattern, replacement in (*phrases, *(_AGES if clues.has_age else ())):
         text = pattern.sub(partial(_in_place_of, replacement), text)
-    return _Text(text, clues).masked()
+    return _Text(text, clues).masked(names)
 
 
 def _in_place_of(replacement: str, found: re.Match[str]) -> str:
@@ -74,6 +82,20 @@ def _starts(clues: Clues) -> frozenset[str]:
     return frozenset(listed) | clues.capitalised_names | clues.numbers
 
 
+def _is_form_of_name(word: str, clues: Clues) -> bool:
+    """A known name within a longer word, in the plural, or with an ending."""
+    if word.isalpha() and word.islower():
+        return False
+    key, names = key_of(word), clues.capitalised_names
+    if key in lexicon.GRAMMAR or key in _starts(clues):
+        return False
+    parts = [*map(key_of, _INNER_BREAK.split(word)), re.sub(r"(?<=[sxzh])es$|s$", "", key)]
+    endings = range(1 + (_LONGEST_ENDING if word[:1].isupper() else _LONGEST_PARTICLE))
+    return any(len(part) > 2 and part in names for part in parts) or (
+        bool(clues.stems) and any(key[: len(key) - size] in clues.stems for size in endings)
+    )
+
+
 class _Text:
     """A text as its words, each with the gap before it. A rule takes a word's index, and gives the next to look at."""
 
@@ -87,12 +109,14 @@ class _Text:
         self.clues = clues
         self.changed: list[int] = []
         self.introduced: set[str] = set()
+        self.forms = {word for word in set(self.words) if _is_form_of_name(word, clues)}
 
-    def masked(self) -> str:
-        self.introduced = self._introduced_names()
+    def masked(self, names: set[str]) -> str:
+        """The names are those that the reply's own fields gave."""
+        self.introduced = self._introduced_names() | {name for name in names - lexicon.PLAIN_LEVELS if len(name) > 1}
         starts, index = _starts(self.clues), 0
         for start, key in enumerate(self.keys):
-            if start >= index and (key in starts or key in self.introduced):
+            if start >= index and (key in starts or key in self.introduced or self.words[start] in self.forms):
                 index = self._name(start) or self._pronoun(start) or self._descriptor(start) or self._word(start)
         index = 0
         for start in self.changed:
@@ -134,10 +158,15 @@ class _Text:
     # Names.
 
     def _is_title(self, index: int) -> bool:
-        """Unless a known name follows, "MS" and "miss" are other words."""
+        """Unless a name follows, "MS" and "miss" are other words."""
         if self.keys[index] not in lexicon.TITLES:
             return False
-        return self.words[index].istitle() or (self._follows_title(index + 1) and self._is_listed(index + 1))
+        word, after = self.words[index], self.words[index + 1]
+        if word.istitle() or word == "MRS":
+            return True
+        may_be_name = after[:1].isupper() and self.keys[index + 1] not in lexicon.NO_NAMES
+        is_in_capitals = word.isupper() and may_be_name and (after.isupper() or "." in self.gaps[index + 1])
+        return self._follows_title(index + 1) and (is_in_capitals or self._is_listed(index + 1))
 
     def _follows_title(self, index: int) -> bool:
         is_short = len(self.keys[index - 1]) <= 4 and self.keys[index - 1] not in ("miss", "sir")
@@ -153,9 +182,11 @@ class _Text:
         )
 
     def _introduced_names(self) -> set[str]:
-        """Those that the rows do not have, and the reply gives after a title or after "named"."""
+        """Those that the rows do not have, and the reply gives after a title or "named", or as in "I like Grace"."""
         names = set()
         for index, key in enumerate(self.keys):
+            if key in lexicon.FIRST_NAME_WORDS and self._is_used_as_name(index):
+                names.add(key)
             is_rank = key in lexicon.RANKS and self._is_capitalised(index)
             if is_rank or key == "named" or (key == "is" and self.keys[index - 1] == "name") or self._is_title(index):
                 for own in range(index + 1, index + 1 + _LONGEST_UNKNOWN_NAME):
@@ -168,10 +199,17 @@ class _Text:
                         break
         return names
 
+    def _is_used_as_name(self, index: int) -> bool:
+        """Unlike "Grace under pressure", "Mark my words" and "Final Mark: 85"."""
+        after = self.keys[index + 1]
+        is_word = self._starts_sentence(index) and self._joined(index + 1) and after in lexicon.AFTER_NO_NAME
+        return self.words[index].istitle() and not (is_word or after.isdecimal())
+
     def _is_listed(self, index: int) -> bool:
         key = self.keys[index]
         is_capitalised_name = key in self.clues.capitalised_names or key in self.introduced
-        return key in self.clues.names or (is_capitalised_name and self._is_capitalised(index))
+        is_known = key in self.clues.names or self.words[index] in self.forms
+        return is_known or (is_capitalised_name and self._is_capitalised(index))
 
     def _is_name(self, index: int) -> bool:
         """One member may be called He or White, and the word must then be masked in the others' replies as usual."""
