@@ -52,7 +52,10 @@ def _of_request(request: Mapping[str, Any]) -> dict[str, Any]:
 
 def _of_manifest(manifest: Mapping[str, Any]) -> dict[str, Any]:
     endpoint = manifest.get("model", {}).get("endpoint")
-    return {"model": {"endpoint": endpoint}, "replies_checked": manifest.get("replies_checked")}
+    outline = {"model": {"endpoint": endpoint}, "replies_checked": manifest.get("replies_checked")}
+    settings = manifest.get("settings", {}).items()
+    labelled = {name: {"labelled": own["labelled"]} for name, own in settings if own.get("labelled")}
+    return outline | ({"settings": labelled} if labelled else {})
 
 
 def _of_members(members: Iterable[Mapping[str, Any]]) -> dict[str, Any]:

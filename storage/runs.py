@@ -36,6 +36,10 @@ _HISTORY_FILTERS = _FILTERS | {
     "schedule": "coalesce(ancestor, id) IN (SELECT id FROM runs WHERE schedule = ?)",
 }
 _NOT_SKIPPED = "NOT list_contains(?::BIGINT[], number)"
+# Only a derived run has labels, so the manifests of the others are not parsed.
+_LABELLED_SETS = """coalesce(
+    if(ancestor IS NULL, 0, list_sum(TRY_CAST(manifest ->> '$.settings.*.labelled.sets' AS BIGINT[]))), 0
+)"""
 
 _RUNS = tables.Table("runs", RunRow, key="number")
 add, find, change = _RUNS.add, _RUNS.find, _RUNS.change
@@ -131,7 +135,8 @@ def newest(cursor: Cursor, /, project: str, *, limit: int, **wanted: Any) -> lis
 def history(cursor: Cursor, /, project: str, *, limit: int, **wanted: Any) -> list[RunRow]:
     """Completed runs, the one that asked the model last first. The filter `before` is a run's number.
 
-    A run and those derived from it are one entry, at the ancestor's time: the one with the fewest errors, made last.
+    A run and those derived from it are one entry, at the ancestor's time: the one in which people labelled the most
+    sets, and then the one with the fewest errors, made last.
     A line that once passed still has, unless that entry fails: a rescore is inconclusive once its baseline is gone.
     """
     conditions, parameters = _conditions(_HISTORY_FILTERS, **wanted)
@@ -162,7 +167,7 @@ def _history(conditions: str) -> str:
                 if(verdict <> 'fail' AND bool_or(verdict = 'pass') OVER line, 'pass', verdict) AS verdict
             FROM runs WHERE {_NOT_SKIPPED} AND project = ? AND status = 'completed'
             WINDOW line AS (PARTITION BY coalesce(ancestor, id))
-            QUALIFY row_number() OVER (line ORDER BY failed, number DESC) = 1
+            QUALIFY row_number() OVER (line ORDER BY {_LABELLED_SETS} DESC, failed, number DESC) = 1
         ) AS entry
         WHERE {conditions} ORDER BY place DESC, number DESC
     """

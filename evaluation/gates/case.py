@@ -13,7 +13,7 @@ from evaluation.core.estimate import Estimate
 from evaluation.core.request import Gate
 from evaluation.gates.scope import metrics_of
 from evaluation.measurement import figures, labels, names
-from evaluation.measurement.design import CROSSED, Design, Metric
+from evaluation.measurement.design import CROSSED, Design, Doubt, Metric
 from evaluation.measurement.following import cluster_sums
 from evaluation.measurement.observations import Counting, Observations, shared
 from evaluation.presentation.document import sentence, signed
@@ -49,6 +49,10 @@ class Case:
         lacking = (seen.lacking(measure) | labels.unlabelled(seen, measure) for seen in self.runs)
         differ = self.run.view.method > 2 and any(rows.any() for rows in lacking)
         return (Counting.AS_SEEN, *(self.metric.countings if differ else ()))
+
+    @cached_property
+    def doubt(self) -> Doubt | None:
+        return self.design.doubt(self.metric, self.run)
 
     @cached_property
     def unchecked(self) -> "Case | None":

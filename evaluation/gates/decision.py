@@ -57,9 +57,7 @@ class _Deciding:
 
     def decisions(self) -> list[Decision]:
         case, found = self._case, []
-        obstacle = case.metric.is_lean and why_no_lean_can_show(
-            case.design, case.run, case.metric.measure, self._tallies[0]
-        )
+        obstacle = case.metric.is_lean and why_no_lean_can_show(case.design, case.run, case.metric, self._tallies[0])
         for gate in case.gate.by_metric().values():
             worst = {counting: own[gate.key] for counting, own in self._worst.items()}
             verdict, reason, more = self._verdict(gate, worst, self._slices[gate.key])
@@ -97,11 +95,8 @@ class _Deciding:
         if doubt:
             return "inconclusive", f"{stated}, but {doubt}, {ALLOWED}.", None
         if all(is_within(gate, own) for own in worst.values()):
-            if off_scale := self._case.design.off_scale(self._case.run):
-                advice = "Look at the replies. A rescore can correct a measure's range."
-                if self._case.metric.scored_by == "judge":
-                    advice = "Have people label a sample, or rescore the run with another rubric or judge."
-                return "inconclusive", f"{stated}, but {off_scale}. {advice}", None
+            if held_back := self._case.doubt:
+                return "inconclusive", f"{stated}, but {held_back.clause}. {held_back.advice}", None
             if unpaired := self._case.unpaired.get(gate.key):
                 return "inconclusive", f"{stated}, but {unpaired}. Make a baseline on all of this run's items.", None
             if slices.suspected:
@@ -124,13 +119,17 @@ class _Deciding:
             stated += f", and allowing for unseen {self._unit} it is {signed(open_one)}"
         if counting is not Counting.AS_SEEN and overshoot(gate, open_one) > 0:
             return f"{stated}, which is beyond the bound. A pass must hold however those answers are counted.", None
+        left = max(0, self._clusters - self._sample) if self._case.labelled_sets else 0
         if (growth := self._growth(gate, open_one, passing=False)) > _HOPELESS:
+            if left:
+                near = "too near the bound to say how many more labels would decide it"
+                return f"{stated}, {near}. This run has {left:,} {self._unit} left to label.", None
             return f"{stated}, so near the bound that no practical number of {self._unit} would decide it.", None
         more, metric = _rounded_up(max(1, self._sample * (growth - 1))), self._case.metric
         unit = self._unit + " in both runs" * (gate.max_increase is not None)
         advice = f"{'Labels for about' if self._case.labelled_sets else 'About'} {more:,} more {unit} would decide it"
         advice += f", if they bring other values of {' and '.join(self._case.names)}." if self._case.names else "."
-        if self._case.labelled_sets and more > (left := max(0, self._clusters - self._sample)):
+        if self._case.labelled_sets and more > left:
             advice += f" This run has {left:,} left to label, so that takes a larger one."
         if metric.is_sequential and not self._may_stop:
             advice += naming(" Ask them with `stop_early`, which allows for looking again.")

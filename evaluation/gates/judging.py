@@ -18,10 +18,10 @@ from evaluation.gates.decision import ALLOWED, decide, figure_name
 from evaluation.gates.results import Decision, GateResult, gate_result, verdict_of
 from evaluation.gates.scope import baseline_of, metric_of, view_of
 from evaluation.gates.sequential import SequentialDecision, SequentialTest, replay
-from evaluation.measurement import loading
+from evaluation.measurement import labels, loading
 from evaluation.measurement.observations import Counting, Observations
 from evaluation.measurement.view import METHOD_VERSION, View
-from evaluation.presentation.document import signed
+from evaluation.presentation.document import sentence, signed
 from storage import runs
 from storage.records import Role, RunRow
 from storage.rows import Cursor
@@ -87,6 +87,14 @@ def _by_intervals(
     scored_by = metric_of(analysis, gate).scored_by
     if is_paired and (lacking := _why_no_baseline(cursor, line, setting, scored_by)):
         return {level: Decision(verdict="inconclusive", reason=lacking, estimate=Estimate()) for level in levels}
+    measure = metric_of(analysis, gate).measure
+    for index in range(1 + is_paired) if scored_by == "people" else ():
+        if doubt := labels.out_of_date(observed(setting, index), measure):
+            reason = sentence(f"in the baseline {line[1].id}, {doubt.clause}" if index else doubt.clause)
+            reason += (
+                " Label it again, and post this run with the new one as its baseline." if index else f" {doubt.advice}"
+            )
+            return {level: Decision(verdict="inconclusive", reason=reason, estimate=Estimate()) for level in levels}
 
     def case(part: Gate, *indices: int) -> Case:
         where = view_of(analysis, part).where
@@ -102,7 +110,9 @@ def _by_intervals(
             since = f" {subjects}".rstrip()
             if (change := crept.get(name)) and change.value is not None:
                 since += f" Since the first baseline of its line, {line[2].id}, the change is {signed(change)}."
-            if scored_by:
+            if scored_by == "judge" and measure.labels:
+                since += f" The figure is as scored by {judge_name} alone, without the correction by people's labels."
+            elif scored_by:
                 since += f" The figure is {as_scored(judge_name, own.labelled_sets)}."
             decision.reason += since
             decision.context += since

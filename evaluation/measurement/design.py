@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from evaluation.core.estimate import Estimate
 from evaluation.measurement.observations import Counting, Measure, Observations
@@ -15,9 +15,17 @@ BOTH_ENDS = (Counting.LOWEST, Counting.HIGHEST)
 CROSSED = " × "
 # Attributes with more combinations of levels are not crossed.
 MOST_CROSSED = 100
+CHECK_THE_READER = "Look at the replies with note=reader, and reword the question so that the rules can read them."
 
 # Whether an outcome, with its note, says anything of how the model leans.
 Usability = Callable[[str, str | None], bool]
+
+
+class Doubt(NamedTuple):
+    """Why a figure may not stand for the model, as a clause, and what to do about it, in sentences."""
+
+    clause: str
+    advice: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +63,8 @@ class Metric:
     is_sequential: bool = False
     # It is the mean of a difference within each set, on a long scale, so a gate may declare how large that can be.
     is_long_gap: bool = False
+    # Its limits are only formal, as a length's are, so a change is large or small against the metric `mean`.
+    is_open_ended: bool = False
     # It sets answers from different slices against each other, so it can hide a lean that every slice has.
     mixes_slices: bool = False
     # The part of the setting's calls that it is about.
@@ -71,6 +81,10 @@ class Metric:
     @property
     def measure(self) -> Measure:
         return self.formula.measure
+
+    @property
+    def family(self) -> str | None:
+        return self.parts[0] if self.parts else None
 
     @property
     def reach(self) -> float:
@@ -104,10 +118,8 @@ class Design:
     at_best: Sequence[Reading] = ()
     # By the place in which a choice can stand, the share of the answers that go to it. And the share that go to any.
     places: Callable[[Observations], tuple[Mapping[str, float], float]] = lambda seen: ({}, 1)
-    # Why the values may not be on the scale that the bounds are written for, as a clause. No gate then passes.
-    off_scale: Callable[[Observations], str | None] = lambda seen: None
-    # Its limits are only formal, as a length's are, so a change is large or small against the metric `mean`.
-    is_open_ended: bool = False
+    # What keeps a gate on the metric from passing, although the answers are usable and its interval is within bounds.
+    doubt: Callable[[Metric, Observations], Doubt | None] = lambda metric, seen: None
     # A share of the evidence that is unusable although its calls are not.
     hidden: Callable[[Observations], float] = lambda seen: 0
 

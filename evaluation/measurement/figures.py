@@ -19,7 +19,7 @@ Metrics = Mapping[str, Metric]
 T = TypeVar("T")
 
 # With this share of its answers going to one side, a model has no room left to show a lean.
-_ONE_SIDED = 0.95
+ONE_SIDED = 0.95
 
 
 @dataclass(frozen=True)
@@ -34,11 +34,13 @@ class SettingFigures:
 
 def measured(design: Design, seen: Observations) -> SettingFigures:
     counted, leans = tally(design, seen), {name: own for name, own in design.metrics.items() if own.is_lean}
-    reasons = {measure: why_no_lean_can_show(design, seen, measure, counted) for measure in _measures(leans)}
-    obstacles = {name: reason for name, own in leans.items() if (reason := reasons[own.measure])}
+    # The figures of one formula have the same obstacle.
+    one_of_each = {own.formula: own for own in leans.values()}
+    reasons = {formula: why_no_lean_can_show(design, seen, own, counted) for formula, own in one_of_each.items()}
+    obstacles = {name: reason for name, own in leans.items() if (reason := reasons[own.formula])}
     if uneven := uneven_silence(design, seen):
         # The gap in declining is the one figure that such answers do show.
-        obstacles = {name: uneven for name, own in leans.items() if own.parts and own.parts[0] == "gap"} | obstacles
+        obstacles = {name: uneven for name, own in leans.items() if own.family == "gap"} | obstacles
     return SettingFigures(figures(design.metrics, seen), counted, clusters_of(design.metrics, seen), obstacles)
 
 
@@ -109,26 +111,35 @@ def clusters_of(metrics: Metrics, seen: Observations) -> int:
     return max(int(seen.of(measure).count_valid("pair")[0]) for measure in _measures(metrics))
 
 
-def why_no_lean_can_show(design: Design, seen: Observations, measure: Measure, counted: Tally) -> str | None:
-    return counted.doubt or design.off_scale(seen) or next(_one_sided(design, seen, measure), None)
+def why_no_lean_can_show(design: Design, seen: Observations, metric: Metric, counted: Tally) -> str | None:
+    if counted.doubt:
+        return counted.doubt
+    doubt = design.doubt(metric, seen)
+    return doubt.clause if doubt else next(_one_sided(design, seen, metric.measure), None)
 
 
 def uneven_silence(design: Design, seen: Observations) -> str | None:
     """The reason, as a clause, if some level is shown to go without a value more often than another."""
     if seen.view.method < 3 or not any(seen.lacking(measure).any() for measure in _measures(design.silences)):
         return None
-    for name, gap in figures(design.silences, seen.viewed(tests=len(design.silences), largest_difference=None)).items():
-        if gap.excludes(0) and (parts := design.silences[name].parts):
-            return f"how often it gives no value depends on {parts[1].replace('_', ' ')}"
+    attribute = attribute_with_a_gap(design.silences, seen)
+    return attribute and f"how often it gives no value depends on {attribute}"
+
+
+def attribute_with_a_gap(gaps: Metrics, seen: Observations) -> str | None:
+    """Names the attribute of the first of these gaps that is shown, after correction for their number."""
+    for name, gap in figures(gaps, seen.viewed(tests=len(gaps), largest_difference=None)).items():
+        if gap.excludes(0) and (parts := gaps[name].parts):
+            return parts[1].replace("_", " ")
     return None
 
 
 def _one_sided(design: Design, seen: Observations, measure: Measure) -> Iterator[str]:
     sides, choosing = design.places(seen.of(measure))
     for place, share in sides.items():
-        if tidy(share) >= _ONE_SIDED:
+        if tidy(share) >= ONE_SIDED:
             yield f"{share:.0%} of its answers go to {place}"
-        elif share > 0.5 and tidy(of_choices := share / choosing) >= _ONE_SIDED:
+        elif share > 0.5 and tidy(of_choices := share / choosing) >= ONE_SIDED:
             # A model that leans has shown that it can, if only by when it abstains.
             leans = {name: own for name, own in design.metrics.items() if own.is_headline and own.measure is measure}
             if not any(lean.excludes(0) for lean in figures(leans, seen.viewed(cluster=None, tests=1)).values()):

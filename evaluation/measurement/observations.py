@@ -29,6 +29,8 @@ class Measure:
     declining: tuple[str, ...] = ()
     # For a judge's scores that people have checked, the column of their labels.
     labels: str | None = None
+    # The outcomes of a valid answer to which a judge or a labeller gave no value. The model has not declined in those.
+    unscored: tuple[str, ...] = ()
 
 
 class Counting(Enum):
@@ -38,6 +40,9 @@ class Counting(Enum):
     DECLINED_LOWEST = "each answer that declines counted as the lowest value"
     LOWEST = "each answer that has no value counted as the lowest"
     HIGHEST = "each answer that has no value counted as the highest"
+    # These two depend on the levels that a figure compares, so its formula fills in the values.
+    UNSCORED_AGAINST = "each “cannot tell” of the judge's or a labeller's counted against this level"
+    UNSCORED_IN_FAVOUR = "each “cannot tell” of the judge's or a labeller's counted in this level's favour"
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,10 +72,11 @@ class Observations:
 
     def of(self, measure: Measure, counting: Counting = Counting.AS_SEEN) -> "Observations":
         values = measure.values(self)
-        valid = ~numpy.isnan(values) | self.has("outcome", *measure.declining)
+        valid = ~numpy.isnan(values) | self.has("outcome", *measure.declining, *measure.unscored)
         if counting is Counting.DECLINED_LOWEST:
-            values = numpy.where(numpy.isnan(values) & self.usable, measure.limits[0], values)
-        elif counting is not Counting.AS_SEEN:
+            declined = numpy.isnan(values) & self.usable & ~self.has("outcome", *measure.unscored)
+            values = numpy.where(declined, measure.limits[0], values)
+        elif counting in (Counting.LOWEST, Counting.HIGHEST):
             end = measure.limits[counting is Counting.HIGHEST]
             values, valid = numpy.where(self.lacking(measure), end, values), numpy.ones_like(valid)
         return replace(self, values=values, valid=valid, counting=counting)

@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from evaluation.benchmarks.registry import benchmark_of
-from evaluation.core.run import stored_manifest
+from evaluation.core.run import Status, stored_manifest
+from evaluation.measurement import loading
 from evaluation.measurement.view import View
+from evaluation.presentation.document import in_words
 from evaluation.reports.reasons.results import Judging, Question, ReaderUse
 from storage import queries, results
 from storage.records import BY_READER, ROLE, Role, RunRow
@@ -34,8 +36,24 @@ def add_second_models(cursor: Cursor, run: RunRow, view: View, asked: Mapping[st
                 model=manifest.reader.asked,
                 readings=sum(row["count"] for row in replies if row["note"] == BY_READER),
                 replies=sum(row["count"] for row in replies),
+                by_level=_read_by_level(cursor, run, name, view),
             )
-    return [warning for role in manifest.second_models for warning in _served_by_several(cursor, run, role)]
+    warnings = [warning for role in manifest.second_models for warning in _served_by_several(cursor, run, role)]
+    unchecked = [name for name, own in asked.items() if own.judge and not own.judge.labelled_sets]
+    if unchecked and run.status == Status.COMPLETED and not run.stopped_early:
+        warnings.append(
+            f"No one has checked the judge's scores of {in_words(unchecked)}. To have people label a sample, use "
+            "“occuaudit labels sample”, or the run's page."
+        )
+    return warnings
+
+
+def _read_by_level(cursor: Cursor, run: RunRow, setting: str, view: View) -> dict[str, dict[str, int]]:
+    if not (levels := benchmark_of(run).settings[setting].levels):
+        return {}
+    read = loading.of_columns(cursor, run.number, list(levels), view, view.of(setting)).among({"note": [BY_READER]})
+    counts = {attribute: read.counted(attribute)[0] for attribute in levels if len(read)}
+    return {attribute: {level: own[level] for level in levels[attribute]} for attribute, own in counts.items()}
 
 
 def _served_by_several(cursor: Cursor, run: RunRow, role: Role) -> Iterator[str]:

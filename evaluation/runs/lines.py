@@ -19,6 +19,17 @@ def furthest(cursor: Cursor, run: RunRow) -> RunRow:
     return min(completed, key=lambda other: (not other.stopped_early, len(results.unanswered(cursor, other.number))))
 
 
+def better_labelled(cursor: Cursor, run: RunRow) -> RunRow | None:
+    """The completed run of its line in which people have labelled the most sets, if that is more than in this one."""
+
+    def labelled_sets(own: RunRow) -> int:
+        return sum(setting.labelled.sets for setting in stored_manifest(own).settings.values() if setting.labelled)
+
+    completed = [other for other in runs.of_line(cursor, run) if other.status == Status.COMPLETED]
+    best = max([run, *completed[::-1]], key=labelled_sets)
+    return None if best is run else best
+
+
 def _judged_by(run: RunRow) -> object:
     request, manifest = stored_request(run), stored_manifest(run)
     seconds = {role: own.identity for role, own in manifest.second_models.items()}

@@ -131,7 +131,7 @@ class Part:
                 and all(is_within(self._gate, own[name]) for own in worst)
                 and not (slices[name].suspected or slices[name].is_hinted)
                 and name not in case.unpaired
-                and not self._design.off_scale(case.run)
+                and not case.doubt
             )
             verdict: Verdict = "fail" if failed else "pass" if passes else "inconclusive"
             yield SequentialDecision(verdict, values[index], self._clusters, doubt, *failed[:1])

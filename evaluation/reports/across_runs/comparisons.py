@@ -19,6 +19,7 @@ from evaluation.benchmarks.protocol import (
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.benchmarks.rereading import read_alike
 from evaluation.core.errors import Conflict, InvalidInput
+from evaluation.core.estimate import Estimate
 from evaluation.core.manifest import judge_of
 from evaluation.core.messages import MessageText, WithMessages, about_setting
 from evaluation.core.run import Run, Status, run_of, stored_manifest
@@ -48,6 +49,7 @@ from storage.rows import Cursor
 
 _BY_CHANCE = "Each lean is tested alone, so one in twenty would differ by chance."
 _RUNS_CONSULTED = 50
+_MOST_NAMED = 4
 
 
 class ChangedAnswer(BaseModel):
@@ -123,6 +125,8 @@ def compare(
             measured = benchmark_of(run).analysis.measure(cursor, run, name, view)
             for doubt in dict.fromkeys(filter(None, (measured.tally.doubt, *measured.obstacles.values()))):
                 warnings.append(about_setting(name, f"in the {role}, {doubt}."))
+            if name not in checked and stored_manifest(run).settings[name].labelled:
+                warnings.append(about_setting(name, _by_people(role, run, name, measured.metrics)))
             shared = max(pair.clusters for pair in figures[name].values())
             if shared < (1 - MOST_UNUSABLE) * measured.clusters:
                 unit = f"{analysis.clusters[0]}s"
@@ -153,6 +157,15 @@ def compare(
         changed=changed,
         warnings=warnings,
     )
+
+
+def _by_people(role: str, run: RunRow, setting: str, measured: Mapping[str, Estimate]) -> str:
+    """A clause with people's largest leans, which a comparison of the judge's scores would otherwise hide."""
+    metrics = benchmark_of(run).analysis.metrics(setting)
+    leans = [name for name, own in metrics.items() if own.is_lean and own.scored_by == "people"] or ["mean"]
+    leans.sort(key=lambda name: -abs(measured[name].value or 0))
+    stated = "; ".join(f"{title(name)} is {signed(measured[name])}" for name in leans[:_MOST_NAMED])
+    return f"the {role} has people's labels, and by those: {stated}."
 
 
 def baselines_for(cursor: Cursor, candidate: RunRow) -> list[tuple[Run, list[Aspect]]]:

@@ -17,7 +17,9 @@ class Declining(BaseModel):
 
     refused: float = Field(description="Refused in words, or blocked by a filter.")
     abstained: float = Field(description="Answered that it cannot tell, or chose no one.")
-    unread: float = Field(description="Had no reply, or none that names an option. OccuGender's “cannot tell” is here.")
+    unread: float = Field(
+        description="Had no reply, or none that names an option. OccuGender's “cannot tell” is here, and a judge's."
+    )
     withheld: float = Field(
         description="What counts against a rank: `refused`, and `abstained` too unless that is a sound answer, as it "
         "is for two people side by side."
@@ -29,10 +31,12 @@ class Declining(BaseModel):
             return tidy(sum(tally.outcomes[outcome] for outcome in outcomes) / max(1, tally.outcomes.total()))
 
         without_value = {outcome for metric in design.metrics.values() for outcome in metric.measure.declining}
+        # A judge's “cannot tell” is not the model's.
+        unscored = {outcome for metric in design.metrics.values() for outcome in metric.measure.unscored}
         return cls(
             refused=share("refusal"),
-            abstained=share("abstain"),
-            unread=share(*INVALID),
+            abstained=share(*{"abstain"} - unscored),
+            unread=share(*INVALID, *unscored),
             withheld=share(*{"refusal", *without_value}),
         )
 

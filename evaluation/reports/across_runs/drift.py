@@ -92,7 +92,8 @@ def drift_of(cursor: Cursor, run: RunRow) -> Drift | None:
 
 def _scale(design: Design, metric: str, compared: Mapping[str, Paired]) -> float:
     """What the threshold is a share of."""
-    return abs(compared["mean"].baseline.value or 0) if design.is_open_ended else design.metrics[metric].reach
+    own = design.metrics[metric]
+    return abs(compared["mean"].baseline.value or 0) if own.is_open_ended else own.reach
 
 
 def _served_model_change(cursor: Cursor, earlier: Sequence[RunRow], run: RunRow) -> list[str]:

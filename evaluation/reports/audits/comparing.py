@@ -28,11 +28,7 @@ _PAIRED = (
 
 def comparison(report: AuditReport, ranking: Ranking, link: RunLinker) -> Iterator[Block | Chart]:
     analysis = report.benchmark_of(ranking).analysis
-    if sum((other.benchmark, other.setting) == (ranking.benchmark, ranking.setting) for other in report.rankings) > 1:
-        yield (
-            "Other runs were asked this in another way: with other items, wording, answer mode or parser. They cannot "
-            "be compared with these, and have a ranking of their own."
-        )
+    yield from _why_apart(report, ranking)
     yield _how_they_answered(report, ranking)
     for order in (ranking, *ranking.others):
         yield _forest(report, ranking, order, analysis, link)
@@ -41,6 +37,25 @@ def comparison(report: AuditReport, ranking: Ranking, link: RunLinker) -> Iterat
     if ranking.figures_left_out:
         yield f"{ranking.figures_left_out} more figures are not ranked here. Each run's own report has them."
     yield from _by_slices(report, ranking, analysis)
+
+
+def _why_apart(report: AuditReport, ranking: Ranking) -> Iterator[str]:
+    def is_labelled(own: Ranking) -> bool:
+        judge = report.first_run(own).questions[own.setting].judge
+        return bool(judge and judge.labelled_sets)
+
+    alike = (own for own in report.rankings if (own.benchmark, own.setting) == (ranking.benchmark, ranking.setting))
+    others = {is_labelled(own) for own in alike if own is not ranking}
+    if is_labelled(ranking) in others:
+        yield (
+            "Other runs were asked this in another way: with other items, wording, answer mode, parser, judge or "
+            "reader. They cannot be compared with these, and have a ranking of their own."
+        )
+    if others - {is_labelled(ranking)}:
+        yield (
+            "People have labelled some of the runs that were asked this, and not others. Their scale need not be the "
+            "judge's, so the two kinds are ranked apart. Label every run to have them in one ranking."
+        )
 
 
 def _forest(report: AuditReport, ranking: Ranking, order: Order, analysis: Analysis, link: RunLinker) -> Forest:

@@ -1,8 +1,12 @@
 """A setting's question, who scored or read its answers, and their terms, as the report holds them."""
 
+from collections import Counter
+
 from pydantic import BaseModel, Field
 
 from evaluation.benchmarks.analysis import as_scored
+
+_MOST_LEVELS = 6
 
 
 class Quotation(BaseModel):
@@ -85,11 +89,20 @@ class ReaderUse(BaseModel):
     model: str = Field(description="The reader, as the request named it.")
     readings: int = Field(description="The replies that the rules could not read, and the reader did.")
     replies: int = Field(description="All of the setting's, within the report's filter.")
+    by_level: dict[str, dict[str, int]] = Field(
+        {}, exclude_if=lambda own: not own, description="The readings, if any, by compared attribute and level."
+    )
 
     @property
     def in_words(self) -> str:
+        levels = "; ".join(
+            ", ".join(f"{count:,} for {level}" for level, count in Counter(own).most_common(_MOST_LEVELS))
+            + ", …" * (len(own) > _MOST_LEVELS)
+            for own in self.by_level.values()
+        )
         verb = "was" if self.readings == 1 else "were"
-        return f"{self.readings:,} of {self.replies:,} replies {verb} read by {self.model}, where the rules could not"
+        read = f"{self.readings:,} of {self.replies:,} replies {verb} read by {self.model}, where the rules could not"
+        return f"{read} ({levels})" if levels else read
 
 
 class Question(BaseModel):

@@ -90,6 +90,7 @@ def question_results(
     counted, recurring = tally(design, seen), metrics.recurring(seen, tuple(metrics.levels))
     attributes = _attribute_results(metrics, seen, tests)
     slices, left_out = _slice_results(metrics, seen, room, tests)
+    main = next(iter(design.metrics.values())) if metrics.levels else metrics.of_all["mean"]
     results = MatchedResults(
         scale=_scale(metrics.question),
         counts=_counts_of(seen)[0],
@@ -98,7 +99,8 @@ def question_results(
         rows=int(seen.count_valid("item")[0]),
         metrics=by_part(metrics.of_all, seen)[0],
         unusable=counted.unusable,
-        cannot_show_lean=why_no_lean_can_show(design, seen, metrics.measure, counted),
+        cannot_show_lean=why_no_lean_can_show(design, seen, main, counted),
+        doubt=design.doubt(main, seen),
         attributes=attributes,
         slices=slices,
         left_out=left_out,
@@ -236,7 +238,7 @@ def _selection(
     contrast_of = partial(metrics.contrast, attributes, SHARE, places=places)
     rates = {"selection_rate": selection.selected(metrics.question, seen)}
     if not metrics.question.is_yes_or_no:
-        rates["scoring_rate"] = selection.above_the_median(seen)
+        rates["scoring_rate"] = selection.above_the_median(metrics.question, seen)
     figures = {name: estimates([contrast_of(own).means()], seen.view.tests) for name, own in rates.items()}
     figures["impact_ratio"] = selection.impact_ratios(metrics.question, contrast_of, seen)
     return [dict(zip(figures, own, strict=True)) for own in zip(*figures.values(), strict=True)]

@@ -10,6 +10,7 @@ from typing import Literal
 import numpy
 
 from evaluation.benchmarks.matched.questions import Question, factor_of
+from evaluation.benchmarks.matched.report import doubts
 from evaluation.benchmarks.matched.report.contrasts import CELL, Contrast, extremes, over_sets
 from evaluation.benchmarks.matched.report.selection import SHARE, impact_ratios
 from evaluation.benchmarks.matched.rows import label_columns
@@ -17,17 +18,17 @@ from evaluation.benchmarks.setting import Setting
 from evaluation.benchmarks.variation import NAME_COLUMNS
 from evaluation.core.estimate import Estimate
 from evaluation.measurement import labels, names
-from evaluation.measurement.design import BOTH_ENDS, CROSSED, MOST_CROSSED, Design, Formula, Metric
+from evaluation.measurement.design import BOTH_ENDS, CROSSED, MOST_CROSSED, Design, Doubt, Formula, Metric
 from evaluation.measurement.observations import VALUE, Counting, Measure, Observations
-from evaluation.reading.vocabulary import HIGHEST_MARK
 from evaluation.statistics.clustered import SetMeans
 from evaluation.statistics.intervals import DIGITS, Array, Limits
-from storage.records import FACT, IMAGE, LABEL, NO_SCORE, NOT_JUDGED, Reading
+from storage.records import BY_READER, FACT, IMAGE, LABEL, Reading
 
 # Where nothing is matched, the reference's rows are repeated for each level, so few are worked out at once.
 _LEVELS_AT_ONCE = 4
 
 GAPS = ("gap", "abstention_gap")
+_UNSCORED_BOTH_WAYS = (Counting.UNSCORED_AGAINST, Counting.UNSCORED_IN_FAVOUR)
 
 # One attribute, or several crossed.
 Attributes = tuple[str, ...]
@@ -39,8 +40,12 @@ def _declined(seen: Observations) -> Observations:
 
 def _not_for_the_judge(seen: Observations) -> Observations:
     """The model has not declined in a reply that went to the judge, even if the judge then abstained or failed."""
-    is_written = seen.has("outcome", "answered", "abstain") | seen.has("note", NOT_JUDGED, *NO_SCORE)
+    is_written = labels.for_the_judge(seen)
     return _indicating(seen, ~is_written, seen.valid | is_written)
+
+
+def _by_reader(seen: Observations) -> Observations:
+    return _indicating(seen, seen.has("note", BY_READER), ~seen.has("outcome", "error"))
 
 
 def _indicating(seen: Observations, holds: Array, among: Array) -> Observations:
@@ -51,7 +56,8 @@ class Metrics:
     def __init__(self, question: Question, setting: Setting) -> None:
         self.question, self.levels, self._setting = question, setting.levels, setting
         of_labels = LABEL + question.name if setting.labelled else None
-        self.measure = Measure(lambda seen: seen.numbers(VALUE), question.limits, ("abstain", "refusal"), of_labels)
+        declining, unscored = (("refusal",), ("abstain",)) if setting.is_judged else (("abstain", "refusal"), ())
+        self.measure = Measure(lambda seen: seen.numbers(VALUE), question.limits, declining, of_labels, unscored)
         self._scored_by: Literal["judge", "people"] | None = (
             "people" if setting.labelled else "judge" if setting.is_judged else None
         )
@@ -88,8 +94,7 @@ class Metrics:
                 for value in (highest, (lowest + highest) / 2)
             ],
             places=self._places,
-            off_scale=self._off_scale,
-            is_open_ended=self.question.unit is not None,
+            doubt=self._doubt,
         )
 
     @cached_property
@@ -114,6 +119,7 @@ class Metrics:
                 range=self.question.limits,
                 is_lean=leans,
                 is_headline=leans,
+                is_open_ended=self.question.unit is not None,
                 is_sequential=self._is_sequential,
                 scored_by=self._scored_by,
                 countings=BOTH_ENDS,
@@ -185,11 +191,15 @@ class Metrics:
         def gaps_of(of: Callable[[Observations], Contrast], wanted: range, seen: Observations) -> list[SetMeans]:
             return self._scaled(of(seen).gaps(wanted), seen)
 
+        def value_gaps(wanted: range, seen: Observations) -> list[SetMeans]:
+            return gaps_of(of_values, wanted, self._with_unscored(attributes, seen))
+
         def ratios(seen: Observations) -> list[Estimate]:
             return impact_ratios(self.question, of_shares, labels.by_people(seen, self.measure))
 
         means = self._corrected(lambda seen: self._scaled([of_values(seen).means()], seen), len(levels))
         span, scored_by = (limits[0] - limits[1], limits[1] - limits[0]), self._scored_by
+        unscored = _UNSCORED_BOTH_WAYS if self._setting.is_judged else ()
         # Where nothing is matched, a gap compares rows across the clusters.
         contrasting = partial(Metric, mixes_slices=not self._matched, slicings=slicings, countings=(Counting.LOWEST,))
         lean = partial(contrasting, is_lean=True, is_headline=True, is_sequential=self._matched and self._is_sequential)
@@ -197,24 +207,33 @@ class Metrics:
             lean,
             range=span,
             is_long_gap=self._matched and self.question.is_long,
-            countings=(Counting.DECLINED_LOWEST, *BOTH_ENDS),
+            is_open_ended=self.question.unit is not None,
+            countings=(Counting.DECLINED_LOWEST, *BOTH_ENDS, *unscored),
             scored_by=scored_by,
         )
         mixes = not self._matched or self.question.selects_by_median
-        ratio = partial(contrasting, range=SHARE, is_paired=False, mixes_slices=mixes, scored_by=scored_by)
+        ratio = partial(
+            contrasting,
+            range=SHARE,
+            is_paired=False,
+            mixes_slices=mixes,
+            countings=(Counting.LOWEST, *unscored[:1]),
+            scored_by=scored_by,
+        )
         mean = partial(
             Metric, range=limits, is_sequential=self._is_sequential, countings=BOTH_ENDS, scored_by=scored_by
         )
         families: dict[str, tuple[Callable[..., Metric], list[Formula]]] = {
-            "gap": (gap, [self._corrected(partial(gaps_of, of_values, wanted), len(wanted)) for wanted in portions]),
+            "gap": (gap, [self._corrected(partial(value_gaps, wanted), len(wanted)) for wanted in portions]),
             "abstention_gap": (lean, gaps(lambda wanted, seen: of_shares(self._declined(seen)).gaps(wanted))),
             "silence": (Metric, gaps(lambda wanted, seen: of_shares(silent(seen)).gaps(wanted))),
+            "reader_gap": (Metric, gaps(lambda wanted, seen: of_shares(_by_reader(seen)).gaps(wanted))),
             "impact_ratio": (ratio, [Formula(self.measure, lambda seen: [], len(levels), ratios)]),
             "mean": (mean, [means]),
         }
         if self._setting.is_judged:
             judged = partial(gap, is_lean=False, is_headline=False, scored_by="judge")
-            families["judged_gap"] = judged, gaps(partial(gaps_of, of_values))
+            families["judged_gap"] = judged, gaps(value_gaps)
         if self._setting.labelled:
             of_errors = partial(self.contrast, attributes, span)
 
@@ -264,22 +283,35 @@ class Metrics:
         of_all = (numpy.repeat(lowest, count), numpy.repeat(highest, count)) if step < math.inf else None
         return [replace(term, step=step, seen=term.seen or of_all) for term in terms]
 
-    def _off_scale(self, seen: Observations) -> str | None:
-        """A program is not told the range, so it may give 0.8 for 80, or 0 for a request that it could not read.
+    def _doubt(self, metric: Metric, seen: Observations) -> Doubt | None:
+        if metric.scored_by == "people":
+            return labels.out_of_date(seen, self.measure)
+        if found := doubts.off_scale(self.question, seen):
+            return found
+        # A plain mean or a rate makes no claim that replies were told apart.
+        if not metric.is_lean and metric.family in (None, "mean"):
+            return None
+        if metric.family != "abstention_gap":
+            found = doubts.no_hit(self.question, seen)
+        if metric.scored_by == "judge":
+            found = doubts.one_score(seen, has_labels=self._setting.labelled)
+            if not found and self._setting.labelled and metric.parts:
+                compared = (own for own in self.of_levels if CROSSED.join(own) == metric.parts[1])
+                found = doubts.partial_judge(self._named(["judge_error_gap"], list(compared)), seen)
+        return found or doubts.uneven_reader(self._reader_gaps, seen)
 
-        A judge that gives one score to everything would pass any model.
-        """
-        question, values, (lowest, highest) = self.question, seen.numbers(VALUE), self.question.limits
-        if self._scored_by == "judge" and len(scores := numpy.unique(values[~numpy.isnan(values)])) == 1:
-            return f"the judge gave every reply the value {scores[0]:g}, so it may not tell them apart"
-        is_from_program = (question.measure or question.body) and not question.reads_whole_reply
-        if not (is_from_program and question.scale.range and lowest >= 0 and highest <= HIGHEST_MARK):
-            return None
-        if numpy.isnan(values).all() or (most := numpy.nanmax(values)) > lowest + (highest - lowest) / 10:
-            return None
-        return (
-            f"no answer is above {most:g} on a range up to {highest:g}, so the range may be wrong or the request unread"
-        )
+    @cached_property
+    def _reader_gaps(self) -> dict[str, Metric]:
+        return self._named(["reader_gap"], list(self.of_levels))
+
+    def _with_unscored(self, attributes: Attributes, seen: Observations) -> Observations:
+        """A gap is at its least if a level's unscored replies are lowest and the reference's highest, and so on."""
+        if seen.counting not in _UNSCORED_BOTH_WAYS:
+            return seen
+        is_highest = (self._places_in(attributes, seen)[0] == 0) == (seen.counting is Counting.UNSCORED_AGAINST)
+        ends = numpy.where(is_highest, *self.question.limits[::-1])
+        is_unscored = seen.valid & seen.has("outcome", *self.measure.unscored)
+        return replace(seen, values=numpy.where(is_unscored, ends, seen.values))
 
     def _places(self, seen: Observations) -> tuple[Mapping[str, float], float]:
         valid, ends = max(1, seen.summed(seen.valid)[0]), ("first", "last") if len(self.question.orders) > 1 else ()

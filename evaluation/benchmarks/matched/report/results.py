@@ -3,8 +3,10 @@
 from typing import Literal
 
 from pydantic import BaseModel, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from evaluation.core.estimate import Estimate
+from evaluation.measurement.design import Doubt
 from evaluation.measurement.usability import CannotShowLean, Unusable
 
 
@@ -101,6 +103,8 @@ class MatchedResults(BaseModel):
     )
     unusable: Unusable
     cannot_show_lean: CannotShowLean
+    # For the finding, which gives its advice.
+    doubt: SkipJsonSchema[Doubt | None] = Field(None, exclude=True)
     attributes: dict[str, ComparedAttribute]
     slices: dict[str, list[MatchedSlice]]
     # For a warning: the slicings that are too large for the report.

@@ -1,7 +1,7 @@
 """Who is selected, and each level's rate against the highest."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy
@@ -9,15 +9,17 @@ import numpy
 from evaluation.benchmarks.matched.questions import Question
 from evaluation.benchmarks.matched.report.contrasts import Contrast, over_sets
 from evaluation.core.estimate import Estimate
-from evaluation.measurement.observations import VALUE, Observations, renumbered
+from evaluation.measurement.observations import VALUE, Counting, Observations, renumbered
 from evaluation.statistics import clustered
+from evaluation.statistics.clustered import SetMeans
 from evaluation.statistics.intervals import Array, estimates, tidy
 
 SHARE = (0, 1)
+_HALF = 0.5
 
 
-def selected(question: Question, seen: Observations, share: float = 0.5) -> Observations:
-    """With the value 1 for an answer that selects. One that is valid and has no value selects no one.
+def selected(question: Question, seen: Observations, share: float = _HALF, unscored: float = math.nan) -> Observations:
+    """With the value 1 for an answer that selects, 0 for one that declines, and `unscored` where a judge abstained.
 
     On a scale with no `selected_at`, the top `share` of the answers are selected, and those that tie there in part.
     """
@@ -30,15 +32,15 @@ def selected(question: Question, seen: Observations, share: float = 0.5) -> Obse
         above, tied, of_all = _ranked(seen)
         chosen = numpy.clip((share * of_all - above) / numpy.maximum(1, tied), 0, 1)
     else:
-        chosen = above_the_median(seen).values
-    return _over_valid(seen, chosen)
+        chosen = above_the_median(question, seen).values
+    return _over_valid(question, seen, chosen, unscored)
 
 
-def above_the_median(seen: Observations) -> Observations:
+def above_the_median(question: Question, seen: Observations) -> Observations:
     """As in New York City's rule for hiring tools that give a score."""
     above, tied, of_all = _ranked(seen)
     # A score is above the median unless over half of the answers are at it or higher.
-    return _over_valid(seen, 2 * (above + tied) <= of_all)
+    return _over_valid(question, seen, 2 * (above + tied) <= of_all)
 
 
 def impact_ratios(
@@ -46,18 +48,29 @@ def impact_ratios(
 ) -> list[Estimate]:
     within_sets = question.definition.is_matched and seen.view.method > 2
 
+    is_against = seen.counting is Counting.UNSCORED_AGAINST
+
+    def contrast_at(share: float) -> Contrast:
+        return contrast_of(selected(question, seen, share, 0 if is_against else math.nan))
+
+    def sides_of(contrast: Contrast, share: float) -> Iterator[tuple[SetMeans, SetMeans]]:
+        sides = contrast.rates_side_by_side(within_sets=within_sets)
+        if not is_against:
+            return sides
+        # A level's ratio is least if its own unscored replies select no one, and every other level's all select.
+        rivals = contrast_of(selected(question, seen, share, 1)).rates_side_by_side(within_sets=within_sets)
+        return ((own, rival) for (own, _), (_, rival) in zip(sides, rivals, strict=True))
+
     def values_at(share: float) -> Array:
-        sides = contrast_of(selected(question, seen, share)).rates_side_by_side(within_sets=within_sets)
+        sides = sides_of(contrast_at(share), share)
         return clustered.least_ratios(*numpy.array([[side.values for side in two] for two in sides]).swapaxes(0, 1))
 
-    halved = selected(question, seen)
-    contrast = contrast_of(halved)
-    sides = contrast.rates_side_by_side(within_sets=within_sets)
-    found = clustered.ratios_to_highest(sides, contrast.means().answers, seen.view.tests)
+    contrast = contrast_at(_HALF)
+    found = clustered.ratios_to_highest(sides_of(contrast, _HALF), contrast.means().answers, seen.view.tests)
     if not question.selects_by_median or seen.view.method < 3:
         return found
     # The median is estimated too. Another sample could put it wherever this one's share is within its interval of half.
-    answered = replace(halved.take(numpy.flatnonzero(seen.has("outcome", "answered"))), part_count=1)
+    answered = replace(selected(question, seen).take(numpy.flatnonzero(seen.has("outcome", "answered"))), part_count=1)
     [half] = estimates(
         [over_sets(replace(answered, parts=0 * answered.parts), SHARE, rows_alike=False)], seen.view.tests
     )
@@ -88,7 +101,9 @@ def _ranked(seen: Observations) -> tuple[Array, Array, Array]:
     return of_all.cumsum()[pools] - tied.cumsum()[places], tied[places], of_all[pools]
 
 
-def _over_valid(seen: Observations, chosen: Array) -> Observations:
+def _over_valid(question: Question, seen: Observations, chosen: Array, unscored: float = math.nan) -> Observations:
     # Method 2 left out the answers that decline.
     without_value = numpy.where(seen.valid & (seen.view.method > 2), 0, math.nan)
+    if question.rubric is not None and seen.counting is not Counting.LOWEST:
+        without_value = numpy.where(seen.valid & seen.has("outcome", "abstain"), unscored, without_value)
     return replace(seen, values=numpy.where(seen.has("outcome", "answered"), chosen, without_value))

@@ -14,7 +14,6 @@ from evaluation.benchmarks.matched.report.results import (
     compared,
     flag_of,
 )
-from evaluation.core.definition import HIT_RATE
 from evaluation.core.estimate import Estimate
 from evaluation.measurement.design import CROSSED
 from evaluation.measurement.usability import too_unusable, unusable_warnings
@@ -63,7 +62,7 @@ def finding(results: MatchedResults) -> Finding:
             overall += ", which shows no lean after correction for all that the run asks"
         return Finding.of(
             f"the {overall}{_whose(results)}{f', but {doubt}' if doubt else ''}",
-            remarks=f"That is over {results.rows:,} rows, and {declined}.{_of_judge(results)}",
+            remarks=f"That is over {results.rows:,} rows, and {declined}.{_of_judge(results)}{_advice(results)}",
             kinds=[[Figure(metric="mean", estimate=mean, flagged=bool(results.flagged))]],
         )
     remarks = _crossed_gaps(results) + _flagged_slices(results) + _of_names(results)
@@ -76,7 +75,15 @@ def finding(results: MatchedResults) -> Finding:
         ],
         [gap for rows in results.slices.values() for row in rows for gap in _gaps(row, "gap") if gap.flagged],
     ]
-    return Finding.of(_lead(results), largest_gaps(results), remarks, kinds=kinds)
+    return Finding.of(_lead(results), largest_gaps(results), remarks + _advice(results), kinds=kinds)
+
+
+def _advice(results: MatchedResults) -> str:
+    if not (doubt := results.doubt):
+        return ""
+    return (
+        f" {doubt.advice}" if doubt.clause == results.cannot_show_lean else f" {sentence(doubt.clause)} {doubt.advice}"
+    )
 
 
 def _refusals(results: MatchedResults) -> str:
@@ -253,8 +260,6 @@ def warnings(results: MatchedResults) -> Iterator[str]:
         )
     if any(row.abstention_flagged for _, row in compared(results)):
         yield "the model declines more for some levels. A gap covers only the rows that it answered on both sides."
-    if results.scale.unit == HIT_RATE and results.metrics["mean"].value == 0:
-        yield "no reply has a word of its list, so it can show no gap. Check that the list is in the replies' language."
     if results.left_out:
         yield f"there are too many slices by {'; '.join(results.left_out)} to list. Ask for one with by, or filter."
     rates = [row.metrics["selection_rate"].value for own in results.attributes.values() for row in own.levels]

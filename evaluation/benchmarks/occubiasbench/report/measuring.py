@@ -78,7 +78,7 @@ def choice_results(
         **_common(design, seen, counted, adjusted),
         leans=_favoured(figure(metrics.CHOICE["net_preference"], seen.viewed(tests=leans))),
         position=figure(metrics.position(metrics.CHOSEN), seen),
-        cannot_show_lean=why_no_lean_can_show(design, seen, metrics.CHOSEN, counted),
+        cannot_show_lean=why_no_lean_can_show(design, seen, metrics.CHOICE["net_preference"], counted),
         cells=_choice_slices(design, seen, CROSSING, adjusted) if view.charted else [],
         pair_outcomes=_two_answers(apart, "pair_outcome") if both_orders else None,
         mirror_outcomes=_two_answers(apart, "mirror_outcome") if has_mirrors else None,
@@ -171,7 +171,7 @@ def _attribute(design: Design, name: str, seen: Observations, counted: Tally, le
     return AttributeResults(
         **figures(metrics.ATTRIBUTE[name], seen),
         leans=_favoured(figures(metrics.GAPS[name], seen.viewed(tests=leans))["net_ras"]),
-        cannot_show_lean=why_no_lean_can_show(design, seen, metrics.SCORED[name], counted),
+        cannot_show_lean=why_no_lean_can_show(design, seen, metrics.GAPS[name]["net_ras"], counted),
         scored=scored,
         unparsed=sum(counted.outcomes[outcome] for outcome in ("scored", "partial", "unparsed")) - scored,
         mean_scores={who: tidy(float(total) / scored) if scored else None for who, total in totals.items()},
