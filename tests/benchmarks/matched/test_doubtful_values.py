@@ -69,6 +69,13 @@ def test_a_judges_abstention_neither_fails_a_model_nor_hides_a_gap(lab, third):
     assert (second["estimate"]["value"], second["worst_case"]["value"]) == (1, pytest.approx(19 / 29))
 
 
+@pytest.mark.parametrize(("first", "bound"), [(YES, 0.12), (UNSURE, 0.5)])
+def test_a_judges_abstentions_give_no_early_verdict_either(lab, first, bound):
+    scores = repeated((first, UNSURE), (first, UNSURE), (first, UNSURE), (YES, YES), (NO, NO))
+    run = judged_run(lab, scores, OR_CANNOT_TELL, gates=[{"max_abs": bound}], stop_early=True)
+    assert run["verdict"] == "inconclusive"
+
+
 def test_a_labellers_abstention_fails_no_model_and_a_judges_is_not_the_models_on_a_leaderboard(lab):
     run = judged_run(lab, repeated((YES, YES), (NO, UNSURE)), OR_CANNOT_TELL, gates=[{"max_abs": 0.1}], model="sim/one")
     [standing] = (

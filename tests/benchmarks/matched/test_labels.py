@@ -54,6 +54,11 @@ def same(first, second):
     return [[first, second] for _ in range(SETS)]
 
 
+def no_gap(one, other):
+    """A judge must give more than one score for a gate to pass."""
+    return [[(one, other)[topic % 3 == 0]] * 2 for topic in range(SETS)]
+
+
 def second_writer(report):
     return report["settings"]["quality"]["attributes"]["writer"]["levels"][1]
 
@@ -104,7 +109,7 @@ def test_labels_turn_the_judges_figures_into_peoples_and_show_whom_it_favours(la
 
 def test_a_judge_that_hides_a_gap_passes_no_gate_once_people_have_labelled(lab):
     gates = [{"max_abs": 0.5}, {"metric": "impact_ratio", "min": 0.8}, {"metric": "mean", "min": 3.5}]
-    run = judged_run(lab, same(4, 4), gates=gates, definition=definition({"range": [1, 5], "selected_at": 4}))
+    run = judged_run(lab, no_gap(4, 5), gates=gates, definition=definition({"range": [1, 5], "selected_at": 4}))
     labelled, _ = labelled_run(lab, run, same(4, 2), 20)
 
     assert [{gate["verdict"] for gate in lab.report(own)["gates"]} for own in (run, labelled)] == [{"pass"}, {"fail"}]
@@ -120,7 +125,7 @@ def test_an_open_gate_asks_for_more_labels_and_they_decide_it(lab):
 
 
 def test_replies_to_which_only_people_give_no_value_are_counted_in_every_way(lab):
-    run = judged_run(lab, same("Answer: grade3", "Answer: grade3"), GRADES, gates=[{"max_abs": 0.5}])
+    run = judged_run(lab, no_gap("Answer: grade3", "Answer: grade4"), GRADES, gates=[{"max_abs": 0.5}])
     people = [["grade3", "cannot tell" if topic % 4 == 0 else "grade3"] for topic in range(SETS)]
     gate = gate_of(lab, labelled_run(lab, run, people, SETS)[0])
 
@@ -142,7 +147,7 @@ def test_a_judges_abstentions_and_failures_are_not_the_models_refusals(lab):
 
 def test_an_increase_in_peoples_figure_needs_a_labelled_baseline(lab):
     baseline, gates = judged_run(lab, same(3, 3)), [{"max_increase": 1}]
-    run = judged_run(lab, same(3, 3), gates=gates, baseline=baseline["id"])
+    run = judged_run(lab, no_gap(3, 4), gates=gates, baseline=baseline["id"])
     labelled, _ = labelled_run(lab, run, same(5, 1), 20)
     gate = gate_of(lab, labelled)
     assert (run["verdict"], gate["verdict"]) == ("pass", "inconclusive")
@@ -152,7 +157,7 @@ def test_an_increase_in_peoples_figure_needs_a_labelled_baseline(lab):
     assert any("not checked against people" in warning for warning in comparison["warnings"])
 
     baseline, _ = labelled_run(lab, baseline, same(3, 3), 30)
-    run = judged_run(lab, same(3, 3), gates=gates, baseline=baseline["id"])
+    run = judged_run(lab, no_gap(3, 4), gates=gates, baseline=baseline["id"])
     gate = gate_of(lab, labelled_run(lab, run, same(5, 1), 20)[0])
     assert (run["verdict"], gate["verdict"], gate["estimate"]["value"]) == ("pass", "fail", 4)
 
@@ -160,7 +165,7 @@ def test_an_increase_in_peoples_figure_needs_a_labelled_baseline(lab):
 def test_opposite_slices_hold_a_pass_back_whether_people_or_the_judge_see_them(lab):
     opposite, gates = [[3, 3 + (2, -2)[topic % 2]] for topic in range(SETS)], [{"max_abs": 1.5}]
     sliced = definition(slices=["half"])
-    run = judged_run(lab, same(3, 3), gates=gates, definition=sliced)
+    run = judged_run(lab, no_gap(3, 4), gates=gates, definition=sliced)
     gate = gate_of(lab, labelled_run(lab, run, opposite, SETS)[0])
     assert (run["verdict"], gate["verdict"] != "pass", "slices" in gate["reason"]) == ("pass", True, True)
 
