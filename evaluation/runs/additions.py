@@ -109,7 +109,8 @@ def with_measures(
         if name not in settings:
             settings[name] = settings[sent[question]].model_copy(update={"read_from": sent[question], "labelled": None})
             hashes[name] = hashes[sent[question]]
-    changes = {"definition": definition.model_dump(), "settings": list(settings)}
+    # A request that names its benchmark can be posted again as it is, while the measures are that benchmark's own.
+    changes = {"settings": list(settings), **({"definition": definition.model_dump()} if definition != old else {})}
     return validated(RunRequest, request.model_dump() | changes, "The run would have too many measures."), manifest
 
 
