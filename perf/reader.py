@@ -13,7 +13,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from evaluation.benchmarks.second_calls import NOTES_FOR_READER
+from evaluation.benchmarks.reader_model import NOTES_FOR_READER
 from evaluation.core.digests import drawn
 from occuaudit import Client
 from perf.harness import CHECKOUT, service
