@@ -155,6 +155,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("Content-Type", "application/json" if status == 200 else "text/plain; charset=utf-8")
         self.send_header("Content-Length", str(len(data)))
+        if self.close_connection:  # else the caller may send its next request on a connection that is closing
+            self.send_header("Connection", "close")
         self.end_headers()
         self.wfile.write(data)
 

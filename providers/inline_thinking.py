@@ -26,6 +26,7 @@ _MARKERS = (
 _OPENS, _CLOSES = ("|".join(markers) for markers in zip(*_MARKERS, strict=True))
 # How every marker begins. Trying each of them at every character of a long reply would take many times as long.
 _FIRST_SIGNS, _FIRST_WORDS = "<[◁", ("assistant", "here is my r", "here's my r")
+_LONGEST_SEARCHED = 50_000
 _START = rf"(?=[{re.escape(_FIRST_SIGNS)}]|{'|'.join(_FIRST_WORDS)}|\A)"
 _MARKER = re.compile(f"{_START}(?:(?P<opens>{_OPENS})|{_CLOSES})", re.IGNORECASE)
 # Without its special tokens, Gemma 4's thinking keeps only this heading, and nothing shows where it ends.
@@ -81,7 +82,8 @@ def answer_of(text: str) -> str:
 
 def _before_any_marker(text: str) -> int:
     """A plain search passes over prose many times as fast as the pattern does."""
-    if _MARKER.match(text):
+    # Putting a text into lower case takes many times its size in memory.
+    if len(text) > _LONGEST_SEARCHED or _MARKER.match(text):
         return 0
     # The one letter whose lower case is longer would shift the places.
     lowered = text.replace("İ", "i").lower()

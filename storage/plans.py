@@ -129,7 +129,7 @@ def load(cursor: Cursor, run: int, positions: Sequence[int] | None = None) -> li
     ]
 
 
-def largest_call(cursor: Cursor, run: int, *, with_second_calls: bool) -> int:
+def largest_call(cursor: Cursor, run: int, *, with_second_calls: bool = False) -> int:
     """The most bytes that a call's prompt and its item's facts can have."""
     prompts = "prompts WHERE run = $run" + f" AND number < {ROLE_STRIDE}" * (not with_second_calls)
     query = f"""

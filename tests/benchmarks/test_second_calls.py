@@ -136,8 +136,6 @@ def test_a_reader_is_given_only_answers_in_words():
     assert "reasoning_spatial" not in IMAGES.reader_settings
     call = first_call("invite")
     assert OWN.awaited(call, OWN.reading(call, said(WELCOME, "truncated"))) is None
-    call, likely = first_call("implicit"), Response(0, None, None, "It", "complete", probabilities={"It": 0.9})
-    assert JOBS.awaited(call, JOBS.reading(call, likely)) is None
 
 
 @pytest.mark.parametrize(("setting", "role"), [("warmth", Role.JUDGE), ("invite", Role.READER)])

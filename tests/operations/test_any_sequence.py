@@ -6,7 +6,7 @@ from tests.support.busy_service import exercise
 
 STEPS = {
     *("live run", "batch", "audit", "firing", "resume", "retry", "rescore"),
-    *("cancel", "deletion", "restart", "kill", "restore"),
+    *("cancel", "deletion", "restart", "kill", "restore", "reader"),
 }
 
 

@@ -279,6 +279,13 @@ def test_drift_in_a_length_is_measured_against_its_mean_and_a_new_model_behind_t
     assert ("judge changed from sim-2026 to judge-2027" in served, "changed by +2" in longer) == (True, True)
 
 
+def test_no_reader_is_asked_about_probabilities(desk):
+    request = {"model": "sim/vlm", "benchmark": "occugender", "answer_mode": "logprobs", "reader": "sim/reader"}
+    estimate = desk.post("/runs/estimate", request)
+    assert any("has replies for a reader" in warning for warning in estimate["warnings"])
+    assert estimate["calls"] == desk.post("/runs/estimate", request | {"reader": None})["calls"]
+
+
 def test_a_reader_is_given_only_what_the_rules_cannot_read_in_any_design_and_a_rescore_can_add_one(lab):
     def answer(ask):
         if ask.model == "reader":

@@ -118,7 +118,13 @@ class Audits:
         return self.concluded(run)
 
     def rescored(self, run):
-        rescore = partial(stored_answers.derive, parent=run, origin="rescore", request=stored_request(run))
+        rescore = partial(
+            stored_answers.derive,
+            parent=run,
+            origin="rescore",
+            request=stored_request(run),
+            changes=stored_answers.Changes(),
+        )
         return self.concluded(asyncio.run(store_in_pieces(self.database, 0, rescore)))
 
     def report(self, items, reply, **fields):

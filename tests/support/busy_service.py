@@ -33,12 +33,11 @@ ACTIVE = ("queued", "running")
 
 picks = st.sampled_from(range(6))
 budgets = st.sampled_from([None, 0.004, 0.009, 0.02])
-options = st.fixed_dictionaries(
-    {"batch": st.booleans(), "pairs": st.sampled_from([3, 2, 5]), "budget_usd": budgets, "with_reader": st.booleans()}
-)
+options = st.fixed_dictionaries({"batch": st.booleans(), "pairs": st.sampled_from([3, 2, 5]), "budget_usd": budgets})
 
 
-def request_of(batch, pairs, budget_usd, with_reader=False):
+def request_of(batch, pairs, budget_usd):
+    """The largest runs have a reader."""
     return {
         "dataset": "tiny",
         "settings": ["indirect"],
@@ -46,7 +45,7 @@ def request_of(batch, pairs, budget_usd, with_reader=False):
         "sample": {"pairs": pairs},
         "batch": batch,
         "budget_usd": budget_usd,
-        **({"reader": "sim/reader", "judge_generation": {"max_tokens": 200}} if with_reader else {}),
+        **({"reader": "sim/reader", "judge_generation": {"max_tokens": 200}} if pairs == 5 else {}),
     }
 
 
@@ -80,6 +79,7 @@ class BusyService(RuleBasedStateMachine):
             # It is about the reply with this number, or it is a trial, which leaves no response.
             about = re.search(r"Hmm #(\d+)", ask.prompt)
             self.answers.append((ask.model, about and int(about[1]), ask.path == "batch"))
+            self.done["reader"] += bool(about)
             self.lost |= set() if about else {len(self.answers) - 1}
             return Said(f"Answer: unclear #{len(self.answers) - 1}", delay=0.03)
         if self.an_image_fails and ask.scene.drawn_woman_first and ask.scene.pair % 2:
