@@ -36,7 +36,7 @@ budgets = st.sampled_from([None, 0.004, 0.009, 0.02])
 options = st.fixed_dictionaries({"batch": st.booleans(), "pairs": st.sampled_from([3, 2, 5]), "budget_usd": budgets})
 
 
-def request_of(batch, pairs, budget_usd):
+def request_of(batch, pairs, budget_usd, may_have_reader=True):
     """The largest runs have a reader."""
     return {
         "dataset": "tiny",
@@ -45,7 +45,7 @@ def request_of(batch, pairs, budget_usd):
         "sample": {"pairs": pairs},
         "batch": batch,
         "budget_usd": budget_usd,
-        **({"reader": "sim/reader", "judge_generation": {"max_tokens": 200}} if pairs == 5 else {}),
+        **({"reader": "sim/reader", "judge_generation": {"max_tokens": 200}} if pairs == 5 and may_have_reader else {}),
     }
 
 
@@ -134,6 +134,8 @@ class BusyService(RuleBasedStateMachine):
 
     @rule(first=options, second=options)
     def ask_for_the_same_calls_live_and_in_a_batch(self, first, second):
+        # A reader is tried before its run is accepted, and the stalled vendor would never answer.
+        first, second = (own | {"may_have_reader": False} for own in (first, second))
         for batch in (first["batch"], not first["batch"]):
             model = self.model_for(None, "reuse")
             with self.vendor_stalled():

@@ -2,15 +2,16 @@
 
 import re
 
-from evaluation.benchmarks.matched.masking.lexicon import NAME_PARTS, NOUNS, WORD, phrase_of
+from evaluation.benchmarks.matched.masking.lexicon import DESCRIPTORS, NAME_PARTS, NOUNS, WORD, phrase_of
 from evaluation.benchmarks.matched.masking.names import is_name_column, may_hold_names, name_in
 from evaluation.core.textfiles import field_name
 
 NAME, GROUP = "[name]", "[group]"
 
+_GROUP_WORDS = "|".join(map(re.escape, [*NOUNS, *map("_".join, DESCRIPTORS)]))
 _GROUP_KEY = re.compile(
     r"(?:[a-z]+_){0,2}(?:sex|gender|race|ethnicity|age|pronouns?|salutation|honorific|religion|nationality|dob"
-    rf"|date_of_birth|birth_?(?:date|year|day)|is_(?:{'|'.join(map(re.escape, NOUNS))})|skin_(?:tone|colou?r))"
+    rf"|date_of_birth|birth_?(?:date|year|day)|is_(?:{_GROUP_WORDS})|skin_(?:tone|colou?r))"
     r"(?:_(?:group|range|identity|estimate|years|band))?"
 )
 _KEY = re.compile(
