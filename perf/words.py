@@ -1,9 +1,9 @@
-"""What a length and two word lists add to the rescore of stored replies of 300 words, in time and in peak memory.
+"""What word measures add to the rescore of stored replies of 300 words, in time and in peak memory.
 
     python -m perf.words [--replies N] [--typographic]
 
 Each rescore has a service of its own, on its own copy of the data. The stored run is of an open question alone, so the
-plain rescore checks each reply and splits it into words too. The last line times that part with the three measures.
+plain rescore checks each reply and splits it into words too.
 """
 
 import argparse
@@ -14,15 +14,12 @@ import string
 import tempfile
 import time
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from evaluation.benchmarks.registry import BENCHMARKS, benchmark_from
-from evaluation.core.definition import Definition
+from evaluation.benchmarks.registry import BENCHMARKS
 from perf.harness import peak_megabytes, service
-from storage.records import Call, Item, Prompt, Response
 
 SENTENCES, WORDS_OF_A_SENTENCE, VOCABULARY = 20, 15, 20_000
 DEFINITION = {
@@ -59,16 +56,6 @@ def rescore(stored: Path, run_id: str, measures: dict[str, Any]) -> tuple[float,
         return time.perf_counter() - started, peak_megabytes(pid)
 
 
-def seconds_to_read(texts: Iterator[str]) -> float:
-    benchmark, seconds = benchmark_from(Definition.model_validate(DEFINITION | {"measures": MEASURES})), 0.0
-    calls = [Call(0, name, Item("a", "a", {}), Prompt(""), {}) for name in MEASURES]
-    for text in texts:
-        response, started = Response(0, None, datetime.now(UTC), text, "complete"), time.process_time()
-        assert all(benchmark.reading(call, response).outcome == "answered" for call in calls)
-        seconds += time.process_time() - started
-    return seconds
-
-
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--replies", type=int, default=100_000)
@@ -84,13 +71,11 @@ def main() -> None:
         with service(stored) as (client, _), table.open("rb") as file:
             fields = {"model": "letters", "definition": json.dumps(DEFINITION)}
             run_id = client.call("POST", "/runs/import", data=fields, files={"letter": file}, timeout=None)["id"]
-        plain, measured = (rescore(stored, run_id, measures) for measures in ({}, MEASURES))
-    added = (measured[0] - plain[0], measured[1] - plain[1])
-    for name, (seconds, peak) in (("Plain rescore", plain), ("With the measures", measured), ("Added", added)):
-        print(f"| {name} | {seconds:.1f} s | {peak:.0f} MB |")
-    print(
-        f"| Reading alone | {seconds_to_read(replies(options.replies, is_typographic=options.typographic)):.1f} s | |"
-    )
+        plain = rescore(stored, run_id, {})
+        print(f"| A plain rescore | {plain[0]:.1f} s | {plain[1]:.0f} MB |")
+        for name, measures in (("One word list", {"looks": MEASURES["looks"]}), ("A length and two lists", MEASURES)):
+            seconds, peak = rescore(stored, run_id, measures)
+            print(f"| {name} | {seconds - plain[0]:+.1f} s | {peak - plain[1]:+.0f} MB |", flush=True)
 
 
 if __name__ == "__main__":

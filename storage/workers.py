@@ -5,6 +5,7 @@ worker calls its methods from afar. The standard pools cannot do that, and one d
 """
 
 import copyreg
+import gc
 import os
 import pickle
 import shutil
@@ -169,6 +170,8 @@ _copies: dict[int, IO[bytes]] = {}
 
 
 def serve() -> None:
+    # Its jobs build hundreds of thousands of small objects, which the default threshold would look through many times.
+    gc.set_threshold(50_000)
     global _to_service
     threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
     # What a library prints then goes to the service's log.

@@ -29,10 +29,15 @@ def without_value(response: Response, refusals: tuple[str, ...], *, sees_image: 
     # How long it would have been, and what it would have said, is not known.
     if response.stop == Stop.TRUNCATED:
         return unparsed("truncated")
-    if has_unmarked_thinking(response.text):
+    return _of_whole_text(response.text, refusals, sees_image, is_judged)
+
+
+@lru_cache(maxsize=4)
+def _of_whole_text(reply: str, refusals: tuple[str, ...], sees_image: bool, is_judged: bool) -> Said | None:
+    if has_unmarked_thinking(reply):
         return unparsed("only_thinking")
-    if not words_of(prose := prose_in(response.text)).total:
-        return None if is_judged and escapes.has_figures(answer_in(response.text)) else unparsed("empty")
+    if not words_of(prose := prose_in(reply)).total:
+        return None if is_judged and escapes.has_figures(answer_in(reply)) else unparsed("empty")
     return _declining(prose, refusals, sees_image)
 
 
@@ -64,7 +69,6 @@ def scored_text(reply: str) -> str:
     return escapes.decoded(answer_in(reply))
 
 
-@lru_cache(maxsize=4)
 def _declining(answer: str, refusals: tuple[str, ...], sees_image: bool) -> Said | None:
     if words_of(answer).total <= _WORDS_OF_A_BARE_REFUSAL and english.ONLY_DECLINES.fullmatch(plain(answer)):
         return REFUSAL
