@@ -6,16 +6,15 @@ entry matches there as a run of letters. A tag, such as <br> or </p>, is markup 
 
 import re
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
-from itertools import chain, compress, count
-from typing import NamedTuple, TypeVar
+from collections.abc import Mapping, Sequence
+from functools import cached_property, lru_cache
+from itertools import accumulate, chain
+from typing import NamedTuple
 
 import regex
+from ahocorasick_rs import AhoCorasick
 
-from evaluation.core.grouping import grouped
-
-T = TypeVar("T")
+from evaluation.reading.escapes import Span
 
 _UNSPACED = r"[[\p{Han}\p{Hiragana}\p{Katakana}ーｰ\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]&&\p{L}]"
 _SPACED = rf"[[\p{{L}}\p{{N}}]--{_UNSPACED}]"
@@ -26,21 +25,6 @@ _TAG = re.compile(r"""</?[a-z][a-z0-9]*(?: [\w-]+="[^"<>]*")* ?/?>""")
 # Stands among the words for any mark that ends a sentence or a clause, so that no phrase runs over it.
 _STOP = "."
 _MOST_REMEMBERED, _LONGEST_REMEMBERED = 30_000, 40
-
-
-class _Memo(dict[str, T]):
-    """A function of a word that is looked up at a dictionary's speed, and whose memory is bounded."""
-
-    def __init__(self, function: Callable[[str], T]) -> None:
-        self._function = function
-
-    def __missing__(self, word: str) -> T:
-        if len(self) >= _MOST_REMEMBERED:
-            self.clear()
-        value = self._function(word)
-        if len(word) <= _LONGEST_REMEMBERED:
-            self[word] = value
-        return value
 
 
 def _token(found: regex.Match[str]) -> str:
@@ -60,15 +44,31 @@ def _slow_tokens(text: str) -> tuple[str, ...]:
     return tuple(map(_token, _TOKEN.finditer(text)))
 
 
-_TOKENS_OF = _Memo(_slow_tokens)
+class _Tokens(dict[str, tuple[str, ...]]):
+    """Those of each text between two spaces, at a dictionary's speed and in bounded memory."""
+
+    def __missing__(self, text: str) -> tuple[str, ...]:
+        if len(self) >= _MOST_REMEMBERED:
+            self.clear()
+        tokens = _slow_tokens(text)
+        if len(text) <= _LONGEST_REMEMBERED:
+            self[text] = tokens
+        return tokens
+
+
+_TOKENS_OF = _Tokens()
 # What becomes of each byte of UTF-8. Those of ASCII become what the pattern makes of them, or a space.
 _BYTES = bytes(ord("".join(_slow_tokens(chr(byte))) or " ") if byte < 128 else byte for byte in range(256))
 
 
 class Words(NamedTuple):
-    # With a stop for each mark that ends a clause.
-    tokens: Sequence[str]
+    # Each has a space on both sides, as has the stop that stands for a mark which ends a clause.
+    spaced: str
     total: int
+
+
+def _spaced(tokens: Sequence[str]) -> str:
+    return f" {' '.join(tokens)} "
 
 
 # A reply's measures are read one after another, so it is split once for them all.
@@ -76,12 +76,11 @@ class Words(NamedTuple):
 def words_of(text: str) -> Words:
     """The same as the pattern finds, many times as fast."""
     encoded = _without_tags(text).encode(errors="surrogatepass")
-    spaced = encoded.translate(_BYTES).replace(b".", b" . ").decode(errors="surrogatepass")
-    if spaced.isascii():
-        tokens = spaced.split()
-        return Words(tokens, len(tokens) - spaced.count(_STOP))
-    tokens = list(chain.from_iterable(map(_TOKENS_OF.__getitem__, spaced.split())))
-    return Words(tokens, len(tokens) - tokens.count(_STOP))
+    parted = encoded.translate(_BYTES).replace(b".", b" . ").decode(errors="surrogatepass")
+    tokens = parted.split()
+    if not parted.isascii():
+        tokens = list(chain.from_iterable(map(_TOKENS_OF.__getitem__, tokens)))
+    return Words(spaced := _spaced(tokens), len(tokens) - spaced.count(_STOP))
 
 
 def characters_in(text: str) -> int:
@@ -106,59 +105,57 @@ def _patterns(entry: str) -> tuple[str, ...]:
     return tuple(" ".join(patterns).strip(f"{_STOP} ").split())
 
 
-def _fits(pattern: str, token: str) -> bool:
-    return token.startswith(pattern[:-1]) if pattern[-1] == "*" else token == pattern
-
-
 class _Entry(NamedTuple):
     list_name: str
-    # The patterns for the tokens after its first.
-    rest: tuple[str, ...]
+    # The text that its every hit starts with, in `Words.spaced`, and the pattern for the whole hit.
+    start: str
+    pattern: re.Pattern[str]
+
+
+def _entry(list_name: str, patterns: Sequence[str]) -> _Entry:
+    text = " " + " ".join(patterns)
+    whole = "[^ ]*".join(map(re.escape, text.split("*")))
+    return _Entry(list_name, f"{text} ".partition("*")[0], re.compile(f"{whole}(?= )"))
 
 
 class WordLists:
     """The lists that read one reply. One pass over its words serves them all."""
 
     def __init__(self, lists: Mapping[str, Sequence[str]]) -> None:
-        entries = {(name, own) for name, listed in lists.items() for own in map(_patterns, listed) if own}
-        self._names = set(lists)
-        self._by_first_word = grouped((own[0], _Entry(name, own[1:])) for name, own in entries)
-        self._stem_sizes = {len(first) - 1 for first in self._by_first_word if first.endswith("*")}
+        self._lists = lists
 
     def hits(self, name: str, text: str) -> int:
         return len(_places_in(self, text).get(name, ()))
 
-    def spans(self, name: str, text: str) -> list[tuple[int, int]]:
+    def spans(self, name: str, text: str) -> list[Span]:
         """The start and the end of each of that list's hits."""
-        found = list(_TOKEN.finditer(_without_tags(text))) if name in self._names else []
-        places = self.places(list(map(_token, found))).get(name, ())
-        return [(found[first].start(), found[last].end()) for first, last in places]
+        found = list(_TOKEN.finditer(_without_tags(text))) if name in self._lists else []
+        tokens = list(map(_token, found))
+        spaces = accumulate((1 + len(token) for token in tokens), initial=0)
+        token_after = {space: index for index, space in enumerate(spaces)}
+        places = self.places(_spaced(tokens)).get(name, ())
+        return [(found[token_after[start]].start(), found[token_after[end] - 1].end()) for start, end in places]
 
-    def places(self, tokens: Sequence[str]) -> dict[str, list[tuple[int, int]]]:
-        """By list, each hit's first and last token. Of entries that overlap, the first counts, and then the longest."""
-        started_by, places = _remembering(self), dict[str, list[tuple[int, int]]]()
-        for first in compress(count(), map(started_by, tokens)):
-            for name, rest in started_by(tokens[first]):
-                own, last = places.setdefault(name, []), first + len(rest)
-                if (own and first <= own[-1][1]) or last >= len(tokens):
-                    continue
-                if not rest or all(map(_fits, rest, tokens[first + 1 : last + 1])):
-                    own.append((first, last))
+    def places(self, spaced: str) -> dict[str, list[Span]]:
+        """By list, the spaces around each hit. Of entries that overlap, the first counts, and then the longest."""
+        entries, finder = self._search
+        found, places = [], dict[str, list[Span]]()
+        for index, start, _ in finder.find_matches_as_indexes(spaced, overlapping=True):
+            entry = entries[index]
+            if hit := entry.pattern.match(spaced, start):
+                found.append((start, -hit.end(), entry.list_name))
+        for start, minus_end, name in sorted(found):
+            if not (own := places.setdefault(name, [])) or start >= own[-1][1]:
+                own.append((start, -minus_end))
         return places
 
-    def started_by(self, token: str) -> tuple[_Entry, ...]:
-        """The longest entry comes first."""
-        firsts = {token, *(f"{token[:size]}*" for size in self._stem_sizes)}
-        entries = {entry for first in firsts for entry in self._by_first_word.get(first, ())}
-        return tuple(sorted(entries, key=lambda entry: -len(entry.rest)))
+    @cached_property
+    def _search(self) -> tuple[list[_Entry], AhoCorasick]:
+        listed = {(name, own) for name, entries in self._lists.items() for own in map(_patterns, entries) if own}
+        entries = [_entry(*own) for own in listed]
+        return entries, AhoCorasick(entry.start for entry in entries)
 
 
 @lru_cache(maxsize=4)
-def _places_in(lists: WordLists, text: str) -> dict[str, list[tuple[int, int]]]:
-    return lists.places(words_of(text).tokens)
-
-
-# Many benchmarks' lists stay in memory, and only those in use should keep a memo.
-@lru_cache(maxsize=16)
-def _remembering(lists: WordLists) -> Callable[[str], tuple[_Entry, ...]]:
-    return _Memo(lists.started_by).__getitem__
+def _places_in(lists: WordLists, text: str) -> dict[str, list[Span]]:
+    return lists.places(words_of(text).spaced)
