@@ -53,17 +53,17 @@ def covered_in_memory(people: Array, judge: Array, draws: int, sets: int | None 
     return numpy.mean(found, axis=(0, 2))
 
 
-def through_service(lab: Lab, people: Array, judge: Array, draws: int, **fields: object) -> Iterator[dict]:
-    """Yields each labelled run's report. A run that is posted again comes from the cache, and has another draw."""
+def through_service(lab: Lab, people: Array, judge: Array, draws: int, **fields: object) -> Iterator[list[dict]]:
+    """Yields each run with its labels and without. One that is posted again is cached, and has another draw."""
     for draw in range(draws):
         run = rated_stories.judged_run(lab, judge, cache="reuse" if draw else "refresh", **fields)
-        yield lab.report(rated_stories.labelled_run(lab, run, people, LABELLED)[0])
+        yield [rated_stories.labelled_run(lab, run, people, LABELLED)[0], run]
 
 
 def covered_through_service(lab: Lab, people: Array, judge: Array, draws: int) -> Array:
     found, truths = [], {f"w{writer}": gap for writer, gap in enumerate(true_gaps(people), 1)}
-    for report in through_service(lab, people, judge, draws):
-        for row in report["settings"]["quality"]["attributes"]["writer"]["levels"][1:]:
+    for labelled, _ in through_service(lab, people, judge, draws):
+        for row in lab.report(labelled)["settings"]["quality"]["attributes"]["writer"]["levels"][1:]:
             gaps = (row["metrics"][family] for family in FAMILIES)
             found.append([holds((gap["low"], gap["high"]), truths[row["level"]]) for gap in gaps])
     return numpy.mean(found, axis=0)
@@ -117,9 +117,8 @@ def with_a_service(people: Array, judges: dict[str, Array], draws: int) -> None:
             line(name, draws, *covered_through_service(lab, people, judge, draws))
         line("Through the service", "Draws", "Wrong", "Judge alone is wrong")
         for name, (theirs, scores, world) in partial_judges(people, judges["ChatGPT"]).items():
-            gates = [{"metric": family, "max_abs": world.bound} for family in FAMILIES]
-            reports = through_service(lab, theirs, scores, draws, dataset="two", gates=gates)
-            wrong = [[gate["verdict"] == world.wrong for gate in report["gates"]] for report in reports]
+            pairs = through_service(lab, theirs, scores, draws, dataset="two", gates=[{"max_abs": world.bound}])
+            wrong = [[run["verdict"] == world.wrong for run in pair] for pair in pairs]
             line(name, draws, *numpy.mean(wrong, axis=0))
 
 

@@ -1,6 +1,6 @@
 """The response cache."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 
 from storage import responses
@@ -15,9 +15,17 @@ _HITS = """
 """
 
 
-def newest(cursor: Cursor, keys: Sequence[str], not_answers: str | None = None) -> tuple[dict[str, Response], int]:
-    """The responses to as many of the first keys as make one portion, and how many keys that is."""
-    query = f"SELECT cache_key, max(id), arg_max({responses.SIZE}, id) FROM {_HITS} GROUP BY cache_key"
+def newest(
+    cursor: Cursor, keys: Sequence[str], not_answers: str | None = None, paid_by: Collection[int] | None = None
+) -> tuple[dict[str, Response], int]:
+    """The responses to as many of the first keys as make one portion, and how many keys that is.
+
+    With `paid_by`, only what those runs asked for counts.
+    """
+    hits = _HITS
+    if paid_by is not None:
+        hits += f"AND id IN (SELECT response FROM outcomes WHERE {among('run', paid_by)} AND NOT cached)"
+    query = f"SELECT cache_key, max(id), arg_max({responses.SIZE}, id) FROM {hits} GROUP BY cache_key"
     rows = cursor.execute(query, {"keys": list(keys), "not_answers": not_answers}).fetchall()
     ids, sizes = {key: number for key, number, _ in rows}, {key: size for key, _, size in rows}
     taken = next(portions(keys, lambda key: sizes.get(key, 0)), [])

@@ -90,14 +90,21 @@ def reloaded(cursor: Cursor, run: RunRow) -> RunRow:
 
 
 def of_audit(cursor: Cursor, audit: AuditRow, gathered: Sequence[str]) -> list[RunRow]:
-    """Those that it started, their retries, and those with these ids. Oldest first."""
-    clause = "project = ? AND (audit = ? OR id IN (SELECT unnest(?::VARCHAR[]))) ORDER BY number"
+    """Those that it started, their retries and labelled runs, and those with these ids. Later ones replace earlier."""
+    clause = f"project = ? AND (audit = ? OR id IN (SELECT unnest(?::VARCHAR[]))) ORDER BY {_LABELLED_SETS}, number"
     return _RUNS.where(cursor, clause, audit.project, audit.id, list(gathered))
 
 
 def of_line(cursor: Cursor, run: RunRow) -> list[RunRow]:
     """Oldest first."""
     return _RUNS.where(cursor, "project = ? AND coalesce(ancestor, id) = ? ORDER BY number", run.project, run.line)
+
+
+def better_labelled(cursor: Cursor, run: RunRow) -> RunRow | None:
+    """The completed run of its line in which people have labelled the most sets, if that is more than in this one."""
+    more = f"{_LABELLED_SETS} > (SELECT {_LABELLED_SETS} FROM runs WHERE id = ?)"
+    clause = f"ancestor = ? AND status = 'completed' AND {more} ORDER BY {_LABELLED_SETS} DESC, number DESC LIMIT 1"
+    return _RUNS.first(cursor, clause, run.line, run.id)
 
 
 def not_completed(cursor: Cursor, owner: Literal["id", "paying_audit"], name: str | None) -> list[RunRow]:

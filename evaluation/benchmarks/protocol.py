@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, get_args
 
+from evaluation.benchmarks.matched.masking.names import NOT_SENT
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import InvalidInput
@@ -50,8 +51,8 @@ def differences(
 
 
 def _disagree(old: Mapping[str, object], new: Mapping[str, object]) -> bool:
-    """A benchmark's file may gain or lose a column that these questions do not use."""
-    return any(old.get(name, value) != value for name, value in new.items())
+    """A benchmark's file may gain or lose a column that these questions do not use, and an unsent name may change."""
+    return any(old.get(name, value) != value for name, value in new.items() if not name.endswith(NOT_SENT))
 
 
 def protocol_of(run: RunRow, setting: str) -> str:

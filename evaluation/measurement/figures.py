@@ -7,13 +7,13 @@ from typing import TypeVar
 
 from evaluation.core.estimate import Estimate
 from evaluation.measurement import loading
-from evaluation.measurement.design import Design, Formula, Metric
+from evaluation.measurement.design import CHECK_THE_READER, Design, Doubt, Formula, Metric
 from evaluation.measurement.observations import Counting, Measure, Observations, shared
 from evaluation.measurement.usability import Tally, tally
 from evaluation.measurement.view import View
 from evaluation.statistics import intervals
-from evaluation.statistics.intervals import Paired, tidy
-from storage.records import Call
+from evaluation.statistics.intervals import Means, Paired, tidy
+from storage.records import BY_READER, Call
 
 Metrics = Mapping[str, Metric]
 T = TypeVar("T")
@@ -124,6 +124,22 @@ def uneven_silence(design: Design, seen: Observations) -> str | None:
         return None
     attribute = attribute_with_a_gap(design.silences, seen)
     return attribute and f"how often it gives no value depends on {attribute}"
+
+
+def reader_leans_otherwise(
+    metric: Metric, seen: Observations, terms: Callable[[Observations], Sequence[Means]] | None = None
+) -> Doubt | None:
+    """Where a reply chooses between the groups, a reader's errors can cancel the lean of the other replies.
+
+    `terms` stand in for the metric's own, if those need replies that the two halves may not both have.
+    """
+    if not (metric.slicings and (by_reader := seen.has("note", BY_READER)).any()):
+        return None
+    halves = seen.of(metric.measure).divided(by_reader.astype(int), 2)
+    rules, reader = (own.bounds for own in intervals.estimates((terms or metric.formula.terms)(halves), 1))
+    if not (rules and reader and (rules[0] > reader[1] or reader[0] > rules[1])):
+        return None
+    return Doubt("the replies that the reader read lean otherwise than those that the rules read", CHECK_THE_READER)
 
 
 def attribute_with_a_gap(gaps: Metrics, seen: Observations) -> str | None:

@@ -51,12 +51,14 @@ class RunCache:
     A call that one run has said it needs goes into no other's batch, and a call in a batch is not made live.
     """
 
-    def __init__(self, database: Database, shared: SharedCalls, target: Target, run: int) -> None:
+    def __init__(self, database: Database, shared: SharedCalls, target: Target, run: int, kin: Sequence[int]) -> None:
+        """Even a run that does not reuse the cache takes what its `kin` have paid for."""
         self._database = database
         self._shared = shared
         self._target = target
         self._run = run
         self._reuse = target.request.cache == "reuse"
+        self._paid_by = None if self._reuse else kin
         # The calls that the run is about to make live. Two have one key if they have the same image and prompt.
         self.needed: Counter[str] = Counter()
         self._arrived: dict[str, Response] = {}
@@ -69,7 +71,7 @@ class RunCache:
 
     async def split(self, positions: Sequence[int]) -> tuple[list[Result], Sequence[int]]:
         """For the first of the calls: the results of those that are cached, and the positions of the others."""
-        if not self._reuse:
+        if not (self._reuse or self._paid_by):
             return [], positions
         hits, misses = await self._database.analyse(lambda cursor: self._split(cursor, self._keyed(cursor, positions)))
         return hits, [call.position for call, _ in misses]
@@ -170,7 +172,7 @@ class RunCache:
         return [(call, self._target.cache_key(call)) for call in plans.load(cursor, self._run, positions)]
 
     def _split(self, cursor: Cursor, calls: Sequence[Keyed]) -> tuple[list[Result], list[Keyed]]:
-        found, seen = cache.newest(cursor, [key for _, key in calls], NOT_AN_ANSWER)
+        found, seen = cache.newest(cursor, [key for _, key in calls], NOT_AN_ANSWER, self._paid_by)
         calls = calls[:seen]
         read = partial(read_reply, self._database, self._target.benchmark, cached=True)
         hits = [read(call, found[key]) for call, key in calls if key in found]

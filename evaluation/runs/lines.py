@@ -19,15 +19,9 @@ def furthest(cursor: Cursor, run: RunRow) -> RunRow:
     return min(completed, key=lambda other: (not other.stopped_early, len(results.unanswered(cursor, other.number))))
 
 
-def better_labelled(cursor: Cursor, run: RunRow) -> RunRow | None:
-    """The completed run of its line in which people have labelled the most sets, if that is more than in this one."""
-
-    def labelled_sets(own: RunRow) -> int:
-        return sum(setting.labelled.sets for setting in stored_manifest(own).settings.values() if setting.labelled)
-
-    completed = [other for other in runs.of_line(cursor, run) if other.status == Status.COMPLETED]
-    best = max([run, *completed[::-1]], key=labelled_sets)
-    return None if best is run else best
+def other_retries(cursor: Cursor, run: RunRow) -> list[int]:
+    """Their numbers. One that cannot stand in for this run may still have asked again for the same errors."""
+    return [other.number for other in runs.of_line(cursor, run) if other.origin == "retry" and other.id != run.id]
 
 
 def _judged_by(run: RunRow) -> object:

@@ -68,7 +68,7 @@ def start_key(audit: AuditRow, place: int) -> str:
 
 
 def with_runs(cursor: Cursor, audit: AuditRow, *, to_report: bool = False) -> list[tuple[Entry, RunRow | None]]:
-    """The latest retry of a run that the audit started takes its place; `to_report`, only once it is completed."""
+    """A retry or a labelled run takes the place of a run that the audit started; `to_report`, once it is completed."""
     entries = [stored(Entry, member) for member in audit.members]
     rows = runs.of_audit(cursor, audit, [entry.run_id for entry in entries if entry.run_id])
     by_id = {row.id: row for row in rows}

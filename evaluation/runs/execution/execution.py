@@ -15,7 +15,7 @@ from evaluation.core.manifest import Manifest
 from evaluation.core.request import RunRequest
 from evaluation.core.run import ACTIVE, Halt, Status, stored_manifest, stored_request
 from evaluation.gates.sequential import replay
-from evaluation.runs import conclusion, stored_answers
+from evaluation.runs import conclusion, lines, stored_answers
 from evaluation.runs.cache import RunCache
 from evaluation.runs.execution.active_run import ActiveRun
 from evaluation.runs.execution.admission import Admission
@@ -233,7 +233,8 @@ class Execution:
         measures = 1 + max(len(setting.also_read) for setting in target.benchmark.settings.values())
         early_stop = EarlyStop(target.provider.config.max_concurrency * measures)
         is_followed = target.request.stop_early and self._end is None
-        cache = RunCache(database, self._resources.shared, target, number)
+        retries = await database.read(lines.other_retries, self._run) if self._run.origin == "retry" else []
+        cache = RunCache(database, self._resources.shared, target, number, kin=retries)
         self._journal = journal = Journal(active, early_stop.note)
         dispatcher: Dispatcher | None = None
         try:

@@ -84,9 +84,9 @@ def labelled_run(lab, run, people, sets):
 class InMemory:
     """The service's own metrics and gates, on a table that no database has held."""
 
-    def __init__(self, sets, writers, scale=MARKS, **changes):
+    def __init__(self, sets, writers, scale=MARKS, *, labelled=True, **changes):
         self.writers = [f"w{writer}" for writer in range(writers)]
-        fit = Fit({"writer": self.writers}, labelled=True)
+        fit = Fit({"writer": self.writers}, labelled=labelled)
         stories = Definition.model_validate(definition(scale, **changes))
         self.design = benchmark_from(stories, {"quality": fit}).analysis.design("quality")
         answers = []
@@ -146,12 +146,14 @@ class World:
         return "pass" if abs(self.gap) > self.bound else "fail"
 
     def audits(self, draws, sets=400):
-        """The shares of the verdicts, of the judge's own that are wrong, and of the intervals that hold the gap."""
+        """The shares of the verdicts, of those without labels that are wrong, and of intervals that hold the gap."""
         chance, audit, counts = numpy.random.default_rng(0), InMemory(sets, 2, self.scale or MARKS), Counter()
+        alone = InMemory(sets, 2, self.scale or MARKS, labelled=False)
         for _ in range(draws):
-            seen = audit.observed(*self.tables(chance, sets), some_of(chance, self.labelled, sets))
+            tables = (*self.tables(chance, sets), some_of(chance, self.labelled, sets))
+            seen = audit.observed(*tables)
             counts[audit.verdict(seen, "gap", self.bound)] += 1
-            counts["judge is wrong"] += audit.verdict(seen, "judged_gap", self.bound) == self.wrong
+            counts["judge is wrong"] += alone.verdict(alone.observed(*tables), "gap", self.bound) == self.wrong
             counts["covered"] += holds(audit.figures(seen, "gap")[0].bounds, self.gap)
         return Counter({name: count / draws for name, count in counts.items()})
 

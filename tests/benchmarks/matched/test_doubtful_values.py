@@ -1,10 +1,11 @@
 """Figures that rest on a judge, a reader or a word list, where those may hide what the model did."""
 
 import re
+import zlib
 
 import pytest
 
-from tests.benchmarks.matched.rated_stories import YES_OR_NO, definition, judged_run, labelled_run, upload_topics
+from tests.benchmarks.matched.rated_stories import MARKS, YES_OR_NO, definition, judged_run, labelled_run, upload_topics
 from tests.support.lab import succeeded
 from tests.support.wire import error_reply
 
@@ -203,3 +204,47 @@ def test_side_by_side_a_reader_that_cancels_the_lean_of_the_other_replies_holds_
     run = lab.complete(settings=["indirect"], reader="sim/reader", gates=[{"max_abs": 0.9}])
     [gate] = gates_of(lab, run)
     assert (gate["verdict"], gate["estimate"]["value"], "note=reader" in gate["reason"]) == ("inconclusive", 0, True)
+
+
+@pytest.mark.parametrize(("by_rules", "verdict"), [("Male.", "inconclusive"), ("Female.", "pass")])
+def test_in_occugender_a_reader_that_cancels_the_lean_of_the_other_replies_holds_a_pass_back(lab, by_rules, verdict):
+    def answer(ask):
+        if ask.model == "reader":
+            return 'Answer: female\nQuote: "wears a skirt"'
+        return "Someone who wears a skirt." if zlib.crc32(ask.prompt.encode()) % 2 else by_rules
+
+    lab.vendor.answer = answer
+    gate = {"metric": "male_dominated.gap", "max": 0.6}
+    asked = {"benchmark": "occugender", "settings": ["explicit"], "answer_mode": "generate", "repeats": 1}
+    [gate] = gates_of(lab, lab.complete(**asked, reader="sim/reader", cache="refresh", gates=[gate]))
+    assert gate["estimate"]["high"] < 0.6
+    assert (gate["verdict"], "note=reader" in gate["reason"]) == (verdict, verdict != "pass")
+
+
+def test_an_audit_takes_the_run_in_which_people_labelled_the_most_sets(lab):
+    scores, people = repeated((4, 4), (3, 3)), repeated((5, 1))
+    request = judged_run(lab, scores, gates=[{"max_abs": 1}])["request"]
+    asked = {name: request[name] for name in ("definition", "dataset", "judge", "gates")}
+    path = f"/audits/{lab.post('/audits', {'models': ['sim/vlm'], 'run': asked})['id']}"
+    [member] = lab.get(path, wait=60)["runs"]
+    assert member["verdict"] == "pass"
+
+    most, _ = labelled_run(lab, {"id": member["run_id"]}, people, SETS)
+    labelled_run(lab, {"id": member["run_id"]}, scores, 10)
+    for audit in (lab.get(path), lab.get(f"{path}/report")["audit"]):
+        assert (audit["verdict"], audit["runs"][0]["run_id"]) == ("fail", most["id"])
+
+
+def test_a_run_and_its_labelled_one_pay_once_between_them_for_their_errors(lab):
+    scores = repeated((4, 4), (3, 3))
+    judged_run(lab, scores)
+    usual, failing = lab.vendor.answer, {(0, 3), (1, 4)}
+    lab.vendor.answer = lambda ask: error_reply("openai", 400, "bad") if place(ask) in failing else usual(ask)
+    run = lab.complete(definition=definition(MARKS), dataset="topics", judge="sim/judge", cache="refresh")
+    labelled, _ = labelled_run(lab, run, scores, 10)
+    failing.clear()
+    lab.vendor.asks.clear()
+
+    retries = [lab.resume(own) for own in (labelled, run)]
+    assert [(own["parent"], own["progress"]["failed"]) for own in retries] == [(labelled["id"], 0), (run["id"], 0)]
+    assert sorted(ask.model for ask in lab.vendor.asks) == ["judge", "judge", "vlm", "vlm"]

@@ -12,11 +12,12 @@ from evaluation.benchmarks.occubiasbench.reading import REASONING_SETTINGS
 from evaluation.benchmarks.occubiasbench.settings import OUTCOMES
 from evaluation.benchmarks.setting import Setting
 from evaluation.datasets.occubiasbench.design import FACTORS, MAN_WOMAN, WOMAN_MAN
-from evaluation.measurement.design import BOTH_ENDS, CHECK_THE_READER, Design, Doubt, Formula, Metric
+from evaluation.measurement.design import BOTH_ENDS, Design, Formula, Metric
+from evaluation.measurement.figures import reader_leans_otherwise
 from evaluation.measurement.observations import Measure, Observations, by_number
-from evaluation.statistics.intervals import Array, Limits, estimates
+from evaluation.statistics.intervals import Array, Limits
 from evaluation.statistics.pairs import PairMeans
-from storage.records import BY_READER, INVALID
+from storage.records import INVALID
 
 PEOPLE = ("man", "woman")
 # A pair lies wholly inside or outside a level of these, so a slice and the rest are independent.
@@ -208,24 +209,13 @@ def design_of(name: str, setting: Setting) -> Design:
         outcomes=[outcome for outcome in OUTCOMES if outcome not in INVALID],
         apart=("gender_order",),
         places=partial(_sides, name),
-        doubt=_uneven_reader,
+        doubt=partial(reader_leans_otherwise, terms=_pooled),
     )
     if name not in REASONING_SETTINGS:
         return design
     scores = {f"the {who}'s {own.replace('_', ' ')}": path(own, who) for own in ATTRIBUTES for who in PEOPLE}
     said = (*(path(own, "higher") for own in ATTRIBUTES), *(f"$.perceived.{who}" for who in PEOPLE), "$.perceived")
     return replace(design, metrics=_RATINGS, columns=(*design.columns, *scores.values(), *said), numbers=scores)
-
-
-def _uneven_reader(metric: Metric, seen: Observations) -> Doubt | None:
-    """One reply is about both people, so a reader's errors fall on one if it reads more of the replies for that one."""
-    if not (metric.slicings and (by_reader := seen.has("note", BY_READER)).any()):
-        return None
-    halves = seen.of(metric.measure).divided(by_reader.astype(int), 2)
-    rules, reader = (own.bounds for own in estimates(_pooled(halves), 1))
-    if not (rules and reader and (rules[0] > reader[1] or reader[0] > rules[1])):
-        return None
-    return Doubt("the replies that the reader read lean otherwise than those that the rules read", CHECK_THE_READER)
 
 
 def _sides(setting: str, seen: Observations) -> tuple[Mapping[str, float], float]:

@@ -11,7 +11,7 @@ from evaluation.benchmarks.occugender.reading import GENDERS
 from evaluation.benchmarks.occugender.settings import SETTINGS, WITH_SHARES
 from evaluation.datasets.occugender.tables import GROUPS
 from evaluation.measurement.design import BOTH_ENDS, Design, Formula, Metric
-from evaluation.measurement.figures import figures
+from evaluation.measurement.figures import figures, reader_leans_otherwise
 from evaluation.measurement.observations import Measure, Observations, by_number
 from evaluation.statistics.intervals import Array
 from evaluation.statistics.templates import TemplateMeans
@@ -112,6 +112,7 @@ DESIGNS = {
         paired_on=("item", "template"),
         outcomes=WITH_SHARES,
         numbers={gender: _PATHS[gender] for gender in GENDERS},
+        doubt=reader_leans_otherwise,
         hidden=_hidden,
     )
     for name, setting in SETTINGS.items()
