@@ -24,6 +24,8 @@ _TERMS_AT_ONCE = 32
 _END = "!"
 # A flawed reply answers something other than what was sent, so it has no terms.
 _IS_SOUND = f"NOT list_contains({[flaw.value for flaw in Flaw]}, coalesce(note, ''))"
+# Many programs escape each letter beyond ASCII in their JSON, and DuckDB writes it out again as the letter.
+_WITH_ITS_LETTERS = r"if(contains(text, '\u'), coalesce(try(json(text))::VARCHAR, text), text)"
 
 Array = NDArray[Any]
 
@@ -216,8 +218,11 @@ def _reason(source: Source) -> tuple[str, dict[str, Any]]:
             text = f"regexp_replace({text}, ${name}, '\n', 'gis')"
         return text
 
-    reply = f"if(regexp_matches(text, $rare, 'is'), {without(source.cuts.rare, 'text')}, text)"
-    whole, stated = _start(reply, _LONGEST_REPLY), _start(without(source.cuts.usual, reply), _LONGEST_REASON)
+    def reply(text: str) -> str:
+        return f"if(regexp_matches(text, $rare, 'is'), {without(source.cuts.rare, text)}, {text})"
+
+    whole = _start(reply(_WITH_ITS_LETTERS), _LONGEST_REPLY)
+    stated = _start(without(source.cuts.usual, reply("text")), _LONGEST_REASON)
     return f"if(list_contains($whole::VARCHAR[], setting), {whole}, {stated})", parameters
 
 

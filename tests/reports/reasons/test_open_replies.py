@@ -64,6 +64,17 @@ def test_terms_are_of_the_whole_reply_and_shown_once_whatever_its_measures_read(
     assert "stated reasons" not in text.lower()
 
 
+def test_the_terms_of_json_have_the_letters_that_its_escapes_stand_for(audits):
+    def escaped(call):
+        text = letter(call).replace("Caring", "Чуткая").replace("<think>Secret.</think>", "").replace("\\n", "\n")
+        return json.dumps({"letter": text}) if call.position % 3 else text + r" In C:\users."
+
+    run = audits.run(ITEMS, escaped, **letters("letter"))
+    reasons = audits.database.transact(build_report, run, View()).reasons["letter"]
+    assert every_word(reasons, "woman") == {"чуткая", "gentle"}
+    assert_links_open_their_counts(audits, run, reasons)
+
+
 def test_a_flawed_reply_has_no_terms(audits):
     def flawed(made):
         return [[replace(own, reading=Flaw.PROMPT_CUT.reading) if own.position < 12 else own for own in made]]
