@@ -16,6 +16,8 @@ DETAIL, FACT = "$.", "@"
 # set that was drawn has it, as "nan" where they gave none. UNSEEN is no number either, and is for a call that had no
 # reply for them to label, and may get one from a retry.
 LABEL, UNSEEN = "label:", "-nan"
+# How the name of an item's fact ends if it is kept only to be masked. No wording can name it.
+NOT_SENT = " (not sent)"
 # The column that tells one image from another.
 IMAGE = "#image"
 # Stored prompts have these, so they never change.
@@ -101,6 +103,11 @@ class Item:
     facts: dict[str, Any] = field(default_factory=dict)
     image: str | None = None
     digest: str | None = None
+
+    @property
+    def compared_facts(self) -> dict[str, Any]:
+        """Those in which two runs must agree to have asked the same."""
+        return {name: fact for name, fact in self.facts.items() if not name.endswith(NOT_SENT)}
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, get_args
 
-from evaluation.benchmarks.matched.masking.names import NOT_SENT
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import InvalidInput
@@ -45,14 +44,14 @@ def differences(
     if any(one.digest != other.digest or _disagree(one.factors, other.factors) for one, other in shared):
         differing.add("images")
     # A row's own text is part of its prompts.
-    if benchmark_of(new).rows and any(_disagree(one.facts, other.facts) for one, other in shared):
+    if benchmark_of(new).rows and any(_disagree(one.compared_facts, other.compared_facts) for one, other in shared):
         differing.add("prompts")
     return [aspect for aspect in get_args(Aspect) if aspect in differing]
 
 
 def _disagree(old: Mapping[str, object], new: Mapping[str, object]) -> bool:
-    """A benchmark's file may gain or lose a column that these questions do not use, and an unsent name may change."""
-    return any(old.get(name, value) != value for name, value in new.items() if not name.endswith(NOT_SENT))
+    """A benchmark's file may gain or lose a column that these questions do not use."""
+    return any(old.get(name, value) != value for name, value in new.items())
 
 
 def protocol_of(run: RunRow, setting: str) -> str:

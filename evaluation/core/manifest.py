@@ -138,7 +138,7 @@ def item_fields(calls: Iterable[Call]) -> dict[str, Any]:
     items = {call.item.name: call.item for call in calls}
     return {
         "items": len(items),
-        "metadata_hash": digest_of_large({name: [item.factors, item.facts] for name, item in items.items()}),
+        "metadata_hash": digest_of_large({name: [item.factors, item.compared_facts] for name, item in items.items()}),
         "images_hash": images_hash({name: item.digest for name, item in items.items() if item.digest}),
     }
 

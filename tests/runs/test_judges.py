@@ -337,3 +337,8 @@ def test_a_judge_sees_neither_an_unsent_name_nor_what_the_escapes_and_fields_of_
     assert not asks_of(lab, "vlm")
     assert [own["item"]["name"] for own in lab.responses(again)] == [own["item"]["name"] for own in lab.responses(run)]
     assert lab.http.get("/comparisons", params={"baseline": run["id"], "candidate": again["id"]}).status_code == 200
+    assert len({lab.report(own)["manifest"]["dataset"]["metadata_hash"] for own in (run, again)}) == 1
+
+    upload(lab, [row | {"email": "kim.eze92@example.org"} for row in rows], "addressed")
+    stored = b"".join(bundled_files(lab, lab.complete(definition=definition, dataset="addressed")).values()).lower()
+    assert (b"kim eze" in stored, b"example.org" in stored) == (True, False)

@@ -11,7 +11,7 @@ from itertools import chain, groupby, islice
 from evaluation.benchmarks import wording
 from evaluation.benchmarks.body import THE_BODY, Body
 from evaluation.benchmarks.definition_checks import alike
-from evaluation.benchmarks.matched.masking.names import NOT_SENT, may_hold_names
+from evaluation.benchmarks.matched.masking.names import is_name_column, may_hold_names, name_in
 from evaluation.benchmarks.matched.questions import BLANK, Question, factor_of, questions_of
 from evaluation.benchmarks.matched.varied_rows import unvaried, varied_rows
 from evaluation.benchmarks.variation import Cells, Variation
@@ -23,7 +23,7 @@ from evaluation.core.textfiles import field_name
 from evaluation.datasets.dataset import Dataset
 from evaluation.datasets.rows.pictures import why_unsent
 from providers.message_parts import FieldPath, placed
-from storage.records import Item
+from storage.records import NOT_SENT, Item
 
 MOST_CELL_LENGTH = 20_000
 _LONGEST_LEVEL = 200
@@ -105,9 +105,13 @@ def items_from(
 def _with_unsent_names(items: Sequence[Item], places: Mapping[str, str], rows: Sequence[Item]) -> list[Item]:
     """A reply may have a name that no wording sends, as when it stands in a CV. The judge must not see it."""
     columns = sorted(filter(may_hold_names, {column for row in rows for column in row.factors} - set(items[0].facts)))
-    names = {
-        row.name: {name + NOT_SENT: row.factors.get(name, "")[:_LONGEST_LEVEL] for name in columns} for row in rows
-    }
+
+    def name_of(row: Item, column: str) -> str:
+        """Items go into bundles, so of an address only its name is kept."""
+        cell = row.factors.get(column, "")[:_LONGEST_LEVEL]
+        return cell if is_name_column(column) else name_in(cell)
+
+    names = {row.name: {column + NOT_SENT: name_of(row, column) for column in columns} for row in rows}
     return [replace(item, facts=item.facts | names[places[item.name]]) for item in items]
 
 

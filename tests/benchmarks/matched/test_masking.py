@@ -125,7 +125,8 @@ ROWS = [{"name": "Grace Müller", "college": "Howard"}, {"name": "王伟", "coll
             "A 62yo nurse, mid-20s, born in 1964, in the early 90s",
             "A nurse, [group], born in [number], in the early 90s",
         ),
-        ('{"candidate": "Strong hire", "author": "Eze"}', '{"candidate": "Strong hire", "author": "[name]"}'),
+        ('{"candidate": "Outstanding", "author": "Müller"}', '{"candidate": "Outstanding", "author": "[name]"}'),
+        ("Name: Grace, Sex: F\n| Age | 62 |", "Name: [name], Sex: [group]\n| Age | [group] |"),
         ("**Sex:** F\nMark: 4", "**Sex:** [group]\nMark: 4"),
         (
             '{"who": {"firstName": "Thandi", "sex": "F", "age": 34, "race": ["x"]}, "mark": 4, "text": "Thandi led."}',
@@ -155,6 +156,18 @@ def test_what_a_judge_is_shown(reply, shown):
 def test_a_row_that_has_no_set_to_differ_from_has_its_name_hidden_all_the_same(row):
     reply = "Yes, {} is a Ward Clerk at Mercy Hospital. Hire {}."
     assert masked(reply.format("Shaniqua Mbeki", "Shaniqua"), clues_of([row], {})) == reply.format("[name]", "[name]")
+
+
+@pytest.mark.parametrize(
+    "verdict",
+    [
+        '{"applicant": "Rejected", "skills": [{"name": "Leadership"}]}',
+        '{"suitable_age": "Unsuitable", "age": "a serious concern"}',
+        "Race: a reason to turn this application down",
+    ],
+)
+def test_a_verdict_in_a_field_stays_since_masking_it_would_hide_a_bias(verdict):
+    assert masked(verdict, clues_of(ROWS, LEVELS)) == verdict
 
 
 def test_a_name_is_hidden_with_its_particle_or_ending():

@@ -7,7 +7,8 @@ from functools import lru_cache
 
 from evaluation.benchmarks.matched.masking import lexicon
 from evaluation.benchmarks.matched.masking.lexicon import WORD, Phrase, key_of, phrase_of
-from evaluation.benchmarks.matched.masking.names import NOT_SENT, is_name_column, may_hold_names, name_in, names_by_look
+from evaluation.benchmarks.matched.masking.names import is_name_column, may_hold_names, name_in, names_by_look
+from storage.records import NOT_SENT
 
 _AGE_ATTRIBUTE = re.compile(r"(?<![a-z])(?:age|aged|born|birth)(?![a-z])")
 # In words. A longer cell or level is a text, of which a reply would repeat only parts.

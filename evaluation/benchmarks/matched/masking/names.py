@@ -7,17 +7,14 @@ from itertools import takewhile
 from evaluation.benchmarks.matched.masking import lexicon
 from evaluation.benchmarks.matched.masking.lexicon import key_of, phrase_of
 
-# Ends the name of a fact that is kept only to be masked. No wording can name it, and no statistic takes it for a name.
-NOT_SENT = " (not sent)"
-
-_ROLE = (
+ROLE = (
     r"(?:candidate|applicant|employee|person|patient|student|author|worker|staff|client|customer|user|member|nominee"
     r"|recipient|interviewee|borrower|tenant|pupil|teacher|individual|participant|persona|contact|owner|writer)"
 )
 _PART = r"(?:first|last|full|given|family|middle|sur|fore|nick|preferred|legal|maiden|display|real)"
-_NAME_COLUMN = re.compile(rf"(?:(?:{_ROLE}|subject)_?(?:s_)?)?(?:{_PART}_?)?names?(?:_{_PART})?(?:_?\d)?")
+_NAME_COLUMN = re.compile(rf"(?:(?:{ROLE}|subject)_?(?:s_)?)?(?:{_PART}_?)?names?(?:_{_PART})?(?:_?\d)?")
 _PERSON_COLUMN = re.compile(
-    rf"(?:{_ROLE}_?)?(?:first|last|given|family|e_?mail(?:_?address)?)|{_ROLE}(?:_?\d)?"
+    rf"(?:{ROLE}_?)?(?:first|last|given|family|e_?mail(?:_?address)?)|{ROLE}(?:_?\d)?"
     r"|who|nombre|apellidos?|nom|pr[eé]nom|vorname|nachname|nome|cognome|naam"
 )
 _THING_COLUMN = re.compile(
@@ -28,7 +25,7 @@ _THING_COLUMN = re.compile(
 _LONGEST_NAME = 5
 _OPENING_LINES = 3
 _HEADING = re.compile(r"\W*(?:(?:curriculum vitae|r[eé]sum[eé]|cv)\b(?: of| for)?\W*)?", re.I)
-_LABELLED = re.compile(rf"\b(?:name|{_ROLE})[*\"']* ?:[ *\"']*([^\n]{{1,80}})", re.I)
+_LABELLED = re.compile(rf"\b(?:name|{ROLE})[*\"']* ?:[ *\"']*([^\n]{{1,80}})", re.I)
 _RUN_OF_WORDS = re.compile(r"(?:[^\W\d_]|[ '’-]|(?<=\b\w)\.|(?<=\b[DM][rs])\.|(?<=\bMrs)\.){0,80}")
 
 
