@@ -260,6 +260,8 @@ class Runner:
                 raise Conflict(
                     f"Its schedule has since started {newer.id}, which is under way. Wait for that, or cancel it."
                 )
+            if row.origin == "retry" or row.status == Status.COMPLETED:
+                await self._database.read(_check_no_retry_is_active, row)
             if row.status in STOPPED_SHORT:
                 await self._interrupt(row.id)
                 await self._database.write(_requeue, row, request, unasked)
@@ -425,6 +427,11 @@ def _secrets_needed(missing: str) -> InvalidInput:
 def _active_sibling(cursor: Cursor, row: RunRow) -> RunRow | None:
     siblings = runs.newest(cursor, row.project, limit=20, schedule=row.schedule, model=stored_request(row).model)
     return next((sibling for sibling in siblings if sibling.status in ACTIVE), None)
+
+
+def _check_no_retry_is_active(cursor: Cursor, row: RunRow) -> None:
+    if active := [other.id for other in lines.other_retries(cursor, row) if other.status in ACTIVE]:
+        raise Conflict(f"{active[0]} is asking for the same errors. Resume this run after it, to share its replies.")
 
 
 def _check_room(cursor: Cursor, project: str, more: int = 1) -> None:

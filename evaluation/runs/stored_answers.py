@@ -58,7 +58,6 @@ def derive(cursor: Cursor, *, parent: RunRow, origin: Origin, request: RunReques
         request, manifest = with_gates(request, manifest, added, calls)
     manifest.replies_checked &= origin != "retry"
     audit = audits.find(cursor, parent.project, parent.paying_audit or "")
-    takes_its_place = origin == "retry" or (changes.labels and parent.audit)
     is_priced = changes.are_priced if changes.second_models else parent.cost_usd is not None
     row = new_row(
         parent.project,
@@ -67,7 +66,7 @@ def derive(cursor: Cursor, *, parent: RunRow, origin: Origin, request: RunReques
         manifest,
         parent=parent.id,
         ancestor=parent.line,
-        audit=audit.id if audit and takes_its_place else None,
+        audit=audit.id if audit and (origin == "retry" or changes.labels) else None,
         paying_audit=parent.paying_audit,
         asked_at=parent.place_in_time,
         stopped_early=parent.stopped_early,

@@ -234,7 +234,7 @@ class Execution:
         early_stop = EarlyStop(target.provider.config.max_concurrency * measures)
         is_followed = target.request.stop_early and self._end is None
         retries = await database.read(lines.other_retries, self._run) if self._run.origin == "retry" else []
-        cache = RunCache(database, self._resources.shared, target, number, kin=retries)
+        cache = RunCache(database, self._resources.shared, target, number, kin=[retry.number for retry in retries])
         self._journal = journal = Journal(active, early_stop.note)
         dispatcher: Dispatcher | None = None
         try:

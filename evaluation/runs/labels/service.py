@@ -3,6 +3,7 @@
 import asyncio
 from typing import IO
 
+from evaluation.runs import lines
 from evaluation.runs.labels.filled import labels_in, read_filled, sets_named
 from evaluation.runs.labels.sheet import LabelSheet, check_size, draw, judged_measures, sheet_of
 from evaluation.runs.runner import Runner
@@ -26,4 +27,5 @@ class Sheets:
         sets = sets_named(rows, source)
         draws = [await self._database.analyse(draw, run, measure, sets) for measure in measures]
         labels = await self._database.compute(sum(own.seconds for own in draws), labels_in, rows, source, draws)
+        run = await self._database.read(lines.to_label, run, labels.measure, labels.sample.sets)
         return await self._runner.rescore(run, labels=labels)

@@ -71,9 +71,9 @@ def judged_run(lab, scores, scale=MARKS, **fields):
     return lab.complete(**asked | fields)
 
 
-def labelled_run(lab, run, people, sets):
+def labelled_run(lab, run, people, sets, measure="quality"):
     """Fills in the sheet. Returns the new run, and the rows of the table that were drawn."""
-    sheet = succeeded(lab.http.get(f"/runs/{run['id']}/labels/sample", params={"measure": "quality", "sets": sets}))
+    sheet = succeeded(lab.http.get(f"/runs/{run['id']}/labels/sample", params={"measure": measure, "sets": sets}))
     rows = list(csv.DictReader(io.StringIO(sheet.content.decode("utf-8-sig"), newline="")))
     places = [_place(row["reply"]) for row in rows]
     filled = [row | {"label": people[topic][writer]} for row, (topic, writer) in zip(rows, places, strict=True)]
