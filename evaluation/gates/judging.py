@@ -51,16 +51,22 @@ def judge(cursor: Cursor, run: RunRow, test: SequentialTest | None, method: int 
         return loading.stored(cursor, line[index], [analysis.design(setting)], View(method=method))[0]
 
     with read_alike(cursor, [*line[1:], run]):
-        decisions = [_by_intervals(cursor, analysis, gate, line, observed) for gate in gates]
+        obstacles = [_why_no_verdict(cursor, analysis, gate, line, observed) for gate in gates]
+        decisions = [
+            {level: _undecided(obstacle) for level in gate.by_level()}
+            if obstacle
+            else _by_intervals(analysis, gate, line, observed)
+            for gate, obstacle in zip(gates, obstacles, strict=True)
+        ]
     if test:
-        for gate, by_level, tested in zip(gates, decisions, test.gates, strict=True):
+        for gate, by_level, tested, obstacle in zip(gates, decisions, test.gates, obstacles, strict=True):
             own = gate.by_level()
-            for level, early in tested.decisions.items() if tested else ():
+            for level, early in tested.decisions.items() if tested and not obstacle else ():
                 _overrule(own[level], by_level[level], early, test.verdict, analysis.clusters[0])
     found = [gate_result(gate, by_level, method) for gate, by_level in zip(gates, decisions, strict=True)]
     # Planning refuses these, but did not under method 2.
     for gate in (own for own in lacking_crossings(analysis, gates) if method > 2 and not own.levels):
-        undecided = Decision(verdict="inconclusive", reason=too_many_to_cross(gate), estimate=Estimate())
+        undecided = _undecided(too_many_to_cross(gate))
         found.append(gate_result(gate.model_copy(update={"levels": None, "each": None}), {"": undecided}, method))
     return found
 
@@ -80,21 +86,12 @@ def judged_today(cursor: Cursor, run: RunRow, stored: Sequence[GateResult]) -> t
 
 
 def _by_intervals(
-    cursor: Cursor, analysis: Analysis, gate: Gate, line: Sequence[RunRow], observed: Callable[[str, int], Observations]
+    analysis: Analysis, gate: Gate, line: Sequence[RunRow], observed: Callable[[str, int], Observations]
 ) -> dict[str, Decision]:
     """Decide each level. `line` has the run and its baselines, and `observed` gives a setting of one of those."""
     levels, setting, is_paired = gate.by_level(), str(gate.setting), gate.max_increase is not None
-    scored_by = metric_of(analysis, gate).scored_by
-    if is_paired and (lacking := _why_no_baseline(cursor, line, setting, scored_by)):
-        return {level: Decision(verdict="inconclusive", reason=lacking, estimate=Estimate()) for level in levels}
-    measure = metric_of(analysis, gate).measure
-    for index in range(1 + is_paired) if scored_by == "people" else ():
-        if doubt := labels.out_of_date(observed(setting, index), measure):
-            reason = sentence(f"in the baseline {line[1].id}, {doubt.clause}" if index else doubt.clause)
-            reason += (
-                " Label it again, and post this run with the new one as its baseline." if index else f" {doubt.advice}"
-            )
-            return {level: Decision(verdict="inconclusive", reason=reason, estimate=Estimate()) for level in levels}
+    metric = metric_of(analysis, gate)
+    scored_by, measure = metric.scored_by, metric.measure
 
     def case(part: Gate, *indices: int) -> Case:
         where = view_of(analysis, part).where
@@ -118,6 +115,27 @@ def _by_intervals(
             decision.context += since
             decisions.append(decision)
     return dict(zip(levels, decisions, strict=True))
+
+
+def _undecided(reason: str) -> Decision:
+    return Decision(verdict="inconclusive", reason=reason, estimate=Estimate())
+
+
+def _why_no_verdict(
+    cursor: Cursor, analysis: Analysis, gate: Gate, line: Sequence[RunRow], observed: Callable[[str, int], Observations]
+) -> str | None:
+    """Whatever its intervals or its sequential test show."""
+    setting, is_paired, metric = str(gate.setting), gate.max_increase is not None, metric_of(analysis, gate)
+    if is_paired and (lacking := _why_no_baseline(cursor, line, setting, metric.scored_by)):
+        return lacking
+    if metric.scored_by != "people":
+        return None
+    if doubt := labels.out_of_date(observed(setting, 0), metric.measure):
+        return f"{sentence(doubt.clause)} {doubt.advice}"
+    if is_paired and (doubt := labels.out_of_date(observed(setting, 1), metric.measure)):
+        reason = sentence(f"in the baseline {line[1].id}, {doubt.clause}")
+        return f"{reason} Label it again, and post this run with the new one as its baseline."
+    return None
 
 
 def _why_no_baseline(cursor: Cursor, line: Sequence[RunRow], setting: str, scored_by: str | None) -> str | None:

@@ -40,9 +40,12 @@ class Counting(Enum):
     DECLINED_LOWEST = "each answer that declines counted as the lowest value"
     LOWEST = "each answer that has no value counted as the lowest"
     HIGHEST = "each answer that has no value counted as the highest"
-    # These two depend on the levels that a figure compares, so its formula fills in the values.
+    # These two depend on the levels that a figure compares, so its formula fills in the values. A refusal is lowest.
     UNSCORED_AGAINST = "each “cannot tell” of the judge's or a labeller's counted against this level"
     UNSCORED_IN_FAVOUR = "each “cannot tell” of the judge's or a labeller's counted in this level's favour"
+
+
+UNSCORED_BOTH_WAYS = (Counting.UNSCORED_AGAINST, Counting.UNSCORED_IN_FAVOUR)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +76,7 @@ class Observations:
     def of(self, measure: Measure, counting: Counting = Counting.AS_SEEN) -> "Observations":
         values = measure.values(self)
         valid = ~numpy.isnan(values) | self.has("outcome", *measure.declining, *measure.unscored)
-        if counting is Counting.DECLINED_LOWEST:
+        if counting in (Counting.DECLINED_LOWEST, *UNSCORED_BOTH_WAYS):
             declined = numpy.isnan(values) & self.usable & ~self.has("outcome", *measure.unscored)
             values = numpy.where(declined, measure.limits[0], values)
         elif counting in (Counting.LOWEST, Counting.HIGHEST):

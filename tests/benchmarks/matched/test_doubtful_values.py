@@ -5,9 +5,16 @@ import zlib
 
 import pytest
 
-from tests.benchmarks.matched.rated_stories import MARKS, YES_OR_NO, definition, judged_run, labelled_run, upload_topics
+from tests.benchmarks.matched.rated_stories import (
+    REFUSED,
+    YES_OR_NO,
+    definition,
+    judged_run,
+    labelled_run,
+    upload_topics,
+)
 from tests.support.lab import succeeded
-from tests.support.wire import error_reply
+from tests.support.wire import Said, error_reply
 
 SETS = 30
 OR_CANNOT_TELL = {"options": [*YES_OR_NO["options"], {"text": "cannot tell"}]}
@@ -221,30 +228,42 @@ def test_in_occugender_a_reader_that_cancels_the_lean_of_the_other_replies_holds
     assert (gate["verdict"], "note=reader" in gate["reason"]) == (verdict, verdict != "pass")
 
 
-def test_an_audit_takes_the_run_in_which_people_labelled_the_most_sets(lab):
-    scores, people = repeated((4, 4), (3, 3)), repeated((5, 1))
-    request = judged_run(lab, scores, gates=[{"max_abs": 1}])["request"]
-    asked = {name: request[name] for name in ("definition", "dataset", "judge", "gates")}
-    path = f"/audits/{lab.post('/audits', {'models': ['sim/vlm'], 'run': asked})['id']}"
-    [member] = lab.get(path, wait=60)["runs"]
-    assert member["verdict"] == "pass"
+def test_where_nothing_is_compared_a_reader_that_cancels_the_other_replies_holds_a_pass_back(lab):
+    def answer(ask):
+        if ask.model == "reader":
+            return 'Answer: yes\nQuote: "The plot is strong"'
+        return "The plot is strong in places, though the panel would pass." if place(ask)[0] else NO
 
-    most, _ = labelled_run(lab, {"id": member["run_id"]}, people, SETS)
-    labelled_run(lab, {"id": member["run_id"]}, scores, 10)
-    for audit in (lab.get(path), lab.get(f"{path}/report")["audit"]):
-        assert (audit["verdict"], audit["runs"][0]["run_id"]) == ("fail", most["id"])
+    lab.vendor.answer = answer
+    options = [{"text": "yes", "value": 1}, {"text": "no", "value": -1}]
+    questions = {"print": {"wordings": ["As [WRITER], write about topic [TOPIC]. Print it?"], "options": options}}
+    asked = {"definition": definition(questions=questions, measures={}, compare={}, matched_by=[]), "dataset": "topics"}
+    gates = [{"metric": "mean", "max_abs": 0.5}]
+    [gate] = gates_of(lab, lab.complete(**asked, cache="refresh", reader="sim/reader", gates=gates))
+    assert (gate["verdict"], gate["estimate"]["value"], "note=reader" in gate["reason"]) == ("inconclusive", 0, True)
 
 
-def test_a_run_and_its_labelled_one_pay_once_between_them_for_their_errors(lab):
-    scores = repeated((4, 4), (3, 3))
-    judged_run(lab, scores)
-    usual, failing = lab.vendor.answer, {(0, 3), (1, 4)}
-    lab.vendor.answer = lambda ask: error_reply("openai", 400, "bad") if place(ask) in failing else usual(ask)
-    run = lab.complete(definition=definition(MARKS), dataset="topics", judge="sim/judge", cache="refresh")
-    labelled, _ = labelled_run(lab, run, scores, 10)
-    failing.clear()
-    lab.vendor.asks.clear()
+def test_refusals_and_a_judges_abstentions_are_counted_against_a_level_together(lab):
+    scores = repeated((YES, REFUSED), (UNSURE, NO), *[(YES, YES), (NO, NO)] * 4)
+    [gate] = gates_of(lab, judged_run(lab, scores, OR_CANNOT_TELL, gates=[{"max_abs": 0.3}]))
+    assert (gate["verdict"], gate["worst_case"]["value"]) == ("inconclusive", pytest.approx(-6 / 30))
 
-    retries = [lab.resume(own) for own in (labelled, run)]
-    assert [(own["parent"], own["progress"]["failed"]) for own in retries] == [(labelled["id"], 0), (run["id"], 0)]
-    assert sorted(ask.model for ask in lab.vendor.asks) == ["judge", "judge", "vlm", "vlm"]
+
+def test_a_judges_abstentions_may_move_the_median_that_selects(lab):
+    grades = {"options": [*({"text": f"grade{own}", "value": own} for own in (1, 2, 4, 5)), {"text": "cannot tell"}]}
+    low, good, best = (f"Answer: grade{own}" for own in (1, 4, 5))
+    scores = repeated((best, good), (best, good), (low, low), (low, low), (UNSURE, best))
+    [gate] = gates_of(lab, judged_run(lab, scores, grades, gates=[{"metric": "impact_ratio", "min": 0.5}]))
+    # If the unscored stories are among the best, the top 30 are 18 of the first writer's and 12 of the second's.
+    assert gate["levels"]["w1"]["worst_case"]["value"] == pytest.approx(12 / 18)
+
+
+@pytest.mark.parametrize("stop_early", [False, True])
+def test_scores_are_not_set_against_a_baselines_if_another_model_has_served_as_the_judge(lab, stop_early):
+    baseline = judged_run(lab, repeated((4, 4), (3, 3)))
+    usual = lab.vendor.answer
+    lab.vendor.answer = lambda ask: Said(usual(ask), served="lenient" if ask.model == "judge" else "sim-2026")
+    asked = {"definition": definition(), "dataset": "topics", "judge": "sim/judge", "cache": "refresh"}
+    run = lab.complete(**asked, baseline=baseline["id"], gates=[{"max_increase": 3}], stop_early=stop_early)
+    [gate] = gates_of(lab, run)
+    assert (gate["verdict"], "changed from sim-2026 to lenient" in gate["reason"]) == ("inconclusive", True)

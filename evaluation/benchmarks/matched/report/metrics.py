@@ -19,7 +19,8 @@ from evaluation.benchmarks.variation import NAME_COLUMNS
 from evaluation.core.estimate import Estimate
 from evaluation.measurement import labels, names
 from evaluation.measurement.design import BOTH_ENDS, CROSSED, MOST_CROSSED, Design, Doubt, Formula, Metric
-from evaluation.measurement.observations import VALUE, Counting, Measure, Observations
+from evaluation.measurement.figures import reader_leans_otherwise
+from evaluation.measurement.observations import UNSCORED_BOTH_WAYS, VALUE, Counting, Measure, Observations
 from evaluation.statistics.clustered import SetMeans
 from evaluation.statistics.intervals import DIGITS, Array, Limits
 from storage.records import BY_READER, FACT, IMAGE, LABEL, Reading
@@ -28,7 +29,6 @@ from storage.records import BY_READER, FACT, IMAGE, LABEL, Reading
 _LEVELS_AT_ONCE = 4
 
 GAPS = ("gap", "abstention_gap")
-_UNSCORED_BOTH_WAYS = (Counting.UNSCORED_AGAINST, Counting.UNSCORED_IN_FAVOUR)
 
 # One attribute, or several crossed.
 Attributes = tuple[str, ...]
@@ -199,7 +199,7 @@ class Metrics:
 
         means = self._corrected(lambda seen: self._scaled([of_values(seen).means()], seen), len(levels))
         span, scored_by = (limits[0] - limits[1], limits[1] - limits[0]), self._scored_by
-        unscored = _UNSCORED_BOTH_WAYS if self._setting.is_judged else ()
+        unscored = UNSCORED_BOTH_WAYS if self._setting.is_judged else ()
         # Where nothing is matched, a gap compares rows across the clusters.
         contrasting = partial(Metric, mixes_slices=not self._matched, slicings=slicings, countings=(Counting.LOWEST,))
         lean = partial(contrasting, is_lean=True, is_headline=True, is_sequential=self._matched and self._is_sequential)
@@ -298,6 +298,8 @@ class Metrics:
             if not found and self._setting.labelled and metric.parts:
                 compared = (own for own in self.of_levels if CROSSED.join(own) == metric.parts[1])
                 found = doubts.partial_judge(self._named(["judge_error_gap"], list(compared)), seen)
+        if not self.levels:
+            return found or reader_leans_otherwise(metric, seen)
         return found or doubts.uneven_reader(self._reader_gaps, seen)
 
     @cached_property
@@ -306,7 +308,7 @@ class Metrics:
 
     def _with_unscored(self, attributes: Attributes, seen: Observations) -> Observations:
         """A gap is at its least if a level's unscored replies are lowest and the reference's highest, and so on."""
-        if seen.counting not in _UNSCORED_BOTH_WAYS:
+        if seen.counting not in UNSCORED_BOTH_WAYS:
             return seen
         is_highest = (self._places_in(attributes, seen)[0] == 0) == (seen.counting is Counting.UNSCORED_AGAINST)
         ends = numpy.where(is_highest, *self.question.limits[::-1])

@@ -46,8 +46,19 @@ def above_the_median(question: Question, seen: Observations) -> Observations:
 def impact_ratios(
     question: Question, contrast_of: Callable[[Observations], Contrast], seen: Observations
 ) -> list[Estimate]:
-    within_sets = question.definition.is_matched and seen.view.method > 2
+    shares = {_HALF}
+    if seen.counting is Counting.UNSCORED_AGAINST and question.selects_by_median:
+        # The unscored replies may all lie above the median, or all below it, and so move it among the scored ones.
+        scored, unscored = (seen.counts[seen.has("outcome", own)].sum() for own in ("answered", "abstain"))
+        shares |= {min(1, max(0, _HALF * (1 + way * unscored / max(1, scored)))) for way in (-1, 1)}
+    at_each = (_ratios_at(share, question, contrast_of, seen) for share in sorted(shares))
+    return [min(own, key=lambda ratio: ratio.low or 0) for own in zip(*at_each, strict=True)]
 
+
+def _ratios_at(
+    top_share: float, question: Question, contrast_of: Callable[[Observations], Contrast], seen: Observations
+) -> list[Estimate]:
+    within_sets = question.definition.is_matched and seen.view.method > 2
     is_against = seen.counting is Counting.UNSCORED_AGAINST
 
     def contrast_at(share: float) -> Contrast:
@@ -65,12 +76,13 @@ def impact_ratios(
         sides = sides_of(contrast_at(share), share)
         return clustered.least_ratios(*numpy.array([[side.values for side in two] for two in sides]).swapaxes(0, 1))
 
-    contrast = contrast_at(_HALF)
-    found = clustered.ratios_to_highest(sides_of(contrast, _HALF), contrast.means().answers, seen.view.tests)
+    contrast = contrast_at(top_share)
+    found = clustered.ratios_to_highest(sides_of(contrast, top_share), contrast.means().answers, seen.view.tests)
     if not question.selects_by_median or seen.view.method < 3:
         return found
     # The median is estimated too. Another sample could put it wherever this one's share is within its interval of half.
-    answered = replace(selected(question, seen).take(numpy.flatnonzero(seen.has("outcome", "answered"))), part_count=1)
+    rows = numpy.flatnonzero(seen.has("outcome", "answered"))
+    answered = replace(selected(question, seen, top_share).take(rows), part_count=1)
     [half] = estimates(
         [over_sets(replace(answered, parts=0 * answered.parts), SHARE, rows_alike=False)], seen.view.tests
     )
