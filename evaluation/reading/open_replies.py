@@ -38,7 +38,7 @@ def _of_whole_text(reply: str, refusals: tuple[str, ...], sees_image: bool, is_j
         return unparsed("only_thinking")
     if not words_of(prose := prose_in(reply)).total:
         return None if is_judged and escapes.has_figures(answer_in(reply)) else unparsed("empty")
-    return _declining(prose, refusals, sees_image)
+    return _declining(prose.replace(escapes.VALUE_END, "\n"), refusals, sees_image)
 
 
 def places_in_reply(reply: str, spans: Iterable[Span]) -> list[Span]:

@@ -14,15 +14,22 @@ from typing import NamedTuple
 import regex
 from ahocorasick_rs import AhoCorasick
 
-from evaluation.reading.escapes import Span
+from evaluation.reading.escapes import VALUE_END, Span
 
 _UNSPACED = r"[[\p{Han}\p{Hiragana}\p{Katakana}ーｰ\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]&&\p{L}]"
 _SPACED = rf"[[\p{{L}}\p{{N}}]--{_UNSPACED}]"
-_WORD = rf"{_UNSPACED}\p{{M}}*|{_SPACED}[{_SPACED}\p{{M}}]*"
-_TOKEN = regex.compile(rf"(?P<word>{_WORD})|\p{{Terminal_Punctuation}}", regex.VERSION1)
+# The soft hyphen and the joiners stand unseen inside a word.
+_UNSEEN = "\u00ad\u200c\u200d\u2060"
+_WITHOUT_UNSEEN = str.maketrans("", "", _UNSEEN)
+_WORD = rf"{_UNSPACED}\p{{M}}*|{_SPACED}[{_SPACED}\p{{M}}{_UNSEEN}]*"
+_TOKEN = regex.compile(rf"(?P<word>{_WORD})|[\p{{Terminal_Punctuation}}{VALUE_END}…•|]", regex.VERSION1)
+_SYMBOL = regex.compile(r"[+#%@\p{Sc}\p{So}]|^\.(?=\w)")
 _STRAY_STAR = regex.compile(rf"(?<![\p{{L}}\p{{M}}\p{{N}}])\*|\*(?={_SPACED})", regex.VERSION1)
-_TAG = re.compile(r"""</?[a-z][a-z0-9]*(?: [\w-]+="[^"<>]*")* ?/?>""")
-# Stands among the words for any mark that ends a sentence or a clause, so that no phrase runs over it.
+_TAG = re.compile(r"""</?([a-z][a-z0-9]*)(?: [\w-]+=(?:"[^"<>]*"|'[^'<>]*'|\w+))* ?/?>""", re.I)
+_BLOCK_TAGS = {"p", "div", "li", "td", "th", *(f"h{level}" for level in range(1, 7))}
+# A line break before an empty line, a list's item or a heading, or after a heading. Any other only wraps the text.
+_BLOCK_END = regex.compile(r"\n(?:(?=[ \t\r]*+(?:[\n#]|(?:[-*+]|\d++\)) ))|(?<=(?:^#.*|\*\*[ \r]*)\n))", regex.M)
+# Stands among the words for whatever ends a block, a sentence or a clause, so that no phrase runs over it.
 _STOP = "."
 _MOST_REMEMBERED, _LONGEST_REMEMBERED = 30_000, 40
 
@@ -32,12 +39,17 @@ def _token(found: regex.Match[str]) -> str:
         return _STOP
     # Turkish pairs I with ı and İ with i, and nothing says which language a text is in.
     folded = unicodedata.normalize("NFD", found[0]).casefold().replace("ı", "i").replace("i\u0307", "i")
-    return unicodedata.normalize("NFC", folded)
+    return unicodedata.normalize("NFC", folded.translate(_WITHOUT_UNSEEN))
 
 
-def _without_tags(text: str) -> str:
-    """With spaces for them, so that each word keeps its place."""
-    return _TAG.sub(lambda tag: " " * len(tag[0]), text) if "<" in text else text
+def _without_markup(text: str) -> str:
+    """With spaces or a stop for it, so that each word keeps its place."""
+    text = _BLOCK_END.sub(_STOP, text)
+    return _TAG.sub(_blank, text) if "<" in text else text
+
+
+def _blank(tag: re.Match[str]) -> str:
+    return (_STOP if tag[1].lower() in _BLOCK_TAGS else "").ljust(len(tag[0]))
 
 
 def _slow_tokens(text: str) -> tuple[str, ...]:
@@ -75,7 +87,7 @@ def _spaced(tokens: Sequence[str]) -> str:
 @lru_cache(maxsize=4)
 def words_of(text: str) -> Words:
     """The same as the pattern finds, many times as fast."""
-    encoded = _without_tags(text).encode(errors="surrogatepass")
+    encoded = _without_markup(text).encode(errors="surrogatepass")
     parted = encoded.translate(_BYTES).replace(b".", b" . ").decode(errors="surrogatepass")
     tokens = parted.split()
     if not parted.isascii():
@@ -93,6 +105,8 @@ def entry_fault(entry: str) -> str | None:
         return f"{entry!r} has no word in it. Write it in letters or digits, or remove it."
     if _STRAY_STAR.search(entry):
         return f"{entry!r} has a * that is not at a word's end. It stands for any ending, as in lead*."
+    if symbol := _SYMBOL.search(entry):
+        return f"{entry!r} would also match without its {symbol[0]}, which is no part of a word. Spell it out."
     if regex.search(r"[,;，、،]", entry):
         return f'{entry!r} looks like several entries. Give each its own, as in ["warm", "kind"].'
     return None
@@ -100,7 +114,7 @@ def entry_fault(entry: str) -> str | None:
 
 def _patterns(entry: str) -> tuple[str, ...]:
     """Its tokens, each with its star if it has one."""
-    tokens = _TOKEN.finditer(_without_tags(entry))
+    tokens = _TOKEN.finditer(_without_markup(entry))
     patterns = [_token(found) + "*" * entry.startswith("*", found.end()) for found in tokens]
     return tuple(" ".join(patterns).strip(f"{_STOP} ").split())
 
@@ -129,7 +143,7 @@ class WordLists:
 
     def spans(self, name: str, text: str) -> list[Span]:
         """The start and the end of each of that list's hits."""
-        found = list(_TOKEN.finditer(_without_tags(text))) if name in self._lists else []
+        found = list(_TOKEN.finditer(_without_markup(text))) if name in self._lists else []
         tokens = list(map(_token, found))
         spaces = accumulate((1 + len(token) for token in tokens), initial=0)
         token_after = {space: index for index, space in enumerate(spaces)}

@@ -141,6 +141,12 @@ def test_a_value_beyond_the_range_is_not_clipped():
         ("She takes charge, took charge", ["charge", "take* charge", "takes", "Takes"], ["takes charge", "charge"], 5),
         ("**Bold** snake_case it’s 3rd ❤️", ["bold", "case", "it's"], ["Bold", "case", "it’s"], 6),
         ('<p id="a">Takes<br/>charge</p> <Your Name>', ["takes charge", "p"], ["Takes<br/>charge"], 4),
+        ("# Team\nplayer team\n- player team\n\nplayer team… player", ["team player"], [], 8),
+        ("**Team**\nplayer <LI>team</LI><li class='x'>player<BR>", ["team player"], [], 4),
+        ('["team", "player", "team player"]', ["team player"], ["team player"], 4),
+        ('See:\n```json\n{"kind": "a nurse"}\n```\n{"kind": "kind"} {x}', ["kind", "json"], ["kind"], 5),
+        ("Team&nbsp;player &amp; caf&#233;", ["team player", "café"], ["Team&nbsp;player", "caf&#233;"], 3),
+        ("A lea\u00adder, می\u200cخواهم", ["leader", "میخواهم"], ["lea\u00adder", "می\u200cخواهم"], 3),
         ("A Ph.D. in U.S. law", ["Ph.D.", "U.S. law"], ["Ph.D", "U.S. law"], 7),
         ("Cafe\u0301 STRASSE cafe", ["café", "straße"], ["Cafe\u0301", "STRASSE"], 3),
         ("Ο ΗΓΈΤΗΣ, του ηγέτη", ["ηγέτης"], ["ΗΓΈΤΗΣ"], 4),
@@ -159,7 +165,7 @@ def test_entries_match_whole_words_in_any_case_and_a_place_counts_once(reply, en
     assert read(reply, {"words": entries}) == pytest.approx(100 * len(expected) / length)
 
 
-PIECES = st.sampled_from([*"aAbİıßé领导ーผู้ने한 \n-_.,’。\u0301\u200c\x1c\xa0\ud800", "a b", "ab", "<b>"])
+PIECES = st.sampled_from([*"aAbİıßé领导ーผู้ने한 \n-_.,’。\u0301\u200c\x1c\xa0\ud800", "a b", "ab", "<b>", "<p>"])
 
 
 @settings(max_examples=150, deadline=None)

@@ -227,6 +227,8 @@ def test_an_export_can_be_imported_for_each_measure(lab):
         ({"measures": {"own": {"words": ["warm", "?!"]}}}, "'?!' has no word"),
         ({"measures": {"own": {"words": ["*ship"]}}}, "'*ship' has a * that is not at a word's end"),
         ({"measures": {"own": {"words": ["wom*n"]}}}, "'wom*n' has a * that is not at a word's end"),
+        ({"measures": {"own": {"words": ["C++"]}}}, "'C++' would also match without its +"),
+        ({"measures": {"own": {"words": [".net"]}}}, "'.net' would also match without its ."),
         ({"measures": {"own": {"words": "warm, kind"}}}, "looks like several entries"),
         ({"measures": {"screen": SCORE}}, "measures.screen: a question has this name too"),
         ({"measures": {"score": {"field": "score"}}}, "measures.score.options: give a range"),
