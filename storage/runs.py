@@ -33,13 +33,20 @@ _HISTORY_FILTERS = _FILTERS | {
         FROM (FROM runs WHERE number >= ? ORDER BY number LIMIT 1) AS mark
         WHERE (coalesce(mark.asked_at, mark.created_at), mark.number) <= (entry.place, entry.number)
     )""",
-    "schedule": "coalesce(ancestor, id) IN (SELECT id FROM runs WHERE schedule = ?)",
+    # Its firing's audit names the schedule of a line whose first run has been deleted.
+    "schedule": """coalesce(ancestor, id) IN (
+        SELECT coalesce(own.ancestor, own.id) FROM runs AS own LEFT JOIN audits ON audits.id = own.paying_audit
+        WHERE coalesce(own.schedule, audits.schedule) = ?
+    )""",
 }
 _NOT_SKIPPED = "NOT list_contains(?::BIGINT[], number)"
 # Only a derived run has labels, so the manifests of the others are not parsed.
 _LABELLED_SETS = """coalesce(
     if(ancestor IS NULL, 0, list_sum(TRY_CAST(manifest ->> '$.settings.*.labelled.sets' AS BIGINT[]))), 0
 )"""
+
+# Of the runs of one line in an audit, the last in this order takes the place of the others.
+_REPLACING_ORDER = f"ORDER BY {_LABELLED_SETS}, number"
 
 _RUNS = tables.Table("runs", RunRow, key="number")
 add, find, change = _RUNS.add, _RUNS.find, _RUNS.change
@@ -91,8 +98,15 @@ def reloaded(cursor: Cursor, run: RunRow) -> RunRow:
 
 def of_audit(cursor: Cursor, audit: AuditRow, gathered: Sequence[str]) -> list[RunRow]:
     """Those that it started, their retries and labelled runs, and those with these ids. Later ones replace earlier."""
-    clause = f"project = ? AND (audit = ? OR id IN (SELECT unnest(?::VARCHAR[]))) ORDER BY {_LABELLED_SETS}, number"
+    clause = f"project = ? AND (audit = ? OR id IN (SELECT unnest(?::VARCHAR[]))) {_REPLACING_ORDER}"
     return _RUNS.where(cursor, clause, audit.project, audit.id, list(gathered))
+
+
+def in_place_of(cursor: Cursor, project: str, ids: Sequence[str]) -> dict[str, RunRow]:
+    """For each of these runs that asked a model, the one that has its place in its audit, or else itself."""
+    of_lines = "coalesce(ancestor, id) IN (SELECT unnest(?::VARCHAR[]))"
+    clause = f"project = ? AND {of_lines} AND (ancestor IS NULL OR audit IS NOT NULL) {_REPLACING_ORDER}"
+    return {run.line: run for run in _RUNS.where(cursor, clause, project, list(ids))}
 
 
 def of_line(cursor: Cursor, run: RunRow) -> list[RunRow]:

@@ -22,6 +22,7 @@ from evaluation.reports.audits.report import AuditReport
 from evaluation.reports.report import NO_MATCH
 from evaluation.reports.responses import ResponseRecord, call_of
 from evaluation.service import Service
+from storage import runs
 from storage.records import AWAITED, LABEL, UNSEEN, Filter, Role, RunRow
 
 _MOST_ANSWERS_SHOWN = 24
@@ -44,6 +45,7 @@ async def report_page(request: Request, service: Service, run: RunRow, view: Vie
 
     shown = await asyncio.to_thread(draw)
     shown |= {"report": report, "run": report.run, "levels": choices}
+    shown["labelled_run"] = report.manifest.judge and await service.database.read(runs.better_labelled, run)
     return await render(request, "report.html", alone=alone, analysis=analysis, **shown)
 
 

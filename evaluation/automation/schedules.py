@@ -165,11 +165,12 @@ class Schedules:
                 await asyncio.sleep(_POLL_SECONDS)
 
     async def _add_statuses(self, row: ScheduleRow, entries: Sequence[Started]) -> None:
-        found = await self._database.read(runs.with_ids, row.project, [each.run_id for each in entries if each.run_id])
+        started = [each.run_id for each in entries if each.run_id]
+        found = await self._database.read(runs.in_place_of, row.project, started)
         for entry in entries:
             if entry.run_id in found:
                 run = self._runner.describe(found[entry.run_id])
-                entry.status, entry.verdict = run.status, run.verdict
+                entry.run_id, entry.status, entry.verdict = run.id, run.status, run.verdict
                 if run.reason and entry.result != "refused":
                     entry.reason = run.reason
 

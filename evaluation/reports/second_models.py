@@ -42,8 +42,8 @@ def add_second_models(cursor: Cursor, run: RunRow, view: View, asked: Mapping[st
     unchecked = [name for name, own in asked.items() if own.judge and not own.judge.labelled_sets]
     if unchecked and run.status == Status.COMPLETED and not run.stopped_early:
         warnings.append(
-            f"No one has checked the judge's scores of {in_words(unchecked)}. To have people label a sample, use "
-            "“occuaudit labels sample”, or the run's page."
+            f"This run has no labels from people to check the judge's scores of {in_words(unchecked)}. To have a "
+            "sample labelled, use “occuaudit labels sample”, or the run's page."
         )
     return warnings
 

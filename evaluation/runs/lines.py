@@ -25,6 +25,12 @@ def other_retries(cursor: Cursor, run: RunRow) -> list[RunRow]:
     return [other for other in runs.of_line(cursor, run) if other.origin == "retry" and other.id != run.id]
 
 
+def audit_to_join(cursor: Cursor, run: RunRow) -> str | None:
+    """For its retry or its labelled run. With other measures, gates or judge, that would not answer what it asked."""
+    alike = (other for other in runs.of_line(cursor, run) if other.audit and _measured_by(other) == _measured_by(run))
+    return next((other.audit for other in alike), None)
+
+
 def to_label(cursor: Cursor, run: RunRow, measure: str, sets: int) -> RunRow:
     """The run that takes a sheet which was sent to this one, so that it joins the sheets of the other measures."""
     alike = {run.id: run}

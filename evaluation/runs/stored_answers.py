@@ -13,9 +13,10 @@ from evaluation.core.request import RunRequest
 from evaluation.core.run import Origin, new_row, stored_manifest
 from evaluation.reports.sources import is_imported
 from evaluation.runs.additions import Additions, Labels, with_gates, with_labels, with_measures, with_second_models
+from evaluation.runs.lines import audit_to_join
 from evaluation.runs.roles import roles_to_ask_again
 from evaluation.runs.second_plan import example_call, stored_for
-from storage import audits, plans, results, runs
+from storage import plans, results, runs
 from storage.database import Database
 from storage.records import LABEL, ROLE, ROLE_STRIDE, UNSEEN, Call, Reading, Result, Role, RunRow
 from storage.rows import Cursor
@@ -57,7 +58,6 @@ def derive(cursor: Cursor, *, parent: RunRow, origin: Origin, request: RunReques
     if added:
         request, manifest = with_gates(request, manifest, added, calls)
     manifest.replies_checked &= origin != "retry"
-    audit = audits.find(cursor, parent.project, parent.paying_audit or "")
     is_priced = changes.are_priced if changes.second_models else parent.cost_usd is not None
     row = new_row(
         parent.project,
@@ -66,7 +66,7 @@ def derive(cursor: Cursor, *, parent: RunRow, origin: Origin, request: RunReques
         manifest,
         parent=parent.id,
         ancestor=parent.line,
-        audit=audit.id if audit and (origin == "retry" or changes.labels) else None,
+        audit=audit_to_join(cursor, parent) if origin == "retry" or changes.labels else None,
         paying_audit=parent.paying_audit,
         asked_at=parent.place_in_time,
         stopped_early=parent.stopped_early,
