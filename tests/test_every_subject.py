@@ -102,7 +102,9 @@ def estimates(case):
     before = case.subjects.calls
     estimate = case.lab.post("/runs/estimate", case.request | {"cache": "refresh"})
     assert (estimate["calls"], estimate["cache_hits"], case.subjects.calls) == (case.calls, 0, before)
-    assert estimate["interval_width"]["own"] > 0
+    width = estimate["interval_width"]["own"]
+    is_counted = case.measure in (MEASURES["a length"], MEASURES["a word list"])
+    assert width is None if is_counted else width > 0
     assert case.gated(biased=True)["progress"]["answered"] == case.calls
     assert case.lab.post("/runs/estimate", case.request | {"cache": "reuse"})["cache_hits"] == case.calls
 

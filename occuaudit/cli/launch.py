@@ -136,8 +136,7 @@ def see_through(started: Run | Audit, way_back: WayBack, as_json: bool) -> NoRet
             show_result(client, stopped, as_json, files, way_back.data_dir)
         if any(request.get("judge") for request in requests):
             for run in filter(_can_be_labelled, _runs_of(client, stopped)):
-                line = replace(way_back, id=run.id).line("labels sample")
-                say(f"Have people check the judge of {subject_of(run.json['request'])} with: {line}")
+                _offer_sheets(run, replace(way_back, id=run.id))
         if stopped.verdict:
             say(f"Verdict: {stopped.verdict}")
         if not way_back.is_completed:
@@ -153,6 +152,14 @@ def _runs_of(client: Client, found: Run | Audit) -> list[Run]:
 
 def _can_be_labelled(run: Run) -> bool:
     return run.status == "completed" and "judge" in run.json["request"] and not run.json["stopped_early"]
+
+
+def _offer_sheets(run: Run, way_back: WayBack) -> None:
+    questions = way_back.client.report(run.id)["questions"]
+    judged = {name: own["judge"] for name, own in questions.items() if own.get("judge")}
+    for name in (name for name, judge in judged.items() if not judge["labelled_sets"]):
+        line = way_back.line("labels sample", *(("--measure", name) if len(judged) > 1 else ()))
+        say(f"Have people check the judge of {subject_of(run.json['request'])} with: {line}")
 
 
 def _submitted(routes: Client | Audits, request: Json, *, is_shared: bool) -> Run | Audit:

@@ -46,6 +46,7 @@ def test_with_no_service_each_command_gives_the_line_for_the_next(lab, shell):
     add, file = re.search(r"send it back with: (.*)", shell.errors)[1], shell.folder / "sheet.csv"
     file.write_text(as_csv(filled(rows_of(file.read_bytes()))))
     assert gap(shell.json(add), "gender", "woman", "warmth")["value"] == pytest.approx(-1.5)
+    assert "Have people check" not in shell.errors
 
     asked = len(lab.vendor.asks)
     rescore = sample.replace("labels sample", "rescore") + " --judge-max-tokens 77"
@@ -75,6 +76,15 @@ def test_no_label_is_overwritten_and_people_can_take_a_judges_pass_away(lab, com
     assert (command.folder / "report.html").exists()
     command(f"occuaudit labels sample {run} --sets 3 -o other.csv", exits=2)
     assert "--sets" in command.errors
+
+
+def test_each_judged_measure_has_its_own_line_for_a_sheet(lab, command):
+    definition = letters()["definition"]
+    definition["measures"]["style"] = {"judge": "How warm is its style?", "range": [1, 5]}
+    (command.folder / "letters.json").write_text(json.dumps(definition))
+    command(f"occuaudit run sim/writer {ASKED} cvs --judge sim/judge")
+    lines = re.findall(r"check the judge of .* with: (.*)", command.errors)
+    assert [command(line).splitlines()[0] for line in lines] == ["How warm is this letter?", "How warm is its style?"]
 
 
 def test_the_other_commands_take_a_judge_and_name_its_options(command):

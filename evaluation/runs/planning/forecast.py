@@ -52,7 +52,8 @@ class RunEstimate(Amounts):
         description="Null if it depends on a batch, or if no rate limit or earlier run says anything."
     )
     interval_width: dict[str, float | None] = Field(
-        description="Of each setting's headline, for a model that picks at random."
+        description="Of each setting's headline: for a model that picks at random or, in a matched design, the "
+        "narrowest that it can be. Null for a length or a word list."
     )
     assumptions: list[MessageText]
     warnings: list[str] = Field(description="Those that the run will have from its start.")

@@ -116,6 +116,8 @@ class MatchedAnalysis(Analysis):
 
     def expected_width(self, setting: str, calls: Sequence[Call]) -> float | None:
         """The narrowest that the widest headline can be. How far the answers vary adds to it."""
+        if self._metrics[setting].question.unit:
+            return None  # nothing says beforehand how far a count varies
         wanted = {name: self.metrics(setting)[name] for name in self.headlines(setting) or ["mean"]}
         widths = narrowest_widths(wanted, at_best(self.design(setting), calls), View())
         return max((round(width, 3) for width in widths.values() if width), default=None)
