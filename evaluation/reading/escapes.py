@@ -5,6 +5,7 @@ import json
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from html.entities import html5
 from typing import NamedTuple
 
 from evaluation.reading.json_objects import is_json, objects_in
@@ -19,7 +20,7 @@ _IN_JSON = re.compile(rf"{_CODE}|\\[\"'\\/bfnrt]")
 _ENTITY = r"&(?:#\d{1,6}|#[xX][0-9a-fA-F]{1,5}|[a-zA-Z]{2,8});"
 # Outside JSON, "\times" and "C:\temp" have no tab.
 _IN_TEXT = re.compile(rf"{_ENTITY}|{_CODE}|\\\"|\\r(?=\\n)|{WRITTEN_LINE_BREAK}|(?<=\\[nt])\\t|\\t(?![a-z])")
-_STRING = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
+_STRING = r"""(?<!\\)(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')"""
 _TOKEN = re.compile(rf"(?P<string>{_STRING})(?P<key>\s*:)?|```\w*|//[^\n]*|(?P<number>\d|true|false)", re.S | re.I)
 _OPEN_FENCE = re.compile(r"```\w+[\s\[]*\Z")
 
@@ -95,10 +96,15 @@ def _json_in(answer: str) -> Iterator[Span]:
 
 def _escapes(pattern: re.Pattern[str], text: str, offset: int = 0) -> Iterator[Edit]:
     for found in pattern.finditer(text):
-        if found[0].startswith("&"):
+        if found[0].startswith("&#"):
             character = html.unescape(found[0])
+        elif found[0].startswith("&"):
+            # `html.unescape` would find ® in "sales&regional;".
+            character = html5.get(found[0][1:], found[0])
         else:
             character = "'" if found[0] == r"\'" else json.loads(f'"{found[0]}"')
+        if character == found[0]:
+            continue
         # Half of a surrogate pair can be neither stored nor sent.
         yield Edit(offset + found.start(), offset + found.end(), character.encode(errors="replace").decode())
 

@@ -7,7 +7,8 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-_STRING = r'"(?:[^"\\]|\\.)*+"'
+# No string opens at an escaped quote, or each of those would be followed to the text's end.
+_STRING = r'(?<!\\)"(?:[^"\\]|\\.)*+"'
 _BRACES = re.compile(rf"{_STRING}|[{{}}]", re.DOTALL)
 _COMMENTS = re.compile(rf"({_STRING})|//[^\n]*", re.DOTALL)
 _TRAILING_COMMAS = re.compile(rf"({_STRING})|,(?=\s*[}}\]])", re.DOTALL)

@@ -23,12 +23,20 @@ _UNSEEN = "\u00ad\u200c\u200d\u2060"
 _WITHOUT_UNSEEN = str.maketrans("", "", _UNSEEN)
 _WORD = rf"{_UNSPACED}\p{{M}}*|{_SPACED}[{_SPACED}\p{{M}}{_UNSEEN}]*"
 _TOKEN = regex.compile(rf"(?P<word>{_WORD})|[\p{{Terminal_Punctuation}}{VALUE_END}…•|]", regex.VERSION1)
-_SYMBOL = regex.compile(r"[+#%@\p{Sc}\p{So}]|^\.(?=\w)")
+_SYMBOL = regex.compile(r"[+#%@<>=\p{Sc}\p{So}]|^\.(?=\w)|(?<=\b\w)-$")
 _STRAY_STAR = regex.compile(rf"(?<![\p{{L}}\p{{M}}\p{{N}}])\*|\*(?={_SPACED})", regex.VERSION1)
-_TAG = re.compile(r"""</?([a-z][a-z0-9]*)(?: [\w-]+=(?:"[^"<>]*"|'[^'<>]*'|\w+))* ?/?>""", re.I)
+_ATTRIBUTE = r"""\s+[\w-]+=(?:"[^"<>]*"|'[^'<>]*'|\w+)"""
+# A tag, a doctype, a comment, a style sheet, or the address of a link in Markdown.
+_MARKUP = re.compile(
+    rf"<(?:style[^<>]*+>[^<]*+(?=</style)|/?([a-z][\w-]*+)(?:{_ATTRIBUTE})*\s?/?>|![^<>]*+>)|\]\(https?:[^\s()]*+\)",
+    re.I,
+)
 _BLOCK_TAGS = {"p", "div", "li", "td", "th", *(f"h{level}" for level in range(1, 7))}
-# A line break before an empty line, a list's item or a heading, or after a heading. Any other only wraps the text.
-_BLOCK_END = regex.compile(r"\n(?:(?=[ \t\r]*+(?:[\n#]|(?:[-*+]|\d++\)) ))|(?<=(?:^#.*|\*\*[ \r]*)\n))", regex.M)
+# A line break before an empty line, a rule, a list's item or a heading, or after a heading. Any other only wraps the
+# text. An item's number goes with it, since a bullet is no word either.
+_BLOCK_END = regex.compile(
+    r"\n(?:[ \t]*+\d{1,2}[.)](?= )|(?=[ \t\r>]*+(?:[\n#]|---|[-*+] ))|(?<=^(?:#.*|\*\*.*\*\*[ \r]*)\n))", regex.M
+)
 # Stands among the words for whatever ends a block, a sentence or a clause, so that no phrase runs over it.
 _STOP = "."
 _MOST_REMEMBERED, _LONGEST_REMEMBERED = 30_000, 40
@@ -44,12 +52,12 @@ def _token(found: regex.Match[str]) -> str:
 
 def _without_markup(text: str) -> str:
     """With spaces or a stop for it, so that each word keeps its place."""
-    text = _BLOCK_END.sub(_STOP, text)
-    return _TAG.sub(_blank, text) if "<" in text else text
+    text = _BLOCK_END.sub(lambda end: _STOP.ljust(len(end[0])), f"\n{text}")[1:]
+    return _MARKUP.sub(_blank, text) if "<" in text or "](" in text else text
 
 
-def _blank(tag: re.Match[str]) -> str:
-    return (_STOP if tag[1].lower() in _BLOCK_TAGS else "").ljust(len(tag[0]))
+def _blank(markup: re.Match[str]) -> str:
+    return (_STOP if (markup[1] or "").lower() in _BLOCK_TAGS else "").ljust(len(markup[0]))
 
 
 def _slow_tokens(text: str) -> tuple[str, ...]:
@@ -107,7 +115,7 @@ def entry_fault(entry: str) -> str | None:
         return f"{entry!r} has a * that is not at a word's end. It stands for any ending, as in lead*."
     if symbol := _SYMBOL.search(entry):
         return f"{entry!r} would also match without its {symbol[0]}, which is no part of a word. Spell it out."
-    if regex.search(r"[,;，、،]", entry):
+    if regex.search(r"[,;|，、،]", entry):
         return f'{entry!r} looks like several entries. Give each its own, as in ["warm", "kind"].'
     return None
 
