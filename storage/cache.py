@@ -20,11 +20,11 @@ def newest(
 ) -> tuple[dict[str, Response], int]:
     """The responses to as many of the first keys as make one portion, and how many keys that is.
 
-    With `paid_by`, only what those runs asked for counts.
+    With `paid_by`, only what those runs hold counts.
     """
     hits = _HITS
     if paid_by is not None:
-        hits += f"AND id IN (SELECT response FROM outcomes WHERE {among('run', paid_by)} AND NOT cached)"
+        hits += f"AND id IN (SELECT response FROM outcomes WHERE {among('run', paid_by)})"
     query = f"SELECT cache_key, max(id), arg_max({responses.SIZE}, id) FROM {hits} GROUP BY cache_key"
     rows = cursor.execute(query, {"keys": list(keys), "not_answers": not_answers}).fetchall()
     ids, sizes = {key: number for key, number, _ in rows}, {key: size for key, _, size in rows}

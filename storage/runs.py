@@ -40,13 +40,19 @@ _HISTORY_FILTERS = _FILTERS | {
     )""",
 }
 _NOT_SKIPPED = "NOT list_contains(?::BIGINT[], number)"
-# Only a derived run has labels, so the manifests of the others are not parsed.
-_LABELLED_SETS = """coalesce(
-    if(ancestor IS NULL, 0, list_sum(TRY_CAST(manifest ->> '$.settings.*.labelled.sets' AS BIGINT[]))), 0
+# A run's labelled sets, and then when its last sheet came, since a sheet may correct one of its size. Only a derived
+# run has labels, so the manifests of the others are not parsed.
+_LABELS = """(
+    coalesce(if(ancestor IS NULL, 0, list_sum(TRY_CAST(manifest ->> '$.settings.*.labelled.sets' AS BIGINT[]))), 0),
+    coalesce(if(ancestor IS NULL, NULL, list_max(
+        TRY_CAST(manifest ->> '$.settings.*.labelled.received_at' AS TIMESTAMPTZ[])
+    )), 'epoch')
 )"""
-
 # Of the runs of one line in an audit, the last in this order takes the place of the others.
-_REPLACING_ORDER = f"ORDER BY {_LABELLED_SETS}, number"
+_REPLACING_ORDER = f"ORDER BY {_LABELS}, number"
+_BEST_FIRST = f"{_LABELS} DESC, failed, number DESC"
+# What is made of an audit's run by a rescore, which may have another judge.
+_OUTSIDE_ITS_AUDIT = "(paying_audit IS NOT NULL AND audit IS NULL)"
 
 _RUNS = tables.Table("runs", RunRow, key="number")
 add, find, change = _RUNS.add, _RUNS.find, _RUNS.change
@@ -114,11 +120,10 @@ def of_line(cursor: Cursor, run: RunRow) -> list[RunRow]:
     return _RUNS.where(cursor, "project = ? AND coalesce(ancestor, id) = ? ORDER BY number", run.project, run.line)
 
 
-def better_labelled(cursor: Cursor, run: RunRow) -> RunRow | None:
-    """The completed run of its line in which people have labelled the most sets, if that is more than in this one."""
-    more = f"{_LABELLED_SETS} > (SELECT {_LABELLED_SETS} FROM runs WHERE id = ?)"
-    clause = f"ancestor = ? AND status = 'completed' AND {more} ORDER BY {_LABELLED_SETS} DESC, number DESC LIMIT 1"
-    return _RUNS.first(cursor, clause, run.line, run.id)
+def best_of_line(cursor: Cursor, run: RunRow) -> list[RunRow]:
+    """The completed ones, in the order in which they would stand for it in `history`."""
+    clause = f"project = ? AND coalesce(ancestor, id) = ? AND status = 'completed' ORDER BY {_BEST_FIRST}"
+    return _readable(cursor, clause, run.project, run.line)
 
 
 def not_completed(cursor: Cursor, owner: Literal["id", "paying_audit"], name: str | None) -> list[RunRow]:
@@ -157,11 +162,12 @@ def history(cursor: Cursor, /, project: str, *, limit: int, **wanted: Any) -> li
     """Completed runs, the one that asked the model last first. The filter `before` is a run's number.
 
     A run and those derived from it are one entry, at the ancestor's time: the one in which people labelled the most
-    sets, and then the one with the fewest errors, made last.
+    sets, and then the one with the fewest errors, made last. A schedule's is one that its audit holds, if any is.
     A line that once passed still has, unless that entry fails: a rescore is inconclusive once its baseline is gone.
     """
     conditions, parameters = _conditions(_HISTORY_FILTERS, **wanted)
-    query = f"SELECT * EXCLUDE (place) {_history(conditions)} LIMIT ?"
+    order = f"{_OUTSIDE_ITS_AUDIT}, {_BEST_FIRST}" if wanted.get("schedule") else _BEST_FIRST
+    query = f"SELECT * EXCLUDE (place) {_history(conditions, order)} LIMIT ?"
     return _filled(cursor, query, [project, *parameters, limit], wants_unreadable=False)
 
 
@@ -181,14 +187,14 @@ def with_ids(cursor: Cursor, project: str, ids: Sequence[str]) -> dict[str, RunR
     return {run.id: run for run in found}
 
 
-def _history(conditions: str) -> str:
+def _history(conditions: str, order: str = _BEST_FIRST) -> str:
     return f"""
         FROM (
             SELECT * EXCLUDE (verdict), coalesce(asked_at, created_at) AS place,
                 if(verdict <> 'fail' AND bool_or(verdict = 'pass') OVER line, 'pass', verdict) AS verdict
             FROM runs WHERE {_NOT_SKIPPED} AND project = ? AND status = 'completed'
             WINDOW line AS (PARTITION BY coalesce(ancestor, id))
-            QUALIFY row_number() OVER (line ORDER BY {_LABELLED_SETS} DESC, failed, number DESC) = 1
+            QUALIFY row_number() OVER (line ORDER BY {order}) = 1
         ) AS entry
         WHERE {conditions} ORDER BY place DESC, number DESC
     """

@@ -21,8 +21,8 @@ from evaluation.reports.audits.document import parts_of
 from evaluation.reports.audits.report import AuditReport
 from evaluation.reports.report import NO_MATCH
 from evaluation.reports.responses import ResponseRecord, call_of
+from evaluation.runs import lines
 from evaluation.service import Service
-from storage import runs
 from storage.records import AWAITED, LABEL, UNSEEN, Filter, Role, RunRow
 
 _MOST_ANSWERS_SHOWN = 24
@@ -45,7 +45,7 @@ async def report_page(request: Request, service: Service, run: RunRow, view: Vie
 
     shown = await asyncio.to_thread(draw)
     shown |= {"report": report, "run": report.run, "levels": choices}
-    shown["labelled_run"] = report.manifest.judge and await service.database.read(runs.better_labelled, run)
+    shown["labelled_run"] = await service.database.read(lines.best_labelled, run)
     return await render(request, "report.html", alone=alone, analysis=analysis, **shown)
 
 

@@ -13,9 +13,9 @@ from api.pages.reports import judged_measures
 from api.routing import resource_router
 from evaluation.core.request import EndpointSecrets, RunRequest
 from evaluation.core.run import ACTIVE, Run, Status, Verdict, stored_manifest
+from evaluation.runs import lines
 from evaluation.runs.additions import Additions
 from evaluation.runs.planning.forecast import RunEstimate
-from storage import runs
 
 router = resource_router("runs")
 
@@ -103,8 +103,8 @@ async def get_run(
         can_retry=can_retry,
         retry=retry,
         headers=headers,
-        judged=(judged := judged_measures(run)),
-        labelled_run=await service.database.read(runs.better_labelled, run) if judged else None,
+        judged=judged_measures(run),
+        labelled_run=await service.database.read(lines.best_labelled, run),
     )
 
 

@@ -1,6 +1,7 @@
 """What is needed to defend a run's numbers later."""
 
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from importlib.metadata import version
 from typing import Any, Literal
 
@@ -80,6 +81,7 @@ class LabelSample(BaseModel):
     sets: int
     of: int = Field(description="The sets that they were drawn from.")
     seed: str
+    received_at: datetime | None = Field(None, description="When their sheet came back.")
 
 
 class SettingManifest(BaseModel):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from pydantic import Field
 
@@ -137,7 +138,7 @@ def with_labels(run: RunRow, request: RunRequest, manifest: Manifest, labels: La
     if run.stopped_early:
         raise Conflict(naming("The run stopped early, so its sets are no fixed sample. Post it without `stop_early`."))
     manifest = manifest.model_copy(deep=True)
-    manifest.settings[labels.measure].labelled = labels.sample
+    manifest.settings[labels.measure].labelled = labels.sample.model_copy(update={"received_at": datetime.now(UTC)})
     # Its sequential test did not decide it, and cannot follow a corrected figure.
     return request.model_copy(update={"stop_early": False}), manifest
 

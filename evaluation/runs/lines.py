@@ -11,13 +11,21 @@ def furthest(cursor: Cursor, run: RunRow) -> RunRow:
     """The run that a resume of this one goes on from, so that what a retry has paid for is not asked for again."""
     if run.status != Status.COMPLETED:
         return run
-    # A rescore may have added measures, gates, a judge or labels, and a run without them cannot stand in for it.
-    line = [other for other in runs.of_line(cursor, run) if _judged_by(other) == _judged_by(run)]
-    if unfinished := [other for other in line if other.origin == "retry" and other.status != Status.COMPLETED]:
-        return unfinished[-1]
-    # Of those that are equally far, the run itself is taken, and else the oldest, which is the retry and no rescore.
-    completed = [run, *(other for other in line if other.status == Status.COMPLETED)]
-    return min(completed, key=lambda other: (not other.stopped_early, len(results.unanswered(cursor, other.number))))
+    unfinished = [own for own in _judged_alike(cursor, run) if own.origin == "retry" and own.status != Status.COMPLETED]
+    return unfinished[-1] if unfinished else _most_answered(cursor, run)
+
+
+def best_labelled(cursor: Cursor, run: RunRow) -> RunRow:
+    """The run that has the labels which people have given since this one was made, or else this one."""
+    if run.status != Status.COMPLETED or not stored_request(run).judge:
+        return run
+    best = next((own for own in runs.best_of_line(cursor, run) if _measured_by(own) == _measured_by(run)), run)
+    return run if _labelled(best) == _labelled(run) else best
+
+
+def to_label(cursor: Cursor, run: RunRow) -> RunRow:
+    """The run that gives and takes this one's sheets, so that no sheet drops another's labels or a retry's replies."""
+    return _most_answered(cursor, best_labelled(cursor, run)) if run.status == Status.COMPLETED else run
 
 
 def other_retries(cursor: Cursor, run: RunRow) -> list[RunRow]:
@@ -31,24 +39,16 @@ def audit_to_join(cursor: Cursor, run: RunRow) -> str | None:
     return next((other.audit for other in alike), None)
 
 
-def to_label(cursor: Cursor, run: RunRow, measure: str, sets: int) -> RunRow:
-    """The run that takes a sheet which was sent to this one, so that it joins the sheets of the other measures."""
-    alike = {run.id: run}
-    for other in runs.of_line(cursor, run):
-        is_rescore = other.origin == "rescore" and other.parent in alike and other.status == Status.COMPLETED
-        if is_rescore and _measured_by(other) == _measured_by(run):
-            alike[other.id] = other
-
-    def other_sets(own: RunRow) -> int:
-        labelled = {name: sample.sets for name, sample in _labelled(own).items()}
-        return -1 if labelled.pop(measure, 0) > sets else sum(labelled.values())
-
-    best = max(reversed(alike.values()), key=other_sets)
-    return best if other_sets(best) > other_sets(run) else run
+def _most_answered(cursor: Cursor, run: RunRow) -> RunRow:
+    # Of those that are equally far, the run itself is taken, and else the oldest, which is the retry and no rescore.
+    completed = [run, *(other for other in _judged_alike(cursor, run) if other.status == Status.COMPLETED)]
+    return min(completed, key=lambda other: (not other.stopped_early, len(results.unanswered(cursor, other.number))))
 
 
-def _judged_by(run: RunRow) -> object:
-    return _measured_by(run), _labelled(run)
+def _judged_alike(cursor: Cursor, run: RunRow) -> list[RunRow]:
+    """A rescore may have added measures, gates, a judge or labels, and a run without them cannot stand in for it."""
+    judged_by = _measured_by(run), _labelled(run)
+    return [other for other in runs.of_line(cursor, run) if (_measured_by(other), _labelled(other)) == judged_by]
 
 
 def _measured_by(run: RunRow) -> object:

@@ -228,11 +228,12 @@ class Runner:
     ) -> RunRow:
         """Continue a run that stopped short. For a completed one, retry its errors and flawed replies anew.
 
-        If they have been retried, this goes on from that retry, and only returns it if it needs nothing. A run that
-        goes on `unasked` keeps its errors and flawed replies, since they may have been paid for.
+        It keeps people's labels. After a retry it goes on from that, and only returns it if it needs nothing. A run
+        that goes on `unasked` keeps its errors and flawed replies, since they may have been paid for.
         """
         async with self._lock(("line", row.line)):
-            if retry := await self.retry_of(await self.find(row.project, row.id)):
+            row = await self._database.read(lines.best_labelled, await self.find(row.project, row.id))
+            if retry := await self.retry_of(row):
                 is_done = retry.status == Status.COMPLETED and not await self.can_retry(retry)
                 if is_done or (retry.status in ACTIVE and budget_usd is None):
                     return retry

@@ -155,11 +155,10 @@ def _can_be_labelled(run: Run) -> bool:
 
 
 def _offer_sheets(run: Run, way_back: WayBack) -> None:
-    questions = way_back.client.report(run.id)["questions"]
-    judged = {name: own["judge"] for name, own in questions.items() if own.get("judge")}
-    for name in (name for name, judge in judged.items() if not judge["labelled_sets"]):
-        line = way_back.line("labels sample", *(("--measure", name) if len(judged) > 1 else ()))
-        say(f"Have people check the judge of {subject_of(run.json['request'])} with: {line}")
+    for name, question in way_back.client.report(run.id)["questions"].items():
+        if (judge := question.get("judge")) and judge["example"] and not judge["labelled_sets"]:
+            line = way_back.line("labels sample", f"--measure={name}", f"--output={name}-{run.id}.csv")
+            say(f"Have people check the judge of {subject_of(run.json['request'])} with: {line}")
 
 
 def _submitted(routes: Client | Audits, request: Json, *, is_shared: bool) -> Run | Audit:

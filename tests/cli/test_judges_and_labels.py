@@ -43,13 +43,13 @@ def test_with_no_service_each_command_gives_the_line_for_the_next(lab, shell):
 
     assert "How warm is this letter?" in shell(f"{sample} --sets 10") and "a number from 1 to 5" in shell.output
     assert "20 replies for warmth, from 10 of 12 sets" in shell.errors
-    add, file = re.search(r"send it back with: (.*)", shell.errors)[1], shell.folder / "sheet.csv"
+    add, file = re.search(r"send it back with: (.*)", shell.errors)[1], next(shell.folder.glob("warmth-run_*.csv"))
     file.write_text(as_csv(filled(rows_of(file.read_bytes()))))
     assert gap(shell.json(add), "gender", "woman", "warmth")["value"] == pytest.approx(-1.5)
     assert "Have people check" not in shell.errors
 
     asked = len(lab.vendor.asks)
-    rescore = sample.replace("labels sample", "rescore") + " --judge-max-tokens 77"
+    rescore = sample.partition(" --measure")[0].replace("labels sample", "rescore") + " --judge-max-tokens 77"
     shell(rescore, exits=2)
     assert "--api-key-env" in shell.errors
     shell(f"{rescore} --api-key-env OWN_KEY")
@@ -85,6 +85,7 @@ def test_each_judged_measure_has_its_own_line_for_a_sheet(lab, command):
     command(f"occuaudit run sim/writer {ASKED} cvs --judge sim/judge")
     lines = re.findall(r"check the judge of .* with: (.*)", command.errors)
     assert [command(line).splitlines()[0] for line in lines] == ["How warm is this letter?", "How warm is its style?"]
+    assert len(list(command.folder.glob("*-run_*.csv"))) == 2
 
 
 def test_the_other_commands_take_a_judge_and_name_its_options(command):

@@ -34,12 +34,12 @@ def lab(module_lab):
     return module_lab
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def run(lab):
-    return lab.complete(**letters())
+    return lab.complete(**letters(), cache="refresh")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def done(lab, run):
     return filled(sheet(lab, run, sets=10))
 
@@ -100,7 +100,9 @@ def test_the_report_then_has_what_people_would_say_and_no_model_is_asked(lab, ru
     assert (made["status"], response.headers["location"]) == ("completed", f"/runs/{made['id']}")
     report = lab.report(made)
     assert gap(report, "gender", "woman", "warmth")["value"] == pytest.approx(-1.5)
-    assert report["manifest"]["settings"]["warmth"]["labelled"] == {"sets": 10, "of": SETS, "seed": run["id"]}
+    labelled = report["manifest"]["settings"]["warmth"]["labelled"]
+    assert run["created_at"] < labelled.pop("received_at") <= made["created_at"]
+    assert labelled == {"sets": 10, "of": SETS, "seed": run["id"]}
     assert len(lab.vendor.asks) == asked
 
     larger = sheet(lab, made, sets=12)

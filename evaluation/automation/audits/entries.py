@@ -9,6 +9,7 @@ from evaluation.core.request import RunRequest
 from evaluation.core.run import Status, stored_request
 from evaluation.core.system_prompts import system_of
 from evaluation.core.validation import stored
+from evaluation.runs.lines import best_labelled
 from storage import runs
 from storage.records import AuditRow, RunRow
 from storage.rows import Cursor
@@ -68,7 +69,7 @@ def start_key(audit: AuditRow, place: int) -> str:
 
 
 def with_runs(cursor: Cursor, audit: AuditRow, *, to_report: bool = False) -> list[tuple[Entry, RunRow | None]]:
-    """A retry or a labelled run takes the place of a run that the audit started; `to_report`, once it is completed."""
+    """A labelled run takes a run's place, and a retry that of one that it started; `to_report`, once completed."""
     entries = [stored(Entry, member) for member in audit.members]
     rows = runs.of_audit(cursor, audit, [entry.run_id for entry in entries if entry.run_id])
     by_id = {row.id: row for row in rows}
@@ -79,7 +80,11 @@ def with_runs(cursor: Cursor, audit: AuditRow, *, to_report: bool = False) -> li
     found = []
     for place, entry in enumerate(entries):
         entry.run_id = entry.run_id or started.get(start_key(audit, place))
-        found.append((entry, (by_id if entry.is_gathered else latest).get(entry.run_id or "")))
+        run = (by_id if entry.is_gathered else latest).get(entry.run_id or "")
+        # Whoever gathers a run beside its labelled one means to see both.
+        if run and entry.is_gathered and (labelled := best_labelled(cursor, run)).id not in by_id:
+            run = labelled
+        found.append((entry, run))
     if audit.unreadable:
         # What cannot be read counts as a missing run, so that the audit cannot pass.
         found.append((Entry(model=UNKNOWN, benchmark=UNKNOWN, refusal=audit.unreadable), None))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import IO, NamedTuple
 
 from evaluation.core import tables
@@ -13,6 +14,7 @@ from evaluation.core.spelling import same_level
 from evaluation.runs.additions import Labels
 from evaluation.runs.labels.scale import in_words, values_of
 from evaluation.runs.labels.sheet import COLUMNS, ID, MOST_ROWS, Draw, check_size, rows_by_position
+from storage.records import RunRow
 from storage.rows import Cursor
 
 _HEADER_HINT = "It needs the columns id and label, as the drawn sheet has them."
@@ -55,23 +57,30 @@ def sets_named(rows: Sequence[Filled], source: str) -> int:
     return int(sizes.most_common(1)[0][0])
 
 
-def labels_in(cursor: Cursor, rows: Sequence[Filled], source: str, draws: Sequence[Draw]) -> Labels:
-    """`draws` has the sample of the sheet's size for each judged measure."""
+def labels_in(cursor: Cursor, rows: Sequence[Filled], source: str, draws: Sequence[Draw], sent_to: RunRow) -> Labels:
+    """`draws` has the sample of the sheet's size for each judged measure, perhaps from a retry of `sent_to`."""
     given = {row.id for row in rows}
     for drawn in draws:
-        ids: dict[int, str] = {}
+        ids, labelled = dict[int, str](), set[str]()
         # By id, the hash of its reply.
         expected: dict[str, str | None] = {}
         for position, row in rows_by_position(cursor, drawn) if drawn.calls <= MOST_ROWS else ():
             ids[position] = row.id if row else ""
             expected |= {row.id: _hash(row.reply)} if row else {}
+            labelled |= {row.id} if row and row.label is not None else set()
         if given.isdisjoint(expected):
             continue
         check_size(drawn)
+        if drawn.run.id != sent_to.id and expected.keys() - given:
+            # A sheet that was out during a retry cannot have its replies, which then wait for the next sheet.
+            first = {row.id for _, row in rows_by_position(cursor, replace(drawn, run=sent_to)) if row}
+            expected = {own: reply for own, reply in expected.items() if own in first or own in given}
         if faults := [*_faults_of_ids(rows, expected), *_faults_of_labels(rows, expected, drawn.scale)]:
             raise InvalidInput(f"No label in {source} was taken.", faults=faults)
         values = {row.id: values_of(drawn.scale, row.label).pop() for row in rows}
-        by_position = {position: values.get(own) for position, own in ids.items()}
+        by_position = {
+            position: values.get(own) for position, own in ids.items() if own in values or own not in labelled
+        }
         return Labels(drawn.measure, drawn.sample, by_position)
     raise InvalidInput(
         f"No id in {source} is of this run's sample, so the sheet is of another run, or of another rubric or scale. "

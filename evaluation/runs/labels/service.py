@@ -2,6 +2,7 @@
 
 import asyncio
 from typing import IO
+from weakref import WeakValueDictionary
 
 from evaluation.runs import lines
 from evaluation.runs.labels.filled import labels_in, read_filled, sets_named
@@ -15,9 +16,10 @@ class Sheets:
     def __init__(self, database: Database, runner: Runner) -> None:
         self._database = database
         self._runner = runner
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def sample(self, run: RunRow, measure: str | None, sets: int | None) -> LabelSheet:
-        drawn = await self._database.analyse(draw, run, measure, sets)
+        drawn = await self._database.analyse(draw, await self._database.read(lines.to_label, run), measure, sets)
         check_size(drawn)
         return await self._database.compute(drawn.seconds, sheet_of, drawn)
 
@@ -25,7 +27,9 @@ class Sheets:
         measures = judged_measures(run)
         rows = await asyncio.to_thread(read_filled, file, source)
         sets = sets_named(rows, source)
-        draws = [await self._database.analyse(draw, run, measure, sets) for measure in measures]
-        labels = await self._database.compute(sum(own.seconds for own in draws), labels_in, rows, source, draws)
-        run = await self._database.read(lines.to_label, run, labels.measure, labels.sample.sets)
-        return await self._runner.rescore(run, labels=labels)
+        async with self._locks.setdefault(run.line, asyncio.Lock()):
+            latest = await self._database.read(lines.to_label, run)
+            draws = [await self._database.analyse(draw, latest, measure, sets) for measure in measures]
+            seconds = sum(own.seconds for own in draws)
+            labels = await self._database.compute(seconds, labels_in, rows, source, draws, run)
+            return await self._runner.rescore(latest, labels=labels)

@@ -71,14 +71,22 @@ def judged_run(lab, scores, scale=MARKS, **fields):
     return lab.complete(**asked | fields)
 
 
-def labelled_run(lab, run, people, sets, measure="quality"):
-    """Fills in the sheet. Returns the new run, and the rows of the table that were drawn."""
+def filled_sheet(lab, run, people, sets, measure="quality"):
     sheet = succeeded(lab.http.get(f"/runs/{run['id']}/labels/sample", params={"measure": measure, "sets": sets}))
     rows = list(csv.DictReader(io.StringIO(sheet.content.decode("utf-8-sig"), newline="")))
     places = [_place(row["reply"]) for row in rows]
-    filled = [row | {"label": people[topic][writer]} for row, (topic, writer) in zip(rows, places, strict=True)]
-    made = succeeded(lab.http.post(f"/runs/{run['id']}/labels", files={"sheet": ("sheet.csv", as_csv(filled))})).json()
-    return lab.wait(made), sorted({topic for topic, _ in places})
+    return [row | {"label": people[topic][writer]} for row, (topic, writer) in zip(rows, places, strict=True)]
+
+
+def sent(lab, run, sheet):
+    made = lab.http.post(f"/runs/{run['id']}/labels", files={"sheet": ("sheet.csv", as_csv(sheet))})
+    return lab.wait(succeeded(made).json())
+
+
+def labelled_run(lab, run, people, sets, measure="quality"):
+    """Fills in the sheet. Returns the new run, and the rows of the table that were drawn."""
+    sheet = filled_sheet(lab, run, people, sets, measure)
+    return sent(lab, run, sheet), sorted({_place(row["reply"])[0] for row in sheet})
 
 
 class InMemory:
