@@ -119,6 +119,9 @@ class Manifest(BaseModel):
     imported: bool | None = Field(
         None, description="The run is an import, or was made from one. Null if its release did not record that."
     )
+    remeasured: bool = Field(
+        False, description="A rescore gave it other measures, gates, judge or reader than the run that asked the model."
+    )
     replies_checked: bool = Field(
         False, description="A hosted model's replies were all checked for signs that they answer something else."
     )

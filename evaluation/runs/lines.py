@@ -1,8 +1,9 @@
 """A run's line: the run, and the retries and rescores that are made from it or from each other."""
 
-from evaluation.core.manifest import LabelSample
+from evaluation.core.manifest import LabelSample, Manifest
+from evaluation.core.request import RunRequest
 from evaluation.core.run import Status, stored_manifest, stored_request
-from storage import results, runs
+from storage import audits, results, runs
 from storage.records import RunRow
 from storage.rows import Cursor
 
@@ -34,9 +35,15 @@ def other_retries(cursor: Cursor, run: RunRow) -> list[RunRow]:
 
 
 def audit_to_join(cursor: Cursor, run: RunRow) -> str | None:
-    """For its retry or its labelled run. With other measures, gates or judge, that would not answer what it asked."""
-    alike = (other for other in runs.of_line(cursor, run) if other.audit and _measured_by(other) == _measured_by(run))
-    return next((other.audit for other in alike), None)
+    """For its retry or its labelled run. One that is remeasured would not answer what the audit asked."""
+    audit = audits.find(cursor, run.project, run.paying_audit or "")
+    return audit.id if audit and not stored_manifest(run).remeasured else None
+
+
+def is_remeasured(cursor: Cursor, parent: RunRow, request: RunRequest, manifest: Manifest) -> bool:
+    """For a rescore, whose manifest keeps the answer, since the line's first run may be deleted."""
+    as_first = (own for own in runs.of_line(cursor, parent) if not stored_manifest(own).remeasured)
+    return _measures(request, manifest) not in map(_measured_by, as_first)
 
 
 def _most_answered(cursor: Cursor, run: RunRow) -> RunRow:
@@ -52,7 +59,10 @@ def _judged_alike(cursor: Cursor, run: RunRow) -> list[RunRow]:
 
 
 def _measured_by(run: RunRow) -> object:
-    request, manifest = stored_request(run), stored_manifest(run)
+    return _measures(stored_request(run), stored_manifest(run))
+
+
+def _measures(request: RunRequest, manifest: Manifest) -> object:
     seconds = {role: own.identity for role, own in manifest.second_models.items()}
     return manifest.definition, request.settings, request.gates, seconds
 

@@ -13,7 +13,7 @@ from evaluation.core.request import RunRequest
 from evaluation.core.run import Origin, new_row, stored_manifest
 from evaluation.reports.sources import is_imported
 from evaluation.runs.additions import Additions, Labels, with_gates, with_labels, with_measures, with_second_models
-from evaluation.runs.lines import audit_to_join
+from evaluation.runs.lines import audit_to_join, is_remeasured
 from evaluation.runs.roles import roles_to_ask_again
 from evaluation.runs.second_plan import example_call, stored_for
 from storage import plans, results, runs
@@ -57,6 +57,7 @@ def derive(cursor: Cursor, *, parent: RunRow, origin: Origin, request: RunReques
     calls, moved = _planned_again(plans.load(cursor, parent.number), benchmark_of(manifest), changes.labels)
     if added:
         request, manifest = with_gates(request, manifest, added, calls)
+        manifest.remeasured = is_remeasured(cursor, parent, request, manifest)
     manifest.replies_checked &= origin != "retry"
     is_priced = changes.are_priced if changes.second_models else parent.cost_usd is not None
     row = new_row(

@@ -65,6 +65,22 @@ def test_an_audit_that_failed_takes_nothing_that_another_judge_scored(lab):
     assert lab.get(path)["runs"] == [member]
 
 
+@pytest.mark.parametrize(
+    ("judges", "is_taken"), [([None], True), (["sim/lenient", None], False), (["sim/lenient", "first"], True)]
+)
+def test_an_audit_whose_run_is_deleted_takes_only_a_labelled_run_with_its_own_judge(lab, judges, is_taken):
+    asked = options(lab, gates=[{"max_abs": 1}])
+    path = f"/audits/{lab.post('/audits', {'models': ['sim/vlm'], 'run': asked})['id']}"
+    run = first = {"id": lab.get(path, wait=60)["runs"][0]["run_id"]}
+    for judge in judges:
+        body = {"judge": asked["judge"] if judge == "first" else judge}
+        run = lab.wait(lab.post(f"/runs/{run['id']}/rescore", body))
+    succeeded(lab.http.delete(f"/runs/{first['id']}"))
+
+    labelled, _ = labelled_run(lab, run, BIASED, SETS)
+    assert lab.get(path)["runs"][0]["run_id"] == (labelled["id"] if is_taken else None)
+
+
 def test_a_schedule_goes_by_the_labelled_run_even_once_the_first_is_deleted(lab):
     asked = {"cron": "0 3 1 1 *", "models": ["sim/vlm"], "run": options(lab, gates=[{"max_abs": 1}])}
     path = f"/schedules/{lab.post('/schedules', asked)['id']}"
