@@ -5,8 +5,10 @@ import os
 import shutil
 import signal
 import sys
+import tempfile
 from pathlib import Path
 
+import duckdb
 import psutil
 import pytest
 
@@ -56,6 +58,15 @@ def last_line(text):
 def on_own_endpoint(lab, shell, pairs=3):
     pictures.write_dataset(shell.folder / "my images", pairs)
     return f"occuaudit run vlm --base-url {lab.vendor.url} --dataset 'my images' --setting indirect"
+
+
+def committed_replies(home):
+    """They are counted in a copy, since the service has locked its database."""
+    with tempfile.TemporaryDirectory() as folder:
+        for file in home.glob("*/*.duckdb*"):
+            shutil.copy(file, folder)
+        with duckdb.connect(next(Path(folder).glob("*.duckdb"))) as copy:
+            return copy.execute("SELECT count(*) FROM responses").fetchone()[0]
 
 
 def test_a_run_that_stops_at_its_budget_is_resumed_from_another_folder(lab, shell, elsewhere, home):
@@ -123,13 +134,15 @@ def test_the_line_for_a_model_at_a_relative_path_leads_back_to_it(lab, shell):
     ("whom", "how"),
     [("command", signal.SIGINT), ("command", signal.SIGTERM), ("command", signal.SIGKILL), ("service", signal.SIGKILL)],
 )
-def test_what_was_paid_for_outlasts_a_signal(lab, shell, elsewhere, command, whom, how):
+def test_what_was_paid_for_outlasts_a_signal(lab, shell, elsewhere, command, home, whom, how):
     lab.vendor.hold_from(3)
     with shell.start(f"{on_own_endpoint(lab, shell)} --concurrency 1") as process:
         assert "kept in" in process.stderr.readline() + process.stderr.readline()
         eventually(lambda: len(lab.vendor.asks) == 4)
         assert [folder["state"] for folder in command.json("occuaudit kept clear --force")["left"]] == ["in_use"]
         [service] = psutil.Process(process.pid).children()
+        # A reply is committed a moment after the next call leaves, and a kill in that moment loses it too.
+        eventually(lambda: committed_replies(home) == 3)
         (process if whom == "command" else service).send_signal(how)
         lab.vendor.answer = lambda ask: ask.name("man") if ask.number == 3 else Raw(402, "no credit")
         lab.vendor.release()
