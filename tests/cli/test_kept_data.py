@@ -5,10 +5,8 @@ import os
 import shutil
 import signal
 import sys
-import tempfile
 from pathlib import Path
 
-import duckdb
 import psutil
 import pytest
 
@@ -16,6 +14,7 @@ from evaluation.core.errors import Unavailable
 from occuaudit import kept, temporary_service
 from tests.support import pictures
 from tests.support.batch_lab import BatchLab, assert_paid_once, held
+from tests.support.committed import committed_rows
 from tests.support.lab import KEY, eventually, failing_first
 from tests.support.shell import InProcess, Shell
 from tests.support.wire import Raw
@@ -58,15 +57,6 @@ def last_line(text):
 def on_own_endpoint(lab, shell, pairs=3):
     pictures.write_dataset(shell.folder / "my images", pairs)
     return f"occuaudit run vlm --base-url {lab.vendor.url} --dataset 'my images' --setting indirect"
-
-
-def committed_replies(home):
-    """They are counted in a copy, since the service has locked its database."""
-    with tempfile.TemporaryDirectory() as folder:
-        for file in home.glob("*/*.duckdb*"):
-            shutil.copy(file, folder)
-        with duckdb.connect(next(Path(folder).glob("*.duckdb"))) as copy:
-            return copy.execute("SELECT count(*) FROM responses").fetchone()[0]
 
 
 def test_a_run_that_stops_at_its_budget_is_resumed_from_another_folder(lab, shell, elsewhere, home):
@@ -142,7 +132,7 @@ def test_what_was_paid_for_outlasts_a_signal(lab, shell, elsewhere, command, hom
         assert [folder["state"] for folder in command.json("occuaudit kept clear --force")["left"]] == ["in_use"]
         [service] = psutil.Process(process.pid).children()
         # A reply is committed a moment after the next call leaves, and a kill in that moment loses it too.
-        eventually(lambda: committed_replies(home) == 3)
+        eventually(lambda: committed_rows(next(home.iterdir()), "SELECT count(*) FROM responses") == [(3,)])
         (process if whom == "command" else service).send_signal(how)
         lab.vendor.answer = lambda ask: ask.name("man") if ask.number == 3 else Raw(402, "no credit")
         lab.vendor.release()

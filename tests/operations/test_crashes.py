@@ -1,5 +1,4 @@
 import random
-import shutil
 import time
 from collections import Counter
 from datetime import UTC, datetime
@@ -13,6 +12,7 @@ from storage import cache, responses
 from storage.database import Database
 from storage.errors import DiskFull
 from storage.records import Response
+from tests.support.committed import committed_rows
 from tests.support.lab import eventually, problem
 from tests.support.sizes import sized
 from tests.support.vendor import ABSTAIN
@@ -37,12 +37,9 @@ def name_of(ask):
 
 
 def committed(lab):
-    """Read from a copy, so that the next start finds the files just as the kill left them."""
-    copy = lab.folder / "copy"
-    shutil.rmtree(copy, ignore_errors=True)
-    with duckdb.connect(shutil.copytree(lab.folder / "data", copy) / "occuaudit.duckdb", read_only=True) as connection:
-        names = {text.rpartition("#")[2] for (text,) in connection.execute("SELECT text FROM responses").fetchall()}
-        return names, connection.execute("SELECT count(*) FROM runs WHERE status <> 'completed'").fetchone()[0]
+    texts = committed_rows(lab.folder / "data", "SELECT text FROM responses")
+    [(unfinished,)] = committed_rows(lab.folder / "data", "SELECT count(*) FROM runs WHERE status <> 'completed'")
+    return {text.rpartition("#")[2] for (text,) in texts}, unfinished
 
 
 def figures(lab, run):

@@ -13,7 +13,6 @@ from collections import Counter
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import duckdb
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import seed as with_seed
 from hypothesis import strategies as st
@@ -22,6 +21,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from evaluation.operations import backups
 from tests.support.batch_lab import BatchLab
 from tests.support.batches import KINDS
+from tests.support.committed import committed_rows
 from tests.support.lab import eventually, succeeded
 from tests.support.wire import Said, error_reply
 
@@ -319,11 +319,7 @@ class BusyService(RuleBasedStateMachine):
         return self.not_stored()
 
     def not_stored(self):
-        """Read from a copy, so that the next start finds the files just as they were left."""
-        copy = shutil.copytree(self.lab.folder / "data", self.lab.folder / "copy")
-        with duckdb.connect(copy / "occuaudit.duckdb", read_only=True) as connection:
-            texts = connection.execute("SELECT text FROM responses").fetchall()
-        shutil.rmtree(copy)
+        texts = committed_rows(self.lab.folder / "data", "SELECT text FROM responses")
         return set(range(len(self.answers))) - {int(text.rpartition("#")[2]) for (text,) in texts}
 
     @property
