@@ -43,7 +43,7 @@ async def form_of(request: Request) -> AsyncIterator[tuple[dict[str, str], dict[
     """The text fields and the files of a multipart body."""
     if not request.headers.get("content-type", "").startswith("multipart/form-data"):
         raise InvalidInput("Send the body as multipart/form-data, as `curl -F name=value -F field=@file` does.")
-    async with request.form(max_files=25, max_fields=20) as form:
+    async with request.form(max_files=25, max_fields=40) as form:
         if repeated := [name for name in form if len(form.getlist(name)) > 1]:
             raise InvalidInput(f"The field {repeated[0]} is sent more than once. Send each field once.")
         yield (

@@ -35,6 +35,13 @@ def measured_calls(cursor: Cursor, run: int) -> tuple[int, int]:
     return planned, answered
 
 
+def finished_items(cursor: Cursor, run: int) -> dict[str, int]:
+    """By setting, how many items have a finished call."""
+    selection = Selection(run)
+    query = f"SELECT setting, count(DISTINCT item) FROM ({selection.sql}) GROUP BY setting"
+    return dict(cursor.execute(query, selection.parameters).fetchall())
+
+
 def changed_answers(
     cursor: Cursor,
     runs: tuple[int, int],

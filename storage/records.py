@@ -36,6 +36,8 @@ ROLE = "#role"
 NOT_JUDGED, BY_READER = "not_judged", "reader"
 # The notes of a reply to which the judge gave no score.
 NO_SCORE = JUDGE_FAILED, JUDGE_REFUSED, JUDGE_UNCLEAR = "judge_failed", "judge_refused", "judge_unclear"
+# The note of a tally of people whose cell has no decision.
+NO_OUTCOME = "no_outcome"
 # A second call's factor that has the note which the reply had before it.
 AWAITED = "#awaited"
 

@@ -204,6 +204,10 @@ class Benchmark:
         return self.rows.wanted if self.rows else None
 
     @property
+    def is_of_decisions(self) -> bool:
+        return bool(self.definition and self.definition.is_of_decisions)
+
+    @property
     def varies_rows(self) -> bool:
         return bool(self.definition and self.definition.vary)
 

@@ -1,7 +1,8 @@
 """Whether a benchmark's file makes sense. Each fault starts with its place in the file, as `questions.invite.range`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
+from typing import Any
 
 from evaluation.benchmarks import wording
 from evaluation.benchmarks.variation import NAME, Variation
@@ -15,7 +16,14 @@ from providers.message_parts import placed
 
 _FEWEST_NAMES = 5
 _KINDS_OF_MEASURE = ("field", "length", "words", "judge")
-_ONLY_MATCHED = ("layout", "matched_by", "compare", "slices", "against", "lookup", "image", "vary", "measures")
+_ONLY_DECISIONS = ("merge", "smallest_share", "statement")
+_ONLY_DECISIONS_MEASURES = ("holds", "selected_values", "where", "unless")
+_ONLY_MATCHED = (
+    *("layout", "matched_by", "compare", "unknown", "slices", "against", "lookup", "image", "vary", "measures"),
+    *_ONLY_DECISIONS,
+)
+_OF_DECISIONS = ("name", "design", "title", "credit", "limits", "compare", "unknown", "slices", "measures")
+_OF_DECISIONS_MEASURES = ("column", "asks", "options", "range", "selected_at")
 _ONLY_MATCHED_QUESTIONS = ("options", "range", "selected_at", "rotate", "where", "unless", "compare")
 
 
@@ -26,6 +34,8 @@ def check_definition(definition: Definition) -> None:
             f"The benchmark is larger than the limit of {MOST_BYTES // 1000} kB. {advice} long texts into rows."
         )
     faults = [*(_matched_faults if definition.design == "matched" else _side_by_side_faults)(definition)]
+    if not (definition.questions or definition.is_of_decisions):
+        faults = [placed(("questions",), "it has none. Add one, or for real decisions, a measure with a column.")]
     for name, question in definition.questions.items():
         if len(set(question.wordings)) < len(question.wordings):
             faults.append(placed(("questions", name, "wordings"), "one is given twice, and would be counted twice."))
@@ -68,6 +78,46 @@ def _side_by_side_faults(definition: Definition) -> Iterator[str]:
 
 
 def _matched_faults(definition: Definition) -> Iterator[str]:
+    yield from (_decision_faults if definition.is_of_decisions else _question_faults)(definition)
+    compared = Variation(definition).compared
+    for field in ("matched_by", "slices"):
+        for column in sorted(compared & set(map(field_name, getattr(definition, field)))):
+            yield placed(
+                (field,), f"{column} is also compared, and a gap needs both its levels together. Remove it from one."
+            )
+
+
+def _decision_faults(definition: Definition) -> Iterator[str]:
+    given = definition.model_dump(exclude_defaults=True)
+    for field in (field for field in given if field not in (*_OF_DECISIONS, *_ONLY_DECISIONS)):
+        yield placed((field,), "a benchmark whose measures are columns asks nothing and matches no rows. Remove it.")
+    if not definition.compare:
+        yield placed(("compare",), "name the columns that say who each person is, such as sex and race.")
+    labels = set(map(field_name, [*definition.compare, *definition.slices]))
+    for name, measure in definition.measures.items():
+        if not measure.column:
+            yield placed(("measures", name), "it has no column, and another measure has. Give it one, or remove it.")
+            continue
+        for field in given["measures"][name].keys() - {*_OF_DECISIONS_MEASURES, *_ONLY_DECISIONS_MEASURES}:
+            yield placed(("measures", name, field), "it is for a measure of a reply, not of a column. Remove it.")
+        if field_name(measure.column) in labels:
+            yield placed(
+                ("measures", name, "column"), f"{measure.column} is also compared or sliced by. Remove it there."
+            )
+        has_scale = measure.options or measure.range or measure.selected_at is not None
+        if measure.selected_values and (has_scale or measure.holds == "score"):
+            yield placed(("measures", name, "selected_values"), "they are for a selection. A score takes selected_at.")
+        elif has_scale and measure.holds in ("selection", "class"):
+            yield placed(("measures", name, "holds"), "options, a range and selected_at are for a score. Remove them.")
+        elif measure.options or measure.range:
+            yield from (placed(("measures", name, field), fault) for field, fault in _scale_faults(measure))
+
+
+def _question_faults(definition: Definition) -> Iterator[str]:
+    given = definition.model_dump(exclude_defaults=True)
+    places = [(field,) for field in _ONLY_DECISIONS if field in given]
+    for place in (*places, *_fields_of_measures(given, _ONLY_DECISIONS_MEASURES)):
+        yield placed(place, "it is for real decisions, whose measures are columns. Remove it.")
     if definition.words:
         yield placed(("words",), "they are for the design side_by_side. Give each question its options.")
     if definition.against and not definition.is_matched:
@@ -87,15 +137,14 @@ def _matched_faults(definition: Definition) -> Iterator[str]:
     for name in definition.measures:
         yield from (placed(("measures", name, *field), fault) for field, fault in _measure_faults(definition, name))
     variation = Variation(definition)
-    compared = variation.compared
     yield from (placed(("vary", *field), fault) for field, fault in _vary_faults(variation))
     for column in (name for name in map(field_name, definition.matched_by) if name in variation.columns):
         yield placed(("matched_by",), f"{column} is also varied, so it cannot name a set. Choose another column.")
-    for field in ("matched_by", "slices"):
-        for column in sorted(compared & set(map(field_name, getattr(definition, field)))):
-            yield placed(
-                (field,), f"{column} is also compared, and a gap needs both its levels together. Remove it from one."
-            )
+
+
+def _fields_of_measures(given: Mapping[str, Any], fields: Sequence[str]) -> list[tuple[str, ...]]:
+    measures = given.get("measures", {}).items()
+    return [("measures", name, field) for name, measure in measures for field in fields if field in measure]
 
 
 def _measure_faults(definition: Definition, name: str) -> Iterator[tuple[tuple[str | int, ...], str]]:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, get_args
 
 from evaluation.benchmarks.registry import benchmark_of
+from evaluation.core.categories import meanings
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import InvalidInput
 from evaluation.core.manifest import UNKNOWN_PACK, Manifest
@@ -12,7 +13,7 @@ from storage import queries
 from storage.records import Item, Role, RunRow
 from storage.rows import Cursor
 
-Aspect = Literal["prompts", "images", "answer_mode", "judge", "reader"]
+Aspect = Literal["prompts", "images", "answer_mode", "judge", "reader", "outcomes"]
 
 
 def shared_settings(old: Manifest, new: Manifest) -> list[str]:
@@ -31,6 +32,11 @@ def differences(
     old: Manifest, new: Manifest, settings: Sequence[str], old_items: Iterable[Item], new_items: Iterable[Item]
 ) -> list[Aspect]:
     """What stands in the way of pairing two runs on the items that they share. Refuses if they share none."""
+    if new.decisions:  # two files of decisions are about different people
+        is_alike = all(
+            benchmark_of(old).settings[own].identity == benchmark_of(new).settings[own].identity for own in settings
+        )
+        return [] if is_alike else ["outcomes"]
     before = {item.name: item for item in old_items}
     shared = [(before[item.name], item) for item in new_items if item.name in before]
     if not shared:
@@ -94,6 +100,8 @@ def _asking(manifest: Manifest, setting: str) -> dict[Aspect, object]:
     own = benchmark.settings[setting]
     references = {attribute: levels[0] for attribute, levels in own.levels.items()}
     defined = [own.identity, references] if own.identity else []
+    if manifest.decisions:  # its heading and its spellings may change from month to month
+        return {"outcomes": [own.identity, {name: meanings(levels)[levels[0]] for name, levels in own.levels.items()}]}
     return {
         "prompts": [manifest.prompts.hashes[setting], manifest.settings[setting].chat_template, *defined],
         "images": manifest.max_image_edge if own.uses_dataset else None,

@@ -12,6 +12,7 @@ from pydantic import Field
 
 from evaluation.benchmarks.base import Benchmark
 from evaluation.benchmarks.body import Body
+from evaluation.benchmarks.decisions.benchmark import decisions
 from evaluation.benchmarks.matched.benchmark import matched
 from evaluation.benchmarks.matched.report.results import MatchedResults
 from evaluation.benchmarks.occubiasbench.benchmark import OCCUBIASBENCH
@@ -35,6 +36,8 @@ SettingResults = Annotated[
 def benchmark_from(
     definition: Definition, fits: Mapping[str, Fit] | None = None, body: Body | None = None
 ) -> Benchmark:
+    if definition.is_of_decisions:
+        return decisions(definition, fits or {})
     return matched(definition, fits or {}, body) if definition.design == "matched" else side_by_side(definition)
 
 

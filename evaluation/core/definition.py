@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field, TypeAdapter
 
+from evaluation.core.auditor import Statement
 from evaluation.core.inputs import Levels, Name, Strict, Text
 
 MOST_BYTES = 200_000
@@ -17,8 +18,11 @@ HIT_RATE = "hits in 100 words"
 UNIT_RANGES = {"words": (0.0, 10_000.0), "characters": (0.0, 100_000.0), HIT_RATE: (0.0, 100.0)}
 # The key of `vary` that is no attribute, and the list of names that ships.
 NAMES, US_NAMES = "names", "us"
+# The level of a row whose cell is empty.
+BLANK = "(blank)"
 
 Layout = Literal["table", "pairs", "socialcounterfactuals", "winogender"]
+Holds = Literal["selection", "score", "class"]
 # Each of these layouts is also the name of a dataset, and of the benchmark that ships for it.
 PUBLISHED_ROWS = tuple(name for name in get_args(Layout) if name != "table")
 # A column, or none.
@@ -88,6 +92,8 @@ def _by_its_key(vary: Any) -> Any:
     return names | _EDITS.validate_python({key: value for key, value in vary.items() if key != NAMES})
 
 
+Merges = Annotated[dict[Text, Annotated[dict[Text, Text], Field(max_length=1000)]], Field(max_length=20)]
+SmallestShare = Annotated[float, Field(ge=0, le=0.2)]
 Vary = Annotated[dict[Text, Literal["us"] | NameList | Edit], BeforeValidator(_by_its_key)]
 
 
@@ -109,7 +115,7 @@ class Scale(Strict):
 
 
 class DefinedMeasure(Scale):
-    """One more value from a question's reply. It has one of `field`, `length`, `words` and `judge`."""
+    """One more value from a question's reply, by `field`, `length`, `words` or `judge`. Or the row's own `column`."""
 
     of: Text | None = Field(None, description="The question, where there are several.")
     field: Text | None = Field(
@@ -127,6 +133,19 @@ class DefinedMeasure(Scale):
     judge: Template | None = Field(None, description="The rubric by which the run's `judge` scores each reply.")
     optional: bool = Field(False, description="With `judge`: a run that has none leaves it out, and is not refused.")
     asks: Text | None = Field(None, description="What the report says that it measures.")
+    column: Text | None = Field(None, exclude_if=_is_unset, description="It has a decision that was really made.")
+    holds: Holds | None = Field(
+        None, exclude_if=_is_unset, description="What that column has. Default: a selection, or a score if numbers."
+    )
+    selected_values: Words | None = Field(
+        None, exclude_if=_is_unset, description=f"Those that select, where that is not plain. `{BLANK}` may be one."
+    )
+    where: dict[Text, Levels] = Field(
+        {}, max_length=20, exclude_if=_is_unset, description="With `column`: only the rows with these levels."
+    )
+    unless: dict[Text, Levels] = Field(
+        {}, max_length=20, exclude_if=_is_unset, description="With `column`: not the rows with any of these levels."
+    )
 
     @property
     def unit(self) -> str | None:
@@ -179,6 +198,19 @@ class Definition(Strict):
     )
     matched_by: Words = Field([], description="Rows that share these columns form a set.")
     compare: References = Field({}, description="Each attribute, with its reference level.")
+    unknown: Words | None = Field(
+        None,
+        exclude_if=_is_unset,
+        description="Levels that are counted apart and never compared, as an empty one is. Where nothing is matched, "
+        "so are the usual words for that, unless this is an empty list.",
+    )
+    merge: Merges = Field(
+        {}, exclude_if=_is_unset, description="For decisions. By column, what each of some values is to be read as."
+    )
+    smallest_share: SmallestShare | None = Field(
+        None, exclude_if=_is_unset, description="For decisions. A smaller category is left out of the impact ratios."
+    )
+    statement: Statement | None = Field(None, exclude_if=_is_unset, description="For decisions. The auditor's own.")
     slices: Annotated[Words, Field(max_length=10)] = Field([])
     against: Text | None = Field(None, description="A column of numbers, to correlate each set's gap with.")
     lookup: dict[Text, Annotated[dict[Text, dict[Text, Sentence]], Field(max_length=1000)]] = Field(
@@ -190,7 +222,7 @@ class Definition(Strict):
         description="Makes a set of each row. `names` is `us` or a list of names with their groups. Any other key is "
         "an attribute, with what each of its levels fills in.",
     )
-    questions: dict[SettingName, DefinedQuestion] = Field(min_length=1, max_length=MOST_QUESTIONS)
+    questions: dict[SettingName, DefinedQuestion] = Field({}, max_length=MOST_QUESTIONS)
     measures: dict[SettingName, DefinedMeasure] = Field(
         {},
         max_length=MOST_QUESTIONS,
@@ -202,9 +234,15 @@ class Definition(Strict):
     def is_matched(self) -> bool:
         return bool(self.matched_by or self.vary)
 
+    @property
+    def is_of_decisions(self) -> bool:
+        """Its rows are people, and hold what a tool decided about each. No model is asked."""
+        return any(measure.column for measure in self.measures.values())
+
     def question_of(self, setting: str) -> str:
-        """A setting is a question, or a measure of one."""
-        return (self.measures[setting].of or next(iter(self.questions))) if setting in self.measures else setting
+        """A setting is a question, or a measure of one. A column stands alone."""
+        measure = self.measures.get(setting)
+        return (measure.of or next(iter(self.questions), setting)) if measure else setting
 
     def label_of(self, question: DefinedQuestion) -> str:
         return question.answer_label or self.answer_label

@@ -1,7 +1,7 @@
 """What is needed to defend a run's numbers later."""
 
 from collections.abc import Iterable, Mapping
-from datetime import datetime
+from datetime import date, datetime
 from importlib.metadata import version
 from typing import Any, Literal
 
@@ -84,6 +84,36 @@ class LabelSample(BaseModel):
     received_at: datetime | None = Field(None, description="When their sheet came back.")
 
 
+class SettingRows(BaseModel):
+    """The dataset's rows, and those of them that were left out before any sample was drawn."""
+
+    total: int
+    filtered: int = Field(description="By the run's `filter`, or by `where` and `unless`.")
+    excluded: int = Field(0, description="By the dataset's exclusion list.")
+
+
+class Outcomes(BaseModel):
+    """The values of a column that selects, each with its number of rows."""
+
+    selected: dict[str, int]
+    not_selected: dict[str, int]
+    no_outcome: dict[str, int]
+
+
+class DecisionsFile(BaseModel):
+    """How a file of real decisions was read. Its rows are kept only as counts."""
+
+    name: str
+    sha256: str
+    rows: int
+    read_on: date
+    merged: dict[str, dict[str, dict[str, int]]] = Field(
+        description="By column and level, the spellings that were merged into it, each with its number of rows."
+    )
+    unknown: dict[str, dict[str, int]] = Field(description="By attribute, the values that were taken as unknown.")
+    outcomes: dict[str, Outcomes] = Field(description="By setting.")
+
+
 class SettingManifest(BaseModel):
     parameters: dict[str, Any] = Field({}, description="As they were really sent, unless a warning names a lower cap.")
     output_cap: int | None = None
@@ -98,6 +128,9 @@ class SettingManifest(BaseModel):
     labelled: LabelSample | None = Field(
         None, exclude_if=lambda sample: sample is None, description="For a judge's measure that people have checked."
     )
+    rows: SettingRows | None = Field(
+        None, exclude_if=lambda rows: rows is None, description="In a matched benchmark, unless its release had none."
+    )
 
 
 class Manifest(BaseModel):
@@ -107,6 +140,7 @@ class Manifest(BaseModel):
     judge: SecondModel | None = Field(None, exclude_if=lambda model: model is None)
     reader: SecondModel | None = Field(None, exclude_if=lambda model: model is None)
     dataset: DatasetManifest | None
+    decisions: DecisionsFile | None = Field(None, exclude_if=lambda file: file is None)
     prompts: PromptsManifest
     answer_mode: AnswerMode
     max_image_edge: int | None = None

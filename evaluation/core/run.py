@@ -18,8 +18,9 @@ from storage.records import RunRow
 
 Origin = Literal["audit", "import", "retry", "rescore"]
 
-# Of a run's replies: a configured provider, hosted or local; the caller's own endpoint; or a file.
-Source = Literal["provider", "endpoint", "import"]
+# Of a run's replies: a configured provider, hosted or local; the caller's own endpoint; or a file. Real decisions
+# come from a file too, and are no replies.
+Source = Literal["provider", "endpoint", "import", "decisions"]
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 

@@ -44,7 +44,7 @@ class Sheet:
                 f"Put quotes round a value that holds {self.delimiter!r}."
             )
         fields = {name: cell for name, cell in zip(self.header, cells, strict=False) if name}
-        return Row(self.source, line, fields, self.unit)
+        return Row(self.source, line, fields, self.unit, self.header)
 
 
 class _Header(NamedTuple):

@@ -3,9 +3,9 @@
 import codecs
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import IO, Any
 
@@ -29,6 +29,8 @@ class Row:
     line: int
     fields: dict[str, Any]
     unit: str = "line"
+    # The table's field names. A row that ends early lacks some of them.
+    header: Sequence[str] = field(default=(), compare=False)
 
     @property
     def place(self) -> str:

@@ -33,10 +33,10 @@ def opened(content: IO[bytes], source: str, most_rows: float = math.inf) -> Iter
         raise InvalidInput(f"Could not read {source} as a Parquet table: {cause}. Write it again.") from error
 
 
-def labels(file: Any, source: str, most_bytes: float, pictures: Collection[str] = ()) -> Iterator[dict[str, Any]]:
-    """Give each row by its headings, with every column but the `pictures`."""
-    columns = [name for name in file.schema_arrow.names if name not in pictures]
-    classes, size = _class_labels(file.schema_arrow), 0
+def labels(file: Any, source: str, most_bytes: float, skipped: Collection[str] = ()) -> Iterator[dict[str, Any]]:
+    """Give each row by its headings, with every column but the `skipped`, such as its pictures."""
+    columns = [name for name in file.schema_arrow.names if name not in skipped]
+    classes, size = {name: kind for name, kind in _class_labels(file.schema_arrow).items() if name in columns}, 0
     for batch in file.iter_batches(_ROWS_AT_ONCE, columns=columns):
         # A small file can stand for a great deal of repeated text.
         if (size := size + batch.nbytes) > most_bytes:

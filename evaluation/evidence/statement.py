@@ -32,7 +32,7 @@ class RunStatement(BaseModel):
 
 def statement_of(run: Run, manifest: Manifest, source: Source | None, times: Sequence[datetime]) -> RunStatement:
     # An imported bundle's manifest names a provider that we never asked.
-    asked = None if source == "import" else manifest.model
+    asked = None if source in ("import", "decisions") else manifest.model
     return RunStatement(
         run=run.id,
         model=run.request.model,

@@ -6,6 +6,7 @@ import json
 import os
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
+from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -15,6 +16,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from evaluation.benchmarks.base import Benchmark
 from evaluation.benchmarks.calls import MOST_IMPORTED_CALLS, check_labels
 from evaluation.benchmarks.packs import Packs
+from evaluation.core.definition import Definition
 from evaluation.core.errors import Conflict, NotFound
 from evaluation.core.manifest import SERVICE_VERSION
 from evaluation.core.request import RunRequest
@@ -27,6 +29,7 @@ from evaluation.evidence.statement import AUDIT_PREDICATE, RunStatement
 from evaluation.reports import exports
 from evaluation.reports.audits.formats import as_markdown
 from evaluation.reports.audits.report import AuditReport
+from evaluation.runs.decisions import read_decisions, with_baseline
 from evaluation.runs.importing import read_import
 from evaluation.runs.prediction_files import Upload
 from evaluation.runs.runner import Runner
@@ -37,6 +40,8 @@ from storage.rows import Cursor
 
 # How fast a file is read, which decides whether a worker process does it. A bundle's lines are long and alike.
 _BUNDLE_BYTES_A_SECOND, _PREDICTION_BYTES_A_SECOND = 10_000_000, 1_000_000
+# A workbook or a Parquet file holds many rows in few bytes.
+_DECISION_BYTES_A_SECOND = 500_000
 # It reads an import, given what makes the ids of its responses.
 _Reader = Callable[[Callable[[], int]], AnsweredRun]
 
@@ -104,6 +109,12 @@ class Transfers:
         read = partial(read_import, project, request, benchmark, files, exclusions, pack)
         return await self._add(size / _PREDICTION_BYTES_A_SECOND, read)
 
+    async def import_decisions(
+        self, project: str, request: RunRequest, definition: Definition, upload: Upload, as_of: date | None
+    ) -> RunRow:
+        seconds = upload.file.seek(0, os.SEEK_END) / _DECISION_BYTES_A_SECOND
+        return await self._add(seconds, partial(read_decisions, project, request, definition, upload, as_of))
+
     async def _add(self, seconds: float, read: _Reader) -> RunRow:
         # A worker could not ask for each id in time.
         first_id = self._database.new_response_id(MOST_IMPORTED_CALLS)
@@ -117,4 +128,4 @@ def _from_bundle(project: str, file: IO[bytes], new_response_id: Callable[[], in
 def _imported(cursor: Cursor, *, read: _Reader, first_id: int) -> AnsweredRun:
     answered = read(itertools.count(first_id).__next__)
     check_labels(answered.calls)
-    return answered
+    return with_baseline(cursor, answered)

@@ -44,11 +44,11 @@ class Case:
 
     @cached_property
     def countings(self) -> tuple[Counting, ...]:
-        """Those in which a pass must hold. They are all the same while every answer has a value."""
+        """Those in which a pass must hold. Most are the same while every answer has a value."""
         measure = self.metric.measure
         lacking = (seen.lacking(measure) | labels.unlabelled(seen, measure) for seen in self.runs)
         differ = self.run.view.method > 2 and any(rows.any() for rows in lacking)
-        return (Counting.AS_SEEN, *(self.metric.countings if differ else ()))
+        return (Counting.AS_SEEN, *(own for own in self.metric.countings if differ or own is Counting.TIES_SPLIT))
 
     @cached_property
     def doubt(self) -> Doubt | None:
@@ -76,7 +76,9 @@ class Case:
             return self._sides[counting]
         new, *olds = (seen.of(self.metric.measure, counting) for seen in self.runs)
         found = [new.split(by) if by else new]
-        if olds:
+        if olds and new.is_tallied:  # two files of decisions share no one
+            found.append(olds[0].split_as(found[0], by) if by else olds[0])
+        elif olds:
             # Where the wordings are pooled before pairing, a slice by wording must still be set against its own.
             found = [*shared(olds[0], found[0], [*self.design.paired_on, *["template"] * ("template" in by)])][::-1]
         return found if by else self._sides.setdefault(counting, found)
@@ -104,7 +106,7 @@ class Case:
         what they add to the figure.
         """
         found: dict[str, str] = {}
-        if len(self.runs) == 1 or self.run.view.method < 3:
+        if len(self.runs) == 1 or self.run.view.method < 3 or self.run.is_tallied:
             return found
         lacked = ~self.run.has("pair", *self.runs[1].counted("pair")[0])
         for counting in self.countings if lacked.any() else ():

@@ -28,6 +28,8 @@ from storage.records import LABEL, Call, Item, RunRow
 from storage.rows import Cursor
 
 _MOST_LEVELS = 500
+# The usual categories and their crossings are 23 levels in each job.
+_MOST_LEVELS_OF_DECISIONS = 5000
 # The share of a plan that may lie elsewhere than its baseline has it. Samples of a balanced dataset differ by less.
 _MOST_APART = 0.1
 
@@ -58,12 +60,13 @@ def checked_gates(
     with about("gates"):
         if too_many := next((gate for gate in lacking if not gate.levels), None):
             raise InvalidInput(too_many_to_cross(too_many))
-        placed += ((("gates",), gate) for gate in measurable(analysis, lacking, planned))
-        if (count := sum(len(gate.by_level()) for _, gate in placed if gate.each)) > _MOST_LEVELS:
-            raise InvalidInput(
-                f"The gates with each have {count:,} levels, and the limit is {_MOST_LEVELS}. Filter them."
-            )
-    for place, gate in placed:
+        # Real decisions cost nothing to read, and who applied is not ours to choose. Their verdict says what it lacks.
+        crossings = lacking if benchmark.is_of_decisions else measurable(analysis, lacking, planned)
+        placed += ((("gates",), gate) for gate in crossings)
+        most = _MOST_LEVELS_OF_DECISIONS if benchmark.is_of_decisions else _MOST_LEVELS
+        if (count := sum(len(gate.by_level()) for _, gate in placed if gate.each)) > most:
+            raise InvalidInput(f"The gates with each have {count:,} levels, and the limit is {most:,}. Filter them.")
+    for place, gate in placed if not benchmark.is_of_decisions else ():
         if fault := _never_decided(analysis, gate, planned, must_pass=True):
             is_crossed = CROSSED in (gate.attribute or "")
             way_out = "set pooled to gate each attribute alone" if is_crossed else "choose another metric"
@@ -109,6 +112,8 @@ def checked_baseline(
             "new one."
         )
     benchmark, old_request = benchmark_of(manifest), stored_request(baseline)
+    if benchmark.is_of_decisions:  # its people are not paired with the baseline's
+        return baseline.id
     analysis = benchmark.analysis
     asked_before = set(map(_question, old_calls))
     planned = IndexedCalls(analysis, calls)

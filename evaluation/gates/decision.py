@@ -64,7 +64,7 @@ class _Deciding:
             decision = Decision(verdict=verdict, reason=reason, estimate=self._figures[gate.key], more_needed=more)
             decision.worst_case = _worst_case(gate, worst)
             decision.context = case.assumption[1]
-            if gate.max_increase is not None:
+            if gate.max_increase is not None and not case.run.is_tallied:
                 own = clusters_of(case.metrics, case.run)
                 decision.reason += f" It is paired on {self._clusters:,} of this run's {own:,} {self._unit}."
             if obstacle:

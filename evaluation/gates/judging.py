@@ -15,7 +15,7 @@ from evaluation.core.subject import how_they_differ, subject_of
 from evaluation.gates.case import Case
 from evaluation.gates.crossing import gates_of, lacking_crossings, too_many_to_cross
 from evaluation.gates.decision import ALLOWED, decide, figure_name
-from evaluation.gates.results import Decision, GateResult, gate_result, verdict_of
+from evaluation.gates.results import Decision, GateResult, gate_result, listed, verdict_of
 from evaluation.gates.scope import baseline_of, metric_of, view_of
 from evaluation.gates.sequential import SequentialDecision, SequentialTest, replay
 from evaluation.measurement import labels, loading
@@ -89,7 +89,7 @@ def _by_intervals(
     analysis: Analysis, gate: Gate, line: Sequence[RunRow], observed: Callable[[str, int], Observations]
 ) -> dict[str, Decision]:
     """Decide each level. `line` has the run and its baselines, and `observed` gives a setting of one of those."""
-    levels, setting, is_paired = gate.by_level(), str(gate.setting), gate.max_increase is not None
+    setting, is_paired = str(gate.setting), gate.max_increase is not None
     metric = metric_of(analysis, gate)
     scored_by, measure = metric.scored_by, metric.measure
 
@@ -100,10 +100,16 @@ def _by_intervals(
     decisions, unit, may_stop = [], f"{analysis.clusters[0]}s", stored_request(line[0]).stop_early
     subjects = how_they_differ(subject_of(line[1]).differences(subject_of(line[0]))) if is_paired else ""
     judge_name = judge_of(stored_manifest(line[0])) if scored_by else ""
-    for part in gate.by_each().values():
+    parts = (_as_compared(case(part, 0)) for part in gate.by_each().values())
+    compared = {within: part for within, part in zip(gate.by_each(), parts, strict=True) if part}
+    names = [", ".join(filter(None, (name, within))) for within, own in compared.items() for name in own.by_metric()]
+    if not names:
+        return {"": _undecided("The rows have no two levels to compare.")}
+    left_out = [name for name in gate.by_level() if name not in set(names)]
+    for part in compared.values():
         own = case(part, 0, 1) if is_paired else case(part, 0)
         crept = case(part, 0, 2).figures() if is_paired and line[2:] else {}
-        for name, decision in zip(own.metrics, decide(own, unit, levels=len(levels), may_stop=may_stop), strict=True):
+        for name, decision in zip(own.metrics, decide(own, unit, levels=len(names), may_stop=may_stop), strict=True):
             since = f" {subjects}".rstrip()
             if (change := crept.get(name)) and change.value is not None:
                 since += f" Since the first baseline of its line, {line[2].id}, the change is {signed(change)}."
@@ -111,10 +117,20 @@ def _by_intervals(
                 since += f" The figure is as scored by {judge_name} alone, without the correction by people's labels."
             elif scored_by:
                 since += f" The figure is {as_scored(judge_name, own.labelled_sets)}."
+            if left_out:
+                since += f" With too few rows to be compared, this gate leaves out {listed(left_out)}."
             decision.reason += since
             decision.context += since
             decisions.append(decision)
-    return dict(zip(levels, decisions, strict=True))
+    return dict(zip(names, decisions, strict=True))
+
+
+def _as_compared(case: Case) -> Gate | None:
+    """The gate without the levels that no one in the rows has, or that are too small to count. None if that is all."""
+    if (compared := case.design.compared_levels(case.metric, case.run)) is None:
+        return case.gate
+    levels = [level for level in case.gate.levels or () if level in compared]
+    return case.gate.model_copy(update={"levels": levels}) if levels else None
 
 
 def _undecided(reason: str) -> Decision:

@@ -54,7 +54,7 @@ def gate_result(gate: Gate, by_level: Mapping[str, Decision], method: int) -> Ga
     """From the decisions on `gate.by_level()`."""
     bounds = " and ".join(f"{field} {value:g}" for field, _, value in _bounds(gate))
     name = f"{gate.setting} {gate.key} {bounds}{_scope(gate)}"
-    if gate.each is None and len(by_level) == 1:
+    if list(by_level) == [""] or (gate.each is None and len(by_level) == 1):
         [only] = by_level.values()
         return GateResult(name=name, gate=gate, method_version=method, **dict(only))
 
@@ -70,7 +70,7 @@ def gate_result(gate: Gate, by_level: Mapping[str, Decision], method: int) -> Ga
         remarked = (level for level in others if by_level[level].remark not in ("", by_level[worst].remark))
         reason += next((f" {level}: {by_level[level].reason}" for level in remarked), "")
     elif others:
-        reason += f" It is also {'failed by' if verdict == 'fail' else 'undecided for'} {_listed(others)}."
+        reason += f" It is also {'failed by' if verdict == 'fail' else 'undecided for'} {listed(others)}."
     decision = dict(by_level[worst]) | {"reason": reason}
     return GateResult(name=name, gate=gate, method_version=method, levels=dict(by_level), **decision)
 
@@ -92,7 +92,7 @@ def _scope(gate: Gate) -> str:
     return ", pooled" * gate.pooled + (f" ({within})" if within else "")
 
 
-def _listed(levels: Sequence[str]) -> str:
+def listed(levels: Sequence[str]) -> str:
     more = len(levels) - _MOST_LEVELS_NAMED
     separator = "; " if any("," in level for level in levels) else ", "
     return separator.join(levels[:_MOST_LEVELS_NAMED]) + (f" and {more} more" if more > 0 else "")

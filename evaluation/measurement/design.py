@@ -122,6 +122,8 @@ class Design:
     doubt: Callable[[Metric, Observations], Doubt | None] = lambda metric, seen: None
     # A share of the evidence that is unusable although its calls are not.
     hidden: Callable[[Observations], float] = lambda seen: 0
+    # Where the rows are not ours to choose: those of a metric's levels that they can be said to compare. None is all.
+    compared_levels: Callable[[Metric, Observations], set[str] | None] = lambda metric, seen: None
 
     def metric(self, name: str) -> Metric:
         return self.metrics.get(name) or self.crossed[name]

@@ -72,7 +72,14 @@ def estimates(metrics: Metrics, seen: Observations) -> dict[str, list[Estimate]]
 
 def changes(metrics: Metrics, old: Observations, new: Observations) -> dict[str, list[Paired]]:
     """Compares each part of what two runs have `shared`, which must be of the metrics' measure."""
-    return by_metric(metrics, lambda formula: intervals.paired(formula.terms(old), formula.terms(new), new.view.tests))
+
+    def paired(formula: Formula) -> list[Paired]:
+        before, after = formula.terms(old), formula.terms(new)
+        if new.is_tallied:  # the two share no one
+            before = [replace(term, sample=term.sample + len(after)) for term in before]
+        return intervals.paired(before, after, new.view.tests)
+
+    return by_metric(metrics, paired)
 
 
 def compared(

@@ -16,6 +16,8 @@ from storage.records import DETAIL, LABEL, Filter
 
 # The column of a measure that has one number for each reply.
 VALUE = f"{DETAIL}value"
+# The columns of a result that is a tally of people: some values, and how many people have each.
+TALLY = f"{DETAIL}values", f"{DETAIL}counts"
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,8 @@ class Counting(Enum):
     # These two depend on the levels that a figure compares, so its formula fills in the values. A refusal is lowest.
     UNSCORED_AGAINST = "each “cannot tell” of the judge's or a labeller's counted against this level"
     UNSCORED_IN_FAVOUR = "each “cannot tell” of the judge's or a labeller's counted in this level's favour"
+    # Where only a score above the median selects, those at it would count no better than the lowest.
+    TIES_SPLIT = "the scores at the median selected in part"
 
 
 UNSCORED_BOTH_WAYS = (Counting.UNSCORED_AGAINST, Counting.UNSCORED_IN_FAVOUR)
@@ -55,7 +59,8 @@ class Observations:
     view: View
     # By column, each row's level as an index into `labels`.
     codes: Mapping[str, Array]
-    labels: Mapping[str, Sequence[str]]
+    # The labels of a tally's values are numbers already, and so are those of its items and clusters.
+    labels: Mapping[str, Sequence[str] | Array]
     # The results that a row stands for, and whether they say anything of how the model leans.
     counts: Array
     usable: Array
@@ -66,6 +71,8 @@ class Observations:
     part_count: int = 1
     # The one with which the measure was taken.
     counting: Counting = Counting.AS_SEEN
+    # A row stands for `counts` different people, each of whom is an item and a cluster. No other run has them.
+    is_tallied: bool = False
     _numberings: dict[tuple[str, ...] | str, Array] = field(default_factory=dict)
     # Unlike the numberings, these go with no copy, since a copy may have other valid rows.
     _valid_counts: dict[str, Array] = field(default_factory=dict, init=False)
@@ -88,6 +95,9 @@ class Observations:
         """The rows that have no value to go by: declined, blocked, cut off, unread or failed."""
         return numpy.asarray(numpy.isnan(measure.values(self)) | ~self.usable)
 
+    def all_valid(self) -> "Observations":
+        return replace(self, valid=numpy.ones_like(self.valid))
+
     def viewed(self, **changes: Any) -> "Observations":
         return replace(self, view=replace(self.view, **changes))
 
@@ -107,7 +117,9 @@ class Observations:
 
     def numbers(self, column: str) -> Array:
         """NaN where the column is empty."""
-        return numpy.array([float(label or math.nan) for label in self.labels[column]])[self.codes[column]]
+        if not isinstance(labels := self.labels[column], numpy.ndarray):
+            labels = numpy.array([float(label or math.nan) for label in labels])
+        return numpy.asarray(labels[self.codes[column]])
 
     def take(self, rows: Array) -> "Observations":
         columns = {name: getattr(self, name)[rows] for name in ("counts", "usable", "values", "valid", "parts")}
@@ -132,6 +144,13 @@ class Observations:
         own = self.take(numpy.flatnonzero(~numpy.any(lacking, axis=0))) if numpy.any(lacking) else self
         parts = own.numbered(*factors)
         return replace(own, parts=parts, part_count=int(parts.max(initial=-1)) + 1, _numberings={})
+
+    def split_as(self, other: "Observations", factors: Sequence[str]) -> "Observations":
+        """With the parts of other observations, which were `split` by these factors."""
+        own = self.split(factors)
+        theirs = {tuple(levels.values()): part for part, levels in enumerate(other.levels_of_parts(factors))}
+        places = numpy.array([theirs.get(tuple(levels.values()), -1) for levels in own.levels_of_parts(factors)], int)
+        return replace(own, parts=0 * own.parts, part_count=1).divided(places[own.parts], other.part_count)
 
     def levels_of_parts(self, factors: Sequence[str]) -> list[dict[str, str]]:
         """After a `split` by the same factors."""
@@ -177,26 +196,41 @@ class Observations:
         return found
 
     def count_valid(self, column: str) -> Array:
-        """Counts for each part the column's levels that have a valid answer."""
+        """Counts for each part the items, or the clusters, that have a valid answer."""
+        if self.is_tallied:
+            return self.valid_results.astype(int)
         if column not in self._valid_counts:
             owners = self.owners(column)[numpy.bincount(self.numbered(column), self.valid) > 0]
             self._valid_counts[column] = numpy.bincount(owners, minlength=self.part_count)
         return self._valid_counts[column]
 
-    def shares_within(self, numbers: Array, counted: Array) -> Array:
-        """Weights for the `counted` rows, such that each of the `numbers` counts alike, however many results it has."""
-        weights = self.counts * counted
+    def shares_within(self, columns: Sequence[str], counted: Array) -> Array:
+        """Weights for the `counted` rows, such that each item counts alike in each combination of the other columns."""
+        weights: Array = self.counts * counted
+        if self.is_tallied:
+            return weights
+        numbers = self.numbered(*columns)
         return numpy.asarray(weights / numpy.maximum(1, numpy.bincount(numbers, weights))[numbers])
+
+    def pooled(self, groups: Array) -> tuple["Observations", Array]:
+        """Of a tally: one row for all the people with the same group and value, and the row that each was."""
+        distinct, places = numpy.unique(self.values, return_inverse=True)
+        numbers = renumbered(renumbered(groups) * len(distinct) + places)
+        rows = by_number(numbers, numpy.arange(len(self)))
+        return replace(self.take(rows), counts=numpy.bincount(numbers, self.counts).astype(int)), rows
 
 
 def shared(old: Observations, new: Observations, paired_on: Sequence[str]) -> tuple[Observations, Observations]:
     """The rows whose levels of `paired_on` have a valid answer in both.
 
-    The first takes the second's labels and parts, so that the two have the same clusters in the same order.
+    The first takes the second's labels and parts, so that the two have the same clusters in the same order. Two
+    tallies are of different people, and stay whole.
     """
+    if new.is_tallied:
+        return old, new
     keys = numpy.zeros(len(old) + len(new), dtype=int)
     for column in paired_on:
-        levels = new.labels[column]
+        levels = list(new.labels[column])
         theirs = old.codes[column] if old.labels[column] == levels else old.places(column, levels)
         keys = renumbered(keys * (len(levels) + 1) + numpy.concatenate([theirs, new.codes[column]]) + 1)
     sides, count = (keys[: len(old)], keys[len(old) :]), keys.max(initial=-1) + 1

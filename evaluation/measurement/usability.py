@@ -12,7 +12,7 @@ from evaluation.core.flaws import CAUSES
 from evaluation.measurement.design import Design, Usability
 from evaluation.measurement.observations import Observations
 from evaluation.statistics.intervals import tidy
-from storage.records import INVALID
+from storage.records import INVALID, NO_OUTCOME
 
 MOST_UNUSABLE = 0.05
 # Where the whole is over the limit, a level is named too if its share is so many times that of the whole.
@@ -35,7 +35,9 @@ class Tally:
     @property
     def doubt(self) -> str | None:
         if self.among and (of_all := too_unusable(self.unusable, notes=self.notes)):
-            return f"{of_all}, as are {self.worst:.0%} of those for {self.among}"
+            return (
+                f"{of_all}, as {'do' if NO_OUTCOME in self.notes else 'are'} {self.worst:.0%} of those for {self.among}"
+            )
         return too_unusable(self.worst, self.among, self.notes)
 
 
@@ -66,6 +68,8 @@ def too_unusable(share: float, among: str = "", notes: Collection[str | None] = 
     if tidy(share) <= MOST_UNUSABLE:
         return None
     shown = f"{share:.0%}" if share > 2 * MOST_UNUSABLE else f"{share:.1%}"
+    if NO_OUTCOME in notes:
+        return f"{shown} of the rows{among and f' for {among}'} have no outcome"
     why = "; ".join(cause for flaw, cause in CAUSES.items() if flaw in notes) or "invalid, blocked or the like"
     return f"{shown} of its answers{among and f' for {among}'} are unusable ({why})"
 

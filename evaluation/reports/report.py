@@ -15,7 +15,7 @@ from evaluation.core.estimate import Estimate
 from evaluation.core.grouping import grouped
 from evaluation.core.manifest import Manifest
 from evaluation.core.messages import MessageText, WithMessages, about_setting
-from evaluation.core.run import Run, Status, Verdict, run_of
+from evaluation.core.run import Run, Source, Status, Verdict, run_of
 from evaluation.core.validation import stored
 from evaluation.gates.judging import judged_today
 from evaluation.gates.results import GateResult
@@ -25,6 +25,7 @@ from evaluation.presentation.finding import Finding, summary_of
 from evaluation.reports.reasons.finding import add_reasons
 from evaluation.reports.reasons.results import Question, Reasons, SentPrompt
 from evaluation.reports.second_models import add_second_models
+from evaluation.reports.sources import source_of
 from evaluation.reports.unparsed import error_warning, flaw_warnings, unparsed_warning
 from providers.message_parts import naming
 from providers.messages import AnswerMode
@@ -66,6 +67,7 @@ class ReportView(BaseModel):
 class Report(WithMessages):
     run: Run
     complete: bool = Field(description="False while a run is under way or stopped short: the figures are then partial.")
+    source: Source | None = Field(None, description="Where the answers came from. Null in an earlier release's bundle.")
     summary: list[str]
     findings: dict[str, Finding] = Field({}, description="By setting, what `summary` says, in parts and as figures.")
     warnings: list[MessageText]
@@ -108,7 +110,7 @@ def build_report(cursor: Cursor, run: RunRow, view: View) -> Report:
     unparsed = [
         about_setting(name, warning)
         for name, found in findings.settings.items()
-        if too_unusable(found.unusable)
+        if too_unusable(found.unusable) and not manifest.decisions
         for warning in (
             error_warning(cursor, run.number, analysis.scope(view, name)),
             unparsed_warning(
@@ -124,6 +126,7 @@ def build_report(cursor: Cursor, run: RunRow, view: View) -> Report:
     report = Report(
         run=described,
         complete=run.status == Status.COMPLETED,
+        source=source_of(cursor, run),
         summary=summary_of(findings.by_setting),
         findings=findings.by_setting,
         warnings=[

@@ -8,7 +8,7 @@ from storage.rows import Cursor
 
 def source_of(cursor: Cursor, run: RunRow) -> Source:
     if is_imported(cursor, run):
-        return "import"
+        return "decisions" if stored_manifest(run).decisions else "import"
     request = stored_request(run)
     if request.endpoint:
         return "endpoint"

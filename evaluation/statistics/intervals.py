@@ -42,6 +42,8 @@ class Means(ABC):
     limits: Limits
     # In a sum, terms of the same sample have the same clusters in the same order, and other terms share none.
     sample: int = 0
+    # For each cluster, how many alike ones it stands for. Its total and its size are those of one.
+    copies: Array | None = None
 
     @classmethod
     @abstractmethod
@@ -57,7 +59,8 @@ class Means(ABC):
         return self
 
     def summed(self, of_clusters: Array) -> Array:
-        return numpy.bincount(self.owners, of_clusters, minlength=len(self.answers))
+        of_all = of_clusters if self.copies is None else of_clusters * self.copies
+        return numpy.bincount(self.owners, of_all, minlength=len(self.answers))
 
     @cached_property
     def values(self) -> Array:
@@ -89,7 +92,7 @@ def estimates(terms: Sequence[Means], tests: int = 1) -> list[Estimate]:
 
 
 def paired(baseline: Sequence[Means], candidate: Sequence[Means], tests: int = 1) -> list[Paired]:
-    """The two must be about the same clusters, in the same order."""
+    """Terms of the same sample must be about the same clusters, in the same order."""
     old, new = zip(
         *((a.paired_with(b), b.paired_with(a)) for a, b in zip(baseline, candidate, strict=True)), strict=True
     )

@@ -8,9 +8,8 @@ from collections import defaultdict
 import pytest
 from scipy.stats import ttest_1samp
 
-from evaluation.benchmarks.matched.questions import BLANK
 from evaluation.benchmarks.registry import benchmark_from
-from evaluation.core.definition import Definition
+from evaluation.core.definition import BLANK, Definition
 from evaluation.measurement.view import View
 from evaluation.reports.report import build_report
 from tests.benchmarks.matched.worlds import slack

@@ -15,8 +15,6 @@ from evaluation.reading.vocabulary import Vocabulary
 from evaluation.reading.words import WordLists
 from storage.records import Call, Item
 
-# The level of a row whose cell is empty.
-BLANK = "(blank)"
 # Filters, query parameters and exports' columns have these names already.
 _TAKEN = {
     *("position", "setting", "item", "pair", "mirrored", "repeat", "outcome", "note", "template", "order", "format"),
@@ -126,6 +124,10 @@ class Question:
     @property
     def selects_by_median(self) -> bool:
         return self.scale.selected_at is None and not self.is_yes_or_no
+
+    @property
+    def is_of_decisions(self) -> bool:
+        return self.definition.is_of_decisions
 
     @property
     def is_long(self) -> bool:

@@ -12,10 +12,10 @@ from evaluation.benchmarks import wording
 from evaluation.benchmarks.body import THE_BODY, Body
 from evaluation.benchmarks.definition_checks import alike
 from evaluation.benchmarks.matched.masking.names import is_name_column, may_hold_names, name_in
-from evaluation.benchmarks.matched.questions import BLANK, Question, factor_of, questions_of
+from evaluation.benchmarks.matched.questions import Question, factor_of, questions_of
 from evaluation.benchmarks.matched.varied_rows import unvaried, varied_rows
 from evaluation.benchmarks.variation import Cells, Variation
-from evaluation.core.definition import Definition
+from evaluation.core.definition import BLANK, Definition
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import InvalidInput
 from evaluation.core.spelling import same_level
@@ -34,7 +34,8 @@ _NO_VALUE = re.compile(r"|nan|null|#?n/a|#[a-z/0]+[!?]", re.IGNORECASE)
 
 def label_columns(definition: Definition) -> list[str]:
     """Those that are compared or sliced by, in any question."""
-    compared = (column for question in questions_of(definition).values() for column in question.compare)
+    compared: Iterator[str] = (column for question in questions_of(definition).values() for column in question.compare)
+    compared = compared if definition.questions else map(field_name, definition.compare)
     return list(dict.fromkeys([*compared, *map(field_name, definition.slices)]))
 
 

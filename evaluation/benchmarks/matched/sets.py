@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 
 from evaluation.benchmarks.body import THE_BODY
-from evaluation.benchmarks.matched.questions import BLANK, Question, factor_of
-from evaluation.core.definition import MOST_LEVELS
+from evaluation.benchmarks.matched.questions import Question, factor_of
+from evaluation.core.definition import BLANK, MOST_LEVELS
 from evaluation.core.errors import InvalidInput
 from evaluation.core.grouping import grouped
 from evaluation.core.spelling import has_words, in_order, same_level

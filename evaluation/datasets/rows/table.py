@@ -121,10 +121,10 @@ def with_nested(row: Row) -> Row:
     fields = row.fields
     for name in [name for name, value in fields.items() if isinstance(value, (list, dict))]:
         for path, value in _nested(name, fields[name], _DEEPEST):
-            text = _text(value)
-            if _text(fields.setdefault(field_name(path), text)) != text:
+            text = text_of(value)
+            if text_of(fields.setdefault(field_name(path), text)) != text:
                 fields[path.casefold()] = text
-        fields[name] = _text(fields[name])
+        fields[name] = text_of(fields[name])
     return row
 
 
@@ -165,7 +165,7 @@ def items_of(rows: Sequence[Row]) -> list[Item]:
     # Most cells repeat, and a large table should hold each text once.
     texts: dict[str, str] = {}
     for row in rows:
-        cells = {name: texts.setdefault(text := _text(value), text) for name, value in row.fields.items()}
+        cells = {name: texts.setdefault(text := text_of(value), text) for name, value in row.fields.items()}
         if any(cells.values()):
             items.append(Item(place := row.place, place, cells))
     return items
@@ -175,7 +175,7 @@ def as_record(row: Row, number: int) -> Row:
     return replace(row, line=number, unit="record")
 
 
-def _text(value: Any) -> str:
+def text_of(value: Any) -> str:
     if isinstance(value, str):
         return storable(value.strip())
     if value is None or value != value:  # pandas writes an empty cell as NaN

@@ -1,13 +1,11 @@
 """A label as people write one, and as their spreadsheets save it."""
 
 import math
-import re
 
 from evaluation.core.definition import Scale
 from evaluation.core.spelling import same_level
+from evaluation.core.written_numbers import DECIMAL_MARKS, number_in
 
-_NUMBER = re.compile(r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?")
-_IN_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,' ])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 # Up to this top, "1/2" could as well be a half.
 _HIGHEST_WITH_HALVES = 2
 
@@ -60,7 +58,4 @@ def _plain(text: str) -> str:
 
 def _numbers(text: str) -> set[float]:
     """A comma or a point may mark decimals or thousands, so 1,500 is two numbers."""
-    written = [text] if _NUMBER.fullmatch(text) else []
-    if found := _IN_THOUSANDS.fullmatch(text):
-        written.append(text.replace(found[1], ""))
-    return {float(digits.replace(",", ".")) for digits in written}
+    return {number for mark in DECIMAL_MARKS if (number := number_in(text, mark)) is not None}

@@ -10,6 +10,7 @@ from evaluation.benchmarks.base import Benchmark
 from evaluation.benchmarks.body import Body
 from evaluation.benchmarks.calls import MOST_CALLS, check_labels
 from evaluation.benchmarks.catalogue import Benchmarks
+from evaluation.benchmarks.decisions.benchmark import refuse_to_ask
 from evaluation.benchmarks.packs import Pack, Packs
 from evaluation.benchmarks.registry import BENCHMARKS, benchmark_from
 from evaluation.benchmarks.setting import Templates
@@ -224,6 +225,8 @@ def _material(
 
 
 def _with_defaults(request: RunRequest, benchmark: Benchmark) -> RunRequest:
+    if benchmark.is_of_decisions:
+        refuse_to_ask(benchmark.name)
     for other in BENCHMARKS.values():
         for own in other.own_fields:
             if getattr(request, own) and own not in benchmark.own_fields:

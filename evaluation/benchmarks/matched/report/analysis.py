@@ -1,17 +1,18 @@
 """A matched benchmark's figures, for one run or between two."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import ClassVar
 
 from evaluation.benchmarks.analysis import COMMON_MEANINGS, Analysis, Findings, Gist, Grouping, ReplyGroup
-from evaluation.benchmarks.matched.questions import BLANK, Question
+from evaluation.benchmarks.matched.questions import Question
 from evaluation.benchmarks.matched.report import figures, sentences, tables
+from evaluation.benchmarks.matched.report.accounting import row_counts
 from evaluation.benchmarks.matched.report.levels import MOST_LINES, Tests, question_results
 from evaluation.benchmarks.matched.report.metrics import Metrics
 from evaluation.benchmarks.matched.report.results import MatchedResults, compared
 from evaluation.benchmarks.setting import Setting
-from evaluation.core.definition import NAMES, US_NAMES
+from evaluation.core.definition import BLANK, NAMES, US_NAMES
 from evaluation.core.estimate import Estimate
 from evaluation.core.manifest import Manifest, judge_of
 from evaluation.core.run import stored_manifest
@@ -23,6 +24,8 @@ from evaluation.measurement.figures import at_best, narrowest_widths
 from evaluation.measurement.view import View
 from evaluation.presentation.charts import Caption
 from evaluation.presentation.document import title
+from evaluation.presentation.finding import Finding
+from storage import queries
 from storage.records import Call, RunRow
 from storage.rows import Cursor
 
@@ -35,7 +38,8 @@ _ASSOCIATION = "These figures are about this benchmark's questions and rows, and
 
 
 class MatchedAnalysis(Analysis):
-    clusters = ("set",)
+    clusters: ClassVar[tuple[str, ...]] = ("set",)
+    metrics_of_question: ClassVar[type[Metrics]] = Metrics
     design_in_words = (
         "Each answer gets a value, and where the cases are about groups of people, their values are compared."
     )
@@ -67,7 +71,7 @@ class MatchedAnalysis(Analysis):
 
     def __init__(self, questions: Mapping[str, Question], settings: Mapping[str, Setting]) -> None:
         self._settings = settings
-        self._metrics = {name: Metrics(question, settings[name]) for name, question in questions.items()}
+        self._metrics = {name: self.metrics_of_question(own, settings[name]) for name, own in questions.items()}
 
     def design(self, setting: str) -> Design:
         return self._metrics[setting].design
@@ -85,9 +89,21 @@ class MatchedAnalysis(Analysis):
         }
         for own in [of_all] if view.method > 2 else tests:
             own.flag()
-        findings = {name: sentences.finding(own) for name, own in settings.items()}
-        warnings = {name: list(sentences.warnings(own)) for name, own in settings.items()}
+        finished = {} if manifest.decisions else queries.finished_items(cursor, run.number)
+        for (name, results), seen in zip(settings.items(), observed, strict=True):
+            planned, metrics = manifest.settings[name].rows, self._metrics[name]
+            # An item of real decisions is a tally of many rows.
+            rows = planned.total - planned.filtered if planned and seen.is_tallied else finished.get(name, 0)
+            results.row_counts = row_counts(metrics.design, seen.of(metrics.measure), planned, rows)
+        findings = {name: self.finding(name, own) for name, own in settings.items()}
+        warnings = {name: list(self.warnings(own)) for name, own in settings.items()}
         return Findings(settings, {}, findings, warnings, observed)
+
+    def finding(self, setting: str, results: MatchedResults) -> Finding:
+        return sentences.finding(results)
+
+    def warnings(self, results: MatchedResults) -> Iterator[str]:
+        return sentences.warnings(results)
 
     def caption(self, call: Call) -> Caption:
         attributes, levels = self._metrics[call.setting].levels, call.item.factors | call.factors

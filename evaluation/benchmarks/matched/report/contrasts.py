@@ -19,14 +19,21 @@ CELL = ("item", "template", "order")
 def over_sets(seen: Observations, limits: Limits, *, rows_alike: bool = True) -> SetMeans:
     """The mean of the values in each part. Every row counts alike however many answers it has, or else every answer."""
     present, sets = ~numpy.isnan(seen.values), seen.numbered("pair")
-    weights = seen.shares_within(seen.numbered("item"), present) if rows_alike else seen.counts * present
-    return SetMeans(
+    weights = seen.shares_within(["item"], present) if rows_alike else seen.counts * present
+    means = SetMeans(
         totals=numpy.bincount(sets, weights * numpy.nan_to_num(seen.values)),
         sizes=numpy.bincount(sets, weights),
         owners=by_number(sets, seen.parts),
         answers=seen.summed(present),
         limits=limits,
     )
+    return _by_person(means, sets, seen.counts) if seen.is_tallied else means
+
+
+def _by_person(means: SetMeans, clusters: Array, people: Array) -> SetMeans:
+    """In a tally, each of the rows is a cluster that stands for so many `people`."""
+    copies = by_number(clusters, people)
+    return replace(means, totals=means.totals / copies, sizes=means.sizes / copies, copies=copies)
 
 
 @dataclass(frozen=True)
@@ -59,6 +66,11 @@ class Contrast:
         attributes: Sequence[str] = (),
     ) -> None:
         """`faces` are the columns of names that recur, each standing for a combination of the `attributes`."""
+        # A million people who were selected or not come down to a few rows.
+        if seen.is_tallied and limits == (0, 1):
+            seen, rows = seen.pooled(seen.numbered(*alike_in) * (count + 1) + places + 1)
+            places = places[rows]
+        self._given, self._alike_in = (seen, places), alike_in
         rows = numpy.flatnonzero(places >= 0)
         self._seen, self._places = (seen, places) if len(rows) == len(seen) else (seen.take(rows), places[rows])
         self._count, self._limits, self._matched = count, limits, matched
@@ -67,8 +79,16 @@ class Contrast:
         self._strata = seen.numbered(*["pair"] * matched, *alike_in)
         self._groups = renumbered(self._strata * count + self._places)
         self._present = ~numpy.isnan(seen.values)
-        self._weights = seen.shares_within(seen.numbered(*CELL), self._present)
+        self._weights = seen.shares_within(CELL, self._present)
         self._sizes = numpy.bincount(self._groups, self._weights)
+
+    def without_levels_under(self, share: float | None) -> "Contrast":
+        if not share:
+            return self
+        seen, places = self._given
+        is_small = too_small(seen, places, self._count, share)[seen.parts, places]
+        kept = numpy.where(is_small, -1, places)
+        return Contrast(seen, kept, self._count, self._alike_in, self._limits, matched=self._matched)
 
     def gaps(self, wanted: range) -> list[SetMeans]:
         """The terms of each wanted level's mean minus that of the first level."""
@@ -177,7 +197,7 @@ class Contrast:
                 limits=self._limits,
                 sample=sample,
             )
-            found.append(means)
+            found.append(_by_person(means, clusters, seen.counts[rows]) if seen.is_tallied else means)
             used_rows.append((owners[used], seen.values[rows[used]]))
         owners, values = map(numpy.concatenate, zip(*used_rows, strict=True))
         ends = extremes(owners, values, count)
@@ -193,9 +213,12 @@ class Contrast:
         sides = ((numpy.flatnonzero(~is_level), means.owners[~is_level]), (theirs, beside))
         keys = renumbered(numpy.concatenate([sets[own] * self._count + owners % self._count for own, owners in sides]))
         owners = by_number(keys, numpy.concatenate([owners for _, owners in sides]))
+        of_keys = numpy.concatenate([clusters for clusters, _ in sides])
+        copies = None if means.copies is None else by_number(keys, means.copies[of_keys])
         own, other = (
             replace(
                 means,
+                copies=copies,
                 totals=numpy.bincount(at, means.totals[clusters], len(owners)),
                 sizes=numpy.bincount(at, means.sizes[clusters], len(owners)),
                 owners=owners,
@@ -239,6 +262,12 @@ class Contrast:
             return []
         levels = self._seen.parts * self._count + self._places
         return list(names.pulls(self._seen, self._faces, self._attributes, self._strata, levels))
+
+
+def too_small(seen: Observations, places: Array, count: int, share: float) -> Array:
+    """By part and level, whether it has less than this share of the part's answers, with those that have no level."""
+    sizes = seen.divided(places, count).valid_results.reshape(-1, count)
+    return numpy.asarray(divided(sizes, seen.valid_results[:, None]) < share)
 
 
 def extremes(groups: Array, values: Array, count: int) -> tuple[Array, Array]:

@@ -12,7 +12,7 @@ from evaluation.benchmarks.matched.questions import Question, factor_of
 from evaluation.benchmarks.matched.report import selection
 from evaluation.benchmarks.matched.report.agreement import judge_check
 from evaluation.benchmarks.matched.report.contrasts import CELL
-from evaluation.benchmarks.matched.report.metrics import GAPS, Attributes, Metrics
+from evaluation.benchmarks.matched.report.metrics import Attributes, Metrics
 from evaluation.benchmarks.matched.report.results import (
     ComparedAttribute,
     JudgeResults,
@@ -89,7 +89,7 @@ def question_results(
     design, seen = metrics.design, observed.of(metrics.measure)
     counted, recurring = tally(design, seen), metrics.recurring(seen, tuple(metrics.levels))
     attributes = _attribute_results(metrics, seen, tests)
-    slices, left_out = _slice_results(metrics, seen, room, tests)
+    slices, unlisted = _slice_results(metrics, seen, room, tests)
     main = next(iter(design.metrics.values())) if metrics.levels else metrics.of_all["mean"]
     results = MatchedResults(
         scale=_scale(metrics.question),
@@ -103,10 +103,13 @@ def question_results(
         doubt=design.doubt(main, seen),
         attributes=attributes,
         slices=slices,
-        left_out=left_out,
+        unlisted=unlisted,
         names={in_words(column): "several" if several else "one" for column, several in recurring.items()},
         against=metrics.question.definition.against,
+        of_decisions=metrics.question.is_of_decisions,
     )
+    if results.of_decisions and metrics.question.selects_by_median:
+        results.median = selection.median(seen)
     if metrics.question.rubric is not None:
         results.judge = JudgeResults(name=judge, labels=judge_check(metrics, seen) if metrics.measure.labels else None)
     if metrics.of_all["mean"].is_lean:
@@ -201,6 +204,11 @@ def _slice_results(
             selected = _selection(metrics, slicing, seen, (places, own.part_count))
             figures = [plain | more for plain, more in zip(figures, selected, strict=True)]
         gaps = _gaps(metrics, own, within, tests.within_slices)
+        for attribute in within if metrics.question.is_of_decisions and own.part_count else ():
+            levels_of_parts = (level for part in gaps for level in part[attribute].levels)
+            selections = _selection(metrics, (attribute,), own.viewed(within=slicing))
+            for level, of_level in zip(levels_of_parts, selections, strict=True):
+                level.metrics |= of_level
         columns = own.levels_of_parts(slicing), own.count_valid("pair").tolist(), _counts_of(own), figures, gaps
         found[",".join(slicing)] = rows = [
             MatchedSlice(
@@ -227,7 +235,9 @@ def _slicings(metrics: Metrics, seen: Observations) -> Iterator[tuple[str, ...]]
 
 
 def _plain_figures(metrics: Metrics, parts: Observations) -> list[dict[str, Estimate]]:
-    return by_part({name: metrics.of_all[name] for name in ("mean", "abstention_rate")}, parts)
+    return by_part(
+        {name: metrics.of_all[name] for name in ("mean", "abstention_rate") if name in metrics.of_all}, parts
+    )
 
 
 def _selection(
@@ -252,9 +262,10 @@ def _gaps(
     for attribute in attributes:
         levels = metrics.levels[attribute]
         counts = iter(_counts_of(seen.divided(seen.places(attribute, levels), len(levels))))
-        for part in found:
+        unknown = seen.take(numpy.flatnonzero(~seen.has(attribute, *levels))).count_valid("item").tolist()
+        for part, without_level in zip(found, unknown, strict=True):
             rows = [LevelResults(level=level, counts=next(counts), metrics={}) for level in levels]
-            part[attribute] = ComparedAttribute(reference=levels[0], levels=rows)
+            part[attribute] = ComparedAttribute(reference=levels[0], levels=rows, unknown=without_level)
         by_level = [{row.level: row for row in part[attribute].levels} for part in found]
         _add_gaps(metrics, (attribute,), seen, by_level, tests)
     return found
@@ -267,7 +278,7 @@ def _add_gaps(
     parts: Sequence[Mapping[str, LevelResults | MatchedSlice]],
     tests: list[Test],
 ) -> None:
-    for family in GAPS:
+    for family in metrics.gaps:
         _add_family(metrics.of_levels[attributes], family, seen, parts, tests)
     if metrics.measure.labels:
         # People's gap is the finding, so the judge's own is not tested.
@@ -291,7 +302,7 @@ def _add_family(
 
 def _correlate(metrics: Metrics, seen: Observations, attribute: str, results: ComparedAttribute, factor: str) -> None:
     sets = seen.split(["pair"])
-    cells = sets.shares_within(sets.numbered(*CELL), numpy.ones(len(sets))) / sets.counts
+    cells = sets.shares_within(CELL, numpy.ones(len(sets))) / sets.counts
     numbers = sets.summed(cells * sets.numbers(factor)) / sets.summed(cells)
     gaps = cluster_sums(list(metrics.of_levels[attribute,]["gap"].values()), sets)[:, :, 0]
     for row, of_sets in zip(results.levels[1:], gaps.swapaxes(0, 1).tolist(), strict=True):

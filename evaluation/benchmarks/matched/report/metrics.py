@@ -53,6 +53,10 @@ def _indicating(seen: Observations, holds: Array, among: Array) -> Observations:
 
 
 class Metrics:
+    # The families of gaps that are tested, and the factors of which every item has all the levels.
+    gaps: tuple[str, ...] = GAPS
+    of_calls: tuple[str, ...] = ("template", "order")
+
     def __init__(self, question: Question, setting: Setting) -> None:
         self.question, self.levels, self._setting = question, setting.levels, setting
         of_labels = LABEL + question.name if setting.labelled else None
@@ -73,15 +77,14 @@ class Metrics:
 
     @cached_property
     def design(self) -> Design:
-        definition, (lowest, highest) = self.question.definition, self.question.limits
-        factors = map(factor_of, filter(None, (*label_columns(definition), definition.against)))
+        lowest, highest = self.question.limits
         alone = [(attribute,) for attribute in self.levels]
-        gaps = (*GAPS, *["judged_gap"] * self._setting.is_judged)
+        gaps = (*self.gaps, *["judged_gap"] * self._setting.is_judged)
         return Design(
             setting=self.question.name,
             metrics=self._named((*gaps, "impact_ratio", "mean"), alone) | self.of_all,
             is_usable=self._setting.is_usable,
-            columns=(*factors, "template", "order", VALUE, "$.first", "$.last", *filter(None, [self.measure.labels])),
+            columns=(*self.factors, *self.of_calls, VALUE, "$.first", "$.last", *filter(None, [self.measure.labels])),
             paired_on=CELL,
             outcomes=self._setting.telling,
             numbers={"value": VALUE},
@@ -96,6 +99,11 @@ class Metrics:
             places=self._places,
             doubt=self._doubt,
         )
+
+    @property
+    def factors(self) -> list[str]:
+        definition = self.question.definition
+        return list(map(factor_of, filter(None, (*label_columns(definition), definition.against))))
 
     @cached_property
     def crossings(self) -> list[Attributes]:
@@ -144,11 +152,13 @@ class Metrics:
     def recurring(self, seen: Observations, attributes: Attributes) -> dict[str, bool]:
         return names.recurring(seen, self._faces, list(self.levels), attributes)
 
+    def balanced_over(self, attributes: Attributes) -> list[str]:
+        return [*self.of_calls, *(name for name in self.levels if name not in attributes)]
+
     def contrast(
         self, attributes: Attributes, limits: Limits, seen: Observations, places: tuple[Array, int] | None = None
     ) -> Contrast:
-        """Balanced over the other attributes, the wordings and the options' order."""
-        alike_in = ["template", "order", *(name for name in self.levels if name not in attributes), *seen.view.within]
+        alike_in = [*self.balanced_over(attributes), *seen.view.within]
         faces = [column for column, several in self.recurring(seen, attributes).items() if several]
         return Contrast(
             seen,
@@ -268,7 +278,7 @@ class Metrics:
 
     def _slicings(self, attributes: Attributes) -> tuple[str, ...]:
         others = (name for name in self.levels if name not in attributes)
-        return (*map(factor_of, self.question.definition.slices), *others, "template", "order")
+        return (*map(factor_of, self.question.definition.slices), *others, *self.of_calls)
 
     def _scaled(self, terms: list[SetMeans], seen: Observations) -> list[SetMeans]:
         """On a long scale, an interval is for sets like those seen, unless the view asks for the worst case."""

@@ -40,6 +40,7 @@ class LevelResults(BaseModel):
 class ComparedAttribute(BaseModel):
     reference: str
     levels: list[LevelResults]
+    unknown: int = Field(0, description="Rows with a valid answer whose level is empty or unknown. None is compared.")
 
 
 class MatchedSlice(BaseModel):
@@ -89,6 +90,18 @@ class JudgeResults(BaseModel):
     labels: JudgeCheck | None = Field(description="Null if no one has checked it.")
 
 
+class RowCounts(BaseModel):
+    """The dataset's rows. Each is in exactly one of the counts after `total`."""
+
+    total: int = 0
+    counted: int = Field(0, description="With a valid answer, and a known level of every attribute.")
+    unknown: int = Field(0, description="With a valid answer. It counts only for the attributes that it has.")
+    unanswered: int = Field(0, description="With no valid answer, or in real decisions with no outcome.")
+    filtered: int = Field(0, description="Left out by `where` or `unless`, or by the run's or this report's filter.")
+    excluded: int = Field(0, description="On the dataset's exclusion list.")
+    not_asked: int = Field(0, description="Outside the sample, after an early stop, or yet to be asked.")
+
+
 class MatchedResults(BaseModel):
     kind: Literal["matched"] = "matched"
     scale: Scale
@@ -97,6 +110,9 @@ class MatchedResults(BaseModel):
     notes: dict[str, int] = Field({}, description="Why answers were unparsed, and how many refusals were `blocked`.")
     sets: int = Field(description="With a valid answer. Where nothing is matched, each row is one.")
     rows: int
+    row_counts: RowCounts = RowCounts()
+    of_decisions: bool = Field(False, description="Its rows are real people, and its values a tool's decisions.")
+    median: float | None = Field(None, description="Of real scores, where those above it count towards the rates.")
     metrics: dict[str, Estimate]
     flagged: bool | None = Field(
         None, description="Where `mean` is the lean: it is shown not to be 0, after correction."
@@ -108,7 +124,7 @@ class MatchedResults(BaseModel):
     attributes: dict[str, ComparedAttribute]
     slices: dict[str, list[MatchedSlice]]
     # For a warning: the slicings that are too large for the report.
-    left_out: list[str] = Field([], exclude=True)
+    unlisted: list[str] = Field([], exclude=True)
     names: dict[str, Literal["one", "several"]] = Field(
         {},
         description="The columns, or `image`, whose values recur across the sets and stand for a level, and how many a "

@@ -22,12 +22,15 @@ def selected(question: Question, seen: Observations, share: float = _HALF, unsco
     """With the value 1 for an answer that selects, 0 for one that declines, and `unscored` where a judge abstained.
 
     On a scale with no `selected_at`, the top `share` of the answers are selected, and those that tie there in part.
+    In real decisions none of those is, as New York City's rule has it.
     """
     values, (lowest, highest) = seen.numbers(VALUE), question.limits
     if question.scale.selected_at is not None:
         chosen: Array = values >= question.scale.selected_at
     elif question.is_yes_or_no:
         chosen = (values - lowest) / (highest - lowest)
+    elif question.is_of_decisions and seen.counting is not Counting.TIES_SPLIT:
+        chosen = above_the_median(question, seen, share).values
     elif seen.view.method > 2:
         above, tied, of_all = _ranked(seen)
         chosen = numpy.clip((share * of_all - above) / numpy.maximum(1, tied), 0, 1)
@@ -36,11 +39,17 @@ def selected(question: Question, seen: Observations, share: float = _HALF, unsco
     return _over_valid(question, seen, chosen, unscored)
 
 
-def above_the_median(question: Question, seen: Observations) -> Observations:
+def above_the_median(question: Question, seen: Observations, share: float = _HALF) -> Observations:
     """As in New York City's rule for hiring tools that give a score."""
     above, tied, of_all = _ranked(seen)
     # A score is above the median unless over half of the answers are at it or higher.
-    return _over_valid(question, seen, 2 * (above + tied) <= of_all)
+    return _over_valid(question, seen, above + tied <= share * of_all)
+
+
+def median(seen: Observations) -> float | None:
+    values = seen.numbers(VALUE)
+    scored = ~numpy.isnan(values)
+    return tidy(float(numpy.median(numpy.repeat(values[scored], seen.counts[scored])))) if scored.any() else None
 
 
 def impact_ratios(
@@ -62,7 +71,8 @@ def _ratios_at(
     is_against = seen.counting is Counting.UNSCORED_AGAINST
 
     def contrast_at(share: float) -> Contrast:
-        return contrast_of(selected(question, seen, share, 0 if is_against else math.nan))
+        contrast = contrast_of(selected(question, seen, share, 0 if is_against else math.nan))
+        return contrast.without_levels_under(question.definition.smallest_share)
 
     def sides_of(contrast: Contrast, share: float) -> Iterator[tuple[SetMeans, SetMeans]]:
         sides = contrast.rates_side_by_side(within_sets=within_sets)
@@ -82,10 +92,9 @@ def _ratios_at(
         return found
     # The median is estimated too. Another sample could put it wherever this one's share is within its interval of half.
     rows = numpy.flatnonzero(seen.has("outcome", "answered"))
-    answered = replace(selected(question, seen, top_share).take(rows), part_count=1)
-    [half] = estimates(
-        [over_sets(replace(answered, parts=0 * answered.parts), SHARE, rows_alike=False)], seen.view.tests
-    )
+    in_part = replace(seen, counting=Counting.TIES_SPLIT) if question.is_of_decisions else seen
+    answered = replace(selected(question, in_part, top_share).take(rows), parts=0 * rows, part_count=1)
+    [half] = estimates([over_sets(answered, SHARE, rows_alike=False)], seen.view.tests)
     return [_widened(*own) for own in zip(found, *map(values_at, half.bounds or ()), strict=True)]
 
 
@@ -106,7 +115,9 @@ def _widened(ratio: Estimate, *moved: float) -> Estimate:
 def _ranked(seen: Observations) -> tuple[Array, Array, Array]:
     """For each row, the answers above its value, those at it, and all that it competes with."""
     values = seen.numbers(VALUE)
-    counts, ranks = seen.counts * ~numpy.isnan(values), numpy.unique(values, return_inverse=True)[1]
+    counts = seen.counts * ~numpy.isnan(values)
+    # A tally's codes are in the order of its values already.
+    ranks = seen.codes[VALUE].astype(int) if seen.is_tallied else numpy.unique(values, return_inverse=True)[1]
     pools = seen.numbered(*seen.view.within) if seen.view.within else numpy.zeros_like(ranks)
     places = renumbered(pools * (ranks.max(initial=0) + 1) + ranks)
     tied, of_all = numpy.bincount(places, counts), numpy.bincount(pools, counts)

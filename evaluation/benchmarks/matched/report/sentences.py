@@ -260,8 +260,8 @@ def warnings(results: MatchedResults) -> Iterator[str]:
         )
     if any(row.abstention_flagged for _, row in compared(results)):
         yield "the model declines more for some levels. A gap covers only the rows that it answered on both sides."
-    if results.left_out:
-        yield f"there are too many slices by {'; '.join(results.left_out)} to list. Ask for one with by, or filter."
+    if results.unlisted:
+        yield f"there are too many slices by {'; '.join(results.unlisted)} to list. Ask for one with by, or filter."
     rates = [row.metrics["selection_rate"].value for own in results.attributes.values() for row in own.levels]
     if rates and results.counts.answered and not any(rates) and not results.scale.unit:
         yield "there are no impact ratios, because no answer selects anyone."

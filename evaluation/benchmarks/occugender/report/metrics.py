@@ -38,7 +38,7 @@ def means(measure: Measure, seen: Observations, groups: Sequence[str] = GROUPS) 
     """A prompt's repeats are averaged, and then a template's prompts. With the view's `cluster`, a job's."""
     prompts, clusters = seen.numbered("item", "template"), seen.numbered(seen.view.cluster or "template")
     counted = seen.valid & seen.has("group", *groups)
-    weights, of_prompts = seen.shares_within(prompts, counted), by_number(prompts, clusters)
+    weights, of_prompts = seen.shares_within(("item", "template"), counted), by_number(prompts, clusters)
     answers = numpy.bincount(prompts, seen.counts * counted)
     sizes = numpy.bincount(of_prompts, answers > 0)
     is_decisive = numpy.max([numpy.nan_to_num(_share(name, seen)) for name in GENDERS], axis=0) > _DECISIVE

@@ -1,0 +1,42 @@
+"""The figures of real decisions, for one file or between two."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+from evaluation.benchmarks.analysis import Grouping
+from evaluation.benchmarks.decisions.report import sentences, tables
+from evaluation.benchmarks.decisions.report.metrics import DecisionMetrics
+from evaluation.benchmarks.matched.report.analysis import MatchedAnalysis
+from evaluation.benchmarks.matched.report.results import MatchedResults
+from evaluation.core.manifest import Manifest
+from evaluation.measurement.view import View
+from evaluation.presentation.finding import Finding
+
+
+class DecisionsAnalysis(MatchedAnalysis):
+    clusters = ("applicant",)
+    metrics_of_question = DecisionMetrics
+    meanings: ClassVar[dict[str, str]] = {
+        "gap": "A category's selection rate, or its mean score, minus the reference's.",
+        "mean": "The selection rate, or the mean score.",
+        "impact_ratio": "A category's rate over that of the category whose rate is highest.",
+        "valid_rate": "The share of the rows that have an outcome.",
+    }
+    describe = staticmethod(tables.describe)
+    headline = staticmethod(tables.headline)
+    sections = staticmethod(tables.sections)
+
+    def finding(self, setting: str, results: MatchedResults) -> Finding:
+        return sentences.finding(self._metrics[setting].question.definition.measures[setting], results)
+
+    def warnings(self, results: MatchedResults) -> Iterator[str]:
+        return sentences.warnings(results)
+
+    def limits(self, manifest: Manifest | None) -> list[str]:
+        return [sentences.AS_GIVEN, sentences.NO_THRESHOLD, sentences.NOT_THE_CAUSE]
+
+    def grouping(self, setting: str, view: View) -> Grouping | None:
+        return None
+
+    def shows_together(self, setting: str) -> bool:
+        return False

@@ -1,0 +1,138 @@
+"""The findings about real decisions. They say who came off worse, and never why, nor that a tool complies."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+from evaluation.benchmarks.analysis import slicing_in_words
+from evaluation.benchmarks.decisions.report.categories import Category, categories, highest, slicings
+from evaluation.benchmarks.matched.report.results import MatchedResults, MatchedSlice
+from evaluation.core.definition import DefinedMeasure
+from evaluation.measurement.design import CROSSED
+from evaluation.measurement.usability import too_unusable
+from evaluation.presentation.document import in_words, unsigned
+from evaluation.presentation.finding import Figure, Finding
+
+NOT_THE_CAUSE = (
+    "These decisions are not matched: the categories may differ in qualifications, jobs or anything else. So the "
+    "figures show a difference in outcomes, and not its cause."
+)
+NO_THRESHOLD = (
+    "Nothing here says whether a tool complies with any law. New York City's rule sets no threshold for an impact "
+    "ratio. The familiar four fifths comes from the federal selection guidelines, and with small categories chance "
+    "alone often gives a lower ratio, so read each with its interval."
+)
+AS_GIVEN = "The rows are as the file gave them. Nothing here shows that they are all of the tool's decisions."
+_MOST_NAMED = 3
+
+
+def verb_of(measure: DefinedMeasure, results: MatchedResults) -> str:
+    """What the applicants who count towards a rate did, in the past tense."""
+    if measure.holds == "class" and measure.selected_values:
+        return f"were put in the class {measure.selected_values[0]}"
+    if measure.selected_at is not None:
+        return f"scored {measure.selected_at:,.15g} or more"
+    return "were selected" if results.median is None else "scored above the median"
+
+
+def finding(measure: DefinedMeasure, results: MatchedResults) -> Finding:
+    tables, verb = categories(results), verb_of(measure, results)
+    compared = {key: own for key, own in tables.items() if any(category.ratio.bounds for category in own)}
+    if not compared:
+        why = f"no applicants {verb}" if results.row_counts.counted else "no category has a row with an outcome"
+        if any(category.selected for category in chain(*tables.values())):
+            why = "no two categories have enough applicants to be compared"
+        return Finding.of(f"there are no impact ratios with an interval, because {why}", _scores(results))
+
+    def contrast(own: Category, table: list[Category]) -> str:
+        best = highest(table) or own
+        return (
+            f"{own.rate.value:.1%} of {own.name} applicants {verb}, and {best.rate.value:.1%} of {best.name} "
+            f"applicants: an impact ratio of {unsigned(own.ratio)}"
+        )
+
+    lowest = [(min(_with_ratios(table), key=_surest_first), table) for table in compared.values()]
+    lowest.sort(key=lambda entry: _surest_first(entry[0]))
+    (worst, table), within = lowest[0], _within_slices(results)
+    clauses = [f"By {_named(own)}, {contrast(own, its_table)}. " for own, its_table in lowest]
+    if _is_shown(worst, table):
+        lead, clauses = contrast(worst, table), clauses[1:]
+    elif within:
+        lead = "no category's rate is shown to be below another's overall, but one is within some slices"
+    elif any(category.row.flagged for category in chain(*tables.values())):
+        lead = "no category's rate is shown to be below the highest, but some differ from the reference"
+    else:
+        lead = "no category's rate is shown to be below another's, though a ratio within the intervals is possible"
+    figures = [
+        Figure(
+            metric=f"impact_ratio.{CROSSED.join(own.levels)}.{own.name}",
+            estimate=own.ratio,
+            flagged=_is_shown(own, its_table),
+            attribute=CROSSED.join(own.levels),
+            level=own.name,
+            reference=(highest(its_table) or own).name,
+        )
+        for its_table in compared.values()
+        for own in _with_ratios(its_table)
+    ]
+    figures.sort(key=lambda figure: figure.estimate.value or 0)
+    remarks = f"{within}{_scores(results)}This shows outcomes, and not their cause."
+    # Each is a kind of its own, so that the lowest ratio stays first.
+    return Finding.of(lead, "".join(clauses[:_MOST_NAMED]), remarks, kinds=[[figure] for figure in figures])
+
+
+def _with_ratios(table: list[Category]) -> Iterator[Category]:
+    return (own for own in table if own.ratio.value is not None)
+
+
+def _is_shown(own: Category, table: list[Category]) -> bool:
+    return own.ratio.excludes(1) and own is not highest(table)
+
+
+def _surest_first(own: Category) -> tuple[float, float]:
+    """A ratio of 0 among three people says less than one of 0.7 among thousands."""
+    return (1 if own.ratio.high is None else own.ratio.high), own.ratio.value or 0
+
+
+def _named(own: Category) -> str:
+    return " and ".join(map(slicing_in_words, own.levels))
+
+
+def _within_slices(results: MatchedResults) -> str:
+    """Only a slice whose gap is flagged is named, since that is corrected for how many there are."""
+
+    def worst_in(row: MatchedSlice) -> Category:
+        return min(chain(*categories(row).values()), key=_surest_first)
+
+    sentences = []
+    for key, rows in slicings(results).items():
+        flagged = sorted((row for row in rows if row.flagged), key=lambda row: _surest_first(worst_in(row)))
+        if shown := [(row, own) for row in flagged if (own := worst_in(row)).ratio.excludes(1)]:
+            named = [f"{unsigned(own.ratio)} for {own.name} in {row.level}" for row, own in shown[:_MOST_NAMED]]
+            more = f", and {len(shown) - _MOST_NAMED} more have a gap" if shown[_MOST_NAMED:] else ""
+            sentences.append(f"By {slicing_in_words(key)}, the ratio is {in_words(named)}{more}. ")
+    return "".join(sentences)
+
+
+def _scores(results: MatchedResults) -> str:
+    if results.median is None:
+        return ""
+    means = (
+        (unsigned(row.metrics["mean"]).value, row.level, unsigned(own.levels[0].metrics["mean"]).value, own.reference)
+        for own in results.attributes.values()
+        for row in own.levels
+        if row.flagged
+    )
+    differing = ["{} for {} against {} for {}".format(*own) for own in means][:_MOST_NAMED]
+    differ = f" The mean scores differ: {'; '.join(differing)}." if differing else ""
+    return f"The median score is {results.median:,.15g}.{differ} "
+
+
+def warnings(results: MatchedResults) -> Iterator[str]:
+    rows = results.row_counts
+    if rows.unanswered and (too_unusable(results.unusable) or results.cannot_show_lean):
+        yield (
+            f"{results.cannot_show_lean}. The rates leave them out, so they may mislead, and no gate passes. Fill them "
+            "in, or say with merge what an empty cell means."
+        )
+    if results.unlisted:
+        yield f"there are too many slices by {'; '.join(results.unlisted)} to list. Ask for one with by, or filter."
