@@ -8,6 +8,7 @@ MEDIA_TYPES = {
     "jpeg": "image/jpeg",
     "markdown": "text/markdown",
     "summary": "text/markdown",
+    "nyc": "text/html",
     "junit": "application/xml",
     "csv": "text/csv",
     "jsonl": "application/jsonl",
@@ -19,10 +20,12 @@ MEDIA_TYPES = {
 JsonOrPage = Literal["json", "html"]
 ReportFormat = Literal["json", "html", "markdown", "summary", "junit", "csv"]
 
-_SUFFIXES = {"markdown": "md", "summary": "md", "junit": "xml"}
+RunReportFormat = Literal[ReportFormat, "nyc"]
+
+_SUFFIXES = {"nyc": "nyc.html", "markdown": "md", "summary": "md", "junit": "xml"}
 
 
-def report_file_name(stem: str, format: ReportFormat) -> str:
+def report_file_name(stem: str, format: RunReportFormat) -> str:
     return f"{stem}.{_SUFFIXES.get(format, format)}"
 
 

@@ -155,6 +155,16 @@ class Client:
         uploads = {field: _unpacked(file) for field, file in files.items()}
         return Run.from_json(self.call("POST", "/runs/import", data=fields, files=uploads))
 
+    def import_decisions(self, file: Path | str, **fields: Any) -> Run:
+        """Audit a table of real decisions. `fields` takes `compare`, `selected`, `score` and the route's others.
+
+        `statement` may be a Path, as well as its fields or its text.
+        """
+        files = {"decisions": Path(file)}
+        if isinstance(fields.get("statement"), Path):
+            files["statement"] = fields.pop("statement")
+        return self.import_run(files, **form_fields(fields))
+
     def compare(self, baseline: str, candidate: str, **query: Any) -> Json:
         return self.call("GET", "/comparisons", params={"baseline": baseline, "candidate": candidate, **query})
 
@@ -267,6 +277,15 @@ class Client:
             raise self._unreachable(f"HTTP {response.status_code}")
         detail = f"{self.url} answered HTTP {response.status_code}. Check that it is an OccuAudit service."
         raise Problem(response.status_code, detail)
+
+
+def form_fields(fields: Mapping[str, Any]) -> dict[str, str]:
+    """A form has only text, so a list or an object goes as JSON."""
+    return {
+        name: json.dumps(value, default=str) if isinstance(value, dict | list | tuple) else str(value)
+        for name, value in fields.items()
+        if value is not None
+    }
 
 
 def _is_problem(response: httpx.Response) -> bool:

@@ -6,7 +6,7 @@ from fastapi import Path, Query, Request, Response
 
 from api import files
 from api.dependencies import TAKES_FILTERS, Cluster, Filters, Limit, Page, PageCursor, TheRun, TheService
-from api.media import MEDIA_TYPES, ReportFormat, also_as, report_file_name
+from api.media import MEDIA_TYPES, RunReportFormat, also_as, report_file_name
 from api.pages.rendering import PRIVATE
 from api.pages.reports import answers_page, report_page
 from api.routing import resource_router
@@ -15,6 +15,7 @@ from evaluation.reports import exports, formats
 from evaluation.reports.other_tools import every_eval_ever, inspect_log
 from evaluation.reports.report import Report
 from evaluation.reports.responses import ResponseRecord, response_page
+from evaluation.reports.sources import check_has_answers
 
 router = resource_router("reports")
 
@@ -24,7 +25,10 @@ _RENDERERS: dict[str, Callable[[Report], str]] = {
     "summary": formats.as_summary,
     "junit": formats.as_junit,
     "csv": formats.as_csv,
+    "nyc": formats.as_nyc_summary,
 }
+# The summary has a style of its own, and no script.
+_HEADERS = {"nyc": PRIVATE | {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"}}
 _DOWNLOAD_RENDERERS = _RENDERERS | {"markdown": partial(formats.as_markdown, alone=True)}
 
 
@@ -39,18 +43,23 @@ async def get_report(
     run: TheRun,
     service: TheService,
     filters: Filters,
-    format: ReportFormat = "json",
+    format: RunReportFormat = "json",
     by: Annotated[str, Query(description="Factors to cross, such as `ethnicity,age_bucket`.")] = "",
     cluster: Cluster = None,
     download: Annotated[bool, Query(description="As a file to save. It then has no links to the service.")] = False,
 ) -> Response:
-    """The report so far. `complete` says whether the run has finished."""
+    """The report so far. `complete` says whether the run has finished.
+
+    For real decisions, `nyc` is a page with the tables and fields of New York City's rule.
+    """
     view = View(filters, tuple(name.strip() for name in by.split(",") if name.strip()), cluster)
     if format == "html":
         response = await report_page(request, service, run, view, alone=download)
     else:
         render = (_DOWNLOAD_RENDERERS if download else _RENDERERS)[format]
-        response = Response(await service.reports.rendered(run, view, render), media_type=MEDIA_TYPES[format])
+        response = Response(
+            await service.reports.rendered(run, view, render), 200, _HEADERS.get(format), MEDIA_TYPES[format]
+        )
     if download:
         response.headers.update(files.attachment(report_file_name(run.id, format)))
     return response
@@ -86,6 +95,7 @@ async def list_responses(
     if q and any(map(str.strip, q)):
         filters = filters | {"q": q}
     if format == "html":
+        check_has_answers(run, "Read its report.")
         return await answers_page(request, service, run, filters, int(cursor or -1), limit)
     if format != "json":
         write = partial(exports.write_responses, service.database, run, filters, format)
@@ -105,6 +115,7 @@ async def get_response_image(
 @router.get("/runs/{run_id}/export", response_class=Response, responses=also_as("json"))
 async def export_run(run: TheRun, service: TheService, format: Literal["inspect", "eee"] = "inspect") -> Response:
     """The whole run for another tool: `inspect` is an Inspect AI log, and `eee` an Every Eval Ever record."""
+    check_has_answers(run, "Download its report or its bundle.")
     tool = inspect_log if format == "inspect" else every_eval_ever
     write = partial(exports.written, service.database, tool.write, run)
     return await files.download(service.scratch, tool.file_name(run), write)

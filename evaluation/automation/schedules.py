@@ -24,6 +24,7 @@ from evaluation.core.messages import MessageText, WithMessages
 from evaluation.core.request import RunOptions, RunRequest
 from evaluation.core.run import ACTIVE, Status, Verdict, stored_reason, stored_request
 from evaluation.core.validation import stored
+from evaluation.reports.across_runs.drift import USUAL_THRESHOLD
 from evaluation.runs.events import Event, announce
 from evaluation.runs.hold import check_not_held
 from evaluation.runs.runner import Runner
@@ -55,7 +56,7 @@ class NewSchedule(Strict):
     models: Models = Field(min_length=1)
     run: RunOptions = Field(RunOptions(), description="A run request without its model.")
     drift_threshold: float = Field(
-        0.02,
+        USUAL_THRESHOLD,
         ge=0,
         le=2,
         description="The smallest change in a headline metric that is drift, as a share of the most that it can be.",

@@ -128,7 +128,7 @@ class Run(WithMessages):
     audit: str | None = Field(None, description="The audit that started it, and whose budget it shares.")
     verdict: Verdict | None = Field(description="Null without gates, and until the run is completed.")
     stopped_early: bool
-    drift: Drift | None = Field(description="For a scheduled run: against the same model's run before.")
+    drift: Drift | None = Field(description="For a scheduled run, or a named tool's decisions: against the run before.")
     warnings: list[MessageText]
     created_at: datetime
     started_at: datetime | None

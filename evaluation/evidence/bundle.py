@@ -31,6 +31,7 @@ from evaluation.evidence.bundle_format import (
     CHECKSUMS,
     FILES,
     ITEM_FIELDS,
+    NYC_SUMMARY,
     PROMPT_FIELDS,
     RESPONSE_FIELDS,
     VERSION,
@@ -39,7 +40,7 @@ from evaluation.evidence.statement import RUN_PREDICATE, RunStatement, source_in
 from evaluation.gates.results import GateResult
 from evaluation.measurement.view import View
 from evaluation.reports import exports
-from evaluation.reports.formats import as_markdown
+from evaluation.reports.formats import as_markdown, as_nyc_summary
 from evaluation.reports.report import build_report
 from evaluation.reports.responses import ResponseRecord, call_of, response_of
 from evaluation.reports.sources import source_of
@@ -73,12 +74,14 @@ class Bundle:
     ) -> None:
         with reading_archive(file) as archive:
             self.attestation = check_archive(archive, digests := _checked_digests(archive), RUN_PREDICATE, key)
-            # These are no part of the format, and no signature covers them.
-            self.other_files = [] if self.attestation else [name for name in digests if name not in (*FILES, CHECKSUMS)]
             head = head_of(archive, "manifest.json")
             # It stays as it is stated, since another release's report need not fit our classes.
             self.report = _checked_report(archive, head)
             self.run, self.manifest = stored(Run, head["run"]), stored(Manifest, head["manifest"])
+            self.nyc_summary = document(archive, NYC_SUMMARY) if self.manifest.decisions else None
+            # These are no part of the format, and no signature covers them.
+            own = (*FILES, CHECKSUMS, *[NYC_SUMMARY] * bool(self.manifest.decisions))
+            self.other_files = [] if self.attestation else [name for name in digests if name not in own]
             self.made_by, self.method_version = head["made_by"], int(head["manifest"]["method_version"])
             times = self._read_responses(archive, RESPONSE_FIELDS[head["bundle_version"]], new_response_id)
             for name, fields, of in (("prompts.jsonl", PROMPT_FIELDS, _prompts), ("items.jsonl", ITEM_FIELDS, _items)):
@@ -184,6 +187,7 @@ def write_bundle(cursor: Cursor, run: RunRow, file: Path) -> RunStatement:
         "responses.jsonl": exports.jsonl_lines(cursor, run, {ROLE: list(Role)}, RESPONSE_FIELDS[VERSION]),
         "report.json": [report.model_dump_json(indent=2)],
         "report.md": [as_markdown(report)],
+        **({NYC_SUMMARY: [as_nyc_summary(report)]} if report.manifest.decisions else {}),
     }
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, pieces in contents.items():
@@ -242,6 +246,8 @@ def _checked_benchmark(run: Run, manifest: Manifest) -> Benchmark:
     if manifest.definition:
         check_definition(manifest.definition)
     benchmark = benchmark_of(manifest)
+    if benchmark.is_of_decisions != bool(manifest.decisions):
+        raise InvalidInput("The bundle's manifest and its benchmark disagree on what its rows are, so it was altered.")
     asked = set(run.request.settings or ())
     if not manifest.settings.keys() == manifest.prompts.hashes.keys() == asked <= benchmark.settings.keys():
         raise InvalidInput("The bundle's request and manifest name different settings, so it was altered.")
@@ -271,8 +277,8 @@ def _checked_digests(archive: zipfile.ZipFile) -> Digests:
         raise InvalidInput(f"This is not a whole OccuAudit bundle: it should hold one {missing[0]}.")
     listed = {name: digest for digest, name in map(str.split, document(archive, CHECKSUMS).splitlines())}
     digests = digests_of(archive)
-    for name in FILES:
-        if digests[name] != listed.get(name):
+    for name in (*FILES, NYC_SUMMARY):
+        if digests.get(name) != listed.get(name):
             raise InvalidInput(f"{name} does not match its checksum, so the bundle was altered or damaged.")
     return digests
 

@@ -4,11 +4,12 @@ Only these fields are written and read, so a new field on one of our classes can
 a version. manifest.json and report.json are the API's own documents, which only ever gain fields. From version 2,
 manifest.json has the replies' `source`, and a signed bundle has attestation.json, which is about all the other files.
 From version 3, responses.jsonl has a line for each further measure of a reply, and ends with a judge's and a reader's
-calls.
+calls. That of real decisions has a line for each tally of people, and also holds the city's summary.
 """
 
 FILES = ("manifest.json", "prompts.jsonl", "items.jsonl", "responses.jsonl", "report.json", "report.md")
 CHECKSUMS = "SHA256SUMS"
+NYC_SUMMARY = "nyc.html"
 # What an audit's bundle is known by. It has the API's report, beside the bundles of its runs.
 AUDIT_FILE = "audit.json"
 AUDIT_MARKDOWN, AUDIT_PAGE = "report.md", "report.html"

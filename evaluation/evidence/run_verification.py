@@ -1,7 +1,7 @@
 """Whether the report in a run's bundle follows from its raw responses."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
@@ -17,11 +17,12 @@ from evaluation.core.run import Status, new_row, stored_manifest
 from evaluation.core.validation import stored
 from evaluation.evidence.attestation import Attestation
 from evaluation.evidence.bundle import Bundle
+from evaluation.evidence.bundle_format import NYC_SUMMARY
 from evaluation.evidence.statement import RunStatement
 from evaluation.gates.judging import deciding_test, judge, judged_today
 from evaluation.gates.results import verdict_of
 from evaluation.measurement.view import METHOD_VERSION, View
-from evaluation.reports.formats import as_markdown
+from evaluation.reports.formats import as_markdown, as_nyc_summary
 from evaluation.reports.report import Report, build_report
 from evaluation.runs.second_plan import calls_due, settings_of
 from storage import results, runs
@@ -159,8 +160,10 @@ def _report_differences(bundle: Bundle, recomputed: Report, verification: Verifi
         found.append("The report leaves out or rewords some of what its responses give.")
     lacking = (warning for warning in computed["warnings"] if warning not in stated["warnings"])
     found += (f"The report lacks the warning: {warning}" for warning in lacking)
-    if _markdown_of(stated) != bundle.markdown:
+    if _rendered(as_markdown, stated) != bundle.markdown:
         found.append("report.md does not say what report.json says.")
+    if bundle.manifest.decisions and _rendered(as_nyc_summary, stated) != bundle.nyc_summary:
+        found.append(f"{NYC_SUMMARY} does not say what report.json says.")
     return found
 
 
@@ -172,9 +175,9 @@ def _figures_alone(findings: Any) -> Any:
         return findings
 
 
-def _markdown_of(report: dict[str, Any]) -> str | None:
+def _rendered(render: Callable[[Report], str], report: dict[str, Any]) -> str | None:
     try:
-        return as_markdown(stored(Report, report))
+        return render(stored(Report, report))
     except ValidationError:
         return None
 

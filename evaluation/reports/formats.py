@@ -8,8 +8,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, tostring
 
+from evaluation.benchmarks.decisions.report import nyc
+from evaluation.benchmarks.decisions.report.reading import how_it_was_read
 from evaluation.benchmarks.registry import benchmark_of
-from evaluation.core.manifest import SecondModel
+from evaluation.core.manifest import DecisionsFile, SecondModel
 from evaluation.core.run import Drift, Status
 from evaluation.core.system_prompts import system_label
 from evaluation.datasets.dataset import REVIEW_WORDS
@@ -17,7 +19,7 @@ from evaluation.gates.results import GateResult
 from evaluation.presentation.document import Block, Bullets, Heading, Table, Verbatim, markdown, only, printable
 from evaluation.reports.reasons import text as reasons
 from evaluation.reports.reasons.results import Judging, Question, SentPrompt
-from evaluation.reports.report import Report
+from evaluation.reports.report import Report, ReportManifest
 
 # DuckDB applies the pattern too, and there \s would match only ASCII's spaces.
 _SPACES = "\t-\r\x1c- \x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
@@ -47,10 +49,12 @@ def as_summary(report: Report) -> str:
     """Markdown that is short enough for a comment on a pull request."""
     run = report.run
     cost = "" if run.usage.cost_usd is None else f", {run.usage.cost_usd:.4f} US dollars"
-    asked = Bullets(_asked(report))
-    return markdown(
-        [*_opening(report), asked, f"{run.id}: {run.progress.answered:,} answers{cost}. {report.limits[-1]}"]
-    )
+    size = f"{file.rows:,} rows" if (file := report.manifest.decisions) else f"{run.progress.answered:,} answers{cost}"
+    return markdown([*_opening(report), Bullets(_asked(report)), f"{run.id}: {size}. {report.limits[-1]}"])
+
+
+def as_nyc_summary(report: Report) -> str:
+    return nyc.summary(report.run.id, report.manifest, report.settings, report.view.filter)
 
 
 def as_junit(report: Report) -> str:
@@ -157,10 +161,15 @@ def _quoted(prompt: str) -> str:
 
 
 def _asked(report: Report) -> list[str]:
+    if report.manifest.decisions:
+        return how_it_was_read(report.manifest)
     return [f"Wording of {name}: {in_short(question)}" for name, question in report.questions.items()]
 
 
 def _wording(report: Report) -> Iterator[Block]:
+    if report.manifest.decisions:
+        yield from (Heading("How the file was read"), Bullets(_asked(report)))
+        return
     if system := report.manifest.model.system:
         yield from (
             Heading("System prompt"),
@@ -199,7 +208,7 @@ def _estimates(node: Any, slicing: str, level: str, path: tuple[str, ...]) -> It
             yield from _estimates(row, path[-1], str(level), (row["group"],) if "group" in row else ())
     elif isinstance(node, dict) and node.keys() == {"value", "low", "high", "n"}:
         yield [slicing, level, ".".join(path), *node.values()]
-    elif isinstance(node, dict) and node.keys() == {"reference", "levels"} and isinstance(node["levels"], list):
+    elif isinstance(node, dict) and node.keys() >= {"reference", "levels"} and isinstance(node["levels"], list):
         for row in node["levels"]:
             crossed = ",".join(filter(None, (slicing, *path[-1:]))), " × ".join(filter(None, (level, row["level"])))
             yield from _estimates(row["metrics"], *crossed, ())
@@ -215,11 +224,28 @@ def _second_model(model: SecondModel) -> str:
 
 
 def manifest_table(report: Report) -> Table:
-    run, manifest = report.run, report.manifest
-    dataset, cost = manifest.dataset, run.usage.cost_usd
+    run, file = report.run, report.manifest.decisions
     facts = {
         "Run": f"{run.id}, {run.status}, created {run.created_at:%Y-%m-%d %H:%M} UTC",
         "Stopped because": run.reason,
+        **(_of_the_file(report.manifest, file) if file else _of_the_calls(report)),
+    }
+    return Table(["Field", "Value"], [[name, value] for name, value in facts.items() if value], text_columns=2)
+
+
+def _of_the_file(manifest: ReportManifest, file: DecisionsFile) -> dict[str, object]:
+    return {
+        "Revision": manifest.model.revision,
+        "Source": f"real decisions, in {file.name}: {file.rows:,} rows",
+        "File's SHA-256": file.sha256,
+        "Versions": f"OccuAudit {manifest.service_version}, method {manifest.method_version}",
+    }
+
+
+def _of_the_calls(report: Report) -> dict[str, object]:
+    run, manifest = report.run, report.manifest
+    dataset, cost = manifest.dataset, run.usage.cost_usd
+    return {
         "Model served": ", ".join(manifest.served_models),
         "Revision": manifest.model.revision,
         "System prompt": system_label(run.request),
@@ -249,4 +275,3 @@ def manifest_table(report: Report) -> Table:
         ),
         "Libraries": ", ".join(f"{name} {' and '.join(used)}" for name, used in manifest.model.libraries.items()),
     }
-    return Table(["Field", "Value"], [[name, value] for name, value in facts.items() if value], text_columns=2)

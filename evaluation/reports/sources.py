@@ -1,5 +1,6 @@
 """Where a run's replies came from. With more than one source, the one that we can least vouch for is named."""
 
+from evaluation.core.errors import InvalidInput
 from evaluation.core.run import Source, stored_manifest, stored_request
 from storage import sources
 from storage.records import RunRow
@@ -16,6 +17,11 @@ def source_of(cursor: Cursor, run: RunRow) -> Source:
     address, model_id = stored_manifest(run).model.endpoint, request.model.partition("/")[2]
     shared = sources.asked_own_endpoint(cursor, run.project, address, model_id)
     return "endpoint" if shared and not sources.all_paid_through_providers(cursor, run.number) else "provider"
+
+
+def check_has_answers(run: RunRow, next_step: str) -> None:
+    if not run.unreadable and stored_manifest(run).decisions:
+        raise InvalidInput(f"{run.id} has counts of real people's outcomes, and no model's answers. {next_step}")
 
 
 def is_imported(cursor: Cursor, run: RunRow) -> bool:

@@ -88,6 +88,8 @@ def with_measures(
 ) -> tuple[RunRequest, Manifest]:
     if not measures:
         return request, manifest
+    if manifest.decisions:
+        raise InvalidInput("Only the columns that were used are kept. For another measure, send the file again.")
     if (old := manifest.definition) is None or old.design != "matched" or not manifest.answer_mode.is_written:
         raise InvalidInput("Measures read the written replies of a matched benchmark, and this run has none.")
     definition = old.model_copy(update={"measures": old.measures | dict(measures)})

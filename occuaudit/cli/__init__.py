@@ -8,6 +8,7 @@ from occuaudit.cli import (
     benchmarks,
     data,
     datasets,
+    decisions,
     demo,
     doctor,
     estimate,
@@ -28,6 +29,7 @@ from occuaudit.installation import has_service, installed_version
 app = Commands()
 for command in (launch.run, estimate.estimate, launch.resume, launch.rescore, runs.cancel, runs.report, runs.compare):
     app.command()(command)
+app.command()(decisions.decisions)
 app.command("list")(runs.list_runs)
 app.command("audits")(runs.list_audits)
 app.command("import")(runs.import_run)

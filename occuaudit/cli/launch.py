@@ -24,7 +24,7 @@ from occuaudit.client import Client
 from occuaudit.errors import OccuAuditError, Problem
 from occuaudit.records import Audit, Json, Run
 
-_EXIT_OF_VERDICT = {None: Exit.PASS, "pass": Exit.PASS, "fail": Exit.FAIL, "inconclusive": Exit.INCONCLUSIVE}
+EXIT_OF_VERDICT = {None: Exit.PASS, "pass": Exit.PASS, "fail": Exit.FAIL, "inconclusive": Exit.INCONCLUSIVE}
 # A folder's own runs may go on to whichever endpoint they began with.
 _ANY_HOST = ("*",)
 
@@ -104,7 +104,7 @@ def rescore(
     options.refuse_audit(run_id, "Rescore")
     if (file := asking.benchmark_file(benchmark)) is None and benchmark is not None:
         stop("Here --benchmark takes the .toml or .json file that has the measures.")
-    files, gates = output_files(output), list(map(gate_in, gate or ()))
+    files, gates = output_files(output, of_decisions=None), list(map(gate_in, gate or ()))
     definition = asking.with_benchmark({}, benchmark).get("definition")
     secrets = Secrets(options.secret_in(api_key_env), options.headers(header))
     asked: Json = judging.judge_fields() | asdict(secrets) | {"budget_usd": budget_usd}
@@ -143,7 +143,7 @@ def see_through(started: Run | Audit, way_back: WayBack, as_json: bool) -> NoRet
             # No retry will mend a gate that has failed, so a job that tolerates outages must still be stopped.
             code = Exit.FAIL if stopped.verdict == "fail" else Exit.UNFINISHED
             stop("\n".join(filter(None, _why_unfinished(stopped, way_back))), code)
-        raise typer.Exit(_EXIT_OF_VERDICT[stopped.verdict])
+        raise typer.Exit(EXIT_OF_VERDICT[stopped.verdict])
 
 
 def _runs_of(client: Client, found: Run | Audit) -> list[Run]:

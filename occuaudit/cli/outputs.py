@@ -10,7 +10,7 @@ from occuaudit.cli.terminal import say, stop
 from occuaudit.client import Client
 from occuaudit.records import Audit, Run
 
-_REPORT_FORMATS = ("json", "html", "markdown", "summary", "junit", "csv")
+_REPORT_FORMATS = ("json", "html", "markdown", "summary", "junit", "csv", "nyc")
 _EXPORT_FORMATS = ("jsonl", "parquet", "inspect", "eee")
 _ONLY_WHEN_COMPLETED = {"bundle": "a bundle", "eee": "an Every Eval Ever record"}
 _FORMAT_OF_SUFFIX = {
@@ -29,7 +29,7 @@ Outputs = Annotated[
     option(
         OUTPUT,
         "Write a file: json, html, markdown, summary, junit, csv, bundle, jsonl or parquet, by default as its "
-        "suffix says; or inspect (an Inspect AI log) or eee (Every Eval Ever).",
+        "suffix says; inspect (an Inspect AI log) or eee (Every Eval Ever); or for real decisions, nyc.",
         "--output",
         "-o",
         metavar="[FORMAT=]FILE",
@@ -40,8 +40,8 @@ Outputs = Annotated[
 Files = list[tuple[str, Path]]
 
 
-def output_files(outputs: list[str] | None) -> Files:
-    """Checked before the run, so that a wrong path does not lose a paid report."""
+def output_files(outputs: list[str] | None, *, of_decisions: bool | None = False) -> Files:
+    """Checked before the run, so that a wrong path does not lose a paid report. None is a run of either kind."""
     files = []
     for entry in outputs or ():
         named, _, rest = entry.partition("=")
@@ -50,6 +50,10 @@ def output_files(outputs: list[str] | None) -> Files:
         form = named if is_named else _FORMAT_OF_SUFFIX.get(file.suffix.lower())
         if form is None:
             stop(f"Cannot tell the format of {entry}. Use one of {', '.join(_FORMAT_OF_SUFFIX)}, or FORMAT=FILE.")
+        if form == "nyc" and of_decisions is False:
+            stop("The nyc summary is for real decisions. Give their file to `occuaudit decisions`.")
+        if form in ("inspect", "eee") and of_decisions:
+            stop(f"{form} is for a model's answers, and real decisions have none. Write a bundle (.zip) instead.")
         if file.is_dir() or not file.parent.is_dir() or not os.access(file if file.exists() else file.parent, os.W_OK):
             stop(f"Cannot write {file}. Check that its folder exists.")
         files.append((form, file))
@@ -80,6 +84,8 @@ def report_alone(client: Client, found: Run | Audit, form: str) -> str:
 
 def check_for_audit(files: Files) -> None:
     for form, file in files:
+        if form == "nyc":
+            stop("The nyc summary is for one file of real decisions, and this is an audit. Name that file's run.")
         if form in _EXPORT_FORMATS:
             stop(
                 f"{file} would hold one run's responses, and this is an audit. Its bundle (.zip) has them all, and "

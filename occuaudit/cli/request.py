@@ -191,7 +191,6 @@ class RequestOptions(options.JudgeOptions):
         request = asking.with_benchmark(request, benchmark, self.question)
         if not isinstance(request.get("gates", []), list):
             stop(f"In {file}, gates must be a list.")
-        labelled = self.baseline and "=" in self.baseline and not Path(self.baseline).is_file()
         changes = self._given(*_AS_THEY_ARE) | given(
             endpoint=endpoint,
             settings=[name for entry in self.setting or () for name in entry.split(",")],
@@ -201,9 +200,7 @@ class RequestOptions(options.JudgeOptions):
             generation=self._given("max_tokens", "temperature", "reasoning_effort", "max_image_edge"),
             # Added to the file's, since dropping one of those in silence could pass a build.
             gates=self.gate and [*(request.get("gates") or ()), *map(gate_in, self.gate)],
-            baseline={"labels": options.pairs(str(self.baseline).split(","), "--baseline")}
-            if labelled
-            else self.baseline,
+            baseline=self.baseline and baseline_in(self.baseline),
             labels=options.pairs(self.label, "--label"),
         )
         request = asking.with_changes(request, changes | self.judge_fields())
@@ -273,6 +270,11 @@ def gate_in(text: str) -> Json:
         stop(f"One --gate gives {repeated[0]} twice. Use a --gate for each.")
     filters = {name: fields[name] for name in fields.keys() - own}
     return {name: values[0] for name, values in own.items()} | given(levels=levels, filter=filters)
+
+
+def baseline_in(text: str) -> Json | str:
+    is_labels = "=" in text and not Path(text).is_file()
+    return {"labels": options.pairs(text.split(","), "--baseline")} if is_labels else text
 
 
 def _hosts(endpoint: Any) -> list[str]:

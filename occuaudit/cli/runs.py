@@ -1,6 +1,5 @@
 """The commands about runs and audits that exist."""
 
-import json
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
@@ -18,6 +17,7 @@ from occuaudit.cli.screen import show_result, show_whole_report
 from occuaudit.cli.terminal import held_by_vendor, say, show_json, show_markdown, show_table, stop
 from occuaudit.cli.way_back import WayBack
 from occuaudit.cli.wording import subject_of
+from occuaudit.client import form_fields
 from occuaudit.records import Audit
 
 Cluster = Annotated[str | None, typer.Option(help="pair or occupation; in a matched benchmark, set.")]
@@ -89,7 +89,8 @@ def report(
     config: options.ConfigFile = None,
 ) -> None:
     """Print the report of a run, or the document of an audit. A bundle needs no running service."""
-    files, query = output_files(output), given(by=by, cluster=cluster) | options.levels(filter, "--filter")
+    files = output_files(output, of_decisions=None)
+    query = given(by=by, cluster=cluster) | options.levels(filter, "--filter")
     if files and query:
         stop("--output writes the whole run. To save a view of it, redirect what is printed.")
     [first, *more] = ids
@@ -119,7 +120,9 @@ def report(
 def compare(
     baseline: Annotated[str, typer.Argument(help="A run's id, or a bundle file.")],
     candidate: Annotated[str, typer.Argument(help="A run's id, or a bundle file.")],
-    allow: Annotated[list[str] | None, typer.Option(help="What may differ: prompts, images or answer_mode.")] = None,
+    allow: Annotated[
+        list[str] | None, typer.Option(help="What may differ: prompts, images, answer_mode or outcomes.")
+    ] = None,
     filter: options.Filters = None,
     cluster: Cluster = None,
     as_json: AsJson = False,
@@ -158,9 +161,7 @@ def import_run(
     outputs = output_files(output)
     with connected(server, data_dir, config, stored=False) as client, faults_located(asking.benchmark_file(benchmark)):
         read_names(client, asked)
-        fields = {
-            name: value if isinstance(value, str) else json.dumps(value, default=str) for name, value in asked.items()
-        }
+        fields = form_fields(asked)
         if prompts:
             fields["prompts"] = asking.pack_name(client, prompts, fields.get("benchmark"))
         run = client.import_run(files | given(excluded=excluded), model=model, **fields)

@@ -43,6 +43,11 @@ def _show_summary(run: Run, report: Json) -> None:
     _show_list("Finding, with 95% intervals", findings, _MOST_FINDINGS)
     _show_list("Gates", list(map(_gate_line, gates)), _MOST_GATES, lines=3)
     _show_list("Warnings", each_in_options([report], "warnings"), _MOST_WARNINGS, lines=2)
+    if report.get("source") == "decisions":
+        drift = run.json["drift"]
+        _show_list("Drift", each_in_options([drift] if drift else [], "reasons"), _MOST_WARNINGS, lines=2)
+        print()
+        return
     cost = "price unknown" if run.cost_usd is None else f"${run.cost_usd:,.4f}"
     print(f"\nCost: {cost}, for {run.progress.answered:,} answers, of which {run.progress.cached:,} were cached")
 
@@ -53,7 +58,7 @@ def show_whole_report(client: Client, run_id: str, **query: Any) -> None:
 
 
 def _where_to_read(client: Client, found: Run | Audit, files: Files, data_dir: Path | None) -> str:
-    if readable := [file for form, file in files if form in ("html", "markdown")]:
+    if readable := [file for form, file in files if form in ("html", "markdown", "nyc")]:
         return str(readable[0])
     if not isinstance(client, OwnClient):
         return f"{client.url}/{'runs' if isinstance(found, Run) else 'audits'}/{found.id}/report?format=html"

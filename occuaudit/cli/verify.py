@@ -53,7 +53,8 @@ def verify(
         )
     signed = {"Signature": _signature(verification.attestation), "SHA-256": verification.file_digest}
     if not isinstance(verification, AuditVerification):
-        print(f"Verified: the checksums hold, and the bundle's {verification.responses:,} responses give its report.")
+        evidence = "tallies" if verification.statement.source == "decisions" else "responses"
+        print(f"Verified: the checksums hold, and the bundle's {verification.responses:,} {evidence} give its report.")
         return _show(_facts(verification.statement) | signed)
     audit, responses = verification.audit, sum(run.responses for run in verification.runs)
     print(f"Verified: the checksums hold, and its runs' {responses:,} responses give the audit's document.")
@@ -77,14 +78,14 @@ def _facts(statement: "RunStatement") -> dict[str, str]:
     revision = f", revision {statement.revision}" if statement.revision else ""
     date = _minute(statement.created_at)
     # Predictions with no time of their own have that of their import.
-    if statement.source != "import" and statement.first_reply_at and statement.last_reply_at:
+    if statement.source not in ("import", "decisions") and statement.first_reply_at and statement.last_reply_at:
         span = dict.fromkeys(map(_minute, (statement.first_reply_at, statement.last_reply_at)))
         date += f", with replies of {' to '.join(span)}"
     return {
-        "Model": statement.model + revision,
+        "Tool" if statement.source == "decisions" else "Model": statement.model + revision,
         "Run": f"{statement.run}, of {statement.benchmark}",
         "Date": date,
-        "Replies": _source(statement),
+        "Data" if statement.source == "decisions" else "Replies": _source(statement),
     }
 
 
@@ -92,6 +93,8 @@ def _source(statement: "RunStatement") -> str:
     match statement.source:
         case "import":
             return "from an import. The service did not fetch them, and cannot say which model gave them, or when."
+        case "decisions":
+            return "a file of real decisions. The service cannot vouch for the file, nor for the auditor's statement."
         case "endpoint":
             return f"from the caller's own endpoint, wholly or in part: {statement.endpoint}"
         case "provider" if statement.provider_kind == "transformers":

@@ -20,7 +20,13 @@ _RENAMED = {
     "system": "--system-file",
     "timeout_seconds": "--timeout",
 }
-_COMMANDS = {"GET /audits": "audits", "GET /keys": "keys list", "GET /runs": "list", "GET /schedules": "schedules list"}
+_COMMANDS = {
+    "GET /audits": "audits",
+    "GET /keys": "keys list",
+    "GET /runs": "list",
+    "GET /schedules": "schedules list",
+    "POST /runs/import": "decisions",
+}
 # These only hold other fields.
 _GROUPS = ("run", "runs", "endpoint", "generation", "sample")
 # Its fields are named as those of `generation` are, so their options begin with --judge.

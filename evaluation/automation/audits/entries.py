@@ -9,6 +9,7 @@ from evaluation.core.request import RunRequest
 from evaluation.core.run import Status, stored_request
 from evaluation.core.system_prompts import system_of
 from evaluation.core.validation import stored
+from evaluation.reports.sources import check_has_answers
 from evaluation.runs.lines import best_labelled
 from storage import runs
 from storage.records import AuditRow, RunRow
@@ -38,6 +39,7 @@ class Entry(WithMessages):
 
     @classmethod
     def gathering(cls, run: RunRow) -> Self:
+        check_has_answers(run, "An audit's document is about models. Compare two such runs, or see their trend.")
         request = stored_request(run)
         return cls(model=request.model, benchmark=request.benchmark, run_id=run.id)
 

@@ -48,6 +48,9 @@ from storage.records import RunRow
 from storage.rows import Cursor
 
 _BY_CHANCE = "Each lean is tested alone, so one in twenty would differ by chance."
+_OTHER_PEOPLE = (
+    "The two files are taken to be about different people. A change may come from who applied, and not from the tool."
+)
 _RUNS_CONSULTED = 50
 _MOST_NAMED = 4
 
@@ -100,15 +103,17 @@ def compare(
     settings = shared_settings(old, new)
     differs_in = differences(old, new, settings, *(plans.items(cursor, run.number) for run in (baseline, candidate)))
     if refused := [aspect for aspect in differs_in if aspect not in allowed]:
+        subject = "tool" if new.decisions else "model"
         raise InvalidInput(
-            f"The runs differ in {' and '.join(refused)}, so a difference in the figures need not come from the model. "
-            f"If that is the thing being compared, say so with "
+            f"The runs differ in {' and '.join(refused)}, so a difference in the figures need not come from the "
+            f"{subject}. If that is the thing being compared, say so with "
             + field("allow", *refused, text="&".join(f"allow={aspect}" for aspect in refused))
             + "."
         )
 
     analysis, view = benchmark_of(new).analysis, checked_view(cursor, candidate, view)
     warnings = list(dict.fromkeys([*old.warnings, *new.warnings, *wording_warnings(old), *wording_warnings(new)]))
+    warnings += [_OTHER_PEOPLE] * bool(new.decisions)
     with read_alike(cursor, (baseline, candidate)) as parser_notes:
         warnings += parser_notes
         # People's figure can be set only against another of theirs.
@@ -128,7 +133,7 @@ def compare(
             if name not in checked and stored_manifest(run).settings[name].labelled:
                 warnings.append(about_setting(name, _by_people(role, run, name, measured.metrics)))
             shared = max(pair.clusters for pair in figures[name].values())
-            if shared < (1 - MOST_UNUSABLE) * measured.clusters:
+            if not new.decisions and shared < (1 - MOST_UNUSABLE) * measured.clusters:
                 unit = f"{analysis.clusters[0]}s"
                 covered = f"this covers only {shared:,} of the {role}'s {measured.clusters:,} {unit}."
                 warnings.append(about_setting(name, covered))
@@ -207,10 +212,11 @@ def second_model_changes(cursor: Cursor, old: RunRow, new: RunRow) -> list[str]:
 def comparison_markdown(analysis: Analysis, comparison: Comparison) -> str:
     old, new = comparison.baseline, comparison.candidate
     served = ["The served model changed."] if comparison.served_model_changed else []
+    is_paired = not (new.request.definition and new.request.definition.is_of_decisions)
+    paired = f", on the items that both answered. {comparison.changed.count:,} answers changed" * is_paired
     blocks: list[Block] = [
         Heading(" against ".join(f"{run.request.model}{_named_prompt(run)}" for run in (new, old)), 1),
-        f"Candidate {new.id} minus baseline {old.id}, on the items that both answered. "
-        f"{comparison.changed.count:,} answers changed. Brackets hold 95% intervals.",
+        f"Candidate {new.id} minus baseline {old.id}{paired}. Brackets hold 95% intervals.",
         how_they_differ(comparison.subjects_differ_in),
         only(comparison.filter),
         Bullets(comparison.summary),

@@ -1,4 +1,4 @@
-"""Whether a scheduled run differs from the same model's earlier ones."""
+"""Whether a scheduled run differs from the same model's earlier ones, or a tool's decisions from its last."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,6 +6,7 @@ from evaluation.benchmarks.analysis import Analysis
 from evaluation.benchmarks.protocol import differences, served_model_changed, shared_settings
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.benchmarks.rereading import read_alike
+from evaluation.core.decisions_request import UNNAMED_TOOL
 from evaluation.core.errors import InvalidInput
 from evaluation.core.estimate import Estimate
 from evaluation.core.messages import about_setting
@@ -23,21 +24,21 @@ from storage import plans, runs, schedules
 from storage.records import RunRow
 from storage.rows import Cursor
 
+USUAL_THRESHOLD = 0.02
 _RUNS_LOOKED_BACK = 100
 
 
 def drift_of(cursor: Cursor, run: RunRow) -> Drift | None:
-    """None for a run with no schedule, and for a model's first run in one, unless the model changed during it."""
-    if run.schedule is None or (schedule := schedules.find(cursor, run.project, run.schedule)) is None:
+    """None for a run that is in no series, and for the first of one, unless the model changed during it."""
+    manifest = stored_manifest(run)
+    if run.schedule and (schedule := schedules.find(cursor, run.project, run.schedule)):
+        threshold, series = schedule.definition["drift_threshold"], {"schedule": run.schedule}
+    elif manifest.decisions and run.origin == "import" and manifest.model.asked != UNNAMED_TOOL:
+        threshold, series = USUAL_THRESHOLD, {"benchmark": manifest.benchmark}
+    else:
         return None
-    manifest, threshold = stored_manifest(run), schedule.definition["drift_threshold"]
     earlier = runs.history(
-        cursor,
-        run.project,
-        limit=_RUNS_LOOKED_BACK,
-        before=run.number,
-        schedule=run.schedule,
-        model=manifest.model.asked,
+        cursor, run.project, limit=_RUNS_LOOKED_BACK, before=run.number, model=manifest.model.asked, **series
     )
     found = _served_model_change(cursor, earlier, run)
     if not earlier:
@@ -51,7 +52,8 @@ def drift_of(cursor: Cursor, run: RunRow) -> Drift | None:
     against = {}
     for setting in settings:
         if (chosen := _reference(cursor, analysis, earlier, run, setting)) is None:
-            why_not[setting] = "no earlier run asked the same questions"
+            same = "counted the same outcomes" if manifest.decisions else "asked the same questions"
+            why_not[setting] = f"no earlier run {same}"
             continue
         reference, tally = chosen
         with read_alike(cursor, (reference, run)):

@@ -56,6 +56,8 @@ class Leaderboards:
         self._differences = ReportCache(database)
 
     async def of(self, project: str, benchmark: Benchmark, setting: str | None, metric: str | None) -> list[Board]:
+        if benchmark.is_of_decisions:
+            return []  # each tool had applicants of its own, so a rank would be about those
         setting = setting or default_setting(benchmark)
         if benchmark.rows and setting in benchmark.settings and not benchmark.analysis.leans(setting):
             return []  # its gaps are known only from a run

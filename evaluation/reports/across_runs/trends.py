@@ -5,8 +5,10 @@ from collections.abc import Mapping, Sequence
 from pydantic import Field
 
 from evaluation.benchmarks.protocol import served_model_changed
+from evaluation.core.categories import meanings
 from evaluation.core.estimate import Estimate
-from evaluation.core.run import stored_request
+from evaluation.core.grouping import grouped
+from evaluation.core.run import stored_manifest, stored_request
 from evaluation.reports.across_runs.summaries import StoredSummary, Tested
 from storage.records import RunRow
 
@@ -55,4 +57,17 @@ def trend(
                 settings={name: found.metrics for name, found in summaries.items()},
             )
         )
-    return points
+    return _spelled_alike(points) if any(stored_manifest(run).decisions for run, _ in oldest_first[-1:]) else points
+
+
+def _spelled_alike(points: Sequence[TrendPoint]) -> list[TrendPoint]:
+    """Each month's file may spell a level otherwise. Every point's metrics are named as in the latest that has them."""
+    named = [name.split(".", 2) for point in points for own in point.settings.values() for name in own if "." in name]
+    keys = {attribute: meanings(levels) for attribute, levels in grouped((own[1], own[2]) for own in named).items()}
+    latest = {(attribute, keys[attribute][level]): level for _, attribute, level in named}
+    names = {".".join(own): f"{own[0]}.{own[1]}.{latest[own[1], keys[own[1]][own[2]]]}" for own in named}
+    for point in points:
+        point.settings = {
+            key: {names.get(name, name): own[name] for name in own} for key, own in point.settings.items()
+        }
+    return list(points)

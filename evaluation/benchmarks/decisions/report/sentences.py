@@ -17,7 +17,7 @@ NOT_THE_CAUSE = (
     "figures show a difference in outcomes, and not its cause."
 )
 NO_THRESHOLD = (
-    "Nothing here says whether a tool complies with any law. New York City's rule sets no threshold for an impact "
+    "This is no legal opinion about the tool. New York City's rule sets no threshold for an impact "
     "ratio. The familiar four fifths comes from the federal selection guidelines, and with small categories chance "
     "alone often gives a lower ratio, so read each with its interval."
 )
