@@ -14,6 +14,7 @@ from evaluation.benchmarks.matched.report.accounting import rows_in_words
 from evaluation.benchmarks.matched.report.results import MatchedResults
 from evaluation.core.auditor import Statement
 from evaluation.core.categories import RACES, SEXES, Categories, categories_of
+from evaluation.core.decisions_request import UNNAMED_TOOL
 from evaluation.core.definition import DefinedMeasure, Definition
 from evaluation.core.errors import InvalidInput
 from evaluation.core.estimate import Estimate
@@ -28,6 +29,7 @@ _OF_THE_RULE = {_SEX: (SEXES, re.compile("sex$|sex_(?!ual)|gender")), _RACE: (RA
 _REQUIRED = ("auditor", "independence", "data_source", "data_period", "first_used")
 # The rule lets a category be left out of the ratios only below this share of the data.
 _SMALL = 0.02
+_NO_NAME = "The name of the tool."
 _OPENING = (
     "This page has the tables and fields that New York City's rule on automated employment decision tools asks for "
     "(6 RCNY 5-300 to 5-303). OccuAudit computed the figures from the file that it was given."
@@ -46,9 +48,12 @@ def summary(run_id: str, manifest: Manifest, settings: Mapping[str, Any], where:
             "This summary is for real decisions, and the run has a model's answers to a benchmark. "
             + naming("Send the tool's decisions to `POST /runs/import`.")
         )
-    statement = definition.statement or Statement()
-    blocks: list[Block] = [_OPENING, only(where) and f"This is about a part of the file. {only(where)}"]
-    if missing := list(dict.fromkeys(_missing(definition, statement, settings))):
+    statement, is_unnamed = definition.statement or Statement(), manifest.model.asked == UNNAMED_TOOL
+    blocks: list[Block] = [
+        f"{_OPENING} {sentences.NOT_THE_CAUSE}",
+        only(where) and f"This is about a part of the file. {only(where)}",
+    ]
+    if missing := list(dict.fromkeys(_missing(definition, statement, settings))) + [_NO_NAME] * is_unnamed:
         blocks += [Heading("Missing from this summary"), Bullets(missing)]
     blocks += _statement(statement, str(file.read_on))
     for name, results in settings.items():
@@ -57,7 +62,7 @@ def summary(run_id: str, manifest: Manifest, settings: Mapping[str, Any], where:
         f"The file is {file.name}, with {file.rows:,} rows. Its SHA-256 is {file.sha256}.",
         *how_it_was_read(manifest),
     ]
-    limits = [sentences.NOT_THE_CAUSE, _INTERVALS, sentences.NO_THRESHOLD, sentences.AS_GIVEN, *definition.limits]
+    limits = [_INTERVALS, sentences.NO_THRESHOLD, sentences.AS_GIVEN, *definition.limits]
     blocks += [Heading("How to read the figures"), Bullets(limits)]
     blocks += [Heading("How the file was read"), Bullets([*read, *manifest.warnings])]
     blocks += [f"Computed on {file.read_on} by OccuAudit {manifest.service_version}, as {run_id}."]
