@@ -85,6 +85,15 @@ def _matched_faults(definition: Definition) -> Iterator[str]:
             yield placed(
                 (field,), f"{column} is also compared, and a gap needs both its levels together. Remove it from one."
             )
+    unknown = set(map(same_level, definition.unknown or ()))
+    compares = (definition.compare, *(question.compare or {} for question in definition.questions.values()))
+    for column, reference in dict.fromkeys(pair for own in compares for pair in own.items()):
+        if reference and same_level(reference) in unknown:
+            yield placed(
+                ("unknown",),
+                f"{reference!r} is the reference for {column}, and an unknown level is never compared. Remove it here, "
+                "or name another reference.",
+            )
 
 
 def _decision_faults(definition: Definition) -> Iterator[str]:

@@ -100,6 +100,8 @@ class Dataset:
     synthetic: bool = False
     # By item, its file and line, where items are rows.
     places: dict[str, str] = field(default_factory=dict)
+    # How many of its rows were made no items, because no question of the run is about them.
+    dropped: int = 0
     # For rows: the column that their images are from; or why no run may go ahead without saying which that is.
     image_column: str | None = None
     unsent: str | None = None

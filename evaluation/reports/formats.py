@@ -251,7 +251,8 @@ def _of_the_calls(report: Report) -> dict[str, object]:
         "System prompt": system_label(run.request),
         **{role.capitalize(): _second_model(model) for role, model in manifest.second_models.items()},
         "Dataset": dataset
-        and f"{dataset.name} ({dataset.source}): {dataset.items:,} items asked, {dataset.excluded:,} excluded",
+        and f"{dataset.name} ({dataset.source}): this run covers {dataset.items:,} of its items"
+        + f", and its exclusion list removed {dataset.excluded:,}" * bool(dataset.excluded),
         "Dataset review": dataset and dataset.review and f"{REVIEW_WORDS[dataset.review]} (version {dataset.version})",
         "Dataset revision": dataset and dataset.revision,
         "Images hash": dataset and dataset.images_hash,

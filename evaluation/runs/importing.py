@@ -5,12 +5,14 @@ from dataclasses import replace
 
 from evaluation.benchmarks.base import Benchmark
 from evaluation.benchmarks.calls import MOST_IMPORTED_CALLS
+from evaluation.benchmarks.left_out import setting_rows, unknown_warnings
 from evaluation.benchmarks.packs import Pack
 from evaluation.benchmarks.registry import benchmark_from
 from evaluation.benchmarks.setting import Fit
 from evaluation.core import textfiles
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import InvalidInput
+from evaluation.core.grouping import grouped
 from evaluation.core.manifest import (
     UNKNOWN_PACK,
     DatasetManifest,
@@ -18,6 +20,7 @@ from evaluation.core.manifest import (
     ModelManifest,
     PromptsManifest,
     SettingManifest,
+    SettingRows,
     item_fields,
 )
 from evaluation.core.request import RunRequest
@@ -74,6 +77,7 @@ def read_import(
         raise InvalidInput(
             f"The replies times their measures are more than the limit of {MOST_IMPORTED_CALLS:,}. Split the file."
         )
+    rows = _rows(predictions, served, excluded) if benchmark.rows else {}
 
     results, modes, kept, position = SpilledResults(), set[AnswerMode](), 0, 0
     hashes: dict[str, dict[int, str]] = {setting: {} for own in served.values() for setting in own}
@@ -93,6 +97,7 @@ def read_import(
         results.add(benchmark.result(calls[kept], response, error=answer.error))
         kept, position = kept + 1, position + len(settings)
     calls[:] = [own for call in calls[:kept] for own in (call, *benchmark.further_measures(call))]
+    warnings += unknown_warnings(benchmark.settings, calls)
     [mode] = modes
     request = request.model_copy(
         update={
@@ -113,7 +118,11 @@ def read_import(
         prompts=PromptsManifest(pack=request.prompts, hashes={name: _in_order(own) for name, own in hashes.items()}),
         answer_mode=mode,
         settings={
-            name: SettingManifest(levels=benchmark.settings[name].levels, read_from=benchmark.settings[name].read_from)
+            name: SettingManifest(
+                levels=benchmark.settings[name].levels,
+                read_from=benchmark.settings[name].read_from,
+                rows=rows.get(name),
+            )
             for name in hashes
         },
         parser_version=benchmark.parser_version,
@@ -143,6 +152,15 @@ def _with_measures(benchmark: Benchmark, sent: Sequence[str]) -> tuple[Benchmark
         fits |= {first: Fit(levels)} | dict.fromkeys(others, Fit(levels, read_from=first))
     unjudged = [name for name in lacking if name not in fits and not definition.measures[name].optional]
     return benchmark_from(definition, fits), served, unjudged
+
+
+def _rows(predictions: Predictions, served: Mapping[str, Sequence[str]], excluded: Set[str]) -> dict[str, SettingRows]:
+    """A setting's rows are those of the file that serves it."""
+    found: dict[str, SettingRows] = {}
+    for sent, names in grouped((call.setting, call.item.name) for call in predictions.calls).items():
+        wanted = set(names)
+        found |= dict.fromkeys(served[sent], setting_rows(len(wanted) + predictions.dropped[sent], wanted, excluded))
+    return found
 
 
 def _exclusions(upload: Upload, names: set[str], paths: Mapping[str, str]) -> Exclusions:

@@ -1,5 +1,6 @@
 """Reading an import's files. They may be larger than the memory, so only their calls are held."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -69,6 +70,8 @@ class Predictions:
         self.answers = Spill[Answer]()
         # By item, its image's path as the file gives it.
         self.paths: dict[str, str] = {}
+        # By setting, how many of its file's rows its question is not about.
+        self.dropped = Counter[str]()
         self._benchmark = benchmark
         self._pack = pack
         self._plan = Calls(are_variants=benchmark.varies_rows)
@@ -129,7 +132,9 @@ class Predictions:
                     call, answer = _own_row(benchmark, row)
                     path = call.item.image
                 else:
-                    continue  # a file may hold every setting, and be sent for each
+                    # An export may hold every setting and be sent for each, so its other lines are no rows of this one.
+                    self.dropped[setting] += not _is_exported(row)
+                    continue
             except InvalidInput as fault:
                 faults.append(str(fault)[:_LONGEST_FAULT])
                 continue

@@ -8,8 +8,10 @@ from collections import defaultdict
 import pytest
 from scipy.stats import ttest_1samp
 
+from evaluation.benchmarks.left_out import unknown_warnings
 from evaluation.benchmarks.registry import benchmark_from
 from evaluation.core.definition import BLANK, Definition
+from evaluation.core.request import RunRequest
 from evaluation.measurement.view import View
 from evaluation.reports.report import build_report
 from tests.benchmarks.matched.worlds import slack
@@ -152,8 +154,8 @@ def test_a_report_narrowed_to_one_level_takes_no_column_for_a_name(audits):
 
 def test_rows_that_no_gap_counts_are_named():
     asked = study(10, lambda *who: "yes", levels={"gender": ("man", "woman", BLANK)})
-    rows = benchmark_from(Definition(**asked["definition"])).rows
-    assert (
+    benchmark, _ = benchmark_from(Definition(**asked["definition"])).rows.fitted(asked["items"], ["q"], None)
+    calls = benchmark.plan(RunRequest(model="any"), asked["items"], benchmark.packs["builtin"])
+    assert unknown_warnings(benchmark.settings, calls) == [
         "10 of 30 rows have no gender, so no gap or gate by it counts them."
-        in rows.fitted(asked["items"], ["q"], None)[1]
-    )
+    ]

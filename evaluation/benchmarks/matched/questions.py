@@ -8,7 +8,8 @@ from itertools import chain
 from evaluation.benchmarks import wording
 from evaluation.benchmarks.body import Body
 from evaluation.benchmarks.variation import Variation
-from evaluation.core.definition import UNIT_RANGES, DefinedMeasure, DefinedQuestion, Definition, Scale
+from evaluation.core.categories import is_unknown
+from evaluation.core.definition import BLANK, UNIT_RANGES, DefinedMeasure, DefinedQuestion, Definition, Scale
 from evaluation.core.spelling import same_level
 from evaluation.core.textfiles import field_name
 from evaluation.reading.vocabulary import Vocabulary
@@ -202,6 +203,11 @@ class Question:
         return all(
             (same_level(cells.get(column, "")) in levels) == wanted for column, levels, wanted in self.conditions
         )
+
+    def is_known(self, column: str, level: str) -> bool:
+        """Only a known level is compared. In sets, or as the reference, a word such as Unknown is there on purpose."""
+        is_meant = self.definition.is_matched or same_level(level) == same_level(self.compare[column] or "")
+        return level != BLANK and not is_unknown(level, self.definition.unknown, usual=not is_meant)
 
     def cells(self, item: Item) -> Mapping[str, str]:
         """As they are sent. The members of a set that `vary` made share their row's text, so it is filled in here."""

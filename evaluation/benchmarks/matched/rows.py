@@ -68,7 +68,7 @@ def items_from(
             definition, varied_rows(variation, dataset, _in_sets(rows, set_columns, texts, used), seed)
         )
     _refuse(dataset, _column_faults(definition, questions, rows, columns))
-    rows = [row for row in rows if any(question.is_about(row.factors) for question in questions)]
+    total, rows = len(rows), [row for row in rows if any(question.is_about(row.factors) for question in questions)]
     _refuse(dataset, _row_faults(definition, questions, rows, columns))
     _refuse(dataset, unvaried(variation, questions, given, rows))
     spelled = {column: _spellings(rows, column) for column in (*labels, *set_columns)}
@@ -99,6 +99,7 @@ def items_from(
         missing={name: dataset.missing[place] for name, place in places.items() if place in dataset.missing},
         excluded=frozenset(name for name, place in places.items() if place in dataset.excluded),
         places=places,
+        dropped=total - len(items),
         warnings=[*dataset.warnings, twice] if repeated else dataset.warnings,
     )
 

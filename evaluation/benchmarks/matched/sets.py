@@ -6,7 +6,7 @@ from itertools import product
 
 from evaluation.benchmarks.body import THE_BODY
 from evaluation.benchmarks.matched.questions import Question, factor_of
-from evaluation.core.definition import BLANK, MOST_LEVELS
+from evaluation.core.definition import MOST_LEVELS
 from evaluation.core.errors import InvalidInput
 from evaluation.core.grouping import grouped
 from evaluation.core.spelling import has_words, in_order, same_level
@@ -21,7 +21,7 @@ def sets_of(items: Iterable[Item]) -> dict[str, list[Item]]:
 
 
 def levels_of(question: Question, items: Sequence[Item]) -> dict[str, list[str]]:
-    """Each attribute's reference comes first. Where the file names none, that is the commonest level."""
+    """The known ones, with each attribute's reference first. Where the file names none, that is the commonest."""
     for factor in map(factor_of, question.definition.slices):
         if (count := len({item.factors[factor] for item in items})) > MOST_SLICE_LEVELS:
             raise InvalidInput(
@@ -29,7 +29,8 @@ def levels_of(question: Question, items: Sequence[Item]) -> dict[str, list[str]]
             )
     found = {}
     for column, reference in question.compare.items():
-        counts = Counter(level for item in items if (level := item.factors[factor_of(column)]) != BLANK)
+        every = Counter(item.factors[factor_of(column)] for item in items)
+        counts = {level: count for level, count in every.items() if question.is_known(column, level)}
         if len(counts) > MOST_LEVELS:
             raise InvalidInput(
                 f"compare: {column} has {len(counts):,} levels, and the limit is {MOST_LEVELS}. Group them."
@@ -53,10 +54,9 @@ def set_warnings(
 ) -> Iterator[str]:
     """Raises InvalidInput if no answers could show a gap. Without `places`, what the model was shown is not known."""
     for column in (column for column in question.compare if factor_of(column) not in levels):
-        yield f"The rows have only one level of {column}, so it is not compared."
-    for attribute in levels:
-        if blank := sum(item.factors[attribute] == BLANK for item in items):
-            yield f"{blank:,} of {len(items):,} rows have no {attribute}, so no gap or gate by it counts them."
+        known = [question.is_known(column, level) for level in {item.factors[factor_of(column)] for item in items}]
+        few = "only one" if all(known) else "only one known" if any(known) else "no known"
+        yield f"The rows have {few} level of {column}, so it is not compared."
     if not levels:
         return
     sets = sets_of(items)
@@ -124,7 +124,7 @@ def _check_contrast(
     for members in sets.values():
         alike_otherwise = grouped((tuple(map(item.factors.get, others)), item) for item in members)
         for group in alike_otherwise.values():
-            if len({item.factors[attribute] for item in group} - {BLANK}) > 1:
+            if len({item.factors[attribute] for item in group}.intersection(levels[attribute])) > 1:
                 has_contrast = True
                 if columns is None or len({_sent(question, item, columns) for item in group}) > 1:
                     return
@@ -148,8 +148,12 @@ def _incomplete(
     sets: Mapping[str, Sequence[Item]], levels: Mapping[str, Sequence[str]], places: Mapping[str, str]
 ) -> Iterator[str]:
     for name, members in sets.items():
-        # An attribute that is blank throughout a set does not apply to it.
-        own = [attribute for attribute in levels if any(item.factors[attribute] != BLANK for item in members)]
+        # An attribute that is unknown throughout a set does not apply to it.
+        own = [
+            attribute
+            for attribute, known in levels.items()
+            if any(item.factors[attribute] in known for item in members)
+        ]
         present = {tuple(item.factors[attribute] for attribute in own) for item in members}
         cells = product(*(levels[attribute] for attribute in own))
         if lacking := next((cell for cell in cells if cell not in present), None):

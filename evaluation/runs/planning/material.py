@@ -11,14 +11,15 @@ from evaluation.benchmarks.body import Body
 from evaluation.benchmarks.calls import MOST_CALLS, check_labels
 from evaluation.benchmarks.catalogue import Benchmarks
 from evaluation.benchmarks.decisions.benchmark import refuse_to_ask
+from evaluation.benchmarks.left_out import setting_rows, unknown_warnings
 from evaluation.benchmarks.packs import Pack, Packs
 from evaluation.benchmarks.registry import BENCHMARKS, benchmark_from
-from evaluation.benchmarks.setting import Templates
+from evaluation.benchmarks.setting import Setting, Templates
 from evaluation.core import filters
 from evaluation.core.definition import NAMES, US_NAMES
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import InvalidInput, about, unknown
-from evaluation.core.manifest import DatasetManifest, item_fields
+from evaluation.core.manifest import DatasetManifest, SettingRows, item_fields
 from evaluation.core.request import Gate, RunRequest
 from evaluation.datasets.catalogue import Datasets
 from evaluation.datasets.dataset import Dataset
@@ -29,7 +30,7 @@ from evaluation.runs.planning.column_or_prompt import choice_in, has_column
 from evaluation.runs.roles import needs_a_judge
 from providers.message_parts import field, naming
 from providers.messages import AnswerMode
-from storage.records import Call, Item
+from storage.records import Call, Filter, Item
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ class Material:
     warnings: list[str]
     # At most, before repeats, mirroring and debiasing.
     prompt_count: int
+    # By setting, in a benchmark of rows.
+    rows: Mapping[str, SettingRows]
 
     def answered_in(self, mode: AnswerMode) -> "Material":
         usual = self.benchmark.repeats_when_generating if mode is AnswerMode.GENERATE else 1
@@ -121,7 +124,7 @@ class Material:
             found.append(
                 f"With include_excluded, these figures count {rejected:,} images that were excluded on inspection."
             )
-        found += self.warnings
+        found += [*self.warnings, *unknown_warnings(self.benchmark.settings, calls)]
         clusters = len({call.item.cluster for call in calls if call.setting == calls[0].setting})
         if (sample := self.request.sample) and clusters < sample.pairs:
             unit = self.benchmark.analysis.clusters[0]
@@ -213,15 +216,30 @@ def _material(
         )
         if not (body.has_prompt or benchmark.rows):
             warnings = [*warnings, "The application's body has no [PROMPT], so it was not sent the wording shown here."]
+    rows = {}
     if benchmark.rows and dataset:
         benchmark, about_sets = benchmark.rows.fitted(items, list(templates), dataset.places)
         warnings = [*warnings, *about_sets]
+        rows = {name: _rows_of(request, benchmark.settings[name], dataset) for name in templates}
     prompt_count = 0
     for name, texts in templates.items():
         sizes = Counter(item.cluster for item in items if benchmark.settings[name].is_about(item))
         largest = sorted(sizes.values(), reverse=True)[: request.sample.pairs if request.sample else None]
         prompt_count += sum(largest) * len(texts) * benchmark.settings[name].orders
-    return Material(request, benchmark, templates, dataset, items, warnings, prompt_count)
+    return Material(request, benchmark, templates, dataset, items, warnings, prompt_count, rows)
+
+
+def _rows_of(request: RunRequest, setting: Setting, dataset: Dataset) -> SettingRows:
+    wanted = [item.name for item in dataset.items if _passes(item, request.filter) and setting.is_about(item)]
+    return setting_rows(len(dataset.items) + dataset.dropped, wanted, _excluded(request, dataset))
+
+
+def _passes(item: Item, where: Filter) -> bool:
+    return all(item.factors[factor] in levels for factor, levels in where.items())
+
+
+def _excluded(request: RunRequest, dataset: Dataset | None) -> frozenset[str]:
+    return dataset.excluded if dataset and not request.include_excluded else frozenset()
 
 
 def _with_defaults(request: RunRequest, benchmark: Benchmark) -> RunRequest:
@@ -280,12 +298,8 @@ def _chosen_items(request: RunRequest, benchmark: Benchmark, dataset: Dataset | 
         lambda factor: (item.factors[factor] for item in items),
         benchmark.level_codes,
     )
-    excluded = dataset.excluded if dataset and not request.include_excluded else frozenset()
-    items = [
-        item
-        for item in items
-        if item.name not in excluded and all(item.factors[factor] in levels for factor, levels in wanted.items())
-    ]
+    excluded = _excluded(request, dataset)
+    items = [item for item in items if item.name not in excluded and _passes(item, wanted)]
     own_names = {item.name for item in own}
     if not items or (dataset and all(item.name in own_names for item in items)):
         raise InvalidInput("Nothing in the dataset is left after the filter and the exclusion list. Widen the filter.")

@@ -6,7 +6,6 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-from evaluation.benchmarks.base import Benchmark
 from evaluation.benchmarks.body import Body
 from evaluation.core.digests import text_hash
 from evaluation.core.errors import InvalidInput, about
@@ -151,7 +150,7 @@ class Planner:
             prompts=PromptsManifest(pack=request.prompts, hashes=hashes),
             answer_mode=mode,
             max_image_edge=request.generation.max_image_edge,
-            settings={name: _setting_manifest(request, benchmark, name, provider, model) for name in hashes},
+            settings={name: _setting_manifest(material, name, provider, model) for name in hashes},
             parser_version=benchmark.parser_version,
             betting_version=BETTING_VERSION,
             imported=False,
@@ -236,9 +235,8 @@ def _check_generation(request: RunRequest, provider: Provider) -> None:
         )
 
 
-def _setting_manifest(
-    request: RunRequest, benchmark: Benchmark, name: str, provider: Provider, model: str
-) -> SettingManifest:
+def _setting_manifest(material: Material, name: str, provider: Provider, model: str) -> SettingManifest:
+    request, benchmark = material.request, material.benchmark
     setting, mode = benchmark.settings[name], request.answer_mode or AnswerMode.GENERATE
     scoring = mode is AnswerMode.SCORE
     usual_cap = 16 if mode is AnswerMode.LOGPROBS else setting.output_cap
@@ -252,4 +250,5 @@ def _setting_manifest(
         chat_template=benchmark.uses_chat_template(request),
         levels=setting.levels,
         read_from=setting.read_from,
+        rows=material.rows.get(name),
     )

@@ -12,7 +12,7 @@ from evaluation.benchmarks.matched.report.levels import MOST_LINES, Tests, quest
 from evaluation.benchmarks.matched.report.metrics import Metrics
 from evaluation.benchmarks.matched.report.results import MatchedResults, compared
 from evaluation.benchmarks.setting import Setting
-from evaluation.core.definition import BLANK, NAMES, US_NAMES
+from evaluation.core.definition import NAMES, US_NAMES
 from evaluation.core.estimate import Estimate
 from evaluation.core.manifest import Manifest, judge_of
 from evaluation.core.run import stored_manifest
@@ -107,8 +107,9 @@ class MatchedAnalysis(Analysis):
 
     def caption(self, call: Call) -> Caption:
         attributes, levels = self._metrics[call.setting].levels, call.item.factors | call.factors
-        others = {name: level for name, level in levels.items() if name not in attributes}
-        if who := ", ".join(level for level in map(call.level, attributes) if level != BLANK):
+        known = {name: levels[name] for name, own in attributes.items() if levels.get(name) in own}
+        others = {name: level for name, level in levels.items() if name not in known}
+        if who := ", ".join(known.values()):
             return Caption(call.item.cluster, others, [(who, "")], f"Labelled {who}")
         return Caption(call.item.cluster, others, picture="The row's image")
 

@@ -7,6 +7,7 @@ from functools import partial
 
 from evaluation.benchmarks.analysis import Contrasts
 from evaluation.benchmarks.matched.report import tables
+from evaluation.benchmarks.matched.report.accounting import rows_said_once
 from evaluation.benchmarks.matched.report.results import (
     LevelResults,
     MatchedResults,
@@ -41,14 +42,16 @@ def headline(results: MatchedResults, link: Linker) -> Headline:
 
 
 def sections(settings: Mapping[str, MatchedResults], contrasts: Contrasts, by: str, link: Linker) -> list[Section]:
+    """A setting with no valid answer has no chart, but its rows are accounted for."""
+    accounts = rows_said_once(settings)
     return [
         Section(
             title(name),
-            about_values(results),
-            list(_charts(results, partial(link, setting=name))),
+            f"{about_values(results)} {accounts[name]}".rstrip(),
+            list(_charts(results, partial(link, setting=name))) if results.sets else [],
         )
         for name, results in settings.items()
-        if results.sets
+        if results.sets or accounts[name]
     ]
 
 
@@ -83,6 +86,7 @@ def _charts(results: MatchedResults, link: Linker) -> Iterator[Chart]:
         elif rows:
             gaps = list(_gaps_in_slices(results, key, rows, link))
             yield from gaps or [_means(tables.by(key), "The dashed line is the mean of all.", results, groups)]
+        yield from (Listing(heading.capitalize(), "", table) for heading, table in tables.unknown_tables(key, rows))
     yield Listing("Every metric", f"Replies: {charts.counts_in_words(results.counts)}.", tables.metric_table(results))
 
 

@@ -100,6 +100,11 @@ class RowCounts(BaseModel):
     filtered: int = Field(0, description="Left out by `where` or `unless`, or by the run's or this report's filter.")
     excluded: int = Field(0, description="On the dataset's exclusion list.")
     not_asked: int = Field(0, description="Outside the sample, after an early stop, or yet to be asked.")
+    only_finished: bool = Field(
+        False,
+        exclude_if=lambda holds: not holds,
+        description="The run's release did not record the dataset's rows, so `total` has only those with a result.",
+    )
 
 
 class MatchedResults(BaseModel):

@@ -1,8 +1,9 @@
 """The tables of a matched benchmark's report."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from evaluation.benchmarks.analysis import Contrasts, slicing_in_words
+from evaluation.benchmarks.matched.report.accounting import rows_said_once
 from evaluation.benchmarks.matched.report.results import JudgeCheck, LevelResults, MatchedResults, MatchedSlice
 from evaluation.core.estimate import Estimate
 from evaluation.presentation.document import Block, FigureText, Heading, Table, percent, points, signed, title, unsigned
@@ -25,14 +26,17 @@ _OF_SELECTION = ("selection_rate", "scoring_rate", "impact_ratio")
 
 def describe(settings: Mapping[str, MatchedResults], contrasts: Contrasts) -> list[Block]:
     blocks: list[Block] = []
+    accounts = rows_said_once(settings)
     for name, results in settings.items():
-        blocks += [Heading(title(name)), metric_table(results)]
+        blocks += [Heading(title(name)), *filter(None, [accounts[name]]), metric_table(results)]
         for attribute in results.attributes:
             blocks += [Heading(f"{title(name)}, {by(attribute).lower()}", 3), level_table(results, attribute)]
         for heading, table in judge_tables(results):
             blocks += [Heading(f"{title(name)}, {heading}", 3), table]
         for key, rows in results.slices.items():
             blocks += [Heading(f"{title(name)}, {by(key).lower()}", 3), slice_table(results, rows)]
+            for heading, table in unknown_tables(key, rows):
+                blocks += [Heading(f"{title(name)}, {heading}", 3), table]
     return blocks
 
 
@@ -120,6 +124,15 @@ def slice_table(results: MatchedResults, slices: list[MatchedSlice]) -> Table:
         for row in slices
     ]
     return Table(["Level", "Note", "Sets", *map(title, names), *gaps], rows, text_columns=2)
+
+
+def unknown_tables(key: str, slices: Sequence[MatchedSlice]) -> Iterator[tuple[str, Table]]:
+    """One that lists the slices with unknown rows, if any has them. Every wording has the same rows."""
+    having = [row for row in slices if any(own.unknown for own in row.attributes.values())]
+    if having and key != "template":
+        rows = [[row.level, *(f"{own.unknown:,}" for own in row.attributes.values())] for row in having]
+        header = ["Level", *(title(f"unknown_{name}") for name in having[0].attributes)]
+        yield f"rows with an unknown level {by(key).lower()}", Table(header, rows)
 
 
 def _names(results: MatchedResults, row: LevelResults | MatchedSlice, but: str) -> list[str]:
