@@ -145,6 +145,9 @@ def test_each_question_accounts_for_the_rows_that_no_question_asks_about(office)
     markdown = shown(office, run, "markdown")
     assert "12 left out by a filter and 1 on the exclusion list." in markdown
     assert "this run covers 4 of its items, and its exclusion list removed 3" in markdown
+    lines = office.export(run, "jsonl")
+    again = succeeded(office.import_files({"definition": json.dumps(fields["definition"])}, second=lines)).json()
+    assert accounted(office.report(again)["settings"]["second"]) == {"total": 3, "counted": 3}
     with_excluded = office.audit(**fields, settings=["first"], include_excluded=True)["settings"]["first"]
     assert accounted(with_excluded) == {"total": 16, "counted": 4, "filtered": 12}
 
