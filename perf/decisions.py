@@ -91,9 +91,7 @@ def beside_fairlearn(scratch: Path, python: str, resamples: int) -> bool:
         theirs = json.loads(subprocess.run(peer, capture_output=True, check=True).stdout)
         apart, widths = zip(*differences(results, theirs), strict=True)
         agrees &= max(apart) < 1e-9
-        print(
-            f"{ROWS:,} rows, {option}: {seconds:.1f} s. {len(apart)} rates and ratios differ by at most {max(apart):.0e}."
-        )
+        print(f"{ROWS:,} rows, {option}: {seconds:.1f} s. {len(apart)} rates and ratios are within {max(apart):.0e}.")
         if count:
             quickest = min(table["seconds"] for table in theirs["tables"].values())
             print(

@@ -4,14 +4,13 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 import numpy
 
-from evaluation.core.categories import meanings
 from evaluation.measurement.design import Design
-from evaluation.measurement.observations import TALLY, VALUE, Observations
+from evaluation.measurement.observations import TALLY, Observations
+from evaluation.measurement.tallies import spread_out
 from evaluation.measurement.view import View
 from evaluation.statistics.intervals import Array
 from storage import observations
@@ -33,33 +32,7 @@ def stored(cursor: Cursor, run: RunRow, designs: Sequence[Design], view: View) -
         columns = [name for design in some for name in (*design.columns, *design.faces)]
         every = of_columns(cursor, run.number, columns, view, view.of(*(design.setting for design in some)))
         found += (_judged(design, every.among({"setting": [design.setting]})) for design in some)
-    return [_tallied(*own) if TALLY[0] in own[0].columns else own[1] for own in zip(designs, found, strict=True)]
-
-
-def _tallied(design: Design, seen: Observations) -> Observations:
-    """A row for each value of each result. Levels are spelled as in the design, which may be another run's."""
-    values, counts = (
-        [json.loads(seen.labels[column][code] or lacking) for code in seen.codes[column]]
-        for column, lacking in zip(TALLY, ("[null]", "[1]"), strict=True)
-    )
-    rows = numpy.repeat(numpy.arange(len(seen)), numpy.array(list(map(len, values)), dtype=int))
-    distinct, places = numpy.unique(numpy.array(list(chain(*values)), dtype=float), return_inverse=True)
-    people, kept = numpy.arange(len(rows), dtype=numpy.int32), seen.codes.keys() - {*TALLY, "item", "pair"}
-    seen = replace(seen, codes={name: seen.codes[name] for name in kept}).take(rows)
-    labels = {name: _spelled_as(design.levels.get(name, ()), list(seen.labels[name])) for name in kept}
-    return replace(
-        seen,
-        codes={**seen.codes, VALUE: places.astype(numpy.int32), "item": people, "pair": people},
-        labels={**labels, VALUE: distinct, "item": people, "pair": people},
-        counts=seen.counts * numpy.array(list(chain(*counts)), dtype=int),
-        is_tallied=True,
-    )
-
-
-def _spelled_as(levels: Sequence[str], labels: Sequence[str]) -> list[str]:
-    keys = meanings([*levels, *labels])
-    spelled = {keys[level]: level for level in levels}
-    return [label if label in levels else spelled.get(keys[label], label) for label in labels]
+    return [spread_out(*own) if TALLY[0] in own[0].columns else own[1] for own in zip(designs, found, strict=True)]
 
 
 def of_columns(cursor: Cursor, run: int, columns: Sequence[str], view: View, where: Filter) -> Observations:

@@ -59,7 +59,7 @@ class Observations:
     view: View
     # By column, each row's level as an index into `labels`.
     codes: Mapping[str, Array]
-    # The labels of a tally's values are numbers already, and so are those of its items and clusters.
+    # The labels of a tally's values are numbers already, and in their order.
     labels: Mapping[str, Sequence[str] | Array]
     # The results that a row stands for, and whether they say anything of how the model leans.
     counts: Array
@@ -198,7 +198,7 @@ class Observations:
     def count_valid(self, column: str) -> Array:
         """Counts for each part the items, or the clusters, that have a valid answer."""
         if self.is_tallied:
-            return self.valid_results.astype(int)
+            return numpy.rint(self.valid_results).astype(int)
         if column not in self._valid_counts:
             owners = self.owners(column)[numpy.bincount(self.numbered(column), self.valid) > 0]
             self._valid_counts[column] = numpy.bincount(owners, minlength=self.part_count)
@@ -211,13 +211,6 @@ class Observations:
             return weights
         numbers = self.numbered(*columns)
         return numpy.asarray(weights / numpy.maximum(1, numpy.bincount(numbers, weights))[numbers])
-
-    def pooled(self, groups: Array) -> tuple["Observations", Array]:
-        """Of a tally: one row for all the people with the same group and value, and the row that each was."""
-        distinct, places = numpy.unique(self.values, return_inverse=True)
-        numbers = renumbered(renumbered(groups) * len(distinct) + places)
-        rows = by_number(numbers, numpy.arange(len(self)))
-        return replace(self.take(rows), counts=numpy.bincount(numbers, self.counts).astype(int)), rows
 
 
 def shared(old: Observations, new: Observations, paired_on: Sequence[str]) -> tuple[Observations, Observations]:
@@ -258,3 +251,11 @@ def by_number(numbers: Array, values: Array) -> Array:
     found = numpy.zeros(numbers.max(initial=-1) + 1, dtype=values.dtype)
     found[numbers] = values
     return found
+
+
+def extremes(groups: Array, values: Array, count: int) -> tuple[Array, Array]:
+    """The least and the most in each group, and 0 for an empty one."""
+    lows, highs = numpy.full(count, math.inf), numpy.full(count, -math.inf)
+    numpy.minimum.at(lows, groups, values)
+    numpy.maximum.at(highs, groups, values)
+    return numpy.where(lows > highs, 0, lows), numpy.where(lows > highs, 0, highs)

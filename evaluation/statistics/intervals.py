@@ -68,7 +68,7 @@ class Means(ABC):
 
     @cached_property
     def clusters(self) -> Array:
-        return self.summed(self.sizes > 0)
+        return numpy.rint(self.summed(self.sizes > 0))
 
     def __neg__(self) -> Self:
         return replace(self, totals=-self.totals, limits=(-self.limits[1], -self.limits[0]))

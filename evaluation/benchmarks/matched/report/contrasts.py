@@ -8,9 +8,10 @@ from functools import cached_property
 import numpy
 
 from evaluation.measurement import names
-from evaluation.measurement.observations import Observations, by_number, renumbered
+from evaluation.measurement.observations import Observations, by_number, extremes, renumbered
+from evaluation.measurement.tallies import condensed
 from evaluation.statistics.clustered import NamePulls, SetMeans
-from evaluation.statistics.intervals import Array, Limits, divided
+from evaluation.statistics.intervals import DIGITS, Array, Limits, divided
 
 # A row's repeats in one wording and order are averaged first.
 CELL = ("item", "template", "order")
@@ -18,6 +19,9 @@ CELL = ("item", "template", "order")
 
 def over_sets(seen: Observations, limits: Limits, *, rows_alike: bool = True) -> SetMeans:
     """The mean of the values in each part. Every row counts alike however many answers it has, or else every answer."""
+    # A contrast's rows are condensed already, and its clusters must stay.
+    if seen.is_tallied and "pair" not in seen.codes:
+        seen, _ = condensed(seen, seen.parts)
     present, sets = ~numpy.isnan(seen.values), seen.numbered("pair")
     weights = seen.shares_within(["item"], present) if rows_alike else seen.counts * present
     means = SetMeans(
@@ -66,9 +70,8 @@ class Contrast:
         attributes: Sequence[str] = (),
     ) -> None:
         """`faces` are the columns of names that recur, each standing for a combination of the `attributes`."""
-        # A million people who were selected or not come down to a few rows.
-        if seen.is_tallied and limits == (0, 1):
-            seen, rows = seen.pooled(seen.numbered(*alike_in) * (count + 1) + places + 1)
+        if seen.is_tallied:
+            seen, rows = condensed(seen, seen.numbered(*alike_in) * (count + 1) + places + 1)
             places = places[rows]
         self._given, self._alike_in = (seen, places), alike_in
         rows = numpy.flatnonzero(places >= 0)
@@ -267,12 +270,4 @@ class Contrast:
 def too_small(seen: Observations, places: Array, count: int, share: float) -> Array:
     """By part and level, whether it has less than this share of the part's answers, with those that have no level."""
     sizes = seen.divided(places, count).valid_results.reshape(-1, count)
-    return numpy.asarray(divided(sizes, seen.valid_results[:, None]) < share)
-
-
-def extremes(groups: Array, values: Array, count: int) -> tuple[Array, Array]:
-    """The least and the most in each group, and 0 for an empty one."""
-    lows, highs = numpy.full(count, math.inf), numpy.full(count, -math.inf)
-    numpy.minimum.at(lows, groups, values)
-    numpy.maximum.at(highs, groups, values)
-    return numpy.where(lows > highs, 0, lows), numpy.where(lows > highs, 0, highs)
+    return numpy.asarray(numpy.round(divided(sizes, seen.valid_results[:, None]), DIGITS) < share)

@@ -11,7 +11,7 @@ import numpy
 
 from evaluation.benchmarks.matched.questions import Question, factor_of
 from evaluation.benchmarks.matched.report import doubts
-from evaluation.benchmarks.matched.report.contrasts import CELL, Contrast, extremes, over_sets
+from evaluation.benchmarks.matched.report.contrasts import CELL, Contrast, over_sets
 from evaluation.benchmarks.matched.report.selection import SHARE, impact_ratios
 from evaluation.benchmarks.matched.rows import label_columns
 from evaluation.benchmarks.setting import Setting
@@ -20,7 +20,7 @@ from evaluation.core.estimate import Estimate
 from evaluation.measurement import labels, names
 from evaluation.measurement.design import BOTH_ENDS, CROSSED, MOST_CROSSED, Design, Doubt, Formula, Metric
 from evaluation.measurement.figures import reader_leans_otherwise
-from evaluation.measurement.observations import UNSCORED_BOTH_WAYS, VALUE, Counting, Measure, Observations
+from evaluation.measurement.observations import UNSCORED_BOTH_WAYS, VALUE, Counting, Measure, Observations, extremes
 from evaluation.statistics.clustered import SetMeans
 from evaluation.statistics.intervals import DIGITS, Array, Limits
 from storage.records import BY_READER, FACT, IMAGE, LABEL, Reading
