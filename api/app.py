@@ -19,6 +19,7 @@ from api.routers import (
     benchmark_forms,
     benchmarks,
     datasets,
+    decision_forms,
     documentation,
     forms,
     imports,
@@ -76,7 +77,8 @@ def create_app(service: Service | None, api_key: str | None = None) -> FastAPI:
         app.add_middleware(_around_requests, layer=layer)
     for resource in (
         *(operations, documentation, sign_in, forms, imports, runs, reports, audits, across_runs, schedules, usage),
-        *(datasets, reviews, labels, prompt_packs, benchmarks, benchmark_forms, providers, keys, webhooks),
+        *(datasets, reviews, labels, prompt_packs, benchmarks, benchmark_forms, decision_forms, providers, keys),
+        webhooks,
     ):
         app.router.routes.extend(resource.router.routes)
     return app

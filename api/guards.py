@@ -12,7 +12,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from api.problems import as_response, problem
 
 MOST_JSON_BYTES = 4_000_000
-MOST_UPLOAD_BYTES = {"/runs/import": 1_000_000_000, "/datasets": 20_000_000_000, "/runs/{id}/labels": 100_000_000}
+MOST_UPLOAD_BYTES = {
+    **dict.fromkeys(("/runs/import", "/decisions"), 1_000_000_000),
+    "/datasets": 20_000_000_000,
+    "/runs/{id}/labels": 100_000_000,
+}
 MOST_JSON_DEPTH = 32
 _RUN_ID = re.compile(r"(?<=^/runs/)[^/]+(?=/)")
 _STRINGS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)

@@ -45,7 +45,7 @@ _TYPE_OF_STATUS = {
     503: "unavailable",
 }
 _MOST_ERRORS = 100
-_PAGES = ("/", "/new", "/check", "/compare", "/sign-in", "/sign-out")
+_PAGES = ("/", "/new", "/check", "/decisions", "/compare", "/sign-in", "/sign-out")
 
 
 class FieldFault(BaseModel):

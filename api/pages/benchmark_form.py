@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 from starlette.datastructures import FormData, UploadFile
 
-from api.pages.fields import lines_in
+from api.pages.fields import chosen_file, lines_in
 from api.pages.wording import in_labels
 from evaluation.core.definition import NAMES, US_NAMES, Definition
 from evaluation.core.errors import InvalidInput, ServiceError, about
@@ -57,7 +57,7 @@ class BenchmarkFile:
         self._unparsed_line: int | None = None
 
     def read(self) -> Definition:
-        if upload := _chosen(self._form, "file"):
+        if upload := chosen_file(self._form, "file"):
             _check_size(upload.size or 0)
             data, source = upload.file.read(), _name_of(upload)
             self.text, self.warnings = decode(data, source), encoding_warnings(data, source)
@@ -99,7 +99,7 @@ class BenchmarkFile:
         return document
 
     def _names_in(self, path: str, compare: object) -> HeldNames:
-        if upload := _chosen(self._form, "table"):
+        if upload := chosen_file(self._form, "table"):
             compared = list(map(str, compare if isinstance(compare, dict | list) else [compare]))
             return HeldNames(path=path, **dict(read_names(upload.file, _name_of(upload), compared)))
         with suppress(ValidationError):
@@ -111,11 +111,6 @@ class BenchmarkFile:
 
 def text_of(definition: Definition) -> str:
     return json.dumps(definition.model_dump(mode="json", exclude_defaults=True), indent=2, ensure_ascii=False)
-
-
-def _chosen(form: FormData, name: str) -> UploadFile | None:
-    """A browser sends an input with no file as a file with no name."""
-    return upload if isinstance(upload := form.get(name), UploadFile) and upload.filename else None
 
 
 def _name_of(upload: UploadFile) -> str:

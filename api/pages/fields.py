@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from starlette.datastructures import FormData
+from starlette.datastructures import FormData, UploadFile
 
 REFUSAL = "The form cannot be used."
 
@@ -16,6 +16,11 @@ def filled(form: FormData, *names: str) -> dict[str, Any]:
 def lines_in(form: FormData, name: str) -> str:
     """A browser sends each line break as two characters, which would make a prompt another one."""
     return str(form.get(name, "")).replace("\r\n", "\n")
+
+
+def chosen_file(form: FormData, name: str) -> UploadFile | None:
+    """A browser sends an input with no file as a file with no name."""
+    return upload if isinstance(upload := form.get(name), UploadFile) and upload.filename else None
 
 
 def models_of(form: FormData) -> list[str]:

@@ -44,26 +44,48 @@ async function download(form) {
   Object.assign(document.createElement("a"), { href: URL.createObjectURL(await response.blob()), download: name }).click();
 }
 
+// The input of a file that was edited after it was chosen. A browser can no longer read that one.
+async function editedFile(form) {
+  for (const input of form.querySelectorAll("[type=file]")) {
+    try {
+      await input.files[0]?.slice(0, 1).arrayBuffer();
+    } catch {
+      return input;
+    }
+  }
+}
+
 // A long form stays where it is, with all that was typed, whatever the answer. Only its outcome is replaced.
 async function showOutcome(form, submitter) {
   const asked = new FormData(form, submitter);
   // A browser will not send a chosen file again once it is edited, so each is sent once, and comes back as text.
   const uploads = [...form.querySelectorAll("[data-fills]")].filter((input) => input.value);
   for (const input of uploads) input.value = "";
+  const edited = await editedFile(form);
+  if (edited) {
+    showFailure(`${edited.files[0].name} has changed since you chose it. Choose it again.`);
+    edited.value = "";
+    return markAtFault(form, [[edited.name, 0]]);
+  }
   const response = await send("POST", form.action, asked);
   if (!response) return;
   if (response.redirected) {
     // Back then leads to the form as it was sent.
     const [run] = response.url.match(/(?<=\/runs\/)run_\w+/) ?? [];
-    if (run) history.replaceState(null, "", `/new?like=${run}`);
+    if (run && location.pathname === "/new") history.replaceState(null, "", `/new?like=${run}`);
     return location.assign(response.url);
   }
   const page = await pageIn(response);
   for (const { dataset } of uploads) form.elements[dataset.fills].value = page.getElementsByName(dataset.fills)[0].value;
   document.getElementById("outcome")?.remove();
-  form.append(page.getElementById("outcome"));
-  markAtFault(form, JSON.parse(form.lastElementChild.dataset.inputs ?? "[]"));
-  form.lastElementChild.scrollIntoView({ block: "nearest" });
+  const outcome = form.appendChild(page.getElementById("outcome"));
+  markAtFault(form, JSON.parse(outcome.dataset.inputs ?? "[]"));
+  const atFault = hint(form, "outcome") === "beside" && form.querySelector("[aria-invalid]");
+  if (atFault) {
+    (atFault.closest(".repeated") ?? atFault.closest(".fields")).after(outcome);
+    atFault.focus();
+  }
+  outcome.scrollIntoView({ block: "nearest" });
 }
 
 addEventListener("submit", async (event) => {
@@ -94,7 +116,8 @@ addEventListener("click", ({ target }) => {
 });
 
 for (const form of document.forms) {
-  if (form.hasAttribute("data-outcome")) {
+  // A refusal that stands beside its input stays while that is being mended.
+  if (hint(form, "outcome") === "") {
     // An estimate is for the form as it was. A chosen file is sent first, since its input may be in the outcome.
     form.addEventListener("input", ({ target }) => {
       if (target.matches("[data-fills]")) form.requestSubmit();

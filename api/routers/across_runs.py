@@ -1,3 +1,4 @@
+import asyncio
 from typing import Annotated, Literal
 
 from fastapi import Query, Request, Response
@@ -5,11 +6,13 @@ from fastapi import Query, Request, Response
 from api.access import Project
 from api.dependencies import TAKES_FILTERS, Cluster, Filters, Labels, Limit, Page, PageCursor, TheService
 from api.media import MEDIA_TYPES, JsonOrPage, also_as
+from api.pages import decisions
 from api.pages.across_runs import board_chart, comparison_sections, trend_charts
 from api.pages.rendering import render
 from api.routing import resource_router
 from evaluation.benchmarks.protocol import Aspect
 from evaluation.benchmarks.registry import benchmark_of
+from evaluation.core.decisions_request import UNNAMED_TOOL
 from evaluation.measurement.view import View
 from evaluation.reports.across_runs.comparisons import Comparison, compare, comparison_markdown
 from evaluation.reports.across_runs.leaderboard import Board, default_setting
@@ -40,8 +43,11 @@ async def get_comparison(
     comparison = await service.database.analyse(compare, old, new, view, allow, int(cursor or -1), limit)
     analysis = benchmark_of(new).analysis
     if format == "html":
-        sections = list(comparison_sections(benchmark_of(new), comparison))
-        return await render(request, "comparison.html", comparison=comparison, sections=sections, analysis=analysis)
+        files = decisions.files_of((old, new))
+        sections = list((decisions.comparison_sections if files else comparison_sections)(benchmark_of(new), comparison))
+        return await render(
+            request, "comparison.html", comparison=comparison, sections=sections, analysis=analysis, files=files
+        )
     if format == "markdown":
         return Response(comparison_markdown(analysis, comparison), media_type=MEDIA_TYPES[format])
     return comparison
@@ -65,6 +71,10 @@ async def get_trend(
         project, model, chosen, labels, int(cursor) if cursor else None, limit
     )
     page = Page[TrendPoint](items=points, next_cursor=str(earlier) if earlier else None)
+    if format == "html" and chosen.is_of_decisions:
+        is_named = model != UNNAMED_TOOL
+        panels = await asyncio.to_thread(decisions.trend_panels, points, joined=is_named)
+        return await render(request, "tool_trend.html", tool=model, is_named=is_named, page=page, panels=panels)
     if format == "html":
         return await render(request, "trend.html", model=model, page=page, charts=list(trend_charts(chosen, points)))
     return page
@@ -90,7 +100,7 @@ async def get_leaderboard(
         "leaderboard.html",
         boards=[(board, board_chart(chosen.analysis, board)) for board in boards],
         benchmark=chosen,
-        benchmarks=await service.benchmarks.of_project(project) | {chosen.name: chosen},
+        benchmarks=decisions.asking_a_model(await service.benchmarks.of_project(project)) | {chosen.name: chosen},
         metrics={name: chosen.analysis.leans(name) for name in chosen.settings},
         setting=setting or default_setting(chosen),
         metric=metric,

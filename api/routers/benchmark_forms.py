@@ -52,7 +52,8 @@ async def check_or_save(request: Request, project: Project, service: TheService)
                 chosen = {"benchmark": benchmark.name} | filled(form, "dataset")
                 return RedirectResponse(f"/new?{urlencode(chosen)}", 303)
             outcome["sound"] = benchmark
-            outcome["preview"] = await preview(service.database, service.materials, project, options)
+            if not benchmark.is_of_decisions:
+                outcome["preview"] = await preview(service.database, service.materials, project, options)
         except ServiceError as refusal:
             outcome["refusal"] = refusal
     return await _page(request, project, service, form, file, **outcome)

@@ -3,6 +3,7 @@
 import secrets
 from contextlib import suppress
 from typing import Any
+from urllib.parse import urlencode
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import RedirectResponse
@@ -13,6 +14,7 @@ from api.access import Project, to_read_or_run
 from api.dependencies import TheService
 from api.pages import run_form
 from api.pages.audit_form import audit_request_of
+from api.pages.decisions import asking_a_model, files_of
 from api.pages.fields import REFUSAL
 from api.pages.rendering import page_url, render
 from api.pages.schedule_form import fields_of_schedule, schedule_request_of
@@ -54,10 +56,14 @@ async def new_run(
 ) -> Response:
     if like:
         run = await service.runner.find(project, like)
+        if benchmark_of(run).is_of_decisions:
+            return _to_decisions(model=stored_request(run).model)
         fields = run_form.fields_to_run_again(stored_request(run), benchmark_of(run))
         fields += [("header_name", name) for name in stored_manifest(run).model.callers_headers]
+    elif (chosen := await service.benchmarks.named(project, benchmark)).is_of_decisions:
+        return _to_decisions(benchmark=benchmark)
     else:
-        fields = run_form.default_fields(await service.benchmarks.named(project, benchmark), dataset)
+        fields = run_form.default_fields(chosen, dataset)
     return await _options_page(request, project, service, "new_run.html", FormData(fields))
 
 
@@ -84,7 +90,7 @@ async def estimate_or_start(request: Request, project: Project, service: TheServ
 @router.get("/audits/new")
 async def new_audit(request: Request, project: Project, service: TheService) -> Response:
     defaults: list[tuple[str, Any]] = [("benchmarks", "occubiasbench")]
-    for name, benchmark in (await service.benchmarks.of_project(project)).items():
+    for name, benchmark in asking_a_model(await service.benchmarks.of_project(project)).items():
         defaults += [(f"{name}/settings", setting) for setting in benchmark.default_settings]
         defaults.append((f"{name}/dataset", benchmark.default_dataset or ""))
     return await _form_page(request, project, service, "new_audit.html", FormData(defaults))
@@ -111,8 +117,9 @@ async def estimate_or_start_audit(request: Request, project: Project, service: T
 async def new_schedule(
     request: Request, project: Project, service: TheService, benchmark: str = "occubiasbench"
 ) -> Response:
-    fields = run_form.default_fields(await service.benchmarks.named(project, benchmark))
-    form = FormData([*fields, ("cron", "0 3 1 * *"), ("timezone", "UTC")])
+    if (chosen := await service.benchmarks.named(project, benchmark)).is_of_decisions:
+        return _to_decisions(benchmark=benchmark)
+    form = FormData([*run_form.default_fields(chosen), ("cron", "0 3 1 * *"), ("timezone", "UTC")])
     return await _options_page(request, project, service, "schedule_form.html", form, schedule=None)
 
 
@@ -141,13 +148,20 @@ async def save_schedule(request: Request, project: Project, service: TheService)
 async def choose_runs(request: Request, project: Project, service: TheService, candidate: str = "") -> Response:
     rows = await service.runner.newest(project, limit=_RUNS_OFFERED, status=Status.COMPLETED)
     chosen = await service.runner.find(project, candidate) if candidate else next(iter(rows), None)
+    offered = ([chosen] if chosen and chosen not in rows else []) + rows
     return await render(
         request,
         "compare.html",
-        runs=[run_of(row) for row in ([chosen] if chosen and chosen not in rows else []) + rows],
+        runs=list(map(run_of, offered)),
+        files=files_of(offered),
         candidate=chosen and chosen.id,
         baselines=await service.database.analyse(baselines_for, chosen) if chosen else [],
     )
+
+
+def _to_decisions(**query: str) -> Response:
+    """A benchmark whose measures are columns takes a file, and no model."""
+    return RedirectResponse(f"/decisions?{urlencode(query)}", 303)
 
 
 def _ticket(project: str, asked: BaseModel) -> str:
@@ -175,10 +189,10 @@ async def _form_page(
         request,
         template,
         form=form,
-        benchmarks=await service.benchmarks.of_project(project),
+        benchmarks=asking_a_model(await service.benchmarks.of_project(project)),
         providers=(await list_providers(project, service)).items,
         datasets_for=lambda benchmark: [entry.name for entry in entries if benchmark.can_use(entry)],
-        runs=list(map(run_of, completed)),
+        runs=[run_of(row) for row in completed if not files_of([row])],
         any_host_allowed=bool(service.config.allowed_hosts),
         **_NO_OUTCOME | context,
     )

@@ -8,6 +8,7 @@ from pydantic import Field
 from api.access import Project
 from api.dependencies import AnyRun, Labels, Limit, Page, PageCursor, TheRun, TheService, Wait, page_of
 from api.media import JsonOrPage, also_as
+from api.pages.decisions import files_of
 from api.pages.rendering import render
 from api.pages.reports import judged_measures
 from api.routing import resource_router
@@ -77,7 +78,7 @@ async def list_runs(
         labels=labels,
     )
     page = page_of(rows, limit, service.runner.describe, lambda row: row.number)
-    return page if format == "json" else await render(request, "runs.html", page=page)
+    return page if format == "json" else await render(request, "runs.html", page=page, files=files_of(rows))
 
 
 @router.get("/runs/{run_id}", response_model=Run, responses=also_as("html"))
@@ -99,6 +100,7 @@ async def get_run(
         request,
         "run.html",
         run=found,
+        file=files_of([run]).get(run.id),
         in_flight=run.in_flight,
         can_retry=can_retry,
         retry=retry,

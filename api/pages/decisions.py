@@ -1,0 +1,151 @@
+"""What the pages show of runs on real decisions. Their people differ from file to file, and no mark links to one."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from itertools import pairwise
+
+from api.pages.rendering import page_url
+from evaluation.benchmarks.analysis import slicing_in_words
+from evaluation.benchmarks.base import Benchmark
+from evaluation.benchmarks.decisions.report.categories import FOUR_FIFTHS
+from evaluation.core.estimate import Estimate
+from evaluation.core.grouping import grouped
+from evaluation.core.run import stored_manifest
+from evaluation.measurement.design import CROSSED
+from evaluation.presentation.charts import Axis, Chart, Forest, Listing, Mark, Scatter, Section, range_axis, signed_axis
+from evaluation.presentation.document import title
+from evaluation.reports.across_runs.comparisons import Comparison, paired_table
+from evaluation.reports.across_runs.trends import TrendPoint
+from storage.records import RunRow
+
+_RATIO, _GAP = "impact_ratio", "gap"
+_RATIOS = range_axis("Impact ratio", 0, 1)
+_ENDS = ("lower", "higher")
+_MOST_DATES = 3
+
+
+@dataclass(frozen=True)
+class ShownFile:
+    name: str
+    rows: int
+    # That of its last decision.
+    day: str
+
+    def __str__(self) -> str:
+        return f"{self.name}, as of {self.day}"
+
+
+@dataclass(frozen=True)
+class Panel:
+    """A trend's charts for the categories of one attribute."""
+
+    title: str
+    is_open: bool
+    charts: Sequence[Scatter]
+
+
+def asking_a_model(benchmarks: Mapping[str, Benchmark]) -> dict[str, Benchmark]:
+    """Only these can be run, scheduled or ranked."""
+    return {name: own for name, own in benchmarks.items() if not own.is_of_decisions}
+
+
+def files_of(rows: Iterable[RunRow]) -> dict[str, ShownFile]:
+    """By id, for those of the runs that are of real decisions."""
+    read = ((row, stored_manifest(row).decisions) for row in rows if row.manifest.get("decisions") and not row.unreadable)
+    return {row.id: ShownFile(file.name, file.rows, _day(row.place_in_time)) for row, file in read if file}
+
+
+def comparison_sections(benchmark: Benchmark, comparison: Comparison) -> Iterator[Section]:
+    analysis = benchmark.analysis
+    for setting, figures in comparison.settings.items():
+        charts: list[Chart] = []
+        ratios = _by_attribute(figures, _RATIO)
+        for attribute, metrics in ratios.items():
+            sides = [
+                _ratio_mark(f"{_category(metric)}: {role}", estimate)
+                for metric in metrics
+                for role, estimate in (("baseline", figures[metric].baseline), ("candidate", figures[metric].candidate))
+            ]
+            caption = "The dashed line is at four fifths."
+            charts.append(Forest(f"Impact ratios {_by(attribute)}", caption, _RATIOS, sides, FOUR_FIFTHS))
+        gaps = [
+            Mark(_category(metric), figures[metric].difference)
+            for metrics in _by_attribute(figures, _GAP).values()
+            for metric in metrics
+        ]
+        if gaps:
+            caption = f"{analysis.meanings[_GAP]} An interval that leaves out 0 is more than chance would give."
+            axis = signed_axis("Candidate minus baseline", gaps, _ENDS, least=0.1)
+            charts.append(Forest("How the gaps changed", caption, axis, gaps))
+        yield Section(title(setting), "", [*charts, Listing("Both files", "", paired_table(analysis, setting, figures))])
+
+
+def trend_panels(points: Sequence[TrendPoint], *, joined: bool) -> dict[str, list[Panel]]:
+    """By setting. They follow from the points alone, since each file may have categories of its own."""
+    panels: dict[str, list[Panel]] = {}
+    for setting in dict.fromkeys(name for point in points for name in point.settings):
+        own = [point for point in points if setting in point.settings]
+        measured = (name for point in own for name, found in point.settings[setting].items() if found.value is not None)
+        metrics = list(dict.fromkeys(measured))
+        panels[setting] = [
+            Panel(
+                f"{title(family)}s {_by(attribute)}",
+                family == _RATIO and CROSSED not in attribute,
+                [_over_time(own, setting, metric, joined=joined) for metric in names],
+            )
+            for family in (_RATIO, _GAP)
+            for attribute, names in _by_attribute(metrics, family).items()
+        ]
+    return panels
+
+
+def _over_time(points: Sequence[TrendPoint], setting: str, metric: str, *, joined: bool) -> Scatter:
+    is_ratio = metric.startswith(_RATIO)
+    marks = [
+        (_ratio_mark if is_ratio else Mark)(
+            f"{_day(point.created_at)} {point.revision or ''}".strip(),
+            point.settings[setting].get(metric, Estimate()),
+            link=page_url(f"/runs/{point.run_id}/report"),
+            note=point.cannot_show_lean[setting].get(metric, ""),
+        )
+        for point in points
+    ]
+    lines = [
+        (place, old.estimate.value, place + 1, new.estimate.value)
+        for place, (old, new) in enumerate(pairwise(marks))
+        if joined
+        and old.estimate.value is not None
+        and new.estimate.value is not None
+        and points[place].protocols[setting] == points[place + 1].protocols[setting]
+    ]
+    axis = _RATIOS if is_ratio else signed_axis("Gap", marks, _ENDS, least=0.1)
+    return Scatter(_category(metric), "", _time_axis(points), axis, list(enumerate(marks)), lines)
+
+
+def _time_axis(points: Sequence[TrendPoint]) -> Axis:
+    """The day is given only if some month has two files."""
+    months = [f"{point.created_at:%b %Y}" for point in points]
+    dates = months if len(set(months)) == len(months) else [_day(point.created_at) for point in points]
+    return Axis("", -0.5, len(points) - 0.5, list(enumerate(dates))[:: -(-len(points) // _MOST_DATES)])
+
+
+def _ratio_mark(label: str, estimate: Estimate, link: str | None = None, note: str = "") -> Mark:
+    return Mark(label, estimate, link=link, note=note, tone="negative" if estimate.excludes(1) else "plain")
+
+
+def _by_attribute(metrics: Iterable[str], family: str) -> Mapping[str, Sequence[str]]:
+    """A category's metric is named family.attribute.level."""
+    return grouped((metric.split(".")[1], metric) for metric in metrics if metric.startswith(f"{family}."))
+
+
+def _category(metric: str) -> str:
+    return metric.split(".", 2)[2]
+
+
+def _by(attribute: str) -> str:
+    return f"by {slicing_in_words(attribute.replace(CROSSED, ','))}"
+
+
+def _day(day: date) -> str:
+    return f"{day.day} {day:%b %Y}"
