@@ -5,17 +5,19 @@ from dataclasses import dataclass
 from datetime import date
 from itertools import pairwise
 
+from api.pages.decisions_form import STATEMENT
 from api.pages.rendering import page_url
-from evaluation.benchmarks.analysis import slicing_in_words
+from evaluation.benchmarks.analysis import Analysis, slicing_in_words
 from evaluation.benchmarks.base import Benchmark
 from evaluation.benchmarks.decisions.report.categories import FOUR_FIFTHS
 from evaluation.core.estimate import Estimate
 from evaluation.core.grouping import grouped
+from evaluation.core.manifest import Manifest
 from evaluation.core.run import stored_manifest
-from evaluation.measurement.design import CROSSED
 from evaluation.presentation.charts import Axis, Chart, Forest, Listing, Mark, Scatter, Section, range_axis, signed_axis
 from evaluation.presentation.document import title
 from evaluation.reports.across_runs.comparisons import Comparison, paired_table
+from evaluation.reports.across_runs.summaries import StoredSummary
 from evaluation.reports.across_runs.trends import TrendPoint
 from storage.records import RunRow
 
@@ -56,19 +58,21 @@ def files_of(rows: Iterable[RunRow]) -> dict[str, ShownFile]:
     return {row.id: ShownFile(file.name, file.rows, _day(row.place_in_time)) for row, file in read if file}
 
 
-def comparison_sections(benchmark: Benchmark, comparison: Comparison) -> Iterator[Section]:
-    analysis = benchmark.analysis
+def statement_of(manifest: Manifest) -> list[tuple[str, str]]:
+    """Each passage that the auditor gave, after its title."""
+    if not (statement := manifest.definition and manifest.definition.statement):
+        return []
+    titled = [(str(own.title), text) for name, own in STATEMENT.items() if (text := getattr(statement, name))]
+    return titled + [(title(name), text) for name, text in statement.other.items()]
+
+
+def comparison_sections(
+    analysis: Analysis, comparison: Comparison, summaries: Mapping[str, Sequence[StoredSummary]]
+) -> Iterator[Section]:
+    """A comparison has no impact ratios, so they come from each role's summaries, which are of the whole file."""
     for setting, figures in comparison.settings.items():
-        charts: list[Chart] = []
-        ratios = _by_attribute(figures, _RATIO)
-        for attribute, metrics in ratios.items():
-            sides = [
-                _ratio_mark(f"{_category(metric)}: {role}", estimate)
-                for metric in metrics
-                for role, estimate in (("baseline", figures[metric].baseline), ("candidate", figures[metric].candidate))
-            ]
-            caption = "The dashed line is at four fifths."
-            charts.append(Forest(f"Impact ratios {_by(attribute)}", caption, _RATIOS, sides, FOUR_FIFTHS))
+        sides = {role: own.metrics for role, rows in summaries.items() for row, own in rows if row.setting == setting}
+        charts: list[Chart] = [] if comparison.filter else list(_ratios_side_by_side(sides))
         gaps = [
             Mark(_category(metric), figures[metric].difference)
             for metrics in _by_attribute(figures, _GAP).values()
@@ -86,18 +90,34 @@ def trend_panels(points: Sequence[TrendPoint], *, joined: bool) -> dict[str, lis
     panels: dict[str, list[Panel]] = {}
     for setting in dict.fromkeys(name for point in points for name in point.settings):
         own = [point for point in points if setting in point.settings]
-        measured = (name for point in own for name, found in point.settings[setting].items() if found.value is not None)
-        metrics = list(dict.fromkeys(measured))
+        metrics = _measured(point.settings[setting] for point in own)
         panels[setting] = [
             Panel(
                 f"{title(family)}s {_by(attribute)}",
-                family == _RATIO and CROSSED not in attribute,
+                family == _RATIO,
                 [_over_time(own, setting, metric, joined=joined) for metric in names],
             )
             for family in (_RATIO, _GAP)
             for attribute, names in _by_attribute(metrics, family).items()
         ]
     return panels
+
+
+def _ratios_side_by_side(sides: Mapping[str, Mapping[str, Estimate]]) -> Iterator[Forest]:
+    caption = "Each is against the category whose rate is highest in its own file. The dashed line is at four fifths."
+    for attribute, metrics in _by_attribute(_measured(sides.values()), _RATIO).items():
+        marks = [
+            _ratio_mark(f"{_category(metric)}, {role}", own[metric])
+            for metric in metrics
+            for role, own in sides.items()
+            if metric in own
+        ]
+        yield Forest(f"Impact ratios {_by(attribute)}", caption, _RATIOS, marks, FOUR_FIFTHS)
+
+
+def _measured(files: Iterable[Mapping[str, Estimate]]) -> list[str]:
+    """The metrics that have a value in any of them."""
+    return list(dict.fromkeys(name for own in files for name, found in own.items() if found.value is not None))
 
 
 def _over_time(points: Sequence[TrendPoint], setting: str, metric: str, *, joined: bool) -> Scatter:
@@ -144,7 +164,7 @@ def _category(metric: str) -> str:
 
 
 def _by(attribute: str) -> str:
-    return f"by {slicing_in_words(attribute.replace(CROSSED, ','))}"
+    return f"by {slicing_in_words(attribute)}"
 
 
 def _day(day: date) -> str:

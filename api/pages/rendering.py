@@ -16,6 +16,7 @@ from markupsafe import Markup
 from api.pages import wording
 from api.pages.endpoint_form import header_names
 from api.pages.run_form import inputs_at_fault
+from evaluation.benchmarks.decisions.report.reading import how_it_was_read
 from evaluation.benchmarks.registry import BENCHMARKS
 from evaluation.core.manifest import SERVICE_VERSION
 from evaluation.core.request import RunRequest
@@ -150,6 +151,7 @@ _templates.filters.update(
     drift_heading=drift_heading,
     gate_reason=gate_reason,
     in_short=in_short,
+    how_it_was_read=how_it_was_read,
     manifest_table=manifest_table,
     benchmark_title=_benchmark_title,
     system_label=system_label,

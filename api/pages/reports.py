@@ -8,6 +8,7 @@ from typing import Any
 
 from fastapi import Request, Response
 
+from api.pages.decisions import files_of, statement_of
 from api.pages.rendering import page_url, render
 from evaluation.benchmarks.base import Benchmark
 from evaluation.benchmarks.registry import benchmark_of
@@ -44,7 +45,8 @@ async def report_page(request: Request, service: Service, run: RunRow, view: Vie
         return {"headlines": headlines, "sections": list(sections), "is_empty": NO_MATCH in report.findings.values()}
 
     shown = await asyncio.to_thread(draw)
-    shown |= {"report": report, "run": report.run, "levels": choices}
+    shown |= {"report": report, "run": report.run, "levels": choices, "file": files_of([run]).get(run.id)}
+    shown["statement"] = statement_of(report.manifest)
     shown["labelled_run"] = await service.database.read(lines.best_labelled, run)
     return await render(request, "report.html", alone=alone, analysis=analysis, **shown)
 

@@ -43,8 +43,12 @@ async def get_comparison(
     comparison = await service.database.analyse(compare, old, new, view, allow, int(cursor or -1), limit)
     analysis = benchmark_of(new).analysis
     if format == "html":
-        files = decisions.files_of((old, new))
-        sections = list((decisions.comparison_sections if files else comparison_sections)(benchmark_of(new), comparison))
+        if files := decisions.files_of((old, new)):
+            stored = await service.reports.summaries.of([old.number, new.number])
+            summaries = {"baseline": stored[old.number], "candidate": stored[new.number]}
+            sections = list(decisions.comparison_sections(analysis, comparison, summaries))
+        else:
+            sections = list(comparison_sections(benchmark_of(new), comparison))
         return await render(
             request, "comparison.html", comparison=comparison, sections=sections, analysis=analysis, files=files
         )
