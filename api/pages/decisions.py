@@ -54,7 +54,9 @@ def asking_a_model(benchmarks: Mapping[str, Benchmark]) -> dict[str, Benchmark]:
 
 def files_of(rows: Iterable[RunRow]) -> dict[str, ShownFile]:
     """By id, for those of the runs that are of real decisions."""
-    read = ((row, stored_manifest(row).decisions) for row in rows if row.manifest.get("decisions") and not row.unreadable)
+    read = (
+        (row, stored_manifest(row).decisions) for row in rows if row.manifest.get("decisions") and not row.unreadable
+    )
     return {row.id: ShownFile(file.name, file.rows, _day(row.place_in_time)) for row, file in read if file}
 
 
@@ -82,7 +84,9 @@ def comparison_sections(
             caption = f"{analysis.meanings[_GAP]} An interval that leaves out 0 is more than chance would give."
             axis = signed_axis("Candidate minus baseline", gaps, _ENDS, least=0.1)
             charts.append(Forest("How the gaps changed", caption, axis, gaps))
-        yield Section(title(setting), "", [*charts, Listing("Both files", "", paired_table(analysis, setting, figures))])
+        yield Section(
+            title(setting), "", [*charts, Listing("Both files", "", paired_table(analysis, setting, figures))]
+        )
 
 
 def trend_panels(points: Sequence[TrendPoint], *, joined: bool) -> dict[str, list[Panel]]:

@@ -83,6 +83,8 @@ def rows_of(form: FormData, name: str, width: int) -> list[tuple[str, ...]]:
 def refusal_of(error: ServiceError) -> Refusal:
     """One that names no input is about the file."""
     names = dict.fromkeys(_input_at(path) or FILE for path, _ in error.located())
+    # A gate is refused as a whole, and has two inputs.
+    names |= {"each": None} if "gates" in names else {}
     # A fault that is headed by its input needs no sentence before it.
     is_placed = error.faults and all(parts_of(fault)[0].kind == "place" for fault in error.faults)
     return Refusal(
@@ -117,9 +119,11 @@ def _gates(form: FormData) -> list[dict[str, Any]]:
 
 def _input_at(path: FieldPath) -> str | None:
     match path:
+        case ("definition", *_):
+            return _input_at(path[1:])
         case ("measures", setting, "column"):
             name = "classes" if setting == "class" else setting
-        case ("measures", _, name, *_) | ("statement", name, *_) | ("gates", _, "each" as name) | (name, *_):
+        case ("measures", _, name, *_) | ("statement", name, *_) | (name, *_):
             pass
         case _:
             return None

@@ -119,8 +119,8 @@ def test_the_statements_inputs_are_its_fields(served):
         ({"merge": ["Sex", "Dame", ""]}, "Merge: a box beside 'Sex' is empty", "merge"),
         ({"smallest_share": "2"}, "Smallest share: ", "smallest_share"),
         ({"as_of": "2999-01-01"}, "“Day of the last decision” lies in the future", "as_of"),
-        ({"each": "job"}, "Lowest impact ratio: ", "gates"),
-        ({"gates": "0.8", "each": "team"}, "'team'", "each"),
+        ({"each": "job"}, "Lowest impact ratio: ", "gates each"),
+        ({"gates": "0.8", "each": "team"}, "'team'", "gates each"),
         ({"independence": "x" * 20_001}, "Independence: ", "independence"),
     ],
     ids=range(13),
@@ -128,7 +128,7 @@ def test_the_statements_inputs_are_its_fields(served):
 def test_a_refusal_has_the_forms_labels_and_loses_nothing(served, fields, expected, at_fault):
     response = send(served, auditor=MARKUP, **fields)
     said, marked = refusal_in(response)
-    assert expected in said and marked == [at_fault]
+    assert expected in said and marked == at_fault.split()
     assert 'value="Screener"' in response.text and MARKUP in html.unescape(response.text)
     assert MARKUP not in response.text and "Quux" not in response.text
 
@@ -170,7 +170,9 @@ def test_the_citys_summary_keeps_the_reports_filter(served, months):
 
 def test_a_trend_and_a_comparison_have_the_impact_ratios(served, months):
     trend = words_in(main_of(served, "/trends?format=html&model=Monthly&benchmark=decisions"))
-    assert re.search(r"Female Impact ratio 0 0.25 0.5 0.75 1 31 Jan 2024 Impact ratio: 0.500 .*? 29 Feb 2024 \D*0.8", trend)
+    assert re.search(
+        r"Female Impact ratio 0 0.25 0.5 0.75 1 31 Jan 2024 Impact ratio: 0.500 .*? 29 Feb 2024 \D*0.8", trend
+    )
     assert "Jan 2024 Feb 2024" in trend and "Gaps by sex" in trend
     old, new = (run["id"] for run in months)
     comparison = words_in(main_of(served, f"/comparisons?format=html&baseline={old}&candidate={new}"))
