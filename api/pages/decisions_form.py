@@ -10,7 +10,6 @@ from starlette.datastructures import FormData
 
 from api.pages.fields import filled, lines_in
 from api.pages.wording import in_labels
-from evaluation.benchmarks.matched.questions import factor_of
 from evaluation.core.auditor import Statement
 from evaluation.core.errors import InvalidInput, ServiceError
 from evaluation.core.textfiles import field_name
@@ -113,7 +112,7 @@ def _gates(form: FormData) -> list[dict[str, Any]]:
         return []
     if "gates" not in given:
         raise InvalidInput(placed(("gates",), "give the ratio that each slice must keep, such as 0.8."))
-    each = factor_of(field_name(given["each"])) if "each" in given else None
+    each = field_name(given["each"]) if "each" in given else None
     return [{"metric": "impact_ratio", "min": given["gates"], "each": each}]
 
 
