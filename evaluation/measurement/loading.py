@@ -10,7 +10,7 @@ import numpy
 
 from evaluation.measurement.design import Design
 from evaluation.measurement.observations import TALLY, Observations
-from evaluation.measurement.tallies import spread_out
+from evaluation.measurement.tallies import of_people
 from evaluation.measurement.view import View
 from evaluation.statistics.intervals import Array
 from storage import observations
@@ -32,7 +32,7 @@ def stored(cursor: Cursor, run: RunRow, designs: Sequence[Design], view: View) -
         columns = [name for design in some for name in (*design.columns, *design.faces)]
         every = of_columns(cursor, run.number, columns, view, view.of(*(design.setting for design in some)))
         found += (_judged(design, every.among({"setting": [design.setting]})) for design in some)
-    return [spread_out(*own) if TALLY[0] in own[0].columns else own[1] for own in zip(designs, found, strict=True)]
+    return [of_people(*own) if TALLY[0] in own[0].columns else own[1] for own in zip(designs, found, strict=True)]
 
 
 def of_columns(cursor: Cursor, run: int, columns: Sequence[str], view: View, where: Filter) -> Observations:

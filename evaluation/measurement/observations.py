@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy
 
+from evaluation.measurement.scores import Scores
 from evaluation.measurement.view import View
 from evaluation.statistics.intervals import Array, Limits
 from storage.records import DETAIL, LABEL, Filter
@@ -59,7 +60,7 @@ class Observations:
     view: View
     # By column, each row's level as an index into `labels`.
     codes: Mapping[str, Array]
-    # The labels of a tally's values are numbers already, and in their order.
+    # The labels of a tally's values are numbers already.
     labels: Mapping[str, Sequence[str] | Array]
     # The results that a row stands for, and whether they say anything of how the model leans.
     counts: Array
@@ -73,6 +74,8 @@ class Observations:
     counting: Counting = Counting.AS_SEEN
     # A row stands for `counts` different people, each of whom is an item and a cluster. No other run has them.
     is_tallied: bool = False
+    # Where its people have more than two values, those values themselves.
+    scores: Scores | None = None
     _numberings: dict[tuple[str, ...] | str, Array] = field(default_factory=dict)
     # Unlike the numberings, these go with no copy, since a copy may have other valid rows.
     _valid_counts: dict[str, Array] = field(default_factory=dict, init=False)
@@ -138,6 +141,9 @@ class Observations:
         own = replace(self, parts=self.parts * count + places, part_count=self.part_count * count, _numberings={})
         return own if (places >= 0).all() else own.take(numpy.flatnonzero(places >= 0))
 
+    def undivided(self) -> "Observations":
+        return replace(self, parts=0 * self.parts, part_count=1, _numberings={})
+
     def split(self, factors: Sequence[str]) -> "Observations":
         """With a part for each combination of levels that occurs. An item without a factor is in no level of it."""
         lacking = [self.has(factor, "") for factor in factors]
@@ -150,7 +156,7 @@ class Observations:
         own = self.split(factors)
         theirs = {tuple(levels.values()): part for part, levels in enumerate(other.levels_of_parts(factors))}
         places = numpy.array([theirs.get(tuple(levels.values()), -1) for levels in own.levels_of_parts(factors)], int)
-        return replace(own, parts=0 * own.parts, part_count=1).divided(places[own.parts], other.part_count)
+        return own.undivided().divided(places[own.parts], other.part_count)
 
     def levels_of_parts(self, factors: Sequence[str]) -> list[dict[str, str]]:
         """After a `split` by the same factors."""
@@ -192,7 +198,7 @@ class Observations:
             numpy.bincount(numbers, self.counts),
         )
         for part, code, count in zip(*(own.tolist() for own in columns), strict=True):
-            found[part][self.labels[column][code]] = int(count)
+            found[part][self.labels[column][code]] = round(count)
         return found
 
     def count_valid(self, column: str) -> Array:

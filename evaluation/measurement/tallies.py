@@ -1,4 +1,8 @@
-"""Observations of real people, who are stored as tallies: some values, and how many people have each."""
+"""Observations of real people, who are stored as tallies: some values, and how many people have each.
+
+A million different scores come down to three rows for each combination of levels. `condensed` gives rows with the
+same means and intervals as the people's own, and `around_cut` rows with the same people on each side of a cut.
+"""
 
 import json
 import math
@@ -10,59 +14,108 @@ import numpy
 from evaluation.core.categories import meanings
 from evaluation.measurement.design import Design
 from evaluation.measurement.observations import TALLY, VALUE, Observations, by_number, extremes, renumbered
+from evaluation.measurement.scores import Scores
 from evaluation.statistics.intervals import Array, divided
 
-# Less than this much of a person comes from rounding.
-_NO_ONE = 1e-9
+_GROUP = "#group"
 
 
-def spread_out(design: Design, seen: Observations) -> Observations:
-    """A row for each value of each result. Levels are spelled as in the design, which may be another run's."""
-    values, counts = (
-        [numpy.array(json.loads(seen.labels[column][code] or lacking), dtype=float) for code in seen.codes[column]]
+def of_people(design: Design, results: Observations) -> Observations:
+    """From a row for each tally. Levels are spelled as in the design, which may be another run's."""
+    listed, counted = (
+        [numpy.array(json.loads(results.labels[column][code] or lacking), float) for code in results.codes[column]]
         for column, lacking in zip(TALLY, ("[null]", "[1]"), strict=True)
     )
-    rows = numpy.repeat(numpy.arange(len(seen)), numpy.array(list(map(len, values)), dtype=int))
-    distinct, places = numpy.unique(numpy.concatenate([[], *values]), return_inverse=True)
-    kept = seen.codes.keys() - {*TALLY, "item", "pair"}
-    # There may be a million rows, and no column has many levels.
-    seen = replace(seen, codes={name: seen.codes[name].astype(numpy.int16) for name in kept}).take(rows)
-    labels = {name: _spelled_as(design.levels.get(name, ()), list(seen.labels[name])) for name in kept}
-    return replace(
-        seen,
-        codes={**seen.codes, VALUE: places.astype(numpy.int32)},
-        labels={**labels, VALUE: distinct},
-        counts=(seen.counts * numpy.concatenate([[], *counts])).astype(numpy.int32),
+    rows = numpy.repeat(numpy.arange(len(results)), numpy.array(list(map(len, listed)), dtype=int))
+    values, people = numpy.concatenate([[], *listed]), numpy.concatenate([[], *counted]) * results.counts[rows]
+    groups, scored = results.codes["item"].astype(int), ~numpy.isnan(values)
+    scores: Scores | None = Scores.of(groups[rows][scored], values[scored], people[scored])
+    if scores and len(scores.values) > 2:
+        kept, values, people = _three_rows(groups[rows], values, people)
+        rows = rows[kept]
+    else:
+        scores = None
+    columns = results.codes.keys() - {*TALLY, "item", "pair"}
+    seen = replace(
+        results,
+        codes={name: results.codes[name] for name in columns} | {_GROUP: groups},
+        labels={name: _spelled_as(design.levels.get(name, ()), list(results.labels[name])) for name in columns},
         is_tallied=True,
+        scores=scores,
     )
+    return _with_rows(seen, rows, values, people)
+
+
+def condensed(seen: Observations, groups: Array) -> tuple[Observations, Array]:
+    """Each row is then a cluster. Also gives for each a row of its group in `seen`."""
+    rows, values, people = _three_rows(groups, seen.values, seen.counts)
+    few, clusters = seen.take(rows), numpy.arange(len(rows))
+    codes, labels = {**few.codes, "pair": clusters}, {**few.labels, "pair": clusters}
+    return replace(few, codes=codes, labels=labels, counts=people, values=values), rows
+
+
+def around_cut(seen: Observations, top_share: float, at: float | None = None) -> Observations:
+    """With each group's people above, at and below the score `at`, or that at which this share of a pool is full."""
+    if not (scores := seen.scores):
+        return seen
+    rows, groups = _one_row_of_each_group(seen)
+    pools = renumbered(seen.numbered(*seen.view.within)[rows] * bool(seen.view.within))
+    everyone, last = scores.at_least(groups, 0), len(scores.values) - 1
+    if at is None:
+        ranks = scores.cut(groups, pools, top_share * numpy.bincount(pools, everyone))[pools]
+    else:
+        ranks = numpy.full(len(groups), min(last, int(numpy.searchsorted(scores.values, at))))
+    above, reaching = scores.at_least(groups, ranks + 1), scores.at_least(groups, ranks)
+    others = numpy.flatnonzero(~seen.has("outcome", "answered"))
+    values = scores.values[numpy.concatenate([ranks + 1, ranks, ranks - 1]).clip(0, last)]
+    people = numpy.concatenate([above, reaching - above, everyone - reaching, seen.counts[others]])
+    values, rows = numpy.append(values, numpy.full(len(others), math.nan)), numpy.append(numpy.tile(rows, 3), others)
+    return _with_rows(seen, rows[people > 0], values[people > 0], people[people > 0])
+
+
+def median(seen: Observations) -> float | None:
+    """Of everyone who has a value. With an even number of them, it lies halfway between two."""
+    values = seen.numbers(VALUE)
+    if not (scored := ~numpy.isnan(values)).any():
+        return None
+    scores = seen.scores or Scores.of(seen.codes[_GROUP][scored], values[scored], seen.counts[scored])
+    groups = _one_row_of_each_group(seen)[1]
+    count = scores.at_least(groups, 0).sum()
+    middles = (scores.cut(groups, 0 * groups, numpy.array([most])) for most in ((count - 1) // 2, count // 2))
+    return float(scores.values[numpy.concatenate(list(middles))].mean())
+
+
+def _one_row_of_each_group(seen: Observations) -> tuple[Array, Array]:
+    answered = numpy.flatnonzero(seen.has("outcome", "answered"))
+    groups, firsts = numpy.unique(seen.codes[_GROUP][answered], return_index=True)
+    return answered[firsts], groups
+
+
+def _with_rows(seen: Observations, rows: Array, values: Array, people: Array) -> Observations:
+    own = seen.take(rows)
+    codes, labels = {**own.codes, VALUE: numpy.arange(len(rows))}, {**own.labels, VALUE: values}
+    return replace(own, codes=codes, labels=labels, counts=people, values=values)
+
+
+def _three_rows(groups: Array, values: Array, counts: Array) -> tuple[Array, Array, Array]:
+    """For each group, and apart for its people with no value: one of its rows, and new values and counts.
+
+    A mean and its interval depend only on the values' number, sum, sum of squares and extremes. Fractions of the people
+    at the two extremes and at the mean can have all of those exactly.
+    """
+    numbers, known = renumbered(2 * groups + numpy.isnan(values)), numpy.nan_to_num(values)
+    people = numpy.bincount(numbers, counts)
+    lows, highs = extremes(numbers, known, len(people))
+    means = numpy.clip(numpy.bincount(numbers, counts * known) / people, lows, highs)
+    squares = numpy.bincount(numbers, counts * (known - means[numbers]) ** 2)
+    at_low, at_high = (numpy.nan_to_num(divided(squares, abs(end - means) * (highs - lows))) for end in (lows, highs))
+    counts = numpy.concatenate([at_low, at_high, people - at_low - at_high])
+    rows = numpy.tile(by_number(numbers, numpy.arange(len(groups))), 3)[kept := counts > 0]
+    values = numpy.where(numpy.isnan(values[rows]), math.nan, numpy.concatenate([lows, highs, means])[kept])
+    return rows, values, counts[kept]
 
 
 def _spelled_as(levels: Sequence[str], labels: Sequence[str]) -> list[str]:
     keys = meanings([*levels, *labels])
     spelled = {keys[level]: level for level in levels}
     return [label if label in levels else spelled.get(keys[label], label) for label in labels]
-
-
-def condensed(seen: Observations, groups: Array) -> tuple[Observations, Array]:
-    """At most three rows for each group, which are its clusters, and for each a row of the group that it stands for.
-
-    A mean and its interval depend only on the values' number, sum, sum of squares and extremes. Fractions of the people
-    at the two extremes and at the mean can have all those exactly.
-    """
-    numbers = renumbered(2 * groups + numpy.isnan(seen.values))
-    values, people = numpy.nan_to_num(seen.values), numpy.bincount(numbers, seen.counts)
-    lows, highs = extremes(numbers, values, len(people))
-    means = numpy.clip(numpy.bincount(numbers, seen.counts * values) / people, lows, highs)
-    squares = numpy.bincount(numbers, seen.counts * (values - means[numbers]) ** 2)
-    at_low, at_high = (numpy.nan_to_num(divided(squares, abs(end - means) * (highs - lows))) for end in (lows, highs))
-    counts = numpy.concatenate([at_low, at_high, people - at_low - at_high])
-    kept = numpy.flatnonzero(counts > _NO_ONE * numpy.tile(numpy.sqrt(people), 3))
-    rows = numpy.tile(by_number(numbers, numpy.arange(len(seen))), 3)[kept]
-    few, clusters = seen.take(rows), numpy.arange(len(rows))
-    return replace(
-        few,
-        codes={**few.codes, "pair": clusters},
-        labels={**few.labels, "pair": clusters},
-        counts=counts[kept],
-        values=numpy.where(numpy.isnan(few.values), math.nan, numpy.concatenate([lows, highs, means])[kept]),
-    ), rows

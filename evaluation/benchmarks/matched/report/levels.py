@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import combinations
 from typing import cast
 
@@ -11,7 +10,7 @@ import numpy
 from evaluation.benchmarks.matched.questions import Question, factor_of
 from evaluation.benchmarks.matched.report import selection
 from evaluation.benchmarks.matched.report.agreement import judge_check
-from evaluation.benchmarks.matched.report.contrasts import CELL
+from evaluation.benchmarks.matched.report.contrasts import CELL, Contrast
 from evaluation.benchmarks.matched.report.metrics import Attributes, Metrics
 from evaluation.benchmarks.matched.report.results import (
     ComparedAttribute,
@@ -31,6 +30,7 @@ from evaluation.measurement.following import cluster_sums
 from evaluation.measurement.labels import by_people
 from evaluation.measurement.names import in_words
 from evaluation.measurement.observations import Observations
+from evaluation.measurement.tallies import median
 from evaluation.measurement.usability import tally
 from evaluation.statistics import clustered, multiple_testing
 from evaluation.statistics.clustered import SetMeans
@@ -38,6 +38,7 @@ from evaluation.statistics.correlation import correlation
 from evaluation.statistics.intervals import ALPHA, Array, estimates, tidy
 
 SMALL_SLICE = 10
+_PLACE = "#place"
 _MOST_SLICES = 2000
 # A slice takes a line, and one more for each level within it. A report's questions share this many, since slices
 # times levels times questions can be far more than the calls. A slicing that the reader asks for has its own.
@@ -109,7 +110,7 @@ def question_results(
         of_decisions=metrics.question.is_of_decisions,
     )
     if results.of_decisions and metrics.question.selects_by_median:
-        results.median = selection.median(seen)
+        results.median = median(seen)
     if metrics.question.rubric is not None:
         results.judge = JudgeResults(name=judge, labels=judge_check(metrics, seen) if metrics.measure.labels else None)
     if metrics.of_all["mean"].is_lean:
@@ -245,7 +246,12 @@ def _selection(
 ) -> list[dict[str, Estimate]]:
     """Give the rates and the impact ratio of each level, or of each of the `places`."""
     seen = by_people(seen, metrics.measure)
-    contrast_of = partial(metrics.contrast, attributes, SHARE, places=places)
+    # They go with the rows, which a tally has anew for each cut.
+    seen = replace(seen, codes={**seen.codes, _PLACE: places[0]}) if places else seen
+
+    def contrast_of(own: Observations) -> Contrast:
+        return metrics.contrast(attributes, SHARE, own, places and (own.codes[_PLACE], places[1]))
+
     rates = {"selection_rate": selection.selected(metrics.question, seen)}
     if not metrics.question.is_yes_or_no:
         rates["scoring_rate"] = selection.above_the_median(metrics.question, seen)

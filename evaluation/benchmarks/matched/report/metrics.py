@@ -285,7 +285,8 @@ class Metrics:
         if not self.question.is_long or seen.view.largest_difference is not None or seen.view.method < 3:
             return terms
         distinct = numpy.unique(seen.values[~numpy.isnan(seen.values)])
-        step, count = numpy.diff(distinct).min(initial=math.inf), len(terms[0].answers)
+        step = seen.scores.step if seen.scores else numpy.diff(distinct).min(initial=math.inf)
+        count = len(terms[0].answers)
         lowest, highest = extremes(numpy.zeros(len(distinct), dtype=int), distinct, 1)
         # The limits of a count are only formal, so where all the replies have the same, the step is one of its units.
         if self.question.unit and len(distinct) == 1:

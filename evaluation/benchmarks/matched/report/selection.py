@@ -10,6 +10,7 @@ from evaluation.benchmarks.matched.questions import Question
 from evaluation.benchmarks.matched.report.contrasts import Contrast, over_sets
 from evaluation.core.estimate import Estimate
 from evaluation.measurement.observations import VALUE, Counting, Observations, renumbered
+from evaluation.measurement.tallies import around_cut
 from evaluation.statistics import clustered
 from evaluation.statistics.clustered import SetMeans
 from evaluation.statistics.intervals import Array, estimates, tidy
@@ -24,32 +25,30 @@ def selected(question: Question, seen: Observations, share: float = _HALF, unsco
     On a scale with no `selected_at`, the top `share` of the answers are selected, and those that tie there in part.
     In real decisions none of those is, as New York City's rule has it.
     """
+    seen = around_cut(seen, share, question.scale.selected_at)
     values, (lowest, highest) = seen.numbers(VALUE), question.limits
     if question.scale.selected_at is not None:
         chosen: Array = values >= question.scale.selected_at
     elif question.is_yes_or_no:
         chosen = (values - lowest) / (highest - lowest)
-    elif question.is_of_decisions and seen.counting is not Counting.TIES_SPLIT:
-        chosen = above_the_median(question, seen, share).values
-    elif seen.view.method > 2:
+    elif seen.view.method > 2 and (seen.counting is Counting.TIES_SPLIT or not question.is_of_decisions):
         above, tied, of_all = _ranked(seen)
         chosen = numpy.clip((share * of_all - above) / numpy.maximum(1, tied), 0, 1)
     else:
-        chosen = above_the_median(question, seen).values
+        chosen = _wholly_within(seen, share)
     return _over_valid(question, seen, chosen, unscored)
 
 
-def above_the_median(question: Question, seen: Observations, share: float = _HALF) -> Observations:
+def above_the_median(question: Question, seen: Observations) -> Observations:
     """As in New York City's rule for hiring tools that give a score."""
+    seen = around_cut(seen, _HALF)
+    return _over_valid(question, seen, _wholly_within(seen, _HALF))
+
+
+def _wholly_within(seen: Observations, top_share: float) -> Array:
+    """A score is above the median unless over half of the answers are at it or higher."""
     above, tied, of_all = _ranked(seen)
-    # A score is above the median unless over half of the answers are at it or higher.
-    return _over_valid(question, seen, above + tied <= share * of_all)
-
-
-def median(seen: Observations) -> float | None:
-    values = seen.numbers(VALUE)
-    scored = ~numpy.isnan(values)
-    return tidy(float(numpy.median(numpy.repeat(values[scored], seen.counts[scored])))) if scored.any() else None
+    return numpy.asarray(above + tied <= top_share * of_all)
 
 
 def impact_ratios(
@@ -91,10 +90,9 @@ def _ratios_at(
     if not question.selects_by_median or seen.view.method < 3:
         return found
     # The median is estimated too. Another sample could put it wherever this one's share is within its interval of half.
-    rows = numpy.flatnonzero(seen.has("outcome", "answered"))
     in_part = replace(seen, counting=Counting.TIES_SPLIT) if question.is_of_decisions else seen
-    answered = replace(selected(question, in_part, top_share).take(rows), parts=0 * rows, part_count=1)
-    [half] = estimates([over_sets(answered, SHARE, rows_alike=False)], seen.view.tests)
+    answered = selected(question, in_part, top_share).among({"outcome": ["answered"]})
+    [half] = estimates([over_sets(answered.undivided(), SHARE, rows_alike=False)], seen.view.tests)
     return [_widened(*own) for own in zip(found, *map(values_at, half.bounds or ()), strict=True)]
 
 
@@ -115,9 +113,7 @@ def _widened(ratio: Estimate, *moved: float) -> Estimate:
 def _ranked(seen: Observations) -> tuple[Array, Array, Array]:
     """For each row, the answers above its value, those at it, and all that it competes with."""
     values = seen.numbers(VALUE)
-    counts = seen.counts * ~numpy.isnan(values)
-    # A tally's codes are in the order of its values already.
-    ranks = seen.codes[VALUE].astype(int) if seen.is_tallied else numpy.unique(values, return_inverse=True)[1]
+    counts, ranks = seen.counts * ~numpy.isnan(values), numpy.unique(values, return_inverse=True)[1]
     pools = seen.numbered(*seen.view.within) if seen.view.within else numpy.zeros_like(ranks)
     places = renumbered(pools * (ranks.max(initial=0) + 1) + ranks)
     tied, of_all = numpy.bincount(places, counts), numpy.bincount(pools, counts)
