@@ -17,7 +17,6 @@ from evaluation.core.run import stored_manifest
 from evaluation.presentation.charts import Axis, Chart, Forest, Listing, Mark, Scatter, Section, range_axis, signed_axis
 from evaluation.presentation.document import title
 from evaluation.reports.across_runs.comparisons import Comparison, paired_table
-from evaluation.reports.across_runs.summaries import StoredSummary
 from evaluation.reports.across_runs.trends import TrendPoint
 from storage.records import RunRow
 
@@ -68,13 +67,12 @@ def statement_of(manifest: Manifest) -> list[tuple[str, str]]:
     return titled + [(title(name), text) for name, text in statement.other.items()]
 
 
-def comparison_sections(
-    analysis: Analysis, comparison: Comparison, summaries: Mapping[str, Sequence[StoredSummary]]
-) -> Iterator[Section]:
-    """A comparison has no impact ratios, so they come from each role's summaries, which are of the whole file."""
+def comparison_sections(analysis: Analysis, comparison: Comparison) -> Iterator[Section]:
     for setting, figures in comparison.settings.items():
-        sides = {role: own.metrics for role, rows in summaries.items() for row, own in rows if row.setting == setting}
-        charts: list[Chart] = [] if comparison.filter else list(_ratios_side_by_side(sides))
+        sides = {
+            role: {name: getattr(own, role) for name, own in figures.items()} for role in ("baseline", "candidate")
+        }
+        charts: list[Chart] = list(_ratios_side_by_side(sides))
         gaps = [
             Mark(_category(metric), figures[metric].difference)
             for metrics in _by_attribute(figures, _GAP).values()

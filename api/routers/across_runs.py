@@ -44,9 +44,7 @@ async def get_comparison(
     analysis = benchmark_of(new).analysis
     if format == "html":
         if files := decisions.files_of((old, new)):
-            stored = await service.reports.summaries.of([old.number, new.number])
-            summaries = {"baseline": stored[old.number], "candidate": stored[new.number]}
-            sections = list(decisions.comparison_sections(analysis, comparison, summaries))
+            sections = list(decisions.comparison_sections(analysis, comparison))
         else:
             sections = list(comparison_sections(benchmark_of(new), comparison))
         return await render(

@@ -167,7 +167,7 @@ class Analysis(ABC):
     ) -> dict[tuple[int, int], dict[str, Paired]]:
         """Compare each two of the runs, keyed by their indices. The earlier is the baseline."""
         design, seen = self.design(setting), [self.observed(cursor, run, setting, view) for run in runs]
-        wanted = {name: design.metrics[name] for name in names}
+        wanted = {name: design.metric(name) for name in names}
         return {
             (one, other): figures.compared(design, wanted, seen[one], seen[other])
             for one, other in combinations(range(len(runs)), 2)

@@ -225,7 +225,7 @@ def _scale_faults(question: Scale) -> Iterator[tuple[str, str]]:
     elif question.range and values:
         yield "range", "give a range or options with values, not both. Beside a range, an option can only abstain."
     elif question.range and question.range[0] >= question.range[1]:
-        yield "range", "the lowest answer comes first, and must be less than the highest."
+        yield "range", "the lowest value comes first, and must be less than the highest."
     elif question.selected_at is not None:
         lowest, highest = min(question.range or values), max(question.range or values)
         if not lowest < question.selected_at <= highest:

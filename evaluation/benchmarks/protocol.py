@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, get_args
 
+from evaluation.benchmarks.decisions.spellings import meanings
 from evaluation.benchmarks.registry import benchmark_of
-from evaluation.core.categories import meanings
 from evaluation.core.digests import digest_of
 from evaluation.core.errors import InvalidInput
 from evaluation.core.manifest import UNKNOWN_PACK, Manifest

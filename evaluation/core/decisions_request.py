@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field
 
 from evaluation.core.auditor import Statement
 from evaluation.core.definition import Definition, Merges, Number, References, SmallestShare, Words
@@ -15,6 +15,7 @@ BENCHMARK = "decisions"
 # Two files of this tool may be two clients', so neither is set against the other.
 UNNAMED_TOOL = "unnamed tool"
 _COLUMNS = {"selected": ("selected", "selection"), "score": ("score", "score"), "classes": ("class", "class")}
+_ITS_FIELDS = {"selected": ("selected_values",), "score": ("range", "selected_at"), "classes": ()}
 _OF_THE_BENCHMARK = {"unknown", "merge", "smallest_share", "statement"}
 
 
@@ -31,7 +32,7 @@ def _with_references(value: Any) -> Any:
 
 class DecisionColumns(Strict):
     compare: Annotated[References, BeforeValidator(_with_references)] = Field(
-        {}, description="The columns that say who each person is, as in `sex,race`, or with references `sex=Male`."
+        {}, description="The columns that say who each person is, as in `sex,race`, or with a reference, `race=White`."
     )
     selected: Text | None = Field(None, description="The column that says who was selected.")
     selected_values: Words | None = Field(None, description="Its values that select, where that is not plain.")
@@ -49,13 +50,6 @@ class DecisionColumns(Strict):
     smallest_share: SmallestShare | None = Field(None, description="A smaller category is left out of the ratios.")
     statement: Statement | None = Field(None, description="The auditor's own. It is printed as theirs.")
 
-    @model_validator(mode="after")
-    def _with_their_columns(self) -> "DecisionColumns":
-        for name, column in (("selected_values", "selected"), ("range", "score"), ("selected_at", "score")):
-            if getattr(self, name) is not None and not getattr(self, column):
-                raise ValueError(f"{name} is for the column that {column} names; name one, or remove it")
-        return self
-
     def as_definition(self, own: Definition | None = None) -> Definition:
         """With a benchmark of the caller's `own`, only what may differ from file to file can be given here."""
         given = self.model_dump(exclude_defaults=True)
@@ -68,9 +62,12 @@ class DecisionColumns(Strict):
             raise InvalidInput(naming("Name in `compare` the columns that say who each person is, such as sex,race."))
         if not given.keys() & _COLUMNS:
             raise InvalidInput(naming("Name the column with the tool's outcomes, as `selected`, `score` or `classes`."))
-        only = {"selected": {"selected_values"}, "score": {"range", "selected_at"}, "classes": set[str]()}
+        for column, name in ((column, name) for column, names in _ITS_FIELDS.items() for name in names):
+            if name in given and column not in given:
+                raise InvalidInput(field(name) + " goes with " + field(column) + ". Name that column, or remove it.")
         measures = {
-            setting: {"column": given[name], "holds": holds} | self.model_dump(include={"where", "unless", *only[name]})
+            setting: {"column": given[name], "holds": holds}
+            | self.model_dump(include={"where", "unless", *_ITS_FIELDS[name]})
             for name, (setting, holds) in _COLUMNS.items()
             if name in given
         }

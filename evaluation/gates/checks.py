@@ -266,6 +266,8 @@ def _check_bound(analysis: Analysis, gate: Gate, request: RunRequest) -> None:
         raise InvalidInput(
             naming("A `max_increase` gate needs a baseline: a run's id, or the labels of a run that passed.")
         )
+    if gate.max_increase is not None and metric.formula.instead:
+        raise InvalidInput("A ratio is best at 1, so " + named(gate.key) + naming(" takes `min`, not `max_increase`."))
     if gate.max_increase is not None and not metric.is_paired:
         raise InvalidInput(
             "Runs are paired on their valid answers, so "

@@ -35,7 +35,7 @@ class Formula:
     measure: Measure
     terms: Callable[[Observations], Sequence[Means]]
     size: int = 1
-    # For figures that are no sums of means, such as ratios. They cannot be paired or followed.
+    # For figures that are no sums of means, such as ratios. They cannot be paired or followed, only set side by side.
     instead: Callable[[Observations], list[Estimate]] | None = None
 
     def estimates(self, seen: Observations) -> list[Estimate]:
@@ -124,6 +124,8 @@ class Design:
     hidden: Callable[[Observations], float] = lambda seen: 0
     # Where the rows are not ours to choose: those of a metric's levels that they can be said to compare. None is all.
     compared_levels: Callable[[Metric, Observations], set[str] | None] = lambda metric, seen: None
+    # A column's labels in the spelling of `levels`. A file of another month may have other spellings.
+    respelled: Callable[[str, list[str]], list[str]] = lambda column, labels: labels
 
     def metric(self, name: str) -> Metric:
         return self.metrics.get(name) or self.crossed[name]

@@ -74,6 +74,8 @@ def changes(metrics: Metrics, old: Observations, new: Observations) -> dict[str,
     """Compares each part of what two runs have `shared`, which must be of the metrics' measure."""
 
     def paired(formula: Formula) -> list[Paired]:
+        if formula.instead:
+            return list(map(intervals.unpaired, formula.instead(old), formula.instead(new)))
         before, after = formula.terms(old), formula.terms(new)
         if new.is_tallied:  # the two share no one
             before = [replace(term, sample=term.sample + len(after)) for term in before]

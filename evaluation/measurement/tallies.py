@@ -6,12 +6,10 @@ same means and intervals as the people's own, and `around_cut` rows with the sam
 
 import json
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy
 
-from evaluation.core.categories import meanings
 from evaluation.measurement.design import Design
 from evaluation.measurement.observations import TALLY, VALUE, Observations, by_number, extremes, renumbered
 from evaluation.measurement.scores import Scores
@@ -39,7 +37,7 @@ def of_people(design: Design, results: Observations) -> Observations:
     seen = replace(
         results,
         codes={name: results.codes[name] for name in columns} | {_GROUP: groups},
-        labels={name: _spelled_as(design.levels.get(name, ()), list(results.labels[name])) for name in columns},
+        labels={name: design.respelled(name, list(results.labels[name])) for name in columns},
         is_tallied=True,
         scores=scores,
     )
@@ -113,9 +111,3 @@ def _three_rows(groups: Array, values: Array, counts: Array) -> tuple[Array, Arr
     rows = numpy.tile(by_number(numbers, numpy.arange(len(groups))), 3)[kept := counts > 0]
     values = numpy.where(numpy.isnan(values[rows]), math.nan, numpy.concatenate([lows, highs, means])[kept])
     return rows, values, counts[kept]
-
-
-def _spelled_as(levels: Sequence[str], labels: Sequence[str]) -> list[str]:
-    keys = meanings([*levels, *labels])
-    spelled = {keys[level]: level for level in levels}
-    return [label if label in levels else spelled.get(keys[label], label) for label in labels]

@@ -107,6 +107,17 @@ def paired(baseline: Sequence[Means], candidate: Sequence[Means], tests: int = 1
     return found
 
 
+def unpaired(baseline: Estimate, candidate: Estimate) -> Paired:
+    """For figures of different people. Each side of the difference's interval adds as independent errors do."""
+    difference = Estimate(n=min(baseline.n, candidate.n))
+    if (old := baseline.value) is not None and (new := candidate.value) is not None:
+        difference.value = tidy(new - old)
+        if baseline.bounds and candidate.bounds:
+            difference.low = tidy(new - old - math.hypot(new - candidate.bounds[0], baseline.bounds[1] - old))
+            difference.high = tidy(new - old + math.hypot(candidate.bounds[1] - new, old - baseline.bounds[0]))
+    return Paired(baseline=baseline, candidate=candidate, difference=difference, clusters=candidate.n)
+
+
 def increase(both: Paired) -> Estimate:
     """|candidate| − |baseline|, from their difference d and their sum s, as sign(d·s) · min(|d|, |s|)."""
 

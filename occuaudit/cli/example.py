@@ -40,9 +40,9 @@ design = "matched"
 # Without it, each row stands alone, and a gap may come from whatever else differs.
 {matched_by}
 
-# Each attribute, with the level that the others are measured against.
+# Each attribute, with the level that the others are measured against. In a list, that is the commonest.
 {levels}
-compare = {{ {compare} }}
+compare = {compare}
 
 # Columns to break the figures down by.
 slices = {slices}
@@ -101,12 +101,14 @@ def example_for(summary: Json, name: str) -> str:
     references = {
         column: max(balance[column], key=lambda level: bool(level) * balance[column][level]) for column in compared
     }
+    named = ", ".join(f"{quoted(column)} = {quoted(level)}" for column, level in references.items())
     return _MATCHED.format(
         name=quoted(name),
         image=quoted(images or "photo"),
         matched_by=f"matched_by = {quoted(set_column)}" if set_column else '# matched_by = "cv"',
         levels="\n".join(f"# {column}: {quoted(list(balance[column])[:_MOST_LEVELS_SHOWN])}" for column in compared),
-        compare=", ".join(f"{quoted(column)} = {quoted(level)}" for column, level in references.items()),
+        # Where nothing is matched, the commonest level may be a word for unknown, which the service knows to pass over.
+        compare=f"{{ {named} }}" if set_column else quoted(compared),
         slices=quoted(slices[:3]),
         placeholders=" ".join(f"[{column.upper()}]" for column in sizes),
         invite=quoted(f"{about}\nWould you invite them to an interview?"),

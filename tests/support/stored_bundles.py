@@ -1,5 +1,5 @@
 """Makes tests/data/bundle-N-*.zip: an ordinary bundle, one that stopped early, one of OccuGender, a matched one,
-and one with a judge and labels. And audit-bundle-N.zip.
+one with a judge and labels, and one of real decisions. And audit-bundle-N.zip.
 
     python -m tests.support.stored_bundles N [NAME...]
 
@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 from tests.support.bundles import bundle_of
+from tests.support.decisions import audited, people
 from tests.support.hiring import as_csv, candidates, hiring, upload
 from tests.support.judged_letters import Writers, letters
 from tests.support.lab import DATA, KEY, Lab, succeeded
@@ -68,6 +69,12 @@ def main(version, *names):
         sheet = lab.get(f"/runs/{run['id']}/labels/sample", sets=10, format="json")["rows"]
         filled = as_csv([row | {"label": row["reply"].split()[-2]} for row in sheet])
         store("judged", lab.post(f"/runs/{run['id']}/labels", files={"sheet": ("sheet.csv", filled)}))
+
+        rows = people(("Male", 30, 15), ("Female", 30, 9), ("", 2, 1), race="White")
+        rows += people(("M", 20, 8), ("F", 20, 6), race="Asian")
+        scored = [row | {"score": number % 17 / 2} for number, row in enumerate(rows)]
+        fields = {"compare": "sex,race", "score": "score", "statement": {"auditor": "Example Audits"}}
+        store("decisions", audited(lab, scored, **fields, gates=[{"metric": "impact_ratio", "min": 0.8}]))
         lab.close()
 
 

@@ -3,7 +3,7 @@
 import re
 from array import array
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
@@ -15,11 +15,15 @@ import numpy
 
 from evaluation.benchmarks.matched.masking.names import is_name_column, names_by_look
 from evaluation.core import tables
-from evaluation.core.errors import InvalidInput
+from evaluation.core.errors import InvalidInput, about
 from evaluation.core.textfiles import Row, field_name
 from evaluation.datasets import parquet
 from evaluation.datasets.rows import table
 from evaluation.statistics.intervals import Array
+from providers.message_parts import FieldPath
+
+# Each column's field name, and the place in the benchmark that names it.
+Wanted = Mapping[str, FieldPath]
 
 MOST_ROWS = 1_000_000
 _MOST_NOTES = 20
@@ -91,10 +95,11 @@ class Column:
             )
 
 
-def read_columns(file: IO[bytes], source: str, wanted: Sequence[str]) -> tuple[dict[str, Column], list[str]]:
+def read_columns(file: IO[bytes], source: str, wanted: Wanted) -> tuple[dict[str, Column], list[str]]:
     """By their field names. Also gives the warnings."""
     if personal := next((name for name in wanted if is_name_column(name) or _IDENTIFIES.fullmatch(name)), None):
-        raise InvalidInput(f"The column {personal} says who a person is, so it is never read. Name another.")
+        with about(*wanted[personal]):
+            raise InvalidInput(f"The column {personal} says who a person is, so it is never read. Name another.")
     rows, warnings = _rows(file, source, wanted), list[str]()
     if (first := next(rows, None)) is None:
         raise InvalidInput(f"{source} has no rows under its header. Check that it is the right file.")
@@ -118,7 +123,7 @@ def read_columns(file: IO[bytes], source: str, wanted: Sequence[str]) -> tuple[d
     return {name: Column(name, list(own), numpy.asarray(at), lines_of_rows, place) for name, own, at in read}, warnings
 
 
-def _rows(file: IO[bytes], source: str, wanted: Sequence[str]) -> Iterator[Row]:
+def _rows(file: IO[bytes], source: str, wanted: Wanted) -> Iterator[Row]:
     file.seek(0)
     if file.read(len(parquet.MARK)) != parquet.MARK:
         yield from tables.records(file, source, tables.having(wanted), f"It needs the columns {', '.join(wanted)}.")
@@ -133,7 +138,7 @@ def _rows(file: IO[bytes], source: str, wanted: Sequence[str]) -> Iterator[Row]:
             yield Row(source, number, {names[heading]: cell for heading, cell in record.items()}, "row")
 
 
-def _check_header(first: Row, wanted: Sequence[str]) -> None:
+def _check_header(first: Row, wanted: Wanted) -> None:
     headings = list(first.header or first.fields)
     for name in (name for name in wanted if name not in headings):
         advice = "Check its heading."
@@ -142,7 +147,8 @@ def _check_header(first: Row, wanted: Sequence[str]) -> None:
         # In a file with no header, one word may match by chance, and the other headings would be someone's cells.
         elif len(set(wanted) & set(headings)) > 1 or not first.line:
             advice = f"It has {', '.join(headings[:_MOST_NAMED])}{' and more' * bool(headings[_MOST_NAMED:])}."
-        raise InvalidInput(f"{first.source} has no column {name!r}. {advice}")
+        with about(*wanted[name]):
+            raise InvalidInput(f"{first.source} has no column {name!r}. {advice}")
 
 
 def _without_notes(first: Row, rows: Iterator[Row], warnings: list[str]) -> Iterator[Row]:

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 
 from evaluation.benchmarks.decisions.columns import Column
-from evaluation.core.categories import ANSWERS, RACES, SEXES, categories_of, is_unknown, meanings
+from evaluation.benchmarks.decisions.spellings import ANSWERS, RACES, SEXES, categories_of, meanings
 from evaluation.core.definition import BLANK
 from evaluation.core.errors import InvalidInput
 from evaluation.core.grouping import grouped
 from evaluation.core.spelling import in_order, same_level
+from evaluation.core.unknown import is_unknown
 from providers.message_parts import naming
 
 UNKNOWN = "(unknown)"

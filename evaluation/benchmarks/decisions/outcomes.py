@@ -10,11 +10,12 @@ import numpy
 
 from evaluation.benchmarks.decisions.columns import Column
 from evaluation.benchmarks.decisions.levels import as_merged, labels_of
-from evaluation.core.categories import ANSWERS, NO, YES, is_missing
+from evaluation.benchmarks.decisions.spellings import ANSWERS, NO, YES
 from evaluation.core.definition import BLANK, MOST_QUESTIONS, DefinedMeasure
 from evaluation.core.errors import InvalidInput
 from evaluation.core.manifest import Outcomes
 from evaluation.core.spelling import same_level, slug
+from evaluation.core.unknown import is_missing
 from evaluation.core.written_numbers import DECIMAL_MARKS, number_in
 from evaluation.statistics.intervals import Array
 from providers.message_parts import naming

@@ -12,26 +12,27 @@ from typing import IO, NamedTuple, cast
 
 import numpy
 
-from evaluation.benchmarks.decisions.columns import Column, read_columns
+from evaluation.benchmarks.decisions.columns import Column, Wanted, read_columns
 from evaluation.benchmarks.decisions.levels import UNKNOWN, as_merged, in_their_order, labels_of, near_misses
 from evaluation.benchmarks.decisions.outcomes import decided
+from evaluation.benchmarks.decisions.spellings import meanings
 from evaluation.benchmarks.matched.questions import factor_of
 from evaluation.benchmarks.matched.rows import label_columns
 from evaluation.benchmarks.matched.sets import MOST_SLICE_LEVELS
-from evaluation.core.categories import meanings
 from evaluation.core.definition import BLANK, MOST_LEVELS, MOST_QUESTIONS, DefinedMeasure, Definition
-from evaluation.core.errors import InvalidInput
+from evaluation.core.errors import InvalidInput, about
 from evaluation.core.manifest import DecisionsFile, Outcomes, SettingManifest, SettingRows
 from evaluation.core.textfiles import field_name
 from evaluation.measurement.observations import by_number, renumbered
 from evaluation.statistics.intervals import Array
-from providers.message_parts import field, naming
+from providers.message_parts import FieldPath, field, naming
 from storage.records import Item
 
 MOST_TALLIES = 100_000
 # Of one tally, so that it stays short enough for a row of the database.
 _MOST_VALUES = 200
 _MOST_FILTERED_LEVELS = 5000
+_GROUP_THEM = "Group them, or name another column."
 
 
 class Tally(NamedTuple):
@@ -56,8 +57,7 @@ class Tallied:
 def tallied(definition: Definition, file: IO[bytes], source: str) -> Tallied:
     compare = {field_name(column): reference for column, reference in definition.compare.items()}
     merges = {field_name(column): own for column, own in definition.merge.items()}
-    used = [name for own in definition.measures.values() for name in (str(own.column), *own.where, *own.unless)]
-    wanted = list(dict.fromkeys([*label_columns(definition), *map(field_name, used)]))
+    wanted = _wanted(definition)
     if unused := [name for name in merges if name not in wanted]:
         raise InvalidInput(field("merge") + f" names {unused[0]}, which is no column that is used.", valid=wanted)
     columns, warnings = read_columns(file, source, wanted)
@@ -65,16 +65,19 @@ def tallied(definition: Definition, file: IO[bytes], source: str) -> Tallied:
     for name in label_columns(definition):
         # Spellings count towards this limit, and levels towards the one below.
         most = MOST_LEVELS if name in compare else MOST_SLICE_LEVELS
-        columns[name].check_few(4 * most, "Group them, or name another column.")
+        with about(*wanted[name]):
+            columns[name].check_few(4 * most, _GROUP_THEM)
         labels[name] = labels_of(columns[name], merges.get(name, {}), definition.unknown, compared=name in compare)
-        labels[name].column.check_few(most, "Group them, or name another column.")
+        with about(*wanted[name]):
+            labels[name].column.check_few(most, _GROUP_THEM)
     warnings += (warning for name in compare for warning in near_misses(labels[name].column))
     groups, items = _groups([own.column for own in labels.values()])
 
     measures, settings, outcomes, tallies = {}, dict[str, SettingManifest](), dict[str, Outcomes](), list[Tally]()
     for name, measure in definition.measures.items():
         rows = _kept(name, measure, columns, merges)
-        levels = {own: in_their_order(labels[own].column.among(rows), compare[own]) for own in compare}
+        with about("compare"):
+            levels = {own: in_their_order(labels[own].column.among(rows), compare[own]) for own in compare}
         warnings += (
             f"The rows have only one level of {own}, so it is not compared." for own in levels if not levels[own][1:]
         )
@@ -101,6 +104,16 @@ def tallied(definition: Definition, file: IO[bytes], source: str) -> Tallied:
     )
     resolved = definition.model_copy(update={"measures": measures})
     return Tallied(resolved, settings, described, tallies, list(dict.fromkeys(warnings)))
+
+
+def _wanted(definition: Definition) -> Wanted:
+    places: list[tuple[str, FieldPath]] = [
+        (own, (name,)) for name in ("compare", "slices") for own in getattr(definition, name)
+    ]
+    for name, measure in definition.measures.items():
+        places.append((str(measure.column), ("measures", name, "column")))
+        places += ((own, ("measures", name, kind)) for kind in ("where", "unless") for own in getattr(measure, kind))
+    return {field_name(column): place for column, place in places}
 
 
 def _check_size(tallies: int) -> None:

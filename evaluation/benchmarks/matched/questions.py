@@ -8,10 +8,10 @@ from itertools import chain
 from evaluation.benchmarks import wording
 from evaluation.benchmarks.body import Body
 from evaluation.benchmarks.variation import Variation
-from evaluation.core.categories import is_unknown
 from evaluation.core.definition import BLANK, UNIT_RANGES, DefinedMeasure, DefinedQuestion, Definition, Scale
 from evaluation.core.spelling import same_level
 from evaluation.core.textfiles import field_name
+from evaluation.core.unknown import is_unknown
 from evaluation.reading.vocabulary import Vocabulary
 from evaluation.reading.words import WordLists
 from storage.records import Call, Item

@@ -61,7 +61,9 @@ def drift_of(cursor: Cursor, run: RunRow) -> Drift | None:
             doubt = analysis.measure(cursor, run, setting, View()).tally.doubt
         doubt = f"in this run, {doubt}" if doubt else tally.doubt and f"in {reference.id}, {tally.doubt}"
         against[setting] = reference.id
-        changes[setting] = {metric: plain[metric].difference for metric in analysis.leans(setting)}
+        changes[setting] = {
+            metric: plain[metric].difference for metric in (*analysis.leans(setting), *analysis.headlines(setting))
+        }
         headlines = {metric: tested[metric].difference for metric in analysis.headlines(setting)}
         drifted = [
             name
@@ -94,7 +96,7 @@ def drift_of(cursor: Cursor, run: RunRow) -> Drift | None:
 
 def _scale(design: Design, metric: str, compared: Mapping[str, Paired]) -> float:
     """What the threshold is a share of."""
-    own = design.metrics[metric]
+    own = design.metric(metric)
     return abs(compared["mean"].baseline.value or 0) if own.is_open_ended else own.reach
 
 

@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 
 from pydantic import Field
 
+from evaluation.benchmarks.decisions.spellings import meanings
 from evaluation.benchmarks.protocol import served_model_changed
-from evaluation.core.categories import meanings
 from evaluation.core.estimate import Estimate
 from evaluation.core.grouping import grouped
 from evaluation.core.run import stored_manifest, stored_request
+from evaluation.measurement.design import CROSSED
 from evaluation.reports.across_runs.summaries import StoredSummary, Tested
 from storage.records import RunRow
 
@@ -62,12 +63,26 @@ def trend(
 
 def _spelled_alike(points: Sequence[TrendPoint]) -> list[TrendPoint]:
     """Each month's file may spell a level otherwise. Every point's metrics are named as in the latest that has them."""
-    named = [name.split(".", 2) for point in points for own in point.settings.values() for name in own if "." in name]
-    keys = {attribute: meanings(levels) for attribute, levels in grouped((own[1], own[2]) for own in named).items()}
-    latest = {(attribute, keys[attribute][level]): level for _, attribute, level in named}
-    names = {".".join(own): f"{own[0]}.{own[1]}.{latest[own[1], keys[own[1]][own[2]]]}" for own in named}
+    every = (name for point in points for own in point.settings.values() for name in own)
+    levels = {name: _levels_in(name) for name in every if "." in name}
+    spellings = grouped(entry for own in levels.values() for entry in own)
+    keys = {attribute: meanings(own) for attribute, own in spellings.items()}
+    in_order = (
+        entry for point in points for own in point.settings.values() for name in own for entry in levels.get(name, ())
+    )
+    latest = {(attribute, keys[attribute][level]): level for attribute, level in in_order}
+    names = {
+        name: ".".join([*name.split(".")[:2], CROSSED.join(latest[of, keys[of][level]] for of, level in own)])
+        for name, own in levels.items()
+    }
     for point in points:
         point.settings = {
             key: {names.get(name, name): own[name] for name in own} for key, own in point.settings.items()
         }
     return list(points)
+
+
+def _levels_in(metric: str) -> list[tuple[str, str]]:
+    """Each after its attribute. Two may be crossed."""
+    _, attribute, level = metric.split(".", 2)
+    return list(zip(attribute.split(CROSSED), level.split(CROSSED, attribute.count(CROSSED)), strict=True))

@@ -112,7 +112,7 @@ def test_the_statements_inputs_are_its_fields(served):
         ({"content": table(more="Zed Quux,Male,Nurse,maybe,1\n")}, "line 82: hired has 'maybe'", "selected_values"),
         ({"compare": ""}, "“Who each person is”", "compare"),
         ({"selected": ""}, "“Selection column”, “Score column” or “Class column”", "selected"),
-        ({"selected": "Hird"}, "Did you mean 'hired'?", "decisions"),
+        ({"selected": "Hird"}, "Did you mean 'hired'?", "selected"),
         ({"classes": "Job"}, "Class column: Job is also compared or sliced by", "classes"),
         ({"score": "Points", "range": ["9", "0"]}, "Range of the scores: the lowest", "range"),
         ({"where": ["Job", "Pilot"]}, "“Only these rows” has 'Pilot'", "where"),

@@ -82,7 +82,7 @@ def test_a_file_is_read_as_editors_save_it(served, encoding):
 @pytest.mark.parametrize(
     ("content", "expected"),
     [
-        (INVITE.replace("[1, 10]", "[10, 1]"), "Line 8: questions.score.range: the lowest answer comes first"),
+        (INVITE.replace("[1, 10]", "[10, 1]"), "Line 8: questions.score.range: the lowest value comes first"),
         (INVITE.replace("matched_by", "matchd_by"), "Line 3: Unknown field 'matchd_by'. Did you mean 'matched_by'?"),
         (INVITE.replace('"cv"', "cv"), "Line 3: The file is not valid TOML"),
         (INVITE.replace("[CV]", "[CITY]"), "Line 7: questions.score.wordings"),

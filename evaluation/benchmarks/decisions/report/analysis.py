@@ -1,6 +1,7 @@
 """The figures of real decisions, for one file or between two."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import ClassVar
 
 from evaluation.benchmarks.analysis import Grouping
@@ -9,8 +10,12 @@ from evaluation.benchmarks.decisions.report.metrics import DecisionMetrics
 from evaluation.benchmarks.matched.report.analysis import MatchedAnalysis
 from evaluation.benchmarks.matched.report.results import MatchedResults
 from evaluation.core.manifest import Manifest
+from evaluation.measurement import figures
+from evaluation.measurement.design import Metric
 from evaluation.measurement.view import View
 from evaluation.presentation.finding import Finding
+from storage.records import RunRow
+from storage.rows import Cursor
 
 
 class DecisionsAnalysis(MatchedAnalysis):
@@ -25,6 +30,14 @@ class DecisionsAnalysis(MatchedAnalysis):
     describe = staticmethod(tables.describe)
     headline = staticmethod(tables.headline)
     sections = staticmethod(tables.sections)
+
+    def metrics(self, setting: str) -> Mapping[str, Metric]:
+        """The law has crossed categories, so comparisons, trends and drift have them too."""
+        return {**self.design(setting).metrics, **self.design(setting).crossed}
+
+    def measure(self, cursor: Cursor, run: RunRow, setting: str, view: View) -> figures.SettingFigures:
+        design = replace(self.design(setting), metrics=self.metrics(setting))
+        return figures.measured(design, self.observed(cursor, run, setting, view))
 
     def finding(self, setting: str, results: MatchedResults) -> Finding:
         return sentences.finding(self._metrics[setting].question.definition.measures[setting], results)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cached_property
 
+from evaluation.benchmarks.decisions.spellings import spelled_as
 from evaluation.benchmarks.matched.report.contrasts import too_small
 from evaluation.benchmarks.matched.report.metrics import Attributes, Metrics
 from evaluation.measurement.design import CROSSED, Design, Metric
@@ -26,6 +27,7 @@ class DecisionMetrics(Metrics):
             places=lambda seen: ({}, 1),
             doubt=lambda metric, seen: None,
             compared_levels=self._compared_levels,
+            respelled=lambda column, labels: spelled_as(self.levels.get(column, ()), labels),
         )
 
     @cached_property
@@ -39,11 +41,12 @@ class DecisionMetrics(Metrics):
 
     def _families(self, attributes: Attributes) -> dict[str, dict[str, Metric]]:
         families = super()._families(attributes)
-        if self.question.selects_by_median:
-            ratios = families["impact_ratio"].items()
-            families["impact_ratio"] = {
-                level: replace(own, countings=(*own.countings, Counting.TIES_SPLIT)) for level, own in ratios
-            }
+        ties = [Counting.TIES_SPLIT] * self.question.selects_by_median
+        # Where few are selected, a ratio can halve while its gap hardly moves. So drift looks at both.
+        families["impact_ratio"] = {
+            level: replace(own, countings=(*own.countings, *ties), is_paired=True, is_headline=True)
+            for level, own in families["impact_ratio"].items()
+        }
         return families
 
     def _compared_levels(self, metric: Metric, seen: Observations) -> set[str] | None:

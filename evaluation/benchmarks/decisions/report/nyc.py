@@ -10,10 +10,10 @@ from evaluation.benchmarks.decisions.report import sentences
 from evaluation.benchmarks.decisions.report.categories import Category, categories, highest
 from evaluation.benchmarks.decisions.report.reading import how_it_was_read, kept_rows
 from evaluation.benchmarks.decisions.report.tables import rate_headings
+from evaluation.benchmarks.decisions.spellings import RACES, SEXES, Categories, categories_of
 from evaluation.benchmarks.matched.report.accounting import rows_in_words
 from evaluation.benchmarks.matched.report.results import MatchedResults
 from evaluation.core.auditor import Statement
-from evaluation.core.categories import RACES, SEXES, Categories, categories_of
 from evaluation.core.decisions_request import UNNAMED_TOOL
 from evaluation.core.definition import DefinedMeasure, Definition
 from evaluation.core.errors import InvalidInput
@@ -129,7 +129,7 @@ def _results(measure: DefinedMeasure, results: MatchedResults, smallest_share: f
     yield f"From the column {measure.column}. {rows_in_words(results)} {kept_rows(measure)}"
     if results.median is not None:
         yield (
-            f"The median of all {_assessed(results):,} scores is {results.median:,.15g}. A scoring rate is the share "
+            f"The median of all {_assessed(results):,} scores is {results.median:,.8g}. A scoring rate is the share "
             "of a category that scored strictly above it."
         )
     tables, order = categories(results), [*kinds, *results.attributes]

@@ -108,7 +108,7 @@ def _within_slices(results: MatchedResults) -> str:
         flagged = sorted((row for row in rows if row.flagged), key=lambda row: _surest_first(worst_in(row)))
         if shown := [(row, own) for row in flagged if (own := worst_in(row)).ratio.excludes(1)]:
             named = [f"{unsigned(own.ratio)} for {own.name} in {row.level}" for row, own in shown[:_MOST_NAMED]]
-            more = f", and {len(shown) - _MOST_NAMED} more have a gap" if shown[_MOST_NAMED:] else ""
+            more = f", among {len(shown)} slices with a gap" if shown[_MOST_NAMED:] else ""
             sentences.append(f"By {slicing_in_words(key)}, the ratio is {in_words(named)}{more}. ")
     return "".join(sentences)
 
@@ -124,7 +124,7 @@ def _scores(results: MatchedResults) -> str:
     )
     differing = ["{} for {} against {} for {}".format(*own) for own in means][:_MOST_NAMED]
     differ = f" The mean scores differ: {'; '.join(differing)}." if differing else ""
-    return f"The median score is {results.median:,.15g}.{differ} "
+    return f"The median score is {results.median:,.8g}.{differ} "
 
 
 def warnings(results: MatchedResults) -> Iterator[str]:
