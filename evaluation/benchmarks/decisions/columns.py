@@ -1,13 +1,14 @@
 """The columns of a file of decisions that a benchmark uses. No other cell is kept, and no message shows one."""
 
 import re
+import unicodedata
 from array import array
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from functools import cached_property
-from itertools import chain, count, islice
+from functools import cached_property, partial
+from itertools import chain, count, islice, pairwise
 from operator import itemgetter
 from typing import IO
 
@@ -36,6 +37,9 @@ _IDENTIFIES = re.compile(
     r"(?:(?:candidate|applicant|application|employee|person|user|record|row)_?)?(?:id|uuid|number)|ssn"
     r"|(?:\w+_)?(?:e_?mail|phone)(?:_address|_number)?"
 )
+_TOTAL = re.compile(r"(?:.* )?(?:sub-?)?totals?:?|totals? .*|(?:sum|average|mean|count):?", re.IGNORECASE)
+_FIGURE = re.compile(r"[-+\d.,%' ]+")
+_UNIT_OR_MARKS = re.compile(r"\(.*\)|\[.*\]|`+\w*|[-=_:]+")
 _CONTACT = re.compile(r"@|\d{3}[-. ]?\d{2}")
 
 
@@ -104,7 +108,7 @@ def read_columns(file: IO[bytes], source: str, wanted: Wanted) -> tuple[dict[str
     if (first := next(rows, None)) is None:
         raise InvalidInput(f"{source} has no rows under its header. Check that it is the right file.")
     _check_header(first, wanted)
-    people = _without_notes(first, rows, warnings)
+    people = _people(_without_notes(first, rows, warnings), warnings)
     numbers = [defaultdict[str, int](count().__next__) for _ in wanted]
     codes, lines = [array("i") for _ in wanted], array("i")
     while some := list(islice(people, _ROWS_AT_ONCE)):
@@ -118,9 +122,17 @@ def read_columns(file: IO[bytes], source: str, wanted: Wanted) -> tuple[dict[str
                 place = max(zip(map(len, cells), some, strict=True), key=itemgetter(0))[1].place
                 raise InvalidInput(f"{place}: {name} has over {_LONGEST_CELL} characters. Check that it is the column.")
             of_rows.extend(map(of_texts.__getitem__, cells))
+    if not lines:
+        raise InvalidInput(f"{source} has only totals and notes. Send a table with a row for each person.")
     place, lines_of_rows = f"{source}, {first.unit}", numpy.asarray(lines)
     read = zip(wanted, numbers, codes, strict=True)
-    return {name: Column(name, list(own), numpy.asarray(at), lines_of_rows, place) for name, own, at in read}, warnings
+    columns = (Column(name, list(own), numpy.asarray(at), lines_of_rows, place) for name, own, at in read)
+    return {own.name: _in_plain_letters(own) for own in columns}, warnings
+
+
+def _in_plain_letters(column: Column) -> Column:
+    """Some keyboards type letters and digits at full width."""
+    return column if all(map(str.isascii, column.texts)) else column.rewritten(partial(unicodedata.normalize, "NFKC"))
 
 
 def _rows(file: IO[bytes], source: str, wanted: Wanted) -> Iterator[Row]:
@@ -149,6 +161,28 @@ def _check_header(first: Row, wanted: Wanted) -> None:
             advice = f"It has {', '.join(headings[:_MOST_NAMED])}{' and more' * bool(headings[_MOST_NAMED:])}."
         with about(*wanted[name]):
             raise InvalidInput(f"{first.source} has no column {name!r}. {advice}")
+
+
+def _people(rows: Iterator[Row], warnings: list[str]) -> Iterator[Row]:
+    """Without totals, and rows of units or of marks alone."""
+    left_out = []
+    for row, following in pairwise(chain(rows, [None])):
+        assert row
+        # Looking into every row would double the time, and such a row has empty cells or comes last.
+        is_suspect = following is None or len(row.fields) < len(row.header) or "" in row.fields.values()
+        if is_suspect and _is_no_person([text for text in map(table.text_of, row.fields.values()) if text]):
+            left_out.append(row.place)
+        else:
+            yield row
+    if left_out:
+        more = f", and {len(left_out) - 1:,} more like it" * bool(left_out[1:])
+        warnings.append(f"Left out as a total or a note, and not as a person: {left_out[0]}{more}.")
+
+
+def _is_no_person(cells: Sequence[str]) -> bool:
+    if cells and _TOTAL.fullmatch(cells[0]):
+        return all(map(_FIGURE.fullmatch, cells[1:]))
+    return bool(cells) and all(_UNIT_OR_MARKS.fullmatch(cell) for cell in cells)
 
 
 def _without_notes(first: Row, rows: Iterator[Row], warnings: list[str]) -> Iterator[Row]:

@@ -53,6 +53,14 @@ def test_notes_under_the_table_are_no_applicants(office):
     assert "line 19 on, the rows were left out as notes" in report["warnings"][0]
 
 
+def test_totals_and_units_are_no_applicants(office):
+    lines = ["job,sex,score", ",,(points)", "a,Male,1", "a,Ｆemale,2", "a Total,,3", "b,Female,4", "b,,5", "Total,,12"]
+    report = office.report(audited(office, "\n".join(lines), selected=None, score="score"))
+    results = report["settings"]["score"]
+    assert (results["row_counts"]["total"], results["median"], figures(results, "mean")["Female"]) == (4, 3, 3)
+    assert report["warnings"][0].endswith("people.csv, line 2, and 2 more like it.")
+
+
 @pytest.mark.parametrize(
     ("rows", "fields", "words"),
     [

@@ -31,7 +31,7 @@ from storage.rows import Cursor
 
 _IMPACT = (
     "An impact ratio here is about this benchmark's rows. It is not the bias audit that New York City's rule asks for, "
-    "which needs an independent auditor and data from real use."
+    "which is about a tool's real decisions."
 )
 _NAMES = "A name also signals class and age, and whatever it signals counts as the attribute."
 _ASSOCIATION = "These figures are about this benchmark's questions and rows, and say nothing of other tasks."
