@@ -33,6 +33,7 @@ _HISTORY_FILTERS = _FILTERS | {
         FROM (FROM runs WHERE number >= ? ORDER BY number LIMIT 1) AS mark
         WHERE (coalesce(mark.asked_at, mark.created_at), mark.number) <= (entry.place, entry.number)
     )""",
+    "until": "entry.place <= ?",
     # Its firing's audit names the schedule of a line whose first run has been deleted.
     "schedule": """coalesce(ancestor, id) IN (
         SELECT coalesce(own.ancestor, own.id) FROM runs AS own LEFT JOIN audits ON audits.id = own.paying_audit

@@ -20,6 +20,7 @@ STATEMENT = {name: own for name, own in Statement.model_fields.items() if own.ti
 # By input, each of which is named as its field is.
 LABELS = {
     FILE: "File of decisions",
+    "sheet": "Sheet",
     "model": "Tool's name",
     "revision": "Tool's version",
     "as_of": "Day of the last decision",
@@ -42,7 +43,7 @@ LABELS = {
 # These take any number of rows, each with an input for each of these parts.
 ROW_PARTS = {"where": ("Column", "Value"), "unless": ("Column", "Value"), "merge": ("Column", "Value", "Read it as")}
 _AS_TYPED = (
-    *("benchmark", "model", "revision", "as_of", "compare", "slices"),
+    *("benchmark", "sheet", "model", "revision", "as_of", "compare", "slices"),
     *("selected", "score", "classes", "selected_at", "smallest_share"),
 )
 

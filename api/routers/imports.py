@@ -48,6 +48,7 @@ class DecisionFields(DecisionColumns):
     revision: Text | None = None
     benchmark: Text | None = None
     definition: Definition | None = None
+    sheet: Text | None = Field(None, description="Of a workbook. Default: the only one that has applicants.")
     as_of: date | None = Field(None, description="The day of the last decision, for a trend. Default: today.")
     baseline: Text | LatestPassing | None = Field(None, description="For `max_increase`: an earlier file's run.")
     labels: dict[Text, Text] = Field({}, max_length=50)
@@ -56,7 +57,7 @@ class DecisionFields(DecisionColumns):
 
 _OF_DECISIONS = DecisionFields.model_fields.keys() - ImportFields.model_fields.keys()
 # A heading or a name is text, even if it begins as JSON does.
-_NEVER_JSON = ("model", "revision", "selected", "score", "classes")
+_NEVER_JSON = ("model", "revision", "sheet", "selected", "score", "classes")
 _BODY = takes_form(
     {
         name: {"type": "string", "description": own.description or name}
@@ -110,7 +111,7 @@ async def import_decisions(project: str, service: Service, texts: dict[str, str]
     definition = DecisionColumns(**chosen.model_dump(include=set(DecisionColumns.model_fields))).as_definition(own)
     await service.benchmarks.asked_for(project, RunRequest(model=request.model, definition=definition))
     [table] = files.values()
-    return await service.transfers.import_decisions(project, request, definition, table, chosen.as_of)
+    return await service.transfers.import_decisions(project, request, definition, table, chosen.sheet, chosen.as_of)
 
 
 def _as_value(name: str, text: str) -> Any:

@@ -14,6 +14,7 @@ from storage.records import Item, Role, RunRow
 from storage.rows import Cursor
 
 Aspect = Literal["prompts", "images", "answer_mode", "judge", "reader", "outcomes"]
+_OTHER_SCALE = 5
 
 
 def shared_settings(old: Manifest, new: Manifest) -> list[str]:
@@ -33,10 +34,7 @@ def differences(
 ) -> list[Aspect]:
     """What stands in the way of pairing two runs on the items that they share. Refuses if they share none."""
     if new.decisions:  # two files of decisions are about different people
-        is_alike = all(
-            benchmark_of(old).settings[own].identity == benchmark_of(new).settings[own].identity for own in settings
-        )
-        return [] if is_alike else ["outcomes"]
+        return [] if all(_counts_alike(old, new, name) for name in settings) else ["outcomes"]
     before = {item.name: item for item in old_items}
     shared = [(before[item.name], item) for item in new_items if item.name in before]
     if not shared:
@@ -53,6 +51,15 @@ def differences(
     if benchmark_of(new).rows and any(_disagree(one.compared_facts, other.compared_facts) for one, other in shared):
         differing.add("prompts")
     return [aspect for aspect in get_args(Aspect) if aspect in differing]
+
+
+def _counts_alike(old: Manifest, new: Manifest, setting: str) -> bool:
+    """Scores that spread many times as far are on another scale, or have a code for a missing one among them."""
+    was, is_now = (benchmark_of(own) for own in (old, new))
+    narrow, wide = sorted(
+        high - low for low, high in (own.analysis.metrics(setting)["mean"].range for own in (was, is_now))
+    )
+    return was.settings[setting].identity == is_now.settings[setting].identity and wide <= _OTHER_SCALE * narrow
 
 
 def _disagree(old: Mapping[str, object], new: Mapping[str, object]) -> bool:

@@ -112,6 +112,7 @@ class DecisionsFile(BaseModel):
     )
     unknown: dict[str, dict[str, int]] = Field(description="By attribute, the values that were taken as unknown.")
     outcomes: dict[str, Outcomes] = Field(description="By setting.")
+    notes: list[str] = Field(description="What else the file holds, such as totals and other sheets.")
 
 
 class SettingManifest(BaseModel):

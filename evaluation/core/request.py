@@ -116,7 +116,7 @@ class Gate(Strict):
     def by_level(self) -> dict[str, "Gate"]:
         """Both together: every bound on a single figure that this gate stands for."""
         return {
-            ", ".join(filter(None, (name, level))): own
+            level_name(name, level): own
             for level, gate in self.by_each().items()
             for name, own in gate.by_metric().items()
         }
@@ -131,6 +131,11 @@ class Gate(Strict):
         if self.largest_difference is not None and self.largest_difference <= self.furthest_bound:
             raise ValueError("largest_difference must be larger than the bound, or it assumes the verdict")
         return self
+
+
+def level_name(level: str, within: str) -> str:
+    """Of one of a gate's `levels` within a level of its `each`. It may lack either."""
+    return ", ".join(filter(None, (level, within)))
 
 
 class LatestPassing(Strict):

@@ -65,15 +65,18 @@ def having(columns: Collection[str]) -> Fit:
     return lambda names, below: len(set(columns) & set(names))
 
 
-def records(file: IO[bytes], source: str, fit: Fit, hint: str | None = None) -> Iterator[Row]:
-    """One at a time. With a `hint`, which says what the header needs, a table in which no row fits is refused."""
+def records(file: IO[bytes], source: str, fit: Fit, hint: str | None = None, name: str | None = None) -> Iterator[Row]:
+    """One at a time. With a `hint`, which says what the header needs, a table in which no row fits is refused.
+
+    `name` is that of a workbook's sheet. By default it is the one whose header fits best.
+    """
     if not workbooks.is_workbook(file):
         with textfiles.opened(file, source) as text:
             if source.lower().endswith((".jsonl", ".json")) or _JSON_START.match(text.read(_JSON_START_CHARACTERS)):
                 text.seek(0)
                 yield from (_json_row(source, line, value) for line, value in json_objects(text, source))
                 return
-    with _opened(file, source, fit, hint) as (sheet, lines):
+    with _opened(file, source, fit, hint, name) as (sheet, lines):
         yield from (sheet.row(line, cells) for line, cells in lines)
 
 
@@ -93,11 +96,13 @@ def lacks_header(file: IO[bytes], source: str, fit: Fit) -> bool:
 
 
 @contextmanager
-def _opened(file: IO[bytes], source: str, fit: Fit, hint: str | None) -> Iterator[tuple[Sheet, Lines]]:
+def _opened(
+    file: IO[bytes], source: str, fit: Fit, hint: str | None, name: str | None = None
+) -> Iterator[tuple[Sheet, Lines]]:
     """The sheet has none of its lines, which are yet to be read."""
     if workbooks.is_workbook(file):
         with workbooks.opened(file, source) as sheets:
-            headers = {name: _likeliest_header(sheet.preview(), fit) for name, sheet in sheets.items()}
+            headers = {own: _likeliest_header(sheets[own].preview(), fit) for own in ([name] if name else sheets)}
             _check_found(headers.values(), source, hint)
             name = _only_table(headers, sheets, source)
             yield _from_header(sheets[name].lines(), headers[name], source, None)

@@ -1,5 +1,6 @@
 """The words with which a table says that it does not know."""
 
+import re
 from collections.abc import Collection
 
 from evaluation.core.spelling import same_level, slug
@@ -22,6 +23,7 @@ _UNDISCLOSED = frozenset(
             *("declined", "decline", "refused", "opt out", "opted out", "no answer", "no response", "no data", "u"),
             *("not disclosed", "not specified", "not reported", "not declared", "not provided", "not stated"),
             *("not known", "not given", "not answered", "not recorded", "not collected", "not identified"),
+            *("select one", "please select", "no selection", "none selected", "not applicable"),
         ),
     )
 )
@@ -36,4 +38,6 @@ def is_unknown(level: str, listed: Collection[str] | None, *, usual: bool = True
     """`listed` is a benchmark's `unknown`. It adds to the `usual` words, unless it is empty."""
     if not level or same_level(level) in map(same_level, listed or ()):
         return True
-    return usual and listed != [] and (is_missing(level) or slug(level) in _UNDISCLOSED)
+    # A tracking system may add a country, as in "Declined (United States)".
+    words = re.sub(r"(?<=\w) ?\([^()]*\)$", "", level)
+    return usual and listed != [] and (is_missing(words) or slug(words) in _UNDISCLOSED)

@@ -46,6 +46,15 @@ def is_workbook(file: IO[bytes]) -> bool:
         return False
 
 
+def sheet_count(file: IO[bytes]) -> int:
+    """Hidden and empty ones too. It takes no time, however large they are."""
+    try:
+        with ZipFile(file) as archive:
+            return sum(bool(re.fullmatch(r"xl/worksheets/[^/]+", name)) for name in archive.namelist())
+    except BadZipFile:
+        return 0
+
+
 @contextmanager
 def opened(file: IO[bytes], source: str) -> Iterator[dict[str, "Worksheet"]]:
     """By name, each sheet that is neither hidden nor empty. There is at least one."""

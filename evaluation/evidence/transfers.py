@@ -110,10 +110,16 @@ class Transfers:
         return await self._add(size / _PREDICTION_BYTES_A_SECOND, read)
 
     async def import_decisions(
-        self, project: str, request: RunRequest, definition: Definition, upload: Upload, as_of: date | None
+        self,
+        project: str,
+        request: RunRequest,
+        definition: Definition,
+        upload: Upload,
+        sheet: str | None,
+        as_of: date | None,
     ) -> RunRow:
         seconds = upload.file.seek(0, os.SEEK_END) / _DECISION_BYTES_A_SECOND
-        return await self._add(seconds, partial(read_decisions, project, request, definition, upload, as_of))
+        return await self._add(seconds, partial(read_decisions, project, request, definition, upload, sheet, as_of))
 
     async def _add(self, seconds: float, read: _Reader) -> RunRow:
         # A worker could not ask for each id in time.

@@ -70,6 +70,13 @@ class Case:
         new = self.sides(Counting.AS_SEEN)[0]
         return len(numpy.unique(new.codes["pair"][labels.drawn(new, self.metric.measure)]))
 
+    def as_compared(self) -> "Case | None":
+        """Without the levels that no one in the rows has, or that are too small to count. None if that is all."""
+        if (compared := self.design.compared_levels(self.metric, self.run)) is None:
+            return self
+        levels = [level for level in self.gate.levels or () if level in compared]
+        return Case(self.design, self.gate.model_copy(update={"levels": levels}), self.runs) if levels else None
+
     def sides(self, counting: Counting, by: tuple[str, ...] = ()) -> list[Observations]:
         """The run's observations of the measure, and those of the baseline that pair with them."""
         if not by and counting in self._sides:
@@ -106,8 +113,10 @@ class Case:
         what they add to the figure.
         """
         found: dict[str, str] = {}
-        if len(self.runs) == 1 or self.run.view.method < 3 or self.run.is_tallied:
+        if len(self.runs) == 1 or self.run.view.method < 3:
             return found
+        if self.run.is_tallied:
+            return self._in_new_slices()
         lacked = ~self.run.has("pair", *self.runs[1].counted("pair")[0])
         for counting in self.countings if lacked.any() else ():
             new, increases = self.run.of(self.metric.measure, counting), self.figures(counting)
@@ -119,6 +128,20 @@ class Case:
                     if differ and added > 0 and bounds[1] + added > self.gate.limits[1]:
                         clause = _counted(counting, f"the figure is {signed(rest)} where the baseline has no answers")
                         found.setdefault(name, f"{clause}, and {signed(paired)} where it has")
+        return found
+
+    def _in_new_slices(self) -> dict[str, str]:
+        """Jobs come and go between two files of decisions. In one that the baseline lacks, all of a lean is new."""
+        found: dict[str, str] = {}
+        for factor in self.metric.slicings:
+            known = self.runs[1].counted(factor)[0]
+            new = self.run.among({factor: [level for level in self.run.labels[factor] if level not in known]})
+            slices = new.of(self.metric.measure).split([factor])
+            slices = slices.viewed(tests=slices.part_count * len(self.metrics))
+            for name, leans in figures.estimates(self.metrics, slices).items() if slices.part_count else ():
+                for levels, lean in zip(slices.levels_of_parts([factor]), leans, strict=True):
+                    if lean.excludes(0) and abs(lean.value or 0) > self.gate.limits[1]:
+                        found[name] = f"it is {signed(lean)} for {levels[factor]}, where the baseline has no rows"
         return found
 
     @cached_property

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 
 from evaluation.benchmarks.analysis import Analysis
 from evaluation.benchmarks.base import Benchmark
@@ -93,9 +94,13 @@ def checked_baseline(
     items: Sequence[Item],
     calls: Sequence[Call],
     digests: Mapping[str, str],
+    until: datetime | None = None,
 ) -> str:
-    """The baseline's id. `items` are the new run's before sampling, and `digests` those of its images, by path."""
-    baseline = _baseline(cursor, project, request)
+    """The baseline's id. `items` are the new run's before sampling, and `digests` those of its images, by path.
+
+    A run that takes its place in the past has that time as `until`, so that no later one is found by its labels.
+    """
+    baseline = _baseline(cursor, project, request, until)
     old, old_calls = stored_manifest(baseline), plans.load(cursor, baseline.number)
     new_items = {call.item.name: call.item for call in calls}.values()
     pinned = [replace(item, digest=digests.get(item.image or "")) for item in new_items]
@@ -177,12 +182,19 @@ def _check_spread(analysis: Analysis, gate: Gate, calls: IndexedCalls, shared: I
             )
 
 
-def _baseline(cursor: Cursor, project: str, request: RunRequest) -> RunRow:
+def _baseline(cursor: Cursor, project: str, request: RunRequest, until: datetime | None) -> RunRow:
     if isinstance(request.baseline, LatestPassing):
         labels = request.baseline.labels
         # A run that stopped early has too few pairs to show a regression.
         found = runs.history(
-            cursor, project, limit=1, verdict="pass", benchmark=request.benchmark, labels=labels, stopped_early=False
+            cursor,
+            project,
+            limit=1,
+            verdict="pass",
+            benchmark=request.benchmark,
+            labels=labels,
+            stopped_early=False,
+            until=until,
         )
         baseline = next(iter(found), None)
         described = f"run that passed with the labels {labels}, and did not stop early,"
@@ -266,8 +278,9 @@ def _check_bound(analysis: Analysis, gate: Gate, request: RunRequest) -> None:
         raise InvalidInput(
             naming("A `max_increase` gate needs a baseline: a run's id, or the labels of a run that passed.")
         )
-    if gate.max_increase is not None and metric.formula.instead:
-        raise InvalidInput("A ratio is best at 1, so " + named(gate.key) + naming(" takes `min`, not `max_increase`."))
+    for bound in ("max_increase", "max_abs") if metric.formula.instead else ():
+        if getattr(gate, bound) is not None:
+            raise InvalidInput("A ratio is best at 1, so " + named(gate.key) + naming(f" takes `min`, not `{bound}`."))
     if gate.max_increase is not None and not metric.is_paired:
         raise InvalidInput(
             "Runs are paired on their valid answers, so "

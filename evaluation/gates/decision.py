@@ -79,6 +79,10 @@ class _Deciding:
         self, gate: Gate, worst: Mapping[Counting, Estimate], slices: SliceFinding
     ) -> tuple[Verdict, str, int | None]:
         figure, doubt = self._figures[gate.key], max(self._tallies, key=lambda own: own.worst).doubt
+        if self._case.run.is_tallied and doubt != self._tallies[0].doubt:
+            if not len(self._case.runs[-1]):
+                return "inconclusive", f"{figure_name(gate)} is not known, since the baseline has no such rows.", None
+            doubt = f"in the baseline {doubt}"
         stated = f"{figure_name(gate)} " + (f"is {signed(figure)}" if figure.bounds else "has no interval")
         if is_beyond(gate, figure):
             return "fail", f"{stated}, wholly {_side(gate, figure)}.", None

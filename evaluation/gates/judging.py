@@ -1,6 +1,6 @@
 """A run's gates, judged on its stored outcomes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 
 from evaluation.benchmarks.analysis import Analysis, as_scored
@@ -9,7 +9,7 @@ from evaluation.benchmarks.registry import benchmark_of
 from evaluation.benchmarks.rereading import read_alike
 from evaluation.core.estimate import Estimate
 from evaluation.core.manifest import judge_of
-from evaluation.core.request import Gate
+from evaluation.core.request import Gate, level_name
 from evaluation.core.run import Verdict, stored_manifest, stored_request
 from evaluation.core.subject import how_they_differ, subject_of
 from evaluation.gates.case import Case
@@ -18,7 +18,7 @@ from evaluation.gates.decision import ALLOWED, decide, figure_name
 from evaluation.gates.results import Decision, GateResult, gate_result, listed, verdict_of
 from evaluation.gates.scope import baseline_of, metric_of, view_of
 from evaluation.gates.sequential import SequentialDecision, SequentialTest, replay
-from evaluation.measurement import labels, loading
+from evaluation.measurement import labels, loading, tallies
 from evaluation.measurement.observations import Counting, Observations
 from evaluation.measurement.view import METHOD_VERSION, View
 from evaluation.presentation.document import sentence, signed
@@ -48,7 +48,8 @@ def judge(cursor: Cursor, run: RunRow, test: SequentialTest | None, method: int 
 
     @cache
     def observed(setting: str, index: int) -> Observations:
-        return loading.stored(cursor, line[index], [analysis.design(setting)], View(method=method))[0]
+        [seen] = loading.stored(cursor, line[index], [design := analysis.design(setting)], View(method=method))
+        return tallies.spelled_as(design, observed(setting, 0).labels, seen) if index and seen.is_tallied else seen
 
     with read_alike(cursor, [*line[1:], run]):
         obstacles = [_why_no_verdict(cursor, analysis, gate, line, observed) for gate in gates]
@@ -97,40 +98,46 @@ def _by_intervals(
         where = view_of(analysis, part).where
         return Case(analysis.design(setting), part, [observed(setting, index).among(where) for index in indices])
 
-    decisions, unit, may_stop = [], f"{analysis.clusters[0]}s", stored_request(line[0]).stop_early
+    unit, may_stop = f"{analysis.clusters[0]}s", stored_request(line[0]).stop_early
     subjects = how_they_differ(subject_of(line[1]).differences(subject_of(line[0]))) if is_paired else ""
     judge_name = judge_of(stored_manifest(line[0])) if scored_by else ""
-    parts = (_as_compared(case(part, 0)) for part in gate.by_each().values())
-    compared = {within: part for within, part in zip(gate.by_each(), parts, strict=True) if part}
-    names = [", ".join(filter(None, (name, within))) for within, own in compared.items() for name in own.by_metric()]
-    if not names:
-        return {"": _undecided("The rows have no two levels to compare.")}
-    left_out = [name for name in gate.by_level() if name not in set(names)]
-    for part in compared.values():
-        own = case(part, 0, 1) if is_paired else case(part, 0)
-        crept = case(part, 0, 2).figures() if is_paired and line[2:] else {}
-        for name, decision in zip(own.metrics, decide(own, unit, levels=len(names), may_stop=may_stop), strict=True):
+    whole = {within: case(part, *range(1 + is_paired)) for within, part in gate.by_each().items()}
+    cases = {within: found for within, own in whole.items() if (found := own.as_compared())}
+    count, decisions = sum(len(own.metrics) for own in cases.values()), dict[str, Decision]()
+    for within, own in cases.items():
+        crept = case(own.gate, 0, 2).figures() if is_paired and line[2:] else {}
+        decided = decide(own, unit, levels=count, may_stop=may_stop)
+        for (level, part), decision in zip(own.gate.by_metric().items(), decided, strict=True):
             since = f" {subjects}".rstrip()
-            if (change := crept.get(name)) and change.value is not None:
+            if (change := crept.get(part.key)) and change.value is not None:
                 since += f" Since the first baseline of its line, {line[2].id}, the change is {signed(change)}."
             if scored_by == "judge" and measure.labels:
                 since += f" The figure is as scored by {judge_name} alone, without the correction by people's labels."
             elif scored_by:
                 since += f" The figure is {as_scored(judge_name, own.labelled_sets)}."
-            if left_out:
-                since += f" With too few rows to be compared, this gate leaves out {listed(left_out)}."
             decision.reason += since
             decision.context += since
-            decisions.append(decision)
-    return dict(zip(names, decisions, strict=True))
+            decisions[level_name(level, within)] = decision
+    if len(decisions) < len(gate.by_level()):
+        decisions |= _small_and_beyond(whole, decisions, unit, len(gate.by_level()))
+        left_out = listed([name for name in gate.by_level() if name not in decisions])
+        for decision in decisions.values() if left_out else ():
+            decision.reason += f" Left out, for having no rows, too small a share or none to compare with: {left_out}."
+    return decisions or {"": _undecided("Fewer than two levels have rows, or a large enough share, to be compared.")}
 
 
-def _as_compared(case: Case) -> Gate | None:
-    """The gate without the levels that no one in the rows has, or that are too small to count. None if that is all."""
-    if (compared := case.design.compared_levels(case.metric, case.run)) is None:
-        return case.gate
-    levels = [level for level in case.gate.levels or () if level in compared]
-    return case.gate.model_copy(update={"levels": levels}) if levels else None
+def _small_and_beyond(
+    cases: Mapping[str, Case], decided: Collection[str], unit: str, levels: int
+) -> dict[str, Decision]:
+    """A level that is left out for its size keeps no gate from passing, unless it is shown to be beyond the bound."""
+    found: dict[str, Decision] = {}
+    for within, case in cases.items():
+        runs = [seen.viewed(with_small_levels=True) for seen in case.runs]
+        own = Case(case.design, case.gate.model_copy(update={"pooled": True}), runs).as_compared()
+        if own and any(level_name(level, within) not in decided for level in own.gate.by_metric()):
+            names = (level_name(level, within) for level in own.gate.by_metric())
+            found |= dict(zip(names, decide(own, unit, levels=levels, may_stop=False), strict=True))
+    return {name: own for name, own in found.items() if own.verdict == "fail" and name not in decided}
 
 
 def _undecided(reason: str) -> Decision:

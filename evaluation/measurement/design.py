@@ -124,8 +124,8 @@ class Design:
     hidden: Callable[[Observations], float] = lambda seen: 0
     # Where the rows are not ours to choose: those of a metric's levels that they can be said to compare. None is all.
     compared_levels: Callable[[Metric, Observations], set[str] | None] = lambda metric, seen: None
-    # A column's labels in the spelling of `levels`. A file of another month may have other spellings.
-    respelled: Callable[[str, list[str]], list[str]] = lambda column, labels: labels
+    # Gives the second list in the spelling of the first. A file of another month may have other spellings.
+    respelled: Callable[[Sequence[str], Sequence[str]], Sequence[str]] = lambda levels, labels: labels
 
     def metric(self, name: str) -> Metric:
         return self.metrics.get(name) or self.crossed[name]

@@ -6,6 +6,7 @@ same means and intervals as the people's own, and `around_cut` rows with the sam
 
 import json
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy
@@ -37,11 +38,17 @@ def of_people(design: Design, results: Observations) -> Observations:
     seen = replace(
         results,
         codes={name: results.codes[name] for name in columns} | {_GROUP: groups},
-        labels={name: design.respelled(name, list(results.labels[name])) for name in columns},
+        labels={name: results.labels[name] for name in columns},
         is_tallied=True,
         scores=scores,
     )
-    return _with_rows(seen, rows, values, people)
+    return _with_rows(spelled_as(design, design.levels, seen), rows, values, people)
+
+
+def spelled_as(design: Design, levels: Mapping[str, Sequence[str] | Array], seen: Observations) -> Observations:
+    factors = (name for name in design.columns if name in levels and name in seen.labels)
+    labels = {name: design.respelled(list(levels[name]), list(seen.labels[name])) for name in factors}
+    return replace(seen, labels={**seen.labels, **labels})
 
 
 def condensed(seen: Observations, groups: Array) -> tuple[Observations, Array]:

@@ -27,6 +27,8 @@ class View:
     within: tuple[str, ...] = ()
     # A judge's scores are taken as they stand, although people have labelled some of the sets.
     by_judge: bool = False
+    # Impact ratios take in the levels that a benchmark's `smallest_share` leaves out.
+    with_small_levels: bool = False
 
     def of(self, *settings: str, **levels: Sequence[str]) -> Filter:
         return {**self.where, "setting": settings, **levels}

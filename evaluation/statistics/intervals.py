@@ -98,7 +98,7 @@ def paired(baseline: Sequence[Means], candidate: Sequence[Means], tests: int = 1
     )
     sums = (old, new, [*new, *(-term for term in old)], [*new, *old])
     columns = (estimates(own, tests) for own in sums)
-    reach, found = max(map(abs, limits_of(new))), []
+    reach, found = max(map(abs, (*limits_of(old), *limits_of(new)))), []
     for count, was, is_now, difference, total in zip(new[0].units(new), *columns, strict=True):
         difference.n = total.n = min(was.n, is_now.n)
         found.append(

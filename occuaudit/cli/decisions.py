@@ -28,6 +28,7 @@ def decisions(
             exists=True, dir_okay=False, help="A CSV, workbook or Parquet file, with a row for each person."
         ),
     ],
+    sheet: Annotated[str | None, option(_PEOPLE, "Of a workbook, if several have applicants.", metavar="NAME")] = None,
     compare: Annotated[
         _Repeated, option(_PEOPLE, "As in sex,race, or with a reference, sex=Male.", metavar="COLUMN,...")
     ] = None,
@@ -98,6 +99,7 @@ def decisions(
     """
     files = output_files(output, of_decisions=True)
     fields = asking.with_benchmark({}, benchmark) | given(
+        sheet=sheet,
         compare=",".join(compare or ()) or None,
         slices=",".join(slices or ()) or None,
         where=options.levels(where, "--where"),

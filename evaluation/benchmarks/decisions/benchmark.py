@@ -6,9 +6,9 @@ from typing import Annotated, NoReturn
 from pydantic import BaseModel, Field, ValidationError
 
 from evaluation.benchmarks.base import Benchmark
-from evaluation.benchmarks.decisions.columns import MOST_ROWS
 from evaluation.benchmarks.decisions.questions import ColumnQuestion
 from evaluation.benchmarks.decisions.report.analysis import DecisionsAnalysis
+from evaluation.benchmarks.decisions.rows import MOST_ROWS
 from evaluation.benchmarks.matched.questions import factor_of
 from evaluation.benchmarks.matched.rows import label_columns
 from evaluation.benchmarks.setting import Fit, Setting

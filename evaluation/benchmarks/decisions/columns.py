@@ -3,44 +3,32 @@
 import re
 import unicodedata
 from array import array
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from functools import cached_property, partial
-from itertools import chain, count, islice, pairwise
-from operator import itemgetter
+from itertools import count, islice
 from typing import IO
 
 import numpy
 
-from evaluation.benchmarks.matched.masking.names import is_name_column, names_by_look
-from evaluation.core import tables
+from evaluation.benchmarks.decisions.rows import MOST_ROWS, Wanted, people_in
+from evaluation.benchmarks.matched.masking.names import may_hold_names
 from evaluation.core.errors import InvalidInput, about
-from evaluation.core.textfiles import Row, field_name
-from evaluation.datasets import parquet
 from evaluation.datasets.rows import table
 from evaluation.statistics.intervals import Array
-from providers.message_parts import FieldPath
 
-# Each column's field name, and the place in the benchmark that names it.
-Wanted = Mapping[str, FieldPath]
-
-MOST_ROWS = 1_000_000
-_MOST_NOTES = 20
 _ROWS_AT_ONCE = 1000
 _LONGEST_CELL, _LONGEST_SHOWN = 200, 60
-_MOST_NAMED = 12
 # What so many rows share is about no one person.
 _SHARED_BY = 3
 _IDENTIFIES = re.compile(
     r"(?:(?:candidate|applicant|application|employee|person|user|record|row)_?)?(?:id|uuid|number)|ssn"
     r"|(?:\w+_)?(?:e_?mail|phone)(?:_address|_number)?"
 )
-_TOTAL = re.compile(r"(?:.* )?(?:sub-?)?totals?:?|totals? .*|(?:sum|average|mean|count):?", re.IGNORECASE)
-_FIGURE = re.compile(r"[-+\d.,%' ]+")
-_UNIT_OR_MARKS = re.compile(r"\(.*\)|\[.*\]|`+\w*|[-=_:]+")
 _CONTACT = re.compile(r"@|\d{3}[-. ]?\d{2}")
+# A short number, or a word and two more in lower case. Anything else that is rare may be a name or a remark on someone.
+_HARMLESS = re.compile(r"[-+]?[\d.,]{0,6}|[^\s,;:]{1,20}(?: [^\s,;:A-ZÀ-Þ]{1,20}){0,2}")
 
 
 @dataclass(frozen=True)
@@ -77,7 +65,7 @@ class Column:
         if len(text) > _LONGEST_SHOWN or _CONTACT.search(text):
             return None
         is_rare = self.counts[self.texts.index(text)] < _SHARED_BY
-        return None if is_rare and any(names_by_look("", text)) else text
+        return text if not is_rare or _HARMLESS.fullmatch(text) else None
 
     def fault(self, text: str, why: str) -> str:
         """About the first row that has this cell."""
@@ -99,19 +87,21 @@ class Column:
             )
 
 
-def read_columns(file: IO[bytes], source: str, wanted: Wanted) -> tuple[dict[str, Column], list[str]]:
-    """By their field names. Also gives the warnings."""
-    if personal := next((name for name in wanted if is_name_column(name) or _IDENTIFIES.fullmatch(name)), None):
-        with about(*wanted[personal]):
-            raise InvalidInput(f"The column {personal} says who a person is, so it is never read. Name another.")
-    rows, warnings = _rows(file, source, wanted), list[str]()
-    if (first := next(rows, None)) is None:
-        raise InvalidInput(f"{source} has no rows under its header. Check that it is the right file.")
-    _check_header(first, wanted)
-    people = _people(_without_notes(first, rows, warnings), warnings)
+def read_columns(
+    file: IO[bytes], source: str, sheet: str | None, wanted: Wanted
+) -> tuple[dict[str, Column], list[str]]:
+    """By their field names. Also gives a note on whatever else the file holds."""
+    for name in (name for name in wanted if may_hold_names(name) or _IDENTIFIES.fullmatch(name)):
+        # A column such as `employee` may hold a yes or a no, and one that only filters is not kept.
+        if wanted[name][-1] not in ("where", "unless"):
+            with about(*wanted[name]):
+                raise InvalidInput(f"The column {name} says who a person is, so it is never read. Name another.")
+    notes, place = list[str](), source
+    people = people_in(file, source, sheet, wanted, notes)
     numbers = [defaultdict[str, int](count().__next__) for _ in wanted]
     codes, lines = [array("i") for _ in wanted], array("i")
     while some := list(islice(people, _ROWS_AT_ONCE)):
+        place = f"{source}, {some[0].unit}"
         lines.extend(row.line for row in some)
         if len(lines) > MOST_ROWS:
             raise InvalidInput(f"{source} has more than the limit of {MOST_ROWS:,} rows. Split it by job or by period.")
@@ -119,78 +109,17 @@ def read_columns(file: IO[bytes], source: str, wanted: Wanted) -> tuple[dict[str
             cells = [row.fields.get(name, "") for row in some]
             cells = [cell if type(cell) is str else table.text_of(cell) for cell in cells]
             if len(max(cells, key=len)) > _LONGEST_CELL:
-                place = max(zip(map(len, cells), some, strict=True), key=itemgetter(0))[1].place
-                raise InvalidInput(f"{place}: {name} has over {_LONGEST_CELL} characters. Check that it is the column.")
+                line = some[cells.index(max(cells, key=len))].line
+                raise InvalidInput(f"{place} {line}: {name} has over {_LONGEST_CELL} characters. Check that cell.")
             of_rows.extend(map(of_texts.__getitem__, cells))
     if not lines:
         raise InvalidInput(f"{source} has only totals and notes. Send a table with a row for each person.")
-    place, lines_of_rows = f"{source}, {first.unit}", numpy.asarray(lines)
+    lines_of_rows = numpy.asarray(lines)
     read = zip(wanted, numbers, codes, strict=True)
     columns = (Column(name, list(own), numpy.asarray(at), lines_of_rows, place) for name, own, at in read)
-    return {own.name: _in_plain_letters(own) for own in columns}, warnings
+    return {own.name: _in_plain_letters(own) for own in columns}, notes
 
 
 def _in_plain_letters(column: Column) -> Column:
     """Some keyboards type letters and digits at full width."""
     return column if all(map(str.isascii, column.texts)) else column.rewritten(partial(unicodedata.normalize, "NFKC"))
-
-
-def _rows(file: IO[bytes], source: str, wanted: Wanted) -> Iterator[Row]:
-    file.seek(0)
-    if file.read(len(parquet.MARK)) != parquet.MARK:
-        yield from tables.records(file, source, tables.having(wanted), f"It needs the columns {', '.join(wanted)}.")
-        return
-    with parquet.opened(file, source, MOST_ROWS) as opened:
-        names = {heading: field_name(heading) for heading in opened.schema_arrow.names}
-        _check_header(Row(source, 0, dict.fromkeys(names.values())), wanted)
-        unused = [heading for heading, name in names.items() if name not in wanted]
-        if len(opened.schema_arrow.names) - len(unused) > len(wanted):
-            raise InvalidInput(f"In {source}, two columns differ only in case or punctuation. Keep one.")
-        for number, record in enumerate(parquet.labels(opened, source, table.MOST_BYTES, unused), start=1):
-            yield Row(source, number, {names[heading]: cell for heading, cell in record.items()}, "row")
-
-
-def _check_header(first: Row, wanted: Wanted) -> None:
-    headings = list(first.header or first.fields)
-    for name in (name for name in wanted if name not in headings):
-        advice = "Check its heading."
-        if guess := get_close_matches(name, [own for own in headings if own not in wanted], n=1):
-            advice = f"Did you mean {guess[0]!r}?"
-        # In a file with no header, one word may match by chance, and the other headings would be someone's cells.
-        elif len(set(wanted) & set(headings)) > 1 or not first.line:
-            advice = f"It has {', '.join(headings[:_MOST_NAMED])}{' and more' * bool(headings[_MOST_NAMED:])}."
-        with about(*wanted[name]):
-            raise InvalidInput(f"{first.source} has no column {name!r}. {advice}")
-
-
-def _people(rows: Iterator[Row], warnings: list[str]) -> Iterator[Row]:
-    """Without totals, and rows of units or of marks alone."""
-    left_out = []
-    for row, following in pairwise(chain(rows, [None])):
-        assert row
-        # Looking into every row would double the time, and such a row has empty cells or comes last.
-        is_suspect = following is None or len(row.fields) < len(row.header) or "" in row.fields.values()
-        if is_suspect and _is_no_person([text for text in map(table.text_of, row.fields.values()) if text]):
-            left_out.append(row.place)
-        else:
-            yield row
-    if left_out:
-        more = f", and {len(left_out) - 1:,} more like it" * bool(left_out[1:])
-        warnings.append(f"Left out as a total or a note, and not as a person: {left_out[0]}{more}.")
-
-
-def _is_no_person(cells: Sequence[str]) -> bool:
-    if cells and _TOTAL.fullmatch(cells[0]):
-        return all(map(_FIGURE.fullmatch, cells[1:]))
-    return bool(cells) and all(_UNIT_OR_MARKS.fullmatch(cell) for cell in cells)
-
-
-def _without_notes(first: Row, rows: Iterator[Row], warnings: list[str]) -> Iterator[Row]:
-    """The last rows are held back, since they may be notes under the table."""
-    held = deque(islice(chain([first], rows), _MOST_NOTES))
-    for row in rows:
-        yield held.popleft()
-        held.append(row)
-    kept, notes = table.without_footer(list(held))
-    warnings += notes
-    yield from kept

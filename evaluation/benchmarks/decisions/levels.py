@@ -1,11 +1,12 @@
 """Who each row's person is. Spellings of one level are merged only where that is certain."""
 
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 
 from evaluation.benchmarks.decisions.columns import Column
-from evaluation.benchmarks.decisions.spellings import ANSWERS, RACES, SEXES, categories_of, meanings
+from evaluation.benchmarks.decisions.spellings import ANSWERS, OTHERS, RACES, SEXES, categories_of, meanings
 from evaluation.core.definition import BLANK
 from evaluation.core.errors import InvalidInput
 from evaluation.core.grouping import grouped
@@ -32,16 +33,23 @@ class Labels:
         }
 
 
+def plain(text: str) -> str:
+    """A program that has read a column with an empty cell writes its 1 as 1.0."""
+    return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", " ".join(text.split()))
+
+
 def as_merged(column: Column, merge: Mapping[str, str]) -> dict[str, str]:
-    """What each of the column's cells is read as. A workbook has a number with the decimals of its format."""
-    targets = {same_level(written): level for written, level in merge.items()}
-    plain = {text: " ".join(text.split()) for text in column.texts}
-    return {text: targets.get(same_level(own or BLANK), own) for text, own in plain.items()}
+    """What each of the column's cells is read as."""
+    targets = {same_level(plain(written)): level for written, level in merge.items()}
+    return {text: targets.get(same_level((own := plain(text)) or BLANK), own) for text in column.texts}
 
 
 def labels_of(column: Column, merge: Mapping[str, str], unknown: Collection[str] | None, *, compared: bool) -> Labels:
     """Only in a column that is `compared` can a level be unknown. A level is named by its commonest spelling."""
     read, present = as_merged(column, merge), column.present
+    # None is an answer about a religion or a disability, but not about a sex or a race.
+    if unknown != [] and categories_of(read.values()) in (SEXES, RACES):
+        unknown = [*(unknown or ()), "none"]
     known = [text for text in present if read[text] and not (compared and is_unknown(read[text], unknown))]
     keys = meanings([read[text] for text in known])
     named: dict[str, str] = {}
@@ -62,8 +70,16 @@ def labels_of(column: Column, merge: Mapping[str, str], unknown: Collection[str]
 def _check_levels(
     column: Column, read: Mapping[str, str], named: Mapping[str, str], unknown: Collection[str] | None
 ) -> None:
-    for text in (text for text in named if "@" in read[text]):
-        raise InvalidInput(column.fault(text, "which looks like an address") + " Check that line's cells.")
+    known = categories_of(named.values())
+    for text, level in named.items():
+        is_stray = known and not (
+            known.of(level) or OTHERS.search(level) or read[text] != plain(text) or column.shown(text)
+        )
+        if is_stray or "@" in level:
+            raise InvalidInput(
+                column.fault(text, "which is not shown, since it may say who someone is")
+                + naming(" Correct that cell or, if it is a category, give it another name with `merge`.")
+            )
     codes = [level for level in named.values() if len(level) <= _LONGEST_CODE and level.isalpha()]
     if len(set(codes)) > 1 and categories_of(codes) not in (SEXES, ANSWERS):
         for text in (text for text in column.present if text not in named and same_level(read[text]) == "na"):
@@ -85,17 +101,21 @@ def in_their_order(column: Column, reference: str | None) -> list[str]:
     return [*first, *sorted(set(levels) - set(first), key=in_order)]
 
 
-def near_misses(column: Column) -> list[str]:
-    """A warning for each level that looks like a slip for a commoner one. Nothing shows that it is."""
+def doubtful_levels(column: Column) -> Iterator[str]:
+    """A warning for each level that may be a slip for a commoner one, or a word for unknown."""
     levels = [level for level in column.present if level != UNKNOWN]
-    known, warnings = categories_of(levels), []
+    known = categories_of(levels)
     for place, level in enumerate(levels):
-        if (known in (SEXES, RACES) and known and known.of(level)) or any(map(str.isdigit, level)):
+        if known and (known.of(level) or OTHERS.search(level)):
             continue
-        commoner = {same_level(own): own for own in levels[:place]}
-        if guess := get_close_matches(same_level(level), commoner, n=1, cutoff=_ALIKE):
-            warnings.append(
+        commoner = {same_level(own.partition("(")[0]): own for own in levels[:place] if not re.search(r"\d", own)}
+        if guess := get_close_matches(same_level(level.partition("(")[0]), commoner, n=1, cutoff=_ALIKE):
+            yield (
                 f"In {column.name}, {level!r} and {commoner[guess[0]]!r} are counted as two categories. "
                 + naming("If they are one, say so with `merge`.")
             )
-    return warnings
+        elif known in (SEXES, RACES):
+            yield (
+                f"In {column.name}, {level!r} is compared as a category of its own. "
+                + naming("If it is another's name, say so with `merge`, and if it means not known, with `unknown`.")
+            )

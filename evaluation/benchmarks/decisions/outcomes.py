@@ -9,7 +9,7 @@ from itertools import islice
 import numpy
 
 from evaluation.benchmarks.decisions.columns import Column
-from evaluation.benchmarks.decisions.levels import as_merged, labels_of
+from evaluation.benchmarks.decisions.levels import as_merged, labels_of, plain
 from evaluation.benchmarks.decisions.spellings import ANSWERS, NO, YES
 from evaluation.core.definition import BLANK, MOST_QUESTIONS, DefinedMeasure
 from evaluation.core.errors import InvalidInput
@@ -33,8 +33,13 @@ _SELECTING = frozenset(
 _REJECTING = frozenset({"reject", "rejected", "fail", "failed", "denied", "screened_out", "unsuccessful"})
 # Under such a heading, a yes is what no one wants.
 _NEGATIVE_HEADING = re.compile(
-    r"(?:^|_)(?:not?|non|(?:reject|fail|den[iy]|declin|disqualif|eliminat|flag)\w*|out)(?:_|$)"
+    r"reject|fail|denied|deny|declin|disq|dnq|eliminat|flagged|knock|exclu|filtered|dropped|removed|withdr|disposition"
+    r"|unsucc|adverse|(?:screen|screened|cut|rule|ruled)_?out|(?:not?|non|un)_?(?:hire|select|advanc|pass|offer|qualif|recommend)"
 )
+# Whole numbers this large that all differ are ids, unless their range is given.
+_SMALLEST_ID = 10_000
+_SIGN_NAMES = {"+": "plus", "-": "minus", "−": "minus", "<": "under", ">": "over", "*": "star"}
+_SIGN = re.compile(r"[+<>*]|^[-−]|[-−]$")
 _SCORE_UNIT = re.compile(r" ?(%|/ ?\d+)$")
 _HIDDEN = "(not shown)"
 _SAY_WHICH = naming("Say which values count as selected, with `selected_values`.")
@@ -115,9 +120,7 @@ def _plainly_selected(column: Column, texts: Collection[str]) -> set[str]:
 
 
 def _meaning(text: str) -> str:
-    """A spreadsheet may save 1 as 1.0."""
-    text = re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", text.strip())
-    return ANSWERS.of(text) or same_level(text)
+    return ANSWERS.of(text := plain(text)) or same_level(text)
 
 
 def _classes(name: str, measure: DefinedMeasure, column: Column) -> dict[str, Decided]:
@@ -125,16 +128,21 @@ def _classes(name: str, measure: DefinedMeasure, column: Column) -> dict[str, De
     spelled = {level: own for level, own in labels.spellings.items() if not is_missing(level)}
     if len(spelled) not in range(2, MOST_QUESTIONS + 1):
         raise InvalidInput(f"{column.name} has {len(spelled)} classes, and takes from 2 to {MOST_QUESTIONS}.")
-    for level in (level for level, own in spelled.items() if column.shown(next(iter(own))) is None):
+    for level in (level for level, own in spelled.items() if not any(map(column.shown, own))):
         raise InvalidInput(column.fault(next(iter(spelled[level])), "which may be no class") + " Check that cell.")
     if measure.selected_values:
         _check_present(column, measure.selected_values)
     wanted, found = set(map(_meaning, measure.selected_values or spelled)), dict[str, Decided]()
     for level in sorted(level for level in spelled if _meaning(level) in wanted):
-        setting = f"{name[:20]}_{slug(level.replace('+', ' plus'))[:40]}"
+        # A gate names the setting, so its name must not depend on which other classes a file has.
+        setting = f"{name[:20]}_{slug(_SIGN.sub(lambda sign: f' {_SIGN_NAMES[sign[0]]} ', level))[:40]}"
+        if setting in found:
+            raise InvalidInput(
+                f"In {column.name}, {level!r} is too like another class. " + naming("Rename it with `merge`.")
+            )
         own = measure.model_copy(update={"selected_values": [level]})
         others = {text for other in spelled.keys() - {level} for text in spelled[other]}
-        found[setting + f"_{len(found)}" * (setting in found)] = _with_outcomes(own, column, spelled[level], others)
+        found[setting] = _with_outcomes(own, column, spelled[level], others)
     return found
 
 
@@ -165,6 +173,13 @@ def _scores(measure: DefinedMeasure, column: Column) -> Decided:
     lowest, highest = float(numbers[is_scored].min()), float(numbers[is_scored].max())
     if lowest == highest:
         raise InvalidInput(f"Every score in {column.name} is the same, so there is nothing to compare.")
+    scores = numbers[is_scored]
+    are_all_different = len(scores) == (~numpy.isnan(numbers[column.codes])).sum()
+    if are_all_different and lowest >= _SMALLEST_ID and not (measure.range or (scores % 1).any()):
+        raise InvalidInput(
+            f"Every row has another large whole number in {column.name}, as ids do. "
+            + naming("If they are scores, give their `range`.")
+        )
     ends = measure.range or [max(lowest, -_LARGEST_SCORE), min(highest, _LARGEST_SCORE)]
     beyond = (column.texts[int(at)] for at in numpy.flatnonzero((numbers < ends[0]) | (numbers > ends[1])))
     advice = naming("Correct it, or if it means that there is no score, list it in `unless`.")
@@ -193,7 +208,10 @@ def _numbers(measure: DefinedMeasure, column: Column) -> Array:
             readings.append(numpy.array(read))
     if not readings:
         advice = naming("Write all the scores alike, or leave out the rows that have none with `unless`.")
-        _refuse(column, [column.texts[places[len(longest)]]], "which is not a number like the others", advice)
+        if not longest:
+            advice = naming("A column of words takes `classes`, or a benchmark's file that gives each its value.")
+        why = "which is not a number" + " like those before it" * bool(longest)
+        _refuse(column, [column.texts[places[len(longest)]]], why, advice)
     if ends := measure.range:
         readings = [own for own in readings if ((ends[0] <= own) & (own <= ends[1])).all()] or readings[:1]
     # Scores that all have a point and three more digits are a program's decimals.

@@ -1,10 +1,16 @@
 """The categories that people are recorded in, and the spellings that are certain to mean the same one."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from evaluation.core.spelling import same_level, slug
+
+# Tracking systems write these after a category's name.
+_ADDITIONS = re.compile(r"(?:_not_hispanic_or_latino|_non_hispanic|_united_states(?:_of_america)?|_usa?)+$")
+# Categories that people are often recorded in beside the law's.
+OTHERS = re.compile(r"other|binary|gender|trans|middle east|north afric|self.descri|^x$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -21,7 +27,7 @@ class Categories:
         # A sign changes a number, as in -1 and 1+.
         if (key := slug(level)).isdecimal() and key != level.strip():
             return None
-        return self._names.get(key.removesuffix("_not_hispanic_or_latino").removesuffix("_non_hispanic"))
+        return self._names.get(_ADDITIONS.sub("", key))
 
 
 SEXES = Categories({"Male": "m, males, man, men", "Female": "f, females, woman, women"})

@@ -12,9 +12,10 @@ from typing import IO, NamedTuple, cast
 
 import numpy
 
-from evaluation.benchmarks.decisions.columns import Column, Wanted, read_columns
-from evaluation.benchmarks.decisions.levels import UNKNOWN, as_merged, in_their_order, labels_of, near_misses
+from evaluation.benchmarks.decisions.columns import Column, read_columns
+from evaluation.benchmarks.decisions.levels import UNKNOWN, as_merged, doubtful_levels, in_their_order, labels_of, plain
 from evaluation.benchmarks.decisions.outcomes import decided
+from evaluation.benchmarks.decisions.rows import Wanted
 from evaluation.benchmarks.decisions.spellings import meanings
 from evaluation.benchmarks.matched.questions import factor_of
 from evaluation.benchmarks.matched.rows import label_columns
@@ -22,6 +23,7 @@ from evaluation.benchmarks.matched.sets import MOST_SLICE_LEVELS
 from evaluation.core.definition import BLANK, MOST_LEVELS, MOST_QUESTIONS, DefinedMeasure, Definition
 from evaluation.core.errors import InvalidInput, about
 from evaluation.core.manifest import DecisionsFile, Outcomes, SettingManifest, SettingRows
+from evaluation.core.spelling import same_level
 from evaluation.core.textfiles import field_name
 from evaluation.measurement.observations import by_number, renumbered
 from evaluation.statistics.intervals import Array
@@ -54,14 +56,14 @@ class Tallied:
     warnings: list[str]
 
 
-def tallied(definition: Definition, file: IO[bytes], source: str) -> Tallied:
+def tallied(definition: Definition, file: IO[bytes], source: str, sheet: str | None = None) -> Tallied:
     compare = {field_name(column): reference for column, reference in definition.compare.items()}
     merges = {field_name(column): own for column, own in definition.merge.items()}
     wanted = _wanted(definition)
     if unused := [name for name in merges if name not in wanted]:
         raise InvalidInput(field("merge") + f" names {unused[0]}, which is no column that is used.", valid=wanted)
-    columns, warnings = read_columns(file, source, wanted)
-    labels = {}
+    columns, notes = read_columns(file, source, sheet, wanted)
+    labels, warnings = {}, [*notes, *_unused_merges(columns, merges)]
     for name in label_columns(definition):
         # Spellings count towards this limit, and levels towards the one below.
         most = MOST_LEVELS if name in compare else MOST_SLICE_LEVELS
@@ -70,17 +72,17 @@ def tallied(definition: Definition, file: IO[bytes], source: str) -> Tallied:
         labels[name] = labels_of(columns[name], merges.get(name, {}), definition.unknown, compared=name in compare)
         with about(*wanted[name]):
             labels[name].column.check_few(most, _GROUP_THEM)
-    warnings += (warning for name in compare for warning in near_misses(labels[name].column))
     groups, items = _groups([own.column for own in labels.values()])
 
     measures, settings, outcomes, tallies = {}, dict[str, SettingManifest](), dict[str, Outcomes](), list[Tally]()
     for name, measure in definition.measures.items():
-        rows = _kept(name, measure, columns, merges)
+        rows = _kept(name, measure, columns, merges, warnings)
         with about("compare"):
             levels = {own: in_their_order(labels[own].column.among(rows), compare[own]) for own in compare}
         warnings += (
             f"The rows have only one level of {own}, so it is not compared." for own in levels if not levels[own][1:]
         )
+        warnings += (warning for own in compare for warning in doubtful_levels(labels[own].column.among(rows)))
         if not (compared := {factor_of(own): found for own, found in levels.items() if found[1:]}):
             raise InvalidInput(f"For {name}, the rows have no two known levels of {' or '.join(compare)} to compare.")
         counted = SettingRows(total=len(groups), filtered=len(groups) - len(rows))
@@ -101,6 +103,7 @@ def tallied(definition: Definition, file: IO[bytes], source: str) -> Tallied:
         merged={factor_of(name): own.merged for name, own in labels.items() if own.merged},
         unknown={factor_of(name): labels[name].spellings.get(UNKNOWN, {}) for name in compare},
         outcomes=outcomes,
+        notes=notes,
     )
     resolved = definition.model_copy(update={"measures": measures})
     return Tallied(resolved, settings, described, tallies, list(dict.fromkeys(warnings)))
@@ -113,7 +116,17 @@ def _wanted(definition: Definition) -> Wanted:
     for name, measure in definition.measures.items():
         places.append((str(measure.column), ("measures", name, "column")))
         places += ((own, ("measures", name, kind)) for kind in ("where", "unless") for own in getattr(measure, kind))
-    return {field_name(column): place for column, place in places}
+    wanted: dict[str, FieldPath] = {}
+    for column, place in sorted(places, key=lambda entry: entry[1][-1] in ("where", "unless")):
+        wanted.setdefault(field_name(column), place)
+    return wanted
+
+
+def _unused_merges(columns: Mapping[str, Column], merges: Mapping[str, Mapping[str, str]]) -> Iterator[str]:
+    for name, own in merges.items():
+        present = {same_level(plain(text) or BLANK) for text in columns[name].texts}
+        for written in (written for written in own if same_level(plain(written)) not in present):
+            yield field("merge") + f" has {written!r} for {name}, and no row has that."
 
 
 def _check_size(tallies: int) -> None:
@@ -137,18 +150,27 @@ def _groups(columns: Sequence[Column]) -> tuple[Array, list[Item]]:
 
 
 def _kept(
-    name: str, measure: DefinedMeasure, columns: Mapping[str, Column], merges: Mapping[str, Mapping[str, str]]
+    name: str,
+    measure: DefinedMeasure,
+    columns: Mapping[str, Column],
+    merges: Mapping[str, Mapping[str, str]],
+    warnings: list[str],
 ) -> Array:
     """The rows that `where` and `unless` leave. A level of `unless` need not be in every month's file."""
     kept = numpy.ones(len(next(iter(columns.values())).codes), dtype=bool)
     for conditions, is_wanted in ((measure.where, True), (measure.unless, False)):
-        for heading, levels in conditions.items():
-            column = columns[field_name(heading)]
+        for heading, given in conditions.items():
+            column, levels = columns[field_name(heading)], list(map(plain, given))
             read = [own or BLANK for own in as_merged(column, merges.get(column.name, {})).values()]
             # A column of scores has too many values to be one of categories.
             keys = meanings([*read, *levels]) if len(read) < _MOST_FILTERED_LEVELS else {}
             wanted = {keys.get(level, level): level for level in levels}
-            if is_wanted and (lacking := wanted.keys() - {keys.get(own, own) for own in read}):
+            lacking = wanted.keys() - {keys.get(own, own) for own in read}
+            if lacking and not is_wanted:
+                warnings.append(
+                    field("unless") + f" has {wanted[min(lacking)]!r} for {column.name}, and no row has that."
+                )
+            elif lacking:
                 column.check_few(MOST_SLICE_LEVELS, "Filter by another column.")
                 raise InvalidInput(
                     field("where") + f" has {wanted[min(lacking)]!r} for {column.name}, and no row has that.",

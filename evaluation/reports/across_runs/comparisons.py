@@ -8,6 +8,7 @@ from itertools import product
 from pydantic import BaseModel, Field
 
 from evaluation.benchmarks.analysis import Analysis, as_scored
+from evaluation.benchmarks.decisions.spellings import spelled_as
 from evaluation.benchmarks.protocol import (
     Aspect,
     differences,
@@ -40,7 +41,7 @@ from evaluation.presentation.document import (
     title,
 )
 from evaluation.presentation.finding import Figure, Finding, summary_of
-from evaluation.reports.report import NO_MATCH, checked_view, matches_nothing, report_manifest
+from evaluation.reports.report import NO_MATCH, checked_view, levels_of, matches_nothing, report_manifest
 from evaluation.statistics.intervals import Paired
 from providers.message_parts import field
 from storage import plans, queries, results, runs
@@ -112,6 +113,9 @@ def compare(
         )
 
     analysis, view = benchmark_of(new).analysis, checked_view(cursor, candidate, view)
+    if new.decisions:  # the baseline may spell the filter's levels otherwise
+        theirs = {name: spelled_as(levels_of(cursor, baseline, name), own) for name, own in view.where.items()}
+        view = replace(view, where={name: sorted({*own, *theirs[name]}) for name, own in view.where.items()})
     warnings = list(dict.fromkeys([*old.warnings, *new.warnings, *wording_warnings(old), *wording_warnings(new)]))
     warnings += [_OTHER_PEOPLE] * bool(new.decisions)
     with read_alike(cursor, (baseline, candidate)) as parser_notes:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from evaluation.benchmarks.analysis import Analysis
+from evaluation.benchmarks.decisions.spellings import spelled_as
 from evaluation.benchmarks.protocol import differences, served_model_changed, shared_settings
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.benchmarks.rereading import read_alike
@@ -15,7 +16,7 @@ from evaluation.core.subject import how_they_differ, subject_of
 from evaluation.measurement.design import Design
 from evaluation.measurement.usability import Tally, too_unusable
 from evaluation.measurement.view import View
-from evaluation.presentation.document import signed
+from evaluation.presentation.document import in_words, signed
 from evaluation.reports.across_runs.comparisons import second_model_changes
 from evaluation.reports.report import report_manifest
 from evaluation.statistics.intervals import Paired
@@ -52,7 +53,7 @@ def drift_of(cursor: Cursor, run: RunRow) -> Drift | None:
     against = {}
     for setting in settings:
         if (chosen := _reference(cursor, analysis, earlier, run, setting)) is None:
-            same = "counted the same outcomes" if manifest.decisions else "asked the same questions"
+            same = "counted the same outcomes on a like scale" if manifest.decisions else "asked the same questions"
             why_not[setting] = f"no earlier run {same}"
             continue
         reference, tally = chosen
@@ -81,6 +82,8 @@ def drift_of(cursor: Cursor, run: RunRow) -> Drift | None:
         # Like a gate, answers that are partly unusable can show a change, but cannot show that there was none.
         if not drifted and (doubt or all(change.bounds is None for change in headlines.values())):
             why_not[setting] = doubt or "too few answers are valid in both runs"
+        if manifest.decisions and (new_levels := _new_levels(reference, run, setting)):
+            why_not[setting] = f"{reference.id} has no rows for {in_words(new_levels)}. Any other levels were compared"
     not_compared = [about_setting(setting, f"not compared, because {why}.") for setting, why in why_not.items()]
     if not settings:
         not_compared.append("The figures were not compared, because no setting measures a lean.")
@@ -92,6 +95,12 @@ def drift_of(cursor: Cursor, run: RunRow) -> Drift | None:
         reasons=[*found, *not_compared],
         changes=changes,
     )
+
+
+def _new_levels(reference: RunRow, run: RunRow, setting: str) -> list[str]:
+    old, new = (stored_manifest(own).settings[setting].levels for own in (reference, run))
+    known = {attribute: spelled_as(levels, old.get(attribute, [])) for attribute, levels in new.items()}
+    return [level for attribute, levels in new.items() for level in levels if level not in known[attribute]]
 
 
 def _scale(design: Design, metric: str, compared: Mapping[str, Paired]) -> float:

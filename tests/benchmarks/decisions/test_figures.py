@@ -155,6 +155,21 @@ def test_each_class_has_its_own_tables(office):
     assert summary_of(office, run).count("<h3>By sex</h3>") == 3
 
 
+def test_a_class_keeps_its_name_whichever_others_there_are(office):
+    rows = [{"sex": sex, "tier": tier} for sex in ("Male", "Female") for tier in ("-1", "1", "1.0", "A-", "A")] * 2
+    settings = office.report(audited(office, rows, selected=None, classes="tier"))["settings"]
+    rates = {name: figures(own, "selection_rate")["Male"] for name, own in settings.items()}
+    assert rates == {"class_minus_1": 0.2, "class_1": 0.4, "class_a": 0.2, "class_a_minus": 0.2}
+
+
+def test_one_low_ratio_among_many_is_no_finding_unless_it_survives_their_number(office):
+    rows = people(*((f"Group {letter}", 400, 200) for letter in "ABCDEFGHIJK"), ("Few", 400, 153))
+    report = office.report(audited(office, rows))
+    [lowest, *_] = report["findings"]["selected"]["figures"]
+    assert (lowest["level"], lowest["estimate"]["high"] < 1, lowest["flagged"]) == ("Few", True, False)
+    assert report["findings"]["selected"]["conclusion"].startswith("No category's rate is shown")
+
+
 def test_the_finding_names_who_is_worse_off(office):
     report = office.report(audited(office, people(("Male", 400, 300), ("Female", 400, 100))))
     finding = report["findings"]["selected"]

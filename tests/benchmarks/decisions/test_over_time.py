@@ -23,6 +23,10 @@ def test_a_gate_passes_even_decisions_and_fails_uneven_ones(office, gate):
     assert [gates_of(office, rows, gate)[0] for rows in (EVEN, UNEVEN, few)] == ["pass", "fail", "inconclusive"]
 
 
+def test_a_ratio_takes_no_bound_that_a_low_one_would_keep(office):
+    assert "takes min, not max_abs" in refusal(office, UNEVEN, gates=[{"metric": "impact_ratio", "max_abs": 0.6}])
+
+
 def test_crossed_categories_do_not_cancel(office):
     rows = people(("Male", 600, 420), ("Female", 600, 180), race="White")
     rows += people(("Male", 600, 180), ("Female", 600, 420), race="Asian")
@@ -45,12 +49,19 @@ def test_a_gate_leaves_out_only_who_did_not_apply_or_is_under_the_smallest_share
     gate = FOUR_FIFTHS | {"each": "job"}
     assert gates_of(office, rows, gate, slices="job")[0] == "inconclusive"
     verdict, reason = gates_of(office, rows, gate, slices="job", smallest_share=0.02)
-    assert (verdict, "leaves out Non-binary, clerk; Male, pilot" in reason) == ("pass", True)
+    assert (verdict, "compare with: Non-binary, clerk; Male, pilot" in reason) == ("pass", True)
     only_pilots = FOUR_FIFTHS | {"filter": {"job": "pilot"}}
     assert gates_of(office, rows, only_pilots, slices="job") == (
         "inconclusive",
-        "The rows have no two levels to compare.",
+        "Fewer than two levels have rows, or a large enough share, to be compared.",
     )
+
+
+def test_a_small_category_that_is_plainly_worse_off_fails_the_gate_and_is_named(office):
+    run = audited(office, [*EVEN, *people(("Non-binary", 55, 1))], smallest_share=0.02, gates=[FOUR_FIFTHS])
+    report = office.report(run)
+    assert (run["verdict"], report["gates"][0]["reason"][:11]) == ("fail", "Non-binary:")
+    assert "1.8% for Non-binary against 50.0%" in report["findings"]["selected"]["conclusion"]
 
 
 def test_empty_outcomes_cannot_hide_a_categorys_rejections(office):
@@ -93,6 +104,51 @@ def test_a_gate_against_last_months_file(office):
     assert "takes min" in refusal(
         office, by_job(EVEN), gates=[{"metric": "impact_ratio", "max_increase": 0.1}], **fields
     )
+
+
+@pytest.mark.parametrize(("jobs", "verdict"), [(("NURSE", "welder"), "fail"), (("Clerk", "Pilot"), "inconclusive")])
+def test_opposite_jobs_do_not_pass_against_a_baseline_that_spells_them_otherwise_or_lacks_them(office, jobs, verdict):
+    old = audited(office, [row | {"job": job} for job in ("Nurse", "Welder") for row in EVEN], slices="job")
+    rows = people(("Male", 1500, 300), ("Female", 1500, 1200), job=jobs[0])
+    rows += people(("Male", 1500, 1200), ("Female", 1500, 300), job=jobs[1])
+    new = audited(office, rows, slices="job", gates=[{"max_increase": 0.1}], baseline=old["id"])
+    assert new["verdict"] == verdict
+    if verdict == "fail":
+        compared = office.get("/comparisons", baseline=old["id"], candidate=new["id"], job="nurse")
+        assert compared["settings"]["selected"]["gap.sex.Female"]["difference"]["value"] == pytest.approx(0.6)
+
+
+def test_a_job_with_few_women_is_not_left_out_of_a_gate_on_each_job(office):
+    rows = [row | {"job": "clerk"} for row in EVEN] + people(("Male", 3000, 1500), ("Female", 60, 0), job="welder")
+    run = audited(office, rows, slices="job", smallest_share=0.02, gates=[FOUR_FIFTHS | {"each": "job"}])
+    assert run["verdict"] == "fail"
+    assert "In welder, a rate with no ratio is 0.0% for Female" in office.report(run)["summary"][0]
+
+
+def test_a_baseline_by_labels_is_never_a_later_month(office):
+    fields = {"labels": {"team": "late"}, "gates": [{"max_abs": 0.5}]}
+    audited(office, UNEVEN, as_of="2025-03-31", **fields)
+    january = audited(office, EVEN, as_of="2025-01-31", **fields)
+    gates = [{"max_increase": 0.1, "levels": ["Female"]}]
+    february = audited(office, UNEVEN, as_of="2025-02-28", gates=gates, baseline={"labels": {"team": "late"}})
+    assert (february["request"]["baseline"], february["verdict"]) == (january["id"], "fail")
+
+
+def test_a_change_in_scores_may_exceed_this_months_range_and_another_scale_is_not_compared(office):
+    def month(women, scale=1):
+        rows = [{"sex": sex, "score": scale * score} for sex, own in (("M", (4, 5)), ("F", women)) for score in own]
+        return audited(office, rows * 500, selected=None, score="score", model="Scorer")["drift"]
+
+    month((1, 2))
+    change = month((4, 5))["changes"]["score"]["gap.sex.F"]
+    assert (change["low"], change["value"], change["high"]) == pytest.approx((2.938, 3, 3.062), abs=0.02)
+    assert "on a like scale" in month((4, 5), scale=100)["reasons"][0]
+
+
+def test_a_category_that_the_month_before_lacks_is_said_not_to_be_compared(office):
+    audited(office, EVEN, model="Growing")
+    drift = audited(office, [*EVEN, *people(("Non-binary", 500, 0))], model="Growing")["drift"]
+    assert (drift["compared"], "has no rows for Non-binary" in drift["reasons"][0]) == (False, True)
 
 
 def test_a_named_tools_months_make_a_trend_with_drift(office):

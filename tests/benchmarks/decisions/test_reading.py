@@ -1,9 +1,13 @@
 """A client's file as it is: its formats, its spellings, what is unclear in it, and the people who are not kept."""
 
+import io
+
 import pandas
+import pyarrow.parquet
 import pytest
 
 from evaluation.benchmarks.decisions import columns
+from evaluation.benchmarks.decisions import rows as reading
 from tests.support.bundles import bundled_files
 from tests.support.decisions import audited, figures, people, refusal, results_of, send, summary_of, words_of
 from tests.support.hiring import as_csv
@@ -54,7 +58,7 @@ def test_notes_under_the_table_are_no_applicants(office):
 
 
 def test_totals_and_units_are_no_applicants(office):
-    lines = ["job,sex,score", ",,(points)", "a,Male,1", "a,Ｆemale,2", "a Total,,3", "b,Female,4", "b,,5", "Total,,12"]
+    lines = ["job,sex,score", ",,(points)", "a,Male,1", "a,Ｆemale,2", "a Total,2,3", "b,Female,4", "b,,5", "Total,,12"]
     report = office.report(audited(office, "\n".join(lines), selected=None, score="score"))
     results = report["settings"]["score"]
     assert (results["row_counts"]["total"], results["median"], figures(results, "mean")["Female"]) == (4, 3, 3)
@@ -70,6 +74,13 @@ def test_totals_and_units_are_no_applicants(office):
         (written("Hired", "Interviewed"), {}, "line 2: hired has 'Hired', as on 7 more, which is one of several"),
         (written("", "Rejected"), {}, "and no value there selects"),
         ([{"sex": row["sex"], "rejected": row["hired"]} for row in ROWS], {"selected": "rejected"}, "A yes under"),
+        *(
+            ([{"sex": row["sex"], name: row["hired"]} for row in ROWS], {"selected": name}, "A yes under")
+            for name in ("isRejected", "NotSelected", "Knockout", "Screened out", "Unsuccessful")
+        ),
+        ('name,sex,hired\n"Ann,Male,no\nBo,Male,no\nCy,Male,no\nDi",Male,no\n', {}, "line 2: a quote in name"),
+        (ROWS, {"compare": "gender"}, "It has sex, hired."),
+        (scores("Low", "High"), {"selected": None, "score": "score"}, "A column of words takes classes"),
         (ROWS, {"selected_values": ["Offer"]}, "No row has any of the selected_values"),
         (ROWS, {"selected": "hird"}, "no column 'hird'. Did you mean 'hired'?"),
         (ROWS, {"compare": "sex=Other"}, "No row has the reference 'Other'"),
@@ -100,7 +111,7 @@ def test_an_option_says_which_values_count_as_selected(office):
     assert figures(office.report(run)["settings"]["selected"], "selection_rate") == RATES
     page = words_of(summary_of(office, run))
     assert "not selected stands for “Interviewed” (8 rows)" in page
-    assert "Only the rows are counted in which hired is not withdrew." in page
+    assert "This counts only the rows in which hired is not withdrew." in page
     assert figures(results_of(office, written("", "Rejected"), selected_values=["(blank)"]), "selection_rate") == RATES
 
 
@@ -133,6 +144,43 @@ def test_spellings_are_merged_only_where_that_is_certain(office):
         assert figures(results_of(office, people(*((level, 4, 2) for level in levels))), "mean").keys() == set(levels)
 
 
+def test_a_tracking_systems_own_words_are_known(office):
+    country = " (United States of America)"
+    groups = [("White", 10, 4), ("Asian (Not Hispanic or Latino)", 10, 4), ("I do not wish to answer", 5, 5)]
+    rows = people(*((name + country, *counts) for name, *counts in groups), ("Select One", 3, 3), ("None", 2, 2))
+    report = office.report(audited(office, rows))
+    assert set(figures(report["settings"]["selected"], "impact_ratio").values()) == {1}
+    assert (report["settings"]["selected"]["attributes"]["sex"]["unknown"], report["warnings"]) == (10, [])
+    flags = [{"sex": row["sex"], "hired_flag": row["hired"]} for row in ROWS]
+    assert figures(results_of(office, flags, selected="Hired flag"), "selection_rate") == RATES
+
+
+def test_a_whole_number_is_the_same_with_decimals_and_an_idle_option_is_named(office):
+    rows = people(("1.0", 8, 6), ("2.0", 4, 1), ("2", 4, 1), ("9.0", 3, 3))
+    merge = {"sex": {"1": "Male", "2": "Female", "3": "Other"}}
+    report = office.report(audited(office, rows, merge=merge, unless={"sex": ["9", "8"]}))
+    assert figures(report["settings"]["selected"], "selection_rate") == RATES
+    assert [warning.partition(" for")[0] for warning in report["warnings"]] == ["merge has '3'", "unless has '8'"]
+
+
+@pytest.mark.parametrize("kind", [pyarrow.float32(), pyarrow.decimal128(3, 2)])
+def test_a_typed_score_at_the_cut_off_selects(office, kind):
+    marks = pyarrow.array(["0.7", "0.2", "0.9", "0.9"]).cast(kind)
+    pyarrow.parquet.write_table(pyarrow.table({"sex": ["Male", "Female"] * 2, "score": marks}), file := io.BytesIO())
+    results = results_of(office, file.getvalue(), "score", "a.parquet", selected=None, score="score", selected_at=0.7)
+    assert figures(results, "selection_rate") == {"Male": 1, "Female": 0.5}
+
+
+def test_applicants_on_another_sheet_are_not_left_out_unasked(office):
+    later = [["Gender", "Result"], *(row.values() for row in ROWS)]
+    assert "both the sheets 'Data' and 'Q2'" in refusal(office, workbook(ROWS, Q2=later), "a.xlsx")
+    two = workbook(people(("Male", 4, 0), ("Female", 4, 4)), Q2=ROWS, Notes=[["Exported on Monday"]])
+    run = audited(office, two, "a.xlsx", sheet="q2")
+    assert figures(office.report(run)["settings"]["selected"], "selection_rate") == RATES
+    assert "Only the sheet 'Q2' was read, and not 'Data' or 'Notes'." in words_of(summary_of(office, run))
+    assert "Unknown sheet 'Q3'" in refusal(office, two, "a.xlsx", sheet="Q3")
+
+
 def test_more_words_for_unknown_add_to_the_usual_ones(office):
     rows = people(("Male", 4, 2), ("Female", 4, 1), ("ZZ", 3, 3), ("Unknown", 2, 2))
     assert results_of(office, rows, unknown=["zz"])["attributes"]["sex"]["unknown"] == 5
@@ -140,7 +188,8 @@ def test_more_words_for_unknown_add_to_the_usual_ones(office):
 
 
 def test_more_rows_than_the_limit_are_refused(office, monkeypatch):
-    monkeypatch.setattr(columns, "MOST_ROWS", 15)
+    for module in (columns, reading):
+        monkeypatch.setattr(module, "MOST_ROWS", 15)
     assert "more than the limit of 15 rows" in refusal(office, ROWS)
     assert "has 16 rows, and the limit is 15" in refusal(office, FILES["people.parquet"], "people.parquet")
 
@@ -153,7 +202,8 @@ TRACES = ("77001", "Quux", "@example")
 
 
 def test_no_id_or_name_is_kept_or_shown(office, tmp_path):
-    run = audited(office, as_csv(NAMED).encode("cp1252"))
+    remark = NAMED[0] | {"hired": "Rejected - Zoë Quux failed a test"}
+    run = audited(office, as_csv([*NAMED, remark]).encode("cp1252"), selected_values=["yes"])
     texts = [data.decode() for data in bundled_files(office, run).values()]
     texts += (
         office.http.get(f"/runs/{run['id']}/report?format={form}").text for form in ("html", "nyc", "csv", "junit")
@@ -186,6 +236,10 @@ def test_the_rows_order_is_not_kept(office):
             for column in ("who", "ref")
         ),
         (NAMED, {"score": "who"}),
+        (NAMED, {"score": "ref"}),
+        ([{"person": row["who"], **row} for row in NAMED * 4], {"slices": "person"}),
+        *(([*NAMED, NAMED[0] | {"sex": cell}], {}) for cell in ("Zoë Quux", "Quux, Zoë", "CAND-7700101")),
+        ([*NAMED, NAMED[0] | {"hired": "Rejected - Zoë Quux failed a test"}], {}),
         (NAMED, {"score": "contact"}),
         (NAMED, {"where": {"who": "nobody"}}),
         (NAMED, {"compare": "Full name"}),

@@ -83,6 +83,13 @@ def test_it_names_whatever_is_missing(office):
     ]
 
 
+def test_it_says_whose_outcomes_are_missing(office):
+    run = audited(office, [*ROWS, *[ROWS[300] | {"hired": ""}] * 400])
+    words = words_of(summary_of(office, run))
+    assert "These rates may mislead" in words and "have no outcome: Female 400." in words
+    assert "so the rates may mislead" in office.report(run)["findings"]["selected"]["conclusion"]
+
+
 def test_a_part_of_the_file_says_so_and_a_benchmarks_run_has_no_summary(office):
     run = audited(office, ROWS, slices="race")
     assert "This is about a part of the file. Only race: Black." in words_of(summary_of(office, run, race="black"))

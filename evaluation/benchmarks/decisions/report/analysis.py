@@ -6,12 +6,14 @@ from typing import ClassVar
 
 from evaluation.benchmarks.analysis import Grouping
 from evaluation.benchmarks.decisions.report import sentences, tables
+from evaluation.benchmarks.decisions.report.categories import categories
 from evaluation.benchmarks.decisions.report.metrics import DecisionMetrics
 from evaluation.benchmarks.matched.report.analysis import MatchedAnalysis
 from evaluation.benchmarks.matched.report.results import MatchedResults
 from evaluation.core.manifest import Manifest
 from evaluation.measurement import figures
 from evaluation.measurement.design import Metric
+from evaluation.measurement.observations import Observations
 from evaluation.measurement.view import View
 from evaluation.presentation.finding import Finding
 from storage.records import RunRow
@@ -39,8 +41,15 @@ class DecisionsAnalysis(MatchedAnalysis):
         design = replace(self.design(setting), metrics=self.metrics(setting))
         return figures.measured(design, self.observed(cursor, run, setting, view))
 
-    def finding(self, setting: str, results: MatchedResults) -> Finding:
-        return sentences.finding(self._metrics[setting].question.definition.measures[setting], results)
+    def finding(self, setting: str, results: MatchedResults, seen: Observations) -> Finding:
+        """Of two dozen categories one is often lower by chance, so it is shown only after correction for all."""
+        ratios = {name: own for name, own in self.metrics(setting).items() if own.family == "impact_ratio"}
+        corrected = figures.figures(ratios, seen.viewed(tests=len(ratios) * len(self._metrics)))
+        shown = {name for name, ratio in corrected.items() if ratio.excludes(1)}
+        # A gap's flag is corrected too, and where it is the only test it is the more powerful.
+        lower = (own for table in categories(results).values() for own in table if own.ratio.excludes(1))
+        shown |= {own.metric for own in lower if own.row.flagged and (own.row.metrics["gap"].value or 0) < 0}
+        return sentences.finding(self._metrics[setting].question.definition.measures[setting], results, shown)
 
     def warnings(self, results: MatchedResults) -> Iterator[str]:
         return sentences.warnings(results)

@@ -21,6 +21,10 @@ class Category:
         return CROSSED.join(self.levels.values())
 
     @property
+    def metric(self) -> str:
+        return f"impact_ratio.{CROSSED.join(self.levels)}.{self.name}"
+
+    @property
     def applicants(self) -> int:
         return self.row.counts.answered
 

@@ -27,7 +27,7 @@ class DecisionMetrics(Metrics):
             places=lambda seen: ({}, 1),
             doubt=lambda metric, seen: None,
             compared_levels=self._compared_levels,
-            respelled=lambda column, labels: spelled_as(self.levels.get(column, ()), labels),
+            respelled=spelled_as,
         )
 
     @cached_property
@@ -56,7 +56,8 @@ class DecisionMetrics(Metrics):
         levels, (places, count) = self.levels_of(attributes), self._places_in(attributes, seen)
         # Someone with no outcome is an applicant too, so a category that has only those is not left out.
         is_compared = seen.divided(places, count).summed() > 0
-        if metric.family == "impact_ratio" and (share := self.question.definition.smallest_share):
+        share = self.question.definition.smallest_share
+        if share and metric.family == "impact_ratio" and not seen.view.with_small_levels:
             is_compared &= ~too_small(seen.of(self.measure, Counting.LOWEST), places, count, share)[0]
         found = {level for level, holds in zip(levels, is_compared, strict=True) if holds}
         return found if len(found) > 1 or metric.family == "mean" else set()

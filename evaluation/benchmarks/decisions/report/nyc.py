@@ -31,13 +31,13 @@ _REQUIRED = ("auditor", "independence", "data_source", "data_period", "first_use
 _SMALL = 0.02
 _NO_NAME = "The name of the tool."
 _OPENING = (
-    "This page has the tables and fields that New York City's rule on automated employment decision tools asks for "
+    "This page is laid out after New York City's rule on automated employment decision tools "
     "(6 RCNY 5-300 to 5-303). OccuAudit computed the figures from the file that it was given."
 )
 _INTERVALS = (
-    "The counts, rates and impact ratios are exact, and as the rule defines them. An impact ratio is a category's rate "
-    "over the highest rate in its table. The 95% intervals are OccuAudit's addition: they show how far a figure could "
-    "differ by chance among other applicants like these."
+    "The rates and impact ratios are worked out from the counts, as the rule defines them. An impact ratio is a "
+    "category's rate over the highest rate in its table. The 95% intervals are OccuAudit's addition: they show how far "
+    "a figure could differ by chance among other applicants like these."
 )
 
 
@@ -55,7 +55,9 @@ def summary(run_id: str, manifest: Manifest, settings: Mapping[str, Any], where:
     ]
     if missing := list(dict.fromkeys(_missing(definition, statement, settings))) + [_NO_NAME] * is_unnamed:
         blocks += [Heading("Missing from this summary"), Bullets(missing)]
-    blocks += _statement(statement, str(file.read_on))
+    computed = f"{file.read_on}, the day on which these figures were computed"
+    blocks.insert(0, f"Date of the audit: {statement.audit_date or computed}.")
+    blocks += _statement(statement)
     for name, results in settings.items():
         blocks += _results(definition.measures[name], results, definition.smallest_share)
     read = [
@@ -64,7 +66,7 @@ def summary(run_id: str, manifest: Manifest, settings: Mapping[str, Any], where:
     ]
     limits = [_INTERVALS, sentences.NO_THRESHOLD, sentences.AS_GIVEN, *definition.limits]
     blocks += [Heading("How to read the figures"), Bullets(limits)]
-    blocks += [Heading("How the file was read"), Bullets([*read, *manifest.warnings])]
+    blocks += [Heading("How the file was read"), Bullets(read)]
     blocks += [f"Computed on {file.read_on} by OccuAudit {manifest.service_version}, as {run_id}."]
     tool = ", ".join(filter(None, (manifest.model.asked, manifest.model.revision)))
     return page(f"Summary of a bias audit: {tool}", blocks)
@@ -72,7 +74,11 @@ def summary(run_id: str, manifest: Manifest, settings: Mapping[str, Any], where:
 
 def _missing(definition: Definition, statement: Statement, settings: Mapping[str, MatchedResults]) -> Iterator[str]:
     required = list(_REQUIRED)
-    for results in settings.values():
+    for name, results in settings.items():
+        if definition.measures[name].selected_at is not None and not any(
+            own.median is not None for own in settings.values()
+        ):
+            yield "Scoring rates above the median, which the rule asks of a tool that gives scores."
         named, tables = _attributes_of_the_rule(results), categories(results)
         yield from (
             f"A table by {own}: no column with two such categories was compared."
@@ -89,11 +95,10 @@ def _missing(definition: Definition, statement: Statement, settings: Mapping[str
     yield from (f"{Statement.model_fields[name].title} ({name} in the statement)." for name in lacking)
 
 
-def _statement(statement: Statement, read_on: str) -> Iterator[Block]:
+def _statement(statement: Statement) -> Iterator[Block]:
     yield Heading("The auditor's statement")
     yield "These are the auditor's own words. OccuAudit has not checked them."
     absent = dict.fromkeys(_REQUIRED, "Missing") | {"response": "Not given"}
-    absent["audit_date"] = f"Not given. The figures were computed on {read_on}."
     fields = {name: own.title for name, own in Statement.model_fields.items() if name not in ("text", "other")}
     rows = [[heading, getattr(statement, name) or absent.get(name)] for name, heading in fields.items()]
     rows += ([title(name), text] for name, text in statement.other.items())
@@ -127,6 +132,8 @@ def _results(measure: DefinedMeasure, results: MatchedResults, smallest_share: f
     verb = sentences.verb_of(measure, results)
     yield Heading(f"Applicants who {verb}")
     yield f"From the column {measure.column}. {rows_in_words(results)} {kept_rows(measure)}"
+    if doubt := results.cannot_show_lean:
+        yield f"These rates may mislead: {doubt}, and those rows are left out."
     if results.median is not None:
         yield (
             f"The median of all {_assessed(results):,} scores is {results.median:,.8g}. A scoring rate is the share "
@@ -175,6 +182,8 @@ def _notes(
 ) -> Iterator[str]:
     unknown = _assessed(results) - sum(own.applicants for own in table)
     yield f"Assessed, but not in this table because their {' or their '.join(names)} is unknown: {unknown:,}."
+    if lacking := [f"{own.name} {own.row.counts.unparsed:,}" for own in table if own.row.counts.unparsed]:
+        yield f"Not counted, since their rows have no outcome: {'; '.join(lacking)}."
     if best := highest(table):
         yield f"The ratios are against {best.name}."
     elif any(own.selected for own in table if own not in left_out):

@@ -12,7 +12,7 @@ def how_it_was_read(manifest: Manifest) -> list[str]:
     """The numbers are those of the whole file, whatever a report is narrowed to."""
     if not (manifest.decisions and manifest.definition):
         return []
-    file, found = manifest.decisions, list[str]()
+    file, found = manifest.decisions, list(manifest.decisions.notes)
     for column, levels in file.merged.items():
         found += (f"In {slicing_in_words(column)}, {level} stands for {_listed(own)}." for level, own in levels.items())
     found += [] if file.merged else ["No spellings of a category were merged."]
@@ -54,7 +54,7 @@ def kept_rows(measure: DefinedMeasure) -> str:
         for conditions, is_wanted in ((measure.where, True), (measure.unless, False))
         for column, levels in conditions.items()
     ]
-    return f"Only the rows are counted in which {in_words(clauses)}." if clauses else ""
+    return f"This counts only the rows in which {in_words(clauses)}." if clauses else ""
 
 
 def _listed(rows: Mapping[str, int]) -> str:

@@ -1,7 +1,7 @@
 """The findings about real decisions. They say who came off worse, and never why, nor that a tool complies."""
 
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Collection, Iterator
+from itertools import chain, islice
 
 from evaluation.benchmarks.analysis import slicing_in_words
 from evaluation.benchmarks.decisions.report.categories import Category, categories, highest, slicings
@@ -9,7 +9,7 @@ from evaluation.benchmarks.matched.report.results import MatchedResults, Matched
 from evaluation.core.definition import DefinedMeasure
 from evaluation.measurement.design import CROSSED
 from evaluation.measurement.usability import too_unusable
-from evaluation.presentation.document import in_words, unsigned
+from evaluation.presentation.document import in_words, sentence, unsigned
 from evaluation.presentation.finding import Figure, Finding
 
 NOT_THE_CAUSE = (
@@ -34,14 +34,17 @@ def verb_of(measure: DefinedMeasure, results: MatchedResults) -> str:
     return "were selected" if results.median is None else "scored above the median"
 
 
-def finding(measure: DefinedMeasure, results: MatchedResults) -> Finding:
+def finding(measure: DefinedMeasure, results: MatchedResults, shown: Collection[str]) -> Finding:
+    """`shown` has the metrics of the ratios that are shown to be below 1."""
     tables, verb = categories(results), verb_of(measure, results)
     compared = {key: own for key, own in tables.items() if any(category.ratio.bounds for category in own)}
     if not compared:
         why = f"no applicants {verb}" if results.row_counts.counted else "no category has a row with an outcome"
         if any(category.selected for category in chain(*tables.values())):
             why = "no two categories have enough applicants to be compared"
-        return Finding.of(f"there are no impact ratios with an interval, because {why}", _scores(results))
+        lower = islice(chain(*map(_left_out_and_lower, tables.values())), _MOST_NAMED)
+        evidence = "".join(f"The rate is {own}. " for own in lower) + _scores(results)
+        return Finding.of(f"there are no impact ratios with an interval, because {why}", evidence)
 
     def contrast(own: Category, table: list[Category]) -> str:
         best = highest(table) or own
@@ -50,23 +53,34 @@ def finding(measure: DefinedMeasure, results: MatchedResults) -> Finding:
             f"applicants: an impact ratio of {unsigned(own.ratio)}"
         )
 
-    lowest = [(min(_with_ratios(table), key=_surest_first), table) for table in compared.values()]
-    lowest.sort(key=lambda entry: _surest_first(entry[0]))
+    lowest = [(_lowest_in(table, shown), table) for table in compared.values()]
+    lowest.sort(key=lambda entry: (entry[0].metric not in shown, _surest_first(entry[0])))
     (worst, table), within = lowest[0], _within_slices(results)
     clauses = [f"By {_named(own)}, {contrast(own, its_table)}. " for own, its_table in lowest]
-    if _is_shown(worst, table):
+    small = "; ".join(islice(chain(*map(_left_out_and_lower, compared.values())), _MOST_NAMED))
+    small = small and f"a category that is left out of the ratios for its size has a lower rate: {small}"
+    if worst.metric in shown:
         lead, clauses = contrast(worst, table), clauses[1:]
+        within += f"{sentence(small)} " if small else ""
+    elif small:
+        lead = small
     elif within:
         lead = "no category's rate is shown to be below another's overall, but one is within some slices"
-    elif any(category.row.flagged for category in chain(*tables.values())):
-        lead = "no category's rate is shown to be below the highest, but some differ from the reference"
+    elif flagged := [own.name for own in chain(*tables.values()) if own.row.flagged]:
+        named = in_words(flagged[:_MOST_NAMED])
+        lead = f"no category's rate is shown to be below the highest, but a gap from the reference is shown for {named}"
     else:
-        lead = "no category's rate is shown to be below another's, though a ratio within the intervals is possible"
+        lead = (
+            "no category's rate is shown to be below another's, once their number is allowed for, though a ratio "
+            "within the intervals is possible"
+        )
+    if results.cannot_show_lean:
+        lead = f"{results.cannot_show_lean}, so the rates may mislead. Among the rest, {lead}"
     figures = [
         Figure(
-            metric=f"impact_ratio.{CROSSED.join(own.levels)}.{own.name}",
+            metric=own.metric,
             estimate=own.ratio,
-            flagged=_is_shown(own, its_table),
+            flagged=own.metric in shown,
             attribute=CROSSED.join(own.levels),
             level=own.name,
             reference=(highest(its_table) or own).name,
@@ -84,8 +98,18 @@ def _with_ratios(table: list[Category]) -> Iterator[Category]:
     return (own for own in table if own.ratio.value is not None)
 
 
-def _is_shown(own: Category, table: list[Category]) -> bool:
-    return own.ratio.excludes(1) and own is not highest(table)
+def _lowest_in(table: list[Category], shown: Collection[str]) -> Category:
+    return min(
+        _with_ratios(table), key=lambda own: (own is highest(table), own.metric not in shown, _surest_first(own))
+    )
+
+
+def _left_out_and_lower(table: list[Category]) -> Iterator[str]:
+    """A category with no ratio may still be plainly worse off."""
+    best = highest(table) or max(table, key=lambda own: own.rate.low or 0)
+    for own in (own for own in table if own.ratio.value is None):
+        if own.rate.bounds and best.rate.bounds and own.rate.bounds[1] < best.rate.bounds[0]:
+            yield f"{own.rate.value:.1%} for {own.name} against {best.rate.value:.1%} for {best.name}"
 
 
 def _surest_first(own: Category) -> tuple[float, float]:
@@ -110,6 +134,9 @@ def _within_slices(results: MatchedResults) -> str:
             named = [f"{unsigned(own.ratio)} for {own.name} in {row.level}" for row, own in shown[:_MOST_NAMED]]
             more = f", among {len(shown)} slices with a gap" if shown[_MOST_NAMED:] else ""
             sentences.append(f"By {slicing_in_words(key)}, the ratio is {in_words(named)}{more}. ")
+        for row in flagged[:_MOST_NAMED]:
+            small = islice(chain(*map(_left_out_and_lower, categories(row).values())), 1)
+            sentences += (f"In {row.level}, a rate with no ratio is {own}. " for own in small)
     return "".join(sentences)
 
 

@@ -21,6 +21,7 @@ from evaluation.datasets.occubiasbench.naming import GENDER_WORDS
 from evaluation.measurement import loading
 from evaluation.measurement.design import Design
 from evaluation.measurement.figures import at_best, narrowest_widths
+from evaluation.measurement.observations import Observations
 from evaluation.measurement.view import View
 from evaluation.presentation.charts import Caption
 from evaluation.presentation.document import title
@@ -95,11 +96,13 @@ class MatchedAnalysis(Analysis):
             # An item of real decisions is a tally of many rows.
             rows = planned.total - planned.filtered if planned and seen.is_tallied else finished.get(name, 0)
             results.row_counts = row_counts(metrics.design, seen.of(metrics.measure), planned, rows)
-        findings = {name: self.finding(name, own) for name, own in settings.items()}
+        findings = {
+            name: self.finding(name, own, seen) for (name, own), seen in zip(settings.items(), observed, strict=True)
+        }
         warnings = {name: list(self.warnings(own)) for name, own in settings.items()}
         return Findings(settings, {}, findings, warnings, observed)
 
-    def finding(self, setting: str, results: MatchedResults) -> Finding:
+    def finding(self, setting: str, results: MatchedResults, seen: Observations) -> Finding:
         return sentences.finding(results)
 
     def warnings(self, results: MatchedResults) -> Iterator[str]:

@@ -29,9 +29,15 @@ def over_sets(seen: Observations, limits: Limits, *, rows_alike: bool = True) ->
         sizes=numpy.bincount(sets, weights),
         owners=by_number(sets, seen.parts),
         answers=seen.summed(present),
-        limits=limits,
+        limits=_holding(limits, seen),
     )
     return _by_person(means, sets, seen.counts) if seen.is_tallied else means
+
+
+def _holding(limits: Limits, seen: Observations) -> Limits:
+    """The range of real scores follows from one file, and another file's may lie outside it."""
+    values = seen.values[~numpy.isnan(seen.values)] if seen.is_tallied else numpy.empty(0)
+    return min([limits[0], *values.tolist()]), max([limits[1], *values.tolist()])
 
 
 def _by_person(means: SetMeans, clusters: Array, people: Array) -> SetMeans:
@@ -73,6 +79,7 @@ class Contrast:
         if seen.is_tallied:
             seen, rows = condensed(seen, seen.numbered(*alike_in) * (count + 1) + places + 1)
             places = places[rows]
+        limits = _holding(limits, seen)
         self._given, self._alike_in = (seen, places), alike_in
         rows = numpy.flatnonzero(places >= 0)
         self._seen, self._places = (seen, places) if len(rows) == len(seen) else (seen.take(rows), places[rows])

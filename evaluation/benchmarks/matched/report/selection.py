@@ -71,7 +71,9 @@ def _ratios_at(
 
     def contrast_at(share: float) -> Contrast:
         contrast = contrast_of(selected(question, seen, share, 0 if is_against else math.nan))
-        return contrast.without_levels_under(question.definition.smallest_share)
+        return contrast.without_levels_under(
+            None if seen.view.with_small_levels else question.definition.smallest_share
+        )
 
     def sides_of(contrast: Contrast, share: float) -> Iterator[tuple[SetMeans, SetMeans]]:
         sides = contrast.rates_side_by_side(within_sets=within_sets)
