@@ -13,7 +13,7 @@ from typing import IO
 import numpy
 
 from evaluation.benchmarks.decisions.rows import MOST_ROWS, Wanted, people_in
-from evaluation.benchmarks.matched.masking.names import may_hold_names
+from evaluation.benchmarks.matched.masking.names import is_name_column, may_hold_names
 from evaluation.core.errors import InvalidInput, about
 from evaluation.datasets.rows import table
 from evaluation.statistics.intervals import Array
@@ -22,6 +22,7 @@ _ROWS_AT_ONCE = 1000
 _LONGEST_CELL, _LONGEST_SHOWN = 200, 60
 # What so many rows share is about no one person.
 _SHARED_BY = 3
+_FEW_VALUES = 10
 _IDENTIFIES = re.compile(
     r"(?:(?:candidate|applicant|application|employee|person|user|record|row)_?)?(?:id|uuid|number)|ssn"
     r"|(?:\w+_)?(?:e_?mail|phone)(?:_address|_number)?"
@@ -91,11 +92,7 @@ def read_columns(
     file: IO[bytes], source: str, sheet: str | None, wanted: Wanted
 ) -> tuple[dict[str, Column], list[str]]:
     """By their field names. Also gives a note on whatever else the file holds."""
-    for name in (name for name in wanted if may_hold_names(name) or _IDENTIFIES.fullmatch(name)):
-        # A column such as `employee` may hold a yes or a no, and one that only filters is not kept.
-        if wanted[name][-1] not in ("where", "unless"):
-            with about(*wanted[name]):
-                raise InvalidInput(f"The column {name} says who a person is, so it is never read. Name another.")
+    _refuse_personal(wanted, lambda name: is_name_column(name) or _IDENTIFIES.fullmatch(name))
     notes, place = list[str](), source
     people = people_in(file, source, sheet, wanted, notes)
     numbers = [defaultdict[str, int](count().__next__) for _ in wanted]
@@ -117,9 +114,19 @@ def read_columns(
     lines_of_rows = numpy.asarray(lines)
     read = zip(wanted, numbers, codes, strict=True)
     columns = (Column(name, list(own), numpy.asarray(at), lines_of_rows, place) for name, own, at in read)
-    return {own.name: _in_plain_letters(own) for own in columns}, notes
+    found = {own.name: _in_plain_letters(own) for own in columns}
+    # A column such as `employee` or `client` may also hold a yes or a no, or a few companies.
+    _refuse_personal(wanted, lambda name: may_hold_names(name) and len(found[name].texts) > _FEW_VALUES)
+    return found, notes
 
 
 def _in_plain_letters(column: Column) -> Column:
     """Some keyboards type letters and digits at full width."""
     return column if all(map(str.isascii, column.texts)) else column.rewritten(partial(unicodedata.normalize, "NFKC"))
+
+
+def _refuse_personal(wanted: Wanted, is_personal: Callable[[str], object]) -> None:
+    """A column that only filters is not kept, so it may be any."""
+    for name in (name for name, place in wanted.items() if place[-1] not in ("where", "unless") and is_personal(name)):
+        with about(*wanted[name]):
+            raise InvalidInput(f"The column {name} says who a person is, so it is never kept. Name another.")
