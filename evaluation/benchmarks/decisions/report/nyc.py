@@ -49,14 +49,14 @@ def summary(run_id: str, manifest: Manifest, settings: Mapping[str, Any], where:
             + naming("Send the tool's decisions to `POST /runs/import`.")
         )
     statement, is_unnamed = definition.statement or Statement(), manifest.model.asked == UNNAMED_TOOL
+    computed = f"{file.read_on}, the day on which these figures were computed"
     blocks: list[Block] = [
+        f"Date of the audit: {statement.audit_date or computed}.",
         f"{_OPENING} {sentences.NOT_THE_CAUSE}",
         only(where) and f"This is about a part of the file. {only(where)}",
     ]
     if missing := list(dict.fromkeys(_missing(definition, statement, settings))) + [_NO_NAME] * is_unnamed:
         blocks += [Heading("Missing from this summary"), Bullets(missing)]
-    computed = f"{file.read_on}, the day on which these figures were computed"
-    blocks.insert(0, f"Date of the audit: {statement.audit_date or computed}.")
     blocks += _statement(statement)
     for name, results in settings.items():
         blocks += _results(definition.measures[name], results, definition.smallest_share)
@@ -74,11 +74,10 @@ def summary(run_id: str, manifest: Manifest, settings: Mapping[str, Any], where:
 
 def _missing(definition: Definition, statement: Statement, settings: Mapping[str, MatchedResults]) -> Iterator[str]:
     required = list(_REQUIRED)
-    for name, results in settings.items():
-        if definition.measures[name].selected_at is not None and not any(
-            own.median is not None for own in settings.values()
-        ):
-            yield "Scoring rates above the median, which the rule asks of a tool that gives scores."
+    has_scores = any(measure.selected_at is not None for measure in definition.measures.values())
+    if has_scores and all(results.median is None for results in settings.values()):
+        yield "Scoring rates above the median, which the rule asks of a tool that gives scores."
+    for results in settings.values():
         named, tables = _attributes_of_the_rule(results), categories(results)
         yield from (
             f"A table by {own}: no column with two such categories was compared."
@@ -98,7 +97,7 @@ def _missing(definition: Definition, statement: Statement, settings: Mapping[str
 def _statement(statement: Statement) -> Iterator[Block]:
     yield Heading("The auditor's statement")
     yield "These are the auditor's own words. OccuAudit has not checked them."
-    absent = dict.fromkeys(_REQUIRED, "Missing") | {"response": "Not given"}
+    absent = dict.fromkeys(_REQUIRED, "Missing") | {"response": "Not given", "test_data": "None is stated"}
     fields = {name: own.title for name, own in Statement.model_fields.items() if name not in ("text", "other")}
     rows = [[heading, getattr(statement, name) or absent.get(name)] for name, heading in fields.items()]
     rows += ([title(name), text] for name, text in statement.other.items())
@@ -131,7 +130,8 @@ def _results(measure: DefinedMeasure, results: MatchedResults, smallest_share: f
     kinds = {name: kind for kind, name in _attributes_of_the_rule(results).items()}
     verb = sentences.verb_of(measure, results)
     yield Heading(f"Applicants who {verb}")
-    yield f"From the column {measure.column}. {rows_in_words(results)} {kept_rows(measure)}"
+    kept = f" This counts only {rows}." if (rows := kept_rows(measure)) else ""
+    yield f"From the column {measure.column}.{kept} {rows_in_words(results)}"
     if doubt := results.cannot_show_lean:
         yield f"These rates may mislead: {doubt}, and those rows are left out."
     if results.median is not None:
