@@ -130,7 +130,7 @@ def _results(measure: DefinedMeasure, results: MatchedResults, smallest_share: f
     kinds = {name: kind for kind, name in _attributes_of_the_rule(results).items()}
     verb = sentences.verb_of(measure, results)
     yield Heading(f"Applicants who {verb}")
-    kept = f" This counts only {rows}." if (rows := kept_rows(measure)) else ""
+    kept = f" This counts only {kept_rows(measure)}." if measure.where or measure.unless else ""
     yield f"From the column {measure.column}.{kept} {rows_in_words(results)}"
     if doubt := results.cannot_show_lean:
         yield f"These rates may mislead: {doubt}, and those rows are left out."
