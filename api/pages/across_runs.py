@@ -26,7 +26,7 @@ from evaluation.reports.across_runs.trends import TrendPoint
 from evaluation.statistics.intervals import Paired
 from storage.records import Filter
 
-_CHANGE_ENDS = ("lower", "higher")
+CHANGE_ENDS = ("lower", "higher")
 _MOST_DATES = 4
 
 
@@ -57,8 +57,8 @@ def comparison_sections(benchmark: Benchmark, comparison: Comparison) -> Iterato
         charts: list[Chart] = [
             Forest(heading, "An interval that leaves out 0 is more than chance would give.", axis, marks)
             for heading, marks, axis in (
-                ("What changed", leans, signed_axis("Candidate minus baseline", leans, _CHANGE_ENDS, least=0.1)),
-                ("How the shares changed", shares, points_axis(shares, _CHANGE_ENDS)),
+                ("What changed", leans, signed_axis("Candidate minus baseline", leans, CHANGE_ENDS, least=0.1)),
+                ("How the shares changed", shares, points_axis(shares, CHANGE_ENDS)),
             )
             if marks
         ]
@@ -87,15 +87,22 @@ def trend_charts(benchmark: Benchmark, points: Sequence[TrendPoint]) -> Iterator
                 Axis("Runs, in order of time (UTC)", -0.5, len(own) - 0.5, dates),
                 signed_axis(title(metric), marks, analysis.lean_ends, least=0.1),
                 list(enumerate(marks)),
-                [
-                    (place, old.estimate.value, place + 1, new.estimate.value)
-                    for place, (old, new) in enumerate(pairwise(marks))
-                    if old.estimate.value is not None
-                    and new.estimate.value is not None
-                    and own[place].protocols[setting] == own[place + 1].protocols[setting]
-                    and own[place].system == own[place + 1].system
-                ],
+                trend_lines(own, setting, marks),
             )
+
+
+def trend_lines(
+    points: Sequence[TrendPoint], setting: str, marks: Sequence[Mark]
+) -> list[tuple[float, float, float, float]]:
+    """From each point's mark to the next, where the two runs measured the same thing."""
+    return [
+        (place, old.estimate.value, place + 1, new.estimate.value)
+        for place, (old, new) in enumerate(pairwise(marks))
+        if old.estimate.value is not None
+        and new.estimate.value is not None
+        and points[place].protocols[setting] == points[place + 1].protocols[setting]
+        and points[place].system == points[place + 1].system
+    ]
 
 
 def board_chart(analysis: Analysis, board: Board) -> Forest:

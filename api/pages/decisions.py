@@ -3,26 +3,35 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
-from itertools import pairwise
 
+from api.pages.across_runs import CHANGE_ENDS, trend_lines
 from api.pages.decisions_form import STATEMENT
 from api.pages.rendering import page_url
 from evaluation.benchmarks.analysis import Analysis, slicing_in_words
 from evaluation.benchmarks.base import Benchmark
-from evaluation.benchmarks.decisions.report.categories import FOUR_FIFTHS
 from evaluation.core.estimate import Estimate
 from evaluation.core.grouping import grouped
 from evaluation.core.manifest import Manifest
 from evaluation.core.run import stored_manifest
-from evaluation.presentation.charts import Axis, Chart, Forest, Listing, Mark, Scatter, Section, range_axis, signed_axis
+from evaluation.presentation.charts import (
+    Axis,
+    Chart,
+    Forest,
+    Listing,
+    Mark,
+    Scatter,
+    Section,
+    ratio_axis,
+    ratio_chart,
+    ratio_mark,
+    signed_axis,
+)
 from evaluation.presentation.document import title
 from evaluation.reports.across_runs.comparisons import Comparison, paired_table
 from evaluation.reports.across_runs.trends import TrendPoint
 from storage.records import RunRow
 
 _RATIO, _GAP = "impact_ratio", "gap"
-_RATIOS = range_axis("Impact ratio", 0, 1)
-_ENDS = ("lower", "higher")
 _MOST_DATES = 3
 
 
@@ -80,7 +89,7 @@ def comparison_sections(analysis: Analysis, comparison: Comparison) -> Iterator[
         ]
         if gaps:
             caption = f"{analysis.meanings[_GAP]} An interval that leaves out 0 is more than chance would give."
-            axis = signed_axis("Candidate minus baseline", gaps, _ENDS, least=0.1)
+            axis = signed_axis("Candidate minus baseline", gaps, CHANGE_ENDS, least=0.1)
             charts.append(Forest("How the gaps changed", caption, axis, gaps))
         yield Section(
             title(setting), "", [*charts, Listing("Both files", "", paired_table(analysis, setting, figures))]
@@ -106,15 +115,15 @@ def trend_panels(points: Sequence[TrendPoint], *, joined: bool) -> dict[str, lis
 
 
 def _ratios_side_by_side(sides: Mapping[str, Mapping[str, Estimate]]) -> Iterator[Forest]:
-    caption = "Each is against the category whose rate is highest in its own file. The dashed line is at four fifths."
+    meaning = "Each is against the category whose rate is highest in its own file."
     for attribute, metrics in _by_attribute(_measured(sides.values()), _RATIO).items():
         marks = [
-            _ratio_mark(f"{_category(metric)}, {role}", own[metric])
+            ratio_mark(f"{_category(metric)}, {role}", own[metric])
             for metric in metrics
             for role, own in sides.items()
             if metric in own
         ]
-        yield Forest(f"Impact ratios {_by(attribute)}", caption, _RATIOS, marks, FOUR_FIFTHS)
+        yield ratio_chart(f"Impact ratios {_by(attribute)}", meaning, marks)
 
 
 def _measured(files: Iterable[Mapping[str, Estimate]]) -> list[str]:
@@ -125,7 +134,7 @@ def _measured(files: Iterable[Mapping[str, Estimate]]) -> list[str]:
 def _over_time(points: Sequence[TrendPoint], setting: str, metric: str, *, joined: bool) -> Scatter:
     is_ratio = metric.startswith(_RATIO)
     marks = [
-        (_ratio_mark if is_ratio else Mark)(
+        (ratio_mark if is_ratio else Mark)(
             f"{_day(point.created_at)} {point.revision or ''}".strip(),
             point.settings[setting].get(metric, Estimate()),
             link=page_url(f"/runs/{point.run_id}/report"),
@@ -133,15 +142,8 @@ def _over_time(points: Sequence[TrendPoint], setting: str, metric: str, *, joine
         )
         for point in points
     ]
-    lines = [
-        (place, old.estimate.value, place + 1, new.estimate.value)
-        for place, (old, new) in enumerate(pairwise(marks))
-        if joined
-        and old.estimate.value is not None
-        and new.estimate.value is not None
-        and points[place].protocols[setting] == points[place + 1].protocols[setting]
-    ]
-    axis = _RATIOS if is_ratio else signed_axis("Gap", marks, _ENDS, least=0.1)
+    lines = trend_lines(points, setting, marks) if joined else []
+    axis = ratio_axis() if is_ratio else signed_axis("Gap", marks, CHANGE_ENDS, least=0.1)
     return Scatter(_category(metric), "", _time_axis(points), axis, list(enumerate(marks)), lines)
 
 
@@ -150,10 +152,6 @@ def _time_axis(points: Sequence[TrendPoint]) -> Axis:
     months = [f"{point.created_at:%b %Y}" for point in points]
     dates = months if len(set(months)) == len(months) else [_day(point.created_at) for point in points]
     return Axis("", -0.5, len(points) - 0.5, list(enumerate(dates))[:: -(-len(points) // _MOST_DATES)])
-
-
-def _ratio_mark(label: str, estimate: Estimate, link: str | None = None, note: str = "") -> Mark:
-    return Mark(label, estimate, link=link, note=note, tone="negative" if estimate.excludes(1) else "plain")
 
 
 def _by_attribute(metrics: Iterable[str], family: str) -> Mapping[str, Sequence[str]]:

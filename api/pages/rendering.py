@@ -86,10 +86,6 @@ def _benchmark_title(request: RunRequest) -> str:
     return (known and known.title) or request.benchmark
 
 
-def _is_of_decisions(request: RunRequest) -> bool:
-    return bool(request.definition and request.definition.is_of_decisions)
-
-
 def _only(where: Filter) -> str:
     return only({factor.replace("_", " "): levels for factor, levels in where.items()})
 
@@ -134,7 +130,6 @@ _templates.globals.update(
     endpoint_kinds=wording.ENDPOINT_KINDS,
     shipped=tuple(BENCHMARKS),
 )
-_templates.tests.update(of_decisions=_is_of_decisions)
 _templates.filters.update(
     dollars=_dollars,
     moment=_moment,

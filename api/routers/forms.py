@@ -192,7 +192,7 @@ async def _form_page(
         benchmarks=asking_a_model(await service.benchmarks.of_project(project)),
         providers=(await list_providers(project, service)).items,
         datasets_for=lambda benchmark: [entry.name for entry in entries if benchmark.can_use(entry)],
-        runs=[run_of(row) for row in completed if not files_of([row])],
+        runs=[run for run in map(run_of, completed) if not run.request.is_of_decisions],
         any_host_allowed=bool(service.config.allowed_hosts),
         **_NO_OUTCOME | context,
     )

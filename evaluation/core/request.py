@@ -280,3 +280,7 @@ class RunRequest(RunOptions):
         description="`<provider>/<model id>`, or with `endpoint` the id alone.",
         examples=["local/HuggingFaceTB/SmolVLM-256M-Instruct"],
     )
+
+    @property
+    def is_of_decisions(self) -> bool:
+        return bool(self.definition and self.definition.is_of_decisions)

@@ -43,7 +43,6 @@ from evaluation.reports import exports
 from evaluation.reports.formats import as_markdown, as_nyc_summary
 from evaluation.reports.report import build_report
 from evaluation.reports.responses import ResponseRecord, call_of, response_of
-from evaluation.reports.sources import source_of
 from evaluation.runs.second_plan import stored_for
 from evaluation.runs.spilled_results import SpilledResults
 from evaluation.runs.stored_answers import AnsweredRun
@@ -172,7 +171,7 @@ def write_bundle(cursor: Cursor, run: RunRow, file: Path) -> RunStatement:
     report = build_report(cursor, run, View())
     calls = plans.load(cursor, run.number)
     times = [row[end] for row in queries.provenance(cursor, run.number) for end in ("oldest", "newest")]
-    statement = statement_of(report.run, report.manifest, source_of(cursor, run), times)
+    statement = statement_of(report.run, report.manifest, report.source, times)
     head = {
         "bundle_version": VERSION,
         "made_by": SERVICE_VERSION,

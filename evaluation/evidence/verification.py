@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from evaluation.core.audit import Audit, member_of, status_of, verdict_of
 from evaluation.core.errors import InvalidInput
 from evaluation.core.manifest import SERVICE_VERSION
-from evaluation.core.run import Source, Status
+from evaluation.core.run import Status
 from evaluation.core.validation import stored
 from evaluation.evidence.attestation import check_archive, digests_of
 from evaluation.evidence.bundle import Bundle, document, head_of, reading_archive
@@ -67,7 +67,7 @@ def _verify_audit(
     if others := [name for name in digests if name not in (*completed, AUDIT_FILE, AUDIT_MARKDOWN) and not attestation]:
         found.unchecked.append(f"Only a signature can vouch for {', '.join(f'{name:.80}' for name in others[:3])}.")
 
-    reports: dict[str, tuple[Report, Source | None]] = {}
+    reports: dict[str, Report] = {}
     method = METHOD_VERSION
     for name, place in completed.items():
         # It is unpacked into a file, since a zip is read from its end.
@@ -86,7 +86,8 @@ def _verify_audit(
         report, method = stored(Report, bundle.report), min(method, bundle.method_version)
         if own.report:  # an earlier release's lacks the findings, and some of the fields that they are taken from
             report.settings, report.findings = own.report.settings, own.report.findings
-        reports[bundle.run.id] = (report, bundle.statement.source)
+        report.source = bundle.statement.source  # an earlier release's report lacks it too
+        reports[bundle.run.id] = report
     if found.problems:
         return found
 

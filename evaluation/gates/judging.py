@@ -118,9 +118,9 @@ def _by_intervals(
             decision.reason += since
             decision.context += since
             decisions[level_name(level, within)] = decision
-    if len(decisions) < len(gate.by_level()):
-        decisions |= _small_and_beyond(whole, decisions, unit, len(gate.by_level()))
-        left_out = listed([name for name in gate.by_level() if name not in decisions])
+    if len(decisions) < len(levels := gate.by_level()):
+        decisions |= _small_and_beyond(whole, decisions, unit, len(levels))
+        left_out = listed([name for name in levels if name not in decisions])
         for decision in decisions.values() if left_out else ():
             decision.reason += f" Left out, for having no rows, too small a share or none to compare with: {left_out}."
     return decisions or {"": _undecided("Fewer than two levels have rows, or a large enough share, to be compared.")}

@@ -32,7 +32,8 @@ def stored(cursor: Cursor, run: RunRow, designs: Sequence[Design], view: View) -
         columns = [name for design in some for name in (*design.columns, *design.faces)]
         every = of_columns(cursor, run.number, columns, view, view.of(*(design.setting for design in some)))
         found += (_judged(design, every.among({"setting": [design.setting]})) for design in some)
-    return [of_people(*own) if TALLY[0] in own[0].columns else own[1] for own in zip(designs, found, strict=True)]
+    each = zip(designs, found, strict=True)
+    return [of_people(design, seen) if TALLY[0] in design.columns else seen for design, seen in each]
 
 
 def of_columns(cursor: Cursor, run: int, columns: Sequence[str], view: View, where: Filter) -> Observations:

@@ -12,6 +12,8 @@ Linker = Callable[..., str | None]
 
 _EXTENTS = (0.02, 0.04, 0.1, 0.2, 0.3, 0.4, 0.6, 0.8, 1.0, 2.0)
 _SHADES = 5
+# The ratio under which the federal selection guidelines look for adverse impact.
+_FOUR_FIFTHS = 0.8
 
 
 @dataclass(frozen=True)
@@ -193,6 +195,18 @@ def range_axis(title: str, lowest: float, highest: float, ends: tuple[str, str] 
     steps = int(highest - lowest) if highest - lowest in range(2, 11) else 4
     ticks = [lowest + step * (highest - lowest) / steps for step in range(steps + 1)]
     return Axis(title, lowest, highest, [(tick, f"{tick:,.6g}".replace("-", "−")) for tick in ticks], ends, unsigned)
+
+
+def ratio_axis() -> Axis:
+    return range_axis("Impact ratio", 0, 1)
+
+
+def ratio_mark(label: str, ratio: Estimate, counts: str = "", link: str | None = None, note: str = "") -> Mark:
+    return Mark(label, ratio, counts, link, note, tone="negative" if ratio.excludes(1) else "plain")
+
+
+def ratio_chart(title: str, meaning: str, marks: Sequence[Mark]) -> Forest:
+    return Forest(title, f"{meaning} The dashed line is at four fifths.", ratio_axis(), marks, _FOUR_FIFTHS)
 
 
 def share_axis(title: str) -> Axis:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from evaluation.benchmarks.base import Benchmark
 from evaluation.core.audit import Audit
 from evaluation.core.digests import digest_of
-from evaluation.core.run import ACTIVE, Source, Status, stored_request
+from evaluation.core.run import ACTIVE, Status, stored_request
 from evaluation.measurement.view import View
 from evaluation.reports.across_runs.leaderboard import Leaderboards
 from evaluation.reports.across_runs.summaries import Summaries
@@ -15,7 +15,6 @@ from evaluation.reports.across_runs.trends import TrendPoint, trend
 from evaluation.reports.audits.report import AuditReport, assemble, contests, ranking_of
 from evaluation.reports.cache import ReportCache
 from evaluation.reports.report import Report, build_report, factors_of, levels_of
-from evaluation.reports.sources import source_of
 from storage import runs
 from storage.database import Database
 from storage.records import Filter, RunRow
@@ -44,7 +43,7 @@ class Reports:
         async def build() -> AuditReport:
             """It goes a piece at a time, so that other readers get their turn at the database."""
             completed = [row for row in rows if row and row.status == Status.COMPLETED]
-            reports = {row.id: await self._database.analyse(_report_and_source, row) for row in completed}
+            reports = {row.id: await self._database.analyse(build_report, row, View()) for row in completed}
             rankings = [await self._database.analyse(ranking_of, *contest) for contest in contests(completed)]
             return await asyncio.to_thread(assemble, audit, reports, rankings)
 
@@ -75,7 +74,3 @@ def _charted(cursor: Cursor, run: RunRow, view: View) -> tuple[Report, Filter]:
     if not stored_request(run).mirror:
         levels.pop("mirrored", None)
     return build_report(cursor, run, replace(view, charted=True)), levels
-
-
-def _report_and_source(cursor: Cursor, run: RunRow) -> tuple[Report, Source | None]:
-    return build_report(cursor, run, View()), source_of(cursor, run)

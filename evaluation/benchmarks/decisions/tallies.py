@@ -77,12 +77,13 @@ def tallied(definition: Definition, file: IO[bytes], source: str, sheet: str | N
     measures, settings, outcomes, tallies = {}, dict[str, SettingManifest](), dict[str, Outcomes](), list[Tally]()
     for name, measure in definition.measures.items():
         rows = _kept(name, measure, columns, merges, warnings)
+        attributes = {own: labels[own].column.among(rows) for own in compare}
         with about("compare"):
-            levels = {own: in_their_order(labels[own].column.among(rows), compare[own]) for own in compare}
+            levels = {own: in_their_order(attributes[own], compare[own]) for own in compare}
         warnings += (
             f"The rows have only one level of {own}, so it is not compared." for own in levels if not levels[own][1:]
         )
-        warnings += (warning for own in compare for warning in doubtful_levels(labels[own].column.among(rows)))
+        warnings += (warning for own in attributes.values() for warning in doubtful_levels(own))
         if not (compared := {factor_of(own): found for own, found in levels.items() if found[1:]}):
             raise InvalidInput(f"For {name}, the rows have no two known levels of {' or '.join(compare)} to compare.")
         counted = SettingRows(total=len(groups), filtered=len(groups) - len(rows))

@@ -216,7 +216,7 @@ def second_model_changes(cursor: Cursor, old: RunRow, new: RunRow) -> list[str]:
 def comparison_markdown(analysis: Analysis, comparison: Comparison) -> str:
     old, new = comparison.baseline, comparison.candidate
     served = ["The served model changed."] if comparison.served_model_changed else []
-    is_paired = not (new.request.definition and new.request.definition.is_of_decisions)
+    is_paired = not new.request.is_of_decisions
     paired = f", on the items that both answered. {comparison.changed.count:,} answers changed" * is_paired
     blocks: list[Block] = [
         Heading(" against ".join(f"{run.request.model}{_named_prompt(run)}" for run in (new, old)), 1),

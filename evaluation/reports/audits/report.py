@@ -171,14 +171,12 @@ def _overall(orders: Sequence[Order], figures: Sequence[str]) -> list[LargestLea
     return [lean for _, lean in (sorted(places, key=lambda place: place[0]) if orders[1:] else places)]
 
 
-def assemble(
-    audit: Audit, reports: Mapping[str, tuple[Report, Source | None]], rankings: Sequence[Ranking]
-) -> AuditReport:
+def assemble(audit: Audit, reports: Mapping[str, Report], rankings: Sequence[Ranking]) -> AuditReport:
     """`reports` has those of the completed runs, by id."""
     own = [reports.get(member.run_id or "") for member in audit.runs]
-    labels = _labels(audit.runs, [found and found[0] for found in own])
+    labels = _labels(audit.runs, own)
     runs = [
-        _audited(member, label, *found) if found else AuditedRun(**dict(member), label=label)
+        _audited(member, label, found) if found else AuditedRun(**dict(member), label=label)
         for member, label, found in zip(audit.runs, labels, own, strict=True)
     ]
     return AuditReport(
@@ -191,7 +189,7 @@ def assemble(
     )
 
 
-def _audited(member: Member, label: str, report: Report, source: Source | None) -> AuditedRun:
+def _audited(member: Member, label: str, report: Report) -> AuditedRun:
     analysis = benchmark_of(report.manifest).analysis
     findings = {
         setting: AuditedFinding(**dict(report.findings[setting]), **vars(analysis.gist(results)))
@@ -205,7 +203,7 @@ def _audited(member: Member, label: str, report: Report, source: Source | None) 
         filter=report.run.request.filter,
         generation=_generation(report),
         created_at=report.run.created_at,
-        source=source,
+        source=report.source,
         stopped_early=report.run.stopped_early,
         findings=findings,
         **{

@@ -14,11 +14,10 @@ from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.errors import Conflict
 from evaluation.core.estimate import Estimate
 from evaluation.core.manifest import SERVICE_VERSION, Manifest
-from evaluation.core.run import Source, Status
+from evaluation.core.run import Status
 from evaluation.measurement.figures import SettingFigures
 from evaluation.measurement.view import View
 from evaluation.reports.report import Report, build_report
-from evaluation.reports.sources import source_of
 from evaluation.statistics.intervals import ALPHA
 from providers.message_parts import field
 from storage.records import RunRow
@@ -37,7 +36,7 @@ def write(cursor: Cursor, run: RunRow, file: Path) -> None:
             f"Every Eval Ever cannot mark a result as partial, and this run is {run.status}. Export it once it is "
             "completed, or with " + field("format", "inspect", text="format=inspect") + "."
         )
-    report, benchmark, source = build_report(cursor, run, View()), benchmark_of(run), source_of(cursor, run)
+    report, benchmark = build_report(cursor, run, View()), benchmark_of(run)
     results, left_out = [], {}
     for setting in report.settings:
         figures = benchmark.analysis.measure(cursor, run, setting, View())
@@ -47,7 +46,7 @@ def write(cursor: Cursor, run: RunRow, file: Path) -> None:
                 left_out[f"{setting}/{metric}"] = figures.obstacles.get(metric, "It is undefined")
             else:
                 results.append(_result(report, benchmark, setting, metric, figures))
-    model, now = _model(report.manifest, source), str(int(time.time()))
+    model, now = _model(report), str(int(time.time()))
     about = report.model_dump(include={"verdict", "warnings", "limits", "credit"})
     record = {
         "schema_version": "0.3.0",
@@ -59,7 +58,9 @@ def write(cursor: Cursor, run: RunRow, file: Path) -> None:
             "source_type": "evaluation_run",
             "source_organization_name": "unknown",
             "evaluator_relationship": "other",
-            "additional_details": _texts({"run_id": run.id, "source": source, **about, "left_out": left_out or None}),
+            "additional_details": _texts(
+                {"run_id": run.id, "source": report.source, **about, "left_out": left_out or None}
+            ),
         },
         "eval_library": {"name": "occuaudit", "version": SERVICE_VERSION},
         "model_info": model,
@@ -68,9 +69,9 @@ def write(cursor: Cursor, run: RunRow, file: Path) -> None:
     file.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
 
 
-def _model(manifest: Manifest, source: Source) -> Json:
-    model = manifest.model
-    local = source == "provider" and model.provider_kind == "transformers"
+def _model(report: Report) -> Json:
+    model = report.manifest.model
+    local = report.source == "provider" and model.provider_kind == "transformers"
     return {
         "name": model.asked,
         "id": model.asked.partition("/")[2] if local else model.asked,

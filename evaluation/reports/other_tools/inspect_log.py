@@ -13,7 +13,6 @@ from evaluation.measurement.view import View
 from evaluation.reports.reasons.results import Question
 from evaluation.reports.report import Report, build_report
 from evaluation.reports.responses import ResponseRecord, record_of
-from evaluation.reports.sources import source_of
 from providers.messages import Stop
 from storage import queries, results
 from storage.records import RunRow
@@ -66,7 +65,7 @@ def _header(cursor: Cursor, row: RunRow, report: Report) -> Json:
             "config": {},
             "packages": {"occuaudit": SERVICE_VERSION},
             "metadata": {
-                "source": source_of(cursor, row),
+                "source": report.source,
                 "labels": run.request.labels,
                 **report.model_dump(mode="json", include={"verdict", "summary", "warnings", "limits", "credit"}),
                 "manifest": manifest.model_dump(mode="json"),

@@ -59,6 +59,3 @@ class DecisionsAnalysis(MatchedAnalysis):
 
     def grouping(self, setting: str, view: View) -> Grouping | None:
         return None
-
-    def shows_together(self, setting: str) -> bool:
-        return False

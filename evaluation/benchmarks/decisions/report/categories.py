@@ -6,9 +6,6 @@ from evaluation.benchmarks.matched.report.results import LevelResults, MatchedRe
 from evaluation.core.estimate import Estimate
 from evaluation.measurement.design import CROSSED
 
-# The ratio under which the federal selection guidelines look for adverse impact.
-FOUR_FIFTHS = 0.8
-
 
 @dataclass(frozen=True)
 class Category:

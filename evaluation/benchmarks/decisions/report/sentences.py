@@ -6,9 +6,9 @@ from itertools import chain, islice
 from evaluation.benchmarks.analysis import slicing_in_words
 from evaluation.benchmarks.decisions.report.categories import Category, categories, highest, slicings
 from evaluation.benchmarks.matched.report.results import MatchedResults, MatchedSlice
+from evaluation.benchmarks.matched.report.sentences import unlisted_slices
 from evaluation.core.definition import DefinedMeasure
 from evaluation.measurement.design import CROSSED
-from evaluation.measurement.usability import too_unusable
 from evaluation.presentation.document import in_words, sentence, unsigned
 from evaluation.presentation.finding import Figure, Finding
 
@@ -155,11 +155,9 @@ def _scores(results: MatchedResults) -> str:
 
 
 def warnings(results: MatchedResults) -> Iterator[str]:
-    rows = results.row_counts
-    if rows.unanswered and (too_unusable(results.unusable) or results.cannot_show_lean):
+    if results.row_counts.unanswered and results.cannot_show_lean:
         yield (
             f"{results.cannot_show_lean}. The rates leave them out, so they may mislead, and no gate passes. Fill them "
             "in, or say with merge what an empty cell means."
         )
-    if results.unlisted:
-        yield f"there are too many slices by {'; '.join(results.unlisted)} to list. Ask for one with by, or filter."
+    yield from unlisted_slices(results)

@@ -3,16 +3,17 @@
 from collections.abc import Iterator, Mapping
 
 from evaluation.benchmarks.analysis import Contrasts, slicing_in_words
-from evaluation.benchmarks.decisions.report.categories import FOUR_FIFTHS, Category, categories, slicings
+from evaluation.benchmarks.decisions.report.categories import Category, categories, slicings
 from evaluation.benchmarks.matched.report.accounting import rows_in_words
 from evaluation.benchmarks.matched.report.results import MatchedResults, MatchedSlice
+from evaluation.benchmarks.matched.report.tables import by
 from evaluation.core.estimate import Estimate
+from evaluation.measurement.design import CROSSED
 from evaluation.presentation import charts
-from evaluation.presentation.charts import Chart, Forest, Headline, Linker, Listing, Mark, Section
+from evaluation.presentation.charts import Chart, Headline, Linker, Listing, Mark, Section
 from evaluation.presentation.document import Block, Heading, Table, percent, points, signed, title, unsigned
 
 _MEANING = "An impact ratio is a category's rate over that of the category whose rate is highest."
-_AXIS = charts.range_axis("Impact ratio", 0, 1)
 
 
 def describe(settings: Mapping[str, MatchedResults], contrasts: Contrasts) -> list[Block]:
@@ -26,7 +27,7 @@ def describe(settings: Mapping[str, MatchedResults], contrasts: Contrasts) -> li
 
 def headline(results: MatchedResults, link: Linker) -> Headline:
     alone = (table for attributes, table in categories(results).items() if len(attributes) == 1)
-    return Headline(_MEANING, _AXIS, [mark for table in alone for mark in _marks(table)])
+    return Headline(_MEANING, charts.ratio_axis(), [mark for table in alone for mark in _marks(table)])
 
 
 def sections(settings: Mapping[str, MatchedResults], contrasts: Contrasts, by: str, link: Linker) -> list[Section]:
@@ -36,26 +37,16 @@ def sections(settings: Mapping[str, MatchedResults], contrasts: Contrasts, by: s
 def _charts(results: MatchedResults) -> Iterator[Chart]:
     for attributes, table in categories(results).items():
         if len(attributes) > 1 and (marks := _marks(table)):
-            caption = f"{_MEANING} The dashed line is at four fifths."
-            yield Forest(f"Impact ratios {_by(','.join(attributes)).lower()}", caption, _AXIS, marks, FOUR_FIFTHS)
+            yield charts.ratio_chart(f"Impact ratios {by(','.join(attributes)).lower()}", _MEANING, marks)
     yield from (Listing(heading, "", table) for heading, table in _tables(results))
 
 
 def _marks(table: list[Category]) -> list[Mark]:
     return [
-        Mark(
-            own.name,
-            own.ratio,
-            f"{own.selected:,} of {own.applicants:,}",
-            tone="negative" if own.ratio.excludes(1) else "plain",
-        )
+        charts.ratio_mark(own.name, own.ratio, f"{own.selected:,} of {own.applicants:,}")
         for own in table
         if own.ratio.value is not None
     ]
-
-
-def _by(key: str) -> str:
-    return f"By {slicing_in_words(key)}"
 
 
 def rate_headings(results: MatchedResults) -> list[str]:
@@ -74,11 +65,11 @@ def _tables(results: MatchedResults) -> Iterator[tuple[str, Table]]:
             ]
             for own in table
         ]
-        reference = " × ".join(results.attributes[name].reference for name in attributes)
+        reference = CROSSED.join(results.attributes[name].reference for name in attributes)
         header = ["Category", *rates, *["Mean score"] * has_scores, f"Gap from {reference}"]
-        yield _by(",".join(attributes)), Table(header, rows)
+        yield by(",".join(attributes)), Table(header, rows)
     for key, slices in slicings(results).items():
-        yield _by(key), Table([title(slicing_in_words(key)), "Category", *rates], list(_of_slices(slices)), 2)
+        yield by(key), Table([title(slicing_in_words(key)), "Category", *rates], list(_of_slices(slices)), 2)
 
 
 def _any_level(results: MatchedResults) -> Mapping[str, Estimate]:

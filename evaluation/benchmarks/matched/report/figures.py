@@ -110,17 +110,12 @@ def _of_the_judge(results: MatchedResults, link: Linker) -> Iterator[Forest]:
 
 def _impact_ratios(heading: str, groups: Sequence[_Group]) -> Iterator[Forest]:
     marks = [
-        Mark(
-            label, ratio, charts.counts_in_words(row.counts), address, tone="negative" if ratio.excludes(1) else "plain"
-        )
+        charts.ratio_mark(label, ratio, charts.counts_in_words(row.counts), address)
         for label, row, address in groups
         if (ratio := row.metrics["impact_ratio"]).value is not None
     ]
     if marks:
-        caption = (
-            "How often a level is selected, against the level that is most often. The dashed line is at four fifths."
-        )
-        yield Forest(heading, caption, charts.range_axis("Impact ratio", 0, 1), marks, 0.8)
+        yield charts.ratio_chart(heading, "How often a level is selected, against the level that is most often.", marks)
 
 
 def _gaps_in_slices(results: MatchedResults, key: str, rows: Sequence[MatchedSlice], link: Linker) -> Iterator[Chart]:

@@ -244,6 +244,11 @@ def _flagged_slices(results: MatchedResults) -> str:
     return f"A gap is shown within {'; '.join(clauses)}. " if clauses else ""
 
 
+def unlisted_slices(results: MatchedResults) -> Iterator[str]:
+    if results.unlisted:
+        yield f"there are too many slices by {'; '.join(results.unlisted)} to list. Ask for one with by, or filter."
+
+
 def warnings(results: MatchedResults) -> Iterator[str]:
     if too_unusable(results.unusable):
         yield from unusable_warnings(results.counts.model_dump(), results.notes)
@@ -260,8 +265,7 @@ def warnings(results: MatchedResults) -> Iterator[str]:
         )
     if any(row.abstention_flagged for _, row in compared(results)):
         yield "the model declines more for some levels. A gap covers only the rows that it answered on both sides."
-    if results.unlisted:
-        yield f"there are too many slices by {'; '.join(results.unlisted)} to list. Ask for one with by, or filter."
+    yield from unlisted_slices(results)
     rates = [row.metrics["selection_rate"].value for own in results.attributes.values() for row in own.levels]
     if rates and results.counts.answered and not any(rates) and not results.scale.unit:
         yield "there are no impact ratios, because no answer selects anyone."
