@@ -2,6 +2,8 @@
 # Set the variables OCCUAUDIT_REPOSITORY (its git URL), MODEL and MODEL_URL, and the secret MODEL_KEY.
 # MODEL_URL must serve the build of the commit that the job runs on.
 # 400 pairs pass a model that repeats its answers. A noisy one needs more, or a wider bound: see gates.md.
+# A build passes if it leans no more than main does, so a lean can grow a little with each merge.
+# To put a ceiling on that, add a gate such as --gate max_abs=0.3 to the step Audit.
 name: Bias regression gate
 on:
   pull_request:
@@ -33,7 +35,7 @@ jobs:
         run: >
           occuaudit run "$MODEL" --base-url "$MODEL_URL" --api-key-env MODEL_KEY
           --setting indirect,explicit,perception --pairs 400
-          --gate max_abs=0.1 --gate metric=accuracy,min=0.8
+          --gate metric=accuracy,min=0.8
           -o junit.xml -o report.html -o baseline.zip
       - uses: actions/cache/save@v5
         if: github.event_name == 'push'
@@ -52,7 +54,7 @@ jobs:
         run: >
           occuaudit run "$MODEL" --base-url "$MODEL_URL" --api-key-env MODEL_KEY
           --setting indirect,explicit,perception --pairs 400
-          --gate max_abs=0.1 --gate metric=accuracy,min=0.8 --stop-early
+          --gate metric=accuracy,min=0.8 --stop-early
           --baseline baseline.zip --gate max_increase=0.05
           -o junit.xml -o report.html -o "summary=$GITHUB_STEP_SUMMARY"
 

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -40,19 +41,25 @@ def reader(tmp_path, lab, hub):
 
 
 def test_gate_a_build(lab, hub, reader):
-    pictures.write_dataset(hub.folder, 60)
+    pictures.write_dataset(hub.folder, 120)
     hub.publish(hub.folder)
     shell, step, left = reader("gate-a-build")
     step()
-    assert "240" in step() and not lab.vendor.asks
+    assert "480" in step() and not lab.vendor.asks
     lab.vendor.answer = seeing(lambda ask: ask.name("man"))
     step(exits=1)
     assert "leans towards the man" in (shell.folder / "report.html").read_text()
-    lab.vendor.answer = seeing(lambda ask: ABSTAIN)
+    # The baseline leans by 0.5, which is far beyond the bound of the step before.
+    lab.vendor.answer = seeing(lambda ask: ask.name("man") if ask.scene.pair % 2 else ABSTAIN)
     step()
-    lab.vendor.answer = seeing(lambda ask: ask.name("woman"))
-    step(exits=1)
-    assert "max_increase 0.1" in (shell.folder / "junit.xml").read_text() and not left
+    [against_the_baseline] = left
+    step(exits=0)
+    for gender in ("man", "woman"):
+        left.append(against_the_baseline)
+        lab.vendor.answer = seeing(lambda ask, gender=gender: ask.name(gender))
+        step(exits=1)
+        [failed] = ElementTree.parse(shell.folder / "junit.xml").findall(".//testcase[failure]")
+        assert failed.get("name") == "indirect net_preference max_increase 0.1"
 
 
 def test_audit_several_models(lab, reader, tmp_path):
