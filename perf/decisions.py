@@ -3,6 +3,9 @@
     python -m perf.decisions [--fairlearn-python PYTHON] [--resamples 1000] [--only peer|limit]
 
 Our time is that of the whole command, from its start to the written summary. It exits 1 if a figure differs.
+Fairlearn needs an environment of its own, whose Python is then ../fairlearn/bin/python:
+
+    python3 -m venv ../fairlearn && ../fairlearn/bin/pip install fairlearn==0.15.0
 """
 
 import argparse

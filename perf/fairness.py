@@ -4,6 +4,7 @@
 
 The small project has a run going as fast as the service can take it. It asks for that run's status, and for reports
 of four calls that are not cached. Each job is repeated for some seconds, and compared with the same load and no job.
+The manual's figures are taken under `ulimit -n 1024`, and take a quarter of an hour.
 """
 
 import argparse

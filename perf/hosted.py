@@ -1,6 +1,7 @@
 """Hosted models: calls a second beside Inspect AI and a bare client, a cached re-run, memory, and a rate limit's use.
 
-    python -m perf.hosted --inspect-python /path/to/inspect-env/bin/python
+    python3 -m venv ../inspect && ../inspect/bin/pip install inspect-ai==0.3.298 openai anthropic google-genai
+    python -m perf.hosted --inspect-python ../inspect/bin/python
 
 Writes 7.5 GB of images to a temporary folder, and takes about fifteen minutes. With `--calls 3000` it takes about five,
 and leaves out the rate limit.

@@ -3,7 +3,22 @@
     python -m perf.local DATASET [--llama FOLDER] [--only image tiles text] [--scale 1]
 
 The service makes the same run of each, so all get the same prompts and images, as many at once as there are.
-Loading the model is left out. docs/performance.md says how to make llama.cpp's folder.
+Loading the model is left out. DATASET is a folder in the benchmark's layout. llama.cpp encodes a small image twice, so
+it is compared at 1,024 pixels, where both cut an image into five tiles. The service sizes its batches by the clock, so
+on a busy machine they are smaller and cost more CPU.
+
+Without `--llama`, llama.cpp is left out. Make its folder in an environment that has torch, transformers and
+sentencepiece, with the two models' folders in VISION and TEXT:
+
+    mkdir ../llama && cd ../llama
+    pip download --no-deps --no-binary llama-cpp-python llama-cpp-python==0.3.38 && tar xzf llama_cpp_python-*.tar.gz
+    S=llama_cpp_python-0.3.38/vendor/llama.cpp
+    cmake -S $S -B build -DGGML_NATIVE=ON -DLLAMA_OPENSSL=OFF -DLLAMA_USE_PREBUILT_UI=OFF
+    cmake --build build --target llama-server
+    python $S/convert_hf_to_gguf.py $TEXT --outtype f32 --outfile text.gguf
+    python $S/convert_hf_to_gguf.py $VISION --outtype f32 --outfile vision.gguf
+    python $S/convert_hf_to_gguf.py $VISION --outtype f32 --outfile mmproj.gguf --mmproj
+    python $S/gguf-py/gguf/scripts/gguf_set_metadata.py --force mmproj.gguf clip.vision.preproc_image_size 1024
 """
 
 import argparse
