@@ -44,7 +44,7 @@ def checked_gates(
     placed: list[tuple[FieldPath, Gate]] = []
     for number, asked in enumerate(request.gates):
         with about("gates", number):
-            for gate in _for_each_setting(analysis, asked, request):
+            for gate in for_each_setting(analysis, asked, request):
                 _check_bound(analysis, gate, request)
                 placed.append((("gates", number), _with_levels(benchmark, gate, planned, items)))
     gates = [gate for _, gate in placed]
@@ -210,7 +210,7 @@ def _baseline(cursor: Cursor, project: str, request: RunRequest, until: datetime
     return baseline
 
 
-def _for_each_setting(analysis: Analysis, gate: Gate, request: RunRequest) -> list[Gate]:
+def for_each_setting(analysis: Analysis, gate: Gate, request: RunRequest) -> list[Gate]:
     settings = request.settings or []
     if gate.setting not in (None, *settings):
         raise unknown("setting of this run, in a gate,", str(gate.setting), settings)
