@@ -10,6 +10,7 @@ from evaluation.core.definition import MOST_BYTES, MOST_LEVELS, NAMES, UNIT_RANG
 from evaluation.core.errors import InvalidInput
 from evaluation.core.spelling import same_level
 from evaluation.core.textfiles import field_name
+from evaluation.core.written_numbers import in_full
 from evaluation.reading.text import spoken
 from evaluation.reading.words import entry_fault
 from providers.message_parts import placed
@@ -229,6 +230,7 @@ def _scale_faults(question: Scale) -> Iterator[tuple[str, str]]:
     elif question.selected_at is not None:
         lowest, highest = min(question.range or values), max(question.range or values)
         if not lowest < question.selected_at <= highest:
-            yield "selected_at", f"it must be above {lowest:g} and at most {highest:g}, or it would select all or none."
+            limits = f"above {in_full(lowest)} and at most {in_full(highest)}"
+            yield "selected_at", f"it must be {limits}, or it would select all or none."
     if fault := alike([[option.text, *option.aliases] for option in question.options]):
         yield "options", fault

@@ -1,6 +1,7 @@
-"""A number as a spreadsheet saves it. A comma or a point may mark its decimals, or its thousands."""
+"""Numbers as people write them. In a spreadsheet, a comma or a point may mark the decimals, or the thousands."""
 
 import re
+from decimal import Decimal
 
 DECIMAL_MARKS = (".", ",")
 _NUMBERS = {
@@ -9,6 +10,11 @@ _NUMBERS = {
     )
     for mark, others in zip(DECIMAL_MARKS, (",'’ \xa0\u202f", ".'’ \xa0\u202f"), strict=True)
 }
+
+
+def in_full(number: float, digits: int = 12) -> str:
+    """With at most that many significant digits, and never with an exponent."""
+    return f"{Decimal(f'{number:.{digits}g}'):,f}"
 
 
 def number_in(text: str, decimal_mark: str) -> float | None:

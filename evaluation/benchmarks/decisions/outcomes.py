@@ -16,7 +16,7 @@ from evaluation.core.errors import InvalidInput
 from evaluation.core.manifest import Outcomes
 from evaluation.core.spelling import same_level, slug
 from evaluation.core.unknown import is_missing
-from evaluation.core.written_numbers import DECIMAL_MARKS, number_in
+from evaluation.core.written_numbers import DECIMAL_MARKS, in_full, number_in
 from evaluation.statistics.intervals import Array
 from providers.message_parts import naming
 
@@ -183,10 +183,11 @@ def _scores(measure: DefinedMeasure, column: Column) -> Decided:
     ends = measure.range or [max(lowest, -_LARGEST_SCORE), min(highest, _LARGEST_SCORE)]
     beyond = (column.texts[int(at)] for at in numpy.flatnonzero((numbers < ends[0]) | (numbers > ends[1])))
     advice = naming("Correct it, or if it means that there is no score, list it in `unless`.")
-    _refuse(column, beyond, f"which is outside the range from {ends[0]:g} to {ends[1]:g}", advice)
+    _refuse(column, beyond, f"which is outside the range from {in_full(ends[0])} to {in_full(ends[1])}", advice)
     if measure.selected_at is not None and not ends[0] < measure.selected_at <= ends[1]:
         raise InvalidInput(
-            f"The scores run from {ends[0]:g} to {ends[1]:g}, so " + naming("`selected_at` would select all or none.")
+            f"The scores run from {in_full(ends[0])} to {in_full(ends[1])}, so "
+            + naming("`selected_at` would select all or none.")
         )
     return Decided(measure.model_copy(update={"range": ends}), numbers[column.codes])
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from evaluation.core.errors import InvalidInput
 from evaluation.core.textfiles import Row
+from evaluation.core.written_numbers import in_full
 
 WOMEN = re.compile(r"female|wom[ae]n")
 MEN = re.compile(r"(?<![a-z])(?:males?|m[ae]n)(?![a-z])")
@@ -167,7 +168,7 @@ def _from_counts(rows: Mapping[str, Row], columns: Columns, source: str) -> tupl
         if unread:
             faults.append(f"{row.place}: {row.text(unread[0])[:40]!r} is not a count for {name!r} in {unread[0]}.")
         elif not sum(people) or women > sum(people):
-            faults.append(f"{row.place}: {name!r} has {women:g} women among {sum(people):g} people.")
+            faults.append(f"{row.place}: {name!r} has {in_full(women)} women among {in_full(sum(people))} people.")
         else:
             shares[name] = round(women / sum(people), 10)
     if faults:
