@@ -139,6 +139,7 @@ _templates.filters.update(
     as_title=wording.as_title,
     only=_only,
     in_labels=wording.in_labels,
+    plus_minus=wording.plus_minus,
     inputs_at_fault=inputs_at_fault,
     header_names=header_names,
     run_name=run_name,

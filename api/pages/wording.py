@@ -1,6 +1,7 @@
 """The service's messages name fields, routes and metrics as the API does. A page has its own words for them."""
 
 from evaluation.benchmarks.analysis import Analysis
+from evaluation.core.written_numbers import in_full
 from evaluation.gates.results import BOUND_WORDS
 from evaluation.presentation.document import title
 from providers.message_parts import FieldPath, MessagePart, parts_of
@@ -50,6 +51,10 @@ def input_at(path: FieldPath) -> FieldPath:
 def meaning_of(analysis: Analysis, metric: str) -> str:
     """A name such as net_ras.competence has its family's."""
     return next((analysis.meanings[part] for part in metric.split(".") if part in analysis.meanings), "")
+
+
+def plus_minus(interval_width: float) -> str:
+    return f"±{in_full(interval_width / 2, digits=2)}"
 
 
 def as_title(name: str) -> str:

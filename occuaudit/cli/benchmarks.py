@@ -17,6 +17,7 @@ from occuaudit.cli.names import read_names
 from occuaudit.cli.options import ConfigFile, DatasetNameOrPath, RunningService, Server, connected
 from occuaudit.cli.request import CheckOptions
 from occuaudit.cli.terminal import one_line, printable, say, show_table, stop
+from occuaudit.cli.wording import plus_minus
 from occuaudit.records import Json
 
 app = Commands(help="Write, check and upload a benchmark of your own.")
@@ -98,7 +99,7 @@ def _show_setting(name: str, own: Json) -> None:
     cost = f". It is read from the calls of {source}, at no cost" if source else f", {own['calls']:,} calls"
     print(f"{name}: {own['rows']:,} rows in {own['sets']:,} sets{cost}.")
     if width := own["interval_width"]:
-        print(f"The narrowest interval to expect is about ±{float(f'{width / 2:.2g}'):,g}.")
+        print(f"The narrowest interval to expect is about {plus_minus(width)}.")
     if source:
         print()
         return

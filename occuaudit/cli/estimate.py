@@ -3,7 +3,7 @@
 from occuaudit.cli.commands import JsonOrText
 from occuaudit.cli.request import Asked, is_audit
 from occuaudit.cli.terminal import say, show_table
-from occuaudit.cli.wording import each_in_options, subject_of
+from occuaudit.cli.wording import each_in_options, plus_minus, subject_of
 from occuaudit.records import Json
 
 
@@ -29,7 +29,7 @@ def estimate(asked: Asked) -> JsonOrText:
     widths = dict.fromkeys((name, width) for run in runs for name, width in run["interval_width"].items() if width)
     show_table(
         ("Calls", _calls(found)),
-        [*rows, *((f"Interval, {name}", f"about ±{width / 2:.3f}") for name, width in widths)],
+        [*rows, *((f"Interval, {name}", f"about {plus_minus(width)}") for name, width in widths)],
     )
     if is_audit(request):
         print()

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from decimal import Decimal
 from functools import cache
 from typing import Any
 
@@ -47,6 +48,11 @@ def subject_of(request: Json) -> str:
 
 def subject_in_audit(run: Json) -> str:
     return f"{run['model']} with system prompt {label}" if (label := system_label(run)) else str(run["model"])
+
+
+def plus_minus(interval_width: float) -> str:
+    """With two significant digits, and never with an exponent."""
+    return f"±{Decimal(f'{interval_width / 2:.2g}'):,f}"
 
 
 def parts_of(owner: Json, message: str | None) -> list[Json]:
