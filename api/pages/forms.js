@@ -55,9 +55,12 @@ async function editedFile(form) {
   }
 }
 
+// By form, the latest edit that made its outcome untrue.
+const latestEdit = new Map();
+
 // A long form stays where it is, with all that was typed, whatever the answer. Only its outcome is replaced.
 async function showOutcome(form, submitter) {
-  const asked = new FormData(form, submitter);
+  const [asked, lastEdit] = [new FormData(form, submitter), latestEdit.get(form)];
   // A browser will not send a chosen file again once it is edited, so each is sent once, and comes back as text.
   const uploads = [...form.querySelectorAll("[data-fills]")].filter((input) => input.value);
   for (const input of uploads) input.value = "";
@@ -77,8 +80,11 @@ async function showOutcome(form, submitter) {
   }
   const page = await pageIn(response);
   for (const { dataset } of uploads) form.elements[dataset.fills].value = page.getElementsByName(dataset.fills)[0].value;
+  const outcome = page.getElementById("outcome");
+  // The form may have been edited while this was on its way. A refusal still says why nothing happened.
+  if (latestEdit.get(form) !== lastEdit && !outcome.matches("[role=alert], :has([role=alert])")) return;
   document.getElementById("outcome")?.remove();
-  const outcome = form.appendChild(page.getElementById("outcome"));
+  form.append(outcome);
   markAtFault(form, JSON.parse(outcome.dataset.inputs ?? "[]"));
   const atFault = hint(form, "outcome") === "beside" && form.querySelector("[aria-invalid]");
   if (atFault) {
@@ -119,8 +125,9 @@ for (const form of document.forms) {
   // A refusal that stands beside its input stays while that is being mended.
   if (hint(form, "outcome") === "") {
     // An estimate is for the form as it was. A chosen file is sent first, since its input may be in the outcome.
-    form.addEventListener("input", ({ target }) => {
-      if (target.matches("[data-fills]")) form.requestSubmit();
+    form.addEventListener("input", (event) => {
+      latestEdit.set(form, event);
+      if (event.target.matches("[data-fills]")) form.requestSubmit();
       document.getElementById("outcome")?.remove();
     });
   } else if (form.method === "get" && !hint(form, "post")) {

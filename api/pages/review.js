@@ -56,6 +56,18 @@ function enableReview() {
     const key = target.closest("[data-key]")?.dataset.key;
     if (key) inTurn(() => decide(key));
   });
+  // A version must have every decision that was made before it was asked for, so it waits in line too.
+  addEventListener("submit", (event) => {
+    if (event.target.id !== "publish" || !waiting.length) return;
+    event.preventDefault();
+    event.stopPropagation();
+    inTurn(() => {
+      // The timer lets this step leave the line first.
+      setTimeout(() => document.querySelector("#publish button").click());
+      return true;
+    });
+  }, { capture: true });
+  addEventListener("beforeunload", (event) => waiting.length && event.preventDefault());
   addEventListener("keydown", (event) => {
     if (event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
     const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
