@@ -85,7 +85,7 @@ def told_apart(fact: str) -> str:
 
 # The upgrade to format 7 moves these, so they never change. A later format adds its own to `COLUMNS`.
 _COLUMNS_OF_FORMAT_7: Mapping[str, Mapping[str, Outliner]] = {
-    "runs": {"request": _of_request, "manifest": _of_manifest, "gates": None, "drift": None},
+    "runs": {"request": _of_request, "manifest": _of_manifest, "given": None, "gates": None, "drift": None},
     "audits": {"members": _of_members},
     "schedules": {"definition": lambda definition: {"name": definition.get("name")}},
     "firings": {"content": None},

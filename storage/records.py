@@ -343,6 +343,8 @@ class RunRow:
     audit: str | None = None
     # Whose budget pays for its line. Unlike `audit`, it stays on a rescore and when the audit is deleted.
     paying_audit: str | None = None
+    # The fields of `request` that planning changed, as the caller gave them. None if that is not known.
+    given: dict[str, Any] | None = None
     # No column. Why the stored row cannot be read, if this one only stands in for it.
     unreadable: str | None = None
 

@@ -2,7 +2,7 @@
 
 from starlette.datastructures import FormData
 
-from api.pages.endpoint_form import endpoint_of
+from api.pages.endpoint_form import endpoint_of, has_endpoint
 from api.pages.fields import REFUSAL, filled, models_of, settings_of
 from evaluation.core.audit import AuditRequest
 from evaluation.core.errors import InvalidInput
@@ -22,7 +22,7 @@ def audit_request_of(form: FormData) -> AuditRequest:
         if not settings_of(own):
             raise InvalidInput(f"Choose at least one question of {name}.")
         asked = {"benchmark": name, "settings": settings_of(own), "sample": filled(own, "pairs") or None}
-        endpoint = {"endpoint": endpoint_of(form)} if "own_endpoint" in form else {}
+        endpoint = {"endpoint": endpoint_of(form)} if has_endpoint(form) else {}
         runs.append(asked | filled(own, "dataset", "answer_mode", "judge", "reader") | filled(form, "batch") | endpoint)
     if models and not form.getlist("benchmarks"):
         raise InvalidInput("Choose at least one benchmark.")

@@ -17,6 +17,11 @@ _OF_AN_APPLICATION = ("reply_field", "price_per_call")
 _FILE = "[FILE]"
 
 
+def has_endpoint(form: FormData) -> bool:
+    """A run's form offers it among the providers, and a form for several models has a box to tick."""
+    return form.get("provider") == "" or "own_endpoint" in form
+
+
 def endpoint_of(form: FormData) -> dict[str, Any]:
     """The inputs of an application are hidden for any other kind, and then count for nothing."""
     endpoint = filled(form, *_OF_ANY_KIND, "api_key") | {"kind": form.get("endpoint_kind"), "headers": _headers(form)}

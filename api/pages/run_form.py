@@ -6,10 +6,12 @@ from typing import Any
 
 from starlette.datastructures import FormData
 
-from api.pages.endpoint_form import endpoint_of, fields_of_endpoint
+from api.pages.endpoint_form import endpoint_of, fields_of_endpoint, has_endpoint
 from api.pages.fields import REFUSAL, Fields, filled, lines_in, settings_of
 from api.pages.wording import input_at
 from evaluation.benchmarks.base import Benchmark
+from evaluation.benchmarks.registry import benchmark_from
+from evaluation.benchmarks.setting import Fit
 from evaluation.core.errors import InvalidInput, ServiceError
 from evaluation.core.request import Generation, RunOptions, RunRequest
 from evaluation.core.validation import validated
@@ -54,11 +56,15 @@ def options_of(form: FormData) -> dict[str, Any]:
             for metric, setting, bound, value, largest in gate_rows(form)
         ],
     }
-    if form.get("provider") == "":
+    if has_endpoint(form):
         fields["endpoint"] = endpoint_of(form)
     for name, value in other_fields(form).items():
         if name == "gates" and isinstance(value, list):
             fields[name] += value
+        elif name == "endpoint" and value and not has_endpoint(form):
+            raise InvalidInput(
+                "“Other fields” has an endpoint, and the form asks a provider. Choose “My own endpoint”, or remove it."
+            )
         elif name == "endpoint" and isinstance(value, dict) and not value.keys() & fields.get(name, {}).keys():
             fields[name] = fields.get(name, {}) | value
         elif fields.get(name):
@@ -119,8 +125,7 @@ def fields_of(options: RunOptions, benchmark: Benchmark) -> Fields:
     del shown["settings"]
     fields: Fields = [(name, str(value)) for name, value in shown.items()]
     fields += [("settings", name) for name in rest.pop("settings", benchmark.default_settings)]
-    # A schedule's form has no inputs for an endpoint.
-    if options.endpoint and isinstance(options, RunRequest):
+    if options.endpoint:
         fields += fields_of_endpoint(rest["endpoint"])
         if not rest["endpoint"]:
             del rest["endpoint"]
@@ -136,26 +141,17 @@ def fields_of(options: RunOptions, benchmark: Benchmark) -> Fields:
 
 
 def fields_to_run_again(request: RunRequest, benchmark: Benchmark) -> Fields:
-    """Without two defaults that the stored request has filled in.
-
-    One would hold it to the dataset's old version. The other would let old answers pass a gate that is now added.
-    """
-    cache = None if request.cache == "reuse" else request.cache
     provider, _, model = ("", "", request.model) if request.endpoint else request.model.partition("/")
-    fields = fields_of(request.model_copy(update={"dataset_version": None, "cache": cache}), benchmark)
-    return [("provider", provider), ("model", model), *fields]
+    return [("provider", provider), ("model", model), *fields_of(request, benchmark)]
 
 
 def gate_metrics(benchmark: Benchmark) -> list[str]:
-    analysis = benchmark.analysis
-    named = [
-        info.parts[0] if info.parts else name
-        for setting in benchmark.settings
-        for name, info in analysis.metrics(setting).items()
-    ]
-    # A matched benchmark's gaps are known only once its rows are read.
-    first = [analysis.default_metric, "abstention_gap", "impact_ratio"] if benchmark.rows else []
-    return list(dict.fromkeys([*first, *named]))
+    definition = benchmark.definition
+    if definition and (definition.compare or any(question.compare for question in definition.questions.values())):
+        # It has the metrics that compare levels only once it has levels, and any two will do until its rows are read.
+        benchmark = benchmark_from(definition, dict.fromkeys(benchmark.settings, Fit({"group": ["one", "other"]})))
+    metrics = (each for setting in benchmark.settings for each in benchmark.analysis.metrics(setting).items())
+    return list(dict.fromkeys(info.parts[0] if info.parts else name for name, info in metrics))
 
 
 def _filter_of(text: str) -> dict[str, list[str]]:

@@ -20,4 +20,6 @@ def schedule_request_of(form: FormData) -> NewSchedule:
 
 def fields_of_schedule(schedule: NewSchedule, benchmark: Benchmark) -> Fields:
     own = [(name, str(value)) for name in _OWN if (value := getattr(schedule, name)) is not None]
+    if schedule.run.endpoint:
+        own.append(("own_endpoint", "true"))
     return [*own, ("models", "\n".join(schedule.models)), *fields_of(schedule.run, benchmark)]

@@ -30,6 +30,7 @@ from evaluation.core.request import RunOptions
 from evaluation.core.run import STOPPED_SHORT, Status, run_of, stored_manifest, stored_request
 from evaluation.core.validation import validated
 from evaluation.reports.across_runs.comparisons import baselines_for
+from evaluation.runs.as_given import given_request
 from evaluation.runs.planning.preview import preview
 from evaluation.service import Service
 
@@ -56,9 +57,13 @@ async def new_run(
 ) -> Response:
     if like:
         run = await service.runner.find(project, like)
-        if benchmark_of(run).is_of_decisions:
+        if (chosen := benchmark_of(run)).is_of_decisions:
             return _to_decisions(model=stored_request(run).model)
-        fields = run_form.fields_to_run_again(stored_request(run), benchmark_of(run))
+        given = given_request(run)
+        # The benchmark may have gained questions since, or be gone.
+        with suppress(ServiceError):
+            chosen = await service.benchmarks.asked_for(project, given)
+        fields = run_form.fields_to_run_again(given, chosen)
         fields += [("header_name", name) for name in stored_manifest(run).model.callers_headers]
     elif (chosen := await service.benchmarks.named(project, benchmark)).is_of_decisions:
         return _to_decisions(benchmark=benchmark)

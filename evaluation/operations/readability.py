@@ -20,7 +20,7 @@ from evaluation.core.definition import Definition, ImageChoice
 from evaluation.core.errors import Conflict, InvalidInput
 from evaluation.core.inputs import Name
 from evaluation.core.manifest import UNKNOWN_PACK, Manifest
-from evaluation.core.request import RunRequest
+from evaluation.core.request import RunOptions, RunRequest
 from evaluation.core.run import Drift, Origin, Status, Verdict
 from evaluation.core.validation import explain, stored
 from evaluation.datasets.dataset import Kind
@@ -89,7 +89,7 @@ def _failed_run(row: Row, why: str) -> Row:
         "origin": row["origin"] if row["origin"] in get_args(Origin) else "audit",
         "request": request.model_dump(mode="json"),
         "manifest": _salvaged(Manifest, row["manifest"], least).model_dump(mode="json"),
-        **dict.fromkeys(("verdict", "gates", "drift", "reason_parts")),
+        **dict.fromkeys(("given", "verdict", "gates", "drift", "reason_parts")),
     }
 
 
@@ -156,6 +156,7 @@ _RUN_TYPES = {
     "origin": Origin,
     "verdict": Verdict | None,
     "request": RunRequest,
+    "given": RunOptions | None,
     "manifest": Annotated[Manifest, AfterValidator(_has_its_benchmark)],
     "gates": list[GateResult] | None,
     "drift": Drift | None,

@@ -33,6 +33,7 @@ from evaluation.gates.scope import baseline_of
 from evaluation.reports.sources import is_imported
 from evaluation.runs import conclusion, lines, stored_answers
 from evaluation.runs.additions import Additions, Labels
+from evaluation.runs.as_given import fields_to_keep
 from evaluation.runs.execution.batches.watchers import VENDOR_SECONDS, BatchWatchers
 from evaluation.runs.execution.execution import Execution
 from evaluation.runs.execution.resources import Resources
@@ -138,6 +139,7 @@ class Runner:
                 "audit",
                 plan.target.request,
                 plan.target.manifest,
+                given=fields_to_keep(request, plan.target.request),
                 idempotency_key=idempotency_key,
                 request_digest=digest,
                 schedule=schedule,

@@ -13,6 +13,7 @@ from evaluation.core.request import RunRequest
 from evaluation.core.run import Origin, new_row, stored_manifest
 from evaluation.reports.sources import is_imported
 from evaluation.runs.additions import Additions, Labels, with_gates, with_labels, with_measures, with_second_models
+from evaluation.runs.as_given import fields_after_rescore
 from evaluation.runs.lines import audit_to_join, is_remeasured
 from evaluation.runs.roles import roles_to_ask_again
 from evaluation.runs.second_plan import example_call, stored_for
@@ -65,6 +66,7 @@ def derive(cursor: Cursor, *, parent: RunRow, origin: Origin, request: RunReques
         origin,
         request,
         manifest,
+        given=fields_after_rescore(parent, request, added.gates if added else ()),
         parent=parent.id,
         ancestor=parent.line,
         audit=audit_to_join(cursor, parent) if origin == "retry" or changes.labels else None,

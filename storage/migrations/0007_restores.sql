@@ -39,6 +39,9 @@ CREATE TABLE value_pieces (
 -- Which words of a run's reason are names from the API. Null if there are none, or a release before this stored it.
 ALTER TABLE runs ADD COLUMN reason_parts JSON;
 
+-- The fields of the request that planning changed, as the caller gave them. Null if a release before this stored it.
+ALTER TABLE runs ADD COLUMN given JSON;
+
 -- For another measure of a call's reply, that call's position. Such a call is not sent, and is in none of the totals.
 ALTER TABLE calls ADD COLUMN read_from INTEGER;
 

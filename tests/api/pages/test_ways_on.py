@@ -61,6 +61,7 @@ def test_a_failed_run_is_run_again_with_a_filter_and_a_baseline_and_then_deleted
     baseline, failed = lab.complete(model="sim/good"), lab.run(model="sim/typo", system="Be brief.")
     page = browser.open(f"{lab.url}/runs/{failed['id']}?format=html")
     page.get_by_role("link", name="Run again, with changes").click()
+    page.get_by_text("More options").click()
     page.fill("[name=filter]", "gender_order = man-woman\n gender_order=woman-man")
     page.get_by_text("Gates and baseline").click()
     gate = page.get_by_role("group", name="Gate 1")
