@@ -88,6 +88,13 @@ def is_first_notice(cursor: Cursor, project: str, month: str, cap: float, event:
     return bool(scalar(cursor, query, [project, month, cap, event]))
 
 
+def has_notice(cursor: Cursor, project: str, month: str, cap: float, event: str) -> bool:
+    query = """
+        SELECT count(*) FROM (SELECT $1::VARCHAR, $2::VARCHAR, $3::DOUBLE, $4::VARCHAR INTERSECT FROM cap_notices)
+    """
+    return bool(scalar(cursor, query, [project, month, cap, event]))
+
+
 def _month_of(project: str, month: str) -> dict[str, Any]:
     year, number = map(int, month.split("-"))
     start, end = datetime(year, number, 1, tzinfo=UTC), datetime(year + number // 12, number % 12 + 1, 1, tzinfo=UTC)

@@ -146,6 +146,12 @@ def requeue_interrupted(cursor: Cursor) -> list[str]:
     return [name for number, name in cursor.execute(query).fetchall() if move(cursor, number, ["paused"], "queued")]
 
 
+def paused_by_cap(cursor: Cursor, project: str) -> list[str]:
+    """Returns their ids."""
+    query = "SELECT id FROM runs WHERE project = ? AND status = 'paused' AND reason_code = 'project_budget'"
+    return first_column(cursor, f"{query} ORDER BY number", [project])
+
+
 def count_unfinished(cursor: Cursor, project: str) -> int:
     query = "SELECT count(*) FROM runs WHERE project = ? AND status IN ('queued', 'running')"
     return int(scalar(cursor, query, [project]))

@@ -7,7 +7,8 @@ from pydantic import BaseModel, Field
 
 from evaluation.core.errors import InvalidInput
 from evaluation.operations.restores import ledger_warnings
-from storage import batches, ledger
+from evaluation.runs.events import Event
+from storage import batches, ledger, runs
 from storage.rows import Cursor
 
 
@@ -43,7 +44,13 @@ class MonthlyUsage(Spent):
     by_day: list[SpentOnDay]
     by_model: list[SpentOnModel]
     by_run: list[SpentOnRun]
-    warnings: list[str] = Field([], description="What these figures may lack after a restore.")
+    cap_reached: bool = Field(
+        False, description="The cap is spent, or has had no room for a call. For this month only."
+    )
+    paused_runs: list[str] = Field([], description="Those that a cap has paused, and that wait. For this month only.")
+    warnings: list[str] = Field(
+        [], description="That the cap stops runs, and what the figures may lack after a restore."
+    )
 
 
 def usage_of(cursor: Cursor, project: str, month: str | None, cap_usd: float | None) -> MonthlyUsage:
@@ -51,7 +58,14 @@ def usage_of(cursor: Cursor, project: str, month: str | None, cap_usd: float | N
         raise InvalidInput(f"{month!r} is not a month. Write one such as {ledger.this_month()}.")
     month = f"{found[1]}-{found[2]:0>2}"
     [total] = ledger.month_by(cursor, project, month)
-    reserved = batches.reserved_by(cursor, "project", project) if month == ledger.this_month() else 0
+    is_now = month == ledger.this_month()
+    reserved = batches.reserved_by(cursor, "project", project) if is_now else 0
+    paused = runs.paused_by_cap(cursor, project) if is_now else []
+    is_reached = False
+    if is_now and cap_usd is not None:
+        # A call needs room for its worst case, so a cap stops runs before it is all spent.
+        has_refused = ledger.has_notice(cursor, project, month, cap_usd, Event.BUDGET_REACHED)
+        is_reached = has_refused or total["cost_usd"] >= cap_usd
     return MonthlyUsage.model_validate(
         {
             **total,
@@ -62,6 +76,17 @@ def usage_of(cursor: Cursor, project: str, month: str | None, cap_usd: float | N
             "by_day": ledger.month_by(cursor, project, month, "day"),
             "by_model": ledger.month_by(cursor, project, month, "model"),
             "by_run": ledger.month_by(cursor, project, month, "run_id", "model"),
-            "warnings": ledger_warnings(cursor, project, month),
+            "cap_reached": is_reached,
+            "paused_runs": paused,
+            "warnings": [*_cap_warnings(project, is_reached, bool(paused)), *ledger_warnings(cursor, project, month)],
         }
     )
+
+
+def _cap_warnings(project: str, is_reached: bool, has_paused: bool) -> list[str]:
+    if is_reached:
+        return [
+            "The cap is stopping runs: each pauses at a call that may cost more than is left. Resume them next month, "
+            f"or once the operator has raised projects.{project}.monthly_budget_usd."
+        ]
+    return ["Runs that an earlier cap paused do not go on by themselves. Resume them."] if has_paused else []

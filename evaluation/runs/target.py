@@ -16,6 +16,9 @@ from providers.messages import AnswerMode, Image, Parameters, Request
 from providers.prices import Pricer
 from storage.records import Call, Prompt, Role
 
+# A guess at the tokens of a judge's or a reader's answer.
+_SECOND_OUTPUT = 60
+
 
 @dataclass(frozen=True)
 class Target:
@@ -68,6 +71,10 @@ class Target:
             form=self._form(call),
             body=self._body and self._body.filled(self.benchmark.cells_of(call), call.prompt.text, system, image),
         )
+
+    def usual_output(self, setting: str) -> int:
+        """A guess at a reply's tokens, for a model that has not been asked yet."""
+        return self.benchmark.settings[setting].usual_output if self.role is Role.MODEL else _SECOND_OUTPUT
 
     @cached_property
     def _body(self) -> Body | None:

@@ -36,3 +36,5 @@ def usage(
         say(f"${found['estimated_usd']:,.4f} is our estimate, for calls whose usage the vendor did not report.")
     for warning in found["warnings"]:
         say(f"Warning: {warning}")
+    if paused := found.get("paused_runs"):
+        say(f"Paused by the cap: {', '.join(paused)}")

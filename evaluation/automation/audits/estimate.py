@@ -8,7 +8,7 @@ from pydantic import Field
 
 from evaluation.core.grouping import grouped
 from evaluation.core.messages import MessageText
-from evaluation.runs.planning.forecast import Amounts, RunEstimate
+from evaluation.runs.planning.forecast import Amounts, RunEstimate, budget_needed, too_small
 from providers.message_parts import naming
 
 
@@ -29,18 +29,17 @@ def added_up(estimates: Sequence[RunEstimate], budget_usd: float | None) -> Audi
     return AuditEstimate(
         **summed,
         seconds=None if None in times else max(filter(None, times), default=0),
-        assumptions=list(_assumptions(estimates, summed["cost_usd"], budget_usd)),
+        assumptions=list(_assumptions(estimates, budget_usd)),
         runs=list(estimates),
     )
 
 
-def _assumptions(estimates: Sequence[RunEstimate], cost_usd: float | None, budget_usd: float | None) -> Iterator[str]:
+def _assumptions(estimates: Sequence[RunEstimate], budget_usd: float | None) -> Iterator[str]:
     if unpriced := dict.fromkeys(estimate.request.model for estimate in estimates if estimate.cost_usd is None):
         yield f"The price of {', '.join(unpriced)} is not known, so neither is the total."
-    if cost_usd and budget_usd and cost_usd > budget_usd:
-        yield f"The budget of ${budget_usd:g} is below the expected cost, so the audit would pause."
+    yield from too_small(budget_usd, estimates, "the audit")
     capped = [estimate for estimate in estimates if estimate.cap_left_usd is not None]
-    if capped and sum(estimate.cost_usd or 0 for estimate in capped) > (left := capped[0].cap_left_usd or 0):
+    if capped and budget_needed(capped) > (left := capped[0].cap_left_usd or 0):
         yield f"The project's monthly cap has ${left:,.2f} left, so the audit would pause."
     modes = defaultdict(set)
     for estimate in estimates:

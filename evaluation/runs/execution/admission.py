@@ -49,7 +49,7 @@ class Admission:
                 async with self._starting:
                     await asyncio.sleep(0)
                 queued, most = time.monotonic(), self._reservations.of(call.setting, request)
-                await self._budget.reserve(most.usd)
+                await self._budget.reserve(most)
                 with ExitStack() as unless_admitted:
                     unless_admitted.callback(self._budget.settle, most.usd, None)
                     await self._connections.take(self._target.project)

@@ -9,11 +9,13 @@ from pydantic import Field
 from evaluation.core.messages import MessageText, WithMessages
 from evaluation.core.request import RunRequest
 from evaluation.core.run import Status, stored_manifest, stored_request
+from evaluation.core.written_numbers import in_full
 from evaluation.datasets import sent_digests
 from evaluation.runs.models import Models
 from evaluation.runs.planning.counts import SHARE_FOR_A_READER, Counts, counted, second_counts
 from evaluation.runs.planning.material import Material
 from evaluation.runs.roles import as_asked_of
+from evaluation.runs.spending.finishing import in_whole_cents
 from evaluation.runs.target import Target
 from providers.base import Provider
 from providers.batches.registry import why_no_batches
@@ -27,8 +29,6 @@ from storage.rows import Cursor
 
 _BENCHMARK_IMAGE_EDGE = 1024
 _RUNS_CONSULTED = 10
-# A guess at the tokens of a judge's or a reader's answer.
-_SECOND_OUTPUT = 60
 
 
 class Amounts(WithMessages):
@@ -56,18 +56,39 @@ class RunEstimate(Amounts):
         "narrowest that it can be. Null for a length or a word list."
     )
     assumptions: list[MessageText]
-    warnings: list[str] = Field(description="Those that the run will have from its start.")
+    warnings: list[MessageText] = Field(description="Those that the run will have from its start, and of a pause.")
+    dearest_call_usd: float = Field(0, description="The most that one call may cost. A budget must have room for it.")
+
+
+def budget_needed(estimates: Sequence[RunEstimate]) -> float:
+    """The least that is likely to finish these runs. Each call needs room for its worst case before it is sent."""
+    likely = sum(own.cost_usd or 0 for own in estimates) + max((own.dearest_call_usd for own in estimates), default=0)
+    return round(min(likely, sum(own.max_cost_usd or 0 for own in estimates)), 6)
+
+
+def too_small(budget_usd: float | None, estimates: Sequence[RunEstimate], whose: str) -> list[str]:
+    """A warning, if the runs would not finish within the budget."""
+    if budget_usd is None or budget_usd >= (needed := budget_needed(estimates)):
+        return []
+    unless = " unless it stops early" * any(own.request.stop_early for own in estimates)
+    return [
+        f"The budget of ${in_full(budget_usd)} is too small, so {whose} would pause{unless}. "
+        + naming("Raise `budget_usd`")
+        + f" to at least ${in_whole_cents(needed):,.2f}, or ask less."
+    ]
 
 
 @dataclass
 class _Cost:
     usual: float = 0.0
     most: float = 0.0
+    dearest_call: float = 0.0
 
     def add(self, calls: int, pricer: Pricer | None, usual: Usage, most: Usage) -> None:
-        if pricer:
+        if pricer and calls:
             self.usual += calls * pricer(usual)
-            self.most += calls * worst_price(pricer, most)
+            self.most += calls * (worst := worst_price(pricer, most))
+            self.dearest_call = max(self.dearest_call, worst)
 
 
 def why_not_in_batch(request: RunRequest, provider: Provider) -> str | None:
@@ -106,6 +127,7 @@ def _add_second(estimate: RunEstimate, second: Target, usual: RunEstimate, longe
     for name in (*Amounts.model_fields, "seconds"):
         parts = getattr(estimate, name), getattr(usual, name)
         setattr(estimate, name, None if None in parts else round(sum(parts), 6))
+    estimate.dearest_call_usd = max(estimate.dearest_call_usd, longest.dearest_call_usd)
     price = "a price that is not known" if usual.cost_usd is None else f"about ${usual.cost_usd:,.4f}"
     estimate.assumptions.append(
         f"Of the calls, {usual.calls:,} ask the {second.role} {second.request.model}, for {price}."
@@ -133,8 +155,7 @@ def _estimate(cursor: Cursor, target: Target, counts: Counts, limits: Mapping[st
             is_timed &= past["latency_ms"] is not None  # a batch's answers have no times
         else:
             guessed.append(setting)
-            written = target.benchmark.settings[setting].usual_output if target.role is Role.MODEL else _SECOND_OUTPUT
-            usual = replace(most, output_tokens=min(most.output_tokens, written))
+            usual = replace(most, output_tokens=min(most.output_tokens, target.usual_output(setting)))
         input_tokens += count * usual.input_tokens
         output_tokens += count * usual.output_tokens
         # A batch run makes its trial calls live.
@@ -164,6 +185,7 @@ def _estimate(cursor: Cursor, target: Target, counts: Counts, limits: Mapping[st
         output_tokens=output_tokens,
         cost_usd=round(cost.usual, 6) if target.pricer else None,
         max_cost_usd=round(cost.most, 6) if target.pricer else None,
+        dearest_call_usd=round(cost.dearest_call, 6),
         live_cost_usd=round(live.usual, 6) if target.pricer else None,
         batch_cost_usd=round(batched.usual, 6) if target.pricer and can_batch else None,
         seconds=round(max(durations), 1) if durations and not (target.request.batch or awaited) else None,

@@ -23,7 +23,7 @@ class Probes:
         most = self.provider.most_usage(request, None)
         reservation = Reservation(most, worst_price(self.pricer, most) if self.pricer else 0.0)
         try:
-            await self.budget.reserve(reservation.usd)
+            await self.budget.reserve(reservation)
         except Halt as halt:
             raise CallFailed(Fault.QUOTA, str(halt)) from halt
         # Should it be broken off, the vendor may bill for it all the same.

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from evaluation.core.run import Halt
+from evaluation.core.written_numbers import in_full
 from evaluation.runs.events import Event, announce
+from evaluation.runs.spending.charges import Reservation
 from evaluation.runs.spending.finishing import advice_to_finish
 from evaluation.runs.waiting import MustWait
 from providers.message_parts import field, naming
@@ -88,15 +90,15 @@ class Budget:
         """What is not spent, reserved or not."""
         return max(0, min((limit.usd - limit.account.spent for limit in self._limits), default=math.inf))
 
-    async def reserve(self, usd: float) -> None:
+    async def reserve(self, call: Reservation) -> None:
         """Waits while calls in flight may yet leave room. Then it raises Halt, or MustWait if batches may."""
-        while full := self._without_room(usd):
+        while full := self._without_room(call.usd):
             if not full.account.in_flight:
-                raise await self.refusal(usd)
+                raise await self.refusal(call)
             full.account.settled.clear()
             await full.account.settled.wait()
         for account in self._accounts:
-            account.in_flight.append(usd)
+            account.in_flight.append(call.usd)
 
     def settle(self, reserved: float, charge: Charge | None) -> None:
         for account in self._accounts:
@@ -116,10 +118,10 @@ class Budget:
             account.submitted -= reserved
             account.spend(sum(charge.usd or 0.0 for charge in charges))
 
-    async def refusal(self, usd: float, *, in_batch: bool = False) -> Halt:
+    async def refusal(self, call: Reservation, *, in_batch: bool = False) -> Halt:
         """For a call that found no room. What is only reserved is a reason to wait, and never to pause."""
-        if spent := self._spent(usd):
-            return await self._halt(spent, usd)
+        if spent := self._spent(usd := call.usd):
+            return await self._halt(spent, call)
 
         async def in_the_way() -> list[BatchRow] | None:
             full = self._without_room(usd, in_batch=in_batch)
@@ -155,28 +157,28 @@ class Budget:
     def _spent(self, usd: float) -> Limit | None:
         return next((limit for limit in self._limits if limit.is_spent(usd)), None)
 
-    async def _halt(self, limit: Limit, usd: float) -> Halt:
-        spent = limit.account.spent
-        state = f"has no room for another call: ${spent:.4f} is spent, and a call may cost ${usd:.4f}."
+    async def _halt(self, limit: Limit, call: Reservation) -> Halt:
+        spent, amount = limit.account.spent, in_full(limit.usd)
+        state = f"has no room for another call: ${spent:.4f} is spent, and a call may cost ${call.usd:.4f}."
         # A project's cap is advised on for this run alone.
         own = limit if limit.of == "audit" else next((each for each in self._limits if each.of == "run"), limit)
         unfinished, stored = await self._database.read(self._progress_under, own)
         if unfinished:
-            state += f" {advice_to_finish(unfinished, spent, max(0, own.account.spent - stored), usd)}"
+            state += f" {advice_to_finish(unfinished, spent, max(0, own.account.spent - stored), call)}"
         audit = await self._database.read(audits.find, self._payer.project, self._payer.audit or "")
         if limit.of == "audit":
             remedy = naming("That audit is deleted, so resume the run with a `budget_usd` of its own.")
             if audit:
                 remedy = f"Resume the audit {audit.id} " + naming("with a larger `budget_usd`.")
-            return Halt("budget", f"The audit's budget of ${limit.usd:g} {state} " + remedy)
+            return Halt("budget", f"The audit's budget of ${amount} {state} " + remedy)
         if limit.of == "run":
             which = f" the run {self._payer.run_id}, not its audit," if audit else ""
             remedy = f"Resume{which} with a larger " + field("budget_usd", run=self._payer.run_id) + "."
-            return Halt("budget", f"The budget of ${limit.usd:g} {state} " + remedy)
+            return Halt("budget", f"The budget of ${amount} {state} " + remedy)
         await self._database.write_patiently(self._announce_once, Event.BUDGET_REACHED, spent)
         return Halt(
             "project_budget",
-            f"The project's cap of ${limit.usd:g} for {ledger.this_month()} {state} Resume the run next month, or "
+            f"The project's cap of ${amount} for {ledger.this_month()} {state} Resume the run next month, or "
             f"once the operator has raised projects.{self._payer.project}.monthly_budget_usd.",
         )
 

@@ -20,6 +20,8 @@ class Reservation:
 
     usage: Usage
     usd: float
+    # What it will more likely cost, which only a pause's advice needs.
+    likely_usd: float | None = None
 
 
 def payer_for(project: str, request: RunRequest, provider_kind: str | None) -> Payer:

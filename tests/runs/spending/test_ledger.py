@@ -97,7 +97,7 @@ def test_a_cap_pauses_runs_is_announced_once_and_lifts_with_the_month(lab, monke
 
     lab.complete(settings=["explicit"], **SHORT)
     assert announced() == []
-    assert "cap has $0.02 left" in lab.post("/runs/estimate", lab.request(revision="2"))["assumptions"][-1]
+    assert "cap has $0.02 left" in lab.post("/runs/estimate", lab.request(revision="2"))["warnings"][-1]
     run = lab.run(settings=["indirect"], **SHORT)
     # Nineteen calls leave $0.0025, and the next reserves $0.003.
     assert (run["status"], run["reason_code"], len(lab.vendor.asks)) == ("paused", "project_budget", 19)

@@ -8,6 +8,7 @@ from typing import IO, Any
 
 from evaluation.runs.cache import Keyed
 from evaluation.runs.execution.active_run import ActiveRun
+from evaluation.runs.spending.charges import Reservation
 from evaluation.runs.spending.reservations import Reservations
 from providers.batches.base import BatchApi, call_id
 from providers.messages import Request
@@ -30,7 +31,7 @@ class Spool:
     input_tokens: int = 0
     example: Request | None = None
     # What the call that found no room in the budget would have reserved.
-    unaffordable: float | None = None
+    unaffordable: Reservation | None = None
     met_queue_limit: bool = False
     _cluster: str | None = None
     # The calls and the bytes before the latest cluster.
@@ -51,7 +52,7 @@ class Spool:
             if self.calls and (is_full or self.met_queue_limit):
                 return self._end()
             if not self.run.budget.reserve_for_batch(most.usd):
-                self.unaffordable = most.usd
+                self.unaffordable = most
                 return self._end()
             self.calls.append(
                 Submitted(call.position, key, most.usage.input_tokens, most.usage.output_tokens, most.usd)
