@@ -78,7 +78,8 @@ def test_a_cap_holds_across_a_restore_once_the_spending_since_the_backup_is_ente
     assert lab.wait(run)["reason_code"] == "project_budget"
     usage = lab.get("/usage")
     assert 0.07 < len(lab.vendor.asks) * LIVE == pytest.approx(usage["cost_usd"]) and usage["cost_usd"] <= 0.08
-    assert (usage["warnings"], lab.get("/health")["status"]) == ([], "ok")
+    [warning] = usage["warnings"]
+    assert warning.startswith("The cap is stopping runs") and lab.get("/health")["status"] == "ok"
     assert "Entered by the operator" in lab.http.get("/usage?format=html").text
     problem(lab.http.post("/restore/confirm", json={"spent_usd": {"default": 1}}), 409)
 
