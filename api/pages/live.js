@@ -14,7 +14,7 @@ async function keepLive(part) {
     silence.hidden = Boolean(fresh);
     part.classList.toggle("stale", !fresh);
     if (!fresh) {
-      silence.querySelector("time").textContent = heardAt.toLocaleTimeString();
+      silence.querySelector("time").textContent = inReadersZone(heardAt);
       continue;
     }
     heardAt = new Date();

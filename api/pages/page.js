@@ -3,7 +3,7 @@
 // The service refuses a request from a page that was shown for another project than is now signed in.
 const OF_THIS_PAGE = { "OccuAudit-Page": document.body.dataset.project };
 
-const pageIn = async (response) => new DOMParser().parseFromString(await response.text(), "text/html");
+const pageIn = async (response) => withReadersTimes(new DOMParser().parseFromString(await response.text(), "text/html"));
 
 // In the form's own notice if it has one, and else at the top of the window, wherever the page is scrolled to.
 function showFailure(detail, signedOut = false, form = null) {

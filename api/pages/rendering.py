@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import hashlib
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -16,6 +15,7 @@ from markupsafe import Markup
 from api.pages import wording
 from api.pages.endpoint_form import header_names
 from api.pages.run_form import inputs_at_fault
+from api.pages.times import moment
 from evaluation.benchmarks.decisions.report.reading import how_it_was_read
 from evaluation.benchmarks.registry import BENCHMARKS
 from evaluation.core.manifest import SERVICE_VERSION
@@ -33,7 +33,8 @@ _FOLDER = Path(__file__).parent
 # Both are inlined, so that any page can be saved as one file.
 _STYLE = "".join((_FOLDER / name).read_text(encoding="utf-8") for name in ("page.css", "charts.css"))
 _SCRIPT = "".join(
-    (_FOLDER / f"{name}.js").read_text(encoding="utf-8") for name in ("page", "tips", "live", "forms", "review")
+    (_FOLDER / f"{name}.js").read_text(encoding="utf-8")
+    for name in ("page", "times", "tips", "live", "forms", "review")
 )
 
 
@@ -94,10 +95,6 @@ def _dollars(amount: float | None) -> str:
     return "unknown" if amount is None else f"${amount:,.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
 
 
-def _moment(moment: datetime) -> str:
-    return f"{moment.day} {moment:%b %Y, %H:%M} UTC"
-
-
 def _duration(seconds: float | None) -> str:
     if seconds is None:
         return "unknown"
@@ -132,7 +129,7 @@ _templates.globals.update(
 )
 _templates.filters.update(
     dollars=_dollars,
-    moment=_moment,
+    moment=moment,
     duration=_duration,
     number="{:,}".format,
     words=title,
