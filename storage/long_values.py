@@ -124,6 +124,16 @@ def in_parts(relation: str, key: str, column: str) -> str:
     )"""
 
 
+def in_overlapping_parts(relation: str, key: str, column: str, overlap: int) -> str:
+    """Each `part` runs on into the next by so many characters, so that a search finds a text which spans the two."""
+    parts = in_parts(relation, key, column)
+    return f"""(
+        SELECT own.{key}, concat(own.part, left(next.part, {overlap:d})) AS part FROM {parts} AS own
+        LEFT JOIN (FROM {parts} WHERE start > 0) AS next
+            ON next.{key} = own.{key} AND next.start = own.start + length(own.part)
+    )"""
+
+
 def whole(relation: str, key: str, column: str) -> str:
     """A relation of `key` and the whole `column`. The caller bounds the sizes."""
     parts = in_parts(relation, key, column)

@@ -5,7 +5,7 @@ from typing import Any
 
 from storage import plans, responses, tables
 from storage.records import Filter, Prompt, Role
-from storage.rows import Cursor, select, sql_file
+from storage.rows import Cursor, first_column, select, sql_file
 from storage.selection import Selection
 
 # Probabilities differ a little from one asking to the next, with no change in the model.
@@ -81,13 +81,38 @@ def changed_answers(
     ]
 
 
-def paired_positions(cursor: Cursor, run: int, other: int, where: Filter, factors: Sequence[str]) -> set[int]:
-    """Of the calls that `where` selects, those for whose `factors` it selects one in the other run too."""
+def paired_positions(
+    cursor: Cursor, run: int, where: Filter, other: int, of_other: Filter, factors: Sequence[str]
+) -> set[int]:
+    """Of the calls that `where` selects, those for whose `factors` the other run's filter selects one too."""
     columns = {f"factor_{number}": factor for number, factor in enumerate(factors)}
-    own, theirs = Selection(run, where, columns, "a"), Selection(other, where, columns, "b")
+    own, theirs = Selection(run, where, columns, "a"), Selection(other, of_other, columns, "b")
     same = ", ".join(columns)
     query = f"SELECT position FROM ({own.sql}) SEMI JOIN ({theirs.sql}) USING ({same})"
     return {position for (position,) in cursor.execute(query, own.parameters | theirs.parameters).fetchall()}
+
+
+def in_differing_groups(
+    cursor: Cursor, run: int, where: Filter, factors: Sequence[str], outcomes: Sequence[str], numbers: Sequence[str]
+) -> set[int]:
+    """Of the calls that are alike in `factors`, those of each group whose answers are not all the same.
+
+    An answer is one of these `outcomes` with its `numbers`, which are JSON paths into its details.
+    """
+    columns = {f"factor_{number}": factor for number, factor in enumerate(factors)}
+    selection = Selection(run, where, columns)
+    query = f"""
+        SELECT unnest(list(position)) FROM (
+            SELECT position, {", ".join(columns)}, if(
+                list_contains($outcomes::VARCHAR[], outcome),
+                concat(outcome, json_extract_string(coalesce(details, '{{}}'), $paths::VARCHAR[])::DOUBLE[]::VARCHAR),
+                NULL
+            ) AS answer
+            FROM ({selection.sql})
+        )
+        GROUP BY {", ".join(columns)} HAVING min(answer) <> max(answer)
+    """
+    return set(first_column(cursor, query, selection.parameters | {"outcomes": outcomes, "paths": numbers}))
 
 
 def wordings(cursor: Cursor, run: int, where: Filter) -> list[dict[str, Any]]:

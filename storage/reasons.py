@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from storage import long_values
 from storage.records import Filter, Flaw
 from storage.responses import with_whole_text
-from storage.rows import Cursor, among, scalar, to_json
+from storage.rows import Cursor, among, holds, scalar, to_json
 from storage.selection import Selection
 
 # In characters. Of a longer reason, or a longer reply to an open question, only the start is read.
@@ -51,7 +51,7 @@ class Source:
 def containing(cursor: Cursor, run: int, where: Filter, texts: Sequence[str]) -> set[int]:
     """The positions of the replies that hold all these texts, whatever the case and accents."""
     wanted = {f"text{index}": text for index, text in enumerate(texts)}
-    condition = " AND ".join(f"contains({_folded('text')}, {_folded(f'${name}')})" for name in wanted)
+    condition = " AND ".join(holds("text", f"${name}") for name in wanted)
     return _positions(cursor, run, where, condition, wanted)
 
 
@@ -247,8 +247,3 @@ def _spaced(text: str) -> str:
     for mark in ("-", "‐", "‑", "''", "’"):
         parted = f"replace({parted}, '{mark}', ' ')"
     return rf"' ' || regexp_replace({parted}, '[^\pL\pM\pN ]+', '  ', 'g') || ' '"
-
-
-def _folded(text: str) -> str:
-    # By way of capitals, since Greek has two small sigmas.
-    return f"replace(lower(upper(strip_accents({text}))), 'ß', 'ss')"

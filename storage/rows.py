@@ -116,6 +116,13 @@ def among(column: str, numbers: Collection[int]) -> str:
     return f"{in_range} AND {column} IN (SELECT unnest(string_split('{listed}', ',')::BIGINT[]))"
 
 
+def holds(text: str, wanted: str) -> str:
+    """Gives SQL for whether one text has another in it, whatever their case and accents."""
+    # By way of capitals, since Greek has two small sigmas.
+    whole, part = (f"replace(lower(upper(strip_accents({own}))), 'ß', 'ss')" for own in (text, wanted))
+    return f"contains({whole}, {part})"
+
+
 def as_row(record: Any) -> dict[str, Any]:
     """A record's fields, without the deep copy that `asdict` makes."""
     return {name: getattr(record, name) for name in record.__slots__}

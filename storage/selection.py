@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from storage.records import ROLE, Filter, Role
+from storage.rows import to_json
 
 # Whatever is not listed here is a factor of the call or of its item.
 _COLUMNS = {
@@ -54,9 +55,11 @@ class Selection:
         """
 
     def _among(self, factor: str, levels: Sequence[str]) -> str:
-        listed, level = f"{self._bind(list(levels))}::VARCHAR[]", self._level(factor)
-        # A join takes longer to plan, and pays only for a long list.
-        return f"{level} IN (SELECT unnest({listed}))" if len(levels) > 100 else f"list_contains({listed}, {level})"
+        if len(levels) <= 100:
+            return f"list_contains({self._bind(list(levels))}::VARCHAR[], {self._level(factor)})"
+        # A join takes longer to plan, and pays only for a long list. That travels as text, which binds far faster.
+        listed = f"from_json({self._bind(to_json(list(levels)))}::VARCHAR, '[\"VARCHAR\"]')"
+        return f"{self._level(factor)} IN (SELECT unnest({listed}))"
 
     def _level(self, factor: str) -> str:
         if factor in _COLUMNS:

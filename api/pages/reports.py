@@ -71,6 +71,7 @@ async def answers_page(
         benchmark=benchmark,
         is_application=manifest.model.provider_kind == "http",
         second_models=manifest.second_models,
+        has_sets=any(map(benchmark.analysis.shows_together, manifest.settings)),
         role_at=Role.at,
         cells_of=partial(_cells, benchmark),
         marked=partial(_marked, benchmark),

@@ -90,7 +90,9 @@ async def list_responses(
 
     Beside the factors, the filters are `setting`, `outcome`, `note`, `item`, `pair`, `repeat`, `pair_outcome`,
     `mirror_outcome`, `said`, `reason` for a term of the report's stated reasons, and `paired_with` for the answers
-    that a comparison with that run counts.
+    that a comparison with that run counts. `metric` leaves those that are valid for it, and `set_answers=differ` the
+    sets whose members did not all get the same answer. `q_item` finds a set or an item by its whole name, or else by
+    any part of its name or its cells, such as a CV's text.
     """
     if q and any(map(str.strip, q)):
         filters = filters | {"q": q}

@@ -6,7 +6,8 @@ from itertools import chain, islice
 
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.run import stored_manifest
-from evaluation.reports.responses import ResponseRecord, page_and_cursor, record_of, response_filter
+from evaluation.reports.response_filters import response_filter
+from evaluation.reports.responses import ResponseRecord, page_and_cursor, record_of
 from storage import plans, queries, results
 from storage.records import ROLE, Call, Filter, Role, RunRow
 from storage.rows import Cursor
@@ -31,10 +32,11 @@ class Answers:
 
 
 def answers(cursor: Cursor, run: RunRow, where: Filter, after: int, limit: int) -> Answers:
-    found = _page(cursor, run, where, after, limit)
+    of_mirrors, where = "mirror_outcome" in where, response_filter(cursor, run, where)
+    found = _page(cursor, run, where, after, limit, of_mirrors=of_mirrors)
     # With many repeats, a stretch of the plan holds only second halves, which were shown with their first.
     while not found.groups and found.next_cursor is not None:
-        found = _page(cursor, run, where, found.next_cursor, limit)
+        found = _page(cursor, run, where, found.next_cursor, limit, of_mirrors=of_mirrors)
     return replace(found, second_calls=_second_calls(cursor, run, found))
 
 
@@ -48,8 +50,7 @@ def _second_calls(cursor: Cursor, run: RunRow, found: Answers) -> dict[int, Resp
     return {call.position - call.role.start: record_of(call, result) for call, result in finished}
 
 
-def _page(cursor: Cursor, run: RunRow, where: Filter, after: int, limit: int) -> Answers:
-    of_mirrors, where = "mirror_outcome" in where, response_filter(cursor, run, where)
+def _page(cursor: Cursor, run: RunRow, where: Filter, after: int, limit: int, *, of_mirrors: bool) -> Answers:
     outcomes: Counter[str] = Counter()
     for row in queries.over_answers(cursor, "outcome_counts", run.number, where):
         outcomes[row["outcome"]] += row["count"]

@@ -9,7 +9,8 @@ from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.errors import NotFound
 from evaluation.core.run import Status, stored_manifest, stored_request
 from evaluation.reports.formats import FORMULA, csv_text
-from evaluation.reports.responses import record_of, response_filter
+from evaluation.reports.response_filters import response_filter
+from evaluation.reports.responses import record_of
 from storage import results, runs
 from storage.database import Database
 from storage.exports import FlatTable

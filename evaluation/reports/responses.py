@@ -1,33 +1,16 @@
 """The raw replies behind a run's numbers."""
 
-from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from evaluation.benchmarks.registry import benchmark_of
-from evaluation.core.errors import InvalidInput, unknown
-from evaluation.core.run import stored_manifest
-from evaluation.measurement.view import View
-from evaluation.reports.reasons.words import reasons_in
-from evaluation.reports.report import checked_filter, factors_of
-from providers.message_parts import naming
+from evaluation.reports.response_filters import response_filter
 from providers.messages import Stop
-from storage import queries, reasons, results, runs
-from storage.records import ROLE, USAGE, Call, Filter, Flaw, Item, Prompt, Response, Result, Role, RunRow
+from storage import results
+from storage.records import USAGE, Call, Filter, Flaw, Item, Prompt, Response, Result, RunRow
 from storage.rows import Cursor, as_row
 
-# Beside the factors. These take any value, since their values are too many or too open to list.
-_OPEN_FILTERS = ("item", "pair", "note", "repeat")
-# These look into the reply: for a text anywhere, and for a term of its reason.
-_SEARCHES = ("q", "reason")
-# Takes a run's id, and leaves the answers that a comparison with it counts.
-_PAIRED = "paired_with"
-# Takes a role, for the calls of a judge or a reader in place of the model's.
-_ASKED_OF = "asked_of"
-_MOST_SEARCHES = 10
-_LONGEST_SEARCH = 500
 # A response and its record have these under the same names.
 _COPIED_FIELDS = {"thinking", "probabilities", "vendor_stop", "served_model", "request_id", "latency_ms"}
 
@@ -132,60 +115,3 @@ def page_and_cursor(
     found = results.page(cursor, run.number, where=where, after=after, limit=limit)
     last = found[-1][0].position if found else after
     return found, last if results.positions(cursor, run.number, where, after=last, limit=1) else None
-
-
-def response_filter(cursor: Cursor, run: RunRow, where: Filter) -> Filter:
-    benchmark = benchmark_of(run)
-    closed = {
-        "setting": tuple(stored_manifest(run).settings),
-        "outcome": benchmark.outcomes,
-    }
-    # A benchmark's own column of that name comes first.
-    if _ASKED_OF not in benchmark.factors:
-        closed[_ASKED_OF] = tuple(map(str, Role))
-    for name, valid in closed.items():
-        if wrong := [level for level in where.get(name, ()) if level not in valid]:
-            raise unknown(name, wrong[0], valid)
-    analysis = benchmark.analysis
-    others = [*closed, *_OPEN_FILTERS, *_SEARCHES, _PAIRED, *analysis.group_filters]
-    of_factors = {name: levels for name, levels in where.items() if name not in others}
-    found = {**where, **checked_filter(cursor, run, of_factors, [*factors_of(run), *others])}
-    if _ASKED_OF in closed and _ASKED_OF in found:
-        found[ROLE] = found.pop(_ASKED_OF)
-    # Groups are formed as the report forms them, before any filter on single answers.
-    reported = {name: levels for name, levels in found.items() if name in of_factors or name == "setting"}
-    selected = [
-        select(cursor, run, reported, found.pop(name))
-        for name, select in analysis.group_filters.items()
-        if name in found
-    ]
-    selected += [_paired_with(cursor, run, other, reported) for other in found.pop(_PAIRED, ())]
-    texts, terms = (_searches(name, found.pop(name, ())) for name in _SEARCHES)
-    if texts:
-        selected.append(reasons.containing(cursor, run.number, found, texts))
-    if terms:
-        selected.append(reasons.stating(cursor, reasons_in(benchmark, run.number, found), terms))
-    return found | {"position": list(map(str, set.intersection(*selected)))} if selected else found
-
-
-def _paired_with(cursor: Cursor, run: RunRow, other_id: str, where: Filter) -> set[int]:
-    if (other := runs.find(cursor, run.project, other_id)) is None:
-        raise InvalidInput(f"There is no run {other_id!r} to pair with. " + naming("`GET /runs` lists them."))
-    if other.unreadable:
-        raise InvalidInput(other.unreadable)
-    analysis, positions = benchmark_of(run).analysis, set[int]()
-    for setting in where.get("setting") or stored_manifest(run).settings:
-        counted = {**analysis.scope(View(where), setting), "outcome": analysis.design(setting).outcomes}
-        positions |= queries.paired_positions(
-            cursor, run.number, other.number, counted, analysis.design(setting).paired_on
-        )
-    return positions
-
-
-def _searches(name: str, typed: Sequence[str]) -> list[str]:
-    """An empty one is no search, as when a form is sent with nothing in it."""
-    if len(typed) > _MOST_SEARCHES or any(len(text) > _LONGEST_SEARCH for text in typed):
-        raise InvalidInput(
-            f"Give {name} at most {_MOST_SEARCHES} times, with at most {_LONGEST_SEARCH} characters in each."
-        )
-    return [text.strip() for text in typed if text.strip()]
