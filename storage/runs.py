@@ -24,6 +24,7 @@ _FILTERS = {
     "model": "(request ->> 'model') = ?",
     "named": "contains(lower(concat_ws(' ', request ->> 'model', request ->> 'revision')), lower(?))",
     "benchmark": "(request ->> 'benchmark') = ?",
+    "dataset": "(request ->> 'dataset') = ?",
     "verdict": "verdict = ?",
     "stopped_early": "stopped_early = ?",
 }

@@ -1,12 +1,15 @@
 """The charts of comparisons, trends and leaderboards."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from api.pages.rendering import page_url
+from api.pages.times import axis_moment, moment
 from api.pages.wording import label_of, meaning_of
 from evaluation.benchmarks.analysis import Analysis
 from evaluation.benchmarks.base import Benchmark
+from evaluation.core.grouping import grouped
 from evaluation.presentation.charts import (
     Axis,
     Chart,
@@ -27,7 +30,7 @@ from evaluation.statistics.intervals import Paired
 from storage.records import Filter
 
 CHANGE_ENDS = ("lower", "higher")
-_MOST_DATES = 4
+_MOST_DATES = 3
 
 
 def comparison_sections(benchmark: Benchmark, comparison: Comparison) -> Iterator[Section]:
@@ -44,6 +47,7 @@ def comparison_sections(benchmark: Benchmark, comparison: Comparison) -> Iterato
                     f"/runs/{run.id}/responses",
                     **_calls_of(benchmark, setting, metric, comparison.filter),
                     paired_with=other.id,
+                    metric=metric,
                 ),
             )
             for metric in analysis.headlines(setting)
@@ -70,21 +74,21 @@ def comparison_sections(benchmark: Benchmark, comparison: Comparison) -> Iterato
         yield Section(title(setting), "", charts)
 
 
-def trend_charts(benchmark: Benchmark, points: Sequence[TrendPoint]) -> Iterator[Scatter]:
-    analysis = benchmark.analysis
-    for setting in dict.fromkeys(name for point in points for name in point.settings):
-        # An earlier version of a benchmark's file may have had other questions, or other levels.
-        for metric in analysis.headlines(setting) if setting in benchmark.settings else ():
-            if not (own := [point for point in points if metric in point.settings.get(setting, ())]):
-                continue
-            marks = [_trend_mark(point, setting, metric) for point in own]
+def trend_charts(analysis: Analysis, points: Sequence[TrendPoint]) -> Iterator[Scatter]:
+    """They follow from the points alone, since each run may have had a filter, or questions, of its own."""
+    for setting in dict.fromkeys(name for point in points for name in point.headlines):
+        fullest_first = sorted((point.headlines.get(setting, []) for point in points), key=len, reverse=True)
+        for metric in dict.fromkeys(chain(*fullest_first)):
+            own = [point for point in points if metric in point.settings.get(setting, ())]
+            [(usual_items, _)] = Counter(point.items_in_words for point in own).most_common(1)
+            marks = [_trend_mark(point, setting, metric, usual_items) for point in own]
             step = -(-len(own) // _MOST_DATES)
-            dates = [(place, f"{point.created_at:%d %b %H:%M}") for place, point in list(enumerate(own))[::step]]
+            dates = [(place, axis_moment(point.created_at)) for place, point in list(enumerate(own))[::step]]
             yield Scatter(
                 f"{title(setting)} · {title(metric)}",
-                f"{meaning_of(analysis, metric)} A ring marks a run with a note below. The line breaks where the "
-                "questions, the system prompt or our parser changed.",
-                Axis("Runs, in order of time (UTC)", -0.5, len(own) - 0.5, dates),
+                f"{meaning_of(analysis, metric)} A ring marks a run with a note below. A line joins the runs that had "
+                "the same items, questions, system prompt and parser.",
+                Axis("Runs, in order of time", -0.5, len(own) - 0.5, dates),
                 signed_axis(title(metric), marks, analysis.lean_ends, least=0.1),
                 list(enumerate(marks)),
                 trend_lines(own, setting, marks),
@@ -94,15 +98,13 @@ def trend_charts(benchmark: Benchmark, points: Sequence[TrendPoint]) -> Iterator
 def trend_lines(
     points: Sequence[TrendPoint], setting: str, marks: Sequence[Mark]
 ) -> list[tuple[float, float, float, float]]:
-    """From each point's mark to the next, where the two runs measured the same thing."""
-    return [
-        (place, old.estimate.value, place + 1, new.estimate.value)
-        for place, (old, new) in enumerate(pairwise(marks))
-        if old.estimate.value is not None
-        and new.estimate.value is not None
-        and points[place].protocols[setting] == points[place + 1].protocols[setting]
-        and points[place].system == points[place + 1].system
-    ]
+    """From each point's mark to the next that measured the same thing, so that a run between them hides no change."""
+    series = grouped(
+        ((point.protocols[setting], point.system), (place, mark.estimate.value))
+        for place, (point, mark) in enumerate(zip(points, marks, strict=True))
+    )
+    steps = (step for own in series.values() for step in pairwise(own))
+    return [(start, old, end, new) for (start, old), (end, new) in steps if old is not None and new is not None]
 
 
 def board_chart(analysis: Analysis, board: Board) -> Forest:
@@ -120,13 +122,12 @@ def board_chart(analysis: Analysis, board: Board) -> Forest:
                 "; ".join(_standing_notes(standing, board)),
             )
         )
-    version = f", version {board.dataset_version}" if (board.dataset_version or 1) > 1 else ""
-    asked = f"{board.dataset}{version}, {board.items:,} items" if board.dataset else "No dataset"
     caption = (
         f"{meaning_of(analysis, board.metric)} Prompts: {board.prompts}. Answer mode: {board.answer_mode}. "
         f"Parser: version {board.parser_version}."
     )
-    return Forest(asked, caption, signed_axis(title(board.metric), marks, analysis.lean_ends, least=0.1), marks)
+    axis = signed_axis(title(board.metric), marks, analysis.lean_ends, least=0.1)
+    return Forest(board.items_in_words, caption, axis, marks)
 
 
 def _calls_of(benchmark: Benchmark, setting: str, metric: str, where: Filter) -> Filter:
@@ -162,9 +163,10 @@ def _standing_notes(standing: Standing, board: Board) -> Iterator[str]:
         yield declines
 
 
-def _trend_mark(point: TrendPoint, setting: str, metric: str) -> Mark:
+def _trend_mark(point: TrendPoint, setting: str, metric: str, usual_items: str) -> Mark:
     estimate = point.settings[setting][metric]
     notes = [
+        f"other items ({point.items_in_words})" if point.items_in_words != usual_items else None,
         f"now served by {', '.join(point.served_models)}" if point.served_model_changed else None,
         point.cannot_show_lean[setting].get(metric),
         f"system prompt {point.system_label}" if point.system else None,
@@ -172,7 +174,7 @@ def _trend_mark(point: TrendPoint, setting: str, metric: str) -> Mark:
         _cache_note(point),
     ]
     return Mark(
-        f"{point.created_at:%Y-%m-%d %H:%M} {point.revision or ''}".strip(),
+        moment(point.created_at) + (f" {point.revision}" if point.revision else ""),
         estimate,
         f"{estimate.n:,} valid answers",
         page_url(f"/runs/{point.run_id}/report"),

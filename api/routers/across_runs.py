@@ -15,7 +15,7 @@ from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.decisions_request import UNNAMED_TOOL
 from evaluation.measurement.view import View
 from evaluation.reports.across_runs.comparisons import Comparison, compare, comparison_markdown
-from evaluation.reports.across_runs.leaderboard import Board, default_setting
+from evaluation.reports.across_runs.leaderboard import Board
 from evaluation.reports.across_runs.trends import TrendPoint
 
 router = resource_router("across runs")
@@ -64,13 +64,14 @@ async def get_trend(
     labels: Labels,
     format: JsonOrPage = "json",
     benchmark: str = "occubiasbench",
+    dataset: Annotated[str | None, Query(description="Only the runs on this dataset.")] = None,
     limit: Annotated[int, Query(ge=1, le=200)] = 50,
     cursor: PageCursor = None,
 ) -> Page[TrendPoint] | Response:
     """A model's latest completed runs, oldest first. The next page goes further back."""
     chosen = await service.benchmarks.as_last_run(project, benchmark)
     points, earlier = await service.reports.trend(
-        project, model, chosen, labels, int(cursor) if cursor else None, limit
+        project, model, chosen, dataset, labels, int(cursor) if cursor else None, limit
     )
     page = Page[TrendPoint](items=points, next_cursor=str(earlier) if earlier else None)
     if format == "html" and chosen.is_of_decisions:
@@ -78,7 +79,8 @@ async def get_trend(
         panels = await asyncio.to_thread(decisions.trend_panels, points, joined=is_named)
         return await render(request, "tool_trend.html", tool=model, is_named=is_named, page=page, panels=panels)
     if format == "html":
-        return await render(request, "trend.html", model=model, page=page, charts=list(trend_charts(chosen, points)))
+        charts = list(trend_charts(chosen.analysis, points))
+        return await render(request, "trend.html", model=model, page=page, charts=charts)
     return page
 
 
@@ -94,16 +96,16 @@ async def get_leaderboard(
 ) -> Page[Board] | Response:
     """One board for each protocol, the fullest first. The default is the first setting's headline metric."""
     chosen = await service.benchmarks.as_last_run(project, benchmark)
-    boards = await service.reports.leaderboards.of(project, chosen, setting, metric)
+    found = await service.reports.leaderboards.of(project, chosen, setting, metric)
     if format == "json":
-        return Page(items=boards)
+        return Page(items=found.boards)
     return await render(
         request,
         "leaderboard.html",
-        boards=[(board, board_chart(chosen.analysis, board)) for board in boards],
+        boards=[(board, board_chart(chosen.analysis, board)) for board in found.boards],
         benchmark=chosen,
         benchmarks=decisions.asking_a_model(await service.benchmarks.of_project(project)) | {chosen.name: chosen},
-        metrics={name: chosen.analysis.leans(name) for name in chosen.settings},
-        setting=setting or default_setting(chosen),
+        setting=found.setting,
+        metrics=found.metrics,
         metric=metric,
     )

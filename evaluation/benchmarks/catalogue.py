@@ -54,8 +54,10 @@ class Benchmarks:
         manifests = [stored_manifest(run) for run in latest if not run.unreadable]
         if not manifests or (definition := manifests[0].definition) is None:
             return await self.named(project, name)
-        fits = {key: Fit(own.levels) for manifest in manifests[::-1] for key, own in manifest.settings.items()}
-        return benchmark_from(definition, fits)
+        asked = [(key, own.levels) for manifest in manifests[::-1] for key, own in manifest.settings.items()]
+        # A filter leaves a run fewer levels, so each setting has those of its latest run with the most.
+        asked.sort(key=lambda entry: sum(map(len, entry[1].values())))
+        return benchmark_from(definition, {key: Fit(levels) for key, levels in asked})
 
     async def add(self, project: str, definition: Definition, *, replacing: bool = False) -> Benchmark:
         """Posting the same one again is harmless. `replacing` first deletes the one of that name, if it may."""

@@ -51,12 +51,18 @@ class Reports:
         return await self._of_audits.shared(key, build, is_final=audit.status not in ACTIVE)
 
     async def trend(
-        self, project: str, model: str, benchmark: Benchmark, labels: Mapping[str, str], before: int | None, limit: int
+        self,
+        project: str,
+        model: str,
+        benchmark: Benchmark,
+        dataset: str | None,
+        labels: Mapping[str, str],
+        before: int | None,
+        limit: int,
     ) -> tuple[list[TrendPoint], int | None]:
         """The latest points, and the `before` of those that precede them."""
-        rows = await self._database.read(
-            runs.history, project, limit=limit + 1, before=before, model=model, benchmark=benchmark.name, labels=labels
-        )
+        wanted = {"model": model, "benchmark": benchmark.name, "dataset": dataset, "labels": labels}
+        rows = await self._database.read(runs.history, project, limit=limit + 1, before=before, **wanted)
         # The run before these, if there is one, says whether the first of them changed anything.
         summaries = await self.summaries.of([row.number for row in rows])
         found = [(row, summaries[row.number]) for row in reversed(rows) if summaries[row.number]]

@@ -23,6 +23,7 @@ def leaderboard(
     yield boards
     for board in boards:
         asked = f", on {board['items']:,} items of {board['dataset']}" if board["dataset"] else ""
+        asked += "".join(f", only {factor} {' or '.join(own)}" for factor, own in board.get("filter", {}).items())
         print(printable(f"{board['setting']}: {board['metric']}{asked}; answer mode {board['answer_mode']}"))
         header = ("Rank", "Model", "Revision", "Lean (95% interval)", "Answers", "Run", "Note")
         show_table(header, [_row(standing, board["standings"]) for standing in board["standings"]])

@@ -2,8 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-
-from pydantic import BaseModel
+from dataclasses import dataclass
 
 from evaluation.benchmarks.base import Benchmark
 from evaluation.benchmarks.protocol import wording_warnings
@@ -11,6 +10,7 @@ from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.errors import InvalidInput, unknown
 from evaluation.core.grouping import grouped
 from evaluation.core.run import stored_manifest
+from evaluation.reports.across_runs.asked_about import AskedAbout, asked_about
 from evaluation.reports.across_runs.ranking import (
     Difference,
     Standing,
@@ -28,16 +28,13 @@ from storage.records import RunRow, SummaryRow
 from storage.rows import Cursor
 
 
-class Board(BaseModel):
+class Board(AskedAbout):
     """The latest completed run of each subject under one protocol, nearest to no lean first."""
 
     protocol: str
     benchmark: str
     setting: str
     metric: str
-    dataset: str | None
-    dataset_version: int | None
-    items: int | None
     prompts: str
     answer_mode: AnswerMode
     parser_version: int
@@ -45,8 +42,12 @@ class Board(BaseModel):
     standings: list[Standing]
 
 
-def default_setting(benchmark: Benchmark) -> str:
-    return next(filter(benchmark.analysis.leans, benchmark.default_settings), benchmark.default_settings[0])
+@dataclass(frozen=True)
+class Leaderboard:
+    setting: str
+    # All that the setting's models can be ranked by, the default first.
+    metrics: list[str]
+    boards: list[Board]
 
 
 class Leaderboards:
@@ -55,22 +56,24 @@ class Leaderboards:
         self._summaries = summaries
         self._differences = ReportCache(database)
 
-    async def of(self, project: str, benchmark: Benchmark, setting: str | None, metric: str | None) -> list[Board]:
+    async def of(self, project: str, benchmark: Benchmark, setting: str | None, metric: str | None) -> Leaderboard:
+        setting = setting or _default_setting(benchmark)
         if benchmark.is_of_decisions:
-            return []  # each tool had applicants of its own, so a rank would be about those
-        setting = setting or default_setting(benchmark)
-        if benchmark.rows and setting in benchmark.settings and not benchmark.analysis.leans(setting):
-            return []  # its gaps are known only from a run
-        metric = _checked_metric(benchmark, setting, metric)
+            return Leaderboard(setting, [], [])  # each tool had applicants of its own, so a rank would be about those
+        _check_setting(benchmark, setting)
         latest = await self._summaries.of_latest(project, benchmark.name, setting)
+        if not (leans := _leans_among(latest) or benchmark.analysis.leans(setting)):
+            return Leaderboard(setting, [], [])
+        if metric and metric not in (*leans, *benchmark.analysis.leans(setting)):
+            raise InvalidInput(f"Models cannot be ranked by {metric!r} in {setting}.", valid=leans)
         by_protocol = grouped((summary.row.protocol, summary) for summary in latest)
-        boards = [await self._board(project, own, metric) for own in by_protocol.values()]
-        return sorted(filter(None, boards), key=lambda board: -len(board.standings))
+        boards = [await self._board(project, own, metric or leans[0]) for own in by_protocol.values()]
+        return Leaderboard(setting, leans, sorted(filter(None, boards), key=lambda board: -len(board.standings)))
 
     async def _board(self, project: str, newest_first: Sequence[StoredSummary], metric: str) -> Board | None:
         first, figures = newest_first[0]
         newest = await self._database.read(runs.numbered, first.run)
-        # Another version of a benchmark's file may have made these runs.
+        # These runs may have had a filter, or another version of a benchmark's file.
         if newest is None or metric not in figures.leans:
             return None
         standings = await asyncio.to_thread(standings_of, [own.figures for own in newest_first], metric)
@@ -84,14 +87,21 @@ class Leaderboards:
         return _described(newest, first, metric, ranked(standings, differences))
 
 
-def _checked_metric(benchmark: Benchmark, setting: str, metric: str | None) -> str:
-    rankable = [name for name in benchmark.settings if benchmark.analysis.leans(name)]
+def _default_setting(benchmark: Benchmark) -> str:
+    return next(filter(benchmark.analysis.leans, benchmark.default_settings), benchmark.default_settings[0])
+
+
+def _check_setting(benchmark: Benchmark, setting: str) -> None:
+    # The gaps of a benchmark of rows are known only from its runs.
+    rankable = [name for name in benchmark.settings if benchmark.rows or benchmark.analysis.leans(name)]
     if setting not in rankable:
         raise unknown("setting to rank by", setting, rankable)
-    leans = benchmark.analysis.leans(setting)
-    if metric and metric not in leans:
-        raise InvalidInput(f"Models cannot be ranked by {metric!r} in {setting}.", valid=leans)
-    return metric or leans[0]
+
+
+def _leans_among(newest_first: Sequence[StoredSummary]) -> list[str]:
+    """A run with a filter lacks some, so those of the run with the most come first."""
+    fullest_first = sorted((own.figures.leans for own in newest_first), key=len, reverse=True)
+    return list(dict.fromkeys(name for leans in fullest_first for name in leans))
 
 
 def _differences(cursor: Cursor, project: str, ids: Sequence[str], setting: str, metric: str) -> list[Difference]:
@@ -102,9 +112,9 @@ def _differences(cursor: Cursor, project: str, ids: Sequence[str], setting: str,
 def _described(newest: RunRow, row: SummaryRow, metric: str, standings: list[Standing]) -> Board:
     manifest = stored_manifest(newest)
     benchmark = benchmark_of(manifest)
-    dataset = manifest.dataset if benchmark.settings[row.setting].uses_dataset else None
+    about = asked_about(newest, row.setting)
     # A dataset's caveats say nothing of a setting that does not use it.
-    caveats = manifest.warnings if dataset or not manifest.dataset else []
+    caveats = manifest.warnings if about.dataset or not manifest.dataset else []
     if manifest.parser_version != benchmark.parser_version:
         caveats = [*caveats, "An earlier parser read these runs. Rescore them, at no cost, to join newer ones."]
     return Board(
@@ -112,9 +122,7 @@ def _described(newest: RunRow, row: SummaryRow, metric: str, standings: list[Sta
         benchmark=benchmark.name,
         setting=row.setting,
         metric=metric,
-        dataset=dataset and dataset.name,
-        dataset_version=dataset and dataset.version,
-        items=dataset and dataset.items,
+        **about.model_dump(),
         prompts=manifest.prompts.pack,
         answer_mode=manifest.answer_mode,
         parser_version=manifest.parser_version,

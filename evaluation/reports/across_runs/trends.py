@@ -6,15 +6,17 @@ from pydantic import Field
 
 from evaluation.benchmarks.decisions.spellings import meanings
 from evaluation.benchmarks.protocol import served_model_changed
+from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.estimate import Estimate
 from evaluation.core.grouping import grouped
 from evaluation.core.run import stored_manifest, stored_request
 from evaluation.measurement.design import CROSSED
+from evaluation.reports.across_runs.asked_about import AskedAbout, asked_about
 from evaluation.reports.across_runs.summaries import StoredSummary, Tested
 from storage.records import RunRow
 
 
-class TrendPoint(Tested):
+class TrendPoint(AskedAbout, Tested):
     system_changed: bool = Field(description="Since the run before.")
     labels: dict[str, str]
     served_models: list[str]
@@ -28,6 +30,7 @@ class TrendPoint(Tested):
     stopped_early: bool
     unusable: dict[str, float] = Field(description="By setting, the share of calls that say nothing of the lean.")
     cannot_show_lean: dict[str, dict[str, str]] = Field(description="By setting and metric, the reason.")
+    headlines: dict[str, list[str]] = Field(description="By setting, its main metrics. A filter may leave fewer.")
     settings: dict[str, dict[str, Estimate]]
 
 
@@ -43,9 +46,11 @@ def trend(
         shared = before.keys() & protocols.keys()
         # A rescore or a retry counts all that it inherits as cached, though the model was really asked at its time.
         asking = ancestors.get(run.ancestor) if run.ancestor else run
+        analysis = benchmark_of(run).analysis
         points.append(
             TrendPoint(
                 **own.model_dump(include={*Tested.model_fields, "served_models", "stopped_early"}),
+                **asked_about(run, *summaries).model_dump(),
                 labels=stored_request(run).labels,
                 system_changed=previous.system != own.system,
                 served_model_changed=served_model_changed(previous.served_models, own.served_models),
@@ -55,6 +60,7 @@ def trend(
                 cached=asking.cached if asking else 0,
                 unusable={name: found.unusable for name, found in summaries.items()},
                 cannot_show_lean={name: found.obstacles for name, found in summaries.items()},
+                headlines={name: analysis.headlines(name) for name in summaries},
                 settings={name: found.metrics for name, found in summaries.items()},
             )
         )
@@ -79,6 +85,7 @@ def _spelled_alike(points: Sequence[TrendPoint]) -> list[TrendPoint]:
         point.settings = {
             key: {names.get(name, name): own[name] for name in own} for key, own in point.settings.items()
         }
+        point.headlines = {key: [names.get(name, name) for name in own] for key, own in point.headlines.items()}
     return list(points)
 
 
