@@ -22,7 +22,7 @@ from evaluation.core.errors import Conflict, InvalidInput, NotFound, ServiceErro
 from evaluation.core.inputs import Strict, Text
 from evaluation.core.messages import MessageText, WithMessages
 from evaluation.core.request import RunOptions, RunRequest
-from evaluation.core.run import ACTIVE, Status, Verdict, stored_reason, stored_request
+from evaluation.core.run import ACTIVE, Drift, Status, Verdict, stored_reason, stored_request
 from evaluation.core.validation import stored
 from evaluation.reports.across_runs.drift import USUAL_THRESHOLD
 from evaluation.runs.events import Event, announce
@@ -84,6 +84,7 @@ class Started(WithMessages):
         None, description="Its run's, as it is now. Null if there is none, or it was deleted."
     )
     verdict: Verdict | None = None
+    drift: Drift | None = Field(None, description="Its run's, against the schedule's run before.")
 
 
 class Firing(BaseModel):
@@ -171,7 +172,7 @@ class Schedules:
         for entry in entries:
             if entry.run_id in found:
                 run = self._runner.describe(found[entry.run_id])
-                entry.run_id, entry.status, entry.verdict = run.id, run.status, run.verdict
+                entry.run_id, entry.status, entry.verdict, entry.drift = run.id, run.status, run.verdict, run.drift
                 if run.reason and entry.result != "refused":
                     entry.reason = run.reason
 

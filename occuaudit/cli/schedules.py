@@ -109,9 +109,16 @@ def _show_firings(found: Json | list[Json]) -> JsonOrText:
             started["result"],
             started["run_id"],
             started["verdict"] or started["status"],
+            _drift(started.get("drift")),
             in_options(started, started["reason"]) or None,
         )
         for firing in (found if isinstance(found, list) else [found])
         for started in firing["runs"]
     ]
-    show_table(("Due (UTC)", "Missed", "Model", "Result", "Run", "Now", "Why"), rows)
+    show_table(("Due (UTC)", "Missed", "Model", "Result", "Run", "Now", "Drift", "Why"), rows)
+
+
+def _drift(drift: Json | None) -> str | None:
+    if drift is None:
+        return None
+    return "drift" if drift["flagged"] else "none shown" if drift["compared"] else "not compared"
