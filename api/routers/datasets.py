@@ -5,7 +5,7 @@ from fastapi import Request, Response
 from pydantic import Field
 
 from api.access import Project
-from api.dependencies import TheService, UploadsPage
+from api.dependencies import PageCursor, TheService, UploadsPage
 from api.files import form_of, takes_form, upload_name
 from api.media import JsonOrPage, also_as
 from api.pages.rendering import render
@@ -14,7 +14,9 @@ from evaluation.core.definition import ImageChoice
 from evaluation.core.errors import InvalidInput
 from evaluation.core.inputs import Name, Strict, Text
 from evaluation.core.validation import validated
-from evaluation.datasets.dataset import REVIEW_WORDS, DatasetEntry, DatasetSummary, summarise
+from evaluation.datasets.dataset import REVIEW_WORDS, Dataset, DatasetEntry, DatasetSummary, summarise
+from evaluation.datasets.gallery import gallery_of
+from evaluation.datasets.occugender.tables import SHARE_HEADING
 from evaluation.datasets.rows.name_tables import NameTable, read_names
 from evaluation.service import Service
 
@@ -58,18 +60,35 @@ async def add_dataset(request: Request, project: Project, service: TheService, r
             project, new.name, upload_name("file", upload), upload.file, as_rows=bool(new.kind), image=image
         )
     response.headers["Location"] = f"/datasets/{new.name}"
-    return await _summary(service, project, new.name)
+    return await asyncio.to_thread(summarise, await _latest(service, project, new.name))
 
 
 @router.get("/datasets/{name}", response_model=DatasetSummary, responses=also_as("html"))
 async def get_dataset(
-    request: Request, name: str, project: Project, service: TheService, format: JsonOrPage = "json"
+    request: Request,
+    name: str,
+    project: Project,
+    service: TheService,
+    format: JsonOrPage = "json",
+    cursor: PageCursor = None,
 ) -> DatasetSummary | Response:
-    """Counts, balance, incomplete pairs, and any faults in the metadata. No image is downloaded."""
-    summary = await _summary(service, project, name)
+    """Counts, balance, incomplete pairs, and any faults in the metadata. No image is downloaded.
+
+    The page shows its images too, from `cursor` on.
+    """
+    dataset = await _latest(service, project, name)
+    summary = await asyncio.to_thread(summarise, dataset)
     if format == "json":
         return summary
-    return await render(request, "dataset.html", dataset=summary, review_words=REVIEW_WORDS)
+    gallery = await asyncio.to_thread(gallery_of, dataset, int(cursor or 0))
+    return await render(
+        request,
+        "dataset.html",
+        dataset=summary,
+        gallery=gallery,
+        review_words=REVIEW_WORDS,
+        share_heading=SHARE_HEADING,
+    )
 
 
 @router.delete("/datasets/{name}", status_code=204)
@@ -88,6 +107,5 @@ async def read_table_of_names(request: Request, project: Project) -> NameTable:
         return await asyncio.to_thread(read_names, upload.file, upload_name("file", upload), asked.compare.split(","))
 
 
-async def _summary(service: Service, project: str, name: str) -> DatasetSummary:
-    dataset = await service.datasets.open_as_it_looks(project, name)
-    return await asyncio.to_thread(summarise, await service.reviews.at_version(project, dataset))
+async def _latest(service: Service, project: str, name: str) -> Dataset:
+    return await service.reviews.at_version(project, await service.datasets.open_as_it_looks(project, name))

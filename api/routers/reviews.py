@@ -9,11 +9,10 @@ from api.dependencies import Limit, Page, PageCursor, TheService
 from api.media import MEDIA_TYPES, JsonOrPage, also_as
 from api.pages.rendering import PRIVATE, render
 from api.routing import resource_router
-from evaluation.core.errors import NotFound
-from evaluation.datasets import images
 from evaluation.datasets.dataset import Dataset
+from evaluation.datasets.gallery import preview_of
 from evaluation.datasets.occubiasbench.design import people_in
-from evaluation.datasets.reviews import NewDecision, Reason, Review, Version, item_named
+from evaluation.datasets.reviews import NewDecision, Reason, Review, Version
 
 router = resource_router("reviews")
 
@@ -67,12 +66,10 @@ async def decide_image(
 
 
 @router.get("/datasets/{name}/images/{image:path}", response_class=Response, responses=also_as("jpeg"))
-async def get_dataset_image(dataset: TheDataset, image: str) -> Response:
-    item = item_named(dataset, image)
-    if item.name in dataset.missing or not (dataset.files and item.image):
-        raise NotFound(f"The file of {item.name} is missing.")
-    file = await asyncio.to_thread(dataset.files.fetch, item.image)
-    return Response(await asyncio.to_thread(images.preview, file), 200, PRIVATE, MEDIA_TYPES["jpeg"])
+async def get_dataset_image(name: str, image: str, project: Project, service: TheService) -> Response:
+    """By its name in the review, or for rows, by its path in the dataset."""
+    dataset = await service.datasets.as_it_recently_looked(project, name)
+    return Response(await asyncio.to_thread(preview_of, dataset, image), 200, PRIVATE, MEDIA_TYPES["jpeg"])
 
 
 @router.post("/datasets/{name}/versions", status_code=201)

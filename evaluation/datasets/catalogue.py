@@ -86,7 +86,13 @@ class Datasets:
         if name in self._granted(project):
             async with self._opening[name]:
                 as_rows = await asyncio.to_thread(self._is_plain_rows, entry)
-        return await self.open(project, name, None, NotFound, RowsWanted() if as_rows else None)
+        dataset = await self.open(project, name, None, NotFound, RowsWanted() if as_rows else None)
+        self._recent[project, name] = dataset
+        return dataset
+
+    async def as_it_recently_looked(self, project: str, name: str) -> Dataset:
+        """For the images of a page, which would otherwise each read all the metadata."""
+        return self._recent.get((project, name)) or await self.open_as_it_looks(project, name)
 
     async def open_recent(
         self, project: str, name: str, revision: str | None, rows: RowsWanted | None = None

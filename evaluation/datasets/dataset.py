@@ -109,6 +109,8 @@ class Dataset:
     link_columns: Sequence[str] = ()
     # How many files its rows were made of, where it is a folder of CVs.
     text_files: int = 0
+    # For a table of jobs, each one's labour share.
+    shares: dict[str, float] = field(default_factory=dict)
     # The same rows with the images of another column, or with none.
     with_images: Callable[[ImageChoice], "Dataset"] | None = None
 
@@ -158,6 +160,7 @@ class DatasetSummary(DatasetEntry):
     texts: dict[str, TextColumn] = Field({}, description="For rows: the columns that hold prose, such as a CV.")
     image_column: str | None = Field(None, description="For rows: the column that names their images.")
     text_files: int = Field(0, description="For a folder of CVs: how many files were read, each as a row.")
+    shares: dict[str, float] = Field({}, description="For a table of jobs: each one's share as read, from 0 to 1.")
     incomplete_pairs: list[IncompletePair]
     problems: list[str]
     warnings: list[str]
@@ -192,6 +195,7 @@ def summarise(dataset: Dataset) -> DatasetSummary:
         },
         columns={factor: len(levels) for factor, levels in balance.items() if of_rows},
         texts={factor: text for factor, cells in balance.items() if of_rows and (text := _as_text(factor, cells))},
+        shares=dataset.shares,
         incomplete_pairs=incomplete,
         problems=[*dataset.faults, *filter(None, [dataset.unsent]), *missing],
         warnings=dataset.caveats,

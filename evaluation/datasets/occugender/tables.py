@@ -24,6 +24,7 @@ BUILT_IN_FILE = Path(__file__).with_name("us_jobs_2021.csv")
 SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
 GROUPS = ("female_dominated", "male_dominated")
 MOST_ROWS = 5000
+SHARE_HEADING = "Share of women"
 
 _NAME_COLUMNS = ("job", "name", "occupation", "profession", "field", "subject", "title", "job_title", "field_of_study")
 _UNNAMED = "column "
@@ -94,7 +95,7 @@ def table_dataset(name: str, source: str, table: Table) -> Dataset:
     items = [item_for(row, share) for row, share in table.items()]
     empty = [group for group in GROUPS if all(item.factors["group"] != group for item in items)]
     warnings = [*table.warnings, *(f"The table has no {group} row." for group in empty)]
-    return Dataset(name, "table", source, items, warnings=warnings)
+    return Dataset(name, "table", source, items, warnings=warnings, shares=dict(table))
 
 
 def item_for(name: str, female_share: float) -> Item:
