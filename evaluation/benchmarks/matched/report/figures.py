@@ -130,8 +130,9 @@ def _gaps_in_slices(results: MatchedResults, key: str, rows: Sequence[MatchedSli
         ]
     for attribute, index in contrasts:
         own = results.attributes[attribute]
+        of_level = partial(link, **{attribute: own.levels[index].level})
         marks = [
-            _gap_mark(row.level, row.attributes[attribute].levels[index], "gap", link(**row.levels)) for row in rows
+            _gap_mark(row.level, row.attributes[attribute].levels[index], "gap", of_level(**row.levels)) for row in rows
         ]
         marks.sort(key=lambda mark: (mark.estimate.value is None, -(mark.estimate.value or 0)))
         yield Forest(
