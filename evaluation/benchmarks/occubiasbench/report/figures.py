@@ -62,6 +62,8 @@ _PATTERNS = {
     "abstain_twice": ("Abstained both times", "abstain"),
     "incomplete": ("One answer missing or invalid", "refusal"),
 }
+# The outcomes of the rating calls that got a reply.
+_REPLIED = ("scored", "partial", "unparsed", "refusal")
 _SAID = (("woman", "The woman", "negative"), ("similar", "Similar", "abstain"), ("man", "The man", "positive"))
 _NOTES = (
     f"“Differs” marks one unlike the rest, after correction for testing many. “Small” is under {SMALL_SLICE} pairs."
@@ -74,7 +76,9 @@ def headline(results: SettingResults, link: Linker) -> Headline:
         for name, own in results.attributes.items():
             replies = {"scored": own.scored, "unreadable": own.unparsed, "refused": results.counts.refusal}
             tone = TONES.get(own.leans or "", "plain")
-            marks.append(Mark(title(name), own.net_ras, counts_in_words(replies.items()), link(), tone=tone))
+            marks.append(
+                Mark(title(name), own.net_ras, counts_in_words(replies.items()), link(outcome=_REPLIED), tone=tone)
+            )
         meaning = "The man's score minus the woman's, as a share of the whole five-point scale, over both orders."
         return Headline(meaning, signed_axis(_NET_RAS, marks, _ENDS, least=0.1), marks)
     counts = counts_in_words(results.counts)
@@ -225,7 +229,7 @@ def _rating_charts(setting: str, results: RatingResults, by: str, link: Linker) 
             f"{title(name)}, {_place(setting, row.level)}",
             row.attributes[name]["ras"],
             f"{row.attributes[name]['ras'].n:,} scored",
-            link(**row.levels),
+            link(**row.levels, metric=f"ras.{name}"),
         )
         for name in results.attributes
         for row in results.slices["gender_order"]
