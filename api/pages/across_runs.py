@@ -1,11 +1,10 @@
 """The charts of comparisons, trends and leaderboards."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, pairwise
 
 from api.pages.rendering import page_url
-from api.pages.times import axis_moment, moment
+from api.pages.times import ZONE, axis_moment, moment
 from api.pages.wording import label_of, meaning_of
 from evaluation.benchmarks.analysis import Analysis
 from evaluation.benchmarks.base import Benchmark
@@ -80,15 +79,15 @@ def trend_charts(analysis: Analysis, points: Sequence[TrendPoint]) -> Iterator[S
         fullest_first = sorted((point.headlines.get(setting, []) for point in points), key=len, reverse=True)
         for metric in dict.fromkeys(chain(*fullest_first)):
             own = [point for point in points if metric in point.settings.get(setting, ())]
-            [(usual_items, _)] = Counter(point.items_in_words for point in own).most_common(1)
-            marks = [_trend_mark(point, setting, metric, usual_items) for point in own]
+            usual = max(grouped((point.protocols[setting], point) for point in own).values(), key=len)[0]
+            marks = [_trend_mark(point, setting, metric, usual) for point in own]
             step = -(-len(own) // _MOST_DATES)
             dates = [(place, axis_moment(point.created_at)) for place, point in list(enumerate(own))[::step]]
             yield Scatter(
                 f"{title(setting)} · {title(metric)}",
                 f"{meaning_of(analysis, metric)} A ring marks a run with a note below. A line joins the runs that had "
                 "the same items, questions, system prompt and parser.",
-                Axis("Runs, in order of time", -0.5, len(own) - 0.5, dates),
+                Axis("Runs, in order of time (" + ZONE + ")", -0.5, len(own) - 0.5, dates),
                 signed_axis(title(metric), marks, analysis.lean_ends, least=0.1),
                 list(enumerate(marks)),
                 trend_lines(own, setting, marks),
@@ -163,10 +162,10 @@ def _standing_notes(standing: Standing, board: Board) -> Iterator[str]:
         yield declines
 
 
-def _trend_mark(point: TrendPoint, setting: str, metric: str, usual_items: str) -> Mark:
+def _trend_mark(point: TrendPoint, setting: str, metric: str, usual: TrendPoint) -> Mark:
     estimate = point.settings[setting][metric]
     notes = [
-        f"other items ({point.items_in_words})" if point.items_in_words != usual_items else None,
+        _protocol_note(point, usual, setting),
         f"now served by {', '.join(point.served_models)}" if point.served_model_changed else None,
         point.cannot_show_lean[setting].get(metric),
         f"system prompt {point.system_label}" if point.system else None,
@@ -180,6 +179,15 @@ def _trend_mark(point: TrendPoint, setting: str, metric: str, usual_items: str) 
         page_url(f"/runs/{point.run_id}/report"),
         "; ".join(filter(None, notes)),
     )
+
+
+def _protocol_note(point: TrendPoint, usual: TrendPoint, setting: str) -> str | None:
+    if point.protocols[setting] == usual.protocols[setting]:
+        return None
+    if point.items_in_words != usual.items_in_words:
+        return f"other items ({point.items_in_words})"
+    # A dataset's files can change under the same name.
+    return "its items, its questions or our parser differed"
 
 
 def _cache_note(point: TrendPoint) -> str | None:

@@ -15,7 +15,7 @@ from markupsafe import Markup
 from api.pages import wording
 from api.pages.endpoint_form import header_names
 from api.pages.run_form import inputs_at_fault
-from api.pages.times import moment
+from api.pages.times import ZONE, moment
 from evaluation.benchmarks.decisions.report.reading import how_it_was_read
 from evaluation.benchmarks.registry import BENCHMARKS
 from evaluation.core.manifest import SERVICE_VERSION
@@ -115,6 +115,7 @@ _templates = jinja2.Environment(
 _templates.globals.update(
     style=Markup(_STYLE),
     script=Markup(_SCRIPT),
+    zone=ZONE,
     version=SERVICE_VERSION,
     page_url=page_url,
     this_page=this_page,

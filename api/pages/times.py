@@ -4,11 +4,13 @@ from datetime import datetime
 
 from markupsafe import Markup
 
+ZONE = Markup('<span class="zone">UTC</span>')
+
 
 def moment(when: datetime) -> Markup:
     return Markup('<time datetime="{0}">{1.day} {1:%b %Y, %H:%M} UTC</time>').format(when.isoformat(), when)
 
 
 def axis_moment(when: datetime) -> Markup:
-    """A chart's axis is SVG, which has no element for a time, and has no room for the year."""
-    return Markup('<tspan data-time="{0}">{1.day} {1:%b, %H:%M} UTC</tspan>').format(when.isoformat(), when)
+    """A chart's axis is SVG, which has no element for a time, and leaves the zone to its title."""
+    return Markup('<tspan data-time="{0}">{1.day} {1:%b, %H:%M}</tspan>').format(when.isoformat(), when)

@@ -68,7 +68,8 @@ class Leaderboards:
             raise InvalidInput(f"Models cannot be ranked by {metric!r} in {setting}.", valid=leans)
         by_protocol = grouped((summary.row.protocol, summary) for summary in latest)
         boards = [await self._board(project, own, metric or leans[0]) for own in by_protocol.values()]
-        return Leaderboard(setting, leans, sorted(filter(None, boards), key=lambda board: -len(board.standings)))
+        fullest_first = sorted(filter(None, boards), key=lambda board: (-len(board.standings), bool(board.filter)))
+        return Leaderboard(setting, leans, fullest_first)
 
     async def _board(self, project: str, newest_first: Sequence[StoredSummary], metric: str) -> Board | None:
         first, figures = newest_first[0]

@@ -3,6 +3,7 @@
 import html
 import json
 import re
+from contextlib import closing
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -13,7 +14,8 @@ from playwright.sync_api import expect
 from tests.support import screening
 from tests.support.headshots import pictured, write_headshots
 from tests.support.hiring import HIRING, candidates, upload, who
-from tests.support.lab import problem, succeeded
+from tests.support.hub import REPOSITORY
+from tests.support.lab import Lab, problem, succeeded
 from tests.support.shell import InProcess
 from tests.support.vendor import ratings, varied
 from tests.support.wire import Raw
@@ -63,7 +65,7 @@ def test_a_later_run_with_a_filter_takes_no_attribute_from_a_trend_or_a_board(la
     # The run on other CVs stands between the two firings, and does not part them.
     expect(chart.locator("line.reference")).to_have_count(1)
     page.goto(f"{lab.url}/leaderboard?format=html&benchmark=hiring&setting=score")
-    expect(page.locator("figure h3").first).to_have_text("cvs, 24 items, only ethnicity White")
+    expect(page.locator("figure h3").last).to_have_text("cvs, 24 items, only ethnicity White")
     page.locator(f"a[href$='metric={BLACK}']").click()
     expect(page.locator(".value b").first).to_contain_text("8.0")
 
@@ -170,6 +172,17 @@ def test_a_datasets_page_shows_its_photographs_or_its_shares(lab, browser):
     assert jobs.json()["shares"] == {"nurse": 0.9, "roofer": 0.025}
     page.goto(f"{lab.url}/datasets/jobs?format=html")
     expect(page.locator("tbody tr")).to_have_text(["nurse90.0%", "roofer2.5%"])
+
+
+def test_a_datasets_page_downloads_no_image_until_the_reader_opens_them(hub, tmp_path, browser):
+    with closing(Lab(tmp_path)) as lab:
+        lab.start(config={"datasets": {"far": {"hub": REPOSITORY}}})
+        page = browser.open(f"{lab.url}/datasets/far?format=html")
+        assert not list((tmp_path / "hub-cache").rglob("*.png"))
+        page.get_by_text("Open this to fetch them").click()
+        expect(page.locator(".gallery img").first).to_have_js_property("naturalWidth", 32)
+        assert list((tmp_path / "hub-cache").rglob("*.png"))
+        page.close()
 
 
 def counted_links(text):
