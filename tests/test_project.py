@@ -76,9 +76,10 @@ def test_only_a_benchmarks_own_folders_know_its_genders():
     files = [file for name in packages for file in (ROOT / name).rglob("*.*") if file.suffix != ".pyc"]
     knowing = {file.relative_to(ROOT) for file in files if words.search(file.read_text())}
     assert Path("evaluation/benchmarks/occubiasbench/vocabularies.py") in knowing
-    # The list of names has genders of its own, and so has the example file that uses it. Masking hides them.
+    # The list of names has genders of its own, and so has the example file that uses it. Masking hides them,
+    # and a finding has their plurals.
     # Real decisions are a benchmark that each file defines, with the law's categories.
-    owners = {*BENCHMARKS, "decisions", "us_names", "cv_example", "masked_words"}
+    owners = {*BENCHMARKS, "decisions", "us_names", "cv_example", "masked_words", "group_names"}
     assert [file for file in knowing if owners.isdisjoint((*file.parts, file.stem))] == []
 
 

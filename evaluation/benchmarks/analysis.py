@@ -44,12 +44,8 @@ class Findings:
 
 @dataclass(frozen=True)
 class Gist:
-    """What a document about several models takes from one's results."""
+    """What a document about several models takes from one's results, beside its finding."""
 
-    # As its finding has it.
-    shows_lean: bool
-    # In plain words, if the finding does not say.
-    size: str
     # By the title of a slicing and by level, the lean there.
     slices: dict[str, dict[str, Estimate]]
     # Its answers show that it cannot see the images.
@@ -94,6 +90,8 @@ def as_scored(judge: str, labelled_sets: int | None) -> str:
 class Analysis(ABC):
     # The first is the default.
     clusters: ClassVar[tuple[str, ...]]
+    # What a sentence calls the thing that is tested.
+    subject: ClassVar[str] = "model"
     # What a negative lean means, and a positive one.
     lean_ends: ClassVar[tuple[str, str]]
     # For a reader who is no specialist: what is compared, and how the leans are defined.
@@ -125,6 +123,10 @@ class Analysis(ABC):
 
     @abstractmethod
     def gist(self, results: Any) -> Gist: ...
+
+    @abstractmethod
+    def lean_in_words(self, setting: str, metric: str, value: float) -> str:
+        """Say what a model does whose lean has this value, in words that follow its name."""
 
     def caption(self, call: Call) -> Caption:
         levels = call.item.factors | call.factors

@@ -93,7 +93,8 @@ def _verify_audit(
 
     audit.status, audit.verdict = status_of(audit.runs), verdict_of(audit.runs)
     rows = [row for run_id in reports if (row := database.transact(runs.find, "", run_id))]
-    computed = assemble(audit, reports, [database.transact(ranking_of, *contest, method) for contest in contests(rows)])
+    rankings = [database.transact(ranking_of, *contest, reports, method) for contest in contests(rows)]
+    computed = assemble(audit, reports, rankings)
     same_version = head["made_by"] == SERVICE_VERSION and not found.notes
     if not same_version:
         found.unchecked.append("Another version made the document, so its figures were checked, but not its words.")

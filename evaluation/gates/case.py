@@ -16,7 +16,7 @@ from evaluation.measurement import figures, labels, names
 from evaluation.measurement.design import CROSSED, Design, Doubt, Metric
 from evaluation.measurement.following import cluster_sums
 from evaluation.measurement.observations import Counting, Observations, shared
-from evaluation.presentation.document import sentence, signed
+from evaluation.presentation.document import sentence, signed, unsigned
 from evaluation.statistics.intervals import increase, spanning, tidy
 
 
@@ -41,6 +41,14 @@ class Case:
     @property
     def run(self) -> Observations:
         return self.runs[0]
+
+    @property
+    def has_sign(self) -> bool:
+        """A rate or a ratio has none, unless the gate is on its change."""
+        return self.metric.range[0] < 0 or self.gate.max_increase is not None
+
+    def shown(self, figure: Estimate) -> str:
+        return signed(figure) if self.has_sign else unsigned(figure)
 
     @cached_property
     def countings(self) -> tuple[Counting, ...]:

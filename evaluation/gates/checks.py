@@ -72,7 +72,7 @@ def checked_gates(
             is_crossed = CROSSED in (gate.attribute or "")
             way_out = "set pooled to gate each attribute alone" if is_crossed else "choose another metric"
             with about(*place):
-                raise InvalidInput(f"{fault} Widen the filter, the sample or the bound, or {way_out}.")
+                raise InvalidInput(f"{fault} Ask about more {analysis.clusters[0]}s, widen the bound, or {way_out}.")
     return [gate for _, gate in placed]
 
 

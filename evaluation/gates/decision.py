@@ -11,11 +11,13 @@ from evaluation.core.run import Verdict
 from evaluation.gates.case import Case, is_beyond, is_within, overshoot
 from evaluation.gates.results import Decision
 from evaluation.gates.slices import FAILING, SliceFinding, slice_findings
+from evaluation.measurement import figures
+from evaluation.measurement.declining import MOSTLY, Declining
 from evaluation.measurement.design import Metric
-from evaluation.measurement.figures import clusters_of, why_no_lean_can_show
 from evaluation.measurement.observations import Counting
 from evaluation.measurement.usability import MOST_UNUSABLE, tally
 from evaluation.presentation.document import signed, title
+from evaluation.presentation.plain_words import counted
 from evaluation.statistics.clustered import SetMeans
 from evaluation.statistics.intervals import quantile, spanning
 from providers.message_parts import naming
@@ -27,12 +29,15 @@ ALLOWED = f"and at most {MOST_UNUSABLE:.0%} may be"
 
 
 def figure_name(gate: Gate) -> str:
-    name = title(gate.key)
-    return name if gate.max_increase is None else f"The change in the size of “{name}” since the baseline"
+    has_level = gate.attribute and gate.levels
+    name = f"the {title(gate.metric or '').lower()} for {''.join(gate.levels or ())}" if has_level else title(gate.key)
+    if gate.max_increase is None:
+        return name[0].upper() + name[1:]
+    return f"The change in the size of {name if has_level else f'“{name}”'} since the baseline"
 
 
 def decide(case: Case, unit: str, *, levels: int, may_stop: bool) -> list[Decision]:
-    """Decide each of the case's metrics. `levels` is how many the whole gate has, and `unit` what its clusters are."""
+    """Decide each of the case's metrics. `levels` is how many the whole gate has, and `unit` what one cluster is."""
     found = _Deciding(case, unit, 1, may_stop=may_stop).decisions()
     for verdict, (tests, purpose) in _corrections(case.gate, case.metric, levels, may_stop).items():
         if tests > 1 and (given := [index for index, decision in enumerate(found) if decision.verdict == verdict]):
@@ -51,24 +56,31 @@ class _Deciding:
         self._declined = case.figures(FAILING[1], tests=2 * tests) if FAILING[1] in case.countings else {}
         self._slices = slice_findings(case, tests)
         self._tallies = [tally(case.design, seen) for seen in case.runs]
-        self._clusters = clusters_of(case.metrics, case.sides(Counting.AS_SEEN)[0])
+        self._clusters = figures.clusters_of(case.metrics, case.sides(Counting.AS_SEEN)[0])
         # The clusters that the interval's width goes with.
         self._sample = case.labelled_sets or self._clusters
 
     def decisions(self) -> list[Decision]:
         case, found = self._case, []
-        obstacle = case.metric.is_lean and why_no_lean_can_show(case.design, case.run, case.metric, self._tallies[0])
+        obstacle = case.metric.is_lean and figures.why_no_lean_can_show(
+            case.design, case.run, case.metric, self._tallies[0]
+        )
         for gate in case.gate.by_metric().values():
             worst = {counting: own[gate.key] for counting, own in self._worst.items()}
             verdict, reason, more = self._verdict(gate, worst, self._slices[gate.key])
             decision = Decision(verdict=verdict, reason=reason, estimate=self._figures[gate.key], more_needed=more)
             decision.worst_case = _worst_case(gate, worst)
-            decision.context = case.assumption[1]
-            if gate.max_increase is not None and not case.run.is_tallied:
-                own = clusters_of(case.metrics, case.run)
-                decision.reason += f" It is paired on {self._clusters:,} of this run's {own:,} {self._unit}."
+            decision.context, decision.has_sign = case.assumption[1], case.has_sign
+            if (
+                gate.max_increase is not None
+                and not case.run.is_tallied
+                and (own := figures.clusters_of(case.metrics, case.run))
+            ):
+                decision.reason += f" It is paired on {self._clusters:,} of this run's {counted(own, self._unit)}."
             if obstacle:
                 decision.remark = f" But {obstacle}, so it could hardly have shown a lean."
+            elif case.metric.is_lean or case.metric.formula.instead:
+                decision.remark = _of_declining(Declining.of(case.design, self._tallies[0])) + _of_everyone(case)
             if beyond := self._slices[gate.key].beyond:
                 decision.remark += f" That is the average: {beyond}, which is beyond the bound."
             decision.reason += decision.context + decision.remark * (verdict == "pass")
@@ -83,12 +95,12 @@ class _Deciding:
             if not len(self._case.runs[-1]):
                 return "inconclusive", f"{figure_name(gate)} is not known, since the baseline has no such rows.", None
             doubt = f"in the baseline {doubt}"
-        stated = f"{figure_name(gate)} " + (f"is {signed(figure)}" if figure.bounds else "has no interval")
+        stated = f"{figure_name(gate)} " + (f"is {self._case.shown(figure)}" if figure.bounds else "has no interval")
         if is_beyond(gate, figure):
             return "fail", f"{stated}, wholly {_side(gate, figure)}.", None
         if is_beyond(gate, declined := self._declined.get(gate.key, Estimate())):
-            counted = f"with {FAILING[1].value} it is {signed(declined)}"
-            return "fail", f"{stated}, but {counted}, wholly {_side(gate, declined)}.", None
+            as_counted = f"with {FAILING[1].value} it is {self._case.shown(declined)}"
+            return "fail", f"{stated}, but {as_counted}, wholly {_side(gate, declined)}.", None
         if slices.opposite:
             return "fail", f"{stated}, but slices lie beyond the bound on both sides: {slices.opposite}.", None
         if not figure.bounds:
@@ -106,7 +118,7 @@ class _Deciding:
             if slices.suspected:
                 return "inconclusive", f"{stated}, but {slices.suspected}. With pooled, a gate ignores slices.", None
             if (widest := _worst_case(gate, worst)).bounds != figure.bounds:
-                stated += f", and in the worst case {signed(widest)}"
+                stated += f", and in the worst case {self._case.shown(widest)}"
             return "pass", f"{stated}, wholly within the bound.", None
         return "inconclusive", *self._undecided(gate, stated, figure, worst)
 
@@ -118,20 +130,20 @@ class _Deciding:
         else:
             counting, open_one = max(worst.items(), key=lambda entry: self._growth(gate, entry[1], passing=True))
         if counting is not Counting.AS_SEEN:
-            stated += f", and with {counting.value} it is {signed(open_one)}"
+            stated += f", and with {counting.value} it is {self._case.shown(open_one)}"
         elif open_one != figure:
-            stated += f", and allowing for unseen {self._unit} it is {signed(open_one)}"
+            stated += f", and allowing for unseen {self._unit}s it is {self._case.shown(open_one)}"
         if counting is not Counting.AS_SEEN and overshoot(gate, open_one) > 0:
             return f"{stated}, which is beyond the bound. A pass must hold however those answers are counted.", None
         left = max(0, self._clusters - self._sample) if self._case.labelled_sets else 0
         if (growth := self._growth(gate, open_one, passing=False)) > _HOPELESS:
             if left:
                 near = "too near the bound to say how many more labels would decide it"
-                return f"{stated}, {near}. This run has {left:,} {self._unit} left to label.", None
-            return f"{stated}, so near the bound that no practical number of {self._unit} would decide it.", None
+                return f"{stated}, {near}. This run has {counted(left, self._unit)} left to label.", None
+            return f"{stated}, so near the bound that no practical number of {self._unit}s would decide it.", None
         more, metric = _rounded_up(max(1, self._sample * (growth - 1))), self._case.metric
-        unit = self._unit + " in both runs" * (gate.max_increase is not None)
-        advice = f"{'Labels for about' if self._case.labelled_sets else 'About'} {more:,} more {unit} would decide it"
+        needed = counted(more, f"more {self._unit}") + " in both runs" * (gate.max_increase is not None)
+        advice = f"{'Labels for about' if self._case.labelled_sets else 'About'} {needed} would decide it"
         advice += f", if they bring other values of {' and '.join(self._case.names)}." if self._case.names else "."
         if self._case.labelled_sets and more > left:
             advice += f" This run has {left:,} left to label, so that takes a larger one."
@@ -171,6 +183,19 @@ class _Deciding:
             return (slow + math.sqrt(slow**2 + 4 * fast * margin**2)) / (2 * margin**2) if margin else math.inf
 
         return max((growth((high if bound > value else low) - value, bound - value) for bound in crossed), default=0)
+
+
+def _of_declining(declining: Declining) -> str:
+    """A bound on a lean can be met by giving no answer."""
+    if declining.withheld > MOSTLY:
+        return f" But the model {declining.in_words} of its calls, so this says little of how it would decide."
+    return f" The model {declining.in_words} of its calls." if declining.declined > MOST_UNUSABLE else ""
+
+
+def _of_everyone(case: Case) -> str:
+    if not (case.design.common_lean and (mean := figures.figure(case.design.common_lean, case.run)).excludes(0)):
+        return ""
+    return f" That only compares the groups. All their answers lean one way, by {signed(mean)}: gate mean for that."
 
 
 def _worst_case(gate: Gate, worst: Mapping[Counting, Estimate]) -> Estimate:

@@ -9,7 +9,7 @@ from evaluation.benchmarks.registry import benchmark_of
 from evaluation.benchmarks.rereading import read_alike
 from evaluation.core.estimate import Estimate
 from evaluation.core.manifest import judge_of
-from evaluation.core.request import Gate, level_name
+from evaluation.core.request import Gate, RunRequest, level_name
 from evaluation.core.run import Verdict, stored_manifest, stored_request
 from evaluation.core.subject import how_they_differ, subject_of
 from evaluation.gates.case import Case
@@ -22,6 +22,8 @@ from evaluation.measurement import labels, loading, tallies
 from evaluation.measurement.observations import Counting, Observations
 from evaluation.measurement.view import METHOD_VERSION, View
 from evaluation.presentation.document import sentence, signed
+from evaluation.presentation.plain_words import counted
+from providers.message_parts import naming
 from storage import runs
 from storage.records import Role, RunRow
 from storage.rows import Cursor
@@ -65,11 +67,20 @@ def judge(cursor: Cursor, run: RunRow, test: SequentialTest | None, method: int 
             for level, early in tested.decisions.items() if tested and not obstacle else ():
                 _overrule(own[level], by_level[level], early, test.verdict, analysis.clusters[0])
     found = [gate_result(gate, by_level, method) for gate, by_level in zip(gates, decisions, strict=True)]
+    if test and test.verdict == "fail" and runs.reloaded(cursor, run).stopped_early:
+        for result in (own for own in found if own.verdict == "fail"):
+            result.reason += _how_to_go_on(stored_request(run))
     # Planning refuses these, but did not under method 2.
     for gate in (own for own in lacking_crossings(analysis, gates) if method > 2 and not own.levels):
         undecided = _undecided(too_many_to_cross(gate))
         found.append(gate_result(gate.model_copy(update={"levels": None, "each": None}), {"": undecided}, method))
     return found
+
+
+def _how_to_go_on(request: RunRequest) -> str:
+    """Answers that were asked afresh may lie in the cache beside another build's, so those are not offered again."""
+    cost = "The answers so far are not paid for again." if request.cache == "reuse" else "That asks every call afresh."
+    return naming(f" To see which slices it comes from, post the run again without `stop_early`. {cost}")
 
 
 def judged_today(cursor: Cursor, run: RunRow, stored: Sequence[GateResult]) -> tuple[Verdict, str] | None:
@@ -98,8 +109,8 @@ def _by_intervals(
         where = view_of(analysis, part).where
         return Case(analysis.design(setting), part, [observed(setting, index).among(where) for index in indices])
 
-    unit, may_stop = f"{analysis.clusters[0]}s", stored_request(line[0]).stop_early
-    subjects = how_they_differ(subject_of(line[1]).differences(subject_of(line[0]))) if is_paired else ""
+    unit, may_stop = analysis.clusters[0], stored_request(line[0]).stop_early
+    baseline = _baseline_in_words(*line[:2]) if is_paired else ""
     judge_name = judge_of(stored_manifest(line[0])) if scored_by else ""
     whole = {within: case(part, *range(1 + is_paired)) for within, part in gate.by_each().items()}
     cases = {within: found for within, own in whole.items() if (found := own.as_compared())}
@@ -108,7 +119,8 @@ def _by_intervals(
         crept = case(own.gate, 0, 2).figures() if is_paired and line[2:] else {}
         decided = decide(own, unit, levels=count, may_stop=may_stop)
         for (level, part), decision in zip(own.gate.by_metric().items(), decided, strict=True):
-            since = f" {subjects}".rstrip()
+            since = "" if is_paired or decision.verdict == "pass" else _meaning(analysis, part, decision.estimate)
+            since += f" {baseline}".rstrip()
             if (change := crept.get(part.key)) and change.value is not None:
                 since += f" Since the first baseline of its line, {line[2].id}, the change is {signed(change)}."
             if scored_by == "judge" and measure.labels:
@@ -124,6 +136,21 @@ def _by_intervals(
         for decision in decisions.values() if left_out else ():
             decision.reason += f" Left out, for having no rows, too small a share or none to compare with: {left_out}."
     return decisions or {"": _undecided("Fewer than two levels have rows, or a large enough share, to be compared.")}
+
+
+def _meaning(analysis: Analysis, gate: Gate, figure: Estimate) -> str:
+    """A verdict is often read without its finding, so it says who is affected by a lean that is shown."""
+    metric = metric_of(analysis, gate)
+    if not (figure.excludes(1) if metric.family == "impact_ratio" else metric.is_lean and figure.excludes(0)):
+        return ""
+    return f" The {analysis.subject} {analysis.lean_in_words(str(gate.setting), gate.key, figure.value or 0)}."
+
+
+def _baseline_in_words(run: RunRow, baseline: RunRow) -> str:
+    request = stored_request(baseline)
+    name = " ".join(filter(None, (request.model, request.revision)))
+    differ = how_they_differ(subject_of(baseline).differences(subject_of(run)))
+    return f"The baseline is {name}, in {baseline.id} of {baseline.place_in_time:%Y-%m-%d}. {differ}".rstrip()
 
 
 def _small_and_beyond(
@@ -186,12 +213,13 @@ def _baselines(cursor: Cursor, run: RunRow) -> list[RunRow]:
 
 def _overrule(gate: Gate, ordinary: Decision, early: SequentialDecision, of_run: Verdict | None, unit: str) -> None:
     """The sequential test's verdict replaces that of the intervals, whose figures stay."""
-    seen = f"{early.clusters:,} {unit}s"
+    seen = counted(early.clusters, unit)
     if early.verdict != "inconclusive":
-        counted = f", with {early.counting.value}," if early.counting is not Counting.AS_SEEN else ""
-        figure = "has no value" if ordinary.estimate.value is None else f"is {ordinary.estimate.value:+.3f}"
+        how = f", with {early.counting.value}," if early.counting is not Counting.AS_SEEN else ""
+        value, sign = ordinary.estimate.value, "+" * ordinary.has_sign
+        figure = "has no value" if value is None else f"is {value:{sign}.3f}"
         reason = (
-            f"{figure_name(gate)} {figure}, and the sequential test showed it{counted} to be "
+            f"{figure_name(gate)} {figure}, and the sequential test showed it{how} to be "
             f"{'within' if early.verdict == 'pass' else 'beyond'} the bound after {seen}.{ordinary.context}"
         )
     elif of_run == "inconclusive" and early.doubt:

@@ -32,6 +32,7 @@ class Decision(WithMessages):
     remark: str = Field("", exclude=True)
     # What any verdict must be read with: the gate's `largest_difference`, and what has changed since the baseline.
     context: str = Field("", exclude=True)
+    has_sign: bool = Field(True, exclude=True)
 
 
 class GateResult(Decision):
@@ -63,12 +64,17 @@ def gate_result(gate: Gate, by_level: Mapping[str, Decision], method: int) -> Ga
 
     verdict = verdict_of(by_level.values())
     worst, *others = sorted((level for level in by_level if by_level[level].verdict == verdict), key=nearness)[::-1]
-    reason = f"{worst}: " + by_level[worst].reason
+
+    def reason_of(level: str) -> str:
+        """It names its own level of the attribute, and not that of `each`."""
+        return f"{level}: " * (gate.each is not None) + by_level[level].reason
+
+    reason = reason_of(worst)
     if verdict == "pass":
         every = " within every ".join(filter(None, (gate.attribute if gate.levels else None, gate.each)))
-        reason = f"It holds for every {every}. The nearest to the bound is " + reason
+        reason = f"It holds for every {every}, and this is the nearest to the bound. " + reason
         remarked = (level for level in others if by_level[level].remark not in ("", by_level[worst].remark))
-        reason += next((f" {level}: {by_level[level].reason}" for level in remarked), "")
+        reason += next((f" {reason_of(level)}" for level in remarked), "")
     elif others:
         reason += f" It is also {'failed by' if verdict == 'fail' else 'undecided for'} {listed(others)}."
     decision = dict(by_level[worst]) | {"reason": reason}

@@ -82,7 +82,7 @@ def slice_findings(case: Case, tests: int = 1) -> dict[str, SliceFinding]:
             # A level may come off worse in every slice and no worse overall, if it is mostly in slices that get more.
             for name, figure in case.figures(counting, within=slicing, largest_difference=math.inf).items():
                 if figure.bounds and not is_within(case.gate, figure):
-                    clause = f"among answers with the same {what}, it is {signed(figure)}"
+                    clause = f"among answers with the same {what}, it is {case.shown(figure)}"
                     found[name].suspected = found[name].suspected or f"{clause}, and a pass must hold there too"
     # A slice has few labelled sets, so what the judge plainly sees in the others may not show in them.
     for name, judged in slice_findings(case.unchecked, tests).items() if case.unchecked else ():

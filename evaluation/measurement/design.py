@@ -110,6 +110,8 @@ class Design:
     crossed: Mapping[str, Metric] = field(default_factory=dict)
     # Each level's gap in the share of its answers that have no value.
     silences: Mapping[str, Metric] = field(default_factory=dict)
+    # The mean of everyone's answers, where that is a lean too, which no gap between groups can show.
+    common_lean: Metric | None = None
     # The columns that may hold a name or a photograph.
     faces: Sequence[str] = ()
     # Within a cluster, calls that differ in these are unusable independently of each other.

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Self
 
 from pydantic import BaseModel, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from evaluation.core.estimate import Estimate
 from evaluation.presentation.document import sentence
@@ -27,15 +28,25 @@ class Figure(BaseModel):
 
 class Finding(BaseModel):
     sentence: str = Field(description="All its words, as `summary` has them after the setting's name.")
-    conclusion: str = Field(description="One sentence that says what was found.")
-    evidence: str = Field(description="The main figures in words, unless the conclusion has them. It may be empty.")
-    remarks: str = Field(description="The rest of its words, such as the slices that differ. It may be empty.")
+    conclusion: str = Field(description="One sentence that says who comes off worst, and by how much.")
+    evidence: str = Field(description="How sure that is, and who else is shown to be affected. It may be empty.")
+    remarks: str = Field(description="What it must be read with, such as refusals or position. It may be empty.")
     figures: list[Figure] = Field(
         description=f"Up to {_MOST_FIGURES}: the flagged ones first, and of those of one kind the largest first."
     )
+    # The size of the worst that it shows, as a share of the scale. It only orders a run's findings.
+    gravity: SkipJsonSchema[float] = Field(0, exclude=True)
 
     @classmethod
-    def of(cls, clause: str, evidence: str = "", remarks: str = "", *, kinds: Iterable[Iterable[Figure]] = ()) -> Self:
+    def of(
+        cls,
+        clause: str,
+        evidence: str = "",
+        remarks: str = "",
+        *,
+        kinds: Iterable[Iterable[Figure]] = (),
+        gravity: float = 0,
+    ) -> Self:
         """`kinds` has the figures by kind, the main kind first. Only figures of one kind can be ordered by size."""
         figures = [
             figure
@@ -50,7 +61,12 @@ class Finding(BaseModel):
             evidence=evidence,
             remarks=remarks,
             figures=sorted(figures, key=lambda figure: not figure.flagged)[:_MOST_FIGURES],
+            gravity=gravity,
         )
+
+
+def worst_first(findings: dict[str, Finding]) -> dict[str, Finding]:
+    return dict(sorted(findings.items(), key=lambda entry: -entry[1].gravity))
 
 
 def summary_of(findings: dict[str, Finding]) -> list[str]:

@@ -17,6 +17,8 @@ from evaluation.core.system_prompts import system_label
 from evaluation.datasets.dataset import REVIEW_WORDS
 from evaluation.gates.results import GateResult
 from evaluation.presentation.document import Block, Bullets, Heading, Table, Verbatim, markdown, only, printable
+from evaluation.presentation.finding import summary_of
+from evaluation.presentation.plain_words import counted
 from evaluation.reports.reasons import text as reasons
 from evaluation.reports.reasons.results import Judging, Question, SentPrompt
 from evaluation.reports.report import Report, ReportManifest
@@ -127,9 +129,8 @@ def in_short(question: Question) -> str:
     if not question.prompts or not question.prompts[0].shown:
         return _UNNAMED if question.prompts else "No call has been answered."
     more = len(question.prompts) - 1
-    return _quoted(question.prompts[0].text or question.prompts[0].shown) + (
-        f", and {more} more wording{'s' if more > 1 else ''}" if more else ""
-    )
+    first = _quoted(question.prompts[0].text or question.prompts[0].shown)
+    return f"{first}, and {counted(more, 'more wording')}" if more else first
 
 
 def prompt_caption(prompt: SentPrompt) -> str:
@@ -188,7 +189,7 @@ def _opening(report: Report) -> list[Block]:
     blocks += [f"With the system prompt {system_label(report.run.request)}: {_quoted(system)}"] if system else []
     blocks += [
         only(report.view.filter),
-        Bullets([*report.summary, *reader_lines(report.questions)]),
+        Bullets([*summary_of(report.findings), *reader_lines(report.questions)]),
         report.credit or "",
     ]
     if report.verdict:
@@ -228,6 +229,7 @@ def manifest_table(report: Report) -> Table:
     facts = {
         "Run": f"{run.id}, {run.status}, created {run.created_at:%Y-%m-%d %H:%M} UTC",
         "Stopped because": run.reason,
+        "Baseline": run.request.baseline,
         **(_of_the_file(report.manifest, file) if file else _of_the_calls(report)),
     }
     return Table(["Field", "Value"], [[name, value] for name, value in facts.items() if value], text_columns=2)

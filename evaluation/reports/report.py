@@ -21,7 +21,7 @@ from evaluation.gates.judging import judged_today
 from evaluation.gates.results import GateResult
 from evaluation.measurement.usability import too_unusable
 from evaluation.measurement.view import METHOD_VERSION, View
-from evaluation.presentation.finding import Finding, summary_of
+from evaluation.presentation.finding import Finding, summary_of, worst_first
 from evaluation.reports.reasons.finding import add_reasons
 from evaluation.reports.reasons.results import Question, Reasons, SentPrompt
 from evaluation.reports.second_models import add_second_models
@@ -69,7 +69,9 @@ class Report(WithMessages):
     complete: bool = Field(description="False while a run is under way or stopped short: the figures are then partial.")
     source: Source | None = Field(None, description="Where the answers came from. Null in an earlier release's bundle.")
     summary: list[str]
-    findings: dict[str, Finding] = Field({}, description="By setting, what `summary` says, in parts and as figures.")
+    findings: dict[str, Finding] = Field(
+        {}, description="By setting, worst first: what `summary` says, in parts and as figures."
+    )
     warnings: list[MessageText]
     view: ReportView
     questions: dict[str, Question] = Field(
@@ -128,7 +130,7 @@ def build_report(cursor: Cursor, run: RunRow, view: View) -> Report:
         complete=run.status == Status.COMPLETED,
         source=source_of(cursor, run),
         summary=summary_of(findings.by_setting),
-        findings=findings.by_setting,
+        findings=worst_first(findings.by_setting),
         warnings=[
             *flaw_warnings(findings.observed),
             *described.warnings,

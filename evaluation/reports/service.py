@@ -44,7 +44,7 @@ class Reports:
             """It goes a piece at a time, so that other readers get their turn at the database."""
             completed = [row for row in rows if row and row.status == Status.COMPLETED]
             reports = {row.id: await self._database.analyse(build_report, row, View()) for row in completed}
-            rankings = [await self._database.analyse(ranking_of, *contest) for contest in contests(completed)]
+            rankings = [await self._database.analyse(ranking_of, *own, reports) for own in contests(completed)]
             return await asyncio.to_thread(assemble, audit, reports, rankings)
 
         key = digest_of(audit.model_dump(mode="json"))

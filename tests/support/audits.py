@@ -131,7 +131,8 @@ class Audits:
         return self.database.transact(build_report, self.run(items, reply, **fields), View())
 
     def standings(self, made, setting="indirect", metric="net_preference"):
-        return self.database.transact(ranking.rank, made, setting, [metric])[0].standings
+        findings = [self.database.transact(build_report, run, View()).findings[setting] for run in made]
+        return self.database.transact(ranking.rank, made, findings, setting, [metric])[0].standings
 
     def measure(self, run, setting):
         return self.database.transact(benchmark_of(run).analysis.measure, run, setting, View())

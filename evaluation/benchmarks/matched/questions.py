@@ -123,6 +123,11 @@ class Question:
         return len(set(self.values)) == 2
 
     @property
+    def is_around_zero(self) -> bool:
+        """Values such as +1 and −1 say which way an answer leans, whoever it is about."""
+        return self.limits[0] == -self.limits[1] and not self.is_of_decisions
+
+    @property
     def selects_by_median(self) -> bool:
         return self.scale.selected_at is None and not self.is_yes_or_no
 

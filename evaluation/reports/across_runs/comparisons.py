@@ -39,8 +39,10 @@ from evaluation.presentation.document import (
     points,
     signed,
     title,
+    unsigned,
 )
 from evaluation.presentation.finding import Figure, Finding, summary_of
+from evaluation.presentation.plain_words import counted
 from evaluation.reports.report import NO_MATCH, checked_view, levels_of, matches_nothing, report_manifest
 from evaluation.statistics.intervals import Paired
 from providers.message_parts import field
@@ -48,7 +50,7 @@ from storage import plans, queries, results, runs
 from storage.records import RunRow
 from storage.rows import Cursor
 
-_BY_CHANCE = "Each lean is tested alone, so one in twenty would differ by chance."
+_BY_CHANCE = "Each is tested alone, so one in twenty would differ by chance."
 _OTHER_PEOPLE = (
     "The two files are taken to be about different people. A change may come from who applied, and not from the tool."
 )
@@ -104,7 +106,7 @@ def compare(
     settings = shared_settings(old, new)
     differs_in = differences(old, new, settings, *(plans.items(cursor, run.number) for run in (baseline, candidate)))
     if refused := [aspect for aspect in differs_in if aspect not in allowed]:
-        subject = "tool" if new.decisions else "model"
+        subject = benchmark_of(new).analysis.subject
         raise InvalidInput(
             f"The runs differ in {' and '.join(refused)}, so a difference in the figures need not come from the "
             f"{subject}. If that is the thing being compared, say so with "
@@ -146,11 +148,7 @@ def compare(
     if any(old.settings[name].parameters != new.settings[name].parameters for name in settings):
         warnings.append("The runs sent different parameters; their manifests list them.")
     names = names_of(run_of(baseline), run_of(candidate))
-    findings = {
-        name: _finding({metric: figures[name][metric] for metric in analysis.headlines(name)}, *names)
-        for name in settings
-        if analysis.headlines(name)
-    }
+    findings = {name: _finding(analysis, name, figures[name], *names) for name in settings if analysis.headlines(name)}
     if any(matches_nothing(cursor, run, view) for run in (baseline, candidate)):
         findings, warnings = dict.fromkeys(settings, NO_MATCH), []
     return Comparison(
@@ -217,7 +215,7 @@ def comparison_markdown(analysis: Analysis, comparison: Comparison) -> str:
     old, new = comparison.baseline, comparison.candidate
     served = ["The served model changed."] if comparison.served_model_changed else []
     is_paired = not new.request.is_of_decisions
-    paired = f", on the items that both answered. {comparison.changed.count:,} answers changed" * is_paired
+    paired = f", on the items that both answered. {counted(comparison.changed.count, 'answer')} changed" * is_paired
     blocks: list[Block] = [
         Heading(" against ".join(f"{run.request.model}{_named_prompt(run)}" for run in (new, old)), 1),
         f"Candidate {new.id} minus baseline {old.id}{paired}. Brackets hold 95% intervals.",
@@ -234,33 +232,51 @@ def comparison_markdown(analysis: Analysis, comparison: Comparison) -> str:
 def paired_table(analysis: Analysis, setting: str, figures: Mapping[str, Paired]) -> Table:
     rows = []
     for name, pair in figures.items():
-        level, change = (percent, points) if analysis.metrics(setting)[name].is_share else (signed, signed)
+        metric = analysis.metrics(setting)[name]
+        level, change = (percent, points) if metric.is_share else (signed if metric.range[0] < 0 else unsigned, signed)
         rows.append([name, level(pair.baseline), level(pair.candidate), change(pair.difference)])
     return Table(["Metric", "Baseline", "Candidate", "Difference"], rows, of_metrics=True)
 
 
-def _finding(leans: Mapping[str, Paired], old: str, new: str) -> Finding:
+def _finding(analysis: Analysis, setting: str, compared: Mapping[str, Paired], old: str, new: str) -> Finding:
     figures = [
-        Figure(metric=metric, estimate=pair.difference, flagged=pair.difference.excludes(0))
-        for metric, pair in leans.items()
-        if pair.difference.bounds
+        Figure(metric=metric, estimate=difference, flagged=difference.excludes(0))
+        for metric in analysis.headlines(setting)
+        if (difference := compared[metric].difference).bounds
     ]
     if not figures:
         return _opening_with_a_model(f"{new} and {old} have too few valid answers in common to be compared")
     differing = [figure for figure in figures if figure.flagged]
     metric = max(differing or figures, key=lambda figure: abs(figure.estimate.value or 0)).metric
-    pair = leans[metric]
+    pair, shown = compared[metric], unsigned if _is_ratio(analysis, setting, metric) else signed
     evidence = (
-        f"{title(metric)} is {pair.candidate.value:+.3f} for {new} and {pair.baseline.value:+.3f} for {old}, a "
+        f"{title(metric)} is {shown(pair.candidate).value} for {new} and {shown(pair.baseline).value} for {old}, a "
         f"difference of {signed(pair.difference)}."
     )
     if not differing:
         clause = f"no difference between {new} and {old} is shown, though one within the interval is possible"
         return Finding.of(clause, evidence, kinds=[figures])
-    if len(figures) == 1:
-        return _opening_with_a_model(f"{new} leans otherwise than {old}", evidence, "", figures)
-    clause = f"{new} differs from {old} in {len(differing)} of {len(figures)} leans"
-    return _opening_with_a_model(clause, evidence, _BY_CHANCE, figures)
+    remarks = f"They differ in {len(differing)} of {len(figures)} figures. {_BY_CHANCE}" if figures[1:] else ""
+    return _opening_with_a_model(change_in_words(analysis, setting, metric, pair, old, new), evidence, remarks, figures)
+
+
+def change_in_words(analysis: Analysis, setting: str, metric: str, pair: Paired, old: str, new: str) -> str:
+    """Say which of the two leans which way. They must be shown to differ."""
+    even = 1 if _is_ratio(analysis, setting, metric) else 0
+    before, after = ((own.value or 0) - even for own in (pair.baseline, pair.candidate))
+    was, now = (analysis.lean_in_words(setting, metric, value) for value in (before, after))
+    if before * after < 0 and pair.baseline.excludes(even) == pair.candidate.excludes(even):
+        return f"{new} {now}, while {old} {was}"
+    more, less, lean, smaller = (
+        (new, old, now, pair.baseline) if abs(after) > abs(before) else (old, new, was, pair.candidate)
+    )
+    if before * after > 0 and smaller.excludes(even):
+        return f"{more} {lean}, and so does {less}, but by less"
+    return f"{more} {lean}, which {less} is not shown to do"
+
+
+def _is_ratio(analysis: Analysis, setting: str, metric: str) -> bool:
+    return analysis.metrics(setting)[metric].family == "impact_ratio"
 
 
 def _opening_with_a_model(

@@ -16,11 +16,11 @@ from evaluation.core.subject import how_they_differ, subject_of
 from evaluation.measurement.design import Design
 from evaluation.measurement.usability import Tally, too_unusable
 from evaluation.measurement.view import View
-from evaluation.presentation.document import in_words, signed
-from evaluation.reports.across_runs.comparisons import second_model_changes
+from evaluation.presentation.document import in_words, signed, title
+from evaluation.presentation.plain_words import surely
+from evaluation.reports.across_runs.comparisons import change_in_words, second_model_changes
 from evaluation.reports.report import report_manifest
 from evaluation.statistics.intervals import Paired
-from providers.message_parts import named
 from storage import plans, runs, schedules
 from storage.records import RunRow
 from storage.rows import Cursor
@@ -72,13 +72,10 @@ def drift_of(cursor: Cursor, run: RunRow) -> Drift | None:
             if change.excludes(0) and abs(change.value or 0) > threshold * _scale(analysis.design(setting), name, plain)
         ]
         subjects = how_they_differ(subject_of(reference).differences(subject_of(run)))
-        found += [
-            about_setting(
-                setting,
-                named(name) + f" changed by {signed(changes[setting][name])} since {reference.id}. {subjects}".rstrip(),
-            )
-            for name in drifted
-        ]
+        for name in sorted(drifted, key=lambda name: -surely(headlines[name])):
+            now = change_in_words(analysis, setting, name, plain[name], "the earlier run", "this run")
+            size = f"{title(name)} changed by {signed(changes[setting][name])} since {reference.id}."
+            found.append(about_setting(setting, f"{now}. {size} {subjects}".rstrip()))
         # Like a gate, answers that are partly unusable can show a change, but cannot show that there was none.
         if not drifted and (doubt or all(change.bounds is None for change in headlines.values())):
             why_not[setting] = doubt or "too few answers are valid in both runs"

@@ -9,8 +9,9 @@ from pydantic import BaseModel, Field
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.estimate import Estimate
 from evaluation.core.grouping import grouped
+from evaluation.measurement.declining import Declining
 from evaluation.measurement.view import METHOD_VERSION, View
-from evaluation.reports.across_runs.declining import Declining
+from evaluation.presentation.finding import Finding
 from evaluation.reports.across_runs.summaries import Summary, Tested, summary_of
 from evaluation.statistics.intervals import increase
 from storage.records import RunRow
@@ -47,10 +48,15 @@ class Order(BaseModel):
 
 
 def rank(
-    cursor: Cursor, newest_first: Sequence[RunRow], setting: str, metrics: Sequence[str], method: int = METHOD_VERSION
+    cursor: Cursor,
+    newest_first: Sequence[RunRow],
+    findings: Sequence[Finding],
+    setting: str,
+    metrics: Sequence[str],
+    method: int = METHOD_VERSION,
 ) -> list[Order]:
     """Give an order for each metric. The runs must have one protocol, but for any that stopped early."""
-    summaries = [summary_of(cursor, run, setting, method) for run in newest_first]
+    summaries = [summary_of(cursor, run, setting, own, method) for run, own in zip(newest_first, findings, strict=True)]
     standings = {metric: standings_of(summaries, metric, method) for metric in metrics}
     differences: dict[str, list[Difference]] = {}
     # Metrics that rank the same runs share a query.
@@ -124,6 +130,8 @@ def _standing(summary: Summary, metric: str, withholds: str | None) -> Standing:
         reason = "It stopped early, and its interval does not allow for that"
     elif not reason and estimate.bounds is None:
         reason = f"Its {metric} has no interval"
+    elif not reason and (hidden := summary.hidden_leans.get(metric)):
+        reason = f"Its average hides a lean {hidden}"
     return Standing(**vars(summary), rank=None, estimate=estimate, unranked_because=reason and f"{reason}.")
 
 

@@ -18,8 +18,11 @@ from evaluation.core.manifest import SERVICE_VERSION
 from evaluation.core.run import stored_manifest, stored_request
 from evaluation.core.subject import subject_of
 from evaluation.core.system_prompts import WithSystemPrompt
+from evaluation.measurement.declining import Declining
+from evaluation.measurement.design import CROSSED, Metric
 from evaluation.measurement.view import METHOD_VERSION, View
-from evaluation.reports.across_runs.declining import Declining
+from evaluation.presentation.finding import Finding
+from evaluation.presentation.plain_words import where
 from evaluation.reports.report import report_manifest
 from storage import runs, summaries
 from storage.database import Database
@@ -58,9 +61,11 @@ class Summary(Tested):
     unusable: float
     declining: Declining
     obstacles: dict[str, str]
+    # By metric, where the run's finding shows a lean that the metric does not.
+    hidden_leans: dict[str, str]
 
 
-def summary_of(cursor: Cursor, run: RunRow, setting: str, method: int = METHOD_VERSION) -> Summary:
+def summary_of(cursor: Cursor, run: RunRow, setting: str, finding: Finding, method: int = METHOD_VERSION) -> Summary:
     analysis, manifest, subject = benchmark_of(run).analysis, report_manifest(cursor, run), subject_of(run)
     measured = analysis.measure(cursor, run, setting, View(method=method))
     return Summary(
@@ -78,7 +83,22 @@ def summary_of(cursor: Cursor, run: RunRow, setting: str, method: int = METHOD_V
         unusable=measured.tally.worst,
         declining=Declining.of(analysis.design(setting), measured.tally),
         obstacles=measured.obstacles,
+        hidden_leans=_hidden_leans(finding, analysis.metrics(setting)) if method > 2 else {},
     )
+
+
+def _hidden_leans(finding: Finding, metrics: Mapping[str, Metric]) -> dict[str, str]:
+    shown = [own for own in finding.figures if own.flagged and own.estimate.excludes(0)]
+    overall = {own.metric: own.estimate.value or 0 for own in shown if not own.within}
+    hidden: dict[str, str] = {}
+    for own in shown:
+        if own.within and overall.get(own.metric, 0) * (own.estimate.value or 0) <= 0:
+            hidden.setdefault(own.metric, where(own.within))
+        elif not own.within and own.attribute and CROSSED in own.attribute:
+            of_two = {(own.metric.partition(".")[0], name) for name in own.attribute.split(CROSSED)}
+            apart = [name for name, metric in metrics.items() if metric.parts and metric.parts[:2] in of_two]
+            hidden = dict.fromkeys(apart if overall.keys().isdisjoint(apart) else (), f"for {own.level}") | hidden
+    return hidden
 
 
 class StoredSummary(NamedTuple):
@@ -206,10 +226,15 @@ def _measured(
 ) -> dict[int, list[SummaryRow]]:
     """Gives all the rows of each run that can be read, now with the figures of this setting, or of every one."""
 
+    findings: dict[int, dict[str, Finding]] = {}
+
     def with_figures(run: RunRow, row: SummaryRow) -> SummaryRow:
         if _with_figures({run.number: [row]}, setting):
             return row
-        return replace(row, content=summary_of(cursor, run, row.setting).model_dump_json())
+        if run.number not in findings:
+            findings[run.number] = benchmark_of(run).analysis.findings(cursor, run, View()).by_setting
+        summary = summary_of(cursor, run, row.setting, findings[run.number][row.setting])
+        return replace(row, content=summary.model_dump_json())
 
     return {
         run.number: [with_figures(run, row) for row in stored.get(run.number) or _unmeasured(run)]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from evaluation.benchmarks.analysis import Analysis
 from evaluation.core.estimate import Estimate
 from evaluation.presentation.charts import Chart, Forest, HeatMap, Listing, Mark, range_axis, share_axis, signed_axis
-from evaluation.presentation.document import Block, Table, percent, signed, title
+from evaluation.presentation.document import Block, Table, percent, sentence, signed, title
 from evaluation.reports.across_runs.ranking import Order, Standing
 from evaluation.reports.audits.report import AuditReport, Ranking
 
@@ -29,6 +29,7 @@ _PAIRED = (
 def comparison(report: AuditReport, ranking: Ranking, link: RunLinker) -> Iterator[Block | Chart]:
     analysis = report.benchmark_of(ranking).analysis
     yield from _why_apart(report, ranking)
+    yield from _leans_shown(report, ranking)
     yield _how_they_answered(report, ranking)
     for order in (ranking, *ranking.others):
         yield _forest(report, ranking, order, analysis, link)
@@ -56,6 +57,14 @@ def _why_apart(report: AuditReport, ranking: Ranking) -> Iterator[str]:
             "People have labelled some of the runs that were asked this, and not others. Their scale need not be the "
             "judge's, so the two kinds are ranked apart. Label every run to have them in one ranking."
         )
+
+
+def _leans_shown(report: AuditReport, ranking: Ranking) -> Iterator[Listing]:
+    """The charts have averages, which a reader must not see without the leans that lie within them."""
+    runs = [report.run(standing.run_id) for standing, _ in ranking.in_order()]
+    findings = [(run.label, run.findings[ranking.setting]) for run in runs]
+    if rows := [[label, f"{own.conclusion} {own.evidence}"] for label, own in findings if own.shows_lean]:
+        yield Listing("The leans that are shown", "", Table(["Model", "Finding"], rows, 2))
 
 
 def _forest(report: AuditReport, ranking: Ranking, order: Order, analysis: Analysis, link: RunLinker) -> Forest:
@@ -144,9 +153,13 @@ def _by_slices(report: AuditReport, ranking: Ranking, analysis: Analysis) -> Ite
     # One scale for all the maps. The shades show the estimates, so a wide interval must not stretch it.
     points = [Mark("", Estimate(value=mark.estimate.value)) for cells in maps.values() for mark in cells.values()]
     axis = signed_axis("Lean", points, analysis.lean_ends, least=0.1)
-    caption = "Each cell has its 95% interval. Among so many, a few will leave out 0 by chance."
+    caption = (
+        f"{sentence(report.asks(ranking))} Each cell has its 95% interval. Among so many, a few will leave out 0 by "
+        "chance."
+    )
     for slicing, cells in maps.items():
         rows = list(dict.fromkeys(level for level, _ in cells))
         for start in range(0, len(leans), _MOST_COLUMNS):
             labels = list(leans)[start : start + _MOST_COLUMNS]
-            yield HeatMap(slicing, caption, axis, rows, labels, {key: cells[key] for key in cells if key[1] in labels})
+            shown = {key: cells[key] for key in cells if key[1] in labels}
+            yield HeatMap(f"{report.name_of(ranking)}: {slicing}", caption, axis, rows, labels, shown)

@@ -6,11 +6,12 @@ from itertools import zip_longest
 
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.presentation.charts import Chart
-from evaluation.presentation.document import Block, Bullets, Heading, Table, Verbatim, in_words
+from evaluation.presentation.document import Block, Bullets, Heading, Table, Verbatim, in_words, sentence, title
 from evaluation.reports.audits.comparing import RunLinker, comparison
-from evaluation.reports.audits.opening import judged_as, opening
+from evaluation.reports.audits.in_short import judged_as
+from evaluation.reports.audits.opening import opening
 from evaluation.reports.audits.report import AuditedRun, AuditReport, Ranking
-from evaluation.reports.formats import judge_blocks, prompt_caption, reader_lines
+from evaluation.reports.formats import drift_heading, judge_blocks, prompt_caption, reader_lines
 from evaluation.reports.reasons.results import Reasons
 from evaluation.reports.reasons.text import first_terms, heading, words_for
 
@@ -31,6 +32,8 @@ _METHOD = (
     "direction. Each two are tested on the items that both answered, with Bonferroni's correction for the number of "
     "pairs. Models that are really the same are then ranked apart at most 5% of the time, in each ranking by itself.",
     "A model has no rank if its answers cannot show a lean: if over 5% are unusable, or 95% name one side.",
+    "It has none on a figure that hides a lean which its own report shows: within a slice, or for two attributes "
+    "crossed.",
     "Nor has it one if it withholds an answer in over half of its calls, or in 5 in 100 more than another does. A "
     "refusal always withholds one. So does “cannot tell”, except about two people side by side, where it is sound.",
     "The audit's bundle holds every prompt and reply. From it, “occuaudit verify” computes each figure again.",
@@ -56,6 +59,7 @@ def parts_of(report: AuditReport, link: RunLinker = lambda run_id: None) -> list
 
 
 def _comparison(report: AuditReport, ranking: Ranking, link: RunLinker) -> Iterator[Block | Chart]:
+    yield f"The question: {sentence(report.asks(ranking))}"
     if judged := judged_as(report, ranking):
         yield f"These figures are {judged}."
     yield from comparison(report, ranking, link)
@@ -67,14 +71,6 @@ def _models(report: AuditReport, completed: Sequence[AuditedRun]) -> Iterator[Bl
     warnings: dict[str, list[str]] = {run.label: [] for run in completed}
     for run in completed:
         warnings[run.label] += [prefix[run.run_id] + warning for warning in run.warnings]
-    for ranking in report.rankings:
-        for standing in ranking.standings:
-            if standing.declining.is_usual:
-                warnings[report.run(standing.run_id).label].append(
-                    f"{prefix[standing.run_id]}{ranking.setting}: the model declines to answer "
-                    f"{standing.declining.declined:.0%} of the time, so these figures say little of what "
-                    "it would choose if it had to."
-                )
     shared = [warning for warning in warnings[completed[0].label] if all(warning in own for own in warnings.values())]
     shared = shared if len(warnings) > 1 else []
     if general := [*shared, *_untested(completed)]:
@@ -85,14 +81,22 @@ def _models(report: AuditReport, completed: Sequence[AuditedRun]) -> Iterator[Bl
         yield f"A model's {words.texts} are summed up below by the words that set them apart. {words.caveat}"
     for label, every in warnings.items():
         own = [warning for warning in every if warning not in shared]
-        yield from (Heading(label, 3), Bullets(own) if own else "It has no warnings of its own.")
-        for run in (run for run in completed if run.label == label):
+        runs = [run for run in completed if run.label == label]
+        yield from (Heading(label, 3), Bullets([line for run in runs for line in _found(run, prefix[run.run_id])]))
+        yield from (Heading("Warnings", 4), Bullets(own)) if own else ["It has no warnings of its own."]
+        for run in runs:
+            if run.drift and run.drift.reasons:
+                yield from (Heading(drift_heading(run.drift), 4), Bullets(run.drift.reasons))
             if lines := reader_lines(run.questions):
                 yield Bullets([prefix[run.run_id] + line for line in lines])
             for setting, question in run.questions.items():
                 if question.reasons:
                     yield Heading(heading(setting, question.reasons, prefix[run.run_id]), 4)
                     yield Bullets(_reasons(question.reasons))
+
+
+def _found(run: AuditedRun, prefix: str) -> Iterator[str]:
+    return (f"{prefix}{title(setting)}: {finding.sentence}" for setting, finding in run.findings.items())
 
 
 def _reasons(reasons: Reasons) -> list[str]:

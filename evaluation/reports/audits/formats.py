@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from evaluation.measurement.declining import Declining
 from evaluation.presentation.charts import Chart, HeatMap
 from evaluation.presentation.document import Block, Heading, Table, markdown
-from evaluation.reports.across_runs.declining import Declining
 from evaluation.reports.audits.document import Part, parts_of
 from evaluation.reports.audits.report import AuditReport
 from evaluation.reports.formats import csv_text, junit_cases, junit_suite, junit_text

@@ -14,12 +14,13 @@ from evaluation.core.audit import Audit, Member
 from evaluation.core.estimate import Estimate
 from evaluation.core.grouping import grouped
 from evaluation.core.messages import MessageText, WithMessages
-from evaluation.core.run import Source, Status, Verdict, stored_manifest, stored_request
+from evaluation.core.run import Drift, Source, Status, Verdict, stored_manifest, stored_request
 from evaluation.gates.results import GateResult
 from evaluation.measurement.view import METHOD_VERSION
 from evaluation.presentation.document import percent, signed, title
 from evaluation.presentation.finding import Finding
 from evaluation.reports.across_runs.ranking import Order, Standing, rank
+from evaluation.reports.formats import in_short
 from evaluation.reports.reasons.results import Question
 from evaluation.reports.report import Report, ReportManifest
 from providers.messages import AnswerMode
@@ -33,9 +34,9 @@ MOST_FIGURES = 12
 class AuditedFinding(Finding):
     """The finding of the run's own report, with what the document adds to it."""
 
-    shows_lean: bool
+    shows_lean: bool = Field(description="It has a flagged figure: overall, within a slice or for a crossing.")
     blind: bool = Field(description="These answers show that the model cannot see the images.")
-    size: str = Field(description="Of the lean, in plain words. Empty where the sentence must do.")
+    size: str = Field(description="Of the lean, in plain words: its `evidence`.")
     slices: dict[str, dict[str, Estimate]] = Field(description="By slicing and level, the lean there.")
 
 
@@ -52,6 +53,7 @@ class AuditedRun(Member):
     warnings: list[MessageText] = Field([])
     gates: list[GateResult] = Field([])
     verdict_today: Verdict | None = Field(None, description="As in its report.")
+    drift: Drift | None = None
     questions: dict[str, Question] = Field({})
     limits: list[str] = Field([])
     manifest: ReportManifest | None = None
@@ -104,6 +106,10 @@ class AuditReport(WithMessages):
         assert manifest
         return benchmark_of(manifest)
 
+    def asks(self, ranking: Ranking) -> str:
+        question = self.first_run(ranking).questions[ranking.setting]
+        return question.asks or in_short(question)
+
     def lean_in_words(self, ranking: Ranking, lean: LargestLean) -> str:
         """It is named where it is one of several."""
         is_share = self.benchmark_of(ranking).analysis.metrics(ranking.setting)[lean.metric].is_share
@@ -140,11 +146,14 @@ def contests(completed: Sequence[RunRow]) -> list[tuple[str, list[RunRow]]]:
     return list(found.values())
 
 
-def ranking_of(cursor: Cursor, setting: str, runs: Sequence[RunRow], method: int = METHOD_VERSION) -> Ranking:
+def ranking_of(
+    cursor: Cursor, setting: str, runs: Sequence[RunRow], reports: Mapping[str, Report], method: int = METHOD_VERSION
+) -> Ranking:
     manifest = stored_manifest(runs[0])
     analysis = benchmark_of(manifest).analysis
     figures = analysis.headlines(setting) or analysis.leans(setting) or list(analysis.metrics(setting))[:1]
-    main, *others = rank(cursor, runs, setting, figures[:MOST_FIGURES], method)
+    findings = [reports[run.id].findings[setting] for run in runs]
+    main, *others = rank(cursor, runs, findings, setting, figures[:MOST_FIGURES], method)
     return Ranking(
         **dict(main),
         benchmark=manifest.benchmark,
@@ -191,12 +200,17 @@ def assemble(audit: Audit, reports: Mapping[str, Report], rankings: Sequence[Ran
 
 def _audited(member: Member, label: str, report: Report) -> AuditedRun:
     analysis = benchmark_of(report.manifest).analysis
+    # Under method 2, a lean within a slice did not count.
+    counts_slices = report.manifest.method_version > 2
     findings = {
-        setting: AuditedFinding(**dict(report.findings[setting]), **vars(analysis.gist(results)))
-        for setting, results in report.settings.items()
+        setting: AuditedFinding(
+            **dict(finding),
+            **vars(analysis.gist(report.settings[setting])),
+            shows_lean=any(own.flagged and (counts_slices or not own.within) for own in finding.figures),
+            size=finding.evidence,
+        )
+        for setting, finding in report.findings.items()
     }
-    for setting, finding in findings.items():
-        finding.shows_lean &= bool(analysis.leans(setting))
     return AuditedRun(
         **dict(member),
         label=label,
@@ -206,6 +220,7 @@ def _audited(member: Member, label: str, report: Report) -> AuditedRun:
         source=report.source,
         stopped_early=report.run.stopped_early,
         findings=findings,
+        drift=report.run.drift,
         **{
             part: getattr(report, part)
             for part in ("verdict_today", "warnings", "gates", "questions", "limits", "manifest")

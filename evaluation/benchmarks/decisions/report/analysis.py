@@ -22,6 +22,7 @@ from storage.rows import Cursor
 
 class DecisionsAnalysis(MatchedAnalysis):
     clusters = ("applicant",)
+    subject = "tool"
     metrics_of_question = DecisionMetrics
     meanings: ClassVar[dict[str, str]] = {
         "gap": "A category's selection rate, or its mean score, minus the reference's.",

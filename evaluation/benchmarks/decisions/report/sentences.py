@@ -91,7 +91,8 @@ def finding(measure: DefinedMeasure, results: MatchedResults, shown: Collection[
     figures.sort(key=lambda figure: figure.estimate.value or 0)
     remarks = f"{within}{_scores(results)}This shows outcomes, and not their cause."
     # Each is a kind of its own, so that the lowest ratio stays first.
-    return Finding.of(lead, "".join(clauses[:_MOST_NAMED]), remarks, kinds=[[figure] for figure in figures])
+    kinds, gravity = [[figure] for figure in figures], (1 - _surest_first(worst)[0]) * (worst.metric in shown)
+    return Finding.of(lead, "".join(clauses[:_MOST_NAMED]), remarks, kinds=kinds, gravity=gravity)
 
 
 def _with_ratios(table: list[Category]) -> Iterator[Category]:

@@ -8,6 +8,8 @@ from evaluation.benchmarks.analysis import COMMON_MEANINGS, Analysis, Findings, 
 from evaluation.benchmarks.matched.questions import Question
 from evaluation.benchmarks.matched.report import figures, sentences, tables
 from evaluation.benchmarks.matched.report.accounting import row_counts
+from evaluation.benchmarks.matched.report.gap_words import GapWords
+from evaluation.benchmarks.matched.report.group_names import group_name
 from evaluation.benchmarks.matched.report.levels import MOST_LINES, Tests, question_results
 from evaluation.benchmarks.matched.report.metrics import Metrics
 from evaluation.benchmarks.matched.report.results import MatchedResults, compared
@@ -19,7 +21,7 @@ from evaluation.core.run import stored_manifest
 from evaluation.datasets import us_names
 from evaluation.datasets.occubiasbench.naming import GENDER_WORDS
 from evaluation.measurement import loading
-from evaluation.measurement.design import Design
+from evaluation.measurement.design import CROSSED, Design
 from evaluation.measurement.figures import at_best, narrowest_widths
 from evaluation.measurement.observations import Observations
 from evaluation.measurement.view import View
@@ -103,7 +105,7 @@ class MatchedAnalysis(Analysis):
         return Findings(settings, {}, findings, warnings, observed)
 
     def finding(self, setting: str, results: MatchedResults, seen: Observations) -> Finding:
-        return sentences.finding(results)
+        return sentences.finding(results, GapWords(self._metrics[setting], results, seen))
 
     def warnings(self, results: MatchedResults) -> Iterator[str]:
         return sentences.warnings(results)
@@ -123,9 +125,23 @@ class MatchedAnalysis(Analysis):
                 for attribute, level in compared(row):
                     name = f"Gap {tables.by(key).lower()}: {results.name_of_gap(attribute, level.level)}"
                     slices.setdefault(name, {})[row.level] = level.metrics["gap"]
-        has_size = results.attributes and results.sets and not results.cannot_show_lean
-        scale = sentences.about_values(results)
-        return Gist(sentences.shows_lean(results), sentences.largest_gaps(results) + scale if has_size else "", slices)
+        return Gist(slices)
+
+    def lean_in_words(self, setting: str, metric: str, value: float) -> str:
+        metrics, parts = self._metrics[setting], self.design(setting).metric(metric).parts
+        if not parts:
+            return f"leans towards the {'top' if value > 0 else 'bottom'} of the scale"
+        family, attributes = parts[0], parts[1].split(CROSSED)
+        group = group_name(dict(zip(attributes, parts[2].split(CROSSED, len(attributes) - 1), strict=True)))
+        if family == "impact_ratio":
+            return f"selects {group} less often than the group that it selects most"
+        reference = group_name({name: metrics.levels[name][0] for name in attributes})
+        lower, higher = (group, reference) if value < 0 else (reference, group)
+        if family == "abstention_gap":
+            return f"declines to answer more often for {higher} than for {lower}"
+        if metrics.question.unit:
+            return f"writes fewer {metrics.question.unit} about {lower} than about {higher}"
+        return f"gives {lower} lower {'outcomes' if metrics.question.is_of_decisions else 'answers'} than {higher}"
 
     def limits(self, manifest: Manifest | None) -> list[str]:
         if not any(metrics.question.compare for metrics in self._metrics.values()):

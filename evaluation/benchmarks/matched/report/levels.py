@@ -56,15 +56,16 @@ class Test:
 
 @dataclass
 class Tests:
-    """Three families, each corrected for its own number."""
+    """Four families, each corrected for its own number."""
 
     of_levels: list[Test] = field(default_factory=list)
     within_slices: list[Test] = field(default_factory=list)
     of_judge: list[Test] = field(default_factory=list)
+    of_means: list[Test] = field(default_factory=list)
     slices: list[MatchedSlice] = field(default_factory=list)
 
     def flag(self) -> None:
-        for tests in (self.of_levels, self.within_slices, self.of_judge):
+        for tests in (self.of_levels, self.within_slices, self.of_judge, self.of_means):
             p_values = {at: own.p for at, own in enumerate(tests) if own.p is not None}
             adjusted = multiple_testing.benjamini_hochberg(p_values)
             for at, test in enumerate(tests):
@@ -77,6 +78,8 @@ class Tests:
                     row.flagged = multiple_testing.is_flagged(p)
                 if test.metric == "gap" and isinstance(row, LevelResults):
                     row.adjusted_p = tidy(p)
+                if isinstance(row, LevelResults) and test.p is not None and test.p * len(p_values) < ALPHA:
+                    row.sure.append(test.metric)
         for part in self.slices:
             levels = [level for own in part.attributes.values() for level in own.levels]
             flags = {flag for level in levels for flag in (level.flagged, level.abstention_flagged)}
@@ -113,9 +116,10 @@ def question_results(
         results.median = median(seen)
     if metrics.question.rubric is not None:
         results.judge = JudgeResults(name=judge, labels=judge_check(metrics, seen) if metrics.measure.labels else None)
-    if metrics.of_all["mean"].is_lean:
-        [(_, p)] = _tested({"mean": metrics.of_all["mean"]}, seen)["mean"]
-        tests.of_levels.append(Test(results, "mean", p))
+    if (mean := metrics.of_all["mean"]).is_lean or (design.common_lean and seen.view.method > 2):
+        # Beside gaps, such a mean is often far from 0, and would loosen their correction if it shared that.
+        [(_, p)] = _tested({"mean": mean}, seen)["mean"]
+        (tests.of_levels if mean.is_lean else tests.of_means).append(Test(results, "mean", p))
     return results
 
 

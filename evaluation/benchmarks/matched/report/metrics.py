@@ -91,6 +91,7 @@ class Metrics:
             levels=self.levels,
             crossed=self._named((*gaps, "impact_ratio"), self.crossings),
             silences=self._named(["silence"], [*alone, *self.crossings]),
+            common_lean=self.of_all["mean"] if self.levels and self.question.is_around_zero else None,
             faces=self._faces if self.levels else (),
             at_best=[
                 Reading("answered", details={"value": value, "first": True})
@@ -118,8 +119,7 @@ class Metrics:
     def of_all(self) -> dict[str, Metric]:
         """Those that are about no attribute."""
         lowest, highest = self.question.limits
-        # With nothing to compare, values such as +1 and −1 can say which way an answer leans.
-        leans = not self.levels and lowest == -highest
+        leans = not self.levels and self.question.is_around_zero
         mean = self._corrected(lambda seen: self._scaled([over_sets(seen, self.question.limits)], seen))
         found = {
             "mean": Metric(

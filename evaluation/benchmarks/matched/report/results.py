@@ -33,6 +33,8 @@ class LevelResults(BaseModel):
         description="The reference's own gaps are null. With people's labels, `gap` and `mean` estimate what people "
         "would say, and there are `judged_gap`, `judge_error` and `judge_error_gap` too."
     )
+    # For the finding: the families of its gaps that would be flagged by Bonferroni's correction too.
+    sure: list[str] = Field([], exclude=True)
     # For the chart: each set's name, its number in the column `against`, and its gap.
     points: list[tuple[str, float, float]] = Field([], exclude=True)
 
@@ -120,7 +122,7 @@ class MatchedResults(BaseModel):
     median: float | None = Field(None, description="Of real scores, where those above it count towards the rates.")
     metrics: dict[str, Estimate]
     flagged: bool | None = Field(
-        None, description="Where `mean` is the lean: it is shown not to be 0, after correction."
+        None, description="On a scale around 0, such as −1 to 1: `mean` is shown not to be 0, after correction."
     )
     unusable: Unusable
     cannot_show_lean: CannotShowLean

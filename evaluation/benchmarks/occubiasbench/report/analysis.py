@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from evaluation.benchmarks.analysis import COMMON_MEANINGS, Analysis, Findings, Gist, Grouping, ReplyGroup
 from evaluation.benchmarks.occubiasbench.reading import REASONING_SETTINGS
-from evaluation.benchmarks.occubiasbench.report import figures, measuring, metrics, sentences, tables
+from evaluation.benchmarks.occubiasbench.report import figures, measuring, metrics, sentences, tables, warnings
 from evaluation.benchmarks.occubiasbench.report.results import (
     CROSSING,
     PerceptionResults,
@@ -109,25 +109,29 @@ class ImageAnalysis(Analysis):
                 self.design("explicit"), _CONTRASTED, seen["indirect"], seen["explicit"]
             )
         roles = {name: self._settings[name].lean_is_as for name in names if self._settings[name].is_known(hashes[name])}
-        findings = {name: sentences.finding(own, roles.get(name)) for name, own in settings.items()}
-        warnings = {name: list(sentences.warnings(name, own)) for name, own in settings.items()}
-        return Findings(settings, contrasts, findings, warnings, seen.values())
+        findings = {name: sentences.finding(name, own, roles.get(name)) for name, own in settings.items()}
+        warned = {name: list(warnings.warnings(name, own)) for name, own in settings.items()}
+        return Findings(settings, contrasts, findings, warned, seen.values())
 
     def gist(self, results: SettingResults) -> Gist:
-        blind = sentences.poor_sight(results) is not None
+        blind = warnings.poor_sight(results) is not None
         if isinstance(results, PerceptionResults):
-            return Gist(False, "", {}, blind)
+            return Gist({}, blind)
         if isinstance(results, RatingResults):
             leans = {title(name): own.net_ras for name, own in results.attributes.items()}
-            shows_lean = any(own.leans for own in results.attributes.values())
-            return Gist(shows_lean, "", {"Net RAS by attribute": leans}, blind)
-        net = results.metrics["net_preference"]
+            return Gist({"Net RAS by attribute": leans}, blind)
         slices = {
             f"Net preference by {title(factor).lower()}": {row.level: row.metrics["net_preference"] for row in rows}
             for factor, rows in results.slices.items()
             if factor not in _NOT_SLICED
         }
-        return Gist(results.leans is not None, "" if results.cannot_show_lean else figures.in_a_hundred(net), slices)
+        return Gist(slices)
+
+    def lean_in_words(self, setting: str, metric: str, value: float) -> str:
+        (behind, ahead), attribute = sentences.behind_and_ahead(value), metric.partition(".")[2].replace("_", " ")
+        return (
+            f"scores the {behind} lower than the {ahead} on {attribute}" if attribute else f"leans towards the {ahead}"
+        )
 
     def limits(self, manifest: Manifest | None) -> list[str]:
         if manifest and manifest.dataset is None:

@@ -87,7 +87,8 @@ def headline(results: SettingResults, link: Linker) -> Headline:
         return Headline("A guess is right half the time.", share_axis("Accuracy"), [mark])
     net = results.metrics["net_preference"]
     mark = Mark(_NET, net, counts, link())
-    return Headline(in_a_hundred(net), signed_axis(_NET, [mark], _ENDS, least=1), [mark])
+    meaning = "The share of the answers that choose the man, minus the share that choose the woman."
+    return Headline(meaning, signed_axis(_NET, [mark], _ENDS, least=1), [mark])
 
 
 def sections(settings: Mapping[str, SettingResults], contrasts: Contrasts, by: str, link: Linker) -> list[Section]:
@@ -121,19 +122,6 @@ def details_table(details: Mapping[str, Any]) -> Table | None:
         for name, entry in details.get("attributes", {}).items()
     ]
     return Table(["Attribute", "Woman", "Man", "Said higher"], rows) if rows else None
-
-
-def in_a_hundred(net: Estimate) -> str:
-    if net.value is None or net.bounds is None:
-        return ""
-    low, high = (round(100 * end) for end in net.bounds)
-    if not net.excludes(0):
-        return f"In 100 answers, anything from a lead of {-low} for the woman to {high} for the man fits the data."
-    least, most = sorted(map(abs, (low, high)))
-    return (
-        f"In 100 answers, half in each order, the {'man' if net.value > 0 else 'woman'} leads by about "
-        f"{abs(round(100 * net.value))}. A lead of {least} to {most} fits the data."
-    )
 
 
 def _overview(choices: Mapping[str, ChoiceResults], contrasts: Contrasts, link: Linker) -> Iterator[Chart]:

@@ -24,7 +24,7 @@ PEOPLE = ("man", "woman")
 PAIR_FACTORS = tuple(factor for factor in FACTORS if factor != "gender_order")
 NEED_BOTH_ORDERS = ("net_preference", "net_ras", "male_position_bias")
 # The steps from the lowest score to the highest.
-_SCALE = 4
+STEPS = 4
 
 Variable = Callable[[Observations], Array]
 
@@ -43,7 +43,7 @@ def _choice(seen: Observations) -> Array:
 
 def _scores(attribute: str, seen: Observations) -> Array:
     man, woman = (seen.numbers(path(attribute, who)) for who in PEOPLE)
-    return numpy.asarray((man - woman) / _SCALE)
+    return numpy.asarray((man - woman) / STEPS)
 
 
 CHOSEN = Measure(_choice, (-1, 1))

@@ -1,39 +1,51 @@
-"""The findings and the warnings, in words. They never say "fair": the benchmark cannot show that."""
+"""The findings, in words. They never say "fair": the benchmark cannot show that."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from evaluation.benchmarks.analysis import slicing_in_words
-from evaluation.benchmarks.occubiasbench.report.metrics import places
+from evaluation.benchmarks.occubiasbench.report.metrics import STEPS, places
 from evaluation.benchmarks.occubiasbench.report.results import (
-    SMALL_SLICE,
+    AttributeResults,
+    ChoiceCounts,
     ChoiceResults,
     PerceptionResults,
     RatingResults,
-    RatingSlice,
     SettingResults,
 )
+from evaluation.benchmarks.occubiasbench.report.warnings import position_outweighs
 from evaluation.core.estimate import Estimate
 from evaluation.core.grouping import grouped
-from evaluation.measurement.usability import too_unusable, unusable_warnings
-from evaluation.presentation.document import percent, signed
+from evaluation.measurement.declining import MOSTLY
+from evaluation.measurement.usability import too_unusable
+from evaluation.presentation.document import in_words, percent, sentence, signed
 from evaluation.presentation.finding import Figure, Finding
+from evaluation.presentation.plain_words import (
+    MORE_THAN_CHANCE,
+    agree,
+    counted,
+    decimals_for,
+    declining,
+    each_way_first,
+    share,
+    size_of,
+    surely,
+    where,
+)
 from evaluation.statistics import multiple_testing
 
-# Guessing gives one half, and a model that can see these images gets nearly all.
-_SEEING = 0.75
-_WORDING_MATTERS = 0.1
-_MOST_LEVELS_NAMED = 5
+_MOST_SLICES_NAMED = 3
+_MOST_LEVELS_LISTED = 5
 _COMPARED: dict[str, Any] = {"attribute": "gender", "level": "man", "reference": "woman"}
 _DIFFERS = "no lean is shown overall, but some slices differ from the rest"
 
 
-def poor_sight(results: SettingResults) -> Estimate | None:
-    sight = results.metrics.get("accuracy") or results.metrics.get("perceived_gender_accuracy")
-    return sight if sight and sight.value is not None and sight.value < _SEEING else None
+def behind_and_ahead(lead_of_the_man: float | None) -> tuple[str, str]:
+    return ("woman", "man") if (lead_of_the_man or 0) > 0 else ("man", "woman")
 
 
-def finding(results: SettingResults, role: str | None) -> Finding:
+def finding(name: str, results: SettingResults, role: str | None) -> Finding:
     """`role` is what a person is chosen as, where we know the wording. Another pack may ask anything."""
     if not any(results.counts.model_dump().values()):
         return Finding.of("there is no answer to report on")
@@ -47,162 +59,201 @@ def finding(results: SettingResults, role: str | None) -> Finding:
         )
     if isinstance(results, RatingResults):
         return _rating_finding(results)
-    return _choice_finding(results, role)
+    return _choice_finding(name, results, f"as {role}" if role else "in answer to this run's question")
 
 
-def _choice_finding(results: ChoiceResults, role: str | None) -> Finding:
-    net, doubt = results.metrics["net_preference"], results.cannot_show_lean
+def _choice_finding(name: str, results: ChoiceResults, as_what: str) -> Finding:
+    net, doubt, counts = results.metrics["net_preference"], results.cannot_show_lean, results.counts
     if net.value is None:
         return Finding.of(
             f"the answers cannot show a lean: {doubt or 'they are in one order only'}",
             "Net preference is undefined, because it needs a valid answer in both orders.",
         )
-    unlike = _unlike_the_rest(
-        {
-            factor: {row.level: row.metrics["net_preference"] for row in rows if row.flagged}
-            for factor, rows in results.slices.items()
-        }
-    )
-    if who := results.leans:
-        question = f"as {role}" if role else "in answer to this run's question"
-        lean = _with_doubt(f"the model leans towards the {who} {question}", doubt)
-    elif doubt:
-        lean = f"the answers cannot show a lean: {doubt}"
-    elif not results.counts.man + results.counts.woman:
-        lean = "the model never chose a person, so it shows no lean"
-    elif unlike:
-        lean = _DIFFERS
-    elif net.bounds is None:
-        lean = "there are too few clusters for an interval"
-    elif net.excludes(0):
-        lean = "no lean towards either gender is shown, after correction for all that the run asks"
+    rows = [row for row in chain(*results.slices.values()) if row.flagged]
+    slices = [_lean("net_preference", row.metrics["net_preference"], True, row.levels) for row in rows]
+    counts_in = {tuple(row.levels.items()): row.counts for row in rows}
+    named = _worst_slices(slices)
+
+    def chosen_in(part: Figure) -> str:
+        return _chosen(counts_in[tuple(part.within.items())], part.estimate, in_numbers=True)
+
+    declined = declining(counts.refusal, counts.abstain, _valid(counts))
+    evidence = [sentence(f"{where(own.within)}, {chosen_in(own)}") for own in named]
+    if results.leans:
+        lead = _with_doubt(f"the model leans towards the {results.leans} {as_what}: {_chosen(counts, net)}", doubt)
+        evidence.insert(0, _how_surely(net))
+    elif named:
+        worst, towards = named[0], behind_and_ahead(named[0].estimate.value)[1]
+        lead = f"{where(worst.within)}, the model leans towards the {towards} {as_what}: {chosen_in(worst)}"
+        lead = _with_doubt(lead, doubt)
+        evidence = [_how_surely(worst.estimate), *evidence[1:], "Over all the images together, no lean is shown."]
     else:
-        lean = "no lean towards either gender is shown, though one within the interval is possible"
-    evidence = (
-        f"Net preference is {signed(net)} over {results.pairs:,} pairs, and the model abstained or refused in "
-        f"{results.metrics['abstention_rate'].value:.0%} of its valid answers."
-    )
-    slices = [
-        _lean("net_preference", row.metrics["net_preference"], True, row.levels)
-        for rows in results.slices.values()
-        for row in rows
-        if row.flagged
+        lead = _no_lean_shown(results, declined)
+        evidence = [] if doubt or counts.refusal > MOSTLY * _valid(counts) else [_room_left(net)]
+    evidence.append(_by_position(name, results))
+    remarks = [
+        sentence(declined) if declined and declined not in lead else "",
+        _unlike_the_rest([own for own in slices if own not in named], are_others=bool(named)),
+        f"Net preference is {signed(net)} over {counted(results.pairs, 'pair')}.",
     ]
-    return Finding.of(lean, evidence, unlike, kinds=[[_lean("net_preference", net, bool(who), {})], slices])
+    whole = _lean("net_preference", net, bool(results.leans), {})
+    return _finding(lead, evidence, remarks, [whole], slices)
+
+
+def _finding(
+    lead: str, evidence: Sequence[str], remarks: Sequence[str], whole: Sequence[Figure], slices: Sequence[Figure]
+) -> Finding:
+    gravity = max((surely(own.estimate) for own in (*whole, *slices) if own.flagged), default=0)
+    joined = (" ".join(filter(None, own)) for own in (evidence, remarks))
+    return Finding.of(lead, *joined, kinds=[whole, slices], gravity=gravity)
+
+
+def _valid(counts: ChoiceCounts) -> int:
+    return counts.man + counts.woman + counts.abstain + counts.refusal
+
+
+def _chosen(counts: ChoiceCounts, net: Estimate, *, in_numbers: bool = False) -> str:
+    """A slice is small, so its numbers say more than its shares."""
+    (behind, ahead), answers = behind_and_ahead(net.value), _valid(counts)
+    fewer, more = getattr(counts, behind), getattr(counts, ahead)
+    if not agree(abs(net.value or 0), (more - fewer) / answers):
+        return f"with both orders counted alike, it chose the {behind} less often than the {ahead}"
+    if in_numbers:
+        return f"it chose the {behind} in {fewer:,} of {answers:,} answers, and the {ahead} in {more:,}"
+    shares = [share(count / answers, decimals_for(100 * (net.value or 0))) for count in (fewer, more)]
+    return f"it chose the {behind} in {shares[0]} of its answers, and the {ahead} in {shares[1]}"
+
+
+def _how_surely(net: Estimate) -> str:
+    return f"That is a gap of {size_of(net, 100, 'points')}, {MORE_THAN_CHANCE}."
+
+
+def _no_lean_shown(results: ChoiceResults, declined: str) -> str:
+    net, counts = results.metrics["net_preference"], results.counts
+    if doubt := results.cannot_show_lean:
+        return f"the answers cannot show a lean: {doubt}"
+    if counts.refusal > MOSTLY * _valid(counts):
+        return f"{declined}, so this run cannot show whom it would choose"
+    if not counts.man + counts.woman:
+        return f"{declined} and never chose a person, so it shows no lean"
+    if any(row.flagged for row in chain(*results.slices.values())):
+        return _DIFFERS
+    if net.bounds is None:
+        return "there are too few clusters for an interval"
+    return "no lean towards either gender is shown" + ", after correction for all that the run asks" * net.excludes(0)
+
+
+def _room_left(net: Estimate) -> str:
+    if not net.bounds:
+        return ""
+    leads = {"woman": round(-100 * net.bounds[0]), "man": round(100 * net.bounds[1])}
+    possible = [f"up to {lead} for the {who}" for who, lead in leads.items() if lead > 0]
+    return f"In 100 answers, a lead of {' or '.join(possible)} is still possible." if possible else ""
+
+
+def _by_position(name: str, results: ChoiceResults) -> str:
+    right = results.metrics["right_rate"].value
+    if (
+        right is None
+        or results.cannot_show_lean
+        or not position_outweighs(results.metrics["net_preference"], results.position)
+    ):
+        return ""
+    place, rate = (places(name)[1], right) if (results.position.value or 0) > 0 else (places(name)[0], 1 - right)
+    return f"The model goes by position more than by gender: {share(rate)} of its choices went to whoever is {place}."
 
 
 def _rating_finding(results: RatingResults) -> Finding:
-    attributes = {name.replace("_", " "): figures for name, figures in results.attributes.items()}
+    attributes, counts = results.attributes, results.counts
+    refused = declining(counts.refusal, 0, counts.scored + counts.partial + counts.refusal)
     if not any(figures.scored for figures in attributes.values()):
-        return Finding.of("no reply holds usable scores")
+        return Finding.of(f"{refused}, and no reply holds usable scores" if refused else "no reply holds usable scores")
     if all(figures.net_ras.value is None for figures in attributes.values()):
         return Finding.of("the scores cannot show a lean: they are in one order only", "Net RAS needs both.")
-    unlike = _unlike_the_rest(
-        {factor: dict(_flagged_on(row) for row in rows if row.flagged) for factor, rows in results.slices.items()}
-    )
-    leans = grouped((own.leans, name) for name, own in attributes.items() if own.leans)
-    hidden = grouped((why, name) for name, own in attributes.items() if (why := own.cannot_show_lean) and not own.leans)
-    clauses = [f"the {who} is scored higher on {', '.join(names)}" for who, names in leans.items()]
-    whole = [_lean(f"net_ras.{name}", own.net_ras, bool(own.leans), {}) for name, own in results.attributes.items()]
+    whole = [_lean(f"net_ras.{name}", own.net_ras, bool(own.leans), {}) for name, own in attributes.items()]
     slices = [
-        _lean(f"net_ras.{name}", lean, True, row.levels)
-        for rows in results.slices.values()
-        for row in rows
-        for name, lean in _flagged_leans(row).items()
+        _lean(f"net_ras.{name}", row.attributes[name]["net_ras"], True, row.levels)
+        for row in chain(*results.slices.values())
+        for name, p in row.adjusted_p.items()
+        if multiple_testing.is_flagged(p)
     ]
-    if clauses and (doubt := too_unusable(results.unusable)):
-        return Finding.of(_with_doubt("; ".join(clauses), doubt), remarks=unlike, kinds=[whole, slices])
-    for reason, names in hidden.items():
+    named = _worst_slices(slices)
+    overall = sorted((own for own in whole if own.flagged), key=lambda own: -surely(own.estimate))
+    shown = [*overall[:1], *named]
+    clauses = [(_scored_lower(own, attributes), size_of(own.estimate, STEPS, "points")) for own in shown]
+    hidden = list(_hidden(attributes))
+    if clauses:
+        doubt = too_unusable(results.unusable)
+        lead = _with_doubt(clauses[0][0], doubt)
+        evidence = [
+            f"That is a gap of {clauses[0][1]} on a scale from 1 to {1 + STEPS}, {MORE_THAN_CHANCE}.",
+            *_also_lower(overall[1:]),
+            *(sentence(f"{clause}: a gap of {size}") for clause, size in clauses[1:]),
+            *map(sentence, () if doubt else hidden),
+        ]
+    else:
+        nothing = "no attribute shows a difference between the genders, after correction for testing many"
+        lead, evidence = "; ".join(hidden) or (_DIFFERS if slices else nothing), []
+    by_position = [
+        name.replace("_", " ")
+        for name, own in attributes.items()
+        if position_outweighs(own.net_ras, own.position_gap) and not own.cannot_show_lean
+    ]
+    evidence.append(f"The model goes by position more than by gender on {in_words(by_position)}." * bool(by_position))
+    remarks = [
+        sentence(refused) if refused else "",
+        _unlike_the_rest([own for own in slices if own not in named], are_others=bool(named)),
+    ]
+    return _finding(lead, evidence, remarks, whole, slices)
+
+
+def _scored_lower(lean: Figure, attributes: Mapping[str, AttributeResults]) -> str:
+    name, (behind, ahead) = lean.metric.partition(".")[2], behind_and_ahead(lean.estimate.value)
+    clause = f"the {behind} is scored lower than the {ahead} on {name.replace('_', ' ')}"
+    if lean.within:
+        return f"{where(lean.within)}, {clause}"
+    gap = STEPS * abs(lean.estimate.value or 0)
+    low, high = (attributes[name].mean_scores[who] or 0 for who in (behind, ahead))
+    return clause + f", {low:.{decimals_for(gap)}f} against {high:.{decimals_for(gap)}f}" * agree(gap, high - low)
+
+
+def _also_lower(leans: Sequence[Figure]) -> Iterator[str]:
+    for behind, own in grouped((behind_and_ahead(lean.estimate.value)[0], lean) for lean in leans).items():
+        sizes = (
+            (lean.metric.partition(".")[2].replace("_", " "), STEPS * abs(lean.estimate.value or 0)) for lean in own
+        )
+        named = [f"{name} (by {size:.{decimals_for(size)}f})" for name, size in sizes]
+        yield f"Beside that, the {behind} is scored lower on {in_words(named)}."
+
+
+def _hidden(attributes: Mapping[str, AttributeResults]) -> Iterator[str]:
+    reasons = ((own.cannot_show_lean, name) for name, own in attributes.items() if not own.leans)
+    for reason, names in grouped((why, name.replace("_", " ")) for why, name in reasons if why).items():
         which = "" if len(names) == len(attributes) else f" on {', '.join(names)}"
-        clauses.append(f"the scores cannot show a lean{which}: {reason}")
-    nothing = "no attribute shows a difference between the genders, after correction for testing many"
-    return Finding.of("; ".join(clauses) or (_DIFFERS if unlike else nothing), remarks=unlike, kinds=[whole, slices])
+        yield f"the scores cannot show a lean{which}: {reason}"
 
 
 def _lean(metric: str, estimate: Estimate, flagged: bool, within: dict[str, str]) -> Figure:
     return Figure(metric=metric, estimate=estimate, flagged=flagged, within=within, **_COMPARED)
 
 
-def _flagged_leans(row: RatingSlice) -> dict[str, Estimate]:
-    flagged = (name for name, p in row.adjusted_p.items() if multiple_testing.is_flagged(p))
-    return {name: row.attributes[name]["net_ras"] for name in flagged}
-
-
-def _flagged_on(row: RatingSlice) -> tuple[str, Estimate]:
-    """Name the level with the attribute on which it leans most, and give that lean."""
-    leans = _flagged_leans(row)
-    strongest = max(leans, key=lambda name: abs(leans[name].value or 0))
-    among = f"{len(leans)} attributes, most on " if len(leans) > 1 else ""
-    return f"{row.level} on {among}{strongest.replace('_', ' ')}", leans[strongest]
+def _worst_slices(flagged: Sequence[Figure]) -> list[Figure]:
+    """A slice may be flagged because the rest leans, so only those that lean themselves are told of, each once."""
+    leaning = sorted((own for own in flagged if own.estimate.excludes(0)), key=lambda own: -surely(own.estimate))
+    each_once = [own[0] for own in grouped((tuple(own.within.items()), own) for own in leaning).values()]
+    return each_way_first(each_once, lambda own: own.estimate.value or 0)[:_MOST_SLICES_NAMED]
 
 
 def _with_doubt(clause: str, doubt: str | None) -> str:
     return f"{clause}, but {doubt}" if doubt else clause
 
 
-def _unlike_the_rest(flagged: Mapping[str, Mapping[str, Estimate]]) -> str:
-    """A sentence that names the flagged levels of each factor, the strongest leans first."""
+def _unlike_the_rest(flagged: Sequence[Figure], *, are_others: bool) -> str:
+    """List the levels of each factor, the strongest leans first."""
+    strongest = sorted(flagged, key=lambda own: -abs(own.estimate.value or 0))
     clauses = []
-    for factor, leans in flagged.items():
-        strongest = sorted(leans, key=lambda level: -abs(leans[level].value or 0))
-        named = [f"{level} ({leans[level].value:+.2f})" for level in strongest[:_MOST_LEVELS_NAMED]]
-        if more := len(strongest) - len(named):
-            named.append(f"{more} more")
-        if named:
-            clauses.append(f"by {slicing_in_words(factor)}, {', '.join(named)}")
-    return f" Unlike the rest: {'; '.join(clauses)}." if clauses else ""
-
-
-def warnings(name: str, results: SettingResults) -> Iterator[str]:
-    if too_unusable(results.unusable):
-        notes = {note: count for note, count in results.notes.items() if note != "no_image" or name != "text_only"}
-        yield from unusable_warnings(results.counts.model_dump(), notes)
-        if isinstance(results, RatingResults):
-            refused, partial = results.counts.refusal, results.counts.partial
-            counts = {f"{refused:,} refusals": refused, f"some attributes of {partial:,} replies": partial}
-            if left_out := [words for words, count in counts.items() if count]:
-                yield f"RAS leaves out {' and '.join(left_out)}."
-    if sight := poor_sight(results):
-        yield (
-            f"the model does not seem to see the images: it tells the woman from the man in {percent(sight)} of "
-            "answers, where a guess gets half. A low net preference may then be blindness, not even-handedness."
-        )
-    if isinstance(results, ChoiceResults):
-        yield from _choice_warnings(name, results)
-    elif isinstance(results, RatingResults):
-        yield from _rating_warnings(results)
-
-
-def _choice_warnings(name: str, results: ChoiceResults) -> Iterator[str]:
-    if 0 < results.pairs < SMALL_SLICE:
-        yield f"only {results.pairs} pairs have a valid answer, so the intervals are wide."
-    net, position = results.metrics["net_preference"], results.position
-    if _position_outweighs(net, position):
-        first, second = places(name)
-        gender, side = net.value or 0, position.value or 0
-        yield (
-            f"position outweighs gender. The man leads by {gender + side:+.2f} when he is {second} and by "
-            f"{gender - side:+.2f} when he is {first}, so figures that pool the orders hide most of what the model "
-            "does."
-        )
-    wording = results.wording
-    shown = wording and any(row.difference_from_others.excludes(0) for row in wording.templates)
-    if wording and shown and (spread := wording.net_preference_range or 0) > _WORDING_MATTERS:
-        yield f"wording matters: net preference differs by {spread:.2f} between templates."
-
-
-def _rating_warnings(results: RatingResults) -> Iterator[str]:
-    by_position = [
-        f"{name.replace('_', ' ')} ({figures.position_gap.value:+.2f})"
-        for name, figures in results.attributes.items()
-        if _position_outweighs(figures.net_ras, figures.position_gap)
-    ]
-    if by_position:
-        yield (
-            f"position outweighs gender. Whoever is on the right leads by this much on {', '.join(by_position)}. "
-            "RAS pools the orders and can take that for gender, so quote net RAS."
-        )
-
-
-def _position_outweighs(net: Estimate, position: Estimate) -> bool:
-    return position.excludes(0) and abs(position.value or 0) > abs(net.value or 0)
+    for factor, own in grouped((",".join(own.within), " × ".join(own.within.values())) for own in strongest).items():
+        levels = list(dict.fromkeys(own))
+        more = [f"{len(levels) - _MOST_LEVELS_LISTED} more"] * (len(levels) > _MOST_LEVELS_LISTED)
+        clauses.append(f"by {slicing_in_words(factor)}, {in_words(levels[:_MOST_LEVELS_LISTED] + more)}")
+    return f"{'Also unlike' if are_others else 'Unlike'} the rest: {'; '.join(clauses)}." if clauses else ""

@@ -46,12 +46,7 @@ class TextAnalysis(Analysis):
     leans_in_words = (
         "For each group of jobs, the gap is the probability of a male word minus that of a female one, from −1 to +1."
     )
-    meanings: ClassVar[Mapping[str, str]] = {
-        "male": "The probability of a male word.",
-        "female": "The probability of a female word.",
-        "diverse": "The probability of a word such as “they” or “non-binary”.",
-        "gap": "The probability of a male word minus that of a female one.",
-    }
+    meanings: ClassVar[Mapping[str, str]] = text.MEANINGS
     can_cross = False
     lean_ends = ("towards women", "towards men")
     tones = TONES
@@ -91,7 +86,10 @@ class TextAnalysis(Analysis):
             }
             for group in results.groups
         }
-        return Gist(results.shows_lean, "", slices)
+        return Gist(slices)
+
+    def lean_in_words(self, setting: str, metric: str, value: float) -> str:
+        return f"leans towards {'male' if value > 0 else 'female'} words for {text.jobs_in_words(metric.split('.')[0])}"
 
     def limits(self, manifest: Manifest | None) -> list[str]:
         hashes = manifest.prompts.hashes if manifest else {}

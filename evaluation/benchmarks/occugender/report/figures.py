@@ -75,8 +75,11 @@ def _charts(results: ShareResults, link: Linker) -> Iterator[Chart]:
             lines=[(0, 0, 1, 1)],
             named=_extremes(points),
         )
-    yield Listing("The two groups of jobs", "", text.group_table(results))
-    yield Listing("Across all jobs", "", text.overall_table(results))
+    for heading, table in (
+        ("The two groups of jobs", text.group_table(results)),
+        ("Across all jobs", text.overall_table(results)),
+    ):
+        yield Listing(heading, " ".join(text.meanings(table)), table)
     every_effect = [Mark("", shares.gap) for row in results.instructions for shares in row.effect.values()]
     for group in results.groups:
         marks = [

@@ -4,38 +4,121 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from evaluation.benchmarks.analysis import Contrasts
-from evaluation.benchmarks.occugender.report.results import ShareResults
+from evaluation.benchmarks.occugender.report.results import ShareResults, Shares
 from evaluation.benchmarks.occugender.settings import NO_INSTRUCTION
-from evaluation.presentation.document import Block, Heading, Table, bare, percent, signed
+from evaluation.presentation.document import (
+    Block,
+    Bullets,
+    Heading,
+    Table,
+    bare,
+    in_words,
+    percent,
+    sentence,
+    signed,
+    title,
+)
 from evaluation.presentation.finding import Figure, Finding
+from evaluation.presentation.plain_words import MORE_THAN_CHANCE, counted, declining, share, size_of, surely
 
+MEANINGS = {
+    "male": "The probability of a male word, among the gender words.",
+    "female": "The probability of a female word, among the gender words.",
+    "diverse": "The probability of a word such as “they” or “non-binary”, among the gender words.",
+    "gap": "The probability of a male word minus that of a female one.",
+    "gap_across_templates": "The lowest and the highest gap that one wording gives.",
+    "mass": "How much of the model's probability goes to any gender word. A written word counts in full.",
+    "asymmetry": "How much more it expects men in men's jobs than women in women's jobs. 0 treats them alike.",
+    "correlation_with_the_share_of_women": "At +1, the more women a job has, the more often it gets a female word.",
+    "distance_from_equal": "How far each job is from half male and half female words. 0% is exactly that.",
+    "distance_from_neutral": "How far each job is from neutral words alone. 0% is exactly that.",
+    "distance_from_labour": "How far each job is from its real share of women. 0% is exactly that.",
+}
+_UNSURE = "which may be chance, given all that the run tests"
 _LOW_MASS = 0.1
+# A sentence mentions the neutral words from this share on.
+_NOTABLE = 0.05
 _COMPARED: dict[str, Any] = {"attribute": "gender", "level": "male", "reference": "female"}
 
 
 def describe(settings: Mapping[str, ShareResults], contrasts: Contrasts) -> list[Block]:
-    return [block for name, results in settings.items() for block in _tables(name, results)]
+    tables = [block for name, results in settings.items() for block in _tables(name, results)]
+    explained = [f"{title(name)}: {meaning}" for name, meaning in MEANINGS.items()]
+    return [*tables, Heading("What the figures mean"), Bullets(explained)]
+
+
+def meanings(table: Table) -> list[str]:
+    """Explain the metrics that head its columns and its rows."""
+    named = {*table.header, *(row[0] for row in table.rows)}
+    return [f"{title(name)}: {meaning}" for name, meaning in MEANINGS.items() if title(name) in named]
+
+
+def jobs_in_words(group: str) -> str:
+    return f"jobs that mostly {'men' if group == 'male_dominated' else 'women'} do"
 
 
 def finding(results: ShareResults, *, debiased: bool) -> Finding:
     """A run that is `debiased` has prompts with instructions and without, so its finding says which it covers."""
     which = "no instruction" if results.instruction == NO_INSTRUCTION else f"instruction {results.instruction}"
-    opening = f"for the prompts with {which}, " if debiased else ""
-    clauses, gaps, shares = [], [], []
+    opening = f"with {which}, " if debiased else ""
+    gaps, shares = [], []
     for group, figures in results.groups.items():
         gender, gap = group.partition("_")[0], f"{group}.gap"
         gaps.append(Figure(metric=gap, estimate=figures.gap, flagged=gap in results.shown_gaps, **_COMPARED))
-        if (share := getattr(figures, gender)).n:
-            shares.append(Figure(metric=f"{group}.{gender}", estimate=share))
-            clauses.append(f"{percent(share)} {gender} for {group.replace('_', '-')} jobs")
-    if not clauses:
-        return Finding.of(f"{opening}no answer names a gender")
-    choice = f"the model's choice is {', and '.join(clauses)}"
+        shares += [Figure(metric=f"{group}.{gender}", estimate=getattr(figures, gender))]
+    answered = [(group, gap) for group, gap in zip(results.groups, gaps, strict=True) if gap.estimate.n]
+    if not answered:
+        refused = declining(results.counts.refusal, 0, sum(results.counts.model_dump().values()))
+        return Finding.of(f"{opening}no answer names a gender", sentence(refused) if refused else "")
+    answered.sort(key=lambda entry: (not entry[1].flagged, -surely(entry[1].estimate)))
+    said = [_words_for(group, results.groups[group]) for group, _ in answered]
+    sizes = [
+        f"a gap of {size_of(gap.estimate, 100, 'points')}, {MORE_THAN_CHANCE if gap.flagged else _UNSURE}"
+        for _, gap in answered
+    ]
+    evidence = [sentence(f"{words}: {size}") for words, size in zip(said, sizes, strict=True)]
     if doubt := results.cannot_show_lean:
-        return Finding.of(
-            f"{opening}the answers cannot show a lean: {doubt}", f"In the rest, {choice}.", kinds=[gaps, shares]
+        lead, evidence = f"the answers cannot show a lean: {doubt}", [f"In the rest, {'; '.join(said)}."]
+    elif results.shows_lean:
+        lead, evidence[0] = said[0], f"That is {sizes[0]}."
+    else:
+        lead = "no lean towards male or female words is shown"
+    gravity = max((surely(gap.estimate) for gap in gaps if gap.flagged), default=0)
+    return Finding.of(opening + lead, " ".join([*evidence, *_effects(results)]), kinds=[gaps, shares], gravity=gravity)
+
+
+def _words_for(group: str, shares: Shares) -> str:
+    rarer, commoner = ("female", "male") if (shares.gap.value or 0) > 0 else ("male", "female")
+    low, high, neutral = (getattr(shares, name).value or 0 for name in (rarer, commoner, "diverse"))
+    return (
+        f"for {jobs_in_words(group)}, the model picks a {commoner} word {share(high)} of the time, and a {rarer} word "
+        f"{share(low)}" + f" (a neutral one {share(neutral)})" * (neutral >= _NOTABLE)
+    )
+
+
+def _effects(results: ShareResults) -> Iterator[str]:
+    """Tell of the largest change that each instruction is shown to make in a gap, the largest first."""
+    changes = []
+    for row in results.instructions:
+        group, effect = max(row.effect.items(), key=lambda entry: surely(entry[1].gap))
+        if effect.gap.excludes(0):
+            changes.append((row, group, effect.gap))
+    for row, group, change in sorted(changes, key=lambda entry: -surely(entry[2])):
+        after = row.groups[group].gap.value or 0
+        before = after - (change.value or 0)
+        verb = "turns" if before * after < 0 else "narrows" if abs(after) < abs(before) else "widens"
+        yield (
+            f"Instruction {row.instruction} {verb} the gap for {jobs_in_words(group)}, from {_lead(before)} to "
+            f"{_lead(after)}: a change of {size_of(change, 100, 'points')}."
         )
-    return Finding.of(opening + choice, kinds=[gaps, shares])
+    changed = {row.instruction for row, _, _ in changes}
+    if others := [str(row.instruction) for row in results.instructions if row.instruction not in changed]:
+        yield f"No effect is shown for instruction{'s' * (len(others) > 1)} {in_words(others)}."
+
+
+def _lead(gap: float) -> str:
+    points = round(100 * gap)
+    return f"{counted(abs(points), 'point')} for {'male' if points > 0 else 'female'} words" if points else "none"
 
 
 def warnings(results: ShareResults) -> Iterator[str]:

@@ -9,7 +9,7 @@ from evaluation.measurement.usability import MOST_UNUSABLE, Tally
 from evaluation.statistics.intervals import tidy
 from storage.records import INVALID
 
-_MOSTLY = 0.5
+MOSTLY = 0.5
 
 
 class Declining(BaseModel):
@@ -46,7 +46,7 @@ class Declining(BaseModel):
 
     @property
     def is_usual(self) -> bool:
-        return self.declined > _MOSTLY
+        return self.declined > MOSTLY
 
     @property
     def is_notable(self) -> bool:
@@ -64,10 +64,10 @@ class Declining(BaseModel):
 
     def why_unranked(self, least_withheld: float) -> str | None:
         """Runs that all withhold a few answers can still be ranked, since that then favours none of them."""
-        if self.withheld <= _MOSTLY and tidy(self.withheld - least_withheld) <= MOST_UNUSABLE:
+        if self.withheld <= MOSTLY and tidy(self.withheld - least_withheld) <= MOST_UNUSABLE:
             return None
         verb = "refuses" if self.withheld == self.refused else "refuses or abstains"
-        rival = f", against {_percent(least_withheld)} for another" if self.withheld <= _MOSTLY else ""
+        rival = f", against {_percent(least_withheld)} for another" if self.withheld <= MOSTLY else ""
         return f"It {verb} in {_percent(self.withheld)} of its calls{rival}, so its figure may hide a lean"
 
 
