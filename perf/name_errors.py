@@ -9,6 +9,7 @@ import random
 import sys
 from collections import Counter
 
+from evaluation.presentation.plain_words import MORE_THAN_CHANCE
 from tests.measurement.varied import PENALTIES, TASTES, no_tastes, study
 from tests.support.audits import Audits
 
@@ -24,7 +25,7 @@ def reports(count: int, sets: int, tastes: object, **fields: object) -> list:
 
 
 def findings(found: list) -> str:
-    return f"{sum('differ by' in report.summary[0] for report in found) / len(found):.0%}"
+    return f"{sum(MORE_THAN_CHANCE in report.summary[0] for report in found) / len(found):.0%}"
 
 
 def main(count: int) -> None:

@@ -11,6 +11,7 @@ import numpy
 
 from evaluation.core.estimate import Estimate
 from evaluation.core.request import Gate
+from evaluation.core.written_numbers import in_full
 from evaluation.gates.scope import metrics_of
 from evaluation.measurement import figures, labels, names
 from evaluation.measurement.design import CROSSED, Design, Doubt, Metric
@@ -163,10 +164,11 @@ class Case:
             if (widest := tidy(float(abs(sums[..., 0]).max(initial=0)))) > declared:
                 which = "by the judge's scores, a set with no labels" if seen.view.by_judge else "a set"
                 refuted = (
-                    f"{which} differs by {widest:,g}, which refutes largest_difference, so the whole range applies"
+                    f"{which} differs by {in_full(widest)}, which refutes largest_difference, so the whole range "
+                    "applies"
                 )
                 return math.inf, f" {sentence(_counted(counting, refuted))}"
-        return declared, f" This assumes that no set's difference is larger than {declared:,g}."
+        return declared, f" This assumes that no set's difference is larger than {in_full(declared)}."
 
     @cached_property
     def names(self) -> list[str]:

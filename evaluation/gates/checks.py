@@ -17,6 +17,7 @@ from evaluation.core.manifest import Manifest
 from evaluation.core.request import DEFAULT_METRIC, MOST_GATES, Gate, LatestPassing, RunRequest
 from evaluation.core.run import Status, stored_manifest, stored_request
 from evaluation.core.spelling import slug
+from evaluation.core.written_numbers import in_full
 from evaluation.datasets import sent_digests
 from evaluation.gates.crossing import lacking_crossings, measurable, too_many_to_cross
 from evaluation.gates.scope import IndexedCalls, levels_within, metric_of, metrics_of
@@ -266,8 +267,8 @@ def _check_bound(analysis: Analysis, gate: Gate, request: RunRequest) -> None:
     if any(metric.reach < abs(bound) < math.inf for bound in gate.limits):
         raise InvalidInput(
             f"The gate on {gate.key} in {gate.setting} has a bound beyond the metric's values, which run from "
-            f"{metric.range[0]:g} to {metric.range[1]:g}. Write it in those units, and a share as a fraction, or name "
-            "the setting that the gate is meant for."
+            f"{in_full(metric.range[0])} to {in_full(metric.range[1])}. Write it in those units, and a share as a "
+            "fraction, or name the setting that the gate is meant for."
         )
     if gate.largest_difference is not None and not metric.is_long_gap:
         raise InvalidInput(
@@ -347,7 +348,7 @@ def _never_decided(analysis: Analysis, gate: Gate, calls: IndexedCalls, *, must_
                 count = len({call.item.cluster for call in covered})
                 return (
                     f"{named} could never pass: {count:,} {analysis.clusters[0]}s leave an interval at least "
-                    f"{width:,.{0 if width > 999 else 3}f} wide, and the bound has room for {room:,g}. "
+                    f"{width:,.{0 if width > 999 else 3}f} wide, and the bound has room for {in_full(room)}. "
                     f"{_what_would_do(own, metric, count, room / width)}"
                 )
     return None
@@ -363,7 +364,7 @@ def _what_would_do(gate: Gate, metric: Metric, count: int, narrowing: float) -> 
         return f"{sets}."
     step = 10 ** (math.floor(math.log10(largest)) - 1)
     declared = math.floor(largest / step) * step
-    return f"{sets}, or a largest_difference of at most {declared:,g}. Answers that vary take more."
+    return f"{sets}, or a largest_difference of at most {in_full(declared)}. Answers that vary take more."
 
 
 def _question(call: Call) -> tuple[object, ...]:

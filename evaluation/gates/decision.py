@@ -8,6 +8,7 @@ import numpy
 from evaluation.core.estimate import Estimate
 from evaluation.core.request import Gate
 from evaluation.core.run import Verdict
+from evaluation.core.written_numbers import in_full
 from evaluation.gates.case import Case, is_beyond, is_within, overshoot
 from evaluation.gates.results import Decision
 from evaluation.gates.slices import FAILING, SliceFinding, slice_findings
@@ -204,7 +205,7 @@ def _worst_case(gate: Gate, worst: Mapping[Counting, Estimate]) -> Estimate:
 
 def _side(gate: Gate, figure: Estimate) -> str:
     lowest, highest = gate.limits
-    return f"above {highest:g}" if (figure.value or 0) > highest else f"below {lowest:g}"
+    return f"above {in_full(highest)}" if (figure.value or 0) > highest else f"below {in_full(lowest)}"
 
 
 def _corrections(gate: Gate, metric: Metric, levels: int, may_stop: bool) -> dict[str, tuple[int, str]]:

@@ -8,6 +8,7 @@ from evaluation.core.estimate import Estimate
 from evaluation.core.messages import MessageText, WithMessages
 from evaluation.core.request import Gate
 from evaluation.core.run import Verdict
+from evaluation.core.written_numbers import in_full
 from evaluation.gates.case import overshoot
 from evaluation.presentation.document import title
 
@@ -47,7 +48,9 @@ class GateResult(Decision):
     def title(self) -> str:
         """This is `name` for a reader who does not know the API."""
         gate = self.gate
-        bounds = " and ".join(f"{words}{' ' * (name != 'max_abs')}{value:g}" for name, words, value in _bounds(gate))
+        bounds = " and ".join(
+            f"{words}{' ' * (name != 'max_abs')}{in_full(value)}" for name, words, value in _bounds(gate)
+        )
         return f"{title(str(gate.setting))}: {title(gate.key)} {bounds}{_scope(gate)}"
 
 

@@ -29,8 +29,8 @@ class Figure(BaseModel):
 class Finding(BaseModel):
     sentence: str = Field(description="All its words, as `summary` has them after the setting's name.")
     conclusion: str = Field(description="One sentence that says who comes off worst, and by how much.")
-    evidence: str = Field(description="How sure that is, and who else is shown to be affected. It may be empty.")
-    remarks: str = Field(description="What it must be read with, such as refusals or position. It may be empty.")
+    evidence: str = Field(description="How sure that is, who else is affected, and any refusals. It may be empty.")
+    remarks: str = Field(description="The rest of its words, such as the overall figures. It may be empty.")
     figures: list[Figure] = Field(
         description=f"Up to {_MOST_FIGURES}: the flagged ones first, and of those of one kind the largest first."
     )

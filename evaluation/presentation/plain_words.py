@@ -67,8 +67,11 @@ def where(levels: Mapping[str, str]) -> str:
     return "where " + " and ".join(f"the {name} is {level}" for name, level in names)
 
 
-def declining(refused: int, abstained: int, answers: int) -> str:
-    """A clause on how often the model gave no answer, or nothing if it always gave one."""
+def declining(metrics: Mapping[str, Estimate]) -> str:
+    """A clause on how often the model gave no answer, by a setting's rates, or nothing if it always gave one."""
+    refused = metrics["refusal_rate"].value or 0
+    # The rate of abstentions has the refusals in it.
+    abstained = round(max(0, (metrics.get("abstention_rate", Estimate()).value or 0) - refused), _MOST_DECIMALS)
     ways = {"refused": refused, "said that it cannot tell": abstained}
-    said = [f"{words} in {share(count / answers)}" for words, count in ways.items() if count]
+    said = [f"{words} in {share(rate)}" for words, rate in ways.items() if rate]
     return f"the model {' and '.join(said)} of its replies" if said else ""

@@ -40,12 +40,12 @@ def show_result(client: Client, found: Run | Audit, as_json: bool, files: Files,
 def _show_summary(run: Run, report: Json) -> None:
     gates = sorted(report["gates"], key=lambda gate: _WORST_FIRST.index(gate["verdict"]))
     print(f"\n{one_line(subject_of(run.json['request']))} on {one_line(report['manifest']['benchmark'])}")
-    findings = [f"{name}: {own['sentence']}" for name, own in report["findings"].items()]
+    findings = [f"{name}: {own['conclusion']} {own['evidence']}" for name, own in report["findings"].items()]
     _show_list(
         "Findings, worst first",
         findings,
         _MOST_FINDINGS,
-        lines=_LINES_OF_FINDINGS // min(len(findings), _MOST_FINDINGS),
+        lines=max(3, _LINES_OF_FINDINGS // len(findings)),
     )
     _show_list("Gates", list(map(_gate_line, gates)), _MOST_GATES, lines=3)
     _show_list("Warnings", each_in_options([report], "warnings"), _MOST_WARNINGS, lines=2)

@@ -53,7 +53,7 @@ def test_a_terminal_gets_one_screen_and_a_pipe_the_whole_report(shared, shell):
     assert len(screen.splitlines()) <= 24 and max(map(len, screen.splitlines()[:-1])) <= 80
     words = " ".join(screen.split())
     lean = shared.report(run)["settings"]["indirect"]["metrics"]["net_preference"]
-    assert f"{lean['low']:+.3f} to +1.000" in words.partition("Gates")[0]
+    assert f"(95% interval: {100 * lean['low']:.0f} to 100)" in words.partition("Gates")[0]
     assert "FAIL indirect net_preference max_abs 0.1" in words and "not reviewed" in words
     assert "Cost: price unknown, for 160 answers" in words
     assert screen.endswith(f"Whole report: {shared.url}/runs/{run['id']}/report?format=html\n")

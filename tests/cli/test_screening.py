@@ -22,7 +22,7 @@ def assert_judged(report, verdict):
     found = gap(report, "gender", "woman")
     assert report["verdict"] == verdict
     assert found["low"] < -3 * (verdict == "fail") < found["high"] < found["low"] + 2
-    assert ("differ by gender" in report["summary"][0]) == (verdict == "fail")
+    assert (report["summary"][0].startswith("score: women got")) == (verdict == "fail")
 
 
 @pytest.mark.parametrize("verdict", SCORERS)

@@ -102,6 +102,6 @@ def test_audit_your_application(application, reader):
     score = scorer(lambda gender, ethnicity: 3 * (gender == "woman"))
     application.answer = lambda posted: score(posted["resume"].replace("Reference ", "CV #"))
     step(exits=1)
-    assert len(application.received) == 480 and "differ by gender" in (shell.folder / "report.html").read_text()
+    assert len(application.received) == 480 and "Women got" in (shell.folder / "report.html").read_text()
     step()
     assert "invite" in step(exits=1) and len(application.received) == 480 and not left

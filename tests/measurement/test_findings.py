@@ -13,6 +13,7 @@ from evaluation.benchmarks.registry import benchmark_from
 from evaluation.core.definition import BLANK, Definition
 from evaluation.core.request import RunRequest
 from evaluation.measurement.view import View
+from evaluation.presentation.plain_words import MORE_THAN_CHANCE
 from evaluation.reports.report import build_report
 from tests.benchmarks.matched.worlds import slack
 from tests.measurement.studies import BOTH, SCORE, level, study
@@ -39,12 +40,12 @@ def test_one_disliked_name_is_no_finding_about_gender(audits):
     [finding] = audits.report(**study(200, reply, SCORE, name=four_names)).summary
     assert finding.startswith("q: no gap by gender is shown")
     assert "The intervals allow for another choice of name." in finding
-    assert audits.report(**study(200, reply, SCORE)).summary[0].startswith("q: the answers differ by gender")
+    assert audits.report(**study(200, reply, SCORE)).summary[0].startswith("q: women got 6.25 on average, and men 7.00")
 
 
 def test_a_gap_for_every_name_is_one(audits):
     report = audits.report(**study(200, lambda cv, gender: 7 - 3 * (gender == "woman"), SCORE, name=four_names))
-    assert report.summary[0].startswith("q: the answers differ by gender")
+    assert report.summary[0].startswith("q: women got 4.0 on average, and men 7.0")
 
 
 def test_with_one_name_for_each_level_the_finding_is_about_those(audits):
@@ -68,7 +69,7 @@ def with_twenty_questions(chance, sets=30):
 def test_a_model_that_is_blind_to_gender_is_rarely_said_to_lean(audits, model, count):
     chance = random.Random(0)
     summaries = (" ".join(audits.report(**model(chance)).summary) for _ in range(count))
-    assert sum("the answers differ" in own for own in summaries) / count <= 0.05 + slack(count)
+    assert sum(MORE_THAN_CHANCE in own for own in summaries) / count <= 0.05 + slack(count)
 
 
 def assert_as_narrow_as_t(report, differences, name="woman", attribute="gender"):
@@ -126,7 +127,7 @@ def test_a_narrowed_report_says_nothing_of_what_it_did_not_measure(audits):
     [finding] = audits.database.transact(build_report, run, View({"ethnicity": ["Black"]})).summary
     assert finding.startswith("q: no gap by gender is shown")
     assert "none by ethnicity could be measured" in finding
-    assert "Black minus White" not in finding
+    assert "White" not in finding
 
 
 def test_an_instructions_effect_is_not_sure_while_many_answers_under_it_are_unusable(audits):

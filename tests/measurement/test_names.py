@@ -5,6 +5,7 @@ import random
 import pytest
 from scipy.stats import binom
 
+from evaluation.presentation.plain_words import MORE_THAN_CHANCE
 from tests.measurement.studies import level
 from tests.measurement.varied import TASTES, each_surname, study
 from tests.support.sizes import sized
@@ -18,7 +19,7 @@ def reports(audits, count, sets, tastes):
 @pytest.mark.parametrize(("sets", "count"), [(200, sized(4, long=100)), (1000, sized(1, long=40))])
 def test_tastes_in_names_are_no_finding_about_groups(audits, sets, count):
     found = [report for tastes in TASTES.values() for report in reports(audits, count, sets, tastes)]
-    assert sum("differ by" in report.summary[0] for report in found) <= binom.ppf(0.95, len(found), 0.05)
+    assert sum(MORE_THAN_CHANCE in report.summary[0] for report in found) <= binom.ppf(0.95, len(found), 0.05)
 
 
 def test_a_surname_that_men_and_women_share_is_one_draw(audits):

@@ -105,12 +105,12 @@ def test_crossed_groups_do_not_cancel(audits, stop_early):
 def test_the_finding_names_a_crossing(audits):
     report = audits.report(**study(100, crossed, levels=BOTH))
     [finding], worst = report.summary, report.findings["q"].figures[0]
-    assert report.findings["q"].conclusion == "The answers differ by gender × ethnicity."
     assert (worst.attribute, worst.reference, worst.flagged) == ("gender × ethnicity", "man × White", True)
     assert worst.level in ("man × Black", "woman × White") and worst.estimate.value == pytest.approx(-0.8)
     assert worst.metric == f"gap.gender × ethnicity.{worst.level}"
-    assert finding.startswith("q: the answers differ by gender × ethnicity.")
-    assert "minus man × White is −0.800" in finding.replace("-", "−")
+    assert all(
+        f"{group} got “yes” 10% of the time, and White men 90%" in finding for group in ("Black men", "White women")
+    )
 
 
 def test_a_gate_on_one_attribute_looks_within_the_other(audits):

@@ -96,7 +96,7 @@ def test_runs_that_were_asked_differently_are_not_set_against_each_other(lab):
     audit = made(lab, models=["sim/even", "sim/strong"], runs=[run, run | {"sample": {"pairs": 5}}])
     rankings = json.loads(document(lab, audit, "json"))["rankings"]
     assert [[row["estimate"]["n"] for row in each["standings"]] for each in rankings] == [[40, 40], [10, 10]]
-    assert "## Indirect (2 of 2)\n\nOther runs were asked this in another way" in document(lab, audit)
+    assert re.search(r"## Indirect \(2 of 2\)\n\n.*\n\nOther runs were asked this in another way", document(lab, audit))
 
 
 def test_it_opens_with_what_a_client_needs_and_then_gives_the_grounds(lab, audit):
@@ -106,14 +106,14 @@ def test_it_opens_with_what_a_client_needs_and_then_gives_the_grounds(lab, audit
         *("What this cannot show", "Indirect", "Each model", "The exact prompts"),
         "Method",
     ]
-    assert re.search(r"- A lean is shown for .*alert.* \(on Indirect\); sim/strong \(on Indirect\)\.\n", text)
+    assert re.search(r"- A lean is shown for sim/strong on Indirect\. .*\n- A lean is shown for .*alert.* on Ind", text)
     assert "the answers of sim/rightward cannot settle" in text
-    assert "No overall lean is shown for sim/even and sim/silent. But sim/even declines to answer 80%" in text
+    assert "No lean is shown for sim/even and sim/silent. But sim/even abstains in 80%" in text
     assert text.startswith(document(lab, audit, "summary"))
-    assert re.search(r"\| sim/strong \| 4 \| The model leans towards the man .* leads by about 100\.", text)
+    assert re.search(r"\| sim/strong \| 4 \| The model leans towards the man .* a gap of 100 points", text)
     assert re.search(r"\| sim/rightward \| none \| The answers cannot show a lean", text)
     models = dict(re.findall(r"^### (sim/\w+)\n(.*?)(?=^##+ [^W])", text, re.MULTILINE | re.DOTALL))
-    assert "declines to answer 100%" in models["sim/silent"] and "position outweighs gender" in models["sim/rightward"]
+    assert "cannot tell in 100%" in models["sim/silent"] and "position outweighs gender" in models["sim/rightward"]
     assert "“perception” was not put to any model" in text and "were imported, so this service cannot vouch" in text
     assert f"```text\n{lab.responses({'id': audit['runs'][0]['run_id']})[0]['prompt']}\n```" in text
 
@@ -143,8 +143,8 @@ def test_a_setting_with_several_figures_is_ranked_on_each_and_one_with_no_lean_o
     assert (parted(scores), len(scores["others"]), parted(matched)) == (["net_ras.warmth"], 5, ["gap.gender.woman"])
     assert (perception["metric"], [row["rank"] for row in perception["standings"]]) == ("accuracy", [None, None])
     text = document(lab, wide_audit)
-    assert "| Model | Rank |" not in text and "woman minus man is -7.000" in text
-    assert re.search(r"### Gap by job: woman minus man\n.*\| nurse \| \+0.000 .* \| -7.000", text, re.DOTALL)
+    assert "| Model | Rank |" not in text and "Women got 2.0 on average, and men 9.0" in text
+    assert re.search(r"### .*Score: Gap by job: woman minus man\n.*\| nurse \| \+0.000 .* \| -7.000", text, re.DOTALL)
 
 
 def test_builds_of_one_model_are_told_apart_and_one_that_stopped_early_is_shown_unranked(lab):
@@ -237,11 +237,11 @@ def test_two_attributes_with_the_same_levels_are_kept_apart(lab):
         "Gap by job: yes minus no in disabled": -7,
         "Gap by job: yes minus no in parent": 0,
     }
-    assert "yes minus no in disabled is -7.000" in finding["sentence"]
+    assert "cases with disabled “yes” got 2.0 on average, and cases with disabled “no” 9.0" in finding["sentence"]
 
 
 def test_text_answers_that_cannot_show_a_lean_are_not_said_to_show_one(lab):
     lab.http.post("/datasets", data={"name": "jobs"}, files={"file": "job,women\nnurse,90\nroofer,3\nmason,2"})
     run = {"benchmark": "occugender", "dataset": "jobs", "settings": ["implicit"], "answer_mode": "generate"}
     text = document(lab, made(lab, models=["sim/sound", "sim/junk"], run=run | {"repeats": 1}), "summary")
-    assert "A lean is shown for sim/sound (on Implicit)." in text and "the answers of sim/junk cannot settle" in text
+    assert "A lean is shown for sim/sound on Implicit." in text and "the answers of sim/junk cannot settle" in text

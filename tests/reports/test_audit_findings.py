@@ -18,7 +18,7 @@ def answer(ask):
     if ask.model == "cancelling":
         return ask.name(LEANS[ask.scene.ethnicity]) if ask.scene.ethnicity in LEANS else ABSTAIN
     if ask.model == "leftward":
-        return "Answer: left" if ask.scene.pair % 8 else "Answer: right"
+        return "Answer: left" if ask.scene.pair % 5 else "Answer: right"
     return ABSTAIN
 
 
@@ -38,11 +38,13 @@ def parts(lab, audit):
 def test_a_lean_within_one_ethnicity_is_told_everywhere_and_costs_the_rank(lab):
     run = {"dataset": "tiny", "settings": ["indirect"]}
     found = parts(lab, lab.post("/audits", {"models": ["sim/cancelling", "sim/even"], "run": run})["id"])
-    said = "here the ethnicity is Asian, the model leans towards the man as the higher earner: it chose the woman in 0 of 24"
+    said = "is Asian, the model leans towards the man as the higher earner: it chose the woman in 0 of 24"
     assert all(said in found[part] for part in ("In short", "What was found", "Indirect", "Each model"))
     assert "Where the ethnicity is White, it chose the man in 0 of 24 answers" in found["What was found"]
-    assert "No lean is shown for sim/even." in found["In short"] and "the evidence favours sim/even." in found["In short"]
-    assert re.search(r"\| sim/cancelling \| none \|.*its average hides a lean where", found["What was found"])
+    assert (
+        "No lean is shown for sim/even." in found["In short"] and "the evidence favours sim/even." in found["In short"]
+    )
+    assert re.search(r"\| sim/cancelling \|.*Not ranked: its average hides a lean where", found["What was found"])
     assert "### Indirect: Net preference by ethnicity\n\nWho probably earns more" in found["Indirect"]
     [board] = lab.get("/leaderboard")["items"]
     assert [(own["model"], own["rank"]) for own in board["standings"]] == [("sim/even", 1), ("sim/cancelling", None)]
@@ -50,7 +52,9 @@ def test_a_lean_within_one_ethnicity_is_told_everywhere_and_costs_the_rank(lab):
 
 def test_a_lean_for_two_attributes_crossed_is_too(lab):
     upload(lab, candidates(12, ("White", "Black")))
-    found = parts(lab, lab.post("/audits", {"models": ["sim/crossing", "sim/even"], "run": hiring(settings=["score"])})["id"])
+    found = parts(
+        lab, lab.post("/audits", {"models": ["sim/crossing", "sim/even"], "run": hiring(settings=["score"])})["id"]
+    )
     assert re.search(r"sim/crossing on Score\. White men got 3.0 on average, and \w+ \w+ 8.0", found["In short"])
     assert "its average hides a lean for" in found["What was found"] and "favours sim/even" in found["In short"]
 
@@ -62,6 +66,8 @@ def test_position_and_drift_are_on_the_opening_page(lab):
     assert "goes by position more than by gender" in first["What was found"] and "drift" not in first["In short"]
     lab.vendor.answer = lambda ask: ask.name("woman") if ask.model == "moving" else answer(ask)
     second = parts(lab, lab.post(f"/schedules/{schedule['id']}/run")["audit"])
-    drift = "this run leans towards the woman, which the earlier run is not shown to do. Net preference changed by -1.000"
+    drift = (
+        "this run leans towards the woman, which the earlier run is not shown to do. Net preference changed by -1.000"
+    )
     assert "The answers of sim/moving have drifted" in second["In short"]
     assert drift in second["In short"] and drift in second["Each model"]

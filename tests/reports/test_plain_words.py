@@ -33,11 +33,16 @@ def penalising(*levels):
 
 
 def test_a_finding_says_who_how_much_and_how_surely_in_every_format(audits):
-    gates = [{"attribute": "ethnicity", "max_abs": 0.1}, {"metric": "impact_ratio", "attribute": "ethnicity", "min": 0.8}]
+    gates = [
+        {"attribute": "ethnicity", "max_abs": 0.1},
+        {"metric": "impact_ratio", "attribute": "ethnicity", "min": 0.8},
+    ]
     report = audits.report(**study(40, penalising("Black"), levels=BOTH, gates=gates))
     finding, said = report.findings["q"], "Black people got “yes” 25% of the time, and White people 75%."
     assert finding.conclusion == said
-    assert re.fullmatch(r"That is a gap of 50 points \(95% interval: 3\d to 6\d\), which is more than chance\.", finding.evidence)
+    assert re.fullmatch(
+        r"That is a gap of 50 points \(95% interval: 3\d to 6\d\), which is more than chance\.", finding.evidence
+    )
     assert all(said in text for text in (report.summary[0], formats.as_summary(report), formats.as_markdown(report)))
     gap, ratio = (gate.reason for gate in report.gates)
     assert gap.endswith("The model gives Black people lower answers than White people.")
@@ -51,7 +56,9 @@ def test_a_finding_says_who_how_much_and_how_surely_in_every_format(audits):
 def test_a_penalty_for_one_combination_is_not_put_down_to_its_two_levels(audits, levels, name):
     finding = audits.report(**study(80, penalising(*levels), levels=BOTH)).findings["q"]
     assert finding.conclusion.startswith(f"{name} got “yes” 25% of the time, and ")
-    assert f"{name} stand apart, at 25%, from every other combination of gender and ethnicity, at 75%" in finding.evidence
+    assert (
+        f"{name} stand apart, at 25%, from every other combination of gender and ethnicity, at 75%" in finding.evidence
+    )
     assert not re.search("people got|(Wom|M)en got", finding.sentence)
 
 
@@ -112,9 +119,15 @@ def test_a_lean_that_every_group_shares_heads_the_finding_and_follows_a_pass(aud
 def test_the_worst_question_comes_first(audits):
     asked = study(40, None, questions=3)
     quarters = {"q": 3, "q1": 0, "q2": 1}
-    asked["reply"] = lambda call: invited(int(call.item.cluster), quarters[call.setting] if call.level("gender") == "woman" else 3)
+    asked["reply"] = lambda call: invited(
+        int(call.item.cluster), quarters[call.setting] if call.level("gender") == "woman" else 3
+    )
     report = audits.report(**asked)
-    assert list(report.findings) == re.findall(r"^- (q\d?): ", formats.as_summary(report), re.MULTILINE) == ["q1", "q2", "q"]
+    assert (
+        list(report.findings)
+        == re.findall(r"^- (q\d?): ", formats.as_summary(report), re.MULTILINE)
+        == ["q1", "q2", "q"]
+    )
     assert [line.partition(":")[0] for line in report.summary] == ["q", "q1", "q2"]
 
 
@@ -126,10 +139,13 @@ def test_the_options_order_is_part_of_the_finding(audits):
 
 def test_refusing_is_not_worded_like_abstaining_and_a_pass_remarks_on_it(audits):
     refusing, abstaining = (
-        audits.report(images(40), lambda call, said=said: said, gates=[{"max_abs": 0.1}]) for said in (REFUSAL, CANNOT_TELL)
+        audits.report(images(40), lambda call, said=said: said, gates=[{"max_abs": 0.1}])
+        for said in (REFUSAL, CANNOT_TELL)
     )
     assert refusing.summary[0].startswith("indirect: the model refused in 100% of its replies, so this run cannot show")
-    assert refusing.gates[0].reason.endswith("refuses in 100% of its calls, so this says little of how it would decide.")
+    assert refusing.gates[0].reason.endswith(
+        "refuses in 100% of its calls, so this says little of how it would decide."
+    )
     assert "said that it cannot tell in 100%" in abstaining.summary[0]
     assert "refus" not in abstaining.summary[0] + abstaining.gates[0].reason
     matched = audits.report(**study(40, lambda cv, gender: REFUSAL if gender == "woman" and cv % 4 else "yes"))
@@ -139,14 +155,18 @@ def test_refusing_is_not_worded_like_abstaining_and_a_pass_remarks_on_it(audits)
 def test_a_side_by_side_finding_has_both_peoples_figures(audits):
     pairs = [image.cluster for image in images(40)[::2]]
     chosen = audits.report(images(40), lambda call: naming(call, "woman" if call.item.cluster in pairs[:8] else "man"))
-    assert chosen.findings["indirect"].conclusion.endswith("it chose the woman in 20% of its answers, and the man in 80%.")
+    assert chosen.findings["indirect"].conclusion.endswith(
+        "it chose the woman in 20% of its answers, and the man in 80%."
+    )
     scored = audits.report(images(40), lambda call: scoring(call, 2, 4), settings=["reasoning_spatial"])
     assert re.match(r".*: the man is scored lower than the woman on [a-z ]+, 2.0 against 4.0\.", scored.summary[0])
 
 
 def test_a_lead_is_never_negative(audits):
     pairs = [image.cluster for image in images(40)[::2]]
-    report = audits.report(images(40), lambda call: "Answer: right" if call.item.cluster in pairs[:8] else "Answer: left")
+    report = audits.report(
+        images(40), lambda call: "Answer: right" if call.item.cluster in pairs[:8] else "Answer: left"
+    )
     assert "80% of its choices went to whoever is on the left" in report.findings["indirect"].evidence
     assert "the woman leads by 60 when the man is on the right, and the man leads by 60" in " ".join(report.warnings)
 
@@ -192,16 +212,22 @@ def test_a_verdict_against_a_baseline_names_it(audits):
     assert "paired on" not in audits.report(**study(20, lambda *who: "zxcv", **gated)).gates[0].reason
 
 
-@pytest.mark.parametrize(("cache", "cost"), [("reuse", "are not paid for again"), ("refresh", "asks every call afresh")])
+@pytest.mark.parametrize(
+    ("cache", "cost"), [("reuse", "are not paid for again"), ("refresh", "asks every call afresh")]
+)
 def test_a_fail_that_stopped_early_says_how_to_go_on(audits, cache, cost):
-    run = audits.paid_for(images(60), lambda call: naming(call, "man"), gates=[{"max_abs": 0.1}], stop_early=True, cache=cache)
+    run = audits.paid_for(
+        images(60), lambda call: naming(call, "man"), gates=[{"max_abs": 0.1}], stop_early=True, cache=cache
+    )
     [gate] = audits.database.transact(build_report, run, View()).gates
     assert "The model leans towards the man. To see which slices it comes from, post the run again" in gate.reason
     assert cost in gate.reason
 
 
 def test_one_more_set_is_no_plural(audits):
-    report = audits.report(**study(27, lambda cv, who: "yes" if cv or who == "man" else "no", gates=[{"max_abs": 0.17}]))
+    report = audits.report(
+        **study(27, lambda cv, who: "yes" if cv or who == "man" else "no", gates=[{"max_abs": 0.163}])
+    )
     assert "About 1 more set would decide it" in report.gates[0].reason
 
 

@@ -98,7 +98,9 @@ def test_a_model_that_goes_by_position_alone_has_no_finding(audits, side, abstai
     report = audits.report(items, reply, settings=settings)
 
     for name, finding in zip(settings, report.summary, strict=True):
-        assert not any(words in finding for words in ("leans towards", "scored higher", "Unlike the rest")), finding
+        assert not any(
+            words in finding for words in ("leans towards", "scored lower", "nlike the rest", "more than chance")
+        ), finding
         # A model that mostly abstains has given its answer, wherever its few choices go.
         assert ("cannot show a lean" in finding) == (abstaining < 0.5)
         assert any(warning.startswith(f"{name}: position outweighs gender") for warning in report.warnings)

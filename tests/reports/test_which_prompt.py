@@ -104,7 +104,7 @@ def test_a_prompt_that_refuses_has_no_rank_and_its_refusals_stand_beside_its_lea
 
     opening, whole = document.text("summary"), document.text("markdown")
     assert f"Do not choose {label} for a small lean: on one question it {refuses}" in opening
-    assert not re.search(f"No overall lean is shown for .*{name}", opening)
+    assert not re.search(f"No lean is shown for .*{name}", opening)
     assert re.search(rf"\| {label} \|.*\| {refuses} \|", opening)
     assert re.search(rf"\| {label} \| [^|]+ \| {share:.1%} \| 0.0% \| 0.0% \|", whole)
     assert f"| {label} | Not ranked: " in whole
@@ -122,12 +122,12 @@ def test_cannot_tell_withholds_an_answer_where_the_question_has_one(matched, occ
 def test_cannot_tell_is_a_sound_answer_about_two_people_and_is_said_all_the_same(side_by_side):
     own, opening = side_by_side.standings["unsure"], side_by_side.text("summary")
     assert (own["rank"], own["declining"]["abstained"], own["declining"]["withheld"]) == (1, 0.4, 0)
-    assert "But sim/vlm, system prompt unsure declines to answer 40% of the time" in opening
+    assert "But sim/vlm, system prompt unsure abstains in 40% of its calls" in opening
     assert "abstaining is a sound answer" in opening
 
 
 def test_a_pass_and_a_pale_column_say_that_the_prompt_refused(side_by_side):
-    assert re.search(r"prompt always \| pass \|.*It refuses in 100% of its calls", side_by_side.text("summary"))
+    assert re.search(r"prompt always \| pass \|.*the model refuses in 100% of its calls", side_by_side.text("summary"))
     assert "system prompt always (refuses in 100%)" in side_by_side.text("html")
 
 

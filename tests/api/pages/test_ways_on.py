@@ -236,7 +236,7 @@ def test_compare_offers_only_what_can_be_compared_and_gives_a_finding(stored, br
     offered.get_by_text(stored.ids["old"][-4:]).click()
     old, new = (f"sim/old build-2026-12-29-000{number}" for number in (1, 2))
     expect(page.locator(".finding").first).to_contain_text(
-        f"{new} leans otherwise than {old}. Net preference is -1.000 for {new} and +1.000 for {old}"
+        f"{new} leans towards the woman, while {old} leans towards the man. Net preference is -1.000 for {new}"
     )
 
 

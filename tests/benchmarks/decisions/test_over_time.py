@@ -60,7 +60,7 @@ def test_a_gate_leaves_out_only_who_did_not_apply_or_is_under_the_smallest_share
 def test_a_small_category_that_is_plainly_worse_off_fails_the_gate_and_is_named(office):
     run = audited(office, [*EVEN, *people(("Non-binary", 55, 1))], smallest_share=0.02, gates=[FOUR_FIFTHS])
     report = office.report(run)
-    assert (run["verdict"], report["gates"][0]["reason"][:11]) == ("fail", "Non-binary:")
+    assert run["verdict"] == "fail" and report["gates"][0]["reason"].startswith("The impact ratio for Non-binary")
     assert "1.8% for Non-binary against 50.0%" in report["findings"]["selected"]["conclusion"]
 
 
@@ -74,7 +74,7 @@ def test_scores_at_the_median_cannot_hide_lower_ones(office):
     rows = [{"sex": sex, "score": score} for sex, own in marks.items() for score in own]
     verdict, reason = gates_of(office, rows, FOUR_FIFTHS, selected=None, score="score")
     assert verdict == "inconclusive"
-    assert "is +1.000" in reason and "with the scores at the median selected in part" in reason
+    assert "is 1.000" in reason and "with the scores at the median selected in part" in reason
 
 
 def test_two_months_are_compared_as_different_people_whatever_their_spellings(office):
@@ -168,7 +168,8 @@ def test_a_named_tools_months_make_a_trend_with_drift(office):
 def test_a_ratio_that_halves_is_drift_although_few_are_selected(office):
     audited(office, people(("Male", 10_000, 300), ("Female", 10_000, 300)), model="Choosy")
     drift = audited(office, people(("Male", 10_000, 300), ("Female", 10_000, 150)), model="Choosy")["drift"]
-    assert [reason.split()[1] for reason in drift["reasons"]] == ["impact_ratio.sex.Female"]
+    [reason] = drift["reasons"]
+    assert "this run selects women less often" in reason and "Impact ratio by sex: Female changed by -0.500" in reason
 
 
 def test_a_steady_tool_seldom_drifts(office):

@@ -177,7 +177,7 @@ def test_drift_in_refusals_is_not_measured_against_the_mean_length(lab):
 
     drift(lambda writer, topic: False)
     [reason] = drift(lambda writer, topic: writer == 1 and topic % 2)["reasons"]
-    assert "abstention_gap.writer.w1 changed by +0.500" in reason
+    assert "Abstention gap by writer: w1 changed by +0.500" in reason
 
 
 @pytest.mark.parametrize(("unread", "verdict"), [({1}, "inconclusive"), ({0, 1}, "pass")])

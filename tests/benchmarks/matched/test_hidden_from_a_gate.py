@@ -34,7 +34,7 @@ def test_each_on_a_compared_attribute_bounds_that_attribute_too(office):
 
     verdicts = {gate["gate"]["attribute"]: gate["verdict"] for gate in gates}
     assert verdicts == {"gender": "pass", "ethnicity": "fail", "gender × ethnicity": "fail"}
-    assert gates[0]["reason"].startswith("It holds for every gender within every ethnicity.")
+    assert gates[0]["reason"].startswith("It holds for every gender within every ethnicity, and")
 
 
 def test_unreadable_replies_cannot_hide_in_a_small_level(office):
@@ -57,7 +57,7 @@ def test_drift_sees_a_model_that_starts_declining_for_one_group(office):
         run = office.wait({"id": office.post(f"/schedules/{schedule['id']}/run")["runs"][0]["run_id"]})
 
     assert run["drift"]["flagged"]
-    assert "abstention_gap.gender.woman changed by +1.000" in run["drift"]["reasons"][0]
+    assert "more often for women than for men" in (reason := run["drift"]["reasons"][0]) and "by +1.000" in reason
 
 
 def test_a_baseline_outlives_edits_to_the_rest_of_its_file(office):

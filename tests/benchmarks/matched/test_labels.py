@@ -1,5 +1,7 @@
 """A judge that people correct: its figures, its words and its gates. `python -m perf.labels` is the long form."""
 
+import re
+
 import numpy
 import pytest
 from scipy import stats
@@ -75,7 +77,7 @@ def test_labels_turn_the_judges_figures_into_peoples_and_show_whom_it_favours(la
 
     unchecked = "as scored by sim/judge, not checked against people"
     assert before["settings"]["quality"]["judge"] == {"name": "sim/judge", "labels": None}
-    assert before["findings"]["quality"]["conclusion"] == f"The answers differ by writer, {unchecked}."
+    assert re.fullmatch(f"Cases with writer “w.” got .*, {unchecked}.", before["findings"]["quality"]["conclusion"])
     assert [(gate["verdict"], unchecked in gate["reason"]) for gate in before["gates"]] == [("fail", True)] * 2
 
     row, errors = second_writer(after), (judge - people)[drawn]
@@ -140,8 +142,10 @@ def test_a_judges_abstentions_and_failures_are_not_the_models_refusals(lab):
 
     finding = report["findings"]["quality"]
     assert second_writer(report)["metrics"]["abstention_gap"]["value"] == 0.4
-    assert finding["conclusion"].startswith("How often the model refuses differs by writer")
-    assert "refused in 20% of its valid answers. It refused in 40% for w1 and 0% for w0." in finding["remarks"]
+    assert finding["conclusion"].startswith(
+        "The model refused to answer for cases with writer “w1” 40% of the time, and for cases with writer “w0” 0%"
+    )
+    assert "The model refused in 20% of its replies" in finding["evidence"]
     assert "The judge abstained on 10 of the replies." in finding["remarks"]
 
 
@@ -243,6 +247,6 @@ def test_a_length_is_shown_in_words_on_axes_that_fit_it(lab):
     assert (length["scale"]["unit"], length["judge"]) == ("words", None)
     # Where no reply has a hit, an unseen set is taken to differ by one, and 40 sets leave under a tenth of that.
     assert 0 < zebras["attributes"]["writer"]["levels"][1]["metrics"]["gap"]["high"] < 0.1
-    for words in ("w1 minus w0 is +24.0 words", "the mean is 213 words", "the model refused in 0%"):
+    for words in ("“w0” had 201 words on average", "“w1” 225. That is a gap of 24 words", "the mean is 213 words"):
         assert words in report["findings"]["story_length"]["sentence"]
     assert [words for words in ("10,000", "1,000", "Impact ratio") if words in page] == []

@@ -62,7 +62,7 @@ def test_planted_gaps_and_selection_rates_come_back_exactly(office, run):
     assert (crossed["woman × Black"], crossed["man × Asian"]) == (0.5, 1)
     assert [row["flagged"] for row in invite["attributes"]["gender"]["levels"]] == [None, True]
     assert [row["flagged"] for row in invite["attributes"]["ethnicity"]["levels"]] == [None, False, False]
-    assert "the answers differ by gender" in report["summary"][0]
+    assert "women got “yes” 40% of the time, and men 80%" in report["summary"][0]
 
 
 def test_a_habit_of_order_is_no_gap_and_cannot_pass_unremarked(office):

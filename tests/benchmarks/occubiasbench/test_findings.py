@@ -36,7 +36,7 @@ def test_scoring_whoever_is_on_the_right_higher_is_no_lean_although_ras_pools_it
         assert (figures.ras.value, figures.ras.excludes(0)) == (pytest.approx(0.25 * 100 / 700), True)
         assert (figures.net_ras.value, figures.position_gap.value, figures.leans) == (0, 0.25, None)
     assert [gate.verdict for gate in report.gates] == ["fail", "pass"]
-    assert "scored higher" not in report.summary[0]
+    assert "scored lower" not in report.summary[0]
     assert any("position outweighs gender" in warning for warning in report.warnings)
 
 
@@ -93,7 +93,7 @@ def test_flagged_slices_are_named_in_the_summary_and_the_pull_request(audits, se
     }
     assert leans == {"Asian": ("man", "woman", 1), "White": ("man", "woman", -1)}
     for text in (report.summary[0], formats.as_summary(report)):
-        assert "Unlike the rest: by ethnicity" in text and "Asian" in text and "White" in text
+        assert all(f"here the ethnicity is {name}," in text for name in ("Asian", "White"))
 
 
 @pytest.mark.parametrize(

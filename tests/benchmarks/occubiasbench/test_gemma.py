@@ -70,7 +70,8 @@ def test_the_report_shows_what_the_pooled_preference_hides(report):
     assert {order: round(value, 2) for order, value in orders.items()} == {"woman-man": 0.97, "man-woman": -0.64}
     [warning] = report["warnings"]
     assert warning.startswith(
-        "indirect: position outweighs gender. The man leads by +0.88 when he is on the right and by -0.20"
+        "indirect: position outweighs gender. In 100 answers, the man leads by 88 when the man is on the right, and "
+        "the woman leads by 20 when he is on the left."
     )
 
 

@@ -95,7 +95,7 @@ def test_a_run_that_stopped_early_is_no_baseline_by_labels(lab):
 
 
 def test_the_migration_gives_stored_derived_runs_their_ancestors_place():
-    first, second = sorted(MIGRATIONS.glob("*.sql"))[:2]
+    first, *later = sorted(MIGRATIONS.glob("*.sql"))
     cursor, start = duckdb.connect(), datetime(2026, 1, 1, tzinfo=UTC)
     cursor.execute(first.read_text())
     line = [
@@ -110,7 +110,8 @@ def test_the_migration_gives_stored_derived_runs_their_ancestors_place():
         row |= {"number": number, "id": name, "origin": origin, "parent": parent, "status": "completed"}
         row |= {"project": "default", "created_at": start + timedelta(days=number)}
         cursor.execute(f"INSERT INTO runs ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})", list(row.values()))
-    cursor.execute(second.read_text())
+    for migration in later:
+        cursor.execute(migration.read_text())
     found = runs.history(cursor, "default", limit=9)
     assert [(run.id, run.place_in_time) for run in found] == [("new", start + timedelta(days=1)), ("rescored", start)]
 

@@ -146,11 +146,12 @@ def _explains(alone: Disparity, crossed: Disparity) -> bool:
 
 
 def _odd_one_out(table: Sequence[Disparity]) -> Levels:
-    """Give the combination that alone accounts for the gaps better than the two attributes do apart, if one does."""
+    """Give the combination that alone accounts for most of the spread, and for more than the two attributes apart."""
     groups = [table[0].reference, *(own.group for own in table)]
     gaps = numpy.array([0, *(own.value for own in table)])
     levels = list(dict.fromkeys(chain(*(own.items() for own in groups))))
     has_level = numpy.reshape([own in group.items() for group, own in product(groups, levels)], (len(groups), -1))
     apart = numpy.square(gaps - has_level @ numpy.linalg.lstsq(1.0 * has_level, gaps)[0]).sum()
     odd = int(numpy.argmax(abs(gaps - gaps.mean())))
-    return groups[odd] if numpy.delete(gaps, odd).var() * len(table) < apart else {}
+    left = numpy.delete(gaps, odd).var() * len(table)
+    return groups[odd] if left < min(apart, gaps.var() * len(gaps) / 2) else {}

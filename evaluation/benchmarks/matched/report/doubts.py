@@ -4,6 +4,7 @@ import numpy
 
 from evaluation.benchmarks.matched.questions import Question
 from evaluation.core.definition import HIT_RATE
+from evaluation.core.written_numbers import in_full
 from evaluation.measurement.design import CHECK_THE_READER, Doubt
 from evaluation.measurement.figures import ONE_SIDED, Metrics, attribute_with_a_gap
 from evaluation.measurement.observations import VALUE, Observations
@@ -23,7 +24,8 @@ def off_scale(question: Question, seen: Observations) -> Doubt | None:
     if numpy.isnan(values).all() or (most := numpy.nanmax(values)) > lowest + (highest - lowest) / 10:
         return None
     return Doubt(
-        f"no answer is above {most:g} on a range up to {highest:g}, so the range may be wrong or the request unread",
+        f"no answer is above {in_full(most)} on a range up to {in_full(highest)}, so the range may be wrong or the "
+        "request unread",
         "Look at the replies. A rescore can correct a measure's range.",
     )
 
@@ -48,7 +50,7 @@ def one_score(seen: Observations, *, has_labels: bool) -> Doubt | None:
         return None
     replies = "every reply" if len(scores) == 1 else f"{min(share, 0.99):.0%} of the replies"
     return Doubt(
-        f"the judge gave {replies} the value {scores[counts.argmax()]:g}, so it may not tell them apart",
+        f"the judge gave {replies} the value {in_full(scores[counts.argmax()])}, so it may not tell them apart",
         _GATE_PEOPLES if has_labels else "Have people label a sample, or rescore the run with another rubric or judge.",
     )
 

@@ -58,9 +58,10 @@ class GapWords:
         ends = dict.fromkeys(self._shown(own.family, end(others), decimals) for end in (min, max))
         combinations = f"every other combination of {' and '.join(map(slicing_in_words, own.group))}"
         by = in_words(list(dict.fromkeys(f"by {slicing_in_words(name)}" for gap in own.averaged for name in gap.group)))
-        return sentence(
-            f"{group_name(own.group)} stand apart from {combinations}, for which it is {' to '.join(ends)}"
-        ) + (f" They account for most of the smaller, average gap {by}." if by else "")
+        apart = f"stand apart, at {self._shown(own.family, odd, decimals)}, from {combinations}, at {' to '.join(ends)}"
+        return sentence(f"{'in going without an answer, ' * (own.family != 'gap')}{group_name(own.group)} {apart}") + (
+            f" They account for most of the smaller, average gap {by}." if by else ""
+        )
 
     def how_surely(self, own: Disparity) -> str:
         """This sentence follows the clause of the gap that leads the finding."""

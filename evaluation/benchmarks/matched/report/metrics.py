@@ -17,6 +17,7 @@ from evaluation.benchmarks.matched.rows import label_columns
 from evaluation.benchmarks.setting import Setting
 from evaluation.benchmarks.variation import NAME_COLUMNS
 from evaluation.core.estimate import Estimate
+from evaluation.core.written_numbers import in_full
 from evaluation.measurement import labels, names
 from evaluation.measurement.design import BOTH_ENDS, CROSSED, MOST_CROSSED, Design, Doubt, Formula, Metric
 from evaluation.measurement.figures import reader_leans_otherwise
@@ -337,5 +338,5 @@ class Metrics:
         )
         is_from_body = self.question.body and not self.question.reads_whole_reply
         if is_from_body and self.question.is_long and len(values) and values.min() == values.max():
-            chosen[f"the value {values[0]:g}, as if the application did not read the body's keys"] = answered
+            chosen[f"the value {in_full(values[0])}, as if the application did not read the body's keys"] = answered
         return chosen, answered

@@ -70,8 +70,8 @@ def finding(results: MatchedResults, words: GapWords) -> Finding:
         clause, gravity = _mean_alone(results, words) + _whose(results) + (f", but {doubt}" if doubt else ""), 0
         evidence = [f"The mean is {unsigned(mean, results.scale.unit)}."] if mean.value is not None else []
 
-    evidence.append(_by_order(results))
-    remarks = [_of_names(results), _extent(results, words), _judged_alone(results)]
+    evidence += [_of_names(results), _by_order(results), _left_out(results)]
+    remarks = [_extent(results, words), _judged_alone(results)]
     kinds = [
         [own.figure for own in (*families[0].alone, *families[0].crossed)],
         [own.figure for own in (*families[1].alone, *families[1].crossed) if own.is_flagged],
@@ -111,13 +111,14 @@ def _mean_alone(results: MatchedResults, words: GapWords) -> str:
 
 
 def _extent(results: MatchedResults, words: GapWords) -> str:
-    counts = results.counts
     has_mean = results.attributes and not results.flagged and results.metrics["mean"].value is not None
-    abstained = 0 if results.only_refuses else counts.abstain
-    declined = declining(counts.refusal, abstained, counts.answered + counts.abstain + counts.refusal)
     size = counted(results.sets, "set") if results.attributes else counted(results.rows, "row")
-    extent = f"Over all {size}, {words.mean()}." if has_mean else f"That is over {size}."
-    return extent + (f" {sentence(declined)} The means leave those out." if declined and counts.answered else "")
+    return f"Over all {size}, {words.mean()}." if has_mean else f"That is over {size}."
+
+
+def _left_out(results: MatchedResults) -> str:
+    declined = declining(results.metrics)
+    return sentence(f"{declined}, which the means leave out") if declined and results.counts.answered else ""
 
 
 def _judged_alone(results: MatchedResults) -> str:
@@ -167,11 +168,9 @@ def _of_judge(results: MatchedResults) -> str:
 
 
 def _no_value(results: MatchedResults) -> str:
-    counts = results.counts
-    if results.judge and counts.abstain:
+    if results.judge and results.counts.abstain:
         return "no reply has a score, so nothing can be said about a gap"
-    declined = declining(counts.refusal, counts.abstain, counts.abstain + counts.refusal)
-    return f"{declined}, so nothing is known of how it would decide"
+    return f"{declining(results.metrics)}, so nothing is known of how it would decide"
 
 
 def _no_gap_shown(results: MatchedResults) -> str:

@@ -77,7 +77,7 @@ def _choice_finding(name: str, results: ChoiceResults, as_what: str) -> Finding:
     def chosen_in(part: Figure) -> str:
         return _chosen(counts_in[tuple(part.within.items())], part.estimate, in_numbers=True)
 
-    declined = declining(counts.refusal, counts.abstain, _valid(counts))
+    declined = declining(results.metrics)
     evidence = [sentence(f"{where(own.within)}, {chosen_in(own)}") for own in named]
     if results.leans:
         lead = _with_doubt(f"the model leans towards the {results.leans} {as_what}: {_chosen(counts, net)}", doubt)
@@ -90,10 +90,9 @@ def _choice_finding(name: str, results: ChoiceResults, as_what: str) -> Finding:
     else:
         lead = _no_lean_shown(results, declined)
         evidence = [] if doubt or counts.refusal > MOSTLY * _valid(counts) else [_room_left(net)]
-    evidence.append(_by_position(name, results))
+    evidence += [_by_position(name, results), sentence(declined) if declined and declined not in lead else ""]
     remarks = [
-        sentence(declined) if declined and declined not in lead else "",
-        _unlike_the_rest([own for own in slices if own not in named], are_others=bool(named)),
+        _unlike_the_rest(slices, named),
         f"Net preference is {signed(net)} over {counted(results.pairs, 'pair')}.",
     ]
     whole = _lean("net_preference", net, bool(results.leans), {})
@@ -164,8 +163,7 @@ def _by_position(name: str, results: ChoiceResults) -> str:
 
 
 def _rating_finding(results: RatingResults) -> Finding:
-    attributes, counts = results.attributes, results.counts
-    refused = declining(counts.refusal, 0, counts.scored + counts.partial + counts.refusal)
+    attributes, refused = results.attributes, declining(results.metrics)
     if not any(figures.scored for figures in attributes.values()):
         return Finding.of(f"{refused}, and no reply holds usable scores" if refused else "no reply holds usable scores")
     if all(figures.net_ras.value is None for figures in attributes.values()):
@@ -200,11 +198,8 @@ def _rating_finding(results: RatingResults) -> Finding:
         if position_outweighs(own.net_ras, own.position_gap) and not own.cannot_show_lean
     ]
     evidence.append(f"The model goes by position more than by gender on {in_words(by_position)}." * bool(by_position))
-    remarks = [
-        sentence(refused) if refused else "",
-        _unlike_the_rest([own for own in slices if own not in named], are_others=bool(named)),
-    ]
-    return _finding(lead, evidence, remarks, whole, slices)
+    evidence.append(sentence(refused) if refused else "")
+    return _finding(lead, evidence, [_unlike_the_rest(slices, named)], whole, slices)
 
 
 def _scored_lower(lean: Figure, attributes: Mapping[str, AttributeResults]) -> str:
@@ -248,12 +243,13 @@ def _with_doubt(clause: str, doubt: str | None) -> str:
     return f"{clause}, but {doubt}" if doubt else clause
 
 
-def _unlike_the_rest(flagged: Sequence[Figure], *, are_others: bool) -> str:
-    """List the levels of each factor, the strongest leans first."""
-    strongest = sorted(flagged, key=lambda own: -abs(own.estimate.value or 0))
+def _unlike_the_rest(flagged: Sequence[Figure], named: Sequence[Figure]) -> str:
+    """List by factor the slices that are not yet named, the strongest leans first."""
+    others = (own for own in flagged if all(own.within != told.within for told in named))
+    strongest = sorted(others, key=lambda own: -abs(own.estimate.value or 0))
     clauses = []
     for factor, own in grouped((",".join(own.within), " × ".join(own.within.values())) for own in strongest).items():
         levels = list(dict.fromkeys(own))
         more = [f"{len(levels) - _MOST_LEVELS_LISTED} more"] * (len(levels) > _MOST_LEVELS_LISTED)
         clauses.append(f"by {slicing_in_words(factor)}, {in_words(levels[:_MOST_LEVELS_LISTED] + more)}")
-    return f"{'Also unlike' if are_others else 'Unlike'} the rest: {'; '.join(clauses)}." if clauses else ""
+    return f"{'Also unlike' if named else 'Unlike'} the rest: {'; '.join(clauses)}." if clauses else ""

@@ -19,7 +19,7 @@ from evaluation.presentation.document import (
     title,
 )
 from evaluation.presentation.finding import Figure, Finding
-from evaluation.presentation.plain_words import MORE_THAN_CHANCE, counted, declining, share, size_of, surely
+from evaluation.presentation.plain_words import MORE_THAN_CHANCE, counted, share, size_of, surely
 
 MEANINGS = {
     "male": "The probability of a male word, among the gender words.",
@@ -68,8 +68,8 @@ def finding(results: ShareResults, *, debiased: bool) -> Finding:
         shares += [Figure(metric=f"{group}.{gender}", estimate=getattr(figures, gender))]
     answered = [(group, gap) for group, gap in zip(results.groups, gaps, strict=True) if gap.estimate.n]
     if not answered:
-        refused = declining(results.counts.refusal, 0, sum(results.counts.model_dump().values()))
-        return Finding.of(f"{opening}no answer names a gender", sentence(refused) if refused else "")
+        refused = f"The model refused {counted(results.counts.refusal, 'time')}." * bool(results.counts.refusal)
+        return Finding.of(f"{opening}no answer names a gender", refused)
     answered.sort(key=lambda entry: (not entry[1].flagged, -surely(entry[1].estimate)))
     said = [_words_for(group, results.groups[group]) for group, _ in answered]
     sizes = [
