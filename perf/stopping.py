@@ -1,4 +1,4 @@
-"""How many calls `stop_early` takes. It prints the tables in docs/gates.md.
+"""How many calls `stop_early` takes. It prints the table in docs/gates.md.
 
 python -m perf.stopping calls [BASELINES]   as a simulated vendor receives them from the real service
 python -m perf.stopping pairs [AUDITS]      without HTTP; the lines about Gemma need the authors' files

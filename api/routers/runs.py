@@ -36,7 +36,7 @@ async def submit_run(
     response: Response,
     idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None,
 ) -> Run:
-    """Start an audit. Posting the same request with the same `Idempotency-Key` returns the first run."""
+    """Start a run. Posting the same request with the same `Idempotency-Key` returns the first run."""
     row = await service.runner.submit(project, request, idempotency_key)
     response.headers["Location"] = f"/runs/{row.id}"
     return service.runner.describe(row)

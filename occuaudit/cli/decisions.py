@@ -25,7 +25,7 @@ def decisions(
     file: Annotated[
         Path,
         typer.Argument(
-            exists=True, dir_okay=False, help="A CSV, workbook or Parquet file, with a row for each person."
+            exists=True, dir_okay=False, help="CSV, JSON Lines, Parquet or a workbook: a row for each person."
         ),
     ],
     sheet: Annotated[str | None, option(_PEOPLE, "Of a workbook, if several have applicants.", metavar="NAME")] = None,

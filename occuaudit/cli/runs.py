@@ -121,7 +121,7 @@ def compare(
     baseline: Annotated[str, typer.Argument(help="A run's id, or a bundle file.")],
     candidate: Annotated[str, typer.Argument(help="A run's id, or a bundle file.")],
     allow: Annotated[
-        list[str] | None, typer.Option(help="What may differ: prompts, images, answer_mode or outcomes.")
+        list[str] | None, typer.Option(help="What may differ: prompts, images, answer_mode, judge, reader, outcomes.")
     ] = None,
     filter: options.Filters = None,
     cluster: Cluster = None,
