@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from evaluation.presentation.document import Block, Bullets, Heading, Table, in_words, only, sentence, title
+from evaluation.presentation.plain_words import counted
 from evaluation.reports.audits.in_short import in_short, listed
 from evaluation.reports.audits.report import AuditReport, Ranking
 from evaluation.reports.formats import gate_reason
@@ -102,10 +103,8 @@ def _certainty(report: AuditReport) -> Iterator[str]:
         yield _ORDER
     for ranking in compared:
         tested = [difference.shown for order in (ranking, *ranking.others) for difference in order.differences]
-        yield (
-            f"{report.name_of(ranking)}: {sum(tested)} of the {len(tested)} comparisons between two models "
-            f"show{'s' if sum(tested) == 1 else ''} a difference that is more than chance."
-        )
+        of_all = counted(len(tested), "comparison")
+        yield f"{report.name_of(ranking)}: two models differ by more than chance in {sum(tested)} of {of_all}."
     if imported := list(dict.fromkeys(run.label for run in report.runs if run.source == "import")):
         yield f"The replies of {listed(imported)} were imported, so this service cannot vouch for their source."
     if warned := list(dict.fromkeys(run.label for run in report.runs if run.warnings)):
