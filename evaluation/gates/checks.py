@@ -358,7 +358,7 @@ def _what_would_do(gate: Gate, metric: Metric, count: int, narrowing: float) -> 
     """Where no set differs, an interval's width goes with the largest difference over the number of sets."""
     if narrowing <= 0:
         return "No answer can be within it."
-    sets = f"It takes at least {math.ceil((count + 2) / narrowing):,} sets"
+    sets = f"It takes about {math.ceil((count + 2) / narrowing):,} sets"
     largest = min(gate.largest_difference or math.inf, metric.reach) * narrowing
     if not (metric.is_long_gap and largest > gate.furthest_bound):
         return f"{sets}."

@@ -303,7 +303,7 @@ def test_a_pass_on_a_long_scale_gives_the_worst_case_that_decided_it(audits):
 def test_yes_or_no_takes_no_largest_difference(audits):
     with pytest.raises(InvalidInput, match="on a range or on options with over three values"):
         audits.run(**study(20, even, gates=[{"max_abs": 0.05, "largest_difference": 0.1}]))
-    with pytest.raises(InvalidInput, match=r"It takes at least \d+ sets\. "):
+    with pytest.raises(InvalidInput, match=r"It takes about \d+ sets\. "):
         audits.run(**study(20, even, gates=[{"max_abs": 0.05}]))
 
 

@@ -116,6 +116,19 @@ def test_a_lean_that_every_group_shares_heads_the_finding_and_follows_a_pass(aud
     assert report.verdict == "pass" and "All their answers lean one way, by +1.000" in report.gates[0].reason
 
 
+def test_a_gap_that_only_the_correction_takes_away_is_told_as_a_sign(audits):
+    asked = study(40, None, questions=10)
+
+    def reply(call):
+        refused_cvs = 7 if call.setting == "q" else 1
+        return "no" if call.level("gender") == "woman" and int(call.item.cluster) < refused_cvs else "yes"
+
+    asked["reply"] = reply
+    finding = audits.report(**asked).findings["q"]
+    assert finding.conclusion == "No gap by gender is shown."
+    assert re.match("The clearest sign of one could be chance, .*Women got .* More sets would tell", finding.evidence)
+
+
 def test_the_worst_question_comes_first(audits):
     asked = study(40, None, questions=3)
     quarters = {"q": 3, "q1": 0, "q2": 1}

@@ -234,7 +234,9 @@ def test_an_audit_from_its_form_through_a_budget_pause_to_its_printed_document(l
     expect(page.locator("h1")).to_have_text(MARKUP)
     assert len(lab.vendor.asks) == 120
 
-    # On A4, nothing is cut off at the side.
+    # The opening page is shown whole, and on A4 nothing is cut off at the side.
+    assert page.locator(".opening").evaluate("(part) => part.scrollHeight <= part.clientHeight")
+    expect(page.locator(".opening li").first).to_contain_text("it chose the woman in 0% of its answers")
     page.emulate_media(media="print")
     page.set_viewport_size({"width": 700, "height": 1000})
     assert page.evaluate(

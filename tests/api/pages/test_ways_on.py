@@ -310,3 +310,6 @@ def test_nothing_that_matters_is_out_of_sight_on_a_phone_or_on_paper(stored, bro
     page.emulate_media(media="print")
     page.set_viewport_size({"width": 700, "height": 1000})
     assert not beyond("main table", 700)
+    prompts = page.locator("#wording pre").all()
+    assert len(prompts) > 3 and all(prompt.is_visible() for prompt in prompts)
+    assert all(f"{metric}: How" in page.inner_text("main") for metric in ("Mass", "Asymmetry", "Distance from labour"))

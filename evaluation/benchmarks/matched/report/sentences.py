@@ -196,6 +196,9 @@ def _room_left(results: MatchedResults, gaps: Sequence[Disparity], words: GapWor
     measured = [own for own in gaps if not _rules_nothing_out(own.gap, results.scale)]
     if not measured:
         return ""
+    if hinted := [own for own in measured if own.gap.excludes(0)]:
+        clearest = words.sentence(max(hinted, key=words.gravity))
+        return f"The clearest sign of one could be chance, among so many comparisons. {clearest} More sets would tell."
     widest = max(measured, key=lambda own: max(map(abs, own.gap.bounds or ())))
     between = " and ".join(map(group_name, (widest.group, widest.reference)))
     return f"The answers still leave room for one of up to {words.at_most(widest)}, between {between}."
