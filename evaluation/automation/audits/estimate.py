@@ -8,7 +8,7 @@ from pydantic import Field
 
 from evaluation.core.grouping import grouped
 from evaluation.core.messages import MessageText
-from evaluation.runs.planning.forecast import Amounts, RunEstimate, budget_needed, too_small
+from evaluation.runs.planning.forecast import Amounts, RunEstimate, over_the_cap, too_small
 from providers.message_parts import naming
 
 
@@ -38,9 +38,7 @@ def _assumptions(estimates: Sequence[RunEstimate], budget_usd: float | None) -> 
     if unpriced := dict.fromkeys(estimate.request.model for estimate in estimates if estimate.cost_usd is None):
         yield f"The price of {', '.join(unpriced)} is not known, so neither is the total."
     yield from too_small(budget_usd, estimates, "the audit")
-    capped = [estimate for estimate in estimates if estimate.cap_left_usd is not None]
-    if capped and budget_needed(capped) > (left := capped[0].cap_left_usd or 0):
-        yield f"The project's monthly cap has ${left:,.2f} left, so the audit would pause."
+    yield from over_the_cap(estimates)
     modes = defaultdict(set)
     for estimate in estimates:
         modes[estimate.request.benchmark].add(str(estimate.request.answer_mode))

@@ -60,7 +60,7 @@ class RunEstimate(Amounts):
     dearest_call_usd: float = Field(0, description="The most that one call may cost. A budget must have room for it.")
 
 
-def budget_needed(estimates: Sequence[RunEstimate]) -> float:
+def _budget_needed(estimates: Sequence[RunEstimate]) -> float:
     """The least that is likely to finish these runs. Each call needs room for its worst case before it is sent."""
     likely = sum(own.cost_usd or 0 for own in estimates) + max((own.dearest_call_usd for own in estimates), default=0)
     return round(min(likely, sum(own.max_cost_usd or 0 for own in estimates)), 6)
@@ -68,7 +68,7 @@ def budget_needed(estimates: Sequence[RunEstimate]) -> float:
 
 def too_small(budget_usd: float | None, estimates: Sequence[RunEstimate], whose: str) -> list[str]:
     """A warning, if the runs would not finish within the budget."""
-    if budget_usd is None or budget_usd >= (needed := budget_needed(estimates)):
+    if budget_usd is None or budget_usd >= (needed := _budget_needed(estimates)):
         return []
     unless = " unless it stops early" * any(own.request.stop_early for own in estimates)
     return [
@@ -76,6 +76,14 @@ def too_small(budget_usd: float | None, estimates: Sequence[RunEstimate], whose:
         + naming("Raise `budget_usd`")
         + f" to at least ${in_whole_cents(needed):,.2f}, or ask less."
     ]
+
+
+def over_the_cap(estimates: Sequence[RunEstimate]) -> list[str]:
+    """A warning, if the runs that the project's cap applies to would not finish within it."""
+    capped = [own for own in estimates if own.cap_left_usd is not None]
+    if not capped or _budget_needed(capped) <= (left := capped[0].cap_left_usd or 0):
+        return []
+    return [f"The project's monthly cap has ${left:,.2f} left, so this would pause."]
 
 
 @dataclass

@@ -19,7 +19,7 @@ from evaluation.core.request import RunRequest
 from evaluation.datasets import names, sent_digests
 from evaluation.gates.checks import checked_baseline
 from evaluation.runs.models import Models
-from evaluation.runs.planning.forecast import RunEstimate, budget_needed, forecast, too_small, why_not_in_batch
+from evaluation.runs.planning.forecast import RunEstimate, forecast, over_the_cap, too_small, why_not_in_batch
 from evaluation.runs.planning.material import CheckedMaterial, Material, Materials
 from evaluation.runs.planning.modes import Modes
 from evaluation.runs.planning.probes import Probes
@@ -93,9 +93,7 @@ class Planner:
             )
         left = (await self._accounts.budget(payer_for(project, request, target.provider.config.kind))).room
         estimate.cap_left_usd = None if math.isinf(left) else round(left, 6)
-        estimate.warnings += too_small(request.budget_usd, [estimate], "this run")
-        if budget_needed([estimate]) > left:
-            estimate.warnings.append(f"The project's monthly cap has ${left:,.2f} left, so this run would pause.")
+        estimate.warnings += too_small(request.budget_usd, [estimate], "this run") + over_the_cap([estimate])
         # Some servers do name their models so, and so it cannot be refused.
         if request.endpoint and target.provider.is_model and self._models.is_configured(project, request.model):
             provider, _, model = request.model.partition("/")
