@@ -14,6 +14,7 @@ from api.pages.reports import judged_measures
 from api.routing import resource_router
 from evaluation.core.request import EndpointSecrets, RunRequest
 from evaluation.core.run import ACTIVE, Run, Status, Verdict, stored_manifest
+from evaluation.reports.sources import is_imported
 from evaluation.runs import lines
 from evaluation.runs.additions import Additions
 from evaluation.runs.planning.forecast import RunEstimate
@@ -103,6 +104,7 @@ async def get_run(
         file=files_of([run]).get(run.id),
         in_flight=run.in_flight,
         can_retry=can_retry,
+        is_imported=await service.database.read(is_imported, run),
         retry=retry,
         headers=headers,
         judged=judged_measures(run),

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -14,7 +15,7 @@ from evaluation.runs.as_given import given_request
 from storage import runs
 from tests.support.browser import Visitor, figure, fill_form
 from tests.support.hiring import HIRING, candidates, upload
-from tests.support.lab import succeeded
+from tests.support.lab import Lab, succeeded
 
 pytestmark = pytest.mark.slow
 
@@ -86,6 +87,13 @@ def test_an_earlier_releases_run_gets_back_the_widest_gates_that_it_can_have_had
     assert not found.keys() & {"cache", "dataset_version"}
 
 
+def test_a_rescore_of_an_import_is_not_offered_again_since_its_request_was_never_given(lab):
+    asked = lab.complete(settings=["explicit"])
+    imported = succeeded(lab.import_files(explicit=lab.export(asked, "jsonl"))).json()
+    rescores = (lab.wait(lab.post(f"/runs/{run['id']}/rescore")) for run in (asked, imported))
+    assert ["Run again" in lab.http.get(f"/runs/{run['id']}?format=html").text for run in rescores] == [True, False]
+
+
 def test_an_endpoint_gets_the_models_id_alone_and_is_left_behind_for_a_provider(lab, page):
     endpoint = {"base_url": f"{lab.vendor.url}/v1"}
     run = lab.complete(model="mine", endpoint=endpoint, settings=["explicit"])
@@ -135,6 +143,14 @@ def test_an_estimate_is_not_shown_for_values_that_changed_while_it_was_made(lab,
     assert page.locator("#outcome").count() == 0
     fill_form(page)
     expect(figure(page, "Calls")).to_have_text("4")
+
+
+def test_an_audits_estimate_names_the_cap_once(tmp_path):
+    project = {"monthly_budget_usd": 0.001, "providers": ["sim"], "datasets": ["tiny"]}
+    fields = {"benchmarks": "occubiasbench", "occubiasbench/settings": "explicit", "occubiasbench/dataset": "tiny"}
+    with closing(Lab(tmp_path)) as lab:
+        lab.start(pairs=2, config={"projects": {"default": project}}, prices={"*": {"input": 1, "output": 2}})
+        assert lab.http.post("/audits/new", data=fields | {"models": "sim/a\nsim/b"}).text.count("cap has") == 1
 
 
 def test_a_version_waits_for_the_keys_that_are_still_being_saved(lab, page):
