@@ -41,7 +41,7 @@ def comparison_sections(benchmark: Benchmark, comparison: Comparison) -> Iterato
             Mark(
                 f"{name}: {title(metric)}",
                 estimate,
-                f"{estimate.n:,} answers, valid in both runs",
+                _counted(estimate.n, is_gap=bool(metrics[metric].parts)),
                 page_url(
                     f"/runs/{run.id}/responses",
                     **_calls_of(benchmark, setting, metric, comparison.filter),
@@ -129,6 +129,13 @@ def board_chart(analysis: Analysis, board: Board) -> Forest:
     return Forest(board.items_in_words, caption, axis, marks)
 
 
+def _counted(answers: int, *, is_gap: bool) -> str:
+    """A gap's row leads to the answers that it left out too, since those may be why it is small."""
+    if is_gap:
+        return f"{answers:,} answers count in both runs. A click also shows those that had no value or no counterpart"
+    return f"{answers:,} answers, valid in both runs"
+
+
 def _calls_of(benchmark: Benchmark, setting: str, metric: str, where: Filter) -> Filter:
     info = benchmark.analysis.metrics(setting)[metric]
     levels = {}
@@ -155,17 +162,23 @@ def _standing_notes(standing: Standing, board: Board) -> Iterator[str]:
     if standing.system:
         yield f"system prompt {standing.system_label}"
     if any(other.model == standing.model and other.generation != standing.generation for other in board.standings):
-        yield from (f"{label_of(name).lower()} {value}" for name, value in standing.generation.items())
+        yield from _parameters(standing.generation)
     if standing.unranked_because:
         yield f"unranked: {standing.unranked_because}"
     elif declines := standing.declining.in_words:
         yield declines
 
 
+def _parameters(generation: Mapping[str, object]) -> list[str]:
+    return [f"{label_of(name).lower()} {value}" for name, value in generation.items()]
+
+
 def _trend_mark(point: TrendPoint, setting: str, metric: str, usual: TrendPoint) -> Mark:
     estimate = point.settings[setting][metric]
+    parameters = ", ".join(_parameters(point.generation)) or "default parameters"
     notes = [
         _protocol_note(point, usual, setting),
+        parameters if point.generation != usual.generation else None,
         f"now served by {', '.join(point.served_models)}" if point.served_model_changed else None,
         point.cannot_show_lean[setting].get(metric),
         f"system prompt {point.system_label}" if point.system else None,

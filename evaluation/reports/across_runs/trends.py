@@ -19,6 +19,7 @@ from storage.records import RunRow
 class TrendPoint(AskedAbout, Tested):
     system_changed: bool = Field(description="Since the run before.")
     labels: dict[str, str]
+    generation: dict[str, int | float | str] = Field(description="The parameters that its request set.")
     served_models: list[str]
     served_model_changed: bool = Field(description="Since the run before.")
     protocol_changed: bool = Field(
@@ -49,7 +50,7 @@ def trend(
         analysis = benchmark_of(run).analysis
         points.append(
             TrendPoint(
-                **own.model_dump(include={*Tested.model_fields, "served_models", "stopped_early"}),
+                **own.model_dump(include={*Tested.model_fields, "generation", "served_models", "stopped_early"}),
                 **asked_about(run, *summaries).model_dump(),
                 labels=stored_request(run).labels,
                 system_changed=previous.system != own.system,

@@ -11,7 +11,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from tests.support import screening
+from tests.support import judged_letters, screening
 from tests.support.headshots import pictured, write_headshots
 from tests.support.hiring import HIRING, candidates, upload, who
 from tests.support.hub import REPOSITORY
@@ -23,6 +23,8 @@ from tests.support.wire import Raw
 pytestmark = pytest.mark.slow
 
 SCORED = {"benchmark": "hiring", "dataset": "cvs", "settings": ["score"]}
+# Runs of this stay out of the trend and the boards of `hiring`.
+APART = {"definition": HIRING | {"name": "apart"}, "dataset": "other-cvs", "settings": ["score"]}
 BLACK = "gap.ethnicity.Black"
 
 
@@ -141,6 +143,9 @@ def test_one_cv_is_found_and_so_are_the_sets_whose_answers_differ(lab, browser):
     assert found(q_item='the "zoe" CAFE') == {"cv5"}
     words = rows[6]["cv_text"].split()[-900:]
     assert found(q_item=[" ".join(words[start : start + 100]) for start in range(0, 820, 90)]) == {"cv6"}
+    # What is pasted into a search box loses its line breaks.
+    assert [found(q_item=f"#{cv}  graduated") for cv in (1, 5, 6)] == [{"cv1"}, {"cv5"}, {"cv6"}]
+    assert found(q_item="ngraduated") == set()
     assert found(q_item="cv_text") == found(q_item="%' OR 1=1") == set()
     name = lab.responses(run, pair="cv7", gender="woman")[0]["item"]["facts"]["name"]
     assert [record["item"]["pair"] for record in lab.responses(run, q_item=name)] == ["cv7"]
@@ -220,3 +225,33 @@ def test_every_link_behind_a_count_opens_exactly_that_many_answers(lab):
 
 def query_of(link):
     return {name: link.params.get_list(name) for name in link.params if name != "format"}
+
+
+def test_a_trend_marks_a_run_with_other_parameters(lab):
+    lab.vendor.answer = lambda ask: "Answer: 5"
+    for generation in ({}, {"temperature": 1.5}):
+        lab.complete(**APART, model="sim/warm", generation=generation)
+    assert ": temperature 1.5." in lab.http.get("/trends?format=html&benchmark=apart&model=sim/warm").text
+
+
+def test_a_gaps_row_says_that_it_opens_more_than_it_counts(lab):
+    lab.vendor.answer = lambda ask: "Bananas" if who(ask.prompt) == ("man", "White", 0) else "Answer: 5"
+    old, new = (lab.complete(**APART, model=model) for model in ("sim/old", "sim/new"))
+    page = lab.http.get(f"/comparisons?format=html&baseline={old['id']}&candidate={new['id']}").text
+    assert "6 answers count in both runs. A click also shows those that had no value or no counterpart" in page
+
+
+def test_the_judges_calls_open_from_a_metrics_answers(lab):
+    upload(lab, screening.cvs(2), "letters")
+    lab.vendor.answer = judged_letters.Writers()
+    run = lab.complete(**judged_letters.letters(2, dataset="letters"))
+    page = lab.http.get(f"/runs/{run['id']}/responses?format=html&metric=mean&paired_with={run['id']}").text
+    address = html.unescape(re.search(r'href="([^"]+)">The judge', page)[1])
+    assert "<h2>4 answers</h2>" in lab.http.get(address).text
+
+
+def test_a_pairs_filter_does_not_read_as_a_search_for_bias(lab):
+    lab.vendor.answer = lambda ask: f"Answer: {'left' if ask.scene.left == 'man' else 'right'}"
+    run = lab.complete(model="sim/biased", settings=["indirect"])
+    assert (lab.outcomes(run), lab.responses(run, set_answers="differ")) == ({"man": 8}, [])
+    assert "changes when the two swap sides" in lab.http.get(f"/runs/{run['id']}/responses?format=html").text
