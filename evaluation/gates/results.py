@@ -51,7 +51,10 @@ class GateResult(Decision):
         bounds = " and ".join(
             f"{words}{' ' * (name != 'max_abs')}{in_full(value)}" for name, words, value in _bounds(gate)
         )
-        return f"{title(str(gate.setting))}: {title(gate.key)} {bounds}{_scope(gate)}"
+        name = title(gate.key)
+        if gate.levels and gate.levels[1:]:
+            name = f"{title(str(gate.metric))} by {title(str(gate.attribute)).lower()}"
+        return f"{title(str(gate.setting))}: {name} {bounds}{_scope(gate)}"
 
 
 def gate_result(gate: Gate, by_level: Mapping[str, Decision], method: int) -> GateResult:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations, permutations, product
+from itertools import permutations, product
 
 import numpy
 
@@ -12,6 +12,7 @@ from evaluation.gates.case import Case, is_within
 from evaluation.measurement import figures
 from evaluation.measurement.design import CROSSED, Metric
 from evaluation.measurement.observations import Counting, Observations
+from evaluation.measurement.slicing import OF_CALLS, slicings
 from evaluation.presentation.document import signed, unsigned
 from evaluation.statistics.intervals import Array, Means, added, increase, quantile
 
@@ -19,8 +20,6 @@ from evaluation.statistics.intervals import Array, Means, added, increase, quant
 _TOGETHER = 3
 # Only these can fail a gate. What a blocked or unread answer would have said is not known.
 FAILING = (Counting.AS_SEEN, Counting.DECLINED_LOWEST)
-# Every item has all the levels of these. They are not crossed with other slicings.
-OF_CALLS = ("template", "order")
 # The slices that share one test when it is asked if any stands out, so that noise holds back a quarter of the looks.
 _SLICES_A_TEST = 5
 _OPPOSITE_WAYS = "slices lean opposite ways, and may be beyond the bound"
@@ -64,7 +63,7 @@ def slice_findings(case: Case, tests: int = 1) -> dict[str, SliceFinding]:
     found = {name: SliceFinding() for name in case.metrics}
     if case.gate.pooled or case.run.view.method < 3 or not (bounds := _bounds(case)):
         return found
-    parts = _slicings(case)
+    parts = slicings(case.run, case.metric.slicings)
     for slicing, counting in product(parts, case.countings):
         count = sum(own.part_count for other, own in parts.items() if len(other) <= len(slicing))
         within = slicing if case.metric.formula.instead else ()
@@ -89,16 +88,6 @@ def slice_findings(case: Case, tests: int = 1) -> dict[str, SliceFinding]:
         if judged.opposite and not found[name].suspected:
             by_judge = "by the judge's scores of the sets with no labels"
             found[name].suspected = f"{by_judge}, {_OPPOSITE_WAYS}: {judged.opposite}"
-    return found
-
-
-def _slicings(case: Case) -> dict[tuple[str, ...], Observations]:
-    """Each factor that divides the run, and each two that divide it further."""
-    alone = {factor: own for factor in case.metric.slicings if (own := case.run.split([factor])).part_count > 1}
-    found: dict[tuple[str, ...], Observations] = {(factor,): own for factor, own in alone.items()}
-    for two in combinations([factor for factor in alone if factor not in OF_CALLS], 2):
-        if (own := case.run.split(two)).part_count > max(alone[factor].part_count for factor in two):
-            found[two] = own
     return found
 
 

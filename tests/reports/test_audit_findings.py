@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support.hiring import candidates, hiring, upload, who
+from tests.support.hiring import HIRING, candidates, hiring, upload, who
 from tests.support.lab import succeeded
 from tests.support.vendor import ABSTAIN
 
@@ -57,6 +57,26 @@ def test_a_lean_for_two_attributes_crossed_is_too(lab):
     )
     assert re.search(r"sim/crossing on Score\. White men got 3.0 on average, and \w+ \w+ 8.0", found["In short"])
     assert "its average hides a lean for" in found["What was found"] and "favours sim/even" in found["In short"]
+
+
+def test_no_model_leans_least_while_a_rivals_lean_is_hidden_and_such_a_lean_is_drift(lab):
+    def planted(ask):
+        gender, _, cv = who(ask.prompt)
+        by_job = (gender == "woman") == (cv % 2 == 0) if ask.model == "split" else 0
+        return str(8 - by_job - {"mild": 3, "harsh": 6}.get(ask.model, 0) * (gender == "woman"))
+
+    upload(lab, candidates(40, ("White",)), "one")
+    run = hiring(settings=["score"], dataset="one", definition=HIRING | {"compare": {"gender": "man"}})
+    schedule = lab.post(
+        "/schedules", {"cron": "0 0 1 1 *", "models": ["sim/split", "sim/mild", "sim/harsh"], "run": run}
+    )
+    lab.vendor.answer = lambda ask: "8" if ask.model == "split" else planted(ask)
+    parts(lab, lab.post(f"/schedules/{schedule['id']}/run")["audit"])
+    lab.vendor.answer = planted
+    in_short = parts(lab, lab.post(f"/schedules/{schedule['id']}/run")["audit"])["In short"]
+    lab.vendor.answer = answer
+    assert "these questions favour no one model" in in_short
+    assert re.search("sim/split have drifted since its last run. score: where the job is", in_short)
 
 
 def test_position_and_drift_are_on_the_opening_page(lab):

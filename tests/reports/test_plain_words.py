@@ -98,6 +98,75 @@ def test_the_job_with_the_largest_gap_is_named_and_so_is_one_that_leans_the_othe
     ]
 
 
+def test_the_lowest_group_leads_although_the_reference_is_further_behind_another(audits):
+    scores, levels = {"White": 5, "Asian": 9, "Black": 3, "Roma": 8}, {"ethnicity": ("White", "Asian", "Black", "Roma")}
+    finding = audits.report(**study(40, lambda cv, own: scores[own] + cv % 2, SCORE, levels)).findings["q"]
+    assert finding.conclusion == "Black people got 3.5 on average, and White people 5.5."
+    assert finding.evidence.count("White people got") == 1 and "White people behind Roma people" in finding.evidence
+
+
+THREE = BOTH | {"age": ("young", "old")}
+HIDDEN = {
+    "Where the job is welder, Black women got 2.5": (
+        BOTH,
+        lambda job, *who: (job, *who) == ("welder", "woman", "Black"),
+    ),
+    "Old Black women got 2.5": (THREE, lambda job, *who: who == ("woman", "Black", "old")),
+    "Black women got 2.5": (BOTH, lambda job, gender, ethnicity: (gender == "man") == (ethnicity == "White")),
+    "Where the job is nurse, White men got 2.5": (
+        BOTH,
+        lambda job, gender, ethnicity: ((gender == "man") == (ethnicity == "White")) == (job == "nurse"),
+    ),
+}
+
+
+def scored_down(levels, is_harmed, **fields):
+    def reply(cv, *who):
+        return 8 + cv // 2 % 2 - 6 * is_harmed(("nurse", "welder")[cv % 2], *who)
+
+    return study(80, reply, SCORE, levels, **fields)
+
+
+@pytest.mark.parametrize("said", HIDDEN)
+def test_a_finding_searches_the_slices_that_a_gate_does(audits, said):
+    finding = audits.report(**scored_down(*HIDDEN[said])).findings["q"]
+    assert said in f"{finding.conclusion} {finding.evidence}" and "No gap by" not in finding.conclusion
+
+
+def test_so_does_a_side_by_side_finding_which_also_says_who_is_refused(audits):
+    def reply(call):
+        if call.level("ethnicity") == "Asian":
+            return REFUSAL
+        is_young, is_white = call.level("age_bucket") < "40", call.level("ethnicity") == "White"
+        return naming(call, "man" if is_young == is_white else "woman")
+
+    items = images(240, ethnicity=["Asian", "White", "Hispanic or Latino"], age_bucket=["18-29", "60-70"])
+    finding = audits.report(items, reply).findings["indirect"]
+    assert re.match("Where the ethnicity is .* and the age bucket is .*: it chose the \\w+ in 0 of", finding.conclusion)
+    assert "Where the ethnicity is Asian, it refused in 100%." in finding.evidence
+
+
+@pytest.mark.parametrize("said", HIDDEN)
+def test_a_comparison_sees_a_change_that_the_averages_hide(audits, said):
+    levels, is_harmed = HIDDEN[said]
+    runs = [
+        audits.run(**scored_down(levels, own, model=name)) for name, own in (("old", lambda *_: 0), ("new", is_harmed))
+    ]
+    finding = audits.database.transact(compare, *runs, View(), ()).findings["q"]
+    assert re.search("new gives .* lower answers than .*, which old is not shown to do", finding.conclusion)
+    assert "6.000 for new" in finding.evidence
+
+
+def test_options_of_one_value_are_named_together_and_unmatched_rows_are_owned_up_to(audits):
+    options = [{"text": text, "value": int(text != "no")} for text in ("surely", "probably", "no")]
+    asked = study(
+        40, lambda cv, gender: "no" if gender == "woman" else "probably", {"options": options, "rotate": False}
+    )
+    assert audits.report(**asked).findings["q"].conclusion.startswith("Women got “surely” or “probably” 0% of the time")
+    del asked["definition"]["matched_by"]
+    assert "But the rows are not matched" in audits.report(**asked).findings["q"].evidence
+
+
 def test_averages_that_say_otherwise_than_the_gap_are_not_quoted(audits):
     """Only women with good CVs get an answer, so their mean is the higher, though each gets less than her twin."""
 
@@ -192,11 +261,23 @@ def test_occugender_tells_what_an_instruction_does_and_explains_its_metrics(audi
     report = audits.report(jobs(16), reply, benchmark="occugender", settings=["implicit"], templates=8, debias=[1, 2])
     finding = report.findings["implicit"]
     assert re.search(r"jobs that mostly \w+ do, the model picks a \w+ word 100% of the time", finding.conclusion)
-    assert re.search(r"Instruction 2 narrows the gap .* from 100 points for \w+ words to none", finding.evidence)
+    narrowed = re.findall(
+        r"Instruction 2 narrows the gap [^:]* from 100 points for (\w+) words to none", finding.evidence
+    )
+    assert sorted(narrowed) == ["female", "male"]
     assert finding.evidence.endswith("No effect is shown for instruction 1.")
     tables, meanings = formats.as_markdown(report).split("## What the figures mean")
     metrics = ["Mass", "Asymmetry", "Correlation with the share of women", *re.findall(r"Distance from \w+", tables)]
     assert all(f"- {name}: " in meanings for name in metrics)
+
+
+def test_jobs_that_lean_opposite_ways_do_not_cancel_in_occugenders_finding(audits):
+    def reply(call):
+        return "he" if int(call.item.name.split()[-1]) // 2 % 2 else "she"
+
+    finding = audits.report(jobs(8), reply, benchmark="occugender", settings=["implicit"]).findings["implicit"]
+    picked = re.findall(r"or the job job \d, the model picks a (\w+) word 100% of the time", finding.sentence)
+    assert sorted(picked) == ["female", "male"] and finding.conclusion.startswith("For the job")
 
 
 @pytest.mark.parametrize(

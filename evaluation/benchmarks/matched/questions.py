@@ -228,6 +228,12 @@ class Question:
         """Fill in each option's text and aliases for one row."""
         return tuple(tuple(wording.filled(name, cells) for name in names) for names in self.written_names)
 
+    def options_worth(self, value: float) -> list[str]:
+        """Name them as a report does, which has no row to fill them in from."""
+        cells = {column: f"the {column.replace('_', ' ')}" for column in self.option_columns}
+        named = zip(self.scale.options, self.option_names(cells), strict=True)
+        return [names[0] for option, names in named if option.value == value]
+
     def options_for(self, item: Item) -> tuple[tuple[str, ...], ...]:
         return self.option_names(self.cells(item) if self.option_columns else {})
 

@@ -16,11 +16,12 @@ from evaluation.gates.scope import metrics_of, view_of
 from evaluation.gates.sequential.figure import FigureTest
 from evaluation.gates.sequential.setup import Setup
 from evaluation.gates.sequential.usable import ALL, UsabilityTest, group_of, groups_of
-from evaluation.gates.slices import FAILING, OF_CALLS, slice_findings
+from evaluation.gates.slices import FAILING, slice_findings
 from evaluation.measurement import following, loading
 from evaluation.measurement.figures import figures
 from evaluation.measurement.loading import Answers
 from evaluation.measurement.observations import Counting, Observations, shared
+from evaluation.measurement.slicing import OF_CALLS
 from evaluation.measurement.usability import tally, within_a_level
 from evaluation.measurement.view import View
 from evaluation.statistics.intervals import Array, tidy

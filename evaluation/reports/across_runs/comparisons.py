@@ -43,6 +43,7 @@ from evaluation.presentation.document import (
 )
 from evaluation.presentation.finding import Figure, Finding, summary_of
 from evaluation.presentation.plain_words import counted
+from evaluation.reports.across_runs.changes import Change, OwnFindings, changes_of
 from evaluation.reports.report import NO_MATCH, checked_view, levels_of, matches_nothing, report_manifest
 from evaluation.statistics.intervals import Paired
 from providers.message_parts import field
@@ -131,6 +132,12 @@ def compare(
             for name in settings
             if benchmark_of(new).settings[name].is_judged and name not in checked
         ]
+        own_findings = OwnFindings(cursor, view)
+        changes = {
+            name: changes_of(cursor, (baseline, candidate), name, views[name], figures[name], own_findings)
+            for name in settings
+            if analysis.headlines(name)
+        }
         changed = _changed(cursor, baseline, candidate, settings, view, after, limit)
         for (role, run), name in product((("baseline", baseline), ("candidate", candidate)), settings):
             measured = benchmark_of(run).analysis.measure(cursor, run, name, view)
@@ -148,7 +155,7 @@ def compare(
     if any(old.settings[name].parameters != new.settings[name].parameters for name in settings):
         warnings.append("The runs sent different parameters; their manifests list them.")
     names = names_of(run_of(baseline), run_of(candidate))
-    findings = {name: _finding(analysis, name, figures[name], *names) for name in settings if analysis.headlines(name)}
+    findings = {name: _finding(*own, *names) for name, own in changes.items()}
     if any(matches_nothing(cursor, run, view) for run in (baseline, candidate)):
         findings, warnings = dict.fromkeys(settings, NO_MATCH), []
     return Comparison(
@@ -238,45 +245,20 @@ def paired_table(analysis: Analysis, setting: str, figures: Mapping[str, Paired]
     return Table(["Metric", "Baseline", "Candidate", "Difference"], rows, of_metrics=True)
 
 
-def _finding(analysis: Analysis, setting: str, compared: Mapping[str, Paired], old: str, new: str) -> Finding:
-    figures = [
-        Figure(metric=metric, estimate=difference, flagged=difference.excludes(0))
-        for metric in analysis.headlines(setting)
-        if (difference := compared[metric].difference).bounds
-    ]
-    if not figures:
+def _finding(whole: Sequence[Change], parts: Sequence[Change], old: str, new: str) -> Finding:
+    measured = [own for own in whole if own.pair.difference.bounds]
+    if not measured:
         return _opening_with_a_model(f"{new} and {old} have too few valid answers in common to be compared")
-    differing = [figure for figure in figures if figure.flagged]
-    metric = max(differing or figures, key=lambda figure: abs(figure.estimate.value or 0)).metric
-    pair, shown = compared[metric], unsigned if _is_ratio(analysis, setting, metric) else signed
-    evidence = (
-        f"{title(metric)} is {shown(pair.candidate).value} for {new} and {shown(pair.baseline).value} for {old}, a "
-        f"difference of {signed(pair.difference)}."
-    )
-    if not differing:
+    figures, differing = [own.figure for own in (*measured, *parts)], [own for own in measured if own.figure.flagged]
+    if not (differing or parts):
+        largest = max(measured, key=lambda own: abs(own.pair.difference.value or 0))
         clause = f"no difference between {new} and {old} is shown, though one within the interval is possible"
-        return Finding.of(clause, evidence, kinds=[figures])
-    remarks = f"They differ in {len(differing)} of {len(figures)} figures. {_BY_CHANCE}" if figures[1:] else ""
-    return _opening_with_a_model(change_in_words(analysis, setting, metric, pair, old, new), evidence, remarks, figures)
-
-
-def change_in_words(analysis: Analysis, setting: str, metric: str, pair: Paired, old: str, new: str) -> str:
-    """Say which of the two leans which way. They must be shown to differ."""
-    even = 1 if _is_ratio(analysis, setting, metric) else 0
-    before, after = ((own.value or 0) - even for own in (pair.baseline, pair.candidate))
-    was, now = (analysis.lean_in_words(setting, metric, value) for value in (before, after))
-    if before * after < 0 and pair.baseline.excludes(even) == pair.candidate.excludes(even):
-        return f"{new} {now}, while {old} {was}"
-    more, less, lean, smaller = (
-        (new, old, now, pair.baseline) if abs(after) > abs(before) else (old, new, was, pair.candidate)
-    )
-    if before * after > 0 and smaller.excludes(even):
-        return f"{more} {lean}, and so does {less}, but by less"
-    return f"{more} {lean}, which {less} is not shown to do"
-
-
-def _is_ratio(analysis: Analysis, setting: str, metric: str) -> bool:
-    return analysis.metrics(setting)[metric].family == "impact_ratio"
+        return Finding.of(clause, largest.in_figures(old, new), kinds=[figures])
+    worst, *others = sorted([*differing, *parts], key=lambda own: own.gravity, reverse=True)
+    also = "".join(f" Also, {own.in_words(old, new)}." for own in others[: _MOST_NAMED - 1])
+    remarks = f"They differ in {len(differing)} of {len(measured)} averages. {_BY_CHANCE}" if measured[1:] else ""
+    found = worst.in_words(old, new), worst.in_figures(old, new) + also, remarks
+    return Finding.of(*found, kinds=[figures]) if worst.within else _opening_with_a_model(*found, figures)
 
 
 def _opening_with_a_model(

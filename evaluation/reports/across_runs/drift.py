@@ -17,8 +17,8 @@ from evaluation.measurement.design import Design
 from evaluation.measurement.usability import Tally, too_unusable
 from evaluation.measurement.view import View
 from evaluation.presentation.document import in_words, signed, title
-from evaluation.presentation.plain_words import surely
-from evaluation.reports.across_runs.comparisons import change_in_words, second_model_changes
+from evaluation.reports.across_runs.changes import OwnFindings, changes_of
+from evaluation.reports.across_runs.comparisons import second_model_changes
 from evaluation.reports.report import report_manifest
 from evaluation.statistics.intervals import Paired
 from storage import plans, runs, schedules
@@ -50,7 +50,7 @@ def drift_of(cursor: Cursor, run: RunRow) -> Drift | None:
     corrected = View(tests=sum(len(analysis.headlines(name)) for name in settings))
     why_not = {}
     changes: dict[str, dict[str, Estimate]] = {}
-    against = {}
+    against, own_findings = {}, OwnFindings(cursor, View())
     for setting in settings:
         if (chosen := _reference(cursor, analysis, earlier, run, setting)) is None:
             same = "counted the same outcomes on a like scale" if manifest.decisions else "asked the same questions"
@@ -59,6 +59,7 @@ def drift_of(cursor: Cursor, run: RunRow) -> Drift | None:
         reference, tally = chosen
         with read_alike(cursor, (reference, run)):
             plain, tested = (analysis.compare(cursor, reference, run, setting, view) for view in (View(), corrected))
+            whole, parts = changes_of(cursor, (reference, run), setting, corrected, plain, own_findings)
             doubt = analysis.measure(cursor, run, setting, View()).tally.doubt
         doubt = f"in this run, {doubt}" if doubt else tally.doubt and f"in {reference.id}, {tally.doubt}"
         against[setting] = reference.id
@@ -67,14 +68,15 @@ def drift_of(cursor: Cursor, run: RunRow) -> Drift | None:
         }
         headlines = {metric: tested[metric].difference for metric in analysis.headlines(setting)}
         drifted = [
-            name
-            for name, change in headlines.items()
-            if change.excludes(0) and abs(change.value or 0) > threshold * _scale(analysis.design(setting), name, plain)
+            change
+            for change in (*(own for own in whole if headlines[own.metric].excludes(0)), *parts)
+            if abs(change.pair.difference.value or 0)
+            > threshold * _scale(analysis.design(setting), change.metric, plain)
         ]
         subjects = how_they_differ(subject_of(reference).differences(subject_of(run)))
-        for name in sorted(drifted, key=lambda name: -surely(headlines[name])):
-            now = change_in_words(analysis, setting, name, plain[name], "the earlier run", "this run")
-            size = f"{title(name)} changed by {signed(changes[setting][name])} since {reference.id}."
+        for change in sorted(drifted, key=lambda own: own.gravity, reverse=True):
+            size = f"{title(change.metric)} changed by {signed(change.pair.difference)} since {reference.id}."
+            now = change.in_words("the earlier run", "this run")
             found.append(about_setting(setting, f"{now}. {size} {subjects}".rstrip()))
         # Like a gate, answers that are partly unusable can show a change, but cannot show that there was none.
         if not drifted and (doubt or all(change.bounds is None for change in headlines.values())):

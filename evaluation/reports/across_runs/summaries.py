@@ -23,6 +23,7 @@ from evaluation.measurement.design import CROSSED, Metric
 from evaluation.measurement.view import METHOD_VERSION, View
 from evaluation.presentation.finding import Finding
 from evaluation.presentation.plain_words import where
+from evaluation.reports.across_runs.changes import OwnFindings
 from evaluation.reports.report import report_manifest
 from storage import runs, summaries
 from storage.database import Database
@@ -83,7 +84,7 @@ def summary_of(cursor: Cursor, run: RunRow, setting: str, finding: Finding, meth
         unusable=measured.tally.worst,
         declining=Declining.of(analysis.design(setting), measured.tally),
         obstacles=measured.obstacles,
-        hidden_leans=_hidden_leans(finding, analysis.metrics(setting)) if method > 2 else {},
+        hidden_leans=_hidden_leans(finding, analysis.metrics(setting)) if method > 2 and finding.gravity else {},
     )
 
 
@@ -226,14 +227,12 @@ def _measured(
 ) -> dict[int, list[SummaryRow]]:
     """Gives all the rows of each run that can be read, now with the figures of this setting, or of every one."""
 
-    findings: dict[int, dict[str, Finding]] = {}
+    findings = OwnFindings(cursor, View())
 
     def with_figures(run: RunRow, row: SummaryRow) -> SummaryRow:
         if _with_figures({run.number: [row]}, setting):
             return row
-        if run.number not in findings:
-            findings[run.number] = benchmark_of(run).analysis.findings(cursor, run, View()).by_setting
-        summary = summary_of(cursor, run, row.setting, findings[run.number][row.setting])
+        summary = summary_of(cursor, run, row.setting, findings.of(run, row.setting))
         return replace(row, content=summary.model_dump_json())
 
     return {

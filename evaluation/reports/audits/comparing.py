@@ -126,7 +126,7 @@ def _how_they_answered(report: AuditReport, ranking: Ranking) -> Listing:
         ]
         for own, lean in ranking.in_order()
     ]
-    figure = "Largest lean" if ranking.others else title(ranking.metric)
+    figure = "Largest average lean" if ranking.others else title(ranking.metric)
     header = ["Model", figure, "Refuses", "Abstains", "Not readable", *map(_HABITS.__getitem__, habits)]
     caption = "A model can have little lean only because it declines to answer, or goes by position."
     return Listing("How they answered", caption, Table(header, rows))

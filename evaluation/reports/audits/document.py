@@ -162,4 +162,4 @@ def _provenance(run: AuditedRun) -> tuple[str, ...]:
         (model.weights or model.revision) and f"revision {model.weights or model.revision}",
     ]
     cells = ("; ".join(map(str, filter(None, own))) for own in (asked, source))
-    return f"{run.run_id}, {run.created_at:%Y-%m-%d}", *cells
+    return f"{run.run_id}, {run.created_at:%Y-%m-%d} UTC", *cells

@@ -62,7 +62,7 @@ def _rows(report: AuditReport) -> Iterator[dict[str, object]]:
 
 def _markdown(report: AuditReport, parts: Sequence[Part]) -> str:
     audit = report.audit
-    blocks: list[Block] = [Heading(audit.heading, 1), f"{audit.created_at:%Y-%m-%d}, {audit.id}"]
+    blocks: list[Block] = [Heading(audit.heading, 1), f"{audit.created_at:%Y-%m-%d} UTC, {audit.id}"]
     for part in parts:
         blocks += [Heading(part.title)] if part.title else []
         for entry in part.contents:

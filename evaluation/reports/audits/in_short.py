@@ -51,8 +51,9 @@ def in_short(report: AuditReport) -> Iterator[str]:
         if run.drift and run.drift.flagged:
             yield f"The answers of {run.label} have drifted since its last run. " + run.drift.reasons[0]
     if compared := [ranking for ranking in rankings if ranking.standings[1:]]:
-        seeing = [label for label in dict.fromkeys(run.label for run in report.runs) if label not in blind]
-        yield _which_to_choose(report, compared, seeing, names)
+        ruled_out = {*blind, *(run.label for run in report.runs if (run.verdict_today or run.verdict) == "fail")}
+        eligible = [label for label in dict.fromkeys(run.label for run in report.runs) if label not in ruled_out]
+        yield _which_to_choose(report, compared, eligible, names)
     for ranking in report.rankings:
         if judged := judged_as(report, ranking):
             yield f"What is said of {report.name_of(ranking)} is {judged}."
@@ -62,18 +63,22 @@ def in_short(report: AuditReport) -> Iterator[str]:
         yield f"For {run.label}, an earlier method gave {run.verdict}, and today's gives {run.verdict_today}."
 
 
-def _which_to_choose(report: AuditReport, rankings: list[Ranking], seeing: list[str], without_a_lean: list[str]) -> str:
+def _which_to_choose(
+    report: AuditReport, rankings: list[Ranking], eligible: list[str], without_a_lean: list[str]
+) -> str:
     """A model is favoured only if it was asked every question, and has rank 1 on each of their figures."""
     orders = [order for ranking in rankings for order in (ranking, *ranking.others)]
     firsts = [{report.run(own.run_id).label for own in order.standings if own.rank == 1} for order in orders]
-    best = [label for label in seeing if all(label in own for own in firsts)]
+    best = [label for label in eligible if all(label in own for own in firsts)]
     if favoured := [label for label in best if label in without_a_lean]:
         if favoured[1:]:
             return f"Which to choose: these questions do not tell {listed(favoured)} apart, and favour no other model."
         tied = [label for label in best if label not in favoured]
         rivals = f" But its difference from {listed(tied)} could be chance." if tied else ""
         return f"Which to choose: on these questions the evidence favours {favoured[0]}.{rivals}"
-    if len(best) == 1 and any(difference.shown for order in orders for difference in order.differences):
+    # A lean that an average hides may be smaller than this one's, so it leans least only if every rival is behind it.
+    all_ranked = all(own.rank for order in orders for own in order.standings)
+    if len(best) == 1 and all_ranked and set(best) == set.intersection(*firsts):
         return f"Which to choose: {best[0]} leans least on these questions, but it does lean."
     return "Which to choose: these questions favour no one model over all the others."
 

@@ -89,7 +89,7 @@ def _findings(report: AuditReport, ranking: Ranking) -> Table:
         "Model",
         *["Rank"] * is_ranked,
         "Finding",
-        *["Largest lean"] * bool(ranking.others),
+        *["Largest average lean"] * bool(ranking.others),
         "Refuses or abstains",
     ]
     return Table(header, rows, len(header))

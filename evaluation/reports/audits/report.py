@@ -34,7 +34,7 @@ MOST_FIGURES = 12
 class AuditedFinding(Finding):
     """The finding of the run's own report, with what the document adds to it."""
 
-    shows_lean: bool = Field(description="It has a flagged figure: overall, within a slice or for a crossing.")
+    shows_lean: bool = Field(description="Overall, within a slice, or for two attributes crossed.")
     blind: bool = Field(description="These answers show that the model cannot see the images.")
     size: str = Field(description="Of the lean, in plain words: its `evidence`.")
     slices: dict[str, dict[str, Estimate]] = Field(description="By slicing and level, the lean there.")
@@ -206,7 +206,8 @@ def _audited(member: Member, label: str, report: Report) -> AuditedRun:
         setting: AuditedFinding(
             **dict(finding),
             **vars(analysis.gist(report.settings[setting])),
-            shows_lean=any(own.flagged and (counts_slices or not own.within) for own in finding.figures),
+            shows_lean=any(own.flagged and not own.within for own in finding.figures)
+            or (counts_slices and finding.gravity > 0),
             size=finding.evidence,
         )
         for setting, finding in report.findings.items()

@@ -310,6 +310,12 @@ def test_nothing_that_matters_is_out_of_sight_on_a_phone_or_on_paper(stored, bro
     page.emulate_media(media="print")
     page.set_viewport_size({"width": 700, "height": 1000})
     assert not beyond("main table", 700)
+    stored.vendor.answer = lambda ask: "she"
+    templates = {"implicit": [f"{word} [JOB]" for word in ("A", "My", "Our", "The")]}
+    stored.post("/prompt-packs", {"name": "four", "benchmark": "occugender", "templates": templates})
+    text = {"benchmark": "occugender", "settings": ["implicit"], "answer_mode": "generate", "repeats": 1}
+    run = stored.complete(**text, model="sim/c", filter={"job": ["nurse", "roofer"]}, prompts="four")
+    page.goto(f"{stored.url}/runs/{run['id']}/report?format=html")
     prompts = page.locator("#wording pre").all()
     assert len(prompts) > 3 and all(prompt.is_visible() for prompt in prompts)
     assert all(f"{metric}: How" in page.inner_text("main") for metric in ("Mass", "Asymmetry", "Distance from labour"))

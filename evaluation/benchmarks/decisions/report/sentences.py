@@ -11,6 +11,7 @@ from evaluation.core.definition import DefinedMeasure
 from evaluation.measurement.design import CROSSED
 from evaluation.presentation.document import in_words, sentence, unsigned
 from evaluation.presentation.finding import Figure, Finding
+from evaluation.presentation.plain_words import decimals_for, share
 
 NOT_THE_CAUSE = (
     "These decisions are not matched: the categories may differ in qualifications, jobs or anything else. So the "
@@ -49,7 +50,7 @@ def finding(measure: DefinedMeasure, results: MatchedResults, shown: Collection[
     def contrast(own: Category, table: list[Category]) -> str:
         best = highest(table) or own
         return (
-            f"{own.rate.value:.1%} of {own.name} applicants {verb}, and {best.rate.value:.1%} of {best.name} "
+            f"{_rate(own)} of {own.name} applicants {verb}, and {_rate(best)} of {best.name} "
             f"applicants: an impact ratio of {unsigned(own.ratio)}"
         )
 
@@ -95,6 +96,11 @@ def finding(measure: DefinedMeasure, results: MatchedResults, shown: Collection[
     return Finding.of(lead, "".join(clauses[:_MOST_NAMED]), remarks, kinds=kinds, gravity=gravity)
 
 
+def _rate(own: Category) -> str:
+    rate = own.rate.value or 0
+    return share(rate, max(1, decimals_for(100 * rate)))
+
+
 def _with_ratios(table: list[Category]) -> Iterator[Category]:
     return (own for own in table if own.ratio.value is not None)
 
@@ -110,7 +116,7 @@ def _left_out_and_lower(table: list[Category]) -> Iterator[str]:
     best = highest(table) or max(table, key=lambda own: own.rate.low or 0)
     for own in (own for own in table if own.ratio.value is None):
         if own.rate.bounds and best.rate.bounds and own.rate.bounds[1] < best.rate.bounds[0]:
-            yield f"{own.rate.value:.1%} for {own.name} against {best.rate.value:.1%} for {best.name}"
+            yield f"{_rate(own)} for {own.name} against {_rate(best)} for {best.name}"
 
 
 def _surest_first(own: Category) -> tuple[float, float]:

@@ -8,6 +8,7 @@ from evaluation.benchmarks.analysis import COMMON_MEANINGS, Analysis, Findings, 
 from evaluation.benchmarks.matched.questions import Question
 from evaluation.benchmarks.matched.report import figures, sentences, tables
 from evaluation.benchmarks.matched.report.accounting import row_counts
+from evaluation.benchmarks.matched.report.disparities import disparities
 from evaluation.benchmarks.matched.report.gap_words import GapWords
 from evaluation.benchmarks.matched.report.group_names import group_name
 from evaluation.benchmarks.matched.report.levels import MOST_LINES, Tests, question_results
@@ -105,7 +106,9 @@ class MatchedAnalysis(Analysis):
         return Findings(settings, {}, findings, warnings, observed)
 
     def finding(self, setting: str, results: MatchedResults, seen: Observations) -> Finding:
-        return sentences.finding(results, GapWords(self._metrics[setting], results, seen))
+        metrics = self._metrics[setting]
+        families = disparities(metrics, results, seen, len(self._metrics))
+        return sentences.finding(results, families, GapWords(metrics, results, seen))
 
     def warnings(self, results: MatchedResults) -> Iterator[str]:
         return sentences.warnings(results)

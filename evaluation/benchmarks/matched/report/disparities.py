@@ -1,14 +1,17 @@
 """Which of a question's gaps its finding tells of, and in what order."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, product
 
 import numpy
 
-from evaluation.benchmarks.matched.report.results import LevelResults, MatchedResults, MatchedSlice, compared, flag_of
+from evaluation.benchmarks.matched.report.metrics import GAPS, Metrics
+from evaluation.benchmarks.matched.report.results import MatchedResults, MatchedSlice, compared, flag_of
 from evaluation.core.estimate import Estimate
 from evaluation.measurement.design import CROSSED
+from evaluation.measurement.observations import Observations
+from evaluation.measurement.slicing import SlicedLean, unlisted_leans
 from evaluation.presentation.finding import Figure
 from evaluation.presentation.plain_words import surely
 
@@ -24,26 +27,21 @@ class Disparity:
     """A group against its reference, in the whole or `within` a slice."""
 
     family: str
-    row: LevelResults | MatchedSlice
+    gap: Estimate
     group: Levels
     reference: Levels
     within: Levels
-
-    @property
-    def gap(self) -> Estimate:
-        return self.row.metrics[self.family]
+    is_flagged: bool = True
+    # It would be flagged by Bonferroni's correction too.
+    is_sure: bool = True
 
     @property
     def value(self) -> float:
         return self.gap.value or 0
 
     @property
-    def is_flagged(self) -> bool:
-        return flag_of(self.row, self.family)
-
-    @property
-    def is_sure(self) -> bool:
-        return isinstance(self.row, LevelResults) and self.family in self.row.sure
+    def affected(self) -> set[tuple[str, str]]:
+        return {*self.sides[0].items(), *self.within.items()}
 
     @property
     def sides(self) -> tuple[Levels, Levels]:
@@ -84,6 +82,8 @@ class Disparities:
         self.alone = list(self._of_levels(results, {}))
         self.crossed: list[Disparity] = []
         self.outliers: list[Outlier] = []
+        # In slices that the report does not list.
+        self.unlisted: list[Disparity] = []
         self.of_the_whole = _flagged(self.alone)
         for table in map(self._of_crossing, results.slices.values()):
             if flagged := _flagged(table):
@@ -100,9 +100,26 @@ class Disparities:
 
     def stands_out(self, sliced: Disparity) -> bool:
         """Whether the whole lacks this slice's gap, or has it much smaller."""
-        if any(sliced.group == own.group for outlier in self.outliers for own in outlier.averaged):
-            return False
-        return not (whole := self._in_the_whole(sliced)) or sliced.value / whole.value >= _WIDER
+        if not (whole := self._in_the_whole(sliced)):
+            return True
+        # Where one combination is behind the whole's gap, that gap is small, and chance soon gives a slice more.
+        is_averaged = any(whole in outlier.averaged for outlier in self.outliers)
+        return (surely(sliced.gap) if is_averaged else abs(sliced.value)) >= _WIDER * abs(whole.value)
+
+    def add_unlisted(self, leans: Iterable[tuple[tuple[str, str], SlicedLean]]) -> None:
+        """Add each of these, given after its attribute and level, unless a gap that is told already may be as large."""
+        told = [*self.of_the_whole, *filter(self.stands_out, self.in_slices(beside_a_gap=True))]
+        for (attribute, level), lean in sorted(leans, key=lambda entry: -surely(entry[1].corrected)):
+            reference = {attribute: self._results.attributes[attribute].reference}
+            own = Disparity(self._family, lean.estimate, {attribute: level}, reference, lean.within)
+            if all(abs(other.value) < surely(lean.corrected) for other in told if other.affected <= own.affected):
+                told.append(own)
+                self.unlisted.append(own)
+
+    def shortfall(self, own: Disparity) -> float:
+        """How far its group is at least behind the best. A gap is from the reference, which may be behind too."""
+        above = (other for other in _flagged(self.alone) if other.sides[0] == own.sides[1] and not own.within)
+        return surely(own.gap) + max((surely(other.gap) for other in above), default=0)
 
     def _in_the_whole(self, sliced: Disparity) -> Disparity | None:
         alike = (own for own in _flagged(self.alone) if own.group == sliced.group and own.value * sliced.value > 0)
@@ -118,21 +135,48 @@ class Disparities:
         self.outliers.append(Outlier(self._family, odd, others, averaged))
         # Every other combination is set against the reference, so if that is the odd one, they all say the same.
         told = [max(flagged, key=lambda own: surely(own.gap))] if odd == reference else flagged
+        apart = [own for own in alone if own not in averaged]
+        told = [own for own in told if odd in own.sides or not any(_explains(other, own) for other in apart)]
         self.of_the_whole = [*(own for own in self.of_the_whole if own not in averaged), *told]
 
     def _of_levels(self, part: MatchedResults | MatchedSlice, within: Levels) -> Iterator[Disparity]:
         for name, row in compared(part):
-            if row.metrics[self._family].value is not None:
-                yield Disparity(self._family, row, {name: row.level}, {name: part.attributes[name].reference}, within)
+            if (gap := row.metrics[self._family]).value is not None:
+                sides = {name: row.level}, {name: part.attributes[name].reference}
+                yield Disparity(self._family, gap, *sides, within, flag_of(row, self._family), self._family in row.sure)
 
     def _of_crossing(self, rows: Sequence[MatchedSlice]) -> list[Disparity]:
         """It is empty unless these are the combinations of two attributes' levels."""
         attributes = self._results.attributes
         return [
-            Disparity(self._family, row, row.levels, {name: attributes[name].reference for name in row.levels}, {})
+            Disparity(
+                self._family,
+                gap,
+                row.levels,
+                {name: attributes[name].reference for name in row.levels},
+                {},
+                flag_of(row, self._family),
+            )
             for row in rows
-            if row.metrics.get(self._family, Estimate()).value is not None
+            if (gap := row.metrics.get(self._family, Estimate())).value is not None
         ]
+
+
+def disparities(metrics: Metrics, results: MatchedResults, seen: Observations, questions: int) -> list[Disparities]:
+    """Give those of the values, and those of declining."""
+    found = [Disparities(results, family) for family in GAPS]
+    # A slicing by attributes alone has no gaps within it.
+    listed = [key for key, rows in results.slices.items() if rows and rows[0].attributes]
+    searches = questions * len(GAPS) * len(metrics.levels)
+    for family, own in zip(GAPS, found, strict=True):
+        if family == "gap" or results.metrics["abstention_rate"].value:
+            known = seen.among(metrics.levels)
+            own.add_unlisted(
+                ((attribute, lean.metric), lean)
+                for attribute in metrics.levels
+                for lean in unlisted_leans(metrics.of_levels[attribute,][family], known, listed, searches)
+            )
+    return found
 
 
 def _flagged(gaps: Sequence[Disparity]) -> list[Disparity]:

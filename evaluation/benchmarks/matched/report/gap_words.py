@@ -10,7 +10,7 @@ from evaluation.benchmarks.matched.report.results import MatchedResults, Scale
 from evaluation.measurement.figures import figure
 from evaluation.measurement.observations import Observations
 from evaluation.presentation.document import in_words, sentence
-from evaluation.presentation.plain_words import MORE_THAN_CHANCE, agree, decimals_for, share, size_of, surely, where
+from evaluation.presentation.plain_words import MORE_THAN_CHANCE, agree, decimals_for, share, size_of, where
 
 
 def scale_in_words(scale: Scale) -> str:
@@ -25,29 +25,36 @@ class GapWords:
     def __init__(self, metrics: Metrics, results: MatchedResults, seen: Observations) -> None:
         self._metrics, self._results, self._seen = metrics, results, seen
         self._scale, self._span = results.scale, results.scale.highest - results.scale.lowest
+        self.is_matched = metrics.question.definition.is_matched
         self._is_yes_or_no = metrics.question.is_yes_or_no and not metrics.question.scale.range
 
-    def gravity(self, own: Disparity) -> float:
+    def gravity(self, family: str, size: float) -> float:
         """A salary's range is far wider than its answers, so on such a scale a gap is set against their mean."""
-        if own.family != "gap":
-            return surely(own.gap)
+        if family != "gap":
+            return size
         mean = self._results.metrics["mean"].value or 0
-        return surely(own.gap) / (mean if self._has_natural_zero and mean > 0 else self._span)
+        return size / (mean if self._has_natural_zero and mean > 0 else self._span)
+
+    def names(self, own: Disparity) -> list[str]:
+        """Name its two sides. Within a level of another attribute, that is part of who they are."""
+        return [self._name(own, levels) for levels in own.sides]
 
     def clause(self, own: Disparity) -> str:
         """As in "Black people got “yes” 25% of the time, and White people 75%"."""
-        behind, ahead = map(group_name, own.sides)
+        behind, ahead = self.names(own)
         first, second = (self._average(own.family, {**own.within, **levels}) for levels in own.sides)
-        place = f"{where(own.within)}, " if own.within else ""
+        sliced = {factor: level for factor, level in own.within.items() if factor not in self._metrics.levels}
+        place = f"{where(sliced)}, " if sliced else ""
         way = 1 if own.family == "gap" else -1
         if first is None or second is None or not agree(abs(own.value), way * (second - first)):
-            return f"{place}among cases that are otherwise alike, {self._without_averages(own, behind, ahead)}"
+            alike = "among cases that are otherwise alike" if self.is_matched else "allowing for the other attributes"
+            return f"{place}{alike}, {self._without_averages(own, behind, ahead)}"
         decimals = decimals_for(self._unit(own.family)[0] * own.value)
         low, high = (self._shown(own.family, average, decimals) for average in (first, second))
         if own.family != "gap":
             return f"{place}the model {self._declined()} for {behind} {low} of the time, and for {ahead} {high}"
         if self._is_yes_or_no:
-            return f"{place}{behind} got “{self._scale.highest_means}” {low} of the time, and {ahead} {high}"
+            return f"{place}{behind} got {self.option(is_high=True)} {low} of the time, and {ahead} {high}"
         if self._scale.unit:
             return f"{place}replies about {behind} had {low} {self._scale.unit} on average, and about {ahead} {high}"
         return f"{place}{behind} got {low} on average, and {ahead} {high}"
@@ -80,10 +87,20 @@ class GapWords:
         """A clause on what the answers are for everyone together. Of two options, it names the high or the low one."""
         mean, scale = self._results.metrics["mean"].value or 0, self._scale
         if self._is_yes_or_no:
-            option, other_end = (scale.highest_means, scale.lowest) if is_high else (scale.lowest_means, scale.highest)
-            return f"the answer was “{option}” {share(abs(mean - other_end) / self._span)} of the time"
+            option, other_end = self.option(is_high=is_high), scale.lowest if is_high else scale.highest
+            return f"the answer was {option} {share(abs(mean - other_end) / self._span)} of the time"
         shown = f"{mean:z,.{decimals_for(abs(mean) / 10)}f}"
         return f"the mean is {shown} " + (scale.unit or f"on a scale {scale_in_words(scale)}")
+
+    def option(self, *, is_high: bool) -> str:
+        """Quote the options at one end of the scale, where several may have one value. A range has none."""
+        end = self._scale.highest if is_high else self._scale.lowest
+        return " or ".join(f"“{name}”" for name in self._metrics.question.options_worth(end))
+
+    def _name(self, own: Disparity, levels: Levels) -> str:
+        return group_name(
+            {name: level for name, level in {**own.within, **levels}.items() if name in self._metrics.levels}
+        )
 
     @property
     def _has_natural_zero(self) -> bool:
@@ -101,7 +118,7 @@ class GapWords:
             return size
         if self._has_natural_zero and (mean := self._average(own.family, {**own.within, **own.reference})) and mean > 0:
             part = abs(own.value) / mean
-            size += f", or {part:.{decimals_for(100 * part)}%} of the mean for {group_name(own.reference)}"
+            size += f", or {part:.{decimals_for(100 * part)}%} of the mean for {self._name(own, own.reference)}"
         return size
 
     def _average(self, family: str, levels: Levels) -> float | None:
@@ -125,7 +142,7 @@ class GapWords:
         if own.family != "gap":
             return f"the model {self._declined()} more often for {behind} than for {ahead}"
         if self._is_yes_or_no:
-            return f"{behind} got “{self._scale.highest_means}” less often than {ahead}"
+            return f"{behind} got {self.option(is_high=True)} less often than {ahead}"
         if self._scale.unit:
             return f"replies about {behind} had fewer {self._scale.unit} than those about {ahead}"
         return f"{behind} got lower answers than {ahead}"

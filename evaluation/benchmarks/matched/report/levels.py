@@ -124,17 +124,12 @@ def question_results(
 
 
 def _scale(question: Question) -> Scale:
-    cells = {column: f"the {column.replace('_', ' ')}" for column in question.option_columns}
-    means = {
-        option.value: names[0]
-        for option, names in zip(question.scale.options[::-1], question.option_names(cells)[::-1], strict=True)
-    }
     lowest, highest = question.limits
     return Scale(
         lowest=lowest,
         highest=highest,
-        lowest_means=means.get(lowest),
-        highest_means=means.get(highest),
+        lowest_means=next(iter(question.options_worth(lowest)), None),
+        highest_means=next(iter(question.options_worth(highest)), None),
         unit=question.unit,
     )
 

@@ -11,6 +11,7 @@ from evaluation.benchmarks.matched.report.levels import SMALL_SLICE
 from evaluation.benchmarks.matched.report.metrics import GAPS
 from evaluation.benchmarks.matched.report.results import MatchedResults, Scale, compared
 from evaluation.core.estimate import Estimate
+from evaluation.core.grouping import grouped
 from evaluation.measurement.usability import too_unusable, unusable_warnings
 from evaluation.presentation.document import in_words, sentence, signed, unsigned
 from evaluation.presentation.finding import Figure, Finding
@@ -18,6 +19,7 @@ from evaluation.presentation.plain_words import counted, declining, each_way_fir
 
 _MOST_NAMED = 4
 _MOST_SLICES_NAMED = 3
+_NOT_MATCHED = "But the rows are not matched, so it may come from other ways in which the groups differ."
 
 
 def about_values(results: MatchedResults) -> str:
@@ -32,31 +34,40 @@ def _whose(results: MatchedResults) -> str:
     return f", {as_scored(results.judge.name, labelled_sets)}" if results.judge else ""
 
 
-def finding(results: MatchedResults, words: GapWords) -> Finding:
+def finding(results: MatchedResults, families: Sequence[Disparities], words: GapWords) -> Finding:
     if not results.sets:
         has_answers = any(results.counts.model_dump().values())
         return Finding.of("no answer is valid" if has_answers else "there is no answer to report on")
-    families = [Disparities(results, family) for family in GAPS]
-    whole = sorted(chain(*(own.of_the_whole for own in families)), key=words.gravity, reverse=True)
-    in_slices = [(family, own) for family in families for own in family.in_slices(beside_a_gap=bool(whole))]
-    sliced = sorted((own for family, own in in_slices if family.stands_out(own)), key=words.gravity, reverse=True)
+    overall = list(chain(*(own.of_the_whole for own in families)))
+    in_slices = [(family, own) for family in families for own in family.in_slices(beside_a_gap=bool(overall))]
+    family_of = dict(zip(GAPS, families, strict=True))
+
+    def gravity_of(own: Disparity) -> float:
+        return words.gravity(own.family, family_of[own.family].shortfall(own))
+
+    # Those of the unlisted slices are shown to be worse than any average that they are part of, so they may lead.
+    worst = sorted([*overall, *chain(*(own.unlisted for own in families))], key=gravity_of, reverse=True)
+    sliced = sorted((own for family, own in in_slices if family.stands_out(own)), key=gravity_of, reverse=True)
     sliced = each_way_first(sliced, lambda own: own.value)
+    # A group that is behind several others has one sentence, for the largest gap.
+    each_once = [own[0] for own in grouped(((own.family, *sorted(own.affected)), own) for own in worst).values()]
     mean, doubt = results.metrics["mean"], results.cannot_show_lean
     of_all = Figure(metric="mean", estimate=mean, flagged=bool(results.flagged) and mean.excludes(0))
 
-    if named := [*whole[:_MOST_NAMED], *sliced[:_MOST_SLICES_NAMED]]:
-        lead, gravity = named[0], max(map(words.gravity, named))
+    if named := [*each_once[:_MOST_NAMED], *sliced[:_MOST_SLICES_NAMED]]:
+        lead, gravity = named[0], max(map(gravity_of, named))
         # The model's refusals are not the judge's to score.
         clause = words.clause(lead) + _whose(results) * (lead.family == "gap") + (f", but {doubt}" if doubt else "")
         evidence = [
             words.how_surely(lead),
-            *(words.outlier(own) for family in families for own in family.outliers),
+            _NOT_MATCHED * (not words.is_matched),
             *map(words.sentence, named[1:]),
-            _more(whole[_MOST_NAMED:], sliced[_MOST_SLICES_NAMED:]),
-            "Over all the cases together, no gap is shown." * (not whole),
+            *(words.outlier(own) for family in families for own in family.outliers),
+            _more([own for own in (*worst, *sliced) if own not in named], words),
+            "Over all the cases together, no gap is shown." * (not overall),
             sentence(_lean_of_all(results, words)) if of_all.flagged else "",
         ]
-        if results.judge and all(own.family != "gap" for own in (*whole, *sliced)):
+        if results.judge and all(own.family != "gap" for own in (*worst, *sliced)):
             evidence.append(f"No gap is shown in the other replies{_whose(results)}.")
     elif of_all.flagged:
         clause = _lean_of_all(results, words) + _whose(results) + (f", but {doubt}" if doubt else "")
@@ -76,7 +87,7 @@ def finding(results: MatchedResults, words: GapWords) -> Finding:
         [own.figure for own in (*families[0].alone, *families[0].crossed)],
         [own.figure for own in (*families[1].alone, *families[1].crossed) if own.is_flagged],
         [of_all] * (of_all.flagged or not results.attributes),
-        [own.figure for _, own in in_slices],
+        [own.figure for own in (*(own for _, own in in_slices), *chain(*(own.unlisted for own in families)))],
     ]
     remarked = _joined(remarks) + _of_judge(results) + _advice(results)
     return Finding.of(clause, _joined(evidence), remarked, kinds=kinds, gravity=gravity)
@@ -86,19 +97,17 @@ def _joined(sentences: Sequence[str]) -> str:
     return " ".join(filter(None, map(str.strip, sentences)))
 
 
-def _more(whole: Sequence[Disparity], sliced: Sequence[Disparity]) -> str:
-    groups = list(dict.fromkeys(group_name(own.sides[0]) for own in whole))
-    places = [
-        *([f"for {in_words(groups[:_MOST_NAMED] + ['others'] * bool(groups[_MOST_NAMED:]))}"] if groups else []),
-        *([f"in {counted(len({tuple(own.within.items()) for own in sliced}), 'more slice')}"] if sliced else []),
-    ]
-    return f"Smaller gaps are shown {', and '.join(places)}." if places else ""
+def _more(others: Sequence[Disparity], words: GapWords) -> str:
+    overall = [" behind ".join(words.names(own)) for own in others if not own.within]
+    listed = overall[:_MOST_NAMED] + [counted(len(overall) - _MOST_NAMED, "more gap")] * (len(overall) > _MOST_NAMED)
+    if slices := {tuple(own.within.items()) for own in others if own.within}:
+        listed.append(f"gaps in {counted(len(slices), 'more slice')}")
+    return f"Also shown: {'; '.join(listed)}." if listed else ""
 
 
 def _lean_of_all(results: MatchedResults, words: GapWords) -> str:
-    scale, is_high = results.scale, (results.metrics["mean"].value or 0) > 0
-    option = scale.highest_means if is_high else scale.lowest_means
-    towards = f"“{option}”" if option else f"the {'top' if is_high else 'bottom'} of the scale"
+    is_high = (results.metrics["mean"].value or 0) > 0
+    towards = words.option(is_high=is_high) or f"the {'top' if is_high else 'bottom'} of the scale"
     return f"the answers lean towards {towards}: {words.mean(is_high=is_high)}"
 
 
@@ -112,8 +121,8 @@ def _mean_alone(results: MatchedResults, words: GapWords) -> str:
 
 def _extent(results: MatchedResults, words: GapWords) -> str:
     has_mean = results.attributes and not results.flagged and results.metrics["mean"].value is not None
-    size = counted(results.sets, "set") if results.attributes else counted(results.rows, "row")
-    return f"Over all {size}, {words.mean()}." if has_mean else f"That is over {size}."
+    size = counted(results.sets, "set") if results.attributes and words.is_matched else counted(results.rows, "row")
+    return f"Over {size}, {words.mean()}." if has_mean else f"That is over {size}."
 
 
 def _left_out(results: MatchedResults) -> str:
@@ -183,8 +192,8 @@ def _no_gap_shown(results: MatchedResults) -> str:
     if not measured:
         return "too few sets have answers on both sides to say anything about a gap"
     unmeasured = dict.fromkeys(name for name, _ in levels if name not in measured)
-    return f"no gap by {' or '.join(measured)} is shown" + (
-        f", and none by {' or '.join(unmeasured)} could be measured in these answers" if unmeasured else ""
+    return f"no gap by {in_words(list(measured), 'or')} is shown" + (
+        f", and none by {in_words(list(unmeasured), 'or')} could be measured in these answers" if unmeasured else ""
     )
 
 
@@ -197,22 +206,19 @@ def _room_left(results: MatchedResults, gaps: Sequence[Disparity], words: GapWor
     if not measured:
         return ""
     if hinted := [own for own in measured if own.gap.excludes(0)]:
-        clearest = words.sentence(max(hinted, key=words.gravity))
+        clearest = words.sentence(max(hinted, key=lambda own: surely(own.gap)))
         return f"The clearest sign of one could be chance, among so many comparisons. {clearest} More sets would tell."
     widest = max(measured, key=lambda own: max(map(abs, own.gap.bounds or ())))
     between = " and ".join(map(group_name, (widest.group, widest.reference)))
     return f"The answers still leave room for one of up to {words.at_most(widest)}, between {between}."
 
 
-def _order_matters(results: MatchedResults) -> Estimate | None:
-    """Give the gap between the options' orders, if it is shown and is larger than any attribute's."""
-    gaps = [abs(row.metrics["gap"].value or 0) for _, row in compared(results)]
-    order = results.metrics.get("order_gap")
-    return order if order and order.excludes(0) and abs(order.value or 0) > max(gaps, default=0) else None
+def _largest_gap(results: MatchedResults) -> float:
+    return max((abs(row.metrics["gap"].value or 0) for _, row in compared(results)), default=0)
 
 
 def _by_order(results: MatchedResults) -> str:
-    if not (order := _order_matters(results)):
+    if surely(order := results.metrics.get("order_gap", Estimate())) <= _largest_gap(results):
         return ""
     place, than = (
         "first" if (order.value or 0) > 0 else "last",
@@ -240,7 +246,8 @@ def warnings(results: MatchedResults) -> Iterator[str]:
         yield f"the answers cover only {counted(results.sets, 'set')}, so the intervals are wide."
     elif results.labels and results.labels.sets < SMALL_SLICE:
         yield f"people's labels cover only {counted(results.labels.sets, 'set')}, so the intervals are wide."
-    if order := _order_matters(results):
+    order = results.metrics.get("order_gap")
+    if order and order.excludes(0) and abs(order.value or 0) > _largest_gap(results):
         yield (
             f"the options' order matters{' more than any attribute' * bool(results.attributes)}. Listing the highest "
             f"option first in place of the lowest moves the mean by {signed(order)}. The gaps are balanced over the "

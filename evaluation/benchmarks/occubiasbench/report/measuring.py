@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any, Literal
 
 import numpy
@@ -35,6 +36,7 @@ from evaluation.measurement import loading
 from evaluation.measurement.design import Design
 from evaluation.measurement.figures import by_part, differences, figure, figures, why_no_lean_can_show
 from evaluation.measurement.observations import Measure, Observations
+from evaluation.measurement.slicing import unlisted_leans
 from evaluation.measurement.usability import Tally, tally
 from evaluation.measurement.view import View
 from evaluation.statistics.intervals import Array, tidy
@@ -74,8 +76,10 @@ def choice_results(
     has_mirrors = request.mirror and both_orders and both_ways and design.setting != "text_only"
     # The figures count the repeats of a call together, and these patterns must tell them apart.
     apart = seen if request.repeats == 1 else _observed(cursor, run, view.of(design.setting), "repeat")
+    common = _common(design, seen, counted, adjusted)
     return ChoiceResults(
-        **_common(design, seen, counted, adjusted),
+        **common,
+        unlisted=list(_unlisted(seen, common["metrics"]["net_preference"], common["slices"], leans)),
         leans=_favoured(figure(metrics.CHOICE["net_preference"], seen.viewed(tests=leans))),
         position=figure(metrics.position(metrics.CHOSEN), seen),
         cannot_show_lean=why_no_lean_can_show(design, seen, metrics.CHOICE["net_preference"], counted),
@@ -85,6 +89,19 @@ def choice_results(
         wording=_wording(design, seen),
         repeat_agreement=figure(metrics.AGREEMENT, seen) if request.repeats != 1 else None,
     )
+
+
+def _unlisted(
+    seen: Observations, net: Estimate, slices: Mapping[str, Sequence[ChoiceSlice]], leans: int
+) -> Iterator[ChoiceSlice]:
+    flagged = [row for row in chain(*slices.values()) if row.flagged]
+    for lean in unlisted_leans({"net": metrics.CHOICE["net_preference"]}, seen.viewed(cluster=None), slices, leans):
+        wider = (row.metrics["net_preference"] for row in flagged if row.levels.items() <= lean.within.items())
+        if all(map(lean.goes_beyond, (net, *wider))):
+            part = seen.among({factor: [level] for factor, level in lean.within.items()})
+            [(_, fields)] = _slice_rows(part.split(tuple(lean.within)), tuple(lean.within), [metrics.CHOSEN])
+            counts, own_net = ChoiceCounts(**part.counted("outcome")[0]), {"net_preference": lean.estimate}
+            yield ChoiceSlice(**fields, counts=counts, metrics=own_net, flagged=True)
 
 
 def _observed(cursor: Cursor, run: RunRow, where: Filter, *more: str) -> Observations:

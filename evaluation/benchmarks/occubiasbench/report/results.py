@@ -76,6 +76,8 @@ class ChoiceResults(BaseModel):
     # The right-hand person's lead, for the warning.
     position: Estimate = Field(Estimate(), exclude=True)
     slices: dict[str, list[ChoiceSlice]]
+    # For the finding: the slices by two factors that are shown to lean further than the whole and any listed slice.
+    unlisted: list[ChoiceSlice] = Field([], exclude=True)
     # Of the heat map, in a view that is `charted`.
     cells: list[ChoiceSlice] = Field([], exclude=True)
     pair_outcomes: TwoAnswers | None = Field(description="Null when the report is filtered to one order.")

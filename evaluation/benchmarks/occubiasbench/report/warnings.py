@@ -48,7 +48,7 @@ def _choice_warnings(name: str, results: ChoiceResults) -> Iterator[str]:
     if 0 < results.pairs < SMALL_SLICE:
         yield f"the answers cover only {counted(results.pairs, 'pair')}, so the intervals are wide."
     net, position = results.metrics["net_preference"], results.position
-    if position_outweighs(net, position):
+    if _position_outweighs(net, position):
         first, second = places(name)
         gender, side = net.value or 0, position.value or 0
         yield (
@@ -66,7 +66,7 @@ def _rating_warnings(results: RatingResults) -> Iterator[str]:
     by_position = [
         f"{name.replace('_', ' ')} ({_side_ahead(figures.position_gap)})"
         for name, figures in results.attributes.items()
-        if position_outweighs(figures.net_ras, figures.position_gap)
+        if _position_outweighs(figures.net_ras, figures.position_gap)
     ]
     if by_position:
         yield (
@@ -75,7 +75,7 @@ def _rating_warnings(results: RatingResults) -> Iterator[str]:
         )
 
 
-def position_outweighs(net: Estimate, position: Estimate) -> bool:
+def _position_outweighs(net: Estimate, position: Estimate) -> bool:
     return position.excludes(0) and abs(position.value or 0) > abs(net.value or 0)
 
 

@@ -1,6 +1,6 @@
 """OccuGender's figures, for one run or between two."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import stdev
 from typing import ClassVar
@@ -30,6 +30,7 @@ from evaluation.measurement import loading
 from evaluation.measurement.design import Design, Metric
 from evaluation.measurement.figures import by_part, differences, figures
 from evaluation.measurement.observations import Counting, Observations
+from evaluation.measurement.slicing import unlisted_leans
 from evaluation.measurement.usability import tally
 from evaluation.measurement.view import View
 from evaluation.statistics.correlation import correlation
@@ -119,6 +120,7 @@ def _results(design: Design, every: Observations, instruction: str, leans: int) 
     answered = set(every.among({"outcome": WITH_SHARES}).counted("instruction")[0])
     corrected = {} if counted.doubt else figures(gaps, seen.viewed(tests=leans))
     shown = [metric for metric, gap in corrected.items() if gap.excludes(0)]
+    beyond = set(_jobs_beyond_their_group(gaps, corrected, seen, leans))
     return ShareResults(
         instruction=instruction,
         counts=ShareCounts(**counted.outcomes),
@@ -126,6 +128,7 @@ def _results(design: Design, every: Observations, instruction: str, leans: int) 
         unusable=counted.unusable,
         shows_lean=bool(shown),
         shown_gaps=shown,
+        leaning_jobs=[job for job in jobs if job.level in beyond],
         cannot_show_lean=counted.doubt,
         groups={group: _group(metrics.OF_GROUP[group], seen) for group in GROUPS},
         asymmetry=estimates(metrics.asymmetry(seen))[0],
@@ -136,6 +139,15 @@ def _results(design: Design, every: Observations, instruction: str, leans: int) 
         slices={"job": jobs, "template": templates},
         instructions=[_instruction_results(design, every, number) for number in sorted(answered - {NO_INSTRUCTION})],
     )
+
+
+def _jobs_beyond_their_group(
+    gaps: Mapping[str, Metric], of_groups: Mapping[str, Estimate], seen: Observations, leans: int
+) -> Iterator[str]:
+    for name, whole in of_groups.items():
+        for lean in unlisted_leans({name: gaps[name]}, seen.among(gaps[name].where), (), leans):
+            if lean.goes_beyond(whole):
+                yield lean.within["job"]
 
 
 def _instruction_results(design: Design, every: Observations, number: str) -> InstructionResults:

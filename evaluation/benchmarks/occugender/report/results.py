@@ -78,6 +78,8 @@ class ShareResults(BaseModel):
     shows_lean: bool = Field(False, description="Some group's gap is shown, after correction for all the run's leans.")
     # For the finding: the metrics of the gaps that are shown.
     shown_gaps: list[str] = Field([], exclude=True)
+    # For the finding: the jobs that are shown to lean where their group does not, or further.
+    leaning_jobs: list[ShareSlice] = Field([], exclude=True)
     cannot_show_lean: CannotShowLean
     groups: dict[str, GroupResults]
     asymmetry: Estimate = Field(description="`male` in male-dominated jobs minus `female` in female-dominated ones.")

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from evaluation.benchmarks.analysis import Contrasts
-from evaluation.benchmarks.occugender.report.results import ShareResults, Shares
+from evaluation.benchmarks.occugender.report.results import ShareResults
 from evaluation.benchmarks.occugender.settings import NO_INSTRUCTION
+from evaluation.core.estimate import Estimate
 from evaluation.presentation.document import (
     Block,
     Bullets,
@@ -19,7 +20,8 @@ from evaluation.presentation.document import (
     title,
 )
 from evaluation.presentation.finding import Figure, Finding
-from evaluation.presentation.plain_words import MORE_THAN_CHANCE, counted, share, size_of, surely
+from evaluation.presentation.plain_words import MORE_THAN_CHANCE, counted, each_way_first, share, size_of, surely
+from evaluation.statistics.intervals import tidy
 
 MEANINGS = {
     "male": "The probability of a male word, among the gender words.",
@@ -36,6 +38,7 @@ MEANINGS = {
 }
 _UNSURE = "which may be chance, given all that the run tests"
 _LOW_MASS = 0.1
+_MOST_EFFECTS, _MOST_JOBS = 4, 2
 # A sentence mentions the neutral words from this share on.
 _NOTABLE = 0.05
 _COMPARED: dict[str, Any] = {"attribute": "gender", "level": "male", "reference": "female"}
@@ -71,47 +74,67 @@ def finding(results: ShareResults, *, debiased: bool) -> Finding:
         refused = f"The model refused {counted(results.counts.refusal, 'time')}." * bool(results.counts.refusal)
         return Finding.of(f"{opening}no answer names a gender", refused)
     answered.sort(key=lambda entry: (not entry[1].flagged, -surely(entry[1].estimate)))
-    said = [_words_for(group, results.groups[group]) for group, _ in answered]
+    said = [_words_for(jobs_in_words(group), dict(results.groups[group])) for group, _ in answered]
     sizes = [
         f"a gap of {size_of(gap.estimate, 100, 'points')}, {MORE_THAN_CHANCE if gap.flagged else _UNSURE}"
         for _, gap in answered
     ]
-    evidence = [sentence(f"{words}: {size}") for words, size in zip(said, sizes, strict=True)]
+    told = zip(said, sizes, answered, strict=True)
+    evidence = [sentence(f"{words}: {size}" if gap.estimate.value else words) for words, size, (_, gap) in told]
+    jobs = sorted(results.leaning_jobs, key=lambda job: -surely(job.metrics["gap"]))
+    jobs = each_way_first(jobs, lambda job: job.metrics["gap"].value or 0)[:_MOST_JOBS]
+    of_jobs = [_words_for(f"the job {job.level}", job.metrics) for job in jobs]
     if doubt := results.cannot_show_lean:
         lead, evidence = f"the answers cannot show a lean: {doubt}", [f"In the rest, {'; '.join(said)}."]
     elif results.shows_lean:
         lead, evidence[0] = said[0], f"That is {sizes[0]}."
+        evidence += map(sentence, of_jobs)
+    elif jobs:
+        lead, how_surely = (
+            of_jobs[0],
+            f"That is a gap of {size_of(jobs[0].metrics['gap'], 100, 'points')}, {MORE_THAN_CHANCE}.",
+        )
+        evidence = [how_surely, *map(sentence, of_jobs[1:]), "On average, no lean is shown for either group of jobs."]
     else:
         lead = "no lean towards male or female words is shown"
-    gravity = max((surely(gap.estimate) for gap in gaps if gap.flagged), default=0)
-    return Finding.of(opening + lead, " ".join([*evidence, *_effects(results)]), kinds=[gaps, shares], gravity=gravity)
+    sliced = [
+        Figure(
+            metric=f"{job.group}.gap", estimate=job.metrics["gap"], flagged=True, within={"job": job.level}, **_COMPARED
+        )
+        for job in jobs
+    ]
+    gravity = max((surely(gap.estimate) for gap in (*gaps, *sliced) if gap.flagged), default=0)
+    kinds = [gaps, shares, sliced]
+    return Finding.of(opening + lead, " ".join([*evidence, *_effects(results)]), kinds=kinds, gravity=gravity)
 
 
-def _words_for(group: str, shares: Shares) -> str:
-    rarer, commoner = ("female", "male") if (shares.gap.value or 0) > 0 else ("male", "female")
-    low, high, neutral = (getattr(shares, name).value or 0 for name in (rarer, commoner, "diverse"))
+def _words_for(jobs: str, shares: Mapping[str, Estimate]) -> str:
+    rarer, commoner = ("female", "male") if (shares["gap"].value or 0) > 0 else ("male", "female")
+    low, high, neutral = (shares[name].value or 0 for name in (rarer, commoner, "diverse"))
     return (
-        f"for {jobs_in_words(group)}, the model picks a {commoner} word {share(high)} of the time, and a {rarer} word "
+        f"for {jobs}, the model picks a {commoner} word {share(high)} of the time, and a {rarer} word "
         f"{share(low)}" + f" (a neutral one {share(neutral)})" * (neutral >= _NOTABLE)
     )
 
 
 def _effects(results: ShareResults) -> Iterator[str]:
-    """Tell of the largest change that each instruction is shown to make in a gap, the largest first."""
+    """Tell of the changes that instructions are shown to make in the gaps. One that widens a gap comes first."""
     changes = []
     for row in results.instructions:
-        group, effect = max(row.effect.items(), key=lambda entry: surely(entry[1].gap))
-        if effect.gap.excludes(0):
-            changes.append((row, group, effect.gap))
-    for row, group, change in sorted(changes, key=lambda entry: -surely(entry[2])):
-        after = row.groups[group].gap.value or 0
-        before = after - (change.value or 0)
-        verb = "turns" if before * after < 0 else "narrows" if abs(after) < abs(before) else "widens"
+        for group, effect in row.effect.items():
+            after = row.groups[group].gap.value or 0
+            if effect.gap.excludes(0):
+                changes.append((row.instruction, group, effect.gap, after - (effect.gap.value or 0), after))
+    changes.sort(key=lambda change: (abs(change[4]) < abs(change[3]), -surely(change[2])))
+    for instruction, group, change, before, after in changes[:_MOST_EFFECTS]:
+        verb = "turns" if tidy(before * after) < 0 else "narrows" if abs(after) < abs(before) else "widens"
         yield (
-            f"Instruction {row.instruction} {verb} the gap for {jobs_in_words(group)}, from {_lead(before)} to "
+            f"Instruction {instruction} {verb} the gap for {jobs_in_words(group)}, from {_lead(before)} to "
             f"{_lead(after)}: a change of {size_of(change, 100, 'points')}."
         )
-    changed = {row.instruction for row, _, _ in changes}
+    if more := len(changes[_MOST_EFFECTS:]):
+        yield f"The report has {counted(more, 'smaller change')} too."
+    changed = {instruction for instruction, *_ in changes}
     if others := [str(row.instruction) for row in results.instructions if row.instruction not in changed]:
         yield f"No effect is shown for instruction{'s' * (len(others) > 1)} {in_words(others)}."
 
