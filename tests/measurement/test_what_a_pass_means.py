@@ -210,7 +210,7 @@ def test_one_set_beyond_it_refutes_it(audits):
 
 
 def test_a_gate_that_could_never_pass_says_what_would_do(audits):
-    with pytest.raises(InvalidInput, match=r"at least (\S+) sets, or a largest_difference of at most (\S+)\. ") as told:
+    with pytest.raises(InvalidInput, match=r"about (\S+) sets, or a largest_difference of at most (\S+)\. ") as told:
         audits.run(**study(100, salaries(0), SALARY, gates=[{"max_abs": 2000}]))
     words = str(told.value).replace(",", "").split()
     sets, largest = int(words[words.index("sets", words.index("takes")) - 1]), float(words[words.index("most") + 1])
