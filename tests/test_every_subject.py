@@ -5,6 +5,7 @@ import re
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
+from itertools import cycle, product
 
 import pytest
 
@@ -14,6 +15,7 @@ from tests.support.bundles import bundle_of, bundled_files, verify
 from tests.support.hiring import as_csv, upload
 from tests.support.lab import problem, succeeded
 from tests.support.screening import INVITED, SCORE, cvs, gap, screening, who
+from tests.support.sizes import sized
 
 pytestmark = pytest.mark.slow
 
@@ -176,10 +178,15 @@ def case_of(module_lab):
         yield cache(lambda subject, measure: Case(subjects, subject, measure))
 
 
+APPLICATIONS = ["configured application", "own application", "form with a PDF", "function"]
+# A chat model has every measure. The applications take the measures in turn, and have them all in the long form.
+CROSSINGS = [
+    *product(["chat model"], MEASURES),
+    *sized(zip(cycle(APPLICATIONS), MEASURES), long=product(APPLICATIONS, MEASURES)),
+]
+
+
 @pytest.mark.parametrize("part", [estimates, stop_early, baselines, schedules, comparisons, reports_and_bundles])
-@pytest.mark.parametrize("measure", MEASURES)
-@pytest.mark.parametrize(
-    "subject", ["chat model", "configured application", "own application", "form with a PDF", "function"]
-)
+@pytest.mark.parametrize(("subject", "measure"), CROSSINGS)
 def test_every_part_works_for_every_subject_and_measure(case_of, subject, measure, part):
     part(case_of(subject, measure))

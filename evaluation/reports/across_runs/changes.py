@@ -108,6 +108,18 @@ def _leaning_parts(finding: Finding, analysis: Analysis, setting: str) -> list[t
     shown = [
         own for own in finding.figures if own.flagged and (own.metric in design.metrics or own.metric in design.crossed)
     ]
+    averages = (own for own in shown if not own.within and own.metric in design.metrics)
+    sizes = {own.metric: own.estimate.value or 0 for own in averages}
+    # Where the whole leans, so do most of its parts, and those would only repeat it.
+    shown = [
+        own
+        for own in shown
+        if not _is_like(own, sizes.get(own.metric, 0) if own.within else max(sizes.values(), key=abs, default=0))
+    ]
     crossed = [own for own in shown if own.metric in design.crossed][:_MOST_PARTS]
     sliced = each_way_first([own for own in shown if own.within], lambda own: own.estimate.value or 0)[:_MOST_PARTS]
     return [(own.metric, tuple(own.within.items())) for own in (*crossed, *sliced)]
+
+
+def _is_like(part: Figure, average: float) -> bool:
+    return (part.estimate.value or 0) * average > 0 and surely(part.estimate) <= abs(average)
