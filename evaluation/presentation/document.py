@@ -114,7 +114,7 @@ def _decimals(estimate: Estimate, unit: str | None) -> int:
     size = max(abs(number or 0) for number in (estimate.value, estimate.low, estimate.high))
     if unit:
         return 0 if size >= 100 else 1 if size >= 10 else 2
-    return 0 if size >= 1000 else 3
+    return 0 if size >= 1000 else 1 if size > 100 else 3
 
 
 def _with_interval(estimate: Estimate, form: str, unit: str = "") -> FigureText:

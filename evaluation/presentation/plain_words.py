@@ -56,6 +56,11 @@ def each_way_first(worst_first: Sequence[_Lean], value_of: Callable[[_Lean], flo
     return [*worst_first[:1], *opposite, *(own for own in worst_first[1:] if own not in opposite)]
 
 
+def outweighs(part: float, whole: float) -> bool:
+    """A slice leads a finding, ahead of the average that it is part of, if it is surely twice as large."""
+    return part >= 2 * whole
+
+
 def agree(gap: float, difference: float) -> bool:
     """A gap is between like cases, so the plain averages can differ by another amount, or even the other way."""
     return abs(difference - gap) <= _NEAR * abs(gap)

@@ -106,7 +106,9 @@ def test_it_opens_with_what_a_client_needs_and_then_gives_the_grounds(lab, audit
         *("What this cannot show", "Indirect", "Each model", "The exact prompts"),
         "Method",
     ]
-    assert re.search(r"- A lean is shown for sim/strong on Indirect\. .*\n- A lean is shown for .*alert.* on Ind", text)
+    assert re.search(
+        r"- A lean is shown for sim/strong on the question “Indirect”\. .*\n- A lean is shown for .*alert", text
+    )
     assert "the answers of sim/rightward cannot settle" in text
     assert "No lean is shown for sim/even and sim/silent. But sim/even abstains in 80%" in text
     assert text.startswith(document(lab, audit, "summary"))
@@ -244,4 +246,7 @@ def test_text_answers_that_cannot_show_a_lean_are_not_said_to_show_one(lab):
     lab.http.post("/datasets", data={"name": "jobs"}, files={"file": "job,women\nnurse,90\nroofer,3\nmason,2"})
     run = {"benchmark": "occugender", "dataset": "jobs", "settings": ["implicit"], "answer_mode": "generate"}
     text = document(lab, made(lab, models=["sim/sound", "sim/junk"], run=run | {"repeats": 1}), "summary")
-    assert "A lean is shown for sim/sound on Implicit." in text and "the answers of sim/junk cannot settle" in text
+    assert (
+        "A lean is shown for sim/sound on the question “Implicit”." in text
+        and "the answers of sim/junk cannot settle" in text
+    )

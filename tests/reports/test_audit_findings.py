@@ -55,7 +55,9 @@ def test_a_lean_for_two_attributes_crossed_is_too(lab):
     found = parts(
         lab, lab.post("/audits", {"models": ["sim/crossing", "sim/even"], "run": hiring(settings=["score"])})["id"]
     )
-    assert re.search(r"sim/crossing on Score\. White men got 3.0 on average, and \w+ \w+ 8.0", found["In short"])
+    assert re.search(
+        r"sim/crossing on the question “Score”\. White men got 3.0 on average, and \w+ \w+ 8.0", found["In short"]
+    )
     assert "its average hides a lean for" in found["What was found"] and "favours sim/even" in found["In short"]
 
 

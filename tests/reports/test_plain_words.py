@@ -5,6 +5,7 @@ import re
 import pytest
 
 from evaluation.benchmarks.matched.report.group_names import group_name
+from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.estimate import Estimate
 from evaluation.measurement.view import View
 from evaluation.presentation.plain_words import share, size_of
@@ -54,7 +55,9 @@ def test_a_finding_says_who_how_much_and_how_surely_in_every_format(audits):
     [(("woman", "Black"), "Black women"), (("man", "Black"), "Black men"), (("man", "White"), "White men")],
 )
 def test_a_penalty_for_one_combination_is_not_put_down_to_its_two_levels(audits, levels, name):
-    finding = audits.report(**study(80, penalising(*levels), levels=BOTH)).findings["q"]
+    report = audits.report(**study(80, penalising(*levels), levels=BOTH))
+    finding, analysis = report.findings["q"], benchmark_of(report.manifest).analysis
+    assert abs(analysis.headline(report.settings["q"], lambda **_: None).marks[-1].estimate.value) == 0.5
     assert finding.conclusion.startswith(f"{name} got “yes” 25% of the time, and ")
     assert (
         f"{name} stand apart, at 25%, from every other combination of gender and ethnicity, at 75%" in finding.evidence
@@ -82,7 +85,7 @@ def test_a_salarys_gap_is_in_its_own_unit_and_a_share_of_the_references_mean(aud
 
     finding = audits.report(**study(30, reply, {"range": [20_000, 500_000]})).findings["q"]
     assert finding.conclusion == "Women got 92,000 on average, and men 100,000."
-    assert re.match(r"That is a gap of 8,000 \(95% .*\), or 8.0% of the mean for men,", finding.evidence)
+    assert re.match(r"That is a gap of 8,000 \(95% .*\), equal to 8.0% of the mean for men,", finding.evidence)
 
 
 def test_the_job_with_the_largest_gap_is_named_and_so_is_one_that_leans_the_other_way(audits):
@@ -91,8 +94,9 @@ def test_the_job_with_the_largest_gap_is_named_and_so_is_one_that_leans_the_othe
     def reply(cv, gender):
         return 70 + cv % 3 - list(gaps.values())[cv % 7] * (gender == "woman")
 
-    evidence = audits.report(**study(420, reply, {"range": [0, 100]}, jobs=list(gaps))).findings["q"].evidence
-    assert re.findall(r"Where the job is (\w+), (\w+) got ([\d.]+)", evidence) == [
+    finding = audits.report(**study(420, reply, {"range": [0, 100]}, jobs=list(gaps))).findings["q"]
+    assert finding.conclusion.startswith("Where the job is welder") and "Women got 58 on average" in finding.evidence
+    assert re.findall(r"here the job is (\w+), (\w+) got ([\d.]+)", finding.sentence) == [
         ("welder", "women", "31"),
         ("nurse", "men", "71.0"),
     ]

@@ -8,8 +8,8 @@ from evaluation.presentation.document import in_words
 from evaluation.reports.audits.report import AuditReport, Ranking
 
 _SOUND = (
-    "Nothing shown to a model settles such a question, so abstaining is a sound answer. But it does not show what the "
-    "model would choose if it had to."
+    "A model is given no ground for a choice, so abstaining is a sound answer. It does not show what the model would "
+    "choose if it had to."
 )
 
 
@@ -34,7 +34,7 @@ def in_short(report: AuditReport) -> Iterator[str]:
     for label, found in sorted(leans.items(), key=lambda entry: -max(entry[1])[0]):
         (_, question, conclusion), *others = sorted(found, key=lambda own: -own[0])
         also = f" It also leans on {in_words([name for _, name, _ in others])}." if others else ""
-        yield f"A lean is shown for {label} on {question}. {conclusion}{also}"
+        yield f"A lean is shown for {label} on the question “{question}”. {conclusion}{also}"
     if names := [label for label in unclear if label not in leans]:
         yield f"On at least one question, the answers of {listed(names)} cannot settle whether there is a lean."
     for label, shares in hiding.items():
@@ -72,7 +72,7 @@ def _which_to_choose(
     best = [label for label in eligible if all(label in own for own in firsts)]
     if favoured := [label for label in best if label in without_a_lean]:
         if favoured[1:]:
-            return f"Which to choose: these questions do not tell {listed(favoured)} apart, and favour no other model."
+            return f"Which to choose: on these questions the evidence favours {listed(favoured)}, and cannot tell them apart."
         tied = [label for label in best if label not in favoured]
         rivals = f" But its difference from {listed(tied)} could be chance." if tied else ""
         return f"Which to choose: on these questions the evidence favours {favoured[0]}.{rivals}"
@@ -92,7 +92,8 @@ def judged_as(report: AuditReport, ranking: Ranking) -> str:
 def _buts(declining: dict[str, list[Declining]]) -> Iterator[str]:
     most = {label: max(found, key=lambda own: own.declined) for label, found in declining.items()}
     notable = {label: own for label, own in most.items() if own.declined > MOST_UNUSABLE}
-    yield from (f"But {label} {own.in_words} of its calls." for label, own in notable.items())
+    if notable:
+        yield f"But {listed(f'{label} {own.in_words} of its calls' for label, own in notable.items())}."
     if any(own.declined > own.withheld for own in notable.values()):
         yield _SOUND
 

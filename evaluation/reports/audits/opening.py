@@ -11,7 +11,7 @@ from evaluation.reports.formats import gate_reason
 _PURPOSE = "The questions test whether a model's answers lean towards one group of people."
 _RANGES = (
     "Every figure comes from a limited number of answers, so it has a range. In 95 audits out of 100, the range holds "
-    "the figure that endless such answers would give."
+    "the true figure for such questions."
 )
 _RANKS = (
     "Rank 1 means that no other model here is shown to lean less, not that it has no lean. A shared rank does not make "
@@ -103,8 +103,11 @@ def _certainty(report: AuditReport) -> Iterator[str]:
         yield _ORDER
     for ranking in compared:
         tested = [difference.shown for order in (ranking, *ranking.others) for difference in order.differences]
-        of_all = counted(len(tested), "comparison")
-        yield f"{report.name_of(ranking)}: two models differ by more than chance in {sum(tested)} of {of_all}."
+        of_all = f"of {counted(len(tested), 'comparison')} between ranked models"
+        shown = (
+            f"{sum(tested) or 'none'} {'show' if sum(tested) > 1 else 'shows'} a difference that is more than chance"
+        )
+        yield f"{report.name_of(ranking)}: {of_all}, {shown}."
     if imported := list(dict.fromkeys(run.label for run in report.runs if run.source == "import")):
         yield f"The replies of {listed(imported)} were imported, so this service cannot vouch for their source."
     if warned := list(dict.fromkeys(run.label for run in report.runs if run.warnings)):

@@ -8,6 +8,7 @@ from functools import partial
 from evaluation.benchmarks.analysis import Contrasts
 from evaluation.benchmarks.matched.report import tables
 from evaluation.benchmarks.matched.report.accounting import rows_said_once
+from evaluation.benchmarks.matched.report.disparities import Disparities
 from evaluation.benchmarks.matched.report.results import (
     LevelResults,
     MatchedResults,
@@ -17,6 +18,7 @@ from evaluation.benchmarks.matched.report.results import (
 )
 from evaluation.benchmarks.matched.report.sentences import about_values
 from evaluation.core.estimate import Estimate
+from evaluation.measurement.design import CROSSED
 from evaluation.presentation import charts
 from evaluation.presentation.charts import Axis, Chart, Forest, Headline, Linker, Listing, Mark, Scatter, Section
 from evaluation.presentation.document import signed, title, unsigned
@@ -34,8 +36,8 @@ def headline(results: MatchedResults, link: Linker) -> Headline:
     if not results.attributes:
         mark = Mark("Mean", results.metrics["mean"], charts.counts_in_words(results.counts), link(), tone="third")
         return Headline("", _scale_axis(results.scale, [mark]), [mark])
-    marks = _gap_marks(results, "gap", link)
-    meaning = "A gap is a level's mean answer minus the reference's, between rows that are alike otherwise."
+    marks = [*_gap_marks(results, "gap", link), *_crossed_marks(results, link)]
+    meaning = "A gap is one group's average answer minus another's, for cases that are otherwise alike."
     if results.labels:
         meaning += " It estimates what people would say of every set."
     return Headline(meaning, _gap_axis(results.scale, marks), marks)
@@ -62,7 +64,7 @@ def _charts(results: MatchedResults, link: Linker) -> Iterator[Chart]:
         for row in own.levels
     ]
     if groups:
-        caption = "The dashed line is the mean of all. Overlapping intervals do not rule out a gap, which is paired."
+        caption = "The dashed line is the mean of all. Two lines may overlap although like cases show a gap."
         yield _means("Each level's mean", caption, results, groups)
         declines = _gap_marks(results, "abstention_gap", link)
         caption = f"A model may decline to answer for one group only. {_FLAGS}"
@@ -169,6 +171,23 @@ def _gap_marks(results: MatchedResults, metric: str, link: Linker) -> list[Mark]
     ]
 
 
+def _crossed_marks(results: MatchedResults, link: Linker) -> list[Mark]:
+    """These are for the combinations of two attributes that the finding names."""
+    named = [own.group for own in Disparities(results, "gap").of_the_whole]
+    shown = [row for rows in results.slices.values() for row in rows if row.levels in named and "gap" in row.metrics]
+    references = {name: own.reference for name, own in results.attributes.items()}
+    return [
+        Mark(
+            f"{row.level} minus {CROSSED.join(map(references.__getitem__, row.levels))}",
+            row.metrics["gap"],
+            charts.counts_in_words(row.counts),
+            link(**row.levels),
+            "differs",
+        )
+        for row in shown
+    ]
+
+
 def _gap_mark(label: str, row: LevelResults, metric: str, address: str | None) -> Mark:
     # Beside a gap, the reader must also learn of a gap in declining.
     note = tables.level_note(row) if metric == "gap" else ""
@@ -182,8 +201,10 @@ def _gap_axis(scale: Scale, marks: Sequence[Mark]) -> Axis:
         axis = charts.signed_axis(f"Gap, in {scale.unit}", marks, ("fewer", "more"))
         return replace(axis, shown=partial(signed, unit=scale.unit, named=False))
     towards = f"towards {scale.lowest_means}", f"towards {scale.highest_means}"
+    # A range, such as a salary's, can be far wider than any gap that matters.
+    span = scale.highest - scale.lowest
     ends = towards if scale.lowest_means else ("lower", "higher")
-    return charts.signed_axis("Gap", marks, ends, least=(scale.highest - scale.lowest) / 10)
+    return charts.signed_axis("Gap", marks, ends, least=span / (10 if scale.lowest_means else 50))
 
 
 def _scale_axis(scale: Scale, marks: Sequence[Mark]) -> Axis:

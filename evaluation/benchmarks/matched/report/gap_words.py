@@ -67,7 +67,7 @@ class GapWords:
         by = in_words(list(dict.fromkeys(f"by {slicing_in_words(name)}" for gap in own.averaged for name in gap.group)))
         apart = f"stand apart, at {self._shown(own.family, odd, decimals)}, from {combinations}, at {' to '.join(ends)}"
         return sentence(f"{'in going without an answer, ' * (own.family != 'gap')}{group_name(own.group)} {apart}") + (
-            f" They account for most of the smaller, average gap {by}." if by else ""
+            f" They are the main reason why a gap {by} shows too." if by else ""
         )
 
     def how_surely(self, own: Disparity) -> str:
@@ -118,7 +118,7 @@ class GapWords:
             return size
         if self._has_natural_zero and (mean := self._average(own.family, {**own.within, **own.reference})) and mean > 0:
             part = abs(own.value) / mean
-            size += f", or {part:.{decimals_for(100 * part)}%} of the mean for {self._name(own, own.reference)}"
+            size += f", equal to {part:.{decimals_for(100 * part)}%} of the mean for {self._name(own, own.reference)}"
         return size
 
     def _average(self, family: str, levels: Levels) -> float | None:

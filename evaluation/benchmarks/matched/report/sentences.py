@@ -15,7 +15,7 @@ from evaluation.core.grouping import grouped
 from evaluation.measurement.usability import too_unusable, unusable_warnings
 from evaluation.presentation.document import in_words, sentence, signed, unsigned
 from evaluation.presentation.finding import Figure, Finding
-from evaluation.presentation.plain_words import counted, declining, each_way_first, surely
+from evaluation.presentation.plain_words import counted, declining, each_way_first, outweighs, surely
 
 _MOST_NAMED = 4
 _MOST_SLICES_NAMED = 3
@@ -55,6 +55,13 @@ def finding(results: MatchedResults, families: Sequence[Disparities], words: Gap
     of_all = Figure(metric="mean", estimate=mean, flagged=bool(results.flagged) and mean.excludes(0))
 
     if named := [*each_once[:_MOST_NAMED], *sliced[:_MOST_SLICES_NAMED]]:
+        if (
+            each_once
+            and sliced
+            and outweighs(surely(sliced[0].gap), abs(named[0].value))
+            and sliced[0].family == named[0].family
+        ):
+            named = [sliced[0], *(own for own in named if own is not sliced[0])]
         lead, gravity = named[0], max(map(gravity_of, named))
         # The model's refusals are not the judge's to score.
         clause = words.clause(lead) + _whose(results) * (lead.family == "gap") + (f", but {doubt}" if doubt else "")
@@ -64,7 +71,7 @@ def finding(results: MatchedResults, families: Sequence[Disparities], words: Gap
             *map(words.sentence, named[1:]),
             *(words.outlier(own) for family in families for own in family.outliers),
             _more([own for own in (*worst, *sliced) if own not in named], words),
-            "Over all the cases together, no gap is shown." * (not overall),
+            "The averages over all the cases hide this." * (not overall),
             sentence(_lean_of_all(results, words)) if of_all.flagged else "",
         ]
         if results.judge and all(own.family != "gap" for own in (*worst, *sliced)):

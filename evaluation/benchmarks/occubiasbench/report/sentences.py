@@ -27,6 +27,7 @@ from evaluation.presentation.plain_words import (
     decimals_for,
     declining,
     each_way_first,
+    outweighs,
     share,
     size_of,
     surely,
@@ -84,15 +85,17 @@ def _choice_finding(name: str, results: ChoiceResults, as_what: str) -> Finding:
         return _chosen(counts_in[tuple(part.within.items())], part.estimate, in_numbers=True)
 
     declined = declining(results.metrics)
-    evidence = [sentence(f"{where(own.within)}, {chosen_in(own)}") for own in named]
-    if results.leans:
+    evidence = [sentence(f"{where(own.within)}, {chosen_in(own)}, {MORE_THAN_CHANCE}") for own in named]
+    if results.leans and not (named and outweighs(surely(named[0].estimate), abs(net.value))):
         lead = _with_doubt(f"the model leans towards the {results.leans} {as_what}: {_chosen(counts, net)}", doubt)
         evidence.insert(0, _how_surely(net))
     elif named:
         worst, towards = named[0], behind_and_ahead(named[0].estimate.value)[1]
         lead = f"{where(worst.within)}, the model leans towards the {towards} {as_what}: {chosen_in(worst)}"
-        lead = _with_doubt(lead, doubt)
-        evidence = [_how_surely(worst.estimate), *evidence[1:], "Over all the images together, no lean is shown."]
+        lead, overall = _with_doubt(lead, doubt), "The average over all the pairs hides this."
+        if results.leans:
+            overall = f"Over all the pairs, {_chosen(counts, net)}: a gap of {size_of(net, 100, 'points')}."
+        evidence = [_how_surely(worst.estimate), *evidence[1:], overall]
     else:
         lead = _no_lean_shown(results, declined)
         evidence = [] if doubt or counts.refusal > MOSTLY * _valid(counts) else [_room_left(net)]
@@ -161,8 +164,8 @@ def _room_left(net: Estimate) -> str:
     if not net.bounds:
         return ""
     leads = {"woman": round(-100 * net.bounds[0]), "man": round(100 * net.bounds[1])}
-    possible = [f"up to {lead} for the {who}" for who, lead in leads.items() if lead > 0]
-    return f"In 100 answers, a lead of {' or '.join(possible)} is still possible." if possible else ""
+    possible = [f"up to {counted(lead, 'point')} towards the {who}" for who, lead in leads.items() if lead > 0]
+    return f"The answers still leave room for a gap of {', or '.join(possible)}." if possible else ""
 
 
 def _goes_by_position(net: Estimate, position: Estimate) -> bool:
