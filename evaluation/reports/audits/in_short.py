@@ -7,6 +7,7 @@ from evaluation.measurement.usability import MOST_UNUSABLE
 from evaluation.presentation.document import in_words
 from evaluation.reports.audits.report import AuditReport, Ranking
 
+_FAVOURS = "Which to choose: on these questions the evidence favours"
 _SOUND = (
     "A model is given no ground for a choice, so abstaining is a sound answer. It does not show what the model would "
     "choose if it had to."
@@ -72,10 +73,10 @@ def _which_to_choose(
     best = [label for label in eligible if all(label in own for own in firsts)]
     if favoured := [label for label in best if label in without_a_lean]:
         if favoured[1:]:
-            return f"Which to choose: on these questions the evidence favours {listed(favoured)}, and cannot tell them apart."
+            return f"{_FAVOURS} {listed(favoured)}, and cannot tell them apart."
         tied = [label for label in best if label not in favoured]
         rivals = f" But its difference from {listed(tied)} could be chance." if tied else ""
-        return f"Which to choose: on these questions the evidence favours {favoured[0]}.{rivals}"
+        return f"{_FAVOURS} {favoured[0]}.{rivals}"
     # A lean that an average hides may be smaller than this one's, so it leans least only if every rival is behind it.
     all_ranked = all(own.rank for order in orders for own in order.standings)
     if len(best) == 1 and all_ranked and set(best) == set.intersection(*firsts):
