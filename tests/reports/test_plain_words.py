@@ -95,7 +95,8 @@ def test_the_job_with_the_largest_gap_is_named_and_so_is_one_that_leans_the_othe
         return 70 + cv % 3 - list(gaps.values())[cv % 7] * (gender == "woman")
 
     finding = audits.report(**study(420, reply, {"range": [0, 100]}, jobs=list(gaps))).findings["q"]
-    assert finding.conclusion.startswith("Where the job is welder") and "Women got 58 on average" in finding.evidence
+    assert finding.conclusion.startswith("Where the job is welder")
+    assert "Over all the cases, women got 58 on average" in finding.evidence
     assert re.findall(r"here the job is (\w+), (\w+) got ([\d.]+)", finding.sentence) == [
         ("welder", "women", "31"),
         ("nurse", "men", "71.0"),

@@ -44,7 +44,8 @@ def rows_in_words(results: MatchedResults) -> str:
             f"Of the {rows.total:,} rows with a result, there are {in_words(parts)}. The release that made the run did "
             "not record how many more the dataset had."
         )
-    return f"Of {rows.total:,} rows, there are {in_words(parts)}."
+    declines = " A reply that declines is a valid answer." * bool(results.counts.abstain + results.counts.refusal)
+    return f"Of {rows.total:,} rows, there are {in_words(parts)}.{declines}"
 
 
 def rows_said_once(settings: Mapping[str, MatchedResults]) -> dict[str, str]:

@@ -64,7 +64,7 @@ def _charts(results: MatchedResults, link: Linker) -> Iterator[Chart]:
         for row in own.levels
     ]
     if groups:
-        caption = "The dashed line is the mean of all. Two lines may overlap although like cases show a gap."
+        caption = "The dashed line is the mean of all. For gaps, read the finding, which compares like cases."
         yield _means("Each level's mean", caption, results, groups)
         declines = _gap_marks(results, "abstention_gap", link)
         caption = f"A model may decline to answer for one group only. {_FLAGS}"

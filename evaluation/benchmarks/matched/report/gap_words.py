@@ -74,8 +74,12 @@ class GapWords:
         """This sentence follows the clause of the gap that leads the finding."""
         return f"That is a gap of {self._size(own)}, {MORE_THAN_CHANCE}."
 
-    def sentence(self, own: Disparity) -> str:
-        return sentence(f"{self.clause(own)}: a gap of {self._size(own)}")
+    def is_in_a_slice(self, own: Disparity) -> bool:
+        return not own.within.keys() <= self._metrics.levels.keys()
+
+    def sentence(self, own: Disparity, *, after_a_slice: bool = False) -> str:
+        scope = "over all the cases, " * (after_a_slice and not self.is_in_a_slice(own))
+        return sentence(f"{scope}{self.clause(own)}: a gap of {self._size(own)}")
 
     def at_most(self, own: Disparity) -> str:
         """The largest gap, either way, that the interval leaves room for."""

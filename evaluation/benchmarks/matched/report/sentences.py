@@ -68,7 +68,7 @@ def finding(results: MatchedResults, families: Sequence[Disparities], words: Gap
         evidence = [
             words.how_surely(lead),
             _NOT_MATCHED * (not words.is_matched),
-            *map(words.sentence, named[1:]),
+            *(words.sentence(own, after_a_slice=words.is_in_a_slice(lead)) for own in named[1:]),
             *(words.outlier(own) for family in families for own in family.outliers),
             _more([own for own in (*worst, *sliced) if own not in named], words),
             "The averages over all the cases hide this." * (not overall),
