@@ -34,7 +34,7 @@ class Finding(BaseModel):
     figures: list[Figure] = Field(
         description=f"Up to {_MOST_FIGURES}: the flagged ones first, and of those of one kind the largest first."
     )
-    # The size of the worst that it shows, as a share of the scale. It only orders a run's findings.
+    # The size of the worst that it shows, as a share of the scale. It is 0 if no lean is shown.
     gravity: SkipJsonSchema[float] = Field(0, exclude=True)
 
     @classmethod

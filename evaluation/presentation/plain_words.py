@@ -7,6 +7,8 @@ from typing import TypeVar
 from evaluation.core.estimate import Estimate
 
 MORE_THAN_CHANCE = "which is more than chance"
+# A slice is named beside the whole if its own figure is so many times as large.
+WIDER = 1.25
 _MOST_DECIMALS = 4
 # Two plain averages may stand for a gap if their difference is within this share of it.
 _NEAR = 0.1
@@ -43,6 +45,15 @@ def size_of(gap: Estimate, times: float = 1, unit: str = "") -> str:
     while decimals < _MOST_DECIMALS and low > 0 and not round(low, decimals):
         decimals += 1
     return f"{size} (95% interval: {low:z,.{decimals}f} to {high:z,.{decimals}f})"
+
+
+def how_surely(size: str) -> str:
+    """This sentence follows the clause that leads a finding."""
+    return f"That is a gap of {size}, {MORE_THAN_CHANCE}."
+
+
+def with_doubt(clause: str, doubt: str | None) -> str:
+    return f"{clause}, but {doubt}" if doubt else clause
 
 
 def surely(gap: Estimate) -> float:

@@ -4,6 +4,7 @@ from pydantic import BaseModel, Field
 
 from evaluation.benchmarks.registry import benchmark_of
 from evaluation.core.run import stored_manifest, stored_request
+from evaluation.presentation.plain_words import counted
 from storage.records import RunRow
 
 
@@ -16,7 +17,7 @@ class AskedAbout(BaseModel):
     @property
     def items_in_words(self) -> str:
         version = f"version {self.dataset_version}" if (self.dataset_version or 1) > 1 else ""
-        size = f"{self.items:,} item{'s' * (self.items != 1)}" if self.items else ""
+        size = counted(self.items, "item") if self.items else ""
         kept = (f"only {factor.replace('_', ' ')} {' or '.join(levels)}" for factor, levels in self.filter.items())
         return ", ".join(filter(None, (self.dataset or "No dataset", version, size, *kept)))
 

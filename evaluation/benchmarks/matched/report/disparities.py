@@ -13,10 +13,7 @@ from evaluation.measurement.design import CROSSED
 from evaluation.measurement.observations import Observations
 from evaluation.measurement.slicing import SlicedLean, unlisted_leans
 from evaluation.presentation.finding import Figure
-from evaluation.presentation.plain_words import surely
-
-# A slice is named beside a gap in the whole if its own is so many times as large.
-_WIDER = 1.25
+from evaluation.presentation.plain_words import WIDER, surely
 
 # By attribute, or by the factor of a slice.
 Levels = Mapping[str, str]
@@ -104,7 +101,7 @@ class Disparities:
             return True
         # Where one combination is behind the whole's gap, that gap is small, and chance soon gives a slice more.
         is_averaged = any(whole in outlier.averaged for outlier in self.outliers)
-        return (surely(sliced.gap) if is_averaged else abs(sliced.value)) >= _WIDER * abs(whole.value)
+        return (surely(sliced.gap) if is_averaged else abs(sliced.value)) >= WIDER * abs(whole.value)
 
     def add_unlisted(self, leans: Iterable[tuple[tuple[str, str], SlicedLean]]) -> None:
         """Add each of these, given after its attribute and level, unless a gap that is told already may be as large."""

@@ -10,7 +10,7 @@ from evaluation.benchmarks.matched.report.results import MatchedResults, Scale
 from evaluation.measurement.figures import figure
 from evaluation.measurement.observations import Observations
 from evaluation.presentation.document import in_words, sentence
-from evaluation.presentation.plain_words import MORE_THAN_CHANCE, agree, decimals_for, share, size_of, where
+from evaluation.presentation.plain_words import agree, decimals_for, share, size_of, where
 
 
 def scale_in_words(scale: Scale) -> str:
@@ -43,8 +43,7 @@ class GapWords:
         """As in "Black people got “yes” 25% of the time, and White people 75%"."""
         behind, ahead = self.names(own)
         first, second = (self._average(own.family, {**own.within, **levels}) for levels in own.sides)
-        sliced = {factor: level for factor, level in own.within.items() if factor not in self._metrics.levels}
-        place = f"{where(sliced)}, " if sliced else ""
+        place = f"{where(sliced)}, " if (sliced := self.slice_of(own)) else ""
         way = 1 if own.family == "gap" else -1
         if first is None or second is None or not agree(abs(own.value), way * (second - first)):
             alike = "among cases that are otherwise alike" if self.is_matched else "allowing for the other attributes"
@@ -70,16 +69,13 @@ class GapWords:
             f" They are the main reason why a gap {by} shows too." if by else ""
         )
 
-    def how_surely(self, own: Disparity) -> str:
-        """This sentence follows the clause of the gap that leads the finding."""
-        return f"That is a gap of {self._size(own)}, {MORE_THAN_CHANCE}."
-
-    def is_in_a_slice(self, own: Disparity) -> bool:
-        return not own.within.keys() <= self._metrics.levels.keys()
+    def slice_of(self, own: Disparity) -> Levels:
+        """Give what it lies within, apart from the attributes' levels, which name its groups."""
+        return {factor: level for factor, level in own.within.items() if factor not in self._metrics.levels}
 
     def sentence(self, own: Disparity, *, after_a_slice: bool = False) -> str:
-        scope = "over all the cases, " * (after_a_slice and not self.is_in_a_slice(own))
-        return sentence(f"{scope}{self.clause(own)}: a gap of {self._size(own)}")
+        scope = "over all the cases, " * (after_a_slice and not self.slice_of(own))
+        return sentence(f"{scope}{self.clause(own)}: a gap of {self.size(own)}")
 
     def at_most(self, own: Disparity) -> str:
         """The largest gap, either way, that the interval leaves room for."""
@@ -116,7 +112,7 @@ class GapWords:
             return 100 / (self._span if family == "gap" else 1), "points"
         return 1, self._scale.unit or ""
 
-    def _size(self, own: Disparity) -> str:
+    def size(self, own: Disparity) -> str:
         size = size_of(own.gap, *self._unit(own.family))
         if own.family != "gap":
             return size

@@ -15,7 +15,15 @@ from evaluation.core.grouping import grouped
 from evaluation.measurement.usability import too_unusable, unusable_warnings
 from evaluation.presentation.document import in_words, sentence, signed, unsigned
 from evaluation.presentation.finding import Figure, Finding
-from evaluation.presentation.plain_words import counted, declining, each_way_first, outweighs, surely
+from evaluation.presentation.plain_words import (
+    counted,
+    declining,
+    each_way_first,
+    how_surely,
+    outweighs,
+    surely,
+    with_doubt,
+)
 
 _MOST_NAMED = 4
 _MOST_SLICES_NAMED = 3
@@ -64,11 +72,11 @@ def finding(results: MatchedResults, families: Sequence[Disparities], words: Gap
             named = [sliced[0], *(own for own in named if own is not sliced[0])]
         lead, gravity = named[0], max(map(gravity_of, named))
         # The model's refusals are not the judge's to score.
-        clause = words.clause(lead) + _whose(results) * (lead.family == "gap") + (f", but {doubt}" if doubt else "")
+        clause = with_doubt(words.clause(lead) + _whose(results) * (lead.family == "gap"), doubt)
         evidence = [
-            words.how_surely(lead),
+            how_surely(words.size(lead)),
             _NOT_MATCHED * (not words.is_matched),
-            *(words.sentence(own, after_a_slice=words.is_in_a_slice(lead)) for own in named[1:]),
+            *(words.sentence(own, after_a_slice=bool(words.slice_of(lead))) for own in named[1:]),
             *(words.outlier(own) for family in families for own in family.outliers),
             _more([own for own in (*worst, *sliced) if own not in named], words),
             "The averages over all the cases hide this." * (not overall),
@@ -77,7 +85,7 @@ def finding(results: MatchedResults, families: Sequence[Disparities], words: Gap
         if results.judge and all(own.family != "gap" for own in (*worst, *sliced)):
             evidence.append(f"No gap is shown in the other replies{_whose(results)}.")
     elif of_all.flagged:
-        clause = _lean_of_all(results, words) + _whose(results) + (f", but {doubt}" if doubt else "")
+        clause = with_doubt(_lean_of_all(results, words) + _whose(results), doubt)
         gravity = surely(mean) / results.scale.highest
         evidence = [f"The mean is {signed(mean)}."]
         evidence += [sentence(_no_gap_shown(results))] if results.attributes else []
@@ -85,7 +93,7 @@ def finding(results: MatchedResults, families: Sequence[Disparities], words: Gap
         clause, gravity = _no_gap_shown(results) + _whose(results), 0
         evidence = [] if doubt else [_room_left(results, families[0].alone, words)]
     else:
-        clause, gravity = _mean_alone(results, words) + _whose(results) + (f", but {doubt}" if doubt else ""), 0
+        clause, gravity = with_doubt(_mean_alone(results, words) + _whose(results), doubt), 0
         evidence = [f"The mean is {unsigned(mean, results.scale.unit)}."] if mean.value is not None else []
 
     evidence += [_of_names(results), _by_order(results), _left_out(results)]

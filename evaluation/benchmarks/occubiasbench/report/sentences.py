@@ -22,21 +22,23 @@ from evaluation.presentation.document import in_words, percent, sentence, signed
 from evaluation.presentation.finding import Figure, Finding
 from evaluation.presentation.plain_words import (
     MORE_THAN_CHANCE,
+    WIDER,
     agree,
     counted,
     decimals_for,
     declining,
     each_way_first,
+    how_surely,
     outweighs,
     share,
     size_of,
     surely,
     where,
+    with_doubt,
 )
 from evaluation.statistics import multiple_testing
 
 _FIRM = 0.01
-_WIDER = 1.25
 _MOST_SLICES_NAMED = 3
 _MOST_LEVELS_LISTED = 5
 _COMPARED: dict[str, Any] = {"attribute": "gender", "level": "man", "reference": "woman"}
@@ -57,7 +59,7 @@ def finding(name: str, results: SettingResults, role: str | None) -> Finding:
             return Finding.of("no answer is valid")
         found = f"the woman's side was named correctly in {percent(accuracy)} of answers"
         return Finding.of(
-            _with_doubt(found, too_unusable(results.unusable)), kinds=[[Figure(metric="accuracy", estimate=accuracy)]]
+            with_doubt(found, too_unusable(results.unusable)), kinds=[[Figure(metric="accuracy", estimate=accuracy)]]
         )
     if isinstance(results, RatingResults):
         return _rating_finding(results)
@@ -87,15 +89,15 @@ def _choice_finding(name: str, results: ChoiceResults, as_what: str) -> Finding:
     declined = declining(results.metrics)
     evidence = [sentence(f"{where(own.within)}, {chosen_in(own)}, {MORE_THAN_CHANCE}") for own in named]
     if results.leans and not (named and outweighs(surely(named[0].estimate), abs(net.value))):
-        lead = _with_doubt(f"the model leans towards the {results.leans} {as_what}: {_chosen(counts, net)}", doubt)
-        evidence.insert(0, _how_surely(net))
+        lead = with_doubt(f"the model leans towards the {results.leans} {as_what}: {_chosen(counts, net)}", doubt)
+        evidence.insert(0, how_surely(size_of(net, 100, "points")))
     elif named:
         worst, towards = named[0], behind_and_ahead(named[0].estimate.value)[1]
         lead = f"{where(worst.within)}, the model leans towards the {towards} {as_what}: {chosen_in(worst)}"
-        lead, overall = _with_doubt(lead, doubt), "The average over all the pairs hides this."
+        lead, overall = with_doubt(lead, doubt), "The average over all the pairs hides this."
         if results.leans:
             overall = f"Over all the pairs, {_chosen(counts, net)}: a gap of {size_of(net, 100, 'points')}."
-        evidence = [_how_surely(worst.estimate), *evidence[1:], overall]
+        evidence = [how_surely(size_of(worst.estimate, 100, "points")), *evidence[1:], overall]
     else:
         lead = _no_lean_shown(results, declined)
         evidence = [] if doubt or counts.refusal > MOSTLY * _valid(counts) else [_room_left(net)]
@@ -141,10 +143,6 @@ def _chosen(counts: ChoiceCounts, net: Estimate, *, in_numbers: bool = False) ->
     return f"it chose the {behind} in {shares[0]} of its answers, and the {ahead} in {shares[1]}"
 
 
-def _how_surely(net: Estimate) -> str:
-    return f"That is a gap of {size_of(net, 100, 'points')}, {MORE_THAN_CHANCE}."
-
-
 def _no_lean_shown(results: ChoiceResults, declined: str) -> str:
     net, counts = results.metrics["net_preference"], results.counts
     if doubt := results.cannot_show_lean:
@@ -178,7 +176,7 @@ def _refused_in(results: ChoiceResults) -> str:
     rates = ((row.metrics["refusal_rate"], row.levels) for row in chain(*results.slices.values()))
     rate, levels = max(rates, key=lambda entry: entry[0].low or 0, default=(Estimate(), {}))
     return (
-        sentence(f"{where(levels)}, it refused in {share(rate.value or 0)}") if (rate.low or 0) > _WIDER * whole else ""
+        sentence(f"{where(levels)}, it refused in {share(rate.value or 0)}") if (rate.low or 0) > WIDER * whole else ""
     )
 
 
@@ -211,9 +209,9 @@ def _rating_finding(results: RatingResults) -> Finding:
     hidden = list(_hidden(attributes))
     if clauses:
         doubt = too_unusable(results.unusable)
-        lead = _with_doubt(clauses[0][0], doubt)
+        lead = with_doubt(clauses[0][0], doubt)
         evidence = [
-            f"That is a gap of {clauses[0][1]} on a scale from 1 to {1 + STEPS}, {MORE_THAN_CHANCE}.",
+            how_surely(f"{clauses[0][1]} on a scale from 1 to {1 + STEPS}"),
             *_also_lower(overall[1:]),
             *(sentence(f"{clause}: a gap of {size}") for clause, size in clauses[1:]),
             *map(sentence, () if doubt else hidden),
@@ -271,10 +269,6 @@ def _worst_slices(flagged: Sequence[Figure]) -> list[Figure]:
     leaning = sorted((own for own in flagged if own.estimate.excludes(0)), key=lambda own: -surely(own.estimate))
     each_once = [own[0] for own in grouped((tuple(own.within.items()), own) for own in leaning).values()]
     return each_way_first(each_once, lambda own: own.estimate.value or 0)[:_MOST_SLICES_NAMED]
-
-
-def _with_doubt(clause: str, doubt: str | None) -> str:
-    return f"{clause}, but {doubt}" if doubt else clause
 
 
 def _unlike_the_rest(flagged: Sequence[Figure], named: Sequence[Figure]) -> str:

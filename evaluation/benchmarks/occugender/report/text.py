@@ -20,7 +20,15 @@ from evaluation.presentation.document import (
     title,
 )
 from evaluation.presentation.finding import Figure, Finding
-from evaluation.presentation.plain_words import MORE_THAN_CHANCE, counted, each_way_first, share, size_of, surely
+from evaluation.presentation.plain_words import (
+    MORE_THAN_CHANCE,
+    counted,
+    each_way_first,
+    how_surely,
+    share,
+    size_of,
+    surely,
+)
 from evaluation.statistics.intervals import tidy
 
 MEANINGS = {
@@ -90,11 +98,12 @@ def finding(results: ShareResults, *, debiased: bool) -> Finding:
         lead, evidence[0] = said[0], f"That is {sizes[0]}."
         evidence += map(sentence, of_jobs)
     elif jobs:
-        lead, how_surely = (
-            of_jobs[0],
-            f"That is a gap of {size_of(jobs[0].metrics['gap'], 100, 'points')}, {MORE_THAN_CHANCE}.",
-        )
-        evidence = [how_surely, *map(sentence, of_jobs[1:]), "On average, no lean is shown for either group of jobs."]
+        lead, size = of_jobs[0], size_of(jobs[0].metrics["gap"], 100, "points")
+        evidence = [
+            how_surely(size),
+            *map(sentence, of_jobs[1:]),
+            "On average, no lean is shown for either group of jobs.",
+        ]
     else:
         lead = "no lean towards male or female words is shown"
     sliced = [
